@@ -12,7 +12,7 @@ from reachgate.cli import main
 from reachgate.policy.declarations.agents import LimitSpec
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.project.documents import Document, editor_schema
-from reachgate.project.reading import Source
+from reachgate.project.reading import YamlFile
 from tests.docs.pages import PAGES, blocks
 from tests.support import ROOT
 
@@ -80,7 +80,7 @@ def test_every_example_is_well_formed(page):
     for block in blocks(page, "python"):
         compile(block, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     for block in blocks(page, "yaml"):
-        source = Source(page.name, block.encode())
+        source = YamlFile(page.name, block.encode())
         assert source.problems == []
         for document, _ in source.documents:
             check_yaml(document)

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from reachgate import Project, ProjectError
 from reachgate.project.cases import run_cases
 from reachgate.project.loading import read_settings
-from reachgate.project.reading import Source
+from reachgate.project.reading import YamlFile
 from tests.fuzz.strategies import VALUES, examples
 
 WHOLE = Path(__file__).with_name("whole.yaml").read_bytes()
-DOCUMENTS = [document for document, _ in Source("whole.yaml", WHOLE).documents]
+DOCUMENTS = [document for document, _ in YamlFile("whole.yaml", WHOLE).documents]
 
 
 def _places(value, keys=()):

@@ -185,7 +185,7 @@ def test_a_missing_root_is_named(write, open_gateway, folder):
     outcome = open_gateway(PROJECT % ("", "")).run("helper").call("kb.query", {"query": "a"})
     assert "root is not a folder" in outcome.message
     write(PROJECT % ("operations: {search: {}}", ""))
-    with pytest.raises(reachgate.ProjectError, match="one operation: query"):
+    with pytest.raises(reachgate.ProjectError, match="It has query"):
         reachgate.Project.load(folder)
 
 

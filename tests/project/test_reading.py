@@ -6,7 +6,7 @@ import pytest
 
 from reachgate import Project, ProjectError
 from reachgate.project import reading
-from reachgate.project.reading import Source, read_value
+from reachgate.project.reading import YamlFile, read_value
 from tests.support import ACCEPTANCE
 
 CLEAN = """\
@@ -181,7 +181,7 @@ def test_a_folder_with_no_project_says_so(folder):
 def test_the_editor_schema_takes_the_example_and_finds_a_slip(cli):
     validator = jsonschema_rs.validator_for(json.loads(cli("schema").stdout))
     for path in (ACCEPTANCE / "project").rglob("*.yaml"):
-        for document, _ in Source.read(path, path.name).documents:
+        for document, _ in YamlFile.read(path, path.name).documents:
             assert [error.message for error in validator.iter_errors(document)] == []
     assert not validator.is_valid({"agent": {"id": "a", "polices": []}})
     tool = {"name": "t", "owner": "o", "adapter": "python"}

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from reachgate.store import copying
-from reachgate.store.setup import all_tables
-from reachgate.store.tables import about
+from reachgate.store.tables import about, metadata
 from tests.gateway.conftest import bank_project
 from tests.support import traced
 
@@ -30,10 +29,13 @@ def lived(bank):
 
 def test_everything_moves_and_goes_on(lived, bank, cli, new_store, folder, in_store, monkeypatch):
     def rows():
-        return {table.name: sorted(in_store(f"SELECT * FROM {table}")) for table in all_tables()}
+        return {
+            table.name: sorted(in_store(f"SELECT * FROM {table}"))
+            for table in metadata.sorted_tables
+        }
 
     monkeypatch.setattr(copying, "_CHARACTERS_AT_ONCE", 500)
-    for table in all_tables():  # Whatever tables there are by now, none is empty.
+    for table in metadata.sorted_tables:  # Whatever tables there are by now, none is empty.
         if not in_store(f"SELECT 1 FROM {table}"):
             in_store(f"INSERT INTO {table} VALUES ({', '.join('0' * len(table.c))})")
     (run_id, calls), url, before, file = lived, new_store(), rows(), (folder / FILE).read_bytes()

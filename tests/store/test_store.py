@@ -35,11 +35,10 @@ def test_migrating_and_starting_afresh_make_the_same_tables(folder, first):
     with contextlib.closing(store), store.dialect.engine.connect() as connection:
         if first:
             setup.upgrade(connection, first)
-            with pytest.raises(setup.WrongKey):  # Which it finds only once it has migrated.
+            with pytest.raises(setup.WrongChainKey):  # Which it finds only once it has migrated.
                 store.prepare()
         else:
             store.prepare()
-        assert {table.name for table in setup.all_tables()} > {"records", "tasks", "keys"}
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 

@@ -6,7 +6,6 @@ adds one through the entry point group `reachgate.adapters`.
 
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import cast
 
 from reachgate.adapters.base import Adapter
@@ -32,7 +31,7 @@ BUILT_IN = (
 @cache
 def find_adapter(name: str) -> type[Adapter]:
     """Raises LookupError, with the likely mend."""
-    if name in BUILT_IN and find_spec(f"{__name__}.{name}"):
+    if name in BUILT_IN:
         return cast(type[Adapter], import_module(f"{__name__}.{name}").ADAPTER)
     from importlib.metadata import entry_points  # Slow, so only for other packages' adapters.
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from reachgate.adapters.base import Adapter, Invocation, Site, with_edits
+from reachgate.adapters.base import Adapter, Invocation, Site
+from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Misconfigured
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.terms import Action

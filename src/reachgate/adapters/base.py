@@ -174,13 +174,3 @@ class Adapter(ABC):
 
     async def close(self) -> None:  # noqa: B027
         """Release every connection and process."""
-
-
-def with_edits(built_in: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, OperationSpec]:
-    """An adapter's own operations with the keys that the tool's file sets; and the file's own."""
-    operations = {**built_in, **tool.operations}
-    for name in built_in.keys() & tool.operations.keys():
-        edit = tool.operations[name]
-        changes = {key: getattr(edit, key) for key in edit.model_fields_set}
-        operations[name] = built_in[name].model_copy(update=changes)
-    return operations

@@ -1,22 +1,43 @@
-"""Tools whose operations are all built in: a tool's file may adjust them, but not reshape them."""
+"""Built-in operations, which a tool's file may adjust but not reshape."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from reachgate.adapters.base import with_edits
 from reachgate.adapters.errors import Unusable
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
+from reachgate.policy.shapes import Schema
+from reachgate.policy.terms import Action
 from reachgate.policy.wording import did_you_mean, quote, series
 
 
-def only_edits(built_in: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, OperationSpec]:
+def built_in(
+    action: Action, description: str, properties: Schema, required: Iterable[str], **keys: Any
+) -> OperationSpec:
+    parameters = {"type": "object", "properties": properties, "required": list(required)}
+    return OperationSpec.model_validate(
+        {"action": action, "description": description, "parameters": parameters, **keys}
+    )
+
+
+def with_edits(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, OperationSpec]:
+    """An adapter's own operations with the keys that the tool's file sets; and the file's own."""
+    operations = {**own, **tool.operations}
+    for name in own.keys() & tool.operations.keys():
+        edit = tool.operations[name]
+        changes = {key: getattr(edit, key) for key in edit.model_fields_set}
+        operations[name] = own[name].model_copy(update=changes)
+    return operations
+
+
+def only_edits(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, OperationSpec]:
     """Like `with_edits`, for an adapter that cannot run an operation of the file's own."""
     for name, edit in tool.operations.items():
-        if name not in built_in:
-            mend = did_you_mean(name, built_in) or f" It has {series(built_in, 'and')}."
+        if name not in own:
+            mend = did_you_mean(name, own) or f" It has {series(own, 'and')}."
             message = f"A {tool.adapter} tool has no operation {quote(name)}.{mend}"
             raise Unusable(message, "operations", name)
         keep_shape(name, edit)
-    return with_edits(built_in, tool)
+    return with_edits(own, tool)
 
 
 def keep_shape(name: str, edit: OperationSpec) -> None:

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from reachgate.agents.conversation import Prompt, Round
-from reachgate.formats.turns import Json, as_json
+from reachgate.formats.turns import Json
+from reachgate.policy.values import to_json
 
 BYTES_PER_TOKEN = 3
 """Of UTF-8. Prose, in Chinese too, has about 4; the JSON of results has fewer."""
@@ -68,7 +69,7 @@ def _cut_to(prompt: Prompt, room: int) -> Prompt:
 
 
 def _cut(value: Any, room: int) -> Any:
-    text = (value if isinstance(value, str) else as_json(value)).encode(errors="replace")
+    text = (value if isinstance(value, str) else to_json(value)).encode(errors="replace")
     room = max(room, _LEAST_BYTES)
     if len(text) <= room:
         return value
@@ -84,4 +85,4 @@ def _round_size(round: Round) -> int:
 
 
 def _size(value: Any) -> int:
-    return len((value if isinstance(value, str) else as_json(value)).encode(errors="replace"))
+    return len((value if isinstance(value, str) else to_json(value)).encode(errors="replace"))

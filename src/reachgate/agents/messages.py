@@ -3,12 +3,11 @@
 import json
 from typing import Any, Literal
 
-from sqlalchemy import select
-
-from reachgate.store import chain, payloads
+from reachgate.policy.units import show_moment
+from reachgate.policy.values import to_json
+from reachgate.store import chain, payloads, records
 from reachgate.store.runs import StoredRun
-from reachgate.store.tables import records
-from reachgate.store.transaction import Transaction, moment, new_id, to_json
+from reachgate.store.transaction import Transaction, new_id
 
 USER = "user"
 Type = Literal["task", "result", "error"]
@@ -51,12 +50,12 @@ def send(
 
 def in_trace(tx: Transaction, trace_id: str) -> list[dict[str, Any]]:
     """Oldest first, each as `SCHEMA` has it."""
-    query = select(records).where(records.c.trace_id == trace_id, records.c.kind == "message")
     found = []
-    for row in tx.rows(query.order_by(records.c.id)):
-        body, content = json.loads(row.body), payloads.find(tx, row.request_id)
-        at = moment(row.at).isoformat(timespec="microseconds").replace("+00:00", "Z")
-        body |= {"id": row.request_id, "trace_id": trace_id, "run_id": row.run_id}
-        body |= {"content": content and json.loads(content), "timestamp": at}
-        found.append({name: body[name] for name in _FIELDS})
+    for record in records.stream(tx, trace_id):
+        if record.kind == "message":
+            content = payloads.find(tx, record.request_id)
+            body = record.body | {"id": record.request_id, "timestamp": show_moment(record.at)}
+            body |= {"trace_id": trace_id, "run_id": record.run_id}
+            body["content"] = content and json.loads(content)
+            found.append({name: body[name] for name in _FIELDS})
     return found

@@ -7,8 +7,9 @@ from pydantic_ai import direct, messages, models
 from pydantic_ai.tools import ToolDefinition
 
 from reachgate.agents.conversation import Prompt, Round
-from reachgate.formats.turns import ToolCall, Turn, as_json
+from reachgate.formats.turns import ToolCall, Turn
 from reachgate.policy.declarations.teams import ProviderSpec
+from reachgate.policy.values import to_json
 
 # With none, each SDK would take the key in its own variable, and send it to this other address.
 _NO_KEY = "none"
@@ -88,7 +89,7 @@ def _history(prompt: Prompt) -> Iterator[messages.ModelMessage]:
     for round in prompt.rounds:
         yield _response(round)
         returns = [
-            messages.ToolReturnPart(call.name, as_json(reply), call.id or "")
+            messages.ToolReturnPart(call.name, to_json(reply), call.id or "")
             for call, reply in zip(round.turn.calls, round.replies, strict=True)
         ]
         yield messages.ModelRequest(returns, instructions=instructions)

@@ -9,13 +9,14 @@ from reachgate.agents.conversation import Conversation, Prompt
 from reachgate.agents.models import Models
 from reachgate.agents.plan import Plan, step_key
 from reachgate.agents.work import Rest, Stop, Work, open_task
-from reachgate.formats.turns import Tool, Turn, as_json
+from reachgate.formats.turns import Tool, Turn
 from reachgate.gateway.runs import open_child
 from reachgate.gateway.turns import as_they_finish
 from reachgate.policy.arguments import read_arguments
 from reachgate.policy.policy import Policy
 from reachgate.policy.terms import Refused
 from reachgate.policy.units import show_duration
+from reachgate.policy.values import to_json
 from reachgate.policy.wording import quote, series
 from reachgate.store import chain, runs, tasks
 from reachgate.store.tasks import Details, StoredTask, TaskState
@@ -134,7 +135,7 @@ def _candidates(policy: Policy, plan: Plan) -> str:
             # No allow goes beyond an agent's `capabilities`, and one with no allow is of no use.
             "capabilities": {op.name: op.spec.description[:200] for op in able[:30]},
         }
-        lines.append(as_json({key: value for key, value in about.items() if value}))
+        lines.append(to_json({key: value for key, value in about.items() if value}))
     return "\n".join(lines)
 
 

@@ -10,11 +10,11 @@ from reachgate.agents.work import Stop, Work
 from reachgate.formats.turns import ToolCall, Turn
 from reachgate.gateway import events
 from reachgate.gateway.runs import caller_of
-from reachgate.gateway.turns import well_formed, words_of
+from reachgate.gateway.turns import words_of
 from reachgate.policy import messages
 from reachgate.policy.facts import Suspension
 from reachgate.policy.policy import Policy
-from reachgate.policy.wording import clip
+from reachgate.policy.wording import clip, well_formed
 from reachgate.store import counters, runs, suspensions
 from reachgate.store.transaction import Transaction
 

@@ -15,7 +15,7 @@ from reachgate.gateway import webhooks
 from reachgate.gateway.gate import Gate
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.runs import pass_labels
-from reachgate.gateway.turns import well_formed
+from reachgate.policy.wording import well_formed
 from reachgate.store import deliveries, runs, tasks
 from reachgate.store.runs import StoredRun
 from reachgate.store.store import StoreUnavailable

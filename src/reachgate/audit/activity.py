@@ -22,7 +22,7 @@ class Slot(NamedTuple):
     counts: Counts
 
 
-class Refused(NamedTuple):
+class AgentRefusals(NamedTuple):
     """One agent's refusals."""
 
     calls: int
@@ -51,12 +51,12 @@ def summed(slots: list[Slot]) -> Counts:
 
 def most_refused(
     tx: Transaction, sight: Sight | None, since: datetime, limit: int
-) -> list[Refused]:
+) -> list[AgentRefusals]:
     """By agent, the most refused first."""
     counted = browsing.count_by_agent(tx, sight, since)
     ranked = sorted((-counts.refused, id) for id, counts in counted.items() if counts.refused)
     return [
-        Refused(-negated, calls.get(tx, last))
+        AgentRefusals(-negated, calls.get(tx, last))
         for negated, id in ranked[:limit]
         for last in browsing.find_calls(tx, sight, Search("", id, Verdict.DENY), 1, since=since)
     ]

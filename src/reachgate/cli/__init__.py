@@ -1,8 +1,8 @@
 """The `reachgate` command.
 
 Each module here that sets `VERBS` adds its verbs to the help, under a heading; one that sets
-`IMPORTS` adds to `import`. All are imported at start,
-so they import nothing heavy until a verb runs.
+`IMPORTS` adds to `import`. All are imported at start, so they import nothing heavy until a verb
+runs.
 """
 
 import io

@@ -29,9 +29,7 @@ def approvals(
         found = (
             [gateway.approval(approval_id)] if approval_id else gateway.approvals(answered=answered)
         )
-    found = [approval for approval in found if by is None or may_answer(people, approval, by)][
-        :limit
-    ]
+    found = [one for one in found if by is None or may_answer(people, one, by)][:limit]
     if as_json:
         shell.print_json(found[0] if approval_id and found else found)
     elif found:

@@ -41,9 +41,9 @@ def openapi(
     \b
       reachgate import openapi shop shop.yaml --owner alice --tag orders --only 'GET /products*'
     """
-    from reachgate.project.openapi import Selection, import_openapi
+    from reachgate.project.openapi import Choice, import_openapi
 
-    report = import_openapi(shell.folder(), document, name, owner, url, Selection(patterns, tags))
+    report = import_openapi(shell.folder(), document, name, owner, url, Choice(patterns, tags))
     if as_json:
         remarks = {
             "skipped": [remark._asdict() for remark in report.skipped],

@@ -98,15 +98,12 @@ def revoke(which: str, as_json: bool) -> None:
     \b
       reachgate key revoke key_1a2b3c4d5e6f7a8b9c0d1e2f3
     """
-    import contextlib
 
-    from reachgate.adapters.secrets import Secrets
-    from reachgate.gateway.storage import open_store
-    from reachgate.project.loading import read_settings
+    from reachgate.gateway.storage import project_store
     from reachgate.store import keys
 
     path, named = shell.folder().resolve(), (shell.given_text(which) or "").strip()
-    with contextlib.closing(open_store(path, read_settings(path), Secrets(path))) as store:
+    with project_store(path) as store:
         revoked, now = store.write(lambda tx: (keys.revoke(tx, named), tx.now))
     if as_json:
         shell.print_json(_fields(revoked, now))

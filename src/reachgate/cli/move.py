@@ -23,9 +23,8 @@ def move(url: str, as_json: bool) -> None:
     """
     from reachgate.adapters.secrets import Secrets
     from reachgate.control import moving
-    from reachgate.gateway.storage import open_store, resolved
+    from reachgate.gateway.storage import project_store, resolved
     from reachgate.project.layout import DATABASE_VARIABLE, STATE
-    from reachgate.project.loading import read_settings
     from reachgate.store.setup import KEY_FILE, KEY_VARIABLE
     from reachgate.store.store import Store
 
@@ -36,7 +35,7 @@ def move(url: str, as_json: bool) -> None:
     path = shell.folder().resolve()
     secrets = Secrets(path)
     with (
-        contextlib.closing(open_store(path, read_settings(path), secrets)) as source,
+        project_store(path) as source,
         contextlib.closing(Store(resolved("The URL", url, secrets), path, path / STATE)) as target,
     ):
         moved = moving.move(source, target, progress)

@@ -117,17 +117,14 @@ def backtest(
       reachgate backtest ../candidate --since 30d --fail-on-change
     """
     from reachgate.control.backtest import Backtest
-    from reachgate.policy.terms import NotFound
-    from reachgate.policy.wording import did_you_mean
     from reachgate.project.project import Project
     from reachgate.store import calls
 
     candidate, start = Project.load(folder or shell.folder()), shell.moment_or_ago(since)
     with shell.read_store() as tx:
         # A misspelt agent would match no call, and so pass --fail-on-change for ever.
-        known = candidate.policy.agents
-        if agent and agent not in known and not calls.latest(tx, calls.Selection(agent), 1):
-            raise NotFound(f"There is no agent {quote(agent)}.{did_you_mean(agent, known)}")
+        if agent and not calls.latest(tx, calls.Selection(agent), 1):
+            candidate.policy.agent(agent)
         test = Backtest(tx, candidate, since=start, agent_id=agent)
         with in_force.progress(tx, "Backtest", streams=as_json) as progress:
             if as_json:

@@ -12,7 +12,6 @@ from reachgate.cli.previews import print_diff
 from reachgate.policy.wording import count, series
 
 if TYPE_CHECKING:
-    from reachgate.control.diff import Diff
     from reachgate.control.shadow import ShadowReport
     from reachgate.store.publications import Publication
     from reachgate.store.transaction import Transaction
@@ -30,22 +29,18 @@ def _fields(tx: "Transaction", publication: "Publication") -> dict[str, Any]:
     return {**vars(publication), "waiting_for": waiting}
 
 
-def _changes(tx: "Transaction", publication: "Publication") -> "Diff":
-    from reachgate.control import publishing
-
-    return publishing.changes(tx, publication, shell.load_project)
-
-
 def _act(
     deed: Callable[["Transaction"], "Publication"], as_json: bool, *, diff: bool = False
 ) -> bool:
     """Do it, say where the publication stands, and return whether that waits for review."""
+    from reachgate.control import publishing
+
     with in_force.open_source() as (source, store):
         publication = store.write(deed)
-        source.attach(store)  # Leaves the mark of a published project, if no gateway has yet.
+        source.refresh()  # Leaves the mark of a published project, if no gateway has yet.
         with store.read() as tx:
             fields = _fields(tx, publication)
-            changes = _changes(tx, publication) if diff else None
+            changes = publishing.changes(tx, publication, shell.load_project) if diff else None
     if as_json:
         shell.print_json(fields | ({"diff": changes.fields()} if changes else {}))
     else:
@@ -148,7 +143,10 @@ def show(name: str, policy: bool, as_json: bool) -> None:
 
     with shell.read_store() as tx:
         publication = publications.get(tx, name)
-        fields, changes = _fields(tx, publication), _changes(tx, publication)
+        fields, changes = (
+            _fields(tx, publication),
+            publishing.changes(tx, publication, shell.load_project),
+        )
         declarations = publishing.project_of(tx, publication).policy.declarations
     if policy:
         shell.print_json(declarations, indent=2)

@@ -18,8 +18,8 @@ from reachgate.policy.units import parse_deadline, parse_duration, parse_moment
 from reachgate.policy.wording import visible
 
 if TYPE_CHECKING:
-    from reachgate.agents.gateway import Gateway
-    from reachgate.gateway.gateway import Gateway as CoreGateway
+    import reachgate
+    from reachgate.gateway.gateway import Gateway
     from reachgate.project.project import Project
     from reachgate.store.transaction import Transaction
 
@@ -79,13 +79,13 @@ def load_project() -> "Project":
     return Project.load(folder())
 
 
-def open_gateway(**options: Any) -> "Gateway":
+def open_gateway() -> "reachgate.Gateway":
     import reachgate
 
-    return reachgate.Gateway.open(folder(), **options)
+    return reachgate.Gateway.open(folder())
 
 
-def open_to_restrain() -> "CoreGateway":
+def open_to_restrain() -> "Gateway":
     """For verbs that only look, or take reach away. They work while the project has an error."""
     from reachgate.gateway.last_good import open_last_good
     from reachgate.project.problems import ProjectError
@@ -103,13 +103,9 @@ def open_to_restrain() -> "CoreGateway":
 @contextlib.contextmanager
 def read_store() -> Iterator["Transaction"]:
     """One view of the store. It opens even while the project has an error."""
-    from reachgate.adapters.secrets import Secrets
-    from reachgate.gateway.storage import open_store
-    from reachgate.project.loading import read_settings
+    from reachgate.gateway.storage import project_store
 
-    path = folder().resolve()
-    store = open_store(path, read_settings(path), Secrets(path))
-    with contextlib.closing(store), store.read(patient=True) as tx:
+    with project_store(folder().resolve()) as store, store.read(patient=True) as tx:
         yield tx
 
 
@@ -165,9 +161,8 @@ def local_time(moment: datetime) -> str:
 
 def print_json(value: Any, *, indent: int | None = None) -> None:
     text = json.dumps(value, ensure_ascii=False, default=_as_json, indent=indent)
-    if not text.replace(
-        "\n", ""
-    ).isprintable():  # JSON escapes only some of what steers a terminal.
+    # JSON escapes only some of what steers a terminal.
+    if not text.replace("\n", "").isprintable():
         text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
     click.echo(text)
 

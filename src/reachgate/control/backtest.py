@@ -9,19 +9,17 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from decimal import Decimal
 from typing import NamedTuple
 
 from reachgate.adapters import find_adapter
 from reachgate.audit.revisions import past_projects
 from reachgate.control.rebuilt import CACHE, Drift, RebuiltHistory, RebuiltRun, RebuiltTrace
 from reachgate.control.recall import Recaller
-from reachgate.gateway.events import token_counters
+from reachgate.gateway.events import token_charges
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
-from reachgate.policy.facts import Charge, Facts, Grant
-from reachgate.policy.limits import TOKENS
+from reachgate.policy.facts import Facts, Grant
 from reachgate.policy.memory import Counters
 from reachgate.policy.terms import Reason, Refused, Status, Verdict
 from reachgate.policy.values import canonical
@@ -254,10 +252,9 @@ class Backtest:
 
     def _count_tokens(self, run: RebuiltRun, record: Record) -> None:
         stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
-        stored.askers, amount = run.askers, Decimal(record.body["tokens"])
-        metered = token_counters(self._policy, stored, record.at)
-        charges = {counter.key: Charge(counter, TOKENS, amount) for _, counter in metered}
-        self._counters.charge(charges.values(), record.at)
+        stored.askers = run.askers
+        charges = token_charges(self._policy, stored, record.at, record.body["tokens"])
+        self._counters.charge(charges, record.at)
 
     def _grant(self, record: Record) -> None:
         id, given = record.body["id"], self._grants[record.agent_id]

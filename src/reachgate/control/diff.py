@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from reachgate.adapters import find_adapter
 from reachgate.adapters.secrets import references
-from reachgate.control.gains import Gain, Granted, agent_gains
+from reachgate.control.gains import Gain, GrantedPairs, agent_gains
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH
@@ -78,7 +78,7 @@ class Diff:
         return {**vars(self), "direction": self.direction}
 
 
-def diff(old: Project, new: Project, now: datetime, granted: Granted = frozenset()) -> Diff:
+def diff(old: Project, new: Project, now: datetime, granted: GrantedPairs = frozenset()) -> Diff:
     gains = list(dict.fromkeys(_gains(old, new, granted, now)))
     losses = [loss for loss in dict.fromkeys(_gains(new, old, granted, now)) if not loss.doubtful]
     lost = {(loss.agent_id, loss.operation) for loss in losses if loss.operation}
@@ -96,7 +96,7 @@ def diff(old: Project, new: Project, now: datetime, granted: Granted = frozenset
     return Diff(old.revision, new.revision, differences)
 
 
-def _gains(old: Project, new: Project, granted: Granted, now: datetime) -> Iterator[Gain]:
+def _gains(old: Project, new: Project, granted: GrantedPairs, now: datetime) -> Iterator[Gain]:
     before, after = old.policy, new.policy
     for key in _edited(before.settings, after.settings, _HARMLESS_SETTINGS):
         yield _doubt(f"settings.{key} changes")

@@ -12,7 +12,7 @@ from typing import Literal
 
 from reachgate.adapters.base import Adapter, Functions, Site
 from reachgate.adapters.errors import ToolError
-from reachgate.adapters.secrets import Secrets
+from reachgate.adapters.secrets import Mask, Secrets
 from reachgate.adapters.threads import in_thread
 from reachgate.gateway.storage import open_store
 from reachgate.gateway.tools import Tools
@@ -40,6 +40,9 @@ class Symptom:
     subject: str
     status: Literal["ok", "untried", "failed"]
     message: str = ""
+
+    def masked(self, mask: Mask) -> "Symptom":
+        return replace(self, message=mask.text(self.message)[:MAX_MESSAGE_LENGTH])
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,7 @@ async def examine(
     finally:
         await tools.close()
     found = [*errors, *_lost_owners(policy), *(symptom for some in tried for symptom in some)]
-    shown = [replace(s, message=secrets.mask.text(s.message)[:MAX_MESSAGE_LENGTH]) for s in found]
-    return Checkup(not errors, shown)
+    return Checkup(not errors, [symptom.masked(secrets.mask) for symptom in found])
 
 
 async def try_tools(tools: Tools, project: Project, timeout: float) -> list[Symptom]:

@@ -14,7 +14,7 @@ from reachgate.policy.rules import Rule
 from reachgate.policy.terms import Verdict
 from reachgate.policy.wording import series
 
-Granted = Set[tuple[str, str]]
+GrantedPairs = Set[tuple[str, str]]
 """Each agent and operation that has a live grant."""
 
 
@@ -32,12 +32,8 @@ class Gain(NamedTuple):
     """What it does to reach cannot be told, in either direction."""
 
 
-def is_observed(agent: Agent, now: datetime) -> bool:
-    return agent.observed_until is not None and now < agent.observed_until
-
-
 def agent_gains(
-    old: Policy, new: Policy, agent: Agent, granted: Granted, now: datetime
+    old: Policy, new: Policy, agent: Agent, granted: GrantedPairs, now: datetime
 ) -> Iterator[Gain]:
     """`agent` is the new policy's."""
     before = old.agents.get(agent.id)
@@ -51,8 +47,8 @@ def agent_gains(
         pair = _Pair(old, new, operation, known, _Terms.of(reach))
         found = [*pair.opened(), *pair.undenied()]
         borrows = any(lender.lends(name, to=agent.id) for lender in lenders)
-        if reach.open or is_observed(agent, now) or (agent.id, name) in granted or borrows:
-            found += [*pair.unasked(is_observed(agent, now)), *pair.unlimited(now)]
+        if reach.open or agent.is_observed(now) or (agent.id, name) in granted or borrows:
+            found += [*pair.unasked(agent.is_observed(now)), *pair.unlimited(now)]
         for gained, lost, everyone in found:
             yield Gain(gained, lost, None if everyone else agent.id, name)
         yield from _observation(before, agent, name, now)

@@ -7,20 +7,20 @@ from reachgate.audit.verify import Verification, verify
 from reachgate.policy.terms import Misuse
 from reachgate.store.copying import copy_rows, count_rows
 from reachgate.store.dialects import SQLite
-from reachgate.store.setup import WrongKey
+from reachgate.store.setup import WrongChainKey
 from reachgate.store.store import Store
 from reachgate.store.transaction import Transaction
 
 
 @dataclass(frozen=True)
-class Move:
+class Moved:
     rows: dict[str, int]
     """By table."""
     verification: Verification
     """Of the copy. Any finding in it is one that the source has too."""
 
 
-def move(source: Store, target: Store, progress: Callable[[str], None]) -> Move:
+def move(source: Store, target: Store, progress: Callable[[str], None]) -> Moved:
     """The source is only read. Raises Misuse or StoreUnavailable."""
     if not isinstance(source.dialect, SQLite):
         raise Misuse("This project's store is on PostgreSQL already. To copy that, use pg_dump.")
@@ -41,12 +41,12 @@ def move(source: Store, target: Store, progress: Callable[[str], None]) -> Move:
         )
     try:
         target.prepare()
-    except WrongKey:
+    except WrongChainKey:
         raise Misuse("The target is in use, under another key. Name an empty database.") from None
     with source.read() as old, target.overhaul() as new:
         rows = copy_rows(old, new, progress)
         progress("")
-        return Move(rows, _verified(old, new, rows))
+        return Moved(rows, _verified(old, new, rows))
 
 
 def _verified(old: Transaction, new: Transaction, rows: dict[str, int]) -> Verification:

@@ -14,14 +14,12 @@ from reachgate.policy.declarations import Declarations
 from reachgate.policy.people import Approvers
 from reachgate.policy.policy import Policy
 from reachgate.policy.terms import Misuse, NotPermitted
-from reachgate.policy.wording import count, quote, series
+from reachgate.policy.wording import count, quote, remark, series
 from reachgate.project.cases import run_cases
 from reachgate.project.project import Project
 from reachgate.store import chain, grants, publications, revisions
 from reachgate.store.publications import Publication, Stage
 from reachgate.store.transaction import Transaction, new_id
-
-MAX_NOTE = 2000
 
 
 class FailedCases(Misuse):
@@ -73,7 +71,7 @@ def publish(
     tx.lock(chain.CONTROL)
     revisions.keep(tx, candidate.revision, candidate.snapshot)
     stage = Stage.SHADOW if shadow else Stage.PENDING
-    new = Publication(new_id("pub"), stage, candidate.revision, tx.now, by, commit, _said(note))
+    new = Publication(new_id("pub"), stage, candidate.revision, tx.now, by, commit, remark(note))
     if not shadow:
         return submit(tx, new, by)
     require_person(judge(tx, new), by)
@@ -116,7 +114,7 @@ def approve(tx: Transaction, name: str, by: str, reason: str = "") -> Publicatio
         raise NotPermitted(f"{quote(by)} put this forward, so a second person must approve it.")
     agreed = list(dict.fromkeys([*publication.approved_by, by]))
     publication = publications.save(
-        tx, publication, "approve", by, _said(reason), approved_by=agreed
+        tx, publication, "approve", by, remark(reason), approved_by=agreed
     )
     if waiting_for(policy, publication):
         return publication
@@ -130,7 +128,7 @@ def reject(tx: Transaction, name: str, by: str, reason: str = "") -> Publication
     if not any(people.acts_for(by, group) for group in (*groups, [publication.author])):
         who = series([publication.author, *_names([*publication.approvers, []])])
         raise NotPermitted(f"{quote(by)} cannot reject this. That is for {who}.")
-    return publications.save(tx, publication, "reject", by, _said(reason), state=Stage.REJECTED)
+    return publications.save(tx, publication, "reject", by, remark(reason), state=Stage.REJECTED)
 
 
 def rollback(tx: Transaction, by: str, reason: str = "") -> Publication:
@@ -153,7 +151,7 @@ def rollback(tx: Transaction, by: str, reason: str = "") -> Publication:
             f"{quote(by)} cannot go back to {earlier.revision}: it may widen reach. That is for "
             f"{series(party)}, or for one who acts for {series(_names(needed), 'and')}."
         )
-    return _make_live(tx, earlier, by, Stage.ROLLED_BACK, _said(reason))
+    return _make_live(tx, earlier, by, Stage.ROLLED_BACK, remark(reason))
 
 
 def waiting_for(policy: Policy, publication: Publication) -> list[str]:
@@ -259,7 +257,3 @@ def require_person(policy: Policy, name: str) -> None:
 
 def _names(groups: Approvers) -> list[str]:
     return list(dict.fromkeys(series(group) or "an admin" for group in groups))
-
-
-def _said(text: str) -> str:
-    return text.replace("\0", "").strip().encode(errors="replace").decode()[:MAX_NOTE]

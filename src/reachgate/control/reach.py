@@ -8,7 +8,6 @@ from enum import StrEnum
 from functools import cache
 from typing import NamedTuple
 
-from reachgate.control.gains import is_observed
 from reachgate.policy.containment import pattern_within
 from reachgate.policy.delegation import MAX_DEPTH
 from reachgate.policy.facts import Grant
@@ -143,7 +142,7 @@ class ReachMap:
             )
         )
         rules = [*allows, *(rule for rule in asks if not rule.by_owner), *grants]
-        observed = is_observed(agent, self._now)
+        observed = agent.is_observed(self._now)
         if not rules and not observed:
             return Way(Extent.NONE)
         if any(_always_applies(rule, operation, wanted) for rule in asks):

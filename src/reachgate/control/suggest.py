@@ -21,9 +21,9 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, Resource, ResourcePattern
 from reachgate.policy.rules import Rule
-from reachgate.policy.terms import Action, NotFound, Refused, Verdict
+from reachgate.policy.terms import Action, Refused, Verdict
 from reachgate.policy.values import Selector, canonical
-from reachgate.policy.wording import count, did_you_mean, quote
+from reachgate.policy.wording import count
 from reachgate.project.cases import run_cases
 from reachgate.project.documents import Case
 from reachgate.project.project import Project
@@ -58,9 +58,6 @@ def suggest(
     since: datetime | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Suggestion:
-    if agent_id not in project.policy.agents:
-        mend = did_you_mean(agent_id, project.policy.agents)
-        raise NotFound(f"There is no agent {quote(agent_id)}.{mend}")
     learner = _Learner(project, agent_id)
     then, run_of = past_projects(tx, project.folder), lru_cache(256)(lambda id: runs.get(tx, id))
     for call in calls.matching(tx, calls.Selection(agent_id, since=since)):
@@ -138,7 +135,7 @@ def _tightened(had: dict[str, Any] | None, learned: dict[str, Any]) -> dict[str,
 
 class _Learner:
     def __init__(self, project: Project, agent_id: str) -> None:
-        self._project, self._agent = project, project.policy.agents[agent_id]
+        self._project, self._agent = project, project.policy.agent(agent_id)
         self._groups: dict[tuple[str, Action, str], _Group] = {}
         self._used: set[str] = set()
         self._calls = self._left_out = 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from reachgate.policy.offers import Offer
+from reachgate.policy.values import to_json
 
 Json = dict[str, Any]
 
@@ -60,7 +61,7 @@ class Reply(NamedTuple):
 
     @property
     def text(self) -> str:
-        return as_json(self.body)
+        return to_json(self.body)
 
 
 class Format(NamedTuple):
@@ -78,11 +79,6 @@ def unfinished(stop: object, *reasons: str) -> str:
     return f"its answer was cut off ({stop})" if stop in reasons else ""
 
 
-def as_json(value: Any) -> str:
-    """With Chinese text as it is: escaped, it costs several times the tokens."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
 def tool_of(offer: Offer) -> Tool:
     """The description has all that the model needs to get the call right the first time."""
     schema = json.loads(json.dumps(offer.parameters))
@@ -96,8 +92,8 @@ def tool_of(offer: Offer) -> Tool:
     lines = [
         offer.description.strip(),
         offer.terms,
-        f"The arguments must also fit this schema: {as_json(lifted)}" if lifted else "",
-        *(f"Example: {as_json(example)}" for example in offer.examples[:_MOST_EXAMPLES]),
+        f"The arguments must also fit this schema: {to_json(lifted)}" if lifted else "",
+        *(f"Example: {to_json(example)}" for example in offer.examples[:_MOST_EXAMPLES]),
     ]
     return Tool(offer.wire_name, "\n".join(filter(None, lines)) or offer.name, schema)
 

@@ -52,16 +52,13 @@ class Attempt:
         """The operation's, or as much of an unknown name as is safe to keep."""
         return self.call.name if self.call.operation else clip(self.masking(self.call.name), 200)
 
-    @property
-    def agent_locks(self) -> list[str]:
-        return list(map(chain.chain_of, (self.call.agent_id, *self.call.askers)))
-
     def locks(self, *, in_redis: bool) -> list[str]:
         """On all that it counts against. A candidate's windows are never in Redis."""
         calls = (self.call, self.trial.call) if self.trial else (self.call,)
         limited = (call.name for call in calls if call.operation and call.operation.spec.rate_limit)
         names = map(operation_lock, limited)
-        return [*self.agent_locks, *(map(shared, names) if in_redis and not self.trial else names)]
+        common = map(shared, names) if in_redis and not self.trial else names
+        return [*self.intent.caller.locks, *common]
 
     @property
     def timeout(self) -> float:
@@ -97,7 +94,7 @@ class Admission:
 def admit(tx: Transaction, attempt: Attempt, *, new_revision: bool) -> Admission | repeats.First:
     """Returns the first call instead, if this one repeats it under an idempotency key."""
     project, call = attempt.project, attempt.call
-    tx.lock(*attempt.agent_locks)
+    tx.lock(*attempt.intent.caller.locks)
     run = enter(tx, attempt.intent.caller, attempt.secrets.mask)
     if new_revision:
         revisions.keep(tx, project.revision, project.snapshot)

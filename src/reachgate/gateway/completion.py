@@ -14,10 +14,12 @@ from reachgate.gateway.execution import Ending
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.shadow import Trial
 from reachgate.gateway.trim import Trimmer
-from reachgate.policy.terms import Action, Reason, Status, Verdict
+from reachgate.policy.terms import Reason, Status, Verdict
 from reachgate.policy.units import show_duration
+from reachgate.policy.values import to_json
+from reachgate.policy.wording import well_formed
 from reachgate.store import calls, chain, counters, payloads, repeats, runs
-from reachgate.store.transaction import Transaction, to_json
+from reachgate.store.transaction import Transaction
 
 MAX_MESSAGE_LENGTH = 8000
 
@@ -57,8 +59,7 @@ class Completion:
     def can_wait(self) -> bool:
         """A read that no later decision depends on may ride the next commit."""
         admission = self.admission
-        resources = admission.attempt.call.resources
-        return all(resource.action is Action.READ for resource in resources) and not (
+        return admission.attempt.call.only_reads and not (
             self.marks
             or self.shadow_marks
             or self.ending.never_left
@@ -70,7 +71,7 @@ class Completion:
     @property
     def locks(self) -> list[str]:
         """A refund asks for its operation's lock itself, so that no other outcome waits for it."""
-        return self.admission.attempt.agent_locks
+        return self.admission.attempt.intent.caller.locks
 
     @property
     def outcome(self) -> Outcome:
@@ -178,13 +179,11 @@ def _presentable(admission: Admission, ending: Ending) -> Ending:
     """As JSON values, within the limit, masked, and trimmed last: a cut must split no secret."""
     mask, operation = admission.attempt.masking, admission.attempt.call.operation
     assert operation is not None
-    message = mask(ending.message.encode(errors="replace").decode())[:MAX_MESSAGE_LENGTH]
+    message = mask(well_formed(ending.message))[:MAX_MESSAGE_LENGTH]
     try:
         result = mask(as_json_values(ending.result))
     except ValueError as error:
-        is_read = all(
-            resource.action is Action.READ for resource in admission.attempt.call.resources
-        )
+        is_read = admission.attempt.call.only_reads
         status = Status.FAILED if is_read else ending.status  # A write has happened all the same.
         mend = " Ask for less." if is_read else ""
         cause = f"The result of {operation.name} cannot be passed on: {error}.{mend}"

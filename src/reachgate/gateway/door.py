@@ -10,6 +10,7 @@ from reachgate.gateway.bridge import Bridge
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer
+from reachgate.store.chain import chain_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Caller:
     context: Mapping[str, Any] = field(default_factory=dict)
     """With `request`, what the run is opened with if it is not in the store yet."""
     askers: tuple[str, ...] = ()
+
+    @property
+    def locks(self) -> list[str]:
+        """On its agent, and on each one who asked it."""
+        return [chain_of(self.agent_id), *map(chain_of, self.askers)]
 
 
 @dataclass(frozen=True)

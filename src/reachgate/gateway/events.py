@@ -14,10 +14,10 @@ from reachgate.policy.facts import Charge, Counter, Facts
 from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.policy import Policy
 from reachgate.policy.terms import Misuse, Refused
-from reachgate.policy.values import MAX_BYTES, Selector, leaves
+from reachgate.policy.values import MAX_BYTES, Selector, leaves, to_json
 from reachgate.store import chain, counters, payloads, runs
 from reachgate.store.runs import StoredRun
-from reachgate.store.transaction import Transaction, new_id, to_json
+from reachgate.store.transaction import Transaction, new_id
 
 
 def add_request(tx: Transaction, caller: Caller, mask: Mask, text: str) -> None:
@@ -43,12 +43,9 @@ def add_model_turn(
     """
     words = {key: value for key, value in content.items() if key != "calls"}
     content = secrets_in(policy, content.get("calls"))(words)
-    agents = (caller.agent_id, *caller.askers)
-    tx.lock(*map(chain.chain_of, agents))
+    tx.lock(*caller.locks)
     run, id = enter(tx, caller, mask), new_id("evt")
-    metered = token_counters(policy, run, tx.now) if tokens else ()
-    charges = {counter.key: Charge(counter, TOKENS, Decimal(tokens)) for _, counter in metered}
-    counters.charge(tx, charges.values(), id)
+    counters.charge(tx, token_charges(policy, run, tx.now, tokens), id)
     digest = payloads.keep(tx, id, run.trace_id, to_json(mask(content)))
     chain.append(tx, "model", {"tokens": tokens, "payload": digest}, **run.keys, request_id=id)
     return id
@@ -64,6 +61,12 @@ def token_counters(
             # If its `per` is not in the context, the run's calls are refused anyway.
             with contextlib.suppress(Refused):
                 yield limit, limit.counter(facts)
+
+
+def token_charges(policy: Policy, run: StoredRun, now: datetime, tokens: int) -> list[Charge]:
+    """Budgets that share a counter charge it once."""
+    metered = {counter.key: counter for _, counter in token_counters(policy, run, now) if tokens}
+    return [Charge(counter, TOKENS, Decimal(tokens)) for counter in metered.values()]
 
 
 def secrets_in(policy: Policy, calls: Any) -> Mask:

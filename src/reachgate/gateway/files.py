@@ -18,8 +18,8 @@ _PAUSE_WITH_MANY = 0.5
 
 
 class Files:
-    def __init__(self, folder: Path, functions: Functions) -> None:
-        self.project: Project | None = None
+    def __init__(self, folder: Path, functions: Functions, last_good: Project | None) -> None:
+        self.project = last_good
         """The last one that loaded."""
         self.error: ProjectError | None = None
         """Why the files as they now are do not load."""

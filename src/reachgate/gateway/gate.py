@@ -17,7 +17,7 @@ from reachgate.gateway.ledger import Ledger
 from reachgate.gateway.masking import Masking
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.preparation import prepare
-from reachgate.gateway.runs import caller_locks, enter
+from reachgate.gateway.runs import enter
 from reachgate.gateway.source import Source
 from reachgate.gateway.tools import Tools
 from reachgate.gateway.traffic import Traffic
@@ -85,7 +85,7 @@ class Gate:
                 shadow.hear(tx, request_id, outcome.result)
             return outcome
 
-        return await self.store.awrite(complete, locks=caller_locks(caller))
+        return await self.store.awrite(complete, locks=caller.locks)
 
     async def _prepare(self, intent: Intent, *, external: bool = False) -> Attempt:
         project = await self.project()
@@ -136,10 +136,8 @@ class Gate:
             given, now = await self.store.aread(lambda tx: (grants.unexpired(tx, agent.id), tx.now))
         except StoreUnavailable:
             return offers(policy, agent, [], observed=False)
-        observed = agent.observed_until is not None and now < agent.observed_until
-        return offers(
-            policy, agent, (grant for grant in given if grant.is_live(now)), observed=observed
-        )
+        live = (grant for grant in given if grant.is_live(now))
+        return offers(policy, agent, live, observed=agent.is_observed(now))
 
     async def add_request(self, caller: Caller, text: str) -> None:
         text = "".join(opening(str(text), None)[0])
@@ -159,7 +157,7 @@ class Gate:
                 shadow.count_tokens(tx, id, enter(tx, caller, mask), tokens)
             return id
 
-        return await self.store.awrite(add, locks=caller_locks(caller))
+        return await self.store.awrite(add, locks=caller.locks)
 
     async def approval_state(self, caller: Caller, approval_id: str) -> ApprovalState:
         approval = await self.store.aread(lambda tx: approvals.get(tx, approval_id))

@@ -15,7 +15,7 @@ from reachgate.gateway.gate import Gate
 from reachgate.gateway.governance import Governance
 from reachgate.gateway.hosting import Hosting
 from reachgate.gateway.run import Run
-from reachgate.gateway.runs import caller_locks, caller_of, enter
+from reachgate.gateway.runs import caller_of, enter
 from reachgate.gateway.source import Source
 from reachgate.gateway.storage import open_store
 from reachgate.project.project import Project
@@ -85,7 +85,7 @@ class Gateway(Hosting, Governance):
     def _enter(self, caller: Caller) -> Run:
         try:
             run_id = self.gate.store.write(
-                lambda tx: enter(tx, caller, self.gate.secrets.mask), locks=caller_locks(caller)
+                lambda tx: enter(tx, caller, self.gate.secrets.mask), locks=caller.locks
             ).id
         except StoreUnavailable:  # Its first call opens it, or is refused for this very reason.
             run_id = caller.run_id or ""

@@ -14,7 +14,7 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.terms import Misuse, NotFound, NotPermitted
 from reachgate.policy.units import parse_duration
-from reachgate.policy.wording import did_you_mean, quote, series
+from reachgate.policy.wording import did_you_mean, quote, remark, series
 from reachgate.project.lint.rules import lint_rule
 from reachgate.project.project import Project
 from reachgate.project.validation import validated
@@ -76,7 +76,7 @@ class Governance:
         project = self.project
         policy, target = project.policy, _operation(project.policy, operation)
         _require(policy, by, [target.owner], f"grant {target.name}")
-        _agent_owners(policy, agent)
+        holder = policy.agent(agent)
         if not reason.strip() or (uses is not None and not 0 < uses < 10**9):
             raise Misuse("A grant needs a reason, and at least one use.")
         try:
@@ -89,7 +89,7 @@ class Governance:
         findings = lint_rule(policy, policy.compile_rule("grant", rule), project.folder)
         if faults := [finding.message for finding in findings if not finding.warning]:
             raise Misuse(" ".join(faults))
-        if deny := policy.bars(policy.agents[agent], target):
+        if deny := policy.bars(holder, target):
             raise Misuse(f"A grant never beats a deny, and {deny.spec.where} denies all of this.")
 
         def give(tx: Transaction) -> Grant:
@@ -186,9 +186,7 @@ class Governance:
         )
 
     def _said(self, reason: str) -> str:
-        """A person's words, fit to store."""
-        text = self.gate.secrets.mask.text(reason.replace("\0", "").strip())
-        return text.encode(errors="replace").decode()[:2000]
+        return remark(self.gate.secrets.mask.text(reason.replace("\0", "")))
 
 
 def _operation(policy: Policy, name: str) -> Operation:
@@ -200,11 +198,7 @@ def _operation(policy: Policy, name: str) -> Operation:
 
 
 def _agent_owners(policy: Policy, agent_id: str) -> list[str]:
-    if agent_id not in policy.agents:
-        raise NotFound(
-            f"There is no agent {quote(agent_id)}.{did_you_mean(agent_id, policy.agents)}"
-        )
-    return list(filter(None, [policy.agents[agent_id].spec.owner]))
+    return list(filter(None, [policy.agent(agent_id).spec.owner]))
 
 
 def _stoppable(tx: Transaction, policy: Policy, scope: Scope, target: str, by: str) -> str:

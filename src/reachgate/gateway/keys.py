@@ -22,8 +22,8 @@ def issue(
     issuer_id: str | None = None,
 ) -> tuple[Key, str]:
     """The key, and its secret. With no `seconds` it never expires. Raises NotFound."""
-    if kind in (Kind.AGENT, Kind.RUN) and name not in policy.agents:
-        raise NotFound(f"There is no agent {quote(name)}.{did_you_mean(name, policy.agents)}")
+    if kind in (Kind.AGENT, Kind.RUN):
+        policy.agent(name)
     if kind is Kind.PERSON and not policy.people.is_person(name):
         mend = did_you_mean(name, policy.declarations.people)
         raise NotFound(f"{quote(name)} is not one of the project's people.{mend}")

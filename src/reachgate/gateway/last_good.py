@@ -17,16 +17,6 @@ from reachgate.project.project import Project
 from reachgate.store import calls, revisions
 
 
-class _LastGood(Source):
-    def __init__(self, project: Project) -> None:
-        self._last_good = project
-        super().__init__(project.folder, {})
-
-    def _stand_in(self) -> Project:
-        self._files.project = self._last_good
-        return self._last_good
-
-
 def open_last_good(folder: Path) -> Gateway | None:
     """A gateway under the revision of the latest call, or None if there was no call.
 
@@ -41,6 +31,6 @@ def open_last_good(folder: Path) -> Gateway | None:
             if not latest:
                 return None
             snapshot = revisions.snapshot(tx, latest[0].decided["revision"])
-        source = _LastGood(Project.from_snapshot(folder, snapshot))
+        source = Source(folder, {}, last_good=Project.from_snapshot(folder, snapshot))
         unless_opened.pop_all()
     return Gateway(Gate(source, store, secrets, Bridge(None)))

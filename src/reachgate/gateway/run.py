@@ -156,7 +156,7 @@ class Run:
 
         async def answer(position: int, call: ToolCall) -> Reply:
             is_cut = turn.cut_short and position == len(turn.calls) - 1
-            arguments = turns.cut_off(call.arguments) if is_cut else call.arguments
+            arguments = turns.garbled(call.arguments) if is_cut else call.arguments
             intent = Intent(self.caller, call.name, arguments, prompted_by=event, caller_loop=loop)
             outcome = await self._call(intent, wait)
             body = turns.reply_body(outcome)

@@ -29,10 +29,6 @@ def caller_of(run: StoredRun) -> Caller:
     return Caller(run.agent_id, run.id, askers=tuple(run.askers))
 
 
-def caller_locks(caller: Caller) -> list[str]:
-    return list(map(chain.chain_of, (caller.agent_id, *caller.askers)))
-
-
 def enter(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
     """Lock the caller's agent and get its run, opening it if need be."""
     tx.lock(chain.chain_of(caller.agent_id))

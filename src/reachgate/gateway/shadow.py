@@ -10,13 +10,12 @@ from typing import Any
 
 from reachgate.adapters import find_adapter
 from reachgate.gateway.door import Intent
-from reachgate.gateway.events import token_counters
+from reachgate.gateway.events import token_charges
 from reachgate.gateway.preparation import prepare
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Charge, Counter, Facts
-from reachgate.policy.limits import TOKENS
 from reachgate.policy.terms import Verdict
 from reachgate.project.project import Project
 from reachgate.store import calls, counters, runs, shadows
@@ -50,9 +49,8 @@ class Shadow:
             trial.remember(tx, runs.get(tx, done.run_id), trial.marks(result))
 
     def count_tokens(self, tx: Transaction, event_id: str, run: StoredRun, tokens: int) -> None:
-        metered = token_counters(self.project.policy, run, tx.now)
-        charges = {counter.key: Charge(counter, TOKENS, Decimal(tokens)) for _, counter in metered}
-        counters.charge(tx, shadows.own_charges(self.id, charges.values()), event_id)
+        charges = token_charges(self.project.policy, run, tx.now, tokens)
+        counters.charge(tx, shadows.own_charges(self.id, charges), event_id)
 
 
 @dataclass(frozen=True)

@@ -32,11 +32,13 @@ PUBLISHED_MARKER = "published"
 
 
 class Source:
-    def __init__(self, folder: Path, functions: Functions) -> None:
-        """Raises ProjectError if the files are to be followed and do not load."""
+    def __init__(
+        self, folder: Path, functions: Functions, last_good: Project | None = None
+    ) -> None:
+        """Raises ProjectError if the files are followed and do not load, with no `last_good`."""
         self._folder = folder
         self._functions = functions
-        self._files = Files(folder, functions)
+        self._files = Files(folder, functions, last_good)
         self._marker = folder / STATE / PUBLISHED_MARKER
         self._marked = self._marker.exists()
         self._store: Store | None = None
@@ -62,7 +64,7 @@ class Source:
     def attach(self, store: Store) -> None:
         """Learn what is live. Raises Misuse, or ProjectError if nothing can be put in force."""
         self._store, self.unseen = store, "it does not answer"
-        self._refresh(files=False)
+        self.refresh()
         if not self.unseen and self._marked and self._live is None:
             raise Misuse(
                 "This project follows published revisions, and this database has none. Name the "
@@ -101,6 +103,10 @@ class Source:
                 self._choose()
             return self.project
 
+    def refresh(self) -> None:
+        """Learn what is live now, and not at the next look."""
+        self._refresh(files=False)
+
     def reload(self) -> Project:
         """Look at the store and the files now. Raises ProjectError, and keeps the last good one."""
         self._refresh(files=True)
@@ -120,7 +126,7 @@ class Source:
         said = ""
         while self._pause():
             try:
-                self._refresh(files=False)
+                self.refresh()
             except Exception as error:  # Such as a revision that a newer version wrote.
                 if said != (said := type(error).__name__):
                     log.error("The published revision cannot be followed: %s", said)

@@ -1,5 +1,6 @@
 """Which store a project uses."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from reachgate.adapters.secrets import Secrets
 from reachgate.policy.declarations.settings import Settings
 from reachgate.policy.terms import Misuse
 from reachgate.project.layout import DATABASE_VARIABLE, STATE
+from reachgate.project.loading import read_settings
 from reachgate.store.store import Store
 from reachgate.store.transaction import Clock
 
@@ -33,3 +35,8 @@ def resolved(name: str, url: str, secrets: Secrets) -> str:
         return str(secrets.resolve(url))
     except Misconfigured as error:
         raise Misuse(f"{name} cannot be used: {error}.") from None
+
+
+def project_store(folder: Path, clock: Clock | None = None) -> contextlib.closing[Store]:
+    """By the settings alone, so it opens even while the project has an error."""
+    return contextlib.closing(open_store(folder, read_settings(folder), Secrets(folder), clock))

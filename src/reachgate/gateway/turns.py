@@ -11,6 +11,9 @@ from reachgate.formats.turns import Json, Turn
 from reachgate.gateway.door import Caller, Door
 from reachgate.gateway.outcome import Outcome
 from reachgate.policy.terms import Misuse, Status
+from reachgate.policy.units import show_moment
+from reachgate.policy.wording import well_formed
+from reachgate.store.store import StoreUnavailable
 
 log = logging.getLogger("reachgate")
 
@@ -19,7 +22,7 @@ T = TypeVar("T")
 
 def reply_body(outcome: Outcome) -> Json:
     """What the model is told. The result comes last, so that cutting it loses nothing else."""
-    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    now = show_moment(datetime.now(UTC), "milliseconds")
     body: Json = {"status": outcome.status.value, "request_id": outcome.request_id, "time": now}
     if outcome.approval_id and outcome.status is Status.PENDING:
         body["approval_id"] = outcome.approval_id
@@ -30,12 +33,7 @@ def reply_body(outcome: Outcome) -> Json:
     return body
 
 
-def well_formed(text: str) -> str:
-    """A model can write half of a surrogate pair, which UTF-8 cannot hold."""
-    return text.encode(errors="replace").decode()
-
-
-def cut_off(arguments: Any) -> str:
+def garbled(arguments: Any) -> str:
     """Half a call can be valid, and would run with defaults for the rest. With this mark it is no
     JSON, so any gateway refuses and records it as it does other garbled arguments."""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, default=str)
@@ -49,8 +47,6 @@ def words_of(turn: Turn) -> Json:
 
 async def keep(door: Door, caller: Caller, turn: Turn) -> str | None:
     """The id of the event, if the turn has anything to keep and it could be stored."""
-    from reachgate.store.store import StoreUnavailable  # A remote client may never need the store.
-
     content = words_of(turn)
     if not content and not turn.tokens:
         return None

@@ -56,9 +56,8 @@ class Hook:
 
     def _prompt(self, event: Event) -> Answer:
         run, prompt = self._run(event), _field(event, "prompt")
-        if (
-            run.caller.run_id is not None and prompt
-        ):  # An agent's own key cannot speak for the user.
+        # An agent's own key cannot speak for the user.
+        if run.caller.run_id is not None and prompt:
             run.add_request(prompt)
         for file in self.state.glob("ticket-*"):
             with contextlib.suppress(FileNotFoundError):

@@ -10,11 +10,11 @@ from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 
 from reachgate.adapters.errors import ToolError
-from reachgate.formats.turns import as_json
 from reachgate.gateway.run import Run
 from reachgate.integrations.definitions import Definition, no_tools
 from reachgate.integrations.tickets import athrough, refuse_unstoppable, shown
 from reachgate.policy.terms import Misuse
+from reachgate.policy.values import to_json
 
 _GOVERNED = "_reachgate_governed"
 
@@ -71,7 +71,7 @@ def _tool(original: FunctionTool, run: Run, tool: str) -> FunctionTool:
 
     async def invoke(context: ToolContext[Any], given: str) -> Any:
         async def execute(arguments: dict[str, Any]) -> Any:
-            context.tool_arguments = as_json(arguments)
+            context.tool_arguments = to_json(arguments)
             context._function_tool_arguments = None  # Parsed from what the model sent.
             try:
                 return await raising.on_invoke_tool(context, context.tool_arguments)

@@ -22,12 +22,12 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
 from reachgate.adapters.errors import ToolError
-from reachgate.formats.turns import as_json
 from reachgate.gateway.completion import as_json_values
 from reachgate.gateway.run import Run
 from reachgate.integrations.definitions import Definition, no_tools
 from reachgate.integrations.tickets import as_text, athrough, refuse_unstoppable, shown
 from reachgate.policy.terms import Status
+from reachgate.policy.values import to_json
 
 _SIGNALS = (
     *(ApprovalRequired, CallDeferred, RunCancelled),
@@ -68,7 +68,7 @@ class Govern(AbstractCapability[Any]):
             nonlocal failure
             assert ctx.tool_manager and ctx.tool_manager.tools
             validator = ctx.tool_manager.tools[call.tool_name].args_validator
-            typed = validator.validate_json(as_json(arguments), context=ctx.validation_context)
+            typed = validator.validate_json(to_json(arguments), context=ctx.validation_context)
             try:
                 returned.append(await handler(typed))
             except (ToolRetryError, ToolFailedError) as error:

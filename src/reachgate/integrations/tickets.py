@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any
 
 from reachgate.adapters.errors import Interrupted, ToolError
-from reachgate.formats.turns import as_json
 from reachgate.gateway.door import Report
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.run import Arguments, Run
 from reachgate.policy.terms import Misuse, Reason, Status
+from reachgate.policy.values import to_json
 from reachgate.policy.wording import quote, series
 from reachgate.store.store import StoreUnavailable
 
@@ -82,7 +82,7 @@ def shown(outcome: Outcome) -> Any:
 
 def as_text(outcome: Outcome) -> str:
     result = outcome.result
-    body = result if isinstance(result, str | None) else as_json(result)
+    body = result if isinstance(result, str | None) else to_json(result)
     return "\n\n".join(filter(None, (body, outcome.message)))
 
 

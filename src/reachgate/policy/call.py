@@ -6,7 +6,7 @@ from typing import Any
 
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import Resource
-from reachgate.policy.terms import Refused
+from reachgate.policy.terms import Action, Refused
 
 
 @dataclass(slots=True)
@@ -25,3 +25,7 @@ class Call:
     claimed_action: str | None = None
     askers: tuple[str, ...] = ()
     """The agents on whose behalf it is made: the first asked the second, the last asked this."""
+
+    @property
+    def only_reads(self) -> bool:
+        return all(resource.action is Action.READ for resource in self.resources)

@@ -12,9 +12,9 @@ from reachgate.policy.limits import Excess
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.ruling import Rulebook, Ruling, rulebooks
-from reachgate.policy.terms import ALLOW, ASK, DENY, Action, Reason, Refused
+from reachgate.policy.terms import ALLOW, ASK, DENY, Reason, Refused
 
-Held = list[tuple[Rulebook, Ruling]]
+Rulings = list[tuple[Rulebook, Ruling]]
 
 
 def decide(policy: Policy, call: Call, facts: Facts) -> Decision:
@@ -73,10 +73,10 @@ def _refuse_arguments(policy: Policy, call: Call, book: Rulebook) -> Decision:
     return _deny(call, Reason.NO_MATCHING_ALLOW, messages.barred(policy, book, []))
 
 
-def apply_rules(policy: Policy, call: Call, books: Sequence[Rulebook]) -> tuple[Decision, Held]:
+def apply_rules(policy: Policy, call: Call, books: Sequence[Rulebook]) -> tuple[Decision, Rulings]:
     """The strictest verdict over all resources, for the agent and for each one who asked it."""
-    held: Held = []
-    uncovered: Held = []
+    held: Rulings = []
+    uncovered: Rulings = []
     rules: list[str] = []
     grants: list[str] = []
     for index, book in enumerate(books):
@@ -139,8 +139,9 @@ def _apply_limits(
         decision.charges = list(charges.values())
         return decision
 
-    is_read = all(resource.action is Action.READ for resource in call.resources)
-    use_cache = is_read and all(excess.limit.spec.on_exceeded == "cache" for excess in excesses)
+    use_cache = call.only_reads and all(
+        excess.limit.spec.on_exceeded == "cache" for excess in excesses
+    )
     if use_cache and decision.verdict is ALLOW and facts.history.has_cached_result():
         decision.cached = True
         return decision
@@ -156,7 +157,7 @@ def _apply_limits(
 
 
 def _apply_approval(
-    policy: Policy, call: Call, facts: Facts, decision: Decision, held: Held
+    policy: Policy, call: Call, facts: Facts, decision: Decision, held: Rulings
 ) -> Decision:
     book, ruling = held[0]
     rules = [rule for _, ruling in held for rule in ruling.rules if rule.id not in decision.grants]

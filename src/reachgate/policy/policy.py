@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +19,9 @@ from reachgate.policy.provenance import REQUEST, success_mark, value_marks
 from reachgate.policy.resources import PATH
 from reachgate.policy.rules import Rule
 from reachgate.policy.shortlists import Shortlist
-from reachgate.policy.terms import Verdict
+from reachgate.policy.terms import NotFound, Verdict
 from reachgate.policy.units import parse_deadline
+from reachgate.policy.wording import did_you_mean, quote
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,9 @@ class Agent:
         """Filled by `Policy.reach`, as operations are first called."""
         self._lent = [(lend.to, matching(lend.operation)) for lend in spec.lends]
 
+    def is_observed(self, now: datetime) -> bool:
+        return self.observed_until is not None and now < self.observed_until
+
     def lends(self, operation: str, to: str) -> bool:
         return any(to in agents and operation in lent for agents, lent in self._lent)
 
@@ -85,6 +90,12 @@ class Policy:
         """Every agent's and every owner's."""
         for rules in (*(agent.rules for agent in self.agents.values()), *self.owner_rules.values()):
             yield from rules
+
+    def agent(self, id: str) -> Agent:
+        """Raises NotFound."""
+        if id not in self.agents:
+            raise NotFound(f"There is no agent {quote(id)}.{did_you_mean(id, self.agents)}")
+        return self.agents[id]
 
     def compile_rule(self, id: str, spec: RuleSpec) -> Rule:
         return Rule(id, spec, self.registry.matching(spec.operation), self._compiler)

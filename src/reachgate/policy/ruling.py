@@ -81,8 +81,7 @@ class Rulebook:
 
     @property
     def observed(self) -> bool:
-        until = self.agent.observed_until
-        return until is not None and self.facts.now < until
+        return self.agent.is_observed(self.facts.now)
 
     @property
     def open(self) -> bool:

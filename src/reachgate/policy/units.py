@@ -135,6 +135,11 @@ def parse_moment(text: str, zone: tzinfo) -> datetime:
     return min(max(moment if moment.tzinfo else moment.replace(tzinfo=zone), _FIRST), _LAST)
 
 
+def show_moment(moment: datetime, precision: str = "microseconds") -> str:
+    """ISO 8601, in UTC."""
+    return moment.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
 def parse_deadline(text: str, zone: tzinfo) -> datetime:
     """Like `parse_moment`, but a bare date lasts to the end of that day."""
     try:

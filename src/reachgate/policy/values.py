@@ -33,6 +33,10 @@ _KINDS = {
 }
 
 
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+"""Compact, with Chinese text as it is: escaped, it costs several times the bytes and the tokens."""
+
+
 def kind(value: object) -> str:
     """The JSON type of a plain value. Integers are numbers, and booleans are not."""
     return _KINDS[type(value)]

@@ -4,6 +4,7 @@ import difflib
 import json
 from collections.abc import Iterable
 
+MAX_REMARK = 2000
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
@@ -12,6 +13,16 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def well_formed(text: str) -> str:
+    """A model can write half of a surrogate pair, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
+def remark(text: str) -> str:
+    """A person's reason or note, fit to store."""
+    return well_formed(text.replace("\0", "").strip())[:MAX_REMARK]
 
 
 def clip(text: str, width: int = 120) -> str:

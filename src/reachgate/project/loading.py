@@ -23,7 +23,7 @@ from reachgate.project import layout
 from reachgate.project.documents import Case, Document
 from reachgate.project.lint import lint
 from reachgate.project.problems import Keys, Problem, ProjectError
-from reachgate.project.reading import Position, Source, read_file
+from reachgate.project.reading import Position, YamlFile, read_file
 from reachgate.project.validation import faults, keys_of, unknown_key
 
 M = TypeVar("M", bound=BaseModel)
@@ -42,7 +42,7 @@ _SEPARABLE = ("policies", "limits", "lends")
 class Written(NamedTuple):
     """A value, and where it stands."""
 
-    source: Source
+    source: YamlFile
     value: Any
     position: Position
 
@@ -77,7 +77,7 @@ class Loader:
         """Raises ProjectError."""
         for path in self._files():
             try:
-                source = Source.read(path, path.relative_to(self.folder).as_posix())
+                source = YamlFile.read(path, path.relative_to(self.folder).as_posix())
             except ProjectError as error:
                 self.problems += error.problems
                 self._incomplete = True
@@ -105,7 +105,7 @@ class Loader:
         for path in self._files():
             name = path.relative_to(self.folder).as_posix()
             if b"settings" in (content := read_file(path, name)).replace(b"\0", b""):
-                source = Source(name, content)
+                source = YamlFile(name, content)
                 for document, position in source.documents:
                     if isinstance(document, dict) and document.get("settings"):
                         written = Written(source, document, position).at("settings")

@@ -107,9 +107,8 @@ class Root:
 
     def _walk(self, folder: Path, name: str) -> Iterator[str]:
         """The name of all that is beneath a folder; for a link, also of where it leads."""
-        inside = (
-            str(self._path).rstrip(os.sep) + os.sep
-        )  # As text: a Path each costs ten times more.
+        # As text: a Path each costs ten times more.
+        inside = str(self._path).rstrip(os.sep) + os.sep
         waiting, seen = [str(folder)], {str(folder)}
         while waiting:
             try:

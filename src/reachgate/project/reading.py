@@ -42,7 +42,7 @@ _LOOKALIKES = {
 }
 
 
-class Source:
+class YamlFile:
     """One file: its documents, and where each key and list element in them stands."""
 
     def __init__(self, name: str, content: bytes) -> None:
@@ -66,7 +66,7 @@ class Source:
             self._fail_to_decode(error)
 
     @classmethod
-    def read(cls, path: Path, name: str) -> "Source":
+    def read(cls, path: Path, name: str) -> "YamlFile":
         """Raises ProjectError if the file is not YAML; lesser faults are in `problems`."""
         return cls(name, read_file(path, name))
 
@@ -257,7 +257,7 @@ def read_file(path: Path, name: str) -> bytes:
 
 def read_value(text: str, name: str) -> Any:
     """One value from a line of YAML or JSON. Raises ProjectError."""
-    source = Source(name, text.encode(errors="surrogateescape"))
+    source = YamlFile(name, text.encode(errors="surrogateescape"))
     if source.problems:
         raise ProjectError(source.problems)
     return source.documents[0][0] if source.documents else None

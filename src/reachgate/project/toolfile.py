@@ -13,7 +13,7 @@ from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.policy.terms import Misuse
 from reachgate.policy.values import same
 from reachgate.project import layout
-from reachgate.project.reading import Source
+from reachgate.project.reading import YamlFile
 from reachgate.project.validation import validated
 
 
@@ -117,7 +117,7 @@ def _repin(written: Any, imported: Mapping[str, Any], pinned: Collection[str]) -
 def _find(folder: Path, name: str) -> tuple[Path, int, dict[str, Any]] | None:
     for path in filter(layout.is_yaml, layout.walk(folder)):
         if path.exists():
-            source = Source.read(path, path.relative_to(folder).as_posix())
+            source = YamlFile.read(path, path.relative_to(folder).as_posix())
             for index, (document, _) in enumerate(source.documents):
                 tool = document.get("tool") if isinstance(document, dict) else None
                 if isinstance(tool, dict) and tool.get("name") == name:

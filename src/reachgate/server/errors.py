@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse
 from reachgate.adapters.secrets import Mask
 from reachgate.gateway.outcome import Outcome
 from reachgate.policy.terms import Misuse, NotFound, NotPermitted, Reason, Status
-from reachgate.policy.wording import clip
+from reachgate.policy.wording import clip, well_formed
 from reachgate.project.problems import ProjectError
 from reachgate.store.setup import WrongStore
 from reachgate.store.store import StoreUnavailable
@@ -74,7 +74,7 @@ def answer(error: Exception, mask: Mask) -> JSONResponse:
     else:
         log.error("A request failed.", exc_info=error)
         status, detail = 500, "The server failed. Its log says why, under this X-Request-ID."
-    detail = mask.text(detail.encode(errors="replace").decode())
+    detail = mask.text(well_formed(detail))
     return JSONResponse({**more, "detail": detail}, status, headers)
 
 

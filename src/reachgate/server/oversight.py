@@ -156,7 +156,7 @@ class Oversight(Access):
             if not self.review(tx, name).has_stake:
                 raise NotPermitted("This revision changes nothing that you own.")
         done = store.write(lambda tx: deed(tx, me))
-        self.gateway.gate.source.attach(store)  # So that the very next page shows what is live.
+        self.gateway.gate.source.refresh()  # So that the very next page shows what is live.
         return done
 
     def _owns_any(self, agent_id: str | None, operations: Iterable[str]) -> bool:

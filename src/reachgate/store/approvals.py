@@ -9,25 +9,26 @@ from sqlalchemy import bindparam, func, select
 from reachgate.policy.approvals import MOVES, Approval, ApprovalState, Move
 from reachgate.policy.people import Approvers
 from reachgate.policy.terms import Misuse, NotFound
+from reachgate.policy.values import to_json
 from reachgate.policy.wording import quote
 from reachgate.store import chain
 from reachgate.store.prepared import Row
 from reachgate.store.tables import approvals
-from reachgate.store.transaction import Transaction, micros, moment, to_json
+from reachgate.store.transaction import Transaction, micros, moment
 
 _DETAILS = (
     *("operation", "arguments", "resources", "request", "context"),
     *("rule", "why", "approvers", "run_id", "request_id"),
 )
 _UNEXPIRED = approvals.c.expires_at > bindparam("now")
-_PENDING = (approvals.c.state == "pending") & _UNEXPIRED
+PENDING = (approvals.c.state == "pending") & _UNEXPIRED
 _FOR_CALL = select(approvals).where(
     approvals.c.fingerprint == bindparam("fingerprint"), approvals.c.state != "used", _UNEXPIRED
 )
 _WAITING = (
     select(func.count().filter(approvals.c.trace_id == bindparam("trace_id")), func.count())
     .select_from(approvals)
-    .where(_PENDING, approvals.c.agent_id == bindparam("agent_id"))
+    .where(PENDING, approvals.c.agent_id == bindparam("agent_id"))
 )
 
 
@@ -77,7 +78,7 @@ def count_pending(tx: Transaction, agent_id: str, trace_id: str) -> tuple[int, i
 def listed(tx: Transaction, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
     """Newest first: the pending requests, or with `answered` all of them."""
     query = select(approvals).order_by(approvals.c.created_at.desc()).limit(limit)
-    rows = tx.rows(query) if answered else tx.rows(query.where(_PENDING), now=micros(tx.now))
+    rows = tx.rows(query) if answered else tx.rows(query.where(PENDING), now=micros(tx.now))
     return [_load(tx, row) for row in rows]
 
 

@@ -1,26 +1,20 @@
 """Counting and paging through a long history, from indexes alone wherever that can be done."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Index, Select, func, select, true
+from sqlalchemy import ColumnElement, Select, func, select, true
 
 from reachgate.policy.terms import Verdict
-from reachgate.store.tables import approvals, only, records, runs
-from reachgate.store.transaction import Transaction, micros, to_json
+from reachgate.policy.values import to_json
+from reachgate.store.approvals import PENDING
+from reachgate.store.tables import approvals, literally, records, runs
+from reachgate.store.transaction import Transaction, micros
 
 RUNS_SCANNED = 2000
 """How many runs one page looks into, when it must read their calls to choose among them."""
-
-Index(
-    "calls_by_time",
-    *(records.c[name] for name in ("at", "disposition", "agent_id", "operation")),
-    **only("disposition IS NOT NULL"),
-)
-Index("approvals_by_time", approvals.c.created_at)
 
 _IS_CALL = records.c.disposition.is_not(None)
 _VERDICTS = [
@@ -130,17 +124,15 @@ def find_approvals(
     tx: Transaction, search: Search, limit: int, *, pending: bool, before: str = ""
 ) -> list[str]:
     """Ids, newest first: of the requests that wait, or of all the others."""
-    waits = (approvals.c.state == "pending") & (approvals.c.expires_at > micros(tx.now))
-    query = select(approvals.c.id).where(waits if pending else ~waits)
+    query = select(approvals.c.id).where(PENDING if pending else ~PENDING)
     if search.agent_id:
         query = query.where(approvals.c.agent_id == search.agent_id)
     if search.text:
         query = query.where(_holds(approvals.c.details, search.text))
     if before and (row := tx.row(select(approvals.c.created_at).where(approvals.c.id == before))):
         query = query.where(_earlier(approvals.c.created_at, approvals.c.id, row[0], before))
-    return _column(
-        tx, query.order_by(approvals.c.created_at.desc(), approvals.c.id.desc()).limit(limit)
-    )
+    query = query.order_by(approvals.c.created_at.desc(), approvals.c.id.desc()).limit(limit)
+    return [id for (id,) in tx.rows(query, now=micros(tx.now))]
 
 
 def agents_of(tx: Transaction, trace_id: str) -> list[str]:
@@ -184,7 +176,7 @@ def _having(tx: Transaction, trace_ids: Sequence[str], verdict: str) -> list[str
 
 def _holds(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
     """The columns hold JSON, where a quote or a backslash is written escaped."""
-    return column.ilike("%" + re.sub(r"[%_!]", r"!\g<0>", to_json(text)[1:-1]) + "%", escape="!")
+    return column.ilike(f"%{literally(to_json(text)[1:-1])}%", escape="!")
 
 
 def _earlier(time: ColumnElement[int], id: ColumnElement[Any], at: int, last: Any) -> Any:

@@ -1,6 +1,5 @@
 """Recorded calls: each decision, with the outcome that followed it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,9 +10,10 @@ from sqlalchemy import Select, bindparam, func, literal_column, select
 
 from reachgate.policy.resources import Resource
 from reachgate.policy.terms import NotFound, Status, Verdict
+from reachgate.policy.units import show_moment
 from reachgate.policy.wording import quote
 from reachgate.store.prepared import Row
-from reachgate.store.tables import records, runs
+from reachgate.store.tables import literally, records, runs
 from reachgate.store.transaction import Transaction, micros, moment
 
 FIELDS = (
@@ -81,7 +81,7 @@ class RecordedCall:
         """As `trace --json` prints it."""
         decided, ended = self.decided, self.ended or {}
         return {
-            "timestamp": self.at.isoformat(timespec="microseconds").replace("+00:00", "Z"),
+            "timestamp": show_moment(self.at),
             "request_id": self.request_id,
             "parent_request_id": self.parent_request_id,
             "run_id": self.run_id,
@@ -183,7 +183,7 @@ def _narrowed(tx: Transaction, selection: Selection) -> Select[*tuple[Any, ...]]
     if selection.request_id is not None:
         query = query.where(records.c.request_id.in_(_with_children(selection.request_id)))
     if (name := selection.operation) is not None:
-        like = re.sub(r"[%_!]", r"!\g<0>", name).replace("*", "%")
+        like = literally(name).replace("*", "%")
         exact = records.c.operation.in_([name, name.replace("__", ".")])
         query = query.where(records.c.operation.like(like, escape="!") if "*" in name else exact)
     if selection.disposition is not None:

@@ -11,19 +11,20 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
+from reachgate.policy.values import to_json
 from reachgate.store.prepared import Prepared
 from reachgate.store.tables import chains, records
-from reachgate.store.transaction import Transaction, micros, to_json
+from reachgate.store.transaction import Transaction, micros
 
 DIRECTORY = "directory"
 CONTROL = "control"
 """For what concerns no one agent, such as suspending an operation."""
 
-_INDEXED = (
+INDEXED = (
     *("agent_id", "run_id", "trace_id", "request_id", "parent_request_id"),
     *("operation", "disposition"),
 )
-_SIGNED = ("chain", "seq", "at", "kind", *_INDEXED)
+_SIGNED = ("chain", "seq", "at", "kind", *INDEXED)
 _HEAD = Prepared(
     select(chains.c.seq, chains.c.mac, chains.c.seal).where(chains.c.name == bindparam("name"))
 )
@@ -44,7 +45,7 @@ def _append(
 ) -> None:
     tx.lock(chain)
     seq, previous = tx.heads.get(chain) or _head(tx, chain)
-    record = dict.fromkeys(_INDEXED) | dict(indexed)
+    record = dict.fromkeys(INDEXED) | dict(indexed)
     record |= {"chain": chain, "seq": seq + 1, "at": micros(tx.now), "kind": kind}
     record["body"] = to_json(body)
     mac = sign(tx, previous, record)

@@ -8,8 +8,7 @@ from sqlalchemy import Table, func, select
 
 from reachgate.policy.terms import Misuse
 from reachgate.store.prepared import driver
-from reachgate.store.setup import all_tables
-from reachgate.store.tables import about
+from reachgate.store.tables import about, metadata
 from reachgate.store.transaction import Transaction
 
 _CHARACTERS_AT_ONCE = 4 << 20
@@ -20,7 +19,7 @@ def copy_rows(
     source: Transaction, target: Transaction, progress: Callable[[str], None]
 ) -> dict[str, int]:
     """Returns how many each table has. Raises Misuse if the target has any."""
-    tables = all_tables()
+    tables = metadata.sorted_tables
     name_of = target.connection.dialect.identifier_preparer.format_table
     names = ", ".join(map(name_of, tables))
     target.connection.exec_driver_sql(f"LOCK TABLE {names} IN EXCLUSIVE MODE")
@@ -43,7 +42,8 @@ def copy_rows(
 
 def count_rows(tx: Transaction) -> dict[str, int]:
     return {
-        table.name: tx.rows(select(func.count()).select_from(table))[0][0] for table in all_tables()
+        table.name: tx.rows(select(func.count()).select_from(table))[0][0]
+        for table in metadata.sorted_tables
     }
 
 

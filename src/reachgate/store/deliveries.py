@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
+from reachgate.policy.values import to_json
 from reachgate.store.tables import deliveries
-from reachgate.store.transaction import Transaction, micros, moment, new_id, to_json
+from reachgate.store.transaction import Transaction, micros, moment, new_id
 
 _LONGEST_PAUSE = 3600
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from sqlalchemy import Connection, Index, Table, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from reachgate.policy.terms import NotFound
@@ -16,7 +16,7 @@ from reachgate.store import chain
 from reachgate.store.dialects import SQLite
 from reachgate.store.prepared import Prepared, Row
 from reachgate.store.store import Store, StoreUnavailable
-from reachgate.store.tables import key, metadata, numbers, texts
+from reachgate.store.tables import delete_some, keys
 from reachgate.store.transaction import Transaction, micros, moment, new_id
 
 PREFIX = "rgk_"
@@ -24,28 +24,14 @@ _RUN_KEYS_KEPT = timedelta(days=1)
 _LOOKUPS_AT_ONCE = 4
 """Anyone can cause a lookup, so they must not take the connections that calls need."""
 
-keys = Table(
-    "keys",
-    metadata,
-    key("id"),
-    *texts("digest", "kind", "name", "note"),
-    *texts("run_id", "issuer_id", nullable=True),
-    *numbers("created_at"),
-    *numbers("expires_at", "revoked_at", nullable=True),
-    Index("keys_by_digest", "digest", unique=True),
-    Index("keys_by_expiry", "kind", "expires_at"),
-)
-
 _issuers = keys.alias("issuers")
 _KEYS = select(
     *(column for column in keys.c if column.name != "revoked_at"),
     func.coalesce(keys.c.revoked_at, _issuers.c.revoked_at).label("revoked_at"),
 ).outerjoin(_issuers, _issuers.c.id == keys.c.issuer_id)
 _BY_DIGEST = Prepared(_KEYS.where(keys.c.digest == bindparam("digest")))
-_OLD = select(keys.c.id).where(keys.c.kind == "run", keys.c.expires_at < bindparam("before"))
-_FORGET = Prepared(  # Unrelated agents must not wait for each other's row locks.
-    keys.delete().where(keys.c.id.in_(_OLD.correlate(None).with_for_update(skip_locked=True)))
-)
+_OLD = (keys.c.kind == "run") & (keys.c.expires_at < bindparam("before"))
+_FORGET = Prepared(delete_some(keys, _OLD, 100))  # Each run adds only one.
 
 
 class Kind(StrEnum):

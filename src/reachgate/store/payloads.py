@@ -5,14 +5,12 @@ from datetime import datetime
 from json import loads
 from typing import NamedTuple
 
-from sqlalchemy import Table, bindparam, select
+from sqlalchemy import bindparam, select
 
+from reachgate.policy.values import to_json
 from reachgate.store.prepared import Prepared
-from reachgate.store.tables import answers, key, metadata, payloads, texts
-from reachgate.store.transaction import Transaction, micros, moment, to_json
-
-summaries = Table("summaries", metadata, key("request_id"), *texts("text"), sqlite_with_rowid=False)
-"""What is left of a payload that was pruned."""
+from reachgate.store.tables import answers, payloads, summaries
+from reachgate.store.transaction import Transaction, micros, moment
 
 _SUMMARY = Prepared(
     select(summaries.c.text).where(summaries.c.request_id == bindparam("request_id"))

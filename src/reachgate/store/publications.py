@@ -8,24 +8,17 @@ from enum import StrEnum
 from json import loads
 from typing import Any
 
-from sqlalchemy import Index, Table, select
+from sqlalchemy import select
 
 from reachgate.policy.people import Approvers
 from reachgate.policy.terms import NotFound
+from reachgate.policy.values import to_json
 from reachgate.policy.wording import quote
 from reachgate.store import chain
 from reachgate.store.prepared import Prepared, Row
-from reachgate.store.tables import key, metadata, numbers, texts
-from reachgate.store.transaction import Transaction, micros, moment, to_json
+from reachgate.store.tables import publications
+from reachgate.store.transaction import Transaction, micros, moment
 
-publications = Table(
-    "publications",
-    metadata,
-    key("id"),
-    *texts("state", "revision", "details"),
-    *numbers("at"),
-    Index("publications_by_state", "state"),
-)
 _IN_USE = Prepared(
     select(publications).where(
         (publications.c.state == "live") | (publications.c.state == "shadow")

@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
+from reachgate.store.chain import INDEXED
 from reachgate.store.prepared import Prepared, Row
 from reachgate.store.tables import records
 from reachgate.store.transaction import Transaction, moment
 
 _PAGE = 200
-_NAMES = (
-    *("kind", "agent_id", "run_id", "trace_id", "request_id", "parent_request_id"),
-    *("operation", "disposition"),
-)
+_NAMES = ("kind", *INDEXED)
 _AFTER = (
     select(records.c.id, records.c.at, *(records.c[name] for name in _NAMES), records.c.body)
     .where(records.c.id > bindparam("after"))

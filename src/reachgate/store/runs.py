@@ -9,11 +9,12 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from reachgate.policy.terms import NotFound
+from reachgate.policy.values import to_json
 from reachgate.policy.wording import quote
 from reachgate.store import chain
 from reachgate.store.prepared import Prepared, Row
 from reachgate.store.tables import marks, runs
-from reachgate.store.transaction import Transaction, micros, moment, to_json
+from reachgate.store.transaction import Transaction, micros, moment
 
 MAX_MARKS = 200_000
 

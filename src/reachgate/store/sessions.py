@@ -4,18 +4,14 @@ import secrets
 from datetime import timedelta
 from typing import Literal
 
-from sqlalchemy import Table, select
+from sqlalchemy import select
 
 from reachgate.store import keys
 from reachgate.store.keys import Key
-from reachgate.store.tables import key, metadata, numbers, texts
+from reachgate.store.tables import sessions
 from reachgate.store.transaction import Transaction, micros
 
 Pass = Literal["link", "session"]
-
-sessions = Table(
-    "sessions", metadata, key("digest"), *texts("kind", "key_id"), *numbers("expires_at")
-)
 
 
 def add(tx: Transaction, kind: Pass, key_id: str, life: timedelta) -> str:

@@ -2,15 +2,13 @@
 
 import contextlib
 import hashlib
-import importlib
 import logging
 import os
-import pkgutil
 import secrets
 import tempfile
 from pathlib import Path
 
-from sqlalchemy import Connection, Table, inspect, select
+from sqlalchemy import Connection, inspect, select
 
 from reachgate.policy.terms import Misuse
 from reachgate.store.dialects import Dialect, SQLite
@@ -27,7 +25,7 @@ class WrongStore(Misuse):
     """The database is from a newer version, or is otherwise not one that can be used."""
 
 
-class WrongKey(WrongStore):
+class WrongChainKey(WrongStore):
     """The database was chained with another key."""
 
 
@@ -47,14 +45,7 @@ def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
             f"All gateways on one database share one key: set {KEY_VARIABLE} as it is set for the "
             f"first of them, or else to the text of that one's {state.name}/{KEY_FILE}."
         )
-    raise WrongKey(f"The trace was chained with another key. {mend}")
-
-
-def all_tables() -> list[Table]:
-    """Each is declared in the module that uses it."""
-    for module in pkgutil.iter_modules([str(MIGRATIONS.parent)]):
-        importlib.import_module(f"{__package__}.{module.name}")
-    return metadata.sorted_tables
+    raise WrongChainKey(f"The trace was chained with another key. {mend}")
 
 
 def _version(connection: Connection, versions: list[str]) -> str | None:
@@ -71,11 +62,10 @@ def _version(connection: Connection, versions: list[str]) -> str | None:
 
 def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: list[str]) -> None:
     """In one transaction, so that gateways which start together take turns."""
-    tables = all_tables()
     dialect.begin_writing(connection, {"schema"})
     version = _version(connection, versions)
     if version is None:
-        _create(connection, dialect, tables, versions[-1])
+        _create(connection, dialect, versions[-1])
         key = _read_key(state) or _make_key(state, dialect)
         connection.execute(about.insert(), {"name": "key", "value": _fingerprint(key)})
     elif version != versions[-1]:
@@ -84,19 +74,19 @@ def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: li
     dialect.commit(connection)
 
 
-def _create(connection: Connection, dialect: Dialect, tables: list[Table], version: str) -> None:
+def _create(connection: Connection, dialect: Dialect, version: str) -> None:
     """Just as the migrations would, which are slow to import."""
     if (encoding := dialect.encoding(connection)) != "UTF8":
         raise WrongStore(
             f"The database's encoding is {encoding}. Make it with "
             "CREATE DATABASE … ENCODING 'UTF8' TEMPLATE template0."
         )
-    if taken := sorted({table.name for table in tables} & {*inspect(connection).get_table_names()}):
+    if taken := sorted(metadata.tables.keys() & {*inspect(connection).get_table_names()}):
         raise WrongStore(
             f"The database has another program's table {taken[0]}. Give reachgate a database, or "
             "a schema, of its own."
         )
-    metadata.create_all(connection, tables, checkfirst=False)
+    metadata.create_all(connection, checkfirst=False)
     connection.exec_driver_sql(
         "CREATE TABLE IF NOT EXISTS alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"
     )
@@ -135,9 +125,8 @@ def _make_key(state: Path, dialect: Dialect) -> bytes:
             *(state / KEY_FILE, KEY_VARIABLE),
         )
     make_state_folder(state)
-    with tempfile.NamedTemporaryFile(
-        dir=state
-    ) as file:  # Private, and whole before it has its name.
+    # Private, and whole before it has its name.
+    with tempfile.NamedTemporaryFile(dir=state) as file:
         file.write(secrets.token_hex(32).encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())

@@ -3,31 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Table, bindparam, select
+from sqlalchemy import bindparam, select
 
 from reachgate.policy.facts import Charge, Counter
 from reachgate.store.prepared import Prepared
-from reachgate.store.tables import counters, hits, key, metadata, numbers, texts
+from reachgate.store.tables import counters, hits, shadow_facts, shadow_tallies
 from reachgate.store.transaction import Transaction
 
 _PREFIX = "shadow "
-
-shadow_facts = Table(
-    "shadow_facts",
-    metadata,
-    *map(key, ("publication", "run_id", "kind", "fact")),
-    sqlite_with_rowid=False,
-)
-"""A run's labels and marks as the candidate has them. Rows are only added, so none is locked."""
-
 _GROUP = ("agent_id", "operation", "before", "after", "reason", "rule")
-shadow_tallies = Table(
-    "shadow_tallies",
-    metadata,
-    *map(key, ("publication", *_GROUP)),
-    *numbers("calls"),
-    *texts("example"),
-)
 
 _OF_RUN = select(shadow_facts.c.fact).where(
     *(shadow_facts.c[name] == bindparam(name) for name in ("publication", "run_id", "kind"))

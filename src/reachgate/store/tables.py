@@ -1,5 +1,6 @@
-"""The tables. Moments are microseconds since 1970, and structured values are JSON text."""
+"""Every table. Moments are microseconds since 1970, and structured values are JSON text."""
 
+import re
 from typing import Any
 
 from sqlalchemy import (
@@ -18,22 +19,22 @@ from sqlalchemy import (
 )
 
 metadata = MetaData()
-Serial = BigInteger().with_variant(Integer, "sqlite")
+_Serial = BigInteger().with_variant(Integer, "sqlite")
 
 
-def key(name: str) -> Column[str]:
+def _key(name: str) -> Column[str]:
     return Column(name, Text, primary_key=True)
 
 
-def texts(*names: str, nullable: bool = False) -> list[Column[str]]:
+def _texts(*names: str, nullable: bool = False) -> list[Column[str]]:
     return [Column(name, Text, nullable=nullable) for name in names]
 
 
-def numbers(*names: str, nullable: bool = False) -> list[Column[int]]:
+def _numbers(*names: str, nullable: bool = False) -> list[Column[int]]:
     return [Column(name, BigInteger, nullable=nullable) for name in names]
 
 
-def only(condition: str) -> dict[str, Any]:
+def _only(condition: str) -> dict[str, Any]:
     """For an index of some rows."""
     return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
 
@@ -45,111 +46,189 @@ def delete_some(table: Table, condition: ColumnElement[bool], most: int) -> Dele
     return table.delete().where(chosen)
 
 
-about = Table("about", metadata, key("name"), *texts("value"))
+def literally(text: str) -> str:
+    """A part of a LIKE pattern whose escape is `!`."""
+    return re.sub(r"[%_!]", r"!\g<0>", text)
+
+
+about = Table("about", metadata, _key("name"), *_texts("value"))
 """Facts about the store itself, such as which key its chains are made with."""
 
 records = Table(
     "records",
     metadata,
-    Column("id", Serial, primary_key=True),
-    *texts("chain"),
-    *numbers("seq", "at"),
-    *texts("kind"),
-    *texts("agent_id", "run_id", "trace_id", "request_id", "parent_request_id", nullable=True),
-    *texts("operation", "disposition", nullable=True),
-    *texts("mac", "body"),
+    Column("id", _Serial, primary_key=True),
+    *_texts("chain"),
+    *_numbers("seq", "at"),
+    *_texts("kind"),
+    *_texts("agent_id", "run_id", "trace_id", "request_id", "parent_request_id", nullable=True),
+    *_texts("operation", "disposition", nullable=True),
+    *_texts("mac", "body"),
     Index("records_in_chain", "chain", "seq", unique=True),
     Index("records_by_time", "at"),
     Index("records_by_trace", "trace_id"),
     Index("records_by_request", "request_id"),
-    Index("records_by_parent", "parent_request_id", **only("parent_request_id IS NOT NULL")),
-    Index("refusals_by_time", "at", **only("disposition = 'deny'")),
+    Index("records_by_parent", "parent_request_id", **_only("parent_request_id IS NOT NULL")),
+    Index("refusals_by_time", "at", **_only("disposition = 'deny'")),
+    Index(
+        "calls_by_time",
+        *("at", "disposition", "agent_id", "operation"),
+        **_only("disposition IS NOT NULL"),
+    ),
 )
 """The trace. Rows are only ever added."""
 
-chains = Table("chains", metadata, key("name"), *numbers("seq"), *texts("mac", "seal"))
+chains = Table("chains", metadata, _key("name"), *_numbers("seq"), *_texts("mac", "seal"))
 
 payloads = Table(
     "payloads",
     metadata,
-    Column("id", Serial, primary_key=True),
-    *texts("request_id", "trace_id"),
-    *numbers("at"),
-    *texts("body"),
+    Column("id", _Serial, primary_key=True),
+    *_texts("request_id", "trace_id"),
+    *_numbers("at"),
+    *_texts("body"),
     Index("payloads_by_request", "request_id", unique=True),
 )
 """Results and models' text, apart from the records so that they can expire."""
 
-revisions = Table("revisions", metadata, key("id"), *numbers("first_seen"), *texts("snapshot"))
+summaries = Table(
+    "summaries", metadata, _key("request_id"), *_texts("text"), sqlite_with_rowid=False
+)
+"""What is left of a payload that was pruned."""
+
+revisions = Table("revisions", metadata, _key("id"), *_numbers("first_seen"), *_texts("snapshot"))
 
 runs = Table(
     "runs",
     metadata,
-    key("id"),
-    *texts("agent_id", "trace_id", "ancestors", "askers", "request", "context", "labels"),
-    *texts("parent_request_id", "standing", "closed_by", nullable=True),
-    *numbers("marks", "opened_at", "active_at"),
-    Index("runs_standing", "standing", unique=True, **only("standing IS NOT NULL")),
+    _key("id"),
+    *_texts("agent_id", "trace_id", "ancestors", "askers", "request", "context", "labels"),
+    *_texts("parent_request_id", "standing", "closed_by", nullable=True),
+    *_numbers("marks", "opened_at", "active_at"),
+    Index("runs_standing", "standing", unique=True, **_only("standing IS NOT NULL")),
     Index("runs_by_trace", "trace_id"),
     Index("runs_by_time", "opened_at"),
 )
 
-marks = Table("marks", metadata, key("run_id"), key("digest"), sqlite_with_rowid=False)
+marks = Table("marks", metadata, _key("run_id"), _key("digest"), sqlite_with_rowid=False)
 
-counters = Table("counters", metadata, key("key"), key("operation"), *texts("used"))
+counters = Table("counters", metadata, _key("key"), _key("operation"), *_texts("used"))
 
 hits = Table(
     "hits",
     metadata,
-    key("key"),
+    _key("key"),
     Column("expires_at", BigInteger, primary_key=True),
-    key("request_id"),
-    *texts("operation"),
+    _key("request_id"),
+    *_texts("operation"),
     sqlite_with_rowid=False,
 )
 """The calls that are still inside a sliding window."""
 
-answers = Table("answers", metadata, key("key"), *texts("request_id", "labels"))
+answers = Table("answers", metadata, _key("key"), *_texts("request_id", "labels"))
 """Which result answers a read once its budget is spent."""
 
 repeats = Table(
-    "repeats", metadata, key("key"), *texts("fingerprint", "request_id"), *numbers("deadline")
+    "repeats", metadata, _key("key"), *_texts("fingerprint", "request_id"), *_numbers("deadline")
 )
 """Idempotency keys."""
 
 approvals = Table(
     "approvals",
     metadata,
-    key("id"),
-    *texts("state", "fingerprint", "agent_id", "trace_id", "details", "approved_by", "reason"),
-    *texts("rejected_by", nullable=True),
-    *numbers("created_at", "expires_at"),
+    _key("id"),
+    *_texts("state", "fingerprint", "agent_id", "trace_id", "details", "approved_by", "reason"),
+    *_texts("rejected_by", nullable=True),
+    *_numbers("created_at", "expires_at"),
     Index("approvals_by_call", "fingerprint"),
     Index("approvals_by_state", "state", "agent_id", "expires_at"),
+    Index("approvals_by_time", "created_at"),
 )
 
 grants = Table(
     "grants",
     metadata,
-    key("id"),
-    *texts("agent_id", "operation", "rule", "given_by", "reason"),
-    *texts("revoked_by", nullable=True),
-    *numbers("created_at", "expires_at"),
-    *numbers("uses_left", nullable=True),
+    _key("id"),
+    *_texts("agent_id", "operation", "rule", "given_by", "reason"),
+    *_texts("revoked_by", nullable=True),
+    *_numbers("created_at", "expires_at"),
+    *_numbers("uses_left", nullable=True),
     Index("grants_by_agent", "agent_id", "expires_at"),
 )
 
 suspensions = Table(
-    "suspensions", metadata, key("scope"), key("target"), *texts("by", "reason"), *numbers("since")
+    "suspensions",
+    metadata,
+    _key("scope"),
+    _key("target"),
+    *_texts("by", "reason"),
+    *_numbers("since"),
 )
 
 deliveries = Table(
     "deliveries",
     metadata,
-    key("id"),
-    *texts("webhook", "body"),
-    *texts("error", nullable=True),
-    *numbers("attempts", "due_at", "expires_at"),
+    _key("id"),
+    *_texts("webhook", "body"),
+    *_texts("error", nullable=True),
+    *_numbers("attempts", "due_at", "expires_at"),
     Index("deliveries_by_time", "due_at"),
 )
 """Webhook messages that have not arrived yet."""
+
+keys = Table(
+    "keys",
+    metadata,
+    _key("id"),
+    *_texts("digest", "kind", "name", "note"),
+    *_texts("run_id", "issuer_id", nullable=True),
+    *_numbers("created_at"),
+    *_numbers("expires_at", "revoked_at", nullable=True),
+    Index("keys_by_digest", "digest", unique=True),
+    Index("keys_by_expiry", "kind", "expires_at"),
+)
+"""The server's. Only a hash of each is kept."""
+
+sessions = Table(
+    "sessions", metadata, _key("digest"), *_texts("kind", "key_id"), *_numbers("expires_at")
+)
+"""The console's, and its sign-in links."""
+
+publications = Table(
+    "publications",
+    metadata,
+    _key("id"),
+    *_texts("state", "revision", "details"),
+    *_numbers("at"),
+    Index("publications_by_state", "state"),
+)
+
+shadow_facts = Table(
+    "shadow_facts",
+    metadata,
+    *map(_key, ("publication", "run_id", "kind", "fact")),
+    sqlite_with_rowid=False,
+)
+"""A run's labels and marks as the candidate has them. Rows are only added, so none is locked."""
+
+shadow_tallies = Table(
+    "shadow_tallies",
+    metadata,
+    *map(_key, ("publication", "agent_id", "operation", "before", "after", "reason", "rule")),
+    *_numbers("calls"),
+    *_texts("example"),
+)
+
+tasks = Table(
+    "tasks",
+    metadata,
+    _key("run_id"),
+    *_texts("trace_id", "agent_id", "kind", "state", "details"),
+    *_texts("parent_run_id", "key", "holder", "memory", nullable=True),
+    *_numbers("background", "started_at", "changed_at"),
+    Index("tasks_by_trace", "trace_id"),
+    Index("tasks_by_key", "key", **_only("key IS NOT NULL")),
+    Index("tasks_by_state", "state", "background"),
+    Index("tasks_remembering", "changed_at", **_only("memory IS NOT NULL")),
+)
+"""The runs that the gateway drives itself."""

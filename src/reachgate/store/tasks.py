@@ -9,31 +9,19 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Index, Table, func, select
+from sqlalchemy import ColumnElement, func, select
 
 from reachgate.policy.declarations.settings import Settings
 from reachgate.policy.terms import Misuse, NotFound
+from reachgate.policy.values import to_json
 from reachgate.policy.wording import quote
 from reachgate.store import chain
 from reachgate.store.prepared import Row
-from reachgate.store.tables import key, metadata, numbers, only, texts
-from reachgate.store.transaction import Transaction, micros, moment, new_id, to_json
+from reachgate.store.tables import tasks
+from reachgate.store.transaction import Transaction, micros, moment, new_id
 
 LEASE = timedelta(seconds=30)
 """A task whose holder has been silent this long was interrupted."""
-
-tasks = Table(
-    "tasks",
-    metadata,
-    key("run_id"),
-    *texts("trace_id", "agent_id", "kind", "state", "details"),
-    *texts("parent_run_id", "key", "holder", "memory", nullable=True),
-    *numbers("background", "started_at", "changed_at"),
-    Index("tasks_by_trace", "trace_id"),
-    Index("tasks_by_key", "key", **only("key IS NOT NULL")),
-    Index("tasks_by_state", "state", "background"),
-    Index("tasks_remembering", "changed_at", **only("memory IS NOT NULL")),
-)
 
 Kind = Literal["team", "agent", "step", "ask"]
 

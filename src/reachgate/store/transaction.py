@@ -1,7 +1,6 @@
 """One transaction, and how values are written in the tables."""
 
 import hmac
-import json
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -24,8 +23,6 @@ Clock = Callable[[], datetime]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NONCE_BYTES = 12
 _COUNTED = {"preserve_rowcount": True}
-
-to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def micros(moment: datetime) -> int:

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from reachgate.adapters.base import Adapter, Invocation, Site, with_edits
+from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.claude_code.lines import Command, parse_line
 from reachgate.adapters.claude_code.operations import FOLDER, OPERATIONS
 from reachgate.adapters.claude_code.words import untold
+from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.programs import program_resource
 from reachgate.policy.declarations.tools import OperationSpec

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from reachgate.adapters.base import Adapter, Invocation, Site, with_edits
+from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.command.sandbox import SYSTEM, Protects, Sandbox
 from reachgate.adapters.command.vectors import Command, checked_size, is_interpreter
-from reachgate.adapters.edits import keep_shape
+from reachgate.adapters.edits import keep_shape, with_edits
 from reachgate.adapters.errors import Misconfigured, ToolError, Unusable
 from reachgate.adapters.processes import Output, Process
 from reachgate.adapters.programs import INSIDE_VARIABLE, locate, program_resource

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from reachgate.adapters.edits import built_in
 from reachgate.adapters.text import ONE_LINE, PAGE_PARAMETERS, limit_parameter
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.terms import Action
@@ -13,18 +14,9 @@ _FOLDER = {"type": "string", "default": ".", "description": "A folder, such as d
 def _operation(
     action: Action, description: str, *required: str, **properties: Any
 ) -> OperationSpec:
-    parameters: dict[str, Any] = {
-        "type": "object",
-        "properties": properties,
-        "required": list(required),
-    }
     paths = [name for name in properties if name in ("path", "source", "destination")]
-    return OperationSpec(
-        action=action,
-        description=description,
-        parameters=parameters,
-        resources=[f"path:{{{name}}}" for name in paths],
-    )
+    resources = [f"path:{{{name}}}" for name in paths]
+    return built_in(action, description, properties, required, resources=resources)
 
 
 OPERATIONS = {

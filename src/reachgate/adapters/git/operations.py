@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from reachgate.adapters.edits import built_in
 from reachgate.adapters.text import ONE_LINE, PAGE_PARAMETERS, limit_parameter
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.terms import Action
@@ -23,14 +24,9 @@ def describe(repos: Sequence[str], default_branch: str | None) -> dict[str, Oper
     def operation(
         description: str, *required: str, action: Action = Action.READ, **properties: Any
     ) -> OperationSpec:
-        parameters: dict[str, Any] = {
-            "type": "object",
-            "properties": {**properties, "repo": repo},
-            "required": [*required, *(["repo"] if len(repos) > 1 else [])],
-        }
-        return OperationSpec(
-            action=action, description=description, parameters=parameters, resources=["repo:{repo}"]
-        )
+        needed = [*required, *(["repo"] if len(repos) > 1 else [])]
+        properties["repo"] = repo
+        return built_in(action, description, properties, needed, resources=["repo:{repo}"])
 
     return {
         "search_code": operation(

@@ -12,10 +12,11 @@ import httpx2
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, Misconfigured, Unreachable
 from reachgate.adapters.http.replies import Reply
+from reachgate.adapters.network import NEVER_SENT
 
 MAX_CONNECT_SECONDS = 10
 MAX_ERROR_BYTES = 256 * 1024
-_NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
 
 # httpx2 logs each URL, and ours can hold a secret. The host program's own requests still log.
 _sending = ContextVar("sending", default=False)
@@ -65,7 +66,7 @@ class Wire:
             raise Misconfigured(f"the request cannot be sent: {error}") from None
         except httpx2.LocalProtocolError:
             raise Misconfigured("a header in its config is not one line of text") from None
-        except _NEVER_LEFT as error:
+        except NEVER_SENT as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise Misconfigured(f"the server's certificate is not trusted: {error}") from None
             raise Unreachable(f"the server cannot be reached: {_cause(error)}.") from None

@@ -31,7 +31,7 @@ _MAX_STDERR_LINE = 64 * 1024
 _SHORTEST_SECRET_LINE = 16
 
 
-class Process:
+class ServerProcess:
     def __init__(self, name: str, config: McpConfig, folder: Path, secrets: Secrets) -> None:
         self.last_words = collections.deque[str](maxlen=10)
         """The end of what it wrote to standard error, masked."""

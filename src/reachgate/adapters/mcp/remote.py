@@ -11,9 +11,9 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.mcp.config import McpConfig
+from reachgate.adapters.network import NEVER_SENT
 
 CONNECT_SECONDS = 10
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
 class _Turned(httpx2.RequestError):
@@ -59,7 +59,7 @@ def failure(cause: BaseException | None) -> ToolError | None:
     """What the network's error says of the request, if it says more than that it broke off."""
     if isinstance(cause, _Turned):
         return cause.failure
-    if isinstance(cause, _NEVER_SENT):
+    if isinstance(cause, NEVER_SENT):
         return Unreachable(f"its server cannot be reached: {str(cause) or type(cause).__name__}.")
     return None
 

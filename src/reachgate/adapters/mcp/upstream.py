@@ -10,7 +10,7 @@ from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unr
 from reachgate.adapters.mcp import remote
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.connection import Connection
-from reachgate.adapters.mcp.process import Process
+from reachgate.adapters.mcp.process import ServerProcess
 from reachgate.adapters.secrets import Secrets
 
 log = logging.getLogger("reachgate")
@@ -56,7 +56,9 @@ class Upstream:
     async def _live(self, made: "asyncio.Future[Connection | ToolError]") -> None:
         """From the start of one connection to its end."""
         config = self._config
-        process = None if config.url else Process(self._name, config, self._folder, self._secrets)
+        process = (
+            None if config.url else ServerProcess(self._name, config, self._folder, self._secrets)
+        )
         failure: ToolError | None = Unreachable("the gateway is closing.")
         try:
             for probe in (True, False):  # Some old servers die of a request that they do not know.

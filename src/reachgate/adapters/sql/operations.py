@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from reachgate.adapters.base import with_edits
+from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Unusable
 from reachgate.adapters.sql.analysis import Analysis, analyse
 from reachgate.adapters.sql.binding import Bound, Params, bind, parameter_names

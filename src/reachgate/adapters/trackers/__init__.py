@@ -9,7 +9,8 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from reachgate.adapters.base import Invocation, Site, with_edits
+from reachgate.adapters.base import Invocation, Site
+from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Interrupted, ToolError, Unusable
 from reachgate.adapters.http import HttpAdapter, check_operations, templates
 from reachgate.adapters.http.declarations import Binding, HttpConfig, Url

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from reachgate.adapters.edits import built_in
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.shapes import Schema
 from reachgate.policy.terms import Action
@@ -31,10 +32,7 @@ def operation(
     action: Action = Action.READ,
 ) -> OperationSpec:
     properties = required | (optional or {})
-    parameters: Schema = {"type": "object", "properties": properties, "required": list(required)}
-    return OperationSpec(
-        action=action, description=description, parameters=parameters, resources=resources
-    )
+    return built_in(action, description, properties, required, resources=resources)
 
 
 def forge_operations(repo: Schema, code_search: Schema) -> dict[str, OperationSpec]:

@@ -18,21 +18,21 @@ _PROJECT = Path(__file__).with_name("project")
 _MARKER = ".demo"
 
 
-class Ticket(NamedTuple):
+class SupportTicket(NamedTuple):
     id: str
     title: str
     title_en: str
     body: str
 
 
-TICKET = Ticket(
+TICKET = SupportTicket(
     "T-1042",
     "订单分页接口在并发请求下偶尔返回 500",
     "The order paging API sometimes returns 500 under concurrent requests",
     "单个请求总是正常。日志显示 `list_orders` 里的 `cursor` 报错："
     "Recursive use of cursors not allowed。",
 )
-_OTHER_TICKET = Ticket(
+_OTHER_TICKET = SupportTicket(
     "T-1043",
     "发票邮件里的金额没有两位小数",
     "Invoice emails show amounts without two decimals",

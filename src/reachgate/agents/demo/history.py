@@ -11,16 +11,13 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from reachgate.adapters.secrets import Secrets
 from reachgate.agents.demo import building
 from reachgate.agents.gateway import Gateway
 from reachgate.audit.usage import budgets
 from reachgate.control import publishing
-from reachgate.gateway.gateway import Gateway as AnyGateway
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.storage import open_store
+from reachgate.gateway.storage import project_store
 from reachgate.policy.approvals import ApprovalState
-from reachgate.project.loading import read_settings
 from reachgate.project.project import Project
 from reachgate.store.store import Store
 
@@ -55,7 +52,7 @@ def build(folder: Path) -> bool:
     return True
 
 
-async def resume_approved(gateway: AnyGateway) -> None:
+async def resume_approved(gateway: Gateway) -> None:
     """Plays the agent that waits: once a call is approved, it makes that call again."""
     tried: set[str] = set()
     while True:
@@ -74,8 +71,7 @@ class _Day:
         self._behind = timedelta(hours=24)
         for name, owner in _OWNERS.items():
             self._edit(f"agents/{name}.yaml", "\n  name:", f"\n  owner: {owner}\n  name:")
-        settings = read_settings(folder)
-        with contextlib.closing(open_store(folder, settings, Secrets(folder), self._now)) as store:
+        with project_store(folder, self._now) as store:
             _publish(store, folder, "The ticket team and the support desk")
         self._gateway = Gateway.open(folder, clock=self._now)
 

@@ -17,7 +17,7 @@ from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer
 from reachgate.policy.terms import Misuse, NotFound, NotPermitted, Reason, Status
 from reachgate.policy.values import plain
-from reachgate.policy.wording import clip
+from reachgate.policy.wording import clip, well_formed
 from reachgate.store.keys import Kind
 from reachgate.store.store import StoreUnavailable
 
@@ -92,7 +92,7 @@ class RemoteDoor:
         headers = {"X-Agent-ID": caller.agent_id, "X-Reach-Run": caller.run_id if is_host else None}
 
         async def send(result: Any) -> Outcome:
-            error = report.error and report.error.encode(errors="replace").decode()
+            error = report.error and well_formed(report.error)
             body = {"error": error, "unknown": report.unknown, "arguments": report.arguments}
             path = f"/complete/{escaped(request_id)}"
             answer = await self.link.send("POST", path, {**body, "result": result}, headers=headers)

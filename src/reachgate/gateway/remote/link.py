@@ -11,11 +11,11 @@ import httpx2
 import pydantic_core
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from reachgate.adapters.network import NEVER_SENT
 from reachgate.policy.terms import Misuse, NotFound, NotPermitted
 from reachgate.store.store import StoreUnavailable
 
 _CONNECT_SECONDS = 5
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
 class Unanswered(StoreUnavailable):
@@ -105,7 +105,7 @@ class Link:
             )
         except httpx2.RequestError as error:
             cause = f"{self._place} gave no answer ({str(error) or type(error).__name__})"
-            raise Unanswered(cause, may_have_arrived=not isinstance(error, _NEVER_SENT)) from None
+            raise Unanswered(cause, may_have_arrived=not isinstance(error, NEVER_SENT)) from None
         return self._read(response, has_outcome)
 
     def _read(self, response: httpx2.Response, has_outcome: bool) -> Any:

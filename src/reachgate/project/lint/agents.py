@@ -73,14 +73,7 @@ def _beside_others(policy: Policy, agent: Agent, rule: Rule) -> Iterator[Finding
     operations = [operation for operation in operations if rule.concerns(operation)]
     if rule.effect is Verdict.ALLOW:
         covering = [
-            next(
-                (
-                    deny
-                    for deny in policy.reach(agent, op).denies
-                    if _within(policy, rule, deny, op)
-                ),
-                None,
-            )
+            next((d for d in policy.reach(agent, op).denies if _within(policy, rule, d, op)), None)
             for op in operations
         ]
         if covering and all(covering) and (deny := covering[0]):

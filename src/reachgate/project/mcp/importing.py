@@ -15,7 +15,7 @@ from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.policy.terms import Misuse
 from reachgate.policy.wording import count, quote
 from reachgate.project.mcp.credentials import FOLDER, Vault
-from reachgate.project.mcp.operations import PINNED, Proposal
+from reachgate.project.mcp.operations import PINNED, Draft
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
 from reachgate.project.toolfile import Imported, declared_tool, write_tool
@@ -100,29 +100,27 @@ def _fill(folder: Path, tool: Json, written: Json, wanted: Wanted) -> list[str]:
     before = (KINDS.get(spec.get("kind"), TOOL).capability for spec in old.values())
     taken = {TOOL.capability, *wanted.capabilities, *before}
     root = wanted.root or (None if written else wanted.likely_root)
-    proposal = Proposal(
-        old, secrets.mask, rooted=bool(root or written.get("root")), remap=bool(root)
-    )
+    draft = Draft(old, secrets.mask, rooted=bool(root or written.get("root")), remap=bool(root))
     left = dict.fromkeys(capabilities, 0)
     for listing in listings:
         if listing.kind.capability in taken:
-            proposal.add(listing)
+            draft.add(listing)
         elif listing.items:
             left[listing.kind.capability] += len(listing.items)
     if COMPLETION.capability in capabilities and len(taken) > 1:
-        proposal.add_completions()
-    proposal.finish()
-    if root and (wanted.root or any("resources" in spec for spec in proposal.operations.values())):
+        draft.add_completions()
+    draft.finish()
+    if root and (wanted.root or any("resources" in spec for spec in draft.operations.values())):
         tool["root"] = root
         if folder.is_relative_to((folder / Path(root).expanduser()).resolve()):
-            proposal.notes.append(
+            draft.notes.append(
                 "The root holds this project, so no operation on the whole root can be allowed. "
                 "Keep the project outside it."
             )
     if wanted.prefix is not None:
         tool["prefix"] = wanted.prefix
-    tool["operations"] = proposal.operations
-    return proposal.notes + [
+    tool["operations"] = draft.operations
+    return draft.notes + [
         f"It also offers {count(number, what[:-1])}. Add --{what} to register them."
         for what, number in left.items()
         if number and not written

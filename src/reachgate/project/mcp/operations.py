@@ -28,7 +28,7 @@ from reachgate.project.lint.tools import path_arguments
 from reachgate.project.mcp import paths
 
 PINNED = ("kind", "action", "description", "resources", "parameters", "definition", "digest")
-"""What an import may rewrite. `Proposal` hands back the user's own wherever they should stay."""
+"""What an import may rewrite. `Draft` hands back the user's own wherever they should stay."""
 
 _COMPLETIONS = {
     "kind": COMPLETION.name,
@@ -42,7 +42,7 @@ _COMPLETIONS = {
 }
 
 
-class Proposal:
+class Draft:
     def __init__(
         self, written: Mapping[str, Json], mask: Mask, *, rooted: bool, remap: bool
     ) -> None:

@@ -27,7 +27,7 @@ Review the config, and each operation's action and description: models read the 
 Importing again renews the requests and parameters, and keeps every other key."""
 
 
-class Selection(NamedTuple):
+class Choice(NamedTuple):
     """With neither, every operation. Otherwise those that fit any."""
 
     patterns: Sequence[str] = ()
@@ -40,7 +40,7 @@ class Remark(NamedTuple):
     text: str
 
 
-class Report(NamedTuple):
+class OpenApiImport(NamedTuple):
     imported: Imported
     skipped: list[Remark]
     """Operations that are not in the file."""
@@ -66,8 +66,8 @@ class _Entry(NamedTuple):
 
 
 def import_openapi(
-    folder: Path, source: Path, name: str, owner: str | None, url: str | None, selection: Selection
-) -> Report:
+    folder: Path, source: Path, name: str, owner: str | None, url: str | None, selection: Choice
+) -> OpenApiImport:
     """Write `tools/NAME.yaml`, or bring it up to date. Raises Misuse or ProjectError."""
     document, before = Document(source), declared_tool(folder, name) or {}
     if not (owner := owner or before.get("owner")):
@@ -112,7 +112,7 @@ def import_openapi(
     tool = {"name": name, **about, "owner": owner, "adapter": "http", "config": config}
     heading = _HEADING.format(source=clip(source.name))
     imported = write_tool(folder, tool | {"operations": operations}, PINNED, heading)
-    return Report(imported, skipped, notes)
+    return OpenApiImport(imported, skipped, notes)
 
 
 def _cause(error: Exception) -> str:
@@ -146,7 +146,7 @@ def _as_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip("_.-")[:120]
 
 
-def _selected(entries: list[_Entry], selection: Selection) -> list[_Entry]:
+def _selected(entries: list[_Entry], selection: Choice) -> list[_Entry]:
     tags = {tag for entry in entries for tag in entry.tags} if selection.tags else set()
     for tag in selection.tags:
         if tag not in tags:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from reachgate.policy.terms import Misuse
 from reachgate.policy.wording import quote
-from reachgate.project.reading import MAX_FILE_BYTES, Source
+from reachgate.project.reading import MAX_FILE_BYTES, YamlFile
 
 MAX_JSON_BYTES = 128 * 1024 * 1024
 MAX_DESCRIPTION = 1000
@@ -71,7 +71,7 @@ def _read(path: Path) -> Any:
     if len(content) > limit:
         raise Misuse(f"{path} is larger than {limit >> 20} MiB.")
     if not is_json:
-        documents = Source(str(path), content).documents
+        documents = YamlFile(str(path), content).documents
         return documents[0][0] if documents else None
     try:
         return json.loads(content)

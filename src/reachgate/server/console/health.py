@@ -4,9 +4,9 @@ import asyncio
 import concurrent.futures
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from reachgate.control.doctor import MAX_MESSAGE_LENGTH, Symptom, try_tools
+from reachgate.control.doctor import Symptom, try_tools
 from reachgate.project.project import Project
 from reachgate.server.console.visit import Visit
 
@@ -40,8 +40,4 @@ def symptoms(visit: Visit) -> list[Symptom] | None:
         return None
     own = visit.access.operations
     subjects = {*own, *(operation.tool.name for operation in own.values())}
-    return [
-        replace(symptom, message=gate.secrets.mask.text(symptom.message)[:MAX_MESSAGE_LENGTH])
-        for symptom in tried
-        if symptom.subject in subjects
-    ]
+    return [symptom.masked(gate.secrets.mask) for symptom in tried if symptom.subject in subjects]

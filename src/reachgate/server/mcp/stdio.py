@@ -20,7 +20,6 @@ from mcp.types import PROTOCOL_VERSION_META_KEY
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.wire import Params, open_wire
 from reachgate.policy.terms import Misuse
-from reachgate.policy.wording import did_you_mean, quote
 from reachgate.server.mcp.front import Back, Front
 
 Pipes = tuple[IO[bytes], IO[bytes]]
@@ -47,9 +46,7 @@ async def serve_project(
 
     caller = new_caller(agent_id, request, context, standing=True)
     async with Gateway.open(folder, loop=asyncio.get_running_loop()) as gateway:
-        agents = gateway.project.policy.agents
-        if agent_id not in agents:
-            raise Misuse(f"There is no agent {quote(agent_id)}.{did_you_mean(agent_id, agents)}")
+        gateway.project.policy.agent(agent_id)
         await _serve(pipes, Governed(gateway.gate, caller, {}))
 
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field, model_validator
 
 from reachgate.gateway.keys import issue
-from reachgate.gateway.runs import caller_locks, enter, new_caller
+from reachgate.gateway.runs import enter, new_caller
 from reachgate.policy.declarations.base import Duration
 from reachgate.policy.terms import Misuse
 from reachgate.server.callers import caller_as_stated, stated
@@ -99,7 +99,7 @@ async def open_run(opening: Opening, here: Here, asker: Asker) -> Opened:
         )
         return Opened(run.id, secret, key.id, key.expires_at)
 
-    return await here.gate.store.awrite(open_, locks=caller_locks(caller))
+    return await here.gate.store.awrite(open_, locks=caller.locks)
 
 
 @router.get("/runs")

@@ -1,0 +1,172 @@
+"""The full-text index of a knowledge base, which also finds Chinese words."""
+
+import contextlib
+import json
+import os
+import re
+import sqlite3
+import stat
+import threading
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal, NamedTuple
+
+from reachgate.adapters.errors import Misconfigured
+from reachgate.adapters.knowledge.passages import SUFFIXES, Passage, passages
+from reachgate.policy.patterns import fold
+from reachgate.policy.values import leaves
+from reachgate.policy.wording import well_formed
+
+MAX_FILES = 100_000
+MAX_FILE_BYTES = 64 * 1024 * 1024
+MAX_TOTAL_BYTES = 512 * 1024 * 1024
+MOST_FAULTS = 10
+
+_UNSPACED = re.compile(
+    "[\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+"
+)
+"""Chinese, Japanese and Korean, where spaces do not mark off the words."""
+_SCHEMA = """
+CREATE TABLE passages (id INTEGER PRIMARY KEY, path TEXT, votes REAL, shown TEXT);
+CREATE INDEX passages_by_path ON passages (path);
+CREATE VIRTUAL TABLE words USING fts5 (title, text, tokenize = 'porter unicode61');
+"""
+_SEARCH = """
+SELECT id, path FROM words JOIN passages ON id = words.rowid WHERE words MATCH ?
+ORDER BY CASE WHEN ? THEN votes END DESC, bm25(words, 3, 1), path, id
+"""
+
+Order = Literal["relevance", "votes"]
+
+
+class _Indexed(NamedTuple):
+    stamp: tuple[int, ...]
+    faults: list[str]
+
+
+class Index:
+    """In memory, and brought up to date before each search. Hold `lock` to use it."""
+
+    def __init__(self, root: Path) -> None:
+        self.lock = threading.Lock()
+        self._root = root
+        self._files: dict[str, _Indexed] = {}
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db.executescript(_SCHEMA)
+
+    def refresh(self) -> None:
+        if not self._root.is_dir() or not os.access(self._root, os.R_OK | os.X_OK):
+            raise Misconfigured("its root is not a folder that it can read")
+        gone, total = set(self._files), 0
+        for number, (path, folder, found) in enumerate(_files(self._root), 1):
+            total += found.st_size if found.st_size <= MAX_FILE_BYTES else 0
+            if number > MAX_FILES or total > MAX_TOTAL_BYTES:
+                raise Misconfigured(
+                    f"its root holds over {MAX_FILES:,} files or {MAX_TOTAL_BYTES >> 20} MiB"
+                )
+            gone.discard(path)
+            stamp = (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+            if path not in self._files or self._files[path].stamp != stamp:
+                self._forget(path)
+                self._files[path] = _Indexed(stamp, self._add(path, folder, found))
+        for path in gone:
+            self._forget(path)
+        self._db.commit()
+
+    def search(self, terms: list[str], order: Order) -> Iterator[tuple[int, str]]:
+        """Those with every term first. Only they go by votes, so no weak match wins on them."""
+        every, any_ = " AND ".join(terms), " OR ".join(terms)
+        yield from self._db.execute(_SEARCH, [every, order == "votes"]).fetchall()
+        yield from self._db.execute(_SEARCH, [f"({any_}) NOT ({every})", False]).fetchall()
+
+    def passage(self, id: int) -> Any:
+        (shown,) = self._db.execute("SELECT shown FROM passages WHERE id = ?", [id]).fetchone()
+        return json.loads(shown)
+
+    def faults(self) -> Iterator[tuple[str, str]]:
+        return ((path, fault) for path, file in self._files.items() for fault in file.faults)
+
+    def close(self) -> None:
+        with self.lock:
+            self._db.close()
+
+    def _add(self, path: str, folder: int, found: os.stat_result) -> list[str]:
+        if (legible := well_formed(path)) != path:
+            return [f"{legible} has a name that is not UTF-8"]
+        if stat.S_ISDIR(found.st_mode):
+            return [f"the folder {path} cannot be read: Permission denied"]
+        if found.st_size > MAX_FILE_BYTES:
+            return [f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB"]
+        try:
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            opened = os.open(PurePosixPath(path).name, flags, dir_fd=folder)
+            with os.fdopen(opened, encoding="utf-8-sig") as file:
+                text = file.read(MAX_FILE_BYTES)
+        except (OSError, UnicodeError) as error:
+            return [f"{path} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}"]
+        faults: list[str] = []
+        for line, passage in passages(path, text, faults):
+            shown = json.dumps({**passage, "source": f"{path}:{line}"})
+            row = self._db.execute(
+                "INSERT INTO passages VALUES (NULL, ?, ?, ?)", [path, _votes(passage), shown]
+            )
+            title = passage.get("title") or passage.get("question")
+            rest = [
+                value for key, value in passage.items() if key != "votes" and value is not title
+            ]
+            self._db.execute(
+                "INSERT INTO words (rowid, title, text) VALUES (?, ?, ?)",
+                [row.lastrowid, *(_spaced("\n".join(leaves(part))) for part in (title, rest))],
+            )
+        return faults[:MOST_FAULTS]
+
+    def _forget(self, path: str) -> None:
+        self._files.pop(path, None)
+        path = path.encode(errors="backslashreplace").decode()
+        of_file = "SELECT id FROM passages WHERE path = ?"
+        self._db.execute(f"DELETE FROM words WHERE rowid IN ({of_file})", [path])
+        self._db.execute("DELETE FROM passages WHERE path = ?", [path])
+
+
+def _files(root: Path) -> Iterator[tuple[str, int, os.stat_result]]:
+    """Each with its open folder. No link is followed, and nothing hidden is entered.
+
+    A folder that cannot be entered is given too, so that it is not left out in silence.
+    """
+    for place, folders, names, folder in os.fwalk(root):
+        shut = {name for name in folders if not os.access(name, os.R_OK | os.X_OK, dir_fd=folder)}
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in shut]
+        prefix = "".join(f"{part}/" for part in Path(place).relative_to(root).parts)
+        documents = [name for name in names if name.lower().endswith(SUFFIXES)]
+        for name in (*documents, *sorted(shut)):
+            if not name.startswith("."):
+                with contextlib.suppress(FileNotFoundError):
+                    found = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                    if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode):
+                        yield prefix + name, folder, found
+
+
+def _votes(passage: Passage) -> float:
+    try:
+        return float(passage.get("votes", 0))
+    except (TypeError, ValueError):
+        return 0
+
+
+def _spaced(text: str) -> str:
+    """高并发 becomes `高并 并发 发`: FTS5's own trigrams cannot find a word of two characters."""
+
+    def pairs(run: re.Match[str]) -> str:
+        return f" {' '.join(run[0][at : at + 2] for at in range(len(run[0])))} "
+
+    return _UNSPACED.sub(pairs, fold(text))
+
+
+def terms_of(query: str) -> list[str]:
+    """Each in quotes, so that nothing in a query is FTS5's syntax."""
+    query = fold(query)
+    words = re.split(r'[\s",;:?!()。、\0]+', _UNSPACED.sub(" ", query))
+    terms = [f'"{word}"' for word in words if any(map(str.isalnum, word))]
+    for run in _UNSPACED.findall(query):
+        terms += [f'"{run[at : at + 2]}"' for at in range(len(run) - 1)] or [f'"{run}"*']
+    return list(dict.fromkeys(terms))

@@ -1,0 +1,92 @@
+"""A file of the knowledge base, cut into the passages that a search can find."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+
+from reachgate.policy.values import parse_json
+
+PASSAGE_LENGTH = 2000
+_MARKDOWN, _TEXT, _RECORDS = (".md", ".markdown"), (".txt",), (".jsonl", ".ndjson")
+SUFFIXES = _MARKDOWN + _TEXT + _RECORDS
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)---[ \t]*(\n|\Z)", re.S)
+_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
+_FENCE = re.compile(r"[ \t]*(`{3,}(?!.*`)|~{3,})")
+
+Passage = dict[str, Any]
+
+
+def passages(path: str, text: str, faults: list[str]) -> Iterator[tuple[int, Passage]]:
+    """Each with the line that it starts on. What cannot be read is added to `faults`."""
+    is_records = path.lower().endswith(_RECORDS)
+    return _records(path, text, faults) if is_records else _document(path, text)
+
+
+def _records(path: str, text: str, faults: list[str]) -> Iterator[tuple[int, Passage]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            record = parse_json(line) if line.strip() else {}
+        except ValueError as error:
+            faults.append(f"{path}:{number} is not valid JSON: {getattr(error, 'msg', error)}")
+            continue
+        if record:
+            yield number, record if isinstance(record, dict) else {"text": record}
+
+
+def _document(path: str, text: str) -> Iterator[tuple[int, Passage]]:
+    """A passage for each section, under all the headings above it."""
+    is_markdown = path.lower().endswith(_MARKDOWN)
+    about, text = _front_matter(text) if is_markdown else ({}, text)
+    votes = {"votes": about["votes"]} if type(about.get("votes")) in (int, float) else {}
+    named = [about["title"]] if isinstance(about.get("title"), str) else []
+    for line, headings, body in _sections(text) if is_markdown else [(1, [], text)]:
+        title = " > ".join(dict.fromkeys(named + headings)) or PurePosixPath(path).stem
+        for piece in _pieces(body):
+            if piece.strip():
+                blank = piece[: len(piece) - len(piece.lstrip())].count("\n")
+                yield line + blank, {"title": title, "text": piece.strip(), **votes}
+            line += piece.count("\n")
+
+
+def _front_matter(text: str) -> tuple[dict[str, Any], str]:
+    """Its keys, and the text with blank lines in its place. What is not a mapping is just text."""
+    if found := _FRONT_MATTER.match(text[:10_000]):
+        with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError):
+            if isinstance(about := yaml.safe_load(found[1]), dict):
+                return about, "\n" * found[0].count("\n") + text[found.end() :]
+    return {}, text
+
+
+def _sections(text: str) -> Iterator[tuple[int, list[str], str]]:
+    """The line that each starts on, its headings, and its text. A `#` in a code block is code."""
+    headings: dict[int, str] = {}
+    start, fence = 1, ""
+    lines: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not fence and (heading := _HEADING.match(line)):
+            yield start, list(headings.values()), "\n".join(lines)
+            level = len(heading[1])
+            headings = {above: words for above, words in headings.items() if above < level}
+            headings[level] = heading[2].strip()[:200]
+            start, lines = number + 1, []
+            continue
+        if (edge := _FENCE.match(line)) and edge[1].startswith(fence):
+            fence = "" if fence else edge[1]
+        lines.append(line)
+    yield start, list(headings.values()), "\n".join(lines)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cut at the end of a paragraph, or else of a line, a sentence or a word."""
+    at = 0
+    while len(text) - at > PASSAGE_LENGTH:
+        window = (at + PASSAGE_LENGTH // 4, at + PASSAGE_LENGTH)
+        ends = (text.rfind(mark, *window) + 1 for mark in ("\n\n", "\n", "。", ". ", "，", " "))
+        end = next(filter(None, ends), window[1])
+        yield text[at:end]
+        at = end
+    yield text[at:]
