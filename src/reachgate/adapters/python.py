@@ -1,7 +1,6 @@
 """Python functions, from the tool's `config.module` or from `Gateway.open(functions=…)`."""
 
 import asyncio
-import copy
 import hashlib
 import inspect
 import sys
@@ -15,9 +14,10 @@ from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import Interrupted, Misconfigured, Unusable
 from reachgate.adapters.secrets import Secrets
 from reachgate.adapters.signatures import Function, Signature
-from reachgate.adapters.threads import in_thread
+from reachgate.adapters.threads import in_thread, on_loop
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
+from reachgate.policy.values import plain
 from reachgate.policy.wording import did_you_mean, nearest, quote
 
 UNKNOWN_PARAMETERS = {"type": "object", "additionalProperties": True}
@@ -67,7 +67,7 @@ class PythonAdapter(Adapter):
         if operation.name not in self._signatures:
             self._signatures[operation.name] = Signature(function)
         signature = self._signatures[operation.name]
-        arguments = copy.deepcopy(dict(invocation.arguments))  # The function may change them.
+        arguments = plain(invocation.arguments)  # The function may change them.
         if operation.spec.parameters == signature.schema:
             arguments = signature.typed(arguments)
         try:
@@ -76,7 +76,8 @@ class PythonAdapter(Adapter):
             else:
                 result = await in_thread(function, **arguments)
             if inspect.isawaitable(result):
-                result = await _on(invocation.caller_loop, result)
+                loop = invocation.caller_loop or asyncio.get_running_loop()
+                result = await on_loop(loop, _awaited(result))
         except (ConnectionError, TimeoutError) as error:
             # Even a refused connection proves nothing: the function may have done other things.
             raise Interrupted(f"{type(error).__name__}: {error}") from error
@@ -87,16 +88,11 @@ class PythonAdapter(Adapter):
             _function(self.site, self._module, name)
 
 
-async def _on(loop: asyncio.AbstractEventLoop | None, awaitable: Any) -> Any:
-    async def wait() -> Any:
-        try:
-            return await awaitable
-        except SystemExit as error:
-            raise RuntimeError(repr(error)) from None
-
-    if loop is None or loop is asyncio.get_running_loop():
-        return await wait()
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(wait(), loop))
+async def _awaited(awaitable: Any) -> Any:
+    try:
+        return await awaitable
+    except SystemExit as error:  # It would end the event loop.
+        raise RuntimeError(repr(error)) from None
 
 
 def _described(site: Site, name: str, spec: OperationSpec) -> OperationSpec:

@@ -46,6 +46,8 @@ class Attempt:
     """The caller will run the tool itself."""
     trial: Trial | None = None
     """The same call under the candidate in shadow."""
+    unseen: str = ""
+    """Why it is not known whether `project` is the one in force."""
 
     @property
     def name(self) -> str:

@@ -4,9 +4,9 @@ import asyncio
 import sys
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from reachgate.adapters.threads import on_loop, running_loop
 from reachgate.policy.terms import Misuse
 
 if sys.platform == "win32":
@@ -15,13 +15,6 @@ else:
     from uvloop import new_event_loop
 
 T = TypeVar("T")
-
-
-def running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
 
 
 class Bridge:
@@ -38,16 +31,14 @@ class Bridge:
         if running_loop() is self.loop:
             work.close()
             raise Misuse("This would block the gateway's own event loop. Await the async form.")
-        future = self._start(work)
+        future = asyncio.run_coroutine_threadsafe(self._unless_closed(work), self.loop)
         try:
             return future.result()
         finally:
             future.cancel()  # On Ctrl-C.
 
     async def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        if running_loop() is self.loop and not self.closed:
-            return await work
-        return await asyncio.wrap_future(self._start(work))
+        return await on_loop(self.loop, self._unless_closed(work))
 
     def close(self) -> None:
         self.closed = True
@@ -55,11 +46,11 @@ class Bridge:
             self.loop.call_soon_threadsafe(self.loop.stop)
             self._thread.join()
 
-    def _start(self, work: Coroutine[Any, Any, T]) -> "Future[T]":
+    def _unless_closed(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         if self.closed:
             work.close()
             raise Misuse("The gateway is closed.")
-        return asyncio.run_coroutine_threadsafe(work, self.loop)
+        return work
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self.loop) as runner:  # It cancels what is left.

@@ -1,6 +1,7 @@
 """What a `Run` needs of a gateway, whether that is in this process or across the network."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -48,6 +49,7 @@ class Intent:
     caller_loop: asyncio.AbstractEventLoop | None = None
     claimed_agent: str | None = None
     """Set when the caller says that it is another agent than its key's. The call is refused."""
+    made_at: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True)

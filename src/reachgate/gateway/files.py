@@ -1,6 +1,7 @@
 """A project's files, followed as they are edited."""
 
 import logging
+import math
 import time
 from pathlib import Path
 
@@ -33,13 +34,14 @@ class Files:
         self._stamps = loader.stamps
         self._fresh_until = 0.0
 
-    def have_changed(self) -> bool:
-        """Cheap enough to ask before every call."""
-        if time.monotonic() < self._fresh_until:
+    def have_changed(self, by: float = math.inf) -> bool:
+        """Cheap enough to ask before every call. One look answers for all calls made `by` then."""
+        now = time.monotonic()
+        if min(now, by) < self._fresh_until:
             return False
         changed = layout.have_changed(self._stamps)
-        if not changed and len(self._stamps) > _FEW_FILES:
-            self._fresh_until = time.monotonic() + _PAUSE_WITH_MANY
+        if not changed:
+            self._fresh_until = now + (_PAUSE_WITH_MANY if len(self._stamps) > _FEW_FILES else 0)
         return changed
 
     def load(self) -> None:

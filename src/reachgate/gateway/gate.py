@@ -1,6 +1,7 @@
 """The one path of a call, whichever door it came by: prepare, admit, execute, record."""
 
 import asyncio
+import math
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -88,19 +89,22 @@ class Gate:
         return await self.store.awrite(complete, locks=caller.locks)
 
     async def _prepare(self, intent: Intent, *, external: bool = False) -> Attempt:
-        project = await self.project()
+        await self.project(intent.made_at)
+        # In this order: the store can be back at any moment, with another revision live.
+        unseen, project = self.source.unseen, self.source.project
         call = await prepare(project, intent)
         changed = not external and await self.tools.has_changed(project, call)
         masking, shadow = Masking(self.secrets, call), self.source.shadow
         trial = await shadow.prepare(intent) if shadow else None
+        id = new_id("req")
         return Attempt(
-            project, intent, call, new_id("req"), self.secrets, masking, changed, external, trial
+            project, intent, call, id, self.secrets, masking, changed, external, trial, unseen
         )
 
     async def _admit(self, attempt: Attempt) -> Admission | Outcome:
         """An `Admission` only for a call that may run; for any other, its outcome."""
-        if self.source.unseen:  # The store may be back by now, with another revision live.
-            return self._ledger.unrecorded(attempt, self.source.unseen)
+        if attempt.unseen:
+            return self._ledger.unrecorded(attempt, attempt.unseen)
         admission = await self._ledger.admit(attempt)
         if isinstance(admission, Outcome) or admission.decision.verdict is Verdict.ALLOW:
             return admission
@@ -119,12 +123,12 @@ class Gate:
             raise
         return Completion.of(admission, ending, time.perf_counter() - started)
 
-    async def project(self) -> Project:
-        """The one in force now."""
-        project = (
-            await in_thread(self.source.current) if self.source.is_stale() else self.source.project
-        )
-        self.tools.follow(self.source.project)
+    async def project(self, by: float = math.inf) -> Project:
+        """The one in force now; or at least with every edit that was made `by` then."""
+        if self.source.is_stale(by):
+            await in_thread(self.source.current)
+        project = self.source.project
+        self.tools.follow(project)
         return project
 
     async def offers(self, caller: Caller) -> list[Offer]:

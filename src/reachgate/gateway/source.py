@@ -6,6 +6,7 @@ looks at the store for what is live and what is in shadow, so that no call has t
 
 import contextlib
 import logging
+import math
 import threading
 from pathlib import Path
 
@@ -87,11 +88,11 @@ class Source:
         if self._watcher:
             self._watcher.join()
 
-    def is_stale(self) -> bool:
+    def is_stale(self, by: float = math.inf) -> bool:
         """Cheap enough to ask before every call."""
         if self.unseen:
             return True
-        return not (self._live and _is_published(self._live)) and self._files.have_changed()
+        return not (self._live and _is_published(self._live)) and self._files.have_changed(by)
 
     def current(self) -> Project:
         """Blocks while edited files are read."""

@@ -43,14 +43,20 @@ class Backlog:
         """The locks of the transactions that run, each with when that began."""
         self._closed = False
 
-    def add(self, work: Work) -> int:
-        """Returns how many are unfinished, or 0 if it is closed."""
+    def add(self, work: Work, *, quietly: bool = False) -> int:
+        """Returns how many are unfinished, or 0 if it is closed. After `quietly`, call `wake`."""
         with self._changed:
             if self._closed:
                 return 0
             self._unfinished.add(work)
             self._queue(work)
+            if not quietly and (not work.lingers or len(self._lingering) == 1):
+                self._changed.notify()
             return len(self._unfinished)
+
+    def wake(self) -> None:
+        with self._changed:
+            self._changed.notify()
 
     def take(self) -> list[Work]:
         """Wait for the next batch. There is none once it is closed and all is done."""
@@ -77,11 +83,12 @@ class Backlog:
                     self._unfinished.discard(work)
                 else:
                     self._queue(work)
+                    self._changed.notify()
 
     def flush(self, patience: float | None = None) -> None:
         """Wait for all that was added, but for what has been held up longer than `patience`."""
         with self._changed:
-            if self._lingering:
+            if self._waiting:
                 self._hurry(lambda _: True)
                 self._changed.notify()
             now, held = time.monotonic(), self._held
@@ -107,8 +114,6 @@ class Backlog:
             self._lingering.append(work)
         elif self._lingering:
             self._hurry(lambda other: not other.locks.isdisjoint(work.locks))
-        if not work.lingers or len(self._lingering) == 1:
-            self._changed.notify()
 
     def _hurry(self, which: Callable[[Work], bool]) -> None:
         for work in self._lingering:

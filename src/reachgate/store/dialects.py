@@ -36,7 +36,6 @@ class SQLite:
         self.engine: Engine = create_engine(
             url.set(database=str(self.path)),
             isolation_level="AUTOCOMMIT",  # Transactions are begun here, in `begin`.
-            paramstyle="named",
             connect_args={"timeout": BUSY_SECONDS},
             max_overflow=-1,
             hide_parameters=True,

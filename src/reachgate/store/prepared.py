@@ -19,7 +19,7 @@ class Prepared:
 
     def __init__(self, statement: Any) -> None:
         self.statement = statement
-        self._compiled: dict[tuple[str, ...], tuple[str, dict[str, Any]]] = {}
+        self._compiled: dict[tuple[str, ...], tuple[str, dict[str, Any], Any]] = {}
         self._row: Any = None
 
     def rows(self, connection: Connection, values: Mapping[str, Any]) -> list[Row]:
@@ -35,9 +35,11 @@ class Prepared:
         key = (connection.dialect.name, *values)
         if key not in self._compiled:
             compiled = self.statement.compile(dialect=connection.dialect, column_keys=list(values))
-            self._compiled[key] = compiled.string, compiled.params
-        sql, constants = self._compiled[key]
-        return driver(connection).execute(sql, {**constants, **values})
+            self._compiled[key] = compiled.string, compiled.params, compiled.positiontup
+        sql, constants, order = self._compiled[key]
+        values = {**constants, **values}
+        # sqlite3 lets go of the interpreter for each named parameter, and must wait to get it back.
+        return driver(connection).execute(sql, [*map(values.get, order)] if order else values)
 
 
 def driver(connection: Connection) -> Any:

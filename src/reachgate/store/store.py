@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from reachgate.adapters.threads import running_loop
 from reachgate.policy.terms import Misuse
 from reachgate.store import chain, locks, setup
 from reachgate.store.backlog import Backlog, Work
@@ -63,14 +64,17 @@ class Store:
     def submit(self, job: Job[T], *, hurry: bool = True, locks: Iterable[str] = ()) -> "Future[T]":
         """The future is done once the job's work is durable. Without `hurry`, the job waits a
         moment for another, whose commit it can share. Naming its `locks` saves it a false start."""
+        loop = running_loop() if hurry else None
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()  # One who stops waiting does not stop the job.
         with self._hiring:
             work = Work(job, future, self.dialect.locks(locks), lingers=not hurry)
-            unfinished = self._backlog.add(work)
+            unfinished = self._backlog.add(work, quietly=loop is not None)
             if len(self._writers) < min(self.dialect.writers, unfinished):
                 self._writers.append(threading.Thread(target=self._write_forever, daemon=True))
                 self._writers[-1].start()
+        if loop:
+            loop.call_soon(self._backlog.wake)
         if not unfinished:
             future.set_exception(StoreUnavailable("the gateway is closed"))
         return future

@@ -15,7 +15,11 @@ _ALL = Prepared(select(suspensions))
 
 
 def current(tx: Transaction) -> list[Suspension]:
-    return [Suspension(r.scope, r.target, r.by, r.reason, moment(r.since)) for r in tx.rows(_ALL)]
+    if tx.suspensions is None:
+        tx.suspensions = [
+            Suspension(r.scope, r.target, r.by, r.reason, moment(r.since)) for r in tx.rows(_ALL)
+        ]
+    return tx.suspensions
 
 
 def concerning(
@@ -30,6 +34,7 @@ def concerning(
 def add(tx: Transaction, scope: Scope, target: str, by: str, reason: str) -> Suspension:
     chain.append(tx, "suspend", {"scope": scope, "target": target, "by": by, "reason": reason})
     tx.put(suspensions, scope=scope, target=target, by=by, reason=reason, since=micros(tx.now))
+    tx.suspensions = None
     return Suspension(scope, target, by, reason, tx.now)
 
 
@@ -38,5 +43,6 @@ def lift(tx: Transaction, scope: Scope, target: str, by: str) -> bool:
     matching = (suspensions.c.scope == scope) & (suspensions.c.target == target)
     lifted = tx.run(suspensions.delete().where(matching)) > 0
     if lifted:
+        tx.suspensions = None
         chain.append(tx, "resume", {"scope": scope, "target": target, "by": by})
     return lifted

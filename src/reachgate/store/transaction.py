@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Executable, Table
 
+from reachgate.policy.facts import Suspension
 from reachgate.store.dialects import Dialect, SQLite
 from reachgate.store.locks import NeedsLocks, lacking
 from reachgate.store.prepared import Prepared, Row
@@ -57,6 +58,8 @@ class Transaction:
         """The chains that grew, each with its last number and MAC, to be sealed at the commit."""
         self.counted: dict[tuple[str, str], tuple[str, int]] = {}
         """For each window and call that Redis has counted: the epoch, and the limit."""
+        self.suspensions: list[Suspension] | None = None
+        """Read once for all the calls that share the transaction."""
         self._keyed = keyed
         self._clock = clock
         self._held = None if isinstance(dialect, SQLite) else held
