@@ -1,24 +1,19 @@
 """The manual mentions all that there is, and nothing that there is not."""
 
-import ast
 import re
-import shlex
 
 import click
 import pytest
 
 from reachgate import Reason
 from reachgate.cli import main
-from reachgate.policy.declarations.agents import LimitSpec
-from reachgate.policy.declarations.rules import RuleSpec
-from reachgate.project.documents import Document, editor_schema
-from reachgate.project.reading import YamlFile
-from tests.docs.pages import PAGES, blocks
+from reachgate.project.documents import editor_schema
+from tests.docs.pages import PAGES, text_of
 from tests.support import ROOT
 
-MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
+MANUAL = "\n".join(map(text_of, PAGES))
 CODE = "\n".join(re.findall(r"^```.*?^```|`[^`\n]+`", MANUAL, re.S | re.M))
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+each_page = pytest.mark.parametrize("path", PAGES)
 
 
 def verbs(group=main, above=()):
@@ -63,7 +58,8 @@ def test_every_variable_is_mentioned():
 
 
 @each_page
-def test_links_lead_somewhere(page):
+def test_links_lead_somewhere(path):
+    page = ROOT / path
     text = re.sub(r"^```.*?^```|`[^`\n]+`", "", page.read_text("utf-8"), flags=re.S | re.M)
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
@@ -75,28 +71,11 @@ def test_links_lead_somewhere(page):
 
 
 @each_page
-def test_every_example_is_well_formed(page):
-    """Those that can run on their own are also run, here or beside their part's tests."""
-    for block in blocks(page, "python"):
-        compile(block, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    for block in blocks(page, "yaml"):
-        source = YamlFile(page.name, block.encode())
-        assert source.problems == []
-        for document, _ in source.documents:
-            check_yaml(document)
-    for block in blocks(page, "sh|console"):
-        for line in re.findall(r"^(?:\$ )?reachgate (.*)", block.replace("\\\n", ""), re.M):
-            check_command(shlex.split(line, comments=True))
-
-
-def check_yaml(written):
-    if isinstance(written, list):
-        for entry in written:
-            (RuleSpec if "effect" in entry else LimitSpec).model_validate(entry)
-    elif written.keys() <= Document.model_fields.keys():
-        Document.model_validate(written)
-    elif "limits" in written:
-        check_yaml(written["limits"])
+def test_commands_in_the_text_exist(path):
+    """Those in blocks are run: see test_examples.py."""
+    for line in re.findall(r"`reachgate ([^`]*)`", text_of(path)):
+        if "VERB" not in line and line != "--help":
+            check_command(line.split())
 
 
 def check_command(words):

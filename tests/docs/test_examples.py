@@ -1,97 +1,434 @@
-"""The examples of the README and of the core pages, run as they are written."""
+"""Every example in the manual runs as it is written: see reader.py.
 
-import json
-import os
-import shlex
-import subprocess
-import sys
-from pathlib import Path
-
-import pytest
-
-from tests.docs.pages import blocks
-from tests.mcp.rig import git_server, node_program
-from tests.support import json_lines
-
-TOOLS = """\
-people: {alice: {groups: [payments], admin: true}}
-tool:
-  name: bank
-  owner: payments
-  adapter: python
-  operations:
-    refund:
-      action: write
-      parameters: {type: object, required: [amount], properties: {amount: {type: number}}}
----
-tool:
-  name: orders
-  owner: payments
-  adapter: python
-  operations:
-    get: {action: read, labels: [pii], parameters: {properties: {customer_id: {type: string}}}}
----
-tool: {name: web, owner: alice, adapter: python, operations: {fetch: {action: read}}}
+A page is followed from an empty folder. If it takes something for granted, or holds a fragment,
+the test named after it sets that up, and tries what the page says of it. What a test leaves
+unread is followed when it ends, so a new example runs with no change here.
 """
 
+import asyncio
+import json
+import os
+import re
+import shlex
+import shutil
+import time
+from pathlib import Path
 
-@pytest.fixture(autouse=True)
-def beside_the_project(folder, monkeypatch):
-    monkeypatch.chdir(folder.parent)
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from reachgate import Gateway, Project
+from tests.docs.pages import NOT_RUN, PAGES, examples, name_of_test, text_of
+from tests.docs.reader import expect
+from tests.http import vendors
+from tests.http.servers import Scripted, reply
+from tests.mcp.rig import direct, git_server, node_program
+from tests.server.serving import serving
+from tests.support import ROOT, eventually, json_lines, program
 
 
-def test_the_readmes_policy_loads(write, cli):
-    write(TOOLS)
-    write(blocks("README.md", "yaml")[0], "agents/support.yaml")
-    assert cli("explain", "support", "bank.refund", '{"amount": 101}').exit_code == 3
-    assert cli("explain", "support", "web.fetch", "--seen", "pii").exit_code == 1
-    assert cli("explain", "support", "web.fetch").exit_code == 0
+def agent_with(*rules, id="helper"):
+    """An agent's file, with a line for each rule."""
+    return f"agent:\n  id: {id}\n  policies:\n" + "".join(f"    {rule}\n" for rule in rules)
 
 
-def test_the_readmes_python_quick_start(cli, capsys):
-    cli("init")
-    exec(blocks("README.md", "python")[0], {})
-    assert capsys.readouterr().out == blocks("README.md", "text")[0]
+def allow(operation):
+    return f"- {{effect: allow, operation: '{operation}'}}"
 
 
-def test_the_readmes_mcp_quick_start(tmp_path):
-    """With the two servers that are installed already, in place of new downloads."""
-    setup, calls = (
-        block for block in blocks("README.md", "sh") if " mcp " in block or "files." in block
-    )
+@pytest.fixture
+def shop(folder):
+    shutil.copytree(Path(__file__).parent / "shop", folder, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def upstream():
+    with Scripted() as server:
+        yield server
+
+
+@pytest.fixture
+def openai(page, upstream):
+    """says(*messages) has a server on loopback answer for OpenAI."""
+    os.environ.update(OPENAI_BASE_URL=upstream.url, OPENAI_API_KEY="not-a-real-key")
+
+    def completion(message):
+        choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": "stop"}
+        head = {"id": "c", "object": "chat.completion", "created": 1, "model": "m"}
+        return reply(head | {"choices": [choice]})
+
+    return lambda *messages: upstream.says(*map(completion, messages))
+
+
+def statuses(page):
+    return [call["status"] for call in json_lines(page.run("reachgate trace --json"))]
+
+
+def in_one_run(*calls, agent="helper", **run):
+    """The status of each call."""
+    with Gateway.open(".") as gateway:
+        opened = gateway.run(agent, **run)
+        return [opened.call(*call).status for call in calls]
+
+
+def listed_for_a_client(config):
+    [server] = json.loads(config)["mcpServers"].values()
+
+    async def client():
+        async with direct([server["command"], *server["args"]], env=dict(os.environ)) as front:
+            return {tool.name for tool in (await front.list_tools()).tools}
+
+    return asyncio.run(client())
+
+
+def test_readme(page, shop):
     files = shlex.join(map(str, node_program("mcp-server-filesystem")))
-    setup = setup.replace("../files-server/node_modules/.bin/mcp-server-filesystem", files)
-    setup = setup.replace("../git-server/bin/mcp-server-git", shlex.join(map(str, git_server())))
-    setup = "\n".join(line for line in setup.splitlines() if " install " not in line)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    page.stand_in("../files-server/node_modules/.bin/mcp-server-filesystem", files)
+    page.stand_in("../git-server/bin/mcp-server-git", shlex.join(git_server()))
+    page.stand_in("/path/to/gate", Path("gate").resolve())
+    page.read(until="mkdir -p work")
+    fetch = "web.fetch", {}
+    calls = fetch, ("orders.get", {}), fetch, ("bank.refund", {"amount": 101})
+    made = in_one_run(*calls, agent="support", context={"customer_id": "c-1"})
+    assert made == ["done", "done", "denied", "pending"]
 
-    def shell(script, where):
-        return subprocess.run(["sh", "-c", script], cwd=where, env=environment, capture_output=True)
-
-    assert shell("set -e\n" + setup, tmp_path).returncode == 0
-    (tmp_path / "gate/reachgate.yaml").write_text(blocks("README.md", "yaml")[1])
-    printed = shell(calls, tmp_path / "gate").stdout
-    assert (b"Hello" in printed, b"Secret" in printed) == (True, False)
-    git = """reachgate call helper git.git_status '{"repo_path": "repo"}' >&2"""
-    traced = json_lines(shell(f"{git}; reachgate trace --json", tmp_path / "gate").stdout.decode())
-    assert [call["status"] for call in traced] == ["done", "denied", "done"]
+    page.read(until="mcpServers")
+    assert "Hello" in "".join(page.printed) and "Secret" not in "".join(page.printed)
+    assert {"files__read_text_file", "git__git_status"} <= listed_for_a_client(page.take())
+    page.run("""reachgate call helper git.git_status '{"repo_path": "repo"}'""")
 
 
-def test_the_policy_reference_and_the_python_page(write, cli, capsys):
-    policy, _, case = blocks("docs/policy.md", "yaml")
-    write(TOOLS)
-    write(policy, "agents/support.yaml")
-    write(case, "cases/support.yaml")
-    assert json.loads(cli("test", "--json").stdout)["passed"] == 1
-    for program in blocks("docs/python.md", "python"):
-        exec(program, {})
-    assert capsys.readouterr().out == "done refunded 250.0\nallow allowed  {'amount': 20}\n"
+def test_policy(page, shop):
+    page.read(until="expr:")
+    rule = "- effect: allow", "  operation: bank.statement", "  HERE"
+    page.save_within(agent_with(*rule), "agents/helper.yaml")
+    weeks = [{"start": "2027-01-01T00:00:00Z", "end": f"2027-01-0{d}T00:00:00Z"} for d in (8, 9)]
+    assert in_one_run(*(("bank.statement", week) for week in weeks)) == ["done", "denied"]
+    page.read()
+    assert json.loads(page.run("reachgate test --json"))["passed"] == 1
 
 
-def test_the_tools_of_the_project_page_load(write, cli):
-    settings, repo, shop = blocks("docs/project.md", "yaml")
-    write(settings)
-    assert cli("check", "--strict").exit_code == 0
-    write(f"{repo}---\n{shop}")
-    write("def book(nights: int): ...", "shop.py")
-    assert cli("check", "--strict").exit_code == 0
+def test_history(page, shop, upstream):
+    page.stand_in("https://ops.corp.example", upstream.url)
+    os.environ.update(
+        SLACK_WEBHOOK=f"{upstream.url}/slack", FEISHU_WEBHOOK=f"{upstream.url}/feishu"
+    )
+    os.environ.update(FEISHU_SECRET="for-feishu-only", WEBHOOK_SECRET="for-ops-only")
+
+    def save_beside_allows_on(*operations):
+        page.save_within(agent_with(*map(allow, operations), "HERE"), "agents/helper.yaml")
+
+    helper = agent_with(allow("*"), "- {effect: ask, operation: mail.send}")
+    page.save(helper, "agents/helper.yaml")
+    with Gateway.open(".") as gateway:
+        gateway.standing_run("helper").call("mail.send", {"to": "bob@a.example"})
+    page.read(until="limits:")
+
+    page.save_within(helper + "  HERE", "agents/helper.yaml")
+    sms = "sms.send", {"to": "555-0100"}
+    assert in_one_run(sms, sms, sms) == ["done", "done", "denied"]
+    page.read(until="seen: [pii]")
+
+    save_beside_allows_on("web.fetch", "orders.get")
+    fetch, order = ("web.fetch", {}), ("orders.get", {"order_id": 7})
+    assert in_one_run(fetch, order, fetch) == ["done", "done", "denied"]
+
+    save_beside_allows_on("orders.get")
+    this, other = (("bank.refund", {"order_id": id, "amount": 5}) for id in (7, 8))
+    assert in_one_run(this, order, this, other) == ["denied", "done", "done", "denied"]
+
+    save_beside_allows_on("mail.list", "contacts.search")
+    bob, eve = (("mail.send", {"to": to}) for to in ("bob@a.example", "eve@b.example"))
+    assert in_one_run(("mail.list", {}), bob, eve) == ["done", "done", "pending"]
+    with Gateway.open("."):  # It delivers. Slack hears only of requests for payments.
+        eventually(lambda: {seen.path for seen in upstream.seen} == {"/feishu", "/approvals"})
+
+
+def test_trace(page):
+    page.run("reachgate init")
+    page.run("reachgate call helper notes.move", status=1)
+    page.read()
+    assert all("notes.move" in printed for printed in page.printed[2:4])
+
+
+def test_troubleshooting(page):
+    """Its commands stand in tables and sentences. Those that only look are run."""
+    page.run("reachgate init")
+    looking = r"`(reachgate (?:trace|explain A|doctor|matrix|check|grants|runs).*?)`"
+    commands = re.findall(looking, text_of(page.path))
+    assert commands
+    for line in commands:
+        page.run(line.replace("AGENT OPERATION JSON", "helper notes.list {}"))
+    assert "revision" in json.loads(page.run("reachgate check --json"))
+
+
+def test_replay(page):
+    shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns(".*"))
+    page.read(until="from: [request]")
+    rules = Path("agents/support.yaml").read_text("utf-8").splitlines(keepends=True)
+    page.save("".join([*rules[:7], page.take(), *rules[8:]]), "agents/support.yaml")
+    page.read(until="payload_retention")
+    assert len(Path("calls.csv").read_text("utf-8").splitlines()) == 1 + 4
+
+
+def test_changing_policy(page, shop):
+    def allow_refunds(most):
+        declared = """
+            agent:
+              id: helper
+              shares_with: [reporter]
+              lends: [{to: front, operation: bank.statement}]
+              policies:
+                - {effect: allow, operation: bank.statement}
+                - {effect: allow, operation: bank.refund, constraints: {amount: {max: MOST}}}
+        """
+        page.save(declared.replace("MOST", str(most)), "agents/helper.yaml")
+
+    page.save(
+        "agent: {id: front, policies: [{effect: allow, operation: agents.ask}]}\n---\n"
+        "agent: {id: reporter, policies: [{effect: allow, operation: agents.read_output}]}",
+        "agents/others.yaml",
+    )
+    allow_refunds(100)
+    page.read(until="reachgate diff")
+    shutil.copytree(".", "../main")
+    allow_refunds(500)
+    page.follow()
+
+    Path("agents/people.yaml").unlink()
+    page.follow()
+    page.run("reachgate publish --as alice", status=3)
+    page.run("reachgate revisions approve pub_… --as bob")
+    allow_refunds(600)
+    page.read(until="reachgate rollback")
+    refund = "bank.refund", {"amount": 600}
+    assert in_one_run(refund) == ["done"]
+    page.read(until="reachgate shadow")
+    assert in_one_run(refund) == ["denied"]
+
+
+def test_mcp(page):
+    files = shlex.join(map(str, node_program("mcp-server-filesystem")))
+    page.stand_in("npx -y @modelcontextprotocol/server-filesystem", files)
+    page.stand_in("/path/to/project", Path.cwd())
+    page.run("mkdir -p ~/work/docs ~/.cursor")
+    page.read(until="mcpServers")
+    listed = listed_for_a_client(page.take())
+    assert "files__read_text_file" in listed and "files__write_file" not in listed
+
+    command, *arguments = shlex.split(files)
+    config = {"mcpServers": {"docs": {"command": command, "args": [*arguments, "../work/docs"]}}}
+    page.save(json.dumps(config), "../.cursor/mcp.json")
+    page.follow()
+
+    page.save(
+        """
+        tool:
+          name: wiki
+          owner: alice
+          adapter: mcp
+          config: {command: [wiki-server]}
+          operations:
+            resources.page:
+              action: read
+              kind: template
+              definition: {name: page, uriTemplate: "wiki://pages/{id}"}
+              parameters: {properties: {id: {type: string}}, required: [id]}
+        """,
+        "tools/wiki.yaml",
+    )
+    page.save_within(agent_with("HERE"), "agents/helper.yaml")
+    decide = Project.load(".").decide
+    pages = [decide("helper", "wiki.resources.page", {"id": id}) for id in ("public-faq", "pay")]
+    assert [decision.verdict for decision in pages] == ["allow", "deny"]
+
+
+def test_server(page):
+    page.stand_in("https://login.corp.example/keys", "cluster-keys.json")
+    page.read(until="jwt:")
+    key = Ed25519PrivateKey.generate()
+    public = jwt.algorithms.OKPAlgorithm.to_jwk(key.public_key(), as_dict=True)
+    page.save(json.dumps({"keys": [public]}), "cluster-keys.json")
+    people = "people: {me: {groups: [platform], admin: true}}\n"
+    page.save(people + page.take(), "reachgate.yaml")
+    holders = {
+        "me": {"iss": "https://login.corp.example", "email": "me@corp.example"},
+        "helper": {
+            "iss": "https://kubernetes.default.svc",
+            "sub": "system:serviceaccount:support:helper",
+        },
+    }
+    for name, claims in holders.items():
+        token = jwt.encode(claims | {"aud": "reachgate", "exp": time.time() + 600}, key, "EdDSA")
+        whoami = f"curl -H 'Authorization: Bearer {token}' 127.0.0.1:{page.port}/api/v1/whoami"
+        assert json.loads(page.run(whoami))["name"] == name
+
+
+def test_http_api(page):
+    page.run("reachgate init")
+    with serving(Path.cwd(), page.port):
+        page.read()
+
+
+def test_function_calling(page, openai, upstream):
+    page.run("reachgate demo")
+    search = {"name": "code_repo__search_code", "arguments": '{"keyword": "page"}'}
+    calls = [{"id": "1", "type": "function", "function": search}]
+    openai({"tool_calls": calls}, {"content": "It is off by one."})
+    page.follow()
+    assert page.printed[-1] == "It is off by one.\n"
+    asked = upstream.seen[-1].json
+    assert json.loads(asked["messages"][-1]["content"])["status"] == "done"
+    expect(page.take(), "".join(tool["function"]["description"] for tool in asked["tools"]))
+
+
+def test_teams(page, openai, upstream):
+    openai({"content": "It will come."}, {"content": "Sorry: it will come today."})
+    page.read(until="providers:")
+    assert "Sorry: it will come today." in page.printed[-1]
+    assert "It will come." in upstream.seen[-1].body.decode()
+    page.run("reachgate demo")
+
+
+def test_frameworks(page):
+    from agents import set_tracing_disabled
+    from langgraph.graph import START, MessagesState, StateGraph
+    from pydantic_ai import Agent as PydanticAgent
+    from pydantic_ai.models.test import TestModel
+
+    from tests.integrations import frameworks
+
+    set_tracing_disabled(True)
+    app = (
+        "from agents import Agent, function_tool\n"
+        "def refund(amount: int): return 'refunded'\n"
+        "agent = Agent('clerk', tools=[function_tool(refund)])"
+    )
+    page.save(app, "app.py")
+    page.execute(app)
+    page.read(until="Runner.run")
+    refund, calls = page.names["refund"], [("refund", {"amount": 500})]
+
+    def follow_with(**names):
+        page.names |= names
+        page.follow()
+
+    with Gateway.open(".") as gateway:
+        page.names |= {"run": gateway.run("clerk"), "request": "Refund it."}
+        follow_with(agent=page.names["agent"].clone(model=frameworks.openai_model(calls)))
+
+        model = frameworks.ChatModel(messages=iter([frameworks.asking(calls), "Done."]))
+        graph = StateGraph(MessagesState)
+        follow_with(model=model, tools=frameworks.langchain_tools([refund]), graph=graph)
+        page.names["agent"].invoke({"messages": ["Refund it."]})
+        graph.add_edge(START, "tools").compile().invoke({"messages": [frameworks.asking(calls)]})
+
+        follow_with(agent=PydanticAgent(TestModel(), tools=[refund]))
+        follow_with(arguments={"amount": "20"})
+    assert statuses(page) == ["denied", "denied", "denied", "done", "done"]
+
+    page.follow()
+    assert "PreToolUse" in Path(".claude/settings.local.json").read_text()
+    page.run("cd ~/reach")
+    page.save_within(agent_with("HERE", id="claude"), "agents/claude.yaml")
+    for line, status in {"git log > build/log": 0, "git push": 1, "cat .env": 1}.items():
+        arguments = shlex.quote(json.dumps({"command": line, "cwd": "."}))
+        page.run(f"reachgate explain claude claude_code.Bash {arguments}", status)
+
+
+def test_deployment(page, postgresql):
+    for name in ("createdb", "pg_dump", "sqlite3", "openssl"):
+        program(name, ".ci/servers/debian")
+    address = "postgresql://reachgate@db.corp.example/reachgate?sslmode=verify-full"
+    page.stand_in(address, postgresql.url("reachgate"))
+    page.stand_in("createdb", f"createdb --maintenance-db {postgresql.url(postgresql.home)}")
+    page.stand_in("--workers 4", "--workers 2")
+    page.run("reachgate init")
+    page.run(
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=gate"
+        " -addext subjectAltName=IP:127.0.0.1 -out cert.pem -keyout key.pem"
+    )
+    page.read(until="reachgate move")
+    page.run(f"curl --cacert cert.pem https://127.0.0.1:{page.port}/readyz")
+
+    del os.environ["REACHGATE_DATABASE"]
+    page.run("reachgate call helper notes.list")
+    os.environ["NEW_DATABASE"] = postgresql.new_database()
+    page.follow()
+    os.environ["REACHGATE_DATABASE"] = os.environ["NEW_DATABASE"]
+    page.read()
+
+    os.environ["REACHGATE_DATABASE"] = postgresql.new_database()
+    page.run('pg_restore --no-owner --dbname "$REACHGATE_DATABASE" reachgate.dump')
+    page.run("reachgate verify --checkpoint checkpoint.json")
+    assert statuses(page) == ["done"]
+    os.environ["REACHGATE_DATABASE"] = "sqlite:///reach.backup"
+    assert statuses(page) == ["done"]
+
+
+def test_adapters_readme(page):
+    Path("reachgate.yaml").write_text(page.take())  # It loads once its module is there.
+    page.read()
+    assert "Trimmed: left out 2 more items; the field city." in "".join(page.printed)
+
+
+def test_adapters_command(page):
+    program("bwrap", "apt install bubblewrap")
+    page.stand_in("/opt/toolchain", "./logs")
+    page.read(until="sandbox:")
+    page.run("mkdir workspace cache")
+    builder = """
+        agent: {id: builder, policies: [{effect: allow, operation: build.exec}]}
+        tool:
+          name: build
+          owner: sre
+          adapter: command
+          HERE
+    """
+    page.save_within(builder, "tools/build.yaml")
+    touching = [("build.exec", {"argv": ["touch", f"../{to}/made"]}) for to in ("cache", "logs")]
+    assert in_one_run(*touching, agent="builder") == ["done", "failed"]
+
+
+def test_adapters_http(page, upstream):
+    os.environ["SHOP_TOKEN"] = vendors.TOKEN
+    page.stand_in("https://shop.example.com", upstream.url)
+    page.read(until="import openapi")
+    [seen] = upstream.seen
+    assert (seen.target, seen.json) == ("/v1/orders/7/refunds", {"amount": 20, "source": "agent"})
+
+    page.run("mkdir ../imported && cd ../imported")
+    paths = {"/orders": {"get": {"tags": ["orders"]}}, "/products": {"get": {}, "post": {}}}
+    document = {"openapi": "3.1.0", "servers": [{"url": upstream.url}], "paths": paths}
+    Path("shop.yaml").write_text(json.dumps(document))
+    page.read()
+    assert Path("tools/shop.yaml").read_text().count("action:") == 2
+
+
+def test_adapters_trackers(page, upstream):
+    os.environ.update(GITHUB_TOKEN=vendors.TOKEN, JIRA_TOKEN=vendors.TOKEN)
+    with Scripted() as jira:
+        upstream.answer, jira.answer = vendors.github, vendors.jira(cloud=True)
+        page.stand_in("https://api.github.com", upstream.url)
+        page.stand_in("https://example.atlassian.net", f"{jira.url}\n    deployment: cloud")
+        page.read()
+    assert all("并发下单失败" in printed for printed in page.printed[-2:])
+
+
+def test_adapters_writing(page, monkeypatch):
+    page.read(until="adapter: flags")
+    page.run("python -m hatchling build --target wheel")
+    monkeypatch.syspath_prepend(*Path("dist").resolve().glob("*.whl"))
+
+
+@pytest.mark.parametrize(
+    "page", [path for path in PAGES if name_of_test(path) not in globals()], indirect=True
+)
+def test_a_page_that_needs_nothing(page):
+    page.read()
+
+
+@pytest.mark.parametrize(("path", "start"), NOT_RUN)
+def test_what_is_not_run_is_still_in_its_page(path, start):
+    assert any(example.text.startswith(start) for example in examples(path))

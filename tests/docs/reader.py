@@ -1,0 +1,169 @@
+"""A reader who does what a page says, from top to bottom.
+
+| A block of | Is |
+|---|---|
+| `sh`, `console` | Run. A command must exit 0, unless it says "exits N" or "denied" |
+| `python` | Run, with the names of the page's earlier blocks |
+| `text` | Compared with what was printed last, as is the output in a `console` block |
+| `yaml` | Saved, by default as reachgate.yaml, and the project must then load with no warning |
+| any other | Saved under the name that the page gives it. SQL is run on that file |
+
+In output, `…` stands for anything. In a command, `req_…` is the latest such id that was printed.
+"""
+
+import ast
+import asyncio
+import contextlib
+import io
+import os
+import re
+import sqlite3
+import subprocess
+import textwrap
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from reachgate.cli import main
+from tests.docs.pages import NOT_RUN, examples, text_of
+from tests.support import free_port
+
+_SERVES = re.compile(r"reachgate (-C \S+ )?(serve|demo [^#]*--serve)\b")
+_ONLY_A_VERB = re.compile(r"reachgate (?:'[^']*'|[^'|&<>;#])*(#.*)?")
+_KEEPS_A_VERBS_OUTPUT = re.compile(r"(?:export )?(?P<name>\w+)=\$\((?P<verb>reachgate [\w -]*)\)")
+_VARIES = re.compile(r"[0-9a-f]{20,}|\d+\.\d+(?= ?m?s\b)")
+"""Ids, and times taken."""
+
+
+class Reader(contextlib.ExitStack):
+    """It works in the current folder and environment, and changes both as a shell would."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.path, self.port = path, free_port()
+        not_run = tuple(start for page, start in NOT_RUN if page == path)
+        self.left = [example for example in examples(path) if not example.text.startswith(not_run)]
+        self.names = {}
+        """Those of the Python examples."""
+        self.printed = []
+        self._stand_ins = {"127.0.0.1:8000": f"127.0.0.1:{self.port}"}
+
+    def stand_in(self, written, local):
+        """For a host or a download, which a test cannot have."""
+        assert written in text_of(self.path)
+        self._stand_ins[written] = str(local)
+
+    def read(self, until=None):
+        """Follow the examples: to the end, or up to the next one that holds this text."""
+        assert until is None or any(until in example.text for example in self.left), until
+        while self.left and (until is None or until not in self.left[0].text):
+            self.follow()
+
+    def follow(self):
+        """Follow one example."""
+        language, _, file, shown = self.left[0]
+        text = self.take()
+        if language == "sh":
+            expect(shown, self.run(text, _exit_status(text, shown)))
+        elif language == "text":
+            expect(text, self.printed[-1])
+        elif language == "python" and not file:
+            self.execute(text)
+        elif language == "sql":
+            with contextlib.closing(sqlite3.connect(file)) as database:
+                database.executescript(text)
+        else:
+            assert file or language == "yaml", f"What is a reader to do with this?\n{text}"
+            self.save(text, file or "reachgate.yaml")
+
+    def take(self):
+        """The next example, for a test that knows where it belongs."""
+        text = self.left.pop(0).text
+        for written, local in self._stand_ins.items():
+            text = text.replace(written, local)
+        return text
+
+    def save(self, text, file):
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        Path(file).write_text(text, "utf-8")
+        if file.endswith(".yaml"):
+            project = next(p for p in Path(file).parents if (p / "reachgate.yaml").exists())
+            self.run(f"reachgate -C {project} check --strict")
+
+    def save_within(self, frame, file):
+        """The next example is a fragment, which takes the place of the line `HERE` in `frame`."""
+        fragment = self.take()
+        self.save(re.sub(r"( *)HERE", lambda line: textwrap.indent(fragment, line[1]), frame), file)
+
+    def execute(self, source):
+        code = compile(source, self.path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            if awaited := eval(code, self.names):
+                asyncio.run(awaited)
+        self.printed.append(output.getvalue())
+
+    def run(self, line, status=0):
+        """One command of a shell, and what it printed."""
+        line = re.sub(r"\b([a-z]+_)…", self._latest_id, line)
+        if _SERVES.match(line):
+            exited, output = self._serve(line)
+        elif _ONLY_A_VERB.fullmatch(line):
+            exited, output = _in_this_process(line)
+        elif kept := _KEEPS_A_VERBS_OUTPUT.fullmatch(line):
+            exited, output = _in_this_process(kept["verb"])
+            os.environ[kept["name"]] = output.rstrip("\n")
+        else:
+            exited, output = _in_a_shell(line)
+        assert exited == status, f"$ {line}\n{output}"
+        self.printed.append(output)
+        return output
+
+    def _latest_id(self, placeholder):
+        return re.findall(rf"\b{placeholder[1]}[0-9a-f]+\b", "\n".join(self.printed))[-1]
+
+    def _serve(self, line):
+        """As in another terminal, until the page ends; and on loopback, whatever the line says."""
+        command = f"exec {line.partition('#')[0]} --port {self.port}"
+        command += " --host 127.0.0.1" if "--host" in line else ""
+        log = self.enter_context((Path.home() / "server.log").open("w+"))
+        server = subprocess.Popen(["bash", "-c", command], stdout=subprocess.PIPE, stderr=log)
+        self.enter_context(server)
+        self.callback(server.terminate)
+        for printed in map(bytes.decode, server.stdout):
+            if f"127.0.0.1:{self.port}" in printed:
+                return 0, printed
+        return server.wait(), Path(log.name).read_text()
+
+
+def _in_this_process(line):
+    """It saves a start of Python. The shell still makes the words."""
+    words = subprocess.check_output(["bash", "-euc", rf"printf '%s\0' {line}"], text=True)
+    result = CliRunner().invoke(main, words.split("\0")[1:-1], catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+def _in_a_shell(line):
+    """Its variables and its folder last, for the next command."""
+    done = subprocess.run(
+        ["bash", "-aeuo", "pipefail", "-c", f"{{ {line}\n}} >&2\n(exit $?)\nenv -0"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode == 0:
+        os.environ.update(entry.split("=", 1) for entry in done.stdout.split("\0")[:-1])
+        os.chdir(os.environ["PWD"])
+    return done.returncode, done.stderr
+
+
+def _exit_status(line, shown):
+    if said := re.search(r"# .*\bexits (\d)", line):
+        return int(said[1])
+    return int("# denied" in line or shown.startswith("denied"))
+
+
+def expect(shown, printed):
+    """Spacing aside, so that JSON can be shown on one line."""
+    wanted, found = ("".join(_VARIES.sub("0", text).split()) for text in (shown, printed))
+    pattern = ".*".join(map(re.escape, wanted.split("…")))
+    assert re.search(pattern, found), f"The page shows:\n{shown}\nIt printed:\n{printed}"

@@ -1,0 +1,3 @@
+people:
+  alice: {admin: true}
+  bob: {groups: [payments]}
