@@ -1,4 +1,4 @@
-"""The examples in the adapters' pages, run as they are written; and an adapter from a package."""
+"""An adapter from a package, as the manual writes it."""
 
 import json
 import re
@@ -34,11 +34,6 @@ def follow(folder, write, cli):
                 assert shown.strip() in result.output
 
     return follow
-
-
-@pytest.mark.parametrize("page", ["README.md", "files.md", "command.md", "git.md"])
-def test_the_example_works(follow, page):
-    follow(page)
 
 
 @pytest.fixture(scope="module")

@@ -1,3 +1,6 @@
+import textwrap
+from decimal import Decimal
+
 import pytest
 
 from reachgate import Project, ProjectError
@@ -90,3 +93,31 @@ def test_functions_given_to_open_bring_their_schemas(open_gateway):
     run = open_gateway(project, functions={"shop.book": book}).run("a")
     assert run.call("shop.book", {"nights": "2"}).result == 4
     assert "was given no function" in run.call("shop.orders.count").message
+
+
+def test_a_decimal_is_a_number_to_rules_and_a_decimal_to_its_function(open_gateway):
+    def refund(amount: Decimal):
+        return repr(amount)
+
+    project = """
+    tool: {name: t, owner: o, adapter: python, operations: {refund: {action: write}}}
+    agent: {id: a, policies: [{effect: allow, operation: t.*, constraints: {amount: {max: 100}}}]}
+    """
+    run = open_gateway(textwrap.dedent(project), functions={"t.refund": refund}).run("a")
+    assert run.call("t.refund", {"amount": "20.10"}).result == "Decimal('20.1')"
+    assert run.call("t.refund", {"amount": "100.01"}).reason == "no_matching_allow"
+    assert run.call("t.refund", {"amount": "0.12345678901234567891"}).reason == "invalid_arguments"
+
+
+def test_a_name_that_models_cannot_be_given_stands_in_its_description(open_gateway):
+    project = """
+    tool:
+      name: 库存
+      owner: o
+      adapter: python
+      operations: {查询: {action: read, description: 按货号查。}, 盘点: {action: read}}
+    agent: {id: a, policies: [{effect: allow, operation: 库存.*}]}
+    """
+    tools = open_gateway(textwrap.dedent(project)).run("a").tools("anthropic")
+    assert [tool["description"] for tool in tools] == ["库存.查询: 按货号查。", "库存.盘点"]
+    assert all(tool["name"].isascii() for tool in tools)

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from reachgate import Misuse
+from reachgate.gateway.runs import open_child
 from reachgate.policy import provenance
 from reachgate.store import runs
 from tests.gateway.conftest import bank_project
@@ -195,3 +196,18 @@ def test_from_the_command_line(cli, write):
     assert "Say who you are" in cli("suspend", "--all").stderr
     assert cli("runs", "close", run_id).exit_code == 0
     assert "closed" in cli("runs").stdout
+
+
+def test_closing_a_run_stops_the_calls_of_its_children(bank):
+    gateway = bank()
+    root = gateway.run("teller")
+    opened = gateway.gate.store.write(
+        lambda tx: open_child(tx, root.id, "teller", None, asked=False)
+    )
+    child = gateway.resume(opened.id)
+    assert child.call("bank.sms").status == "done"
+    gateway.suspend("run", root.id, by="carol", reason="closed")
+    assert "this run is suspended" in child.call("bank.sms").message
+    gateway.lift("run", root.id, by="carol")
+    gateway.close_run(root.id)
+    assert "closed for good" in child.call("bank.sms").message

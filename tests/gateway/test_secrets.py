@@ -81,3 +81,20 @@ def test_references_resolve_and_settings_passed_by_reference_garble_nothing(tmp_
     assert secrets.mask("true 1 s3cret p@ssword s3cretary") == "true 1 *** *** s3cretary"
     with pytest.raises(Misconfigured, match="NOT_SET is not set"):
         secrets.resolve("${env:NOT_SET}")
+
+
+def test_a_secret_argument_is_masked_when_the_operation_is_misspelt(bank, folder):
+    gateway = bank()
+    run = gateway.run("teller")
+    call = {"name": "bank.logn", "arguments": {"password": CANARY, "user": "li"}}
+    assert run.call(call["name"], call["arguments"]).reason == "not_registered"
+    run.add_event({"text": f"I will use {CANARY}", "calls": [call]})
+    assert traced(gateway)[0]["arguments"] == {"password": "***", "user": "li"}
+    gateway.close()
+    assert STEM.encode() not in stored_bytes(folder)
+
+
+def test_a_credential_is_masked_in_bytes_that_a_function_returns(bank, monkeypatch):
+    monkeypatch.setenv("CANARY", "canary?>~?>~7f3a9c1e")
+    gateway = bank(settings=HOOK, sms=lambda: b"canary?>~?>~7f3a9c1e")
+    assert gateway.run("teller").call("bank.sms").result.rstrip("=") == "***"

@@ -30,6 +30,8 @@ def test_each_kind_of_answer_becomes_a_result(connect, server):
         (text.encode("utf-16"), "application/json; charset=utf-16", name),
         ("並行".encode("big5"), "text/plain; charset=Big5", "並行"),
         (b"007", "text/plain", "007"),
+        (b"[12345678901234567.89, 1.50]", "application/json", ["12345678901234567.89", 1.5]),
+        (b"[0.10000000000000001, 0.30000000000000004]", "application/json", [0.1, 0.1 + 0.2]),
         (b"[INFO] up", "text/plain", "[INFO] up"),
         (b"", "application/json", {"status": 200}),
         (

@@ -158,3 +158,13 @@ def test_normalising_twice_changes_nothing(schema, value):
         assert refusal.reason == "invalid_arguments"
     else:
         assert repr(normalise(schema, once.get("v"))) == repr(once) or once == {}
+
+
+@pytest.mark.parametrize("text", ['{"a": 1，"b": 2}', '{"a"：1}', "{“a”: 1}", '{"a":\u30001}'])
+def test_a_character_that_only_looks_like_json_is_named(decide, text):
+    assert "Write the ASCII" in decide([{"effect": "allow"}], text).message
+
+
+def test_a_refusal_names_no_resource_where_the_operation_has_none(decide):
+    rules = [{"effect": "allow"}, {"effect": "deny", "action": "write", "expr": "args.a > 1"}]
+    assert "may not use t.op when" in decide(rules, {"a": 2}).message

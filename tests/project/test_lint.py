@@ -187,3 +187,25 @@ def test_an_agents_other_keys(of_agent, keys, says):
 def test_tools_and_settings(problems, old, new, says):
     [problem] = problems(TOOLS.replace(old, new))
     assert says in problem
+
+
+@pytest.mark.parametrize(
+    ("selection", "said"),
+    [
+        ("resource: path:人事/**\u3000# 人事资料", "full-width or no-break space"),
+        ("constraints:\n        path: 张三\u3000", "full-width or no-break space"),
+        ('resource: "path:{人事,日志}/**"', "Write a list of patterns"),
+        ('resource: "path:人事/**, path:日志/**"', "Write a list of patterns"),
+        ('resource: "path:人事/**、path:日志/**"', "Write a list of patterns"),
+        ('constraints: {path: {glob: "*.{key,pem}"}}', "Write a list of patterns"),
+        ('constraints: {path: {glob: "*密码*"}}', "warning: A star stops at a slash"),
+        ('resource: ["path:张\u3000三/**", "path:a, b/{c}/**"]', None),
+        ('constraints: {path: {glob: ["**密码**", "*.pem"]}}', None),
+    ],
+)
+def test_a_slip_that_would_leave_a_deny_dead_is_named(problems, write, selection, said):
+    write(TOOLS)
+    rule = f"    - effect: deny\n      operation: t.read\n      {selection}\n"
+    found = problems(f"agent:\n  id: a\n  policies:\n{rule}", "agents/a.yaml")
+    assert [said in problem for problem in found] == ([True] if said else [])
+    assert all(("warning" in problem) == ("warning" in said) for problem in found)

@@ -410,3 +410,11 @@ def test_calls_share_a_few_connections(db, start):
 
     assert {outcome.status for outcome in asyncio.run(many())} == {"done"}
     assert db.run("SELECT count(*) FROM secrets") == [(13,)]
+
+
+@only(S)
+def test_a_misspelt_name_in_double_quotes_is_not_taken_for_text(start):
+    run = start(ANYTHING)
+    assert "no such column" in sql(run, """DELETE FROM 订单 WHERE "备住" <> '加急'""").message
+    found = query(run, 'SELECT "备注", 1 AS "a""`b" FROM "订单"').result
+    assert (found["columns"], found["rows"]) == (["备注", 'a"`b'], [["加急", 1]])

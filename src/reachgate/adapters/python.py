@@ -17,7 +17,7 @@ from reachgate.adapters.signatures import Function, Signature
 from reachgate.adapters.threads import in_thread, on_loop
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.values import plain
+from reachgate.policy.values import map_leaves
 from reachgate.policy.wording import did_you_mean, nearest, quote
 
 UNKNOWN_PARAMETERS = {"type": "object", "additionalProperties": True}
@@ -67,7 +67,8 @@ class PythonAdapter(Adapter):
         if operation.name not in self._signatures:
             self._signatures[operation.name] = Signature(function)
         signature = self._signatures[operation.name]
-        arguments = plain(invocation.arguments)  # The function may change them.
+        # A copy: the function may change them.
+        arguments = map_leaves(dict(invocation.arguments), lambda leaf: leaf)
         if operation.spec.parameters == signature.schema:
             arguments = signature.typed(arguments)
         try:

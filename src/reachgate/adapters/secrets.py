@@ -129,11 +129,12 @@ def _spellings(secret: str) -> set[str]:
     forms |= {json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
     forms.add(json.dumps(secret)[1:-1].replace("/", "\\/"))  # As PHP writes JSON.
     if len(secret) >= _MASKED_INSIDE_WORDS:
-        forms.add(base64.b64encode(raw).decode().rstrip("="))
-        # Within longer base64, as in `Basic user:password`, it can start at any byte of a group.
-        for before in range(3):
-            encoded = base64.b64encode(bytes(before) + raw).decode()
-            forms.add(encoded[(0, 2, 3)[before] : (before + len(raw)) * 4 // 3])
+        for encode in base64.b64encode, base64.urlsafe_b64encode:
+            forms.add(encode(raw).decode().rstrip("="))
+            # Within longer base64, as in `Basic user:password`, it starts at any byte of a group.
+            for before in range(3):
+                encoded = encode(bytes(before) + raw).decode()
+                forms.add(encoded[(0, 2, 3)[before] : (before + len(raw)) * 4 // 3])
     return forms
 
 

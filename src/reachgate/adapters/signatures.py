@@ -13,7 +13,12 @@ from reachgate.adapters.errors import ToolError
 Function = Callable[..., Any]
 
 
-class _Untitled(GenerateJsonSchema):
+class _Schemas(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        """A number alone, so that "20.10" becomes one, which conditions and budgets can weigh."""
+        both = super().decimal_schema(schema)
+        return dict(both.get("anyOf", [both])[0])
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -35,7 +40,7 @@ class Signature:
             open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters)
             config = pydantic.ConfigDict(extra="allow" if open_ended else "ignore")
             self._model = pydantic.create_model("Arguments", __config__=config, **fields)
-            self.schema = self._model.model_json_schema(schema_generator=_Untitled)
+            self.schema = self._model.model_json_schema(schema_generator=_Schemas)
         except Exception:  # Reading a hint runs it, so this can be any error.
             return  # Fine for a function whose parameters are written out.
         del self.schema["title"]

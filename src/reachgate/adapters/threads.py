@@ -40,9 +40,13 @@ async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T])
     def start() -> None:
         nonlocal task
         task = loop.create_task(work)
-        task.add_done_callback(
-            lambda _: _call(here, lambda: ended.done() or ended.set_result(None))
-        )
+        task.add_done_callback(lambda _: _call(here, end))
+
+    def end() -> None:
+        if not ended.cancelled():
+            ended.set_result(None)
+        elif not task.cancelled():
+            task.exception()  # Nobody else will ask for it.
 
     loop.call_soon_threadsafe(start)
     try:

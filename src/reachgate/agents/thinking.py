@@ -12,7 +12,6 @@ from reachgate.gateway import events
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.turns import words_of
 from reachgate.policy import messages
-from reachgate.policy.facts import Suspension
 from reachgate.policy.policy import Policy
 from reachgate.policy.wording import clip, well_formed
 from reachgate.store import counters, runs, suspensions
@@ -58,12 +57,8 @@ def record(tx: Transaction, work: Work, turn: Turn, content: dict[str, Any]) -> 
 def _hindrance(tx: Transaction, policy: Policy, run_id: str) -> str | None:
     """A model costs money without making any call, so what stops calls must stop it too."""
     run = runs.get(tx, run_id)
-    agents, lineage = (run.agent_id, *run.askers), (*run.ancestors, run.id)
-    for suspension in suspensions.concerning(tx, agents, lineage, None):
+    for suspension in suspensions.of_run(tx, run):
         return messages.suspended(suspension)
-    for above in (runs.get(tx, id) for id in lineage):
-        if above.closed_by is not None:
-            return messages.suspended(Suspension("run", above.id, above.closed_by, "", tx.now))
     for limit, counter in events.token_counters(policy, run, tx.now):
         if counters.spent(tx, counter) >= limit.quota.amount:
             return f"budget exhausted: {limit.agent_id} is limited to {limit.quota} in tokens."

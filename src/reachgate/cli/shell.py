@@ -44,6 +44,8 @@ class _Context(click.ParamType[dict[str, Any]]):
         key, equals, text = value.partition("=")
         if equals and not value.lstrip().startswith("{"):
             return {key: text}
+        if "＝" in value and not value.lstrip().startswith("{"):
+            self.fail('Write "=" for the full-width "＝".')
         try:
             entries = parse_json(value)
         except ValueError as error:

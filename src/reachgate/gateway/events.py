@@ -74,12 +74,12 @@ def secrets_in(policy: Policy, calls: Any) -> Mask:
     found: list[Any] = []
     for call in calls if isinstance(calls, list) else ():
         operation = policy.registry.find(str(call.get("name"))) if isinstance(call, dict) else None
-        if operation and operation.spec.secret:
+        if isinstance(call, dict) and (names := policy.registry.secret_arguments(operation)):
             arguments = {}
             try:
                 arguments = read_arguments(call.get("arguments"))
-                checked = operation.parameters.normalise(arguments)
-                found += (Selector(name).select(checked) for name in operation.spec.secret)
+                checked = operation.parameters.normalise(arguments) if operation else arguments
+                found += (Selector(name).select(checked) for name in names)
             except Refused:  # In a call that does not fit, the secret can be under any name.
                 found.append(arguments)
     return Mask(leaves(found))

@@ -10,7 +10,7 @@ from reachgate.policy.values import Selector, leaves, map_leaves
 class Masking:
     def __init__(self, secrets: Secrets, call: Call) -> None:
         self._secrets = secrets  # Read late: a tool can learn a token during this very call.
-        names = call.operation.spec.secret if call.operation else []
+        names = call.secret
         self._selectors = list(map(Selector, names))
         # In a call that does not fit its schema, the secret can be under any name.
         self._everything = bool(names) and call.fault is not None

@@ -45,6 +45,7 @@ def complete(
     prepared = Call(
         call.agent_id, call.operation, operation, arguments, call.checked, call.resources
     )
+    prepared.secret = operation.spec.secret
     can_mask = _restore_secrets(prepared, secrets, report.arguments)
     intent = Intent(caller, call.operation)
     attempt = Attempt(project, intent, prepared, request_id, secrets, Masking(secrets, prepared))
@@ -62,10 +63,8 @@ def complete(
 
 def _restore_secrets(call: Call, secrets: Secrets, reported: Mapping[str, Any] | None) -> bool:
     """Put back the secret arguments that the record has masked. False if the report lacks one."""
-    assert call.operation is not None
     names = {
-        text if text in call.arguments else Selector(text).steps[0]
-        for text in call.operation.spec.secret
+        text if text in call.arguments else Selector(text).steps[0] for text in call.secret
     } & call.arguments.keys()
     try:
         given = {name: plain((reported or {})[name]) for name in names}

@@ -1,6 +1,6 @@
 """A call, prepared for the decision."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,8 @@ class Call:
     claimed_action: str | None = None
     askers: tuple[str, ...] = ()
     """The agents on whose behalf it is made: the first asked the second, the last asked this."""
+    secret: Sequence[str] = ()
+    """The arguments to mask."""
 
     @property
     def only_reads(self) -> bool:

@@ -72,7 +72,7 @@ def _clauses(spec: ConditionSpec) -> Iterator[tuple[str, Test]]:
     if spec.glob is not None:
         yield f"text like {series(map(quote, spec.glob))}", _on("string", _like(spec.glob))
     if spec.regex is not None:
-        yield f"text that matches /{spec.regex}/", _on("string", regex(spec.regex))
+        yield f"text that matches /{spec.regex}/", _on("string", _matches(spec.regex))
     if (length := spec.max_length) is not None:
         yield f"at most {length} characters long", _on("string", lambda text: len(text) <= length)
     if (most := spec.max_items) is not None:
@@ -122,6 +122,17 @@ def _like(patterns: list[str]) -> Callable[[str], Truth]:
     matchers = list(map(glob, patterns))
     wild = any(map(is_pattern, patterns))
     return lambda text: None if wild and climbs(text) else any(m(text) for m in matchers)
+
+
+def _matches(pattern: str) -> Callable[[str], Truth]:
+    """`.` stops at a line break, which would let a second line slip past a deny."""
+    by_line, across_lines = regex(pattern), regex(f"(?s){pattern}")
+
+    def holds(text: str) -> Truth:
+        matches = by_line(text)
+        return matches if matches or "\n" not in text or not across_lines(text) else None
+
+    return holds
 
 
 def _at_host(host_of: Callable[[str], str | None], patterns: list[str]) -> Test:

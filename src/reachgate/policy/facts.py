@@ -52,6 +52,8 @@ class Grant:
 
 
 Scope = Literal["agent", "operation", "run", "everything"]
+CLOSED = "\0closed"
+"""The reason of the suspension that a closed run counts as. No person's can hold a NUL."""
 
 
 class Suspension(NamedTuple):

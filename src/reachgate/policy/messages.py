@@ -8,7 +8,7 @@ from datetime import datetime
 
 from reachgate.policy.approvals import Approval
 from reachgate.policy.checks import Check
-from reachgate.policy.facts import Suspension
+from reachgate.policy.facts import CLOSED, Suspension
 from reachgate.policy.limits import ALL_AGENTS, Excess
 from reachgate.policy.operations import Operation
 from reachgate.policy.people import Approvers
@@ -32,7 +32,7 @@ def unknown_agent(agent_id: str) -> str:
 def suspended(suspension: Suspension) -> str:
     if suspension.scope == "operation":
         return f"resource disabled: {suspension.target} is suspended. Go on without it."
-    if (suspension.scope, suspension.reason) == ("run", "closed"):
+    if suspension.reason == CLOSED:
         return "agent suspended: this run is closed for good. Stop, and tell the user."
     what = {"agent": f"{suspension.target} is", "run": "this run is"}.get(suspension.scope)
     return f"agent suspended: {what or 'all agents are'} suspended. Stop, and tell the user."
@@ -75,7 +75,7 @@ def denied(book: Rulebook, ruling: Ruling) -> str:
     denial = f"permission denied: {book.agent.id} may not use {book.operation.name}"
     if ruling.rules:
         rule = ruling.rules[0]
-        on = _on(ruling.resource) if rule.patterns or rule.spec.action else ""
+        on = _on(book, ruling.resource) if rule.patterns or rule.spec.action else ""
         when = _when(rule.checks)
         doubts = [check for check in rule.checks if check.test(book.arguments, book.facts) is None]
         doubt = f" That could not be ruled out.{_given(doubts, book)}" if doubts else ""
@@ -95,7 +95,7 @@ def denied(book: Rulebook, ruling: Ruling) -> str:
     instead = f" It is allowed {_ways(map(scope, others))}." if others else ""
     if ruling.resource.action is Action.EXECUTE and book.operation.action is not Action.EXECUTE:
         instead = " Nothing allows it to execute that."
-    return f"{denial}{_on(ruling.resource)}.{instead}{_hints(others)}"
+    return f"{denial}{_on(book, ruling.resource)}.{instead}{_hints(others)}"
 
 
 def scope(rule: Rule) -> str:
@@ -125,7 +125,7 @@ def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
 def why_held(book: Rulebook, ruling: Ruling) -> str:
     rule = ruling.rules[0]
     if rule.effect is Verdict.ASK:
-        on = _on(ruling.resource) if rule.patterns else ""
+        on = _on(book, ruling.resource) if rule.patterns else ""
         return f"{book.operation.name} needs approval{on}{_when(rule.checks)}."
     unmet = book.unmet(rule)
     return f"{book.operation.name} runs without approval only{_when(unmet)}."
@@ -151,7 +151,9 @@ def too_many_held(operation: Operation, most: int, whose: str) -> str:
     )
 
 
-def _on(resource: Resource) -> str:
+def _on(book: Rulebook, resource: Resource) -> str:
+    if not book.operation.spec.resources:  # Its one resource is only the tool's name.
+        return ""
     root = " (the root)" if str(resource) == f"{PATH}:." else ""
     return f" to {resource.action} {clip(str(resource), 200)}{root}"
 

@@ -39,7 +39,7 @@ def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: b
             operation.name,
             operation.wire_name,
             operation.action,
-            operation.spec.description,
+            operation.description,
             operation.schema,
             operation.spec.examples,
             "" if observed else _terms(policy, agent, operation, granted.get(operation.name, [])),

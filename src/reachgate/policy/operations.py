@@ -25,6 +25,8 @@ class Operation:
         self.name = f"{tool.name}.{short_name}"
         self.wire_name = self.name
         """What models and MCP clients call it. The registry picks it."""
+        self.description = spec.description
+        """For them too. It begins with the name, where `wire_name` cannot spell that."""
         self.action = spec.action or Action.EXECUTE
         self.owner = spec.owner or tool.owner
         self.active = spec.status == "active"
@@ -82,6 +84,18 @@ class Registry:
         """By its name, an alias, or either as models spell it."""
         return self._by_any_name.get(name) if isinstance(name, str) else None
 
+    def secret_arguments(self, operation: Operation | None) -> Sequence[str]:
+        """A name that is not registered may be a slip for any that is."""
+        return operation.spec.secret if operation else self._all_secret
+
+    @cached_property
+    def _all_secret(self) -> list[str]:
+        names = set[str]()
+        for spec in (operation.spec for operation in self.operations.values()):
+            aliases = spec.parameter_aliases.items()
+            names.update(spec.secret, (wrong for wrong, right in aliases if right in spec.secret))
+        return sorted(names)
+
     def matching(self, patterns: Iterable[str]) -> frozenset[str]:
         """The full names of the operations that these names and patterns stand for."""
         found = [self._match(pattern) for pattern in patterns]
@@ -111,4 +125,5 @@ def _pick_wire_names(operations: Sequence[Operation]) -> None:
         if safe != name or len(name) > MAX_WIRE_NAME or taken[name] > 1:
             digest = hashlib.sha256(operation.name.encode()).hexdigest()[:10]
             safe = f"{safe[: MAX_WIRE_NAME - len(digest) - 1]}_{digest}"
+            operation.description = f"{operation.name}: {operation.description}".removesuffix(": ")
         operation.wire_name = safe

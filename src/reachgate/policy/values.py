@@ -22,6 +22,7 @@ _SPELT_OUT = 10**21
 _TOO_MANY_DIGITS = "out of range: an integer has more than 300 digits"
 _NUMBERS = (int, float, Decimal)
 
+_LOOKALIKES = dict(zip("，：“”｛｝［］【】\u3000", [*',:""{}[][]', "space"], strict=True))
 _KINDS = {
     type(None): "null",
     bool: "boolean",
@@ -94,7 +95,10 @@ def parse_json(text: str) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
-    except json.JSONDecodeError:
+    except json.JSONDecodeError as error:
+        if plain_one := _LOOKALIKES.get(found := text[error.pos : error.pos + 1]):
+            cause = f"Write the ASCII {plain_one} for {found} (U+{ord(found):04X})"
+            raise json.JSONDecodeError(cause, text, error.pos) from None
         raise
     except ValueError:
         raise ValueError(_TOO_MANY_DIGITS) from None

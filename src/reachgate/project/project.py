@@ -106,8 +106,9 @@ class Project:
             # Only the kind is told: an error's own text can quote an argument that is secret.
             log.error("A call of %s could not be checked: %s", quote(name), type(error).__name__)
             call.fault = Refused(f"They could not be checked ({type(error).__name__}).")
-        if operation is not None and operation.spec.secret:
-            _bound_secrets(call, operation)
+        call.secret = self.policy.registry.secret_arguments(operation)
+        if call.secret:
+            _bound_secrets(call)
         return call
 
     def prepares_slowly(self, name: str) -> bool:
@@ -226,8 +227,8 @@ def _takes_a_list(operation: Operation, template: Template) -> bool:
     return "[]" in template.text or any(shape and "array" in shape.types for shape in shapes)
 
 
-def _bound_secrets(call: Call, operation: Operation) -> None:
-    found = [Selector(name).select(call.arguments) for name in operation.spec.secret]
+def _bound_secrets(call: Call) -> None:
+    found = [Selector(name).select(call.arguments) for name in call.secret]
     if next(itertools.islice(leaves(found), MAX_SECRET_VALUES, None), None) is not None:
         call.arguments = call.checked = {}
         call.resources = ()

@@ -28,6 +28,7 @@ _WORDS = {
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,299})")  # A leading zero means text, such as a phone.
 _FRACTION = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _SEVERAL = re.compile(r", |[，、]|^[“‘【].*[”’】]$")
+_WIDE_SPACE = re.compile(r"^[\u3000\xa0]|[\u3000\xa0](#|$)")
 _SIGNS = {"alias": "*", "anchor": "&", "tag": "!"}
 _TOO_DEEP = f"This is nested more than {MAX_DEPTH} levels deep."
 _FULL_WIDTH_COLON = 'Write ": " for the full-width colon "：".'
@@ -122,9 +123,8 @@ class YamlFile:
         if isinstance(event, yaml.ScalarEvent):
             self._bytes += len(event.value)
             value = _scalar(event)
-            if self._selects() and _is_plain(event) and _SEVERAL.search(event.value):
-                mend = "Write a list as [a, b], or put straight quotes around the text."
-                self._note(event, f"{quote(event.value)} is read as one value. {mend}")
+            if self._selects() and _is_plain(event):
+                self._mind_slips(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._sequence(events, depth)
         else:
@@ -199,6 +199,15 @@ class YamlFile:
         keys = self._keys
         in_rules = "policies" in keys or "labels" in keys[:4] or self.name.startswith("--")
         return in_rules and keys[-1:] not in (["hint"], ["expr"], ["regex"], ["id"])
+
+    def _mind_slips(self, event: Any) -> None:
+        if _WIDE_SPACE.search(event.value):
+            self._note(
+                event, f"{quote(event.value)} has a full-width or no-break space, which is text."
+            )
+        elif _SEVERAL.search(event.value):
+            mend = "Write a list as [a, b]. If it is one value, put straight quotes around it."
+            self._note(event, f"{quote(event.value)} is read as one value. {mend}")
 
     def _register(self, container: Any) -> dict[Any, Position]:
         self._containers.append(container)

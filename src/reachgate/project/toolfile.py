@@ -65,7 +65,10 @@ def write_tool(
     else:
         if before.get("adapter") != tool["adapter"]:
             raise Misuse(f"{tool['name']} is already a tool of another kind. Pick another name.")
-        text = path.read_text("utf-8-sig")
+        try:
+            text = path.read_text("utf-8-sig")
+        except UnicodeDecodeError:
+            raise Misuse(f"{path} is not UTF-8. Save it as that, and import again.") from None
         documents = list(yaml.load_all(text))
         written = documents[index]["tool"]
         for key, value in tool.items():

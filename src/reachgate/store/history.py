@@ -42,11 +42,7 @@ class StoredHistory(History):
         return [grant for agent_id in agents for grant in grants.unexpired(self._tx, agent_id)]
 
     def suspensions(self) -> Sequence[Suspension]:
-        run, call = self._run, self._call
-        if run.closed_by is not None:
-            return [Suspension("run", run.id, run.closed_by, "closed", run.active_at)]
-        agents = (call.agent_id, *call.askers)
-        return suspensions.concerning(self._tx, agents, (run.id, *run.ancestors), call.name)
+        return suspensions.of_run(self._tx, self._run, self._call.name)
 
     def grants(self, agent_id: str) -> Sequence[Grant]:
         return [

@@ -64,6 +64,8 @@ class Store:
     def submit(self, job: Job[T], *, hurry: bool = True, locks: Iterable[str] = ()) -> "Future[T]":
         """The future is done once the job's work is durable. Without `hurry`, the job waits a
         moment for another, whose commit it can share. Naming its `locks` saves it a false start."""
+        # An event loop wakes the writer once it has nothing more to add. Or the two would take the
+        # interpreter from each other at every statement, and commit more often.
         loop = running_loop() if hurry else None
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()  # One who stops waiting does not stop the job.

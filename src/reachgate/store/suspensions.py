@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 from sqlalchemy import select
 
-from reachgate.policy.facts import Scope, Suspension
-from reachgate.store import chain
+from reachgate.policy.facts import CLOSED, Scope, Suspension
+from reachgate.store import chain, runs
 from reachgate.store.prepared import Prepared
+from reachgate.store.runs import StoredRun
 from reachgate.store.tables import suspensions
 from reachgate.store.transaction import Transaction, micros, moment
 
@@ -23,12 +24,25 @@ def current(tx: Transaction) -> list[Suspension]:
 
 
 def concerning(
-    tx: Transaction, agents: Collection[str], runs: Collection[str], operation: str | None
+    tx: Transaction, agents: Collection[str], run_ids: Collection[str], operation: str | None
 ) -> list[Suspension]:
-    targets = {"agent": agents, "run": runs, "operation": [operation], "everything": [EVERYTHING]}
+    targets = {
+        "agent": agents,
+        "run": run_ids,
+        "operation": [operation],
+        "everything": [EVERYTHING],
+    }
     return [
         suspension for suspension in current(tx) if suspension.target in targets[suspension.scope]
     ]
+
+
+def of_run(tx: Transaction, run: StoredRun, operation: str | None = None) -> list[Suspension]:
+    """All that stops work in it. Once it or a run above it is closed, that counts too."""
+    for one in (run, *(runs.get(tx, id) for id in run.ancestors)):
+        if one.closed_by is not None:
+            return [Suspension("run", one.id, one.closed_by, CLOSED, one.active_at)]
+    return concerning(tx, (run.agent_id, *run.askers), (run.id, *run.ancestors), operation)
 
 
 def add(tx: Transaction, scope: Scope, target: str, by: str, reason: str) -> Suspension:

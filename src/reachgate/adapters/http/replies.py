@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import time
+from decimal import Decimal
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
@@ -51,7 +52,7 @@ class Reply(NamedTuple):
         # JSON under another label is still read: `trim` could not mask its fields in a text.
         if is_json(media_type) or text.lstrip().startswith(("{", "[")):
             with contextlib.suppress(ValueError, RecursionError):
-                return json.loads(text)
+                return json.loads(text, parse_float=_unrounded)
         return text
 
     @property
@@ -96,3 +97,11 @@ class Reply(NamedTuple):
             asked = f" It asks for a pause of {show_duration(wait)}." if wait else ""
             return Interrupted(message + asked, result=body, retry_after=wait)
         return ToolError(message, result=body, retry_after=wait)
+
+
+def _unrounded(written: str) -> float | str:
+    """A decimal that a float would round stays text. A float printed in full is still a float."""
+    number = float(written)
+    if len(written) <= 15 or Decimal(written) in map(Decimal, (repr(number), f"{number:.17g}")):
+        return number
+    return written

@@ -98,7 +98,7 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
             text.append({"sqlite": f" ?{slot} ", "postgresql": f" ${slot} "}.get(dialect, " %s "))
             outline.append(f" {_ANY_VALUE} ")
             continue
-        text.append(piece.replace("%", "%%") if dialect == "mysql" else piece)
+        text.append(_for_database(piece, dialect))
         # SQLite takes a string for a name in places, and has no escapes to disagree on.
         hidden = kind == "string" and dialect != "sqlite" and not _PLAIN_STRING.fullmatch(piece)
         outline.append(f" {_ANY_VALUE} " if hidden else piece)
@@ -111,6 +111,12 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
             for index, key in keys.items()
         ]
     return Bound("".join(text), values, "".join(outline))
+
+
+def _for_database(piece: str, dialect: Dialect) -> str:
+    if dialect == "sqlite" and piece.startswith('"'):  # It takes an unknown "name" for text.
+        return "`" + piece[1:-1].replace('""', '"').replace("`", "``") + "`"
+    return piece.replace("%", "%%") if dialect == "mysql" else piece
 
 
 def _null_tests(tokens: Sequence[Token], marks: Collection[int]) -> list[int]:

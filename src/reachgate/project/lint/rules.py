@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from reachgate.adapters.base import Site
@@ -83,6 +83,8 @@ def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Ite
         elif rule.effect is Verdict.ALLOW and not (pattern.everything or named):
             message = f"{_names(acted)} does not say which {pattern.type} it touches, so this "
             yield Finding(("resource", index), f"{message}never holds. Write {pattern.type}.")
+        if slip := _several_in_one(pattern.pattern or "", (t.type for t in templates)):
+            yield Finding(("resource", index), slip, warning=rule.effect is Verdict.ALLOW)
         if pattern.type == PATH and pattern.pattern and not is_pattern(pattern.pattern):
             roots = (Site(operation.tool, folder).root for operation in acted)
             if rule.effect is not Verdict.ALLOW and any(
@@ -91,6 +93,17 @@ def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Ite
             ):
                 message = f"This leaves out what is in the folder. Write {pattern.text}/**."
                 yield Finding(("resource", index), message, warning=True)
+
+
+def _several_in_one(pattern: str, types: Iterable[str] = ()) -> str | None:
+    """A pattern that was meant as several matches none of them."""
+    others = (rf"[,，、;；|] ?{re.escape(type_)}[:：]" for type_ in types)
+    if found := re.search("|".join([r"\{[^{}]*[,，][^{}]*\}", *others]), pattern):
+        return (
+            f"{quote(found[0])} is matched as text. Write a list of patterns, as [a, b]. For a "
+            "name that does hold it, write ? for the comma."
+        )
+    return None
 
 
 def unknown_argument(name: str, operations: Sequence[Operation]) -> str | None:
@@ -130,6 +143,12 @@ def _constraint(
         if isinstance(option, str) and "*" in option:
             message = f"This fires only on the very text {quote(option)}. For a pattern, write "
             yield Finding((), f"{message}{{glob: {quote(option)}}}; for a star, a regex.", True)
+    for pattern in condition.glob or ():
+        if slip := _several_in_one(pattern):
+            yield Finding((), slip, warning=rule.effect is Verdict.ALLOW)
+        elif rule.effect is not Verdict.ALLOW and re.fullmatch(r"\*[^*/]+\*", pattern):
+            message = f"A star stops at a slash. For any text that holds it, write *{pattern}*."
+            yield Finding((), message, warning=True)
     says_nothing = condition.if_absent is None and not condition.absent
     optional = [op for op in operations if _may_be_absent(op, selector)]
     if optional and rule.effect is not Verdict.ALLOW and says_nothing:

@@ -31,7 +31,8 @@ def key_of(operation: Operation) -> str:
 
 def definition(operation: Operation, terms: str) -> Json:
     """A server's own definition stays as it was reviewed. Others also say what is allowed."""
-    kind, description = kind_of(operation), operation.spec.description
+    kind = kind_of(operation)
+    description = operation.description if kind is TOOL else operation.spec.description
     if _is_mcp(operation):
         shown = {"name": operation.short_name, **definitions.rest_of(operation)}
         if operation.spec.trim:  # What is left of a result may no longer fit it.

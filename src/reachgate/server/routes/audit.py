@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from reachgate.audit.usage import GROUPS, Usage
 from reachgate.policy.policy import Policy
 from reachgate.policy.terms import Misuse, Verdict
-from reachgate.policy.units import parse_duration, parse_moment
+from reachgate.policy.units import parse_deadline, parse_duration, parse_moment
 from reachgate.server.access import Refusals
 from reachgate.server.fields import ApiRoute
 from reachgate.server.served import Asker
@@ -42,7 +42,7 @@ def trace(
     cursor: Annotated[int | None, Query(ge=0, le=2**53)] = None,
 ) -> Page:
     """Recorded calls, a page at a time."""
-    times = _moment(asker.policy, since), _moment(asker.policy, until)
+    times = _moment(asker.policy, since), _moment(asker.policy, until, is_end=True)
     selection = Selection(agent, run, request, operation, disposition, *times)
     found, following = asker.calls(selection, limit, past=cursor, newest=order == "newest")
     return Page([call.fields() for call in found], following)
@@ -57,7 +57,7 @@ def usage(
     by: Annotated[list[Literal["agent", "operation", "owner"]] | None, Query()] = None,
 ) -> Usage:
     """Calls, time, bytes and cost, by default in this month; and how far each budget has gone."""
-    times = _moment(asker.policy, since), _moment(asker.policy, until)
+    times = _moment(asker.policy, since), _moment(asker.policy, until, is_end=True)
     return asker.usage(*times, by or GROUPS, agent)
 
 
@@ -67,12 +67,12 @@ def refusals(asker: Asker) -> list[Refusals]:
     return asker.refusals(datetime.now(UTC) - timedelta(hours=1))
 
 
-def _moment(policy: Policy, text: str | None) -> datetime | None:
-    """A time with no zone is in the project's."""
+def _moment(policy: Policy, text: str | None, *, is_end: bool = False) -> datetime | None:
+    """A time with no zone is in the project's. As an end, a bare date lasts all that day."""
     if text is None:
         return None
     try:
-        return parse_moment(text, policy.zone)
+        return (parse_deadline if is_end else parse_moment)(text, policy.zone)
     except ValueError as error:
         try:
             return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
