@@ -104,6 +104,8 @@ class Cluster:
         (home / "effects").touch()
         self.volume = Volume(48 + 2 * rounds)
         stack.callback(self.volume.close)
+        self.wal = Volume(128)
+        stack.callback(self.wal.close)
         self.postgresql = stack.enter_context(databases.postgresql())
         self.redis = stack.enter_context(databases.redis())
         self.env = {
@@ -127,7 +129,7 @@ class Cluster:
         )
 
     def _new_database(self):
-        """Its tables lie on the small volume."""
+        """Its tables lie on one small volume, and the server's write-ahead log on the other."""
         server, statements = self.postgresql, ["CREATE DATABASE faults"]
         if not self.volume.refusal:
             shutil.chown(self.volume.path, "nobody" if os.geteuid() == 0 else os.geteuid())
@@ -135,8 +137,19 @@ class Cluster:
                 f"CREATE TABLESPACE small LOCATION '{self.volume.path}'",
                 "CREATE DATABASE faults TABLESPACE small",
             ]
+            self._move_wal()
         server.run(server.url(server.home), *statements)
         return server.url("faults")
+
+    def _move_wal(self):
+        server = self.postgresql
+        sizes = [f"ALTER SYSTEM SET {end}_wal_size = '32MB'" for end in ("min", "max")]
+        [(data,)] = server.run(server.url(server.home), *sizes, "SHOW data_directory")
+        server.stop()
+        self.wal.path.chmod(0o711)
+        subprocess.run(["mv", Path(data, "pg_wal"), self.wal.path], check=True)  # Keeps the owner.
+        Path(data, "pg_wal").symlink_to(self.wal.path / "pg_wal")
+        server.start()
 
     def _write_project(self, rounds):
         own = {name: {} for name in ("pay", "wire", "wipe")} | {"slow": {"timeout": "1s"}}

@@ -1,5 +1,6 @@
 """Bounded load on a cluster, and what must be true of it whatever went wrong meanwhile."""
 
+import contextlib
 import itertools
 import threading
 import time
@@ -13,6 +14,7 @@ from tests.support import eventually, json_lines
 
 WORKERS = 4
 MOST_CALLS = 20_000
+PAUSE = 0.01
 NO_ANSWER, DONE, PENDING, DENIED, OVER, FAILED, NO_STORE, UNKNOWN = CODES = (
     *(0, 200, 202, 403, 429, 502, 503, 504),
 )
@@ -31,6 +33,7 @@ class Load:
         self._earlier = cluster.effects()
         self._round, self._numbers = round, itertools.count()
         self._stop = threading.Event()
+        self._pause = PAUSE
         self._threads = ThreadPoolExecutor(4 * WORKERS + 24)
         self._workers = [self._threads.submit(self._work, number) for number in range(WORKERS)]
 
@@ -56,6 +59,15 @@ class Load:
         codes = {call: self.start(*call, keyed=True) for call in calls}
         eventually(lambda: all(call[1:] in self.effects() for call in calls))
         return codes
+
+    @contextlib.contextmanager
+    def eased(self):
+        """A trickle, for a mere wait: the full load would prove no more, and slow all else."""
+        self._pause = 50 * PAUSE
+        try:
+            yield
+        finally:
+            self._pause = PAUSE
 
     def effects(self):
         return self.cluster.effects() - self._earlier
@@ -83,7 +95,7 @@ class Load:
             self._wipe,
         ]
         for step in itertools.count(2 * number):
-            if self._stop.wait(0.01) or len(self.answers) > MOST_CALLS:
+            if self._stop.wait(self._pause) or len(self.answers) > MOST_CALLS:
                 break
             kinds[step % len(kinds)](step, AGENTS[number % 2])
 

@@ -9,19 +9,21 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import signal
-import socket
-import struct
 import time
 
+import psycopg
 import pytest
 
+from tests.faults.clients import NEWER, OLDER, PLAIN_JSON, UNUSUAL_JSON, Api, Mcp, Stdio, tool_call
 from tests.faults.cluster import Cluster
 from tests.faults.load import DENIED, DONE, FAILED, NO_ANSWER, NO_STORE, OVER, UNKNOWN, Load
 from tests.support import eventually, program
 
 SOAK = int(os.environ.get("SOAK", "1"))
-MOST_FAULTS = 12
+MOST_FAULTS = 13
+WRITES = ("shop.pay", "desk.post")
 pytestmark = pytest.mark.timeout(300)
 _rounds = itertools.count()
 
@@ -78,7 +80,9 @@ def test_a_gateway_is_killed(cluster, load):
         assert {repeat.result() for repeat in repeats} <= {NO_ANSWER, UNKNOWN}
         assert statuses(load, calls) == ["unknown", "unknown"]
     finally:
-        victim.start()
+        with load.eased():
+            victim.start()
+            eventually(lambda: victim.answers(200), 90)
     load.check()
 
 
@@ -122,7 +126,8 @@ def test_redis_stops_and_comes_back_empty(cluster, load):
     with down(cluster.redis):
         assert {load.call(gateway, "shop.pay")[0] for gateway in range(3)} == {DONE}
         load.until((load.sms, OVER))
-    eventually(lambda: has_a_window(cluster))
+    with load.eased():
+        eventually(lambda: has_a_window(cluster))
     load.check()
     assert NO_STORE not in {code for _, _, code in load.answers}
 
@@ -136,6 +141,33 @@ def test_the_disk_of_the_store_is_full(cluster, load):
         cluster.release()
         assert codes(calls) == {DONE}
     load.check()
+
+
+def test_the_disk_of_the_write_ahead_log_is_full(cluster, load):
+    """PostgreSQL then panics, with commits under way, and cannot recover until there is room."""
+    if cluster.wal.refusal:
+        pytest.skip(cluster.wal.refusal)
+    server, calls = cluster.postgresql, load.in_flight()
+    earlier = len(server.log())
+
+    def has_given_up():
+        with contextlib.suppress(psycopg.OperationalError):  # Use up the files that it has made.
+            server.run(server.url(server.home), "SELECT pg_switch_wal()")
+        return server.process.poll() is not None
+
+    try:
+        with cluster.wal.full():
+            eventually(has_given_up, 90)
+            assert re.search("PANIC: .* No space left on device", server.log()[earlier:])
+            cluster.release()
+            assert codes(calls) == {DONE}
+            assert {load.call(gateway, "shop.pay")[0] for gateway in range(3)} == {NO_STORE}
+            assert all(gateway.answers(503) for gateway in cluster.gateways)
+    finally:
+        server.stop()
+        server.start()  # As its supervisor would. The gateways are not restarted.
+    load.check()
+    eventually(lambda: statuses(load, calls) == ["done"] * len(calls))
 
 
 def test_the_upstreams_hang(cluster, load):
@@ -204,31 +236,96 @@ def test_a_broken_policy_is_saved_and_published(cluster, load):
     load.check()
 
 
-def test_clients_leave_in_the_middle_of_their_calls(cluster, load):
-    def send(gateway, operation, token, cut=None):
-        body = json.dumps({"token": token})
-        request = (
-            f"POST /api/v1/reach/{operation} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
-            f"Authorization: Bearer {cluster.keys['east']}\r\nIdempotency-Key: {token}\r\n"
-            f"Content-Length: {len(body)}\r\n\r\n{body}"
-        )
-        client = socket.create_connection(("127.0.0.1", cluster.gateways[gateway % 3].port))
-        if gateway % 2:  # With a reset, not a goodbye.
-            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        client.sendall(request.encode()[:cut])
-        return client
+def leave_held_calls(load, client):
+    """Each has taken effect when its client leaves: the first with a goodbye, then a reset."""
+    calls = [(client, operation, load.token("hold")) for operation in WRITES]
+    for resets, (_, *call) in enumerate(calls):
+        with client.start(*call, resets=resets):
+            eventually(lambda call=call: tuple(call) in load.effects())
+    return calls
 
-    cluster.hold()
-    calls = [(n, name, load.token("hold")) for n in range(3) for name in ("shop.pay", "desk.post")]
-    for call in calls:
-        with send(*call):
-            eventually(lambda call=call: call[1:] in load.effects())
-    for number in range(30):  # At each stage from reading the request to answering it.
-        with send(number, "shop.pay", load.token()):
+
+def leave_at_each_stage(load, clients):
+    """From reading the request to answering it."""
+    for number, client in zip(range(32), itertools.cycle(clients)):
+        resets = number // len(clients) % 2
+        with client.start("shop.pay", load.token(), resets=resets):
             time.sleep(number / 1000)
-        send(number, "shop.pay", load.token("cut"), -1).close()
+        client.start("shop.pay", load.token("cut"), cut=-1, resets=resets).close()
+
+
+def endings(load, calls):
+    """The statuses, once each call has a recorded end. Until then, any call reads as unknown."""
+    tokens = {token for _, _, token in calls}
+
+    def ended():
+        records = [r for r in load.records() if r["arguments"].get("token") in tokens]
+        return all(record["latency_ms"] is not None for record in records) and records
+
+    return [record["status"] for record in eventually(ended)]
+
+
+def ran_a_cut_call(load):
+    return any(token.startswith("cut") for _, token in load.effects())
+
+
+def test_clients_leave_in_the_middle_of_their_calls(cluster, load):
+    clients = [Api(cluster, gateway) for gateway in range(3)]
+    cluster.hold()
+    held = [leave_held_calls(load, client) for client in clients]
+    leave_at_each_stage(load, clients)
     cluster.release()
-    for gateway, *call in calls:
-        assert load.call(gateway + 1, *call, keyed=True)[0] in (DONE, UNKNOWN)
+    for gateway, calls in enumerate(held):
+        for _, *call in calls:
+            assert load.call(gateway + 1, *call, keyed=True)[0] in (DONE, UNKNOWN)
     load.check()
-    assert not [token for _, token in load.effects() if token.startswith("cut")]
+    assert not ran_a_cut_call(load)
+
+
+def test_mcp_clients_leave_in_the_middle_of_their_calls(cluster, load):
+    """In the newer generation, to leave is to cancel. In the older, only a session's end is."""
+    kinds = enumerate(itertools.product((NEWER, OLDER, OLDER), (PLAIN_JSON, UNUSUAL_JSON)))
+    clients = [Mcp(cluster, gateway, *kind) for gateway, kind in kinds]
+    newer, ending, staying = clients[:2], clients[2:4], clients[4:]
+    cluster.hold()
+    calls = [call for client in newer + ending for call in leave_held_calls(load, client)]
+    for client in ending:
+        client.end_session()
+    assert endings(load, calls) == ["unknown"] * 8
+    calls = [call for client in staying for call in leave_held_calls(load, client)]
+    leave_at_each_stage(load, newer + staying)
+    cluster.release()
+    assert endings(load, calls) == ["done"] * 4
+    for client, operation in itertools.product(newer + staying, WRITES):
+        assert client.is_served(operation, load.token())
+    load.check()
+    assert not ran_a_cut_call(load)
+
+
+@pytest.fixture
+def stdio_clients(cluster):
+    """Of a gateway of its own, and of a bridge to a server. Ask for them before `load`."""
+    ways = ["--agent", "east"], ["--url", f"http://127.0.0.1:{cluster.gateways[0].port}"]
+    with contextlib.ExitStack() as stack:
+        clients = [Stdio(cluster, stack, *options) for options in ways]
+        for client in clients:
+            client.greet()
+        yield clients
+
+
+def test_stdio_clients_go_away_in_the_middle_of_their_calls(cluster, stdio_clients, load):
+    cluster.hold()
+    calls = []
+    with load.eased():
+        for client, version, operation in itertools.product(stdio_clients, (OLDER, NEWER), WRITES):
+            calls.append((client, operation, load.token("hold")))
+            client.start(version, *calls[-1][1:])
+        eventually(lambda: all(call[1:] in load.effects() for call in calls), 90)
+        for client in stdio_clients:
+            client.start(NEWER, "shop.pay", load.token())  # It is being decided as the client goes.
+            client.go_away(tool_call(NEWER, "shop.pay", load.token("cut")))
+        assert [client.process.wait(90) for client in stdio_clients] == [0, 0]
+    eventually(lambda: not cluster.strays())  # Though an MCP server was stuck in their calls.
+    assert endings(load, calls) == ["unknown"] * len(calls)
+    load.check()
+    assert not ran_a_cut_call(load)
