@@ -1,20 +1,25 @@
 """Each stated limit, from just below and just past, in a process with caps on memory and time."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
-from tests.fuzz.capped import SCENARIOS
+from tests.fuzz.limits import SCENARIOS
 from tests.support import ROOT
+
+MALLOC = "glibc.malloc.arena_max=2:glibc.malloc.hugetlb=1"
+"""An arena for each thread would reserve 64 MiB of the cap. Huge pages are quicker to fill."""
 
 
 @pytest.fixture(scope="module")
-def capped(tmp_path_factory):
-    words = [sys.executable, "-m", "tests.fuzz.capped", tmp_path_factory.mktemp("capped")]
+def capped(tmp_path_factory, postgresql):
+    words = [sys.executable, "-m", "tests.fuzz.limits", tmp_path_factory.mktemp("capped")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(words, cwd=ROOT, text=True, **pipes) as process:
+    env = os.environ | {"GLIBC_TUNABLES": MALLOC, "LIMITS_POSTGRESQL": postgresql.new_database()}
+    with subprocess.Popen(words, cwd=ROOT, env=env, text=True, **pipes) as process:
 
         def capped(name):
             print(name, file=process.stdin, flush=True)

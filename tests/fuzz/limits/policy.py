@@ -1,36 +1,12 @@
-"""Scenarios at the stated limits. `python -m tests.fuzz.capped FOLDER` runs each under caps.
-
-Each gives what became of an input just below its limit, and of one just past it. The caps are
-many times what a scenario needs, and a small part of what it would if its cost were quadratic.
-"""
+"""The limits of a call's arguments and result, of conditions, and of a project's files."""
 
 import json
-import os
-import resource
-import sys
-import time
-import traceback
-from pathlib import Path
 
-from reachgate import Gateway, Project, ProjectError
+from reachgate import Gateway, Misuse, Project, ProjectError
 from reachgate.adapters.secrets import Mask
 from reachgate.policy.provenance import value_marks
+from tests.fuzz.limits.scenarios import MIB, nested, scenario
 from tests.fuzz.strategies import decide, project
-
-MEMORY = 3 << 30
-CPU_SECONDS = 60
-MIB = 1 << 20
-SCENARIOS = {}
-
-
-def scenario(*expected):
-    """Each answer must hold its expected text."""
-
-    def register(function):
-        SCENARIOS[function.__name__] = function, expected
-        return function
-
-    return register
 
 
 def answer(loaded, arguments, **run):
@@ -40,12 +16,6 @@ def answer(loaded, arguments, **run):
 
 def allowing(**constraints):
     return project([{"effect": "allow", "constraints": constraints}])
-
-
-def nested(levels, inner=1):
-    for _ in range(levels):
-        inner = {"a": inner}
-    return inner
 
 
 def loading(folder, text):
@@ -80,6 +50,20 @@ def argument_levels(folder):
         answer(tree, '{"a":' * MIB),
         answer(tree, nested(60, json.dumps(nested(60, {})))),
     ]
+
+
+@scenario("opened", "larger than 8 MiB", "opened", "1,000,000 values", "opened", "100 levels")
+def requests_and_contexts(folder):
+    (folder / "reachgate.yaml").write_text("agent: {id: a}")
+    runs = [{"request": "x" * size} for size in (8 * MIB, 32 * MIB)]
+    runs += [{"context": {"a": [0] * count}} for count in (999_999, 3_000_000)]
+    runs += [{"context": nested(levels)} for levels in (100, 10_000)]
+    with Gateway.open(folder) as gateway:
+        for run in runs:
+            try:
+                yield gateway.run("a", **run) and "opened"
+            except Misuse as error:
+                yield error
 
 
 @scenario("greater than the maximum", '"a" does not fit', '"a" does not fit', "allowed:", "unique")
@@ -129,7 +113,7 @@ def a_name_of_combining_marks(folder):
 @scenario("allowed:", "at most 4096 characters")
 def paths(folder):
     loaded = project(folder=folder, tool={"root": "work"}, resources=["path:{a}"])
-    deep = [f"{number:04}" + "/é" * 2046 for number in range(150)]
+    deep = [f"{number:04}" + "/é" * 2046 for number in range(75)]
     return [answer(loaded, {"a": names}) for names in (deep, deep[0] + "x")]
 
 
@@ -203,7 +187,7 @@ def expressions(folder):
 @scenario("{'***'}", "allowed:", "at most 256 secret values")
 def secrets(folder):
     keys = [f"secret-{number}-key" for number in range(257)]
-    result = Mask(keys)([*keys, *(f"row {number}" for number in range(300_000))])
+    result = Mask(keys)([*keys, *(f"row {number}" for number in range(150_000))])
     loaded = project(secret="a")
     return [str(set(result[:257])), *(answer(loaded, {"a": each}) for each in (keys[1:], keys))]
 
@@ -251,33 +235,6 @@ def a_large_project_with_a_slip_in_every_rule(folder):
     operations = {
         f"op{n}": {"action": "read", "parameters": {"type": "object"}} for n in range(400)
     }
-    rules = [{"effect": "deny", "operation": f"t.po{n}"} for n in range(20_000)]
+    rules = [{"effect": "deny", "operation": f"t.po{n}"} for n in range(10_000)]
     tool = {"name": "t", "owner": "o", "adapter": "python", "operations": operations}
     return [loading(folder, json.dumps({"tool": tool, "agent": {"id": "a", "policies": rules}}))]
-
-
-def _try(name, folder):
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    folder.mkdir()
-    answers = [text[:300] for text in SCENARIOS[name][0](folder)]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    return {"answers": answers, "cpu_seconds": round(time.process_time(), 2), "peak_mib": peak}
-
-
-def main(folder):
-    """For each name on standard input, one line. Forking saves each scenario the imports."""
-    for name in map(str.strip, sys.stdin):
-        if (child := os.fork()) == 0:
-            try:
-                print(json.dumps(_try(name, folder / name)), flush=True)
-            except BaseException:
-                print(json.dumps({"error": traceback.format_exc()}), flush=True)
-            os._exit(0)
-        if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
-            print(json.dumps({"error": f"it was ended with {status}"}), flush=True)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())

@@ -1,0 +1,78 @@
+"""What scenarios are written with."""
+
+import contextlib
+import json
+import resource
+
+from reachgate import Gateway
+
+KIB, MIB = 1 << 10, 1 << 20
+FAR = 64 << 30
+"""Bytes: many times the cap on memory."""
+SCENARIOS = {}
+
+
+def scenario(*expected):
+    """Each answer must hold its expected text."""
+
+    def register(function):
+        assert function.__name__ not in SCENARIOS
+        SCENARIOS[function.__name__] = function, expected
+        return function
+
+    return register
+
+
+def nested(levels, inner=1):
+    for _ in range(levels):
+        inner = {"a": inner}
+    return inner
+
+
+def peak_mib():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
+def within(mib, work):
+    """Its answer, unless it raised the peak of memory by more than this: a cap of its own."""
+    before = peak_mib()
+    answer = work()
+    return answer if (grown := peak_mib() - before) <= mib else f"it took {grown} MiB"
+
+
+def hollow(path, size, start=b""):
+    """A file that takes no room: after its start, it is all NUL."""
+    path.parent.mkdir(exist_ok=True)
+    with path.open("wb") as file:
+        file.write(start)
+        file.truncate(size)
+    return path
+
+
+def declare(folder, adapter, rules=(), settings=None, **tool):
+    """The agent `a` may use all of the tool `t`. Time is for the caps to judge, not a timeout."""
+    project = {
+        "settings": {"function_timeout": "10m", **(settings or {})},
+        "tool": {"name": "t", "owner": "o", "adapter": adapter, **tool},
+        "agent": {"id": "a", "policies": [{"effect": "allow", "operation": "t.*"}, *rules]},
+    }
+    (folder / "reachgate.yaml").write_text(json.dumps(project))
+
+
+@contextlib.contextmanager
+def calling(folder, adapter, rules=(), **keys):
+    """call(operation, show, **arguments) is `show` of the result, or else says why not."""
+    declare(folder, adapter, rules, **keys)
+    with Gateway.open(folder) as gateway:
+        run = gateway.run("a")
+
+        def call(operation, show=str, **arguments):
+            outcome = run.call(f"t.{operation}", arguments)
+            return f"{outcome.status}: {outcome.message or show(outcome.result)}"
+
+        yield call
+
+
+def counted(key):
+    """Shows how many there are under the key, and whether the result admits that it has more."""
+    return lambda result: f"{len(result[key])} {'and more' if result['truncated'] else 'in all'}"
