@@ -114,3 +114,28 @@ def test_a_local_time_has_the_offset_of_its_own_day(monkeypatch):
         moments = [shell.moment_or_ago(text) for text in texts]
     time.tzset()
     assert [moment.astimezone(UTC).hour for moment in moments] == [17, 16, 12]
+
+
+def test_words_from_a_terminal_that_is_not_utf8_are_refused(cli, folder):
+    word = "退款".encode("gbk").decode(errors="surrogateescape")
+    for words in (["call", "a", "t.echo", f'{{"text": "{word}"}}'], ["trace", "--agent", word]):
+        result = cli(*words)
+        assert (result.exit_code, "is not UTF-8" in result.stderr) == (2, True)
+    (folder / word).mkdir()
+    (folder / word / "reachgate.yaml").write_text("agent: {id: a}")
+    assert cli("-C", folder / word, "check").exit_code == 0
+
+
+@pytest.mark.databases
+def test_a_store_that_is_not_there_does_not_verify(cli):
+    for _ in range(2):
+        result = cli("verify")
+        assert (result.exit_code, "There is no store" in result.stderr) == (2, True)
+    cli("call", "a", "t.echo")
+    assert cli("verify").exit_code == 0
+
+
+@pytest.mark.parametrize("zone", ["UTC+8", "GMT+8", "北京时间", "Asia/Shanghi"])
+def test_a_time_zone_is_mended_with_a_place(cli, write, zone):
+    write(f"settings: {{timezone: {zone}}}")
+    assert "Asia/Shanghai" in cli("check").output

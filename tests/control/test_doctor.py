@@ -183,6 +183,14 @@ def test_a_store_that_cannot_be_opened(doctor, write):
     assert (status, list(failed)) == (1, ["store database"])
 
 
+def test_a_project_that_waits_for_its_first_revision(doctor, write, cli):
+    write("settings: {source: published}\npeople: {a: {admin: true}, b: {admin: true}}")
+    assert "Run `reachgate publish`" in doctor()[1]["store revision"]
+    revision = json.loads(cli("publish", "--as", "a", "--json").stdout)["revision"]
+    cli("approve", revision, "--as", "b")
+    assert doctor() == (0, {})
+
+
 def test_unusable_input(cli, folder):
     assert "not a duration" in cli("doctor", "--timeout", "soon").stderr
     (folder / "reachgate.yaml").unlink()

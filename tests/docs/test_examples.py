@@ -360,10 +360,13 @@ def test_deployment(page, postgresql):
     page.read()
 
     os.environ["REACHGATE_DATABASE"] = postgresql.new_database()
-    page.run('pg_restore --no-owner --dbname "$REACHGATE_DATABASE" reachgate.dump')
-    page.run("reachgate verify --checkpoint checkpoint.json")
+    page.run('pg_restore --no-owner --dbname "$REACHGATE_DATABASE" ../backups/reachgate.dump')
+    page.run("reachgate verify --checkpoint ../backups/checkpoint.json")
     assert statuses(page) == ["done"]
-    os.environ["REACHGATE_DATABASE"] = "sqlite:///reach.backup"
+
+    del os.environ["REACHGATE_DATABASE"]
+    page.run("""sqlite3 ../backups/reach.db "DELETE FROM about WHERE name = 'moved'" """)
+    page.run("sqlite3 .reachgate/reach.db '.restore ../backups/reach.db'")
     assert statuses(page) == ["done"]
 
 

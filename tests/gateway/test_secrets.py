@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.adapters.secrets import Secrets
+from reachgate.adapters.secrets import Secrets, password_spills
 from tests.support import stored_bytes, traced
 
 CANARY = 'canary/"密"+7f3a9c1e'
@@ -98,3 +98,44 @@ def test_a_credential_is_masked_in_bytes_that_a_function_returns(bank, monkeypat
     monkeypatch.setenv("CANARY", "canary?>~?>~7f3a9c1e")
     gateway = bank(settings=HOOK, sms=lambda: b"canary?>~?>~7f3a9c1e")
     assert gateway.run("teller").call("bank.sms").result.rstrip("=") == "***"
+
+
+@pytest.mark.parametrize("variable", ["REACHGATE_CHAIN_KEY", "PGPASSWORD", None])
+def test_the_gateways_own_secrets_are_masked(bank, folder, monkeypatch, variable):
+    if variable:
+        monkeypatch.setenv(variable, STEM * 4)
+
+    def leak():
+        return STEM * 4 if variable else (folder / ".reachgate/chain.key").read_text().strip()
+
+    assert bank(sms=leak).run("teller").call("bank.sms").result == "***"
+
+
+@pytest.mark.parametrize(
+    ("url", "spills"),
+    [
+        ("postgresql://u:p@ss@db/shop", True),
+        ("postgresql://u:pa/ss@db/shop", True),
+        ("postgresql://u:p@s/s@db", True),
+        ("postgresql://u:p@s?s@db", True),
+        ("mysql://u:12#ss@db/shop", True),
+        ("redis://:12?ss@cache", True),
+        ("postgresql://u:p%40ss@db/shop", False),
+        ("postgresql://u:p#s?s@db/shop", False),  # libpq reads these as they are meant.
+        ("postgresql://db/shop?user=me@corp&password=a@b", False),
+        ("postgresql:///shop", False),
+        ("mysql://u:p@ss@db/shop", False),
+        ("redis://:p@ss@cache/0", False),
+    ],
+)
+@pytest.mark.databases("sqlite")
+def test_a_password_that_would_be_read_as_an_address(url, spills):
+    assert password_spills(url) is spills
+
+
+@pytest.mark.databases("sqlite")
+def test_no_part_of_such_a_password_is_shown(write, cli, monkeypatch):
+    write("tool: {name: t, owner: o, adapter: sql, config: {url: '${env:REACHGATE_DATABASE}'}}")
+    monkeypatch.setenv("REACHGATE_DATABASE", f"postgresql://127.0.0.1:{STEM}/x@127.0.0.1/shop")
+    report = cli("doctor").stdout
+    assert (report.count("write @ as %40"), STEM in report) == (2, False)

@@ -139,6 +139,7 @@ def test_the_walk_is_bounded(load, monkeypatch):
             "work/free/out/tools/x.yml",
         ),
         *(".reachgate/chain.key", "hook.txt", "tools.py", "beside_it.py", "__pycache__/x.pyc"),
+        *(".env", "tools.env"),
     ],
 )
 def test_no_rule_opens_the_projects_own_files(load, name):

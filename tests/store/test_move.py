@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from reachgate import Misuse
 from reachgate.store import copying
 from reachgate.store.tables import about, metadata
+from tests.databases import PASSWORD
 from tests.gateway.conftest import bank_project
 from tests.support import traced
 
@@ -13,7 +15,7 @@ TELLER = (
     "policies: [{effect: allow, operation: bank.balance}, {effect: ask, operation: bank.refund}], "
     "limits: [{operation: bank.balance, budget: 3/month}]"
 )
-FILE = ".reachgate/reach.db"
+UNMARK = "DELETE FROM about WHERE name = 'moved'"
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def lived(bank):
         return run.id, traced(gateway)
 
 
-def test_everything_moves_and_goes_on(lived, bank, cli, new_store, folder, in_store, monkeypatch):
+def test_everything_moves_and_goes_on(lived, bank, cli, new_store, in_store, monkeypatch):
     def rows():
         return {
             table.name: sorted(in_store(f"SELECT * FROM {table}"))
@@ -38,9 +40,11 @@ def test_everything_moves_and_goes_on(lived, bank, cli, new_store, folder, in_st
     for table in metadata.sorted_tables:  # Whatever tables there are by now, none is empty.
         if not in_store(f"SELECT 1 FROM {table}"):
             in_store(f"INSERT INTO {table} VALUES ({', '.join('0' * len(table.c))})")
-    (run_id, calls), url, before, file = lived, new_store(), rows(), (folder / FILE).read_bytes()
+    (run_id, calls), url, before = lived, new_store(), rows()
     result = cli("move", url, "--json")
-    assert (result.exit_code, (folder / FILE).read_bytes() == file) == (0, True), result.output
+    assert result.exit_code == 0, result.output
+    in_store(UNMARK)
+    assert rows() == before
     assert json.loads(result.stdout)["rows"] == {name: len(kept) for name, kept in before.items()}
 
     monkeypatch.setenv("REACHGATE_DATABASE", url)
@@ -55,15 +59,28 @@ def test_everything_moves_and_goes_on(lived, bank, cli, new_store, folder, in_st
     assert "on PostgreSQL already" in cli("move", new_store()).stderr
 
 
-def test_a_target_or_a_source_in_use_is_refused(lived, bank, cli, new_store, postgresql):
+def test_a_target_or_a_source_in_use_is_refused(lived, bank, cli, new_store, postgresql, in_store):
     url = new_store()
     with bank(TELLER):
         assert "Stop every gateway" in cli("move", url).stderr
     assert "The trace is whole" in cli("move", url).stdout
+    in_store(UNMARK)
     again = cli("move", url)
     assert (again.exit_code, "The target is in use" in again.stderr) == (2, True)
     postgresql.run(url, f"UPDATE {about} SET value = 'another'")
     assert "in use, under another key" in cli("move", url).stderr
+
+
+def test_nothing_seems_to_work_on_the_store_that_was_left(lived, bank, cli, new_store, in_store):
+    cli("move", new_store())
+    for verb in ("suspend teller --as root", "key create --host", "call teller bank.sms", "verify"):
+        result = cli(*verb.split())
+        assert (result.exit_code, "moved to postgresql://127.0.0.1:" in result.stderr) == (2, True)
+        assert PASSWORD not in result.stderr
+    with pytest.raises(Misuse, match="has moved"):
+        bank(TELLER)
+    in_store(UNMARK)
+    assert bank(TELLER).run("teller").call("bank.balance").status == "done"
 
 
 def test_a_copy_that_differs_is_undone(lived, cli, new_store, postgresql, monkeypatch):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -164,7 +165,17 @@ def test_word_of_a_publication_comes_before_the_next_look(bank, redis, cli, monk
         redis.client.client_kill_filter(_type="pubsub")
 
 
-def test_a_wrong_address_is_told_without_its_password(bank, monkeypatch):
-    monkeypatch.setenv("REACHGATE_REDIS", "http://:hunter2@cache")
-    with pytest.raises(Misuse, match=r"^settings.redis must be redis://HOST:PORT or rediss://….$"):
+@pytest.mark.parametrize("url", ["http://:hunter2@cache", "redis://localhost:1/hunter2@cache"])
+def test_a_wrong_address_is_told_without_its_password(bank, monkeypatch, url):
+    monkeypatch.setenv("REACHGATE_REDIS", url)
+    with pytest.raises(Misuse, match=r"^settings.redis must be redis://HOST:PORT") as caught:
         bank()
+    assert "hunter2" not in str(caught.value)
+
+
+def test_doctor_tries_it(write, cli, monkeypatch):
+    write("agent: {id: a}")
+    assert re.search(r"ok +store +redis", cli("doctor").stdout)
+    monkeypatch.setenv("REACHGATE_REDIS", f"redis://127.0.0.1:{databases.free_port()}")
+    result = cli("doctor")
+    assert result.exit_code == 1 and re.search(r"failed +store +redis .*refused", result.stdout)

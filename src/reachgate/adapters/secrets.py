@@ -22,6 +22,7 @@ REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
 _SERVER_KEY = re.compile(r"rgk_[0-9a-f]{48}")  # Stored only hashed, so known by its shape.
 _SIGNATURE = re.compile(r"\.([\w-]{64})[\w-]*", re.A)  # A JWT's last part: 86 characters or more.
 MAX_TOKENS = 20_000
+HOW_TO_ESCAPE = "In a password, write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25"
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s/]+)@")
 _CREDENTIAL_KEY = re.compile(r"(token|secret|password|passwd|api[_-]?key|authorization)$", re.I)
 # Settings are passed by reference too. Masking these would garble results and hide nothing.
@@ -51,6 +52,16 @@ def written_out(config: Any, at: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[A
         for value in named or _URL_PASSWORD.findall(text):
             if value and "${" not in value:
                 yield at, value
+
+
+def password_spills(url: str) -> bool:
+    """Whether a client would take a part of the password for the host, the port or the database.
+
+    It would send that part out, and quote it in errors, where no mask knows it.
+    """
+    scheme, _, rest = url.partition("://")
+    login = r"^[^@/]*@" if scheme.lower().startswith("postgres") else r"^[^/?#]*@"
+    return "@" in re.sub(r"[?&]\w+=[^&]*", "", re.sub(login, "", rest))
 
 
 class Mask:

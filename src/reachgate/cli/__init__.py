@@ -17,6 +17,7 @@ import click
 
 from reachgate.cli.importing import import_
 from reachgate.cli.shell import UNUSABLE, complain
+from reachgate.policy.wording import well_formed
 
 HEADINGS = ("Start", "Author", "Run", "Govern", "Change", "Audit")
 
@@ -40,6 +41,12 @@ class _Verbs(click.Group):
                     formatter.write_dl(
                         [(f"{c.name:10}", c.get_short_help_str(66)) for c in commands]
                     )
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for word in args:  # Only the name of a file may be other bytes than text.
+            if word != well_formed(word) and not os.path.lexists(word):
+                raise click.UsageError(f"{word!a} is not UTF-8. Set the terminal to UTF-8.")
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -15,7 +15,7 @@ from reachgate.policy.wording import count
 def move(url: str, as_json: bool) -> None:
     """Copy the SQLite store to an empty PostgreSQL database, and verify it.
 
-    Stop the project's gateways first. The SQLite file stays as it is.
+    Stop the project's gateways first. The SQLite file keeps its rows, but is not opened again.
 
     \b
       reachgate move '${env:NEW_DATABASE}'

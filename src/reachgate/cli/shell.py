@@ -103,12 +103,19 @@ def open_to_restrain() -> "Gateway":
 
 
 @contextlib.contextmanager
-def read_store() -> Iterator["Transaction"]:
+def read_store(*, must_exist: bool = False) -> Iterator["Transaction"]:
     """One view of the store. It opens even while the project has an error."""
     from reachgate.gateway.storage import project_store
+    from reachgate.policy.terms import Misuse
 
-    with project_store(folder().resolve()) as store, store.read(patient=True) as tx:
-        yield tx
+    with project_store(folder().resolve()) as store:
+        if must_exist and not store.exists():
+            raise Misuse(
+                "There is no store in this database. Either no gateway has run yet, or "
+                "settings.database or REACHGATE_DATABASE names the wrong one."
+            )
+        with store.read(patient=True) as tx:
+            yield tx
 
 
 def given_text(argument: str | None) -> str | None:

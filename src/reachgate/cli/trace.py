@@ -115,7 +115,7 @@ def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     from reachgate.audit import verify as audit
 
     earlier = audit.read_checkpoint(checkpoint.read_bytes()) if checkpoint else None
-    with shell.read_store() as tx:
+    with shell.read_store(must_exist=True) as tx:
         result = audit.verify(tx, earlier)
     report = {"ok": not result.findings, **vars(result)}
     if save and not result.findings:

@@ -14,6 +14,7 @@ from reachgate.adapters.base import Adapter, Functions, Site
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.secrets import Mask, Secrets
 from reachgate.adapters.threads import in_thread
+from reachgate.gateway.source import NONE_LIVE
 from reachgate.gateway.storage import open_store
 from reachgate.gateway.tools import Tools
 from reachgate.policy.facts import Grant
@@ -25,8 +26,9 @@ from reachgate.project.lint.rules import lint_rule
 from reachgate.project.loading import Loader
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
-from reachgate.store import grants
-from reachgate.store.store import StoreUnavailable
+from reachgate.store import grants, publications
+from reachgate.store.store import Store, StoreUnavailable
+from reachgate.store.transaction import Transaction
 
 TOOLS_AT_ONCE = 8
 MAX_MESSAGE_LENGTH = 1000
@@ -159,13 +161,13 @@ def _untried(adapter: Adapter, site: Site) -> str | None:
 
 
 async def _try_store(project: Project, secrets: Secrets, timeout: float) -> list[Symptom]:
-    def live_grants() -> list[Grant]:
+    def look() -> tuple[list[Grant], list[Symptom]]:
         store = open_store(project.folder, project.policy.settings, secrets)
         with contextlib.closing(store), store.read() as tx:
-            return grants.live(tx)
+            return grants.live(tx), [*_try_redis(store), *_unpublished(tx, project)]
 
     try:
-        live = await asyncio.wait_for(in_thread(live_grants), timeout)
+        live, others = await asyncio.wait_for(in_thread(look), timeout)
     except (StoreUnavailable, Misuse, TimeoutError) as error:
         cause = str(error) or f"It did not answer within {show_duration(timeout)}."
         return [Symptom("store", "database", "failed", cause)]
@@ -174,7 +176,17 @@ async def _try_store(project: Project, secrets: Secrets, timeout: float) -> list
         for grant in live
         if (fault := _fault_of(grant, project))
     ]
-    return [Symptom("store", "database", "ok"), *stray]
+    return [Symptom("store", "database", "ok"), *others, *stray]
+
+
+def _try_redis(store: Store) -> Iterator[Symptom]:
+    if store.redis:
+        yield Symptom("store", "redis", "ok" if store.redis.ping() else "failed", store.redis.fault)
+
+
+def _unpublished(tx: Transaction, project: Project) -> Iterator[Symptom]:
+    if project.policy.settings.source == "published" and publications.in_use(tx)[0] is None:
+        yield Symptom("store", "revision", "failed", NONE_LIVE)
 
 
 def _fault_of(grant: Grant, project: Project) -> str | None:

@@ -7,7 +7,7 @@ from reachgate.audit.verify import Verification, verify
 from reachgate.policy.terms import Misuse
 from reachgate.store.copying import copy_rows, count_rows
 from reachgate.store.dialects import SQLite
-from reachgate.store.setup import WrongChainKey
+from reachgate.store.setup import WrongChainKey, mark_moved
 from reachgate.store.store import Store
 from reachgate.store.transaction import Transaction
 
@@ -21,14 +21,14 @@ class Moved:
 
 
 def move(source: Store, target: Store, progress: Callable[[str], None]) -> Moved:
-    """The source is only read. Raises Misuse or StoreUnavailable."""
+    """The source keeps its rows, and is marked as moved. Raises Misuse or StoreUnavailable."""
     if not isinstance(source.dialect, SQLite):
         raise Misuse("This project's store is on PostgreSQL already. To copy that, use pg_dump.")
     if isinstance(target.dialect, SQLite):
         raise Misuse(
             "A store moves to postgresql://…. To copy it to a file, use sqlite3's .backup."
         )
-    if not source.dialect.path.exists():
+    if not source.exists():
         raise Misuse(
             f"There is no store at {source.dialect.path}, so there is nothing to move. A gateway "
             "makes its tables in an empty database by itself."
@@ -43,10 +43,12 @@ def move(source: Store, target: Store, progress: Callable[[str], None]) -> Moved
         target.prepare()
     except WrongChainKey:
         raise Misuse("The target is in use, under another key. Name an empty database.") from None
-    with source.read() as old, target.overhaul() as new:
+    with source.overhaul() as old, target.overhaul() as new:  # The copy commits before the mark.
         rows = copy_rows(old, new, progress)
         progress("")
-        return Moved(rows, _verified(old, new, rows))
+        moved = Moved(rows, _verified(old, new, rows))
+        mark_moved(old.connection, target.dialect.engine.url)
+    return moved
 
 
 def _verified(old: Transaction, new: Transaction, rows: dict[str, int]) -> Verification:

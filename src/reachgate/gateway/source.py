@@ -28,6 +28,7 @@ from reachgate.store.store import Store, StoreUnavailable
 log = logging.getLogger("reachgate")
 
 POLL_SECONDS = 0.25
+NONE_LIVE = "No revision is live, so every call is refused. Run `reachgate publish`."
 PUBLISHED_MARKER = "published"
 """A file in the state folder. With it, naming an empty database does not bring the files back."""
 
@@ -77,7 +78,7 @@ class Source:
     def watch(self) -> None:
         """From now until `close`, follow what is published."""
         if self.published and not self.unseen and self._live is None:
-            log.warning("No revision is live, so every call is refused. Run `reachgate publish`.")
+            log.warning(NONE_LIVE)
         elif self.published and self._files.project and not _is_published(self._files.project):
             log.warning("The files say `source: files`, but the live revision stays in force.")
         self._watcher = threading.Thread(target=self._watch, name="reachgate-source", daemon=True)

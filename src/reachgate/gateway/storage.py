@@ -21,12 +21,14 @@ def open_store(
 ) -> Store:
     database = os.environ.get(DATABASE_VARIABLE) or settings.database
     redis = os.environ.get(REDIS_VARIABLE) or settings.redis
+    secrets.add(os.environ.get("PGPASSWORD", ""))  # libpq reads it by itself.
     return Store(
         resolved("settings.database", database, secrets),
         folder,
         folder / STATE,
         clock,
         redis and resolved("settings.redis", redis, secrets),
+        secrets,
     )
 
 

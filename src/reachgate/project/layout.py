@@ -7,6 +7,8 @@ from pathlib import Path
 MARKER = "reachgate.yaml"
 STATE = ".reachgate"
 DATABASE_VARIABLE = "REACHGATE_DATABASE"
+ENVIRONMENT_FILES = (".env", "tools.env")
+"""Never read here, but where a deployment keeps its keys."""
 FOLDERS = ("tools", "agents", "teams", "cases")
 
 Stamp = tuple[int, int, int, int] | None

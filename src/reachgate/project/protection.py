@@ -14,7 +14,8 @@ class Protection:
     """Names are compared without case or Unicode form, as some file systems compare them."""
 
     def __init__(self, folder: Path, files: Iterable[Path], modules: Iterable[Path]) -> None:
-        own = [folder / name for name in (layout.MARKER, layout.STATE, *layout.FOLDERS)]
+        names = layout.MARKER, layout.STATE, *layout.FOLDERS, *layout.ENVIRONMENT_FILES
+        own = [folder / name for name in names]
         modules = [module for module in modules if module.suffix == ".py"]
         # A module can import what lies beside it, so that is the project's code too.
         self._code_folders = {_key(module.resolve().parent) for module in modules}

@@ -13,6 +13,7 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, mak
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError
 
+from reachgate.adapters.secrets import HOW_TO_ESCAPE, password_spills
 from reachgate.store.locks import in_order
 from reachgate.store.prepared import driver
 
@@ -204,14 +205,15 @@ def dialect_for(database: str, folder: Path) -> Dialect:
         return SQLite(URL.create("sqlite", database=database[10:]), folder)
     if scheme in ("postgres", "postgresql", "postgresql+psycopg"):
         try:
-            return PostgreSQL(make_url(database))
+            if not password_spills(database):
+                return PostgreSQL(make_url(database))
         except ImportError:
             raise ValueError(
                 "PostgreSQL needs its driver: install reachgate[postgresql]."
             ) from None
         except (ArgumentError, ValueError):
-            raise ValueError(
-                "Write the database as postgresql://USER:PASSWORD@HOST:PORT/NAME. In a password, "
-                "write @ as %40, / as %2F and % as %25."
-            ) from None
+            pass
+        raise ValueError(
+            f"Write the database as postgresql://USER:PASSWORD@HOST:PORT/NAME. {HOW_TO_ESCAPE}."
+        )
     raise ValueError("The database must be sqlite:///PATH or postgresql://….")

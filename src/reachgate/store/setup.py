@@ -8,7 +8,7 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, select
+from sqlalchemy import URL, Connection, inspect, select
 
 from reachgate.policy.terms import Misuse
 from reachgate.store.dialects import Dialect, SQLite
@@ -18,6 +18,7 @@ log = logging.getLogger("reachgate")
 
 KEY_VARIABLE = "REACHGATE_CHAIN_KEY"
 KEY_FILE = "chain.key"
+_MOVED = "moved"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 
@@ -34,9 +35,14 @@ def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
     versions = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
     if _version(connection, versions) != versions[-1]:
         _migrate(connection, dialect, state, versions)
+    known = {row.name: row.value for row in connection.execute(select(about))}
+    if _MOVED in known:
+        raise WrongStore(
+            f"This store has moved to {known[_MOVED]}, and what is done here would not hold there. "
+            "Name that database in settings.database or REACHGATE_DATABASE."
+        )
     key = _read_key(state)
-    known = connection.execute(select(about.c.value).where(about.c.name == "key")).scalar()
-    if key is not None and known == _fingerprint(key):
+    if key is not None and known.get("key") == _fingerprint(key):
         return key
     if isinstance(dialect, SQLite):
         mend = f"Put that key back in {state / KEY_FILE}, or in {KEY_VARIABLE}."
@@ -48,8 +54,18 @@ def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
     raise WrongChainKey(f"The trace was chained with another key. {mend}")
 
 
+def is_made(connection: Connection) -> bool:
+    return inspect(connection).has_table("alembic_version")
+
+
+def mark_moved(connection: Connection, to: URL) -> None:
+    """Nothing opens it any more. The address is kept without its login and its options."""
+    where = URL.create("postgresql", host=to.host, port=to.port, database=to.database)
+    connection.execute(about.insert(), {"name": _MOVED, "value": str(where)})
+
+
 def _version(connection: Connection, versions: list[str]) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
+    if not is_made(connection):
         return None
     version = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
     if version is not None and version not in versions:

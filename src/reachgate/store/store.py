@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from reachgate.adapters.secrets import HOW_TO_ESCAPE, Secrets, password_spills
 from reachgate.adapters.threads import running_loop
 from reachgate.policy.terms import Misuse
 from reachgate.store import chain, locks, setup
@@ -44,8 +45,11 @@ class Store:
         state: Path,
         clock: Clock | None = None,
         redis: str | None = None,
+        secrets: Secrets | None = None,
     ) -> None:
-        """Nothing is opened until it is needed, and what failed to open is tried again."""
+        """Nothing is opened until it is needed, and what failed to open is tried again.
+
+        `secrets` learns the chain key, to mask it."""
         try:
             self.dialect = dialect_for(database, folder)
             self.redis = _redis(redis) if redis and not isinstance(self.dialect, SQLite) else None
@@ -53,6 +57,7 @@ class Store:
             raise Misuse(str(error)) from None
         self._state = state
         self._clock = clock
+        self._secrets = secrets
         self._keyed: hmac.HMAC | None = None
         self._errors = SQLAlchemyError, self.dialect.engine.dialect.loaded_dbapi.Error
         self._preparing = threading.Lock()
@@ -137,6 +142,13 @@ class Store:
         if self.redis:
             self.redis.close()
 
+    def exists(self) -> bool:
+        """Asking does not make it."""
+        if isinstance(self.dialect, SQLite) and not self.dialect.path.exists():
+            return False
+        with self._as_unavailable(), self.dialect.engine.connect() as connection:
+            return setup.is_made(connection)
+
     def prepare(self) -> None:
         """Make or migrate the database now. Raises StoreUnavailable or WrongStore."""
         with self._in_turn(self._preparing), self._as_unavailable():
@@ -146,6 +158,8 @@ class Store:
                         key = setup.prepare(connection, self.dialect, self._state)
                 except OSError as error:
                     raise StoreUnavailable(f"{error.filename}: {error.strerror}") from error
+                if self._secrets:
+                    self._secrets.add(key.decode(errors="replace"))
                 self._keyed = hmac.new(key, digestmod="sha256")
 
     def _connect(self) -> Connection:
@@ -262,8 +276,10 @@ def _redis(url: str) -> "Redis":
     try:
         from reachgate.store.clients.redis import Redis
 
-        return Redis(url)
+        if not password_spills(url):
+            return Redis(url)
     except ImportError:
         raise ValueError("Redis needs its client: install reachgate[redis].") from None
     except ValueError:
-        raise ValueError("settings.redis must be redis://HOST:PORT or rediss://….") from None
+        pass
+    raise ValueError(f"settings.redis must be redis://HOST:PORT or rediss://…. {HOW_TO_ESCAPE}.")

@@ -6,7 +6,8 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from reachgate.adapters.secrets import REFERENCE
+from reachgate.adapters.errors import Misconfigured
+from reachgate.adapters.secrets import HOW_TO_ESCAPE, REFERENCE, password_spills
 from reachgate.policy.declarations.base import Declared, Many
 
 Dialect = Literal["postgresql", "sqlite", "mysql"]
@@ -20,6 +21,7 @@ _DIALECTS: dict[str, Dialect] = {
 }
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _POSTGRESQL_NAME_BYTES = 63
+UNREADABLE = f"its url cannot be read. {HOW_TO_ESCAPE}"
 
 
 class Reading(NamedTuple):
@@ -38,6 +40,14 @@ class Reading(NamedTuple):
         if self.dialect == "postgresql":
             return name.encode()[:_POSTGRESQL_NAME_BYTES].decode(errors="ignore")
         return name
+
+
+def spelt_for(dialect: Dialect, url: str) -> str:
+    """As its driver takes it. Raises Misconfigured."""
+    url = f"{dialect}://{url.partition('://')[2]}"
+    if password_spills(url):
+        raise Misconfigured(UNREADABLE)
+    return url
 
 
 def _usual_name(value: object) -> object:
@@ -68,7 +78,7 @@ class SqlConfig(Declared):
         try:
             self.readings()
         except ValueError:
-            raise ValueError("The url cannot be read. Escape its special characters.") from None
+            raise ValueError(f"The url cannot be read. {HOW_TO_ESCAPE}.") from None
         return self
 
     @property

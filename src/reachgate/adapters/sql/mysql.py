@@ -13,7 +13,7 @@ from pymysql.converters import conversions
 from pymysql.cursors import SSCursor
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
-from reachgate.adapters.sql.config import SqlConfig
+from reachgate.adapters.sql.config import UNREADABLE, SqlConfig, spelt_for
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import (
@@ -141,10 +141,10 @@ class MysqlSession(Session):
 
 def _options(config: SqlConfig) -> dict[str, Any]:
     try:
-        url = urlsplit("mysql://" + config.url.partition("://")[2])
+        url = urlsplit(spelt_for("mysql", config.url))
         port = url.port
     except ValueError:
-        raise Misconfigured("its url cannot be read. Escape special characters") from None
+        raise Misconfigured(UNREADABLE) from None
     given = dict(parse_qsl(url.query))
     known = (*_URL_OPTIONS, *_URL_FLAGS, "charset")
     if unknown := given.keys() - set(known):

@@ -1,5 +1,6 @@
 """PostgreSQL, through psycopg. Settings are made in each transaction, so a pooler keeps them."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,12 +13,11 @@ from psycopg.types.json import Jsonb
 from psycopg.types.string import TextLoader
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
-from reachgate.adapters.sql.config import SqlConfig
+from reachgate.adapters.sql.config import UNREADABLE, SqlConfig, spelt_for
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import CONNECT_SECONDS, STORE_TABLES, BadValue, Column, Session
 
-_ROWS_AT_A_TIME = 200
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 _AS_TEXT = ("date", "time", "timetz", "timestamp", "timestamptz", "interval")
 """Python's types have no `infinity`, and would turn a month into thirty days."""
@@ -49,9 +49,9 @@ class PostgresqlSession(Session):
     def __init__(self, config: SqlConfig, folder: Path) -> None:
         super().__init__(config, folder)
         try:
-            given = conninfo_to_dict("postgresql://" + config.url.partition("://")[2])
+            given = conninfo_to_dict(spelt_for("postgresql", config.url))
         except psycopg.Error:
-            raise Misconfigured("its url cannot be read. Escape special characters") from None
+            raise Misconfigured(UNREADABLE) from None
         if "search_path" in str(given.get("options")) and not config.default_schema:
             raise Misconfigured("its url sets a search_path. Set config.default_schema instead")
         options: dict[str, Any] = {
@@ -78,17 +78,27 @@ class PostgresqlSession(Session):
     def run(self, statement: Statement, *, writes: bool) -> Result:
         bound, most = statement.bound, self.config.max_rows
         values = [Jsonb(value) if isinstance(value, dict) else value for value in bound.values]
-        cursor: psycopg.Cursor[Any]
-        if writes or statement.analysis.explains:
-            cursor = self._db.cursor()
-        else:  # The rows beyond the cap are never made.
-            cursor = lazy = psycopg.RawServerCursor(self._db, "reachgate", scrollable=False)
-            lazy.itersize = min(most + 1, _ROWS_AT_A_TIME)
-        with cursor:
+        is_lazy = not writes and not statement.analysis.explains
+        with (
+            psycopg.RawServerCursor(self._db, "reachgate", scrollable=False)
+            if is_lazy
+            else self._db.cursor()
+        ) as cursor:
             cursor.execute(bound.text.encode(), values)
             names = [column.name for column in cursor.description or ()]
+            if is_lazy and names:
+                return self._fetch(names, most)
             result = gather(names, cursor if names else (), most)
             return {**result, "changed": max(cursor.rowcount, 0)} if writes else result
+
+    def _fetch(self, names: Sequence[str], most: int) -> Result:
+        """Rows beyond the cap are never made, and the others come one at a time."""
+        with self._db.cursor() as cursor:
+            rows: Any = cursor.stream(SQL("FETCH {} FROM reachgate").format(most + 1))
+            with contextlib.closing(rows):  # Which cancels what is left.
+                result = gather(names, rows, most)
+                next(rows, None)  # Mostly nothing is, and this finds that out.
+        return result
 
     def columns(self) -> Sequence[Column]:
         return [Column(*row) for row in self._db.execute(_COLUMNS)]

@@ -29,7 +29,10 @@ def claim_pipes() -> Pipes:
     """From now on, whatever else prints goes to standard error, and whatever reads gets nothing."""
     nothing = os.open(os.devnull, os.O_RDONLY)
     if any(stat.S_ISREG(os.fstat(n).st_mode) or os.path.sameopenfile(n, nothing) for n in (0, 1)):
-        raise Misuse("This speaks MCP on its standard input and output: let a client start it.")
+        raise Misuse(
+            "This speaks MCP on its standard input and output, which must be pipes and not files. "
+            "Let a client start it."
+        )
     pipes = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(nothing, 0)
     os.dup2(2, 1)
