@@ -186,8 +186,8 @@ def test_a_store_that_cannot_be_opened(doctor, write):
 def test_a_project_that_waits_for_its_first_revision(doctor, write, cli):
     write("settings: {source: published}\npeople: {a: {admin: true}, b: {admin: true}}")
     assert "Run `reachgate publish`" in doctor()[1]["store revision"]
-    revision = json.loads(cli("publish", "--as", "a", "--json").stdout)["revision"]
-    cli("approve", revision, "--as", "b")
+    publication = json.loads(cli("publish", "--as", "a", "--json").stdout)["id"]
+    cli("revisions", "approve", publication, "--as", "b")
     assert doctor() == (0, {})
 
 

@@ -1,8 +1,8 @@
 """Text files as a model gets them, from a folder or from Git: a page of lines, or one match."""
 
-import io
 import itertools
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reachgate.adapters.errors import ToolError
@@ -24,22 +24,27 @@ def limit_parameter(default: int, most: int) -> dict[str, Any]:
     return {"type": "integer", "minimum": 1, "maximum": most, "default": default}
 
 
-def as_lines(name: str, data: bytes) -> io.StringIO:
-    """Lines end at `\\n` only, as editors and Git count them. Raises ToolError."""
+def decoded(name: str, data: bytes) -> str:
+    """Raises ToolError."""
     if len(data) > MAX_FILE_BYTES:
         raise ToolError(f"{quote(name)} is larger than {MAX_FILE_BYTES >> 20} MiB.")
     try:
-        return io.StringIO(data.decode("utf-8-sig"), newline="\n")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ToolError(
             f"{quote(name)} is not UTF-8 text: it is binary, or in another encoding."
         ) from None
 
 
+def lines_of(text: str) -> Iterator[str]:
+    """They end at `\\n` only, as editors and Git count them."""
+    return (line[0] for line in re.finditer(r".*\n|.+", text))
+
+
 def page(name: str, data: bytes, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The lines that were asked for. If more follow, `next_line` says where to go on."""
     total = data.count(b"\n") + (data[-1:] not in (b"", b"\n"))
-    lines, start = as_lines(name, data), arguments.get("start_line", 1)
+    lines, start = lines_of(decoded(name, data)), arguments.get("start_line", 1)
     if start > max(total, 1):
         raise ToolError(f"{quote(name)} has only {count(total, 'line')}.")
     end = min(total, start - 1 + arguments.get("max_lines", total))

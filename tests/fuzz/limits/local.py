@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from reachgate import ProjectError
-from reachgate.adapters import knowledge
+from reachgate.adapters.knowledge import index
 from tests.fuzz.limits.scenarios import FAR, KIB, MIB, calling, counted, hollow, scenario, within
 
 PAGE = 4 * MIB
@@ -100,7 +100,7 @@ def knowledge_roots(folder):
         yield within(64, lambda: call("query", query="pool"))
         for number in range(1000):
             (folder / f"work/{number}.txt").unlink()
-        knowledge.MAX_FILES //= 50
+        index.MAX_FILES //= 50
         linked(folder / "work/many", (f"{number}.md" for number in range(1991)))
         yield call("query", passages, query="pool")
         (folder / "work/b.txt").touch()

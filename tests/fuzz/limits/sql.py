@@ -47,12 +47,15 @@ def sql_results(folder):
         yield from (call("query", rows, sql=sql) for sql in statements)
 
 
-@scenario("too big", "done: 1 in all")
+@scenario("too big", "too big", "done: 1 in all", "done: 1 in all")
 def sql_rows_made_in_the_gateway(folder):
     """SQLite works in the gateway's own memory, and this short statement asks for 4 GB of it."""
     with on_sqlite(folder, "CREATE TABLE t (x)") as call:
         yield call("query", sql=f"SELECT {', '.join(['zeroblob(100000000)'] * 40)}")
-        yield call("query", rows, sql="SELECT 1")
+        large = (f"length(zeroblob({100_000_000 + n}) || x)" for n in range(40))
+        yield call("query", sql=f"SELECT max({', '.join(large)}) FROM (SELECT 1 AS x)")
+        yield call("query", rows, sql="SELECT length(zeroblob(100000000) || 1)")
+        yield call("query", rows, sql=f"SELECT printf('%1000000s', 1){', 1' * 200}")
 
 
 @scenario("done: 1000 in all", "done: 1000 and more", "done: 3 and more", "done: 200 in all")

@@ -13,7 +13,7 @@ from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.files import disk
 from reachgate.adapters.secrets import Mask
-from reachgate.adapters.text import LEFT_OUT, MAX_FILE_BYTES, as_lines, excerpt
+from reachgate.adapters.text import LEFT_OUT, MAX_FILE_BYTES, decoded, excerpt, lines_of
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.terms import Action
 
@@ -61,14 +61,14 @@ class View:
         found: dict[str, Any] = {"matches": matches, "truncated": False, **self._note(path)}
         for file in self._readable(path, disk.status(path)):
             try:
-                lines = as_lines(file.name, disk.read(file, MAX_FILE_BYTES + 1))
+                content = decoded(file.name, disk.read(file, MAX_FILE_BYTES + 1))
             except (OSError, ToolError):
                 skipped.append(self.name(file))
                 continue
-            if not wanted.search(lines.getvalue()):
+            if not wanted.search(content):
                 continue
             self._mark(file)
-            for number, line in enumerate(lines, 1):
+            for number, line in enumerate(lines_of(content), 1):
                 # Masked first: else a search could spell out a secret, one guess at a time.
                 if wanted.search(line) and (match := wanted.search(line := mask.text(line))):
                     if len(matches) == self._arguments["limit"]:

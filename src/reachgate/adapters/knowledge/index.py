@@ -57,20 +57,15 @@ class Index:
     def refresh(self) -> None:
         if not self._root.is_dir() or not os.access(self._root, os.R_OK | os.X_OK):
             raise Misconfigured("its root is not a folder that it can read")
-        gone, total = set(self._files), 0
-        for number, (path, folder, found) in enumerate(_files(self._root), 1):
-            total += found.st_size if found.st_size <= MAX_FILE_BYTES else 0
-            if number > MAX_FILES or total > MAX_TOTAL_BYTES:
-                raise Misconfigured(
-                    f"its root holds over {MAX_FILES:,} files or {MAX_TOTAL_BYTES >> 20} MiB"
-                )
-            gone.discard(path)
-            stamp = (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
-            if path not in self._files or self._files[path].stamp != stamp:
-                self._forget(path)
-                self._files[path] = _Indexed(stamp, self._add(path, folder, found))
-        for path in gone:
+        # Looked over first, so that a root which is too large is refused before any of it is read.
+        stamps = {path: _stamp(found) for path, _, found in _bounded(self._root)}
+        for path in [path for path, file in self._files.items() if file.stamp != stamps.get(path)]:
             self._forget(path)
+        if len(stamps) > len(self._files):
+            for path, folder, found in _bounded(self._root):
+                if path not in self._files:
+                    self._forget(path)  # An earlier try may have failed halfway.
+                    self._files[path] = _Indexed(_stamp(found), self._add(path, folder, found))
         self._db.commit()
 
     def search(self, terms: list[str], order: Order) -> Iterator[tuple[int, str]]:
@@ -126,6 +121,21 @@ class Index:
         of_file = "SELECT id FROM passages WHERE path = ?"
         self._db.execute(f"DELETE FROM words WHERE rowid IN ({of_file})", [path])
         self._db.execute("DELETE FROM passages WHERE path = ?", [path])
+
+
+def _stamp(found: os.stat_result) -> tuple[int, ...]:
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def _bounded(root: Path) -> Iterator[tuple[str, int, os.stat_result]]:
+    total = 0
+    for number, (path, folder, found) in enumerate(_files(root), 1):
+        total += found.st_size if found.st_size <= MAX_FILE_BYTES else 0
+        if number > MAX_FILES or total > MAX_TOTAL_BYTES:
+            raise Misconfigured(
+                f"its root holds over {MAX_FILES:,} files or {MAX_TOTAL_BYTES >> 20} MiB"
+            )
+        yield path, folder, found
 
 
 def _files(root: Path) -> Iterator[tuple[str, int, os.stat_result]]:

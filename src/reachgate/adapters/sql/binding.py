@@ -186,9 +186,10 @@ def _keys(tokens: Sequence[Token], params: Params, dialect: Dialect) -> dict[int
 def _tokens(sql: str, dialect: Dialect) -> list[Token]:
     """Of exactly one statement, without its semicolon."""
     tokens: list[Token] = []
-    last, depth, ended = Token("", ""), 0, False
+    last, depth, words, ended = Token("", ""), 0, 0, False
     for number, token in enumerate(_scan(sql, dialect)):
-        if number > 2 * MAX_TOKENS:  # As many again may be spaces.
+        words += token.kind != "space"
+        if words > MAX_TOKENS or number > 4 * MAX_TOKENS:  # The rest are spaces and comments.
             raise Refused(f"The statement has over {MAX_TOKENS:,} words and signs. Split it up.")
         if token.text == ";":
             ended = True

@@ -4,8 +4,8 @@ import contextlib
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.operations import Statement
@@ -13,7 +13,10 @@ from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import STORE_TABLES, BadValue, Column, Session, as_scalars
 
 BUSY_SECONDS = 5
+MAX_HELD_BYTES = 512 * 1024 * 1024
 _STEPS_BETWEEN_LOOKS = 20_000
+_FILL_P3 = ("AggStep", "Column", "Concat", "Function", "PureFunc", "VColumn")
+"""The opcodes that can put a long value in the register that their third operand names."""
 
 
 class SqliteSession(Session):
@@ -33,7 +36,6 @@ class SqliteSession(Session):
             raise Misconfigured(f"{path.name} cannot be opened: {cause}") from None
         self._db.text_factory = lambda raw: raw.decode(errors="replace")
         self._db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        self._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 4 * MAX_RESULT_BYTES)
         self._db.set_progress_handler(self.stopped.is_set, _STEPS_BETWEEN_LOOKS)
 
     def begin(self, *, writes: bool, seconds: float) -> None:
@@ -41,13 +43,28 @@ class SqliteSession(Session):
         self._db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     def run(self, statement: Statement, *, writes: bool) -> Result:
-        bound = statement.bound
-        with contextlib.closing(self._db.execute(bound.text, as_scalars(bound.values))) as cursor:
+        text, values = statement.bound.text, as_scalars(statement.bound.values)
+        if not statement.analysis.explains:
+            self._share_memory(text, values)
+        with contextlib.closing(self._db.execute(text, values)) as cursor:
             names = [column[0] for column in cursor.description or ()]
             result = gather(names, cursor, self.config.max_rows)
         if writes:  # The driver's own count misses a statement that starts with WITH.
             result["changed"] = self._db.execute("SELECT changes()").fetchone()[0]
         return result
+
+    def _share_memory(self, text: str, values: Sequence[Any]) -> None:
+        """SQLite works in the gateway's memory, and limits only single values. So each gets a
+        share, by how many the statement's program can hold at once."""
+        registers: set[int] = set()
+        for _, opcode, p1, p2, p3, *_ in self._db.execute(f"EXPLAIN {text}", values):
+            if opcode in _FILL_P3:
+                registers.add(p3)
+            elif opcode == "Copy":
+                registers.update(range(p2, p2 + p3 + 1))
+            elif opcode == "ResultRow":
+                registers.update(range(p1, p1 + p2))
+        self._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_HELD_BYTES // max(4, len(registers)))
 
     def columns(self) -> Sequence[Column]:
         found = []
@@ -89,6 +106,8 @@ class SqliteSession(Session):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return Unreachable(str(error))
+        if code == sqlite3.SQLITE_TOOBIG:
+            return ToolError("a value is too big. Use fewer columns and functions at once")
         about_names = code == sqlite3.SQLITE_CONSTRAINT or str(error).startswith(
             ("no such ", "ambiguous ", "near ")
         )
