@@ -16,7 +16,7 @@ from typing import Any
 import click
 
 from reachgate.cli.importing import import_
-from reachgate.cli.shell import UNUSABLE, complain
+from reachgate.cli.shell import UNUSABLE, complain, starting
 from reachgate.policy.wording import well_formed
 
 HEADINGS = ("Start", "Author", "Run", "Govern", "Change", "Audit")
@@ -102,6 +102,7 @@ def main(ctx: click.Context, folder: Path) -> None:
     if "REACHGATE_INSIDE_COMMAND" in os.environ:  # Set by the command adapter.
         complain("No agent can run the gateway's own program.")
         ctx.exit(UNUSABLE)
+    starting()
     ctx.obj = folder
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -80,6 +80,7 @@ async def _serve(folder: Path, listener: "socket.socket", as_json: bool) -> None
     from reachgate.server import serving, sessions
 
     async with serving.open_server(folder, listener) as server:
+        shell.started()
         gate, life = server.served.gate, timedelta(hours=1)
         policy = (await gate.project()).policy
         _, link = await gate.store.awrite(

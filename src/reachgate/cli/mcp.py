@@ -51,6 +51,7 @@ def mcp(
 
     pipes = stdio.claim_pipes()
     _log_to_stderr(verbose)
+    shell.started()
     if agent:
         uvloop.run(stdio.serve_project(pipes, shell.folder(), agent, request, context))
     elif url:

@@ -100,6 +100,7 @@ async def _serve(
 
     with logs.json_logging(level) as lines:
         async with serving.open_server(folder, listener, tls, post) as server:
+            shell.started()
             lines.secrets = server.served.gate.secrets
             if not post:
                 _announce(listener, tls)

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import dataclasses
+import gc
 import json
 import re
 import sys
@@ -81,10 +82,26 @@ def load_project() -> "Project":
     return Project.load(folder())
 
 
+def starting() -> None:
+    """Imports make much that lasts and little garbage, so the collector can wait."""
+    gc.set_threshold(100_000)
+
+
+def started() -> None:
+    """Keep all that is loaded out of later collections, which cost a third of a short verb's time.
+
+    Call it before any tool's code is loaded: a file that such code leaves open must be flushed.
+    """
+    gc.freeze()
+    gc.set_threshold(2000)
+
+
 def open_gateway() -> "reachgate.Gateway":
     import reachgate
 
-    return reachgate.Gateway.open(folder())
+    gateway = reachgate.Gateway.open(folder())
+    started()
+    return gateway
 
 
 def open_to_restrain() -> "Gateway":
