@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 import reachgate
-from reachgate.cli import main
+from reachgate.cli import main, shell
 from tests import databases
 
 settings.register_profile(
@@ -28,7 +28,12 @@ STORELESS = ("gateway/test_trim.py", "gateway/test_python_tools.py")
 _schemas = itertools.count(1)
 
 
+def pytest_collection_finish():
+    shell.started()
+
+
 def pytest_configure(config):
+    shell.starting()
     config.addinivalue_line("markers", "databases(*names): run on sqlite, postgresql, or both")
 
 

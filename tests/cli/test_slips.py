@@ -1,6 +1,7 @@
 """What people type in a hurry, and what they need most when something is already wrong."""
 
 import json
+import subprocess
 import time
 from datetime import UTC, datetime
 
@@ -8,6 +9,7 @@ import pytest
 
 from reachgate import Gateway
 from reachgate.cli import shell
+from tests.support import REACHGATE
 
 PROJECT = """\
 people: {alice: {admin: true}, bob: {}}
@@ -139,3 +141,9 @@ def test_a_store_that_is_not_there_does_not_verify(cli):
 def test_a_time_zone_is_mended_with_a_place(cli, write, zone):
     write(f"settings: {{timezone: {zone}}}")
     assert "Asia/Shanghai" in cli("check").output
+
+
+def test_a_file_that_a_tool_leaves_open_is_flushed_at_exit(write, folder):
+    write("log = open('log', 'w')\nheld = lent = echo = lambda: log.write('kept')\n", "t.py")
+    subprocess.run([*REACHGATE, "call", "a", "t.echo"], cwd=folder, check=True)
+    assert (folder / "log").read_text() == "kept"

@@ -4,6 +4,7 @@ Each call that runs appends a line to the file `effects`. The threads start toge
 standard input.
 """
 
+import gc
 import os
 import sys
 import threading
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from reachgate import Gateway
 
+gc.freeze()  # It then exits sooner.
 folder, threads, calls = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
 effects = os.open(folder / "effects", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 unique = "unique" in sys.argv

@@ -79,8 +79,8 @@ async def _serve(folder: Path, listener: "socket.socket", as_json: bool) -> None
     from reachgate.agents.demo import history
     from reachgate.server import serving, sessions
 
+    shell.started()
     async with serving.open_server(folder, listener) as server:
-        shell.started()
         gate, life = server.served.gate, timedelta(hours=1)
         policy = (await gate.project()).policy
         _, link = await gate.store.awrite(

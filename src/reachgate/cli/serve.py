@@ -74,6 +74,7 @@ def serve(
         raise click.UsageError("--workers needs Linux or macOS. Run one server on each port.")
     tls = serving.tls_context(tls_cert, tls_key) if tls_cert else None
     serving.allow_many_files()
+    shell.started()
     post = worker and Post(*worker)
     with inherited(post.listener) if post else serving.listen(host, port) as listener:
         if workers > 1:
@@ -100,7 +101,6 @@ async def _serve(
 
     with logs.json_logging(level) as lines:
         async with serving.open_server(folder, listener, tls, post) as server:
-            shell.started()
             lines.secrets = server.served.gate.secrets
             if not post:
                 _announce(listener, tls)

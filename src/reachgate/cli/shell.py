@@ -90,18 +90,17 @@ def starting() -> None:
 def started() -> None:
     """Keep all that is loaded out of later collections, which cost a third of a short verb's time.
 
-    Call it before any tool's code is loaded: a file that such code leaves open must be flushed.
+    Call it before the project loads: a file that a tool's module leaves open must still be flushed.
     """
     gc.freeze()
     gc.set_threshold(2000)
 
 
 def open_gateway() -> "reachgate.Gateway":
-    import reachgate
+    from reachgate.agents.gateway import Gateway
 
-    gateway = reachgate.Gateway.open(folder())
     started()
-    return gateway
+    return Gateway.open(folder())
 
 
 def open_to_restrain() -> "Gateway":

@@ -13,6 +13,10 @@ from reachgate.server import errors, routes
 from reachgate.server.edge import Edge
 from reachgate.server.served import Served
 
+_ROUTES = [
+    import_module(f"{routes.__name__}.{found.name}")
+    for found in pkgutil.iter_modules(routes.__path__)
+]
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": errors.Problem, "description": "Refused: `detail` says why."},
     503: {"model": errors.Problem, "description": "No store, or too busy. Nothing was done."},
@@ -47,8 +51,7 @@ def create_app(served: Served, around: Callable[[ASGIApp], ASGIApp] | None = Non
     app.add_exception_handler(Exception, pass_on)
 
     public: list[str] = []
-    for found in pkgutil.iter_modules(routes.__path__):
-        module = import_module(f"{routes.__name__}.{found.name}")
+    for module in _ROUTES:
         app.include_router(module.router)
         public += getattr(module, "PUBLIC", ())
     starts = tuple(path[:-1] for path in public if path.endswith("*"))
