@@ -12,7 +12,7 @@ from tests.fuzz.limits.scenarios import declare, scenario
 
 def locked(folder):
     """Another connection to the store, which holds its lock until it is closed."""
-    other = sqlite3.connect(folder / ".reachgate/reach.db", 60, check_same_thread=False)
+    other = sqlite3.connect(folder / ".reachgate/reach.db", timeout=60, check_same_thread=False)
     other.execute("BEGIN IMMEDIATE")
     return contextlib.closing(other)
 
