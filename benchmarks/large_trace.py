@@ -98,7 +98,9 @@ class Trace:
     def fill(self):
         with self.store.read() as tx:
             last = calls.latest(tx, calls.Selection(), 1)
-        for first in () if last else range(0, self.size // CALLS_PER_RUN, RUNS_PER_COMMIT):
+        runs = self.size // CALLS_PER_RUN
+        start = runs % -RUNS_PER_COMMIT  # The short commit comes first, so that traces end alike.
+        for first in () if last else range(start, runs, RUNS_PER_COMMIT):
             self.now = START + timedelta(seconds=first * CALLS_PER_RUN)
             self.store.write(partial(self._write, first=first))
         self.store.close()  # That folds the log into the database.
@@ -109,7 +111,7 @@ class Trace:
         self.now, self.run_id = newest.at, middle.run_id
 
     def _write(self, tx, first):
-        for number in range(first, min(first + RUNS_PER_COMMIT, self.size // CALLS_PER_RUN)):
+        for number in range(max(first, 0), first + RUNS_PER_COMMIT):
             caller = new_caller(f"agent_{number % AGENTS}", f"Where is order {number}?", None)
             for name, arguments, result in conversation(number):
                 call = self.project.prepare(caller.agent_id, name, arguments)
