@@ -106,7 +106,9 @@ def test_a_long_file_is_read_in_pages(call, root, monkeypatch):
     assert "Line 3" in call("read", path="log", start_line=3).message
 
 
-def test_an_empty_file(call):
+@pytest.mark.parametrize("before", ["", "\ufeffa"])
+def test_an_empty_file(call, root, before):
+    (root / "empty").write_text(before, "utf-8")
     assert call("write", path="empty", content="").status == "done"
     assert call("read", path="empty").result == {"path": "empty", "content": "", "total_lines": 0}
 

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.adapters.secrets import Secrets, password_spills
+from reachgate.adapters.secrets import Secrets, password_spills, written_out
 from tests.support import stored_bytes, traced
 
 CANARY = 'canary/"密"+7f3a9c1e'
@@ -128,7 +128,6 @@ def test_the_gateways_own_secrets_are_masked(bank, folder, monkeypatch, variable
         ("redis://:p@ss@cache/0", False),
     ],
 )
-@pytest.mark.databases("sqlite")
 def test_a_password_that_would_be_read_as_an_address(url, spills):
     assert password_spills(url) is spills
 
@@ -139,3 +138,20 @@ def test_no_part_of_such_a_password_is_shown(write, cli, monkeypatch):
     monkeypatch.setenv("REACHGATE_DATABASE", f"postgresql://127.0.0.1:{STEM}/x@127.0.0.1/shop")
     report = cli("doctor").stdout
     assert (report.count("write @ as %40"), STEM in report) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("url", "found"),
+    [
+        ("postgresql://u:pa/ss@db/shop", ["pa/ss"]),
+        ("mysql+pymysql://u:p@s/s@db:3306/shop", ["p@s/s"]),
+        ("redis://:pa/ss@cache", ["pa/ss"]),
+        ("postgresql://${file:/run/user}:pass@db/shop", ["pass"]),
+        ("postgresql://u:${file:/run/password}@db/shop", []),
+        ("postgresql://${env:USER}@db:5432/shop", []),
+        ("postgresql://db:5432/shop?user=me@corp", []),
+        ("https://registry.example:8443/@scope/name", []),
+    ],
+)
+def test_a_password_that_is_written_out_is_found_whole(url, found):
+    assert [secret for _, secret in written_out({"url": url})] == found

@@ -22,8 +22,10 @@ REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
 _SERVER_KEY = re.compile(r"rgk_[0-9a-f]{48}")  # Stored only hashed, so known by its shape.
 _SIGNATURE = re.compile(r"\.([\w-]{64})[\w-]*", re.A)  # A JWT's last part: 86 characters or more.
 MAX_TOKENS = 20_000
-HOW_TO_ESCAPE = "In a password, write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25"
+HOW_TO_ESCAPE = "Percent-encode the signs in a password: write @ as %40, / as %2F and % as %25"
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s/]+)@")
+_DATABASE_URL = re.compile(r"(postgres|mysql|mariadb|redis)[\w+]*://", re.I)
+_SPILT_PASSWORD = re.compile(r"^[^:]*://[^:]*:(.+)@", re.S)
 _CREDENTIAL_KEY = re.compile(r"(token|secret|password|passwd|api[_-]?key|authorization)$", re.I)
 # Settings are passed by reference too. Masking these would garble results and hide nothing.
 _COMMONPLACE = re.compile(r".{0,3}|true|false|none|null|debug|info|warn(ing)?|error", re.I | re.S)
@@ -49,7 +51,7 @@ def written_out(config: Any, at: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[A
         return
     for text in leaves(config):
         named = [text] if at and _CREDENTIAL_KEY.search(str(at[-1])) else []
-        for value in named or _URL_PASSWORD.findall(text):
+        for value in named or _url_passwords(REFERENCE.sub("${}", text)):
             if value and "${" not in value:
                 yield at, value
 
@@ -62,6 +64,12 @@ def password_spills(url: str) -> bool:
     scheme, _, rest = url.partition("://")
     login = r"^[^@/]*@" if scheme.lower().startswith("postgres") else r"^[^/?#]*@"
     return "@" in re.sub(r"[?&]\w+=[^&]*", "", re.sub(login, "", rest))
+
+
+def _url_passwords(text: str) -> list[str]:
+    """Only in a database's URL can one run past a slash: a web address may have an @ there."""
+    spills = _DATABASE_URL.match(text) and password_spills(text)
+    return (_SPILT_PASSWORD if spills else _URL_PASSWORD).findall(text)
 
 
 class Mask:
@@ -183,7 +191,7 @@ class Secrets:
         """Mask these from now on; and of a URL or a `Bearer …`, the secret part on its own."""
         found = set(secrets)
         for secret in secrets:
-            found.update(form for p in _URL_PASSWORD.findall(secret) for form in (p, unquote(p)))
+            found.update(form for p in _url_passwords(secret) for form in (p, unquote(p)))
             found.update(re.findall(r"(?i)^(?:bearer|basic|token) (\S+)$", secret))
         found = {secret for secret in found if not _COMMONPLACE.fullmatch(secret)}
         with self._learning:  # Or a mask that lacks the newest secret could be the last one set.

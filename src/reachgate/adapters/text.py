@@ -43,8 +43,9 @@ def lines_of(text: str) -> Iterator[str]:
 
 def page(name: str, data: bytes, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The lines that were asked for. If more follow, `next_line` says where to go on."""
-    total = data.count(b"\n") + (data[-1:] not in (b"", b"\n"))
-    lines, start = lines_of(decoded(name, data)), arguments.get("start_line", 1)
+    text = decoded(name, data)
+    total = text.count("\n") + (text[-1:] not in ("", "\n"))
+    lines, start = lines_of(text), arguments.get("start_line", 1)
     if start > max(total, 1):
         raise ToolError(f"{quote(name)} has only {count(total, 'line')}.")
     end = min(total, start - 1 + arguments.get("max_lines", total))

@@ -47,15 +47,33 @@ def sql_results(folder):
         yield from (call("query", rows, sql=sql) for sql in statements)
 
 
-@scenario("too big", "too big", "done: 1 in all", "done: 1 in all")
+@scenario(*["too big"] * 5, "over 64 MiB", "done: 1 in all", "done: 1 in all")
 def sql_rows_made_in_the_gateway(folder):
     """SQLite works in the gateway's own memory, and this short statement asks for 4 GB of it."""
-    with on_sqlite(folder, "CREATE TABLE t (x)") as call:
+    with on_sqlite(folder, "CREATE TABLE t AS SELECT zeroblob(4000000) AS x") as call:
         yield call("query", sql=f"SELECT {', '.join(['zeroblob(100000000)'] * 40)}")
         large = (f"length(zeroblob({100_000_000 + n}) || x)" for n in range(40))
         yield call("query", sql=f"SELECT max({', '.join(large)}) FROM (SELECT 1 AS x)")
+        for each in ("x", "substr(x, 2)"):
+            yield call("query", sql=f"SELECT {', '.join([each] * 1000)} FROM t")
+        one = "SELECT zeroblob(4000000) AS x LIMIT 1"
+        yield call("query", sql=f"SELECT {'x, ' * 1000}1 FROM ({one})")
+        yield call("query", sql=f"SELECT {':x, ' * 1000}1", params={"x": "x" * 4_000_000})
         yield call("query", rows, sql="SELECT length(zeroblob(100000000) || 1)")
         yield call("query", rows, sql=f"SELECT printf('%1000000s', 1){', 1' * 200}")
+
+
+@scenario(*["done"] * 4)
+def sql_large_values_among_many_small_ones(folder):
+    columns = ", ".join(f"c{number}" for number in range(900))
+    tables = [f"CREATE TABLE wide ({columns})", "CREATE TABLE t (id PRIMARY KEY, x)"]
+    tables += ["INSERT INTO wide (c1) VALUES (printf('%3000000s', 1))"]
+    many = f"INSERT INTO t VALUES {', '.join(['(?, trim(?))'] * 3000)}"
+    values = [value for n in range(3000) for value in (n, "x" * (5 if n else 2_000_000))]
+    with on_sqlite(folder, *tables) as call:
+        yield call("query", rows, sql="SELECT * FROM wide")
+        yield from (call("execute", sql=f"UPDATE wide SET c2 = {to}") for to in ("3", "c3 || 1"))
+        yield call("execute", sql=many, params=values)
 
 
 @scenario("done: 1000 in all", "done: 1000 and more", "done: 3 and more", "done: 200 in all")

@@ -5,6 +5,7 @@ that is put together here: the database's has no comments, and the parser's no o
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from reachgate.policy.wording import count, did_you_mean, quote
 
 MAX_TOKENS = 100_000
 MAX_NESTING = 32
+MAX_BOUND_CHARACTERS = 64 * 1024 * 1024
 
 Params = Sequence[Any] | Mapping[str, Any]
 
@@ -85,6 +87,12 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
     tokens = _tokens(sql, dialect)
     keys = _keys(tokens, params, dialect)
     given: Any = params
+    uses = Counter(keys.values())
+    if sum(len(str(given[key])) * times for key, times in uses.items()) > MAX_BOUND_CHARACTERS:
+        raise Refused(
+            f"Its params come to over {MAX_BOUND_CHARACTERS >> 20} MiB, with each counted wherever "
+            "it is used."
+        )
     tested = {i: keys.pop(i) for i in _null_tests(tokens, keys)} if dialect == "postgresql" else {}
     slots = {key: slot for slot, key in enumerate(dict.fromkeys(keys.values()), 1)}
     text, outline = [], []

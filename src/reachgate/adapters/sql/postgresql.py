@@ -50,7 +50,7 @@ class PostgresqlSession(Session):
         super().__init__(config, folder)
         try:
             given = conninfo_to_dict(spelt_for("postgresql", config.url))
-        except psycopg.Error:
+        except (psycopg.Error, UnicodeError):
             raise Misconfigured(UNREADABLE) from None
         if "search_path" in str(given.get("options")) and not config.default_schema:
             raise Misconfigured("its url sets a search_path. Set config.default_schema instead")

@@ -4,19 +4,16 @@ import contextlib
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from reachgate.adapters.errors import Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import STORE_TABLES, BadValue, Column, Session, as_scalars
+from reachgate.adapters.sql.sqlite_memory import longest_value
 
 BUSY_SECONDS = 5
-MAX_HELD_BYTES = 512 * 1024 * 1024
 _STEPS_BETWEEN_LOOKS = 20_000
-_FILL_P3 = ("AggStep", "Column", "Concat", "Function", "PureFunc", "VColumn")
-"""The opcodes that can put a long value in the register that their third operand names."""
 
 
 class SqliteSession(Session):
@@ -45,26 +42,14 @@ class SqliteSession(Session):
     def run(self, statement: Statement, *, writes: bool) -> Result:
         text, values = statement.bound.text, as_scalars(statement.bound.values)
         if not statement.analysis.explains:
-            self._share_memory(text, values)
+            longest = longest_value(self._db.execute(f"EXPLAIN {text}", values))
+            self._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, longest)
         with contextlib.closing(self._db.execute(text, values)) as cursor:
             names = [column[0] for column in cursor.description or ()]
             result = gather(names, cursor, self.config.max_rows)
         if writes:  # The driver's own count misses a statement that starts with WITH.
             result["changed"] = self._db.execute("SELECT changes()").fetchone()[0]
         return result
-
-    def _share_memory(self, text: str, values: Sequence[Any]) -> None:
-        """SQLite works in the gateway's memory, and limits only single values. So each gets a
-        share, by how many the statement's program can hold at once."""
-        registers: set[int] = set()
-        for _, opcode, p1, p2, p3, *_ in self._db.execute(f"EXPLAIN {text}", values):
-            if opcode in _FILL_P3:
-                registers.add(p3)
-            elif opcode == "Copy":
-                registers.update(range(p2, p2 + p3 + 1))
-            elif opcode == "ResultRow":
-                registers.update(range(p1, p1 + p2))
-        self._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_HELD_BYTES // max(4, len(registers)))
 
     def columns(self) -> Sequence[Column]:
         found = []
@@ -107,7 +92,11 @@ class SqliteSession(Session):
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return Unreachable(str(error))
         if code == sqlite3.SQLITE_TOOBIG:
-            return ToolError("a value is too big. Use fewer columns and functions at once")
+            most = self._db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH)
+            return ToolError(
+                f"a value or a row is too big: this statement has room for {most:,} bytes in each. "
+                "One that computes fewer rows or columns has more"
+            )
         about_names = code == sqlite3.SQLITE_CONSTRAINT or str(error).startswith(
             ("no such ", "ambiguous ", "near ")
         )
