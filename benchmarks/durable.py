@@ -2,6 +2,8 @@
 
 The peer inserts one row of the size of a record and commits it, in WAL mode with a full flush, on
 the same disk. The governed call normalises, decides, records and runs a function that does nothing.
+Concurrent callers have an event loop of their own; or share the gateway's, as in a server and with
+`Gateway.open(loop=…)`.
 """
 
 import asyncio
@@ -56,7 +58,7 @@ def alone(gateway, operation):
     return calls
 
 
-def together(gateway, operation):
+def together(gateway, operation, on_loop=asyncio.run):
     runs = [gateway.run("clerk") for _ in range(CALLERS)]
 
     async def caller(run):
@@ -66,7 +68,7 @@ def together(gateway, operation):
     async def callers():
         await asyncio.gather(*map(caller, runs))
 
-    return lambda: asyncio.run(callers())
+    return lambda: on_loop(callers())
 
 
 def main():
@@ -80,6 +82,8 @@ def main():
                 "one caller, write": alone(gateway, "shop.put"),
                 f"{CALLERS} callers, read": together(gateway, "shop.get"),
                 f"{CALLERS} callers, write": together(gateway, "shop.put"),
+                "same loop, read": together(gateway, "shop.get", gateway.gate.bridge.block),
+                "same loop, write": together(gateway, "shop.put", gateway.gate.bridge.block),
             }
             times = {name: [] for name in loads}
             for _ in range(ROUNDS):
