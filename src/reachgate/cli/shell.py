@@ -123,12 +123,13 @@ def read_store(*, must_exist: bool = False) -> Iterator["Transaction"]:
     """One view of the store. It opens even while the project has an error."""
     from reachgate.gateway.storage import project_store
     from reachgate.policy.terms import Misuse
+    from reachgate.project.layout import DATABASE_VARIABLE
 
     with project_store(folder().resolve()) as store:
         if must_exist and not store.exists():
             raise Misuse(
                 "There is no store in this database. Either no gateway has run yet, or "
-                "settings.database or REACHGATE_DATABASE names the wrong one."
+                f"settings.database or {DATABASE_VARIABLE} names the wrong one."
             )
         with store.read(patient=True) as tx:
             yield tx

@@ -11,6 +11,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, inspect, select
 
 from reachgate.policy.terms import Misuse
+from reachgate.project.layout import DATABASE_VARIABLE
 from reachgate.store.dialects import Dialect, SQLite
 from reachgate.store.tables import about, metadata
 
@@ -39,7 +40,7 @@ def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
     if _MOVED in known:
         raise WrongStore(
             f"This store has moved to {known[_MOVED]}, and what is done here would not hold there. "
-            "Name that database in settings.database or REACHGATE_DATABASE."
+            f"Name that database in settings.database or {DATABASE_VARIABLE}."
         )
     key = _read_key(state)
     if key is not None and known.get("key") == _fingerprint(key):
