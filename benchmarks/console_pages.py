@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx2
 from large_trace import filled, options_for
 
-from reachgate.policy.terms import Verdict
+from reachgate.base.enums import Verdict
 from reachgate.store import calls
 
 sys.path.insert(0, str(Path(__file__).parent.parent))

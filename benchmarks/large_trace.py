@@ -20,18 +20,18 @@ from functools import partial
 from pathlib import Path
 
 from reachgate import Project
-from reachgate.adapters.secrets import Secrets
 from reachgate.audit import timeline
-from reachgate.gateway.admission import Attempt, admit
-from reachgate.gateway.completion import Completion
-from reachgate.gateway.door import Intent
-from reachgate.gateway.execution import Ending
-from reachgate.gateway.masking import Masking
+from reachgate.base.enums import Status, Verdict
+from reachgate.base.secrets import Secrets
+from reachgate.gateway.pipeline.admit import Attempt, admit
+from reachgate.gateway.pipeline.execute import Ending
+from reachgate.gateway.pipeline.record import Completion
+from reachgate.gateway.pipeline.redact import Masking
 from reachgate.gateway.runs import new_caller
-from reachgate.gateway.storage import open_store
-from reachgate.policy.terms import Status, Verdict
+from reachgate.gateway.runtime.storage import open_store
+from reachgate.gateway.transport import Intent
 from reachgate.store import calls
-from reachgate.store.transaction import new_id
+from reachgate.store.engine.transaction import new_id
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 CALLS_PER_RUN, RUNS_PER_COMMIT, AGENTS = 10, 6, 5

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from reachgate import Gateway, Prompt, Turn
-from reachgate.agents.demo import building, script
+from reachgate.demo import building, script
 
 ROUNDS = 3
 

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from reachgate.agents.conversation import Prompt
     from reachgate.agents.gateway import Gateway
     from reachgate.agents.tasks import Task
+    from reachgate.base.enums import Reason, Status, Verdict
+    from reachgate.base.errors import Misuse, ReachgateError, StoreUnavailable
     from reachgate.formats.turns import ToolCall, Turn
     from reachgate.gateway.outcome import Outcome, Ticket
     from reachgate.gateway.run import Run
     from reachgate.policy.decision import Decision
-    from reachgate.policy.terms import Misuse, Reason, Status, Verdict
     from reachgate.project.problems import ProjectError
     from reachgate.project.project import Project
-    from reachgate.store.store import StoreUnavailable
 
 __all__ = [
     "Decision",
@@ -37,6 +37,7 @@ __all__ = [
     "Project",
     "ProjectError",
     "Prompt",
+    "ReachgateError",
     "Reason",
     "Run",
     "Status",
@@ -60,10 +61,10 @@ _HOMES = {
     "gateway.outcome": ("Outcome", "Ticket"),
     "gateway.run": ("Run",),
     "policy.decision": ("Decision",),
-    "policy.terms": ("Misuse", "Reason", "Status", "Verdict"),
+    "base.enums": ("Reason", "Status", "Verdict"),
     "project.problems": ("ProjectError",),
     "project.project": ("Project",),
-    "store.store": ("StoreUnavailable",),
+    "base.errors": ("Misuse", "ReachgateError", "StoreUnavailable"),
 }
 
 

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from reachgate import Project
-from reachgate.agents.demo import building
 from reachgate.cli import main
+from reachgate.demo import building
 from tests.support import ROOT, program
 
 

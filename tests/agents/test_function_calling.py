@@ -7,7 +7,8 @@ from pydantic import TypeAdapter
 
 from reachgate import Misuse
 from reachgate.formats.providers import FORMATS
-from reachgate.store import calls, payloads
+from reachgate.store import calls
+from reachgate.store.tables import payloads
 from tests.agents.standin import SHAPES, SIGNATURE
 from tests.support import stored_bytes, traced
 

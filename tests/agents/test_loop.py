@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reachgate import Misuse, Prompt, Turn
+from reachgate.agents.context_window import estimate, fit
 from reachgate.agents.conversation import Round
-from reachgate.agents.fitting import estimate, fit
-from reachgate.store import payloads, tasks
+from reachgate.store.tables import payloads, tasks
 from tests.agents.support import Script, call, calls, last_reply
 from tests.support import ROOT, eventually, stored_bytes, traced
 
@@ -32,7 +32,7 @@ REFUNDING = [
 
 
 def turns_of(gateway, task):
-    from reachgate.store.tables import records
+    from reachgate.store.schema import records
 
     query = records.select().where(records.c.run_id == task.run_id, records.c.kind == "model")
     with gateway.gate.store.read() as tx:

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import httpx2
 
-from reachgate.server import sessions
+from reachgate.server.auth import sessions
 
 PROJECT = """
 people:

@@ -3,7 +3,8 @@ import pytest
 from reachgate.adapters.base import Adapter
 from reachgate.control import publishing
 from reachgate.project.project import Project
-from reachgate.store import browsing, publications
+from reachgate.store import browsing
+from reachgate.store.tables import publications
 from tests.console.desk import FUNCTIONS, PROJECT, SECTIONS, links_in, text_of
 from tests.support import eventually, traced
 

@@ -1,7 +1,7 @@
 from sqlalchemy import event
 
 from reachgate.audit import activity
-from reachgate.policy.terms import Verdict
+from reachgate.base.enums import Verdict
 from reachgate.store import browsing
 from reachgate.store.browsing import Search, Sight
 from tests.console.desk import FUNCTIONS, PROJECT

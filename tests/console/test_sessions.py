@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reachgate.store import keys
+from reachgate.store.tables import keys
 from tests.console.desk import PROJECT, SECTIONS, link_for, text_of
 from tests.support import eventually, stored_bytes
 
@@ -15,7 +15,6 @@ def follow(person, link):
 
 def test_every_route_but_the_entrance_needs_a_session(serve):
     from reachgate.server.console import pages
-    from reachgate.server.routes import console  # noqa: F401  (It imports the pages.)
 
     stranger = serve().person()
     modules = [module for module in vars(pages).values() if hasattr(module, "pages")]

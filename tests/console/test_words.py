@@ -7,13 +7,13 @@ import pytest
 import yaml
 from jinja2 import nodes
 
-from reachgate.control.diff import Direction
+from reachgate.base.enums import Action, Reason, Status, Verdict
+from reachgate.control.diff.compare import Direction
 from reachgate.control.reach import Extent
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.declarations.rules import RuleSpec
-from reachgate.policy.terms import Action, Reason, Status, Verdict
 from reachgate.server.console import showing, words
-from reachgate.store.publications import Stage
+from reachgate.store.tables.publications import Stage
 
 HOME = Path(words.__file__).parent
 TEMPLATES = [jinja2.Environment().parse(p.read_text("utf-8")) for p in HOME.glob("templates/*")]

@@ -2,7 +2,7 @@ import pytest
 
 from reachgate import Project
 from reachgate.audit.retention import prune
-from reachgate.control.backtest import Backtest
+from reachgate.control.backtest.replay import Backtest
 from reachgate.gateway.runs import open_child
 
 ALL = "{effect: allow, operation: '*'}"
@@ -151,7 +151,7 @@ def test_fail_on_change(gateway, shop, cli):
 
 
 def test_finished_runs_and_their_counters_are_let_go(gateway, shop, monkeypatch):
-    monkeypatch.setattr("reachgate.control.backtest._SWEEP_FROM", 4)
+    monkeypatch.setattr("reachgate.control.backtest.replay._SWEEP_FROM", 4)
     for _ in range(20):
         ids(gateway.run("helper"), ("mail.send", {"to": "a"}))
     candidate = Project.load(shop(ALL, agent="limits: [{rate: 1/run}]", into="../candidate"))

@@ -10,10 +10,10 @@ import pytest
 
 from reachgate import Project
 from reachgate.control import publishing, shadow
-from reachgate.control.backtest import Backtest
-from reachgate.control.diff import diff
-from reachgate.control.suggest import suggest
-from reachgate.control.suggestion_file import as_yaml
+from reachgate.control.backtest.replay import Backtest
+from reachgate.control.diff.compare import diff
+from reachgate.control.suggest.render import as_yaml
+from reachgate.control.suggest.rules import suggest
 from reachgate.policy.decide import decide
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Facts, Grant

@@ -11,7 +11,7 @@ from reachgate.audit import timeline
 from reachgate.audit.retention import is_sampled, prune
 from reachgate.gateway.run import Run
 from reachgate.gateway.runs import caller_of, open_child
-from reachgate.store import tables
+from reachgate.store import schema
 from tests.support import ROOT, eventually, stored_bytes
 
 ALL = "{effect: allow, operation: '*'}"
@@ -152,7 +152,7 @@ def test_sampling_keeps_every_run_with_a_refusal_or_an_approval(
 def test_pruning_clears_spent_rows_and_frees_no_limit(
     shop, open_gateway, functions, clock, monkeypatch
 ):
-    monkeypatch.setattr("reachgate.store.spent.AT_ONCE", 1)
+    monkeypatch.setattr("reachgate.store.pruning.AT_ONCE", 1)
     shop(ALL, agent="limits: [{rate: 9/minute}, {budget: 9/day}, {budget: 3/month}, {rate: 1/run}]")
     gateway = open_gateway(functions=functions, clock=clock)
     idle, closed = gateway.run("helper"), gateway.run("helper")
@@ -166,7 +166,7 @@ def test_pruning_clears_spent_rows_and_frees_no_limit(
     with gateway.gate.store.read() as tx:
         counted = (
             select(func.count()).select_from(t)
-            for t in (tables.hits, tables.repeats, tables.counters)
+            for t in (schema.hits, schema.repeats, schema.counters)
         )
         assert [tx.rows(query)[0][0] for query in counted] == [0, 0, 2]
     assert idle.call("mail.contacts").reason == "rate_limited"
@@ -177,8 +177,8 @@ def test_pruning_clears_spent_rows_and_frees_no_limit(
 def test_the_server_prunes_by_itself(shop, folder, functions, cli, monkeypatch):
     from tests.server.serving import serving
 
-    monkeypatch.setattr("reachgate.server.routes.pruning.FIRST_SECONDS", 0)
-    monkeypatch.setattr("reachgate.server.routes.pruning.EVERY_SECONDS", 0.05)
+    monkeypatch.setattr("reachgate.server.http.routes.pruning.FIRST_SECONDS", 0)
+    monkeypatch.setattr("reachgate.server.http.routes.pruning.EVERY_SECONDS", 0.05)
     shop(ALL, settings="{payload_retention: 1ms}")
 
     with serving(folder, functions=functions) as server:

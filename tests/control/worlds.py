@@ -6,11 +6,11 @@ import json
 from pathlib import Path
 
 from reachgate import Project, Unreachable
+from reachgate.base.errors import Misuse
 from reachgate.gateway.run import Run
 from reachgate.gateway.runs import caller_of, open_child, pass_labels
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Misuse
 
 REPOS = ["web", "WEB", "pay", "org/web", "org/a/b", "order-1", "order-22"]
 PATTERNS = ["repo", "repo:web", "repo:*", "repo:org/*", "repo:org/**", "repo:order-*", "repo:pay"]

@@ -9,7 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from reachgate.policy.values import plain, same
+from reachgate.base.values import plain, same
 from tests.fuzz.strategies import NAMES, VALUES, decide, examples, project
 
 TYPES = st.sampled_from(["string", "integer", "number", "boolean", "array", "object", "null"])

@@ -11,10 +11,10 @@ from pydantic import Field
 
 from reachgate import Misuse, Project, ProjectError
 from reachgate.adapters.python import PythonAdapter
-from reachgate.adapters.secrets import Mask
-from reachgate.policy.addresses import email_domain, links
+from reachgate.base.secrets import Mask
+from reachgate.base.units import parse_deadline, parse_duration, parse_moment
 from reachgate.policy.provenance import value_marks
-from reachgate.policy.units import parse_deadline, parse_duration, parse_moment
+from reachgate.policy.rules.addresses import email_domain, links
 from reachgate.project.loading import read_settings
 from tests.fuzz.strategies import decide, project
 

@@ -13,16 +13,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reachgate.adapters.secrets import MASK, Mask
-from reachgate.policy import addresses, provenance, units
+from reachgate.base import units
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.secrets import MASK, Mask
+from reachgate.base.values import Selector, canonical, same
+from reachgate.policy import provenance
 from reachgate.policy.declarations.tools import ToolSpec
-from reachgate.policy.expressions import Expression
 from reachgate.policy.operations import Registry
-from reachgate.policy.patterns import glob, regex
 from reachgate.policy.resources import Resource, ResourcePattern, Template, bounded
-from reachgate.policy.shortlists import Shortlist
-from reachgate.policy.terms import Action, Refused
-from reachgate.policy.values import Selector, canonical, same
+from reachgate.policy.rules import addresses
+from reachgate.policy.rules.expressions import Expression
+from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.patterns import glob, regex
 from tests.fuzz.strategies import NAMES, VALUES, examples, made_of
 
 AMOUNTS = made_of(

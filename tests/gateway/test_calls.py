@@ -7,14 +7,14 @@ import time
 import pytest
 
 from reachgate import Gateway, Interrupted, Misuse, ToolError, Unreachable
-from reachgate.gateway import completion, execution
+from reachgate.gateway.pipeline import execute, record
 from tests.gateway.conftest import ALLOW_ALL, bank_project
 from tests.support import eventually, traced
 
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(execution, "FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(execute, "FIRST_PAUSE_SECONDS", 0.001)
 
 
 def failing(*errors):
@@ -194,7 +194,7 @@ def test_results_are_json_values_within_the_limit(bank, monkeypatch):
         day: datetime.date
         amount: float
 
-    monkeypatch.setattr(completion, "MAX_RESULT_BYTES", 100)
+    monkeypatch.setattr(record, "MAX_RESULT_BYTES", 100)
     lines = [Line(datetime.date(2027, 1, 4), float("nan"))]
     run = bank(balance=lambda account: lines * int(account), sms=lambda: "x" * 100).run("teller")
     assert run.call("bank.balance", {"account": 1}).result == [

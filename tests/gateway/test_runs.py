@@ -7,7 +7,7 @@ import pytest
 from reachgate import Misuse
 from reachgate.gateway.runs import open_child
 from reachgate.policy import provenance
-from reachgate.store import runs
+from reachgate.store.tables import runs
 from tests.gateway.conftest import bank_project
 from tests.support import eventually, stored_bytes
 

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.adapters.secrets import Secrets, password_spills, written_out
+from reachgate.base.secrets import Secrets, password_spills, written_out
 from tests.support import stored_bytes, traced
 
 CANARY = 'canary/"密"+7f3a9c1e'

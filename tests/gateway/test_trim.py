@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reachgate.adapters.errors import ToolError
-from reachgate.gateway.trim import Trimmer
+from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.policy.declarations.tools import TrimSpec
 from tests.support import stored_bytes
 

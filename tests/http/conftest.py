@@ -5,7 +5,7 @@ import pytest
 
 from reachgate import Project
 from reachgate.adapters import find_adapter
-from reachgate.adapters.secrets import Secrets
+from reachgate.base.secrets import Secrets
 from tests.http.servers import Scripted
 
 

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from reachgate import Project
-from reachgate.project.toolfile import declared_tool
+from reachgate.importers.toolfile import declared_tool
 
 SHOP = textwrap.dedent("""
     openapi: 3.0.3

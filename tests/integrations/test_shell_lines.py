@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reachgate.adapters.claude_code.lines import MAX_COMMANDS, MAX_DEPTH, parse_line
-from reachgate.policy.terms import Refused
+from reachgate.base.errors import Refused
 from tests.support import program
 
 

@@ -6,10 +6,10 @@ import stat
 import pytest
 
 import reachgate
-from reachgate.policy.shapes import Shape
-from reachgate.project.mcp import paths
-from reachgate.project.mcp.credentials import Vault
-from reachgate.project.toolfile import declared_tool
+from reachgate.importers.mcp import paths
+from reachgate.importers.mcp.credentials import Vault
+from reachgate.importers.toolfile import declared_tool
+from reachgate.policy.arguments.shapes import Shape
 from tests.mcp.rig import AWKWARD, allow, direct, edit, import_mcp, verb
 
 CANARY = "hunter2-canary"
@@ -163,7 +163,7 @@ def test_a_failed_import_says_why_and_leaves_nothing(cli, folder, words, message
     ],
 )
 def test_a_secret_in_a_command_is_moved_and_comes_back_the_same(folder, words):
-    from reachgate.adapters.secrets import Secrets
+    from reachgate.base.secrets import Secrets
 
     config = {"command": ["server", *words]}
     sheltered = Vault(folder, "odd").shelter(config)

@@ -249,7 +249,7 @@ def test_a_session_is_only_its_openers(served):
 
 
 def test_one_caller_cannot_take_all_the_sessions(served, monkeypatch):
-    monkeypatch.setattr("reachgate.server.routes.mcp.MAX_SESSIONS_EACH", 2)
+    monkeypatch.setattr("reachgate.server.http.routes.mcp.MAX_SESSIONS_EACH", 2)
     greedy, other = served.key("agent", "thrifty"), served.key("agent", "second")
     assert [send(served, greedy).status_code for _ in range(3)] == [200, 200, 503]
     assert send(served, other).status_code == 200

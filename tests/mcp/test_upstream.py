@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from reachgate.adapters.mcp import ADAPTER
-from reachgate.gateway.trim import Trimmer
+from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.policy.declarations.tools import TrimSpec
 from tests.mcp.rig import (
     AWKWARD,

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reachgate.policy.arguments import Parameters, read_arguments
-from reachgate.policy.terms import Refused
-from reachgate.policy.values import MAX_BYTES
+from reachgate.base.errors import Refused
+from reachgate.base.values import MAX_BYTES
+from reachgate.policy.arguments.normalise import Parameters, read_arguments
 
 INTEGER, NUMBER, TEXT, FLAG = ({"type": t} for t in ("integer", "number", "string", "boolean"))
 TEXTS = {"type": "array", "items": TEXT}

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from reachgate.policy import units
+from reachgate.base import units
 
 
 @pytest.mark.parametrize(

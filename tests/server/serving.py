@@ -11,8 +11,8 @@ from concurrent.futures import Future
 import httpx2
 
 from reachgate.gateway.keys import issue
-from reachgate.server.serving import listen, open_server
-from reachgate.store.keys import Kind
+from reachgate.server.process.serving import listen, open_server
+from reachgate.store.tables.keys import Kind
 from tests.support import REACHGATE, eventually
 
 

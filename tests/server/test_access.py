@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from reachgate.server import access
+from reachgate.server.auth import access
 from tests.server.shop import PROJECT, unique
 
 FOR_AGENTS = r"/api/v1/(reach|admit|complete|tools|whoami|runs/x/events|approvals/x/state)|/mcp"

@@ -11,7 +11,7 @@ import pytest
 from opentelemetry import trace
 
 from reachgate import Gateway, Misuse, StoreUnavailable
-from reachgate.policy.terms import NotFound, NotPermitted
+from reachgate.base.errors import NotFound, NotPermitted
 from tests.server.serving import serving
 from tests.server.shop import PROJECT, unique
 from tests.support import eventually, free_port, traced

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from reachgate import Gateway
-from reachgate.server import floods
+from reachgate.server.http import load_shedding
 from tests.server.shop import PROJECT
 from tests.support import eventually, traced
 
@@ -155,7 +155,7 @@ def test_one_key_cannot_crowd_out_the_others(limited, tools):
 
 def test_a_flood_from_one_key_does_not_reach_the_trace(limited, monkeypatch):
     server, now = limited("requests_per_second_per_key: 3"), [0]
-    monkeypatch.setattr(floods, "monotonic", lambda: now[0])
+    monkeypatch.setattr(load_shedding, "monotonic", lambda: now[0])
 
     def codes(key, times):
         return [server.post("/api/v1/reach/x", key).status_code for _ in range(times)]

@@ -18,8 +18,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from reachgate import Gateway
-from reachgate.server import logs
-from reachgate.server.serving import listen
+from reachgate.server.process import logs
+from reachgate.server.process.serving import listen
 from tests.server.serving import command
 from tests.support import eventually, json_lines, stored_bytes
 

@@ -10,7 +10,7 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from reachgate.server import tokens
+from reachgate.server.auth import tokens
 from tests.server.serving import serving
 from tests.support import stored_bytes
 

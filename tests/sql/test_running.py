@@ -382,8 +382,8 @@ def test_the_database_file_is_no_path_for_agents(db, write, folder):
 
 def test_probe_tries_the_connection(db, write, folder):
     from reachgate.adapters.errors import Misconfigured
-    from reachgate.adapters.secrets import Secrets
     from reachgate.adapters.sql import ADAPTER
+    from reachgate.base.secrets import Secrets
 
     write(db.project())
     site = reachgate.Project.load(folder).sites["shop"]

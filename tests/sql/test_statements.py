@@ -11,7 +11,7 @@ from reachgate.adapters.sql.analysis import analyse
 from reachgate.adapters.sql.binding import bind
 from reachgate.adapters.sql.config import Reading
 from reachgate.adapters.sql.functions import TAKES_A_ROW
-from reachgate.policy.terms import Refused
+from reachgate.base.errors import Refused
 
 S, P, M = "sqlite", "postgresql", "mysql"
 ALL = (S, P, M)

@@ -4,9 +4,9 @@ from concurrent.futures import Future
 
 import pytest
 
-from reachgate.store import backlog as module
-from reachgate.store.backlog import MOST_TOGETHER, Backlog, Work
-from reachgate.store.locks import in_order, shared
+from reachgate.store.engine import queue as module
+from reachgate.store.engine.locks import in_order, shared
+from reachgate.store.engine.queue import MOST_TOGETHER, Backlog, Work
 
 
 @pytest.fixture

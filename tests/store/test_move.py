@@ -3,8 +3,8 @@ import json
 import pytest
 
 from reachgate import Misuse
-from reachgate.store import copying
-from reachgate.store.tables import about, metadata
+from reachgate.store.engine import copying
+from reachgate.store.schema import about, metadata
 from tests.databases import PASSWORD
 from tests.gateway.conftest import bank_project
 from tests.support import traced

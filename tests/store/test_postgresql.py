@@ -9,9 +9,10 @@ import psycopg
 import pytest
 
 from reachgate import Misuse, StoreUnavailable
-from reachgate.store import chain, dialects
-from reachgate.store.store import Store
-from reachgate.store.tables import about
+from reachgate.store import chain
+from reachgate.store.engine import dialects
+from reachgate.store.engine.store import Store
+from reachgate.store.schema import about
 from tests.gateway.conftest import ALLOW_ALL
 from tests.support import eventually, traced
 

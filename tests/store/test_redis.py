@@ -10,10 +10,10 @@ import pytest
 
 from reachgate import Misuse
 from reachgate.adapters.errors import Unreachable
-from reachgate.gateway import source
-from reachgate.store import dialects
-from reachgate.store.clients import redis as client
-from reachgate.store.windows import Window
+from reachgate.gateway.runtime import provider
+from reachgate.store.engine import dialects
+from reachgate.store.engine import redis as client
+from reachgate.store.tables.windows import Window
 from tests import databases
 from tests.gateway.conftest import ALLOW_ALL
 from tests.support import eventually
@@ -154,14 +154,14 @@ def test_a_cached_result_is_sealed_and_ends_with_the_stored_one(bank, redis, in_
 
 
 def test_word_of_a_publication_comes_before_the_next_look(bank, redis, cli, monkeypatch):
-    monkeypatch.setattr(source, "POLL_SECONDS", 3600)
+    monkeypatch.setattr(provider, "POLL_SECONDS", 3600)
     gateway = bank()
     try:
         eventually(lambda: redis.client.pubsub_channels())
         assert cli("publish", "--shadow", "--as", "alice").exit_code == 0
         eventually(lambda: gateway.gate.source.shadow)
     finally:
-        monkeypatch.setattr(source, "POLL_SECONDS", 0.05)
+        monkeypatch.setattr(provider, "POLL_SECONDS", 0.05)
         redis.client.client_kill_filter(_type="pubsub")
 
 

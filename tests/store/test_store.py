@@ -10,8 +10,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from reachgate import Misuse
-from reachgate.store import dialects, setup, tables
-from reachgate.store.store import Store
+from reachgate.store import schema
+from reachgate.store.engine import dialects, setup
+from reachgate.store.engine.store import Store
 from tests.gateway.conftest import bank_project
 from tests.support import REACHGATE, stored_bytes, traced
 
@@ -39,15 +40,15 @@ def test_migrating_and_starting_afresh_make_the_same_tables(folder, first):
                 store.prepare()
         else:
             store.prepare()
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
 
 
 def test_text_sorts_and_matches_byte_by_byte(bank):
-    names, column = ["B", "Z_", "Za", "a", "é", "张"], tables.about.c.name
+    names, column = ["B", "Z_", "Za", "a", "é", "张"], schema.about.c.name
     store = bank().gate.store
-    store.write(lambda tx: [tx.insert(tables.about, name=name, value="") for name in names])
+    store.write(lambda tx: [tx.insert(schema.about, name=name, value="") for name in names])
     with store.read() as tx:
-        ours = tables.about.select().where(column != "key").order_by(column)
+        ours = schema.about.select().where(column != "key").order_by(column)
         assert [row.name for row in tx.rows(ours)] == names
         assert not tx.rows(ours.where(column.like("z%")))
 
@@ -125,7 +126,7 @@ def test_one_jobs_fault_does_not_undo_those_committed_with_it(bank):
 
     def job(name):
         def insert(tx):
-            tx.insert(tables.about, name=name, value="")
+            tx.insert(schema.about, name=name, value="")
             assert name != "bad"
 
         return store.submit(insert, hurry=False, locks=["same"])
@@ -133,8 +134,8 @@ def test_one_jobs_fault_does_not_undo_those_committed_with_it(bank):
     futures = [job(name) for name in ("first", "bad", "last")]
     assert [future.exception() is None for future in futures] == [True, False, True]
     with store.read() as tx:
-        assert {row.name for row in tx.rows(tables.about.select())} >= {"first", "last"}
-        assert "bad" not in {row.name for row in tx.rows(tables.about.select())}
+        assert {row.name for row in tx.rows(schema.about.select())} >= {"first", "last"}
+        assert "bad" not in {row.name for row in tx.rows(schema.about.select())}
 
 
 def test_a_lost_key_is_never_replaced(bank, folder, monkeypatch):

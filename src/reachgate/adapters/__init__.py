@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import cast
 
 from reachgate.adapters.base import Adapter
-from reachgate.policy.wording import did_you_mean, quote, series
+from reachgate.base.text import did_you_mean, quote, series
 
 BUILT_IN = (
     "python",

@@ -5,8 +5,8 @@ from typing import Any
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Misconfigured
+from reachgate.base.enums import Action
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.terms import Action
 
 _AGENT = {"type": "string", "description": "The other agent's id."}
 OPERATIONS = {

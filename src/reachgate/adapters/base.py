@@ -9,12 +9,12 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from reachgate.adapters.secrets import Secrets
+from reachgate.base.enums import Action
+from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import Resource
-from reachgate.policy.terms import Action
 
 MAX_RESULT_BYTES = 32 * 1024 * 1024
 

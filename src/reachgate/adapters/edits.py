@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from reachgate.adapters.errors import Unusable
+from reachgate.base.enums import Action
+from reachgate.base.text import did_you_mean, quote, series
+from reachgate.policy.arguments.shapes import Schema
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
-from reachgate.policy.shapes import Schema
-from reachgate.policy.terms import Action
-from reachgate.policy.wording import did_you_mean, quote, series
 
 
 def built_in(

@@ -11,8 +11,10 @@
 
 from typing import Any
 
+from reachgate.base.errors import ReachgateError
 
-class ToolError(Exception):
+
+class ToolError(ReachgateError):
     """The tool answered that it cannot do this. The model reads the message, and may mend it."""
 
     def __init__(
@@ -49,7 +51,7 @@ class Held(ToolError):
         self.approval_id = approval_id
 
 
-class Unusable(ValueError):
+class Unusable(ReachgateError, ValueError):
     """A tool's declaration cannot work. `at` leads from the tool's own keys to the fault."""
 
     def __init__(self, message: str, *at: str | int) -> None:

@@ -10,7 +10,7 @@ from reachgate.adapters.errors import ToolError, Unreachable
 from reachgate.adapters.http.declarations import Binding, Url
 from reachgate.adapters.trackers import Tracker, TrackerConfig, json_of, next_page, pick
 from reachgate.adapters.trackers.operations import forge_operations
-from reachgate.policy.wording import quote
+from reachgate.base.text import quote
 
 if TYPE_CHECKING:
     from reachgate.adapters.http.replies import Reply

@@ -11,11 +11,11 @@ from reachgate.adapters.base import Invocation, Site
 from reachgate.adapters.errors import Interrupted, ToolError, Unreachable
 from reachgate.adapters.http.declarations import Binding
 from reachgate.adapters.http.templates import Unsendable
-from reachgate.adapters.secrets import Secrets
 from reachgate.adapters.trackers import Tracker, TrackerConfig, json_of, pick
 from reachgate.adapters.trackers.operations import BODY, LIMIT, STATE, WORDS, operation
+from reachgate.base.enums import Action
+from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.base import any_case
-from reachgate.policy.terms import Action
 
 if TYPE_CHECKING:
     from reachgate.adapters.http.replies import Reply

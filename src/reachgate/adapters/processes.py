@@ -15,7 +15,7 @@ from pathlib import Path
 from reachgate.adapters.errors import Interrupted, Misconfigured
 from reachgate.adapters.threads import in_thread
 
-WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py"))]
+WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
 _GRACE_SECONDS = 5
 _CHUNK = 1 << 16
 

@@ -7,9 +7,10 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from reachgate.policy.patterns import fold
+from reachgate.base.enums import Action, Reason
+from reachgate.base.errors import Refused
 from reachgate.policy.resources import PROGRAM, Resource
-from reachgate.policy.terms import Action, Reason, Refused
+from reachgate.policy.rules.patterns import fold
 
 OWN_PROGRAM = "reachgate"
 INSIDE_VARIABLE = "REACHGATE_INSIDE_COMMAND"

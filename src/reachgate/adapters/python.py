@@ -12,13 +12,14 @@ from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import Interrupted, Misconfigured, Unusable
-from reachgate.adapters.secrets import Secrets
 from reachgate.adapters.signatures import Function, Signature
-from reachgate.adapters.threads import in_thread, on_loop
+from reachgate.adapters.threads import in_thread
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import did_you_mean, nearest, quote
+from reachgate.base.threads import on_loop
+from reachgate.base.values import map_leaves
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.values import map_leaves
-from reachgate.policy.wording import did_you_mean, nearest, quote
 
 UNKNOWN_PARAMETERS = {"type": "object", "additionalProperties": True}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reachgate.adapters.errors import ToolError
-from reachgate.policy.wording import count, quote
+from reachgate.base.text import count, quote
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_PAGE_CHARACTERS = 4 * 1024 * 1024

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from reachgate.base.values import to_json
 from reachgate.formats.turns import Json, Tool, ToolCall, Turn
-from reachgate.policy.values import to_json
-from reachgate.store.runs import StoredRun
+from reachgate.store.tables.runs import StoredRun
 
 READ_OUTPUT = "agents.read_output"
 

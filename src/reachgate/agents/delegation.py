@@ -7,12 +7,13 @@ from reachgate.agents.loop import ASKER, Asker
 from reachgate.agents.models import model_name
 from reachgate.agents.teams import Drive
 from reachgate.agents.work import Work, open_task
-from reachgate.gateway.gate import Gate
+from reachgate.base.values import canonical
+from reachgate.gateway.pipeline.pipeline import Gate
 from reachgate.gateway.runs import open_child, pass_labels
-from reachgate.policy.values import canonical
-from reachgate.store import chain, runs, tasks
-from reachgate.store.tasks import Details, StoredTask, TaskState
-from reachgate.store.transaction import Transaction
+from reachgate.store import chain
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import runs, tasks
+from reachgate.store.tables.tasks import Details, StoredTask, TaskState
 
 
 async def read_output(gate: Gate, invocation: Invocation) -> str:

@@ -9,9 +9,9 @@ from reachgate.adapters.agents import AgentsAdapter
 from reachgate.adapters.base import Invocation
 from reachgate.agents.hosting import TaskHosting
 from reachgate.gateway import gateway
-from reachgate.gateway.bridge import Bridge
-from reachgate.gateway.door import Caller
-from reachgate.gateway.gate import Gate
+from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.transport import Caller
 
 if TYPE_CHECKING:
     from reachgate.agents.models import Model
@@ -68,7 +68,7 @@ class Gateway(TaskHosting, gateway.Gateway):
 
     def messages(self, run_id: str) -> list[dict[str, Any]]:
         from reachgate.agents.messages import in_trace
-        from reachgate.store import runs
+        from reachgate.store.tables import runs
 
         with self.gate.store.read() as tx:
             return in_trace(tx, runs.get(tx, run_id).trace_id)

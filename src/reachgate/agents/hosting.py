@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from reachgate.gateway.bridge import Bridge
-from reachgate.gateway.door import Caller
 from reachgate.gateway.runs import new_caller
+from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.transport import Caller
 
 if TYPE_CHECKING:
     from reachgate.agents.tasks import Task

@@ -10,27 +10,28 @@ import contextlib
 import json
 from typing import Any, NamedTuple
 
-from reachgate.adapters.secrets import Mask
-from reachgate.agents import thinking
+from reachgate.agents import model_turn
+from reachgate.agents.context_window import BYTES_PER_TOKEN, TooLarge, cut_reply, estimate, fit
 from reachgate.agents.conversation import Conversation, Prompt, Round
-from reachgate.agents.fitting import BYTES_PER_TOKEN, TooLarge, cut_reply, estimate, fit
 from reachgate.agents.models import Models
 from reachgate.agents.work import Rest, Stop, Work
+from reachgate.base.enums import Status
+from reachgate.base.errors import Refused
+from reachgate.base.secrets import Mask
+from reachgate.base.text import clip
+from reachgate.base.values import canonical
 from reachgate.formats.turns import ToolCall, tool_of
-from reachgate.gateway.door import Caller, Intent
 from reachgate.gateway.events import secrets_in
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.runs import caller_of
+from reachgate.gateway.transport import Caller, Intent
 from reachgate.gateway.turns import as_they_finish, reply_body
 from reachgate.policy import messages
-from reachgate.policy.arguments import read_arguments
+from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Refused, Status
-from reachgate.policy.values import canonical
-from reachgate.policy.wording import clip
-from reachgate.store import runs, tasks
-from reachgate.store.tasks import TaskState
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import runs, tasks
+from reachgate.store.tables.tasks import TaskState
 
 MAX_REFUSALS = 3
 """Of the very same call, in separate turns."""
@@ -88,7 +89,7 @@ class _Loop:
 
     async def _think(self) -> None:
         talk, prompt = self.talk, await self._prompt()
-        turn, content = await thinking.think(self.work, self.models, prompt)
+        turn, content = await model_turn.think(self.work, self.models, prompt)
         # In a short prompt, the provider's own preamble would outweigh all the rest.
         if turn.input_tokens > self.policy.settings.context_token_limit / 4:
             talk.density = max(1.0, turn.input_tokens / estimate(prompt))
@@ -96,7 +97,7 @@ class _Loop:
         content = self._secrets()(content)
 
         def keep(tx: Transaction) -> None:
-            round.event_id = thinking.record(tx, self.work, turn, content)
+            round.event_id = model_turn.record(tx, self.work, turn, content)
             tasks.save(tx, self.work.task, talk.dump())
 
         await self.gate.store.awrite(keep)

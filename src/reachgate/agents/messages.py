@@ -3,11 +3,12 @@
 import json
 from typing import Any, Literal
 
-from reachgate.policy.units import show_moment
-from reachgate.policy.values import to_json
-from reachgate.store import chain, payloads, records
-from reachgate.store.runs import StoredRun
-from reachgate.store.transaction import Transaction, new_id
+from reachgate.base.units import show_moment
+from reachgate.base.values import to_json
+from reachgate.store import chain, records
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.tables import payloads
+from reachgate.store.tables.runs import StoredRun
 
 USER = "user"
 Type = Literal["task", "result", "error"]

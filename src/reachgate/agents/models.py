@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.adapters.secrets import Secrets
 from reachgate.adapters.threads import in_thread
 from reachgate.agents.conversation import Prompt
+from reachgate.base.errors import MissingSecret
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import quote
 from reachgate.formats.turns import Turn
 from reachgate.policy.declarations.teams import DEMO, HOST, AgentSettings, ProviderSpec
 from reachgate.policy.policy import Policy
-from reachgate.policy.wording import quote
 
 Model = Callable[[Prompt], Awaitable[Turn]]
 """It is awaited on the gateway's own event loop."""
@@ -44,7 +45,7 @@ class Models:
         except ValueError as error:
             raise Misconfigured(str(error).rstrip(".")) from None
         if provider == DEMO:
-            from reachgate.agents.demo.script import play
+            from reachgate.demo.script import play
 
             return play
         if provider == HOST:
@@ -53,7 +54,7 @@ class Models:
             return self._handed[name]
         try:
             given = self._secrets.resolve(settings.provider(provider).model_dump())
-        except Misconfigured as error:
+        except MissingSecret as error:
             raise Misconfigured(f"the model {model} cannot be used: {error}") from None
         key = (name, *given.values())
         async with self._making:

@@ -7,9 +7,9 @@ from pydantic_ai import direct, messages, models
 from pydantic_ai.tools import ToolDefinition
 
 from reachgate.agents.conversation import Prompt, Round
+from reachgate.base.values import to_json
 from reachgate.formats.turns import ToolCall, Turn
 from reachgate.policy.declarations.teams import ProviderSpec
-from reachgate.policy.values import to_json
 
 # With none, each SDK would take the key in its own variable, and send it to this other address.
 _NO_KEY = "none"

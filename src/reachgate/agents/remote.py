@@ -9,13 +9,13 @@ from reachgate.agents.hosting import TaskHosting
 from reachgate.agents.plan import TEAM
 from reachgate.agents.tasks import Task
 from reachgate.agents.work import Progress, Watch, tell
-from reachgate.gateway.bridge import Bridge
-from reachgate.gateway.door import Caller
-from reachgate.gateway.remote import gateway
-from reachgate.gateway.remote.door import loaded
-from reachgate.gateway.remote.link import escaped
-from reachgate.store.store import StoreUnavailable
-from reachgate.store.tasks import TaskState
+from reachgate.base.errors import StoreUnavailable
+from reachgate.client import gateway
+from reachgate.client.http import escaped
+from reachgate.client.transport import loaded
+from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.transport import Caller
+from reachgate.store.tables.tasks import TaskState
 
 PATIENCE_SECONDS = 60
 """How long a server may be away, as for a restart, before the wait for a task is given up."""

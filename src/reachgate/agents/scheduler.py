@@ -16,20 +16,20 @@ from reachgate.agents.plan import TEAM, Plan
 from reachgate.agents.tasks import Task, read
 from reachgate.agents.teams import run_team
 from reachgate.agents.work import Rest, Stop, Watch, Work, open_task
-from reachgate.gateway.door import Caller
-from reachgate.gateway.gate import Gate
+from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
+from reachgate.base.text import did_you_mean, quote, series
+from reachgate.base.units import show_duration
+from reachgate.base.values import canonical
+from reachgate.gateway.pipeline.pipeline import Gate
 from reachgate.gateway.runs import enter
+from reachgate.gateway.transport import Caller
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Misuse, NotFound
-from reachgate.policy.units import show_duration
-from reachgate.policy.values import canonical
-from reachgate.policy.wording import did_you_mean, quote, series
-from reachgate.store import approvals, chain, tasks
-from reachgate.store.setup import WrongStore
-from reachgate.store.store import StoreUnavailable
-from reachgate.store.tasks import Details, StoredTask, Superseded, TaskState
-from reachgate.store.transaction import Transaction
+from reachgate.store import chain
+from reachgate.store.engine.setup import WrongStore
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import approvals, tasks
+from reachgate.store.tables.tasks import Details, StoredTask, Superseded, TaskState
 
 log = logging.getLogger("reachgate")
 

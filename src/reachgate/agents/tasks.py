@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from reachgate.agents.plan import Plan, step_key
-from reachgate.policy.wording import series
-from reachgate.store import tasks
-from reachgate.store.tasks import StoredTask, TaskState
-from reachgate.store.transaction import Transaction
+from reachgate.base.text import series
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import tasks
+from reachgate.store.tables.tasks import StoredTask, TaskState
 
 
 @dataclass(frozen=True)

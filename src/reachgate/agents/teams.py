@@ -4,23 +4,24 @@ import asyncio
 import dataclasses
 from collections.abc import Awaitable, Callable
 
-from reachgate.agents import thinking
+from reachgate.agents import model_turn
 from reachgate.agents.conversation import Conversation, Prompt
 from reachgate.agents.models import Models
 from reachgate.agents.plan import Plan, step_key
 from reachgate.agents.work import Rest, Stop, Work, open_task
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote, series
+from reachgate.base.units import show_duration
+from reachgate.base.values import to_json
 from reachgate.formats.turns import Tool, Turn
 from reachgate.gateway.runs import open_child
 from reachgate.gateway.turns import as_they_finish
-from reachgate.policy.arguments import read_arguments
+from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Refused
-from reachgate.policy.units import show_duration
-from reachgate.policy.values import to_json
-from reachgate.policy.wording import quote, series
-from reachgate.store import chain, runs, tasks
-from reachgate.store.tasks import Details, StoredTask, TaskState
-from reachgate.store.transaction import Transaction
+from reachgate.store import chain
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import runs, tasks
+from reachgate.store.tables.tasks import Details, StoredTask, TaskState
 
 Drive = Callable[[Work], Awaitable[None]]
 
@@ -102,7 +103,7 @@ async def _route(work: Work, models: Models, plan: Plan) -> Plan:
     prompt = Prompt(task.agent_id, instructions, Conversation.begin(run, "").opening, [choose])
     try:
         async with asyncio.timeout(plan.router_timeout):
-            turn, content = await thinking.think(
+            turn, content = await model_turn.think(
                 work, models, prompt, default_model=plan.router_model
             )
     except TimeoutError:
@@ -113,7 +114,7 @@ async def _route(work: Work, models: Models, plan: Plan) -> Plan:
         task.details.plan = plan.dump()
 
     def keep(tx: Transaction) -> None:
-        thinking.record(tx, work, turn, content)
+        model_turn.record(tx, work, turn, content)
         tasks.save(tx, task)
 
     await work.gate.store.awrite(keep)

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 from reachgate.agents import messages
 from reachgate.agents.tasks import read
-from reachgate.gateway import webhooks
-from reachgate.gateway.gate import Gate
+from reachgate.base.errors import StoreUnavailable
+from reachgate.base.text import well_formed
 from reachgate.gateway.outcome import Outcome
+from reachgate.gateway.pipeline.pipeline import Gate
 from reachgate.gateway.runs import pass_labels
-from reachgate.policy.wording import well_formed
-from reachgate.store import deliveries, runs, tasks
-from reachgate.store.runs import StoredRun
-from reachgate.store.store import StoreUnavailable
-from reachgate.store.tasks import Details, Kind, StoredTask, Superseded, TaskState
-from reachgate.store.transaction import Transaction
+from reachgate.gateway.runtime import webhooks
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import deliveries, runs, tasks
+from reachgate.store.tables.runs import StoredRun
+from reachgate.store.tables.tasks import Details, Kind, StoredTask, Superseded, TaskState
 
 log = logging.getLogger("reachgate")
 

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from reachgate.policy.terms import Verdict
+from reachgate.base.enums import Verdict
 from reachgate.store import browsing, calls
 from reachgate.store.browsing import Counts, Search, Sight
 from reachgate.store.calls import RecordedCall
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
 
 SPANS = {
     "hour": (30, timedelta(minutes=2)),

@@ -7,10 +7,10 @@ from pathlib import Path
 import jinja2
 
 from reachgate.audit import timeline
-from reachgate.policy.wording import count, visible
+from reachgate.base.text import count, visible
 from reachgate.store import calls
-from reachgate.store.runs import StoredRun
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables.runs import StoredRun
 
 MAX_SHOWN = 100_000
 """Characters of one value. `replay --json` has all of it."""

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
 
+from reachgate.base.text import count, series
 from reachgate.gateway.runs import STANDING_IDLE
 from reachgate.policy.policy import Policy
-from reachgate.policy.wording import count, series
-from reachgate.store import chain, payloads, publications, shadows, spent, tasks
-from reachgate.store.store import Job, Store
-from reachgate.store.transaction import Transaction
+from reachgate.store import chain, pruning
+from reachgate.store.engine.store import Job, Store
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import payloads, publications, shadows, tasks
 
 MIN_KEY_LIFE = timedelta(days=1)
 """Of an idempotency key, however short the retention."""
@@ -43,19 +44,19 @@ def prune(store: Store, policy: Policy) -> Pruned:
     pruned.unsampled = _give_way(store, _unsampled(store, policy, now), "not sampled")
     keys_before = now - max(retention, MIN_KEY_LIFE)
     for job in (
-        partial(spent.forget_keys, before=keys_before),
-        spent.forget_hits,
-        spent.forget_answers,
+        partial(pruning.forget_keys, before=keys_before),
+        pruning.forget_hits,
+        pruning.forget_answers,
     ):
         while gone := store.write(job):
             pruned.spent += gone
-            if gone < spent.AT_ONCE:
+            if gone < pruning.AT_ONCE:
                 break
     jobs: list[Job[int]] = [_forget_shadows, lambda tx: tasks.forget(tx, policy.settings)]
     with store.read(patient=True) as tx:
-        run_ids, keys = spent.closed_with_marks(tx), spent.finished_counters(tx)
-    jobs += (partial(spent.forget_marks, run_ids=batch) for batch in _batches(run_ids))
-    jobs += (partial(spent.forget_counters, keys=batch) for batch in _batches(keys))
+        run_ids, keys = pruning.closed_with_marks(tx), pruning.finished_counters(tx)
+    jobs += (partial(pruning.forget_marks, run_ids=batch) for batch in _batches(run_ids))
+    jobs += (partial(pruning.forget_counters, keys=batch) for batch in _batches(keys))
     pruned.spent += sum(map(store.write, jobs))
     return pruned
 
@@ -103,7 +104,7 @@ def _expired(store: Store, before: datetime) -> Iterator[str]:
     after = 0
     while True:
         with store.read(patient=True) as tx:
-            page = spent.payloads_before(tx, before, after, _PAGE)
+            page = pruning.payloads_before(tx, before, after, _PAGE)
         if not page:
             return
         yield from (row.request_id for row in page)
@@ -116,8 +117,8 @@ def _unsampled(store: Store, policy: Policy, now: datetime) -> Iterator[str]:
     agents, after = [id for id, share in shares.items() if share < 1], 0
     while agents:
         with store.read(patient=True) as tx:
-            page = spent.payloads_of(tx, agents, after, _PAGE)
-            is_dull = lru_cache(partial(spent.ended_quietly, tx, idle_since=now - STANDING_IDLE))
+            page = pruning.payloads_of(tx, agents, after, _PAGE)
+            is_dull = lru_cache(partial(pruning.ended_quietly, tx, idle_since=now - STANDING_IDLE))
             unwanted = [
                 row.request_id
                 for row in page

@@ -5,8 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from reachgate.project.project import Project
-from reachgate.store import revisions
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import revisions
 
 PastProjects = Callable[[str], Project]
 

@@ -8,12 +8,14 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from reachgate.audit.revisions import past_projects
-from reachgate.policy.terms import NotFound, Reason
-from reachgate.policy.wording import quote, series
-from reachgate.store import calls, payloads, records, runs
+from reachgate.base.enums import Reason
+from reachgate.base.errors import NotFound
+from reachgate.base.text import quote, series
+from reachgate.store import calls, records
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import Record
-from reachgate.store.runs import StoredRun
-from reachgate.store.transaction import Transaction
+from reachgate.store.tables import payloads, runs
+from reachgate.store.tables.runs import StoredRun
 
 _MOVES = {
     "sign": "agreed, and another approver is needed",

@@ -7,14 +7,15 @@ from decimal import Decimal
 from json import loads
 from typing import Any
 
+from reachgate.base.enums import Verdict
+from reachgate.base.units import calendar_period
 from reachgate.policy.facts import Facts
 from reachgate.policy.limits import Limit, total
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Verdict
-from reachgate.policy.units import calendar_period
-from reachgate.store import calls, counters
+from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import counters
 
 GROUPS = ("agent", "operation", "owner")
 UNREGISTERED = "(not registered)"

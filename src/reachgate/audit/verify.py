@@ -7,13 +7,14 @@ from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
-from reachgate.policy.terms import Misuse
-from reachgate.policy.wording import count
+from reachgate.base.errors import Misuse
+from reachgate.base.text import count
 from reachgate.project.project import revision_of
-from reachgate.store import chain, payloads
-from reachgate.store.prepared import Prepared, Row
-from reachgate.store.tables import chains, records, revisions, runs
-from reachgate.store.transaction import Transaction
+from reachgate.store import chain
+from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.schema import chains, records, revisions, runs
+from reachgate.store.tables import payloads
 
 Checkpoint = Mapping[str, tuple[int, str]]
 """Each chain's last number and MAC. Kept elsewhere, it shows a database that was rolled back."""

@@ -15,9 +15,9 @@ from typing import Any
 
 import click
 
+from reachgate.base.text import well_formed
 from reachgate.cli.importing import import_
 from reachgate.cli.shell import UNUSABLE, complain, starting
-from reachgate.policy.wording import well_formed
 
 HEADINGS = ("Start", "Author", "Run", "Govern", "Change", "Audit")
 

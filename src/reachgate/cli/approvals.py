@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import series, visible
 from reachgate.cli import shell
-from reachgate.policy.wording import series, visible
 
 if TYPE_CHECKING:
     from reachgate.policy.approvals import Approval

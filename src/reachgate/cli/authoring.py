@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from reachgate.base.text import count
 from reachgate.cli import shell
-from reachgate.policy.wording import count
 
 
 @click.command()
@@ -103,10 +103,10 @@ def explain(
     \b
       reachgate explain helper notes.read '{"path": "welcome.md"}'
     """
+    from reachgate.base.units import parse_moment
     from reachgate.policy.decide import decide
     from reachgate.policy.explain import consider
     from reachgate.policy.facts import Facts
-    from reachgate.policy.units import parse_moment
 
     project = shell.load_project()
     if project.policy.settings.source == "published":

@@ -39,8 +39,9 @@ def call(
     """
     import contextlib
 
-    from reachgate.policy.terms import Misuse, Status
-    from reachgate.policy.wording import visible
+    from reachgate.base.enums import Status
+    from reachgate.base.errors import Misuse
+    from reachgate.base.text import visible
 
     arguments = shell.given_text(arguments)
     # What a Python tool prints must not mix with the result.

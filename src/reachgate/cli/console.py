@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import visible
+from reachgate.base.units import parse_duration
 from reachgate.cli import shell
-from reachgate.policy.units import parse_duration
-from reachgate.policy.wording import visible
 
 if TYPE_CHECKING:
     import socket
@@ -32,7 +32,7 @@ def console(person: str, expires: str, url: str | None, as_json: bool) -> None:
     from datetime import timedelta
 
     from reachgate.cli import in_force
-    from reachgate.server import sessions
+    from reachgate.server.auth import sessions
 
     try:
         life = timedelta(seconds=parse_duration(expires))
@@ -55,8 +55,8 @@ def serve_demo(folder: Path, port: int, as_json: bool) -> None:
     """It has a project of its own, which follows published revisions instead of its files."""
     import asyncio
 
-    from reachgate.agents.demo import building, history
-    from reachgate.server import serving
+    from reachgate.demo import building, history
+    from reachgate.server.process import serving
 
     with serving.listen("127.0.0.1", port) as listener:
         building.build(folder)
@@ -76,8 +76,9 @@ async def _serve(folder: Path, listener: "socket.socket", as_json: bool) -> None
     from datetime import timedelta
 
     from reachgate.adapters.threads import in_thread
-    from reachgate.agents.demo import history
-    from reachgate.server import serving, sessions
+    from reachgate.demo import history
+    from reachgate.server.auth import sessions
+    from reachgate.server.process import serving
 
     shell.started()
     async with serving.open_server(folder, listener) as server:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import clip, visible
 from reachgate.cli import shell
 from reachgate.cli.console import serve_demo
 from reachgate.cli.team import exit_status, model_option, showing_progress
-from reachgate.policy.wording import clip, visible
 
 if TYPE_CHECKING:
     from reachgate.agents.tasks import Task
@@ -54,7 +54,7 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
       reachgate demo --serve
     """
     import reachgate
-    from reachgate.agents.demo import building
+    from reachgate.demo import building
     from reachgate.store import calls
 
     folder = shell.folder() / where
@@ -84,7 +84,7 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
 
 
 def _introduce(folder: Path, is_new: bool, players: str) -> None:
-    from reachgate.agents.demo.building import TICKET
+    from reachgate.demo.building import TICKET
 
     click.secho(f"Agent-Reach demo, in {visible(str(folder))}", bold=True, nl=False)
     click.echo("" if is_new else " (as you left it)")

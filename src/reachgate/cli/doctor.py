@@ -4,9 +4,9 @@ import sys
 
 import click
 
+from reachgate.base.text import count
+from reachgate.base.units import parse_duration
 from reachgate.cli import shell
-from reachgate.policy.units import parse_duration
-from reachgate.policy.wording import count
 
 
 @click.command()

@@ -92,7 +92,7 @@ def _answer(
     from reachgate import Gateway, Misuse
     from reachgate.integrations.claude_code import Hook
     from reachgate.project.layout import STATE
-    from reachgate.store.setup import make_state_folder
+    from reachgate.store.engine.setup import make_state_folder
 
     text = sys.stdin.buffer.read(MAX_EVENT_BYTES + 1)
     if len(text) > MAX_EVENT_BYTES:

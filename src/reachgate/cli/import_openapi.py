@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from reachgate.base.text import count
 from reachgate.cli import importing, shell
-from reachgate.policy.wording import count
 
 
 @click.command("openapi")
@@ -41,7 +41,7 @@ def openapi(
     \b
       reachgate import openapi shop shop.yaml --owner alice --tag orders --only 'GET /products*'
     """
-    from reachgate.project.openapi import Choice, import_openapi
+    from reachgate.importers.openapi import Choice, import_openapi
 
     report = import_openapi(shell.folder(), document, name, owner, url, Choice(patterns, tags))
     if as_json:

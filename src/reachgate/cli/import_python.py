@@ -24,11 +24,11 @@ def python(name: str, source: str, owner: str) -> None:
     \b
       reachgate import python shop app.py:agent --owner alice
     """
+    from reachgate.base.errors import Misuse
+    from reachgate.base.text import quote
+    from reachgate.base.values import plain
+    from reachgate.importers.toolfile import write_tool
     from reachgate.integrations.definitions import definitions
-    from reachgate.policy.terms import Misuse
-    from reachgate.policy.values import plain
-    from reachgate.policy.wording import quote
-    from reachgate.project.toolfile import write_tool
 
     operations: dict[str, Any] = {}
     for found in definitions(_load(source)):
@@ -52,8 +52,8 @@ def _load(source: str) -> Any:
     from importlib import import_module
     from pathlib import Path
 
-    from reachgate.policy.terms import Misuse
-    from reachgate.policy.wording import did_you_mean, quote
+    from reachgate.base.errors import Misuse
+    from reachgate.base.text import did_you_mean, quote
 
     module, _, attribute = source.rpartition(":")
     if not module or not attribute:

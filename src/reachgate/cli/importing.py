@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import count, series
 from reachgate.cli import shell
-from reachgate.policy.wording import count, series
 
 if TYPE_CHECKING:
-    from reachgate.project.toolfile import Imported
+    from reachgate.importers.toolfile import Imported
 
 
 @click.group("import")

@@ -11,10 +11,10 @@ import click
 from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from reachgate.gateway.source import Source
+    from reachgate.gateway.runtime.provider import Source
     from reachgate.policy.facts import Grant
-    from reachgate.store.store import Store
-    from reachgate.store.transaction import Transaction
+    from reachgate.store.engine.store import Store
+    from reachgate.store.engine.transaction import Transaction
 
 candidate_argument = click.argument(
     "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
@@ -24,9 +24,9 @@ candidate_argument = click.argument(
 @contextlib.contextmanager
 def open_source() -> Iterator[tuple["Source", "Store"]]:
     """The source's project is the one that gateways follow."""
-    from reachgate.adapters.secrets import Secrets
-    from reachgate.gateway.source import Source
-    from reachgate.gateway.storage import open_store
+    from reachgate.base.secrets import Secrets
+    from reachgate.gateway.runtime.provider import Source
+    from reachgate.gateway.runtime.storage import open_store
 
     path = shell.folder().resolve()
     source = Source(path, {})
@@ -42,11 +42,10 @@ def live_grants() -> list["Grant"]:
     """None where the store is out of reach, as in a fresh checkout in CI. That is said."""
     import os
 
-    from reachgate.policy.terms import Misuse
+    from reachgate.base.errors import Misuse, StoreUnavailable
     from reachgate.project.layout import STATE
-    from reachgate.store import grants
-    from reachgate.store.setup import KEY_VARIABLE
-    from reachgate.store.store import StoreUnavailable
+    from reachgate.store.engine.setup import KEY_VARIABLE
+    from reachgate.store.tables import grants
 
     if not (shell.folder() / STATE).exists() and KEY_VARIABLE not in os.environ:
         return []

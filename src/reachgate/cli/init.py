@@ -15,7 +15,7 @@ _STARTER = Path(__file__).parent.parent / "project" / "starter"
 @shell.json_option
 def init(where: str, as_json: bool) -> None:
     """Write a small commented project, with cases. It overwrites nothing."""
-    from reachgate.policy.terms import Misuse
+    from reachgate.base.errors import Misuse
 
     folder = shell.folder() / where
     names = sorted(path.relative_to(_STARTER) for path in _STARTER.rglob("*") if path.is_file())

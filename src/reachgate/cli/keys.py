@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from reachgate.base.units import parse_duration
 from reachgate.cli import shell
-from reachgate.policy.units import parse_duration
 
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from reachgate.store.keys import Key
+    from reachgate.store.tables.keys import Key
 
 
 @click.group()
@@ -40,9 +40,9 @@ def create(
     \b
       KEY=$(reachgate key create --agent helper --expires 30d)
     """
+    from reachgate.base.text import clip
     from reachgate.gateway.keys import issue
-    from reachgate.policy.wording import clip
-    from reachgate.store.keys import Kind
+    from reachgate.store.tables.keys import Kind
 
     holders = {"agent": agent, "person": person, "host": host and "host"}
     holders["metrics"] = metrics and "metrics"
@@ -73,7 +73,7 @@ def list_(everything: bool, as_json: bool) -> None:
     \b
       reachgate key list --all
     """
-    from reachgate.store import keys
+    from reachgate.store.tables import keys
 
     with shell.read_store() as tx:
         found, now = keys.listed(tx, everything=everything), tx.now
@@ -99,8 +99,8 @@ def revoke(which: str, as_json: bool) -> None:
       reachgate key revoke key_1a2b3c4d5e6f7a8b9c0d1e2f3
     """
 
-    from reachgate.gateway.storage import project_store
-    from reachgate.store import keys
+    from reachgate.gateway.runtime.storage import project_store
+    from reachgate.store.tables import keys
 
     path, named = shell.folder().resolve(), (shell.given_text(which) or "").strip()
     with project_store(path) as store:

@@ -11,7 +11,7 @@ import click
 from reachgate.cli import importing, shell
 
 if TYPE_CHECKING:
-    from reachgate.project.mcp.importing import Import
+    from reachgate.importers.mcp.importing import Import
 
 KEY_VARIABLE = "REACHGATE_KEY"
 
@@ -94,7 +94,7 @@ def import_mcp(
       reachgate import mcp wiki --owner alice --url https://wiki.example/mcp \\
           --header 'Authorization: Bearer ${env:WIKI_TOKEN}'
     """
-    from reachgate.project.mcp.importing import Wanted, import_server
+    from reachgate.importers.mcp.importing import Wanted, import_server
 
     if any(":" not in text.partition("${")[0] for text in header):
         raise click.UsageError("Write a header as 'NAME: VALUE'.")
@@ -132,7 +132,7 @@ def import_mcp_config(file: Path, owner: str | None, agent: str, as_json: bool) 
     """
     import contextlib
 
-    from reachgate.project.mcp.adoption import adopt
+    from reachgate.importers.mcp.adoption import adopt
 
     _log_to_stderr(verbose=False)
     adopted = adopt(shell.folder().resolve(), file, owner, agent)

@@ -5,8 +5,8 @@ import sys
 
 import click
 
+from reachgate.base.text import count
 from reachgate.cli import shell
-from reachgate.policy.wording import count
 
 
 @click.command()
@@ -21,12 +21,12 @@ def move(url: str, as_json: bool) -> None:
       reachgate move '${env:NEW_DATABASE}'
       reachgate move postgresql://reachgate@db.corp.example/reachgate
     """
-    from reachgate.adapters.secrets import Secrets
+    from reachgate.base.secrets import Secrets
     from reachgate.control import moving
-    from reachgate.gateway.storage import project_store, resolved
+    from reachgate.gateway.runtime.storage import project_store, resolved
     from reachgate.project.layout import DATABASE_VARIABLE, STATE
-    from reachgate.store.setup import KEY_FILE, KEY_VARIABLE
-    from reachgate.store.store import Store
+    from reachgate.store.engine.setup import KEY_FILE, KEY_VARIABLE
+    from reachgate.store.engine.store import Store
 
     def progress(table: str) -> None:
         if sys.stderr.isatty():

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import clip, count, quote, visible
 from reachgate.cli import in_force, shell
-from reachgate.policy.wording import clip, count, quote, visible
 
 if TYPE_CHECKING:
-    from reachgate.control.backtest import Backtest, Change
-    from reachgate.control.diff import Diff
+    from reachgate.control.backtest.replay import Backtest, Change
+    from reachgate.control.diff.compare import Diff
     from reachgate.project.project import Project
 
 _LISTED = 20
@@ -37,7 +37,7 @@ def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: b
       reachgate diff
       reachgate diff ../main . --markdown
     """
-    from reachgate.control.diff import diff as compare
+    from reachgate.control.diff.compare import diff as compare
 
     if len(names) > 2:
         raise click.UsageError("Name at most two sides.")
@@ -53,9 +53,9 @@ def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: b
 
 
 def _side(name: str) -> "Project":
-    from reachgate.policy.terms import NotFound
+    from reachgate.base.errors import NotFound
     from reachgate.project.project import Project
-    from reachgate.store import publications, revisions
+    from reachgate.store.tables import publications, revisions
 
     if Path(name).is_dir():
         return Project.load(name)
@@ -68,7 +68,7 @@ def _side(name: str) -> "Project":
 
 def _baseline(new: "Project") -> "Project":
     from reachgate.audit.revisions import past_projects
-    from reachgate.policy.terms import Misuse
+    from reachgate.base.errors import Misuse
     from reachgate.store import calls
 
     with in_force.open_source() as (source, store), store.read(patient=True) as tx:
@@ -116,7 +116,7 @@ def backtest(
     \b
       reachgate backtest ../candidate --since 30d --fail-on-change
     """
-    from reachgate.control.backtest import Backtest
+    from reachgate.control.backtest.replay import Backtest
     from reachgate.project.project import Project
     from reachgate.store import calls
 

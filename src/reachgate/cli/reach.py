@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import series
 from reachgate.cli import in_force, shell
-from reachgate.policy.wording import series
 
 if TYPE_CHECKING:
     from reachgate.control.reach import Exposure, ReachMap
@@ -117,9 +117,9 @@ def suggest(agent: str, since: str | None, as_json: bool) -> None:
     \b
       reachgate suggest helper --since 30d > helper.suggested.yaml
     """
-    from reachgate.control import suggest as learning
-    from reachgate.control.suggestion_file import as_yaml
-    from reachgate.policy.terms import Misuse
+    from reachgate.base.errors import Misuse
+    from reachgate.control.suggest import rules as learning
+    from reachgate.control.suggest.render import as_yaml
 
     project, start = shell.load_project(), shell.moment_or_ago(since)
     with shell.read_store() as tx, in_force.progress(tx, "Learning") as progress:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import count, visible
 from reachgate.cli import in_force, shell
-from reachgate.policy.wording import count, visible
 
 if TYPE_CHECKING:
     from reachgate.audit.timeline import Step
-    from reachgate.store.runs import StoredRun
+    from reachgate.store.tables.runs import StoredRun
 
 _SHOWN = 600
 

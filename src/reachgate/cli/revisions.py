@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from reachgate.base.text import count, series
 from reachgate.cli import in_force, shell
 from reachgate.cli.previews import print_diff
-from reachgate.policy.wording import count, series
 
 if TYPE_CHECKING:
     from reachgate.control.shadow import ShadowReport
-    from reachgate.store.publications import Publication
-    from reachgate.store.transaction import Transaction
+    from reachgate.store.engine.transaction import Transaction
+    from reachgate.store.tables.publications import Publication
 
 _reason_option = click.option("--reason", default="", metavar="TEXT", help="Kept in the trace.")
 
@@ -108,7 +108,7 @@ def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
       reachgate revisions
       reachgate revisions approve pub_19b7d2c41e0a5f3c9d8e7b6a1 --as bob
     """
-    from reachgate.store import publications
+    from reachgate.store.tables import publications
 
     if ctx.invoked_subcommand:
         return
@@ -139,7 +139,7 @@ def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
 def show(name: str, policy: bool, as_json: bool) -> None:
     """Show what a publication changes, and who has approved it."""
     from reachgate.control import publishing
-    from reachgate.store import publications
+    from reachgate.store.tables import publications
 
     with shell.read_store() as tx:
         publication = publications.get(tx, name)

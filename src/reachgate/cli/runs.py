@@ -2,8 +2,8 @@
 
 import click
 
+from reachgate.base.text import clip, count
 from reachgate.cli import shell
-from reachgate.policy.wording import clip, count
 
 
 @click.group(invoke_without_command=True)
@@ -15,7 +15,7 @@ def runs(ctx: click.Context, agent: str | None, limit: int, as_json: bool) -> No
     """List the latest runs, or close one."""
     if ctx.invoked_subcommand:
         return
-    from reachgate.store.runs import newest
+    from reachgate.store.tables.runs import newest
 
     with shell.read_store() as tx:
         found = list(newest(tx, agent, limit))[::-1]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import socket
     import ssl
 
-    from reachgate.server.workers import Post
+    from reachgate.server.process.workers import Post
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -65,8 +65,8 @@ def serve(
 
     from uvicorn.loops.auto import auto_loop_factory
 
-    from reachgate.server import serving, telemetry
-    from reachgate.server.workers import Post, inherited
+    from reachgate.server.process import serving, telemetry
+    from reachgate.server.process.workers import Post, inherited
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert.")
@@ -97,7 +97,7 @@ async def _serve(
 ) -> None:
     import logging
 
-    from reachgate.server import logs, serving
+    from reachgate.server.process import logs, serving
 
     with logs.json_logging(level) as lines:
         async with serving.open_server(folder, listener, tls, post) as server:
@@ -115,8 +115,8 @@ async def _supervise(
     tls: "ssl.SSLContext | None",
     level: str,
 ) -> int:
-    from reachgate.server import logs
-    from reachgate.server.workers import Supervisor
+    from reachgate.server.process import logs
+    from reachgate.server.process.workers import Supervisor
 
     # Without -P, a file in this folder, which an agent may have written, could pass for a library.
     program = [sys.executable, "-P", "-m", "reachgate", "-C", str(shell.folder())]
@@ -129,7 +129,7 @@ def _announce(listener: "socket.socket", tls: "ssl.SSLContext | None") -> None:
     import ipaddress
     import logging
 
-    from reachgate.server.serving import url_of
+    from reachgate.server.process.serving import url_of
 
     if not tls and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
         log = logging.getLogger("reachgate")

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reachgate.policy.units import parse_deadline, parse_duration, parse_moment
-from reachgate.policy.wording import visible
+from reachgate.base.text import visible
+from reachgate.base.units import parse_deadline, parse_duration, parse_moment
 
 if TYPE_CHECKING:
     import reachgate
     from reachgate.gateway.gateway import Gateway
     from reachgate.project.project import Project
-    from reachgate.store.transaction import Transaction
+    from reachgate.store.engine.transaction import Transaction
 
 FINE, FINDING, UNUSABLE, PENDING = 0, 1, 2, 3
 _COLOURS = {
@@ -40,7 +40,7 @@ class _Context(click.ParamType[dict[str, Any]]):
     name = "json|key=value"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from reachgate.policy.values import parse_json
+        from reachgate.base.values import parse_json
 
         key, equals, text = value.partition("=")
         if equals and not value.lstrip().startswith("{"):
@@ -121,8 +121,8 @@ def open_to_restrain() -> "Gateway":
 @contextlib.contextmanager
 def read_store(*, must_exist: bool = False) -> Iterator["Transaction"]:
     """One view of the store. It opens even while the project has an error."""
-    from reachgate.gateway.storage import project_store
-    from reachgate.policy.terms import Misuse
+    from reachgate.base.errors import Misuse
+    from reachgate.gateway.runtime.storage import project_store
     from reachgate.project.layout import DATABASE_VARIABLE
 
     with project_store(folder().resolve()) as store:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from reachgate.base.text import clip, visible
 from reachgate.cli import shell
-from reachgate.policy.wording import clip, visible
 
 if TYPE_CHECKING:
     from reachgate.agents.tasks import Task

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import clip, count
 from reachgate.cli import in_force, shell
-from reachgate.policy.wording import clip, count
 
 if TYPE_CHECKING:
     from reachgate.store.calls import RecordedCall
-    from reachgate.store.transaction import Transaction
+    from reachgate.store.engine.transaction import Transaction
 
 _SHOWN = 50
 
@@ -47,7 +47,7 @@ def trace(
     \b
       reachgate trace --disposition deny --since 1h
     """
-    from reachgate.policy.terms import Verdict
+    from reachgate.base.enums import Verdict
     from reachgate.store import calls
 
     verdict = Verdict(disposition) if disposition else None

@@ -3,13 +3,13 @@
 from datetime import timedelta
 from typing import NamedTuple
 
+from reachgate.base.enums import Reason, Verdict
 from reachgate.gateway.proposals import Proposal, obstacle_to
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Reason, Verdict
 from reachgate.store import browsing, calls
 from reachgate.store.browsing import Search, Sight
 from reachgate.store.calls import RecordedCall
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
 
 LOOK_BACK = timedelta(days=30)
 MOST_TRIED = 200

@@ -12,23 +12,23 @@ from typing import Literal
 
 from reachgate.adapters.base import Adapter, Functions, Site
 from reachgate.adapters.errors import ToolError
-from reachgate.adapters.secrets import Mask, Secrets
 from reachgate.adapters.threads import in_thread
-from reachgate.gateway.source import NONE_LIVE
-from reachgate.gateway.storage import open_store
-from reachgate.gateway.tools import Tools
+from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.base.secrets import Mask, Secrets
+from reachgate.base.text import quote, series
+from reachgate.base.units import show_duration
+from reachgate.gateway.runtime.adapters import Tools
+from reachgate.gateway.runtime.provider import NONE_LIVE
+from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.facts import Grant
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Misuse
-from reachgate.policy.units import show_duration
-from reachgate.policy.wording import quote, series
 from reachgate.project.lint.rules import lint_rule
 from reachgate.project.loading import Loader
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
-from reachgate.store import grants, publications
-from reachgate.store.store import Store, StoreUnavailable
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import grants, publications
 
 TOOLS_AT_ONCE = 8
 MAX_MESSAGE_LENGTH = 1000

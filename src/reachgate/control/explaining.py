@@ -10,10 +10,10 @@ from reachgate.policy.explain import Considered, consider
 from reachgate.policy.facts import Facts, Granted, Suspension
 from reachgate.policy.limits import Limit
 from reachgate.policy.policy import Policy
-from reachgate.policy.rules import Rule
+from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
-from reachgate.store import grants, suspensions
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import grants, suspensions
 
 
 class Tried(NamedTuple):

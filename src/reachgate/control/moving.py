@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from reachgate.audit.verify import Verification, verify
-from reachgate.policy.terms import Misuse
-from reachgate.store.copying import copy_rows, count_rows
-from reachgate.store.dialects import SQLite
-from reachgate.store.setup import WrongChainKey, mark_moved
-from reachgate.store.store import Store
-from reachgate.store.transaction import Transaction
+from reachgate.base.errors import Misuse
+from reachgate.store.engine.copying import copy_rows, count_rows
+from reachgate.store.engine.dialects import SQLite
+from reachgate.store.engine.setup import WrongChainKey, mark_moved
+from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Transaction
 
 
 @dataclass(frozen=True)

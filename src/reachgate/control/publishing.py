@@ -8,18 +8,19 @@ import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from reachgate.adapters.secrets import written_out
-from reachgate.control.diff import Diff, diff
+from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.secrets import written_out
+from reachgate.base.text import count, quote, remark, series
+from reachgate.control.diff.compare import Diff, diff
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.people import Approvers
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Misuse, NotPermitted
-from reachgate.policy.wording import count, quote, remark, series
 from reachgate.project.cases import run_cases
 from reachgate.project.project import Project
-from reachgate.store import chain, grants, publications, revisions
-from reachgate.store.publications import Publication, Stage
-from reachgate.store.transaction import Transaction, new_id
+from reachgate.store import chain
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.tables import grants, publications, revisions
+from reachgate.store.tables.publications import Publication, Stage
 
 
 class FailedCases(Misuse):

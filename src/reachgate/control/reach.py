@@ -8,18 +8,19 @@ from enum import StrEnum
 from functools import cache
 from typing import NamedTuple
 
-from reachgate.policy.containment import pattern_within
+from reachgate.base.enums import Action, Verdict
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import did_you_mean, quote
+from reachgate.base.units import parse_deadline
+from reachgate.policy.analysis.containment import pattern_within
 from reachgate.policy.delegation import MAX_DEPTH
 from reachgate.policy.facts import Grant
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
-from reachgate.policy.patterns import is_pattern
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import Resource, ResourcePattern, Template
-from reachgate.policy.rules import Rule
-from reachgate.policy.terms import Action, Misuse, NotFound, Verdict
-from reachgate.policy.units import parse_deadline
-from reachgate.policy.wording import did_you_mean, quote
+from reachgate.policy.rules.patterns import is_pattern
+from reachgate.policy.rules.rule import Rule
 
 
 class Extent(StrEnum):

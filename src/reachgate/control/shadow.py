@@ -4,13 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from reachgate.base.enums import Reason, Verdict
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import count
 from reachgate.control import publishing
-from reachgate.policy.terms import Misuse, NotFound, Reason, Verdict
-from reachgate.policy.wording import count
-from reachgate.store import chain, publications, shadows
-from reachgate.store.publications import Publication, Stage
-from reachgate.store.shadows import Tally
-from reachgate.store.transaction import Transaction
+from reachgate.store import chain
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import publications, shadows
+from reachgate.store.tables.publications import Publication, Stage
+from reachgate.store.tables.shadows import Tally
 
 MAX_BLOCKED_SHARE = 0.2
 _STRICTNESS = [Verdict.ALLOW, Verdict.ASK, Verdict.DENY]

@@ -10,8 +10,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from reachgate.base.text import clip, series, visible
 from reachgate.policy.declarations.webhooks import WebhookSpec
-from reachgate.policy.wording import clip, series, visible
 
 # Slack takes 3,000 characters in a section, and Feishu 20 KB in a whole message.
 _WIDTH = 1200

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote, series
 from reachgate.formats import anthropic, gemini, openai
 from reachgate.formats.turns import Format, Turn
-from reachgate.policy.terms import Misuse
-from reachgate.policy.wording import quote, series
 
 FORMATS: dict[str, Format] = {
     "openai": openai.CHAT,

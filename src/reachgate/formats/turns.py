@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from reachgate.base.values import to_json
 from reachgate.policy.offers import Offer
-from reachgate.policy.values import to_json
 
 Json = dict[str, Any]
 

@@ -3,18 +3,19 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from reachgate.gateway import webhooks
+from reachgate.base.enums import Verdict
+from reachgate.base.errors import NotPermitted
+from reachgate.base.text import quote, series
+from reachgate.gateway.runtime import webhooks
 from reachgate.policy.approvals import Approval, ApprovalState, Move
 from reachgate.policy.decision import Decision
 from reachgate.policy.people import People
-from reachgate.policy.terms import NotPermitted, Verdict
-from reachgate.policy.wording import quote, series
-from reachgate.store import approvals
+from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.history import StoredHistory
-from reachgate.store.transaction import Transaction, new_id
+from reachgate.store.tables import approvals
 
 if TYPE_CHECKING:
-    from reachgate.gateway.admission import Admission
+    from reachgate.gateway.pipeline.admit import Admission
 
 
 def settle(tx: Transaction, admission: "Admission", history: StoredHistory) -> str | None:

@@ -6,18 +6,19 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from reachgate.adapters.secrets import Mask
-from reachgate.gateway.door import Caller
+from reachgate.base.errors import Misuse, Refused
+from reachgate.base.secrets import Mask
+from reachgate.base.values import MAX_BYTES, Selector, leaves, to_json
 from reachgate.gateway.runs import enter
-from reachgate.policy.arguments import read_arguments
+from reachgate.gateway.transport import Caller
+from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.facts import Charge, Counter, Facts
 from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Misuse, Refused
-from reachgate.policy.values import MAX_BYTES, Selector, leaves, to_json
-from reachgate.store import chain, counters, payloads, runs
-from reachgate.store.runs import StoredRun
-from reachgate.store.transaction import Transaction, new_id
+from reachgate.store import chain
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.tables import counters, payloads, runs
+from reachgate.store.tables.runs import StoredRun
 
 
 def add_request(tx: Transaction, caller: Caller, mask: Mask, text: str) -> None:

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from reachgate.adapters.base import Functions
-from reachgate.adapters.secrets import Secrets
-from reachgate.gateway.bridge import Bridge
-from reachgate.gateway.door import Caller
-from reachgate.gateway.gate import Gate
+from reachgate.base.errors import StoreUnavailable
+from reachgate.base.secrets import Secrets
 from reachgate.gateway.governance import Governance
 from reachgate.gateway.hosting import Hosting
+from reachgate.gateway.pipeline.pipeline import Gate
 from reachgate.gateway.run import Run
 from reachgate.gateway.runs import caller_of, enter
-from reachgate.gateway.source import Source
-from reachgate.gateway.storage import open_store
+from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.runtime.provider import Source
+from reachgate.gateway.runtime.storage import open_store
+from reachgate.gateway.transport import Caller
 from reachgate.project.project import Project
-from reachgate.store import runs
-from reachgate.store.store import StoreUnavailable
-from reachgate.store.transaction import Clock
+from reachgate.store.engine.transaction import Clock
+from reachgate.store.tables import runs
 
 log = logging.getLogger("reachgate")
 

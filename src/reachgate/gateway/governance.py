@@ -4,24 +4,25 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
+from reachgate.base.errors import Misuse, NotFound, NotPermitted
+from reachgate.base.text import did_you_mean, quote, remark, series
+from reachgate.base.units import parse_duration
 from reachgate.gateway import approvals
-from reachgate.gateway.gate import Gate
+from reachgate.gateway.pipeline.pipeline import Gate
 from reachgate.gateway.proposals import Proposal, propose
 from reachgate.policy.approvals import Approval
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant, Scope, Suspension
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import Misuse, NotFound, NotPermitted
-from reachgate.policy.units import parse_duration
-from reachgate.policy.wording import did_you_mean, quote, remark, series
 from reachgate.project.lint.rules import lint_rule
 from reachgate.project.project import Project
 from reachgate.project.validation import validated
-from reachgate.store import approvals as stored_approvals
-from reachgate.store import chain, grants, runs, suspensions
-from reachgate.store.runs import StoredRun
-from reachgate.store.transaction import Transaction, new_id
+from reachgate.store import chain
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.tables import approvals as stored_approvals
+from reachgate.store.tables import grants, runs, suspensions
+from reachgate.store.tables.runs import StoredRun
 
 
 class Governance:

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Self
 
-from reachgate.gateway.door import Caller
 from reachgate.gateway.run import Run
 from reachgate.gateway.runs import new_caller
+from reachgate.gateway.transport import Caller
 
 
 class Hosting(ABC):

@@ -2,12 +2,12 @@
 
 from datetime import timedelta
 
+from reachgate.base.errors import NotFound
+from reachgate.base.text import did_you_mean, quote
 from reachgate.policy.policy import Policy
-from reachgate.policy.terms import NotFound
-from reachgate.policy.wording import did_you_mean, quote
-from reachgate.store import keys
-from reachgate.store.keys import Key, Kind
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import keys
+from reachgate.store.tables.keys import Key, Kind
 
 
 def issue(

@@ -6,15 +6,16 @@ Agents go on working under it, so a person must be able to stop them under it to
 import contextlib
 from pathlib import Path
 
-from reachgate.adapters.secrets import Secrets
-from reachgate.gateway.bridge import Bridge
-from reachgate.gateway.gate import Gate
+from reachgate.base.secrets import Secrets
 from reachgate.gateway.gateway import Gateway
-from reachgate.gateway.source import Source
-from reachgate.gateway.storage import open_store
+from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.runtime.provider import Source
+from reachgate.gateway.runtime.storage import open_store
 from reachgate.project.loading import read_settings
 from reachgate.project.project import Project
-from reachgate.store import calls, revisions
+from reachgate.store import calls
+from reachgate.store.tables import revisions
 
 
 def open_last_good(folder: Path) -> Gateway | None:

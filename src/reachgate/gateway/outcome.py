@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from reachgate.policy.terms import Reason, Status
+from reachgate.base.enums import Reason, Status
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,24 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from reachgate.base.enums import Reason, Verdict
+from reachgate.base.errors import Misuse
+from reachgate.base.text import did_you_mean, quote
+from reachgate.base.values import Selector
 from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Facts, Grant, Granted
 from reachgate.policy.operations import Operation
-from reachgate.policy.patterns import is_pattern
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource
-from reachgate.policy.ruling import rulebooks
-from reachgate.policy.terms import Misuse, Reason, Verdict
-from reachgate.policy.values import Selector
-from reachgate.policy.wording import did_you_mean, quote
+from reachgate.policy.rules.evaluation import rulebooks
+from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.validation import validated
-from reachgate.store import calls, runs
+from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import runs
 
 
 @dataclass(frozen=True)

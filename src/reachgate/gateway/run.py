@@ -5,15 +5,16 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from reachgate.base.enums import Reason, Status
+from reachgate.base.errors import Misuse
+from reachgate.base.units import parse_duration
 from reachgate.formats.providers import find_format, read_turn
 from reachgate.formats.turns import Json, Reply, ToolCall, tool_of
 from reachgate.gateway import turns
-from reachgate.gateway.door import Caller, Door, Intent, Report
 from reachgate.gateway.outcome import Outcome, Ticket
+from reachgate.gateway.transport import Caller, Door, Intent, Report
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer
-from reachgate.policy.terms import Misuse, Reason, Status
-from reachgate.policy.units import parse_duration
 
 Arguments = Mapping[str, Any] | str | None
 """A mapping, or JSON text as a model wrote it."""

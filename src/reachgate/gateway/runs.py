@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from reachgate.adapters.secrets import Mask
-from reachgate.gateway.door import Caller
-from reachgate.policy.terms import Misuse
-from reachgate.policy.values import canonical
-from reachgate.policy.wording import clip
+from reachgate.base.errors import Misuse
+from reachgate.base.secrets import Mask
+from reachgate.base.text import clip
+from reachgate.base.values import canonical
+from reachgate.gateway.transport import Caller
 from reachgate.project.project import opening
-from reachgate.store import chain, runs, suspensions
-from reachgate.store.runs import StoredRun
-from reachgate.store.transaction import Transaction, new_id
+from reachgate.store import chain
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.tables import runs, suspensions
+from reachgate.store.tables.runs import StoredRun
 
 STANDING_IDLE = timedelta(minutes=30)
 

@@ -7,13 +7,13 @@ from collections.abc import Coroutine, Iterable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from reachgate.base.enums import Status
+from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.base.text import well_formed
+from reachgate.base.units import show_moment
 from reachgate.formats.turns import Json, Turn
-from reachgate.gateway.door import Caller, Door
 from reachgate.gateway.outcome import Outcome
-from reachgate.policy.terms import Misuse, Status
-from reachgate.policy.units import show_moment
-from reachgate.policy.wording import well_formed
-from reachgate.store.store import StoreUnavailable
+from reachgate.gateway.transport import Caller, Door
 
 log = logging.getLogger("reachgate")
 

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from reachgate.adapters.claude_code.operations import FOLDER, WITH_FOLDER
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote
+from reachgate.base.values import same
 from reachgate.gateway.run import Run
 from reachgate.integrations.tickets import as_text
-from reachgate.policy.terms import Misuse
-from reachgate.policy.values import same
-from reachgate.policy.wording import quote
 
 Event = Mapping[str, Any]
 Answer = dict[str, Any]

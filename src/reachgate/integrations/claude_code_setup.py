@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from reachgate.policy.terms import Misuse
+from reachgate.base.errors import Misuse
+from reachgate.importers.toolfile import declared_tool, write_tool
 from reachgate.project.project import Project
-from reachgate.project.toolfile import declared_tool, write_tool
 
 EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionDenied")
 _OURS = " hook claude-code "

@@ -6,8 +6,8 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from reachgate.adapters.signatures import Signature
-from reachgate.policy.terms import Misuse
-from reachgate.policy.wording import quote
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote
 
 _BY_PACKAGE = {
     "agents": "openai_agents",

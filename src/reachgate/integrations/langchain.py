@@ -17,11 +17,11 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from reachgate.adapters.errors import ToolError
+from reachgate.base.enums import Status
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
 from reachgate.integrations.definitions import Definition, hosted_name, no_tools
 from reachgate.integrations.tickets import as_text, athrough, refuse_unstoppable, through
-from reachgate.policy.terms import Status
 
 
 class Govern(AgentMiddleware[Any, Any]):

@@ -10,11 +10,11 @@ from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 
 from reachgate.adapters.errors import ToolError
+from reachgate.base.errors import Misuse
+from reachgate.base.values import to_json
 from reachgate.gateway.run import Run
 from reachgate.integrations.definitions import Definition, no_tools
 from reachgate.integrations.tickets import athrough, refuse_unstoppable, shown
-from reachgate.policy.terms import Misuse
-from reachgate.policy.values import to_json
 
 _GOVERNED = "_reachgate_governed"
 

@@ -22,12 +22,12 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
 from reachgate.adapters.errors import ToolError
-from reachgate.gateway.completion import as_json_values
+from reachgate.base.enums import Status
+from reachgate.base.values import to_json
+from reachgate.gateway.pipeline.record import as_json_values
 from reachgate.gateway.run import Run
 from reachgate.integrations.definitions import Definition, no_tools
 from reachgate.integrations.tickets import as_text, athrough, refuse_unstoppable, shown
-from reachgate.policy.terms import Status
-from reachgate.policy.values import to_json
 
 _SIGNALS = (
     *(ApprovalRequired, CallDeferred, RunCancelled),

@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any
 
 from reachgate.adapters.errors import Interrupted, ToolError
-from reachgate.gateway.door import Report
+from reachgate.base.enums import Reason, Status
+from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.base.text import quote, series
+from reachgate.base.values import to_json
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.run import Arguments, Run
-from reachgate.policy.terms import Misuse, Reason, Status
-from reachgate.policy.values import to_json
-from reachgate.policy.wording import quote, series
-from reachgate.store.store import StoreUnavailable
+from reachgate.gateway.transport import Report
 
 log = logging.getLogger("reachgate")
 

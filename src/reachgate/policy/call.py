@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import Resource
-from reachgate.policy.terms import Action, Refused
 
 
 @dataclass(slots=True)

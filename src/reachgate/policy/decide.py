@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from reachgate.base.enums import ALLOW, ASK, DENY, Reason
+from reachgate.base.errors import Refused
 from reachgate.policy import delegation, messages
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
@@ -11,8 +13,7 @@ from reachgate.policy.facts import Facts
 from reachgate.policy.limits import Excess
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
-from reachgate.policy.ruling import Rulebook, Ruling, rulebooks
-from reachgate.policy.terms import ALLOW, ASK, DENY, Reason, Refused
+from reachgate.policy.rules.evaluation import Rulebook, Ruling, rulebooks
 
 Rulings = list[tuple[Rulebook, Ruling]]
 

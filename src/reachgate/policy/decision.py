@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from reachgate.base.enums import Reason, Verdict
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Charge
 from reachgate.policy.people import Approvers
 from reachgate.policy.resources import Resource
-from reachgate.policy.terms import Reason, Verdict
 
 OBSERVED = "observe_until"
 """The rule of a call that passed only because its agent is under observation."""

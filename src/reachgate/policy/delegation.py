@@ -1,8 +1,8 @@
 """Trust between agents: what no rule of the caller's alone can open."""
 
+from reachgate.base.text import quote
 from reachgate.policy.call import Call
 from reachgate.policy.policy import Policy
-from reachgate.policy.wording import quote
 
 RULE = "delegation"
 MAX_DEPTH = 5

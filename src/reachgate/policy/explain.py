@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from reachgate.base.enums import Verdict
+from reachgate.base.text import series
 from reachgate.policy.call import Call
-from reachgate.policy.conditions import Truth
 from reachgate.policy.facts import Facts
 from reachgate.policy.policy import Policy
-from reachgate.policy.rules import Rule
-from reachgate.policy.ruling import Rulebook
-from reachgate.policy.terms import Verdict
-from reachgate.policy.wording import series
+from reachgate.policy.rules.conditions import Truth
+from reachgate.policy.rules.evaluation import Rulebook
+from reachgate.policy.rules.rule import Rule
 
 
 class Considered(NamedTuple):

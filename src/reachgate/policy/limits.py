@@ -9,13 +9,14 @@ from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
 
+from reachgate.base.enums import Reason
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
+from reachgate.base.units import SECONDS, calendar_period, parse_budget, parse_rate
+from reachgate.base.values import Selector, as_text, kind
 from reachgate.policy.declarations.agents import LimitSpec
 from reachgate.policy.facts import Charge, Counter, Facts
 from reachgate.policy.operations import Operation
-from reachgate.policy.terms import Reason, Refused
-from reachgate.policy.units import SECONDS, calendar_period, parse_budget, parse_rate
-from reachgate.policy.values import Selector, as_text, kind
-from reachgate.policy.wording import quote
 
 ALL_AGENTS = "*"
 TOKENS = "tokens"

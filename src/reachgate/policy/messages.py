@@ -6,20 +6,20 @@ No message says how to approve, grant or resume: that is for people, and the mod
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from reachgate.base.enums import Action, Reason, Verdict
+from reachgate.base.text import clip, did_you_mean, quote, series
+from reachgate.base.units import show_duration
+from reachgate.base.values import Selector
 from reachgate.policy.approvals import Approval
-from reachgate.policy.checks import Check
 from reachgate.policy.facts import CLOSED, Suspension
 from reachgate.policy.limits import ALL_AGENTS, Excess
 from reachgate.policy.operations import Operation
 from reachgate.policy.people import Approvers
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import PATH, Resource
-from reachgate.policy.rules import Rule
-from reachgate.policy.ruling import Rulebook, Ruling
-from reachgate.policy.terms import Action, Reason, Verdict
-from reachgate.policy.units import show_duration
-from reachgate.policy.values import Selector
-from reachgate.policy.wording import clip, did_you_mean, quote, series
+from reachgate.policy.rules.checks import Check
+from reachgate.policy.rules.evaluation import Rulebook, Ruling
+from reachgate.policy.rules.rule import Rule
 
 _MOST_ALTERNATIVES = 8
 _ABSENT: tuple[object, ...] = (None, ..., [])

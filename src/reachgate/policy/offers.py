@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from reachgate.base.enums import Action, Verdict
+from reachgate.policy.arguments.shapes import Schema
 from reachgate.policy.facts import Grant
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
-from reachgate.policy.rules import Rule
-from reachgate.policy.shapes import Schema
-from reachgate.policy.terms import Action, Verdict
+from reachgate.policy.rules.rule import Rule
 
 _MOST_TERMS = 8
 

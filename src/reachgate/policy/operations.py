@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from reachgate.policy.arguments import Parameters
+from reachgate.base.enums import Action
+from reachgate.policy.arguments.normalise import Parameters
+from reachgate.policy.arguments.shapes import Schema
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
-from reachgate.policy.patterns import is_pattern, name_glob
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template
-from reachgate.policy.shapes import Schema
-from reachgate.policy.shortlists import Shortlist
-from reachgate.policy.terms import Action
+from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.patterns import is_pattern, name_glob
 
 MAX_WIRE_NAME = 64
 

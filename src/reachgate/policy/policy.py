@@ -6,8 +6,11 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from reachgate.base.enums import Verdict
+from reachgate.base.errors import NotFound
+from reachgate.base.text import did_you_mean, quote
+from reachgate.base.units import parse_deadline
 from reachgate.policy.call import Call
-from reachgate.policy.checks import Compiler
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.declarations.agents import AgentSpec, LimitSpec
 from reachgate.policy.declarations.rules import RuleSpec
@@ -17,11 +20,9 @@ from reachgate.policy.operations import Operation, Registry
 from reachgate.policy.people import People
 from reachgate.policy.provenance import REQUEST, success_mark, value_marks
 from reachgate.policy.resources import PATH
-from reachgate.policy.rules import Rule
-from reachgate.policy.shortlists import Shortlist
-from reachgate.policy.terms import NotFound, Verdict
-from reachgate.policy.units import parse_deadline
-from reachgate.policy.wording import did_you_mean, quote
+from reachgate.policy.rules.checks import Compiler
+from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.rule import Rule
 
 
 @dataclass(frozen=True, slots=True)

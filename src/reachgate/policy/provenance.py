@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import cached_property, lru_cache
 from typing import Any
 
-from reachgate.policy.values import as_text, canonical, leaves
+from reachgate.base.values import as_text, canonical, leaves
 
 REQUEST = "request"
 MAX_VALUES_PER_RESULT = 10_000

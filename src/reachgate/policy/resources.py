@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from reachgate.policy.patterns import Matcher, climbs, fold, glob, is_pattern, normal
-from reachgate.policy.terms import Action, Refused
-from reachgate.policy.values import Selector, as_text
-from reachgate.policy.wording import quote
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
+from reachgate.base.values import Selector, as_text
+from reachgate.policy.rules.patterns import Matcher, climbs, fold, glob, is_pattern, normal
 
 PATH = "path"
 PROGRAM = "program"

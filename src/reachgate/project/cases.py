@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from reachgate.adapters import find_adapter
+from reachgate.base.errors import Refused
+from reachgate.base.text import did_you_mean, quote
+from reachgate.base.units import parse_moment
+from reachgate.base.values import same
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.explain import consider
 from reachgate.policy.facts import Facts
 from reachgate.policy.memory import Counters, Memory
-from reachgate.policy.rules import Rule
-from reachgate.policy.terms import Refused
-from reachgate.policy.units import parse_moment
-from reachgate.policy.values import same
-from reachgate.policy.wording import did_you_mean, quote
+from reachgate.policy.rules.rule import Rule
 from reachgate.project.documents import Case, EarlierCall
 from reachgate.project.project import Project
 

@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import JsonValue
 
+from reachgate.base.enums import Reason, Verdict
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.declarations.base import Declared, Many, Moment, any_case
 from reachgate.policy.declarations.settings import PersonSpec, Settings
 from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 from reachgate.policy.declarations.tools import ToolSpec
-from reachgate.policy.terms import Reason, Verdict
 
 
 class EarlierCall(Declared):

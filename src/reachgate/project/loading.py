@@ -12,13 +12,13 @@ from pydantic import BaseModel, ValidationError
 from reachgate.adapters import find_adapter
 from reachgate.adapters.base import Functions, Site
 from reachgate.adapters.errors import Unusable
+from reachgate.base.text import quote
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.declarations.settings import PersonSpec, Settings
 from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.policy import Policy
-from reachgate.policy.wording import quote
 from reachgate.project import layout
 from reachgate.project.documents import Case, Document
 from reachgate.project.lint import lint

@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from reachgate.policy.patterns import normal
+from reachgate.base.enums import Action, Reason
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 from reachgate.policy.resources import PATH, Resource
-from reachgate.policy.terms import Action, Reason, Refused
-from reachgate.policy.wording import quote
+from reachgate.policy.rules.patterns import normal
 from reachgate.project.protection import Protection
 
 MAX_PATH_LENGTH = 4096

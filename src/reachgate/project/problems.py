@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reachgate.policy.wording import visible
+from reachgate.base.errors import ReachgateError
+from reachgate.base.text import visible
 
 Keys = tuple[str | int, ...]
 """The way to a value, through mappings and lists."""
@@ -21,7 +22,7 @@ class Problem(NamedTuple):
         return visible(f"{self.file}:{self.line}:{self.column}: {label}{self.message}")
 
 
-class ProjectError(Exception):
+class ProjectError(ReachgateError):
     """A project does not load. `problems` has every error, and the warnings beside them."""
 
     def __init__(self, problems: Sequence[Problem]) -> None:

@@ -13,20 +13,21 @@ from typing import Any, Self
 
 from reachgate.adapters import find_adapter
 from reachgate.adapters.base import Functions, Site
-from reachgate.adapters.secrets import Mask, Secrets, references, secret_file, written_out
-from reachgate.policy.arguments import read_arguments
+from reachgate.base.enums import Action, Reason
+from reachgate.base.errors import Misuse, Refused
+from reachgate.base.secrets import Mask, Secrets, references, secret_file, written_out
+from reachgate.base.text import quote
+from reachgate.base.values import Selector, as_text, leaves, plain
+from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.facts import Facts
 from reachgate.policy.operations import Operation
-from reachgate.policy.patterns import fold
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, PROGRAM, Resource, Template, bounded
-from reachgate.policy.terms import Action, Misuse, Reason, Refused
-from reachgate.policy.values import Selector, as_text, leaves, plain
-from reachgate.policy.wording import quote
+from reachgate.policy.rules.patterns import fold
 from reachgate.project.documents import Case
 from reachgate.project.layout import DATABASE_VARIABLE
 from reachgate.project.loading import Loader

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from reachgate.policy.patterns import fold
+from reachgate.policy.rules.patterns import fold
 from reachgate.project import layout
 
 _CODE = (".py", ".pyc", ".pyd", ".so", ".pth")

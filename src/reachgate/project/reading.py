@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from reachgate.policy.wording import quote
+from reachgate.base.text import quote
 from reachgate.project.problems import Keys, Problem, ProjectError
 
 MAX_FILE_BYTES = 32 * 1024 * 1024

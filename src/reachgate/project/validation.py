@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from reachgate.policy.terms import Misuse
-from reachgate.policy.wording import did_you_mean, nearest, quote, series
+from reachgate.base.errors import Misuse
+from reachgate.base.text import did_you_mean, nearest, quote, series
 from reachgate.project.problems import Keys
 
 M = TypeVar("M", bound=BaseModel)

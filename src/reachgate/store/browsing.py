@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select, true
 
-from reachgate.policy.terms import Verdict
-from reachgate.policy.values import to_json
-from reachgate.store.approvals import PENDING
-from reachgate.store.tables import approvals, literally, records, runs
-from reachgate.store.transaction import Transaction, micros
+from reachgate.base.enums import Verdict
+from reachgate.base.values import to_json
+from reachgate.store.engine.transaction import Transaction, micros
+from reachgate.store.schema import approvals, literally, records, runs
+from reachgate.store.tables.approvals import PENDING
 
 RUNS_SCANNED = 2000
 """How many runs one page looks into, when it must read their calls to choose among them."""

@@ -8,13 +8,14 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, func, literal_column, select
 
+from reachgate.base.enums import Status, Verdict
+from reachgate.base.errors import NotFound
+from reachgate.base.text import quote
+from reachgate.base.units import show_moment
 from reachgate.policy.resources import Resource
-from reachgate.policy.terms import NotFound, Status, Verdict
-from reachgate.policy.units import show_moment
-from reachgate.policy.wording import quote
-from reachgate.store.prepared import Row
-from reachgate.store.tables import literally, records, runs
-from reachgate.store.transaction import Transaction, micros, moment
+from reachgate.store.engine.prepared import Row
+from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.schema import literally, records, runs
 
 FIELDS = (
     *("timestamp", "request_id", "parent_request_id", "run_id", "trace_id", "agent_id"),

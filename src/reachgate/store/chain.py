@@ -11,10 +11,10 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from reachgate.policy.values import to_json
-from reachgate.store.prepared import Prepared
-from reachgate.store.tables import chains, records
-from reachgate.store.transaction import Transaction, micros
+from reachgate.base.values import to_json
+from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.transaction import Transaction, micros
+from reachgate.store.schema import chains, records
 
 DIRECTORY = "directory"
 CONTROL = "control"

@@ -5,13 +5,13 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 
+from reachgate.base.values import canonical
 from reachgate.policy.approvals import Approval
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Counter, Grant, History, Suspension
-from reachgate.policy.values import canonical
-from reachgate.store import approvals, counters, grants, payloads, runs, suspensions
-from reachgate.store.runs import StoredRun
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import approvals, counters, grants, payloads, runs, suspensions
+from reachgate.store.tables.runs import StoredRun
 
 
 class StoredHistory(History):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, func, select
 
 from reachgate.store.chain import INDEXED
-from reachgate.store.prepared import Prepared, Row
-from reachgate.store.tables import records
-from reachgate.store.transaction import Transaction, moment
+from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.transaction import Transaction, moment
+from reachgate.store.schema import records
 
 _PAGE = 200
 _NAMES = ("kind", *INDEXED)

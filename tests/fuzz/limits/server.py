@@ -9,9 +9,9 @@ import socket
 from collections import Counter
 from urllib.parse import urlsplit
 
-from reachgate.server import floods
-from reachgate.server.routes import mcp
-from reachgate.server.serving import allow_many_files
+from reachgate.server.http import load_shedding
+from reachgate.server.http.routes import mcp
+from reachgate.server.process.serving import allow_many_files
 from tests.faults.clients import HELLO, NEWER, tool_call
 from tests.fuzz.limits.scenarios import FAR, KIB, MIB, declare, scenario
 from tests.fuzz.limits.store import locked
@@ -175,7 +175,7 @@ def server_bodies_at_once(folder):
 @scenario("[('405', 2000), ('429', 500)]", "can make 2000 requests a second", "200 ", "200 ")
 def server_floods(folder):
     """The clock stands still, so that any machine can send them all in one second."""
-    floods.monotonic = lambda: 0
+    load_shedding.monotonic = lambda: 0
     with served(folder) as clients:
         batch, codes = clients.head(CHEAP) * 99 + clients.head(CHEAP, "Connection: close"), []
         for _ in range(25):
@@ -184,7 +184,7 @@ def server_floods(folder):
         yield [(code, len(list(same))) for code, same in itertools.groupby(codes)]
         yield clients.ask(CALL)
         yield clients.ask(CALL, key=clients.server.key("agent", "a"))
-        floods.monotonic = lambda: 1
+        load_shedding.monotonic = lambda: 1
         yield clients.ask(CALL)
 
 

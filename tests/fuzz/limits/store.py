@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from reachgate import Gateway
-from reachgate.store import dialects
+from reachgate.store.engine import dialects
 from tests.fuzz.limits.scenarios import declare, scenario
 
 

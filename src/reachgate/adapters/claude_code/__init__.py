@@ -15,12 +15,13 @@ from reachgate.adapters.claude_code.words import untold
 from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.programs import program_resource
+from reachgate.base.enums import Action, Reason
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
-from reachgate.policy.patterns import fold
 from reachgate.policy.resources import MAX_RESOURCES, PATH, PROGRAM, Resource
-from reachgate.policy.terms import Action, Reason, Refused
-from reachgate.policy.wording import quote
+from reachgate.policy.rules.patterns import fold
 
 _PLACES = ("command", "pattern", "path", "file_path", "notebook_path", FOLDER)
 _MOST_MATCHES = 1000

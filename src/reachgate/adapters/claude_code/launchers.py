@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from reachgate.adapters.claude_code.words import Word, untold
-from reachgate.policy.wording import quote
+from reachgate.base.text import quote
 
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
 UNKNOWN = Word("{}", None)

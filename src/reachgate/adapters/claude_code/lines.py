@@ -16,8 +16,9 @@ from tree_sitter import Language, Node, Parser
 
 from reachgate.adapters.claude_code.launchers import SHELLS, launched, script
 from reachgate.adapters.claude_code.words import Word, text_of, unescaped, untold, words_of
-from reachgate.policy.terms import Action, Refused
-from reachgate.policy.wording import quote
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 
 MAX_LINE_BYTES = 1024 * 1024
 MAX_DEPTH = 100

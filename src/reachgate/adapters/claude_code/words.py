@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from reachgate.policy.terms import Refused
-from reachgate.policy.wording import quote
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 
 _ESCAPED = re.compile(r"\\(.)", re.S)
 _ESCAPED_IN_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')

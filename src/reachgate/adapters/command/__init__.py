@@ -14,15 +14,16 @@ from reachgate.adapters.edits import keep_shape, with_edits
 from reachgate.adapters.errors import Misconfigured, ToolError, Unusable
 from reachgate.adapters.processes import Output, Process
 from reachgate.adapters.programs import INSIDE_VARIABLE, locate, program_resource
-from reachgate.adapters.secrets import REFERENCE
 from reachgate.adapters.threads import in_thread
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.secrets import REFERENCE
+from reachgate.base.text import quote
+from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, PROGRAM, Resource
-from reachgate.policy.shapes import Shape
-from reachgate.policy.terms import Action, Refused
-from reachgate.policy.wording import quote
 
 EXEC = OperationSpec(
     action=Action.EXECUTE,

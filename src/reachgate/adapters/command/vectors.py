@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from reachgate.adapters.errors import Unusable
+from reachgate.base.errors import Refused
+from reachgate.base.text import did_you_mean, quote
+from reachgate.base.values import as_text
+from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.base import Declared, Many
-from reachgate.policy.shapes import Shape
-from reachgate.policy.terms import Refused
-from reachgate.policy.values import as_text
-from reachgate.policy.wording import did_you_mean, quote
 
 MAX_WORD_BYTES = 128 * 1024 - 1
 MAX_VECTOR_BYTES = 1024 * 1024

@@ -14,10 +14,10 @@ from reachgate.adapters.files.operations import OPERATIONS
 from reachgate.adapters.files.view import View
 from reachgate.adapters.text import MAX_FILE_BYTES, page
 from reachgate.adapters.threads import in_thread
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
-from reachgate.policy.terms import Refused
-from reachgate.policy.wording import quote
 
 _REMOVED = {"delete": "path", "move": "source"}
 # A write between a move's claim on a name and its rename would be lost.

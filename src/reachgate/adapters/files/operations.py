@@ -4,8 +4,8 @@ from typing import Any
 
 from reachgate.adapters.edits import built_in
 from reachgate.adapters.text import ONE_LINE, PAGE_PARAMETERS, limit_parameter
+from reachgate.base.enums import Action
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.terms import Action
 
 _PATH = {"type": "string", "description": "From the top folder, such as docs/plan.md."}
 _FOLDER = {"type": "string", "default": ".", "description": "A folder, such as docs."}

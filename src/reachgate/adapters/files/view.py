@@ -12,10 +12,10 @@ from typing import Any
 from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.files import disk
-from reachgate.adapters.secrets import Mask
 from reachgate.adapters.text import LEFT_OUT, MAX_FILE_BYTES, decoded, excerpt, lines_of
+from reachgate.base.enums import Action
+from reachgate.base.secrets import Mask
 from reachgate.policy.resources import PATH, Resource
-from reachgate.policy.terms import Action
 
 MAX_SKIPPED_NAMES = 20
 

@@ -12,10 +12,10 @@ from reachgate.adapters.errors import ToolError
 from reachgate.adapters.git.operations import describe
 from reachgate.adapters.git.repository import Repository, git_folder
 from reachgate.adapters.git.visit import Visit
-from reachgate.adapters.secrets import REFERENCE
+from reachgate.base.secrets import REFERENCE
+from reachgate.base.text import quote
 from reachgate.policy.declarations.base import Declared, parsed_by
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.wording import quote
 
 
 def _check_written_out(text: str) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from reachgate.adapters.edits import built_in
 from reachgate.adapters.text import ONE_LINE, PAGE_PARAMETERS, limit_parameter
+from reachgate.base.enums import Action
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.terms import Action
 
 
 def _line(description: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from reachgate.adapters.errors import Misconfigured, ToolError
 from reachgate.adapters.processes import Output, Process
-from reachgate.policy.wording import clip, quote
+from reachgate.base.text import clip, quote
 
 MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 HEADS = "refs/heads/"

@@ -10,13 +10,13 @@ from typing import Any
 from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.git.repository import Branch, Repository
-from reachgate.adapters.secrets import Mask
 from reachgate.adapters.text import LEFT_OUT, MAX_FILE_BYTES, excerpt, page
 from reachgate.adapters.threads import in_thread
-from reachgate.policy.patterns import fold
+from reachgate.base.enums import Action
+from reachgate.base.secrets import Mask
+from reachgate.base.text import quote
 from reachgate.policy.resources import Resource
-from reachgate.policy.terms import Action
-from reachgate.policy.wording import quote
+from reachgate.policy.rules.patterns import fold
 
 MAX_DIFF_BYTES = 1024 * 1024
 MAX_HIDDEN_FILES = 5000

@@ -18,11 +18,11 @@ from reachgate.adapters.errors import ToolError, Unusable
 from reachgate.adapters.http import declarations, templates
 from reachgate.adapters.http.declarations import HttpConfig
 from reachgate.adapters.http.templates import Request
-from reachgate.adapters.secrets import Secrets
+from reachgate.base.enums import Action
+from reachgate.base.secrets import Secrets
+from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.shapes import Shape
-from reachgate.policy.terms import Action
 
 if TYPE_CHECKING:
     from reachgate.adapters.http.replies import Reply

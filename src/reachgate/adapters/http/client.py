@@ -10,8 +10,8 @@ from reachgate.adapters.http.declarations import SAFE_METHODS, HttpConfig
 from reachgate.adapters.http.replies import Reply
 from reachgate.adapters.http.templates import Request
 from reachgate.adapters.http.wire import Wire
-from reachgate.adapters.secrets import Secrets
-from reachgate.policy.patterns import glob
+from reachgate.base.secrets import Secrets
+from reachgate.policy.rules.patterns import glob
 
 MAX_REDIRECTS = 5
 

@@ -10,7 +10,7 @@ from urllib.parse import quote_plus, urlencode
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.http.declarations import FORM, Auth
 from reachgate.adapters.http.wire import Wire
-from reachgate.adapters.secrets import Secrets
+from reachgate.base.secrets import Secrets
 
 RENEW_EARLY_SECONDS = 30
 

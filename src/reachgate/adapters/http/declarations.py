@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from reachgate.adapters.secrets import REFERENCE
+from reachgate.base.secrets import REFERENCE
+from reachgate.base.text import quote, series
 from reachgate.policy.declarations.base import Declared, Flag, Many, any_case, parsed_by
-from reachgate.policy.wording import quote, series
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"

@@ -13,7 +13,7 @@ import httpx2
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, ToolError, Unreachable
 from reachgate.adapters.http.declarations import SAFE_METHODS, is_json
-from reachgate.policy.units import show_duration
+from reachgate.base.units import show_duration
 
 # Servers that say GB2312 or GBK send characters of the whole family, as browsers expect.
 _WIDER = dict.fromkeys(("gb2312", "gbk"), "gb18030")

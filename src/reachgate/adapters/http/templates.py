@@ -9,10 +9,10 @@ from urllib.parse import unquote, urlencode
 
 from reachgate.adapters.errors import Misconfigured, Unusable
 from reachgate.adapters.http.declarations import FORM, SAFE_METHODS, Binding, is_json
-from reachgate.adapters.secrets import REFERENCE
-from reachgate.policy.shapes import Shape
-from reachgate.policy.values import as_text, leaves
-from reachgate.policy.wording import did_you_mean, quote
+from reachgate.base.secrets import REFERENCE
+from reachgate.base.text import did_you_mean, quote
+from reachgate.base.values import as_text, leaves
+from reachgate.policy.arguments.shapes import Shape
 
 Arguments = Mapping[str, Any]
 

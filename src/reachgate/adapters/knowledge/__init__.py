@@ -9,13 +9,13 @@ from reachgate.adapters.base import Adapter, Invocation, Site, Standing
 from reachgate.adapters.edits import built_in, only_edits
 from reachgate.adapters.errors import Misconfigured, ToolError
 from reachgate.adapters.knowledge.index import MOST_FAULTS, Index, Order, terms_of
-from reachgate.adapters.secrets import Secrets
 from reachgate.adapters.threads import in_thread
+from reachgate.base.enums import Action
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import series
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.resources import PATH, Resource
-from reachgate.policy.terms import Action
-from reachgate.policy.wording import series
 
 
 class KnowledgeConfig(Declared):

@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple
 
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.knowledge.passages import SUFFIXES, Passage, passages
-from reachgate.policy.patterns import fold
-from reachgate.policy.values import leaves
-from reachgate.policy.wording import well_formed
+from reachgate.base.text import well_formed
+from reachgate.base.values import leaves
+from reachgate.policy.rules.patterns import fold
 
 MAX_FILES = 100_000
 MAX_FILE_BYTES = 64 * 1024 * 1024

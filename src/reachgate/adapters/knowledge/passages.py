@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from reachgate.policy.values import parse_json
+from reachgate.base.values import parse_json
 
 PASSAGE_LENGTH = 2000
 _MARKDOWN, _TEXT, _RECORDS = (".md", ".markdown"), (".txt",), (".jsonl", ".ndjson")

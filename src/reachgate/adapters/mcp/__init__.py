@@ -19,7 +19,7 @@ from reachgate.adapters.mcp import definitions, programs, results
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.definitions import McpBinding
 from reachgate.adapters.mcp.exchange import PASSED, Exchange, Rejected
-from reachgate.adapters.secrets import Secrets
+from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 

@@ -31,8 +31,8 @@ from reachgate.adapters.mcp.definitions import LISTED, TOOL, Json, Kind, Listing
 from reachgate.adapters.mcp.elicitation import MODES, Questions
 from reachgate.adapters.mcp.exchange import Exchange, Rejected
 from reachgate.adapters.mcp.wire import Unreadable
-from reachgate.adapters.secrets import Secrets
-from reachgate.policy.wording import quote
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import quote
 
 FRESH_SECONDS = 30
 """How long a list is trusted if the server announces no change."""

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 from pydantic import JsonValue
 
 from reachgate.adapters.errors import Unusable
+from reachgate.base.values import as_text, canonical, map_leaves
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
-from reachgate.policy.values import as_text, canonical, map_leaves
 
 Json = dict[str, Any]
 

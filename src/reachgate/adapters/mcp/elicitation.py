@@ -12,8 +12,8 @@ from mcp import MCPError, types
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.exchange import ELICIT, MAX_ANSWER_SECONDS, Exchange
-from reachgate.adapters.secrets import Secrets
-from reachgate.policy.wording import quote
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import quote
 
 MODES = frozenset({"form", "url"})
 _LINGER_SECONDS = 60

@@ -20,9 +20,9 @@ from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.lines import read_line, read_pipe
 from reachgate.adapters.mcp.wire import Wire, open_wire
 from reachgate.adapters.processes import WARDEN
-from reachgate.adapters.secrets import Secrets
 from reachgate.adapters.threads import in_thread
-from reachgate.policy.wording import clip, quote
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import clip, quote
 
 log = logging.getLogger("reachgate")
 

@@ -11,7 +11,7 @@ from reachgate.adapters.mcp import remote
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.connection import Connection
 from reachgate.adapters.mcp.process import ServerProcess
-from reachgate.adapters.secrets import Secrets
+from reachgate.base.secrets import Secrets
 
 log = logging.getLogger("reachgate")
 

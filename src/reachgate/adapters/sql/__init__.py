@@ -12,7 +12,6 @@ from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import Misconfigured
-from reachgate.adapters.secrets import REFERENCE, Secrets
 from reachgate.adapters.sql import results
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.describing import describe
@@ -27,10 +26,12 @@ from reachgate.adapters.sql.operations import (
 from reachgate.adapters.sql.pool import Pool
 from reachgate.adapters.sql.session import CONNECT_SECONDS, BadValue, Session
 from reachgate.adapters.threads import in_thread
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.secrets import REFERENCE, Secrets
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import NO_TABLE, TABLE, Resource
-from reachgate.policy.terms import Action, Refused
 
 
 class SqlAdapter(Adapter):

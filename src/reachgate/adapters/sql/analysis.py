@@ -14,7 +14,9 @@ from reachgate.adapters.sql.config import Reading
 from reachgate.adapters.sql.functions import HARMLESS, TAKES_A_ROW
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS, Parsed, parse
 from reachgate.adapters.sql.scopes import Place, Scope, Scopes, Source, is_target
-from reachgate.policy.patterns import fold
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 from reachgate.policy.resources import (
     COLUMN,
     EVERY_COLUMN,
@@ -23,8 +25,7 @@ from reachgate.policy.resources import (
     TABLE,
     Resource,
 )
-from reachgate.policy.terms import Action, Refused
-from reachgate.policy.wording import quote
+from reachgate.policy.rules.patterns import fold
 
 READ, WRITE, EXECUTE = Action.READ, Action.WRITE, Action.EXECUTE
 

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from reachgate.adapters.sql.config import Dialect
-from reachgate.policy.terms import Refused
-from reachgate.policy.values import as_text
-from reachgate.policy.wording import count, did_you_mean, quote
+from reachgate.base.errors import Refused
+from reachgate.base.text import count, did_you_mean, quote
+from reachgate.base.values import as_text
 
 MAX_TOKENS = 100_000
 MAX_NESTING = 32

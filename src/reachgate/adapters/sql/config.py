@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import BeforeValidator, Field, model_validator
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.adapters.secrets import HOW_TO_ESCAPE, REFERENCE, password_spills
+from reachgate.base.secrets import HOW_TO_ESCAPE, REFERENCE, password_spills
 from reachgate.policy.declarations.base import Declared, Many
 
 Dialect = Literal["postgresql", "sqlite", "mysql"]

@@ -9,10 +9,10 @@ from reachgate.adapters.errors import ToolError
 from reachgate.adapters.sql.config import Reading
 from reachgate.adapters.sql.scopes import is_catalog
 from reachgate.adapters.sql.session import Column
-from reachgate.policy.patterns import fold
+from reachgate.base.enums import Action
+from reachgate.base.text import did_you_mean, quote
 from reachgate.policy.resources import COLUMN, TABLE, Resource
-from reachgate.policy.terms import Action
-from reachgate.policy.wording import did_you_mean, quote
+from reachgate.policy.rules.patterns import fold
 
 MAX_COLUMNS = 5000
 """Past this many, the remaining tables come by name alone."""

@@ -23,7 +23,7 @@ from reachgate.adapters.sql.session import (
     Session,
     as_scalars,
 )
-from reachgate.policy.wording import series
+from reachgate.base.text import series
 
 _AS_TEXT = (FIELD_TYPE.DATE, FIELD_TYPE.TIME, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
 _URL_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")

@@ -9,12 +9,13 @@ from reachgate.adapters.sql.analysis import Analysis, analyse
 from reachgate.adapters.sql.binding import Bound, Params, bind, parameter_names
 from reachgate.adapters.sql.config import Reading, SqlConfig
 from reachgate.adapters.sql.scopes import Catalog
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.text import did_you_mean, quote
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import COLUMN, NO_TABLE, TABLE, Resource
-from reachgate.policy.terms import Action, Refused
-from reachgate.policy.wording import did_you_mean, quote
 
 DESCRIBE = "describe"
 

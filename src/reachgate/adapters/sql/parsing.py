@@ -12,8 +12,8 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from reachgate.adapters.sql.config import Dialect
 from reachgate.adapters.sql.functions import OWN_SYNTAX
-from reachgate.policy.terms import Refused
-from reachgate.policy.wording import quote
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 
 CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 DEFINITIONS = (exp.Create, exp.Alter, exp.Drop, exp.TruncateTable)

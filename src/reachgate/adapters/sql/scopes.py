@@ -13,9 +13,10 @@ from sqlglot import exp
 
 from reachgate.adapters.sql.config import Reading
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS
-from reachgate.policy.patterns import fold
-from reachgate.policy.terms import Action, Refused
-from reachgate.policy.wording import quote
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
+from reachgate.policy.rules.patterns import fold
 
 MAX_TABLES = 500
 

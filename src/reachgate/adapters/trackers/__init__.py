@@ -14,12 +14,12 @@ from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Interrupted, ToolError, Unusable
 from reachgate.adapters.http import HttpAdapter, check_operations, templates
 from reachgate.adapters.http.declarations import Binding, HttpConfig, Url
-from reachgate.adapters.secrets import Secrets
+from reachgate.base.enums import Action
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import quote
+from reachgate.base.values import Selector
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.terms import Action
-from reachgate.policy.values import Selector
-from reachgate.policy.wording import quote
 
 if TYPE_CHECKING:
     from reachgate.adapters.http.replies import Reply

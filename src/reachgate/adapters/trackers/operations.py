@@ -3,9 +3,9 @@
 from typing import Any
 
 from reachgate.adapters.edits import built_in
+from reachgate.base.enums import Action
+from reachgate.policy.arguments.shapes import Schema
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.shapes import Schema
-from reachgate.policy.terms import Action
 
 NUMBER = {"type": "integer", "minimum": 1, "maximum": 2**31 - 1}
 PAGE = NUMBER | {"default": 1, "description": "The next_page of the last result."}

@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from reachgate.base.text import quote
+from reachgate.base.values import Selector
 from reachgate.policy.declarations.base import (
     Budget,
     Declared,
@@ -21,8 +23,6 @@ from reachgate.policy.declarations.rules import (
     RuleSpec,
     Words,
 )
-from reachgate.policy.values import Selector
-from reachgate.policy.wording import quote
 
 
 def _check_sum(text: str) -> None:

@@ -14,8 +14,8 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from reachgate.policy.units import parse_budget, parse_duration, parse_moment, parse_rate
-from reachgate.policy.wording import quote
+from reachgate.base.text import quote
+from reachgate.base.units import parse_budget, parse_duration, parse_moment, parse_rate
 
 T = TypeVar("T")
 

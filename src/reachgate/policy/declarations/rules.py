@@ -14,15 +14,15 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from reachgate.policy.addresses import host_pattern
+from reachgate.base.enums import Action, Verdict
+from reachgate.base.text import quote
+from reachgate.base.units import parse_hours
+from reachgate.base.values import Selector
 from reachgate.policy.declarations.base import Declared, Flag, Many, Moment, any_case, parsed_by
-from reachgate.policy.expressions import Expression
-from reachgate.policy.patterns import glob, name_glob, regex
 from reachgate.policy.resources import ResourcePattern
-from reachgate.policy.terms import Action, Verdict
-from reachgate.policy.units import parse_hours
-from reachgate.policy.values import Selector
-from reachgate.policy.wording import quote
+from reachgate.policy.rules.addresses import host_pattern
+from reachgate.policy.rules.expressions import Expression
+from reachgate.policy.rules.patterns import glob, name_glob, regex
 
 
 def _not_empty(items: list[Any]) -> list[Any]:

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt
 
+from reachgate.base.text import quote
 from reachgate.policy.declarations.base import Declared, Duration, Many, any_case, parsed_by
-from reachgate.policy.wording import quote
 
 Text = Annotated[str, Field(min_length=1)]
 

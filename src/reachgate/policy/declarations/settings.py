@@ -6,11 +6,11 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from reachgate.base.text import did_you_mean, quote
 from reachgate.policy.declarations.base import Declared, Duration, Flag, Many, any_case, parsed_by
 from reachgate.policy.declarations.server import ServerSettings
 from reachgate.policy.declarations.teams import AgentSettings
 from reachgate.policy.declarations.webhooks import WebhookSpec
-from reachgate.policy.wording import did_you_mean, quote
 
 
 def time_zone(name: str) -> tzinfo:

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from reachgate.base.text import did_you_mean, quote, series
 from reachgate.policy.declarations.base import Declared, Duration, Many, Name, any_case
 from reachgate.policy.declarations.webhooks import WebhookSpec
-from reachgate.policy.wording import did_you_mean, quote, series
 
 Mode = Annotated[Literal["sequential", "parallel", "router"], any_case]
 Api = Annotated[Literal["openai", "openai-responses", "anthropic", "gemini"], any_case]

@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PositiveInt
 from pydantic.json_schema import SkipJsonSchema
 
-from reachgate.policy.arguments import validator
+from reachgate.base.enums import Action
+from reachgate.base.text import quote
+from reachgate.policy.arguments.normalise import validator
 from reachgate.policy.declarations.base import (
     Declared,
     Duration,
@@ -20,8 +22,6 @@ from reachgate.policy.declarations.base import (
 )
 from reachgate.policy.declarations.rules import ArgumentPath, OwnerRuleSpec, ResourceText
 from reachgate.policy.resources import Template
-from reachgate.policy.terms import Action
-from reachgate.policy.wording import quote
 
 
 def _check_operation_name(text: str) -> None:

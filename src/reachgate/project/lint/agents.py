@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from reachgate.policy.containment import Placed, within
+from reachgate.base.enums import Action, Verdict
+from reachgate.base.text import quote, series
+from reachgate.policy.analysis.containment import Placed, within
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import PATH
-from reachgate.policy.rules import Rule
-from reachgate.policy.terms import Action, Verdict
-from reachgate.policy.wording import quote, series
+from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.findings import (
     Finding,
     under,

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from reachgate.policy.arguments import type_words
+from reachgate.base.text import did_you_mean, quote, series
+from reachgate.base.values import kind, same
+from reachgate.policy.arguments.normalise import type_words
+from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.rules import ConditionSpec
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance import REQUEST
-from reachgate.policy.shapes import Shape
-from reachgate.policy.values import kind, same
-from reachgate.policy.wording import did_you_mean, quote, series
 
 _NUMBERS, _TEXT = frozenset({"integer", "number"}), frozenset({"string"})
 _NEEDS = {

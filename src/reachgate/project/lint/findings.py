@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from reachgate.policy.patterns import is_pattern
+from reachgate.base.text import did_you_mean, quote, series
 from reachgate.policy.policy import Policy
-from reachgate.policy.wording import did_you_mean, quote, series
+from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.problems import Keys
 
 

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from reachgate.adapters.base import Site
-from reachgate.adapters.secrets import references
+from reachgate.base.enums import Verdict
+from reachgate.base.secrets import references
+from reachgate.base.text import did_you_mean, quote, series
+from reachgate.base.values import Selector
 from reachgate.policy.declarations.rules import ConditionSpec, RuleSpec, WhenSpec
-from reachgate.policy.expressions import FUNCTIONS, VARIABLES, Expression
 from reachgate.policy.operations import Operation
-from reachgate.policy.patterns import is_pattern
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH
-from reachgate.policy.rules import Rule
-from reachgate.policy.terms import Verdict
-from reachgate.policy.values import Selector
-from reachgate.policy.wording import did_you_mean, quote, series
+from reachgate.policy.rules.expressions import FUNCTIONS, VARIABLES, Expression
+from reachgate.policy.rules.patterns import is_pattern
+from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.conditions import bad_sources, misfits
 from reachgate.project.lint.findings import (
     Finding,

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from reachgate.adapters.secrets import written_out
+from reachgate.base.secrets import written_out
+from reachgate.base.text import quote
 from reachgate.policy.policy import Policy
-from reachgate.policy.wording import quote
 from reachgate.project.lint.findings import Finding, under, unknown_people
 from reachgate.project.problems import Keys
 

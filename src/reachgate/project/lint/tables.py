@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from reachgate.base.enums import Verdict
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import COLUMN, TABLE, ResourcePattern
-from reachgate.policy.rules import Rule
-from reachgate.policy.terms import Verdict
+from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.findings import Finding
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from reachgate.base.enums import Action, Verdict
 from reachgate.policy.declarations.teams import TeamSpec
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import Resource
-from reachgate.policy.terms import Action, Verdict
 from reachgate.project.lint.findings import Finding, under, unknown_agents
 
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from reachgate.adapters.python import UNKNOWN_PARAMETERS
-from reachgate.adapters.secrets import REFERENCE
+from reachgate.base.enums import Verdict
+from reachgate.base.secrets import REFERENCE
+from reachgate.base.text import quote
+from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, ResourcePattern
-from reachgate.policy.rules import Rule
-from reachgate.policy.shapes import Shape
-from reachgate.policy.terms import Verdict
-from reachgate.policy.wording import quote
+from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.findings import Finding, mend, under, unknown_people
 from reachgate.project.lint.rules import lint_rule, unknown_argument
 from reachgate.project.lint.settings import lint_secrets

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from reachgate.control.doctor import Symptom, try_tools
 from reachgate.project.project import Project
-from reachgate.server.console.visit import Visit
+from reachgate.server.console.request import Visit
 
 KEPT_SECONDS = 60
 PATIENCE_SECONDS = 1.5

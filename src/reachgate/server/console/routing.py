@@ -11,13 +11,14 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 
-from reachgate.policy.terms import NotPermitted
-from reachgate.server import errors, floods, sessions
-from reachgate.server.console.visit import ROOT, SESSION_COOKIE, Stranger, Visit, url
-from reachgate.server.identity import Identity
-from reachgate.server.logs import about_request
-from reachgate.server.oversight import Oversight
-from reachgate.server.served import served_in
+from reachgate.base.errors import NotPermitted
+from reachgate.server.auth import sessions
+from reachgate.server.auth.identity import Identity
+from reachgate.server.console.queries import Oversight
+from reachgate.server.console.request import ROOT, SESSION_COOKIE, Stranger, Visit, url
+from reachgate.server.http import errors, load_shedding
+from reachgate.server.http.state import served_in
+from reachgate.server.process.logs import about_request
 
 AT_ONCE = 4
 """Pages being made. Anyone can ask for one, so they must not take what calls need."""
@@ -97,7 +98,7 @@ class _Turns:
 
     async def __aenter__(self) -> None:
         if self._waiting >= MOST_WAITING:
-            raise floods.busy()
+            raise load_shedding.busy()
         self._waiting += 1
         try:
             await self._slots.acquire()

@@ -25,8 +25,8 @@ from starlette.types import Send
 from reachgate.adapters.mcp.definitions import TOOL, Json
 from reachgate.adapters.mcp.wire import Received, encoded, parsed
 from reachgate.server.mcp import questions
-from reachgate.server.mcp.front import Context, Front
-from reachgate.server.mcp.governed import Governed
+from reachgate.server.mcp.local import Governed
+from reachgate.server.mcp.server import Context, Front
 
 SESSION = "mcp-session-id"
 PING_SECONDS = 15

@@ -8,9 +8,9 @@ from mcp import MCPError, types
 from reachgate.adapters.mcp import definitions
 from reachgate.adapters.mcp.definitions import PROMPT, TOOL, Json, Kind
 from reachgate.adapters.mcp.results import STRUCTURED
+from reachgate.base.enums import Action, Status
 from reachgate.gateway.outcome import Outcome
 from reachgate.policy.operations import Operation
-from reachgate.policy.terms import Action, Status
 
 OUTCOME_KEY = "reachgate/outcome"
 _OUTCOME_FIELDS = ("status", "reason", "request_id", "approval_id", "retry_after")

@@ -19,8 +19,8 @@ from mcp.types import PROTOCOL_VERSION_META_KEY
 
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.wire import Params, open_wire
-from reachgate.policy.terms import Misuse
-from reachgate.server.mcp.front import Back, Front
+from reachgate.base.errors import Misuse
+from reachgate.server.mcp.server import Back, Front
 
 Pipes = tuple[IO[bytes], IO[bytes]]
 
@@ -45,7 +45,7 @@ async def serve_project(
 ) -> None:
     from reachgate.agents.gateway import Gateway
     from reachgate.gateway.runs import new_caller
-    from reachgate.server.mcp.governed import Governed
+    from reachgate.server.mcp.local import Governed
 
     caller = new_caller(agent_id, request, context, standing=True)
     async with Gateway.open(folder, loop=asyncio.get_running_loop()) as gateway:
@@ -54,7 +54,7 @@ async def serve_project(
 
 
 async def serve_bridge(pipes: Pipes, url: str, key: str) -> None:
-    from reachgate.server.mcp.bridged import Bridged
+    from reachgate.server.mcp.remote import Bridged
 
     back = Bridged(url, key)
     try:

@@ -5,8 +5,8 @@ from fastapi import Response
 from reachgate.audit import activity
 from reachgate.policy.facts import Suspension
 from reachgate.server.console.chart import chart
+from reachgate.server.console.request import Visit, url
 from reachgate.server.console.routing import Pages
-from reachgate.server.console.visit import Visit, url
 from reachgate.store import browsing
 
 pages = Pages()

@@ -5,8 +5,8 @@ from fastapi import Response
 from reachgate.gateway.approvals import may_answer
 from reachgate.policy.approvals import ApprovalState
 from reachgate.server.console.pages.calls import explained
+from reachgate.server.console.request import PAGE_SIZE, Visit, url
 from reachgate.server.console.routing import Pages
-from reachgate.server.console.visit import PAGE_SIZE, Visit, url
 from reachgate.store import calls
 from reachgate.store.calls import Selection
 

@@ -5,13 +5,13 @@ from typing import Any
 from fastapi import Response
 
 from reachgate.audit.revisions import past_projects
+from reachgate.base.errors import Misuse, NotFound
 from reachgate.control.admitted import LOOK_BACK, also_admitted, wants_grant
 from reachgate.control.explaining import behind
-from reachgate.policy.terms import Misuse, NotFound
+from reachgate.server.console.request import PAGE_SIZE, Visit, url
 from reachgate.server.console.routing import Pages
-from reachgate.server.console.visit import PAGE_SIZE, Visit, url
 from reachgate.store.calls import RecordedCall
-from reachgate.store.transaction import Transaction
+from reachgate.store.engine.transaction import Transaction
 
 DURATIONS = (900, 3600, 4 * 3600, 86400, 7 * 86400)
 USES = ("1", "10", "100", "unlimited")

@@ -7,9 +7,9 @@ from fastapi import Response
 from reachgate.audit import activity
 from reachgate.server.console import health
 from reachgate.server.console.chart import chart
+from reachgate.server.console.queries import share_of
+from reachgate.server.console.request import Visit
 from reachgate.server.console.routing import Pages
-from reachgate.server.console.visit import Visit
-from reachgate.server.oversight import share_of
 from reachgate.store.browsing import Search
 
 NEARLY_SPENT = 0.8

@@ -4,12 +4,12 @@ from typing import Any
 
 from fastapi import Response
 
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.values import parse_json
 from reachgate.control.explaining import behind, try_call
-from reachgate.policy.terms import Misuse, NotFound
-from reachgate.policy.values import parse_json
+from reachgate.server.console.request import Visit
 from reachgate.server.console.routing import Pages
 from reachgate.server.console.showing import as_json
-from reachgate.server.console.visit import Visit
 
 ROWS, COLUMNS = 50, 8
 

@@ -5,8 +5,8 @@ import itertools
 from fastapi import Response
 
 from reachgate.server.console import health
+from reachgate.server.console.request import Visit
 from reachgate.server.console.routing import Pages
-from reachgate.server.console.visit import Visit
 
 OPERATIONS_SHOWN = 60
 

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from fastapi import Response
 
+from reachgate.base.errors import Misuse
 from reachgate.control import publishing, shadow
-from reachgate.policy.terms import Misuse
+from reachgate.server.console.request import Visit, url
 from reachgate.server.console.routing import Pages
-from reachgate.server.console.visit import Visit, url
-from reachgate.store import chain, publications
-from reachgate.store.publications import Publication, Stage
-from reachgate.store.transaction import Transaction
+from reachgate.store import chain
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import publications
+from reachgate.store.tables.publications import Publication, Stage
 
 LISTED = 10
 """Each is compared with the one before it, which takes compiling both."""

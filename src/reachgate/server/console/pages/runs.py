@@ -3,11 +3,11 @@
 from fastapi import Response
 
 from reachgate.audit import timeline
-from reachgate.policy.terms import NotFound
-from reachgate.policy.wording import quote
+from reachgate.base.errors import NotFound
+from reachgate.base.text import quote
 from reachgate.server.console.pages.calls import explained
+from reachgate.server.console.request import PAGE_SIZE, Visit, url
 from reachgate.server.console.routing import Pages
-from reachgate.server.console.visit import PAGE_SIZE, Visit, url
 from reachgate.store import browsing, calls
 
 STEPS_SHOWN = 50

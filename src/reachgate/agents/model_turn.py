@@ -1,0 +1,65 @@
+"""One turn of a model: whether it may be asked, asking it, and recording what it said."""
+
+import dataclasses
+from typing import Any
+
+from reachgate.adapters.errors import Misconfigured
+from reachgate.agents.conversation import Prompt
+from reachgate.agents.models import Models, model_name
+from reachgate.agents.work import Stop, Work
+from reachgate.base.text import clip, well_formed
+from reachgate.formats.turns import ToolCall, Turn
+from reachgate.gateway import events
+from reachgate.gateway.runs import caller_of
+from reachgate.gateway.turns import words_of
+from reachgate.policy import messages
+from reachgate.policy.policy import Policy
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import counters, runs, suspensions
+
+
+async def think(
+    work: Work, models: Models, prompt: Prompt, *, default_model: str | None = None
+) -> tuple[Turn, dict[str, Any]]:
+    """The model's turn, and what to record of it. Raises Stop."""
+    policy, task = (await work.gate.project()).policy, work.task
+    if hindrance := await work.gate.store.aread(lambda tx: _hindrance(tx, policy, task.run_id)):
+        raise Stop(hindrance)
+    try:
+        name = model_name(policy, task.agent_id, task.details.model, default_model)
+        model = await models.find(policy.settings.agents, name)
+    except Misconfigured as error:
+        raise Stop(f"It cannot run: {error}.") from None
+    try:
+        turn = await model(prompt)
+    except Exception as error:
+        cause = work.gate.secrets.mask.text(f"{type(error).__name__}: {error}")
+        raise Stop(f"The model {name} failed: {clip(cause, 600)}") from None
+    task.details.tokens += turn.tokens
+    calls = [
+        ToolCall(
+            call.id or f"call_{len(prompt.rounds)}_{n}", well_formed(call.name), call.arguments
+        )
+        for n, call in enumerate(turn.calls)
+    ]
+    content = {"model": name, **words_of(turn)}
+    if not prompt.rounds:
+        content |= {"instructions": prompt.instructions, "input": well_formed(prompt.first_message)}
+    return dataclasses.replace(turn, calls=calls), content
+
+
+def record(tx: Transaction, work: Work, turn: Turn, content: dict[str, Any]) -> str:
+    gate, caller = work.gate, caller_of(runs.get(tx, work.task.run_id))
+    policy = gate.source.project.policy
+    return events.add_model_turn(tx, policy, caller, gate.secrets.mask, content, turn.tokens)
+
+
+def _hindrance(tx: Transaction, policy: Policy, run_id: str) -> str | None:
+    """A model costs money without making any call, so what stops calls must stop it too."""
+    run = runs.get(tx, run_id)
+    for suspension in suspensions.of_run(tx, run):
+        return messages.suspended(suspension)
+    for limit, counter in events.token_counters(policy, run, tx.now):
+        if counters.spent(tx, counter) >= limit.quota.amount:
+            return f"budget exhausted: {limit.agent_id} is limited to {limit.quota} in tokens."
+    return None

@@ -1,0 +1,1 @@
+"""What every other package uses: errors, enums, text, JSON values, units and secrets."""

@@ -1,0 +1,47 @@
+"""The exception tree. Every error that the package raises on purpose is a `ReachgateError`.
+
+ReachgateError
+    Misuse              the host or a person asked for something that cannot be done
+        NotFound
+        NotPermitted
+    StoreUnavailable    the database, or the server, cannot be reached now
+    MissingSecret
+    Refused             an adapter rejects a call's arguments
+    ProjectError        in `project.problems`
+    ToolError           in `adapters.errors`, with its subclasses
+"""
+
+from reachgate.base.enums import Reason
+
+
+class ReachgateError(Exception):
+    """The base of every error of this package."""
+
+
+class Refused(ReachgateError):
+    """A call cannot be prepared for the rules. The message is written for the model."""
+
+    def __init__(self, message: str, reason: Reason = Reason.INVALID_ARGUMENTS) -> None:
+        super().__init__(message)
+        self.message = message
+        self.reason = reason
+
+
+class Misuse(ReachgateError, ValueError):
+    """The host program or a person asked for something that cannot be done. Never a refusal."""
+
+
+class NotFound(Misuse):
+    """There is no run, approval, grant or record of that name."""
+
+
+class NotPermitted(Misuse):
+    """That person may not do this."""
+
+
+class StoreUnavailable(ReachgateError):
+    """The database cannot be read or written now."""
+
+
+class MissingSecret(ReachgateError):
+    """The variable or the file that a `${env:…}` or `${file:…}` names cannot be read."""

@@ -1,0 +1,227 @@
+"""Secrets: the one place where references are resolved, and the one where values are masked."""
+
+import base64
+import contextlib
+import heapq
+import json
+import os
+import re
+import string
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from reachgate.base.errors import MissingSecret
+from reachgate.base.values import as_text, leaves, map_leaves
+
+MASK = "***"
+REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
+_SERVER_KEY = re.compile(r"rgk_[0-9a-f]{48}")  # Stored only hashed, so known by its shape.
+_SIGNATURE = re.compile(r"\.([\w-]{64})[\w-]*", re.A)  # A JWT's last part: 86 characters or more.
+MAX_TOKENS = 20_000
+HOW_TO_ESCAPE = "Percent-encode the signs in a password: write @ as %40, / as %2F and % as %25"
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s/]+)@")
+_DATABASE_URL = re.compile(r"(postgres|mysql|mariadb|redis)[\w+]*://", re.I)
+_SPILT_PASSWORD = re.compile(r"^[^:]*://[^:]*:(.+)@", re.S)
+_CREDENTIAL_KEY = re.compile(r"(token|secret|password|passwd|api[_-]?key|authorization)$", re.I)
+# Settings are passed by reference too. Masking these would garble results and hide nothing.
+_COMMONPLACE = re.compile(r".{0,3}|true|false|none|null|debug|info|warn(ing)?|error", re.I | re.S)
+_MASKED_INSIDE_WORDS = 8
+_IN_WORDS = frozenset(string.ascii_letters + string.digits)
+
+
+def references(value: Any) -> Iterator[tuple[str, str]]:
+    """Each `${env:NAME}` and `${file:PATH}` in a value, as its kind and its name."""
+    return (found for text in leaves(value) for found in REFERENCE.findall(text))
+
+
+def secret_file(name: str) -> Path:
+    """The PATH of a `${file:PATH}`. A `~user` who is not there stays as it is written."""
+    return Path(os.path.expanduser(name.strip().replace("\0", "")))  # noqa: PTH111
+
+
+def written_out(config: Any, at: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], str]]:
+    """What looks like a credential and is not a reference, with the keys that lead to it."""
+    if isinstance(config, dict | list):
+        for key, value in config.items() if isinstance(config, dict) else enumerate(config):
+            yield from written_out(value, (*at, key))
+        return
+    for text in leaves(config):
+        named = [text] if at and _CREDENTIAL_KEY.search(str(at[-1])) else []
+        for value in named or _url_passwords(REFERENCE.sub("${}", text)):
+            if value and "${" not in value:
+                yield at, value
+
+
+def password_spills(url: str) -> bool:
+    """Whether a client would take a part of the password for the host, the port or the database.
+
+    It would send that part out, and quote it in errors, where no mask knows it.
+    """
+    scheme, _, rest = url.partition("://")
+    login = r"^[^@/]*@" if scheme.lower().startswith("postgres") else r"^[^/?#]*@"
+    return "@" in re.sub(r"[?&]\w+=[^&]*", "", re.sub(login, "", rest))
+
+
+def _url_passwords(text: str) -> list[str]:
+    """Only in a database's URL can one run past a slash: a web address may have an @ there."""
+    spills = _DATABASE_URL.match(text) and password_spills(text)
+    return (_SPILT_PASSWORD if spills else _URL_PASSWORD).findall(text)
+
+
+class Mask:
+    """Hides the server's keys and some other texts, also as a URL, JSON or base64 spells them."""
+
+    def __init__(self, secrets: Iterable[str] = (), signatures: Collection[str] = ()) -> None:
+        # No regular expression: compiling one is slow, and `re` would keep the secret in its cache.
+        self._forms = {form for secret in set(secrets) if secret for form in _spellings(secret)}
+        self._signatures = signatures
+
+    def text(self, text: str) -> str:
+        return _hide(text, self._forms, self._signatures)
+
+    def __call__(self, value: Any) -> Any:
+        """JSON values with every secret hidden, in keys too."""
+        forms = self._forms
+        if len(forms) > 8 and not isinstance(value, str):  # Most are nowhere in it.
+            everything = "\n".join(_texts(value))
+            forms = {form for form in forms if form in everything}
+        return _hide_within(value, forms, self._signatures)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str | int | float):
+        yield value if isinstance(value, str) else as_text(value)
+
+
+def _hide_within(value: Any, forms: set[str], signatures: Collection[str]) -> Any:
+    if isinstance(value, str):
+        return _hide(value, forms, signatures)
+    if isinstance(value, dict):
+        return {
+            _hide(key, forms, signatures): _hide_within(item, forms, signatures)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_hide_within(item, forms, signatures) for item in value]
+    return MASK if forms and type(value) in (int, float) and as_text(value) in forms else value
+
+
+def _hide(text: str, forms: set[str], signatures: Collection[str]) -> str:
+    """Secrets that overlap are hidden as one, so that no part of either is left."""
+    if "rgk_" in text:
+        text = _SERVER_KEY.sub(MASK, text)
+    if signatures:
+        text = _SIGNATURE.sub(lambda m: f".{MASK}" if m[1] in signatures else m[0], text)
+    if not (present := [form for form in forms if form in text]):
+        return text
+    kept, position = [], 0
+    for start, end in heapq.merge(*(_places(form, text) for form in present)):
+        if start >= position:
+            kept.append(text[position:start])
+        position = max(position, end)
+    return MASK.join([*kept, text[position:]])
+
+
+def _places(form: str, text: str) -> Iterator[tuple[int, int]]:
+    start = text.find(form)
+    while start >= 0:
+        end = start + len(form)
+        beside = text[max(0, start - 1) : start], text[end : end + 1]
+        is_secret = len(form) >= _MASKED_INSIDE_WORDS or _IN_WORDS.isdisjoint(beside)
+        if is_secret:
+            yield start, end
+        start = text.find(form, end if is_secret else start + 1)
+
+
+def _spellings(secret: str) -> set[str]:
+    raw = secret.encode(errors="replace")
+    forms = {secret, quote(raw), quote(raw, safe=""), quote_plus(raw), repr(secret)[1:-1]}
+    forms |= {json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
+    forms.add(json.dumps(secret)[1:-1].replace("/", "\\/"))  # As PHP writes JSON.
+    if len(secret) >= _MASKED_INSIDE_WORDS:
+        for encode in base64.b64encode, base64.urlsafe_b64encode:
+            forms.add(encode(raw).decode().rstrip("="))
+            # Within longer base64, as in `Basic user:password`, it starts at any byte of a group.
+            for before in range(3):
+                encoded = encode(bytes(before) + raw).decode()
+                forms.add(encoded[(0, 2, 3)[before] : (before + len(raw)) * 4 // 3])
+    return forms
+
+
+class Secrets:
+    """Every credential that this process has come to know."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._known: set[str] = set()
+        self._learning = threading.Lock()
+        self._signatures: OrderedDict[str, None] = OrderedDict()
+        self.mask = Mask((), self._signatures)
+
+    def resolve(self, value: Any) -> Any:
+        """JSON values with each reference replaced. Raises MissingSecret for a missing one."""
+        self.add(*(secret for _, secret in written_out(value)))
+        return map_leaves(
+            value, lambda v: REFERENCE.sub(self._read, v) if isinstance(v, str) else v
+        )
+
+    def peek(self, text: str) -> str:
+        """Resolved if it can be now, and else as it is written."""
+        with contextlib.suppress(MissingSecret):
+            return str(self.resolve(text))
+        return text
+
+    def learn(self, value: Any) -> None:
+        """Mask the secrets that can be resolved now, before their own tool is first used."""
+        for kind, name in references(value):
+            with contextlib.suppress(MissingSecret):
+                self.resolve(f"${{{kind}:{name}}}")
+        self.add(*(secret for _, secret in written_out(value)))
+
+    def add(self, *secrets: str) -> None:
+        """Mask these from now on; and of a URL or a `Bearer …`, the secret part on its own."""
+        found = set(secrets)
+        for secret in secrets:
+            found.update(form for p in _url_passwords(secret) for form in (p, unquote(p)))
+            found.update(re.findall(r"(?i)^(?:bearer|basic|token) (\S+)$", secret))
+        found = {secret for secret in found if not _COMMONPLACE.fullmatch(secret)}
+        with self._learning:  # Or a mask that lacks the newest secret could be the last one set.
+            if not found <= self._known:
+                self._known |= found
+                self.mask = Mask(self._known, self._signatures)
+
+    def add_token(self, token: str) -> None:
+        """Mask the signature of a JWT that a caller came in with, without which it opens nothing.
+
+        Tokens come and go by the thousand, so they are looked up, and only the latest are kept.
+        """
+        start = token.rpartition(".")[2][:64]
+        with self._learning:
+            self._signatures[start] = None
+            self._signatures.move_to_end(start)
+            if len(self._signatures) > MAX_TOKENS:
+                self._signatures.popitem(last=False)
+
+    def _read(self, reference: re.Match[str]) -> str:
+        kind, name = reference[1], reference[2].strip()
+        try:
+            if kind == "env":
+                secret = os.environ[name]
+            else:
+                secret = (self._folder / secret_file(name)).read_text("utf-8-sig").strip()
+        except KeyError:
+            raise MissingSecret(f"the environment variable {name} is not set") from None
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", "it is not UTF-8")
+            raise MissingSecret(f"the secret in {name} cannot be read: {cause}") from None
+        self.add(secret)
+        return secret

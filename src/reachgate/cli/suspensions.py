@@ -1,0 +1,98 @@
+"""`suspend` and `resume`."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from reachgate.cli import shell
+
+if TYPE_CHECKING:
+    from reachgate.gateway.gateway import Gateway
+    from reachgate.policy.facts import Scope
+
+
+def _target_options(verb: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        shell.json_option,
+        click.option("--as", "by", metavar="NAME", help="Who you are: its owner, or an admin."),
+        click.option("--all", "everything", is_flag=True, help="Every agent."),
+        click.option("--run", metavar="ID", help="A run, with its child runs."),
+        click.option("--operation", metavar="NAME"),
+        click.option("--agent", metavar="ID"),
+        click.argument("name", metavar="[AGENT|OPERATION|RUN]", required=False),
+    ):
+        verb = option(verb)
+    return verb
+
+
+def _target(name: str | None, **options: Any) -> tuple["Scope", str] | None:
+    """A bare name shows its kind: only an operation has a dot, and a run's id starts run_."""
+    named: list[tuple[Any, str]] = [(scope, value) for scope, value in options.items() if value]
+    if name:
+        is_run = name.startswith("run_") and len(name) == 29
+        named.append(("operation" if "." in name else "run" if is_run else "agent", name))
+    if len(named) > 1:
+        raise click.UsageError("Name one thing: an agent, an operation, a run, or --all.")
+    return next(((scope, "*" if scope == "everything" else value) for scope, value in named), None)
+
+
+@contextlib.contextmanager
+def _acting(gateway: "Gateway", by: str | None) -> Iterator[tuple["Gateway", str]]:
+    """Where no people are declared, the user's login stands for the name."""
+    import getpass
+
+    with gateway:
+        if by is None and gateway.project.policy.declarations.people:
+            raise click.UsageError("Say who you are with --as NAME.")
+        yield gateway, by or getpass.getuser()
+
+
+@click.command()
+@_target_options
+@click.option("--reason", default="", help="For the record.")
+def suspend(by: str | None, reason: str, as_json: bool, **what: Any) -> None:
+    """Stop an agent, an operation, a run or everything, from the next call.
+
+    With nothing named, it lists what is stopped.
+
+    \b
+      reachgate suspend helper --as alice --reason "It is looping"
+      reachgate suspend --all --as alice
+    """
+    if target := _target(**what):
+        with _acting(shell.open_to_restrain(), by) as (gateway, person):
+            stops = [gateway.suspend(*target, by=person, reason=reason)]
+    elif by or reason or "" in what.values():  # A stop was meant: a list would pass for success.
+        raise click.UsageError("Nothing was stopped. Name an agent, an operation, a run, or --all.")
+    else:
+        from reachgate.store.tables import suspensions
+
+        with shell.read_store() as tx:
+            stops = suspensions.current(tx)
+    if as_json:
+        shell.print_json([stop._asdict() for stop in stops])
+    elif stops:
+        rows = ((s.scope, s.target, shell.local_time(s.since), s.by, s.reason) for s in stops)
+        shell.print_table(("SUSPENDED", "NAME", "SINCE", "BY", "REASON"), rows)
+    else:
+        click.echo("Nothing is suspended.")
+
+
+@click.command()
+@_target_options
+def resume(by: str | None, as_json: bool, **what: Any) -> None:
+    """End a suspension."""
+    target = _target(**what)
+    if target is None:
+        raise click.UsageError("Name an agent, an operation, a run, or --all.")
+    with _acting(shell.open_gateway(), by) as (gateway, person):
+        gateway.lift(*target, by=person)
+    if as_json:
+        shell.print_json({"scope": target[0], "target": target[1]})
+    else:
+        shell.say(f"Resumed {' '.join(target).removesuffix(' *')}.")
+
+
+VERBS = {"Govern": [suspend, resume]}

@@ -1,0 +1,1 @@
+"""Recorded calls, decided again under a candidate policy."""

@@ -1,0 +1,153 @@
+"""A recorded call, as a candidate would have prepared it, and what the record cannot tell."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from reachgate.base.enums import Reason
+from reachgate.base.errors import Refused
+from reachgate.base.secrets import MASK
+from reachgate.base.text import quote
+from reachgate.base.values import Selector, canonical, leaves, same
+from reachgate.policy.call import Call
+from reachgate.policy.operations import Operation
+from reachgate.policy.policy import Policy
+from reachgate.policy.resources import PATH, Resource
+from reachgate.policy.rules.expressions import Expression
+from reachgate.policy.rules.rule import Rule
+from reachgate.project.project import Project
+from reachgate.store.records import Record
+
+_NO_PART_IN_PREPARING = {
+    *("description", "examples", "status", "owner", "timeout", "idempotent", "rate_limit"),
+    *("cost", "labels", "secret", "trim", "aliases", "policies", "free_form"),
+}
+
+
+class Recalled(NamedTuple):
+    readings: list[Call]
+    """More than one where the record fits several things that the agent may have sent."""
+    doubt: str | None = None
+    """Why no reading can be relied on."""
+
+
+class Recaller:
+    def __init__(self, candidate: Project) -> None:
+        self._candidate = candidate
+        self._alike: dict[tuple[str, str], bool] = {}
+
+    def recall(self, record: Record, then: Project) -> Recalled:
+        """`then` is the project that decided it. Nothing is looked up in any live system."""
+        body, policy = record.body, self._candidate.policy
+        operation = policy.registry.find(record.operation)
+        was = then.policy.registry.operations.get(record.operation)
+        arguments = body["arguments"]
+        call = Call(
+            record.agent_id,
+            operation.name if operation else record.operation,
+            operation,
+            arguments,
+            {**arguments, **body["checked"]} if "checked" in body else arguments,
+            tuple(map(Resource.load, body["resources"])),
+            Refused(body["fault"][1], Reason(body["fault"][0])) if "fault" in body else None,
+            body.get("claimed_action"),
+            tuple(body.get("askers", ())),
+        )
+        if operation is None or (was and self._is_alike(body["revision"], was, operation)):
+            recalled = Recalled([call])
+        else:
+            recalled = self._prepare_again(call, was, operation, "masked" in body)
+        if operation and not recalled.doubt:
+            doubts = _doubts(policy, then.policy, recalled.readings[0], was, body)
+            return recalled._replace(doubt=next(doubts, None))
+        return recalled
+
+    def _is_alike(self, revision: str, was: Operation, operation: Operation) -> bool:
+        key = revision, was.name
+        if key not in self._alike:
+            self._alike[key] = _preparation(was) == _preparation(operation)
+        return self._alike[key]
+
+    def _prepare_again(
+        self, call: Call, was: Operation | None, operation: Operation, masked: bool
+    ) -> Recalled:
+        if masked:
+            return Recalled([call], "its arguments were masked, and its definition has changed")
+        given = [dict(call.checked)]
+        if was and not call.fault:  # A value that equals the old default may have been left out.
+            defaults = was.parameters.shape.defaults
+            given.append(
+                {k: v for k, v in given[0].items() if k not in defaults or not same(v, defaults[k])}
+            )
+        on_paths = any(template.type == PATH for template in operation.templates)
+        readings = []
+        for arguments in given:
+            if on_paths:
+                again = _with_recorded_paths(call, was, operation, arguments)
+            else:
+                again = self._candidate.prepare(call.agent_id, call.name, arguments)
+            if again is None:
+                return Recalled([call], "its paths would have to be resolved as they were then")
+            again.claimed_action, again.askers = call.claimed_action, call.askers
+            readings.append(again)
+        if call.fault and not call.arguments:  # What was sent may not have been readable at all.
+            readings.append(call)
+        return Recalled(readings)
+
+
+def _with_recorded_paths(
+    call: Call, was: Operation | None, operation: Operation, arguments: dict[str, Any]
+) -> Call | None:
+    again = Call(call.agent_id, call.name, operation, arguments, arguments)
+    try:
+        again.arguments = again.checked = operation.parameters.normalise(arguments)
+    except Refused as fault:
+        again.fault = fault
+        return again
+    if was is None or call.fault or operation.spec.derived:
+        return None
+    selectors = [selector for template in operation.templates for selector in template.selectors]
+    places = [(op.tool.root, op.action, op.spec.resources) for op in (was, operation)]
+    named = [[s.select(each.checked) for s in selectors] for each in (call, again)]
+    again.resources = call.resources
+    return again if places[0] == places[1] and named[0] == named[1] else None
+
+
+def _preparation(operation: Operation) -> str:
+    tool, spec = operation.tool, operation.spec
+    declared = spec.model_dump(mode="json", exclude=_NO_PART_IN_PREPARING)
+    return canonical([tool.name, tool.root, spec.derived and [tool.adapter, tool.config], declared])
+
+
+def _doubts(
+    policy: Policy, then: Policy, call: Call, was: Operation | None, body: dict[str, Any]
+) -> Iterator[str]:
+    operation = call.operation
+    unseen = "parts_left_out" in body or (
+        was and any(r.subtree for r in call.resources) and not then.looks_inside(was)
+    )
+    if operation is None or call.fault or not (unseen or "masked" in body):
+        return
+    agents = filter(None, map(policy.agents.get, (call.agent_id, *call.askers)))
+    for reach in (policy.reach(agent, operation) for agent in agents):
+        guards = [*reach.denies, *reach.asks]
+        if unseen and any(p.type == PATH and not p.everything for r in guards for p in r.patterns):
+            yield "what was in the folder is not in the record"
+        if "masked" not in body:
+            continue
+        rules = [*guards, *reach.allows]
+        selectors = [selector for rule in rules for selector in _looked_at(rule, call)]
+        for selector in (*selectors, *filter(None, (limit.summed for limit in reach.limits))):
+            if any(MASK in text for text in leaves(selector.select(call.checked))):
+                yield f"the argument {quote(selector.text)} was masked"
+        by_name = any(not pattern.everything for rule in rules for pattern in rule.patterns)
+        if by_name and any(MASK in (resource.name or "") for resource in call.resources):
+            yield "the name of a resource was masked"
+
+
+def _looked_at(rule: Rule, call: Call) -> Iterator[Selector]:
+    spec = rule.spec
+    names = [*spec.constraints]
+    names += (name for after in (spec.when and spec.when.after) or () for name in after.same)
+    if spec.expr:
+        names += Expression(spec.expr).arguments or (n for n in call.checked if n.isidentifier())
+    return map(Selector, names)

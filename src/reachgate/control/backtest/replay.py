@@ -1,0 +1,282 @@
+"""The recorded calls, decided again under a candidate by the very code that enforces.
+
+The trace is read once, in order. Limits, labels, provenance and grants are rebuilt from what the
+candidate would have let run, and a run is let go at its last record.
+"""
+
+import dataclasses
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from reachgate.adapters import find_adapter
+from reachgate.audit.revisions import past_projects
+from reachgate.base.enums import Reason, Status, Verdict
+from reachgate.base.errors import Refused
+from reachgate.base.values import canonical
+from reachgate.control.backtest.reconstruct import Recaller
+from reachgate.control.backtest.state import CACHE, Drift, RebuiltHistory, RebuiltRun, RebuiltTrace
+from reachgate.gateway.events import token_charges
+from reachgate.policy.call import Call
+from reachgate.policy.decide import decide
+from reachgate.policy.decision import Decision
+from reachgate.policy.facts import Facts, Grant
+from reachgate.policy.memory import Counters
+from reachgate.project.project import Project
+from reachgate.store import records
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records import Record
+from reachgate.store.tables import approvals, grants, payloads
+from reachgate.store.tables.runs import StoredRun
+
+UNDETERMINED = "undetermined"
+MAX_GUESSES = 32
+"""Ways to fill in what one call's record lacks. With more, it is undetermined."""
+_SWEEP_FROM = 1000
+
+
+class Change(NamedTuple):
+    request_id: str
+    timestamp: datetime
+    run_id: str
+    agent_id: str
+    operation: str
+    before: str
+    after: str
+    """A verdict, or `undetermined`."""
+    reason: str
+    rule: str | None
+    message: str
+    """With `reason` and `rule`, the candidate's. If undetermined, what is missing."""
+
+
+class Backtest:
+    def __init__(
+        self,
+        tx: Transaction,
+        candidate: Project,
+        *,
+        since: datetime | None = None,
+        agent_id: str | None = None,
+    ) -> None:
+        """Calls before `since`, and other agents', count as they really went."""
+        self.counts = Counter[str]()
+        """So far: `calls`, and of them `changed` and `undetermined`."""
+        self._tx, self._policy = tx, candidate.policy
+        self._since, self._agent_id = since, agent_id
+        self._recaller, self._then = Recaller(candidate), past_projects(tx, candidate.folder)
+        self._counters, self._sweep_at = Counters(), _SWEEP_FROM
+        self._traces: dict[str, RebuiltTrace] = {}
+        self._standing: dict[str, Drift] = {}
+        self._grants = defaultdict[str, dict[str, Grant]](dict)
+
+    def changes(self, progress: Callable[[int], None] | None = None) -> Iterator[Change]:
+        """Oldest first. `progress` is told each position, up to `records.end`."""
+        for record in records.stream(self._tx):
+            if progress:
+                progress(record.position)
+            if record.kind in ("grant", "revoke"):
+                self._grant(record)
+            if record.trace_id not in self._traces:
+                if record.kind != "run":
+                    continue
+                self._traces[record.trace_id] = RebuiltTrace(records.end(self._tx, record.trace_id))
+            trace = self._traces[record.trace_id]
+            if record.kind == "run":
+                self._open(trace, record)
+            elif change := self._follow(trace, trace.runs[record.run_id], record):
+                self.counts[UNDETERMINED if change.after == UNDETERMINED else "changed"] += 1
+                yield change
+            if record.position >= trace.end:
+                del self._traces[record.trace_id]
+            if self._counters.size > self._sweep_at:
+                self._sweep(record.at)
+
+    def _follow(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
+        body, change = record.body, None
+        if record.kind == "call":
+            trace.settle(run, set(body.get("new_labels", ())))
+            change = self._call(trace, run, record)
+        elif record.kind == "outcome":
+            self._outcome(trace, run, record)
+        elif record.kind == "labels":
+            trace.settle(run)
+            run.arrived, run.recorded = set(body["labels"]) - run.recorded, set(body["labels"])
+        elif record.kind == "request":
+            trace.request.append(body["text"])
+        elif record.kind == "model" and body["tokens"]:
+            self._count_tokens(run, record)
+        if run.standing:
+            self._standing.pop(run.standing, None)
+            if record.kind != "close" and any(run.drift):
+                self._standing[run.standing] = run.drift
+        return change
+
+    def _open(self, trace: RebuiltTrace, record: Record) -> None:
+        body = record.body
+        standing = None
+        if body["standing"]:
+            standing = canonical([record.agent_id, body["request"], body["context"]])
+        if body["ancestors"]:
+            parent = trace.runs[body["ancestors"][-1]]
+            trace.settle(parent)
+            drift = parent.drift
+        else:
+            trace.request, drift = body["request"], self._standing.get(standing or "", Drift())
+        recorded = set(body["labels"])
+        trace.runs[record.run_id] = RebuiltRun(
+            *(record.agent_id, body["context"], body["askers"], record.parent_request_id, standing),
+            recorded=recorded,
+            labels=recorded - drift.missing | drift.extra,
+        )
+
+    def _call(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
+        body, before = record.body, record.disposition
+        wanted = self._agent_id in (None, record.agent_id) and record.at >= (
+            self._since or record.at
+        )
+        self.counts["calls"] += wanted
+        if "claimed_agent" in body:  # Refused before any policy had a say.
+            return None
+        then = self._then(body["revision"])
+        readings, doubt = self._recaller.recall(record, then)
+        call = readings[0]
+        changed = body["reason"] == Reason.DEFINITION_CHANGED
+        history = RebuiltHistory(
+            *(self._counters, run, record, call, then.policy, self._grants),
+            lambda id: approvals.get(self._tx, id),
+        )
+        facts = Facts(
+            record.at, trace.request, run.context, run.labels, record.trace_id, changed, history
+        )
+        decision, unknown = self._decide(readings, facts, history)
+        doubt = doubt or unknown
+        if decision.verdict is Verdict.ALLOW if wanted and not doubt else before == Verdict.ALLOW:
+            if doubt or decision.verdict is not Verdict.ALLOW:
+                decision = self._as_recorded(call, facts, record)
+            self._let_through(trace, run, record, call, decision)
+        about = record.request_id, record.at, record.run_id, record.agent_id, record.operation
+        if wanted and doubt:
+            return Change(*about, before, UNDETERMINED, UNDETERMINED, None, doubt)
+        if wanted and decision.verdict != before:
+            why = decision.reason, decision.rule, decision.message
+            return Change(*about, before, decision.verdict, *why)
+        return None
+
+    def _decide(
+        self, readings: list[Call], facts: Facts, history: RebuiltHistory
+    ) -> tuple[Decision, str | None]:
+        """Under every answer to each question that the record leaves open, until two disagree."""
+        first, tried = None, 0
+        for index, call in enumerate(readings):
+            waiting: list[dict[str, bool]] = [{}]
+            while waiting:
+                assumed = waiting.pop()
+                history.guesses = dict(assumed)
+                # Facts keep what history has answered, so each guess gets its own.
+                decision = decide(self._policy, call, dataclasses.replace(facts))
+                first, tried = first or decision, tried + 1
+                if decision.verdict is not first.verdict or tried > MAX_GUESSES:
+                    return first, _missing(None if index else next(iter(history.guesses)))
+                for question in [asked for asked in history.guesses if asked not in assumed]:
+                    waiting.append({**assumed, question: True})
+                    assumed = {**assumed, question: False}
+        assert first is not None
+        return first, None
+
+    def _as_recorded(self, call: Call, facts: Facts, record: Record) -> Decision:
+        """What a call that really ran uses up under the candidate, as far as that can be told."""
+        decision = Decision(Verdict.ALLOW, Reason.ALLOWED, "", call.arguments)
+        decision.grants = record.body.get("grants", ())
+        if call.operation is None:
+            return decision
+        charges = {}
+        for agent in filter(None, map(self._policy.agents.get, (call.agent_id, *call.askers))):
+            for limit in self._policy.reach(agent, call.operation).limits:
+                try:
+                    charge = limit.charge(call.operation, call.checked, facts)
+                except Refused:
+                    continue
+                charges[charge.counter.key] = charge
+        decision.charges = [] if "cached" in record.body else list(charges.values())
+        decision.labels = call.operation.labels(call.resources)
+        return decision
+
+    def _let_through(
+        self, trace: RebuiltTrace, run: RebuiltRun, record: Record, call: Call, decision: Decision
+    ) -> None:
+        self._counters.charge(decision.charges, record.at)
+        run.labels |= decision.labels
+        if not record.body.keys().isdisjoint(("cached", "masked", "parts_left_out")):
+            run.labels.update(record.body.get("new_labels", ()))
+        for given in (self._grants[id] for id in (call.agent_id, *call.askers) if decision.grants):
+            for id in given.keys() & decision.grants:
+                if left := given[id].uses_left:
+                    given[id] = dataclasses.replace(given[id], uses_left=left - 1)
+        if record.disposition == Verdict.ALLOW:
+            trace.admitted[record.request_id] = call, decision.charges, record
+        elif call.operation and self._policy.watches(call.operation):
+            run.possible_marks |= self._policy.marks(call.operation, call.checked, None)
+            run.unknown_results.add(call.name)
+
+    def _outcome(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> None:
+        if (admitted := trace.admitted.pop(record.request_id, None)) is None:
+            run.arrived -= set(record.body.get("labels", ()))
+            return
+        (call, charges, admission), body = admitted, record.body
+        if "refunded" in body:
+            self._counters.refund(charges, admission.at)
+        if (operation := call.operation) is None:
+            return
+        if operation.tool.adapter == "agents":
+            for other in trace.runs.values():
+                read = any((r.type, r.name) == ("output", other.agent_id) for r in call.resources)
+                if read or other.parent_request_id == record.request_id:
+                    run.labels |= other.drift.extra | (other.labels & run.recorded)
+        if (
+            body["status"] == Status.DONE
+            and "untrusted" not in body
+            and self._policy.watches(operation)
+        ):
+            kept = payloads.find(self._tx, record.request_id)
+            data = (
+                None
+                if kept is None
+                else find_adapter(operation.tool.adapter).data(json.loads(kept))
+            )
+            run.marks |= self._policy.marks(operation, call.checked, data)
+            if "masked" in admission.body:
+                run.unknown_arguments.add(call.name)
+            if kept is None:
+                run.unknown_results.add(call.name)
+
+    def _count_tokens(self, run: RebuiltRun, record: Record) -> None:
+        stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
+        stored.askers = run.askers
+        charges = token_charges(self._policy, stored, record.at, record.body["tokens"])
+        self._counters.charge(charges, record.at)
+
+    def _grant(self, record: Record) -> None:
+        id, given = record.body["id"], self._grants[record.agent_id]
+        for ended in [g.id for g in given.values() if g.id == id or not g.is_live(record.at)]:
+            del given[ended]
+        if record.kind == "grant":
+            grant = grants.get(self._tx, id)
+            given[id] = dataclasses.replace(grant, uses_left=record.body["uses"], revoked_by=None)
+
+    def _sweep(self, now: datetime) -> None:
+        self._counters.sweep(now, lambda trace_id: trace_id not in self._traces)
+        self._sweep_at = max(_SWEEP_FROM, 2 * self._counters.size)
+
+
+def _missing(question: str | None) -> str:
+    if question is None:
+        return "the record does not say which arguments the agent left to their defaults"
+    if question == CACHE:
+        return "it is not known whether the cache would have held an answer"
+    operation = question.split(" ", 2)[1].partition(":")[0]
+    if question.startswith("after "):
+        return f"an earlier call of {operation} had masked arguments, or was never made"
+    return f"a result of {operation} is no longer kept, or was never made"

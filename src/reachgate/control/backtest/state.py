@@ -1,0 +1,137 @@
+"""The past as a candidate would have made it: runs, their labels and marks, and its history."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from reachgate.base.enums import Reason, Verdict
+from reachgate.policy.approvals import Approval, ApprovalState
+from reachgate.policy.call import Call
+from reachgate.policy.facts import Charge, Grant, Suspension
+from reachgate.policy.memory import Counters, Memory
+from reachgate.policy.policy import Policy
+from reachgate.store.records import Record
+
+CACHE = "cache"
+
+
+class Drift(NamedTuple):
+    """How a run's labels under the candidate differ from those that it really had."""
+
+    extra: Set[str] = frozenset()
+    missing: Set[str] = frozenset()
+
+
+@dataclass
+class RebuiltRun:
+    agent_id: str
+    context: Mapping[str, Any]
+    askers: Sequence[str]
+    parent_request_id: str
+    standing: str | None
+    recorded: set[str]
+    """The labels that it really had."""
+    labels: set[str]
+    arrived: set[str] = field(default_factory=set)
+    """Recorded labels whose cause is not known yet: its own next call, or another run."""
+    marks: set[str] = field(default_factory=set)
+    possible_marks: set[str] = field(default_factory=set)
+    unknown_results: set[str] = field(default_factory=set)
+    """Operations with a result that was pruned, or that only the candidate would have let run."""
+    unknown_arguments: set[str] = field(default_factory=set)
+    """Operations that succeeded with masked arguments."""
+
+    @property
+    def drift(self) -> Drift:
+        return Drift(self.labels - self.recorded, self.recorded - self.labels - self.arrived)
+
+
+@dataclass
+class RebuiltTrace:
+    """A root run and its children, kept until their last record."""
+
+    end: int
+    request: list[str] = field(default_factory=list)
+    runs: dict[str, RebuiltRun] = field(default_factory=dict)
+    admitted: dict[str, tuple[Call, Sequence[Charge], Record]] = field(default_factory=dict)
+    """The calls that wait for their outcome."""
+
+    def settle(self, run: RebuiltRun, own: Set[str] = frozenset()) -> None:
+        """Labels that were passed on count, unless the candidate would have given them to none."""
+        if passed := run.arrived - own:
+            held = set[str]().union(*(other.labels for other in self.runs.values()))
+            dropped = set[str]().union(*(other.drift.missing for other in self.runs.values()))
+            run.labels |= passed - (dropped - held)
+        run.arrived.clear()
+
+
+class RebuiltHistory(Memory):
+    """What people did, such as an approval or a suspension, is taken as the record shows it.
+
+    Where the record has no answer, it gives the guess that it was handed, and notes the question.
+    """
+
+    def __init__(
+        self,
+        counters: Counters,
+        run: RebuiltRun,
+        record: Record,
+        call: Call,
+        then: Policy,
+        grants: Mapping[str, Mapping[str, Grant]],
+        find_approval: Callable[[str], Approval],
+    ) -> None:
+        super().__init__(counters, run.marks, record.at)
+        self.guesses: dict[str, bool] = {}
+        self._run, self._record, self._call, self._then = run, record, call, then
+        self._grants, self._find_approval = grants, find_approval
+        self._reason = record.body["reason"]
+
+    def suspensions(self) -> Sequence[Suspension]:
+        record = self._record
+        if self._reason == Reason.AGENT_SUSPENDED:
+            return [Suspension("agent", record.agent_id, "", "", record.at)]
+        if (
+            self._reason == Reason.DISABLED
+            and self._then.registry.operations[record.operation].active
+        ):
+            return [Suspension("operation", record.operation, "", "", record.at)]
+        return ()
+
+    def grants(self, agent_id: str) -> Sequence[Grant]:
+        given = self._grants.get(agent_id, {}).values()
+        return [grant for grant in given if grant.operation == self._call.name]
+
+    def remembers(self, mark: str) -> bool | None:
+        if super().remembers(mark):
+            return True
+        kind, source = mark.split(" ", 2)[:2]
+        run = self._run
+        unknowns = {"from": run.unknown_results, "after": run.unknown_arguments}
+        unknown = source.partition(":")[0] in unknowns.get(kind, ())
+        return (unknown or mark in run.possible_marks) and self._guess(mark)
+
+    def has_cached_result(self) -> bool:
+        if "cached" in self._record.body:
+            return True
+        over = self._reason in (Reason.RATE_LIMITED, Reason.BUDGET_EXHAUSTED)
+        return not (over and self._then.caches(self._call)) and self._guess(CACHE)
+
+    def approval(self) -> Approval | None:
+        if (id := self._record.body.get("approval_id")) is None:
+            return None
+        state = {Verdict.ALLOW: ApprovalState.APPROVED, Verdict.ASK: ApprovalState.PENDING}.get(
+            Verdict(self._record.disposition), ApprovalState.REJECTED
+        )
+        return dataclasses.replace(self._find_approval(id), state=state)
+
+    def pending_approvals(self) -> tuple[int, int]:
+        rule = next(iter(self._record.body.get("rules", ())), "")
+        if self._reason != Reason.RATE_LIMITED or "#limit" in rule:
+            return 0, 0
+        most = self._then.settings.approvals
+        return most.max_pending_per_run, most.max_pending_per_agent
+
+    def _guess(self, question: str) -> bool:
+        return self.guesses.setdefault(question, False)

@@ -1,0 +1,198 @@
+"""What one agent's rules and limits could let through under a new policy, and not the old."""
+
+from collections.abc import Iterator, Sequence, Set
+from datetime import datetime
+from typing import NamedTuple
+
+from reachgate.base.enums import Verdict
+from reachgate.base.text import series
+from reachgate.policy.analysis.containment import Placed, selects_within, when_within, within
+from reachgate.policy.facts import Facts
+from reachgate.policy.limits import ALL_AGENTS, Limit
+from reachgate.policy.messages import scope
+from reachgate.policy.operations import Operation
+from reachgate.policy.policy import Agent, Policy, Reach
+from reachgate.policy.rules.rule import Rule
+
+GrantedPairs = Set[tuple[str, str]]
+"""Each agent and operation that has a live grant."""
+
+
+class Gain(NamedTuple):
+    """A reason why a change cannot be proven only to narrow."""
+
+    gained: str
+    """In words."""
+    lost: str
+    """The same, for the change that undoes it."""
+    agent_id: str | None = None
+    operation: str | None = None
+    """With none, it concerns the whole project."""
+    doubtful: bool = False
+    """What it does to reach cannot be told, in either direction."""
+
+
+def agent_gains(
+    old: Policy, new: Policy, agent: Agent, granted: GrantedPairs, now: datetime
+) -> Iterator[Gain]:
+    """`agent` is the new policy's."""
+    before = old.agents.get(agent.id)
+    lenders = [other for other in new.agents.values() if other.spec.lends]
+    for name, operation in new.registry.operations.items():
+        if not operation.active or new.bars(agent, operation):
+            continue
+        was = old.registry.operations.get(name)
+        known = _Terms.of(old.reach(before, was)) if before and was else _Terms()
+        reach = new.reach(agent, operation)
+        pair = _Pair(old, new, operation, known, _Terms.of(reach))
+        found = [*pair.opened(), *pair.undenied()]
+        borrows = any(lender.lends(name, to=agent.id) for lender in lenders)
+        if reach.open or agent.is_observed(now) or (agent.id, name) in granted or borrows:
+            found += [*pair.unasked(agent.is_observed(now)), *pair.unlimited(now)]
+        for gained, lost, everyone in found:
+            yield Gain(gained, lost, None if everyone else agent.id, name)
+        yield from _observation(before, agent, name, now)
+        for borrower in new.agents if agent.spec.lends else ():
+            if agent.lends(name, to=borrower) and not (before and before.lends(name, to=borrower)):
+                words = f"lends it to {borrower}"
+                yield Gain(f"now {words}", f"no longer {words}", agent.id, name)
+
+
+def _observation(before: Agent | None, agent: Agent, name: str, now: datetime) -> Iterator[Gain]:
+    until, was = agent.observed_until, before.observed_until if before else None
+    if until and until > now and (was is None or until > was):
+        words = f"let through without a rule until {agent.spec.observe_until}"
+        yield Gain(f"is now {words}", f"is no longer {words}", agent.id, name)
+
+
+_Found = Iterator[tuple[str, str, bool]]
+"""What was gained, what undoing it loses, and whether that binds every agent."""
+
+
+class _Terms(NamedTuple):
+    """Empty for an agent or an operation that a policy does not have."""
+
+    denies: Sequence[Rule] = ()
+    asks: Sequence[Rule] = ()
+    allows: Sequence[Rule] = ()
+    limits: Sequence[Limit] = ()
+
+    @classmethod
+    def of(cls, reach: Reach) -> "_Terms":
+        return cls(reach.denies, reach.asks, reach.allows, reach.limits)
+
+
+class _Pair:
+    """One agent on one operation, before and after."""
+
+    def __init__(
+        self, old: Policy, new: Policy, operation: Operation, before: _Terms, after: _Terms
+    ) -> None:
+        self._old, self._new, self._operation = old, new, operation
+        self._before, self._after = before, after
+
+    def opened(self) -> _Found:
+        """Each allow, and each ask of the agent's own, that the old rules do not hold."""
+        allows = [Placed(rule, self._old) for rule in self._before.allows]
+        for rule in self._after.allows:
+            placed = Placed(rule, self._new)
+            if not within(placed, allows, self._operation):
+                words = f"allowed {scope(rule)}"
+                others = "; or ".join(list(dict.fromkeys(map(scope, self._before.allows)))[:4])
+                was, still = (f" ({when} {others})" * bool(others) for when in ("before:", "still"))
+                yield f"is now {words}{was}", f"is no longer {words}{still}", False
+            elif rule.spec.otherwise and not self._was_askable(placed, allows):
+                words = f"ask {_approvers(rule)} for what is not allowed {scope(rule)}"
+                yield f"can now {words}", f"can no longer {words}", False
+        for rule in (rule for rule in self._after.asks if not rule.by_owner):
+            placed = Placed(rule, self._new)
+            own = (r for r in self._before.asks if not r.by_owner and _same_approvers(r, rule))
+            asks = [Placed(ask, self._old) for ask in own]
+            if not (
+                within(placed, asks, self._operation, opening=True)
+                or self._was_askable(placed, allows)
+            ):
+                words = f"ask {_approvers(rule)} to approve a call {_scope(rule)}"
+                yield f"can now {words}", f"can no longer {words}", False
+
+    def undenied(self) -> _Found:
+        denies = [Placed(rule, self._new) for rule in self._after.denies]
+        for rule in self._before.denies:
+            if not within(Placed(rule, self._old), denies, self._operation):
+                words = f"denied {_scope(rule)}"
+                yield f"is no longer {words}", f"is now {words}", rule.by_owner
+
+    def unasked(self, observed: bool) -> _Found:
+        for rule in self._before.asks:
+            asks = [ask for ask in self._after.asks if _same_approvers(ask, rule)]
+            stricter = [Placed(other, self._new) for other in (*asks, *self._after.denies)]
+            if not within(Placed(rule, self._old), stricter, self._operation):
+                words = f"needs the approval of {_approvers(rule)} {_scope(rule)}"
+                yield f"no longer {words}", f"now {words}", rule.by_owner
+        # Without its `otherwise`, a call falls to observation, or to another rule's approvers.
+        others = [rule for rule in self._after.allows if rule.spec.otherwise]
+        for rule in (rule for rule in self._before.allows if rule.spec.otherwise):
+            same = [Placed(other, self._new) for other in others if _same_approvers(other, rule)]
+            placed = Placed(rule, self._old)
+            kept = [other.rule for other in same if when_within(placed, other, sure=True)]
+            if (observed or len(same) < len(others)) and not self._selects(rule, kept):
+                words = f"asks {_approvers(rule)} about what is not allowed {scope(rule)}"
+                yield f"no longer {words}", f"now {words}", False
+
+    def unlimited(self, now: datetime) -> _Found:
+        facts = Facts(now)
+        for limit in self._before.limits:
+            if not any(_is_as_tight(other, limit, facts) for other in self._after.limits):
+                words = f"limited to {_limit_words(limit)}"
+                others = (o for o in self._after.limits if o.measure == limit.measure)
+                now_is = "; ".join(list(map(_limit_words, others))[:4])
+                still, was = (f" ({when} {now_is})" * bool(now_is) for when in ("now:", "before:"))
+                everyone = limit.agent_id == ALL_AGENTS
+                yield f"is no longer {words}{still}", f"is now {words}{was}", everyone
+
+    def _was_askable(self, new: Placed, allows: Sequence[Placed]) -> bool:
+        """Whether all that it can hold for approval was allowed, or held for the same people."""
+        is_allow = new.rule.effect is Verdict.ALLOW
+        fitting = [
+            old.rule
+            for old in allows
+            if (old.rule.spec.otherwise and _same_approvers(old.rule, new.rule))
+            or not (old.rule.spec.constraints or old.rule.spec.expr)
+            if (when_within(new, old, sure=True) if is_allow else old.rule.spec.when is None)
+        ]
+        return self._selects(new.rule, fitting)
+
+    def _selects(self, rule: Rule, outers: Sequence[Rule]) -> bool:
+        return selects_within(rule, outers, self._operation, opening=True)
+
+
+def _is_as_tight(new: Limit, old: Limit, facts: Facts) -> bool:
+    def counts(limit: Limit) -> tuple[object, ...]:
+        return limit.agent_id, limit.measure, limit.spec.per, limit.period(facts)[0]
+
+    return (
+        counts(new) == counts(old)
+        and new.quota.amount <= old.quota.amount
+        and new.operations >= old.operations
+        and (new.spec.on_exceeded == "deny" or old.spec.on_exceeded == "cache")
+    )
+
+
+def _limit_words(limit: Limit) -> str:
+    words = f"{limit.quota} in {limit.measure.removeprefix('args.')}"
+    words += f" per {limit.per.text}" if limit.per else ""
+    if len(limit.operations) > 1:
+        words += f", over {series(sorted(limit.operations), 'and', 4)} together"
+    return words + (", then from the cache" if limit.spec.on_exceeded == "cache" else "")
+
+
+def _same_approvers(a: Rule, b: Rule) -> bool:
+    return set(a.spec.approvers or ()) == set(b.spec.approvers or ())
+
+
+def _approvers(rule: Rule) -> str:
+    return series(rule.spec.approvers or ["its owner"])
+
+
+def _scope(rule: Rule) -> str:
+    return scope(rule).removesuffix("with approval").strip() or "with any arguments"

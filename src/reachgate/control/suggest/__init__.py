@@ -1,0 +1,1 @@
+"""The least policy that admits what an agent really did."""

@@ -1,0 +1,286 @@
+"""The least policy that admits what an agent really did.
+
+A rule that let calls through is narrowed to them, and keeps the conditions that it had. Denies,
+asks and limits stay as they are: that nothing ran into them does not make them needless.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from reachgate.audit.revisions import past_projects
+from reachgate.base.enums import Action, Verdict
+from reachgate.base.errors import Refused
+from reachgate.base.text import count
+from reachgate.base.values import Selector, canonical
+from reachgate.control.suggest.profiles import ArgumentHabit, ResourceHabit
+from reachgate.policy.analysis.containment import pattern_within
+from reachgate.policy.declarations.agents import AgentSpec
+from reachgate.policy.facts import Facts, Granted
+from reachgate.policy.operations import Operation
+from reachgate.policy.policy import Policy
+from reachgate.policy.resources import PATH, Resource, ResourcePattern
+from reachgate.policy.rules.rule import Rule
+from reachgate.project.cases import run_cases
+from reachgate.project.documents import Case
+from reachgate.project.project import Project
+from reachgate.store import calls
+from reachgate.store.calls import RecordedCall
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import runs
+from reachgate.store.tables.runs import StoredRun
+
+_LONGEST_CASE = 600
+
+
+@dataclass
+class Suggestion:
+    agent: dict[str, Any]
+    """As it would be written."""
+    notes: list[str]
+    """One for each of its rules."""
+    cases: list[dict[str, Any]]
+    calls: int
+    """That it was learned from."""
+    left_out: int
+    """Calls that ran, but fit no operation of today's registry."""
+    unused: list[dict[str, Any]]
+    """Today's rules that decided no call."""
+
+
+def suggest(
+    tx: Transaction,
+    project: Project,
+    agent_id: str,
+    *,
+    since: datetime | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> Suggestion:
+    learner = _Learner(project, agent_id)
+    then, run_of = past_projects(tx, project.folder), lru_cache(256)(lambda id: runs.get(tx, id))
+    for call in calls.matching(tx, calls.Selection(agent_id, since=since)):
+        if progress:
+            progress(call.position)
+        learner.see(call, then(call.decided["revision"]).policy, run_of)
+    return learner.suggestion()
+
+
+@lru_cache(4096)
+def _written(rule: Rule) -> str:
+    """What makes a rule the same in two revisions."""
+    return canonical(_dump(rule))
+
+
+def _dump(rule: Rule) -> dict[str, Any]:
+    dumped = rule.spec.model_dump(mode="json", exclude_unset=True, exclude={"where"})
+    return {key: dumped.pop(key) for key in ("effect", "operation")} | dumped
+
+
+@dataclass
+class _Group:
+    """The calls of one operation, with one action, that one rule (or none) let through."""
+
+    operation: Operation
+    action: Action
+    base: Rule | None
+    calls: int = 0
+    how: Counter[str] = field(default_factory=Counter)
+    arguments: dict[str, ArgumentHabit] = field(default_factory=dict)
+    resources: dict[str, ResourceHabit] = field(default_factory=dict)
+    example: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        operation = self.operation
+        named = (selector for template in operation.templates for selector in template.selectors)
+        skipped = {s.steps[0] for s in (*named, *map(Selector, operation.spec.secret))}
+        for name, shape in operation.parameters.shape.properties.items():
+            if name not in skipped and name and not {*".[]$"} & {*name}:
+                self.arguments[name] = ArgumentHabit(name, shape)
+
+    def rule(self) -> dict[str, Any]:
+        rule = {"effect": "allow", "operation": self.operation.name}
+        kept = _dump(self.base) if self.base else {}
+        learned: dict[str, Any] = {}
+        if self.operation.spec.derived:
+            learned["action"] = self.action.value
+        patterns = [p for type_, h in self.resources.items() for p in self._within(type_, h)]
+        if "resource" in kept or any(":" in pattern for pattern in patterns):
+            learned["resource"] = patterns
+        constraints = kept.get("constraints", {})
+        for name, habit in self.arguments.items():
+            if condition := _tightened(constraints.get(name), habit.condition()):
+                constraints[name] = condition
+        learned |= {"constraints": constraints} if constraints else {}
+        others = ("expr", "when", "otherwise", "approvers", "hint")
+        return rule | learned | {key: kept[key] for key in others if key in kept}
+
+    def _within(self, type_: str, habit: ResourceHabit) -> list[str]:
+        """A guess at the kind of names must not reach past the rule that it narrows."""
+        learned, had = habit.patterns(), self.base.patterns if self.base else []
+        if had and not all(
+            any(pattern_within(ResourcePattern(p), q) for q in had) for p in learned
+        ):
+            return [pattern.text for pattern in had if pattern.type == type_]
+        return learned
+
+
+def _tightened(had: dict[str, Any] | None, learned: dict[str, Any]) -> dict[str, Any] | None:
+    if had is None or "absent" in learned:
+        return learned or had
+    # A length is rounded up, so it could loosen one that the rule had.
+    return had | {key: value for key, value in learned.items() if key != "max_length"}
+
+
+class _Learner:
+    def __init__(self, project: Project, agent_id: str) -> None:
+        self._project, self._agent = project, project.policy.agent(agent_id)
+        self._groups: dict[tuple[str, Action, str], _Group] = {}
+        self._used: set[str] = set()
+        self._calls = self._left_out = 0
+
+    def see(self, call: RecordedCall, then: Policy, run_of: Callable[[str], StoredRun]) -> None:
+        was, ids = then.agents.get(call.agent_id), call.decided.get("rules", ())
+        deciding = [rule for rule in (was.rules if was else ()) if rule.id in ids]
+        self._used.update(map(_written, deciding))
+        if call.disposition is not Verdict.ALLOW or was is None:
+            return
+        operation = self._project.policy.registry.operations.get(call.operation)
+        if operation is None or not ("masked" in call.decided or _fits(operation, call)):
+            self._left_out += 1
+            return
+        self._calls += 1
+        run, approved = run_of(call.run_id), "approval_id" in call.decided
+        # An owner's ask hides from the record which allow held.
+        allows = (
+            then.reach(was, then.registry.operations[call.operation]).allows if approved else []
+        )
+        facts = Facts(call.at, run.request, run.context, run.labels, history=Granted([], ""))
+        holding = [
+            r for r in allows if all(c.test(call.checked, facts) is not False for c in r.checks)
+        ]
+        self._used.update(map(_written, holding))
+        seen: set[int] = set()
+        for resource in call.resources:
+            asked = any(
+                r.effect is Verdict.ASK and r.touched(resource) is resource for r in deciding
+            )
+            if not asked:
+                rules = (r for r in (*deciding, *holding) if r.effect is Verdict.ALLOW)
+                base = next((rule for rule in rules if rule.covers(resource)), None)
+                group = self._group(operation, resource, base)
+                if id(group) not in seen:
+                    seen.add(id(group))
+                    exception = approved and base is not None and base not in holding
+                    self._learn(group, call, run, exception=exception)
+
+    def _group(self, operation: Operation, resource: Resource, base: Rule | None) -> _Group:
+        key = operation.name, resource.action, _written(base) if base else ""
+        if key not in self._groups:
+            self._groups[key] = _Group(operation, resource.action, base)
+        group = self._groups[key]
+        if resource.type not in group.resources:
+            own = (template for template in operation.templates if template.type == resource.type)
+            named_by = (selector.steps[-1] for template in own for selector in template.selectors)
+            group.resources[resource.type] = ResourceHabit(resource.type, named_by)
+        # A listing shows only what its rule covers, so a folder stands for all that is in it.
+        root = self._project.sites[operation.tool.name].root
+        if resource.type == PATH and root and os.path.isdir(root / (resource.name or "")):  # noqa: PTH112
+            resource = resource._replace(subtree=True)
+        group.resources[resource.type].see(resource)
+        return group
+
+    def _learn(self, group: _Group, call: RecordedCall, run: StoredRun, *, exception: bool) -> None:
+        """What a person approved as an exception must go on needing approval."""
+        group.calls += 1
+        if exception:
+            group.how["with approval"] += 1
+            return
+        if group.base is None:
+            group.how["under observation" if call.observed else "by grant"] += 1
+        arguments = call.checked
+        for name, habit in group.arguments.items():
+            habit.see(arguments.get(name), run.context)
+        if group.example is None and "masked" not in call.decided:
+            example = {"arguments": arguments, "context": run.context, "request": run.request}
+            if len(canonical(example)) <= _LONGEST_CASE:
+                group.example = example | {"at": call.at.isoformat(timespec="seconds")}
+
+    def suggestion(self) -> Suggestion:
+        spec, groups = self._agent.spec, [self._groups[key] for key in sorted(self._groups)]
+        kept = [rule for rule in self._agent.rules if rule.effect is not Verdict.ALLOW]
+        rules = [group.rule() for group in groups]
+        written = spec.model_dump(mode="json", exclude_unset=True, exclude={"observe_until"})
+        agent = {"id": spec.id} | written | {"policies": [*rules, *map(_dump, kept)]}
+        if spec.capabilities is not None:
+            asked = (
+                name for rule in kept if rule.effect is Verdict.ASK for name in rule.operations
+            )
+            agent["capabilities"] = sorted({*(group.operation.name for group in groups), *asked})
+        cases = (case for pair in zip(groups, rules, strict=True) for case in _cases(spec, *pair))
+        unused = [
+            {"rule": rule.id, "title": rule.title, "where": rule.spec.where, "kept": rule in kept}
+            for rule in self._agent.rules
+            if _written(rule) not in self._used
+        ]
+        notes = [*map(_note, groups), *["Kept as it is."] * len(kept)]
+        passing = self._passing(agent, list(cases))
+        return Suggestion(agent, notes, passing, self._calls, self._left_out, unused)
+
+    def _passing(self, agent: dict[str, Any], cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """A case has no earlier calls, so one that rested on them is left out."""
+        declared = self._project.policy.declarations
+        agents = {**declared.agents, agent["id"]: AgentSpec.model_validate(agent)}
+        policy = Policy(declared.model_copy(update={"agents": agents}))
+        checked = [(Case.model_validate(case), "") for case in cases]
+        results = run_cases(Project(self._project.folder, policy, cases=checked))
+        return [case for case, result in zip(cases, results, strict=True) if not result.failures]
+
+
+def _fits(operation: Operation, call: RecordedCall) -> bool:
+    try:
+        operation.parameters.normalise(call.checked)
+    except Refused:
+        return False
+    return True
+
+
+def _note(group: _Group) -> str:
+    ways = "".join(f", {number:,} {how}" for how, number in group.how.items())
+    narrows = f" Narrows {group.base.id}." if group.base else ""
+    return f"From {count(group.calls, 'call')}{ways}.{narrows}"
+
+
+def _cases(agent: AgentSpec, group: _Group, rule: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """A call that it made, and the same with one argument just out of bounds."""
+    if group.example is None:
+        return
+    name, example, written = group.operation.name, group.example, canonical(rule)
+    needs = {"context": "context" in written, "request": '"request"' in written}
+    needs |= {"arguments": True, "at": "when" in rule or "expr" in rule}
+    case = {"agent": agent.id, "operation": name} | {k: example[k] for k in example if needs[k]}
+    yield {"name": f"{name}, as it was used", **case, "expect": "allow"}
+    for argument, condition in rule.get("constraints", {}).items():
+        if argument in group.arguments and (beyond := _beyond(condition)) is not None:
+            yield {
+                "name": f"{name}, with {argument} out of bounds",
+                **case,
+                "arguments": {**example["arguments"], argument: beyond},
+                "expect": "ask" if "otherwise" in rule else "deny",
+            }
+            return
+
+
+def _beyond(condition: Mapping[str, Any]) -> Any:
+    if "max" in condition:
+        return condition["max"] + 1
+    if "email_domain" in condition:
+        return "someone@elsewhere.example"
+    if "url_host" in condition:
+        return "https://elsewhere.example/"
+    if options := condition.get("in"):
+        return not options[0] if isinstance(options[0], bool) else "another"
+    return "another" if "context" in condition else None

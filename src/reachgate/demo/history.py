@@ -1,0 +1,195 @@
+"""The console's demo: a day at a support desk, so that every page has something to show.
+
+Every call, approval, grant and revision is real. Only the clock is set back while they are made.
+"""
+
+import asyncio
+import contextlib
+import shutil
+import sqlite3
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from reachgate.agents.gateway import Gateway
+from reachgate.audit.usage import budgets
+from reachgate.control import publishing
+from reachgate.demo import building
+from reachgate.gateway.outcome import Outcome
+from reachgate.gateway.runtime.storage import project_store
+from reachgate.policy.approvals import ApprovalState
+from reachgate.project.project import Project
+from reachgate.store.engine.store import Store
+
+ADMIN = "alice"
+_DESK = Path(__file__).with_name("desk")
+_MARKER = ".history"
+_SUPPORT = "support_agent"
+_OWNERS = {"triage": "support", "knowledge": "support", "report": "support", "diagnostic": "alice"}
+_RUNS_BY_HOUR = (5, 6, 4, 5, 3, 3, 2, 1, 1, 1, 1, 2, 2, 3, 5, 6, 7, 5, 4, 6, 7, 6, 5)
+_QUESTIONS = ("我的订单 {} 到哪了？", "Where is my order {}?", "订单 {} 可以开发票吗？")
+_TABLES = """
+CREATE TABLE orders (id TEXT PRIMARY KEY, customer TEXT, total REAL);
+CREATE TABLE refunds (id INTEGER PRIMARY KEY, order_id TEXT, amount REAL, note TEXT);
+"""
+
+
+def build(folder: Path) -> bool:
+    """False if it is there already: it is then left as the user has it. Raises Misuse."""
+    if (folder / _MARKER).exists():
+        return False
+    with tempfile.TemporaryDirectory() as scratch:  # So that a failure leaves nothing half made.
+        made = Path(scratch, "console")
+        building.build(made)
+        shutil.copytree(_DESK, made, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        with contextlib.closing(sqlite3.connect(made / "billing.db")) as database, database:
+            database.executescript(_TABLES)
+            orders = [(f"A-{1000 + n}", f"c-{n % 40}", 1299 - 7 * n) for n in range(120)]
+            database.executemany("INSERT INTO orders VALUES (?, ?, ?)", orders)
+        _Day(made).play()
+        (made / _MARKER).write_text("`reachgate demo --serve` made this, and serves it as it is.\n")
+        shutil.copytree(made, folder)
+    return True
+
+
+async def resume_approved(gateway: Gateway) -> None:
+    """Plays the agent that waits: once a call is approved, it makes that call again."""
+    tried: set[str] = set()
+    while True:
+        for approval in await asyncio.to_thread(gateway.approvals, answered=True, limit=50):
+            is_due = approval.state is ApprovalState.APPROVED and approval.id not in tried
+            if is_due and approval.agent_id == _SUPPORT:
+                tried.add(approval.id)
+                run = await asyncio.to_thread(gateway.resume, approval.run_id)
+                await run.acall(approval.operation, approval.arguments)
+        await asyncio.sleep(1)
+
+
+class _Day:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._end, self._served = folder, datetime.now(UTC), 0
+        self._behind = timedelta(hours=24)
+        for name, owner in _OWNERS.items():
+            self._edit(f"agents/{name}.yaml", "\n  name:", f"\n  owner: {owner}\n  name:")
+        with project_store(folder, self._now) as store:
+            _publish(store, folder, "The ticket team and the support desk")
+        self._gateway = Gateway.open(folder, clock=self._now)
+
+    def play(self) -> None:
+        with self._gateway as gateway:
+            for hour, runs in enumerate(_RUNS_BY_HOUR):
+                for run in range(runs):
+                    self._go_to(minutes_ago=60 * (len(_RUNS_BY_HOUR) + 1 - hour - run / runs))
+                    self._serve()
+                self._meanwhile(hour)
+            self._last_hour(gateway)
+
+    def _meanwhile(self, hour: int) -> None:
+        gateway = self._gateway
+        if hour == 3:
+            held = self._refund("A-1012", 480, "重复扣款", "订单 A-1012 被扣了两次款，请退一笔。")
+            gateway.approve(str(held.approval_id), by=ADMIN, reason="Charged twice: checked.")
+            arguments = gateway.approval(str(held.approval_id)).arguments
+            gateway.resume(held.run_id).call("billing.refund", arguments)
+        elif hour == 12:
+            self._edit("agents/support.yaml", "max: 200", "max: 300")
+            self._publish("Let support refund up to 300 without asking")
+        elif hour == 14:
+            held = self._refund("A-1031", 1082, "Customer insists", "I want all of A-1031 back.")
+            gateway.reject(str(held.approval_id), by=ADMIN, reason="It is past the return date.")
+        elif hour == 15:
+            self._edit("agents/support.yaml", "max: 300", "max: 100")
+            self._publish("Ask before any refund over 100", shadow=True)
+            self._edit("agents/support.yaml", "max: 100", "max: 300")
+        if hour in (2, 13, 16, 19, 21):
+            self._search_dev("cursor" if hour % 2 else "format_amount")
+
+    def _last_hour(self, gateway: Gateway) -> None:
+        self._go_to(minutes_ago=50)
+        reason = "Compare this week's tickets with the knowledge base"
+        gateway.grant(
+            "knowledge_agent", "issue_tracker.get_ticket", duration="8h", by="bob", reason=reason
+        )
+        gateway.grant(
+            _SUPPORT,
+            "billing.query",
+            resource="table:refunds",
+            action="read",
+            duration="2h",
+            uses=10,
+            by=ADMIN,
+            reason="Look for refunds that were paid twice",
+        )
+        self._edit("agents/support.yaml", "get_order,", "get_order, issue_tracker.get_ticket,")
+        self._edit("agents/support.yaml", "20000/month", "15000/month")
+        self._publish("Let support read tickets, and lower its refund budget", approved=False)
+        self._go_to(minutes_ago=34)
+        run = gateway.run(_SUPPORT, request="键盘什么时候补货？为什么订单页总报错？")
+        run.call("warehouse.stock", {"item": "keyboard"})
+        run.call("code_repo.search_code", {"keyword": "list_orders"})
+        run.call("knowledge_base.query", {"query": "order paging 500"})
+        self._go_to(minutes_ago=21)
+        run = gateway.run(_SUPPORT, request="Tell the customer of T-1043 that a fix is coming.")
+        body = "A fix ships on Friday. Details: <b>invoice_\u202efdp.exe</b>"
+        run.call("issue_tracker.create_comment", {"ticket": "T-1043", "body": body})
+        self._go_to(minutes_ago=9)
+        gateway.run_team(building.TEAM, building.REQUEST)
+        self._go_to(minutes_ago=3)
+        request = "订单 A-1007 的显示器到货就是碎的，请全额退款。"
+        self._refund("A-1007", 1250, "Screen broken on arrival; the customer sent photos.", request)
+        with gateway.gate.store.read() as tx:  # A new month may have begun during the day.
+            [searches] = (b for b in budgets(tx, gateway.project.policy) if b.measure == "calls")
+        run = gateway.run(_SUPPORT, request="有哪些和订单、发票有关的已知问题？")
+        for number in range(int(searches.budget - searches.used) - 3):
+            run.call("knowledge_base.query", {"query": ("order", "invoice", "cursor")[number % 3]})
+
+    def _serve(self) -> None:
+        """One customer's conversation."""
+        self._served = number = self._served + 1
+        order = f"A-{1000 + number}"
+        if number % 5 == 0:
+            request = f"订单 {order} 少发了一件，请退差价。"
+            self._refund(order, 40 + number % 7 * 20, "少发一件", request)
+            return
+        context = {"customer_id": f"c-{number % 40}"}
+        question = _QUESTIONS[number % len(_QUESTIONS)].format(order)
+        run = self._gateway.run(_SUPPORT, request=question, context=context)
+        run.call("billing.get_order", {"order": order})
+        if number % 3 == 0:
+            run.call("knowledge_base.query", {"query": "order"})
+        if number % 11 == 0:
+            run.call("issue_tracker.get_ticket", {"ticket": building.TICKET.id})
+
+    def _refund(self, order: str, amount: int, note: str, request: str) -> Outcome:
+        run = self._gateway.run(_SUPPORT, request=request)
+        run.call("billing.get_order", {"order": order})
+        return run.call("billing.refund", {"order": order, "amount": amount, "note": note})
+
+    def _search_dev(self, keyword: str) -> None:
+        run = self._gateway.run("diagnostic_agent", request=f"Which branches use {keyword}?")
+        for branch in ("main", "dev"):
+            run.call("code_repo.search_code", {"keyword": keyword, "branch": branch})
+
+    def _now(self) -> datetime:
+        return datetime.now(UTC) - self._behind
+
+    def _go_to(self, *, minutes_ago: float) -> None:
+        self._behind = timedelta(minutes=minutes_ago) + (datetime.now(UTC) - self._end)
+
+    def _edit(self, name: str, old: str, new: str) -> None:
+        path = self._folder / name
+        path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+
+    def _publish(self, note: str, **how: bool) -> None:
+        _publish(self._gateway.gate.store, self._folder, note, **how)
+        self._gateway.reload()
+
+
+def _publish(
+    store: Store, folder: Path, note: str, *, shadow: bool = False, approved: bool = True
+) -> None:
+    candidate = Project.load(folder)
+    publishing.vet(candidate)
+    new = store.write(lambda tx: publishing.publish(tx, candidate, "bob", note=note, shadow=shadow))
+    if approved and not shadow:
+        store.write(lambda tx: publishing.approve(tx, new.id, ADMIN))

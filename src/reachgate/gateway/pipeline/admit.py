@@ -1,0 +1,255 @@
+"""Admission, in one transaction: read the facts, decide, charge, and record the decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from reachgate.adapters import find_adapter
+from reachgate.base.enums import Reason, Verdict
+from reachgate.base.errors import Refused
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import clip, quote
+from reachgate.gateway import approvals
+from reachgate.gateway.pipeline.redact import Masking
+from reachgate.gateway.pipeline.shadow import Trial
+from reachgate.gateway.runs import enter
+from reachgate.gateway.transport import Intent
+from reachgate.policy.call import Call
+from reachgate.policy.decide import decide
+from reachgate.policy.decision import OBSERVED, Decision
+from reachgate.policy.facts import Facts, Grant
+from reachgate.policy.resources import PATH, Resource
+from reachgate.project.project import Project
+from reachgate.store import chain
+from reachgate.store.engine.locks import operation_lock, shared
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.history import StoredHistory
+from reachgate.store.tables import counters, grants, idempotency, revisions, runs, shadows
+from reachgate.store.tables.payloads import Answer
+from reachgate.store.tables.runs import StoredRun
+
+MAX_RECORDED_PARTS = 1000
+_GRACE = timedelta(seconds=5)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A prepared call, on its way in."""
+
+    project: Project
+    intent: Intent
+    call: Call
+    request_id: str
+    secrets: Secrets
+    masking: Masking
+    definition_changed: bool = False
+    external: bool = False
+    """The caller will run the tool itself."""
+    trial: Trial | None = None
+    """The same call under the candidate in shadow."""
+    unseen: str = ""
+    """Why it is not known whether `project` is the one in force."""
+
+    @property
+    def name(self) -> str:
+        """The operation's, or as much of an unknown name as is safe to keep."""
+        return self.call.name if self.call.operation else clip(self.masking(self.call.name), 200)
+
+    def locks(self, *, in_redis: bool) -> list[str]:
+        """On all that it counts against. A candidate's windows are never in Redis."""
+        calls = (self.call, self.trial.call) if self.trial else (self.call,)
+        limited = (call.name for call in calls if call.operation and call.operation.spec.rate_limit)
+        names = map(operation_lock, limited)
+        common = map(shared, names) if in_redis and not self.trial else names
+        return [*self.intent.caller.locks, *common]
+
+    @property
+    def timeout(self) -> float:
+        operation = self.call.operation
+        return (
+            operation and operation.spec.timeout
+        ) or self.project.policy.settings.function_timeout
+
+
+@dataclass
+class Admission:
+    """A decision that is on disk."""
+
+    attempt: Attempt
+    run: StoredRun
+    decision: Decision
+    at: datetime
+    approval_id: str | None = None
+    grants: Sequence[Grant] = ()
+    """Those that the decision saw, for the adapter's `may`."""
+    answer: Answer | None = None
+    """The stored result that stands in for running it."""
+    answer_key: str | None = None
+    """Set if its result may later answer for a spent budget."""
+    repeat_key: str | None = None
+    labels: set[str] = field(default_factory=set)
+    """Of resources that came to light only while it ran."""
+    new_labels: frozenset[str] = frozenset()
+    """Those that the run did not have before this call."""
+    in_shadow: Decision | None = None
+
+
+def admit(
+    tx: Transaction, attempt: Attempt, *, new_revision: bool
+) -> Admission | idempotency.First:
+    """Returns the first call instead, if this one repeats it under an idempotency key."""
+    project, call = attempt.project, attempt.call
+    tx.lock(*attempt.intent.caller.locks)
+    run = enter(tx, attempt.intent.caller, attempt.secrets.mask)
+    if new_revision:
+        revisions.keep(tx, project.revision, project.snapshot)
+    history = StoredHistory(tx, run, call, attempt.request_id)
+
+    repeat_key, key_fault = _repeat_key(tx, attempt.intent), None
+    if repeat_key and (first := idempotency.find(tx, repeat_key)):
+        if first.fingerprint == history.fingerprint:
+            chain.append(tx, "repeat", {}, **run.keys, request_id=first.request_id)
+            return first
+        call.fault = key_fault = Refused("That idempotency key was used for another call.")
+        repeat_key = None
+
+    facts = Facts(
+        tx.now,
+        run.request,
+        run.context,
+        run.labels,
+        run.trace_id,
+        attempt.definition_changed,
+        history,
+    )
+    impostor = _refuse_impostor(attempt)
+    decision = impostor or decide(project.policy, call, facts)
+    admission = Admission(attempt, run, decision, tx.now)
+    if attempt.trial and not impostor:
+        attempt.trial.call.fault = attempt.trial.call.fault or key_fault
+        admission.in_shadow = attempt.trial.decide(tx, run, facts)
+    admission.approval_id = approvals.settle(tx, admission, history)
+    if decision.verdict is Verdict.ALLOW:
+        _let_through(tx, admission, history)
+    if attempt.trial and admission.in_shadow:
+        tally = _tally(admission, admission.in_shadow)
+        attempt.trial.record(tx, run, admission.in_shadow, tally, admission.new_labels)
+    if repeat_key and _is_final(decision):
+        deadline = tx.now + timedelta(seconds=attempt.timeout) + _GRACE
+        idempotency.add(
+            tx, repeat_key, idempotency.First(history.fingerprint, attempt.request_id, deadline)
+        )
+        admission.repeat_key = repeat_key
+    chain.append(
+        tx,
+        "call",
+        _record(admission),
+        **run.keys,
+        request_id=attempt.request_id,
+        operation=attempt.name,
+        disposition=decision.verdict.value,
+    )
+    return admission
+
+
+def _refuse_impostor(attempt: Attempt) -> Decision | None:
+    """No rule has a say when the caller claims to be another agent than its key's."""
+    call, claimed = attempt.call, attempt.intent.claimed_agent
+    if claimed is None:
+        return None
+    message = (
+        f"permission denied: this key is {call.agent_id}'s, and cannot act as "
+        f"{quote(attempt.masking(claimed))}. Leave out X-Agent-ID."
+    )
+    return Decision(Verdict.DENY, Reason.UNKNOWN_AGENT, message, call.arguments)
+
+
+def _let_through(tx: Transaction, admission: Admission, history: StoredHistory) -> None:
+    attempt, decision = admission.attempt, admission.decision
+    if attempt.call.operation and find_adapter(attempt.call.operation.tool.adapter).filters:
+        admission.grants = history.all_grants
+    counters.charge(tx, decision.charges, attempt.request_id)
+    grants.use(tx, decision.grants)
+    labels = decision.labels
+    if decision.cached and history.answer:
+        admission.answer = history.answer
+        labels |= frozenset(history.answer.labels)
+    elif attempt.project.policy.caches(attempt.call):
+        admission.answer_key = history.answer_key
+    admission.new_labels = labels - admission.run.labels
+    runs.label(tx, admission.run, labels)
+
+
+def _tally(admission: Admission, candidate: Decision) -> shadows.Tally:
+    attempt = admission.attempt
+    verdicts = admission.decision.verdict.value, candidate.verdict.value
+    why = candidate.reason.value, candidate.rule or ""
+    return shadows.Tally(
+        attempt.call.agent_id, attempt.name, *verdicts, *why, 1, attempt.request_id
+    )
+
+
+def _repeat_key(tx: Transaction, intent: Intent) -> str | None:
+    caller, key = intent.caller, intent.idempotency_key
+    return tx.digest("repeat", caller.agent_id, caller.run_id or "", ascii(key)) if key else None
+
+
+def _is_final(decision: Decision) -> bool:
+    """A caller who is told to come back must get a fresh decision, under the same key."""
+    later = (Reason.NEEDS_APPROVAL, Reason.RATE_LIMITED, Reason.BUDGET_EXHAUSTED)
+    return decision.reason not in later
+
+
+def _record(admission: Admission) -> dict[str, Any]:
+    """The body of a `call` record: all that is needed to show the call, or to decide it again."""
+    attempt, decision = admission.attempt, admission.decision
+    call, mask, operation = attempt.call, attempt.masking, attempt.call.operation
+    arguments = mask.arguments(call.arguments)
+    checked = arguments if call.checked is call.arguments else mask.arguments(call.checked)
+    many = sum(len(r.parts) for r in call.resources if r.type == PATH) > MAX_RECORDED_PARTS
+    resources = [r._replace(parts=()) if many and r.type == PATH else r for r in call.resources]
+    deciding = decision.resource or next(iter(call.resources), None)
+    runs_tool = decision.verdict is Verdict.ALLOW and not decision.cached
+    other, claimed = admission.in_shadow, attempt.intent.claimed_agent
+    sometimes = {
+        "action": operation and operation.action,
+        "owner": operation and operation.owner,
+        "resource": deciding and mask(str(deciding)),
+        "rules": decision.rules,
+        "message": mask(decision.message),
+        "cost": str(operation.spec.cost)
+        if operation and operation.spec.cost and runs_tool
+        else None,
+        "checked": {name: value for name, value in checked.items() if value != arguments.get(name)},
+        "masked": arguments != call.arguments,
+        "parts_left_out": many,
+        "fault": call.fault and [call.fault.reason, mask(call.fault.message)],
+        "claimed_action": call.claimed_action and clip(mask(call.claimed_action), 40),
+        "claimed_agent": claimed is not None and (clip(mask(claimed), 200) or " "),
+        "askers": call.askers,
+        "grants": decision.grants,
+        "approval_id": admission.approval_id,
+        "new_labels": sorted(admission.new_labels),
+        "shadow": other
+        and other.verdict is not decision.verdict
+        and [other.verdict, other.reason, other.rule],
+        "cached": decision.cached,
+        "external": attempt.external,
+        "answer_key": attempt.external and admission.answer_key,
+        "prompted_by": attempt.intent.prompted_by and clip(attempt.intent.prompted_by, 40),
+        # Last, which `store.calls` relies on to find it.
+        "observed": decision.verdict is Verdict.ALLOW and OBSERVED in decision.rules,
+    }
+    return {
+        "reason": decision.reason,
+        "revision": attempt.project.revision,
+        "arguments": arguments,
+        "resources": [_masked(resource, mask).dump() for resource in resources],
+        **{name: value for name, value in sometimes.items() if value},
+    }
+
+
+def _masked(resource: Resource, mask: Masking) -> Resource:
+    name = mask(resource.name)
+    return resource if name == resource.name else resource._replace(name=name)

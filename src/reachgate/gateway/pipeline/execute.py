@@ -1,0 +1,137 @@
+"""Execution: the adapter, under the timeout and the retry rule."""
+
+import asyncio
+import contextlib
+import random
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from reachgate.adapters.base import Invocation
+from reachgate.adapters.errors import (
+    DefinitionChanged,
+    Held,
+    Interrupted,
+    Misconfigured,
+    ToolError,
+    Unreachable,
+)
+from reachgate.base.enums import Reason, Status
+from reachgate.base.units import show_duration
+from reachgate.gateway.pipeline.admit import Admission
+from reachgate.gateway.pipeline.visibility import Visibility
+from reachgate.gateway.runtime.adapters import Tools
+from reachgate.policy import messages
+from reachgate.policy.operations import Operation
+
+FIRST_PAUSE_SECONDS = 0.1
+
+
+class Ending(NamedTuple):
+    """How running a tool ended, before anything is masked."""
+
+    status: Status
+    result: Any = None
+    message: str = ""
+    never_left: bool = False
+    attempts: int = 1
+    reason: Reason = Reason.ALLOWED
+    approval_id: str | None = None
+
+
+class _Deadline:
+    """One timeout for all attempts."""
+
+    def __init__(self, seconds: float) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._at = self._loop.time() + seconds
+        self._timer: asyncio.Timeout
+
+    @property
+    def left(self) -> float:
+        return self._at - self._loop.time()
+
+    def timer(self) -> asyncio.Timeout:
+        self._timer = asyncio.timeout_at(self._at)
+        return self._timer
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        left = self.left
+        self._timer.reschedule(None)
+        try:
+            yield
+        finally:
+            self._at = self._loop.time() + left
+            with contextlib.suppress(RuntimeError):  # The attempt has ended meanwhile.
+                self._timer.reschedule(self._at)
+
+
+async def execute(tools: Tools, admission: Admission) -> Ending:
+    attempt = admission.attempt
+    call, intent, operation = attempt.call, attempt.intent, attempt.call.operation
+    assert operation is not None
+    deadline = _Deadline(attempt.timeout)
+    invocation = Invocation(
+        operation,
+        call.arguments,
+        call.resources,
+        Visibility(admission),
+        attempt.timeout,
+        attempt.request_id,
+        admission.run.id,
+        intent.progress,
+        intent.caller_loop,
+        intent.passing,
+        deadline.paused,
+    )
+    attempts, never_left = 0, True
+    while True:
+        attempts += 1
+        try:
+            async with (
+                deadline.timer() as timer,
+                tools.use(attempt.project, operation.tool.name) as adapter,
+            ):
+                return Ending(Status.DONE, await adapter.call(invocation), attempts=attempts)
+        except ToolError as raised:
+            error = raised
+        except Exception as raised:
+            if timer.expired():
+                cause = f"it timed out after {show_duration(attempt.timeout)}"
+                return cut_off(operation, cause)._replace(attempts=attempts)
+            error = ToolError(f"{type(raised).__name__}: {raised}")
+        never_left &= isinstance(error, Unreachable | Misconfigured | Held)
+        safe = isinstance(error, Unreachable) or (
+            isinstance(error, Interrupted) and operation.idempotent
+        )
+        pause = error.retry_after or FIRST_PAUSE_SECONDS * 2 ** (attempts - 1) * random.uniform(
+            1, 1.5
+        )
+        out_of_tries = attempts > attempt.project.policy.settings.max_retries
+        if not safe or out_of_tries or pause >= deadline.left:
+            return _failure(operation, error)._replace(attempts=attempts, never_left=never_left)
+        await asyncio.sleep(pause)
+
+
+def cut_off(operation: Operation, cause: str) -> Ending:
+    """No answer came. What is not idempotent may have happened, and is never repeated."""
+    if operation.idempotent:
+        return Ending(Status.FAILED, message=f"{operation.name} failed: {cause.rstrip('.')}.")
+    return Ending(
+        Status.UNKNOWN,
+        message=f"{operation.name} may or may not have happened: {cause.rstrip('.')}. "
+        "Do not repeat it. Check, or tell the user.",
+    )
+
+
+def _failure(operation: Operation, error: ToolError) -> Ending:
+    if isinstance(error, Held):
+        reason, approval_id = Reason.NEEDS_APPROVAL, error.approval_id
+        return Ending(Status.PENDING, message=str(error), reason=reason, approval_id=approval_id)
+    if isinstance(error, DefinitionChanged):
+        message = messages.definition_changed(operation.name)
+        return Ending(Status.DENIED, message=message, reason=Reason.DEFINITION_CHANGED)
+    if isinstance(error, Interrupted):
+        return cut_off(operation, str(error))
+    wait = f" Retry in {show_duration(error.retry_after)}." if error.retry_after else ""
+    return Ending(Status.FAILED, error.result, f"{operation.name} failed: {error}{wait}")

@@ -1,0 +1,178 @@
+"""The one path of a call, whichever door it came by: prepare, admit, execute, record."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from reachgate.adapters.threads import in_thread
+from reachgate.base.enums import Status, Verdict
+from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import quote
+from reachgate.gateway import events
+from reachgate.gateway.outcome import Outcome, Ticket
+from reachgate.gateway.pipeline import tickets
+from reachgate.gateway.pipeline.admit import Admission, Attempt
+from reachgate.gateway.pipeline.execute import cut_off, execute
+from reachgate.gateway.pipeline.prepare import prepare
+from reachgate.gateway.pipeline.record import Completion, as_json_values, from_cache, refusal
+from reachgate.gateway.pipeline.recorder import Ledger
+from reachgate.gateway.pipeline.redact import Masking
+from reachgate.gateway.runs import enter
+from reachgate.gateway.runtime.adapters import Tools
+from reachgate.gateway.runtime.concurrency import Traffic
+from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.runtime.provider import Source
+from reachgate.gateway.runtime.webhooks import Courier
+from reachgate.gateway.transport import Caller, Intent, Report
+from reachgate.policy.approvals import ApprovalState
+from reachgate.policy.offers import Offer, offers
+from reachgate.project.project import Project, opening
+from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.tables import approvals, grants
+
+
+class Gate:
+    """The `Door` of a gateway in this process. Its coroutines run on the bridge's loop."""
+
+    def __init__(self, source: Source, store: Store, secrets: Secrets, bridge: Bridge) -> None:
+        try:
+            source.attach(store)
+        except Exception:  # No gateway comes of it, so nobody else can close these.
+            bridge.close()
+            store.close()
+            raise
+        source.watch()
+        self.source = source
+        self.store = store
+        self.secrets = secrets
+        self.bridge = bridge
+        self.tools = Tools(secrets)
+        self.tools.follow(source.project)
+        self.courier = Courier(store, secrets, lambda: source.project.policy.settings)
+        self._ledger = Ledger(store, secrets, bridge.loop)
+        self._traffic = Traffic()
+
+    async def call(self, intent: Intent) -> Outcome:
+        most = self.source.project.policy.settings.max_parallel_calls
+        async with self._traffic.turn(intent.caller, most):
+            attempt = await self._prepare(intent)
+            admission = await self._admit(attempt)
+            if isinstance(admission, Outcome):
+                return admission
+            completion = await self._execute(admission)
+            return await self._ledger.finish(completion)
+
+    async def admit(self, intent: Intent) -> Ticket:
+        """The first half of `call`, for a caller that runs the tool itself."""
+        attempt = await self._prepare(intent, external=True)
+        admission = await self._admit(attempt)
+        if isinstance(admission, Outcome):
+            return Ticket(admission.request_id, outcome=admission)
+        if ending := from_cache(admission):
+            outcome = await self._ledger.finish(Completion.of(admission, ending, 0))
+            return Ticket(attempt.request_id, outcome=outcome)
+        return Ticket(attempt.request_id, attempt.call.arguments)
+
+    async def complete(self, caller: Caller, request_id: str, report: Report) -> Outcome:
+        """The second half. Raises Misuse or StoreUnavailable."""
+        project = await self.project()
+        shadow = self.source.shadow
+
+        def complete(tx: Transaction) -> Outcome:
+            outcome = tickets.complete(tx, project, self.secrets, caller, request_id, report)
+            if shadow and report.trusted and outcome.status is Status.DONE:
+                shadow.hear(tx, request_id, outcome.result)
+            return outcome
+
+        return await self.store.awrite(complete, locks=caller.locks)
+
+    async def _prepare(self, intent: Intent, *, external: bool = False) -> Attempt:
+        await self.project(intent.made_at)
+        # In this order: the store can be back at any moment, with another revision live.
+        unseen, project = self.source.unseen, self.source.project
+        call = await prepare(project, intent)
+        changed = not external and await self.tools.has_changed(project, call)
+        masking, shadow = Masking(self.secrets, call), self.source.shadow
+        trial = await shadow.prepare(intent) if shadow else None
+        id = new_id("req")
+        return Attempt(
+            project, intent, call, id, self.secrets, masking, changed, external, trial, unseen
+        )
+
+    async def _admit(self, attempt: Attempt) -> Admission | Outcome:
+        """An `Admission` only for a call that may run; for any other, its outcome."""
+        if attempt.unseen:
+            return self._ledger.unrecorded(attempt, attempt.unseen)
+        admission = await self._ledger.admit(attempt)
+        if isinstance(admission, Outcome) or admission.decision.verdict is Verdict.ALLOW:
+            return admission
+        if admission.decision.verdict is Verdict.ASK:
+            self.courier.wake()
+        return refusal(admission)
+
+    async def _execute(self, admission: Admission) -> Completion:
+        started = time.perf_counter()
+        try:
+            ending = from_cache(admission) or await execute(self.tools, admission)
+        except asyncio.CancelledError:
+            assert admission.attempt.call.operation is not None
+            ending = cut_off(admission.attempt.call.operation, "it was cancelled")
+            self._ledger.record(Completion.of(admission, ending, time.perf_counter() - started))
+            raise
+        return Completion.of(admission, ending, time.perf_counter() - started)
+
+    async def project(self, by: float = math.inf) -> Project:
+        """The one in force now; or at least with every edit that was made `by` then."""
+        if self.source.is_stale(by):
+            await in_thread(self.source.current)
+        project = self.source.project
+        self.tools.follow(project)
+        return project
+
+    async def offers(self, caller: Caller) -> list[Offer]:
+        policy = (await self.project()).policy
+        agent = policy.agents.get(caller.agent_id)
+        if agent is None:
+            return []
+        try:
+            given, now = await self.store.aread(lambda tx: (grants.unexpired(tx, agent.id), tx.now))
+        except StoreUnavailable:
+            return offers(policy, agent, [], observed=False)
+        live = (grant for grant in given if grant.is_live(now))
+        return offers(policy, agent, live, observed=agent.is_observed(now))
+
+    async def add_request(self, caller: Caller, text: str) -> None:
+        text = "".join(opening(str(text), None)[0])
+        await self.store.awrite(lambda tx: events.add_request(tx, caller, self.secrets.mask, text))
+
+    async def add_event(self, caller: Caller, content: Mapping[str, Any], tokens: int) -> str:
+        policy, mask = (await self.project()).policy, self.secrets.mask
+        try:
+            values = as_json_values(content)
+        except ValueError as error:
+            raise Misuse(f"The event cannot be stored: {error}.") from None
+        shadow = self.source.shadow
+
+        def add(tx: Transaction) -> str:
+            id = events.add_model_turn(tx, policy, caller, mask, values, max(0, tokens))
+            if shadow and tokens > 0:
+                shadow.count_tokens(tx, id, enter(tx, caller, mask), tokens)
+            return id
+
+        return await self.store.awrite(add, locks=caller.locks)
+
+    async def approval_state(self, caller: Caller, approval_id: str) -> ApprovalState:
+        approval = await self.store.aread(lambda tx: approvals.get(tx, approval_id))
+        if approval.agent_id != caller.agent_id:
+            raise NotFound(f"There is no approval request {quote(approval_id)}.")
+        return approval.state
+
+    async def close(self) -> None:
+        """Calls in flight finish, each within its timeout, and are recorded."""
+        await self._traffic.drain()
+        closing = self.tools.close(), self.courier.close(), in_thread(self.source.close)
+        await asyncio.gather(*closing, self._ledger.close())

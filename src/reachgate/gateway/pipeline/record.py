@@ -1,0 +1,207 @@
+"""Completion: the result made safe to show, and the outcome recorded."""
+
+import json
+from collections.abc import Set
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic_core
+
+from reachgate.adapters import find_adapter
+from reachgate.adapters.base import MAX_RESULT_BYTES
+from reachgate.base.enums import Reason, Status, Verdict
+from reachgate.base.text import well_formed
+from reachgate.base.units import show_duration
+from reachgate.base.values import to_json
+from reachgate.gateway.outcome import Outcome
+from reachgate.gateway.pipeline.admit import Admission
+from reachgate.gateway.pipeline.execute import Ending
+from reachgate.gateway.pipeline.shadow import Trial
+from reachgate.gateway.pipeline.trim import Trimmer
+from reachgate.store import calls, chain
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import counters, idempotency, payloads, runs
+
+MAX_MESSAGE_LENGTH = 8000
+
+
+@dataclass(frozen=True)
+class Completion:
+    admission: Admission
+    ending: Ending
+    """Masked and trimmed."""
+    body: str | None
+    """The result as JSON text."""
+    marks: Set[str]
+    latency_ms: float
+    trusted: bool
+    shadow_marks: Set[str] = frozenset()
+
+    @classmethod
+    def of(
+        cls, admission: Admission, ending: Ending, seconds: float, *, trusted: bool = True
+    ) -> "Completion":
+        attempt = admission.attempt
+        policy, operation = attempt.project.policy, attempt.call.operation
+        assert operation is not None
+        ending = _presentable(admission, ending)
+        marks: Set[str] = set()
+        if trusted and ending.status is Status.DONE and policy.watches(operation):
+            data = find_adapter(operation.tool.adapter).data(ending.result)
+            marks = policy.marks(operation, attempt.call.checked, data)
+        shadow_marks: Set[str] = set()
+        if trusted and ending.status is Status.DONE and (trial := _allowed_in_shadow(admission)):
+            shadow_marks = trial.marks(ending.result)
+        has_result = ending.status is Status.DONE or ending.result is not None
+        body = to_json(ending.result) if has_result else None
+        return cls(admission, ending, body, marks, round(seconds * 1000, 3), trusted, shadow_marks)
+
+    @property
+    def can_wait(self) -> bool:
+        """A read that no later decision depends on may ride the next commit."""
+        admission = self.admission
+        return admission.attempt.call.only_reads and not (
+            self.marks
+            or self.shadow_marks
+            or self.ending.never_left
+            or admission.labels - admission.run.labels
+            or admission.answer_key
+            or admission.repeat_key
+        )
+
+    @property
+    def locks(self) -> list[str]:
+        """A refund asks for its operation's lock itself, so that no other outcome waits for it."""
+        return self.admission.attempt.intent.caller.locks
+
+    @property
+    def outcome(self) -> Outcome:
+        admission, ending = self.admission, self.ending
+        answer = admission.answer
+        return Outcome(
+            ending.status,
+            ending.reason,
+            ending.message,
+            ending.result,
+            admission.attempt.request_id,
+            admission.run.id,
+            admission.attempt.call.name,
+            ending.approval_id or admission.approval_id,
+            cached=answer is not None,
+            cache_age=answer and (admission.at - answer.at).total_seconds(),
+            latency_ms=self.latency_ms,
+        )
+
+    def record(self, tx: Transaction) -> None:
+        admission, ending = self.admission, self.ending
+        attempt, run = admission.attempt, admission.run
+        request_id = attempt.request_id
+        tx.lock(*self.locks)
+        if self.marks or admission.labels - run.labels:
+            run = runs.get(tx, run.id)  # Other calls have changed it since.
+            runs.remember(tx, run, self.marks)
+            runs.label(tx, run, admission.labels)
+        if ending.never_left:
+            counters.refund(tx, admission.decision.charges, request_id)
+            if admission.repeat_key:
+                idempotency.forget(tx, admission.repeat_key)
+        if attempt.trial and admission.in_shadow and _allowed_in_shadow(admission):
+            attempt.trial.remember(tx, run, self.shadow_marks)
+            if ending.never_left:
+                attempt.trial.refund(tx, admission.in_shadow.charges, request_id)
+        if admission.answer_key and ending.status is Status.DONE and self.trusted:
+            payloads.keep_answer(tx, admission.answer_key, request_id, admission.labels)
+        sometimes = {
+            "message": ending.message,
+            "reason": ending.reason is not Reason.ALLOWED and ending.reason,
+            "attempts": ending.attempts > 1 and ending.attempts,
+            "approval_id": ending.approval_id,
+            "refunded": ending.never_left,
+            "untrusted": not self.trusted,
+            "labels": sorted(admission.labels),
+            "answer": admission.answer and admission.answer.request_id,
+            "result_bytes": self.body and len(self.body.encode()),
+            "payload": self.body and payloads.keep(tx, request_id, run.trace_id, self.body),
+        }
+        body = {"status": ending.status, "latency_ms": self.latency_ms}
+        body |= {name: value for name, value in sometimes.items() if value}
+        chain.append(tx, "outcome", body, **run.keys, request_id=request_id)
+
+
+def _allowed_in_shadow(admission: Admission) -> Trial | None:
+    allowed = admission.in_shadow and admission.in_shadow.verdict is Verdict.ALLOW
+    return admission.attempt.trial if allowed else None
+
+
+def from_cache(admission: Admission) -> Ending | None:
+    if admission.answer is None:
+        return None
+    age = show_duration((admission.at - admission.answer.at).total_seconds())
+    message = f"The budget is spent, so this is a cached result from {age} ago."
+    return Ending(Status.DONE, json.loads(admission.answer.body), message)
+
+
+def refusal(admission: Admission) -> Outcome:
+    attempt, decision = admission.attempt, admission.decision
+    return Outcome(
+        Status.PENDING if decision.verdict is Verdict.ASK else Status.DENIED,
+        decision.reason,
+        attempt.masking(decision.message),
+        request_id=attempt.request_id,
+        run_id=admission.run.id,
+        operation=attempt.name,
+        approval_id=admission.approval_id,
+        retry_after=decision.retry_after,
+    )
+
+
+def recorded(tx: Transaction, request_id: str) -> Outcome | None:
+    """A call's outcome, from the trace. None while it has none."""
+    call = calls.get(tx, request_id)
+    if call.disposition is Verdict.ALLOW and call.ended is None:
+        return None
+    fields, body = call.fields(), payloads.find(tx, request_id)
+    expired = body is None and "payload" in (call.ended or {})
+    return Outcome(
+        call.status,
+        Reason(fields["reason"]),
+        "Its result is no longer kept." if expired else call.message,
+        body and json.loads(body),
+        request_id,
+        call.run_id,
+        call.operation,
+        fields["approval_id"],
+        cached=fields["cached"],
+        latency_ms=fields["latency_ms"],
+    )
+
+
+def _presentable(admission: Admission, ending: Ending) -> Ending:
+    """As JSON values, within the limit, masked, and trimmed last: a cut must split no secret."""
+    mask, operation = admission.attempt.masking, admission.attempt.call.operation
+    assert operation is not None
+    message = mask(well_formed(ending.message))[:MAX_MESSAGE_LENGTH]
+    try:
+        result = mask(as_json_values(ending.result))
+    except ValueError as error:
+        is_read = admission.attempt.call.only_reads
+        status = Status.FAILED if is_read else ending.status  # A write has happened all the same.
+        mend = " Ask for less." if is_read else ""
+        cause = f"The result of {operation.name} cannot be passed on: {error}.{mend}"
+        return ending._replace(status=status, result=None, message=message or cause)
+    if operation.spec.trim and result is not None and admission.answer is None:
+        trimmer = Trimmer(operation.spec.trim)
+        result = find_adapter(operation.tool.adapter).trimmed(result, trimmer)
+        message = message or trimmer.note
+    return ending._replace(result=result, message=message)
+
+
+def as_json_values(value: Any) -> Any:
+    """Models, dataclasses, dates and the like become their JSON form. Raises ValueError."""
+    try:
+        text = pydantic_core.to_json(value, bytes_mode="base64", inf_nan_mode="null", fallback=str)
+        if len(text) <= MAX_RESULT_BYTES:
+            return pydantic_core.from_json(text)
+    except Exception:
+        raise ValueError("it is nested too deeply, or cannot be written as JSON") from None
+    raise ValueError(f"it is larger than {MAX_RESULT_BYTES >> 20} MiB")

@@ -1,0 +1,205 @@
+"""Where the gateway's policy comes from: the project's files, or the live revision.
+
+Once a revision that says `source: published` is live, the files have no more say in it. A thread
+looks at the store for what is live and what is in shadow, so that no call has to.
+"""
+
+import contextlib
+import logging
+import math
+import threading
+from pathlib import Path
+
+from reachgate.adapters.base import Functions
+from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.gateway.pipeline.shadow import Shadow
+from reachgate.gateway.runtime.watcher import Files
+from reachgate.policy.declarations import Declarations
+from reachgate.policy.declarations.settings import Settings
+from reachgate.policy.policy import Policy
+from reachgate.project.layout import STATE
+from reachgate.project.loading import read_settings
+from reachgate.project.problems import ProjectError
+from reachgate.project.project import Project
+from reachgate.store.engine.setup import WrongStore, make_state_folder
+from reachgate.store.engine.store import Store
+from reachgate.store.tables import publications, revisions
+
+log = logging.getLogger("reachgate")
+
+POLL_SECONDS = 0.25
+NONE_LIVE = "No revision is live, so every call is refused. Run `reachgate publish`."
+PUBLISHED_MARKER = "published"
+"""A file in the state folder. With it, naming an empty database does not bring the files back."""
+
+
+class Source:
+    def __init__(
+        self, folder: Path, functions: Functions, last_good: Project | None = None
+    ) -> None:
+        """Raises ProjectError if the files are followed and do not load, with no `last_good`."""
+        self._folder = folder
+        self._functions = functions
+        self._files = Files(folder, functions, last_good)
+        self._marker = folder / STATE / PUBLISHED_MARKER
+        self._marked = self._marker.exists()
+        self._store: Store | None = None
+        self._live: Project | None = None
+        self._looking = threading.Lock()
+        self._loading = threading.Lock()
+        self._stop = threading.Event()
+        self._watcher: threading.Thread | None = None
+        self.shadow: Shadow | None = None
+        self.unseen = ""
+        """Why it has never yet seen what is live. Until it has, no call can be decided."""
+        self.published = False
+        """Whether it follows the live revision."""
+        self.project = self._files.project or self._stand_in()
+        """Until `attach`, this only says where the store is."""
+        self._nothing = _allowing_nothing(folder, self.project.policy.settings)
+
+    @property
+    def error(self) -> ProjectError | None:
+        """Why the files, if they are followed, do not load as they now are."""
+        return None if self.published else self._files.error
+
+    def attach(self, store: Store) -> None:
+        """Learn what is live. Raises Misuse, or ProjectError if nothing can be put in force."""
+        self._store, self.unseen = store, "it does not answer"
+        self.refresh()
+        if not self.unseen and self._marked and self._live is None:
+            raise Misuse(
+                "This project follows published revisions, and this database has none. Name the "
+                f"right database; or, to start afresh, delete {self._marker}."
+            )
+        if self._files.project is None and self.error:
+            raise self.error
+
+    def watch(self) -> None:
+        """From now until `close`, follow what is published."""
+        if self.published and not self.unseen and self._live is None:
+            log.warning(NONE_LIVE)
+        elif self.published and self._files.project and not _is_published(self._files.project):
+            log.warning("The files say `source: files`, but the live revision stays in force.")
+        self._watcher = threading.Thread(target=self._watch, name="reachgate-source", daemon=True)
+        self._watcher.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        if self._watcher:
+            self._watcher.join()
+
+    def is_stale(self, by: float = math.inf) -> bool:
+        """Cheap enough to ask before every call."""
+        if self.unseen:
+            return True
+        return not (self._live and _is_published(self._live)) and self._files.have_changed(by)
+
+    def current(self) -> Project:
+        """Blocks while edited files are read."""
+        if self.unseen:
+            self._refresh(files=False, patience=1)
+        with self._loading:
+            if self.is_stale() and self._files.have_changed():
+                self._files.load()
+                self._choose()
+            return self.project
+
+    def refresh(self) -> None:
+        """Learn what is live now, and not at the next look."""
+        self._refresh(files=False)
+
+    def reload(self) -> Project:
+        """Look at the store and the files now. Raises ProjectError, and keeps the last good one."""
+        self._refresh(files=True)
+        if self.error:
+            raise self.error
+        return self.project
+
+    def _stand_in(self) -> Project:
+        assert self._files.error is not None
+        with contextlib.suppress(ProjectError):
+            settings = read_settings(self._folder)
+            if self._marked or settings.source == "published":
+                return _allowing_nothing(self._folder, settings)
+        raise self._files.error
+
+    def _watch(self) -> None:
+        said = ""
+        while self._pause():
+            try:
+                self.refresh()
+            except Exception as error:  # Such as a revision that a newer version wrote.
+                if said != (said := type(error).__name__):
+                    log.error("The published revision cannot be followed: %s", said)
+
+    def _pause(self) -> bool:
+        """False once it is closed."""
+        assert self._store is not None
+        self._store.wait_for_news(POLL_SECONDS, self._stop)
+        return not self._stop.is_set()
+
+    def _refresh(self, *, files: bool, patience: float = -1) -> None:
+        """With `patience`, calls do not queue up to ask a store that hangs, one after another."""
+        if not self._looking.acquire(timeout=patience):
+            return
+        try:
+            was_marked, unseen = self._marked, ""
+            try:
+                self._look()
+            except (StoreUnavailable, WrongStore) as error:
+                unseen = self.unseen and (str(error) or self.unseen)
+            with self._loading:
+                if files or (was_marked and not self._marked):
+                    self._files.load()
+                self._choose()
+                self.unseen = unseen
+        finally:
+            self._looking.release()
+
+    def _look(self) -> None:
+        if self._store is None:
+            return
+        with self._store.read() as tx:
+            live, shadow = publications.in_use(tx)
+
+            def load(revision: str) -> Project:
+                snapshot = revisions.snapshot(tx, revision)
+                return Project.from_snapshot(self._folder, snapshot, self._functions)
+
+            if live and live.revision != (self._live and self._live.revision):
+                self._live = load(live.revision)
+                self._mark(_is_published(self._live))
+            if (shadow and shadow.id) != (self.shadow and self.shadow.id):
+                self.shadow = (
+                    Shadow(shadow.id, load(shadow.revision), shadow.at) if shadow else None
+                )
+
+    def _mark(self, published: bool) -> None:
+        was_marked, self._marked = self._marked, published
+        if published and not was_marked:
+            mark_published(self._folder)
+        elif was_marked and not published:
+            log.warning("The live revision says `source: files`: edits take effect unreviewed.")
+            with contextlib.suppress(OSError):
+                self._marker.unlink()
+
+    def _choose(self) -> None:
+        files = self._files.project
+        wanted = _is_published(files or self._nothing)
+        self.published = self._marked or wanted
+        self.project = (self._live if self.published else files) or self._nothing
+
+
+def mark_published(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Where the folder is read-only, so are the files.
+        make_state_folder(folder / STATE)
+        (folder / STATE / PUBLISHED_MARKER).write_text("Gateways follow published revisions.\n")
+
+
+def _is_published(project: Project) -> bool:
+    return project.policy.settings.source == "published"
+
+
+def _allowing_nothing(folder: Path, settings: Settings) -> Project:
+    return Project(folder, Policy(Declarations(settings=settings, tools={}, agents={})))

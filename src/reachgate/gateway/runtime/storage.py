@@ -1,0 +1,43 @@
+"""Which store a project uses."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from reachgate.base.errors import MissingSecret, Misuse
+from reachgate.base.secrets import Secrets
+from reachgate.policy.declarations.settings import Settings
+from reachgate.project.layout import DATABASE_VARIABLE, STATE
+from reachgate.project.loading import read_settings
+from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Clock
+
+REDIS_VARIABLE = "REACHGATE_REDIS"
+
+
+def open_store(
+    folder: Path, settings: Settings, secrets: Secrets, clock: Clock | None = None
+) -> Store:
+    database = os.environ.get(DATABASE_VARIABLE) or settings.database
+    redis = os.environ.get(REDIS_VARIABLE) or settings.redis
+    secrets.add(os.environ.get("PGPASSWORD", ""))  # libpq reads it by itself.
+    return Store(
+        resolved("settings.database", database, secrets),
+        folder,
+        folder / STATE,
+        clock,
+        redis and resolved("settings.redis", redis, secrets),
+        secrets,
+    )
+
+
+def resolved(name: str, url: str, secrets: Secrets) -> str:
+    try:
+        return str(secrets.resolve(url))
+    except MissingSecret as error:
+        raise Misuse(f"{name} cannot be used: {error}.") from None
+
+
+def project_store(folder: Path, clock: Clock | None = None) -> contextlib.closing[Store]:
+    """By the settings alone, so it opens even while the project has an error."""
+    return contextlib.closing(open_store(folder, read_settings(folder), Secrets(folder), clock))

@@ -1,0 +1,86 @@
+"""What a `Run` needs of a gateway, whether that is in this process or across the network."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from reachgate.adapters.base import Progress
+from reachgate.gateway.outcome import Outcome, Ticket
+from reachgate.gateway.runtime.loop import Bridge
+from reachgate.policy.approvals import ApprovalState
+from reachgate.policy.offers import Offer
+from reachgate.store.chain import chain_of
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who calls, and in which run. The host or a key says so; an agent never does."""
+
+    agent_id: str
+    run_id: str | None = None
+    """None for the agent's standing run."""
+    request: Sequence[str] = ()
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """With `request`, what the run is opened with if it is not in the store yet."""
+    askers: tuple[str, ...] = ()
+
+    @property
+    def locks(self) -> list[str]:
+        """On its agent, and on each one who asked it."""
+        return [chain_of(self.agent_id), *map(chain_of, self.askers)]
+
+
+@dataclass(frozen=True)
+class Intent:
+    """A call as it was made, before anything is known of it."""
+
+    caller: Caller
+    operation: str
+    arguments: object = None
+    action: str | None = None
+    """A claim, which must match the registry."""
+    idempotency_key: str | None = None
+    prompted_by: str | None = None
+    """The event in which the model asked for it."""
+    progress: Progress | None = None
+    passing: Mapping[str, Any] = field(default_factory=dict)
+    caller_loop: asyncio.AbstractEventLoop | None = None
+    claimed_agent: str | None = None
+    """Set when the caller says that it is another agent than its key's. The call is refused."""
+    made_at: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a call ended, from the one who ran it."""
+
+    result: Any = None
+    error: str | None = None
+    unknown: bool = False
+    """It was cut off, and may have happened."""
+    trusted: bool = True
+    """False when it comes with the agent's own key: then it never feeds `from` or `after`."""
+    arguments: Mapping[str, Any] | None = None
+    """The ticket's. The record has secret ones masked, so only these can hide their echoes."""
+
+
+class Door(Protocol):
+    """Every coroutine runs on the bridge's loop."""
+
+    bridge: Bridge
+
+    async def call(self, intent: Intent) -> Outcome: ...
+
+    async def admit(self, intent: Intent) -> Ticket: ...
+
+    async def complete(self, caller: Caller, request_id: str, report: Report) -> Outcome: ...
+
+    async def offers(self, caller: Caller) -> list[Offer]: ...
+
+    async def add_request(self, caller: Caller, text: str) -> None: ...
+
+    async def add_event(self, caller: Caller, content: Mapping[str, Any], tokens: int) -> str: ...
+
+    async def approval_state(self, caller: Caller, approval_id: str) -> ApprovalState: ...

@@ -1,0 +1,1 @@
+"""Writing tool files from MCP servers and OpenAPI documents."""

@@ -1,0 +1,74 @@
+"""Putting all the servers of a client's config behind the gateway."""
+
+import dataclasses
+import getpass
+import json
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reachgate.adapters.mcp.definitions import Json
+from reachgate.base.errors import Misuse
+from reachgate.importers.mcp.clients import ClientConfig
+from reachgate.importers.mcp.importing import Import, import_server
+from reachgate.importers.toolfile import declared_tool
+from reachgate.policy.declarations.agents import AgentSpec
+from reachgate.project.problems import ProjectError
+from reachgate.project.project import Project
+from reachgate.project.validation import validated
+
+
+@dataclass
+class Adopted:
+    imports: dict[str, Import] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    """Both by the server's name in the config."""
+    agent_file: Path | None = None
+    entry: Json | None = None
+
+
+def adopt(folder: Path, file: Path, owner: str | None, agent_id: str) -> Adopted:
+    """A server that fails does not stop the others. Raises Misuse or ProjectError."""
+    validated(AgentSpec, {"id": agent_id})
+    config, adopted = ClientConfig(file), Adopted()
+    names: list[str] = []
+    for key in config.servers:
+        try:
+            if wanted := config.wanted(key, folder, owner):
+                if wanted.name in names:
+                    raise Misuse(f"Another server is named {wanted.name} already. Rename one.")
+                if not (owner or declared_tool(folder, wanted.name)):
+                    wanted = dataclasses.replace(wanted, owner=getpass.getuser())
+                adopted.imports[key] = import_server(folder, wanted)
+                names.append(wanted.name)
+        except Misuse as error:
+            adopted.failures[key] = str(error)
+    if names:
+        adopted.agent_file = _write_agent(folder, agent_id, names)
+        # A desktop client has a PATH of its own, so the command is given in full.
+        program = [sys.executable, "-P", "-m", "reachgate"]
+        adopted.entry = config.replacement(
+            [*program, "-C", str(folder), "mcp", "--agent", agent_id]
+        )
+    return adopted
+
+
+def _write_agent(folder: Path, agent_id: str, tools: list[str]) -> Path | None:
+    """Unless it is declared. It is allowed nothing: "read-only" is only a server's claim."""
+    path = folder / "agents" / f"{agent_id}.yaml"
+    try:
+        if path.exists() or agent_id in Project.load(folder).policy.agents:
+            return None
+    except ProjectError:
+        return None  # `check` will say what is wrong.
+    suggested = (
+        f'  # - {{effect: allow, operation: "{tool}.*", action: read}}\n' for tool in tools
+    )
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(
+        f"agent:\n  id: {json.dumps(agent_id, ensure_ascii=False)}\n"
+        "  # Review each tool's file, and then take the # off what this agent may do.\n"
+        f"  # policies:\n{''.join(suggested)}",
+        "utf-8",
+    )
+    return path

@@ -1,0 +1,167 @@
+"""The configs of MCP clients: Claude Desktop and Claude Code, Cursor, VS Code."""
+
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from reachgate.adapters.mcp.definitions import Json
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote
+from reachgate.base.values import map_leaves
+from reachgate.importers.mcp.importing import Wanted
+from reachgate.project.problems import Problem, ProjectError
+
+ENTRY = "reachgate"
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/", re.S)
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])", re.S)
+_VARIABLE = re.compile(r"\$\{([^}]*)\}")
+_PLACES = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",))
+_IN_A_WORKSPACE = (".vscode", ".cursor")
+
+
+class ClientConfig:
+    def __init__(self, path: Path) -> None:
+        """Raises Misuse or ProjectError."""
+        document = _read(path)
+        self.passed: dict[str, str] = {}
+        """The variables that the client must now hand to the gateway, as the client writes them."""
+        self._path = path.absolute()
+        for self._place in _PLACES:
+            servers: Any = document
+            for key in self._place:
+                servers = servers.get(key) if isinstance(servers, dict) else None
+            if isinstance(servers, dict) and servers:
+                self.servers: Json = servers
+                return
+        raise Misuse(f'{path} names no servers under "mcpServers" or "servers".')
+
+    def wanted(self, key: str, folder: Path, owner: str | None) -> Wanted | None:
+        """None for an entry that is switched off, or is the gateway. Raises Misuse."""
+        entry = self.servers[key]
+        if not isinstance(entry, dict):
+            raise Misuse("Its entry is not an object.")
+        if entry.get("disabled") or key == ENTRY:
+            return None
+        if entry.get("type") == "sse" or entry.get("envFile"):
+            what = "envFile" if entry.get("envFile") else "the old SSE transport"
+            raise Misuse(f"It uses {what}, which the gateway does not. See `import mcp --help`.")
+        entry = map_leaves(entry, self._text)
+        for name, form in (("args", list), ("env", dict), ("headers", dict)):
+            inner = entry[name] = entry.get(name) or form()
+            values = inner.values() if isinstance(inner, dict) else inner
+            if not isinstance(inner, form) or any(isinstance(v, dict | list) for v in values):
+                shape = "a list" if form is list else "an object"
+                raise Misuse(f"Its {quote(name)} is not {shape} of texts.")
+        config = self._config(entry, folder)
+        name = re.sub(r"[^\w-]+", "_", key).lstrip("-")[:128]
+        return Wanted(name, config, owner, likely_root=_likely_root(config))
+
+    def replacement(self, command: list[str]) -> Json:
+        """The one entry that stands for them all, in the form of this file."""
+        entry: Json = {"type": "stdio"} if self._place != _PLACES[0] else {}
+        entry |= {"command": command[0], "args": command[1:]}
+        document = {ENTRY: {**entry, "env": self.passed} if self.passed else entry}
+        for key in reversed(self._place):
+            document = {key: document}
+        return document
+
+    def _config(self, entry: Json, folder: Path) -> Json:
+        def given(entries: Json) -> Json:
+            return {name: value for name, value in entries.items() if value is not None}
+
+        config: Json
+        command = entry.get("command")
+        if isinstance(url := entry.get("url") or entry.get("serverUrl"), str):
+            config = {"url": url, "headers": given(entry["headers"])}
+        elif isinstance(command, str) and command.strip():
+            whole_line = not entry["args"] and not os.path.exists(command)  # noqa: PTH110
+            try:
+                words = shlex.split(command) if whole_line else [command, *entry["args"]]
+            except ValueError as error:
+                raise Misuse(f"Its command cannot be split into words: {error}.") from None
+            words = [word for word in words if word is not None]
+            cwd = self._cwd(entry.get("cwd"), words)
+            config = {"command": words, "env": given(entry["env"])}
+            config["cwd"] = cwd and cwd != folder and str(cwd)
+        else:
+            raise Misuse('It has neither a "command" nor a "url".')
+        return {key: value for key, value in config.items() if value}
+
+    def _cwd(self, given: object, words: list[str]) -> Path | None:
+        """A server that is told its folders starts elsewhere, so that it runs nothing in them."""
+        home = self._workspace
+        if isinstance(given, str):
+            return (home or Path.cwd()) / given
+        relative = (word for word in words if word and not word.startswith(os.sep))
+        needs_home = home and any(os.path.exists(home / word) for word in relative)  # noqa: PTH110
+        return home if needs_home or not _likely_root({"command": words}) else None
+
+    @property
+    def _workspace(self) -> Path | None:
+        """Where the client starts its servers, if the file belongs to a workspace."""
+        parent = self._path.parent
+        if parent.name in _IN_A_WORKSPACE and parent.parent != Path.home():
+            return parent.parent
+        return parent if self._path.name == ".mcp.json" else None
+
+    def _text(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return _VARIABLE.sub(self._variable, value)
+        return value if value is None else json.dumps(value)
+
+    def _variable(self, found: re.Match[str]) -> str:
+        workspace = self._workspace or Path.cwd()
+        fixed = {
+            "workspaceFolder": str(workspace),
+            "workspaceFolderBasename": workspace.name,
+            "userHome": str(Path.home()),
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }
+        if found[1] in fixed:
+            return fixed[found[1]]
+        if variable := re.fullmatch(r"(?:env:)?(\w+)", found[1]):
+            name = variable[1]
+        elif found[1].startswith("input:"):
+            name = re.sub(r"\W", "_", found[1].removeprefix("input:")).upper()
+        elif variable := re.fullmatch(r"(\w+):-(.*)", found[1]):
+            if (name := variable[1]) not in os.environ:
+                return variable[2]
+            self.passed[name] = f"${{{name}}}"  # Its default may be a secret.
+            return f"${{env:{name}}}"
+        else:
+            raise Misuse("It uses a variable that only its client can fill in.")
+        self.passed[name] = found[0]
+        return f"${{env:{name}}}"
+
+
+def _read(path: Path) -> Any:
+    """JSON with comments and trailing commas. Blanking them keeps every position."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found[1] or re.sub(r"[^\n]", " ", found[0])
+
+    try:
+        text = path.read_text("utf-8-sig")
+        return json.loads(_TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, text)))
+    except UnicodeError:
+        raise Misuse(f"{path} is not UTF-8. Save it as that.") from None
+    except RecursionError:
+        raise Misuse(f"{path} is nested too deeply.") from None
+    except json.JSONDecodeError as error:
+        problem = Problem(str(path), error.lineno, error.colno, f"This is not JSON: {error.msg}.")
+        raise ProjectError([problem]) from None
+
+
+def _likely_root(config: Json) -> str | None:
+    """What holds all the folders that the command ends with, which is how servers are confined."""
+    folders, words = [], config.get("command", [])[1:]
+    while words and (path := Path(config.get("cwd", ""), words.pop()).expanduser()).is_absolute():
+        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name too long.
+            break
+        folders.append(path.resolve())
+    return os.path.commonpath(folders) if folders else None

@@ -1,0 +1,135 @@
+"""One server: ask it what it offers, and pin that in its tool's file."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reachgate.adapters.errors import ToolError
+from reachgate.adapters.mcp.config import McpConfig
+from reachgate.adapters.mcp.definitions import COMPLETION, KINDS, LISTED, TOOL, Json, Listing
+from reachgate.adapters.mcp.upstream import Upstream
+from reachgate.base.errors import MissingSecret, Misuse
+from reachgate.base.secrets import Secrets
+from reachgate.base.text import count, quote
+from reachgate.importers.mcp.credentials import FOLDER, Vault
+from reachgate.importers.mcp.operations import PINNED, Draft
+from reachgate.importers.toolfile import Imported, declared_tool, write_tool
+from reachgate.policy.declarations.tools import ToolSpec
+from reachgate.project.problems import ProjectError
+from reachgate.project.project import Project
+from reachgate.project.validation import validated
+
+HEADING = """\
+Imported from an MCP server. Review it: `action` and every description are the server's own claims.
+An operation that the server changes is refused until `reachgate import mcp {name}` is run again.
+That shows the difference, and keeps your edits."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user said. What they left out stays as it is written."""
+
+    name: str
+    config: Mapping[str, Any] = field(default_factory=dict)
+    owner: str | None = None
+    root: str | None = None
+    capabilities: Collection[str] = ()
+    """Besides tools: `prompts`, `resources`."""
+    prefix: bool | None = None
+    likely_root: str | None = None
+    """The root, if the server turns out to take paths."""
+
+
+class Import(NamedTuple):
+    imported: Imported
+    notes: list[str]
+
+
+def import_server(folder: Path, wanted: Wanted) -> Import:
+    """Raises Misuse or ProjectError, and then has changed nothing."""
+    written = declared_tool(folder, wanted.name) or {}
+    if written and written.get("adapter") != "mcp":
+        raise Misuse(f"{wanted.name} is already a tool of another kind. Pick another name.")
+    if not written and not wanted.config.keys() & {"command", "url"}:
+        raise Misuse(f"There is no tool {quote(wanted.name)} yet. Give --url, or -- COMMAND.")
+    if not (owner := wanted.owner or written.get("owner")):
+        raise Misuse("Say who answers for this tool, with --owner.")
+    if wanted.root and not (folder / Path(wanted.root).expanduser()).is_dir():
+        raise Misuse(f"The root {quote(wanted.root)} is not a folder. It starts at {folder}.")
+    tool: Json = {"name": wanted.name, "owner": owner, "adapter": "mcp"}
+    validated(ToolSpec, tool)
+    folder.mkdir(parents=True, exist_ok=True)
+    vault = Vault(folder, wanted.name)
+    try:
+        tool["config"] = _config(written.get("config") or {}, vault.shelter(wanted.config))
+        notes = _fill(folder, tool, written, wanted)
+        imported = write_tool(folder, tool, PINNED, HEADING.format(name=wanted.name))
+    except BaseException:
+        vault.discard()
+        raise
+    if vault.added:
+        kept = count(len(vault.added), "value")
+        notes.append(f"Moved {kept} to {FOLDER / wanted.name}, which is private and not in Git.")
+    try:
+        Project.load(folder)
+    except ProjectError:  # A rule may name an argument that has gone, say.
+        notes.append("The project does not load as it now is. `reachgate check` says why.")
+    return Import(imported, notes)
+
+
+def _config(written: Json, given: Json) -> Json:
+    """A credential is never carried over to another address."""
+    moves = "url" in given and given["url"] != written.get("url")
+    config = {} if moves or ("command" in given and "url" in written) else dict(written)
+    for key, value in given.items():
+        config[key] = {**(config.get(key) or {}), **value} if isinstance(value, dict) else value
+    validated(McpConfig, config)
+    return config
+
+
+def _fill(folder: Path, tool: Json, written: Json, wanted: Wanted) -> list[str]:
+    """Add the operations, and the root. Returns the notes."""
+    secrets, old = Secrets(folder), written.get("operations") or {}
+    try:
+        config = validated(McpConfig, secrets.resolve(tool["config"]))
+        listings, capabilities = asyncio.run(_ask(Upstream(wanted.name, config, folder, secrets)))
+    except (ToolError, MissingSecret) as error:
+        raise Misuse(f"{wanted.name} cannot be imported: {secrets.mask(str(error))}") from None
+    before = (KINDS.get(spec.get("kind"), TOOL).capability for spec in old.values())
+    taken = {TOOL.capability, *wanted.capabilities, *before}
+    root = wanted.root or (None if written else wanted.likely_root)
+    draft = Draft(old, secrets.mask, rooted=bool(root or written.get("root")), remap=bool(root))
+    left = dict.fromkeys(capabilities, 0)
+    for listing in listings:
+        if listing.kind.capability in taken:
+            draft.add(listing)
+        elif listing.items:
+            left[listing.kind.capability] += len(listing.items)
+    if COMPLETION.capability in capabilities and len(taken) > 1:
+        draft.add_completions()
+    draft.finish()
+    if root and (wanted.root or any("resources" in spec for spec in draft.operations.values())):
+        tool["root"] = root
+        if folder.is_relative_to((folder / Path(root).expanduser()).resolve()):
+            draft.notes.append(
+                "The root holds this project, so no operation on the whole root can be allowed. "
+                "Keep the project outside it."
+            )
+    if wanted.prefix is not None:
+        tool["prefix"] = wanted.prefix
+    tool["operations"] = draft.operations
+    return draft.notes + [
+        f"It also offers {count(number, what[:-1])}. Add --{what} to register them."
+        for what, number in left.items()
+        if number and not written
+    ]
+
+
+async def _ask(upstream: Upstream) -> tuple[list[Listing], Json]:
+    try:
+        connection = await upstream.connection()
+        return [await connection.listing(kind) for kind in LISTED], connection.capabilities
+    finally:
+        await upstream.close()

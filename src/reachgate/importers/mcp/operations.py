@@ -1,0 +1,201 @@
+"""A server's definitions as operations to review, brought together with what is written already."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from mcp import UriTemplate, types
+from pydantic import ValidationError
+
+from reachgate.adapters.mcp import definitions
+from reachgate.adapters.mcp.definitions import (
+    COMPLETION,
+    PROMPT,
+    RESOURCE,
+    TEMPLATE,
+    TOOL,
+    Json,
+    Kind,
+    Listing,
+)
+from reachgate.base.secrets import Mask
+from reachgate.base.text import clip, quote, series
+from reachgate.base.values import leaves
+from reachgate.importers.mcp import paths
+from reachgate.policy.arguments.shapes import Shape
+from reachgate.policy.declarations.tools import OperationSpec
+from reachgate.project.lint.tools import path_arguments
+
+PINNED = ("kind", "action", "description", "resources", "parameters", "definition", "digest")
+"""What an import may rewrite. `Draft` hands back the user's own wherever they should stay."""
+
+_COMPLETIONS = {
+    "kind": COMPLETION.name,
+    "action": "read",
+    "description": "Suggest values for an argument of a prompt or a resource template.",
+    "parameters": {
+        "type": "object",
+        "properties": {name: {"type": "object"} for name in ("ref", "argument", "context")},
+        "required": ["ref", "argument"],
+    },
+}
+
+
+class Draft:
+    def __init__(
+        self, written: Mapping[str, Json], mask: Mask, *, rooted: bool, remap: bool
+    ) -> None:
+        """With `remap`, paths are proposed for the operations that have not changed too."""
+        self.operations: dict[str, Json] = {}
+        self.notes: list[str] = []
+        """What the reviewer should know."""
+        self._written, self._mask = written, mask
+        self._rooted, self._remap = rooted, remap
+        self._names = {_identity(name, spec): name for name, spec in written.items()}
+
+    def add(self, listing: Listing) -> None:
+        kind = listing.kind
+        for key, item in listing.items.items():
+            name = self._names.get((kind.name, key)) or self._free_name(kind, item)
+            try:
+                if kind is TOOL:  # One that clients cannot take would spoil their whole list.
+                    types.Tool.model_validate(item)
+                imported = self._imported(kind, name, item)
+                OperationSpec.model_validate(imported)
+            except ValidationError as error:
+                cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+                self.notes.append(f"Left out {quote(key)}: {clip(cause, 300)}")
+            except (ValueError, TypeError, KeyError, AttributeError) as error:
+                self.notes.append(f"Left out {quote(key)}: its definition is faulty: {error}")
+            else:
+                self.operations[name] = self._merged(name, imported)
+
+    def add_completions(self) -> None:
+        name = self._names.get((COMPLETION.name, ""), "completions")
+        if name not in self.operations:
+            self.operations[name] = self._written.get(name, _COMPLETIONS)
+
+    def finish(self) -> None:
+        """What was written by hand stays, and paths that nothing confines are pointed out."""
+        for name, spec in self._written.items():
+            if name not in self.operations and "digest" not in spec:
+                self.operations[name] = spec
+        loose = [
+            name
+            for name, spec in self.operations.items()
+            if not self._rooted and any(path_arguments(Shape(spec.get("parameters") or {})))
+        ]
+        if loose:
+            self.notes.append(
+                f"{series(loose, 'and', 3)} may take paths on this machine, which nothing "
+                "confines. If so, import it again with --root FOLDER."
+            )
+
+    def _free_name(self, kind: Kind, item: Json) -> str:
+        wanted = re.sub(r"[^\w./-]+", "_", str(item.get("name") or kind.name))[:110]
+        wanted = wanted if kind is TOOL else f"{kind.capability}.{wanted}"
+        names = (wanted if number == 1 else f"{wanted}_{number}" for number in range(1, 10**6))
+        return next(n for n in names if n not in self.operations and n not in self._written)
+
+    def _imported(self, kind: Kind, name: str, item: Json) -> Json:
+        rest = self._mask(definitions.lasting(kind, item))
+        description = rest.pop("description", None)
+        parameters = rest.pop("inputSchema", None) if kind is TOOL else _parameters(kind, rest)
+        if kind is TOOL and rest["name"] == name:
+            del rest["name"]
+        is_read = kind is not TOOL or _claims_to_read(rest)
+        keys = {
+            "kind": kind is not TOOL and kind.name,
+            "action": "read" if is_read else "write",
+            "description": description,
+            "parameters": parameters,
+            "definition": rest,
+            "digest": definitions.digest(kind, item),
+        }
+        return {key: value for key, value in keys.items() if value}
+
+    def _merged(self, name: str, imported: Json) -> Json:
+        old = self._written.get(name, {})
+        is_same = old.get("digest") == imported["digest"]
+        spec = dict(old if is_same else imported)
+        if old and not is_same:
+            began_to_write = imported["action"] == "write" and _claims_to_read(
+                old.get("definition")
+            )
+            if old.get("action") != "read" or not began_to_write:
+                spec["action"] = old.get("action", imported["action"])
+        if not is_same and any(map(_hides_text, leaves(imported))):
+            self.notes.append(
+                f"The definition of {name} holds invisible characters. Read it closely."
+            )
+        resources = old.get("resources") or []
+        resources = [resources] if isinstance(resources, str) else list(resources)
+        if self._rooted and (self._remap or not is_same):
+            added = self._paths(name, spec, resources)
+            resources += added
+            if added:
+                spec["resources"] = resources
+        if "resources" in old:
+            spec.setdefault("resources", old["resources"])
+        order = [*PINNED[:2], "status", *PINNED[2:]]
+        return {key: spec[key] for key in order if key in spec}
+
+    def _paths(self, name: str, spec: Json, resources: Iterable[str]) -> list[str]:
+        shape, rest = Shape(spec.get("parameters") or {}), spec.get("definition", {})
+        if "kind" in spec:
+            uri = str(rest.get("uri") or rest.get("uriTemplate"))
+            if name not in self._written and (
+                uri.startswith("file:") or any(path_arguments(shape))
+            ):
+                spec["status"] = "disabled"
+                self.notes.append(
+                    f"{name} may read files past the root's rules, so it is disabled."
+                )
+            return []
+        proposed = dict(paths.proposed(name, shape, resources))
+        if optional := [arg for arg in proposed if not paths.is_always_given(arg, shape)]:
+            self.notes.append(
+                f"{name} now needs {series(map(quote, optional), 'and')} in every call: "
+                "a path that is left out cannot be checked."
+            )
+        return list(proposed.values())
+
+
+def _identity(name: str, spec: Json) -> tuple[str, str]:
+    kind = definitions.KINDS.get(spec.get("kind", TOOL.name), TOOL)
+    key = "" if kind is COMPLETION else (spec.get("definition") or {}).get(kind.key, name)
+    return kind.name, key
+
+
+def _claims_to_read(rest: Json | None) -> bool:
+    return ((rest or {}).get("annotations") or {}).get("readOnlyHint") is True
+
+
+def _parameters(kind: Kind, item: Json) -> Json | None:
+    if kind is RESOURCE:
+        return None
+    fields = dict(_prompt_fields(item) if kind is PROMPT else _template_fields(item))
+    required = [name for name, (_, is_required) in fields.items() if is_required]
+    properties = {name: schema for name, (schema, _) in fields.items()}
+    return {"type": "object", "properties": properties, "required": required} if fields else None
+
+
+def _prompt_fields(item: Json) -> Iterator[tuple[str, tuple[Json, bool]]]:
+    for argument in item.get("arguments") or ():
+        words = {"description": argument["description"]} if argument.get("description") else {}
+        yield argument["name"], ({"type": "string", **words}, bool(argument.get("required")))
+
+
+def _template_fields(item: Json) -> Iterator[tuple[str, tuple[Json, bool]]]:
+    template = UriTemplate.parse(item[TEMPLATE.key])
+    for variable in template.variables:
+        # A server that folds its URIs would take `..` for a step out of the template.
+        text: Any = {"type": "string", "not": {"pattern": r"(^|[/\\])\.\.([/\\]|$)"}}
+        schema = {"type": "array", "items": text} if variable.explode else text
+        yield variable.name, (schema, variable.name not in template.query_variable_names)
+
+
+def _hides_text(text: str) -> bool:
+    """A model reads format characters, such as Unicode's tags, which a reviewer cannot see."""
+    return not text.isascii() and any(unicodedata.category(c) == "Cf" for c in text)

@@ -1,0 +1,47 @@
+"""The `path` resources that an operation's arguments suggest. In doubt, a whole folder."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from reachgate.policy.arguments.shapes import Shape
+from reachgate.policy.resources import Template
+from reachgate.project.lint.tools import path_arguments
+
+# Operations that touch only what they are given. A folder given to a write counts whole anyway.
+_SHALLOW = {"read", "get", "stat", "cat", "head", "tail", "view", "open", "list", "ls"}
+_SHALLOW |= {"write", "edit", "append", "create", "mkdir", "move", "rename", "delete", "remove"}
+_OF_FILES = {"file", "files", "directory", "dir", "folder", "text", "ls", "cat", "stat", "mkdir"}
+_DEEP = {"tree", "search", "find", "grep", "glob", "walk", "all", "recursive", "recursively"}
+_DEEP |= {"depth", "deep", "pattern", "recurse"}
+# An argument that names the folder in which the operation works, all over.
+_BASES = {"repo", "repository", "cwd", "workspace", "project", "root", "working"}
+
+
+def proposed(name: str, shape: Shape, resources: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each path-like argument that `resources` leaves out, and the resource for it."""
+    mapped = {s.text.removesuffix("[]") for text in resources for s in Template(text).selectors}
+    arguments = list(path_arguments(shape))
+    base = next((argument for argument in arguments if _words(argument) & _BASES), None)
+    words = _words(name)
+    is_shallow = (
+        words & _SHALLOW
+        and words & _OF_FILES
+        and not _DEEP & words.union(*map(_words, shape.properties))
+    )
+    for argument in arguments:
+        if argument in mapped:
+            continue
+        if base and argument != base and name.lower().startswith("git"):
+            # Passed on as it is, which is safe only because Git keeps it within the repository.
+            yield argument, f"path:{{{base}}}/{{{argument}}}"
+        else:
+            yield argument, f"path:{{{argument}}}" + ("" if is_shallow and not base else "/**")
+
+
+def is_always_given(argument: str, shape: Shape) -> bool:
+    name = re.split(r"[.\[]", argument)[0]
+    return name in shape.required or bool(shape.defaults.get(name))
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))

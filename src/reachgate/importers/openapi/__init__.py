@@ -1,0 +1,175 @@
+"""From an OpenAPI document to a tool of the `http` adapter, with a report of what did not fit."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reachgate.adapters.http.declarations import METHODS, HttpConfig
+from reachgate.base.errors import Misuse
+from reachgate.base.text import clip, did_you_mean, quote
+from reachgate.importers.openapi import connection
+from reachgate.importers.openapi.document import Document, Skipped, described
+from reachgate.importers.openapi.operations import Conversion
+from reachgate.importers.openapi.schemas import unused
+from reachgate.importers.toolfile import Imported, declared_tool, write_tool
+from reachgate.project.validation import validated
+
+PINNED = (
+    *("description", "parameters", "method", "path", "query", "headers", "body"),
+    *("content_type", "separators"),
+)
+_MALFORMED = (AttributeError, LookupError, TypeError)
+_HEADING = """\
+Imported from {source} by `reachgate import openapi`.
+Review the config, and each operation's action and description: models read the descriptions.
+Importing again renews the requests and parameters, and keeps every other key."""
+
+
+class Choice(NamedTuple):
+    """With neither, every operation. Otherwise those that fit any."""
+
+    patterns: Sequence[str] = ()
+    """For an operation's name, or for `GET /its/path`."""
+    tags: Sequence[str] = ()
+
+
+class Remark(NamedTuple):
+    about: str
+    text: str
+
+
+class OpenApiImport(NamedTuple):
+    imported: Imported
+    skipped: list[Remark]
+    """Operations that are not in the file."""
+    notes: list[Remark]
+
+
+class _Entry(NamedTuple):
+    name: str
+    method: str
+    path: str
+    item: dict[str, Any]
+
+    @property
+    def line(self) -> str:
+        return f"{self.method} {self.path}"
+
+    @property
+    def tags(self) -> list[str]:
+        return [str(tag) for tag in self.item[self.method.lower()].get("tags") or ()]
+
+    def fits(self, pattern: str) -> bool:
+        return any(fnmatchcase(text.lower(), pattern.lower()) for text in (self.name, self.line))
+
+
+def import_openapi(
+    folder: Path, source: Path, name: str, owner: str | None, url: str | None, selection: Choice
+) -> OpenApiImport:
+    """Write `tools/NAME.yaml`, or bring it up to date. Raises Misuse or ProjectError."""
+    document, before = Document(source), declared_tool(folder, name) or {}
+    if not (owner := owner or before.get("owner")):
+        raise Misuse("Say who answers for the tool, with --owner.")
+    skipped: list[Remark] = []
+    notes: list[Remark] = []
+    try:
+        schemes = connection.security_schemes(document)
+        entries = _selected(list(_entries(document, skipped)), selection)
+        config = dict(before.get("config") or {})
+        config["url"] = url or config.get("url") or connection.server_url(document)
+        if not before and (auth := connection.auth(schemes, name, config["url"])):
+            config["auth"] = auth
+        info = document.root.get("info") or {}
+        about = {
+            "version": described(str(info.get("version", ""))),
+            "description": described(info.get("title")),
+        }
+    except (Skipped, *_MALFORMED) as error:
+        raise Misuse(f"{source} is not laid out as OpenAPI says: {_cause(error)}.") from None
+    validated(HttpConfig, config)
+    if not config.keys() & {"auth", "headers"}:
+        why = "names none that the adapter has" if schemes else "names none"
+        notes.append(Remark("config", f"there is no auth, as the document {why}"))
+    keys = {(str(s.get("in")), str(s["name"]).lower()) for s in schemes if "name" in s}
+    operations = {}
+    for entry in entries:
+        conversion = Conversion(document, keys)
+        try:
+            operations[entry.name] = conversion.run(entry.method, entry.path, entry.item)
+        except (Skipped, *_MALFORMED) as error:
+            skipped.append(Remark(entry.line, _cause(error)))
+        else:
+            notes += [
+                Remark(entry.name, f"left out {p}") for p in dict.fromkeys(conversion.left_out)
+            ]
+    if not operations:
+        first = f" {clip(skipped[0].about)}: {skipped[0].text}." if skipped else ""
+        raise Misuse(f"{source} has no operation that can be imported.{first}")
+    _carry_over(before.get("operations") or {}, operations)
+    about = {key: text for key, text in about.items() if text and (key == "version" or not before)}
+    tool = {"name": name, **about, "owner": owner, "adapter": "http", "config": config}
+    heading = _HEADING.format(source=clip(source.name))
+    imported = write_tool(folder, tool | {"operations": operations}, PINNED, heading)
+    return OpenApiImport(imported, skipped, notes)
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, Skipped) else f"it is malformed ({clip(repr(error))})"
+
+
+def _entries(document: Document, skipped: list[Remark]) -> Iterator[_Entry]:
+    """All are named before any is picked, so that a name does not depend on the selection."""
+    names: set[str] = set()
+    for name in document.root.get("webhooks") or ():
+        skipped.append(Remark(f"webhook {name}", "the API sends it, and cannot be sent it"))
+    for path, written in (document.root.get("paths") or {}).items():
+        try:
+            item = {} if path.startswith("x-") else document.follow(written)
+        except Skipped as cause:
+            skipped.append(Remark(path, str(cause)))
+            continue
+        for method in (
+            *sorted(item.keys() & {"trace", "query"}),
+            *item.get("additionalOperations", ()),
+        ):
+            skipped.append(Remark(f"{method.upper()} {path}", "the adapter lacks this method"))
+        for method in (m for m in METHODS if isinstance(item.get(m.lower()), dict)):
+            given = str(item[method.lower()].get("operationId") or "").replace("/", ".")
+            spelt = _as_name(given) or _as_name(f"{method.lower()} {path}".replace(".", "_"))
+            names.add(name := unused(spelt, names))
+            yield _Entry(name, method, path, item)
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text).strip("_.-")[:120]
+
+
+def _selected(entries: list[_Entry], selection: Choice) -> list[_Entry]:
+    tags = {tag for entry in entries for tag in entry.tags} if selection.tags else set()
+    for tag in selection.tags:
+        if tag not in tags:
+            raise Misuse(f"No operation has the tag {quote(tag)}.{did_you_mean(tag, tags)}")
+    for pattern in selection.patterns:
+        if not any(entry.fits(pattern) for entry in entries):
+            mend = did_you_mean(pattern, [entry.name for entry in entries])
+            raise Misuse(f"No operation fits {quote(pattern)}.{mend}")
+    if not any(selection):
+        return entries
+    wanted = set(selection.tags)
+    return [e for e in entries if wanted & set(e.tags) or any(map(e.fits, selection.patterns))]
+
+
+def _carry_over(old: dict[str, Any], new: dict[str, Any]) -> None:
+    """Keep the `{+name}` and `{%name}` that a reviewer wrote, and let no read become a write."""
+    for name in (name for name in new if isinstance(old.get(name), dict)):
+        path = str(old[name].get("path"))
+        if re.sub(r"\{[+%]", "{", path) == re.sub(r"\{[+%]", "{", new[name]["path"]):
+            new[name]["path"] = path
+        changed = old[name].get("method") != new[name]["method"]
+        if changed and (old[name].get("action"), new[name]["action"]) == ("read", "write"):
+            raise Misuse(
+                f"{name} is a read in the tool's file, and the document now makes it a "
+                f"{new[name]['method']}. Change its action or its method there, and import again."
+            )

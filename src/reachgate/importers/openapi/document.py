@@ -1,0 +1,83 @@
+"""An OpenAPI document: read from its file, with its `$ref`s followed on request."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote
+from reachgate.project.reading import MAX_FILE_BYTES, YamlFile
+
+MAX_JSON_BYTES = 128 * 1024 * 1024
+MAX_DESCRIPTION = 1000
+
+
+class Skipped(Exception):
+    """A part of the document cannot be imported. The message is a clause that says why."""
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        """Raises Misuse, or ProjectError for a fault in YAML."""
+        root = _read(path)
+        version = str(root.get("openapi", root.get("swagger"))) if isinstance(root, dict) else ""
+        if version.split(".")[0] not in ("2", "3"):
+            raise Misuse(f'{path} is not an OpenAPI document: it has no "openapi: 3.…" at its top.')
+        self.root: dict[str, Any] = root
+        self.is_swagger = version.startswith("2")
+        """Version 2.0, which Gitea and many Java services still serve."""
+
+    def target(self, reference: Any) -> Any:
+        if not isinstance(reference, str) or not reference.startswith("#/"):
+            raise Skipped(f"{quote(reference)} is outside the document; bundle it into one file")
+        found: Any = self.root
+        for escaped in unquote(reference).split("/")[1:]:
+            step = escaped.replace("~1", "/").replace("~0", "~")
+            try:
+                found = found[int(step) if isinstance(found, list) else step]
+            except (LookupError, TypeError, ValueError):
+                raise Skipped(f"{quote(reference)} is not in the document") from None
+        return found
+
+    def follow(self, value: Any) -> dict[str, Any]:
+        """What a value stands for. Keys beside a `$ref` win over those of its target."""
+        seen = set()
+        while isinstance(value, dict) and "$ref" in value:
+            target = self.target(value["$ref"])
+            if value["$ref"] in seen:
+                raise Skipped(f"{quote(value['$ref'])} refers to nothing but itself")
+            seen.add(value["$ref"])
+            beside = {key: item for key, item in value.items() if key != "$ref"}
+            value = target | beside if isinstance(target, dict) else target
+        return value if isinstance(value, dict) else {}
+
+
+def described(*texts: Any) -> str:
+    """One line for a model, made of a summary and a description, or the like."""
+    parts = dict.fromkeys(" ".join(text.split()) for text in texts if isinstance(text, str))
+    *first, last = [part for part in parts if part] or [""]
+    text = " ".join([*(part + "." * part[-1].isalnum() for part in first), last])
+    text = text if len(text) <= MAX_DESCRIPTION else text[: MAX_DESCRIPTION - 1] + "…"
+    return "".join(filter(str.isprintable, text))  # A reviewer must see all that a model will.
+
+
+def _read(path: Path) -> Any:
+    with path.open("rb") as file:
+        content = file.read(MAX_JSON_BYTES + 1)
+    is_json = path.suffix.lower() == ".json" or re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', content)
+    limit = MAX_JSON_BYTES if is_json else MAX_FILE_BYTES
+    if len(content) > limit:
+        raise Misuse(f"{path} is larger than {limit >> 20} MiB.")
+    if not is_json:
+        documents = YamlFile(str(path), content).documents
+        return documents[0][0] if documents else None
+    try:
+        return json.loads(content)
+    except UnicodeDecodeError:
+        raise Misuse(f"{path} is not UTF-8 (it may be GBK). Save it as UTF-8.") from None
+    except RecursionError:
+        raise Misuse(f"{path} is nested too deeply to read.") from None
+    except ValueError as error:
+        raise Misuse(f"{path} is not JSON: {error}.") from None

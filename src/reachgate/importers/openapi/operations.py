@@ -1,0 +1,181 @@
+"""One operation of a document, as an operation of the `http` adapter."""
+
+import re
+from typing import Any
+from urllib.parse import quote as percent_encode
+
+from reachgate.adapters.errors import Unusable
+from reachgate.adapters.http import check_operations
+from reachgate.adapters.http.declarations import (
+    CLIENTS_OWN_HEADERS,
+    FORM,
+    JSON,
+    SAFE_METHODS,
+    Binding,
+    is_json,
+)
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote, series
+from reachgate.base.values import plain
+from reachgate.importers.openapi import swagger
+from reachgate.importers.openapi.document import Document, Skipped, described
+from reachgate.importers.openapi.schemas import Schemas, unused
+from reachgate.policy.declarations.tools import OperationSpec
+from reachgate.project.validation import validated
+
+_SEPARATORS = {"form": ",", "spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
+_NOT_FROM_AGENTS = {*CLIENTS_OWN_HEADERS, "authorization", "accept", "content-type", "cookie"}
+
+
+class Conversion:
+    def __init__(self, document: Document, credentials: set[tuple[str, str]]) -> None:
+        self.left_out: list[str] = []
+        self._document = document
+        self._credentials = credentials
+        self._schemas = Schemas(document, self.left_out)
+        self._properties: dict[str, Any] = {}
+        self._required: list[str] = []
+        self._binding: dict[str, Any] = {"query": {}, "headers": {}, "separators": {}}
+
+    def run(self, method: str, path: str, item: dict[str, Any]) -> dict[str, Any]:
+        """`item` is the path's entry. Raises Skipped."""
+        source, root = item[method.lower()], self._document.root
+        servers = source.get("servers") or item.get("servers")
+        if servers and not any(server in root.get("servers", ()) for server in servers):
+            raise Skipped(f"it is on another server, {quote(servers[0].get('url'))}")
+        listed = map(
+            self._document.follow, [*item.get("parameters", ()), *source.get("parameters", ())]
+        )
+        parameters = list({(p["in"], p["name"]): p for p in listed}.values())
+        body = self._document.follow(source.get("requestBody"))
+        if self._document.is_swagger:
+            consumes = source.get("consumes", root.get("consumes", []))
+            parameters, body = swagger.request(parameters, consumes)
+        path = self._path(path, {p["name"]: p for p in parameters if p["in"] == "path"})
+        for parameter in (p for p in parameters if p["in"] != "path"):
+            try:
+                self._parameter(parameter)
+            except Skipped as cause:
+                what = f"the parameter {quote(parameter['name'])}: {cause}"
+                if parameter.get("required"):
+                    raise Skipped(f"it needs {what}") from None
+                self.left_out.append(what)
+        if body.get("content"):
+            self._body(body)
+        deprecated = "Deprecated." if source.get("deprecated") else None
+        operation = {
+            "action": "read" if method in SAFE_METHODS else "write",
+            "description": described(deprecated, source.get("summary"), source.get("description")),
+            "method": method,
+            "path": path,
+            **self._shortest_binding(method),
+            "parameters": self._schemas.parameters(self._properties, self._required),
+        }
+        return _checked({key: value for key, value in operation.items() if value != ""})
+
+    def _argument(
+        self, name: str, place: str, schema: Any, required: bool, text: Any = None
+    ) -> str:
+        """Add one, under a name that models can write and that no other place has taken."""
+        short = re.sub(r"[^\w-]+", "_", name).strip("_-")[:56] or place
+        short = name if re.fullmatch(r"[\w-]{1,64}", name) else short
+        own = unused(f"{place}_{short}" if short in self._properties else short, self._properties)
+        schema = schema if isinstance(schema, dict) else {}
+        self._properties[own] = schema | {"description": text} if text else schema
+        self._required += [own] if required else []
+        return own
+
+    def _path(self, path: str, declared: dict[str, Any]) -> str:
+        if "?" in path or "#" in path:
+            raise Skipped("its path holds a ? or a #")
+        placeholders: dict[str, str] = {}
+        for name in dict.fromkeys(re.findall(r"\{([^{}]+)\}", path)):
+            parameter = declared.get(name, {})
+            if parameter.get("style") in ("label", "matrix"):
+                raise Skipped(f"{quote(name)} has the style {parameter['style']}")
+            schema = parameter.get("schema") or {"type": "string"}
+            own = self._argument(name, "path", schema, True, parameter.get("description"))
+            slashes = parameter.get("x-multi-segment") or parameter.get("allowReserved")
+            placeholders[f"{{{name}}}"] = f"{{{'+' if slashes else ''}{own}}}"
+        pieces = re.split(r"(\{[^{}]+\})", path)
+        return "".join(placeholders.get(p) or percent_encode(p, "/%:@!$&'()*+,;=") for p in pieces)
+
+    def _parameter(self, parameter: dict[str, Any]) -> None:
+        name, place = str(parameter["name"]), parameter["in"]
+        if (place, name.lower()) in self._credentials:
+            return
+        if place == "header" and name.lower() in _NOT_FROM_AGENTS:
+            return
+        if place not in ("query", "header"):
+            raise Skipped(f"nothing is sent in a {place}")
+        if "content" in parameter:
+            raise Skipped("it is a document inside a URL or a header")
+        schema, style = parameter.get("schema", {}), parameter.get("style", "form")
+        explodes = parameter.get("explode", style == "form")
+        known = self._document.follow(schema)
+        target = self._binding["query" if place == "query" else "headers"]
+        if (known.get("type") == "object" or "properties" in known) and style != "deepObject":
+            fields = self._schemas.fields(schema)
+            if place == "header" or not explodes or not fields or not fields[0]:
+                raise Skipped("it is an object whose fields have no fixed names in the query")
+            for field, inner in fields[0].items():
+                required = bool(parameter.get("required")) and field in fields[1]
+                target[field] = f"{{{self._argument(field, place, inner, required)}}}"
+            return
+        required, text = bool(parameter.get("required")), parameter.get("description")
+        own = self._argument(name, place, schema, required, text)
+        target[name] = f"{{{own}}}"
+        if place == "query" and not explodes and "array" in str(known.get("type")):
+            self._binding["separators"][own] = _SEPARATORS.get(style, ",")
+
+    def _body(self, body: dict[str, Any]) -> None:
+        offered = {str(key).partition(";")[0].strip().lower(): key for key in body["content"]}
+        ranked = [
+            *(media for media in (JSON, "*/*", "application/*+json") if media in offered),
+            *filter(is_json, offered),
+            *(media for media in offered if media == FORM),
+            *(media for media in offered if media.startswith("text/") and "*" not in media),
+        ]
+        if not ranked:
+            raise Skipped(f"its body is {series(offered)}")
+        media = JSON if "*" in ranked[0] else ranked[0]
+        schema = (body["content"][offered[ranked[0]]] or {}).get("schema", {})
+        if media != JSON:
+            self._binding["content_type"] = media
+        if media.startswith("text/") and not is_json(media):
+            schema, self._binding["content_type"] = {"type": "string"}, f"{media}; charset=utf-8"
+        required = bool(body.get("required"))
+        properties, needed = self._schemas.fields(schema) or ({}, [])
+        if not properties or not set(needed) <= properties.keys():
+            own = self._argument("body", "request", schema, required, body.get("description"))
+            self._binding["body"] = f"{{{own}}}"
+            return
+        self._binding["body"] = {
+            name: f"{{{self._argument(name, 'body', field, required and name in needed)}}}"
+            for name, field in properties.items()
+        }
+
+    def _shortest_binding(self, method: str) -> dict[str, Any]:
+        """Without the lines that say where arguments would go anyway."""
+        binding = {key: value for key, value in self._binding.items() if value}
+        usual = "query" if method in (*SAFE_METHODS, "DELETE") else "body"
+        for key in ("query", "body"):
+            entries = binding.get(key)
+            if isinstance(entries, dict) and all(v == f"{{{k}}}" for k, v in entries.items()):
+                if key == usual:
+                    del binding[key]
+                elif key == "query":
+                    binding[key] = list(entries)
+        return binding
+
+
+def _checked(operation: dict[str, Any]) -> dict[str, Any]:
+    """As `check` would: one odd operation must not keep the others from loading."""
+    try:
+        operation = dict(plain(operation))
+        spec = validated(OperationSpec, operation)
+        validated(Binding, spec.model_extra)
+        check_operations({"": spec})
+    except (Misuse, Unusable, ValueError) as error:
+        raise Skipped(f"it would not load: {str(error).rstrip('.')}") from None
+    return operation

@@ -1,0 +1,186 @@
+"""OpenAPI's schemas as the JSON Schema of one operation's parameters."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from reachgate.base.text import quote
+from reachgate.importers.openapi.document import Document, Skipped, described
+from reachgate.policy.arguments.normalise import validator
+from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
+
+MAX_DEPTH = 40
+_INLINE_DEPTH = 12
+_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
+_MAPS = ("properties", "patternProperties")
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_KEPT = (
+    *("type", "enum", "const", "format", "minLength", "maxLength", "minItems", "maxItems"),
+    *("uniqueItems", "minProperties", "maxProperties", "dependentRequired"),
+)
+
+
+class Schemas:
+    """A schema that is used once is written where it is used, and any other under `$defs`.
+
+    So cycles end, and the result is no larger than the part of the document that it comes from.
+    """
+
+    def __init__(self, document: Document, notes: list[str]) -> None:
+        self._document = document
+        self._notes = notes
+        self._uses: Counter[str] = Counter()
+        self._names: dict[str, str] = {}
+        self._waiting: list[str] = []
+
+    def parameters(self, properties: dict[str, Any], required: list[str]) -> Schema:
+        """Raises Skipped."""
+        self._count({"properties": properties})
+        converted: Schema = {
+            "type": "object",
+            "properties": {name: self._convert(field, 1) for name, field in properties.items()},
+            **({"required": required} if required else {}),
+        }
+        definitions = {}
+        while self._waiting:
+            reference = self._waiting.pop(0)
+            definitions[self._names[reference]] = self._convert(self._document.target(reference), 0)
+        return converted | {"$defs": definitions} if definitions else converted
+
+    def fields(self, schema: Any, depth: int = 0) -> tuple[dict[str, Any], list[str]] | None:
+        """The properties and the required ones, of an object that has nothing else to it."""
+        schema = self._document.follow(schema)
+        types = schema.get("type", "object")
+        is_object = "object" in types if isinstance(types, list) else types == "object"
+        is_open = schema.get("additionalProperties", False) is not False
+        branches = schema.keys() & {"oneOf", "anyOf", "if", "not", "patternProperties"}
+        if not is_object or is_open or branches or depth > _INLINE_DEPTH:
+            return None
+        properties, required = self._writable(schema)
+        for part in schema.get("allOf", ()):
+            if (inner := self.fields(part, depth + 1)) is None:
+                return None
+            for name, field in inner[0].items():
+                both = name in properties and properties[name] != field
+                properties[name] = {"allOf": [properties[name], field]} if both else field
+            required += inner[1]
+        return properties, required
+
+    def _writable(self, schema: Schema) -> tuple[dict[str, Any], list[str]]:
+        """Without what only answers hold."""
+        properties = schema.get("properties") or {}
+        unsent = {
+            n for n, field in properties.items() if self._document.follow(field).get("readOnly")
+        }
+        required = schema["required"] if isinstance(schema.get("required"), list) else []
+        return (
+            {name: field for name, field in properties.items() if name not in unsent},
+            [name for name in dict.fromkeys(required) if name not in unsent],
+        )
+
+    def _count(self, schema: Any) -> None:
+        waiting = [schema]
+        while waiting:
+            if isinstance(schema := waiting.pop(), dict):
+                waiting += _inner(schema)
+                if "$ref" in schema:
+                    target = self._document.target(schema["$ref"])
+                    self._uses[schema["$ref"]] += 1
+                    waiting += [target] if self._uses[schema["$ref"]] == 1 else []
+
+    def _convert(self, schema: Any, depth: int) -> Any:
+        if not isinstance(schema, dict):
+            return schema if isinstance(schema, bool) else {}
+        if depth > MAX_DEPTH:
+            raise Skipped(f"a schema is nested more than {MAX_DEPTH} levels deep")
+        converted = self._own(schema)
+        properties, required = self._writable(schema)
+        inner = {**schema, "properties": properties}
+        for key in filter(inner.get, _MAPS):
+            converted[key] = {n: self._convert(item, depth + 1) for n, item in inner[key].items()}
+        converted |= {"required": required} if required else {}
+        converted |= {key: self._convert(schema[key], depth + 1) for key in _ONE if key in schema}
+        for key in filter(schema.get, _LISTS):
+            # Real documents list alternatives that overlap, and `oneOf` would refuse fair values.
+            loose = key == "oneOf" and "anyOf" not in schema
+            converted["anyOf" if loose else key] = [
+                self._convert(s, depth + 1) for s in schema[key]
+            ]
+        if "$ref" in schema:
+            converted = self._with_target(converted, schema["$ref"], depth)
+        return _or_null(converted) if schema.get("nullable") is True else converted
+
+    def _own(self, schema: Schema) -> Schema:
+        """The keywords that hold no schema."""
+        own = {key: schema[key] for key in _KEPT if key in schema}
+        if isinstance(own.get("type"), str) and own["type"] not in ANY_TYPE:
+            self._notes.append(f"the unknown type {quote(own.pop('type'))}")
+        for key in _BOUNDS:  # Generators write the largest double where they mean no bound.
+            if type(schema.get(key)) in (int, float) and not 0 < abs(schema[key]) < 1e-90:
+                own |= {key: schema[key]} if abs(schema[key]) < 1e90 else {}
+        for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+            if schema.get(flag) is True and bound in own:
+                own[flag] = own.pop(bound)
+        if isinstance(pattern := schema.get("pattern"), str):
+            if _compiles(pattern):
+                own["pattern"] = pattern
+            else:
+                self._notes.append(f"the pattern {quote(pattern)}, which does not compile")
+        # The gateway sends a `default`, and in an update that would overwrite what is there.
+        default = schema.get("default")
+        told = None if default in (None, "") else f"Default: {quote(default)}."
+        if description := described(schema.get("description"), told):
+            own["description"] = description
+        return own
+
+    def _with_target(self, beside: Schema, reference: str, depth: int) -> Any:
+        target = self._document.target(reference)
+        is_leaf = not isinstance(target, dict) or not ("$ref" in target or any(_inner(target)))
+        if is_leaf or (self._uses[reference] == 1 and depth < _INLINE_DEPTH):
+            inner = self._convert(target, depth + 1)
+            if isinstance(inner, dict) and beside.keys() <= {"description"}:
+                return inner | beside
+            return beside | {"allOf": [inner, *beside.get("allOf", ())]}
+        if reference not in self._names:
+            self._document.follow({"$ref": reference})  # A cycle of bare references has no end.
+            name = re.sub(r"[^A-Za-z0-9_.-]+", "_", reference.rpartition("/")[2])
+            self._names[reference] = unused(name, set(self._names.values()))
+            self._waiting.append(reference)
+        return {"$ref": f"#/$defs/{self._names[reference]}", **beside}
+
+
+def unused(name: str, taken: Any) -> str:
+    """The name, or else the first of `name_2`, `name_3`… that is not taken."""
+    number, free = 1, name
+    while free in taken:
+        number += 1
+        free = f"{name}_{number}"
+    return free
+
+
+def _inner(schema: Schema) -> Iterator[Any]:
+    yield from (schema[key] for key in _ONE if key in schema)
+    for key in filter(schema.get, _LISTS):
+        yield from schema[key]
+    for key in filter(schema.get, _MAPS):
+        yield from schema[key].values()
+
+
+def _or_null(schema: Schema) -> Schema:
+    if not isinstance(schema.get("type"), str) or schema.keys() & {"$ref", *_LISTS}:
+        return {"anyOf": [schema, {"type": "null"}]}
+    choices = schema.get("enum", [None])
+    types = list(dict.fromkeys([schema["type"], "null"]))
+    return schema | {"type": types} | ({} if None in choices else {"enum": [*choices, None]})
+
+
+@lru_cache(maxsize=1024)
+def _compiles(pattern: str) -> bool:
+    try:
+        validator({"pattern": pattern})
+    except ValueError:
+        return False
+    return True

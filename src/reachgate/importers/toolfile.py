@@ -1,0 +1,128 @@
+"""Writing an imported tool to `tools/NAME.yaml`, for review. Importing again keeps the edits."""
+
+import difflib
+import io
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML
+from ruamel.yaml.emitter import RoundTripEmitter
+
+from reachgate.base.errors import Misuse
+from reachgate.base.values import same
+from reachgate.policy.declarations.tools import ToolSpec
+from reachgate.project import layout
+from reachgate.project.reading import YamlFile
+from reachgate.project.validation import validated
+
+
+class Imported(NamedTuple):
+    path: Path
+    is_new: bool
+    added: list[str]
+    changed: list[str]
+    gone: list[str]
+    """No longer offered. They stay in the file, disabled, so that rules which name them load."""
+    diff: str
+    """Of a file that was there before."""
+
+
+def declared_tool(folder: Path, name: str) -> dict[str, Any] | None:
+    """As it is written now, if it is."""
+    found = _find(folder, name)
+    return found and found[2]
+
+
+def write_tool(
+    folder: Path, tool: Mapping[str, Any], pinned: Collection[str], heading: str
+) -> Imported:
+    """Write a tool, or bring the one of its name up to date. Raises Misuse or ProjectError.
+
+    `pinned` are the keys of an operation that belong to the source. Every other key of an
+    operation that is already there is the user's, and stays. A folder with no project gets one.
+    """
+    validated(ToolSpec, tool)
+    path, index, before = _find(folder, tool["name"]) or (None, 0, {})
+    yaml = _writer()
+    old = before.get("operations") or {}
+    new = tool.get("operations", {})
+    changed = [
+        name
+        for name in new
+        if name in old and not all(same(old[name].get(key), new[name].get(key)) for key in pinned)
+    ]
+    added = [name for name in new if name not in old]
+    gone = [name for name in old if name not in new and old[name].get("status") != "disabled"]
+
+    text, out = "", io.StringIO()
+    if path is None:
+        path = folder / "tools" / f"{tool['name']}.yaml"
+        if path.exists():
+            raise Misuse(f"{path} is there already, with something else in it. Pick another name.")
+        out.write("".join(f"# {line}".rstrip() + "\n" for line in heading.splitlines()))
+        yaml.dump({"tool": dict(tool)}, out)
+    else:
+        if before.get("adapter") != tool["adapter"]:
+            raise Misuse(f"{tool['name']} is already a tool of another kind. Pick another name.")
+        try:
+            text = path.read_text("utf-8-sig")
+        except UnicodeDecodeError:
+            raise Misuse(f"{path} is not UTF-8. Save it as that, and import again.") from None
+        documents = list(yaml.load_all(text))
+        written = documents[index]["tool"]
+        for key, value in tool.items():
+            if key != "operations" and not same(before.get(key), value):
+                written[key] = value
+        operations = written["operations"] = written.get("operations") or {}
+        for name in changed:
+            _repin(operations[name], new[name], pinned)
+        for name in gone:
+            operations[name]["status"] = "disabled"
+        operations.update({name: new[name] for name in added})
+        yaml.dump_all(documents, out)
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (folder / layout.MARKER).open("a").close()
+    draft = path.with_name(f".{path.name}.new")  # A running gateway never sees half a file.
+    draft.write_text(out.getvalue(), "utf-8")
+    draft.replace(path.resolve())
+    lines = text.splitlines(True), out.getvalue().splitlines(True)
+    diff = "".join(difflib.unified_diff(*lines, "before", "after")) if text else ""
+    return Imported(path, not text, added, changed, gone, diff)
+
+
+class _Emitter(RoundTripEmitter):
+    def write_double_quoted(self, text: Any, split: Any = True) -> None:
+        """On one line: a fold after a backslash would add a space to the text."""
+        super().write_double_quoted(text, split=False)
+
+
+def _writer() -> YAML:
+    yaml = YAML()
+    yaml.Emitter, yaml.width, yaml.preserve_quotes = _Emitter, 100, True
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.representer.ignore_aliases = lambda data: not hasattr(data, "anchor")
+    yaml.representer.add_representer(
+        type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml
+
+
+def _repin(written: Any, imported: Mapping[str, Any], pinned: Collection[str]) -> None:
+    for key in pinned:
+        if key not in imported:
+            written.pop(key, None)
+        elif written.get(key) != imported[key]:
+            written[key] = imported[key]
+
+
+def _find(folder: Path, name: str) -> tuple[Path, int, dict[str, Any]] | None:
+    for path in filter(layout.is_yaml, layout.walk(folder)):
+        if path.exists():
+            source = YamlFile.read(path, path.relative_to(folder).as_posix())
+            for index, (document, _) in enumerate(source.documents):
+                tool = document.get("tool") if isinstance(document, dict) else None
+                if isinstance(tool, dict) and tool.get("name") == name:
+                    return path, index, tool
+    return None

@@ -1,0 +1,1 @@
+"""Questions about rules that need no call."""

@@ -1,0 +1,181 @@
+"""Proofs that one rule lies inside another. False means only that there is no proof.
+
+A check can be unknown, which stops an allow and fires a deny or an ask. So between allows the
+outer check must be true whenever the inner is (`sure`); between the others, the inner must be
+false whenever the outer is.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from reachgate.base.enums import Action, Verdict
+from reachgate.base.units import parse_deadline
+from reachgate.base.values import canonical, kind
+from reachgate.policy.declarations.rules import ConditionSpec, WhenSpec
+from reachgate.policy.facts import Facts
+from reachgate.policy.operations import Operation
+from reachgate.policy.policy import Policy
+from reachgate.policy.resources import Resource, ResourcePattern
+from reachgate.policy.rules.conditions import Condition
+from reachgate.policy.rules.patterns import is_pattern
+from reachgate.policy.rules.rule import Rule
+
+_OF_VALUE_ALONE = ("min", "max", "glob", "regex", "max_length", "email_domain", "url_host")
+_NO_FACTS = Facts(datetime.min.replace(tzinfo=UTC))
+
+
+class Placed(NamedTuple):
+    """A rule, with the policy that gives its names and times their meaning."""
+
+    rule: Rule
+    policy: Policy
+
+
+def within(
+    inner: Placed, outers: Sequence[Placed], operation: Operation, *, opening: bool = False
+) -> bool:
+    """Whether on this operation some outer rule applies wherever the inner one does.
+
+    An allow is compared as holding, any other rule as firing; with `opening`, an ask is compared
+    as making a call approvable.
+    """
+    sure = inner.rule.effect is Verdict.ALLOW
+    fitting = [outer.rule for outer in outers if checks_within(inner, outer, sure=sure)]
+    return selects_within(inner.rule, fitting, operation, opening=sure or opening)
+
+
+def selects_within(
+    inner: Rule, outers: Sequence[Rule], operation: Operation, *, opening: bool
+) -> bool:
+    """The same for `action` and `resource` alone."""
+    return all(
+        any(
+            action in _actions(outer, operation, opening) and _takes_in(outer, pattern, inner)
+            for outer in outers
+        )
+        for action in _actions(inner, operation, opening)
+        for pattern in _patterns(inner, operation)
+    )
+
+
+def _actions(rule: Rule, operation: Operation, opening: bool) -> set[Action]:
+    possible = set(Action) if operation.spec.derived else {operation.action}
+    if rule.spec.action:
+        return possible & set(rule.spec.action)
+    beyond = opening and operation.action is not Action.EXECUTE
+    return possible - {Action.EXECUTE} if beyond else possible
+
+
+def _patterns(rule: Rule, operation: Operation) -> Sequence[ResourcePattern | None]:
+    """None stands for whatever an adapter may derive."""
+    if operation.spec.derived:
+        return rule.patterns or [None]
+    types = {template.type for template in operation.templates}
+    patterns = rule.patterns or map(ResourcePattern, sorted(types))
+    return [pattern for pattern in patterns if pattern.type in types]
+
+
+def _takes_in(outer: Rule, pattern: ResourcePattern | None, inner: Rule) -> bool:
+    if not outer.patterns or pattern is None:
+        return not outer.patterns
+    # An ask selects more spellings of a name than an allow does, so only a whole type holds it.
+    loose = inner.effect is not Verdict.ALLOW and outer.effect is Verdict.ALLOW
+    return any(pattern_within(pattern, q) for q in outer.patterns if q.everything or not loose)
+
+
+def pattern_within(inner: ResourcePattern, outer: ResourcePattern) -> bool:
+    if inner.type != outer.type or inner.everything or outer.everything:
+        return inner.type == outer.type and outer.everything
+    name, wider = inner.pattern or "", outer.pattern or ""
+    if name == wider:
+        return True
+    if not is_pattern(name):
+        resource = Resource(inner.type, name, Action.READ)
+        return outer.covers(resource) and outer.touches(resource)
+    stem = wider.removesuffix("*")
+    if stem != wider and not is_pattern(stem) and name.startswith(stem):
+        return not re.search(r"/|\*\*", name[len(stem) :])
+    folder = re.split(r"[*?]", name)[0].rpartition("/")[0]
+    whole = Resource(inner.type, folder, Action.READ, subtree=True)
+    return bool(folder) and outer.covers(whole) and outer.touches(whole)
+
+
+def checks_within(inner: Placed, outer: Placed, *, sure: bool) -> bool:
+    a, b = inner.rule.spec, outer.rule.spec
+    return (
+        _each_within(a.constraints, b.constraints, sure)
+        and b.expr in (None, a.expr)
+        and when_within(inner, outer, sure=sure)
+    )
+
+
+def when_within(inner: Placed, outer: Placed, *, sure: bool) -> bool:
+    a, b = inner.rule.spec.when or WhenSpec(), outer.rule.spec.when
+    if b is None:
+        return True
+    own, other = inner.policy, outer.policy
+    after = [(own.registry.matching([each.operation]), each.same) for each in a.after or ()]
+    ends_first = not b.until or bool(
+        a.until and parse_deadline(a.until, own.zone) <= parse_deadline(b.until, other.zone)
+    )
+    return (
+        _each_within(a.context, b.context, sure)
+        and (not b.hours or (a.hours, own.zone) == (b.hours, other.zone))
+        and ends_first
+        and (not b.seen or (bool(a.seen) and set(a.seen or ()) <= set(b.seen)))
+        and all(
+            any(
+                names <= other.registry.matching([each.operation]) and same == each.same
+                for names, same in after
+            )
+            for each in b.after or ()
+        )
+    )
+
+
+def _each_within(a: dict[str, ConditionSpec], b: dict[str, ConditionSpec], sure: bool) -> bool:
+    return all(name in a and condition_within(a[name], b[name], sure) for name in b)
+
+
+def condition_within(a: ConditionSpec, b: ConditionSpec, sure: bool) -> bool:
+    own, other = (spec.absent or spec.if_absent for spec in (a, b))
+    if (own is True and other is not True) if sure else (other is False and own is not False):
+        return False
+    return bool(a.absent) or all(_clause_within(a, b, key, sure) for key in _clauses(b))
+
+
+def _clauses(spec: ConditionSpec) -> Iterator[str]:
+    return (key for key, value in spec if value is not None and key != "if_absent")
+
+
+def _clause_within(a: ConditionSpec, b: ConditionSpec, key: str, sure: bool) -> bool:
+    own, other = getattr(a, key), getattr(b, key)
+    if key in _OF_VALUE_ALONE and a.in_ is not None:
+        alone = Condition(ConditionSpec.model_validate({key: other}))
+        if all(alone.test(option, None, _NO_FACTS) for option in a.in_):
+            return True
+    if own is None:
+        return False
+    if key == "in_":
+        same_kinds = set(map(kind, own)) == set(map(kind, other))
+        return set(map(canonical, own)) <= set(map(canonical, other)) and (sure or same_kinds)
+    if key == "links":
+        return condition_within(own, other, sure)
+    if key == "not_":
+        return condition_within(other, own, not sure)
+    return _NARROWER[key](own, other) if key in _NARROWER else bool(own == other)
+
+
+def _globs_within(own: list[str], other: list[str]) -> bool:
+    """A name that climbs is unknown to a list with a wildcard, and known to one without."""
+    return set(own) <= set(other) and any(map(is_pattern, own)) == any(map(is_pattern, other))
+
+
+_NARROWER: dict[str, Callable[[Any, Any], bool]] = {
+    "min": lambda own, other: own >= other,
+    **dict.fromkeys(("max", "max_length", "max_items"), lambda own, other: own <= other),
+    **dict.fromkeys(("email_domain", "url_host", "from_"), lambda own, other: {*own} <= {*other}),
+    "glob": _globs_within,
+}

@@ -1,0 +1,237 @@
+"""Normalising: arguments are brought to their schema once, and only where nothing is lost."""
+
+import contextlib
+import itertools
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import jsonschema_rs
+
+from reachgate.base.errors import Refused
+from reachgate.base.text import clip, did_you_mean, quote, series
+from reachgate.base.values import MAX_DEPTH, MAX_VALUES, canonical, kind, parse_json, plain, same
+from reachgate.policy.arguments.shapes import Schema, Shape
+
+_TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+_TYPE_WORDS = {
+    "string": "text",
+    "integer": "an integer",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "an object",
+    "null": "null",
+}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,299})(\.[0-9]{1,300})?([eE][+-]?[0-9]{1,3})?")
+_EXACT_INTEGERS = 2**53
+_EXPLAINED_VALUES = 2000
+_EXPLAINED_LEVELS = 6
+
+
+class _UniqueItems:
+    """The library's own takes quadratic time over large integers."""
+
+    def __init__(self, schema: Schema, wanted: Any, where: Any) -> None:
+        self._wanted = wanted is True
+
+    def validate(self, items: Any) -> None:
+        is_checked = self._wanted and isinstance(items, list)
+        if is_checked and len(set(map(canonical, items))) < len(items):
+            raise ValueError("The list has non-unique elements")
+
+
+def validator(schema: Schema, mask: str | None = None) -> jsonschema_rs.Validator:
+    """Compile a schema without fetching anything. Raises ValueError with the cause."""
+    try:
+        return jsonschema_rs.validator_for(
+            schema, offline=True, mask=mask, keywords={"uniqueItems": _UniqueItems}
+        )
+    except (jsonschema_rs.ValidationError, jsonschema_rs.ReferencingError) as error:
+        where = ".".join(map(str, getattr(error, "instance_path", ())))
+        cause = f"{where}: {error.message}" if where else error.message
+        raise ValueError(f"This is not a usable JSON Schema: {clip(cause, 300)}.") from None
+
+
+def type_words(types: frozenset[str]) -> str:
+    """`text or a number`."""
+    named = types - {"integer"} if "number" in types else types
+    return series(word for name, word in _TYPE_WORDS.items() if name in named)
+
+
+def read_arguments(given: object) -> dict[str, Any]:
+    """A private, plain copy of what a caller sent: a mapping, JSON text, or nothing."""
+    try:
+        if isinstance(given, str):
+            arguments = parse_json(plain(given)) if given.strip() else None
+        else:
+            arguments = plain(given)
+    except ValueError as error:
+        cause = f"not valid JSON: {error}" if type(error) is not ValueError else error
+        raise Refused(f"The arguments are {cause}.") from None
+    if arguments is None:
+        return {}
+    if not isinstance(arguments, dict):
+        raise Refused("The arguments must be an object, with a name for each.")
+    return arguments
+
+
+class Parameters:
+    """An operation's schema, compiled. With `secret` arguments, no message quotes a value."""
+
+    def __init__(self, schema: Schema, aliases: Mapping[str, str], *, secret: bool) -> None:
+        self.shape = Shape(schema)
+        self._aliases = aliases
+        self._validator = validator(schema, "The value" if secret else None)
+
+    def normalise(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that are checked, and then run. Raises Refused."""
+        if self._aliases and not self._aliases.keys().isdisjoint(arguments):
+            arguments = self._rename(arguments)
+        arguments = _Fitting().object(arguments, self.shape, "", MAX_DEPTH)
+        if not self._validator.is_valid(arguments):
+            raise Refused(self._explain(arguments))
+        return arguments
+
+    def _explain(self, arguments: dict[str, Any]) -> str:
+        """Saying why takes the library far more than saying whether: up to exponential time."""
+        room, light = float(_EXPLAINED_VALUES), {}
+        levels = _EXPLAINED_LEVELS if self.shape.may_recur else MAX_DEPTH
+        for name, value in arguments.items():
+            if room >= (weight := _weight(value, levels)):
+                light[name], room = value, room - weight
+        heavy = [quote(name) for name in arguments if name not in light]
+        errors = (e for e in self._validator.iter_errors(light) if e.instance_path or not heavy)
+        causes = " ".join(map(_describe, itertools.islice(errors, 3)))
+        return (
+            causes or f"{series(heavy, most=5)} does not fit the schema. Send less to be told why."
+        )
+
+    def _rename(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        renamed: dict[str, Any] = {}
+        for given, value in arguments.items():
+            name = self._aliases.get(given, given)
+            if not same(renamed.setdefault(name, value), value):
+                raise Refused(f"{quote(name)} is given twice, under two names. Give it once.")
+        return renamed
+
+
+def _describe(error: jsonschema_rs.ValidationError) -> str:
+    where = ".".join(map(str, error.instance_path))
+    cause = error.message if len(error.message) < 300 else "…" + error.message[-200:]
+    return f"{quote(where)}: {clip(cause, 300)}." if where else f"{clip(cause, 300)}."
+
+
+def _weight(value: Any, levels: int) -> float:
+    if not isinstance(value, dict | list):
+        return 1
+    if levels == 0:
+        return math.inf
+    items = value.values() if isinstance(value, dict) else value
+    return 1 + sum(_weight(item, levels - 1) for item in items)
+
+
+class _Fitting:
+    """One call's arguments, brought to their shape.
+
+    JSON text and defaults make them grow, so the limits on values and levels are kept here again.
+    """
+
+    _room = MAX_VALUES
+    _filling: tuple[Shape, ...] = ()
+
+    def object(
+        self, given: dict[str, Any], shape: Shape, prefix: str, depth: int
+    ) -> dict[str, Any]:
+        fitted, properties = {}, shape.properties
+        for name, value in given.items():
+            field = properties.get(name) or shape.others
+            if field is None:
+                known = series(map(quote, shape.properties), "and", most=40) or "no arguments"
+                mend = did_you_mean(name, shape.properties)
+                raise Refused(f"{quote(prefix + name)} is not an argument.{mend} It takes {known}.")
+            if _TYPE_OF.get(type(value)) in field.types:
+                fitted[name] = value
+            elif value is not None:
+                fitted[name] = self._value(value, field, prefix + name[:120], depth - 1)
+        for name in shape.defaults:
+            if name not in fitted:
+                self._fill(fitted, shape, name, depth - 1)
+        for name in shape.required:
+            if name not in fitted:
+                field = shape.field(name)
+                expected = f": give {type_words(field.types)}" if field else ""
+                raise Refused(f"{quote(prefix + name)} is required{expected}.")
+        self._room -= len(fitted)
+        if self._room < 0:
+            raise Refused(f"The arguments come to more than {MAX_VALUES:,} values.")
+        return fitted
+
+    def _fill(self, fitted: dict[str, Any], shape: Shape, name: str, depth: int) -> None:
+        outer, field = self._filling, shape.properties[name]
+        if _TYPE_OF.get(type(shape.defaults[name])) in field.types:
+            fitted[name] = shape.defaults[name]
+            return
+        if field in outer or self._room < 0:
+            return  # A default can hold itself.
+        self._filling = (*outer, field)
+        # Imported schemas have defaults such as null for text: not a value.
+        with contextlib.suppress(Refused):
+            fitted[name] = self._value(shape.defaults[name], field, name, depth)
+        self._filling = outer
+
+    def _value(self, value: Any, shape: Shape, where: str, depth: int) -> Any:
+        types = shape.types
+        if _TYPE_OF.get(type(value)) in types:
+            return value
+        if kind(value) not in types:
+            value = _convert(value, shape, where)
+        if not isinstance(value, dict | list):
+            return value
+        if depth == 0:
+            raise Refused(f"The arguments are nested more than {MAX_DEPTH} levels deep.")
+        if isinstance(value, dict):
+            return self.object(value, shape, where + ".", depth)
+        self._room -= len(value)
+        if self._room < 0:
+            raise Refused(f"The arguments come to more than {MAX_VALUES:,} values.")
+        items, inner = shape.items, depth - 1
+        return [
+            item
+            if _TYPE_OF.get(type(item)) in items.types
+            else self._value(item, items, f"{where}[{index}]", inner)
+            for index, item in enumerate(value)
+        ]
+
+
+def _convert(value: Any, shape: Shape, where: str) -> Any:
+    """The same value as another type that the schema takes."""
+    types = shape.types
+    meant = _read_text(value) if isinstance(value, str) else value
+    if type(meant) is float and "number" not in types and "integer" in types:
+        meant = int(meant) if meant.is_integer() and abs(meant) < _EXACT_INTEGERS else meant
+    if meant is not None and _TYPE_OF.get(type(meant), kind(meant)) in types:
+        return meant
+    if kind(value) == "number" and "string" in types:
+        return str(value)
+    if value is not None and "array" in types and shape.items.types - {"array", "null"}:
+        return [value]
+    given = "a fraction" if type(meant) is float else type_words(frozenset([kind(value)]))
+    raise Refused(f"{quote(where)} must be {type_words(types)}, not {given}.")
+
+
+def _read_text(text: str) -> Any:
+    """The number, boolean, list or object that a text spells exactly, or else None."""
+    text = text.strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        if text.startswith(("[", "{")):
+            return parse_json(text)
+        if number := _NUMBER.fullmatch(text):
+            return plain(Decimal(text)) if number[2] or number[3] else int(text)
+    except ValueError:
+        pass
+    return None

@@ -1,0 +1,1 @@
+"""Rules, compiled: their conditions and patterns, and how they are applied to a call."""

@@ -1,0 +1,118 @@
+"""A rule's `constraints`, `expr` and `when`, compiled into checks."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Any
+
+from reachgate.base.enums import Verdict
+from reachgate.base.text import series
+from reachgate.base.units import parse_deadline, parse_hours
+from reachgate.base.values import Selector
+from reachgate.policy.declarations.rules import AfterSpec, ConditionSpec, OwnerRuleSpec, WhenSpec
+from reachgate.policy.facts import Facts
+from reachgate.policy.operations import Registry
+from reachgate.policy.provenance import success_mark
+from reachgate.policy.rules.conditions import Condition, Truth, either, every
+from reachgate.policy.rules.expressions import Expression
+
+Arguments = Mapping[str, Any]
+Test = Callable[[Arguments, Facts], Truth]
+_SCALARS = frozenset({str, int, float, bool})
+
+
+@dataclass(slots=True)
+class Check:
+    """One of the things that must all be so for a rule to hold or fire."""
+
+    text: str
+    """A clause, such as `"branch" is "main" or "release"`."""
+    test: Test
+    on_run: bool = False
+    """It comes from `when`, so no change of arguments or approval can mend it."""
+    argument: Selector | None = None
+    entry: Selector | None = None
+    """Of the context, if the argument is compared with one."""
+
+
+class Compiler:
+    """One for each policy. Large policies repeat their constraints, so equal ones are shared."""
+
+    def __init__(self, registry: Registry, zone: tzinfo) -> None:
+        self._registry = registry
+        self._zone = zone
+        self._constraints: dict[tuple[Verdict, str, str], Check] = {}
+        self._selectors: dict[str, Selector] = {}
+
+    def checks(self, spec: OwnerRuleSpec) -> Iterator[Check]:
+        for name, condition in spec.constraints.items():
+            key = spec.effect, name, condition.model_dump_json(exclude_unset=True)
+            if key not in self._constraints:
+                self._constraints[key] = self._constraint(spec.effect, name, condition)
+            yield self._constraints[key]
+        if spec.expr:
+            test = Expression(spec.expr).test
+            text = f"`{spec.expr.strip()}` is true"
+            yield Check(text, lambda arguments, facts: test(arguments, facts.context, facts.now))
+        if spec.when:
+            yield from self._when(spec.effect, spec.when)
+
+    def _constraint(self, effect: Verdict, name: str, spec: ConditionSpec) -> Check:
+        selector = self._selectors.get(name) or self._selectors.setdefault(name, Selector(name))
+        condition = Condition(spec)
+        text = f"{selector.quoted} is {condition.text}"
+        entry = Selector(spec.context) if spec.context else None
+        return Check(text, _judge(effect, selector, condition), argument=selector, entry=entry)
+
+    def _when(self, effect: Verdict, when: WhenSpec) -> Iterator[Check]:
+        for name, spec in when.context.items():
+            yield _context(effect, name, spec)
+        if when.hours:
+            yield _hours(when.hours, self._zone)
+        if when.until:
+            end = parse_deadline(when.until, self._zone)
+            yield Check(f"it is not past {when.until}", lambda _, facts: facts.now < end, True)
+        for after in when.after or ():
+            yield _after(after, self._registry.matching([after.operation]))
+        if seen := when.seen:
+            text = f"this run has seen data labelled {series(seen)}"
+            yield Check(text, lambda _, facts: not facts.labels.isdisjoint(seen), True)
+
+
+def _judge(effect: Verdict, selector: Selector, condition: Condition) -> Test:
+    """On a list, an allow needs every element; a deny or an ask, any one."""
+    combine, test = every if effect is Verdict.ALLOW else either, condition.test
+
+    def judge(values: Arguments, facts: Facts) -> Truth:
+        if selector.is_name and type(value := values.get(selector.text)) in _SCALARS:
+            return test(value, None, facts)
+        return combine(condition.truths(selector.select(values), facts))
+
+    return judge
+
+
+def _context(effect: Verdict, name: str, spec: ConditionSpec) -> Check:
+    condition = Condition(spec)
+    judge = _judge(effect, Selector(name), condition)
+    text = f"the {name} of this run is {condition.text}"
+    return Check(text, lambda _, facts: judge(facts.context, facts), on_run=True)
+
+
+def _hours(hours: str, zone: tzinfo) -> Check:
+    start, end = parse_hours(hours)
+
+    def test(_: Arguments, facts: Facts) -> bool:
+        local = facts.now.astimezone(zone)
+        minute = local.hour * 60 + local.minute
+        return start <= minute < end if start < end else not end <= minute < start
+
+    return Check(f"the time is {hours} ({zone})", test, on_run=True)
+
+
+def _after(after: AfterSpec, operations: frozenset[str]) -> Check:
+    def test(arguments: Arguments, facts: Facts) -> Truth:
+        marks = (success_mark(name, after.same, arguments) for name in operations)
+        return either(facts.history.remembers(mark) if mark else None for mark in marks)
+
+    same = f" with the same {series(after.same, 'and')}" if after.same else ""
+    return Check(f"{after.operation} has succeeded in this run{same}", test, on_run=True)

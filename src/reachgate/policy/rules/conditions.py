@@ -1,0 +1,180 @@
+"""Conditions on a value. Each is true, false or unknown (None), and can say what it wants."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from reachgate.base.text import quote, series
+from reachgate.base.values import Selector, canonical, kind
+from reachgate.policy import provenance
+from reachgate.policy.declarations.rules import ConditionSpec
+from reachgate.policy.facts import Facts
+from reachgate.policy.rules import addresses
+from reachgate.policy.rules.patterns import Matcher, climbs, glob, is_pattern, regex
+
+Truth = bool | None
+Test = Callable[[Any, list[Any] | None, Facts], Truth]
+"""Takes a value, the list that it is an element of (if any), and the facts."""
+
+
+def every(truths: Iterable[Truth]) -> Truth:
+    result: Truth = True
+    for truth in truths:
+        if truth is False:
+            return False
+        if truth is None:
+            result = None
+    return result
+
+
+def negate(truth: Truth) -> Truth:
+    return None if truth is None else not truth
+
+
+def either(truths: Iterable[Truth]) -> Truth:
+    return negate(every(map(negate, truths)))
+
+
+class Condition:
+    def __init__(self, spec: ConditionSpec) -> None:
+        clauses = list(_clauses(spec))
+        self._tests = [test for _, test in clauses]
+        self._if_absent = spec.absent or spec.if_absent
+        self.text = " and ".join(text for text, _ in clauses) or "given"
+        """What the value must be, such as `"main" or "release"`."""
+        if spec.if_absent:
+            self.text += ", or left out"
+        self.test: Test = self._tests[0] if len(self._tests) == 1 else self._all
+
+    def _all(self, value: Any, within: list[Any] | None, facts: Facts) -> Truth:
+        return every(test(value, within, facts) for test in self._tests)
+
+    def truths(self, selected: list[Any], facts: Facts) -> Iterator[Truth]:
+        """One truth for each value that a selector found, and in a list for each element."""
+        for value in selected:
+            if value is None or value == []:
+                yield self._if_absent
+            elif value is ...:
+                yield None
+            elif isinstance(value, list):
+                yield from (None if v is None else self.test(v, value, facts) for v in value)
+            else:
+                yield self.test(value, None, facts)
+
+
+def _clauses(spec: ConditionSpec) -> Iterator[tuple[str, Test]]:
+    if spec.absent:
+        yield "left out", lambda value, within, facts: False
+    if spec.in_ is not None:
+        yield series(map(quote, spec.in_)), _one_of(spec.in_)
+    if (low := spec.min) is not None:
+        yield f"at least {low}", _on("number", lambda number: number >= low)
+    if (high := spec.max) is not None:
+        yield f"at most {high}", _on("number", lambda number: number <= high)
+    if spec.glob is not None:
+        yield f"text like {series(map(quote, spec.glob))}", _on("string", _like(spec.glob))
+    if spec.regex is not None:
+        yield f"text that matches /{spec.regex}/", _on("string", _matches(spec.regex))
+    if (length := spec.max_length) is not None:
+        yield f"at most {length} characters long", _on("string", lambda text: len(text) <= length)
+    if (most := spec.max_items) is not None:
+        yield (
+            f"a list of at most {most}",
+            lambda value, within, facts: None if within is None else len(within) <= most,
+        )
+    if spec.email_domain is not None:
+        text = f"one address at {series(spec.email_domain)}"
+        yield text, _at_host(addresses.email_domain, spec.email_domain)
+    if spec.url_host is not None:
+        text = f"an http(s) URL on {series(spec.url_host)}"
+        yield text, _at_host(addresses.url_host, spec.url_host)
+    if spec.context is not None:
+        yield f"the {spec.context} of this run", _equals_context(Selector(spec.context))
+    if spec.from_ is not None:
+        yield f"taken from {series(map(_source_words, spec.from_))}", _comes_from(spec.from_)
+    if spec.links is not None:
+        link = Condition(spec.links)
+        yield f"text whose every link is {link.text}", _every_link(link)
+    if spec.not_ is not None:
+        inner = Condition(spec.not_)
+        yield (
+            f"not ({inner.text})" if " " in inner.text else f"not {inner.text}",
+            lambda value, within, facts: negate(inner.test(value, within, facts)),
+        )
+
+
+def _on(wanted: str, holds: Callable[[Any], Truth]) -> Test:
+    return lambda value, within, facts: holds(value) if kind(value) == wanted else None
+
+
+def _one_of(options: list[Any]) -> Test:
+    kinds = set(map(kind, options))
+    texts = {option for option in options if isinstance(option, str)}
+    others = {canonical(option) for option in options if not isinstance(option, str)}
+
+    def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
+        if texts and type(value) is str:
+            return value in texts
+        return canonical(value) in others if kind(value) in kinds else None
+
+    return test
+
+
+def _like(patterns: list[str]) -> Callable[[str], Truth]:
+    matchers = list(map(glob, patterns))
+    wild = any(map(is_pattern, patterns))
+    return lambda text: None if wild and climbs(text) else any(m(text) for m in matchers)
+
+
+def _matches(pattern: str) -> Callable[[str], Truth]:
+    """`.` stops at a line break, which would let a second line slip past a deny."""
+    by_line, across_lines = regex(pattern), regex(f"(?s){pattern}")
+
+    def holds(text: str) -> Truth:
+        matches = by_line(text)
+        return matches if matches or "\n" not in text or not across_lines(text) else None
+
+    return holds
+
+
+def _at_host(host_of: Callable[[str], str | None], patterns: list[str]) -> Test:
+    matchers: list[Matcher] = list(map(addresses.host_pattern, patterns))
+
+    def holds(text: str) -> Truth:
+        host = host_of(text)
+        return None if host is None else any(matches(host) for matches in matchers)
+
+    return _on("string", holds)
+
+
+def _equals_context(entry: Selector) -> Test:
+    def compile(facts: Facts) -> Test:
+        found = (each if isinstance(each, list) else [each] for each in entry.select(facts.context))
+        return _one_of([v for values in found for v in values if v is not None and v is not ...])
+
+    return lambda value, within, facts: facts.once(entry, compile)(value, None, facts)
+
+
+def _source_words(source: str) -> str:
+    operation, _, field = source.partition(":")
+    if source == provenance.REQUEST:
+        return "the user's request"
+    return f"the {field} in a result of {operation}" if field else f"a result of {operation}"
+
+
+def _comes_from(sources: list[str]) -> Test:
+    def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
+        if kind(value) not in ("string", "number"):
+            return None
+        return either(facts.inquiry.vouches(source, value) for source in sources)
+
+    return test
+
+
+def _every_link(link: Condition) -> Test:
+    def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
+        if not isinstance(value, str):
+            return None
+        links = dict.fromkeys(addresses.links(value))
+        return every(link.test(found, None, facts) for found in links)
+
+    return test

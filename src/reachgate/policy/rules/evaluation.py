@@ -1,0 +1,147 @@
+"""The rules step: what one agent's rules and grants say about each resource that a call touches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from reachgate.base.enums import ALLOW, ASK, DENY, Action, Verdict
+from reachgate.policy.call import Call
+from reachgate.policy.facts import Facts, Grant
+from reachgate.policy.operations import Operation
+from reachgate.policy.policy import Agent, Policy
+from reachgate.policy.resources import Resource
+from reachgate.policy.rules.checks import Arguments, Check
+from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.rule import Rule
+
+
+@dataclass(slots=True)
+class Ruling:
+    verdict: Verdict
+    resource: Resource
+    rules: Sequence[Rule]
+    """Those that decided. With none, a deny is the default, and an allow is `observe_until`."""
+    granted: bool = False
+
+
+class Rulebook:
+    """One agent's rules, applied to one call. Each rule's checks run at most once."""
+
+    __slots__ = (
+        "_grants",
+        "_policy",
+        "_unmet",
+        "agent",
+        "arguments",
+        "facts",
+        "operation",
+        "reach",
+    )
+
+    def __init__(
+        self, policy: Policy, agent: Agent, operation: Operation, arguments: Arguments, facts: Facts
+    ) -> None:
+        self.agent = agent
+        self.operation = operation
+        self.arguments = arguments
+        self.facts = facts
+        self.reach = policy.reach(agent, operation)
+        self._policy = policy
+        self._unmet: dict[Rule, list[Check]] = {}
+        self._grants: list[Rule] | None = None
+
+    def rule_on(self, resource: Resource) -> Ruling:
+        """A deny, else an ask, else an allow or a grant, else `otherwise: ask`, else deny."""
+        if denies := self._firing(self.reach.near_denies, resource):
+            return Ruling(DENY, denies[0][1], [rule for rule, _ in denies])
+        ruling = self._permit(resource)
+        if self.reach.asks and (asks := self._firing(self.reach.near_asks, resource)):
+            return self._hold(resource, asks, ruling)
+        return ruling
+
+    def unmet(self, rule: Rule) -> list[Check]:
+        unmet = self._unmet.get(rule)
+        if unmet is None:
+            unmet = self._unmet[rule] = rule.unmet(self.arguments, self.facts)
+        return unmet
+
+    def covers(self, rule: Rule, resource: Resource) -> bool:
+        is_own = resource.action is self.operation.action
+        return rule.covers(resource) and (is_own or self._reaches(rule, resource))
+
+    @property
+    def grants(self) -> list[Rule]:
+        """The live ones, looked up only if no allow holds."""
+        if self._grants is None:
+            self._grants, given = [], self.facts.history.grants(self.agent.id)
+            for grant in given and sorted(given, key=_cheapest_first):
+                if grant.is_live(self.facts.now):
+                    self._grants.append(self._policy.compile_rule(grant.id, grant.rule))
+        return self._grants
+
+    @property
+    def observed(self) -> bool:
+        return self.agent.is_observed(self.facts.now)
+
+    @property
+    def open(self) -> bool:
+        """Whether the agent has any way in, and so may learn the operation's schema."""
+        return self.reach.open or self.observed or bool(self.grants)
+
+    def _permit(self, resource: Resource) -> Ruling:
+        askable = []
+        for rule in self.reach.near_allows.near(resource):
+            if self.covers(rule, resource):
+                unmet = self.unmet(rule)
+                if not unmet:
+                    return Ruling(ALLOW, resource, (rule,))
+                if rule.otherwise and not any(check.on_run for check in unmet):
+                    askable.append(rule)
+        for grant in self.grants:
+            if self.covers(grant, resource) and not self.unmet(grant):
+                return Ruling(ALLOW, resource, (grant,), granted=True)
+        if askable:
+            return Ruling(ASK, resource, askable)
+        return Ruling(ALLOW if self.observed else DENY, resource, ())
+
+    def _hold(
+        self, resource: Resource, asks: list[tuple[Rule, Resource]], ruling: Ruling
+    ) -> Ruling:
+        """An owner's ask only tightens; and an ask on a part opens nothing of the whole."""
+        opens = any(
+            not rule.by_owner and part is resource and self._reaches(rule, resource)
+            for rule, part in asks
+        )
+        if not opens and ruling.verdict is DENY:
+            return ruling
+        held = ruling.rules if ruling.verdict is ASK and not opens else ()
+        granted = ruling.rules if ruling.granted and not opens else ()
+        return Ruling(
+            ASK, asks[0][1], [*(rule for rule, _ in asks), *held, *granted], bool(granted)
+        )
+
+    def _firing(self, rules: Shortlist[Rule], resource: Resource) -> list[tuple[Rule, Resource]]:
+        firing = []
+        for rule in rules.near(resource):
+            part = rule.touched(resource)
+            if part is not None and not self.unmet(rule):
+                firing.append((rule, part))
+        return firing
+
+    def _reaches(self, rule: Rule, resource: Resource) -> bool:
+        """A derived `execute`, such as SQL's DROP, needs a rule that names the action."""
+        own = resource.action is self.operation.action
+        return own or resource.action is not Action.EXECUTE or rule.spec.action is not None
+
+
+def _cheapest_first(grant: Grant) -> tuple[bool, datetime]:
+    """One with no limit on its uses comes first, so that no use is wasted."""
+    return grant.uses_left is not None, grant.expires_at
+
+
+def rulebooks(policy: Policy, call: Call, operation: Operation, facts: Facts) -> list[Rulebook]:
+    """The agent's own, and then that of each asker, back along the chain."""
+    books = [Rulebook(policy, policy.agents[call.agent_id], operation, call.checked, facts)]
+    for agent_id in reversed(call.askers):
+        books.append(Rulebook(policy, policy.agents[agent_id], operation, call.checked, facts))
+    return books

@@ -1,0 +1,84 @@
+"""CEL expressions, for conditions across arguments."""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from reachgate.base.text import clip
+
+MAX_LENGTH = 4000
+"""The library overflows the stack, and so ends the process, on an expression ten times as long."""
+MAX_LOOPED = 2000
+"""Values, for an expression with a loop such as `filter`: the library's take quadratic time."""
+VARIABLES = ("args", "context", "now")
+FUNCTIONS = (
+    *("size", "contains", "startsWith", "endsWith", "matches"),
+    *("int", "uint", "double", "string", "bytes", "dyn", "type", "timestamp", "duration"),
+    *("getFullYear", "getMonth", "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear"),
+    *("getHours", "getMinutes", "getSeconds", "getMilliseconds"),
+)
+_TEXT = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_ARGUMENT = re.compile(rf"(?<![\w.])args((?:\.\w+\b(?!\s*\()|\[{_TEXT}\])+)|{_TEXT}")
+_CODE = re.compile(rf"{_TEXT}|\b(args\b|size(?=\s*\()|(?:all|exists\w*|map|filter)(?=\s*\())")
+_SIZE = "size_in_characters"  # The library's own `size` counts a text's bytes.
+
+
+class _Unfit(Exception):
+    """The library would misread a value, or take too long over it."""
+
+
+class Expression:
+    def __init__(self, text: str) -> None:
+        import cel  # Slow to import, and most policies have no expression.
+
+        if len(text) > MAX_LENGTH:
+            raise ValueError(f"An expr has at most {MAX_LENGTH:,} characters. Split the rule.")
+        self.text = text
+        try:
+            self.program = cel.compile(text)
+            self._runs = cel.compile(_CODE.sub(lambda m: _SIZE if m[1] == "size" else m[0], text))
+        except ValueError as error:
+            cause = str(error).partition("ERROR: <input>:")[2].partition("\n")[0] or str(error)
+            raise ValueError(f"This is not a CEL expression: at {clip(cause, 200)}") from None
+        words = _CODE.findall(text)
+        self._loops = bool(set(words) - {"", "args", "size"})
+        self._takes_all = "\\" in text or words.count("args") != len(self.arguments)
+
+    @property
+    def arguments(self) -> list[str]:
+        """The arguments that it names, as selectors: `args.a["b"]` is `a.b`."""
+        paths = filter(None, _ARGUMENT.findall(self.text))
+        return [re.sub(r"""\[["'](.*?)["']\]""", r".\1", path)[1:] for path in paths]
+
+    @property
+    def unknown_functions(self) -> list[str]:
+        """The library would find these only when it ran them."""
+        named = (name for name in self.program.functions() if name[0].isalpha())
+        return [name for name in named if name not in FUNCTIONS]
+
+    def test(
+        self, arguments: Mapping[str, Any], context: Mapping[str, Any], now: datetime
+    ) -> bool | None:
+        """None, for unknown, when it fails or gives anything but a boolean."""
+        if not self._takes_all:
+            arguments = {name: value for name, value in arguments.items() if name in self.text}
+        room = [MAX_LOOPED if self._loops else math.inf]
+        try:
+            given = {"args": _present(arguments, room), "context": _present(context, [math.inf])}
+            # The library takes no time in a named zone.
+            result = self._runs.execute({**given, "now": now.astimezone(UTC), _SIZE: len})
+        except Exception:
+            return None
+        return result if isinstance(result, bool) else None
+
+
+def _present(value: Any, room: list[float]) -> Any:
+    """Null is absent here too, so `args.a == context.a` cannot hold for lack of both."""
+    room[0] -= 1
+    if room[0] < 0 or (type(value) is int and not -(2**63) <= value < 2**64):
+        raise _Unfit  # Such an integer would be rounded, and two ids could then be equal.
+    if isinstance(value, Mapping):
+        return {name: _present(item, room) for name, item in value.items() if item is not None}
+    return [_present(item, room) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,73 @@
+"""Globs and regular expressions, both matched in linear time: agents choose the text."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Literal
+
+import re2
+
+from reachgate.base.text import quote
+
+Matcher = Callable[[str], bool]
+
+_MARKS = re.compile(r"([\W\uff9e\uff9f]{64})")
+
+
+def normal(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
+    """Python sorts a run of combining marks in quadratic time, so an absurd one is cut up."""
+    if text.isascii():
+        return text
+    return "".join([unicodedata.normalize(form, piece) for piece in _MARKS.split(text)])
+
+
+def fold(text: str) -> str:
+    """Text without its letter case, Unicode form and outer spaces, for what must not miss."""
+    if text.isascii():
+        return text.lower().strip()
+    return normal("NFKC", normal("NFKD", text).casefold()).strip()
+
+
+@lru_cache(maxsize=4096)
+def regex(pattern: str) -> Matcher:
+    """Matches in full. Raises ValueError for what RE2 cannot do, such as a look-ahead."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        compiled = re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise ValueError(
+            f"{quote(pattern)} is not a regular expression: {cause}. "
+            "The syntax is RE2's, which has no look-around or back-references."
+        ) from None
+    return lambda text: compiled.fullmatch(text.encode(errors="replace")) is not None
+
+
+def is_pattern(text: str) -> bool:
+    return "*" in text or "?" in text
+
+
+def glob(pattern: str, *, any_case: bool = False) -> Matcher:
+    """`*` and `?` stay in one `/` segment, `**` crosses them, and `docs/**` covers `docs`."""
+    if not is_pattern(pattern) and not any_case:
+        return pattern.__eq__
+    once = re.sub(r"(?<![^/])\*\*(/\*\*)+(?![^/])", "**", pattern)
+    pieces = re.split(r"(/\*\*$|(?<![^/])\*\*/|\*\*|\*|\?)", once)
+    wildcards = {"/**": "(?:/.*)?", "**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    flags = "(?is)" if any_case else "(?s)"
+    try:
+        return regex(flags + "".join(wildcards.get(each) or re2.escape(each) for each in pieces))
+    except ValueError:
+        raise ValueError(f"{quote(pattern)} is too long for a pattern.") from None
+
+
+def name_glob(pattern: str) -> Matcher:
+    """For the names of operations, where a star also crosses slashes."""
+    return glob(re.sub(r"\*+", "**", pattern))
+
+
+def climbs(name: str) -> bool:
+    """Whether a name has a `..` segment, so that no wildcard can say where it leads."""
+    return ".." in name and ".." in re.split(r"[/\\]", name)

@@ -1,0 +1,97 @@
+"""A rule, compiled: which resources it selects, and the checks that it makes."""
+
+from collections.abc import Iterator
+
+from reachgate.base.enums import Verdict
+from reachgate.base.text import series
+from reachgate.policy.declarations.rules import ConditionSpec, OwnerRuleSpec
+from reachgate.policy.facts import Facts
+from reachgate.policy.operations import Operation
+from reachgate.policy.resources import Resource, ResourcePattern
+from reachgate.policy.rules.checks import Arguments, Check, Compiler
+from reachgate.policy.rules.index import Shortlist
+
+
+class Rule:
+    __slots__ = (
+        *("_actions", "_shortlists", "_stops", "by_owner", "checks", "effect"),
+        *("hint", "id", "operations", "otherwise", "patterns", "spec"),
+    )
+
+    def __init__(
+        self,
+        id: str,
+        spec: OwnerRuleSpec,
+        operations: frozenset[str],
+        compiler: Compiler,
+        *,
+        by_owner: bool = False,
+    ) -> None:
+        self.id = spec.id or id
+        self.spec = spec
+        self.effect = spec.effect
+        self.otherwise = spec.otherwise
+        self.hint = spec.hint and spec.hint.strip()
+        self.operations = operations
+        self.by_owner = by_owner
+        self.patterns = tuple(map(ResourcePattern, spec.resource or ()))
+        self.checks = tuple(compiler.checks(spec))
+        self._actions = spec.action
+        self._shortlists = [
+            Shortlist(self.patterns, lambda pattern: [pattern], loose=loose)
+            for loose in ((False, True) if self.patterns else ())
+        ]
+        self._stops = (False, None) if spec.effect is Verdict.ALLOW else (False,)
+
+    @property
+    def title(self) -> str:
+        """Such as `helper#2, deny notes.delete`."""
+        operations = series(getattr(self.spec, "operation", self.operations), "and", 3)
+        return f"{self.id}, {self.effect} {operations}"
+
+    def acts_on(self, operation: Operation) -> bool:
+        return not self._actions or operation.spec.derived or operation.action in self._actions
+
+    def concerns(self, operation: Operation) -> bool:
+        """Whether its `action` and `resource` can select anything that the operation touches."""
+        types = {template.type for template in operation.templates}
+        return self.acts_on(operation) and (
+            not self.patterns or any(pattern.type in types for pattern in self.patterns)
+        )
+
+    def covers(self, resource: Resource) -> bool:
+        """For an allow: whether it selects all of this resource."""
+        if self._actions and resource.action not in self._actions:
+            return False
+        if not self.patterns:
+            return True
+        return any(pattern.covers(resource) for pattern in self._shortlists[0].near(resource))
+
+    def touched(self, resource: Resource) -> Resource | None:
+        """For a deny or an ask: the resource, or the first part of it, that it selects."""
+        if not self._actions and not self.patterns:
+            return resource
+        for part in (resource, *resource.parts):
+            if (not self._actions or part.action in self._actions) and (
+                not self.patterns
+                or any(pattern.touches(part) for pattern in self._shortlists[1].near(part))
+            ):
+                return part
+        return None
+
+    def unmet(self, arguments: Arguments, facts: Facts) -> list[Check]:
+        """The checks that keep it from applying. Unknown stops an allow, and nothing else."""
+        unmet = []
+        for check in self.checks:
+            if check.test(arguments, facts) in self._stops:
+                unmet.append(check)
+        return unmet
+
+    def conditions(self) -> Iterator[ConditionSpec]:
+        """Every condition that it holds, nested ones too."""
+        on_context = self.spec.when.context.values() if self.spec.when else ()
+        waiting = [*self.spec.constraints.values(), *on_context]
+        while waiting:
+            condition = waiting.pop()
+            yield condition
+            waiting += filter(None, (condition.not_, condition.links))

@@ -1,0 +1,59 @@
+"""The app: the routes of every module in `routes`, behind the edge."""
+
+import pkgutil
+from collections.abc import Callable
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.types import ASGIApp
+
+from reachgate.server.http import errors, routes
+from reachgate.server.http.middleware import Edge
+from reachgate.server.http.state import Served
+
+_ROUTES = [
+    import_module(f"{routes.__name__}.{found.name}")
+    for found in pkgutil.iter_modules(routes.__path__)
+]
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": errors.Problem, "description": "Refused: `detail` says why."},
+    503: {"model": errors.Problem, "description": "No store, or too busy. Nothing was done."},
+}
+
+
+def create_app(served: Served, around: Callable[[ASGIApp], ASGIApp] | None = None) -> ASGIApp:
+    """`around` stands between the edge and the routes."""
+    app = FastAPI(
+        title="Agent-Reach",
+        summary="The one door between a company's agents and all that they can touch.",
+        version=version("reachgate"),
+        openapi_url=None,  # FastAPI's own pages load their scripts from elsewhere.
+        redirect_slashes=False,
+        strict_content_type=False,  # A key is never sent by a browser unasked, as a cookie is.
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        responses=_REFUSALS,
+        # Its own telemetry exports URLs and exceptions unmasked. The edge makes the spans.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.served = served
+
+    async def explain(_: Request, error: Exception) -> Response:
+        return errors.answer(error, served.gate.secrets.mask)
+
+    async def pass_on(_: Request, error: Exception) -> Response:
+        raise error  # To the edge, instead of Starlette's answer in plain text.
+
+    for kind in errors.EXPECTED:
+        app.add_exception_handler(kind, explain)
+    app.add_exception_handler(Exception, pass_on)
+
+    public: list[str] = []
+    for module in _ROUTES:
+        app.include_router(module.router)
+        public += getattr(module, "PUBLIC", ())
+    starts = tuple(path[:-1] for path in public if path.endswith("*"))
+    app.state.is_public = lambda path: path in public or path.startswith(starts)
+    return Edge(around(app) if around else app, served, app.state.is_public)

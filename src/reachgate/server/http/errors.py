@@ -1,0 +1,86 @@
+"""Requests that get no further, and how each is answered: a status, and a `detail` in words."""
+
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+
+from reachgate.base.enums import Reason, Status
+from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
+from reachgate.base.secrets import Mask
+from reachgate.base.text import clip, well_formed
+from reachgate.gateway.outcome import Outcome
+from reachgate.project.problems import ProjectError
+from reachgate.store.engine.setup import WrongStore
+
+log = logging.getLogger("reachgate")
+
+
+class Problem(BaseModel):
+    """Why a request was not carried out."""
+
+    detail: str
+
+
+class Rejection(HTTPException):
+    """The server itself turns a request away, before any decision."""
+
+    def __init__(self, status: int, detail: str, *, retry_after: float | None = None) -> None:
+        super().__init__(status, detail, retry_header(retry_after))
+
+
+class Unidentified(Rejection):
+    def __init__(self, detail: str) -> None:
+        super().__init__(401, detail)
+
+
+EXPECTED = (HTTPException, RequestValidationError, Misuse, ProjectError, StoreUnavailable)
+_FOR_STOCK_PHRASE = {
+    "Not Found": "There is no such route: /docs lists them. A server's address has no /api/v1 or "
+    "/mcp in it.",
+    "Method Not Allowed": "This route does not take that method: /docs says which it does.",
+}
+_MISUSES = ((NotFound, 404), (NotPermitted, 403))
+
+
+def retry_header(seconds: float | None) -> dict[str, str]:
+    return {} if seconds is None else {"Retry-After": str(max(1, math.ceil(seconds)))}
+
+
+def answer(error: Exception, mask: Mask) -> JSONResponse:
+    """For an error that is not `EXPECTED`, the cause goes only to the log."""
+    more: dict[str, Any] = {}
+    headers: Mapping[str, str] | None = None
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, UnicodeDecodeError):
+        status, detail = 422, "The body is not UTF-8. Save or send it as that."
+    elif isinstance(error, HTTPException):
+        status, headers = error.status_code, error.headers
+        detail = _FOR_STOCK_PHRASE.get(error.detail, str(error.detail))
+    elif isinstance(error, RequestValidationError):
+        status, detail = 422, " ".join(map(_fault, error.errors()[:5]))
+    elif isinstance(error, StoreUnavailable | WrongStore):
+        log.error("The store is unavailable: %s", error)
+        status, headers = 503, retry_header(5)
+        detail = "store unavailable: nothing was done. Retry later."
+        more = Outcome(Status.DENIED, Reason.STORE_UNAVAILABLE, detail).fields()
+    elif isinstance(error, Misuse | ProjectError):
+        statuses = (code for kind, code in _MISUSES if isinstance(error, kind))
+        status, detail = next(statuses, 422), str(error)
+    else:
+        log.error("A request failed.", exc_info=error)
+        status, detail = 500, "The server failed. Its log says why, under this X-Request-ID."
+    detail = mask.text(well_formed(detail))
+    return JSONResponse({**more, "detail": detail}, status, headers)
+
+
+def _fault(error: Mapping[str, Any]) -> str:
+    """Without the value that was sent, which may be huge or secret."""
+    if error["type"] == "json_invalid":
+        return f"The body is not JSON: {error['ctx']['error']}, at character {error['loc'][-1]}."
+    place = clip(".".join(map(str, error["loc"])))
+    return f"{place}: {clip(error['msg'].removeprefix('Value error, '), 300).rstrip('.')}."

@@ -1,0 +1,207 @@
+"""What every request passes first: its key, the limits, then its metric, span and line of the log.
+
+It is plain ASGI, around the whole app. No route can be reached without a key by being forgotten,
+and no body is read for a caller who has none.
+"""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from reachgate.base.text import clip
+from reachgate.policy.declarations.server import ServerSettings
+from reachgate.server.auth.identity import Identity
+from reachgate.server.http import errors, load_shedding
+from reachgate.server.http.connections import HEAD_TOO_LARGE, MAX_HEAD_BYTES
+from reachgate.server.http.errors import Rejection, Unidentified
+from reachgate.server.http.state import Served
+from reachgate.server.process.logs import about_request
+from reachgate.server.process.telemetry import OTHER, is_tracing, tracer
+
+log = logging.getLogger("reachgate.http")
+
+MAX_PUBLIC_BODY_BYTES = 64 * 1024
+_TURNED_AWAY_LOGGED = 10
+"""In one second. The metrics count them all."""
+_LEFT = 499
+_ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+
+
+class Exchange:
+    """One request and its answer."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.scope = scope
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.id = os.urandom(8).hex()
+        self.about: dict[str, Any] = {"http_request_id": self.id}
+        self.code: int | None = None
+        self.let_in = False
+        self.size = 0
+        self.body: bytes | None = None
+        self.receive_more = receive
+        self._send = send
+
+    async def receive(self) -> Message:
+        body, self.body = self.body, None
+        return await self.receive_more() if body is None else {"type": "http.request", "body": body}
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.code = message["status"]
+            given = dict(headers := message.get("headers", ()))
+            added = [header for header in _ALWAYS if header[0] not in given]
+            message["headers"] = [*headers, *added, (b"x-request-id", self.id.encode())]
+        await self._send(message)
+
+    @property
+    def route(self) -> str:
+        """As it was declared. A plain ASGI route leaves only its endpoint in the scope."""
+        scope = self.scope
+        is_fixed = "endpoint" in scope and not scope.get("path_params")
+        path = scope["path"] if is_fixed else OTHER
+        return str(getattr(scope.get("route"), "path_format", path))
+
+
+class Edge:
+    def __init__(self, app: ASGIApp, served: Served, is_public: Callable[[str], bool]) -> None:
+        self._app = app
+        self._served = served
+        self._is_public = is_public
+        self._load = load_shedding.Load()
+        self._turned_away = load_shedding.PerSecond()
+        served.gate.metrics.in_flight.set_function(lambda: self._load.requests)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        started, exchange = time.perf_counter(), Exchange(scope, receive, send)
+        earlier = about_request.set(exchange.about)
+        try:
+            await self._let_in(exchange)
+        except Exception as error:
+            await self._refuse(exchange, error)
+        finally:
+            self._load.bytes -= exchange.size
+            self._report(exchange, time.perf_counter() - started)
+            about_request.reset(earlier)
+
+    async def _let_in(self, exchange: Exchange) -> None:
+        scope = exchange.scope
+        path, query = scope["path"], scope["query_string"]
+        if sum(len(name) + len(value) for name, value in scope["headers"]) > MAX_HEAD_BYTES:
+            raise Rejection(431, HEAD_TOO_LARGE)
+        if self._is_public(path):
+            if await self._read_body(exchange, MAX_PUBLIC_BODY_BYTES):
+                await self._app(scope, exchange.receive, exchange.send)
+            return
+        identity = scope["state"]["identity"] = await self._identify(exchange)
+        exchange.about.update(kind=identity.kind, name=identity.name, key_id=identity.key_id)
+        self._load.enter(identity, self._settings)
+        try:
+            if "\0" in path or b"%00" in query:
+                raise Rejection(400, "A URL cannot hold a NUL character.")
+            if await self._read_body(exchange, self._settings.max_body_mib << 20):
+                exchange.let_in = True
+                if is_tracing():
+                    await self._traced(exchange)
+                else:
+                    await self._app(scope, exchange.receive, exchange.send)
+        finally:
+            self._load.leave(identity)
+
+    @property
+    def _settings(self) -> ServerSettings:
+        return self._served.gate.source.project.policy.settings.server
+
+    async def _identify(self, exchange: Exchange) -> Identity:
+        words = exchange.headers.get(b"authorization", b"").split()
+        if len(words) != 2 or words[0].lower() != b"bearer":
+            raise Unidentified("This needs a key: send the header Authorization: Bearer KEY.")
+        return await self._served.identities.identify(words[1].decode("latin-1"))
+
+    async def _read_body(self, exchange: Exchange, most: int) -> bool:
+        """False if the client has left. One that is slow is cut off by its connection."""
+        parts, declared = [], int(exchange.headers.get(b"content-length", 0))
+        while max(declared, exchange.size) <= most:
+            if self._load.bytes > load_shedding.BODIES_HELD * (self._settings.max_body_mib << 20):
+                raise load_shedding.busy()
+            message = await exchange.receive_more()
+            if message["type"] != "http.request":
+                return False
+            parts.append(message.get("body", b""))
+            exchange.size += len(parts[-1])
+            self._load.bytes += len(parts[-1])
+            if not message.get("more_body") and exchange.size <= most:
+                exchange.body = b"".join(parts)
+                return True
+        raise Rejection(413, f"The request is too large: a body is at most {most:,} bytes.")
+
+    async def _traced(self, exchange: Exchange) -> None:
+        names = ("traceparent", "tracestate")
+        given = {name: exchange.headers.get(name.encode(), b"").decode("latin-1") for name in names}
+        method = exchange.scope["method"]
+        with tracer.start_as_current_span(
+            method,
+            TraceContextTextMapPropagator().extract(given),
+            trace.SpanKind.SERVER,
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            exchange.about["otel_trace_id"] = trace.format_trace_id(
+                span.get_span_context().trace_id
+            )
+            try:
+                await self._app(exchange.scope, exchange.receive, exchange.send)
+            finally:
+                code = exchange.code or 500
+                span.update_name(f"{method} {exchange.route}")
+                span.set_attributes({"http.request.method": method, "http.route": exchange.route})
+                span.set_attribute("http.response.status_code", code)
+                if code >= 500:
+                    span.set_status(trace.StatusCode.ERROR)
+
+    async def _refuse(self, exchange: Exchange, error: Exception) -> None:
+        response = errors.answer(error, self._served.gate.secrets.mask)
+        if isinstance(error, Rejection):
+            exchange.about["detail"] = error.detail
+        if isinstance(error, Unidentified):
+            response.headers["WWW-Authenticate"] = self._challenge(exchange)
+        if exchange.code is None:
+            await response(exchange.scope, exchange.receive, exchange.send)
+
+    def _challenge(self, exchange: Exchange) -> str:
+        """RFC 6750, and RFC 9728 for a client that can get a token by itself."""
+        parts = ['realm="reachgate"']
+        if b"authorization" in exchange.headers:
+            parts.append('error="invalid_token"')
+        if self._settings.jwt:
+            place = "/mcp" if exchange.scope["path"] == "/mcp" else ""
+            url = f"{self._served.url(exchange.scope)}/.well-known/oauth-protected-resource{place}"
+            parts.append(f'resource_metadata="{url}"')
+        return f"Bearer {', '.join(parts)}"
+
+    def _report(self, exchange: Exchange, seconds: float) -> None:
+        code, route, scope = exchange.code or _LEFT, exchange.route, exchange.scope
+        self._served.gate.metrics.requests.labels(route, code).inc()
+        level = logging.INFO if exchange.let_in or code >= 400 else logging.DEBUG
+        if log.isEnabledFor(level) and (
+            exchange.let_in or self._turned_away.add(level) <= _TURNED_AWAY_LOGGED
+        ):
+            client = scope.get("client") or [None]
+            exchange.about.update(
+                method=clip(scope["method"], 10),
+                route=route,  # Not the path or the query, in which a caller can put anything.
+                code=code,
+                ms=round(seconds * 1000, 1),
+                client=client[0],
+            )
+            # `log.log` would also walk the stack, to find a caller that the line does not name.
+            log.handle(log.makeRecord(log.name, level, "", 0, "request", (), None))

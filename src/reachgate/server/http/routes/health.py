@@ -1,0 +1,52 @@
+"""Health, readiness and metrics."""
+
+import asyncio
+import time
+
+import prometheus_client
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from reachgate.server.http.errors import Rejection
+from reachgate.server.http.state import Asker, Here
+from reachgate.store.tables.keys import Kind
+
+router = APIRouter(tags=["Operations"])
+PUBLIC = ("/healthz", "/readyz")
+_TRIED_EVERY_SECONDS = 1.0
+_PATIENCE_SECONDS = 2.0
+
+
+class Health(BaseModel):
+    status: str
+
+
+@router.get("/healthz")
+async def health() -> Health:
+    """The process is alive."""
+    return Health(status="ok")
+
+
+@router.get("/readyz")
+async def readiness(request: Request, here: Here) -> Health:
+    """Calls can be recorded, and no shutdown has begun. Otherwise 503."""
+    if here.stopping.is_set():
+        raise Rejection(503, "The server is shutting down.")
+    # Anyone can ask, so all who do share one trial of the store.
+    since, trial = getattr(request.app.state, "trial", (0.0, None))
+    if trial is None or (trial.done() and time.monotonic() - since > _TRIED_EVERY_SECONDS):
+        trial = asyncio.wrap_future(here.gate.store.submit(lambda tx: tx.now))
+        request.app.state.trial = time.monotonic(), trial
+    await asyncio.wait([trial], timeout=_PATIENCE_SECONDS)
+    if not trial.done() or trial.exception():
+        raise Rejection(503, "The store is unavailable.")
+    return Health(status="ready")
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(here: Here, asker: Asker) -> Response:
+    """This server's metrics, for Prometheus. For a metrics key, a host or an admin."""
+    if asker.identity.kind is not Kind.METRICS:
+        asker.require_admin()
+    text = prometheus_client.generate_latest(here.gate.metrics.shown)
+    return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)

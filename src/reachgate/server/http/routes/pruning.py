@@ -1,0 +1,39 @@
+"""The server prunes by itself. It has no route: `reachgate prune` does the same on demand."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from fastapi import APIRouter, FastAPI
+
+from reachgate.adapters.threads import in_thread
+from reachgate.audit.retention import prune
+from reachgate.gateway.pipeline.pipeline import Gate
+
+log = logging.getLogger("reachgate")
+
+FIRST_SECONDS = 10.0
+EVERY_SECONDS = 900.0
+
+
+async def _prune_forever(gate: Gate) -> None:
+    await asyncio.sleep(FIRST_SECONDS)
+    while True:
+        try:
+            await in_thread(prune, gate.store, (await gate.project()).policy)
+        except Exception as error:
+            log.error("Pruning failed, and will be tried again: %s", gate.secrets.mask(str(error)))
+        await asyncio.sleep(EVERY_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    pruning = asyncio.create_task(_prune_forever(app.state.served.gate))
+    try:
+        yield
+    finally:
+        pruning.cancel()
+
+
+router = APIRouter(lifespan=_lifespan)

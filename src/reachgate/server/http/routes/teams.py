@@ -1,0 +1,99 @@
+"""Teams, run in the background. They are for hosts and admins: rules trust a run's `request`."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Header, Response
+from pydantic import Field
+
+from reachgate.agents.plan import TEAM
+from reachgate.agents.scheduler import Busy
+from reachgate.agents.tasks import Task
+from reachgate.gateway.runs import new_caller
+from reachgate.server.http.errors import Rejection
+from reachgate.server.http.fields import ApiRoute, Body, Entries, Word
+from reachgate.server.http.state import Asker, Here
+
+
+@contextlib.asynccontextmanager
+async def _following(app: FastAPI) -> AsyncIterator[None]:
+    following = asyncio.create_task(app.state.served.gateway.scheduler.follow())
+    try:
+        yield
+    finally:
+        following.cancel()
+        await asyncio.wait([following])
+
+
+router = APIRouter(prefix="/api/v1", tags=["Teams"], lifespan=_following, route_class=ApiRoute)
+
+
+class AgentRequest(Body):
+    request: str | None = None
+    context: Entries | None = None
+    model: Word | None = Field(None, description="In place of every agent's own.")
+
+
+class TeamRequest(AgentRequest):
+    mode: Word | None = Field(None, description="In place of the team's own.")
+
+
+def _key(asker: Asker, idempotency_key: Annotated[str | None, Header()] = None) -> str | None:
+    """Each asker's idempotency keys are their own."""
+    return idempotency_key and f"{asker.identity.name} {idempotency_key}"
+
+
+Key = Annotated[str | None, Depends(_key)]
+
+
+@router.post("/teams/{team}/runs", status_code=202)
+async def start_team(
+    team: str, body: TeamRequest, here: Here, asker: Asker, key: Key, response: Response
+) -> Task:
+    """Start a team, and answer at once. Poll the `Location`, or set a callback in the project."""
+    asker.require_admin()
+    caller = new_caller(TEAM + team, body.request, body.context)
+    starting = here.gateway.scheduler.start_team(caller, body.model, body.mode, key)
+    return await _started(starting, response)
+
+
+@router.post("/agents/{agent}/runs", status_code=202)
+async def start_agent(
+    agent: str, body: AgentRequest, here: Here, asker: Asker, key: Key, response: Response
+) -> Task:
+    """Start one agent on its model, as a team is started."""
+    asker.require_admin()
+    caller = new_caller(agent, body.request, body.context)
+    return await _started(here.gateway.scheduler.start_agent(caller, body.model, key), response)
+
+
+async def _started(starting: Awaitable[Task], response: Response) -> Task:
+    try:
+        task = await starting
+    except Busy as error:
+        raise Rejection(429, str(error), retry_after=5) from None
+    response.headers["Location"] = f"/api/v1/team-runs/{task.run_id}"
+    return task
+
+
+@router.get("/team-runs/{run_id}")
+def read_team_run(run_id: str, here: Here, asker: Asker) -> Task:
+    """How the team and each of its steps stand."""
+    asker.require_admin()
+    return here.gateway.task(run_id)
+
+
+@router.get("/team-runs/{run_id}/messages")
+def list_team_messages(run_id: str, here: Here, asker: Asker) -> list[dict[str, Any]]:
+    """All that passed between its agents, oldest first."""
+    asker.require_admin()
+    return here.gateway.messages(run_id)
+
+
+@router.post("/team-runs/{run_id}/resume", status_code=202)
+async def resume_team_run(run_id: str, here: Here, asker: Asker) -> Task:
+    """Go on with it now. One that was started here also goes on by itself, once it can."""
+    asker.require_admin()
+    return await here.gateway.scheduler.resume(run_id, None, wait=False)

@@ -1,0 +1,53 @@
+"""What a route is handed: the gateway that is being served, and who is asking."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Depends
+from starlette.requests import HTTPConnection
+from starlette.types import Scope
+
+from reachgate.server.auth.access import Access
+from reachgate.server.auth.identity import Identities, Identity
+from reachgate.server.process.telemetry import MeasuredGateway
+
+
+class Served:
+    """One for each process, in `app.state.served`."""
+
+    def __init__(self, gateway: MeasuredGateway) -> None:
+        self.gateway = gateway
+        self.gate = gateway.gate
+        self.identities = Identities(gateway.gate)
+        self.stopping = asyncio.Event()
+        """Set when a shutdown begins. A response that streams without end must end then."""
+
+    def url(self, scope: Scope) -> str:
+        """The server's own address, as its clients know it."""
+        url = self.gate.source.project.policy.settings.server.url
+        return (url or str(HTTPConnection(scope).base_url)).rstrip("/")
+
+
+def served_in(scope: Scope) -> Served:
+    served: Served = scope["app"].state.served
+    return served
+
+
+def identity_in(scope: Scope) -> Identity:
+    """On any path that is not public."""
+    identity: Identity = scope["state"]["identity"]
+    return identity
+
+
+async def _served(connection: HTTPConnection) -> Served:
+    return served_in(connection.scope)
+
+
+async def _access(connection: HTTPConnection) -> Access:
+    served = served_in(connection.scope)
+    project = await served.gate.project()
+    return Access(served.gateway, project.policy, identity_in(connection.scope))
+
+
+Here = Annotated[Served, Depends(_served)]
+Asker = Annotated[Access, Depends(_access)]

@@ -1,0 +1,140 @@
+"""Behind the front: every use of a tool, a prompt or a resource is a call through the gate."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mcp import InvalidUriTemplate, UriTemplate
+
+from reachgate.adapters.base import Progress
+from reachgate.adapters.mcp import definitions
+from reachgate.adapters.mcp.definitions import (
+    COMPLETION,
+    LISTED,
+    PROMPT,
+    RESOURCE,
+    TEMPLATE,
+    TOOL,
+    Json,
+    Kind,
+)
+from reachgate.adapters.mcp.exchange import PASSED, Client
+from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.transport import Caller, Intent
+from reachgate.policy.operations import Operation
+from reachgate.server.mcp import shown
+from reachgate.server.mcp.server import WATCH_SECONDS
+
+Versions = dict[str, tuple[float, Mapping[str, object]]]
+"""The latest of each agent, which all its sessions share, and when they were taken."""
+
+
+@dataclass(frozen=True)
+class Governed:
+    gate: Gate
+    caller: Caller
+    known_versions: Versions
+
+    @property
+    def owner(self) -> Caller:
+        return self.caller
+
+    @property
+    def most_waiting(self) -> int:
+        return max(1, self.gate.source.project.policy.settings.max_parallel_calls - 1)
+
+    async def listing(self, kind: Kind) -> list[Json]:
+        offered = await self._offered()
+        return [
+            shown.definition(*pair) for pair in offered.items() if shown.kind_of(pair[0]) is kind
+        ]
+
+    async def versions(self) -> Mapping[str, object]:
+        taken, versions = self.known_versions.get(self.caller.agent_id, (0, None))
+        if versions is None or time.monotonic() - taken > WATCH_SECONDS / 2:
+            if versions is not None:  # Its other sessions need not look while this one does.
+                self.known_versions[self.caller.agent_id] = time.monotonic(), versions
+            lists: dict[str, list[Json]] = {kind.capability: [] for kind in LISTED}
+            for operation, terms in (await self._offered()).items():
+                if (kind := shown.kind_of(operation)) is not COMPLETION:
+                    lists[kind.capability].append(shown.definition(operation, terms))
+            self.known_versions[self.caller.agent_id] = time.monotonic(), lists
+            return lists
+        return versions
+
+    async def use(
+        self, kind: Kind, params: Mapping[str, Any], client: Client, progress: Progress | None
+    ) -> Json:
+        if kind is TOOL:
+            name, arguments = params["name"], params.get("arguments")
+        elif kind is COMPLETION:
+            if (completing := await self._completing(params)) is None:
+                return {"completion": {"values": []}}
+            name, arguments = completing
+        else:
+            name, arguments = await self._find(kind, params[kind.key], params.get("arguments"))
+        passing = {PASSED: client}
+        outcome = await self.gate.call(
+            Intent(self.caller, name, arguments, progress=progress, passing=passing)
+        )
+        operation = self.gate.source.project.policy.registry.find(outcome.operation)
+        about = {"uri": params["uri"]} if kind is RESOURCE else {}
+        return shown.result(kind, operation, outcome, **about)
+
+    def input_schema(self, name: str) -> Mapping[str, Any] | None:
+        """To check a call's headers against. A stranger to the operation learns nothing of it."""
+        policy = self.gate.source.project.policy
+        operation, agent = policy.registry.find(name), policy.agents.get(self.caller.agent_id)
+        is_open = operation and agent and policy.reach(agent, operation).open
+        return operation.schema if operation and is_open else None
+
+    async def _offered(self) -> dict[Operation, str]:
+        """Each with its terms."""
+        offers = await self.gate.offers(self.caller)
+        operations = self.gate.source.project.policy.registry.operations
+        return {operations[offer.name]: offer.terms for offer in offers if offer.name in operations}
+
+    async def _find(self, kind: Kind, key: str, arguments: object) -> tuple[str, object]:
+        """The operation and its arguments; or a name that none can have, to refuse and record."""
+        operations = (await self.gate.project()).policy.registry.operations.values()
+        found = [
+            (operation, arguments)
+            for operation in operations
+            if shown.kind_of(operation) is kind and shown.key_of(operation) == key
+        ]
+        if kind is RESOURCE:
+            # What a resource of its own denies, a template of the same server must not open.
+            taken = {operation.tool.name for operation, _ in found}
+            others = [operation for operation in operations if operation.tool.name not in taken]
+            found += _matches(others, key)
+        if len({operation.tool.name for operation, _ in found}) > 1:
+            offered = await self._offered()
+            found.sort(key=lambda pair: pair[0] not in offered)
+        return (found[0][0].name, found[0][1]) if found else (f"{kind.name}:{key}", arguments)
+
+    async def _completing(self, params: Mapping[str, Any]) -> tuple[str, Json] | None:
+        """Only for a prompt or a template on offer, whose server's completions are on offer too."""
+        offered, reference = await self._offered(), params["ref"]
+        kind, key = (PROMPT, "name") if reference["type"] == "ref/prompt" else (TEMPLATE, "uri")
+        completers = {op.tool.name: op for op in offered if shown.kind_of(op) is COMPLETION}
+        for operation in offered:
+            is_meant = (
+                shown.kind_of(operation) is kind and shown.key_of(operation) == reference[key]
+            )
+            if is_meant and operation.tool.name in completers:
+                given = {name: params[name] for name in ("argument", "context") if name in params}
+                own = {"type": reference["type"], key: definitions.key_of(operation)}
+                return completers[operation.tool.name].name, {"ref": own, **given}
+        return None
+
+
+def _matches(operations: list[Operation], uri: str) -> Iterator[tuple[Operation, object]]:
+    for operation in operations:
+        if shown.kind_of(operation) is TEMPLATE:
+            try:
+                variables = UriTemplate.parse(shown.key_of(operation)).match(uri)
+            except InvalidUriTemplate:
+                continue
+            if variables is not None:
+                yield operation, variables

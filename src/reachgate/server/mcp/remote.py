@@ -1,0 +1,70 @@
+"""Behind the front: a gateway's server. It decides and records; nothing is kept on this side."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mcp import MCPError, types
+
+from reachgate.adapters.base import Progress
+from reachgate.adapters.errors import Interrupted, ToolError
+from reachgate.adapters.mcp.config import McpConfig
+from reachgate.adapters.mcp.definitions import LISTED, TOOL, Json, Kind
+from reachgate.adapters.mcp.exchange import Client, Exchange, Rejected
+from reachgate.adapters.mcp.upstream import Upstream
+from reachgate.base.secrets import Secrets
+
+_REQUEST_KEYS = ("name", "uri", "arguments", "ref", "argument", "context")
+
+
+class Bridged:
+    owner = None
+    most_waiting = 100
+
+    def __init__(self, url: str, key: str) -> None:
+        endpoint = url.rstrip("/").removesuffix("/mcp") + "/mcp"
+        config = McpConfig(url=endpoint, headers={"authorization": f"Bearer {key}"})
+        self._upstream = Upstream("the gateway", config, Path(), Secrets(Path()))
+
+    async def listing(self, kind: Kind) -> list[Json]:
+        try:
+            listing = await (await self._upstream.connection()).listing(kind, anew=True)
+        except ToolError as error:
+            raise MCPError(types.INTERNAL_ERROR, _words(error)) from None
+        return list(listing.items.values())
+
+    async def versions(self) -> Mapping[str, object]:
+        """The server announces its changes, so these are seldom fetched."""
+        lists: dict[str, list[Json]] = {}
+        try:
+            connection = await self._upstream.connection()
+            for kind in LISTED:
+                lists.setdefault(kind.capability, []).append((await connection.listing(kind)).items)
+        except ToolError:
+            return {}
+        return lists
+
+    async def use(
+        self, kind: Kind, params: Mapping[str, Any], client: Client, progress: Progress | None
+    ) -> Json:
+        request = {key: params[key] for key in _REQUEST_KEYS if params.get(key) is not None}
+        try:
+            connection = await self._upstream.connection()
+            if kind is TOOL:
+                await connection.listing(TOOL)  # It says which arguments go into headers too.
+            return await connection.call(kind, request, Exchange("", progress, client))
+        except Rejected as error:
+            raise MCPError(**error.result["error"]) from None
+        except ToolError as error:
+            if kind is not TOOL:
+                raise MCPError(types.INTERNAL_ERROR, _words(error)) from None
+            return {"content": [{"type": "text", "text": _words(error)}], "isError": True}
+
+    async def close(self) -> None:
+        await self._upstream.close()
+
+
+def _words(error: ToolError) -> str:
+    if isinstance(error, Interrupted):
+        return f"The call may or may not have happened: {error} Do not repeat it unchecked."
+    return f"The gateway cannot be used: {error}"

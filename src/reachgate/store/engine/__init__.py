@@ -1,0 +1,1 @@
+"""Running transactions: connections, locks, the write queue and the two SQL dialects."""

@@ -1,0 +1,158 @@
+"""Making a store ready: its private folder, its key and its schema."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, inspect, select
+
+from reachgate.base.errors import Misuse
+from reachgate.project.layout import DATABASE_VARIABLE
+from reachgate.store.engine.dialects import Dialect, SQLite
+from reachgate.store.schema import about, metadata
+
+log = logging.getLogger("reachgate")
+
+KEY_VARIABLE = "REACHGATE_CHAIN_KEY"
+KEY_FILE = "chain.key"
+_MOVED = "moved"
+MIGRATIONS = Path(__file__).parent.with_name("migrations")
+
+
+class WrongStore(Misuse):
+    """The database is from a newer version, or is otherwise not one that can be used."""
+
+
+class WrongChainKey(WrongStore):
+    """The database was chained with another key."""
+
+
+def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
+    """Bring the schema up to date, and return the key. A store that is ready is only read."""
+    versions = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+    if _version(connection, versions) != versions[-1]:
+        _migrate(connection, dialect, state, versions)
+    known = {row.name: row.value for row in connection.execute(select(about))}
+    if _MOVED in known:
+        raise WrongStore(
+            f"This store has moved to {known[_MOVED]}, and what is done here would not hold there. "
+            f"Name that database in settings.database or {DATABASE_VARIABLE}."
+        )
+    key = _read_key(state)
+    if key is not None and known.get("key") == _fingerprint(key):
+        return key
+    if isinstance(dialect, SQLite):
+        mend = f"Put that key back in {state / KEY_FILE}, or in {KEY_VARIABLE}."
+    else:
+        mend = (
+            f"All gateways on one database share one key: set {KEY_VARIABLE} as it is set for the "
+            f"first of them, or else to the text of that one's {state.name}/{KEY_FILE}."
+        )
+    raise WrongChainKey(f"The trace was chained with another key. {mend}")
+
+
+def is_made(connection: Connection) -> bool:
+    return inspect(connection).has_table("alembic_version")
+
+
+def mark_moved(connection: Connection, to: URL) -> None:
+    """Nothing opens it any more. The address is kept without its login and its options."""
+    where = URL.create("postgresql", host=to.host, port=to.port, database=to.database)
+    connection.execute(about.insert(), {"name": _MOVED, "value": str(where)})
+
+
+def _version(connection: Connection, versions: list[str]) -> str | None:
+    if not is_made(connection):
+        return None
+    version = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    if version is not None and version not in versions:
+        raise WrongStore(
+            f"The database was written by a newer reachgate (schema {version}; this one knows "
+            f"{versions[-1]}). Upgrade reachgate."
+        )
+    return version
+
+
+def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: list[str]) -> None:
+    """In one transaction, so that gateways which start together take turns."""
+    dialect.begin_writing(connection, {"schema"})
+    version = _version(connection, versions)
+    if version is None:
+        _create(connection, dialect, versions[-1])
+        key = _read_key(state) or _make_key(state, dialect)
+        connection.execute(about.insert(), {"name": "key", "value": _fingerprint(key)})
+    elif version != versions[-1]:
+        dialect.be_patient(connection)
+        upgrade(connection)
+    dialect.commit(connection)
+
+
+def _create(connection: Connection, dialect: Dialect, version: str) -> None:
+    """Just as the migrations would, which are slow to import."""
+    if (encoding := dialect.encoding(connection)) != "UTF8":
+        raise WrongStore(
+            f"The database's encoding is {encoding}. Make it with "
+            "CREATE DATABASE … ENCODING 'UTF8' TEMPLATE template0."
+        )
+    if taken := sorted(metadata.tables.keys() & {*inspect(connection).get_table_names()}):
+        raise WrongStore(
+            f"The database has another program's table {taken[0]}. Give reachgate a database, or "
+            "a schema, of its own."
+        )
+    metadata.create_all(connection, checkfirst=False)
+    connection.exec_driver_sql(
+        "CREATE TABLE IF NOT EXISTS alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"
+    )
+    connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{version}')")
+
+
+def upgrade(connection: Connection, version: str = "head") -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, version)
+
+
+def _fingerprint(key: bytes) -> str:
+    return hashlib.sha256(b"fingerprint:" + key).hexdigest()[:16]
+
+
+def _read_key(state: Path) -> bytes | None:
+    if given := os.environ.get(KEY_VARIABLE, "").strip():
+        if len(given) < 32:
+            raise WrongStore(f"{KEY_VARIABLE} must be at least 32 random characters.")
+        return given.encode()
+    try:
+        return (state / KEY_FILE).read_bytes().strip()
+    except FileNotFoundError:
+        return None
+
+
+def _make_key(state: Path, dialect: Dialect) -> bytes:
+    if not isinstance(dialect, SQLite):
+        log.warning(
+            "The database's key is new, and only in %s. Keep a copy: no gateway can use the "
+            "database without it. Others take it from %s.",
+            *(state / KEY_FILE, KEY_VARIABLE),
+        )
+    make_state_folder(state)
+    # Private, and whole before it has its name.
+    with tempfile.NamedTemporaryFile(dir=state) as file:
+        file.write(secrets.token_hex(32).encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+        with contextlib.suppress(FileExistsError):
+            os.link(file.name, state / KEY_FILE)
+    return (state / KEY_FILE).read_bytes().strip()
+
+
+def make_state_folder(state: Path) -> None:
+    state.mkdir(mode=0o700, exist_ok=True)
+    if not (state / ".gitignore").exists():
+        (state / ".gitignore").write_text("*\n")

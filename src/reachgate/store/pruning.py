@@ -1,0 +1,95 @@
+"""Finding and deleting the rows that have outlived their use."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import exists, func, select
+
+from reachgate.policy.memory import is_finished
+from reachgate.store.engine.prepared import Row
+from reachgate.store.engine.transaction import Transaction, micros
+from reachgate.store.schema import (
+    answers,
+    counters,
+    delete_some,
+    hits,
+    marks,
+    payloads,
+    records,
+    repeats,
+    runs,
+)
+
+AT_ONCE = 5000
+"""A function that has deleted this many rows may have left more."""
+
+
+def payloads_before(tx: Transaction, before: datetime, after: int, limit: int) -> Sequence[Row]:
+    query = select(payloads.c.id, payloads.c.request_id).where(
+        payloads.c.id > after, payloads.c.at < micros(before)
+    )
+    return tx.rows(query.order_by(payloads.c.id).limit(limit))
+
+
+def payloads_of(tx: Transaction, agents: Collection[str], after: int, limit: int) -> Sequence[Row]:
+    """But for those that may yet answer a repeated call, or a read whose budget is spent."""
+    own = select(records.c.agent_id).where(records.c.request_id == payloads.c.request_id)
+    agent_id = own.limit(1).scalar_subquery()
+    query = select(
+        payloads.c.id, payloads.c.request_id, payloads.c.trace_id, agent_id.label("agent_id")
+    ).where(
+        payloads.c.id > after,
+        agent_id.in_(agents),
+        payloads.c.request_id.not_in(select(answers.c.request_id)),
+        payloads.c.request_id.not_in(select(repeats.c.request_id)),
+    )
+    return tx.rows(query.order_by(payloads.c.id).limit(limit))
+
+
+def ended_quietly(tx: Transaction, trace_id: str, idle_since: datetime) -> bool:
+    """Whether a run is closed or idle, and had no refusal and no approval, nor had its children."""
+    notable = (records.c.disposition != "allow") | (records.c.kind == "approval")
+    notable |= (records.c.kind == "call") & records.c.body.contains('"approval_id":')
+    query = select(func.max(records.c.at), func.count().filter(notable))
+    last, notes = tx.rows(query.where(records.c.trace_id == trace_id))[0]
+    return not notes and (last <= micros(idle_since) or _is_closed(tx, trace_id))
+
+
+def forget_keys(tx: Transaction, before: datetime) -> int:
+    return tx.run(delete_some(repeats, repeats.c.deadline < micros(before), AT_ONCE))
+
+
+def forget_hits(tx: Transaction) -> int:
+    return tx.run(delete_some(hits, hits.c.expires_at <= micros(tx.now), AT_ONCE))
+
+
+def forget_answers(tx: Transaction) -> int:
+    kept = exists().where(payloads.c.request_id == answers.c.request_id)
+    return tx.run(delete_some(answers, ~kept, AT_ONCE))
+
+
+def closed_with_marks(tx: Transaction) -> list[str]:
+    has_marks = exists().where(marks.c.run_id == runs.c.id)
+    query = select(runs.c.id).where(runs.c.closed_by.is_not(None), has_marks)
+    return [id for (id,) in tx.rows(query)]
+
+
+def forget_marks(tx: Transaction, run_ids: Sequence[str]) -> int:
+    return tx.run(marks.delete().where(marks.c.run_id.in_(run_ids)))
+
+
+def finished_counters(tx: Transaction) -> list[str]:
+    """Of past periods and closed runs. A run that is merely idle can be taken up again."""
+    live = select(counters.c.key).where(counters.c.key.startswith("["))  # Others are a shadow's.
+    keys = (key for (key,) in tx.connection.execute(live.distinct()))
+    return [key for key in keys if is_finished(key, tx.now, partial(_is_closed, tx))]
+
+
+def forget_counters(tx: Transaction, keys: Sequence[str]) -> int:
+    return tx.run(counters.delete().where(counters.c.key.in_(keys)))
+
+
+def _is_closed(tx: Transaction, trace_id: str) -> bool:
+    query = select(runs.c.id).where(runs.c.trace_id == trace_id, runs.c.closed_by.is_(None))
+    return tx.row(query.limit(1)) is None

@@ -1,0 +1,1 @@
+"""The statements of each table, as functions that take a `Transaction`."""

@@ -1,0 +1,151 @@
+"""Approval requests. Every change of state goes through `move`, and into the chain."""
+
+import dataclasses
+from json import loads
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import quote
+from reachgate.base.values import to_json
+from reachgate.policy.approvals import MOVES, Approval, ApprovalState, Move
+from reachgate.policy.people import Approvers
+from reachgate.store import chain
+from reachgate.store.engine.prepared import Row
+from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.schema import approvals
+
+_DETAILS = (
+    *("operation", "arguments", "resources", "request", "context"),
+    *("rule", "why", "approvers", "run_id", "request_id"),
+)
+_UNEXPIRED = approvals.c.expires_at > bindparam("now")
+PENDING = (approvals.c.state == "pending") & _UNEXPIRED
+_FOR_CALL = select(approvals).where(
+    approvals.c.fingerprint == bindparam("fingerprint"), approvals.c.state != "used", _UNEXPIRED
+)
+_WAITING = (
+    select(func.count().filter(approvals.c.trace_id == bindparam("trace_id")), func.count())
+    .select_from(approvals)
+    .where(PENDING, approvals.c.agent_id == bindparam("agent_id"))
+)
+
+
+def _load(tx: Transaction, row: Row) -> Approval:
+    """A request expires by the clock alone, with nothing to write."""
+    state = ApprovalState(row.state)
+    if row.expires_at <= micros(tx.now):
+        state = MOVES.get((state, Move.EXPIRE), state)
+    return Approval(
+        id=row.id,
+        state=state,
+        agent_id=row.agent_id,
+        trace_id=row.trace_id,
+        created_at=moment(row.created_at),
+        expires_at=moment(row.expires_at),
+        approved_by=loads(row.approved_by),
+        rejected_by=row.rejected_by,
+        reason=row.reason,
+        **loads(row.details),
+    )
+
+
+def get(tx: Transaction, id: str, *, hold: bool = False) -> Approval:
+    """With `hold`, its agent is locked, so that it stays as it is."""
+    query = select(approvals).where(approvals.c.id == id)
+    row = tx.row(query)
+    if row is not None and hold:
+        tx.lock(chain.chain_of(row.agent_id))
+        row = tx.row(query)
+    if row is None:
+        mend = " That is a publication: use `reachgate revisions`." if id.startswith("pub_") else ""
+        raise NotFound(f"There is no approval request {quote(id)}.{mend}")
+    return _load(tx, row)
+
+
+def for_call(tx: Transaction, fingerprint: str) -> Approval | None:
+    row = tx.row(_FOR_CALL, fingerprint=fingerprint, now=micros(tx.now))
+    return row and _load(tx, row)
+
+
+def count_pending(tx: Transaction, agent_id: str, trace_id: str) -> tuple[int, int]:
+    """In that run, and in all of the agent's."""
+    in_run, in_all = tx.rows(_WAITING, agent_id=agent_id, trace_id=trace_id, now=micros(tx.now))[0]
+    return in_run, in_all
+
+
+def listed(tx: Transaction, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
+    """Newest first: the pending requests, or with `answered` all of them."""
+    query = select(approvals).order_by(approvals.c.created_at.desc()).limit(limit)
+    rows = tx.rows(query) if answered else tx.rows(query.where(PENDING), now=micros(tx.now))
+    return [_load(tx, row) for row in rows]
+
+
+def add(tx: Transaction, approval: Approval, fingerprint: str) -> None:
+    tx.insert(
+        approvals,
+        id=approval.id,
+        state=approval.state.value,
+        fingerprint=fingerprint,
+        agent_id=approval.agent_id,
+        trace_id=approval.trace_id,
+        details=_details(approval),
+        approved_by="[]",
+        reason="",
+        created_at=micros(approval.created_at),
+        expires_at=micros(approval.expires_at),
+    )
+    body = {"move": "ask", "approvers": approval.approvers}
+    _record(tx, approval, body | {"expires_at": approval.expires_at.isoformat()})
+
+
+def move(
+    tx: Transaction,
+    approval: Approval,
+    how: Move,
+    *,
+    by: str | None = None,
+    reason: str = "",
+    approvers: Approvers | None = None,
+) -> Approval:
+    """Raises Misuse if the table of moves has no such one. The agent must be locked."""
+    state = MOVES.get((approval.state, how))
+    if state is None:
+        raise Misuse(f"The request {approval.id} is already {approval.state}.")
+    signed = by is not None and how is not Move.REJECT
+    moved = dataclasses.replace(
+        approval,
+        state=state,
+        approvers=approvers or approval.approvers,
+        approved_by=[*approval.approved_by, by] if by and signed else approval.approved_by,
+        rejected_by=by if how is Move.REJECT else None,
+        reason=reason or ("" if how is Move.REJECT else approval.reason),
+    )
+    tx.run(
+        approvals.update().where(approvals.c.id == approval.id),
+        state=state.value,
+        details=_details(moved),
+        approved_by=to_json(moved.approved_by),
+        rejected_by=moved.rejected_by,
+        reason=moved.reason,
+    )
+    _record(tx, moved, {"move": how, "by": by, "reason": reason})
+    return moved
+
+
+def _details(approval: Approval) -> str:
+    return to_json({name: getattr(approval, name) for name in _DETAILS})
+
+
+def _record(tx: Transaction, approval: Approval, body: dict[str, Any]) -> None:
+    chain.append(
+        tx,
+        "approval",
+        {"id": approval.id, "state": approval.state, **body},
+        agent_id=approval.agent_id,
+        run_id=approval.run_id,
+        trace_id=approval.trace_id,
+        request_id=approval.request_id,
+        operation=approval.operation,
+    )

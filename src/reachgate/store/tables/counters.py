@@ -1,0 +1,100 @@
+"""What rates and budgets have used."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from sqlalchemy import BigInteger, bindparam, func, select
+
+from reachgate.policy.facts import Charge, Counter
+from reachgate.policy.limits import ALL_AGENTS, total
+from reachgate.store.engine.locks import operation_lock
+from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.schema import counters, delete_some, hits
+from reachgate.store.tables.windows import Window
+
+_COMMON = f'["{ALL_AGENTS}",'
+"""Begins the key of an operation's own limit, after a shadow's prefix."""
+_USED = Prepared(
+    select(counters.c.operation, counters.c.used).where(counters.c.key == bindparam("key"))
+)
+_LIVE = (hits.c.key == bindparam("key")) & (hits.c.expires_at > bindparam("now"))
+_HITS = (
+    select(hits.c.operation, func.count().label("calls")).where(_LIVE).group_by(hits.c.operation)
+)
+_NTH_NEWEST = Prepared(
+    select(hits.c.expires_at)
+    .where(_LIVE)
+    .order_by(hits.c.expires_at.desc())
+    .limit(1)
+    .offset(bindparam("skip", type_=BigInteger))
+)
+_LEFT = (hits.c.key == bindparam("key")) & (hits.c.expires_at <= bindparam("now"))
+_EXPIRE = Prepared(delete_some(hits, _LEFT, 20))  # Each call adds only one.
+_FORGET = hits.delete().where(
+    hits.c.key == bindparam("key"), hits.c.request_id == bindparam("request_id")
+)
+
+
+def spent(tx: Transaction, counter: Counter) -> Decimal:
+    _take_turns(tx, counter)
+    if counter.window:
+        rows = tx.rows(_HITS, key=counter.key, now=micros(tx.now))
+    else:
+        rows = tx.rows(_USED, key=counter.key)
+    return total(Decimal(used) for operation, used in rows if operation in counter.operations)
+
+
+def full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -> datetime | None:
+    if counter.key.startswith(_COMMON):
+        until = Window(tx, counter, request_id).full_until(calls)
+        if until is not None:
+            return moment(until) if until else None
+    _take_turns(tx, counter)
+    window = {"key": counter.key, "now": micros(tx.now), "skip": calls - 1}
+    if tx.row(_NTH_NEWEST, **window) is None:  # Not full, even with other limits' operations.
+        return None
+    row = tx.row(_NTH_NEWEST.statement.where(hits.c.operation.in_(counter.operations)), **window)
+    return row and moment(row.expires_at)
+
+
+def keys_like(tx: Transaction, prefix: str) -> Iterator[str]:
+    for table in (counters, hits):
+        query = select(table.c.key).where(table.c.key.startswith(prefix, autoescape=True))
+        yield from (key for (key,) in tx.rows(query.distinct()) if key.startswith(prefix))
+
+
+def charge(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
+    for counter, operation, amount in charges:
+        if counter.window:
+            if counter.key.startswith(_COMMON):
+                Window(tx, counter, request_id).take()
+            tx.run(_EXPIRE, key=counter.key, now=micros(tx.now))
+            end = micros(tx.now + timedelta(seconds=counter.window))
+            tx.insert(
+                hits, key=counter.key, expires_at=end, request_id=request_id, operation=operation
+            )
+        else:
+            _add(tx, counter.key, operation, amount)
+
+
+def refund(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
+    for counter, operation, amount in charges:
+        if counter.window:
+            if counter.key.startswith(_COMMON):
+                Window(tx, counter, request_id).give_back()
+            tx.run(_FORGET, key=counter.key, request_id=request_id)
+        else:
+            _add(tx, counter.key, operation, amount.copy_negate())
+
+
+def _take_turns(tx: Transaction, counter: Counter) -> None:
+    """Any other counter is an agent's, whose lock its call holds."""
+    if _COMMON in counter.key:
+        tx.lock(*map(operation_lock, counter.operations))
+
+
+def _add(tx: Transaction, key: str, operation: str, amount: Decimal) -> None:
+    used = total([spent(tx, Counter(key, {operation}, None)), amount])
+    tx.put(counters, key=key, operation=operation, used=str(used))

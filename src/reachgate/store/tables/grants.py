@@ -1,0 +1,84 @@
+"""Temporary grants."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import bindparam, select
+
+from reachgate.base.errors import NotFound
+from reachgate.base.text import quote
+from reachgate.policy.declarations.rules import RuleSpec
+from reachgate.policy.facts import Grant
+from reachgate.store import chain
+from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.schema import grants
+
+_UNEXPIRED = select(grants).where(grants.c.expires_at > bindparam("now"))
+_OF_AGENT = Prepared(_UNEXPIRED.where(grants.c.agent_id == bindparam("agent_id")))
+_UPDATE = grants.update().where(grants.c.id == bindparam("grant_id"))
+
+
+def _load(row: Row) -> Grant:
+    return Grant(
+        row.id,
+        row.agent_id,
+        row.operation,
+        RuleSpec.model_validate_json(row.rule),
+        row.given_by,
+        row.reason,
+        moment(row.created_at),
+        moment(row.expires_at),
+        row.uses_left,
+        row.revoked_by,
+    )
+
+
+def get(tx: Transaction, id: str) -> Grant:
+    row = tx.row(select(grants).where(grants.c.id == id))
+    if row is None:
+        raise NotFound(f"There is no grant {quote(id)}.")
+    return _load(row)
+
+
+def unexpired(tx: Transaction, agent_id: str) -> list[Grant]:
+    return list(map(_load, tx.rows(_OF_AGENT, now=micros(tx.now), agent_id=agent_id)))
+
+
+def live(tx: Transaction) -> list[Grant]:
+    rows = tx.rows(_UNEXPIRED.order_by(grants.c.expires_at), now=micros(tx.now))
+    return [grant for grant in map(_load, rows) if grant.is_live(tx.now)]
+
+
+def add(tx: Transaction, grant: Grant) -> None:
+    tx.insert(
+        grants,
+        id=grant.id,
+        agent_id=grant.agent_id,
+        operation=grant.operation,
+        rule=grant.rule.model_dump_json(exclude_unset=True),
+        given_by=grant.given_by,
+        reason=grant.reason,
+        created_at=micros(grant.created_at),
+        expires_at=micros(grant.expires_at),
+        uses_left=grant.uses_left,
+    )
+    body = {
+        "id": grant.id,
+        "by": grant.given_by,
+        "reason": grant.reason,
+        "rule": grant.rule.model_dump(mode="json", exclude_unset=True),
+        "expires_at": grant.expires_at.isoformat(),
+        "uses": grant.uses_left,
+    }
+    chain.append(tx, "grant", body, agent_id=grant.agent_id, operation=grant.operation)
+
+
+def use(tx: Transaction, ids: Iterable[str]) -> None:
+    for id in ids:
+        tx.run(_UPDATE.values(uses_left=grants.c.uses_left - 1), grant_id=id)
+
+
+def revoke(tx: Transaction, grant: Grant, by: str) -> None:
+    tx.run(_UPDATE, grant_id=grant.id, revoked_by=by)
+    body = {"id": grant.id, "by": by}
+    chain.append(tx, "revoke", body, agent_id=grant.agent_id, operation=grant.operation)

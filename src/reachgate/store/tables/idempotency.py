@@ -1,0 +1,33 @@
+"""Idempotency keys: which call a repeat stands for."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.schema import repeats
+
+_BY_KEY = select(repeats).where(repeats.c.key == bindparam("key"))
+
+
+class First(NamedTuple):
+    """The call that a key was first used for."""
+
+    fingerprint: str
+    request_id: str
+    deadline: datetime
+    """With no outcome by then, its gateway is taken to have died."""
+
+
+def find(tx: Transaction, key: str) -> First | None:
+    row = tx.row(_BY_KEY, key=key)
+    return row and First(row.fingerprint, row.request_id, moment(row.deadline))
+
+
+def add(tx: Transaction, key: str, first: First) -> None:
+    tx.insert(repeats, key=key, **first._asdict() | {"deadline": micros(first.deadline)})
+
+
+def forget(tx: Transaction, key: str) -> None:
+    tx.run(repeats.delete().where(repeats.c.key == key))

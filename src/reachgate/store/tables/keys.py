@@ -1,0 +1,184 @@
+"""The server's keys. Only a hash of each is kept: a key is random, so no guess can be tried."""
+
+import asyncio
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from reachgate.base.errors import NotFound, StoreUnavailable
+from reachgate.base.text import quote
+from reachgate.store import chain
+from reachgate.store.engine.dialects import SQLite
+from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Transaction, micros, moment, new_id
+from reachgate.store.schema import delete_some, keys
+
+PREFIX = "rgk_"
+_RUN_KEYS_KEPT = timedelta(days=1)
+_LOOKUPS_AT_ONCE = 4
+"""Anyone can cause a lookup, so they must not take the connections that calls need."""
+
+_issuers = keys.alias("issuers")
+_KEYS = select(
+    *(column for column in keys.c if column.name != "revoked_at"),
+    func.coalesce(keys.c.revoked_at, _issuers.c.revoked_at).label("revoked_at"),
+).outerjoin(_issuers, _issuers.c.id == keys.c.issuer_id)
+_BY_DIGEST = Prepared(_KEYS.where(keys.c.digest == bindparam("digest")))
+_OLD = (keys.c.kind == "run") & (keys.c.expires_at < bindparam("before"))
+_FORGET = Prepared(delete_some(keys, _OLD, 100))  # Each run adds only one.
+
+
+class Kind(StrEnum):
+    """Who holds a key."""
+
+    AGENT = "agent"
+    RUN = "run"
+    """An agent, in one run that a host opened."""
+    HOST = "host"
+    PERSON = "person"
+    METRICS = "metrics"
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    kind: Kind
+    name: str
+    """The agent's id or the person's name; for the other kinds, the kind."""
+    note: str
+    run_id: str | None
+    issuer_id: str | None
+    """The host key that made a run's key. Revoking that one revokes this one too."""
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None = None
+
+    def state(self, now: datetime) -> str:
+        if self.revoked_at is not None:
+            return "revoked"
+        return "expired" if self.expires_at is not None and now >= self.expires_at else "live"
+
+
+def _load(row: Row) -> Key:
+    times = (row.created_at, row.expires_at, row.revoked_at)
+    created_at, expires_at, revoked_at = (at and moment(at) for at in times)
+    holder = Kind(row.kind), row.name, row.note, row.run_id, row.issuer_id
+    return Key(row.id, *holder, created_at, expires_at, revoked_at)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def add(
+    tx: Transaction,
+    kind: Kind,
+    name: str,
+    life: timedelta | None,
+    *,
+    note: str = "",
+    run_id: str | None = None,
+    issuer_id: str | None = None,
+) -> tuple[Key, str]:
+    """Returns the secret too, which can never be had again."""
+    tx.lock(chain.chain_of(name if run_id else None))
+    made = Key(
+        new_id("key"), kind, name, note, run_id, issuer_id, tx.now, tx.now + life if life else None
+    )
+    secret = PREFIX + secrets.token_hex(24)
+    times = {
+        "created_at": micros(tx.now),
+        "expires_at": made.expires_at and micros(made.expires_at),
+    }
+    tx.insert(keys, **vars(made) | times | {"kind": kind.value}, digest=_digest(secret))
+    _record(tx, made, "create")
+    if run_id:  # Hosts make one for each conversation.
+        tx.run(_FORGET, before=micros(tx.now - _RUN_KEYS_KEPT))
+    return made, secret
+
+
+def get(tx: Transaction, id_or_secret: str) -> Key:
+    if id_or_secret.startswith(PREFIX):
+        row, shown = tx.row(_BY_DIGEST, digest=_digest(id_or_secret)), "like that"
+    else:
+        row, shown = tx.row(_KEYS.where(keys.c.id == id_or_secret)), quote(id_or_secret)
+    if row is None:
+        raise NotFound(f"There is no key {shown}.")
+    return _load(row)
+
+
+def listed(tx: Transaction, *, everything: bool = False) -> list[Key]:
+    """Oldest first: the live keys but for those of runs, or `everything`."""
+    query = _KEYS.order_by(keys.c.created_at)
+    if everything:
+        return list(map(_load, tx.rows(query)))
+    lasting = map(_load, tx.rows(query.where(keys.c.run_id.is_(None))))
+    return [found for found in lasting if found.state(tx.now) == "live"]
+
+
+def revoke(tx: Transaction, id_or_secret: str) -> Key:
+    found = get(tx, id_or_secret)
+    tx.lock(chain.chain_of(found.name if found.run_id else None))
+    unrevoked = keys.update().where(keys.c.id == found.id, keys.c.revoked_at.is_(None))
+    if tx.run(unrevoked, revoked_at=micros(tx.now)):
+        _record(tx, found, "revoke")
+    return get(tx, found.id)
+
+
+def _record(tx: Transaction, subject: Key, move: str) -> None:
+    body = {
+        "id": subject.id,
+        "move": move,
+        "kind": subject.kind,
+        "name": subject.name,
+        "note": subject.note,
+        "issuer_id": subject.issuer_id,
+        "expires_at": subject.expires_at and subject.expires_at.isoformat(),
+    }
+    run = {"agent_id": subject.name, "run_id": subject.run_id, "trace_id": subject.run_id}
+    chain.append(tx, "key", body, **(run if subject.run_id else {}))
+
+
+class Lookup:
+    """Finds the key of every request in the database itself, so that a revocation holds at once.
+
+    It is one statement, and unlike `Store.read` it waits for no write. In SQLite that takes less
+    time than the hop to a thread would.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._held: Connection | None = None
+        self._turns = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
+
+    async def find(self, secret: str) -> Key | None:
+        """Raises StoreUnavailable or WrongStore."""
+        values = {"digest": _digest(secret)}
+        try:
+            if self._held:
+                rows = _BY_DIGEST.rows(self._held, values)
+            else:
+                async with self._turns:
+                    rows = await asyncio.to_thread(self._read, values)
+                if isinstance(self._store.dialect, SQLite):
+                    self._held = self._held or self._store.dialect.engine.connect()
+        except (SQLAlchemyError, self._store.dialect.engine.dialect.loaded_dbapi.Error) as error:
+            self.close()
+            raise StoreUnavailable(str(error).strip().partition("\n")[0]) from error
+        return _load(rows[0]) if rows else None
+
+    def close(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            held.close()
+
+    def _read(self, values: dict[str, str]) -> list[Row]:
+        self._store.prepare()
+        with self._store.dialect.engine.connect() as connection:
+            return _BY_DIGEST.rows(connection, values)

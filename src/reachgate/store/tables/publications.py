@@ -1,0 +1,98 @@
+"""Revisions that someone put forward, and which of them is live or in shadow."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from json import loads
+from typing import Any
+
+from sqlalchemy import select
+
+from reachgate.base.errors import NotFound
+from reachgate.base.text import quote
+from reachgate.base.values import to_json
+from reachgate.policy.people import Approvers
+from reachgate.store import chain
+from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.schema import publications
+
+_IN_USE = Prepared(
+    select(publications).where(
+        (publications.c.state == "live") | (publications.c.state == "shadow")
+    )
+)
+_NEWEST_FIRST = publications.c.at.desc(), publications.c.id.desc()
+_DETAILS = ("author", "commit", "note", "base", "approvers", "approved_by")
+
+
+class Stage(StrEnum):
+    SHADOW = "shadow"
+    PENDING = "pending"
+    LIVE = "live"
+    REPLACED = "replaced"
+    ROLLED_BACK = "rolled_back"
+    REJECTED = "rejected"
+    OUTDATED = "outdated"
+    """The live revision changed while it waited, so what was reviewed is not what would happen."""
+    STOPPED = "stopped"
+    """A shadow that ended without being promoted."""
+
+
+@dataclass(frozen=True)
+class Publication:
+    id: str
+    state: Stage
+    revision: str
+    at: datetime
+    author: str
+    commit: str | None = None
+    """Git's, with `-dirty` if the folder differed from it."""
+    note: str = ""
+    base: str | None = None
+    """The publication that was live, which a rollback goes back to."""
+    approvers: Approvers = ()
+    """Beside a second person. An empty group stands for an admin."""
+    approved_by: Sequence[str] = ()
+
+
+def _load(row: Row) -> Publication:
+    return Publication(row.id, Stage(row.state), row.revision, moment(row.at), **loads(row.details))
+
+
+def get(tx: Transaction, name: str) -> Publication:
+    """By its id; or by its revision's, for the latest publication of that."""
+    named = (publications.c.id == name) | (publications.c.revision == name)
+    row = tx.row(select(publications).where(named).order_by(*_NEWEST_FIRST).limit(1))
+    if row is None:
+        raise NotFound(f"There is no publication {quote(name)}. See `reachgate revisions`.")
+    return _load(row)
+
+
+def in_use(tx: Transaction) -> tuple[Publication | None, Publication | None]:
+    """The live one, and the one in shadow."""
+    found = {publication.state: publication for publication in map(_load, tx.rows(_IN_USE))}
+    return found.get(Stage.LIVE), found.get(Stage.SHADOW)
+
+
+def newest(
+    tx: Transaction, limit: int | None = None, *, skip: int = 0, state: Stage | None = None
+) -> list[Publication]:
+    query = select(publications).order_by(*_NEWEST_FIRST).limit(limit).offset(skip)
+    if state is not None:
+        query = query.where(publications.c.state == state.value)
+    return list(map(_load, tx.rows(query)))
+
+
+def save(
+    tx: Transaction, publication: Publication, deed: str, by: str, said: str = "", **changes: Any
+) -> Publication:
+    """Every change goes through here, and into the chain. The control chain must be locked."""
+    saved = dataclasses.replace(publication, **changes)
+    details = {name: getattr(saved, name) for name in _DETAILS}
+    known = {"id": saved.id, "state": saved.state.value, "revision": saved.revision}
+    tx.put(publications, **known, at=micros(saved.at), details=to_json(details))
+    chain.append(tx, "publication", {**known, **details, "deed": deed, "by": by, "said": said})
+    return saved

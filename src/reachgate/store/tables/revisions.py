@@ -1,0 +1,20 @@
+"""Each policy that was in force, under the name of its content."""
+
+from sqlalchemy import bindparam, select
+
+from reachgate.base.errors import NotFound
+from reachgate.store.engine.transaction import Transaction, micros
+from reachgate.store.schema import revisions
+
+_SNAPSHOT = select(revisions.c.snapshot).where(revisions.c.id == bindparam("id"))
+
+
+def keep(tx: Transaction, id: str, snapshot: str) -> None:
+    tx.insert_new(revisions, [{"id": id, "first_seen": micros(tx.now), "snapshot": snapshot}])
+
+
+def snapshot(tx: Transaction, id: str) -> str:
+    row = tx.row(_SNAPSHOT, id=id)
+    if row is None:
+        raise NotFound(f"There is no revision {id}.")
+    return str(row.snapshot)

@@ -1,0 +1,200 @@
+"""Runs, with the labels and marks that they gather."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from json import loads
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from reachgate.base.errors import NotFound
+from reachgate.base.text import quote
+from reachgate.base.values import to_json
+from reachgate.store import chain
+from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.schema import marks, runs
+
+MAX_MARKS = 200_000
+
+_BY_ID = Prepared(select(runs).where(runs.c.id == bindparam("id")))
+_STANDING = Prepared(select(runs).where(runs.c.standing == bindparam("standing")))
+_UPDATE = Prepared(runs.update().where(runs.c.id == bindparam("run_id")))
+_MARK = Prepared(
+    select(marks.c.digest).where(
+        marks.c.run_id == bindparam("run_id"), marks.c.digest == bindparam("digest")
+    )
+)
+
+
+@dataclass
+class StoredRun:
+    id: str
+    agent_id: str
+    request: Sequence[str]
+    """The user's messages. A child run has its root's."""
+    context: Mapping[str, Any]
+    opened_at: datetime
+    active_at: datetime
+    labels: frozenset[str] = frozenset()
+    ancestors: Sequence[str] = ()
+    """The runs above a child run, from the root down."""
+    askers: Sequence[str] = ()
+    parent_request_id: str | None = None
+    standing: str | None = None
+    """Set while it is the run that a caller with no host works in."""
+    closed_by: str | None = None
+    marks: int = 0
+
+    @property
+    def trace_id(self) -> str:
+        return self.ancestors[0] if self.ancestors else self.id
+
+    @property
+    def state(self) -> str:
+        return "closed" if self.closed_by else "standing" if self.standing else "open"
+
+    def fields(self) -> dict[str, Any]:
+        """As JSON values."""
+        return {
+            **self.keys,
+            "state": self.state,
+            "opened_at": self.opened_at.isoformat(),
+            "request": self.request,
+            "context": self.context,
+            "labels": sorted(self.labels),
+            "askers": self.askers,
+        }
+
+    @property
+    def keys(self) -> dict[str, str | None]:
+        """How each record of this run is indexed."""
+        return {
+            "agent_id": self.agent_id,
+            "run_id": self.id,
+            "trace_id": self.trace_id,
+            "parent_request_id": self.parent_request_id,
+        }
+
+
+def _load(tx: Transaction, row: Row) -> StoredRun:
+    return StoredRun(
+        row.id,
+        row.agent_id,
+        loads(row.request) if row.id == row.trace_id else get(tx, row.trace_id).request,
+        loads(row.context),
+        moment(row.opened_at),
+        moment(row.active_at),
+        frozenset(loads(row.labels)),
+        loads(row.ancestors),
+        loads(row.askers),
+        row.parent_request_id,
+        row.standing,
+        row.closed_by,
+        row.marks,
+    )
+
+
+def find(tx: Transaction, id: str) -> StoredRun | None:
+    row = tx.row(_BY_ID, id=id)
+    return row and _load(tx, row)
+
+
+def get(tx: Transaction, id: str) -> StoredRun:
+    run = find(tx, id)
+    if run is None:
+        raise NotFound(f"There is no run {quote(id)}.")
+    return run
+
+
+def hold(tx: Transaction, id: str) -> StoredRun:
+    """Get a run, with its agent locked so that it stays as it is."""
+    tx.lock(chain.chain_of(get(tx, id).agent_id))
+    return get(tx, id)
+
+
+def find_standing(tx: Transaction, standing: str) -> StoredRun | None:
+    row = tx.row(_STANDING, standing=standing)
+    return row and _load(tx, row)
+
+
+def newest(tx: Transaction, agent_id: str | None, limit: int) -> Iterator[StoredRun]:
+    query = select(runs).order_by(runs.c.opened_at.desc(), runs.c.id.desc()).limit(limit)
+    if agent_id is not None:
+        query = query.where(runs.c.agent_id == agent_id)
+    return (_load(tx, row) for row in tx.rows(query))
+
+
+def standing_runs(tx: Transaction, agent_id: str) -> list[StoredRun]:
+    query = select(runs).where(runs.c.standing.is_not(None), runs.c.agent_id == agent_id)
+    return [_load(tx, row) for row in tx.rows(query)]
+
+
+def add(tx: Transaction, run: StoredRun) -> StoredRun:
+    opening = {
+        "request": [] if run.ancestors else run.request,
+        "context": run.context,
+        "labels": sorted(run.labels),
+        "ancestors": run.ancestors,
+        "askers": run.askers,
+    }
+    tx.insert(
+        runs,
+        id=run.id,
+        agent_id=run.agent_id,
+        trace_id=run.trace_id,
+        parent_request_id=run.parent_request_id,
+        standing=run.standing,
+        marks=0,
+        opened_at=micros(run.opened_at),
+        active_at=micros(run.active_at),
+        **{name: to_json(value) for name, value in opening.items()},
+    )
+    chain.append(tx, "run", {**opening, "standing": run.standing is not None}, **run.keys)
+    return run
+
+
+def add_request(tx: Transaction, run: StoredRun, text: str) -> None:
+    tx.run(_UPDATE, run_id=run.id, request=to_json([*run.request, text]))
+    chain.append(tx, "request", {"text": text}, **run.keys)
+
+
+def touch(tx: Transaction, run: StoredRun) -> None:
+    """Note that a standing run is in use, to the second."""
+    if tx.now - run.active_at >= timedelta(seconds=1):
+        tx.run(_UPDATE, run_id=run.id, active_at=micros(tx.now))
+
+
+def retire(tx: Transaction, run: StoredRun) -> None:
+    """It is no longer the standing run."""
+    tx.run(_UPDATE, run_id=run.id, standing=None)
+
+
+def close(tx: Transaction, run: StoredRun, by: str) -> None:
+    tx.run(_UPDATE, run_id=run.id, standing=None, closed_by=by)
+    chain.append(tx, "close", {"by": by}, **run.keys)
+
+
+def label(tx: Transaction, run: StoredRun, labels: Set[str]) -> None:
+    if not labels <= run.labels:
+        run.labels |= frozenset(labels)
+        tx.run(_UPDATE, run_id=run.id, labels=to_json(sorted(run.labels)))
+        chain.append(tx, "labels", {"labels": sorted(run.labels)}, **run.keys)
+
+
+def remember(tx: Transaction, run: StoredRun, new: Set[str]) -> None:
+    """A run that is full remembers no more, and from then on cannot rule anything out."""
+    room = MAX_MARKS - run.marks
+    if not new or room <= 0:
+        return
+    digests = [tx.digest("mark", mark) for mark in sorted(new)[:room]]
+    added = tx.insert_new(marks, [{"run_id": run.id, "digest": digest} for digest in digests])
+    run.marks = MAX_MARKS if len(new) > room else run.marks + added
+    tx.run(_UPDATE, run_id=run.id, marks=run.marks)
+
+
+def remembers(tx: Transaction, run: StoredRun, mark: str) -> bool | None:
+    if run.marks and tx.row(_MARK, run_id=run.id, digest=tx.digest("mark", mark)):
+        return True
+    return None if run.marks >= MAX_MARKS else False

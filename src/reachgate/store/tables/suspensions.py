@@ -1,0 +1,63 @@
+"""What is stopped."""
+
+from collections.abc import Collection
+
+from sqlalchemy import select
+
+from reachgate.policy.facts import CLOSED, Scope, Suspension
+from reachgate.store import chain
+from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.schema import suspensions
+from reachgate.store.tables import runs
+from reachgate.store.tables.runs import StoredRun
+
+EVERYTHING = "*"
+_ALL = Prepared(select(suspensions))
+
+
+def current(tx: Transaction) -> list[Suspension]:
+    if tx.suspensions is None:
+        tx.suspensions = [
+            Suspension(r.scope, r.target, r.by, r.reason, moment(r.since)) for r in tx.rows(_ALL)
+        ]
+    return tx.suspensions
+
+
+def concerning(
+    tx: Transaction, agents: Collection[str], run_ids: Collection[str], operation: str | None
+) -> list[Suspension]:
+    targets = {
+        "agent": agents,
+        "run": run_ids,
+        "operation": [operation],
+        "everything": [EVERYTHING],
+    }
+    return [
+        suspension for suspension in current(tx) if suspension.target in targets[suspension.scope]
+    ]
+
+
+def of_run(tx: Transaction, run: StoredRun, operation: str | None = None) -> list[Suspension]:
+    """All that stops work in it. Once it or a run above it is closed, that counts too."""
+    for one in (run, *(runs.get(tx, id) for id in run.ancestors)):
+        if one.closed_by is not None:
+            return [Suspension("run", one.id, one.closed_by, CLOSED, one.active_at)]
+    return concerning(tx, (run.agent_id, *run.askers), (run.id, *run.ancestors), operation)
+
+
+def add(tx: Transaction, scope: Scope, target: str, by: str, reason: str) -> Suspension:
+    chain.append(tx, "suspend", {"scope": scope, "target": target, "by": by, "reason": reason})
+    tx.put(suspensions, scope=scope, target=target, by=by, reason=reason, since=micros(tx.now))
+    tx.suspensions = None
+    return Suspension(scope, target, by, reason, tx.now)
+
+
+def lift(tx: Transaction, scope: Scope, target: str, by: str) -> bool:
+    tx.lock(chain.CONTROL)
+    matching = (suspensions.c.scope == scope) & (suspensions.c.target == target)
+    lifted = tx.run(suspensions.delete().where(matching)) > 0
+    if lifted:
+        tx.suspensions = None
+        chain.append(tx, "resume", {"scope": scope, "target": target, "by": by})
+    return lifted

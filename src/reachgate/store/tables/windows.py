@@ -1,0 +1,97 @@
+"""Sliding windows that all agents share, counted in Redis so that they need not take turns.
+
+Each call is in the table `hits` all the same. A copy in Redis counts only while `about` holds its
+epoch, and then it has every call that the table has:
+
+- a copy is filled from the table, and given a new epoch, with the operation locked;
+- a call is added to the table either after the copy has taken it, under the shared lock; or with
+  the operation locked, and then the epoch is withdrawn in the same transaction;
+- Redis answers only for a copy that has the epoch, and is on the server that it was filled on.
+
+So a fault can leave a call in the copy that never ran, but never the reverse.
+"""
+
+from sqlalchemy import bindparam, select
+
+from reachgate.policy.facts import Counter
+from reachgate.store.engine.dialects import SQLite
+from reachgate.store.engine.locks import operation_lock, shared
+from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.transaction import Transaction, micros, new_id
+from reachgate.store.schema import about, hits
+
+_EPOCH = Prepared(select(about.c.value).where(about.c.name == bindparam("name")))
+_WITHDRAW = Prepared(about.delete().where(about.c.name == bindparam("name")))
+_LIVE = Prepared(
+    select(hits.c.request_id, hits.c.expires_at).where(
+        hits.c.key == bindparam("key"),
+        hits.c.operation == bindparam("operation"),
+        hits.c.expires_at > bindparam("now"),
+    )
+)
+
+
+class Window:
+    """An operation's `rate_limit`, as one call meets it."""
+
+    def __init__(self, tx: Transaction, counter: Counter, request_id: str) -> None:
+        (self._operation,) = counter.operations
+        self._tx = tx
+        self._key = counter.key
+        self._span = int((counter.window or 0) * 1_000_000)
+        self._call = request_id
+        self._lock = operation_lock(self._operation)
+        self._name = f"window {self._operation} {counter.window}"
+
+    def full_until(self, most: int) -> int | None:
+        """0 if there is room. None if the table must be asked, and the operation is locked."""
+        tx, now = self._tx, micros(self._tx.now)
+        if tx.redis and tx.redis.is_up:
+            tx.lock(shared(self._lock))
+            for find in self._epoch, self._fill:
+                if tx.redis.is_up and (epoch := find()):
+                    answer = tx.redis.full_until(self._copy, epoch, self._call, most, now)
+                    if answer is not None:
+                        tx.counted[self._name, self._call] = epoch, most
+                        return answer
+        tx.lock(self._lock)
+        return None
+
+    def take(self) -> None:
+        """If others took the last place since `full_until`, the call is decided again, in turn."""
+        tx = self._tx
+        if tx.redis and (counted := tx.counted.get((self._name, self._call))):
+            (epoch, most), now = counted, micros(tx.now)
+            if tx.redis.full_until(self._copy, epoch, self._call, most, now, take=self._span) == 0:
+                return
+        self._withdraw()
+
+    def give_back(self) -> None:
+        tx = self._tx
+        tx.lock(shared(self._lock))
+        if not (tx.redis and tx.redis.give_back(self._copy, self._call)):
+            self._withdraw()
+
+    @property
+    def _copy(self) -> str:
+        return self._tx.digest(self._name)
+
+    def _epoch(self) -> str | None:
+        row = self._tx.row(_EPOCH, name=self._name)
+        return row and row.value
+
+    def _fill(self) -> str | None:
+        tx, epoch = self._tx, new_id("epoch")
+        assert tx.redis is not None
+        tx.lock(self._lock)
+        live = tx.rows(_LIVE, key=self._key, operation=self._operation, now=micros(tx.now))
+        if not tx.redis.fill(self._copy, epoch, live, self._span):
+            return None
+        tx.put(about, name=self._name, value=epoch)
+        return epoch
+
+    def _withdraw(self) -> None:
+        """Even with no Redis here: another gateway may have one."""
+        self._tx.lock(self._lock)
+        if not isinstance(self._tx.dialect, SQLite):
+            self._tx.run(_WITHDRAW, name=self._name)
