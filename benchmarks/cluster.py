@@ -89,8 +89,10 @@ def work(folder, redis, number, case, calls):
         await asyncio.gather(*map(caller, same if as_one else own))
 
     began = time.process_time()
-    gateway.gate.bridge.block(all_callers())
-    assert not (with_redis and gateway.gate.store.redis.fault), gateway.gate.store.redis.fault
+    gateway.pipeline.loop_thread.block(all_callers())
+    assert not (with_redis and gateway.pipeline.store.redis.fault), (
+        gateway.pipeline.store.redis.fault
+    )
     return time.process_time() - began
 
 

@@ -82,15 +82,19 @@ def main():
                 "one caller, write": alone(gateway, "shop.put"),
                 f"{CALLERS} callers, read": together(gateway, "shop.get"),
                 f"{CALLERS} callers, write": together(gateway, "shop.put"),
-                "same loop, read": together(gateway, "shop.get", gateway.gate.bridge.block),
-                "same loop, write": together(gateway, "shop.put", gateway.gate.bridge.block),
+                "same loop, read": together(
+                    gateway, "shop.get", gateway.pipeline.loop_thread.block
+                ),
+                "same loop, write": together(
+                    gateway, "shop.put", gateway.pipeline.loop_thread.block
+                ),
             }
             times = {name: [] for name in loads}
             for _ in range(ROUNDS):
                 for name, load in loads.items():
                     started = time.perf_counter()
                     load()
-                    gateway.gate.store.flush()
+                    gateway.pipeline.store.flush()
                     times[name].append((time.perf_counter() - started) / CALLS)
     peer = statistics.median(times["bare commit"])
     print(f"{'':20}{'ms a call':>10}{'a second':>10}{'cost':>8}{'rate':>8}")

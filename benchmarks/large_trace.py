@@ -23,13 +23,13 @@ from reachgate import Project
 from reachgate.audit import timeline
 from reachgate.base.enums import Status, Verdict
 from reachgate.base.secrets import Secrets
-from reachgate.gateway.pipeline.admit import Attempt, admit
-from reachgate.gateway.pipeline.execute import Ending
+from reachgate.gateway.pipeline.admit import PreparedCall, admit
+from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.record import Completion
-from reachgate.gateway.pipeline.redact import Masking
+from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.gateway.runs import new_caller
 from reachgate.gateway.runtime.storage import open_store
-from reachgate.gateway.transport import Intent
+from reachgate.gateway.transport import CallRequest
 from reachgate.store import calls
 from reachgate.store.engine.transaction import new_id
 
@@ -115,11 +115,13 @@ class Trace:
             caller = new_caller(f"agent_{number % AGENTS}", f"Where is order {number}?", None)
             for name, arguments, result in conversation(number):
                 call = self.project.prepare(caller.agent_id, name, arguments)
-                intent, masking = Intent(caller, name, arguments), Masking(self.secrets, call)
-                attempt = Attempt(self.project, intent, call, new_id("req"), self.secrets, masking)
+                intent, masking = CallRequest(caller, name, arguments), Redactor(self.secrets, call)
+                attempt = PreparedCall(
+                    self.project, intent, call, new_id("req"), self.secrets, masking
+                )
                 admission = admit(tx, attempt, new_revision=number == 0)
                 if admission.decision.verdict is Verdict.ALLOW:
-                    Completion.of(admission, Ending(Status.DONE, result), 0.02).record(tx)
+                    Completion.of(admission, ExecutionResult(Status.DONE, result), 0.02).record(tx)
 
     def open_run(self):
         with self.store.read() as tx:

@@ -15,7 +15,8 @@ import time
 from pathlib import Path
 
 from reachgate import Gateway, Prompt, Turn
-from reachgate.demo import building, script
+from reachgate.agents import demo_script
+from reachgate.demo import building
 
 ROUNDS = 3
 
@@ -25,11 +26,11 @@ def main(delay: float) -> None:
 
     async def counted(prompt: Prompt) -> Turn:
         turns[prompt.agent_id] += 1
-        return await script.play(prompt)
+        return await demo_script.play(prompt)
 
     async def delayed(prompt: Prompt) -> Turn:
         await asyncio.sleep(delay)
-        return await script.play(prompt)
+        return await demo_script.play(prompt)
 
     times: dict[str, list[float]] = {"parallel": [], "sequential": []}
     with tempfile.TemporaryDirectory() as folder:

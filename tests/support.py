@@ -51,7 +51,7 @@ def traced(gateway, **selection):
     """The recorded calls, as `trace --json` prints them."""
     from reachgate.store import calls
 
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         return [call.fields() for call in calls.matching(tx, calls.Selection(**selection))]
 
 

@@ -117,7 +117,7 @@ def test_a_loop_on_the_providers_own_sdk(gateway, run, standin, format):
     assert "shop__look" in first and "shop__payroll" not in first
     assert "stock" in second and "permission denied" in second
     assert SIGNATURE in second or format == "openai"
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         made = list(calls.matching(tx, calls.Selection()))
         [event] = {call.decided["prompted_by"] for call in made}
         assert json.loads(payloads.find(tx, event)) == {"text": "Looking.", "reasoning": "Hmm."}

@@ -95,7 +95,7 @@ def test_starts_are_bounded_and_idempotent_and_outlive_a_restart(serve, stage, s
 
     gateway = stage(None, Script(clerk=[last_reply]))
     following = asyncio.run_coroutine_threadsafe(
-        gateway.scheduler.follow(), gateway.gate.bridge.loop
+        gateway.scheduler.follow(), gateway.pipeline.loop_thread.loop
     )
     assert eventually(lambda: gateway.task(first.json()["run_id"]).output) == "done: noted"
     following.cancel()

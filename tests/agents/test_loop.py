@@ -35,7 +35,7 @@ def turns_of(gateway, task):
     from reachgate.store.schema import records
 
     query = records.select().where(records.c.run_id == task.run_id, records.c.kind == "model")
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         return [json.loads(payloads.find(tx, row.request_id)) for row in tx.rows(query)]
 
 
@@ -228,7 +228,7 @@ def test_old_outputs_are_forgotten_and_forsaken_runs_given_up(stage, clock):
 
     def forget(days):
         clock.advance(days=days)
-        gateway.gate.store.write(lambda tx: tasks.forget(tx, gateway.project.policy.settings))
+        gateway.pipeline.store.write(lambda tx: tasks.forget(tx, gateway.project.policy.settings))
         return gateway.task(done.run_id).output, gateway.task(held.run_id).status
 
     assert forget(6) == ("Hello.", "pending")

@@ -124,7 +124,7 @@ def test_a_write_under_way_is_not_cut_off_with_its_step(stage, shop):
     began = asyncio.Event()
 
     async def slow(text=""):
-        gateway.gate.bridge.loop.call_soon_threadsafe(began.set)
+        gateway.pipeline.loop_thread.loop.call_soon_threadsafe(began.set)
         await asyncio.sleep(0.2)
         return "noted"
 
@@ -137,7 +137,7 @@ def test_a_write_under_way_is_not_cut_off_with_its_step(stage, shop):
     shop.functions["shop.note"], seen = slow, []
     script = Script(left=["L"], right=[call("shop.note"), last_reply], writer=[write_up])
     gateway = stage(TEAM, script)
-    gateway.gate.bridge.block(interrupt())
+    gateway.pipeline.loop_thread.block(interrupt())
     gateway.close()
 
     again = stage(None, script)

@@ -66,9 +66,9 @@ SECTIONS += ("/agents", "/grants", "/registry", "/revisions")
 def link_for(server, name, life=timedelta(minutes=15)):
     gateway = server.gateway
     policy = gateway.project.policy
-    return gateway.gate.store.write(lambda tx: sessions.invite(tx, policy, name, life, server.url))[
-        1
-    ]
+    return gateway.pipeline.store.write(
+        lambda tx: sessions.invite(tx, policy, name, life, server.url)
+    )[1]
 
 
 def text_of(response):

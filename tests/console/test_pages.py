@@ -241,7 +241,7 @@ def test_the_registry_shows_owners_status_and_what_is_down(serve):
 def test_a_revision_is_reviewed_in_the_name_of_who_is_signed_in(serve, write, folder):
     text = "settings: {source: published}" + PROJECT
     server = serve(text)
-    store = server.gateway.gate.store
+    store = server.gateway.pipeline.store
 
     def publish(text, **how):
         write(text)

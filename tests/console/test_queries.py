@@ -3,7 +3,7 @@ from sqlalchemy import event
 from reachgate.audit import activity
 from reachgate.base.enums import Verdict
 from reachgate.store import browsing
-from reachgate.store.browsing import Search, Sight
+from reachgate.store.browsing import Search, VisibilityScope
 from tests.console.desk import FUNCTIONS, PROJECT
 
 
@@ -11,9 +11,9 @@ def test_counts_and_searches_that_may_pass_over_every_call_read_only_their_index
     gateway = open_gateway(PROJECT, functions=FUNCTIONS)
     last = gateway.run("helper").call("bank.balance", {"customer": "c-2"})
     sent = []
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         event.listen(tx.connection, "before_cursor_execute", lambda *it: sent.append(it[2:4]))
-        for sight in (None, Sight(["helper"], ["bank.refund"])):
+        for sight in (None, VisibilityScope(["helper"], ["bank.refund"])):
             activity.activity(tx, sight, "week", gateway.project.policy.zone)
             browsing.count_by_agent(tx, sight, tx.now)
             for search in (Search("x"), Search("", "helper"), Search(verdict=Verdict.DENY)):

@@ -29,8 +29,8 @@ def test_every_route_but_the_entrance_needs_a_session(serve):
 def test_only_a_persons_live_key_signs_in(serve):
     server = serve()
     revoked, live = server.key("person", "alice"), server.key("person", "bob")
-    server.gateway.gate.store.write(lambda tx: keys.revoke(tx, revoked))
-    with server.gateway.gate.store.read() as tx:
+    server.gateway.pipeline.store.write(lambda tx: keys.revoke(tx, revoked))
+    with server.gateway.pipeline.store.read() as tx:
         its_id = keys.get(tx, live).id
     others = [server.key("agent", "helper"), server.key("host"), server.key("metrics")]
 
@@ -83,7 +83,7 @@ def test_a_session_ends_with_its_key_or_its_person(serve, write):
     alice, carol, bob = map(server.person, ("alice", "carol", "bob"))
     unused = link_for(server, "carol")
 
-    server.gateway.gate.store.write(lambda tx: keys.revoke(tx, alice.key))
+    server.gateway.pipeline.store.write(lambda tx: keys.revoke(tx, alice.key))
     assert not alice.is_signed_in
     write(PROJECT.replace("  carol: {}\n", ""))
     eventually(lambda: not carol.is_signed_in)

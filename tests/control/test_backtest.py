@@ -21,7 +21,7 @@ def under(shop, gateway, report):
     """under(*rules) is what each call that changes would become, by its request id."""
 
     def under(*rules, words=(), **options):
-        gateway.gate.store.flush()
+        gateway.pipeline.store.flush()
         found = report("backtest", shop(*rules, into="../candidate", **options), *words)
         return {c["request_id"]: c["after"] for c in (*found["changed"], *found["undetermined"])}
 
@@ -70,7 +70,7 @@ def test_provenance_is_rebuilt_until_retention_removes_it(gateway, under, clock)
     assert under(CONTACTS, FROM) == {early: "deny", stranger: "deny"}
 
     clock.advance(days=8)
-    prune(gateway.gate.store, gateway.project.policy)
+    prune(gateway.pipeline.store, gateway.project.policy)
 
     assert under(CONTACTS, FROM) == {early: "deny", known: "undetermined", stranger: "undetermined"}
     assert under(ALL) == {}
@@ -120,7 +120,7 @@ def test_a_folder_that_nobody_looked_into_is_undetermined(write, open_gateway, r
     write("", "work/docs/a.md")
     run = open_gateway(text % "", functions={"disk.scan": lambda dir: "ok"}).run("helper")
     assert run.call("disk.scan", {"dir": "docs"}).status == "done"
-    run.door.store.flush()
+    run.transport.store.flush()
     assert report("backtest")["undetermined"] == []
 
     write(text % ", {effect: deny, operation: disk.scan, resource: 'path:**/.env'}")
@@ -156,7 +156,7 @@ def test_finished_runs_and_their_counters_are_let_go(gateway, shop, monkeypatch)
         ids(gateway.run("helper"), ("mail.send", {"to": "a"}))
     candidate = Project.load(shop(ALL, agent="limits: [{rate: 1/run}]", into="../candidate"))
 
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         test, held = Backtest(tx, candidate), []
         changes = list(
             test.changes(lambda _: held.append((len(test._traces), test._counters.size)))
@@ -185,7 +185,9 @@ def test_a_new_label_comes_back_from_an_agent_that_was_asked(shop, open_gateway,
     gateway = open_gateway(functions=functions)
     run = gateway.run("helper")
     asked = run.admit("agents.ask", {"agent": "other", "task": "Look"}).request_id
-    child = gateway.gate.store.write(lambda tx: open_child(tx, run.id, "other", asked, asked=True))
+    child = gateway.pipeline.store.write(
+        lambda tx: open_child(tx, run.id, "other", asked, asked=True)
+    )
     gateway.resume(child.id).call("mail.contacts")
     run.complete(asked, "Done")
     (send,) = ids(run, ("mail.send", {"to": "a"}))

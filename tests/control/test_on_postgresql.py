@@ -19,7 +19,7 @@ def test_from_publishing_to_pruning(open_gateway, write, cli, report, clock):
     gateway = open_gateway(functions=worlds.FUNCTIONS, clock=clock)
     worlds.live(dice, gateway, clock, 60)
     gateway.close_run(gateway.run("a").id)
-    gateway.gate.store.flush()
+    gateway.pipeline.store.flush()
 
     backtest, shadow = report("backtest"), report("shadow")
     assert backtest["changed"] == backtest["undetermined"] == shadow["differences"] == []
@@ -29,9 +29,9 @@ def test_from_publishing_to_pruning(open_gateway, write, cli, report, clock):
     assert report("suggest", "a")["calls"] >= len(observed)
     cli("shadow", "--stop", "--as", "alice")
     clock.advance(days=3)
-    assert prune(gateway.gate.store, gateway.project.policy).spent
+    assert prune(gateway.pipeline.store, gateway.project.policy).spent
     clock.advance(days=9)
-    assert prune(gateway.gate.store, gateway.project.policy).expired
+    assert prune(gateway.pipeline.store, gateway.project.policy).expired
     assert "(pruned)" in cli("replay", observed[0]["run_id"]).stdout
     assert cli("verify").exit_code == 0
     gateway.close()

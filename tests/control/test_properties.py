@@ -17,7 +17,7 @@ from reachgate.control.suggest.rules import suggest
 from reachgate.policy.decide import decide
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Facts, Grant
-from reachgate.policy.memory import Counters, Memory
+from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.project.cases import run_cases
 from reachgate.store import calls
 from tests.control import worlds
@@ -27,7 +27,7 @@ RANK = {"deny": 0, "ask": 1, "allow": 2}
 
 
 def backtest(gateway, candidate):
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         test = Backtest(tx, candidate)
         return list(test.changes()), test.counts
 
@@ -48,7 +48,7 @@ def lived(open_gateway, clock):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_policy_in_force_changes_nothing_in_a_backtest_or_in_shadow(lived, seed):
     def in_shadow(gateway):
-        gateway.gate.store.write(lambda tx: publishing.publish(tx, project, "x", shadow=True))
+        gateway.pipeline.store.write(lambda tx: publishing.publish(tx, project, "x", shadow=True))
         gateway.reload()
 
     project = worlds.compiled(worlds.world(random.Random(seed)))
@@ -58,7 +58,7 @@ def test_the_policy_in_force_changes_nothing_in_a_backtest_or_in_shadow(lived, s
 
     assert changes == []
     assert counts["calls"] == len(traced(gateway)) > 60
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         report = shadow.report(tx)
     assert (report.calls, report.differences) == (counts["calls"], [])
 
@@ -66,7 +66,7 @@ def test_the_policy_in_force_changes_nothing_in_a_backtest_or_in_shadow(lived, s
 @pytest.mark.parametrize("seed", range(100, 105))
 def test_a_suggestion_admits_all_that_it_was_learned_from(lived, write, folder, seed):
     declared, gateway = lived(seed, steps=80)
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         suggestions = [suggest(tx, gateway.project, id) for id in worlds.AGENTS]
 
     write("\n---\n".join([worlds.as_file(declared | {"agents": {}}), *map(as_yaml, suggestions)]))
@@ -78,7 +78,7 @@ def test_a_suggestion_admits_all_that_it_was_learned_from(lived, write, folder, 
     assert [result.failures for result in run_cases(candidate) if result.failures] == []
     # A call that was refused and now fits can use up a limit, or label the run, in its place.
     newly = {change.run_id for change in changes if change.after == "allow"}
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         own = [c for c in changes if not calls.get(tx, c.request_id).decided.get("askers")]
     refused = [c for c in own if c.before == "allow" and c.after != "undetermined"]
     assert [c for c in refused if not newly or c.reason == "no_matching_allow"] == []
@@ -133,7 +133,7 @@ class Side:
     """One policy, with what the calls that were let run have left behind."""
 
     def __init__(self, project, grants):
-        self.project, self.grants, self.counters = project, grants, Counters()
+        self.project, self.grants, self.counters = project, grants, InMemoryCounters()
 
     def open(self, opening):
         self.opening, self.marks, self.labels = opening, set(), frozenset()
@@ -141,7 +141,7 @@ class Side:
     def decide(self, chain, name, arguments, now, run):
         self.call = self.project.prepare(chain[-1], name, arguments)
         self.call.askers = tuple(chain[:-1])
-        history = Memory(self.counters, self.marks, now)
+        history = InMemoryHistory(self.counters, self.marks, now)
         history.grants = lambda id: [
             g for g in self.grants if (g.agent_id, g.operation) == (id, name)
         ]

@@ -198,7 +198,7 @@ def test_a_suggestion_for_files_and_tables_hides_nothing_that_was_seen(
     made += [("disk.list", {"path": "docs"}), ("db.query", {"sql": "SELECT 1"})]
     made += [("db.execute", {"sql": "INSERT INTO a SELECT * FROM b"})]
     before = [gateway.run("helper").call(*call) for call in made]
-    gateway.gate.store.flush()
+    gateway.pipeline.store.flush()
 
     write(textwrap.dedent(tools) + cli("suggest", "helper").stdout)
 

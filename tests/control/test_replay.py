@@ -30,9 +30,9 @@ def run(gateway):
     run = gateway.run("helper", request=f"退款 {MARKUP}")
     run.add_event({"text": "Looking.", "reasoning": "Hm."}, tokens=12)
     read = run.call("bank.statement")
-    store = gateway.gate.store
+    store = gateway.pipeline.store
     child = store.write(lambda tx: open_child(tx, run.id, "other", read.request_id, asked=True))
-    Run(gateway.gate, caller_of(child), child.id).call("mail.send", {"to": MARKUP})
+    Run(gateway.pipeline, caller_of(child), child.id).call("mail.send", {"to": MARKUP})
     refund = "bank.refund", {"amount": 5, "pin": "canary-pin"}
     gateway.approve(run.call(*refund).approval_id, by="bob", reason="fine")
     run.call(*refund)
@@ -68,7 +68,7 @@ def test_the_timeline_crosses_agents_and_runs_no_tool(run, report, functions):
 
 @pytest.mark.databases()
 def test_a_timeline_is_paged(run, gateway):
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         root, paged = timeline.root_run(tx, run.id), []
         while page := list(
             timeline.steps(tx, root, after=paged[-1].position if paged else 0, limit=2)
@@ -105,7 +105,7 @@ def test_the_page_stands_alone_and_text_stays_text(run, cli, tmp_path):
 
 @pytest.mark.databases()
 def test_old_payloads_give_way_to_a_summary(run, gateway, clock, cli, folder):
-    store, policy = gateway.gate.store, gateway.project.policy
+    store, policy = gateway.pipeline.store, gateway.project.policy
     clock.advance(days=6)
     gateway.run("helper").call("mail.contacts")
     assert prune(store, policy).expired == 0
@@ -136,7 +136,7 @@ def test_sampling_keeps_every_run_with_a_refusal_or_an_approval(
     refused.call("sms.send")
     held.call("bank.refund", {"amount": 1})
     gateway.close_run(closed.id)
-    store, policy = gateway.gate.store, gateway.project.policy
+    store, policy = gateway.pipeline.store, gateway.project.policy
 
     assert prune(store, policy).unsampled == 1
     clock.advance(minutes=31)
@@ -161,9 +161,9 @@ def test_pruning_clears_spent_rows_and_frees_no_limit(
     gateway.close_run(closed.id)
     clock.advance(days=9)
 
-    prune(gateway.gate.store, gateway.project.policy)
+    prune(gateway.pipeline.store, gateway.project.policy)
 
-    with gateway.gate.store.read() as tx:
+    with gateway.pipeline.store.read() as tx:
         counted = (
             select(func.count()).select_from(t)
             for t in (schema.hits, schema.repeats, schema.counters)

@@ -194,7 +194,7 @@ def live(dice, gateway, clock, steps):
 
 
 def _between_calls(dice, gateway, runs, run):
-    store, act = gateway.gate.store, dice.choice("gggrtmssccpp")
+    store, act = gateway.pipeline.store, dice.choice("gggrtmssccpp")
     if act == "g":
         operation, uses = dice.choice(OPERATIONS), dice.choice([1, 2, None])
         gateway.grant(run.agent_id, operation, duration="1h", by="owner", reason="test", uses=uses)
@@ -212,7 +212,7 @@ def _between_calls(dice, gateway, runs, run):
     elif act == "c" and not run.caller.askers:
         other = "b" if run.agent_id == "a" else "a"
         child = store.write(lambda tx: open_child(tx, run.id, other, None, asked=True))
-        runs.append(Run(gateway.gate, caller_of(child), child.id))
+        runs.append(Run(gateway.pipeline, caller_of(child), child.id))
     elif act == "p" and run.caller.askers:
         known = gateway.runs(run.agent_id, limit=200)
         (root,) = {each.trace_id for each in known if each.id == run.id}

@@ -12,7 +12,7 @@ from pydantic import Field
 from reachgate import Misuse, Project, ProjectError
 from reachgate.adapters.python import PythonAdapter
 from reachgate.base.secrets import Mask
-from reachgate.base.units import parse_deadline, parse_duration, parse_moment
+from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 from reachgate.policy.provenance import value_marks
 from reachgate.policy.rules.addresses import email_domain, links
 from reachgate.project.loading import read_settings
@@ -262,7 +262,7 @@ def test_a_link_in_chinese_does_not_vouch_for_a_shorter_one(end, verdict):
 def test_a_decision_at_either_end_of_the_calendar(text, verdict):
     loaded = project([{"effect": "allow", "when": {"hours": "00:00-24:00", "until": "2027-01-31"}}])
     for zone in ("Asia/Shanghai", "America/New_York"):
-        assert decide(loaded, {}, at=parse_moment(text, ZoneInfo(zone))).verdict == verdict
+        assert decide(loaded, {}, at=parse_timestamp(text, ZoneInfo(zone))).verdict == verdict
 
 
 def test_a_closed_run_is_not_called_suspended(open_gateway):

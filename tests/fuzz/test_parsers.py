@@ -24,7 +24,7 @@ from reachgate.policy.operations import Registry
 from reachgate.policy.resources import Resource, ResourcePattern, Template, bounded
 from reachgate.policy.rules import addresses
 from reachgate.policy.rules.expressions import Expression
-from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.index import PatternIndex
 from reachgate.policy.rules.patterns import glob, regex
 from tests.fuzz.strategies import NAMES, VALUES, examples, made_of
 
@@ -106,7 +106,7 @@ def test_a_glob_matches_as_a_naive_one_does(pattern, name):
 )
 def test_a_shortlist_leaves_out_nothing_that_matches(type_, texts, names, subtree):
     patterns = [ResourcePattern(f"{type_}:{'/'.join(text)}") for text in texts]
-    exact, loose = (Shortlist(patterns, lambda p: [p], loose=loose) for loose in (False, True))
+    exact, loose = (PatternIndex(patterns, lambda p: [p], loose=loose) for loose in (False, True))
     parts = tuple(Resource(type_, name, Action.READ, subtree) for name in names)
     for part in parts:
         assert {p for p in patterns if p.covers(part)} <= set(exact.near(part))
@@ -209,7 +209,7 @@ WORDS = made_of("bob", "@", "a.example", ".", "https://", "20", ",", "张三", "
 @given(WORDS, WORDS)
 def test_only_what_was_said_is_from_the_request_and_no_echo_is_from_a_result(value, other):
     def is_said(*request):
-        return provenance.Inquiry(request, lambda mark: False).vouches("request", value)
+        return provenance.ProvenanceLookup(request, lambda mark: False).vouches("request", value)
 
     bare = re.sub("https?://", " ", value.lower()).strip()
     if is_said(other):

@@ -201,7 +201,7 @@ def test_from_the_command_line(cli, write):
 def test_closing_a_run_stops_the_calls_of_its_children(bank):
     gateway = bank()
     root = gateway.run("teller")
-    opened = gateway.gate.store.write(
+    opened = gateway.pipeline.store.write(
         lambda tx: open_child(tx, root.id, "teller", None, asked=False)
     )
     child = gateway.resume(opened.id)

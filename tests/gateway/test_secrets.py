@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.base.secrets import Secrets, password_spills, written_out
+from reachgate.base.secrets import Secrets, has_unescaped_password, written_out
 from tests.support import stored_bytes, traced
 
 CANARY = 'canary/"密"+7f3a9c1e'
@@ -129,7 +129,7 @@ def test_the_gateways_own_secrets_are_masked(bank, folder, monkeypatch, variable
     ],
 )
 def test_a_password_that_would_be_read_as_an_address(url, spills):
-    assert password_spills(url) is spills
+    assert has_unescaped_password(url) is spills
 
 
 @pytest.mark.databases("sqlite")

@@ -157,7 +157,7 @@ def test_a_failures_result_is_trimmed_too(trimmed):
 
 def test_a_cut_leaves_no_half_of_a_secret(gateway_for):
     gateway = gateway_for("key: canary-0123456789 and more", characters=12)
-    gateway.gate.secrets.add("canary-0123456789")
+    gateway.pipeline.secrets.add("canary-0123456789")
     assert gateway.run("a").call("crm.find").result == "key: *** and…"
 
 

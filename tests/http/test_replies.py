@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
-from reachgate.adapters.http.replies import Reply
+from reachgate.adapters.http.replies import HttpResponse
 from tests.http.declaring import GET, POST
 from tests.http.servers import HANG_UP, reply
 from tests.support import free_port
@@ -132,7 +132,7 @@ def test_a_pause_longer_than_the_timeout_is_passed_on(connect, server, status):
 )
 def test_retry_after_is_read_by_the_servers_clock(text, seconds):
     headers = {"Retry-After": text, "Date": "Mon, 04 Jan 2027 10:00:00 GMT"}
-    assert Reply(httpx2.Response(429, headers=headers), b"").retry_after == seconds
+    assert HttpResponse(httpx2.Response(429, headers=headers), b"").retry_after == seconds
 
 
 def test_a_redirect_is_followed_only_where_the_file_says_so(connect, server, elsewhere):

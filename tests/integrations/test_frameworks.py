@@ -175,7 +175,7 @@ def test_a_result_that_cannot_be_recorded_is_withheld(drive, gateway, monkeypatc
     def login(password: str) -> str:
         return password
 
-    monkeypatch.setattr(gateway.gate, "complete", unavailable)
+    monkeypatch.setattr(gateway.pipeline, "complete", unavailable)
     [read] = drive([login], [("login", {"password": CANARY})])
     assert "withheld" in read
     assert CANARY not in read

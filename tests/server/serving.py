@@ -12,7 +12,7 @@ import httpx2
 
 from reachgate.gateway.keys import issue
 from reachgate.server.process.serving import listen, open_server
-from reachgate.store.tables.keys import Kind
+from reachgate.store.tables.keys import KeyKind
 from tests.support import REACHGATE, eventually
 
 
@@ -27,8 +27,8 @@ class Running:
     def key(self, kind, name=None, seconds=3600):
         """key("agent", "helper"), key("person", "alice"), key("host") or key("metrics")."""
         policy = self.gateway.project.policy
-        return self.gateway.gate.store.write(
-            lambda tx: issue(tx, policy, Kind(kind), name or kind, seconds)
+        return self.gateway.pipeline.store.write(
+            lambda tx: issue(tx, policy, KeyKind(kind), name or kind, seconds)
         )[1]
 
     def request(self, method, path, key, json=None, headers=(), **options):

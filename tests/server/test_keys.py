@@ -30,7 +30,7 @@ def test_a_key_is_printed_alone_stored_hashed_and_recorded(serve, cli, folder):
     assert all(key["id"] in table and key["expires_at"] and key["note"] == "试用" for key in listed)
     assert len(listed) == 4
     assert not any(key[4:] in table or key[4:].encode() in stored_bytes(folder) for key in keys)
-    with server.gateway.gate.store.read() as tx:
+    with server.gateway.pipeline.store.read() as tx:
         found = tx.connection.exec_driver_sql("SELECT body FROM records WHERE kind = 'key'")
         assert [json.loads(body)["id"] for (body,) in found] == [key["id"] for key in listed]
     assert cli("verify").exit_code == 0

@@ -6,17 +6,17 @@ import pytest
 
 from reachgate.store.engine import queue as module
 from reachgate.store.engine.locks import in_order, shared
-from reachgate.store.engine.queue import MOST_TOGETHER, Backlog, Work
+from reachgate.store.engine.queue import MOST_TOGETHER, QueuedJob, WriteQueue
 
 
 @pytest.fixture
 def backlog(monkeypatch):
     monkeypatch.setattr(module, "LINGER_SECONDS", 3600)
-    return Backlog()
+    return WriteQueue()
 
 
 def add(backlog, *locks, **options):
-    work = Work(lambda tx: None, Future(), set(locks), **options)
+    work = QueuedJob(lambda tx: None, Future(), set(locks), **options)
     backlog.add(work)
     return work
 

@@ -159,7 +159,7 @@ def test_word_of_a_publication_comes_before_the_next_look(bank, redis, cli, monk
     try:
         eventually(lambda: redis.client.pubsub_channels())
         assert cli("publish", "--shadow", "--as", "alice").exit_code == 0
-        eventually(lambda: gateway.gate.source.shadow)
+        eventually(lambda: gateway.pipeline.source.shadow)
     finally:
         monkeypatch.setattr(provider, "POLL_SECONDS", 0.05)
         redis.client.client_kill_filter(_type="pubsub")

@@ -45,7 +45,7 @@ def test_migrating_and_starting_afresh_make_the_same_tables(folder, first):
 
 def test_text_sorts_and_matches_byte_by_byte(bank):
     names, column = ["B", "Z_", "Za", "a", "é", "张"], schema.about.c.name
-    store = bank().gate.store
+    store = bank().pipeline.store
     store.write(lambda tx: [tx.insert(schema.about, name=name, value="") for name in names])
     with store.read() as tx:
         ours = schema.about.select().where(column != "key").order_by(column)
@@ -122,14 +122,14 @@ def test_when_the_disk_takes_no_more_no_tool_runs(folder, write, cli):
 
 
 def test_one_jobs_fault_does_not_undo_those_committed_with_it(bank):
-    store = bank().gate.store
+    store = bank().pipeline.store
 
     def job(name):
         def insert(tx):
             tx.insert(schema.about, name=name, value="")
             assert name != "bad"
 
-        return store.submit(insert, hurry=False, locks=["same"])
+        return store.submit(insert, urgent=False, locks=["same"])
 
     futures = [job(name) for name in ("first", "bad", "last")]
     assert [future.exception() is None for future in futures] == [True, False, True]

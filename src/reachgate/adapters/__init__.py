@@ -38,8 +38,8 @@ def find_adapter(name: str) -> type[Adapter]:
     installed = entry_points(group=__name__)
     if name not in installed.names:
         names = [*BUILT_IN, *installed.names]
-        mend = did_you_mean(name, names) or f" Use {series(names)}."
-        raise LookupError(f"There is no adapter {quote(name)}.{mend}")
+        hint = did_you_mean(name, names) or f" Use {series(names)}."
+        raise LookupError(f"There is no adapter {quote(name)}.{hint}")
     what = f"The adapter {quote(name)} ({installed[name].value})"
     try:
         adapter = installed[name].load()

@@ -33,8 +33,8 @@ def only_edits(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, Op
     """Like `with_edits`, for an adapter that cannot run an operation of the file's own."""
     for name, edit in tool.operations.items():
         if name not in own:
-            mend = did_you_mean(name, own) or f" It has {series(own, 'and')}."
-            message = f"A {tool.adapter} tool has no operation {quote(name)}.{mend}"
+            hint = did_you_mean(name, own) or f" It has {series(own, 'and')}."
+            message = f"A {tool.adapter} tool has no operation {quote(name)}.{hint}"
             raise Unusable(message, "operations", name)
         keep_shape(name, edit)
     return with_edits(own, tool)

@@ -13,7 +13,7 @@ from reachgate.adapters.trackers.operations import forge_operations
 from reachgate.base.text import quote
 
 if TYPE_CHECKING:
-    from reachgate.adapters.http.replies import Reply
+    from reachgate.adapters.http.replies import HttpResponse
 
 API_VERSION = "2022-11-28"
 SECONDARY_LIMIT_SECONDS = 60
@@ -77,7 +77,7 @@ class GitHub(Tracker):
             "probe": "/user" if is_users else config.token and "/installation/repositories",
         }
 
-    def vendors_failure(self, reply: "Reply") -> ToolError | None:
+    def vendors_failure(self, reply: "HttpResponse") -> ToolError | None:
         """A rate limit is often a 403, and says when it ends in one of three ways."""
         if reply.status not in (403, 429):
             return None

@@ -18,7 +18,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.base import any_case
 
 if TYPE_CHECKING:
-    from reachgate.adapters.http.replies import Reply
+    from reachgate.adapters.http.replies import HttpResponse
 
 CLOUD_DOMAINS = (".atlassian.net", ".atlassian.com", ".jira.com")
 
@@ -105,7 +105,7 @@ class Jira(Tracker):
         password = (config.token or "").strip()
         return {**probe, "auth": {"type": "basic", "user": config.user, "password": password}}
 
-    def vendors_failure(self, reply: "Reply") -> ToolError | None:
+    def vendors_failure(self, reply: "HttpResponse") -> ToolError | None:
         """With bad credentials Jira can go on as nobody, and find nothing."""
         reason = reply.response.headers.get("x-seraph-loginreason", "")
         is_read = reply.response.request.method == "GET"

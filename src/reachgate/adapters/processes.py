@@ -15,7 +15,7 @@ from pathlib import Path
 from reachgate.adapters.errors import Interrupted, Misconfigured
 from reachgate.adapters.threads import in_thread
 
-WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
+REAPER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
 _GRACE_SECONDS = 5
 _CHUNK = 1 << 16
 
@@ -31,9 +31,9 @@ class Output:
     cut: int = 0
 
     def add(self, data: bytes) -> None:
-        room = self.head_room - len(self.head)
-        self.head += data[:room]
-        self.tail += data[room:]
+        remaining = self.head_room - len(self.head)
+        self.head += data[:remaining]
+        self.tail += data[remaining:]
         excess = max(0, len(self.tail) - self.tail_room)
         del self.tail[:excess]
         self.cut += excess
@@ -68,13 +68,13 @@ class Process:
     def _run(self, ours: socket.socket, theirs: socket.socket) -> int:
         with ours:
             with theirs:
-                warden = self._start(theirs)
-            with warden:
+                reaper = self._start(theirs)
+            with reaper:
                 try:
-                    answer = self._exchange(warden, ours)
+                    answer = self._exchange(reaper, ours)
                 finally:  # Not yet waited for, so the group's number cannot be another's.
                     with contextlib.suppress(ProcessLookupError, PermissionError):
-                        os.killpg(warden.pid, signal.SIGKILL)
+                        os.killpg(reaper.pid, signal.SIGKILL)
         match answer.split():
             case [b"exit", code]:
                 return int(code)
@@ -87,7 +87,7 @@ class Process:
     def _start(self, line: socket.socket) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
-                [*WARDEN, str(line.fileno()), self.file, *self.argv],
+                [*REAPER, str(line.fileno()), self.file, *self.argv],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -101,30 +101,30 @@ class Process:
             where = f" in {self.folder.name}" if error.filename == self.folder else ""
             raise Misconfigured(f"{self.argv[0]} cannot be run{where}: {error.strerror}.") from None
 
-    def _exchange(self, warden: "subprocess.Popen[bytes]", line: socket.socket) -> bytes:
+    def _exchange(self, reaper: "subprocess.Popen[bytes]", line: socket.socket) -> bytes:
         """Feed and read the program until the warden has gone, and return the warden's answer."""
-        assert warden.stdin and warden.stdout and warden.stderr
+        assert reaper.stdin and reaper.stdout and reaper.stderr
         answer, unsent = Output(64), memoryview(self.stdin)
-        os.set_blocking(warden.stdin.fileno(), False)
+        os.set_blocking(reaper.stdin.fileno(), False)
         with selectors.DefaultSelector() as streams:
-            streams.register(warden.stdin, selectors.EVENT_WRITE)
-            streams.register(warden.stdout, selectors.EVENT_READ, self.stdout)
-            streams.register(warden.stderr, selectors.EVENT_READ, self.stderr)
+            streams.register(reaper.stdin, selectors.EVENT_WRITE)
+            streams.register(reaper.stdout, selectors.EVENT_READ, self.stdout)
+            streams.register(reaper.stderr, selectors.EVENT_READ, self.stderr)
             streams.register(line, selectors.EVENT_READ, answer)
             # Afterwards only what is already in the pipes is read: a stray may hold them open.
             while ready := streams.select(None if line in streams.get_map() else 0):
                 for key, _ in ready:
                     if key.data is None:
                         if not (unsent := _send(key.fd, unsent)):
-                            streams.unregister(warden.stdin)
-                            warden.stdin.close()
+                            streams.unregister(reaper.stdin)
+                            reaper.stdin.close()
                     elif data := os.read(key.fd, _CHUNK):
                         key.data.add(data)
                     else:
                         streams.unregister(key.fileobj)
                         if key.data is answer:
                             with contextlib.suppress(ProcessLookupError, PermissionError):
-                                os.killpg(warden.pid, signal.SIGKILL)
+                                os.killpg(reaper.pid, signal.SIGKILL)
                 if self.stop_when_full and self.stdout.cut:
                     with contextlib.suppress(OSError):
                         line.shutdown(socket.SHUT_WR)

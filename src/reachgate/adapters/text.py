@@ -20,8 +20,8 @@ PAGE_PARAMETERS: dict[str, Any] = {
 }
 
 
-def limit_parameter(default: int, most: int) -> dict[str, Any]:
-    return {"type": "integer", "minimum": 1, "maximum": most, "default": default}
+def limit_parameter(default: int, maximum: int) -> dict[str, Any]:
+    return {"type": "integer", "minimum": 1, "maximum": maximum, "default": default}
 
 
 def decoded(name: str, data: bytes) -> str:
@@ -49,14 +49,14 @@ def page(name: str, data: bytes, arguments: Mapping[str, Any]) -> dict[str, Any]
     if start > max(total, 1):
         raise ToolError(f"{quote(name)} has only {count(total, 'line')}.")
     end = min(total, start - 1 + arguments.get("max_lines", total))
-    kept, room = [], MAX_PAGE_CHARACTERS
+    kept, remaining = [], MAX_PAGE_CHARACTERS
     for line in itertools.islice(lines, start - 1, end):
-        if (room := room - len(line)) < 0:
+        if (remaining := remaining - len(line)) < 0:
             break
         kept.append(line)
     if total and not kept:
-        most = f"{MAX_PAGE_CHARACTERS:,} characters"
-        raise ToolError(f"Line {start} of {quote(name)} is longer than {most}.")
+        maximum = f"{MAX_PAGE_CHARACTERS:,} characters"
+        raise ToolError(f"Line {start} of {quote(name)} is longer than {maximum}.")
     following = start + len(kept)
     result = {"path": name, "content": "".join(kept), "total_lines": total}
     return result | ({"next_line": following} if following <= total else {})

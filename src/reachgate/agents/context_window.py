@@ -20,7 +20,7 @@ _FRAME_BYTES = 40
 """What a provider puts around each message, call and tool."""
 
 
-class TooLarge(Exception):
+class PromptTooLarge(Exception):
     """Not even the instructions, the tools, the request and the last turn fit."""
 
 
@@ -40,41 +40,41 @@ def fit(prompt: Prompt, limit: int) -> Prompt:
         opening, rounds = prompt.opening + note, prompt.rounds[oldest:]
         return dataclasses.replace(prompt, opening=opening, rounds=rounds)
 
-    def fits(candidate: Prompt, room: int) -> bool:
-        return estimate(_cut_to(candidate, room)) <= limit
+    def fits(candidate: Prompt, remaining: int) -> bool:
+        return estimate(_cut_to(candidate, remaining)) <= limit
 
     # The newest results must stay worth reading, so old rounds go before those are cut to stubs.
     fair = limit * BYTES_PER_TOKEN // 8
     droppable = range(max(0, len(prompt.rounds) - 1))
     kept = without(bisect.bisect_left(droppable, True, key=lambda n: fits(without(n), fair)))
     if not fits(kept, 0):
-        raise TooLarge(estimate(_cut_to(kept, 0)))
+        raise PromptTooLarge(estimate(_cut_to(kept, 0)))
     rooms = range(0, limit * BYTES_PER_TOKEN * (len(kept.rounds) + 1), 64)
-    first_over = bisect.bisect_left(rooms, True, key=lambda room: not fits(kept, room))
+    first_over = bisect.bisect_left(rooms, True, key=lambda remaining: not fits(kept, remaining))
     return _cut_to(kept, rooms[first_over - 1])
 
 
-def cut_reply(reply: Json, room: int) -> Json:
+def cut_reply(reply: Json, remaining: int) -> Json:
     """Its status, id and message always stay."""
-    return {**reply, "result": _cut(reply["result"], room)} if "result" in reply else reply
+    return {**reply, "result": _cut(reply["result"], remaining)} if "result" in reply else reply
 
 
-def _cut_to(prompt: Prompt, room: int) -> Prompt:
+def _cut_to(prompt: Prompt, remaining: int) -> Prompt:
     rounds = [
-        Round(round.turn, [cut_reply(reply, room // age) for reply in round.replies])
+        Round(round.turn, [cut_reply(reply, remaining // age) for reply in round.replies])
         for age, round in zip(range(len(prompt.rounds), 0, -1), prompt.rounds, strict=True)
     ]
-    inputs = {agent: _cut(output, room) for agent, output in prompt.inputs.items()}
+    inputs = {agent: _cut(output, remaining) for agent, output in prompt.inputs.items()}
     return dataclasses.replace(prompt, inputs=inputs, rounds=rounds)
 
 
-def _cut(value: Any, room: int) -> Any:
+def _cut(value: Any, remaining: int) -> Any:
     text = (value if isinstance(value, str) else to_json(value)).encode(errors="replace")
-    room = max(room, _LEAST_BYTES)
-    if len(text) <= room:
+    remaining = max(remaining, _LEAST_BYTES)
+    if len(text) <= remaining:
         return value
     note = "… [The rest is cut, to save room. Ask for less, if you need it.]"
-    return text[: room - len(note)].decode(errors="ignore") + note
+    return text[: remaining - len(note)].decode(errors="ignore") + note
 
 
 def _round_size(round: Round) -> int:

@@ -8,7 +8,7 @@ from reachgate.agents.models import model_name
 from reachgate.agents.teams import Drive
 from reachgate.agents.work import Work, open_task
 from reachgate.base.values import canonical
-from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runs import open_child, pass_labels
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction
@@ -16,7 +16,7 @@ from reachgate.store.tables import runs, tasks
 from reachgate.store.tables.tasks import Details, StoredTask, TaskState
 
 
-async def read_output(gate: Gate, invocation: Invocation) -> str:
+async def read_output(pipeline: Pipeline, invocation: Invocation) -> str:
     """Only a step has an output. What an agent answers when it is asked is for the asker alone."""
     agent_id = invocation.arguments["agent"]
 
@@ -28,19 +28,19 @@ async def read_output(gate: Gate, invocation: Invocation) -> str:
                 return output
         return None
 
-    output = await gate.store.awrite(read)
+    output = await pipeline.store.awrite(read)
     if output is None:
         raise ToolError(f"{agent_id} has not finished a step in this team's run.")
     return output
 
 
-async def ask(gate: Gate, invocation: Invocation, drive: Drive) -> str:
+async def ask(pipeline: Pipeline, invocation: Invocation, drive: Drive) -> str:
     given, agent_id = invocation.passing.get(ASKER), invocation.arguments["agent"]
     asker = given if isinstance(given, Asker) else None
-    model_name(gate.source.project.policy, agent_id, asker and asker.work.task.details.model)
-    text = gate.secrets.mask.text(invocation.arguments["task"])
-    task = await gate.store.awrite(lambda tx: _asked(tx, invocation, text, asker))
-    work = Work(gate, task, asker.work.watch if asker else None)
+    model_name(pipeline.source.project.policy, agent_id, asker and asker.work.task.details.model)
+    text = pipeline.secrets.mask.text(invocation.arguments["task"])
+    task = await pipeline.store.awrite(lambda tx: _asked(tx, invocation, text, asker))
+    work = Work(pipeline, task, asker.work.watch if asker else None)
     if not task.state.is_final:
         await drive(work)
 
@@ -48,7 +48,7 @@ async def ask(gate: Gate, invocation: Invocation, drive: Drive) -> str:
         pass_labels(tx, task.run_id, invocation.run_id)  # A failure's message is data too.
         return tasks.recall(tx, task.run_id) if work.task.state is TaskState.DONE else None
 
-    answer, details = await gate.store.awrite(hand_back), work.task.details
+    answer, details = await pipeline.store.awrite(hand_back), work.task.details
     if work.task.state is TaskState.PENDING:
         raise Held(
             f"approval needed: {agent_id} has begun. {details.message} Tell the user, and make the "

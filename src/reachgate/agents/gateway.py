@@ -9,8 +9,8 @@ from reachgate.adapters.agents import AgentsAdapter
 from reachgate.adapters.base import Invocation
 from reachgate.agents.hosting import TaskHosting
 from reachgate.gateway import gateway
-from reachgate.gateway.pipeline.pipeline import Gate
-from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.pipeline.pipeline import Pipeline
+from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.transport import Caller
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ class _LiveAgents(AgentsAdapter):
 class Gateway(TaskHosting, gateway.Gateway):
     """Safe to share between threads and event loops. Close it, or use it in a `with`."""
 
-    def __init__(self, gate: Gate) -> None:
-        super().__init__(gate)
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__(pipeline)
         self._models: dict[str, Model] = {}
-        gate.tools.handed["agents"] = _LiveAgents(lambda: self.scheduler)
+        pipeline.tools.handed["agents"] = _LiveAgents(lambda: self.scheduler)
 
     @staticmethod
     def connect(
@@ -54,7 +54,7 @@ class Gateway(TaskHosting, gateway.Gateway):
         """Made at first use, on the gateway's loop: most gateways run no agent."""
         from reachgate.agents.scheduler import Scheduler
 
-        return Scheduler(self.gate, self._models)
+        return Scheduler(self.pipeline, self._models)
 
     def add_model(self, name: str, model: "Model") -> None:
         """An async function from a `Prompt` to a `Turn`, as the model `host:NAME`."""
@@ -63,29 +63,29 @@ class Gateway(TaskHosting, gateway.Gateway):
     def task(self, run_id: str) -> "Task":
         from reachgate.agents.tasks import read
 
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             return read(tx, run_id)
 
     def messages(self, run_id: str) -> list[dict[str, Any]]:
         from reachgate.agents.messages import in_trace
         from reachgate.store.tables import runs
 
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             return in_trace(tx, runs.get(tx, run_id).trace_id)
 
     def close(self) -> None:
         if self._has_run_agents:
-            self.gate.bridge.block(self.scheduler.close())
+            self.pipeline.loop_thread.block(self.scheduler.close())
         super().close()
 
     async def aclose(self) -> None:
         if self._has_run_agents:
-            await self.gate.bridge.wait(self.scheduler.close())
+            await self.pipeline.loop_thread.wait(self.scheduler.close())
         await super().aclose()
 
     @property
-    def _bridge(self) -> Bridge:
-        return self.gate.bridge
+    def _loop_thread(self) -> LoopThread:
+        return self.pipeline.loop_thread
 
     async def _run_agent(self, caller: Caller, model: str | None, watch: "Watch | None") -> "Task":
         return await self.scheduler.finish(await self.scheduler.begin_agent(caller, model), watch)
@@ -101,4 +101,4 @@ class Gateway(TaskHosting, gateway.Gateway):
 
     @property
     def _has_run_agents(self) -> bool:
-        return "scheduler" in vars(self) and not self.gate.bridge.closed
+        return "scheduler" in vars(self) and not self.pipeline.loop_thread.closed

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from reachgate.gateway.runs import new_caller
-from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.transport import Caller
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class TaskHosting(ABC):
         model: str | None = None,
         watch: "Watch | None" = None,
     ) -> "Task":
-        return self._bridge.block(
+        return self._loop_thread.block(
             self.arun_agent(agent, request, context=context, model=model, watch=watch)
         )
 
@@ -43,7 +43,7 @@ class TaskHosting(ABC):
         watch: "Watch | None" = None,
     ) -> "Task":
         caller = new_caller(agent, request, context)
-        return await self._bridge.wait(self._run_agent(caller, model, watch))
+        return await self._loop_thread.wait(self._run_agent(caller, model, watch))
 
     def run_team(
         self,
@@ -55,7 +55,7 @@ class TaskHosting(ABC):
         mode: str | None = None,
         watch: "Watch | None" = None,
     ) -> "Task":
-        return self._bridge.block(
+        return self._loop_thread.block(
             self.arun_team(team, request, context=context, model=model, mode=mode, watch=watch)
         )
 
@@ -72,14 +72,14 @@ class TaskHosting(ABC):
         from reachgate.agents.plan import TEAM
 
         caller = new_caller(TEAM + team, request, context)
-        return await self._bridge.wait(self._run_team(caller, model, mode, watch))
+        return await self._loop_thread.wait(self._run_team(caller, model, mode, watch))
 
     def resume_task(self, run_id: str, *, watch: "Watch | None" = None) -> "Task":
         """Go on with a team or an agent that any process left pending or interrupted."""
-        return self._bridge.block(self.aresume_task(run_id, watch=watch))
+        return self._loop_thread.block(self.aresume_task(run_id, watch=watch))
 
     async def aresume_task(self, run_id: str, *, watch: "Watch | None" = None) -> "Task":
-        return await self._bridge.wait(self._resume_task(run_id, watch))
+        return await self._loop_thread.wait(self._resume_task(run_id, watch))
 
     @abstractmethod
     def task(self, run_id: str) -> "Task":
@@ -91,7 +91,7 @@ class TaskHosting(ABC):
 
     @property
     @abstractmethod
-    def _bridge(self) -> Bridge: ...
+    def _loop_thread(self) -> LoopThread: ...
 
     @abstractmethod
     async def _run_agent(

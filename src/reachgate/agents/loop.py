@@ -11,7 +11,13 @@ import json
 from typing import Any, NamedTuple
 
 from reachgate.agents import model_turn
-from reachgate.agents.context_window import BYTES_PER_TOKEN, TooLarge, cut_reply, estimate, fit
+from reachgate.agents.context_window import (
+    BYTES_PER_TOKEN,
+    PromptTooLarge,
+    cut_reply,
+    estimate,
+    fit,
+)
 from reachgate.agents.conversation import Conversation, Prompt, Round
 from reachgate.agents.models import Models
 from reachgate.agents.work import Rest, Stop, Work
@@ -24,7 +30,7 @@ from reachgate.formats.turns import ToolCall, tool_of
 from reachgate.gateway.events import secrets_in
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.runs import caller_of
-from reachgate.gateway.transport import Caller, Intent
+from reachgate.gateway.transport import Caller, CallRequest
 from reachgate.gateway.turns import as_they_finish, reply_body
 from reachgate.policy import messages
 from reachgate.policy.arguments.normalise import read_arguments
@@ -48,14 +54,16 @@ class Asker(NamedTuple):
 async def run_agent(work: Work, models: Models) -> Rest:
     """Raises Stop."""
     id = work.task.run_id
-    run, memory = await work.gate.store.aread(lambda tx: (runs.get(tx, id), tasks.recall(tx, id)))
+    run, memory = await work.pipeline.store.aread(
+        lambda tx: (runs.get(tx, id), tasks.recall(tx, id))
+    )
     return await _Loop(work, models, caller_of(run), Conversation.load(memory)).run()
 
 
 class _Loop:
     def __init__(self, work: Work, models: Models, caller: Caller, talk: Conversation) -> None:
         self.work = work
-        self.gate = work.gate
+        self.pipeline = work.pipeline
         self.models = models
         self.caller = caller
         self.talk = talk
@@ -63,7 +71,7 @@ class _Loop:
 
     @property
     def policy(self) -> Policy:
-        return self.gate.source.project.policy
+        return self.pipeline.source.project.policy
 
     async def run(self) -> Rest:
         talk = self.talk
@@ -100,11 +108,11 @@ class _Loop:
             round.event_id = model_turn.record(tx, self.work, turn, content)
             tasks.save(tx, self.work.task, talk.dump())
 
-        await self.gate.store.awrite(keep)
+        await self.pipeline.store.awrite(keep)
 
     async def _prompt(self) -> Prompt:
         talk, agent_id = self.talk, self.caller.agent_id
-        tools = list(map(tool_of, await self.gate.offers(self.caller)))
+        tools = list(map(tool_of, await self.pipeline.offers(self.caller)))
         agent, limit = self.policy.agents.get(agent_id), self.policy.settings.context_token_limit
         if agent is None:
             raise Stop(messages.unknown_agent(agent_id))
@@ -114,7 +122,7 @@ class _Loop:
         prompt = Prompt(agent_id, instructions, talk.opening, tools, inputs, list(talk.rounds))
         try:
             return await asyncio.to_thread(fit, prompt, int(limit / talk.density))
-        except TooLarge as error:
+        except PromptTooLarge as error:
             raise Stop(
                 f"Its instructions, tools, request and last turn come to about "
                 f"{int(error.args[0] * talk.density):,} tokens, and settings.context_token_limit "
@@ -129,7 +137,7 @@ class _Loop:
         if not held:
             return None
         memory = self.talk.dump()
-        await self.gate.store.awrite(lambda tx: tasks.save(tx, self.work.task, memory))
+        await self.pipeline.store.awrite(lambda tx: tasks.save(tx, self.work.task, memory))
         waiting = ", ".join(dict.fromkeys(outcome.operation for outcome in held))
         approvals = list(dict.fromkeys(filter(None, (outcome.approval_id for outcome in held))))
         return Rest(TaskState.PENDING, f"It waits for approval: {waiting}.", approvals)
@@ -138,7 +146,7 @@ class _Loop:
         call, key = round.turn.calls[position], f"{round.event_id or 'input'} {position}"
         operation = self.policy.registry.find(call.name)
         asks = operation and (operation.tool.adapter, operation.short_name) == ("agents", "ask")
-        intent = Intent(
+        intent = CallRequest(
             self.caller,
             call.name,
             call.arguments,
@@ -147,17 +155,17 @@ class _Loop:
             passing={ASKER: Asker(self.work, key)} if asks else {},
         )
         async with self._slots:
-            calling = self.gate.call(intent)
+            calling = self.pipeline.call(intent)
             # A call that has begun finishes even if the task is cut off, so its outcome is known.
             outcome = await (calling if asks else asyncio.shield(calling))
         if outcome.status is not Status.PENDING:
-            most = self.policy.settings.context_token_limit * BYTES_PER_TOKEN
-            round.replies[position] = cut_reply(reply_body(outcome), most)
+            maximum = self.policy.settings.context_token_limit * BYTES_PER_TOKEN
+            round.replies[position] = cut_reply(reply_body(outcome), maximum)
         self.work.tell(outcome.message, outcome)
         return outcome
 
     def _stop_if_stuck(self) -> None:
-        rounds, most = self.talk.rounds, self.policy.settings.agents.max_turns
+        rounds, maximum = self.talk.rounds, self.policy.settings.agents.max_turns
         refusals = [self._refused(round) for round in rounds]
         times = collections.Counter(same for refused in refusals for same in refused)
         for same, reply in refusals[-1].items():
@@ -168,8 +176,10 @@ class _Loop:
                 )
             if times[same] > 1:
                 reply["message"] += " You have tried this before. Once more will end your task."
-        if len(rounds) >= most:
-            raise Stop(f"It has not finished in {most} turns, which is settings.agents.max_turns.")
+        if len(rounds) >= maximum:
+            raise Stop(
+                f"It has not finished in {maximum} turns, which is settings.agents.max_turns."
+            )
 
     def _refused(self, round: Round) -> dict[str, dict[str, Any]]:
         exchanges = zip(round.turn.calls, round.replies, strict=True)

@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal
 
-from reachgate.base.units import show_moment
+from reachgate.base.units import show_timestamp
 from reachgate.base.values import to_json
 from reachgate.store import chain, records
 from reachgate.store.engine.transaction import Transaction, new_id
@@ -55,7 +55,7 @@ def in_trace(tx: Transaction, trace_id: str) -> list[dict[str, Any]]:
     for record in records.stream(tx, trace_id):
         if record.kind == "message":
             content = payloads.find(tx, record.request_id)
-            body = record.body | {"id": record.request_id, "timestamp": show_moment(record.at)}
+            body = record.body | {"id": record.request_id, "timestamp": show_timestamp(record.at)}
             body |= {"trace_id": trace_id, "run_id": record.run_id}
             body["content"] = content and json.loads(content)
             found.append({name: body[name] for name in _FIELDS})

@@ -22,8 +22,8 @@ async def think(
     work: Work, models: Models, prompt: Prompt, *, default_model: str | None = None
 ) -> tuple[Turn, dict[str, Any]]:
     """The model's turn, and what to record of it. Raises Stop."""
-    policy, task = (await work.gate.project()).policy, work.task
-    if hindrance := await work.gate.store.aread(lambda tx: _hindrance(tx, policy, task.run_id)):
+    policy, task = (await work.pipeline.project()).policy, work.task
+    if hindrance := await work.pipeline.store.aread(lambda tx: _hindrance(tx, policy, task.run_id)):
         raise Stop(hindrance)
     try:
         name = model_name(policy, task.agent_id, task.details.model, default_model)
@@ -33,7 +33,7 @@ async def think(
     try:
         turn = await model(prompt)
     except Exception as error:
-        cause = work.gate.secrets.mask.text(f"{type(error).__name__}: {error}")
+        cause = work.pipeline.secrets.mask.text(f"{type(error).__name__}: {error}")
         raise Stop(f"The model {name} failed: {clip(cause, 600)}") from None
     task.details.tokens += turn.tokens
     calls = [
@@ -49,9 +49,9 @@ async def think(
 
 
 def record(tx: Transaction, work: Work, turn: Turn, content: dict[str, Any]) -> str:
-    gate, caller = work.gate, caller_of(runs.get(tx, work.task.run_id))
-    policy = gate.source.project.policy
-    return events.add_model_turn(tx, policy, caller, gate.secrets.mask, content, turn.tokens)
+    pipeline, caller = work.pipeline, caller_of(runs.get(tx, work.task.run_id))
+    policy = pipeline.source.project.policy
+    return events.add_model_turn(tx, policy, caller, pipeline.secrets.mask, content, turn.tokens)
 
 
 def _hindrance(tx: Transaction, policy: Policy, run_id: str) -> str | None:

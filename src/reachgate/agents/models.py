@@ -45,7 +45,7 @@ class Models:
         except ValueError as error:
             raise Misconfigured(str(error).rstrip(".")) from None
         if provider == DEMO:
-            from reachgate.demo.script import play
+            from reachgate.agents.demo_script import play
 
             return play
         if provider == HOST:

@@ -11,7 +11,7 @@ TEAM = "team:"
 
 
 @dataclass(frozen=True)
-class Step:
+class PlanStep:
     agent: str
     task: str
     needs: list[int]
@@ -22,7 +22,7 @@ class Step:
 @dataclass(frozen=True)
 class Plan:
     mode: str
-    steps: list[Step]
+    steps: list[PlanStep]
     router_model: str | None
     router_timeout: float
     chosen: int | None = None
@@ -37,13 +37,15 @@ class Plan:
         for position, step in enumerate(team.steps):
             needs = [at for at in team.needed(position, mode).values() if at is not None]
             steps.append(
-                Step(step.agent, step.task, needs, step.timeout or defaults.default_timeout)
+                PlanStep(step.agent, step.task, needs, step.timeout or defaults.default_timeout)
             )
         return cls(mode, steps, team.model, defaults.default_timeout)
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:
-        return dataclasses.replace(cls(**stored), steps=[Step(**step) for step in stored["steps"]])
+        return dataclasses.replace(
+            cls(**stored), steps=[PlanStep(**step) for step in stored["steps"]]
+        )
 
     def dump(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -13,7 +13,7 @@ from reachgate.base.errors import StoreUnavailable
 from reachgate.client import gateway
 from reachgate.client.http import escaped
 from reachgate.client.transport import loaded
-from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.transport import Caller
 from reachgate.store.tables.tasks import TaskState
 
@@ -32,8 +32,8 @@ class RemoteGateway(TaskHosting, gateway.RemoteGateway):
         return list(self.request("GET", f"{_path(run_id)}/messages"))
 
     @property
-    def _bridge(self) -> Bridge:
-        return self.door.bridge
+    def _loop_thread(self) -> LoopThread:
+        return self.transport.loop_thread
 
     async def _run_agent(self, caller: Caller, model: str | None, watch: Watch | None) -> Task:
         path = f"/agents/{escaped(caller.agent_id)}/runs"
@@ -51,7 +51,7 @@ class RemoteGateway(TaskHosting, gateway.RemoteGateway):
     async def _drive(self, path: str, body: Any, watch: Watch | None) -> Task:
         told: dict[str, TaskState] = {}
         pause = _FIRST_PAUSE
-        task = loaded(Task, await self.door.link.send("POST", path, body))
+        task = loaded(Task, await self.transport.link.send("POST", path, body))
         while True:
             for part in _parts(task):
                 if part.run_id and told.get(part.run_id) is not part.status:
@@ -67,7 +67,7 @@ class RemoteGateway(TaskHosting, gateway.RemoteGateway):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:
-                return loaded(Task, await self.door.link.send("GET", _path(run_id)))
+                return loaded(Task, await self.transport.link.send("GET", _path(run_id)))
             except StoreUnavailable as error:
                 if time.monotonic() >= deadline:
                     raise StoreUnavailable(

@@ -20,7 +20,7 @@ from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.units import show_duration
 from reachgate.base.values import canonical
-from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runs import enter
 from reachgate.gateway.transport import Caller
 from reachgate.policy.approvals import ApprovalState
@@ -45,19 +45,19 @@ class Busy(Misuse):
 class Scheduler:
     """All of it runs on the gateway's event loop."""
 
-    def __init__(self, gate: Gate, handed: Mapping[str, Model]) -> None:
-        self.gate = gate
-        self.models = Models(gate.secrets, handed)
+    def __init__(self, pipeline: Pipeline, handed: Mapping[str, Model]) -> None:
+        self.pipeline = pipeline
+        self.models = Models(pipeline.secrets, handed)
         self._driving: set[asyncio.Task[None]] = set()
         self._asks: set[asyncio.Future[None]] = set()
 
     async def begin_agent(self, caller: Caller, model: str | None) -> StoredTask:
         details = await self._plan_agent(caller, model)
-        return await self.gate.store.awrite(lambda tx: self._begin(tx, caller, details))
+        return await self.pipeline.store.awrite(lambda tx: self._begin(tx, caller, details))
 
     async def begin_team(self, caller: Caller, model: str | None, mode: str | None) -> StoredTask:
         details = await self._plan_team(caller, model, mode)
-        return await self.gate.store.awrite(lambda tx: self._begin(tx, caller, details))
+        return await self.pipeline.store.awrite(lambda tx: self._begin(tx, caller, details))
 
     async def start_agent(self, caller: Caller, model: str | None, key: str | None) -> Task:
         return await self._start(caller, await self._plan_agent(caller, model), key)
@@ -85,14 +85,14 @@ class Scheduler:
                 )
             return self._begin(tx, caller, details, key, background=True)
 
-        task = await self.gate.store.awrite(begin)
+        task = await self.pipeline.store.awrite(begin)
         if task.run_id == caller.run_id:
             self._leave_running(task)
         return await self.read(task.run_id)
 
     async def finish(self, task: StoredTask, watch: Watch | None) -> Task:
         with contextlib.suppress(Superseded):
-            await self._spawn(Work(self.gate, task, watch))
+            await self._spawn(Work(self.pipeline, task, watch))
         return await self.read(task.run_id)
 
     async def resume(self, run_id: str, watch: Watch | None, *, wait: bool = True) -> Task:
@@ -104,7 +104,7 @@ class Scheduler:
                 raise Misuse(f"That run is a part of {task.trace_id}, and goes on when that does.")
             return tasks.claim(tx, run_id)
 
-        task = await self.gate.store.awrite(claim)
+        task = await self.pipeline.store.awrite(claim)
         if task and wait:
             return await self.finish(task, watch)
         if task:
@@ -112,25 +112,25 @@ class Scheduler:
         return await self.read(run_id)
 
     async def read(self, run_id: str) -> Task:
-        return await self.gate.store.aread(lambda tx: read(tx, run_id))
+        return await self.pipeline.store.aread(lambda tx: read(tx, run_id))
 
     async def follow(self) -> None:
         """For as long as it is awaited, take up the background teams that can go on."""
         while True:
             with contextlib.suppress(StoreUnavailable, WrongStore):  # Each call logs these.
-                for run_id in await self.gate.store.aread(_can_go_on):
+                for run_id in await self.pipeline.store.aread(_can_go_on):
                     await self.resume(run_id, None, wait=False)
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def call(self, invocation: Invocation) -> Any:
         """An operation of the `agents` tool."""
         if invocation.operation.short_name == "read_output":
-            return await delegation.read_output(self.gate, invocation)
+            return await delegation.read_output(self.pipeline, invocation)
         if invocation.operation.short_name != "ask":
             raise Misconfigured("the tool agents has only ask and read_output")
-        self._asks.add(ended := self.gate.bridge.loop.create_future())
+        self._asks.add(ended := self.pipeline.loop_thread.loop.create_future())
         try:
-            return await delegation.ask(self.gate, invocation, self.drive)
+            return await delegation.ask(self.pipeline, invocation, self.drive)
         finally:
             self._asks.discard(ended)
             ended.set_result(None)
@@ -163,13 +163,13 @@ class Scheduler:
         await self.models.close()
 
     async def _plan_agent(self, caller: Caller, model: str | None) -> Details:
-        policy = (await self.gate.project()).policy
+        policy = (await self.pipeline.project()).policy
         _find("agent", caller.agent_id, policy.agents)
         await self._try_models(policy, [(caller.agent_id, None)], model)
         return Details(model=model, timeout=policy.settings.agents.timeout)
 
     async def _plan_team(self, caller: Caller, model: str | None, mode: str | None) -> Details:
-        policy, id = (await self.gate.project()).policy, caller.agent_id.removeprefix(TEAM)
+        policy, id = (await self.pipeline.project()).policy, caller.agent_id.removeprefix(TEAM)
         _find("team", id, policy.declarations.teams)
         try:
             if mode not in (None, *MODES):
@@ -201,7 +201,7 @@ class Scheduler:
         *,
         background: bool = False,
     ) -> StoredTask:
-        run = enter(tx, caller, self.gate.secrets.mask)
+        run = enter(tx, caller, self.pipeline.secrets.mask)
         request = "\n\n".join(run.request)
         if details.plan:
             return open_task(tx, run, "team", details, request, key=key, background=background)
@@ -219,7 +219,7 @@ class Scheduler:
             if not driving.cancelled() and (error := driving.exception()):
                 log.warning("The run %s was interrupted: %s", task.run_id, type(error).__name__)
 
-        self._spawn(Work(self.gate, task, None)).add_done_callback(ended)
+        self._spawn(Work(self.pipeline, task, None)).add_done_callback(ended)
 
 
 def _find(what: str, id: str, known: Mapping[str, object]) -> None:

@@ -39,8 +39,8 @@ async def run_team(work: Work, models: Models, drive: Drive) -> Rest:
         for need in needs:
             await passed[need].wait()
         if all(need in rested and rested[need].state is TaskState.DONE for need in needs):
-            task = await work.gate.store.awrite(lambda tx: _step(tx, work.task, plan, position))
-            step = Work(work.gate, task, work.watch)
+            task = await work.pipeline.store.awrite(lambda tx: _step(tx, work.task, plan, position))
+            step = Work(work.pipeline, task, work.watch)
             if not task.state.is_final:
                 await drive(step)
             rested[position] = step.task
@@ -80,15 +80,15 @@ async def _sum_up(work: Work, plan: Plan, rested: dict[int, StoredTask]) -> Rest
         raise Stop(f"{series((step.agent_id for step in failed), 'and')} failed.")
     needed = {need for position in rested for need in plan.steps[position].needs}
     last = rested[max(rested.keys() - needed)]
-    output = await work.gate.store.aread(lambda tx: tasks.recall(tx, last.run_id))
+    output = await work.pipeline.store.aread(lambda tx: tasks.recall(tx, last.run_id))
     return Rest(TaskState.DONE, output or "")
 
 
 async def _route(work: Work, models: Models, plan: Plan) -> Plan:
     """The router has no reach of its own: all that it can do is to name one of the steps."""
     task, agents = work.task, [step.agent for step in plan.steps]
-    run = await work.gate.store.aread(lambda tx: runs.get(tx, task.run_id))
-    policy = (await work.gate.project()).policy
+    run = await work.pipeline.store.aread(lambda tx: runs.get(tx, task.run_id))
+    policy = (await work.pipeline.project()).policy
     choose = Tool(
         "choose_agent",
         "Hand the request to one agent.",
@@ -117,7 +117,7 @@ async def _route(work: Work, models: Models, plan: Plan) -> Plan:
         model_turn.record(tx, work, turn, content)
         tasks.save(tx, task)
 
-    await work.gate.store.awrite(keep)
+    await work.pipeline.store.awrite(keep)
     if plan.chosen is None:
         raise Stop(f"The router chose {quote(choice)}, and not {series(agents)}.")
     return plan

@@ -14,13 +14,13 @@ from reachgate.agents.tasks import read
 from reachgate.base.errors import StoreUnavailable
 from reachgate.base.text import well_formed
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runs import pass_labels
 from reachgate.gateway.runtime import webhooks
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import deliveries, runs, tasks
 from reachgate.store.tables.runs import StoredRun
-from reachgate.store.tables.tasks import Details, Kind, StoredTask, Superseded, TaskState
+from reachgate.store.tables.tasks import Details, StoredTask, Superseded, TaskKind, TaskState
 
 log = logging.getLogger("reachgate")
 
@@ -69,7 +69,7 @@ class Stop(Exception):
 def open_task(
     tx: Transaction,
     run: StoredRun,
-    kind: Kind,
+    kind: TaskKind,
     details: Details,
     text: str,
     memory: Any = None,
@@ -96,8 +96,8 @@ def open_task(
 
 
 class Work:
-    def __init__(self, gate: Gate, task: StoredTask, watch: Watch | None) -> None:
-        self.gate = gate
+    def __init__(self, pipeline: Pipeline, task: StoredTask, watch: Watch | None) -> None:
+        self.pipeline = pipeline
         self.task = task
         self.watch = watch
 
@@ -114,18 +114,21 @@ class Work:
             yield
         except BaseException:
             left = dataclasses.replace(self.task, state=TaskState.INTERRUPTED)
-            self.gate.store.submit(lambda tx: tasks.save(tx, left))
+            self.pipeline.store.submit(lambda tx: tasks.save(tx, left))
             raise
         finally:
             beating.cancel()
 
     async def rest(self, rest: Rest) -> None:
-        text, is_done = self.gate.secrets.mask.text(well_formed(rest.text)), rest.state == "done"
+        text, is_done = (
+            self.pipeline.secrets.mask.text(well_formed(rest.text)),
+            rest.state == "done",
+        )
         details = dataclasses.replace(
             self.task.details, message="" if is_done else text, approvals=rest.approvals
         )
         task = dataclasses.replace(self.task, state=rest.state, details=details)
-        callback = self.gate.source.project.policy.settings.agents.callback
+        callback = self.pipeline.source.project.policy.settings.agents.callback
 
         def record(tx: Transaction) -> None:
             if task.state.is_final:
@@ -136,18 +139,18 @@ class Work:
                 event = {"type": f"team.{task.state}", "data": read(tx, task.run_id).fields()}
                 deliveries.add(tx, webhooks.name_of(callback), event, tx.now + _CALLBACK_LIFE)
 
-        await self.gate.store.awrite(record)
+        await self.pipeline.store.awrite(record)
         self.task = task
         self.tell(details.message)
         if task.background:
-            self.gate.courier.wake()
+            self.pipeline.dispatcher.wake()
 
     async def _beat(self) -> None:
         with contextlib.suppress(Superseded):  # The next save will stop the work.
             while True:
                 await asyncio.sleep(tasks.LEASE.total_seconds() / 3)
                 with contextlib.suppress(StoreUnavailable):
-                    await self.gate.store.awrite(lambda tx: tasks.save(tx, self.task))
+                    await self.pipeline.store.awrite(lambda tx: tasks.save(tx, self.task))
 
 
 def _answer(tx: Transaction, task: StoredTask, text: str) -> None:

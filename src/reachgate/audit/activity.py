@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from reachgate.base.enums import Verdict
 from reachgate.store import browsing, calls
-from reachgate.store.browsing import Counts, Search, Sight
+from reachgate.store.browsing import Counts, Search, VisibilityScope
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
 
@@ -30,7 +30,7 @@ class AgentRefusals(NamedTuple):
 
 
 def activity(
-    tx: Transaction, sight: Sight | None, span: str, zone: tzinfo, agent_id: str = ""
+    tx: Transaction, sight: VisibilityScope | None, span: str, zone: tzinfo, agent_id: str = ""
 ) -> list[Slot]:
     """Oldest first. Slots begin at round times of the zone, and the last one holds this moment."""
     number, length = SPANS[span]
@@ -50,7 +50,7 @@ def summed(slots: list[Slot]) -> Counts:
 
 
 def most_refused(
-    tx: Transaction, sight: Sight | None, since: datetime, limit: int
+    tx: Transaction, sight: VisibilityScope | None, since: datetime, limit: int
 ) -> list[AgentRefusals]:
     """By agent, the most refused first."""
     counted = browsing.count_by_agent(tx, sight, since)

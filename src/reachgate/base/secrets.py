@@ -56,7 +56,7 @@ def written_out(config: Any, at: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[A
                 yield at, value
 
 
-def password_spills(url: str) -> bool:
+def has_unescaped_password(url: str) -> bool:
     """Whether a client would take a part of the password for the host, the port or the database.
 
     It would send that part out, and quote it in errors, where no mask knows it.
@@ -68,7 +68,7 @@ def password_spills(url: str) -> bool:
 
 def _url_passwords(text: str) -> list[str]:
     """Only in a database's URL can one run past a slash: a web address may have an @ there."""
-    spills = _DATABASE_URL.match(text) and password_spills(text)
+    spills = _DATABASE_URL.match(text) and has_unescaped_password(text)
     return (_SPILT_PASSWORD if spills else _URL_PASSWORD).findall(text)
 
 

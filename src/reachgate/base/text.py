@@ -35,11 +35,11 @@ def quote(value: object) -> str:
     return clip(_to_json(value))
 
 
-def series(words: Iterable[str], last: str = "or", most: int = 20) -> str:
+def series(words: Iterable[str], last: str = "or", maximum: int = 20) -> str:
     """`a, b or c`."""
     items = list(words)
-    if len(items) > most:
-        items = [*items[:most], f"{len(items) - most} more"]
+    if len(items) > maximum:
+        items = [*items[:maximum], f"{len(items) - maximum} more"]
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 

@@ -123,21 +123,23 @@ def _as_iso(text: str) -> str:
     return _YEAR_FIRST.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text.strip())
 
 
-def parse_moment(text: str, zone: tzinfo) -> datetime:
+def parse_timestamp(text: str, zone: tzinfo) -> datetime:
     """An ISO 8601 date or time, taken to be in `zone` unless it names its own."""
     try:
-        moment = datetime.fromisoformat(_as_iso(text))
+        timestamp = datetime.fromisoformat(_as_iso(text))
     except ValueError:
         raise ValueError(
             f"{quote(text)} is not a date or time. Write it like 2027-01-31 or 2027-01-31T18:00Z."
         ) from None
     # 9999-12-31 stands for "never", and could not be moved to another zone or month.
-    return min(max(moment if moment.tzinfo else moment.replace(tzinfo=zone), _FIRST), _LAST)
+    return min(
+        max(timestamp if timestamp.tzinfo else timestamp.replace(tzinfo=zone), _FIRST), _LAST
+    )
 
 
-def show_moment(moment: datetime, precision: str = "microseconds") -> str:
+def show_timestamp(timestamp: datetime, precision: str = "microseconds") -> str:
     """ISO 8601, in UTC."""
-    return moment.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+    return timestamp.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def parse_deadline(text: str, zone: tzinfo) -> datetime:
@@ -145,7 +147,7 @@ def parse_deadline(text: str, zone: tzinfo) -> datetime:
     try:
         day = date.fromisoformat(_as_iso(text))
     except ValueError:
-        return parse_moment(text, zone)
+        return parse_timestamp(text, zone)
     return datetime.combine(day, time.max, zone)
 
 

@@ -110,34 +110,36 @@ def plain(value: object) -> Any:
     return _copy(value, MAX_DEPTH, [MAX_BYTES, MAX_VALUES])
 
 
-def _copy(value: Any, depth: int, room: list[int]) -> Any:
+def _copy(value: Any, depth: int, remaining: list[int]) -> Any:
     """`room` is the bytes and the values that are left. The commonest types come first."""
     if type(value) is str:
-        room[0] -= len(value) if value.isascii() else _size(value)
-        if room[0] < 0:
+        remaining[0] -= len(value) if value.isascii() else _size(value)
+        if remaining[0] < 0:
             raise ValueError(f"larger than {MAX_BYTES >> 20} MiB")
         return value
     if type(value) is int and value.bit_length() <= _MAX_INTEGER_BITS:
         return value
     if type(value) is dict or type(value) is list:
-        room[1] -= len(value)
+        remaining[1] -= len(value)
         if depth == 0:
             raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
-        if room[1] < 0:
+        if remaining[1] < 0:
             raise ValueError(f"more than {MAX_VALUES:,} values")
         if isinstance(value, list):
-            return list(map(_copy, value, repeat(depth - 1), repeat(room)))
+            return list(map(_copy, value, repeat(depth - 1), repeat(remaining)))
         copy = {}
         for key, item in value.items():
-            if type(key) is str and key.isascii() and len(key) < room[0]:
-                room[0] -= len(key)
-            elif not isinstance(key := _copy(key, depth - 1, room), str):
+            if type(key) is str and key.isascii() and len(key) < remaining[0]:
+                remaining[0] -= len(key)
+            elif not isinstance(key := _copy(key, depth - 1, remaining), str):
                 raise ValueError(f"not JSON: the key {quote(key)} is not text")
-            copy[key] = _copy(item, depth - 1, room)
+            copy[key] = _copy(item, depth - 1, remaining)
         return copy
     if value is None or type(value) is bool:
         return value
-    return _number(value) if isinstance(value, _NUMBERS) else _copy(_as_json(value), depth, room)
+    return (
+        _number(value) if isinstance(value, _NUMBERS) else _copy(_as_json(value), depth, remaining)
+    )
 
 
 def _size(text: str) -> int:

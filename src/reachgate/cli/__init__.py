@@ -1,6 +1,6 @@
 """The `reachgate` command.
 
-Each module here that sets `VERBS` adds its verbs to the help, under a heading; one that sets
+Each module here that sets `COMMANDS` adds its verbs to the help, under a heading; one that sets
 `IMPORTS` adds to `import`. All are imported at start, so they import nothing heavy until a verb
 runs.
 """
@@ -22,13 +22,13 @@ from reachgate.cli.shell import UNUSABLE, complain, starting
 HEADINGS = ("Start", "Author", "Run", "Govern", "Change", "Audit")
 
 
-class _Verbs(click.Group):
+class _Commands(click.Group):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._by_heading: dict[str, list[click.Command]] = {heading: [] for heading in HEADINGS}
         for module in pkgutil.iter_modules(__path__):
             found = vars(import_module(f"{__name__}.{module.name}"))
-            for heading, commands in found.get("VERBS", {}).items():
+            for heading, commands in found.get("COMMANDS", {}).items():
                 self._by_heading[heading] += commands
                 self.commands.update({command.name: command for command in commands})
             for command in found.get("IMPORTS", ()):
@@ -82,7 +82,7 @@ def _explain(error: Exception) -> bool:
     return True
 
 
-@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option(
     "-C",
     "folder",

@@ -96,4 +96,4 @@ def reject(approval_id: str, by: str, reason: str, as_json: bool) -> None:
         shell.say(f"Rejected: {approval.agent_id} is told so if it makes this call again.")
 
 
-VERBS = {"Govern": [approvals, approve, reject]}
+COMMANDS = {"Govern": [approvals, approve, reject]}

@@ -103,7 +103,7 @@ def explain(
     \b
       reachgate explain helper notes.read '{"path": "welcome.md"}'
     """
-    from reachgate.base.units import parse_moment
+    from reachgate.base.units import parse_timestamp
     from reachgate.policy.decide import decide
     from reachgate.policy.explain import consider
     from reachgate.policy.facts import Facts
@@ -114,7 +114,7 @@ def explain(
             "This explains the files. Gateways follow the live revision, which can differ."
         )
     try:
-        now = parse_moment(at, project.policy.zone) if at else datetime.now(UTC)
+        now = parse_timestamp(at, project.policy.zone) if at else datetime.now(UTC)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--at") from None
     facts = Facts(now, [request] if request else [], context, frozenset(seen))
@@ -171,4 +171,4 @@ def schema() -> None:
     shell.print_json(editor_schema(), indent=2)
 
 
-VERBS = {"Author": [check, test, explain, schema]}
+COMMANDS = {"Author": [check, test, explain, schema]}

@@ -73,4 +73,4 @@ def call(
     sys.exit(statuses.get(outcome.status, shell.FINDING))
 
 
-VERBS = {"Run": [call]}
+COMMANDS = {"Run": [call]}

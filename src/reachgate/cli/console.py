@@ -82,9 +82,9 @@ async def _serve(folder: Path, listener: "socket.socket", as_json: bool) -> None
 
     shell.started()
     async with serving.open_server(folder, listener) as server:
-        gate, life = server.served.gate, timedelta(hours=1)
-        policy = (await gate.project()).policy
-        _, link = await gate.store.awrite(
+        pipeline, life = server.served.pipeline, timedelta(hours=1)
+        policy = (await pipeline.project()).policy
+        _, link = await pipeline.store.awrite(
             lambda tx: sessions.invite(tx, policy, history.ADMIN, life, server.url)
         )
         jobs: list[Awaitable[object]] = [history.resume_approved(server.served.gateway)]
@@ -112,4 +112,4 @@ def _has_display() -> bool:
     return sys.platform in ("darwin", "win32") or bool(windows)
 
 
-VERBS = {"Govern": [console]}
+COMMANDS = {"Govern": [console]}

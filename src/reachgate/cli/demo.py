@@ -71,7 +71,7 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
             _introduce(folder, is_new, _SCRIPTED if scripted else "A real model plays the agents.")
         with contextlib.nullcontext() if scripted else showing_progress() as watch:
             task = gateway.run_team(building.TEAM, building.REQUEST, model=model, watch=watch)
-        with gateway.gate.store.read() as tx:
+        with gateway.pipeline.store.read() as tx:
             made = list(calls.matching(tx, calls.Selection(run_id=task.run_id)))
     if as_json:
         traced = [call.fields() for call in made]
@@ -105,8 +105,10 @@ def _show_trace(task: "Task", made: Sequence["RecordedCall"]) -> None:
         for call in (call for call in own if call not in reads):
             word, colour = _VERDICTS[call.disposition]
             given = " ".join(f"{key}={value}" for key, value in _telling(call))
-            room = _width() - len(call.operation) - 15
-            click.echo(f"    {click.style(word, fg=colour)}  {call.operation}  {clip(given, room)}")
+            remaining = _width() - len(call.operation) - 15
+            click.echo(
+                f"    {click.style(word, fg=colour)}  {call.operation}  {clip(given, remaining)}"
+            )
             if call.status != "done":
                 click.secho(_wrapped(call.message, 13), fg=colour)
         if step.status != "done":
@@ -151,4 +153,4 @@ def _wrapped(text: str, indent: int) -> str:
     return textwrap.fill(visible(text), _width(), initial_indent=margin, subsequent_indent=margin)
 
 
-VERBS = {"Start": [demo]}
+COMMANDS = {"Start": [demo]}

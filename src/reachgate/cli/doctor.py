@@ -49,4 +49,4 @@ def doctor(timeout: float | None, as_json: bool) -> None:
     sys.exit(shell.FINE if checkup.ok else shell.FINDING if checkup.loads else shell.UNUSABLE)
 
 
-VERBS = {"Audit": [doctor]}
+COMMANDS = {"Audit": [doctor]}

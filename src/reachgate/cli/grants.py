@@ -121,4 +121,4 @@ def revoke(grant_id: str, by: str, as_json: bool) -> None:
         shell.say(f"Revoked: the grant of {revoked.operation} to {revoked.agent_id} has ended.")
 
 
-VERBS = {"Govern": [grant, grants, revoke]}
+COMMANDS = {"Govern": [grant, grants, revoke]}

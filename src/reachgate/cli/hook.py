@@ -140,4 +140,4 @@ def _install(workspace: Path, owner: str | None, options: dict[str, Any]) -> Non
         )
 
 
-VERBS = {"Run": [hook]}
+COMMANDS = {"Run": [hook]}

@@ -33,4 +33,4 @@ def report(imported: "Imported") -> None:
                 shell.say(f"{heading}: {series(names, 'and')}.")
 
 
-VERBS = {"Start": [import_]}
+COMMANDS = {"Start": [import_]}

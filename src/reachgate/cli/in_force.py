@@ -11,7 +11,7 @@ import click
 from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from reachgate.gateway.runtime.provider import Source
+    from reachgate.gateway.runtime.provider import PolicyProvider
     from reachgate.policy.facts import Grant
     from reachgate.store.engine.store import Store
     from reachgate.store.engine.transaction import Transaction
@@ -22,14 +22,14 @@ candidate_argument = click.argument(
 
 
 @contextlib.contextmanager
-def open_source() -> Iterator[tuple["Source", "Store"]]:
+def open_source() -> Iterator[tuple["PolicyProvider", "Store"]]:
     """The source's project is the one that gateways follow."""
     from reachgate.base.secrets import Secrets
-    from reachgate.gateway.runtime.provider import Source
+    from reachgate.gateway.runtime.provider import PolicyProvider
     from reachgate.gateway.runtime.storage import open_store
 
     path = shell.folder().resolve()
-    source = Source(path, {})
+    source = PolicyProvider(path, {})
     with contextlib.closing(
         open_store(path, source.project.policy.settings, Secrets(path))
     ) as store:

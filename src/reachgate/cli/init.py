@@ -36,4 +36,4 @@ def init(where: str, as_json: bool) -> None:
     )
 
 
-VERBS = {"Start": [init]}
+COMMANDS = {"Start": [init]}

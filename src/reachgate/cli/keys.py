@@ -42,11 +42,11 @@ def create(
     """
     from reachgate.base.text import clip
     from reachgate.gateway.keys import issue
-    from reachgate.store.tables.keys import Kind
+    from reachgate.store.tables.keys import KeyKind
 
     holders = {"agent": agent, "person": person, "host": host and "host"}
     holders["metrics"] = metrics and "metrics"
-    chosen = [(Kind(kind), name) for kind, name in holders.items() if name]
+    chosen = [(KeyKind(kind), name) for kind, name in holders.items() if name]
     if len(chosen) != 1:
         raise click.UsageError("Give one of --agent ID, --person NAME, --host and --metrics.")
     try:
@@ -54,8 +54,8 @@ def create(
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--expires") from None
     with shell.open_gateway() as gateway:
-        policy, said = gateway.project.policy, clip(gateway.gate.secrets.mask.text(note), 200)
-        made, secret = gateway.gate.store.write(
+        policy, said = gateway.project.policy, clip(gateway.pipeline.secrets.mask.text(note), 200)
+        made, secret = gateway.pipeline.store.write(
             lambda tx: issue(tx, policy, *chosen[0], seconds, note=said)
         )
     if as_json:
@@ -120,4 +120,4 @@ def _row(one: "Key", now: "datetime") -> tuple[str, ...]:
     return one.id, one.kind, one.name, one.state(now), expires, one.run_id or one.note
 
 
-VERBS = {"Govern": [key]}
+COMMANDS = {"Govern": [key]}

@@ -173,5 +173,5 @@ def _log_to_stderr(verbose: bool) -> None:
         logging.getLogger("reachgate").addHandler(logging.StreamHandler())
 
 
-VERBS = {"Run": [mcp]}
+COMMANDS = {"Run": [mcp]}
 IMPORTS = [import_mcp, import_mcp_config]

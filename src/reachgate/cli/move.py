@@ -54,4 +54,4 @@ def move(url: str, as_json: bool) -> None:
     sys.exit(shell.FINDING if findings else shell.FINE)
 
 
-VERBS = {"Run": [move]}
+COMMANDS = {"Run": [move]}

@@ -196,4 +196,4 @@ def _print_changes(
     )
 
 
-VERBS = {"Change": [diff, backtest]}
+COMMANDS = {"Change": [diff, backtest]}

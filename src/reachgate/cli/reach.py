@@ -135,4 +135,4 @@ def suggest(agent: str, since: str | None, as_json: bool) -> None:
         shell.say(as_yaml(suggestion).rstrip("\n"))
 
 
-VERBS = {"Author": [matrix, who_can, suggest]}
+COMMANDS = {"Author": [matrix, who_can, suggest]}

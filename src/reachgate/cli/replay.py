@@ -108,4 +108,4 @@ def prune(as_json: bool) -> None:
         )
 
 
-VERBS = {"Audit": [replay, prune]}
+COMMANDS = {"Audit": [replay, prune]}

@@ -30,13 +30,13 @@ def _fields(tx: "Transaction", publication: "Publication") -> dict[str, Any]:
 
 
 def _act(
-    deed: Callable[["Transaction"], "Publication"], as_json: bool, *, diff: bool = False
+    action: Callable[["Transaction"], "Publication"], as_json: bool, *, diff: bool = False
 ) -> bool:
     """Do it, say where the publication stands, and return whether that waits for review."""
     from reachgate.control import publishing
 
     with in_force.open_source() as (source, store):
-        publication = store.write(deed)
+        publication = store.write(action)
         source.refresh()  # Leaves the mark of a published project, if no gateway has yet.
         with store.read() as tx:
             fields = _fields(tx, publication)
@@ -300,4 +300,4 @@ def promote(by: str, force: bool, as_json: bool) -> None:
     sys.exit(shell.PENDING if waits else shell.FINE)
 
 
-VERBS = {"Change": [publish, revisions, shadow, promote, rollback, reload]}
+COMMANDS = {"Change": [publish, revisions, shadow, promote, rollback, reload]}

@@ -58,4 +58,4 @@ def close(run_id: str | None, agent: str | None, by: str | None, as_json: bool) 
         click.echo(f"Closed {count(len(closed), 'run')}.")
 
 
-VERBS = {"Govern": [runs]}
+COMMANDS = {"Govern": [runs]}

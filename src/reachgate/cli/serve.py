@@ -101,7 +101,7 @@ async def _serve(
 
     with logs.json_logging(level) as lines:
         async with serving.open_server(folder, listener, tls, post) as server:
-            lines.secrets = server.served.gate.secrets
+            lines.secrets = server.served.pipeline.secrets
             if not post:
                 _announce(listener, tls)
             await server.until_stopped()
@@ -138,4 +138,4 @@ def _announce(listener: "socket.socket", tls: "ssl.SSLContext | None") -> None:
     click.echo(f"Serving on {url} with the API described at {url}/docs")
 
 
-VERBS = {"Run": [serve]}
+COMMANDS = {"Run": [serve]}

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.base.text import visible
-from reachgate.base.units import parse_deadline, parse_duration, parse_moment
+from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 
 if TYPE_CHECKING:
     import reachgate
@@ -154,8 +154,12 @@ def moment_or_ago(text: str | None, *, is_end: bool = False) -> datetime | None:
         return None
     try:
         # With no zone given, `astimezone` takes the offset of that day, which may not be today's.
-        moment = (parse_deadline if is_end else parse_moment)(text, _NO_ZONE)
-        return moment.replace(tzinfo=None).astimezone() if moment.tzinfo is _NO_ZONE else moment
+        timestamp = (parse_deadline if is_end else parse_timestamp)(text, _NO_ZONE)
+        return (
+            timestamp.replace(tzinfo=None).astimezone()
+            if timestamp.tzinfo is _NO_ZONE
+            else timestamp
+        )
     except (ValueError, OverflowError) as error:
         try:
             return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
@@ -181,8 +185,8 @@ def coloured(word: str) -> str:
     return click.style(word, fg=_COLOURS[word]) if word in _COLOURS else word
 
 
-def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+def local_time(timestamp: datetime) -> str:
+    return f"{timestamp.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def print_json(value: Any, *, indent: int | None = None) -> None:

@@ -95,4 +95,4 @@ def resume(by: str | None, as_json: bool, **what: Any) -> None:
         shell.say(f"Resumed {' '.join(target).removesuffix(' *')}.")
 
 
-VERBS = {"Govern": [suspend, resume]}
+COMMANDS = {"Govern": [suspend, resume]}

@@ -181,4 +181,4 @@ def _next_steps(task: "Task") -> Iterator[str]:
         yield f"To see it all: reachgate replay {task.run_id}"
 
 
-VERBS = {"Run": [team]}
+COMMANDS = {"Run": [team]}

@@ -130,4 +130,4 @@ def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     sys.exit(shell.FINDING if result.findings else shell.FINE)
 
 
-VERBS = {"Audit": [trace, verify]}
+COMMANDS = {"Audit": [trace, verify]}

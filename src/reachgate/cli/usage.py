@@ -32,7 +32,7 @@ def usage(
 
     groups = [group for group in _GROUPS if group in (by or _GROUPS)]
     times = shell.moment_or_ago(since), shell.moment_or_ago(until, is_end=True)
-    with shell.open_to_restrain() as gateway, gateway.gate.store.read(patient=True) as tx:
+    with shell.open_to_restrain() as gateway, gateway.pipeline.store.read(patient=True) as tx:
         report = audit.usage(tx, gateway.project.policy, *times, groups, agent=agent)
     if form == "json":
         shell.print_json(report)
@@ -75,4 +75,4 @@ def _print_tables(report: "Usage", groups: list[str]) -> None:
         )
 
 
-VERBS = {"Audit": [usage]}
+COMMANDS = {"Audit": [usage]}

@@ -8,17 +8,17 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from reachgate.base.errors import StoreUnavailable
-from reachgate.client.http import Link, escaped
-from reachgate.client.transport import Holder, RemoteDoor, loaded
+from reachgate.client.http import ApiClient, escaped
+from reachgate.client.transport import HttpTransport, KeyIdentity, loaded
 from reachgate.gateway.hosting import Hosting
 from reachgate.gateway.proposals import Proposal
 from reachgate.gateway.run import Run
 from reachgate.gateway.runs import caller_of
-from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.transport import Caller
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant, Scope, Suspension
-from reachgate.store.tables.keys import Kind
+from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
 
 
@@ -31,23 +31,23 @@ class RemoteGateway(Hosting):
     def __init__(
         self, url: str, key: str, timeout: float, ca: str | os.PathLike[str] | None
     ) -> None:
-        self.door = RemoteDoor(Link(url, key, timeout, ca), Bridge())
+        self.transport = HttpTransport(ApiClient(url, key, timeout, ca), LoopThread())
         atexit.register(self.close)
 
-    def identity(self) -> Holder:
+    def identity(self) -> KeyIdentity:
         """Whom the key stands for."""
-        return self.door.bridge.block(self.door.holder())
+        return self.transport.loop_thread.block(self.transport.holder())
 
     def resume(self, run_id: str) -> Run:
         holder = self.identity()
         if holder.run_id == run_id:
-            return Run(self.door, Caller(holder.name, run_id), run_id)
+            return Run(self.transport, Caller(holder.name, run_id), run_id)
         run = loaded(StoredRun, self.request("GET", f"/runs/{escaped(run_id)}"))
-        return Run(self.door, caller_of(run), run_id)
+        return Run(self.transport, caller_of(run), run_id)
 
     def run_key(self, run: Run, *, expires_in: float | str | None = None) -> str:
         """A key that is good for this run only, to hand to the process that its agent is in."""
-        run_id = self.door.bridge.block(self.door.enter(run.caller))
+        run_id = self.transport.loop_thread.block(self.transport.enter(run.caller))
         opening = {"agent": run.agent_id, "run_id": run_id, "expires_in": expires_in}
         return str(self.request("POST", "/runs", opening)["key"])
 
@@ -118,28 +118,30 @@ class RemoteGateway(Hosting):
 
     def request(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         """Any route beneath /api/v1, such as `request("GET", "/trace", agent="helper")`."""
-        return self.door.bridge.block(self.door.link.send(method, path, body, query=query))
+        return self.transport.loop_thread.block(
+            self.transport.link.send(method, path, body, query=query)
+        )
 
     def close(self) -> None:
         """The calls in flight get their outcomes first."""
-        if not self.door.bridge.closed:
-            self.door.bridge.block(self.door.close())
+        if not self.transport.loop_thread.closed:
+            self.transport.loop_thread.block(self.transport.close())
             self._release()
 
     async def aclose(self) -> None:
-        if not self.door.bridge.closed:
-            await self.door.bridge.wait(self.door.close())
+        if not self.transport.loop_thread.closed:
+            await self.transport.loop_thread.wait(self.transport.close())
             self._release()
 
     def _enter(self, caller: Caller) -> Run:
         """Only a host opens runs. An agent's key gives its standing run, and a run's key that."""
         run_id = caller.run_id
         with contextlib.suppress(StoreUnavailable):  # Its first call opens it, or is refused.
-            run_id = self.door.bridge.block(self.door.enter(caller))
-            if self.identity().kind is not Kind.HOST:
+            run_id = self.transport.loop_thread.block(self.transport.enter(caller))
+            if self.identity().kind is not KeyKind.HOST:
                 caller = dataclasses.replace(caller, run_id=run_id)
-        return Run(self.door, caller, run_id or "")
+        return Run(self.transport, caller, run_id or "")
 
     def _release(self) -> None:
         atexit.unregister(self.close)
-        self.door.bridge.close()
+        self.transport.loop_thread.close()

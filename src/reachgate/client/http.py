@@ -33,7 +33,7 @@ class WrongKey(NotPermitted):
     """The key is unknown, expired or revoked."""
 
 
-class TooLarge(Misuse):
+class RequestTooLarge(Misuse):
     """The request is over one of the server's limits of size."""
 
 
@@ -42,9 +42,9 @@ _ERRORS: dict[int, type[Exception]] = {
     403: NotPermitted,
     404: NotFound,
     408: StoreUnavailable,
-    413: TooLarge,
+    413: RequestTooLarge,
     429: Throttled,
-    431: TooLarge,
+    431: RequestTooLarge,
     503: StoreUnavailable,
 }
 
@@ -54,7 +54,7 @@ def escaped(text: str) -> str:
     return urllib.parse.quote(text, safe="", errors="replace").replace(".", "%2E")
 
 
-class Link:
+class ApiClient:
     def __init__(
         self, url: str, key: str, timeout: float, ca: str | os.PathLike[str] | None
     ) -> None:

@@ -11,19 +11,26 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
 from reachgate.base.text import clip, well_formed
 from reachgate.base.values import plain
-from reachgate.client.http import Link, Throttled, TooLarge, Unanswered, WrongKey, escaped
+from reachgate.client.http import (
+    ApiClient,
+    RequestTooLarge,
+    Throttled,
+    Unanswered,
+    WrongKey,
+    escaped,
+)
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.pipeline.record import as_json_values
-from reachgate.gateway.runtime.concurrency import Traffic
-from reachgate.gateway.runtime.loop import Bridge
-from reachgate.gateway.transport import Caller, Intent, Report
+from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
+from reachgate.gateway.runtime.loop import LoopThread
+from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer
-from reachgate.store.tables.keys import Kind
+from reachgate.store.tables.keys import KeyKind
 
 T = TypeVar("T")
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
-_TURNED_AWAY = (StoreUnavailable, WrongKey, TooLarge)
+_TURNED_AWAY = (StoreUnavailable, WrongKey, RequestTooLarge)
 
 
 def loaded(kind: type[T], answer: Any) -> T:
@@ -31,31 +38,31 @@ def loaded(kind: type[T], answer: Any) -> T:
     return value
 
 
-class Holder(NamedTuple):
+class KeyIdentity(NamedTuple):
     """Whom a key stands for."""
 
-    kind: Kind
+    kind: KeyKind
     name: str
     run_id: str | None
 
 
-class RemoteDoor:
-    def __init__(self, link: Link, bridge: Bridge) -> None:
+class HttpTransport:
+    def __init__(self, link: ApiClient, loop_thread: LoopThread) -> None:
         self.link = link
-        self.bridge = bridge
-        self._holder: Holder | None = None
-        self._traffic = Traffic()
+        self.loop_thread = loop_thread
+        self._holder: KeyIdentity | None = None
+        self._traffic = ConcurrencyLimiter()
 
-    async def holder(self) -> Holder:
+    async def holder(self) -> KeyIdentity:
         if self._holder is None:
             found = await self.link.send("GET", "/whoami")
-            self._holder = Holder(Kind(found["kind"]), found["name"], found["run_id"])
+            self._holder = KeyIdentity(KeyKind(found["kind"]), found["name"], found["run_id"])
         return self._holder
 
     async def enter(self, caller: Caller) -> str | None:
         """Have a host's run opened, and return its id. Any other key brings its own run."""
         holder = await self.holder()
-        if holder.kind is Kind.HOST:
+        if holder.kind is KeyKind.HOST:
             opening = {
                 "agent": caller.agent_id,
                 "request": next(iter(caller.request), None),
@@ -69,7 +76,7 @@ class RemoteDoor:
             raise NotPermitted("Only a host's key can give a run its request or its context.")
         return holder.run_id
 
-    async def call(self, intent: Intent) -> Outcome:
+    async def call(self, intent: CallRequest) -> Outcome:
         try:
             with self._traffic.counted():
                 return loaded(Outcome, await self._attempt("/reach", intent))
@@ -78,7 +85,7 @@ class RemoteDoor:
                 return _unknown(intent, error)
             return _refused(intent, error)
 
-    async def admit(self, intent: Intent) -> Ticket:
+    async def admit(self, intent: CallRequest) -> Ticket:
         try:
             answer = await self._attempt("/admit", intent)
         except _TURNED_AWAY as error:  # Whatever the server did, the caller runs nothing.
@@ -88,7 +95,7 @@ class RemoteDoor:
         return Ticket(answer["request_id"], answer["arguments"])
 
     async def complete(self, caller: Caller, request_id: str, report: Report) -> Outcome:
-        is_host = (await self.holder()).kind is Kind.HOST
+        is_host = (await self.holder()).kind is KeyKind.HOST
         headers = {"X-Agent-ID": caller.agent_id, "X-Reach-Run": caller.run_id if is_host else None}
 
         async def send(result: Any) -> Outcome:
@@ -105,7 +112,7 @@ class RemoteDoor:
         else:
             try:
                 return await send(result)
-            except TooLarge:
+            except RequestTooLarge:
                 cause = "it is larger than the server takes"
         outcome = await send(None)  # It has happened all the same, and must be recorded.
         message = f"The result of {outcome.operation} cannot be passed on: {cause}."
@@ -135,7 +142,7 @@ class RemoteDoor:
         await self._traffic.drain()
         await self.link.close()
 
-    async def _attempt(self, path: str, intent: Intent) -> Any:
+    async def _attempt(self, path: str, intent: CallRequest) -> Any:
         headers = {
             "X-Reach-Resource": intent.operation[:1000],
             "X-Reach-Action": intent.action,
@@ -178,7 +185,7 @@ class RemoteDoor:
 
     async def _run_of(self, caller: Caller, *, opening: bool) -> str | None:
         try:
-            if caller.run_id and not opening and (await self.holder()).kind is Kind.HOST:
+            if caller.run_id and not opening and (await self.holder()).kind is KeyKind.HOST:
                 return caller.run_id
             return await self.enter(caller)
         except Unanswered as error:
@@ -186,7 +193,7 @@ class RemoteDoor:
             raise
 
 
-def _unknown(intent: Intent, error: Exception) -> Outcome:
+def _unknown(intent: CallRequest, error: Exception) -> Outcome:
     name = clip(intent.operation, 200)
     message = (
         f"{name} may or may not have happened: the gateway at {error}. Do not repeat it. "
@@ -196,13 +203,13 @@ def _unknown(intent: Intent, error: Exception) -> Outcome:
     return Outcome(Status.UNKNOWN, Reason.STORE_UNAVAILABLE, message, run_id=run_id, operation=name)
 
 
-def _refused(intent: Intent, error: Exception) -> Outcome:
+def _refused(intent: CallRequest, error: Exception) -> Outcome:
     reason, message = Reason.STORE_UNAVAILABLE, str(error)
     if isinstance(error, Unanswered):
         message = f"gateway unavailable: {error}, so the call did not run. Retry later."
     elif isinstance(error, WrongKey):
         reason, message = Reason.UNKNOWN_AGENT, f"permission denied: {error} Tell the user."
-    elif isinstance(error, TooLarge):
+    elif isinstance(error, RequestTooLarge):
         reason = Reason.INVALID_ARGUMENTS
     elif isinstance(error, Throttled):
         reason = Reason.RATE_LIMITED

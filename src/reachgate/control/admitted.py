@@ -7,7 +7,7 @@ from reachgate.base.enums import Reason, Verdict
 from reachgate.gateway.proposals import Proposal, obstacle_to
 from reachgate.policy.policy import Policy
 from reachgate.store import browsing, calls
-from reachgate.store.browsing import Search, Sight
+from reachgate.store.browsing import Search, VisibilityScope
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
 
@@ -25,7 +25,7 @@ class Admitted(NamedTuple):
 def also_admitted(tx: Transaction, policy: Policy, proposal: Proposal, besides: str) -> Admitted:
     """Each call is put to today's rules with the grant among them. Uses and limits are left out."""
     operation = policy.registry.operations[proposal.operation]
-    sight, since = Sight((), [operation.name]), tx.now - LOOK_BACK
+    sight, since = VisibilityScope((), [operation.name]), tx.now - LOOK_BACK
     stopped = [
         calls.get(tx, id)
         for verdict in (Verdict.DENY, Verdict.ASK)

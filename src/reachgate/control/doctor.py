@@ -17,7 +17,7 @@ from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.secrets import Mask, Secrets
 from reachgate.base.text import quote, series
 from reachgate.base.units import show_duration
-from reachgate.gateway.runtime.adapters import Tools
+from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.gateway.runtime.provider import NONE_LIVE
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.facts import Grant
@@ -35,7 +35,7 @@ MAX_MESSAGE_LENGTH = 1000
 
 
 @dataclass(frozen=True)
-class Symptom:
+class CheckResult:
     """One thing that was looked at, and how it was found."""
 
     kind: Literal["project", "owner", "tool", "schema", "store", "grant"]
@@ -43,14 +43,14 @@ class Symptom:
     status: Literal["ok", "untried", "failed"]
     message: str = ""
 
-    def masked(self, mask: Mask) -> "Symptom":
+    def masked(self, mask: Mask) -> "CheckResult":
         return replace(self, message=mask.text(self.message)[:MAX_MESSAGE_LENGTH])
 
 
 @dataclass(frozen=True)
-class Checkup:
+class HealthReport:
     loads: bool
-    symptoms: Sequence[Symptom]
+    symptoms: Sequence[CheckResult]
 
     @property
     def ok(self) -> bool:
@@ -59,7 +59,7 @@ class Checkup:
 
 async def examine(
     folder: Path, *, functions: Functions | None = None, timeout: float | None = None
-) -> Checkup:
+) -> HealthReport:
     """Look at the project as its files now are. Of one that does not load, at the parts that do.
 
     Each tool, and the store, gets `timeout` seconds; by default `settings.function_timeout`.
@@ -76,13 +76,13 @@ async def examine(
     project = Project(loader.folder, policy, functions)
     timeout = timeout or policy.settings.function_timeout
     errors = [
-        Symptom(
+        CheckResult(
             "project", f"{problem.file}:{problem.line}:{problem.column}", "failed", problem.message
         )
         for problem in loader.problems
         if not problem.warning
     ]
-    tools = Tools(secrets)
+    tools = AdapterPool(secrets)
     tools.follow(project)
     try:
         tried = await asyncio.gather(
@@ -91,10 +91,10 @@ async def examine(
     finally:
         await tools.close()
     found = [*errors, *_lost_owners(policy), *(symptom for some in tried for symptom in some)]
-    return Checkup(not errors, [symptom.masked(secrets.mask) for symptom in found])
+    return HealthReport(not errors, [symptom.masked(secrets.mask) for symptom in found])
 
 
-async def try_tools(tools: Tools, project: Project, timeout: float) -> list[Symptom]:
+async def try_tools(tools: AdapterPool, project: Project, timeout: float) -> list[CheckResult]:
     """Each tool of a project, on these adapters. The messages are not masked yet."""
     turns = asyncio.Semaphore(TOOLS_AT_ONCE)
     tried = await asyncio.gather(
@@ -103,7 +103,7 @@ async def try_tools(tools: Tools, project: Project, timeout: float) -> list[Symp
     return [symptom for some in tried for symptom in some]
 
 
-def _lost_owners(policy: Policy) -> Iterator[Symptom]:
+def _lost_owners(policy: Policy) -> Iterator[CheckResult]:
     """Each with all that they own: that is what someone must take over."""
     owned: dict[str, list[str]] = {}
     for name, tool in policy.declarations.tools.items():
@@ -119,12 +119,12 @@ def _lost_owners(policy: Policy) -> Iterator[Symptom]:
             message = (
                 f"No longer among the people or their groups, but owns {series(things, 'and')}."
             )
-            yield Symptom("owner", owner, "failed", message)
+            yield CheckResult("owner", owner, "failed", message)
 
 
 async def _try_tool(
-    tools: Tools, project: Project, name: str, timeout: float, turns: asyncio.Semaphore
-) -> list[Symptom]:
+    tools: AdapterPool, project: Project, name: str, timeout: float, turns: asyncio.Semaphore
+) -> list[CheckResult]:
     operations = [
         operation
         for operation in project.policy.registry.operations.values()
@@ -144,12 +144,12 @@ async def _try_tool(
                     if isinstance(error, ToolError)
                     else f"{type(error).__name__}: {error}"
                 )
-            return [Symptom("tool", name, "failed", cause)]
-    symptom = Symptom("tool", name, "ok")
+            return [CheckResult("tool", name, "failed", cause)]
+    symptom = CheckResult("tool", name, "ok")
     if reason := _untried(adapter, project.sites[name]):
         symptom = replace(symptom, status="untried", message=reason)
     message = "Upstream it is gone, or no longer as it was reviewed. Its calls are refused."
-    return [symptom, *(Symptom("schema", op.name, "failed", message) for op in drifted)]
+    return [symptom, *(CheckResult("schema", op.name, "failed", message) for op in drifted)]
 
 
 def _untried(adapter: Adapter, site: Site) -> str | None:
@@ -160,8 +160,8 @@ def _untried(adapter: Adapter, site: Site) -> str | None:
     return None
 
 
-async def _try_store(project: Project, secrets: Secrets, timeout: float) -> list[Symptom]:
-    def look() -> tuple[list[Grant], list[Symptom]]:
+async def _try_store(project: Project, secrets: Secrets, timeout: float) -> list[CheckResult]:
+    def look() -> tuple[list[Grant], list[CheckResult]]:
         store = open_store(project.folder, project.policy.settings, secrets)
         with contextlib.closing(store), store.read() as tx:
             return grants.live(tx), [*_try_redis(store), *_unpublished(tx, project)]
@@ -170,23 +170,25 @@ async def _try_store(project: Project, secrets: Secrets, timeout: float) -> list
         live, others = await asyncio.wait_for(in_thread(look), timeout)
     except (StoreUnavailable, Misuse, TimeoutError) as error:
         cause = str(error) or f"It did not answer within {show_duration(timeout)}."
-        return [Symptom("store", "database", "failed", cause)]
+        return [CheckResult("store", "database", "failed", cause)]
     stray = [
-        Symptom("grant", grant.id, "failed", f"{fault} Revoke it: reachgate revoke {grant.id}")
+        CheckResult("grant", grant.id, "failed", f"{fault} Revoke it: reachgate revoke {grant.id}")
         for grant in live
         if (fault := _fault_of(grant, project))
     ]
-    return [Symptom("store", "database", "ok"), *others, *stray]
+    return [CheckResult("store", "database", "ok"), *others, *stray]
 
 
-def _try_redis(store: Store) -> Iterator[Symptom]:
+def _try_redis(store: Store) -> Iterator[CheckResult]:
     if store.redis:
-        yield Symptom("store", "redis", "ok" if store.redis.ping() else "failed", store.redis.fault)
+        yield CheckResult(
+            "store", "redis", "ok" if store.redis.ping() else "failed", store.redis.fault
+        )
 
 
-def _unpublished(tx: Transaction, project: Project) -> Iterator[Symptom]:
+def _unpublished(tx: Transaction, project: Project) -> Iterator[CheckResult]:
     if project.policy.settings.source == "published" and publications.in_use(tx)[0] is None:
-        yield Symptom("store", "revision", "failed", NONE_LIVE)
+        yield CheckResult("store", "revision", "failed", NONE_LIVE)
 
 
 def _fault_of(grant: Grant, project: Project) -> str | None:

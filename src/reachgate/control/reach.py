@@ -104,8 +104,8 @@ class ReachMap:
             wanted = None
         types = {t.type for operation in self._operations.values() for t in operation.templates}
         if wanted is None or wanted.type not in types:
-            mend = did_you_mean(target.partition(":")[0], [*self._operations, *types])
-            raise NotFound(f"{quote(target)} is neither an operation nor a resource.{mend}")
+            hint = did_you_mean(target.partition(":")[0], [*self._operations, *types])
+            raise NotFound(f"{quote(target)} is neither an operation nor a resource.{hint}")
         return [r for name in self._touching(wanted) for r in self._routes(name, wanted.text)]
 
     def exposures(self) -> list[Exposure]:

@@ -8,7 +8,7 @@ from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.text import did_you_mean, quote, remark, series
 from reachgate.base.units import parse_duration
 from reachgate.gateway import approvals
-from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.proposals import Proposal, propose
 from reachgate.policy.approvals import Approval
 from reachgate.policy.declarations.rules import RuleSpec
@@ -31,20 +31,20 @@ class Governance:
     Each method blocks for one transaction, and raises Misuse if the act cannot be done.
     """
 
-    gate: Gate
+    pipeline: Pipeline
 
     @property
     def project(self) -> Project:
         """The one in force now."""
-        return self.gate.source.current()
+        return self.pipeline.source.current()
 
     def approvals(self, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
         """The pending requests, newest first; with `answered`, the others too."""
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             return stored_approvals.listed(tx, answered=answered, limit=limit)
 
     def approval(self, approval_id: str) -> Approval:
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             return stored_approvals.get(tx, approval_id)
 
     def approve(self, approval_id: str, *, by: str, reason: str = "") -> Approval:
@@ -57,7 +57,7 @@ class Governance:
 
     def grants(self) -> list[Grant]:
         """The live ones, soonest to end first."""
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             return grants.live(tx)
 
     def grant(
@@ -102,11 +102,11 @@ class Governance:
             grants.add(tx, grant)
             return grant
 
-        return self.gate.store.write(give)
+        return self.pipeline.store.write(give)
 
     def propose_grant(self, request_id: str, *, free: Collection[str] = ()) -> Proposal:
         """The narrowest grant that would admit a refused call. Nothing is given yet."""
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             return propose(tx, self.project.policy, request_id, free)
 
     def revoke(self, grant_id: str, *, by: str) -> Grant:
@@ -122,10 +122,10 @@ class Governance:
                 grants.revoke(tx, grant, by)
             return grants.get(tx, grant_id)
 
-        return self.gate.store.write(revoke)
+        return self.pipeline.store.write(revoke)
 
     def suspensions(self) -> list[Suspension]:
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             return suspensions.current(tx)
 
     def suspend(self, scope: Scope, target: str = "*", *, by: str, reason: str = "") -> Suspension:
@@ -137,7 +137,7 @@ class Governance:
             tx.lock(chain.CONTROL)
             return suspensions.add(tx, scope, name, by, self._said(reason))
 
-        return self.gate.store.write(suspend)
+        return self.pipeline.store.write(suspend)
 
     def lift(self, scope: Scope, target: str = "*", *, by: str) -> None:
         """End a suspension."""
@@ -152,11 +152,11 @@ class Governance:
             if not suspensions.lift(tx, scope, name, by):
                 raise NotFound(f"There is no suspension of {scope} {quote(name)}.")
 
-        self.gate.store.write(lift)
+        self.pipeline.store.write(lift)
 
     def runs(self, agent: str | None = None, *, limit: int = 50) -> list[StoredRun]:
         """Newest first."""
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             return list(runs.newest(tx, agent, limit))
 
     def close_run(self, run_id: str, *, by: str | None = None) -> None:
@@ -170,11 +170,11 @@ class Governance:
             if run.closed_by is None:
                 runs.close(tx, run, by or "host")
 
-        self.gate.store.write(close)
+        self.pipeline.store.write(close)
 
     def close_standing_runs(self, agent: str, *, by: str | None = None) -> list[str]:
         """Close each of an agent's standing runs, and return their ids."""
-        with self.gate.store.read() as tx:
+        with self.pipeline.store.read() as tx:
             ids = [run.id for run in runs.standing_runs(tx, agent)]
         for id in ids:
             self.close_run(id, by=by)
@@ -182,19 +182,19 @@ class Governance:
 
     def _answer(self, id: str, by: str, reason: str, *, agree: bool) -> Approval:
         people, said = self.project.policy.people, self._said(reason)
-        return self.gate.store.write(
+        return self.pipeline.store.write(
             lambda tx: approvals.answer(tx, people, id, by, said, agree=agree)
         )
 
     def _said(self, reason: str) -> str:
-        return remark(self.gate.secrets.mask.text(reason.replace("\0", "")))
+        return remark(self.pipeline.secrets.mask.text(reason.replace("\0", "")))
 
 
 def _operation(policy: Policy, name: str) -> Operation:
     operation = policy.registry.find(name)
     if operation is None:
-        mend = did_you_mean(name, policy.registry.operations)
-        raise NotFound(f"There is no operation {quote(name)}.{mend}")
+        hint = did_you_mean(name, policy.registry.operations)
+        raise NotFound(f"There is no operation {quote(name)}.{hint}")
     return operation
 
 
@@ -223,7 +223,7 @@ def _stoppable(tx: Transaction, policy: Policy, scope: Scope, target: str, by: s
     return target
 
 
-def _require(policy: Policy, by: str, owners: Sequence[str], deed: str) -> None:
+def _require(policy: Policy, by: str, owners: Sequence[str], action: str) -> None:
     if not policy.people.acts_for(by, owners if owners or policy.declarations.people else [by]):
         who = series([*dict.fromkeys(owners), "an admin"])
-        raise NotPermitted(f"{quote(by)} cannot {deed}. That is for {who}.")
+        raise NotPermitted(f"{quote(by)} cannot {action}. That is for {who}.")

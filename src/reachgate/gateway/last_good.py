@@ -8,9 +8,9 @@ from pathlib import Path
 
 from reachgate.base.secrets import Secrets
 from reachgate.gateway.gateway import Gateway
-from reachgate.gateway.pipeline.pipeline import Gate
-from reachgate.gateway.runtime.loop import Bridge
-from reachgate.gateway.runtime.provider import Source
+from reachgate.gateway.pipeline.pipeline import Pipeline
+from reachgate.gateway.runtime.loop import LoopThread
+from reachgate.gateway.runtime.provider import PolicyProvider
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.project.loading import read_settings
 from reachgate.project.project import Project
@@ -32,6 +32,6 @@ def open_last_good(folder: Path) -> Gateway | None:
             if not latest:
                 return None
             snapshot = revisions.snapshot(tx, latest[0].decided["revision"])
-        source = Source(folder, {}, last_good=Project.from_snapshot(folder, snapshot))
+        source = PolicyProvider(folder, {}, last_good=Project.from_snapshot(folder, snapshot))
         unless_opened.pop_all()
-    return Gateway(Gate(source, store, secrets, Bridge(None)))
+    return Gateway(Pipeline(source, store, secrets, LoopThread(None)))

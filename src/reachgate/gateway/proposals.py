@@ -16,7 +16,7 @@ from reachgate.policy.facts import Facts, Grant, Granted
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource
-from reachgate.policy.rules.evaluation import rulebooks
+from reachgate.policy.rules.evaluation import evaluators_for
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.validation import validated
 from reachgate.store import calls
@@ -105,7 +105,7 @@ def obstacle_to(
     checked = refused.checked
     call = Call(run.agent_id, operation.name, operation, checked, checked, refused.resources)
     call.askers = tuple(run.askers)
-    decision, _ = apply_rules(policy, call, rulebooks(policy, call, operation, facts))
+    decision, _ = apply_rules(policy, call, evaluators_for(policy, call, operation, facts))
     if decision.verdict is Verdict.ASK:
         return f"approval needed, by the rule {decision.rule}."
     return decision.message or None

@@ -12,7 +12,7 @@ from reachgate.formats.providers import find_format, read_turn
 from reachgate.formats.turns import Json, Reply, ToolCall, tool_of
 from reachgate.gateway import turns
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.transport import Caller, Door, Intent, Report
+from reachgate.gateway.transport import Caller, CallRequest, Report, Transport
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer
 
@@ -25,8 +25,8 @@ _POLL_SECONDS = 0.1
 class Run:
     """Each method has a blocking form, which also works inside a running event loop."""
 
-    def __init__(self, door: Door, caller: Caller, id: str) -> None:
-        self.door = door
+    def __init__(self, transport: Transport, caller: Caller, id: str) -> None:
+        self.transport = transport
         self.caller = caller
         self.id = id
         """For a standing run, that of its latest call."""
@@ -48,8 +48,8 @@ class Run:
 
         With `wait` (seconds, or such as "5m"), a held call waits that long for its answer.
         """
-        intent = Intent(self.caller, operation, arguments, action, idempotency_key)
-        return self.door.bridge.block(self._call(intent, wait))
+        intent = CallRequest(self.caller, operation, arguments, action, idempotency_key)
+        return self.transport.loop_thread.block(self._call(intent, wait))
 
     async def acall(
         self,
@@ -61,18 +61,20 @@ class Run:
         idempotency_key: str | None = None,
     ) -> Outcome:
         loop = asyncio.get_running_loop()
-        intent = Intent(
+        intent = CallRequest(
             self.caller, operation, arguments, action, idempotency_key, caller_loop=loop
         )
-        return await self.door.bridge.wait(self._call(intent, wait))
+        return await self.transport.loop_thread.wait(self._call(intent, wait))
 
     def admit(self, operation: str, arguments: Arguments = None) -> Ticket:
         """Decide and record a call that the host will run itself, and then `complete`."""
-        return self.door.bridge.block(self.door.admit(Intent(self.caller, operation, arguments)))
+        return self.transport.loop_thread.block(
+            self.transport.admit(CallRequest(self.caller, operation, arguments))
+        )
 
     async def aadmit(self, operation: str, arguments: Arguments = None) -> Ticket:
-        return await self.door.bridge.wait(
-            self.door.admit(Intent(self.caller, operation, arguments))
+        return await self.transport.loop_thread.wait(
+            self.transport.admit(CallRequest(self.caller, operation, arguments))
         )
 
     def complete(
@@ -90,7 +92,9 @@ class Run:
         ones is withheld.
         """
         report = Report(result, error, unknown, arguments=arguments)
-        return self.door.bridge.block(self.door.complete(self.caller, request_id, report))
+        return self.transport.loop_thread.block(
+            self.transport.complete(self.caller, request_id, report)
+        )
 
     async def acomplete(
         self,
@@ -102,32 +106,38 @@ class Run:
         arguments: Mapping[str, Any] | None = None,
     ) -> Outcome:
         report = Report(result, error, unknown, arguments=arguments)
-        return await self.door.bridge.wait(self.door.complete(self.caller, request_id, report))
+        return await self.transport.loop_thread.wait(
+            self.transport.complete(self.caller, request_id, report)
+        )
 
     def add_request(self, text: str) -> None:
         """Add the user's next message. Never pass what a model or a tool wrote."""
-        self.door.bridge.block(self.door.add_request(self.caller, text))
+        self.transport.loop_thread.block(self.transport.add_request(self.caller, text))
 
     async def aadd_request(self, text: str) -> None:
-        await self.door.bridge.wait(self.door.add_request(self.caller, text))
+        await self.transport.loop_thread.wait(self.transport.add_request(self.caller, text))
 
     def add_event(self, content: Mapping[str, Any], *, tokens: int = 0) -> str:
         """Keep a model's turn (`input`, `text`, `reasoning`) for replay, and count its tokens."""
-        return self.door.bridge.block(self.door.add_event(self.caller, content, tokens))
+        return self.transport.loop_thread.block(
+            self.transport.add_event(self.caller, content, tokens)
+        )
 
     async def aadd_event(self, content: Mapping[str, Any], *, tokens: int = 0) -> str:
-        return await self.door.bridge.wait(self.door.add_event(self.caller, content, tokens))
+        return await self.transport.loop_thread.wait(
+            self.transport.add_event(self.caller, content, tokens)
+        )
 
     def offers(self) -> list[Offer]:
         """The operations that this agent could be allowed."""
-        return self.door.bridge.block(self.door.offers(self.caller))
+        return self.transport.loop_thread.block(self.transport.offers(self.caller))
 
     async def aoffers(self) -> list[Offer]:
-        return await self.door.bridge.wait(self.door.offers(self.caller))
+        return await self.transport.loop_thread.wait(self.transport.offers(self.caller))
 
     def tools(self, format: str) -> list[Json]:
         """The offers as a provider takes them: openai, openai-responses, anthropic or gemini."""
-        return self.door.bridge.block(self.atools(format))
+        return self.transport.loop_thread.block(self.atools(format))
 
     async def atools(self, format: str) -> list[Json]:
         return find_format(format).tools([tool_of(offer) for offer in await self.aoffers()])
@@ -137,13 +147,13 @@ class Run:
 
         With no calls in it, there are none. Pass the whole response to have its tokens counted.
         """
-        return self.door.bridge.block(self._handle(message, format, wait, None))
+        return self.transport.loop_thread.block(self._handle(message, format, wait, None))
 
     async def ahandle(
         self, message: Any, format: str, *, wait: float | str | None = None
     ) -> list[Json]:
         loop = asyncio.get_running_loop()
-        return await self.door.bridge.wait(self._handle(message, format, wait, loop))
+        return await self.transport.loop_thread.wait(self._handle(message, format, wait, loop))
 
     async def _handle(
         self,
@@ -153,12 +163,14 @@ class Run:
         loop: asyncio.AbstractEventLoop | None,
     ) -> list[Json]:
         turn = read_turn(message, format)
-        event = await turns.keep(self.door, self.caller, turn)
+        event = await turns.keep(self.transport, self.caller, turn)
 
         async def answer(position: int, call: ToolCall) -> Reply:
             is_cut = turn.cut_short and position == len(turn.calls) - 1
             arguments = turns.garbled(call.arguments) if is_cut else call.arguments
-            intent = Intent(self.caller, call.name, arguments, prompted_by=event, caller_loop=loop)
+            intent = CallRequest(
+                self.caller, call.name, arguments, prompted_by=event, caller_loop=loop
+            )
             outcome = await self._call(intent, wait)
             body = turns.reply_body(outcome)
             if is_cut and outcome.reason is Reason.INVALID_ARGUMENTS:
@@ -171,13 +183,13 @@ class Run:
         replies = await turns.as_they_finish(answer(*each) for each in enumerate(turn.calls))
         return find_format(format).write(replies) if replies else []
 
-    async def _call(self, intent: Intent, wait: float | str | None) -> Outcome:
+    async def _call(self, intent: CallRequest, wait: float | str | None) -> Outcome:
         try:
             deadline = time.monotonic() + (parse_duration(wait) if wait else 0)
         except ValueError as error:
             raise Misuse(str(error)) from None
         while True:
-            outcome = await self.door.call(intent)
+            outcome = await self.transport.call(intent)
             self.id = outcome.run_id or self.id
             if outcome.status is not Status.PENDING or not await self._answered(outcome, deadline):
                 return outcome
@@ -186,7 +198,7 @@ class Run:
         while held.approval_id and (left := deadline - time.monotonic()) > 0:
             await asyncio.sleep(min(_POLL_SECONDS, left))
             if (
-                await self.door.approval_state(self.caller, held.approval_id)
+                await self.transport.approval_state(self.caller, held.approval_id)
                 != ApprovalState.PENDING
             ):
                 return True

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from reachgate.adapters.base import Progress
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.runtime.loop import Bridge
+from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer
 from reachgate.store.chain import chain_of
@@ -33,7 +33,7 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class Intent:
+class CallRequest:
     """A call as it was made, before anything is known of it."""
 
     caller: Caller
@@ -66,14 +66,14 @@ class Report:
     """The ticket's. The record has secret ones masked, so only these can hide their echoes."""
 
 
-class Door(Protocol):
+class Transport(Protocol):
     """Every coroutine runs on the bridge's loop."""
 
-    bridge: Bridge
+    loop_thread: LoopThread
 
-    async def call(self, intent: Intent) -> Outcome: ...
+    async def call(self, intent: CallRequest) -> Outcome: ...
 
-    async def admit(self, intent: Intent) -> Ticket: ...
+    async def admit(self, intent: CallRequest) -> Ticket: ...
 
     async def complete(self, caller: Caller, request_id: str, report: Report) -> Outcome: ...
 

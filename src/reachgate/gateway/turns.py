@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from reachgate.base.enums import Status
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.text import well_formed
-from reachgate.base.units import show_moment
+from reachgate.base.units import show_timestamp
 from reachgate.formats.turns import Json, Turn
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.transport import Caller, Door
+from reachgate.gateway.transport import Caller, Transport
 
 log = logging.getLogger("reachgate")
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 def reply_body(outcome: Outcome) -> Json:
     """What the model is told. The result comes last, so that cutting it loses nothing else."""
-    now = show_moment(datetime.now(UTC), "milliseconds")
+    now = show_timestamp(datetime.now(UTC), "milliseconds")
     body: Json = {"status": outcome.status.value, "request_id": outcome.request_id, "time": now}
     if outcome.approval_id and outcome.status is Status.PENDING:
         body["approval_id"] = outcome.approval_id
@@ -45,7 +45,7 @@ def words_of(turn: Turn) -> Json:
     return {key: well_formed(text) for key, text in said.items() if text}
 
 
-async def keep(door: Door, caller: Caller, turn: Turn) -> str | None:
+async def keep(transport: Transport, caller: Caller, turn: Turn) -> str | None:
     """The id of the event, if the turn has anything to keep and it could be stored."""
     content = words_of(turn)
     if not content and not turn.tokens:
@@ -53,9 +53,9 @@ async def keep(door: Door, caller: Caller, turn: Turn) -> str | None:
     calls = [{"name": call.name, "arguments": call.arguments} for call in turn.calls]
     try:
         try:
-            return await door.add_event(caller, {**content, "calls": calls}, turn.tokens)
+            return await transport.add_event(caller, {**content, "calls": calls}, turn.tokens)
         except Misuse:  # Without its calls, the secrets in its words cannot be told.
-            return await door.add_event(caller, {}, turn.tokens)
+            return await transport.add_event(caller, {}, turn.tokens)
     except (Misuse, StoreUnavailable) as error:  # Each call still needs its answer.
         log.warning("A model's turn was not stored: %s", type(error).__name__)
         return None

@@ -13,9 +13,9 @@ from reachgate.policy.facts import Facts
 from reachgate.policy.limits import Excess
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
-from reachgate.policy.rules.evaluation import Rulebook, Ruling, rulebooks
+from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator, evaluators_for
 
-Rulings = list[tuple[Rulebook, Ruling]]
+Rulings = list[tuple[RuleEvaluator, ResourceVerdict]]
 
 
 def decide(policy: Policy, call: Call, facts: Facts) -> Decision:
@@ -41,7 +41,7 @@ def decide(policy: Policy, call: Call, facts: Facts) -> Decision:
         message = messages.action_mismatch(operation, call.claimed_action)
         return _deny(call, Reason.ACTION_MISMATCH, message)
 
-    books = rulebooks(policy, call, operation, facts)
+    books = evaluators_for(policy, call, operation, facts)
     if call.fault is not None or not call.resources:
         return _refuse_arguments(policy, call, books[0])
 
@@ -63,7 +63,7 @@ def _deny(call: Call, reason: Reason, message: str, rules: Sequence[str] = ()) -
     return Decision(DENY, reason, message, call.arguments, rules)
 
 
-def _refuse_arguments(policy: Policy, call: Call, book: Rulebook) -> Decision:
+def _refuse_arguments(policy: Policy, call: Call, book: RuleEvaluator) -> Decision:
     fault = call.fault or Refused("They name nothing to act on.")
     if book.open:
         return _deny(
@@ -74,7 +74,9 @@ def _refuse_arguments(policy: Policy, call: Call, book: Rulebook) -> Decision:
     return _deny(call, Reason.NO_MATCHING_ALLOW, messages.barred(policy, book, []))
 
 
-def apply_rules(policy: Policy, call: Call, books: Sequence[Rulebook]) -> tuple[Decision, Rulings]:
+def apply_rules(
+    policy: Policy, call: Call, books: Sequence[RuleEvaluator]
+) -> tuple[Decision, Rulings]:
     """The strictest verdict over all resources, for the agent and for each one who asked it."""
     held: Rulings = []
     uncovered: Rulings = []
@@ -112,7 +114,7 @@ def apply_rules(policy: Policy, call: Call, books: Sequence[Rulebook]) -> tuple[
     return decision, held
 
 
-def _denial(policy: Policy, call: Call, book: Rulebook, ruling: Ruling) -> Decision:
+def _denial(policy: Policy, call: Call, book: RuleEvaluator, ruling: ResourceVerdict) -> Decision:
     reason = Reason.DENIED_BY_RULE if ruling.rules else Reason.NO_MATCHING_ALLOW
     text = (
         messages.denied(book, ruling) if book.open else messages.barred(policy, book, ruling.rules)
@@ -122,7 +124,11 @@ def _denial(policy: Policy, call: Call, book: Rulebook, ruling: Ruling) -> Decis
 
 
 def _apply_limits(
-    call: Call, operation: Operation, books: Sequence[Rulebook], facts: Facts, decision: Decision
+    call: Call,
+    operation: Operation,
+    books: Sequence[RuleEvaluator],
+    facts: Facts,
+    decision: Decision,
 ) -> Decision:
     charges = {}
     excesses: list[Excess] = []
@@ -169,8 +175,11 @@ def _apply_approval(
 
     approval = facts.history.approval()
     if approval is None:
-        most = policy.settings.approvals
-        bounds = (most.max_pending_per_run, "this run"), (most.max_pending_per_agent, "this agent")
+        maximum = policy.settings.approvals
+        bounds = (
+            (maximum.max_pending_per_run, "this run"),
+            (maximum.max_pending_per_agent, "this agent"),
+        )
         for waiting, (bound, whose) in zip(facts.history.pending_approvals(), bounds, strict=True):
             if waiting >= bound:
                 message = messages.too_many_held(book.operation, bound, whose)

@@ -9,7 +9,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.facts import Facts
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.conditions import Truth
-from reachgate.policy.rules.evaluation import Rulebook
+from reachgate.policy.rules.evaluation import RuleEvaluator
 from reachgate.policy.rules.rule import Rule
 
 
@@ -36,7 +36,7 @@ def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[Considered]:
     agent = policy.agents.get(call.agent_id)
     if agent is None or call.operation is None or call.fault is not None:
         return
-    book = Rulebook(policy, agent, call.operation, call.checked, facts)
+    book = RuleEvaluator(policy, agent, call.operation, call.checked, facts)
     for rule in (*book.reach.denies, *book.reach.asks, *book.reach.allows, *book.grants):
         selects = any(
             book.covers(rule, resource) if rule.effect is Verdict.ALLOW else rule.touched(resource)

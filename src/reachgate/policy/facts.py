@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from reachgate.policy.approvals import Approval
 from reachgate.policy.declarations.rules import RuleSpec
-from reachgate.policy.provenance import Inquiry
+from reachgate.policy.provenance import ProvenanceLookup
 
 T = TypeVar("T")
 
@@ -139,5 +139,7 @@ class Facts:
         return cast(T, self.known[key])
 
     @property
-    def inquiry(self) -> Inquiry:
-        return self.once(Inquiry, lambda facts: Inquiry(facts.request, facts.history.remembers))
+    def inquiry(self) -> ProvenanceLookup:
+        return self.once(
+            ProvenanceLookup, lambda facts: ProvenanceLookup(facts.request, facts.history.remembers)
+        )

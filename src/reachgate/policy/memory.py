@@ -11,7 +11,7 @@ from reachgate.policy.facts import Charge, Counter, History
 from reachgate.policy.limits import total
 
 
-class Counters:
+class InMemoryCounters:
     """What limits have used, across runs."""
 
     def __init__(self) -> None:
@@ -60,10 +60,10 @@ class Counters:
         return ends[-calls] if len(ends) >= calls else None
 
 
-class Memory(History):
+class InMemoryHistory(History):
     """One run's past."""
 
-    def __init__(self, counters: Counters, marks: set[str], now: datetime) -> None:
+    def __init__(self, counters: InMemoryCounters, marks: set[str], now: datetime) -> None:
         self._counters = counters
         self._marks = marks
         self._now = now

@@ -18,7 +18,7 @@ from reachgate.policy.people import Approvers
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.checks import Check
-from reachgate.policy.rules.evaluation import Rulebook, Ruling
+from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator
 from reachgate.policy.rules.rule import Rule
 
 _MOST_ALTERNATIVES = 8
@@ -40,8 +40,8 @@ def suspended(suspension: Suspension) -> str:
 
 def not_registered(policy: Policy, agent: Agent, name: str) -> str:
     names = [operation.name for operation in policy.reachable(agent)]
-    mend = did_you_mean(name, names) or _instead(policy, agent)
-    return f"resource not registered: there is no operation {quote(name)}.{mend}"
+    hint = did_you_mean(name, names) or _instead(policy, agent)
+    return f"resource not registered: there is no operation {quote(name)}.{hint}"
 
 
 def disabled(operation: Operation) -> str:
@@ -65,13 +65,13 @@ def fault(operation: Operation, reason: Reason, cause: str) -> str:
     return f"permission denied for {operation.name}: {cause}"
 
 
-def barred(policy: Policy, book: Rulebook, rules: Sequence[Rule]) -> str:
+def barred(policy: Policy, book: RuleEvaluator, rules: Sequence[Rule]) -> str:
     """For an agent with no way into an operation. It learns nothing of the schema."""
     denial = f"permission denied: {book.agent.id} may not use {book.operation.name}."
     return denial + (_hints(rules) or _instead(policy, book.agent))
 
 
-def denied(book: Rulebook, ruling: Ruling) -> str:
+def denied(book: RuleEvaluator, ruling: ResourceVerdict) -> str:
     denial = f"permission denied: {book.agent.id} may not use {book.operation.name}"
     if ruling.rules:
         rule = ruling.rules[0]
@@ -122,7 +122,7 @@ def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
     return f"{'rate limit exceeded' if rate else 'budget exhausted'}: {text}. {retry}"
 
 
-def why_held(book: Rulebook, ruling: Ruling) -> str:
+def why_held(book: RuleEvaluator, ruling: ResourceVerdict) -> str:
     rule = ruling.rules[0]
     if rule.effect is Verdict.ASK:
         on = _on(book, ruling.resource) if rule.patterns else ""
@@ -144,14 +144,14 @@ def rejected(approval: Approval) -> str:
     return f"approval rejected: {approval.rejected_by} refused this call. Do not repeat it.{reason}"
 
 
-def too_many_held(operation: Operation, most: int, whose: str) -> str:
+def too_many_held(operation: Operation, maximum: int, whose: str) -> str:
     return (
-        f"rate limit exceeded: {operation.name} needs approval, and {whose} already has {most} "
+        f"rate limit exceeded: {operation.name} needs approval, and {whose} already has {maximum} "
         "requests waiting. Retry when some of them have been answered."
     )
 
 
-def _on(book: Rulebook, resource: Resource) -> str:
+def _on(book: RuleEvaluator, resource: Resource) -> str:
     if not book.operation.spec.resources:  # Its one resource is only the tool's name.
         return ""
     root = " (the root)" if str(resource) == f"{PATH}:." else ""
@@ -170,7 +170,7 @@ def _ways(ways: Iterable[str]) -> str:
     return "; or ".join(distinct[:_MOST_ALTERNATIVES]) + more
 
 
-def _given(checks: Iterable[Check], book: Rulebook) -> str:
+def _given(checks: Iterable[Check], book: RuleEvaluator) -> str:
     sentences = {}
     for check in checks:
         if (argument := check.argument) and argument.text not in sentences:
@@ -180,7 +180,7 @@ def _given(checks: Iterable[Check], book: Rulebook) -> str:
     return "".join(sentences.values())
 
 
-def _was(selector: Selector, book: Rulebook) -> str:
+def _was(selector: Selector, book: RuleEvaluator) -> str:
     values = [value for value in selector.select(book.arguments) if value not in _ABSENT]
     if not values:
         return "was left out"
@@ -190,7 +190,7 @@ def _was(selector: Selector, book: Rulebook) -> str:
     return f"was {quote(values[0] if len(values) == 1 else values)}"
 
 
-def _unlike(argument: Selector, entry: Selector, book: Rulebook) -> str:
+def _unlike(argument: Selector, entry: Selector, book: RuleEvaluator) -> str:
     """7 is not "7", and nothing else in the message would show that."""
     given, expected = argument.select(book.arguments)[0], entry.select(book.facts.context)[0]
     if expected in _ABSENT:
@@ -208,4 +208,4 @@ def _hints(rules: Iterable[Rule]) -> str:
 
 def _instead(policy: Policy, agent: Agent) -> str:
     names = [operation.name for operation in policy.reachable(agent)]
-    return f" It may use {series(names, 'and', most=12)}." if names else ""
+    return f" It may use {series(names, 'and', maximum=12)}." if names else ""

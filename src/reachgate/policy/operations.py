@@ -11,7 +11,7 @@ from reachgate.policy.arguments.normalise import Parameters
 from reachgate.policy.arguments.shapes import Schema
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template
-from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.index import PatternIndex
 from reachgate.policy.rules.patterns import is_pattern, name_glob
 
 MAX_WIRE_NAME = 64
@@ -48,9 +48,9 @@ class Operation:
         return Parameters(self.schema, self.spec.parameter_aliases, secret=bool(self.spec.secret))
 
     @cached_property
-    def _resource_labels(self) -> Shortlist[tuple[ResourcePattern, list[str]]]:
+    def _resource_labels(self) -> PatternIndex[tuple[ResourcePattern, list[str]]]:
         labelled = [(ResourcePattern(text), labels) for text, labels in self.tool.labels.items()]
-        return Shortlist(labelled, lambda entry: [entry[0]], loose=True)
+        return PatternIndex(labelled, lambda entry: [entry[0]], loose=True)
 
     def labels(self, resources: Sequence[Resource]) -> frozenset[str]:
         """What a run has seen once this operation touches these resources."""

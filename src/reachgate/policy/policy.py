@@ -21,7 +21,7 @@ from reachgate.policy.people import People
 from reachgate.policy.provenance import REQUEST, success_mark, value_marks
 from reachgate.policy.resources import PATH
 from reachgate.policy.rules.checks import Compiler
-from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.index import PatternIndex
 from reachgate.policy.rules.rule import Rule
 
 
@@ -35,9 +35,9 @@ class Reach:
     limits: Sequence[Limit]
     open: bool
     """Whether the agent has an allow or an ask of its own here."""
-    near_denies: Shortlist[Rule]
-    near_asks: Shortlist[Rule]
-    near_allows: Shortlist[Rule]
+    near_denies: PatternIndex[Rule]
+    near_asks: PatternIndex[Rule]
+    near_allows: PatternIndex[Rule]
 
 
 class Agent:
@@ -186,7 +186,7 @@ class Policy:
         allows = tuple(rule for rule in allows if not rule.by_owner)
         is_open = any(rule.effect is not Verdict.DENY and rule.concerns(operation) for rule in own)
         shortlists = (
-            Shortlist(rules, lambda rule: rule.patterns, loose=loose)
+            PatternIndex(rules, lambda rule: rule.patterns, loose=loose)
             for rules, loose in ((denies, True), (asks, True), (allows, False))
         )
         return Reach(denies, asks, allows, tuple(limits), is_open, *shortlists)

@@ -81,7 +81,7 @@ class _Search:
         return None
 
 
-class Inquiry:
+class ProvenanceLookup:
     """One call's questions about where its values came from. Past the limits, it cannot tell."""
 
     def __init__(self, request: Sequence[str], remembers: Callable[[str], bool | None]) -> None:

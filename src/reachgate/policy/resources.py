@@ -10,7 +10,7 @@ from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, as_text
-from reachgate.policy.rules.patterns import Matcher, climbs, fold, glob, is_pattern, normal
+from reachgate.policy.rules.patterns import Matcher, fold, glob, has_dotdot, is_pattern, normal
 
 PATH = "path"
 PROGRAM = "program"
@@ -49,7 +49,7 @@ class Resource(NamedTuple):
     def spelt(self, *, loose: bool) -> str | None:
         """The name as patterns are tried on it. None where more than that decides."""
         name = self.name
-        if not name or climbs(name) or self.is_unlisted:
+        if not name or has_dotdot(name) or self.is_unlisted:
             return None
         if self.type == COLUMN and name.endswith(f".{EVERY_COLUMN}"):
             return None
@@ -140,7 +140,7 @@ class ResourcePattern:
             return False
         if self.everything or (resource.type, resource.name) == (TABLE, NO_TABLE):
             return True
-        if resource.name is None or climbs(resource.name):
+        if resource.name is None or has_dotdot(resource.name):
             return False
         if resource.subtree and not self._whole_folders:
             return False
@@ -150,7 +150,7 @@ class ResourcePattern:
         """For a deny, an ask or a label: the resource may match. Its parts are not tried."""
         if resource.type != self.type:
             return False
-        if self.everything or resource.name is None or climbs(resource.name):
+        if self.everything or resource.name is None or has_dotdot(resource.name):
             return True
         if self.type == COLUMN and resource.name.endswith(f".{EVERY_COLUMN}"):
             return self._of_table(fold(resource.name.rpartition(".")[0]))

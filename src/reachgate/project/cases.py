@@ -7,13 +7,13 @@ from typing import NamedTuple
 from reachgate.adapters import find_adapter
 from reachgate.base.errors import Refused
 from reachgate.base.text import did_you_mean, quote
-from reachgate.base.units import parse_moment
+from reachgate.base.units import parse_timestamp
 from reachgate.base.values import same
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.explain import consider
 from reachgate.policy.facts import Facts
-from reachgate.policy.memory import Counters, Memory
+from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.documents import Case, EarlierCall
 from reachgate.project.project import Project
@@ -55,9 +55,9 @@ def run_cases(project: Project) -> Iterator[CaseResult]:
 
 def _facts(project: Project, case: Case) -> Facts:
     policy = project.policy
-    now = parse_moment(case.at, policy.zone) if case.at else datetime.now(UTC)
-    counters, marks = Counters(), set[str]()
-    facts = Facts(now, case.request, case.context, history=Memory(counters, marks, now))
+    now = parse_timestamp(case.at, policy.zone) if case.at else datetime.now(UTC)
+    counters, marks = InMemoryCounters(), set[str]()
+    facts = Facts(now, case.request, case.context, history=InMemoryHistory(counters, marks, now))
     for earlier in case.earlier:
         _remember(project, case, earlier, facts, counters, marks)
     return facts
@@ -68,15 +68,15 @@ def _remember(
     case: Case,
     earlier: EarlierCall,
     facts: Facts,
-    counters: Counters,
+    counters: InMemoryCounters,
     marks: set[str],
 ) -> None:
     """An earlier call is taken to have succeeded, whatever the rules now say of it."""
     policy = project.policy
     call = project.prepare(case.agent, earlier.operation, earlier.arguments)
     if call.operation is None:
-        mend = did_you_mean(call.name, policy.registry.operations)
-        raise Refused(f"there is no operation {quote(call.name)}.{mend}")
+        hint = did_you_mean(call.name, policy.registry.operations)
+        raise Refused(f"there is no operation {quote(call.name)}.{hint}")
     if call.fault is not None:
         raise call.fault
     agent = policy.agents.get(case.agent)

@@ -6,7 +6,7 @@ from pydantic import JsonValue
 
 from reachgate.base.enums import Reason, Verdict
 from reachgate.policy.declarations.agents import AgentSpec
-from reachgate.policy.declarations.base import Declared, Many, Moment, any_case
+from reachgate.policy.declarations.base import Declared, Many, Timestamp, any_case
 from reachgate.policy.declarations.settings import PersonSpec, Settings
 from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 from reachgate.policy.declarations.tools import ToolSpec
@@ -33,7 +33,7 @@ class Case(Declared):
     normalized: dict[str, JsonValue] | None = None
     context: dict[str, JsonValue] = {}
     request: Many[str] = []
-    at: Moment | None = None
+    at: Timestamp | None = None
     earlier: list[EarlierCall] = []
 
 

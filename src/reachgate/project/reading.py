@@ -206,8 +206,8 @@ class YamlFile:
                 event, f"{quote(event.value)} has a full-width or no-break space, which is text."
             )
         elif _SEVERAL.search(event.value):
-            mend = "Write a list as [a, b]. If it is one value, put straight quotes around it."
-            self._note(event, f"{quote(event.value)} is read as one value. {mend}")
+            hint = "Write a list as [a, b]. If it is one value, put straight quotes around it."
+            self._note(event, f"{quote(event.value)} is read as one value. {hint}")
 
     def _register(self, container: Any) -> dict[Any, Position]:
         self._containers.append(container)
@@ -226,17 +226,17 @@ class YamlFile:
         for position in (*marks, *earlier[:50]):
             if lookalike := self._lookalike(position[0]):
                 self._fail(position, lookalike)
-        mend = ""
+        hint = ""
         if "nesting" in (error.problem or ""):
             self._fail(marks[0], _TOO_DEEP)
         elif sign := re.search("alias|anchor|tag", error.context or ""):
-            mend = f" Quote a value that starts with {_SIGNS[sign[0]]}."
+            hint = f" Quote a value that starts with {_SIGNS[sign[0]]}."
         elif "flow" in (error.context or ""):
-            mend = " Inside { } or [ ], quote a value that holds a bracket, a brace or a comma."
+            hint = " Inside { } or [ ], quote a value that holds a bracket, a brace or a comma."
         elif "mapping values" in (error.problem or ""):
-            mend = ' Check the indentation, and quote a value that holds ": ".'
+            hint = ' Check the indentation, and quote a value that holds ": ".'
         unclosed = "could not find" in (error.problem or "") or "quoted" in (error.context or "")
-        self._fail(marks[-1 if unclosed else 0], f"This is not YAML: {error.problem}.{mend}")
+        self._fail(marks[-1 if unclosed else 0], f"This is not YAML: {error.problem}.{hint}")
 
     def _fail_to_decode(self, error: yaml.reader.ReaderError) -> None:
         before = self._content[: error.position]

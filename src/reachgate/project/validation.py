@@ -32,10 +32,10 @@ def keys_of(model: type[BaseModel]) -> list[str]:
 
 
 def unknown_key(key: str, known: Sequence[str]) -> str:
-    mend = did_you_mean(key, known) or (
+    hint = did_you_mean(key, known) or (
         f" The keys are {series(known, 'and', 40)}." if known else ""
     )
-    return f"{quote(key)} is not a key here.{mend}"
+    return f"{quote(key)} is not a key here.{hint}"
 
 
 def faults(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[Keys, str]]:
@@ -77,8 +77,8 @@ def _message(model: type[BaseModel], keys: Keys, details: ErrorDetails) -> str:
         return f"{subject} has no value. Give it one, or leave it out."
     if kind in ("enum", "literal_error"):
         choices = context["expected"].replace("'", "").replace(" or ", ", ").split(", ")
-        mend = did_you_mean(str(given), choices)
-        return f"{quote(name)} is {series(choices)}, not {quote(given)}.{mend}"
+        hint = did_you_mean(str(given), choices)
+        return f"{quote(name)} is {series(choices)}, not {quote(given)}.{hint}"
     if kind.endswith(("_type", "_parsing", "_from_float", "_number")):
         wanted = _WANTED.get(kind.partition("_")[0], "something else")
         return f"{subject} must be {wanted}, not {quote(given)}."

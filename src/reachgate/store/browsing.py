@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, func, select, true
 
 from reachgate.base.enums import Verdict
 from reachgate.base.values import to_json
-from reachgate.store.engine.transaction import Transaction, micros
+from reachgate.store.engine.transaction import Transaction, to_micros
 from reachgate.store.schema import approvals, literally, records, runs
 from reachgate.store.tables.approvals import PENDING
 
@@ -23,7 +23,7 @@ _VERDICTS = [
 ]
 
 
-class Sight(NamedTuple):
+class VisibilityScope(NamedTuple):
     """The calls that someone may see: all of these agents', and all on these operations."""
 
     agents: Collection[str]
@@ -51,16 +51,22 @@ class Search:
 
 
 def count_calls(
-    tx: Transaction, sight: Sight | None, since: datetime, until: datetime, agent_id: str = ""
+    tx: Transaction,
+    sight: VisibilityScope | None,
+    since: datetime,
+    until: datetime,
+    agent_id: str = "",
 ) -> Counts:
-    span = records.c.at >= micros(since), records.c.at < micros(until)
+    span = records.c.at >= to_micros(since), records.c.at < to_micros(until)
     query = _calls(select(*_VERDICTS), sight, Search(agent_id=agent_id)).where(*span)
     return Counts(*tx.rows(query)[0])
 
 
-def count_by_agent(tx: Transaction, sight: Sight | None, since: datetime) -> dict[str, Counts]:
+def count_by_agent(
+    tx: Transaction, sight: VisibilityScope | None, since: datetime
+) -> dict[str, Counts]:
     query = _calls(select(records.c.agent_id, *_VERDICTS), sight, Search())
-    query = query.where(records.c.at >= micros(since)).group_by(records.c.agent_id)
+    query = query.where(records.c.at >= to_micros(since)).group_by(records.c.agent_id)
     return {agent_id: Counts(*counts) for agent_id, *counts in tx.rows(query)}
 
 
@@ -72,7 +78,7 @@ def count_by_run(tx: Transaction, trace_ids: Collection[str]) -> dict[str, Count
 
 def find_calls(
     tx: Transaction,
-    sight: Sight | None,
+    sight: VisibilityScope | None,
     search: Search,
     limit: int,
     *,
@@ -82,7 +88,7 @@ def find_calls(
     """Request ids, newest first, from short of the call `before`."""
     query = _calls(select(records.c.id), sight, search)
     if since is not None:
-        query = query.where(records.c.at >= micros(since))
+        query = query.where(records.c.at >= to_micros(since))
     last = select(records.c.at, records.c.id).where(records.c.request_id == before, _IS_CALL)
     if before and (row := tx.row(last)):
         query = query.where(_earlier(records.c.at, records.c.id + 0, *row))
@@ -110,14 +116,14 @@ def find_runs(
     if before and (row := tx.row(select(runs.c.opened_at).where(runs.c.id == before))):
         query = query.where(_earlier(runs.c.opened_at, runs.c.id, row.opened_at, before))
     query = query.order_by(runs.c.opened_at.desc(), runs.c.id.desc())
-    most = limit if search.verdict is None else RUNS_SCANNED
-    scanned = _column(tx, query.limit(most + 1))
-    found = scanned[:most] if search.verdict is None else []
-    for start in range(0, len(scanned[:most]) if search.verdict else 0, 200):
-        found += _having(tx, scanned[start : min(start + 200, most)], str(search.verdict))
+    maximum = limit if search.verdict is None else RUNS_SCANNED
+    scanned = _column(tx, query.limit(maximum + 1))
+    found = scanned[:maximum] if search.verdict is None else []
+    for start in range(0, len(scanned[:maximum]) if search.verdict else 0, 200):
+        found += _having(tx, scanned[start : min(start + 200, maximum)], str(search.verdict))
         if len(found) > limit:
             return found[:limit], found[limit - 1]
-    return found, scanned[most - 1] if len(scanned) > most else None
+    return found, scanned[maximum - 1] if len(scanned) > maximum else None
 
 
 def find_approvals(
@@ -132,7 +138,7 @@ def find_approvals(
     if before and (row := tx.row(select(approvals.c.created_at).where(approvals.c.id == before))):
         query = query.where(_earlier(approvals.c.created_at, approvals.c.id, row[0], before))
     query = query.order_by(approvals.c.created_at.desc(), approvals.c.id.desc()).limit(limit)
-    return [id for (id,) in tx.rows(query, now=micros(tx.now))]
+    return [id for (id,) in tx.rows(query, now=to_micros(tx.now))]
 
 
 def agents_of(tx: Transaction, trace_id: str) -> list[str]:
@@ -146,7 +152,7 @@ def position_before(tx: Transaction, trace_id: str, position: int, back: int) ->
     return row.id if row else 0
 
 
-def _calls(query: Select[*tuple[Any, ...]], sight: Sight | None, search: Search) -> Any:
+def _calls(query: Select[*tuple[Any, ...]], sight: VisibilityScope | None, search: Search) -> Any:
     seen: ColumnElement[bool] = true()
     if sight is not None:
         seen = records.c.agent_id.in_(sight.agents) | records.c.operation.in_(sight.operations)

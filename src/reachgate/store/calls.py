@@ -11,10 +11,10 @@ from sqlalchemy import Select, bindparam, func, literal_column, select
 from reachgate.base.enums import Status, Verdict
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
-from reachgate.base.units import show_moment
+from reachgate.base.units import show_timestamp
 from reachgate.policy.resources import Resource
 from reachgate.store.engine.prepared import Row
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import literally, records, runs
 
 FIELDS = (
@@ -82,7 +82,7 @@ class RecordedCall:
         """As `trace --json` prints it."""
         decided, ended = self.decided, self.ended or {}
         return {
-            "timestamp": show_moment(self.at),
+            "timestamp": show_timestamp(self.at),
             "request_id": self.request_id,
             "parent_request_id": self.parent_request_id,
             "run_id": self.run_id,
@@ -128,7 +128,7 @@ class Selection:
 def _load(row: Row) -> RecordedCall:
     return RecordedCall(
         row.id,
-        moment(row.at),
+        from_micros(row.at),
         row.request_id,
         row.parent_request_id,
         row.run_id,
@@ -196,12 +196,12 @@ def _narrowed(tx: Transaction, selection: Selection) -> Select[*tuple[Any, ...]]
         # It is the last entry of its record, where no argument can stand.
         query = query.where(records.c.body.endswith(',"observed":true}'))
     if selection.since is not None:
-        recent = records.c.at >= micros(selection.since)
+        recent = records.c.at >= to_micros(selection.since)
         # `+ 0` keeps the database on the index of times, instead of walking all ids.
         first = tx.rows(select(func.min(records.c.id + 0)).where(recent))[0][0]
         query = query.where(recent, records.c.id >= (first if first is not None else 2**62))
     if selection.until is not None:
-        query = query.where(records.c.at < micros(selection.until))
+        query = query.where(records.c.at < to_micros(selection.until))
     return query
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import bindparam, select
 
 from reachgate.base.values import to_json
 from reachgate.store.engine.prepared import Prepared
-from reachgate.store.engine.transaction import Transaction, micros
+from reachgate.store.engine.transaction import Transaction, to_micros
 from reachgate.store.schema import chains, records
 
 DIRECTORY = "directory"
@@ -46,7 +46,7 @@ def _append(
     tx.lock(chain)
     seq, previous = tx.heads.get(chain) or _head(tx, chain)
     record = dict.fromkeys(INDEXED) | dict(indexed)
-    record |= {"chain": chain, "seq": seq + 1, "at": micros(tx.now), "kind": kind}
+    record |= {"chain": chain, "seq": seq + 1, "at": to_micros(tx.now), "kind": kind}
     record["body"] = to_json(body)
     mac = sign(tx, previous, record)
     tx.insert(records, **record, mac=mac)

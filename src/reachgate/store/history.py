@@ -32,7 +32,7 @@ class StoredHistory(History):
         return self._identify("answer", None)
 
     @cached_property
-    def answer(self) -> payloads.Answer | None:
+    def answer(self) -> payloads.CachedResult | None:
         return payloads.find_answer(self._tx, self.answer_key)
 
     @cached_property

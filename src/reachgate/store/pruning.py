@@ -8,7 +8,7 @@ from sqlalchemy import exists, func, select
 
 from reachgate.policy.memory import is_finished
 from reachgate.store.engine.prepared import Row
-from reachgate.store.engine.transaction import Transaction, micros
+from reachgate.store.engine.transaction import Transaction, to_micros
 from reachgate.store.schema import (
     answers,
     counters,
@@ -27,7 +27,7 @@ AT_ONCE = 5000
 
 def payloads_before(tx: Transaction, before: datetime, after: int, limit: int) -> Sequence[Row]:
     query = select(payloads.c.id, payloads.c.request_id).where(
-        payloads.c.id > after, payloads.c.at < micros(before)
+        payloads.c.id > after, payloads.c.at < to_micros(before)
     )
     return tx.rows(query.order_by(payloads.c.id).limit(limit))
 
@@ -53,15 +53,15 @@ def ended_quietly(tx: Transaction, trace_id: str, idle_since: datetime) -> bool:
     notable |= (records.c.kind == "call") & records.c.body.contains('"approval_id":')
     query = select(func.max(records.c.at), func.count().filter(notable))
     last, notes = tx.rows(query.where(records.c.trace_id == trace_id))[0]
-    return not notes and (last <= micros(idle_since) or _is_closed(tx, trace_id))
+    return not notes and (last <= to_micros(idle_since) or _is_closed(tx, trace_id))
 
 
 def forget_keys(tx: Transaction, before: datetime) -> int:
-    return tx.run(delete_some(repeats, repeats.c.deadline < micros(before), AT_ONCE))
+    return tx.run(delete_some(repeats, repeats.c.deadline < to_micros(before), AT_ONCE))
 
 
 def forget_hits(tx: Transaction) -> int:
-    return tx.run(delete_some(hits, hits.c.expires_at <= micros(tx.now), AT_ONCE))
+    return tx.run(delete_some(hits, hits.c.expires_at <= to_micros(tx.now), AT_ONCE))
 
 
 def forget_answers(tx: Transaction) -> int:

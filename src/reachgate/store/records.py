@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, func, select
 
 from reachgate.store.chain import INDEXED
 from reachgate.store.engine.prepared import Prepared, Row
-from reachgate.store.engine.transaction import Transaction, moment
+from reachgate.store.engine.transaction import Transaction, from_micros
 from reachgate.store.schema import records
 
 _PAGE = 200
@@ -47,7 +47,9 @@ class Record(NamedTuple):
 
 
 def _load(row: Row) -> Record:
-    return Record._make((row.id, moment(row.at), *(v or "" for v in row[2:-1]), loads(row.body)))
+    return Record._make(
+        (row.id, from_micros(row.at), *(v or "" for v in row[2:-1]), loads(row.body))
+    )
 
 
 def stream(tx: Transaction, trace_id: str | None = None, *, after: int = 0) -> Iterator[Record]:

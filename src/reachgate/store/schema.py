@@ -39,9 +39,9 @@ def _only(condition: str) -> dict[str, Any]:
     return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
 
 
-def delete_some(table: Table, condition: ColumnElement[bool], most: int) -> Delete:
+def delete_some(table: Table, condition: ColumnElement[bool], maximum: int) -> Delete:
     """It leaves the rows that another has locked: so it waits for nobody, and none long for it."""
-    some = select(*table.primary_key).where(condition).correlate(None).limit(most)
+    some = select(*table.primary_key).where(condition).correlate(None).limit(maximum)
     chosen = tuple_(*table.primary_key).in_(some.with_for_update(skip_locked=True))
     return table.delete().where(chosen)
 

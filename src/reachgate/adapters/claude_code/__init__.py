@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site
-from reachgate.adapters.claude_code.lines import Command, parse_line
+from reachgate.adapters.claude_code.lines import ShellCommand, parse_line
 from reachgate.adapters.claude_code.operations import FOLDER, OPERATIONS
 from reachgate.adapters.claude_code.words import untold
 from reachgate.adapters.edits import with_edits
@@ -95,10 +95,10 @@ def _refuse_own(path: Path) -> None:
 def _of_line(root: Path, text: str, folder: str) -> list[Resource]:
     line = parse_line(text, folder)
     programs = []
-    room = MAX_RESOURCES
+    remaining = MAX_RESOURCES
     for command in line.commands:
-        parts = tuple(itertools.islice(_parts(root, command), room + 1))
-        if (room := room - len(parts)) < 0:
+        parts = tuple(itertools.islice(_parts(root, command), remaining + 1))
+        if (remaining := remaining - len(parts)) < 0:
             raise Refused("This line has too many arguments to check. Split it up.")
         for program in _programs(root, command):
             programs.append(program._replace(parts=tuple(dict.fromkeys(program.parts + parts))))
@@ -109,7 +109,7 @@ def _of_line(root: Path, text: str, folder: str) -> list[Resource]:
     ] or [Resource(PROGRAM, "true", Action.EXECUTE)]
 
 
-def _programs(root: Path, command: Command) -> Iterator[Resource]:
+def _programs(root: Path, command: ShellCommand) -> Iterator[Resource]:
     """A program with a path is named from the root, so that `./build` means one file."""
     arguments = [word.text or word.written for word in command.arguments]
     if "/" not in command.program or command.program.startswith("/"):
@@ -121,7 +121,7 @@ def _programs(root: Path, command: Command) -> Iterator[Resource]:
         yield program_resource([f"{folder}/{command.program}", *arguments], root)
 
 
-def _parts(root: Path, command: Command) -> Iterator[Resource]:
+def _parts(root: Path, command: ShellCommand) -> Iterator[Resource]:
     """What a deny or an ask can fire on: `git push`, and each argument taken for a file."""
     name = command.program.rpartition("/")[2]
     # Whether another program reads or writes an argument, only it knows.

@@ -59,7 +59,7 @@ Folders = frozenset[str | None]
 """Where the shell may be at some point of the line. None is a place that cannot be told."""
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     program: str
     arguments: Sequence[Word]
     folders: Folders
@@ -67,7 +67,7 @@ class Command(NamedTuple):
 
 @dataclass
 class Line:
-    commands: list[Command] = field(default_factory=list)
+    commands: list[ShellCommand] = field(default_factory=list)
     files: list[tuple[str, Action]] = field(default_factory=list)
     """Absolute."""
     variables: list[str] = field(default_factory=list)
@@ -196,7 +196,7 @@ class _Reader:
             raise untold(f"{quote(program)} can run text, or change what other commands mean")
         if len(self.line.commands) >= MAX_COMMANDS:
             raise Refused(f"A shell line has at most {MAX_COMMANDS:,} commands. Split it up.")
-        self.line.commands.append(Command(program, arguments, self._here))
+        self.line.commands.append(ShellCommand(program, arguments, self._here))
         self._builtin(program, arguments)
         before, mark = self._here, len(self._entered)
         if name == "find" and any(word.text in ("-execdir", "-okdir") for word in arguments):

@@ -26,8 +26,8 @@ class Word(NamedTuple):
         return self.text
 
 
-def untold(cause: str, mend: str = "Write it as plain commands") -> Refused:
-    return Refused(f"What this line would do cannot be told: {cause}. {mend}.")
+def untold(cause: str, hint: str = "Write it as plain commands") -> Refused:
+    return Refused(f"What this line would do cannot be told: {cause}. {hint}.")
 
 
 def text_of(node: Node) -> str:

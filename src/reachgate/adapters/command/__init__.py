@@ -186,8 +186,8 @@ class CommandAdapter(Adapter):
                 config.sandbox.around, inner, self.site, folder, self.guarded(self.site), protects
             )
             file = argv[0]
-        room = config.max_output // 2 + _LONGEST_SECRET
-        stdout, stderr = Output(room, room), Output(room, room)
+        remaining = config.max_output // 2 + _LONGEST_SECRET
+        stdout, stderr = Output(remaining, remaining), Output(remaining, remaining)
         code = await Process(file, argv, folder, environment, stdout, stderr, stdin).run()
         if config.sandbox and code == 1 and stderr.head.startswith(b"bwrap: "):
             # Not Misconfigured, which is refunded: a command can print this too.

@@ -153,8 +153,8 @@ def _listed(field: Shape) -> bool:
 def _check_names(names: Sequence[str], shape: Shape, sure: set[Any], *at: str | int) -> None:
     for name in names:
         if name not in shape.properties:
-            mend = did_you_mean(name, shape.properties) or f" For braces, write {{{{{name}}}}}."
-            raise Unusable(f"{quote(name)} is not among the parameters.{mend}", *at)
+            hint = did_you_mean(name, shape.properties) or f" For braces, write {{{{{name}}}}}."
+            raise Unusable(f"{quote(name)} is not among the parameters.{hint}", *at)
         if name not in sure:
             raise Unusable(
                 f"{quote(name)} can be left out, and the words after it would then shift. Make it "

@@ -107,18 +107,18 @@ def entries(path: Path) -> list[tuple[str, os.stat_result]]:
     return sorted(found, key=lambda entry: entry[0])
 
 
-def read(path: Path, most: int) -> bytes:
+def read(path: Path, maximum: int) -> bytes:
     with folder(path.parent) as parent:
-        return _read(parent, path.name or ".", most)
+        return _read(parent, path.name or ".", maximum)
 
 
-def _read(parent: int, name: str, most: int) -> bytes:
+def _read(parent: int, name: str, maximum: int) -> bytes:
     _require_file(_existing(parent, name))  # Merely opening a device can set it going.
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
     with _closing(_enter(parent, name, flags)) as descriptor:
         _require_file(os.fstat(descriptor))
         with os.fdopen(descriptor, "rb", closefd=False) as file:
-            return file.read(most)
+            return file.read(maximum)
 
 
 def write(path: Path, data: bytes) -> bool:

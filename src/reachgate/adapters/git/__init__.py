@@ -11,7 +11,7 @@ from reachgate.adapters.edits import only_edits
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.git.operations import describe
 from reachgate.adapters.git.repository import Repository, git_folder
-from reachgate.adapters.git.visit import Visit
+from reachgate.adapters.git.visit import BranchView
 from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import quote
 from reachgate.policy.declarations.base import Declared, parsed_by
@@ -55,7 +55,7 @@ class GitAdapter(Adapter):
             listed = [{"name": b.name, "commit": b.commit} for b in branches[:limit]]
             return {"repo": repository.name, "branches": listed, "truncated": len(branches) > limit}
         branch = await repository.branch(arguments.get("branch"))
-        visit = Visit(repository, branch, invocation, self.secrets.mask)
+        visit = BranchView(repository, branch, invocation, self.secrets.mask)
         return {"repo": repository.name, "branch": branch.name, **await getattr(visit, operation)()}
 
     async def probe(self) -> None:

@@ -42,7 +42,7 @@ class Branch(NamedTuple):
     checked_out: bool
 
 
-class Answer(NamedTuple):
+class GitOutput(NamedTuple):
     output: bytes
     code: int
     truncated: bool
@@ -63,9 +63,9 @@ class Repository:
         self,
         *words: str,
         stdin: bytes = b"",
-        most: int = MAX_OUTPUT_BYTES,
+        maximum: int = MAX_OUTPUT_BYTES,
         fine: tuple[int, ...] = (0,),
-    ) -> Answer:
+    ) -> GitOutput:
         """Raises ToolError unless the exit code is `fine`."""
         program = shutil.which("git")
         if program is None:
@@ -74,7 +74,7 @@ class Repository:
         if not self.path.is_dir():
             raise not_one
         argv = ["git", f"--git-dir={git_folder(self.path)}", *_OPTIONS, *words]
-        out, err = Output(most), Output(4096)
+        out, err = Output(maximum), Output(4096)
         process = Process(
             program, argv, self.path, _ENVIRONMENT, out, err, stdin, stop_when_full=True
         )
@@ -84,7 +84,7 @@ class Repository:
             raise not_one
         if code not in fine and not out.cut:
             raise ToolError(clip(cause.rpartition("fatal: ")[2], 500) or f"git ended with {code}.")
-        return Answer(bytes(out.head), code, out.cut > 0)
+        return GitOutput(bytes(out.head), code, out.cut > 0)
 
     async def branches(self, prefix: str = "") -> list[Branch]:
         """A symbolic ref is left out: it would be another name for a branch that rules name."""

@@ -25,7 +25,7 @@ _READS = ("search_code", "read_file", "log", "diff")
 _MATCH = re.compile(rb"[0-9a-f]+:([^\0]+)\0(\d+)\0(\d+)\0([^\n]*)\n")
 
 
-class Visit:
+class BranchView:
     """One call, on the commit that its branch was at when the call began."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Visit:
             raise ToolError(f"{quote(path)} is not open to you.")
         wanted = f"{self._branch.commit}:{path}\n".encode()
         answer = await self._repository.git(
-            "cat-file", "--batch", stdin=wanted, most=MAX_FILE_BYTES + 256
+            "cat-file", "--batch", stdin=wanted, maximum=MAX_FILE_BYTES + 256
         )
         header, _, content = answer.output.partition(b"\n")
         if not re.fullmatch(rb"[0-9a-f]+ blob \d+", header):
@@ -101,7 +101,7 @@ class Visit:
         answer = await self._repository.git(
             *(*command, "--patch", "--find-renames", "--no-color", "--submodule=short"),
             *(*ends, *self._within, *(f":(top,literal,exclude){name}" for name in hidden)),
-            most=MAX_DIFF_BYTES,
+            maximum=MAX_DIFF_BYTES,
         )
         patch = answer.output[: answer.output.rfind(b"\n") + 1].decode(errors="replace")
         return {"commit": ends[-1], "diff": patch, "truncated": answer.truncated, **self._note()}

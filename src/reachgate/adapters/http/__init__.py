@@ -25,7 +25,7 @@ from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 
 if TYPE_CHECKING:
-    from reachgate.adapters.http.replies import Reply
+    from reachgate.adapters.http.replies import HttpResponse
 
 PROBE_SECONDS = 20
 
@@ -47,10 +47,10 @@ class HttpAdapter(Adapter):
         return [site.folder / Path(str(ca_file)).expanduser()] if ca_file else []
 
     def __init__(self, site: Site, config: HttpConfig, secrets: Secrets) -> None:
-        from reachgate.adapters.http.client import Client
+        from reachgate.adapters.http.client import HttpClient
 
         super().__init__(site, config, secrets)
-        self._client = Client(config, site.folder, secrets)
+        self._client = HttpClient(config, site.folder, secrets)
 
     async def call(self, invocation: Invocation) -> Any:
         spec = invocation.operation.spec
@@ -87,14 +87,16 @@ class HttpAdapter(Adapter):
         }
         return request._replace(headers=headers)
 
-    async def send(self, request: Request, timeout: float, *, quote_body: bool = True) -> "Reply":
+    async def send(
+        self, request: Request, timeout: float, *, quote_body: bool = True
+    ) -> "HttpResponse":
         """An answer that reports success. Raises one of `errors`."""
         reply = await self._client.send(request, timeout)
         if error := self.vendors_failure(reply) or reply.failure(quote_body=quote_body):
             raise error
         return reply
 
-    def vendors_failure(self, reply: "Reply") -> ToolError | None:
+    def vendors_failure(self, reply: "HttpResponse") -> ToolError | None:
         """For an API whose statuses do not mean what HTTP says."""
         return None
 

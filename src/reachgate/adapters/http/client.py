@@ -7,24 +7,26 @@ import httpx2
 from reachgate.adapters.errors import ToolError, Unreachable
 from reachgate.adapters.http.credentials import Credentials
 from reachgate.adapters.http.declarations import SAFE_METHODS, HttpConfig
-from reachgate.adapters.http.replies import Reply
+from reachgate.adapters.http.replies import HttpResponse
 from reachgate.adapters.http.templates import Request
-from reachgate.adapters.http.wire import Wire
+from reachgate.adapters.http.wire import HttpConnection
 from reachgate.base.secrets import Secrets
 from reachgate.policy.rules.patterns import glob
 
 MAX_REDIRECTS = 5
 
 
-class Client:
+class HttpClient:
     def __init__(self, config: HttpConfig, folder: Path, secrets: Secrets) -> None:
         self._config = config
         self._origin = _origin(httpx2.URL(config.url))
         self._other_hosts = [glob(host.lower()) for host in config.redirect_hosts]
-        self._wire = Wire(folder / Path(config.ca_file).expanduser() if config.ca_file else None)
+        self._wire = HttpConnection(
+            folder / Path(config.ca_file).expanduser() if config.ca_file else None
+        )
         self._credentials = Credentials(config.auth, self._wire, secrets)
 
-    async def send(self, request: Request, timeout: float) -> Reply:
+    async def send(self, request: Request, timeout: float) -> HttpResponse:
         """The last answer, whatever its status. Raises one of `errors` if there is none."""
         base, proof = self._config.url, await self._credentials.header(timeout)
         url = (base.rstrip("/") if request.target.startswith("/") else base) + request.target
@@ -46,7 +48,7 @@ class Client:
                 headers, request = {}, request._replace(content=None)
         raise ToolError(f"the server redirected more than {MAX_REDIRECTS} times.")
 
-    def _follows(self, request: Request, reply: Reply, to: httpx2.URL) -> bool:
+    def _follows(self, request: Request, reply: HttpResponse, to: httpx2.URL) -> bool:
         """A redirect leads to something that the rules have not seen, so it needs leave."""
         here = reply.response.request.url
         if request.method not in SAFE_METHODS and reply.status not in (307, 308):

@@ -9,14 +9,14 @@ from urllib.parse import quote_plus, urlencode
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.http.declarations import FORM, Auth
-from reachgate.adapters.http.wire import Wire
+from reachgate.adapters.http.wire import HttpConnection
 from reachgate.base.secrets import Secrets
 
 RENEW_EARLY_SECONDS = 30
 
 
 class Credentials:
-    def __init__(self, auth: Auth | None, wire: Wire, secrets: Secrets) -> None:
+    def __init__(self, auth: Auth | None, wire: HttpConnection, secrets: Secrets) -> None:
         self._auth = auth
         self._wire = wire
         self._secrets = secrets

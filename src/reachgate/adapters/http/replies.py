@@ -19,7 +19,7 @@ from reachgate.base.units import show_duration
 _WIDER = dict.fromkeys(("gb2312", "gbk"), "gb18030")
 
 
-class Reply(NamedTuple):
+class HttpResponse(NamedTuple):
     response: httpx2.Response
     content: bytes | None
     """Decompressed. None if it is over the limit."""

@@ -68,8 +68,8 @@ def check(binding: Binding, shape: Shape) -> None:
     for key, name, marker, whole in _placeholders(binding):
         placed.add(name)
         if name not in shape.properties:
-            mend = did_you_mean(name, shape.properties) or f" For the text, write {{{{{name}}}}}."
-            raise Unusable(f"{quote(name)} is not among the parameters.{mend}", key)
+            hint = did_you_mean(name, shape.properties) or f" For the text, write {{{{{name}}}}}."
+            raise Unusable(f"{quote(name)} is not among the parameters.{hint}", key)
         if marker and key != "path":
             raise Unusable(f"{{{marker}{name}}} is for paths. Write {{{name}}}.", key)
         if not whole and name not in shape.required and name not in shape.defaults:

@@ -11,7 +11,7 @@ import httpx2
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, Misconfigured, Unreachable
-from reachgate.adapters.http.replies import Reply
+from reachgate.adapters.http.replies import HttpResponse
 from reachgate.adapters.network import NEVER_SENT
 
 MAX_CONNECT_SECONDS = 10
@@ -23,7 +23,7 @@ _sending = ContextVar("sending", default=False)
 logging.getLogger("httpx2").addFilter(lambda record: not _sending.get())
 
 
-class Wire:
+class HttpConnection:
     def __init__(self, ca_file: Path | None) -> None:
         try:
             verify = ssl.create_default_context(cafile=ca_file) if ca_file else True
@@ -45,7 +45,7 @@ class Wire:
         headers: Mapping[str, str],
         content: bytes | None,
         timeout: float,
-    ) -> Reply:
+    ) -> HttpResponse:
         """Connecting gives up before the call does, so a write that never left is not in doubt."""
         patience = min(MAX_CONNECT_SECONDS, timeout / 4)
         sending = _sending.set(True)
@@ -59,7 +59,7 @@ class Wire:
             )
             response = await self._client.send(request, stream=True)
             try:
-                return Reply(response, await _read(response))
+                return HttpResponse(response, await _read(response))
             finally:
                 await response.aclose()
         except httpx2.InvalidURL as error:

@@ -27,7 +27,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.mcp import remote
-from reachgate.adapters.mcp.definitions import LISTED, TOOL, Json, Kind, Listing
+from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json, Listing
 from reachgate.adapters.mcp.elicitation import MODES, Questions
 from reachgate.adapters.mcp.exchange import Exchange, Rejected
 from reachgate.adapters.mcp.wire import Unreadable
@@ -52,7 +52,7 @@ class Connection:
         self._questions = Questions(secrets)
         self._version = LATEST_MODERN_VERSION
         self._over = asyncio.Event()
-        self._listings: dict[Kind, tuple[float, asyncio.Task[Listing | ToolError]]] = {}
+        self._listings: dict[DefinitionKind, tuple[float, asyncio.Task[Listing | ToolError]]] = {}
         self._header_maps: dict[str, Mapping[tuple[str, ...], str]] = {}
         self._listening: asyncio.Task[None] | None = None
         self._is_heard = False
@@ -103,7 +103,7 @@ class Connection:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self._version}
         await self._dispatcher.notify("notifications/initialized", None, {"headers": headers})
 
-    async def listing(self, kind: Kind, *, anew: bool = False) -> Listing:
+    async def listing(self, kind: DefinitionKind, *, anew: bool = False) -> Listing:
         """Raises Unreachable or Misconfigured."""
         fresh = 0 if anew else FRESH_SECONDS
         for _ in range(3):  # A change that is announced meanwhile makes the answer stale.
@@ -122,7 +122,7 @@ class Connection:
         assert isinstance(found, Listing)
         return found
 
-    async def call(self, kind: Kind, params: Json, exchange: Exchange) -> Json:
+    async def call(self, kind: DefinitionKind, params: Json, exchange: Exchange) -> Json:
         """The final result, after as many questions as the server has. Raises one of `errors`."""
         options: CallOptions = {}
         if kind is TOOL and (header_map := self._header_maps.get(params["name"])):
@@ -158,7 +158,7 @@ class Connection:
         self.capabilities = answer.get("capabilities") or {}
         return self._version in answer.get("supportedVersions", ())
 
-    async def _list(self, kind: Kind) -> Listing | ToolError:
+    async def _list(self, kind: DefinitionKind) -> Listing | ToolError:
         items: list[Any] = []
         if kind.list_method is None or kind.capability not in self.capabilities:
             return Listing(kind, items)
@@ -250,7 +250,7 @@ class Connection:
             self._listings.clear()
             return failure
         is_cut = error.message.startswith(("SSE stream failed", "Failed to parse"))
-        if isinstance(error, Unreadable) or isinstance(cause, remote.TooLarge) or is_cut:
+        if isinstance(error, Unreadable) or isinstance(cause, remote.MessageTooLarge) or is_cut:
             why = cause or error.message.partition(": ")[2].partition("\n")[0].rstrip(".")
             message = f"its answer cannot be read: {why}."
             return ToolError(f"{message} Ask for less.") if idempotent else Interrupted(message)

@@ -15,7 +15,7 @@ from reachgate.policy.operations import Operation
 Json = dict[str, Any]
 
 
-class Kind(NamedTuple):
+class DefinitionKind(NamedTuple):
     name: str
     capability: str
     method: str
@@ -31,10 +31,12 @@ class Kind(NamedTuple):
         return f"notifications/{self.capability}/list_changed"
 
 
-TOOL = Kind("tool", "tools", "tools/call", "tools/list", "tools", "name")
-PROMPT = Kind("prompt", "prompts", "prompts/get", "prompts/list", "prompts", "name")
-RESOURCE = Kind("resource", "resources", "resources/read", "resources/list", "resources", "uri")
-TEMPLATE = Kind(
+TOOL = DefinitionKind("tool", "tools", "tools/call", "tools/list", "tools", "name")
+PROMPT = DefinitionKind("prompt", "prompts", "prompts/get", "prompts/list", "prompts", "name")
+RESOURCE = DefinitionKind(
+    "resource", "resources", "resources/read", "resources/list", "resources", "uri"
+)
+TEMPLATE = DefinitionKind(
     "template",
     "resources",
     "resources/read",
@@ -42,7 +44,7 @@ TEMPLATE = Kind(
     "resourceTemplates",
     "uriTemplate",
 )
-COMPLETION = Kind("completion", "completions", "completion/complete", None, "", "name")
+COMPLETION = DefinitionKind("completion", "completions", "completion/complete", None, "", "name")
 LISTED = (TOOL, PROMPT, RESOURCE, TEMPLATE)
 KINDS = {kind.name: kind for kind in (*LISTED, COMPLETION)}
 
@@ -65,7 +67,7 @@ def check(name: str, spec: OperationSpec) -> None:
         raise Unusable(message, "operations", name)
 
 
-def kind_of(operation: Operation) -> Kind:
+def kind_of(operation: Operation) -> DefinitionKind:
     return KINDS[_binding(operation).get("kind", TOOL.name)]
 
 
@@ -83,20 +85,20 @@ def _binding(operation: Operation) -> Json:
     return operation.spec.model_extra or {}
 
 
-def lasting(kind: Kind, item: Json) -> Json:
+def lasting(kind: DefinitionKind, item: Json) -> Json:
     """Without what changes whenever a resource's content does."""
     passing = ("size", "annotations") if kind is RESOURCE else ()
     return {key: value for key, value in item.items() if key not in passing}
 
 
-def digest(kind: Kind, item: Json) -> str:
+def digest(kind: DefinitionKind, item: Json) -> str:
     return "sha256:" + hashlib.sha256(canonical(lasting(kind, item)).encode()).hexdigest()[:32]
 
 
 class Listing:
     """All of one kind that a server offers now."""
 
-    def __init__(self, kind: Kind, items: Iterable[Json]) -> None:
+    def __init__(self, kind: DefinitionKind, items: Iterable[Json]) -> None:
         self.kind = kind
         self.items = {item[kind.key]: item for item in items}
         self._digests: dict[str, str] = {}

@@ -19,7 +19,7 @@ from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.lines import read_line, read_pipe
 from reachgate.adapters.mcp.wire import Wire, open_wire
-from reachgate.adapters.processes import WARDEN
+from reachgate.adapters.processes import REAPER
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import clip, quote
@@ -48,19 +48,19 @@ class ServerProcess:
         line, theirs = socket.socketpair()
         with line:
             with theirs:
-                warden = self._start(theirs)
-            assert warden.stdin and warden.stdout and warden.stderr
-            ended = asyncio.ensure_future(in_thread(warden.wait))
-            errors = asyncio.ensure_future(self._read_errors(warden.stderr))
-            async with open_wire(warden.stdout, warden.stdin, serves=False) as wire:
+                reaper = self._start(theirs)
+            assert reaper.stdin and reaper.stdout and reaper.stderr
+            ended = asyncio.ensure_future(in_thread(reaper.wait))
+            errors = asyncio.ensure_future(self._read_errors(reaper.stderr))
+            async with open_wire(reaper.stdout, reaper.stdin, serves=False) as wire:
                 try:
                     yield wire
                 finally:  # As the protocol asks: its input is closed, then it is told, then made.
                     wire.hang_up()
                     await asyncio.wait([ended], timeout=GRACE_SECONDS)
                     with contextlib.suppress(OSError):
-                        if warden.returncode is None:
-                            os.killpg(warden.pid, signal.SIGTERM)
+                        if reaper.returncode is None:
+                            os.killpg(reaper.pid, signal.SIGTERM)
                             await asyncio.wait([ended], timeout=GRACE_SECONDS)
                             line.shutdown(socket.SHUT_WR)
                     await asyncio.wait([ended, errors], timeout=GRACE_SECONDS * 3)
@@ -79,7 +79,7 @@ class ServerProcess:
             raise self._cannot_start("there is no such program")
         try:
             return subprocess.Popen(
-                [*WARDEN, str(line.fileno()), file, file, *command[1:]],
+                [*REAPER, str(line.fileno()), file, file, *command[1:]],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -28,7 +28,7 @@ class SessionLost(httpx2.RequestError):
     pass
 
 
-class TooLarge(httpx2.RequestError):
+class MessageTooLarge(httpx2.RequestError):
     pass
 
 
@@ -93,11 +93,11 @@ class _Bounded(httpx2.AsyncByteStream):
         self._stream = stream
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        room = MAX_RESULT_BYTES
+        remaining = MAX_RESULT_BYTES
         async for chunk in self._stream:
-            room -= len(chunk)
-            if room < 0:
-                raise TooLarge(f"it is larger than {MAX_RESULT_BYTES >> 20} MiB")
+            remaining -= len(chunk)
+            if remaining < 0:
+                raise MessageTooLarge(f"it is larger than {MAX_RESULT_BYTES >> 20} MiB")
             yield chunk
 
     async def aclose(self) -> None:

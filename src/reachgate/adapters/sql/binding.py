@@ -186,8 +186,8 @@ def _keys(tokens: Sequence[Token], params: Params, dialect: Dialect) -> dict[int
             f"of {count(len(wanted), 'value')}, in their order."
         )
     if missing := sorted(map(str, wanted - given)):
-        mend = did_you_mean(missing[0], map(str, given - wanted))
-        raise Refused(f'"params" has no value for {quote(missing[0])}.{mend}')
+        hint = did_you_mean(missing[0], map(str, given - wanted))
+        raise Refused(f'"params" has no value for {quote(missing[0])}.{hint}')
     raise Refused(f"The statement has no placeholder for {quote(min(map(str, given - wanted)))}.")
 
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import BeforeValidator, Field, model_validator
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.base.secrets import HOW_TO_ESCAPE, REFERENCE, password_spills
+from reachgate.base.secrets import HOW_TO_ESCAPE, REFERENCE, has_unescaped_password
 from reachgate.policy.declarations.base import Declared, Many
 
 Dialect = Literal["postgresql", "sqlite", "mysql"]
@@ -45,7 +45,7 @@ class Reading(NamedTuple):
 def spelt_for(dialect: Dialect, url: str) -> str:
     """As its driver takes it. Raises Misconfigured."""
     url = f"{dialect}://{url.partition('://')[2]}"
-    if password_spills(url):
+    if has_unescaped_password(url):
         raise Misconfigured(UNREADABLE)
     return url
 

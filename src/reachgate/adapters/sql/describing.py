@@ -35,15 +35,15 @@ def describe(columns: Sequence[Column], reading: Reading, invocation: Invocation
         known = tables
         tables = {name: group for name, group in known.items() if fold(name) == fold(wanted)}
         if not tables:
-            mend = did_you_mean(wanted, known)
-            raise ToolError(f"there is no table {quote(wanted)} that you may query.{mend}")
+            hint = did_you_mean(wanted, known)
+            raise ToolError(f"there is no table {quote(wanted)} that you may query.{hint}")
     shown: list[dict[str, Any]] = []
-    room = MAX_COLUMNS
+    remaining = MAX_COLUMNS
     for name, group in tables.items():
         shown.append({"name": name})
-        if (room := room - len(group)) >= 0:
+        if (remaining := remaining - len(group)) >= 0:
             shown[-1]["columns"] = [_shown(c) for c in group if readable(name, c.name)]
-    return {"dialect": reading.dialect, "tables": shown, "truncated": room < 0}
+    return {"dialect": reading.dialect, "tables": shown, "truncated": remaining < 0}
 
 
 def _shown(column: Column) -> dict[str, Any]:

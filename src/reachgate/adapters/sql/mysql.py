@@ -84,13 +84,13 @@ class MysqlSession(Session):
         self._ask("START TRANSACTION")
 
     def run(self, statement: Statement, *, writes: bool) -> Result:
-        bound, most = statement.bound, self.config.max_rows
+        bound, maximum = statement.bound, self.config.max_rows
         if not writes:
-            self._ask("SET SESSION sql_select_limit = %s", most + 1)
+            self._ask("SET SESSION sql_select_limit = %s", maximum + 1)
         cursor = self._db.cursor(SSCursor)
         cursor.execute(bound.text, as_scalars(bound.values))
         names = [column[0] for column in cursor.description or ()]
-        result = gather(names, cursor if names else (), most)
+        result = gather(names, cursor if names else (), maximum)
         if result["truncated"] and not writes and cursor.fetchone() is not None:
             # Its own LIMIT is higher. The protocol has no way to decline the rest.
             self.reusable = False

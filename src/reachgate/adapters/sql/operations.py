@@ -150,8 +150,8 @@ def _built_in(config: SqlConfig) -> dict[str, OperationSpec]:
 def _declared(name: str, spec: OperationSpec, readings: Sequence[Reading]) -> OperationSpec:
     sql = _fixed_sql(spec)
     if not isinstance(sql, str):
-        mend = did_you_mean(name, ("query", "execute", DESCRIBE))
-        raise Unusable(f'{name} is not built in, so it needs its "sql".{mend}', "operations", name)
+        hint = did_you_mean(name, ("query", "execute", DESCRIBE))
+        raise Unusable(f'{name} is not built in, so it needs its "sql".{hint}', "operations", name)
     names = _names(sql, readings)
     parameters: Any = spec.parameters or {
         "type": "object",

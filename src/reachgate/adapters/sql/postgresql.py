@@ -76,7 +76,7 @@ class PostgresqlSession(Session):
         self._db.execute(_BEGIN.format(SQL("WRITE" if writes else "ONLY"), milliseconds, schema))
 
     def run(self, statement: Statement, *, writes: bool) -> Result:
-        bound, most = statement.bound, self.config.max_rows
+        bound, maximum = statement.bound, self.config.max_rows
         values = [Jsonb(value) if isinstance(value, dict) else value for value in bound.values]
         is_lazy = not writes and not statement.analysis.explains
         with (
@@ -87,16 +87,16 @@ class PostgresqlSession(Session):
             cursor.execute(bound.text.encode(), values)
             names = [column.name for column in cursor.description or ()]
             if is_lazy and names:
-                return self._fetch(names, most)
-            result = gather(names, cursor if names else (), most)
+                return self._fetch(names, maximum)
+            result = gather(names, cursor if names else (), maximum)
             return {**result, "changed": max(cursor.rowcount, 0)} if writes else result
 
-    def _fetch(self, names: Sequence[str], most: int) -> Result:
+    def _fetch(self, names: Sequence[str], maximum: int) -> Result:
         """Rows beyond the cap are never made, and the others come one at a time."""
         with self._db.cursor() as cursor:
-            rows: Any = cursor.stream(SQL("FETCH {} FROM reachgate").format(most + 1))
+            rows: Any = cursor.stream(SQL("FETCH {} FROM reachgate").format(maximum + 1))
             with contextlib.closing(rows):  # Which cancels what is left.
-                result = gather(names, rows, most)
+                result = gather(names, rows, maximum)
                 next(rows, None)  # Mostly nothing is, and this finds that out.
         return result
 

@@ -14,14 +14,14 @@ MAX_CHARACTERS = 4_000_000
 Result = dict[str, Any]
 
 
-def gather(columns: Sequence[str], found: Iterable[Sequence[Any]], most: int) -> Result:
+def gather(columns: Sequence[str], found: Iterable[Sequence[Any]], maximum: int) -> Result:
     """Takes one row more than it keeps, to tell whether there were more."""
     rows: list[list[Any]] = []
-    room = MAX_CHARACTERS
+    remaining = MAX_CHARACTERS
     for row in found:
         values = [_plain(value) for value in row]
-        room -= sum(len(str(value)) + 1 for value in values)
-        if len(rows) == most or room < 0:
+        remaining -= sum(len(str(value)) + 1 for value in values)
+        if len(rows) == maximum or remaining < 0:
             return {"columns": list(columns), "rows": rows, "truncated": True}
         rows.append(values)
     return {"columns": list(columns), "rows": rows, "truncated": False}

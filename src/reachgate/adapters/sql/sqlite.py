@@ -92,9 +92,10 @@ class SqliteSession(Session):
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return Unreachable(str(error))
         if code == sqlite3.SQLITE_TOOBIG:
-            most = self._db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH)
+            maximum = self._db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH)
             return ToolError(
-                f"a value or a row is too big: this statement has room for {most:,} bytes in each. "
+                f"a value or a row is too big: this statement has room for {maximum:,} bytes in "
+                "each. "
                 "One that computes fewer rows or columns has more"
             )
         about_names = code == sqlite3.SQLITE_CONSTRAINT or str(error).startswith(

@@ -22,7 +22,7 @@ from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 
 if TYPE_CHECKING:
-    from reachgate.adapters.http.replies import Reply
+    from reachgate.adapters.http.replies import HttpResponse
 
 
 class TrackerConfig(Declared):
@@ -68,14 +68,14 @@ class Tracker(HttpAdapter):
                 "the answer is not in the vendor's form. The tool's url may not be the API's."
             ) from error
 
-    async def ask(self, binding: Binding, invocation: Invocation, **derived: Any) -> "Reply":
+    async def ask(self, binding: Binding, invocation: Invocation, **derived: Any) -> "HttpResponse":
         """Only the arguments that the binding names are sent."""
         binding = binding.model_copy(update={"query": binding.query or {}})
         request = templates.build(binding, {**invocation.arguments, **derived})
         return await self.send(request, invocation.timeout)
 
 
-def json_of(reply: "Reply") -> Any:
+def json_of(reply: "HttpResponse") -> Any:
     value = reply.value() if reply.content != b"" else None
     if not isinstance(value, dict | list):
         kind = ToolError if reply.response.request.method == "GET" else Interrupted
@@ -98,7 +98,7 @@ def without_body(fields: Mapping[str, str]) -> dict[str, str]:
     return {name: way for name, way in fields.items() if name != "body"}
 
 
-def next_page(reply: "Reply", invocation: Invocation) -> int | None:
+def next_page(reply: "HttpResponse", invocation: Invocation) -> int | None:
     """The number only: a link could lead anywhere."""
     return int(invocation.arguments["page"]) + 1 if "next" in reply.response.links else None
 

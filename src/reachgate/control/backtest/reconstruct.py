@@ -23,19 +23,19 @@ _NO_PART_IN_PREPARING = {
 }
 
 
-class Recalled(NamedTuple):
+class ReconstructedCall(NamedTuple):
     readings: list[Call]
     """More than one where the record fits several things that the agent may have sent."""
     doubt: str | None = None
     """Why no reading can be relied on."""
 
 
-class Recaller:
+class CallReconstructor:
     def __init__(self, candidate: Project) -> None:
         self._candidate = candidate
         self._alike: dict[tuple[str, str], bool] = {}
 
-    def recall(self, record: Record, then: Project) -> Recalled:
+    def recall(self, record: Record, then: Project) -> ReconstructedCall:
         """`then` is the project that decided it. Nothing is looked up in any live system."""
         body, policy = record.body, self._candidate.policy
         operation = policy.registry.find(record.operation)
@@ -53,7 +53,7 @@ class Recaller:
             tuple(body.get("askers", ())),
         )
         if operation is None or (was and self._is_alike(body["revision"], was, operation)):
-            recalled = Recalled([call])
+            recalled = ReconstructedCall([call])
         else:
             recalled = self._prepare_again(call, was, operation, "masked" in body)
         if operation and not recalled.doubt:
@@ -69,9 +69,11 @@ class Recaller:
 
     def _prepare_again(
         self, call: Call, was: Operation | None, operation: Operation, masked: bool
-    ) -> Recalled:
+    ) -> ReconstructedCall:
         if masked:
-            return Recalled([call], "its arguments were masked, and its definition has changed")
+            return ReconstructedCall(
+                [call], "its arguments were masked, and its definition has changed"
+            )
         given = [dict(call.checked)]
         if was and not call.fault:  # A value that equals the old default may have been left out.
             defaults = was.parameters.shape.defaults
@@ -86,12 +88,14 @@ class Recaller:
             else:
                 again = self._candidate.prepare(call.agent_id, call.name, arguments)
             if again is None:
-                return Recalled([call], "its paths would have to be resolved as they were then")
+                return ReconstructedCall(
+                    [call], "its paths would have to be resolved as they were then"
+                )
             again.claimed_action, again.askers = call.claimed_action, call.askers
             readings.append(again)
         if call.fault and not call.arguments:  # What was sent may not have been readable at all.
             readings.append(call)
-        return Recalled(readings)
+        return ReconstructedCall(readings)
 
 
 def _with_recorded_paths(

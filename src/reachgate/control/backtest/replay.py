@@ -16,14 +16,14 @@ from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import Refused
 from reachgate.base.values import canonical
-from reachgate.control.backtest.reconstruct import Recaller
+from reachgate.control.backtest.reconstruct import CallReconstructor
 from reachgate.control.backtest.state import CACHE, Drift, RebuiltHistory, RebuiltRun, RebuiltTrace
 from reachgate.gateway.events import token_charges
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Facts, Grant
-from reachgate.policy.memory import Counters
+from reachgate.policy.memory import InMemoryCounters
 from reachgate.project.project import Project
 from reachgate.store import records
 from reachgate.store.engine.transaction import Transaction
@@ -66,8 +66,11 @@ class Backtest:
         """So far: `calls`, and of them `changed` and `undetermined`."""
         self._tx, self._policy = tx, candidate.policy
         self._since, self._agent_id = since, agent_id
-        self._recaller, self._then = Recaller(candidate), past_projects(tx, candidate.folder)
-        self._counters, self._sweep_at = Counters(), _SWEEP_FROM
+        self._recaller, self._then = (
+            CallReconstructor(candidate),
+            past_projects(tx, candidate.folder),
+        )
+        self._counters, self._sweep_at = InMemoryCounters(), _SWEEP_FROM
         self._traces: dict[str, RebuiltTrace] = {}
         self._standing: dict[str, Drift] = {}
         self._grants = defaultdict[str, dict[str, Grant]](dict)

@@ -9,7 +9,7 @@ from reachgate.base.enums import Reason, Verdict
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Charge, Grant, Suspension
-from reachgate.policy.memory import Counters, Memory
+from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.policy import Policy
 from reachgate.store.records import Record
 
@@ -66,7 +66,7 @@ class RebuiltTrace:
         run.arrived.clear()
 
 
-class RebuiltHistory(Memory):
+class RebuiltHistory(InMemoryHistory):
     """What people did, such as an approval or a suspension, is taken as the record shows it.
 
     Where the record has no answer, it gives the guess that it was handed, and notes the question.
@@ -74,7 +74,7 @@ class RebuiltHistory(Memory):
 
     def __init__(
         self,
-        counters: Counters,
+        counters: InMemoryCounters,
         run: RebuiltRun,
         record: Record,
         call: Call,
@@ -130,8 +130,8 @@ class RebuiltHistory(Memory):
         rule = next(iter(self._record.body.get("rules", ())), "")
         if self._reason != Reason.RATE_LIMITED or "#limit" in rule:
             return 0, 0
-        most = self._then.settings.approvals
-        return most.max_pending_per_run, most.max_pending_per_agent
+        maximum = self._then.settings.approvals
+        return maximum.max_pending_per_run, maximum.max_pending_per_agent
 
     def _guess(self, question: str) -> bool:
         return self.guesses.setdefault(question, False)

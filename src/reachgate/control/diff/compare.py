@@ -18,7 +18,7 @@ from reachgate.base.enums import Verdict
 from reachgate.base.secrets import references
 from reachgate.base.text import series
 from reachgate.base.values import canonical
-from reachgate.control.diff.widening import Gain, GrantedPairs, agent_gains
+from reachgate.control.diff.widening import GrantedPairs, Widening, agent_widenings
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH
@@ -96,7 +96,7 @@ def diff(old: Project, new: Project, now: datetime, granted: GrantedPairs = froz
     return Diff(old.revision, new.revision, differences)
 
 
-def _gains(old: Project, new: Project, granted: GrantedPairs, now: datetime) -> Iterator[Gain]:
+def _gains(old: Project, new: Project, granted: GrantedPairs, now: datetime) -> Iterator[Widening]:
     before, after = old.policy, new.policy
     for key in _edited(before.settings, after.settings, _HARMLESS_SETTINGS):
         yield _doubt(f"settings.{key} changes")
@@ -108,7 +108,7 @@ def _gains(old: Project, new: Project, granted: GrantedPairs, now: datetime) -> 
     for agent in after.agents.values():
         was = before.agents.get(agent.id)
         if was is None:
-            yield Gain("is a new agent", "is removed", agent.id, _of_agents_tool(after, "ask"))
+            yield Widening("is a new agent", "is removed", agent.id, _of_agents_tool(after, "ask"))
         elif keys := _edited(was.spec, agent.spec, _HARMLESS_IN_AGENT | _WEIGHED_IN_AGENT):
             yield _doubt(f"the {series(keys, 'and')} of {agent.id} changes")
         for reader in sorted({*agent.spec.shares_with} - {*(was.spec.shares_with if was else ())}):
@@ -116,8 +116,8 @@ def _gains(old: Project, new: Project, granted: GrantedPairs, now: datetime) -> 
                 f"shares its output with {reader}",
                 _of_agents_tool(after, "read_output"),
             )
-            yield Gain(f"now {words}", f"no longer {words}", agent.id, through)
-        yield from agent_gains(before, after, agent, granted, now)
+            yield Widening(f"now {words}", f"no longer {words}", agent.id, through)
+        yield from agent_widenings(before, after, agent, granted, now)
 
 
 def _of_agents_tool(policy: Policy, short_name: str) -> str | None:
@@ -125,8 +125,8 @@ def _of_agents_tool(policy: Policy, short_name: str) -> str | None:
     return next((op.name for op in own if op.short_name == short_name), None)
 
 
-def _doubt(text: str, operation: str | None = None) -> Gain:
-    return Gain(text, text, None, operation, doubtful=True)
+def _doubt(text: str, operation: str | None = None) -> Widening:
+    return Widening(text, text, None, operation, doubtful=True)
 
 
 def _edited(old: BaseModel, new: BaseModel, ignored: set[str]) -> list[str]:
@@ -135,27 +135,27 @@ def _edited(old: BaseModel, new: BaseModel, ignored: set[str]) -> list[str]:
     return [key for key in a | b if canonical(a.get(key)) != canonical(b.get(key))]
 
 
-def _people(old: Policy, new: Policy) -> Iterator[Gain]:
+def _people(old: Policy, new: Policy) -> Iterator[Widening]:
     before, after = old.declarations.people, new.declarations.people
     if before and not after:
-        yield Gain("anyone can now act under any name", "only the listed people can now act")
+        yield Widening("anyone can now act under any name", "only the listed people can now act")
     for name, person in after.items():
         was = before.get(name)
         if was is None:
-            yield Gain(f"{name} is a new person", f"{name} is removed")
+            yield Widening(f"{name} is a new person", f"{name} is removed")
         if person.admin and not (was and was.admin):
-            yield Gain(f"{name} becomes an admin", f"{name} is no longer an admin")
+            yield Widening(f"{name} becomes an admin", f"{name} is no longer an admin")
         for group in sorted({*person.groups} - {*(was.groups if was else ())}):
-            yield Gain(f"{name} joins {group}", f"{name} leaves {group}")
+            yield Widening(f"{name} joins {group}", f"{name} leaves {group}")
 
 
-def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Gain]:
+def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Widening]:
     name, was = operation.name, old.registry.operations.get(operation.name)
     if was is None:
-        yield Gain("is newly registered", "is no longer registered", None, name)
+        yield Widening("is newly registered", "is no longer registered", None, name)
         return
     if not was.active:
-        yield Gain("is no longer disabled", "is now disabled", None, name)
+        yield Widening("is no longer disabled", "is now disabled", None, name)
     if was.owner != operation.owner:
         yield _doubt(f"passes from {was.owner} to {operation.owner}", name)
     if keys := _edited(was.tool, operation.tool, _HARMLESS_IN_TOOL | _WEIGHED_IN_TOOL):
@@ -168,14 +168,14 @@ def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Gain]
             s for s in (alias, alias.replace(".", "__")) if new.registry.find(s) is operation
         )
         if any(old.registry.find(spelling) is not was for spelling in spellings):
-            yield Gain(f"now answers to {alias}", f"no longer answers to {alias}", None, name)
+            yield Widening(f"now answers to {alias}", f"no longer answers to {alias}", None, name)
     if operation.spec.cost < was.spec.cost:
         less, more = operation.spec.cost, was.spec.cost
-        yield Gain(f"costs {less}, not {more}", f"costs {more}, not {less}", None, name)
+        yield Widening(f"costs {less}, not {more}", f"costs {more}, not {less}", None, name)
     yield from _labels(new, was, operation)
 
 
-def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Gain]:
+def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widening]:
     def marks(of: Operation) -> set[tuple[str, str]]:
         on_some = (
             (label, f" on {text}") for text, some in of.tool.labels.items() for label in some
@@ -185,7 +185,7 @@ def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Gain]
     before, after = marks(was), marks(operation)
     for label, where in sorted(before - after):
         words = f"labels a run {label}{where}"
-        yield Gain(f"no longer {words}", f"now {words}", None, operation.name)
+        yield Widening(f"no longer {words}", f"now {words}", None, operation.name)
     for label, where in sorted(after - before):
         opening = (r for r in new.rules if r.effect is not Verdict.DENY and not r.by_owner)
         for rule in opening:
@@ -196,7 +196,7 @@ def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Gain]
                 yield from (_doubt(text, name) for name in sorted(rule.operations))
 
 
-def _unprotected(old: Project, new: Project) -> Iterator[Gain]:
+def _unprotected(old: Project, new: Project) -> Iterator[Widening]:
     """A tool's module and secret files are out of every `path` only while it is declared."""
     for name in old.sites:
         site, kept = old.sites[name], new.sites.get(name)
@@ -210,7 +210,7 @@ def _unprotected(old: Project, new: Project) -> Iterator[Gain]:
                     yield _doubt(f"may now reach the files that {name} had", operation.name)
 
 
-def _harmless(old: Policy, new: Policy) -> Iterator[Gain]:
+def _harmless(old: Policy, new: Policy) -> Iterator[Widening]:
     def edited(a: BaseModel, b: BaseModel, keys: set[str]) -> str:
         others = {*type(a).model_fields, *(a.model_extra or ()), *(b.model_extra or ())} - keys
         return series(_edited(a, b, others), "and")
@@ -229,4 +229,4 @@ def _harmless(old: Policy, new: Policy) -> Iterator[Gain]:
             yield _doubt(f"differs in its {keys}", name)
     for id, agent in after.agents.items():
         if id in before.agents and (keys := edited(before.agents[id], agent, _HARMLESS_IN_AGENT)):
-            yield Gain(f"differs in its {keys}", "", id)
+            yield Widening(f"differs in its {keys}", "", id)

@@ -18,7 +18,7 @@ GrantedPairs = Set[tuple[str, str]]
 """Each agent and operation that has a live grant."""
 
 
-class Gain(NamedTuple):
+class Widening(NamedTuple):
     """A reason why a change cannot be proven only to narrow."""
 
     gained: str
@@ -32,9 +32,9 @@ class Gain(NamedTuple):
     """What it does to reach cannot be told, in either direction."""
 
 
-def agent_gains(
+def agent_widenings(
     old: Policy, new: Policy, agent: Agent, granted: GrantedPairs, now: datetime
-) -> Iterator[Gain]:
+) -> Iterator[Widening]:
     """`agent` is the new policy's."""
     before = old.agents.get(agent.id)
     lenders = [other for other in new.agents.values() if other.spec.lends]
@@ -50,19 +50,21 @@ def agent_gains(
         if reach.open or agent.is_observed(now) or (agent.id, name) in granted or borrows:
             found += [*pair.unasked(agent.is_observed(now)), *pair.unlimited(now)]
         for gained, lost, everyone in found:
-            yield Gain(gained, lost, None if everyone else agent.id, name)
+            yield Widening(gained, lost, None if everyone else agent.id, name)
         yield from _observation(before, agent, name, now)
         for borrower in new.agents if agent.spec.lends else ():
             if agent.lends(name, to=borrower) and not (before and before.lends(name, to=borrower)):
                 words = f"lends it to {borrower}"
-                yield Gain(f"now {words}", f"no longer {words}", agent.id, name)
+                yield Widening(f"now {words}", f"no longer {words}", agent.id, name)
 
 
-def _observation(before: Agent | None, agent: Agent, name: str, now: datetime) -> Iterator[Gain]:
+def _observation(
+    before: Agent | None, agent: Agent, name: str, now: datetime
+) -> Iterator[Widening]:
     until, was = agent.observed_until, before.observed_until if before else None
     if until and until > now and (was is None or until > was):
         words = f"let through without a rule until {agent.spec.observe_until}"
-        yield Gain(f"is now {words}", f"is no longer {words}", agent.id, name)
+        yield Widening(f"is now {words}", f"is no longer {words}", agent.id, name)
 
 
 _Found = Iterator[tuple[str, str, bool]]

@@ -10,7 +10,7 @@ from reachgate.base.values import kind, same
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.resources import NO_TABLE, PATH, TABLE, Resource
 from reachgate.policy.rules import addresses
-from reachgate.policy.rules.patterns import climbs
+from reachgate.policy.rules.patterns import has_dotdot
 
 MAX_VALUES = 8
 MAX_NAMES = 50
@@ -19,12 +19,12 @@ _IDENTIFIER = re.compile(r"(?i:(^|_)(id|key|number|no)s?$)|[a-z](Id|ID)s?$")
 _CANNOT_BE_WRITTEN = re.compile(r"[*?\\]|\$\{|^\s|\s$|(^|/)~(/|$)")
 
 
-class Few:
+class BoundedSet:
     """A set that gives up when it grows past its size, or meets what has no place in it."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, maximum: int) -> None:
         self.items: set[Any] | None = set()
-        self._most = most
+        self._most = maximum
 
     def add(self, item: Hashable | None) -> None:
         if self.items is not None:
@@ -33,14 +33,14 @@ class Few:
                 self.items = None
 
 
-class ArgumentHabit:
+class ArgumentProfile:
     def __init__(self, name: str, shape: Shape) -> None:
         self._name = name
         self._listed = (shape.items if "array" in shape.types else shape).choices is not None
         self._given = self._absent = self._lists = self._elements = 0
         self._longest = self._most_items = 0
         self._kinds: set[str] = set()
-        self._values, self._domains, self._hosts = (Few(MAX_VALUES) for _ in range(3))
+        self._values, self._domains, self._hosts = (BoundedSet(MAX_VALUES) for _ in range(3))
         self._range: tuple[float, float] | None = None
         self._entries: set[str] | None = None
 
@@ -101,7 +101,7 @@ class ArgumentHabit:
         return {"max_length": max(64, 1 << (2 * self._longest - 1).bit_length())}
 
 
-class ResourceHabit:
+class ResourceProfile:
     """Of one type."""
 
     def __init__(self, type_: str, named_by: Iterable[str]) -> None:
@@ -109,7 +109,7 @@ class ResourceHabit:
         self._type = type_
         self._are_ids = any(map(_IDENTIFIER.search, named_by))
         self._touches = 0
-        self._names, self._folders = Few(MAX_NAMES), Few(MAX_NAMES)
+        self._names, self._folders = BoundedSet(MAX_NAMES), BoundedSet(MAX_NAMES)
         self._stem: str | None = None
         self._any = self._deep = False
 
@@ -117,7 +117,7 @@ class ResourceHabit:
         name = resource.name
         if (self._type, name) == (TABLE, NO_TABLE):
             return
-        if not name or climbs(name) or (resource.subtree and name == "."):
+        if not name or has_dotdot(name) or (resource.subtree and name == "."):
             self._any = True
             return
         self._touches += 1

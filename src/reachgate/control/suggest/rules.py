@@ -17,7 +17,7 @@ from reachgate.base.enums import Action, Verdict
 from reachgate.base.errors import Refused
 from reachgate.base.text import count
 from reachgate.base.values import Selector, canonical
-from reachgate.control.suggest.profiles import ArgumentHabit, ResourceHabit
+from reachgate.control.suggest.profiles import ArgumentProfile, ResourceProfile
 from reachgate.policy.analysis.containment import pattern_within
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.facts import Facts, Granted
@@ -89,8 +89,8 @@ class _Group:
     base: Rule | None
     calls: int = 0
     how: Counter[str] = field(default_factory=Counter)
-    arguments: dict[str, ArgumentHabit] = field(default_factory=dict)
-    resources: dict[str, ResourceHabit] = field(default_factory=dict)
+    arguments: dict[str, ArgumentProfile] = field(default_factory=dict)
+    resources: dict[str, ResourceProfile] = field(default_factory=dict)
     example: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -99,7 +99,7 @@ class _Group:
         skipped = {s.steps[0] for s in (*named, *map(Selector, operation.spec.secret))}
         for name, shape in operation.parameters.shape.properties.items():
             if name not in skipped and name and not {*".[]$"} & {*name}:
-                self.arguments[name] = ArgumentHabit(name, shape)
+                self.arguments[name] = ArgumentProfile(name, shape)
 
     def rule(self) -> dict[str, Any]:
         rule = {"effect": "allow", "operation": self.operation.name}
@@ -118,7 +118,7 @@ class _Group:
         others = ("expr", "when", "otherwise", "approvers", "hint")
         return rule | learned | {key: kept[key] for key in others if key in kept}
 
-    def _within(self, type_: str, habit: ResourceHabit) -> list[str]:
+    def _within(self, type_: str, habit: ResourceProfile) -> list[str]:
         """A guess at the kind of names must not reach past the rule that it narrows."""
         learned, had = habit.patterns(), self.base.patterns if self.base else []
         if had and not all(
@@ -185,7 +185,7 @@ class _Learner:
         if resource.type not in group.resources:
             own = (template for template in operation.templates if template.type == resource.type)
             named_by = (selector.steps[-1] for template in own for selector in template.selectors)
-            group.resources[resource.type] = ResourceHabit(resource.type, named_by)
+            group.resources[resource.type] = ResourceProfile(resource.type, named_by)
         # A listing shows only what its rule covers, so a folder stands for all that is in it.
         root = self._project.sites[operation.tool.name].root
         if resource.type == PATH and root and os.path.isdir(root / (resource.name or "")):  # noqa: PTH112

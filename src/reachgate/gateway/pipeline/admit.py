@@ -11,10 +11,10 @@ from reachgate.base.errors import Refused
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import clip, quote
 from reachgate.gateway import approvals
-from reachgate.gateway.pipeline.redact import Masking
-from reachgate.gateway.pipeline.shadow import Trial
+from reachgate.gateway.pipeline.redact import Redactor
+from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.runs import enter
-from reachgate.gateway.transport import Intent
+from reachgate.gateway.transport import CallRequest
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import OBSERVED, Decision
@@ -26,7 +26,7 @@ from reachgate.store.engine.locks import operation_lock, shared
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
 from reachgate.store.tables import counters, grants, idempotency, revisions, runs, shadows
-from reachgate.store.tables.payloads import Answer
+from reachgate.store.tables.payloads import CachedResult
 from reachgate.store.tables.runs import StoredRun
 
 MAX_RECORDED_PARTS = 1000
@@ -34,19 +34,19 @@ _GRACE = timedelta(seconds=5)
 
 
 @dataclass(frozen=True)
-class Attempt:
+class PreparedCall:
     """A prepared call, on its way in."""
 
     project: Project
-    intent: Intent
+    intent: CallRequest
     call: Call
     request_id: str
     secrets: Secrets
-    masking: Masking
+    masking: Redactor
     definition_changed: bool = False
     external: bool = False
     """The caller will run the tool itself."""
-    trial: Trial | None = None
+    trial: ShadowCall | None = None
     """The same call under the candidate in shadow."""
     unseen: str = ""
     """Why it is not known whether `project` is the one in force."""
@@ -76,14 +76,14 @@ class Attempt:
 class Admission:
     """A decision that is on disk."""
 
-    attempt: Attempt
+    attempt: PreparedCall
     run: StoredRun
     decision: Decision
     at: datetime
     approval_id: str | None = None
     grants: Sequence[Grant] = ()
     """Those that the decision saw, for the adapter's `may`."""
-    answer: Answer | None = None
+    answer: CachedResult | None = None
     """The stored result that stands in for running it."""
     answer_key: str | None = None
     """Set if its result may later answer for a spent budget."""
@@ -96,8 +96,8 @@ class Admission:
 
 
 def admit(
-    tx: Transaction, attempt: Attempt, *, new_revision: bool
-) -> Admission | idempotency.First:
+    tx: Transaction, attempt: PreparedCall, *, new_revision: bool
+) -> Admission | idempotency.IdempotencyRecord:
     """Returns the first call instead, if this one repeats it under an idempotency key."""
     project, call = attempt.project, attempt.call
     tx.lock(*attempt.intent.caller.locks)
@@ -138,7 +138,9 @@ def admit(
     if repeat_key and _is_final(decision):
         deadline = tx.now + timedelta(seconds=attempt.timeout) + _GRACE
         idempotency.add(
-            tx, repeat_key, idempotency.First(history.fingerprint, attempt.request_id, deadline)
+            tx,
+            repeat_key,
+            idempotency.IdempotencyRecord(history.fingerprint, attempt.request_id, deadline),
         )
         admission.repeat_key = repeat_key
     chain.append(
@@ -153,7 +155,7 @@ def admit(
     return admission
 
 
-def _refuse_impostor(attempt: Attempt) -> Decision | None:
+def _refuse_impostor(attempt: PreparedCall) -> Decision | None:
     """No rule has a say when the caller claims to be another agent than its key's."""
     call, claimed = attempt.call, attempt.intent.claimed_agent
     if claimed is None:
@@ -190,7 +192,7 @@ def _tally(admission: Admission, candidate: Decision) -> shadows.Tally:
     )
 
 
-def _repeat_key(tx: Transaction, intent: Intent) -> str | None:
+def _repeat_key(tx: Transaction, intent: CallRequest) -> str | None:
     caller, key = intent.caller, intent.idempotency_key
     return tx.digest("repeat", caller.agent_id, caller.run_id or "", ascii(key)) if key else None
 
@@ -250,6 +252,6 @@ def _record(admission: Admission) -> dict[str, Any]:
     }
 
 
-def _masked(resource: Resource, mask: Masking) -> Resource:
+def _masked(resource: Resource, mask: Redactor) -> Resource:
     name = mask(resource.name)
     return resource if name == resource.name else resource._replace(name=name)

@@ -19,14 +19,14 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.units import show_duration
 from reachgate.gateway.pipeline.admit import Admission
 from reachgate.gateway.pipeline.visibility import Visibility
-from reachgate.gateway.runtime.adapters import Tools
+from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.policy import messages
 from reachgate.policy.operations import Operation
 
 FIRST_PAUSE_SECONDS = 0.1
 
 
-class Ending(NamedTuple):
+class ExecutionResult(NamedTuple):
     """How running a tool ended, before anything is masked."""
 
     status: Status
@@ -66,7 +66,7 @@ class _Deadline:
                 self._timer.reschedule(self._at)
 
 
-async def execute(tools: Tools, admission: Admission) -> Ending:
+async def execute(tools: AdapterPool, admission: Admission) -> ExecutionResult:
     attempt = admission.attempt
     call, intent, operation = attempt.call, attempt.intent, attempt.call.operation
     assert operation is not None
@@ -92,7 +92,9 @@ async def execute(tools: Tools, admission: Admission) -> Ending:
                 deadline.timer() as timer,
                 tools.use(attempt.project, operation.tool.name) as adapter,
             ):
-                return Ending(Status.DONE, await adapter.call(invocation), attempts=attempts)
+                return ExecutionResult(
+                    Status.DONE, await adapter.call(invocation), attempts=attempts
+                )
         except ToolError as raised:
             error = raised
         except Exception as raised:
@@ -113,25 +115,29 @@ async def execute(tools: Tools, admission: Admission) -> Ending:
         await asyncio.sleep(pause)
 
 
-def cut_off(operation: Operation, cause: str) -> Ending:
+def cut_off(operation: Operation, cause: str) -> ExecutionResult:
     """No answer came. What is not idempotent may have happened, and is never repeated."""
     if operation.idempotent:
-        return Ending(Status.FAILED, message=f"{operation.name} failed: {cause.rstrip('.')}.")
-    return Ending(
+        return ExecutionResult(
+            Status.FAILED, message=f"{operation.name} failed: {cause.rstrip('.')}."
+        )
+    return ExecutionResult(
         Status.UNKNOWN,
         message=f"{operation.name} may or may not have happened: {cause.rstrip('.')}. "
         "Do not repeat it. Check, or tell the user.",
     )
 
 
-def _failure(operation: Operation, error: ToolError) -> Ending:
+def _failure(operation: Operation, error: ToolError) -> ExecutionResult:
     if isinstance(error, Held):
         reason, approval_id = Reason.NEEDS_APPROVAL, error.approval_id
-        return Ending(Status.PENDING, message=str(error), reason=reason, approval_id=approval_id)
+        return ExecutionResult(
+            Status.PENDING, message=str(error), reason=reason, approval_id=approval_id
+        )
     if isinstance(error, DefinitionChanged):
         message = messages.definition_changed(operation.name)
-        return Ending(Status.DENIED, message=message, reason=Reason.DEFINITION_CHANGED)
+        return ExecutionResult(Status.DENIED, message=message, reason=Reason.DEFINITION_CHANGED)
     if isinstance(error, Interrupted):
         return cut_off(operation, str(error))
     wait = f" Retry in {show_duration(error.retry_after)}." if error.retry_after else ""
-    return Ending(Status.FAILED, error.result, f"{operation.name} failed: {error}{wait}")
+    return ExecutionResult(Status.FAILED, error.result, f"{operation.name} failed: {error}{wait}")

@@ -14,19 +14,19 @@ from reachgate.base.text import quote
 from reachgate.gateway import events
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.pipeline import tickets
-from reachgate.gateway.pipeline.admit import Admission, Attempt
+from reachgate.gateway.pipeline.admit import Admission, PreparedCall
 from reachgate.gateway.pipeline.execute import cut_off, execute
 from reachgate.gateway.pipeline.prepare import prepare
 from reachgate.gateway.pipeline.record import Completion, as_json_values, from_cache, refusal
-from reachgate.gateway.pipeline.recorder import Ledger
-from reachgate.gateway.pipeline.redact import Masking
+from reachgate.gateway.pipeline.recorder import CallRecorder
+from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.gateway.runs import enter
-from reachgate.gateway.runtime.adapters import Tools
-from reachgate.gateway.runtime.concurrency import Traffic
-from reachgate.gateway.runtime.loop import Bridge
-from reachgate.gateway.runtime.provider import Source
-from reachgate.gateway.runtime.webhooks import Courier
-from reachgate.gateway.transport import Caller, Intent, Report
+from reachgate.gateway.runtime.adapters import AdapterPool
+from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
+from reachgate.gateway.runtime.loop import LoopThread
+from reachgate.gateway.runtime.provider import PolicyProvider
+from reachgate.gateway.runtime.webhooks import WebhookDispatcher
+from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer, offers
 from reachgate.project.project import Project, opening
@@ -35,30 +35,32 @@ from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import approvals, grants
 
 
-class Gate:
+class Pipeline:
     """The `Door` of a gateway in this process. Its coroutines run on the bridge's loop."""
 
-    def __init__(self, source: Source, store: Store, secrets: Secrets, bridge: Bridge) -> None:
+    def __init__(
+        self, source: PolicyProvider, store: Store, secrets: Secrets, loop_thread: LoopThread
+    ) -> None:
         try:
             source.attach(store)
         except Exception:  # No gateway comes of it, so nobody else can close these.
-            bridge.close()
+            loop_thread.close()
             store.close()
             raise
         source.watch()
         self.source = source
         self.store = store
         self.secrets = secrets
-        self.bridge = bridge
-        self.tools = Tools(secrets)
+        self.loop_thread = loop_thread
+        self.tools = AdapterPool(secrets)
         self.tools.follow(source.project)
-        self.courier = Courier(store, secrets, lambda: source.project.policy.settings)
-        self._ledger = Ledger(store, secrets, bridge.loop)
-        self._traffic = Traffic()
+        self.dispatcher = WebhookDispatcher(store, secrets, lambda: source.project.policy.settings)
+        self._ledger = CallRecorder(store, secrets, loop_thread.loop)
+        self._traffic = ConcurrencyLimiter()
 
-    async def call(self, intent: Intent) -> Outcome:
-        most = self.source.project.policy.settings.max_parallel_calls
-        async with self._traffic.turn(intent.caller, most):
+    async def call(self, intent: CallRequest) -> Outcome:
+        maximum = self.source.project.policy.settings.max_parallel_calls
+        async with self._traffic.turn(intent.caller, maximum):
             attempt = await self._prepare(intent)
             admission = await self._admit(attempt)
             if isinstance(admission, Outcome):
@@ -66,7 +68,7 @@ class Gate:
             completion = await self._execute(admission)
             return await self._ledger.finish(completion)
 
-    async def admit(self, intent: Intent) -> Ticket:
+    async def admit(self, intent: CallRequest) -> Ticket:
         """The first half of `call`, for a caller that runs the tool itself."""
         attempt = await self._prepare(intent, external=True)
         admission = await self._admit(attempt)
@@ -90,20 +92,20 @@ class Gate:
 
         return await self.store.awrite(complete, locks=caller.locks)
 
-    async def _prepare(self, intent: Intent, *, external: bool = False) -> Attempt:
+    async def _prepare(self, intent: CallRequest, *, external: bool = False) -> PreparedCall:
         await self.project(intent.made_at)
         # In this order: the store can be back at any moment, with another revision live.
         unseen, project = self.source.unseen, self.source.project
         call = await prepare(project, intent)
         changed = not external and await self.tools.has_changed(project, call)
-        masking, shadow = Masking(self.secrets, call), self.source.shadow
+        masking, shadow = Redactor(self.secrets, call), self.source.shadow
         trial = await shadow.prepare(intent) if shadow else None
         id = new_id("req")
-        return Attempt(
+        return PreparedCall(
             project, intent, call, id, self.secrets, masking, changed, external, trial, unseen
         )
 
-    async def _admit(self, attempt: Attempt) -> Admission | Outcome:
+    async def _admit(self, attempt: PreparedCall) -> Admission | Outcome:
         """An `Admission` only for a call that may run; for any other, its outcome."""
         if attempt.unseen:
             return self._ledger.unrecorded(attempt, attempt.unseen)
@@ -111,7 +113,7 @@ class Gate:
         if isinstance(admission, Outcome) or admission.decision.verdict is Verdict.ALLOW:
             return admission
         if admission.decision.verdict is Verdict.ASK:
-            self.courier.wake()
+            self.dispatcher.wake()
         return refusal(admission)
 
     async def _execute(self, admission: Admission) -> Completion:
@@ -174,5 +176,5 @@ class Gate:
     async def close(self) -> None:
         """Calls in flight finish, each within its timeout, and are recorded."""
         await self._traffic.drain()
-        closing = self.tools.close(), self.courier.close(), in_thread(self.source.close)
+        closing = self.tools.close(), self.dispatcher.close(), in_thread(self.source.close)
         await asyncio.gather(*closing, self._ledger.close())

@@ -15,8 +15,8 @@ from reachgate.base.units import show_duration
 from reachgate.base.values import to_json
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import Admission
-from reachgate.gateway.pipeline.execute import Ending
-from reachgate.gateway.pipeline.shadow import Trial
+from reachgate.gateway.pipeline.execute import ExecutionResult
+from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.store import calls, chain
 from reachgate.store.engine.transaction import Transaction
@@ -28,7 +28,7 @@ MAX_MESSAGE_LENGTH = 8000
 @dataclass(frozen=True)
 class Completion:
     admission: Admission
-    ending: Ending
+    ending: ExecutionResult
     """Masked and trimmed."""
     body: str | None
     """The result as JSON text."""
@@ -39,7 +39,7 @@ class Completion:
 
     @classmethod
     def of(
-        cls, admission: Admission, ending: Ending, seconds: float, *, trusted: bool = True
+        cls, admission: Admission, ending: ExecutionResult, seconds: float, *, trusted: bool = True
     ) -> "Completion":
         attempt = admission.attempt
         policy, operation = attempt.project.policy, attempt.call.operation
@@ -128,17 +128,17 @@ class Completion:
         chain.append(tx, "outcome", body, **run.keys, request_id=request_id)
 
 
-def _allowed_in_shadow(admission: Admission) -> Trial | None:
+def _allowed_in_shadow(admission: Admission) -> ShadowCall | None:
     allowed = admission.in_shadow and admission.in_shadow.verdict is Verdict.ALLOW
     return admission.attempt.trial if allowed else None
 
 
-def from_cache(admission: Admission) -> Ending | None:
+def from_cache(admission: Admission) -> ExecutionResult | None:
     if admission.answer is None:
         return None
     age = show_duration((admission.at - admission.answer.at).total_seconds())
     message = f"The budget is spent, so this is a cached result from {age} ago."
-    return Ending(Status.DONE, json.loads(admission.answer.body), message)
+    return ExecutionResult(Status.DONE, json.loads(admission.answer.body), message)
 
 
 def refusal(admission: Admission) -> Outcome:
@@ -176,7 +176,7 @@ def recorded(tx: Transaction, request_id: str) -> Outcome | None:
     )
 
 
-def _presentable(admission: Admission, ending: Ending) -> Ending:
+def _presentable(admission: Admission, ending: ExecutionResult) -> ExecutionResult:
     """As JSON values, within the limit, masked, and trimmed last: a cut must split no secret."""
     mask, operation = admission.attempt.masking, admission.attempt.call.operation
     assert operation is not None
@@ -186,8 +186,8 @@ def _presentable(admission: Admission, ending: Ending) -> Ending:
     except ValueError as error:
         is_read = admission.attempt.call.only_reads
         status = Status.FAILED if is_read else ending.status  # A write has happened all the same.
-        mend = " Ask for less." if is_read else ""
-        cause = f"The result of {operation.name} cannot be passed on: {error}.{mend}"
+        hint = " Ask for less." if is_read else ""
+        cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
         return ending._replace(status=status, result=None, message=message or cause)
     if operation.spec.trim and result is not None and admission.answer is None:
         trimmer = Trimmer(operation.spec.trim)

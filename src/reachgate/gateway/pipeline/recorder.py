@@ -9,14 +9,14 @@ from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import StoreUnavailable
 from reachgate.base.secrets import Secrets
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.pipeline.admit import Admission, Attempt, admit
-from reachgate.gateway.pipeline.execute import Ending
+from reachgate.gateway.pipeline.admit import Admission, PreparedCall, admit
+from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.record import Completion, recorded
-from reachgate.gateway.runtime.retry_queue import Arrears
+from reachgate.gateway.runtime.retry_queue import OutcomeRetryQueue
 from reachgate.store.engine.setup import WrongStore
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.tables.idempotency import First
+from reachgate.store.tables.idempotency import IdempotencyRecord
 
 log = logging.getLogger("reachgate")
 
@@ -25,25 +25,25 @@ _UNFINISHED = "The first call under this key has no outcome yet. Do not repeat i
 _WITHHELD = "It ran, but its result is withheld: the run's labels could not be stored."
 
 
-class Ledger:
+class CallRecorder:
     def __init__(self, store: Store, secrets: Secrets, loop: asyncio.AbstractEventLoop) -> None:
         self._store = store
         self._secrets = secrets
-        self._arrears = Arrears(store, loop)
+        self._arrears = OutcomeRetryQueue(store, loop)
         self._stored_revisions: set[str] = set()
 
-    async def admit(self, attempt: Attempt) -> Admission | Outcome:
+    async def admit(self, attempt: PreparedCall) -> Admission | Outcome:
         """The decision, once it is on disk. An outcome instead if it cannot be written, or if the
         call repeats another under an idempotency key."""
         try:
             admission = await self._decide(attempt)
-            if isinstance(admission, First):
+            if isinstance(admission, IdempotencyRecord):
                 return await self._first_outcome(admission, attempt)
         except (StoreUnavailable, WrongStore) as error:
             return self.unrecorded(attempt, str(error))
         return admission
 
-    def unrecorded(self, attempt: Attempt, cause: str) -> Outcome:
+    def unrecorded(self, attempt: PreparedCall, cause: str) -> Outcome:
         """No record, no call."""
         log.error("A call was refused: the store is unavailable: %s", self._secrets.mask(cause))
         return Outcome(
@@ -76,19 +76,19 @@ class Ledger:
                 log.error("The outcome of %s is not recorded yet: %s", request_id, cause)
                 self._arrears.owe(completion)
 
-        hurry = not completion.can_wait
-        stored = self._store.submit(completion.record, hurry=hurry, locks=completion.locks)
+        urgent = not completion.can_wait
+        stored = self._store.submit(completion.record, urgent=urgent, locks=completion.locks)
         stored.add_done_callback(report)
         return stored
 
     async def close(self) -> None:
         await self._arrears.close()
 
-    async def _decide(self, attempt: Attempt) -> Admission | First:
-        revision, decided = attempt.project.revision, list[Admission | First]()
+    async def _decide(self, attempt: PreparedCall) -> Admission | IdempotencyRecord:
+        revision, decided = attempt.project.revision, list[Admission | IdempotencyRecord]()
         is_new = revision not in self._stored_revisions
 
-        def job(tx: Transaction) -> Admission | First:
+        def job(tx: Transaction) -> Admission | IdempotencyRecord:
             decided[:] = [admit(tx, attempt, new_revision=is_new)]
             return decided[0]
 
@@ -102,17 +102,21 @@ class Ledger:
         self._stored_revisions.add(revision)
         return admission
 
-    def _abandon(self, decided: list[Admission | First], error: BaseException | None) -> None:
+    def _abandon(
+        self, decided: list[Admission | IdempotencyRecord], error: BaseException | None
+    ) -> None:
         """Nothing will run: the caller left while the decision was being written, or the store
         failed then. In that case it may have been written all the same."""
         for admission in decided:
             if isinstance(admission, Admission) and admission.decision.verdict is Verdict.ALLOW:
                 why = "The store failed" if error else "It was cancelled"
-                ending = Ending(Status.FAILED, message=f"{why} before it ran.", never_left=True)
+                ending = ExecutionResult(
+                    Status.FAILED, message=f"{why} before it ran.", never_left=True
+                )
                 record = self._arrears.owe if error else self.record
                 record(Completion.of(admission, ending, 0))
 
-    async def _first_outcome(self, first: First, attempt: Attempt) -> Outcome:
+    async def _first_outcome(self, first: IdempotencyRecord, attempt: PreparedCall) -> Outcome:
         id = first.request_id
         while True:
             outcome, now = await self._store.aread(lambda tx: (recorded(tx, id), tx.now))

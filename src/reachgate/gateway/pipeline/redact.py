@@ -7,7 +7,7 @@ from reachgate.base.values import Selector, leaves, map_leaves
 from reachgate.policy.call import Call
 
 
-class Masking:
+class Redactor:
     def __init__(self, secrets: Secrets, call: Call) -> None:
         self._secrets = secrets  # Read late: a tool can learn a token during this very call.
         names = call.secret

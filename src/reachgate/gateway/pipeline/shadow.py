@@ -12,7 +12,7 @@ from reachgate.adapters import find_adapter
 from reachgate.base.enums import Verdict
 from reachgate.gateway.events import token_charges
 from reachgate.gateway.pipeline.prepare import prepare
-from reachgate.gateway.transport import Intent
+from reachgate.gateway.transport import CallRequest
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
@@ -36,9 +36,9 @@ class Shadow:
     project: Project
     since: datetime
 
-    async def prepare(self, intent: Intent) -> "Trial | None":
+    async def prepare(self, intent: CallRequest) -> "ShadowCall | None":
         with _harmless():
-            return Trial(self, await prepare(self.project, intent))
+            return ShadowCall(self, await prepare(self.project, intent))
         return None
 
     def hear(self, tx: Transaction, request_id: str, result: Any) -> None:
@@ -46,7 +46,9 @@ class Shadow:
         done = calls.get(tx, request_id)
         if "shadow" not in done.decided:  # So the candidate allowed it too.
             operation = self.project.policy.registry.find(done.operation)
-            trial = Trial(self, Call(done.agent_id, done.operation, operation, {}, done.checked))
+            trial = ShadowCall(
+                self, Call(done.agent_id, done.operation, operation, {}, done.checked)
+            )
             trial.remember(tx, runs.get(tx, done.run_id), trial.marks(result))
 
     def count_tokens(self, tx: Transaction, event_id: str, run: StoredRun, tokens: int) -> None:
@@ -55,7 +57,7 @@ class Shadow:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ShadowCall:
     """One call, as the candidate prepared it."""
 
     shadow: Shadow
@@ -111,7 +113,7 @@ class Trial:
 class _OwnHistory(StoredHistory):
     """Grants, approvals and suspensions are people's acts, and so are shared with the live one."""
 
-    def __init__(self, tx: Transaction, run: StoredRun, trial: Trial) -> None:
+    def __init__(self, tx: Transaction, run: StoredRun, trial: ShadowCall) -> None:
         super().__init__(tx, run, trial.call)
         self._shadow = trial.shadow
 

@@ -9,11 +9,11 @@ from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, plain, same
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.pipeline.admit import Admission, Attempt
-from reachgate.gateway.pipeline.execute import Ending, cut_off
+from reachgate.gateway.pipeline.admit import Admission, PreparedCall
+from reachgate.gateway.pipeline.execute import ExecutionResult, cut_off
 from reachgate.gateway.pipeline.record import Completion
-from reachgate.gateway.pipeline.redact import Masking
-from reachgate.gateway.transport import Caller, Intent, Report
+from reachgate.gateway.pipeline.redact import Redactor
+from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.call import Call
 from reachgate.policy.decision import Decision
 from reachgate.policy.operations import Operation
@@ -49,8 +49,10 @@ def complete(
     )
     prepared.secret = operation.spec.secret
     can_mask = _restore_secrets(prepared, secrets, report.arguments)
-    intent = Intent(caller, call.operation)
-    attempt = Attempt(project, intent, prepared, request_id, secrets, Masking(secrets, prepared))
+    intent = CallRequest(caller, call.operation)
+    attempt = PreparedCall(
+        project, intent, prepared, request_id, secrets, Redactor(secrets, prepared)
+    )
     decision = Decision(Verdict.ALLOW, Reason.ALLOWED, "", arguments)
     admission = Admission(attempt, runs.get(tx, call.run_id), decision, call.at)
     admission.approval_id = call.decided.get("approval_id")
@@ -74,18 +76,20 @@ def _restore_secrets(call: Call, secrets: Secrets, reported: Mapping[str, Any] |
         return False
     recorded = {name: call.arguments[name] for name in names}
     call.arguments, call.checked = {**call.arguments, **given}, {**call.checked, **given}
-    return not names or same(Masking(secrets, call).arguments(given), recorded)
+    return not names or same(Redactor(secrets, call).arguments(given), recorded)
 
 
-def _ending(operation: Operation, report: Report) -> Ending:
+def _ending(operation: Operation, report: Report) -> ExecutionResult:
     if report.unknown:
         return cut_off(operation, report.error or "it was cut off")
     if report.error is not None:
-        return Ending(Status.FAILED, report.result, f"{operation.name} failed: {report.error}")
-    return Ending(Status.DONE, report.result)
+        return ExecutionResult(
+            Status.FAILED, report.result, f"{operation.name} failed: {report.error}"
+        )
+    return ExecutionResult(Status.DONE, report.result)
 
 
-def _withheld(operation: Operation, report: Report) -> Ending:
+def _withheld(operation: Operation, report: Report) -> ExecutionResult:
     """Whatever the tool said could hold a secret argument."""
     why = "its answer is withheld, as it was reported without the ticket's arguments"
     ending = _ending(operation, Report(None, None if report.error is None else why, report.unknown))

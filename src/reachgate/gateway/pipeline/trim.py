@@ -68,13 +68,13 @@ class Trimmer:
                 self._dropped[field] = None
         return kept
 
-    def _top(self, data: Any, most: int) -> Any:
+    def _top(self, data: Any, maximum: int) -> Any:
         """Each outermost list."""
         if isinstance(data, dict):
-            return {key: self._top(value, most) for key, value in data.items()}
+            return {key: self._top(value, maximum) for key, value in data.items()}
         if isinstance(data, list):
-            self._items += max(0, len(data) - most)
-            return data[:most]
+            self._items += max(0, len(data) - maximum)
+            return data[:maximum]
         return data
 
     def _mask(self, data: Any, way: str) -> Any:

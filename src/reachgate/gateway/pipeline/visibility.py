@@ -12,7 +12,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.facts import Facts, Granted
 from reachgate.policy.resources import PATH, Resource
-from reachgate.policy.rules.evaluation import rulebooks
+from reachgate.policy.rules.evaluation import evaluators_for
 from reachgate.project.paths import Root
 
 
@@ -56,7 +56,7 @@ class Visibility:
         call.askers = self._running.askers
         history = Granted(admission.grants, through.name)
         facts = Facts(admission.at, run.request, run.context, run.labels, history=history)
-        books = rulebooks(policy, call, through, facts)
+        books = evaluators_for(policy, call, through, facts)
         decision, _ = apply_rules(policy, call, books)
         # What a person approved for this call covers what the same rules would hold again.
         approved = admission.approval_id and set(decision.rules) <= set(admission.decision.rules)

@@ -29,7 +29,7 @@ class _Live:
     users: int = 0
 
 
-class Tools:
+class AdapterPool:
     def __init__(self, secrets: Secrets) -> None:
         self.handed: dict[str, Adapter] = {}
         """Adapters that a higher layer made, by their adapter's name: `agents` is one."""

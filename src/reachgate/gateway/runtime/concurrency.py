@@ -8,18 +8,18 @@ from collections.abc import AsyncIterator, Iterator
 from reachgate.gateway.transport import Caller
 
 
-class Traffic:
+class ConcurrencyLimiter:
     def __init__(self) -> None:
         self._slots = weakref.WeakValueDictionary[object, asyncio.Semaphore]()
         self._in_flight: set[asyncio.Future[None]] = set()
 
     @contextlib.asynccontextmanager
-    async def turn(self, caller: Caller, most: int) -> AsyncIterator[None]:
+    async def turn(self, caller: Caller, maximum: int) -> AsyncIterator[None]:
         """A call that waits here is not yet decided."""
-        key = caller.run_id or (caller.agent_id, repr((caller.request, caller.context))), most
+        key = caller.run_id or (caller.agent_id, repr((caller.request, caller.context))), maximum
         slots = self._slots.get(key)
         if slots is None:
-            slots = self._slots[key] = asyncio.Semaphore(most)
+            slots = self._slots[key] = asyncio.Semaphore(maximum)
         with self.counted():
             async with slots:
                 yield

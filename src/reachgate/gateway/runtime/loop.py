@@ -17,7 +17,7 @@ else:
 T = TypeVar("T")
 
 
-class Bridge:
+class LoopThread:
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         """With no `loop`, it runs one on a thread of its own. A server saves that hop."""
         self.loop: asyncio.AbstractEventLoop = loop or new_event_loop()

@@ -13,7 +13,7 @@ from pathlib import Path
 from reachgate.adapters.base import Functions
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.gateway.pipeline.shadow import Shadow
-from reachgate.gateway.runtime.watcher import Files
+from reachgate.gateway.runtime.watcher import ProjectWatcher
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.declarations.settings import Settings
 from reachgate.policy.policy import Policy
@@ -33,14 +33,14 @@ PUBLISHED_MARKER = "published"
 """A file in the state folder. With it, naming an empty database does not bring the files back."""
 
 
-class Source:
+class PolicyProvider:
     def __init__(
         self, folder: Path, functions: Functions, last_good: Project | None = None
     ) -> None:
         """Raises ProjectError if the files are followed and do not load, with no `last_good`."""
         self._folder = folder
         self._functions = functions
-        self._files = Files(folder, functions, last_good)
+        self._files = ProjectWatcher(folder, functions, last_good)
         self._marker = folder / STATE / PUBLISHED_MARKER
         self._marked = self._marker.exists()
         self._store: Store | None = None

@@ -21,7 +21,7 @@ KEPT_SECONDS = 600
 _PAUSE_SECONDS = 0.5
 
 
-class Arrears:
+class OutcomeRetryQueue:
     def __init__(self, store: Store, loop: asyncio.AbstractEventLoop) -> None:
         self._store = store
         self._loop = loop

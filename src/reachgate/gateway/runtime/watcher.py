@@ -18,7 +18,7 @@ _FEW_FILES = 64
 _PAUSE_WITH_MANY = 0.5
 
 
-class Files:
+class ProjectWatcher:
     def __init__(self, folder: Path, functions: Functions, last_good: Project | None) -> None:
         self.project = last_good
         """The last one that loaded."""

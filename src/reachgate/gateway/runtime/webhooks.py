@@ -39,7 +39,7 @@ def announce(tx: Transaction, webhooks: Sequence[WebhookSpec], approval: Approva
             deliveries.add(tx, name_of(webhook), event, approval.expires_at)
 
 
-class Courier:
+class WebhookDispatcher:
     """Sends what is due, whichever gateway stored it."""
 
     def __init__(self, store: Store, secrets: Secrets, settings: Callable[[], Settings]) -> None:

@@ -15,8 +15,8 @@ from reachgate.adapters.mcp.definitions import (
     RESOURCE,
     TEMPLATE,
     TOOL,
+    DefinitionKind,
     Json,
-    Kind,
     Listing,
 )
 from reachgate.base.secrets import Mask
@@ -92,13 +92,13 @@ class Draft:
                 "confines. If so, import it again with --root FOLDER."
             )
 
-    def _free_name(self, kind: Kind, item: Json) -> str:
+    def _free_name(self, kind: DefinitionKind, item: Json) -> str:
         wanted = re.sub(r"[^\w./-]+", "_", str(item.get("name") or kind.name))[:110]
         wanted = wanted if kind is TOOL else f"{kind.capability}.{wanted}"
         names = (wanted if number == 1 else f"{wanted}_{number}" for number in range(1, 10**6))
         return next(n for n in names if n not in self.operations and n not in self._written)
 
-    def _imported(self, kind: Kind, name: str, item: Json) -> Json:
+    def _imported(self, kind: DefinitionKind, name: str, item: Json) -> Json:
         rest = self._mask(definitions.lasting(kind, item))
         description = rest.pop("description", None)
         parameters = rest.pop("inputSchema", None) if kind is TOOL else _parameters(kind, rest)
@@ -172,7 +172,7 @@ def _claims_to_read(rest: Json | None) -> bool:
     return ((rest or {}).get("annotations") or {}).get("readOnlyHint") is True
 
 
-def _parameters(kind: Kind, item: Json) -> Json | None:
+def _parameters(kind: DefinitionKind, item: Json) -> Json | None:
     if kind is RESOURCE:
         return None
     fields = dict(_prompt_fields(item) if kind is PROMPT else _template_fields(item))

@@ -10,7 +10,7 @@ from reachgate.adapters.http.declarations import METHODS, HttpConfig
 from reachgate.base.errors import Misuse
 from reachgate.base.text import clip, did_you_mean, quote
 from reachgate.importers.openapi import connection
-from reachgate.importers.openapi.document import Document, Skipped, described
+from reachgate.importers.openapi.document import OpenApiDocument, Skipped, described
 from reachgate.importers.openapi.operations import Conversion
 from reachgate.importers.openapi.schemas import unused
 from reachgate.importers.toolfile import Imported, declared_tool, write_tool
@@ -69,7 +69,7 @@ def import_openapi(
     folder: Path, source: Path, name: str, owner: str | None, url: str | None, selection: Choice
 ) -> OpenApiImport:
     """Write `tools/NAME.yaml`, or bring it up to date. Raises Misuse or ProjectError."""
-    document, before = Document(source), declared_tool(folder, name) or {}
+    document, before = OpenApiDocument(source), declared_tool(folder, name) or {}
     if not (owner := owner or before.get("owner")):
         raise Misuse("Say who answers for the tool, with --owner.")
     skipped: list[Remark] = []
@@ -119,7 +119,7 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, Skipped) else f"it is malformed ({clip(repr(error))})"
 
 
-def _entries(document: Document, skipped: list[Remark]) -> Iterator[_Entry]:
+def _entries(document: OpenApiDocument, skipped: list[Remark]) -> Iterator[_Entry]:
     """All are named before any is picked, so that a name does not depend on the selection."""
     names: set[str] = set()
     for name in document.root.get("webhooks") or ():
@@ -153,8 +153,8 @@ def _selected(entries: list[_Entry], selection: Choice) -> list[_Entry]:
             raise Misuse(f"No operation has the tag {quote(tag)}.{did_you_mean(tag, tags)}")
     for pattern in selection.patterns:
         if not any(entry.fits(pattern) for entry in entries):
-            mend = did_you_mean(pattern, [entry.name for entry in entries])
-            raise Misuse(f"No operation fits {quote(pattern)}.{mend}")
+            hint = did_you_mean(pattern, [entry.name for entry in entries])
+            raise Misuse(f"No operation fits {quote(pattern)}.{hint}")
     if not any(selection):
         return entries
     wanted = set(selection.tags)

@@ -8,10 +8,10 @@ from reachgate.adapters.http.declarations import check_url
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
 from reachgate.importers.openapi import swagger
-from reachgate.importers.openapi.document import Document
+from reachgate.importers.openapi.document import OpenApiDocument
 
 
-def server_url(document: Document) -> str:
+def server_url(document: OpenApiDocument) -> str:
     """Raises Misuse if the document names none that can be used."""
     root = document.root
     servers = swagger.servers(root) if document.is_swagger else root.get("servers") or [{}]
@@ -24,7 +24,7 @@ def server_url(document: Document) -> str:
     return url.rstrip("/")
 
 
-def security_schemes(document: Document) -> list[dict[str, Any]]:
+def security_schemes(document: OpenApiDocument) -> list[dict[str, Any]]:
     """Those that the whole API asks for come first."""
     root = document.root
     schemes = (root.get("components") or {}).get("securitySchemes") or {}

@@ -18,7 +18,7 @@ class Skipped(Exception):
     """A part of the document cannot be imported. The message is a clause that says why."""
 
 
-class Document:
+class OpenApiDocument:
     def __init__(self, path: Path) -> None:
         """Raises Misuse, or ProjectError for a fault in YAML."""
         root = _read(path)

@@ -18,7 +18,7 @@ from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
 from reachgate.base.values import plain
 from reachgate.importers.openapi import swagger
-from reachgate.importers.openapi.document import Document, Skipped, described
+from reachgate.importers.openapi.document import OpenApiDocument, Skipped, described
 from reachgate.importers.openapi.schemas import Schemas, unused
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.validation import validated
@@ -28,7 +28,7 @@ _NOT_FROM_AGENTS = {*CLIENTS_OWN_HEADERS, "authorization", "accept", "content-ty
 
 
 class Conversion:
-    def __init__(self, document: Document, credentials: set[tuple[str, str]]) -> None:
+    def __init__(self, document: OpenApiDocument, credentials: set[tuple[str, str]]) -> None:
         self.left_out: list[str] = []
         self._document = document
         self._credentials = credentials

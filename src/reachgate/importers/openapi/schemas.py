@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from reachgate.base.text import quote
-from reachgate.importers.openapi.document import Document, Skipped, described
+from reachgate.importers.openapi.document import OpenApiDocument, Skipped, described
 from reachgate.policy.arguments.normalise import validator
 from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
 
@@ -29,7 +29,7 @@ class Schemas:
     So cycles end, and the result is no larger than the part of the document that it comes from.
     """
 
-    def __init__(self, document: Document, notes: list[str]) -> None:
+    def __init__(self, document: OpenApiDocument, notes: list[str]) -> None:
         self._document = document
         self._notes = notes
         self._uses: Counter[str] = Counter()

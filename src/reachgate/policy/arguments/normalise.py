@@ -97,16 +97,17 @@ class Parameters:
 
     def _explain(self, arguments: dict[str, Any]) -> str:
         """Saying why takes the library far more than saying whether: up to exponential time."""
-        room, light = float(_EXPLAINED_VALUES), {}
+        remaining, light = float(_EXPLAINED_VALUES), {}
         levels = _EXPLAINED_LEVELS if self.shape.may_recur else MAX_DEPTH
         for name, value in arguments.items():
-            if room >= (weight := _weight(value, levels)):
-                light[name], room = value, room - weight
+            if remaining >= (weight := _weight(value, levels)):
+                light[name], remaining = value, remaining - weight
         heavy = [quote(name) for name in arguments if name not in light]
         errors = (e for e in self._validator.iter_errors(light) if e.instance_path or not heavy)
         causes = " ".join(map(_describe, itertools.islice(errors, 3)))
         return (
-            causes or f"{series(heavy, most=5)} does not fit the schema. Send less to be told why."
+            causes
+            or f"{series(heavy, maximum=5)} does not fit the schema. Send less to be told why."
         )
 
     def _rename(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -149,9 +150,9 @@ class _Fitting:
         for name, value in given.items():
             field = properties.get(name) or shape.others
             if field is None:
-                known = series(map(quote, shape.properties), "and", most=40) or "no arguments"
-                mend = did_you_mean(name, shape.properties)
-                raise Refused(f"{quote(prefix + name)} is not an argument.{mend} It takes {known}.")
+                known = series(map(quote, shape.properties), "and", maximum=40) or "no arguments"
+                hint = did_you_mean(name, shape.properties)
+                raise Refused(f"{quote(prefix + name)} is not an argument.{hint} It takes {known}.")
             if _TYPE_OF.get(type(value)) in field.types:
                 fitted[name] = value
             elif value is not None:

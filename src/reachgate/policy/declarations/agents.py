@@ -10,9 +10,9 @@ from reachgate.policy.declarations.base import (
     Budget,
     Declared,
     Many,
-    Moment,
     Name,
     Rate,
+    Timestamp,
     any_case,
     parsed_by,
 )
@@ -84,5 +84,5 @@ class AgentSpec(Declared):
     limits: list[LimitSpec] = []
     shares_with: Many[str] = []
     lends: list[LendSpec] = []
-    observe_until: Moment | None = None
+    observe_until: Timestamp | None = None
     trace: TraceSpec = Field(default_factory=TraceSpec)

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from reachgate.base.text import quote
-from reachgate.base.units import parse_budget, parse_duration, parse_moment, parse_rate
+from reachgate.base.units import parse_budget, parse_duration, parse_rate, parse_timestamp
 
 T = TypeVar("T")
 
@@ -80,4 +80,4 @@ Duration = Annotated[
 ]
 Rate = Annotated[str, parsed_by(parse_rate)]
 Budget = Annotated[str, parsed_by(parse_budget)]
-Moment = Annotated[str, parsed_by(lambda text: parse_moment(text, UTC))]
+Timestamp = Annotated[str, parsed_by(lambda text: parse_timestamp(text, UTC))]

@@ -18,7 +18,7 @@ from reachgate.base.enums import Action, Verdict
 from reachgate.base.text import quote
 from reachgate.base.units import parse_hours
 from reachgate.base.values import Selector
-from reachgate.policy.declarations.base import Declared, Flag, Many, Moment, any_case, parsed_by
+from reachgate.policy.declarations.base import Declared, Flag, Many, Timestamp, any_case, parsed_by
 from reachgate.policy.resources import ResourcePattern
 from reachgate.policy.rules.addresses import host_pattern
 from reachgate.policy.rules.expressions import Expression
@@ -121,7 +121,7 @@ class WhenSpec(Restriction):
 
     context: dict[ArgumentPath, ConditionSpec] = {}
     hours: Annotated[str, parsed_by(parse_hours)] | None = None
-    until: Moment | None = None
+    until: Timestamp | None = None
     after: Annotated[Many[AfterSpec], some] | None = None
     seen: Words | None = None
 

@@ -19,8 +19,8 @@ def time_zone(name: str) -> tzinfo:
     except (KeyError, ValueError, OSError):
         # Only places are offered: `Etc/GMT+8` is near `GMT+8` in spelling, and 16 hours away.
         places = (zone for zone in available_timezones() if "/" in zone and zone[:4] != "Etc/")
-        mend = did_you_mean(name, places) or " Name a place, such as Asia/Shanghai."
-        raise ValueError(f"{quote(name)} is not a time zone.{mend}") from None
+        hint = did_you_mean(name, places) or " Name a place, such as Asia/Shanghai."
+        raise ValueError(f"{quote(name)} is not a time zone.{hint}") from None
 
 
 class ApprovalSettings(Declared):

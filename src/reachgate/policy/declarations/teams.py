@@ -54,10 +54,10 @@ class AgentSettings(Declared):
         provider, name = model.split(":", 1) if ":" in model else ("openai", model)
         known = [*dict.fromkeys([*self.providers, *_BUILT_IN])]
         if provider not in (*known, HOST, DEMO):
-            mend = did_you_mean(provider, known) or (
+            hint = did_you_mean(provider, known) or (
                 f" Use {series(known)}, or declare it in settings.agents.providers."
             )
-            raise ValueError(f"{quote(provider)} in {quote(model)} is not a provider.{mend}")
+            raise ValueError(f"{quote(provider)} in {quote(model)} is not a provider.{hint}")
         if not name.strip():
             raise ValueError(f"{quote(model)} names no model. Write it like openai:gpt-4o-mini.")
         return provider, name.strip()

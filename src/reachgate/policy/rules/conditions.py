@@ -9,7 +9,7 @@ from reachgate.policy import provenance
 from reachgate.policy.declarations.rules import ConditionSpec
 from reachgate.policy.facts import Facts
 from reachgate.policy.rules import addresses
-from reachgate.policy.rules.patterns import Matcher, climbs, glob, is_pattern, regex
+from reachgate.policy.rules.patterns import Matcher, glob, has_dotdot, is_pattern, regex
 
 Truth = bool | None
 Test = Callable[[Any, list[Any] | None, Facts], Truth]
@@ -76,10 +76,10 @@ def _clauses(spec: ConditionSpec) -> Iterator[tuple[str, Test]]:
         yield f"text that matches /{spec.regex}/", _on("string", _matches(spec.regex))
     if (length := spec.max_length) is not None:
         yield f"at most {length} characters long", _on("string", lambda text: len(text) <= length)
-    if (most := spec.max_items) is not None:
+    if (maximum := spec.max_items) is not None:
         yield (
-            f"a list of at most {most}",
-            lambda value, within, facts: None if within is None else len(within) <= most,
+            f"a list of at most {maximum}",
+            lambda value, within, facts: None if within is None else len(within) <= maximum,
         )
     if spec.email_domain is not None:
         text = f"one address at {series(spec.email_domain)}"
@@ -122,7 +122,7 @@ def _one_of(options: list[Any]) -> Test:
 def _like(patterns: list[str]) -> Callable[[str], Truth]:
     matchers = list(map(glob, patterns))
     wild = any(map(is_pattern, patterns))
-    return lambda text: None if wild and climbs(text) else any(m(text) for m in matchers)
+    return lambda text: None if wild and has_dotdot(text) else any(m(text) for m in matchers)
 
 
 def _matches(pattern: str) -> Callable[[str], Truth]:

@@ -11,12 +11,12 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import Resource
 from reachgate.policy.rules.checks import Arguments, Check
-from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.index import PatternIndex
 from reachgate.policy.rules.rule import Rule
 
 
 @dataclass(slots=True)
-class Ruling:
+class ResourceVerdict:
     verdict: Verdict
     resource: Resource
     rules: Sequence[Rule]
@@ -24,7 +24,7 @@ class Ruling:
     granted: bool = False
 
 
-class Rulebook:
+class RuleEvaluator:
     """One agent's rules, applied to one call. Each rule's checks run at most once."""
 
     __slots__ = (
@@ -50,10 +50,10 @@ class Rulebook:
         self._unmet: dict[Rule, list[Check]] = {}
         self._grants: list[Rule] | None = None
 
-    def rule_on(self, resource: Resource) -> Ruling:
+    def rule_on(self, resource: Resource) -> ResourceVerdict:
         """A deny, else an ask, else an allow or a grant, else `otherwise: ask`, else deny."""
         if denies := self._firing(self.reach.near_denies, resource):
-            return Ruling(DENY, denies[0][1], [rule for rule, _ in denies])
+            return ResourceVerdict(DENY, denies[0][1], [rule for rule, _ in denies])
         ruling = self._permit(resource)
         if self.reach.asks and (asks := self._firing(self.reach.near_asks, resource)):
             return self._hold(resource, asks, ruling)
@@ -88,25 +88,25 @@ class Rulebook:
         """Whether the agent has any way in, and so may learn the operation's schema."""
         return self.reach.open or self.observed or bool(self.grants)
 
-    def _permit(self, resource: Resource) -> Ruling:
+    def _permit(self, resource: Resource) -> ResourceVerdict:
         askable = []
         for rule in self.reach.near_allows.near(resource):
             if self.covers(rule, resource):
                 unmet = self.unmet(rule)
                 if not unmet:
-                    return Ruling(ALLOW, resource, (rule,))
+                    return ResourceVerdict(ALLOW, resource, (rule,))
                 if rule.otherwise and not any(check.on_run for check in unmet):
                     askable.append(rule)
         for grant in self.grants:
             if self.covers(grant, resource) and not self.unmet(grant):
-                return Ruling(ALLOW, resource, (grant,), granted=True)
+                return ResourceVerdict(ALLOW, resource, (grant,), granted=True)
         if askable:
-            return Ruling(ASK, resource, askable)
-        return Ruling(ALLOW if self.observed else DENY, resource, ())
+            return ResourceVerdict(ASK, resource, askable)
+        return ResourceVerdict(ALLOW if self.observed else DENY, resource, ())
 
     def _hold(
-        self, resource: Resource, asks: list[tuple[Rule, Resource]], ruling: Ruling
-    ) -> Ruling:
+        self, resource: Resource, asks: list[tuple[Rule, Resource]], ruling: ResourceVerdict
+    ) -> ResourceVerdict:
         """An owner's ask only tightens; and an ask on a part opens nothing of the whole."""
         opens = any(
             not rule.by_owner and part is resource and self._reaches(rule, resource)
@@ -116,11 +116,11 @@ class Rulebook:
             return ruling
         held = ruling.rules if ruling.verdict is ASK and not opens else ()
         granted = ruling.rules if ruling.granted and not opens else ()
-        return Ruling(
+        return ResourceVerdict(
             ASK, asks[0][1], [*(rule for rule, _ in asks), *held, *granted], bool(granted)
         )
 
-    def _firing(self, rules: Shortlist[Rule], resource: Resource) -> list[tuple[Rule, Resource]]:
+    def _firing(self, rules: PatternIndex[Rule], resource: Resource) -> list[tuple[Rule, Resource]]:
         firing = []
         for rule in rules.near(resource):
             part = rule.touched(resource)
@@ -139,9 +139,11 @@ def _cheapest_first(grant: Grant) -> tuple[bool, datetime]:
     return grant.uses_left is not None, grant.expires_at
 
 
-def rulebooks(policy: Policy, call: Call, operation: Operation, facts: Facts) -> list[Rulebook]:
+def evaluators_for(
+    policy: Policy, call: Call, operation: Operation, facts: Facts
+) -> list[RuleEvaluator]:
     """The agent's own, and then that of each asker, back along the chain."""
-    books = [Rulebook(policy, policy.agents[call.agent_id], operation, call.checked, facts)]
+    books = [RuleEvaluator(policy, policy.agents[call.agent_id], operation, call.checked, facts)]
     for agent_id in reversed(call.askers):
-        books.append(Rulebook(policy, policy.agents[agent_id], operation, call.checked, facts))
+        books.append(RuleEvaluator(policy, policy.agents[agent_id], operation, call.checked, facts))
     return books

@@ -64,9 +64,12 @@ class Expression:
         """None, for unknown, when it fails or gives anything but a boolean."""
         if not self._takes_all:
             arguments = {name: value for name, value in arguments.items() if name in self.text}
-        room = [MAX_LOOPED if self._loops else math.inf]
+        remaining = [MAX_LOOPED if self._loops else math.inf]
         try:
-            given = {"args": _present(arguments, room), "context": _present(context, [math.inf])}
+            given = {
+                "args": _present(arguments, remaining),
+                "context": _present(context, [math.inf]),
+            }
             # The library takes no time in a named zone.
             result = self._runs.execute({**given, "now": now.astimezone(UTC), _SIZE: len})
         except Exception:
@@ -74,11 +77,11 @@ class Expression:
         return result if isinstance(result, bool) else None
 
 
-def _present(value: Any, room: list[float]) -> Any:
+def _present(value: Any, remaining: list[float]) -> Any:
     """Null is absent here too, so `args.a == context.a` cannot hold for lack of both."""
-    room[0] -= 1
-    if room[0] < 0 or (type(value) is int and not -(2**63) <= value < 2**64):
+    remaining[0] -= 1
+    if remaining[0] < 0 or (type(value) is int and not -(2**63) <= value < 2**64):
         raise _Unfit  # Such an integer would be rounded, and two ids could then be equal.
     if isinstance(value, Mapping):
-        return {name: _present(item, room) for name, item in value.items() if item is not None}
-    return [_present(item, room) for item in value] if isinstance(value, list) else value
+        return {name: _present(item, remaining) for name, item in value.items() if item is not None}
+    return [_present(item, remaining) for item in value] if isinstance(value, list) else value

@@ -11,7 +11,7 @@ T = TypeVar("T")
 _FEW = 8
 
 
-class Shortlist(Generic[T]):
+class PatternIndex(Generic[T]):
     """Items, each filed under the text that its patterns start or end with.
 
     It only saves work: whatever it leaves out would not have matched. With `loose`, that is as a

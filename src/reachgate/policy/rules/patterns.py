@@ -68,6 +68,6 @@ def name_glob(pattern: str) -> Matcher:
     return glob(re.sub(r"\*+", "**", pattern))
 
 
-def climbs(name: str) -> bool:
+def has_dotdot(name: str) -> bool:
     """Whether a name has a `..` segment, so that no wildcard can say where it leads."""
     return ".." in name and ".." in re.split(r"[/\\]", name)

@@ -9,7 +9,7 @@ from reachgate.policy.facts import Facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import Resource, ResourcePattern
 from reachgate.policy.rules.checks import Arguments, Check, Compiler
-from reachgate.policy.rules.index import Shortlist
+from reachgate.policy.rules.index import PatternIndex
 
 
 class Rule:
@@ -38,7 +38,7 @@ class Rule:
         self.checks = tuple(compiler.checks(spec))
         self._actions = spec.action
         self._shortlists = [
-            Shortlist(self.patterns, lambda pattern: [pattern], loose=loose)
+            PatternIndex(self.patterns, lambda pattern: [pattern], loose=loose)
             for loose in ((False, True) if self.patterns else ())
         ]
         self._stops = (False, None) if spec.effect is Verdict.ALLOW else (False,)

@@ -55,8 +55,8 @@ def bad_sources(policy: Policy, condition: ConditionSpec) -> Iterator[str]:
     for source in condition.from_ or ():
         name = source.partition(":")[0]
         if source != REQUEST and name not in operations:
-            mend = did_you_mean(name, [REQUEST, *operations])
-            yield f"{quote(name)} is neither request nor a registered operation.{mend}"
+            hint = did_you_mean(name, [REQUEST, *operations])
+            yield f"{quote(name)} is neither request nor a registered operation.{hint}"
         elif source != REQUEST and operations[name].spec.free_form:
             yield f"{name} cannot vouch for a value: the agent can dictate what it returns."
     for inner in filter(None, (condition.not_, condition.links)):

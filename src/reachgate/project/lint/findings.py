@@ -21,7 +21,7 @@ def under(keys: Keys, findings: Iterable[Finding]) -> Iterator[Finding]:
     return (finding._replace(keys=(*keys, *finding.keys)) for finding in findings)
 
 
-def mend(word: str, names: Iterable[str], what: str) -> str:
+def hint(word: str, names: Iterable[str], what: str) -> str:
     """The nearest name, or else all of them."""
     known = sorted(set(names))
     return did_you_mean(word, known) or (f" {what} {series(known, 'and')}." if known else "")
@@ -57,4 +57,4 @@ def unknown_people(policy: Policy, key: str, names: Iterable[str | None]) -> Ite
             yield Finding((key, index), f"{quote(name)} is an agent. Name a person or a group.")
         elif name and known and name not in known:
             message = f"{quote(name)} is not among the people or their groups."
-            yield Finding((key, index), message + mend(name, known, "They are"))
+            yield Finding((key, index), message + hint(name, known, "They are"))

@@ -21,7 +21,7 @@ from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.conditions import bad_sources, misfits
 from reachgate.project.lint.findings import (
     Finding,
-    mend,
+    hint,
     under,
     unknown_operations,
     unknown_people,
@@ -62,7 +62,7 @@ def lint_rule(policy: Policy, rule: Rule, folder: Path) -> Iterator[Finding]:
 
 
 def _names(operations: Sequence[Operation]) -> str:
-    return series((operation.name for operation in operations), "or", most=3)
+    return series((operation.name for operation in operations), "or", maximum=3)
 
 
 def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Iterator[Finding]:
@@ -78,7 +78,7 @@ def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Ite
         named = any(t.named for t in typed) or any(op.spec.derived for op in acted)
         if not typed:
             message = f"{_names(acted)} touches no {quote(pattern.type)}."
-            message += mend(pattern.type, (t.type for t in templates), "It touches")
+            message += hint(pattern.type, (t.type for t in templates), "It touches")
             yield Finding(("resource", index), message)
         elif rule.effect is Verdict.ALLOW and not (pattern.everything or named):
             message = f"{_names(acted)} does not say which {pattern.type} it touches, so this "
@@ -124,7 +124,7 @@ def unknown_argument(name: str, operations: Sequence[Operation]) -> str | None:
             *(f"{top}[].{inner}" for inner in field.items.properties),
         )
     }
-    advice = mend(aliases.get(name, name), known, "It takes") or " It takes none."
+    advice = hint(aliases.get(name, name), known, "It takes") or " It takes none."
     return f"{_names(operations)} has no argument {quote(name)}.{advice}"
 
 
@@ -186,7 +186,7 @@ def _expression(expression: Expression, operations: Sequence[Operation]) -> Iter
         advice = did_you_mean(name, [*VARIABLES, *arguments])
         yield Finding((), f"An expr sees args, context and now, not {quote(name)}.{advice}")
     for name in expression.unknown_functions:
-        yield Finding((), f"An expr cannot call {quote(name)}.{mend(name, FUNCTIONS, 'It has')}")
+        yield Finding((), f"An expr cannot call {quote(name)}.{hint(name, FUNCTIONS, 'It has')}")
 
 
 def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> Iterator[Finding]:
@@ -199,7 +199,7 @@ def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> It
             labels.update(*tool.labels.values())
         for index, label in enumerate(when.seen):
             if label not in labels:
-                message = f"Nothing is labelled {quote(label)}." + mend(label, labels, "There are")
+                message = f"Nothing is labelled {quote(label)}." + hint(label, labels, "There are")
                 yield Finding(("seen", index), message, missing=("tools",))
     yield from unknown_operations(policy, "after", (after.operation for after in when.after or ()))
     for index, after in enumerate(when.after or ()):
@@ -209,4 +209,4 @@ def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> It
                 if not any(op.parameters.shape.field(name) for op in side):
                     message = f"{_names(side)} has no argument {quote(name)} to compare."
                     known = (p for op in side for p in op.parameters.shape.properties)
-                    yield Finding(("after", index, "same"), message + mend(name, known, "It takes"))
+                    yield Finding(("after", index, "same"), message + hint(name, known, "It takes"))

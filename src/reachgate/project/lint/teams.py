@@ -33,16 +33,16 @@ def _team(policy: Policy, team: TeamSpec) -> Iterator[Finding]:
     mode, default = team.mode or policy.declarations.scheduler.mode, policy.settings.agents.model
     yield from (Finding(keys, message) for keys, message in team.faults(mode))
     yield from _model(policy, team.model)
-    mend = "has no model, so this team runs only with --model. Give it one, or set "
-    mend += "settings.agents.model."
+    hint = "has no model, so this team runs only with --model. Give it one, or set "
+    hint += "settings.agents.model."
     if mode == "router" and not (team.model or default):
-        yield Finding(("mode",), f"The router {mend}", warning=True)
+        yield Finding(("mode",), f"The router {hint}", warning=True)
     members = {step.agent for step in team.steps}
     for position, step in enumerate(team.steps):
         yield from under(("steps", position), unknown_agents(policy, "agent", [step.agent]))
         agent = policy.agents.get(step.agent)
         if agent and not (agent.spec.model or default):
-            yield Finding(("steps", position, "agent"), f"{agent.id} {mend}", warning=True)
+            yield Finding(("steps", position, "agent"), f"{agent.id} {hint}", warning=True)
         for index, need in enumerate(step.needs):
             if agent and need in members and need in policy.agents:
                 for message in _edge(policy, agent, policy.agents[need]):

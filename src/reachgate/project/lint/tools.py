@@ -14,7 +14,7 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, ResourcePattern
 from reachgate.policy.rules.rule import Rule
-from reachgate.project.lint.findings import Finding, mend, under, unknown_people
+from reachgate.project.lint.findings import Finding, hint, under, unknown_people
 from reachgate.project.lint.rules import lint_rule, unknown_argument
 from reachgate.project.lint.settings import lint_secrets
 from reachgate.project.problems import Keys
@@ -66,7 +66,7 @@ def lint_tool(policy: Policy, tool: ToolSpec, folder: Path) -> Iterator[Finding]
     for text in tool.labels:
         if (type_ := ResourcePattern(text).type) not in types:
             message = f"No operation here touches a {quote(type_)}."
-            yield Finding(("labels", text), message + mend(type_, types, "They touch"))
+            yield Finding(("labels", text), message + hint(type_, types, "They touch"))
     names = set(tool.operations)
     for operation in operations:
         keys = ("operations", operation.short_name)

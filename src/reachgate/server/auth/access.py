@@ -26,7 +26,7 @@ from reachgate.server.auth.identity import Identity
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall, Selection
 from reachgate.store.tables import runs
-from reachgate.store.tables.keys import Kind
+from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
 
 MOST_SCANNED = 5000
@@ -54,14 +54,14 @@ class Access:
 
     @property
     def is_host(self) -> bool:
-        return self.identity.kind is Kind.HOST
+        return self.identity.kind is KeyKind.HOST
 
     @property
     def sees_all(self) -> bool:
-        is_person = self.identity.kind is Kind.PERSON
+        is_person = self.identity.kind is KeyKind.PERSON
         return self.is_host or (is_person and self.policy.people.is_admin(self.identity.name))
 
-    def require(self, *kinds: Kind) -> None:
+    def require(self, *kinds: KeyKind) -> None:
         if self.identity.kind not in kinds:
             raise NotPermitted(
                 f"permission denied: this needs a key of the kind {' or '.join(kinds)}, and this "
@@ -69,7 +69,7 @@ class Access:
             )
 
     def require_overseer(self) -> None:
-        self.require(Kind.PERSON, Kind.HOST)
+        self.require(KeyKind.PERSON, KeyKind.HOST)
 
     def require_admin(self) -> None:
         if not self.sees_all:
@@ -123,7 +123,7 @@ class Access:
 
     def proposal(self, request_id: str, free: Collection[str] = ()) -> Proposal:
         self.require_overseer()
-        with self.gateway.gate.store.read() as tx:
+        with self.gateway.pipeline.store.read() as tx:
             call = calls.get(tx, request_id)
         if not self._sees_call(call):
             raise NotFound(f"There is no call {quote(request_id)} in the trace.")
@@ -159,7 +159,7 @@ class Access:
 
     def run(self, run_id: str) -> StoredRun:
         self.require_overseer()
-        with self.gateway.gate.store.read() as tx:
+        with self.gateway.pipeline.store.read() as tx:
             run = runs.get(tx, run_id)
         if not self.owns_agent(run.agent_id):
             raise NotFound(f"There is no run {quote(run_id)}.")
@@ -172,7 +172,7 @@ class Access:
         self.require_overseer()
         page: list[RecordedCall] = []
         size = limit if self.sees_all else max(limit, 200)
-        with self.gateway.gate.store.read() as tx:
+        with self.gateway.pipeline.store.read() as tx:
             for _ in range(max(1, MOST_SCANNED // size)):
                 if newest:
                     found = calls.latest(tx, selection, size, before=past)
@@ -192,7 +192,7 @@ class Access:
         """By agent, the most refused first."""
         self.require_overseer()
         groups: dict[str, Refusals] = {}
-        with self.gateway.gate.store.read() as tx:
+        with self.gateway.pipeline.store.read() as tx:
             for call in calls.matching(tx, Selection(disposition=Verdict.DENY, since=since)):
                 if not self._sees_call(call):
                     continue
@@ -214,7 +214,7 @@ class Access:
     ) -> Usage:
         """A budget can span operations of several owners, so it is for its agent's owner."""
         self.require_overseer()
-        with self.gateway.gate.store.read() as tx:
+        with self.gateway.pipeline.store.read() as tx:
             used = usage(tx, self.policy, since, until, by, agent=agent_id, visible=self._sees_call)
         budgets = [budget for budget in used.budgets if self.owns_agent(budget.agent)]
         return dataclasses.replace(used, budgets=budgets)
@@ -223,7 +223,7 @@ class Access:
         return self.sees(call.agent_id, call.operation)
 
     def _owns(self, owner: str | None) -> bool:
-        if self.identity.kind is not Kind.PERSON:
+        if self.identity.kind is not KeyKind.PERSON:
             return self.is_host
         return self.policy.people.acts_for(self.identity.name, [owner] if owner else [])
 
@@ -236,7 +236,7 @@ class Access:
         if self.sees_all:
             return True
         if scope == "run":
-            with self.gateway.gate.store.read() as tx:
+            with self.gateway.pipeline.store.read() as tx:
                 run = runs.find(tx, target)
             return run is not None and self.owns_agent(run.agent_id)
         if scope == "operation":

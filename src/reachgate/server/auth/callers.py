@@ -6,12 +6,12 @@ from starlette.types import Scope
 
 from reachgate.base.errors import NotPermitted
 from reachgate.base.text import quote, visible
-from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import Caller
 from reachgate.server.auth.identity import Identity, caller_for
 from reachgate.store.tables import runs
-from reachgate.store.tables.keys import Kind
+from reachgate.store.tables.keys import KeyKind
 
 _NAMES = {
     b"x-agent-id": "agent",
@@ -32,29 +32,29 @@ def stated(scope: Scope) -> dict[str, str]:
     }
 
 
-async def caller_in(gate: Gate, identity: Identity, run_id: str | None) -> Caller:
+async def caller_in(pipeline: Pipeline, identity: Identity, run_id: str | None) -> Caller:
     """A host acts in the run that it names. An agent can name only the one it is in already."""
-    if identity.kind is Kind.HOST:
+    if identity.kind is KeyKind.HOST:
         if not run_id:
             raise NotPermitted(
                 "permission denied: a host acts only in a run. Open one with POST /api/v1/runs, "
                 "then use its key, or name it in X-Reach-Run."
             )
-        return caller_of(await gate.store.aread(lambda tx: runs.get(tx, visible(run_id))))
+        return caller_of(await pipeline.store.aread(lambda tx: runs.get(tx, visible(run_id))))
     caller = caller_for(identity)
     if not run_id or run_id == caller.run_id:
         return caller
     if caller.run_id is None:
-        run = await gate.store.aread(lambda tx: runs.find(tx, visible(run_id)))
+        run = await pipeline.store.aread(lambda tx: runs.find(tx, visible(run_id)))
         is_plain = run and run.standing and not run.request and not run.context
         if run and is_plain and run.agent_id == caller.agent_id:
             return caller
     raise NotPermitted(f"permission denied: this key is not for the run {quote(run_id)}.")
 
 
-async def caller_as_stated(gate: Gate, identity: Identity, said: dict[str, str]) -> Caller:
+async def caller_as_stated(pipeline: Pipeline, identity: Identity, said: dict[str, str]) -> Caller:
     """For what is not a call, and so has no record in which a false claim could be refused."""
-    caller = await caller_in(gate, identity, said.get("run"))
+    caller = await caller_in(pipeline, identity, said.get("run"))
     if said.get("agent", caller.agent_id) != caller.agent_id:
         raise NotPermitted(
             f"permission denied: this key is {caller.agent_id}'s, and cannot act as "

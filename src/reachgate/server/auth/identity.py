@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from reachgate.base.errors import NotPermitted
-from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.transport import Caller
 from reachgate.server.auth.tokens import Tokens
 from reachgate.server.http.errors import Unidentified
 from reachgate.store.tables import keys
-from reachgate.store.tables.keys import Kind
+from reachgate.store.tables.keys import KeyKind
 
 
 @dataclass(frozen=True)
 class Identity:
-    kind: Kind
+    kind: KeyKind
     name: str
     """The agent's id or the person's name; for the other kinds, the kind."""
     run_id: str | None = None
@@ -23,7 +23,7 @@ class Identity:
 
     @property
     def is_agent(self) -> bool:
-        return self.kind in (Kind.AGENT, Kind.RUN)
+        return self.kind in (KeyKind.AGENT, KeyKind.RUN)
 
 
 def caller_for(identity: Identity) -> Caller:
@@ -36,10 +36,10 @@ def caller_for(identity: Identity) -> Caller:
 
 
 class Identities:
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
-        self._keys = keys.Lookup(gate.store)
-        self._tokens = Tokens(gate.secrets)
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._gate = pipeline
+        self._keys = keys.KeyLookup(pipeline.store)
+        self._tokens = Tokens(pipeline.secrets)
 
     async def identify(self, token: str) -> Identity:
         """Raises Unidentified; or StoreUnavailable or Rejection, if nobody can be identified."""
@@ -50,7 +50,7 @@ class Identities:
             raise Unidentified("The key is not known.")
         if (state := key.state(datetime.now(UTC))) != "live":
             raise Unidentified(f"The key is {state}.")
-        if key.kind is Kind.PERSON:
+        if key.kind is KeyKind.PERSON:
             people = (await self._gate.project()).policy.people
             if not people.is_person(key.name):
                 raise Unidentified("The key's holder is no longer one of the project's people.")

@@ -7,7 +7,7 @@ from reachgate.gateway.keys import issue
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import keys, sessions
-from reachgate.store.tables.keys import Key, Kind
+from reachgate.store.tables.keys import Key, KeyKind
 from reachgate.store.tables.sessions import Pass
 
 SESSION_LIFE = timedelta(hours=12)
@@ -24,7 +24,7 @@ def invite(
     if life > LONGEST_LINK_LIFE:
         raise Misuse(f"A sign-in link lasts at most {LONGEST_LINK_LIFE.days} days.")
     seconds = (life + SESSION_LIFE).total_seconds()
-    key, _ = issue(tx, policy, Kind.PERSON, name, seconds, note="console sign-in link")
+    key, _ = issue(tx, policy, KeyKind.PERSON, name, seconds, note="console sign-in link")
     secret = sessions.add(tx, "link", key.id, life)
     return key, f"{url.rstrip('/')}/console/sign-in?link={secret}"
 
@@ -41,7 +41,7 @@ def person_with(tx: Transaction, policy: Policy, secret: str) -> Key | None:
         key = keys.get(tx, secret) if secret.startswith(keys.PREFIX) else None
     except NotFound:
         return None
-    is_live = key and key.kind is Kind.PERSON and key.state(tx.now) == "live"
+    is_live = key and key.kind is KeyKind.PERSON and key.state(tx.now) == "live"
     return key if key and is_live and policy.people.is_person(key.name) else None
 
 

@@ -17,7 +17,7 @@ from reachgate.policy.declarations.server import IssuerSpec
 from reachgate.policy.policy import Policy
 from reachgate.project.project import Project
 from reachgate.server.http.errors import Rejection, Unidentified
-from reachgate.store.tables.keys import Kind
+from reachgate.store.tables.keys import KeyKind
 
 log = logging.getLogger("reachgate")
 
@@ -81,7 +81,7 @@ class Tokens:
         self._secrets = secrets
         self._sets: dict[str, KeySet] = {}
 
-    async def holder(self, project: Project, token: str) -> tuple[Kind, str]:
+    async def holder(self, project: Project, token: str) -> tuple[KeyKind, str]:
         """By the first entry of `settings.server.jwt` that takes the token and knows its name."""
         try:
             unchecked = jwt.decode_complete(token, options={"verify_signature": False})
@@ -97,7 +97,7 @@ class Tokens:
             try:
                 claims = _claims(token, spec, keys)
                 self._secrets.add_token(token)
-                return Kind(spec.kind), _name(project.policy, spec, claims)
+                return KeyKind(spec.kind), _name(project.policy, spec, claims)
             except Unidentified as fault:
                 faults.append(fault)
         raise faults[0] if faults else Unidentified("The token's issuer is not trusted.")

@@ -6,9 +6,9 @@ import threading
 import time
 from dataclasses import dataclass
 
-from reachgate.control.doctor import Symptom, try_tools
+from reachgate.control.doctor import CheckResult, try_tools
 from reachgate.project.project import Project
-from reachgate.server.console.request import Visit
+from reachgate.server.console.request import SignedInRequest
 
 KEPT_SECONDS = 60
 PATIENCE_SECONDS = 1.5
@@ -20,19 +20,19 @@ _starting = threading.Lock()
 class _Trial:
     project: Project
     began: float
-    found: "concurrent.futures.Future[list[Symptom]]"
+    found: "concurrent.futures.Future[list[CheckResult]]"
 
 
-def symptoms(visit: Visit) -> list[Symptom] | None:
+def symptoms(visit: SignedInRequest) -> list[CheckResult] | None:
     """Of the person's own tools and operations. None while they are still being tried."""
-    gate, state = visit.served.gate, visit.request.app.state
-    project = gate.source.project
+    pipeline, state = visit.served.pipeline, visit.request.app.state
+    project = pipeline.source.project
     with _starting:
         trial: _Trial | None = getattr(state, "console_trial", None)
         old = trial and trial.found.done() and time.monotonic() - trial.began > KEPT_SECONDS
         if trial is None or old or trial.project is not project:
-            trying = try_tools(gate.tools, project, project.policy.settings.function_timeout)
-            found = asyncio.run_coroutine_threadsafe(trying, gate.bridge.loop)
+            trying = try_tools(pipeline.tools, project, project.policy.settings.function_timeout)
+            found = asyncio.run_coroutine_threadsafe(trying, pipeline.loop_thread.loop)
             trial = state.console_trial = _Trial(project, time.monotonic(), found)
     try:
         tried = trial.found.result(max(0, trial.began + PATIENCE_SECONDS - time.monotonic()))
@@ -40,4 +40,6 @@ def symptoms(visit: Visit) -> list[Symptom] | None:
         return None
     own = visit.access.operations
     subjects = {*own, *(operation.tool.name for operation in own.values())}
-    return [symptom.masked(gate.secrets.mask) for symptom in tried if symptom.subject in subjects]
+    return [
+        symptom.masked(pipeline.secrets.mask) for symptom in tried if symptom.subject in subjects
+    ]

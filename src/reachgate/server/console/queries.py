@@ -21,7 +21,7 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent
 from reachgate.server.auth.access import Access
 from reachgate.store import browsing, calls
-from reachgate.store.browsing import Search, Sight
+from reachgate.store.browsing import Search, VisibilityScope
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import approvals, grants, publications, runs
@@ -53,7 +53,7 @@ class Review(NamedTuple):
         return self.whole or bool(self.shown)
 
 
-class Oversight(Access):
+class ConsoleQueries(Access):
     @cached_property
     def agents(self) -> dict[str, Agent]:
         return {id: agent for id, agent in self.policy.agents.items() if self.owns_agent(id)}
@@ -64,8 +64,8 @@ class Oversight(Access):
         return {name: op for name, op in registered.items() if self.owns_operation(name)}
 
     @property
-    def sight(self) -> Sight | None:
-        return None if self.sees_all else Sight(list(self.agents), list(self.operations))
+    def sight(self) -> VisibilityScope | None:
+        return None if self.sees_all else VisibilityScope(list(self.agents), list(self.operations))
 
     @property
     def agents_in_sight(self) -> list[str]:
@@ -143,21 +143,21 @@ class Oversight(Access):
 
     def review(self, tx: Transaction, name: str) -> Review:
         publication, me = publications.get(tx, name), self.identity.name
-        diff = publishing.changes(tx, publication, lambda: self.gateway.gate.source.project)
+        diff = publishing.changes(tx, publication, lambda: self.gateway.pipeline.source.project)
         people = self.policy.people
         groups = [[publication.author], *publication.approvers]
         whole = any(people.acts_for(me, group) for group in groups)
         shown = [d for d in diff.differences if whole or self._owns_any(d.agent_id, d.operations)]
         return Review(publication, diff, shown, whole)
 
-    def decide_on(self, name: str, deed: Callable[[Transaction, str], T]) -> T:
+    def decide_on(self, name: str, action: Callable[[Transaction, str], T]) -> T:
         """Do something to a publication in this person's name, if any of it is theirs."""
-        store, me = self.gateway.gate.store, self.actor(None)
+        store, me = self.gateway.pipeline.store, self.actor(None)
         with store.read() as tx:
             if not self.review(tx, name).has_stake:
                 raise NotPermitted("This revision changes nothing that you own.")
-        done = store.write(lambda tx: deed(tx, me))
-        self.gateway.gate.source.refresh()  # So that the very next page shows what is live.
+        done = store.write(lambda tx: action(tx, me))
+        self.gateway.pipeline.source.refresh()  # So that the very next page shows what is live.
         return done
 
     def _owns_any(self, agent_id: str | None, operations: Iterable[str]) -> bool:

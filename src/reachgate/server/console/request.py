@@ -17,9 +17,9 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from reachgate.base.enums import Verdict
 from reachgate.server.console import showing
-from reachgate.server.console.queries import Oversight
+from reachgate.server.console.queries import ConsoleQueries
 from reachgate.server.console.words import Words, language_for
-from reachgate.server.http.state import Served
+from reachgate.server.http.state import AppState
 from reachgate.store.browsing import Search
 from reachgate.store.engine.transaction import Transaction
 
@@ -55,14 +55,14 @@ def url(*parts: str, **query: object) -> str:
     return ROOT + path + (f"?{urlencode(given, True, errors='replace')}" if given else "")
 
 
-class Stranger:
+class AnonymousRequest:
     """A visit by someone who need not be signed in."""
 
-    def __init__(self, request: Request, served: Served, form: QueryParams) -> None:
+    def __init__(self, request: Request, served: AppState, form: QueryParams) -> None:
         self.request, self.served, self.form = request, served, form
         self.query = request.query_params
         self.path: Mapping[str, str] = request.path_params
-        self.policy = served.gate.source.project.policy
+        self.policy = served.pipeline.source.project.policy
         chosen = request.cookies.get(LANGUAGE_COOKIE)
         self.words = Words(language_for(chosen, request.headers.get("accept-language", "")))
 
@@ -77,7 +77,7 @@ class Stranger:
         return url(*path, **kept | {"done": None} | changes)
 
     def read(self) -> AbstractContextManager[Transaction]:
-        return self.served.gate.store.read()
+        return self.served.pipeline.store.read()
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         page = _TEMPLATES.get_template(f"{template}.html").render(self._shared() | values)
@@ -98,10 +98,10 @@ class Stranger:
         return {"visit": self, "_": self.words, "url": url, "style": style, "me": None}
 
 
-class Visit(Stranger):
+class SignedInRequest(AnonymousRequest):
     """A visit by a person who is signed in."""
 
-    def __init__(self, stranger: Stranger, access: Oversight, now: datetime) -> None:
+    def __init__(self, stranger: AnonymousRequest, access: ConsoleQueries, now: datetime) -> None:
         super().__init__(stranger.request, stranger.served, stranger.form)
         self.access, self.gateway, self.policy = access, access.gateway, access.policy
         self.me, self.now = access.identity.name, now
@@ -127,26 +127,28 @@ class Visit(Stranger):
         given = self.query.get(name, "")
         return int(given) if given.isascii() and given.isdigit() and len(given) < 18 else 0
 
-    def leaf(self, items: list[Any], size: int = PAGE_SIZE, name: str = "page") -> "Leaf":
-        return Leaf(self, items, size, name)
+    def leaf(self, items: list[Any], size: int = PAGE_SIZE, name: str = "page") -> "Paginator":
+        return Paginator(self, items, size, name)
 
-    def local(self, moment: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-        return moment.astimezone(self.zone).strftime(form)
+    def local(self, timestamp: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+        return timestamp.astimezone(self.zone).strftime(form)
 
-    def relative(self, moment: datetime) -> str:
-        seconds = (moment.astimezone(UTC) - self.now).total_seconds()
+    def relative(self, timestamp: datetime) -> str:
+        seconds = (timestamp.astimezone(UTC) - self.now).total_seconds()
         return (
-            self.local(moment, "%Y-%m-%d") if abs(seconds) > 6e6 else self.words.relative(seconds)
+            self.local(timestamp, "%Y-%m-%d")
+            if abs(seconds) > 6e6
+            else self.words.relative(seconds)
         )
 
     def _shared(self) -> dict[str, Any]:
         return super()._shared() | {"me": self.me, "access": self.access}
 
 
-class Leaf:
+class Paginator:
     """One page of a list that is held whole, such as the project's operations."""
 
-    def __init__(self, visit: Visit, items: list[Any], size: int, name: str) -> None:
+    def __init__(self, visit: SignedInRequest, items: list[Any], size: int, name: str) -> None:
         number = min(visit.number(name), max(0, len(items) - 1) // size)
         self.items = items[number * size : (number + 1) * size]
         self.first, self.total = number * size + 1, len(items)

@@ -14,10 +14,16 @@ from starlette.datastructures import QueryParams
 from reachgate.base.errors import NotPermitted
 from reachgate.server.auth import sessions
 from reachgate.server.auth.identity import Identity
-from reachgate.server.console.queries import Oversight
-from reachgate.server.console.request import ROOT, SESSION_COOKIE, Stranger, Visit, url
+from reachgate.server.console.queries import ConsoleQueries
+from reachgate.server.console.request import (
+    ROOT,
+    SESSION_COOKIE,
+    AnonymousRequest,
+    SignedInRequest,
+    url,
+)
 from reachgate.server.http import errors, load_shedding
-from reachgate.server.http.state import served_in
+from reachgate.server.http.state import app_state
 from reachgate.server.process.logs import about_request
 
 AT_ONCE = 4
@@ -37,7 +43,7 @@ Handler = TypeVar("Handler", bound=Callable[[Any], Response])
 
 
 class Pages:
-    """A handler blocks, and is given a `Visit`; or, where the pages are `public`, a `Stranger`."""
+    """A handler blocks. It gets a `SignedInRequest`, or on public pages an `AnonymousRequest`."""
 
     def __init__(self, *, public: bool = False) -> None:
         self.router = APIRouter(prefix=ROOT)
@@ -51,12 +57,12 @@ class Pages:
 
     def _add(self, method: str, path: str, handler: Handler) -> Handler:
         async def endpoint(request: Request) -> Response:
-            served, state = served_in(request.scope), request.app.state
+            served, state = app_state(request.scope), request.app.state
             if not hasattr(state, "console_turns"):
                 state.console_turns = _Turns()
-            stranger = Stranger(request, served, _form(await request.body()))
+            stranger = AnonymousRequest(request, served, _form(await request.body()))
             async with state.console_turns:
-                stranger.policy = (await served.gate.project()).policy
+                stranger.policy = (await served.pipeline.project()).policy
                 response = await run_in_threadpool(self._answer, stranger, handler)
             response.headers.update(HEADERS)
             return response
@@ -64,7 +70,7 @@ class Pages:
         self.router.add_api_route(path, endpoint, methods=[method])
         return handler
 
-    def _answer(self, stranger: Stranger, handler: Callable[[Any], Response]) -> Response:
+    def _answer(self, stranger: AnonymousRequest, handler: Callable[[Any], Response]) -> Response:
         visit, request = stranger, stranger.request
         try:
             given = (*stranger.query.multi_items(), *stranger.form.multi_items())
@@ -83,7 +89,7 @@ class Pages:
                 raise NotPermitted(known.words("That form is out of date. Load its page again."))
             return handler(known)
         except Exception as error:
-            answer = errors.answer(error, stranger.served.gate.secrets.mask)
+            answer = errors.answer(error, stranger.served.pipeline.secrets.mask)
             status, detail = answer.status_code, json.loads(bytes(answer.body))["detail"]
             # The menu of one who is signed in reads the store, which may be what has failed.
             return (visit if status < 500 else stranger).render(
@@ -125,7 +131,7 @@ def _came_from(request: Request) -> str:
     return local_address(found + rest)
 
 
-def _signed_in(stranger: Stranger) -> Visit | None:
+def _signed_in(stranger: AnonymousRequest) -> SignedInRequest | None:
     if not (secret := stranger.request.cookies.get(SESSION_COOKIE)):
         return None
     with stranger.read() as tx:
@@ -135,10 +141,12 @@ def _signed_in(stranger: Stranger) -> Visit | None:
     if (about := about_request.get(None)) is not None:
         about.update(kind=key.kind, name=key.name, key_id=key.id)
     identity = Identity(key.kind, key.name, key_id=key.id)
-    return Visit(stranger, Oversight(stranger.served.gateway, stranger.policy, identity), now)
+    return SignedInRequest(
+        stranger, ConsoleQueries(stranger.served.gateway, stranger.policy, identity), now
+    )
 
 
-def _is_from_here(stranger: Stranger) -> bool:
+def _is_from_here(stranger: AnonymousRequest) -> bool:
     """Browsers say so in Sec-Fetch-Site, but over plain HTTP only in Origin."""
     headers = stranger.request.headers
     if site := headers.get("sec-fetch-site"):

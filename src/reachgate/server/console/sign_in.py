@@ -8,8 +8,8 @@ from reachgate.server.console.request import (
     LANGUAGE_COOKIE,
     ROOT,
     SESSION_COOKIE,
-    Stranger,
-    Visit,
+    AnonymousRequest,
+    SignedInRequest,
     asset,
     url,
 )
@@ -24,7 +24,7 @@ public, private, elsewhere = Pages(public=True), Pages(), Pages()
 
 
 @public.get("/sign-in")
-def ask(visit: Stranger) -> Response:
+def ask(visit: AnonymousRequest) -> Response:
     """Opening a link does not use it up: chats and mail filters open links to preview them."""
     if not (link := visit.query.get("link")):
         return visit.render("sign_in", invited=None, problem=None)
@@ -36,8 +36,8 @@ def ask(visit: Stranger) -> Response:
 
 
 @public.post("/sign-in")
-def sign_in(visit: Stranger) -> Response:
-    link, store = visit.form.get("link"), visit.served.gate.store
+def sign_in(visit: AnonymousRequest) -> Response:
+    link, store = visit.form.get("link"), visit.served.pipeline.store
     with visit.read() as tx:  # So that a wrong guess costs no write.
         if link:
             key = sessions.holder(tx, visit.policy, "link", link)
@@ -53,28 +53,28 @@ def sign_in(visit: Stranger) -> Response:
     return response
 
 
-def _refuse(visit: Stranger, problem: str) -> Response:
+def _refuse(visit: AnonymousRequest, problem: str) -> Response:
     return visit.render("sign_in", 403, invited=None, problem=problem)
 
 
 @private.post("/sign-out")
-def sign_out(visit: Visit) -> Response:
+def sign_out(visit: SignedInRequest) -> Response:
     secret = visit.request.cookies[SESSION_COOKIE]
-    visit.served.gate.store.write(lambda tx: stored_sessions.end(tx, "session", secret))
+    visit.served.pipeline.store.write(lambda tx: stored_sessions.end(tx, "session", secret))
     response = visit.redirect(url("sign-in"))
     visit.set_cookie(response, SESSION_COOKIE, "", 0)
     return response
 
 
 @public.get("/language")
-def choose_language(visit: Stranger) -> Response:
+def choose_language(visit: AnonymousRequest) -> Response:
     response = visit.redirect(local_address(visit.query.get("next", ROOT)))
     visit.set_cookie(response, LANGUAGE_COOKIE, language_for(visit.query.get("to"), ""), _YEAR)
     return response
 
 
 @public.get("/static/{name}")
-def static(visit: Stranger) -> Response:
+def static(visit: AnonymousRequest) -> Response:
     if (name := visit.path["name"]) not in _TYPES:
         return missing(visit)
     content, version = asset(name)
@@ -83,7 +83,7 @@ def static(visit: Stranger) -> Response:
 
 
 @elsewhere.get("/{rest:path}")
-def missing(visit: Stranger) -> Response:
+def missing(visit: AnonymousRequest) -> Response:
     if (path := visit.request.scope["path"]).endswith("/"):
         return visit.redirect(local_address(path.rstrip("/")))
     raise NotFound(visit.words("There is no such page."))

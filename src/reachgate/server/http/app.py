@@ -10,20 +10,20 @@ from fastapi import FastAPI, Request, Response
 from starlette.types import ASGIApp
 
 from reachgate.server.http import errors, routes
-from reachgate.server.http.middleware import Edge
-from reachgate.server.http.state import Served
+from reachgate.server.http.middleware import AuthMiddleware
+from reachgate.server.http.state import AppState
 
 _ROUTES = [
     import_module(f"{routes.__name__}.{found.name}")
     for found in pkgutil.iter_modules(routes.__path__)
 ]
 _REFUSALS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": errors.Problem, "description": "Refused: `detail` says why."},
-    503: {"model": errors.Problem, "description": "No store, or too busy. Nothing was done."},
+    "4XX": {"model": errors.ErrorBody, "description": "Refused: `detail` says why."},
+    503: {"model": errors.ErrorBody, "description": "No store, or too busy. Nothing was done."},
 }
 
 
-def create_app(served: Served, around: Callable[[ASGIApp], ASGIApp] | None = None) -> ASGIApp:
+def create_app(served: AppState, around: Callable[[ASGIApp], ASGIApp] | None = None) -> ASGIApp:
     """`around` stands between the edge and the routes."""
     app = FastAPI(
         title="Agent-Reach",
@@ -41,7 +41,7 @@ def create_app(served: Served, around: Callable[[ASGIApp], ASGIApp] | None = Non
     app.state.served = served
 
     async def explain(_: Request, error: Exception) -> Response:
-        return errors.answer(error, served.gate.secrets.mask)
+        return errors.answer(error, served.pipeline.secrets.mask)
 
     async def pass_on(_: Request, error: Exception) -> Response:
         raise error  # To the edge, instead of Starlette's answer in plain text.
@@ -56,4 +56,4 @@ def create_app(served: Served, around: Callable[[ASGIApp], ASGIApp] | None = Non
         public += getattr(module, "PUBLIC", ())
     starts = tuple(path[:-1] for path in public if path.endswith("*"))
     app.state.is_public = lambda path: path in public or path.startswith(starts)
-    return Edge(around(app) if around else app, served, app.state.is_public)
+    return AuthMiddleware(around(app) if around else app, served, app.state.is_public)

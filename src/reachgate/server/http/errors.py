@@ -21,7 +21,7 @@ from reachgate.store.engine.setup import WrongStore
 log = logging.getLogger("reachgate")
 
 
-class Problem(BaseModel):
+class ErrorBody(BaseModel):
     """Why a request was not carried out."""
 
     detail: str

@@ -20,7 +20,7 @@ from reachgate.server.auth.identity import Identity
 from reachgate.server.http import errors, load_shedding
 from reachgate.server.http.connections import HEAD_TOO_LARGE, MAX_HEAD_BYTES
 from reachgate.server.http.errors import Rejection, Unidentified
-from reachgate.server.http.state import Served
+from reachgate.server.http.state import AppState
 from reachgate.server.process.logs import about_request
 from reachgate.server.process.telemetry import OTHER, is_tracing, tracer
 
@@ -33,7 +33,7 @@ _LEFT = 499
 _ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
 
-class Exchange:
+class RequestLog:
     """One request and its answer."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -69,20 +69,20 @@ class Exchange:
         return str(getattr(scope.get("route"), "path_format", path))
 
 
-class Edge:
-    def __init__(self, app: ASGIApp, served: Served, is_public: Callable[[str], bool]) -> None:
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, served: AppState, is_public: Callable[[str], bool]) -> None:
         self._app = app
         self._served = served
         self._is_public = is_public
         self._load = load_shedding.Load()
         self._turned_away = load_shedding.PerSecond()
-        served.gate.metrics.in_flight.set_function(lambda: self._load.requests)
+        served.pipeline.metrics.in_flight.set_function(lambda: self._load.requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
-        started, exchange = time.perf_counter(), Exchange(scope, receive, send)
+        started, exchange = time.perf_counter(), RequestLog(scope, receive, send)
         earlier = about_request.set(exchange.about)
         try:
             await self._let_in(exchange)
@@ -93,7 +93,7 @@ class Edge:
             self._report(exchange, time.perf_counter() - started)
             about_request.reset(earlier)
 
-    async def _let_in(self, exchange: Exchange) -> None:
+    async def _let_in(self, exchange: RequestLog) -> None:
         scope = exchange.scope
         path, query = scope["path"], scope["query_string"]
         if sum(len(name) + len(value) for name, value in scope["headers"]) > MAX_HEAD_BYTES:
@@ -119,18 +119,18 @@ class Edge:
 
     @property
     def _settings(self) -> ServerSettings:
-        return self._served.gate.source.project.policy.settings.server
+        return self._served.pipeline.source.project.policy.settings.server
 
-    async def _identify(self, exchange: Exchange) -> Identity:
+    async def _identify(self, exchange: RequestLog) -> Identity:
         words = exchange.headers.get(b"authorization", b"").split()
         if len(words) != 2 or words[0].lower() != b"bearer":
             raise Unidentified("This needs a key: send the header Authorization: Bearer KEY.")
         return await self._served.identities.identify(words[1].decode("latin-1"))
 
-    async def _read_body(self, exchange: Exchange, most: int) -> bool:
+    async def _read_body(self, exchange: RequestLog, maximum: int) -> bool:
         """False if the client has left. One that is slow is cut off by its connection."""
         parts, declared = [], int(exchange.headers.get(b"content-length", 0))
-        while max(declared, exchange.size) <= most:
+        while max(declared, exchange.size) <= maximum:
             if self._load.bytes > load_shedding.BODIES_HELD * (self._settings.max_body_mib << 20):
                 raise load_shedding.busy()
             message = await exchange.receive_more()
@@ -139,12 +139,12 @@ class Edge:
             parts.append(message.get("body", b""))
             exchange.size += len(parts[-1])
             self._load.bytes += len(parts[-1])
-            if not message.get("more_body") and exchange.size <= most:
+            if not message.get("more_body") and exchange.size <= maximum:
                 exchange.body = b"".join(parts)
                 return True
-        raise Rejection(413, f"The request is too large: a body is at most {most:,} bytes.")
+        raise Rejection(413, f"The request is too large: a body is at most {maximum:,} bytes.")
 
-    async def _traced(self, exchange: Exchange) -> None:
+    async def _traced(self, exchange: RequestLog) -> None:
         names = ("traceparent", "tracestate")
         given = {name: exchange.headers.get(name.encode(), b"").decode("latin-1") for name in names}
         method = exchange.scope["method"]
@@ -168,8 +168,8 @@ class Edge:
                 if code >= 500:
                     span.set_status(trace.StatusCode.ERROR)
 
-    async def _refuse(self, exchange: Exchange, error: Exception) -> None:
-        response = errors.answer(error, self._served.gate.secrets.mask)
+    async def _refuse(self, exchange: RequestLog, error: Exception) -> None:
+        response = errors.answer(error, self._served.pipeline.secrets.mask)
         if isinstance(error, Rejection):
             exchange.about["detail"] = error.detail
         if isinstance(error, Unidentified):
@@ -177,7 +177,7 @@ class Edge:
         if exchange.code is None:
             await response(exchange.scope, exchange.receive, exchange.send)
 
-    def _challenge(self, exchange: Exchange) -> str:
+    def _challenge(self, exchange: RequestLog) -> str:
         """RFC 6750, and RFC 9728 for a client that can get a token by itself."""
         parts = ['realm="reachgate"']
         if b"authorization" in exchange.headers:
@@ -188,9 +188,9 @@ class Edge:
             parts.append(f'resource_metadata="{url}"')
         return f"Bearer {', '.join(parts)}"
 
-    def _report(self, exchange: Exchange, seconds: float) -> None:
+    def _report(self, exchange: RequestLog, seconds: float) -> None:
         code, route, scope = exchange.code or _LEFT, exchange.route, exchange.scope
-        self._served.gate.metrics.requests.labels(route, code).inc()
+        self._served.pipeline.metrics.requests.labels(route, code).inc()
         level = logging.INFO if exchange.let_in or code >= 400 else logging.DEBUG
         if log.isEnabledFor(level) and (
             exchange.let_in or self._turned_away.add(level) <= _TURNED_AWAY_LOGGED

@@ -12,24 +12,24 @@ from reachgate.server.auth.identity import Identities, Identity
 from reachgate.server.process.telemetry import MeasuredGateway
 
 
-class Served:
+class AppState:
     """One for each process, in `app.state.served`."""
 
     def __init__(self, gateway: MeasuredGateway) -> None:
         self.gateway = gateway
-        self.gate = gateway.gate
-        self.identities = Identities(gateway.gate)
+        self.pipeline = gateway.pipeline
+        self.identities = Identities(gateway.pipeline)
         self.stopping = asyncio.Event()
         """Set when a shutdown begins. A response that streams without end must end then."""
 
     def url(self, scope: Scope) -> str:
         """The server's own address, as its clients know it."""
-        url = self.gate.source.project.policy.settings.server.url
+        url = self.pipeline.source.project.policy.settings.server.url
         return (url or str(HTTPConnection(scope).base_url)).rstrip("/")
 
 
-def served_in(scope: Scope) -> Served:
-    served: Served = scope["app"].state.served
+def app_state(scope: Scope) -> AppState:
+    served: AppState = scope["app"].state.served
     return served
 
 
@@ -39,15 +39,15 @@ def identity_in(scope: Scope) -> Identity:
     return identity
 
 
-async def _served(connection: HTTPConnection) -> Served:
-    return served_in(connection.scope)
+async def _served(connection: HTTPConnection) -> AppState:
+    return app_state(connection.scope)
 
 
 async def _access(connection: HTTPConnection) -> Access:
-    served = served_in(connection.scope)
-    project = await served.gate.project()
+    served = app_state(connection.scope)
+    project = await served.pipeline.project()
     return Access(served.gateway, project.policy, identity_in(connection.scope))
 
 
-Here = Annotated[Served, Depends(_served)]
-Asker = Annotated[Access, Depends(_access)]
+StateDep = Annotated[AppState, Depends(_served)]
+AccessDep = Annotated[Access, Depends(_access)]

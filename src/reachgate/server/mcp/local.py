@@ -16,12 +16,12 @@ from reachgate.adapters.mcp.definitions import (
     RESOURCE,
     TEMPLATE,
     TOOL,
+    DefinitionKind,
     Json,
-    Kind,
 )
 from reachgate.adapters.mcp.exchange import PASSED, Client
-from reachgate.gateway.pipeline.pipeline import Gate
-from reachgate.gateway.transport import Caller, Intent
+from reachgate.gateway.pipeline.pipeline import Pipeline
+from reachgate.gateway.transport import Caller, CallRequest
 from reachgate.policy.operations import Operation
 from reachgate.server.mcp import shown
 from reachgate.server.mcp.server import WATCH_SECONDS
@@ -31,8 +31,8 @@ Versions = dict[str, tuple[float, Mapping[str, object]]]
 
 
 @dataclass(frozen=True)
-class Governed:
-    gate: Gate
+class LocalBackend:
+    pipeline: Pipeline
     caller: Caller
     known_versions: Versions
 
@@ -42,9 +42,9 @@ class Governed:
 
     @property
     def most_waiting(self) -> int:
-        return max(1, self.gate.source.project.policy.settings.max_parallel_calls - 1)
+        return max(1, self.pipeline.source.project.policy.settings.max_parallel_calls - 1)
 
-    async def listing(self, kind: Kind) -> list[Json]:
+    async def listing(self, kind: DefinitionKind) -> list[Json]:
         offered = await self._offered()
         return [
             shown.definition(*pair) for pair in offered.items() if shown.kind_of(pair[0]) is kind
@@ -64,7 +64,11 @@ class Governed:
         return versions
 
     async def use(
-        self, kind: Kind, params: Mapping[str, Any], client: Client, progress: Progress | None
+        self,
+        kind: DefinitionKind,
+        params: Mapping[str, Any],
+        client: Client,
+        progress: Progress | None,
     ) -> Json:
         if kind is TOOL:
             name, arguments = params["name"], params.get("arguments")
@@ -75,29 +79,29 @@ class Governed:
         else:
             name, arguments = await self._find(kind, params[kind.key], params.get("arguments"))
         passing = {PASSED: client}
-        outcome = await self.gate.call(
-            Intent(self.caller, name, arguments, progress=progress, passing=passing)
+        outcome = await self.pipeline.call(
+            CallRequest(self.caller, name, arguments, progress=progress, passing=passing)
         )
-        operation = self.gate.source.project.policy.registry.find(outcome.operation)
+        operation = self.pipeline.source.project.policy.registry.find(outcome.operation)
         about = {"uri": params["uri"]} if kind is RESOURCE else {}
         return shown.result(kind, operation, outcome, **about)
 
     def input_schema(self, name: str) -> Mapping[str, Any] | None:
         """To check a call's headers against. A stranger to the operation learns nothing of it."""
-        policy = self.gate.source.project.policy
+        policy = self.pipeline.source.project.policy
         operation, agent = policy.registry.find(name), policy.agents.get(self.caller.agent_id)
         is_open = operation and agent and policy.reach(agent, operation).open
         return operation.schema if operation and is_open else None
 
     async def _offered(self) -> dict[Operation, str]:
         """Each with its terms."""
-        offers = await self.gate.offers(self.caller)
-        operations = self.gate.source.project.policy.registry.operations
+        offers = await self.pipeline.offers(self.caller)
+        operations = self.pipeline.source.project.policy.registry.operations
         return {operations[offer.name]: offer.terms for offer in offers if offer.name in operations}
 
-    async def _find(self, kind: Kind, key: str, arguments: object) -> tuple[str, object]:
+    async def _find(self, kind: DefinitionKind, key: str, arguments: object) -> tuple[str, object]:
         """The operation and its arguments; or a name that none can have, to refuse and record."""
-        operations = (await self.gate.project()).policy.registry.operations.values()
+        operations = (await self.pipeline.project()).policy.registry.operations.values()
         found = [
             (operation, arguments)
             for operation in operations

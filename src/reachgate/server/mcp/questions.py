@@ -86,7 +86,7 @@ class Waiting:
         params: Mapping[str, Any],
         use: Use,
         progress: Progress | None,
-        most: int,
+        maximum: int,
     ) -> Json:
         """Begin a call or take it up again, until its result or its next question."""
         answers, state = params.get("inputResponses") or {}, params.get("requestState")
@@ -106,17 +106,17 @@ class Waiting:
         return {
             "resultType": "input_required",
             "inputRequests": call.question.result(),
-            "requestState": self._hold(call, most),
+            "requestState": self._hold(call, maximum),
         }
 
     async def close(self) -> None:
         ending = [self._drop(state) for state in list(self._calls)]
         await asyncio.gather(*ending, return_exceptions=True)
 
-    def _hold(self, call: _Call, most: int) -> str:
+    def _hold(self, call: _Call, maximum: int) -> str:
         """A waiting call takes one of its run's turns, so the oldest make way."""
         own = [state for state, other in self._calls.items() if other.subject[0] == call.subject[0]]
-        for state in own[: max(0, len(own) + 1 - most)]:
+        for state in own[: max(0, len(own) + 1 - maximum)]:
             self._drop(state)
         # By the process id, another worker of the same server can pass the answer here.
         state = f"{os.getpid()}.{secrets.token_urlsafe(24)}"

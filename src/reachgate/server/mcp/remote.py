@@ -9,7 +9,7 @@ from mcp import MCPError, types
 from reachgate.adapters.base import Progress
 from reachgate.adapters.errors import Interrupted, ToolError
 from reachgate.adapters.mcp.config import McpConfig
-from reachgate.adapters.mcp.definitions import LISTED, TOOL, Json, Kind
+from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json
 from reachgate.adapters.mcp.exchange import Client, Exchange, Rejected
 from reachgate.adapters.mcp.upstream import Upstream
 from reachgate.base.secrets import Secrets
@@ -17,7 +17,7 @@ from reachgate.base.secrets import Secrets
 _REQUEST_KEYS = ("name", "uri", "arguments", "ref", "argument", "context")
 
 
-class Bridged:
+class RemoteBackend:
     owner = None
     most_waiting = 100
 
@@ -26,7 +26,7 @@ class Bridged:
         config = McpConfig(url=endpoint, headers={"authorization": f"Bearer {key}"})
         self._upstream = Upstream("the gateway", config, Path(), Secrets(Path()))
 
-    async def listing(self, kind: Kind) -> list[Json]:
+    async def listing(self, kind: DefinitionKind) -> list[Json]:
         try:
             listing = await (await self._upstream.connection()).listing(kind, anew=True)
         except ToolError as error:
@@ -45,7 +45,11 @@ class Bridged:
         return lists
 
     async def use(
-        self, kind: Kind, params: Mapping[str, Any], client: Client, progress: Progress | None
+        self,
+        kind: DefinitionKind,
+        params: Mapping[str, Any],
+        client: Client,
+        progress: Progress | None,
     ) -> Json:
         request = {key: params[key] for key in _REQUEST_KEYS if params.get(key) is not None}
         try:

@@ -1,4 +1,4 @@
-"""The protocol's side of the front. What it lists and runs is up to its `Back`."""
+"""The protocol's side of the front. What it lists and runs is up to its `Backend`."""
 
 import asyncio
 import contextlib
@@ -33,8 +33,8 @@ from reachgate.adapters.mcp.definitions import (
     PROMPT,
     RESOURCE,
     TOOL,
+    DefinitionKind,
     Json,
-    Kind,
 )
 from reachgate.adapters.mcp.exchange import Ask, Client
 from reachgate.adapters.mcp.results import STRUCTURED
@@ -54,7 +54,7 @@ _EVENTS: dict[str, ServerEvent] = {
 }
 
 
-class Back(Protocol):
+class Backend(Protocol):
     """One caller's reach. Its methods raise MCPError."""
 
     @property
@@ -65,18 +65,22 @@ class Back(Protocol):
     def most_waiting(self) -> int:
         """How many of its calls can wait for a user's answer, and leave room for another."""
 
-    async def listing(self, kind: Kind) -> list[Json]: ...
+    async def listing(self, kind: DefinitionKind) -> list[Json]: ...
 
     async def versions(self) -> Mapping[str, object]:
         """By capability, a value that changes when its lists do."""
 
     async def use(
-        self, kind: Kind, params: Mapping[str, Any], client: Client, progress: Progress | None
+        self,
+        kind: DefinitionKind,
+        params: Mapping[str, Any],
+        client: Client,
+        progress: Progress | None,
     ) -> Json: ...
 
 
-class Front(Server[Any]):
-    def __init__(self, back_of: Callable[[Context], Back]) -> None:
+class McpServer(Server[Any]):
+    def __init__(self, back_of: Callable[[Context], Backend]) -> None:
         super().__init__(IDENTITY["name"], version=IDENTITY["version"], title="Agent-Reach")
         # In place of the SDK's own, whose spans would hold names and errors that are not masked.
         self.middleware = [self._intact]
@@ -118,13 +122,13 @@ class Front(Server[Any]):
             result["_meta"] = {**(result.get("_meta") or {}), types.SERVER_INFO_META_KEY: IDENTITY}
         return result
 
-    async def _list(self, kind: Kind, context: Context, _: object) -> Json:
+    async def _list(self, kind: DefinitionKind, context: Context, _: object) -> Json:
         items = await self._back_of(context).listing(kind)
         if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return {kind.plural: items, "resultType": "complete", **_UNCACHED}
         return {kind.plural: list(map(_older_tool, items)) if kind is TOOL else items}
 
-    async def _use(self, kind: Kind, context: Context, _: object) -> Json:
+    async def _use(self, kind: DefinitionKind, context: Context, _: object) -> Json:
         back, params = self._back_of(context), context.params or {}
         meta = params.get("_meta") or {}
         trace = {key: meta[key] for key in _TRACE_KEYS if isinstance(meta.get(key), str)}
@@ -180,7 +184,7 @@ class _Unread(BaseModel):
 
 
 async def _watch(
-    back: Back, known: Mapping[str, object], tell: Callable[[str], Awaitable[None]]
+    back: Backend, known: Mapping[str, object], tell: Callable[[str], Awaitable[None]]
 ) -> None:
     """An edit, a grant or its expiry can come from any process, so it has to look."""
     while True:

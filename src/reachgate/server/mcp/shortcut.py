@@ -25,8 +25,8 @@ from starlette.types import Send
 from reachgate.adapters.mcp.definitions import TOOL, Json
 from reachgate.adapters.mcp.wire import Received, encoded, parsed
 from reachgate.server.mcp import questions
-from reachgate.server.mcp.local import Governed
-from reachgate.server.mcp.server import Context, Front
+from reachgate.server.mcp.local import LocalBackend
+from reachgate.server.mcp.server import Context, McpServer
 
 SESSION = "mcp-session-id"
 PING_SECONDS = 15
@@ -46,12 +46,12 @@ class _Session:
 
 
 class Shortcut:
-    def __init__(self, front: Front, back_of: Callable[[Context], Governed]) -> None:
+    def __init__(self, front: McpServer, back_of: Callable[[Context], LocalBackend]) -> None:
         self._front, self._back_of = front, back_of
         self._sessions: dict[str, _Session] = {}
         front.middleware.insert(0, self._follow)
 
-    async def answer(self, request: Request, back: Governed, send: Send) -> bool:
+    async def answer(self, request: Request, back: LocalBackend, send: Send) -> bool:
         """False if it is one for the SDK."""
         headers = request.headers
         version = headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER, "")
@@ -87,7 +87,7 @@ class Shortcut:
                 left.cancel()
         return True
 
-    def _session(self, request: Request, back: Governed) -> _Session | None:
+    def _session(self, request: Request, back: LocalBackend) -> _Session | None:
         session = self._sessions.get(request.headers.get(SESSION, ""))
         if session is None or session.owner != back.owner:
             return None
@@ -116,7 +116,7 @@ class Shortcut:
 
 
 def _capabilities(
-    message: Json, version: str, headers: Mapping[str, str], back: Governed
+    message: Json, version: str, headers: Mapping[str, str], back: LocalBackend
 ) -> Json | None:
     """The client's, if this is a call that the SDK's own checks find no fault with."""
     if message.get("method") != TOOL.method:

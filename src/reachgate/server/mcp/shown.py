@@ -6,7 +6,7 @@ from typing import Any
 from mcp import MCPError, types
 
 from reachgate.adapters.mcp import definitions
-from reachgate.adapters.mcp.definitions import PROMPT, TOOL, Json, Kind
+from reachgate.adapters.mcp.definitions import PROMPT, TOOL, DefinitionKind, Json
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.base.enums import Action, Status
 from reachgate.gateway.outcome import Outcome
@@ -16,7 +16,7 @@ OUTCOME_KEY = "reachgate/outcome"
 _OUTCOME_FIELDS = ("status", "reason", "request_id", "approval_id", "retry_after")
 
 
-def kind_of(operation: Operation) -> Kind:
+def kind_of(operation: Operation) -> DefinitionKind:
     return definitions.kind_of(operation) if _is_mcp(operation) else TOOL
 
 
@@ -46,7 +46,9 @@ def definition(operation: Operation, terms: str) -> Json:
     return {**shown, "inputSchema": operation.schema} if kind is TOOL else shown
 
 
-def result(kind: Kind, operation: Operation | None, outcome: Outcome, **about: str) -> Json:
+def result(
+    kind: DefinitionKind, operation: Operation | None, outcome: Outcome, **about: str
+) -> Json:
     """Only a tool can fail in its result; for the rest this raises MCPError, with `about`."""
     value = outcome.result
     is_own = (

@@ -20,7 +20,7 @@ from mcp.types import PROTOCOL_VERSION_META_KEY
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.wire import Params, open_wire
 from reachgate.base.errors import Misuse
-from reachgate.server.mcp.server import Back, Front
+from reachgate.server.mcp.server import Backend, McpServer
 
 Pipes = tuple[IO[bytes], IO[bytes]]
 
@@ -45,27 +45,27 @@ async def serve_project(
 ) -> None:
     from reachgate.agents.gateway import Gateway
     from reachgate.gateway.runs import new_caller
-    from reachgate.server.mcp.local import Governed
+    from reachgate.server.mcp.local import LocalBackend
 
     caller = new_caller(agent_id, request, context, standing=True)
     async with Gateway.open(folder, loop=asyncio.get_running_loop()) as gateway:
         gateway.project.policy.agent(agent_id)
-        await _serve(pipes, Governed(gateway.gate, caller, {}))
+        await _serve(pipes, LocalBackend(gateway.pipeline, caller, {}))
 
 
 async def serve_bridge(pipes: Pipes, url: str, key: str) -> None:
-    from reachgate.server.mcp.remote import Bridged
+    from reachgate.server.mcp.remote import RemoteBackend
 
-    back = Bridged(url, key)
+    back = RemoteBackend(url, key)
     try:
         await _serve(pipes, back)
     finally:
         await back.close()
 
 
-async def _serve(pipes: Pipes, back: Back) -> None:
+async def _serve(pipes: Pipes, back: Backend) -> None:
     """Until the client leaves, or a signal comes. The calls in flight are then cancelled."""
-    front = Front(lambda _: back)
+    front = McpServer(lambda _: back)
     async with open_wire(*pipes, serves=True) as wire:
         older = ServerRunner(front, Connection.for_loop(wire), {})
 

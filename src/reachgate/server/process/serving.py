@@ -18,7 +18,7 @@ import uvicorn
 from reachgate.base.errors import Misuse
 from reachgate.server.http.app import create_app
 from reachgate.server.http.connections import BoundedConnection
-from reachgate.server.http.state import Served
+from reachgate.server.http.state import AppState
 from reachgate.server.process.relay import Relay, address
 from reachgate.server.process.telemetry import MeasuredGateway
 from reachgate.server.process.workers import Post, on_duty
@@ -69,9 +69,13 @@ def url_of(listener: socket.socket, tls: ssl.SSLContext | None) -> str:
 
 class Server(uvicorn.Server):
     def __init__(
-        self, served: Served, listener: socket.socket, tls: ssl.SSLContext | None, post: Post | None
+        self,
+        served: AppState,
+        listener: socket.socket,
+        tls: ssl.SSLContext | None,
+        post: Post | None,
     ) -> None:
-        source = served.gate.source
+        source = served.pipeline.source
         connection = functools.partial(
             BoundedConnection, lambda: source.project.policy.settings.server
         )
@@ -97,7 +101,7 @@ class Server(uvicorn.Server):
         if self._post is None:
             await self.serve([self._listener])
             return
-        metrics, own = self.served.gate.metrics, address(self._post.meeting, os.getpid())
+        metrics, own = self.served.pipeline.metrics, address(self._post.meeting, os.getpid())
         own.unlink(missing_ok=True)  # An earlier worker may have had this id.
         with socket.socket(socket.AF_UNIX) as inner:
             inner.bind(str(own))
@@ -113,7 +117,7 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.served.stopping.set()
         self.server_state.lame_duck = True  # For a connection whose TLS handshake ends only later.
-        policy = self.served.gate.source.project.policy
+        policy = self.served.pipeline.source.project.policy
         timeouts = [op.spec.timeout or 0 for op in policy.registry.operations.values()]
         longest = max([policy.settings.function_timeout, *timeouts])
         self.config.timeout_graceful_shutdown = math.ceil(longest) + _GRACE_SECONDS
@@ -135,6 +139,6 @@ async def open_server(
     """`options` are those of `Gateway.open`. The gateway works on the server's own event loop."""
     loop = asyncio.get_running_loop()
     async with MeasuredGateway.open(folder, loop=loop, **options) as gateway:
-        served = Served(gateway)
+        served = AppState(gateway)
         with contextlib.closing(served.identities):
             yield Server(served, listener, tls, post)

@@ -14,8 +14,8 @@ import reachgate
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.pipeline.pipeline import Gate
-from reachgate.gateway.transport import Intent
+from reachgate.gateway.pipeline.pipeline import Pipeline
+from reachgate.gateway.transport import CallRequest
 from reachgate.server.process.logs import about_request
 
 OTHER = "?"
@@ -53,7 +53,7 @@ class Metrics:
         )
 
 
-class MeasuredGate(Gate):
+class MeasuredPipeline(Pipeline):
     """Counts each call and gives it a span, whether it came by the API, by MCP or from a team."""
 
     def __init__(self, *parts: Any, **options: Any) -> None:
@@ -61,7 +61,7 @@ class MeasuredGate(Gate):
         self.metrics = Metrics()
         self.metrics.project_loads.set_function(lambda: self.source.error is None)
 
-    async def call(self, intent: Intent) -> Outcome:
+    async def call(self, intent: CallRequest) -> Outcome:
         started = time.perf_counter()
         with _span("execute_tool") as span:
             outcome = await super().call(intent)
@@ -69,7 +69,7 @@ class MeasuredGate(Gate):
         self.metrics.call_seconds.labels(operation).observe(time.perf_counter() - started)
         return outcome
 
-    async def admit(self, intent: Intent) -> Ticket:
+    async def admit(self, intent: CallRequest) -> Ticket:
         with _span("admit") as span:
             ticket = await super().admit(intent)
             if ticket.outcome:
@@ -80,7 +80,7 @@ class MeasuredGate(Gate):
         return ticket
 
     def _count(
-        self, span: trace.Span, verb: str, intent: Intent, status: str, outcome: Outcome
+        self, span: trace.Span, verb: str, intent: CallRequest, status: str, outcome: Outcome
     ) -> str:
         """Returns the operation's label."""
         policy = self.source.project.policy
@@ -108,8 +108,8 @@ class MeasuredGate(Gate):
 
 
 class MeasuredGateway(reachgate.Gateway):
-    gate_type = MeasuredGate
-    gate: MeasuredGate
+    pipeline_type = MeasuredPipeline
+    pipeline: MeasuredPipeline
 
 
 def _span(name: str) -> contextlib.AbstractContextManager[trace.Span]:

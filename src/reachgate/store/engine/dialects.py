@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, mak
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError
 
-from reachgate.base.secrets import HOW_TO_ESCAPE, password_spills
+from reachgate.base.secrets import HOW_TO_ESCAPE, has_unescaped_password
 from reachgate.store.engine.locks import in_order
 from reachgate.store.engine.prepared import driver
 
@@ -95,13 +95,13 @@ class SQLite:
     def commit(self, connection: Connection) -> None:
         driver(connection).execute("COMMIT")
 
-    def be_patient(self, connection: Connection) -> None:
+    def disable_timeouts(self, connection: Connection) -> None:
         """It always is."""
 
     def encoding(self, connection: Connection) -> str:
         return "UTF8"
 
-    def may_pass(self, error: BaseException) -> bool:
+    def is_retryable(self, error: BaseException) -> bool:
         """Whether the same transaction may well work if it is run again."""
         return False
 
@@ -128,10 +128,12 @@ class PostgreSQL:
     _NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
     def __init__(self, url: URL) -> None:
-        from reachgate.store.engine.postgresql import Pool
+        from reachgate.store.engine.postgresql import PostgresqlPool
 
         self.queue_seconds = self.turn_seconds = WAIT_SECONDS
-        self.engine = Pool(url, self._CONNECTIONS, WAIT_SECONDS, WAIT_SECONDS * 4 / 3).engine
+        self.engine = PostgresqlPool(
+            url, self._CONNECTIONS, WAIT_SECONDS, WAIT_SECONDS * 4 / 3
+        ).engine
         # Plans are kept, and one that was made while a table was small must suit it when large.
         self._begin = (
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL "
@@ -154,14 +156,14 @@ class PostgreSQL:
     def begin_reading(self, connection: Connection, patient: bool) -> None:
         driver(connection).execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         if patient:
-            self.be_patient(connection)
+            self.disable_timeouts(connection)
 
     def commit(self, connection: Connection) -> None:
         """After an error that a job caught, COMMIT rolls back, and raises nothing."""
         if driver(connection).execute("COMMIT").statusmessage != "COMMIT":
             raise self.engine.dialect.loaded_dbapi.InternalError("the transaction had failed")
 
-    def be_patient(self, connection: Connection) -> None:
+    def disable_timeouts(self, connection: Connection) -> None:
         """For the rest of the transaction."""
         driver(connection).execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         driver(connection).silence = None
@@ -169,7 +171,7 @@ class PostgreSQL:
     def encoding(self, connection: Connection) -> str:
         return str(driver(connection).info.parameter_status("server_encoding"))
 
-    def may_pass(self, error: BaseException) -> bool:
+    def is_retryable(self, error: BaseException) -> bool:
         """A lost connection; or a deadlock or a collision over rows that no lock covers."""
         from reachgate.store.engine.postgresql import is_loss
 
@@ -205,7 +207,7 @@ def dialect_for(database: str, folder: Path) -> Dialect:
         return SQLite(URL.create("sqlite", database=database[10:]), folder)
     if scheme in ("postgres", "postgresql", "postgresql+psycopg"):
         try:
-            if not password_spills(database):
+            if not has_unescaped_password(database):
                 return PostgreSQL(make_url(database))
         except ImportError:
             raise ValueError(

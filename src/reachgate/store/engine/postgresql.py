@@ -27,11 +27,11 @@ _DURABLE = (
 )
 
 
-class Connection(psycopg.Connection[Any]):
+class PostgresqlConnection(psycopg.Connection[Any]):
     silence: float | None = None
     """The seconds that one answer may take. No setting of a server that hangs can end the wait."""
     opened_at: float
-    pool: "Pool | None" = None
+    pool: "PostgresqlPool | None" = None
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
@@ -76,7 +76,7 @@ class _ByteOrder(PGDDLCompiler):
         return f'{written} COLLATE "C"' if isinstance(column.type, Text) else str(written)
 
 
-class Pool:
+class PostgresqlPool:
     def __init__(self, url: URL, size: int, lock_seconds: float, silence: float) -> None:
         """What the URL says outweighs the defaults."""
         self._lock_seconds = lock_seconds
@@ -98,7 +98,7 @@ class Pool:
         event.listen(self.engine, "do_connect", self._connect)
         event.listen(self.engine, "checkout", self._check)
 
-    def _connect(self, _: object, __: object, arguments: Any, options: Any) -> Connection:
+    def _connect(self, _: object, __: object, arguments: Any, options: Any) -> PostgresqlConnection:
         options = {**options, "client_encoding": "utf8", "autocommit": True}
         connection = self._dial(arguments, options)
         connection.silence, connection.opened_at = self._silence, time.monotonic()
@@ -108,14 +108,14 @@ class Pool:
         connection.execute(settings.encode())
         return connection
 
-    def _dial(self, arguments: Any, options: Any) -> Connection:
+    def _dial(self, arguments: Any, options: Any) -> PostgresqlConnection:
         """While the server hangs, one at a time waits for it, and no queue forms behind that."""
         is_trial = self._hangs
         if is_trial and not self._trying.acquire(blocking=False):
             raise psycopg.OperationalError("the server does not answer")
         hangs = False
         try:
-            return Connection.connect(*arguments, **options)
+            return PostgresqlConnection.connect(*arguments, **options)
         except psycopg.errors.ConnectionTimeout:
             hangs = True
             raise
@@ -124,7 +124,7 @@ class Pool:
             if is_trial:
                 self._trying.release()
 
-    def _check(self, connection: Connection, *_: object) -> None:
+    def _check(self, connection: PostgresqlConnection, *_: object) -> None:
         """With no round trip: a server that left has sent its last words, and then the end."""
         connection.silence = self._silence
         if connection.opened_at < self.doubted_at:

@@ -21,7 +21,7 @@ _numbers = itertools.count()
 
 
 @dataclass(eq=False)
-class Work:
+class QueuedJob:
     job: Callable[[Any], Any]
     future: "Future[Any]"
     locks: set[str]
@@ -33,17 +33,17 @@ class Work:
     failures: int = 0
 
 
-class Backlog:
+class WriteQueue:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._waiting: list[Work] = []
-        self._lingering: list[Work] = []
-        self._unfinished: set[Work] = set()
+        self._waiting: list[QueuedJob] = []
+        self._lingering: list[QueuedJob] = []
+        self._unfinished: set[QueuedJob] = set()
         self._held: dict[str, float] = {}
         """The locks of the transactions that run, each with when that began."""
         self._closed = False
 
-    def add(self, work: Work, *, quietly: bool = False) -> int:
+    def add(self, work: QueuedJob, *, quietly: bool = False) -> int:
         """Returns how many are unfinished, or 0 if it is closed. After `quietly`, call `wake`."""
         with self._changed:
             if self._closed:
@@ -58,7 +58,7 @@ class Backlog:
         with self._changed:
             self._changed.notify()
 
-    def take(self) -> list[Work]:
+    def take(self) -> list[QueuedJob]:
         """Wait for the next batch. There is none once it is closed and all is done."""
         with self._changed:
             while True:
@@ -73,7 +73,7 @@ class Backlog:
                 first = self._lingering[0].since if self._lingering else None
                 self._changed.wait(first and first + LINGER_SECONDS - time.monotonic())
 
-    def put_down(self, batch: Sequence[Work], held: Iterable[str]) -> None:
+    def put_down(self, batch: Sequence[QueuedJob], held: Iterable[str]) -> None:
         """Those with no result yet go back to their places in the queue."""
         with self._changed:
             for name in held:
@@ -108,21 +108,21 @@ class Backlog:
             self._hurry(lambda _: True)
             self._changed.notify_all()
 
-    def _queue(self, work: Work) -> None:
+    def _queue(self, work: QueuedJob) -> None:
         bisect.insort(self._waiting, work, key=lambda work: work.number)
         if work.lingers:
             self._lingering.append(work)
         elif self._lingering:
             self._hurry(lambda other: not other.locks.isdisjoint(work.locks))
 
-    def _hurry(self, which: Callable[[Work], bool]) -> None:
+    def _hurry(self, which: Callable[[QueuedJob], bool]) -> None:
         for work in self._lingering:
             work.lingers = not which(work)
         self._lingering = [work for work in self._lingering if work.lingers]
 
-    def _pick(self) -> list[Work]:
+    def _pick(self) -> list[QueuedJob]:
         """The first that is free to go, and those that would only wait for it. None overtakes."""
-        batch: list[Work] = []
+        batch: list[QueuedJob] = []
         taken, barred = set[str](), set(self._held)
         for work in self._waiting:
             names = locks.exclusive(work.locks)

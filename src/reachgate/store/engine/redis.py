@@ -90,7 +90,7 @@ class Redis:
         return False
 
     def full_until(
-        self, window: str, epoch: str, call: str, most: int, now: int, *, take: int | None = None
+        self, window: str, epoch: str, call: str, maximum: int, now: int, *, take: int | None = None
     ) -> int | None:
         """0 if there is room; the call then takes its place, if `take` says for how long.
 
@@ -100,7 +100,7 @@ class Redis:
         if self.is_up:
             with self._failing():
                 key = f"reachgate:window:{window}"
-                answer = self._try([key], [epoch, call, most, now, *taking])
+                answer = self._try([key], [epoch, call, maximum, now, *taking])
                 return None if answer is None else int(float(answer))
         return None
 

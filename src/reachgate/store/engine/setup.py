@@ -46,13 +46,13 @@ def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
     if key is not None and known.get("key") == _fingerprint(key):
         return key
     if isinstance(dialect, SQLite):
-        mend = f"Put that key back in {state / KEY_FILE}, or in {KEY_VARIABLE}."
+        hint = f"Put that key back in {state / KEY_FILE}, or in {KEY_VARIABLE}."
     else:
-        mend = (
+        hint = (
             f"All gateways on one database share one key: set {KEY_VARIABLE} as it is set for the "
             f"first of them, or else to the text of that one's {state.name}/{KEY_FILE}."
         )
-    raise WrongChainKey(f"The trace was chained with another key. {mend}")
+    raise WrongChainKey(f"The trace was chained with another key. {hint}")
 
 
 def is_made(connection: Connection) -> bool:
@@ -86,7 +86,7 @@ def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: li
         key = _read_key(state) or _make_key(state, dialect)
         connection.execute(about.insert(), {"name": "key", "value": _fingerprint(key)})
     elif version != versions[-1]:
-        dialect.be_patient(connection)
+        dialect.disable_timeouts(connection)
         upgrade(connection)
     dialect.commit(connection)
 

@@ -14,13 +14,13 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from reachgate.base.errors import Misuse, StoreUnavailable
-from reachgate.base.secrets import HOW_TO_ESCAPE, Secrets, password_spills
+from reachgate.base.secrets import HOW_TO_ESCAPE, Secrets, has_unescaped_password
 from reachgate.base.threads import running_loop
 from reachgate.store import chain
 from reachgate.store.engine import locks, setup
 from reachgate.store.engine.dialects import SQLite, dialect_for
 from reachgate.store.engine.prepared import driver
-from reachgate.store.engine.queue import Backlog, Work
+from reachgate.store.engine.queue import QueuedJob, WriteQueue
 from reachgate.store.engine.transaction import Clock, Transaction
 
 if TYPE_CHECKING:
@@ -59,20 +59,20 @@ class Store:
         self._errors = SQLAlchemyError, self.dialect.engine.dialect.loaded_dbapi.Error
         self._preparing = threading.Lock()
         self._reading = threading.Semaphore(self.dialect.readers)
-        self._backlog = Backlog()
+        self._backlog = WriteQueue()
         self._hiring = threading.Lock()
         self._writers: list[threading.Thread] = []
 
-    def submit(self, job: Job[T], *, hurry: bool = True, locks: Iterable[str] = ()) -> "Future[T]":
+    def submit(self, job: Job[T], *, urgent: bool = True, locks: Iterable[str] = ()) -> "Future[T]":
         """The future is done once the job's work is durable. Without `hurry`, the job waits a
         moment for another, whose commit it can share. Naming its `locks` saves it a false start."""
         # An event loop wakes the writer once it has nothing more to add. Or the two would take the
         # interpreter from each other at every statement, and commit more often.
-        loop = running_loop() if hurry else None
+        loop = running_loop() if urgent else None
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()  # One who stops waiting does not stop the job.
         with self._hiring:
-            work = Work(job, future, self.dialect.locks(locks), lingers=not hurry)
+            work = QueuedJob(job, future, self.dialect.locks(locks), lingers=not urgent)
             unfinished = self._backlog.add(work, quietly=loop is not None)
             if len(self._writers) < min(self.dialect.writers, unfinished):
                 self._writers.append(threading.Thread(target=self._write_forever, daemon=True))
@@ -116,7 +116,7 @@ class Store:
         """One long write on the caller's thread, which must lock the tables itself."""
         with self._as_unavailable(), self._connect() as connection:
             self.dialect.begin_writing(connection, set())
-            self.dialect.be_patient(connection)
+            self.dialect.disable_timeouts(connection)
             yield self._transaction(connection)
             self.dialect.commit(connection)
 
@@ -182,16 +182,16 @@ class Store:
         if connection:
             connection.close()
 
-    def _without_overdue(self, batch: list[Work]) -> list[Work]:
-        if (most := self.dialect.queue_seconds) is None:
+    def _without_overdue(self, batch: list[QueuedJob]) -> list[QueuedJob]:
+        if (maximum := self.dialect.queue_seconds) is None:
             return batch
-        oldest = time.monotonic() - most
+        oldest = time.monotonic() - maximum
         overdue = [work for work in batch if work.since < oldest]
-        _fail(overdue, StoreUnavailable(f"it took no write for {most:g} seconds"))
+        _fail(overdue, StoreUnavailable(f"it took no write for {maximum:g} seconds"))
         return [work for work in batch if work.since >= oldest]
 
     def _settle(
-        self, batch: Sequence[Work], held: Set[str], connection: Connection | None
+        self, batch: Sequence[QueuedJob], held: Set[str], connection: Connection | None
     ) -> Connection | None:
         """Those that get no result are to be run again. Returns the connection, if it is kept."""
         results: list[Any] = []
@@ -224,9 +224,9 @@ class Store:
             time.sleep(_PAUSE_SECONDS)  # Or it could get in the way of a deadlock's winner again.
         return None
 
-    def _recover(self, batch: Sequence[Work], error: Exception, can_repeat: bool) -> None:
+    def _recover(self, batch: Sequence[QueuedJob], error: Exception, can_repeat: bool) -> None:
         cause = _cause(error) if isinstance(error, self._errors) else None
-        if can_repeat and cause and self.dialect.may_pass(cause):
+        if can_repeat and cause and self.dialect.is_retryable(cause):
             for work in batch:
                 work.failures += 1
             batch = [work for work in batch if work.failures >= _MOST_FAILURES]
@@ -263,7 +263,7 @@ def _unavailable(error: BaseException) -> StoreUnavailable:
     return unavailable
 
 
-def _fail(batch: Iterable[Work], error: Exception) -> None:
+def _fail(batch: Iterable[QueuedJob], error: Exception) -> None:
     for work in batch:
         work.future.set_exception(error)
 
@@ -273,7 +273,7 @@ def _redis(url: str) -> "Redis":
     try:
         from reachgate.store.engine.redis import Redis
 
-        if not password_spills(url):
+        if not has_unescaped_password(url):
             return Redis(url)
     except ImportError:
         raise ValueError("Redis needs its client: install reachgate[redis].") from None

@@ -26,12 +26,12 @@ _NONCE_BYTES = 12
 _COUNTED = {"preserve_rowcount": True}
 
 
-def micros(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(microseconds=1)
+def to_micros(from_micros: datetime) -> int:
+    return (from_micros - _EPOCH) // timedelta(microseconds=1)
 
 
-def moment(micros: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=micros)
+def from_micros(to_micros: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=to_micros)
 
 
 def new_id(prefix: str) -> str:
@@ -73,7 +73,7 @@ class Transaction:
             self._now = (
                 self._clock()
                 if self._clock
-                else moment(self._began or self.dialect.now(self.connection))
+                else from_micros(self._began or self.dialect.now(self.connection))
             )
         return self._now
 

@@ -13,7 +13,7 @@ from reachgate.policy.approvals import MOVES, Approval, ApprovalState, Move
 from reachgate.policy.people import Approvers
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import approvals
 
 _DETAILS = (
@@ -35,15 +35,15 @@ _WAITING = (
 def _load(tx: Transaction, row: Row) -> Approval:
     """A request expires by the clock alone, with nothing to write."""
     state = ApprovalState(row.state)
-    if row.expires_at <= micros(tx.now):
+    if row.expires_at <= to_micros(tx.now):
         state = MOVES.get((state, Move.EXPIRE), state)
     return Approval(
         id=row.id,
         state=state,
         agent_id=row.agent_id,
         trace_id=row.trace_id,
-        created_at=moment(row.created_at),
-        expires_at=moment(row.expires_at),
+        created_at=from_micros(row.created_at),
+        expires_at=from_micros(row.expires_at),
         approved_by=loads(row.approved_by),
         rejected_by=row.rejected_by,
         reason=row.reason,
@@ -59,26 +59,28 @@ def get(tx: Transaction, id: str, *, hold: bool = False) -> Approval:
         tx.lock(chain.chain_of(row.agent_id))
         row = tx.row(query)
     if row is None:
-        mend = " That is a publication: use `reachgate revisions`." if id.startswith("pub_") else ""
-        raise NotFound(f"There is no approval request {quote(id)}.{mend}")
+        hint = " That is a publication: use `reachgate revisions`." if id.startswith("pub_") else ""
+        raise NotFound(f"There is no approval request {quote(id)}.{hint}")
     return _load(tx, row)
 
 
 def for_call(tx: Transaction, fingerprint: str) -> Approval | None:
-    row = tx.row(_FOR_CALL, fingerprint=fingerprint, now=micros(tx.now))
+    row = tx.row(_FOR_CALL, fingerprint=fingerprint, now=to_micros(tx.now))
     return row and _load(tx, row)
 
 
 def count_pending(tx: Transaction, agent_id: str, trace_id: str) -> tuple[int, int]:
     """In that run, and in all of the agent's."""
-    in_run, in_all = tx.rows(_WAITING, agent_id=agent_id, trace_id=trace_id, now=micros(tx.now))[0]
+    in_run, in_all = tx.rows(_WAITING, agent_id=agent_id, trace_id=trace_id, now=to_micros(tx.now))[
+        0
+    ]
     return in_run, in_all
 
 
 def listed(tx: Transaction, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
     """Newest first: the pending requests, or with `answered` all of them."""
     query = select(approvals).order_by(approvals.c.created_at.desc()).limit(limit)
-    rows = tx.rows(query) if answered else tx.rows(query.where(PENDING), now=micros(tx.now))
+    rows = tx.rows(query) if answered else tx.rows(query.where(PENDING), now=to_micros(tx.now))
     return [_load(tx, row) for row in rows]
 
 
@@ -93,8 +95,8 @@ def add(tx: Transaction, approval: Approval, fingerprint: str) -> None:
         details=_details(approval),
         approved_by="[]",
         reason="",
-        created_at=micros(approval.created_at),
-        expires_at=micros(approval.expires_at),
+        created_at=to_micros(approval.created_at),
+        expires_at=to_micros(approval.expires_at),
     )
     body = {"move": "ask", "approvers": approval.approvers}
     _record(tx, approval, body | {"expires_at": approval.expires_at.isoformat()})

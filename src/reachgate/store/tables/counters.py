@@ -10,7 +10,7 @@ from reachgate.policy.facts import Charge, Counter
 from reachgate.policy.limits import ALL_AGENTS, total
 from reachgate.store.engine.locks import operation_lock
 from reachgate.store.engine.prepared import Prepared
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import counters, delete_some, hits
 from reachgate.store.tables.windows import Window
 
@@ -40,7 +40,7 @@ _FORGET = hits.delete().where(
 def spent(tx: Transaction, counter: Counter) -> Decimal:
     _take_turns(tx, counter)
     if counter.window:
-        rows = tx.rows(_HITS, key=counter.key, now=micros(tx.now))
+        rows = tx.rows(_HITS, key=counter.key, now=to_micros(tx.now))
     else:
         rows = tx.rows(_USED, key=counter.key)
     return total(Decimal(used) for operation, used in rows if operation in counter.operations)
@@ -50,13 +50,13 @@ def full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -
     if counter.key.startswith(_COMMON):
         until = Window(tx, counter, request_id).full_until(calls)
         if until is not None:
-            return moment(until) if until else None
+            return from_micros(until) if until else None
     _take_turns(tx, counter)
-    window = {"key": counter.key, "now": micros(tx.now), "skip": calls - 1}
+    window = {"key": counter.key, "now": to_micros(tx.now), "skip": calls - 1}
     if tx.row(_NTH_NEWEST, **window) is None:  # Not full, even with other limits' operations.
         return None
     row = tx.row(_NTH_NEWEST.statement.where(hits.c.operation.in_(counter.operations)), **window)
-    return row and moment(row.expires_at)
+    return row and from_micros(row.expires_at)
 
 
 def keys_like(tx: Transaction, prefix: str) -> Iterator[str]:
@@ -70,8 +70,8 @@ def charge(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
         if counter.window:
             if counter.key.startswith(_COMMON):
                 Window(tx, counter, request_id).take()
-            tx.run(_EXPIRE, key=counter.key, now=micros(tx.now))
-            end = micros(tx.now + timedelta(seconds=counter.window))
+            tx.run(_EXPIRE, key=counter.key, now=to_micros(tx.now))
+            end = to_micros(tx.now + timedelta(seconds=counter.window))
             tx.insert(
                 hits, key=counter.key, expires_at=end, request_id=request_id, operation=operation
             )

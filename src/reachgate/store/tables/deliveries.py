@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, select
 
 from reachgate.base.values import to_json
-from reachgate.store.engine.transaction import Transaction, micros, moment, new_id
+from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
 from reachgate.store.schema import deliveries
 
 _LONGEST_PAUSE = 3600
@@ -28,17 +28,17 @@ def add(tx: Transaction, webhook: str, event: dict[str, Any], expires_at: dateti
         webhook=webhook,
         body=to_json(event),
         attempts=0,
-        due_at=micros(tx.now),
-        expires_at=micros(expires_at),
+        due_at=to_micros(tx.now),
+        expires_at=to_micros(expires_at),
     )
 
 
-def claim(tx: Transaction, most: int, lease: float) -> list[Delivery]:
+def claim(tx: Transaction, maximum: int, lease: float) -> list[Delivery]:
     """Those that are due. No other gateway takes them within the `lease`, in seconds."""
     tx.lock("deliveries")
-    tx.run(deliveries.delete().where(deliveries.c.expires_at <= micros(tx.now)))
-    due = select(deliveries).where(deliveries.c.due_at <= micros(tx.now))
-    rows = tx.rows(due.order_by(deliveries.c.due_at).limit(most))
+    tx.run(deliveries.delete().where(deliveries.c.expires_at <= to_micros(tx.now)))
+    due = select(deliveries).where(deliveries.c.due_at <= to_micros(tx.now))
+    rows = tx.rows(due.order_by(deliveries.c.due_at).limit(maximum))
     for row in rows:
         _update(tx, row.id, lease, attempts=row.attempts + 1)
     return [Delivery(row.id, row.webhook, loads(row.body), row.attempts + 1) for row in rows]
@@ -55,9 +55,9 @@ def settle(tx: Transaction, delivery: Delivery, error: str | None) -> None:
 def next_due(tx: Transaction) -> float | None:
     """In seconds from now."""
     due = tx.rows(select(func.min(deliveries.c.due_at)))[0][0]
-    return None if due is None else (moment(due) - tx.now).total_seconds()
+    return None if due is None else (from_micros(due) - tx.now).total_seconds()
 
 
 def _update(tx: Transaction, id: str, pause: float, **changes: Any) -> None:
-    due_at = micros(tx.now + timedelta(seconds=pause))
+    due_at = to_micros(tx.now + timedelta(seconds=pause))
     tx.run(deliveries.update().where(deliveries.c.id == id), due_at=due_at, **changes)

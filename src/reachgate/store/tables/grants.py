@@ -10,7 +10,7 @@ from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import grants
 
 _UNEXPIRED = select(grants).where(grants.c.expires_at > bindparam("now"))
@@ -26,8 +26,8 @@ def _load(row: Row) -> Grant:
         RuleSpec.model_validate_json(row.rule),
         row.given_by,
         row.reason,
-        moment(row.created_at),
-        moment(row.expires_at),
+        from_micros(row.created_at),
+        from_micros(row.expires_at),
         row.uses_left,
         row.revoked_by,
     )
@@ -41,11 +41,11 @@ def get(tx: Transaction, id: str) -> Grant:
 
 
 def unexpired(tx: Transaction, agent_id: str) -> list[Grant]:
-    return list(map(_load, tx.rows(_OF_AGENT, now=micros(tx.now), agent_id=agent_id)))
+    return list(map(_load, tx.rows(_OF_AGENT, now=to_micros(tx.now), agent_id=agent_id)))
 
 
 def live(tx: Transaction) -> list[Grant]:
-    rows = tx.rows(_UNEXPIRED.order_by(grants.c.expires_at), now=micros(tx.now))
+    rows = tx.rows(_UNEXPIRED.order_by(grants.c.expires_at), now=to_micros(tx.now))
     return [grant for grant in map(_load, rows) if grant.is_live(tx.now)]
 
 
@@ -58,8 +58,8 @@ def add(tx: Transaction, grant: Grant) -> None:
         rule=grant.rule.model_dump_json(exclude_unset=True),
         given_by=grant.given_by,
         reason=grant.reason,
-        created_at=micros(grant.created_at),
-        expires_at=micros(grant.expires_at),
+        created_at=to_micros(grant.created_at),
+        expires_at=to_micros(grant.expires_at),
         uses_left=grant.uses_left,
     )
     body = {

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import repeats
 
 _BY_KEY = select(repeats).where(repeats.c.key == bindparam("key"))
 
 
-class First(NamedTuple):
+class IdempotencyRecord(NamedTuple):
     """The call that a key was first used for."""
 
     fingerprint: str
@@ -20,13 +20,13 @@ class First(NamedTuple):
     """With no outcome by then, its gateway is taken to have died."""
 
 
-def find(tx: Transaction, key: str) -> First | None:
+def find(tx: Transaction, key: str) -> IdempotencyRecord | None:
     row = tx.row(_BY_KEY, key=key)
-    return row and First(row.fingerprint, row.request_id, moment(row.deadline))
+    return row and IdempotencyRecord(row.fingerprint, row.request_id, from_micros(row.deadline))
 
 
-def add(tx: Transaction, key: str, first: First) -> None:
-    tx.insert(repeats, key=key, **first._asdict() | {"deadline": micros(first.deadline)})
+def add(tx: Transaction, key: str, first: IdempotencyRecord) -> None:
+    tx.insert(repeats, key=key, **first._asdict() | {"deadline": to_micros(first.deadline)})
 
 
 def forget(tx: Transaction, key: str) -> None:

@@ -16,7 +16,7 @@ from reachgate.store import chain
 from reachgate.store.engine.dialects import SQLite
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.store import Store
-from reachgate.store.engine.transaction import Transaction, micros, moment, new_id
+from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
 from reachgate.store.schema import delete_some, keys
 
 PREFIX = "rgk_"
@@ -34,7 +34,7 @@ _OLD = (keys.c.kind == "run") & (keys.c.expires_at < bindparam("before"))
 _FORGET = Prepared(delete_some(keys, _OLD, 100))  # Each run adds only one.
 
 
-class Kind(StrEnum):
+class KeyKind(StrEnum):
     """Who holds a key."""
 
     AGENT = "agent"
@@ -48,7 +48,7 @@ class Kind(StrEnum):
 @dataclass(frozen=True)
 class Key:
     id: str
-    kind: Kind
+    kind: KeyKind
     name: str
     """The agent's id or the person's name; for the other kinds, the kind."""
     note: str
@@ -67,8 +67,8 @@ class Key:
 
 def _load(row: Row) -> Key:
     times = (row.created_at, row.expires_at, row.revoked_at)
-    created_at, expires_at, revoked_at = (at and moment(at) for at in times)
-    holder = Kind(row.kind), row.name, row.note, row.run_id, row.issuer_id
+    created_at, expires_at, revoked_at = (at and from_micros(at) for at in times)
+    holder = KeyKind(row.kind), row.name, row.note, row.run_id, row.issuer_id
     return Key(row.id, *holder, created_at, expires_at, revoked_at)
 
 
@@ -78,7 +78,7 @@ def _digest(secret: str) -> str:
 
 def add(
     tx: Transaction,
-    kind: Kind,
+    kind: KeyKind,
     name: str,
     life: timedelta | None,
     *,
@@ -93,13 +93,13 @@ def add(
     )
     secret = PREFIX + secrets.token_hex(24)
     times = {
-        "created_at": micros(tx.now),
-        "expires_at": made.expires_at and micros(made.expires_at),
+        "created_at": to_micros(tx.now),
+        "expires_at": made.expires_at and to_micros(made.expires_at),
     }
     tx.insert(keys, **vars(made) | times | {"kind": kind.value}, digest=_digest(secret))
     _record(tx, made, "create")
     if run_id:  # Hosts make one for each conversation.
-        tx.run(_FORGET, before=micros(tx.now - _RUN_KEYS_KEPT))
+        tx.run(_FORGET, before=to_micros(tx.now - _RUN_KEYS_KEPT))
     return made, secret
 
 
@@ -126,7 +126,7 @@ def revoke(tx: Transaction, id_or_secret: str) -> Key:
     found = get(tx, id_or_secret)
     tx.lock(chain.chain_of(found.name if found.run_id else None))
     unrevoked = keys.update().where(keys.c.id == found.id, keys.c.revoked_at.is_(None))
-    if tx.run(unrevoked, revoked_at=micros(tx.now)):
+    if tx.run(unrevoked, revoked_at=to_micros(tx.now)):
         _record(tx, found, "revoke")
     return get(tx, found.id)
 
@@ -145,7 +145,7 @@ def _record(tx: Transaction, subject: Key, move: str) -> None:
     chain.append(tx, "key", body, **(run if subject.run_id else {}))
 
 
-class Lookup:
+class KeyLookup:
     """Finds the key of every request in the database itself, so that a revocation holds at once.
 
     It is one statement, and unlike `Store.read` it waits for no write. In SQLite that takes less

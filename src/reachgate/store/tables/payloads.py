@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from reachgate.base.values import to_json
 from reachgate.store.engine.prepared import Prepared
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import answers, payloads, summaries
 
 _SUMMARY = Prepared(
@@ -31,7 +31,7 @@ def digest(tx: Transaction, request_id: str, body: str) -> str:
 
 def keep(tx: Transaction, request_id: str, trace_id: str, body: str) -> str:
     """`body` is JSON text. Returns the digest to put in the record, as `payload`."""
-    tx.insert(payloads, request_id=request_id, trace_id=trace_id, at=micros(tx.now), body=body)
+    tx.insert(payloads, request_id=request_id, trace_id=trace_id, at=to_micros(tx.now), body=body)
     return digest(tx, request_id, body)
 
 
@@ -52,7 +52,7 @@ def give_way(tx: Transaction, request_id: str, summary: str) -> bool:
     return bool(gone)
 
 
-class Answer(NamedTuple):
+class CachedResult(NamedTuple):
     """The last stored result of a read."""
 
     request_id: str
@@ -65,12 +65,12 @@ def keep_answer(tx: Transaction, key: str, request_id: str, labels: Set[str]) ->
     tx.put(answers, key=key, request_id=request_id, labels=to_json(sorted(labels)))
 
 
-def find_answer(tx: Transaction, key: str) -> Answer | None:
+def find_answer(tx: Transaction, key: str) -> CachedResult | None:
     """The database says which it is and that it is still kept. Only its text comes from Redis."""
     row = tx.row(_ANSWER, key=key)
     if row is None or (body := _hot(tx, row.request_id)) is None:
         return None
-    return Answer(row.request_id, set(loads(row.labels)), moment(row.at), body)
+    return CachedResult(row.request_id, set(loads(row.labels)), from_micros(row.at), body)
 
 
 def _hot(tx: Transaction, request_id: str) -> str | None:

@@ -16,7 +16,7 @@ from reachgate.base.values import to_json
 from reachgate.policy.people import Approvers
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import publications
 
 _IN_USE = Prepared(
@@ -59,7 +59,9 @@ class Publication:
 
 
 def _load(row: Row) -> Publication:
-    return Publication(row.id, Stage(row.state), row.revision, moment(row.at), **loads(row.details))
+    return Publication(
+        row.id, Stage(row.state), row.revision, from_micros(row.at), **loads(row.details)
+    )
 
 
 def get(tx: Transaction, name: str) -> Publication:
@@ -87,12 +89,12 @@ def newest(
 
 
 def save(
-    tx: Transaction, publication: Publication, deed: str, by: str, said: str = "", **changes: Any
+    tx: Transaction, publication: Publication, action: str, by: str, said: str = "", **changes: Any
 ) -> Publication:
     """Every change goes through here, and into the chain. The control chain must be locked."""
     saved = dataclasses.replace(publication, **changes)
     details = {name: getattr(saved, name) for name in _DETAILS}
     known = {"id": saved.id, "state": saved.state.value, "revision": saved.revision}
-    tx.put(publications, **known, at=micros(saved.at), details=to_json(details))
-    chain.append(tx, "publication", {**known, **details, "deed": deed, "by": by, "said": said})
+    tx.put(publications, **known, at=to_micros(saved.at), details=to_json(details))
+    chain.append(tx, "publication", {**known, **details, "deed": action, "by": by, "said": said})
     return saved

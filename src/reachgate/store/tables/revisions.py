@@ -3,14 +3,14 @@
 from sqlalchemy import bindparam, select
 
 from reachgate.base.errors import NotFound
-from reachgate.store.engine.transaction import Transaction, micros
+from reachgate.store.engine.transaction import Transaction, to_micros
 from reachgate.store.schema import revisions
 
 _SNAPSHOT = select(revisions.c.snapshot).where(revisions.c.id == bindparam("id"))
 
 
 def keep(tx: Transaction, id: str, snapshot: str) -> None:
-    tx.insert_new(revisions, [{"id": id, "first_seen": micros(tx.now), "snapshot": snapshot}])
+    tx.insert_new(revisions, [{"id": id, "first_seen": to_micros(tx.now), "snapshot": snapshot}])
 
 
 def snapshot(tx: Transaction, id: str) -> str:

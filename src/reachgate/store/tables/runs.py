@@ -13,7 +13,7 @@ from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import marks, runs
 
 MAX_MARKS = 200_000
@@ -84,8 +84,8 @@ def _load(tx: Transaction, row: Row) -> StoredRun:
         row.agent_id,
         loads(row.request) if row.id == row.trace_id else get(tx, row.trace_id).request,
         loads(row.context),
-        moment(row.opened_at),
-        moment(row.active_at),
+        from_micros(row.opened_at),
+        from_micros(row.active_at),
         frozenset(loads(row.labels)),
         loads(row.ancestors),
         loads(row.askers),
@@ -147,8 +147,8 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
         parent_request_id=run.parent_request_id,
         standing=run.standing,
         marks=0,
-        opened_at=micros(run.opened_at),
-        active_at=micros(run.active_at),
+        opened_at=to_micros(run.opened_at),
+        active_at=to_micros(run.active_at),
         **{name: to_json(value) for name, value in opening.items()},
     )
     chain.append(tx, "run", {**opening, "standing": run.standing is not None}, **run.keys)
@@ -163,7 +163,7 @@ def add_request(tx: Transaction, run: StoredRun, text: str) -> None:
 def touch(tx: Transaction, run: StoredRun) -> None:
     """Note that a standing run is in use, to the second."""
     if tx.now - run.active_at >= timedelta(seconds=1):
-        tx.run(_UPDATE, run_id=run.id, active_at=micros(tx.now))
+        tx.run(_UPDATE, run_id=run.id, active_at=to_micros(tx.now))
 
 
 def retire(tx: Transaction, run: StoredRun) -> None:
@@ -185,12 +185,12 @@ def label(tx: Transaction, run: StoredRun, labels: Set[str]) -> None:
 
 def remember(tx: Transaction, run: StoredRun, new: Set[str]) -> None:
     """A run that is full remembers no more, and from then on cannot rule anything out."""
-    room = MAX_MARKS - run.marks
-    if not new or room <= 0:
+    remaining = MAX_MARKS - run.marks
+    if not new or remaining <= 0:
         return
-    digests = [tx.digest("mark", mark) for mark in sorted(new)[:room]]
+    digests = [tx.digest("mark", mark) for mark in sorted(new)[:remaining]]
     added = tx.insert_new(marks, [{"run_id": run.id, "digest": digest} for digest in digests])
-    run.marks = MAX_MARKS if len(new) > room else run.marks + added
+    run.marks = MAX_MARKS if len(new) > remaining else run.marks + added
     tx.run(_UPDATE, run_id=run.id, marks=run.marks)
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from reachgate.policy.facts import CLOSED, Scope, Suspension
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared
-from reachgate.store.engine.transaction import Transaction, micros, moment
+from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import suspensions
 from reachgate.store.tables import runs
 from reachgate.store.tables.runs import StoredRun
@@ -19,7 +19,8 @@ _ALL = Prepared(select(suspensions))
 def current(tx: Transaction) -> list[Suspension]:
     if tx.suspensions is None:
         tx.suspensions = [
-            Suspension(r.scope, r.target, r.by, r.reason, moment(r.since)) for r in tx.rows(_ALL)
+            Suspension(r.scope, r.target, r.by, r.reason, from_micros(r.since))
+            for r in tx.rows(_ALL)
         ]
     return tx.suspensions
 
@@ -48,7 +49,7 @@ def of_run(tx: Transaction, run: StoredRun, operation: str | None = None) -> lis
 
 def add(tx: Transaction, scope: Scope, target: str, by: str, reason: str) -> Suspension:
     chain.append(tx, "suspend", {"scope": scope, "target": target, "by": by, "reason": reason})
-    tx.put(suspensions, scope=scope, target=target, by=by, reason=reason, since=micros(tx.now))
+    tx.put(suspensions, scope=scope, target=target, by=by, reason=reason, since=to_micros(tx.now))
     tx.suspensions = None
     return Suspension(scope, target, by, reason, tx.now)
 

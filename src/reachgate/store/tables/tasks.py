@@ -17,13 +17,13 @@ from reachgate.base.values import to_json
 from reachgate.policy.declarations.settings import Settings
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
-from reachgate.store.engine.transaction import Transaction, micros, moment, new_id
+from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
 from reachgate.store.schema import tasks
 
 LEASE = timedelta(seconds=30)
 """A task whose holder has been silent this long was interrupted."""
 
-Kind = Literal["team", "agent", "step", "ask"]
+TaskKind = Literal["team", "agent", "step", "ask"]
 
 
 class TaskState(StrEnum):
@@ -69,7 +69,7 @@ class StoredTask:
     run_id: str
     trace_id: str
     agent_id: str
-    kind: Kind
+    kind: TaskKind
     state: TaskState
     details: Details
     started_at: datetime
@@ -82,7 +82,7 @@ class StoredTask:
 
 
 def _load(tx: Transaction, row: Row) -> StoredTask:
-    state, changed_at = TaskState(row.state), moment(row.changed_at)
+    state, changed_at = TaskState(row.state), from_micros(row.changed_at)
     if state is TaskState.RUNNING and tx.now > changed_at + LEASE:
         state = TaskState.INTERRUPTED
     return StoredTask(
@@ -92,7 +92,7 @@ def _load(tx: Transaction, row: Row) -> StoredTask:
         row.kind,
         state,
         Details(**json.loads(row.details)),
-        moment(row.started_at),
+        from_micros(row.started_at),
         changed_at,
         row.parent_run_id,
         row.key,
@@ -125,7 +125,7 @@ def open_in_background(tx: Transaction) -> list[StoredTask]:
 
 
 def running_in_background(tx: Transaction) -> int:
-    live = (tasks.c.state == "running") & (tasks.c.changed_at >= micros(tx.now - LEASE))
+    live = (tasks.c.state == "running") & (tasks.c.changed_at >= to_micros(tx.now - LEASE))
     return int(tx.rows(select(func.count()).where(live, tasks.c.background == 1))[0][0])
 
 
@@ -138,7 +138,7 @@ def add(tx: Transaction, task: StoredTask, memory: Any) -> StoredTask:
         **{name: getattr(held, name) for name in fixed},
         **_changing(tx, held),
         background=int(task.background),
-        started_at=micros(task.started_at),
+        started_at=to_micros(task.started_at),
         memory=_seal(tx, task.run_id, memory),
     )
     return held
@@ -188,7 +188,7 @@ def forget(tx: Transaction, settings: Settings) -> int:
     """Give up the tasks that nobody went on with, and drop old outputs. Returns how many."""
     old = tx.now - timedelta(seconds=settings.payload_retention)
     stale = old - timedelta(seconds=settings.approvals.expire_after) - LEASE
-    recent = select(tasks.c.trace_id).where(_OPEN, tasks.c.changed_at >= micros(stale))
+    recent = select(tasks.c.trace_id).where(_OPEN, tasks.c.changed_at >= to_micros(stale))
     unneeded = tasks.c.trace_id.not_in(recent)
     for task in _where(tx, _OPEN, unneeded):
         tx.lock(chain.chain_of(task.agent_id))
@@ -202,13 +202,13 @@ def forget(tx: Transaction, settings: Settings) -> int:
             details=to_json(vars(details)),
             holder=None,
         )
-    expired = tasks.c.memory.is_not(None) & (tasks.c.changed_at < micros(old))
+    expired = tasks.c.memory.is_not(None) & (tasks.c.changed_at < to_micros(old))
     return tx.run(tasks.update().where(expired, unneeded), memory=None)
 
 
 def _changing(tx: Transaction, task: StoredTask) -> dict[str, Any]:
     details = to_json(vars(task.details))
-    return {"state": task.state.value, "details": details, "changed_at": micros(tx.now)}
+    return {"state": task.state.value, "details": details, "changed_at": to_micros(tx.now)}
 
 
 def _seal(tx: Transaction, run_id: str, memory: Any) -> str | None:

@@ -17,7 +17,7 @@ from reachgate.policy.facts import Counter
 from reachgate.store.engine.dialects import SQLite
 from reachgate.store.engine.locks import operation_lock, shared
 from reachgate.store.engine.prepared import Prepared
-from reachgate.store.engine.transaction import Transaction, micros, new_id
+from reachgate.store.engine.transaction import Transaction, new_id, to_micros
 from reachgate.store.schema import about, hits
 
 _EPOCH = Prepared(select(about.c.value).where(about.c.name == bindparam("name")))
@@ -43,16 +43,16 @@ class Window:
         self._lock = operation_lock(self._operation)
         self._name = f"window {self._operation} {counter.window}"
 
-    def full_until(self, most: int) -> int | None:
+    def full_until(self, maximum: int) -> int | None:
         """0 if there is room. None if the table must be asked, and the operation is locked."""
-        tx, now = self._tx, micros(self._tx.now)
+        tx, now = self._tx, to_micros(self._tx.now)
         if tx.redis and tx.redis.is_up:
             tx.lock(shared(self._lock))
             for find in self._epoch, self._fill:
                 if tx.redis.is_up and (epoch := find()):
-                    answer = tx.redis.full_until(self._copy, epoch, self._call, most, now)
+                    answer = tx.redis.full_until(self._copy, epoch, self._call, maximum, now)
                     if answer is not None:
-                        tx.counted[self._name, self._call] = epoch, most
+                        tx.counted[self._name, self._call] = epoch, maximum
                         return answer
         tx.lock(self._lock)
         return None
@@ -61,8 +61,11 @@ class Window:
         """If others took the last place since `full_until`, the call is decided again, in turn."""
         tx = self._tx
         if tx.redis and (counted := tx.counted.get((self._name, self._call))):
-            (epoch, most), now = counted, micros(tx.now)
-            if tx.redis.full_until(self._copy, epoch, self._call, most, now, take=self._span) == 0:
+            (epoch, maximum), now = counted, to_micros(tx.now)
+            if (
+                tx.redis.full_until(self._copy, epoch, self._call, maximum, now, take=self._span)
+                == 0
+            ):
                 return
         self._withdraw()
 
@@ -84,7 +87,7 @@ class Window:
         tx, epoch = self._tx, new_id("epoch")
         assert tx.redis is not None
         tx.lock(self._lock)
-        live = tx.rows(_LIVE, key=self._key, operation=self._operation, now=micros(tx.now))
+        live = tx.rows(_LIVE, key=self._key, operation=self._operation, now=to_micros(tx.now))
         if not tx.redis.fill(self._copy, epoch, live, self._span):
             return None
         tx.put(about, name=self._name, value=epoch)

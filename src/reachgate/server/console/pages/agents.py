@@ -5,19 +5,19 @@ from fastapi import Response
 from reachgate.audit import activity
 from reachgate.policy.facts import Suspension
 from reachgate.server.console.chart import chart
-from reachgate.server.console.request import Visit, url
+from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
 from reachgate.store import browsing
 
 pages = Pages()
 
 
-def _stops(visit: Visit) -> dict[str, Suspension]:
+def _stops(visit: SignedInRequest) -> dict[str, Suspension]:
     return {stop.target: stop for stop in visit.access.suspensions() if stop.scope == "agent"}
 
 
 @pages.get("/agents")
-def listing(visit: Visit) -> Response:
+def listing(visit: SignedInRequest) -> Response:
     access, wanted = visit.access, visit.search.text.lower()
     found = [
         agent
@@ -34,7 +34,7 @@ def listing(visit: Visit) -> Response:
 
 
 @pages.get("/agents/{id}")
-def agent(visit: Visit) -> Response:
+def agent(visit: SignedInRequest) -> Response:
     access = visit.access
     found = access.agent(visit.path["id"])
     with visit.read() as tx:
@@ -53,7 +53,7 @@ def agent(visit: Visit) -> Response:
 
 
 @pages.post("/agents/{id}/suspend")
-def suspend(visit: Visit) -> Response:
+def suspend(visit: SignedInRequest) -> Response:
     id = visit.path["id"]
     by = visit.access.stopper("agent", id, None)
     visit.gateway.suspend("agent", id, by=by, reason=visit.form.get("reason", ""))
@@ -61,18 +61,18 @@ def suspend(visit: Visit) -> Response:
 
 
 @pages.post("/agents/{id}/resume")
-def resume(visit: Visit) -> Response:
+def resume(visit: SignedInRequest) -> Response:
     id = visit.path["id"]
     visit.gateway.lift("agent", id, by=visit.access.stopper("agent", id, None))
     return visit.redirect(url("agents", id, done="resumed"))
 
 
 @pages.get("/grants")
-def grants(visit: Visit) -> Response:
+def grants(visit: SignedInRequest) -> Response:
     return visit.render("grants", leaf=visit.leaf(visit.access.grants()))
 
 
 @pages.post("/grants/{id}/revoke")
-def revoke(visit: Visit) -> Response:
+def revoke(visit: SignedInRequest) -> Response:
     visit.gateway.revoke(visit.path["id"], by=visit.me)
     return visit.redirect(url("grants", done="revoked"))

@@ -5,7 +5,7 @@ from fastapi import Response
 from reachgate.gateway.approvals import may_answer
 from reachgate.policy.approvals import ApprovalState
 from reachgate.server.console.pages.calls import explained
-from reachgate.server.console.request import PAGE_SIZE, Visit, url
+from reachgate.server.console.request import PAGE_SIZE, SignedInRequest, url
 from reachgate.server.console.routing import Pages
 from reachgate.store import calls
 from reachgate.store.calls import Selection
@@ -16,7 +16,7 @@ pages = Pages()
 
 
 @pages.get("/approvals")
-def listing(visit: Visit) -> Response:
+def listing(visit: SignedInRequest) -> Response:
     answered, before = "answered" in visit.query, visit.query.get("before", "")
     with visit.read() as tx:
         page = visit.access.find_approvals(
@@ -26,7 +26,7 @@ def listing(visit: Visit) -> Response:
 
 
 @pages.get("/approvals/{id}")
-def approval(visit: Visit) -> Response:
+def approval(visit: SignedInRequest) -> Response:
     found, people = visit.access.approval(visit.path["id"]), visit.policy.people
     with visit.read() as tx:
         latest = calls.latest(tx, Selection(run_id=found.trace_id), _SO_FAR + 1)
@@ -47,7 +47,7 @@ def approval(visit: Visit) -> Response:
 
 
 @pages.post("/approvals/{id}/approve")
-def approve(visit: Visit) -> Response:
+def approve(visit: SignedInRequest) -> Response:
     id = visit.access.approval(visit.path["id"]).id
     moved = visit.gateway.approve(id, by=visit.me, reason=visit.form.get("reason", ""))
     done = "approved" if moved.state is ApprovalState.APPROVED else "signed"
@@ -55,7 +55,7 @@ def approve(visit: Visit) -> Response:
 
 
 @pages.post("/approvals/{id}/reject")
-def reject(visit: Visit) -> Response:
+def reject(visit: SignedInRequest) -> Response:
     id = visit.access.approval(visit.path["id"]).id
     visit.gateway.reject(id, by=visit.me, reason=visit.form.get("reason", ""))
     return visit.redirect(url("approvals", id, done="rejected"))

@@ -8,7 +8,7 @@ from reachgate.audit.revisions import past_projects
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.control.admitted import LOOK_BACK, also_admitted, wants_grant
 from reachgate.control.explaining import behind
-from reachgate.server.console.request import PAGE_SIZE, Visit, url
+from reachgate.server.console.request import PAGE_SIZE, SignedInRequest, url
 from reachgate.server.console.routing import Pages
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
@@ -19,9 +19,9 @@ USES = ("1", "10", "100", "unlimited")
 pages = Pages()
 
 
-def explained(visit: Visit, tx: Transaction, call: RecordedCall) -> dict[str, Any]:
+def explained(visit: SignedInRequest, tx: Transaction, call: RecordedCall) -> dict[str, Any]:
     """A call with its rules, as they stood in the revision that decided it."""
-    revision, project = call.decided["revision"], visit.served.gate.source.project
+    revision, project = call.decided["revision"], visit.served.pipeline.source.project
     then = (project if project.revision == revision else past_projects(tx)(revision)).policy
     agents = call.agent_id, *call.decided.get("askers", ())
     return {
@@ -33,14 +33,14 @@ def explained(visit: Visit, tx: Transaction, call: RecordedCall) -> dict[str, An
 
 
 @pages.get("/calls")
-def listing(visit: Visit) -> Response:
+def listing(visit: SignedInRequest) -> Response:
     with visit.read() as tx:
         page = visit.access.find_calls(tx, visit.search, PAGE_SIZE, visit.query.get("before", ""))
     return visit.render("calls", page=page, wants_grant=wants_grant)
 
 
 @pages.get("/calls/{id}")
-def call(visit: Visit) -> Response:
+def call(visit: SignedInRequest) -> Response:
     with visit.read() as tx:
         found = visit.access.call(tx, visit.path["id"])
         decision, run = explained(visit, tx, found), visit.access.root_run(tx, found.trace_id)
@@ -48,7 +48,7 @@ def call(visit: Visit) -> Response:
 
 
 @pages.get("/calls/{id}/grant")
-def propose(visit: Visit) -> Response:
+def propose(visit: SignedInRequest) -> Response:
     id, free, access = visit.path["id"], visit.query.getlist("free"), visit.access
     with visit.read() as tx:
         refused = access.call(tx, id)
@@ -74,7 +74,7 @@ def propose(visit: Visit) -> Response:
 
 
 @pages.post("/calls/{id}/grant")
-def grant(visit: Visit) -> Response:
+def grant(visit: SignedInRequest) -> Response:
     """The rule is proposed afresh, so no form can give more than the refused call leads to."""
     form = visit.form
     proposal = visit.access.proposal(visit.path["id"], form.getlist("free"))

@@ -8,7 +8,7 @@ from reachgate.audit import activity
 from reachgate.server.console import health
 from reachgate.server.console.chart import chart
 from reachgate.server.console.queries import share_of
-from reachgate.server.console.request import Visit
+from reachgate.server.console.request import SignedInRequest
 from reachgate.server.console.routing import Pages
 from reachgate.store.browsing import Search
 
@@ -19,7 +19,7 @@ pages = Pages()
 
 
 @pages.get("")
-def overview(visit: Visit) -> Response:
+def overview(visit: SignedInRequest) -> Response:
     access, wanted = visit.access, visit.query.get("span", "")
     span = wanted if wanted in activity.SPANS else "day"
     with visit.read() as tx:
@@ -39,5 +39,5 @@ def overview(visit: Visit) -> Response:
         budgets=budgets[:_LISTED],
         failing=symptoms and [symptom for symptom in symptoms if symptom.status == "failed"],
         stops=access.suspensions(),
-        load_error=access.sees_all and visit.served.gate.source.error,
+        load_error=access.sees_all and visit.served.pipeline.source.error,
     )

@@ -7,7 +7,7 @@ from fastapi import Response
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.values import parse_json
 from reachgate.control.explaining import behind, try_call
-from reachgate.server.console.request import Visit
+from reachgate.server.console.request import SignedInRequest
 from reachgate.server.console.routing import Pages
 from reachgate.server.console.showing import as_json
 
@@ -17,7 +17,7 @@ pages = Pages()
 
 
 @pages.get("/reach")
-def matrix(visit: Visit) -> Response:
+def matrix(visit: SignedInRequest) -> Response:
     access, search = visit.access, visit.search
     names = [name for name in access.operations_in_sight if search.text.lower() in name.lower()]
     named = {name for a in visit.policy.agents.values() for r in a.rules for name in r.operations}
@@ -36,7 +36,7 @@ def matrix(visit: Visit) -> Response:
 
 
 @pages.get("/reach/why")
-def why(visit: Visit) -> Response:
+def why(visit: SignedInRequest) -> Response:
     id, policy = visit.query.get("agent", ""), visit.policy
     operation = policy.registry.find(visit.query.get("operation", ""))
     if operation is None or id not in policy.agents or not visit.access.sees(id, operation.name):
@@ -57,7 +57,7 @@ def why(visit: Visit) -> Response:
 
 
 @pages.get("/reach/who")
-def who_can(visit: Visit) -> Response:
+def who_can(visit: SignedInRequest) -> Response:
     target, routes, problem = visit.search.text, [], None
     if target:
         try:
@@ -69,7 +69,7 @@ def who_can(visit: Visit) -> Response:
 
 
 @pages.get("/reach/try")
-def blank(visit: Visit) -> Response:
+def blank(visit: SignedInRequest) -> Response:
     given = {name: visit.query.get(name, "") for name in ("agent", "operation")}
     operation = visit.policy.registry.find(given["operation"])
     if operation and visit.access.sees(given["agent"], operation.name):
@@ -79,7 +79,7 @@ def blank(visit: Visit) -> Response:
 
 
 @pages.post("/reach/try")
-def attempt(visit: Visit) -> Response:
+def attempt(visit: SignedInRequest) -> Response:
     """A form's body, so that what is typed stays out of addresses and their history."""
     form, project = visit.form, visit.gateway.project
     given = dict(form)

@@ -5,7 +5,7 @@ import itertools
 from fastapi import Response
 
 from reachgate.server.console import health
-from reachgate.server.console.request import Visit
+from reachgate.server.console.request import SignedInRequest
 from reachgate.server.console.routing import Pages
 
 OPERATIONS_SHOWN = 60
@@ -14,7 +14,7 @@ pages = Pages()
 
 
 @pages.get("/registry")
-def registry(visit: Visit) -> Response:
+def registry(visit: SignedInRequest) -> Response:
     wanted, symptoms = visit.search.text.lower(), health.symptoms(visit)
     found = [
         operation

@@ -6,7 +6,7 @@ from fastapi import Response
 
 from reachgate.base.errors import Misuse
 from reachgate.control import publishing, shadow
-from reachgate.server.console.request import Visit, url
+from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction
@@ -20,7 +20,7 @@ pages = Pages()
 
 
 @pages.get("/revisions")
-def listing(visit: Visit) -> Response:
+def listing(visit: SignedInRequest) -> Response:
     number = visit.number("page")
     with visit.read() as tx:
         found = publications.newest(tx, LISTED + 1, skip=number * LISTED)
@@ -30,12 +30,12 @@ def listing(visit: Visit) -> Response:
         reviews=reviews,
         number=number,
         has_more=len(found) > LISTED,
-        follows_files=not visit.served.gate.source.published,
+        follows_files=not visit.served.pipeline.source.published,
     )
 
 
 @pages.get("/revisions/{id}")
-def revision(visit: Visit) -> Response:
+def revision(visit: SignedInRequest) -> Response:
     with visit.read() as tx:
         review = visit.access.review(tx, visit.path["id"])
         publication = review.publication
@@ -57,7 +57,10 @@ def revision(visit: Visit) -> Response:
 
 
 def _act(
-    visit: Visit, stage: Stage, done: str, deed: Callable[[Transaction, str], Publication]
+    visit: SignedInRequest,
+    stage: Stage,
+    done: str,
+    action: Callable[[Transaction, str], Publication],
 ) -> Response:
     """Only while the publication stands as the page showed it: a second click does nothing."""
     id = visit.path["id"]
@@ -66,13 +69,13 @@ def _act(
         tx.lock(chain.CONTROL)
         if publications.get(tx, id).state is not stage:
             raise Misuse(visit.words("This revision has moved on since the page was loaded."))
-        return deed(tx, by)
+        return action(tx, by)
 
     return visit.redirect(url("revisions", visit.access.decide_on(id, act).id, done=done))
 
 
 @pages.post("/revisions/{id}/approve")
-def approve(visit: Visit) -> Response:
+def approve(visit: SignedInRequest) -> Response:
     id, said = visit.path["id"], _reason(visit)
     return _act(
         visit, Stage.PENDING, "reviewed", lambda tx, by: publishing.approve(tx, id, by, said)
@@ -80,7 +83,7 @@ def approve(visit: Visit) -> Response:
 
 
 @pages.post("/revisions/{id}/reject")
-def reject(visit: Visit) -> Response:
+def reject(visit: SignedInRequest) -> Response:
     id, said = visit.path["id"], _reason(visit)
     return _act(
         visit, Stage.PENDING, "rejected", lambda tx, by: publishing.reject(tx, id, by, said)
@@ -88,21 +91,21 @@ def reject(visit: Visit) -> Response:
 
 
 @pages.post("/revisions/{id}/promote")
-def promote(visit: Visit) -> Response:
+def promote(visit: SignedInRequest) -> Response:
     force = "force" in visit.form
     return _act(visit, Stage.SHADOW, "promoted", lambda tx, by: shadow.promote(tx, by, force=force))
 
 
 @pages.post("/revisions/{id}/stop")
-def stop(visit: Visit) -> Response:
+def stop(visit: SignedInRequest) -> Response:
     return _act(visit, Stage.SHADOW, "stopped", shadow.stop)
 
 
 @pages.post("/revisions/{id}/rollback")
-def rollback(visit: Visit) -> Response:
+def rollback(visit: SignedInRequest) -> Response:
     said = _reason(visit)
     return _act(visit, Stage.LIVE, "rolled_back", lambda tx, by: publishing.rollback(tx, by, said))
 
 
-def _reason(visit: Visit) -> str:
-    return visit.served.gate.secrets.mask.text(visit.form.get("reason", ""))
+def _reason(visit: SignedInRequest) -> str:
+    return visit.served.pipeline.secrets.mask.text(visit.form.get("reason", ""))

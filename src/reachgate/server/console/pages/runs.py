@@ -6,7 +6,7 @@ from reachgate.audit import timeline
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
 from reachgate.server.console.pages.calls import explained
-from reachgate.server.console.request import PAGE_SIZE, Visit, url
+from reachgate.server.console.request import PAGE_SIZE, SignedInRequest, url
 from reachgate.server.console.routing import Pages
 from reachgate.store import browsing, calls
 
@@ -18,7 +18,7 @@ pages = Pages()
 
 
 @pages.get("/runs")
-def listing(visit: Visit) -> Response:
+def listing(visit: SignedInRequest) -> Response:
     with visit.read() as tx:
         page = visit.access.find_runs(tx, visit.search, PAGE_SIZE, visit.query.get("before", ""))
         counts = browsing.count_by_run(tx, [run.id for run in page.items])
@@ -26,7 +26,7 @@ def listing(visit: Visit) -> Response:
 
 
 @pages.get("/runs/{id}")
-def replay(visit: Visit) -> Response:
+def replay(visit: SignedInRequest) -> Response:
     """Shows the stretch past the position `after`, open at `step`; or at the step before `before`.
     A call's id in place of the run's opens it at that call."""
     name, after, wanted = visit.path["id"], visit.number("after"), visit.number("step")

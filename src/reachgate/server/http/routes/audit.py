@@ -9,11 +9,11 @@ from fastapi import APIRouter, Query
 from reachgate.audit.usage import GROUPS, Usage
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse
-from reachgate.base.units import parse_deadline, parse_duration, parse_moment
+from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 from reachgate.policy.policy import Policy
 from reachgate.server.auth.access import Refusals
 from reachgate.server.http.fields import ApiRoute
-from reachgate.server.http.state import Asker
+from reachgate.server.http.state import AccessDep
 from reachgate.store.calls import Selection
 
 router = APIRouter(prefix="/api/v1", tags=["Audit"], route_class=ApiRoute)
@@ -21,7 +21,7 @@ When = Annotated[str | None, Query(description="An ISO 8601 time, or how long ag
 
 
 @dataclass
-class Page:
+class TracePage:
     calls: list[dict[str, Any]]
     """Each as `reachgate trace --json` prints it."""
     next: int | None
@@ -30,7 +30,7 @@ class Page:
 
 @router.get("/trace")
 def trace(
-    asker: Asker,
+    asker: AccessDep,
     agent: str | None = None,
     run: Annotated[str | None, Query(description="A run, with its child runs.")] = None,
     request: Annotated[str | None, Query(description="A call, with those it led to.")] = None,
@@ -41,17 +41,17 @@ def trace(
     order: Literal["oldest", "newest"] = "oldest",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: Annotated[int | None, Query(ge=0, le=2**53)] = None,
-) -> Page:
+) -> TracePage:
     """Recorded calls, a page at a time."""
     times = _moment(asker.policy, since), _moment(asker.policy, until, is_end=True)
     selection = Selection(agent, run, request, operation, disposition, *times)
     found, following = asker.calls(selection, limit, past=cursor, newest=order == "newest")
-    return Page([call.fields() for call in found], following)
+    return TracePage([call.fields() for call in found], following)
 
 
 @router.get("/usage")
 def usage(
-    asker: Asker,
+    asker: AccessDep,
     agent: str | None = None,
     since: When = None,
     until: When = None,
@@ -63,7 +63,7 @@ def usage(
 
 
 @router.get("/refusals")
-def refusals(asker: Asker) -> list[Refusals]:
+def refusals(asker: AccessDep) -> list[Refusals]:
     """The last hour's refused calls by agent, the most refused first."""
     return asker.refusals(datetime.now(UTC) - timedelta(hours=1))
 
@@ -73,7 +73,7 @@ def _moment(policy: Policy, text: str | None, *, is_end: bool = False) -> dateti
     if text is None:
         return None
     try:
-        return (parse_deadline if is_end else parse_moment)(text, policy.zone)
+        return (parse_deadline if is_end else parse_timestamp)(text, policy.zone)
     except ValueError as error:
         try:
             return datetime.now(UTC) - timedelta(seconds=parse_duration(text))

@@ -11,12 +11,12 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
 from reachgate.base.values import MAX_BYTES
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.transport import Caller, Intent, Report
+from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.offers import Offer
 from reachgate.server.auth.callers import caller_as_stated, caller_in, stated
-from reachgate.server.http.errors import Problem, retry_header
+from reachgate.server.http.errors import ErrorBody, retry_header
 from reachgate.server.http.fields import ApiRoute, Body, Entries
-from reachgate.server.http.state import Asker, Here, identity_in, served_in
+from reachgate.server.http.state import AccessDep, StateDep, app_state, identity_in
 from reachgate.store import calls
 
 router = APIRouter(prefix="/api/v1", tags=["Calls"], route_class=ApiRoute)
@@ -49,14 +49,14 @@ _HEADERS = {
 
 
 @dataclass
-class Admitted:
+class TicketBody:
     """Run the tool with these arguments, which are the ones that were checked. Then complete."""
 
     request_id: str
     arguments: dict[str, Any]
 
 
-class Ending(Body):
+class CompletionBody(Body):
     """How an admitted call ended."""
 
     result: Any = None
@@ -86,11 +86,11 @@ def _described(*, in_path: bool, admits: bool = False) -> dict[str, Any]:
         named |= {"name": "operation", "in": "path"}
     arguments = {"application/json": {"schema": {"type": "object"}}}
     answers: dict[int, Any] = {
-        code: {"model": Outcome if code < 300 else Outcome | Problem, "description": meaning}
+        code: {"model": Outcome if code < 300 else Outcome | ErrorBody, "description": meaning}
         for code, meaning in _MEANINGS.items()
     }
     if admits:
-        answers[201] = {"model": Admitted, "description": "Admitted: run the tool."}
+        answers[201] = {"model": TicketBody, "description": "Admitted: run the tool."}
     return {
         "responses": answers,
         "openapi_extra": {
@@ -107,7 +107,7 @@ _ACTING = {"parameters": _headers("X-Agent-ID", "X-Reach-Run")}
 @router.post("/reach", name="reach_by_header", **_described(in_path=False))
 async def reach(request: Request) -> Response:
     """Decide a call, run it if it is allowed, and record both."""
-    outcome = await served_in(request.scope).gate.call(await _intent(request))
+    outcome = await app_state(request.scope).pipeline.call(await _intent(request))
     return _answer(outcome, len(await request.body()))
 
 
@@ -115,43 +115,43 @@ async def reach(request: Request) -> Response:
 @router.post("/admit", name="admit_by_header", **_described(in_path=False, admits=True))
 async def admit(request: Request) -> Response:
     """Decide and record a call that the caller will run itself. Run it only on 201."""
-    ticket = await served_in(request.scope).gate.admit(await _intent(request))
+    ticket = await app_state(request.scope).pipeline.admit(await _intent(request))
     if ticket.outcome:
         return _answer(ticket.outcome, len(await request.body()))
-    return _json(Admitted(ticket.request_id, dict(ticket.arguments)), 201)
+    return _json(TicketBody(ticket.request_id, dict(ticket.arguments)), 201)
 
 
 @router.post("/complete/{request_id}", response_model=Outcome, openapi_extra=_ACTING)
 async def complete(
-    request_id: str, ending: Ending, request: Request, here: Here, asker: Asker
+    request_id: str, ending: CompletionBody, request: Request, here: StateDep, asker: AccessDep
 ) -> Response:
     """Record how an admitted call ended. Only a host's word feeds `from` and `after`."""
-    gate, said = here.gate, stated(request.scope)
+    pipeline, said = here.pipeline, stated(request.scope)
     if asker.is_host and "run" not in said:
-        call = await gate.store.aread(lambda tx: calls.get(tx, request_id))
+        call = await pipeline.store.aread(lambda tx: calls.get(tx, request_id))
         caller = Caller(said.get("agent", call.agent_id))
     else:
-        caller = await caller_as_stated(gate, asker.identity, said)
+        caller = await caller_as_stated(pipeline, asker.identity, said)
     report = Report(ending.result, ending.error, ending.unknown, asker.is_host, ending.arguments)
-    return _json(await gate.complete(caller, request_id, report))
+    return _json(await pipeline.complete(caller, request_id, report))
 
 
 @router.get("/tools", openapi_extra=_ACTING)
-async def tools(request: Request, here: Here, asker: Asker) -> list[Offer]:
+async def tools(request: Request, here: StateDep, asker: AccessDep) -> list[Offer]:
     """The operations that this key's agent could be allowed, and on what terms."""
-    caller = await caller_as_stated(here.gate, asker.identity, stated(request.scope))
-    return await here.gate.offers(caller)
+    caller = await caller_as_stated(here.pipeline, asker.identity, stated(request.scope))
+    return await here.pipeline.offers(caller)
 
 
-async def _intent(request: Request) -> Intent:
+async def _intent(request: Request) -> CallRequest:
     scope = request.scope
     said = stated(scope)
-    caller = await caller_in(served_in(scope).gate, identity_in(scope), said.get("run"))
+    caller = await caller_in(app_state(scope).pipeline, identity_in(scope), said.get("run"))
     operation = request.path_params.get("operation") or said.get("operation")
     if operation is None or said.get("operation", operation) != operation:
         raise Misuse("Name one operation: in the path, or in X-Reach-Resource.")
     is_honest = said.get("agent", caller.agent_id) == caller.agent_id
-    return Intent(
+    return CallRequest(
         caller,
         operation,
         (await request.body()).decode("utf-8-sig", "surrogateescape"),

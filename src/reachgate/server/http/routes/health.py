@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from reachgate.server.http.errors import Rejection
-from reachgate.server.http.state import Asker, Here
-from reachgate.store.tables.keys import Kind
+from reachgate.server.http.state import AccessDep, StateDep
+from reachgate.store.tables.keys import KeyKind
 
 router = APIRouter(tags=["Operations"])
 PUBLIC = ("/healthz", "/readyz")
@@ -28,14 +28,14 @@ async def health() -> Health:
 
 
 @router.get("/readyz")
-async def readiness(request: Request, here: Here) -> Health:
+async def readiness(request: Request, here: StateDep) -> Health:
     """Calls can be recorded, and no shutdown has begun. Otherwise 503."""
     if here.stopping.is_set():
         raise Rejection(503, "The server is shutting down.")
     # Anyone can ask, so all who do share one trial of the store.
     since, trial = getattr(request.app.state, "trial", (0.0, None))
     if trial is None or (trial.done() and time.monotonic() - since > _TRIED_EVERY_SECONDS):
-        trial = asyncio.wrap_future(here.gate.store.submit(lambda tx: tx.now))
+        trial = asyncio.wrap_future(here.pipeline.store.submit(lambda tx: tx.now))
         request.app.state.trial = time.monotonic(), trial
     await asyncio.wait([trial], timeout=_PATIENCE_SECONDS)
     if not trial.done() or trial.exception():
@@ -44,9 +44,9 @@ async def readiness(request: Request, here: Here) -> Health:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(here: Here, asker: Asker) -> Response:
+def metrics(here: StateDep, asker: AccessDep) -> Response:
     """This server's metrics, for Prometheus. For a metrics key, a host or an admin."""
-    if asker.identity.kind is not Kind.METRICS:
+    if asker.identity.kind is not KeyKind.METRICS:
         asker.require_admin()
-    text = prometheus_client.generate_latest(here.gate.metrics.shown)
+    text = prometheus_client.generate_latest(here.pipeline.metrics.shown)
     return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)

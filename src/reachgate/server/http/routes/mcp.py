@@ -19,16 +19,16 @@ from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.base.text import quote
 from reachgate.server.auth.identity import caller_for
 from reachgate.server.http.errors import Rejection
-from reachgate.server.http.state import Here, Served, identity_in, served_in
-from reachgate.server.mcp.local import Governed, Versions
-from reachgate.server.mcp.server import Front
+from reachgate.server.http.state import AppState, StateDep, app_state, identity_in
+from reachgate.server.mcp.local import LocalBackend, Versions
+from reachgate.server.mcp.server import McpServer
 from reachgate.server.mcp.shortcut import Shortcut
 
 METADATA = "/.well-known/oauth-protected-resource"
 PUBLIC = (METADATA, f"{METADATA}/mcp")
 MAX_SESSIONS_EACH = 1000
 
-_back = ContextVar[Governed]("back")
+_back = ContextVar[LocalBackend]("back")
 
 
 class _Sessions(StreamableHTTPSessionManager):
@@ -36,7 +36,7 @@ class _Sessions(StreamableHTTPSessionManager):
 
     def __init__(self) -> None:
         self.versions: Versions = {}
-        self.front = Front(_back_of)
+        self.front = McpServer(_back_of)
         self.front.get_tool_input_schema = lambda name: _back.get().input_schema(name)
         self.shortcut = Shortcut(self.front, _back_of)
         super().__init__(self.front, max_request_body_size=MAX_RESULT_BYTES)
@@ -47,8 +47,8 @@ class _Sessions(StreamableHTTPSessionManager):
         return super()._admit_session(requestor) if own < MAX_SESSIONS_EACH else None
 
 
-def _back_of(context: Any) -> Governed:
-    back: Governed = context.request.scope["state"]["back"]
+def _back_of(context: Any) -> LocalBackend:
+    back: LocalBackend = context.request.scope["state"]["back"]
     return back
 
 
@@ -76,10 +76,10 @@ router = APIRouter(lifespan=_lifespan)
 
 class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        served, sessions = served_in(scope), scope["app"].state.mcp
+        served, sessions = app_state(scope), scope["app"].state.mcp
         _check_origin(served, scope)
         caller = caller_for(identity_in(scope))
-        back = scope["state"]["back"] = Governed(served.gate, caller, sessions.versions)
+        back = scope["state"]["back"] = LocalBackend(served.pipeline, caller, sessions.versions)
         scope["route"] = _ROUTE  # For the metrics and the log.
         if scope["method"] == "POST":
             request = Request(scope, receive)
@@ -111,7 +111,7 @@ def _again(body: bytes, receive: Receive) -> Receive:
     return receive_again
 
 
-def _check_origin(served: Served, scope: Scope) -> None:
+def _check_origin(served: AppState, scope: Scope) -> None:
     """A page in a browser may call only from an origin that the settings name.
 
     The Host header proves nothing: a page that has rebound its own name sends that name in both.
@@ -119,7 +119,7 @@ def _check_origin(served: Served, scope: Scope) -> None:
     origin = next((value for name, value in scope["headers"] if name == b"origin"), None)
     if origin is None:
         return
-    settings = served.gate.source.project.policy.settings.server
+    settings = served.pipeline.source.project.policy.settings.server
     port = (scope.get("server") or (None, None))[1]
     own = [f"{scope['scheme']}://{host}:{port}" for host in ("localhost", "127.0.0.1", "[::1]")]
     allowed = [
@@ -131,7 +131,7 @@ def _check_origin(served: Served, scope: Scope) -> None:
         raise Rejection(403, message)
 
 
-def _until_stopping(served: Served, receive: Receive) -> Receive:
+def _until_stopping(served: AppState, receive: Receive) -> Receive:
     """To a stream of announcements, a shutdown looks as if the client had left."""
 
     async def receive_or_stop() -> Message:
@@ -152,9 +152,9 @@ def _until_stopping(served: Served, receive: Receive) -> Receive:
 
 @router.get(METADATA, include_in_schema=False)
 @router.get(f"{METADATA}/mcp", include_in_schema=False)
-async def protected_resource(here: Here, request: Request) -> Mapping[str, Any]:
+async def protected_resource(here: StateDep, request: Request) -> Mapping[str, Any]:
     """RFC 9728."""
-    settings = (await here.gate.project()).policy.settings.server
+    settings = (await here.pipeline.project()).policy.settings.server
     issuers = list(dict.fromkeys(spec.issuer for spec in settings.jwt if spec.kind == "agent"))
     return {
         "resource": here.url(request.scope) + request.scope["path"].removeprefix(METADATA),

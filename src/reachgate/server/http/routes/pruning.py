@@ -9,7 +9,7 @@ from fastapi import APIRouter, FastAPI
 
 from reachgate.adapters.threads import in_thread
 from reachgate.audit.retention import prune
-from reachgate.gateway.pipeline.pipeline import Gate
+from reachgate.gateway.pipeline.pipeline import Pipeline
 
 log = logging.getLogger("reachgate")
 
@@ -17,19 +17,21 @@ FIRST_SECONDS = 10.0
 EVERY_SECONDS = 900.0
 
 
-async def _prune_forever(gate: Gate) -> None:
+async def _prune_forever(pipeline: Pipeline) -> None:
     await asyncio.sleep(FIRST_SECONDS)
     while True:
         try:
-            await in_thread(prune, gate.store, (await gate.project()).policy)
+            await in_thread(prune, pipeline.store, (await pipeline.project()).policy)
         except Exception as error:
-            log.error("Pruning failed, and will be tried again: %s", gate.secrets.mask(str(error)))
+            log.error(
+                "Pruning failed, and will be tried again: %s", pipeline.secrets.mask(str(error))
+            )
         await asyncio.sleep(EVERY_SECONDS)
 
 
 @contextlib.asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    pruning = asyncio.create_task(_prune_forever(app.state.served.gate))
+    pruning = asyncio.create_task(_prune_forever(app.state.served.pipeline))
     try:
         yield
     finally:

@@ -15,9 +15,9 @@ from reachgate.policy.declarations.base import Duration
 from reachgate.server.auth.callers import caller_as_stated, stated
 from reachgate.server.auth.identity import Identity
 from reachgate.server.http.fields import ApiRoute, Body, By, Entries, Word
-from reachgate.server.http.state import Asker, Here
+from reachgate.server.http.state import AccessDep, StateDep
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.tables.keys import Kind
+from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
 
 router = APIRouter(prefix="/api/v1", tags=["Runs"], route_class=ApiRoute)
@@ -70,15 +70,15 @@ class Added:
 
 
 @router.get("/whoami")
-async def who_am_i(asker: Asker) -> Identity:
+async def who_am_i(asker: AccessDep) -> Identity:
     """Whom this key stands for."""
     return asker.identity
 
 
 @router.post("/runs")
-async def open_run(opening: Opening, here: Here, asker: Asker) -> Opened:
+async def open_run(opening: Opening, here: StateDep, asker: AccessDep) -> Opened:
     """Open a run, or get another key for one. For a host."""
-    asker.require(Kind.HOST)
+    asker.require(KeyKind.HOST)
     if opening.standing and opening.run_id:
         raise Misuse("A standing run's id cannot be chosen.")
     caller = new_caller(opening.agent, opening.request, opening.context, standing=opening.standing)
@@ -86,7 +86,7 @@ async def open_run(opening: Opening, here: Here, asker: Asker) -> Opened:
     life = opening.expires_in or asker.policy.settings.server.run_key_life
 
     def open_(tx: Transaction) -> Opened:
-        mask = here.gate.secrets.mask
+        mask = here.pipeline.secrets.mask
         run = enter(tx, caller, mask)
         given = (caller.request, list(run.request[:1])), (caller.context, run.context)
         if opening.run_id and any(sent and mask(sent) != mask(kept) for sent, kept in given):
@@ -95,43 +95,45 @@ async def open_run(opening: Opening, here: Here, asker: Asker) -> Opened:
             return Opened(run.id)
         issuer_id = asker.identity.key_id
         key, secret = issue(
-            tx, asker.policy, Kind.RUN, run.agent_id, life, run_id=run.id, issuer_id=issuer_id
+            tx, asker.policy, KeyKind.RUN, run.agent_id, life, run_id=run.id, issuer_id=issuer_id
         )
         return Opened(run.id, secret, key.id, key.expires_at)
 
-    return await here.gate.store.awrite(open_, locks=caller.locks)
+    return await here.pipeline.store.awrite(open_, locks=caller.locks)
 
 
 @router.get("/runs")
 def list_runs(
-    asker: Asker, agent: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
+    asker: AccessDep, agent: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
 ) -> list[StoredRun]:
     """Newest first."""
     return asker.runs(agent, limit=limit)
 
 
 @router.get("/runs/{run_id}")
-def get_run(run_id: str, asker: Asker) -> StoredRun:
+def get_run(run_id: str, asker: AccessDep) -> StoredRun:
     """A run, with its request, context and labels."""
     return asker.run(run_id)
 
 
 @router.post("/runs/{run_id}/events")
-async def add_event(run_id: str, event: Event, request: Request, here: Here, asker: Asker) -> Added:
+async def add_event(
+    run_id: str, event: Event, request: Request, here: StateDep, asker: AccessDep
+) -> Added:
     """Add a user's message or a model's turn. An agent can write `current` as the id."""
     if event.request is not None:
-        asker.require(Kind.HOST)
+        asker.require(KeyKind.HOST)
     said = stated(request.scope) | {"run": "" if run_id == CURRENT else run_id}
-    caller = await caller_as_stated(here.gate, asker.identity, said)
+    caller = await caller_as_stated(here.pipeline, asker.identity, said)
     if event.request is not None:
-        await here.gate.add_request(caller, event.request)
+        await here.pipeline.add_request(caller, event.request)
         return Added(None)
-    return Added(await here.gate.add_event(caller, event.model or {}, event.tokens))
+    return Added(await here.pipeline.add_event(caller, event.model or {}, event.tokens))
 
 
 @router.post("/runs/{run_id}/close")
 def close_run(
-    run_id: str, here: Here, asker: Asker, by: Annotated[By, Query()] = None
+    run_id: str, here: StateDep, asker: AccessDep, by: Annotated[By, Query()] = None
 ) -> StoredRun:
     """End a run for good. The next standing run starts with no labels."""
     closer = None if asker.is_host and by is None else asker.stopper("run", run_id, by)

@@ -14,7 +14,7 @@ from reachgate.agents.tasks import Task
 from reachgate.gateway.runs import new_caller
 from reachgate.server.http.errors import Rejection
 from reachgate.server.http.fields import ApiRoute, Body, Entries, Word
-from reachgate.server.http.state import Asker, Here
+from reachgate.server.http.state import AccessDep, StateDep
 
 
 @contextlib.asynccontextmanager
@@ -40,7 +40,7 @@ class TeamRequest(AgentRequest):
     mode: Word | None = Field(None, description="In place of the team's own.")
 
 
-def _key(asker: Asker, idempotency_key: Annotated[str | None, Header()] = None) -> str | None:
+def _key(asker: AccessDep, idempotency_key: Annotated[str | None, Header()] = None) -> str | None:
     """Each asker's idempotency keys are their own."""
     return idempotency_key and f"{asker.identity.name} {idempotency_key}"
 
@@ -50,7 +50,7 @@ Key = Annotated[str | None, Depends(_key)]
 
 @router.post("/teams/{team}/runs", status_code=202)
 async def start_team(
-    team: str, body: TeamRequest, here: Here, asker: Asker, key: Key, response: Response
+    team: str, body: TeamRequest, here: StateDep, asker: AccessDep, key: Key, response: Response
 ) -> Task:
     """Start a team, and answer at once. Poll the `Location`, or set a callback in the project."""
     asker.require_admin()
@@ -61,7 +61,7 @@ async def start_team(
 
 @router.post("/agents/{agent}/runs", status_code=202)
 async def start_agent(
-    agent: str, body: AgentRequest, here: Here, asker: Asker, key: Key, response: Response
+    agent: str, body: AgentRequest, here: StateDep, asker: AccessDep, key: Key, response: Response
 ) -> Task:
     """Start one agent on its model, as a team is started."""
     asker.require_admin()
@@ -79,21 +79,21 @@ async def _started(starting: Awaitable[Task], response: Response) -> Task:
 
 
 @router.get("/team-runs/{run_id}")
-def read_team_run(run_id: str, here: Here, asker: Asker) -> Task:
+def read_team_run(run_id: str, here: StateDep, asker: AccessDep) -> Task:
     """How the team and each of its steps stand."""
     asker.require_admin()
     return here.gateway.task(run_id)
 
 
 @router.get("/team-runs/{run_id}/messages")
-def list_team_messages(run_id: str, here: Here, asker: Asker) -> list[dict[str, Any]]:
+def list_team_messages(run_id: str, here: StateDep, asker: AccessDep) -> list[dict[str, Any]]:
     """All that passed between its agents, oldest first."""
     asker.require_admin()
     return here.gateway.messages(run_id)
 
 
 @router.post("/team-runs/{run_id}/resume", status_code=202)
-async def resume_team_run(run_id: str, here: Here, asker: Asker) -> Task:
+async def resume_team_run(run_id: str, here: StateDep, asker: AccessDep) -> Task:
     """Go on with it now. One that was started here also goes on by itself, once it can."""
     asker.require_admin()
     return await here.gateway.scheduler.resume(run_id, None, wait=False)
