@@ -1,1 +1,1 @@
-"""The demo: a project with real systems behind it (`building`), and a script for its agents."""
+"""The demo: a project with real systems behind it, and a day of history for the console."""
