@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.base.secrets import Secrets, has_unescaped_password, written_out
+from reachgate.base.secrets import Secrets, has_unescaped_password, is_credential, written_out
 from tests.support import stored_bytes, traced
 
 CANARY = 'canary/"密"+7f3a9c1e'
@@ -155,3 +155,46 @@ def test_no_part_of_such_a_password_is_shown(write, cli, monkeypatch):
 )
 def test_a_password_that_is_written_out_is_found_whole(url, found):
     assert [secret for _, secret in written_out({"url": url})] == found
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DEFAULT_BRANCH", "main"),
+        ("STAGE", "production"),
+        ("DB_USER", "postgres"),
+        ("AWS_REGION", "eu-west-1"),
+        ("HOST", "db2.corp.example:5432"),
+        ("CITY", "北京"),
+        ("OWNER", "li@corp.example"),
+        ("TOKEN_FILE", "/run/secrets/github"),
+        ("AUTH_MODE", "oauth"),
+        ("AUTHOR", "Ada Lovelace"),
+        ("API_URL", "https://api.github.com/v3?format=json"),
+        ("DATABASE_URL", "postgresql://app@127.0.0.1:5432/shop"),
+        ("API_KEY", ""),
+    ],
+)
+def test_a_setting_is_no_credential(name, value):
+    assert not is_credential(name, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PGPASSWORD", "postgres"),
+        ("--api-key", "plain"),
+        ("clientSecret", "two words"),
+        ("X", "s3cret"),
+        ("X", "48151623"),
+        ("X", "qzxkvbwrtp"),
+        ("X", "Bearer abc"),
+        ("X", "123e4567-e89b-12d3-a456-426614174000"),
+        ("DATABASE_URL", "postgresql://app:shop@db/shop"),
+        ("API_URL", "https://api.example/v1?api_key=plain"),
+        ("API_URL", "https://hooks.example/T024BE7LD/a8Xk2Lq9"),
+        ("WEBHOOK_URL", "https://hooks.example/plain"),
+    ],
+)
+def test_in_doubt_a_value_is_a_credential(name, value):
+    assert is_credential(name, value)

@@ -32,6 +32,58 @@ _COMMONPLACE = re.compile(r".{0,3}|true|false|none|null|debug|info|warn(ing)?|er
 _MASKED_INSIDE_WORDS = 8
 _IN_WORDS = frozenset(string.ascii_letters + string.digits)
 
+_NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_WORD = re.compile(
+    r"\w*(token|secret|password|passwd|passphrase|pwd|credential|(api|access|private)key)s?"
+    r"|keys?|pass|pw|pin|otp|pat|auth|authorization|bearer|cookie|session|sig|signature|salt"
+    r"|jwt|webhook"
+)
+# `TOKEN_FILE` and `AUTH_MODE` say something about a credential, and hold none.
+_SETTING_WORD = re.compile(
+    r"file|path|dir|url|uri|endpoint|host|port|mode|type|method|scheme|header|name|user|username"
+    r"|provider|scopes?|ttl|timeout|enabled"
+)
+_SEPARATORS = re.compile(r"[\s._/\\:,;@=?&~()*，。-]+")
+_PLAIN_WORD = re.compile(
+    r"\w{0,4}|\d{5}|([a-z]{1,15}|[A-Z]{1,15}|[a-z]{0,12}([A-Z][a-z]{2,12}){1,4})\d{0,2}"
+    r"|[^\x00-\x7f]+|[A-Za-z]?[a-zß-ɏ]{1,15}"
+)
+_UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.I)
+_CREDENTIAL_WITHIN = re.compile(
+    r"^(bearer|basic|token) |^(sk|pk|rk|gh[pousr]|glpat|xox.)[-_]"
+    r"|(token|secret|pass(word|wd)?|pwd|key|auth|sig)=|^[^/]*(secret|password|token)[^/]*$",
+    re.I,
+)
+_WEAK_PASSWORD = re.compile(r"[A-Za-z][a-z]{0,7}|postgresql|production|development")
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Whether a named value is a credential. In doubt, it is.
+
+    `name` is that of a variable, a header, a flag or a file. A value is no credential only if its
+    name suggests none and it could be ordinary text: words, a small number, a host, a path, or a
+    URL with no password or token in it.
+    """
+    if not value.strip():
+        return False
+    return _names_a_credential(name) or not _could_be_ordinary(value)
+
+
+def _names_a_credential(name: str) -> bool:
+    words = [word.lower() for word in _NAME_WORD.findall(name)]
+    if "webhook" not in words and words and _SETTING_WORD.fullmatch(words[-1]):
+        return False
+    return any(map(_SECRET_WORD.fullmatch, words))
+
+
+def _could_be_ordinary(value: str) -> bool:
+    if _url_passwords(value) or _CREDENTIAL_WITHIN.search(value):
+        return False
+    return all(
+        _PLAIN_WORD.fullmatch(word) and not _UNPRONOUNCEABLE.search(word)
+        for word in _SEPARATORS.split(value)
+    )
+
 
 def references(value: Any) -> Iterator[tuple[str, str]]:
     """Each `${env:NAME}` and `${file:PATH}` in a value, as its kind and its name."""
