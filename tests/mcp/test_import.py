@@ -159,6 +159,9 @@ def test_a_failed_import_says_why_and_leaves_nothing(cli, folder, words, message
         ["--header", f"Authorization: Bearer {CANARY}"],
         ["--config", json.dumps({"githubToken": CANARY})],
         ["https://a.example/s/canary0a1b2c3d4e5f6g7h/mcp"],
+        ["--cookie", CANARY],
+        ["-e", "GATE=canary!9fXq+2"],
+        ["--header", "X-Team: canary!9fXq+2"],
         ["sk-proj-canary0a1b2c3d4e5f6g7h"],
     ],
 )
@@ -171,16 +174,19 @@ def test_a_secret_in_a_command_is_moved_and_comes_back_the_same(folder, words):
     assert Secrets(folder).resolve(sheltered) == config
 
 
-def test_a_variable_is_moved_whatever_its_name(folder):
-    config = {"env": dict.fromkeys(["X", "PYTHON_ANYWHERE", "PATH_KEY", "../up"], CANARY)}
-    assert CANARY not in json.dumps(Vault(folder, "odd").shelter(config))
+def test_a_credential_is_moved_whatever_its_name(folder):
+    config = {"env": dict.fromkeys(["X", "PYTHON_ANYWHERE", "PATH_KEY", "../up"], "canary!9fXq+2")}
+    assert "canary" not in json.dumps(Vault(folder, "odd").shelter(config))
     assert len(list((folder / ".reachgate/secrets/odd").iterdir())) == 4
 
 
 def test_what_is_plainly_no_secret_stays(folder):
     command = ["npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", str(folder)]
     command += ["mcp/keycloak:latest", "https://auth.example:8443/mcp", "-e", "GITHUB_TOKEN"]
-    config = {"command": command, "env": {"NODE_ENV": "production", "DATA": str(folder), "E": ""}}
+    command += ["-e", "DEFAULT_BRANCH=main", "--auth-mode", "device", "--token-file=absent.txt"]
+    env = {"NODE_ENV": "production", "DATA": str(folder), "E": "", "DEFAULT_BRANCH": "main"}
+    env |= {"API_URL": "https://git.example/api/v4", "AWS_REGION": "eu-west-1"}
+    config = {"command": command, "env": env, "headers": {"X-Tenant": "acme"}}
     assert Vault(folder, "odd").shelter(config) == config
 
 

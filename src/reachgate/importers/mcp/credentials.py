@@ -1,4 +1,4 @@
-"""Values that may be secret, moved out of a tool's config into files that only references name."""
+"""Moves the credentials in a tool's config to private files, and writes references to them."""
 
 import itertools
 import os
@@ -7,24 +7,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from reachgate.base.secrets import is_credential
 from reachgate.project import layout
 
 FOLDER = Path(layout.STATE, "secrets")
 
-# A value that is referred to is also masked in results, so what is plainly a setting stays.
-_SETTING = re.compile(
-    r"(?i)PATH|HOME|LANG|LC_\w+|TZ|NODE_ENV|DEBUG|\w*LOG_?LEVEL|accept|content-type"
-    r"|PYTHON(PATH|UNBUFFERED|IOENCODING|UTF8)"
-)
+# Well-known settings whose values need not look like ordinary text.
+_SETTING = re.compile(r"(?i)(PYTHON)?PATH|HOME|LANG|LC_\w+|TZ|DEBUG|accept|content-type")
 _SECRET_WORD = r"(?:token|secret|pass(?:word|wd)?|pwd|key|auth(?:orization)?|credentials?|pat|sig)"
 _SECRET_NAME = rf"[\w-]*{_SECRET_WORD}(?:[_-][\w-]*)?"
 _SECRET_FLAG = re.compile(rf"(?i)--?{_SECRET_NAME}")
+_TAKE_AN_ENTRY = {"-e", "--env", "-H", "--header"}
+_ENTRY = re.compile(r"(?P<start>(?P<name>[\w-]+)(=|:\s*))(?P<value>.*)", re.S)
 _SECRET_WITHIN = re.compile(
     rf"""(?ix)
     ://[^/:@\s]*:(?P<password>[^\s/]+)(?=@)
     | ://(?P<user>[^/:@\s]{{16,}})(?=@)
     | \b(?:bearer|basic)\s+(?P<bearer>\S+)
-    | (?<![\w-]){_SECRET_NAME}["']?\s*(?:=|:(?!//))\s*["']?
+    | (?<![\w-])(?P<name>{_SECRET_NAME})["']?\s*(?:=|:(?!//))\s*["']?
       (?!bearer\s|basic\s)(?P<value>[^\s&;"']+)
     | (?<![\w.-])(?<!sha256:)  # A word with 16 letters and digits in a row, and some of each.
       (?P<random>(?=[\w.-]*?(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{{16}})[\w.-]+)
@@ -60,25 +60,30 @@ class Vault:
     def _entry(self, name: str, text: str) -> str:
         if "${" in text:
             return self._within(name, text)
-        is_setting = _SETTING.fullmatch(name) or not text.strip() or self._is_path(text)
-        return text if is_setting else self._keep(name, text)
+        if _SETTING.fullmatch(name) or self._is_path(text) or not is_credential(name, text):
+            return self._within(name, text) if "://" in text else text
+        return self._keep(name, text)
 
     def _argument(self, before: str, word: str) -> str:
         if self._is_path(word):
             return word
-        if (
-            _SECRET_FLAG.fullmatch(before)
-            and word
-            and not word.startswith("-")
-            and "${" not in word
-        ):
-            return self._keep(before.lstrip("-"), word)
+        if before in _TAKE_AN_ENTRY and (entry := _ENTRY.fullmatch(word)):
+            return entry["start"] + self._entry(entry["name"], entry["value"])
+        if _is_credential_flag(before) and not word.startswith("-"):
+            return self._entry(before.lstrip("-"), word)
+        flag, equals, value = word.partition("=")
+        if equals and _is_credential_flag(flag):
+            return f"{flag}={self._entry(flag.lstrip('-'), value)}"
         return self._within("argument", word)
 
     def _within(self, name: str, text: str) -> str:
+        """The text with each credential inside it moved, such as the password in a URL."""
+
         def replace(found: re.Match[str]) -> str:
             assert found.lastgroup
             secret, start = found[found.lastgroup], found.start(found.lastgroup) - found.start()
+            if found["name"] and not is_credential(found["name"], secret):
+                return found[0]
             return found[0][:start] + self._keep(name, secret)
 
         pieces = re.split(r"(\$\{[^}]*\})", text)
@@ -103,3 +108,8 @@ class Vault:
             if path.read_bytes() == secret.encode():
                 break
         return f"${{file:{place.as_posix()}}}"
+
+
+def _is_credential_flag(word: str) -> bool:
+    """Whether a word is a flag whose name suggests a credential, whatever its value is."""
+    return bool(_SECRET_FLAG.fullmatch(word) or (word.startswith("-") and is_credential(word, "x")))
