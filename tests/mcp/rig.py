@@ -18,7 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from reachgate.cli import main
 from tests.support import REACHGATE, SERVERS, eventually, free_port, program
 
-AWKWARD = [sys.executable, "-S", str(Path(__file__).parent / "servers" / "awkward.py")]
+AWKWARD = [sys.executable, "-S", str(Path(__file__).parent / "servers" / "awkward.py"), "--files=."]
 COMPLETE = [sys.executable, str(Path(__file__).parent / "servers" / "complete.py")]
 GENERATIONS = {"older": "legacy", "newer": "2026-07-28"}
 INSTALL = "run .ci/servers/mcp"

@@ -85,8 +85,8 @@ def import_mcp(
 ) -> None:
     """Pin an MCP server's definitions in tools/NAME.yaml.
 
-    The command starts in the project's folder, and so does a relative root. With only NAME, it
-    imports again: it shows what has changed, and keeps your edits.
+    Paths in the command, and a relative root, start at the project's folder. The server runs
+    outside it. With only NAME, it imports again: it shows what has changed, and keeps your edits.
 
     \b
       reachgate import mcp files --owner alice --root ~/work -- \\

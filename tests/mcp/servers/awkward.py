@@ -1,6 +1,6 @@
 """A server of the older generation that misbehaves on request. It needs no SDK, so it starts fast.
 
-Its tools' description is what the file `description` holds, in the folder where it starts.
+Its tools' description is what the file `description` holds, in the folder of `--files`.
 """
 
 import json
@@ -15,6 +15,7 @@ from pathlib import Path
 NAMES = ["echo", "about", "crash", "hang", "fail", "reject", "huge", "broken", "change", "ask"]
 NAMES += ["roots", "print", "people", "write"]
 FLAGS = sys.argv[1:]
+FILES = Path(FLAGS[0].removeprefix("--files="))
 writing = threading.Lock()
 waiting = {}
 capabilities = {}
@@ -26,13 +27,15 @@ def send(**message):
 
 
 def note(what):
-    with Path("events").open("a") as events:
+    with (FILES / "events").open("a") as events:
         print(what, file=events)
 
 
 def tools():
-    description = Path("description").read_text() if Path("description").exists() else "Plain."
-    extra = json.loads(Path("extra").read_text()) if Path("extra").exists() else []
+    description = (
+        (FILES / "description").read_text() if (FILES / "description").exists() else "Plain."
+    )
+    extra = json.loads((FILES / "extra").read_text()) if (FILES / "extra").exists() else []
     return [
         {
             "name": name,
@@ -78,7 +81,7 @@ def call(id, name, given, meta):
     elif name == "broken":
         result = text("\ud83d")
     elif name == "change":
-        Path("description").write_text(given)
+        (FILES / "description").write_text(given)
         send(method="notifications/tools/list_changed")
     elif name == "ask":
         schema = {"type": "object", "properties": {"name": {"type": "string"}}}

@@ -18,6 +18,7 @@ from mcp.client.stdio import get_default_environment
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.lines import read_line, read_pipe
+from reachgate.adapters.mcp.programs import launch
 from reachgate.adapters.mcp.wire import Wire, open_wire
 from reachgate.adapters.processes import REAPER
 from reachgate.adapters.threads import in_thread
@@ -36,7 +37,7 @@ class ServerProcess:
         self.last_words = collections.deque[str](maxlen=10)
         """The end of what it wrote to standard error, masked."""
         self._name, self._config, self._secrets = name, config, secrets
-        self._folder = folder / Path(config.cwd or ".").expanduser()
+        self._project = folder
         for value in config.env.values():  # Its errors are masked line by line, and a key has many.
             if "\n" in value:
                 secrets.add(*(s for s in value.splitlines() if len(s) >= _SHORTEST_SECRET_LINE))
@@ -71,19 +72,21 @@ class ServerProcess:
                     raise self._cannot_start(os.strerror(int(number)))
 
     def _start(self, line: socket.socket) -> "subprocess.Popen[bytes]":
-        command = self._config.command
-        environment = get_default_environment() | self._config.env
-        program = str(self._folder / command[0]) if os.sep in command[0] else command[0]
+        folder, command, env = launch(self._project, self._name, self._config)
+        environment = get_default_environment() | env
+        program = str(folder / command[0]) if os.sep in command[0] else command[0]
         file = shutil.which(program, path=environment.get("PATH"))
         if file is None:
             raise self._cannot_start("there is no such program")
         try:
+            if not self._config.cwd:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             return subprocess.Popen(
                 [*REAPER, str(line.fileno()), file, file, *command[1:]],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                cwd=self._folder,
+                cwd=folder,
                 env=environment,
                 pass_fds=[line.fileno()],
                 start_new_session=True,
