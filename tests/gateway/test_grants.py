@@ -1,5 +1,7 @@
+import contextlib
 import json
 import shlex
+import sqlite3
 
 import pytest
 
@@ -128,3 +130,102 @@ def test_from_the_command_line(cli, write):
     assert '"amount" is at most 5' in cli("grants").stdout
     assert cli("revoke", json.loads(given.stdout)["id"], "--as", "alice").exit_code == 0
     assert json.loads(cli("grants", "--json").stdout) == []
+
+
+OPEN_TOOL = """
+tool:
+  name: t
+  owner: alice
+  adapter: python
+  operations:
+    run:
+      action: write
+      secret: [auth.password, otp]
+      parameters: {type: object, additionalProperties: true}
+agent: {id: a}
+"""
+
+
+@pytest.fixture
+def open_tool(open_gateway):
+    return open_gateway(OPEN_TOOL, functions={"t.run": lambda **arguments: "ran"})
+
+
+@pytest.mark.parametrize(
+    ("refused", "others"),
+    [
+        ({"x": ["cp", "a", "b"]}, [{"x": ["cp", "b", "a"]}, {"x": ["cp", "a", "a"]}, {"x": "cp"}]),
+        ({"x": "a"}, [{"x": ["a"]}, {"x": "a", "force": True}, {"x": "a", "otp": "1"}, {}]),
+        ({"x": {"y": [1, 2]}}, [{"x": {"y": [2, 1]}}, {"x": [{"y": [1, 2]}]}]),
+        ({"x": []}, [{}, {"x": None}, {"x": ""}, {"x": {}}]),
+        ({"x": [None, 1]}, [{"x": [1]}, {"x": [None, True]}]),
+        ({}, [{"x": []}, {"x": 0}]),
+        ({"f[id]": "${env:HOME}", "a.b": "*"}, [{"f[id]": "${env:HOME}", "a": {"b": "*"}}]),
+    ],
+)
+def test_a_proposal_admits_exactly_that_call(open_tool, refused, others):
+    run = open_tool.run("a")
+    proposal = open_tool.propose_grant(run.call("t.run", refused).request_id)
+    open_tool.grant(**vars(proposal), **TERMS)
+
+    assert proposal.open == []
+    assert {run.call("t.run", other).status for other in others} == {"denied"}
+    assert run.call("t.run", refused).status == "done"
+
+
+def test_a_proposal_says_what_stays_open(open_tool, cli):
+    def call(user, password, note):
+        return run.call("t.run", {"auth": {"user": user, "password": password}, "note": note})
+
+    run = open_tool.run("a")
+    refused = call("bob", "hunter-22", "one").request_id
+    said = cli("grant", "--from", refused, "--free", "note").stdout
+    open_tool.grant(**vars(open_tool.propose_grant(refused, free=["note"])), **TERMS)
+
+    assert 'It leaves "auth.password" and "note" open to any value' in said
+    assert "hunter-22" not in said
+    assert call("eve", "hunter-22", "one").status == "denied"
+    assert call("bob", "another-1", "two").status == "done"
+
+
+def test_a_grant_opens_another_account_only_if_it_names_that_argument(bank):
+    gateway = bank(
+        "policies: [{effect: allow, operation: bank.refund, "
+        "constraints: {account: {context: account}, amount: {max: 10}}}]"
+    )
+    run = gateway.run("teller", context={"account": "own"})
+    own, other = ({"amount": 50, "account": account} for account in ("own", "other"))
+    with pytest.raises(Misuse, match="Even with a grant"):
+        gateway.propose_grant(run.call("bank.refund", other).request_id)
+
+    gateway.grant("teller", "bank.refund", constraints={"amount": {"max": 99}}, **TERMS)
+    assert [run.call("bank.refund", call).status for call in (own, other)] == ["done", "denied"]
+
+    gateway.grant("teller", "bank.refund", constraints={"account": "other"}, **TERMS)
+    assert run.call("bank.refund", other).status == "done"
+
+
+def test_neither_a_grant_nor_observation_goes_beyond_capabilities(bank):
+    bank(NONE).grant("teller", "bank.sms", **TERMS)
+    gateway = bank("capabilities: [bank.balance], observe_until: 2099-01-01")
+    run = gateway.run("teller")
+    refused = run.call("bank.sms")
+
+    assert (refused.status, run.call("bank.balance").status) == ("denied", "done")
+    assert [offer.name for offer in run.offers()] == ["bank.balance"]
+    with pytest.raises(Misuse, match="beyond the capabilities"):
+        gateway.grant("teller", "bank.sms", **TERMS)
+    with pytest.raises(Misuse, match="beyond the capabilities"):
+        gateway.propose_grant(refused.request_id)
+
+
+def test_observation_runs_no_statement_that_needs_execute(open_gateway, folder):
+    with contextlib.closing(sqlite3.connect(folder / "s.db")) as database:
+        database.execute("CREATE TABLE t (x)")
+    run = open_gateway(
+        "tool: {name: s, owner: o, adapter: sql, config: {url: 'sqlite:///s.db'}}\n"
+        "agent: {id: a, observe_until: 2099-01-01}"
+    ).run("a")
+
+    assert run.call("s.execute", {"sql": "DROP TABLE t"}).reason == "no_matching_allow"
+    assert run.call("s.execute", {"sql": "INSERT INTO t VALUES (1)"}).status == "done"

@@ -30,16 +30,48 @@ def all_of(truths):
     return False if False in truths else None if None in truths else True
 
 
-def clause(key, wanted, value, whole, context):
+def identical(a, b):
+    if kind(a) != kind(b):
+        return False
+    if isinstance(a, dict):
+        return sorted(a) == sorted(b) and all(identical(a[key], b[key]) for key in a)
+    if isinstance(a, list):
+        return len(a) == len(b) and all(map(identical, a, b))
+    return a == b
+
+
+def as_integer(value):
+    """A text that is an integer's plain spelling is that integer."""
+    is_plain = isinstance(value, str) and value.lstrip("-").isdigit() and str(int(value)) == value
+    return int(value) if is_plain else value
+
+
+def is_among(value, options, *, in_context):
+    def compare(option):
+        a, b = value, option
+        if in_context and {kind(a), kind(b)} == {"number", "str"}:
+            a, b = as_integer(a), as_integer(b)
+        return a == b if kind(a) == kind(b) else None
+
+    if any(map(compare, options)):
+        return True
+    if any(kind(option) == kind(value) for option in options):
+        return False
+    others = [compare(option) for option in options if kind(option) in ("number", "str")]
+    return False if others and None not in others else None
+
+
+def clause(key, wanted, value, whole, context, in_context):
     if key == "not":
-        truth = meets(wanted, value, whole, context)
+        truth = meets(wanted, value, whole, context, in_context)
         return None if truth is None else not truth
     if key == "max_items":
         return len(whole) <= wanted if isinstance(whole, list) else None
     if key in ("in", "context"):
         options = wanted if key == "in" else [context.get(wanted)]
-        comparable = [option for option in options if kind(option) == kind(value)]
-        return value in comparable if comparable else None
+        return is_among(value, options, in_context=in_context or key == "context")
+    if in_context and key in ("min", "max"):
+        value = as_integer(value)
     if kind(value) != ("number" if key in ("min", "max") else "str"):
         return None
     return {
@@ -51,24 +83,40 @@ def clause(key, wanted, value, whole, context):
     }[key]()
 
 
-def meets(condition, value, whole, context):
+def meets(condition, value, whole, context, in_context):
     keys = [key for key in condition if key != "if_absent"]
-    return all_of(clause(key, condition[key], value, whole, context) for key in keys)
+    return all_of(clause(key, condition[key], value, whole, context, in_context) for key in keys)
 
 
 def applies(effect, conditions, values, context):
     for name, condition in conditions.items():
-        value = values.get(name)
+        value = values if name == "." else values.get(name)
         if value is None or value == []:
             truths = [condition.get("if_absent")]
+        elif "equals" in condition:
+            pair = [value, condition["equals"]]
+            for ignored in condition.get("except", ()):
+                pair = [{k: v for k, v in side.items() if k != ignored} for side in pair]
+            truths = [identical(*pair)]
         else:
             elements = value if isinstance(value, list) else [value]
-            truths = [meets(condition, element, value, context) for element in elements]
+            truths = [meets(condition, e, value, context, values is context) for e in elements]
         if effect == "allow" and not all(truth is True for truth in truths):
             return False
         if effect != "allow" and all(truth is False for truth in truths):
             return False
     return True
+
+
+def failed_context(rule, arguments, context):
+    """The arguments that fail a comparison with the context."""
+    failed = set()
+    for name, condition in rule.get("constraints", {}).items():
+        part = {key: wanted for key, wanted in condition.items() if "context" in f"{key}{wanted}"}
+        absence = {"if_absent": condition.get("if_absent")}
+        if part and not applies("allow", {name: part | absence}, arguments, context):
+            failed.add(name)
+    return failed
 
 
 def selects(rule, action, resource):
@@ -108,13 +156,26 @@ def decide(rules, owner_rules, operation, action, resources, arguments, context)
                 r["effect"] == effect and selects(r, action, resource) and test(r) for r in among
             )
 
+        def opens(ask, resource=resource):
+            failures = [
+                failed_context(rule, arguments, context)
+                for rule in mine
+                if rule["effect"] == "allow" and selects(rule, action, resource) and on_run(rule)
+            ]
+            named = ask.get("constraints", {}).keys()
+            return holds(ask) and (not failures or any(failed <= named for failed in failures))
+
+        def asks_otherwise(rule):
+            failed = failed_context(rule, arguments, context)
+            return "otherwise" in rule and on_run(rule) and not failed
+
         if some(mine + owner_rules, "deny"):
             found.add("denied_by_rule")
-        elif some(mine, "ask"):
+        elif some(mine, "ask", opens):
             found.add("needs_approval")
         elif some(mine, "allow"):
             found.add("needs_approval" if some(owner_rules, "ask") else "allowed")
-        elif some(mine, "allow", lambda rule: "otherwise" in rule and on_run(rule)):
+        elif some(mine, "allow", asks_otherwise):
             found.add("needs_approval")
         else:
             found.add("no_matching_allow")

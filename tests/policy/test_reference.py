@@ -9,7 +9,7 @@ from reachgate.policy.declarations import Declarations
 from reachgate.policy.policy import Policy
 from tests.policy import reference
 
-SCALARS = ["main", "dev", "Main", "f/x", "f/x/y", "", 0, 1, 1.0, 2.5, 10, True, False]
+SCALARS = ["main", "dev", "Main", "f/x", "f/x/y", "", "1", "01", 0, 1, 1.0, 2.5, 10, True, False]
 NAMES = ["web", "WEB", "ｗｅｂ", "pay", "org/web", "org/a/b", "org"]
 PATTERNS = [
     "repo",
@@ -46,6 +46,8 @@ def condition(dice, depth=0):
         "not": lambda: condition(dice, depth + 1),
     }
     made = {key: makers[key]() for key in dice.sample(list(makers), dice.choice([1, 1, 1, 2]))}
+    if not depth and dice.random() < 0.1:
+        made = {"equals": dice.choice([dice.choice(SCALARS), dice.sample(SCALARS, 2)])}
     return made if depth else made | some(dice, 0.4, if_absent=lambda: dice.random() < 0.5)
 
 
@@ -60,6 +62,8 @@ def rule(dice, effects):
     made["constraints"] = {
         name: condition(dice) for name in dice.sample("xy", dice.choice([0, 1, 1, 2]))
     }
+    if dice.random() < 0.05:
+        made["constraints"]["."] = {"equals": {"x": value(dice)}, "except": ["repos", "y"]}
     return made | some(dice, 0.3 * (made["effect"] == "allow"), otherwise=lambda: "ask")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from reachgate.base.text import quote, series
 from reachgate.cli import shell
 
 if TYPE_CHECKING:
@@ -50,9 +51,12 @@ def grant(request_id: str | None, free: tuple[str, ...], as_json: bool, **given:
         raise click.UsageError("--from names the agent and the operation itself.")
     with shell.open_gateway() as gateway:
         if request_id:
-            terms = vars(gateway.propose_grant(request_id, free=free)) | terms
+            proposal = gateway.propose_grant(request_id, free=free)
+            if "constraints" in terms and isinstance(terms["constraints"], dict):
+                terms["constraints"] = proposal.constraints | terms["constraints"]
+            terms = vars(proposal) | terms
             if not terms.keys() & {"duration", "by", "reason"}:
-                return _print_proposal(terms, as_json)
+                return _print_proposal(terms, proposal.open, as_json)
         needed = {"agent": "AGENT", "operation": "OPERATION", "duration": "--for", "by": "--as"}
         missing = [
             flag for name, flag in {**needed, "reason": "--reason"}.items() if name not in terms
@@ -63,7 +67,7 @@ def grant(request_id: str | None, free: tuple[str, ...], as_json: bool, **given:
         return shell.print_json(given_grant) if as_json else _print_grants(gateway, [given_grant])
 
 
-def _print_proposal(terms: dict[str, Any], as_json: bool) -> None:
+def _print_proposal(terms: dict[str, Any], left_open: list[str], as_json: bool) -> None:
     if as_json:
         return shell.print_json(terms)
     words = ["reachgate", "grant", terms["agent"], terms["operation"]]
@@ -72,7 +76,9 @@ def _print_proposal(terms: dict[str, Any], as_json: bool) -> None:
     ]
     constraints = json.dumps(terms["constraints"], ensure_ascii=False)
     words += ["--constraints", constraints, "--uses", str(terms["uses"])]
-    shell.say("This is the narrowest grant that would have admitted the call:\n")
+    shell.say("This is the narrowest grant that would have admitted the call.")
+    names = series(map(quote, left_open), "and")
+    shell.say(f"It leaves {names} open to any value:\n" if names else "It leaves nothing open:\n")
     return shell.say(f"  {shlex.join(words)} --for 1h --as OWNER --reason WHY")
 
 

@@ -19,6 +19,7 @@ from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import Resource, ResourcePattern, Template
+from reachgate.policy.rules.evaluation import is_capable
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.policy.rules.rule import Rule
 
@@ -144,7 +145,7 @@ class ReachMap:
         )
         rules = [*allows, *(rule for rule in asks if not rule.by_owner), *grants]
         observed = agent.is_observed(self._now)
-        if not rules and not observed:
+        if not (rules or observed) or not is_capable(policy, agent, name):
             return Way(Extent.NONE)
         if any(_always_applies(rule, operation, wanted) for rule in asks):
             return Way(Extent.ASK, rules)

@@ -9,7 +9,7 @@ from reachgate.base.text import did_you_mean, quote, remark, series
 from reachgate.base.units import parse_duration
 from reachgate.gateway import approvals
 from reachgate.gateway.pipeline.pipeline import Pipeline
-from reachgate.gateway.proposals import Proposal, propose
+from reachgate.gateway.proposals import Proposal, propose, require_capable
 from reachgate.policy.approvals import Approval
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant, Scope, Suspension
@@ -78,6 +78,7 @@ class Governance:
         policy, target = project.policy, _operation(project.policy, operation)
         _require(policy, by, [target.owner], f"grant {target.name}")
         holder = policy.agent(agent)
+        require_capable(policy, agent, target.name)
         if not reason.strip() or (uses is not None and not 0 < uses < 10**9):
             raise Misuse("A grant needs a reason, and at least one use.")
         try:

@@ -1,6 +1,6 @@
 """From a refused call to the narrowest grant that would have admitted it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -11,12 +11,13 @@ from reachgate.base.text import did_you_mean, quote
 from reachgate.base.values import Selector
 from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
-from reachgate.policy.declarations.rules import RuleSpec
+from reachgate.policy.declarations.rules import ALL_ARGUMENTS, RuleSpec
 from reachgate.policy.facts import Facts, Grant, Granted
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource
-from reachgate.policy.rules.evaluation import evaluators_for
+from reachgate.policy.rules.conditions import without
+from reachgate.policy.rules.evaluation import evaluators_for, is_capable
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.validation import validated
 from reachgate.store import calls
@@ -27,7 +28,7 @@ from reachgate.store.tables import runs
 
 @dataclass(frozen=True)
 class Proposal:
-    """Its fields are arguments of `Gateway.grant`."""
+    """A grant for exactly one call. The fields are arguments of `Gateway.grant`."""
 
     agent: str
     operation: str
@@ -35,6 +36,16 @@ class Proposal:
     action: list[str]
     constraints: dict[str, Any]
     uses: int = 1
+
+    @property
+    def fixed(self) -> list[str]:
+        """The arguments that must have the values of the refused call."""
+        return list(self.constraints[ALL_ARGUMENTS]["equals"])
+
+    @property
+    def open(self) -> list[str]:
+        """The arguments that can have any value: the call's secret ones, and the `free` ones."""
+        return list(self.constraints[ALL_ARGUMENTS].get("except", ()))
 
     @property
     def rule(self) -> RuleSpec:
@@ -49,7 +60,7 @@ class Proposal:
 def propose(
     tx: Transaction, policy: Policy, request_id: str, free: Collection[str] = ()
 ) -> Proposal:
-    """Each argument is pinned to its value, but for the secret ones and those named `free`.
+    """The grant that admits this call and no other, but for its secret and `free` arguments.
 
     Raises Misuse where no grant would help.
     """
@@ -60,20 +71,22 @@ def propose(
         raise Misuse(f"A grant only stands in for an allow, and this call's reason was {reason}.")
     if operation is None or call.agent_id not in policy.agents:
         raise Misuse(f"{call.agent_id} or {call.operation} is no longer in the project.")
+    require_capable(policy, call.agent_id, operation.name)
     if "fault" in call.decided:
         raise Misuse(f"No grant would admit this call: {call.decided['fault'][1]}")
-    names = {*call.checked, *operation.parameters.shape.properties}
+    secret = [name for name in operation.spec.secret if _is_given(name, call.checked)]
+    names = {*call.checked, *operation.parameters.shape.properties, *secret}
     for name in set(free) - names:
         raise Misuse(f"The call has no argument {quote(name)}.{did_you_mean(name, names)}")
 
-    secret = {Selector(name).steps[0] for name in operation.spec.secret}
-    pinned = sorted(names - secret - set(free))
+    left_open = sorted({*secret, *free})
+    exact = {"equals": without(dict(call.checked), left_open)}
     proposal = Proposal(
         call.agent_id,
         operation.name,
         list(dict.fromkeys(map(_exactly, call.resources))),
         sorted({resource.action.value for resource in call.resources}),
-        {name: _only(call.checked.get(name)) for name in pinned},
+        {ALL_ARGUMENTS: exact | ({"except": left_open} if left_open else {})},
     )
     if obstacle := obstacle_to(tx, policy, operation, call, proposal):
         raise Misuse(f"Even with a grant, the answer would be: {obstacle}")
@@ -85,12 +98,16 @@ def _exactly(resource: Resource) -> str:
     return resource.type if is_pattern(resource.name or "") else str(resource)
 
 
-def _only(value: Any) -> Any:
-    if value is None or value == []:
-        return {"absent": True}
-    if isinstance(value, list):
-        return {"in": value, "max_items": len(value)}
-    return {"in": [value]} if isinstance(value, dict) else value
+def _is_given(name: str, arguments: Mapping[str, Any]) -> bool:
+    return any(value not in (None, ..., []) for value in Selector(name).select(arguments))
+
+
+def require_capable(policy: Policy, agent_id: str, operation: str) -> None:
+    """Raises Misuse if the operation is beyond the agent's `capabilities`."""
+    if not is_capable(policy, policy.agent(agent_id), operation):
+        raise Misuse(
+            f"{operation} is beyond the capabilities of {agent_id}, and no grant goes beyond them."
+        )
 
 
 def obstacle_to(

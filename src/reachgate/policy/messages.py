@@ -18,6 +18,7 @@ from reachgate.policy.people import Approvers
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.checks import Check
+from reachgate.policy.rules.conditions import spelt_integer
 from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator
 from reachgate.policy.rules.rule import Rule
 
@@ -191,11 +192,12 @@ def _was(selector: Selector, book: RuleEvaluator) -> str:
 
 
 def _unlike(argument: Selector, entry: Selector, book: RuleEvaluator) -> str:
-    """7 is not "7", and nothing else in the message would show that."""
+    """Why an argument could not be compared with the context, as with 7 and "07"."""
     given, expected = argument.select(book.arguments)[0], entry.select(book.facts.context)[0]
     if expected in _ABSENT:
         return f" This run has no {entry.text}."
-    if {type(given), type(expected)} in ({str, int}, {str, float}):
+    comparable = spelt_integer(given) is not None or spelt_integer(expected) is not None
+    if {type(given), type(expected)} in ({str, int}, {str, float}) and not comparable:
         what = "text, not a number" if isinstance(expected, str) else "a number, not text"
         return f" The {entry.text} of this run is {what}."
     return ""

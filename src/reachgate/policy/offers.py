@@ -10,6 +10,7 @@ from reachgate.policy.facts import Grant
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
+from reachgate.policy.rules.evaluation import is_capable
 from reachgate.policy.rules.rule import Rule
 
 _MOST_TERMS = 8
@@ -47,6 +48,7 @@ def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: b
         for operation in policy.registry.operations.values()
         if operation.active
         and (observed or operation.name in granted or policy.reach(agent, operation).open)
+        and is_capable(policy, agent, operation.name)
         and not policy.bars(agent, operation)
     ]
 

@@ -9,9 +9,11 @@ from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, canonical, leaves, same
 from reachgate.policy.call import Call
+from reachgate.policy.declarations.rules import ALL_ARGUMENTS
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, Resource
+from reachgate.policy.rules.conditions import without
 from reachgate.policy.rules.expressions import Expression
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
@@ -150,7 +152,10 @@ def _doubts(
 
 def _looked_at(rule: Rule, call: Call) -> Iterator[Selector]:
     spec = rule.spec
-    names = [*spec.constraints]
+    names = [name for name in spec.constraints if name != ALL_ARGUMENTS]
+    if exact := spec.constraints.get(ALL_ARGUMENTS):
+        compared = without(dict(call.checked), exact.except_ or ())
+        names += (name for name in compared if name.isidentifier() and MASK in str(compared[name]))
     names += (name for after in (spec.when and spec.when.after) or () for name in after.same)
     if spec.expr:
         names += Expression(spec.expr).arguments or (n for n in call.checked if n.isidentifier())

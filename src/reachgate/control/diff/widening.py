@@ -12,6 +12,7 @@ from reachgate.policy.limits import ALL_AGENTS, Limit
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy, Reach
+from reachgate.policy.rules.evaluation import is_capable
 from reachgate.policy.rules.rule import Rule
 
 GrantedPairs = Set[tuple[str, str]]
@@ -49,6 +50,11 @@ def agent_widenings(
         borrows = any(lender.lends(name, to=agent.id) for lender in lenders)
         if reach.open or agent.is_observed(now) or (agent.id, name) in granted or borrows:
             found += [*pair.unasked(agent.is_observed(now)), *pair.unlimited(now)]
+        needs_no_rule = agent.is_observed(now) or (agent.id, name) in granted
+        found += pair.freed_from_context(needs_no_rule)
+        was_capable = before is None or is_capable(old, before, name)
+        if needs_no_rule and is_capable(new, agent, name) and not was_capable:
+            found.append(("is now within its capabilities", "is beyond its capabilities", False))
         for gained, lost, everyone in found:
             yield Widening(gained, lost, None if everyone else agent.id, name)
         yield from _observation(before, agent, name, now)
@@ -136,10 +142,29 @@ class _Pair:
         for rule in (rule for rule in self._before.allows if rule.spec.otherwise):
             same = [Placed(other, self._new) for other in others if _same_approvers(other, rule)]
             placed = Placed(rule, self._old)
-            kept = [other.rule for other in same if when_within(placed, other, sure=True)]
+            kept = [
+                other.rule
+                for other in same
+                if when_within(placed, other, sure=True)
+                and other.rule.context_conditions <= rule.context_conditions
+            ]
             if (observed or len(same) < len(others)) and not self._selects(rule, kept):
                 words = f"asks {_approvers(rule)} about what is not allowed {scope(rule)}"
                 yield f"no longer {words}", f"now {words}", False
+
+    def freed_from_context(self, needs_no_rule: bool) -> _Found:
+        """What an allow's failed `context` condition kept from asks, grants and observation."""
+        before, after = self._before, self._after
+        tied = {c.subject for rule in before.allows for c in rule.checks if c.context_test}
+        asks = [rule for rule in after.asks if not rule.by_owner]
+        if not tied - {None} or not (asks or needs_no_rule):
+            return
+        known = {_as_written(rule) for rule in before.asks if not rule.by_owner}
+        if {*map(_context_terms, before.allows)} != {*map(_context_terms, after.allows)} or any(
+            rule.subjects & tied and _as_written(rule) not in known for rule in asks
+        ):
+            words = "a call that fails a context condition"
+            yield f"may now make {words}", f"may no longer make {words}", False
 
     def unlimited(self, now: datetime) -> _Found:
         facts = Facts(now)
@@ -160,12 +185,23 @@ class _Pair:
             for old in allows
             if (old.rule.spec.otherwise and _same_approvers(old.rule, new.rule))
             or not (old.rule.spec.constraints or old.rule.spec.expr)
+            if old.rule.context_conditions <= (new.rule.context_conditions if is_allow else set())
             if (when_within(new, old, sure=True) if is_allow else old.rule.spec.when is None)
         ]
         return self._selects(new.rule, fitting)
 
     def _selects(self, rule: Rule, outers: Sequence[Rule]) -> bool:
         return selects_within(rule, outers, self._operation, opening=True)
+
+
+def _as_written(rule: Rule) -> str:
+    return rule.spec.model_dump_json(exclude={"where", "id", "hint", "operation"})
+
+
+def _context_terms(allow: Rule) -> tuple[str, frozenset[str]]:
+    """Which calls an allow selects, and how it compares their arguments with the context."""
+    selection = allow.spec.model_dump_json(include={"resource", "action", "when"})
+    return selection, allow.context_conditions
 
 
 def _is_as_tight(new: Limit, old: Limit, facts: Facts) -> bool:

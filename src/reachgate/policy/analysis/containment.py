@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.units import parse_deadline
-from reachgate.base.values import canonical, kind
+from reachgate.base.values import canonical, kind, same
 from reachgate.policy.declarations.rules import ConditionSpec, WhenSpec
 from reachgate.policy.facts import Facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource, ResourcePattern
-from reachgate.policy.rules.conditions import Condition
+from reachgate.policy.rules.conditions import Condition, spelt_integer
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.policy.rules.rule import Rule
 
@@ -152,7 +152,10 @@ def _clauses(spec: ConditionSpec) -> Iterator[str]:
 
 def _clause_within(a: ConditionSpec, b: ConditionSpec, key: str, sure: bool) -> bool:
     own, other = getattr(a, key), getattr(b, key)
-    if key in _OF_VALUE_ALONE and a.in_ is not None:
+    if key in ("equals", "except_"):
+        return same(a.equals, b.equals) and set(a.except_ or ()) == set(b.except_ or ())
+    # In the context, the option "1" also admits the number 1, of which a text's test says nothing.
+    if key in _OF_VALUE_ALONE and a.in_ and all(spelt_integer(each) is None for each in a.in_):
         alone = Condition(ConditionSpec.model_validate({key: other}))
         if all(alone.test(option, None, _NO_FACTS) for option in a.in_):
             return True

@@ -24,6 +24,9 @@ from reachgate.policy.rules.addresses import host_pattern
 from reachgate.policy.rules.expressions import Expression
 from reachgate.policy.rules.patterns import glob, name_glob, regex
 
+ALL_ARGUMENTS = "."
+"""The key of a constraint on all of a call's arguments, taken as one object."""
+
 
 def _not_empty(items: list[Any]) -> list[Any]:
     if not items:
@@ -40,6 +43,7 @@ Operations = Annotated[Many[OperationPattern], some]
 Regex = Annotated[str, parsed_by(regex)]
 Count = Annotated[StrictInt, Field(ge=0)]
 ArgumentPath = Annotated[str, parsed_by(Selector)]
+ConstraintKey = Annotated[str, parsed_by(lambda text: text == ALL_ARGUMENTS or Selector(text))]
 ResourceText = Annotated[str, parsed_by(ResourcePattern)]
 
 
@@ -59,6 +63,8 @@ class ConditionSpec(Restriction):
     """What a value must be. A lone value or a list is short for `in`."""
 
     in_: Annotated[Many[JsonValue], some] | None = Field(None, alias="in")
+    equals: JsonValue = None
+    except_: Words | None = Field(None, alias="except")
     min: StrictInt | StrictFloat | None = None
     max: StrictInt | StrictFloat | None = None
     glob: Globs | None = None
@@ -94,6 +100,31 @@ class ConditionSpec(Restriction):
                 "Absence has no meaning inside not or links. Put if_absent beside them."
             )
         return self
+
+    @model_validator(mode="after")
+    def _equals_stands_alone(self) -> Self:
+        others = self.model_fields_set - {"equals", "except_", "if_absent"}
+        if self.equals is not None and others:
+            raise ValueError("equals names the whole value. Only except and if_absent go with it.")
+        if self.equals == []:
+            raise ValueError("An empty list counts as absent. Write absent: true.")
+        if self.except_ and not isinstance(self.equals, dict):
+            raise ValueError("except names fields of the object that equals gives. Give one.")
+        if any(inner and inner.equals is not None for inner in (self.not_, self.links)):
+            raise ValueError("equals cannot stand inside not or links. Write in.")
+        return self
+
+    def context_part(self) -> "ConditionSpec | None":
+        """The keys of this condition that compare a value with the run's context, if any do."""
+        keys = {
+            "context": self.context,
+            "links": self.links and self.links.context_part(),
+            "not": self.not_ and self.not_.context_part() and self.not_,
+        }
+        if not any(keys.values()):
+            return None
+        given = {key: value for key, value in keys.items() if value}
+        return ConditionSpec.model_validate(given | ({"if_absent": True} if self.if_absent else {}))
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
@@ -133,7 +164,7 @@ class OwnerRuleSpec(Restriction):
     id: str | None = None
     resource: Annotated[Many[ResourceText], some] | None = None
     action: Annotated[Many[Annotated[Action, any_case]], some] | None = None
-    constraints: dict[ArgumentPath, ConditionSpec] = {}
+    constraints: dict[ConstraintKey, ConditionSpec] = {}
     when: WhenSpec | None = None
     expr: Annotated[str, parsed_by(Expression)] | None = None
     otherwise: Annotated[Literal["ask"], any_case] | None = None
@@ -141,6 +172,13 @@ class OwnerRuleSpec(Restriction):
     hint: str | None = None
     where: SkipJsonSchema[str | None] = None
     """`FILE:LINE`, filled in on loading."""
+
+    @field_validator("constraints")
+    @classmethod
+    def _compares_all_arguments(cls, given: dict[str, ConditionSpec]) -> dict[str, ConditionSpec]:
+        if ALL_ARGUMENTS in given and not isinstance(given[ALL_ARGUMENTS].equals, dict):
+            raise ValueError('"." stands for all the arguments. Write {equals: {NAME: VALUE}}.')
+        return given
 
 
 class RuleSpec(OwnerRuleSpec):

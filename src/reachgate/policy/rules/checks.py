@@ -9,7 +9,13 @@ from reachgate.base.enums import Verdict
 from reachgate.base.text import series
 from reachgate.base.units import parse_deadline, parse_hours
 from reachgate.base.values import Selector
-from reachgate.policy.declarations.rules import AfterSpec, ConditionSpec, OwnerRuleSpec, WhenSpec
+from reachgate.policy.declarations.rules import (
+    ALL_ARGUMENTS,
+    AfterSpec,
+    ConditionSpec,
+    OwnerRuleSpec,
+    WhenSpec,
+)
 from reachgate.policy.facts import Facts
 from reachgate.policy.operations import Registry
 from reachgate.policy.provenance import success_mark
@@ -33,6 +39,15 @@ class Check:
     argument: Selector | None = None
     entry: Selector | None = None
     """Of the context, if the argument is compared with one."""
+    context_test: Test | None = None
+    """The part of `test` that compares with the run's context. No approval can replace it."""
+
+    @property
+    def subject(self) -> str | None:
+        """The argument that the check is about. An `expr` that matches the context has ""."""
+        if self.argument:
+            return self.argument.text
+        return "" if self.context_test and not self.on_run else None
 
 
 class Compiler:
@@ -51,18 +66,22 @@ class Compiler:
                 self._constraints[key] = self._constraint(spec.effect, name, condition)
             yield self._constraints[key]
         if spec.expr:
-            test = Expression(spec.expr).test
-            text = f"`{spec.expr.strip()}` is true"
-            yield Check(text, lambda arguments, facts: test(arguments, facts.context, facts.now))
+            yield _expression(Expression(spec.expr))
         if spec.when:
             yield from self._when(spec.effect, spec.when)
 
     def _constraint(self, effect: Verdict, name: str, spec: ConditionSpec) -> Check:
-        selector = self._selectors.get(name) or self._selectors.setdefault(name, Selector(name))
         condition = Condition(spec)
+        if name == ALL_ARGUMENTS:
+            text = f"the arguments are {condition.text}"
+            return Check(text, lambda arguments, facts: condition.test(arguments, None, facts))
+        selector = self._selectors.get(name) or self._selectors.setdefault(name, Selector(name))
         text = f"{selector.quoted} is {condition.text}"
-        entry = Selector(spec.context) if spec.context else None
-        return Check(text, _judge(effect, selector, condition), argument=selector, entry=entry)
+        check = Check(text, _judge(effect, selector, condition), argument=selector)
+        if part := spec.context_part():
+            check.entry = Selector(spec.context) if spec.context else None
+            check.context_test = _judge(effect, selector, Condition(part))
+        return check
 
     def _when(self, effect: Verdict, when: WhenSpec) -> Iterator[Check]:
         for name, spec in when.context.items():
@@ -91,11 +110,23 @@ def _judge(effect: Verdict, selector: Selector, condition: Condition) -> Test:
     return judge
 
 
+def _expression(expression: Expression) -> Check:
+    def test(arguments: Arguments, facts: Facts) -> Truth:
+        return expression.test(arguments, facts.context, facts.now)
+
+    text = f"`{expression.text.strip()}` is true"
+    return Check(text, test, context_test=test if expression.matches_context else None)
+
+
 def _context(effect: Verdict, name: str, spec: ConditionSpec) -> Check:
-    condition = Condition(spec)
+    condition = Condition(spec, on_context=True)
+
+    def test(_: Arguments, facts: Facts) -> Truth:
+        return judge(facts.context, facts)
+
     judge = _judge(effect, Selector(name), condition)
     text = f"the {name} of this run is {condition.text}"
-    return Check(text, lambda _, facts: judge(facts.context, facts), on_run=True)
+    return Check(text, test, on_run=True, context_test=test)
 
 
 def _hours(hours: str, zone: tzinfo) -> Check:

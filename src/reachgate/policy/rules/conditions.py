@@ -1,10 +1,12 @@
 """Conditions on a value. Each is true, false or unknown (None), and can say what it wants."""
 
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from reachgate.base.text import quote, series
-from reachgate.base.values import Selector, canonical, kind
+from reachgate.base.values import Selector, canonical, kind, same
 from reachgate.policy import provenance
 from reachgate.policy.declarations.rules import ConditionSpec
 from reachgate.policy.facts import Facts
@@ -14,6 +16,7 @@ from reachgate.policy.rules.patterns import Matcher, glob, has_dotdot, is_patter
 Truth = bool | None
 Test = Callable[[Any, list[Any] | None, Facts], Truth]
 """Takes a value, the list that it is an element of (if any), and the facts."""
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,299}")
 
 
 def every(truths: Iterable[Truth]) -> Truth:
@@ -34,9 +37,36 @@ def either(truths: Iterable[Truth]) -> Truth:
     return negate(every(map(negate, truths)))
 
 
+def spelt_integer(value: Any) -> int | None:
+    """The integer that a text spells in the one plain way: `"1"`, but not `"01"` or `"1.0"`."""
+    return int(value) if isinstance(value, str) and _INTEGER.fullmatch(value) else None
+
+
+def without(value: Any, paths: Iterable[str]) -> Any:
+    """A copy of an object that lacks these fields. Each is a name, or a path such as `a[].b`."""
+    for path in paths:
+        value = _without(value, [path])
+        with contextlib.suppress(ValueError):  # A name such as `filter[id]` is not a path.
+            value = _without(value, Selector(path).steps)
+    return value
+
+
+def _without(value: Any, steps: Sequence[str]) -> Any:
+    step, rest = steps[0], steps[1:]
+    if isinstance(value, list) and step == Selector.EACH and rest:
+        return [_without(item, rest) for item in value]
+    if not isinstance(value, dict) or step not in value:
+        return value
+    if set(rest) <= {Selector.EACH}:
+        return {name: item for name, item in value.items() if name != step}
+    return {**value, step: _without(value[step], rest)}
+
+
 class Condition:
-    def __init__(self, spec: ConditionSpec) -> None:
-        clauses = list(_clauses(spec))
+    def __init__(self, spec: ConditionSpec, *, on_context: bool = False) -> None:
+        """With `on_context`, the value is an entry of the context, where `"1"` counts as 1."""
+        clauses = list(_clauses(spec, on_context))
+        self._takes_whole_list = spec.equals is not None
         self._tests = [test for _, test in clauses]
         self._if_absent = spec.absent or spec.if_absent
         self.text = " and ".join(text for text, _ in clauses) or "given"
@@ -55,21 +85,24 @@ class Condition:
                 yield self._if_absent
             elif value is ...:
                 yield None
-            elif isinstance(value, list):
+            elif isinstance(value, list) and not self._takes_whole_list:
                 yield from (None if v is None else self.test(v, value, facts) for v in value)
             else:
                 yield self.test(value, None, facts)
 
 
-def _clauses(spec: ConditionSpec) -> Iterator[tuple[str, Test]]:
+def _clauses(spec: ConditionSpec, on_context: bool) -> Iterator[tuple[str, Test]]:
+    one_of, on_number = (_one_of_ids, _on_spelt_number) if on_context else (_one_of, _on_number)
     if spec.absent:
         yield "left out", lambda value, within, facts: False
     if spec.in_ is not None:
-        yield series(map(quote, spec.in_)), _one_of(spec.in_)
+        yield series(map(quote, spec.in_)), one_of(spec.in_)
+    if spec.equals is not None:
+        yield _equals(spec.equals, spec.except_ or ())
     if (low := spec.min) is not None:
-        yield f"at least {low}", _on("number", lambda number: number >= low)
+        yield f"at least {low}", on_number(lambda number: number >= low)
     if (high := spec.max) is not None:
-        yield f"at most {high}", _on("number", lambda number: number <= high)
+        yield f"at most {high}", on_number(lambda number: number <= high)
     if spec.glob is not None:
         yield f"text like {series(map(quote, spec.glob))}", _on("string", _like(spec.glob))
     if spec.regex is not None:
@@ -95,7 +128,7 @@ def _clauses(spec: ConditionSpec) -> Iterator[tuple[str, Test]]:
         link = Condition(spec.links)
         yield f"text whose every link is {link.text}", _every_link(link)
     if spec.not_ is not None:
-        inner = Condition(spec.not_)
+        inner = Condition(spec.not_, on_context=on_context)
         yield (
             f"not ({inner.text})" if " " in inner.text else f"not {inner.text}",
             lambda value, within, facts: negate(inner.test(value, within, facts)),
@@ -104,6 +137,27 @@ def _clauses(spec: ConditionSpec) -> Iterator[tuple[str, Test]]:
 
 def _on(wanted: str, holds: Callable[[Any], Truth]) -> Test:
     return lambda value, within, facts: holds(value) if kind(value) == wanted else None
+
+
+def _on_number(holds: Callable[[Any], Truth]) -> Test:
+    return _on("number", holds)
+
+
+def _on_spelt_number(holds: Callable[[Any], Truth]) -> Test:
+    def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
+        number = value if kind(value) == "number" else spelt_integer(value)
+        return None if number is None else holds(number)
+
+    return test
+
+
+def _equals(expected: Any, ignored: Sequence[str]) -> tuple[str, Test]:
+    fixed = without(expected, ignored)
+    apart = f", apart from {series(map(quote, ignored), 'and')}" if ignored else ""
+    return (
+        f"exactly {quote(fixed)}{apart}",
+        lambda value, within, facts: same(without(value, ignored), fixed),
+    )
 
 
 def _one_of(options: list[Any]) -> Test:
@@ -115,6 +169,28 @@ def _one_of(options: list[Any]) -> Test:
         if texts and type(value) is str:
             return value in texts
         return canonical(value) in others if kind(value) in kinds else None
+
+    return test
+
+
+def _one_of_ids(options: list[Any]) -> Test:
+    """Like `in`, but an integer also equals its plain spelling: hosts often give ids as text.
+
+    Any other text against a number is unknown, so `"01"` meets no allow and fires a deny.
+    """
+    spelt = [spelt_integer(option) for option in options if isinstance(option, str)]
+    as_written = _one_of(options)
+    as_number = _one_of([number for number in spelt if number is not None])
+    every_text_is_an_integer = None not in spelt
+
+    def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
+        truth, converted = as_written(value, within, facts), None
+        if (number := spelt_integer(value)) is not None:
+            converted = as_written(number, within, facts)
+        elif kind(value) == "number":
+            converted = as_number(value, within, facts)
+            converted = converted or (converted if every_text_is_an_integer else None)
+        return converted if converted or truth is None else truth
 
     return test
 
@@ -149,7 +225,7 @@ def _at_host(host_of: Callable[[str], str | None], patterns: list[str]) -> Test:
 def _equals_context(entry: Selector) -> Test:
     def compile(facts: Facts) -> Test:
         found = (each if isinstance(each, list) else [each] for each in entry.select(facts.context))
-        return _one_of([v for values in found for v in values if v is not None and v is not ...])
+        return _one_of_ids([v for each in found for v in each if v is not None and v is not ...])
 
     return lambda value, within, facts: facts.once(entry, compile)(value, None, facts)
 

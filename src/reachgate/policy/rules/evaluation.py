@@ -75,13 +75,17 @@ class RuleEvaluator:
         if self._grants is None:
             self._grants, given = [], self.facts.history.grants(self.agent.id)
             for grant in given and sorted(given, key=_cheapest_first):
-                if grant.is_live(self.facts.now):
+                if grant.is_live(self.facts.now) and self._is_capable:
                     self._grants.append(self._policy.compile_rule(grant.id, grant.rule))
         return self._grants
 
     @property
     def observed(self) -> bool:
-        return self.agent.is_observed(self.facts.now)
+        return self.agent.is_observed(self.facts.now) and self._is_capable
+
+    @property
+    def _is_capable(self) -> bool:
+        return is_capable(self._policy, self.agent, self.operation.name)
 
     @property
     def open(self) -> bool:
@@ -95,21 +99,54 @@ class RuleEvaluator:
                 unmet = self.unmet(rule)
                 if not unmet:
                     return ResourceVerdict(ALLOW, resource, (rule,))
-                if rule.otherwise and not any(check.on_run for check in unmet):
+                if rule.otherwise and not any(
+                    check.on_run or self._fails_context(check) for check in unmet
+                ):
                     askable.append(rule)
         for grant in self.grants:
-            if self.covers(grant, resource) and not self.unmet(grant):
+            holds = self.covers(grant, resource) and not self.unmet(grant)
+            if holds and self._context_permits(resource, grant):
                 return ResourceVerdict(ALLOW, resource, (grant,), granted=True)
         if askable:
             return ResourceVerdict(ASK, resource, askable)
-        return ResourceVerdict(ALLOW if self.observed else DENY, resource, ())
+        observed = (
+            self.observed
+            and not self._is_derived_execute(resource)
+            and self._context_permits(resource, None)
+        )
+        return ResourceVerdict(ALLOW if observed else DENY, resource, ())
+
+    def _fails_context(self, check: Check) -> bool:
+        test = check.context_test
+        return test is not None and not test(self.arguments, self.facts)
+
+    def _context_permits(self, resource: Resource, instead: Rule | None) -> bool:
+        """Whether a grant, an ask or observation (None) may stand in for the allows.
+
+        It may not if each allow on the resource fails a `context` condition, as for another
+        customer's id. The exception is a rule with its own condition on that very argument.
+        """
+        named = instead.subjects if instead else frozenset()
+        permits = True
+        for rule in self.reach.near_allows.near(resource):
+            if self.covers(rule, resource):
+                failed = list(filter(self._fails_context, self.unmet(rule)))
+                if any(check.on_run for check in failed):
+                    continue  # Its `when.context` says that the rule is for other runs.
+                if all(check.subject in named for check in failed):
+                    return True
+                permits = False
+        return permits
 
     def _hold(
         self, resource: Resource, asks: list[tuple[Rule, Resource]], ruling: ResourceVerdict
     ) -> ResourceVerdict:
         """An owner's ask only tightens; and an ask on a part opens nothing of the whole."""
         opens = any(
-            not rule.by_owner and part is resource and self._reaches(rule, resource)
+            not rule.by_owner
+            and part is resource
+            and self._reaches(rule, resource)
+            and self._context_permits(resource, rule)
             for rule, part in asks
         )
         if not opens and ruling.verdict is DENY:
@@ -130,8 +167,16 @@ class RuleEvaluator:
 
     def _reaches(self, rule: Rule, resource: Resource) -> bool:
         """A derived `execute`, such as SQL's DROP, needs a rule that names the action."""
-        own = resource.action is self.operation.action
-        return own or resource.action is not Action.EXECUTE or rule.spec.action is not None
+        return rule.spec.action is not None or not self._is_derived_execute(resource)
+
+    def _is_derived_execute(self, resource: Resource) -> bool:
+        return resource.action is Action.EXECUTE and self.operation.action is not Action.EXECUTE
+
+
+def is_capable(policy: Policy, agent: Agent, operation: str) -> bool:
+    """Whether an operation is within an agent's `capabilities`, if the agent lists any."""
+    capabilities = agent.spec.capabilities
+    return capabilities is None or operation in policy.registry.matching(capabilities)
 
 
 def _cheapest_first(grant: Grant) -> tuple[bool, datetime]:

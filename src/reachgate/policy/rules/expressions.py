@@ -22,6 +22,8 @@ FUNCTIONS = (
 _TEXT = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _ARGUMENT = re.compile(rf"(?<![\w.])args((?:\.\w+\b(?!\s*\()|\[{_TEXT}\])+)|{_TEXT}")
 _CODE = re.compile(rf"{_TEXT}|\b(args\b|size(?=\s*\()|(?:all|exists\w*|map|filter)(?=\s*\())")
+_ENTRY = rf"(?:(?:double|int|timestamp|duration)\()?context(?:\.\w+|\[{_TEXT}\])+(?![\w(])\)?"
+_BOUND_OR_TEXT = re.compile(rf"{_TEXT}|[<>]=?\s*{_ENTRY}|{_ENTRY}\s*[<>]")
 _SIZE = "size_in_characters"  # The library's own `size` counts a text's bytes.
 
 
@@ -51,6 +53,11 @@ class Expression:
         """The arguments that it names, as selectors: `args.a["b"]` is `a.b`."""
         paths = filter(None, _ARGUMENT.findall(self.text))
         return [re.sub(r"""\[["'](.*?)["']\]""", r".\1", path)[1:] for path in paths]
+
+    @property
+    def matches_context(self) -> bool:
+        """Whether the expression reads the context other than as a bound, as in `<= context.x`."""
+        return bool(re.search(r"(?<![\w.])context\b", _BOUND_OR_TEXT.sub(" ", self.text)))
 
     @property
     def unknown_functions(self) -> list[str]:

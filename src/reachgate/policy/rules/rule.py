@@ -49,6 +49,18 @@ class Rule:
         operations = series(getattr(self.spec, "operation", self.operations), "and", 3)
         return f"{self.id}, {self.effect} {operations}"
 
+    @property
+    def subjects(self) -> frozenset[str]:
+        """The `subject` of each of the rule's checks."""
+        return frozenset(check.subject for check in self.checks if check.subject is not None)
+
+    @property
+    def context_conditions(self) -> frozenset[str]:
+        """The rule's comparisons of arguments with the context, as texts that can be compared."""
+        parts = ((name, spec.context_part()) for name, spec in self.spec.constraints.items())
+        found = {f"{name} {part.model_dump_json()}" for name, part in parts if part}
+        return frozenset(found | ({self.spec.expr or ""} if "" in self.subjects else set()))
+
     def acts_on(self, operation: Operation) -> bool:
         return not self._actions or operation.spec.derived or operation.action in self._actions
 

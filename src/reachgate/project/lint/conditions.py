@@ -1,6 +1,7 @@
 """Whether a condition can say anything of the values that an argument takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from typing import Any
 
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.values import kind, same
@@ -35,10 +36,11 @@ def misfits(name: str, condition: ConditionSpec, shape: Shape) -> Iterator[str]:
             yield f"{what}, and {key.rstrip('_')} is for {type_words(needed)}.{other}"
     if condition.max_items is not None and not is_list:
         yield f"{what}, and max_items is for a list."
+    if condition.equals is not None and not _has_type(condition.equals, shape.types):
+        yield f"{what}, so it is never {quote(condition.equals)}."
     choices = shape.items.choices if is_list else shape.choices
     for option in condition.in_ or ():
-        whole = kind(option) == "number" and option == int(option)  # type: ignore[arg-type]
-        if ("integer" if whole else kind(option)) not in types:
+        if not _has_type(option, types):
             quoted = " Put it in quotes." if "string" in types else ""
             yield f"{what}, so it is never {quote(option)}.{quoted}"
         elif choices is not None and not any(same(option, choice) for choice in choices):
@@ -48,6 +50,11 @@ def misfits(name: str, condition: ConditionSpec, shape: Shape) -> Iterator[str]:
         yield from misfits(name, condition.not_, shape)
     if condition.links:
         yield from misfits("a link", condition.links, _LINK)
+
+
+def _has_type(value: Any, types: Set[str]) -> bool:
+    is_integer = kind(value) == "number" and value == int(value)
+    return ("integer" if is_integer else kind(value)) in types
 
 
 def bad_sources(policy: Policy, condition: ConditionSpec) -> Iterator[str]:

@@ -11,7 +11,7 @@ from reachgate.base.enums import Verdict
 from reachgate.base.secrets import references
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.values import Selector
-from reachgate.policy.declarations.rules import ConditionSpec, RuleSpec, WhenSpec
+from reachgate.policy.declarations.rules import ALL_ARGUMENTS, ConditionSpec, RuleSpec, WhenSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH
@@ -40,7 +40,10 @@ def lint_rule(policy: Policy, rule: Rule, folder: Path) -> Iterator[Finding]:
     if spec.approvers and not (rule.effect is Verdict.ASK or spec.otherwise):
         yield Finding(("approvers",), "This rule asks nobody. Use effect: ask, or otherwise: ask.")
     yield from unknown_people(policy, "approvers", spec.approvers or ())
-    if any(references(spec.model_dump(include={"resource", "constraints", "when"}))):
+    written = spec.model_dump(include={"resource", "constraints", "when"})
+    if rule.effect is Verdict.ALLOW:  # A call's exact arguments can hold any text.
+        written["constraints"].pop(ALL_ARGUMENTS, None)
+    if any(references(written)):
         yield Finding((), "A rule cannot use ${…}. Secrets belong in settings or a tool's config.")
 
     operations = [policy.registry.operations[name] for name in sorted(rule.operations)]
@@ -131,6 +134,9 @@ def unknown_argument(name: str, operations: Sequence[Operation]) -> str | None:
 def _constraint(
     policy: Policy, rule: Rule, name: str, condition: ConditionSpec, operations: Sequence[Operation]
 ) -> Iterator[Finding]:
+    if name == ALL_ARGUMENTS:
+        yield from _all_arguments(condition, operations)
+        return
     if unknown := unknown_argument(name, operations):
         yield Finding((), unknown)
         return
@@ -158,6 +164,21 @@ def _constraint(
             "fires. Say which you mean with if_absent: true or false, or give it a default.",
             warning=True,
         )
+
+
+def _all_arguments(condition: ConditionSpec, operations: Sequence[Operation]) -> Iterator[Finding]:
+    assert isinstance(condition.equals, dict)
+    shapes = [operation.parameters.shape for operation in operations]
+    for name in (*condition.equals, *(condition.except_ or ())):
+        is_known = any(shape.field(name) for shape in shapes)
+        if not is_known and (unknown := unknown_argument(name, operations)):
+            yield Finding((), unknown)
+    for name, value in condition.equals.items():
+        fields = [field for shape in shapes if (field := shape.field(name))]
+        if fields and value is not None and value != []:
+            exact = ConditionSpec.model_validate({"equals": value})
+            if all(found := [list(misfits(name, exact, field)) for field in fields]):
+                yield from (Finding((), message) for message in found[0])
 
 
 def _may_be_absent(operation: Operation, selector: Selector) -> bool:
