@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from reachgate.adapters.errors import Misconfigured
+from reachgate.base.errors import MissingSecret
 from reachgate.base.secrets import Secrets, has_unescaped_password, is_credential, written_out
 from tests.support import stored_bytes, traced
 
@@ -79,7 +79,7 @@ def test_references_resolve_and_settings_passed_by_reference_garble_nothing(tmp_
 
     assert resolved["a"] == ["Bearer s3cret", "true1"]
     assert secrets.mask("true 1 s3cret p@ssword s3cretary") == "true 1 *** *** s3cretary"
-    with pytest.raises(Misconfigured, match="NOT_SET is not set"):
+    with pytest.raises(MissingSecret, match="NOT_SET is not set"):
         secrets.resolve("${env:NOT_SET}")
 
 
@@ -198,3 +198,22 @@ def test_a_setting_is_no_credential(name, value):
 )
 def test_in_doubt_a_value_is_a_credential(name, value):
     assert is_credential(name, value)
+
+
+def test_a_value_that_could_be_ordinary_text_is_masked_only_for_its_own_tool(tmp_path, monkeypatch):
+    given = {"BRANCH": "main", "A": "postgres", "B": "shop", "C": "correct-horse", "D": STEM}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    secrets = Secrets(tmp_path)
+    own, other = secrets.of_tool("own"), secrets.of_tool("other")
+    own.learn(
+        {
+            "env": {"BRANCH": "${env:BRANCH}", "DB_PASSWORD": "${env:A}", "X": "${env:D}"},
+            "command": ["server", "mysql://app:${env:B}@db/x", "--token", "${env:C}"],
+        }
+    )
+
+    text = " ".join(given.values())
+    assert own.mask(text) == "*** *** *** *** ***"
+    assert other.mask(text) == secrets.credential_mask(text) == "main postgres shop *** ***"
+    assert other.error_mask(text) == secrets.mask(text) == "main *** *** *** ***"

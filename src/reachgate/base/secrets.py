@@ -2,14 +2,17 @@
 
 import base64
 import contextlib
+import copy
 import heapq
+import itertools
 import json
 import os
 import re
 import string
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -124,6 +127,19 @@ def _url_passwords(text: str) -> list[str]:
     return (_SPILT_PASSWORD if spills else _URL_PASSWORD).findall(text)
 
 
+_masking: ContextVar[threading.Event | None] = ContextVar("masking", default=None)
+
+
+@contextlib.contextmanager
+def watch_masking() -> Iterator[threading.Event]:
+    """An event that is set when this task masks a text, as an adapter does before it cuts one."""
+    token = _masking.set(event := threading.Event())
+    try:
+        yield event
+    finally:
+        _masking.reset(token)
+
+
 class Mask:
     """Hides the server's keys and some other texts, also as a URL, JSON or base64 spells them."""
 
@@ -133,12 +149,17 @@ class Mask:
         self._signatures = signatures
 
     def text(self, text: str) -> str:
-        return _hide(text, self._forms, self._signatures)
+        shown = _hide(text, self._forms, self._signatures)
+        if shown != text and (event := _masking.get()):
+            event.set()
+        return shown
 
     def __call__(self, value: Any) -> Any:
         """JSON values with every secret hidden, in keys too."""
+        if isinstance(value, str):
+            return self.text(value)
         forms = self._forms
-        if len(forms) > 8 and not isinstance(value, str):  # Most are nowhere in it.
+        if len(forms) > 8:  # Most are nowhere in it.
             everything = "\n".join(_texts(value))
             forms = {form for form in forms if form in everything}
         return _hide_within(value, forms, self._signatures)
@@ -209,22 +230,77 @@ def _spellings(secret: str) -> set[str]:
     return forms
 
 
+class _Known:
+    """The values that one process masks, shared by all its `Secrets`."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.credentials: set[str] = set()
+        self.weak_passwords: set[str] = set()
+        self.of_tool: defaultdict[str | None, set[str]] = defaultdict(set)
+        """The values that could be ordinary text, by the tool whose config has them."""
+        self.signatures: OrderedDict[str, None] = OrderedDict()
+        self.masks: dict[object, Mask] = {}
+
+
 class Secrets:
-    """Every credential that this process has come to know."""
+    """Resolves references, and knows which of the resolved values to mask where.
+
+    A credential is masked everywhere. A value that could be ordinary text, such as `main`, is
+    masked only in the output of its own tool. If it is a password, it is also masked in logs and
+    errors.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._known: set[str] = set()
-        self._learning = threading.Lock()
-        self._signatures: OrderedDict[str, None] = OrderedDict()
-        self.mask = Mask((), self._signatures)
+        self._known = _Known()
+        self._tool: str | None = None
+
+    def of_tool(self, name: str) -> "Secrets":
+        """The same secrets for one tool. The values that it resolves or adds are that tool's."""
+        scoped = copy.copy(self)
+        scoped._tool = name
+        return scoped
+
+    @property
+    def mask(self) -> Mask:
+        """The mask for the tool's output. With no tool, it is `error_mask`."""
+        return self._mask(self._tool, passwords=self._tool is None)
+
+    @property
+    def error_mask(self) -> Mask:
+        """The mask for logs and errors, which can quote the weak password of any tool."""
+        return self._mask(self._tool, passwords=True)
+
+    @property
+    def credential_mask(self) -> Mask:
+        """The mask for what people and agents wrote. It leaves ordinary words alone."""
+        return self._mask(None, passwords=False)
+
+    def widest_mask(self) -> Mask:
+        """A mask of every value that the output of some tool would hide."""
+        known = self._known
+        with known.lock:
+            return Mask(known.credentials.union(*known.of_tool.values()), known.signatures)
+
+    def _mask(self, tool: str | None, *, passwords: bool) -> Mask:
+        known = self._known
+        with known.lock:
+            if (tool, passwords) not in known.masks:
+                values = known.credentials.union(
+                    known.of_tool[tool] if tool else (), known.weak_passwords if passwords else ()
+                )
+                known.masks[tool, passwords] = Mask(values, known.signatures)
+            return known.masks[tool, passwords]
 
     def resolve(self, value: Any) -> Any:
         """JSON values with each reference replaced. Raises MissingSecret for a missing one."""
-        self.add(*(secret for _, secret in written_out(value)))
-        return map_leaves(
-            value, lambda v: REFERENCE.sub(self._read, v) if isinstance(v, str) else v
-        )
+        learnt = self.learn(value)
+
+        def fill(reference: re.Match[str]) -> str:
+            return learnt[reference[0]] if reference[0] in learnt else self._read(reference)
+
+        return map_leaves(value, lambda v: REFERENCE.sub(fill, v) if isinstance(v, str) else v)
 
     def peek(self, text: str) -> str:
         """Resolved if it can be now, and else as it is written."""
@@ -232,36 +308,52 @@ class Secrets:
             return str(self.resolve(text))
         return text
 
-    def learn(self, value: Any) -> None:
-        """Mask the secrets that can be resolved now, before their own tool is first used."""
-        for kind, name in references(value):
-            with contextlib.suppress(MissingSecret):
-                self.resolve(f"${{{kind}:{name}}}")
+    def learn(self, value: Any) -> dict[str, str]:
+        """Mask the values that can be resolved now, and return them by their references."""
+        learnt = {}
+        for key, text in _keyed_texts(value):
+            for reference in REFERENCE.finditer(text):
+                with contextlib.suppress(MissingSecret):
+                    found = learnt[reference[0]] = self._read(reference)
+                    self._learn(found, _names_of(reference, key))
         self.add(*(secret for _, secret in written_out(value)))
+        return learnt
 
     def add(self, *secrets: str) -> None:
-        """Mask these from now on; and of a URL or a `Bearer …`, the secret part on its own."""
-        found = set(secrets)
+        """Mask these credentials from now on."""
         for secret in secrets:
-            found.update(form for p in _url_passwords(secret) for form in (p, unquote(p)))
-            found.update(re.findall(r"(?i)^(?:bearer|basic|token) (\S+)$", secret))
-        found = {secret for secret in found if not _COMMONPLACE.fullmatch(secret)}
-        with self._learning:  # Or a mask that lacks the newest secret could be the last one set.
-            if not found <= self._known:
-                self._known |= found
-                self.mask = Mask(self._known, self._signatures)
+            self._learn(secret, ["secret"])
+
+    def _learn(self, value: str, names: Iterable[str]) -> None:
+        """Mask a value; and of a URL or a `Bearer …`, the secret part on its own."""
+        self.add(*(form for p in _url_passwords(value) for form in (p, unquote(p))))
+        self.add(*re.findall(r"(?i)^(?:bearer|basic|token) (\S+)$", value))
+        if _COMMONPLACE.fullmatch(value):
+            return
+        known = self._known
+        with known.lock:
+            if not any(is_credential(name, value) for name in names):
+                groups = [known.of_tool[self._tool]]
+            elif _WEAK_PASSWORD.fullmatch(value) and not _UNPRONOUNCEABLE.search(value):
+                groups = [known.of_tool[self._tool], known.weak_passwords]
+            else:
+                groups = [known.credentials]
+            for group in groups:
+                if value not in group:
+                    group.add(value)
+                    known.masks.clear()
 
     def add_token(self, token: str) -> None:
         """Mask the signature of a JWT that a caller came in with, without which it opens nothing.
 
         Tokens come and go by the thousand, so they are looked up, and only the latest are kept.
         """
-        start = token.rpartition(".")[2][:64]
-        with self._learning:
-            self._signatures[start] = None
-            self._signatures.move_to_end(start)
-            if len(self._signatures) > MAX_TOKENS:
-                self._signatures.popitem(last=False)
+        start, signatures = token.rpartition(".")[2][:64], self._known.signatures
+        with self._known.lock:
+            signatures[start] = None
+            signatures.move_to_end(start)
+            if len(signatures) > MAX_TOKENS:
+                signatures.popitem(last=False)
 
     def _read(self, reference: re.Match[str]) -> str:
         kind, name = reference[1], reference[2].strip()
@@ -275,5 +367,27 @@ class Secrets:
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", "it is not UTF-8")
             raise MissingSecret(f"the secret in {name} cannot be read: {cause}") from None
-        self.add(secret)
         return secret
+
+
+def _keyed_texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each text in a config, with its key. In a command, the key is the flag before it."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _keyed_texts(item, str(name))
+    elif isinstance(value, list | tuple):
+        for before, item in itertools.pairwise(["", *value]):
+            is_flag = isinstance(before, str) and before.startswith("-") and "=" not in before
+            yield from _keyed_texts(item, before if is_flag else key)
+    elif isinstance(value, str):
+        yield key, value
+
+
+def _names_of(reference: re.Match[str], key: str) -> list[str]:
+    """What a referenced value is called: by its variable or file, its key, and the text before."""
+    before = REFERENCE.sub("x", reference.string[: reference.start()])
+    names = [Path(reference[2]).name, key, *re.findall(r"([\w-]+)[=: ] ?$", before)]
+    is_in_login = (
+        re.search(r"://[^/@]*:$", before) and reference.string[reference.end() :][:1] == "@"
+    )
+    return [*names, "password"] if is_in_login else names

@@ -9,7 +9,8 @@ from reachgate.policy.call import Call
 
 class Redactor:
     def __init__(self, secrets: Secrets, call: Call) -> None:
-        self._secrets = secrets  # Read late: a tool can learn a token during this very call.
+        # Its masks are read late: a tool can learn a token during this very call.
+        self._secrets = secrets.of_tool(call.operation.tool.name) if call.operation else secrets
         names = call.secret
         self._selectors = list(map(Selector, names))
         # In a call that does not fit its schema, the secret can be under any name.

@@ -46,7 +46,7 @@ class AdapterPool:
         self._project = project
         self._secrets.learn(project.policy.settings.model_dump(exclude_unset=True))
         for site in project.sites.values():
-            self._secrets.learn(site.tool.config)
+            self._secrets.of_tool(site.tool.name).learn(site.tool.config)
         for name, live in list(self._live.items()):
             if name not in project.sites or _made_from(project.sites[name]) != live.made_from:
                 self._retired.add(self._live.pop(name))
@@ -98,15 +98,15 @@ class AdapterPool:
         await asyncio.gather(*(_close(live.starting) for live in remaining), *self._closing)
 
     def _start(self, site: Site) -> Adapter:
-        adapter = find_adapter(site.tool.adapter)
+        adapter, secrets = find_adapter(site.tool.adapter), self._secrets.of_tool(site.tool.name)
         try:
-            config = adapter.Config.model_validate(self._secrets.resolve(site.tool.config))
+            config = adapter.Config.model_validate(secrets.resolve(site.tool.config))
         except MissingSecret as error:
             raise Misconfigured(str(error)) from None
         except ValidationError as error:
             keys = ", ".join(str(e["loc"][0]) for e in error.errors() if e["loc"]) or "config"
             raise Misconfigured(f"with its secrets filled in, its {keys} is not valid") from None
-        return adapter(site, config, self._secrets)
+        return adapter(site, config, secrets)
 
     def _release(self, live: _Live) -> None:
         if live.users == 0 and live in self._retired:
