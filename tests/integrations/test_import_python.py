@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from reachgate import Project
+from reachgate.importers.toolfile import declared_tool
 from tests.integrations.frameworks import DRIVERS
 
 FUNCTION = '''
@@ -66,6 +67,20 @@ def test_importing_again_keeps_the_review(imported, folder):
     assert "Changed: refund" in imported(FUNCTION.replace("note", "why"), "refund").stdout
     operation = Project.load(folder).policy.registry.find("shop.refund")
     assert (operation.action, list(operation.schema["properties"])) == ("read", ["amount", "why"])
+
+
+def test_importing_again_keeps_a_bound_and_disables_a_new_tool(imported, folder):
+    imported(FUNCTION + "agent = [refund]")
+    file = folder / "tools/shop.yaml"
+    bounded = file.read_text("utf-8").replace(
+        "type: integer", "type: integer\n            maximum: 9"
+    )
+    file.write_text(bounded, "utf-8")
+    imported(FUNCTION.replace("note", "why") + "def wipe(id: int): ...\nagent = [refund, wipe]")
+    operations = declared_tool(folder, "shop")["operations"]
+    fields = operations["refund"]["parameters"]["properties"]
+    assert (list(fields), fields["amount"]["maximum"]) == (["amount", "why"], 9)
+    assert [operation.get("status") for operation in operations.values()] == [None, "disabled"]
 
 
 @pytest.mark.parametrize(

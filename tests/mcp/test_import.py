@@ -54,13 +54,33 @@ def test_importing_again_keeps_edits_and_shows_the_difference(folder, open_gatew
 
     assert "-      description: Plain.\n" in output
     assert "+      description: Newer.\n" in output
-    assert "New: coming.\nChanged: echo and turning.\nGone, so disabled: leaving." in output
+    assert "New, so disabled until you review: coming.\n" in output
+    assert "Changed: echo and turning.\nGone, so disabled: leaving." in output
     now = operations(folder)
     assert "cost: 2  # Dear." in path.read_text()
     assert (now["echo"]["action"], now["about"]["description"]) == ("execute", "我的说明")
     assert now["turning"]["action"] == "write"
     allow(folder, "odd.*")
-    assert open_gateway().run("helper").call("odd.about").status == "done"
+    run = open_gateway().run("helper")
+    assert [run.call(name).status for name in ("odd.about", "odd.coming")] == ["done", "denied"]
+
+
+@pytest.mark.parametrize("has_baseline", [True, False])
+def test_a_tightened_parameter_survives_a_change_by_the_server(folder, has_baseline):
+    offer(folder, tool("send", "to"), tool("move", "origin"))
+    import_mcp(folder, "odd", "--", *AWKWARD)
+    edit(folder / "tools/odd.yaml", "    to:\n", "    to:\n            const: me  # Only.\n")
+    if not has_baseline:
+        (folder / "tools/.imported/odd.json").unlink()
+    offer(folder, tool("send", "to", "subject"), tool("move", "start"))
+
+    verb(folder, "import", "mcp", "odd")
+
+    now = operations(folder)
+    assert now["send"]["parameters"]["properties"]["to"] == {"type": "string", "const": "me"}
+    assert now["send"]["parameters"]["required"] == ["to", "subject"][: 1 + has_baseline]
+    assert list(now["move"]["parameters"]["properties"]) == ["start"]
+    assert "# Only." in (folder / "tools/odd.yaml").read_text()
 
 
 def test_a_change_that_breaks_a_rule_is_pointed_out(folder):

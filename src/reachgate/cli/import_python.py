@@ -7,10 +7,6 @@ import click
 
 from reachgate.cli import importing, shell
 
-_HEADING = """\
-Imported from {source}. The program that holds these tools runs them.
-Review it: each operation is a write until you say otherwise."""
-
 
 @click.command("python")
 @click.argument("name")
@@ -27,7 +23,7 @@ def python(name: str, source: str, owner: str) -> None:
     from reachgate.base.errors import Misuse
     from reachgate.base.text import quote
     from reachgate.base.values import plain
-    from reachgate.importers.toolfile import write_tool
+    from reachgate.importers.python import import_functions
     from reachgate.integrations.definitions import definitions
 
     operations: dict[str, Any] = {}
@@ -41,9 +37,10 @@ def python(name: str, source: str, owner: str) -> None:
             raise Misuse(f"Two different tools are named {quote(found.name)}. Rename one.")
     if not operations:
         raise Misuse(f"{source} has no tools to import.")
-    tool = {"name": name, "owner": owner, "adapter": "python", "operations": operations}
-    heading = _HEADING.format(source=source)
-    importing.report(write_tool(shell.folder(), tool, ("description", "parameters"), heading))
+    imported, notes = import_functions(shell.folder(), name, owner, source, operations)
+    importing.report(imported)
+    for note in notes:
+        shell.say(f"  {note}")
 
 
 def _load(source: str) -> Any:

@@ -24,7 +24,7 @@ def report(imported: "Imported") -> None:
     else:
         shell.say(f"{imported.diff}\nUpdated {imported.path}.")
         news = {
-            "New": imported.added,
+            "New, so disabled until you review": imported.added,
             "Changed": imported.changed,
             "Gone, so disabled": imported.gone,
         }

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.emitter import RoundTripEmitter
 
 from reachgate.base.errors import Misuse
@@ -39,19 +40,17 @@ def write_tool(
 ) -> Imported:
     """Write a tool, or bring the one of its name up to date. Raises Misuse or ProjectError.
 
-    `pinned` are the keys of an operation that belong to the source. Every other key of an
-    operation that is already there is the user's, and stays. A folder with no project gets one.
+    Of an operation that is already there, only the `pinned` keys are rewritten, and it can be
+    disabled but never enabled. An operation that is new to an existing tool is written disabled,
+    because a rule such as `shop.*` would allow it before any review. A folder with no project
+    gets one.
     """
     validated(ToolSpec, tool)
     path, index, before = _find(folder, tool["name"]) or (None, 0, {})
     yaml = _writer()
     old = before.get("operations") or {}
     new = tool.get("operations", {})
-    changed = [
-        name
-        for name in new
-        if name in old and not all(same(old[name].get(key), new[name].get(key)) for key in pinned)
-    ]
+    changed = [name for name in new if name in old and _differs(old[name], new[name], pinned)]
     added = [name for name in new if name not in old]
     gone = [name for name in old if name not in new and old[name].get("status") != "disabled"]
 
@@ -76,10 +75,10 @@ def write_tool(
                 written[key] = value
         operations = written["operations"] = written.get("operations") or {}
         for name in changed:
-            _repin(operations[name], new[name], pinned)
-        for name in gone:
+            _rewrite(operations[name], old[name], new[name], pinned)
+        for name in [*gone, *(name for name in changed if new[name].get("status") == "disabled")]:
             operations[name]["status"] = "disabled"
-        operations.update({name: new[name] for name in added})
+        operations.update({name: {**new[name], "status": "disabled"} for name in added})
         yaml.dump_all(documents, out)
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -109,12 +108,23 @@ def _writer() -> YAML:
     return yaml
 
 
-def _repin(written: Any, imported: Mapping[str, Any], pinned: Collection[str]) -> None:
-    for key in pinned:
-        if key not in imported:
-            written.pop(key, None)
-        elif written.get(key) != imported[key]:
-            written[key] = imported[key]
+def _differs(written: Mapping[str, Any], new: Mapping[str, Any], pinned: Collection[str]) -> bool:
+    disables = new.get("status") == "disabled" != written.get("status")
+    return disables or not all(same(written.get(key), new.get(key)) for key in pinned)
+
+
+def _rewrite(node: Any, written: Any, new: Mapping[str, Any], keys: Collection[str]) -> None:
+    """Change only the parts of a YAML mapping that differ, so that its comments stay."""
+    for key in keys:
+        if key not in new:
+            node.pop(key, None)
+        elif not same(written.get(key), new[key]):
+            inner = node.get(key)
+            is_own = isinstance(inner, CommentedMap) and not (inner.anchor.value or inner.merge)
+            if is_own and isinstance(new[key], dict):
+                _rewrite(inner, written[key], new[key], written[key] | new[key])
+            else:
+                node[key] = new[key]
 
 
 def _find(folder: Path, name: str) -> tuple[Path, int, dict[str, Any]] | None:

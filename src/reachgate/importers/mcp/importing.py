@@ -13,6 +13,7 @@ from reachgate.adapters.mcp.upstream import Upstream
 from reachgate.base.errors import MissingSecret, Misuse
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import count, quote
+from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp.credentials import FOLDER, Vault
 from reachgate.importers.mcp.operations import PINNED, Draft
 from reachgate.importers.toolfile import Imported, declared_tool, write_tool
@@ -61,14 +62,15 @@ def import_server(folder: Path, wanted: Wanted) -> Import:
     tool: Json = {"name": wanted.name, "owner": owner, "adapter": "mcp"}
     validated(ToolSpec, tool)
     folder.mkdir(parents=True, exist_ok=True)
-    vault = Vault(folder, wanted.name)
+    vault, baseline = Vault(folder, wanted.name), Baseline(folder, wanted.name)
     try:
         tool["config"] = _config(written.get("config") or {}, vault.shelter(wanted.config))
-        notes = _fill(folder, tool, written, wanted)
+        notes = _fill(folder, tool, written, wanted, baseline)
         imported = write_tool(folder, tool, PINNED, HEADING.format(name=wanted.name))
     except BaseException:
         vault.discard()
         raise
+    baseline.save()
     if vault.added:
         kept = count(len(vault.added), "value")
         notes.append(f"Moved {kept} to {FOLDER / wanted.name}, which is private and not in Git.")
@@ -89,7 +91,7 @@ def _config(written: Json, given: Json) -> Json:
     return config
 
 
-def _fill(folder: Path, tool: Json, written: Json, wanted: Wanted) -> list[str]:
+def _fill(folder: Path, tool: Json, written: Json, wanted: Wanted, baseline: Baseline) -> list[str]:
     """Add the operations, and the root. Returns the notes."""
     secrets, old = Secrets(folder), written.get("operations") or {}
     try:
@@ -100,7 +102,8 @@ def _fill(folder: Path, tool: Json, written: Json, wanted: Wanted) -> list[str]:
     before = (KINDS.get(spec.get("kind"), TOOL).capability for spec in old.values())
     taken = {TOOL.capability, *wanted.capabilities, *before}
     root = wanted.root or (None if written else wanted.likely_root)
-    draft = Draft(old, secrets.mask, rooted=bool(root or written.get("root")), remap=bool(root))
+    rooted = bool(root or written.get("root"))
+    draft = Draft(old, baseline, secrets.mask, rooted=rooted, remap=bool(root))
     left = dict.fromkeys(capabilities, 0)
     for listing in listings:
         if listing.kind.capability in taken:

@@ -22,7 +22,9 @@ from reachgate.adapters.mcp.definitions import (
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, quote, series
 from reachgate.base.values import leaves
+from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp import paths
+from reachgate.importers.merging import DEFINITION
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.lint.tools import path_arguments
@@ -44,13 +46,19 @@ _COMPLETIONS = {
 
 class Draft:
     def __init__(
-        self, written: Mapping[str, Json], mask: Mask, *, rooted: bool, remap: bool
+        self,
+        written: Mapping[str, Json],
+        baseline: Baseline,
+        mask: Mask,
+        *,
+        rooted: bool,
+        remap: bool,
     ) -> None:
         """With `remap`, paths are proposed for the operations that have not changed too."""
         self.operations: dict[str, Json] = {}
         self.notes: list[str] = []
         """What the reviewer should know."""
-        self._written, self._mask = written, mask
+        self._written, self._baseline, self._mask = written, baseline, mask
         self._rooted, self._remap = rooted, remap
         self._names = {_identity(name, spec): name for name, spec in written.items()}
 
@@ -119,7 +127,13 @@ class Draft:
         old = self._written.get(name, {})
         is_same = old.get("digest") == imported["digest"]
         spec = dict(old if is_same else imported)
+        merge = self._baseline.merge(name, old, {key: imported.get(key) for key in DEFINITION})
         if old and not is_same:
+            if merge.base is None and _is_unedited(name, old):
+                merge.base = old
+            spec = {key: value for key, value in spec.items() if key not in DEFINITION}
+            spec |= merge.definition(imported) | merge.status()
+            self.notes += [f"{name}: {note}." for note in merge.notes]
             began_to_write = imported["action"] == "write" and _claims_to_read(
                 old.get("definition")
             )
@@ -166,6 +180,13 @@ def _identity(name: str, spec: Json) -> tuple[str, str]:
     kind = definitions.KINDS.get(spec.get("kind", TOOL.name), TOOL)
     key = "" if kind is COMPLETION else (spec.get("definition") or {}).get(kind.key, name)
     return kind.name, key
+
+
+def _is_unedited(name: str, spec: Json) -> bool:
+    """Whether a tool's written definition still has the digest that its server's had."""
+    item = {"name": name, **(spec.get("definition") or {}), "inputSchema": spec.get("parameters")}
+    item |= {"description": spec["description"]} if "description" in spec else {}
+    return definitions.digest(TOOL, item) == spec.get("digest")
 
 
 def _claims_to_read(rest: Json | None) -> bool:

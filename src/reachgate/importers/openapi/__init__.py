@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from reachgate.adapters.http.declarations import METHODS, HttpConfig
 from reachgate.base.errors import Misuse
 from reachgate.base.text import clip, did_you_mean, quote
+from reachgate.importers.baseline import Baseline
 from reachgate.importers.openapi import connection
 from reachgate.importers.openapi.document import OpenApiDocument, Skipped, described
+from reachgate.importers.openapi.merging import merged_operation
 from reachgate.importers.openapi.operations import Conversion
 from reachgate.importers.openapi.schemas import unused
 from reachgate.importers.toolfile import Imported, declared_tool, write_tool
@@ -24,7 +26,7 @@ _MALFORMED = (AttributeError, LookupError, TypeError)
 _HEADING = """\
 Imported from {source} by `reachgate import openapi`.
 Review the config, and each operation's action and description: models read the descriptions.
-Importing again renews the requests and parameters, and keeps every other key."""
+Importing again takes the document's changes, and keeps your edits."""
 
 
 class Choice(NamedTuple):
@@ -107,11 +109,13 @@ def import_openapi(
     if not operations:
         first = f" {clip(skipped[0].about)}: {skipped[0].text}." if skipped else ""
         raise Misuse(f"{source} has no operation that can be imported.{first}")
-    _carry_over(before.get("operations") or {}, operations)
+    baseline = Baseline(folder, name)
+    operations = _merged(before, operations, baseline, notes)
     about = {key: text for key, text in about.items() if text and (key == "version" or not before)}
     tool = {"name": name, **about, "owner": owner, "adapter": "http", "config": config}
     heading = _HEADING.format(source=clip(source.name))
     imported = write_tool(folder, tool | {"operations": operations}, PINNED, heading)
+    baseline.save()
     return OpenApiImport(imported, skipped, notes)
 
 
@@ -161,15 +165,22 @@ def _selected(entries: list[_Entry], selection: Choice) -> list[_Entry]:
     return [e for e in entries if wanted & set(e.tags) or any(map(e.fits, selection.patterns))]
 
 
-def _carry_over(old: dict[str, Any], new: dict[str, Any]) -> None:
-    """Keep the `{+name}` and `{%name}` that a reviewer wrote, and let no read become a write."""
-    for name in (name for name in new if isinstance(old.get(name), dict)):
-        path = str(old[name].get("path"))
-        if re.sub(r"\{[+%]", "{", path) == re.sub(r"\{[+%]", "{", new[name]["path"]):
-            new[name]["path"] = path
-        changed = old[name].get("method") != new[name]["method"]
-        if changed and (old[name].get("action"), new[name]["action"]) == ("read", "write"):
+def _merged(
+    tool: dict[str, Any], imported: dict[str, Any], baseline: Baseline, notes: list[Remark]
+) -> dict[str, Any]:
+    """The imported operations with the user's edits. Raises Misuse if a read becomes a write."""
+    merged, headers = dict(imported), (tool.get("config") or {}).get("headers") or ()
+    for name, new in imported.items():
+        written = (tool.get("operations") or {}).get(name) or {}
+        merge = baseline.merge(name, written, new)
+        if not written:
+            continue
+        changed = new["method"] not in (op.get("method") for op in (written, merge.base or {}))
+        if changed and (written.get("action"), new["action"]) == ("read", "write"):
             raise Misuse(
                 f"{name} is a read in the tool's file, and the document now makes it a "
-                f"{new[name]['method']}. Change its action or its method there, and import again."
+                f"{new['method']}. Change its action or its method there, and import again."
             )
+        merged[name] = merged_operation(merge, new, headers)
+        notes += [Remark(name, text) for text in merge.notes]
+    return merged

@@ -71,7 +71,7 @@ class Conversion:
             **self._shortest_binding(method),
             "parameters": self._schemas.parameters(self._properties, self._required),
         }
-        return _checked({key: value for key, value in operation.items() if value != ""})
+        return checked({key: value for key, value in operation.items() if value != ""})
 
     def _argument(
         self, name: str, place: str, schema: Any, required: bool, text: Any = None
@@ -169,8 +169,8 @@ class Conversion:
         return binding
 
 
-def _checked(operation: dict[str, Any]) -> dict[str, Any]:
-    """As `check` would: one odd operation must not keep the others from loading."""
+def checked(operation: dict[str, Any]) -> dict[str, Any]:
+    """The operation, if `check` would accept it. Raises Skipped, so that the others still load."""
     try:
         operation = dict(plain(operation))
         spec = validated(OperationSpec, operation)
