@@ -55,6 +55,16 @@ def test_a_window_is_exact_between_gateways_and_slides(bank, redis, clock):
         clock.advance(seconds=1)
 
 
+def test_a_corrected_clock_frees_the_window(bank, clock):
+    run = bank().run("teller")
+    clock.advance(days=30)
+    assert send(run, 2) == 2
+    clock.advance(days=-30)
+    assert send(run, 3) == 1
+    clock.advance(seconds=60)
+    assert send(run, 4) == 3
+
+
 def test_agents_do_not_take_turns_on_it(bank):
     run = bank().run("teller")
     assert send(run) == 1

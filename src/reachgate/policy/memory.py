@@ -10,6 +10,9 @@ from decimal import Decimal
 from reachgate.policy.facts import Charge, Counter, History
 from reachgate.policy.limits import total
 
+CLOCK_SLACK = timedelta(seconds=30)
+"""How far a concurrent call's time can be ahead of this one's, though the clock is right."""
+
 
 class InMemoryCounters:
     """What limits have used, across runs."""
@@ -57,7 +60,12 @@ class InMemoryCounters:
         if len(hits) < calls:
             return None
         ends = [end for end, operation in hits if end > now and operation in counter.operations]
-        return ends[-calls] if len(ends) >= calls else None
+        if len(ends) < calls:
+            return None
+        latest = now + timedelta(seconds=counter.window or 0)
+        if hits[-1][0] > latest + CLOCK_SLACK:  # The clock was ahead: they count as made now.
+            hits[:] = [(min(end, latest), operation) for end, operation in hits]
+        return latest if ends[-calls] > latest + CLOCK_SLACK else ends[-calls]
 
 
 class InMemoryHistory(History):

@@ -53,6 +53,7 @@ class Transaction:
         """One that only reads has no locks `held`, and no moment until it is asked for one."""
         self.connection = connection
         self.dialect = dialect
+        self.writes = held is not None
         self.redis = None if held is None else redis
         self.heads: dict[str, tuple[int, str]] = {}
         """The chains that grew, each with its last number and MAC, to be sealed at the commit."""

@@ -8,6 +8,7 @@ from sqlalchemy import BigInteger, bindparam, func, select
 
 from reachgate.policy.facts import Charge, Counter
 from reachgate.policy.limits import ALL_AGENTS, total
+from reachgate.policy.memory import CLOCK_SLACK
 from reachgate.store.engine.locks import operation_lock
 from reachgate.store.engine.prepared import Prepared
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
@@ -30,6 +31,7 @@ _NTH_NEWEST = Prepared(
     .limit(1)
     .offset(bindparam("skip", type_=BigInteger))
 )
+_ANY_LATER = Prepared(select(hits.c.expires_at).where(_LIVE).limit(1))
 _LEFT = (hits.c.key == bindparam("key")) & (hits.c.expires_at <= bindparam("now"))
 _EXPIRE = Prepared(delete_some(hits, _LEFT, 20))  # Each call adds only one.
 _FORGET = hits.delete().where(
@@ -47,6 +49,22 @@ def spent(tx: Transaction, counter: Counter) -> Decimal:
 
 
 def full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -> datetime | None:
+    """When the window next has room, or None if it has room now."""
+    until = _full_until(tx, counter, calls, request_id)
+    if until is None:
+        return None
+    latest = tx.now + timedelta(seconds=counter.window or 0)
+    if tx.writes and tx.row(_ANY_LATER, key=counter.key, now=to_micros(latest + CLOCK_SLACK)):
+        # The clock was ahead when these calls were counted. They count as if they were made now.
+        if counter.key.startswith(_COMMON):
+            Window(tx, counter, request_id).withdraw()
+        _take_turns(tx, counter)
+        later = (hits.c.key == counter.key) & (hits.c.expires_at > to_micros(latest))
+        tx.run(hits.update().where(later).values(expires_at=to_micros(latest)))
+    return latest if until > latest + CLOCK_SLACK else until
+
+
+def _full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -> datetime | None:
     if counter.key.startswith(_COMMON):
         until = Window(tx, counter, request_id).full_until(calls)
         if until is not None:

@@ -67,13 +67,13 @@ class Window:
                 == 0
             ):
                 return
-        self._withdraw()
+        self.withdraw()
 
     def give_back(self) -> None:
         tx = self._tx
         tx.lock(shared(self._lock))
         if not (tx.redis and tx.redis.give_back(self._copy, self._call)):
-            self._withdraw()
+            self.withdraw()
 
     @property
     def _copy(self) -> str:
@@ -93,8 +93,8 @@ class Window:
         tx.put(about, name=self._name, value=epoch)
         return epoch
 
-    def _withdraw(self) -> None:
-        """Even with no Redis here: another gateway may have one."""
+    def withdraw(self) -> None:
+        """Make the copy in Redis invalid. Do so even with no Redis here: others may have one."""
         self._tx.lock(self._lock)
         if not isinstance(self._tx.dialect, SQLite):
             self._tx.run(_WITHDRAW, name=self._name)
