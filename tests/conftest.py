@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import reachgate
 from reachgate.cli import main, shell
+from reachgate.project import settling
 from tests import databases
 
 settings.register_profile(
@@ -59,6 +60,12 @@ def own_state_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def quick_saves(monkeypatch):
+    """Tests save a file in one step, so a load need not wait long for more of it."""
+    monkeypatch.setattr(settling, "QUIET_SECONDS", 0.01)
 
 
 @pytest.fixture(scope="session")

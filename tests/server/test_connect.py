@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import multiprocessing
 import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -236,6 +237,23 @@ def test_a_run_outlives_the_server(folder, write, tools, cli):
             assert "permission denied: The key is revoked" in run.call("lab.echo").message
         assert is_refused()
     assert tools.counted == []
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_connected_gateway_works_after_a_fork(serve, tools):
+    server = serve(PROJECT, functions=tools.functions)
+    with Gateway.connect(server.url, server.key("agent", "helper")) as gateway:
+        run = gateway.run("helper")
+
+        def call():
+            assert [run.call("lab.echo").status for _ in range(5)] == ["done"] * 5
+
+        call()
+        child = multiprocessing.get_context("fork").Process(target=call, daemon=True)
+        child.start()
+        call()
+        child.join()
+    assert child.exitcode == 0
 
 
 def test_a_call_that_gets_no_answer_in_time_is_unknown(serve, tools):

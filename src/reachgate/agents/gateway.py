@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reachgate.adapters.agents import AgentsAdapter
 from reachgate.adapters.base import Invocation
 from reachgate.agents.hosting import TaskHosting
+from reachgate.base.forks import reset_after_fork
 from reachgate.gateway import gateway
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runtime.loop import LoopThread
@@ -36,6 +37,7 @@ class Gateway(TaskHosting, gateway.Gateway):
         super().__init__(pipeline)
         self._models: dict[str, Model] = {}
         pipeline.tools.handed["agents"] = _LiveAgents(lambda: self.scheduler)
+        reset_after_fork(self, Gateway._after_fork)
 
     @staticmethod
     def connect(
@@ -82,6 +84,9 @@ class Gateway(TaskHosting, gateway.Gateway):
         if self._has_run_agents:
             await self.pipeline.loop_thread.wait(self.scheduler.close())
         await super().aclose()
+
+    def _after_fork(self) -> None:
+        vars(self).pop("scheduler", None)  # Its tasks go on in the parent.
 
     @property
     def _loop_thread(self) -> LoopThread:

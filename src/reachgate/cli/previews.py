@@ -121,7 +121,7 @@ def backtest(
     from reachgate.store import calls
 
     candidate, start = Project.load(folder or shell.folder()), shell.moment_or_ago(since)
-    with shell.read_store() as tx:
+    with shell.read_store(snapshot=True) as tx:
         # A misspelt agent would match no call, and so pass --fail-on-change for ever.
         if agent and not calls.latest(tx, calls.Selection(agent), 1):
             candidate.policy.agent(agent)

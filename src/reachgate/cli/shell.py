@@ -119,8 +119,11 @@ def open_to_restrain() -> "Gateway":
 
 
 @contextlib.contextmanager
-def read_store(*, must_exist: bool = False) -> Iterator["Transaction"]:
-    """One view of the store. It opens even while the project has an error."""
+def read_store(*, must_exist: bool = False, snapshot: bool = False) -> Iterator["Transaction"]:
+    """Read the store. It opens even while the project has an error.
+
+    With `snapshot`, all statements see one state. Then print nothing inside: a pager can block.
+    """
     from reachgate.base.errors import Misuse
     from reachgate.gateway.runtime.storage import project_store
     from reachgate.project.layout import DATABASE_VARIABLE
@@ -131,7 +134,7 @@ def read_store(*, must_exist: bool = False) -> Iterator["Transaction"]:
                 "There is no store in this database. Either no gateway has run yet, or "
                 f"settings.database or {DATABASE_VARIABLE} names the wrong one."
             )
-        with store.read(patient=True) as tx:
+        with store.read(patient=True) if snapshot else store.browse() as tx:
             yield tx
 
 

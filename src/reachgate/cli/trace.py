@@ -56,7 +56,7 @@ def trace(
     with shell.read_store() as tx:
         found: Iterable[RecordedCall]
         if form and limit is None:
-            found = _with_progress(tx, calls.matching(tx, selection))
+            found = _up_to_now(tx, calls.matching(tx, selection))
         else:
             found = calls.latest(tx, selection, limit or _SHOWN)[::-1]
         if form == "json":
@@ -68,9 +68,15 @@ def trace(
             print_calls(list(found), cut_at=None if limit else _SHOWN)
 
 
-def _with_progress(tx: "Transaction", found: Iterable["RecordedCall"]) -> Iterator["RecordedCall"]:
+def _up_to_now(tx: "Transaction", found: Iterable["RecordedCall"]) -> Iterator["RecordedCall"]:
+    """The calls recorded so far, with a progress bar. A slow export must not chase new ones."""
+    from reachgate.store import records
+
+    end = records.end(tx)
     with in_force.progress(tx, "Export", streams=True) as progress:
         for call in found:
+            if call.position > end:
+                break
             progress(call.position)
             yield call
 
@@ -115,7 +121,7 @@ def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     from reachgate.audit import verify as audit
 
     earlier = audit.read_checkpoint(checkpoint.read_bytes()) if checkpoint else None
-    with shell.read_store(must_exist=True) as tx:
+    with shell.read_store(must_exist=True, snapshot=True) as tx:
         result = audit.verify(tx, earlier)
     report = {"ok": not result.findings, **vars(result)}
     if save and not result.findings:

@@ -1,6 +1,7 @@
 """Requests to a server, and its answers as the exceptions that a local gateway would raise."""
 
 import contextlib
+import functools
 import os
 import ssl
 import urllib.parse
@@ -13,6 +14,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from reachgate.adapters.network import NEVER_SENT
 from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
+from reachgate.base.forks import reset_after_fork
 
 _CONNECT_SECONDS = 5
 
@@ -67,7 +69,8 @@ class ApiClient:
         key = (key or "").strip().removeprefix("\ufeff")
         if not (key and key.isascii() and key.isprintable()):
             raise Misuse("That is not a key. Make one with: reachgate key create --agent ID")
-        self._client = httpx2.AsyncClient(
+        self._new_client = functools.partial(
+            httpx2.AsyncClient,
             base_url=f"{url.rstrip('/')}/api/v1",
             headers={"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
             timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
@@ -76,6 +79,11 @@ class ApiClient:
             trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
         )
         self._place = address.netloc.decode()
+        self._client = self._new_client()
+        reset_after_fork(self, ApiClient._after_fork)
+
+    def _after_fork(self) -> None:
+        self._client = self._new_client()  # On a shared connection, answers would be mixed up.
 
     async def send(
         self,

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
+from reachgate.base.forks import reset_after_fork
 from reachgate.base.text import clip, well_formed
 from reachgate.base.values import plain
 from reachgate.client.http import (
@@ -52,6 +53,10 @@ class HttpTransport:
         self.loop_thread = loop_thread
         self._holder: KeyIdentity | None = None
         self._traffic = ConcurrencyLimiter()
+        reset_after_fork(self, HttpTransport._after_fork)
+
+    def _after_fork(self) -> None:
+        self._traffic = ConcurrencyLimiter()  # Calls in flight end in the parent.
 
     async def holder(self) -> KeyIdentity:
         if self._holder is None:

@@ -68,7 +68,7 @@ class Gateway(Hosting, Governance):
             return Run(self.pipeline, caller_of(runs.get(tx, run_id)), run_id)
 
     def reload(self) -> Project:
-        """Edits take effect by themselves; this raises ProjectError if they do not load."""
+        """Put the files in force now. Raises ProjectError if they are invalid or being written."""
         return self.pipeline.source.reload()
 
     def close(self) -> None:

@@ -104,8 +104,9 @@ class Registry:
     def _match(self, pattern: str) -> frozenset[str]:
         if pattern not in self._matches:
             if is_pattern(pattern):
-                names = filter(name_glob(pattern), self.operations)
-                self._matches[pattern] = frozenset(names)
+                start = re.split(r"[*?/]", pattern)[0]
+                names = [name for name in self.operations if name.startswith(start)]
+                self._matches[pattern] = frozenset(filter(name_glob(pattern), names))
             else:
                 operation = self.find(pattern)
                 self._matches[pattern] = frozenset([operation.name] if operation else [])

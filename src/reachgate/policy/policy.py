@@ -70,15 +70,29 @@ class Agent:
 
 
 class Policy:
-    def __init__(self, declarations: Declarations) -> None:
+    def __init__(self, declarations: Declarations, previous: "Policy | None" = None) -> None:
+        """What `previous` compiled from the very same declarations is reused."""
         self.declarations = declarations
         self.settings = declarations.settings
         self.zone = time_zone(self.settings.timezone)
         self.people = People(declarations.people, declarations.agents.keys())
-        self.registry = Registry(declarations.tools.values())
-        self._compiler = Compiler(self.registry, self.zone)
-        self.agents = {id: Agent(spec, self) for id, spec in declarations.agents.items()}
-        self.owner_rules = {
+        compiled: dict[str, Agent] = {}
+        if previous and previous.zone == self.zone and _same_tools(previous, self):
+            self.registry: Registry = previous.registry
+            self._compiler: Compiler = previous._compiler
+            self.owner_rules: dict[str, list[Rule]] = previous.owner_rules
+            compiled = previous.agents
+        else:
+            self.registry = Registry(declarations.tools.values())
+            self._compiler = Compiler(self.registry, self.zone)
+            self.owner_rules = self._compile_owner_rules()
+        self.agents: dict[str, Agent] = {
+            id: compiled[id] if id in compiled and compiled[id].spec is spec else Agent(spec, self)
+            for id, spec in declarations.agents.items()
+        }
+
+    def _compile_owner_rules(self) -> dict[str, list[Rule]]:
+        return {
             name: [
                 Rule(f"{name}#{n}", spec, frozenset([name]), self._compiler, by_owner=True)
                 for n, spec in enumerate(operation.spec.policies, 1)
@@ -190,3 +204,7 @@ class Policy:
             for rules, loose in ((denies, True), (asks, True), (allows, False))
         )
         return Reach(denies, asks, allows, tuple(limits), is_open, *shortlists)
+
+
+def _same_tools(*policies: Policy) -> bool:
+    return len({tuple(map(id, policy.declarations.tools.values())) for policy in policies}) == 1

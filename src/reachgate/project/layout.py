@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 MARKER = "reachgate.yaml"
 STATE = ".reachgate"
@@ -11,8 +12,18 @@ ENVIRONMENT_FILES = (".env", "tools.env")
 """Never read here, but where a deployment keeps its keys."""
 FOLDERS = ("tools", "agents", "teams", "cases")
 
-Stamp = tuple[int, int, int, int] | None
-Stamps = Mapping[str, Stamp]
+
+class Stamp(NamedTuple):
+    """The parts of a file's status that an edit changes."""
+
+    changed_ns: int
+    modified_ns: int
+    size: int
+    inode: int
+
+
+Stamps = Mapping[str, Stamp | None]
+"""By path. None stands for a file that does not exist."""
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -43,15 +54,15 @@ def is_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
 
 
-def stamp(path: str) -> Stamp:
+def stamp(path: str) -> Stamp | None:
     try:
         status = os.stat(path)  # noqa: PTH116  Before every call: a Path would double the cost.
     except (OSError, ValueError):
         return None
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+    return Stamp(status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino)
 
 
-def stamps(paths: Iterable[Path | str]) -> dict[str, Stamp]:
+def stamps(paths: Iterable[Path | str]) -> dict[str, Stamp | None]:
     return {str(path): stamp(str(path)) for path in paths}
 
 

@@ -22,6 +22,7 @@ from reachgate.policy.policy import Policy
 from reachgate.project import layout
 from reachgate.project.documents import Case, Document
 from reachgate.project.lint import lint
+from reachgate.project.lint.cache import LintCache
 from reachgate.project.problems import Keys, Problem, ProjectError
 from reachgate.project.reading import Position, YamlFile, read_file
 from reachgate.project.validation import faults, keys_of, unknown_key
@@ -58,26 +59,58 @@ class Written(NamedTuple):
         return ((key, self.at(key)) for key in list(keys))
 
 
+class _Validated(NamedTuple):
+    """A tool, agent or team as it was loaded, with all that it was made from."""
+
+    source: YamlFile
+    spec: Any
+    other_files: layout.Stamps
+
+
 class Loader:
+    """One load of a project's files."""
+
     def __init__(self, folder: Path, functions: Functions) -> None:
         self.problems: list[Problem] = []
         self.cases: list[tuple[Case, str]] = []
         """Each with its `FILE:LINE`."""
-        self.stamps: dict[str, layout.Stamp] = {}
+        self.stamps: dict[str, layout.Stamp | None] = {}
         """Of every file and folder that was looked at, from before it was read."""
         self.policy: Policy | None = None
         """What did load, even if the project as a whole does not."""
+        self.error: ProjectError | None = None
+        """What `load` raised."""
+        self.contents: dict[str, bytes] = {}
+        """The bytes of each YAML file, by path."""
         self.folder = folder
         self.functions = functions
         self._declared: dict[str, Any] = {"people": {}, "tools": {}, "agents": {}, "teams": {}}
         self._origins: dict[Keys, Written] = {}
         self._incomplete = False
+        self._previous: Loader | None = None
+        self._parsed: dict[str, YamlFile] = {}
+        self._validated: dict[tuple[str, str], _Validated] = {}
+        self._lint_cache: LintCache | None = None
 
-    def load(self) -> Policy:
-        """Raises ProjectError."""
+    def load(self, previous: "Loader | None" = None) -> Policy:
+        """Read and check the files. Raises ProjectError.
+
+        `previous` is a load that had no error. Its work on all that is unchanged is reused.
+        """
+        self._previous = previous
+        try:
+            self._read_files()
+            return self._compile()
+        except ProjectError as error:
+            self.error = error
+            raise
+        finally:
+            self._previous = None
+
+    def _read_files(self) -> None:
         for path in self._files():
             try:
-                source = YamlFile.read(path, path.relative_to(self.folder).as_posix())
+                source = self._parse(path)
             except ProjectError as error:
                 self.problems += error.problems
                 self._incomplete = True
@@ -86,9 +119,23 @@ class Loader:
             for document, position in source.documents:
                 self._document(Written(source, document, position))
         self._add_agents_tool()
-        policy = self.policy = Policy(Declarations.model_construct(**self._declared))
+
+    def _parse(self, path: Path) -> YamlFile:
+        key, previous = str(path), self._previous
+        earlier = previous._parsed.get(key) if previous else None
+        name = earlier.name if earlier else path.relative_to(self.folder).as_posix()
+        content = self.contents[key] = read_file(path, name)
+        if not (previous and earlier and previous.contents[key] == content):
+            earlier = YamlFile(name, content)
+        self._parsed[key] = earlier
+        return earlier
+
+    def _compile(self) -> Policy:
+        previous, declarations = self._previous, Declarations.model_construct(**self._declared)
+        policy = self.policy = Policy(declarations, previous.policy if previous else None)
+        self._lint_cache = LintCache(policy, previous._lint_cache if previous else None)
         errors = 0
-        for keys, message, warning, missing in lint(policy, self.folder):
+        for keys, message, warning, missing in lint(policy, self.folder, self._lint_cache):
             if not self._may_be_unread(missing):
                 origin = keys[:1] if keys[0] in _ONCE else keys[:2]
                 self._report(self._origins[origin], keys[len(origin) :], message, warning)
@@ -162,16 +209,37 @@ class Loader:
             self._incomplete = True
         elif not self._claim((f"{kind}s", name), written, f"The {kind} {quote(name)}"):
             return
+        known = self._previous._validated.get((kind, name)) if self._previous else None
+        if (
+            not known
+            or known.source is not written.source
+            or layout.have_changed(known.other_files)
+        ):
+            known = self._validate(model, written, known)
+        self._validated[kind, name] = known
+        self.stamps |= known.other_files
+        if known.spec:
+            self._declared[f"{kind}s"][name] = known.spec
+
+    def _validate(
+        self, model: type[BaseModel], written: Written, earlier: _Validated | None
+    ) -> _Validated:
+        other_files: dict[str, layout.Stamp | None] = {}
         spec: Any = self._check(model, written)
         if isinstance(spec, AgentSpec):
             spec = _with_lines(spec, written)
         if isinstance(spec, ToolSpec):
-            spec = self._tool(spec, written)
-        if spec:
-            self._declared[f"{kind}s"][name] = spec
+            spec = self._tool(spec, written, other_files)
+        # Later steps reuse their work on the same object, though its file has other edits. They
+        # are compared as text, since `==` takes `true` for 1 and ignores the order of keys.
+        if spec and earlier and _as_text(spec) == _as_text(earlier.spec):
+            spec = earlier.spec
+        return _Validated(written.source, spec, other_files)
 
-    def _tool(self, tool: ToolSpec, written: Written) -> ToolSpec | None:
-        """With the operations that its adapter brings or completes."""
+    def _tool(
+        self, tool: ToolSpec, written: Written, other_files: dict[str, layout.Stamp | None]
+    ) -> ToolSpec | None:
+        """The tool with its adapter's operations. The files it uses are added to `other_files`."""
         try:
             adapter = find_adapter(tool.adapter)
         except (LookupError, ImportError) as error:
@@ -195,7 +263,7 @@ class Loader:
         if len(self.problems) > errors:
             return None
         site = Site(tool.model_copy(update={"operations": operations}), self.folder, self.functions)
-        self.stamps |= layout.stamps(adapter.sources(site))
+        other_files |= layout.stamps(adapter.sources(site))
         try:
             return tool.model_copy(update={"operations": adapter.operations(site)})
         except Unusable as error:
@@ -213,9 +281,9 @@ class Loader:
                 owner = min(admins or self._declared["people"], default="admin")
                 tool = ToolSpec(name="agents", owner=owner, adapter="agents")
                 operations = find_adapter("agents").operations(Site(tool, self.folder))
-                self._declared["tools"]["agents"] = tool.model_copy(
-                    update={"operations": operations}
-                )
+                tool = tool.model_copy(update={"operations": operations})
+                earlier = self._previous and self._previous._declared["tools"].get("agents")
+                self._declared["tools"]["agents"] = earlier if earlier == tool else tool
                 self._origins["tools", "agents"] = self._origins["agents", id]._replace(value={})
 
     def _check(
@@ -269,6 +337,10 @@ class Loader:
 def read_settings(folder: Path) -> Settings:
     """For verbs that only need the store. Raises ProjectError if the settings cannot be told."""
     return Loader(folder, {}).settings()
+
+
+def _as_text(spec: BaseModel) -> str:
+    return repr(spec) + spec.model_dump_json(exclude_unset=True)
 
 
 S = TypeVar("S", AgentSpec, OperationSpec)

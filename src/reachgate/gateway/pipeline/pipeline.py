@@ -9,6 +9,7 @@ from typing import Any
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Status, Verdict
 from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
+from reachgate.base.forks import reset_after_fork
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 from reachgate.gateway import events
@@ -54,9 +55,22 @@ class Pipeline:
         self.loop_thread = loop_thread
         self.tools = AdapterPool(secrets)
         self.tools.follow(source.project)
-        self.dispatcher = WebhookDispatcher(store, secrets, lambda: source.project.policy.settings)
-        self._ledger = CallRecorder(store, secrets, loop_thread.loop)
+        self._bind(loop_thread.loop)
+        loop_thread.on_restart.append(self._bind)
+        reset_after_fork(self, Pipeline._after_fork)
+
+    def _bind(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Make the parts that belong to one event loop."""
+        self.dispatcher = WebhookDispatcher(
+            self.store, self.secrets, lambda: self.source.project.policy.settings
+        )
+        self._ledger = CallRecorder(self.store, self.secrets, loop)
         self._traffic = ConcurrencyLimiter()
+
+    def _after_fork(self) -> None:
+        """The child starts its own tools: the inherited ones belong to the parent."""
+        inherited, self.tools = self.tools, AdapterPool(self.secrets)
+        self.tools.handed = inherited.handed
 
     async def call(self, intent: CallRequest) -> Outcome:
         maximum = self.source.project.policy.settings.max_parallel_calls
@@ -130,7 +144,7 @@ class Pipeline:
     async def project(self, by: float = math.inf) -> Project:
         """The one in force now; or at least with every edit that was made `by` then."""
         if self.source.is_stale(by):
-            await in_thread(self.source.current)
+            await in_thread(self.source.current, min(by, time.monotonic()))
         project = self.source.project
         self.tools.follow(project)
         return project

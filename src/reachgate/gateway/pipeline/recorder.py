@@ -7,6 +7,7 @@ from concurrent.futures import Future
 
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import StoreUnavailable
+from reachgate.base.forks import is_forked
 from reachgate.base.secrets import Secrets
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import Admission, PreparedCall, admit
@@ -23,6 +24,11 @@ log = logging.getLogger("reachgate")
 _UNRECORDED = "store unavailable: the call could not be recorded, so it did not run. Retry later."
 _UNFINISHED = "The first call under this key has no outcome yet. Do not repeat it."
 _WITHHELD = "It ran, but its result is withheld: the run's labels could not be stored."
+
+
+def _is_urgent(completion: Completion) -> bool:
+    """Whether the caller waits for the record. A forked worker may exit without closing."""
+    return not completion.can_wait or is_forked()
 
 
 class CallRecorder:
@@ -59,7 +65,7 @@ class CallRecorder:
         """Record the outcome, and return it as soon as a later decision would see it."""
         stored = self.record(completion)
         try:
-            if not completion.can_wait:
+            if _is_urgent(completion):
                 await asyncio.wrap_future(stored)
         except StoreUnavailable:
             if completion.admission.labels - completion.admission.run.labels:
@@ -76,7 +82,7 @@ class CallRecorder:
                 log.error("The outcome of %s is not recorded yet: %s", request_id, cause)
                 self._arrears.owe(completion)
 
-        urgent = not completion.can_wait
+        urgent = _is_urgent(completion)
         stored = self._store.submit(completion.record, urgent=urgent, locks=completion.locks)
         stored.add_done_callback(report)
         return stored

@@ -3,10 +3,11 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from reachgate.base.errors import Misuse
+from reachgate.base.forks import reset_after_fork
 from reachgate.base.threads import on_loop, running_loop
 
 if sys.platform == "win32":
@@ -20,38 +21,72 @@ T = TypeVar("T")
 class LoopThread:
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         """With no `loop`, it runs one on a thread of its own. A server saves that hop."""
-        self.loop: asyncio.AbstractEventLoop = loop or new_event_loop()
-        self._thread = None if loop else threading.Thread(target=self._serve, daemon=True)
         self.closed = False
-        if self._thread:
-            self._thread.start()
+        self.on_restart: list[Callable[[asyncio.AbstractEventLoop], None]] = []
+        """Called with the new loop, when a forked child first uses the gateway."""
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = loop or self._start()
+        reset_after_fork(self, LoopThread._after_fork)
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self._loop or self._restart()
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:
         """From any thread but the loop's own, even one that is running another loop."""
-        if running_loop() is self.loop:
+        loop = self._loop_for(work)
+        if running_loop() is loop:
             work.close()
             raise Misuse("This would block the gateway's own event loop. Await the async form.")
-        future = asyncio.run_coroutine_threadsafe(self._unless_closed(work), self.loop)
+        future = asyncio.run_coroutine_threadsafe(work, loop)
         try:
             return future.result()
         finally:
             future.cancel()  # On Ctrl-C.
 
     async def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        return await on_loop(self.loop, self._unless_closed(work))
+        return await on_loop(self._loop_for(work), work)
 
     def close(self) -> None:
         self.closed = True
-        if self._thread:
-            self.loop.call_soon_threadsafe(self.loop.stop)
+        if self._thread and self._loop:
+            self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
 
-    def _unless_closed(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
-        if self.closed:
+    def _loop_for(self, work: Coroutine[Any, Any, T]) -> asyncio.AbstractEventLoop:
+        try:
+            if self.closed:
+                raise Misuse("The gateway is closed.")
+            return self.loop
+        except Misuse:
             work.close()
-            raise Misuse("The gateway is closed.")
-        return work
+            raise
 
-    def _serve(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self.loop) as runner:  # It cancels what is left.
-            runner.get_loop().run_forever()
+    def _start(self) -> asyncio.AbstractEventLoop:
+        loop: asyncio.AbstractEventLoop = new_event_loop()
+        self._thread = threading.Thread(target=_serve, args=(loop,), daemon=True)
+        self._thread.start()
+        return loop
+
+    def _after_fork(self) -> None:
+        self._loop, self._starting = None, threading.Lock()
+
+    def _restart(self) -> asyncio.AbstractEventLoop:
+        if self._thread is None:
+            raise Misuse(
+                "This gateway runs on an event loop of the process that this one was forked from. "
+                "Open a gateway after the fork, or open it without `loop`."
+            )
+        with self._starting:
+            if self._loop is None:
+                loop = self._start()
+                for restarted in self.on_restart:
+                    restarted(loop)
+                self._loop = loop
+            return self._loop
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:  # It cancels what is left.
+        runner.get_loop().run_forever()

@@ -8,10 +8,12 @@ import contextlib
 import logging
 import math
 import threading
+import time
 from pathlib import Path
 
 from reachgate.adapters.base import Functions
 from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.base.forks import reset_after_fork
 from reachgate.gateway.pipeline.shadow import Shadow
 from reachgate.gateway.runtime.watcher import ProjectWatcher
 from reachgate.policy.declarations import Declarations
@@ -29,6 +31,7 @@ log = logging.getLogger("reachgate")
 
 POLL_SECONDS = 0.25
 NONE_LIVE = "No revision is live, so every call is refused. Run `reachgate publish`."
+_NOT_ANSWERED = "it does not answer"
 PUBLISHED_MARKER = "published"
 """A file in the state folder. With it, naming an empty database does not bring the files back."""
 
@@ -57,6 +60,12 @@ class PolicyProvider:
         self.project = self._files.project or self._stand_in()
         """Until `attach`, this only says where the store is."""
         self._nothing = _allowing_nothing(folder, self.project.policy.settings)
+        reset_after_fork(self, PolicyProvider._after_fork)
+
+    @property
+    def has_nothing_live(self) -> bool:
+        """Whether the project follows published revisions, and none is known to be live."""
+        return self.published and self._live is None
 
     @property
     def error(self) -> ProjectError | None:
@@ -65,7 +74,7 @@ class PolicyProvider:
 
     def attach(self, store: Store) -> None:
         """Learn what is live. Raises Misuse, or ProjectError if nothing can be put in force."""
-        self._store, self.unseen = store, "it does not answer"
+        self._store, self.unseen = store, _NOT_ANSWERED
         self.refresh()
         if not self.unseen and self._marked and self._live is None:
             raise Misuse(
@@ -77,12 +86,11 @@ class PolicyProvider:
 
     def watch(self) -> None:
         """From now until `close`, follow what is published."""
-        if self.published and not self.unseen and self._live is None:
+        if self.has_nothing_live and not self.unseen:
             log.warning(NONE_LIVE)
         elif self.published and self._files.project and not _is_published(self._files.project):
             log.warning("The files say `source: files`, but the live revision stays in force.")
-        self._watcher = threading.Thread(target=self._watch, name="reachgate-source", daemon=True)
-        self._watcher.start()
+        self._start_watching()
 
     def close(self) -> None:
         self._stop.set()
@@ -95,13 +103,14 @@ class PolicyProvider:
             return True
         return not (self._live and _is_published(self._live)) and self._files.have_changed(by)
 
-    def current(self) -> Project:
-        """Blocks while edited files are read."""
+    def current(self, by: float | None = None) -> Project:
+        """The project with every edit made before the time `by`, or now. Blocks while it loads."""
+        by = time.monotonic() if by is None else by
         if self.unseen:
             self._refresh(files=False, patience=1)
         with self._loading:
-            if self.is_stale() and self._files.have_changed():
-                self._files.load()
+            if self.is_stale(by) and self._files.have_changed(by):
+                self._files.follow_edits()
                 self._choose()
             return self.project
 
@@ -124,6 +133,16 @@ class PolicyProvider:
                 return _allowing_nothing(self._folder, settings)
         raise self._files.error
 
+    def _start_watching(self) -> None:
+        self._watcher = threading.Thread(target=self._watch, name="reachgate-source", daemon=True)
+        self._watcher.start()
+
+    def _after_fork(self) -> None:
+        """The child asks the store what is live before its first call, and then watches it."""
+        self._looking, self._loading = threading.Lock(), threading.Lock()
+        if self._store and not self._stop.is_set():
+            self._stop, self.unseen = threading.Event(), _NOT_ANSWERED
+
     def _watch(self) -> None:
         said = ""
         while self._pause():
@@ -144,6 +163,8 @@ class PolicyProvider:
         if not self._looking.acquire(timeout=patience):
             return
         try:
+            if self._watcher and not self._watcher.is_alive() and not self._stop.is_set():
+                self._start_watching()  # After a fork.
             was_marked, unseen = self._marked, ""
             try:
                 self._look()

@@ -1,5 +1,6 @@
-"""A project's files, followed as they are edited."""
+"""Following a project's files as they are edited."""
 
+import contextlib
 import logging
 import math
 import time
@@ -10,53 +11,69 @@ from reachgate.project import layout
 from reachgate.project.loading import Loader
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
+from reachgate.project.settling import FilesChanging, load_settled, require_no_writer
 
 log = logging.getLogger("reachgate")
 
-_SETTLE_SECONDS = 0.05
-_FEW_FILES = 64
-_PAUSE_WITH_MANY = 0.5
+CALL_WAIT_SECONDS = 2.0
+"""How long calls wait for a writer, before they go on under the last good project."""
+_SMALL_PROJECT_FILES = 64
+_LARGE_PROJECT_CHECK_SECONDS = 0.5
 
 
 class ProjectWatcher:
     def __init__(self, folder: Path, functions: Functions, last_good: Project | None) -> None:
         self.project = last_good
-        """The last one that loaded."""
+        """The last version of the project that loaded."""
         self.error: ProjectError | None = None
-        """Why the files as they now are do not load."""
-        loader = Loader(folder, functions)
-        try:
-            self.project = Project.load_with(loader)
-        except ProjectError as error:
-            self.error = error
+        """Why the current files do not load."""
         self._folder = folder
         self._functions = functions
-        self._stamps = loader.stamps
-        self._fresh_until = 0.0
+        self._last_valid: Loader | None = None
+        self._stamps: layout.Stamps = {}
+        self._checked_until = 0.0
+        try:
+            self._accept(load_settled(folder, functions))
+        except FilesChanging as error:
+            self.error = error
 
     def have_changed(self, by: float = math.inf) -> bool:
-        """Cheap enough to ask before every call. One look answers for all calls made `by` then."""
+        """Whether the files changed before the time `by`. Cheap enough to ask before each call."""
         now = time.monotonic()
-        if min(now, by) < self._fresh_until:
+        if min(now, by) < self._checked_until:
             return False
-        changed = layout.have_changed(self._stamps)
+        changed = isinstance(self.error, FilesChanging) or layout.have_changed(self._stamps)
         if not changed:
-            self._fresh_until = now + (_PAUSE_WITH_MANY if len(self._stamps) > _FEW_FILES else 0)
+            is_large = len(self._stamps) > _SMALL_PROJECT_FILES
+            self._checked_until = now + (_LARGE_PROJECT_CHECK_SECONDS if is_large else 0)
         return changed
 
-    def load(self) -> None:
-        """A file that is half written can load without its denies, so the files must hold still."""
-        loader, last = Loader(self._folder, self._functions), self.project
-        project: Project | None
-        try:
-            project, error = Project.load_with(loader), None
-        except ProjectError as raised:
-            project, error = last, raised
-        time.sleep(_SETTLE_SECONDS)
-        if layout.have_changed(loader.stamps):
+    def follow_edits(self) -> None:
+        """Load the files for a call. Calls wait only once for a writer that does not finish."""
+        if not isinstance(self.error, FilesChanging):
+            self.load()
             return
-        if error:
-            log.error("The edited project does not load; the last good one stays:\n%s", error)
-        elif project and last and project.policy.settings.database != last.policy.settings.database:
+        with contextlib.suppress(FilesChanging):
+            require_no_writer(self._folder, layout.stamps(self._stamps))
+            self.load(wait=0)
+
+    def load(self, wait: float | None = None) -> None:
+        """Put the files in force, or keep the last good project and set `error`."""
+        last, reported, began = self.project, str(self.error), time.monotonic()
+        wait = CALL_WAIT_SECONDS if wait is None else wait
+        try:
+            self._accept(load_settled(self._folder, self._functions, self._last_valid, wait))
+        except FilesChanging as error:
+            self.error = error
+        self._checked_until = began
+        if self.error and str(self.error) != reported:
+            log.error("The edited project does not load; the last good one stays:\n%s", self.error)
+        if len({each.policy.settings.database for each in (last, self.project) if each}) > 1:
             log.warning("A change of settings.database takes effect at the next start.")
-        self.project, self.error, self._stamps = project, error, loader.stamps
+
+    def _accept(self, loader: Loader) -> None:
+        if loader.error is None:
+            assert loader.policy is not None
+            parts = loader.functions, loader.cases, loader.problems, list(map(Path, loader.stamps))
+            self.project, self._last_valid = Project(self._folder, loader.policy, *parts), loader
+        self.error, self._stamps = loader.error, loader.stamps

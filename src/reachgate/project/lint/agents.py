@@ -1,6 +1,7 @@
 """An agent's rules taken together, its limits, and the names that it refers to."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from reachgate.base.enums import Action, Verdict
@@ -12,6 +13,7 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import PATH
 from reachgate.policy.rules.rule import Rule
+from reachgate.project.lint.cache import LintCache
 from reachgate.project.lint.findings import (
     Finding,
     under,
@@ -23,7 +25,7 @@ from reachgate.project.lint.rules import lint_rule, unknown_argument
 from reachgate.project.lint.tools import unmapped_paths
 
 
-def lint_agent(policy: Policy, agent: Agent, folder: Path) -> Iterator[Finding]:
+def lint_agent(policy: Policy, agent: Agent, folder: Path, cache: LintCache) -> Iterator[Finding]:
     spec = agent.spec
     yield from unknown_people(policy, "owner", [spec.owner])
     yield from unknown_agents(policy, "shares_with", spec.shares_with)
@@ -34,13 +36,21 @@ def lint_agent(policy: Policy, agent: Agent, folder: Path) -> Iterator[Finding]:
         yield from _capabilities(policy, agent, spec.capabilities)
     ids: set[str] = set()
     for index, rule in enumerate(agent.rules):
-        yield from under(("policies", index), lint_rule(policy, rule, folder))
-        yield from under(("policies", index), _beside_others(policy, agent, rule))
+        check = partial(_lint_own_rule, policy, agent, rule, folder, cache)
+        yield from under(("policies", index), cache.findings(rule, (id(spec), index), check))
         if rule.id in ids:
             yield Finding(("policies", index, "id"), f"Another rule has the id {quote(rule.id)}.")
         ids.add(rule.id)
     for index, limit in enumerate(agent.limits):
         yield from under(("limits", index), _limit(policy, limit))
+
+
+def _lint_own_rule(
+    policy: Policy, agent: Agent, rule: Rule, folder: Path, cache: LintCache
+) -> Iterator[Finding]:
+    text = rule.spec.model_dump_json(exclude={"where"}, exclude_unset=True)  # Agents repeat rules.
+    yield from cache.findings(rule, text, partial(lint_rule, policy, rule, folder))
+    yield from _beside_others(policy, agent, rule)
 
 
 def _capabilities(policy: Policy, agent: Agent, capabilities: list[str]) -> Iterator[Finding]:
@@ -64,19 +74,21 @@ def _capabilities(policy: Policy, agent: Agent, capabilities: list[str]) -> Iter
 
 
 def _beside_others(policy: Policy, agent: Agent, rule: Rule) -> Iterator[Finding]:
-    operations = [policy.registry.operations[name] for name in sorted(rule.operations)]
+    named = policy.registry.operations
     if rule.effect is Verdict.DENY:
         if any(pattern.type == PATH for pattern in rule.patterns):
-            allowed = [op for op in operations if policy.reach(agent, op).open]
+            opened = (own.operations for own in agent.rules if own.effect is not Verdict.DENY)
+            names = sorted(rule.operations & frozenset().union(*opened))
+            allowed = [named[name] for name in names if policy.reach(agent, named[name]).open]
             yield from unmapped_paths(rule, [op for op in allowed if not policy.bars(agent, op)])
         return
-    operations = [operation for operation in operations if rule.concerns(operation)]
+    operations = [named[name] for name in sorted(rule.operations) if rule.concerns(named[name])]
     if rule.effect is Verdict.ALLOW:
-        covering = [
+        covering = (
             next((d for d in policy.reach(agent, op).denies if _within(policy, rule, d, op)), None)
             for op in operations
-        ]
-        if covering and all(covering) and (deny := covering[0]):
+        )
+        if (deny := next(covering, None)) and all(covering):
             message = (
                 f"This allow never takes effect: the deny at {deny.spec.where} covers all of it."
             )

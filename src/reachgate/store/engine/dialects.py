@@ -21,6 +21,8 @@ BUSY_SECONDS = 30
 """How long a transaction waits for another before SQLite counts as unavailable."""
 WAIT_SECONDS = 15.0
 """The same on PostgreSQL, which ends the transaction of a frozen gateway in two thirds of it."""
+KEPT_WAL_BYTES = 8 << 20
+"""A write-ahead log that grew during a long read shrinks to this size afterwards."""
 
 
 class SQLite:
@@ -63,6 +65,7 @@ class SQLite:
                     raise
                 time.sleep(0.01)
         connection.execute("PRAGMA synchronous=FULL")
+        connection.execute(f"PRAGMA journal_size_limit={KEPT_WAL_BYTES}")
         connection.execute("PRAGMA case_sensitive_like=ON")  # As on PostgreSQL.
         connection.execute("PRAGMA secure_delete=ON")  # A pruned result must not stay in a page.
         connection.execute("PRAGMA fullfsync=ON")  # macOS flushes to the disk only when asked so.
@@ -97,6 +100,9 @@ class SQLite:
 
     def disable_timeouts(self, connection: Connection) -> None:
         """It always is."""
+
+    def allow_slow_statements(self, connection: Connection) -> None:
+        """SQLite has no limit to lift."""
 
     def encoding(self, connection: Connection) -> str:
         return "UTF8"
@@ -166,6 +172,10 @@ class PostgreSQL:
     def disable_timeouts(self, connection: Connection) -> None:
         """For the rest of the transaction."""
         driver(connection).execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        self.allow_slow_statements(connection)
+
+    def allow_slow_statements(self, connection: Connection) -> None:
+        """Wait for any answer, until the connection goes back to the pool."""
         driver(connection).silence = None
 
     def encoding(self, connection: Connection) -> str:

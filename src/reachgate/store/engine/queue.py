@@ -34,19 +34,19 @@ class QueuedJob:
 
 
 class WriteQueue:
-    def __init__(self) -> None:
+    def __init__(self, *, closed: bool = False) -> None:
         self._changed = threading.Condition()
         self._waiting: list[QueuedJob] = []
         self._lingering: list[QueuedJob] = []
         self._unfinished: set[QueuedJob] = set()
         self._held: dict[str, float] = {}
         """The locks of the transactions that run, each with when that began."""
-        self._closed = False
+        self.closed = closed
 
     def add(self, work: QueuedJob, *, quietly: bool = False) -> int:
         """Returns how many are unfinished, or 0 if it is closed. After `quietly`, call `wake`."""
         with self._changed:
-            if self._closed:
+            if self.closed:
                 return 0
             self._unfinished.add(work)
             self._queue(work)
@@ -66,8 +66,8 @@ class WriteQueue:
                     ripe = time.monotonic() - LINGER_SECONDS
                     self._hurry(lambda work, ripe=ripe: work.since <= ripe)  # type: ignore[misc]
                 batch = self._pick()
-                if batch or (self._closed and not self._unfinished):
-                    if self._waiting or self._closed:
+                if batch or (self.closed and not self._unfinished):
+                    if self._waiting or self.closed:
                         self._changed.notify()
                     return batch
                 first = self._lingering[0].since if self._lingering else None
@@ -104,7 +104,7 @@ class WriteQueue:
 
     def close(self) -> None:
         with self._changed:
-            self._closed = True
+            self.closed = True
             self._hurry(lambda _: True)
             self._changed.notify_all()
 

@@ -14,10 +14,11 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.base.forks import reset_after_fork
 from reachgate.base.secrets import HOW_TO_ESCAPE, Secrets, has_unescaped_password
 from reachgate.base.threads import running_loop
 from reachgate.store import chain
-from reachgate.store.engine import locks, setup
+from reachgate.store.engine import forking, locks, setup
 from reachgate.store.engine.dialects import SQLite, dialect_for
 from reachgate.store.engine.prepared import driver
 from reachgate.store.engine.queue import QueuedJob, WriteQueue
@@ -47,9 +48,10 @@ class Store:
         """Nothing is opened until it is needed, and what failed to open is tried again.
 
         `secrets` learns the chain key, to mask it."""
+        self._addresses = database, folder, redis
+        self._backlog = WriteQueue()
         try:
-            self.dialect = dialect_for(database, folder)
-            self.redis = _redis(redis) if redis and not isinstance(self.dialect, SQLite) else None
+            self._make_pools()
         except ValueError as error:
             raise Misuse(str(error)) from None
         self._state = state
@@ -57,11 +59,33 @@ class Store:
         self._secrets = secrets
         self._keyed: hmac.HMAC | None = None
         self._errors = SQLAlchemyError, self.dialect.engine.dialect.loaded_dbapi.Error
+        self._fork_guard: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if isinstance(self.dialect, SQLite):
+            self._fork_guard = forking.GUARD
+            forking.GUARD.closers[self] = Store._close_connections
+        reset_after_fork(self, Store._after_fork)
+
+    def _make_pools(self) -> None:
+        """Make the connection pools and locks that belong to one process."""
+        database, folder, redis = self._addresses
+        self.dialect = dialect_for(database, folder)
+        self.redis = _redis(redis) if redis and not isinstance(self.dialect, SQLite) else None
         self._preparing = threading.Lock()
         self._reading = threading.Semaphore(self.dialect.readers)
-        self._backlog = WriteQueue()
         self._hiring = threading.Lock()
         self._writers: list[threading.Thread] = []
+        self._kept_connection: Connection | None = None
+
+    def _after_fork(self) -> None:
+        """Queued jobs are left to the parent, so that none is written twice."""
+        self._backlog = WriteQueue(closed=self._backlog.closed)
+        self._make_pools()
+
+    def _close_connections(self) -> None:
+        if self._kept_connection:
+            self._kept_connection.close()
+            self._kept_connection = None
+        self.dialect.engine.dispose()
 
     def submit(self, job: Job[T], *, urgent: bool = True, locks: Iterable[str] = ()) -> "Future[T]":
         """The future is done once the job's work is durable. Without `hurry`, the job waits a
@@ -112,6 +136,17 @@ class Store:
             driver(connection).execute("COMMIT")
 
     @contextlib.contextmanager
+    def browse(self) -> Iterator[Transaction]:
+        """Read with no snapshot, for output that goes at its reader's pace, as into a pager.
+
+        A snapshot that stayed open would make SQLite's log grow, and hold up PostgreSQL's vacuum.
+        """
+        self._backlog.flush(self.dialect.flush_seconds)
+        with self._in_turn(self._reading), self._as_unavailable(), self._connect() as connection:
+            self.dialect.allow_slow_statements(connection)
+            yield self._transaction(connection)
+
+    @contextlib.contextmanager
     def overhaul(self) -> Iterator[Transaction]:
         """One long write on the caller's thread, which must lock the tables itself."""
         with self._as_unavailable(), self._connect() as connection:
@@ -135,7 +170,8 @@ class Store:
             self._backlog.close()
         for writer in self._writers:
             writer.join()
-        self.dialect.engine.dispose()
+        with self._fork_guard:
+            self._close_connections()
         if self.redis:
             self.redis.close()
 
@@ -148,6 +184,7 @@ class Store:
 
     def prepare(self) -> None:
         """Make or migrate the database now. Raises StoreUnavailable or WrongStore."""
+        self._refuse_after_unsafe_fork()
         with self._in_turn(self._preparing), self._as_unavailable():
             if self._keyed is None:
                 try:
@@ -160,9 +197,17 @@ class Store:
                 self._keyed = hmac.new(key, digestmod="sha256")
 
     def _connect(self) -> Connection:
+        self._refuse_after_unsafe_fork()
         if self._keyed is None:
             self.prepare()
         return self.dialect.engine.connect()
+
+    def _refuse_after_unsafe_fork(self) -> None:
+        if isinstance(self.dialect, SQLite) and forking.GUARD.is_unsafe:
+            raise setup.WrongStore(
+                "This process was forked during a SQLite transaction, so it cannot use SQLite "
+                "safely. Fork at another time, or start it with the `spawn` method."
+            )
 
     def _transaction(
         self, connection: Connection, held: Set[str] | None = None, now: int | None = None
@@ -173,14 +218,12 @@ class Store:
         )
 
     def _write_forever(self) -> None:
-        connection = None
         while batch := self._backlog.take():
             held = {name for work in batch for name in work.locks}
             if timely := self._without_overdue(batch):
-                connection = self._settle(timely, held, connection)
+                with self._fork_guard:
+                    self._kept_connection = self._settle(timely, held, self._kept_connection)
             self._backlog.put_down(batch, held)
-        if connection:
-            connection.close()
 
     def _without_overdue(self, batch: list[QueuedJob]) -> list[QueuedJob]:
         if (maximum := self.dialect.queue_seconds) is None:
@@ -248,7 +291,8 @@ class Store:
     @contextlib.contextmanager
     def _as_unavailable(self) -> Iterator[None]:
         try:
-            yield
+            with self._fork_guard:
+                yield
         except self._errors as error:
             raise _unavailable(error) from error
 

@@ -7,6 +7,7 @@ import prometheus_client
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
+from reachgate.gateway.runtime.provider import NONE_LIVE
 from reachgate.server.http.errors import Rejection
 from reachgate.server.http.state import AccessDep, StateDep
 from reachgate.store.tables.keys import KeyKind
@@ -29,7 +30,7 @@ async def health() -> Health:
 
 @router.get("/readyz")
 async def readiness(request: Request, here: StateDep) -> Health:
-    """Calls can be recorded, and no shutdown has begun. Otherwise 503."""
+    """A policy is in force, calls can be recorded, and no shutdown has begun. Otherwise 503."""
     if here.stopping.is_set():
         raise Rejection(503, "The server is shutting down.")
     # Anyone can ask, so all who do share one trial of the store.
@@ -40,6 +41,8 @@ async def readiness(request: Request, here: StateDep) -> Health:
     await asyncio.wait([trial], timeout=_PATIENCE_SECONDS)
     if not trial.done() or trial.exception():
         raise Rejection(503, "The store is unavailable.")
+    if here.pipeline.source.has_nothing_live:
+        raise Rejection(503, NONE_LIVE)
     return Health(status="ready")
 
 
