@@ -69,6 +69,11 @@ def down(server):
         server.start()
 
 
+def wait_until_unready(cluster):
+    """`/readyz` repeats its last answer for a second."""
+    eventually(lambda: all(gateway.answers(503) for gateway in cluster.gateways))
+
+
 def test_a_gateway_is_killed(cluster, load):
     victim, calls = cluster.gateways[0], load.in_flight(gateways=[0])
     victim.kill()
@@ -93,7 +98,7 @@ def test_postgresql_crashes_and_is_restarted(cluster, load):
         assert codes(calls) == {DONE}  # They had their records, and their callers must know.
         tokens = [load.token() for _ in range(3)]
         assert {load.call(n, "shop.pay", token)[0] for n, token in enumerate(tokens)} == {NO_STORE}
-        assert all(gateway.answers(503) for gateway in cluster.gateways)
+        wait_until_unready(cluster)
     for call in calls:
         load.start(call[0] + 1, *call[1:], keyed=True, patience=1)
     load.check()
@@ -162,7 +167,7 @@ def test_the_disk_of_the_write_ahead_log_is_full(cluster, load):
             cluster.release()
             assert codes(calls) == {DONE}
             assert {load.call(gateway, "shop.pay")[0] for gateway in range(3)} == {NO_STORE}
-            assert all(gateway.answers(503) for gateway in cluster.gateways)
+            wait_until_unready(cluster)
     finally:
         server.stop()
         server.start()  # As its supervisor would. The gateways are not restarted.
