@@ -158,8 +158,7 @@ async def test_a_question_that_may_be_anothers_is_put_to_nobody(served):
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)
-async def test_a_plain_client_gets_progress_and_can_cancel(served, generation, monkeypatch):
-    monkeypatch.setattr("reachgate.server.mcp.shortcut.PING_SECONDS", 0.01)
+async def test_a_plain_client_gets_progress_and_can_cancel(served, generation):
     before, steps = len(events(served.folder)), []
 
     async def step(done, total, message):
@@ -243,7 +242,7 @@ def test_a_session_is_only_its_openers(served):
     assert send(served, own, "ping", {}, **session).status_code == 200
     call = "tools/call", {"name": "odd__echo"}
     assert send(served, other, *call, **session).status_code == 404
-    assert send(served, own, *call, **session).json()["result"]["isError"]
+    assert '"isError":true' in send(served, own, *call, **session).text
     served.request("DELETE", "/mcp", own, headers=session)
     eventually(lambda: send(served, own, *call, **session).status_code == 404)
 
@@ -251,8 +250,45 @@ def test_a_session_is_only_its_openers(served):
 def test_one_caller_cannot_take_all_the_sessions(served, monkeypatch):
     monkeypatch.setattr("reachgate.server.http.routes.mcp.MAX_SESSIONS_EACH", 2)
     greedy, other = served.key("agent", "thrifty"), served.key("agent", "second")
-    assert [send(served, greedy).status_code for _ in range(3)] == [200, 200, 503]
+    assert send(served, greedy, "ping", {}).status_code == 400  # It opens no session.
+    opened = [send(served, greedy) for _ in range(3)]
+    assert [response.status_code for response in opened] == [200, 200, 503]
     assert send(served, other).status_code == 200
+    session = {"Mcp-Session-Id": opened[0].headers["mcp-session-id"]}
+    assert served.request("DELETE", "/mcp", other, headers=session).status_code == 404
+    assert send(served, greedy).status_code == 503
+    served.request("DELETE", "/mcp", greedy, headers=session)
+    assert [send(served, greedy).status_code for _ in range(2)] == [200, 503]
+    monkeypatch.setattr("reachgate.server.http.routes.mcp.SESSION_IDLE_SECONDS", 0)
+    assert send(served, greedy).status_code == 200
+
+
+@pytest.mark.parametrize("generation", GENERATIONS)
+async def test_one_caller_has_only_so_many_requests_in_flight(served, generation, monkeypatch):
+    monkeypatch.setattr("reachgate.server.mcp.server.MAX_REQUESTS_EACH", 1)
+    before = len(events(served.folder))
+    async with (
+        served.client("first", mode=GENERATIONS[generation]) as busy,
+        served.client("second") as other,
+        anyio.create_task_group() as calls,
+    ):
+        calls.start_soon(busy.call_tool, "odd__hang")
+        await soon(lambda: "call hang" in events(served.folder)[before:])
+        with pytest.raises(MCPError, match="Too many requests"):
+            await busy.call_tool("odd__echo")
+        assert not (await other.call_tool("odd__echo")).is_error
+        calls.cancel_scope.cancel()
+    await soon(lambda: "cancelled" in events(served.folder)[before:])
+
+
+async def test_only_so_many_calls_wait_for_an_answer(served, monkeypatch):
+    monkeypatch.setattr("reachgate.server.mcp.questions.MAX_WAITING_CALLS", 0)
+    async with served.client("newer_http", elicitation_callback=accept) as client:
+        with pytest.raises(MCPError, match="Too many calls wait"):
+            await client.call_tool(f"newer_http__{ROUNDS}elicitation")
+    monkeypatch.setattr("reachgate.adapters.mcp.elicitation.MAX_OPEN_QUESTIONS", 0)
+    async with served.client("first", elicitation_callback=accept) as client:
+        assert "Too many questions" in said(await client.call_tool("odd__ask"))
 
 
 async def test_an_older_session_hears_of_a_change(served):

@@ -38,7 +38,7 @@ def start(folder, open_gateway):
     return start
 
 
-def test_it_starts_once_in_the_project_with_only_what_it_was_given(start, folder, monkeypatch):
+def test_it_starts_once_with_only_what_it_was_given(start, folder, monkeypatch):
     monkeypatch.setenv("GIVEN", "one")
     monkeypatch.setenv("NOT_GIVEN", CANARY)
     run = start("--env", "GIVEN")
@@ -46,7 +46,7 @@ def test_it_starts_once_in_the_project_with_only_what_it_was_given(start, folder
     first, second = (run.call("odd.about").result["structuredContent"] for _ in range(2))
 
     assert events(folder, "start") == [str(first["pid"])] == [str(second["pid"])]
-    assert first["cwd"] == str(folder)
+    assert not first["cwd"].startswith(str(folder))
     assert first["env"]["GIVEN"] == "one"
     minimal = {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
     assert first["env"].keys() - minimal == {"GIVEN"}

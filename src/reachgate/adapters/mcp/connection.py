@@ -8,29 +8,34 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextvars import Context
+from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
-from types import SimpleNamespace
 from typing import Any
 
 import anyio
+from anyio.abc import ObjectReceiveStream
 from mcp import ConnectionClosedError, MCPError, SessionNotFoundError, types
 from mcp.shared import inbound
-from mcp.shared.dispatcher import CallOptions, Dispatcher
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from mcp.shared.message import SessionMessage
 from mcp.types.version import (
     HANDSHAKE_PROTOCOL_VERSIONS,
     LATEST_HANDSHAKE_VERSION,
     LATEST_MODERN_VERSION,
 )
-from opentelemetry import trace
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from opentelemetry import baggage, context
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.mcp import remote
 from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json, Listing
 from reachgate.adapters.mcp.elicitation import MODES, Questions
 from reachgate.adapters.mcp.exchange import Exchange, Rejected
-from reachgate.adapters.mcp.wire import Unreadable
+from reachgate.adapters.mcp.pipes import UNREADABLE
+from reachgate.adapters.mcp.watchdog import Watchdog
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 
@@ -44,10 +49,41 @@ IDENTITY = {"name": "reachgate", "version": version("reachgate")}
 _PROTOCOL_KEYS = ("resultType", "ttlMs", "cacheScope")
 
 
+@dataclass
+class _ServerMessages(ObjectReceiveStream[SessionMessage | Exception]):
+    """The server's messages, on their way from the transport to the dispatcher."""
+
+    stream: Any
+    on_response: Callable[[], None]
+
+    @property
+    def last_context(self) -> Context | None:
+        """The context of the request that the last message belongs to, if the transport knows."""
+        return getattr(self.stream, "last_context", None)
+
+    async def receive(self) -> SessionMessage | Exception:
+        item: SessionMessage | Exception = await self.stream.receive()
+        message = item.message if isinstance(item, SessionMessage) else None
+        if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
+            self.on_response()
+        if isinstance(message, types.JSONRPCError):
+            # The dispatcher puts an error's message into a span, and the message can hold secrets.
+            error = message.error
+            message.error = types.ErrorData(code=error.code, message="Request failed", data=error)
+        return item
+
+    async def aclose(self) -> None:
+        await self.stream.aclose()
+
+
 class Connection:
-    def __init__(self, dispatcher: Dispatcher[Any], secrets: Secrets) -> None:
+    def __init__(self, streams: tuple[Any, Any], secrets: Secrets) -> None:
+        """`streams` are a transport's read stream and write stream."""
         self.capabilities: Json = {}
-        self._dispatcher = dispatcher
+        self.is_hung = False
+        self._watchdog = Watchdog(self._end_as_hung)
+        incoming = _ServerMessages(streams[0], self._watchdog.note_response)
+        self._dispatcher = JSONRPCDispatcher[Any](incoming, streams[1])
         self._secrets = secrets
         self._questions = Questions(secrets)
         self._version = LATEST_MODERN_VERSION
@@ -78,6 +114,7 @@ class Connection:
                 yield
             finally:
                 self._over.set()
+                self._watchdog.close()
                 group.cancel_scope.cancel()
 
     async def begin(self, *, probe: bool) -> None:
@@ -99,7 +136,7 @@ class Connection:
         self._version = str(answer.get("protocolVersion"))
         if self._version not in HANDSHAKE_PROTOCOL_VERSIONS:
             raise Misconfigured(f"its server speaks the unknown version {quote(self._version)}.")
-        self.capabilities = answer.get("capabilities") or {}
+        self._set_capabilities(answer)
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self._version}
         await self._dispatcher.notify("notifications/initialized", None, {"headers": headers})
 
@@ -139,7 +176,8 @@ class Connection:
         with self._questions.during(exchange):
             for round_ in range(MAX_ROUNDS):
                 try:
-                    result = await self._send(kind.method, params | answers, options, exchange)
+                    with self._watchdog.watch(exchange.timeout):
+                        result = await self._send(kind.method, params | answers, options, exchange)
                 except (Unreachable, Misconfigured) as error:
                     raise Interrupted(str(error)) if round_ else error from None
                 async with in_order:  # The last progress goes out before the result.
@@ -148,6 +186,16 @@ class Connection:
                 answers = await self._questions.answer(result, exchange)
         raise ToolError(f"its server asked for input more than {MAX_ROUNDS} times.")
 
+    def _set_capabilities(self, answer: Json) -> None:
+        self.capabilities = answer.get("capabilities") or {}
+        # Some servers ignore `ping`, and some are slow to list, so the watchdog tries both.
+        methods = ["tools/list", "ping"] if TOOL.capability in self.capabilities else ["ping"]
+        self._watchdog.probes = [partial(self._send, method, {}, {}) for method in methods]
+
+    def _end_as_hung(self) -> None:
+        self.is_hung = True
+        self._over.set()
+
     async def _discover(self, seconds: float | None) -> bool:
         self._version = LATEST_MODERN_VERSION
         try:
@@ -155,7 +203,7 @@ class Connection:
                 answer = await self._send("server/discover", {}, {"cancel_on_abandon": False})
         except (Rejected, TimeoutError):
             return False
-        self.capabilities = answer.get("capabilities") or {}
+        self._set_capabilities(answer)
         return self._version in answer.get("supportedVersions", ())
 
     async def _list(self, kind: DefinitionKind) -> Listing | ToolError:
@@ -165,10 +213,12 @@ class Connection:
         if self._version == LATEST_MODERN_VERSION and self._listening is None:
             self._listening = asyncio.create_task(self._listen())
         params: Json = {}
+        cursors: set[str] = set()
         for pages in itertools.count(1):
             try:
                 async with asyncio.timeout(PAGE_SECONDS):
-                    page = await self._send(kind.list_method, params, {})
+                    with self._watchdog.watch(0):
+                        page = await self._send(kind.list_method, params, {})
             except TimeoutError:
                 return ToolError(f"it gave no answer in {PAGE_SECONDS} seconds.")
             except ToolError as error:
@@ -179,9 +229,11 @@ class Connection:
             items += found if isinstance(found := page.get(kind.plural), list) else []
             if max(len(items), pages) > MAX_ITEMS:
                 return Misconfigured(f"its server lists more than {MAX_ITEMS:,} {kind.capability}.")
-            if page.get("nextCursor") is None:  # An empty cursor is a cursor.
+            # "" is a valid cursor, but some servers send it on their last page.
+            if (cursor := page.get("nextCursor")) is None or str(cursor) in cursors:
                 break
-            params = {"cursor": page["nextCursor"]}
+            cursors.add(str(cursor))
+            params = {"cursor": cursor}
         items = [i for i in items if isinstance(i, dict) and isinstance(i.get(kind.key), str)]
         if kind is TOOL and self._version == LATEST_MODERN_VERSION:
             self._header_maps = {
@@ -219,8 +271,6 @@ class Connection:
             raise Unreachable("its server has ended.")
         client = exchange.client if exchange else None
         meta: Json = dict(client.trace) if client else {}
-        if trace.get_current_span().is_recording():
-            TraceContextTextMapPropagator().inject(meta)
         headers = dict(options.get("headers", {}))
         if method != "initialize":
             headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = self._version
@@ -232,16 +282,19 @@ class Connection:
             headers[inbound.MCP_METHOD_HEADER] = method
             if key := inbound.NAME_BEARING_METHODS.get(method):
                 headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
+        token = context.attach(baggage.clear())  # The SDK would send the host's baggage upstream.
         try:
             return await self._dispatcher.send_raw_request(
-                method,
-                {**params, "_meta": meta},
-                {**options, "headers": headers, "_span": _no_span()},
+                method, {**params, "_meta": meta}, {**options, "headers": headers}
             )
         except MCPError as error:
             raise self._sorted(error, bool(exchange and exchange.idempotent)) from None
+        finally:
+            context.detach(token)
 
     def _sorted(self, error: MCPError, idempotent: bool) -> ToolError:
+        if isinstance(error.data, types.ErrorData):  # `_ServerMessages` has wrapped it.
+            error.error = error.data
         cause = error.__cause__
         if isinstance(error, SessionNotFoundError) or isinstance(cause, remote.SessionLost):
             self._over.set()
@@ -249,24 +302,21 @@ class Connection:
         if failure := remote.failure(cause):
             self._listings.clear()
             return failure
-        is_cut = error.message.startswith(("SSE stream failed", "Failed to parse"))
-        if isinstance(error, Unreadable) or isinstance(cause, remote.MessageTooLarge) or is_cut:
+        is_cut = error.message.startswith(("SSE stream failed", "Failed to parse", UNREADABLE))
+        if isinstance(cause, remote.MessageTooLarge) or is_cut:
             why = cause or error.message.partition(": ")[2].partition("\n")[0].rstrip(".")
             message = f"its answer cannot be read: {why}."
             return ToolError(f"{message} Ask for less.") if idempotent else Interrupted(message)
         if isinstance(error, ConnectionClosedError):
             self._listings.clear()
+            if self.is_hung:
+                return Interrupted("its server stopped responding, and is being restarted.")
             return Interrupted("the connection to its server broke.")
         return Rejected(error.error.model_dump(exclude_none=True))
 
 
 def _capabilities(modes: frozenset[str]) -> Json:
     return {"elicitation": {mode: {} for mode in modes}} if modes else {}
-
-
-def _no_span() -> Any:
-    """In place of the span that the SDK would make, which records a server's errors unmasked."""
-    return SimpleNamespace(start_attempt=lambda _: None)
 
 
 def _final(result: Json) -> Json:

@@ -16,6 +16,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 
 MODES = frozenset({"form", "url"})
+MAX_OPEN_QUESTIONS = 1000
 _LINGER_SECONDS = 60
 _SORTING_SECONDS = 3
 _POLL_SECONDS = 0.25
@@ -26,6 +27,7 @@ _raised_by = ContextVar[Exchange | None]("exchange", default=None)
 class Questions:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
+        self._open = 0
         self._running: dict[Exchange, asyncio.Lock] = {}
         self._abandoned: dict[str, float] = {}
         """When each run last gave up a call, which the server may still be working on."""
@@ -57,13 +59,22 @@ class Questions:
             return {}
         if method != ELICIT:
             raise MCPError(types.METHOD_NOT_FOUND, f"The gateway does not pass on {method}.")
+        if self._open >= MAX_OPEN_QUESTIONS:
+            raise MCPError(types.INTERNAL_ERROR, "Too many questions are waiting for an answer.")
+        self._open += 1
+        try:
+            return await self._ask_caller(params)
+        finally:
+            self._open -= 1
+
+    async def _ask_caller(self, params: Mapping[str, Any] | None) -> Json:
         exchange = _raised_by.get() or await self._only_caller()
         if exchange is None or exchange not in self._running:
             raise MCPError(
                 types.INVALID_REQUEST, "The gateway cannot tell whom this question is for."
             )
         try:
-            answers = await self._ask({"input": {"method": method, "params": params}}, exchange)
+            answers = await self._ask({"input": {"method": ELICIT, "params": params}}, exchange)
         except ToolError as error:
             raise MCPError(types.INVALID_REQUEST, f"Not answered: {error}") from None
         answer: Json = answers.get("input", {"action": "cancel"})

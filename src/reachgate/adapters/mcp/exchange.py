@@ -36,6 +36,8 @@ class Exchange:
     client: Client | None = None
     paused: Callable[[], AbstractContextManager[object]] = nullcontext
     idempotent: bool = False
+    timeout: float = MAX_ANSWER_SECONDS
+    """How long the server may work on the call, in seconds."""
 
 
 class Rejected(ToolError):

@@ -17,9 +17,14 @@ from mcp.client.stdio import get_default_environment
 
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.mcp.config import McpConfig
-from reachgate.adapters.mcp.lines import read_line, read_pipe
+from reachgate.adapters.mcp.pipes import (
+    MessageReader,
+    MessageWriter,
+    open_streams,
+    read_line,
+    read_pipe,
+)
 from reachgate.adapters.mcp.programs import launch
-from reachgate.adapters.mcp.wire import Wire, open_wire
 from reachgate.adapters.processes import REAPER
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import Secrets
@@ -43,7 +48,7 @@ class ServerProcess:
                 secrets.add(*(s for s in value.splitlines() if len(s) >= _SHORTEST_SECRET_LINE))
 
     @contextlib.asynccontextmanager
-    async def connect(self) -> AsyncIterator[Wire]:
+    async def connect(self) -> AsyncIterator[tuple[MessageReader, MessageWriter]]:
         """Raises Misconfigured. Once `line` closes, for whatever cause, the warden ends it all."""
         self.last_words.clear()
         line, theirs = socket.socketpair()
@@ -53,11 +58,14 @@ class ServerProcess:
             assert reaper.stdin and reaper.stdout and reaper.stderr
             ended = asyncio.ensure_future(in_thread(reaper.wait))
             errors = asyncio.ensure_future(self._read_errors(reaper.stderr))
-            async with open_wire(reaper.stdout, reaper.stdin, serves=False) as wire:
+            async with open_streams(reaper.stdout, reaper.stdin, is_server=False) as (
+                reader,
+                writer,
+            ):
                 try:
-                    yield wire
+                    yield reader, writer
                 finally:  # As the protocol asks: its input is closed, then it is told, then made.
-                    wire.hang_up()
+                    await writer.aclose()
                     await asyncio.wait([ended], timeout=GRACE_SECONDS)
                     with contextlib.suppress(OSError):
                         if reaper.returncode is None:

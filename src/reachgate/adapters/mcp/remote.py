@@ -1,12 +1,12 @@
 """A server over streamable HTTP, with what the SDK leaves out: statuses, and a limit on size."""
 
 import contextlib
+import json
 from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
@@ -14,6 +14,8 @@ from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.network import NEVER_SENT
 
 CONNECT_SECONDS = 10
+ACKNOWLEDGE_SECONDS = 3
+_MAX_NOTIFICATION_BYTES = 1024
 
 
 class _Turned(httpx2.RequestError):
@@ -33,7 +35,7 @@ class MessageTooLarge(httpx2.RequestError):
 
 
 @contextlib.asynccontextmanager
-async def connect(config: McpConfig) -> AsyncIterator[JSONRPCDispatcher[Any]]:
+async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
     """Raises Misconfigured."""
     assert config.url is not None
     if not all(text.isascii() and text.isprintable() for h in config.headers.items() for text in h):
@@ -43,7 +45,7 @@ async def connect(config: McpConfig) -> AsyncIterator[JSONRPCDispatcher[Any]]:
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         # Most servers close an idle connection after 5 s. A write sent just then would be unknown.
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=3),
-        event_hooks={"response": [_inspect]},
+        event_hooks={"request": [_limit_wait], "response": [_inspect]},
     )
     transport = streamable_http_client(
         config.url,
@@ -52,7 +54,7 @@ async def connect(config: McpConfig) -> AsyncIterator[JSONRPCDispatcher[Any]]:
         keep_open_on_network_error=True,
     )
     async with client, transport as streams:
-        yield JSONRPCDispatcher(*streams)
+        yield streams
 
 
 def failure(cause: BaseException | None) -> ToolError | None:
@@ -62,6 +64,14 @@ def failure(cause: BaseException | None) -> ToolError | None:
     if isinstance(cause, NEVER_SENT):
         return Unreachable(f"its server cannot be reached: {str(cause) or type(cause).__name__}.")
     return None
+
+
+async def _limit_wait(request: httpx2.Request) -> None:
+    """Give a timeout to a notification or a DELETE. The SDK sends nothing else while it waits."""
+    is_small = request.method == "POST" and len(request.content) <= _MAX_NOTIFICATION_BYTES
+    if request.method == "DELETE" or (is_small and "id" not in json.loads(request.content)):
+        timeout = httpx2.Timeout(ACKNOWLEDGE_SECONDS, connect=CONNECT_SECONDS)
+        request.extensions["timeout"] = timeout.as_dict()
 
 
 async def _inspect(response: httpx2.Response) -> None:

@@ -33,7 +33,8 @@ class Upstream:
         if self._current is None or self._is_over(self._current):
             self._current = asyncio.get_running_loop().create_future()
             # It serves every caller, so it takes over the context of none.
-            life = asyncio.create_task(self._live(self._current), context=contextvars.Context())
+            work = self._live(self._current, list(self._lives))
+            life = asyncio.create_task(work, context=contextvars.Context())
             self._lives.add(life)
             life.add_done_callback(self._lives.discard)
         current = self._current
@@ -53,7 +54,9 @@ class Upstream:
         made = current.result()
         return made.is_over if isinstance(made, Connection) else time.monotonic() > self._rest_until
 
-    async def _live(self, made: "asyncio.Future[Connection | ToolError]") -> None:
+    async def _live(
+        self, made: "asyncio.Future[Connection | ToolError]", earlier: "list[asyncio.Task[None]]"
+    ) -> None:
         """From the start of one connection to its end."""
         config = self._config
         process = (
@@ -61,10 +64,14 @@ class Upstream:
         )
         failure: ToolError | None = Unreachable("the gateway is closing.")
         try:
+            if process and earlier:  # The previous process may still hold a file or a port.
+                await asyncio.wait(earlier)
             for probe in (True, False):  # Some old servers die of a request that they do not know.
-                async with process.connect() if process else remote.connect(config) as dispatcher:
-                    connection = Connection(dispatcher, self._secrets)
+                async with process.connect() if process else remote.connect(config) as streams:
+                    connection = Connection(streams, self._secrets)
                     failure = await _converse(connection, made, probe=probe)
+                    if connection.is_hung:
+                        log.warning("The server of %s has stopped responding.", self._name)
                 if not (process and isinstance(failure, Interrupted)):
                     break
             if process:

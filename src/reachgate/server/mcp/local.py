@@ -1,7 +1,7 @@
 """Behind the front: every use of a tool, a prompt or a resource is a call through the gate."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,10 @@ class LocalBackend:
     @property
     def owner(self) -> Caller:
         return self.caller
+
+    @property
+    def quota_key(self) -> Hashable:
+        return self.caller.agent_id, self.caller.run_id
 
     @property
     def most_waiting(self) -> int:

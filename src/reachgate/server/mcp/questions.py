@@ -19,6 +19,8 @@ from reachgate.adapters.base import Progress
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.exchange import MAX_ANSWER_SECONDS, Ask
 
+MAX_WAITING_CALLS = 10_000
+
 Use = Callable[[Ask | None, Progress | None], Awaitable[Json]]
 Subject = tuple[object, ...]
 """Whose call it is, and then what was called with what."""
@@ -118,6 +120,10 @@ class Waiting:
         own = [state for state, other in self._calls.items() if other.subject[0] == call.subject[0]]
         for state in own[: max(0, len(own) + 1 - maximum)]:
             self._drop(state)
+        if len(self._calls) >= MAX_WAITING_CALLS:
+            call.running.cancel()
+            message = "Too many calls wait for a user's answer, so this call was cancelled."
+            raise MCPError(types.INTERNAL_ERROR, message)
         # By the process id, another worker of the same server can pass the answer here.
         state = f"{os.getpid()}.{secrets.token_urlsafe(24)}"
         self._calls[state], call.progress = call, None

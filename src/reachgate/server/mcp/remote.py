@@ -18,7 +18,7 @@ _REQUEST_KEYS = ("name", "uri", "arguments", "ref", "argument", "context")
 
 
 class RemoteBackend:
-    owner = None
+    owner = quota_key = None
     most_waiting = 100
 
     def __init__(self, url: str, key: str) -> None:

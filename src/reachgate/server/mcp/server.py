@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any, Protocol
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.subscriptions import (
@@ -23,7 +25,7 @@ from mcp.types.methods import validate_client_request
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from opentelemetry.trace import get_current_span, use_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from reachgate.adapters.base import Progress
 from reachgate.adapters.mcp.connection import IDENTITY
@@ -41,9 +43,14 @@ from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.server.mcp import questions
 from reachgate.server.mcp.questions import Waiting
 
+log = logging.getLogger("reachgate")
+
 Context = ServerRequestContext[Any, Any]
 
 WATCH_SECONDS = 1.0
+MAX_REQUESTS_EACH = 1000
+MAX_REQUESTS = 10_000
+SESSION_HEADER = "mcp-session-id"
 _USED = {kind.method: kind for kind in (TOOL, PROMPT, RESOURCE, COMPLETION)}
 _TRACE_KEYS = ("traceparent", "tracestate")
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -60,6 +67,10 @@ class Backend(Protocol):
     @property
     def owner(self) -> object:
         """Equal for two requests of the same caller."""
+
+    @property
+    def quota_key(self) -> Hashable:
+        """The agent or run whose quota a request counts against."""
 
     @property
     def most_waiting(self) -> int:
@@ -83,10 +94,12 @@ class McpServer(Server[Any]):
     def __init__(self, back_of: Callable[[Context], Backend]) -> None:
         super().__init__(IDENTITY["name"], version=IDENTITY["version"], title="Agent-Reach")
         # In place of the SDK's own, whose spans would hold names and errors that are not masked.
-        self.middleware = [self._intact]
+        self.middleware = [self._guard, self._intact]
         self._back_of = back_of
         self._waiting = Waiting()
         self._listeners: set[ListenHandler] = set()
+        self._announcing: set[str | None] = set()
+        self._requests = Counter[Hashable]()
         # Handlers read the raw parameters, which the SDK has already checked for their version.
         for kind in LISTED:
             assert kind.list_method
@@ -111,6 +124,33 @@ class McpServer(Server[Any]):
         for listener in self._listeners:
             listener.close()
         await self._waiting.close()
+
+    async def _guard(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """Limit the requests in flight, and keep an unexpected error's text out of the log."""
+        is_request = ctx.request_id is not None
+        try:
+            with self._counted(ctx) if is_request else contextlib.nullcontext():
+                return await call_next(ctx)
+        except (MCPError, ValidationError):
+            raise
+        except Exception as error:
+            log.error("An MCP request failed: %s", type(error).__name__)
+            raise MCPError(types.INTERNAL_ERROR, "Internal error") from None
+
+    @contextlib.contextmanager
+    def _counted(self, ctx: Context) -> Iterator[None]:
+        """Count a request until it ends. In a session, a request outlives its HTTP connection."""
+        key = self._back_of(ctx).quota_key
+        if self._requests[key] >= MAX_REQUESTS_EACH or self._requests.total() >= MAX_REQUESTS:
+            message = "Too many requests are in flight. Nothing was done. Retry when one has ended."
+            raise MCPError(types.INTERNAL_ERROR, message)
+        self._requests[key] += 1
+        try:
+            yield
+        finally:
+            self._requests[key] -= 1
+            if not self._requests[key]:
+                del self._requests[key]
 
     async def _intact(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """A result goes round the SDK's models, which drop every field that they do not know."""
@@ -157,7 +197,13 @@ class McpServer(Server[Any]):
             "prompts": session.send_prompt_list_changed,
             "resources": session.send_resource_list_changed,
         }
-        await _watch(back, await back.versions(), lambda capability: senders[capability]())
+        session_id = context.request.headers.get(SESSION_HEADER) if context.request else None
+        if session_id not in self._announcing:  # A client can send its notification again.
+            self._announcing.add(session_id)
+            try:
+                await _watch(back, await back.versions(), lambda capability: senders[capability]())
+            finally:
+                self._announcing.remove(session_id)
 
     async def _listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams

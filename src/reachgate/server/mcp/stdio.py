@@ -15,10 +15,11 @@ from mcp.server.connection import Connection
 from mcp.server.runner import ServerRunner
 from mcp.shared.dispatcher import DispatchContext
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.types import PROTOCOL_VERSION_META_KEY
 
 from reachgate.adapters.mcp.definitions import Json
-from reachgate.adapters.mcp.wire import Params, open_wire
+from reachgate.adapters.mcp.pipes import open_streams
 from reachgate.base.errors import Misuse
 from reachgate.server.mcp.server import Backend, McpServer
 
@@ -66,10 +67,14 @@ async def serve_bridge(pipes: Pipes, url: str, key: str) -> None:
 async def _serve(pipes: Pipes, back: Backend) -> None:
     """Until the client leaves, or a signal comes. The calls in flight are then cancelled."""
     front = McpServer(lambda _: back)
-    async with open_wire(*pipes, serves=True) as wire:
-        older = ServerRunner(front, Connection.for_loop(wire), {})
+    async with open_streams(*pipes, is_server=True) as streams:
+        # `Server.run` would tie the pipes to the protocol version of the client's first request.
+        dispatcher = JSONRPCDispatcher[Any](*streams, inline_methods=frozenset({"initialize"}))
+        older = ServerRunner(front, Connection.for_loop(dispatcher), {})
 
-        async def on_request(request: DispatchContext[Any], method: str, params: Params) -> Json:
+        async def on_request(
+            request: DispatchContext[Any], method: str, params: Mapping[str, Any] | None
+        ) -> Json:
             """A request of the newer generation brings all that there is to know of its client."""
             meta = (params or {}).get("_meta")
             if not isinstance(meta, dict) or PROTOCOL_VERSION_META_KEY not in meta:
@@ -85,5 +90,5 @@ async def _serve(pipes: Pipes, back: Backend) -> None:
         with anyio.CancelScope() as serving:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
-            await wire.run(on_request, older.on_notify)
+            await dispatcher.run(on_request, older.on_notify)
     await front.close()

@@ -3,15 +3,23 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Mapping
+import time
+from collections.abc import AsyncIterator, Hashable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
 from fastapi import APIRouter, FastAPI, Request
+from mcp import types
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from sse_starlette.sse import AppStatus
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
@@ -21,30 +29,82 @@ from reachgate.server.auth.identity import caller_for
 from reachgate.server.http.errors import Rejection
 from reachgate.server.http.state import AppState, StateDep, app_state, identity_in
 from reachgate.server.mcp.local import LocalBackend, Versions
-from reachgate.server.mcp.server import McpServer
-from reachgate.server.mcp.shortcut import Shortcut
+from reachgate.server.mcp.server import SESSION_HEADER, McpServer
 
 METADATA = "/.well-known/oauth-protected-resource"
 PUBLIC = (METADATA, f"{METADATA}/mcp")
 MAX_SESSIONS_EACH = 1000
+MAX_SESSIONS = 10_000
+SESSION_IDLE_SECONDS = 30 * 60
+_TOO_MANY_SESSIONS = JSONResponse(
+    {
+        "jsonrpc": "2.0",
+        "id": None,
+        "error": {"code": types.INTERNAL_ERROR, "message": "Too many open sessions"},
+    },
+    503,
+)
 
 _back = ContextVar[LocalBackend]("back")
 
 
-class _Sessions(StreamableHTTPSessionManager):
-    """One front for every caller. The older generation's sessions each belong to one of them."""
+@dataclass(eq=False)
+class _Session:
+    owner: Hashable
+    requests: int = 0
+    last_used: float = field(default_factory=time.monotonic)
+
+    def is_expired(self) -> bool:
+        return not self.requests and time.monotonic() - self.last_used > SESSION_IDLE_SECONDS
+
+
+class _Sessions:
+    """The SDK's HTTP transport, with a quota of sessions so that no caller can take them all."""
 
     def __init__(self) -> None:
         self.versions: Versions = {}
         self.front = McpServer(_back_of)
         self.front.get_tool_input_schema = lambda name: _back.get().input_schema(name)
-        self.shortcut = Shortcut(self.front, _back_of)
-        super().__init__(self.front, max_request_body_size=MAX_RESULT_BYTES)
+        self.transport = StreamableHTTPSessionManager(
+            self.front,
+            session_idle_timeout=SESSION_IDLE_SECONDS,
+            max_request_body_size=MAX_RESULT_BYTES,
+            max_sessions=MAX_SESSIONS,
+        )
+        self._open: dict[object, _Session] = {}
 
-    def _admit_session(self, requestor: Any) -> Any:
-        """One caller that never ends its sessions must not shut the others out."""
-        own = sum(owner == requestor for owner in self._session_owners.values())
-        return super()._admit_session(requestor) if own < MAX_SESSIONS_EACH else None
+    async def handle(self, owner: Hashable, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        if headers.get(MCP_PROTOCOL_VERSION_HEADER) not in (None, *HANDSHAKE_PROTOCOL_VERSIONS):
+            return await self.transport.handle_request(scope, receive, send)  # It has no session.
+        key: object = headers.get(SESSION_HEADER)
+        if key is None:
+            self._open = {k: each for k, each in self._open.items() if not each.is_expired()}
+            if sum(each.owner == owner for each in self._open.values()) >= MAX_SESSIONS_EACH:
+                return await _TOO_MANY_SESSIONS(scope, receive, send)
+            key = placeholder = object()  # The session counts before the SDK gives it an id.
+            self._open[placeholder] = _Session(owner)
+        session = self._open.get(key)
+        if session is None or session.owner != owner:
+            return await self.transport.handle_request(scope, receive, send)  # It answers 404.
+
+        async def track(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                status, given = message["status"], Headers(raw=message.get("headers", []))
+                if status == 404 or (status < 400 and scope["method"] == "DELETE"):
+                    self._open.pop(key, None)
+                elif status < 400 and not isinstance(key, str):
+                    self._open[given[SESSION_HEADER]] = self._open.pop(key)
+            await send(message)
+
+        session.requests += 1
+        try:
+            return await self.transport.handle_request(scope, receive, track)
+        finally:
+            session.requests -= 1
+            session.last_used = time.monotonic()
+            if not isinstance(key, str):
+                self._open.pop(key, None)
 
 
 def _back_of(context: Any) -> LocalBackend:
@@ -55,6 +115,7 @@ def _back_of(context: Any) -> LocalBackend:
 @contextlib.asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     logging.getLogger("mcp").setLevel(logging.WARNING)  # Below that it logs the ids of sessions.
+    AppStatus.enable_automatic_graceful_drain = False  # It cuts off calls in flight at SIGTERM.
     sessions = app.state.mcp = _Sessions()
     app.router.routes.insert(0, _ROUTE)  # Trying every other route first is a tenth of a call.
 
@@ -64,7 +125,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
     ending = asyncio.create_task(end_streams())
     try:
-        async with sessions.run():
+        async with sessions.transport.run():
             yield
     finally:
         ending.cancel()
@@ -81,34 +142,19 @@ class _Endpoint:
         caller = caller_for(identity_in(scope))
         back = scope["state"]["back"] = LocalBackend(served.pipeline, caller, sessions.versions)
         scope["route"] = _ROUTE  # For the metrics and the log.
-        if scope["method"] == "POST":
-            request = Request(scope, receive)
-            body = await request.body()
-            if await sessions.shortcut.answer(request, back, send):
-                return
-            receive = _again(body, receive)
-        else:
+        if scope["method"] != "POST":
             receive = _until_stopping(served, receive)
         # The SDK keeps a session to the one who opened it. It is never shown the key.
         who = AccessToken(token="", client_id=caller.agent_id, subject=caller.run_id, scopes=[])
         scope["user"] = AuthenticatedUser(who)
         token = _back.set(back)
         try:
-            await sessions.handle_request(scope, receive, send)
+            await sessions.handle(back.quota_key, scope, receive, send)
         finally:
             _back.reset(token)
 
 
 _ROUTE = Route("/mcp", _Endpoint(), methods=["GET", "POST", "DELETE"], include_in_schema=False)
-
-
-def _again(body: bytes, receive: Receive) -> Receive:
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def receive_again() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return receive_again
 
 
 def _check_origin(served: AppState, scope: Scope) -> None:

@@ -1,0 +1,123 @@
+"""The adapter with a server that handles one request at a time, and may be slow or hung."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from reachgate.adapters.mcp import watchdog
+from tests.mcp.rig import allow, events, is_alive, soon
+from tests.support import eventually
+
+SEQUENTIAL = [sys.executable, "-S", str(Path(__file__).parent / "servers" / "sequential.py")]
+
+
+@pytest.fixture
+def start(folder, write, open_gateway, monkeypatch):
+    """Start the sequential server. Its operations differ only in their timeouts."""
+    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 0.1)
+
+    def start(*ignored):
+        operation = {"action": "write", "parameters": {"properties": {"text": {}}}}
+        operations = {
+            "short": {**operation, "timeout": "0.3s"},
+            "long": {**operation, "timeout": "60s"},
+        }
+        config = {"command": [*SEQUENTIAL, str(folder), *ignored]}
+        tool = {"name": "seq", "owner": "alice", "adapter": "mcp", "config": config}
+        write(json.dumps({"tool": {**tool, "operations": operations}}))
+        write("", "block")
+        allow(folder, "seq.*")
+        gateway = open_gateway()
+        assert gateway.run("helper").call("seq.long", {"text": "first"}).status == "done"
+        return gateway.run("helper"), gateway.run("helper")
+
+    return start
+
+
+def time_out_three_times(run):
+    """This takes several times as long as the watchdog waits for its probes."""
+    assert [run.call("seq.short", {"text": "queued"}).status for _ in range(3)] == ["unknown"] * 3
+
+
+def test_a_hung_server_is_restarted_and_no_write_is_repeated(start, folder):
+    one, other = start()
+    assert one.call("seq.short", {"text": "block"}).status == "unknown"
+    eventually(lambda: not is_alive(events(folder, "start")[0]))
+    assert other.call("seq.long", {"text": "after"}).status == "done"
+    assert events(folder, "call") == ["first", "block", "after"]
+
+
+def test_a_call_that_waits_behind_a_hung_one_is_told_at_the_restart(start, folder, monkeypatch):
+    one, other = start()
+    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 1)
+    one.call("seq.short", {"text": "block"})
+    waiting = other.call("seq.long", {"text": "queued"})
+    assert (waiting.status, "stopped responding" in waiting.message) == ("unknown", True)
+    assert other.call("seq.long", {"text": "after"}).status == "done"
+    assert events(folder, "call") == ["first", "block", "after"]
+
+
+def test_a_server_is_left_to_finish_a_slow_call(start, folder):
+    one, other = start()
+    with ThreadPoolExecutor() as threads:
+        slow = threads.submit(one.call, "seq.long", {"text": "block"})
+        eventually(lambda: "block" in events(folder, "call"))
+        time_out_three_times(other)
+        (folder / "block").unlink()
+        assert slow.result().status == "done"
+    assert len(events(folder, "start")) == 1
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_call_still_has_its_whole_timeout(start, folder):
+    one, other = await asyncio.to_thread(start)
+    slow = asyncio.ensure_future(one.acall("seq.long", {"text": "block"}))
+    await soon(lambda: "block" in events(folder, "call"))
+    slow.cancel()
+    await asyncio.to_thread(time_out_three_times, other)
+    (folder / "block").unlink()
+    assert (await other.acall("seq.long", {"text": "after"})).status == "done"
+    assert len(events(folder, "start")) == 1
+
+
+def test_a_server_that_recovers_is_kept_even_if_it_ignores_ping(start, folder, monkeypatch):
+    one, other = start("ping")
+    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 30)
+    assert one.call("seq.short", {"text": "block"}).status == "unknown"
+    (folder / "block").unlink()
+    assert other.call("seq.long", {"text": "after"}).status == "done"
+    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 0)
+    assert other.call("seq.long", {"text": "last"}).status == "done"
+    assert len(events(folder, "start")) == 1
+
+
+def test_a_large_result_is_parsed_to_the_same_values(start):
+    rows = start()[0].call("seq.long", {"text": "rows"}).result["structuredContent"]["rows"]
+    assert rows == [{"n": n, "half": n / 2, "name": "计划"} for n in range(20_000)]
+
+
+def test_the_sdks_spans_hold_no_error_text_and_baggage_stays_here(start, folder):
+    start()
+    host = """if True:
+        import reachgate
+        from opentelemetry import baggage, context, trace
+        from opentelemetry.sdk.trace import TracerProvider, export
+
+        provider = TracerProvider()
+        provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
+        trace.set_tracer_provider(provider)
+        context.attach(baggage.set_baggage("user", "ada"))
+        with reachgate.Gateway.open() as gateway:
+            run = gateway.run("helper")
+            assert "canary" in run.call("seq.long", {"text": "reject canary"}).message
+            meta = run.call("seq.long", {"text": "meta"}).result["structuredContent"]
+            assert list(meta) == ["traceparent"], meta
+    """
+    spans = subprocess.check_output([sys.executable, "-c", host], cwd=folder, text=True)
+    assert "tools/call" in spans
+    assert "canary" not in spans
