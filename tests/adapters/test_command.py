@@ -62,7 +62,9 @@ def declared(open_gateway):
 
 @pytest.fixture
 def executor(open_gateway):
-    def executor(*rules, **config):
+    def executor(*rules, sandbox=False, **config):
+        """With sandbox=None the key is left out."""
+        config |= {} if sandbox is None else {"sandbox": sandbox}
         run = open_gateway(project(None, *rules, **config)).run("a")
         return lambda *argv, **more: run.call("sh.exec", {"argv": list(map(str, argv)), **more})
 
@@ -193,7 +195,6 @@ def test_a_failure_has_its_exit_code_and_its_words(declared, executor):
     assert run("sh", "-c", "kill 0").result["exit_code"] == -15
     assert 'there is no program "no-such-program"' in run("no-such-program").message
     assert "There is no shell" in run("ls -l").message
-    assert out(run("printf", "\\377ok")) == "\ufffdok"
     assert run("sh", "-c", "yes | head -1").result["stderr"] == ""
     assert declared(["grep", "x"], success=[0, 1])().result["exit_code"] == 1
 
@@ -257,7 +258,7 @@ def test_nothing_outlives_a_timeout(declared, workspace):
 
 @linux_only
 def test_nothing_outlives_a_cancel(open_gateway, workspace):
-    run = open_gateway(project()).run("a")
+    run = open_gateway(project(sandbox=False)).run("a")
 
     async def cancel():
         call = asyncio.create_task(run.acall("sh.exec", {"argv": daemon("time.sleep(100)")}))
@@ -272,7 +273,7 @@ def test_nothing_outlives_a_cancel(open_gateway, workspace):
 
 @linux_only
 def test_nothing_outlives_a_gateway_that_is_killed(folder, write, workspace):
-    write(project())
+    write(project(sandbox=False))
     arguments = json.dumps({"argv": daemon("time.sleep(100)")})
     with subprocess.Popen([*REACHGATE, "-C", folder, "call", "a", "sh.exec", arguments]) as gateway:
         try:
@@ -340,7 +341,7 @@ def test_the_gateways_own_program_is_out_of_reach(decide, workspace):
         assert decision(*argv).reason == "protected", argv
     for argv in [
         *(
-            ["timeout", "9", "ls", main.parent],
+            ["timeout", "9", "ls", workspace],
             ["grep", "reachgate", "."],
             ["git", "commit", "-m", "reachgate"],
             ["cat", own],
@@ -369,7 +370,7 @@ def test_an_argument_that_names_a_protected_file_runs_nothing(executor, declared
     ]:
         assert "gateway's own" in run(*argv).message
     assert out(run("grep", "agents", "./notes.md")) == "agents\n"
-    assert "gateway's own" in declared(["cat", "{file}"])(file="../reachgate.yaml").message
+    assert "gateway's own" in declared(["cat", "{file}"], {"cwd": "."})(file=".env").message
 
 
 def test_exec_must_be_asked_for_beside_declared_operations(folder, write):

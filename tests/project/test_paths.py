@@ -17,6 +17,10 @@ tool:
       action: read
       resources: ["path:{paths}"]
       parameters: {type: object, properties: {paths: {type: array, items: {type: string}}}}
+    list:
+      action: read
+      resources: ["path:{paths}"]
+      parameters: {type: object, properties: {paths: {type: array, items: {type: string}}}}
     tree:
       action: read
       resources: ["path:{dir}/**"]
@@ -102,7 +106,8 @@ def test_a_constraint_sees_a_path_as_rules_name_it(load, folder):
 
 def test_an_allow_must_cover_a_whole_folder(load):
     decide = load(rule("allow", "docs/*"), rule("allow", "free/**"))
-    assert decide("read", paths="docs/inner").verdict == "allow"
+    assert decide("list", paths="docs/inner").verdict == "allow"
+    assert decide("read", paths="docs/inner").verdict == "deny"
     assert decide("tree", dir="docs/inner").verdict == "deny"
     assert decide("tree", dir="free").verdict == "allow"
     assert decide("move", source="docs/a.md", destination="free/a.md").verdict == "allow"
@@ -112,7 +117,8 @@ def test_an_allow_must_cover_a_whole_folder(load):
 
 def test_a_deny_is_tried_on_what_is_really_in_a_folder(load):
     decide = load(ALL, rule("deny", "**/.*"), rule("deny", "secret/key"), rule("deny", "bin/*.md"))
-    assert decide("read", paths=".").verdict == "allow"
+    assert decide("list", paths=".").verdict == "allow"
+    assert decide("read", paths=".").reason == "denied_by_rule"
     assert decide("tree", dir="free").verdict == "allow"
     assert str(decide("tree", dir="docs/inner").resource) == "path:docs/inner/.env"
     assert decide("move", source="docs/inner", destination="x").reason == "denied_by_rule"
@@ -151,7 +157,7 @@ def test_no_rule_opens_the_projects_own_files(load, name):
 def test_the_rest_of_the_projects_folder_is_reachable(load):
     decide = load(ALL, root="..")
     fair = ["project", "project/README.md", "project/work/main.py", "project/work/config.yaml"]
-    assert decide("read", paths=fair).verdict == "allow"
+    assert decide("list", paths=fair).verdict == "allow"
     assert decide("tree", dir="project/work/docs").verdict == "allow"
     assert decide("tree", dir="project").reason == "protected"
     assert decide("move", source="project", destination="mine").reason == "protected"

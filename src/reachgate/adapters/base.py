@@ -39,6 +39,10 @@ class Site:
         root = self.tool.root
         return None if root is None else (self.folder / Path(root).expanduser()).resolve()
 
+    def folders(self, working: Path) -> list[Path]:
+        """The tool's working folder, its root and the project's folder, each once."""
+        return list(dict.fromkeys(filter(None, (working, self.root, self.folder))))
+
 
 class Standing(Enum):
     """What the rules of one operation say about one resource."""
@@ -115,6 +119,8 @@ class Adapter(ABC):
     """The keys that this adapter adds to an operation: `spec.model_extra`."""
     filters: ClassVar[bool] = True
     """False if it never asks `may`, which saves each call a look at the grants."""
+    takes_files: ClassVar[bool] = False
+    """True if it has `file_arguments`, so that preparing a call can look at many files."""
     drifts: ClassVar[bool] = False
     """True if an upstream can change its definitions: `changed` is then asked before each call."""
 
@@ -133,6 +139,21 @@ class Adapter(ABC):
     @classmethod  # noqa: B027
     def vet(cls, site: Site, operation: Operation, arguments: Mapping[str, Any]) -> None:
         """Raises Refused for arguments that fit the schema but must not run. Paths are as given."""
+
+    @classmethod
+    def file_arguments(
+        cls, site: Site, operation: Operation, arguments: Mapping[str, Any]
+    ) -> Sequence[Resource]:
+        """Absolute paths that a call touches beyond its resources. Denies are tried on them."""
+        return ()
+
+    @classmethod
+    def local_folders(cls, site: Site) -> Sequence[Path]:
+        """The folders that a relative path may start from, if the tool opens files on this machine.
+
+        The gateway then refuses any argument that leads from one of them to a protected file.
+        """
+        return ()
 
     @classmethod
     def sources(cls, site: Site) -> Sequence[Path]:

@@ -43,6 +43,11 @@ def locate(word: str, folder: Path, search_path: str | None = None) -> str | Non
     return shutil.which(word, path=os.pathsep.join(filter(os.path.isabs, places)))
 
 
+def is_launcher(name: str) -> bool:
+    """Whether a program can run another that its arguments name."""
+    return name in _LAUNCH_AFTER or _LAUNCHERS.fullmatch(name) is not None
+
+
 def program_resource(argv: Sequence[str], folder: Path, search_path: str | None = None) -> Resource:
     """What `argv` runs when it is started in `folder`. Raises Refused for the gateway's own.
 

@@ -53,6 +53,10 @@ class PythonAdapter(Adapter):
         return operations
 
     @classmethod
+    def local_folders(cls, site: Site) -> Sequence[Path]:
+        return site.folders(Path.cwd())
+
+    @classmethod
     def sources(cls, site: Site) -> Sequence[Path]:
         module = site.tool.config.get("module")
         return [site.folder / str(module)] if module else []

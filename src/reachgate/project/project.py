@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from reachgate.adapters import find_adapter
 from reachgate.adapters.base import Functions, Site
-from reachgate.base.enums import Action, Reason
+from reachgate.base.enums import Action, Reason, Verdict
 from reachgate.base.errors import Misuse, Refused
 from reachgate.base.secrets import Mask, Secrets, references, secret_file, written_out
 from reachgate.base.text import quote
@@ -26,14 +26,16 @@ from reachgate.policy.declarations import Declarations
 from reachgate.policy.facts import Facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
-from reachgate.policy.resources import PATH, PROGRAM, Resource, Template, bounded
+from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template, bounded
 from reachgate.policy.rules.patterns import fold
+from reachgate.project.arguments import refuse_protected
 from reachgate.project.documents import Case
 from reachgate.project.layout import DATABASE_VARIABLE
+from reachgate.project.links import Segments, split_patterns
 from reachgate.project.loading import Loader
-from reachgate.project.paths import Root
+from reachgate.project.paths import Root, only_lists
 from reachgate.project.problems import Problem
-from reachgate.project.protection import Protection
+from reachgate.project.protection import Protection, protected_refusal
 
 log = logging.getLogger("reachgate")
 
@@ -115,15 +117,16 @@ class Project:
     def prepares_slowly(self, name: str) -> bool:
         """Whether preparing may parse a statement or look at many files, and so needs a thread."""
         operation = self.policy.registry.find(name)
-        return operation is not None and (
-            operation.spec.derived
-            or any(
-                t.type == PATH
-                and (
-                    t.subtree or operation.action is not Action.READ or _takes_a_list(operation, t)
-                )
-                for t in operation.templates
-            )
+        if operation is None:
+            return False
+        adapter, paths = find_adapter(operation.tool.adapter), _path_templates(operation)
+        if operation.spec.derived or adapter.takes_files:
+            return True
+        if paths and (not adapter.filters or self._path_patterns[operation.tool.name]):
+            return True
+        return any(
+            t.subtree or operation.action is not Action.READ or _takes_a_list(operation, t)
+            for t in paths
         )
 
     @cached_property
@@ -151,7 +154,24 @@ class Project:
         return project
 
     def root(self, tool: str) -> Root:
-        return Root(self.sites[tool].root or self.folder, self.protection)
+        site = self.sites[tool]
+        unconfined = not find_adapter(site.tool.adapter).filters
+        patterns = self._path_patterns[tool]
+        return Root(site.root or self.folder, self.protection, patterns, unconfined=unconfined)
+
+    @cached_property
+    def _path_patterns(self) -> dict[str, Segments]:
+        """The path patterns of each tool's denies, asks and labels."""
+        found = {name: [*map(ResourcePattern, s.tool.labels)] for name, s in self.sites.items()}
+        operations = self.policy.registry.operations
+        for rule in self.policy.rules:
+            if rule.effect is not Verdict.ALLOW and any(p.type == PATH for p in rule.patterns):
+                for tool in {operations[name].tool.name for name in rule.operations}:
+                    found[tool] += rule.patterns
+        return {
+            tool: split_patterns(pattern for pattern in patterns if pattern.type == PATH)
+            for tool, patterns in found.items()
+        }
 
     @cached_property
     def protection(self) -> Protection:
@@ -172,45 +192,60 @@ class Project:
         return Protection(self.folder, [self.folder / path for path in files], modules)
 
     def _derive_resources(self, call: Call, operation: Operation) -> None:
-        tool = operation.tool
-        adapter, site = find_adapter(tool.adapter), self.sites[tool.name]
-        adapter.vet(site, operation, call.arguments)
-        if operation.fixed_resources:
-            call.resources = operation.fixed_resources
-            return
-        if operation.spec.derived:
-            resources = adapter.resources(site, operation, call.arguments)
-        else:
-            resources = bounded(
-                resource
-                for template in operation.templates
-                for resource in template.resources(call.arguments, operation.action)
-            )
-        for resource in resources:
-            if resource.type == PROGRAM:
-                self._vet_program(tool.name, resource)
-        if any(resource.type == PATH for resource in resources):
-            root = self.root(tool.name)
-            resources = root.settle(resources, look_inside=self.policy.looks_inside(operation))
-            given = call.arguments
-            for template in operation.templates:
-                if template.type == PATH and (selector := template.whole):
-                    call.arguments = selector.rewrite(
-                        call.arguments, lambda path: str(root.resolve(as_text(path)))
-                    )
-                    given = selector.rewrite(given, lambda path: root.name(as_text(path)))
-            call.checked = given
-        call.resources = (
-            tuple(resources) if len(resources) == 1 else tuple(dict.fromkeys(resources))
-        )
+        adapter, site = find_adapter(operation.tool.adapter), self.sites[operation.tool.name]
+        given = call.arguments
+        adapter.vet(site, operation, given)
+        resources = operation.fixed_resources or self._resolved_resources(call, operation)
+        if files := adapter.file_arguments(site, operation, given):
+            look_inside = self.policy.looks_inside(operation)
+            parts = self.root(site.tool.name).operands(files, look_inside=look_inside)
+            first = resources[0]._replace(parts=(*resources[0].parts, *parts))
+            resources = (first, *resources[1:])
+        if folders := adapter.local_folders(site):
+            unmapped = call.arguments
+            for selector in filter(None, (t.whole for t in _path_templates(operation))):
+                unmapped = selector.rewrite(unmapped, lambda _: None)
+            refuse_protected(unmapped, folders, self.protection)
+        call.resources = resources
 
-    def _vet_program(self, tool: str, program: Resource) -> None:
-        """Its parts can be the paths that its operands name."""
-        name = fold((program.name or "").replace("\\", "/").rpartition("/")[2])
-        if name.removesuffix(".exe") == "reachgate":
-            raise Refused("No agent can run the gateway's own program.", Reason.PROTECTED)
-        if operands := [p for p in program.parts if p.type == PATH and p.action is Action.READ]:
-            self.root(tool).settle(operands, look_inside=False)
+    def _resolved_resources(self, call: Call, operation: Operation) -> tuple[Resource, ...]:
+        """What a call touches. The paths among its arguments are replaced by resolved ones."""
+        tool, action = operation.tool, operation.action
+        if operation.spec.derived:
+            site = self.sites[tool.name]
+            resources = find_adapter(tool.adapter).resources(site, operation, call.arguments)
+        else:
+            templates = operation.templates
+            resources = bounded(r for t in templates for r in t.resources(call.arguments, action))
+        if any(resource.type in (PATH, PROGRAM) for resource in resources):
+            root = self.root(tool.name)
+            for program in (resource for resource in resources if resource.type == PROGRAM):
+                _check_program(root, program)
+            resources = root.resolve_all(
+                resources,
+                look_inside=self.policy.looks_inside(operation),
+                only_lists=only_lists(operation),
+            )
+            for selector in filter(None, (t.whole for t in _path_templates(operation))):
+                call.checked = selector.rewrite(call.checked, lambda path: root.name(as_text(path)))
+                call.arguments = selector.rewrite(
+                    call.arguments, lambda path: root.argument(as_text(path), action)
+                )
+        return tuple(resources) if len(resources) == 1 else tuple(dict.fromkeys(resources))
+
+
+def _check_program(root: Root, program: Resource) -> None:
+    """Refuse the gateway's own program, and a program that is given a protected file."""
+    name = fold((program.name or "").replace("\\", "/").rpartition("/")[2])
+    if name.removesuffix(".exe") == "reachgate":
+        raise Refused("No agent can run the gateway's own program.", Reason.PROTECTED)
+    for part in program.parts:
+        if part.type == PATH and root.protects(part):
+            raise protected_refusal(part.name)
+
+
+def _path_templates(operation: Operation) -> list[Template]:
+    return [template for template in operation.templates if template.type == PATH]
 
 
 def opening(request: object, context: object) -> tuple[list[str], dict[str, Any]]:

@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from reachgate.base.enums import Reason
+from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 from reachgate.policy.rules.patterns import fold
 from reachgate.project import layout
 
@@ -38,6 +41,22 @@ class Protection:
             return True
         inside = key.rstrip(os.sep) + os.sep
         return subtree and any(tree.startswith(inside) for tree in self._trees)
+
+
+def protected_refusal(name: str | None) -> Refused:
+    return Refused(
+        f"{quote(name)} is or holds a file of the gateway's own, which no agent can reach. "
+        "Name something else.",
+        Reason.PROTECTED,
+    )
+
+
+def git_refusal(name: str | None) -> Refused:
+    return Refused(
+        f"{quote(name)} leads to Git's hooks or configuration, which no agent can change. "
+        "Use git to work with the repository.",
+        Reason.PROTECTED,
+    )
 
 
 def _key(path: Path) -> str:

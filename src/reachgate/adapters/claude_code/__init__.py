@@ -17,6 +17,8 @@ from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.programs import program_resource
 from reachgate.base.enums import Action, Reason
 from reachgate.base.errors import Refused
+from reachgate.base.git_files import controls_git
+from reachgate.base.paths import GIT
 from reachgate.base.text import quote
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
@@ -149,6 +151,10 @@ def _operand(root: Path, path: Path, actions: Sequence[Action]) -> Iterator[Reso
     if Action.WRITE in actions:
         _refuse_own(path)
     real = Path(os.path.realpath(path))
+    # A bare `.git` is nearly always a folder to leave out, as in `rsync --exclude .git`.
+    if Action.WRITE in actions and real.name != GIT and controls_git(real):
+        message = f"{quote(path.name)} is one of Git's hooks or its configuration."
+        raise Refused(f"{message} No agent can change it.", Reason.PROTECTED)
     if real.is_relative_to(root):
         yield from (Resource(PATH, real.relative_to(root).as_posix(), each) for each in actions)
 

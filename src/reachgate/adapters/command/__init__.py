@@ -1,15 +1,18 @@
 """Programs on this machine: declared argument vectors, and `exec`. There is never a shell."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence, Set
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from reachgate.adapters.base import Adapter, Invocation, Site
-from reachgate.adapters.command.sandbox import SYSTEM, Protects, Sandbox
-from reachgate.adapters.command.vectors import Command, checked_size, is_interpreter
+from reachgate.adapters.command.file_arguments import declared_files, exec_files
+from reachgate.adapters.command.interpreters import is_interpreter
+from reachgate.adapters.command.sandbox import SYSTEM, WITHOUT_SANDBOX, Protects, Sandbox
+from reachgate.adapters.command.vectors import Command, checked_size
 from reachgate.adapters.edits import keep_shape, with_edits
 from reachgate.adapters.errors import Misconfigured, ToolError, Unusable
 from reachgate.adapters.processes import Output, Process
@@ -47,9 +50,16 @@ EXEC = OperationSpec(
 )
 _LONGEST_SECRET = 8192
 _IN_MESSAGE = 2000
+_UNFINISHED_CHARACTER = re.compile(
+    rb"([\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z"
+)
+_END_OF_CHARACTER = re.compile(rb"\A[\x80-\xbf]{1,3}")
+_NOT_UTF8 = "The output is not UTF-8 text. Each byte that could not be read is shown as \\xNN."
 
 
 def _switch(value: Any) -> Any:
+    if value is None:
+        raise ValueError("Write true, false, or the sandbox's keys.")
     return {} if value is True else None if value is False else value
 
 
@@ -67,6 +77,12 @@ class CommandConfig(Declared):
     max_output: Annotated[int, Field(ge=100, le=2 * 1024 * 1024)] = 100_000
     """The bytes that are kept of each of stdout and stderr."""
     sandbox: Annotated[Sandbox | None, BeforeValidator(_switch)] = None
+    """If this is left out, `exec` runs in a sandbox and declared commands do not."""
+
+    def sandbox_for(self, site: Site, operation: str) -> Sandbox | None:
+        if "sandbox" in self.model_fields_set or operation != "exec":
+            return self.sandbox
+        return Sandbox(read_only=site.folder.is_relative_to(self.folder(site)))
 
     def folder(self, site: Site) -> Path:
         if self.cwd is None:
@@ -83,6 +99,7 @@ class CommandAdapter(Adapter):
     Config = CommandConfig
     Binding = Command
     filters = False
+    takes_files = True
     config: CommandConfig
 
     @classmethod
@@ -116,12 +133,19 @@ class CommandAdapter(Adapter):
     @classmethod
     def vet(cls, site: Site, operation: Operation, arguments: Mapping[str, Any]) -> None:
         if operation.short_name != "exec":
-            command = _command(operation.spec)
-            # A path is passed on absolute, so a file's name may start with a dash.
-            paths = [t.whole.text for t in operation.templates if t.type == PATH and t.whole]
-            dashes = [*command.dashes, *(path.removesuffix("[]") for path in paths)]
-            command = command.model_copy(update={"dashes": dashes})
-            _program(site, command.vector(arguments, operation.parameters.shape))
+            _program(site, _with_paths(operation).vector(arguments, operation.parameters.shape))
+
+    @classmethod
+    def file_arguments(
+        cls, site: Site, operation: Operation, arguments: Mapping[str, Any]
+    ) -> Sequence[Resource]:
+        config = _config(site)
+        folder = config.folder(site)
+        if operation.short_name == "exec":
+            return exec_files(arguments["argv"], folder)
+        shared = config.sandbox.mounts(site, folder) if config.sandbox else {}
+        allowed = [folder, *filter(None, [site.root]), *shared]
+        return declared_files(_with_paths(operation), operation, arguments, allowed)
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
@@ -145,13 +169,12 @@ class CommandAdapter(Adapter):
         else:
             argv = command.vector(arguments, operation.parameters.shape)
             stdin = command.input(arguments)
-        given = set(argv[1:]) - set(command.fixed_words())
-        folder, protects = self.config.folder(self.site), invocation.may.protects
-        if given and (word := await in_thread(_protected_among, given, folder, protects)):
-            raise ToolError(f"{quote(word)} is a file of the gateway's own. Nothing was run.")
-        result = await self._run(argv, stdin, protects)
+        sandbox = self.config.sandbox_for(self.site, operation.short_name)
+        result = await self._run(argv, stdin, sandbox, invocation.may.protects)
         if result["exit_code"] not in command.success:
             said = "\n".join(result[key].strip()[-_IN_MESSAGE:] for key in ("stdout", "stderr"))
+            if (trim := operation.spec.trim) and (trim.mask or trim.fields):
+                said = ""  # Only the result is trimmed, so the message must not repeat it.
             message = f"{argv[0]} ended with exit code {result['exit_code']}.\n{said.strip()}"
             raise ToolError(message.strip(), result=result)
         return result
@@ -162,8 +185,12 @@ class CommandAdapter(Adapter):
             raise Misconfigured("the folder that its commands run in does not exist.")
         programs = dict.fromkeys(command.fixed_words()[0] for command in _commands(self.site))
         files = [self._file(program) for program in programs]
-        for file in (files or ["/bin/sh"]) if self.config.sandbox else ():
-            result = await self._run(["test", "-x", file], b"", lambda path, subtree=False: False)
+        sandbox = self.config.sandbox
+        if sandbox is None and "exec" in self.operations(self.site):
+            sandbox, files = self.config.sandbox_for(self.site, "exec"), []
+        for file in (files or ["/bin/sh"]) if sandbox else ():
+            argv = ["test", "-x", file]
+            result = await self._run(argv, b"", sandbox, lambda path, subtree=False: False)
             if result["exit_code"]:
                 raise Misconfigured(f"{file} is not in the sandbox. Add it to sandbox.read.")
 
@@ -175,46 +202,61 @@ class CommandAdapter(Adapter):
             raise Misconfigured(f"{quote(program)} is not executable.")
         return file
 
-    async def _run(self, argv: Sequence[str], stdin: bytes, protects: Protects) -> dict[str, Any]:
+    async def _run(
+        self, argv: Sequence[str], stdin: bytes, sandbox: Sandbox | None, protects: Protects
+    ) -> dict[str, Any]:
         config, folder = self.config, self.config.folder(self.site)
-        environment = {"LANG": "C.UTF-8", **({"HOME": "/tmp"} if config.sandbox else {})}
+        environment = {"LANG": "C.UTF-8", **({"HOME": "/tmp"} if sandbox else {})}
         environment |= config.env | {"PATH": config.search_path, INSIDE_VARIABLE: "1"}
         file = self._file(argv[0])
-        if config.sandbox:
+        if sandbox:
             inner = [file, *argv[1:]]
             argv = await in_thread(
-                config.sandbox.around, inner, self.site, folder, self.guarded(self.site), protects
+                sandbox.around, inner, self.site, folder, self.guarded(self.site), protects
             )
             file = argv[0]
         remaining = config.max_output // 2 + _LONGEST_SECRET
         stdout, stderr = Output(remaining, remaining), Output(remaining, remaining)
         code = await Process(file, argv, folder, environment, stdout, stderr, stdin).run()
-        if config.sandbox and code == 1 and stderr.head.startswith(b"bwrap: "):
+        (out, out_cut), (err, err_cut) = self._shown(stdout), self._shown(stderr)
+        result = {"exit_code": code, "stdout": _escaped(out), "stderr": _escaped(err)}
+        if sandbox and code == 1 and err.startswith(b"bwrap: "):
+            hint = "Add the program's folder to sandbox.read. " if b"execvp" in err else ""
             # Not Misconfigured, which is refunded: a command can print this too.
             raise ToolError(
-                f"it could not be started in its sandbox: {self._shown(stderr)[0].strip()}"
+                f"it could not be started in its sandbox: {_escaped(err).strip()}\n"
+                f"{hint}{WITHOUT_SANDBOX}"
             )
-        (out, out_cut), (err, err_cut) = self._shown(stdout), self._shown(stderr)
-        return {"exit_code": code, "stdout": out, "stderr": err, "truncated": out_cut or err_cut}
+        is_text = all(_escaped(data).encode() == data for data in (out, err))
+        return result | {"truncated": out_cut or err_cut} | ({} if is_text else {"note": _NOT_UTF8})
 
-    def _shown(self, output: Output) -> tuple[str, bool]:
-        """The start and the end. Masked before it is cut, so that no half of a secret is left."""
+    def _shown(self, output: Output) -> tuple[bytes, bool]:
+        """The start and the end of a stream, and whether the middle is left out.
+
+        Secrets are masked before the cut, so that no half of one is left.
+        """
 
         def masked(data: bytearray) -> bytes:
-            return self.secrets.mask.text(data.decode(errors="replace")).encode()
+            text = self.secrets.mask.text(data.decode(errors="surrogateescape"))
+            return text.encode(errors="surrogateescape")
 
         half, total = self.config.max_output // 2, len(output.head + output.tail) + output.cut
         if total <= self.config.max_output:
-            return (output.head + output.tail).decode(errors="replace"), False
+            return bytes(output.head + output.tail), False
         if output.cut:
             head = masked(output.head)[:-_LONGEST_SECRET]
             tail = masked(output.tail)[_LONGEST_SECRET:]
         else:
             whole = masked(output.head + output.tail)
             head, tail = whole[:half], whole[half:]
-        head, tail = head[:half], tail[-half:]
+        head = _UNFINISHED_CHARACTER.sub(b"", head[:half])
+        tail = _END_OF_CHARACTER.sub(b"", tail[-half:])
         gap = f"\n[… {total - len(head) - len(tail):,} bytes left out …]\n"
-        return head.decode(errors="ignore") + gap + tail.decode(errors="ignore"), True
+        return head + gap.encode() + tail, True
+
+
+def _escaped(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
 
 
 def _config(site: Site) -> CommandConfig:
@@ -234,14 +276,15 @@ def _program(site: Site, argv: Sequence[str]) -> Resource:
     return program_resource(argv, config.folder(site), config.search_path)
 
 
-def _protected_among(words: Set[str], folder: Path, protects: Protects) -> str | None:
-    """A word that plainly names a protected file. A bare `agents` may well be text to look for."""
-    for word in sorted(words):
-        for name in {word, word.partition("=")[2]}:
-            is_path = len(name) <= 4096 and ("/" in name or os.path.isfile(folder / name))  # noqa: PTH113
-            if is_path and protects(Path(os.path.realpath(folder / name))):
-                return word
-    return None
+def _with_paths(operation: Operation) -> Command:
+    """An operation's command, with its `path` resources exempt from the checks on other values."""
+    # Each is confined as a resource, and passed on absolute, so it may start with a dash.
+    command = _command(operation.spec)
+    paths = [t.whole.text for t in operation.templates if t.type == PATH and t.whole]
+    names = [path.removesuffix("[]") for path in paths]
+    return command.model_copy(
+        update={"dashes": [*command.dashes, *names], "text": [*command.text, *names]}
+    )
 
 
 def _scripts(command: Command, folder: Path) -> Iterator[Path]:

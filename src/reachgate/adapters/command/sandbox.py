@@ -8,8 +8,10 @@ from typing import Protocol
 
 from reachgate.adapters.base import Site
 from reachgate.adapters.errors import Misconfigured
+from reachgate.base.git_files import git_mounts
 from reachgate.policy.declarations.base import Declared, Flag, Many
 
+WITHOUT_SANDBOX = "To run commands without one, the tool's owner can set config.sandbox to false."
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Not all of /etc: it holds keys and password hashes.
 _SETTINGS = (
@@ -48,7 +50,9 @@ class Sandbox(Declared):
         """The vector that runs `argv` inside. The tool's own `scripts` are there to be read."""
         program = shutil.which("bwrap")
         if program is None:
-            raise Misconfigured("its sandbox needs bubblewrap (bwrap), which is not installed.")
+            raise Misconfigured(
+                f"its sandbox needs bubblewrap (bwrap), which is not installed. {WITHOUT_SANDBOX}"
+            )
         words = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
         words += ["--share-net"] if self.network else []
         words += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
@@ -62,12 +66,28 @@ class Sandbox(Declared):
             words += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
         mounts |= self.mounts(site, folder)
         steps = dict(step for mount in mounts.items() for step in _shared(*mount, mounts, protects))
+        for top in (path for path, writable in mounts.items() if writable):
+            steps = dict(_git_steps(top, mounts, protects)) | steps
         steps |= {script: ["--ro-bind-try", str(script)] for script in scripts}
         for path in sorted(steps):  # A folder comes before what is mounted in it.
             words += [*steps[path], str(path)]
         for path in (Path("/proc"), *(path for path in steps if steps[path] == ["--tmpfs"])):
             words += ["--remount-ro", str(path)]
         return [*words, "--chdir", str(folder), "--", *argv]
+
+
+def _git_steps(
+    top: Path, mounts: dict[Path, bool], protects: Protects
+) -> Iterator[tuple[Path, list[str]]]:
+    """The mounts that make Git's hooks and configuration read-only in a writable folder.
+
+    Each Git folder is a mount of its own, so that it cannot be renamed and replaced.
+    """
+    for path, is_git_folder in git_mounts(top):
+        if protects(path) or not mounts[max(filter(path.is_relative_to, mounts))]:
+            continue
+        mode = "--bind" if is_git_folder else "--ro-bind"
+        yield path, [mode, str(path)] if path.exists() else ["--tmpfs"]
 
 
 def _shared(

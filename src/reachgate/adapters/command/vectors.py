@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from reachgate.adapters.command.interpreters import ANY_OPTION, reads_code_from_input, runs_as_code
 from reachgate.adapters.errors import Unusable
 from reachgate.base.errors import Refused
 from reachgate.base.text import did_you_mean, quote
@@ -20,10 +21,6 @@ MAX_VECTOR_BYTES = 1024 * 1024
 # Other braces are text: `find`'s {}, a shell's ${HOME}, a Go template's {{.Name}}.
 _PLACEHOLDER = re.compile(r"(?<![${])\{([^\W\d][\w-]*)\}")
 _ESCAPED = re.compile(r"\{(\{[^\W\d][\w-]*\})\}")
-_CODE_FOLLOWS = {
-    r"(a|ba|da|k|z|c|tc|fi)?sh|su|(python|pypy)[\d.]*": r"-[A-Za-z]*c",
-    r"node|perl|ruby|lua|php": r"-[A-Za-z]*[eEpr]|--eval",
-}
 
 
 class Optional(Declared):
@@ -42,6 +39,8 @@ class Command(Declared):
     """The exit codes that mean that it worked."""
     dashes: Many[str] = []
     """Arguments that may start with `-`, because the program never takes them for options."""
+    text: Many[str] = []
+    """Arguments that the program never takes for files, so that they may look like any path."""
 
     def words(self) -> Iterator[tuple[int, str, str | None]]:
         """Each word as written, with its place in `argv` and the argument that it depends on."""
@@ -76,19 +75,23 @@ class Command(Declared):
         if len(self.argv) == 1 and " " in self.argv[0] and "/" not in self.argv[0].split()[0]:
             raise Unusable("There is no shell to split this. List each word: [ls, -l].", "argv", 0)
         sure = {*shape.required, *(k for k, value in shape.defaults.items() if value is not None)}
-        before: list[str] = []
         for index, word, given in self.words():
             _check_names([given] if given else [], shape, sure | {given}, "argv", index)
             _check_names(_PLACEHOLDER.findall(word), shape, sure | {given}, "argv", index)
-            if fault := _misplaced(word, before, shape):
-                raise Unusable(fault, "argv", index)
-            before.append(word)
         _check_names(_PLACEHOLDER.findall(self.stdin), shape, set(shape.properties), "stdin")
+        self._check_code(shape)
+        for index, word, _ in self.words():
+            if fault := _misplaced(word, shape):
+                raise Unusable(fault, "argv", index)
+        _check_names(self.text, shape, set(shape.properties), "text")
         _check_names(self.dashes, shape, set(shape.properties), "dashes")
 
     def vector(self, arguments: Mapping[str, Any], shape: Shape) -> list[str]:
-        """Raises Refused."""
-        argv = []
+        """The program and its arguments, with the placeholders filled. Raises Refused."""
+        return checked_size([word for word, _ in self.filled(arguments, shape)])
+
+    def filled(self, arguments: Mapping[str, Any], shape: Shape) -> Iterator[tuple[str, list[str]]]:
+        """Each word of the vector, with the arguments that put free text in it. Raises Refused."""
         for _, word, given in self.words():
             value = arguments.get(given) if given else True
             if value is None or value is False or value == []:
@@ -99,22 +102,42 @@ class Command(Declared):
             many = next((name for name in names if isinstance(arguments[name], list)), None)
             for element in arguments[many] if many else [None]:
                 values = {**arguments, many: element} if many else arguments
-                argv.append(_filled(word, values))
-                if argv[-1].startswith("-") and not word.startswith("-"):
+                text = _filled(word, values)
+                if text.startswith("-") and not word.startswith("-"):
                     self._refuse_option(next(n for n in names if _text(values[n])), shape)
-        return checked_size(argv)
+                yield text, _free_names(word, shape)
 
     def input(self, arguments: Mapping[str, Any]) -> bytes:
         return _filled(self.stdin, arguments).encode()
+
+    def _check_code(self, shape: Shape) -> None:
+        """Refuse free text that an interpreter would run, with or without the optional words."""
+        optional = {given for _, _, given in self.words() if given}
+        choices = [set(), optional, *({o} for o in optional), *(optional - {o} for o in optional)]
+        for chosen in choices:
+            before: list[str] = []
+            for index, word, given in self.words():
+                if given and given not in chosen:
+                    continue
+                free = _free_names(word, shape)
+                if free and runs_as_code(before, word):
+                    raise Unusable(_run_as_code(free[0]), "argv", index)
+                before.append(ANY_OPTION if self._may_be_option(word, shape) else word)
+            if (free := _free_names(self.stdin, shape)) and reads_code_from_input(before):
+                raise Unusable(_run_as_code(free[0]), "stdin")
+
+    def _may_be_option(self, word: str, shape: Shape) -> bool:
+        """Whether the agent can choose which option a word is, from an `enum` or by `dashes`."""
+        if not (found := _PLACEHOLDER.match(word.lstrip("-"))):
+            return False
+        field = shape.properties[found[1]]
+        choices = (field.items if field.types == {"array"} else field).choices or ()
+        return found[1] in self.dashes or any(str(v).startswith("-") for v in (word, *choices))
 
     def _refuse_option(self, name: str, shape: Shape) -> None:
         """Even after `--`: `find` reads options there, and `npm run` passes them on."""
         if name not in self.dashes and not _listed(shape.properties[name]):
             raise Refused(f'{quote(name)} cannot start with "-": it would be read as an option.')
-
-
-def is_interpreter(program: str) -> bool:
-    return any(re.fullmatch(known, program.rpartition("/")[2]) for known in _CODE_FOLLOWS)
 
 
 def checked_size(argv: list[str]) -> list[str]:
@@ -163,17 +186,25 @@ def _check_names(names: Sequence[str], shape: Shape, sure: set[Any], *at: str | 
             )
 
 
-def _misplaced(word: str, before: Sequence[str], shape: Shape) -> str | None:
+def _free_names(word: str, shape: Shape) -> list[str]:
+    """The placeholders in a word that can hold any text."""
+    fields = ((name, shape.properties[name]) for name in _PLACEHOLDER.findall(word))
+    return [name for name, field in fields if not _listed(field) and field.types != {"integer"}]
+
+
+def _run_as_code(name: str) -> str:
+    return (
+        f"{quote(name)} would be run as code. Pass it as an argument of its own, like "
+        f"""[sh, -c, 'echo "$1"', sh, "{{{name}}}"]."""
+    )
+
+
+def _misplaced(word: str, shape: Shape) -> str | None:
     """Why a placeholder in this word could make a value more than a value."""
     fields = {name: shape.properties[name] for name in _PLACEHOLDER.findall(word)}
     if sum("array" in field.types for field in fields.values()) > 1:
         return "One word can hold only one list. Give each argument a type."
-    free = [n for n, field in fields.items() if not _listed(field) and field.types != {"integer"}]
-    if free and _is_code(before):
-        return (
-            f"{quote(free[0])} would be run as code. Pass it as an argument of its own, like "
-            f"""[sh, -c, 'echo "$1"', sh, "{{{free[0]}}}"]."""
-        )
+    free = _free_names(word, shape)
     for found in _PLACEHOLDER.finditer(word) if word.startswith("-") else ():
         start = word[: found.start()]
         if "=" not in start and (
@@ -184,18 +215,3 @@ def _misplaced(word: str, before: Sequence[str], shape: Shape) -> str | None:
                 "of its own, or list its values with enum."
             )
     return None
-
-
-def _is_code(before: Sequence[str]) -> bool:
-    """Whether the next word is the script of `sh -c` or the like."""
-    for index, word in enumerate(before):
-        for program, flag in _CODE_FOLLOWS.items():
-            if re.fullmatch(program, word.rpartition("/")[2]):
-                after = [w for w in before[index + 1 :] if w != "--"]
-                flags = [i for i, w in enumerate(after) if re.fullmatch(flag, w)]
-                has_script = any(
-                    "." in w or "/" in w or w == "-m" for w in after[: min(flags, default=0)]
-                )
-                if flags and not has_script and all(w.startswith("-") for w in after[flags[0] :]):
-                    return True
-    return False

@@ -12,11 +12,15 @@ import re
 import secrets
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 UNFINISHED = re.compile(r"\.reachgate-[0-9a-f]{32}\.tmp")
 """The name that a write has until it is whole."""
+
+_OF_CONTENT = ("security.capability", "security.ima", "security.evm")
+"""The extended attributes that vouch for a file's old content."""
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # To pass through a folder takes no right to list it, where the system can tell the two apart.
@@ -122,39 +126,82 @@ def _read(parent: int, name: str, maximum: int) -> bytes:
 
 
 def write(path: Path, data: bytes) -> bool:
-    """Readers see the old content or the new, also after a crash. True if the file is new."""
-    unfinished = f".reachgate-{secrets.token_hex(16)}.tmp"
+    """Create or replace a file, keeping its owner and permissions. True if the file is new."""
     with folder(path.parent, make=True) as parent:
-        if old := _status(parent, path.name):
-            _require_file(old)
-            # A rename asks only the folder, and would replace a file that is marked read-only.
-            if not (old.st_mode & 0o222 and os.access(path.name, os.W_OK, dir_fd=parent)):
-                raise OSError(errno.EACCES, "It is read-only")
-            if _read(parent, path.name, 3) == codecs.BOM_UTF8:  # `read` does not show it.
+        old = _status(parent, path.name)
+        if old is None:
+            _replace(parent, path.name, data, None)
+            return True
+        _require_file(old)
+        # A rename checks only the folder, and would replace a file that is marked read-only.
+        if not (old.st_mode & 0o222 and os.access(path.name, os.W_OK, dir_fd=parent)):
+            raise OSError(errno.EACCES, "It is read-only")
+        flags = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        with _closing(_enter(parent, path.name, flags)) as original:
+            _require_file(os.fstat(original))
+            if os.read(original, 3) == codecs.BOM_UTF8:  # `read` does not show it.
                 data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        descriptor = os.open(unfinished, flags, 0o600 if old else 0o666, dir_fd=parent)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(data)
-                file.flush()
-                if old:
-                    _inherit(descriptor, old)
-                os.fsync(descriptor)
-            os.rename(unfinished, path.name, src_dir_fd=parent, dst_dir_fd=parent)
-        except BaseException:
-            os.unlink(unfinished, dir_fd=parent)
+            try:
+                _replace(parent, path.name, data, original)
+            except PermissionError:
+                if old.st_nlink > 1:  # Its other names have not been checked.
+                    raise
+                _overwrite(parent, path.name, data, flags)
+    return False
+
+
+def _replace(parent: int, name: str, data: bytes, original: int | None) -> None:
+    """Rename a new file into place, so that readers and a crash see old or new content."""
+    unfinished = f".reachgate-{secrets.token_hex(16)}.tmp"
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    descriptor = os.open(unfinished, flags, 0o666 if original is None else 0o600, dir_fd=parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            if original is not None:
+                _copy_metadata(original, descriptor)
+            os.fsync(descriptor)
+        os.rename(unfinished, name, src_dir_fd=parent, dst_dir_fd=parent)
+    except BaseException:
+        os.unlink(unfinished, dir_fd=parent)
+        raise
+    _sync(parent)
+
+
+def _overwrite(parent: int, name: str, data: bytes, flags: int) -> None:
+    """Write into the file itself, where this user cannot give a new file the same owner."""
+    with os.fdopen(_enter(parent, name, os.O_WRONLY | flags), "wb") as file:
+        _require_file(os.fstat(file.fileno()))
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+def _copy_metadata(original: int, new: int) -> None:
+    """Copy the owner, the extended attributes (which hold the ACL) and the mode.
+
+    New content gets no set-user-id bit and no capabilities.
+    """
+    old, made = os.fstat(original), os.fstat(new)
+    if (old.st_uid, old.st_gid) != (made.st_uid, made.st_gid):
+        os.fchown(new, old.st_uid, old.st_gid)
+    wanted, inherited = _attributes(original), _attributes(new)
+    for name in inherited.keys() - wanted.keys():
+        os.removexattr(new, name)
+    for name, value in wanted.items() - inherited.items():
+        os.setxattr(new, name, value)
+    os.fchmod(new, old.st_mode & 0o777)
+
+
+def _attributes(descriptor: int) -> dict[str, bytes]:
+    try:
+        names = os.listxattr(descriptor) if sys.platform == "linux" else []
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
             raise
-        _sync(parent)
-    return old is None
-
-
-def _inherit(descriptor: int, old: os.stat_result) -> None:
-    """The owner and group as far as this user may set them. New content is never set-user-id."""
-    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-        with contextlib.suppress(OSError):
-            os.fchown(descriptor, owner, group)
-    os.fchmod(descriptor, old.st_mode & 0o777)
+        names = []
+    return {name: os.getxattr(descriptor, name) for name in names if name not in _OF_CONTENT}
 
 
 def _is_folder(parent: int, name: str, checked_as_folder: bool) -> bool:

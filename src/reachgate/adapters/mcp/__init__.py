@@ -39,6 +39,11 @@ class McpAdapter(Adapter):
         return dict(site.tool.operations)
 
     @classmethod
+    def local_folders(cls, site: Site) -> Sequence[Path]:
+        working = programs.working_folder(site)
+        return site.folders(working) if working else ()
+
+    @classmethod
     def sources(cls, site: Site) -> Sequence[Path]:
         return programs.scripts(site)
 

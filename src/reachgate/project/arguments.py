@@ -1,0 +1,77 @@
+"""The check that no argument of a tool on this machine leads to a protected file.
+
+It covers the arguments that no `path` resource names. The gateway cannot know how the tool will
+read such a value, so it tries each reading, from each folder that the tool may start from.
+"""
+
+# pathlib raises on a name that is too long, and os.path does not.
+# ruff: noqa: PTH110, PTH113
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from reachgate.base.git_files import controls_git
+from reachgate.base.paths import is_path_argument, readings, real_path
+from reachgate.project.protection import Protection, git_refusal, protected_refusal
+
+_EXCLUSIONS = ("exclude", "ignore")
+_is_path_argument = lru_cache(maxsize=1024)(is_path_argument)
+
+
+def refuse_protected(
+    arguments: Mapping[str, Any], folders: Sequence[Path], protection: Protection
+) -> None:
+    """Raise Refused if an argument leads to a protected file."""
+    for text, is_path in set(_texts(arguments, is_path=False)):
+        for reading in readings(text):
+            for folder in folders[:1] if reading.startswith("/") else folders:
+                if is_path or _may_be_path(folder, reading):
+                    _check(text, folder, reading, protection, is_path=is_path)
+
+
+def _texts(value: Any, *, is_path: bool) -> Iterator[tuple[str, bool]]:
+    """Each text in a value, keys too, and whether its argument's name says that it is a path."""
+    if isinstance(value, str):
+        yield value, is_path
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, is_path=is_path)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            if is_path or "/" in key or "." in key:
+                yield key, False
+            if not (isinstance(item, list) and key.lower().startswith(_EXCLUSIONS)):
+                yield from _texts(item, is_path=len(key) < 100 and _is_path_argument(key))
+
+
+def _may_be_path(folder: Path, text: str) -> bool:
+    """Whether text under an ordinary name is worth resolving. Most text fails here, cheaply."""
+    return "/" in text or "." in text or os.access(f"{folder}/{text}", os.F_OK)
+
+
+def _check(text: str, folder: Path, reading: str, protection: Protection, *, is_path: bool) -> None:
+    written = folder / reading
+    # Some programs fold `..` before they follow links, and others after.
+    folded = Path(os.path.normpath(written))
+    for path in {real_path(spelling) for spelling in {written, folded}}:
+        if not (is_path or _looks_like_file(reading, path)):
+            continue
+        is_whole_folder = is_path and reading.startswith("/") and path != path.parent
+        if protection.covers(path, subtree=is_whole_folder):
+            raise protected_refusal(text)
+        if controls_git(path) or controls_git(folded):
+            raise git_refusal(text)
+
+
+def _looks_like_file(text: str, path: Path) -> bool:
+    """Whether text names a file. `tools`, `tools/call` and `see main.py` are only words."""
+    if os.path.isfile(path) or text.startswith(("/", "./", "../")):
+        return True
+    if os.path.exists(path):
+        return "/" in text
+    if any(map(str.isspace, text)):
+        return "/" in text and path.suffix.lower() in (".yaml", ".yml")
+    return "." in text and ("/" in text or path.suffix != ".py")
