@@ -10,6 +10,7 @@ from typing import cast
 
 from reachgate.adapters.base import Adapter
 from reachgate.base.text import did_you_mean, quote, series
+from reachgate.policy.call import Call
 
 BUILT_IN = (
     "python",
@@ -48,3 +49,8 @@ def find_adapter(name: str) -> type[Adapter]:
     if not (isinstance(adapter, type) and issubclass(adapter, Adapter)):
         raise LookupError(f"{what} is not a subclass of Adapter.")
     return adapter
+
+
+def is_filtered(call: Call) -> bool:
+    """Whether the call's adapter asks the rules which items its result may show."""
+    return call.operation is not None and find_adapter(call.operation.tool.adapter).filters

@@ -11,6 +11,7 @@
 
 from typing import Any
 
+from reachgate.base.enums import Reason
 from reachgate.base.errors import ReachgateError
 
 
@@ -41,6 +42,14 @@ class Misconfigured(ToolError):
 
 class DefinitionChanged(Misconfigured):
     """The upstream no longer defines the operation as it was reviewed."""
+
+
+class Denied(Misconfigured):
+    """The rules refuse something that was found only while the call ran. Nothing was changed."""
+
+    def __init__(self, message: str, reason: Reason = Reason.DENIED_BY_RULE) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class Held(ToolError):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reachgate.adapters.errors import ToolError
+from reachgate.adapters.field_mask import FieldMask
 from reachgate.base.text import count, quote
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -13,6 +14,8 @@ MAX_PAGE_CHARACTERS = 4 * 1024 * 1024
 MAX_MATCH_CHARACTERS = 500
 
 LEFT_OUT = "Files that you may not read are left out."
+MASKED_LEFT_OUT = "Files that hold a masked field are left out."
+NOT_UTF8 = "Each byte that is not UTF-8 is shown as an escape, such as \\xff."
 ONE_LINE = r"^[^\x00\r\n]+$"
 PAGE_PARAMETERS: dict[str, Any] = {
     "start_line": {"type": "integer", "minimum": 1, "description": "The first line to read."},
@@ -25,7 +28,7 @@ def limit_parameter(default: int, maximum: int) -> dict[str, Any]:
 
 
 def decoded(name: str, data: bytes) -> str:
-    """Raises ToolError."""
+    """A file's text. Raises ToolError if it is too large or is not UTF-8."""
     if len(data) > MAX_FILE_BYTES:
         raise ToolError(f"{quote(name)} is larger than {MAX_FILE_BYTES >> 20} MiB.")
     try:
@@ -36,16 +39,38 @@ def decoded(name: str, data: bytes) -> str:
         ) from None
 
 
+class Escaper:
+    """Decodes names and lines that may not be UTF-8, and remembers whether any was not."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def __call__(self, data: bytes) -> str:
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            self.notes = [NOT_UTF8]
+            return data.decode(errors="backslashreplace")
+
+
+def note(*sentences: str) -> dict[str, str]:
+    """A result's `note`, if there is anything to say."""
+    return {"note": " ".join(sentences)} if sentences else {}
+
+
 def lines_of(text: str) -> Iterator[str]:
-    """They end at `\\n` only, as editors and Git count them."""
+    """A text's lines. They end at `\\n` only, as editors and Git count them."""
     return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 
-def page(name: str, data: bytes, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def page(name: str, data: bytes, arguments: Mapping[str, Any], mask: FieldMask) -> dict[str, Any]:
     """The lines that were asked for. If more follow, `next_line` says where to go on."""
     text = decoded(name, data)
     total = text.count("\n") + (text[-1:] not in ("", "\n"))
-    lines, start = lines_of(text), arguments.get("start_line", 1)
+    start = arguments.get("start_line", 1)
+    if start > 1 or arguments.get("max_lines", total) < total or len(text) > MAX_PAGE_CHARACTERS:
+        text = mask.lines(text)  # A page may hold a value without its field's name.
+    lines = lines_of(text)
     if start > max(total, 1):
         raise ToolError(f"{quote(name)} has only {count(total, 'line')}.")
     end = min(total, start - 1 + arguments.get("max_lines", total))

@@ -4,18 +4,33 @@ from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 from reachgate.base.values import canonical
 from reachgate.policy.approvals import Approval
+from reachgate.policy.caching import filter_scope, trim_scope
 from reachgate.policy.call import Call
-from reachgate.policy.facts import Counter, Grant, History, Suspension
+from reachgate.policy.facts import Counter, Facts, Grant, History, Suspension
+from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import approvals, counters, grants, payloads, runs, suspensions
 from reachgate.store.tables.runs import StoredRun
 
 
 class StoredHistory(History):
-    def __init__(self, tx: Transaction, run: StoredRun, call: Call, request_id: str = "") -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        run: StoredRun,
+        policy: Policy,
+        call: Call,
+        request_id: str = "",
+        *,
+        filtered: bool,
+    ) -> None:
+        """`filtered` says whether the call's adapter leaves out what the agent may not see."""
+        self._filtered = filtered
+        self._policy = policy
         self._tx = tx
         self._run = run
         self._call = call
@@ -28,8 +43,9 @@ class StoredHistory(History):
 
     @cached_property
     def answer_key(self) -> str:
-        """What makes two reads the same, to the cache: the request does not matter."""
-        return self._identify("answer", None)
+        """What makes two reads the same, to the cache. The request does not matter, but all that
+        decides what a result may show does."""
+        return self._identify("answer", self._visibility())
 
     @cached_property
     def answer(self) -> payloads.CachedResult | None:
@@ -67,7 +83,15 @@ class StoredHistory(History):
     def pending_approvals(self) -> tuple[int, int]:
         return approvals.count_pending(self._tx, self._call.agent_id, self._run.trace_id)
 
-    def _identify(self, purpose: str, request: list[str] | None) -> str:
+    def _visibility(self) -> list[Any]:
+        run, operation = self._run, self._call.operation
+        assert operation is not None
+        if not self._filtered:
+            return trim_scope(operation)
+        facts = Facts(self._tx.now, run.request, run.context, run.labels, history=self)
+        return filter_scope(self._policy, self._call, facts, self.all_grants, [run.id, run.marks])
+
+    def _identify(self, purpose: str, extra: list[Any]) -> str:
         call = self._call
-        same = [call.agent_id, call.askers, call.name, call.arguments, self._run.context, request]
+        same = [call.agent_id, call.askers, call.name, call.arguments, self._run.context, extra]
         return self._tx.digest(purpose, canonical(same))

@@ -25,6 +25,9 @@ _changing = threading.Lock()
 
 
 class FilesAdapter(Adapter):
+    direct_reads = {"search": "read"}
+    masks_before_cutting = True
+
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
         return only_edits(OPERATIONS, site.tool)
@@ -70,7 +73,7 @@ class FilesAdapter(Adapter):
         name = view.name(path)
         match operation:
             case "read":
-                return page(name, disk.read(path, MAX_FILE_BYTES + 1), arguments)
+                return page(name, disk.read(path, MAX_FILE_BYTES + 1), arguments, view.access.mask)
             case "list":
                 return view.listing(path)
             case "search":

@@ -10,9 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from reachgate.adapters.base import Invocation, Standing
+from reachgate.adapters.content import ContentAccess
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.files import disk
-from reachgate.adapters.text import LEFT_OUT, MAX_FILE_BYTES, decoded, excerpt, lines_of
+from reachgate.adapters.text import (
+    LEFT_OUT,
+    MAX_FILE_BYTES,
+    Escaper,
+    decoded,
+    excerpt,
+    lines_of,
+    note,
+)
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Mask
 from reachgate.policy.resources import PATH, Resource
@@ -24,22 +33,19 @@ class View:
     def __init__(self, root: Path, invocation: Invocation) -> None:
         self.abandoned = threading.Event()
         """Set when the call is over, since nothing else can stop the thread that walks."""
+        self.access = ContentAccess(invocation, "read")
+        self._escape = Escaper()
         self._root = root
         self._may = invocation.may
         self._arguments = invocation.arguments
 
     def name(self, path: Path) -> str:
-        """From the root, and fit for JSON even if it is not UTF-8 on disk."""
-        return os.fsencode(path.relative_to(self._root).as_posix()).decode(errors="replace")
+        """A path's name from the root. Bytes that are not UTF-8 are escaped."""
+        return self._escape(os.fsencode(path.relative_to(self._root).as_posix()))
 
     def listing(self, path: Path) -> dict[str, Any]:
         entries: list[dict[str, Any]] = []
-        found = {
-            "path": self.name(path),
-            "entries": entries,
-            "truncated": False,
-            **self._note(path),
-        }
+        found = {"path": self.name(path), "entries": entries, "truncated": False}
         skip, limit = self._arguments.get("skip", 0), self._arguments["limit"]
         for name, own in disk.entries(path):
             target, status = self._followed(path / name, own)
@@ -48,24 +54,31 @@ class View:
             if (skip := skip - 1) >= 0:
                 continue
             if len(entries) == limit:
-                return found | {"truncated": True}
+                found["truncated"] = True
+                break
             entry = {"path": self.name(path / name), **_described(status)}
             entries.append(entry | ({"link_to": self.name(target)} if status is not own else {}))
-        return found
+        return found | self._note(path)
 
     def search(self, path: Path, mask: Mask) -> dict[str, Any]:
+        if self.access.hides_field("content"):
+            raise ToolError(
+                "The trim of read hides the content of files, so it cannot be searched."
+            )
         flags = re.IGNORECASE if self._arguments["ignore_case"] else 0
         wanted = re.compile(re.escape(self._arguments["text"]), flags)
         matches: list[dict[str, Any]] = []
         skipped: list[str] = []
-        found: dict[str, Any] = {"matches": matches, "truncated": False, **self._note(path)}
+        found: dict[str, Any] = {"matches": matches, "truncated": False}
         for file in self._readable(path, disk.status(path)):
             try:
                 content = decoded(file.name, disk.read(file, MAX_FILE_BYTES + 1))
             except (OSError, ToolError):
                 skipped.append(self.name(file))
                 continue
-            if not wanted.search(content):
+            if not (
+                wanted.search(content) and wanted.search(content := self.access.mask.lines(content))
+            ):
                 continue
             self._mark(file)
             for number, line in enumerate(lines_of(content), 1):
@@ -84,7 +97,7 @@ class View:
                 "why": f"not UTF-8 text, unreadable, or over {MAX_FILE_BYTES >> 20} MiB",
                 "first": skipped[:MAX_SKIPPED_NAMES],
             }
-        return found
+        return found | self._note(path)
 
     def uncovers(self, source: Path, destination: Path) -> bool:
         """Whether a move would put a file that the agent may not read where it may."""
@@ -93,16 +106,21 @@ class View:
             old, new, status = waiting.pop()
             if stat.S_ISDIR(status.st_mode):
                 waiting += ((old / name, new / name, inner) for name, inner in disk.entries(old))
-            elif (
-                self._to_read(new) is Standing.ALLOWED
-                and self._to_read(old) is not Standing.ALLOWED
-            ):
+            elif self._is_readable(new) and not self._is_readable(old):
                 return True
         return bool(waiting)
 
+    def _is_readable(self, path: Path) -> bool:
+        """Whether the agent can get a file's content, by `read` or else by `search`."""
+        standing, resource = self._to_read(path), self._resource(path)
+        if standing is Standing.UNMENTIONED:
+            standing = self._may.standing(resource, "search", {"path": resource.name, "text": "a"})
+        return standing is Standing.ALLOWED
+
     def _note(self, path: Path) -> dict[str, str]:
-        """Where the agent may not read the folder at large, a short result is not the whole."""
-        return {} if self._standing(path) is Standing.ALLOWED else {"note": LEFT_OUT}
+        """Say if names were escaped, and if the agent may read only part of the folder."""
+        left_out = [] if self._standing(path) is Standing.ALLOWED else [LEFT_OUT]
+        return note(*left_out, *self._escape.notes)
 
     def _resource(self, path: Path) -> Resource:
         """For every file of a search, where `relative_to` would cost as much as the rules."""
@@ -110,7 +128,7 @@ class View:
 
     def _to_read(self, path: Path) -> Standing:
         resource = self._resource(path)
-        return self._may.standing(resource, "read", {"path": resource.name})
+        return self.access.standing(resource, {"path": resource.name})
 
     def _standing(self, path: Path) -> Standing:
         """The rules of `read` decide; for an agent with none, those of the running operation.
@@ -125,7 +143,7 @@ class View:
     def _mark(self, path: Path) -> None:
         """The run gets the labels of each file whose content it sees."""
         resource = self._resource(path)
-        self._may(resource, operation="read", arguments={"path": resource.name})
+        self.access.label(resource, {"path": resource.name})
         self._may(resource, arguments={**self._arguments, "path": resource.name})
 
     def _followed(self, path: Path, status: os.stat_result) -> tuple[Path, os.stat_result | None]:

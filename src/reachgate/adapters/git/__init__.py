@@ -10,8 +10,9 @@ from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.edits import only_edits
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.git.operations import describe
-from reachgate.adapters.git.repository import Repository, git_folder
+from reachgate.adapters.git.repository import Repository, git_folders
 from reachgate.adapters.git.visit import BranchView
+from reachgate.adapters.text import note
 from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import quote
 from reachgate.policy.declarations.base import Declared, parsed_by
@@ -34,6 +35,8 @@ class GitConfig(Declared):
 
 class GitAdapter(Adapter):
     Config = GitConfig
+    direct_reads = {"search_code": "read_file", "diff": "read_file"}
+    masks_before_cutting = True
     config: GitConfig
 
     @classmethod
@@ -45,7 +48,7 @@ class GitAdapter(Adapter):
     def guarded(cls, site: Site) -> Sequence[Path]:
         """Whoever reads or writes Git's own files gets round every rule on a branch."""
         repos = GitConfig.model_validate(site.tool.config).repos
-        return [git_folder(_folder(site, path)) for path in repos.values()]
+        return [found for path in repos.values() for found in git_folders(_folder(site, path))]
 
     async def call(self, invocation: Invocation) -> Any:
         arguments, operation = invocation.arguments, invocation.operation.short_name
@@ -53,7 +56,8 @@ class GitAdapter(Adapter):
         if operation == "list_branches":
             branches, limit = await repository.branches(), arguments["limit"]
             listed = [{"name": b.name, "commit": b.commit} for b in branches[:limit]]
-            return {"repo": repository.name, "branches": listed, "truncated": len(branches) > limit}
+            found = {"branches": listed, "truncated": len(branches) > limit}
+            return {"repo": repository.name, **found, **note(*repository.escape.notes)}
         branch = await repository.branch(arguments.get("branch"))
         visit = BranchView(repository, branch, invocation, self.secrets.mask)
         return {"repo": repository.name, "branch": branch.name, **await getattr(visit, operation)()}

@@ -4,6 +4,7 @@ Nothing that an agent writes is ever read by Git as an option or a revision: a b
 by its exact name, and only the commit's id goes further.
 """
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -11,10 +12,13 @@ from typing import NamedTuple
 
 from reachgate.adapters.errors import Misconfigured, ToolError
 from reachgate.adapters.processes import Output, Process
+from reachgate.adapters.text import MAX_FILE_BYTES, Escaper
 from reachgate.base.text import clip, quote
 
 MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 HEADS = "refs/heads/"
+_NO_FILES = Path("/dev")
+"""A folder that every system has, and where no user can put a .gitattributes."""
 
 # A repository's config can name programs. Plumbing would start only these: hooks, a file system
 # monitor, a pager, and the transport that fetches what a partial clone lacks.
@@ -23,6 +27,7 @@ _OPTIONS = (
     *("-c", f"core.hooksPath={os.devnull}"),
     *("-c", "core.fsmonitor="),
     *("-c", "core.quotePath=false"),
+    *("-c", f"core.attributesFile={os.devnull}"),
 )
 _ENVIRONMENT = {
     "GIT_ALLOW_PROTOCOL": "none",
@@ -30,6 +35,7 @@ _ENVIRONMENT = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_INDEX_FILE": "",
     "GIT_COMMITTER_NAME": "reachgate",
     "GIT_COMMITTER_EMAIL": "reachgate@localhost",
     "LC_ALL": "C.UTF-8",
@@ -53,10 +59,35 @@ def git_folder(path: Path) -> Path:
     return path / ".git" if os.path.lexists(path / ".git") else path
 
 
+def git_folders(path: Path) -> list[Path]:
+    """Every place that Git reads for a repository.
+
+    In a linked worktree or a submodule, `.git` is a file that names the real folder. That folder
+    can share another's refs and objects (`commondir`), and borrow more objects (`alternates`).
+    """
+    own = git_folder(path)
+    found = [own, *_named_in(own, path, "gitdir: ")]
+    found += _named_in(found[-1] / "commondir", found[-1])
+    stores = [found[-1] / "objects"]
+    for store in stores:
+        stores += (new for new in _named_in(store / "info/alternates", store) if new not in stores)
+    return [*found, *stores[1:]]
+
+
+def _named_in(file: Path, base: Path, prefix: str = "") -> list[Path]:
+    """The paths that one of Git's pointer files lists, one on each line."""
+    with contextlib.suppress(OSError, ValueError):
+        lines = os.fsdecode(file.read_bytes()).splitlines() if file.is_file() else []
+        names = (line.removeprefix(prefix) for line in lines if line and line[0] != "#")
+        return [Path(os.path.realpath(base / name)) for name in names]
+    return []
+
+
 class Repository:
     def __init__(self, name: str, path: Path) -> None:
         self.name = name
         self.path = path
+        self.escape = Escaper()
         self.working_folder = None if git_folder(path) == path else path
 
     async def git(
@@ -73,13 +104,17 @@ class Repository:
         not_one = Misconfigured(f"the folder of {quote(self.name)} is not a Git repository.")
         if not self.path.is_dir():
             raise not_one
-        argv = ["git", f"--git-dir={git_folder(self.path)}", *_OPTIONS, *words]
+        # With an empty working tree and no index, no uncommitted .gitattributes changes a result.
+        places = f"--git-dir={git_folder(self.path)}", f"--work-tree={_NO_FILES}"
+        argv = ["git", *places, *_OPTIONS, *words]
         out, err = Output(maximum), Output(4096)
         process = Process(
-            program, argv, self.path, _ENVIRONMENT, out, err, stdin, stop_when_full=True
+            program, argv, _NO_FILES, _ENVIRONMENT, out, err, stdin, stop_when_full=True
         )
         code = await process.run()
-        cause = err.head.decode(errors="replace").strip().replace(str(self.path), self.name)
+        cause = (
+            err.head.decode(errors="backslashreplace").strip().replace(str(self.path), self.name)
+        )
         if "not a git repository" in cause:
             raise not_one
         if code not in fine and not out.cut:
@@ -90,7 +125,7 @@ class Repository:
         """A symbolic ref is left out: it would be another name for a branch that rules name."""
         fields = "--format=%(HEAD)%00%(objectname)%00%(symref)%00%(refname)"
         answer = await self.git("for-each-ref", fields, HEADS + prefix)
-        rows = (row.split("\0") for row in answer.output.decode(errors="replace").split("\n")[:-1])
+        rows = (row.split("\0") for row in self.escape(answer.output).split("\n")[:-1])
         return [
             Branch(ref.removeprefix(HEADS), commit, head == "*")
             for head, commit, leads_to, ref in rows
@@ -108,6 +143,23 @@ class Repository:
             f"{quote(self.name)} has no branch {quote(name)}. Give the exact name of a local "
             "branch: a tag, a commit or an expression is not one."
         )
+
+    async def blob(self, commit: str, path: str) -> bytes | None:
+        """A file's content at a commit, or None. A file that is over the size limit is cut."""
+        name = f"{commit}:{path}"
+        answer = await self.git("cat-file", "blob", name, maximum=MAX_FILE_BYTES + 1, fine=(0, 128))
+        return answer.output if answer.code == 0 or answer.truncated else None
+
+    async def paths(self, commit: str) -> set[str]:
+        """The path of every file at a commit, and in the commits before it."""
+        listed = await self.git(
+            "ls-tree", "-r", "-z", "--name-only", commit, maximum=MAX_FILE_BYTES
+        )
+        history = await self.git("rev-list", "--objects", commit, "--", maximum=MAX_FILE_BYTES)
+        if listed.truncated or history.truncated:
+            raise ToolError(f"{quote(self.name)} has too many files to check against the rules.")
+        earlier = (line.partition(" ")[2] for line in os.fsdecode(history.output).split("\n"))
+        return {*os.fsdecode(listed.output).split("\0"), *earlier} - {""}
 
     async def commit_on(self, branch: Branch, given: str) -> str:
         """The full id of a commit in the branch's history. No other is told from a missing one."""

@@ -61,7 +61,7 @@ class HttpAdapter(Adapter):
             quote_body=not (spec.trim and spec.trim.mask),  # Only a result has its fields masked.
         )
         try:
-            result = reply.value()
+            result = reply.value(text_only=bool(spec.trim and (spec.trim.mask or spec.trim.fields)))
         except ToolError as error:
             if invocation.operation.action is Action.READ:
                 raise

@@ -37,7 +37,7 @@ class HttpResponse(NamedTuple):
             raise ToolError(f"the answer is over {MAX_RESULT_BYTES >> 20} MiB. Ask for less.")
         return self.content
 
-    def value(self) -> Any:
+    def value(self, *, text_only: bool = False) -> Any:
         """JSON as values, text as text, and anything else as base64. Raises ToolError."""
         content, media_type = self.whole(), self.media_type
         if not content:
@@ -48,6 +48,10 @@ class HttpResponse(NamedTuple):
         except (UnicodeError, LookupError):
             if is_json(media_type) or media_type.startswith("text/"):
                 raise ToolError(f"the answer is not text in its charset, {charset}.") from None
+            if text_only:
+                raise ToolError(
+                    "the answer is withheld: it is not text, so trim cannot hide its fields."
+                ) from None
             return {"content_type": media_type, "base64": base64.b64encode(content).decode()}
         # JSON under another label is still read: `trim` could not mask its fields in a text.
         if is_json(media_type) or text.lstrip().startswith(("{", "[")):
@@ -86,7 +90,7 @@ class HttpResponse(NamedTuple):
             return Interrupted(message) if status == 302 and writes else ToolError(message)
         body = None
         with contextlib.suppress(ToolError):
-            body = self.value() if self.content else None
+            body = self.value(text_only=not quote_body) if self.content else None
         if self.media_type == "text/html" and isinstance(body, str):
             body = None  # A proxy's page tells a model nothing that the status does not.
         said = body.strip() if isinstance(body, str) else json.dumps(body, ensure_ascii=False)

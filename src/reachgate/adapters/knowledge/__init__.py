@@ -1,11 +1,13 @@
 """A knowledge base: full-text search over the Markdown, text and JSON Lines under a root."""
 
 import itertools
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site, Standing
+from reachgate.adapters.content import ContentAccess
 from reachgate.adapters.edits import built_in, only_edits
 from reachgate.adapters.errors import Misconfigured, ToolError
 from reachgate.adapters.knowledge.index import MOST_FAULTS, Index, Order, terms_of
@@ -24,6 +26,7 @@ class KnowledgeConfig(Declared):
 
 class KnowledgeAdapter(Adapter):
     Config = KnowledgeConfig
+    masks_before_cutting = True
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
@@ -56,14 +59,20 @@ class KnowledgeAdapter(Adapter):
         if not terms:
             raise ToolError('"query" has no word to search for.')
         within = self._root / arguments["path"]
+        access = ContentAccess(invocation, "query")
+        top = os.path.relpath(within, self._root)
 
         @cache
         def visible(path: str) -> bool:
-            standing = invocation.may.standing(Resource(PATH, path, Action.READ))
-            return standing is Standing.ALLOWED and (self._root / path).is_relative_to(within)
+            resource = Resource(PATH, path, Action.READ)
+            return (
+                (self._root / path).is_relative_to(within)
+                and invocation.may.standing(resource) is Standing.ALLOWED
+                and not access.excludes_path(resource, path, top)
+            )
 
         with index.lock:
-            index.refresh()
+            index.refresh(access.mask.names)
             if not within.exists():
                 raise ToolError('"path" names no file or folder of the knowledge base.')
             hits = index.search(terms, arguments["order"])
@@ -79,7 +88,7 @@ class KnowledgeAdapter(Adapter):
     async def probe(self) -> None:
         def faults() -> list[str]:
             with self._index.lock:
-                self._index.refresh()
+                self._index.refresh(())
                 return [fault for _, fault in self._index.faults()]
 
         if found := await in_thread(faults):

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple
 
 from reachgate.adapters.errors import Misconfigured
+from reachgate.adapters.field_mask import FieldMask
 from reachgate.adapters.knowledge.passages import SUFFIXES, Passage, passages
 from reachgate.base.text import well_formed
 from reachgate.base.values import leaves
@@ -51,10 +52,16 @@ class Index:
         self.lock = threading.Lock()
         self._root = root
         self._files: dict[str, _Indexed] = {}
+        self._masked: tuple[str, ...] = ()
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         self._db.executescript(_SCHEMA)
 
-    def refresh(self) -> None:
+    def refresh(self, masked: tuple[str, ...]) -> None:
+        """Index the files that changed. `masked` fields are not indexed, so no query finds them."""
+        if masked != self._masked:
+            for path in list(self._files):
+                self._forget(path)
+            self._masked = masked
         if not self._root.is_dir() or not os.access(self._root, os.R_OK | os.X_OK):
             raise Misconfigured("its root is not a folder that it can read")
         # Looked over first, so that a root which is too large is refused before any of it is read.
@@ -100,7 +107,7 @@ class Index:
         except (OSError, UnicodeError) as error:
             return [f"{path} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}"]
         faults: list[str] = []
-        for line, passage in passages(path, text, faults):
+        for line, passage in passages(path, text, faults, FieldMask(self._masked)):
             shown = json.dumps({**passage, "source": f"{path}:{line}"})
             row = self._db.execute(
                 "INSERT INTO passages VALUES (NULL, ?, ?, ?)", [path, _votes(passage), shown]

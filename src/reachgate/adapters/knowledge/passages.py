@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from reachgate.adapters.field_mask import FieldMask
 from reachgate.base.values import parse_json
 
 PASSAGE_LENGTH = 2000
@@ -20,10 +21,13 @@ _FENCE = re.compile(r"[ \t]*(`{3,}(?!.*`)|~{3,})")
 Passage = dict[str, Any]
 
 
-def passages(path: str, text: str, faults: list[str]) -> Iterator[tuple[int, Passage]]:
-    """Each with the line that it starts on. What cannot be read is added to `faults`."""
+def passages(
+    path: str, text: str, faults: list[str], mask: FieldMask
+) -> Iterator[tuple[int, Passage]]:
+    """A file's masked passages, each with its first line. Unreadable lines go into `faults`."""
     is_records = path.lower().endswith(_RECORDS)
-    return _records(path, text, faults) if is_records else _document(path, text)
+    found = _records(path, text, faults) if is_records else _document(path, mask.lines(text))
+    return ((line, mask.data(passage) if mask else passage) for line, passage in found)
 
 
 def _records(path: str, text: str, faults: list[str]) -> Iterator[tuple[int, Passage]]:

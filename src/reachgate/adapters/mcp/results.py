@@ -1,5 +1,7 @@
 """The data within an MCP result, which may be there twice: structured, and as text."""
 
+import base64
+import contextlib
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,8 +27,14 @@ def trimmed(result: Any, trim: Callable[[Any], Any]) -> Any:
     """Changes `result`. What is left out of one copy of the data must not stay in the other."""
     if not isinstance(result, dict):
         return trim(result)
-    if result.keys() == {"error"} and "data" in result["error"]:
-        result["error"]["data"] = trim(result["error"]["data"])
+    if result.keys() == {"error"}:
+        error = result["error"]
+        error |= {key: trim(error[key]) for key in ("data", "message") if key in error}
+    for holder in _holders(result, "blob"):
+        with contextlib.suppress(ValueError):  # It is not text in base64.
+            whole = base64.b64decode(holder["blob"]).decode()
+            if (shown := trim(whole)) != whole:
+                holder["blob"] = base64.b64encode(shown.encode()).decode()
     if STRUCTURED in result:
         whole = result[STRUCTURED]
         key = _wrapping_key(whole)
@@ -50,16 +58,16 @@ def _wrapping_key(structured: Any) -> str | None:
     return str(keys[0]) if keys in (["result"], ["content"]) else None
 
 
-def _holders(value: Any) -> Iterator[Json]:
-    """Each object with a `text` in the result of a tool, a resource or a prompt."""
+def _holders(value: Any, kind: str = "text") -> Iterator[Json]:
+    """Each object with a `text`, or a `blob`, in the result of a tool, a resource or a prompt."""
     if isinstance(value, list):
         for item in value:
-            yield from _holders(item)
+            yield from _holders(item, kind)
     elif isinstance(value, dict):
-        if isinstance(value.get("text"), str):
+        if isinstance(value.get(kind), str):
             yield value
         for key in ("content", "contents", "messages", "resource"):
-            yield from _holders(value.get(key))
+            yield from _holders(value.get(key), kind)
 
 
 def _read(text: str) -> Any:

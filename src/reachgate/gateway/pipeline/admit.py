@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from reachgate.adapters import find_adapter
+from reachgate.adapters import is_filtered
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import Refused
 from reachgate.base.secrets import Secrets
@@ -104,7 +104,9 @@ def admit(
     run = enter(tx, attempt.intent.caller, attempt.secrets.mask)
     if new_revision:
         revisions.keep(tx, project.revision, project.snapshot)
-    history = StoredHistory(tx, run, call, attempt.request_id)
+    history = StoredHistory(
+        tx, run, project.policy, call, attempt.request_id, filtered=is_filtered(call)
+    )
 
     repeat_key, key_fault = _repeat_key(tx, attempt.intent), None
     if repeat_key and (first := idempotency.find(tx, repeat_key)):
@@ -169,7 +171,7 @@ def _refuse_impostor(attempt: PreparedCall) -> Decision | None:
 
 def _let_through(tx: Transaction, admission: Admission, history: StoredHistory) -> None:
     attempt, decision = admission.attempt, admission.decision
-    if attempt.call.operation and find_adapter(attempt.call.operation.tool.adapter).filters:
+    if is_filtered(attempt.call):
         admission.grants = history.all_grants
     counters.charge(tx, decision.charges, attempt.request_id)
     grants.use(tx, decision.grants)

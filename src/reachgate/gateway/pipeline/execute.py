@@ -6,9 +6,10 @@ import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from reachgate.adapters.base import Invocation
+from reachgate.adapters.base import Invocation, Progress
 from reachgate.adapters.errors import (
     DefinitionChanged,
+    Denied,
     Held,
     Interrupted,
     Misconfigured,
@@ -18,10 +19,12 @@ from reachgate.adapters.errors import (
 from reachgate.base.enums import Reason, Status
 from reachgate.base.units import show_duration
 from reachgate.gateway.pipeline.admit import Admission
+from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.gateway.pipeline.visibility import Visibility
 from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.policy import messages
 from reachgate.policy.operations import Operation
+from reachgate.store.engine.store import Store
 
 FIRST_PAUSE_SECONDS = 0.1
 
@@ -66,7 +69,9 @@ class _Deadline:
                 self._timer.reschedule(self._at)
 
 
-async def execute(tools: AdapterPool, admission: Admission) -> ExecutionResult:
+async def execute(
+    tools: AdapterPool, admission: Admission, store: Store | None = None
+) -> ExecutionResult:
     attempt = admission.attempt
     call, intent, operation = attempt.call, attempt.intent, attempt.call.operation
     assert operation is not None
@@ -75,11 +80,11 @@ async def execute(tools: AdapterPool, admission: Admission) -> ExecutionResult:
         operation,
         call.arguments,
         call.resources,
-        Visibility(admission),
+        Visibility(admission, store),
         attempt.timeout,
         attempt.request_id,
         admission.run.id,
-        intent.progress,
+        intent.progress and _trimmed_progress(operation, intent.progress),
         intent.caller_loop,
         intent.passing,
         deadline.paused,
@@ -115,6 +120,14 @@ async def execute(tools: AdapterPool, admission: Admission) -> ExecutionResult:
         await asyncio.sleep(pause)
 
 
+def _trimmed_progress(operation: Operation, progress: Progress) -> Progress:
+    async def report(done: float, total: float | None, message: str | None) -> None:
+        trimmer = Trimmer.of(operation)
+        await progress(done, total, trimmer.message(message) if trimmer and message else message)
+
+    return report
+
+
 def cut_off(operation: Operation, cause: str) -> ExecutionResult:
     """No answer came. What is not idempotent may have happened, and is never repeated."""
     if operation.idempotent:
@@ -137,6 +150,8 @@ def _failure(operation: Operation, error: ToolError) -> ExecutionResult:
     if isinstance(error, DefinitionChanged):
         message = messages.definition_changed(operation.name)
         return ExecutionResult(Status.DENIED, message=message, reason=Reason.DEFINITION_CHANGED)
+    if isinstance(error, Denied):
+        return ExecutionResult(Status.DENIED, message=str(error), reason=error.reason)
     if isinstance(error, Interrupted):
         return cut_off(operation, str(error))
     wait = f" Retry in {show_duration(error.retry_after)}." if error.retry_after else ""

@@ -180,7 +180,8 @@ def _presentable(admission: Admission, ending: ExecutionResult) -> ExecutionResu
     """As JSON values, within the limit, masked, and trimmed last: a cut must split no secret."""
     mask, operation = admission.attempt.masking, admission.attempt.call.operation
     assert operation is not None
-    message = mask(well_formed(ending.message))[:MAX_MESSAGE_LENGTH]
+    message = mask(well_formed(ending.message))
+    trimmer = Trimmer.of(operation) if admission.answer is None else None
     try:
         result = mask(as_json_values(ending.result))
     except ValueError as error:
@@ -188,12 +189,12 @@ def _presentable(admission: Admission, ending: ExecutionResult) -> ExecutionResu
         status = Status.FAILED if is_read else ending.status  # A write has happened all the same.
         hint = " Ask for less." if is_read else ""
         cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
-        return ending._replace(status=status, result=None, message=message or cause)
-    if operation.spec.trim and result is not None and admission.answer is None:
-        trimmer = Trimmer(operation.spec.trim)
-        result = find_adapter(operation.tool.adapter).trimmed(result, trimmer)
-        message = message or trimmer.note
-    return ending._replace(result=result, message=message)
+        ending, result, message = ending._replace(status=status), None, message or cause
+    if trimmer:
+        if result is not None:
+            result = find_adapter(operation.tool.adapter).trimmed(result, trimmer)
+        message = trimmer.message(message) if message else trimmer.note
+    return ending._replace(result=result, message=message[:MAX_MESSAGE_LENGTH])
 
 
 def as_json_values(value: Any) -> Any:

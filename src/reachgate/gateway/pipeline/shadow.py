@@ -8,7 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from reachgate.adapters import find_adapter
+from reachgate.adapters import find_adapter, is_filtered
 from reachgate.base.enums import Verdict
 from reachgate.gateway.events import token_charges
 from reachgate.gateway.pipeline.prepare import prepare
@@ -114,7 +114,8 @@ class _OwnHistory(StoredHistory):
     """Grants, approvals and suspensions are people's acts, and so are shared with the live one."""
 
     def __init__(self, tx: Transaction, run: StoredRun, trial: ShadowCall) -> None:
-        super().__init__(tx, run, trial.call)
+        policy = trial.shadow.project.policy
+        super().__init__(tx, run, policy, trial.call, filtered=is_filtered(trial.call))
         self._shadow = trial.shadow
 
     def remembers(self, mark: str) -> bool | None:

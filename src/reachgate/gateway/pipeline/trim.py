@@ -1,39 +1,75 @@
 """`trim`: cutting a result down before the model sees it, and saying what was cut."""
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from typing import Any
 
-from reachgate.base.secrets import MASK
+from reachgate.adapters import find_adapter
+from reachgate.adapters.field_mask import WITHHELD, FieldMask, json_text
+from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, count, series
+from reachgate.base.values import leaves
 from reachgate.policy.declarations.tools import TrimSpec
-from reachgate.policy.rules.patterns import fold
+from reachgate.policy.operations import Operation
 
 MAX_RECORD_KEYS = 100
 """A mapping with more keys is taken for a collection, which can lose entries as a list can."""
 
+_JSON_START = re.compile(r"""(?:\[\s*){0,32}\{\s*\\*["']""")
+_JSON_PIECE = re.compile(r'"\s*[:}]')
+
 
 class Trimmer:
-    """For one result, which may come in several pieces.
+    """Trims one result, which may come in several pieces.
 
     A field is `name` or `outer.name`. Lists on the way are looked through, and a key that itself
     holds a dot is matched as it is written.
     """
 
-    def __init__(self, spec: TrimSpec) -> None:
+    def __init__(self, spec: TrimSpec, *, may_be_cut: bool = True) -> None:
         self._spec = spec
+        self._may_be_cut = may_be_cut
         self._kept = {field.replace("[]", "") for field in spec.fields}
         self._on_the_way = {way for field in self._kept for way in _ways_to(field)}
-        self._masked = tuple(f".{fold(field.replace('[]', ''))}" for field in spec.mask)
+        self._mask = FieldMask(spec.mask)
         self._room = spec.characters or 0
         self._dropped: dict[str, None] = {}
         self._items = self._characters = 0
+        self._withheld = False
+
+    @classmethod
+    def of(cls, operation: Operation) -> "Trimmer | None":
+        """The operation's trimmer, if it needs one. A search also has the direct read's mask."""
+        adapter, spec = find_adapter(operation.tool.adapter), operation.spec.trim
+        read = operation.tool.operations.get(
+            getattr(adapter, "direct_reads", {}).get(operation.short_name, "")
+        )
+        if read and read.trim and read.trim.mask:
+            spec = spec or TrimSpec()
+            spec = spec.model_copy(update={"mask": [*spec.mask, *read.trim.mask]})
+        return (
+            cls(spec, may_be_cut=not getattr(adapter, "masks_before_cutting", False))
+            if spec
+            else None
+        )
 
     def __call__(self, data: Any) -> Any:
-        data = _as_data(data, self._select) if isinstance(data, str) else self._select(data)
-        if self._masked:
-            data = self._mask(data, "")
+        data = self._select(data)
+        if self._mask:
+            data = self._mask.data(data, may_be_cut=self._may_be_cut)
         return self._shorten(data, counted=False) if self._spec.characters else data
+
+    def message(self, text: str) -> str:
+        """Trim an error or progress message. Values masked in the result are masked here too."""
+        hidden = Mask(leaves(self._mask.values))
+        text = self._keep_in_text(text, "") if self._kept else text
+        return hidden.text(self._mask.data(text, may_be_cut=True))
+
+    @property
+    def masked(self) -> bool:
+        """Whether `***` was put in the place of anything."""
+        return bool(self._mask.values) or self._mask.withheld or self._withheld
 
     @property
     def note(self) -> str:
@@ -45,14 +81,51 @@ class Trimmer:
             cuts.append(f"the field{'s' * (len(self._dropped) > 1)} {names}")
         if self._characters:
             cuts.append(count(self._characters, "more character"))
+        if self._withheld or self._mask.withheld:
+            cuts.append("text that is not whole JSON, where a hidden field could be missed")
         return f"Trimmed: left out {'; '.join(cuts)}." if cuts else ""
 
     def _select(self, data: Any) -> Any:
+        if isinstance(data, str) and (self._kept or self._spec.top):
+            return self._select_in_text(data)
         if self._kept:
             data = self._keep(data, "")
         return self._top(data, self._spec.top) if self._spec.top else data
 
+    def _select_in_text(self, text: str) -> str:
+        stripped = text.lstrip("\ufeff \t\r\n")
+        if stripped.startswith(("{", "[", '"')):
+            try:
+                data = json.loads(stripped)
+                selected = self._select(data)
+                return text if selected == data else json_text(selected)
+            except (ValueError, RecursionError):
+                pass
+        return self._keep_in_text(text, "") if self._kept else text
+
+    def _keep_in_text(self, text: str, prefix: str) -> str:
+        """Apply `fields` to each JSON object in a text. JSON that is not whole is withheld."""
+        pieces, position, decoder = [], 0, json.JSONDecoder()
+        while start := _JSON_START.search(text, position):
+            pieces.append(self._plain(text[position : start.start()]))
+            try:
+                data, position = decoder.raw_decode(text, start.start())
+                pieces.append(json_text(self._keep(data, prefix)))
+            except (ValueError, RecursionError):
+                self._withheld = True
+                return "".join([*pieces, WITHHELD])
+        return "".join([*pieces, self._plain(text[position:])])
+
+    def _plain(self, text: str) -> str:
+        """The text between JSON objects, unless it is a piece of one."""
+        if not _JSON_PIECE.search(text):
+            return text
+        self._withheld = True
+        return WITHHELD + "\n" * text.endswith("\n")
+
     def _keep(self, data: Any, prefix: str) -> Any:
+        if isinstance(data, str):
+            return self._keep_in_text(data, prefix)
         if isinstance(data, list):
             return [self._keep(item, prefix) for item in data]
         if not isinstance(data, dict):
@@ -75,18 +148,6 @@ class Trimmer:
         if isinstance(data, list):
             self._items += max(0, len(data) - maximum)
             return data[:maximum]
-        return data
-
-    def _mask(self, data: Any, way: str) -> Any:
-        """At any depth, in any letter case and inside JSON text: a mask must not miss."""
-        if way.endswith(self._masked):
-            return MASK
-        if isinstance(data, list):
-            return [self._mask(item, way) for item in data]
-        if isinstance(data, dict):
-            return {key: self._mask(value, f"{way}.{fold(key)}") for key, value in data.items()}
-        if isinstance(data, str):
-            return _as_data(data, lambda inner: self._mask(inner, way))
         return data
 
     def _shorten(self, data: Any, *, counted: bool) -> Any:
@@ -124,20 +185,3 @@ class Trimmer:
 
 def _ways_to(field: str) -> Iterator[str]:
     return (field[:index] for index, character in enumerate(field) if character == ".")
-
-
-def _as_data(text: str, change: Callable[[Any], Any]) -> str:
-    """Apply a change to the data that a text spells in JSON. Any other text stays as it is."""
-    spelt = text.lstrip("\ufeff \t\r\n")
-    if not spelt.startswith(("{", "[", '"')):
-        return text
-    try:
-        data = json.loads(spelt)
-        changed = change(data)
-    except ValueError:
-        return text
-    except RecursionError:
-        return MASK  # What cannot be looked through is not shown.
-    if changed == data:
-        return text
-    return json.dumps(changed, ensure_ascii=False).encode(errors="backslashreplace").decode()

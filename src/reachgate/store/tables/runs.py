@@ -1,6 +1,6 @@
 """Runs, with the labels and marks that they gather."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from json import loads
@@ -198,3 +198,11 @@ def remembers(tx: Transaction, run: StoredRun, mark: str) -> bool | None:
     if run.marks and tx.row(_MARK, run_id=run.id, digest=tx.digest("mark", mark)):
         return True
     return None if run.marks >= MAX_MARKS else False
+
+
+def load_marks(tx: Transaction, run: StoredRun) -> Callable[[str], bool | None]:
+    """Read all of a run's marks. The function answers as `remembers` does, with no more reads."""
+    query = select(marks.c.digest).where(marks.c.run_id == run.id)
+    digests = {row.digest for row in tx.rows(query)}
+    missing = None if run.marks >= MAX_MARKS else False
+    return lambda mark: tx.digest("mark", mark) in digests or missing
