@@ -82,6 +82,7 @@ class McpAdapter(Adapter):
             invocation.passing.get(PASSED),
             invocation.paused,
             operation.idempotent,
+            invocation.timeout,
         )
         params = definitions.params(operation, invocation.arguments)
         try:
