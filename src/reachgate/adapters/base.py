@@ -15,6 +15,7 @@ from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import Resource
+from reachgate.policy.rules.rule import Rule
 
 MAX_RESULT_BYTES = 32 * 1024 * 1024
 
@@ -72,6 +73,9 @@ class May(Protocol):
         A yes marks the run with the resource's labels. Safe to call from any thread.
         """
 
+    def require(self, resource: Resource, operation: str | None = None) -> None:
+        """Like a call of `may`, but raises `errors.Denied` with the rules' message for a no."""
+
     def standing(
         self,
         resource: Resource,
@@ -104,6 +108,8 @@ class Invocation:
     """What a door hands to the adapter of its own protocol, such as MCP's `_meta`."""
     paused: Callable[[], AbstractContextManager[object]] = nullcontext
     """Within it the timeout stands still, as while a person answers. Bound that wait yourself."""
+    restrictions: Sequence[Rule] = ()
+    """Every deny and ask on the tool's operations, for checking the names in them."""
 
 
 class Adapter(ABC):
@@ -192,6 +198,10 @@ class Adapter(ABC):
 
     async def probe(self) -> None:  # noqa: B027
         """Try the connection and the credentials, with no effect. Raises one of `errors`."""
+
+    async def problems(self, tool: ToolSpec, restrictions: Sequence[Rule]) -> list[str]:
+        """For `doctor`: the mistakes in the tool's policy that only the live system shows."""
+        return []
 
     async def close(self) -> None:  # noqa: B027
         """Release every connection and process."""

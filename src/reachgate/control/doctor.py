@@ -135,6 +135,8 @@ async def _try_tool(
             async with asyncio.timeout(timeout) as timer, tools.use(project, name) as adapter:
                 await adapter.probe()
                 drifted = [op for op in operations if await adapter.changed(op)]
+                tool = project.policy.declarations.tools[name]
+                problems = await adapter.problems(tool, project.policy.restrictions(name))
         except Exception as error:
             if timer.expired():
                 cause = f"It did not answer within {show_duration(timeout)}."
@@ -145,6 +147,8 @@ async def _try_tool(
                     else f"{type(error).__name__}: {error}"
                 )
             return [CheckResult("tool", name, "failed", cause)]
+    if problems:
+        return [CheckResult("tool", name, "failed", problem) for problem in problems]
     symptom = CheckResult("tool", name, "ok")
     if reason := _untried(adapter, project.sites[name]):
         symptom = replace(symptom, status="untried", message=reason)

@@ -73,6 +73,7 @@ class Policy:
     def __init__(self, declarations: Declarations, previous: "Policy | None" = None) -> None:
         """What `previous` compiled from the very same declarations is reused."""
         self.declarations = declarations
+        self._restrictions: dict[str, list[Rule]] = {}
         self.settings = declarations.settings
         self.zone = time_zone(self.settings.timezone)
         self.people = People(declarations.people, declarations.agents.keys())
@@ -142,6 +143,14 @@ class Policy:
             if on_action and on_resource and not rule.checks:
                 return rule
         return None
+
+    def restrictions(self, tool: str) -> Sequence[Rule]:
+        """Every agent's and owner's denies and asks that name resources of this tool."""
+        if tool not in self._restrictions:
+            names = {op.name for op in self.registry.operations.values() if op.tool.name == tool}
+            rules = (r for r in self.rules if r.patterns and r.effect is not Verdict.ALLOW)
+            self._restrictions[tool] = [r for r in rules if not names.isdisjoint(r.operations)]
+        return self._restrictions[tool]
 
     def caches(self, call: Call) -> bool:
         """Whether this call's result may have to answer for it once a budget is spent."""

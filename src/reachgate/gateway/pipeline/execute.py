@@ -88,6 +88,7 @@ async def execute(
         intent.caller_loop,
         intent.passing,
         deadline.paused,
+        attempt.project.policy.restrictions(operation.tool.name),
     )
     attempts, never_left = 0, True
     while True:
