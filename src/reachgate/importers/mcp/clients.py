@@ -1,11 +1,14 @@
 """The configs of MCP clients: Claude Desktop and Claude Code, Cursor, VS Code."""
 
+import contextlib
 import json
 import os
 import re
 import shlex
 from pathlib import Path
 from typing import Any
+
+import json5
 
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.base.errors import Misuse
@@ -15,9 +18,6 @@ from reachgate.importers.mcp.importing import Wanted
 from reachgate.project.problems import Problem, ProjectError
 
 ENTRY = "reachgate"
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/", re.S)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])", re.S)
 _VARIABLE = re.compile(r"\$\{([^}]*)\}")
 _PLACES = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",))
 _IN_A_WORKSPACE = (".vscode", ".cursor")
@@ -140,21 +140,23 @@ class ClientConfig:
 
 
 def _read(path: Path) -> Any:
-    """JSON with comments and trailing commas. Blanking them keeps every position."""
-
-    def blank(found: re.Match[str]) -> str:
-        return found[1] or re.sub(r"[^\n]", " ", found[0])
-
+    """Parse a file of JSON, which may have comments and trailing commas."""
     try:
         text = path.read_text("utf-8-sig")
-        return json.loads(_TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, text)))
+        # Claude Code's file is plain JSON of several megabytes, for which json5 needs minutes.
+        with contextlib.suppress(json.JSONDecodeError):
+            return json.loads(text)
+        document, error, position = json5.parse(text)
     except UnicodeError:
         raise Misuse(f"{path} is not UTF-8. Save it as that.") from None
     except RecursionError:
         raise Misuse(f"{path} is nested too deeply.") from None
-    except json.JSONDecodeError as error:
-        problem = Problem(str(path), error.lineno, error.colno, f"This is not JSON: {error.msg}.")
-        raise ProjectError([problem]) from None
+    if error:
+        line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+        found = quote(text[position]) if position < len(text) else "end of the file"
+        problem = Problem(str(path), line, column, f"This is not JSON: unexpected {found}.")
+        raise ProjectError([problem])
+    return document
 
 
 def _likely_root(config: Json) -> str | None:
