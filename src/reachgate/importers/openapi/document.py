@@ -4,10 +4,10 @@ import json
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
+from reachgate.policy.arguments.shapes import referenced
 from reachgate.project.reading import MAX_FILE_BYTES, YamlFile
 
 MAX_JSON_BYTES = 128 * 1024 * 1024
@@ -32,14 +32,10 @@ class OpenApiDocument:
     def target(self, reference: Any) -> Any:
         if not isinstance(reference, str) or not reference.startswith("#/"):
             raise Skipped(f"{quote(reference)} is outside the document; bundle it into one file")
-        found: Any = self.root
-        for escaped in unquote(reference).split("/")[1:]:
-            step = escaped.replace("~1", "/").replace("~0", "~")
-            try:
-                found = found[int(step) if isinstance(found, list) else step]
-            except (LookupError, TypeError, ValueError):
-                raise Skipped(f"{quote(reference)} is not in the document") from None
-        return found
+        try:
+            return referenced(self.root, reference)
+        except LookupError:
+            raise Skipped(f"{quote(reference)} is not in the document") from None
 
     def follow(self, value: Any) -> dict[str, Any]:
         """What a value stands for. Keys beside a `$ref` win over those of its target."""

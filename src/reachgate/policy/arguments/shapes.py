@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
-from urllib.parse import unquote
 
 from reachgate.base.values import Selector, kind
 
@@ -152,17 +151,23 @@ class Shape:
         return known[id(schema)]
 
     def _referred(self, schema: Schema) -> Any:
-        reference = schema.get("$ref")
-        if not isinstance(reference, str) or not (reference + "/").startswith("#/"):
+        try:
+            return referenced(self._root, schema["$ref"]) if "$ref" in schema else None
+        except LookupError:
             return None
-        target: Any = self._root
-        for step in unquote(reference).split("/")[1:]:
-            if isinstance(target, list):
-                target = {str(index): item for index, item in enumerate(target)}
-            if not isinstance(target, dict):
-                return None
-            target = target.get(step.replace("~1", "/").replace("~0", "~"))
-        return target
+
+
+def referenced(document: Any, reference: Any) -> Any:
+    """The part of a document that a `$ref` such as `#/$defs/Item` names. Raises LookupError."""
+    from referencing import Registry, Resource  # Slow to import, and few schemas have a `$ref`.
+    from referencing.exceptions import Unresolvable
+
+    if not isinstance(reference, str) or not (reference + "/").startswith("#/"):
+        raise LookupError(reference)
+    try:
+        return Resource.opaque(document).pointer(reference[1:], Registry().resolver()).contents
+    except (Unresolvable, TypeError, ValueError):
+        raise LookupError(reference) from None
 
 
 def _list(schema: Schema, keyword: str) -> list[Any]:
