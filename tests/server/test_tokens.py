@@ -4,6 +4,7 @@ import contextlib
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import jwt
@@ -12,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from reachgate.server.auth import tokens
 from tests.server.serving import serving
-from tests.support import stored_bytes
+from tests.support import eventually, stored_bytes
 
 PROJECT = """
 settings:
@@ -125,6 +126,7 @@ def provider():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             found.fetches += 1
+            found.answering.wait(60)
             self.send_response(200)
             self.end_headers()
             self.wfile.write(found.text.encode())
@@ -133,7 +135,8 @@ def provider():
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as found:
-        found.fetches, found.text = 0, jwks("ES256")
+        found.fetches, found.text, found.answering = 0, jwks("ES256"), threading.Event()
+        found.answering.set()
         threading.Thread(target=found.serve_forever, args=(0.01,), daemon=True).start()
         yield found
         found.shutdown()
@@ -156,6 +159,23 @@ def test_keys_are_cached_rotated_and_outlast_a_short_outage(serve, monkeypatch):
         assert whoami(server, token("RS256")) == "helper"
         monkeypatch.setattr(tokens, "USABLE_SECONDS", 0)
         assert whoami(server, token("RS256")) == 503
+
+
+def test_a_provider_that_hangs_is_asked_once_and_blocks_no_other_request(serve, monkeypatch):
+    monkeypatch.setattr(tokens, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(tokens, "FETCH_SECONDS", 60)
+    with provider() as found, ThreadPoolExecutor(3) as pool:
+        found.answering.clear()
+        monkeypatch.setenv("JWKS", f"http://127.0.0.1:{found.server_port}/keys")
+        server = serve(PROJECT.replace("PLACE", '"${env:JWKS}"'))
+        first = pool.submit(whoami, server, token())
+        eventually(lambda: found.fetches)
+
+        monkeypatch.setattr(tokens, "FETCH_SECONDS", 0)
+        assert [whoami(server, token()) for _ in range(3)] == [503] * 3
+
+        found.answering.set()
+        assert (first.result(), found.fetches) == ("helper", 1)
 
 
 def test_keys_cannot_be_fetched_in_the_clear(write, cli):

@@ -1,7 +1,6 @@
 """JWTs from a company's identity provider, mapped to an agent or a person."""
 
 import asyncio
-import json
 import logging
 import math
 import time
@@ -11,6 +10,7 @@ from typing import Any
 import httpx2
 import jwt
 
+from reachgate.adapters.threads import in_thread
 from reachgate.base.errors import MissingSecret
 from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.server import IssuerSpec
@@ -28,52 +28,57 @@ LEEWAY_SECONDS = 30
 FRESH_SECONDS = 300
 USABLE_SECONDS = 3600
 PAUSE_SECONDS = 10
-_FETCH_SECONDS = 5
+FETCH_SECONDS = 5
 
 
 class KeySet:
-    """One provider's public keys. However many tokens ask, it is fetched once in a pause."""
+    """One provider's public keys, from a URL or a file.
 
-    def __init__(self, place: str, folder: Path) -> None:
-        self._place = place
-        self._folder = folder
+    `PyJWKClient` fetches them. Its own cache is off, because that neither serves the last keys
+    during an outage nor limits how often a failed fetch is repeated.
+    """
+
+    def __init__(self, location: str, folder: Path) -> None:
+        self._location, self._folder = location, folder
         self._keys: list[jwt.PyJWK] = []
-        self._fetched = self._tried = -math.inf
-        self._fetching = asyncio.Lock()
+        self._fetched_at = self._tried_at = -math.inf
+        self._fetch: asyncio.Task[None] | None = None
 
-    async def named(self, key_id: object) -> list[jwt.PyJWK]:
-        """A name that is not known may be that of a key which has just been rotated in."""
-        if self._age > FRESH_SECONDS or not self._named(key_id):
-            async with self._fetching:
-                if time.monotonic() - self._tried >= PAUSE_SECONDS:
-                    await self._refresh()
-        if self._age > USABLE_SECONDS:
+    async def with_id(self, key_id: object) -> list[jwt.PyJWK]:
+        """The signing keys with this id. An unknown id may be a new key, so it causes a fetch."""
+        if time.monotonic() - self._fetched_at > FRESH_SECONDS or not self._with_id(key_id):
+            is_idle = self._fetch is None or self._fetch.done()  # So there is one thread at most.
+            if is_idle and time.monotonic() - self._tried_at >= PAUSE_SECONDS:
+                self._tried_at = time.monotonic()
+                self._fetch = asyncio.create_task(self._refresh())
+            if self._fetch and not self._fetch.done():
+                remaining = self._tried_at + FETCH_SECONDS - time.monotonic()
+                await asyncio.wait([self._fetch], timeout=max(remaining, 0))
+        if time.monotonic() - self._fetched_at > USABLE_SECONDS:
             message = "The identity provider's keys cannot be read, so no token can be checked."
             raise Rejection(503, message, retry_after=PAUSE_SECONDS)
-        return self._named(key_id)
+        return self._with_id(key_id)
 
-    @property
-    def _age(self) -> float:
-        return time.monotonic() - self._fetched
-
-    def _named(self, key_id: object) -> list[jwt.PyJWK]:
+    def _with_id(self, key_id: object) -> list[jwt.PyJWK]:
         signing = (key for key in self._keys if key.public_key_use in (None, "sig"))
         return [key for key in signing if key_id in (None, key.key_id)]
 
     async def _refresh(self) -> None:
         try:
-            async with asyncio.timeout(_FETCH_SECONDS):
-                self._keys = jwt.PyJWKSet.from_dict(json.loads(await self._read())).keys
-            self._fetched = time.monotonic()
-        except Exception as error:  # Whatever was sent in place of keys, the last ones stay.
-            log.error("The JWKS at %s cannot be read: %r", self._place, error)
-        self._tried = time.monotonic()
+            self._keys, self._fetched_at = (await in_thread(self._read)).keys, time.monotonic()
+        except Exception as error:  # Whatever the provider sent, the last keys stay.
+            log.error("The JWKS at %s cannot be read: %r", self._location, error)
 
-    async def _read(self) -> bytes:
-        if "://" not in self._place:
-            return await asyncio.to_thread((self._folder / self._place).read_bytes)
-        async with await asyncio.to_thread(httpx2.AsyncClient) as client:
-            return (await client.get(self._place)).raise_for_status().content
+    def _read(self) -> jwt.PyJWKSet:
+        if "://" not in self._location:
+            return jwt.PyJWKSet.from_json((self._folder / self._location).read_text("utf-8-sig"))
+        return jwt.PyJWKClient(
+            self._location,
+            cache_jwk_set=False,
+            headers={"User-Agent": "reachgate"},  # Some firewalls refuse urllib's own.
+            timeout=FETCH_SECONDS,
+            ssl_context=httpx2.create_ssl_context(),
+        ).get_jwk_set()
 
 
 class Tokens:
@@ -93,7 +98,7 @@ class Tokens:
                 continue
             if spec.jwks not in self._sets:
                 self._sets[spec.jwks] = KeySet(spec.jwks, project.folder)
-            keys = await self._sets[spec.jwks].named(unchecked["header"].get("kid"))
+            keys = await self._sets[spec.jwks].with_id(unchecked["header"].get("kid"))
             try:
                 claims = _claims(token, spec, keys)
                 self._secrets.add_token(token)
