@@ -220,7 +220,7 @@ def test_a_fault_of_the_server_is_told_only_to_the_log(shop, monkeypatch, caplog
 
 
 def test_a_log_that_nobody_reads_holds_nothing_up(monkeypatch):
-    monkeypatch.setattr(logs, "MOST_WAITING", 10)
+    monkeypatch.setattr(logs, "MAX_QUEUED_LINES", 10)
     reading, writing = os.pipe()
     handler = logs.JsonLog(writing)
     for _ in range(200):
@@ -228,5 +228,5 @@ def test_a_log_that_nobody_reads_holds_nothing_up(monkeypatch):
     with os.fdopen(reading, "rb") as pipe:
         told = (line for line in map(json.loads, pipe) if line["level"] == "warning")
         assert "lines were dropped" in next(told)["message"]
-    handler.close()
+    handler.stop()
     os.close(writing)

@@ -1,99 +1,117 @@
-"""The server's log: one JSON object a line, masked, and never in the way of a call."""
+"""The server's log: one JSON object a line, with credentials masked. Logging never blocks."""
 
 import contextlib
 import json
 import logging
 import os
+import queue
 import threading
 import time
-import traceback
-from collections import deque
 from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
 from typing import Any
 
 from reachgate.base.secrets import Secrets
 
 about_request: ContextVar[dict[str, Any] | None] = ContextVar("about_request", default=None)
-"""What is known so far of the HTTP request that is being answered. Each line has it."""
+"""The fields of the current HTTP request, which are added to each log line."""
 
-MOST_WAITING = 20_000
-_PAUSE_SECONDS = 0.1
-_LAST_WRITE_SECONDS = 2
+MAX_QUEUED_LINES = 20_000
+_BATCH_SECONDS = 0.1
+_CLOSE_SECONDS = 2
 
 
-class JsonLog(logging.Handler):
-    """Lines are written by a thread, in batches. If nobody reads them, the newest are dropped."""
+class JsonFormatter(logging.Formatter):
+    secrets = Secrets(Path())
+    """The credentials to mask. The server sets the gateway's once that is open."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            **vars(record)["fields"],
+        }
+        masked = self.secrets.mask(line)
+        text = json.dumps(masked, ensure_ascii=False)
+        return text if text.isprintable() else json.dumps(masked)
+
+
+class JsonLog(QueueHandler):
+    """Queues records for a writer thread. While the queue is full, it drops and counts them."""
 
     def __init__(self, descriptor: int) -> None:
-        super().__init__()
-        self._descriptor = descriptor
-        self.secrets = Secrets(Path())
-        """The gateway's, once it is open."""
-        self._waiting: deque[dict[str, Any]] = deque()
-        self._dropped = 0
-        self._ending = threading.Event()
-        self._writer = threading.Thread(target=self._write_until_closed, daemon=True)
+        self._records = queue.SimpleQueue[logging.LogRecord]()
+        super().__init__(self._records)
+        self.json = JsonFormatter()
+        self._writer = _Writer(self._records, descriptor, self.json)
         self._writer.start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if len(self._waiting) >= MOST_WAITING:
-            self._dropped += 1
-            return
+        if self._records.qsize() < MAX_QUEUED_LINES:
+            super().emit(record)
+        else:
+            self._writer.dropped += 1
+
+    def prepare(self, record: logging.LogRecord) -> logging.LogRecord:
+        """Collect the fields that the writer thread could not read later."""
         try:
             message = record.getMessage().strip()
-        except (TypeError, ValueError):  # A tool's faulty log call must not fail its call.
+        except (TypeError, ValueError):  # The default would print the arguments, unmasked.
             message = str(record.msg)
-        line = {
-            "time": record.created,
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": message,
-            **(about_request.get() or {}),
-        }
+        record.fields = fields = {"message": message, **(about_request.get() or {})}
         if record.exc_info:
-            line["exception"] = "".join(traceback.format_exception(*record.exc_info))
-        self._waiting.append(line)
+            fields["exception"] = self.json.formatException(record.exc_info)
+        return record
 
-    def close(self) -> None:
-        self._ending.set()
-        self._writer.join(_LAST_WRITE_SECONDS)
-        super().close()
+    def stop(self) -> None:
+        """Write the queued lines, but give up if nobody reads them."""
+        stopping = threading.Thread(target=self._writer.stop, daemon=True)
+        stopping.start()
+        stopping.join(_CLOSE_SECONDS)
 
-    def _write_until_closed(self) -> None:
-        ending = False
-        while not ending:
-            ending = self._ending.wait(_PAUSE_SECONDS)
-            lines = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            dropped, self._dropped = self._dropped, 0
-            if dropped:
-                message = f"{dropped} lines were dropped: the log is not read fast enough."
-                lines.append({"time": time.time(), "level": "warning", "message": message})
-            text = memoryview("".join(map(self._as_text, lines)).encode())
-            with contextlib.suppress(OSError):
-                while text:  # Not through sys.stderr, whose lock would hold up the exit.
-                    text = text[os.write(self._descriptor, text) :]
 
-    def _as_text(self, line: dict[str, Any]) -> str:
-        at = datetime.fromtimestamp(line["time"], UTC).isoformat(timespec="milliseconds")
-        masked = self.secrets.mask({**line, "time": at})
-        text = json.dumps(masked, ensure_ascii=False)
-        return (text if text.isprintable() else json.dumps(masked)) + "\n"
+class _Writer(QueueListener):
+    """Writes to the descriptor itself: a blocked `sys.stderr` holds a lock that the exit needs."""
+
+    def __init__(
+        self, records: "queue.SimpleQueue[Any]", descriptor: int, formatter: JsonFormatter
+    ) -> None:
+        super().__init__(records)
+        self._records, self._descriptor, self._formatter = records, descriptor, formatter
+        self.dropped = 0
+
+    def dequeue(self, block: bool) -> Any:
+        if self._records.empty():  # Waking this thread for every line would slow each request.
+            time.sleep(_BATCH_SECONDS)
+        return self._records.get(block)
+
+    def handle(self, record: logging.LogRecord) -> None:
+        text = memoryview(f"{self._formatter.format(record)}\n".encode())
+        with contextlib.suppress(OSError):
+            while text:
+                text = text[os.write(self._descriptor, text) :]
+        if self.dropped:
+            message = f"{self.dropped} lines were dropped: the log is not read fast enough."
+            self.dropped, fields = 0, {"message": message}
+            warning = {"name": "reachgate", "levelname": "WARNING", "fields": fields}
+            self.handle(logging.makeLogRecord(warning))
 
 
 @contextlib.contextmanager
-def json_logging(level: str) -> Iterator[JsonLog]:
-    """To standard error. Libraries add only their warnings: below that they quote requests."""
+def json_logging(level: str) -> Iterator[JsonFormatter]:
+    """Log to standard error. Libraries log only warnings, as their other lines quote requests."""
     root, ours, handler = logging.getLogger(), logging.getLogger("reachgate"), JsonLog(2)
     ours.setLevel(level.upper())
     logging.captureWarnings(True)
     root.addHandler(handler)
     try:
-        yield handler
+        yield handler.json
     finally:
         ours.setLevel(logging.NOTSET)
         logging.captureWarnings(False)
         root.removeHandler(handler)
-        handler.close()
+        handler.stop()
