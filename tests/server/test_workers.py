@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -90,8 +91,14 @@ def test_they_share_limits_and_metrics_and_outlive_one_of_them(folder, key, cli,
         assert (set(results), results.count(None)) == ({*first, None}, 9)
 
         with httpx2.Client(base_url=server.url, trust_env=False, timeout=60) as http:
-            families = text_string_to_metric_families(http.get("/metrics", headers=metrics).text)
-            [calls] = [family.samples for family in families if family.name == "reachgate_calls"]
+
+            def samples(name):
+                text = http.get("/metrics", headers=metrics).text
+                return {f.name: f.samples for f in text_string_to_metric_families(text)}[name]
+
+            eventually(lambda: [s.value for s in samples("reachgate_project_loads")] == [1, 1])
+            assert sys.platform != "linux" or len(samples("process_open_fds")) == 2
+            calls = samples("reachgate_calls")
             assert {sample.labels["worker"] for sample in calls} == {"1", "2"}
             assert sum(sample.value for sample in calls) == 24
 

@@ -21,7 +21,7 @@ from reachgate.server.http.connections import BoundedConnection
 from reachgate.server.http.state import AppState
 from reachgate.server.process.relay import Relay, address
 from reachgate.server.process.telemetry import MeasuredGateway
-from reachgate.server.process.workers import Post, on_duty
+from reachgate.server.process.workers import Post, WorkerMetrics, supervised
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than clients and load balancers keep an idle connection, so that they close it first."""
@@ -106,8 +106,15 @@ class Server(uvicorn.Server):
         with socket.socket(socket.AF_UNIX) as inner:
             inner.bind(str(own))
             stop = functools.partial(setattr, self, "should_exit", True)
-            async with on_duty(self._post, metrics.registry, stop) as metrics.shown:
+            metrics.shown = WorkerMetrics(self._post.meeting)
+            with supervised(self._post, stop):
                 await self.serve([self._listener, inner])
+
+    async def on_tick(self, counter: int) -> bool:
+        """uvicorn calls this ten times a second."""
+        if self._post:
+            self.served.pipeline.metrics.store_gauges()
+        return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's, the signal is not raised again: the gateway has still to close."""

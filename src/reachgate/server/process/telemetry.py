@@ -45,12 +45,19 @@ class Metrics:
         self.requests = prometheus.Counter(
             "http_requests", "HTTP requests that were answered.", ["route", "code"], **ours
         )
+        ours["multiprocess_mode"] = "livesum"
         self.in_flight = prometheus.Gauge(
             "http_requests_in_flight", "Requests with a valid key, being answered.", **ours
         )
         self.project_loads = prometheus.Gauge(
             "project_loads", "0 while the project's files have an error.", **ours
         )
+
+    def store_gauges(self) -> None:
+        """Save the gauges' computed values, so that other workers can read them."""
+        for gauge in self.in_flight, self.project_loads:
+            [family] = gauge.collect()
+            gauge.set(family.samples[0].value)
 
 
 class MeasuredPipeline(Pipeline):

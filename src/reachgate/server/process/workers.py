@@ -6,24 +6,23 @@ line tells either of them that the other has gone.
 
 import asyncio
 import contextlib
-import itertools
 import logging
+import os
 import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import prometheus_client as prometheus
-from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client import multiprocess
 from prometheus_client.registry import Collector
 
 log = logging.getLogger("reachgate")
 
 _PAUSE_SECONDS = 1
-_METRICS_SECONDS = 2
 
 
 class Post(NamedTuple):
@@ -85,6 +84,7 @@ class Supervisor:
         ready.set()
 
     async def _work(self, number: int, meeting: str, ready: asyncio.Event) -> int:
+        (metrics := Path(meeting, str(number))).mkdir(exist_ok=True)
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
@@ -93,10 +93,13 @@ class Supervisor:
                     *self._command,
                     *map(str, (number, *handed, meeting)),
                     pass_fds=handed,
+                    env={**os.environ, "PROMETHEUS_MULTIPROC_DIR": str(metrics)},
                     stdin=subprocess.DEVNULL,
                     start_new_session=True,  # Or Ctrl-C would reach it twice.
                 )
             self._running.add(process)
+            (draft := metrics / "pid.new").write_text(str(process.pid))
+            draft.replace(metrics / "pid")
             if self._stopping.is_set():
                 process.terminate()
             ours.setblocking(False)
@@ -104,6 +107,7 @@ class Supervisor:
                 ready.set()
             status = await process.wait()
             self._running.discard(process)
+            multiprocess.mark_process_dead(process.pid, str(metrics))
             return status
 
 
@@ -114,15 +118,9 @@ def inherited(descriptor: int) -> socket.socket:
     return found
 
 
-@contextlib.asynccontextmanager
-async def on_duty(
-    post: Post, metrics: prometheus.CollectorRegistry, stop: Callable[[], None]
-) -> AsyncIterator[Collector]:
-    """In a worker, which is told to `stop` if its supervisor dies. Gives all workers' metrics."""
-
-    def offer(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        writer.write(prometheus.generate_latest(metrics))
-        writer.close()
+@contextlib.contextmanager
+def supervised(post: Post, stop: Callable[[], None]) -> Iterator[None]:
+    """In a worker: report that it is ready, and call `stop` if the supervisor dies."""
 
     def orphaned() -> None:
         loop.remove_reader(line)
@@ -130,38 +128,34 @@ async def on_duty(
 
     loop = asyncio.get_running_loop()
     with inherited(post.line) as line:
-        async with await asyncio.start_unix_server(offer, post.meeting / f"{post.number}.metrics"):
-            loop.add_reader(line, orphaned)
-            with contextlib.suppress(OSError):
-                line.send(b".")
-            try:
-                yield _AllWorkers(post.meeting)
-            finally:
-                loop.remove_reader(line)
+        loop.add_reader(line, orphaned)
+        with contextlib.suppress(OSError):
+            line.send(b".")
+        try:
+            yield
+        finally:
+            loop.remove_reader(line)
 
 
-class _AllWorkers(Collector):
-    """A scrape reaches any one worker. Each series has the label `worker`. It blocks."""
+class WorkerMetrics(Collector):
+    """The metrics of all workers, each series with the label `worker`.
+
+    Each worker writes its values to a folder of its own, in prometheus_client's multiprocess mode.
+    """
 
     def __init__(self, meeting: Path) -> None:
         self._meeting = meeting
 
     def collect(self) -> Iterator[prometheus.Metric]:
         families: dict[str, prometheus.Metric] = {}
-        offered = (self._of(path) for path in sorted(self._meeting.glob("*.metrics")))
-        for family in itertools.chain.from_iterable(offered):
-            if families.setdefault(family.name, family) is not family:
-                families[family.name].samples += family.samples
-        return iter(families.values())
-
-    def _of(self, path: Path) -> Iterator[prometheus.Metric]:
-        """Nothing, from one that has died or hangs."""
-        with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as peer:
-            peer.settimeout(_METRICS_SECONDS)
-            peer.connect(str(path))
-            with peer.makefile(encoding="utf-8") as stream:
-                text = stream.read()
-            for family in text_string_to_metric_families(text):
+        for pid_file in sorted(self._meeting.glob("*/pid")):
+            process = prometheus.ProcessCollector(pid=pid_file.read_text, registry=None)
+            shared = multiprocess.MultiProcessCollector(None, str(pid_file.parent)).collect()
+            # A Python tool that uses prometheus_client writes there too.
+            ours = (family for family in shared if family.name.startswith("reachgate_"))
+            for family in (*process.collect(), *ours):
                 for sample in family.samples:
-                    sample.labels["worker"] = path.stem
-                yield family
+                    sample.labels["worker"] = pid_file.parent.name
+                if families.setdefault(family.name, family) is not family:
+                    families[family.name].samples += family.samples
+        return iter(families.values())
