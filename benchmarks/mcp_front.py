@@ -1,11 +1,12 @@
-"""The MCP front beside FastMCP's bare proxy: `python benchmarks/mcp_front.py [stdio] [http]`.
+"""The gateway's MCP server beside FastMCP's proxy: `python benchmarks/mcp_front.py [stdio] [http]`.
 
-Both stand before the same stdio server, made with the official SDK, over one shared connection.
-FastMCP only relays. The gateway does all that it does by default: it validates, decides, commits
-the record to disk and records the outcome; over HTTP it also looks the key up, counts and logs.
-Only its flood limit is raised. What a front adds is its time less that of a direct call. The
-client is bare pipes or sockets, so that its own cost hides nothing. Memory is the resident size of
-the front's processes, without the server behind them (Linux only).
+Both forward to the same stdio server, made with the official SDK, over one shared connection.
+FastMCP only relays, in its fastest form: on uvloop, with plain JSON responses, and without checking
+results. The gateway does all that it does by default: it validates, decides, commits the record to
+disk and records the outcome; over HTTP it also looks the key up, counts and logs. Only its limit
+on requests a second is raised. A proxy's added latency is its time less that of a direct call. The
+client is bare pipes or sockets, so that its own cost hides nothing. CPU time and resident memory
+are those of the proxy, without the server behind it (Linux only).
 """
 
 import contextlib
@@ -42,24 +43,32 @@ async def search(keyword: str, branch: str) -> str:
 async def comment(keyword: str, branch: str) -> str:
     return keyword
 
-server.run("streamable-http", port=int(sys.argv[-1])) if sys.argv[1:] else server.run()
+if sys.argv[1:]:
+    server.run("streamable-http", port=int(sys.argv[-1]), json_response=True)
+else:
+    server.run()
 """
 PROXY = """
-import asyncio, sys
+import sys, uvloop
 from fastmcp import Client, settings
 from fastmcp.client.transports import StdioTransport
 from fastmcp.server import create_proxy
 
+async def unchecked(*_):
+    pass
+
 async def main():
     settings.check_for_updates = "off"
     async with Client(StdioTransport(sys.executable, ["upstream.py"])) as shared:
+        shared.session.validate_tool_result = unchecked
         proxy, quiet = create_proxy(shared), {"show_banner": False, "log_level": "ERROR"}
         if sys.argv[1:]:
-            await proxy.run_http_async(host="127.0.0.1", port=int(sys.argv[-1]), **quiet)
+            port = int(sys.argv[-1])
+            await proxy.run_http_async(host="127.0.0.1", port=port, json_response=True, **quiet)
         else:
             await proxy.run_stdio_async(**quiet)
 
-asyncio.run(main())
+uvloop.run(main())
 """
 PROJECT = """
 settings: {server: {requests_per_second_per_key: 1000000}}
@@ -74,7 +83,7 @@ Call = Callable[[str], None]
 
 
 def message(version: str, tool: str | None) -> bytes:
-    """A call of the tool; with none, the older generation's greeting."""
+    """Return a call of the tool or, with none, the `initialize` request."""
     params: dict[str, Any] = {"protocolVersion": version, "capabilities": {}, "clientInfo": WHO}
     if tool:
         params = {"name": tool, "arguments": {"keyword": "found-it", "branch": "main"}}
@@ -147,8 +156,8 @@ def started(folder: Path, *command: str) -> Iterator["subprocess.Popen[bytes]"]:
 
 
 def mebibytes(pid: int, measure: str = "VmRSS") -> float:
-    """Of a process and its helpers, whose mapped files are the same Python's and count once."""
-    if Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[1] == b"upstream.py":
+    """The memory of a process and its helpers. The Python files that they all map count once."""
+    if Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[1].endswith(b"upstream.py"):
         return 0
     own = re.search(rf"{measure}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     lists = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
@@ -169,6 +178,27 @@ def report_latency(title: str, connect: dict[str, Callable[[], Call]]) -> None:
         print(
             f"{title}, {kind}: direct {direct:.2f} ms; FastMCP adds {peer - direct:.2f}, "
             f"the gateway {ours - direct:.2f}: ratio {(ours - direct) / (peer - direct):.2f}"
+        )
+
+
+def cpu_seconds(pid: int) -> float:
+    """The CPU time of a process's living threads."""
+    stats = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in stats) / 1e9
+
+
+def report_cpu(title: str, connect: dict[str, Callable[[], Call]], pids: dict[str, int]) -> None:
+    """Unlike latency, CPU time means something on a busy machine too."""
+    used: dict[str, list[float]] = {"FastMCP": [], "gateway": []}
+    for _, name in itertools.product(range(ROUNDS), used if sys.platform == "linux" else ()):
+        call, start = connect[name](), cpu_seconds(pids[name])
+        for _ in range(CALLS):
+            call("search")
+        used[name].append((cpu_seconds(pids[name]) - start) / CALLS * 1000)
+    if all(used.values()):
+        peer, ours = map(statistics.median, used.values())
+        print(
+            f"{title}, CPU: FastMCP {peer:.2f} ms, the gateway {ours:.2f}: ratio {ours / peer:.2f}"
         )
 
 
@@ -205,7 +235,9 @@ def on_stdio(folder: Path) -> None:
             running = {n: stack.enter_context(started(folder, *c)) for n, c in commands.items()}
             connect = {n: cache(partial(over_pipes, p, version)) for n, p in running.items()}
             report_latency(f"stdio {version}", dict(connect))
-            report_memory(f"stdio {version}", running["FastMCP"].pid, running["gateway"].pid)
+            pids = {name: process.pid for name, process in running.items()}
+            report_cpu(f"stdio {version}", dict(connect), pids)
+            report_memory(f"stdio {version}", pids["FastMCP"], pids["gateway"])
 
 
 def on_http(folder: Path) -> None:
@@ -231,6 +263,7 @@ def on_http(folder: Path) -> None:
                 name: partial(over_socket, port, key, version) for name, port in ports.items()
             }
             report_latency(f"HTTP {version}", connect)
+            report_cpu(f"HTTP {version}", connect, pids)
             report_rate(f"HTTP {version}, {CLIENTS} clients", connect)
         report_memory("HTTP", pids["FastMCP"], pids["gateway"])
 
