@@ -10,6 +10,7 @@ from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.edits import only_edits
 from reachgate.adapters.errors import Misconfigured, ToolError
 from reachgate.adapters.files import disk
+from reachgate.adapters.files.names import check_names
 from reachgate.adapters.files.operations import OPERATIONS
 from reachgate.adapters.files.view import View
 from reachgate.adapters.text import MAX_FILE_BYTES, page
@@ -19,7 +20,6 @@ from reachgate.base.text import quote
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 
-_REMOVED = {"delete": "path", "move": "source"}
 # A write between a move's claim on a name and its rename would be lost.
 _changing = threading.Lock()
 
@@ -34,16 +34,8 @@ class FilesAdapter(Adapter):
 
     @classmethod
     def vet(cls, site: Site, operation: Operation, arguments: Mapping[str, Any]) -> None:
-        """Paths are passed on resolved: to delete a link would be to delete what it leads to."""
-        root, name = site.root, operation.short_name
-        if root is None or name not in _REMOVED:
-            return
-        given = arguments[_REMOVED[name]]
-        path = root / given
-        if os.path.islink(path) and all(  # noqa: PTH114  Path raises on a name too long.
-            Path(os.path.realpath(place)).is_relative_to(root) for place in (path, path.parent)
-        ):
-            raise Refused(f"{quote(given)} is a link, which this tool does not {name}.")
+        if site.root:
+            check_names(site.root, operation.short_name, arguments)
 
     async def call(self, invocation: Invocation) -> Any:
         root = await in_thread(self._root)

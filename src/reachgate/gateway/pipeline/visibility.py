@@ -82,7 +82,7 @@ class Visibility:
         self, resource: Resource, name: str | None, arguments: Mapping[str, Any] | None
     ) -> tuple[Standing, Decision | None]:
         admission, policy, run = self._admission, self._project.policy, self._admission.run
-        operation = self._find(name)
+        operation, resource = self._find(name), self._with_link_names(resource)
         if operation is None or (resource.type == PATH and self._root.protects(resource)):
             return Standing.BARRED, None
         checked = (
@@ -113,7 +113,10 @@ class Visibility:
 
     def _label(self, resource: Resource, name: str | None) -> None:
         for operation in {self._operation, self._find(name) or self._operation}:
-            self._admission.labels |= operation.labels([resource])
+            self._admission.labels |= operation.labels([self._with_link_names(resource)])
+
+    def _with_link_names(self, resource: Resource) -> Resource:
+        return self._root.with_link_names(resource) if resource.type == PATH else resource
 
     def protects(self, path: Path, *, subtree: bool = False) -> bool:
         return self._project.protection.covers(path, subtree=subtree)
