@@ -171,12 +171,12 @@ def test_gitlab_passes_a_search_as_it_is(gitlab, server):
     gitlab("search_issues", **WEB, text='"连接 超时" a&b', state="open")
     gitlab("search_issues", **WEB)
     gitlab("search_code", **WEB, text="a => b", ref="feature/x")
-    paging = {"page": "1", "per_page": "30"}
+    paging, searching = {"page": "1", "per_page": "30"}, {"page": "1", "per_page": "100"}
     assert [seen.query for seen in server.seen] == [
-        {"search": '"连接 超时" a&b', "state": "opened", **paging},
+        {"search": '"连接 超时" a&b', "state": "opened", **searching},
         paging,
         {},
-        {"scope": "blobs", "search": "a => b", "ref": "feature/x", **paging},
+        {"scope": "blobs", "search": "a => b", "ref": "feature/x", **searching},
     ]
     assert every(gitlab, "list_comments", "comments", "body", **WEB, number=1) == ["我来看看"]
 

@@ -21,8 +21,8 @@ class ContentAccess:
         self._may = invocation.may
         self._read = read
         operation = invocation.operation
-        self.read_trim = operation.tool.operations[read].trim or TrimSpec()
-        self.mask = FieldMask([*self.read_trim.mask, *(operation.spec.trim or TrimSpec()).mask])
+        self._read_trim = operation.tool.operations[read].trim or TrimSpec()
+        self.mask = FieldMask([*self._read_trim.mask, *(operation.spec.trim or TrimSpec()).mask])
         """Apply it to a whole text before the text is searched or cut."""
 
     def standing(self, resource: Resource, arguments: Mapping[str, Any]) -> Standing:
@@ -36,10 +36,14 @@ class ContentAccess:
         """
         return self.standing(resource, arguments) in (Standing.ALLOWED, Standing.UNMENTIONED)
 
+    def drops_field(self, name: str) -> bool:
+        """Whether the direct read's `trim.fields` leaves this field out of its result."""
+        kept = {field.replace("[]", "").partition(".")[0] for field in self._read_trim.fields}
+        return bool(kept) and name not in kept
+
     def hides_field(self, name: str) -> bool:
         """Whether the direct read's `trim` masks or drops this field of its result."""
-        kept = {field.replace("[]", "").partition(".")[0] for field in self.read_trim.fields}
-        return name in FieldMask(self.read_trim.mask).names or bool(kept and name not in kept)
+        return name in FieldMask(self._read_trim.mask).names or self.drops_field(name)
 
     def excludes_path(
         self, resource: Resource, path: str, folder: str | None, **arguments: Any

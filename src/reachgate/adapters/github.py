@@ -2,14 +2,18 @@
 
 import base64
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reachgate.adapters import trackers
 from reachgate.adapters.base import Invocation
+from reachgate.adapters.content import ContentAccess
 from reachgate.adapters.errors import ToolError, Unreachable
 from reachgate.adapters.http.declarations import Binding, Url
 from reachgate.adapters.trackers import Tracker, TrackerConfig, json_of, next_page, pick
 from reachgate.adapters.trackers.operations import forge_operations
+from reachgate.adapters.trackers.search import CodeFilter, IssueFilter, Item, numbered_page
 from reachgate.base.text import quote
 
 if TYPE_CHECKING:
@@ -97,7 +101,7 @@ class GitHub(Tracker):
     async def list_comments(self, invocation: Invocation) -> Any:
         reply = await self.ask(LIST_COMMENTS, invocation)
         comments = [pick(item, COMMENT) for item in json_of(reply)]
-        return {"comments": comments, "next_page": next_page(reply, invocation)}
+        return {"comments": comments, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def create_comment(self, invocation: Invocation) -> Any:
         return pick(json_of(await self.ask(CREATE_COMMENT, invocation)), COMMENT)
@@ -105,50 +109,78 @@ class GitHub(Tracker):
     async def search_issues(self, invocation: Invocation) -> Any:
         repo, state = invocation.arguments["repo"], invocation.arguments["state"]
         qualifiers = ["is:issue"] if state == "all" else ["is:issue", f"state:{state}"]
-        items, rest = await self._search(SEARCH_ISSUES, invocation, qualifiers)
-        issues = [
-            pick(item, trackers.without_body(ISSUE))
-            for item in items
-            if item["repository_url"].lower().endswith(f"/repos/{repo.lower()}")
-        ]
-        return {"issues": trackers.readable_issues(invocation, issues), **rest}
+        visible = IssueFilter(invocation)
+
+        async def shown(items: list[Any]) -> list[Item]:
+            suffix = f"/repos/{repo.lower()}"
+            own = (item for item in items if item["repository_url"].lower().endswith(suffix))
+            return visible([pick(item, trackers.without_body(ISSUE)) for item in own])
+
+        issues, rest = await self._search(SEARCH_ISSUES, invocation, qualifiers, shown)
+        return {"issues": issues, **rest}
 
     async def search_code(self, invocation: Invocation) -> Any:
         repo = invocation.arguments["repo"].lower()
-        items, rest = await self._search(SEARCH_CODE, invocation, [])
-        own = (item for item in items if item["repository"]["full_name"].lower() == repo)
-        return {"matches": [pick(item, MATCH) for item in own], **rest}
+        visible = CodeFilter(invocation, partial(self._content, invocation))
+
+        async def shown(items: list[Any]) -> list[Item]:
+            own = (item for item in items if item["repository"]["full_name"].lower() == repo)
+            return await visible([pick(item, MATCH) for item in own])
+
+        matches, rest = await self._search(SEARCH_CODE, invocation, [], shown)
+        return {"matches": matches, **rest, **visible.note}
 
     async def list_branches(self, invocation: Invocation) -> Any:
         reply = await self.ask(LIST_BRANCHES, invocation)
         branches = [pick(item, BRANCH) for item in json_of(reply)]
-        return {"branches": branches, "next_page": next_page(reply, invocation)}
+        return {"branches": branches, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def read_file(self, invocation: Invocation) -> Any:
         path = invocation.arguments["path"]
-        found = json_of(await self.ask(READ_FILE, invocation))
+        return trackers.file_result(path, await self._content(invocation, path))
+
+    async def _content(self, invocation: Invocation, path: str) -> bytes:
+        found = json_of(await self.ask(READ_FILE, invocation, path=path))
         if isinstance(found, list) or found["type"] != "file":
             kind = "folder" if isinstance(found, list) else found["type"]
             raise ToolError(f"{quote(path)} is a {kind}, not a file.")
+        # For a link, GitHub answers with the file that the link leads to.
+        target = {**invocation.arguments, "path": found.get("path", path)}
+        access = ContentAccess(invocation, "read_file")
+        if target["path"] != path and not access.can_read(invocation.resources[0], target):
+            raise ToolError(f"{quote(path)} is a link to a file that you may not read.")
         if found.get("encoding") == "base64":
-            return trackers.file_result(path, base64.b64decode(found["content"]))
+            return base64.b64decode(found["content"])
         # A file of over 1 MB comes only as itself.
-        raw = await self.ask(READ_FILE, invocation, media="application/vnd.github.raw+json")
+        raw = await self.ask(
+            READ_FILE, invocation, path=path, media="application/vnd.github.raw+json"
+        )
         if raw.content is not None and len(raw.content) != found["size"]:
             raise ToolError(f"{quote(path)} is too large for this server to send.")
-        return trackers.file_result(path, raw.whole())
+        return raw.whole()
 
     async def _search(
-        self, binding: Binding, invocation: Invocation, qualifiers: list[str]
+        self,
+        binding: Binding,
+        invocation: Invocation,
+        qualifiers: list[str],
+        shown: Callable[[list[Any]], Awaitable[list[Item]]],
     ) -> tuple[list[Any], dict[str, Any]]:
-        """In quotes, `repo:` and `OR` are words. Callers still check where each hit is from."""
+        """One page of a search. Each word is quoted, so that `repo:` and `OR` are only words."""
         arguments = invocation.arguments
         terms = [f'"{term}"' for term in trackers.search_terms(arguments.get("text", ""))]
         q = " ".join([f"repo:{arguments['repo']}", *qualifiers, *terms])
-        reply = await self.ask(binding, invocation, q=q)
-        found = json_of(reply)
-        rest = {"next_page": next_page(reply, invocation)}
-        return found["items"], rest | ({"incomplete": True} if found["incomplete_results"] else {})
+        incomplete = {}
+
+        async def fetch(page: int | None, limit: int) -> tuple[list[Item], int | None]:
+            reply = await self.ask(binding, invocation, q=q, page=page or 1, limit=limit)
+            found = json_of(reply)
+            if found["incomplete_results"]:
+                incomplete["incomplete"] = True
+            return await shown(found["items"]), next_page(reply, page or 1)
+
+        items, following = await numbered_page(fetch, invocation)
+        return items, {"next_page": following, **incomplete}
 
 
 ADAPTER = GitHub

@@ -1,6 +1,7 @@
 """GitLab, through version 4 of its REST API."""
 
 import re
+from functools import partial
 from typing import Any
 
 from reachgate.adapters import trackers
@@ -9,6 +10,7 @@ from reachgate.adapters.errors import ToolError
 from reachgate.adapters.http.declarations import Binding, Url
 from reachgate.adapters.trackers import Tracker, TrackerConfig, json_of, next_page, pick
 from reachgate.adapters.trackers.operations import REF, forge_operations
+from reachgate.adapters.trackers.search import CodeFilter, IssueFilter, Item, numbered_page
 
 # With a slash in it, it cannot be a project's numeric id.
 REPO = {
@@ -73,7 +75,7 @@ class GitLab(Tracker):
         reply = await self.ask(LIST_COMMENTS, invocation)
         # Older servers ignore the filter, and their own notes name issues in other projects.
         comments = [pick(note, COMMENT) for note in json_of(reply) if not note["system"]]
-        return {"comments": comments, "next_page": next_page(reply, invocation)}
+        return {"comments": comments, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def create_comment(self, invocation: Invocation) -> Any:
         body = invocation.arguments["body"].replace("\r", "")  # As GitLab does before it looks.
@@ -82,31 +84,43 @@ class GitLab(Tracker):
 
     async def search_issues(self, invocation: Invocation) -> Any:
         state = {"open": "opened", "closed": "closed"}.get(invocation.arguments["state"])
-        reply = await self.ask(SEARCH_ISSUES, invocation, state=state)
-        issues = [_issue(item, trackers.without_body(ISSUE)) for item in json_of(reply)]
-        return {
-            "issues": trackers.readable_issues(invocation, issues),
-            "next_page": next_page(reply, invocation),
-        }
+        visible = IssueFilter(invocation)
+
+        async def fetch(page: int | None, limit: int) -> tuple[list[Item], int | None]:
+            page = page or 1
+            reply = await self.ask(SEARCH_ISSUES, invocation, state=state, page=page, limit=limit)
+            issues = [_issue(item, trackers.without_body(ISSUE)) for item in json_of(reply)]
+            return visible(issues), next_page(reply, page)
+
+        issues, following = await numbered_page(fetch, invocation)
+        return {"issues": issues, "next_page": following}
 
     async def search_code(self, invocation: Invocation) -> Any:
         """Each of GitLab's search engines has its own syntax, so every hit's project is checked."""
         project = json_of(await self.ask(GET_PROJECT, invocation))
         if project["path_with_namespace"].lower() != invocation.arguments["repo"].lower():
             raise ToolError("the project has moved. Use its new path.")
-        reply = await self.ask(SEARCH_CODE, invocation, id=project["id"])
-        own = (item for item in json_of(reply) if item["project_id"] == project["id"])
-        matches = [pick(item, MATCH) for item in own]
-        return {"matches": matches, "next_page": next_page(reply, invocation)}
+        id, visible = project["id"], CodeFilter(invocation, partial(self._content, invocation))
+
+        async def fetch(page: int | None, limit: int) -> tuple[list[Item], int | None]:
+            reply = await self.ask(SEARCH_CODE, invocation, id=id, page=page or 1, limit=limit)
+            matches = [pick(item, MATCH) for item in json_of(reply) if item["project_id"] == id]
+            return await visible(matches), next_page(reply, page or 1)
+
+        matches, following = await numbered_page(fetch, invocation)
+        return {"matches": matches, "next_page": following, **visible.note}
 
     async def list_branches(self, invocation: Invocation) -> Any:
         reply = await self.ask(LIST_BRANCHES, invocation)
         branches = [pick(item, BRANCH) for item in json_of(reply)]
-        return {"branches": branches, "next_page": next_page(reply, invocation)}
+        return {"branches": branches, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def read_file(self, invocation: Invocation) -> Any:
-        reply = await self.ask(READ_FILE, invocation)
-        return trackers.file_result(invocation.arguments["path"], reply.whole())
+        path = invocation.arguments["path"]
+        return trackers.file_result(path, await self._content(invocation, path))
+
+    async def _content(self, invocation: Invocation, path: str) -> bytes:
+        return (await self.ask(READ_FILE, invocation, path=path)).whole()
 
 
 def _issue(item: dict[str, Any], fields: dict[str, str]) -> dict[str, Any]:

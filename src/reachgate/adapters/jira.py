@@ -13,6 +13,7 @@ from reachgate.adapters.http.declarations import Binding
 from reachgate.adapters.http.templates import Unsendable
 from reachgate.adapters.trackers import Tracker, TrackerConfig, json_of, pick
 from reachgate.adapters.trackers.operations import BODY, LIMIT, STATE, WORDS, operation
+from reachgate.adapters.trackers.search import IssueFilter, Item, visible_items
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.base import any_case
@@ -117,7 +118,7 @@ class Jira(Tracker):
         return pick(await self._issue(invocation), ISSUE)
 
     async def list_comments(self, invocation: Invocation) -> Any:
-        start, issue = _start(invocation), await self._issue(invocation)
+        start, issue = _start(invocation.arguments.get("page")), await self._issue(invocation)
         found = json_of(await self.ask(LIST_COMMENTS, invocation, id=issue["id"], start=start))
         comments = [pick(item, COMMENT) for item in found["comments"]]
         return {"comments": comments, "next_page": _next_start(found, len(comments))}
@@ -132,20 +133,26 @@ class Jira(Tracker):
     async def search_issues(self, invocation: Invocation) -> Any:
         arguments = invocation.arguments
         jql = _jql(arguments["project"], arguments.get("text", ""), arguments["state"])
-        if self._is_cloud:
-            found = json_of(await self.ask(SEARCH_CLOUD, invocation, jql=jql))
-            following = found.get("nextPageToken")
-        else:
-            start = _start(invocation)
-            found = json_of(await self.ask(SEARCH_DATA_CENTER, invocation, jql=jql, start=start))
-            following = _next_start(found, len(found["issues"]))
-        # `project =` also matches a project's name and its former keys.
-        issues = [
-            pick(issue, trackers.without_body(ISSUE))
-            for issue in found["issues"]
-            if issue["key"].startswith(f"{arguments['project']}-")
-            and invocation.may(f"issue:{issue['key']}")
-        ]
+        visible, limit = IssueFilter(invocation), arguments["limit"]
+
+        async def fetch(page: str | None, limit: int) -> tuple[list[Item], str | None]:
+            if self._is_cloud:
+                reply = await self.ask(SEARCH_CLOUD, invocation, jql=jql, page=page, limit=limit)
+                found = json_of(reply)
+                following = found.get("nextPageToken")
+            else:
+                sent = {"jql": jql, "start": _start(page), "limit": limit}
+                found = json_of(await self.ask(SEARCH_DATA_CENTER, invocation, **sent))
+                following = _next_start(found, len(found["issues"]))
+            # `project =` also matches a project's name and its former keys.
+            own = (i for i in found["issues"] if i["key"].startswith(f"{arguments['project']}-"))
+            return visible([pick(issue, trackers.without_body(ISSUE)) for issue in own]), following
+
+        if arguments.get("text"):
+            start = _start(arguments.get("page"))
+            issues, has_more = await visible_items(fetch, start, limit)
+            return {"issues": issues, "next_page": str(start + limit) if has_more else None}
+        issues, following = await fetch(arguments.get("page"), limit)
         return {"issues": issues, "next_page": following}
 
     async def _issue(self, invocation: Invocation) -> Any:
@@ -169,8 +176,8 @@ def _jql(project: str, text: str, state: str) -> str:
     return " AND ".join(clauses) + " ORDER BY updated DESC"
 
 
-def _start(invocation: Invocation) -> int:
-    page = invocation.arguments.get("page") or "0"
+def _start(page: str | None) -> int:
+    page = page or "0"
     if not re.fullmatch("[0-9]{1,9}", page):
         raise Unsendable('"page" must be the next_page of an earlier result.')
     return int(page)

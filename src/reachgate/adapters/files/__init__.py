@@ -15,7 +15,6 @@ from reachgate.adapters.files.operations import OPERATIONS
 from reachgate.adapters.files.view import View
 from reachgate.adapters.text import MAX_FILE_BYTES, page
 from reachgate.adapters.threads import in_thread
-from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation

@@ -33,6 +33,7 @@ class TrackerConfig(Declared):
 
 class Tracker(HttpAdapter):
     filters = True
+    direct_reads = {"search_issues": "get_issue", "search_code": "read_file"}
     BUILT_IN: ClassVar[Mapping[str, OperationSpec]]
 
     @classmethod
@@ -98,14 +99,9 @@ def without_body(fields: Mapping[str, str]) -> dict[str, str]:
     return {name: way for name, way in fields.items() if name != "body"}
 
 
-def next_page(reply: "HttpResponse", invocation: Invocation) -> int | None:
-    """The number only: a link could lead anywhere."""
-    return int(invocation.arguments["page"]) + 1 if "next" in reply.response.links else None
-
-
-def readable_issues(invocation: Invocation, issues: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    repo = invocation.arguments["repo"]
-    return [issue for issue in issues if invocation.may(f"issue:{repo}#{issue['number']}")]
+def next_page(reply: "HttpResponse", page: int) -> int | None:
+    """The next page's number. The vendor's link is not used, as it could lead anywhere."""
+    return int(page) + 1 if "next" in reply.response.links else None
 
 
 def search_terms(text: str) -> list[str]:
