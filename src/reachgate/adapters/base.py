@@ -127,6 +127,10 @@ class Adapter(ABC):
     """False if it never asks `may`, which saves each call a look at the grants."""
     takes_files: ClassVar[bool] = False
     """True if it has `file_arguments`, so that preparing a call can look at many files."""
+    direct_reads: ClassVar[Mapping[str, str]] = {}
+    """For each search or diff, the operation that reads the same content. Its mask applies too."""
+    masks_before_cutting: ClassVar[bool] = False
+    """True if it applies `trim.mask` to a whole text before it returns only a part."""
     drifts: ClassVar[bool] = False
     """True if an upstream can change its definitions: `changed` is then asked before each call."""
 

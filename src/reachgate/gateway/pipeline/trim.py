@@ -42,17 +42,11 @@ class Trimmer:
     def of(cls, operation: Operation) -> "Trimmer | None":
         """The operation's trimmer, if it needs one. A search also has the direct read's mask."""
         adapter, spec = find_adapter(operation.tool.adapter), operation.spec.trim
-        read = operation.tool.operations.get(
-            getattr(adapter, "direct_reads", {}).get(operation.short_name, "")
-        )
+        read = operation.tool.operations.get(adapter.direct_reads.get(operation.short_name, ""))
         if read and read.trim and read.trim.mask:
             spec = spec or TrimSpec()
             spec = spec.model_copy(update={"mask": [*spec.mask, *read.trim.mask]})
-        return (
-            cls(spec, may_be_cut=not getattr(adapter, "masks_before_cutting", False))
-            if spec
-            else None
-        )
+        return cls(spec, may_be_cut=not adapter.masks_before_cutting) if spec else None
 
     def __call__(self, data: Any) -> Any:
         data = self._select(data)

@@ -92,6 +92,7 @@ class Visibility:
         call.askers = self._running.askers
         history = _RunHistory(admission.grants, operation.name, self._remembers)
         facts = Facts(admission.at, run.request, run.context, run.labels, history=history)
+        facts.labels = run.labels - admission.new_labels  # As they were when the call was decided.
         evaluators = evaluators_for(policy, call, operation, facts)
         decision, _ = apply_rules(policy, call, evaluators)
         # What a person approved for this call covers what the same rules would hold again.
