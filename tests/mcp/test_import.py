@@ -7,7 +7,7 @@ import pytest
 
 import reachgate
 from reachgate.importers.mcp import paths
-from reachgate.importers.mcp.credentials import Vault
+from reachgate.importers.mcp.credentials import SecretFiles
 from reachgate.importers.toolfile import declared_tool
 from reachgate.policy.arguments.shapes import Shape
 from tests.mcp.rig import AWKWARD, allow, direct, edit, import_mcp, verb
@@ -189,14 +189,14 @@ def test_a_secret_in_a_command_is_moved_and_comes_back_the_same(folder, words):
     from reachgate.base.secrets import Secrets
 
     config = {"command": ["server", *words]}
-    sheltered = Vault(folder, "odd").shelter(config)
-    assert "canary" not in json.dumps(sheltered)
-    assert Secrets(folder).resolve(sheltered) == config
+    referenced = SecretFiles(folder, "odd").with_references(config)
+    assert "canary" not in json.dumps(referenced)
+    assert Secrets(folder).resolve(referenced) == config
 
 
 def test_a_credential_is_moved_whatever_its_name(folder):
     config = {"env": dict.fromkeys(["X", "PYTHON_ANYWHERE", "PATH_KEY", "../up"], "canary!9fXq+2")}
-    assert "canary" not in json.dumps(Vault(folder, "odd").shelter(config))
+    assert "canary" not in json.dumps(SecretFiles(folder, "odd").with_references(config))
     assert len(list((folder / ".reachgate/secrets/odd").iterdir())) == 4
 
 
@@ -207,7 +207,7 @@ def test_what_is_plainly_no_secret_stays(folder):
     env = {"NODE_ENV": "production", "DATA": str(folder), "E": "", "DEFAULT_BRANCH": "main"}
     env |= {"API_URL": "https://git.example/api/v4", "AWS_REGION": "eu-west-1"}
     config = {"command": command, "env": env, "headers": {"X-Tenant": "acme"}}
-    assert Vault(folder, "odd").shelter(config) == config
+    assert SecretFiles(folder, "odd").with_references(config) == config
 
 
 @pytest.mark.anyio

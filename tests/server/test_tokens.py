@@ -143,14 +143,14 @@ def provider():
 
 
 def test_keys_are_cached_rotated_and_outlast_a_short_outage(serve, monkeypatch):
-    monkeypatch.setattr(tokens, "PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(tokens, "RETRY_SECONDS", 3600)
     with provider() as found:
         monkeypatch.setenv("JWKS", f"http://127.0.0.1:{found.server_port}/keys")
         server = serve(PROJECT.replace("PLACE", '"${env:JWKS}"'))
         assert [whoami(server, token(name)) for name in KEYS] == [401, "helper", 401]
         assert found.fetches == 1
 
-        monkeypatch.setattr(tokens, "PAUSE_SECONDS", 0)
+        monkeypatch.setattr(tokens, "RETRY_SECONDS", 0)
         found.text = jwks("RS256")
         assert [whoami(server, token(name)) for name in KEYS] == ["helper", 401, 401]
 
@@ -162,7 +162,7 @@ def test_keys_are_cached_rotated_and_outlast_a_short_outage(serve, monkeypatch):
 
 
 def test_a_provider_that_hangs_is_asked_once_and_blocks_no_other_request(serve, monkeypatch):
-    monkeypatch.setattr(tokens, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(tokens, "RETRY_SECONDS", 0)
     monkeypatch.setattr(tokens, "FETCH_SECONDS", 60)
     with provider() as found, ThreadPoolExecutor(3) as pool:
         found.answering.clear()

@@ -41,15 +41,17 @@ def openapi(
     \b
       reachgate import openapi shop shop.yaml --owner alice --tag orders --only 'GET /products*'
     """
-    from reachgate.importers.openapi import Choice, import_openapi
+    from reachgate.importers.openapi import OperationSelection, import_openapi
 
-    report = import_openapi(shell.folder(), document, name, owner, url, Choice(patterns, tags))
+    report = import_openapi(
+        shell.folder(), document, name, owner, url, OperationSelection(patterns, tags)
+    )
     if as_json:
-        remarks = {
-            "skipped": [remark._asdict() for remark in report.skipped],
-            "notes": [remark._asdict() for remark in report.notes],
+        notes = {
+            "skipped": [note._asdict() for note in report.skipped],
+            "notes": [note._asdict() for note in report.notes],
         }
-        shell.print_json(report.imported._asdict() | remarks)
+        shell.print_json(report.imported._asdict() | notes)
         return
     importing.report(report.imported)
     sections = {f"Skipped {count(len(report.skipped), 'operation')}": report.skipped}

@@ -11,7 +11,7 @@ import click
 from reachgate.cli import importing, shell
 
 if TYPE_CHECKING:
-    from reachgate.importers.mcp.importing import Import
+    from reachgate.importers.mcp.importing import ServerImport
 
 KEY_VARIABLE = "REACHGATE_KEY"
 
@@ -94,7 +94,7 @@ def import_mcp(
       reachgate import mcp wiki --owner alice --url https://wiki.example/mcp \\
           --header 'Authorization: Bearer ${env:WIKI_TOKEN}'
     """
-    from reachgate.importers.mcp.importing import Wanted, import_server
+    from reachgate.importers.mcp.importing import ImportOptions, import_server
 
     if any(":" not in text.partition("${")[0] for text in header):
         raise click.UsageError("Write a header as 'NAME: VALUE'.")
@@ -108,7 +108,9 @@ def import_mcp(
     more = ["resources"] * resources + ["prompts"] * prompts
     given = {key: value for key, value in config.items() if value}
     _log_to_stderr(verbose=False)
-    done = import_server(shell.folder().resolve(), Wanted(name, given, owner, root, more, prefix))
+    done = import_server(
+        shell.folder().resolve(), ImportOptions(name, given, owner, root, more, prefix)
+    )
     if as_json:
         shell.print_json(_fields(done))
     else:
@@ -132,35 +134,35 @@ def import_mcp_config(file: Path, owner: str | None, agent: str, as_json: bool) 
     """
     import contextlib
 
-    from reachgate.importers.mcp.adoption import adopt
+    from reachgate.importers.mcp.client_import import import_client_config
 
     _log_to_stderr(verbose=False)
-    adopted = adopt(shell.folder().resolve(), file, owner, agent)
+    report = import_client_config(shell.folder().resolve(), file, owner, agent)
     if as_json:
-        imports = {key: _fields(done) for key, done in adopted.imports.items()}
-        shell.print_json({"imported": imports, "failed": adopted.failures, "entry": adopted.entry})
+        imports = {key: _fields(done) for key, done in report.imports.items()}
+        shell.print_json({"imported": imports, "failed": report.failures, "entry": report.entry})
     else:
         with contextlib.redirect_stdout(sys.stderr):
-            for done in adopted.imports.values():
+            for done in report.imports.values():
                 _report(done)
-            for key, cause in adopted.failures.items():
+            for key, cause in report.failures.items():
                 shell.say(f"Not imported, so keep its entry: {key}. {cause}")
-            if adopted.agent_file:
-                shell.say(f"Wrote {adopted.agent_file}. It allows nothing until you edit it.")
-            if adopted.entry:
+            if report.agent_file:
+                shell.say(f"Wrote {report.agent_file}. It allows nothing until you edit it.")
+            if report.entry:
                 shell.say(f"In {file}, replace the imported servers with:")
-        if adopted.entry:
-            shell.print_json(adopted.entry, indent=2)
-    sys.exit(shell.FINDING if adopted.failures else shell.FINE)
+        if report.entry:
+            shell.print_json(report.entry, indent=2)
+    sys.exit(shell.FINDING if report.failures else shell.FINE)
 
 
-def _report(done: "Import") -> None:
+def _report(done: "ServerImport") -> None:
     importing.report(done.imported)
     for note in done.notes:
         shell.say(f"  {note}")
 
 
-def _fields(done: "Import") -> dict[str, Any]:
+def _fields(done: "ServerImport") -> dict[str, Any]:
     return {**done.imported._asdict(), "notes": done.notes}
 
 

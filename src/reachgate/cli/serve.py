@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     import socket
     import ssl
 
-    from reachgate.server.process.workers import Post
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -66,7 +65,7 @@ def serve(
     from uvicorn.loops.auto import auto_loop_factory
 
     from reachgate.server.process import serving, telemetry
-    from reachgate.server.process.workers import Post, inherited
+    from reachgate.server.process.workers import WorkerContext, inherited
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert.")
@@ -75,8 +74,8 @@ def serve(
     tls = serving.tls_context(tls_cert, tls_key) if tls_cert else None
     serving.allow_many_files()
     shell.started()
-    post = worker and Post(*worker)
-    with inherited(post.listener) if post else serving.listen(host, port) as listener:
+    context = worker and WorkerContext(*worker)
+    with inherited(context.listener) if context else serving.listen(host, port) as listener:
         if workers > 1:
             options = {"--log-level": log_level, "--tls-cert": tls_cert, "--tls-key": tls_key}
             words = [f"{name}={value}" for name, value in options.items() if value]
@@ -85,7 +84,7 @@ def serve(
             telemetry.exporting_spans(),
             asyncio.Runner(loop_factory=auto_loop_factory()) as runner,
         ):
-            runner.run(_serve(shell.folder(), listener, tls, log_level, post))
+            runner.run(_serve(shell.folder(), listener, tls, log_level, context))
 
 
 async def _serve(
@@ -93,16 +92,16 @@ async def _serve(
     listener: "socket.socket",
     tls: "ssl.SSLContext | None",
     level: str,
-    post: "Post | None",
+    context: "WorkerContext | None",
 ) -> None:
     import logging
 
     from reachgate.server.process import logs, serving
 
     with logs.json_logging(level) as lines:
-        async with serving.open_server(folder, listener, tls, post) as server:
+        async with serving.open_server(folder, listener, tls, context) as server:
             lines.secrets = server.served.pipeline.secrets
-            if not post:
+            if not context:
                 _announce(listener, tls)
             await server.until_stopped()
         logging.getLogger("reachgate").info("Stopped. Every call is recorded.")

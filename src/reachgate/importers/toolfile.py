@@ -36,7 +36,7 @@ def declared_tool(folder: Path, name: str) -> dict[str, Any] | None:
 
 
 def write_tool(
-    folder: Path, tool: Mapping[str, Any], pinned: Collection[str], heading: str
+    folder: Path, tool: Mapping[str, Any], source_keys: Collection[str], heading: str
 ) -> Imported:
     """Write a tool, or bring the one of its name up to date. Raises Misuse or ProjectError.
 
@@ -50,7 +50,7 @@ def write_tool(
     yaml = _writer()
     old = before.get("operations") or {}
     new = tool.get("operations", {})
-    changed = [name for name in new if name in old and _differs(old[name], new[name], pinned)]
+    changed = [name for name in new if name in old and _differs(old[name], new[name], source_keys)]
     added = [name for name in new if name not in old]
     gone = [name for name in old if name not in new and old[name].get("status") != "disabled"]
 
@@ -75,7 +75,7 @@ def write_tool(
                 written[key] = value
         operations = written["operations"] = written.get("operations") or {}
         for name in changed:
-            _rewrite(operations[name], old[name], new[name], pinned)
+            _rewrite(operations[name], old[name], new[name], source_keys)
         for name in [*gone, *(name for name in changed if new[name].get("status") == "disabled")]:
             operations[name]["status"] = "disabled"
         operations.update({name: {**new[name], "status": "disabled"} for name in added})
@@ -108,9 +108,11 @@ def _writer() -> YAML:
     return yaml
 
 
-def _differs(written: Mapping[str, Any], new: Mapping[str, Any], pinned: Collection[str]) -> bool:
+def _differs(
+    written: Mapping[str, Any], new: Mapping[str, Any], source_keys: Collection[str]
+) -> bool:
     disables = new.get("status") == "disabled" != written.get("status")
-    return disables or not all(same(written.get(key), new.get(key)) for key in pinned)
+    return disables or not all(same(written.get(key), new.get(key)) for key in source_keys)
 
 
 def _rewrite(node: Any, written: Any, new: Mapping[str, Any], keys: Collection[str]) -> None:

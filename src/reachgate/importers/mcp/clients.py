@@ -14,32 +14,32 @@ from reachgate.adapters.mcp.definitions import Json
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
 from reachgate.base.values import map_leaves
-from reachgate.importers.mcp.importing import Wanted
+from reachgate.importers.mcp.importing import ImportOptions
 from reachgate.project.problems import Problem, ProjectError
 
 ENTRY = "reachgate"
 _VARIABLE = re.compile(r"\$\{([^}]*)\}")
-_PLACES = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",))
-_IN_A_WORKSPACE = (".vscode", ".cursor")
+_SERVER_KEYS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",))
+_WORKSPACE_FOLDERS = (".vscode", ".cursor")
 
 
 class ClientConfig:
     def __init__(self, path: Path) -> None:
         """Raises Misuse or ProjectError."""
         document = _read(path)
-        self.passed: dict[str, str] = {}
+        self.passed_variables: dict[str, str] = {}
         """The variables that the client must now hand to the gateway, as the client writes them."""
         self._path = path.absolute()
-        for self._place in _PLACES:
+        for self._keys in _SERVER_KEYS:
             servers: Any = document
-            for key in self._place:
+            for key in self._keys:
                 servers = servers.get(key) if isinstance(servers, dict) else None
             if isinstance(servers, dict) and servers:
                 self.servers: Json = servers
                 return
         raise Misuse(f'{path} names no servers under "mcpServers" or "servers".')
 
-    def wanted(self, key: str, folder: Path, owner: str | None) -> Wanted | None:
+    def options(self, key: str, folder: Path, owner: str | None) -> ImportOptions | None:
         """None for an entry that is switched off, or is the gateway. Raises Misuse."""
         entry = self.servers[key]
         if not isinstance(entry, dict):
@@ -58,14 +58,16 @@ class ClientConfig:
                 raise Misuse(f"Its {quote(name)} is not {shape} of texts.")
         config = self._config(entry, folder)
         name = re.sub(r"[^\w-]+", "_", key).lstrip("-")[:128]
-        return Wanted(name, config, owner, likely_root=_likely_root(config))
+        return ImportOptions(name, config, owner, likely_root=_likely_root(config))
 
     def replacement(self, command: list[str]) -> Json:
         """The one entry that stands for them all, in the form of this file."""
-        entry: Json = {"type": "stdio"} if self._place != _PLACES[0] else {}
+        entry: Json = {"type": "stdio"} if self._keys != _SERVER_KEYS[0] else {}
         entry |= {"command": command[0], "args": command[1:]}
-        document = {ENTRY: {**entry, "env": self.passed} if self.passed else entry}
-        for key in reversed(self._place):
+        document = {
+            ENTRY: {**entry, "env": self.passed_variables} if self.passed_variables else entry
+        }
+        for key in reversed(self._keys):
             document = {key: document}
         return document
 
@@ -93,18 +95,18 @@ class ClientConfig:
 
     def _cwd(self, given: object, words: list[str]) -> Path | None:
         """A server that is told its folders starts elsewhere, so that it runs nothing in them."""
-        home = self._workspace
+        workspace = self._workspace
         if isinstance(given, str):
-            return (home or Path.cwd()) / given
+            return (workspace or Path.cwd()) / given
         relative = (word for word in words if word and not word.startswith(os.sep))
-        needs_home = home and any(os.path.exists(home / word) for word in relative)  # noqa: PTH110
-        return home if needs_home or not _likely_root({"command": words}) else None
+        needs_workspace = workspace and any(os.path.exists(workspace / word) for word in relative)  # noqa: PTH110
+        return workspace if needs_workspace or not _likely_root({"command": words}) else None
 
     @property
     def _workspace(self) -> Path | None:
         """Where the client starts its servers, if the file belongs to a workspace."""
         parent = self._path.parent
-        if parent.name in _IN_A_WORKSPACE and parent.parent != Path.home():
+        if parent.name in _WORKSPACE_FOLDERS and parent.parent != Path.home():
             return parent.parent
         return parent if self._path.name == ".mcp.json" else None
 
@@ -131,11 +133,11 @@ class ClientConfig:
         elif variable := re.fullmatch(r"(\w+):-(.*)", found[1]):
             if (name := variable[1]) not in os.environ:
                 return variable[2]
-            self.passed[name] = f"${{{name}}}"  # Its default may be a secret.
+            self.passed_variables[name] = f"${{{name}}}"  # Its default may be a secret.
             return f"${{env:{name}}}"
         else:
             raise Misuse("It uses a variable that only its client can fill in.")
-        self.passed[name] = found[0]
+        self.passed_variables[name] = found[0]
         return f"${{env:{name}}}"
 
 

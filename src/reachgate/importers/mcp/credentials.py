@@ -32,26 +32,26 @@ _SECRET_WITHIN = re.compile(
 )
 
 
-class Vault:
+class SecretFiles:
     """The files of one tool. No file is ever overwritten, so no secret is lost."""
 
     def __init__(self, folder: Path, tool: str) -> None:
         self.added: list[Path] = []
-        self._folder, self._place = folder, FOLDER / tool
+        self._folder, self._tool_folder = folder, FOLDER / tool
 
-    def shelter(self, config: Mapping[str, Any]) -> dict[str, Any]:
+    def with_references(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """The same config, with references."""
-        sheltered = dict(config)
+        referenced = dict(config)
         for key in config.keys() & {"env", "headers"}:
-            sheltered[key] = {name: self._entry(name, text) for name, text in config[key].items()}
+            referenced[key] = {name: self._entry(name, text) for name, text in config[key].items()}
         if "url" in config:
-            sheltered["url"] = self._within("url", config["url"])
+            referenced["url"] = self._within("url", config["url"])
         if "command" in config:
-            sheltered["command"] = [
+            referenced["command"] = [
                 self._argument(before, word)
                 for before, word in itertools.pairwise(["", *config["command"]])
             ]
-        return sheltered
+        return referenced
 
     def discard(self) -> None:
         for path in self.added:
@@ -62,7 +62,7 @@ class Vault:
             return self._within(name, text)
         if _SETTING.fullmatch(name) or self._is_path(text) or not is_credential(name, text):
             return self._within(name, text) if "://" in text else text
-        return self._keep(name, text)
+        return self._store(name, text)
 
     def _argument(self, before: str, word: str) -> str:
         if self._is_path(word):
@@ -84,7 +84,7 @@ class Vault:
             secret, start = found[found.lastgroup], found.start(found.lastgroup) - found.start()
             if found["name"] and not is_credential(found["name"], secret):
                 return found[0]
-            return found[0][:start] + self._keep(name, secret)
+            return found[0][:start] + self._store(name, secret)
 
         pieces = re.split(r"(\$\{[^}]*\})", text)
         pieces[::2] = [_SECRET_WITHIN.sub(replace, piece) for piece in pieces[::2]]
@@ -93,11 +93,11 @@ class Vault:
     def _is_path(self, text: str) -> bool:
         return os.sep in text and os.path.exists(self._folder / text)  # noqa: PTH110  Any text.
 
-    def _keep(self, name: str, secret: str) -> str:
+    def _store(self, name: str, secret: str) -> str:
         stem = re.sub(r"[^\w-]", "_", name)[:100]
         for number in itertools.count(1):
-            place = self._place / (stem if number == 1 else f"{stem}.{number}")
-            path = self._folder / place
+            relative = self._tool_folder / (stem if number == 1 else f"{stem}.{number}")
+            path = self._folder / relative
             if not path.exists():
                 for folder in (path.parents[2], path.parents[1], path.parent):
                     folder.mkdir(mode=0o700, exist_ok=True)
@@ -107,7 +107,7 @@ class Vault:
                 path.write_bytes(secret.encode())
             if path.read_bytes() == secret.encode():
                 break
-        return f"${{file:{place.as_posix()}}}"
+        return f"${{file:{relative.as_posix()}}}"
 
 
 def _is_credential_flag(word: str) -> bool:

@@ -14,8 +14,8 @@ from reachgate.base.errors import MissingSecret, Misuse
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import count, quote
 from reachgate.importers.baseline import Baseline
-from reachgate.importers.mcp.credentials import FOLDER, Vault
-from reachgate.importers.mcp.operations import PINNED, Draft
+from reachgate.importers.mcp.credentials import FOLDER, SecretFiles
+from reachgate.importers.mcp.operations import SOURCE_KEYS, OperationMerger
 from reachgate.importers.toolfile import Imported, declared_tool, write_tool
 from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.project.problems import ProjectError
@@ -29,7 +29,7 @@ That shows the difference, and keeps your edits."""
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ImportOptions:
     """What the user said. What they left out stays as it is written."""
 
     name: str
@@ -43,42 +43,44 @@ class Wanted:
     """The root, if the server turns out to take paths."""
 
 
-class Import(NamedTuple):
+class ServerImport(NamedTuple):
     imported: Imported
     notes: list[str]
 
 
-def import_server(folder: Path, wanted: Wanted) -> Import:
+def import_server(folder: Path, options: ImportOptions) -> ServerImport:
     """Raises Misuse or ProjectError, and then has changed nothing."""
-    written = declared_tool(folder, wanted.name) or {}
+    written = declared_tool(folder, options.name) or {}
     if written and written.get("adapter") != "mcp":
-        raise Misuse(f"{wanted.name} is already a tool of another kind. Pick another name.")
-    if not written and not wanted.config.keys() & {"command", "url"}:
-        raise Misuse(f"There is no tool {quote(wanted.name)} yet. Give --url, or -- COMMAND.")
-    if not (owner := wanted.owner or written.get("owner")):
+        raise Misuse(f"{options.name} is already a tool of another kind. Pick another name.")
+    if not written and not options.config.keys() & {"command", "url"}:
+        raise Misuse(f"There is no tool {quote(options.name)} yet. Give --url, or -- COMMAND.")
+    if not (owner := options.owner or written.get("owner")):
         raise Misuse("Say who answers for this tool, with --owner.")
-    if wanted.root and not (folder / Path(wanted.root).expanduser()).is_dir():
-        raise Misuse(f"The root {quote(wanted.root)} is not a folder. It starts at {folder}.")
-    tool: Json = {"name": wanted.name, "owner": owner, "adapter": "mcp"}
+    if options.root and not (folder / Path(options.root).expanduser()).is_dir():
+        raise Misuse(f"The root {quote(options.root)} is not a folder. It starts at {folder}.")
+    tool: Json = {"name": options.name, "owner": owner, "adapter": "mcp"}
     validated(ToolSpec, tool)
     folder.mkdir(parents=True, exist_ok=True)
-    vault, baseline = Vault(folder, wanted.name), Baseline(folder, wanted.name)
+    secret_files, baseline = SecretFiles(folder, options.name), Baseline(folder, options.name)
     try:
-        tool["config"] = _config(written.get("config") or {}, vault.shelter(wanted.config))
-        notes = _fill(folder, tool, written, wanted, baseline)
-        imported = write_tool(folder, tool, PINNED, HEADING.format(name=wanted.name))
+        tool["config"] = _config(
+            written.get("config") or {}, secret_files.with_references(options.config)
+        )
+        notes = _add_operations(folder, tool, written, options, baseline)
+        imported = write_tool(folder, tool, SOURCE_KEYS, HEADING.format(name=options.name))
     except BaseException:
-        vault.discard()
+        secret_files.discard()
         raise
     baseline.save()
-    if vault.added:
-        kept = count(len(vault.added), "value")
-        notes.append(f"Moved {kept} to {FOLDER / wanted.name}, which is private and not in Git.")
+    if secret_files.added:
+        kept = count(len(secret_files.added), "value")
+        notes.append(f"Moved {kept} to {FOLDER / options.name}, which is private and not in Git.")
     try:
         Project.load(folder)
     except ProjectError:  # A rule may name an argument that has gone, say.
         notes.append("The project does not load as it now is. `reachgate check` says why.")
-    return Import(imported, notes)
+    return ServerImport(imported, notes)
 
 
 def _config(written: Json, given: Json) -> Json:
@@ -91,46 +93,50 @@ def _config(written: Json, given: Json) -> Json:
     return config
 
 
-def _fill(folder: Path, tool: Json, written: Json, wanted: Wanted, baseline: Baseline) -> list[str]:
+def _add_operations(
+    folder: Path, tool: Json, written: Json, options: ImportOptions, baseline: Baseline
+) -> list[str]:
     """Add the operations, and the root. Returns the notes."""
     secrets, old = Secrets(folder), written.get("operations") or {}
     try:
         config = validated(McpConfig, secrets.resolve(tool["config"]))
-        listings, capabilities = asyncio.run(_ask(Upstream(wanted.name, config, folder, secrets)))
+        listings, capabilities = asyncio.run(
+            _list_definitions(Upstream(options.name, config, folder, secrets))
+        )
     except (ToolError, MissingSecret) as error:
-        raise Misuse(f"{wanted.name} cannot be imported: {secrets.mask(str(error))}") from None
+        raise Misuse(f"{options.name} cannot be imported: {secrets.mask(str(error))}") from None
     before = (KINDS.get(spec.get("kind"), TOOL).capability for spec in old.values())
-    taken = {TOOL.capability, *wanted.capabilities, *before}
-    root = wanted.root or (None if written else wanted.likely_root)
+    taken = {TOOL.capability, *options.capabilities, *before}
+    root = options.root or (None if written else options.likely_root)
     rooted = bool(root or written.get("root"))
-    draft = Draft(old, baseline, secrets.mask, rooted=rooted, remap=bool(root))
+    merger = OperationMerger(old, baseline, secrets.mask, rooted=rooted, remap=bool(root))
     left = dict.fromkeys(capabilities, 0)
     for listing in listings:
         if listing.kind.capability in taken:
-            draft.add(listing)
+            merger.add(listing)
         elif listing.items:
             left[listing.kind.capability] += len(listing.items)
     if COMPLETION.capability in capabilities and len(taken) > 1:
-        draft.add_completions()
-    draft.finish()
-    if root and (wanted.root or any("resources" in spec for spec in draft.operations.values())):
+        merger.add_completions()
+    merger.finish()
+    if root and (options.root or any("resources" in spec for spec in merger.operations.values())):
         tool["root"] = root
         if folder.is_relative_to((folder / Path(root).expanduser()).resolve()):
-            draft.notes.append(
+            merger.notes.append(
                 "The root holds this project, so no operation on the whole root can be allowed. "
                 "Keep the project outside it."
             )
-    if wanted.prefix is not None:
-        tool["prefix"] = wanted.prefix
-    tool["operations"] = draft.operations
-    return draft.notes + [
+    if options.prefix is not None:
+        tool["prefix"] = options.prefix
+    tool["operations"] = merger.operations
+    return merger.notes + [
         f"It also offers {count(number, what[:-1])}. Add --{what} to register them."
         for what, number in left.items()
         if number and not written
     ]
 
 
-async def _ask(upstream: Upstream) -> tuple[list[Listing], Json]:
+async def _list_definitions(upstream: Upstream) -> tuple[list[Listing], Json]:
     try:
         connection = await upstream.connection()
         return [await connection.listing(kind) for kind in LISTED], connection.capabilities

@@ -29,7 +29,7 @@ from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.lint.tools import path_arguments
 
-PINNED = ("kind", "action", "description", "resources", "parameters", "definition", "digest")
+SOURCE_KEYS = ("kind", "action", "description", "resources", "parameters", "definition", "digest")
 """What an import may rewrite. `Draft` hands back the user's own wherever they should stay."""
 
 _COMPLETIONS = {
@@ -44,7 +44,7 @@ _COMPLETIONS = {
 }
 
 
-class Draft:
+class OperationMerger:
     def __init__(
         self,
         written: Mapping[str, Json],
@@ -89,14 +89,14 @@ class Draft:
         for name, spec in self._written.items():
             if name not in self.operations and "digest" not in spec:
                 self.operations[name] = spec
-        loose = [
+        unconfined = [
             name
             for name, spec in self.operations.items()
             if not self._rooted and any(path_arguments(Shape(spec.get("parameters") or {})))
         ]
-        if loose:
+        if unconfined:
             self.notes.append(
-                f"{series(loose, 'and', 3)} may take paths on this machine, which nothing "
+                f"{series(unconfined, 'and', 3)} may take paths on this machine, which nothing "
                 "confines. If so, import it again with --root FOLDER."
             )
 
@@ -152,7 +152,7 @@ class Draft:
                 spec["resources"] = resources
         if "resources" in old:
             spec.setdefault("resources", old["resources"])
-        order = [*PINNED[:2], "status", *PINNED[2:]]
+        order = [*SOURCE_KEYS[:2], "status", *SOURCE_KEYS[2:]]
         return {key: spec[key] for key in order if key in spec}
 
     def _paths(self, name: str, spec: Json, resources: Iterable[str]) -> list[str]:

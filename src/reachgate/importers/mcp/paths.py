@@ -8,25 +8,45 @@ from reachgate.policy.resources import Template
 from reachgate.project.lint.tools import path_arguments
 
 # Operations that touch only what they are given. A folder given to a write counts whole anyway.
-_SHALLOW = {"read", "get", "stat", "cat", "head", "tail", "view", "open", "list", "ls"}
-_SHALLOW |= {"write", "edit", "append", "create", "mkdir", "move", "rename", "delete", "remove"}
-_OF_FILES = {"file", "files", "directory", "dir", "folder", "text", "ls", "cat", "stat", "mkdir"}
-_DEEP = {"tree", "search", "find", "grep", "glob", "walk", "all", "recursive", "recursively"}
-_DEEP |= {"depth", "deep", "pattern", "recurse"}
+_SHALLOW_VERBS = {"read", "get", "stat", "cat", "head", "tail", "view", "open", "list", "ls"}
+_SHALLOW_VERBS |= {
+    "write",
+    "edit",
+    "append",
+    "create",
+    "mkdir",
+    "move",
+    "rename",
+    "delete",
+    "remove",
+}
+_FILE_WORDS = {"file", "files", "directory", "dir", "folder", "text", "ls", "cat", "stat", "mkdir"}
+_RECURSIVE_WORDS = {
+    "tree",
+    "search",
+    "find",
+    "grep",
+    "glob",
+    "walk",
+    "all",
+    "recursive",
+    "recursively",
+}
+_RECURSIVE_WORDS |= {"depth", "deep", "pattern", "recurse"}
 # An argument that names the folder in which the operation works, all over.
-_BASES = {"repo", "repository", "cwd", "workspace", "project", "root", "working"}
+_BASE_FOLDER_WORDS = {"repo", "repository", "cwd", "workspace", "project", "root", "working"}
 
 
 def proposed(name: str, shape: Shape, resources: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Each path-like argument that `resources` leaves out, and the resource for it."""
     mapped = {s.text.removesuffix("[]") for text in resources for s in Template(text).selectors}
     arguments = list(path_arguments(shape))
-    base = next((argument for argument in arguments if _words(argument) & _BASES), None)
+    base = next((argument for argument in arguments if _words(argument) & _BASE_FOLDER_WORDS), None)
     words = _words(name)
     is_shallow = (
-        words & _SHALLOW
-        and words & _OF_FILES
-        and not _DEEP & words.union(*map(_words, shape.properties))
+        words & _SHALLOW_VERBS
+        and words & _FILE_WORDS
+        and not _RECURSIVE_WORDS & words.union(*map(_words, shape.properties))
     )
     for argument in arguments:
         if argument in mapped:

@@ -11,14 +11,14 @@ from reachgate.base.errors import Misuse
 from reachgate.base.text import clip, did_you_mean, quote
 from reachgate.importers.baseline import Baseline
 from reachgate.importers.openapi import connection
-from reachgate.importers.openapi.document import OpenApiDocument, Skipped, described
+from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
 from reachgate.importers.openapi.merging import merged_operation
 from reachgate.importers.openapi.operations import Conversion
-from reachgate.importers.openapi.schemas import unused
+from reachgate.importers.openapi.schemas import unique_name
 from reachgate.importers.toolfile import Imported, declared_tool, write_tool
 from reachgate.project.validation import validated
 
-PINNED = (
+SOURCE_KEYS = (
     *("description", "parameters", "method", "path", "query", "headers", "body"),
     *("content_type", "separators"),
 )
@@ -29,7 +29,7 @@ Review the config, and each operation's action and description: models read the 
 Importing again takes the document's changes, and keeps your edits."""
 
 
-class Choice(NamedTuple):
+class OperationSelection(NamedTuple):
     """With neither, every operation. Otherwise those that fit any."""
 
     patterns: Sequence[str] = ()
@@ -37,16 +37,16 @@ class Choice(NamedTuple):
     tags: Sequence[str] = ()
 
 
-class Remark(NamedTuple):
+class ImportNote(NamedTuple):
     about: str
     text: str
 
 
 class OpenApiImport(NamedTuple):
     imported: Imported
-    skipped: list[Remark]
+    skipped: list[ImportNote]
     """Operations that are not in the file."""
-    notes: list[Remark]
+    notes: list[ImportNote]
 
 
 class _Entry(NamedTuple):
@@ -63,19 +63,24 @@ class _Entry(NamedTuple):
     def tags(self) -> list[str]:
         return [str(tag) for tag in self.item[self.method.lower()].get("tags") or ()]
 
-    def fits(self, pattern: str) -> bool:
+    def matches(self, pattern: str) -> bool:
         return any(fnmatchcase(text.lower(), pattern.lower()) for text in (self.name, self.line))
 
 
 def import_openapi(
-    folder: Path, source: Path, name: str, owner: str | None, url: str | None, selection: Choice
+    folder: Path,
+    source: Path,
+    name: str,
+    owner: str | None,
+    url: str | None,
+    selection: OperationSelection,
 ) -> OpenApiImport:
     """Write `tools/NAME.yaml`, or bring it up to date. Raises Misuse or ProjectError."""
     document, before = OpenApiDocument(source), declared_tool(folder, name) or {}
     if not (owner := owner or before.get("owner")):
         raise Misuse("Say who answers for the tool, with --owner.")
-    skipped: list[Remark] = []
-    notes: list[Remark] = []
+    skipped: list[ImportNote] = []
+    notes: list[ImportNote] = []
     try:
         schemes = connection.security_schemes(document)
         entries = _selected(list(_entries(document, skipped)), selection)
@@ -85,15 +90,15 @@ def import_openapi(
             config["auth"] = auth
         info = document.root.get("info") or {}
         about = {
-            "version": described(str(info.get("version", ""))),
-            "description": described(info.get("title")),
+            "version": one_line(str(info.get("version", ""))),
+            "description": one_line(info.get("title")),
         }
     except (Skipped, *_MALFORMED) as error:
         raise Misuse(f"{source} is not laid out as OpenAPI says: {_cause(error)}.") from None
     validated(HttpConfig, config)
     if not config.keys() & {"auth", "headers"}:
         why = "names none that the adapter has" if schemes else "names none"
-        notes.append(Remark("config", f"there is no auth, as the document {why}"))
+        notes.append(ImportNote("config", f"there is no auth, as the document {why}"))
     keys = {(str(s.get("in")), str(s["name"]).lower()) for s in schemes if "name" in s}
     operations = {}
     for entry in entries:
@@ -101,10 +106,10 @@ def import_openapi(
         try:
             operations[entry.name] = conversion.run(entry.method, entry.path, entry.item)
         except (Skipped, *_MALFORMED) as error:
-            skipped.append(Remark(entry.line, _cause(error)))
+            skipped.append(ImportNote(entry.line, _cause(error)))
         else:
             notes += [
-                Remark(entry.name, f"left out {p}") for p in dict.fromkeys(conversion.left_out)
+                ImportNote(entry.name, f"left out {p}") for p in dict.fromkeys(conversion.left_out)
             ]
     if not operations:
         first = f" {clip(skipped[0].about)}: {skipped[0].text}." if skipped else ""
@@ -114,7 +119,7 @@ def import_openapi(
     about = {key: text for key, text in about.items() if text and (key == "version" or not before)}
     tool = {"name": name, **about, "owner": owner, "adapter": "http", "config": config}
     heading = _HEADING.format(source=clip(source.name))
-    imported = write_tool(folder, tool | {"operations": operations}, PINNED, heading)
+    imported = write_tool(folder, tool | {"operations": operations}, SOURCE_KEYS, heading)
     baseline.save()
     return OpenApiImport(imported, skipped, notes)
 
@@ -123,26 +128,26 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, Skipped) else f"it is malformed ({clip(repr(error))})"
 
 
-def _entries(document: OpenApiDocument, skipped: list[Remark]) -> Iterator[_Entry]:
+def _entries(document: OpenApiDocument, skipped: list[ImportNote]) -> Iterator[_Entry]:
     """All are named before any is picked, so that a name does not depend on the selection."""
     names: set[str] = set()
     for name in document.root.get("webhooks") or ():
-        skipped.append(Remark(f"webhook {name}", "the API sends it, and cannot be sent it"))
+        skipped.append(ImportNote(f"webhook {name}", "the API sends it, and cannot be sent it"))
     for path, written in (document.root.get("paths") or {}).items():
         try:
             item = {} if path.startswith("x-") else document.follow(written)
         except Skipped as cause:
-            skipped.append(Remark(path, str(cause)))
+            skipped.append(ImportNote(path, str(cause)))
             continue
         for method in (
             *sorted(item.keys() & {"trace", "query"}),
             *item.get("additionalOperations", ()),
         ):
-            skipped.append(Remark(f"{method.upper()} {path}", "the adapter lacks this method"))
+            skipped.append(ImportNote(f"{method.upper()} {path}", "the adapter lacks this method"))
         for method in (m for m in METHODS if isinstance(item.get(m.lower()), dict)):
             given = str(item[method.lower()].get("operationId") or "").replace("/", ".")
-            spelt = _as_name(given) or _as_name(f"{method.lower()} {path}".replace(".", "_"))
-            names.add(name := unused(spelt, names))
+            base_name = _as_name(given) or _as_name(f"{method.lower()} {path}".replace(".", "_"))
+            names.add(name := unique_name(base_name, names))
             yield _Entry(name, method, path, item)
 
 
@@ -150,23 +155,23 @@ def _as_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip("_.-")[:120]
 
 
-def _selected(entries: list[_Entry], selection: Choice) -> list[_Entry]:
+def _selected(entries: list[_Entry], selection: OperationSelection) -> list[_Entry]:
     tags = {tag for entry in entries for tag in entry.tags} if selection.tags else set()
     for tag in selection.tags:
         if tag not in tags:
             raise Misuse(f"No operation has the tag {quote(tag)}.{did_you_mean(tag, tags)}")
     for pattern in selection.patterns:
-        if not any(entry.fits(pattern) for entry in entries):
+        if not any(entry.matches(pattern) for entry in entries):
             hint = did_you_mean(pattern, [entry.name for entry in entries])
             raise Misuse(f"No operation fits {quote(pattern)}.{hint}")
     if not any(selection):
         return entries
     wanted = set(selection.tags)
-    return [e for e in entries if wanted & set(e.tags) or any(map(e.fits, selection.patterns))]
+    return [e for e in entries if wanted & set(e.tags) or any(map(e.matches, selection.patterns))]
 
 
 def _merged(
-    tool: dict[str, Any], imported: dict[str, Any], baseline: Baseline, notes: list[Remark]
+    tool: dict[str, Any], imported: dict[str, Any], baseline: Baseline, notes: list[ImportNote]
 ) -> dict[str, Any]:
     """The imported operations with the user's edits. Raises Misuse if a read becomes a write."""
     merged, headers = dict(imported), (tool.get("config") or {}).get("headers") or ()
@@ -182,5 +187,5 @@ def _merged(
                 f"{new['method']}. Change its action or its method there, and import again."
             )
         merged[name] = merged_operation(merge, new, headers)
-        notes += [Remark(name, text) for text in merge.notes]
+        notes += [ImportNote(name, text) for text in merge.notes]
     return merged

@@ -50,7 +50,7 @@ class OpenApiDocument:
         return value if isinstance(value, dict) else {}
 
 
-def described(*texts: Any) -> str:
+def one_line(*texts: Any) -> str:
     """One line for a model, made of a summary and a description, or the like."""
     parts = dict.fromkeys(" ".join(text.split()) for text in texts if isinstance(text, str))
     *first, last = [part for part in parts if part] or [""]

@@ -89,10 +89,10 @@ def _request(merge: Merge, base: Slots, new: Operation, merged: Operation) -> di
         request = {place: version[place] for place in _PLACES if place in version}
         if same(slots, _slots({**merged, **request})):
             return request
-    return _spelt_out(slots, [*new.get("headers", ()), *merge.written.get("headers", ())])
+    return _explicit_request(slots, [*new.get("headers", ()), *merge.written.get("headers", ())])
 
 
-def _spelt_out(slots: Slots, header_names: list[str]) -> dict[str, Any]:
+def _explicit_request(slots: Slots, header_names: list[str]) -> dict[str, Any]:
     spellings = {name.lower(): name for name in header_names}
     request: dict[str, Any] = {}
     for (place, name), value in slots.items():

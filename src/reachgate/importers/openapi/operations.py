@@ -18,8 +18,8 @@ from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
 from reachgate.base.values import plain
 from reachgate.importers.openapi import swagger
-from reachgate.importers.openapi.document import OpenApiDocument, Skipped, described
-from reachgate.importers.openapi.schemas import Schemas, unused
+from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
+from reachgate.importers.openapi.schemas import Schemas, unique_name
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.validation import validated
 
@@ -65,7 +65,7 @@ class Conversion:
         deprecated = "Deprecated." if source.get("deprecated") else None
         operation = {
             "action": "read" if method in SAFE_METHODS else "write",
-            "description": described(deprecated, source.get("summary"), source.get("description")),
+            "description": one_line(deprecated, source.get("summary"), source.get("description")),
             "method": method,
             "path": path,
             **self._shortest_binding(method),
@@ -79,7 +79,9 @@ class Conversion:
         """Add one, under a name that models can write and that no other place has taken."""
         short = re.sub(r"[^\w-]+", "_", name).strip("_-")[:56] or place
         short = name if re.fullmatch(r"[\w-]{1,64}", name) else short
-        own = unused(f"{place}_{short}" if short in self._properties else short, self._properties)
+        own = unique_name(
+            f"{place}_{short}" if short in self._properties else short, self._properties
+        )
         schema = schema if isinstance(schema, dict) else {}
         self._properties[own] = schema | {"description": text} if text else schema
         self._required += [own] if required else []

@@ -7,15 +7,24 @@ from functools import lru_cache
 from typing import Any
 
 from reachgate.base.text import quote
-from reachgate.importers.openapi.document import OpenApiDocument, Skipped, described
+from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
 from reachgate.policy.arguments.normalise import validator
 from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
 
 MAX_DEPTH = 40
 _INLINE_DEPTH = 12
-_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
-_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_MAPS = ("properties", "patternProperties")
+_SINGLE_SCHEMAS = (
+    "items",
+    "additionalProperties",
+    "not",
+    "if",
+    "then",
+    "else",
+    "contains",
+    "propertyNames",
+)
+_SCHEMA_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
+_SCHEMA_MAPS = ("properties", "patternProperties")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _KEPT = (
     *("type", "enum", "const", "format", "minLength", "maxLength", "minItems", "maxItems"),
@@ -34,7 +43,7 @@ class Schemas:
         self._notes = notes
         self._uses: Counter[str] = Counter()
         self._names: dict[str, str] = {}
-        self._waiting: list[str] = []
+        self._pending: list[str] = []
 
     def parameters(self, properties: dict[str, Any], required: list[str]) -> Schema:
         """Raises Skipped."""
@@ -45,8 +54,8 @@ class Schemas:
             **({"required": required} if required else {}),
         }
         definitions = {}
-        while self._waiting:
-            reference = self._waiting.pop(0)
+        while self._pending:
+            reference = self._pending.pop(0)
             definitions[self._names[reference]] = self._convert(self._document.target(reference), 0)
         return converted | {"$defs": definitions} if definitions else converted
 
@@ -85,7 +94,7 @@ class Schemas:
         waiting = [schema]
         while waiting:
             if isinstance(schema := waiting.pop(), dict):
-                waiting += _inner(schema)
+                waiting += _subschemas(schema)
                 if "$ref" in schema:
                     target = self._document.target(schema["$ref"])
                     self._uses[schema["$ref"]] += 1
@@ -96,14 +105,16 @@ class Schemas:
             return schema if isinstance(schema, bool) else {}
         if depth > MAX_DEPTH:
             raise Skipped(f"a schema is nested more than {MAX_DEPTH} levels deep")
-        converted = self._own(schema)
+        converted = self._scalar_keywords(schema)
         properties, required = self._writable(schema)
         inner = {**schema, "properties": properties}
-        for key in filter(inner.get, _MAPS):
+        for key in filter(inner.get, _SCHEMA_MAPS):
             converted[key] = {n: self._convert(item, depth + 1) for n, item in inner[key].items()}
         converted |= {"required": required} if required else {}
-        converted |= {key: self._convert(schema[key], depth + 1) for key in _ONE if key in schema}
-        for key in filter(schema.get, _LISTS):
+        converted |= {
+            key: self._convert(schema[key], depth + 1) for key in _SINGLE_SCHEMAS if key in schema
+        }
+        for key in filter(schema.get, _SCHEMA_LISTS):
             # Real documents list alternatives that overlap, and `oneOf` would refuse fair values.
             loose = key == "oneOf" and "anyOf" not in schema
             converted["anyOf" if loose else key] = [
@@ -113,7 +124,7 @@ class Schemas:
             converted = self._with_target(converted, schema["$ref"], depth)
         return _or_null(converted) if schema.get("nullable") is True else converted
 
-    def _own(self, schema: Schema) -> Schema:
+    def _scalar_keywords(self, schema: Schema) -> Schema:
         """The keywords that hold no schema."""
         own = {key: schema[key] for key in _KEPT if key in schema}
         if isinstance(own.get("type"), str) and own["type"] not in ANY_TYPE:
@@ -131,14 +142,14 @@ class Schemas:
                 self._notes.append(f"the pattern {quote(pattern)}, which does not compile")
         # The gateway sends a `default`, and in an update that would overwrite what is there.
         default = schema.get("default")
-        told = None if default in (None, "") else f"Default: {quote(default)}."
-        if description := described(schema.get("description"), told):
+        mention = None if default in (None, "") else f"Default: {quote(default)}."
+        if description := one_line(schema.get("description"), mention):
             own["description"] = description
         return own
 
     def _with_target(self, beside: Schema, reference: str, depth: int) -> Any:
         target = self._document.target(reference)
-        is_leaf = not isinstance(target, dict) or not ("$ref" in target or any(_inner(target)))
+        is_leaf = not isinstance(target, dict) or not ("$ref" in target or any(_subschemas(target)))
         if is_leaf or (self._uses[reference] == 1 and depth < _INLINE_DEPTH):
             inner = self._convert(target, depth + 1)
             if isinstance(inner, dict) and beside.keys() <= {"description"}:
@@ -147,12 +158,12 @@ class Schemas:
         if reference not in self._names:
             self._document.follow({"$ref": reference})  # A cycle of bare references has no end.
             name = re.sub(r"[^A-Za-z0-9_.-]+", "_", reference.rpartition("/")[2])
-            self._names[reference] = unused(name, set(self._names.values()))
-            self._waiting.append(reference)
+            self._names[reference] = unique_name(name, set(self._names.values()))
+            self._pending.append(reference)
         return {"$ref": f"#/$defs/{self._names[reference]}", **beside}
 
 
-def unused(name: str, taken: Any) -> str:
+def unique_name(name: str, taken: Any) -> str:
     """The name, or else the first of `name_2`, `name_3`… that is not taken."""
     number, free = 1, name
     while free in taken:
@@ -161,16 +172,16 @@ def unused(name: str, taken: Any) -> str:
     return free
 
 
-def _inner(schema: Schema) -> Iterator[Any]:
-    yield from (schema[key] for key in _ONE if key in schema)
-    for key in filter(schema.get, _LISTS):
+def _subschemas(schema: Schema) -> Iterator[Any]:
+    yield from (schema[key] for key in _SINGLE_SCHEMAS if key in schema)
+    for key in filter(schema.get, _SCHEMA_LISTS):
         yield from schema[key]
-    for key in filter(schema.get, _MAPS):
+    for key in filter(schema.get, _SCHEMA_MAPS):
         yield from schema[key].values()
 
 
 def _or_null(schema: Schema) -> Schema:
-    if not isinstance(schema.get("type"), str) or schema.keys() & {"$ref", *_LISTS}:
+    if not isinstance(schema.get("type"), str) or schema.keys() & {"$ref", *_SCHEMA_LISTS}:
         return {"anyOf": [schema, {"type": "null"}]}
     choices = schema.get("enum", [None])
     types = list(dict.fromkeys([schema["type"], "null"]))

@@ -27,7 +27,7 @@ ALGORITHMS.append("EdDSA")
 LEEWAY_SECONDS = 30
 FRESH_SECONDS = 300
 USABLE_SECONDS = 3600
-PAUSE_SECONDS = 10
+RETRY_SECONDS = 10
 FETCH_SECONDS = 5
 
 
@@ -48,7 +48,7 @@ class KeySet:
         """The signing keys with this id. An unknown id may be a new key, so it causes a fetch."""
         if time.monotonic() - self._fetched_at > FRESH_SECONDS or not self._with_id(key_id):
             is_idle = self._fetch is None or self._fetch.done()  # So there is one thread at most.
-            if is_idle and time.monotonic() - self._tried_at >= PAUSE_SECONDS:
+            if is_idle and time.monotonic() - self._tried_at >= RETRY_SECONDS:
                 self._tried_at = time.monotonic()
                 self._fetch = asyncio.create_task(self._refresh())
             if self._fetch and not self._fetch.done():
@@ -56,7 +56,7 @@ class KeySet:
                 await asyncio.wait([self._fetch], timeout=max(remaining, 0))
         if time.monotonic() - self._fetched_at > USABLE_SECONDS:
             message = "The identity provider's keys cannot be read, so no token can be checked."
-            raise Rejection(503, message, retry_after=PAUSE_SECONDS)
+            raise Rejection(503, message, retry_after=RETRY_SECONDS)
         return self._with_id(key_id)
 
     def _with_id(self, key_id: object) -> list[jwt.PyJWK]:
@@ -92,7 +92,7 @@ class Tokens:
             unchecked = jwt.decode_complete(token, options={"verify_signature": False})
         except (jwt.PyJWTError, RecursionError):
             raise Unidentified("The key is not known.") from None
-        faults = []
+        errors = []
         for spec in map(self._resolved, project.policy.settings.server.jwt):
             if spec.issuer != unchecked["payload"].get("iss"):
                 continue
@@ -103,9 +103,9 @@ class Tokens:
                 claims = _claims(token, spec, keys)
                 self._secrets.add_token(token)
                 return KeyKind(spec.kind), _name(project.policy, spec, claims)
-            except Unidentified as fault:
-                faults.append(fault)
-        raise faults[0] if faults else Unidentified("The token's issuer is not trusted.")
+            except Unidentified as error:
+                errors.append(error)
+        raise errors[0] if errors else Unidentified("The token's issuer is not trusted.")
 
     def _resolved(self, spec: IssuerSpec) -> IssuerSpec:
         try:

@@ -13,20 +13,20 @@ import httpx2
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _SESSION = b"mcp-session-id"
-_HOME = re.compile(rb"(\d{1,10})\.(.*)")
+_SESSION_ID = re.compile(rb"(\d{1,10})\.(.*)")
 _STATE = re.compile(rb'"requestState"\s*:\s*"(\d{1,10})\.')
-_OF_ONE_HOP = (b"connection", b"content-length", b"transfer-encoding", b"expect", b"date")
+_HOP_BY_HOP = (b"connection", b"content-length", b"transfer-encoding", b"expect", b"date")
 
 
-def address(meeting: Path, process: int) -> Path:
-    return meeting / f"{process}.http"
+def address(shared_folder: Path, process: int) -> Path:
+    return shared_folder / f"{process}.http"
 
 
 class Relay:
-    def __init__(self, app: ASGIApp, meeting: Path, tls: bool) -> None:
+    def __init__(self, app: ASGIApp, shared_folder: Path, tls: bool) -> None:
         """It stands behind the edge, which has checked the key and read the body."""
         self._app = app
-        self._meeting = meeting
+        self._shared_folder = shared_folder
         self._url = f"http{'s' if tls else ''}://worker/mcp"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -34,19 +34,21 @@ class Relay:
             return await self._app(scope, receive, send)
         unread = [await receive()]
         body = unread[0].get("body", b"")
-        session = _HOME.fullmatch(dict(scope["headers"]).get(_SESSION, b""))
-        home = int(found[1]) if (found := session or _STATE.search(body)) else os.getpid()
-        if home != os.getpid() and await self._hand_over(home, scope, body, receive, send):
+        session = _SESSION_ID.fullmatch(dict(scope["headers"]).get(_SESSION, b""))
+        owner = int(found[1]) if (found := session or _STATE.search(body)) else os.getpid()
+        if owner != os.getpid() and await self._forward_while_connected(
+            owner, scope, body, receive, send
+        ):
             return None
         if session:
             scope["headers"] = [
                 (k, session[2] if k == _SESSION else v) for k, v in scope["headers"]
             ]
 
-        async def again() -> Message:
+        async def replay_body() -> Message:
             return unread.pop() if unread else await receive()
 
-        async def signed(message: Message) -> None:
+        async def prefix_session_id(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [
                     (name, b"%d.%b" % (os.getpid(), value) if name == _SESSION else value)
@@ -54,32 +56,34 @@ class Relay:
                 ]
             await send(message)
 
-        return await self._app(scope, again, signed)
+        return await self._app(scope, replay_body, prefix_session_id)
 
-    async def _hand_over(
-        self, home: int, scope: Scope, body: bytes, receive: Receive, send: Send
+    async def _forward_while_connected(
+        self, owner: int, scope: Scope, body: bytes, receive: Receive, send: Send
     ) -> bool:
         """False if there is no such worker. A client that leaves is seen to leave there too."""
-        passing = asyncio.ensure_future(self._pass(home, scope, body, send))
-        leaving = asyncio.ensure_future(receive())
+        forwarding = asyncio.ensure_future(self._forward(owner, scope, body, send))
+        disconnect = asyncio.ensure_future(receive())
         try:
-            await asyncio.wait([passing, leaving], return_when=asyncio.FIRST_COMPLETED)
-            return passing.result() if passing.done() else True
+            await asyncio.wait([forwarding, disconnect], return_when=asyncio.FIRST_COMPLETED)
+            return forwarding.result() if forwarding.done() else True
         finally:
-            passing.cancel()
-            leaving.cancel()
+            forwarding.cancel()
+            disconnect.cancel()
 
-    async def _pass(self, home: int, scope: Scope, body: bytes, send: Send) -> bool:
-        headers = [header for header in scope["headers"] if header[0] not in _OF_ONE_HOP]
+    async def _forward(self, owner: int, scope: Scope, body: bytes, send: Send) -> bool:
+        headers = [header for header in scope["headers"] if header[0] not in _HOP_BY_HOP]
         request = httpx2.Request(scope["method"], self._url, headers=headers, content=body)
         # The socket is in a private folder: that, and not a certificate, says who is behind it.
-        transport = httpx2.AsyncHTTPTransport(uds=str(address(self._meeting, home)), verify=False)
+        transport = httpx2.AsyncHTTPTransport(
+            uds=str(address(self._shared_folder, owner)), verify=False
+        )
         async with transport:
             try:
                 response = await transport.handle_async_request(request)
             except httpx2.ConnectError:
                 return False
-            left_out = (*_OF_ONE_HOP, b"x-request-id")
+            left_out = (*_HOP_BY_HOP, b"x-request-id")
             headers = [(k.lower(), v) for k, v in response.headers.raw if k.lower() not in left_out]
             await send(
                 {"type": "http.response.start", "status": response.status_code, "headers": headers}

@@ -21,7 +21,7 @@ from reachgate.server.http.connections import BoundedConnection
 from reachgate.server.http.state import AppState
 from reachgate.server.process.relay import Relay, address
 from reachgate.server.process.telemetry import MeasuredGateway
-from reachgate.server.process.workers import Post, WorkerMetrics, supervised
+from reachgate.server.process.workers import WorkerContext, WorkerMetrics, supervised
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than clients and load balancers keep an idle connection, so that they close it first."""
@@ -73,13 +73,15 @@ class Server(uvicorn.Server):
         served: AppState,
         listener: socket.socket,
         tls: ssl.SSLContext | None,
-        post: Post | None,
+        worker: WorkerContext | None,
     ) -> None:
         source = served.pipeline.source
         connection = functools.partial(
             BoundedConnection, lambda: source.project.policy.settings.server
         )
-        relay = post and functools.partial(Relay, meeting=post.meeting, tls=tls is not None)
+        relay = worker and functools.partial(
+            Relay, shared_folder=worker.shared_folder, tls=tls is not None
+        )
         config = uvicorn.Config(
             create_app(served, relay),
             http=cast(Any, connection),
@@ -94,25 +96,28 @@ class Server(uvicorn.Server):
         super().__init__(config)
         self.served = served
         self._listener = listener
-        self._post = post
+        self._worker = worker
         self.url = url_of(listener, tls)
 
     async def until_stopped(self) -> None:
-        if self._post is None:
+        if self._worker is None:
             await self.serve([self._listener])
             return
-        metrics, own = self.served.pipeline.metrics, address(self._post.meeting, os.getpid())
+        metrics, own = (
+            self.served.pipeline.metrics,
+            address(self._worker.shared_folder, os.getpid()),
+        )
         own.unlink(missing_ok=True)  # An earlier worker may have had this id.
         with socket.socket(socket.AF_UNIX) as inner:
             inner.bind(str(own))
             stop = functools.partial(setattr, self, "should_exit", True)
-            metrics.shown = WorkerMetrics(self._post.meeting)
-            with supervised(self._post, stop):
+            metrics.shown = WorkerMetrics(self._worker.shared_folder)
+            with supervised(self._worker, stop):
                 await self.serve([self._listener, inner])
 
     async def on_tick(self, counter: int) -> bool:
         """uvicorn calls this ten times a second."""
-        if self._post:
+        if self._worker:
             self.served.pipeline.metrics.store_gauges()
         return await super().on_tick(counter)
 
@@ -140,7 +145,7 @@ async def open_server(
     folder: Path,
     listener: socket.socket,
     tls: ssl.SSLContext | None = None,
-    post: Post | None = None,
+    worker: WorkerContext | None = None,
     **options: Any,
 ) -> AsyncIterator[Server]:
     """`options` are those of `Gateway.open`. The gateway works on the server's own event loop."""
@@ -148,4 +153,4 @@ async def open_server(
     async with MeasuredGateway.open(folder, loop=loop, **options) as gateway:
         served = AppState(gateway)
         with contextlib.closing(served.identities):
-            yield Server(served, listener, tls, post)
+            yield Server(served, listener, tls, worker)

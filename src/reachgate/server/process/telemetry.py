@@ -68,32 +68,32 @@ class MeasuredPipeline(Pipeline):
         self.metrics = Metrics()
         self.metrics.project_loads.set_function(lambda: self.source.error is None)
 
-    async def call(self, intent: CallRequest) -> Outcome:
+    async def call(self, request: CallRequest) -> Outcome:
         started = time.perf_counter()
         with _span("execute_tool") as span:
-            outcome = await super().call(intent)
-            operation = self._count(span, "execute_tool", intent, outcome.status, outcome)
+            outcome = await super().call(request)
+            operation = self._count(span, "execute_tool", request, outcome.status, outcome)
         self.metrics.call_seconds.labels(operation).observe(time.perf_counter() - started)
         return outcome
 
-    async def admit(self, intent: CallRequest) -> Ticket:
+    async def admit(self, request: CallRequest) -> Ticket:
         with _span("admit") as span:
-            ticket = await super().admit(intent)
+            ticket = await super().admit(request)
             if ticket.outcome:
-                self._count(span, "admit", intent, ticket.outcome.status, ticket.outcome)
+                self._count(span, "admit", request, ticket.outcome.status, ticket.outcome)
             else:
                 admitted = Outcome(Status.UNKNOWN, Reason.ALLOWED, request_id=ticket.request_id)
-                self._count(span, "admit", intent, "admitted", admitted)
+                self._count(span, "admit", request, "admitted", admitted)
         return ticket
 
     def _count(
-        self, span: trace.Span, verb: str, intent: CallRequest, status: str, outcome: Outcome
+        self, span: trace.Span, span_name: str, request: CallRequest, status: str, outcome: Outcome
     ) -> str:
         """Returns the operation's label."""
         policy = self.source.project.policy
-        found = policy.registry.find(intent.operation)
+        found = policy.registry.find(request.operation)
         operation = found.name if found else OTHER
-        agent = intent.caller.agent_id if intent.caller.agent_id in policy.agents else OTHER
+        agent = request.caller.agent_id if request.caller.agent_id in policy.agents else OTHER
         self.metrics.calls.labels(agent, operation, status, outcome.reason).inc()
         facts = {
             "request_id": outcome.request_id,
@@ -103,10 +103,10 @@ class MeasuredPipeline(Pipeline):
             "status": str(status),
             "reason": str(outcome.reason),
         }
-        if (about := about_request.get()) is not None and not intent.caller.askers:
+        if (about := about_request.get()) is not None and not request.caller.askers:
             about.update(facts)
         if span.is_recording():
-            span.update_name(f"{verb} {operation}")
+            span.update_name(f"{span_name} {operation}")
             span.set_attributes({f"reachgate.{name}": value for name, value in facts.items()})
             span.set_attributes({"gen_ai.agent.id": agent, "gen_ai.tool.name": operation})
             if status in (Status.FAILED, Status.UNKNOWN):

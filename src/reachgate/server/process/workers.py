@@ -22,16 +22,16 @@ from prometheus_client.registry import Collector
 
 log = logging.getLogger("reachgate")
 
-_PAUSE_SECONDS = 1
+_RESTART_SECONDS = 1
 
 
-class Post(NamedTuple):
+class WorkerContext(NamedTuple):
     """What a worker is handed."""
 
     number: int
     listener: int
-    line: int
-    meeting: Path
+    control: int
+    shared_folder: Path
     """A private folder, where the workers reach each other."""
 
 
@@ -49,13 +49,13 @@ class Supervisor:
         loop = asyncio.get_running_loop()
         for number in signal.SIGTERM, signal.SIGINT:
             loop.add_signal_handler(number, self._stop)
-        with tempfile.TemporaryDirectory(prefix="reachgate-") as meeting:
+        with tempfile.TemporaryDirectory(prefix="reachgate-") as shared_folder:
             async with asyncio.TaskGroup() as group:
                 # The first goes alone, so that a project that does not load is told of once.
                 for numbers in range(1), range(1, workers):
                     ready = [asyncio.Event() for _ in numbers]
                     for n, event in zip(numbers, ready, strict=True):
-                        group.create_task(self._employ(n + 1, meeting, event))
+                        group.create_task(self._keep_running(n + 1, shared_folder, event))
                     await asyncio.gather(*(event.wait() for event in ready))
                 if not self._stopping.is_set():
                     announce()
@@ -69,9 +69,9 @@ class Supervisor:
             with contextlib.suppress(ProcessLookupError):
                 process.terminate()
 
-    async def _employ(self, number: int, meeting: str, ready: asyncio.Event) -> None:
+    async def _keep_running(self, number: int, shared_folder: str, ready: asyncio.Event) -> None:
         while not self._stopping.is_set():
-            status = await self._work(number, meeting, ready)
+            status = await self._run_once(number, shared_folder, ready)
             if self._stopping.is_set():
                 break
             if not ready.is_set():
@@ -80,19 +80,19 @@ class Supervisor:
                 break
             log.error("Worker %d ended with status %d. Another takes its place.", number, status)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), _PAUSE_SECONDS)
+                await asyncio.wait_for(self._stopping.wait(), _RESTART_SECONDS)
         ready.set()
 
-    async def _work(self, number: int, meeting: str, ready: asyncio.Event) -> int:
-        (metrics := Path(meeting, str(number))).mkdir(exist_ok=True)
+    async def _run_once(self, number: int, shared_folder: str, ready: asyncio.Event) -> int:
+        (metrics := Path(shared_folder, str(number))).mkdir(exist_ok=True)
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                handed = self._listener.fileno(), theirs.fileno()
+                descriptors = self._listener.fileno(), theirs.fileno()
                 process = await asyncio.create_subprocess_exec(
                     *self._command,
-                    *map(str, (number, *handed, meeting)),
-                    pass_fds=handed,
+                    *map(str, (number, *descriptors, shared_folder)),
+                    pass_fds=descriptors,
                     env={**os.environ, "PROMETHEUS_MULTIPROC_DIR": str(metrics)},
                     stdin=subprocess.DEVNULL,
                     start_new_session=True,  # Or Ctrl-C would reach it twice.
@@ -119,22 +119,22 @@ def inherited(descriptor: int) -> socket.socket:
 
 
 @contextlib.contextmanager
-def supervised(post: Post, stop: Callable[[], None]) -> Iterator[None]:
+def supervised(worker: WorkerContext, stop: Callable[[], None]) -> Iterator[None]:
     """In a worker: report that it is ready, and call `stop` if the supervisor dies."""
 
-    def orphaned() -> None:
-        loop.remove_reader(line)
+    def on_supervisor_exit() -> None:
+        loop.remove_reader(control)
         stop()
 
     loop = asyncio.get_running_loop()
-    with inherited(post.line) as line:
-        loop.add_reader(line, orphaned)
+    with inherited(worker.control) as control:
+        loop.add_reader(control, on_supervisor_exit)
         with contextlib.suppress(OSError):
-            line.send(b".")
+            control.send(b".")
         try:
             yield
         finally:
-            loop.remove_reader(line)
+            loop.remove_reader(control)
 
 
 class WorkerMetrics(Collector):
@@ -143,12 +143,12 @@ class WorkerMetrics(Collector):
     Each worker writes its values to a folder of its own, in prometheus_client's multiprocess mode.
     """
 
-    def __init__(self, meeting: Path) -> None:
-        self._meeting = meeting
+    def __init__(self, shared_folder: Path) -> None:
+        self._shared_folder = shared_folder
 
     def collect(self) -> Iterator[prometheus.Metric]:
         families: dict[str, prometheus.Metric] = {}
-        for pid_file in sorted(self._meeting.glob("*/pid")):
+        for pid_file in sorted(self._shared_folder.glob("*/pid")):
             process = prometheus.ProcessCollector(pid=pid_file.read_text, registry=None)
             shared = multiprocess.MultiProcessCollector(None, str(pid_file.parent)).collect()
             # A Python tool that uses prometheus_client writes there too.

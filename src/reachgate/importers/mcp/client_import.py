@@ -10,7 +10,7 @@ from pathlib import Path
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.base.errors import Misuse
 from reachgate.importers.mcp.clients import ClientConfig
-from reachgate.importers.mcp.importing import Import, import_server
+from reachgate.importers.mcp.importing import ServerImport, import_server
 from reachgate.importers.toolfile import declared_tool
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.project.problems import ProjectError
@@ -19,38 +19,38 @@ from reachgate.project.validation import validated
 
 
 @dataclass
-class Adopted:
-    imports: dict[str, Import] = field(default_factory=dict)
+class ClientImport:
+    imports: dict[str, ServerImport] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """Both by the server's name in the config."""
     agent_file: Path | None = None
     entry: Json | None = None
 
 
-def adopt(folder: Path, file: Path, owner: str | None, agent_id: str) -> Adopted:
+def import_client_config(
+    folder: Path, file: Path, owner: str | None, agent_id: str
+) -> ClientImport:
     """A server that fails does not stop the others. Raises Misuse or ProjectError."""
     validated(AgentSpec, {"id": agent_id})
-    config, adopted = ClientConfig(file), Adopted()
+    config, report = ClientConfig(file), ClientImport()
     names: list[str] = []
     for key in config.servers:
         try:
-            if wanted := config.wanted(key, folder, owner):
-                if wanted.name in names:
-                    raise Misuse(f"Another server is named {wanted.name} already. Rename one.")
-                if not (owner or declared_tool(folder, wanted.name)):
-                    wanted = dataclasses.replace(wanted, owner=getpass.getuser())
-                adopted.imports[key] = import_server(folder, wanted)
-                names.append(wanted.name)
+            if options := config.options(key, folder, owner):
+                if options.name in names:
+                    raise Misuse(f"Another server is named {options.name} already. Rename one.")
+                if not (owner or declared_tool(folder, options.name)):
+                    options = dataclasses.replace(options, owner=getpass.getuser())
+                report.imports[key] = import_server(folder, options)
+                names.append(options.name)
         except Misuse as error:
-            adopted.failures[key] = str(error)
+            report.failures[key] = str(error)
     if names:
-        adopted.agent_file = _write_agent(folder, agent_id, names)
+        report.agent_file = _write_agent(folder, agent_id, names)
         # A desktop client has a PATH of its own, so the command is given in full.
         program = [sys.executable, "-P", "-m", "reachgate"]
-        adopted.entry = config.replacement(
-            [*program, "-C", str(folder), "mcp", "--agent", agent_id]
-        )
-    return adopted
+        report.entry = config.replacement([*program, "-C", str(folder), "mcp", "--agent", agent_id])
+    return report
 
 
 def _write_agent(folder: Path, agent_id: str, tools: list[str]) -> Path | None:
