@@ -88,7 +88,7 @@ def run_import(cli, tmp_path):
     return run_import
 
 
-def posting(schema, **schemas):
+def document_with_body(schema, **schemas):
     post = {
         "operationId": "add",
         "requestBody": {"content": {"application/json": {"schema": schema}}},
@@ -163,13 +163,13 @@ def test_schemas_of_version_3_1(run_import, write, folder):
         "pet": {"oneOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]},
         "default": {"properties": {"$ref": {"type": "string"}, "nullable": True}},
     }
-    document = posting({"properties": fields}, Code={"type": "string", "maxLength": 9})
+    document = document_with_body({"properties": fields}, Code={"type": "string", "maxLength": 9})
     assert "webhook paid" in run_import(document | {"webhooks": {"paid": {}}}).output
     write(AGENT)
     project = Project.load(folder)
-    fair = {"kind": "a", "size": None, "code": "ab", "pet": {"a": 1}, "default": {"$ref": "x"}}
-    assert project.decide("helper", "shop.add", fair).arguments == fair
-    assert project.decide("helper", "shop.add", fair).verdict == "allow"
+    valid = {"kind": "a", "size": None, "code": "ab", "pet": {"a": 1}, "default": {"$ref": "x"}}
+    assert project.decide("helper", "shop.add", valid).arguments == valid
+    assert project.decide("helper", "shop.add", valid).verdict == "allow"
     for wrong in ({"kind": "b"}, {"size": 0}, {"code": "abc"}):
         assert project.decide("helper", "shop.add", wrong).reason == "invalid_arguments"
 
@@ -180,7 +180,11 @@ def test_references_neither_multiply_nor_nest_without_end(run_import, folder, cl
         f"S{n}": {"properties": {f"p{k}": ref(f"S{(n + 1) % 150}") for k in range(width)}}
         for n in range(150)
     }
-    assert run_import(posting(ref("S0"), **schemas)).exit_code == cli("check").exit_code == 0
+    assert (
+        run_import(document_with_body(ref("S0"), **schemas)).exit_code
+        == cli("check").exit_code
+        == 0
+    )
     assert (folder / "tools/shop.yaml").stat().st_size < 200_000
 
 
@@ -210,7 +214,7 @@ def test_a_description_reads_back_as_it_was_written(run_import, folder):
     assert declared_tool(folder, "shop")["operations"]["get_a"]["description"] == text
 
 
-def test_importing_again_keeps_the_review(run_import, folder):
+def test_importing_again_keeps_edits(run_import, folder):
     run_import(SHOP)
     path = folder / "tools/shop.yaml"
     reviewed = path.read_text("utf-8").replace("SHOP_TOKEN", "MINE").replace("/{id}", "/{%id}")
@@ -249,7 +253,7 @@ def test_a_file_as_windows_saves_it_gives_the_same_tool(run_import, folder):
     ],
 )
 def test_authentication_follows_the_document(run_import, folder, scheme, auth):
-    done = run_import(posting({}) | {"components": {"securitySchemes": {"it": scheme}}})
+    done = run_import(document_with_body({}) | {"components": {"securitySchemes": {"it": scheme}}})
     assert declared_tool(folder, "shop")["config"].get("auth", {}).get("type") == auth
     assert ("there is no auth" in done.output) == (auth is None)
 
@@ -265,10 +269,14 @@ def test_authentication_follows_the_document(run_import, folder, scheme, auth):
         ('{"openapi": "商店"}'.encode("gbk"), "a.json", "UTF-8"),
         ("[" * 100_000, "a.json", "too deeply"),
         ({"paths": [1]}, "", "not laid out"),
-        (posting({}) | {"servers": [{"url": "/v1"}]}, "", "--url"),
-        (posting({}) | {"servers": [{"url": "https://x.invalid/${env:HOME}"}]}, "", "--url"),
-        (posting(ref("A"), A=ref("B"), B=ref("A")), "", "nothing but itself"),
-        (posting({"items": ref("Gone")}), "", "not in the document"),
+        (document_with_body({}) | {"servers": [{"url": "/v1"}]}, "", "--url"),
+        (
+            document_with_body({}) | {"servers": [{"url": "https://x.invalid/${env:HOME}"}]},
+            "",
+            "--url",
+        ),
+        (document_with_body(ref("A"), A=ref("B"), B=ref("A")), "", "nothing but itself"),
+        (document_with_body({"items": ref("Gone")}), "", "not in the document"),
     ],
     ids=range(12),
 )

@@ -7,7 +7,7 @@ import pytest
 from reachgate.importers.toolfile import declared_tool
 
 AGENT = "agent: {id: helper, policies: [{effect: allow, operation: shop.*}]}"
-FAIR = {"id": 7, "amount": 5}
+VALID = {"id": 7, "amount": 5}
 
 
 class Shop:
@@ -92,8 +92,8 @@ def test_tightenings_survive(shop, server, open_gateway, has_baseline, change):
     run = open_gateway(AGENT).run("helper")
     wrong = {"amount": 51, "kind": "cash", "force": True, "X-User": "root", "source": "me"}
     for name, value in wrong.items():
-        assert run.call("shop.refund", FAIR | {name: value}).reason == "invalid_arguments"
-    assert run.call("shop.refund", FAIR).status == "done"
+        assert run.call("shop.refund", VALID | {name: value}).reason == "invalid_arguments"
+    assert run.call("shop.refund", VALID).status == "done"
     [request] = server.seen
     assert request.headers["X-User"] == "alice"
     assert request.json == {"amount": 5, "source": "agent"}
@@ -106,8 +106,8 @@ def test_the_documents_changes_arrive_beside_the_edits(shop, server, open_gatewa
     shop.paths["/v2/orders/{id}"] = shop.paths.pop("/orders/{id}")
     shop.run_import()
     run = open_gateway(AGENT).run("helper")
-    assert run.call("shop.refund", FAIR | {"amount": 21}).reason == "invalid_arguments"
-    run.call("shop.refund", FAIR | {"dry": True})
+    assert run.call("shop.refund", VALID | {"amount": 21}).reason == "invalid_arguments"
+    run.call("shop.refund", VALID | {"dry": True})
     assert [request.target for request in server.seen] == ["/v2/orders/7?dry=true"]
 
 

@@ -60,7 +60,7 @@ def test_what_is_imported_governs_the_framework(framework, imported, open_gatewa
     assert "permission denied" in large
 
 
-def test_importing_again_keeps_the_review(imported, folder):
+def test_importing_again_keeps_edits(imported, folder):
     imported(FUNCTION, "refund")
     file = folder / "tools/shop.yaml"
     file.write_text(file.read_text("utf-8").replace("action: write", "action: read"), "utf-8")

@@ -16,7 +16,7 @@ CANARY = "hunter2-canary"
 
 
 def offer(folder, *tools):
-    """Besides the awkward server's own."""
+    """Make the awkward server offer these tools, besides its own."""
     (folder / "extra").write_text(json.dumps(tools))
 
 
@@ -91,7 +91,7 @@ def test_a_change_that_breaks_a_rule_is_pointed_out(folder):
     assert "does not load" in verb(folder, "import", "mcp", "odd").output
 
 
-def test_a_root_maps_the_paths_that_are_there_and_those_that_come(folder, tmp_path):
+def test_a_root_maps_existing_and_new_path_arguments(folder, tmp_path):
     (tmp_path / "work").mkdir()
     offer(folder, tool("read_file", "path"))
     assert "--root" in import_mcp(folder, "odd", "--", *AWKWARD).output
@@ -119,7 +119,7 @@ def test_proposed_paths(name, arguments, resources):
     assert [resource for _, resource in paths.proposed(name, shape, [])] == resources
 
 
-def test_odd_definitions_are_kept_apart_and_pointed_out(folder, open_gateway):
+def test_unusual_definitions_get_distinct_names_and_a_note(folder, open_gateway):
     broken = {"name": "bad", "inputSchema": {"type": "object", "required": 5}}
     awful = "yes\n\t#: ${env:HOME} \x1b[2J\x85 \U000e0041 end "
     offer(folder, tool("a b"), tool("a:b"), broken, tool("1.0", description=awful))
@@ -200,7 +200,7 @@ def test_a_credential_is_moved_whatever_its_name(folder):
     assert len(list((folder / ".reachgate/secrets/odd").iterdir())) == 4
 
 
-def test_what_is_plainly_no_secret_stays(folder):
+def test_settings_and_paths_stay_in_the_config(folder):
     command = ["npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", str(folder)]
     command += ["mcp/keycloak:latest", "https://auth.example:8443/mcp", "-e", "GITHUB_TOKEN"]
     command += ["-e", "DEFAULT_BRANCH=main", "--auth-mode", "device", "--token-file=absent.txt"]

@@ -142,7 +142,7 @@ def provider():
         found.shutdown()
 
 
-def test_keys_are_cached_rotated_and_outlast_a_short_outage(serve, monkeypatch):
+def test_keys_are_cached_rotated_and_kept_during_a_short_outage(serve, monkeypatch):
     monkeypatch.setattr(tokens, "RETRY_SECONDS", 3600)
     with provider() as found:
         monkeypatch.setenv("JWKS", f"http://127.0.0.1:{found.server_port}/keys")
@@ -178,7 +178,7 @@ def test_a_provider_that_hangs_is_asked_once_and_blocks_no_other_request(serve, 
         assert (first.result(), found.fetches) == ("helper", 1)
 
 
-def test_keys_cannot_be_fetched_in_the_clear(write, cli):
+def test_keys_cannot_be_fetched_over_plain_http(write, cli):
     write(PROJECT.replace("PLACE", '"http://id.example/keys"'))
     assert "neither an https URL" in cli("check").output
 

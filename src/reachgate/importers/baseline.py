@@ -25,6 +25,6 @@ class Baseline:
         return Merge(written, base)
 
     def save(self) -> None:
-        """Call it after the tool's file is written."""
+        """Write the baseline. Call this after the tool's file is written."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.write_text(json.dumps(self._operations, indent=1) + "\n")

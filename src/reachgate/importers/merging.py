@@ -40,7 +40,7 @@ class Merge:
         self.written, self.base = written, base
         self.notes: list[str] = []
         self.lost: list[str] = []
-        """What the user has edited and the source no longer has. It may only be renamed."""
+        """The edited parts that the source no longer has, perhaps because it renamed them."""
 
     def definition(self, new: Mapping[str, Any], withheld: Collection[str] = ()) -> dict[str, Any]:
         """The merged `description` and `parameters`. No argument in `withheld` is added."""

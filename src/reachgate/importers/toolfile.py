@@ -24,13 +24,13 @@ class Imported(NamedTuple):
     added: list[str]
     changed: list[str]
     gone: list[str]
-    """No longer offered. They stay in the file, disabled, so that rules which name them load."""
+    """Operations that the source dropped. They stay, disabled, so that rules naming them load."""
     diff: str
-    """Of a file that was there before."""
+    """The unified diff of the tool's file. Empty for a new file."""
 
 
 def declared_tool(folder: Path, name: str) -> dict[str, Any] | None:
-    """As it is written now, if it is."""
+    """The tool of this name as its file has it, or None."""
     found = _find(folder, name)
     return found and found[2]
 
@@ -40,7 +40,7 @@ def write_tool(
 ) -> Imported:
     """Write a tool, or bring the one of its name up to date. Raises Misuse or ProjectError.
 
-    Of an operation that is already there, only the `pinned` keys are rewritten, and it can be
+    Of an operation that is already there, only the `source_keys` are rewritten, and it can be
     disabled but never enabled. An operation that is new to an existing tool is written disabled,
     because a rule such as `shop.*` would allow it before any review. A folder with no project
     gets one.
@@ -93,7 +93,7 @@ def write_tool(
 
 class _Emitter(RoundTripEmitter):
     def write_double_quoted(self, text: Any, split: Any = True) -> None:
-        """On one line: a fold after a backslash would add a space to the text."""
+        """Write a quoted text on one line. A line break after a backslash would add a space."""
         super().write_double_quoted(text, split=False)
 
 

@@ -1,4 +1,4 @@
-"""Putting all the servers of a client's config behind the gateway."""
+"""Imports all the servers in an MCP client's config, and declares an agent for the client."""
 
 import dataclasses
 import getpass
@@ -22,7 +22,7 @@ from reachgate.project.validation import validated
 class ClientImport:
     imports: dict[str, ServerImport] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
-    """Both by the server's name in the config."""
+    """`imports` and `failures` are keyed by the server's name in the config."""
     agent_file: Path | None = None
     entry: Json | None = None
 
@@ -30,7 +30,7 @@ class ClientImport:
 def import_client_config(
     folder: Path, file: Path, owner: str | None, agent_id: str
 ) -> ClientImport:
-    """A server that fails does not stop the others. Raises Misuse or ProjectError."""
+    """Import each server, even if another fails. Raises Misuse or ProjectError."""
     validated(AgentSpec, {"id": agent_id})
     config, report = ClientConfig(file), ClientImport()
     names: list[str] = []
@@ -54,7 +54,7 @@ def import_client_config(
 
 
 def _write_agent(folder: Path, agent_id: str, tools: list[str]) -> Path | None:
-    """Unless it is declared. It is allowed nothing: "read-only" is only a server's claim."""
+    """Declare the agent if it is new. It gets no rules: "read-only" is only a server's claim."""
     path = folder / "agents" / f"{agent_id}.yaml"
     try:
         if path.exists() or agent_id in Project.load(folder).policy.agents:

@@ -25,7 +25,7 @@ _WORKSPACE_FOLDERS = (".vscode", ".cursor")
 
 class ClientConfig:
     def __init__(self, path: Path) -> None:
-        """Raises Misuse or ProjectError."""
+        """Read a config file. Raises Misuse or ProjectError."""
         document = _read(path)
         self.passed_variables: dict[str, str] = {}
         """The variables that the client must now hand to the gateway, as the client writes them."""
@@ -40,7 +40,7 @@ class ClientConfig:
         raise Misuse(f'{path} names no servers under "mcpServers" or "servers".')
 
     def options(self, key: str, folder: Path, owner: str | None) -> ImportOptions | None:
-        """None for an entry that is switched off, or is the gateway. Raises Misuse."""
+        """One server's options, or None if it is disabled or is the gateway. Raises Misuse."""
         entry = self.servers[key]
         if not isinstance(entry, dict):
             raise Misuse("Its entry is not an object.")
@@ -61,7 +61,7 @@ class ClientConfig:
         return ImportOptions(name, config, owner, likely_root=_likely_root(config))
 
     def replacement(self, command: list[str]) -> Json:
-        """The one entry that stands for them all, in the form of this file."""
+        """The gateway's entry, which replaces all the servers, in this file's format."""
         entry: Json = {"type": "stdio"} if self._keys != _SERVER_KEYS[0] else {}
         entry |= {"command": command[0], "args": command[1:]}
         document = {
@@ -94,7 +94,7 @@ class ClientConfig:
         return {key: value for key, value in config.items() if value}
 
     def _cwd(self, given: object, words: list[str]) -> Path | None:
-        """A server that is told its folders starts elsewhere, so that it runs nothing in them."""
+        """A server's `cwd`. One that is given folders starts elsewhere, to run no code in them."""
         workspace = self._workspace
         if isinstance(given, str):
             return (workspace or Path.cwd()) / given
@@ -104,7 +104,7 @@ class ClientConfig:
 
     @property
     def _workspace(self) -> Path | None:
-        """Where the client starts its servers, if the file belongs to a workspace."""
+        """The workspace that the file belongs to, if any. The client starts its servers there."""
         parent = self._path.parent
         if parent.name in _WORKSPACE_FOLDERS and parent.parent != Path.home():
             return parent.parent
@@ -162,7 +162,7 @@ def _read(path: Path) -> Any:
 
 
 def _likely_root(config: Json) -> str | None:
-    """What holds all the folders that the command ends with, which is how servers are confined."""
+    """The common parent of the folders at the end of a command, to which servers limit access."""
     folders, words = [], config.get("command", [])[1:]
     while words and (path := Path(config.get("cwd", ""), words.pop()).expanduser()).is_absolute():
         if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name too long.

@@ -33,14 +33,14 @@ _SECRET_WITHIN = re.compile(
 
 
 class SecretFiles:
-    """The files of one tool. No file is ever overwritten, so no secret is lost."""
+    """The secret files of one tool. No file is overwritten, so no secret is lost."""
 
     def __init__(self, folder: Path, tool: str) -> None:
         self.added: list[Path] = []
         self._folder, self._tool_folder = folder, FOLDER / tool
 
     def with_references(self, config: Mapping[str, Any]) -> dict[str, Any]:
-        """The same config, with references."""
+        """The config with each credential replaced by a `${file:…}` reference."""
         referenced = dict(config)
         for key in config.keys() & {"env", "headers"}:
             referenced[key] = {name: self._entry(name, text) for name, text in config[key].items()}

@@ -1,4 +1,4 @@
-"""One server: ask it what it offers, and pin that in its tool's file."""
+"""Imports one MCP server: lists its definitions, and writes them to its tool's file."""
 
 import asyncio
 from collections.abc import Collection, Mapping
@@ -30,17 +30,17 @@ That shows the difference, and keeps your edits."""
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """What the user said. What they left out stays as it is written."""
+    """The user's options for an import. An option that is left out keeps the file's value."""
 
     name: str
     config: Mapping[str, Any] = field(default_factory=dict)
     owner: str | None = None
     root: str | None = None
     capabilities: Collection[str] = ()
-    """Besides tools: `prompts`, `resources`."""
+    """The capabilities to import besides tools: `prompts`, `resources`."""
     prefix: bool | None = None
     likely_root: str | None = None
-    """The root, if the server turns out to take paths."""
+    """The root to use if the server has path arguments."""
 
 
 class ServerImport(NamedTuple):
@@ -49,7 +49,7 @@ class ServerImport(NamedTuple):
 
 
 def import_server(folder: Path, options: ImportOptions) -> ServerImport:
-    """Raises Misuse or ProjectError, and then has changed nothing."""
+    """Write or update a server's tool. Raises Misuse or ProjectError, with nothing changed."""
     written = declared_tool(folder, options.name) or {}
     if written and written.get("adapter") != "mcp":
         raise Misuse(f"{options.name} is already a tool of another kind. Pick another name.")
@@ -84,7 +84,7 @@ def import_server(folder: Path, options: ImportOptions) -> ServerImport:
 
 
 def _config(written: Json, given: Json) -> Json:
-    """A credential is never carried over to another address."""
+    """Merge the given config into the written one. A new URL gets none of the old credentials."""
     moves = "url" in given and given["url"] != written.get("url")
     config = {} if moves or ("command" in given and "url" in written) else dict(written)
     for key, value in given.items():
@@ -96,7 +96,7 @@ def _config(written: Json, given: Json) -> Json:
 def _add_operations(
     folder: Path, tool: Json, written: Json, options: ImportOptions, baseline: Baseline
 ) -> list[str]:
-    """Add the operations, and the root. Returns the notes."""
+    """Add the server's operations and the root to `tool`. Returns notes for the reviewer."""
     secrets, old = Secrets(folder), written.get("operations") or {}
     try:
         config = validated(McpConfig, secrets.resolve(tool["config"]))

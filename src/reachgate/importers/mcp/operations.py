@@ -1,4 +1,4 @@
-"""A server's definitions as operations to review, brought together with what is written already."""
+"""Converts a server's definitions to operations, and merges them with those in the tool's file."""
 
 import re
 import unicodedata
@@ -30,7 +30,7 @@ from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.lint.tools import path_arguments
 
 SOURCE_KEYS = ("kind", "action", "description", "resources", "parameters", "definition", "digest")
-"""What an import may rewrite. `Draft` hands back the user's own wherever they should stay."""
+"""The keys that an import may rewrite. `OperationMerger` returns the user's edits in them."""
 
 _COMPLETIONS = {
     "kind": COMPLETION.name,
@@ -57,7 +57,7 @@ class OperationMerger:
         """With `remap`, paths are proposed for the operations that have not changed too."""
         self.operations: dict[str, Json] = {}
         self.notes: list[str] = []
-        """What the reviewer should know."""
+        """Notes for the person who reviews the file."""
         self._written, self._baseline, self._mask = written, baseline, mask
         self._rooted, self._remap = rooted, remap
         self._names = {_identity(name, spec): name for name, spec in written.items()}
@@ -67,7 +67,7 @@ class OperationMerger:
         for key, item in listing.items.items():
             name = self._names.get((kind.name, key)) or self._free_name(kind, item)
             try:
-                if kind is TOOL:  # One that clients cannot take would spoil their whole list.
+                if kind is TOOL:  # One invalid tool makes clients reject the whole list.
                     types.Tool.model_validate(item)
                 imported = self._imported(kind, name, item)
                 OperationSpec.model_validate(imported)
@@ -85,7 +85,7 @@ class OperationMerger:
             self.operations[name] = self._written.get(name, _COMPLETIONS)
 
     def finish(self) -> None:
-        """What was written by hand stays, and paths that nothing confines are pointed out."""
+        """Keep the hand-written operations, and note path arguments that no root confines."""
         for name, spec in self._written.items():
             if name not in self.operations and "digest" not in spec:
                 self.operations[name] = spec
@@ -211,12 +211,12 @@ def _prompt_fields(item: Json) -> Iterator[tuple[str, tuple[Json, bool]]]:
 def _template_fields(item: Json) -> Iterator[tuple[str, tuple[Json, bool]]]:
     template = UriTemplate.parse(item[TEMPLATE.key])
     for variable in template.variables:
-        # A server that folds its URIs would take `..` for a step out of the template.
+        # A server that normalises URIs would follow `..` out of the template.
         text: Any = {"type": "string", "not": {"pattern": r"(^|[/\\])\.\.([/\\]|$)"}}
         schema = {"type": "array", "items": text} if variable.explode else text
         yield variable.name, (schema, variable.name not in template.query_variable_names)
 
 
 def _hides_text(text: str) -> bool:
-    """A model reads format characters, such as Unicode's tags, which a reviewer cannot see."""
+    """Whether a text has format characters, which a model reads and a reviewer cannot see."""
     return not text.isascii() and any(unicodedata.category(c) == "Cf" for c in text)

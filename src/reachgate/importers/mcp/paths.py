@@ -1,4 +1,4 @@
-"""The `path` resources that an operation's arguments suggest. In doubt, a whole folder."""
+"""Proposes `path` resources for an operation's arguments. In doubt, it proposes a whole folder."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.resources import Template
 from reachgate.project.lint.tools import path_arguments
 
-# Operations that touch only what they are given. A folder given to a write counts whole anyway.
+# Verbs of operations that touch only the given path. A write to a folder always covers all of it.
 _SHALLOW_VERBS = {"read", "get", "stat", "cat", "head", "tail", "view", "open", "list", "ls"}
 _SHALLOW_VERBS |= {
     "write",
@@ -33,7 +33,7 @@ _RECURSIVE_WORDS = {
     "recursively",
 }
 _RECURSIVE_WORDS |= {"depth", "deep", "pattern", "recurse"}
-# An argument that names the folder in which the operation works, all over.
+# Words for an argument that names a folder, any part of which the operation may touch.
 _BASE_FOLDER_WORDS = {"repo", "repository", "cwd", "workspace", "project", "root", "working"}
 
 
@@ -52,7 +52,7 @@ def proposed(name: str, shape: Shape, resources: Iterable[str]) -> Iterator[tupl
         if argument in mapped:
             continue
         if base and argument != base and name.lower().startswith("git"):
-            # Passed on as it is, which is safe only because Git keeps it within the repository.
+            # The argument is sent unchanged. That is safe because Git stays within the repository.
             yield argument, f"path:{{{base}}}/{{{argument}}}"
         else:
             yield argument, f"path:{{{argument}}}" + ("" if is_shallow and not base else "/**")

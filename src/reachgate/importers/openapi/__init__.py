@@ -1,4 +1,4 @@
-"""From an OpenAPI document to a tool of the `http` adapter, with a report of what did not fit."""
+"""Imports an OpenAPI document as a tool of the `http` adapter, and reports what it skipped."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,10 +30,10 @@ Importing again takes the document's changes, and keeps your edits."""
 
 
 class OperationSelection(NamedTuple):
-    """With neither, every operation. Otherwise those that fit any."""
+    """The operations to import: those that match any pattern or tag, or all if none is given."""
 
     patterns: Sequence[str] = ()
-    """For an operation's name, or for `GET /its/path`."""
+    """Glob patterns for an operation's name, or for `GET /its/path`."""
     tags: Sequence[str] = ()
 
 
@@ -129,7 +129,7 @@ def _cause(error: Exception) -> str:
 
 
 def _entries(document: OpenApiDocument, skipped: list[ImportNote]) -> Iterator[_Entry]:
-    """All are named before any is picked, so that a name does not depend on the selection."""
+    """Every operation of the document. All get names, so no name depends on the selection."""
     names: set[str] = set()
     for name in document.root.get("webhooks") or ():
         skipped.append(ImportNote(f"webhook {name}", "the API sends it, and cannot be sent it"))

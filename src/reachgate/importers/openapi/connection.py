@@ -12,7 +12,7 @@ from reachgate.importers.openapi.document import OpenApiDocument
 
 
 def server_url(document: OpenApiDocument) -> str:
-    """Raises Misuse if the document names none that can be used."""
+    """The URL of the document's first server. Raises Misuse if it cannot be used."""
     root = document.root
     servers = swagger.servers(root) if document.is_swagger else root.get("servers") or [{}]
     url = str(servers[0].get("url", ""))
@@ -25,7 +25,7 @@ def server_url(document: OpenApiDocument) -> str:
 
 
 def security_schemes(document: OpenApiDocument) -> list[dict[str, Any]]:
-    """Those that the whole API asks for come first."""
+    """The document's security schemes, starting with those that the whole API requires."""
     root = document.root
     schemes = (root.get("components") or {}).get("securitySchemes") or {}
     schemes = swagger.security_schemes(root) if document.is_swagger else schemes
@@ -34,7 +34,7 @@ def security_schemes(document: OpenApiDocument) -> list[dict[str, Any]]:
 
 
 def auth(schemes: list[dict[str, Any]], tool: str, url: str) -> dict[str, Any] | None:
-    """For the first scheme that the adapter has. Secrets are variables named after the tool."""
+    """The `auth` for the first supported scheme. Secrets are variables named after the tool."""
     prefix = re.sub(r"[^A-Z0-9]+", "_", tool.upper()).strip("_") or "API"
 
     def secrets(*keys: str) -> dict[str, str]:
@@ -60,7 +60,7 @@ def auth(schemes: list[dict[str, Any]], tool: str, url: str) -> dict[str, Any] |
 
 
 def _is_plain_url(url: str) -> bool:
-    """A `${env:…}` in a document would have us send it a secret of its choice."""
+    """Whether a URL is valid and has no `${env:…}`, which would send a secret to its server."""
     try:
         check_url(url)
     except ValueError:

@@ -20,14 +20,14 @@ class Skipped(Exception):
 
 class OpenApiDocument:
     def __init__(self, path: Path) -> None:
-        """Raises Misuse, or ProjectError for a fault in YAML."""
+        """Read a document. Raises Misuse, or ProjectError for invalid YAML."""
         root = _read(path)
         version = str(root.get("openapi", root.get("swagger"))) if isinstance(root, dict) else ""
         if version.split(".")[0] not in ("2", "3"):
             raise Misuse(f'{path} is not an OpenAPI document: it has no "openapi: 3.…" at its top.')
         self.root: dict[str, Any] = root
         self.is_swagger = version.startswith("2")
-        """Version 2.0, which Gitea and many Java services still serve."""
+        """Whether it is Swagger 2.0, which Gitea and many Java services still serve."""
 
     def target(self, reference: Any) -> Any:
         if not isinstance(reference, str) or not reference.startswith("#/"):
@@ -38,7 +38,7 @@ class OpenApiDocument:
             raise Skipped(f"{quote(reference)} is not in the document") from None
 
     def follow(self, value: Any) -> dict[str, Any]:
-        """What a value stands for. Keys beside a `$ref` win over those of its target."""
+        """The value with its `$ref` resolved. Keys beside a `$ref` override the target's."""
         seen = set()
         while isinstance(value, dict) and "$ref" in value:
             target = self.target(value["$ref"])
@@ -51,7 +51,7 @@ class OpenApiDocument:
 
 
 def one_line(*texts: Any) -> str:
-    """One line for a model, made of a summary and a description, or the like."""
+    """Join texts, such as a summary and a description, into one line for a model."""
     parts = dict.fromkeys(" ".join(text.split()) for text in texts if isinstance(text, str))
     *first, last = [part for part in parts if part] or [""]
     text = " ".join([*(part + "." * part[-1].isalnum() for part in first), last])

@@ -38,7 +38,7 @@ class Conversion:
         self._binding: dict[str, Any] = {"query": {}, "headers": {}, "separators": {}}
 
     def run(self, method: str, path: str, item: dict[str, Any]) -> dict[str, Any]:
-        """`item` is the path's entry. Raises Skipped."""
+        """Convert one operation. `item` is the document's entry for its path. Raises Skipped."""
         source, root = item[method.lower()], self._document.root
         servers = source.get("servers") or item.get("servers")
         if servers and not any(server in root.get("servers", ()) for server in servers):
@@ -76,7 +76,7 @@ class Conversion:
     def _argument(
         self, name: str, place: str, schema: Any, required: bool, text: Any = None
     ) -> str:
-        """Add one, under a name that models can write and that no other place has taken."""
+        """Add an argument, under a unique name that models can write. Returns that name."""
         short = re.sub(r"[^\w-]+", "_", name).strip("_-")[:56] or place
         short = name if re.fullmatch(r"[\w-]{1,64}", name) else short
         own = unique_name(
@@ -158,7 +158,7 @@ class Conversion:
         }
 
     def _shortest_binding(self, method: str) -> dict[str, Any]:
-        """Without the lines that say where arguments would go anyway."""
+        """The binding without the entries that only repeat the adapter's defaults."""
         binding = {key: value for key, value in self._binding.items() if value}
         usual = "query" if method in (*SAFE_METHODS, "DELETE") else "body"
         for key in ("query", "body"):

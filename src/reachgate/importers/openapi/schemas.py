@@ -33,7 +33,7 @@ _KEPT = (
 
 
 class Schemas:
-    """A schema that is used once is written where it is used, and any other under `$defs`.
+    """Converts schemas. One that is used once is inlined, and any other goes under `$defs`.
 
     So cycles end, and the result is no larger than the part of the document that it comes from.
     """
@@ -46,7 +46,7 @@ class Schemas:
         self._pending: list[str] = []
 
     def parameters(self, properties: dict[str, Any], required: list[str]) -> Schema:
-        """Raises Skipped."""
+        """The JSON Schema of an operation's arguments. Raises Skipped."""
         self._count({"properties": properties})
         converted: Schema = {
             "type": "object",
@@ -60,7 +60,7 @@ class Schemas:
         return converted | {"$defs": definitions} if definitions else converted
 
     def fields(self, schema: Any, depth: int = 0) -> tuple[dict[str, Any], list[str]] | None:
-        """The properties and the required ones, of an object that has nothing else to it."""
+        """The properties and the required names of a plain object. None for any other schema."""
         schema = self._document.follow(schema)
         types = schema.get("type", "object")
         is_object = "object" in types if isinstance(types, list) else types == "object"
@@ -79,7 +79,7 @@ class Schemas:
         return properties, required
 
     def _writable(self, schema: Schema) -> tuple[dict[str, Any], list[str]]:
-        """Without what only answers hold."""
+        """The properties and the required names, without the `readOnly` ones."""
         properties = schema.get("properties") or {}
         unsent = {
             n for n, field in properties.items() if self._document.follow(field).get("readOnly")
@@ -115,7 +115,7 @@ class Schemas:
             key: self._convert(schema[key], depth + 1) for key in _SINGLE_SCHEMAS if key in schema
         }
         for key in filter(schema.get, _SCHEMA_LISTS):
-            # Real documents list alternatives that overlap, and `oneOf` would refuse fair values.
+            # Real documents list alternatives that overlap, and `oneOf` would refuse valid values.
             loose = key == "oneOf" and "anyOf" not in schema
             converted["anyOf" if loose else key] = [
                 self._convert(s, depth + 1) for s in schema[key]

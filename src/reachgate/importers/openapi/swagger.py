@@ -1,4 +1,4 @@
-"""The parts of Swagger 2.0 that differ, put as OpenAPI 3 puts them."""
+"""Converts the parts of Swagger 2.0 that differ from OpenAPI 3."""
 
 from typing import Any
 

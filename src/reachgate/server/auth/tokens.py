@@ -21,7 +21,7 @@ from reachgate.store.tables.keys import KeyKind
 
 log = logging.getLogger("reachgate")
 
-# No shared secrets: with one, the public key itself would do to sign a token.
+# HMAC algorithms are left out: with one, anyone could sign a token with the public key.
 ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 ALGORITHMS.append("EdDSA")
 LEEWAY_SECONDS = 30
@@ -87,7 +87,7 @@ class Tokens:
         self._sets: dict[str, KeySet] = {}
 
     async def holder(self, project: Project, token: str) -> tuple[KeyKind, str]:
-        """By the first entry of `settings.server.jwt` that takes the token and knows its name."""
+        """The token's agent or person, by the first `settings.server.jwt` entry that accepts it."""
         try:
             unchecked = jwt.decode_complete(token, options={"verify_signature": False})
         except (jwt.PyJWTError, RecursionError):

@@ -1,7 +1,7 @@
-"""Handing an MCP request to the worker that has its session, or the call that waits for it.
+"""Forwards an MCP request to the worker that has its session or its waiting call.
 
-Both live in one process, and a client's next connection can reach any. So their names begin with
-that process's id, and each worker also listens on a socket of that name. It checks the key anew.
+Both live in one process, but a client's next connection can reach any worker. So their ids begin
+with the process id, and each worker also listens on a socket of that name. It checks the key again.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ def address(shared_folder: Path, process: int) -> Path:
 
 class Relay:
     def __init__(self, app: ASGIApp, shared_folder: Path, tls: bool) -> None:
-        """It stands behind the edge, which has checked the key and read the body."""
+        """The relay runs after `AuthMiddleware`, which has checked the key and read the body."""
         self._app = app
         self._shared_folder = shared_folder
         self._url = f"http{'s' if tls else ''}://worker/mcp"
@@ -61,7 +61,7 @@ class Relay:
     async def _forward_while_connected(
         self, owner: int, scope: Scope, body: bytes, receive: Receive, send: Send
     ) -> bool:
-        """False if there is no such worker. A client that leaves is seen to leave there too."""
+        """Forward a request until the client disconnects. False if there is no such worker."""
         forwarding = asyncio.ensure_future(self._forward(owner, scope, body, send))
         disconnect = asyncio.ensure_future(receive())
         try:
@@ -74,7 +74,7 @@ class Relay:
     async def _forward(self, owner: int, scope: Scope, body: bytes, send: Send) -> bool:
         headers = [header for header in scope["headers"] if header[0] not in _HOP_BY_HOP]
         request = httpx2.Request(scope["method"], self._url, headers=headers, content=body)
-        # The socket is in a private folder: that, and not a certificate, says who is behind it.
+        # No certificate is checked: the socket's private folder proves who listens on it.
         transport = httpx2.AsyncHTTPTransport(
             uds=str(address(self._shared_folder, owner)), verify=False
         )

@@ -24,7 +24,7 @@ from reachgate.server.process.telemetry import MeasuredGateway
 from reachgate.server.process.workers import WorkerContext, WorkerMetrics, supervised
 
 KEEP_ALIVE_SECONDS = 75
-"""Longer than clients and load balancers keep an idle connection, so that they close it first."""
+"""The idle timeout. It is longer than that of clients and load balancers, so they close first."""
 _GRACE_SECONDS = 5
 _OPEN_FILES = 10_240
 
@@ -40,7 +40,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def allow_many_files() -> None:
-    """Under the usual soft limit of 1024, connections would leave the store and the tools none."""
+    """Raise the limit on open files. At the usual 1024, connections could use them all."""
     if sys.platform != "win32":
         import resource
 
@@ -116,13 +116,13 @@ class Server(uvicorn.Server):
                 await self.serve([self._listener, inner])
 
     async def on_tick(self, counter: int) -> bool:
-        """uvicorn calls this ten times a second."""
+        """Save a worker's gauges. uvicorn calls this ten times a second."""
         if self._worker:
             self.served.pipeline.metrics.store_gauges()
         return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Unlike uvicorn's, the signal is not raised again: the gateway has still to close."""
+        """Begin the shutdown. The signal is not raised again, as the gateway must still close."""
         self.force_exit = self.should_exit
         self.should_exit = True
 
@@ -148,7 +148,7 @@ async def open_server(
     worker: WorkerContext | None = None,
     **options: Any,
 ) -> AsyncIterator[Server]:
-    """`options` are those of `Gateway.open`. The gateway works on the server's own event loop."""
+    """Open a server and its gateway on the running loop. `options` are those of `Gateway.open`."""
     loop = asyncio.get_running_loop()
     async with MeasuredGateway.open(folder, loop=loop, **options) as gateway:
         served = AppState(gateway)

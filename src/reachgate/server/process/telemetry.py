@@ -19,7 +19,7 @@ from reachgate.gateway.transport import CallRequest
 from reachgate.server.process.logs import about_request
 
 OTHER = "?"
-"""In place of an agent, an operation or a route that is not declared."""
+"""The label for an agent, an operation or a route that is not declared."""
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
 
 tracer = trace.get_tracer("reachgate")
@@ -33,7 +33,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = prometheus.CollectorRegistry()
         self.shown: Collector = self.registry
-        """At /metrics. In a worker, it is those of all workers."""
+        """The collector that /metrics serves. In a worker, it covers all workers."""
         prometheus.ProcessCollector(registry=self.registry)
         ours: dict[str, Any] = {"namespace": "reachgate", "registry": self.registry}
         self.calls = prometheus.Counter(
@@ -89,7 +89,7 @@ class MeasuredPipeline(Pipeline):
     def _count(
         self, span: trace.Span, span_name: str, request: CallRequest, status: str, outcome: Outcome
     ) -> str:
-        """Returns the operation's label."""
+        """Count a call, and describe it in its span and log line. Returns the operation's label."""
         policy = self.source.project.policy
         found = policy.registry.find(request.operation)
         operation = found.name if found else OTHER

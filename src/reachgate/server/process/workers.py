@@ -1,7 +1,7 @@
-"""`serve --workers`: whole gateways, each a process, that answer on one socket.
+"""`serve --workers`: several gateway processes that accept connections on one socket.
 
-Each worker has a line to its supervisor. It sends one byte when it is ready, and the end of the
-line tells either of them that the other has gone.
+Each worker has a control socket to its supervisor, and sends one byte on it when it is ready.
+When that socket closes, either side knows that the other has exited.
 """
 
 import asyncio
@@ -26,18 +26,18 @@ _RESTART_SECONDS = 1
 
 
 class WorkerContext(NamedTuple):
-    """What a worker is handed."""
+    """The values that the supervisor passes to a worker on its command line."""
 
     number: int
     listener: int
     control: int
     shared_folder: Path
-    """A private folder, where the workers reach each other."""
+    """A private folder for the workers' sockets and metrics."""
 
 
 class Supervisor:
     def __init__(self, command: Sequence[str], listener: socket.socket) -> None:
-        """The fields of a `Post` are added to the command."""
+        """`command` starts a worker. The fields of a `WorkerContext` are appended to it."""
         self._command = command
         self._listener = listener
         self._running: set[asyncio.subprocess.Process] = set()
@@ -45,13 +45,13 @@ class Supervisor:
         self._status = 0
 
     async def run(self, workers: int, announce: Callable[[], None]) -> int:
-        """Until a signal. Returns the exit status, which is a worker's if it could not start."""
+        """Run the workers until a signal. Returns 0, or the status of one that failed to start."""
         loop = asyncio.get_running_loop()
         for number in signal.SIGTERM, signal.SIGINT:
             loop.add_signal_handler(number, self._stop)
         with tempfile.TemporaryDirectory(prefix="reachgate-") as shared_folder:
             async with asyncio.TaskGroup() as group:
-                # The first goes alone, so that a project that does not load is told of once.
+                # The first starts alone, so that an error in the project is reported once.
                 for numbers in range(1), range(1, workers):
                     ready = [asyncio.Event() for _ in numbers]
                     for n, event in zip(numbers, ready, strict=True):
@@ -62,7 +62,7 @@ class Supervisor:
         return self._status
 
     def _stop(self) -> None:
-        """Each signal is passed on, so that a second one cuts the calls off."""
+        """Forward a stop signal to the workers. A second signal makes them cancel their calls."""
         self._stopping.set()
         self._listener.close()
         for process in self._running:
@@ -112,7 +112,7 @@ class Supervisor:
 
 
 def inherited(descriptor: int) -> socket.socket:
-    """No tool's process must get it in turn."""
+    """The socket for an inherited descriptor. Tools' processes do not inherit it."""
     found = socket.socket(fileno=descriptor)
     found.set_inheritable(False)
     return found
