@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import socket
     import ssl
 
+    from reachgate.server.process.workers import WorkerContext
+
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
