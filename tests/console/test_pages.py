@@ -59,7 +59,7 @@ def test_only_an_owner_decides(serve, clock):
     assert "太多了" in run.call("bank.refund", {"amount": 500}).message
     alice.post(f"/calls/{refused.request_id}/grant", **grant)
     [given] = gateway.grants()
-    assert carol.post(f"/grants/{given.id}/revoke").status_code == 403
+    assert carol.post(f"/grants/{given.id}/revoke").status_code == 404
     assert "Ends in 1 hour 1 use left Given by alice: once" in bob.read("/agents/helper")
     alice.post(f"/grants/{given.id}/revoke")
     assert not gateway.grants()
@@ -253,7 +253,7 @@ def test_a_revision_is_reviewed_in_the_name_of_who_is_signed_in(serve, write, fo
             return publications.get(tx, id).state
 
     first = publish(text)
-    store.write(lambda tx: publishing.approve(tx, first, "root"))
+    store.write(lambda tx: [publishing.approve(tx, first, by) for by in ("alice", "root")])
     server.gateway.reload()
     alice, bob, carol = map(server.person, ("alice", "bob", "carol"))
     wider = publish(text.replace("max: 100", "max: 200"), note="More room")

@@ -154,3 +154,19 @@ def test_a_changed_limit_is_told_with_both_amounts(compare):
     low, high = ({"agent": f"limits: [{{operation: mail.send, rate: {n}/day}}]"} for n in (2, 5))
     assert "no longer limited to 2/day in calls (now: 5/day in calls)" in str(compare(low, high))
     assert "is now limited to 2/day in calls (before: 5/day in calls)" in str(compare(high, low))
+
+
+def test_what_a_context_condition_kept_from_an_ask_is_weighed(compare):
+    own = "{effect: allow, operation: bank.refund, constraints: {customer: {context: id}}}"
+    others = "{effect: ask, operation: bank.refund, constraints: {customer: {not: {context: id}}}}"
+    for new in ([ASK], [own, ASK, others]):
+        assert "widen" in compare({"rules": [own, ASK]}, {"rules": new})["direction"]
+    assert compare({"rules": [own, ASK]}, {"rules": [ASK, own]})["direction"] == "changes no reach"
+
+
+def test_more_capabilities_widen_an_observed_agent(compare):
+    old, new = (
+        {"rules": [], "agent": f"observe_until: 2099-01-01, capabilities: [{names}]"}
+        for names in ("mail.send", "mail.send, bank.refund")
+    )
+    assert compare(old, new)["direction"] == "widens"

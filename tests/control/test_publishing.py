@@ -107,7 +107,8 @@ def test_no_change_gives_the_right_to_approve_it(first, publish, approve, edit, 
 
     assert publication["waiting_for"] == waits
     assert approve(publication, "carol").exit_code == 3
-    assert approve(publication, "root").exit_code == 0
+    assert approve(publication, "root").exit_code == (3 if "an admin" in waits else 0)
+    assert "an admin" not in waits or approve(publication, "bob").exit_code == 0
 
 
 def test_a_new_person_or_a_new_tool_cannot_vouch_for_itself(first, publish, approve):
@@ -135,11 +136,61 @@ def test_rejecting(first, publish, approve, cli):
     assert "it is rejected" in approve(publication, "root").stderr
 
 
-def test_a_rollback_that_widens_is_not_for_just_anyone(first, publish, approve, cli):
+@pytest.mark.databases()
+def test_a_rollback_that_widens_needs_the_review_of_a_publication(
+    first, publish, approve, cli, report
+):
+    wide = publish(LARGE)
+    approve(wide, "bob")
     approve(publish(TINY), "bob")
 
-    assert "may widen" in cli("rollback", "--as", "carol").stderr
-    assert first["revision"] in cli("rollback", "--as", "bob").stdout
+    assert cli("rollback", "--as", "alice").exit_code == 3
+    back = report("revisions")[0]
+    assert (back["revision"], back["waiting_for"]) == (wide["revision"], ["payments"])
+    assert approve(back, "carol").exit_code == 3
+    assert approve(back, "bob").exit_code == 0
+    assert [one["state"] for one in report("revisions")[:2]] == ["live", "rolled_back"]
+    assert report("rollback", "--as", "carol")["id"] == first["id"]
+
+
+@pytest.mark.databases()
+def test_restoring_a_person_needs_an_admin_and_revives_no_key(first, publish, approve, cli, report):
+    def states():
+        return {key["name"]: key["state"] for key in report("key", "list", "--all")}
+
+    for name in ("alice", "bob"):
+        cli("key", "create", "--person", name)
+    removal = publish(SMALL, by="carol", edit=("  alice: {groups: [support]}\n", ""))
+    approve(removal, "bob")
+    assert states() == {"alice": "revoked", "bob": "live"}
+
+    back = report("rollback", "--as", "carol")
+    assert back["waiting_for"] == ["an admin"]
+    assert [approve(back, by).exit_code for by in ("bob", "root")] == [3, 0]
+    assert states() == {"alice": "revoked", "bob": "live"}
+
+
+def test_a_rollback_that_removes_a_person_revokes_their_keys(first, publish, approve, cli, report):
+    approve(publish(SMALL, more="people: {dan: }"), "root")
+    cli("key", "create", "--person", "dan")
+
+    assert cli("rollback", "--as", "carol").exit_code == 0
+    assert report("key", "list") == []
+
+
+def test_one_person_gives_only_one_of_the_required_approvals(publish, approve):
+    both = ("bob: {groups: [payments]}", "bob: {groups: [payments, it]}")
+    approve(publish(SMALL, edit=both), "bob")
+    publication = publish(LARGE, MAIL, edit=both)
+
+    assert [approve(publication, by).exit_code for by in ("bob", "bob", "carol")] == [3, 3, 0]
+
+
+def test_a_project_with_fewer_people_than_owners_can_still_publish(publish, approve):
+    others = "  bob: {groups: [payments]}\n  carol: {groups: [it]}\n  root: {admin: true}\n"
+    publication = publish(SMALL, MAIL, edit=(others, "  bob: {groups: [payments, it]}\n"))
+
+    assert approve(publication, "bob").exit_code == 0
 
 
 def test_what_cannot_be_published(first, shop, cli, folder):

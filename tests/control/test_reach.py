@@ -209,3 +209,20 @@ def test_a_suggestion_for_files_and_tables_hides_nothing_that_was_seen(
     beyond = [("disk.read", {"path": "private/c.md"}), ("db.query", {"sql": "SELECT * FROM c"})]
     beyond += [("db.execute", {"sql": "INSERT INTO b SELECT * FROM a"})]
     assert {gateway.run("helper").call(*call).status for call in beyond} == {"denied"}
+
+
+def test_what_ran_by_a_grant_is_suggested_only_as_a_comment(shop, open_gateway, functions, report):
+    shop("{effect: allow, operation: mail.contacts}")
+    gateway = open_gateway(functions=functions)
+    gateway.grant("helper", "bank.refund", duration="1h", by="bob", reason="why")
+    run = gateway.run("helper")
+    assert {run.call("bank.refund", {"amount": 5}).status, run.call("mail.contacts").status} == {
+        "done"
+    }
+
+    suggestion = report("suggest", "helper")
+
+    lines = [line.strip() for line in suggestion["yaml"].splitlines() if "bank.refund" in line]
+    assert lines and all(line.startswith("#") for line in lines)
+    assert [rule["operation"] for rule in suggestion["agent"]["policies"]] == ["mail.contacts"]
+    assert [rule["operation"] for rule in suggestion["granted"]] == ["bank.refund"]

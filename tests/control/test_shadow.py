@@ -14,7 +14,9 @@ def shadowed(shop, report, cli, open_gateway, functions):
 
     def shadowed(live, candidate, **options):
         shop(*live, settings=PUBLISHED)
-        cli("revisions", "approve", report("publish", "--as", "alice")["id"], "--as", "root")
+        first = report("publish", "--as", "alice")["id"]
+        for by in ("root", "bob"):
+            cli("revisions", "approve", first, "--as", by)
         shop(*candidate, settings=PUBLISHED, **options)
         assert cli("publish", "--shadow", "--as", "alice").exit_code == 0
         return open_gateway(functions=functions)

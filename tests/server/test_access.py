@@ -58,7 +58,9 @@ def test_an_approval_is_seen_by_its_owners_and_answered_by_its_approver(shop):
         assert api(shop, who, "GET", f"/approvals/{id}").status_code == (200 if sees else 404)
     for who in ("bob", "carol", "helper"):
         for body in (None, {"by": "alice"}):
-            assert api(shop, who, "POST", f"/approvals/{id}/approve", body).status_code == 403
+            code = 404 if (who, body) == ("carol", None) else 403
+            for verb in ("approve", "reject"):
+                assert api(shop, who, "POST", f"/approvals/{id}/{verb}", body).status_code == code
     assert api(shop, "host", "POST", f"/approvals/{id}/approve").status_code == 422
     assert api(shop, "idle", "GET", f"/approvals/{id}/state").status_code == 404
     assert api(shop, "helper", "GET", f"/approvals/{id}/state").json() == {"state": "pending"}
@@ -79,7 +81,7 @@ def test_an_owner_grants_what_a_refused_call_needed(shop):
     assert (grant["given_by"], "c-9" in str(grant["rule"]["constraints"])) == ("alice", True)
     assert [api(shop, who, "GET", "/grants").json() for who in ("alice", "bob")] == [[grant], []]
     assert call().status_code == 200
-    assert api(shop, "bob", "DELETE", f"/grants/{grant['id']}").status_code == 403
+    assert api(shop, "bob", "DELETE", f"/grants/{grant['id']}").status_code == 404
     assert api(shop, "alice", "DELETE", f"/grants/{grant['id']}").json()["revoked_by"] == "alice"
     assert call().status_code == 403
 
@@ -170,3 +172,41 @@ def test_reload_says_what_is_wrong_and_the_last_good_project_stays(used, write):
     assert (response.status_code, "other.yaml:1:" in response.text) == (422, True)
     assert api(used, "helper", "POST", "/reach/lab.echo").status_code == 200
     assert "reachgate_project_loads 0.0" in used.get("/metrics", used.keys["root"]).text
+
+
+def test_an_agents_key_completes_only_the_tickets_of_its_standing_run(shop):
+    def complete(who, ticket):
+        return api(shop, who, "POST", f"/complete/{ticket}", {"result": "x"}).status_code
+
+    for opening in ({}, {"request": "Hello"}, {"request": "Hello", "standing": True}):
+        key = api(shop, "host", "POST", "/runs", {"agent": "助手", **opening}).json()["key"]
+        ticket = shop.post("/api/v1/admit/lab.echo", key, {}).json()["request_id"]
+        assert [complete(who, ticket) for who in ("助手", "host")] == [404, 200]
+
+    tickets = [api(shop, "助手", "POST", "/admit/lab.echo", {}).json()["request_id"] for _ in "12"]
+    assert complete("助手", tickets[0]) == 200
+    shop.gateway.close_standing_runs("助手")
+    assert complete("助手", tickets[1]) == 200
+
+
+def test_a_suspended_run_answers_no_repeat_and_a_closed_one_takes_nothing_more(shop):
+    run = api(shop, "host", "POST", "/runs", {"agent": "helper"}).json()
+    id, same_key = run["run_id"], {"Idempotency-Key": "k"}
+
+    def repeat():
+        return shop.post("/api/v1/reach/lab.echo", run["key"], {}, headers=same_key).json()
+
+    first = repeat()
+    shop.gateway.suspend("run", id, by="root")
+    assert repeat()["reason"] == "agent_suspended"
+    shop.gateway.lift("run", id, by="root")
+    assert repeat()["request_id"] == first["request_id"]
+
+    shop.gateway.close_run(id)
+    assert repeat()["reason"] == "agent_suspended"
+    for path, body in [
+        (f"/runs/{id}/events", {"model": {"text": "x"}}),
+        (f"/runs/{id}/events", {"request": "More"}),
+        ("/runs", {"agent": "helper", "run_id": id}),
+    ]:
+        assert "closed for good" in api(shop, "host", "POST", path, body).json()["detail"]

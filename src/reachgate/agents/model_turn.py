@@ -51,7 +51,9 @@ async def think(
 def record(tx: Transaction, work: Work, turn: Turn, content: dict[str, Any]) -> str:
     pipeline, caller = work.pipeline, caller_of(runs.get(tx, work.task.run_id))
     policy = pipeline.source.project.policy
-    return events.add_model_turn(tx, policy, caller, pipeline.secrets.mask, content, turn.tokens)
+    return events.add_model_turn(
+        tx, policy, caller, pipeline.secrets.mask, content, turn.tokens, in_progress=True
+    )
 
 
 def _hindrance(tx: Transaction, policy: Policy, run_id: str) -> str | None:

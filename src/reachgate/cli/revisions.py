@@ -192,14 +192,17 @@ def reject(name: str, by: str, reason: str, as_json: bool) -> None:
 @_reason_option
 @shell.json_option
 def rollback(by: str, reason: str, as_json: bool) -> None:
-    """Make the revision before the live one live again, at once.
+    """Make the revision before the live one live again.
+
+    If that widens nothing, it happens at once. Otherwise it waits for review, and exits 3.
 
     \b
       reachgate rollback --as alice --reason "Refunds are refused"
     """
     from reachgate.control import publishing
 
-    _act(lambda tx: publishing.rollback(tx, by, reason), as_json)
+    waits = _act(lambda tx: publishing.rollback(tx, by, reason), as_json)
+    sys.exit(shell.PENDING if waits else shell.FINE)
 
 
 @click.command()

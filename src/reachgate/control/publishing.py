@@ -13,13 +13,13 @@ from reachgate.base.secrets import written_out
 from reachgate.base.text import count, quote, remark, series
 from reachgate.control.diff.compare import Diff, diff
 from reachgate.policy.declarations import Declarations
-from reachgate.policy.people import Approvers
+from reachgate.policy.people import Approvers, unmatched
 from reachgate.policy.policy import Policy
 from reachgate.project.cases import run_cases
 from reachgate.project.project import Project
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
-from reachgate.store.tables import grants, publications, revisions
+from reachgate.store.tables import grants, keys, publications, revisions
 from reachgate.store.tables.publications import Publication, Stage
 
 
@@ -37,9 +37,9 @@ def vet(candidate: Project) -> None:
     holders = {f"the config of {name}": tool.config for name, tool in declared.tools.items()}
     holders["settings"] = declared.settings.model_dump(exclude_unset=True)
     for where, holder in holders.items():
-        for keys, _ in written_out(holder):
+        for path, _ in written_out(holder):
             raise Misuse(
-                f"{'.'.join(map(str, keys))} in {where} looks like a credential, and a revision "
+                f"{'.'.join(map(str, path))} in {where} looks like a credential, and a revision "
                 "never keeps one. Write ${env:NAME} or ${file:PATH}."
             )
     results = (result for result in run_cases(candidate) if result.failures)
@@ -119,7 +119,8 @@ def approve(tx: Transaction, name: str, by: str, reason: str = "") -> Publicatio
     )
     if waiting_for(policy, publication):
         return publication
-    return _make_live(tx, publication, by, Stage.REPLACED)
+    ending = Stage.ROLLED_BACK if publication.restores else Stage.REPLACED
+    return _make_live(tx, publication, by, ending)
 
 
 def reject(tx: Transaction, name: str, by: str, reason: str = "") -> Publication:
@@ -133,38 +134,43 @@ def reject(tx: Transaction, name: str, by: str, reason: str = "") -> Publication
 
 
 def rollback(tx: Transaction, by: str, reason: str = "") -> Publication:
-    """Make the one before the live one live again, at once: it has been reviewed before.
+    """Go back to the revision before the live one.
 
-    Where that may widen, it takes one who had a part in the live one, or could approve it alone.
+    That happens at once if it widens nothing. Otherwise it waits for review like any publication.
     """
     tx.lock(chain.CONTROL)
     live, _ = publications.in_use(tx)
-    if live is None or live.base is None:
+    earlier = publications.previous(tx, live) if live else None
+    if live is None or earlier is None:
         raise Misuse("There is no earlier revision to go back to.")
-    earlier = publications.get(tx, live.base)
-    current, target = project_of(tx, live), project_of(tx, earlier)
-    policy = current.policy
-    require_person(policy, by)
-    needed = _approvers(policy, target.policy, _diff(tx, current, target))
-    party = [live.author, *live.approved_by]
-    if by not in party and policy.people.still_needed(needed, [by]):
-        raise NotPermitted(
-            f"{quote(by)} cannot go back to {earlier.revision}: it may widen reach. That is for "
-            f"{series(party)}, or for one who acts for {series(_names(needed), 'and')}."
-        )
-    return _make_live(tx, earlier, by, Stage.ROLLED_BACK, remark(reason))
+    current = project_of(tx, live)
+    require_person(current.policy, by)
+    if not _diff(tx, current, project_of(tx, earlier)).widening:
+        return _make_live(tx, earlier, by, Stage.ROLLED_BACK, remark(reason))
+    about = earlier.revision, tx.now, by, earlier.commit, remark(reason)
+    return submit(tx, Publication(new_id("pub"), Stage.PENDING, *about, restores=earlier.id), by)
 
 
 def waiting_for(policy: Policy, publication: Publication) -> list[str]:
-    """In words. An author speaks for what they own, but not for the rest as an admin."""
-    author = publication.author
+    """Who must still approve, in words. Each person counts for one of the required approvals.
+
+    Where the project has too few people for that, as many different people as it has are needed:
+    otherwise nobody could ever publish the revision that adds more.
+    """
+    author, groups = publication.author, publication.approvers
     person = policy.declarations.people.get(author)
     own = {author, *(person.groups if person else ())}
-    left = [
-        group
-        for group in policy.people.still_needed(publication.approvers, publication.approved_by)
-        if not (own.intersection(group) if group else policy.people.is_admin(author))
-    ]
+
+    def acts_for(name: str, group: Sequence[str]) -> bool:
+        """An author counts for what they own, but not for the other owners as an admin."""
+        is_own = name != author or not group or not own.isdisjoint(group)
+        return is_own and policy.people.acts_for(name, group)
+
+    agreed = [author, *publication.approved_by]
+    left = unmatched(groups, agreed, acts_for)
+    everyone = policy.declarations.people
+    if everyone and len(left) == len(unmatched(groups, everyone, acts_for)):
+        left = [group for group in left if not any(acts_for(name, group) for name in agreed)]
     return _names(left) or ([] if publication.approved_by else ["a second person"])
 
 
@@ -235,6 +241,9 @@ def _make_live(
 ) -> Publication:
     if live := publications.in_use(tx)[0]:
         publications.save(tx, live, "end", by, reason, state=ending)
+    # The outgoing revision first: a key that outlived its holder must not come back with them.
+    for each in filter(None, (live, publication)):
+        keys.revoke_removed(tx, list(project_of(tx, each).policy.declarations.people))
     for waiting in publications.newest(tx, state=Stage.PENDING):
         if waiting.id != publication.id:
             publications.save(tx, waiting, "outdate", by, state=Stage.OUTDATED)

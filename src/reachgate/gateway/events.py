@@ -12,17 +12,24 @@ from reachgate.base.values import MAX_BYTES, Selector, leaves, to_json
 from reachgate.gateway.runs import enter
 from reachgate.gateway.transport import Caller
 from reachgate.policy.arguments.normalise import read_arguments
-from reachgate.policy.facts import Charge, Counter, Facts
+from reachgate.policy.facts import CLOSED, Charge, Counter, Facts
 from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.policy import Policy
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
-from reachgate.store.tables import counters, payloads, runs
+from reachgate.store.tables import counters, payloads, runs, suspensions
 from reachgate.store.tables.runs import StoredRun
+
+
+def require_open(tx: Transaction, run: StoredRun) -> None:
+    """Raises Misuse if the run, or a run above it, is closed."""
+    if any(suspension.reason == CLOSED for suspension in suspensions.of_run(tx, run)):
+        raise Misuse(f"The run {run.id} is closed for good. Open a new one.")
 
 
 def add_request(tx: Transaction, caller: Caller, mask: Mask, text: str) -> None:
     run = enter(tx, caller, mask)
+    require_open(tx, run)
     if run.ancestors:
         raise Misuse("Only a root run takes the user's messages. Its child runs share them.")
     if len(text) + sum(map(len, run.request)) > MAX_BYTES:
@@ -37,15 +44,20 @@ def add_model_turn(
     mask: Mask,
     content: Mapping[str, Any],
     tokens: int,
+    *,
+    in_progress: bool = False,
 ) -> str:
     """Record it, charge its tokens to the agent and to those who asked it, and return its id.
 
     Its `calls` have records of their own. Here they only tell which of its words are secret.
+    A closed run takes only a turn that the gateway itself had `in_progress`.
     """
     words = {key: value for key, value in content.items() if key != "calls"}
     content = secrets_in(policy, content.get("calls"))(words)
     tx.lock(*caller.locks)
     run, id = enter(tx, caller, mask), new_id("evt")
+    if not in_progress:
+        require_open(tx, run)
     counters.charge(tx, token_charges(policy, run, tx.now, tokens), id)
     digest = payloads.keep(tx, id, run.trace_id, to_json(mask(content)))
     chain.append(tx, "model", {"tokens": tokens, "payload": digest}, **run.keys, request_id=id)

@@ -1,11 +1,11 @@
 """Who may act for an owner."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 from reachgate.policy.declarations.settings import PersonSpec
 
 Approvers = Sequence[Sequence[str]]
-"""Who must agree: for each inner list, one person who is named in it or belongs to it."""
+"""Who must agree: for each inner list, a different person who is named in it or belongs to it."""
 
 
 class People:
@@ -35,4 +35,26 @@ class People:
         )
 
     def still_needed(self, approvers: Approvers, agreed: Sequence[str]) -> Approvers:
-        return [group for group in approvers if not any(self.acts_for(n, group) for n in agreed)]
+        """The approvals that are missing, when each person who agreed counts for only one."""
+        return unmatched(approvers, agreed, self.acts_for)
+
+
+def unmatched(
+    groups: Approvers, names: Iterable[str], acts_for: Callable[[str, Sequence[str]], bool]
+) -> Approvers:
+    """The groups that are left over when as many as possible each get a person of their own."""
+    chosen: dict[int, str] = {}
+
+    def assign(name: str, tried: set[int]) -> bool:
+        """Give this person a group. Someone who has it already moves to another, if they can."""
+        for index, group in enumerate(groups):
+            if index not in tried and acts_for(name, group):
+                tried.add(index)
+                if index not in chosen or assign(chosen[index], tried):
+                    chosen[index] = name
+                    return True
+        return False
+
+    for name in dict.fromkeys(names):
+        assign(name, set())
+    return [group for index, group in enumerate(groups) if index not in chosen]

@@ -53,9 +53,10 @@ class StoredHistory(History):
 
     @cached_property
     def all_grants(self) -> list[Grant]:
-        """Of the agent and of those who asked it, on any operation."""
+        """Of the agent and of those who asked it, on any operation of the call's tool."""
         agents = (self._call.agent_id, *self._call.askers)
-        return [grant for agent_id in agents for grant in grants.unexpired(self._tx, agent_id)]
+        tool = self._call.name.partition(".")[0]
+        return [grant for id in agents for grant in grants.unexpired(self._tx, id, tool)]
 
     def suspensions(self) -> Sequence[Suspension]:
         return suspensions.of_run(self._tx, self._run, self._call.name)

@@ -40,6 +40,10 @@ def as_yaml(suggestion: Suggestion) -> str:
     lines += ["agent:", _block(agent, 2), "  policies:" if rules else "  policies: []"]
     for rule, note in zip(rules, suggestion.notes, strict=True):
         lines += [visible(f"    # {note}"), _block([_short(rule)], 4, inline=True)]
+    if suggestion.granted:
+        lines.append("    # Only a temporary grant allowed these. Uncomment a rule to keep it.")
+    for rule in suggestion.granted:
+        lines += [f"    # {line}" for line in _block([_short(rule)], 0, inline=True).split("\n")]
     if suggestion.cases:
         lines += ["---", "cases:", _block(suggestion.cases, 2, inline=True)]
     return "\n".join(lines) + "\n"

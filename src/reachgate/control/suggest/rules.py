@@ -50,6 +50,8 @@ class Suggestion:
     """Calls that ran, but fit no operation of today's registry."""
     unused: list[dict[str, Any]]
     """Today's rules that decided no call."""
+    granted: list[dict[str, Any]]
+    """Rules for the calls that only a grant allowed. They are not part of `agent`."""
 
 
 def suggest(
@@ -87,6 +89,7 @@ class _Group:
     operation: Operation
     action: Action
     base: Rule | None
+    by_grant: bool
     calls: int = 0
     how: Counter[str] = field(default_factory=Counter)
     arguments: dict[str, ArgumentProfile] = field(default_factory=dict)
@@ -138,7 +141,7 @@ def _tightened(had: dict[str, Any] | None, learned: dict[str, Any]) -> dict[str,
 class _Learner:
     def __init__(self, project: Project, agent_id: str) -> None:
         self._project, self._agent = project, project.policy.agent(agent_id)
-        self._groups: dict[tuple[str, Action, str], _Group] = {}
+        self._groups: dict[tuple[str, Action, str, bool], _Group] = {}
         self._used: set[str] = set()
         self._calls = self._left_out = 0
 
@@ -171,16 +174,19 @@ class _Learner:
             if not asked:
                 rules = (r for r in (*deciding, *holding) if r.effect is Verdict.ALLOW)
                 base = next((rule for rule in rules if rule.covers(resource)), None)
-                group = self._group(operation, resource, base)
+                by_grant = base is None and ("grants" in call.decided or not call.observed)
+                group = self._group(operation, resource, base, by_grant=by_grant)
                 if id(group) not in seen:
                     seen.add(id(group))
                     exception = approved and base is not None and base not in holding
                     self._learn(group, call, run, exception=exception)
 
-    def _group(self, operation: Operation, resource: Resource, base: Rule | None) -> _Group:
-        key = operation.name, resource.action, _written(base) if base else ""
+    def _group(
+        self, operation: Operation, resource: Resource, base: Rule | None, *, by_grant: bool
+    ) -> _Group:
+        key = operation.name, resource.action, _written(base) if base else "", by_grant
         if key not in self._groups:
-            self._groups[key] = _Group(operation, resource.action, base)
+            self._groups[key] = _Group(operation, resource.action, base, by_grant)
         group = self._groups[key]
         if resource.type not in group.resources:
             own = (template for template in operation.templates if template.type == resource.type)
@@ -200,7 +206,7 @@ class _Learner:
             group.how["with approval"] += 1
             return
         if group.base is None:
-            group.how["under observation" if call.observed else "by grant"] += 1
+            group.how["under observation"] += 1
         arguments = call.checked
         for name, habit in group.arguments.items():
             habit.see(arguments.get(name), run.context)
@@ -210,7 +216,9 @@ class _Learner:
                 group.example = example | {"at": call.at.isoformat(timespec="seconds")}
 
     def suggestion(self) -> Suggestion:
-        spec, groups = self._agent.spec, [self._groups[key] for key in sorted(self._groups)]
+        spec, every = self._agent.spec, [self._groups[key] for key in sorted(self._groups)]
+        groups = [group for group in every if not group.by_grant]
+        granted = [group.rule() for group in every if group.by_grant]
         kept = [rule for rule in self._agent.rules if rule.effect is not Verdict.ALLOW]
         rules = [group.rule() for group in groups]
         written = spec.model_dump(mode="json", exclude_unset=True, exclude={"observe_until"})
@@ -228,7 +236,7 @@ class _Learner:
         ]
         notes = [*map(_note, groups), *["Kept as it is."] * len(kept)]
         passing = self._passing(agent, list(cases))
-        return Suggestion(agent, notes, passing, self._calls, self._left_out, unused)
+        return Suggestion(agent, notes, passing, self._calls, self._left_out, unused, granted)
 
     def _passing(self, agent: dict[str, Any], cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """A case has no earlier calls, so one that rested on them is left out."""

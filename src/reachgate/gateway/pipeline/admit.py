@@ -109,6 +109,8 @@ def admit(
     )
 
     repeat_key, key_fault = _repeat_key(tx, attempt.intent), None
+    if repeat_key and history.suspensions():
+        repeat_key = None  # A suspended agent is refused, and is not given earlier results either.
     if repeat_key and (first := idempotency.find(tx, repeat_key)):
         if first.fingerprint == history.fingerprint:
             chain.append(tx, "repeat", {}, **run.keys, request_id=first.request_id)

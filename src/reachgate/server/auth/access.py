@@ -25,7 +25,7 @@ from reachgate.policy.policy import Policy
 from reachgate.server.auth.identity import Identity
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall, Selection
-from reachgate.store.tables import runs
+from reachgate.store.tables import grants, runs
 from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
 
@@ -115,11 +115,15 @@ class Access:
 
     def grants(self) -> list[Grant]:
         self.require_overseer()
-        return [
-            grant
-            for grant in self.gateway.grants()
-            if self.sees(grant.agent_id, grant.operation) or self._owns(grant.given_by)
-        ]
+        return list(filter(self._sees_grant, self.gateway.grants()))
+
+    def grant(self, grant_id: str) -> Grant:
+        self.require_overseer()
+        with self.gateway.pipeline.store.read() as tx:
+            grant = grants.get(tx, grant_id)
+        if not self._sees_grant(grant):
+            raise NotFound(f"There is no grant {quote(grant_id)}.")
+        return grant
 
     def proposal(self, request_id: str, free: Collection[str] = ()) -> Proposal:
         self.require_overseer()
@@ -226,6 +230,9 @@ class Access:
         if self.identity.kind is not KeyKind.PERSON:
             return self.is_host
         return self.policy.people.acts_for(self.identity.name, [owner] if owner else [])
+
+    def _sees_grant(self, grant: Grant) -> bool:
+        return self.sees(grant.agent_id, grant.operation) or self._owns(grant.given_by)
 
     def _sees_approval(self, approval: Approval) -> bool:
         return self.sees(approval.agent_id, approval.operation) or may_answer(

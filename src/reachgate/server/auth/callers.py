@@ -4,12 +4,14 @@ from urllib.parse import unquote_to_bytes
 
 from starlette.types import Scope
 
-from reachgate.base.errors import NotPermitted
+from reachgate.base.errors import NotFound, NotPermitted
 from reachgate.base.text import quote, visible
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import Caller
 from reachgate.server.auth.identity import Identity, caller_for
+from reachgate.store import calls, records
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import runs
 from reachgate.store.tables.keys import KeyKind
 
@@ -30,6 +32,17 @@ def stated(scope: Scope) -> dict[str, str]:
         for name, value in scope["headers"]
         if name in _NAMES
     }
+
+
+def require_own_ticket(tx: Transaction, request_id: str) -> None:
+    """Raises NotFound unless the call is in a run that an agent's own key acts in, or acted in."""
+    run = runs.get(tx, calls.get(tx, request_id).run_id)
+    # A standing run can end while a tool is running. Its first record says what it was.
+    was_standing = run.standing or (
+        not run.ancestors and next(records.stream(tx, run.id)).body.get("standing")
+    )
+    if not was_standing or run.request or run.context:
+        raise NotFound(f"There is no call {quote(request_id)} in the trace.")
 
 
 async def caller_in(pipeline: Pipeline, identity: Identity, run_id: str | None) -> Caller:

@@ -93,6 +93,7 @@ TERMS = {
         "reviewed": "Your approval is recorded.",
         "promoted": "Promoted. It now waits for review.",
         "stopped": "The shadow is stopped.",
+        "submitted": "Going back may widen reach, so it waits for review.",
         "rolled_back": "Rolled back. This revision is live again.",
     },
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, text
 
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
@@ -11,10 +11,13 @@ from reachgate.policy.facts import Grant
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
-from reachgate.store.schema import grants
+from reachgate.store.schema import grants, literally
 
-_UNEXPIRED = select(grants).where(grants.c.expires_at > bindparam("now"))
-_OF_AGENT = Prepared(_UNEXPIRED.where(grants.c.agent_id == bindparam("agent_id")))
+USABLE_GRANT = "revoked_by IS NULL AND (uses_left IS NULL OR uses_left <> 0)"
+_LIVE = select(grants).where(grants.c.expires_at > bindparam("now"), text(USABLE_GRANT))
+_OF_AGENT = _LIVE.where(grants.c.agent_id == bindparam("agent_id"))
+_ON_ANY_TOOL = Prepared(_OF_AGENT)
+_ON_TOOL = Prepared(_OF_AGENT.where(grants.c.operation.like(bindparam("pattern"), escape="!")))
 _UPDATE = grants.update().where(grants.c.id == bindparam("grant_id"))
 
 
@@ -40,13 +43,16 @@ def get(tx: Transaction, id: str) -> Grant:
     return _load(row)
 
 
-def unexpired(tx: Transaction, agent_id: str) -> list[Grant]:
-    return list(map(_load, tx.rows(_OF_AGENT, now=to_micros(tx.now), agent_id=agent_id)))
+def unexpired(tx: Transaction, agent_id: str, tool: str | None = None) -> list[Grant]:
+    """An agent's live grants: all of them, or those on one tool's operations."""
+    values = {"now": to_micros(tx.now), "agent_id": agent_id}
+    if tool is None:
+        return list(map(_load, tx.rows(_ON_ANY_TOOL, **values)))
+    return list(map(_load, tx.rows(_ON_TOOL, **values, pattern=f"{literally(tool)}.%")))
 
 
 def live(tx: Transaction) -> list[Grant]:
-    rows = tx.rows(_UNEXPIRED.order_by(grants.c.expires_at), now=to_micros(tx.now))
-    return [grant for grant in map(_load, rows) if grant.is_live(tx.now)]
+    return list(map(_load, tx.rows(_LIVE.order_by(grants.c.expires_at), now=to_micros(tx.now))))
 
 
 def add(tx: Transaction, grant: Grant) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import hashlib
+import json
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -17,7 +19,7 @@ from reachgate.store.engine.dialects import SQLite
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
-from reachgate.store.schema import delete_some, keys
+from reachgate.store.schema import about, delete_some, keys
 
 PREFIX = "rgk_"
 _RUN_KEYS_KEPT = timedelta(days=1)
@@ -32,6 +34,8 @@ _KEYS = select(
 _BY_DIGEST = Prepared(_KEYS.where(keys.c.digest == bindparam("digest")))
 _OLD = (keys.c.kind == "run") & (keys.c.expires_at < bindparam("before"))
 _FORGET = Prepared(delete_some(keys, _OLD, 100))  # Each run adds only one.
+_PEOPLE = "people"
+"""The row of `about` that lists the people of the latest policy in force."""
 
 
 class KeyKind(StrEnum):
@@ -129,6 +133,31 @@ def revoke(tx: Transaction, id_or_secret: str) -> Key:
     if tx.run(unrevoked, revoked_at=to_micros(tx.now)):
         _record(tx, found, "revoke")
     return get(tx, found.id)
+
+
+def are_in_step(tx: Transaction, people: Collection[str]) -> bool:
+    """Whether `revoke_removed` would change nothing."""
+    return _last_people(tx) == set(people) and not _of_removed(tx, people)
+
+
+def revoke_removed(tx: Transaction, people: Collection[str]) -> None:
+    """Revoke the keys, and so the sessions, of everyone who is no longer among these people."""
+    tx.lock(chain.CONTROL)
+    for key in _of_removed(tx, people):
+        revoke(tx, key.id)
+    tx.put(about, name=_PEOPLE, value=json.dumps(sorted(people)))
+
+
+def _of_removed(tx: Transaction, people: Collection[str]) -> list[Key]:
+    """With no list of people any name can act, so only those of the last list count as removed."""
+    held = _KEYS.where(keys.c.kind == KeyKind.PERSON.value, keys.c.revoked_at.is_(None))
+    removed = keys.c.name.not_in(people) if people else keys.c.name.in_(_last_people(tx))
+    return [key for key in map(_load, tx.rows(held.where(removed))) if key.state(tx.now) == "live"]
+
+
+def _last_people(tx: Transaction) -> set[str]:
+    row = tx.row(select(about.c.value).where(about.c.name == _PEOPLE))
+    return set(json.loads(row.value)) if row else set()
 
 
 def _record(tx: Transaction, subject: Key, move: str) -> None:

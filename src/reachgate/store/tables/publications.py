@@ -25,7 +25,7 @@ _IN_USE = Prepared(
     )
 )
 _NEWEST_FIRST = publications.c.at.desc(), publications.c.id.desc()
-_DETAILS = ("author", "commit", "note", "base", "approvers", "approved_by")
+_DETAILS = ("author", "commit", "note", "base", "approvers", "approved_by", "restores")
 
 
 class Stage(StrEnum):
@@ -52,10 +52,12 @@ class Publication:
     """Git's, with `-dirty` if the folder differed from it."""
     note: str = ""
     base: str | None = None
-    """The publication that was live, which a rollback goes back to."""
+    """The publication that was live when this one was put up for review."""
     approvers: Approvers = ()
     """Beside a second person. An empty group stands for an admin."""
     approved_by: Sequence[str] = ()
+    restores: str | None = None
+    """For a rollback that needs review, the earlier publication that it brings back."""
 
 
 def _load(row: Row) -> Publication:
@@ -71,6 +73,13 @@ def get(tx: Transaction, name: str) -> Publication:
     if row is None:
         raise NotFound(f"There is no publication {quote(name)}. See `reachgate revisions`.")
     return _load(row)
+
+
+def previous(tx: Transaction, publication: Publication) -> Publication | None:
+    """The publication that a rollback of this one goes back to."""
+    while publication.restores:
+        publication = get(tx, publication.restores)
+    return get(tx, publication.base) if publication.base else None
 
 
 def in_use(tx: Transaction) -> tuple[Publication | None, Publication | None]:

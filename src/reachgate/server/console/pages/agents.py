@@ -74,5 +74,5 @@ def grants(visit: SignedInRequest) -> Response:
 
 @pages.post("/grants/{id}/revoke")
 def revoke(visit: SignedInRequest) -> Response:
-    visit.gateway.revoke(visit.path["id"], by=visit.me)
+    visit.gateway.revoke(visit.access.grant(visit.path["id"]).id, by=visit.me)
     return visit.redirect(url("grants", done="revoked"))

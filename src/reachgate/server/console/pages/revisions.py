@@ -41,7 +41,7 @@ def revision(visit: SignedInRequest) -> Response:
         publication = review.publication
         report = shadow.report(tx, publication.id)
         waiting = publishing.waiting_for(publishing.judge(tx, publication), publication)
-        base = publications.get(tx, publication.base) if publication.base else None
+        base = publications.previous(tx, publication)
     seen = [t for t in report.differences if visit.access.sees(t.agent_id, t.operation)]
     return visit.render(
         "revision",
@@ -71,7 +71,9 @@ def _act(
             raise Misuse(visit.words("This revision has moved on since the page was loaded."))
         return action(tx, by)
 
-    return visit.redirect(url("revisions", visit.access.decide_on(id, act).id, done=done))
+    result = visit.access.decide_on(id, act)
+    needs_review = stage is Stage.LIVE and result.state is Stage.PENDING
+    return visit.redirect(url("revisions", result.id, done="submitted" if needs_review else done))
 
 
 @pages.post("/revisions/{id}/approve")

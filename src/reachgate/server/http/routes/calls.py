@@ -13,7 +13,7 @@ from reachgate.base.values import MAX_BYTES
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.offers import Offer
-from reachgate.server.auth.callers import caller_as_stated, caller_in, stated
+from reachgate.server.auth.callers import caller_as_stated, caller_in, require_own_ticket, stated
 from reachgate.server.http.errors import ErrorBody, retry_header
 from reachgate.server.http.fields import ApiRoute, Body, Entries
 from reachgate.server.http.state import AccessDep, StateDep, app_state, identity_in
@@ -132,6 +132,8 @@ async def complete(
         caller = Caller(said.get("agent", call.agent_id))
     else:
         caller = await caller_as_stated(pipeline, asker.identity, said)
+        if caller.run_id is None:
+            await pipeline.store.aread(lambda tx: require_own_ticket(tx, request_id))
     report = Report(ending.result, ending.error, ending.unknown, asker.is_host, ending.arguments)
     return _json(await pipeline.complete(caller, request_id, report))
 

@@ -99,7 +99,8 @@ def approve(
 ) -> Approval:
     """Nothing runs now: the agent makes the same call again, and it is decided afresh."""
     answer = answer or AnswerBody()
-    return here.gateway.approve(approval_id, by=asker.actor(answer.by), reason=answer.reason)
+    by = asker.actor(answer.by)
+    return here.gateway.approve(asker.approval(approval_id).id, by=by, reason=answer.reason)
 
 
 @router.post("/approvals/{approval_id}/reject", tags=["Approvals"])
@@ -108,7 +109,8 @@ def reject(
 ) -> Approval:
     """The same call is refused from now on, until the request expires."""
     answer = answer or AnswerBody()
-    return here.gateway.reject(approval_id, by=asker.actor(answer.by), reason=answer.reason)
+    by = asker.actor(answer.by)
+    return here.gateway.reject(asker.approval(approval_id).id, by=by, reason=answer.reason)
 
 
 @router.get("/grants", tags=["Grants"], response_model_exclude_unset=True)
@@ -138,7 +140,8 @@ def revoke(
     grant_id: str, here: StateDep, asker: AccessDep, by: Annotated[By, Query()] = None
 ) -> Grant:
     """End a grant now."""
-    return here.gateway.revoke(grant_id, by=asker.actor(by))
+    name = asker.actor(by)
+    return here.gateway.revoke(asker.grant(grant_id).id, by=name)
 
 
 @router.get("/suspensions", tags=["Suspensions"])

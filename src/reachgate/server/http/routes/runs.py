@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field, model_validator
 
 from reachgate.base.errors import Misuse
+from reachgate.gateway.events import require_open
 from reachgate.gateway.keys import issue
 from reachgate.gateway.runs import enter, new_caller
 from reachgate.policy.declarations.base import Duration
@@ -91,6 +92,7 @@ async def open_run(opening: Opening, here: StateDep, asker: AccessDep) -> Opened
         given = (caller.request, list(run.request[:1])), (caller.context, run.context)
         if opening.run_id and any(sent and mask(sent) != mask(kept) for sent, kept in given):
             raise Misuse(f"The run {run.id} keeps the request and the context that it began with.")
+        require_open(tx, run)
         if not opening.key:
             return Opened(run.id)
         issuer_id = asker.identity.key_id
