@@ -499,3 +499,119 @@ def test_without_bubblewrap_a_sandboxed_command_does_not_run(executor, workspace
     monkeypatch.setenv("PATH", str(workspace))
     assert "needs bubblewrap" in run("touch", "ran").message
     assert not (workspace / "ran").exists()
+
+
+def test_exec_is_sandboxed_unless_its_owner_says_otherwise(bubblewrap, executor, folder, write):
+    write("TOKEN=canary", ".env")
+    read = ["sh", "-c", "cat ../.env .env; touch made"]
+    assert out(executor(sandbox=None)(*read)) == ""
+    assert (folder / "workspace/made").exists()
+    in_project = executor(sandbox=None, cwd=".")
+    assert (in_project(*read).result["stdout"], (folder / "made").exists()) == ("", False)
+    assert "workspace" in out(in_project("ls"))
+    assert in_project("grep", "-r", "TOKEN").reason == "protected"
+    assert out(executor(sandbox=False)(*read)) == "TOKEN=canary"
+
+
+def test_without_bubblewrap_exec_says_what_to_do(executor, workspace, monkeypatch):
+    run = executor(sandbox=None, env={"PATH": os.environ["PATH"]})
+    monkeypatch.setenv("PATH", str(workspace))
+    assert "set config.sandbox to false" in run("true").message
+
+
+def test_a_sandbox_lets_git_commit_but_not_change_its_hooks(bubblewrap, executor, workspace):
+    subprocess.run(["git", "init", "-q", workspace / "repo"], check=True)
+    run = executor(sandbox=None, env={"PATH": "/usr/bin:/bin"})
+    for line in ["echo > .git/hooks/pre-commit", "git config core.pager x", "mv .git old"]:
+        assert run("sh", "-c", f"cd repo && {line}").status == "failed", line
+    git = ["git", "-C", "repo", "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    assert "first" in out(run(*git, "commit", "--allow-empty", "-m", "first"))
+
+
+def test_output_that_is_not_utf8_is_escaped_with_a_note(executor):
+    run = executor(max_output=101)
+    result = run("printf", "\\377ok").result
+    assert (result["stdout"], "not UTF-8" in result["note"]) == ("\\xffok", True)
+    assert "\\xff" in out(run("printf", "\\377%500s"))
+    cut_in_a_character = run("printf", "并" * 100).result
+    assert cut_in_a_character["truncated"] and "note" not in cut_in_a_character
+
+
+def test_a_file_argument_stays_in_the_working_folder(declared, folder, workspace, write):
+    write("canary", "outside.txt")
+    (workspace / "link").symlink_to("../outside.txt")
+    call = declared([*SHOW, "{a}", "--b={b}"])
+    for value in [
+        *("../outside.txt", "../new", f"{folder}/outside.txt", f"{folder}/new", "link", ".."),
+        *("@../outside.txt", f"file://{folder}/outside.txt"),
+    ]:
+        assert call(a=value, b="x").reason == call(a="x", b=value).reason == "outside_root", value
+    for value in ["new/file", f"{workspace}/x", "/api/users", "main..topic", "a@example.com"]:
+        assert out(call(a=value, b="x")) == f"[{value}][--b=x]"
+    assert declared(["touch", "{a}"])(a=".git/hooks/pre-commit").reason == "protected"
+    assert out(declared([*SHOW, "{a}"], text="a")(a="../outside.txt")) == "[../outside.txt]"
+    assert out(declared([*SHOW, "{pattern}"])(pattern="/usr")) == "[/usr]"
+
+
+def test_a_deny_on_a_path_holds_for_a_commands_files(open_gateway, write):
+    write("canary", "workspace/conf/prod.env")
+    write("canary", "workspace/docs/a.md")
+    operations = {
+        "find": {"argv": ["grep", "-r", "canary", "{dir}"], "resources": ["path:{dir}"]},
+        "show": {"argv": ["cat", "{what}"]},
+        "all": {"argv": ["grep", "-rn", "{text}"]},
+    }
+    operations = {name: spec | {"action": "read"} for name, spec in operations.items()}
+    deny = {"effect": "deny", "operation": "sh.*", "resource": "path:**/*.env"}
+    text = project(operations, ALL, deny)
+    run = open_gateway(text.replace('"config": {"cwd": "workspace"}', '"root": "workspace"')).run(
+        "a"
+    )
+    assert run.call("sh.find", {"dir": "."}).reason == "denied_by_rule"
+    assert run.call("sh.show", {"what": "conf/prod.env"}).reason == "denied_by_rule"
+    assert run.call("sh.all", {"text": "canary"}).reason == "denied_by_rule"
+    assert "canary" in out(run.call("sh.find", {"dir": "docs"}))
+    assert out(run.call("sh.show", {"what": "docs/a.md"})) == "canary"
+
+
+def load(folder, write, line, **spec):
+    write(project({"op": {"argv": line.split() if isinstance(line, str) else line, **spec}}))
+    return Project.load(folder)
+
+
+def test_no_spelling_of_an_interpreters_flags_takes_a_placeholder(folder, write):
+    for line in [
+        *("sh -ce {x}", "sh -c -e {x}", "sh -c -- {x}", "bash -c -o pipefail {x}", "sh +e -c {x}"),
+        *("bash -euo pipefail -c {x}", "bash -co pipefail {x}", "bash --rcfile a.rc -c {x}"),
+        *("bash --norc -c {x}", "/bin/busybox ash -xc {x}", "sudo -u a zsh-5.9 -fc {x}"),
+        *(
+            "fish --command={x}",
+            "python3.12 -Ic {x}",
+            "python -X a.b -c {x}",
+            "python -cprint({x})",
+        ),
+        *("node -pe {x}", "node --print {x}", "node --eval={x}", "node -r ./a.js -e {x}"),
+        *("perl -lne {x}", "perl -i.bak -pe {x}", "perl -e 1 -e {x}", "ruby -rjson -e {x}"),
+        *("php -d a=b.c -r {x}", "awk {x} f", "awk -F , /{x}/", "sed -n /{x}/p", "sed -e p -e {x}"),
+        *("env -S {x}", "su a -c {x}", "ssh host ls {x}", "docker exec c sh -ce {x}"),
+        *("deno eval {x}", "pwsh -Command {x}", "Rscript -e {x}"),
+        ["sh", {"if": "a", "then": "a.sh"}, "-c", "{x}"],
+    ]:
+        with pytest.raises(ProjectError, match="would be run as code"):
+            load(folder, write, line)
+            pytest.fail(str(line))
+    for line in ("sh", "bash -s a", "python3 - a", "env node"):
+        with pytest.raises(ProjectError, match="would be run as code"):
+            load(folder, write, line, stdin="{x}")
+    chosen = takes(flag={"enum": ["-c", "-n"]}, x={"type": "string"}) | {"required": ["flag", "x"]}
+    with pytest.raises(ProjectError, match="would be run as code"):
+        load(folder, write, "sh {flag} {x}", parameters=chosen)
+
+
+def test_a_value_can_follow_an_interpreters_script(folder, write):
+    for line in [
+        *("bash -eu a.sh -c {x}", "bash -o pipefail -c cat sh {x}", "python -u a.py -c {x}"),
+        *("python -c pass {x}", "node a.js -e {x}", "perl -ne print {x}", "awk -v a={x} 1 {y}"),
+        *("sed -n 1p {x}", "awk -f a.awk {x}", "grep sed {x}", "ssh {x} uptime", "env sort -c {x}"),
+    ]:
+        assert load(folder, write, line, stdin="{text}").policy.registry.find("sh.op"), line
