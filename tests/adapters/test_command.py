@@ -501,6 +501,16 @@ def test_without_bubblewrap_a_sandboxed_command_does_not_run(executor, workspace
     assert not (workspace / "ran").exists()
 
 
+@pytest.mark.parametrize(("sandbox", "reason"), [(False, "protected"), (True, "allowed")])
+def test_a_declared_script_can_be_edited_only_if_it_is_sandboxed(folder, write, sandbox, reason):
+    script(folder / "workspace/build.sh")
+    operations = {"build": {"argv": ["sh", "build.sh"]}}
+    write(project(operations, {"effect": "allow", "operation": "*"}, sandbox=sandbox))
+    write("tool: {name: files, owner: o, adapter: files, root: workspace}", "tools/files.yaml")
+    arguments = {"path": "build.sh", "content": ""}
+    assert Project.load(folder).decide("a", "files.write", arguments).reason == reason
+
+
 def test_exec_is_sandboxed_unless_its_owner_says_otherwise(bubblewrap, executor, folder, write):
     write("TOKEN=canary", ".env")
     read = ["sh", "-c", "cat ../.env .env; touch made"]

@@ -41,6 +41,7 @@ def test_no_spelling_of_a_link_deletes_or_moves_its_target(call, work):
     ]:
         assert "is a link" in call("delete", path=path).message, path
         assert "is a link" in call("move", source=path, destination="v2").message, path
+    assert "two dots" in call("delete", path="current/..").message
     assert call("delete", path="current/data").status == "done"
 
 

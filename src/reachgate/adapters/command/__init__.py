@@ -149,13 +149,18 @@ class CommandAdapter(Adapter):
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
-        """The project's own scripts: whoever could edit one could run anything."""
-        folder = _config(site).folder(site)
+        """The declared scripts, except those in a sandbox's working folder.
+
+        An agent that could edit one could run anything.
+        """
+        config = _config(site)
+        folder = config.folder(site)
+        is_editable = config.sandbox is not None and folder != site.folder
         return [
             path
             for command in _commands(site)
             for path in _scripts(command, folder)
-            if (folder == site.folder or not path.is_relative_to(folder))
+            if not (is_editable and path.is_relative_to(folder))
             and not any(map(path.is_relative_to, SYSTEM))
         ]
 

@@ -26,6 +26,8 @@ def check_names(root: Path, operation: str, arguments: Mapping[str, Any]) -> Non
         return  # Resolving the path refuses it.
     if final_link(root / given):
         raise Refused(f"{quote(given)} is a link, which this tool does not {operation}.")
+    if Path(given).name == "..":  # After a link, this is the folder that holds its target.
+        raise Refused(f"{quote(given)} ends in two dots. Give the folder's own name.")
     if operation == "move" and names_a_folder(arguments["destination"]) and os.path.isfile(path):
         raise Refused(
             f"{quote(arguments['destination'])} names a folder. Give the file's full new name."
