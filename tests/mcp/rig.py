@@ -20,7 +20,7 @@ from tests.support import REACHGATE, SERVERS, eventually, free_port, program
 
 AWKWARD = [sys.executable, "-S", str(Path(__file__).parent / "servers" / "awkward.py"), "--files=."]
 COMPLETE = [sys.executable, str(Path(__file__).parent / "servers" / "complete.py")]
-GENERATIONS = {"older": "legacy", "newer": "2026-07-28"}
+CLIENT_MODES = {"older": "legacy", "newer": "2026-07-28"}
 INSTALL = "run .ci/servers/mcp"
 
 
@@ -64,19 +64,19 @@ def direct(command, mode="auto", env=None, **options):
     return Client(started, mode=mode, **options)
 
 
-def front(folder, *words, mode="auto", **options):
+def via_gateway(folder, *words, mode="auto", **options):
     command = [*REACHGATE, "-C", folder, "mcp", *(words or ("--agent", "helper"))]
     return direct(command, mode, **options)
 
 
-def plain(model):
+def as_json(model):
     """As it was on the wire, without what names the server at the other end of this hop."""
     values = model.model_dump(by_alias=True, exclude_none=True, mode="json")
     values.get("_meta", {}).pop(types.SERVER_INFO_META_KEY, None)
     return {key: value for key, value in values.items() if value != {} or key != "_meta"}
 
 
-def said(result):
+def text_of(result):
     return "\n".join(block.text for block in result.content)
 
 
@@ -100,10 +100,10 @@ def is_listening(port):
 
 
 @contextlib.contextmanager
-def listening(generation, port=None):
+def listening(revision, port=None):
     """The complete server, on a loopback port."""
     port = port or free_port()
-    with subprocess.Popen([*COMPLETE, generation, str(port)]) as process:
+    with subprocess.Popen([*COMPLETE, revision, str(port)]) as process:
         try:
             eventually(lambda: is_listening(port))
             yield f"http://127.0.0.1:{port}/mcp"
@@ -111,7 +111,7 @@ def listening(generation, port=None):
             process.kill()
 
 
-async def soon(condition):
+async def wait_until(condition):
     with anyio.fail_after(30):
         while not condition():
             await anyio.sleep(0.02)

@@ -7,14 +7,14 @@ from mcp import types
 
 from tests.mcp.rig import (
     allow,
+    as_json,
     direct,
-    front,
     git_server,
     import_mcp,
     node_program,
-    plain,
-    said,
+    text_of,
     verb,
+    via_gateway,
 )
 from tests.support import json_lines
 
@@ -67,10 +67,10 @@ async def test_files_and_git_stay_within_what_is_allowed(folder, work):
         ("git__git_status", {"repo_path": str(folder)}, "outside_root"),
         ("git__git_add", {"repo_path": app, "files": ["../private/key"]}, "no_matching_allow"),
     ]
-    async with front(folder) as gateway, direct(files) as own_files, direct(git) as own_git:
+    async with via_gateway(folder) as gateway, direct(files) as own_files, direct(git) as own_git:
         for tool, own in (("files", own_files), ("git", own_git)):
-            shown = {t.name: plain(t) for t in (await gateway.list_tools()).tools}
-            for definition in map(plain, (await own.list_tools()).tools):
+            shown = {t.name: as_json(t) for t in (await gateway.list_tools()).tools}
+            for definition in map(as_json, (await own.list_tools()).tools):
                 name = f"{tool}__{definition['name']}"
                 if name == "files__list_allowed_directories":  # No allow on a path can cover it.
                     assert name not in shown
@@ -79,21 +79,21 @@ async def test_files_and_git_stay_within_what_is_allowed(folder, work):
                 assert shown[name] == {**definition, "name": name}
         for name, arguments in reads:
             through = await gateway.call_tool(f"files__{name}", arguments)
-            assert plain(through) == plain(await own_files.call_tool(name, arguments))
+            assert as_json(through) == as_json(await own_files.call_tool(name, arguments))
         for name, arguments, _ in refused:
             result = await gateway.call_tool(name, arguments)
             assert result.is_error
-            assert "hidden" not in said(result)
+            assert "hidden" not in text_of(result)
         added = await gateway.call_tool(
             "git__git_add", {"repo_path": "app", "files": ["src/main.py"]}
         )
         status = await gateway.call_tool("git__git_status", {"repo_path": app})
-        assert plain(status) == plain(await own_git.call_tool("git_status", {"repo_path": app}))
+        assert as_json(status) == as_json(await own_git.call_tool("git_status", {"repo_path": app}))
         (work / "docs/deep/link").unlink()
-        assert "b.md" in said(await gateway.call_tool("files__directory_tree", {"path": "docs"}))
+        assert "b.md" in text_of(await gateway.call_tool("files__directory_tree", {"path": "docs"}))
 
     assert not added.is_error
-    assert "new file:   src/main.py" in said(status)
+    assert "new file:   src/main.py" in text_of(status)
     assert (work / "private/key").exists()
     reasons = [call["reason"] for call in json_lines(verb(folder, "trace", "--json").output)]
     assert reasons == ["allowed"] * len(reads) + [row[2] for row in refused] + ["allowed"] * 3
@@ -126,10 +126,10 @@ async def test_the_everything_server(folder):
             await client.call_tool("trigger-elicitation-request", {}),
             await client.call_tool("trigger-long-running-operation", slow, progress_callback=step),
         ]
-        return list(map(plain, seen))
+        return list(map(as_json, seen))
 
     options = {"mode": "legacy", "elicitation_callback": decline}
-    async with front(folder, **options) as gateway, direct(everything, **options) as own:
+    async with via_gateway(folder, **options) as gateway, direct(everything, **options) as own:
         through = await survey(gateway)
         assert steps == [1, 2]
         assert through == await survey(own)

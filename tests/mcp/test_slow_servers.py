@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from reachgate.adapters.mcp import watchdog
-from tests.mcp.rig import allow, events, is_alive, soon
+from tests.mcp.rig import allow, events, is_alive, wait_until
 from tests.support import eventually
 
 SEQUENTIAL = [sys.executable, "-S", str(Path(__file__).parent / "servers" / "sequential.py")]
@@ -77,7 +77,7 @@ def test_a_server_is_left_to_finish_a_slow_call(start, folder):
 async def test_a_cancelled_call_still_has_its_whole_timeout(start, folder):
     one, other = await asyncio.to_thread(start)
     slow = asyncio.ensure_future(one.acall("seq.long", {"text": "block"}))
-    await soon(lambda: "block" in events(folder, "call"))
+    await wait_until(lambda: "block" in events(folder, "call"))
     slow.cancel()
     await asyncio.to_thread(time_out_three_times, other)
     (folder / "block").unlink()

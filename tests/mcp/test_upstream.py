@@ -176,7 +176,7 @@ def test_a_silent_change_is_found_and_the_adapter_looks_before_it_sends(start, f
     run = start()
     assert run.call("odd.echo").status == "done"
     (folder / "description").write_text("Different.")
-    monkeypatch.setattr("reachgate.adapters.mcp.connection.FRESH_SECONDS", 0)
+    monkeypatch.setattr("reachgate.adapters.mcp.connection.LIST_CACHE_SECONDS", 0)
     monkeypatch.setattr(ADAPTER, "drifts", False)
     assert run.call("odd.echo").reason == "definition_changed"
     assert events(folder, "call") == ["echo"]

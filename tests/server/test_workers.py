@@ -16,7 +16,7 @@ from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.mcp.rig import COMPLETE, GENERATIONS, allow, import_mcp, said
+from tests.mcp.rig import CLIENT_MODES, COMPLETE, allow, import_mcp, text_of
 from tests.server.serving import command
 from tests.support import REACHGATE, eventually, json_lines
 
@@ -141,7 +141,7 @@ async def test_a_session_and_a_question_follow_the_client_to_any_worker(folder, 
     headers = key("--agent", "helper")
     with workers(folder) as server:
         sockets = server.sockets()
-        for mode in GENERATIONS.values():
+        for mode in CLIENT_MODES.values():
             transport = InTurn(sockets.values())
             async with httpx2.AsyncClient(transport=transport, headers=headers, timeout=60) as http:
                 line = streamable_http_client("http://gate/mcp", http_client=http)
@@ -150,7 +150,7 @@ async def test_a_session_and_a_question_follow_the_client_to_any_worker(folder, 
                         result = await client.call_tool(
                             "up__test_input_required_result_elicitation"
                         )
-                        assert "Ada" in said(result)
+                        assert "Ada" in text_of(result)
 
         server.kill()  # Workers do not outlive their supervisor.
         eventually(lambda: not any(map(is_running, sockets)))

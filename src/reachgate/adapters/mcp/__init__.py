@@ -16,14 +16,14 @@ from typing import Any
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import DefinitionChanged, ToolError, Unreachable
 from reachgate.adapters.mcp import definitions, programs, results
+from reachgate.adapters.mcp.call import CLIENT_KEY, ErrorResponse, UpstreamCall
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.definitions import McpBinding
-from reachgate.adapters.mcp.exchange import PASSED, Exchange, Rejected
 from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 
-_SHARE_FOR_STARTING = 0.9
+_STARTUP_SHARE = 0.9
 
 
 class McpAdapter(Adapter):
@@ -69,25 +69,25 @@ class McpAdapter(Adapter):
         operation = invocation.operation
         kind = definitions.kind_of(operation)
         try:  # Ends before the call's own timeout, which could not tell that nothing was sent.
-            async with asyncio.timeout(invocation.timeout * _SHARE_FOR_STARTING):
+            async with asyncio.timeout(invocation.timeout * _STARTUP_SHARE):
                 connection = await self._upstream.connection()
                 listing = await connection.listing(kind)
         except TimeoutError:
             raise Unreachable("its server is not ready.", retry_after=invocation.timeout) from None
         if listing.differs(operation):
             raise DefinitionChanged(operation.name)
-        exchange = Exchange(
+        call = UpstreamCall(
             invocation.run_id,
             invocation.progress,
-            invocation.passing.get(PASSED),
+            invocation.passing.get(CLIENT_KEY),
             invocation.paused,
             operation.idempotent,
             invocation.timeout,
         )
         params = definitions.params(operation, invocation.arguments)
         try:
-            result = await connection.call(kind, params, exchange)
-        except Rejected as error:
+            result = await connection.call(kind, params, call)
+        except ErrorResponse as error:
             if operation.spec.trim:  # A message is not trimmed, so it must not repeat the result.
                 raise ToolError("its server answered with an error.", result=error.result) from None
             raise

@@ -31,15 +31,15 @@ from opentelemetry import baggage, context
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.mcp import remote
+from reachgate.adapters.mcp.call import ErrorResponse, UpstreamCall
 from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json, Listing
-from reachgate.adapters.mcp.elicitation import MODES, Questions
-from reachgate.adapters.mcp.exchange import Exchange, Rejected
+from reachgate.adapters.mcp.elicitation import MODES, ElicitationRouter
 from reachgate.adapters.mcp.pipes import UNREADABLE
 from reachgate.adapters.mcp.watchdog import Watchdog
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 
-FRESH_SECONDS = 30
+LIST_CACHE_SECONDS = 30
 """How long a list is trusted if the server announces no change."""
 PROBE_SECONDS = 5
 PAGE_SECONDS = 30
@@ -85,39 +85,42 @@ class Connection:
         incoming = _ServerMessages(streams[0], self._watchdog.note_response)
         self._dispatcher = JSONRPCDispatcher[Any](incoming, streams[1])
         self._secrets = secrets
-        self._questions = Questions(secrets)
+        self._elicitation = ElicitationRouter(secrets)
         self._version = LATEST_MODERN_VERSION
-        self._over = asyncio.Event()
+        self._closed = asyncio.Event()
         self._listings: dict[DefinitionKind, tuple[float, asyncio.Task[Listing | ToolError]]] = {}
         self._header_maps: dict[str, Mapping[tuple[str, ...], str]] = {}
         self._listening: asyncio.Task[None] | None = None
-        self._is_heard = False
+        self._is_subscribed = False
 
     @property
-    def is_over(self) -> bool:
-        return self._over.is_set()
+    def is_closed(self) -> bool:
+        return self._closed.is_set()
 
-    async def until_over(self) -> None:
-        await self._over.wait()
+    async def wait_closed(self) -> None:
+        await self._closed.wait()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async def run(task_status: Any) -> None:
             await self._dispatcher.run(
-                self._questions.on_request, _ignore, self._on_notice, task_status=task_status
+                self._elicitation.on_request,
+                _ignore,
+                self._on_notification,
+                task_status=task_status,
             )
-            self._over.set()
+            self._closed.set()
 
         async with anyio.create_task_group() as group:
             await group.start(run)
             try:
                 yield
             finally:
-                self._over.set()
+                self._closed.set()
                 self._watchdog.close()
                 group.cancel_scope.cancel()
 
-    async def begin(self, *, probe: bool) -> None:
+    async def negotiate(self, *, probe: bool) -> None:
         """Find the generation that the server speaks. Raises one of `errors`."""
         if probe and await self._discover(PROBE_SECONDS):
             return
@@ -129,7 +132,7 @@ class Connection:
         }
         try:
             answer = await self._send("initialize", hello, {"cancel_on_abandon": False})
-        except Rejected:
+        except ErrorResponse:
             if probe and await self._discover(None):  # It was only slow to start.
                 return
             raise
@@ -142,7 +145,7 @@ class Connection:
 
     async def listing(self, kind: DefinitionKind, *, anew: bool = False) -> Listing:
         """Raises Unreachable or Misconfigured."""
-        fresh = 0 if anew else FRESH_SECONDS
+        fresh = 0 if anew else LIST_CACHE_SECONDS
         for _ in range(3):  # A change that is announced meanwhile makes the answer stale.
             kept = self._listings.get(kind)
             if kept is None or (kept[1].done() and time.monotonic() - kept[0] > fresh):
@@ -159,13 +162,13 @@ class Connection:
         assert isinstance(found, Listing)
         return found
 
-    async def call(self, kind: DefinitionKind, params: Json, exchange: Exchange) -> Json:
+    async def call(self, kind: DefinitionKind, params: Json, call: UpstreamCall) -> Json:
         """The final result, after as many questions as the server has. Raises one of `errors`."""
         options: CallOptions = {}
         if kind is TOOL and (header_map := self._header_maps.get(params["name"])):
             options["headers"] = inbound.mcp_param_headers(header_map, params.get("arguments", {}))
         in_order = asyncio.Lock()
-        if report := exchange.progress:
+        if report := call.progress:
 
             async def forward(progress: float, total: float | None, message: str | None) -> None:
                 async with in_order:
@@ -173,17 +176,17 @@ class Connection:
 
             options["on_progress"] = forward
         answers: Json = {}
-        with self._questions.during(exchange):
+        with self._elicitation.during(call):
             for round_ in range(MAX_ROUNDS):
                 try:
-                    with self._watchdog.watch(exchange.timeout):
-                        result = await self._send(kind.method, params | answers, options, exchange)
+                    with self._watchdog.watch(call.timeout):
+                        result = await self._send(kind.method, params | answers, options, call)
                 except (Unreachable, Misconfigured) as error:
                     raise Interrupted(str(error)) if round_ else error from None
                 async with in_order:  # The last progress goes out before the result.
                     if result.get("resultType") != "input_required":
-                        return _final(result)
-                answers = await self._questions.answer(result, exchange)
+                        return _without_protocol_fields(result)
+                answers = await self._elicitation.answer(result, call)
         raise ToolError(f"its server asked for input more than {MAX_ROUNDS} times.")
 
     def _set_capabilities(self, answer: Json) -> None:
@@ -194,14 +197,14 @@ class Connection:
 
     def _end_as_hung(self) -> None:
         self.is_hung = True
-        self._over.set()
+        self._closed.set()
 
     async def _discover(self, seconds: float | None) -> bool:
         self._version = LATEST_MODERN_VERSION
         try:
             async with asyncio.timeout(seconds):
                 answer = await self._send("server/discover", {}, {"cancel_on_abandon": False})
-        except (Rejected, TimeoutError):
+        except (ErrorResponse, TimeoutError):
             return False
         self._set_capabilities(answer)
         return self._version in answer.get("supportedVersions", ())
@@ -222,7 +225,7 @@ class Connection:
             except TimeoutError:
                 return ToolError(f"it gave no answer in {PAGE_SECONDS} seconds.")
             except ToolError as error:
-                code = isinstance(error, Rejected) and error.result["error"]["code"]
+                code = isinstance(error, ErrorResponse) and error.result["error"]["code"]
                 if code == types.METHOD_NOT_FOUND and kind is not TOOL:
                     break
                 return error
@@ -251,13 +254,13 @@ class Connection:
         if wanted:
             with contextlib.suppress(ToolError):
                 await self._send("subscriptions/listen", {"notifications": wanted}, {})
-            if self._is_heard:  # It may have been replaced by another version of itself.
+            if self._is_subscribed:  # It may have been replaced by another version of itself.
                 self._listings.clear()
-            self._listening, self._is_heard = None, False
+            self._listening, self._is_subscribed = None, False
 
-    def _on_notice(self, method: str, params: Mapping[str, Any] | None) -> bool:
+    def _on_notification(self, method: str, params: Mapping[str, Any] | None) -> bool:
         if method == "notifications/subscriptions/acknowledged":
-            self._is_heard = True
+            self._is_subscribed = True
             self._listings.clear()
         for kind in LISTED:
             if method == kind.changed_method:
@@ -265,17 +268,17 @@ class Connection:
         return True
 
     async def _send(
-        self, method: str, params: Json, options: CallOptions, exchange: Exchange | None = None
+        self, method: str, params: Json, options: CallOptions, call: UpstreamCall | None = None
     ) -> Json:
-        if self.is_over:
+        if self.is_closed:
             raise Unreachable("its server has ended.")
-        client = exchange.client if exchange else None
+        client = call.client if call else None
         meta: Json = dict(client.trace) if client else {}
         headers = dict(options.get("headers", {}))
         if method != "initialize":
             headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = self._version
         if self._version == LATEST_MODERN_VERSION:
-            modes = client.modes if client else frozenset() if exchange else MODES
+            modes = client.modes if client else frozenset() if call else MODES
             meta[types.PROTOCOL_VERSION_META_KEY] = self._version
             meta[types.CLIENT_INFO_META_KEY] = IDENTITY
             meta[types.CLIENT_CAPABILITIES_META_KEY] = _capabilities(modes)
@@ -288,22 +291,24 @@ class Connection:
                 method, {**params, "_meta": meta}, {**options, "headers": headers}
             )
         except MCPError as error:
-            raise self._sorted(error, bool(exchange and exchange.idempotent)) from None
+            raise self._as_tool_error(error, bool(call and call.idempotent)) from None
         finally:
             context.detach(token)
 
-    def _sorted(self, error: MCPError, idempotent: bool) -> ToolError:
+    def _as_tool_error(self, error: MCPError, idempotent: bool) -> ToolError:
         if isinstance(error.data, types.ErrorData):  # `_ServerMessages` has wrapped it.
             error.error = error.data
         cause = error.__cause__
         if isinstance(error, SessionNotFoundError) or isinstance(cause, remote.SessionLost):
-            self._over.set()
+            self._closed.set()
             return Unreachable("its server has ended the session.")
         if failure := remote.failure(cause):
             self._listings.clear()
             return failure
-        is_cut = error.message.startswith(("SSE stream failed", "Failed to parse", UNREADABLE))
-        if isinstance(cause, remote.MessageTooLarge) or is_cut:
+        is_unreadable = error.message.startswith(
+            ("SSE stream failed", "Failed to parse", UNREADABLE)
+        )
+        if isinstance(cause, remote.MessageTooLarge) or is_unreadable:
             why = cause or error.message.partition(": ")[2].partition("\n")[0].rstrip(".")
             message = f"its answer cannot be read: {why}."
             return ToolError(f"{message} Ask for less.") if idempotent else Interrupted(message)
@@ -312,14 +317,14 @@ class Connection:
             if self.is_hung:
                 return Interrupted("its server stopped responding, and is being restarted.")
             return Interrupted("the connection to its server broke.")
-        return Rejected(error.error.model_dump(exclude_none=True))
+        return ErrorResponse(error.error.model_dump(exclude_none=True))
 
 
 def _capabilities(modes: frozenset[str]) -> Json:
     return {"elicitation": {mode: {} for mode in modes}} if modes else {}
 
 
-def _final(result: Json) -> Json:
+def _without_protocol_fields(result: Json) -> Json:
     """Without what belongs to this hop, so that it is the same in either generation."""
     if result.get("resultType", "complete") != "complete":
         raise Interrupted(

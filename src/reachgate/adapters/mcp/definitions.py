@@ -73,10 +73,10 @@ def kind_of(operation: Operation) -> DefinitionKind:
 
 def key_of(operation: Operation) -> str:
     """The name or the URI that its server knows it by."""
-    return str(rest_of(operation).get(kind_of(operation).key, operation.short_name))
+    return str(extra_fields(operation).get(kind_of(operation).key, operation.short_name))
 
 
-def rest_of(operation: Operation) -> Json:
+def extra_fields(operation: Operation) -> Json:
     rest: Json = _binding(operation).get("definition", {})
     return rest
 

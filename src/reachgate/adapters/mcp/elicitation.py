@@ -10,46 +10,46 @@ from typing import Any
 from mcp import MCPError, types
 
 from reachgate.adapters.errors import ToolError
+from reachgate.adapters.mcp.call import ELICIT, MAX_ANSWER_SECONDS, UpstreamCall
 from reachgate.adapters.mcp.definitions import Json
-from reachgate.adapters.mcp.exchange import ELICIT, MAX_ANSWER_SECONDS, Exchange
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 
 MODES = frozenset({"form", "url"})
 MAX_OPEN_QUESTIONS = 1000
-_LINGER_SECONDS = 60
-_SORTING_SECONDS = 3
+_CANCELLED_CALL_SECONDS = 60
+_ATTRIBUTION_SECONDS = 3
 _POLL_SECONDS = 0.25
 # Over HTTP the SDK reads the answer to a request in that request's context, questions included.
-_raised_by = ContextVar[Exchange | None]("exchange", default=None)
+_current_call = ContextVar[UpstreamCall | None]("exchange", default=None)
 
 
-class Questions:
+class ElicitationRouter:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._open = 0
-        self._running: dict[Exchange, asyncio.Lock] = {}
-        self._abandoned: dict[str, float] = {}
+        self._running: dict[UpstreamCall, asyncio.Lock] = {}
+        self._cancelled_at: dict[str, float] = {}
         """When each run last gave up a call, which the server may still be working on."""
 
     @contextlib.contextmanager
-    def during(self, exchange: Exchange) -> Iterator[None]:
-        self._running[exchange] = asyncio.Lock()
-        token = _raised_by.set(exchange)
+    def during(self, call: UpstreamCall) -> Iterator[None]:
+        self._running[call] = asyncio.Lock()
+        token = _current_call.set(call)
         try:
             yield
         except asyncio.CancelledError:
-            self._abandoned = {**self._lingering(), exchange.run_id: time.monotonic()}
+            self._cancelled_at = {**self._recently_cancelled(), call.run_id: time.monotonic()}
             raise
         finally:
-            _raised_by.reset(token)
-            del self._running[exchange]
+            _current_call.reset(token)
+            del self._running[call]
 
-    async def answer(self, result: Json, exchange: Exchange) -> Json:
+    async def answer(self, result: Json, call: UpstreamCall) -> Json:
         """The newer generation: what to send a request again with. Raises ToolError."""
         again = {"requestState": result["requestState"]} if "requestState" in result else {}
         if requests := result.get("inputRequests"):
-            return {**again, "inputResponses": await self._ask(requests, exchange)}
+            return {**again, "inputResponses": await self._ask(requests, call)}
         await asyncio.sleep(_POLL_SECONDS)
         return again
 
@@ -68,34 +68,34 @@ class Questions:
             self._open -= 1
 
     async def _ask_caller(self, params: Mapping[str, Any] | None) -> Json:
-        exchange = _raised_by.get() or await self._only_caller()
-        if exchange is None or exchange not in self._running:
+        call = _current_call.get() or await self._only_caller()
+        if call is None or call not in self._running:
             raise MCPError(
                 types.INVALID_REQUEST, "The gateway cannot tell whom this question is for."
             )
         try:
-            answers = await self._ask({"input": {"method": ELICIT, "params": params}}, exchange)
+            answers = await self._ask({"input": {"method": ELICIT, "params": params}}, call)
         except ToolError as error:
             raise MCPError(types.INVALID_REQUEST, f"Not answered: {error}") from None
         answer: Json = answers.get("input", {"action": "cancel"})
         return answer
 
-    async def _only_caller(self) -> Exchange | None:
+    async def _only_caller(self) -> UpstreamCall | None:
         """On stdio a question does not say which call it is for: the one that cannot go on."""
-        suspects, deadline = list(self._running), time.monotonic() + _SORTING_SECONDS
-        while len(suspects) > 1 and time.monotonic() < deadline:
+        candidates, deadline = list(self._running), time.monotonic() + _ATTRIBUTION_SECONDS
+        while len(candidates) > 1 and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS / 5)
-            suspects = [exchange for exchange in suspects if exchange in self._running]
-        runs = {exchange.run_id for exchange in suspects} | self._lingering().keys()
-        idle = [exchange for exchange in suspects if not self._running[exchange].locked()]
-        return (idle or suspects)[0] if suspects and len(runs) == 1 else None
+            candidates = [call for call in candidates if call in self._running]
+        runs = {call.run_id for call in candidates} | self._recently_cancelled().keys()
+        idle = [call for call in candidates if not self._running[call].locked()]
+        return (idle or candidates)[0] if candidates and len(runs) == 1 else None
 
-    def _lingering(self) -> dict[str, float]:
-        since = time.monotonic() - _LINGER_SECONDS
-        return {run_id: at for run_id, at in self._abandoned.items() if at > since}
+    def _recently_cancelled(self) -> dict[str, float]:
+        since = time.monotonic() - _CANCELLED_CALL_SECONDS
+        return {run_id: at for run_id, at in self._cancelled_at.items() if at > since}
 
-    async def _ask(self, requests: Mapping[str, Json], exchange: Exchange) -> Json:
-        client = exchange.client
+    async def _ask(self, requests: Mapping[str, Json], call: UpstreamCall) -> Json:
+        client = call.client
         for request in requests.values():
             if request.get("method") != ELICIT:
                 method = quote(request.get("method"))
@@ -104,8 +104,8 @@ class Questions:
                 raise ToolError("its server has a question for a user, and this caller has none.")
         assert client and client.ask
         try:
-            async with self._running[exchange], asyncio.timeout(MAX_ANSWER_SECONDS):
-                with exchange.paused():
+            async with self._running[call], asyncio.timeout(MAX_ANSWER_SECONDS):
+                with call.paused():
                     answers = await client.ask(self._secrets.mask(dict(requests)))
         except (TimeoutError, MCPError):
             raise ToolError("its server's question to the user got no answer.") from None

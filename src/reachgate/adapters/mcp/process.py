@@ -39,7 +39,7 @@ _SHORTEST_SECRET_LINE = 16
 
 class ServerProcess:
     def __init__(self, name: str, config: McpConfig, folder: Path, secrets: Secrets) -> None:
-        self.last_words = collections.deque[str](maxlen=10)
+        self.stderr_tail = collections.deque[str](maxlen=10)
         """The end of what it wrote to standard error, masked."""
         self._name, self._config, self._secrets = name, config, secrets
         self._project = folder
@@ -50,7 +50,7 @@ class ServerProcess:
     @contextlib.asynccontextmanager
     async def connect(self) -> AsyncIterator[tuple[MessageReader, MessageWriter]]:
         """Raises Misconfigured. Once `line` closes, for whatever cause, the warden ends it all."""
-        self.last_words.clear()
+        self.stderr_tail.clear()
         line, theirs = socket.socketpair()
         with line:
             with theirs:
@@ -116,5 +116,5 @@ class ServerProcess:
                 # Half a secret would get past the mask.
                 text = line.decode(errors="replace").rstrip() if whole else "(a very long line)"
                 if text:
-                    self.last_words.append(clip(self._secrets.mask(text), 2000))
-                    log.info("%s: %s", self._name, self.last_words[-1])
+                    self.stderr_tail.append(clip(self._secrets.mask(text), 2000))
+                    log.info("%s: %s", self._name, self.stderr_tail[-1])

@@ -18,7 +18,7 @@ ACKNOWLEDGE_SECONDS = 3
 _MAX_NOTIFICATION_BYTES = 1024
 
 
-class _Turned(httpx2.RequestError):
+class _HttpFailure(httpx2.RequestError):
     """Carries a failure through the SDK, which passes on nothing but the network's errors."""
 
     def __init__(self, failure: ToolError) -> None:
@@ -45,7 +45,7 @@ async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         # Most servers close an idle connection after 5 s. A write sent just then would be unknown.
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=3),
-        event_hooks={"request": [_limit_wait], "response": [_inspect]},
+        event_hooks={"request": [_limit_wait], "response": [_check_response]},
     )
     transport = streamable_http_client(
         config.url,
@@ -59,7 +59,7 @@ async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
 
 def failure(cause: BaseException | None) -> ToolError | None:
     """What the network's error says of the request, if it says more than that it broke off."""
-    if isinstance(cause, _Turned):
+    if isinstance(cause, _HttpFailure):
         return cause.failure
     if isinstance(cause, NEVER_SENT):
         return Unreachable(f"its server cannot be reached: {str(cause) or type(cause).__name__}.")
@@ -74,31 +74,31 @@ async def _limit_wait(request: httpx2.Request) -> None:
         request.extensions["timeout"] = timeout.as_dict()
 
 
-async def _inspect(response: httpx2.Response) -> None:
+async def _check_response(response: httpx2.Response) -> None:
     status, headers = response.status_code, response.headers
     if response.request.method != "POST":
         return
     if status in (401, 403):
-        raise _Turned(Misconfigured(f"its server refused the credentials (HTTP {status})."))
+        raise _HttpFailure(Misconfigured(f"its server refused the credentials (HTTP {status})."))
     if status == 429:
         wait = headers.get("retry-after", "")
         seconds = float(wait) if wait.isdecimal() and len(wait) < 8 else None
-        raise _Turned(Unreachable("its server is busy (HTTP 429).", retry_after=seconds))
+        raise _HttpFailure(Unreachable("its server is busy (HTTP 429).", retry_after=seconds))
     # An older server may fail on the question that tells the generations apart.
     if status >= 500 and response.request.headers.get("mcp-method") != "server/discover":
-        raise _Turned(Interrupted(f"its server failed (HTTP {status})."))
+        raise _HttpFailure(Interrupted(f"its server failed (HTTP {status})."))
     if headers.get("content-encoding", "identity") != "identity":
-        raise _Turned(Interrupted("its server compressed an answer, and was asked not to."))
+        raise _HttpFailure(Interrupted("its server compressed an answer, and was asked not to."))
     if not headers.get("content-type", "").lower().startswith("text/event-stream"):
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Bounded(response.stream)
+        response.stream = _SizeLimitedStream(response.stream)
         # The protocol says 404 for a session that is forgotten, but many servers say 400.
         has_session = "mcp-session-id" in response.request.headers
         if status == 400 and has_session and b"session" in (await response.aread()).lower():
             raise SessionLost("HTTP 400")
 
 
-class _Bounded(httpx2.AsyncByteStream):
+class _SizeLimitedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
 

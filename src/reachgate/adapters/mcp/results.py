@@ -12,13 +12,13 @@ STRUCTURED = "structuredContent"
 
 
 def text(result: Json) -> str:
-    return "\n".join(holder["text"] for holder in _holders(result))
+    return "\n".join(content["text"] for content in _content_blocks(result))
 
 
 def data(result: Any) -> Any:
     if not isinstance(result, dict):
         return result
-    found = [_read(holder["text"]) for holder in _holders(result)]
+    found = [_read(content["text"]) for content in _content_blocks(result)]
     found += [result[STRUCTURED]] if STRUCTURED in result else []
     return found[0] if len(found) == 1 else found
 
@@ -30,11 +30,11 @@ def trimmed(result: Any, trim: Callable[[Any], Any]) -> Any:
     if result.keys() == {"error"}:
         error = result["error"]
         error |= {key: trim(error[key]) for key in ("data", "message") if key in error}
-    for holder in _holders(result, "blob"):
+    for content in _content_blocks(result, "blob"):
         with contextlib.suppress(ValueError):  # It is not text in base64.
-            whole = base64.b64decode(holder["blob"]).decode()
+            whole = base64.b64decode(content["blob"]).decode()
             if (shown := trim(whole)) != whole:
-                holder["blob"] = base64.b64encode(shown.encode()).decode()
+                content["blob"] = base64.b64encode(shown.encode()).decode()
     if STRUCTURED in result:
         whole = result[STRUCTURED]
         key = _wrapping_key(whole)
@@ -42,13 +42,15 @@ def trimmed(result: Any, trim: Callable[[Any], Any]) -> Any:
         if (shown := trim(opened)) != opened:
             words = _write(shown[key] if key and key in shown else shown)
             result[STRUCTURED] = {key: words} if opened is not whole and shown else shown
-            others = [block for block in result.get("content", []) if not any(_holders(block))]
+            others = [
+                block for block in result.get("content", []) if not any(_content_blocks(block))
+            ]
             result["content"] = [{"type": "text", "text": words}, *others]
             return result
-    for holder in _holders(result):
-        whole = _read(holder["text"])
+    for content in _content_blocks(result):
+        whole = _read(content["text"])
         if (shown := trim(whole)) != whole:
-            holder["text"] = _write(shown)
+            content["text"] = _write(shown)
     return result
 
 
@@ -58,16 +60,16 @@ def _wrapping_key(structured: Any) -> str | None:
     return str(keys[0]) if keys in (["result"], ["content"]) else None
 
 
-def _holders(value: Any, kind: str = "text") -> Iterator[Json]:
+def _content_blocks(value: Any, kind: str = "text") -> Iterator[Json]:
     """Each object with a `text`, or a `blob`, in the result of a tool, a resource or a prompt."""
     if isinstance(value, list):
         for item in value:
-            yield from _holders(item, kind)
+            yield from _content_blocks(item, kind)
     elif isinstance(value, dict):
         if isinstance(value.get(kind), str):
             yield value
         for key in ("content", "contents", "messages", "resource"):
-            yield from _holders(value.get(key), kind)
+            yield from _content_blocks(value.get(key), kind)
 
 
 def _read(text: str) -> Any:

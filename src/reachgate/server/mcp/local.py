@@ -9,6 +9,7 @@ from mcp import InvalidUriTemplate, UriTemplate
 
 from reachgate.adapters.base import Progress
 from reachgate.adapters.mcp import definitions
+from reachgate.adapters.mcp.call import CLIENT_KEY, Client
 from reachgate.adapters.mcp.definitions import (
     COMPLETION,
     LISTED,
@@ -19,11 +20,10 @@ from reachgate.adapters.mcp.definitions import (
     DefinitionKind,
     Json,
 )
-from reachgate.adapters.mcp.exchange import PASSED, Client
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.transport import Caller, CallRequest
 from reachgate.policy.operations import Operation
-from reachgate.server.mcp import shown
+from reachgate.server.mcp import convert
 from reachgate.server.mcp.server import WATCH_SECONDS
 
 Versions = dict[str, tuple[float, Mapping[str, object]]]
@@ -45,13 +45,15 @@ class LocalBackend:
         return self.caller.agent_id, self.caller.run_id
 
     @property
-    def most_waiting(self) -> int:
+    def max_waiting(self) -> int:
         return max(1, self.pipeline.source.project.policy.settings.max_parallel_calls - 1)
 
     async def listing(self, kind: DefinitionKind) -> list[Json]:
         offered = await self._offered()
         return [
-            shown.definition(*pair) for pair in offered.items() if shown.kind_of(pair[0]) is kind
+            convert.definition(*pair)
+            for pair in offered.items()
+            if convert.kind_of(pair[0]) is kind
         ]
 
     async def versions(self) -> Mapping[str, object]:
@@ -61,13 +63,13 @@ class LocalBackend:
                 self.known_versions[self.caller.agent_id] = time.monotonic(), versions
             lists: dict[str, list[Json]] = {kind.capability: [] for kind in LISTED}
             for operation, terms in (await self._offered()).items():
-                if (kind := shown.kind_of(operation)) is not COMPLETION:
-                    lists[kind.capability].append(shown.definition(operation, terms))
+                if (kind := convert.kind_of(operation)) is not COMPLETION:
+                    lists[kind.capability].append(convert.definition(operation, terms))
             self.known_versions[self.caller.agent_id] = time.monotonic(), lists
             return lists
         return versions
 
-    async def use(
+    async def call(
         self,
         kind: DefinitionKind,
         params: Mapping[str, Any],
@@ -82,13 +84,13 @@ class LocalBackend:
             name, arguments = completing
         else:
             name, arguments = await self._find(kind, params[kind.key], params.get("arguments"))
-        passing = {PASSED: client}
+        passing = {CLIENT_KEY: client}
         outcome = await self.pipeline.call(
             CallRequest(self.caller, name, arguments, progress=progress, passing=passing)
         )
         operation = self.pipeline.source.project.policy.registry.find(outcome.operation)
         about = {"uri": params["uri"]} if kind is RESOURCE else {}
-        return shown.result(kind, operation, outcome, **about)
+        return convert.result(kind, operation, outcome, **about)
 
     def input_schema(self, name: str) -> Mapping[str, Any] | None:
         """To check a call's headers against. A stranger to the operation learns nothing of it."""
@@ -109,7 +111,7 @@ class LocalBackend:
         found = [
             (operation, arguments)
             for operation in operations
-            if shown.kind_of(operation) is kind and shown.key_of(operation) == key
+            if convert.kind_of(operation) is kind and convert.key_of(operation) == key
         ]
         if kind is RESOURCE:
             # What a resource of its own denies, a template of the same server must not open.
@@ -125,12 +127,12 @@ class LocalBackend:
         """Only for a prompt or a template on offer, whose server's completions are on offer too."""
         offered, reference = await self._offered(), params["ref"]
         kind, key = (PROMPT, "name") if reference["type"] == "ref/prompt" else (TEMPLATE, "uri")
-        completers = {op.tool.name: op for op in offered if shown.kind_of(op) is COMPLETION}
+        completers = {op.tool.name: op for op in offered if convert.kind_of(op) is COMPLETION}
         for operation in offered:
-            is_meant = (
-                shown.kind_of(operation) is kind and shown.key_of(operation) == reference[key]
+            is_match = (
+                convert.kind_of(operation) is kind and convert.key_of(operation) == reference[key]
             )
-            if is_meant and operation.tool.name in completers:
+            if is_match and operation.tool.name in completers:
                 given = {name: params[name] for name in ("argument", "context") if name in params}
                 own = {"type": reference["type"], key: definitions.key_of(operation)}
                 return completers[operation.tool.name].name, {"ref": own, **given}
@@ -139,9 +141,9 @@ class LocalBackend:
 
 def _matches(operations: list[Operation], uri: str) -> Iterator[tuple[Operation, object]]:
     for operation in operations:
-        if shown.kind_of(operation) is TEMPLATE:
+        if convert.kind_of(operation) is TEMPLATE:
             try:
-                variables = UriTemplate.parse(shown.key_of(operation)).match(uri)
+                variables = UriTemplate.parse(convert.key_of(operation)).match(uri)
             except InvalidUriTemplate:
                 continue
             if variables is not None:

@@ -8,9 +8,9 @@ from mcp import MCPError, types
 
 from reachgate.adapters.base import Progress
 from reachgate.adapters.errors import Interrupted, ToolError
+from reachgate.adapters.mcp.call import Client, ErrorResponse, UpstreamCall
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json
-from reachgate.adapters.mcp.exchange import Client, Exchange, Rejected
 from reachgate.adapters.mcp.upstream import Upstream
 from reachgate.base.secrets import Secrets
 
@@ -19,7 +19,7 @@ _REQUEST_KEYS = ("name", "uri", "arguments", "ref", "argument", "context")
 
 class RemoteBackend:
     owner = quota_key = None
-    most_waiting = 100
+    max_waiting = 100
 
     def __init__(self, url: str, key: str) -> None:
         endpoint = url.rstrip("/").removesuffix("/mcp") + "/mcp"
@@ -30,7 +30,7 @@ class RemoteBackend:
         try:
             listing = await (await self._upstream.connection()).listing(kind, anew=True)
         except ToolError as error:
-            raise MCPError(types.INTERNAL_ERROR, _words(error)) from None
+            raise MCPError(types.INTERNAL_ERROR, _error_message(error)) from None
         return list(listing.items.values())
 
     async def versions(self) -> Mapping[str, object]:
@@ -44,7 +44,7 @@ class RemoteBackend:
             return {}
         return lists
 
-    async def use(
+    async def call(
         self,
         kind: DefinitionKind,
         params: Mapping[str, Any],
@@ -56,19 +56,19 @@ class RemoteBackend:
             connection = await self._upstream.connection()
             if kind is TOOL:
                 await connection.listing(TOOL)  # It says which arguments go into headers too.
-            return await connection.call(kind, request, Exchange("", progress, client))
-        except Rejected as error:
+            return await connection.call(kind, request, UpstreamCall("", progress, client))
+        except ErrorResponse as error:
             raise MCPError(**error.result["error"]) from None
         except ToolError as error:
             if kind is not TOOL:
-                raise MCPError(types.INTERNAL_ERROR, _words(error)) from None
-            return {"content": [{"type": "text", "text": _words(error)}], "isError": True}
+                raise MCPError(types.INTERNAL_ERROR, _error_message(error)) from None
+            return {"content": [{"type": "text", "text": _error_message(error)}], "isError": True}
 
     async def close(self) -> None:
         await self._upstream.close()
 
 
-def _words(error: ToolError) -> str:
+def _error_message(error: ToolError) -> str:
     if isinstance(error, Interrupted):
         return f"The call may or may not have happened: {error} Do not repeat it unchecked."
     return f"The gateway cannot be used: {error}"

@@ -28,6 +28,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from pydantic import BaseModel, ValidationError
 
 from reachgate.adapters.base import Progress
+from reachgate.adapters.mcp.call import Ask, Client
 from reachgate.adapters.mcp.connection import IDENTITY
 from reachgate.adapters.mcp.definitions import (
     COMPLETION,
@@ -38,10 +39,9 @@ from reachgate.adapters.mcp.definitions import (
     DefinitionKind,
     Json,
 )
-from reachgate.adapters.mcp.exchange import Ask, Client
 from reachgate.adapters.mcp.results import STRUCTURED
-from reachgate.server.mcp import questions
-from reachgate.server.mcp.questions import Waiting
+from reachgate.server.mcp import elicitation
+from reachgate.server.mcp.elicitation import WaitingCalls
 
 log = logging.getLogger("reachgate")
 
@@ -51,7 +51,7 @@ WATCH_SECONDS = 1.0
 MAX_REQUESTS_EACH = 1000
 MAX_REQUESTS = 10_000
 SESSION_HEADER = "mcp-session-id"
-_USED = {kind.method: kind for kind in (TOOL, PROMPT, RESOURCE, COMPLETION)}
+_CALLED = {kind.method: kind for kind in (TOOL, PROMPT, RESOURCE, COMPLETION)}
 _TRACE_KEYS = ("traceparent", "tracestate")
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _EVENTS: dict[str, ServerEvent] = {
@@ -73,7 +73,7 @@ class Backend(Protocol):
         """The agent or run whose quota a request counts against."""
 
     @property
-    def most_waiting(self) -> int:
+    def max_waiting(self) -> int:
         """How many of its calls can wait for a user's answer, and leave room for another."""
 
     async def listing(self, kind: DefinitionKind) -> list[Json]: ...
@@ -81,7 +81,7 @@ class Backend(Protocol):
     async def versions(self) -> Mapping[str, object]:
         """By capability, a value that changes when its lists do."""
 
-    async def use(
+    async def call(
         self,
         kind: DefinitionKind,
         params: Mapping[str, Any],
@@ -91,25 +91,25 @@ class Backend(Protocol):
 
 
 class McpServer(Server[Any]):
-    def __init__(self, back_of: Callable[[Context], Backend]) -> None:
+    def __init__(self, backend_of: Callable[[Context], Backend]) -> None:
         super().__init__(IDENTITY["name"], version=IDENTITY["version"], title="Agent-Reach")
         # In place of the SDK's own, whose spans would hold names and errors that are not masked.
-        self.middleware = [self._guard, self._intact]
-        self._back_of = back_of
-        self._waiting = Waiting()
+        self.middleware = [self._guard, self._forward_unchanged]
+        self._backend_of = backend_of
+        self._waiting = WaitingCalls()
         self._listeners: set[ListenHandler] = set()
-        self._announcing: set[str | None] = set()
+        self._notified_sessions: set[str | None] = set()
         self._requests = Counter[Hashable]()
         # Handlers read the raw parameters, which the SDK has already checked for their version.
         for kind in LISTED:
             assert kind.list_method
-            self.add_request_handler(kind.list_method, _Unread, partial(self._list, kind))
-        for kind in _USED.values():
-            self.add_request_handler(kind.method, _Unread, partial(self._use, kind))
+            self.add_request_handler(kind.list_method, _RawParams, partial(self._list, kind))
+        for kind in _CALLED.values():
+            self.add_request_handler(kind.method, _RawParams, partial(self._call, kind))
         self.add_request_handler(
             "subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen
         )
-        self.add_notification_handler("notifications/initialized", _Unread, self._announce)
+        self.add_notification_handler("notifications/initialized", _RawParams, self._notify_changes)
 
     def get_capabilities(self, *_: Any, **__: Any) -> types.ServerCapabilities:
         return types.ServerCapabilities(
@@ -140,7 +140,7 @@ class McpServer(Server[Any]):
     @contextlib.contextmanager
     def _counted(self, ctx: Context) -> Iterator[None]:
         """Count a request until it ends. In a session, a request outlives its HTTP connection."""
-        key = self._back_of(ctx).quota_key
+        key = self._backend_of(ctx).quota_key
         if self._requests[key] >= MAX_REQUESTS_EACH or self._requests.total() >= MAX_REQUESTS:
             message = "Too many requests are in flight. Nothing was done. Retry when one has ended."
             raise MCPError(types.INTERNAL_ERROR, message)
@@ -152,66 +152,74 @@ class McpServer(Server[Any]):
             if not self._requests[key]:
                 del self._requests[key]
 
-    async def _intact(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+    async def _forward_unchanged(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """A result goes round the SDK's models, which drop every field that they do not know."""
-        if ctx.method not in _USED or ctx.session.client_capabilities is None:
+        if ctx.method not in _CALLED or ctx.session.client_capabilities is None:
             return await call_next(ctx)
         validate_client_request(ctx.method, ctx.protocol_version, ctx.params)
-        result = await self._use(_USED[ctx.method], ctx, None)
+        result = await self._call(_CALLED[ctx.method], ctx, None)
         if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
             result["_meta"] = {**(result.get("_meta") or {}), types.SERVER_INFO_META_KEY: IDENTITY}
         return result
 
     async def _list(self, kind: DefinitionKind, context: Context, _: object) -> Json:
-        items = await self._back_of(context).listing(kind)
+        items = await self._backend_of(context).listing(kind)
         if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return {kind.plural: items, "resultType": "complete", **_UNCACHED}
-        return {kind.plural: list(map(_older_tool, items)) if kind is TOOL else items}
+        return {kind.plural: list(map(_legacy_tool, items)) if kind is TOOL else items}
 
-    async def _use(self, kind: DefinitionKind, context: Context, _: object) -> Json:
-        back, params = self._back_of(context), context.params or {}
+    async def _call(self, kind: DefinitionKind, context: Context, _: object) -> Json:
+        backend, params = self._backend_of(context), context.params or {}
         meta = params.get("_meta") or {}
         trace = {key: meta[key] for key in _TRACE_KEYS if isinstance(meta.get(key), str)}
-        modes = questions.modes(context)
+        modes = elicitation.modes(context)
         wants_progress = progress_token_from_params(params) is not None
         progress = context.session.report_progress if wants_progress else None
 
-        async def use(ask: Ask | None, progress: Progress | None) -> Json:
-            with _continuing(trace):
-                return await back.use(kind, params, Client(trace, modes, ask), progress)
+        async def call(ask: Ask | None, progress: Progress | None) -> Json:
+            with _parent_span(trace):
+                return await backend.call(kind, params, Client(trace, modes, ask), progress)
 
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            return _older_result(await use(partial(questions.ask_directly, context), progress))
+            return _legacy_result(await call(partial(elicitation.ask_directly, context), progress))
         if modes or "requestState" in params:
-            subject = back.owner, kind, *(params.get(key) for key in ("name", "uri", "arguments"))
-            result = await self._waiting.go_on(subject, params, use, progress, back.most_waiting)
+            subject = (
+                backend.owner,
+                kind,
+                *(params.get(key) for key in ("name", "uri", "arguments")),
+            )
+            result = await self._waiting.run_or_resume(
+                subject, params, call, progress, backend.max_waiting
+            )
         else:
-            result = await use(None, progress)
+            result = await call(None, progress)
         return {"resultType": "complete", **(_UNCACHED if kind is RESOURCE else {}), **result}
 
-    async def _announce(self, context: Context, _: object) -> None:
+    async def _notify_changes(self, context: Context, _: object) -> None:
         """The older generation is told of changes unasked, for as long as its session lasts."""
-        session, back = context.session, self._back_of(context)
+        session, backend = context.session, self._backend_of(context)
         senders = {
             "tools": session.send_tool_list_changed,
             "prompts": session.send_prompt_list_changed,
             "resources": session.send_resource_list_changed,
         }
         session_id = context.request.headers.get(SESSION_HEADER) if context.request else None
-        if session_id not in self._announcing:  # A client can send its notification again.
-            self._announcing.add(session_id)
+        if session_id not in self._notified_sessions:  # A client can send its notification again.
+            self._notified_sessions.add(session_id)
             try:
-                await _watch(back, await back.versions(), lambda capability: senders[capability]())
+                await _watch(
+                    backend, await backend.versions(), lambda capability: senders[capability]()
+                )
             finally:
-                self._announcing.remove(session_id)
+                self._notified_sessions.remove(session_id)
 
     async def _listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
-        bus, back = InMemorySubscriptionBus(), self._back_of(context)
+        bus, backend = InMemorySubscriptionBus(), self._backend_of(context)
         listener = ListenHandler(bus)
         params.notifications.resource_subscriptions = None
-        watch = _watch(back, await back.versions(), lambda what: bus.publish(_EVENTS[what]))
+        watch = _watch(backend, await backend.versions(), lambda what: bus.publish(_EVENTS[what]))
         with self._listening(listener, asyncio.create_task(watch)):
             return await listener(context, params)
 
@@ -225,24 +233,24 @@ class McpServer(Server[Any]):
             watch.cancel()
 
 
-class _Unread(BaseModel):
+class _RawParams(BaseModel):
     pass
 
 
 async def _watch(
-    back: Backend, known: Mapping[str, object], tell: Callable[[str], Awaitable[None]]
+    backend: Backend, known: Mapping[str, object], notify: Callable[[str], Awaitable[None]]
 ) -> None:
     """An edit, a grant or its expiry can come from any process, so it has to look."""
     while True:
         await asyncio.sleep(WATCH_SECONDS)
-        now = await back.versions()
+        now = await backend.versions()
         for capability, version in now.items():
             if version != known.get(capability):
-                await tell(capability)
+                await notify(capability)
         known = {**known, **now}
 
 
-def _continuing(trace: Mapping[str, str]) -> contextlib.AbstractContextManager[object]:
+def _parent_span(trace: Mapping[str, str]) -> contextlib.AbstractContextManager[object]:
     """The call's span goes on from the one that the client names in `_meta`."""
     parent = get_current_span(TraceContextTextMapPropagator().extract(trace)) if trace else None
     if parent is None or not parent.get_span_context().is_valid:
@@ -250,14 +258,14 @@ def _continuing(trace: Mapping[str, str]) -> contextlib.AbstractContextManager[o
     return use_span(parent)
 
 
-def _older_tool(tool: Json) -> Json:
+def _legacy_tool(tool: Json) -> Json:
     """Before 2026-07-28 only an object could be structured content."""
     if tool.get("outputSchema", {"type": "object"}).get("type") == "object":
         return tool
     return {key: value for key, value in tool.items() if key != "outputSchema"}
 
 
-def _older_result(result: Json) -> Json:
+def _legacy_result(result: Json) -> Json:
     if isinstance(result.get(STRUCTURED, {}), dict):
         return result
     rest = {key: value for key, value in result.items() if key != STRUCTURED}

@@ -57,20 +57,20 @@ async def serve_project(
 async def serve_bridge(pipes: Pipes, url: str, key: str) -> None:
     from reachgate.server.mcp.remote import RemoteBackend
 
-    back = RemoteBackend(url, key)
+    backend = RemoteBackend(url, key)
     try:
-        await _serve(pipes, back)
+        await _serve(pipes, backend)
     finally:
-        await back.close()
+        await backend.close()
 
 
-async def _serve(pipes: Pipes, back: Backend) -> None:
+async def _serve(pipes: Pipes, backend: Backend) -> None:
     """Until the client leaves, or a signal comes. The calls in flight are then cancelled."""
-    front = McpServer(lambda _: back)
+    server = McpServer(lambda _: backend)
     async with open_streams(*pipes, is_server=True) as streams:
         # `Server.run` would tie the pipes to the protocol version of the client's first request.
         dispatcher = JSONRPCDispatcher[Any](*streams, inline_methods=frozenset({"initialize"}))
-        older = ServerRunner(front, Connection.for_loop(dispatcher), {})
+        session_runner = ServerRunner(server, Connection.for_loop(dispatcher), {})
 
         async def on_request(
             request: DispatchContext[Any], method: str, params: Mapping[str, Any] | None
@@ -78,17 +78,17 @@ async def _serve(pipes: Pipes, back: Backend) -> None:
             """A request of the newer generation brings all that there is to know of its client."""
             meta = (params or {}).get("_meta")
             if not isinstance(meta, dict) or PROTOCOL_VERSION_META_KEY not in meta:
-                return await older.on_request(request, method, params)
+                return await session_runner.on_request(request, method, params)
             route = classify_inbound_request({"method": method, "params": params})
             if isinstance(route, InboundLadderRejection):
                 raise MCPError(route.code, route.message, route.data)
             client = Connection.from_envelope(
                 route.protocol_version, None, route.client_capabilities
             )
-            return await ServerRunner(front, client, {}).on_request(request, method, params)
+            return await ServerRunner(server, client, {}).on_request(request, method, params)
 
         with anyio.CancelScope() as serving:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
-            await dispatcher.run(on_request, older.on_notify)
-    await front.close()
+            await dispatcher.run(on_request, session_runner.on_notify)
+    await server.close()

@@ -45,7 +45,7 @@ _TOO_MANY_SESSIONS = JSONResponse(
     503,
 )
 
-_back = ContextVar[LocalBackend]("back")
+_backend = ContextVar[LocalBackend]("back")
 
 
 @dataclass(eq=False)
@@ -63,10 +63,10 @@ class _Sessions:
 
     def __init__(self) -> None:
         self.versions: Versions = {}
-        self.front = McpServer(_back_of)
-        self.front.get_tool_input_schema = lambda name: _back.get().input_schema(name)
+        self.server = McpServer(_backend_of)
+        self.server.get_tool_input_schema = lambda name: _backend.get().input_schema(name)
         self.transport = StreamableHTTPSessionManager(
-            self.front,
+            self.server,
             session_idle_timeout=SESSION_IDLE_SECONDS,
             max_request_body_size=MAX_RESULT_BYTES,
             max_sessions=MAX_SESSIONS,
@@ -107,9 +107,9 @@ class _Sessions:
                 self._open.pop(key, None)
 
 
-def _back_of(context: Any) -> LocalBackend:
-    back: LocalBackend = context.request.scope["state"]["back"]
-    return back
+def _backend_of(context: Any) -> LocalBackend:
+    backend: LocalBackend = context.request.scope["state"]["backend"]
+    return backend
 
 
 @contextlib.asynccontextmanager
@@ -121,7 +121,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
     async def end_streams() -> None:
         await app.state.served.stopping.wait()
-        await sessions.front.close()
+        await sessions.server.close()
 
     ending = asyncio.create_task(end_streams())
     try:
@@ -129,7 +129,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
             yield
     finally:
         ending.cancel()
-        await sessions.front.close()
+        await sessions.server.close()
 
 
 router = APIRouter(lifespan=_lifespan)
@@ -140,18 +140,20 @@ class _Endpoint:
         served, sessions = app_state(scope), scope["app"].state.mcp
         _check_origin(served, scope)
         caller = caller_for(identity_in(scope))
-        back = scope["state"]["back"] = LocalBackend(served.pipeline, caller, sessions.versions)
+        backend = scope["state"]["backend"] = LocalBackend(
+            served.pipeline, caller, sessions.versions
+        )
         scope["route"] = _ROUTE  # For the metrics and the log.
         if scope["method"] != "POST":
             receive = _until_stopping(served, receive)
         # The SDK keeps a session to the one who opened it. It is never shown the key.
         who = AccessToken(token="", client_id=caller.agent_id, subject=caller.run_id, scopes=[])
         scope["user"] = AuthenticatedUser(who)
-        token = _back.set(back)
+        token = _backend.set(backend)
         try:
-            await sessions.handle(back.quota_key, scope, receive, send)
+            await sessions.handle(backend.quota_key, scope, receive, send)
         finally:
-            _back.reset(token)
+            _backend.reset(token)
 
 
 _ROUTE = Route("/mcp", _Endpoint(), methods=["GET", "POST", "DELETE"], include_in_schema=False)

@@ -34,7 +34,7 @@ def definition(operation: Operation, terms: str) -> Json:
     kind = kind_of(operation)
     description = operation.description if kind is TOOL else operation.spec.description
     if _is_mcp(operation):
-        shown = {"name": operation.short_name, **definitions.rest_of(operation)}
+        shown = {"name": operation.short_name, **definitions.extra_fields(operation)}
         if operation.spec.trim:  # What is left of a result may no longer fit it.
             shown.pop("outputSchema", None)
     else:
@@ -51,10 +51,10 @@ def result(
 ) -> Json:
     """Only a tool can fail in its result; for the rest this raises MCPError, with `about`."""
     value = outcome.result
-    is_own = (
+    is_upstream_result = (
         operation and _is_mcp(operation) and definitions.kind_of(operation).method == kind.method
     )
-    if is_own and isinstance(value, dict):
+    if is_upstream_result and isinstance(value, dict):
         if outcome.status is not Status.DONE and isinstance(error := value.get("error"), dict):
             code, message = error.get("code"), str(error.get("message", outcome.message))
             raise MCPError(
@@ -69,7 +69,7 @@ def result(
         is_refused = outcome.status in (Status.DENIED, Status.PENDING)
         code = types.INVALID_PARAMS if is_refused else types.INTERNAL_ERROR
         raise MCPError(code, outcome.message, {**about, OUTCOME_KEY: facts})
-    if outcome.status is not Status.DONE or is_own:
+    if outcome.status is not Status.DONE or is_upstream_result:
         content = [*_text(outcome.message), *_text(value)]
         return {"content": content, "isError": True, "_meta": {OUTCOME_KEY: facts}}
     content = [*_text(value), *_text(outcome.message)]

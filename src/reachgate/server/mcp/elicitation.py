@@ -16,12 +16,12 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.message import ServerMessageMetadata
 
 from reachgate.adapters.base import Progress
+from reachgate.adapters.mcp.call import MAX_ANSWER_SECONDS, Ask
 from reachgate.adapters.mcp.definitions import Json
-from reachgate.adapters.mcp.exchange import MAX_ANSWER_SECONDS, Ask
 
 MAX_WAITING_CALLS = 10_000
 
-Use = Callable[[Ask | None, Progress | None], Awaitable[Json]]
+RunCall = Callable[[Ask | None, Progress | None], Awaitable[Json]]
 Subject = tuple[object, ...]
 """Whose call it is, and then what was called with what."""
 
@@ -52,15 +52,17 @@ async def ask_directly(
     return answers
 
 
-class _Call:
-    def __init__(self, subject: Subject, use: Use, progress: Progress | None, given: Json) -> None:
+class _WaitingCall:
+    def __init__(
+        self, subject: Subject, run: RunCall, progress: Progress | None, given: Json
+    ) -> None:
         loop = asyncio.get_running_loop()
         self.subject, self.progress = subject, progress
         self.question: asyncio.Future[Mapping[str, Json]] = loop.create_future()
         self.answer: asyncio.Future[Json] = loop.create_future()
         self.expiry: asyncio.TimerHandle | None = None
         self._given = given
-        self.running = asyncio.ensure_future(use(self._ask, progress and self._report))
+        self.running = asyncio.ensure_future(run(self._ask, progress and self._report))
         self.running.add_done_callback(lambda done: done.cancelled() or done.exception())
 
     async def _ask(self, requests: Mapping[str, Json]) -> Json:
@@ -76,24 +78,24 @@ class _Call:
             await self.progress(done, total, message)
 
 
-class Waiting:
+class WaitingCalls:
     """The calls that wait for an answer, each under a state that is random and good once."""
 
     def __init__(self) -> None:
-        self._calls: dict[str, _Call] = {}
+        self._calls: dict[str, _WaitingCall] = {}
 
-    async def go_on(
+    async def run_or_resume(
         self,
         subject: Subject,
         params: Mapping[str, Any],
-        use: Use,
+        run: RunCall,
         progress: Progress | None,
         maximum: int,
     ) -> Json:
         """Begin a call or take it up again, until its result or its next question."""
         answers, state = params.get("inputResponses") or {}, params.get("requestState")
         if state is None:
-            call = _Call(subject, use, progress, answers)
+            call = _WaitingCall(subject, run, progress, answers)
         else:
             call = self._resume(state, subject, answers)
             call.progress = progress
@@ -115,7 +117,7 @@ class Waiting:
         ending = [self._drop(state) for state in list(self._calls)]
         await asyncio.gather(*ending, return_exceptions=True)
 
-    def _hold(self, call: _Call, maximum: int) -> str:
+    def _hold(self, call: _WaitingCall, maximum: int) -> str:
         """A waiting call takes one of its run's turns, so the oldest make way."""
         own = [state for state, other in self._calls.items() if other.subject[0] == call.subject[0]]
         for state in own[: max(0, len(own) + 1 - maximum)]:
@@ -130,7 +132,7 @@ class Waiting:
         call.expiry = asyncio.get_running_loop().call_later(MAX_ANSWER_SECONDS, self._drop, state)
         return state
 
-    def _resume(self, state: str, subject: Subject, answers: Json) -> _Call:
+    def _resume(self, state: str, subject: Subject, answers: Json) -> _WaitingCall:
         if state not in self._calls or self._calls[state].subject != subject:
             message = "This requestState has expired, or is not for this call."
             raise MCPError(types.INVALID_PARAMS, message)
@@ -140,7 +142,7 @@ class Waiting:
             call.answer.set_result(answers)
         return call
 
-    def _take(self, state: str) -> _Call:
+    def _take(self, state: str) -> _WaitingCall:
         call = self._calls.pop(state)
         if call.expiry:
             call.expiry.cancel()

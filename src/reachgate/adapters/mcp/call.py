@@ -9,7 +9,7 @@ from reachgate.adapters.base import Progress
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.mcp.definitions import Json
 
-PASSED = "mcp"
+CLIENT_KEY = "mcp"
 """Where the front puts its `Client` in `Intent.passing`."""
 ELICIT = "elicitation/create"
 MAX_ANSWER_SECONDS = 600
@@ -30,7 +30,7 @@ class Client:
 
 
 @dataclass(eq=False)
-class Exchange:
+class UpstreamCall:
     run_id: str
     progress: Progress | None = None
     client: Client | None = None
@@ -40,7 +40,7 @@ class Exchange:
     """How long the server may work on the call, in seconds."""
 
 
-class Rejected(ToolError):
+class ErrorResponse(ToolError):
     """The server answered with a protocol error, which an MCP client gets as it is."""
 
     def __init__(self, error: Mapping[str, Any]) -> None:

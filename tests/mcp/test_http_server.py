@@ -9,17 +9,17 @@ from mcp import MCPError, types
 
 from tests.mcp.rig import (
     AWKWARD,
+    CLIENT_MODES,
     COMPLETE,
-    GENERATIONS,
     allow,
+    as_json,
     events,
-    front,
     import_mcp,
     listening,
     over_http,
-    plain,
-    said,
-    soon,
+    text_of,
+    via_gateway,
+    wait_until,
 )
 from tests.server.serving import serving
 from tests.support import eventually, traced
@@ -70,9 +70,9 @@ async def accept(context, params):
     return types.ElicitResult(action="accept", content={"name": "Ada"})
 
 
-@pytest.mark.parametrize(("upstream", "generation"), [*itertools.product(UPSTREAMS, GENERATIONS)])
-async def test_every_mix_equals_a_direct_connection(served, complete_url, upstream, generation):
-    mode, steps = GENERATIONS[generation], []
+@pytest.mark.parametrize(("upstream", "revision"), [*itertools.product(UPSTREAMS, CLIENT_MODES)])
+async def test_every_mix_equals_a_direct_connection(served, complete_url, upstream, revision):
+    mode, steps = CLIENT_MODES[revision], []
 
     async def step(*progress):
         steps.append(progress)
@@ -100,8 +100,8 @@ async def test_every_mix_equals_a_direct_connection(served, complete_url, upstre
             ),
         ]
         listed = (await client.list_tools()).tools + (await client.list_prompts()).prompts
-        named = {item.name.removeprefix(prefix): plain(item) | {"name": ""} for item in listed}
-        return [*map(plain, seen), named | {"rows": None}]
+        named = {item.name.removeprefix(prefix): as_json(item) | {"name": ""} for item in listed}
+        return [*map(as_json, seen), named | {"rows": None}]
 
     async with served.client(upstream, mode=mode, elicitation_callback=accept) as client:
         through = await survey(client, f"{upstream}__")
@@ -112,15 +112,15 @@ async def test_every_mix_equals_a_direct_connection(served, complete_url, upstre
 
 async def test_an_older_client_gets_a_list_as_text(served):
     async with served.client("newer_stdio", mode="legacy") as client:
-        assert said(await client.call_tool("newer_stdio__rows")) == "[1, 2]"
+        assert text_of(await client.call_tool("newer_stdio__rows")) == "[1, 2]"
 
 
 async def test_two_questions_are_one_call_charged_once(served):
     name = f"newer_http__{ROUNDS}multi_round"
     async with served.client("thrifty", elicitation_callback=accept) as client:
         first, second = await client.call_tool(name), await client.call_tool(name)
-    assert "step2" in said(first)
-    assert "rate limit exceeded" in said(second)
+    assert "step2" in text_of(first)
+    assert "rate limit exceeded" in text_of(second)
     reasons = [call["reason"] for call in traced(served.gateway) if call["agent_id"] == "thrifty"]
     assert reasons == ["allowed", "rate_limited"]
 
@@ -139,7 +139,7 @@ async def test_a_state_is_good_once_for_its_own_caller_and_call(served):
         for client, arguments in ((other, None), (own, {"more": 1})):
             with pytest.raises(MCPError, match="not for this call"):
                 await client.session.call_tool(name, arguments, **again)
-        assert "Ada" in said(await own.session.call_tool(name, **again))
+        assert "Ada" in text_of(await own.session.call_tool(name, **again))
         with pytest.raises(MCPError, match="expired"):
             await own.session.call_tool(name, **again)
 
@@ -151,32 +151,32 @@ async def test_a_question_that_may_be_anothers_is_put_to_nobody(served):
         anyio.create_task_group() as calls,
     ):
         calls.start_soon(first.call_tool, "odd__hang")
-        await soon(lambda: "hang" in events(served.folder, "call"))
-        assert "cannot tell" in said(await second.call_tool("odd__ask"))
+        await wait_until(lambda: "hang" in events(served.folder, "call"))
+        assert "cannot tell" in text_of(await second.call_tool("odd__ask"))
         calls.cancel_scope.cancel()
-    await soon(lambda: events(served.folder, "cancelled"))
+    await wait_until(lambda: events(served.folder, "cancelled"))
 
 
-@pytest.mark.parametrize("generation", GENERATIONS)
-async def test_a_plain_client_gets_progress_and_can_cancel(served, generation):
+@pytest.mark.parametrize("revision", CLIENT_MODES)
+async def test_a_plain_client_gets_progress_and_can_cancel(served, revision):
     before, steps = len(events(served.folder)), []
 
     async def step(done, total, message):
         steps.append(done)
 
-    async with served.client("newer_http", mode=GENERATIONS[generation]) as client:
+    async with served.client("newer_http", mode=CLIENT_MODES[revision]) as client:
         await client.list_tools()
         await client.call_tool("newer_http__test_tool_with_progress", progress_callback=step)
     assert steps == [0, 50, 100]
-    async with served.client("first", mode=GENERATIONS[generation]) as client:
+    async with served.client("first", mode=CLIENT_MODES[revision]) as client:
         with pytest.raises(MCPError, match="Not so"):
             await client.call_tool("odd__reject")
         async with anyio.create_task_group() as calls:
             calls.start_soon(client.call_tool, "odd__hang")
-            await soon(lambda: "call hang" in events(served.folder)[before:])
+            await wait_until(lambda: "call hang" in events(served.folder)[before:])
             calls.cancel_scope.cancel()
-        await soon(lambda: "cancelled" in events(served.folder)[before:])
-        await soon(lambda: traced(served.gateway)[-1]["status"] == "failed")
+        await wait_until(lambda: "cancelled" in events(served.folder)[before:])
+        await wait_until(lambda: traced(served.gateway)[-1]["status"] == "failed")
         assert traced(served.gateway)[-1]["latency_ms"] < 20_000
 
 
@@ -237,8 +237,8 @@ def test_a_session_is_only_its_openers(served):
     session = {"Mcp-Session-Id": send(served, own).headers["mcp-session-id"]}
     assert send(served, other, "ping", {}, **session).status_code == 404
     session["Mcp-Protocol-Version"] = HELLO["protocolVersion"]
-    greeted = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-    served.post("/mcp", own, greeted, headers={**ACCEPT, **session})
+    initialized = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    served.post("/mcp", own, initialized, headers={**ACCEPT, **session})
     assert send(served, own, "ping", {}, **session).status_code == 200
     call = "tools/call", {"name": "odd__echo"}
     assert send(served, other, *call, **session).status_code == 404
@@ -263,45 +263,45 @@ def test_one_caller_cannot_take_all_the_sessions(served, monkeypatch):
     assert send(served, greedy).status_code == 200
 
 
-@pytest.mark.parametrize("generation", GENERATIONS)
-async def test_one_caller_has_only_so_many_requests_in_flight(served, generation, monkeypatch):
+@pytest.mark.parametrize("revision", CLIENT_MODES)
+async def test_one_caller_has_only_so_many_requests_in_flight(served, revision, monkeypatch):
     monkeypatch.setattr("reachgate.server.mcp.server.MAX_REQUESTS_EACH", 1)
     before = len(events(served.folder))
     async with (
-        served.client("first", mode=GENERATIONS[generation]) as busy,
+        served.client("first", mode=CLIENT_MODES[revision]) as busy,
         served.client("second") as other,
         anyio.create_task_group() as calls,
     ):
         calls.start_soon(busy.call_tool, "odd__hang")
-        await soon(lambda: "call hang" in events(served.folder)[before:])
+        await wait_until(lambda: "call hang" in events(served.folder)[before:])
         with pytest.raises(MCPError, match="Too many requests"):
             await busy.call_tool("odd__echo")
         assert not (await other.call_tool("odd__echo")).is_error
         calls.cancel_scope.cancel()
-    await soon(lambda: "cancelled" in events(served.folder)[before:])
+    await wait_until(lambda: "cancelled" in events(served.folder)[before:])
 
 
 async def test_only_so_many_calls_wait_for_an_answer(served, monkeypatch):
-    monkeypatch.setattr("reachgate.server.mcp.questions.MAX_WAITING_CALLS", 0)
+    monkeypatch.setattr("reachgate.server.mcp.elicitation.MAX_WAITING_CALLS", 0)
     async with served.client("newer_http", elicitation_callback=accept) as client:
         with pytest.raises(MCPError, match="Too many calls wait"):
             await client.call_tool(f"newer_http__{ROUNDS}elicitation")
     monkeypatch.setattr("reachgate.adapters.mcp.elicitation.MAX_OPEN_QUESTIONS", 0)
     async with served.client("first", elicitation_callback=accept) as client:
-        assert "Too many questions" in said(await client.call_tool("odd__ask"))
+        assert "Too many questions" in text_of(await client.call_tool("odd__ask"))
 
 
 async def test_an_older_session_hears_of_a_change(served):
-    heard = []
+    received = []
 
-    async def hear(message):
-        heard.append(type(message))
+    async def receive(message):
+        received.append(type(message))
 
-    async with served.client("second", mode="legacy", message_handler=hear) as client:
+    async with served.client("second", mode="legacy", message_handler=receive) as client:
         await client.list_tools()
         allow(served.folder, "odd.*", "newer_http.prompts.*", agent="second")
-        await soon(lambda: heard)
-    assert heard == [types.PromptListChangedNotification]
+        await wait_until(lambda: received)
+    assert received == [types.PromptListChangedNotification]
 
 
 def test_headers_must_agree_with_the_body(served):
@@ -322,14 +322,16 @@ async def test_the_bridge_carries_a_stdio_client_to_the_server(served, tmp_path)
         steps.append(done)
 
     options = {"mode": "legacy", "env": env, "elicitation_callback": accept}
-    async with front(tmp_path, "--url", served.url, **options) as client:
+    async with via_gateway(tmp_path, "--url", served.url, **options) as client:
         assert all(t.name.startswith("newer_stdio__") for t in (await client.list_tools()).tools)
         await client.call_tool("newer_stdio__test_tool_with_progress", progress_callback=step)
         assert steps == [0, 50, 100]
-        assert "Ada" in said(await client.call_tool(f"newer_stdio__{ROUNDS}multi_round"))
-        assert "east" in said(await client.call_tool("newer_stdio__in_region", {"region": "east"}))
+        assert "Ada" in text_of(await client.call_tool(f"newer_stdio__{ROUNDS}multi_round"))
+        assert "east" in text_of(
+            await client.call_tool("newer_stdio__in_region", {"region": "east"})
+        )
         assert (await client.read_resource("test://static-text")).contents
-        assert "permission denied" in said(await client.call_tool("odd__echo"))
+        assert "permission denied" in text_of(await client.call_tool("odd__echo"))
     assert list(tmp_path.iterdir()) == []
 
 

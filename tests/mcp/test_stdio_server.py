@@ -10,16 +10,16 @@ from mcp import MCPError, types
 
 from tests.mcp.rig import (
     AWKWARD,
-    GENERATIONS,
+    CLIENT_MODES,
     allow,
+    as_json,
     edit,
     events,
-    front,
     import_mcp,
     is_alive,
-    plain,
-    said,
-    soon,
+    text_of,
+    via_gateway,
+    wait_until,
 )
 from tests.support import REACHGATE, eventually, json_lines
 
@@ -62,7 +62,7 @@ def notes(write, folder):
 
 
 async def test_any_adapter_is_served_and_refusals_are_tool_errors(notes, folder, cli):
-    async with front(folder, "--agent", "helper", "--request", "Read the plan") as client:
+    async with via_gateway(folder, "--agent", "helper", "--request", "Read the plan") as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         done = await client.call_tool("notes__read", {"name": "plan"})
         refused = await client.call_tool("notes.read", {"name": "diary"})
@@ -76,10 +76,10 @@ async def test_any_adapter_is_served_and_refusals_are_tool_errors(notes, folder,
 
     assert list(tools) == ["notes__read", "notes__publish"]
     assert tools["notes__read"].description.startswith("Read a note.\n\nAllowed ")
-    assert done.structured_content == json.loads(said(done)) == {"name": "plan", "text": "计划"}
+    assert done.structured_content == json.loads(text_of(done)) == {"name": "plan", "text": "计划"}
     assert [result.is_error for result in (refused, unlisted, unknown, held)] == [True] * 4
-    assert "permission denied" in said(refused)
-    assert (approved.is_error, said(approved)) == (False, "Published.")
+    assert "permission denied" in text_of(refused)
+    assert (approved.is_error, text_of(approved)) == (False, "Published.")
     trace = json_lines(cli("trace", "--json").output)
     assert [call["reason"] for call in trace] == [
         *("allowed", "no_matching_allow", "no_matching_allow", "not_registered"),
@@ -91,8 +91,8 @@ async def test_any_adapter_is_served_and_refusals_are_tool_errors(notes, folder,
 async def test_results_errors_and_cancellation_pass_and_reconnecting_keeps_the_run(folder, cli):
     import_mcp(folder, "odd", "--no-prefix", "--", *AWKWARD)
     allow(folder, "odd.*", limits=[{"operation": "odd.echo", "rate": "1/run"}])
-    async with front(folder, mode="legacy") as client:
-        assert said(await client.call_tool("echo", {"text": "你好"})) == "你好"
+    async with via_gateway(folder, mode="legacy") as client:
+        assert text_of(await client.call_tool("echo", {"text": "你好"})) == "你好"
         failed = await client.call_tool("fail")
         parent = f"00-{'a' * 32}-{'b' * 16}-01"
         about = await client.call_tool("about", meta={"traceparent": parent, "x/admin": True})
@@ -102,36 +102,40 @@ async def test_results_errors_and_cancellation_pass_and_reconnecting_keeps_the_r
             await client.call_tool("reject")
         async with anyio.create_task_group() as calls:
             calls.start_soon(client.call_tool, "write", {"text": "hang"})
-            await soon(lambda: "write" in events(folder, "call"))
+            await wait_until(lambda: "write" in events(folder, "call"))
             calls.cancel_scope.cancel()
-        await soon(lambda: events(folder, "cancelled"))
-    async with front(folder) as client:
-        assert "rate limit exceeded" in said(await client.call_tool("echo"))
+        await wait_until(lambda: events(folder, "cancelled"))
+    async with via_gateway(folder) as client:
+        assert "rate limit exceeded" in text_of(await client.call_tool("echo"))
 
-    assert (failed.is_error, said(failed), failed.meta) == (True, "No such row.", {"x/y": 1})
-    assert plain(rejected.value.error) == {"code": -32602, "message": "Not so.", "data": {"why": 1}}
+    assert (failed.is_error, text_of(failed), failed.meta) == (True, "No such row.", {"x/y": 1})
+    assert as_json(rejected.value.error) == {
+        "code": -32602,
+        "message": "Not so.",
+        "data": {"why": 1},
+    }
     statuses = [call["status"] for call in json_lines(cli("trace", "--json").output)]
     assert statuses == ["done", "failed", "done", "failed", "unknown", "denied"]
     eventually(lambda: not any(map(is_alive, events(folder, "start"))))
 
 
-@pytest.mark.parametrize("generation", GENERATIONS)
-async def test_the_client_is_told_when_its_list_changes(notes, folder, generation):
-    heard = []
+@pytest.mark.parametrize("revision", CLIENT_MODES)
+async def test_the_client_is_told_when_its_list_changes(notes, folder, revision):
+    received = []
 
-    async def hear(message):
-        heard.append(message)
+    async def receive(message):
+        received.append(message)
 
-    async with front(folder, mode=GENERATIONS[generation], message_handler=hear) as client:
+    async with via_gateway(folder, mode=CLIENT_MODES[revision], message_handler=receive) as client:
         assert len((await client.list_tools()).tools) == 2
-        if generation == "newer":
+        if revision == "newer":
             async with client.listen(tools_list_changed=True) as changes:
                 allow(folder, "notes.*")
                 await anext(changes)
         else:
             allow(folder, "notes.*")
-            await soon(lambda: heard)
-            assert list(map(type, heard)) == [types.ToolListChangedNotification]
+            await wait_until(lambda: received)
+            assert list(map(type, received)) == [types.ToolListChangedNotification]
         assert len((await client.list_tools()).tools) == 3
 
 
@@ -144,12 +148,12 @@ async def test_a_question_finds_its_own_call_and_stops_the_clock(folder):
         await anyio.sleep(2.1)
         return types.ElicitResult(action="accept", content={"name": params.message})
 
-    async with front(folder, elicitation_callback=answer) as client:
+    async with via_gateway(folder, elicitation_callback=answer) as client:
         await client.call_tool("odd__echo")
         async with anyio.create_task_group() as calls:
             calls.start_soon(client.call_tool, "odd__echo")
             result = await client.call_tool("odd__ask", {"text": "Who?"})
-    assert json.loads(said(result)) == {"action": "accept", "content": {"name": "Who?"}}
+    assert json.loads(text_of(result)) == {"action": "accept", "content": {"name": "Who?"}}
 
 
 def test_a_line_that_cannot_be_read_is_answered_and_the_next_is_served(notes, folder):
