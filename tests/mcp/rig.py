@@ -1,4 +1,4 @@
-"""Servers to put behind the gateway, and the official client to put in front of it."""
+"""Test servers for the gateway to call, and the official client to call the gateway with."""
 
 import contextlib
 import json
@@ -34,7 +34,7 @@ def git_server():
 
 
 def verb(folder, *words):
-    """Also from an async test, or a fixture that outlasts one test."""
+    """Run a `reachgate` command. This works in an async test and in a module's fixture too."""
     words = ["-C", str(folder), *map(str, words)]
     with ThreadPoolExecutor() as threads:
         result = threads.submit(CliRunner().invoke, main, words, catch_exceptions=False).result()
@@ -47,7 +47,7 @@ def import_mcp(folder, name, *words):
 
 
 def allow(folder, *rules, agent="helper", **keys):
-    """A rule that is only text allows that operation."""
+    """Write an agent with these rules. A rule that is only text allows that operation."""
     policies = [{"effect": "allow", "operation": r} if isinstance(r, str) else r for r in rules]
     (folder / "agents").mkdir(exist_ok=True)
     declared = {"agent": {"id": agent, "policies": policies, **keys}}
@@ -70,7 +70,7 @@ def via_gateway(folder, *words, mode="auto", **options):
 
 
 def as_json(model):
-    """As it was on the wire, without what names the server at the other end of this hop."""
+    """Return a model as it was sent, without the name of the server that sent it."""
     values = model.model_dump(by_alias=True, exclude_none=True, mode="json")
     values.get("_meta", {}).pop(types.SERVER_INFO_META_KEY, None)
     return {key: value for key, value in values.items() if value != {} or key != "_meta"}
@@ -81,7 +81,7 @@ def text_of(result):
 
 
 def events(folder, kind=""):
-    """What the awkward server has noted."""
+    """Return the events that a test server has written down."""
     lines = (folder / "events").read_text().splitlines() if (folder / "events").exists() else []
     return [line.removeprefix(kind).strip() for line in lines if line.startswith(kind)]
 
@@ -101,7 +101,7 @@ def is_listening(port):
 
 @contextlib.contextmanager
 def listening(revision, port=None):
-    """The complete server, on a loopback port."""
+    """Run the complete server on a loopback port, and yield its URL."""
     port = port or free_port()
     with subprocess.Popen([*COMPLETE, revision, str(port)]) as process:
         try:

@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.anyio, pytest.mark.timeout(300)]
 
 
 def refused_by_design(revision):
-    """As the manual lists them."""
+    """Return the scenarios that the manual says the gateway refuses."""
     page = (ROOT / "docs" / "mcp.md").read_text().partition("## Conformance")[2]
     rows = [row for row in page.splitlines() if row.startswith(f"| {revision} ")]
     return {name for row in rows for name in re.findall(r"`([\w-]+)`", row.split("|")[2])}
@@ -25,7 +25,7 @@ def refused_by_design(revision):
 
 @contextlib.asynccontextmanager
 async def with_key(port, url, key):
-    """The suite cannot send a key, so this adds one to what it sends to `port`."""
+    """Relay `port` to the gateway and add a key, which the suite cannot send."""
 
     async def pump(reader, writer):
         with contextlib.closing(writer), contextlib.suppress(OSError):
@@ -42,7 +42,7 @@ async def with_key(port, url, key):
 
 
 async def failed_checks(url, revision, folder):
-    """By scenario. A warning counts."""
+    """Run the suite, and return each scenario's failed checks. A warning counts as one."""
     command = [*node_program("conformance"), "server", "--url", url, "--requirements", revision]
     await asyncio.to_thread(subprocess.run, [*command, "-o", folder], capture_output=True)
     return {

@@ -1,4 +1,4 @@
-"""MCP at /mcp: either generation of client, in front of either generation of server."""
+"""MCP at /mcp, with clients and upstream servers of both protocol revisions."""
 
 import itertools
 import json
@@ -35,7 +35,7 @@ ACCEPT = {"Accept": "application/json, text/event-stream"}
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory, complete_url):
-    """Each upstream has an agent of its own name, which may use all of it."""
+    """A running gateway. Each upstream server has an agent of its name, which may use all of it."""
     folder = tmp_path_factory.mktemp("served")
     with listening("older") as older_url:
         places = [
@@ -125,14 +125,14 @@ async def test_two_questions_are_one_call_charged_once(served):
     assert reasons == ["allowed", "rate_limited"]
 
 
-async def test_a_state_is_good_once_for_its_own_caller_and_call(served):
+async def test_a_state_works_once_for_its_own_caller_and_call(served):
     name = f"newer_http__{ROUNDS}elicitation"
     answers = {"user_name": await accept(None, None)}
     async with (
         served.client("helper", elicitation_callback=accept) as own,
         served.client("newer_http", elicitation_callback=accept) as other,
     ):
-        # Unanswered questions must not use up the run's five turns.
+        # Unanswered questions must not use up the run's five slots.
         for _ in range(7):
             asked = await own.session.call_tool(name, allow_input_required=True)
         again = {"input_responses": answers, "request_state": asked.request_state}
@@ -144,7 +144,7 @@ async def test_a_state_is_good_once_for_its_own_caller_and_call(served):
             await own.session.call_tool(name, **again)
 
 
-async def test_a_question_that_may_be_anothers_is_put_to_nobody(served):
+async def test_a_question_that_may_be_for_another_run_is_sent_to_nobody(served):
     async with (
         served.client("first", elicitation_callback=accept) as first,
         served.client("second", elicitation_callback=accept) as second,
@@ -158,7 +158,7 @@ async def test_a_question_that_may_be_anothers_is_put_to_nobody(served):
 
 
 @pytest.mark.parametrize("revision", CLIENT_MODES)
-async def test_a_plain_client_gets_progress_and_can_cancel(served, revision):
+async def test_a_client_without_elicitation_gets_progress_and_can_cancel(served, revision):
     before, steps = len(events(served.folder)), []
 
     async def step(done, total, message):
@@ -213,7 +213,7 @@ def send(served, key, method="initialize", params=HELLO, **headers):
     return served.post("/mcp", key, body, headers={**ACCEPT, **headers})
 
 
-def test_only_an_agent_gets_in_and_a_stranger_is_told_where_to_sign_in(served):
+def test_only_an_agent_gets_in_and_a_caller_with_no_key_is_told_where_to_sign_in(served):
     refused = send(served, None)
     assert refused.status_code == 401
     address = refused.headers["www-authenticate"].partition('resource_metadata="')[2].rstrip('"')
@@ -232,7 +232,7 @@ def test_origins(served):
     assert send(served, key, Origin="http://evil.example", Host="evil.example").status_code == 403
 
 
-def test_a_session_is_only_its_openers(served):
+def test_a_session_belongs_to_the_caller_that_opened_it(served):
     own, other = served.key("agent", "helper"), served.key("agent", "first")
     session = {"Mcp-Session-Id": send(served, own).headers["mcp-session-id"]}
     assert send(served, other, "ping", {}, **session).status_code == 404
@@ -291,7 +291,7 @@ async def test_only_so_many_calls_wait_for_an_answer(served, monkeypatch):
         assert "Too many questions" in text_of(await client.call_tool("odd__ask"))
 
 
-async def test_an_older_session_hears_of_a_change(served):
+async def test_an_older_session_is_notified_of_a_change(served):
     received = []
 
     async def receive(message):

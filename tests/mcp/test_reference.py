@@ -75,7 +75,7 @@ async def test_files_and_git_stay_within_what_is_allowed(folder, work):
                 if name == "files__list_allowed_directories":  # No allow on a path can cover it.
                     assert name not in shown
                     continue
-                definition.pop("execution", None)  # The newer generation has no such field.
+                definition.pop("execution", None)  # MCP 2026-07-28 has no such field.
                 assert shown[name] == {**definition, "name": name}
         for name, arguments in reads:
             through = await gateway.call_tool(f"files__{name}", arguments)

@@ -1,4 +1,4 @@
-"""`reachgate mcp`, as the official client meets it."""
+"""`reachgate mcp`, called by the official client."""
 
 import json
 import subprocess
@@ -187,7 +187,7 @@ def test_a_line_that_cannot_be_read_is_answered_and_the_next_is_served(notes, fo
     assert " fastapi" not in (folder / "errors").read_text()
 
 
-def test_a_misspelt_agent_is_said_at_once(notes, folder):
+def test_a_misspelt_agent_is_reported_at_once(notes, folder):
     command = [*REACHGATE, "-C", folder, "mcp", "--agent", "helpr"]
     ended = subprocess.run(command, input="", capture_output=True, text=True)
     assert (ended.returncode, ended.stdout) == (2, "")

@@ -1,4 +1,4 @@
-"""The adapter, as a Python host meets it."""
+"""The MCP adapter, called from a Python host."""
 
 import json
 import logging
@@ -85,7 +85,7 @@ def test_a_write_cut_off_by_a_crash_is_unknown_and_the_server_comes_back(start, 
     assert len(events(folder, "start")) == 2
 
 
-def test_a_tools_own_talk_of_sessions_repeats_nothing(start, folder):
+def test_a_tools_error_about_a_session_repeats_nothing(start, folder):
     assert start().call("odd.write", {"text": "session"}).status == "failed"
     assert events(folder, "call") == ["write"]
 
@@ -141,7 +141,7 @@ def test_a_dead_server_is_not_charged_and_does_not_stop_the_others(start, write,
     assert run.call("odd.echo").status == "done"
 
 
-def test_a_server_that_dies_of_the_newer_greeting_gets_the_older_one(start):
+def test_a_server_that_exits_on_discover_is_started_again_with_initialize(start):
     assert start(flags=["--brittle"]).call("odd.echo").status == "done"
 
 
@@ -303,7 +303,9 @@ def test_a_stubborn_server_and_its_children_never_outlive_the_gateway(folder, wr
     ("status", "outcome", "cause"),
     [(401, "failed", "credentials"), (429, "failed", "busy"), (502, "unknown", "HTTP 502")],
 )
-def test_http_statuses_are_sorted(folder, open_gateway, complete_url, status, outcome, cause):
+def test_http_statuses_decide_the_outcome(
+    folder, open_gateway, complete_url, status, outcome, cause
+):
     import_mcp(folder, "web", "--url", complete_url, "--header", f"X-Status: {status}")
     allow(folder, "web.*")
     ended = open_gateway().run("helper").call("web.test_simple_text")

@@ -1,1 +1,1 @@
-"""The gateway as a service: identity, the HTTP API, and the MCP front."""
+"""The gateway as a service: identity, the HTTP API, and the MCP server."""

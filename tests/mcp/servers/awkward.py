@@ -1,4 +1,4 @@
-"""A server of the older generation that misbehaves on request. It needs no SDK, so it starts fast.
+"""A server of MCP 2025-06-18 that misbehaves on request. It needs no SDK, so it starts fast.
 
 Its tools' description is what the file `description` holds, in the folder of `--files`.
 """

@@ -125,7 +125,7 @@ def complete(**result):
 
 
 async def answers(context, rounds):
-    """All of them, or else the result that asks for the next."""
+    """Return all the answers, or else the result that asks the next question."""
     params = context.params
     if context.protocol_version != NEWER:
         given = {}
@@ -281,7 +281,7 @@ def on_http(is_older, port):
     sessions = []
 
     def is_forgotten(headers):
-        """The second session is, when it sends a call. The first is an import's."""
+        """Whether to forget a session: the second, at its first call. The first is an import's."""
         if (session := headers.get(b"mcp-session-id")) and session not in sessions:
             sessions.append(session)
         return sessions[1:2] == [session] and int(headers.get(b"content-length", 0)) > 80

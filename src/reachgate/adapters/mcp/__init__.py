@@ -1,9 +1,11 @@
-"""MCP servers, over stdio or streamable HTTP, in either generation of the protocol.
+"""The adapter for MCP servers, over stdio or streamable HTTP, in any version of the protocol.
 
-    definitions   what a server offers, as pinned operations
-    results       the data within a result
-    upstream      one server: started at need, and again when it is gone
-    connection    one conversation with it, over a `process` and its `wire`, or `remote`
+    definitions   a server's tools, prompts and resources, as pinned operations
+    results       the data inside a result
+    upstream      starts a server when it is needed, and again when it has ended or hung
+    connection    the requests to one server, over a `process` and its `pipes`, or `remote`
+    elicitation   routes a server's questions to the right client
+    watchdog      tells a hung server from a slow one
 
 The SDK takes a second to import, so nothing imports it until a server is used.
 """
@@ -68,7 +70,7 @@ class McpAdapter(Adapter):
     async def call(self, invocation: Invocation) -> Any:
         operation = invocation.operation
         kind = definitions.kind_of(operation)
-        try:  # Ends before the call's own timeout, which could not tell that nothing was sent.
+        try:  # This ends before the call's timeout, which would not know that nothing was sent.
             async with asyncio.timeout(invocation.timeout * _STARTUP_SHARE):
                 connection = await self._upstream.connection()
                 listing = await connection.listing(kind)

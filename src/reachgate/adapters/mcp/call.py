@@ -1,4 +1,4 @@
-"""What travels with one call, between the client that made it and the server that runs it."""
+"""What the adapter needs to know about one call, and about the MCP client that made it."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -10,12 +10,12 @@ from reachgate.adapters.errors import ToolError
 from reachgate.adapters.mcp.definitions import Json
 
 CLIENT_KEY = "mcp"
-"""Where the front puts its `Client` in `Intent.passing`."""
+"""The key of the `Client` in `CallRequest.passing`."""
 ELICIT = "elicitation/create"
 MAX_ANSWER_SECONDS = 600
 
 Ask = Callable[[Mapping[str, Json]], Awaitable[Json]]
-"""Puts elicitation requests to the client's user, and returns the answers by the same keys."""
+"""A function that sends elicitation requests to the client, and returns the answers by key."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Client:
     """The MCP client behind a call."""
 
     trace: Mapping[str, str] = field(default_factory=dict)
-    """All of its `_meta` that goes upstream. The rest would be arguments that no rule has seen."""
+    """The only part of the client's `_meta` that goes upstream. No rule has checked the rest."""
     modes: frozenset[str] = frozenset()
-    """How its user can be asked: `form`, `url`."""
+    """The elicitation modes that the client supports: `form`, `url`."""
     ask: Ask | None = None
 
 
@@ -41,7 +41,7 @@ class UpstreamCall:
 
 
 class ErrorResponse(ToolError):
-    """The server answered with a protocol error, which an MCP client gets as it is."""
+    """A server's JSON-RPC error, which an MCP client gets unchanged."""
 
     def __init__(self, error: Mapping[str, Any]) -> None:
         super().__init__(error["message"], result={"error": dict(error)})

@@ -1,7 +1,7 @@
-"""One conversation with a server, in whichever generation of the protocol it speaks.
+"""One connection to an MCP server, in whichever version of the protocol the server speaks.
 
-It works on the SDK's dispatcher, below its typed session, so that nothing in a definition or a
-result is lost on the way. The server is told of no roots and no sampling.
+The connection uses the SDK's dispatcher and not its typed session, whose models would drop unknown
+fields from definitions and results. It offers the server neither roots nor sampling.
 """
 
 import asyncio
@@ -121,7 +121,7 @@ class Connection:
                 group.cancel_scope.cancel()
 
     async def negotiate(self, *, probe: bool) -> None:
-        """Find the generation that the server speaks. Raises one of `errors`."""
+        """Agree on a protocol version. With `probe`, try MCP 2026-07-28 first. Raises ToolError."""
         if probe and await self._discover(PROBE_SECONDS):
             return
         self._version = LATEST_HANDSHAKE_VERSION
@@ -133,7 +133,7 @@ class Connection:
         try:
             answer = await self._send("initialize", hello, {"cancel_on_abandon": False})
         except ErrorResponse:
-            if probe and await self._discover(None):  # It was only slow to start.
+            if probe and await self._discover(None):  # The server was only slow to start.
                 return
             raise
         self._version = str(answer.get("protocolVersion"))
@@ -144,7 +144,7 @@ class Connection:
         await self._dispatcher.notify("notifications/initialized", None, {"headers": headers})
 
     async def listing(self, kind: DefinitionKind, *, anew: bool = False) -> Listing:
-        """Raises Unreachable or Misconfigured."""
+        """Return the server's list of one kind. Raises Unreachable or Misconfigured."""
         fresh = 0 if anew else LIST_CACHE_SECONDS
         for _ in range(3):  # A change that is announced meanwhile makes the answer stale.
             kept = self._listings.get(kind)
@@ -163,7 +163,7 @@ class Connection:
         return found
 
     async def call(self, kind: DefinitionKind, params: Json, call: UpstreamCall) -> Json:
-        """The final result, after as many questions as the server has. Raises one of `errors`."""
+        """Return a call's final result, after any questions to the user. Raises ToolError."""
         options: CallOptions = {}
         if kind is TOOL and (header_map := self._header_maps.get(params["name"])):
             options["headers"] = inbound.mcp_param_headers(header_map, params.get("arguments", {}))
@@ -245,7 +245,7 @@ class Connection:
         return Listing(kind, items)
 
     async def _listen(self) -> None:
-        """The newer generation announces changes only to those who ask."""
+        """Subscribe to changes of the lists, which MCP 2026-07-28 announces only on request."""
         wanted = {
             f"{kind.capability}ListChanged": True
             for kind in LISTED
@@ -254,7 +254,7 @@ class Connection:
         if wanted:
             with contextlib.suppress(ToolError):
                 await self._send("subscriptions/listen", {"notifications": wanted}, {})
-            if self._is_subscribed:  # It may have been replaced by another version of itself.
+            if self._is_subscribed:  # Another version of the server may have taken its place.
                 self._listings.clear()
             self._listening, self._is_subscribed = None, False
 
@@ -325,7 +325,7 @@ def _capabilities(modes: frozenset[str]) -> Json:
 
 
 def _without_protocol_fields(result: Json) -> Json:
-    """Without what belongs to this hop, so that it is the same in either generation."""
+    """Remove the fields that describe this connection, so that all versions give one result."""
     if result.get("resultType", "complete") != "complete":
         raise Interrupted(
             f"its server answered with a {quote(result['resultType'])}, not a result."
@@ -339,4 +339,4 @@ def _without_protocol_fields(result: Json) -> Json:
 
 
 async def _ignore(*_: object) -> None:
-    """Notices are all taken as they arrive."""
+    """Do nothing: `Connection._on_notification` has already handled each notification."""

@@ -19,12 +19,12 @@ class DefinitionKind(NamedTuple):
     name: str
     capability: str
     method: str
-    """Uses one."""
+    """The method that calls, gets or reads one item."""
     list_method: str | None
     plural: str
-    """Holds the items of a list."""
+    """The field of a list's result that holds the items."""
     key: str
-    """Tells one item from another."""
+    """The field that identifies an item."""
 
     @property
     def changed_method(self) -> str:
@@ -52,13 +52,13 @@ KINDS = {kind.name: kind for kind in (*LISTED, COMPLETION)}
 class McpBinding(Declared):
     kind: Literal["tool", "prompt", "resource", "template", "completion"] = "tool"
     definition: dict[str, JsonValue] = {}
-    """The rest of the server's definition, which clients get as it stands here."""
+    """The rest of the server's definition, which clients get exactly as it is written here."""
     digest: str | None = None
-    """Of the server's whole definition when it was imported."""
+    """The digest of the server's whole definition when it was imported."""
 
 
 def check(name: str, spec: OperationSpec) -> None:
-    """Raises Unusable."""
+    """Check that an operation names its item on the server. Raises Unusable."""
     binding = spec.model_extra or {}
     kind = KINDS[binding.get("kind", TOOL.name)]
     key = binding.get("definition", {}).get(kind.key, name if kind.key == "name" else None)
@@ -72,7 +72,7 @@ def kind_of(operation: Operation) -> DefinitionKind:
 
 
 def key_of(operation: Operation) -> str:
-    """The name or the URI that its server knows it by."""
+    """Return the name or the URI that the server knows an operation by."""
     return str(extra_fields(operation).get(kind_of(operation).key, operation.short_name))
 
 
@@ -86,7 +86,7 @@ def _binding(operation: Operation) -> Json:
 
 
 def lasting(kind: DefinitionKind, item: Json) -> Json:
-    """Without what changes whenever a resource's content does."""
+    """Return a definition without the fields that change whenever a resource's content does."""
     passing = ("size", "annotations") if kind is RESOURCE else ()
     return {key: value for key, value in item.items() if key not in passing}
 
@@ -96,7 +96,7 @@ def digest(kind: DefinitionKind, item: Json) -> str:
 
 
 class Listing:
-    """All of one kind that a server offers now."""
+    """All the items of one kind that a server offers now."""
 
     def __init__(self, kind: DefinitionKind, items: Iterable[Json]) -> None:
         self.kind = kind
@@ -104,7 +104,7 @@ class Listing:
         self._digests: dict[str, str] = {}
 
     def differs(self, operation: Operation) -> bool:
-        """An operation that was written by hand has no digest, and nothing to differ from."""
+        """Whether the server's definition is not the pinned one. False if there is no digest."""
         key, pinned = key_of(operation), _binding(operation).get("digest")
         if pinned is None or key not in self.items:
             return pinned is not None
@@ -114,7 +114,7 @@ class Listing:
 
 
 def params(operation: Operation, arguments: Mapping[str, Any]) -> Json:
-    """Of the request. A URI is made from the arguments that were checked, never passed on."""
+    """Return a request's parameters. A URI is built from checked arguments, never passed on."""
     kind, key = kind_of(operation), key_of(operation)
     if kind is TEMPLATE:
         from mcp import UriTemplate

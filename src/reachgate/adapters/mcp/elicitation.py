@@ -1,4 +1,4 @@
-"""A server's questions to a user, each put to the client whose call raised it, and to no other."""
+"""Routes each of a server's questions to the client whose call raised it, and to no other."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ MAX_OPEN_QUESTIONS = 1000
 _CANCELLED_CALL_SECONDS = 60
 _ATTRIBUTION_SECONDS = 3
 _POLL_SECONDS = 0.25
-# Over HTTP the SDK reads the answer to a request in that request's context, questions included.
+# Over HTTP the SDK reads a response stream, questions included, in its request's context.
 _current_call = ContextVar[UpstreamCall | None]("exchange", default=None)
 
 
@@ -30,7 +30,7 @@ class ElicitationRouter:
         self._open = 0
         self._running: dict[UpstreamCall, asyncio.Lock] = {}
         self._cancelled_at: dict[str, float] = {}
-        """When each run last gave up a call, which the server may still be working on."""
+        """When each run last cancelled a call, which the server may still be working on."""
 
     @contextlib.contextmanager
     def during(self, call: UpstreamCall) -> Iterator[None]:
@@ -46,7 +46,7 @@ class ElicitationRouter:
             del self._running[call]
 
     async def answer(self, result: Json, call: UpstreamCall) -> Json:
-        """The newer generation: what to send a request again with. Raises ToolError."""
+        """Return the fields for a request's next round, in MCP 2026-07-28. Raises ToolError."""
         again = {"requestState": result["requestState"]} if "requestState" in result else {}
         if requests := result.get("inputRequests"):
             return {**again, "inputResponses": await self._ask(requests, call)}
@@ -54,7 +54,7 @@ class ElicitationRouter:
         return again
 
     async def on_request(self, _: object, method: str, params: Mapping[str, Any] | None) -> Json:
-        """The older generation: the server sends a request of its own."""
+        """Answer a request from the server, in MCP 2025-11-25 and earlier."""
         if method == "ping":
             return {}
         if method != ELICIT:
@@ -81,7 +81,7 @@ class ElicitationRouter:
         return answer
 
     async def _only_caller(self) -> UpstreamCall | None:
-        """On stdio a question does not say which call it is for: the one that cannot go on."""
+        """Find the call that raised a question on stdio: the one that does not end meanwhile."""
         candidates, deadline = list(self._running), time.monotonic() + _ATTRIBUTION_SECONDS
         while len(candidates) > 1 and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS / 5)

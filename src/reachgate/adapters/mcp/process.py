@@ -40,16 +40,16 @@ _SHORTEST_SECRET_LINE = 16
 class ServerProcess:
     def __init__(self, name: str, config: McpConfig, folder: Path, secrets: Secrets) -> None:
         self.stderr_tail = collections.deque[str](maxlen=10)
-        """The end of what it wrote to standard error, masked."""
+        """The last lines that the server wrote to standard error, masked."""
         self._name, self._config, self._secrets = name, config, secrets
         self._project = folder
-        for value in config.env.values():  # Its errors are masked line by line, and a key has many.
+        for value in config.env.values():  # Standard error is masked by line, and a key has many.
             if "\n" in value:
                 secrets.add(*(s for s in value.splitlines() if len(s) >= _SHORTEST_SECRET_LINE))
 
     @contextlib.asynccontextmanager
     async def connect(self) -> AsyncIterator[tuple[MessageReader, MessageWriter]]:
-        """Raises Misconfigured. Once `line` closes, for whatever cause, the warden ends it all."""
+        """Start the server. When `line` closes, the reaper ends it. Raises Misconfigured."""
         self.stderr_tail.clear()
         line, theirs = socket.socketpair()
         with line:
@@ -64,7 +64,7 @@ class ServerProcess:
             ):
                 try:
                     yield reader, writer
-                finally:  # As the protocol asks: its input is closed, then it is told, then made.
+                finally:  # As the protocol asks: close its input, send SIGTERM, then kill it.
                     await writer.aclose()
                     await asyncio.wait([ended], timeout=GRACE_SECONDS)
                     with contextlib.suppress(OSError):

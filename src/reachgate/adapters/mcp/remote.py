@@ -1,4 +1,4 @@
-"""A server over streamable HTTP, with what the SDK leaves out: statuses, and a limit on size."""
+"""The SDK's streamable HTTP client, with errors for HTTP statuses and a limit on size."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ _MAX_NOTIFICATION_BYTES = 1024
 
 
 class _HttpFailure(httpx2.RequestError):
-    """Carries a failure through the SDK, which passes on nothing but the network's errors."""
+    """An error that carries a ToolError through the SDK, which passes on only network errors."""
 
     def __init__(self, failure: ToolError) -> None:
         super().__init__(str(failure))
@@ -36,7 +36,7 @@ class MessageTooLarge(httpx2.RequestError):
 
 @contextlib.asynccontextmanager
 async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
-    """Raises Misconfigured."""
+    """Open the read stream and the write stream to a server. Raises Misconfigured."""
     assert config.url is not None
     if not all(text.isascii() and text.isprintable() for h in config.headers.items() for text in h):
         raise Misconfigured("a header of its server holds a line break, or is not ASCII.")
@@ -58,7 +58,7 @@ async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
 
 
 def failure(cause: BaseException | None) -> ToolError | None:
-    """What the network's error says of the request, if it says more than that it broke off."""
+    """Return the ToolError for a network error, unless it only says that the connection broke."""
     if isinstance(cause, _HttpFailure):
         return cause.failure
     if isinstance(cause, NEVER_SENT):
@@ -84,7 +84,7 @@ async def _check_response(response: httpx2.Response) -> None:
         wait = headers.get("retry-after", "")
         seconds = float(wait) if wait.isdecimal() and len(wait) < 8 else None
         raise _HttpFailure(Unreachable("its server is busy (HTTP 429).", retry_after=seconds))
-    # An older server may fail on the question that tells the generations apart.
+    # A server of MCP 2025-11-25 or earlier may fail on `server/discover`.
     if status >= 500 and response.request.headers.get("mcp-method") != "server/discover":
         raise _HttpFailure(Interrupted(f"its server failed (HTTP {status})."))
     if headers.get("content-encoding", "identity") != "identity":

@@ -24,7 +24,7 @@ def data(result: Any) -> Any:
 
 
 def trimmed(result: Any, trim: Callable[[Any], Any]) -> Any:
-    """Changes `result`. What is left out of one copy of the data must not stay in the other."""
+    """Trim a result in place. What is removed from one copy of its data must leave the other."""
     if not isinstance(result, dict):
         return trim(result)
     if result.keys() == {"error"}:
@@ -55,13 +55,13 @@ def trimmed(result: Any, trim: Callable[[Any], Any]) -> Any:
 
 
 def _wrapping_key(structured: Any) -> str | None:
-    """Servers wrap what is not an object, even JSON text: the older protocol takes nothing else."""
+    """Return the key under which a server wrapped a value, even JSON text, to make it an object."""
     keys = list(structured) if isinstance(structured, dict) else []
     return str(keys[0]) if keys in (["result"], ["content"]) else None
 
 
 def _content_blocks(value: Any, kind: str = "text") -> Iterator[Json]:
-    """Each object with a `text`, or a `blob`, in the result of a tool, a resource or a prompt."""
+    """Yield each object with a `text`, or a `blob`, in a tool's, resource's or prompt's result."""
     if isinstance(value, list):
         for item in value:
             yield from _content_blocks(item, kind)

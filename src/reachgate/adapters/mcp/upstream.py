@@ -1,4 +1,4 @@
-"""One MCP server: connected at first need, kept, and connected again when it is gone."""
+"""One MCP server, which is connected at its first call and again when the connection ends."""
 
 import asyncio
 import contextvars
@@ -16,9 +16,9 @@ from reachgate.base.secrets import Secrets
 log = logging.getLogger("reachgate")
 
 START_SECONDS = 120
-"""A launcher such as npx may have to download the server first."""
+"""How long a server may take to start. A launcher such as npx may download it first."""
 RESTART_DELAY_SECONDS = 1
-"""After a command has failed to start, so that a flood of calls is no flood of processes."""
+"""The pause after a failed start, so that many calls do not start many processes."""
 
 
 class Upstream:
@@ -29,10 +29,13 @@ class Upstream:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def connection(self) -> Connection:
-        """Raises Unreachable or Misconfigured. A start goes on if its caller gives up."""
+        """Return the connection, starting it if needed. Raises Unreachable or Misconfigured.
+
+        A start continues if its caller gives up.
+        """
         if self._current is None or self._needs_reconnect(self._current):
             self._current = asyncio.get_running_loop().create_future()
-            # It serves every caller, so it takes over the context of none.
+            # The connection serves every caller, so it inherits no caller's context.
             work = self._run_connection(self._current, list(self._tasks))
             task = asyncio.create_task(work, context=contextvars.Context())
             self._tasks.add(task)
@@ -61,7 +64,7 @@ class Upstream:
     async def _run_connection(
         self, started: "asyncio.Future[Connection | ToolError]", earlier: "list[asyncio.Task[None]]"
     ) -> None:
-        """From the start of one connection to its end."""
+        """Open one connection, give it or its failure to `started`, and run it until it ends."""
         config = self._config
         process = (
             None if config.url else ServerProcess(self._name, config, self._folder, self._secrets)
@@ -70,7 +73,7 @@ class Upstream:
         try:
             if process and earlier:  # The previous process may still hold a file or a port.
                 await asyncio.wait(earlier)
-            for probe in (True, False):  # Some old servers die of a request that they do not know.
+            for probe in (True, False):  # Some old servers exit on an unknown request.
                 async with process.connect() if process else remote.connect(config) as streams:
                     connection = Connection(streams, self._secrets)
                     failure = await _negotiate_and_run(connection, started, probe=probe)
@@ -96,7 +99,7 @@ class Upstream:
 async def _negotiate_and_run(
     connection: Connection, started: "asyncio.Future[Connection | ToolError]", *, probe: bool
 ) -> ToolError | None:
-    """Until either side ends it. Returns why it could not begin."""
+    """Run a connection until either side ends it. Return the error if it could not start."""
     async with connection.running():
         try:
             async with asyncio.timeout(START_SECONDS):

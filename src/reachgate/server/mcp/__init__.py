@@ -1,11 +1,11 @@
-"""The MCP front: the gateway as an MCP server, in both generations of the protocol.
+"""The gateway as an MCP server, in every version of the protocol.
 
-    front       the protocol: requests, progress, changes to the lists
-    questions   a server's questions to the user, within one call
-    governed    what stands behind the front: the gateway's one path
-    bridged     or else a gateway's server, for a client that only speaks stdio
-    stdio       the front on a process's own pipes
-    shortcut    over HTTP, a well-formed call without the cost of the SDK's transport
+    server        handles requests, progress and changes to the lists
+    elicitation   passes an upstream server's questions to the user, within one call
+    local         the backend that sends each call through the gateway's pipeline
+    remote        the backend that forwards each call to a gateway's server
+    convert       turns operations and outcomes into MCP definitions and results
+    stdio         runs the server on standard input and output
 
-Nothing here imports FastAPI: `routes/mcp.py` puts the same front at /mcp.
+Nothing here imports FastAPI. `http/routes/mcp.py` runs the same server at /mcp.
 """

@@ -1,4 +1,4 @@
-"""Operations and outcomes, as an MCP client is shown them."""
+"""Turns operations and outcomes into the definitions and results that an MCP client sees."""
 
 import json
 from typing import Any
@@ -21,7 +21,7 @@ def kind_of(operation: Operation) -> DefinitionKind:
 
 
 def key_of(operation: Operation) -> str:
-    """The name or the URI that clients know it by."""
+    """Return the name or the URI that clients know an operation by."""
     kind = kind_of(operation)
     if kind is TOOL:
         return operation.wire_name
@@ -30,12 +30,12 @@ def key_of(operation: Operation) -> str:
 
 
 def definition(operation: Operation, terms: str) -> Json:
-    """A server's own definition stays as it was reviewed. Others also say what is allowed."""
+    """Return an operation's definition: as it was reviewed for MCP, and else with its terms."""
     kind = kind_of(operation)
     description = operation.description if kind is TOOL else operation.spec.description
     if _is_mcp(operation):
         shown = {"name": operation.short_name, **definitions.extra_fields(operation)}
-        if operation.spec.trim:  # What is left of a result may no longer fit it.
+        if operation.spec.trim:  # A trimmed result may no longer fit the schema.
             shown.pop("outputSchema", None)
     else:
         shown = {"annotations": {"readOnlyHint": operation.action is Action.READ}}
@@ -49,7 +49,7 @@ def definition(operation: Operation, terms: str) -> Json:
 def result(
     kind: DefinitionKind, operation: Operation | None, outcome: Outcome, **about: str
 ) -> Json:
-    """Only a tool can fail in its result; for the rest this raises MCPError, with `about`."""
+    """Return an outcome as a result. A failed prompt or resource raises MCPError, with `about`."""
     value = outcome.result
     is_upstream_result = (
         operation and _is_mcp(operation) and definitions.kind_of(operation).method == kind.method

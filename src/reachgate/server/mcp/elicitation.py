@@ -1,8 +1,8 @@
-"""A server's questions to the user. However many there are, the call is decided and charged once.
+"""Passes a server's questions to the user. A call is decided and charged once, however many it has.
 
-The older generation takes a question as a request, in the midst of the call. The newer one takes
-it as a result, and sends the call again with the answer: so the first call waits here, and the
-second only carries the answer to it.
+In MCP 2025-11-25 and earlier, a question is a request in the middle of the call. In MCP 2026-07-28
+it is a result, and the client sends the call again with the answer. The first call then waits
+here, and the second only carries the answer to it.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ MAX_WAITING_CALLS = 10_000
 
 RunCall = Callable[[Ask | None, Progress | None], Awaitable[Json]]
 Subject = tuple[object, ...]
-"""Whose call it is, and then what was called with what."""
+"""A call's identity: its caller, then its kind, name, URI and arguments."""
 
 
 def modes(context: ServerRequestContext[Any, Any]) -> frozenset[str]:
@@ -79,7 +79,7 @@ class _WaitingCall:
 
 
 class WaitingCalls:
-    """The calls that wait for an answer, each under a state that is random and good once."""
+    """The calls that wait for an answer, each under a random state that can be used once."""
 
     def __init__(self) -> None:
         self._calls: dict[str, _WaitingCall] = {}
@@ -92,7 +92,7 @@ class WaitingCalls:
         progress: Progress | None,
         maximum: int,
     ) -> Json:
-        """Begin a call or take it up again, until its result or its next question."""
+        """Start or resume a call, and return its result or its next question."""
         answers, state = params.get("inputResponses") or {}, params.get("requestState")
         if state is None:
             call = _WaitingCall(subject, run, progress, answers)
@@ -118,7 +118,7 @@ class WaitingCalls:
         await asyncio.gather(*ending, return_exceptions=True)
 
     def _hold(self, call: _WaitingCall, maximum: int) -> str:
-        """A waiting call takes one of its run's turns, so the oldest make way."""
+        """Keep a call and return its state. It uses one of its run's slots, so the oldest end."""
         own = [state for state, other in self._calls.items() if other.subject[0] == call.subject[0]]
         for state in own[: max(0, len(own) + 1 - maximum)]:
             self._drop(state)
@@ -126,7 +126,7 @@ class WaitingCalls:
             call.running.cancel()
             message = "Too many calls wait for a user's answer, so this call was cancelled."
             raise MCPError(types.INTERNAL_ERROR, message)
-        # By the process id, another worker of the same server can pass the answer here.
+        # The process id lets another worker of the same server pass the answer here.
         state = f"{os.getpid()}.{secrets.token_urlsafe(24)}"
         self._calls[state], call.progress = call, None
         call.expiry = asyncio.get_running_loop().call_later(MAX_ANSWER_SECONDS, self._drop, state)

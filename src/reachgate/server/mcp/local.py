@@ -1,4 +1,4 @@
-"""Behind the front: every use of a tool, a prompt or a resource is a call through the gate."""
+"""The local backend, where each use of a tool, a prompt or a resource is a gateway call."""
 
 import time
 from collections.abc import Hashable, Iterator, Mapping
@@ -27,7 +27,7 @@ from reachgate.server.mcp import convert
 from reachgate.server.mcp.server import WATCH_SECONDS
 
 Versions = dict[str, tuple[float, Mapping[str, object]]]
-"""The latest of each agent, which all its sessions share, and when they were taken."""
+"""Each agent's latest lists, which all its sessions share, and the time when they were read."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class LocalBackend:
     async def versions(self) -> Mapping[str, object]:
         taken, versions = self.known_versions.get(self.caller.agent_id, (0, None))
         if versions is None or time.monotonic() - taken > WATCH_SECONDS / 2:
-            if versions is not None:  # Its other sessions need not look while this one does.
+            if versions is not None:  # The agent's other sessions reuse the old lists meanwhile.
                 self.known_versions[self.caller.agent_id] = time.monotonic(), versions
             lists: dict[str, list[Json]] = {kind.capability: [] for kind in LISTED}
             for operation, terms in (await self._offered()).items():
@@ -93,20 +93,23 @@ class LocalBackend:
         return convert.result(kind, operation, outcome, **about)
 
     def input_schema(self, name: str) -> Mapping[str, Any] | None:
-        """To check a call's headers against. A stranger to the operation learns nothing of it."""
+        """Return the schema for checking a call's headers, if the agent may see the operation."""
         policy = self.pipeline.source.project.policy
         operation, agent = policy.registry.find(name), policy.agents.get(self.caller.agent_id)
         is_open = operation and agent and policy.reach(agent, operation).open
         return operation.schema if operation and is_open else None
 
     async def _offered(self) -> dict[Operation, str]:
-        """Each with its terms."""
+        """Return the operations that the agent is offered, each with its terms."""
         offers = await self.pipeline.offers(self.caller)
         operations = self.pipeline.source.project.policy.registry.operations
         return {operations[offer.name]: offer.terms for offer in offers if offer.name in operations}
 
     async def _find(self, kind: DefinitionKind, key: str, arguments: object) -> tuple[str, object]:
-        """The operation and its arguments; or a name that none can have, to refuse and record."""
+        """Return the operation and arguments for a prompt or a URI.
+
+        If there is none, return a name that no operation can have, to be refused and recorded.
+        """
         operations = (await self.pipeline.project()).policy.registry.operations.values()
         found = [
             (operation, arguments)
@@ -114,7 +117,7 @@ class LocalBackend:
             if convert.kind_of(operation) is kind and convert.key_of(operation) == key
         ]
         if kind is RESOURCE:
-            # What a resource of its own denies, a template of the same server must not open.
+            # A template must not open a URI that the same server's own resource denies.
             taken = {operation.tool.name for operation, _ in found}
             others = [operation for operation in operations if operation.tool.name not in taken]
             found += _matches(others, key)
@@ -124,7 +127,7 @@ class LocalBackend:
         return (found[0][0].name, found[0][1]) if found else (f"{kind.name}:{key}", arguments)
 
     async def _completing(self, params: Mapping[str, Any]) -> tuple[str, Json] | None:
-        """Only for a prompt or a template on offer, whose server's completions are on offer too."""
+        """Return the completion call for a prompt or a template, if the agent is offered both."""
         offered, reference = await self._offered(), params["ref"]
         kind, key = (PROMPT, "name") if reference["type"] == "ref/prompt" else (TEMPLATE, "uri")
         completers = {op.tool.name: op for op in offered if convert.kind_of(op) is COMPLETION}

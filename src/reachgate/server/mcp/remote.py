@@ -1,4 +1,4 @@
-"""Behind the front: a gateway's server. It decides and records; nothing is kept on this side."""
+"""The remote backend, which forwards each request to a gateway's server and keeps nothing."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -34,7 +34,7 @@ class RemoteBackend:
         return list(listing.items.values())
 
     async def versions(self) -> Mapping[str, object]:
-        """The server announces its changes, so these are seldom fetched."""
+        """Return the lists. They are seldom fetched, because the server announces changes."""
         lists: dict[str, list[Json]] = {}
         try:
             connection = await self._upstream.connection()
@@ -55,7 +55,7 @@ class RemoteBackend:
         try:
             connection = await self._upstream.connection()
             if kind is TOOL:
-                await connection.listing(TOOL)  # It says which arguments go into headers too.
+                await connection.listing(TOOL)  # The list says which arguments go into headers.
             return await connection.call(kind, request, UpstreamCall("", progress, client))
         except ErrorResponse as error:
             raise MCPError(**error.result["error"]) from None

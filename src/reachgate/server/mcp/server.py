@@ -1,4 +1,4 @@
-"""The protocol's side of the front. What it lists and runs is up to its `Backend`."""
+"""The MCP server's request handlers. A `Backend` decides what they list and run."""
 
 import asyncio
 import contextlib
@@ -62,11 +62,11 @@ _EVENTS: dict[str, ServerEvent] = {
 
 
 class Backend(Protocol):
-    """One caller's reach. Its methods raise MCPError."""
+    """What one caller can list and call. The methods raise MCPError."""
 
     @property
     def owner(self) -> object:
-        """Equal for two requests of the same caller."""
+        """A value that is equal for two requests of the same caller."""
 
     @property
     def quota_key(self) -> Hashable:
@@ -74,12 +74,12 @@ class Backend(Protocol):
 
     @property
     def max_waiting(self) -> int:
-        """How many of its calls can wait for a user's answer, and leave room for another."""
+        """How many of the caller's calls can wait for a user, and leave room for one more."""
 
     async def listing(self, kind: DefinitionKind) -> list[Json]: ...
 
     async def versions(self) -> Mapping[str, object]:
-        """By capability, a value that changes when its lists do."""
+        """Return, for each capability, a value that changes when its lists do."""
 
     async def call(
         self,
@@ -93,7 +93,7 @@ class Backend(Protocol):
 class McpServer(Server[Any]):
     def __init__(self, backend_of: Callable[[Context], Backend]) -> None:
         super().__init__(IDENTITY["name"], version=IDENTITY["version"], title="Agent-Reach")
-        # In place of the SDK's own, whose spans would hold names and errors that are not masked.
+        # These replace the SDK's middleware, whose spans hold unmasked names and errors.
         self.middleware = [self._guard, self._forward_unchanged]
         self._backend_of = backend_of
         self._waiting = WaitingCalls()
@@ -120,7 +120,7 @@ class McpServer(Server[Any]):
         )
 
     async def close(self) -> None:
-        """End what would otherwise go on for ever: subscriptions, and unanswered questions."""
+        """End the subscriptions, and the calls that wait for a user's answer."""
         for listener in self._listeners:
             listener.close()
         await self._waiting.close()
@@ -153,7 +153,7 @@ class McpServer(Server[Any]):
                 del self._requests[key]
 
     async def _forward_unchanged(self, ctx: Context, call_next: CallNext) -> HandlerResult:
-        """A result goes round the SDK's models, which drop every field that they do not know."""
+        """Answer a call without the SDK's result models, which drop the fields they do not know."""
         if ctx.method not in _CALLED or ctx.session.client_capabilities is None:
             return await call_next(ctx)
         validate_client_request(ctx.method, ctx.protocol_version, ctx.params)
@@ -196,7 +196,7 @@ class McpServer(Server[Any]):
         return {"resultType": "complete", **(_UNCACHED if kind is RESOURCE else {}), **result}
 
     async def _notify_changes(self, context: Context, _: object) -> None:
-        """The older generation is told of changes unasked, for as long as its session lasts."""
+        """Notify a session of changes to its lists, in MCP 2025-11-25 and earlier."""
         session, backend = context.session, self._backend_of(context)
         senders = {
             "tools": session.send_tool_list_changed,
@@ -240,7 +240,7 @@ class _RawParams(BaseModel):
 async def _watch(
     backend: Backend, known: Mapping[str, object], notify: Callable[[str], Awaitable[None]]
 ) -> None:
-    """An edit, a grant or its expiry can come from any process, so it has to look."""
+    """Poll the lists for changes. An edit, a grant or its expiry can come from any process."""
     while True:
         await asyncio.sleep(WATCH_SECONDS)
         now = await backend.versions()
@@ -251,7 +251,7 @@ async def _watch(
 
 
 def _parent_span(trace: Mapping[str, str]) -> contextlib.AbstractContextManager[object]:
-    """The call's span goes on from the one that the client names in `_meta`."""
+    """Make the span that the client names in `_meta` the parent of the call's span."""
     parent = get_current_span(TraceContextTextMapPropagator().extract(trace)) if trace else None
     if parent is None or not parent.get_span_context().is_valid:
         return contextlib.nullcontext()
@@ -259,7 +259,7 @@ def _parent_span(trace: Mapping[str, str]) -> contextlib.AbstractContextManager[
 
 
 def _legacy_tool(tool: Json) -> Json:
-    """Before 2026-07-28 only an object could be structured content."""
+    """Drop an output schema that is not an object's. Only MCP 2026-07-28 allows one."""
     if tool.get("outputSchema", {"type": "object"}).get("type") == "object":
         return tool
     return {key: value for key, value in tool.items() if key != "outputSchema"}

@@ -1,4 +1,4 @@
-"""The front on this process's own standard input and output."""
+"""Runs the MCP server on this process's standard input and output."""
 
 import asyncio
 import os
@@ -27,7 +27,7 @@ Pipes = tuple[IO[bytes], IO[bytes]]
 
 
 def claim_pipes() -> Pipes:
-    """From now on, whatever else prints goes to standard error, and whatever reads gets nothing."""
+    """Take standard input and output for MCP. Other code then prints to standard error."""
     nothing = os.open(os.devnull, os.O_RDONLY)
     if any(stat.S_ISREG(os.fstat(n).st_mode) or os.path.sameopenfile(n, nothing) for n in (0, 1)):
         raise Misuse(
@@ -65,7 +65,7 @@ async def serve_bridge(pipes: Pipes, url: str, key: str) -> None:
 
 
 async def _serve(pipes: Pipes, backend: Backend) -> None:
-    """Until the client leaves, or a signal comes. The calls in flight are then cancelled."""
+    """Serve until the client leaves or a signal comes, then cancel the calls in flight."""
     server = McpServer(lambda _: backend)
     async with open_streams(*pipes, is_server=True) as streams:
         # `Server.run` would tie the pipes to the protocol version of the client's first request.
@@ -75,7 +75,7 @@ async def _serve(pipes: Pipes, backend: Backend) -> None:
         async def on_request(
             request: DispatchContext[Any], method: str, params: Mapping[str, Any] | None
         ) -> Json:
-            """A request of the newer generation brings all that there is to know of its client."""
+            """Handle a request. In MCP 2026-07-28 it describes its client, and needs no session."""
             meta = (params or {}).get("_meta")
             if not isinstance(meta, dict) or PROTOCOL_VERSION_META_KEY not in meta:
                 return await session_runner.on_request(request, method, params)

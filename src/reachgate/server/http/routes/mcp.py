@@ -117,7 +117,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     logging.getLogger("mcp").setLevel(logging.WARNING)  # Below that it logs the ids of sessions.
     AppStatus.enable_automatic_graceful_drain = False  # It cuts off calls in flight at SIGTERM.
     sessions = app.state.mcp = _Sessions()
-    app.router.routes.insert(0, _ROUTE)  # Trying every other route first is a tenth of a call.
+    app.router.routes.insert(0, _ROUTE)  # Trying the other routes first costs a tenth of a call.
 
     async def end_streams() -> None:
         await app.state.served.stopping.wait()
@@ -146,7 +146,7 @@ class _Endpoint:
         scope["route"] = _ROUTE  # For the metrics and the log.
         if scope["method"] != "POST":
             receive = _until_stopping(served, receive)
-        # The SDK keeps a session to the one who opened it. It is never shown the key.
+        # The SDK lets only a session's owner use it. It never sees the key.
         who = AccessToken(token="", client_id=caller.agent_id, subject=caller.run_id, scopes=[])
         scope["user"] = AuthenticatedUser(who)
         token = _backend.set(backend)
@@ -160,9 +160,9 @@ _ROUTE = Route("/mcp", _Endpoint(), methods=["GET", "POST", "DELETE"], include_i
 
 
 def _check_origin(served: AppState, scope: Scope) -> None:
-    """A page in a browser may call only from an origin that the settings name.
+    """Refuse a browser's request unless the settings name its origin.
 
-    The Host header proves nothing: a page that has rebound its own name sends that name in both.
+    The Host header proves nothing: after DNS rebinding, a page sends its own name in both headers.
     """
     origin = next((value for name, value in scope["headers"] if name == b"origin"), None)
     if origin is None:
@@ -180,7 +180,7 @@ def _check_origin(served: AppState, scope: Scope) -> None:
 
 
 def _until_stopping(served: AppState, receive: Receive) -> Receive:
-    """To a stream of announcements, a shutdown looks as if the client had left."""
+    """Wrap `receive` so that a notification stream sees a shutdown as a disconnect."""
 
     async def receive_or_stop() -> Message:
         message: Message = {"type": "http.disconnect"}
@@ -201,7 +201,7 @@ def _until_stopping(served: AppState, receive: Receive) -> Receive:
 @router.get(METADATA, include_in_schema=False)
 @router.get(f"{METADATA}/mcp", include_in_schema=False)
 async def protected_resource(here: StateDep, request: Request) -> Mapping[str, Any]:
-    """RFC 9728."""
+    """Describe this server as a protected resource (RFC 9728)."""
     settings = (await here.pipeline.project()).policy.settings.server
     issuers = list(dict.fromkeys(spec.issuer for spec in settings.jwt if spec.kind == "agent"))
     return {
