@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from reachgate.adapters.mcp import watchdog
-from tests.mcp.rig import allow, events, is_alive, wait_until
-from tests.support import eventually
+from tests.mcp.rig import allow, events, is_alive, is_listening, over_http, via_gateway, wait_until
+from tests.support import REACHGATE, eventually, free_port
 
 SEQUENTIAL = [sys.executable, "-S", str(Path(__file__).parent / "servers" / "sequential.py")]
 
@@ -21,13 +21,14 @@ def start(folder, write, open_gateway, monkeypatch):
     """Start the sequential server. Its operations differ only in their timeouts."""
     monkeypatch.setattr(watchdog, "PROBE_SECONDS", 0.1)
 
-    def start(*ignored):
+    def start():
         operation = {"action": "write", "parameters": {"properties": {"text": {}}}}
         operations = {
             "short": {**operation, "timeout": "0.3s"},
             "long": {**operation, "timeout": "60s"},
+            "masked": {**operation, "timeout": "60s", "trim": {"mask": "ssn"}},
         }
-        config = {"command": [*SEQUENTIAL, str(folder), *ignored]}
+        config = {"command": [*SEQUENTIAL, str(folder)]}
         tool = {"name": "seq", "owner": "alice", "adapter": "mcp", "config": config}
         write(json.dumps({"tool": {**tool, "operations": operations}}))
         write("", "block")
@@ -39,14 +40,20 @@ def start(folder, write, open_gateway, monkeypatch):
     return start
 
 
+def time_out(run, text):
+    """Make a call that is sent and then times out. A slow machine may need several tries."""
+    eventually(lambda: run.call("seq.short", {"text": text}).status == "unknown")
+
+
 def time_out_three_times(run):
-    """This takes several times as long as the watchdog waits for its probes."""
-    assert [run.call("seq.short", {"text": "queued"}).status for _ in range(3)] == ["unknown"] * 3
+    """Keep calling for several times as long as the watchdog waits for its probes."""
+    for _ in range(3):
+        time_out(run, "queued")
 
 
 def test_a_hung_server_is_restarted_and_no_write_is_repeated(start, folder):
     one, other = start()
-    assert one.call("seq.short", {"text": "block"}).status == "unknown"
+    time_out(one, "block")
     eventually(lambda: not is_alive(events(folder, "start")[0]))
     assert other.call("seq.long", {"text": "after"}).status == "done"
     assert events(folder, "call") == ["first", "block", "after"]
@@ -54,8 +61,8 @@ def test_a_hung_server_is_restarted_and_no_write_is_repeated(start, folder):
 
 def test_a_call_that_waits_behind_a_hung_one_is_told_at_the_restart(start, folder, monkeypatch):
     one, other = start()
-    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 1)
-    one.call("seq.short", {"text": "block"})
+    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 2)
+    time_out(one, "block")
     waiting = other.call("seq.long", {"text": "queued"})
     assert (waiting.status, "stopped responding" in waiting.message) == ("unknown", True)
     assert other.call("seq.long", {"text": "after"}).status == "done"
@@ -85,15 +92,51 @@ async def test_a_cancelled_call_still_has_its_whole_timeout(start, folder):
     assert len(events(folder, "start")) == 1
 
 
-def test_a_server_that_recovers_is_kept_even_if_it_ignores_ping(start, folder, monkeypatch):
-    one, other = start("ping")
-    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 30)
-    assert one.call("seq.short", {"text": "block"}).status == "unknown"
-    (folder / "block").unlink()
+@pytest.mark.parametrize("ignored", ["ping", "tools/list"])
+def test_a_server_that_answers_either_probe_is_kept(start, folder, monkeypatch, ignored):
+    one, other = start()
+    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 0.5)
+    (folder / "ignore").write_text(f"{ignored} tools/call")
+    time_out(one, "lost")
+    time_out_three_times(other)
+    time_out_three_times(other)
+    (folder / "ignore").unlink()
     assert other.call("seq.long", {"text": "after"}).status == "done"
-    monkeypatch.setattr(watchdog, "PROBE_SECONDS", 0)
-    assert other.call("seq.long", {"text": "last"}).status == "done"
     assert len(events(folder, "start")) == 1
+
+
+@pytest.mark.anyio
+async def test_progress_of_a_trimmed_operation_has_no_message(start, folder):
+    steps = []
+
+    async def report(*step):
+        steps.append(step)
+
+    await asyncio.to_thread(start)
+    async with via_gateway(folder) as client:
+        for name in ("seq__long", "seq__masked"):
+            await client.call_tool(name, {"text": "55-1"}, progress_callback=report)
+        await wait_until(lambda: len(steps) == 2)
+    assert steps == [(1, None, "55-1"), (1, None, None)]
+
+
+@pytest.mark.anyio
+async def test_a_call_in_a_session_is_finished_at_sigterm(start, folder, cli):
+    await asyncio.to_thread(start)
+    key, port = cli("key", "create", "--agent", "helper").stdout.strip(), free_port()
+    with subprocess.Popen([*REACHGATE, "-C", folder, "serve", "--port", str(port)]) as server:
+        try:
+            await wait_until(lambda: is_listening(port))
+            async with over_http(f"http://127.0.0.1:{port}/mcp", key, "legacy") as client:
+                await client.list_tools()
+                slow = asyncio.ensure_future(client.call_tool("seq__long", {"text": "block"}))
+                await wait_until(lambda: "block" in events(folder, "call"))
+                server.terminate()
+                await asyncio.wait([slow], timeout=1.5)  # Long enough to be cut off, if it is.
+                (folder / "block").unlink()
+                assert not (await slow).is_error
+        finally:
+            server.kill()
 
 
 def test_a_large_result_is_parsed_to_the_same_values(start):

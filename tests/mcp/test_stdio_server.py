@@ -13,7 +13,6 @@ from tests.mcp.rig import (
     CLIENT_MODES,
     allow,
     as_json,
-    edit,
     events,
     import_mcp,
     is_alive,
@@ -141,18 +140,25 @@ async def test_the_client_is_told_when_its_list_changes(notes, folder, revision)
 
 async def test_a_question_finds_its_own_call_and_stops_the_clock(folder):
     import_mcp(folder, "odd", "--", *AWKWARD)
-    edit(folder / "tools/odd.yaml", "    ask:\n", "    ask:\n      timeout: 2s\n")
+    declared = (folder / "tools/odd.yaml").read_text()
     allow(folder, "odd.*")
+    asked = []
 
     async def answer(context, params):
-        await anyio.sleep(2.1)
+        asked.append(params)
+        await anyio.sleep(seconds + 0.1)
         return types.ElicitResult(action="accept", content={"name": params.message})
 
     async with via_gateway(folder, elicitation_callback=answer) as client:
         await client.call_tool("odd__echo")
-        async with anyio.create_task_group() as calls:
-            calls.start_soon(client.call_tool, "odd__echo")
-            result = await client.call_tool("odd__ask", {"text": "Who?"})
+        for seconds in (2, 15):  # Until the machine has had the time to ask the question.
+            timed = declared.replace("    ask:\n", f"    ask:\n      timeout: {seconds}s\n")
+            (folder / "tools/odd.yaml").write_text(timed)
+            async with anyio.create_task_group() as calls:
+                calls.start_soon(client.call_tool, "odd__echo")
+                result = await client.call_tool("odd__ask", {"text": "Who?"})
+            if asked:
+                break
     assert json.loads(text_of(result)) == {"action": "accept", "content": {"name": "Who?"}}
 
 

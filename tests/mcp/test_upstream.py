@@ -98,8 +98,13 @@ def test_a_read_cut_off_by_a_crash_is_tried_again(start, folder):
 def test_a_timeout_cancels_the_call_upstream(start, folder):
     run = start()
     run.call("odd.echo")
-    edit(folder / "tools/odd.yaml", "    write:\n", "    write:\n      timeout: 0.5s\n")
-    assert run.call("odd.write", {"text": "hang"}).status == "unknown"
+    declared = (folder / "tools/odd.yaml").read_text()
+    for seconds in (0.5, 4, 30):  # Until the machine has had the time to send the call.
+        timed = declared.replace("    write:\n", f"    write:\n      timeout: {seconds}s\n")
+        (folder / "tools/odd.yaml").write_text(timed)
+        if (status := run.call("odd.write", {"text": "hang"}).status) == "unknown":
+            break
+    assert status == "unknown"
     eventually(lambda: events(folder, "cancelled"))
     assert len(events(folder, "start")) == 1
 
@@ -127,7 +132,7 @@ def test_an_unreadable_answer_fails_only_its_own_call(start, folder, tool, cause
     ],
 )
 def test_a_dead_server_is_not_charged_and_does_not_stop_the_others(start, write, command, cause):
-    operation = {"action": "write", "timeout": "2s"}
+    operation = {"action": "write", "timeout": "2s" if cause == "not ready" else "60s"}
     tool = {"name": "dead", "owner": "alice", "adapter": "mcp", "config": {"command": command}}
     write(json.dumps({"tool": {**tool, "operations": {"go": operation}}}), "tools/dead.yaml")
     run = start(

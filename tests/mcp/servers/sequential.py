@@ -1,7 +1,8 @@
-"""An MCP server that handles one request at a time: `sequential.py FOLDER [IGNORED_METHOD]`.
+"""An MCP server that handles one request at a time: `sequential.py FOLDER`.
 
-A call with the text `block` does not end while FOLDER has a file named `block`. The last page of
-its list has an empty cursor, which leads back to the same page.
+A call with the text `block` does not end while FOLDER has a file named `block`. The methods that
+its file `ignore` names get no response. The last page of the list has an empty cursor, which
+leads back to the same page.
 """
 
 import json
@@ -18,6 +19,10 @@ def note(event):
         print(event, file=events)
 
 
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
 def respond(method, params):
     if method == "initialize":
         return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}}
@@ -27,6 +32,9 @@ def respond(method, params):
         return {"error": {"code": -32601, "message": "Method not found"}}
     text = params["arguments"]["text"]
     note(f"call {text}")
+    if token := params.get("_meta", {}).get("progressToken"):
+        progress = {"progressToken": token, "progress": 1, "message": text}
+        send(method="notifications/progress", params=progress)
     while text == "block" and (FOLDER / "block").exists():
         time.sleep(0.02)
     if text == "rows":
@@ -39,6 +47,6 @@ def respond(method, params):
 
 note(f"start {os.getpid()}")
 for message in map(json.loads, sys.stdin):
-    if "id" in message and message["method"] not in sys.argv[2:]:
-        response = respond(message["method"], message.get("params"))
-        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **response}), flush=True)
+    ignored = (FOLDER / "ignore").read_text().split() if (FOLDER / "ignore").exists() else []
+    if "id" in message and message["method"] not in ignored:
+        send(id=message["id"], **respond(message["method"], message.get("params")))

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from reachgate.adapters.base import Adapter, Invocation, Site
+from reachgate.adapters.base import Adapter, Invocation, Progress, Site
 from reachgate.adapters.errors import DefinitionChanged, ToolError, Unreachable
 from reachgate.adapters.mcp import definitions, programs, results
 from reachgate.adapters.mcp.call import CLIENT_KEY, ErrorResponse, UpstreamCall
@@ -80,7 +80,7 @@ class McpAdapter(Adapter):
             raise DefinitionChanged(operation.name)
         call = UpstreamCall(
             invocation.run_id,
-            invocation.progress,
+            _without_message(invocation.progress) if operation.spec.trim else invocation.progress,
             invocation.passing.get(CLIENT_KEY),
             invocation.paused,
             operation.idempotent,
@@ -107,6 +107,11 @@ class McpAdapter(Adapter):
 
     async def close(self) -> None:
         await self._upstream.close()
+
+
+def _without_message(report: Progress | None) -> Progress | None:
+    """Drop the text from progress reports. It is not trimmed, and could repeat the result."""
+    return report and (lambda done, total, _: report(done, total, None))
 
 
 ADAPTER = McpAdapter
