@@ -14,7 +14,8 @@ from reachgate.adapters.python import PythonAdapter
 from reachgate.base.secrets import Mask
 from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 from reachgate.policy.provenance import value_marks
-from reachgate.policy.rules.addresses import email_domain, links
+from reachgate.policy.rules.addresses import email_domain
+from reachgate.policy.rules.links import links
 from reachgate.project.loading import read_settings
 from tests.fuzz.strategies import decide, project
 
@@ -23,10 +24,10 @@ from tests.fuzz.strategies import decide, project
     ("text", "found"),
     [
         ("[a](https://a.example/)https://b.example", ["https://a.example/", "https://b.example"]),
-        ("https://a.example/x,www.b.example", ["https://a.example/x", "http://www.b.example"]),
-        ("![a](//b.example/?d=1)", ["http://b.example/?d=1"]),
-        ("[a]: //b.example", ["http://b.example"]),
-        ('<img src="//b.example/x">', ["http://b.example/x"]),
+        ("https://a.example/x,www.b.example", ["https://a.example/x", "https://www.b.example"]),
+        ("![a](//b.example/?d=1)", ["https://b.example/?d=1"]),
+        ("[a]: //b.example", ["https://b.example"]),
+        ('<img src="//b.example/x">', ["https://b.example/x"]),
         ("https://a.example/?to=https://b.example", ["https://a.example/?to=https://b.example"]),
         ("(https://a.example/Go_(game),x)", ["https://a.example/Go_(game),x"]),
         ("half = n //2  // a comment", []),

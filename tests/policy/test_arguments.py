@@ -168,3 +168,54 @@ def test_a_character_that_only_looks_like_json_is_named(decide, text):
 def test_a_refusal_names_no_resource_where_the_operation_has_none(decide):
     rules = [{"effect": "allow"}, {"effect": "deny", "action": "write", "expr": "args.a > 1"}]
     assert "may not use t.op when" in decide(rules, {"a": 2}).message
+
+
+def from_text(schema, written):
+    whole = {"type": "object", "properties": {"v": schema}}
+    return Parameters(whole, {}, secret=False).normalise(read_arguments(f'{{"v": {written}}}'))["v"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "says"),
+    [
+        (NUMBER, "0.123456789012345678", "more digits than a number keeps"),
+        (NUMBER, "12345678901234567890.5", "more digits"),
+        (NUMBER, "1e-400", "more digits"),
+        ({}, '{"deep": [9007199254740993.0]}', "more digits"),
+        (TEXT, "1.10", "Put the number in quotes"),
+        (TEXT, "1e3", "Put the number in quotes"),
+        (TEXTS, '"[1.10]"', "Put the number in quotes"),
+    ],
+)
+def test_a_number_in_json_text_is_never_changed(schema, written, says):
+    with pytest.raises(Refused, match=says):
+        from_text(schema, written)
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "expected"),
+    [
+        (NUMBER, "20.50", 20.5),
+        (NUMBER, "0.30000000000000004", 0.1 + 0.2),
+        (NUMBER, "0.10000000000000001", 0.1),
+        (NUMBER, "1E3", 1000.0),
+        (NUMBER, "123456789012345678901234567890", 123456789012345678901234567890),
+        (TEXT, "1.5", "1.5"),
+    ],
+)
+def test_a_number_that_loses_nothing_is_taken(schema, written, expected):
+    assert repr(from_text(schema, written)) == repr(expected)
+
+
+def test_a_pattern_that_backtracks_is_tried_in_bounded_time():
+    mixed = {**TEXT, "pattern": "(?=.*[0-9])(?=.*[A-Z])"}
+    assert normalise(mixed, "aB3" + "a" * 100_000)
+    assert normalise({**TEXT, "pattern": "^(?:(?!<b).)*$", "not": mixed}, "a" * 1000)
+    for schema, text, says in [
+        (mixed, "a" * 1000, "does not match"),
+        ({**mixed, "maxLength": 64}, "a" * 1_000_000, "longer than 64"),
+        (mixed, "a" * 1_000_000, "too long to check"),
+        ({"not": mixed}, "a" * 100_000 + "\nA1", "too long to check"),
+    ]:
+        with pytest.raises(Refused, match=says):
+            normalise(schema, text)

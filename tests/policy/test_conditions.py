@@ -196,7 +196,7 @@ def test_when_looks_at_the_time_in_the_projects_zone(decide, when, utc, verdict)
         ("Refund $20.", 20.0, True),
         ("Refund 20.50 please", 20.5, True),
         ("Refund 1,200 please", 1200, True),
-        ("Open https://a.example/doc now", "http://A.example/doc", True),
+        ("Open https://a.example/doc now", "https://A.example/doc", True),
         ("Open a.example/doc", "https://a.example/doc", True),
         ("Write to bob@a.example", "ob@a.example", False),
         ("Write to first.bob@a.example", "bob@a.example", False),

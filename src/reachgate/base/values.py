@@ -1,5 +1,6 @@
 """JSON values: the only kind that arguments and contexts hold."""
 
+import contextlib
 import json
 import math
 import re
@@ -12,7 +13,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from reachgate.base.text import quote
+from reachgate.base.text import clip, quote
 
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
@@ -89,10 +90,30 @@ def leaves(value: Any) -> Iterator[str]:
         yield as_text(value)
 
 
-def parse_json(text: str) -> Any:
-    """Plain values from JSON text. Raises ValueError with the cause."""
+class InexactNumber(ValueError):
+    """A number has more digits than a float keeps."""
+
+    def __init__(self, written: object) -> None:
+        super().__init__(f"not exact: {clip(str(written), 60)} has more digits than a number keeps")
+
+
+def exact_float(written: str) -> float:
+    """A JSON number as a float. Raises InexactNumber. A float printed in full is still a float."""
+    number = float(written)
+    if len(written) <= 15 and "e" not in written.lower():
+        return number
+    with contextlib.suppress(ArithmeticError):
+        if Decimal(written) in map(Decimal, (repr(number), f"{number:.17g}")):
+            return number
+    raise InexactNumber(written)
+
+
+def parse_json(text: str, parse_float: Callable[[str], float] = exact_float) -> Any:
+    """Plain values from JSON text, with no number rounded. Raises ValueError with the cause."""
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_float=parse_float)
+    except InexactNumber:
+        raise
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
     except json.JSONDecodeError as error:
@@ -170,7 +191,7 @@ def _number(value: float | Decimal) -> float:
     if not math.isfinite(value):
         raise ValueError(f"not JSON: {value} is not a finite number")
     if isinstance(value, Decimal) and Decimal(repr(float(value))) != value:
-        raise ValueError(f"not exact: {value} has more digits than a JSON number keeps")
+        raise InexactNumber(value)
     return float(value)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, as_text
+from reachgate.policy.rules.ids import canonical_id, possible_ids
 from reachgate.policy.rules.patterns import Matcher, fold, glob, has_dotdot, is_pattern, normal
 
 PATH = "path"
@@ -23,6 +24,8 @@ EVERY_COLUMN = "*"
 MAX_RESOURCES = 10_000
 MAX_NAMES_LENGTH = 2_000_000
 """In characters, for all the resources of one call together."""
+_NOT_IDS = (PATH, PROGRAM, TABLE, COLUMN)
+"""The types whose names are never read as numbers."""
 _TYPE = re.compile(r"[\w-]+")
 
 
@@ -46,14 +49,15 @@ class Resource(NamedTuple):
             return f"{TABLE}:(none)"
         return f"{self.type}:{self.name}"
 
-    def spelt(self, *, loose: bool) -> str | None:
-        """The name as patterns are tried on it. None where more than that decides."""
+    def index_keys(self, *, loose: bool) -> Collection[str] | None:
+        """The texts that patterns are tried on. None where more than these decides."""
         name = self.name
         if not name or has_dotdot(name) or self.is_unlisted:
             return None
         if self.type == COLUMN and name.endswith(f".{EVERY_COLUMN}"):
             return None
-        return _spelling(self.type, name, loose=loose)
+        name = _spelling(self.type, name, loose=loose)
+        return possible_ids(name) if loose and self.type not in _NOT_IDS else (name,)
 
     @property
     def is_unlisted(self) -> bool:
@@ -115,11 +119,14 @@ class ResourcePattern:
         self._whole_folders = pattern.endswith("/**")
         self._spellings = normal("NFC", pattern), fold(pattern)
         self._exact, self._loose = map(glob, self._spellings)
+        is_id = self.type not in _NOT_IDS and not is_pattern(pattern)
+        self._id = canonical_id(self._spellings[1]) if is_id else None
         table = pattern.rpartition(".")[0] if self.type == COLUMN else ""
         self._of_table = glob(fold(table or "**"))
 
-    def spelt(self, *, loose: bool) -> str:
-        return self._spellings[loose]
+    def index_key(self, *, loose: bool) -> str:
+        """The pattern, as it is tried on a resource's `index_keys`."""
+        return (self._id or self._spellings[1]) if loose else self._spellings[0]
 
     def _under_root(self, pattern: str) -> str:
         pattern = pattern.removeprefix("./")
@@ -157,17 +164,23 @@ class ResourcePattern:
         name = _spelling(self.type, resource.name, loose=True)
         if self._loose(name) or (resource.is_unlisted and self._may_reach_beneath(name)):
             return True
+        if self.type not in _NOT_IDS and self._matches_an_id(name):
+            return True
         # Folding can hide a name from a wildcard: `／` becomes a slash, and `ß` two letters.
         is_odd = name != resource.name.lower() or not self.text.isascii()
         return is_odd and self._unfolded(_spelling(self.type, resource.name, loose=False))
 
+    def _matches_an_id(self, name: str) -> bool:
+        ids = possible_ids(name)
+        return self._id in ids if self._id else any(map(self._loose, ids - {name}))
+
     @cached_property
     def _unfolded(self) -> Matcher:
-        pattern = self.spelt(loose=False)
+        pattern = self._spellings[0]
         return glob(pattern, any_case=is_pattern(pattern))
 
     def _may_reach_beneath(self, name: str) -> bool:
-        folder, pattern = "" if name == "." else name.rstrip("/") + "/", self.spelt(loose=True)
+        folder, pattern = "" if name == "." else name.rstrip("/") + "/", self._spellings[1]
         head = re.split(r"[*?]", pattern)[0]
         if head.startswith(folder):
             return True

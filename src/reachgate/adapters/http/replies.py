@@ -4,7 +4,6 @@ import base64
 import contextlib
 import json
 import time
-from decimal import Decimal
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, ToolError, Unreachable
 from reachgate.adapters.http.declarations import SAFE_METHODS, is_json
 from reachgate.base.units import show_duration
+from reachgate.base.values import InexactNumber, exact_float
 
 # Servers that say GB2312 or GBK send characters of the whole family, as browsers expect.
 _WIDER = dict.fromkeys(("gb2312", "gbk"), "gb18030")
@@ -104,8 +104,8 @@ class HttpResponse(NamedTuple):
 
 
 def _unrounded(written: str) -> float | str:
-    """A decimal that a float would round stays text. A float printed in full is still a float."""
-    number = float(written)
-    if len(written) <= 15 or Decimal(written) in map(Decimal, (repr(number), f"{number:.17g}")):
-        return number
-    return written
+    """A decimal that a float would round stays text."""
+    try:
+        return exact_float(written)
+    except InexactNumber:
+        return written

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from decimal import Decimal
 from typing import Any
 
@@ -12,8 +12,19 @@ import jsonschema_rs
 
 from reachgate.base.errors import Refused
 from reachgate.base.text import clip, did_you_mean, quote, series
-from reachgate.base.values import MAX_DEPTH, MAX_VALUES, canonical, kind, parse_json, plain, same
+from reachgate.base.values import (
+    MAX_DEPTH,
+    MAX_VALUES,
+    InexactNumber,
+    exact_float,
+    kind,
+    parse_json,
+    plain,
+    same,
+)
 from reachgate.policy.arguments.shapes import Schema, Shape
+from reachgate.policy.arguments.validation import is_valid
+from reachgate.policy.arguments.validation import validator as validator
 
 _TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _TYPE_WORDS = {
@@ -31,43 +42,40 @@ _EXPLAINED_VALUES = 2000
 _EXPLAINED_LEVELS = 6
 
 
-class _UniqueItems:
-    """The library's own takes quadratic time over large integers."""
-
-    def __init__(self, schema: Schema, wanted: Any, where: Any) -> None:
-        self._wanted = wanted is True
-
-    def validate(self, items: Any) -> None:
-        is_checked = self._wanted and isinstance(items, list)
-        if is_checked and len(set(map(canonical, items))) < len(items):
-            raise ValueError("The list has non-unique elements")
-
-
-def validator(schema: Schema, mask: str | None = None) -> jsonschema_rs.Validator:
-    """Compile a schema without fetching anything. Raises ValueError with the cause."""
-    try:
-        return jsonschema_rs.validator_for(
-            schema, offline=True, mask=mask, keywords={"uniqueItems": _UniqueItems}
-        )
-    except (jsonschema_rs.ValidationError, jsonschema_rs.ReferencingError) as error:
-        where = ".".join(map(str, getattr(error, "instance_path", ())))
-        cause = f"{where}: {error.message}" if where else error.message
-        raise ValueError(f"This is not a usable JSON Schema: {clip(cause, 300)}.") from None
-
-
 def type_words(types: frozenset[str]) -> str:
     """`text or a number`."""
     named = types - {"integer"} if "number" in types else types
     return series(word for name, word in _TYPE_WORDS.items() if name in named)
 
 
+class _ParsedArguments(dict[str, Any]):
+    """Arguments that came as JSON text, and so still know how their numbers were written."""
+
+    respelt: Set[float]
+
+
+def _parse(text: str, respelt: set[float]) -> Any:
+    """Parse JSON, and add to `respelt` each number that prints differently, as 1.10 does."""
+
+    def read_float(written: str) -> float:
+        number = exact_float(written)
+        if repr(number) != written:
+            respelt.add(number)
+        return number
+
+    return parse_json(text, read_float)
+
+
 def read_arguments(given: object) -> dict[str, Any]:
     """A private, plain copy of what a caller sent: a mapping, JSON text, or nothing."""
+    respelt: set[float] = set()
     try:
         if isinstance(given, str):
-            arguments = parse_json(plain(given)) if given.strip() else None
+            arguments = _parse(plain(given), respelt) if given.strip() else None
         else:
             arguments = plain(given)
+    except InexactNumber as error:
+        raise Refused(f"The arguments are {error}. Round it, or give it as text.") from None
     except ValueError as error:
         cause = f"not valid JSON: {error}" if type(error) is not ValueError else error
         raise Refused(f"The arguments are {cause}.") from None
@@ -75,6 +83,9 @@ def read_arguments(given: object) -> dict[str, Any]:
         return {}
     if not isinstance(arguments, dict):
         raise Refused("The arguments must be an object, with a name for each.")
+    if respelt:
+        arguments = _ParsedArguments(arguments)
+        arguments.respelt = respelt
     return arguments
 
 
@@ -88,10 +99,11 @@ class Parameters:
 
     def normalise(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments that are checked, and then run. Raises Refused."""
+        fitting = _Fitting(set(getattr(arguments, "respelt", ())))
         if self._aliases and not self._aliases.keys().isdisjoint(arguments):
             arguments = self._rename(arguments)
-        arguments = _Fitting().object(arguments, self.shape, "", MAX_DEPTH)
-        if not self._validator.is_valid(arguments):
+        arguments = fitting.object(arguments, self.shape, "", MAX_DEPTH)
+        if not is_valid(self._validator, arguments):
             raise Refused(self._explain(arguments))
         return arguments
 
@@ -143,6 +155,9 @@ class _Fitting:
     _room = MAX_VALUES
     _filling: tuple[Shape, ...] = ()
 
+    def __init__(self, respelt: set[float]) -> None:
+        self._respelt = respelt
+
     def object(
         self, given: dict[str, Any], shape: Shape, prefix: str, depth: int
     ) -> dict[str, Any]:
@@ -188,7 +203,7 @@ class _Fitting:
         if _TYPE_OF.get(type(value)) in types:
             return value
         if kind(value) not in types:
-            value = _convert(value, shape, where)
+            value = _convert(value, shape, where, self._respelt)
         if not isinstance(value, dict | list):
             return value
         if depth == 0:
@@ -207,15 +222,17 @@ class _Fitting:
         ]
 
 
-def _convert(value: Any, shape: Shape, where: str) -> Any:
+def _convert(value: Any, shape: Shape, where: str, respelt: set[float]) -> Any:
     """The same value as another type that the schema takes."""
     types = shape.types
-    meant = _read_text(value) if isinstance(value, str) else value
+    meant = _read_text(value, respelt) if isinstance(value, str) else value
     if type(meant) is float and "number" not in types and "integer" in types:
         meant = int(meant) if meant.is_integer() and abs(meant) < _EXACT_INTEGERS else meant
     if meant is not None and _TYPE_OF.get(type(meant), kind(meant)) in types:
         return meant
     if kind(value) == "number" and "string" in types:
+        if type(value) is float and value in respelt:
+            raise Refused(f"{quote(where)} must be text. Put the number in quotes, to keep it.")
         return str(value)
     if value is not None and "array" in types and shape.items.types - {"array", "null"}:
         return [value]
@@ -223,14 +240,14 @@ def _convert(value: Any, shape: Shape, where: str) -> Any:
     raise Refused(f"{quote(where)} must be {type_words(types)}, not {given}.")
 
 
-def _read_text(text: str) -> Any:
+def _read_text(text: str, respelt: set[float]) -> Any:
     """The number, boolean, list or object that a text spells exactly, or else None."""
     text = text.strip()
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     try:
         if text.startswith(("[", "{")):
-            return parse_json(text)
+            return _parse(text, respelt)
         if number := _NUMBER.fullmatch(text):
             return plain(Decimal(text)) if number[2] or number[3] else int(text)
     except ValueError:

@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from reachgate.base.enums import Action
 from reachgate.base.text import quote
-from reachgate.policy.arguments.normalise import validator
+from reachgate.policy.arguments.validation import validator
 from reachgate.policy.declarations.base import (
     Declared,
     Duration,

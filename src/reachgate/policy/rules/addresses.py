@@ -1,4 +1,4 @@
-"""Hosts, mail addresses and links. Whatever two parsers could read differently has no answer."""
+"""Hosts and mail addresses. Whatever two parsers could read differently has no answer."""
 
 import ipaddress
 import re
@@ -17,16 +17,6 @@ _URL = re.compile(
 )
 _ADDRESS = r"[\w.+'=&#$*/?^`{}~-]{1,64}@([^\s@,;<>()\[\]\"]{1,255})"
 _MAILBOX = re.compile(rf"{_ADDRESS}|[\w .'-]{{0,100}}<{_ADDRESS}>")
-_LINK_START = re.compile(
-    r"(?:https?:|mailto:|(?<![a-z0-9])www\.|[a-z][a-z0-9]{1,19}://"
-    # Markdown and HTML load a target that starts with // too.
-    r"""|(?:(?<=\][(:])|(?<=\][(:][ <])|(?<==["'])|(?<=src=)|(?<=href=))//)(?=[^\s<>])""",
-    re.IGNORECASE,
-)
-# An ideographic full stop before a letter is a dot to a browser, so it does not end a link.
-_LINK_END = re.compile(r"""[\s<>]|["`，、；：！？（）【】《》「」“”‘’]|\][(\[]|。(?![a-zA-Z0-9])""")
-_MAY_END = re.compile(r"[)\]}'|*,;]")
-_USER_PART = re.compile(r"[^\s<>/?#@]{0,256}@")
 
 
 def _canonical_host(host: str) -> str | None:
@@ -73,27 +63,6 @@ def email_domain(text: str) -> str | None:
 
 
 def links(text: str) -> Iterator[str]:
-    """Every link in a text, without the punctuation around it. `www.` stands for `http://www.`."""
-    position = 0
-    while start := _LINK_START.search(text, position):
-        end = _LINK_END.search(text, start.end())
-        in_host = end and "/" not in text[start.end() + 2 : end.start()]
-        if end and in_host and (user := _USER_PART.match(text, end.start())):
-            end = _LINK_END.search(text, user.end())  # It was a user name; the host comes now.
-        position = end.start() if end else len(text)
-        # In `[a](https://one/)https://two` the first has ended, though a URL could go on like that.
-        while (mark := _MAY_END.search(text, start.end(), position)) and (
-            following := _LINK_START.search(text, mark.end(), position)
-        ):
-            yield _link(text[start.start() : following.start()])
-            start = following
-        yield _link(text[start.start() : position])
+    from reachgate.policy.rules.links import links
 
-
-def _link(written: str) -> str:
-    link = written.rstrip(".,;:!?'*_~)]}|(")
-    if link.count("(") > link.count(")") and ")" in written:
-        link += ")"
-    if link.startswith("//"):
-        return "http:" + link
-    return "http://" + link if link[:4].lower() == "www." else link
+    return links(text)

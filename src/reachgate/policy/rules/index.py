@@ -35,7 +35,7 @@ class PatternIndex(Generic[T]):
         self._always: set[int] = set()
         self._filed: dict[tuple[int, str], list[int]] = {}
         for place, item in enumerate(items):
-            ends = [_longer_end(pattern.spelt(loose=loose)) for pattern in patterns(item)]
+            ends = [_longer_end(pattern.index_key(loose=loose)) for pattern in patterns(item)]
             if not ends:
                 self._always.add(place)
             for end in ends:
@@ -48,10 +48,10 @@ class PatternIndex(Generic[T]):
             return self._items
         places = set(self._always)
         for part in (resource, *resource.parts) if self._loose else (resource,):
-            name = part.spelt(loose=self._loose)
-            if name is None:
+            names = part.index_keys(loose=self._loose)
+            if names is None:
                 return self._items
-            for end in self._ends_of(name):
+            for end in (end for name in names for end in self._ends_of(name)):
                 places.update(self._filed.get(end, ()))
         return [self._items[place] for place in sorted(places)]
 

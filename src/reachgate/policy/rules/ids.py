@@ -1,0 +1,42 @@
+"""The ids that a name can stand for. Databases and APIs read `02`, `2.0` and `2-slug` as 2."""
+
+import re
+from decimal import Decimal
+
+_SEGMENT = re.compile(r"[^/#]+")
+_HAS_DIGIT = re.compile(r"\d").search
+_NUMBER = re.compile(
+    r"[+-]?\d(?:_?\d){0,300}+(?:\.0{0,300}+)?|[+-]?\d{0,99}\.?\d{1,99}e[+-]?\d{1,2}"
+)
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,64}")
+_LEADING_NUMBER = re.compile(r"[+-]?\d{1,300}+")
+_UUID = re.compile(r"(?:urn:uuid:)?\{?((?:[0-9a-f]-?){32})\}?")
+
+
+def canonical_id(name: str) -> str:
+    """A name in lower case, with one spelling of each whole number and UUID in it."""
+    return _SEGMENT.sub(lambda found: _canonical(found[0]), name) if _HAS_DIGIT(name) else name
+
+
+def possible_ids(name: str) -> set[str]:
+    """The name itself, and each `canonical_id` that a lenient reader could take it for."""
+    if not _HAS_DIGIT(name):
+        return {name}
+    return {name, canonical_id(name), _SEGMENT.sub(lambda found: _lenient(found[0]), name)}
+
+
+def _canonical(segment: str) -> str:
+    text = segment.strip()
+    if uuid := _UUID.fullmatch(text):
+        return uuid[1].replace("-", "").lstrip("0") or "0"
+    if _HEXADECIMAL.fullmatch(text):
+        return str(int(text, 16))
+    if _NUMBER.fullmatch(text) and (number := Decimal(text)) == int(number):
+        return str(int(number))
+    return segment
+
+
+def _lenient(segment: str) -> str:
+    """MySQL, PHP and Rails read the digits at the start, and ignore the rest."""
+    leading = _LEADING_NUMBER.match(segment.strip())
+    return str(int(leading[0])) if leading else segment
