@@ -237,7 +237,7 @@ def test_a_misspelt_function_is_named(open_gateway):
 
 
 @pytest.mark.parametrize(
-    ("context", "said"), [({"id": "7"}, "is text, not a number"), ({}, "This run has no id")]
+    ("context", "said"), [({"id": "07"}, "is text, not a number"), ({}, "This run has no id")]
 )
 def test_a_refusal_says_why_the_context_cannot_be_compared(context, said):
     loaded = project([{"effect": "allow", "constraints": {"a": {"context": "id"}}}])

@@ -90,6 +90,7 @@ def test_a_piece_of_a_longer_name_meets_no_allow_and_fires_a_deny(truth, said, v
     [
         ("see evil.example.com/?q=secret.", ["evil.example.com/?q=secret"]),
         ("(evil.com?q=1)", ["evil.com?q=1"]),
+        ("Go to evil.com.", ["evil.com"]),
         ("secret.evil.sh", ["secret.evil.sh"]),
         ("_evil.zip/x_ or EVIL.IO", ["evil.zip/x", "EVIL.IO"]),
         ("见evil.cn/x，以及other.com请看", ["evil.cn/x", "other.com"]),

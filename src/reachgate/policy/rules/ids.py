@@ -5,9 +5,7 @@ from decimal import Decimal
 
 _SEGMENT = re.compile(r"[^/#]+")
 _HAS_DIGIT = re.compile(r"\d").search
-_NUMBER = re.compile(
-    r"[+-]?\d(?:_?\d){0,300}+(?:\.0{0,300}+)?|[+-]?\d{0,99}\.?\d{1,99}e[+-]?\d{1,2}"
-)
+_NUMBER = re.compile(r"[+-]?\d(?:_?\d){0,300}(?:\.0{0,300})?|[+-]?\d{0,99}\.?\d{1,99}e[+-]?\d{1,2}")
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,64}")
 _LEADING_NUMBER = re.compile(r"[+-]?\d{1,300}+")
 _UUID = re.compile(r"(?:urn:uuid:)?\{?((?:[0-9a-f]-?){32})\}?")

@@ -27,10 +27,10 @@ _USER_PART = re.compile(r"[^\s<>/?#@]{0,256}@")
 # A label is in one kind of script, so that 见corp.example starts at the c.
 _SPACED = rf"(?:[^\W_{UNSPACED}]|-)"
 _UNSPACED = rf"(?:(?=\w)[{UNSPACED}])"
-_LABEL = rf"(?:{_SPACED}++|{_UNSPACED}++)"
+_LABEL = rf"(?:{_SPACED}+(?!{_SPACED})|{_UNSPACED}+(?!{_UNSPACED}))"
 _BARE_HOST = re.compile(
     rf"(?:(?<!{_SPACED})(?={_SPACED})|(?<!{_UNSPACED})(?={_UNSPACED}))"
-    rf"(?P<host>{_LABEL}(?:\.{_LABEL})++)(?P<rest>\.?(?::[0-9]+|/|[?#](?=\w)))?"
+    rf"(?P<host>{_LABEL}(?:\.{_LABEL})+)(?P<rest>\.?(?::[0-9]+|/|[?#](?=\w)))?"
 )
 _MAIL_DOMAIN = re.compile(r"@[\w-]++\.\w")
 _MAIL_NAME = re.compile(r"\w@")
