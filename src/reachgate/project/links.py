@@ -18,7 +18,9 @@ Segments = frozenset[tuple[str, ...]]
 
 
 def split_patterns(patterns: Iterable[ResourcePattern]) -> Segments:
-    return frozenset(tuple(p.spelt(loose=True).split("/")) for p in patterns if not p.everything)
+    return frozenset(
+        tuple(p.index_key(loose=True).split("/")) for p in patterns if not p.everything
+    )
 
 
 class Links:
