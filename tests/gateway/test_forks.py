@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reachgate import Gateway, Misuse
-from reachgate.store.engine import forking
+from reachgate.base import sqlite_forks
 from tests.support import traced
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -49,8 +49,9 @@ def gateway(open_gateway, write):
 
 
 @pytest.fixture
-def fork():
+def fork(monkeypatch):
     """fork(work) runs it in a child, and returns a function that waits for its result."""
+    monkeypatch.setattr(sqlite_forks, "WAIT_SECONDS", 600)
     context, children = multiprocessing.get_context("fork"), []
 
     def fork(work):
@@ -132,7 +133,7 @@ def test_a_fork_amid_calls_is_safe(gateway, fork):
 
 @pytest.mark.databases("sqlite")
 def test_a_fork_inside_a_transaction_fails_clearly(gateway, fork, folder, monkeypatch):
-    monkeypatch.setattr(forking, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(sqlite_forks, "WAIT_SECONDS", 0)
     with gateway.pipeline.store.read():
         children = fork(lambda: Gateway.open(folder)), fork(lambda: gateway.run("a"))
     assert all("forked during a SQLite transaction" in child() for child in children)

@@ -85,7 +85,8 @@ class Gateway(Hosting, Governance):
     def _enter(self, caller: Caller) -> Run:
         try:
             run_id = self.pipeline.store.write(
-                lambda tx: enter(tx, caller, self.pipeline.secrets.mask), locks=caller.locks
+                lambda tx: enter(tx, caller, self.pipeline.secrets.credential_mask),
+                locks=caller.locks,
             ).id
         except StoreUnavailable:  # Its first call opens it, or is refused for this very reason.
             run_id = caller.run_id or ""

@@ -65,12 +65,17 @@ class Project:
     @classmethod
     def load(cls, folder: str | os.PathLike[str] = ".", functions: Functions | None = None) -> Self:
         """Read and check a project folder. Raises ProjectError with every problem in it."""
-        return cls.load_with(Loader(Path(folder).resolve(), functions or {}))
+        loader = Loader(Path(folder).resolve(), functions or {})
+        loader.load()
+        return cls.from_loader(loader)
 
     @classmethod
-    def load_with(cls, loader: Loader) -> Self:
-        policy = loader.load()
-        files = list(map(Path, loader.stamps))
+    def from_loader(cls, loader: Loader) -> Self:
+        """The project of a finished load. Raises the load's ProjectError, if it had one."""
+        if loader.error:
+            raise loader.error
+        assert loader.policy is not None
+        policy, files = loader.policy, list(map(Path, loader.stamps))
         return cls(loader.folder, policy, loader.functions, loader.cases, loader.problems, files)
 
     def decide(

@@ -59,6 +59,7 @@ class PolicyProvider:
         """Whether it follows the live revision."""
         self.project = self._files.project or self._stand_in()
         """Until `attach`, this only says where the store is."""
+        self._chosen_from = self._files.project
         self._nothing = _allowing_nothing(folder, self.project.policy.settings)
         reset_after_fork(self, PolicyProvider._after_fork)
 
@@ -101,7 +102,11 @@ class PolicyProvider:
         """Cheap enough to ask before every call."""
         if self.unseen:
             return True
-        return not (self._live and _is_published(self._live)) and self._files.have_changed(by)
+        if self._live and _is_published(self._live):
+            return False
+        # The second test covers the instant when a load has ended, but is not yet in force.
+        files = self._files
+        return files.have_changed(by) or files.project is not self._chosen_from
 
     def current(self, by: float | None = None) -> Project:
         """The project with every edit made before the time `by`, or now. Blocks while it loads."""
@@ -210,6 +215,7 @@ class PolicyProvider:
         wanted = _is_published(files or self._nothing)
         self.published = self._marked or wanted
         self.project = (self._live if self.published else files) or self._nothing
+        self._chosen_from = files
 
 
 def mark_published(folder: Path) -> None:

@@ -73,7 +73,5 @@ class ProjectWatcher:
 
     def _accept(self, loader: Loader) -> None:
         if loader.error is None:
-            assert loader.policy is not None
-            parts = loader.functions, loader.cases, loader.problems, list(map(Path, loader.stamps))
-            self.project, self._last_valid = Project(self._folder, loader.policy, *parts), loader
+            self.project, self._last_valid = Project.from_loader(loader), loader
         self.error, self._stamps = loader.error, loader.stamps

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from reachgate.base import sqlite_forks
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
 from reachgate.base.secrets import HOW_TO_ESCAPE, Secrets, has_unescaped_password
 from reachgate.base.threads import running_loop
 from reachgate.store import chain
-from reachgate.store.engine import forking, locks, setup
+from reachgate.store.engine import locks, setup
 from reachgate.store.engine.dialects import SQLite, dialect_for
 from reachgate.store.engine.prepared import driver
 from reachgate.store.engine.queue import QueuedJob, WriteQueue
@@ -61,8 +62,8 @@ class Store:
         self._errors = SQLAlchemyError, self.dialect.engine.dialect.loaded_dbapi.Error
         self._fork_guard: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if isinstance(self.dialect, SQLite):
-            self._fork_guard = forking.GUARD
-            forking.GUARD.closers[self] = Store._close_connections
+            self._fork_guard = sqlite_forks.GUARD
+            sqlite_forks.GUARD.closers[self] = Store._close_connections
         reset_after_fork(self, Store._after_fork)
 
     def _make_pools(self) -> None:
@@ -203,11 +204,8 @@ class Store:
         return self.dialect.engine.connect()
 
     def _refuse_after_unsafe_fork(self) -> None:
-        if isinstance(self.dialect, SQLite) and forking.GUARD.is_unsafe:
-            raise setup.WrongStore(
-                "This process was forked during a SQLite transaction, so it cannot use SQLite "
-                "safely. Fork at another time, or start it with the `spawn` method."
-            )
+        if isinstance(self.dialect, SQLite) and sqlite_forks.GUARD.is_unsafe:
+            raise setup.WrongStore(sqlite_forks.UNSAFE)
 
     def _transaction(
         self, connection: Connection, held: Set[str] | None = None, now: int | None = None

@@ -13,6 +13,10 @@ from typing import Any
 
 WAIT_SECONDS = 5.0
 """How long a fork waits for transactions to end."""
+UNSAFE = (
+    "This process was forked during a SQLite transaction, so it cannot use SQLite safely. "
+    "Fork at another time, or start it with the `spawn` method."
+)
 
 
 class ForkGuard:
@@ -20,7 +24,7 @@ class ForkGuard:
 
     def __init__(self) -> None:
         self.closers = weakref.WeakKeyDictionary[Any, Callable[[Any], None]]()
-        """For each store, the function that closes its idle connections."""
+        """For each pool of connections, the function that closes its idle connections."""
         self.is_unsafe = False
         """Whether this process inherited a connection that was in use."""
         self._reset()
@@ -43,8 +47,8 @@ class ForkGuard:
         self._changed.acquire()
         self._forks += 1
         if self._changed.wait_for(lambda: not self._users, WAIT_SECONDS):
-            for store, close in list(self.closers.items()):
-                close(store)
+            for pool, close in list(self.closers.items()):
+                close(pool)
 
     def after_fork_in_parent(self) -> None:
         self._forks -= 1
