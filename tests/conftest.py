@@ -65,7 +65,7 @@ def own_state_folder(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def quick_saves(monkeypatch):
     """Tests save a file in one step, so a load need not wait long for more of it."""
-    monkeypatch.setattr(settling, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(settling, "QUIET_SECONDS", 0.02)  # Two ticks of the files' clock.
 
 
 @pytest.fixture(scope="session")

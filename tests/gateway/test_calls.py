@@ -119,9 +119,12 @@ def test_only_what_is_safe_is_tried_again(bank, effects, operation, errors, stat
 def test_a_timeout_is_never_repeated(bank, effects, operation, status):
     release = threading.Event()
     gateway = bank(settings="function_timeout: 500ms", **{operation: lambda **_: release.wait(60)})
-    outcome = gateway.run("teller").call(f"bank.{operation}")
+    run = gateway.run("teller")
+    eventually(lambda: run.call("bank.login").status == "done")  # Starting the tool takes time too.
+    outcome = run.call(f"bank.{operation}")
     release.set()
-    assert (outcome.status, eventually(lambda: len(effects))) == (status, 1)
+    ran = eventually(lambda: [name for name, _ in effects if name == operation])
+    assert (outcome.status, ran) == (status, [operation])
     assert "timed out after 500ms" in outcome.message
 
 

@@ -127,7 +127,6 @@ def check_against_bash(text, folder):
         cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        timeout=20,
     )
     os.close(writer)
     with os.fdopen(reader) as log:

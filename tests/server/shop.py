@@ -88,7 +88,7 @@ class Tools:
             raise RuntimeError("it broke")
 
         def hang():
-            threading.Event().wait(1)
+            threading.Event().wait(60)
 
         def hold():
             self.entered.release()

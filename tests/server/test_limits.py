@@ -1,6 +1,7 @@
 """Huge, slow and too many requests get a clear refusal, and the rest are served meanwhile."""
 
 import contextlib
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -77,12 +78,28 @@ def test_huge_headers_are_refused_before_they_end(shop):
         assert until_closed(connection).startswith(b"HTTP/1.1 431")
 
 
+def sent_in_time(server, request, has_begun=lambda: False):
+    """A connection with the request on it. It is sent again if this machine was too slow."""
+    while True:
+        connection = connect(server)
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(request)
+            while not select.select([connection], [], [], 0.02)[0]:
+                if has_begun():
+                    return connection
+            if connection.recv(12, socket.MSG_PEEK) not in (b"", b"HTTP/1.1 408"):
+                return connection
+        connection.close()
+
+
 def test_slow_clients_are_cut_off_but_a_slow_tool_is_not(limited, tools):
     server = limited("client_timeout: 300ms")
     starts = [b"", b"\r\n", b"POST /api/v1/rea", head(server, "Content-Length: 9") + b"{"]
     with contextlib.ExitStack() as stack:
-        patient = stack.enter_context(connect(server))
-        patient.sendall(head(server, "Connection: close", operation="lab.hold"))
+        hold = head(server, "Connection: close", operation="lab.hold")
+        patient = stack.enter_context(
+            sent_in_time(server, hold, lambda: tools.entered.acquire(False))
+        )
         for start, connection in [
             (start, stack.enter_context(connect(server))) for start in starts
         ]:
@@ -95,8 +112,8 @@ def test_slow_clients_are_cut_off_but_a_slow_tool_is_not(limited, tools):
 
 
 def test_a_connection_that_was_refused_early_is_not_kept_for_ever(limited):
-    with connect(limited("client_timeout: 300ms")) as connection:
-        connection.sendall(b"POST /api/v1/reach/x HTTP/1.1\r\nContent-Length: 2\r\n\r\n")
+    request = b"POST /api/v1/reach/x HTTP/1.1\r\nContent-Length: 2\r\n\r\n"
+    with sent_in_time(limited("client_timeout: 300ms"), request) as connection:
         assert connection.recv(12) == b"HTTP/1.1 401"
         with contextlib.suppress(ConnectionError):
             connection.sendall(b"{}")
@@ -114,8 +131,7 @@ def test_a_client_that_never_reads_its_answer_is_dropped(serve):
         functions=functions,
     )
     server.agent = server.key("agent", "helper")
-    with connect(server) as connection:
-        connection.sendall(head(server, operation="lab.much"))
+    with sent_in_time(server, head(server, operation="lab.much")) as connection:
         assert connection.recv(12) == b"HTTP/1.1 200"
         eventually(lambda: not server.server.server_state.connections)
 

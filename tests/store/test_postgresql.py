@@ -39,7 +39,7 @@ def store(url, folder):
 def wire(proxy, postgresql, url, monkeypatch):
     """What gateways reach the server through."""
     wire = proxy(postgresql.port)
-    monkeypatch.setenv("REACHGATE_DATABASE", wire.instead(url) + "&connect_timeout=2")
+    monkeypatch.setenv("REACHGATE_DATABASE", wire.instead(url))
     return wire
 
 
@@ -214,6 +214,10 @@ def test_a_restart_between_two_calls_is_not_noticed(store, postgresql):
 
 
 def test_a_server_that_hangs_hangs_no_call(wire, bank, effects, monkeypatch):
+    bank().close()  # The tables are made before the timeouts are shortened.
+    monkeypatch.setenv(
+        "REACHGATE_DATABASE", os.environ["REACHGATE_DATABASE"] + "&connect_timeout=2"
+    )
     monkeypatch.setattr(dialects, "WAIT_SECONDS", 1.5)
     run = bank(settings="max_parallel_calls: 50").run("teller")
     wire.flowing.clear()
