@@ -6,12 +6,14 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from reachgate import Gateway, Misuse
+from reachgate import Gateway, Misuse, Project
 from reachgate.base import sqlite_forks
 from tests.support import traced
 
@@ -129,6 +131,18 @@ def test_a_fork_amid_calls_is_safe(gateway, fork):
     assert [status for child in children for status in child()].count("done") == 10
     assert {call.result().status for call in calls} == {"done"}
     assert len(traced(gateway)) == 118
+
+
+@pytest.mark.databases("sqlite")
+def test_a_fork_while_another_thread_computes_a_property(gateway, fork, folder):
+    entered, leave, project = threading.Event(), threading.Event(), Project.load(folder)
+    project.snapshot = SimpleNamespace(encode=lambda: (entered.set(), leave.wait(), b"")[-1])
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: project.revision)
+        entered.wait()
+        child = fork(lambda: pay(gateway.run("a"), 1))
+        leave.set()
+    assert child() == ["done"]
 
 
 @pytest.mark.databases("sqlite")

@@ -2,6 +2,7 @@
 
 SQLite notes in memory which file locks the process holds. A child inherits that note but not the
 locks, so even its new connections would write unprotected, and their records could be lost.
+The store also enters the guard on PostgreSQL, so that no fork copies a held lock of its driver.
 """
 
 import os
@@ -20,7 +21,7 @@ UNSAFE = (
 
 
 class ForkGuard:
-    """Entered around each use of a SQLite connection, so that a fork falls between two uses."""
+    """Entered around each use of a connection, so that a fork falls between two uses."""
 
     def __init__(self) -> None:
         self.closers = weakref.WeakKeyDictionary[Any, Callable[[Any], None]]()

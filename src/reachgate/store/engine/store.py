@@ -60,9 +60,7 @@ class Store:
         self._secrets = secrets
         self._keyed: hmac.HMAC | None = None
         self._errors = SQLAlchemyError, self.dialect.engine.dialect.loaded_dbapi.Error
-        self._fork_guard: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if isinstance(self.dialect, SQLite):
-            self._fork_guard = sqlite_forks.GUARD
             sqlite_forks.GUARD.closers[self] = Store._close_connections
         reset_after_fork(self, Store._after_fork)
 
@@ -171,7 +169,7 @@ class Store:
             self._backlog.close()
         for writer in self._writers:
             writer.join()
-        with self._fork_guard:
+        with sqlite_forks.GUARD:
             self._close_connections()
         if self.redis:
             self.redis.close()
@@ -219,7 +217,7 @@ class Store:
         while batch := self._backlog.take():
             held = {name for work in batch for name in work.locks}
             if timely := self._without_overdue(batch):
-                with self._fork_guard:
+                with sqlite_forks.GUARD:
                     self._kept_connection = self._settle(timely, held, self._kept_connection)
             self._backlog.put_down(batch, held)
 
@@ -289,7 +287,7 @@ class Store:
     @contextlib.contextmanager
     def _as_unavailable(self) -> Iterator[None]:
         try:
-            with self._fork_guard:
+            with sqlite_forks.GUARD:
                 yield
         except self._errors as error:
             raise _unavailable(error) from error
