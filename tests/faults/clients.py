@@ -41,7 +41,7 @@ class OverHttp:
         self._headers = {"Host": "127.0.0.1", "Authorization": f"Bearer {cluster.keys['east']}"}
 
     def _send(self, method, path, headers, message, *, cut=None, resets=False):
-        """The open socket. With `resets`, closing it is a reset, not a goodbye."""
+        """Send a request, and return the open socket. With `resets`, closing it sends a reset."""
         body = json.dumps(message) if message else ""
         headers = {**self._headers, **headers, "Content-Length": len(body)}
         lines = [f"{method} {path} HTTP/1.1", *(f"{n}: {v}" for n, v in headers.items()), "", body]
@@ -92,7 +92,7 @@ def _answer(client):
 
 
 class Stdio:
-    """The client of a `reachgate mcp`, which serves both generations on one pair of pipes."""
+    """The client of a `reachgate mcp`, which serves both MCP versions on one pair of pipes."""
 
     def __init__(self, cluster, stack, *options):
         words = [*REACHGATE, "-C", cluster.folder, "mcp", *options]
@@ -110,7 +110,7 @@ class Stdio:
         self._write(tool_call(version, operation, token))
 
     def go_away(self, last_words):
-        """As a client that is killed does: in the middle of a line, and with every pipe closed."""
+        """Act like a killed client: stop in the middle of a line, and close every pipe."""
         self.process.stdin.write(json.dumps(last_words).encode()[:-1])
         for pipe in (self.process.stdout, self.process.stderr, self.process.stdin):
             pipe.close()

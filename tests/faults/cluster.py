@@ -21,7 +21,7 @@ from tests.support import REACHGATE, eventually, free_port
 UPSTREAM = [sys.executable, "-S", str(Path(__file__).with_name("upstream.py"))]
 AGENTS = ("east", "west")
 RATE, BUDGET, AMOUNT = 12, 90, 7
-"""In each round: the messages of all agents; the credit that one may give, and that of a call."""
+"""Limits for each round: messages from all agents, credit from one agent, and credit in one call."""
 POLICY = """
 agent:
   id: {id}
@@ -34,7 +34,7 @@ agent:
 
 
 class Volume:
-    """A small file system of our own. `refusal` says why there is none, where there is none."""
+    """A small private file system. `refusal` says why, if it could not be mounted."""
 
     def __init__(self, mib):
         self.path = Path(tempfile.mkdtemp(prefix="reachgate-volume-"))
@@ -64,7 +64,7 @@ class Volume:
 
 
 class Process:
-    """One that listens on a port, and can be started there again."""
+    """A process that listens on a port, and can be restarted on the same port."""
 
     def __init__(self, words, log, env=None):
         self.port, self.log = free_port(), log
@@ -76,7 +76,7 @@ class Process:
             self.process = subprocess.Popen(self._words, stdout=log, stderr=log, env=self._env)
 
     def send(self, method, path, body=None, headers=(), patience=90):
-        """The code and the body; or 0 and nothing, if no answer came."""
+        """Send a request, and return its status and body. The status is 0 if no answer came."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=patience)
         with (
             contextlib.closing(connection),
@@ -129,7 +129,7 @@ class Cluster:
         )
 
     def _new_database(self):
-        """Its tables lie on one small volume, and the server's write-ahead log on the other."""
+        """Create a database with its tables on one small volume, and its log on the other."""
         server, statements = self.postgresql, ["CREATE DATABASE faults"]
         if not self.volume.refusal:
             shutil.chown(self.volume.path, "nobody" if os.geteuid() == 0 else os.geteuid())
@@ -206,7 +206,7 @@ class Cluster:
         return Counter(tuple(line.split()) for line in lines)
 
     def strays(self):
-        """The command lines of our processes, but for a live gateway and all beneath it."""
+        """The command lines of our processes, except live gateways and their descendants."""
         listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,args="], text=True)
         rows = [line.split(None, 2) for line in listing.splitlines()]
         parents = {int(pid): int(parent) for pid, parent, _ in rows}

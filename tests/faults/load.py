@@ -27,7 +27,7 @@ class Load:
         self.cluster = cluster
         self.sms, self.credit = f"shop.sms{round}", f"shop.credit{round}"
         self.answers = []
-        """Of every call: its operation, token and code."""
+        """The operation, token and HTTP status of every call."""
         self.approved = set()
         self._since = datetime.now(UTC)
         self._earlier = cluster.effects()
@@ -53,7 +53,7 @@ class Load:
         return self._threads.submit(lambda: self.call(*call, **options)[0])
 
     def in_flight(self, operations=("shop.pay", "desk.post"), gateways=range(3)):
-        """Writes that have taken effect, and are not answered until the cluster's `release`."""
+        """Start writes that take effect, but get no answer until the cluster's `release`."""
         self.cluster.hold()
         calls = [(g, operation, self.token("hold")) for g in gateways for operation in operations]
         codes = {call: self.start(*call, keyed=True) for call in calls}
@@ -62,7 +62,7 @@ class Load:
 
     @contextlib.contextmanager
     def eased(self):
-        """A trickle, for a mere wait: the full load would prove no more, and slow all else."""
+        """Slow the load during a wait, where the full load would only delay the test."""
         self._pause = 50 * PAUSE
         try:
             yield
@@ -73,7 +73,7 @@ class Load:
         return self.cluster.effects() - self._earlier
 
     def until(self, *wanted):
-        """Until, from now on, the load has had each (operation, code); None is any operation."""
+        """Wait until the load next gets each (operation, code). None means any operation."""
         start = len(self.answers)
 
         def seen():
@@ -100,14 +100,14 @@ class Load:
             kinds[step % len(kinds)](step, AGENTS[number % 2])
 
     def _pay(self, gateway, agent):
-        """As an impatient client does: to two gateways at once, and again if in doubt."""
+        """Send one payment to two gateways at once, and again if neither confirms it."""
         token, options = self.token(), {"agent": agent, "keyed": True, "patience": 1}
         tries = [self.start(gateway + n, "shop.pay", token, **options) for n in range(2)]
         if DONE not in [each.result() for each in tries]:
             self.call(gateway + 2, "shop.pay", token, **options)
 
     def _approve(self, gateway, agent):
-        """Approved once, and then claimed at all three gateways at once."""
+        """Approve a call once, and then repeat it at all three gateways at once."""
         token = self.token()
         code, outcome = self.call(gateway, "shop.wire", token, agent=agent)
         if code == PENDING:
@@ -143,7 +143,7 @@ class Load:
         return json_lines(self.cluster.verb("trace", "--json", "--since", since))
 
     def check(self):
-        """Each requirement, once the fault is over."""
+        """Assert every requirement, once the fault is over."""
         self._check_service()
         self.stop()
         effects, records = self.effects(), self.records()
@@ -172,13 +172,13 @@ class Load:
             time.sleep(0.1)
 
     def _check_service(self):
-        """Every gateway serves each tool again, and the limits are pressed until they refuse."""
+        """Every gateway serves each tool again, and each limit is reached."""
         for gateway, operation in itertools.product(range(3), ("shop.pay", "desk.post")):
             eventually(lambda call=(gateway, operation): self.call(*call)[0] == DONE, 60)
         self.until((self.sms, OVER), (self.credit, OVER), ("shop.wire", DONE))
 
     def _check_answers(self, effects, allowed):
-        """Neither a client nor the trace was told what is not so."""
+        """Assert that the answers and the trace agree with the real effects."""
         told = {}
         for operation, token, code in self.answers:
             assert code in CODES, f"{operation} was answered with {code}"

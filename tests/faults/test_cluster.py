@@ -1,6 +1,6 @@
-"""Faults, each while three gateways are under load. `SOAK=20 pytest tests/faults` repeats them.
+"""Fault tests, each with three gateways under load. `SOAK=20 pytest tests/faults` repeats them.
 
-A test makes its fault, and asserts what is particular to it. `Load.check` then asserts the rest:
+A test causes one fault, and asserts what is specific to it. `Load.check` then asserts the rest:
 no effect without a record, no write run twice, no limit exceeded, no approval used twice, no
 process left behind, and service back without a restart.
 """
@@ -42,7 +42,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(params=range(SOAK))
 def load(cluster):
-    """Under way, and with some of each limit used."""
+    """A running load, which has already used some of each limit."""
     load = Load(cluster, next(_rounds))
     try:
         load.until((load.sms, DONE), (load.credit, DONE))
@@ -106,7 +106,7 @@ def test_postgresql_crashes_and_is_restarted(cluster, load):
 
 
 def test_postgresql_drops_its_connections_again_and_again(cluster, load):
-    """So that some commits are cut off between being made and being confirmed."""
+    """Some commits are cut off after they are made, but before they are confirmed."""
     server = cluster.postgresql
     drop = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'faults'"
     for _ in range(15):
@@ -210,7 +210,7 @@ def test_the_upstreams_crash(cluster, load):
 
 
 def test_a_broken_policy_is_saved_and_published(cluster, load):
-    """Read leniently, it would lose its deny."""
+    """The broken policy has a typo in a deny, which a lenient loader would drop."""
     good = (cluster.folder / "agents/east.yaml").read_text()
     broken = good.replace("deny, operation: shop.wipe", "deny, operation: shop.wpie")
     narrower = good.replace("deny, operation: shop.wipe", "deny, operation: [shop.wipe, shop.slow]")
@@ -242,7 +242,7 @@ def test_a_broken_policy_is_saved_and_published(cluster, load):
 
 
 def leave_held_calls(load, client):
-    """Each has taken effect when its client leaves: the first with a goodbye, then a reset."""
+    """Disconnect from calls that have taken effect: once cleanly, and once with a reset."""
     calls = [(client, operation, load.token("hold")) for operation in WRITES]
     for resets, (_, *call) in enumerate(calls):
         with client.start(*call, resets=resets):
@@ -251,7 +251,7 @@ def leave_held_calls(load, client):
 
 
 def leave_at_each_stage(load, clients):
-    """From reading the request to answering it."""
+    """Disconnect at many stages, from the reading of the request to its answer."""
     for number, client in zip(range(32), itertools.cycle(clients)):
         resets = number // len(clients) % 2
         with client.start("shop.pay", load.token(), resets=resets):
@@ -260,7 +260,7 @@ def leave_at_each_stage(load, clients):
 
 
 def endings(load, calls):
-    """The statuses, once each call has a recorded end. Until then, any call reads as unknown."""
+    """Wait until each call has a recorded outcome, and return the statuses."""
     tokens = {token for _, _, token in calls}
 
     def ended():
@@ -288,7 +288,7 @@ def test_clients_leave_in_the_middle_of_their_calls(cluster, load):
 
 
 def test_mcp_clients_leave_in_the_middle_of_their_calls(cluster, load):
-    """In the newer generation, to leave is to cancel. In the older, only a session's end is."""
+    """A disconnect cancels a call in MCP 2026-07-28. Earlier, only the session's end does."""
     kinds = enumerate(itertools.product((NEWER, OLDER, OLDER), (PLAIN_JSON, UNUSUAL_JSON)))
     clients = [Mcp(cluster, gateway, *kind) for gateway, kind in kinds]
     newer, ending, staying = clients[:2], clients[2:4], clients[4:]
@@ -309,7 +309,7 @@ def test_mcp_clients_leave_in_the_middle_of_their_calls(cluster, load):
 
 @pytest.fixture
 def stdio_clients(cluster):
-    """Of a gateway of its own, and of a bridge to a server. Ask for them before `load`."""
+    """Stdio clients of an embedded gateway and of a server. Request them before `load`."""
     ways = ["--agent", "east"], ["--url", f"http://127.0.0.1:{cluster.gateways[0].port}"]
     with contextlib.ExitStack() as stack:
         clients = [Stdio(cluster, stack, *options) for options in ways]

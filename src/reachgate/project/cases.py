@@ -71,7 +71,7 @@ def _remember(
     counters: InMemoryCounters,
     marks: set[str],
 ) -> None:
-    """An earlier call is taken to have succeeded, whatever the rules now say of it."""
+    """Add an earlier call to the history. It counts as a success, whatever the rules say."""
     policy = project.policy
     call = project.prepare(case.agent, earlier.operation, earlier.arguments)
     if call.operation is None:

@@ -1,4 +1,4 @@
-"""What one YAML document may hold."""
+"""The models of a project's YAML documents and test cases."""
 
 from typing import Annotated, Any
 

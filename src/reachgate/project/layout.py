@@ -9,7 +9,7 @@ MARKER = "reachgate.yaml"
 STATE = ".reachgate"
 DATABASE_VARIABLE = "REACHGATE_DATABASE"
 ENVIRONMENT_FILES = (".env", "tools.env")
-"""Never read here, but where a deployment keeps its keys."""
+"""Files in which a deployment keeps its keys. The gateway never reads them."""
 FOLDERS = ("tools", "agents", "teams", "cases")
 
 
@@ -56,7 +56,7 @@ def is_yaml(path: Path) -> bool:
 
 def stamp(path: str) -> Stamp | None:
     try:
-        status = os.stat(path)  # noqa: PTH116  Before every call: a Path would double the cost.
+        status = os.stat(path)  # noqa: PTH116  A Path would double each call's cost.
     except (OSError, ValueError):
         return None
     return Stamp(status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino)

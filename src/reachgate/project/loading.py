@@ -1,6 +1,6 @@
-"""From a folder to a checked `Policy`, with every problem found on the way.
+"""Loading a folder into a checked `Policy`, and collecting every problem.
 
-A faulty part is reported and set aside, so that the rest is still checked.
+An invalid part is reported and skipped, so that the rest is still checked.
 """
 
 from collections.abc import Iterator
@@ -36,12 +36,12 @@ _NAMED: dict[str, tuple[type[BaseModel], str]] = {
 }
 _ONCE: dict[str, type[BaseModel]] = {"settings": Settings, "scheduler": SchedulerSpec}
 MAX_FINDINGS = 200
-"""Each looks through every name for the nearest, and nobody reads more of them at once."""
+"""The most lint errors that are reported. Each one searches all names for a suggestion."""
 _SEPARABLE = ("policies", "limits", "lends")
 
 
 class Written(NamedTuple):
-    """A value, and where it stands."""
+    """A YAML value, with its file and position."""
 
     source: YamlFile
     value: Any
@@ -73,13 +73,13 @@ class Loader:
     def __init__(self, folder: Path, functions: Functions) -> None:
         self.problems: list[Problem] = []
         self.cases: list[tuple[Case, str]] = []
-        """Each with its `FILE:LINE`."""
+        """The test cases, each with its `FILE:LINE`."""
         self.stamps: dict[str, layout.Stamp | None] = {}
-        """Of every file and folder that was looked at, from before it was read."""
+        """The status of every file and folder that the load used, taken before reading it."""
         self.policy: Policy | None = None
-        """What did load, even if the project as a whole does not."""
+        """The parts that loaded, even if the project as a whole has errors."""
         self.error: ProjectError | None = None
-        """What `load` raised."""
+        """The error that `load` raised."""
         self.contents: dict[str, bytes] = {}
         """The bytes of each YAML file, by path."""
         self.folder = folder
@@ -148,7 +148,7 @@ class Loader:
         return policy
 
     def settings(self) -> Settings:
-        """Without reading more than it must, or minding faults elsewhere."""
+        """Read only the settings, and ignore errors in the rest of the project."""
         for path in self._files():
             name = path.relative_to(self.folder).as_posix()
             if b"settings" in (content := read_file(path, name)).replace(b"\0", b""):
@@ -289,7 +289,7 @@ class Loader:
     def _check(
         self, model: type[M], written: Written, value: Any = None, at: Keys = ()
     ) -> M | None:
-        """Validate; and if only some rules or limits are at fault, validate again without them."""
+        """Validate a value. If only some rules or limits are invalid, try again without them."""
         value = written.value if value is None else value
         try:
             return model.model_validate(value)
@@ -319,7 +319,7 @@ class Loader:
         return isinstance(written.value, wanted)
 
     def _may_be_unread(self, missing: Keys | None) -> bool:
-        """Whether a name that was not found may be in a part that was set aside."""
+        """Whether a name that was not found may be in a part that was skipped."""
         if missing is None:
             return False
         aside = (
@@ -335,7 +335,7 @@ class Loader:
 
 
 def read_settings(folder: Path) -> Settings:
-    """For verbs that only need the store. Raises ProjectError if the settings cannot be told."""
+    """Read the settings, for commands that need only the store. Raises ProjectError."""
     return Loader(folder, {}).settings()
 
 
@@ -347,7 +347,7 @@ S = TypeVar("S", AgentSpec, OperationSpec)
 
 
 def _with_lines(spec: S, written: Written) -> S:
-    """The same, with each rule knowing where it stands."""
+    """Copy a declaration, and give each of its rules its `FILE:LINE`."""
     if not spec.policies:
         return spec
     rules = [

@@ -1,4 +1,4 @@
-"""What is wrong with a project, and where."""
+"""Errors and warnings about a project, with their positions."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from reachgate.base.errors import ReachgateError
 from reachgate.base.text import visible
 
 Keys = tuple[str | int, ...]
-"""The way to a value, through mappings and lists."""
+"""The path to a value, as mapping keys and list indexes."""
 
 
 class Problem(NamedTuple):

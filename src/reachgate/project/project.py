@@ -1,4 +1,4 @@
-"""A project: a policy, and the folder that its tools stand in."""
+"""A project: a policy, and the folder that its tools work in."""
 
 import hashlib
 import itertools
@@ -40,7 +40,7 @@ from reachgate.project.protection import Protection, protected_refusal
 log = logging.getLogger("reachgate")
 
 MAX_SECRET_VALUES = 256
-"""Each is looked for in all that the call records and returns."""
+"""The most secret values in one call. Its record and result are searched for each."""
 
 
 class Project:
@@ -56,7 +56,7 @@ class Project:
         self.folder = folder
         self.policy = policy
         self.cases = cases
-        """Each with its `FILE:LINE`."""
+        """The test cases, each with its `FILE:LINE`."""
         self.warnings = warnings
         tools = policy.declarations.tools
         self.sites = {name: Site(tool, folder, functions or {}) for name, tool in tools.items()}
@@ -111,7 +111,7 @@ class Project:
         except Refused as fault:
             call.fault = fault
         except Exception as error:  # Such a call must still be refused, and recorded.
-            # Only the kind is told: an error's own text can quote an argument that is secret.
+            # Only the error's type is logged: its text can quote a secret argument.
             log.error("A call of %s could not be checked: %s", quote(name), type(error).__name__)
             call.fault = Refused(f"They could not be checked ({type(error).__name__}).")
         call.secret = self.policy.registry.secret_arguments(operation)
@@ -153,7 +153,7 @@ class Project:
 
     @classmethod
     def from_snapshot(cls, folder: Path, snapshot: str, functions: Functions | None = None) -> Self:
-        """A stored revision. It was checked when it was made, and needs no live system."""
+        """Rebuild a stored revision. It was checked when it was made, and needs no live system."""
         project = cls(folder, Policy(Declarations.model_validate_json(snapshot)), functions)
         project.snapshot = snapshot
         return project
@@ -277,5 +277,5 @@ def _bound_secrets(call: Call) -> None:
 
 
 def revision_of(snapshot: str) -> str:
-    """A revision is named by its content."""
+    """The id of a revision, which is a digest of its snapshot."""
     return hashlib.sha256(snapshot.encode()).hexdigest()[:20]

@@ -1,4 +1,4 @@
-"""YAML files, read into plain values that remember their lines.
+"""Reading YAML files into plain values, with the line of each.
 
 libyaml parses; values are built here from its events, by YAML 1.2's rules. So `18:00` and `no` stay
 text, a key given twice is an error, and no alias can expand past the limit.
@@ -44,7 +44,7 @@ _LOOKALIKES = {
 
 
 class YamlFile:
-    """One file: its documents, and where each key and list element in them stands."""
+    """A parsed file: its documents, and the position of each key and list element."""
 
     def __init__(self, name: str, content: bytes) -> None:
         self.name = name
@@ -54,7 +54,7 @@ class YamlFile:
         self._lines: list[bytes] | None = None
         self._positions: dict[int, dict[Any, Position]] = {}
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
-        # Kept alive, as their positions are filed under their ids.
+        # The containers are kept alive, because their positions are indexed by `id()`.
         self._containers: list[Any] = []
         self._values = self._bytes = self._deepest = 0
         self._aliased = [0, 0]
@@ -68,11 +68,11 @@ class YamlFile:
 
     @classmethod
     def read(cls, path: Path, name: str) -> "YamlFile":
-        """Raises ProjectError if the file is not YAML; lesser faults are in `problems`."""
+        """Raises ProjectError if the file is not YAML; other errors are in `problems`."""
         return cls(name, read_file(path, name))
 
     def locate(self, value: Any, position: Position, keys: Keys) -> Position:
-        """Where `keys` lead from a value, or as far along them as was written."""
+        """Find the position of the path `keys`, or of the longest part of it that exists."""
         for key in keys:
             inside = self._positions.get(id(value), {})
             if key in inside:
@@ -88,9 +88,9 @@ class YamlFile:
             self._positions[id(container)] = dict(enumerate(positions.values()))
 
     def problem(self, position: Position, message: str, warning: bool = False) -> Problem:
-        """A character that only looks right is the likelier cause, so it is named first."""
+        """Make a problem. A lookalike character on its line is named first, as the likely cause."""
         lookalike = None if warning else self._lookalike(position[0])
-        if not lookalike and _KEY_AS_TEXT.search(message):  # It stands below the line of its key.
+        if not lookalike and _KEY_AS_TEXT.search(message):  # That colon is on a later line.
             lookalike = _FULL_WIDTH_COLON
         text = f"{lookalike} {message}" if lookalike and lookalike != message else message
         return Problem(self.name, *position, text, warning)
@@ -195,7 +195,7 @@ class YamlFile:
         return entries
 
     def _selects(self) -> bool:
-        """Whether this value says what a rule covers, where a slip would pass in silence."""
+        """Whether the current value says what a rule covers, where a typo would go unnoticed."""
         keys = self._keys
         in_rules = "policies" in keys or "labels" in keys[:4] or self.name.startswith("--")
         return in_rules and keys[-1:] not in (["hint"], ["expr"], ["regex"], ["id"])
@@ -221,7 +221,7 @@ class YamlFile:
 
     def _fail_on(self, error: yaml.MarkedYAMLError) -> None:
         marks = [(m.line + 1, m.column + 1) for m in (error.problem_mark, error.context_mark) if m]
-        # The parser often stumbles a line or two after the character that misled it.
+        # The parser often reports an error a line or two after the character that caused it.
         earlier = [(line, 1) for line in range(marks[0][0] - 1, max(0, marks[-1][0] - 3), -1)]
         for position in (*marks, *earlier[:50]):
             if lookalike := self._lookalike(position[0]):
@@ -252,7 +252,7 @@ class YamlFile:
 
 
 def read_file(path: Path, name: str) -> bytes:
-    """Raises ProjectError."""
+    """Read a file, up to the size limit. Raises ProjectError."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -265,7 +265,7 @@ def read_file(path: Path, name: str) -> bytes:
 
 
 def read_value(text: str, name: str) -> Any:
-    """One value from a line of YAML or JSON. Raises ProjectError."""
+    """Parse one value from a line of YAML or JSON. Raises ProjectError."""
     source = YamlFile(name, text.encode(errors="surrogateescape"))
     if source.problems:
         raise ProjectError(source.problems)

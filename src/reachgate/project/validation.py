@@ -1,4 +1,4 @@
-"""Values checked against a declaration, with each fault put in the writer's own terms."""
+"""Validating values against a declaration, with plain messages in place of Pydantic's."""
 
 import typing
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ def unknown_key(key: str, known: Sequence[str]) -> str:
 
 
 def faults(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[Keys, str]]:
-    """Each fault once, with the keys that lead to it."""
+    """Yield each error's path and message, without duplicates."""
     errors = error.errors(include_url=False)
     misspelt = {
         (*e["loc"][:-1], nearest(str(e["loc"][-1]), _keys_at(model, e["loc"][:-1])))
@@ -54,7 +54,7 @@ def faults(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[Key
 
 
 def validated(model: type[M], values: Any) -> M:
-    """For what a person gives outside a file. Raises Misuse with every fault."""
+    """Validate input that does not come from a file. Raises Misuse with every error."""
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -1,7 +1,7 @@
 """Where the gateway's policy comes from: the project's files, or the live revision.
 
-Once a revision that says `source: published` is live, the files have no more say in it. A thread
-looks at the store for what is live and what is in shadow, so that no call has to.
+Once a revision that says `source: published` is live, the files are ignored. A thread polls the
+store for the live and shadow revisions, so that no call has to.
 """
 
 import contextlib
@@ -33,7 +33,7 @@ POLL_SECONDS = 0.25
 NONE_LIVE = "No revision is live, so every call is refused. Run `reachgate publish`."
 _NOT_ANSWERED = "it does not answer"
 PUBLISHED_MARKER = "published"
-"""A file in the state folder. With it, naming an empty database does not bring the files back."""
+"""A file in the state folder. It stops a switch to an empty database from reviving the files."""
 
 
 class PolicyProvider:
@@ -54,11 +54,11 @@ class PolicyProvider:
         self._watcher: threading.Thread | None = None
         self.shadow: Shadow | None = None
         self.unseen = ""
-        """Why it has never yet seen what is live. Until it has, no call can be decided."""
+        """Why the live revision has not been read yet. Until it has, no call can be decided."""
         self.published = False
-        """Whether it follows the live revision."""
+        """Whether the policy comes from the live revision."""
         self.project = self._files.project or self._stand_in()
-        """Until `attach`, this only says where the store is."""
+        """The project in force. Before `attach`, use it only to find the store."""
         self._chosen_from = self._files.project
         self._nothing = _allowing_nothing(folder, self.project.policy.settings)
         reset_after_fork(self, PolicyProvider._after_fork)
@@ -70,11 +70,11 @@ class PolicyProvider:
 
     @property
     def error(self) -> ProjectError | None:
-        """Why the files, if they are followed, do not load as they now are."""
+        """Why the current files do not load, if the policy comes from them."""
         return None if self.published else self._files.error
 
     def attach(self, store: Store) -> None:
-        """Learn what is live. Raises Misuse, or ProjectError if nothing can be put in force."""
+        """Read the live revision. Raises Misuse, or ProjectError if no policy can be loaded."""
         self._store, self.unseen = store, _NOT_ANSWERED
         self.refresh()
         if not self.unseen and self._marked and self._live is None:
@@ -86,7 +86,7 @@ class PolicyProvider:
             raise self.error
 
     def watch(self) -> None:
-        """From now until `close`, follow what is published."""
+        """Poll the store for published revisions until `close`."""
         if self.has_nothing_live and not self.unseen:
             log.warning(NONE_LIVE)
         elif self.published and self._files.project and not _is_published(self._files.project):
@@ -99,12 +99,12 @@ class PolicyProvider:
             self._watcher.join()
 
     def is_stale(self, by: float = math.inf) -> bool:
-        """Cheap enough to ask before every call."""
+        """Whether `current` has work to do. Cheap enough to ask before every call."""
         if self.unseen:
             return True
         if self._live and _is_published(self._live):
             return False
-        # The second test covers the instant when a load has ended, but is not yet in force.
+        # The second condition covers the instant when a load has ended, but is not yet in force.
         files = self._files
         return files.have_changed(by) or files.project is not self._chosen_from
 
@@ -120,11 +120,11 @@ class PolicyProvider:
             return self.project
 
     def refresh(self) -> None:
-        """Learn what is live now, and not at the next look."""
+        """Read the live revision now, without waiting for the next poll."""
         self._refresh(files=False)
 
     def reload(self) -> Project:
-        """Look at the store and the files now. Raises ProjectError, and keeps the last good one."""
+        """Read the store and the files now. On ProjectError, the last good project stays."""
         self._refresh(files=True)
         if self.error:
             raise self.error
@@ -158,13 +158,13 @@ class PolicyProvider:
                     log.error("The published revision cannot be followed: %s", said)
 
     def _pause(self) -> bool:
-        """False once it is closed."""
+        """Wait until the next poll is due. Returns False once the provider is closed."""
         assert self._store is not None
         self._store.wait_for_news(POLL_SECONDS, self._stop)
         return not self._stop.is_set()
 
     def _refresh(self, *, files: bool, patience: float = -1) -> None:
-        """With `patience`, calls do not queue up to ask a store that hangs, one after another."""
+        """Read the store. The timeout keeps calls from queueing behind a store that hangs."""
         if not self._looking.acquire(timeout=patience):
             return
         try:
