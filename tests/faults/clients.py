@@ -109,9 +109,9 @@ class Stdio:
     def start(self, version, operation, token):
         self._write(tool_call(version, operation, token))
 
-    def go_away(self, last_words):
+    def disconnect(self, last_message):
         """Act like a killed client: stop in the middle of a line, and close every pipe."""
-        self.process.stdin.write(json.dumps(last_words).encode()[:-1])
+        self.process.stdin.write(json.dumps(last_message).encode()[:-1])
         for pipe in (self.process.stdout, self.process.stderr, self.process.stdin):
             pipe.close()
 

@@ -21,7 +21,7 @@ from tests.support import REACHGATE, eventually, free_port
 UPSTREAM = [sys.executable, "-S", str(Path(__file__).with_name("upstream.py"))]
 AGENTS = ("east", "west")
 RATE, BUDGET, AMOUNT = 12, 90, 7
-"""Limits for each round: messages from all agents, credit from one agent, and credit in one call."""
+"""Limits for each round: all agents' messages, one agent's credit, and one call's credit."""
 POLICY = """
 agent:
   id: {id}
@@ -34,31 +34,31 @@ agent:
 
 
 class Volume:
-    """A small private file system. `refusal` says why, if it could not be mounted."""
+    """A small private file system. `skip_reason` says why, if it could not be mounted."""
 
     def __init__(self, mib):
         self.path = Path(tempfile.mkdtemp(prefix="reachgate-volume-"))
         words = ["mount", "-t", "tmpfs", "-o", f"size={mib}m,mode=700", "tmpfs", self.path]
         done = shutil.which("mount") and subprocess.run(words, capture_output=True, text=True)
         cause = done.stderr.strip() if done else "there is no mount program"
-        self.refusal = (
+        self.skip_reason = (
             None if self.path.is_mount() else f"needs the right to mount a tmpfs: {cause}"
         )
 
     @contextlib.contextmanager
     def full(self):
         assert self.path.is_mount()  # Never fill a disk that others use.
-        ballast = self.path / "ballast"
+        filler = self.path / "filler"
         try:
-            with ballast.open("wb", buffering=0) as file, contextlib.suppress(OSError):
+            with filler.open("wb", buffering=0) as file, contextlib.suppress(OSError):
                 while file.write(bytes(1 << 20)):
                     pass
             yield
         finally:
-            ballast.unlink()
+            filler.unlink()
 
     def close(self):
-        if not self.refusal:
+        if not self.skip_reason:
             subprocess.run(["umount", self.path], check=True)
         self.path.rmdir()
 
@@ -75,9 +75,9 @@ class Process:
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(self._words, stdout=log, stderr=log, env=self._env)
 
-    def send(self, method, path, body=None, headers=(), patience=90):
+    def send(self, method, path, body=None, headers=(), timeout=90):
         """Send a request, and return its status and body. The status is 0 if no answer came."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=patience)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=timeout)
         with (
             contextlib.closing(connection),
             contextlib.suppress(OSError, http.client.HTTPException),
@@ -131,7 +131,7 @@ class Cluster:
     def _new_database(self):
         """Create a database with its tables on one small volume, and its log on the other."""
         server, statements = self.postgresql, ["CREATE DATABASE faults"]
-        if not self.volume.refusal:
+        if not self.volume.skip_reason:
             shutil.chown(self.volume.path, "nobody" if os.geteuid() == 0 else os.geteuid())
             statements = [
                 f"CREATE TABLESPACE small LOCATION '{self.volume.path}'",
@@ -190,9 +190,9 @@ class Cluster:
         assert result.exit_code == status, result.output
         return result.stdout
 
-    def post(self, gateway, holder, path, body=None, headers=(), patience=90):
+    def post(self, gateway, holder, path, body=None, headers=(), timeout=90):
         headers = {"Authorization": f"Bearer {self.keys[holder]}", **dict(headers)}
-        return self.gateways[gateway % 3].send("POST", f"/api/v1/{path}", body, headers, patience)
+        return self.gateways[gateway % 3].send("POST", f"/api/v1/{path}", body, headers, timeout)
 
     def hold(self):
         (self.home / "hold").touch()
@@ -205,7 +205,7 @@ class Cluster:
         lines = (self.home / "effects").read_text().split("\n")[:-1]
         return Counter(tuple(line.split()) for line in lines)
 
-    def strays(self):
+    def leftover_processes(self):
         """The command lines of our processes, except live gateways and their descendants."""
         listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,args="], text=True)
         rows = [line.split(None, 2) for line in listing.splitlines()]

@@ -13,9 +13,9 @@ from tests.faults.cluster import AGENTS, AMOUNT, BUDGET, RATE
 from tests.support import eventually, json_lines
 
 WORKERS = 4
-MOST_CALLS = 20_000
+MAX_CALLS = 20_000
 PAUSE = 0.01
-NO_ANSWER, DONE, PENDING, DENIED, OVER, FAILED, NO_STORE, UNKNOWN = CODES = (
+NO_ANSWER, DONE, PENDING, DENIED, OVER_LIMIT, FAILED, NO_STORE, UNKNOWN = CODES = (
     *(0, 200, 202, 403, 429, 502, 503, 504),
 )
 
@@ -40,12 +40,12 @@ class Load:
     def token(self, kind="call"):
         return f"{kind}-{self._round}-{next(self._numbers)}"
 
-    def call(self, gateway, operation, token=None, *, agent="east", keyed=False, patience=90):
+    def call(self, gateway, operation, token=None, *, agent="east", keyed=False, timeout=90):
         token = token or self.token()
         arguments = {"token": token} | ({"amount": AMOUNT} if operation == self.credit else {})
         headers = {"Idempotency-Key": token} if keyed else {}
         path = f"reach/{operation}"
-        code, outcome = self.cluster.post(gateway, agent, path, arguments, headers, patience)
+        code, outcome = self.cluster.post(gateway, agent, path, arguments, headers, timeout)
         self.answers.append((operation, token, code))
         return code, outcome
 
@@ -61,7 +61,7 @@ class Load:
         return codes
 
     @contextlib.contextmanager
-    def eased(self):
+    def slowed(self):
         """Slow the load during a wait, where the full load would only delay the test."""
         self._pause = 50 * PAUSE
         try:
@@ -95,13 +95,13 @@ class Load:
             self._wipe,
         ]
         for step in itertools.count(2 * number):
-            if self._stop.wait(self._pause) or len(self.answers) > MOST_CALLS:
+            if self._stop.wait(self._pause) or len(self.answers) > MAX_CALLS:
                 break
             kinds[step % len(kinds)](step, AGENTS[number % 2])
 
     def _pay(self, gateway, agent):
         """Send one payment to two gateways at once, and again if neither confirms it."""
-        token, options = self.token(), {"agent": agent, "keyed": True, "patience": 1}
+        token, options = self.token(), {"agent": agent, "keyed": True, "timeout": 1}
         tries = [self.start(gateway + n, "shop.pay", token, **options) for n in range(2)]
         if DONE not in [each.result() for each in tries]:
             self.call(gateway + 2, "shop.pay", token, **options)
@@ -167,15 +167,15 @@ class Load:
         for gateway in self.cluster.gateways:
             assert PASSWORD not in gateway.log.read_text()
         deadline = time.monotonic() + 30
-        while strays := self.cluster.strays():
-            assert time.monotonic() < deadline, f"processes were left behind: {strays}"
+        while leftover_processes := self.cluster.leftover_processes():
+            assert time.monotonic() < deadline, f"processes were left behind: {leftover_processes}"
             time.sleep(0.1)
 
     def _check_service(self):
         """Every gateway serves each tool again, and each limit is reached."""
         for gateway, operation in itertools.product(range(3), ("shop.pay", "desk.post")):
             eventually(lambda call=(gateway, operation): self.call(*call)[0] == DONE, 60)
-        self.until((self.sms, OVER), (self.credit, OVER), ("shop.wire", DONE))
+        self.until((self.sms, OVER_LIMIT), (self.credit, OVER_LIMIT), ("shop.wire", DONE))
 
     def _check_answers(self, effects, allowed):
         """Assert that the answers and the trace agree with the real effects."""

@@ -18,11 +18,11 @@ import pytest
 
 from tests.faults.clients import NEWER, OLDER, PLAIN_JSON, UNUSUAL_JSON, Api, Mcp, Stdio, tool_call
 from tests.faults.cluster import Cluster
-from tests.faults.load import DENIED, DONE, FAILED, NO_ANSWER, NO_STORE, OVER, UNKNOWN, Load
+from tests.faults.load import DENIED, DONE, FAILED, NO_ANSWER, NO_STORE, OVER_LIMIT, UNKNOWN, Load
 from tests.support import eventually, program
 
 SOAK = int(os.environ.get("SOAK", "1"))
-MOST_FAULTS = 13
+MAX_FAULTS = 13
 WRITES = ("shop.pay", "desk.post")
 pytestmark = pytest.mark.timeout(300)
 _rounds = itertools.count()
@@ -32,12 +32,12 @@ _rounds = itertools.count()
 def cluster(tmp_path_factory):
     program("ps", "apt install procps")
     with contextlib.ExitStack() as stack:
-        cluster = Cluster(tmp_path_factory.mktemp("faults").resolve(), MOST_FAULTS * SOAK, stack)
+        cluster = Cluster(tmp_path_factory.mktemp("faults").resolve(), MAX_FAULTS * SOAK, stack)
         yield cluster
         for gateway in cluster.gateways:
             gateway.process.terminate()
         assert [gateway.process.wait(90) for gateway in cluster.gateways] == [0, 0, 0]
-        eventually(lambda: not cluster.strays())
+        eventually(lambda: not cluster.leftover_processes())
 
 
 @pytest.fixture(params=range(SOAK))
@@ -79,13 +79,14 @@ def test_a_gateway_is_killed(cluster, load):
     victim.kill()
     try:
         assert codes(calls) == {NO_ANSWER}
-        repeats = [load.start(1, *call[1:], keyed=True, patience=1) for call in calls]
+        repeats = [load.start(1, *call[1:], keyed=True, timeout=1) for call in calls]
         load.until((None, NO_ANSWER), ("shop.pay", DONE))
-        eventually(lambda: not cluster.strays())  # Though its MCP server is stuck in a call.
+        # No process stays, though its MCP server is stuck in a call.
+        eventually(lambda: not cluster.leftover_processes())
         assert {repeat.result() for repeat in repeats} <= {NO_ANSWER, UNKNOWN}
         assert statuses(load, calls) == ["unknown", "unknown"]
     finally:
-        with load.eased():
+        with load.slowed():
             victim.start()
             eventually(lambda: victim.answers(200), 90)
     load.check()
@@ -100,7 +101,7 @@ def test_postgresql_crashes_and_is_restarted(cluster, load):
         assert {load.call(n, "shop.pay", token)[0] for n, token in enumerate(tokens)} == {NO_STORE}
         wait_until_unready(cluster)
     for call in calls:
-        load.start(call[0] + 1, *call[1:], keyed=True, patience=1)
+        load.start(call[0] + 1, *call[1:], keyed=True, timeout=1)
     load.check()
     assert len(statuses(load, calls)) == len(calls)
 
@@ -130,16 +131,16 @@ def test_redis_stops_and_comes_back_empty(cluster, load):
     eventually(lambda: has_a_window(cluster))
     with down(cluster.redis):
         assert {load.call(gateway, "shop.pay")[0] for gateway in range(3)} == {DONE}
-        load.until((load.sms, OVER))
-    with load.eased():
+        load.until((load.sms, OVER_LIMIT))
+    with load.slowed():
         eventually(lambda: has_a_window(cluster))
     load.check()
     assert NO_STORE not in {code for _, _, code in load.answers}
 
 
 def test_the_disk_of_the_store_is_full(cluster, load):
-    if cluster.volume.refusal:
-        pytest.skip(cluster.volume.refusal)
+    if cluster.volume.skip_reason:
+        pytest.skip(cluster.volume.skip_reason)
     calls = load.in_flight()
     with cluster.volume.full():
         load.until(("shop.pay", NO_STORE), ("desk.post", NO_STORE))
@@ -150,8 +151,8 @@ def test_the_disk_of_the_store_is_full(cluster, load):
 
 def test_the_disk_of_the_write_ahead_log_is_full(cluster, load):
     """PostgreSQL then panics, with commits under way, and cannot recover until there is room."""
-    if cluster.wal.refusal:
-        pytest.skip(cluster.wal.refusal)
+    if cluster.wal.skip_reason:
+        pytest.skip(cluster.wal.skip_reason)
     server, calls = cluster.postgresql, load.in_flight()
     earlier = len(server.log())
 
@@ -259,7 +260,7 @@ def leave_at_each_stage(load, clients):
         client.start("shop.pay", load.token("cut"), cut=-1, resets=resets).close()
 
 
-def endings(load, calls):
+def final_statuses(load, calls):
     """Wait until each call has a recorded outcome, and return the statuses."""
     tokens = {token for _, _, token in calls}
 
@@ -296,11 +297,11 @@ def test_mcp_clients_leave_in_the_middle_of_their_calls(cluster, load):
     calls = [call for client in newer + ending for call in leave_held_calls(load, client)]
     for client in ending:
         client.end_session()
-    assert endings(load, calls) == ["unknown"] * 8
+    assert final_statuses(load, calls) == ["unknown"] * 8
     calls = [call for client in staying for call in leave_held_calls(load, client)]
     leave_at_each_stage(load, newer + staying)
     cluster.release()
-    assert endings(load, calls) == ["done"] * 4
+    assert final_statuses(load, calls) == ["done"] * 4
     for client, operation in itertools.product(newer + staying, WRITES):
         assert client.is_served(operation, load.token())
     load.check()
@@ -321,16 +322,17 @@ def stdio_clients(cluster):
 def test_stdio_clients_go_away_in_the_middle_of_their_calls(cluster, stdio_clients, load):
     cluster.hold()
     calls = []
-    with load.eased():
+    with load.slowed():
         for client, version, operation in itertools.product(stdio_clients, (OLDER, NEWER), WRITES):
             calls.append((client, operation, load.token("hold")))
             client.start(version, *calls[-1][1:])
         eventually(lambda: all(call[1:] in load.effects() for call in calls), 90)
         for client in stdio_clients:
             client.start(NEWER, "shop.pay", load.token())  # It is being decided as the client goes.
-            client.go_away(tool_call(NEWER, "shop.pay", load.token("cut")))
+            client.disconnect(tool_call(NEWER, "shop.pay", load.token("cut")))
         assert [client.process.wait(90) for client in stdio_clients] == [0, 0]
-    eventually(lambda: not cluster.strays())  # Though an MCP server was stuck in their calls.
-    assert endings(load, calls) == ["unknown"] * len(calls)
+    # No process stays, though an MCP server was stuck in their calls.
+    eventually(lambda: not cluster.leftover_processes())
+    assert final_statuses(load, calls) == ["unknown"] * len(calls)
     load.check()
     assert not ran_a_cut_call(load)

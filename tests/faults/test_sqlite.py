@@ -24,8 +24,8 @@ def test_on_a_full_disk_nothing_runs_unrecorded_and_service_comes_back(folder, w
         effects.append(token)
 
     with contextlib.closing(Volume(8)) as volume:
-        if volume.refusal:
-            pytest.skip(volume.refusal)
+        if volume.skip_reason:
+            pytest.skip(volume.skip_reason)
         write(f"settings: {{database: 'sqlite:///{volume.path}/reach.db'}}{PROJECT}")
         with Gateway.open(folder, functions={"shop.pay": pay}) as gateway:
             run = gateway.run("east")

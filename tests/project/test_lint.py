@@ -33,14 +33,14 @@ tool:
 
 
 @pytest.fixture
-def of_agent(problems, write):
+def agent_problems(problems, write):
     write(TOOLS)
     write("", "work/private/a")
     return lambda keys: problems(f"agent: {{id: a, {keys}}}", "agents/a.yaml")
 
 
 @pytest.mark.parametrize(
-    ("rule", "says"),
+    ("rule", "expected"),
     [
         ("allow, operation: t", 'Did you mean "t.*"?'),
         ("allow, operation: t.pay, action: read", "t.pay is a write, never a read"),
@@ -82,9 +82,9 @@ def of_agent(problems, write):
         ("ask, operation: t.pay, approvers: a", "is an agent"),
     ],
 )
-def test_a_rule_that_cannot_work_does_not_load(of_agent, rule, says):
-    [problem] = of_agent(f"policies: [{{effect: {rule}}}]")
-    assert says in problem
+def test_a_rule_that_cannot_work_does_not_load(agent_problems, rule, expected):
+    [problem] = agent_problems(f"policies: [{{effect: {rule}}}]")
+    assert expected in problem
     assert "warning" not in problem
 
 
@@ -103,12 +103,12 @@ def test_a_rule_that_cannot_work_does_not_load(of_agent, rule, says):
         "ask, operation: t.pay, approvers: [it, alice]",
     ],
 )
-def test_a_rule_that_can_work_loads_in_silence(of_agent, rule):
-    assert of_agent(f"policies: [{{effect: {rule}}}]") == []
+def test_a_valid_rule_loads_with_no_warning(agent_problems, rule):
+    assert agent_problems(f"policies: [{{effect: {rule}}}]") == []
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "says"),
+    ("first", "second", "expected"),
     [
         ("t.pay", "deny, operation: 't.*'", "never takes effect"),
         (
@@ -125,21 +125,23 @@ def test_a_rule_that_can_work_loads_in_silence(of_agent, rule):
         ("t.read", "deny, operation: t.read, resource: 'path:private'", "Write path:private/**"),
     ],
 )
-def test_warnings(of_agent, first, second, says):
-    found = of_agent(f"policies: [{{effect: allow, operation: {first}}}, {{effect: {second}}}]")
-    assert len(found) == (says is not None)
-    assert all("warning: " in problem and says in problem for problem in found)
+def test_warnings(agent_problems, first, second, expected):
+    found = agent_problems(
+        f"policies: [{{effect: allow, operation: {first}}}, {{effect: {second}}}]"
+    )
+    assert len(found) == (expected is not None)
+    assert all("warning: " in problem and expected in problem for problem in found)
 
 
-def test_a_deny_on_a_path_must_see_every_path(of_agent):
+def test_a_deny_on_a_path_must_see_every_path(agent_problems):
     deny = "{effect: deny, operation: 't.*', resource: 'path:private/**'}"
-    assert of_agent(f"policies: [{{effect: allow, operation: t.read}}, {deny}]") == []
-    [problem] = of_agent(f"policies: [{{effect: allow, operation: t.copy}}, {deny}]")
+    assert agent_problems(f"policies: [{{effect: allow, operation: t.read}}, {deny}]") == []
+    [problem] = agent_problems(f"policies: [{{effect: allow, operation: t.copy}}, {deny}]")
     assert 'would miss "destPath" of t.copy' in problem
 
 
 @pytest.mark.parametrize(
-    ("keys", "says"),
+    ("keys", "expected"),
     [
         ("owner: bob", "not among the people"),
         ("shares_with: [b]", 'no agent "b"'),
@@ -157,13 +159,13 @@ def test_a_deny_on_a_path_must_see_every_path(of_agent):
         ("policies: [&r {id: x, effect: ask, operation: t.pay}, *r]", "Another rule has the id"),
     ],
 )
-def test_an_agents_other_keys(of_agent, keys, says):
-    [problem] = of_agent(keys)
-    assert says in problem
+def test_an_agents_other_keys(agent_problems, keys, expected):
+    [problem] = agent_problems(keys)
+    assert expected in problem
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "says"),
+    ("old", "new", "expected"),
     [
         ("  root: work\n", "", "needs a root"),
         ("owner: it", "owner: ti", "not among the people"),
@@ -184,13 +186,13 @@ def test_an_agents_other_keys(of_agent, keys, says):
         ("people:", "settings: {database: '${DB}'}\npeople:", "Did you mean ${env:DB}?"),
     ],
 )
-def test_tools_and_settings(problems, old, new, says):
+def test_tools_and_settings(problems, old, new, expected):
     [problem] = problems(TOOLS.replace(old, new))
-    assert says in problem
+    assert expected in problem
 
 
 @pytest.mark.parametrize(
-    ("selection", "said"),
+    ("selection", "expected"),
     [
         ("resource: path:人事/**\u3000# 人事资料", "full-width or no-break space"),
         ("constraints:\n        path: 张三\u3000", "full-width or no-break space"),
@@ -203,9 +205,9 @@ def test_tools_and_settings(problems, old, new, says):
         ('constraints: {path: {glob: ["**密码**", "*.pem"]}}', None),
     ],
 )
-def test_a_slip_that_would_leave_a_deny_dead_is_named(problems, write, selection, said):
+def test_a_typo_that_would_disable_a_deny_is_reported(problems, write, selection, expected):
     write(TOOLS)
     rule = f"    - effect: deny\n      operation: t.read\n      {selection}\n"
     found = problems(f"agent:\n  id: a\n  policies:\n{rule}", "agents/a.yaml")
-    assert [said in problem for problem in found] == ([True] if said else [])
-    assert all(("warning" in problem) == ("warning" in said) for problem in found)
+    assert [expected in problem for problem in found] == ([True] if expected else [])
+    assert all(("warning" in problem) == ("warning" in expected) for problem in found)

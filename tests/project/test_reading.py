@@ -59,7 +59,7 @@ def test_a_file_as_people_save_it_means_the_same(folder, write, content):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "line", "says"),
+    ("old", "new", "line", "expected"),
     [
         ("      action", "\taction", 7, "a tab"),
         ("effect: allow", "effect：allow", 15, "full-width colon"),
@@ -87,9 +87,9 @@ def test_a_file_as_people_save_it_means_the_same(folder, write, content):
         ("type: string", "type: text", 10, "not a usable JSON Schema"),
     ],
 )
-def test_a_fault_is_named_at_its_line(problems, old, new, line, says):
+def test_an_error_is_reported_at_its_line(problems, old, new, line, expected):
     found = problems(CLEAN.replace(old, new))
-    assert any(p.startswith(f"reachgate.yaml:{line}:") and says in p for p in found), found
+    assert any(p.startswith(f"reachgate.yaml:{line}:") and expected in p for p in found), found
 
 
 def test_an_encoding_that_yaml_does_not_allow_is_named(problems):
@@ -146,7 +146,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
 
 
 @pytest.mark.parametrize(
-    ("text", "says"),
+    ("text", "expected"),
     [
         (BOMB, "aliases in this file expand"),
         (LONG_BOMB, "aliases in this file expand"),
@@ -156,8 +156,8 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
     ],
     ids=range(5),
 )
-def test_yaml_past_a_limit_is_refused(problems, text, says):
-    assert says in problems(text)[0]
+def test_yaml_past_a_limit_is_refused(problems, text, expected):
+    assert expected in problems(text)[0]
 
 
 def test_the_size_of_a_file_is_limited(problems):
@@ -165,7 +165,7 @@ def test_the_size_of_a_file_is_limited(problems):
     assert "larger than 32 MiB" in problems(b"#" * (reading.MAX_FILE_BYTES + 1))[0]
 
 
-def test_a_file_that_cannot_be_read_is_not_passed_over(problems, folder, write):
+def test_an_unreadable_file_is_an_error(problems, folder, write):
     write(CLEAN)
     write("not: [yaml", "agents/.#editors-lock.yaml")
     assert problems() == []
@@ -178,7 +178,7 @@ def test_a_folder_with_no_project_says_so(folder):
         Project.load(folder)
 
 
-def test_the_editor_schema_takes_the_example_and_finds_a_slip(cli):
+def test_the_editor_schema_accepts_the_example_and_finds_a_typo(cli):
     validator = jsonschema_rs.validator_for(json.loads(cli("schema").stdout))
     for path in (ACCEPTANCE / "project").rglob("*.yaml"):
         for document, _ in YamlFile.read(path, path.name).documents:

@@ -59,11 +59,11 @@ def _facts(project: Project, case: Case) -> Facts:
     counters, marks = InMemoryCounters(), set[str]()
     facts = Facts(now, case.request, case.context, history=InMemoryHistory(counters, marks, now))
     for earlier in case.earlier:
-        _remember(project, case, earlier, facts, counters, marks)
+        _apply_earlier_call(project, case, earlier, facts, counters, marks)
     return facts
 
 
-def _remember(
+def _apply_earlier_call(
     project: Project,
     case: Case,
     earlier: EarlierCall,
@@ -90,11 +90,11 @@ def _remember(
 
 def _failures(case: Case, decision: Decision) -> Iterator[str]:
     got = f"got {decision.verdict} ({decision.reason})"
-    said = f": {decision.message}" if decision.message else f" by {decision.rule}"
+    detail = f": {decision.message}" if decision.message else f" by {decision.rule}"
     if decision.verdict is not case.expect:
-        yield f"expected {case.expect}, {got}{said}"
+        yield f"expected {case.expect}, {got}{detail}"
     elif case.reason not in (None, decision.reason):
-        yield f"expected {case.reason}, {got}{said}"
+        yield f"expected {case.reason}, {got}{detail}"
     else:
         for text in case.message_contains:
             if text not in decision.message:

@@ -36,10 +36,10 @@ def walk(folder: Path) -> Iterator[Path]:
     seen: set[Path] = set()
     for name in FOLDERS:
         yield folder / name
-        yield from _beneath(folder / name, seen)
+        yield from _walk_folder(folder / name, seen)
 
 
-def _beneath(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def _walk_folder(folder: Path, seen: set[Path]) -> Iterator[Path]:
     if not folder.is_dir() or folder.resolve() in seen:
         return
     seen.add(folder.resolve())
@@ -47,7 +47,7 @@ def _beneath(folder: Path, seen: set[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if not path.name.startswith(".") and (path.is_dir() or is_yaml(path)):
             yield path
-            yield from _beneath(path, seen)
+            yield from _walk_folder(path, seen)
 
 
 def is_yaml(path: Path) -> bool:

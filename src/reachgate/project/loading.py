@@ -25,7 +25,7 @@ from reachgate.project.lint import lint
 from reachgate.project.lint.cache import LintCache
 from reachgate.project.problems import Keys, Problem, ProjectError
 from reachgate.project.reading import Position, YamlFile, read_file
-from reachgate.project.validation import faults, keys_of, unknown_key
+from reachgate.project.validation import keys_of, unknown_key, validation_messages
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -34,13 +34,13 @@ _NAMED: dict[str, tuple[type[BaseModel], str]] = {
     "agent": (AgentSpec, "id"),
     "team": (TeamSpec, "id"),
 }
-_ONCE: dict[str, type[BaseModel]] = {"settings": Settings, "scheduler": SchedulerSpec}
-MAX_FINDINGS = 200
+_SINGLETONS: dict[str, type[BaseModel]] = {"settings": Settings, "scheduler": SchedulerSpec}
+MAX_ERRORS = 200
 """The most lint errors that are reported. Each one searches all names for a suggestion."""
-_SEPARABLE = ("policies", "limits", "lends")
+_SKIPPABLE_LISTS = ("policies", "limits", "lends")
 
 
-class Written(NamedTuple):
+class Located(NamedTuple):
     """A YAML value, with its file and position."""
 
     source: YamlFile
@@ -50,11 +50,11 @@ class Written(NamedTuple):
     def __str__(self) -> str:
         return f"{self.source.name}:{self.position[0]}"
 
-    def at(self, key: str | int) -> "Written":
+    def at(self, key: str | int) -> "Located":
         position = self.source.locate(self.value, self.position, (key,))
-        return Written(self.source, self.value[key], position)
+        return Located(self.source, self.value[key], position)
 
-    def entries(self) -> Iterator[tuple[Any, "Written"]]:
+    def entries(self) -> Iterator[tuple[Any, "Located"]]:
         keys = range(len(self.value)) if isinstance(self.value, list) else self.value
         return ((key, self.at(key)) for key in list(keys))
 
@@ -85,7 +85,7 @@ class Loader:
         self.folder = folder
         self.functions = functions
         self._declared: dict[str, Any] = {"people": {}, "tools": {}, "agents": {}, "teams": {}}
-        self._origins: dict[Keys, Written] = {}
+        self._origins: dict[Keys, Located] = {}
         self._incomplete = False
         self._previous: Loader | None = None
         self._parsed: dict[str, YamlFile] = {}
@@ -117,7 +117,7 @@ class Loader:
                 continue
             self.problems += source.problems
             for document, position in source.documents:
-                self._document(Written(source, document, position))
+                self._read_document(Located(source, document, position))
         self._add_agents_tool()
 
     def _parse(self, path: Path) -> YamlFile:
@@ -136,11 +136,11 @@ class Loader:
         self._lint_cache = LintCache(policy, previous._lint_cache if previous else None)
         errors = 0
         for keys, message, warning, missing in lint(policy, self.folder, self._lint_cache):
-            if not self._may_be_unread(missing):
-                origin = keys[:1] if keys[0] in _ONCE else keys[:2]
+            if not self._may_be_in_skipped_part(missing):
+                origin = keys[:1] if keys[0] in _SINGLETONS else keys[:2]
                 self._report(self._origins[origin], keys[len(origin) :], message, warning)
             errors += not warning
-            if errors >= MAX_FINDINGS and any(not problem.warning for problem in self.problems):
+            if errors >= MAX_ERRORS and any(not problem.warning for problem in self.problems):
                 break
         self.problems = sorted(set(self.problems))
         if any(not problem.warning for problem in self.problems):
@@ -155,8 +155,8 @@ class Loader:
                 source = YamlFile(name, content)
                 for document, position in source.documents:
                     if isinstance(document, dict) and document.get("settings"):
-                        written = Written(source, document, position).at("settings")
-                        if settings := self._check(Settings, written):
+                        located = Located(source, document, position).at("settings")
+                        if settings := self._parse_model(Settings, located):
                             return settings
                         raise ProjectError(self.problems)
         return Settings()
@@ -176,89 +176,93 @@ class Loader:
             raise ProjectError([Problem(error.filename, 1, 1, f"{error.strerror}.")]) from None
         return list(filter(layout.is_yaml, paths))
 
-    def _document(self, document: Written) -> None:
-        if document.value is None or not self._is(dict, document, "A document"):
+    def _read_document(self, document: Located) -> None:
+        if document.value is None or not self._require_type(dict, document, "A document"):
             return
-        for key, written in document.entries():
-            if key.startswith("x-") or (written.value is None and key in Document.model_fields):
+        for key, located in document.entries():
+            if key.startswith("x-") or (located.value is None and key in Document.model_fields):
                 continue  # `x-` keys are a place for anchors.
             if key in _NAMED:
-                self._named(key, written)
-            elif key in _ONCE:
-                if self._claim((key,), written, key) and (spec := self._check(_ONCE[key], written)):
+                self._read_named(key, located)
+            elif key in _SINGLETONS:
+                if self._declare_once((key,), located, key) and (
+                    spec := self._parse_model(_SINGLETONS[key], located)
+                ):
                     self._declared[key] = spec
-            elif key == "people" and self._is(dict, written, '"people"'):
-                for name, person in written.entries():
-                    if self._claim(("people", name), person, f"The person {quote(name)}"):
-                        spec = person.value and self._check(PersonSpec, person)
+            elif key == "people" and self._require_type(dict, located, '"people"'):
+                for name, person in located.entries():
+                    if self._declare_once(("people", name), person, f"The person {quote(name)}"):
+                        spec = person.value and self._parse_model(PersonSpec, person)
                         self._declared["people"][name] = spec or PersonSpec()
-            elif key == "cases" and self._is(list, written, '"cases"'):
-                checked = ((self._check(Case, case), str(case)) for _, case in written.entries())
+            elif key == "cases" and self._require_type(list, located, '"cases"'):
+                checked = (
+                    (self._parse_model(Case, case), str(case)) for _, case in located.entries()
+                )
                 self.cases += [(case, where) for case, where in checked if case]
             elif key not in Document.model_fields:
-                self._report(written, (), unknown_key(key, keys_of(Document)))
+                self._report(located, (), unknown_key(key, keys_of(Document)))
                 self._incomplete = True
 
-    def _named(self, kind: str, written: Written) -> None:
+    def _read_named(self, kind: str, located: Located) -> None:
         model, name_key = _NAMED[kind]
-        if not self._is(dict, written, f'"{kind}" (one in each --- document)'):
+        if not self._require_type(dict, located, f'"{kind}" (one in each --- document)'):
             self._incomplete = True
             return
-        name = str(written.value.get(name_key))
-        if name_key not in written.value:
+        name = str(located.value.get(name_key))
+        if name_key not in located.value:
             self._incomplete = True
-        elif not self._claim((f"{kind}s", name), written, f"The {kind} {quote(name)}"):
+        elif not self._declare_once((f"{kind}s", name), located, f"The {kind} {quote(name)}"):
             return
         known = self._previous._validated.get((kind, name)) if self._previous else None
         if (
             not known
-            or known.source is not written.source
+            or known.source is not located.source
             or layout.have_changed(known.other_files)
         ):
-            known = self._validate(model, written, known)
+            known = self._validate(model, located, known)
         self._validated[kind, name] = known
         self.stamps |= known.other_files
         if known.spec:
             self._declared[f"{kind}s"][name] = known.spec
 
     def _validate(
-        self, model: type[BaseModel], written: Written, earlier: _Validated | None
+        self, model: type[BaseModel], located: Located, earlier: _Validated | None
     ) -> _Validated:
         other_files: dict[str, layout.Stamp | None] = {}
-        spec: Any = self._check(model, written)
+        spec: Any = self._parse_model(model, located)
         if isinstance(spec, AgentSpec):
-            spec = _with_lines(spec, written)
+            spec = _with_lines(spec, located)
         if isinstance(spec, ToolSpec):
-            spec = self._tool(spec, written, other_files)
+            spec = self._complete_tool(spec, located, other_files)
         # Later steps reuse their work on the same object, though its file has other edits. They
         # are compared as text, since `==` takes `true` for 1 and ignores the order of keys.
         if spec and earlier and _as_text(spec) == _as_text(earlier.spec):
             spec = earlier.spec
-        return _Validated(written.source, spec, other_files)
+        return _Validated(located.source, spec, other_files)
 
-    def _tool(
-        self, tool: ToolSpec, written: Written, other_files: dict[str, layout.Stamp | None]
+    def _complete_tool(
+        self, tool: ToolSpec, located: Located, other_files: dict[str, layout.Stamp | None]
     ) -> ToolSpec | None:
         """The tool with its adapter's operations. The files it uses are added to `other_files`."""
         try:
             adapter = find_adapter(tool.adapter)
         except (LookupError, ImportError) as error:
-            self._report(written, ("adapter",), str(error))
+            self._report(located, ("adapter",), str(error))
             return None
         errors = len(self.problems)
         try:
             _ = Site(tool, self.folder).root
         except (OSError, RuntimeError, ValueError) as error:
-            self._report(written, ("root",), f"{quote(tool.root)} names no folder: {error}")
-        self._check(adapter.Config, written, tool.config, ("config",))
+            self._report(located, ("root",), f"{quote(tool.root)} names no folder: {error}")
+        self._parse_model(adapter.Config, located, tool.config, ("config",))
         known = [*keys_of(OperationSpec), *keys_of(adapter.Binding)]
         operations = {}
         for name, spec in tool.operations.items():
-            declared = written.at("operations").at(name)
+            declared = located.at("operations").at(name)
             for key in declared.value.keys() - known:
                 self._report(declared, (key,), unknown_key(key, known))
             if own := {key: v for key, v in (spec.model_extra or {}).items() if key in known}:
-                self._check(adapter.Binding, declared, own)
+                self._parse_model(adapter.Binding, declared, own)
             operations[name] = _with_lines(spec, declared)
         if len(self.problems) > errors:
             return None
@@ -267,7 +271,7 @@ class Loader:
         try:
             return tool.model_copy(update={"operations": adapter.operations(site)})
         except Unusable as error:
-            self._report(written, error.at, str(error))
+            self._report(located, error.at, str(error))
             return None
 
     def _add_agents_tool(self) -> None:
@@ -286,52 +290,54 @@ class Loader:
                 self._declared["tools"]["agents"] = earlier if earlier == tool else tool
                 self._origins["tools", "agents"] = self._origins["agents", id]._replace(value={})
 
-    def _check(
-        self, model: type[M], written: Written, value: Any = None, at: Keys = ()
+    def _parse_model(
+        self, model: type[M], located: Located, value: Any = None, at: Keys = ()
     ) -> M | None:
         """Validate a value. If only some rules or limits are invalid, try again without them."""
-        value = written.value if value is None else value
+        value = located.value if value is None else value
         try:
             return model.model_validate(value)
         except ValidationError as error:
-            found = list(faults(model, error))
+            found = list(validation_messages(model, error))
         for keys, message in found:
-            self._report(written, (*at, *keys), message)
+            self._report(located, (*at, *keys), message)
         entries = {keys[:2] for keys, _ in found}
-        if not all(len(e) == 2 and e[0] in _SEPARABLE and isinstance(e[1], int) for e in entries):
+        if not all(
+            len(e) == 2 and e[0] in _SKIPPABLE_LISTS and isinstance(e[1], int) for e in entries
+        ):
             return None
         for key, index in sorted(entries, reverse=True):
-            written.source.remove(value[key], index)
+            located.source.remove(value[key], index)
         return model.model_validate(value)
 
-    def _claim(self, keys: Keys, written: Written, what: str) -> bool:
-        first = self._origins.setdefault(keys, written)
-        if first is not written:
+    def _declare_once(self, keys: Keys, located: Located, what: str) -> bool:
+        first = self._origins.setdefault(keys, located)
+        if first is not located:
             self._report(
-                written, ("name", "id"), f"{what} is already declared at {first}. Keep one."
+                located, ("name", "id"), f"{what} is already declared at {first}. Keep one."
             )
-        return first is written
+        return first is located
 
-    def _is(self, wanted: type, written: Written, what: str) -> bool:
-        if not isinstance(written.value, wanted):
+    def _require_type(self, wanted: type, located: Located, what: str) -> bool:
+        if not isinstance(located.value, wanted):
             form = "a list" if wanted is list else "a mapping of keys to values"
-            self._report(written, (), f"{what} must be {form}, not {quote(written.value)}.")
-        return isinstance(written.value, wanted)
+            self._report(located, (), f"{what} must be {form}, not {quote(located.value)}.")
+        return isinstance(located.value, wanted)
 
-    def _may_be_unread(self, missing: Keys | None) -> bool:
+    def _may_be_in_skipped_part(self, missing: Keys | None) -> bool:
         """Whether a name that was not found may be in a part that was skipped."""
         if missing is None:
             return False
-        aside = (
+        skipped = (
             keys
             for keys in self._origins
             if keys[-1] not in (self._declared[str(keys[0])] if keys[1:] else self._declared)
         )
-        return self._incomplete or any(keys[: len(missing)] == missing for keys in aside)
+        return self._incomplete or any(keys[: len(missing)] == missing for keys in skipped)
 
-    def _report(self, written: Written, keys: Keys, message: str, warning: bool = False) -> None:
-        position = written.source.locate(written.value, written.position, keys)
-        self.problems.append(written.source.problem(position, message, warning))
+    def _report(self, located: Located, keys: Keys, message: str, warning: bool = False) -> None:
+        position = located.source.locate(located.value, located.position, keys)
+        self.problems.append(located.source.problem(position, message, warning))
 
 
 def read_settings(folder: Path) -> Settings:
@@ -346,12 +352,12 @@ def _as_text(spec: BaseModel) -> str:
 S = TypeVar("S", AgentSpec, OperationSpec)
 
 
-def _with_lines(spec: S, written: Written) -> S:
+def _with_lines(spec: S, located: Located) -> S:
     """Copy a declaration, and give each of its rules its `FILE:LINE`."""
     if not spec.policies:
         return spec
     rules = [
-        rule.model_copy(update={"where": str(written.at("policies").at(index))})
+        rule.model_copy(update={"where": str(located.at("policies").at(index))})
         for index, rule in enumerate(spec.policies)
     ]
     return spec.model_copy(update={"policies": rules})

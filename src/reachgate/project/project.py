@@ -116,7 +116,7 @@ class Project:
             call.fault = Refused(f"They could not be checked ({type(error).__name__}).")
         call.secret = self.policy.registry.secret_arguments(operation)
         if call.secret:
-            _bound_secrets(call)
+            _limit_secret_values(call)
         return call
 
     def prepares_slowly(self, name: str) -> bool:
@@ -268,7 +268,7 @@ def _takes_a_list(operation: Operation, template: Template) -> bool:
     return "[]" in template.text or any(shape and "array" in shape.types for shape in shapes)
 
 
-def _bound_secrets(call: Call) -> None:
+def _limit_secret_values(call: Call) -> None:
     found = [Selector(name).select(call.arguments) for name in call.secret]
     if next(itertools.islice(leaves(found), MAX_SECRET_VALUES, None), None) is not None:
         call.arguments = call.checked = {}

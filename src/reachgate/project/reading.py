@@ -20,16 +20,16 @@ MAX_ALIASED_VALUES = 1_000_000
 MAX_ALIASED_BYTES = 4 * MAX_FILE_BYTES
 
 Position = tuple[int, int]
-_WORDS = {
+_KEYWORDS = {
     spelling: value
     for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
     for spelling in (word, word.title(), word.upper())
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,299})")  # A leading zero means text, such as a phone.
 _FRACTION = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
-_SEVERAL = re.compile(r", |[，、]|^[“‘【].*[”’】]$")
+_LOOKS_LIKE_LIST = re.compile(r", |[，、]|^[“‘【].*[”’】]$")
 _WIDE_SPACE = re.compile(r"^[\u3000\xa0]|[\u3000\xa0](#|$)")
-_SIGNS = {"alias": "*", "anchor": "&", "tag": "!"}
+_INDICATORS = {"alias": "*", "anchor": "&", "tag": "!"}
 _TOO_DEEP = f"This is nested more than {MAX_DEPTH} levels deep."
 _FULL_WIDTH_COLON = 'Write ": " for the full-width colon "：".'
 _KEY_AS_TEXT = re.compile(r'keys to values, not "[\w.-]+ ?：')
@@ -114,7 +114,7 @@ class YamlFile:
         if depth > MAX_DEPTH:
             self._fail(_position(event), _TOO_DEEP)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
-            self._note(
+            self._report(
                 event, f"{quote(event.tag)} reads as a YAML tag. Quote text that starts with !."
             )
         values, size, deepest = self._values, self._bytes, self._deepest
@@ -123,8 +123,8 @@ class YamlFile:
         if isinstance(event, yaml.ScalarEvent):
             self._bytes += len(event.value)
             value = _scalar(event)
-            if self._selects() and _is_plain(event):
-                self._mind_slips(event)
+            if self._is_in_rule() and _is_plain(event):
+                self._check_punctuation(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._sequence(events, depth)
         else:
@@ -172,7 +172,7 @@ class YamlFile:
             value = self._value(event, events, depth + 1)
             self._keys.pop()
             if ":" in key.value and _is_plain(key) and _is_plain(event) and not event.value:
-                self._note(
+                self._report(
                     key, f"{quote(key.value)} is read as a key. Put a space after the colon."
                 )
             elif key.value == "<<" and _is_plain(key):
@@ -182,7 +182,7 @@ class YamlFile:
                 merged += others
             elif key.value in entries:
                 first = positions[key.value][0]
-                self._note(
+                self._report(
                     key, f"{quote(key.value)} is given twice, first on line {first}. Keep one."
                 )
             else:
@@ -194,26 +194,26 @@ class YamlFile:
                 entries[name], positions[name] = other[name], self._positions[id(other)][name]
         return entries
 
-    def _selects(self) -> bool:
+    def _is_in_rule(self) -> bool:
         """Whether the current value says what a rule covers, where a typo would go unnoticed."""
         keys = self._keys
         in_rules = "policies" in keys or "labels" in keys[:4] or self.name.startswith("--")
         return in_rules and keys[-1:] not in (["hint"], ["expr"], ["regex"], ["id"])
 
-    def _mind_slips(self, event: Any) -> None:
+    def _check_punctuation(self, event: Any) -> None:
         if _WIDE_SPACE.search(event.value):
-            self._note(
+            self._report(
                 event, f"{quote(event.value)} has a full-width or no-break space, which is text."
             )
-        elif _SEVERAL.search(event.value):
+        elif _LOOKS_LIKE_LIST.search(event.value):
             hint = "Write a list as [a, b]. If it is one value, put straight quotes around it."
-            self._note(event, f"{quote(event.value)} is read as one value. {hint}")
+            self._report(event, f"{quote(event.value)} is read as one value. {hint}")
 
     def _register(self, container: Any) -> dict[Any, Position]:
         self._containers.append(container)
         return self._positions.setdefault(id(container), {})
 
-    def _note(self, event: Any, message: str) -> None:
+    def _report(self, event: Any, message: str) -> None:
         self.problems.append(self.problem(_position(event), message))
 
     def _fail(self, position: Position, message: str) -> Any:
@@ -230,7 +230,7 @@ class YamlFile:
         if "nesting" in (error.problem or ""):
             self._fail(marks[0], _TOO_DEEP)
         elif sign := re.search("alias|anchor|tag", error.context or ""):
-            hint = f" Quote a value that starts with {_SIGNS[sign[0]]}."
+            hint = f" Quote a value that starts with {_INDICATORS[sign[0]]}."
         elif "flow" in (error.context or ""):
             hint = " Inside { } or [ ], quote a value that holds a bracket, a brace or a comma."
         elif "mapping values" in (error.problem or ""):
@@ -284,8 +284,8 @@ def _scalar(event: Any) -> Any:
     text: str = event.value
     if not _is_plain(event):
         return text
-    if text in _WORDS:
-        return _WORDS[text]
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text)
     return float(text) if len(text) < 100 and _FRACTION.fullmatch(text) else text

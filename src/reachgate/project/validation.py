@@ -13,7 +13,7 @@ from reachgate.project.problems import Keys
 
 M = TypeVar("M", bound=BaseModel)
 
-_WANTED = {
+_TYPE_NAMES = {
     "string": "text",
     "int": "a whole number",
     "float": "a number",
@@ -38,7 +38,9 @@ def unknown_key(key: str, known: Sequence[str]) -> str:
     return f"{quote(key)} is not a key here.{hint}"
 
 
-def faults(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[Keys, str]]:
+def validation_messages(
+    model: type[BaseModel], error: ValidationError
+) -> Iterator[tuple[Keys, str]]:
     """Yield each error's path and message, without duplicates."""
     errors = error.errors(include_url=False)
     misspelt = {
@@ -48,8 +50,9 @@ def faults(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[Key
     }
     for details in errors:
         keys = tuple(key for key in details["loc"] if key not in ("[key]", "float"))
-        repeats = keys[-1:] == ("int",) or (details["type"] == "missing" and keys in misspelt)
-        if not repeats:  # A number fails as an int and as a float; a misspelt key is also missing.
+        is_duplicate = keys[-1:] == ("int",) or (details["type"] == "missing" and keys in misspelt)
+        # A number fails as an int and as a float; a misspelt key is also missing.
+        if not is_duplicate:
             yield keys, _message(model, keys, details)
 
 
@@ -58,7 +61,9 @@ def validated(model: type[M], values: Any) -> M:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise Misuse(" ".join(message for _, message in faults(model, error))) from None
+        raise Misuse(
+            " ".join(message for _, message in validation_messages(model, error))
+        ) from None
 
 
 def _message(model: type[BaseModel], keys: Keys, details: ErrorDetails) -> str:
@@ -80,7 +85,7 @@ def _message(model: type[BaseModel], keys: Keys, details: ErrorDetails) -> str:
         hint = did_you_mean(str(given), choices)
         return f"{quote(name)} is {series(choices)}, not {quote(given)}.{hint}"
     if kind.endswith(("_type", "_parsing", "_from_float", "_number")):
-        wanted = _WANTED.get(kind.partition("_")[0], "something else")
+        wanted = _TYPE_NAMES.get(kind.partition("_")[0], "something else")
         return f"{subject} must be {wanted}, not {quote(given)}."
     return f"{subject} {details['msg'].partition(' ')[2]}."
 

@@ -45,11 +45,11 @@ class PolicyProvider:
         self._functions = functions
         self._files = ProjectWatcher(folder, functions, last_good)
         self._marker = folder / STATE / PUBLISHED_MARKER
-        self._marked = self._marker.exists()
+        self._has_marker = self._marker.exists()
         self._store: Store | None = None
         self._live: Project | None = None
-        self._looking = threading.Lock()
-        self._loading = threading.Lock()
+        self._store_lock = threading.Lock()
+        self._files_lock = threading.Lock()
         self._stop = threading.Event()
         self._watcher: threading.Thread | None = None
         self.shadow: Shadow | None = None
@@ -57,10 +57,10 @@ class PolicyProvider:
         """Why the live revision has not been read yet. Until it has, no call can be decided."""
         self.published = False
         """Whether the policy comes from the live revision."""
-        self.project = self._files.project or self._stand_in()
+        self.project = self._files.project or self._placeholder_project()
         """The project in force. Before `attach`, use it only to find the store."""
-        self._chosen_from = self._files.project
-        self._nothing = _allowing_nothing(folder, self.project.policy.settings)
+        self._selected_files = self._files.project
+        self._deny_all = _deny_all_project(folder, self.project.policy.settings)
         reset_after_fork(self, PolicyProvider._after_fork)
 
     @property
@@ -77,7 +77,7 @@ class PolicyProvider:
         """Read the live revision. Raises Misuse, or ProjectError if no policy can be loaded."""
         self._store, self.unseen = store, _NOT_ANSWERED
         self.refresh()
-        if not self.unseen and self._marked and self._live is None:
+        if not self.unseen and self._has_marker and self._live is None:
             raise Misuse(
                 "This project follows published revisions, and this database has none. Name the "
                 f"right database; or, to start afresh, delete {self._marker}."
@@ -106,17 +106,17 @@ class PolicyProvider:
             return False
         # The second condition covers the instant when a load has ended, but is not yet in force.
         files = self._files
-        return files.have_changed(by) or files.project is not self._chosen_from
+        return files.have_changed(by) or files.project is not self._selected_files
 
     def current(self, by: float | None = None) -> Project:
         """The project with every edit made before the time `by`, or now. Blocks while it loads."""
         by = time.monotonic() if by is None else by
         if self.unseen:
-            self._refresh(files=False, patience=1)
-        with self._loading:
+            self._refresh(files=False, lock_timeout=1)
+        with self._files_lock:
             if self.is_stale(by) and self._files.have_changed(by):
                 self._files.follow_edits()
-                self._choose()
+                self._select_project()
             return self.project
 
     def refresh(self) -> None:
@@ -130,12 +130,12 @@ class PolicyProvider:
             raise self.error
         return self.project
 
-    def _stand_in(self) -> Project:
+    def _placeholder_project(self) -> Project:
         assert self._files.error is not None
         with contextlib.suppress(ProjectError):
             settings = read_settings(self._folder)
-            if self._marked or settings.source == "published":
-                return _allowing_nothing(self._folder, settings)
+            if self._has_marker or settings.source == "published":
+                return _deny_all_project(self._folder, settings)
         raise self._files.error
 
     def _start_watching(self) -> None:
@@ -144,46 +144,46 @@ class PolicyProvider:
 
     def _after_fork(self) -> None:
         """The child asks the store what is live before its first call, and then watches it."""
-        self._looking, self._loading = threading.Lock(), threading.Lock()
+        self._store_lock, self._files_lock = threading.Lock(), threading.Lock()
         if self._store and not self._stop.is_set():
             self._stop, self.unseen = threading.Event(), _NOT_ANSWERED
 
     def _watch(self) -> None:
-        said = ""
-        while self._pause():
+        logged = ""
+        while self._wait_for_poll():
             try:
                 self.refresh()
             except Exception as error:  # Such as a revision that a newer version wrote.
-                if said != (said := type(error).__name__):
-                    log.error("The published revision cannot be followed: %s", said)
+                if logged != (logged := type(error).__name__):
+                    log.error("The published revision cannot be followed: %s", logged)
 
-    def _pause(self) -> bool:
+    def _wait_for_poll(self) -> bool:
         """Wait until the next poll is due. Returns False once the provider is closed."""
         assert self._store is not None
         self._store.wait_for_news(POLL_SECONDS, self._stop)
         return not self._stop.is_set()
 
-    def _refresh(self, *, files: bool, patience: float = -1) -> None:
+    def _refresh(self, *, files: bool, lock_timeout: float = -1) -> None:
         """Read the store. The timeout keeps calls from queueing behind a store that hangs."""
-        if not self._looking.acquire(timeout=patience):
+        if not self._store_lock.acquire(timeout=lock_timeout):
             return
         try:
             if self._watcher and not self._watcher.is_alive() and not self._stop.is_set():
                 self._start_watching()  # After a fork.
-            was_marked, unseen = self._marked, ""
+            had_marker, unseen = self._has_marker, ""
             try:
-                self._look()
+                self._read_publications()
             except (StoreUnavailable, WrongStore) as error:
                 unseen = self.unseen and (str(error) or self.unseen)
-            with self._loading:
-                if files or (was_marked and not self._marked):
+            with self._files_lock:
+                if files or (had_marker and not self._has_marker):
                     self._files.load()
-                self._choose()
+                self._select_project()
                 self.unseen = unseen
         finally:
-            self._looking.release()
+            self._store_lock.release()
 
-    def _look(self) -> None:
+    def _read_publications(self) -> None:
         if self._store is None:
             return
         with self._store.read() as tx:
@@ -195,27 +195,27 @@ class PolicyProvider:
 
             if live and live.revision != (self._live and self._live.revision):
                 self._live = load(live.revision)
-                self._mark(_is_published(self._live))
+                self._update_marker(_is_published(self._live))
             if (shadow and shadow.id) != (self.shadow and self.shadow.id):
                 self.shadow = (
                     Shadow(shadow.id, load(shadow.revision), shadow.at) if shadow else None
                 )
 
-    def _mark(self, published: bool) -> None:
-        was_marked, self._marked = self._marked, published
-        if published and not was_marked:
+    def _update_marker(self, published: bool) -> None:
+        had_marker, self._has_marker = self._has_marker, published
+        if published and not had_marker:
             mark_published(self._folder)
-        elif was_marked and not published:
+        elif had_marker and not published:
             log.warning("The live revision says `source: files`: edits take effect unreviewed.")
             with contextlib.suppress(OSError):
                 self._marker.unlink()
 
-    def _choose(self) -> None:
+    def _select_project(self) -> None:
         files = self._files.project
-        wanted = _is_published(files or self._nothing)
-        self.published = self._marked or wanted
-        self.project = (self._live if self.published else files) or self._nothing
-        self._chosen_from = files
+        files_say_published = _is_published(files or self._deny_all)
+        self.published = self._has_marker or files_say_published
+        self.project = (self._live if self.published else files) or self._deny_all
+        self._selected_files = files
 
 
 def mark_published(folder: Path) -> None:
@@ -228,5 +228,5 @@ def _is_published(project: Project) -> bool:
     return project.policy.settings.source == "published"
 
 
-def _allowing_nothing(folder: Path, settings: Settings) -> Project:
+def _deny_all_project(folder: Path, settings: Settings) -> Project:
     return Project(folder, Policy(Declarations(settings=settings, tools={}, agents={})))
