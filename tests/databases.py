@@ -142,7 +142,8 @@ def mariadb():
         ]
         _prepare([install, *options, "--skip-test-db", "--skip-name-resolve"], home, user)
         (home / "users.sql").write_text(
-            f"GRANT ALL ON *.* TO tester@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
+            f"GRANT ALL ON *.* TO tester@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' "
+            "WITH GRANT OPTION;\n"
         )
         (home / "users.sql").chmod(0o644)
         server = Server("mysql", "tester", free_port(), "mysql")

@@ -9,30 +9,15 @@ import pytest
 
 import reachgate
 from tests.databases import PASSWORD
+from tests.sql.support import ANYTHING, NO_PASSWORD, WITH_DDL, M, P, S, only, query, sql
 from tests.support import eventually, free_port, stored_bytes
 
-S, P, M = "sqlite", "postgresql", "mysql"
-ANYTHING = "- {effect: allow, operation: shop.*}\n"
-WITH_DDL = "- {effect: allow, operation: shop.*, action: [read, write, execute]}\n"
-NO_PASSWORD = '- {effect: deny, operation: shop.*, resource: "column:users.password"}\n'
 COUNT_TO = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {}) "
 SLOW = {
     S: f"({COUNT_TO.format(10**9)} SELECT count(*) FROM n)",
     P: "(SELECT 1 FROM pg_sleep(60))",
     M: "(SELECT count(*) FROM seq_1_to_100000 a, seq_1_to_100000 b WHERE a.seq + b.seq = 0)",
 }
-
-
-def only(*dialects):
-    return pytest.mark.parametrize("db", dialects, indirect=True)
-
-
-def sql(run, text, params=None, operation="execute"):
-    return run.call(f"shop.{operation}", {"sql": text, "params": params})
-
-
-def query(run, text, params=None):
-    return sql(run, text, params, "query")
 
 
 def sessions(db, busy=True):
@@ -196,19 +181,19 @@ def test_a_write_that_is_cut_off_or_half_undone_is_unknown(db, start):
 def test_an_error_helps_the_model_and_quotes_nothing_hidden(db, start):
     db.run("CREATE UNIQUE INDEX pair ON users (name, password)")
     db.run("INSERT INTO users VALUES (3, 'bob', 'CANARY-1')")
+    peek = "json_extract('{}', value)" if db.dialect == S else "CAST(value AS decimal)"
     run = start(
         '- {effect: allow, operation: shop.*, resource: "table:users"}\n'
         '- {effect: allow, operation: shop.*, action: write, resource: "table:secrets"}\n'
-        + NO_PASSWORD
+        "- {effect: allow, operation: shop.peek}\n" + NO_PASSWORD,
+        f'{{peek: {{sql: "UPDATE secrets SET id = {peek}"}}}}',
     )
     assert "nmae" in query(run, "SELECT nmae FROM users").message
-    peek = "json_extract('{}', value)" if db.dialect == S else "CAST(value AS decimal)"
-    for statement in (
-        "UPDATE users SET name = NULL",
-        "UPDATE users SET name = 'alice'",
-        f"UPDATE secrets SET id = {peek}",
+    for outcome in (
+        sql(run, "UPDATE users SET name = NULL"),
+        sql(run, "UPDATE users SET name = 'alice'"),
+        run.call("shop.peek"),
     ):
-        outcome = sql(run, statement)
         assert outcome.status == "failed" and "CANARY" not in outcome.message, outcome
     assert query(run, "SELECT count(*) FROM users").result["rows"] == [[3]]
 

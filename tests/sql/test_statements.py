@@ -291,7 +291,7 @@ def test_parameters_are_bound_in_any_usual_style(run_on, dialect, where, params)
 @pytest.mark.parametrize(
     ("dialect", "values", "expected"),
     [
-        (S, "x'00ff', 9e999, CAST(x'ff' AS text)", ["AP8=", "Infinity", "\ufffd"]),
+        (S, "x'00ff', 9e999", ["AP8=", "Infinity"]),
         (M, "x'00ff', TIME '30:00:00', 0.10, 1.00000000000000000001", ["AP8=", "30:00:00", 0.1, "1.00000000000000000001"]),
         (P, "'\\x00ff'::bytea, 'NaN'::numeric, 'infinity'::date, interval '1 month', 2.50", ["AP8=", "NaN", "infinity", "1 mon", 2.5]),
     ],

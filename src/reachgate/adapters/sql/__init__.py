@@ -2,7 +2,8 @@
 
 Before the decision, with no connection: `binding` splits the text and binds its parameters,
 `parsing` refuses what it does not understand, and `scopes` and `analysis` name the tables and
-columns. After it, `pool` runs that same text in one transaction of a `session`.
+columns. After it, `pool` opens a transaction in a `session`. There `guard` reads the `catalog`,
+asks the rules about all that `lineage` finds behind the names, and runs that same text.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,8 @@ from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.sql import results
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.describing import describe
+from reachgate.adapters.sql.guard import Guard, read_catalog
+from reachgate.adapters.sql.misspellings import misspellings, named_tables
 from reachgate.adapters.sql.operations import (
     DESCRIBE,
     SqlBinding,
@@ -29,9 +32,10 @@ from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.secrets import REFERENCE, Secrets
-from reachgate.policy.declarations.tools import OperationSpec
+from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import NO_TABLE, TABLE, Resource
+from reachgate.policy.rules.rule import Rule
 
 
 class SqlAdapter(Adapter):
@@ -50,7 +54,8 @@ class SqlAdapter(Adapter):
         if operation.short_name == DESCRIBE:
             return [Resource(TABLE, NO_TABLE, Action.READ)]
         readings = SqlConfig.model_validate(site.tool.config).readings()
-        return touched(operation, arguments, statement(operation, arguments, readings).analysis)
+        analysis = statement(operation, arguments, readings).analysis
+        return touched(operation, arguments, analysis, readings)
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
@@ -78,17 +83,20 @@ class SqlAdapter(Adapter):
     async def call(self, invocation: Invocation) -> Any:
         seconds = invocation.timeout
         if invocation.operation.short_name == DESCRIBE:
-            columns = await self._pool.run(lambda s: s.columns(), writes=False, seconds=seconds)
-            return await in_thread(describe, columns, self._reading, invocation)
-        found = await in_thread(self._as_decided, invocation)
-        writes = any(resource.action is not Action.READ for resource in invocation.resources)
-        try:
-            result = await self._pool.run(
-                lambda session: session.run(found, writes=writes), writes=writes, seconds=seconds
+            columns, catalog = await self._pool.run(
+                lambda session: (session.columns(), read_catalog(session, invocation, [])),
+                writes=False,
+                seconds=seconds,
             )
+            return await in_thread(describe, columns, catalog, invocation)
+        found = await in_thread(self._as_decided, invocation)
+        guard = Guard(invocation, found)
+        try:
+            result = await self._pool.run(guard.run, writes=guard.writes, seconds=seconds)
         except BadValue as error:
-            raise (error.without_value() if found.analysis.blind else error) from None
-        if not writes:
+            hide = found.analysis.blind or guard.hidings
+            raise (error.without_value() if hide else error) from None
+        if not guard.writes:
             results.refuse_if_nothing_fits(result)
         return result
 
@@ -99,7 +107,7 @@ class SqlAdapter(Adapter):
             found = statement(operation, arguments, [self._reading])
         except Refused as fault:
             raise Misconfigured(fault.message) from None
-        really = touched(operation, arguments, found.analysis)
+        really = touched(operation, arguments, found.analysis, [self._reading])
         decided = {resource[:3]: set(resource.parts) for resource in invocation.resources}
         if not all(
             resource[:3] in decided
@@ -115,6 +123,13 @@ class SqlAdapter(Adapter):
 
     async def probe(self) -> None:
         await self._pool.run(lambda session: None, writes=False, seconds=CONNECT_SECONDS)
+
+    async def problems(self, tool: ToolSpec, restrictions: Sequence[Rule]) -> list[str]:
+        def find(session: Session) -> list[str]:
+            catalog = session.catalog(named_tables(tool, restrictions), writes=False)
+            return list(misspellings(catalog, tool, restrictions))
+
+        return await self._pool.run(find, writes=False, seconds=CONNECT_SECONDS)
 
     async def close(self) -> None:
         await self._pool.close()

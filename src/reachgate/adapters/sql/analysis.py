@@ -3,16 +3,17 @@
 No schema is at hand, so a column counts for every table that it could belong to.
 """
 
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sqlglot import exp
 
+from reachgate.adapters.sql.catalog import Event, without_accents
 from reachgate.adapters.sql.config import Reading
 from reachgate.adapters.sql.functions import HARMLESS, TAKES_A_ROW
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS, Parsed, parse
+from reachgate.adapters.sql.projection import result_columns
 from reachgate.adapters.sql.scopes import Place, Scope, Scopes, Source, is_target
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
@@ -34,9 +35,32 @@ _CHANGED_ROW = {"excluded", "old", "new"}
 _LONGEST_REMEMBERED = 20_000
 
 
+class TableUse(NamedTuple):
+    """How a statement uses one table that it names."""
+
+    table: str
+    actions: frozenset[Action]
+    columns: frozenset[tuple[str, Action]]
+    inspected: frozenset[str] = frozenset()
+    """The columns that are read in any other way than as a whole column of the result."""
+    events: frozenset[Event] = frozenset()
+
+
+class QualifiedName(NamedTuple):
+    """A name written as `u.name`, which PostgreSQL can also read as the call `name(u)`."""
+
+    name: str
+    tables: tuple[str, ...]
+    """The tables that `u` can be."""
+    derived: bool
+    """Whether `u` can be a subquery, a CTE or a table with renamed columns."""
+
+
 class Analysis(NamedTuple):
     resources: tuple[Resource, ...]
     explains: bool
+    uses: tuple[TableUse, ...]
+    qualified_names: frozenset[QualifiedName]
 
     @property
     def action(self) -> Action:
@@ -64,7 +88,12 @@ def _analyse(outline: str, reading: Reading, reviewed: bool) -> Analysis:
             raise Refused(
                 f"The function {quote(name)} could reach beyond the tables, so it cannot be used."
             )
-    return Analysis(tuple(_Touches(parsed, scopes).resources()), parsed.explains)
+    return _Touches(parsed, scopes).analysis()
+
+
+def analyse_parsed(parsed: Parsed, reading: Reading) -> Analysis:
+    """Analyse a query from the catalog, which may call any function. Raises Refused."""
+    return _Touches(parsed, Scopes(parsed.tree, reading, allow_system=True)).analysis()
 
 
 def _calls(scopes: Scopes) -> Iterator[str]:
@@ -102,11 +131,14 @@ def _calls(scopes: Scopes) -> Iterator[str]:
 class _Touches:
     def __init__(self, parsed: Parsed, scopes: Scopes) -> None:
         self._tree = parsed.tree
+        self._explains = parsed.explains
+        self._shown = {id(node) for node in result_columns(parsed.tree)}
+        self._qualified: set[QualifiedName] = set()
         self._scopes = scopes
         self._dialect = scopes.reading.dialect
         self._assigned: set[int] = set()
         self._reach = cache(Scope.reach)
-        self._seen: set[tuple[Scope, str, str, bool]] = set()
+        self._seen: set[tuple[Scope, str, str, bool, bool]] = set()
         self._room = 10 * MAX_RESOURCES
         for node, place in scopes.nodes:
             if isinstance(node, CHANGES) and place.scope.node is node:
@@ -120,8 +152,25 @@ class _Touches:
             legible = [source for source in scopes.sources if not _only_added_to(source)]
             for word in set(parsed.loose_words):
                 self._touch(legible, word, READ)
+        if isinstance(self._tree, exp.Create) and self._tree.kind == "TABLE":
+            for source in (s for s in scopes.sources if is_target(s.node)):
+                source.columns, source.inspected = set(), set()  # A new table has no rows to read.
 
-    def resources(self) -> Iterator[Resource]:
+    def analysis(self) -> Analysis:
+        uses = (
+            TableUse(
+                s.name,
+                frozenset(s.actions),
+                frozenset(s.columns),
+                frozenset(s.inspected),
+                frozenset(s.events),
+            )
+            for s in self._scopes.sources
+        )
+        resources, qualified = tuple(self._resources()), frozenset(self._qualified)
+        return Analysis(resources, self._explains, tuple(dict.fromkeys(uses)), qualified)
+
+    def _resources(self) -> Iterator[Resource]:
         tables: dict[str, list[Source]] = {}
         for source in self._scopes.sources:
             tables.setdefault(source.name, []).append(source)
@@ -134,7 +183,7 @@ class _Touches:
                     for column, how in columns
                     if how is action or how not in actions
                 ]
-                # A WHERE needs no allow to read, but a deny on reading must still stop it.
+                # A WHERE reads its table. `guard` looks for the allow, which can be on `query`.
                 if action is not READ and any(part.action is READ for part in parts):
                     parts.append(Resource(TABLE, name, READ))
                 yield Resource(TABLE, name, action, parts=tuple(parts))
@@ -159,6 +208,7 @@ class _Touches:
             raise Refused("The table that the statement changes cannot be told.")
         for source in targets:
             source.actions.add(WRITE)
+            source.events |= _events(node)
             source.aliases |= _CHANGED_ROW | {fold(source.node.name)}
         whens = node.args.get("whens")
         branches = [when.args.get("then") for when in whens.expressions] if whens else ()
@@ -191,19 +241,33 @@ class _Touches:
         tree = self._tree
         for source in self._scopes.of(tree).sources if isinstance(tree, DEFINITIONS) else ():
             source.actions.add(EXECUTE)
+            if isinstance(tree, exp.TruncateTable):
+                source.events.add(Event.TRUNCATE)
+            elif isinstance(tree, exp.Drop) and (tree.kind, self._dialect) == ("TABLE", "sqlite"):
+                source.events.add(Event.DELETE)  # SQLite deletes the rows first, with cascades.
             # A new name, a copy or a constraint can show what any column holds.
             if isinstance(tree, exp.Alter) or not is_target(source.node):
                 source.columns |= {(EVERY_COLUMN, READ), (EVERY_COLUMN, WRITE)}
+                source.inspected.add(EVERY_COLUMN)
 
     def _look(self, node: exp.Expr, place: Place) -> None:
         sources = place.scope.sources
-        if isinstance(node, exp.Column) and id(node) not in self._assigned:
-            self._column(place, fold(node.table), node.name)
+        if (
+            isinstance(node, exp.Column)
+            and id(node) not in self._assigned
+            and not _is_default(node)
+        ):
+            self._column(place, fold(node.table), node.name, shown=id(node) in self._shown)
+            if node.table and self._dialect == "postgresql":
+                self._qualify(place, fold(node.table), node.this)
         elif isinstance(node, exp.Dot):  # SQLite takes 'users'.'password' for a column.
             self._column(place, "", node.name)
         elif isinstance(node, exp.Star) and _shows_all(node):
             targets = [s for s in sources if not isinstance(s.node.parent, exp.Into)]
-            self._read(targets, EVERY_COLUMN, place)
+            self._read(targets, EVERY_COLUMN, place, shown=id(node) in self._shown)
+        elif isinstance(node, exp.Match) and self._dialect == "sqlite":
+            # A full-text query can name any other column of its table.
+            self._column(place, fold(node.this.text("table")), EVERY_COLUMN)
         elif isinstance(node, exp.Join):
             if node.method == "NATURAL":
                 self._read(sources, EVERY_COLUMN, place)
@@ -219,8 +283,17 @@ class _Touches:
                 if id(source.node) in locked:
                     source.actions.add(WRITE)
 
-    def _column(self, place: Place, table: str, name: str) -> None:
-        if (key := (place.scope, table, name, place.returned)) in self._seen:
+    def _qualify(self, place: Place, table: str, name: exp.Expr) -> None:
+        scopes = self._reach(place.scope)
+        self._spend(len(scopes) // 10)
+        sources = _called((source for scope in scopes for source in scope.sources), table)
+        derived = not sources or any(table in scope.others for scope in scopes)
+        derived |= any(source.node.alias_column_names for source in sources)
+        folded = self._scopes.reading.fold(name.name, quoted=bool(name.args.get("quoted")))
+        self._qualified.add(QualifiedName(folded, tuple(s.name for s in sources), derived))
+
+    def _column(self, place: Place, table: str, name: str, *, shown: bool = False) -> None:
+        if (key := (place.scope, table, name, place.returned, shown)) in self._seen:
             return
         self._seen.add(key)
         scopes = self._reach(place.scope)
@@ -236,22 +309,30 @@ class _Touches:
         else:  # A full-text table has a column of its own name, which searches all the others.
             whole = [s for s in sources if self._dialect == "sqlite" and fold(s.name) == folded]
         self._read(whole, EVERY_COLUMN, place)
-        self._read([source for source in sources if source not in whole], name, place)
+        self._read([source for source in sources if source not in whole], name, place, shown=shown)
 
-    def _read(self, sources: Sequence[Source], name: str, place: Place) -> None:
-        self._touch(sources, name, READ)
+    def _read(
+        self, sources: Sequence[Source], name: str, place: Place, *, shown: bool = False
+    ) -> None:
+        self._touch(sources, name, READ, shown=shown)
         for source in sources if place.returned else ():
             source.actions.add(READ)
 
-    def _touch(self, sources: Sequence[Source], name: str, action: Action) -> None:
+    def _touch(
+        self, sources: Sequence[Source], name: str, action: Action, *, shown: bool = False
+    ) -> None:
         names = {self._scopes.reading.fold(name, quoted=True).lower()}
         if self._dialect == "mysql" and not name.isascii():
-            names.add(_without_accents(name))
+            names.add(without_accents(name))
         if names & _ROW_IDS[self._dialect]:  # Another name for the key, whichever column that is.
-            names = {EVERY_COLUMN}
+            names, shown = {EVERY_COLUMN}, False
         self._spend(len(sources))
         for source in sources:
             source.columns |= {(column, action) for column in names}
+            # The result has another name for a column of `(a JOIN b)`, or one with other accents.
+            renamed = len(names) > 1 or (shown and source.node.find_ancestor(exp.Subquery))
+            if action is READ and (renamed or not shown):
+                source.inspected |= names
 
     def _spend(self, steps: int) -> None:
         self._room -= steps
@@ -264,11 +345,33 @@ def _called(sources: Iterable[Source], name: str) -> list[Source]:
     return [source for source in sources if folded in source.aliases]
 
 
+def _is_default(column: exp.Column) -> bool:
+    """Whether this is the keyword in `SET a = DEFAULT`, which the parser takes for a column."""
+    is_bare = isinstance(column.this, exp.Identifier) and not (column.this.quoted or column.table)
+    return is_bare and column.name.upper() == "DEFAULT"
+
+
 def _only_added_to(source: Source) -> bool:
     insert = source.node.find_ancestor(exp.Select, *CHANGES)
     return isinstance(insert, exp.Insert) and not (
         insert.args.get("conflict") or insert.args.get("returning")
     )
+
+
+def _events(change: exp.Expr) -> set[Event]:
+    """The kinds of change that a statement can make to the rows of its target."""
+    if isinstance(change, exp.Delete):
+        return {Event.DELETE}
+    if isinstance(change, exp.Merge):
+        branches = [when.args["then"] for when in change.args["whens"].expressions]
+        deletes = {Event.DELETE for branch in branches if branch.name.upper() == "DELETE"}
+        return deletes.union(*(_events(b) for b in branches if isinstance(b, CHANGES)))
+    events = {Event.INSERT if isinstance(change, exp.Insert) else Event.UPDATE}
+    if change.text("alternative").upper() == "REPLACE":
+        events.add(Event.DELETE)
+    if (conflict := change.args.get("conflict")) and conflict.expressions:
+        events.add(Event.UPDATE)
+    return events
 
 
 def _assignments(node: exp.Expr) -> list[exp.Expr]:
@@ -298,10 +401,3 @@ def _shows_all(star: exp.Star) -> bool:
     if isinstance(around, exp.Select) and isinstance(around.parent, exp.Exists):
         return any(around.args.get(key) for key in ("distinct", "group", "order"))
     return not isinstance(around, exp.Column)
-
-
-def _without_accents(name: str) -> str:
-    """MySQL can find a column by a name that differs from it in its accents."""
-    letters = unicodedata.normalize("NFD", name.replace("ß", "s").upper())
-    bare = "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
-    return unicodedata.normalize("NFC", bare).lower()

@@ -6,7 +6,8 @@ that is put together here: the database's has no comments, and the parser's no o
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from reachgate.adapters.sql.config import Dialect
@@ -16,9 +17,12 @@ from reachgate.base.values import as_text
 
 MAX_TOKENS = 100_000
 MAX_NESTING = 32
+MAX_LIST_ITEMS = 30_000
 MAX_BOUND_CHARACTERS = 64 * 1024 * 1024
 
 Params = Sequence[Any] | Mapping[str, Any]
+Key = Hashable
+"""A position or a name in `params`. For an item of a list, that and the item's position."""
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 _WORD = rf"[{_LETTER}][{_LETTER}0-9$]*+"
@@ -80,6 +84,8 @@ class Bound(NamedTuple):
     values: Sequence[Any]
     outline: str
     """For the parser."""
+    untyped: Collection[int] = ()
+    """The positions of the values that the agent may give as text or as a number."""
 
 
 def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = ()) -> Bound:
@@ -93,6 +99,7 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
             f"Its params come to over {MAX_BOUND_CHARACTERS >> 20} MiB, with each counted wherever "
             "it is used."
         )
+    tokens, keys, given = _expand_lists(tokens, keys, given)
     tested = {i: keys.pop(i) for i in _null_tests(tokens, keys)} if dialect == "postgresql" else {}
     slots = {key: slot for slot, key in enumerate(dict.fromkeys(keys.values()), 1)}
     text, outline = [], []
@@ -111,14 +118,70 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
         hidden = kind == "string" and dialect != "sqlite" and not _PLAIN_STRING.fullmatch(piece)
         outline.append(f" {_ANY_VALUE} " if hidden else piece)
     values = [given[key] for key in slots]
+    loose = {key for key in slots if (key[0] if isinstance(key, tuple) else key) in untyped}
     if dialect == "mysql":  # It compares text with a number as numbers, so 0 would equal any name.
         values = [
             _as_text(given[key])
-            if key in untyped and not _counts_rows(tokens, index)
+            if key in loose and (isinstance(key, tuple) or not _counts_rows(tokens, index))
             else given[key]
             for index, key in keys.items()
         ]
-    return Bound("".join(text), values, "".join(outline))
+    return Bound("".join(text), values, "".join(outline), {slots[key] - 1 for key in loose})
+
+
+def _expand_lists(
+    tokens: Sequence[Token], keys: Mapping[int, Key], params: Any
+) -> tuple[list[Token], dict[int, Key], dict[Key, Any]]:
+    """Give each item of a list in `IN (…)` a placeholder of its own."""
+    in_lists, items = _in_lists(tokens), 0
+    expanded: list[Token] = []
+    new_keys: dict[int, Key] = {}
+    given = {key: params[key] for key in keys.values()}
+    for index, token in enumerate(tokens):
+        if index not in keys:
+            expanded.append(token)
+            continue
+        key = keys[index]
+        members = {key: given[key]}
+        if index in in_lists and isinstance(given[key], list):
+            members = {(key, at): item for at, item in enumerate(given[key])}
+            if not members or any(isinstance(item, list) for item in members.values()):
+                raise Refused("A list for IN needs at least one value, and no lists inside it.")
+            if (items := items + len(members)) > MAX_LIST_ITEMS:
+                raise Refused(f"The lists for IN have over {MAX_LIST_ITEMS:,} values in all.")
+            given |= members
+        for member in members:
+            new_keys[len(expanded)] = member
+            expanded += [token, Token("symbol", ",")]
+        expanded.pop()
+    return expanded, new_keys, given
+
+
+def _in_lists(tokens: Sequence[Token]) -> set[int]:
+    """The indexes of the placeholders that are whole items of an `IN (…)`."""
+    places = [index for index, token in enumerate(tokens) if token.kind != "space"]
+    words = ["", *(tokens[index].text.upper() for index in places), ""]
+    found, is_list = set(), [False]
+    for index, before, word, after in zip(places, words, words[1:], words[2:], strict=False):
+        if word in ("(", "["):
+            opens = before == "IN" or (is_list[-1] and before in ("(", ","))
+            is_list.append(word == "(" and opens and after not in ("SELECT", "WITH", "VALUES"))
+        elif word in (")", "]") and len(is_list) > 1:
+            is_list.pop()
+        elif tokens[index].kind == "mark" and is_list[-1] and before in "(," and after in ",)":
+            found.add(index)
+    return found
+
+
+def list_parameters(sql: str, dialect: Dialect) -> set[str | None]:
+    """The names of the placeholders that can take a list, because they stand in `IN (…)`."""
+    tokens = _tokens(sql, dialect)
+    return {_name(tokens[index].text) for index in _in_lists(tokens)}
+
+
+def outline_of(sql: str, dialect: Dialect) -> str:
+    """The parser's text for a statement without parameters. Raises Refused."""
+    return bind(sql, (), dialect).outline
 
 
 def _for_database(piece: str, dialect: Dialect) -> str:
@@ -143,12 +206,17 @@ def _null_tests(tokens: Sequence[Token], marks: Collection[int]) -> list[int]:
     ]
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
 def _as_text(value: Any) -> Any:
-    return as_text(value) if type(value) in (int, float) else value
+    return as_text(value) if is_number(value) else value
 
 
 def _counts_rows(tokens: Sequence[Token], index: int) -> bool:
-    before = (t for t in reversed(tokens[:index]) if t.kind in ("word", "symbol") and t.text != ",")
+    nearby = (tokens[at] for at in range(index - 1, -1, -1))
+    before = (t for t in nearby if t.kind in ("word", "symbol") and t.text != ",")
     return next(before, Token("", "")).text.upper() in ("LIMIT", "OFFSET")
 
 
@@ -165,17 +233,17 @@ def _name(mark: str) -> str | None:
     return mark[1:] if re.fullmatch(_WORD, mark[1:]) else None
 
 
-def _keys(tokens: Sequence[Token], params: Params, dialect: Dialect) -> dict[int, int | str]:
+def _keys(tokens: Sequence[Token], params: Params, dialect: Dialect) -> dict[int, Key]:
     """For the index of each placeholder, its key in `params`."""
     marks = {index: text for index, (kind, text) in enumerate(tokens) if kind == "mark"}
     listed = bool(params) and not isinstance(params, Mapping)
     if dialect == "postgresql" and not (listed and set(marks.values()) == {"?"}):
         marks = {index: text for index, text in marks.items() if text != "?"}  # JSON's operator.
-    keys: dict[int, int | str] = {}
+    keys: dict[int, Key] = {}
     for position, (index, mark) in enumerate(marks.items()):
         keys[index] = _name(mark) or (int(mark[1:]) - 1 if mark[1:].isdigit() else position)
     wanted = set(keys.values())
-    given = set(params) if isinstance(params, Mapping) else set(range(len(params)))
+    given: set[Key] = set(params) if isinstance(params, Mapping) else set(range(len(params)))
     if wanted == given:
         return keys
     if listed and any(isinstance(key, str) for key in wanted):

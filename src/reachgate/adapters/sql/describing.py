@@ -6,29 +6,32 @@ from typing import Any
 
 from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import ToolError
-from reachgate.adapters.sql.config import Reading
+from reachgate.adapters.sql.catalog import Access, Catalog, name_key
+from reachgate.adapters.sql.lineage import Lineage
 from reachgate.adapters.sql.scopes import is_catalog
 from reachgate.adapters.sql.session import Column
 from reachgate.base.enums import Action
 from reachgate.base.text import did_you_mean, quote
-from reachgate.policy.resources import COLUMN, TABLE, Resource
+from reachgate.policy.resources import TABLE, Resource
 from reachgate.policy.rules.patterns import fold
 
 MAX_COLUMNS = 5000
 """Past this many, the remaining tables come by name alone."""
 
 
-def describe(columns: Sequence[Column], reading: Reading, invocation: Invocation) -> dict[str, Any]:
+def describe(columns: Sequence[Column], catalog: Catalog, invocation: Invocation) -> dict[str, Any]:
+    reading, lineage = catalog.reading, Lineage(catalog)
+
     def readable(table: str, *column: str) -> bool:
-        parts = tuple(Resource(COLUMN, f"{table}.{name}", Action.READ) for name in column)
+        reads = [Access(table, name, Action.READ) for name in (None, *map(name_key, column))]
+        parts = lineage.resources(lineage.follow(reads))
         resource = Resource(TABLE, table, Action.READ, parts=parts)
         standing = invocation.may.standing  # Names alone must not label the run.
         return standing(resource) is standing(resource, "query", {}) is Standing.ALLOWED
 
     tables = {}
     for (schema, table), members in itertools.groupby(columns, key=lambda column: column[:2]):
-        name = reading.fold(table, quoted=True)
-        name = name if schema == reading.schema else f"{schema}.{name}"
+        name = catalog.name(schema, table)
         if not is_catalog(name, reading) and readable(name):
             tables[name] = list(members)
     if wanted := invocation.arguments.get("table"):

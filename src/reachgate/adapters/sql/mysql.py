@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -13,7 +13,9 @@ from pymysql.converters import conversions
 from pymysql.cursors import SSCursor
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
+from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import UNREADABLE, SqlConfig, spelt_for
+from reachgate.adapters.sql.mysql_catalog import read_catalog
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import (
@@ -22,6 +24,7 @@ from reachgate.adapters.sql.session import (
     Column,
     Session,
     as_scalars,
+    exact_number,
 )
 from reachgate.base.text import series
 
@@ -88,7 +91,7 @@ class MysqlSession(Session):
         if not writes:
             self._ask("SET SESSION sql_select_limit = %s", maximum + 1)
         cursor = self._db.cursor(SSCursor)
-        cursor.execute(bound.text, as_scalars(bound.values))
+        cursor.execute(bound.text, [_literal(value) for value in as_scalars(bound.values)])
         names = [column[0] for column in cursor.description or ()]
         result = gather(names, cursor if names else (), maximum)
         if result["truncated"] and not writes and cursor.fetchone() is not None:
@@ -107,6 +110,9 @@ class MysqlSession(Session):
 
     def columns(self) -> Sequence[Column]:
         return [Column._make([*row[:4], *map(bool, row[4:])]) for row in self._ask(_COLUMNS)]
+
+    def catalog(self, tables: Collection[str], *, writes: bool) -> Catalog:
+        return read_catalog(self._ask, self.reading, tables, writes=writes)
 
     def holds_store(self) -> bool:
         return False  # A store is SQLite or PostgreSQL.
@@ -137,6 +143,11 @@ class MysqlSession(Session):
 
     def close(self) -> None:
         self._db.close()
+
+
+def _literal(value: Any) -> Any:
+    """A float is sent as a decimal, unless it has more digits than MySQL's decimals hold."""
+    return exact_number(value) if isinstance(value, float) and 1e-12 < abs(value) < 1e35 else value
 
 
 def _options(config: SqlConfig) -> dict[str, Any]:

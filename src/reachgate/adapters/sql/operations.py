@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Unusable
 from reachgate.adapters.sql.analysis import Analysis, analyse
-from reachgate.adapters.sql.binding import Bound, Params, bind, parameter_names
+from reachgate.adapters.sql.binding import Bound, Params, bind, list_parameters, parameter_names
 from reachgate.adapters.sql.config import Reading, SqlConfig
-from reachgate.adapters.sql.scopes import Catalog
+from reachgate.adapters.sql.scopes import SystemTable
+from reachgate.adapters.sql.spellings import other_spellings
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.text import did_you_mean, quote
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
-from reachgate.policy.resources import COLUMN, NO_TABLE, TABLE, Resource
+from reachgate.policy.resources import COLUMN, NO_TABLE, TABLE, Resource, bounded
 
-DESCRIBE = "describe"
+QUERY, EXECUTE, DESCRIBE = "query", "execute", "describe"
 
 _DERIVED: dict[str, Any] = {"derived": True, "resources": [TABLE, COLUMN]}
 _TITLES = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mysql": "MySQL"}
@@ -69,7 +70,7 @@ def statement(
     operation: Operation, arguments: Mapping[str, Any], readings: Sequence[Reading]
 ) -> Statement:
     """Raises Refused."""
-    if fixed := _fixed_sql(operation.spec):
+    if fixed := declared_sql(operation.spec):
         shapes = operation.parameters.shape.properties
         values = {name: arguments.get(name) for name in shapes}
         untyped = [name for name, shape in shapes.items() if "string" in shape.types]
@@ -82,20 +83,33 @@ def statement(
 
 
 def touched(
-    operation: Operation, arguments: Mapping[str, Any], analysis: Analysis
+    operation: Operation,
+    arguments: Mapping[str, Any],
+    analysis: Analysis,
+    readings: Sequence[Reading],
 ) -> Sequence[Resource]:
     """The statement's tables. Under an operation's own resources they are parts, for denies."""
     tables = analysis.resources
     if own := operation.templates[len(_DERIVED["resources"]) :]:
         parts = tuple(p for table in tables for p in (table._replace(parts=()), *table.parts))
-        named = (r for template in own for r in template.resources(arguments, operation.action))
-        return [resource._replace(parts=parts) for resource in named]
-    if _fixed_sql(operation.spec) and operation.action is not analysis.action:
+        mysql = any(reading.dialect == "mysql" for reading in readings)
+        named = bounded(r for t in own for r in t.resources(arguments, operation.action))
+        exact = set(named)
+        equal = bounded(
+            resource
+            for spelling in other_spellings(arguments, mysql=mysql)
+            for template in own
+            for resource in template.resources(spelling, operation.action)
+            if resource not in exact
+        )
+        first, *rest = named  # One deny refuses the whole call, so one resource carries the parts.
+        return [first._replace(parts=(*parts, *equal)), *(r._replace(parts=parts) for r in rest)]
+    if declared_sql(operation.spec) and operation.action is not analysis.action:
         return [*tables, Resource(TABLE, NO_TABLE, operation.action)]  # It calls what writes.
     return tables
 
 
-def _fixed_sql(spec: OperationSpec) -> str | None:
+def declared_sql(spec: OperationSpec) -> str | None:
     return (spec.model_extra or {}).get("sql")
 
 
@@ -113,7 +127,7 @@ def _read(
         try:
             bound = bind(sql, params, reading.dialect, untyped)
             found.append(Statement(bound, analyse(bound.outline, reading, reviewed=reviewed)))
-        except Catalog:
+        except SystemTable:
             raise
         except Refused as fault:
             faults.append(fault)
@@ -128,12 +142,12 @@ def _built_in(config: SqlConfig) -> dict[str, OperationSpec]:
     free = {**_DERIVED, "parameters": _STATEMENT, "free_form": True}
     only = {"type": "string", "description": "Show this table alone."}
     return {
-        "query": OperationSpec(
+        QUERY: OperationSpec(
             action=Action.READ,
             description=f"Run one read-only {title} query. Gives up to {config.max_rows:,} rows.",
             **free,
         ),
-        "execute": OperationSpec(
+        EXECUTE: OperationSpec(
             action=Action.WRITE,
             description=f"Run one {title} statement that changes data, and commit it.",
             **free,
@@ -148,14 +162,16 @@ def _built_in(config: SqlConfig) -> dict[str, OperationSpec]:
 
 
 def _declared(name: str, spec: OperationSpec, readings: Sequence[Reading]) -> OperationSpec:
-    sql = _fixed_sql(spec)
+    sql = declared_sql(spec)
     if not isinstance(sql, str):
-        hint = did_you_mean(name, ("query", "execute", DESCRIBE))
+        hint = did_you_mean(name, (QUERY, EXECUTE, DESCRIBE))
         raise Unusable(f'{name} is not built in, so it needs its "sql".{hint}', "operations", name)
-    names = _names(sql, readings)
+    names, lists = _names(sql, readings)
+    scalar = {"type": ["string", "number"]}
+    scalar_or_list = {"type": ["string", "number", "array"], "items": scalar}
     parameters: Any = spec.parameters or {
         "type": "object",
-        "properties": {name: {"type": ["string", "number"]} for name in names},
+        "properties": {name: scalar_or_list if name in lists else scalar for name in names},
         "required": names,
     }
     declared = list(parameters.get("properties", ()))
@@ -172,9 +188,10 @@ def _declared(name: str, spec: OperationSpec, readings: Sequence[Reading]) -> Op
     return spec.model_copy(update={**changes, "resources": [TABLE, COLUMN, *spec.resources]})
 
 
-def _names(sql: str, readings: Sequence[Reading]) -> list[str]:
+def _names(sql: str, readings: Sequence[Reading]) -> tuple[list[str], set[str | None]]:
+    """The statement's parameters, and those among them that can take a list."""
     try:
-        return parameter_names(sql, readings[0].dialect)
+        return parameter_names(sql, readings[0].dialect), list_parameters(sql, readings[0].dialect)
     except Refused:
         if len(readings) == 1:
             raise

@@ -124,6 +124,10 @@ def _parser(grammar: type[sqlglot.Dialect]) -> Any:
         FUNCTIONS: dict[str, Any] = {}
         FUNCTION_PARSERS = {k: v for k, v in base.FUNCTION_PARSERS.items() if k in OWN_SYNTAX}
         LAMBDAS = {k: v for k, v in base.LAMBDAS.items() if k is not TokenType.ARROW}  # JSON's.
+        UNARY_PARSERS = {  # The base parser drops a plus sign, but `+a` is not the column `a`.
+            **base.UNARY_PARSERS,
+            TokenType.PLUS: lambda self: exp.Paren(this=self._parse_unary()),
+        }
         steps = 0
 
         def _advance(self, times: int = 1) -> None:

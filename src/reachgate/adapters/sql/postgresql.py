@@ -1,22 +1,37 @@
 """PostgreSQL, through psycopg. Settings are made in each transaction, so a pooler keeps them."""
 
 import contextlib
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.sql import SQL, Identifier
-from psycopg.types.json import Jsonb
+from psycopg.types.json import Jsonb, set_json_loads
+from psycopg.types.numeric import Int4, Int8
 from psycopg.types.string import TextLoader
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
+from reachgate.adapters.sql.binding import is_number
+from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import UNREADABLE, SqlConfig, spelt_for
 from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.postgresql_catalog import CatalogReader
 from reachgate.adapters.sql.results import Result, gather
-from reachgate.adapters.sql.session import CONNECT_SECONDS, STORE_TABLES, BadValue, Column, Session
+from reachgate.adapters.sql.session import (
+    CONNECT_SECONDS,
+    STORE_TABLES,
+    BadValue,
+    Column,
+    Session,
+    exact_number,
+)
+from reachgate.base.values import as_text
 
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 _AS_TEXT = ("date", "time", "timetz", "timestamp", "timestamptz", "interval")
@@ -69,6 +84,8 @@ class PostgresqlSession(Session):
             raise (Misconfigured if _TURNED_AWAY.search(cause) else Unreachable)(cause) from None
         for name in _AS_TEXT:
             self._db.adapters.register_loader(name, TextLoader)
+        set_json_loads(partial(json.loads, parse_float=Decimal), self._db)
+        self._catalog = CatalogReader(self._db, self.reading)
 
     def begin(self, *, writes: bool, seconds: float) -> None:
         milliseconds = min(int(seconds * 1000), _LONGEST_TIMEOUT_MS)
@@ -76,8 +93,22 @@ class PostgresqlSession(Session):
         self._db.execute(_BEGIN.format(SQL("WRITE" if writes else "ONLY"), milliseconds, schema))
 
     def run(self, statement: Statement, *, writes: bool) -> Result:
+        bound = statement.bound
+        values = [Jsonb(v) if isinstance(v, dict) else _typed(v) for v in bound.values]
+        numbers = [at for at in bound.untyped if is_number(bound.values[at])]
+        if not numbers:
+            return self._run(statement, values, writes=writes)
+        self._db.execute("SAVEPOINT numbers")
+        try:
+            return self._run(statement, values, writes=writes)
+        except (psycopg.errors.UndefinedFunction, psycopg.errors.DatatypeMismatch):
+            self._db.execute("ROLLBACK TO numbers")
+        for at in numbers:  # The statement needs text there. PostgreSQL infers the type of text.
+            values[at] = as_text(bound.values[at])
+        return self._run(statement, values, writes=writes)
+
+    def _run(self, statement: Statement, values: Sequence[Any], *, writes: bool) -> Result:
         bound, maximum = statement.bound, self.config.max_rows
-        values = [Jsonb(value) if isinstance(value, dict) else value for value in bound.values]
         is_lazy = not writes and not statement.analysis.explains
         with (
             psycopg.RawServerCursor(self._db, "reachgate", scrollable=False)
@@ -102,6 +133,9 @@ class PostgresqlSession(Session):
 
     def columns(self) -> Sequence[Column]:
         return [Column(*row) for row in self._db.execute(_COLUMNS)]
+
+    def catalog(self, tables: Collection[str], *, writes: bool) -> Catalog:
+        return self._catalog.current()
 
     def holds_store(self) -> bool:
         return bool(self._db.execute(_STORE, [list(STORE_TABLES), len(STORE_TABLES)]).fetchone())
@@ -132,3 +166,16 @@ class PostgresqlSession(Session):
 
     def close(self) -> None:
         self._db.close()
+
+
+def _typed(value: Any) -> Any:
+    """A number gets the type that PostgreSQL gives the same number written in a statement."""
+    if isinstance(value, list):
+        if value and all(type(item) is int and abs(item) < 2**31 for item in value):
+            return [Int4(item) for item in value]
+        if any(isinstance(item, float | Decimal) for item in value):
+            return [Decimal(str(item)) if is_number(item) else item for item in value]
+        return [_typed(item) if isinstance(item, list) else item for item in value]
+    if type(value) is int and abs(value) < 2**63:
+        return Int4(value) if abs(value) < 2**31 else Int8(value)
+    return exact_number(value)

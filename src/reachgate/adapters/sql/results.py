@@ -2,14 +2,17 @@
 
 import base64
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
 from reachgate.adapters.errors import ToolError
+from reachgate.adapters.sql.catalog import name_key
+from reachgate.base.secrets import MASK
 
 MAX_CHARACTERS = 4_000_000
 """In all values of one result. Far more than a model can read, and within the gateway's limit."""
+_MAX_WRITTEN_ZEROS = 1000
 
 Result = dict[str, Any]
 
@@ -25,6 +28,16 @@ def gather(columns: Sequence[str], found: Iterable[Sequence[Any]], maximum: int)
             return {"columns": list(columns), "rows": rows, "truncated": True}
         rows.append(values)
     return {"columns": list(columns), "rows": rows, "truncated": False}
+
+
+def masked(result: Result, columns: Collection[str]) -> Result:
+    """The result with the mask in place of each value of these columns, named by `name_key`."""
+    hidden = [name_key(name) in columns for name in result["columns"]]
+    rows = [
+        [MASK if hide else value for hide, value in zip(hidden, row, strict=True)]
+        for row in result["rows"]
+    ]
+    return {**result, "rows": rows}
 
 
 def refuse_if_nothing_fits(result: Result) -> None:
@@ -56,7 +69,9 @@ def trimmed(result: Result, trim: Callable[[Any], Any]) -> Result:
 def _plain(value: Any) -> Any:
     """Nothing is rounded: a number that JSON cannot hold becomes text."""
     if isinstance(value, Decimal):
-        if value.is_finite() and abs(value) < 2**63 and value == value.to_integral_value():
+        if value.is_finite() and abs(value.adjusted()) > _MAX_WRITTEN_ZEROS:
+            return str(value)
+        if value.is_finite() and value.copy_abs() < 2**63 and value == value.to_integral_value():
             return int(value)
         exact = value.is_finite() and Decimal(repr(float(value))) == value
         return float(value) if exact else f"{value:f}"

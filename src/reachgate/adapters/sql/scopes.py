@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from reachgate.adapters.sql.catalog import Event
 from reachgate.adapters.sql.config import Reading
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS
 from reachgate.base.enums import Action
@@ -27,7 +28,7 @@ _CATALOGS = {
 }
 
 
-class Catalog(Refused):
+class SystemTable(Refused):
     """The statement names one of the database's own tables."""
 
 
@@ -41,6 +42,9 @@ class Source:
     """What a column can be qualified with to mean it, folded."""
     actions: set[Action] = field(default_factory=set)
     columns: set[tuple[str, Action]] = field(default_factory=set)
+    inspected: set[str] = field(default_factory=set)
+    """The columns that are read in any other way than as a whole column of the result."""
+    events: set[Event] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -70,8 +74,9 @@ class Place(NamedTuple):
 
 
 class Scopes:
-    def __init__(self, tree: exp.Expr, reading: Reading) -> None:
+    def __init__(self, tree: exp.Expr, reading: Reading, *, allow_system: bool = False) -> None:
         self.reading = reading
+        self._allow_system = allow_system
         self.sources: list[Source] = []
         self.nodes: list[tuple[exp.Expr, Place]] = []
         self._cte_names: set[str] = set()
@@ -166,8 +171,10 @@ class Scopes:
         name = self._fold(node.this)
         schema = self._fold(node.args["db"]) if node.db else default
         full = name if schema == default else f"{schema}.{name}"
-        if is_catalog(full, self.reading):
-            raise Catalog(f"{quote(full)} is the database's own. To see the tables, use describe.")
+        if is_catalog(full, self.reading) and not self._allow_system:
+            raise SystemTable(
+                f"{quote(full)} is the database's own. To see the tables, use describe."
+            )
         if schema != default and (dialect == "sqlite" or schema.lower() == default.lower()):
             raise Refused(f"Leave the schema off {quote(full)}.")
         if not name or (dialect != "sqlite" and "." in schema + name):

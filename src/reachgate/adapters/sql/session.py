@@ -4,11 +4,13 @@ import json
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
+from reachgate.adapters.errors import Denied, Interrupted, Misconfigured, ToolError, Unreachable
+from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.results import Result
@@ -39,6 +41,7 @@ class Session(ABC):
     def __init__(self, config: SqlConfig, folder: Path) -> None:
         """Connects. Raises Misconfigured or Unreachable."""
         self.config = config
+        self.reading = config.readings()[0]
         self.stopped = threading.Event()
 
     @abstractmethod
@@ -51,6 +54,13 @@ class Session(ABC):
     @abstractmethod
     def columns(self) -> Sequence[Column]:
         """Of every table and view that the connection can see, each table's in their order."""
+
+    @abstractmethod
+    def catalog(self, tables: Collection[str], *, writes: bool) -> Catalog:
+        """The catalog as it is now, with at least all that these tables lead to.
+
+        While the schema stays the same, the same object may be returned again.
+        """
 
     @abstractmethod
     def holds_store(self) -> bool: ...
@@ -103,6 +113,10 @@ class Session(ABC):
             if not self._undo() and writes and not isinstance(cause, Interrupted):
                 cause = Interrupted(f"{cause}, and not all of it could be rolled back")
             raise cause from None
+        except Denied as denial:
+            if not self._undo() and writes:
+                raise Interrupted(f"{denial} Not all of it could be rolled back") from None
+            raise
         except BaseException:
             self.reusable = False  # Closing it rolls back.
             raise
@@ -128,6 +142,11 @@ class BadValue(ToolError):
     def without_value(self) -> ToolError:
         words = re.split(r"""["':\d]""", str(self))[0].strip()
         return ToolError(f"{words} (the value is not shown)".lstrip())
+
+
+def exact_number(value: Any) -> Any:
+    """A float as the decimal that was written, which a decimal column stores without rounding."""
+    return Decimal(repr(value)) if isinstance(value, float) else value
 
 
 def as_scalars(values: Sequence[Any]) -> list[Any]:

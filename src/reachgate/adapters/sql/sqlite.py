@@ -2,14 +2,16 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from reachgate.adapters.errors import Misconfigured, ToolError, Unreachable
+from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import STORE_TABLES, BadValue, Column, Session, as_scalars
+from reachgate.adapters.sql.sqlite_catalog import read_catalog
 from reachgate.adapters.sql.sqlite_memory import longest_value
 
 BUSY_SECONDS = 5
@@ -19,6 +21,7 @@ _STEPS_BETWEEN_LOOKS = 20_000
 class SqliteSession(Session):
     Error = (sqlite3.Error, OverflowError)
     reusable = False
+    _catalog: Catalog | None = None
 
     def __init__(self, config: SqlConfig, folder: Path) -> None:
         super().__init__(config, folder)
@@ -31,7 +34,7 @@ class SqliteSession(Session):
         except sqlite3.Error as error:
             cause = error if path.exists() else "there is no such file"
             raise Misconfigured(f"{path.name} cannot be opened: {cause}") from None
-        self._db.text_factory = lambda raw: raw.decode(errors="replace")
+        self._db.text_factory = _decode
         self._db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         self._db.set_progress_handler(self.stopped.is_set, _STEPS_BETWEEN_LOOKS)
 
@@ -64,6 +67,11 @@ class SqliteSession(Session):
                     )
                 ]
         return found
+
+    def catalog(self, tables: Collection[str], *, writes: bool) -> Catalog:
+        if self._catalog is None:  # A session has one transaction, which sees one schema.
+            self._catalog = read_catalog(self._db, self.reading)
+        return self._catalog
 
     def holds_store(self) -> bool:
         try:
@@ -105,3 +113,13 @@ class SqliteSession(Session):
 
     def close(self) -> None:
         self._db.close()
+
+
+def _decode(raw: bytes) -> str:
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        raise ToolError(
+            "a value in the result is text that is not UTF-8. Select its column as "
+            "CAST(name AS BLOB) to get the bytes as base64"
+        ) from None

@@ -1,0 +1,169 @@
+"""A database's catalog: its tables, and the definitions that connect one table to another.
+
+Each kind of session reads it into these values. Tables have the names that rules give them.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from reachgate.adapters.sql.config import Reading
+from reachgate.base.enums import Action
+
+_WORD = re.compile(r"[\w$]+|\S")
+_TRIGGER_EVENTS = re.compile(r"\b(?:INSERT|UPDATE|DELETE|TRUNCATE)\b.*?\b(?:ON|TO)\b", re.I | re.S)
+
+
+class Event(StrEnum):
+    """A kind of change to a table's rows."""
+
+    INSERT = "insert"
+    UPDATE = "update"
+    DELETE = "delete"
+    TRUNCATE = "truncate"
+
+
+class Access(NamedTuple):
+    """One access to a table, or to one of its columns."""
+
+    table: str | None
+    """None if the catalog does not tell which. It is then any table, and any column."""
+    column: str | None
+    action: Action
+    event: Event | None = None
+    inherited: bool = False
+    """Whether it was reached from a partition. It then does not extend to the other partitions."""
+
+
+class Trigger(NamedTuple):
+    """Code that runs when a table changes. A PostgreSQL rule is one too."""
+
+    events: frozenset[Event]
+    columns: frozenset[str]
+    """The columns of `UPDATE OF`. Empty if every update fires it."""
+    body: str | None
+    """None if the tool's database role may not see it."""
+
+    @classmethod
+    def from_definition(cls, definition: str) -> "Trigger":
+        """The trigger that a CREATE TRIGGER or CREATE RULE statement defines."""
+        rest = re.sub(r'^\s*CREATE\b.*?\b(TRIGGER|RULE)\s+"(?:[^"]|"")*"', "", definition, count=1)
+        header = _TRIGGER_EVENTS.search(rest)
+        if header is None or re.search(r"--|/\*", rest[: header.end()]):
+            return cls(frozenset(Event), frozenset(), definition)
+        named = words(header[0])
+        events = frozenset(event for event in Event if event in named)
+        columns = named[named.index("of") + 1 :] if "of" in named else ()
+        return cls(events, frozenset(columns), rest[header.end() :])
+
+
+class ForeignKey(NamedTuple):
+    """One column of a foreign key, as the table that it references sees it."""
+
+    child: str
+    child_column: str
+    column: str
+    """The referenced column."""
+    on_delete: str
+    on_update: str
+    """The action as SQL spells it, such as `CASCADE` or `SET NULL`."""
+
+
+@dataclass(eq=False)
+class Table:
+    """A table or a view. Its columns are named by their `name_key`."""
+
+    name: str
+    columns: list[str] = field(default_factory=list)
+    exact_columns: set[str] = field(default_factory=set)
+    """The columns as the database spells them."""
+    generated: dict[str, str] = field(default_factory=dict)
+    """The expression of each generated column."""
+    query: str | None = None
+    """The query that defines a view."""
+    opaque: bool = False
+    """Whether it shows other tables' rows, and the catalog does not say which."""
+    partial: bool = False
+    """Whether it may have more columns, which the tool's database role cannot see."""
+    mirrors: list[str] = field(default_factory=list)
+    """The tables whose data it holds in another form, as a full-text index does."""
+    parents: list[str] = field(default_factory=list)
+    children: list[str] = field(default_factory=list)
+    """Its partitions, and the tables that inherit from it."""
+    triggers: list[Trigger] = field(default_factory=list)
+    referenced_by: list[ForeignKey] = field(default_factory=list)
+    replaces_rows: bool = False
+    """Whether a conflict deletes the older row, as with SQLite's ON CONFLICT REPLACE."""
+
+    def add_column(self, name: str, expression: str | None = None) -> None:
+        self.columns.append(name_key(name))
+        self.exact_columns.add(name)
+        if expression:
+            self.generated[name_key(name)] = expression
+
+
+@dataclass(eq=False)
+class Catalog:
+    """The catalog at one moment. It is not changed after it has been read."""
+
+    reading: Reading
+    tables: dict[str, Table] = field(default_factory=dict)
+    functions: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """The bodies of the database's own functions by `name_key`. None for a hidden body."""
+    row_functions: frozenset[str] = frozenset()
+    """The functions that PostgreSQL can call on a row, written as `row.function`."""
+    _by_key: dict[str, list[Table]] = field(default_factory=lambda: defaultdict(list))
+
+    def name(self, schema: str, table: str) -> str:
+        """A table's name in rules."""
+        name = self.reading.fold(table, quoted=True)
+        return name if schema == self.reading.schema else f"{schema}.{name}"
+
+    def add(self, schema: str, table: str) -> Table:
+        """The table of this name, which is added if it is new."""
+        name = self.name(schema, table)
+        if name not in self.tables:
+            self.tables[name] = Table(name)
+            self._by_key[name_key(name)].append(self.tables[name])
+        return self.tables[name]
+
+    def is_complete(self, table: str) -> bool:
+        """Whether the catalog has this table with all its columns."""
+        return any(found.columns and not found.partial for found in self.find(table))
+
+    def has_column(self, table: str, column: str) -> bool:
+        """Whether a PostgreSQL table has a column of exactly this name."""
+        return table in self.tables and column in self.tables[table].exact_columns
+
+    def find(self, name: str) -> Sequence[Table]:
+        """The tables that a name can mean. Some MySQL servers ignore a name's letter case."""
+        if name in self.tables:
+            return [self.tables[name]]
+        return self._by_key.get(name_key(name), ())
+
+
+def name_key(name: str) -> str:
+    """A name without letter case and accents, which some databases ignore."""
+    return name.lower() if name.isascii() else without_accents(name)
+
+
+def without_accents(name: str) -> str:
+    """The name in lower case, with its accents removed as MySQL removes them."""
+    letters = unicodedata.normalize("NFD", name.replace("ß", "s").upper())
+    bare = "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
+    return unicodedata.normalize("NFC", bare).lower()
+
+
+def words(code: str) -> list[str]:
+    """The words and signs of some code, without quotation marks. Words in strings count too."""
+    return [word for word in _WORD.findall(name_key(code)) if word not in "\"'`[]"]
+
+
+def mentioned(names: Iterable[str], code: Sequence[str]) -> list[str]:
+    """The names whose words all occur in this code's `words`."""
+    present = set(code)
+    return [name for name in names if present.issuperset(words(name))]

@@ -1,0 +1,147 @@
+"""The checks that need the catalog. They run in the statement's own transaction.
+
+The decision saw the names in the statement. Here the same rules, through `invocation.may`, see
+what those names lead to.
+"""
+
+from collections.abc import Iterator
+
+from reachgate.adapters.base import Invocation, Standing
+from reachgate.adapters.errors import Denied
+from reachgate.adapters.sql import results
+from reachgate.adapters.sql.catalog import Catalog, Event
+from reachgate.adapters.sql.lineage import Lineage, accesses
+from reachgate.adapters.sql.masks import (
+    Hiding,
+    columns_to_mask,
+    declared_columns_to_mask,
+    refuse_placeholder,
+)
+from reachgate.adapters.sql.misspellings import misspellings, named_tables
+from reachgate.adapters.sql.operations import EXECUTE, QUERY, Statement, declared_sql
+from reachgate.adapters.sql.results import Result
+from reachgate.adapters.sql.session import Session
+from reachgate.base.enums import Action, Reason
+from reachgate.base.text import quote
+from reachgate.policy.resources import NO_TABLE, TABLE, Resource
+
+
+def read_catalog(
+    session: Session, invocation: Invocation, tables: list[str], *, writes: bool = False
+) -> Catalog:
+    """The catalog for these tables. Raises Denied while a rule names a missing column."""
+    tool, rules = invocation.operation.tool, invocation.restrictions
+    guarded = rules or tool.labels or any(spec.trim for spec in tool.operations.values())
+    if not guarded and session.reading.dialect != "postgresql":  # There it also finds `u.f` calls.
+        return Catalog(session.reading)
+    catalog = session.catalog([*tables, *named_tables(tool, rules)], writes=writes)
+    for problem in misspellings(catalog, tool, rules):
+        message = f"{problem} Calls of {tool.name} are refused until the policy is corrected."
+        raise Denied(message, Reason.DISABLED)
+    return catalog
+
+
+class Guard:
+    """Runs one statement, if the rules allow all that it really touches."""
+
+    def __init__(self, invocation: Invocation, statement: Statement) -> None:
+        self._invocation, self._may = invocation, invocation.may
+        self._statement, self._analysis = statement, statement.analysis
+        self._operation = invocation.operation
+        self._is_declared = declared_sql(self._operation.spec) is not None
+        self._is_execute = self._operation.short_name == EXECUTE
+        self._masked: set[str] = set()
+        self.writes = any(resource.action is not Action.READ for resource in invocation.resources)
+        self.hidings = list(self._hidings())
+
+    def run(self, session: Session) -> Result:
+        """Raises Denied, and the transaction is then rolled back."""
+        for hiding in self.hidings:
+            refuse_placeholder(hiding, self._statement)
+        catalog = self._catalog(session)
+        self._check(catalog)
+        result = session.run(self._statement, writes=self.writes)
+        # The schema can change between the check and the statement, which now locks its tables.
+        if session.reusable and self._analysis.action is not Action.EXECUTE:
+            latest = self._catalog(session)
+            if latest is not catalog:
+                self._check(latest)
+        if self._is_declared and self.hidings:
+            self._masked = declared_columns_to_mask(
+                self.hidings[0], self._analysis, Lineage(catalog), result["columns"]
+            )
+        if self._is_execute and self._counts_unreadable_rows():
+            del result["changed"]
+        return results.masked(result, self._masked) if self._masked else result
+
+    def _hidings(self) -> Iterator[Hiding]:
+        tool, own = self._operation.tool, self._operation.short_name
+        for name in (own, QUERY) if self._is_execute else (own,):
+            trim = tool.operations[name].trim
+            if trim and (trim.mask or trim.fields):
+                yield Hiding(f"{tool.name}.{name}", trim, applied=name == own)
+
+    def _catalog(self, session: Session) -> Catalog:
+        tables = [use.table for use in self._analysis.uses]
+        return read_catalog(session, self._invocation, tables, writes=self.writes)
+
+    def _check(self, catalog: Catalog) -> None:
+        lineage = Lineage(catalog)
+        if not self._is_declared:
+            self._refuse_row_functions(catalog)
+        found = lineage.follow([*accesses(self._analysis.uses), *lineage.row_calls(self._analysis)])
+        parts = lineage.resources(found)
+        if self._is_execute:
+            self._require_reads(tuple(part for part in parts if part.action is Action.READ))
+        for hiding in () if self._is_declared else self.hidings:
+            self._masked |= columns_to_mask(hiding, self._analysis, lineage)
+        self._require_parts(parts)
+
+    def _require_parts(self, parts: tuple[Resource, ...]) -> None:
+        """Parts meet denies, asks and labels. They need no allow: one on a view is enough."""
+        resources = self._invocation.resources
+        decided = {part[:3] for whole in resources for part in (whole, *whole.parts)}
+        named = tuple(part for part in parts if part.name and part[:3] not in decided)
+        if named:
+            self._may.require(resources[0]._replace(parts=named))
+        unknown = resources[0]._replace(parts=tuple(part for part in parts if part.name is None))
+        if unknown.parts and not self._may(unknown):
+            raise Denied(
+                "permission denied: a view or a trigger in this statement could touch any table, "
+                "and some are denied. It builds SQL from text, or the tool's database role cannot "
+                "see its definition."
+            )
+
+    def _refuse_row_functions(self, catalog: Catalog) -> None:
+        for name, tables, derived in self._analysis.qualified_names:
+            if name not in catalog.row_functions or name.lower() in catalog.reading.functions:
+                continue
+            if derived or not all(catalog.has_column(table, name) for table in tables):
+                raise Denied(
+                    f"PostgreSQL can read {quote(name)} as a call of the function of that name, "
+                    "which could reach beyond the tables. If you mean a column, write it without "
+                    "a table in front.",
+                    Reason.INVALID_ARGUMENTS,
+                )
+
+    def _require_reads(self, parts: tuple[Resource, ...]) -> None:
+        """`execute` may read only what `query` may, even in a WHERE."""
+        named = {a.table for a in accesses(self._analysis.uses) if a.action is Action.READ}
+        tables = [Resource(TABLE, name, Action.READ) for name in sorted(filter(None, named))]
+        for table in tables:
+            self._may.require(table, self._reader(table))
+        whole = Resource(TABLE, tables[0].name if tables else NO_TABLE, Action.READ, parts=parts)
+        if parts and self._may.standing(whole, QUERY) is Standing.BARRED:
+            self._may.require(whole, QUERY)
+
+    def _reader(self, table: Resource) -> str | None:
+        """`query` decides on a read. For an agent without `query`, the running operation does."""
+        return None if self._may.standing(table, QUERY) is Standing.UNMENTIONED else QUERY
+
+    def _counts_unreadable_rows(self) -> bool:
+        """Whether `changed` would tell how many rows a write-only table has."""
+        changed = (use.table for use in self._analysis.uses if use.events - {Event.INSERT})
+        return self.writes and any(
+            self._may.standing(table, self._reader(table)) is not Standing.ALLOWED
+            for table in (Resource(TABLE, name, Action.READ) for name in changed)
+        )

@@ -1,0 +1,70 @@
+"""Rules and masks that name a column which the database does not have, and so protect nothing."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from reachgate.adapters.sql.catalog import Catalog, mentioned, name_key, words
+from reachgate.adapters.sql.masks import field_key, names_column
+from reachgate.adapters.sql.operations import DESCRIBE, declared_sql
+from reachgate.base.enums import Action
+from reachgate.base.text import did_you_mean, quote
+from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
+from reachgate.policy.resources import COLUMN, Resource, ResourcePattern
+from reachgate.policy.rules.patterns import is_pattern
+from reachgate.policy.rules.rule import Rule
+
+_NEAR_ENOUGH = 0.8
+
+
+def named_tables(tool: ToolSpec, rules: Sequence[Rule]) -> list[str]:
+    """The names in rules and masks that the catalog must cover."""
+    masks = [mask for spec in tool.operations.values() if spec.trim for mask in spec.trim.mask]
+    return [*masks, *(pattern.pattern or "" for _, pattern in _column_patterns(rules))]
+
+
+def misspellings(catalog: Catalog, tool: ToolSpec, rules: Sequence[Rule]) -> Iterator[str]:
+    """A sentence for each deny, ask or mask that names a missing column."""
+    patterns = _column_patterns(rules)
+    for rule, pattern in patterns:
+        if cause := _missing(catalog, pattern, [other for _, other in patterns]):
+            yield f"The rule {rule.id} names {pattern.text}, but {cause}"
+    for name, spec in tool.operations.items():
+        for mask in spec.trim.mask if spec.trim and name != DESCRIBE else ():
+            if cause := _unmatched(catalog, spec, mask):
+                yield f"The trim of {tool.name}.{name} masks {quote(mask)}, but {cause}"
+
+
+def _column_patterns(rules: Sequence[Rule]) -> list[tuple[Rule, ResourcePattern]]:
+    return [(rule, p) for rule in rules for p in rule.patterns if p.type == COLUMN and p.pattern]
+
+
+def _missing(
+    catalog: Catalog, pattern: ResourcePattern, patterns: Sequence[ResourcePattern]
+) -> str | None:
+    if is_pattern(pattern.pattern or ""):
+        return None
+    name, _, column = (pattern.pattern or "").rpartition(".")
+    if tables := catalog.find(name):
+        columns = [column for table in tables for column in table.columns]
+        if catalog.is_complete(name) and name_key(column) not in columns:
+            return f"{name} has no such column.{did_you_mean(column, columns)}"
+        return None
+    # A rule can name a table of another tool, or a future one. Only a near miss is a mistake.
+    owners = [table.name for table in catalog.tables.values() if name_key(column) in table.columns]
+    for near in get_close_matches(name, owners, cutoff=_NEAR_ENOUGH):
+        meant = Resource(COLUMN, f"{near}.{column}", Action.READ)
+        if not any(other.touches(meant) for other in patterns):
+            return f"there is no table {name}. Did you mean {quote(near)}?"
+    return None
+
+
+def _unmatched(catalog: Catalog, spec: OperationSpec, mask: str) -> str | None:
+    columns = [(table.name, c) for table in catalog.tables.values() for c in table.columns]
+    if any(names_column(mask, table, column) for table, column in columns):
+        return None
+    if any(table.partial for table in catalog.tables.values()):
+        return None
+    if mentioned([field_key(mask).partition(".")[0]], words(declared_sql(spec) or "")):
+        return None  # A declared statement can give a column of its result any name.
+    hint = did_you_mean(field_key(mask).rpartition(".")[2], (column for _, column in columns))
+    return f"no table has such a column.{hint or ' Write a key inside JSON as column.key.'}"
