@@ -18,6 +18,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from reachgate.base.errors import MissingSecret
+from reachgate.base.forks import reset_after_fork
 from reachgate.base.values import as_text, leaves, map_leaves
 
 MASK = "***"
@@ -241,6 +242,11 @@ class _Known:
         """The values that could be ordinary text, by the tool whose config has them."""
         self.signatures: OrderedDict[str, None] = OrderedDict()
         self.masks: dict[object, Mask] = {}
+        reset_after_fork(self, _Known._after_fork)
+
+    def _after_fork(self) -> None:
+        self.lock = threading.Lock()
+        self.masks = {}
 
 
 class Secrets:
