@@ -49,7 +49,8 @@ def gateway_for(open_gateway):
 def trimmed(gateway_for):
     def trimmed(result, **trim):
         outcome = gateway_for(result, **trim).run("a").call("crm.find")
-        return outcome.result, outcome.message.removeprefix("Trimmed: left out ")
+        message = outcome.message.partition("Masked: ")[0].strip()
+        return outcome.result, message.removeprefix("Trimmed: left out ")
 
     return trimmed
 

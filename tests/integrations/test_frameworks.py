@@ -14,6 +14,7 @@ from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.native_tools import WebSearchTool
 
 from reachgate import Gateway, Misuse, StoreUnavailable
+from reachgate.gateway.pipeline.record import MASKED_NOTE
 from reachgate.integrations.openai_agents import govern
 from tests.integrations import frameworks
 from tests.integrations.frameworks import DRIVERS, SHOP, openai_model, run_openai
@@ -243,7 +244,9 @@ def test_langchain_masks_the_message_in_a_command(run):
         return Command(update={"messages": [ToolMessage(f"is {password}", tool_call_id=call_id)]})
 
     calls = [("login", {"password": CANARY})]
-    assert asyncio.run(frameworks.drive_langchain(run, [login], calls)) == ["is ***"]
+    assert asyncio.run(frameworks.drive_langchain(run, [login], calls)) == [
+        f"is ***\n\n{MASKED_NOTE}"
+    ]
 
 
 def test_langgraph_interrupts_still_pause_the_graph(run, gateway):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from reachgate.gateway.pipeline.record import MASKED_NOTE
 from tests.server.serving import serving
 from tests.support import REACHGATE, json_lines, traced
 
@@ -208,7 +209,10 @@ def test_changed_input_needs_the_users_word_and_the_output_is_masked(claude):
     answer = claude.before("mcp__vault__login", password="canary-7f3a9c")
     assert answer == {"permissionDecision": "ask", "updatedInput": checked}
     answer = claude.after(tool_response=[{"type": "text", "text": "was canary-7f3a9c"}])
-    assert answer == {"updatedToolOutput": [{"type": "text", "text": "was ***"}]}
+    assert answer == {
+        "updatedToolOutput": [{"type": "text", "text": "was ***"}],
+        "additionalContext": MASKED_NOTE,
+    }
 
 
 def test_a_tool_is_registered_or_named_as_ungoverned_or_refused(claude, cli, work):

@@ -207,7 +207,7 @@ def test_trim_reaches_both_copies_of_the_data(start, folder):
         == json.loads(outcome.result["content"][0]["text"])
         == shown
     )
-    assert outcome.message == "Trimmed: left out 2 more items."
+    assert outcome.message.startswith("Trimmed: left out 2 more items. Masked: ")
 
 
 ROW = '{"name": "Ada", "ssn": "55-1"}'

@@ -38,7 +38,7 @@ async def ask(pipeline: Pipeline, invocation: Invocation, drive: Drive) -> str:
     given, agent_id = invocation.passing.get(ASKER), invocation.arguments["agent"]
     asker = given if isinstance(given, Asker) else None
     model_name(pipeline.source.project.policy, agent_id, asker and asker.work.task.details.model)
-    text = pipeline.secrets.mask.text(invocation.arguments["task"])
+    text = pipeline.secrets.credential_mask.text(invocation.arguments["task"])
     task = await pipeline.store.awrite(lambda tx: _asked(tx, invocation, text, asker))
     work = Work(pipeline, task, asker.work.watch if asker else None)
     if not task.state.is_final:
@@ -68,7 +68,7 @@ def _asked(tx: Transaction, invocation: Invocation, text: str, asker: Asker | No
     """
     agent_id, parent = invocation.arguments["agent"], runs.get(tx, invocation.run_id)
     tx.lock(*map(chain.chain_of, (agent_id, parent.agent_id)))
-    same = [parent.agent_id, parent.askers, parent.request[:1], parent.context]
+    same = [parent.agent_id, parent.askers, parent.true.request[:1], parent.true.context]
     key = tx.digest("ask", canonical([asker.key if asker else same, invocation.arguments]))
     for begun in tasks.by_key(tx, key):
         if asker or begun.state is TaskState.PENDING:

@@ -52,7 +52,7 @@ def record(tx: Transaction, work: Work, turn: Turn, content: dict[str, Any]) -> 
     pipeline, caller = work.pipeline, caller_of(runs.get(tx, work.task.run_id))
     policy = pipeline.source.project.policy
     return events.add_model_turn(
-        tx, policy, caller, pipeline.secrets.mask, content, turn.tokens, in_progress=True
+        tx, policy, caller, pipeline.secrets.credential_mask, content, turn.tokens, in_progress=True
     )
 
 

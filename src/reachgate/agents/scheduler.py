@@ -201,7 +201,7 @@ class Scheduler:
         *,
         background: bool = False,
     ) -> StoredTask:
-        run = enter(tx, caller, self.pipeline.secrets.mask)
+        run = enter(tx, caller, self.pipeline.secrets.credential_mask)
         request = "\n\n".join(run.request)
         if details.plan:
             return open_task(tx, run, "team", details, request, key=key, background=background)

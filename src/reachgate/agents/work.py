@@ -121,7 +121,7 @@ class Work:
 
     async def rest(self, rest: Rest) -> None:
         text, is_done = (
-            self.pipeline.secrets.mask.text(well_formed(rest.text)),
+            self.pipeline.secrets.credential_mask.text(well_formed(rest.text)),
             rest.state == "done",
         )
         details = dataclasses.replace(

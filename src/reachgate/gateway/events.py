@@ -12,7 +12,7 @@ from reachgate.base.values import MAX_BYTES, Selector, leaves, to_json
 from reachgate.gateway.runs import enter
 from reachgate.gateway.transport import Caller
 from reachgate.policy.arguments.normalise import read_arguments
-from reachgate.policy.facts import CLOSED, Charge, Counter, Facts
+from reachgate.policy.facts import CLOSED, Charge, Counter, History
 from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.policy import Policy
 from reachgate.store import chain
@@ -34,7 +34,7 @@ def add_request(tx: Transaction, caller: Caller, mask: Mask, text: str) -> None:
         raise Misuse("Only a root run takes the user's messages. Its child runs share them.")
     if len(text) + sum(map(len, run.request)) > MAX_BYTES:
         raise Misuse(f"A run's messages are at most {MAX_BYTES:,} characters. Open a new run.")
-    runs.add_request(tx, run, mask.text(text))
+    runs.add_request(tx, run, text, mask.text(text))
 
 
 def add_model_turn(
@@ -68,7 +68,7 @@ def token_counters(
     policy: Policy, run: StoredRun, now: datetime
 ) -> Iterator[tuple[Limit, Counter]]:
     """The budgets that a model's turn in this run counts against."""
-    facts = Facts(now, context=run.context, trace_id=run.trace_id)
+    facts = run.facts(now, History())
     for agent in filter(None, map(policy.agents.get, (run.agent_id, *run.askers))):
         for limit in (limit for limit in agent.limits if limit.measure == TOKENS):
             # If its `per` is not in the context, the run's calls are refused anyway.

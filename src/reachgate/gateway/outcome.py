@@ -26,6 +26,8 @@ class Outcome:
     cache_age: float | None = None
     """Seconds since a cached result was fetched."""
     latency_ms: float | None = None
+    masked: bool = False
+    """Whether `***` stands for a hidden value somewhere in the result. `message` says so too."""
 
     def fields(self) -> dict[str, Any]:
         """As JSON values."""

@@ -5,15 +5,15 @@ from datetime import timedelta
 from typing import Any
 
 from reachgate.base.errors import Misuse
-from reachgate.base.secrets import Mask
+from reachgate.base.secrets import MASK, Mask
 from reachgate.base.text import clip
-from reachgate.base.values import canonical
+from reachgate.base.values import canonical, to_json
 from reachgate.gateway.transport import Caller
 from reachgate.project.project import opening
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import runs, suspensions
-from reachgate.store.tables.runs import StoredRun
+from reachgate.store.tables.runs import RunInput, StoredRun
 
 STANDING_IDLE = timedelta(minutes=30)
 
@@ -48,7 +48,7 @@ def open_child(
     parent = runs.get(tx, parent_id)
     tx.lock(chain.chain_of(agent_id))
     child = StoredRun(new_id("run"), agent_id, parent.request, parent.context, tx.now, tx.now)
-    child.labels = parent.labels
+    child.labels, child.unmasked = parent.labels, parent.unmasked
     child.ancestors = [*parent.ancestors, parent.id]
     child.askers = [*parent.askers, parent.agent_id] if asked else parent.askers
     child.parent_request_id = request_id
@@ -61,8 +61,11 @@ def pass_labels(tx: Transaction, giver_id: str, taker_id: str) -> None:
 
 
 def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:
-    request, context = mask(list(caller.request)), mask(dict(caller.context))
-    return StoredRun(id, caller.agent_id, request, context, tx.now, tx.now)
+    true = RunInput(list(caller.request), dict(caller.context))
+    request, context = mask(true)
+    run = StoredRun(id, caller.agent_id, request, context, tx.now, tx.now)
+    run.unmasked = true if MASK in to_json([request, context]) else None
+    return run
 
 
 def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
@@ -75,6 +78,9 @@ def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
         idle = tx.now - old.active_at >= STANDING_IDLE
         if not idle or suspensions.concerning(tx, (), [old.id], None):
             runs.touch(tx, old)
+            if old.lost_entries:  # Its key was made of the true values, so the caller has them.
+                later = old.request[len(caller.request) :]
+                runs.keep_unmasked(tx, old, RunInput([*caller.request, *later], caller.context))
             return old
         runs.retire(tx, old)
     run = _new(tx, new_id("run"), caller, mask)

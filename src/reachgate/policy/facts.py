@@ -128,6 +128,8 @@ class Facts:
     """The root run, whose per-run counters its children share."""
     definition_changed: bool = False
     history: History = _NO_HISTORY
+    credentials: Set[str] = frozenset()
+    """The values in the context that must not be stored, not even in a counter's key."""
     known: dict[object, Any] | None = field(default=None, init=False, compare=False, repr=False)
 
     def once(self, key: object, work: Callable[["Facts"], T]) -> T:

@@ -72,7 +72,9 @@ class Limit:
                 message = f"Its limit is kept per {self.per.text}, and this run's context has none."
                 raise Refused(message, self.reason)
             entry = as_text(entry)
-            if len(entry) > 100:  # PostgreSQL indexes no key of more than 2,704 bytes.
+            if entry in facts.credentials:
+                entry = f"…{hashlib.sha256(entry.encode()).hexdigest()[:32]}"
+            elif len(entry) > 100:  # PostgreSQL indexes no key of more than 2,704 bytes.
                 entry = f"{entry[:60]}…{hashlib.sha256(entry.encode()).hexdigest()[:32]}"
         return self.counter_at(self.key(self.period(facts)[0], entry))
 

@@ -16,6 +16,7 @@ from reachgate.policy.resources import Resource
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import literally, records, runs
+from reachgate.store.unmasked import is_redacted, redacted_in
 
 FIELDS = (
     *("timestamp", "request_id", "parent_request_id", "run_id", "trace_id", "agent_id"),
@@ -78,6 +79,14 @@ class RecordedCall:
         """The arguments as conditions saw them."""
         return {**self.decided["arguments"], **self.decided.get("checked", {})}
 
+    @property
+    def redacted(self) -> list[str]:
+        return redacted_in(self.decided)
+
+    def is_redacted(self, argument: str) -> bool:
+        """Whether the record lacks the true value of an argument, or of a part of it."""
+        return is_redacted(self.redacted, argument)
+
     def fields(self) -> dict[str, Any]:
         """As `trace --json` prints it."""
         decided, ended = self.decided, self.ended or {}
@@ -91,6 +100,7 @@ class RecordedCall:
             "operation": self.operation,
             "action": decided.get("action"),
             "resource": decided.get("resource"),
+            "redacted": self.redacted,
             "resources": list(map(str, self.resources)),
             "arguments": decided["arguments"],
             "disposition": self.disposition,

@@ -10,7 +10,7 @@ from reachgate.base.values import canonical
 from reachgate.policy.approvals import Approval
 from reachgate.policy.caching import filter_scope, trim_scope
 from reachgate.policy.call import Call
-from reachgate.policy.facts import Counter, Facts, Grant, History, Suspension
+from reachgate.policy.facts import Counter, Grant, History, Suspension
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import approvals, counters, grants, payloads, runs, suspensions
@@ -39,7 +39,7 @@ class StoredHistory(History):
     @cached_property
     def fingerprint(self) -> str:
         """What makes two calls the same call, to an approval or an idempotency key."""
-        return self._identify("call", list(self._run.request[:1]))
+        return self._identify("call", list(self._run.true.request[:1]))
 
     @cached_property
     def answer_key(self) -> str:
@@ -89,10 +89,17 @@ class StoredHistory(History):
         assert operation is not None
         if not self._filtered:
             return trim_scope(operation)
-        facts = Facts(self._tx.now, run.request, run.context, run.labels, history=self)
+        facts = run.facts(self._tx.now, self)
         return filter_scope(self._policy, self._call, facts, self.all_grants, [run.id, run.marks])
 
     def _identify(self, purpose: str, extra: list[Any]) -> str:
         call = self._call
-        same = [call.agent_id, call.askers, call.name, call.arguments, self._run.context, extra]
+        same = [
+            call.agent_id,
+            call.askers,
+            call.name,
+            call.arguments,
+            self._run.true.context,
+            extra,
+        ]
         return self._tx.digest(purpose, canonical(same))

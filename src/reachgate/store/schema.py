@@ -105,12 +105,16 @@ runs = Table(
     *_texts("agent_id", "trace_id", "ancestors", "askers", "request", "context", "labels"),
     *_texts("parent_request_id", "standing", "closed_by", nullable=True),
     *_numbers("marks", "opened_at", "active_at"),
+    *_texts("unmasked", nullable=True),
     Index("runs_standing", "standing", unique=True, **_only("standing IS NOT NULL")),
     Index("runs_by_trace", "trace_id"),
     Index("runs_by_time", "opened_at"),
 )
 
 marks = Table("marks", metadata, _key("run_id"), _key("digest"), sqlite_with_rowid=False)
+
+placeholders = Table("placeholders", metadata, _key("digest"), sqlite_with_rowid=False)
+"""Keyed digests of the places where a result showed `***` for a value."""
 
 counters = Table("counters", metadata, _key("key"), _key("operation"), *_texts("used"))
 

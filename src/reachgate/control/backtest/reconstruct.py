@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 from reachgate.base.enums import Reason
 from reachgate.base.errors import Refused
-from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
-from reachgate.base.values import Selector, canonical, leaves, same
+from reachgate.base.values import Selector, canonical, same
 from reachgate.policy.call import Call
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS
 from reachgate.policy.operations import Operation
@@ -18,6 +17,7 @@ from reachgate.policy.rules.expressions import Expression
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
 from reachgate.store.records import Record
+from reachgate.store.unmasked import is_redacted, redacted_in
 
 _NO_PART_IN_PREPARING = {
     *("description", "examples", "status", "owner", "timeout", "idempotent", "rate_limit"),
@@ -140,13 +140,13 @@ def _doubts(
             yield "what was in the folder is not in the record"
         if "masked" not in body:
             continue
-        rules = [*guards, *reach.allows]
+        rules, redacted = [*guards, *reach.allows], redacted_in(body)
         selectors = [selector for rule in rules for selector in _looked_at(rule, call)]
         for selector in (*selectors, *filter(None, (limit.summed for limit in reach.limits))):
-            if any(MASK in text for text in leaves(selector.select(call.checked))):
+            if is_redacted(redacted, selector.text):
                 yield f"the argument {quote(selector.text)} was masked"
         by_name = any(not pattern.everything for rule in rules for pattern in rule.patterns)
-        if by_name and any(MASK in (resource.name or "") for resource in call.resources):
+        if by_name and "resources" in redacted:
             yield "the name of a resource was masked"
 
 
@@ -155,7 +155,7 @@ def _looked_at(rule: Rule, call: Call) -> Iterator[Selector]:
     names = [name for name in spec.constraints if name != ALL_ARGUMENTS]
     if exact := spec.constraints.get(ALL_ARGUMENTS):
         compared = without(dict(call.checked), exact.except_ or ())
-        names += (name for name in compared if name.isidentifier() and MASK in str(compared[name]))
+        names += (name for name in compared if name.isidentifier())
     names += (name for after in (spec.when and spec.when.after) or () for name in after.same)
     if spec.expr:
         names += Expression(spec.expr).arguments or (n for n in call.checked if n.isidentifier())

@@ -15,11 +15,13 @@ from reachgate.adapters import find_adapter
 from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 from reachgate.base.values import canonical
 from reachgate.control.backtest.reconstruct import CallReconstructor
 from reachgate.control.backtest.state import CACHE, Drift, RebuiltHistory, RebuiltRun, RebuiltTrace
 from reachgate.gateway.events import token_charges
 from reachgate.policy.call import Call
+from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Facts, Grant
@@ -28,7 +30,7 @@ from reachgate.project.project import Project
 from reachgate.store import records
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import Record
-from reachgate.store.tables import approvals, grants, payloads
+from reachgate.store.tables import approvals, grants, payloads, runs
 from reachgate.store.tables.runs import StoredRun
 
 UNDETERMINED = "undetermined"
@@ -128,11 +130,13 @@ class Backtest:
             drift = parent.drift
         else:
             trace.request, drift = body["request"], self._standing.get(standing or "", Drift())
-        recorded = set(body["labels"])
+        recorded, stored = set(body["labels"]), runs.get(self._tx, record.run_id)
+        trace.true_request, context = stored.true
         trace.runs[record.run_id] = RebuiltRun(
-            *(record.agent_id, body["context"], body["askers"], record.parent_request_id, standing),
+            *(record.agent_id, context, body["askers"], record.parent_request_id, standing),
             recorded=recorded,
             labels=recorded - drift.missing | drift.extra,
+            lost_entries=stored.lost_entries,
         )
 
     def _call(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
@@ -151,11 +155,14 @@ class Backtest:
             *(self._counters, run, record, call, then.policy, self._grants),
             lambda id: approvals.get(self._tx, id),
         )
+        request = trace.true_request[: len(trace.request)]
         facts = Facts(
-            record.at, trace.request, run.context, run.labels, record.trace_id, changed, history
+            record.at, request, run.context, run.labels, record.trace_id, changed, history
         )
         decision, unknown = self._decide(readings, facts, history)
         doubt = doubt or unknown
+        if entry := entry_read(self._policy, call, run.lost_entries):
+            doubt = doubt or f"the {quote(entry)} of its run was masked"
         if decision.verdict is Verdict.ALLOW if wanted and not doubt else before == Verdict.ALLOW:
             if doubt or decision.verdict is not Verdict.ALLOW:
                 decision = self._as_recorded(call, facts, record)
@@ -252,7 +259,7 @@ class Backtest:
             run.marks |= self._policy.marks(operation, call.checked, data)
             if "masked" in admission.body:
                 run.unknown_arguments.add(call.name)
-            if kept is None:
+            if kept is None or "masked" in body:
                 run.unknown_results.add(call.name)
 
     def _count_tokens(self, run: RebuiltRun, record: Record) -> None:
@@ -282,4 +289,4 @@ def _missing(question: str | None) -> str:
     operation = question.split(" ", 2)[1].partition(":")[0]
     if question.startswith("after "):
         return f"an earlier call of {operation} had masked arguments, or was never made"
-    return f"a result of {operation} is no longer kept, or was never made"
+    return f"a result of {operation} was masked, is no longer kept, or was never made"

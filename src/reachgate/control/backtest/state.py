@@ -41,6 +41,8 @@ class RebuiltRun:
     """Operations with a result that was pruned, or that only the candidate would have let run."""
     unknown_arguments: set[str] = field(default_factory=set)
     """Operations that succeeded with masked arguments."""
+    lost_entries: Set[str] = frozenset()
+    """Of the context: those that were masked, and whose true values were not kept."""
 
     @property
     def drift(self) -> Drift:
@@ -53,6 +55,8 @@ class RebuiltTrace:
 
     end: int
     request: list[str] = field(default_factory=list)
+    true_request: Sequence[str] = ()
+    """All of the user's messages, unmasked. The first `len(request)` had been sent by then."""
     runs: dict[str, RebuiltRun] = field(default_factory=dict)
     admitted: dict[str, tuple[Call, Sequence[Charge], Record]] = field(default_factory=dict)
     """The calls that wait for their outcome."""

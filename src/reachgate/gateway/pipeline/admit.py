@@ -11,17 +11,19 @@ from reachgate.base.errors import Refused
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import clip, quote
 from reachgate.gateway import approvals
-from reachgate.gateway.pipeline.redact import Redactor
+from reachgate.gateway.pipeline import placeholders
+from reachgate.gateway.pipeline.redact import Redactor, redacted_fields
 from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.runs import enter
 from reachgate.gateway.transport import CallRequest
 from reachgate.policy.call import Call
+from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import OBSERVED, Decision
-from reachgate.policy.facts import Facts, Grant
-from reachgate.policy.resources import PATH, Resource
+from reachgate.policy.facts import Grant
+from reachgate.policy.resources import PATH
 from reachgate.project.project import Project
-from reachgate.store import chain
+from reachgate.store import calls, chain, unmasked
 from reachgate.store.engine.locks import operation_lock, shared
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
@@ -50,16 +52,20 @@ class PreparedCall:
     """The same call under the candidate in shadow."""
     unseen: str = ""
     """Why it is not known whether `project` is the one in force."""
+    overwrites: Refused | None = None
+    """Set if it would store `***` over a masked value in a file."""
 
     @property
     def name(self) -> str:
         """The operation's, or as much of an unknown name as is safe to keep."""
-        return self.call.name if self.call.operation else clip(self.masking(self.call.name), 200)
+        return (
+            self.call.name if self.call.operation else clip(self.masking.text(self.call.name), 200)
+        )
 
     def locks(self, *, in_redis: bool) -> list[str]:
         """On all that it counts against. A candidate's windows are never in Redis."""
-        calls = (self.call, self.trial.call) if self.trial else (self.call,)
-        limited = (call.name for call in calls if call.operation and call.operation.spec.rate_limit)
+        both = (self.call, self.trial.call) if self.trial else (self.call,)
+        limited = (call.name for call in both if call.operation and call.operation.spec.rate_limit)
         names = map(operation_lock, limited)
         common = map(shared, names) if in_redis and not self.trial else names
         return [*self.intent.caller.locks, *common]
@@ -85,6 +91,7 @@ class Admission:
     """Those that the decision saw, for the adapter's `may`."""
     answer: CachedResult | None = None
     """The stored result that stands in for running it."""
+    answer_is_masked: bool = False
     answer_key: str | None = None
     """Set if its result may later answer for a spent budget."""
     repeat_key: str | None = None
@@ -101,7 +108,7 @@ def admit(
     """Returns the first call instead, if this one repeats it under an idempotency key."""
     project, call = attempt.project, attempt.call
     tx.lock(*attempt.intent.caller.locks)
-    run = enter(tx, attempt.intent.caller, attempt.secrets.mask)
+    run = enter(tx, attempt.intent.caller, attempt.secrets.credential_mask)
     if new_revision:
         revisions.keep(tx, project.revision, project.snapshot)
     history = StoredHistory(
@@ -118,20 +125,19 @@ def admit(
         call.fault = key_fault = Refused("That idempotency key was used for another call.")
         repeat_key = None
 
-    facts = Facts(
-        tx.now,
-        run.request,
-        run.context,
-        run.labels,
-        run.trace_id,
-        attempt.definition_changed,
-        history,
-    )
+    call.fault = call.fault or _lost_context(attempt, run)
+    facts = run.facts(tx.now, history)
+    facts.definition_changed = attempt.definition_changed
     impostor = _refuse_impostor(attempt)
     decision = impostor or decide(project.policy, call, facts)
+    # After the rules, so that an agent learns nothing of a resource that it may not write.
+    overwrites = _overwrites(tx, attempt) if decision.verdict is not Verdict.DENY else None
+    if overwrites:
+        call.fault = overwrites
+        decision = decide(project.policy, call, facts)
     admission = Admission(attempt, run, decision, tx.now)
     if attempt.trial and not impostor:
-        attempt.trial.call.fault = attempt.trial.call.fault or key_fault
+        attempt.trial.call.fault = attempt.trial.call.fault or key_fault or overwrites
         admission.in_shadow = attempt.trial.decide(tx, run, facts)
     admission.approval_id = approvals.settle(tx, admission, history)
     if decision.verdict is Verdict.ALLOW:
@@ -150,13 +156,27 @@ def admit(
     chain.append(
         tx,
         "call",
-        _record(admission),
+        _record(tx, admission),
         **run.keys,
         request_id=attempt.request_id,
         operation=attempt.name,
         disposition=decision.verdict.value,
     )
     return admission
+
+
+def _lost_context(attempt: PreparedCall, run: StoredRun) -> Refused | None:
+    """A rule cannot be decided on a masked value, as a deny would miss."""
+    if entry := entry_read(attempt.project.policy, attempt.call, run.lost_entries):
+        message = f"The true {quote(entry)} of this run was not kept. The host must open a new run."
+        return Refused(message, Reason.DENIED_BY_RULE)
+    return None
+
+
+def _overwrites(tx: Transaction, attempt: PreparedCall) -> Refused | None:
+    if not placeholders.could_overwrite(attempt.call):
+        return None
+    return attempt.overwrites or placeholders.check_shown(tx, attempt.call)
 
 
 def _refuse_impostor(attempt: PreparedCall) -> Decision | None:
@@ -166,7 +186,7 @@ def _refuse_impostor(attempt: PreparedCall) -> Decision | None:
         return None
     message = (
         f"permission denied: this key is {call.agent_id}'s, and cannot act as "
-        f"{quote(attempt.masking(claimed))}. Leave out X-Agent-ID."
+        f"{quote(attempt.masking.text(claimed))}. Leave out X-Agent-ID."
     )
     return Decision(Verdict.DENY, Reason.UNKNOWN_AGENT, message, call.arguments)
 
@@ -180,6 +200,9 @@ def _let_through(tx: Transaction, admission: Admission, history: StoredHistory) 
     labels = decision.labels
     if decision.cached and history.answer:
         admission.answer = history.answer
+        admission.answer_is_masked = "masked" in (
+            calls.get(tx, history.answer.request_id).ended or {}
+        )
         labels |= frozenset(history.answer.labels)
     elif attempt.project.policy.caches(attempt.call):
         admission.answer_key = history.answer_key
@@ -207,7 +230,7 @@ def _is_final(decision: Decision) -> bool:
     return decision.reason not in later
 
 
-def _record(admission: Admission) -> dict[str, Any]:
+def _record(tx: Transaction, admission: Admission) -> dict[str, Any]:
     """The body of a `call` record: all that is needed to show the call, or to decide it again."""
     attempt, decision = admission.attempt, admission.decision
     call, mask, operation = attempt.call, attempt.masking, attempt.call.operation
@@ -215,24 +238,31 @@ def _record(admission: Admission) -> dict[str, Any]:
     checked = arguments if call.checked is call.arguments else mask.arguments(call.checked)
     many = sum(len(r.parts) for r in call.resources if r.type == PATH) > MAX_RECORDED_PARTS
     resources = [r._replace(parts=()) if many and r.type == PATH else r for r in call.resources]
+    shown = list(map(mask.resource, resources))
+    redacted = [
+        *redacted_fields(call.arguments, arguments, "arguments"),
+        *(["resources"] if shown != resources else []),
+    ]
     deciding = decision.resource or next(iter(call.resources), None)
     runs_tool = decision.verdict is Verdict.ALLOW and not decision.cached
     other, claimed = admission.in_shadow, attempt.intent.claimed_agent
     sometimes = {
         "action": operation and operation.action,
         "owner": operation and operation.owner,
-        "resource": deciding and mask(str(deciding)),
+        "resource": deciding and str(mask.resource(deciding)),
         "rules": decision.rules,
-        "message": mask(decision.message),
+        "message": mask.message(decision.message, decision.resource),
         "cost": str(operation.spec.cost)
         if operation and operation.spec.cost and runs_tool
         else None,
         "checked": {name: value for name, value in checked.items() if value != arguments.get(name)},
-        "masked": arguments != call.arguments,
+        "masked": bool(redacted),
+        "redacted": redacted,
+        "unmasked": attempt.external and runs_tool and _for_ticket(tx, attempt, arguments),
         "parts_left_out": many,
-        "fault": call.fault and [call.fault.reason, mask(call.fault.message)],
-        "claimed_action": call.claimed_action and clip(mask(call.claimed_action), 40),
-        "claimed_agent": claimed is not None and (clip(mask(claimed), 200) or " "),
+        "fault": call.fault and [call.fault.reason, mask.message(call.fault.message)],
+        "claimed_action": call.claimed_action and clip(mask.text(call.claimed_action), 40),
+        "claimed_agent": claimed is not None and (clip(mask.text(claimed), 200) or " "),
         "askers": call.askers,
         "grants": decision.grants,
         "approval_id": admission.approval_id,
@@ -251,11 +281,13 @@ def _record(admission: Admission) -> dict[str, Any]:
         "reason": decision.reason,
         "revision": attempt.project.revision,
         "arguments": arguments,
-        "resources": [_masked(resource, mask).dump() for resource in resources],
+        "resources": [resource.dump() for resource in shown],
         **{name: value for name, value in sometimes.items() if value},
     }
 
 
-def _masked(resource: Resource, mask: Redactor) -> Resource:
-    name = mask(resource.name)
-    return resource if name == resource.name else resource._replace(name=name)
+def _for_ticket(tx: Transaction, attempt: PreparedCall, shown: Any) -> str | None:
+    """The arguments with their credentials, encrypted. Secret arguments are never stored."""
+    call = attempt.call
+    true = list(map(attempt.masking.without_secret_arguments, (call.arguments, call.checked)))
+    return unmasked.encrypt(tx, attempt.request_id, true) if true[0] != shown else None

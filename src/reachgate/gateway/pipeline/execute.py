@@ -39,6 +39,8 @@ class ExecutionResult(NamedTuple):
     attempts: int = 1
     reason: Reason = Reason.ALLOWED
     approval_id: str | None = None
+    masked: bool = False
+    """Whether a value in the result is masked. An adapter masks a text before it cuts it."""
 
 
 class _Deadline:

@@ -10,11 +10,11 @@ from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Status, Verdict
 from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
-from reachgate.base.secrets import Secrets
+from reachgate.base.secrets import Secrets, watch_masking
 from reachgate.base.text import quote
 from reachgate.gateway import events
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.pipeline import tickets
+from reachgate.gateway.pipeline import placeholders, tickets
 from reachgate.gateway.pipeline.admit import Admission, PreparedCall
 from reachgate.gateway.pipeline.execute import cut_off, execute
 from reachgate.gateway.pipeline.prepare import prepare
@@ -99,10 +99,10 @@ class Pipeline:
         shadow = self.source.shadow
 
         def complete(tx: Transaction) -> Outcome:
-            outcome = tickets.complete(tx, project, self.secrets, caller, request_id, report)
-            if shadow and report.trusted and outcome.status is Status.DONE:
-                shadow.hear(tx, request_id, outcome.result)
-            return outcome
+            done = tickets.complete(tx, project, self.secrets, caller, request_id, report)
+            if shadow and report.trusted and done.ending.status is Status.DONE:
+                shadow.hear(tx, request_id, done.admission.attempt.call.checked, done.true_result)
+            return done.outcome
 
         return await self.store.awrite(complete, locks=caller.locks)
 
@@ -114,9 +114,21 @@ class Pipeline:
         changed = not external and await self.tools.has_changed(project, call)
         masking, shadow = Redactor(self.secrets, call), self.source.shadow
         trial = await shadow.prepare(intent) if shadow else None
-        id = new_id("req")
+        id, overwrites = new_id("req"), None
+        if placeholders.could_overwrite(call):
+            overwrites = await in_thread(placeholders.check_files, project, self.secrets, call)
         return PreparedCall(
-            project, intent, call, id, self.secrets, masking, changed, external, trial, unseen
+            project,
+            intent,
+            call,
+            id,
+            self.secrets,
+            masking,
+            changed,
+            external,
+            trial,
+            unseen,
+            overwrites,
         )
 
     async def _admit(self, attempt: PreparedCall) -> Admission | Outcome:
@@ -133,7 +145,10 @@ class Pipeline:
     async def _execute(self, admission: Admission) -> Completion:
         started = time.perf_counter()
         try:
-            ending = from_cache(admission) or await execute(self.tools, admission)
+            with watch_masking() as masking:
+                ending = from_cache(admission) or await execute(self.tools, admission, self.store)
+            if masking.is_set():
+                ending = ending._replace(masked=True)
         except asyncio.CancelledError:
             assert admission.attempt.call.operation is not None
             ending = cut_off(admission.attempt.call.operation, "it was cancelled")
@@ -163,10 +178,12 @@ class Pipeline:
 
     async def add_request(self, caller: Caller, text: str) -> None:
         text = "".join(opening(str(text), None)[0])
-        await self.store.awrite(lambda tx: events.add_request(tx, caller, self.secrets.mask, text))
+        await self.store.awrite(
+            lambda tx: events.add_request(tx, caller, self.secrets.credential_mask, text)
+        )
 
     async def add_event(self, caller: Caller, content: Mapping[str, Any], tokens: int) -> str:
-        policy, mask = (await self.project()).policy, self.secrets.mask
+        policy, mask = (await self.project()).policy, self.secrets.credential_mask
         try:
             values = as_json_values(content)
         except ValueError as error:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pydantic_core
@@ -10,19 +10,23 @@ import pydantic_core
 from reachgate.adapters import find_adapter
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.base.enums import Reason, Status, Verdict
+from reachgate.base.secrets import MASK
 from reachgate.base.text import well_formed
 from reachgate.base.units import show_duration
 from reachgate.base.values import to_json
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import Admission
 from reachgate.gateway.pipeline.execute import ExecutionResult
+from reachgate.gateway.pipeline.placeholders import shown_places
 from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.store import calls, chain
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.tables import counters, idempotency, payloads, runs
+from reachgate.store.tables import counters, idempotency, payloads, placeholders, runs
+from reachgate.store.tables.placeholders import Place
 
 MAX_MESSAGE_LENGTH = 8000
+MASKED_NOTE = f"Masked: {MASK} stands for a hidden value in this result. Do not write it back."
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Completion:
     latency_ms: float
     trusted: bool
     shadow_marks: Set[str] = frozenset()
+    true_result: Any = field(default=None, repr=False)
+    """Trimmed, but with its secrets: what provenance is taken from. It is never shown."""
+    masked_places: Set[Place] = frozenset()
 
     @classmethod
     def of(
@@ -44,17 +51,24 @@ class Completion:
         attempt = admission.attempt
         policy, operation = attempt.project.policy, attempt.call.operation
         assert operation is not None
-        ending = _presentable(admission, ending)
+        raw, (ending, true_result) = ending, _presentable(admission, ending)
+        places: Set[Place] = set()
+        if ending.masked:  # What an adapter has masked itself looks like a literal `***`.
+            literal = None if raw.masked or operation.spec.trim else true_result
+            places = shown_places(attempt.call, literal, ending.result)
         marks: Set[str] = set()
         if trusted and ending.status is Status.DONE and policy.watches(operation):
-            data = find_adapter(operation.tool.adapter).data(ending.result)
+            data = find_adapter(operation.tool.adapter).data(true_result)
             marks = policy.marks(operation, attempt.call.checked, data)
         shadow_marks: Set[str] = set()
         if trusted and ending.status is Status.DONE and (trial := _allowed_in_shadow(admission)):
-            shadow_marks = trial.marks(ending.result)
+            shadow_marks = trial.marks(true_result)
         has_result = ending.status is Status.DONE or ending.result is not None
         body = to_json(ending.result) if has_result else None
-        return cls(admission, ending, body, marks, round(seconds * 1000, 3), trusted, shadow_marks)
+        latency_ms = round(seconds * 1000, 3)
+        return cls(
+            admission, ending, body, marks, latency_ms, trusted, shadow_marks, true_result, places
+        )
 
     @property
     def can_wait(self) -> bool:
@@ -63,6 +77,7 @@ class Completion:
         return admission.attempt.call.only_reads and not (
             self.marks
             or self.shadow_marks
+            or self.masked_places
             or self.ending.never_left
             or admission.labels - admission.run.labels
             or admission.answer_key
@@ -90,6 +105,7 @@ class Completion:
             cached=answer is not None,
             cache_age=answer and (admission.at - answer.at).total_seconds(),
             latency_ms=self.latency_ms,
+            masked=ending.masked,
         )
 
     def record(self, tx: Transaction) -> None:
@@ -101,6 +117,7 @@ class Completion:
             run = runs.get(tx, run.id)  # Other calls have changed it since.
             runs.remember(tx, run, self.marks)
             runs.label(tx, run, admission.labels)
+        placeholders.remember(tx, self.masked_places)
         if ending.never_left:
             counters.refund(tx, admission.decision.charges, request_id)
             if admission.repeat_key:
@@ -116,6 +133,7 @@ class Completion:
             "reason": ending.reason is not Reason.ALLOWED and ending.reason,
             "attempts": ending.attempts > 1 and ending.attempts,
             "approval_id": ending.approval_id,
+            "masked": ending.masked,
             "refunded": ending.never_left,
             "untrusted": not self.trusted,
             "labels": sorted(admission.labels),
@@ -138,7 +156,8 @@ def from_cache(admission: Admission) -> ExecutionResult | None:
         return None
     age = show_duration((admission.at - admission.answer.at).total_seconds())
     message = f"The budget is spent, so this is a cached result from {age} ago."
-    return ExecutionResult(Status.DONE, json.loads(admission.answer.body), message)
+    result = json.loads(admission.answer.body)
+    return ExecutionResult(Status.DONE, result, message, masked=admission.answer_is_masked)
 
 
 def refusal(admission: Admission) -> Outcome:
@@ -146,7 +165,7 @@ def refusal(admission: Admission) -> Outcome:
     return Outcome(
         Status.PENDING if decision.verdict is Verdict.ASK else Status.DENIED,
         decision.reason,
-        attempt.masking(decision.message),
+        attempt.masking.message(decision.message, decision.resource),
         request_id=attempt.request_id,
         run_id=admission.run.id,
         operation=attempt.name,
@@ -173,28 +192,40 @@ def recorded(tx: Transaction, request_id: str) -> Outcome | None:
         fields["approval_id"],
         cached=fields["cached"],
         latency_ms=fields["latency_ms"],
+        masked=body is not None and "masked" in (call.ended or {}),
     )
 
 
-def _presentable(admission: Admission, ending: ExecutionResult) -> ExecutionResult:
-    """As JSON values, within the limit, masked, and trimmed last: a cut must split no secret."""
+def _presentable(admission: Admission, ending: ExecutionResult) -> tuple[ExecutionResult, Any]:
+    """The ending to show, and its result with the secrets left in.
+
+    The result becomes JSON values, is masked, and is trimmed last: a cut must split no secret.
+    """
     mask, operation = admission.attempt.masking, admission.attempt.call.operation
     assert operation is not None
-    message = mask(well_formed(ending.message))
+    message = mask.error(well_formed(ending.message))
     trimmer = Trimmer.of(operation) if admission.answer is None else None
     try:
-        result = mask(as_json_values(ending.result))
+        true = as_json_values(ending.result)
     except ValueError as error:
         is_read = admission.attempt.call.only_reads
         status = Status.FAILED if is_read else ending.status  # A write has happened all the same.
         hint = " Ask for less." if is_read else ""
         cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
-        ending, result, message = ending._replace(status=status), None, message or cause
+        ending, true, message = ending._replace(status=status), None, message or cause
+    result = mask.result(true) if ending.status is Status.DONE else mask.error(true)
+    masked = result != true
     if trimmer:
         if result is not None:
-            result = find_adapter(operation.tool.adapter).trimmed(result, trimmer)
+            trimmed = find_adapter(operation.tool.adapter).trimmed
+            result = trimmed(result, trimmer)
+            true = trimmed(true, Trimmer.of(operation) or trimmer) if masked else result
+        masked |= trimmer.masked
         message = trimmer.message(message) if message else trimmer.note
-    return ending._replace(result=result, message=message[:MAX_MESSAGE_LENGTH])
+    # What was masked may have been cut off since, or never have been part of the result.
+    masked = (masked or ending.masked) and MASK in to_json(result)
+    message = " ".join(filter(None, [message[:MAX_MESSAGE_LENGTH], MASKED_NOTE if masked else ""]))
+    return ending._replace(result=result, message=message, masked=masked), true
 
 
 def as_json_values(value: Any) -> Any:

@@ -1,30 +1,123 @@
-"""What must be hidden for one call: every credential, and its own secret arguments."""
+"""Redaction: the form in which a call is shown, stored or sent out. No decision reads that form.
 
-from typing import Any
+Credentials are masked by value, wherever they are. A `secret` argument is redacted by its path,
+since the agent chooses its value: to mask that value elsewhere would let the agent hide any text
+from an approver. Only what the tool itself says is searched for echoes of it.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
 
 from reachgate.base.secrets import MASK, Mask, Secrets
-from reachgate.base.values import Selector, leaves, map_leaves
+from reachgate.base.text import clip
+from reachgate.base.values import Selector, leaves, map_leaves, to_json
 from reachgate.policy.call import Call
+from reachgate.policy.resources import PATH, Resource, Template
+
+_T = TypeVar("_T")
 
 
 class Redactor:
+    """Redacts the parts of one call."""
+
     def __init__(self, secrets: Secrets, call: Call) -> None:
         # Its masks are read late: a tool can learn a token during this very call.
         self._secrets = secrets.of_tool(call.operation.tool.name) if call.operation else secrets
-        names = call.secret
-        self._selectors = list(map(Selector, names))
+        self._selectors = list(map(Selector, call.secret))
         # In a call that does not fit its schema, the secret can be under any name.
-        self._everything = bool(names) and call.fault is not None
-        found = (value for s in self._selectors for value in s.select(call.arguments))
-        self._own = Mask(leaves(list(found))) if names else None
+        self._is_faulty = bool(call.secret) and call.fault is not None
+        found = [value for s in self._selectors for value in s.select(call.arguments)]
+        self._echoes = Mask(leaves(found)) if call.secret else None
+        self._call = call
 
-    def __call__(self, value: Any) -> Any:
-        value = self._secrets.mask(value)
-        return self._own(value) if self._own else value
+    def text(self, text: str) -> str:
+        """A text that a person or an agent wrote, without credentials."""
+        return self._secrets.credential_mask.text(text)
 
-    def arguments(self, arguments: Any) -> Any:
-        if self._everything:
-            return self(map_leaves(arguments, lambda _: MASK))
+    def arguments(self, arguments: Mapping[str, Any]) -> Any:
+        return self._secrets.credential_mask(self.without_secret_arguments(arguments))
+
+    def without_secret_arguments(self, arguments: Mapping[str, Any]) -> Any:
+        if self._is_faulty:
+            return self._without_echoes(map_leaves(arguments, lambda _: MASK))
         for selector in self._selectors:
             arguments = selector.rewrite(arguments, lambda value: value if value is None else MASK)
-        return self(arguments)
+        return arguments
+
+    def resource(self, resource: Resource) -> Resource:
+        if (name := self._names.get((resource.type, resource.name))) is not None:
+            resource = resource._replace(name=name, parts=())
+        name = resource.name and self.text(resource.name)
+        return resource if name == resource.name else resource._replace(name=name)
+
+    def message(self, message: str, resource: Resource | None = None) -> str:
+        """A decision's message, which may name `resource`. Only a fault's can quote a secret."""
+        if resource and (shown := self.resource(resource)).name != resource.name:
+            message = message.replace(clip(str(resource), 200), clip(str(shown), 200), 1)
+        return self._without_echoes(self.text(message)) if self._is_faulty else self.text(message)
+
+    def result(self, result: Any) -> Any:
+        return self._without_echoes(self._secrets.mask(result))
+
+    def error(self, error: Any) -> Any:
+        """The message or the result of a tool that failed."""
+        return self._without_echoes(self._secrets.error_mask(error))
+
+    def _without_echoes(self, value: _T) -> _T:
+        return self._echoes(value) if self._echoes else value
+
+    @cached_property
+    def _names(self) -> dict[tuple[str, str | None], str]:
+        return dict(self._secret_names(self._call)) if self._selectors else {}
+
+    def _secret_names(self, call: Call) -> Iterator[tuple[tuple[str, str | None], str]]:
+        """The resources that are named by a secret argument, each with the name to show."""
+        if call.operation is None or not call.resources:
+            return
+        redacted = self.without_secret_arguments(call.checked)
+        if call.operation.spec.derived:
+            # Only the adapter knows where a name came from. Words that are shown anyway stay.
+            public = _words(to_json([redacted, call.operation.spec.model_dump(mode="json")]))
+            for resource in (each for whole in call.resources for each in (whole, *whole.parts)):
+                name = resource.name or ""
+                if (shown := self._without_echoes(name)) != name and not _words(name) <= public:
+                    yield (resource.type, name), shown
+            return
+        pairs = [p for t in call.operation.templates for p in _named(t, call, redacted)]
+        plain = {(true.type, true.name) for true, shown in pairs if true == shown}
+        hidden = {(true.type, true.name): shown.name for true, shown in pairs if true != shown}
+        has_secret_path = any(type_ == PATH for type_, _ in hidden)
+        for resource in call.resources:
+            key = resource.type, resource.name
+            # A path's name was resolved, so it need not be what its template spells.
+            if key not in plain and (key in hidden or (resource.type == PATH and has_secret_path)):
+                for each in (resource, *resource.parts):
+                    yield (each.type, each.name), hidden.get(key) or MASK
+
+
+def _named(
+    template: Template, call: Call, redacted: Mapping[str, Any]
+) -> Iterator[tuple[Resource, Resource]]:
+    """A template's resources, each as it is and as the redacted arguments name it."""
+    action = call.resources[0].action
+    true, shown = (template.resources(each, action) for each in (call.checked, redacted))
+    return zip(true, shown, strict=True)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def redacted_fields(true: Any, shown: Any, path: str) -> Sequence[str]:
+    """The paths at which two JSON values differ, such as `arguments.cards[].pin`."""
+    if true == shown:
+        return []
+    if isinstance(true, dict) and isinstance(shown, dict) and true.keys() == shown.keys():
+        pairs = [(true[key], shown[key], f"{path}.{key}") for key in true]
+    elif isinstance(true, list) and isinstance(shown, list) and len(true) == len(shown):
+        pairs = [(*items, f"{path}[]") for items in zip(true, shown, strict=True)]
+    else:
+        return [path]
+    return list(dict.fromkeys(field for pair in pairs for field in redacted_fields(*pair)))

@@ -2,8 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -41,14 +41,14 @@ class Shadow:
             return ShadowCall(self, await prepare(self.project, intent))
         return None
 
-    def hear(self, tx: Transaction, request_id: str, result: Any) -> None:
-        """Of the success of a call that its caller ran."""
+    def hear(
+        self, tx: Transaction, request_id: str, checked: Mapping[str, Any], result: Any
+    ) -> None:
+        """Record a framework-run call's true arguments and result for the shadow policy."""
         done = calls.get(tx, request_id)
         if "shadow" not in done.decided:  # So the candidate allowed it too.
             operation = self.project.policy.registry.find(done.operation)
-            trial = ShadowCall(
-                self, Call(done.agent_id, done.operation, operation, {}, done.checked)
-            )
+            trial = ShadowCall(self, Call(done.agent_id, done.operation, operation, {}, checked))
             trial.remember(tx, runs.get(tx, done.run_id), trial.marks(result))
 
     def count_tokens(self, tx: Transaction, event_id: str, run: StoredRun, tokens: int) -> None:
@@ -73,8 +73,7 @@ class ShadowCall:
         for run_id in (*run.ancestors, run.id):
             labels |= shadows.facts(tx, id, run_id, _LABEL)
         history = _OwnHistory(tx, run, self)
-        changed = live.definition_changed
-        facts = Facts(live.now, live.request, live.context, labels, live.trace_id, changed, history)
+        facts = replace(live, labels=labels, history=history)
         with _harmless():
             return decide(self.shadow.project.policy, self.call, facts)
         return None

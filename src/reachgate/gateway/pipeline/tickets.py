@@ -8,7 +8,6 @@ from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, plain, same
-from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import Admission, PreparedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult, cut_off
 from reachgate.gateway.pipeline.record import Completion
@@ -18,7 +17,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.decision import Decision
 from reachgate.policy.operations import Operation
 from reachgate.project.project import Project
-from reachgate.store import calls, chain
+from reachgate.store import calls, chain, unmasked
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import revisions, runs
 
@@ -30,7 +29,7 @@ def complete(
     caller: Caller,
     request_id: str,
     report: Report,
-) -> Outcome:
+) -> Completion:
     """Raises Misuse unless the ticket is this caller's, and still open."""
     tx.lock(chain.chain_of(caller.agent_id))
     call = calls.get(tx, request_id)
@@ -43,10 +42,9 @@ def complete(
         project = Project.from_snapshot(project.folder, snapshot)
     operation = project.policy.registry.operations[call.operation]
 
-    arguments = call.decided["arguments"]
-    prepared = Call(
-        call.agent_id, call.operation, operation, arguments, call.checked, call.resources
-    )
+    true = unmasked.decrypt(tx, request_id, call.decided.get("unmasked"))
+    arguments, checked = true or (call.decided["arguments"], call.checked)
+    prepared = Call(call.agent_id, call.operation, operation, arguments, checked, call.resources)
     prepared.secret = operation.spec.secret
     can_mask = _restore_secrets(prepared, secrets, report.arguments)
     intent = CallRequest(caller, call.operation)
@@ -62,7 +60,7 @@ def complete(
     seconds = (tx.now - call.at).total_seconds()
     completion = Completion.of(admission, ending, seconds, trusted=report.trusted)
     completion.record(tx)
-    return completion.outcome
+    return completion
 
 
 def _restore_secrets(call: Call, secrets: Secrets, reported: Mapping[str, Any] | None) -> bool:
@@ -76,7 +74,8 @@ def _restore_secrets(call: Call, secrets: Secrets, reported: Mapping[str, Any] |
         return False
     recorded = {name: call.arguments[name] for name in names}
     call.arguments, call.checked = {**call.arguments, **given}, {**call.checked, **given}
-    return not names or same(Redactor(secrets, call).arguments(given), recorded)
+    redactor = Redactor(secrets, call)
+    return not names or same(redactor.arguments(given), redactor.arguments(recorded))
 
 
 def _ending(operation: Operation, report: Report) -> ExecutionResult:

@@ -12,7 +12,7 @@ from reachgate.gateway.pipeline.admit import Admission
 from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.decision import Decision
-from reachgate.policy.facts import Facts, Grant, Granted
+from reachgate.policy.facts import Grant, Granted
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.evaluation import evaluators_for
@@ -91,7 +91,7 @@ class Visibility:
         call = Call(run.agent_id, operation.name, operation, checked, checked, (resource,))
         call.askers = self._running.askers
         history = _RunHistory(admission.grants, operation.name, self._remembers)
-        facts = Facts(admission.at, run.request, run.context, run.labels, history=history)
+        facts = run.facts(admission.at, history)
         facts.labels = run.labels - admission.new_labels  # As they were when the call was decided.
         evaluators = evaluators_for(policy, call, operation, facts)
         decision, _ = apply_rules(policy, call, evaluators)

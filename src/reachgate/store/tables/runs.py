@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from json import loads
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from sqlalchemy import bindparam, select
 
 from reachgate.base.errors import NotFound
+from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
-from reachgate.base.values import to_json
-from reachgate.store import chain
+from reachgate.base.values import leaves, to_json
+from reachgate.policy.facts import Facts, History
+from reachgate.store import chain, unmasked
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import marks, runs
@@ -28,8 +30,17 @@ _MARK = Prepared(
 )
 
 
+class RunInput(NamedTuple):
+    """What the host gave a run: the user's messages and the context."""
+
+    request: Sequence[str]
+    context: Mapping[str, Any]
+
+
 @dataclass
 class StoredRun:
+    """A run. Its `request` and `context` are masked, to be shown. Decisions read `facts`."""
+
     id: str
     agent_id: str
     request: Sequence[str]
@@ -46,6 +57,27 @@ class StoredRun:
     """Set while it is the run that a caller with no host works in."""
     closed_by: str | None = None
     marks: int = 0
+    # Not a field, so that it is never printed or serialised with the run.
+    unmasked = cast(RunInput | None, None)
+    """Kept only where the masked form holds `***`. Schema 0005 and older did not keep it."""
+
+    @property
+    def true(self) -> RunInput:
+        return self.unmasked or RunInput(self.request, self.context)
+
+    @property
+    def lost_entries(self) -> set[str]:
+        """The entries of the context that are masked, and whose true values were not kept."""
+        if self.unmasked:
+            return set()
+        return {name for name, value in self.context.items() if MASK in to_json([name, value])}
+
+    def facts(self, now: datetime, history: History) -> Facts:
+        """What a decision in this run reads, with the true request and context."""
+        facts = Facts(now, *self.true, self.labels, self.trace_id, history=history)
+        if self.unmasked:
+            facts.credentials = set(leaves(facts.context)) - set(leaves(self.context))
+        return facts
 
     @property
     def trace_id(self) -> str:
@@ -79,10 +111,16 @@ class StoredRun:
 
 
 def _load(tx: Transaction, row: Row) -> StoredRun:
-    return StoredRun(
+    if row.id == row.trace_id:
+        kept = unmasked.decrypt(tx, row.id, row.unmasked)
+        request, true = loads(row.request), kept and RunInput(*kept)
+    else:
+        root = get(tx, row.trace_id)
+        request, true = root.request, root.unmasked
+    run = StoredRun(
         row.id,
         row.agent_id,
-        loads(row.request) if row.id == row.trace_id else get(tx, row.trace_id).request,
+        request,
         loads(row.context),
         from_micros(row.opened_at),
         from_micros(row.active_at),
@@ -94,6 +132,8 @@ def _load(tx: Transaction, row: Row) -> StoredRun:
         row.closed_by,
         row.marks,
     )
+    run.unmasked = true
+    return run
 
 
 def find(tx: Transaction, id: str) -> StoredRun | None:
@@ -147,6 +187,7 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
         parent_request_id=run.parent_request_id,
         standing=run.standing,
         marks=0,
+        unmasked=None if run.ancestors else _encrypted(tx, run),
         opened_at=to_micros(run.opened_at),
         active_at=to_micros(run.active_at),
         **{name: to_json(value) for name, value in opening.items()},
@@ -155,9 +196,20 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
     return run
 
 
-def add_request(tx: Transaction, run: StoredRun, text: str) -> None:
-    tx.run(_UPDATE, run_id=run.id, request=to_json([*run.request, text]))
-    chain.append(tx, "request", {"text": text}, **run.keys)
+def add_request(tx: Transaction, run: StoredRun, text: str, masked: str) -> None:
+    if (run.unmasked or masked != text) and not run.lost_entries:
+        keep_unmasked(tx, run, RunInput([*run.true.request, text], run.true.context))
+    tx.run(_UPDATE, run_id=run.id, request=to_json([*run.request, masked]))
+    chain.append(tx, "request", {"text": masked}, **run.keys)
+
+
+def keep_unmasked(tx: Transaction, run: StoredRun, true: RunInput) -> None:
+    run.unmasked = true
+    tx.run(_UPDATE, run_id=run.id, unmasked=_encrypted(tx, run))
+
+
+def _encrypted(tx: Transaction, run: StoredRun) -> str | None:
+    return unmasked.encrypt(tx, run.id, run.unmasked) if run.unmasked else None
 
 
 def touch(tx: Transaction, run: StoredRun) -> None:

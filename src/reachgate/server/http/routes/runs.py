@@ -87,10 +87,12 @@ async def open_run(opening: Opening, here: StateDep, asker: AccessDep) -> Opened
     life = opening.expires_in or asker.policy.settings.server.run_key_life
 
     def open_(tx: Transaction) -> Opened:
-        mask = here.pipeline.secrets.mask
-        run = enter(tx, caller, mask)
-        given = (caller.request, list(run.request[:1])), (caller.context, run.context)
-        if opening.run_id and any(sent and mask(sent) != mask(kept) for sent, kept in given):
+        run = enter(tx, caller, here.pipeline.secrets.credential_mask)
+        given = (
+            (list(caller.request), list(run.true.request[:1])),
+            (caller.context, run.true.context),
+        )
+        if opening.run_id and any(sent and sent != kept for sent, kept in given):
             raise Misuse(f"The run {run.id} keeps the request and the context that it began with.")
         require_open(tx, run)
         if not opening.key:

@@ -1,0 +1,169 @@
+"""Refusing a write that would store `***` over the value that it stood for.
+
+An agent that reads a masked value and saves the text again would destroy that value. To notice
+it, each `***` is described by the text around it. A write is refused if it has a `***` with the
+same description as a masked value in the file that it overwrites, or as one that an earlier
+result showed for the same resource. A `***` in any other place is ordinary text.
+"""
+
+import contextlib
+import itertools
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from reachgate.base.enums import Action
+from reachgate.base.errors import Refused
+from reachgate.base.secrets import MASK, Secrets
+from reachgate.base.values import leaves
+from reachgate.policy.call import Call
+from reachgate.policy.resources import COLUMN, PATH, TABLE, Resource
+from reachgate.project.project import Project
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import placeholders
+from reachgate.store.tables.placeholders import Place
+
+MAX_PLACES = 20_000
+"""For one result or one write: its placeholders, times its resources."""
+MAX_FILE_BYTES = 32 << 20
+
+_EMPHASIS = re.compile(r"(?<![\w*])\*{3}(\w[^*\n]{0,500}(?<=[\w.!?:]))\*{3}(?![\w*])")
+_WORD_OR_PLACEHOLDER = re.compile(r"[^\W_]+|\*{3,}|\n")
+_SQL_TEXT = re.compile(r"'((?:[^']|'')*)'")
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+")
+_ADDS = {"add", "append", "comment", "create", "notify", "post", "reply", "send"}
+_REPLACES = {"edit", "overwrite", "replace", "save", "set", "update", "upsert", "write"}
+
+_OVERWRITES = (
+    f"They have {MASK} where a value was masked, so this write would destroy that value. Change "
+    "only the parts that were not masked, or ask the user to make this change."
+)
+
+
+def could_overwrite(call: Call) -> bool:
+    """Whether the call writes a `***`, with an operation that does more than add something new."""
+    if call.only_reads or call.fault or not any(MASK in text for text in leaves(call.arguments)):
+        return False
+    words = {word.lower() for word in _NAME_WORD.findall(call.name.partition(".")[2])}
+    return words.isdisjoint(_ADDS) or not words.isdisjoint(_REPLACES)
+
+
+def check_files(project: Project, secrets: Secrets, call: Call) -> Refused | None:
+    """Compare a write with the files that it would overwrite. It reads the disk."""
+    written = Counter(anchor for text in leaves(call.arguments) for anchor in _anchors(text))
+    mask = secrets.widest_mask()
+    for resource in _written(call):
+        if resource.type != PATH:
+            continue
+        with contextlib.suppress(OSError):  # A file that cannot be read was not shown either.
+            assert call.operation is not None
+            path = (project.sites[call.operation.tool.name].root or project.folder) / (
+                resource.name or ""
+            )
+            if not path.is_file():
+                continue
+            with path.open("rb") as file:
+                text = file.read(MAX_FILE_BYTES).decode(errors="replace")
+            literal = Counter(_anchors(text))
+            if (Counter(_anchors(mask.text(text))) - literal) & (written - literal):
+                return Refused(_OVERWRITES)
+    return None
+
+
+def check_shown(tx: Transaction, call: Call) -> Refused | None:
+    """Compare a write with what earlier results showed masked, in any run."""
+    resources = _written(call)
+    places = list(itertools.islice(_places(call, resources, call.arguments), MAX_PLACES + 1))
+    if len(places) > MAX_PLACES:
+        return Refused(f"They have {MASK} in too many places to check. Split the write up.")
+    found = placeholders.remembered(tx, places)
+    # A place is (tool, description, type, name). With no name, it stands for any of that type.
+    named = {place[1:3] for place in found if len(place) == 4}
+    # Another issue of the same project is another thing, though one of its resources is the same.
+    elsewhere = {place[1] for place in found if len(place) == 3 and place[1:] not in named}
+    is_field = any(len(place) == 2 for place in found)
+    if is_field or any(description not in elsewhere for description, _ in named):
+        return Refused(_OVERWRITES)
+    return None
+
+
+def shown_places(call: Call, true: Any, shown: Any) -> set[Place]:
+    """The places to remember of a masked result: where `shown` has a `***`, and `true` has none."""
+    masked, literal = (
+        Counter(itertools.islice(_places(call, call.resources, result), MAX_PLACES))
+        for result in (shown, true)
+    )
+    return set(masked - literal)
+
+
+def _written(call: Call) -> list[Resource]:
+    """The resources that a call writes. A program's are among its parts."""
+    parts = (part for whole in call.resources if whole.type != PATH for part in whole.parts)
+    return [each for each in (*call.resources, *parts) if each.action is Action.WRITE]
+
+
+def _places(call: Call, resources: Sequence[Resource], value: Any) -> Iterator[Place]:
+    """Each `***` in a result or in arguments, once for each resource that it may belong to."""
+    assert call.operation is not None
+    tool = call.operation.tool.name
+    if files := [resource for resource in resources if resource.type == PATH]:
+        for anchor in (anchor for text in leaves(value) for anchor in _anchors(text)):
+            yield from ((tool, anchor, PATH, file.name or "") for file in files)
+        return
+    resources = [resource for resource in resources if resource.type != COLUMN]
+    is_sql = any(resource.type == TABLE for resource in resources)
+    for field, text in _fields(value, "", is_sql=is_sql) if resources else ():
+        if text == MASK:  # A listing shows the fields of records that its resources do not name.
+            yield tool, field.casefold()
+        for line in _lines(text):
+            for resource in resources:
+                yield tool, line, resource.type
+                yield tool, line, resource.type, resource.name or ""
+
+
+def _fields(value: Any, field: str, *, is_sql: bool) -> Iterator[tuple[str, str]]:
+    """Each text that has a `***`, with its key. JSON text and SQL literals are looked into."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _fields(item, key, is_sql=is_sql)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _fields(item, field, is_sql=is_sql)
+    elif isinstance(value, str) and MASK in value:
+        yield field, value
+        if value.lstrip().startswith(("{", "[")):
+            with contextlib.suppress(ValueError, RecursionError):
+                yield from _fields(json.loads(value), field, is_sql=False)
+        elif is_sql:
+            literals = [text.replace("''", "'") for text in _SQL_TEXT.findall(value)]
+            yield from _fields(literals, field, is_sql=False)
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Describe each `***` by its line. One that is alone, as a Markdown rule is, by the last."""
+    lines = filter(None, map(str.strip, _EMPHASIS.sub(r"\1", text).splitlines()))
+    for before, line in itertools.pairwise(["", *lines]):
+        if line == MASK and text != MASK:
+            yield f"{before}\n{line}"
+        elif MASK in line:
+            yield line
+
+
+def _anchors(text: str) -> Iterator[str]:
+    """Describe each `***` by the nearest word, which outlasts new quotes, spaces and comments."""
+    if MASK not in text:
+        return
+    word, is_on_line, waiting = "", False, 0
+    for token in _WORD_OR_PLACEHOLDER.findall(_EMPHASIS.sub(r"\1", text).casefold() + "\n"):
+        if token == "\n":
+            yield from [f"below {word}"] * waiting
+            is_on_line, waiting = False, 0
+        elif not token.startswith("*"):
+            yield from [f"before {token}"] * waiting
+            word, is_on_line, waiting = token, True, 0
+        elif is_on_line:
+            yield f"after {word}"
+        else:
+            waiting += 1
