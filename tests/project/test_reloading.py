@@ -96,6 +96,14 @@ def test_half_of_a_checkout_is_never_in_force(gateway, folder, write, git_folder
     assert refunds(gateway) == ["done", "denied"]
 
 
+def test_half_of_a_checkout_is_not_published(write, cli):
+    write("", ".git/index.lock")
+    write(AGENT + ALLOW, "agents/a.yaml")
+    refused = cli("publish", "--as", "o")
+    assert (refused.exit_code, "Git is writing" in refused.output) == (2, True)
+    assert cli("check").exit_code == 0
+
+
 def test_git_at_work_on_other_files_delays_nothing(gateway, folder, write, open_gateway):
     write(AGENT + ALLOW + DENY, "agents/a.yaml")
     gateway.reload()

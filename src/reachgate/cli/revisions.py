@@ -78,8 +78,9 @@ def publish(folder: Path | None, by: str, note: str, shadow: bool, as_json: bool
     """
     from reachgate.control import publishing
     from reachgate.project.project import Project
+    from reachgate.project.settling import load_settled
 
-    candidate = Project.load(folder or shell.folder())
+    candidate = Project.from_loader(load_settled((folder or shell.folder()).resolve(), {}))
     try:
         publishing.vet(candidate)
     except publishing.FailedCases as error:

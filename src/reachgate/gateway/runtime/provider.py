@@ -14,6 +14,7 @@ from pathlib import Path
 from reachgate.adapters.base import Functions
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
+from reachgate.gateway.keys import KeyRevoker
 from reachgate.gateway.pipeline.shadow import Shadow
 from reachgate.gateway.runtime.watcher import ProjectWatcher
 from reachgate.policy.declarations import Declarations
@@ -23,7 +24,7 @@ from reachgate.project.layout import STATE
 from reachgate.project.loading import read_settings
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
-from reachgate.store.engine.setup import WrongStore, make_state_folder
+from reachgate.store.engine.setup import WrongStore, make_state_folder, schema_version
 from reachgate.store.engine.store import Store
 from reachgate.store.tables import publications, revisions
 
@@ -47,6 +48,7 @@ class PolicyProvider:
         self._marker = folder / STATE / PUBLISHED_MARKER
         self._has_marker = self._marker.exists()
         self._store: Store | None = None
+        self._revoker = KeyRevoker()
         self._live: Project | None = None
         self._store_lock = threading.Lock()
         self._files_lock = threading.Lock()
@@ -54,7 +56,7 @@ class PolicyProvider:
         self._watcher: threading.Thread | None = None
         self.shadow: Shadow | None = None
         self.unseen = ""
-        """Why the live revision has not been read yet. Until it has, no call can be decided."""
+        """Why no call can be decided: the store has never answered, or is not usable."""
         self.published = False
         """Whether the policy comes from the live revision."""
         self.project = self._files.project or self._placeholder_project()
@@ -117,6 +119,8 @@ class PolicyProvider:
             if self.is_stale(by) and self._files.have_changed(by):
                 self._files.follow_edits()
                 self._select_project()
+                if self._store and not self.unseen:
+                    self._revoker.apply(self._store)
             return self.project
 
     def refresh(self) -> None:
@@ -170,15 +174,20 @@ class PolicyProvider:
         try:
             if self._watcher and not self._watcher.is_alive() and not self._stop.is_set():
                 self._start_watching()  # After a fork.
-            had_marker, unseen = self._has_marker, ""
+            had_marker, unseen, answered = self._has_marker, "", False
             try:
                 self._read_publications()
-            except (StoreUnavailable, WrongStore) as error:
+                answered = True
+            except WrongStore as error:
+                unseen = str(error)
+            except StoreUnavailable as error:
                 unseen = self.unseen and (str(error) or self.unseen)
             with self._files_lock:
                 if files or (had_marker and not self._has_marker):
                     self._files.load()
                 self._select_project()
+                if self._store and answered:
+                    self._revoker.apply(self._store)
                 self.unseen = unseen
         finally:
             self._store_lock.release()
@@ -187,6 +196,7 @@ class PolicyProvider:
         if self._store is None:
             return
         with self._store.read() as tx:
+            schema_version(tx.connection)  # A newer gateway may have migrated it meanwhile.
             live, shadow = publications.in_use(tx)
 
             def load(revision: str) -> Project:
@@ -216,6 +226,8 @@ class PolicyProvider:
         self.published = self._has_marker or files_say_published
         self.project = (self._live if self.published else files) or self._deny_all
         self._selected_files = files
+        if self.project is not self._deny_all and not self.error:
+            self._revoker.notice(self.project.policy)
 
 
 def mark_published(folder: Path) -> None:

@@ -6,6 +6,7 @@ import logging
 import os
 import secrets
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, inspect, select
@@ -33,8 +34,8 @@ class WrongChainKey(WrongStore):
 
 def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
     """Bring the schema up to date, and return the key. A store that is ready is only read."""
-    versions = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
-    if _version(connection, versions) != versions[-1]:
+    versions = _known_versions()
+    if _version(connection) != versions[-1]:
         _migrate(connection, dialect, state, versions)
     known = {row.name: row.value for row in connection.execute(select(about))}
     if _MOVED in known:
@@ -65,9 +66,18 @@ def mark_moved(connection: Connection, to: URL) -> None:
     connection.execute(about.insert(), {"name": _MOVED, "value": str(where)})
 
 
-def _version(connection: Connection, versions: list[str]) -> str | None:
-    if not is_made(connection):
-        return None
+@cache
+def _known_versions() -> list[str]:
+    return sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+
+
+def _version(connection: Connection) -> str | None:
+    return schema_version(connection) if is_made(connection) else None
+
+
+def schema_version(connection: Connection) -> str | None:
+    """The version of a database that has tables. Raises WrongStore if it is too new."""
+    versions = _known_versions()
     version = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
     if version is not None and version not in versions:
         raise WrongStore(
@@ -80,7 +90,7 @@ def _version(connection: Connection, versions: list[str]) -> str | None:
 def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: list[str]) -> None:
     """In one transaction, so that gateways which start together take turns."""
     dialect.begin_writing(connection, {"schema"})
-    version = _version(connection, versions)
+    version = _version(connection)
     if version is None:
         _create(connection, dialect, versions[-1])
         key = _read_key(state) or _make_key(state, dialect)
