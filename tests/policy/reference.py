@@ -55,6 +55,9 @@ def is_among(value, options, *, in_context):
 
     if any(map(compare, options)):
         return True
+    ids = [int(o) if kind(o) == "str" and o.isdigit() else o for o in options if kind(o) != "bool"]
+    if kind(value) == "str" and value.isdigit() and int(value) in ids:
+        return None
     if any(kind(option) == kind(value) for option in options):
         return False
     others = [compare(option) for option in options if kind(option) in ("number", "str")]

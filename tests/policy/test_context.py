@@ -72,7 +72,7 @@ def test_an_allow_for_other_runs_does_not_close_an_ask(verdict):
         ("-12", -12, True),
         ("9007199254740993", 9007199254740992, False),
         ("2", 1, False),
-        ("01", "1", False),
+        ("01", "1", None),
         *((text, 1, None) for text in ("01", "1.0", " 1", "+1", "１", "1\n")),
         (True, 1, None),
         (True, "1", None),
@@ -88,3 +88,10 @@ def test_an_integer_equals_only_its_plain_spelling(truth, decide, a, b, expected
         deny = decide([{"effect": "allow"}, {"effect": "deny", **when}], {}, context=context)
         assert (allow.verdict == "allow") is (expected is True)
         assert (deny.verdict == "deny") is (expected is not False)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [("2", True), ("02", None), ("2.0", None), ("+2", None), ("20", False)]
+)
+def test_another_spelling_of_an_id_meets_no_allow_and_fires_a_deny(truth, value, expected):
+    assert truth(["2", "main"], value) is expected

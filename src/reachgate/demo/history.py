@@ -106,10 +106,8 @@ class _Day:
 
     def _last_hour(self, gateway: Gateway) -> None:
         self._go_to(minutes_ago=50)
-        reason = "Compare this week's tickets with the knowledge base"
-        gateway.grant(
-            "knowledge_agent", "issue_tracker.get_ticket", duration="8h", by="bob", reason=reason
-        )
+        reason = "Compare this week's refunds with the tickets"
+        gateway.grant(_SUPPORT, "issue_tracker.get_ticket", duration="8h", by="bob", reason=reason)
         gateway.grant(
             _SUPPORT,
             "billing.query",

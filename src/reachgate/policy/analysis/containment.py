@@ -18,7 +18,7 @@ from reachgate.policy.facts import Facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource, ResourcePattern
-from reachgate.policy.rules.conditions import Condition, spelt_integer
+from reachgate.policy.rules.conditions import Condition, as_id
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.policy.rules.rule import Rule
 
@@ -154,8 +154,12 @@ def _clause_within(a: ConditionSpec, b: ConditionSpec, key: str, sure: bool) -> 
     own, other = getattr(a, key), getattr(b, key)
     if key in ("equals", "except_"):
         return same(a.equals, b.equals) and set(a.except_ or ()) == set(b.except_ or ())
-    # In the context, the option "1" also admits the number 1, of which a text's test says nothing.
-    if key in _OF_VALUE_ALONE and a.in_ and all(spelt_integer(each) is None for each in a.in_):
+    # An id has other spellings, such as "01" or 1 for "1". A test of the option misses them.
+    if (
+        key in _OF_VALUE_ALONE
+        and a.in_
+        and not any(kind(v) == "string" and as_id(v) for v in a.in_)
+    ):
         alone = Condition(ConditionSpec.model_validate({key: other}))
         if all(alone.test(option, None, _NO_FACTS) for option in a.in_):
             return True

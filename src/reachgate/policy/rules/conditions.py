@@ -6,17 +6,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from reachgate.base.text import quote, series
-from reachgate.base.values import Selector, canonical, kind, same
+from reachgate.base.values import Selector, as_text, canonical, kind, same
 from reachgate.policy import provenance
 from reachgate.policy.declarations.rules import ConditionSpec
 from reachgate.policy.facts import Facts
 from reachgate.policy.rules import addresses
-from reachgate.policy.rules.patterns import Matcher, glob, has_dotdot, is_pattern, regex
+from reachgate.policy.rules.ids import canonical_id, possible_ids
+from reachgate.policy.rules.links import links
+from reachgate.policy.rules.patterns import Matcher, fold, glob, has_dotdot, is_pattern, regex
 
 Truth = bool | None
 Test = Callable[[Any, list[Any] | None, Facts], Truth]
 """Takes a value, the list that it is an element of (if any), and the facts."""
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,299}")
+_UUID = re.compile(r"(?:[0-9a-f]-?){32}")
 
 
 def every(truths: Iterable[Truth]) -> Truth:
@@ -40,6 +43,15 @@ def either(truths: Iterable[Truth]) -> Truth:
 def spelt_integer(value: Any) -> int | None:
     """The integer that a text spells in the one plain way: `"1"`, but not `"01"` or `"1.0"`."""
     return int(value) if isinstance(value, str) and _INTEGER.fullmatch(value) else None
+
+
+def as_id(value: Any) -> str | None:
+    """The one spelling of a value that is a whole number or a UUID, or else None."""
+    if kind(value) not in ("string", "number"):
+        return None
+    text = fold(as_text(value))
+    spelling = canonical_id(text)
+    return spelling if _INTEGER.fullmatch(spelling) or _UUID.fullmatch(text) else None
 
 
 def without(value: Any, paths: Iterable[str]) -> Any:
@@ -164,10 +176,14 @@ def _one_of(options: list[Any]) -> Test:
     kinds = set(map(kind, options))
     texts = {option for option in options if isinstance(option, str)}
     others = {canonical(option) for option in options if not isinstance(option, str)}
+    ids = set(filter(None, map(as_id, options)))
 
     def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
         if texts and type(value) is str:
-            return value in texts
+            if value in texts:
+                return True
+            # The tool may read "02" as the id 2, so a deny on "2" must not miss it.
+            return None if ids and not ids.isdisjoint(possible_ids(fold(value))) else False
         return canonical(value) in others if kind(value) in kinds else None
 
     return test
@@ -250,7 +266,7 @@ def _every_link(link: Condition) -> Test:
     def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
         if not isinstance(value, str):
             return None
-        links = dict.fromkeys(addresses.links(value))
-        return every(link.test(found, None, facts) for found in links)
+        distinct = dict.fromkeys(links(value))
+        return every(link.test(found, None, facts) for found in distinct)
 
     return test
