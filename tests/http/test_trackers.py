@@ -274,3 +274,16 @@ def test_a_file_can_edit_operations_and_add_its_own(connect, declare, folder, se
     declare(CONFIG, adapter="github", get_issue={"follow_redirects": True})
     with pytest.raises(ProjectError, match="built in"):
         Project.load(folder)
+
+
+def test_the_pages_of_a_search_do_not_tell_of_a_hidden_issue(forge):
+    pages = [forge("search_issues", **WEB, text="x", limit=1, page=n).result for n in (1, 2)]
+    assert [(len(page["issues"]), page["next_page"]) for page in pages] == [(1, 2), (1, None)]
+
+
+@pytest.mark.parametrize("vendor", ["github", "gitlab"])
+def test_a_denied_branch_is_not_listed(vendor, connect, server):
+    server.answer = getattr(vendors, vendor)
+    deny = {"effect": "deny", "operation": "api.read_file", "constraints": {"ref": "b"}}
+    call = connect(CONFIG, adapter=vendor, policies=[*FORGE, deny])
+    assert every(call, "list_branches", "branches", "name", **WEB) == ["a", "c"]

@@ -36,6 +36,12 @@ class ContentAccess:
         """
         return self.standing(resource, arguments) in (Standing.ALLOWED, Standing.UNMENTIONED)
 
+    def denies_branch(self, argument: str, branch: str) -> bool:
+        """Whether a deny or an ask closes a whole branch, which the read takes in `argument`."""
+        repo = self._invocation.arguments["repo"]
+        arguments = {"repo": repo, argument: branch, "path": _ANY_NAME}
+        return self.standing(self._invocation.resources[0], arguments) is Standing.BARRED
+
     def drops_field(self, name: str) -> bool:
         """Whether the direct read's `trim.fields` leaves this field out of its result."""
         kept = {field.replace("[]", "").partition(".")[0] for field in self._read_trim.fields}

@@ -13,7 +13,13 @@ from reachgate.adapters.errors import ToolError, Unreachable
 from reachgate.adapters.http.declarations import Binding, Url
 from reachgate.adapters.trackers import Tracker, TrackerConfig, json_of, next_page, pick
 from reachgate.adapters.trackers.operations import forge_operations
-from reachgate.adapters.trackers.search import CodeFilter, IssueFilter, Item, numbered_page
+from reachgate.adapters.trackers.search import (
+    CodeFilter,
+    IssueFilter,
+    Item,
+    numbered_page,
+    visible_branches,
+)
 from reachgate.base.text import quote
 
 if TYPE_CHECKING:
@@ -132,7 +138,7 @@ class GitHub(Tracker):
 
     async def list_branches(self, invocation: Invocation) -> Any:
         reply = await self.ask(LIST_BRANCHES, invocation)
-        branches = [pick(item, BRANCH) for item in json_of(reply)]
+        branches = visible_branches(invocation, [pick(item, BRANCH) for item in json_of(reply)])
         return {"branches": branches, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def read_file(self, invocation: Invocation) -> Any:

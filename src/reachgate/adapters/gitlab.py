@@ -10,7 +10,13 @@ from reachgate.adapters.errors import ToolError
 from reachgate.adapters.http.declarations import Binding, Url
 from reachgate.adapters.trackers import Tracker, TrackerConfig, json_of, next_page, pick
 from reachgate.adapters.trackers.operations import REF, forge_operations
-from reachgate.adapters.trackers.search import CodeFilter, IssueFilter, Item, numbered_page
+from reachgate.adapters.trackers.search import (
+    CodeFilter,
+    IssueFilter,
+    Item,
+    numbered_page,
+    visible_branches,
+)
 
 # With a slash in it, it cannot be a project's numeric id.
 REPO = {
@@ -112,7 +118,7 @@ class GitLab(Tracker):
 
     async def list_branches(self, invocation: Invocation) -> Any:
         reply = await self.ask(LIST_BRANCHES, invocation)
-        branches = [pick(item, BRANCH) for item in json_of(reply)]
+        branches = visible_branches(invocation, [pick(item, BRANCH) for item in json_of(reply)])
         return {"branches": branches, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def read_file(self, invocation: Invocation) -> Any:

@@ -7,12 +7,14 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from reachgate.adapters.base import Adapter, Invocation, Site
+from reachgate.adapters.content import ContentAccess
 from reachgate.adapters.edits import only_edits
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.git.operations import describe
 from reachgate.adapters.git.repository import Repository, git_folders
 from reachgate.adapters.git.visit import BranchView
 from reachgate.adapters.text import note
+from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import quote
 from reachgate.policy.declarations.base import Declared, parsed_by
@@ -54,7 +56,10 @@ class GitAdapter(Adapter):
         arguments, operation = invocation.arguments, invocation.operation.short_name
         repository = self._repository(arguments["repo"])
         if operation == "list_branches":
-            branches, limit = await repository.branches(), arguments["limit"]
+            access, limit = ContentAccess(invocation, "read_file"), arguments["limit"]
+            every = await repository.branches()
+            shown = (branch for branch in every if not access.denies_branch("branch", branch.name))
+            branches = await in_thread(list, shown)
             listed = [{"name": b.name, "commit": b.commit} for b in branches[:limit]]
             found = {"branches": listed, "truncated": len(branches) > limit}
             return {"repo": repository.name, **found, **note(*repository.escape.notes)}

@@ -38,6 +38,11 @@ async def numbered_page(fetch: Fetch, invocation: Invocation) -> tuple[list[Item
     return items, page + 1 if has_more else None
 
 
+def visible_branches(invocation: Invocation, branches: list[Item]) -> list[Item]:
+    access = ContentAccess(invocation, "read_file")
+    return [branch for branch in branches if not access.denies_branch("ref", branch["name"])]
+
+
 class IssueFilter:
     """Leaves out the issues, and the fields, that `get_issue` would not give."""
 
