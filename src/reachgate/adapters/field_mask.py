@@ -11,11 +11,11 @@ from reachgate.policy.rules.patterns import fold
 
 WITHHELD = f"{MASK} (withheld: it may hold a hidden field)"
 
-_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_STRING = r""""(?>(?:[^"\\]|\\.)*)"|'(?>(?:[^'\\]|\\.)*)'"""
 _WHOLE_STRING = re.compile(rf"""(?:{_STRING})(?!["'\w])""", re.S)
 _STRING_OR_BRACKET = re.compile(rf"""{_STRING}|[][{{}}()"']""", re.S)
 _SCALAR = re.compile(r"(?:[-+.\deE]+|true|false|null)(?=\s*(?:[,}\]]|\Z))")
-_JSON_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*+"|"(?:[^"\\\n]|\\.)*+|[][{}]')
+_JSON_STRING_OR_BRACKET = re.compile(r'"(?>(?:[^"\\\n]|\\.)*)"|"(?>(?:[^"\\\n]|\\.)*)|[][{}]')
 _END_OF_JSON = re.compile(r'"\s*[:,}\]]')
 _GAP = re.compile(r"(\n[^\n]{0,3}(?:…|\.\.\.)[^\n]{0,60}(?:left out|truncated|omitted).{0,60}\n)")
 _INDENT = re.compile(r"[ \t]*(?:- +)?")
