@@ -23,7 +23,7 @@ from reachgate.adapters.trackers.search import (
 from reachgate.base.text import quote
 
 if TYPE_CHECKING:
-    from reachgate.adapters.http.replies import HttpResponse
+    from reachgate.adapters.http.responses import HttpResponse
 
 API_VERSION = "2022-11-28"
 SECONDARY_LIMIT_SECONDS = 60
@@ -87,7 +87,7 @@ class GitHub(Tracker):
             "probe": "/user" if is_users else config.token and "/installation/repositories",
         }
 
-    def vendors_failure(self, reply: "HttpResponse") -> ToolError | None:
+    def vendor_error(self, reply: "HttpResponse") -> ToolError | None:
         """A rate limit is often a 403, and says when it ends in one of three ways."""
         if reply.status not in (403, 429):
             return None
@@ -102,15 +102,15 @@ class GitHub(Tracker):
         return Unreachable("GitHub's rate limit is used up.", retry_after=wait)
 
     async def get_issue(self, invocation: Invocation) -> Any:
-        return pick(json_of(await self.ask(GET_ISSUE, invocation)), ISSUE)
+        return pick(json_of(await self.request(GET_ISSUE, invocation)), ISSUE)
 
     async def list_comments(self, invocation: Invocation) -> Any:
-        reply = await self.ask(LIST_COMMENTS, invocation)
+        reply = await self.request(LIST_COMMENTS, invocation)
         comments = [pick(item, COMMENT) for item in json_of(reply)]
         return {"comments": comments, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def create_comment(self, invocation: Invocation) -> Any:
-        return pick(json_of(await self.ask(CREATE_COMMENT, invocation)), COMMENT)
+        return pick(json_of(await self.request(CREATE_COMMENT, invocation)), COMMENT)
 
     async def search_issues(self, invocation: Invocation) -> Any:
         repo, state = invocation.arguments["repo"], invocation.arguments["state"]
@@ -137,7 +137,7 @@ class GitHub(Tracker):
         return {"matches": matches, **rest, **visible.note}
 
     async def list_branches(self, invocation: Invocation) -> Any:
-        reply = await self.ask(LIST_BRANCHES, invocation)
+        reply = await self.request(LIST_BRANCHES, invocation)
         branches = visible_branches(invocation, [pick(item, BRANCH) for item in json_of(reply)])
         return {"branches": branches, "next_page": next_page(reply, invocation.arguments["page"])}
 
@@ -146,7 +146,7 @@ class GitHub(Tracker):
         return trackers.file_result(path, await self._content(invocation, path))
 
     async def _content(self, invocation: Invocation, path: str) -> bytes:
-        found = json_of(await self.ask(READ_FILE, invocation, path=path))
+        found = json_of(await self.request(READ_FILE, invocation, path=path))
         if isinstance(found, list) or found["type"] != "file":
             kind = "folder" if isinstance(found, list) else found["type"]
             raise ToolError(f"{quote(path)} is a {kind}, not a file.")
@@ -158,7 +158,7 @@ class GitHub(Tracker):
         if found.get("encoding") == "base64":
             return base64.b64decode(found["content"])
         # A file of over 1 MB comes only as itself.
-        raw = await self.ask(
+        raw = await self.request(
             READ_FILE, invocation, path=path, media="application/vnd.github.raw+json"
         )
         if raw.content is not None and len(raw.content) != found["size"]:
@@ -179,7 +179,7 @@ class GitHub(Tracker):
         incomplete = {}
 
         async def fetch(page: int | None, limit: int) -> tuple[list[Item], int | None]:
-            reply = await self.ask(binding, invocation, q=q, page=page or 1, limit=limit)
+            reply = await self.request(binding, invocation, q=q, page=page or 1, limit=limit)
             found = json_of(reply)
             if found["incomplete_results"]:
                 incomplete["incomplete"] = True

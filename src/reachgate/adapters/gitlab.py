@@ -75,17 +75,19 @@ class GitLab(Tracker):
         return {"url": url, "probe": "/user" if config.token else None}
 
     async def get_issue(self, invocation: Invocation) -> Any:
-        return _issue(json_of(await self.ask(GET_ISSUE, invocation)), ISSUE)
+        return _issue(json_of(await self.request(GET_ISSUE, invocation)), ISSUE)
 
     async def list_comments(self, invocation: Invocation) -> Any:
-        reply = await self.ask(LIST_COMMENTS, invocation)
+        reply = await self.request(LIST_COMMENTS, invocation)
         # Older servers ignore the filter, and their own notes name issues in other projects.
         comments = [pick(note, COMMENT) for note in json_of(reply) if not note["system"]]
         return {"comments": comments, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def create_comment(self, invocation: Invocation) -> Any:
         body = invocation.arguments["body"].replace("\r", "")  # As GitLab does before it looks.
-        reply = await self.ask(CREATE_COMMENT, invocation, body=_QUICK_ACTION.sub(r"\1\\", body))
+        reply = await self.request(
+            CREATE_COMMENT, invocation, body=_QUICK_ACTION.sub(r"\1\\", body)
+        )
         return pick(json_of(reply), COMMENT)
 
     async def search_issues(self, invocation: Invocation) -> Any:
@@ -94,7 +96,9 @@ class GitLab(Tracker):
 
         async def fetch(page: int | None, limit: int) -> tuple[list[Item], int | None]:
             page = page or 1
-            reply = await self.ask(SEARCH_ISSUES, invocation, state=state, page=page, limit=limit)
+            reply = await self.request(
+                SEARCH_ISSUES, invocation, state=state, page=page, limit=limit
+            )
             issues = [_issue(item, trackers.without_body(ISSUE)) for item in json_of(reply)]
             return visible(issues), next_page(reply, page)
 
@@ -103,13 +107,13 @@ class GitLab(Tracker):
 
     async def search_code(self, invocation: Invocation) -> Any:
         """Each of GitLab's search engines has its own syntax, so every hit's project is checked."""
-        project = json_of(await self.ask(GET_PROJECT, invocation))
+        project = json_of(await self.request(GET_PROJECT, invocation))
         if project["path_with_namespace"].lower() != invocation.arguments["repo"].lower():
             raise ToolError("the project has moved. Use its new path.")
         id, visible = project["id"], CodeFilter(invocation, partial(self._content, invocation))
 
         async def fetch(page: int | None, limit: int) -> tuple[list[Item], int | None]:
-            reply = await self.ask(SEARCH_CODE, invocation, id=id, page=page or 1, limit=limit)
+            reply = await self.request(SEARCH_CODE, invocation, id=id, page=page or 1, limit=limit)
             matches = [pick(item, MATCH) for item in json_of(reply) if item["project_id"] == id]
             return await visible(matches), next_page(reply, page or 1)
 
@@ -117,7 +121,7 @@ class GitLab(Tracker):
         return {"matches": matches, "next_page": following, **visible.note}
 
     async def list_branches(self, invocation: Invocation) -> Any:
-        reply = await self.ask(LIST_BRANCHES, invocation)
+        reply = await self.request(LIST_BRANCHES, invocation)
         branches = visible_branches(invocation, [pick(item, BRANCH) for item in json_of(reply)])
         return {"branches": branches, "next_page": next_page(reply, invocation.arguments["page"])}
 
@@ -126,7 +130,7 @@ class GitLab(Tracker):
         return trackers.file_result(path, await self._content(invocation, path))
 
     async def _content(self, invocation: Invocation, path: str) -> bytes:
-        return (await self.ask(READ_FILE, invocation, path=path)).whole()
+        return (await self.request(READ_FILE, invocation, path=path)).whole()
 
 
 def _issue(item: dict[str, Any], fields: dict[str, str]) -> dict[str, Any]:

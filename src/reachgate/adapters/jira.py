@@ -19,7 +19,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.base import any_case
 
 if TYPE_CHECKING:
-    from reachgate.adapters.http.replies import HttpResponse
+    from reachgate.adapters.http.responses import HttpResponse
 
 CLOUD_DOMAINS = (".atlassian.net", ".atlassian.com", ".jira.com")
 
@@ -106,7 +106,7 @@ class Jira(Tracker):
         password = (config.token or "").strip()
         return {**probe, "auth": {"type": "basic", "user": config.user, "password": password}}
 
-    def vendors_failure(self, reply: "HttpResponse") -> ToolError | None:
+    def vendor_error(self, reply: "HttpResponse") -> ToolError | None:
         """With bad credentials Jira can go on as nobody, and find nothing."""
         reason = reply.response.headers.get("x-seraph-loginreason", "")
         is_read = reply.response.request.method == "GET"
@@ -119,7 +119,7 @@ class Jira(Tracker):
 
     async def list_comments(self, invocation: Invocation) -> Any:
         start, issue = _start(invocation.arguments.get("page")), await self._issue(invocation)
-        found = json_of(await self.ask(LIST_COMMENTS, invocation, id=issue["id"], start=start))
+        found = json_of(await self.request(LIST_COMMENTS, invocation, id=issue["id"], start=start))
         comments = [pick(item, COMMENT) for item in found["comments"]]
         return {"comments": comments, "next_page": _next_start(found, len(comments))}
 
@@ -128,7 +128,9 @@ class Jira(Tracker):
             issue = await self._issue(invocation)
         except Interrupted as error:  # The comment has not left, so it is not in doubt.
             raise Unreachable(str(error), retry_after=error.retry_after) from None
-        return pick(json_of(await self.ask(CREATE_COMMENT, invocation, id=issue["id"])), COMMENT)
+        return pick(
+            json_of(await self.request(CREATE_COMMENT, invocation, id=issue["id"])), COMMENT
+        )
 
     async def search_issues(self, invocation: Invocation) -> Any:
         arguments = invocation.arguments
@@ -137,12 +139,14 @@ class Jira(Tracker):
 
         async def fetch(page: str | None, limit: int) -> tuple[list[Item], str | None]:
             if self._is_cloud:
-                reply = await self.ask(SEARCH_CLOUD, invocation, jql=jql, page=page, limit=limit)
+                reply = await self.request(
+                    SEARCH_CLOUD, invocation, jql=jql, page=page, limit=limit
+                )
                 found = json_of(reply)
                 following = found.get("nextPageToken")
             else:
                 sent = {"jql": jql, "start": _start(page), "limit": limit}
-                found = json_of(await self.ask(SEARCH_DATA_CENTER, invocation, **sent))
+                found = json_of(await self.request(SEARCH_DATA_CENTER, invocation, **sent))
                 following = _next_start(found, len(found["issues"]))
             # `project =` also matches a project's name and its former keys.
             own = (i for i in found["issues"] if i["key"].startswith(f"{arguments['project']}-"))
@@ -157,7 +161,7 @@ class Jira(Tracker):
 
     async def _issue(self, invocation: Invocation) -> Any:
         """Jira answers to an issue's former keys too, with no redirect."""
-        issue, key = json_of(await self.ask(GET_ISSUE, invocation)), invocation.arguments["key"]
+        issue, key = json_of(await self.request(GET_ISSUE, invocation)), invocation.arguments["key"]
         if issue["key"] != key:
             known = invocation.may(f"issue:{issue['key']}", invocation.operation.action)
             raise ToolError(f"{key} has moved" + (f". It is {issue['key']} now." if known else "."))

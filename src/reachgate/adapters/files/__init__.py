@@ -12,7 +12,7 @@ from reachgate.adapters.errors import Misconfigured, ToolError
 from reachgate.adapters.files import disk
 from reachgate.adapters.files.names import check_names
 from reachgate.adapters.files.operations import OPERATIONS
-from reachgate.adapters.files.view import View
+from reachgate.adapters.files.view import FolderView
 from reachgate.adapters.text import MAX_FILE_BYTES, page
 from reachgate.adapters.threads import in_thread
 from reachgate.base.text import quote
@@ -20,7 +20,7 @@ from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 
 # A write between a move's claim on a name and its rename would be lost.
-_changing = threading.Lock()
+_write_lock = threading.Lock()
 
 
 class FilesAdapter(Adapter):
@@ -38,7 +38,7 @@ class FilesAdapter(Adapter):
 
     async def call(self, invocation: Invocation) -> Any:
         root = await in_thread(self._root)
-        view = View(root, invocation)
+        view = FolderView(root, invocation)
         try:
             return await in_thread(self._call, invocation, root, view)
         except OSError as error:
@@ -56,7 +56,7 @@ class FilesAdapter(Adapter):
             raise Misconfigured(f"its root, {self.site.tool.root}, is not a folder it can enter.")
         return root
 
-    def _call(self, invocation: Invocation, root: Path, view: View) -> Any:
+    def _call(self, invocation: Invocation, root: Path, view: FolderView) -> Any:
         arguments, operation = invocation.arguments, invocation.operation.short_name
         path = Path(arguments["source" if operation == "move" else "path"])
         if not path.is_relative_to(root):
@@ -74,7 +74,7 @@ class FilesAdapter(Adapter):
         checked_as_folder = invocation.resources[0].subtree
         if operation == "write":
             data = arguments["content"].encode()
-            with _changing:
+            with _write_lock:
                 return {"path": name, "bytes": len(data), "created": disk.write(path, data)}
         if operation == "delete":
             disk.delete(path, checked_as_folder=checked_as_folder)
@@ -82,15 +82,17 @@ class FilesAdapter(Adapter):
         return _move(path, Path(arguments["destination"]), view, checked_as_folder)
 
 
-def _move(source: Path, destination: Path, view: View, checked_as_folder: bool) -> dict[str, Any]:
+def _move(
+    source: Path, destination: Path, view: FolderView, checked_as_folder: bool
+) -> dict[str, Any]:
     if destination.is_relative_to(source):
         raise ToolError("The destination is the source, or lies inside it.")
-    if view.uncovers(source, destination):
+    if view.move_reveals(source, destination):
         raise ToolError(
             f"You may not read all of {quote(view.name(source))}, so you cannot move it to where "
             "you could."
         )
-    with _changing:
+    with _write_lock:
         disk.move(source, destination, checked_as_folder=checked_as_folder)
     return {"source": view.name(source), "destination": view.name(destination)}
 

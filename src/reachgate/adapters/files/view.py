@@ -29,7 +29,7 @@ from reachgate.policy.resources import PATH, Resource
 MAX_SKIPPED_NAMES = 20
 
 
-class View:
+class FolderView:
     def __init__(self, root: Path, invocation: Invocation) -> None:
         self.abandoned = threading.Event()
         """Set when the call is over, since nothing else can stop the thread that walks."""
@@ -48,7 +48,7 @@ class View:
         found = {"path": self.name(path), "entries": entries, "truncated": False}
         skip, limit = self._arguments.get("skip", 0), self._arguments["limit"]
         for name, own in disk.entries(path):
-            target, status = self._followed(path / name, own)
+            target, status = self._link_target(path / name, own)
             if status is None or not self._is_listed(path / name, target, status):
                 continue
             if (skip := skip - 1) >= 0:
@@ -56,7 +56,7 @@ class View:
             if len(entries) == limit:
                 found["truncated"] = True
                 break
-            entry = {"path": self.name(path / name), **_described(status)}
+            entry = {"path": self.name(path / name), **_describe(status)}
             entries.append(entry | ({"link_to": self.name(target)} if status is not own else {}))
         return found | self._note(path)
 
@@ -80,7 +80,7 @@ class View:
                 wanted.search(content) and wanted.search(content := self.access.mask.lines(content))
             ):
                 continue
-            self._mark(file)
+            self._label(file)
             for number, line in enumerate(lines_of(content), 1):
                 # Masked first: else a search could spell out a secret, one guess at a time.
                 if wanted.search(line) and (match := wanted.search(line := mask.text(line))):
@@ -99,20 +99,20 @@ class View:
             }
         return found | self._note(path)
 
-    def uncovers(self, source: Path, destination: Path) -> bool:
+    def move_reveals(self, source: Path, destination: Path) -> bool:
         """Whether a move would put a file that the agent may not read where it may."""
-        waiting = [(source, destination, disk.status(source))]
-        while waiting and not self.abandoned.is_set():
-            old, new, status = waiting.pop()
+        stack = [(source, destination, disk.status(source))]
+        while stack and not self.abandoned.is_set():
+            old, new, status = stack.pop()
             if stat.S_ISDIR(status.st_mode):
-                waiting += ((old / name, new / name, inner) for name, inner in disk.entries(old))
+                stack += ((old / name, new / name, inner) for name, inner in disk.entries(old))
             elif self._is_readable(new) and not self._is_readable(old):
                 return True
-        return bool(waiting)
+        return bool(stack)
 
     def _is_readable(self, path: Path) -> bool:
         """Whether the agent can get a file's content, by `read` or else by `search`."""
-        standing, resource = self._to_read(path), self._resource(path)
+        standing, resource = self._read_standing(path), self._resource(path)
         if standing is Standing.UNMENTIONED:
             standing = self._may.standing(resource, "search", {"path": resource.name, "text": "a"})
         return standing is Standing.ALLOWED
@@ -126,27 +126,29 @@ class View:
         """For every file of a search, where `relative_to` would cost as much as the rules."""
         return Resource(PATH, str(path)[len(str(self._root)) :].lstrip("/") or ".", Action.READ)
 
-    def _to_read(self, path: Path) -> Standing:
+    def _read_standing(self, path: Path) -> Standing:
         resource = self._resource(path)
         return self.access.standing(resource, {"path": resource.name})
 
     def _standing(self, path: Path) -> Standing:
         """The rules of `read` decide; for an agent with none, those of the running operation.
         What either of them denies, or would ask about, is left out."""
-        read = self._to_read(path)
+        read = self._read_standing(path)
         if read is Standing.BARRED:
             return read
         resource = self._resource(path)
         own = self._may.standing(resource, arguments={**self._arguments, "path": resource.name})
         return own if own is Standing.BARRED or read is Standing.UNMENTIONED else read
 
-    def _mark(self, path: Path) -> None:
+    def _label(self, path: Path) -> None:
         """The run gets the labels of each file whose content it sees."""
         resource = self._resource(path)
         self.access.label(resource, {"path": resource.name})
         self._may(resource, arguments={**self._arguments, "path": resource.name})
 
-    def _followed(self, path: Path, status: os.stat_result) -> tuple[Path, os.stat_result | None]:
+    def _link_target(
+        self, path: Path, status: os.stat_result
+    ) -> tuple[Path, os.stat_result | None]:
         """Where an entry leads. No status for a link that is broken or leaves the root."""
         if not stat.S_ISLNK(status.st_mode):
             return path, status
@@ -163,20 +165,20 @@ class View:
         standing = self._standing(target)
         if standing in (Standing.ALLOWED, Standing.BARRED):
             return standing is Standing.ALLOWED
-        return any(self._beneath(target, status))
+        return any(self._walk(target, status))
 
     def _readable(self, path: Path, status: os.stat_result) -> Iterator[Path]:
         if stat.S_ISDIR(status.st_mode):
-            return (path for path, is_file in self._beneath(path, status) if is_file)
+            return (path for path, is_file in self._walk(path, status) if is_file)
         is_open = stat.S_ISREG(status.st_mode) and self._standing(path) is Standing.ALLOWED
         return iter([path] if is_open else [])
 
-    def _beneath(self, top: Path, status: os.stat_result) -> Iterator[tuple[Path, bool]]:
+    def _walk(self, top: Path, status: os.stat_result) -> Iterator[tuple[Path, bool]]:
         """What the agent may read under a folder, and whether it is a file. Links are not
         followed, and a folder that is barred, or that holds Git's own files, is not entered."""
-        waiting = [(top, status)] if stat.S_ISDIR(status.st_mode) else []
-        while waiting and not self.abandoned.is_set():
-            path, status = waiting.pop()
+        stack = [(top, status)] if stat.S_ISDIR(status.st_mode) else []
+        while stack and not self.abandoned.is_set():
+            path, status = stack.pop()
             standing = Standing.UNCOVERED if path == top else self._standing(path)
             if standing is Standing.ALLOWED:
                 yield path, stat.S_ISREG(status.st_mode)
@@ -187,14 +189,14 @@ class View:
                     if standing is Standing.ALLOWED:
                         yield path, True  # Reading it fails too, so it is reported as skipped.
                     continue
-                waiting += (
+                stack += (
                     (path / name, inner)
                     for name, inner in reversed(inside)
                     if name != ".git" and not stat.S_ISLNK(inner.st_mode)
                 )
 
 
-def _described(status: os.stat_result) -> dict[str, Any]:
+def _describe(status: os.stat_result) -> dict[str, Any]:
     if stat.S_ISDIR(status.st_mode):
         return {"type": "folder"}
     if not stat.S_ISREG(status.st_mode):

@@ -10,9 +10,9 @@ from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.content import ContentAccess
 from reachgate.adapters.edits import only_edits
 from reachgate.adapters.errors import ToolError
+from reachgate.adapters.git.branch_view import BranchView
 from reachgate.adapters.git.operations import describe
 from reachgate.adapters.git.repository import Repository, git_folders
-from reachgate.adapters.git.visit import BranchView
 from reachgate.adapters.text import note
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import REFERENCE
@@ -21,18 +21,18 @@ from reachgate.policy.declarations.base import Declared, parsed_by
 from reachgate.policy.declarations.tools import OperationSpec
 
 
-def _check_written_out(text: str) -> None:
+def _check_no_reference(text: str) -> None:
     if REFERENCE.search(text):
         raise ValueError("Rules depend on this, so it cannot use ${…}. Write it out.")
 
 
-WrittenOut = Annotated[str, Field(min_length=1), parsed_by(_check_written_out)]
+LiteralText = Annotated[str, Field(min_length=1), parsed_by(_check_no_reference)]
 
 
 class GitConfig(Declared):
-    repos: Annotated[dict[str, WrittenOut], Field(min_length=1)]
+    repos: Annotated[dict[str, LiteralText], Field(min_length=1)]
     """Each repository's folder, by the name that rules and agents know it under."""
-    default_branch: WrittenOut | None = None
+    default_branch: LiteralText | None = None
 
 
 class GitAdapter(Adapter):
@@ -64,8 +64,8 @@ class GitAdapter(Adapter):
             found = {"branches": listed, "truncated": len(branches) > limit}
             return {"repo": repository.name, **found, **note(*repository.escape.notes)}
         branch = await repository.branch(arguments.get("branch"))
-        visit = BranchView(repository, branch, invocation, self.secrets.mask)
-        return {"repo": repository.name, "branch": branch.name, **await getattr(visit, operation)()}
+        view = BranchView(repository, branch, invocation, self.secrets.mask)
+        return {"repo": repository.name, "branch": branch.name, **await getattr(view, operation)()}
 
     async def probe(self) -> None:
         for repository in map(self._repository, self.config.repos):

@@ -95,15 +95,17 @@ class Repository:
         *words: str,
         stdin: bytes = b"",
         maximum: int = MAX_OUTPUT_BYTES,
-        fine: tuple[int, ...] = (0,),
+        ok_codes: tuple[int, ...] = (0,),
     ) -> GitOutput:
-        """Raises ToolError unless the exit code is `fine`."""
+        """Raises ToolError unless the exit code is `ok_codes`."""
         program = shutil.which("git")
         if program is None:
             raise Misconfigured("git is not installed, or not on the gateway's PATH.")
-        not_one = Misconfigured(f"the folder of {quote(self.name)} is not a Git repository.")
+        not_a_repository = Misconfigured(
+            f"the folder of {quote(self.name)} is not a Git repository."
+        )
         if not self.path.is_dir():
-            raise not_one
+            raise not_a_repository
         # With an empty working tree and no index, no uncommitted .gitattributes changes a result.
         places = f"--git-dir={git_folder(self.path)}", f"--work-tree={_NO_FILES}"
         argv = ["git", *places, *_OPTIONS, *words]
@@ -116,20 +118,20 @@ class Repository:
             err.head.decode(errors="backslashreplace").strip().replace(str(self.path), self.name)
         )
         if "not a git repository" in cause:
-            raise not_one
-        if code not in fine and not out.cut:
+            raise not_a_repository
+        if code not in ok_codes and not out.cut:
             raise ToolError(clip(cause.rpartition("fatal: ")[2], 500) or f"git ended with {code}.")
         return GitOutput(bytes(out.head), code, out.cut > 0)
 
     async def branches(self, prefix: str = "") -> list[Branch]:
         """A symbolic ref is left out: it would be another name for a branch that rules name."""
         fields = "--format=%(HEAD)%00%(objectname)%00%(symref)%00%(refname)"
-        answer = await self.git("for-each-ref", fields, HEADS + prefix)
-        rows = (row.split("\0") for row in self.escape(answer.output).split("\n")[:-1])
+        result = await self.git("for-each-ref", fields, HEADS + prefix)
+        rows = (row.split("\0") for row in self.escape(result.output).split("\n")[:-1])
         return [
             Branch(ref.removeprefix(HEADS), commit, head == "*")
-            for head, commit, leads_to, ref in rows
-            if not leads_to
+            for head, commit, target, ref in rows
+            if not target
         ]
 
     async def branch(self, name: str | None) -> Branch:
@@ -147,8 +149,10 @@ class Repository:
     async def blob(self, commit: str, path: str) -> bytes | None:
         """A file's content at a commit, or None. A file that is over the size limit is cut."""
         name = f"{commit}:{path}"
-        answer = await self.git("cat-file", "blob", name, maximum=MAX_FILE_BYTES + 1, fine=(0, 128))
-        return answer.output if answer.code == 0 or answer.truncated else None
+        result = await self.git(
+            "cat-file", "blob", name, maximum=MAX_FILE_BYTES + 1, ok_codes=(0, 128)
+        )
+        return result.output if result.code == 0 or result.truncated else None
 
     async def paths(self, commit: str) -> set[str]:
         """The path of every file at a commit, and in the commits before it."""
@@ -167,19 +171,19 @@ class Repository:
         found = await self.git("rev-parse", f"--disambiguate={given}")
         for commit in found.output.decode().split():
             within = await self.git(
-                "merge-base", "--is-ancestor", commit, branch.commit, fine=(0, 1, 128)
+                "merge-base", "--is-ancestor", commit, branch.commit, ok_codes=(0, 1, 128)
             )
             if within.code == 0:
                 return commit
         raise ToolError(f"There is no commit {given} on {quote(branch.name)}.")
 
     async def create_branch(self, name: str, commit: str) -> None:
-        valid = await self.git("check-ref-format", HEADS + name, fine=(0, 1))
+        valid = await self.git("check-ref-format", HEADS + name, ok_codes=(0, 1))
         if valid.code or name in ("HEAD", "@") or name.startswith(("-", "refs/")):
             raise ToolError(f"{quote(name)} cannot name a branch. Try one like fix/login-timeout.")
         # Newer versions of Git also take hooks from the config. An empty event clears a hook's.
         hooks = await self.git(
-            "config", "--null", "--name-only", "--get-regexp", r"^hook\..*\.event$", fine=(0, 1)
+            "config", "--null", "--name-only", "--get-regexp", r"^hook\..*\.event$", ok_codes=(0, 1)
         )
         keys = os.fsdecode(hooks.output).split("\0")[:-1]
         if any("=" in key for key in keys):

@@ -25,7 +25,7 @@ from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 
 if TYPE_CHECKING:
-    from reachgate.adapters.http.replies import HttpResponse
+    from reachgate.adapters.http.responses import HttpResponse
 
 PROBE_SECONDS = 20
 
@@ -92,11 +92,11 @@ class HttpAdapter(Adapter):
     ) -> "HttpResponse":
         """An answer that reports success. Raises one of `errors`."""
         reply = await self._client.send(request, timeout)
-        if error := self.vendors_failure(reply) or reply.failure(quote_body=quote_body):
+        if error := self.vendor_error(reply) or reply.failure(quote_body=quote_body):
             raise error
         return reply
 
-    def vendors_failure(self, reply: "HttpResponse") -> ToolError | None:
+    def vendor_error(self, reply: "HttpResponse") -> ToolError | None:
         """For an API whose statuses do not mean what HTTP says."""
         return None
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import httpx2
 
 from reachgate.adapters.errors import ToolError, Unreachable
+from reachgate.adapters.http.connection import HttpConnection
 from reachgate.adapters.http.credentials import Credentials
 from reachgate.adapters.http.declarations import SAFE_METHODS, HttpConfig
-from reachgate.adapters.http.replies import HttpResponse
+from reachgate.adapters.http.responses import HttpResponse
 from reachgate.adapters.http.templates import Request
-from reachgate.adapters.http.wire import HttpConnection
 from reachgate.base.secrets import Secrets
 from reachgate.policy.rules.patterns import glob
 
@@ -21,23 +21,25 @@ class HttpClient:
         self._config = config
         self._origin = _origin(httpx2.URL(config.url))
         self._other_hosts = [glob(host.lower()) for host in config.redirect_hosts]
-        self._wire = HttpConnection(
+        self._connection = HttpConnection(
             folder / Path(config.ca_file).expanduser() if config.ca_file else None
         )
-        self._credentials = Credentials(config.auth, self._wire, secrets)
+        self._credentials = Credentials(config.auth, self._connection, secrets)
 
     async def send(self, request: Request, timeout: float) -> HttpResponse:
         """The last answer, whatever its status. Raises one of `errors` if there is none."""
-        base, proof = self._config.url, await self._credentials.header(timeout)
+        base, auth_header = self._config.url, await self._credentials.header(timeout)
         url = (base.rstrip("/") if request.target.startswith("/") else base) + request.target
         headers = {
             name.lower(): value.strip()
-            for part in (self._config.headers, request.headers, proof)
+            for part in (self._config.headers, request.headers, auth_header)
             for name, value in part.items()
         }
         for _ in range(MAX_REDIRECTS + 1):
-            reply = await self._wire.send(request.method, url, headers, request.content, timeout)
-            if reply.status == 401 and headers and self._credentials.refused(proof):
+            reply = await self._connection.send(
+                request.method, url, headers, request.content, timeout
+            )
+            if reply.status == 401 and headers and self._credentials.invalidate(auth_header):
                 raise Unreachable("the server answered 401 Unauthorized to its OAuth token.")
             following = reply.response.next_request
             if following is None or not self._follows(request, reply, following.url):
@@ -56,17 +58,19 @@ class HttpClient:
         if to.userinfo or to.scheme not in ("https", here.scheme):
             return False
         if _origin(to) == self._origin:
-            return request.follow_redirects or _but_for_a_slash(to) == _but_for_a_slash(here)
+            return request.follow_redirects or _without_final_slash(to) == _without_final_slash(
+                here
+            )
         listed = any(matches(to.host) for matches in self._other_hosts)
         return request.follow_redirects and listed and request.method in SAFE_METHODS
 
     async def close(self) -> None:
-        await self._wire.close()
+        await self._connection.close()
 
 
 def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 
-def _but_for_a_slash(url: httpx2.URL) -> tuple[bytes, bytes]:
+def _without_final_slash(url: httpx2.URL) -> tuple[bytes, bytes]:
     return url.raw_path.partition(b"?")[0].removesuffix(b"/"), url.query

@@ -8,25 +8,25 @@ from typing import Any
 from urllib.parse import quote_plus, urlencode
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
+from reachgate.adapters.http.connection import HttpConnection
 from reachgate.adapters.http.declarations import FORM, Auth
-from reachgate.adapters.http.wire import HttpConnection
 from reachgate.base.secrets import Secrets
 
 RENEW_EARLY_SECONDS = 30
 
 
 class Credentials:
-    def __init__(self, auth: Auth | None, wire: HttpConnection, secrets: Secrets) -> None:
+    def __init__(self, auth: Auth | None, connection: HttpConnection, secrets: Secrets) -> None:
         self._auth = auth
-        self._wire = wire
+        self._connection = connection
         self._secrets = secrets
         self._header: dict[str, str] = {}
-        self._good_until = math.inf
+        self._expires_at = math.inf
         self._renewing = asyncio.Lock()
         if auth is None:
             return
         if auth.type == "oauth":
-            self._good_until = -math.inf
+            self._expires_at = -math.inf
         elif auth.type == "basic":
             self._header = self._basic(auth.user, auth.password)
         elif not (token := auth.token.strip()):
@@ -39,16 +39,16 @@ class Credentials:
     async def header(self, timeout: float) -> dict[str, str]:
         """Calls that need a token at the same time share one request for it."""
         async with self._renewing:
-            if self._auth and time.monotonic() >= self._good_until:
+            if self._auth and time.monotonic() >= self._expires_at:
                 await self._renew(self._auth, timeout)
         return self._header
 
-    def refused(self, header: dict[str, str]) -> bool:
+    def invalidate(self, header: dict[str, str]) -> bool:
         """Give up a token that the server no longer takes, and say whether a new one may help."""
         if self._auth is None or self._auth.type != "oauth":
             return False
         if header is self._header:
-            self._good_until = -math.inf
+            self._expires_at = -math.inf
         return True
 
     def _basic(self, user: str, password: str) -> dict[str, str]:
@@ -61,12 +61,12 @@ class Credentials:
         asked_at = time.monotonic()
         try:
             async with asyncio.timeout(timeout / 2):
-                granted = await self._ask(auth, timeout)
+                granted = await self._request_token(auth, timeout)
         except TimeoutError:
             raise Unreachable("no OAuth token: the server did not answer in time.") from None
         except ToolError as error:
-            passing = isinstance(error, Interrupted | Unreachable)
-            kind = Unreachable if passing else Misconfigured
+            is_temporary = isinstance(error, Interrupted | Unreachable)
+            kind = Unreachable if is_temporary else Misconfigured
             raise kind(f"no OAuth token: {error}", retry_after=error.retry_after) from None
         token = granted.get("access_token") if isinstance(granted, dict) else None
         if not token or not isinstance(token, str):
@@ -74,12 +74,12 @@ class Credentials:
         self._secrets.add(token)
         self._header = {"Authorization": f"Bearer {token}"}
         try:
-            life = float(granted["expires_in"])
+            lifetime = float(granted["expires_in"])
         except (KeyError, TypeError, ValueError):
-            life = math.inf  # It is used until the server refuses it.
-        self._good_until = asked_at + life - min(RENEW_EARLY_SECONDS, life / 2)
+            lifetime = math.inf  # It is used until the server refuses it.
+        self._expires_at = asked_at + lifetime - min(RENEW_EARLY_SECONDS, lifetime / 2)
 
-    async def _ask(self, auth: Auth, timeout: float) -> Any:
+    async def _request_token(self, auth: Auth, timeout: float) -> Any:
         form = {
             "grant_type": "client_credentials",
             "scope": " ".join(auth.scope),
@@ -91,7 +91,7 @@ class Credentials:
         else:
             headers |= self._basic(quote_plus(auth.client_id), quote_plus(auth.client_secret))
         content = urlencode({key: value for key, value in form.items() if value}).encode()
-        reply = await self._wire.send("POST", auth.token_url, headers, content, timeout)
+        reply = await self._connection.send("POST", auth.token_url, headers, content, timeout)
         if error := reply.failure():
             raise error
         return reply.value()

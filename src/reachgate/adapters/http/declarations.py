@@ -54,7 +54,7 @@ def _method(value: Any) -> Any:
     return value.strip().upper() if isinstance(value, str) else value
 
 
-def _by_own_names(value: Any) -> Any:
+def _names_as_placeholders(value: Any) -> Any:
     return {str(name): f"{{{name}}}" for name in value} if isinstance(value, list) else value
 
 
@@ -107,7 +107,7 @@ class Binding(Declared):
         BeforeValidator(_method),
     ] = "GET"
     path: UrlPath = ""
-    query: Annotated[dict[str, JsonValue] | None, BeforeValidator(_by_own_names)] = None
+    query: Annotated[dict[str, JsonValue] | None, BeforeValidator(_names_as_placeholders)] = None
     headers: dict[HeaderName, str] = {}
     body: JsonValue = None
     content_type: Annotated[str, Field(pattern=r"^[\w.+-]+/[ -~]+$")] = JSON

@@ -42,7 +42,7 @@ def build(binding: Binding, arguments: Arguments) -> Request:
             joined[name] = _text(arguments[name], name, separator)
     placed = {name for _, name, _, _ in _placeholders(binding)}
     rest = {name: value for name, value in joined.items() if name not in placed}
-    place = _place_of_the_rest(binding)
+    place = _default_location(binding)
     query = rest if place == "query" else _fill(binding.query or {}, joined)
     if binding.body is not None:
         body = _fill(binding.body, joined)
@@ -76,7 +76,7 @@ def check(binding: Binding, shape: Shape) -> None:
             raise Unusable(f"This needs {quote(name)}: require it, or give it a default.", key)
     for name in binding.separators.keys() - shape.properties.keys():
         raise Unusable(f"{quote(name)} is not among the parameters.", "separators", name)
-    if _place_of_the_rest(binding) is None:
+    if _default_location(binding) is None:
         if shape.others:
             raise Unusable("Arguments that these do not name would not be sent.", "parameters")
         for name in (name for name in shape.properties if name not in placed):
@@ -90,7 +90,7 @@ def _is_structured(binding: Binding) -> bool:
     return is_json(binding.media_type) or binding.media_type == FORM
 
 
-def _place_of_the_rest(binding: Binding) -> str | None:
+def _default_location(binding: Binding) -> str | None:
     """Where arguments with no placeholder go. Never beside fixed values, which they could undo."""
     if binding.method in (*SAFE_METHODS, "DELETE"):
         return "query" if binding.query is None else None
@@ -140,7 +140,7 @@ def _path(template: str, arguments: Arguments) -> str:
         # Many servers decode before they route, so an encoded slash is a slash to them.
         if not marker and re.search(r"[/\\]", value):
             raise Unsendable(f"{quote(name)} is one step of a path, and cannot hold a slash.")
-        if any(map(_leads_elsewhere, re.split(r"[/\\]", unquote(value)))):
+        if any(map(_is_unsafe_segment, re.split(r"[/\\]", unquote(value)))):
             raise Unsendable(
                 f'{quote(name)} cannot be, or have a step that is, empty, "." or "..".'
             )
@@ -149,7 +149,7 @@ def _path(template: str, arguments: Arguments) -> str:
     return _PLACEHOLDER.sub(fill, template)
 
 
-def _leads_elsewhere(step: str) -> bool:
+def _is_unsafe_segment(step: str) -> bool:
     """Java servers drop what follows a `;`, so `..;` climbs too."""
     return not step or step.partition(";")[0].strip() in (".", "..")
 

@@ -10,7 +10,7 @@ from reachgate.adapters.base import Adapter, Invocation, Site, Standing
 from reachgate.adapters.content import ContentAccess
 from reachgate.adapters.edits import built_in, only_edits
 from reachgate.adapters.errors import Misconfigured, ToolError
-from reachgate.adapters.knowledge.index import MOST_FAULTS, Index, Order, terms_of
+from reachgate.adapters.knowledge.index import MAX_PROBLEMS, Index, Order, terms_of
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets
@@ -80,19 +80,19 @@ class KnowledgeAdapter(Adapter):
             # `may` labels the run: with what it is shown, and nothing else that matched.
             shown = [index.passage(id) for id, path in best if invocation.may(f"{PATH}:{path}")]
             result: dict[str, Any] = {"results": shown}
-            faults = (fault for path, fault in index.faults() if visible(path))
-            if skipped := list(itertools.islice(faults, MOST_FAULTS)):
+            problems = (problem for path, problem in index.problems() if visible(path))
+            if skipped := list(itertools.islice(problems, MAX_PROBLEMS)):
                 result["skipped"] = skipped
         return result
 
     async def probe(self) -> None:
-        def faults() -> list[str]:
+        def problems() -> list[str]:
             with self._index.lock:
                 self._index.refresh(())
-                return [fault for _, fault in self._index.faults()]
+                return [problem for _, problem in self._index.problems()]
 
-        if found := await in_thread(faults):
-            raise Misconfigured(series(found, "and", MOST_FAULTS))
+        if found := await in_thread(problems):
+            raise Misconfigured(series(found, "and", MAX_PROBLEMS))
 
     async def close(self) -> None:
         await in_thread(self._index.close)

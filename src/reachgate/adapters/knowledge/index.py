@@ -21,7 +21,7 @@ from reachgate.policy.rules.patterns import fold
 MAX_FILES = 100_000
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_TOTAL_BYTES = 512 * 1024 * 1024
-MOST_FAULTS = 10
+MAX_PROBLEMS = 10
 
 _UNSPACED = re.compile(
     "[\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+"
@@ -42,7 +42,7 @@ Order = Literal["relevance", "votes"]
 
 class _Indexed(NamedTuple):
     stamp: tuple[int, ...]
-    faults: list[str]
+    problems: list[str]
 
 
 class Index:
@@ -65,11 +65,11 @@ class Index:
         if not self._root.is_dir() or not os.access(self._root, os.R_OK | os.X_OK):
             raise Misconfigured("its root is not a folder that it can read")
         # Looked over first, so that a root which is too large is refused before any of it is read.
-        stamps = {path: _stamp(found) for path, _, found in _bounded(self._root)}
+        stamps = {path: _stamp(found) for path, _, found in _files_within_limits(self._root)}
         for path in [path for path, file in self._files.items() if file.stamp != stamps.get(path)]:
             self._forget(path)
         if len(stamps) > len(self._files):
-            for path, folder, found in _bounded(self._root):
+            for path, folder, found in _files_within_limits(self._root):
                 if path not in self._files:
                     self._forget(path)  # An earlier try may have failed halfway.
                     self._files[path] = _Indexed(_stamp(found), self._add(path, folder, found))
@@ -85,16 +85,16 @@ class Index:
         (shown,) = self._db.execute("SELECT shown FROM passages WHERE id = ?", [id]).fetchone()
         return json.loads(shown)
 
-    def faults(self) -> Iterator[tuple[str, str]]:
-        return ((path, fault) for path, file in self._files.items() for fault in file.faults)
+    def problems(self) -> Iterator[tuple[str, str]]:
+        return ((path, problem) for path, file in self._files.items() for problem in file.problems)
 
     def close(self) -> None:
         with self.lock:
             self._db.close()
 
     def _add(self, path: str, folder: int, found: os.stat_result) -> list[str]:
-        if (legible := well_formed(path)) != path:
-            return [f"{legible} has a name that is not UTF-8"]
+        if (printable := well_formed(path)) != path:
+            return [f"{printable} has a name that is not UTF-8"]
         if stat.S_ISDIR(found.st_mode):
             return [f"the folder {path} cannot be read: Permission denied"]
         if found.st_size > MAX_FILE_BYTES:
@@ -106,8 +106,8 @@ class Index:
                 text = file.read(MAX_FILE_BYTES)
         except (OSError, UnicodeError) as error:
             return [f"{path} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}"]
-        faults: list[str] = []
-        for line, passage in passages(path, text, faults, FieldMask(self._masked)):
+        problems: list[str] = []
+        for line, passage in passages(path, text, problems, FieldMask(self._masked)):
             shown = json.dumps({**passage, "source": f"{path}:{line}"})
             row = self._db.execute(
                 "INSERT INTO passages VALUES (NULL, ?, ?, ?)", [path, _votes(passage), shown]
@@ -118,9 +118,12 @@ class Index:
             ]
             self._db.execute(
                 "INSERT INTO words (rowid, title, text) VALUES (?, ?, ?)",
-                [row.lastrowid, *(_spaced("\n".join(leaves(part))) for part in (title, rest))],
+                [
+                    row.lastrowid,
+                    *(_with_bigrams("\n".join(leaves(part))) for part in (title, rest)),
+                ],
             )
-        return faults[:MOST_FAULTS]
+        return problems[:MAX_PROBLEMS]
 
     def _forget(self, path: str) -> None:
         self._files.pop(path, None)
@@ -134,7 +137,7 @@ def _stamp(found: os.stat_result) -> tuple[int, ...]:
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
-def _bounded(root: Path) -> Iterator[tuple[str, int, os.stat_result]]:
+def _files_within_limits(root: Path) -> Iterator[tuple[str, int, os.stat_result]]:
     total = 0
     for number, (path, folder, found) in enumerate(_files(root), 1):
         total += found.st_size if found.st_size <= MAX_FILE_BYTES else 0
@@ -151,11 +154,15 @@ def _files(root: Path) -> Iterator[tuple[str, int, os.stat_result]]:
     A folder that cannot be entered is given too, so that it is not left out in silence.
     """
     for place, folders, names, folder in os.fwalk(root):
-        shut = {name for name in folders if not os.access(name, os.R_OK | os.X_OK, dir_fd=folder)}
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in shut]
+        unreadable = {
+            name for name in folders if not os.access(name, os.R_OK | os.X_OK, dir_fd=folder)
+        }
+        folders[:] = [
+            name for name in folders if not name.startswith(".") and name not in unreadable
+        ]
         prefix = "".join(f"{part}/" for part in Path(place).relative_to(root).parts)
         documents = [name for name in names if name.lower().endswith(SUFFIXES)]
-        for name in (*documents, *sorted(shut)):
+        for name in (*documents, *sorted(unreadable)):
             if not name.startswith("."):
                 with contextlib.suppress(FileNotFoundError):
                     found = os.stat(name, dir_fd=folder, follow_symlinks=False)
@@ -170,7 +177,7 @@ def _votes(passage: Passage) -> float:
         return 0
 
 
-def _spaced(text: str) -> str:
+def _with_bigrams(text: str) -> str:
     """高并发 becomes `高并 并发 发`: FTS5's own trigrams cannot find a word of two characters."""
 
     def pairs(run: re.Match[str]) -> str:

@@ -22,20 +22,20 @@ Passage = dict[str, Any]
 
 
 def passages(
-    path: str, text: str, faults: list[str], mask: FieldMask
+    path: str, text: str, problems: list[str], mask: FieldMask
 ) -> Iterator[tuple[int, Passage]]:
-    """A file's masked passages, each with its first line. Unreadable lines go into `faults`."""
+    """A file's masked passages, each with its first line. Unreadable lines go into `problems`."""
     is_records = path.lower().endswith(_RECORDS)
-    found = _records(path, text, faults) if is_records else _document(path, mask.lines(text))
+    found = _records(path, text, problems) if is_records else _document(path, mask.lines(text))
     return ((line, mask.data(passage) if mask else passage) for line, passage in found)
 
 
-def _records(path: str, text: str, faults: list[str]) -> Iterator[tuple[int, Passage]]:
+def _records(path: str, text: str, problems: list[str]) -> Iterator[tuple[int, Passage]]:
     for number, line in enumerate(text.split("\n"), 1):
         try:
             record = parse_json(line) if line.strip() else {}
         except ValueError as error:
-            faults.append(f"{path}:{number} is not valid JSON: {getattr(error, 'msg', error)}")
+            problems.append(f"{path}:{number} is not valid JSON: {getattr(error, 'msg', error)}")
             continue
         if record:
             yield number, record if isinstance(record, dict) else {"text": record}
@@ -44,9 +44,9 @@ def _records(path: str, text: str, faults: list[str]) -> Iterator[tuple[int, Pas
 def _document(path: str, text: str) -> Iterator[tuple[int, Passage]]:
     """A passage for each section, under all the headings above it."""
     is_markdown = path.lower().endswith(_MARKDOWN)
-    about, text = _front_matter(text) if is_markdown else ({}, text)
-    votes = {"votes": about["votes"]} if type(about.get("votes")) in (int, float) else {}
-    named = [about["title"]] if isinstance(about.get("title"), str) else []
+    metadata, text = _front_matter(text) if is_markdown else ({}, text)
+    votes = {"votes": metadata["votes"]} if type(metadata.get("votes")) in (int, float) else {}
+    named = [metadata["title"]] if isinstance(metadata.get("title"), str) else []
     for line, headings, body in _sections(text) if is_markdown else [(1, [], text)]:
         title = " > ".join(dict.fromkeys(named + headings)) or PurePosixPath(path).stem
         for piece in _pieces(body):
@@ -60,8 +60,8 @@ def _front_matter(text: str) -> tuple[dict[str, Any], str]:
     """Its keys, and the text with blank lines in its place. What is not a mapping is just text."""
     if found := _FRONT_MATTER.match(text[:10_000]):
         with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError):
-            if isinstance(about := yaml.safe_load(found[1]), dict):
-                return about, "\n" * found[0].count("\n") + text[found.end() :]
+            if isinstance(metadata := yaml.safe_load(found[1]), dict):
+                return metadata, "\n" * found[0].count("\n") + text[found.end() :]
     return {}, text
 
 

@@ -22,7 +22,7 @@ from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 
 if TYPE_CHECKING:
-    from reachgate.adapters.http.replies import HttpResponse
+    from reachgate.adapters.http.responses import HttpResponse
 
 
 class TrackerConfig(Declared):
@@ -69,7 +69,9 @@ class Tracker(HttpAdapter):
                 "the answer is not in the vendor's form. The tool's url may not be the API's."
             ) from error
 
-    async def ask(self, binding: Binding, invocation: Invocation, **derived: Any) -> "HttpResponse":
+    async def request(
+        self, binding: Binding, invocation: Invocation, **derived: Any
+    ) -> "HttpResponse":
         """Only the arguments that the binding names are sent."""
         binding = binding.model_copy(update={"query": binding.query or {}})
         request = templates.build(binding, {**invocation.arguments, **derived})
@@ -87,16 +89,16 @@ def json_of(reply: "HttpResponse") -> Any:
 def pick(item: Mapping[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
     """Under our names, the values that the vendor keeps at `a.b` or `a[].b`."""
     picked = {}
-    for name, way in fields.items():
-        found = [value for value in Selector(way).select(item) if value not in (None, ...)]
-        picked[name] = found if Selector.EACH in way else next(iter(found), None)
+    for name, selector in fields.items():
+        found = [value for value in Selector(selector).select(item) if value not in (None, ...)]
+        picked[name] = found if Selector.EACH in selector else next(iter(found), None)
     if all(value in (None, []) for value in picked.values()):
         raise LookupError("It has none of the fields.")
     return picked
 
 
 def without_body(fields: Mapping[str, str]) -> dict[str, str]:
-    return {name: way for name, way in fields.items() if name != "body"}
+    return {name: selector for name, selector in fields.items() if name != "body"}
 
 
 def next_page(reply: "HttpResponse", page: int) -> int | None:

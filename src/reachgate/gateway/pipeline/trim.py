@@ -31,9 +31,9 @@ class Trimmer:
         self._spec = spec
         self._may_be_cut = may_be_cut
         self._kept = {field.replace("[]", "") for field in spec.fields}
-        self._on_the_way = {way for field in self._kept for way in _ways_to(field)}
+        self._parents = {parent for field in self._kept for parent in _parents_of(field)}
         self._mask = FieldMask(spec.mask)
-        self._room = spec.characters or 0
+        self._remaining = spec.characters or 0
         self._dropped: dict[str, None] = {}
         self._items = self._characters = 0
         self._withheld = False
@@ -129,7 +129,7 @@ class Trimmer:
             field = prefix + key
             if field in self._kept:
                 kept[key] = value
-            elif field in self._on_the_way and (value is None or isinstance(value, dict | list)):
+            elif field in self._parents and (value is None or isinstance(value, dict | list)):
                 kept[key] = self._keep(value, field + ".")
             else:
                 self._dropped[field] = None
@@ -147,35 +147,35 @@ class Trimmer:
     def _shorten(self, data: Any, *, counted: bool) -> Any:
         """Its texts share the room. In a collection every value is `counted`, numbers too."""
         if isinstance(data, str):
-            text = data[: max(0, self._room)]
-            self._room -= len(text)
+            text = data[: max(0, self._remaining)]
+            self._remaining -= len(text)
             self._characters += len(data) - len(text)
             return text if text == data else text + "…"
         if isinstance(data, list):
-            return [self._entry(item) for item in self._while_room(data)]
+            return [self._entry(item) for item in self._while_space_remains(data)]
         if isinstance(data, dict) and len(data) > MAX_RECORD_KEYS:
-            return {key: self._entry(data[key]) for key in self._while_room(list(data))}
+            return {key: self._entry(data[key]) for key in self._while_space_remains(list(data))}
         if isinstance(data, dict):  # Short fields first, so that a long text crowds out no id.
             order = sorted(data, key=lambda key: len(str(data[key])))
             short = {key: self._shorten(data[key], counted=counted) for key in order}
             return {key: short[key] for key in data}
-        self._room -= len(str(data)) if counted else 0
+        self._remaining -= len(str(data)) if counted else 0
         return data
 
-    def _while_room(self, items: list[Any]) -> Iterator[Any]:
+    def _while_space_remains(self, items: list[Any]) -> Iterator[Any]:
         for index, item in enumerate(items):
-            if self._room <= 0:
+            if self._remaining <= 0:
                 self._items += len(items) - index
                 return
             yield item
 
     def _entry(self, item: Any) -> Any:
         """Even an empty one takes room."""
-        before = self._room
+        before = self._remaining
         item = self._shorten(item, counted=True)
-        self._room = min(self._room, before - 1)
+        self._remaining = min(self._remaining, before - 1)
         return item
 
 
-def _ways_to(field: str) -> Iterator[str]:
+def _parents_of(field: str) -> Iterator[str]:
     return (field[:index] for index, character in enumerate(field) if character == ".")

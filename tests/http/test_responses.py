@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
-from reachgate.adapters.http.replies import HttpResponse
+from reachgate.adapters.http.responses import HttpResponse
 from tests.http.declaring import GET, POST
 from tests.http.servers import HANG_UP, reply
 from tests.support import free_port

@@ -48,29 +48,29 @@ class BranchView:
                 f"{quote(self._path)} is not a path in the repository. Write it like src/app.py, "
                 'with no "." or ".." and no / in front; for the whole repository, leave it out.'
             )
-        self._within = ["--", f":(top,literal){self._path}" if self._path else ":(top)"]
+        self._pathspec = ["--", f":(top,literal){self._path}" if self._path else ":(top)"]
 
     async def search_code(self) -> dict[str, Any]:
         arguments = self._arguments
         self._require_content()
-        answer = await self._repository.git(
+        result = await self._repository.git(
             *("grep", "--null", "--line-number", "--column", "--full-name", "-I", "--no-color"),
             *("--no-textconv", "--no-recurse-submodules"),
             "--extended-regexp" if arguments["regex"] else "--fixed-strings",
             *(["--ignore-case"] if arguments["ignore_case"] else []),
-            *("-e", arguments["keyword"], self._branch.commit, *self._within),
-            fine=(0, 1),
+            *("-e", arguments["keyword"], self._branch.commit, *self._pathspec),
+            ok_codes=(0, 1),
         )
         limit = arguments["limit"]
         matches: list[dict[str, Any]] = []
-        files = await in_thread(self._hits_by_file, answer.output)
+        files = await in_thread(self._hits_by_file, result.output)
         for path, hits in files.items():
             if len(matches) > limit:
                 break
             lines = await self._masked_lines(self._branch.commit, path)
             matches += itertools.islice(self._matches(path, hits, lines), limit + 1 - len(matches))
         self._label(match["path"] for match in matches)
-        truncated = answer.truncated or len(matches) > limit
+        truncated = result.truncated or len(matches) > limit
         return {"matches": matches[:limit], "truncated": truncated, **self._note()}
 
     async def read_file(self) -> dict[str, Any]:
@@ -78,51 +78,55 @@ class BranchView:
         if self._is_protected(path):
             raise ToolError(f"{quote(path)} is not open to you.")
         wanted = f"{self._branch.commit}:{path}\n".encode()
-        answer = await self._repository.git(
+        result = await self._repository.git(
             "cat-file", "--batch", stdin=wanted, maximum=MAX_FILE_BYTES + 256
         )
-        header, _, content = answer.output.partition(b"\n")
+        header, _, content = result.output.partition(b"\n")
         if not re.fullmatch(rb"[0-9a-f]+ blob \d+", header):
             raise ToolError(f"{quote(path)} is not a file on {quote(self._branch.name)}.")
         return await in_thread(page, path, content[:-1], self._arguments, self._access.mask)
 
     async def log(self) -> dict[str, Any]:
         limit, skip = self._arguments["limit"], self._arguments.get("skip", 0)
-        answer = await self._repository.git(
+        result = await self._repository.git(
             *("rev-list", f"--max-count={limit + 1}", f"--skip={skip}", "--encoding=UTF-8"),
             *("--format=%x00%H%x00%an%x00%aI%x00%B%x00", self._branch.commit),
-            *(self._within if self._path else ["--"]),
+            *(self._pathspec if self._path else ["--"]),
         )
-        fields = self._escape(answer.output).split("\0")[:-1]
+        fields = self._escape(result.output).split("\0")[:-1]
         commits = [
             {"commit": commit, "author": author, "date": date, "message": message.strip()}
             for _, commit, author, date, message in zip(*[iter(fields)] * 5, strict=False)
         ]
-        truncated = answer.truncated or len(commits) > limit
+        truncated = result.truncated or len(commits) > limit
         return {"commits": commits[:limit], "truncated": truncated, **note(*self._escape.notes)}
 
     async def diff(self) -> dict[str, Any]:
         self._require_content()
-        ends = await self._ends()
+        commits = await self._commits_to_compare()
         command = ("diff-tree", "-r", "--root", "--no-commit-id", "--no-ext-diff", "--no-textconv")
         changed = await self._repository.git(
-            *command, "--name-only", "-z", "--no-renames", *ends, *self._within
+            *command, "--name-only", "-z", "--no-renames", *commits, *self._pathspec
         )
         names = os.fsdecode(changed.output).split("\0")[:-1]
         hidden = await in_thread(list, filter(self._is_hidden, names))
         if changed.truncated or len(hidden) > MAX_HIDDEN_FILES:
             raise ToolError('Too many files have changed. Give a "path".')
         shown = sorted(set(names) - set(hidden)) if self._access.mask else []
-        masked = [name for name in shown if await self._holds_masked_field(ends, name)]
-        answer = await self._repository.git(
+        masked = [name for name in shown if await self._holds_masked_field(commits, name)]
+        result = await self._repository.git(
             *(*command, "--patch", "--find-renames", "--no-color", "--submodule=short"),
-            *(*ends, *self._within, *(f":(top,literal,exclude){name}" for name in hidden + masked)),
+            *(
+                *commits,
+                *self._pathspec,
+                *(f":(top,literal,exclude){name}" for name in hidden + masked),
+            ),
             maximum=MAX_DIFF_BYTES,
         )
-        patch = self._escape(answer.output[: answer.output.rfind(b"\n") + 1])
+        patch = self._escape(result.output[: result.output.rfind(b"\n") + 1])
         self._label(set(names) - set(hidden))
         notes = self._note(*[MASKED_LEFT_OUT] * bool(masked))
-        return {"commit": ends[-1], "diff": patch, "truncated": answer.truncated, **notes}
+        return {"commit": commits[-1], "diff": patch, "truncated": result.truncated, **notes}
 
     async def create_branch(self) -> dict[str, Any]:
         name, start = self._arguments["name"], self._branch
@@ -219,8 +223,8 @@ class BranchView:
         masked = await in_thread(mask.lines, text)
         return None if masked == text else masked.split("\n")
 
-    async def _holds_masked_field(self, ends: list[str], path: str) -> bool:
-        return any([await self._masked_lines(commit, path) is not None for commit in ends])
+    async def _holds_masked_field(self, commits: list[str], path: str) -> bool:
+        return any([await self._masked_lines(commit, path) is not None for commit in commits])
 
     def _matches(
         self, path: str, hits: list[re.Match[bytes]], masked_lines: list[str] | None
@@ -247,14 +251,14 @@ class BranchView:
             else text.find(keyword)
         )
 
-    async def _ends(self) -> list[str]:
+    async def _commits_to_compare(self) -> list[str]:
         """What a diff compares. Both are in the branch's own history, so it shows no other's."""
         repository, arguments, end = self._repository, self._arguments, self._branch.commit
         if "base" in arguments and "commit" in arguments:
             raise ToolError('Give "base" or "commit", not both.')
         if "base" in arguments:
             base = await repository.branch(arguments["base"])
-            shared = await repository.git("merge-base", base.commit, end, fine=(0, 1))
+            shared = await repository.git("merge-base", base.commit, end, ok_codes=(0, 1))
             if shared.code:
                 names = f"{quote(base.name)} and {quote(self._branch.name)}"
                 raise ToolError(f"{names} share no history.")

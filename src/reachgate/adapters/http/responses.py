@@ -16,7 +16,7 @@ from reachgate.base.units import show_duration
 from reachgate.base.values import InexactNumber, exact_float
 
 # Servers that say GB2312 or GBK send characters of the whole family, as browsers expect.
-_WIDER = dict.fromkeys(("gb2312", "gbk"), "gb18030")
+_CHARSET_SUPERSETS = dict.fromkeys(("gb2312", "gbk"), "gb18030")
 
 
 class HttpResponse(NamedTuple):
@@ -44,7 +44,7 @@ class HttpResponse(NamedTuple):
             return {"status": self.status}
         charset = self.response.charset_encoding or "utf-8"
         try:
-            text = content.decode(_WIDER.get(charset, charset)).removeprefix("\ufeff")
+            text = content.decode(_CHARSET_SUPERSETS.get(charset, charset)).removeprefix("\ufeff")
         except (UnicodeError, LookupError):
             if is_json(media_type) or media_type.startswith("text/"):
                 raise ToolError(f"the answer is not text in its charset, {charset}.") from None
@@ -93,8 +93,8 @@ class HttpResponse(NamedTuple):
             body = self.value(text_only=not quote_body) if self.content else None
         if self.media_type == "text/html" and isinstance(body, str):
             body = None  # A proxy's page tells a model nothing that the status does not.
-        said = body.strip() if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
-        message += f": {said}" if body is not None and quote_body else "."
+        detail = body.strip() if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
+        message += f": {detail}" if body is not None and quote_body else "."
         if status in (408, 429):
             return Unreachable(message, result=body, retry_after=wait)
         if status >= 500 and status not in (501, 505):

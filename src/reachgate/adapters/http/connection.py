@@ -11,7 +11,7 @@ import httpx2
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, Misconfigured, Unreachable
-from reachgate.adapters.http.replies import HttpResponse
+from reachgate.adapters.http.responses import HttpResponse
 from reachgate.adapters.network import NEVER_SENT
 
 MAX_CONNECT_SECONDS = 10
@@ -47,7 +47,7 @@ class HttpConnection:
         timeout: float,
     ) -> HttpResponse:
         """Connecting gives up before the call does, so a write that never left is not in doubt."""
-        patience = min(MAX_CONNECT_SECONDS, timeout / 4)
+        connect_seconds = min(MAX_CONNECT_SECONDS, timeout / 4)
         sending = _sending.set(True)
         try:
             request = self._client.build_request(
@@ -55,7 +55,7 @@ class HttpConnection:
                 url,
                 headers=[(name.encode(), value.encode()) for name, value in headers.items()],
                 content=content,
-                timeout=httpx2.Timeout(None, connect=patience, pool=patience),
+                timeout=httpx2.Timeout(None, connect=connect_seconds, pool=connect_seconds),
             )
             response = await self._client.send(request, stream=True)
             try:
