@@ -40,7 +40,7 @@ def declare(write, server):
 
 @pytest.fixture
 def connect(declare, open_gateway):
-    """The same, opened: it gives call(operation, **arguments)."""
+    """connect(…) declares the tool, opens a gateway, and gives call(operation, **arguments)."""
 
     def connect(*args, **keys):
         declare(*args, **keys)

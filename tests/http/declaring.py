@@ -1,8 +1,8 @@
-"""Operations, briefly."""
+"""A short way to declare HTTP operations in tests."""
 
 
 def operation(path="/", method="GET", /, takes=(), optional=(), **keys):
-    """`takes` and `optional` map each argument to its type."""
+    """An operation's declaration. `takes` and `optional` map each argument to its type."""
     types = dict(takes) | dict(optional)
     parameters = {
         "type": "object",

@@ -43,7 +43,7 @@ class Seen:
 
 
 def reply(body=b"", status=200, **headers):
-    """Bytes go as they are and all else as JSON. In a header's name, `_` stands for `-`."""
+    """A response: bytes as they are, or else JSON. In a header's name, `_` stands for `-`."""
     if not isinstance(body, bytes):
         body, headers = json.dumps(body).encode(), {"Content_Type": "application/json", **headers}
     return status, {name.replace("_", "-"): value for name, value in headers.items()}, body
@@ -72,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Scripted(ThreadingHTTPServer):
-    """It keeps each request in `seen`, and replies with what `answer` makes of it."""
+    """A server that keeps each request in `seen`, and replies with `answer(request)`."""
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -84,12 +84,12 @@ class Scripted(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def says(self, *answers):
-        """One after another, and the last from then on."""
+        """Give these responses in order, then repeat the last."""
         waiting = list(answers)
         self.answer = lambda seen: waiting.pop(0) if waiting[1:] else waiting[0]
 
     def handle_error(self, request, client_address):
-        """A client that has had enough hangs up."""
+        """Ignore errors, since a client may close its connection early."""
 
     def __exit__(self, *error):
         self.shutdown()
@@ -131,7 +131,7 @@ class Gitea:
     password = "a-canary-password"
 
     def __call__(self, method, path, **body):
-        """Use its API directly, to set up or to see what really happened."""
+        """Call Gitea's API directly, to set up or to see what really happened."""
         response = self.client.request(method, f"{self.url}/api/v1{path}", json=body or None)
         return response.raise_for_status().json()
 

@@ -1,4 +1,4 @@
-"""What is sent: each value in its own place, and nowhere else."""
+"""HTTP requests: each value in its own place, and nowhere else."""
 
 from urllib.parse import parse_qs, unquote
 

@@ -1,4 +1,4 @@
-"""What comes back: results, errors, retries and redirects."""
+"""HTTP responses: results, errors, retries and redirects."""
 
 import base64
 import gzip

@@ -59,7 +59,7 @@ def jira(request, connect, server):
 
 
 def every(call, name, key, field, /, **arguments):
-    """One field of each item, on all pages."""
+    """Collect one field of each item, from all pages."""
     found, page = [], {}
     for _ in range(9):
         result = call(name, **arguments, **page).result

@@ -88,7 +88,7 @@ class GitHub(Tracker):
         }
 
     def vendor_error(self, reply: "HttpResponse") -> ToolError | None:
-        """A rate limit is often a 403, and says when it ends in one of three ways."""
+        """The error for a rate limit. GitHub often sends 403, and gives the wait in three ways."""
         if reply.status not in (403, 429):
             return None
         headers, wait = reply.response.headers, reply.retry_after
@@ -157,7 +157,7 @@ class GitHub(Tracker):
             raise ToolError(f"{quote(path)} is a link to a file that you may not read.")
         if found.get("encoding") == "base64":
             return base64.b64decode(found["content"])
-        # A file of over 1 MB comes only as itself.
+        # GitHub sends a file of over 1 MB only as raw bytes.
         raw = await self.request(
             READ_FILE, invocation, path=path, media="application/vnd.github.raw+json"
         )

@@ -18,7 +18,7 @@ from reachgate.adapters.trackers.search import (
     visible_branches,
 )
 
-# With a slash in it, it cannot be a project's numeric id.
+# A repo must hold a slash, so that it cannot be a project's numeric id.
 REPO = {
     "pattern": r"^[A-Za-z0-9_.-]+(/[A-Za-z0-9_.-]+)+$",
     "description": "The project's whole path, such as group/subgroup/name.",
@@ -84,7 +84,7 @@ class GitLab(Tracker):
         return {"comments": comments, "next_page": next_page(reply, invocation.arguments["page"])}
 
     async def create_comment(self, invocation: Invocation) -> Any:
-        body = invocation.arguments["body"].replace("\r", "")  # As GitLab does before it looks.
+        body = invocation.arguments["body"].replace("\r", "")  # GitLab removes these first.
         reply = await self.request(
             CREATE_COMMENT, invocation, body=_QUICK_ACTION.sub(r"\1\\", body)
         )
@@ -106,7 +106,7 @@ class GitLab(Tracker):
         return {"issues": issues, "next_page": following}
 
     async def search_code(self, invocation: Invocation) -> Any:
-        """Each of GitLab's search engines has its own syntax, so every hit's project is checked."""
+        """Search a project's code. Each hit's project is checked, as search syntax varies."""
         project = json_of(await self.request(GET_PROJECT, invocation))
         if project["path_with_namespace"].lower() != invocation.arguments["repo"].lower():
             raise ToolError("the project has moved. Use its new path.")

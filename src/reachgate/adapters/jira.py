@@ -61,7 +61,7 @@ SEARCH_DATA_CENTER = Binding(path="/rest/api/2/search", query={**_SEARCH, "start
 
 class JiraConfig(TrackerConfig):
     user: str | None = None
-    """With it the token is an API token or a password; without it, a bearer token."""
+    """The user for basic authentication. Without one, the token is a bearer token."""
     deployment: Annotated[Literal["cloud", "data_center"], any_case] | None = None
 
     @model_validator(mode="after")
@@ -107,7 +107,7 @@ class Jira(Tracker):
         return {**probe, "auth": {"type": "basic", "user": config.user, "password": password}}
 
     def vendor_error(self, reply: "HttpResponse") -> ToolError | None:
-        """With bad credentials Jira can go on as nobody, and find nothing."""
+        """The error for bad credentials. Jira would go on anonymously, and find nothing."""
         reason = reply.response.headers.get("x-seraph-loginreason", "")
         is_read = reply.response.request.method == "GET"
         if ("FAILED" in reason or "DENIED" in reason) and (is_read or reply.status >= 400):
@@ -126,7 +126,7 @@ class Jira(Tracker):
     async def create_comment(self, invocation: Invocation) -> Any:
         try:
             issue = await self._issue(invocation)
-        except Interrupted as error:  # The comment has not left, so it is not in doubt.
+        except Interrupted as error:  # The comment was not sent, so a retry is safe.
             raise Unreachable(str(error), retry_after=error.retry_after) from None
         return pick(
             json_of(await self.request(CREATE_COMMENT, invocation, id=issue["id"])), COMMENT
@@ -160,7 +160,7 @@ class Jira(Tracker):
         return {"issues": issues, "next_page": following}
 
     async def _issue(self, invocation: Invocation) -> Any:
-        """Jira answers to an issue's former keys too, with no redirect."""
+        """Get an issue and check its key, since Jira also answers to former keys."""
         issue, key = json_of(await self.request(GET_ISSUE, invocation)), invocation.arguments["key"]
         if issue["key"] != key:
             known = invocation.may(f"issue:{issue['key']}", invocation.operation.action)
@@ -169,7 +169,7 @@ class Jira(Tracker):
 
 
 def _jql(project: str, text: str, state: str) -> str:
-    """The text is one JQL string. In it, all but a plain word is a phrase, never an operator."""
+    """Build a search's JQL. The text is one string of words and phrases, with no operator."""
     clauses = [f'project = "{project}"', *STATES[state]]
     terms = [
         term.lower() if re.fullmatch("[A-Za-z0-9]+", term) else f'\\"{term}\\"'
@@ -188,7 +188,7 @@ def _start(page: str | None) -> int:
 
 
 def _next_start(found: Any, count: int) -> str | None:
-    """By what came, since Jira may send fewer than it was asked for."""
+    """The next page's offset. It counts the items received, as Jira may send fewer."""
     start = found["startAt"] + count
     return str(start) if count and start < found["total"] else None
 

@@ -1,4 +1,4 @@
-"""Text files as a model gets them, from a folder or from Git: a page of lines, or one match."""
+"""Text from a folder or from Git, prepared for a model: a page of lines, or one match."""
 
 import itertools
 import re
@@ -64,7 +64,7 @@ def lines_of(text: str) -> Iterator[str]:
 
 
 def page(name: str, data: bytes, arguments: Mapping[str, Any], mask: FieldMask) -> dict[str, Any]:
-    """The lines that were asked for. If more follow, `next_line` says where to go on."""
+    """The requested lines of a file. If more follow, `next_line` is the next one's number."""
     text = decoded(name, data)
     total = text.count("\n") + (text[-1:] not in ("", "\n"))
     start = arguments.get("start_line", 1)
@@ -88,7 +88,7 @@ def page(name: str, data: bytes, arguments: Mapping[str, Any], mask: FieldMask) 
 
 
 def excerpt(line: str, position: int = 0) -> str:
-    """A matching line. Of a very long one, the part around the match."""
+    """A matching line, cut to the part around the match if it is very long."""
     line = line.rstrip("\r\n")
     start = max(0, min(position - MAX_MATCH_CHARACTERS // 4, len(line) - MAX_MATCH_CHARACTERS))
     end = start + MAX_MATCH_CHARACTERS

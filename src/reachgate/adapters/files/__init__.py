@@ -19,7 +19,7 @@ from reachgate.base.text import quote
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 
-# A write between a move's claim on a name and its rename would be lost.
+# A move reserves its destination and then renames. A write in between would be lost.
 _write_lock = threading.Lock()
 
 

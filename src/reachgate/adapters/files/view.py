@@ -1,4 +1,4 @@
-"""A folder as one agent may see it: `list` and `search`."""
+"""`list` and `search`: a folder with only the entries that one agent may see."""
 
 import os
 import re
@@ -32,7 +32,7 @@ MAX_SKIPPED_NAMES = 20
 class FolderView:
     def __init__(self, root: Path, invocation: Invocation) -> None:
         self.abandoned = threading.Event()
-        """Set when the call is over, since nothing else can stop the thread that walks."""
+        """An event that stops the thread that walks the folder, once the call is over."""
         self.access = ContentAccess(invocation, "read")
         self._escape = Escaper()
         self._root = root
@@ -123,7 +123,7 @@ class FolderView:
         return note(*left_out, *self._escape.notes)
 
     def _resource(self, path: Path) -> Resource:
-        """For every file of a search, where `relative_to` would cost as much as the rules."""
+        """A path's resource. It slices text, since `relative_to` is too slow for every file."""
         return Resource(PATH, str(path)[len(str(self._root)) :].lstrip("/") or ".", Action.READ)
 
     def _read_standing(self, path: Path) -> Standing:
@@ -131,8 +131,8 @@ class FolderView:
         return self.access.standing(resource, {"path": resource.name})
 
     def _standing(self, path: Path) -> Standing:
-        """The rules of `read` decide; for an agent with none, those of the running operation.
-        What either of them denies, or would ask about, is left out."""
+        """Whether a path may be shown. The rules of `read` decide, or, if the agent has none, those
+        of the running operation. A deny or an ask on either operation hides the path."""
         read = self._read_standing(path)
         if read is Standing.BARRED:
             return read
@@ -141,7 +141,7 @@ class FolderView:
         return own if own is Standing.BARRED or read is Standing.UNMENTIONED else read
 
     def _label(self, path: Path) -> None:
-        """The run gets the labels of each file whose content it sees."""
+        """Give the run the labels of a file whose content it sees."""
         resource = self._resource(path)
         self.access.label(resource, {"path": resource.name})
         self._may(resource, arguments={**self._arguments, "path": resource.name})
@@ -149,7 +149,7 @@ class FolderView:
     def _link_target(
         self, path: Path, status: os.stat_result
     ) -> tuple[Path, os.stat_result | None]:
-        """Where an entry leads. No status for a link that is broken or leaves the root."""
+        """An entry's target and its status, which is None for a broken link or one out of root."""
         if not stat.S_ISLNK(status.st_mode):
             return path, status
         target = Path(os.path.realpath(path))
@@ -159,7 +159,7 @@ class FolderView:
             return target, None
 
     def _is_listed(self, path: Path, target: Path, status: os.stat_result) -> bool:
-        """A folder is also shown if it is on the way to something that the agent may read."""
+        """Whether to list an entry. A folder is also listed if it holds something readable."""
         if self.abandoned.is_set() or (path != target and self._standing(path) is Standing.BARRED):
             return False
         standing = self._standing(target)
@@ -174,8 +174,10 @@ class FolderView:
         return iter([path] if is_open else [])
 
     def _walk(self, top: Path, status: os.stat_result) -> Iterator[tuple[Path, bool]]:
-        """What the agent may read under a folder, and whether it is a file. Links are not
-        followed, and a folder that is barred, or that holds Git's own files, is not entered."""
+        """Each readable path under a folder, and whether it is a file.
+
+        The walk follows no link, and enters no denied folder and no `.git`.
+        """
         stack = [(top, status)] if stat.S_ISDIR(status.st_mode) else []
         while stack and not self.abandoned.is_set():
             path, status = stack.pop()

@@ -48,7 +48,7 @@ class GitAdapter(Adapter):
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
-        """Whoever reads or writes Git's own files gets round every rule on a branch."""
+        """Git's own folders. An agent that could reach them would bypass every rule on a branch."""
         repos = GitConfig.model_validate(site.tool.config).repos
         return [found for path in repos.values() for found in git_folders(_folder(site, path))]
 

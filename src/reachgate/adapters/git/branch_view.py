@@ -1,4 +1,4 @@
-"""The operations on one branch. Each shows only the files that the agent's rules leave open."""
+"""The operations on one branch. Each shows only the files that the agent may read."""
 
 import functools
 import itertools
@@ -28,7 +28,7 @@ _MATCH = re.compile(rb"[0-9a-f]+:([^\0]+)\0(\d+)\0(\d+)\0([^\n]*)\n")
 
 
 class BranchView:
-    """One call, on the commit that its branch was at when the call began."""
+    """Runs one call, on the commit that its branch pointed at when the call began."""
 
     def __init__(
         self, repository: Repository, branch: Branch, invocation: Invocation, mask: Mask
@@ -131,7 +131,7 @@ class BranchView:
     async def create_branch(self) -> dict[str, Any]:
         name, start = self._arguments["name"], self._branch
         for taken in await self._repository.branches():
-            if fold(taken.name) == fold(name):  # One file, where the file system ignores case.
+            if fold(taken.name) == fold(name):  # Some file systems ignore letter case.
                 raise ToolError(f"The branch {quote(taken.name)} already exists.")
         if await in_thread(self._copy_reveals, name, await self._repository.paths(start.commit)):
             raise ToolError(
@@ -252,7 +252,7 @@ class BranchView:
         )
 
     async def _commits_to_compare(self) -> list[str]:
-        """What a diff compares. Both are in the branch's own history, so it shows no other's."""
+        """The commits to compare. Both are in the branch's history, so no other branch shows."""
         repository, arguments, end = self._repository, self._arguments, self._branch.commit
         if "base" in arguments and "commit" in arguments:
             raise ToolError('Give "base" or "commit", not both.')

@@ -14,7 +14,7 @@ def _line(description: str) -> dict[str, Any]:
 
 
 def describe(repos: Sequence[str], default_branch: str | None) -> dict[str, OperationSpec]:
-    """The branch that is read is `branch` in all of them, so that one constraint binds all."""
+    """The tool's operations. Each names its source `branch`, so one constraint covers all."""
     repo = _line("The repository's name.") | ({"default": repos[0]} if len(repos) == 1 else {})
     branch = _line("The exact name of a branch.")
     branch |= {"default": default_branch} if default_branch else {}

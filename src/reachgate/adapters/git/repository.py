@@ -55,7 +55,7 @@ class GitOutput(NamedTuple):
 
 
 def git_folder(path: Path) -> Path:
-    """Named outright, so that Git never goes looking in the folders above."""
+    """A repository's Git folder. It is passed to Git, so that Git searches no parent folder."""
     return path / ".git" if os.path.lexists(path / ".git") else path
 
 
@@ -97,7 +97,7 @@ class Repository:
         maximum: int = MAX_OUTPUT_BYTES,
         ok_codes: tuple[int, ...] = (0,),
     ) -> GitOutput:
-        """Raises ToolError unless the exit code is `ok_codes`."""
+        """Run a Git command. Raises ToolError unless its exit code is in `ok_codes`."""
         program = shutil.which("git")
         if program is None:
             raise Misconfigured("git is not installed, or not on the gateway's PATH.")
@@ -124,7 +124,7 @@ class Repository:
         return GitOutput(bytes(out.head), code, out.cut > 0)
 
     async def branches(self, prefix: str = "") -> list[Branch]:
-        """A symbolic ref is left out: it would be another name for a branch that rules name."""
+        """The local branches. Symbolic refs are left out, since they could bypass a rule."""
         fields = "--format=%(HEAD)%00%(objectname)%00%(symref)%00%(refname)"
         result = await self.git("for-each-ref", fields, HEADS + prefix)
         rows = (row.split("\0") for row in self.escape(result.output).split("\n")[:-1])
@@ -166,7 +166,7 @@ class Repository:
         return {*os.fsdecode(listed.output).split("\0"), *earlier} - {""}
 
     async def commit_on(self, branch: Branch, given: str) -> str:
-        """The full id of a commit in the branch's history. No other is told from a missing one."""
+        """The full id of a commit in the branch's history. Any other is reported as missing."""
         # Unlike a plain `rev-parse`, this never takes the digits for the name of a ref.
         found = await self.git("rev-parse", f"--disambiguate={given}")
         for commit in found.output.decode().split():

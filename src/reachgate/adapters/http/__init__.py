@@ -3,8 +3,8 @@
     declarations   what users write
     templates      a binding and the arguments make a request
     client         the fixed URL and the redirects; `credentials` adds their header
-    wire           one exchange, bounded
-    replies        the answer, as a result or an error
+    connection     one request and its response, with limits
+    responses      the response, as a result or an error
 
 The HTTP library is imported only for a live tool: `check` and `test` do without it.
 """
@@ -42,7 +42,7 @@ class HttpAdapter(Adapter):
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
-        """Whoever can add a certificate can pose as the server."""
+        """The `ca_file`. An agent that could add a certificate could pose as the server."""
         ca_file = site.tool.config.get("ca_file")
         return [site.folder / Path(str(ca_file)).expanduser()] if ca_file else []
 
@@ -65,7 +65,7 @@ class HttpAdapter(Adapter):
         except ToolError as error:
             if invocation.operation.action is Action.READ:
                 raise
-            # Calling this a failure would have the model do it again.
+            # If this write were reported as failed, the model would repeat it.
             result = {"status": reply.status, "note": f"It is done, but {error}"}
         if reply.status == 303:
             result = {"status": reply.status, "location": reply.location}
@@ -75,7 +75,7 @@ class HttpAdapter(Adapter):
         return {"headers": headers, "body": result}
 
     def _request(self, binding: declarations.Binding, arguments: Mapping[str, Any]) -> Request:
-        """An operation can replace one of the tool's headers, such as a tenant; an agent cannot."""
+        """Build a request. An operation can replace the tool's headers, but an argument cannot."""
         request, fixed = (
             templates.build(binding, arguments),
             set(map(str.lower, self.config.headers)),
@@ -90,14 +90,14 @@ class HttpAdapter(Adapter):
     async def send(
         self, request: Request, timeout: float, *, quote_body: bool = True
     ) -> "HttpResponse":
-        """An answer that reports success. Raises one of `errors`."""
+        """Send a request and return its successful response. Raises one of `errors`."""
         reply = await self._client.send(request, timeout)
         if error := self.vendor_error(reply) or reply.failure(quote_body=quote_body):
             raise error
         return reply
 
     def vendor_error(self, reply: "HttpResponse") -> ToolError | None:
-        """For an API whose statuses do not mean what HTTP says."""
+        """The error that a response means, for an API whose statuses differ from HTTP's."""
         return None
 
     async def probe(self) -> None:
@@ -114,7 +114,7 @@ class HttpAdapter(Adapter):
 
 
 def check_operations(operations: Mapping[str, OperationSpec]) -> None:
-    """Raises Unusable."""
+    """Check each operation's declared request. Raises Unusable."""
     for name, spec in operations.items():
         binding = declarations.Binding.model_validate(spec.model_extra)
         try:

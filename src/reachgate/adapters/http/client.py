@@ -27,7 +27,7 @@ class HttpClient:
         self._credentials = Credentials(config.auth, self._connection, secrets)
 
     async def send(self, request: Request, timeout: float) -> HttpResponse:
-        """The last answer, whatever its status. Raises one of `errors` if there is none."""
+        """Send a request, follow redirects, and return the last response. Raises `errors`."""
         base, auth_header = self._config.url, await self._credentials.header(timeout)
         url = (base.rstrip("/") if request.target.startswith("/") else base) + request.target
         headers = {
@@ -46,12 +46,12 @@ class HttpClient:
                 return reply
             url = str(following.url)
             if _origin(following.url) != self._origin:
-                # Any header may be a credential. None comes back on a later hop, either.
+                # Any header may be a credential. None is sent on later redirects, either.
                 headers, request = {}, request._replace(content=None)
         raise ToolError(f"the server redirected more than {MAX_REDIRECTS} times.")
 
     def _follows(self, request: Request, reply: HttpResponse, to: httpx2.URL) -> bool:
-        """A redirect leads to something that the rules have not seen, so it needs leave."""
+        """Whether to follow a redirect. The rules have not seen its target, so few are."""
         here = reply.response.request.url
         if request.method not in SAFE_METHODS and reply.status not in (307, 308):
             return False

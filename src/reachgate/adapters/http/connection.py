@@ -1,4 +1,4 @@
-"""One request and its bounded answer, with each fault sorted by whether the request left."""
+"""One request and its size-limited response. Each error says whether the request was sent."""
 
 import logging
 import ssl
@@ -32,9 +32,9 @@ class HttpConnection:
         self._client = httpx2.AsyncClient(
             verify=verify,
             headers={"User-Agent": "reachgate", "Accept": "application/json, */*;q=0.8"},
-            # All agents share the client, so what one is sent must not go out with another's call.
+            # No cookies: all agents share the client, and must not get each other's.
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-            # Sooner than servers do (5 s is common): a write on a closing connection is `unknown`.
+            # Close idle connections before servers do (often 5 s), or a write may be `unknown`.
             limits=httpx2.Limits(max_connections=100, keepalive_expiry=4),
         )
 
@@ -46,7 +46,7 @@ class HttpConnection:
         content: bytes | None,
         timeout: float,
     ) -> HttpResponse:
-        """Connecting gives up before the call does, so a write that never left is not in doubt."""
+        """Send one request. Connecting times out first, so an unsent write is never `unknown`."""
         connect_seconds = min(MAX_CONNECT_SECONDS, timeout / 4)
         sending = _sending.set(True)
         try:
@@ -80,7 +80,7 @@ class HttpConnection:
 
 
 async def _read(response: httpx2.Response) -> bytes | None:
-    """httpx2 decompresses a mebibyte at a time, so the count bounds that too."""
+    """Read a body, or None past the limit. httpx2 decompresses only 1 MiB at a time."""
     limit = MAX_RESULT_BYTES if response.is_success else MAX_ERROR_BYTES
     content = bytearray()
     async for chunk in response.aiter_bytes():

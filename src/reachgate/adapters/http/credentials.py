@@ -1,4 +1,4 @@
-"""The header that proves who we are, and the OAuth token behind it."""
+"""A tool's authentication header, and the OAuth token that it may hold."""
 
 import asyncio
 import base64
@@ -37,14 +37,14 @@ class Credentials:
             self._header = {"Authorization": f"Bearer {token}"} if bearer else {auth.name: token}
 
     async def header(self, timeout: float) -> dict[str, str]:
-        """Calls that need a token at the same time share one request for it."""
+        """The authentication header. Concurrent calls share one request for a new token."""
         async with self._renewing:
             if self._auth and time.monotonic() >= self._expires_at:
                 await self._renew(self._auth, timeout)
         return self._header
 
     def invalidate(self, header: dict[str, str]) -> bool:
-        """Give up a token that the server no longer takes, and say whether a new one may help."""
+        """Drop a token that the server rejected, and say whether a new one may help."""
         if self._auth is None or self._auth.type != "oauth":
             return False
         if header is self._header:
@@ -57,7 +57,7 @@ class Credentials:
         return {"Authorization": f"Basic {encoded}"}
 
     async def _renew(self, auth: Auth, timeout: float) -> None:
-        """RFC 6749, section 4.4. Whatever goes wrong here, the call itself has not left."""
+        """Get a new token (RFC 6749, section 4.4). If this fails, the call was not sent."""
         asked_at = time.monotonic()
         try:
             async with asyncio.timeout(timeout / 2):

@@ -1,4 +1,4 @@
-"""What users write: a tool's `config`, and the keys that bind an operation to a request."""
+"""An `http` tool's `config`, and the keys that bind an operation to a request."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -96,7 +96,7 @@ class HttpConfig(Declared):
     redirect_hosts: Many[str] = []
     """The other hosts that `follow_redirects` may lead to. They get no credential."""
     probe: UrlPath | None = None
-    """What `doctor` gets."""
+    """The path that `doctor` requests."""
 
 
 class Binding(Declared):
@@ -112,7 +112,7 @@ class Binding(Declared):
     body: JsonValue = None
     content_type: Annotated[str, Field(pattern=r"^[\w.+-]+/[ -~]+$")] = JSON
     separators: dict[str, str] = {}
-    """By argument: what joins a list into one value."""
+    """For each argument, the separator that joins its list into one value."""
     follow_redirects: Flag = False
     response_headers: Many[str] = []
 

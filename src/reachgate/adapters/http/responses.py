@@ -1,4 +1,4 @@
-"""A server's answer: as a result, or as the error that its status stands for."""
+"""A server's response, turned into a result or into the error that its status means."""
 
 import base64
 import contextlib
@@ -22,7 +22,7 @@ _CHARSET_SUPERSETS = dict.fromkeys(("gb2312", "gbk"), "gb18030")
 class HttpResponse(NamedTuple):
     response: httpx2.Response
     content: bytes | None
-    """Decompressed. None if it is over the limit."""
+    """The decompressed body. None if it is over the limit."""
 
     @property
     def status(self) -> int:
@@ -38,7 +38,7 @@ class HttpResponse(NamedTuple):
         return self.content
 
     def value(self, *, text_only: bool = False) -> Any:
-        """JSON as values, text as text, and anything else as base64. Raises ToolError."""
+        """The body as JSON values, as text, or else as base64. Raises ToolError."""
         content, media_type = self.whole(), self.media_type
         if not content:
             return {"status": self.status}
@@ -53,7 +53,7 @@ class HttpResponse(NamedTuple):
                     "the answer is withheld: it is not text, so trim cannot hide its fields."
                 ) from None
             return {"content_type": media_type, "base64": base64.b64encode(content).decode()}
-        # JSON under another label is still read: `trim` could not mask its fields in a text.
+        # JSON under another content type is parsed too, so that `trim` sees its fields.
         if is_json(media_type) or text.lstrip().startswith(("{", "[")):
             with contextlib.suppress(ValueError, RecursionError):
                 return json.loads(text, parse_float=_unrounded)
@@ -61,12 +61,12 @@ class HttpResponse(NamedTuple):
 
     @property
     def location(self) -> str:
-        """Without its query, which can hold a signature."""
+        """The `Location` header without its query, which can hold a signature."""
         return str(self.response.headers.get("location", "")).partition("?")[0]
 
     @property
     def retry_after(self) -> float | None:
-        """`Retry-After` is a number of seconds, or a date by the server's clock."""
+        """The seconds to wait. `Retry-After` is a number, or a date by the server's clock."""
         headers = self.response.headers
         text = headers.get("retry-after", "").strip()
         if text.isascii() and text.isdigit():
@@ -78,7 +78,7 @@ class HttpResponse(NamedTuple):
         return None
 
     def failure(self, *, quote_body: bool = True) -> ToolError | None:
-        """The body is the error's result; with `quote_body` it is in the message too."""
+        """The status's error, with the body as its result. `quote_body` adds it to the message."""
         status, wait = self.status, self.retry_after
         writes = self.response.request.method not in SAFE_METHODS
         if status < 300 or status == 304 or (status == 303 and writes):

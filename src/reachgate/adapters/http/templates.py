@@ -1,4 +1,4 @@
-"""From a binding and a call's arguments to a request. A value stays where its placeholder is."""
+"""Building a request from a binding and arguments. Each value stays in its placeholder."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _ABSENT: Any = object()
 
 
 class Unsendable(Misconfigured):
-    """An argument cannot stand where it has to go, so nothing was sent."""
+    """An argument does not fit its place in the request, so nothing was sent."""
 
 
 class Request(NamedTuple):
@@ -35,7 +35,7 @@ class Request(NamedTuple):
 
 
 def build(binding: Binding, arguments: Arguments) -> Request:
-    """Raises Unsendable."""
+    """Build the request for a call. Raises Unsendable."""
     joined = dict(arguments)
     for name, separator in binding.separators.items():
         if isinstance(arguments.get(name), list):
@@ -58,7 +58,7 @@ def build(binding: Binding, arguments: Arguments) -> Request:
 
 
 def check(binding: Binding, shape: Shape) -> None:
-    """That every placeholder can be filled, and every argument is sent. Raises Unusable."""
+    """Check that each placeholder can be filled and each argument is sent. Raises Unusable."""
     for key in ("path", "query", "headers", "body"):
         if any(map(REFERENCE.search, leaves(getattr(binding, key)))):
             raise Unusable("Secrets can only be used in the tool's config.", key)
@@ -91,14 +91,14 @@ def _is_structured(binding: Binding) -> bool:
 
 
 def _default_location(binding: Binding) -> str | None:
-    """Where arguments with no placeholder go. Never beside fixed values, which they could undo."""
+    """Where arguments with no placeholder go. They never join fixed values to override them."""
     if binding.method in (*SAFE_METHODS, "DELETE"):
         return "query" if binding.query is None else None
     return "body" if binding.body is None else None
 
 
 def _placeholders(binding: Binding) -> Iterator[tuple[str, str, str, bool]]:
-    """The key that each is under, its argument, its marker, and whether it can be left out."""
+    """Each placeholder's key, argument and marker, and whether it can be left out."""
     for key in ("path", "query", "headers", "body"):
         for text in leaves(getattr(binding, key)):
             for found in _PLACEHOLDER.finditer(text):
@@ -107,7 +107,7 @@ def _placeholders(binding: Binding) -> Iterator[tuple[str, str, str, bool]]:
 
 
 def _fill(template: Any, arguments: Arguments) -> Any:
-    """A lone placeholder keeps its value's type, and is left out with its argument."""
+    """Fill a template. A lone placeholder keeps its value's type, or is left out if absent."""
     if isinstance(template, dict):
         entries = ((key, _fill(item, arguments)) for key, item in template.items())
         return {key: item for key, item in entries if item is not _ABSENT}
@@ -150,12 +150,12 @@ def _path(template: str, arguments: Arguments) -> str:
 
 
 def _is_unsafe_segment(step: str) -> bool:
-    """Java servers drop what follows a `;`, so `..;` climbs too."""
+    """Whether a path segment is empty, `.` or `..`. Java servers read `..;` as `..`."""
     return not step or step.partition(";")[0].strip() in (".", "..")
 
 
 def _pairs(values: Mapping[str, Any], outer: str = "") -> Iterator[tuple[str, str]]:
-    """A list repeats its name, and an object's entries are `name[key]`."""
+    """A query's pairs. A list repeats its name, and an object's entries are `name[key]`."""
     for key, value in values.items():
         if outer and re.search(r"[\[\]]", key):
             raise Unsendable(f"a key in {quote(outer)} cannot hold a square bracket.")

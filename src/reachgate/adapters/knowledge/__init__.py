@@ -77,7 +77,7 @@ class KnowledgeAdapter(Adapter):
                 raise ToolError('"path" names no file or folder of the knowledge base.')
             hits = index.search(terms, arguments["order"])
             best = itertools.islice((hit for hit in hits if visible(hit[1])), arguments["limit"])
-            # `may` labels the run: with what it is shown, and nothing else that matched.
+            # `may` gives the run labels, so it is called only for the passages that are shown.
             shown = [index.passage(id) for id, path in best if invocation.may(f"{PATH}:{path}")]
             result: dict[str, Any] = {"results": shown}
             problems = (problem for path, problem in index.problems() if visible(path))

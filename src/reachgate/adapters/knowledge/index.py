@@ -26,7 +26,7 @@ MAX_PROBLEMS = 10
 _UNSPACED = re.compile(
     "[\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+"
 )
-"""Chinese, Japanese and Korean, where spaces do not mark off the words."""
+"""A run of Chinese, Japanese or Korean, where spaces do not separate the words."""
 _SCHEMA = """
 CREATE TABLE passages (id INTEGER PRIMARY KEY, path TEXT, votes REAL, shown TEXT);
 CREATE INDEX passages_by_path ON passages (path);
@@ -46,7 +46,7 @@ class _Indexed(NamedTuple):
 
 
 class Index:
-    """In memory, and brought up to date before each search. Hold `lock` to use it."""
+    """An index in memory, refreshed before each search. Hold `lock` to use it."""
 
     def __init__(self, root: Path) -> None:
         self.lock = threading.Lock()
@@ -64,7 +64,7 @@ class Index:
             self._masked = masked
         if not self._root.is_dir() or not os.access(self._root, os.R_OK | os.X_OK):
             raise Misconfigured("its root is not a folder that it can read")
-        # Looked over first, so that a root which is too large is refused before any of it is read.
+        # List the files first, so that a root that is too large is refused before any is read.
         stamps = {path: _stamp(found) for path, _, found in _files_within_limits(self._root)}
         for path in [path for path, file in self._files.items() if file.stamp != stamps.get(path)]:
             self._forget(path)
@@ -76,7 +76,7 @@ class Index:
         self._db.commit()
 
     def search(self, terms: list[str], order: Order) -> Iterator[tuple[int, str]]:
-        """Those with every term first. Only they go by votes, so no weak match wins on them."""
+        """Matching passages. Those with every term come first, and only they go by votes."""
         every, any_ = " AND ".join(terms), " OR ".join(terms)
         yield from self._db.execute(_SEARCH, [every, order == "votes"]).fetchall()
         yield from self._db.execute(_SEARCH, [f"({any_}) NOT ({every})", False]).fetchall()
@@ -149,9 +149,9 @@ def _files_within_limits(root: Path) -> Iterator[tuple[str, int, os.stat_result]
 
 
 def _files(root: Path) -> Iterator[tuple[str, int, os.stat_result]]:
-    """Each with its open folder. No link is followed, and nothing hidden is entered.
+    """Each document with its folder's descriptor. Links and hidden names are skipped.
 
-    A folder that cannot be entered is given too, so that it is not left out in silence.
+    A folder that cannot be entered is yielded too, so that it can be reported.
     """
     for place, folders, names, folder in os.fwalk(root):
         unreadable = {
@@ -178,7 +178,7 @@ def _votes(passage: Passage) -> float:
 
 
 def _with_bigrams(text: str) -> str:
-    """高并发 becomes `高并 并发 发`: FTS5's own trigrams cannot find a word of two characters."""
+    """Split 高并发 into `高并 并发 发`. FTS5's trigrams cannot find a two-character word."""
 
     def pairs(run: re.Match[str]) -> str:
         return f" {' '.join(run[0][at : at + 2] for at in range(len(run[0])))} "
@@ -187,7 +187,7 @@ def _with_bigrams(text: str) -> str:
 
 
 def terms_of(query: str) -> list[str]:
-    """Each in quotes, so that nothing in a query is FTS5's syntax."""
+    """A query's search terms, each in quotes so that FTS5 reads none as syntax."""
     query = fold(query)
     words = re.split(r'[\s",;:?!()。、\0]+', _UNSPACED.sub(" ", query))
     terms = [f'"{word}"' for word in words if any(map(str.isalnum, word))]

@@ -42,7 +42,7 @@ def _records(path: str, text: str, problems: list[str]) -> Iterator[tuple[int, P
 
 
 def _document(path: str, text: str) -> Iterator[tuple[int, Passage]]:
-    """A passage for each section, under all the headings above it."""
+    """A document's passages: one for each section, titled with the headings above it."""
     is_markdown = path.lower().endswith(_MARKDOWN)
     metadata, text = _front_matter(text) if is_markdown else ({}, text)
     votes = {"votes": metadata["votes"]} if type(metadata.get("votes")) in (int, float) else {}
@@ -57,7 +57,7 @@ def _document(path: str, text: str) -> Iterator[tuple[int, Passage]]:
 
 
 def _front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """Its keys, and the text with blank lines in its place. What is not a mapping is just text."""
+    """A document's front matter, and its text with blank lines in the front matter's place."""
     if found := _FRONT_MATTER.match(text[:10_000]):
         with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError):
             if isinstance(metadata := yaml.safe_load(found[1]), dict):
@@ -66,7 +66,7 @@ def _front_matter(text: str) -> tuple[dict[str, Any], str]:
 
 
 def _sections(text: str) -> Iterator[tuple[int, list[str], str]]:
-    """The line that each starts on, its headings, and its text. A `#` in a code block is code."""
+    """Each section's first line, headings and text. A `#` in a code block is no heading."""
     headings: dict[int, str] = {}
     start, fence = 1, ""
     lines: list[str] = []
@@ -85,7 +85,7 @@ def _sections(text: str) -> Iterator[tuple[int, list[str], str]]:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Cut at the end of a paragraph, or else of a line, a sentence or a word."""
+    """Split a long text at the end of a paragraph, or else of a line, a sentence or a word."""
     at = 0
     while len(text) - at > PASSAGE_LENGTH:
         window = (at + PASSAGE_LENGTH // 4, at + PASSAGE_LENGTH)

@@ -1,4 +1,4 @@
-"""What the `github`, `gitlab` and `jira` adapters share, on top of `http`.
+"""The base of the `github`, `gitlab` and `jira` adapters, built on `http`.
 
 Each built-in operation is the method of its name: it sends a declared request, and keeps declared
 fields of the answer. The vendors' whole answers are long, and can quote other issues.
@@ -38,7 +38,7 @@ class Tracker(HttpAdapter):
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
-        """A tool's file can edit the built-in operations, and declare more as in `http`."""
+        """The built-in operations with the file's edits, and any that it declares as in `http`."""
         declared = site.tool.operations
         for name in declared.keys() & cls.BUILT_IN.keys():
             for key in declared[name].model_extra or ():
@@ -55,7 +55,7 @@ class Tracker(HttpAdapter):
 
     @abstractmethod
     def connection(self, config: Any) -> dict[str, Any]:
-        """What the vendor needs of an `http` config, beyond the URL and a bearer token."""
+        """The vendor's `http` settings, other than the URL and a bearer token."""
 
     async def call(self, invocation: Invocation) -> Any:
         name = invocation.operation.short_name
@@ -72,7 +72,7 @@ class Tracker(HttpAdapter):
     async def request(
         self, binding: Binding, invocation: Invocation, **derived: Any
     ) -> "HttpResponse":
-        """Only the arguments that the binding names are sent."""
+        """Send a declared request, with only the arguments that its binding names."""
         binding = binding.model_copy(update={"query": binding.query or {}})
         request = templates.build(binding, {**invocation.arguments, **derived})
         return await self.send(request, invocation.timeout)
@@ -87,7 +87,7 @@ def json_of(reply: "HttpResponse") -> Any:
 
 
 def pick(item: Mapping[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
-    """Under our names, the values that the vendor keeps at `a.b` or `a[].b`."""
+    """Select a vendor's fields, such as `a.b` or `a[].b`, and give them our names."""
     picked = {}
     for name, selector in fields.items():
         found = [value for value in Selector(selector).select(item) if value not in (None, ...)]
@@ -107,7 +107,7 @@ def next_page(reply: "HttpResponse", page: int) -> int | None:
 
 
 def search_terms(text: str) -> list[str]:
-    """Words and quoted phrases, with nothing in them that could close a pair of quotes.
+    """A search's words and phrases, without any character that could end a quotation.
 
     The vendors index no punctuation, so a space in place of a quote finds the same.
     """

@@ -36,7 +36,7 @@ def operation(
 
 
 def forge_operations(repo: Schema, code_search: Schema) -> dict[str, OperationSpec]:
-    """For GitHub and GitLab. `code_search` is what else their code searches take."""
+    """The operations of GitHub and GitLab. `code_search` has the search's extra parameters."""
     repo = {"type": "string", "maxLength": 500, "not": {"pattern": r"\.[gG][iI][tT]$"}, **repo}
     issue, paging = {"repo": repo, "number": NUMBER}, {"page": PAGE, "limit": LIMIT}
     on_repo = ["repo:{repo}"]

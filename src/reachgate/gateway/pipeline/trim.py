@@ -23,8 +23,8 @@ _JSON_PIECE = re.compile(r'"\s*[:}]')
 class Trimmer:
     """Trims one result, which may come in several pieces.
 
-    A field is `name` or `outer.name`. Lists on the way are looked through, and a key that itself
-    holds a dot is matched as it is written.
+    A field is `name` or `outer.name`. A list in between is searched item by item, and a key that
+    itself holds a dot is matched as it is written.
     """
 
     def __init__(self, spec: TrimSpec, *, may_be_cut: bool = True) -> None:
@@ -136,7 +136,7 @@ class Trimmer:
         return kept
 
     def _top(self, data: Any, maximum: int) -> Any:
-        """Each outermost list."""
+        """Keep the first items of each outermost list."""
         if isinstance(data, dict):
             return {key: self._top(value, maximum) for key, value in data.items()}
         if isinstance(data, list):
@@ -145,7 +145,7 @@ class Trimmer:
         return data
 
     def _shorten(self, data: Any, *, counted: bool) -> Any:
-        """Its texts share the room. In a collection every value is `counted`, numbers too."""
+        """Cut data to the remaining characters. In a collection, numbers are `counted` too."""
         if isinstance(data, str):
             text = data[: max(0, self._remaining)]
             self._remaining -= len(text)
@@ -170,7 +170,7 @@ class Trimmer:
             yield item
 
     def _entry(self, item: Any) -> Any:
-        """Even an empty one takes room."""
+        """Shorten one entry of a collection. Even an empty entry counts as one character."""
         before = self._remaining
         item = self._shorten(item, counted=True)
         self._remaining = min(self._remaining, before - 1)
