@@ -71,9 +71,7 @@ class _Deadline:
                 self._timer.reschedule(self._at)
 
 
-async def execute(
-    tools: AdapterPool, admission: Admission, store: Store | None = None
-) -> ExecutionResult:
+async def execute(tools: AdapterPool, admission: Admission, store: Store) -> ExecutionResult:
     attempt = admission.attempt
     call, intent, operation = attempt.call, attempt.intent, attempt.call.operation
     assert operation is not None

@@ -35,7 +35,7 @@ class _RunHistory(Granted):
 
 
 class Visibility:
-    def __init__(self, admission: Admission, store: Store | None) -> None:
+    def __init__(self, admission: Admission, store: Store) -> None:
         self._store = store
         self._admission = admission
         self._project = admission.attempt.project
@@ -128,8 +128,6 @@ class Visibility:
     @cached_property
     def _marks(self) -> Callable[[str], bool | None]:
         """The run's marks, read from the store once, when a rule first asks about one."""
-        if self._store is None:
-            return lambda mark: None
         with self._store.read() as tx:
             return runs.load_marks(tx, self._admission.run)
 
