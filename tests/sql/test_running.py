@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sqlite3
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -403,3 +404,15 @@ def test_a_misspelt_name_in_double_quotes_is_not_taken_for_text(start):
     assert "no such column" in sql(run, """DELETE FROM 订单 WHERE "备住" <> '加急'""").message
     found = query(run, 'SELECT "备注", 1 AS "a""`b" FROM "订单"').result
     assert (found["columns"], found["rows"]) == (["备注", 'a"`b'], [["加急", 1]])
+
+
+@only(S)
+def test_a_process_that_inherited_a_busy_sqlite_connection_writes_nothing(db, start, monkeypatch):
+    from reachgate.adapters.sql import pool
+    from reachgate.base.sqlite_forks import UNSAFE, ForkGuard
+
+    inherited = ForkGuard()
+    inherited.is_unsafe = True
+    monkeypatch.setattr(pool, "sqlite_forks", SimpleNamespace(GUARD=inherited, UNSAFE=UNSAFE))
+    assert "forked" in sql(start(), "DELETE FROM orders").message
+    assert db.run("SELECT count(*) FROM orders") == [(3,)]

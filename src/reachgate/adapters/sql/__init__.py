@@ -78,7 +78,7 @@ class SqlAdapter(Adapter):
         super().__init__(site, config, secrets)
         self._reading = config.readings()[0]
         connect = partial(_session_type(self._reading.dialect), config, site.folder)
-        self._pool = Pool(connect, config.max_connections)
+        self._pool = Pool(connect, config.max_connections, sqlite=self._reading.dialect == "sqlite")
 
     async def call(self, invocation: Invocation) -> Any:
         seconds = invocation.timeout

@@ -26,8 +26,8 @@ Key = Hashable
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 _WORD = rf"[{_LETTER}][{_LETTER}0-9$]*+"
-_SINGLE, _DOUBLE, _BACKTICK = (f"{q}(?:[^{q}]++|{q}{q})*+{q}" for q in "'\"`")
-_SINGLE_ESCAPED, _DOUBLE_ESCAPED = (rf"{q}(?:[^{q}\\]++|\\.|{q}{q})*+{q}" for q in "'\"")
+_SINGLE, _DOUBLE, _BACKTICK = (f"{q}(?>(?:[^{q}]++|{q}{q})*){q}" for q in "'\"`")
+_SINGLE_ESCAPED, _DOUBLE_ESCAPED = (rf"{q}(?>(?:[^{q}\\]++|\\.|{q}{q})*){q}" for q in "'\"")
 _SYMBOL = r"(?!/\*)[-(),.+*/%<>=!|&~^;]"
 _MARK = rf"\?[0-9]{{0,5}}|\$[0-9]{{1,5}}|%s(?![\w$])|%\({_WORD}\)s"
 

@@ -6,9 +6,10 @@ import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from reachgate.adapters.errors import ToolError, Unreachable
+from reachgate.adapters.errors import Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.session import Session, Stale
 from reachgate.adapters.threads import in_thread
+from reachgate.base import sqlite_forks
 
 GRACE_SECONDS = 1.0
 """The database's own timeout comes this much after the gateway's, in case the gateway is gone."""
@@ -18,8 +19,9 @@ T = TypeVar("T")
 
 
 class Pool:
-    def __init__(self, connect: Callable[[], Session], size: int) -> None:
+    def __init__(self, connect: Callable[[], Session], size: int, *, sqlite: bool) -> None:
         self._connect = connect
+        self._run = self._run_between_forks if sqlite else self._run_job
         self._room = asyncio.Semaphore(size)
         self._idle: list[Session] = []
         self._lock = threading.Lock()
@@ -47,7 +49,14 @@ class Pool:
             self._closed, idle, self._idle = True, self._idle, []
         await asyncio.gather(*self._stopping, *(in_thread(_close, session) for session in idle))
 
-    def _run(self, job: "_Job[T]") -> T:
+    def _run_between_forks(self, job: "_Job[T]") -> T:
+        """Run a SQLite job, whose open connection a forked process must not inherit."""
+        if sqlite_forks.GUARD.is_unsafe:
+            raise Misconfigured(sqlite_forks.UNSAFE)
+        with sqlite_forks.GUARD:
+            return self._run_job(job)
+
+    def _run_job(self, job: "_Job[T]") -> T:
         while True:
             with self._lock:
                 kept = self._idle.pop() if self._idle else None
