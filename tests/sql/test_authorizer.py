@@ -9,20 +9,20 @@ from hypothesis import strategies as st
 
 from reachgate.adapters.sql.analysis import analyse
 from reachgate.adapters.sql.binding import bind
-from reachgate.adapters.sql.config import Reading
+from reachgate.adapters.sql.config import ParseSettings
 
 TABLES = ("a", "b", "c", "订单")
-SQLITE = Reading("sqlite", "main")
+SQLITE = ParseSettings("sqlite", "main")
 
 
-class Writer:
+class StatementGenerator:
     """Random statements. Every table and subquery has a `k`; each table has a column of its own."""
 
     def __init__(self, random):
         self.random, self.aliases, self.pick = random, 0, random.choice
         self.defining = []
 
-    def spelt(self, name):
+    def quoted(self, name):
         return self.pick(["{}", '"{}"', "[{}]", "`{}`"]).format(self.pick([name, name.upper()]))
 
     def gap(self):
@@ -34,9 +34,9 @@ class Writer:
         if depth and self.random.random() < 0.25:
             return f"({self.query(depth - 1)}) {alias}", [f"{alias}.k"]
         if self.random.random() < 0.5:  # A CTE may stand in for it.
-            return f"{self.spelt(table)} AS {alias}", [f"{alias}.k"]
-        own = self.spelt(f"own_{table}")
-        return f"main.{self.spelt(table)} {alias}", [f"{alias}.k", f"{alias}.{own}"]
+            return f"{self.quoted(table)} AS {alias}", [f"{alias}.k"]
+        own = self.quoted(f"own_{table}")
+        return f"main.{self.quoted(table)} {alias}", [f"{alias}.k", f"{alias}.{own}"]
 
     def value(self, columns, depth):
         column = self.pick(columns)
@@ -50,7 +50,7 @@ class Writer:
                 f"{column} IN ({inner})",
                 f"CASE WHEN {column} THEN ({inner}) END",
                 f"coalesce({column}, ({inner}))",
-                f"({column}, 1) IN main.{self.spelt(self.pick(TABLES))}",
+                f"({column}, 1) IN main.{self.quoted(self.pick(TABLES))}",
             ]
         )
 
@@ -74,14 +74,14 @@ class Writer:
             free = [table for table in TABLES if table not in self.defining]
             names = self.random.sample(free, self.pick([1, 2]))
             self.defining += names
-            ctes = ", ".join(f"{self.spelt(name)} AS ({self.query(depth - 1)})" for name in names)
+            ctes = ", ".join(f"{self.quoted(name)} AS ({self.query(depth - 1)})" for name in names)
             del self.defining[-len(names) :]
             text = f"WITH {ctes} {text} UNION SELECT k FROM {' UNION SELECT k FROM '.join(names)}"
         return text
 
     def statement(self):
         table = self.pick(TABLES)
-        target, own = self.spelt(table), f"own_{table}"
+        target, own = self.quoted(table), f"own_{table}"
         returning = self.pick(["", "", " RETURNING *", f" RETURNING {own}"])
         return self.pick(
             [
@@ -125,7 +125,7 @@ def test_the_analysis_names_the_tables_that_sqlite_reports_and_every_column():
     @settings(max_examples=300)
     @given(st.integers(0, 2**32))
     def check(seed):
-        sql = Writer(random.Random(seed)).statement()
+        sql = StatementGenerator(random.Random(seed)).statement()
         if (truth := reported(sql)) is None:
             return
         compared.append(sql)

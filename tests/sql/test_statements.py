@@ -9,8 +9,8 @@ import pytest
 import reachgate
 from reachgate.adapters.sql.analysis import analyse
 from reachgate.adapters.sql.binding import bind
-from reachgate.adapters.sql.config import Reading
-from reachgate.adapters.sql.functions import TAKES_A_ROW
+from reachgate.adapters.sql.config import ParseSettings
+from reachgate.adapters.sql.functions import ROW_FUNCTIONS
 from reachgate.base.errors import Refused
 
 S, P, M = "sqlite", "postgresql", "mysql"
@@ -161,7 +161,7 @@ HIDDEN = [
     ((P,), "SELECT id FROM users UNION (SELECT 1) UNION SELECT id FROM (TABLE secrets) s"),
 ]  # fmt: skip
 
-BEYOND = [
+UNSUPPORTED = [
     (ALL, "SELECT 1; SELECT 2", "one statement"),
     (ALL, " -- nothing\n;", "empty"),
     (ALL, "SELECT 'open", "never closed"),
@@ -261,7 +261,7 @@ def test_no_spelling_reaches_a_hidden_table_or_column(run_on, shared_db, dialect
     assert run_on(dialect, secret=True).call("shop.query", {"sql": sql}).result is None
 
 
-@pytest.mark.parametrize(("dialect", "sql", "words"), each(BEYOND))
+@pytest.mark.parametrize(("dialect", "sql", "words"), each(UNSUPPORTED))
 def test_what_cannot_be_analysed_is_refused_with_its_cause(run_on, dialect, sql, words):
     outcome = run_on(dialect).call("shop.execute", {"sql": sql})
     assert (outcome.status, outcome.reason) == ("denied", "invalid_arguments"), outcome
@@ -317,12 +317,12 @@ def test_every_function_of_postgresql_that_shows_a_row_is_known(shared_db):
                 ):
                     showing.add(name)
     assert "row_to_json" in showing
-    assert {name for name in showing if not TAKES_A_ROW.fullmatch(name)} == set()
+    assert {name for name in showing if not ROW_FUNCTIONS.fullmatch(name)} == set()
 
 
 @pytest.mark.parametrize("dialect", ALL)
 def test_a_table_or_column_that_is_named_like_a_keyword_is_never_overlooked(shared_db, dialect):
-    database, reading = shared_db(dialect), Reading(dialect, "public")
+    database, settings = shared_db(dialect), ParseSettings(dialect, "public")
     words = "any describe end fetch first key lateral left regexp tablesample values year"
     quoted = {word: f"`{word}`" if dialect == M else f'"{word}"' for word in words.split()}
     columns = ", ".join(f"'CANARY' AS {name}" for name in quoted.values())
@@ -338,7 +338,7 @@ def test_a_table_or_column_that_is_named_like_a_keyword_is_never_overlooked(shar
             shown = str(database.run(sql))
         with contextlib.suppress(Refused):
             if "CANARY" in shown:
-                found = analyse(bind(sql, (), dialect).outline, reading).resources
+                found = analyse(bind(sql, (), dialect).outline, settings).resources
                 assert {word, f"t.{word}"} & {p.name for r in found for p in (r, *r.parts)}, sql
                 compared += 1
     assert compared > 5

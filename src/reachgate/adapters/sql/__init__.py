@@ -53,9 +53,9 @@ class SqlAdapter(Adapter):
     ) -> Sequence[Resource]:
         if operation.short_name == DESCRIBE:
             return [Resource(TABLE, NO_TABLE, Action.READ)]
-        readings = SqlConfig.model_validate(site.tool.config).readings()
-        analysis = statement(operation, arguments, readings).analysis
-        return touched(operation, arguments, analysis, readings)
+        candidates = SqlConfig.model_validate(site.tool.config).parse_settings()
+        analysis = statement(operation, arguments, candidates).analysis
+        return touched(operation, arguments, analysis, candidates)
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
@@ -76,9 +76,11 @@ class SqlAdapter(Adapter):
 
     def __init__(self, site: Site, config: SqlConfig, secrets: Secrets) -> None:
         super().__init__(site, config, secrets)
-        self._reading = config.readings()[0]
-        connect = partial(_session_type(self._reading.dialect), config, site.folder)
-        self._pool = Pool(connect, config.max_connections, sqlite=self._reading.dialect == "sqlite")
+        self._settings = config.parse_settings()[0]
+        connect = partial(_session_type(self._settings.dialect), config, site.folder)
+        self._pool = Pool(
+            connect, config.max_connections, sqlite=self._settings.dialect == "sqlite"
+        )
 
     async def call(self, invocation: Invocation) -> Any:
         seconds = invocation.timeout
@@ -89,33 +91,33 @@ class SqlAdapter(Adapter):
                 seconds=seconds,
             )
             return await in_thread(describe, columns, catalog, invocation)
-        found = await in_thread(self._as_decided, invocation)
+        found = await in_thread(self._recheck, invocation)
         guard = Guard(invocation, found)
         try:
             result = await self._pool.run(guard.run, writes=guard.writes, seconds=seconds)
         except BadValue as error:
-            hide = found.analysis.blind or guard.hidings
+            hide = found.analysis.reads_its_target or guard.column_trims
             raise (error.without_value() if hide else error) from None
         if not guard.writes:
             results.refuse_if_nothing_fits(result)
         return result
 
-    def _as_decided(self, invocation: Invocation) -> Statement:
+    def _recheck(self, invocation: Invocation) -> Statement:
         """The url may have been a secret until now. Read as it says, it must still be allowed."""
         operation, arguments = invocation.operation, invocation.arguments
         try:
-            found = statement(operation, arguments, [self._reading])
-        except Refused as fault:
-            raise Misconfigured(fault.message) from None
-        really = touched(operation, arguments, found.analysis, [self._reading])
+            found = statement(operation, arguments, [self._settings])
+        except Refused as error:
+            raise Misconfigured(error.message) from None
+        actual = touched(operation, arguments, found.analysis, [self._settings])
         decided = {resource[:3]: set(resource.parts) for resource in invocation.resources}
         if not all(
             resource[:3] in decided
             and (decided[resource[:3]] >= set(resource.parts) or invocation.may(resource))
-            for resource in really
+            for resource in actual
         ):
             raise Misconfigured(
-                f"{self._reading.dialect} reads this statement differently from how it was checked."
+                f"{self._settings.dialect} reads this statement differently from how it was checked."
                 " Name tables exactly, without the default schema. The tool's owner can mend this "
                 "with config.dialect and config.default_schema."
             )

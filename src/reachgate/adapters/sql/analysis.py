@@ -10,11 +10,11 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from reachgate.adapters.sql.catalog import Event, without_accents
-from reachgate.adapters.sql.config import Reading
-from reachgate.adapters.sql.functions import HARMLESS, TAKES_A_ROW
+from reachgate.adapters.sql.config import ParseSettings
+from reachgate.adapters.sql.functions import ROW_FUNCTIONS, SAFE_FUNCTIONS
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS, Parsed, parse
 from reachgate.adapters.sql.projection import result_columns
-from reachgate.adapters.sql.scopes import Place, Scope, Scopes, Source, is_target
+from reachgate.adapters.sql.scopes import NodeContext, Scope, Scopes, Source, is_target
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
@@ -32,7 +32,7 @@ READ, WRITE, EXECUTE = Action.READ, Action.WRITE, Action.EXECUTE
 
 _ROW_IDS = {"sqlite": {"rowid", "oid", "_rowid_"}, "mysql": {"_rowid"}, "postgresql": set()}
 _CHANGED_ROW = {"excluded", "old", "new"}
-_LONGEST_REMEMBERED = 20_000
+_MAX_CACHED_LENGTH = 20_000
 
 
 class TableUse(NamedTuple):
@@ -68,32 +68,35 @@ class Analysis(NamedTuple):
         return max((resource.action for resource in self.resources), key=list(Action).index)
 
     @property
-    def blind(self) -> bool:
+    def reads_its_target(self) -> bool:
         """Whether it looks at values in a table that it only asks to write."""
         return any(part.type == TABLE for whole in self.resources for part in whole.parts)
 
 
-def analyse(outline: str, reading: Reading, *, reviewed: bool = False) -> Analysis:
+def analyse(outline: str, settings: ParseSettings, *, reviewed: bool = False) -> Analysis:
     """Raises Refused. A statement that the tool's owner has `reviewed` may call any function."""
-    work = _analyse if len(outline) < _LONGEST_REMEMBERED else _analyse.__wrapped__
-    return work(outline, reading, reviewed)
+    work = _analyse if len(outline) < _MAX_CACHED_LENGTH else _analyse.__wrapped__
+    return work(outline, settings, reviewed)
 
 
 @lru_cache(maxsize=512)
-def _analyse(outline: str, reading: Reading, reviewed: bool) -> Analysis:
-    parsed = parse(outline, reading.dialect)
-    scopes = Scopes(parsed.tree, reading)
+def _analyse(outline: str, settings: ParseSettings, reviewed: bool) -> Analysis:
+    parsed = parse(outline, settings.dialect)
+    scopes = Scopes(parsed.tree, settings)
     for name in () if reviewed else _calls(scopes):
-        if name.removeprefix("pg_catalog.") not in HARMLESS and name not in reading.functions:
+        if (
+            name.removeprefix("pg_catalog.") not in SAFE_FUNCTIONS
+            and name not in settings.functions
+        ):
             raise Refused(
                 f"The function {quote(name)} could reach beyond the tables, so it cannot be used."
             )
-    return _Touches(parsed, scopes).analysis()
+    return _Analyser(parsed, scopes).analysis()
 
 
-def analyse_parsed(parsed: Parsed, reading: Reading) -> Analysis:
+def analyse_parsed(parsed: Parsed, settings: ParseSettings) -> Analysis:
     """Analyse a query from the catalog, which may call any function. Raises Refused."""
-    return _Touches(parsed, Scopes(parsed.tree, reading, allow_system=True)).analysis()
+    return _Analyser(parsed, Scopes(parsed.tree, settings, allow_system=True)).analysis()
 
 
 def _calls(scopes: Scopes) -> Iterator[str]:
@@ -119,39 +122,39 @@ def _calls(scopes: Scopes) -> Iterator[str]:
             if isinstance(node.args.get("offset"), exp.Identifier):
                 given.add(fold(node.args["offset"].name))
             results[alias] = results.get(alias, given) & given
-    for node, _ in scopes.nodes if scopes.reading.dialect == "postgresql" else ():
+    for node, _ in scopes.nodes if scopes.settings.dialect == "postgresql" else ():
         if isinstance(node, exp.Column) and node.table and not node.is_star:
             table = fold(node.table)
-            known = table in HARMLESS or table in scopes.reading.functions
+            known = table in SAFE_FUNCTIONS or table in scopes.settings.functions
             for alias in (table, "") if known else (table,):
                 if alias in results and fold(node.name) not in results[alias]:
                     yield node.name.lower()
 
 
-class _Touches:
+class _Analyser:
     def __init__(self, parsed: Parsed, scopes: Scopes) -> None:
         self._tree = parsed.tree
         self._explains = parsed.explains
         self._shown = {id(node) for node in result_columns(parsed.tree)}
         self._qualified: set[QualifiedName] = set()
         self._scopes = scopes
-        self._dialect = scopes.reading.dialect
+        self._dialect = scopes.settings.dialect
         self._assigned: set[int] = set()
-        self._reach = cache(Scope.reach)
+        self._visible_scopes = cache(Scope.visible_scopes)
         self._seen: set[tuple[Scope, str, str, bool, bool]] = set()
-        self._room = 10 * MAX_RESOURCES
-        for node, place in scopes.nodes:
-            if isinstance(node, CHANGES) and place.scope.node is node:
-                self._change(node, place.scope)
+        self._remaining_steps = 10 * MAX_RESOURCES
+        for node, context in scopes.nodes:
+            if isinstance(node, CHANGES) and context.scope.node is node:
+                self._change(node, context.scope)
         self._define()
         for source in scopes.sources:
             source.actions = source.actions or {READ}
-        for node, place in scopes.nodes:
-            self._look(node, place)
+        for node, context in scopes.nodes:
+            self._visit(node, context)
         if not isinstance(self._tree, DEFINITIONS) or self._tree.find(exp.Select):
-            legible = [source for source in scopes.sources if not _only_added_to(source)]
-            for word in set(parsed.loose_words):
-                self._touch(legible, word, READ)
+            readable = [source for source in scopes.sources if not _is_insert_only(source)]
+            for word in set(parsed.unresolved_words):
+                self._touch(readable, word, READ)
         if isinstance(self._tree, exp.Create) and self._tree.kind == "TABLE":
             for source in (s for s in scopes.sources if is_target(s.node)):
                 source.columns, source.inspected = set(), set()  # A new table has no rows to read.
@@ -220,7 +223,7 @@ class _Touches:
                 name = column.name
                 if self._dialect == "postgresql" and isinstance(column, exp.Column):
                     name = column.parts[0].name
-                owners = _called(targets, column.text("table")) or targets
+                owners = _with_alias(targets, column.text("table")) or targets
                 self._touch(owners, name if named else EVERY_COLUMN, WRITE)
 
     def _joined_targets(self, node: exp.Expr, scope: Scope) -> list[Source]:
@@ -232,7 +235,7 @@ class _Touches:
         else:
             listed = node.args.get("tables") or node.this.find_all(exp.Table)
             names = [table.name for table in listed]
-        return [s for name in set(names) for s in _called(scope.sources, name) or scope.sources]
+        return [s for name in set(names) for s in _with_alias(scope.sources, name) or scope.sources]
 
     def _define(self) -> None:
         for source in self._scopes.sources:
@@ -250,78 +253,80 @@ class _Touches:
                 source.columns |= {(EVERY_COLUMN, READ), (EVERY_COLUMN, WRITE)}
                 source.inspected.add(EVERY_COLUMN)
 
-    def _look(self, node: exp.Expr, place: Place) -> None:
-        sources = place.scope.sources
+    def _visit(self, node: exp.Expr, context: NodeContext) -> None:
+        sources = context.scope.sources
         if (
             isinstance(node, exp.Column)
             and id(node) not in self._assigned
             and not _is_default(node)
         ):
-            self._column(place, fold(node.table), node.name, shown=id(node) in self._shown)
+            self._column(context, fold(node.table), node.name, shown=id(node) in self._shown)
             if node.table and self._dialect == "postgresql":
-                self._qualify(place, fold(node.table), node.this)
+                self._qualify(context, fold(node.table), node.this)
         elif isinstance(node, exp.Dot):  # SQLite takes 'users'.'password' for a column.
-            self._column(place, "", node.name)
+            self._column(context, "", node.name)
         elif isinstance(node, exp.Star) and _shows_all(node):
             targets = [s for s in sources if not isinstance(s.node.parent, exp.Into)]
-            self._read(targets, EVERY_COLUMN, place, shown=id(node) in self._shown)
+            self._read(targets, EVERY_COLUMN, context, shown=id(node) in self._shown)
         elif isinstance(node, exp.Match) and self._dialect == "sqlite":
             # A full-text query can name any other column of its table.
-            self._column(place, fold(node.this.text("table")), EVERY_COLUMN)
+            self._column(context, fold(node.this.text("table")), EVERY_COLUMN)
         elif isinstance(node, exp.Join):
             if node.method == "NATURAL":
-                self._read(sources, EVERY_COLUMN, place)
+                self._read(sources, EVERY_COLUMN, context)
             for name in node.args.get("using") or ():
-                self._read(sources, name.name, place)
+                self._read(sources, name.name, context)
         elif isinstance(node, exp.TableAlias) and node.columns and node.parent:
             # `users AS u(a, b)` gives the columns other names.
             if not isinstance(node.parent.parent, exp.Insert):
-                self._read(_called(sources, node.name), EVERY_COLUMN, place)
+                self._read(_with_alias(sources, node.name), EVERY_COLUMN, context)
         elif isinstance(node, exp.Lock) and node.parent and not node.index:
             locked = {id(table) for table in node.parent.find_all(exp.Table)}
             for source in self._scopes.sources:
                 if id(source.node) in locked:
                     source.actions.add(WRITE)
 
-    def _qualify(self, place: Place, table: str, name: exp.Expr) -> None:
-        scopes = self._reach(place.scope)
+    def _qualify(self, context: NodeContext, table: str, name: exp.Expr) -> None:
+        scopes = self._visible_scopes(context.scope)
         self._spend(len(scopes) // 10)
-        sources = _called((source for scope in scopes for source in scope.sources), table)
+        sources = _with_alias((source for scope in scopes for source in scope.sources), table)
         derived = not sources or any(table in scope.others for scope in scopes)
         derived |= any(source.node.alias_column_names for source in sources)
-        folded = self._scopes.reading.fold(name.name, quoted=bool(name.args.get("quoted")))
+        folded = self._scopes.settings.fold(name.name, quoted=bool(name.args.get("quoted")))
         self._qualified.add(QualifiedName(folded, tuple(s.name for s in sources), derived))
 
-    def _column(self, place: Place, table: str, name: str, *, shown: bool = False) -> None:
-        if (key := (place.scope, table, name, place.returned, shown)) in self._seen:
+    def _column(self, context: NodeContext, table: str, name: str, *, shown: bool = False) -> None:
+        if (key := (context.scope, table, name, context.returned, shown)) in self._seen:
             return
         self._seen.add(key)
-        scopes = self._reach(place.scope)
+        scopes = self._visible_scopes(context.scope)
         sources = [source for scope in scopes for source in scope.sources]
         self._spend((len(scopes) + len(sources)) // 10)
         folded = fold(name)
         if table:
             elsewhere = any(table in scope.others for scope in scopes)
-            sources = _called(sources, table) or ([] if elsewhere else sources)
+            sources = _with_alias(sources, table) or ([] if elsewhere else sources)
         if self._dialect == "postgresql":
-            whole = _called(sources, name) if not table else []
-            whole = sources if table and TAKES_A_ROW.fullmatch(folded) else whole
+            whole = _with_alias(sources, name) if not table else []
+            whole = sources if table and ROW_FUNCTIONS.fullmatch(folded) else whole
         else:  # A full-text table has a column of its own name, which searches all the others.
             whole = [s for s in sources if self._dialect == "sqlite" and fold(s.name) == folded]
-        self._read(whole, EVERY_COLUMN, place)
-        self._read([source for source in sources if source not in whole], name, place, shown=shown)
+        self._read(whole, EVERY_COLUMN, context)
+        self._read(
+            [source for source in sources if source not in whole], name, context, shown=shown
+        )
 
     def _read(
-        self, sources: Sequence[Source], name: str, place: Place, *, shown: bool = False
+        self, sources: Sequence[Source], name: str, context: NodeContext, *, shown: bool = False
     ) -> None:
         self._touch(sources, name, READ, shown=shown)
-        for source in sources if place.returned else ():
+        for source in sources if context.returned else ():
             source.actions.add(READ)
 
     def _touch(
         self, sources: Sequence[Source], name: str, action: Action, *, shown: bool = False
     ) -> None:
-        names = {self._scopes.reading.fold(name, quoted=True).lower()}
+        names = {self._scopes.settings.fold(name, quoted=True).lower()}
         if self._dialect == "mysql" and not name.isascii():
             names.add(without_accents(name))
         if names & _ROW_IDS[self._dialect]:  # Another name for the key, whichever column that is.
@@ -335,12 +340,12 @@ class _Touches:
                 source.inspected |= names
 
     def _spend(self, steps: int) -> None:
-        self._room -= steps
-        if self._room < 0:
+        self._remaining_steps -= steps
+        if self._remaining_steps < 0:
             raise Refused("The statement names too many tables and columns. Split it up.")
 
 
-def _called(sources: Iterable[Source], name: str) -> list[Source]:
+def _with_alias(sources: Iterable[Source], name: str) -> list[Source]:
     folded = fold(name)
     return [source for source in sources if folded in source.aliases]
 
@@ -351,7 +356,7 @@ def _is_default(column: exp.Column) -> bool:
     return is_bare and column.name.upper() == "DEFAULT"
 
 
-def _only_added_to(source: Source) -> bool:
+def _is_insert_only(source: Source) -> bool:
     insert = source.node.find_ancestor(exp.Select, *CHANGES)
     return isinstance(insert, exp.Insert) and not (
         insert.args.get("conflict") or insert.args.get("returning")

@@ -294,7 +294,7 @@ def _scan(sql: str, dialect: Dialect) -> Iterator[Token]:
     while at < len(sql):
         found = _LEXERS[dialect].match(sql, at)
         if found is None or found.lastgroup is None:
-            raise Refused(_unreadable(sql[at : at + 20]))
+            raise Refused(_syntax_message(sql[at : at + 20]))
         kind, text, at = found.lastgroup, found[0], found.end()
         if text == "/*":
             at = _end_of_nested_comment(sql, at)
@@ -311,7 +311,7 @@ def _end_of_nested_comment(sql: str, at: int) -> int:
         depth += 1 if edge[0] == "/*" else -1
         if depth == 0:
             return edge.end()
-    raise Refused(_unreadable("/*"))
+    raise Refused(_syntax_message("/*"))
 
 
 def _check_word(word: str) -> None:
@@ -325,7 +325,7 @@ def _check_word(word: str) -> None:
         raise Refused(f"Quote the name {quote(word)}.")
 
 
-def _unreadable(rest: str) -> str:
+def _syntax_message(rest: str) -> str:
     if rest.startswith(("/*!", "/*M!")):
         return "A comment that the database would run cannot be used. Write its content out."
     if rest.startswith(("/*", "'", '"', "`", "[")) or re.match(r"\$\w*\$", rest):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from reachgate.adapters.sql.config import Reading
+from reachgate.adapters.sql.config import ParseSettings
 from reachgate.base.enums import Action
 
 _WORD = re.compile(r"[\w$]+|\S")
@@ -110,7 +110,7 @@ class Table:
 class Catalog:
     """The catalog at one moment. It is not changed after it has been read."""
 
-    reading: Reading
+    settings: ParseSettings
     tables: dict[str, Table] = field(default_factory=dict)
     functions: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """The bodies of the database's own functions by `name_key`. None for a hidden body."""
@@ -120,8 +120,8 @@ class Catalog:
 
     def name(self, schema: str, table: str) -> str:
         """A table's name in rules."""
-        name = self.reading.fold(table, quoted=True)
-        return name if schema == self.reading.schema else f"{schema}.{name}"
+        name = self.settings.fold(table, quoted=True)
+        return name if schema == self.settings.schema else f"{schema}.{name}"
 
     def add(self, schema: str, table: str) -> Table:
         """The table of this name, which is added if it is new."""

@@ -21,10 +21,10 @@ _DIALECTS: dict[str, Dialect] = {
 }
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _POSTGRESQL_NAME_BYTES = 63
-UNREADABLE = f"its url cannot be read. {HOW_TO_ESCAPE}"
+INVALID_URL = f"its url cannot be read. {HOW_TO_ESCAPE}"
 
 
-class Reading(NamedTuple):
+class ParseSettings(NamedTuple):
     """All that the meaning of a statement's text depends on."""
 
     dialect: Dialect
@@ -42,21 +42,21 @@ class Reading(NamedTuple):
         return name
 
 
-def spelt_for(dialect: Dialect, url: str) -> str:
+def driver_url(dialect: Dialect, url: str) -> str:
     """As its driver takes it. Raises Misconfigured."""
     url = f"{dialect}://{url.partition('://')[2]}"
     if has_unescaped_password(url):
-        raise Misconfigured(UNREADABLE)
+        raise Misconfigured(INVALID_URL)
     return url
 
 
-def _usual_name(value: object) -> object:
+def _standard_dialect(value: object) -> object:
     return _DIALECTS.get(value.lower(), value) if isinstance(value, str) else value
 
 
 class SqlConfig(Declared):
     url: str
-    dialect: Annotated[Dialect, BeforeValidator(_usual_name)] | None = None
+    dialect: Annotated[Dialect, BeforeValidator(_standard_dialect)] | None = None
     default_schema: Annotated[str, Field(min_length=1)] | None = None
     functions: Many[str] = []
     max_rows: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
@@ -76,7 +76,7 @@ class SqlConfig(Declared):
         if (scheme or self.dialect) == "sqlite" and self.default_schema:
             raise ValueError("SQLite has no schemas. Leave default_schema out.")
         try:
-            self.readings()
+            self.parse_settings()
         except ValueError:
             raise ValueError(f"The url cannot be read. {HOW_TO_ESCAPE}.") from None
         return self
@@ -93,16 +93,16 @@ class SqlConfig(Declared):
         rest = self.url.partition("://")[2]
         return rest[1:].partition("?")[0] if self._scheme == "sqlite" and rest[:1] == "/" else None
 
-    def readings(self) -> list[Reading]:
+    def parse_settings(self) -> list[ParseSettings]:
         """One, or one for each dialect while a secret hides which it is."""
         known = self._scheme or self.dialect
         functions = frozenset(name.lower() for name in self.functions)
         return [
-            Reading(dialect, self.default_schema or self._usual_schema(dialect), functions)
+            ParseSettings(dialect, self.default_schema or self._default_schema(dialect), functions)
             for dialect in ([known] if known else dict.fromkeys(_DIALECTS.values()))
         ]
 
-    def _usual_schema(self, dialect: Dialect) -> str | None:
+    def _default_schema(self, dialect: Dialect) -> str | None:
         if dialect != "mysql":
             return "main" if dialect == "sqlite" else "public"
         database = unquote(urlsplit(REFERENCE.sub("\0", self.url)).path[1:]) if self._scheme else ""

@@ -8,7 +8,7 @@ from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.sql.catalog import Access, Catalog, name_key
 from reachgate.adapters.sql.lineage import Lineage
-from reachgate.adapters.sql.scopes import is_catalog
+from reachgate.adapters.sql.scopes import is_system_table
 from reachgate.adapters.sql.session import Column
 from reachgate.base.enums import Action
 from reachgate.base.text import did_you_mean, quote
@@ -20,7 +20,7 @@ MAX_COLUMNS = 5000
 
 
 def describe(columns: Sequence[Column], catalog: Catalog, invocation: Invocation) -> dict[str, Any]:
-    reading, lineage = catalog.reading, Lineage(catalog)
+    settings, lineage = catalog.settings, Lineage(catalog)
 
     def readable(table: str, *column: str) -> bool:
         reads = [Access(table, name, Action.READ) for name in (None, *map(name_key, column))]
@@ -32,7 +32,7 @@ def describe(columns: Sequence[Column], catalog: Catalog, invocation: Invocation
     tables = {}
     for (schema, table), members in itertools.groupby(columns, key=lambda column: column[:2]):
         name = catalog.name(schema, table)
-        if not is_catalog(name, reading) and readable(name):
+        if not is_system_table(name, settings) and readable(name):
             tables[name] = list(members)
     if wanted := invocation.arguments.get("table"):
         known = tables
@@ -46,7 +46,7 @@ def describe(columns: Sequence[Column], catalog: Catalog, invocation: Invocation
         shown.append({"name": name})
         if (remaining := remaining - len(group)) >= 0:
             shown[-1]["columns"] = [_shown(c) for c in group if readable(name, c.name)]
-    return {"dialect": reading.dialect, "tables": shown, "truncated": remaining < 0}
+    return {"dialect": settings.dialect, "tables": shown, "truncated": remaining < 0}
 
 
 def _shown(column: Column) -> dict[str, Any]:

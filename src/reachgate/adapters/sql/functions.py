@@ -61,14 +61,14 @@ least likely num_nonnulls num_nulls nullif nvl pg_typeof randomblob some sqlite_
 unlikely uuid uuid_to_bin uuidv4 uuidv7 values version zeroblob
 """
 
-HARMLESS = frozenset(
+SAFE_FUNCTIONS = frozenset(
     [
         *(_AGGREGATES + _NUMBERS + _TEXT + _TIME + _COLLECTIONS + _OTHERS).split(),
         *(f"{kind}_{name}" for kind in ("json", "jsonb") for name in _JSON.split()),
     ]
 )
 
-OWN_SYNTAX = frozenset(
+SPECIAL_SYNTAX = frozenset(
     """
     CAST CHAR CONVERT EXTRACT GROUP_CONCAT JSON_TABLE MATCH NORMALIZE OVERLAY POSITION STRING_AGG
     SUBSTR SUBSTRING TRIM VALUES
@@ -76,7 +76,7 @@ OWN_SYNTAX = frozenset(
 )
 """Harmless too, and written with keywords between their arguments."""
 
-TAKES_A_ROW = re.compile(
+ROW_FUNCTIONS = re.compile(
     r"(\w+_to|to)_jsonb?|jsonb?_(build|agg)\w*|array_agg|concat|quote_(literal|nullable)|hstore"
     r"|record_(out|send)|hash_record|any\w*_(out|value)|num_(non)?nulls|pg_\w+"
 )

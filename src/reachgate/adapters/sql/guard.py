@@ -12,7 +12,7 @@ from reachgate.adapters.sql import results
 from reachgate.adapters.sql.catalog import Catalog, Event
 from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.masks import (
-    Hiding,
+    ColumnTrim,
     columns_to_mask,
     declared_columns_to_mask,
     refuse_placeholder,
@@ -32,8 +32,8 @@ def read_catalog(
     """The catalog for these tables. Raises Denied while a rule names a missing column."""
     tool, rules = invocation.operation.tool, invocation.restrictions
     guarded = rules or tool.labels or any(spec.trim for spec in tool.operations.values())
-    if not guarded and session.reading.dialect != "postgresql":  # There it also finds `u.f` calls.
-        return Catalog(session.reading)
+    if not guarded and session.settings.dialect != "postgresql":  # There it also finds `u.f` calls.
+        return Catalog(session.settings)
     catalog = session.catalog([*tables, *named_tables(tool, rules)], writes=writes)
     for problem in misspellings(catalog, tool, rules):
         message = f"{problem} Calls of {tool.name} are refused until the policy is corrected."
@@ -52,12 +52,12 @@ class Guard:
         self._is_execute = self._operation.short_name == EXECUTE
         self._masked: set[str] = set()
         self.writes = any(resource.action is not Action.READ for resource in invocation.resources)
-        self.hidings = list(self._hidings())
+        self.column_trims = list(self._column_trims())
 
     def run(self, session: Session) -> Result:
         """Raises Denied, and the transaction is then rolled back."""
-        for hiding in self.hidings:
-            refuse_placeholder(hiding, self._statement)
+        for column_trim in self.column_trims:
+            refuse_placeholder(column_trim, self._statement)
         catalog = self._catalog(session)
         self._check(catalog)
         result = session.run(self._statement, writes=self.writes)
@@ -66,20 +66,20 @@ class Guard:
             latest = self._catalog(session)
             if latest is not catalog:
                 self._check(latest)
-        if self._is_declared and self.hidings:
+        if self._is_declared and self.column_trims:
             self._masked = declared_columns_to_mask(
-                self.hidings[0], self._analysis, Lineage(catalog), result["columns"]
+                self.column_trims[0], self._analysis, Lineage(catalog), result["columns"]
             )
         if self._is_execute and self._counts_unreadable_rows():
             del result["changed"]
         return results.masked(result, self._masked) if self._masked else result
 
-    def _hidings(self) -> Iterator[Hiding]:
+    def _column_trims(self) -> Iterator[ColumnTrim]:
         tool, own = self._operation.tool, self._operation.short_name
         for name in (own, QUERY) if self._is_execute else (own,):
             trim = tool.operations[name].trim
             if trim and (trim.mask or trim.fields):
-                yield Hiding(f"{tool.name}.{name}", trim, applied=name == own)
+                yield ColumnTrim(f"{tool.name}.{name}", trim, applied=name == own)
 
     def _catalog(self, session: Session) -> Catalog:
         tables = [use.table for use in self._analysis.uses]
@@ -93,8 +93,8 @@ class Guard:
         parts = lineage.resources(found)
         if self._is_execute:
             self._require_reads(tuple(part for part in parts if part.action is Action.READ))
-        for hiding in () if self._is_declared else self.hidings:
-            self._masked |= columns_to_mask(hiding, self._analysis, lineage)
+        for column_trim in () if self._is_declared else self.column_trims:
+            self._masked |= columns_to_mask(column_trim, self._analysis, lineage)
         self._require_parts(parts)
 
     def _require_parts(self, parts: tuple[Resource, ...]) -> None:
@@ -114,7 +114,7 @@ class Guard:
 
     def _refuse_row_functions(self, catalog: Catalog) -> None:
         for name, tables, derived in self._analysis.qualified_names:
-            if name not in catalog.row_functions or name.lower() in catalog.reading.functions:
+            if name not in catalog.row_functions or name.lower() in catalog.settings.functions:
                 continue
             if derived or not all(catalog.has_column(table, name) for table in tables):
                 raise Denied(

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from reachgate.adapters.sql.analysis import Analysis, TableUse
 from reachgate.adapters.sql.catalog import Access, Catalog, Event, Table, mentioned, name_key, words
 from reachgate.adapters.sql.routines import called_accesses, code_accesses, tables_in
-from reachgate.adapters.sql.scopes import is_catalog
+from reachgate.adapters.sql.scopes import is_system_table
 from reachgate.adapters.sql.views import analyse_view
 from reachgate.base.enums import Action
 from reachgate.policy.resources import COLUMN, EVERY_COLUMN, TABLE, Resource
@@ -120,16 +120,16 @@ class Lineage:
             if self._any_hidden(reads):
                 yield Access(None, None, READ)
             yield from called_accesses(self.catalog, code, None)
-        elif self.catalog.reading.dialect != "sqlite":  # SQLite writes to a view by triggers only.
+        elif self.catalog.settings.dialect != "sqlite":  # SQLite writes to a view by triggers only.
             for read in reads:
                 if (read.column is None) == (access.column is None):
                     yield Access(read.table, read.column, WRITE, access.event)
 
     def _any_hidden(self, reads: Iterable[Access]) -> bool:
         """Whether a view reads something that MySQL's catalog hides, which may be another view."""
-        reading = self.catalog.reading
-        return reading.dialect == "mysql" and any(
-            not self.catalog.find(name) and not is_catalog(name, reading)
+        settings = self.catalog.settings
+        return settings.dialect == "mysql" and any(
+            not self.catalog.find(name) and not is_system_table(name, settings)
             for name in filter(None, {read.table for read in reads})
         )
 

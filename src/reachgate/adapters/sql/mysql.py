@@ -14,7 +14,7 @@ from pymysql.cursors import SSCursor
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.catalog import Catalog
-from reachgate.adapters.sql.config import UNREADABLE, SqlConfig, spelt_for
+from reachgate.adapters.sql.config import INVALID_URL, SqlConfig, driver_url
 from reachgate.adapters.sql.mysql_catalog import read_catalog
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.results import Result, gather
@@ -35,10 +35,10 @@ _OTHER_GRAMMARS = re.compile(
     r"ANSI|ANSI_QUOTES|NO_BACKSLASH_ESCAPES|DB2|MAXDB|MSSQL|ORACLE|POSTG.*"
 )
 """The modes that change what a statement's text means."""
-_TURNED_AWAY = (1044, 1045, 1049, 1130, 1698)
+_LOGIN_REJECTED = (1044, 1045, 1049, 1130, 1698)
 _ROLLED_BACK = (1205, 1213)
 _CONNECTION_ENDED = (1053, 1927, 4031)
-_ABOUT_NAMES = (1048, 1052, 1054, 1064, 1136, 1142, 1143, 1146, 1364, 1406, 1451, 1452, 3819, 4025)
+_SAFE_TO_SHOW = (1048, 1052, 1054, 1064, 1136, 1142, 1143, 1146, 1364, 1406, 1451, 1452, 3819, 4025)
 _DUPLICATE = (1022, 1062, 1586, 1761, 1762, 1859)
 _INCOMPLETE_ROLLBACK = 1196
 _COLUMNS = """
@@ -64,32 +64,32 @@ class MysqlSession(Session):
         try:
             return pymysql.connect(**self._options)
         except pymysql.Error as error:
-            turned_away = error.args[0] in _TURNED_AWAY
-            raise (Misconfigured if turned_away else Unreachable)(str(error.args[-1])) from None
+            rejected = error.args[0] in _LOGIN_REJECTED
+            raise (Misconfigured if rejected else Unreachable)(str(error.args[-1])) from None
 
-    def _ask(self, sql: str, *values: Any) -> Sequence[Any]:
+    def _query(self, sql: str, *values: Any) -> Sequence[Any]:
         with self._db.cursor() as cursor:
             cursor.execute(sql, values or None)
             return list(cursor)
 
     def begin(self, *, writes: bool, seconds: float) -> None:
         if self._mode is None:
-            modes = self._ask("SELECT @@session.sql_mode")[0][0].split(",")
+            modes = self._query("SELECT @@session.sql_mode")[0][0].split(",")
             self._mode = ",".join(mode for mode in modes if not _OTHER_GRAMMARS.fullmatch(mode))
         limit = "max_statement_time" if self._mariadb else "max_execution_time"
-        self._ask(
+        self._query(
             f"SET SESSION sql_mode = %s, {limit} = %s, sql_select_limit = DEFAULT",
             self._mode,
             min(seconds, 86_400) if self._mariadb else int(min(seconds, 86_400) * 1000),
         )
         # For the session: DDL would commit a read-only transaction, and then run outside it.
-        self._ask(f"SET SESSION TRANSACTION READ {'WRITE' if writes else 'ONLY'}")
-        self._ask("START TRANSACTION")
+        self._query(f"SET SESSION TRANSACTION READ {'WRITE' if writes else 'ONLY'}")
+        self._query("START TRANSACTION")
 
     def run(self, statement: Statement, *, writes: bool) -> Result:
         bound, maximum = statement.bound, self.config.max_rows
         if not writes:
-            self._ask("SET SESSION sql_select_limit = %s", maximum + 1)
+            self._query("SET SESSION sql_select_limit = %s", maximum + 1)
         cursor = self._db.cursor(SSCursor)
         cursor.execute(bound.text, [_literal(value) for value in as_scalars(bound.values)])
         names = [column[0] for column in cursor.description or ()]
@@ -109,10 +109,10 @@ class MysqlSession(Session):
         return {**result, "changed": changed} if writes else result
 
     def columns(self) -> Sequence[Column]:
-        return [Column._make([*row[:4], *map(bool, row[4:])]) for row in self._ask(_COLUMNS)]
+        return [Column._make([*row[:4], *map(bool, row[4:])]) for row in self._query(_COLUMNS)]
 
     def catalog(self, tables: Collection[str], *, writes: bool) -> Catalog:
-        return read_catalog(self._ask, self.reading, tables, writes=writes)
+        return read_catalog(self._query, self.settings, tables, writes=writes)
 
     def holds_store(self) -> bool:
         return False  # A store is SQLite or PostgreSQL.
@@ -130,7 +130,7 @@ class MysqlSession(Session):
         with self._connect() as other, other.cursor() as cursor:
             cursor.execute("KILL QUERY %s", [self._id])
 
-    def sort(self, error: Exception) -> ToolError:
+    def classify(self, error: Exception) -> ToolError:
         code, message = error.args[0], str(error.args[-1])
         if not self._db.open or code in _CONNECTION_ENDED:
             return Interrupted(f"the connection was lost: {message}")
@@ -139,7 +139,7 @@ class MysqlSession(Session):
         if code in _DUPLICATE:  # A key's value can include columns that the statement did not name.
             key = re.search(r" for key '[^']*'\Z", message)
             return ToolError(f"Duplicate entry{key[0] if key else ''}")
-        return ToolError(message) if code in _ABOUT_NAMES else BadValue(message)
+        return ToolError(message) if code in _SAFE_TO_SHOW else BadValue(message)
 
     def close(self) -> None:
         self._db.close()
@@ -152,10 +152,10 @@ def _literal(value: Any) -> Any:
 
 def _options(config: SqlConfig) -> dict[str, Any]:
     try:
-        url = urlsplit(spelt_for("mysql", config.url))
+        url = urlsplit(driver_url("mysql", config.url))
         port = url.port
     except ValueError:
-        raise Misconfigured(UNREADABLE) from None
+        raise Misconfigured(INVALID_URL) from None
     given = dict(parse_qsl(url.query))
     known = (*_URL_OPTIONS, *_URL_FLAGS, "charset")
     if unknown := given.keys() - set(known):

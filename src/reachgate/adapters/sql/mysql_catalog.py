@@ -17,8 +17,8 @@ from reachgate.adapters.sql.catalog import (
     name_key,
     words,
 )
-from reachgate.adapters.sql.config import Reading
-from reachgate.adapters.sql.scopes import is_catalog
+from reachgate.adapters.sql.config import ParseSettings
+from reachgate.adapters.sql.scopes import is_system_table
 
 Query = Callable[..., Sequence[Any]]
 
@@ -42,17 +42,19 @@ referenced_column_name FROM information_schema.key_column_usage
 WHERE table_schema = %s AND referenced_table_schema = %s"""
 
 
-def read_catalog(ask: Query, reading: Reading, tables: Collection[str], *, writes: bool) -> Catalog:
+def read_catalog(
+    query_rows: Query, settings: ParseSettings, tables: Collection[str], *, writes: bool
+) -> Catalog:
     """Triggers and foreign keys are read only for a statement that `writes`."""
 
     def select(text: str, *values: str) -> Sequence[Any]:
-        return ask(f"SELECT {text} {_ALL_ROWS}", *values)
+        return query_rows(f"SELECT {text} {_ALL_ROWS}", *values)
 
     functions: dict[str, list[str | None]] = defaultdict(list)
-    catalog = Catalog(reading, functions=functions)
+    catalog = Catalog(settings, functions=functions)
     schemas = select("schema_name FROM information_schema.schemata")
-    unread = {name for (name,) in schemas if not is_catalog(f"{name}.t", reading)}
-    code = [reading.schema or "", *tables]
+    unread = {name for (name,) in schemas if not is_system_table(f"{name}.t", settings)}
+    code = [settings.schema or "", *tables]
     while wanted := mentioned(unread, words(" ".join(code))):
         unread -= set(wanted)
         code = []

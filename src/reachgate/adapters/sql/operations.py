@@ -7,7 +7,7 @@ from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Unusable
 from reachgate.adapters.sql.analysis import Analysis, analyse
 from reachgate.adapters.sql.binding import Bound, Params, bind, list_parameters, parameter_names
-from reachgate.adapters.sql.config import Reading, SqlConfig
+from reachgate.adapters.sql.config import ParseSettings, SqlConfig
 from reachgate.adapters.sql.scopes import SystemTable
 from reachgate.adapters.sql.spellings import other_spellings
 from reachgate.base.enums import Action
@@ -60,23 +60,23 @@ def operations(tool: ToolSpec) -> dict[str, OperationSpec]:
     found = with_edits(built_in, tool)
     for name in found.keys() - built_in.keys():
         try:
-            found[name] = _declared(name, found[name], config.readings())
-        except Refused as fault:
-            raise Unusable(fault.message, "operations", name, "sql") from None
+            found[name] = _declared(name, found[name], config.parse_settings())
+        except Refused as error:
+            raise Unusable(error.message, "operations", name, "sql") from None
     return found
 
 
 def statement(
-    operation: Operation, arguments: Mapping[str, Any], readings: Sequence[Reading]
+    operation: Operation, arguments: Mapping[str, Any], candidates: Sequence[ParseSettings]
 ) -> Statement:
     """Raises Refused."""
     if fixed := declared_sql(operation.spec):
         shapes = operation.parameters.shape.properties
         values = {name: arguments.get(name) for name in shapes}
         untyped = [name for name, shape in shapes.items() if "string" in shape.types]
-        found = _read(fixed, values, readings, untyped, reviewed=True)
+        found = _read(fixed, values, candidates, untyped, reviewed=True)
     else:
-        found = _read(arguments["sql"], arguments.get("params") or (), readings, reviewed=False)
+        found = _read(arguments["sql"], arguments.get("params") or (), candidates, reviewed=False)
     if operation.action is Action.READ and found.analysis.action is not Action.READ:
         raise Refused(f"{operation.name} is read-only, and this statement changes or locks data.")
     return found
@@ -86,13 +86,13 @@ def touched(
     operation: Operation,
     arguments: Mapping[str, Any],
     analysis: Analysis,
-    readings: Sequence[Reading],
+    candidates: Sequence[ParseSettings],
 ) -> Sequence[Resource]:
     """The statement's tables. Under an operation's own resources they are parts, for denies."""
     tables = analysis.resources
     if own := operation.templates[len(_DERIVED["resources"]) :]:
         parts = tuple(p for table in tables for p in (table._replace(parts=()), *table.parts))
-        mysql = any(reading.dialect == "mysql" for reading in readings)
+        mysql = any(settings.dialect == "mysql" for settings in candidates)
         named = bounded(r for t in own for r in t.resources(arguments, operation.action))
         exact = set(named)
         equal = bounded(
@@ -116,29 +116,29 @@ def declared_sql(spec: OperationSpec) -> str | None:
 def _read(
     sql: str,
     params: Params,
-    readings: Sequence[Reading],
+    candidates: Sequence[ParseSettings],
     untyped: Collection[str] = (),
     *,
     reviewed: bool,
 ) -> Statement:
     """By the first reading that understands it. Another's catalog is no table to any of them."""
-    found, faults = [], []
-    for reading in readings:
+    found, errors = [], []
+    for settings in candidates:
         try:
-            bound = bind(sql, params, reading.dialect, untyped)
-            found.append(Statement(bound, analyse(bound.outline, reading, reviewed=reviewed)))
+            bound = bind(sql, params, settings.dialect, untyped)
+            found.append(Statement(bound, analyse(bound.outline, settings, reviewed=reviewed)))
         except SystemTable:
             raise
-        except Refused as fault:
-            faults.append(fault)
+        except Refused as error:
+            errors.append(error)
     if not found:
-        raise faults[0]
+        raise errors[0]
     return found[0]
 
 
 def _built_in(config: SqlConfig) -> dict[str, OperationSpec]:
-    readings = config.readings()
-    title = _TITLES[readings[0].dialect] if len(readings) == 1 else "SQL"
+    candidates = config.parse_settings()
+    title = _TITLES[candidates[0].dialect] if len(candidates) == 1 else "SQL"
     free = {**_DERIVED, "parameters": _STATEMENT, "free_form": True}
     only = {"type": "string", "description": "Show this table alone."}
     return {
@@ -161,12 +161,12 @@ def _built_in(config: SqlConfig) -> dict[str, OperationSpec]:
     }
 
 
-def _declared(name: str, spec: OperationSpec, readings: Sequence[Reading]) -> OperationSpec:
+def _declared(name: str, spec: OperationSpec, candidates: Sequence[ParseSettings]) -> OperationSpec:
     sql = declared_sql(spec)
     if not isinstance(sql, str):
         hint = did_you_mean(name, (QUERY, EXECUTE, DESCRIBE))
         raise Unusable(f'{name} is not built in, so it needs its "sql".{hint}', "operations", name)
-    names, lists = _names(sql, readings)
+    names, lists = _names(sql, candidates)
     scalar = {"type": ["string", "number"]}
     scalar_or_list = {"type": ["string", "number", "array"], "items": scalar}
     parameters: Any = spec.parameters or {
@@ -180,7 +180,7 @@ def _declared(name: str, spec: OperationSpec, readings: Sequence[Reading]) -> Op
             raise Refused(f"{quote(used)} is not a parameter.{did_you_mean(used, declared)}")
     for unused in (parameter for parameter in declared if parameter not in names):
         raise Refused(f"The statement never uses :{unused}, so a rule on it would confine nothing.")
-    needed = _read(sql, dict.fromkeys(names), readings, reviewed=True).analysis.action
+    needed = _read(sql, dict.fromkeys(names), candidates, reviewed=True).analysis.action
     if spec.action and list(Action).index(spec.action) < list(Action).index(needed):
         message = f"This statement needs action: {needed}."
         raise Unusable(message, "operations", name, "action")
@@ -188,11 +188,13 @@ def _declared(name: str, spec: OperationSpec, readings: Sequence[Reading]) -> Op
     return spec.model_copy(update={**changes, "resources": [TABLE, COLUMN, *spec.resources]})
 
 
-def _names(sql: str, readings: Sequence[Reading]) -> tuple[list[str], set[str | None]]:
+def _names(sql: str, candidates: Sequence[ParseSettings]) -> tuple[list[str], set[str | None]]:
     """The statement's parameters, and those among them that can take a list."""
     try:
-        return parameter_names(sql, readings[0].dialect), list_parameters(sql, readings[0].dialect)
+        return parameter_names(sql, candidates[0].dialect), list_parameters(
+            sql, candidates[0].dialect
+        )
     except Refused:
-        if len(readings) == 1:
+        if len(candidates) == 1:
             raise
-        return _names(sql, readings[1:])
+        return _names(sql, candidates[1:])

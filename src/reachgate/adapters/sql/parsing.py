@@ -11,7 +11,7 @@ from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from reachgate.adapters.sql.config import Dialect
-from reachgate.adapters.sql.functions import OWN_SYNTAX
+from reachgate.adapters.sql.functions import SPECIAL_SYNTAX
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 
@@ -55,7 +55,15 @@ _ALTERATIONS = (
     exp.RenameColumn,
 )
 _MODIFIERS = ("DELAYED", "HIGH_PRIORITY", "IGNORE", "LATERAL", "LOW_PRIORITY", "ONLY", "QUICK")
-_PLACES = (exp.Column, exp.Table, exp.TableAlias, exp.Schema, exp.Join, exp.ColumnDef, exp.Window)
+_KNOWN_PARENTS = (
+    exp.Column,
+    exp.Table,
+    exp.TableAlias,
+    exp.Schema,
+    exp.Join,
+    exp.ColumnDef,
+    exp.Window,
+)
 """Where the analysis knows what a name means."""
 _KEYWORDS = frozenset(
     """
@@ -81,7 +89,7 @@ _STEPS_FOR_A_TOKEN = 40
 class Parsed(NamedTuple):
     tree: exp.Expr
     explains: bool
-    loose_words: Sequence[str]
+    unresolved_words: Sequence[str]
     """Words that could be columns, and that the parser took for something else."""
 
 
@@ -111,7 +119,7 @@ def parse(outline: str, dialect: Dialect) -> Parsed:
     _check_keywords(tokens, dialect)
     for node in tree.walk():
         _check(node)
-    return Parsed(tree, bool(explain), _loose_words(tree, tokens, text))
+    return Parsed(tree, bool(explain), _unresolved_words(tree, tokens, text))
 
 
 @cache
@@ -122,7 +130,7 @@ def _parser(grammar: type[sqlglot.Dialect]) -> Any:
         """Keeps each call under its name with all its arguments, as a translator need not."""
 
         FUNCTIONS: dict[str, Any] = {}
-        FUNCTION_PARSERS = {k: v for k, v in base.FUNCTION_PARSERS.items() if k in OWN_SYNTAX}
+        FUNCTION_PARSERS = {k: v for k, v in base.FUNCTION_PARSERS.items() if k in SPECIAL_SYNTAX}
         LAMBDAS = {k: v for k, v in base.LAMBDAS.items() if k is not TokenType.ARROW}  # JSON's.
         UNARY_PARSERS = {  # The base parser drops a plus sign, but `+a` is not the column `a`.
             **base.UNARY_PARSERS,
@@ -199,10 +207,12 @@ def _check(node: exp.Expr) -> None:
         raise Refused(f"{quote(node.sql())} could reach beyond the tables, so it cannot be used.")
 
 
-def _loose_words(tree: exp.Expr, tokens: Sequence[Token], text: str) -> list[str]:
+def _unresolved_words(tree: exp.Expr, tokens: Sequence[Token], text: str) -> list[str]:
     """An alias without AS is one: in `SELECT SQL_CACHE password`, that is the column."""
     identifiers = tree.find_all(exp.Identifier)
-    placed = {name.meta.get("start") for name in identifiers if isinstance(name.parent, _PLACES)}
+    placed = {
+        name.meta.get("start") for name in identifiers if isinstance(name.parent, _KNOWN_PARENTS)
+    }
     return [
         token.text
         for before, token, after in _with_neighbours(tokens)

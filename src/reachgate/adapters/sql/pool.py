@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from reachgate.adapters.errors import Misconfigured, ToolError, Unreachable
-from reachgate.adapters.sql.session import Session, Stale
+from reachgate.adapters.sql.session import Session, StaleConnection
 from reachgate.adapters.threads import in_thread
 from reachgate.base import sqlite_forks
 
@@ -22,7 +22,7 @@ class Pool:
     def __init__(self, connect: Callable[[], Session], size: int, *, sqlite: bool) -> None:
         self._connect = connect
         self._run = self._run_between_forks if sqlite else self._run_job
-        self._room = asyncio.Semaphore(size)
+        self._slots = asyncio.Semaphore(size)
         self._idle: list[Session] = []
         self._lock = threading.Lock()
         self._closed = False
@@ -31,13 +31,13 @@ class Pool:
     async def run(self, work: Callable[[Session], T], *, writes: bool, seconds: float) -> T:
         """`work` in one transaction, on a thread."""
         job = _Job(work, writes, seconds + GRACE_SECONDS)
-        await self._room.acquire()
+        await self._slots.acquire()
         running = asyncio.ensure_future(in_thread(self._run, job))
         try:
             return await asyncio.shield(running)
         finally:
             if running.done():
-                self._room.release()
+                self._slots.release()
             else:
                 job.cancelled = True
                 stopping = asyncio.create_task(self._stop(job, running))
@@ -65,12 +65,12 @@ class Pool:
                 if job.cancelled:
                     raise ToolError("it was cancelled")
                 return job.run(session)
-            except Stale:
+            except StaleConnection:
                 if kept is None:  # One that lay idle may have been dropped since. Not a new one.
                     raise
             finally:
                 job.session = None
-                self._put_back(session, keep=not job.cancelled)
+                self._release(session, keep=not job.cancelled)
 
     def _open(self) -> Session:
         session = self._connect()
@@ -79,11 +79,11 @@ class Pool:
         except Exception as error:
             _close(session)
             if isinstance(error, session.Error):
-                raise Unreachable(str(session.sort(error))) from None
+                raise Unreachable(str(session.classify(error))) from None
             raise
         return session
 
-    def _put_back(self, session: Session, *, keep: bool) -> None:
+    def _release(self, session: Session, *, keep: bool) -> None:
         with self._lock:
             if keep and session.reusable and not self._closed:
                 self._idle.append(session)
@@ -101,7 +101,7 @@ class Pool:
                 if (await asyncio.wait([running], timeout=0.05 * (attempt + 1)))[0]:
                     return
         finally:
-            self._room.release()
+            self._slots.release()
 
 
 class _Job(Generic[T]):

@@ -19,7 +19,7 @@ from psycopg.types.string import TextLoader
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.binding import is_number
 from reachgate.adapters.sql.catalog import Catalog
-from reachgate.adapters.sql.config import UNREADABLE, SqlConfig, spelt_for
+from reachgate.adapters.sql.config import INVALID_URL, SqlConfig, driver_url
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.postgresql_catalog import CatalogReader
 from reachgate.adapters.sql.results import Result, gather
@@ -36,7 +36,9 @@ from reachgate.base.values import as_text
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 _AS_TEXT = ("date", "time", "timetz", "timestamp", "timestamptz", "interval")
 """Python's types have no `infinity`, and would turn a month into thirty days."""
-_TURNED_AWAY = re.compile(r"authentication failed|does not exist|no password|pg_hba|not permitted")
+_LOGIN_REJECTED = re.compile(
+    r"authentication failed|does not exist|no password|pg_hba|not permitted"
+)
 _ROLLED_BACK = ("40001", "40P01", "55P03")
 _BEGIN = SQL(
     "BEGIN READ {}; SET LOCAL statement_timeout = {}; SET LOCAL search_path = {}; "
@@ -64,9 +66,9 @@ class PostgresqlSession(Session):
     def __init__(self, config: SqlConfig, folder: Path) -> None:
         super().__init__(config, folder)
         try:
-            given = conninfo_to_dict(spelt_for("postgresql", config.url))
+            given = conninfo_to_dict(driver_url("postgresql", config.url))
         except (psycopg.Error, UnicodeError):
-            raise Misconfigured(UNREADABLE) from None
+            raise Misconfigured(INVALID_URL) from None
         if "search_path" in str(given.get("options")) and not config.default_schema:
             raise Misconfigured("its url sets a search_path. Set config.default_schema instead")
         options: dict[str, Any] = {
@@ -81,11 +83,11 @@ class PostgresqlSession(Session):
             )
         except psycopg.Error as error:  # No code comes with a failure to connect.
             cause = str(error).partition("\n")[0]
-            raise (Misconfigured if _TURNED_AWAY.search(cause) else Unreachable)(cause) from None
+            raise (Misconfigured if _LOGIN_REJECTED.search(cause) else Unreachable)(cause) from None
         for name in _AS_TEXT:
             self._db.adapters.register_loader(name, TextLoader)
         set_json_loads(partial(json.loads, parse_float=Decimal), self._db)
-        self._catalog = CatalogReader(self._db, self.reading)
+        self._catalog = CatalogReader(self._db, self.settings)
 
     def begin(self, *, writes: bool, seconds: float) -> None:
         milliseconds = min(int(seconds * 1000), _LONGEST_TIMEOUT_MS)
@@ -150,7 +152,7 @@ class PostgresqlSession(Session):
     def interrupt(self) -> None:
         self._db.cancel_safe(timeout=CONNECT_SECONDS)
 
-    def sort(self, error: Exception) -> ToolError:
+    def classify(self, error: Exception) -> ToolError:
         assert isinstance(error, psycopg.Error)
         # Never the detail, which quotes whole rows: "Failing row contains …".
         message = error.diag.message_primary or str(error).partition("\n")[0]
@@ -161,8 +163,8 @@ class PostgresqlSession(Session):
             return Unreachable(message)
         if code == "42P18":
             message += ". Cast it, as in CAST(:name AS text)"
-        about_names = code.startswith(("23", "25", "42", "57"))
-        return ToolError(message) if about_names else BadValue(message)
+        safe_to_show = code.startswith(("23", "25", "42", "57"))
+        return ToolError(message) if safe_to_show else BadValue(message)
 
     def close(self) -> None:
         self._db.close()

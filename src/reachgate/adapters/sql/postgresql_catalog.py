@@ -6,7 +6,7 @@ from typing import Any
 import psycopg
 
 from reachgate.adapters.sql.catalog import Catalog, ForeignKey, Trigger, name_key
-from reachgate.adapters.sql.config import Reading
+from reachgate.adapters.sql.config import ParseSettings
 
 _OWN = ">= 16384"
 """Objects with a lower oid came with the server."""
@@ -60,10 +60,10 @@ _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", 
 class CatalogReader:
     """Reads the catalog on one connection, and again only after the schema has changed."""
 
-    def __init__(self, db: psycopg.Connection[Any], reading: Reading) -> None:
-        self._db, self._reading = db, reading
+    def __init__(self, db: psycopg.Connection[Any], settings: ParseSettings) -> None:
+        self._db, self._settings = db, settings
         self._version: list[Any] = []
-        self._catalog = Catalog(reading)
+        self._catalog = Catalog(settings)
 
     def current(self) -> Catalog:
         version = self._db.execute(_VERSION).fetchall()
@@ -77,7 +77,7 @@ class CatalogReader:
         for name, body, takes_row in self._db.execute(_FUNCTIONS):
             functions[name_key(name)].append(body)
             row_functions |= {name} if takes_row else set()
-        catalog = Catalog(self._reading, {}, dict(functions), frozenset(row_functions))
+        catalog = Catalog(self._settings, {}, dict(functions), frozenset(row_functions))
         tables = {}
         for oid, schema, name, query in self._db.execute(_TABLES):
             tables[oid] = catalog.add(schema, name)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from reachgate.adapters.sql.catalog import Event
-from reachgate.adapters.sql.config import Reading
+from reachgate.adapters.sql.config import ParseSettings
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
@@ -21,7 +21,7 @@ from reachgate.policy.rules.patterns import fold
 
 MAX_TABLES = 500
 
-_CATALOGS = {
+_SYSTEM_TABLES = {
     "sqlite": re.compile(r"(sqlite|pragma)_.*|dbstat|bytecode|tables_used|fsdir|zipfile"),
     "postgresql": re.compile(r"pg_.*|information_schema\..*"),
     "mysql": re.compile(r"(information_schema|performance_schema|mysql|sys)\..*"),
@@ -55,7 +55,7 @@ class Scope:
     """The aliases of subqueries and CTEs, whose own scopes answer for their columns."""
     node: exp.Expr | None = None
 
-    def reach(self) -> list["Scope"]:
+    def visible_scopes(self) -> list["Scope"]:
         """Itself, and all that a name is looked up in when it is not found here."""
         found = {self: None}
         waiting = [self]
@@ -66,7 +66,7 @@ class Scope:
         return list(found)
 
 
-class Place(NamedTuple):
+class NodeContext(NamedTuple):
     scope: Scope
     ctes: Mapping[str, Scope]
     returned: bool = False
@@ -74,59 +74,63 @@ class Place(NamedTuple):
 
 
 class Scopes:
-    def __init__(self, tree: exp.Expr, reading: Reading, *, allow_system: bool = False) -> None:
-        self.reading = reading
+    def __init__(
+        self, tree: exp.Expr, settings: ParseSettings, *, allow_system: bool = False
+    ) -> None:
+        self.settings = settings
         self._allow_system = allow_system
         self.sources: list[Source] = []
-        self.nodes: list[tuple[exp.Expr, Place]] = []
+        self.nodes: list[tuple[exp.Expr, NodeContext]] = []
         self._cte_names: set[str] = set()
         self._of: dict[int, Scope] = {}
-        waiting = [(tree, Place(Scope(), {}))]
+        waiting = [(tree, NodeContext(Scope(), {}))]
         while waiting:  # Not recursive: a thousand ORs are a thousand levels.
-            node, place = waiting.pop()
-            waiting += reversed(list(self._visit(node, place)))
+            node, context = waiting.pop()
+            waiting += reversed(list(self._visit(node, context)))
 
     def of(self, node: exp.Expr) -> Scope:
         return self._of.setdefault(id(node), Scope(node=node))
 
-    def _visit(self, node: exp.Expr, place: Place) -> Iterator[tuple[exp.Expr, Place]]:
+    def _visit(
+        self, node: exp.Expr, context: NodeContext
+    ) -> Iterator[tuple[exp.Expr, NodeContext]]:
         if isinstance(node, exp.In) and (named := node.args.get("field")):
-            _spell_out(node, named)
-        around = list(place.scope.outer) if _is_derived(node) else [place.scope]
+            _expand_in_table(node, named)
+        around = list(context.scope.outer) if _is_derived_table(node) else [context.scope]
         if with_ := node.args.get("with_"):
-            ctes = yield from self._with(with_, around, place)
-            place = place._replace(ctes=ctes)
+            ctes = yield from self._with(with_, around, context)
+            context = context._replace(ctes=ctes)
         if _has_scope(node):
             self.of(node).outer += around
-            place = place._replace(scope=self.of(node))
+            context = context._replace(scope=self.of(node))
         elif isinstance(node, exp.Table) and _names_a_source(node):
-            self._table(node, place)
+            self._table(node, context)
         elif isinstance(node, exp.Subquery):
-            place.scope.others.add(fold(node.alias))
-        self.nodes.append((node, place))
+            context.scope.others.add(fold(node.alias))
+        self.nodes.append((node, context))
         for child in node.iter_expressions():
             if child is not with_:
-                yield child, self._inside(node, child, place)
+                yield child, self._inside(node, child, context)
 
-    def _inside(self, node: exp.Expr, child: exp.Expr, place: Place) -> Place:
+    def _inside(self, node: exp.Expr, child: exp.Expr, context: NodeContext) -> NodeContext:
         if isinstance(child, exp.Returning):
-            return place._replace(returned=True)
+            return context._replace(returned=True)
         if isinstance(node, exp.Insert) and isinstance(child, exp.Query):
-            return place._replace(scope=Scope(place.scope.outer))
+            return context._replace(scope=Scope(context.scope.outer))
         # `(SELECT …) ORDER BY x`, and MySQL's ON DUPLICATE KEY UPDATE, see into the query.
         query = node.expression if isinstance(child, exp.OnConflict) else None
         if isinstance(node, exp.Subquery | exp.SetOperation):
             query = None if child.arg_key in ("this", "expression", "joins", "alias") else node
         if query is not None:
             inner = [self.of(select) for select in _branches(query)]
-            return place._replace(scope=Scope([place.scope, *inner]))
-        return place
+            return context._replace(scope=Scope([context.scope, *inner]))
+        return context
 
     def _with(
-        self, with_: exp.With, around: list[Scope], place: Place
-    ) -> Generator[tuple[exp.Expr, Place], None, Mapping[str, Scope]]:
-        dialect = self.reading.dialect
-        if len(with_.expressions) + len(place.ctes) > MAX_TABLES:
+        self, with_: exp.With, around: list[Scope], context: NodeContext
+    ) -> Generator[tuple[exp.Expr, NodeContext], None, Mapping[str, Scope]]:
+        dialect = self.settings.dialect
+        if len(with_.expressions) + len(context.ctes) > MAX_TABLES:
             raise Refused(f"A statement can have at most {MAX_TABLES} CTEs.")
         names = [self._fold(cte.args["alias"].this) for cte in with_.expressions]
         if dialect == "mysql" and not self._cte_names.isdisjoint(map(fold, names)):
@@ -140,38 +144,38 @@ class Scopes:
             else:
                 seen = bodies[: index + bool(with_.recursive)]
             # From inside a CTE, MariaDB does not always find those of an outer WITH.
-            ctes = {**({} if dialect == "mysql" else place.ctes), **dict(seen)}
-            yield cte.this, Place(bodies[index][1], ctes, place.returned)
-        return {**place.ctes, **dict(bodies)}
+            ctes = {**({} if dialect == "mysql" else context.ctes), **dict(seen)}
+            yield cte.this, NodeContext(bodies[index][1], ctes, context.returned)
+        return {**context.ctes, **dict(bodies)}
 
-    def _table(self, node: exp.Table, place: Place) -> None:
+    def _table(self, node: exp.Table, context: NodeContext) -> None:
         aliases = {fold(node.alias_or_name)}
-        body = None if node.db else place.ctes.get(self._fold(node.this))
+        body = None if node.db else context.ctes.get(self._fold(node.this))
         if body is not None:
             # SQLite pastes a CTE in where it is used, and there it sees other columns.
-            body.outer += place.scope.outer if self.reading.dialect == "sqlite" else ()
+            body.outer += context.scope.outer if self.settings.dialect == "sqlite" else ()
             if not is_target(node):
-                place.scope.others |= aliases
+                context.scope.others |= aliases
                 return
         name = self._name(node)
-        if self.reading.dialect == "mysql" and name.lower() == "dual" and not node.this.quoted:
+        if self.settings.dialect == "mysql" and name.lower() == "dual" and not node.this.quoted:
             return
         around = node.parent
         while isinstance(around, exp.Subquery | exp.Join | exp.Table):  # As in `(a JOIN b) AS x`.
             aliases |= {fold(around.alias)} if isinstance(around, exp.Subquery) else set()
             around = around.parent
         self.sources.append(Source(name, node, aliases - {""}))
-        place.scope.sources.append(self.sources[-1])
+        context.scope.sources.append(self.sources[-1])
         if len(self.sources) > MAX_TABLES:
             raise Refused(f"A statement can name tables at most {MAX_TABLES} times.")
 
     def _name(self, node: exp.Table) -> str:
         """As rules name it: folded, and without the default schema."""
-        dialect, default = self.reading.dialect, self.reading.schema or ""
+        dialect, default = self.settings.dialect, self.settings.schema or ""
         name = self._fold(node.this)
         schema = self._fold(node.args["db"]) if node.db else default
         full = name if schema == default else f"{schema}.{name}"
-        if is_catalog(full, self.reading) and not self._allow_system:
+        if is_system_table(full, self.settings) and not self._allow_system:
             raise SystemTable(
                 f"{quote(full)} is the database's own. To see the tables, use describe."
             )
@@ -184,12 +188,12 @@ class Scopes:
     def _fold(self, name: exp.Expr) -> str:
         if not isinstance(name, exp.Identifier):
             raise Refused(f"{quote(name.sql())} cannot be analysed as the name of a table.")
-        return self.reading.fold(name.name, quoted=name.quoted)
+        return self.settings.fold(name.name, quoted=name.quoted)
 
 
-def is_catalog(name: str, reading: Reading) -> bool:
-    spellings = (name, name if "." in name else f"{reading.schema}.{name}")
-    return any(_CATALOGS[reading.dialect].fullmatch(text.lower()) for text in spellings)
+def is_system_table(name: str, settings: ParseSettings) -> bool:
+    spellings = (name, name if "." in name else f"{settings.schema}.{name}")
+    return any(_SYSTEM_TABLES[settings.dialect].fullmatch(text.lower()) for text in spellings)
 
 
 def is_target(node: exp.Table) -> bool:
@@ -220,7 +224,7 @@ def _names_a_source(node: exp.Table) -> bool:
     return not (node.this is None or isinstance(node.this, exp.Func))
 
 
-def _is_derived(node: exp.Expr) -> bool:
+def _is_derived_table(node: exp.Expr) -> bool:
     """A subquery in FROM, which cannot see the tables beside it."""
     if not isinstance(node, exp.Select):
         return False
@@ -239,7 +243,7 @@ def _branches(query: exp.Expr) -> Iterator[exp.Select]:
             waiting += filter(None, (node.this, node.expression))
 
 
-def _spell_out(node: exp.In, named: exp.Expr) -> None:
+def _expand_in_table(node: exp.In, named: exp.Expr) -> None:
     """SQLite's `x IN users` is `x IN (SELECT * FROM users)`."""
     if isinstance(named, exp.Column):
         table = exp.Table(this=named.this, db=named.args.get("table"))

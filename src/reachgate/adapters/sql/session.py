@@ -41,7 +41,7 @@ class Session(ABC):
     def __init__(self, config: SqlConfig, folder: Path) -> None:
         """Connects. Raises Misconfigured or Unreachable."""
         self.config = config
-        self.reading = config.readings()[0]
+        self.settings = config.parse_settings()[0]
         self.stopped = threading.Event()
 
     @abstractmethod
@@ -77,7 +77,7 @@ class Session(ABC):
         """Ask the database to end the statement that is running."""
 
     @abstractmethod
-    def sort(self, error: Exception) -> ToolError:
+    def classify(self, error: Exception) -> ToolError:
         """As one of `errors`, without any data that the statement did not name."""
 
     @abstractmethod
@@ -100,8 +100,10 @@ class Session(ABC):
             self.begin(writes=writes, seconds=seconds)
         except self.Error as error:
             self.reusable = False
-            cause = self.sort(error)
-            raise (Stale(str(cause)) if isinstance(cause, Interrupted) else cause) from None
+            cause = self.classify(error)
+            raise (
+                StaleConnection(str(cause)) if isinstance(cause, Interrupted) else cause
+            ) from None
         try:
             found = work()
             if self.stopped.is_set():
@@ -109,22 +111,22 @@ class Session(ABC):
             if writes:
                 self.commit()
         except self.Error as error:
-            cause = self.sort(error)
-            if not self._undo() and writes and not isinstance(cause, Interrupted):
+            cause = self.classify(error)
+            if not self._try_rollback() and writes and not isinstance(cause, Interrupted):
                 cause = Interrupted(f"{cause}, and not all of it could be rolled back")
             raise cause from None
         except Denied as denial:
-            if not self._undo() and writes:
+            if not self._try_rollback() and writes:
                 raise Interrupted(f"{denial} Not all of it could be rolled back") from None
             raise
         except BaseException:
             self.reusable = False  # Closing it rolls back.
             raise
         if not writes:
-            self._undo()
+            self._try_rollback()
         return found
 
-    def _undo(self) -> bool:
+    def _try_rollback(self) -> bool:
         try:
             return self.rollback()
         except self.Error:
@@ -132,7 +134,7 @@ class Session(ABC):
             return False
 
 
-class Stale(Unreachable):
+class StaleConnection(Unreachable):
     """The connection was gone before the statement was sent."""
 
 

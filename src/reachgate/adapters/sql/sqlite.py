@@ -15,7 +15,7 @@ from reachgate.adapters.sql.sqlite_catalog import read_catalog
 from reachgate.adapters.sql.sqlite_memory import longest_value
 
 BUSY_SECONDS = 5
-_STEPS_BETWEEN_LOOKS = 20_000
+_STEPS_BETWEEN_CHECKS = 20_000
 
 
 class SqliteSession(Session):
@@ -36,7 +36,7 @@ class SqliteSession(Session):
             raise Misconfigured(f"{path.name} cannot be opened: {cause}") from None
         self._db.text_factory = _decode
         self._db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        self._db.set_progress_handler(self.stopped.is_set, _STEPS_BETWEEN_LOOKS)
+        self._db.set_progress_handler(self.stopped.is_set, _STEPS_BETWEEN_CHECKS)
 
     def begin(self, *, writes: bool, seconds: float) -> None:
         self._db.execute("PRAGMA foreign_keys = ON" if writes else "PRAGMA query_only = ON")
@@ -70,7 +70,7 @@ class SqliteSession(Session):
 
     def catalog(self, tables: Collection[str], *, writes: bool) -> Catalog:
         if self._catalog is None:  # A session has one transaction, which sees one schema.
-            self._catalog = read_catalog(self._db, self.reading)
+            self._catalog = read_catalog(self._db, self.settings)
         return self._catalog
 
     def holds_store(self) -> bool:
@@ -95,7 +95,7 @@ class SqliteSession(Session):
     def interrupt(self) -> None:
         self._db.interrupt()
 
-    def sort(self, error: Exception) -> ToolError:
+    def classify(self, error: Exception) -> ToolError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return Unreachable(str(error))
@@ -106,10 +106,10 @@ class SqliteSession(Session):
                 "each. "
                 "One that computes fewer rows or columns has more"
             )
-        about_names = code == sqlite3.SQLITE_CONSTRAINT or str(error).startswith(
+        safe_to_show = code == sqlite3.SQLITE_CONSTRAINT or str(error).startswith(
             ("no such ", "ambiguous ", "near ")
         )
-        return ToolError(str(error)) if about_names else BadValue(str(error))
+        return ToolError(str(error)) if safe_to_show else BadValue(str(error))
 
     def close(self) -> None:
         self._db.close()

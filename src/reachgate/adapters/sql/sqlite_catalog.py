@@ -16,7 +16,7 @@ from reachgate.adapters.sql.catalog import (
     name_key,
     words,
 )
-from reachgate.adapters.sql.config import Reading
+from reachgate.adapters.sql.config import ParseSettings
 
 MAX_CACHED = 16
 
@@ -33,12 +33,12 @@ _cached: dict[tuple[Any, ...], Catalog] = {}
 _lock = threading.Lock()
 
 
-def read_catalog(db: sqlite3.Connection, reading: Reading) -> Catalog:
+def read_catalog(db: sqlite3.Connection, settings: ParseSettings) -> Catalog:
     entries = db.execute(
         "SELECT type, tbl_name, sql FROM sqlite_master WHERE type != 'index' AND sql IS NOT NULL"
     ).fetchall()
-    key = (reading, *entries)
-    catalog = _cached.get(key) or _build(db, reading, entries)
+    key = (settings, *entries)
+    catalog = _cached.get(key) or _build(db, settings, entries)
     with _lock:
         _cached[key] = catalog
         if len(_cached) > MAX_CACHED:
@@ -46,8 +46,8 @@ def read_catalog(db: sqlite3.Connection, reading: Reading) -> Catalog:
     return catalog
 
 
-def _build(db: sqlite3.Connection, reading: Reading, entries: Sequence[Any]) -> Catalog:
-    catalog = Catalog(reading)
+def _build(db: sqlite3.Connection, settings: ParseSettings, entries: Sequence[Any]) -> Catalog:
+    catalog = Catalog(settings)
     virtual: dict[str, list[str]] = {}
     for kind, name, sql in entries:
         table = catalog.add("main", name)

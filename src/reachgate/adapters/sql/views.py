@@ -7,7 +7,7 @@ from sqlglot import exp
 from reachgate.adapters.sql.analysis import Analysis, analyse_parsed
 from reachgate.adapters.sql.binding import outline_of
 from reachgate.adapters.sql.catalog import Catalog, Table, name_key
-from reachgate.adapters.sql.config import Reading
+from reachgate.adapters.sql.config import ParseSettings
 from reachgate.adapters.sql.parsing import Parsed, parse
 from reachgate.adapters.sql.projection import has_independent_columns
 from reachgate.base.errors import Refused
@@ -15,7 +15,7 @@ from reachgate.base.errors import Refused
 
 def analyse_view(catalog: Catalog, view: Table, column: str | None) -> Analysis | None:
     """The reads behind one column, or with None behind the rows alone. None if it is not known."""
-    parsed = _parse(view.query or "", catalog.reading)
+    parsed = _parse(view.query or "", catalog.settings)
     if parsed is None:
         return None
     tree = parsed.tree.copy()
@@ -30,15 +30,15 @@ def analyse_view(catalog: Catalog, view: Table, column: str | None) -> Analysis 
             ]
             tree.set("expressions", kept or [exp.Null()])
     try:
-        return analyse_parsed(parsed._replace(tree=tree), catalog.reading)
+        return analyse_parsed(parsed._replace(tree=tree), catalog.settings)
     except Refused:
         return None
 
 
 @lru_cache(maxsize=1024)
-def _parse(query: str, reading: Reading) -> Parsed | None:
+def _parse(query: str, settings: ParseSettings) -> Parsed | None:
     try:
-        return parse(outline_of(query, reading.dialect), reading.dialect)
+        return parse(outline_of(query, settings.dialect), settings.dialect)
     except Refused:
         return None
 
@@ -48,7 +48,7 @@ def _without_star(catalog: Catalog, select: exp.Expr) -> list[exp.Expr]:
     source = select.args["from_"].this if select.args.get("from_") else None
     if not isinstance(source, exp.Table) or select.args.get("joins") or select.args.get("with_"):
         return list(select.expressions)
-    table = catalog.tables.get(catalog.reading.fold(source.name, quoted=True))
+    table = catalog.tables.get(catalog.settings.fold(source.name, quoted=True))
     if table is None:
         return list(select.expressions)
     items: list[exp.Expr] = []
@@ -67,7 +67,7 @@ def _names_outside_the_select_list(select: exp.Expr) -> set[str]:
 def _affects_rows(item: exp.Expr, catalog: Catalog) -> bool:
     """Whether it may call a PostgreSQL function that returns a set, which multiplies the rows."""
     names = (call.name.lower() for call in item.find_all(exp.Anonymous))
-    return catalog.reading.dialect == "postgresql" and any(
+    return catalog.settings.dialect == "postgresql" and any(
         name.startswith(("unnest", "generate_", "regexp_matches", "jsonb_path_query"))
         or name.endswith(("_to_table", "_elements", "_each", "_text", "_keys", "_recordset"))
         for name in names

@@ -13,25 +13,25 @@ def lint_tables(rule: Rule, operations: Sequence[Operation]) -> Iterator[Finding
     databases = [operation for operation in operations if operation.tool.adapter == "sql"]
     for index, pattern in enumerate(rule.patterns if databases else ()):
         if pattern.type in (TABLE, COLUMN):
-            faults = [_fault(rule, pattern, operation) for operation in databases]
-            if faults[0] and all(faults):
-                yield Finding(("resource", index), faults[0])
+            errors = [_problem(rule, pattern, operation) for operation in databases]
+            if errors[0] and all(errors):
+                yield Finding(("resource", index), errors[0])
 
 
-def _fault(rule: Rule, pattern: ResourcePattern, operation: Operation) -> str | None:
+def _problem(rule: Rule, pattern: ResourcePattern, operation: Operation) -> str | None:
     from reachgate.adapters.sql.config import SqlConfig  # Only a project with SQL pays for it.
 
-    name, readings = pattern.pattern or "", SqlConfig(**operation.tool.config).readings()
+    name, candidates = pattern.pattern or "", SqlConfig(**operation.tool.config).parse_settings()
     if pattern.type == COLUMN and rule.effect is Verdict.ALLOW:
         return "An allow on a column never holds. Allow its table, and deny the other columns."
     if pattern.type == COLUMN and "." not in name and name.strip("*"):
         return f"A column is named with its table. Write column:TABLE.{name}, or column:*.{name}."
     schema, _, rest = name.partition(".")
     if name.count(".") == (2 if pattern.type == COLUMN else 1) and any(
-        schema.lower() == (reading.schema or "").lower() for reading in readings
+        schema.lower() == (settings.schema or "").lower() for settings in candidates
     ):
         return f"Tables are named without the default schema. Write {pattern.type}:{rest}."
-    if rule.effect is Verdict.ALLOW and all(r.fold(name, quoted=True) != name for r in readings):
-        folded = readings[0].fold(name, quoted=True)
+    if rule.effect is Verdict.ALLOW and all(r.fold(name, quoted=True) != name for r in candidates):
+        folded = candidates[0].fold(name, quoted=True)
         return f"This database folds the name, so this never holds. Write {TABLE}:{folded}."
     return None
