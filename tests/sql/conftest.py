@@ -36,7 +36,7 @@ class Database:
         self.run(*SHOP)
 
     def run(self, *statements):
-        """As the database's owner, around the gateway."""
+        """Run statements as the database's owner, without the gateway."""
         if self.server:
             return self.server.run(self.url, *statements)
         with contextlib.closing(sqlite3.connect(self.file, isolation_level=None)) as connection:

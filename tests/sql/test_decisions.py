@@ -73,7 +73,7 @@ def verdict(project, sql, operation="execute"):
 )  # fmt: skip
 def test_each_table_has_its_own_action(load, dialect, sql, expected):
     call = load(dialect).prepare("analyst", "shop.execute", {"sql": sql})
-    assert call.error is None
+    assert call.fault is None
     found = [f"{r.action} {str(r).removeprefix('table:')}" for r in call.resources]
     assert sorted(found) == sorted(expected.split(", "))
 

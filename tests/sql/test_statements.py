@@ -88,7 +88,7 @@ ORDINARY = [
     ((M,), "EXPLAIN FORMAT=JSON SELECT name FROM users", None),
 ]  # fmt: skip
 
-# Each of these shows a canary, or depends on one, when it is run around the gateway.
+# Each of these shows a canary, or depends on one, when it is run without the gateway.
 HIDDEN = [
     (ALL, "SELECT * FROM users"),
     (ALL, "SELECT u.* FROM users u"),

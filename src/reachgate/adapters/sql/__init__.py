@@ -1,4 +1,4 @@
-"""SQLite, PostgreSQL, MySQL and MariaDB.
+"""The `sql` adapter, for SQLite, PostgreSQL, MySQL and MariaDB.
 
 Before the decision, with no connection: `binding` splits the text and binds its parameters,
 `parsing` refuses what it does not understand, and `scopes` and `analysis` name the tables and
@@ -59,7 +59,7 @@ class SqlAdapter(Adapter):
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
-        """Reading a SQLite database as a file would get around every rule on its tables."""
+        """The SQLite database's files. Reading them as files would bypass the table rules."""
         config = SqlConfig.model_validate(site.tool.config)
         file = config.model_copy(update={"url": Secrets(site.folder).peek(config.url)}).file
         if not file or REFERENCE.search(file):
@@ -103,7 +103,7 @@ class SqlAdapter(Adapter):
         return result
 
     def _recheck(self, invocation: Invocation) -> Statement:
-        """The url may have been a secret until now. Read as it says, it must still be allowed."""
+        """Parse the statement again in the real dialect, which a secret url may have hidden."""
         operation, arguments = invocation.operation, invocation.arguments
         try:
             found = statement(operation, arguments, [self._settings])
@@ -117,9 +117,9 @@ class SqlAdapter(Adapter):
             for resource in actual
         ):
             raise Misconfigured(
-                f"{self._settings.dialect} reads this statement differently from how it was checked."
-                " Name tables exactly, without the default schema. The tool's owner can mend this "
-                "with config.dialect and config.default_schema."
+                f"{self._settings.dialect} reads this statement differently from how it was "
+                "checked. Name tables exactly, without the default schema. The tool's owner can "
+                "fix this with config.dialect and config.default_schema."
             )
         return found
 

@@ -1,6 +1,6 @@
 """What a statement touches: each table with its action, and the columns as the table's parts.
 
-No schema is at hand, so a column counts for every table that it could belong to.
+This step has no catalog, so a column counts for every table that it could belong to.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -64,17 +64,20 @@ class Analysis(NamedTuple):
 
     @property
     def action(self) -> Action:
-        """The strongest."""
+        """The strongest action among the resources."""
         return max((resource.action for resource in self.resources), key=list(Action).index)
 
     @property
     def reads_its_target(self) -> bool:
-        """Whether it looks at values in a table that it only asks to write."""
+        """Whether the statement reads values in a table that it changes."""
         return any(part.type == TABLE for whole in self.resources for part in whole.parts)
 
 
 def analyse(outline: str, settings: ParseSettings, *, reviewed: bool = False) -> Analysis:
-    """Raises Refused. A statement that the tool's owner has `reviewed` may call any function."""
+    """Analyse a statement. A `reviewed` one, by the tool's owner, may call any function.
+
+    Raises Refused.
+    """
     work = _analyse if len(outline) < _MAX_CACHED_LENGTH else _analyse.__wrapped__
     return work(outline, settings, reviewed)
 
@@ -100,7 +103,10 @@ def analyse_parsed(parsed: Parsed, settings: ParseSettings) -> Analysis:
 
 
 def _calls(scopes: Scopes) -> Iterator[str]:
-    """PostgreSQL also reads `(x).f`, and `x.f` where x is a function's result, as `f(x)`."""
+    """The names of the functions that the statement calls.
+
+    PostgreSQL also reads `(x).f`, and `x.f` where x is a function's result, as `f(x)`.
+    """
     results: dict[str, set[str]] = {}
     for node, _ in scopes.nodes:
         if isinstance(node, exp.Anonymous):
@@ -117,7 +123,7 @@ def _calls(scopes: Scopes) -> Iterator[str]:
             isinstance(node, exp.Table | exp.Lateral)
             and not isinstance(node.this, exp.Identifier | exp.Subquery)
         ):
-            alias = fold(node.alias)  # Without one it is named for the function, whichever that is.
+            alias = fold(node.alias)  # Without an alias it has the function's name.
             given = {*map(fold, node.alias_column_names), alias, "key", "value", "ordinality"}
             if isinstance(node.args.get("offset"), exp.Identifier):
                 given.add(fold(node.args["offset"].name))
@@ -196,7 +202,7 @@ class _Analyser:
             yield Resource(TABLE, NO_TABLE, READ)
 
     def _reaches_unnamed(self) -> bool:
-        """CASCADE and DROP INDEX change tables that the statement does not name."""
+        """Whether the statement changes tables that it does not name, as CASCADE does."""
         return isinstance(self._tree, DEFINITIONS) and (
             not self._scopes.sources
             or self._tree.text("option").lower() == "cascade"
@@ -227,7 +233,7 @@ class _Analyser:
                 self._touch(owners, name if named else EVERY_COLUMN, WRITE)
 
     def _joined_targets(self, node: exp.Expr, scope: Scope) -> list[Source]:
-        """MySQL changes several tables at once. All are read, as one can be copied to another."""
+        """The tables that a MySQL join changes. All count as read, as values can be copied."""
         for source in scope.sources:
             source.actions.add(READ)
         if isinstance(node, exp.Update):
@@ -380,7 +386,7 @@ def _events(change: exp.Expr) -> set[Event]:
 
 
 def _assignments(node: exp.Expr) -> list[exp.Expr]:
-    """The columns that it sets. What is neither a column nor a name stands for all of them."""
+    """The columns that a clause sets. Any other node in the list stands for all columns."""
     if node.text("alternative").upper() == "REPLACE":
         return [exp.Star(), *(e.this for e in node.expressions if isinstance(e, exp.EQ))]
     if isinstance(node, exp.Insert):
@@ -399,7 +405,7 @@ def _assignments(node: exp.Expr) -> list[exp.Expr]:
 
 
 def _shows_all(star: exp.Star) -> bool:
-    """Not in `count(*)`, nor in a plain `EXISTS (SELECT * …)`."""
+    """Whether a star reads every column, unlike `count(*)` and `EXISTS (SELECT * …)`."""
     around = star.parent
     if isinstance(around, exp.Anonymous):
         return around.name.lower() != "count"

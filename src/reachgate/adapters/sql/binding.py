@@ -1,7 +1,7 @@
 """A statement's text, split as its database splits it, with its parameters bound.
 
-A parser and a database must never disagree on where a string or a comment ends. So both get text
-that is put together here: the database's has no comments, and the parser's no odd strings either.
+A parser and a database must never disagree on where a string or a comment ends. So this module
+builds the text for both. Neither has comments, and the parser's has no unusual strings.
 """
 
 import re
@@ -80,16 +80,16 @@ class Token(NamedTuple):
 
 class Bound(NamedTuple):
     text: str
-    """For the database, with its driver's own placeholders."""
+    """The text for the database, with its driver's placeholders."""
     values: Sequence[Any]
     outline: str
-    """For the parser."""
+    """The text for the parser."""
     untyped: Collection[int] = ()
     """The positions of the values that the agent may give as text or as a number."""
 
 
 def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = ()) -> Bound:
-    """Raises Refused. An `untyped` parameter is one that the agent may give as text or a number."""
+    """Bind the parameters. An `untyped` one can be text or a number. Raises Refused."""
     tokens = _tokens(sql, dialect)
     keys = _keys(tokens, params, dialect)
     given: Any = params
@@ -119,7 +119,7 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
         outline.append(f" {_ANY_VALUE} " if hidden else piece)
     values = [given[key] for key in slots]
     loose = {key for key in slots if (key[0] if isinstance(key, tuple) else key) in untyped}
-    if dialect == "mysql":  # It compares text with a number as numbers, so 0 would equal any name.
+    if dialect == "mysql":  # MySQL compares text with a number as numbers: 0 equals any name.
         values = [
             _as_text(given[key])
             if key in loose and (isinstance(key, tuple) or not _counts_rows(tokens, index))
@@ -185,7 +185,7 @@ def outline_of(sql: str, dialect: Dialect) -> str:
 
 
 def _for_database(piece: str, dialect: Dialect) -> str:
-    if dialect == "sqlite" and piece.startswith('"'):  # It takes an unknown "name" for text.
+    if dialect == "sqlite" and piece.startswith('"'):  # SQLite reads an unknown "name" as text.
         return "`" + piece[1:-1].replace('""', '"').replace("`", "``") + "`"
     return piece.replace("%", "%%") if dialect == "mysql" else piece
 
@@ -260,7 +260,7 @@ def _keys(tokens: Sequence[Token], params: Params, dialect: Dialect) -> dict[int
 
 
 def _tokens(sql: str, dialect: Dialect) -> list[Token]:
-    """Of exactly one statement, without its semicolon."""
+    """The tokens of exactly one statement, without its semicolon."""
     tokens: list[Token] = []
     last, depth, words, ended = Token("", ""), 0, 0, False
     for number, token in enumerate(_scan(sql, dialect)):
@@ -277,7 +277,7 @@ def _tokens(sql: str, dialect: Dialect) -> list[Token]:
             if depth > MAX_NESTING:
                 raise Refused(f"The statement is nested more than {MAX_NESTING} levels deep.")
             if token.kind == last.kind == "string" and last.text[0] in "eE":
-                raise Refused("Join an E'…' string to the next with ||.")  # It passes escapes on.
+                raise Refused("Join an E'…' string to the next with ||.")  # The next inherits E.
             if token.text == last.text == "-":  # With a comment cut out, MySQL would see another.
                 tokens.append(Token("space", " "))
             last = token
@@ -315,7 +315,7 @@ def _end_of_nested_comment(sql: str, at: int) -> int:
 
 
 def _check_word(word: str) -> None:
-    """To a database these are letters, which a parser could take for a space or a keyword."""
+    """Refuse a word whose letters the parser could read as a space or a keyword."""
     if odd := re.search(r"[\s，；（）＝‘’“”]", word):
         raise Refused(
             f"The statement has {quote(odd[0])} (U+{ord(odd[0]):04X}) outside quotes. "

@@ -25,13 +25,13 @@ INVALID_URL = f"its url cannot be read. {HOW_TO_ESCAPE}"
 
 
 class ParseSettings(NamedTuple):
-    """All that the meaning of a statement's text depends on."""
+    """The settings that the meaning of a statement's text depends on."""
 
     dialect: Dialect
     schema: str | None
-    """Where an unqualified name leads. None while that is inside a secret."""
+    """The schema of an unqualified name. None while a secret hides it."""
     functions: frozenset[str] = frozenset()
-    """Those that the tool's owner vouches for."""
+    """The extra functions that the tool's owner allows."""
 
     def fold(self, name: str, *, quoted: bool) -> str:
         """The name of a table or schema, as the database looks it up."""
@@ -43,7 +43,7 @@ class ParseSettings(NamedTuple):
 
 
 def driver_url(dialect: Dialect, url: str) -> str:
-    """As its driver takes it. Raises Misconfigured."""
+    """The url in the form that the driver takes. Raises Misconfigured."""
     url = f"{dialect}://{url.partition('://')[2]}"
     if has_unescaped_password(url):
         raise Misconfigured(INVALID_URL)
@@ -83,7 +83,7 @@ class SqlConfig(Declared):
 
     @property
     def _scheme(self) -> Dialect | None:
-        """A driver's name, as in `mysql+pymysql://`, makes no difference."""
+        """The url's dialect. A driver's name, as in `mysql+pymysql://`, is ignored."""
         scheme, found, _ = self.url.partition("://")
         return _DIALECTS.get(scheme.partition("+")[0].lower()) if found else None
 
@@ -94,7 +94,7 @@ class SqlConfig(Declared):
         return rest[1:].partition("?")[0] if self._scheme == "sqlite" and rest[:1] == "/" else None
 
     def parse_settings(self) -> list[ParseSettings]:
-        """One, or one for each dialect while a secret hides which it is."""
+        """The settings for the tool's dialect, or for each dialect if a secret hides it."""
         known = self._scheme or self.dialect
         functions = frozenset(name.lower() for name in self.functions)
         return [

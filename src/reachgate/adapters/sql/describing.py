@@ -16,7 +16,7 @@ from reachgate.policy.resources import TABLE, Resource
 from reachgate.policy.rules.patterns import fold
 
 MAX_COLUMNS = 5000
-"""Past this many, the remaining tables come by name alone."""
+"""After this many columns, the remaining tables are listed by name only."""
 
 
 def describe(columns: Sequence[Column], catalog: Catalog, invocation: Invocation) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The functions that free SQL may call: those that compute from their arguments and nothing else.
 
-Any other could read a file, a catalog or a table that the statement does not name. The list is
-one for all dialects, and a database reports a name that it lacks as it always does.
+Any other could read a file, a catalog or a table that the statement does not name. All dialects
+share the list. A database that lacks one of the functions reports its usual error.
 """
 
 import re
@@ -74,10 +74,10 @@ SPECIAL_SYNTAX = frozenset(
     SUBSTR SUBSTRING TRIM VALUES
     """.split()  # noqa: SIM905
 )
-"""Harmless too, and written with keywords between their arguments."""
+"""Safe functions that are written with keywords between their arguments."""
 
 ROW_FUNCTIONS = re.compile(
     r"(\w+_to|to)_jsonb?|jsonb?_(build|agg)\w*|array_agg|concat|quote_(literal|nullable)|hstore"
     r"|record_(out|send)|hash_record|any\w*_(out|value)|num_(non)?nulls|pg_\w+"
 )
-"""PostgreSQL reads `u.to_json` as `to_json(u)`, which shows every column."""
+"""Built-in functions that show a whole row: PostgreSQL reads `u.to_json` as `to_json(u)`."""

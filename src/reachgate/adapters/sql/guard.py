@@ -56,8 +56,8 @@ class Guard:
 
     def run(self, session: Session) -> Result:
         """Raises Denied, and the transaction is then rolled back."""
-        for column_trim in self.column_trims:
-            refuse_placeholder(column_trim, self._statement)
+        for trim in self.column_trims:
+            refuse_placeholder(trim, self._statement)
         catalog = self._catalog(session)
         self._check(catalog)
         result = session.run(self._statement, writes=self.writes)
@@ -93,8 +93,8 @@ class Guard:
         parts = lineage.resources(found)
         if self._is_execute:
             self._require_reads(tuple(part for part in parts if part.action is Action.READ))
-        for column_trim in () if self._is_declared else self.column_trims:
-            self._masked |= columns_to_mask(column_trim, self._analysis, lineage)
+        for trim in () if self._is_declared else self.column_trims:
+            self._masked |= columns_to_mask(trim, self._analysis, lineage)
         self._require_parts(parts)
 
     def _require_parts(self, parts: tuple[Resource, ...]) -> None:

@@ -26,21 +26,21 @@ class ColumnTrim(NamedTuple):
     """One operation's `trim`, as far as it hides columns."""
 
     operation: str
-    trim: TrimSpec
+    spec: TrimSpec
     applied: bool
     """Whether the gateway also applies this `trim` to the result of the running call."""
 
     def masks(self, table: str, column: str) -> bool:
         """Whether a mask names this column, or a key inside it."""
-        return any(names_column(mask, table, column) for mask in self.trim.mask)
+        return any(names_column(mask, table, column) for mask in self.spec.mask)
 
     def leaves_out(self, column: str) -> bool:
         """Whether `fields` leaves out this column, or a part of it."""
-        return bool(self.trim.fields) and column not in map(field_key, self.trim.fields)
+        return bool(self.spec.fields) and column not in map(field_key, self.spec.fields)
 
     def is_trimmed_later(self, table: str, column: str) -> bool:
         """Whether the gateway's own trimming, which knows no tables, hides enough of the column."""
-        masks = [mask for mask in self.trim.mask if names_column(mask, table, column)]
+        masks = [mask for mask in self.spec.mask if names_column(mask, table, column)]
         return self.applied and all(f"{fold(m)}.".startswith(f"{column}.") for m in masks)
 
 
@@ -58,29 +58,27 @@ def _leads_into(name: str, field: str) -> bool:
     return f"{field_key(field)}.".startswith(f"{name}.")
 
 
-def columns_to_mask(column_trim: ColumnTrim, analysis: Analysis, lineage: Lineage) -> set[str]:
+def columns_to_mask(trim: ColumnTrim, analysis: Analysis, lineage: Lineage) -> set[str]:
     """The result's columns that the adapter must mask. Raises Denied if that is not enough."""
     masked = set()
     for table, column, inspected in _columns_read(analysis, lineage):
         sources = lineage.follow([Access(table.name, column, READ)])
-        hidden = _masked_among(column_trim, sources)
-        if inspected and (hidden or column_trim.leaves_out(column)):
-            raise _refusal(column_trim, hidden[0] if hidden else Access(table.name, column, READ))
-        if hidden or column_trim.leaves_out(column):
+        hidden = _masked_among(trim, sources)
+        if inspected and (hidden or trim.leaves_out(column)):
+            raise _refusal(trim, hidden[0] if hidden else Access(table.name, column, READ))
+        if hidden or trim.leaves_out(column):
             names = [(a.table or "", a.column) for a in hidden] or [(table.name, column)]
-            if not all(c == column and column_trim.is_trimmed_later(t, c) for t, c in names):
+            if not all(c == column and trim.is_trimmed_later(t, c) for t, c in names):
                 masked.add(column)
     # A view's filter and a trigger read columns without showing them.
     others = (a for a in accesses(analysis.uses) if a.column is None or a.action is not READ)
-    if hidden := _masked_among(
-        column_trim, lineage.follow([*others, *lineage.row_calls(analysis)])
-    ):
-        raise _refusal(column_trim, hidden[0])
+    if hidden := _masked_among(trim, lineage.follow([*others, *lineage.row_calls(analysis)])):
+        raise _refusal(trim, hidden[0])
     return masked
 
 
 def declared_columns_to_mask(
-    column_trim: ColumnTrim, analysis: Analysis, lineage: Lineage, result: Sequence[str]
+    trim: ColumnTrim, analysis: Analysis, lineage: Lineage, result: Sequence[str]
 ) -> set[str]:
     """The same for a declared statement, whose author decides how it uses a hidden column.
 
@@ -88,8 +86,8 @@ def declared_columns_to_mask(
     """
     shown, masked = set(map(name_key, result)), set()
     tables = [use.table for use in analysis.uses] or [""]
-    for mask in column_trim.trim.mask if shown else ():
-        single = column_trim._replace(trim=TrimSpec(mask=[mask]))
+    for mask in trim.spec.mask if shown else ():
+        single = trim._replace(spec=TrimSpec(mask=[mask]))
         matched = {c for c in shown if any(names_column(mask, table, c) for table in tables)}
         masked |= {c for c in matched if not all(single.is_trimmed_later(t, c) for t in tables)}
         derived = {
@@ -100,7 +98,7 @@ def declared_columns_to_mask(
         }
         if not matched and not derived:
             raise Denied(
-                f"The trim of {column_trim.operation} masks {quote(mask)}, but its result has no such "
+                f"The trim of {trim.operation} masks {quote(mask)}, but its result has no such "
                 "column. The tool's owner must correct the mask.",
                 Reason.DISABLED,
             )
@@ -108,13 +106,13 @@ def declared_columns_to_mask(
     return masked
 
 
-def refuse_placeholder(column_trim: ColumnTrim, statement: Statement) -> None:
+def refuse_placeholder(trim: ColumnTrim, statement: Statement) -> None:
     """Raises Denied for a statement that could store the mask over a masked value."""
     bound = statement.bound
     if MASK not in bound.text and not any(MASK in str(value) for value in bound.values):
         return
     for table, column, action, *_ in accesses(statement.analysis.uses):
-        if action is Action.WRITE and table and column and column_trim.masks(table, column):
+        if action is Action.WRITE and table and column and trim.masks(table, column):
             raise Denied(
                 f"{MASK} stands for a masked value, and storing it in {table}.{column} would "
                 "lose the real one. Leave that column out of the statement.",
@@ -135,22 +133,20 @@ def _columns_read(analysis: Analysis, lineage: Lineage) -> Iterator[tuple[Table,
                     yield table, column, bool({column, EVERY_COLUMN} & inspected)
 
 
-def _masked_among(column_trim: ColumnTrim, found: set[Access]) -> list[Access]:
-    reads = (access for access in found if access.action is READ and column_trim.trim.mask)
-    hidden = (
-        a for a in reads if a.table is None or (a.column and column_trim.masks(a.table, a.column))
-    )
+def _masked_among(trim: ColumnTrim, found: set[Access]) -> list[Access]:
+    reads = (access for access in found if access.action is READ and trim.spec.mask)
+    hidden = (a for a in reads if a.table is None or (a.column and trim.masks(a.table, a.column)))
     return sorted(hidden, key=str)
 
 
-def _refusal(column_trim: ColumnTrim, access: Access) -> Denied:
+def _refusal(trim: ColumnTrim, access: Access) -> Denied:
     if access.table is None:
         return Denied(
-            f"permission denied: {column_trim.operation} masks columns, and the database does not show "
+            f"permission denied: {trim.operation} masks columns, and the database does not show "
             "what a view or a trigger in this statement reads."
         )
     return Denied(
-        f"permission denied: the trim of {column_trim.operation} hides "
+        f"permission denied: the trim of {trim.operation} hides "
         f"{quote(f'{access.table}.{access.column}')}, and this statement could reveal it. Leave it "
         "out, or only list it by its own name in the outermost SELECT, with no DISTINCT and no "
         "column numbers in ORDER BY or GROUP BY."

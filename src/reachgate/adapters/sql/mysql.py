@@ -82,7 +82,7 @@ class MysqlSession(Session):
             self._mode,
             min(seconds, 86_400) if self._mariadb else int(min(seconds, 86_400) * 1000),
         )
-        # For the session: DDL would commit a read-only transaction, and then run outside it.
+        # Set for the session, because DDL would commit a read-only transaction and then run.
         self._query(f"SET SESSION TRANSACTION READ {'WRITE' if writes else 'ONLY'}")
         self._query("START TRANSACTION")
 
@@ -95,7 +95,7 @@ class MysqlSession(Session):
         names = [column[0] for column in cursor.description or ()]
         result = gather(names, cursor if names else (), maximum)
         if result["truncated"] and not writes and cursor.fetchone() is not None:
-            # Its own LIMIT is higher. The protocol has no way to decline the rest.
+            # The statement's LIMIT is higher, and the protocol cannot skip the remaining rows.
             self.reusable = False
             with contextlib.suppress(ToolError, pymysql.Error):
                 self.interrupt()

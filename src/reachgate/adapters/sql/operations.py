@@ -1,4 +1,4 @@
-"""The operations of a `sql` tool, and the statement that a call of one comes to."""
+"""The operations of a `sql` tool, and the statement that each call runs."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -69,7 +69,7 @@ def operations(tool: ToolSpec) -> dict[str, OperationSpec]:
 def statement(
     operation: Operation, arguments: Mapping[str, Any], candidates: Sequence[ParseSettings]
 ) -> Statement:
-    """Raises Refused."""
+    """The bound and analysed statement of a call. Raises Refused."""
     if fixed := declared_sql(operation.spec):
         shapes = operation.parameters.shape.properties
         values = {name: arguments.get(name) for name in shapes}
@@ -105,7 +105,7 @@ def touched(
         first, *rest = named  # One deny refuses the whole call, so one resource carries the parts.
         return [first._replace(parts=(*parts, *equal)), *(r._replace(parts=parts) for r in rest)]
     if declared_sql(operation.spec) and operation.action is not analysis.action:
-        return [*tables, Resource(TABLE, NO_TABLE, operation.action)]  # It calls what writes.
+        return [*tables, Resource(TABLE, NO_TABLE, operation.action)]  # A function writes.
     return tables
 
 
@@ -121,7 +121,7 @@ def _read(
     *,
     reviewed: bool,
 ) -> Statement:
-    """By the first reading that understands it. Another's catalog is no table to any of them."""
+    """Analyse with the first dialect that can. Any dialect's system table is refused."""
     found, errors = [], []
     for settings in candidates:
         try:

@@ -1,4 +1,4 @@
-"""A statement's syntax tree, or a refusal: only what is understood in full goes on."""
+"""A statement's syntax tree, or a refusal if any part of it is not understood."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -64,7 +64,7 @@ _KNOWN_PARENTS = (
     exp.ColumnDef,
     exp.Window,
 )
-"""Where the analysis knows what a name means."""
+"""The parent nodes in which the analysis knows what a name means."""
 _KEYWORDS = frozenset(
     """
     ALL AND AS ASC BETWEEN BY CASE CONFLICT CROSS CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP
@@ -94,7 +94,7 @@ class Parsed(NamedTuple):
 
 
 def parse(outline: str, dialect: Dialect) -> Parsed:
-    """Raises Refused."""
+    """Parse one statement. Raises Refused."""
     explain = _EXPLAIN.match(outline)
     text = _TABLE.sub("SELECT * FROM", outline[explain.end() :] if explain else outline)
     if replace := _REPLACE.match(text):
@@ -127,7 +127,7 @@ def _parser(grammar: type[sqlglot.Dialect]) -> Any:
     base: Any = grammar.parser_class
 
     class Literal(base):  # type: ignore[misc]
-        """Keeps each call under its name with all its arguments, as a translator need not."""
+        """A parser that keeps each function call with its written name and all its arguments."""
 
         FUNCTIONS: dict[str, Any] = {}
         FUNCTION_PARSERS = {k: v for k, v in base.FUNCTION_PARSERS.items() if k in SPECIAL_SYNTAX}
@@ -145,7 +145,7 @@ def _parser(grammar: type[sqlglot.Dialect]) -> Any:
             super()._advance(times)
 
         def _warn_unsupported(self) -> None:
-            """It would log the statement, which is refused anyway."""
+            """Do nothing. The base parser would log the statement, which is refused anyway."""
 
     return Literal
 
@@ -163,7 +163,7 @@ def _check_whole(tree: exp.Expr, tokens: Sequence[Token]) -> None:
 
 
 def _check_keywords(tokens: Sequence[Token], dialect: Dialect) -> None:
-    """Where a database lets a table have one of these names, the parser would overlook it."""
+    """Refuse keywords that a database accepts as table names but the parser skips."""
     unreserved = {TokenType.DESCRIBE, TokenType.FETCH, TokenType.TABLE_SAMPLE}
     unreserved.add(TokenType.VALUES if dialect == "postgresql" else TokenType.LATERAL)
     for before, token, after in _with_neighbours(tokens):
@@ -208,7 +208,7 @@ def _check(node: exp.Expr) -> None:
 
 
 def _unresolved_words(tree: exp.Expr, tokens: Sequence[Token], text: str) -> list[str]:
-    """An alias without AS is one: in `SELECT SQL_CACHE password`, that is the column."""
+    """The words that could be columns, such as `password` in `SELECT SQL_CACHE password`."""
     identifiers = tree.find_all(exp.Identifier)
     placed = {
         name.meta.get("start") for name in identifiers if isinstance(name.parent, _KNOWN_PARENTS)

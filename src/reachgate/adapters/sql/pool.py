@@ -1,4 +1,4 @@
-"""A tool's connections: few, reused, and stopped when the call that holds one is cancelled."""
+"""A tool's connection pool. Cancelling a call stops the statement on its connection."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ class Pool:
         self._stopping: set[asyncio.Task[None]] = set()
 
     async def run(self, work: Callable[[Session], T], *, writes: bool, seconds: float) -> T:
-        """`work` in one transaction, on a thread."""
+        """Run `work` in one transaction, on a thread."""
         job = _Job(work, writes, seconds + GRACE_SECONDS)
         await self._slots.acquire()
         running = asyncio.ensure_future(in_thread(self._run, job))
@@ -66,7 +66,7 @@ class Pool:
                     raise ToolError("it was cancelled")
                 return job.run(session)
             except StaleConnection:
-                if kept is None:  # One that lay idle may have been dropped since. Not a new one.
+                if kept is None:  # Only an idle connection can be stale, so only that is retried.
                     raise
             finally:
                 job.session = None
@@ -91,7 +91,7 @@ class Pool:
         _close(session)
 
     async def _stop(self, job: "_Job[Any]", running: "asyncio.Future[Any]") -> None:
-        """Again and again: a request that comes just before its statement is lost."""
+        """Stop a job. The request is repeated, as one sent just before a statement is lost."""
         running.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             for attempt in range(_STOP_TRIES):
@@ -113,7 +113,7 @@ class _Job(Generic[T]):
     def run(self, session: Session) -> T:
         def work() -> T:
             found = self._work(session)
-            if self.cancelled:  # Known here before the database can be told.
+            if self.cancelled:  # The stop request may not have reached the database yet.
                 session.stopped.set()
             return found
 

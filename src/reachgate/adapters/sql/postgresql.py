@@ -35,7 +35,7 @@ from reachgate.base.values import as_text
 
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 _AS_TEXT = ("date", "time", "timetz", "timestamp", "timestamptz", "interval")
-"""Python's types have no `infinity`, and would turn a month into thirty days."""
+"""Types that are read as text. Python's have no `infinity`, and make a month thirty days."""
 _LOGIN_REJECTED = re.compile(
     r"authentication failed|does not exist|no password|pg_hba|not permitted"
 )
@@ -125,12 +125,12 @@ class PostgresqlSession(Session):
             return {**result, "changed": max(cursor.rowcount, 0)} if writes else result
 
     def _fetch(self, names: Sequence[str], maximum: int) -> Result:
-        """Rows beyond the cap are never made, and the others come one at a time."""
+        """Fetch rows one at a time, so that the server computes none beyond the limit."""
         with self._db.cursor() as cursor:
             rows: Any = cursor.stream(SQL("FETCH {} FROM reachgate").format(maximum + 1))
-            with contextlib.closing(rows):  # Which cancels what is left.
+            with contextlib.closing(rows):  # Closing cancels the remaining rows.
                 result = gather(names, rows, maximum)
-                next(rows, None)  # Mostly nothing is, and this finds that out.
+                next(rows, None)  # Usually none remain, and then no cancel is needed.
         return result
 
     def columns(self) -> Sequence[Column]:
@@ -154,7 +154,7 @@ class PostgresqlSession(Session):
 
     def classify(self, error: Exception) -> ToolError:
         assert isinstance(error, psycopg.Error)
-        # Never the detail, which quotes whole rows: "Failing row contains …".
+        # Leave out the detail, which quotes whole rows: "Failing row contains …".
         message = error.diag.message_primary or str(error).partition("\n")[0]
         code = error.sqlstate or ""
         if self._db.closed or code.startswith(("57P", "40003")):

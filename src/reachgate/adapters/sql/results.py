@@ -11,14 +11,14 @@ from reachgate.adapters.sql.catalog import name_key
 from reachgate.base.secrets import MASK
 
 MAX_CHARACTERS = 4_000_000
-"""In all values of one result. Far more than a model can read, and within the gateway's limit."""
+"""The limit on the characters in all values of one result. It is below the gateway's limit."""
 _MAX_WRITTEN_ZEROS = 1000
 
 Result = dict[str, Any]
 
 
 def gather(columns: Sequence[str], found: Iterable[Sequence[Any]], maximum: int) -> Result:
-    """Takes one row more than it keeps, to tell whether there were more."""
+    """Build a result. One extra row is read, to tell whether the result is truncated."""
     rows: list[list[Any]] = []
     remaining = MAX_CHARACTERS
     for row in found:
@@ -49,7 +49,7 @@ def refuse_if_nothing_fits(result: Result) -> None:
 
 
 def cells(result: Result) -> list[list[dict[str, Any]]]:
-    """Each value under its column's name. A row is no object, since a join can repeat a name."""
+    """The rows as lists of `{column: value}`, because a join can repeat a column's name."""
     columns = result["columns"]
     return [[{c: v} for c, v in zip(columns, row, strict=True)] for row in result["rows"]]
 
@@ -67,7 +67,7 @@ def trimmed(result: Result, trim: Callable[[Any], Any]) -> Result:
 
 
 def _plain(value: Any) -> Any:
-    """Nothing is rounded: a number that JSON cannot hold becomes text."""
+    """A database value as JSON. A number that JSON would round becomes text."""
     if isinstance(value, Decimal):
         if value.is_finite() and abs(value.adjusted()) > _MAX_WRITTEN_ZEROS:
             return str(value)

@@ -1,7 +1,7 @@
 """Which table each name in a statement stands for, and which tables a column could belong to.
 
-sqlglot's own scopes serve an optimiser: they pass over a CTE that deletes, and take a forward
-reference for a table. These follow each database's rules, and in doubt see more, never less.
+sqlglot's own scopes serve an optimiser: they skip a CTE that deletes, and take a forward
+reference for a table. These follow each database's rules, and in doubt include more tables.
 """
 
 import re
@@ -39,7 +39,7 @@ class Source:
     name: str
     node: exp.Table
     aliases: set[str]
-    """What a column can be qualified with to mean it, folded."""
+    """The names, case-folded, that can qualify a column of this table."""
     actions: set[Action] = field(default_factory=set)
     columns: set[tuple[str, Action]] = field(default_factory=set)
     inspected: set[str] = field(default_factory=set)
@@ -52,11 +52,11 @@ class Scope:
     outer: list["Scope"] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     others: set[str] = field(default_factory=set)
-    """The aliases of subqueries and CTEs, whose own scopes answer for their columns."""
+    """The aliases of subqueries and CTEs, whose columns are analysed in their own scopes."""
     node: exp.Expr | None = None
 
     def visible_scopes(self) -> list["Scope"]:
-        """Itself, and all that a name is looked up in when it is not found here."""
+        """This scope, and all outer scopes in which a name is looked up."""
         found = {self: None}
         waiting = [self]
         while waiting:
@@ -70,7 +70,7 @@ class NodeContext(NamedTuple):
     scope: Scope
     ctes: Mapping[str, Scope]
     returned: bool = False
-    """Inside RETURNING."""
+    """Whether the node is inside RETURNING."""
 
 
 class Scopes:
@@ -170,7 +170,7 @@ class Scopes:
             raise Refused(f"A statement can name tables at most {MAX_TABLES} times.")
 
     def _name(self, node: exp.Table) -> str:
-        """As rules name it: folded, and without the default schema."""
+        """The table's name in rules: case-folded, and without the default schema."""
         dialect, default = self.settings.dialect, self.settings.schema or ""
         name = self._fold(node.this)
         schema = self._fold(node.args["db"]) if node.db else default
@@ -197,7 +197,7 @@ def is_system_table(name: str, settings: ParseSettings) -> bool:
 
 
 def is_target(node: exp.Table) -> bool:
-    """Whether it stands where a statement names what it changes, so that it is never a CTE."""
+    """Whether the node names the table that a statement changes, which is never a CTE."""
     whole = node.parent if isinstance(node.parent, exp.Schema) else node
     if isinstance(whole.parent, CHANGES):
         return whole.arg_key == "this"
@@ -213,7 +213,7 @@ def _has_scope(node: exp.Expr) -> bool:
 
 
 def _names_a_source(node: exp.Table) -> bool:
-    """Not a function, an index, or an alias that is locked or deleted from."""
+    """Whether the node names a table, and not a function, an index or an alias."""
     around = node.parent
     if isinstance(around, exp.Drop) and around.kind not in ("TABLE", "VIEW"):
         return False
@@ -225,7 +225,7 @@ def _names_a_source(node: exp.Table) -> bool:
 
 
 def _is_derived_table(node: exp.Expr) -> bool:
-    """A subquery in FROM, which cannot see the tables beside it."""
+    """Whether the node is a subquery in FROM, which cannot see the tables beside it."""
     if not isinstance(node, exp.Select):
         return False
     while isinstance(node.parent, exp.Subquery) and node.arg_key == "this":
@@ -244,7 +244,7 @@ def _branches(query: exp.Expr) -> Iterator[exp.Select]:
 
 
 def _expand_in_table(node: exp.In, named: exp.Expr) -> None:
-    """SQLite's `x IN users` is `x IN (SELECT * FROM users)`."""
+    """Rewrite SQLite's `x IN users` as `x IN (SELECT * FROM users)`."""
     if isinstance(named, exp.Column):
         table = exp.Table(this=named.this, db=named.args.get("table"))
         node.set("field", None)

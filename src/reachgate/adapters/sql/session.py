@@ -17,7 +17,7 @@ from reachgate.adapters.sql.results import Result
 
 CONNECT_SECONDS = 10
 STORE_TABLES = ("approvals", "chains", "grants", "suspensions")
-"""What the gateway's own store is known by, under whatever path or address it is reached."""
+"""The tables that identify a gateway's own store, whatever its path or address."""
 
 T = TypeVar("T")
 
@@ -32,28 +32,28 @@ class Column(NamedTuple):
 
 
 class Session(ABC):
-    """One thread uses it at a time. Only `stop` comes from another."""
+    """A database connection for one thread at a time. Only `stop` is called from another."""
 
     Error: ClassVar[tuple[type[Exception], ...]]
-    """What its driver raises."""
+    """The errors that the driver raises."""
     reusable = True
 
     def __init__(self, config: SqlConfig, folder: Path) -> None:
-        """Connects. Raises Misconfigured or Unreachable."""
+        """Connect to the database. Raises Misconfigured or Unreachable."""
         self.config = config
         self.settings = config.parse_settings()[0]
         self.stopped = threading.Event()
 
     @abstractmethod
     def begin(self, *, writes: bool, seconds: float) -> None:
-        """Unless it `writes`, the database itself refuses any change."""
+        """Start a transaction. Unless `writes` is true, the database refuses any change."""
 
     @abstractmethod
     def run(self, statement: Statement, *, writes: bool) -> Result: ...
 
     @abstractmethod
     def columns(self) -> Sequence[Column]:
-        """Of every table and view that the connection can see, each table's in their order."""
+        """The columns of every table and view that the connection can see, in order."""
 
     @abstractmethod
     def catalog(self, tables: Collection[str], *, writes: bool) -> Catalog:
@@ -70,7 +70,7 @@ class Session(ABC):
 
     @abstractmethod
     def rollback(self) -> bool:
-        """Whether everything could be undone."""
+        """Roll back, and return whether everything could be undone."""
 
     @abstractmethod
     def interrupt(self) -> None:
@@ -78,13 +78,13 @@ class Session(ABC):
 
     @abstractmethod
     def classify(self, error: Exception) -> ToolError:
-        """As one of `errors`, without any data that the statement did not name."""
+        """Convert a driver's error to a ToolError, without data that was not selected."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     def stop(self) -> None:
-        """Whatever is running ends, and is not committed unless that has begun."""
+        """End the running statement. It is not committed, unless the commit has begun."""
         self.reusable = False
         self.stopped.set()
         self.interrupt()
@@ -152,5 +152,5 @@ def exact_number(value: Any) -> Any:
 
 
 def as_scalars(values: Sequence[Any]) -> list[Any]:
-    """A list or an object is bound as its JSON text."""
+    """The values with each list or object as JSON text."""
     return [json.dumps(v, ensure_ascii=False) if isinstance(v, list | dict) else v for v in values]

@@ -1,4 +1,4 @@
-"""SQLite. Each call opens the file anew, which is cheap, and follows a file that was replaced."""
+"""SQLite sessions. Each call opens the file again, so it sees a file that was replaced."""
 
 import contextlib
 import sqlite3

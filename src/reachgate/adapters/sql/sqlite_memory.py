@@ -1,8 +1,8 @@
 """How long a value may be in one statement on SQLite.
 
 SQLite works in the gateway's own memory, where `SELECT zeroblob(…), zeroblob(…), …` could take all
-of it. It limits only single values, so each gets a share, by how many can be held at once. That is
-read from the statement's program, in which views and CTEs are spelt out.
+of it. It limits only single values, so the memory is divided by the number of values held at
+once. That number comes from the statement's program, in which views and CTEs are expanded.
 """
 
 from collections import defaultdict
@@ -21,7 +21,7 @@ _NEVER_LENGTHEN = frozenset(
 
 
 def longest_value(program: Iterable[Sequence[Any]]) -> int:
-    """`program` is the rows of EXPLAIN. Each place below is a register that can hold a value."""
+    """The limit in bytes on one value. `program` is the rows of the statement's EXPLAIN."""
     read = defaultdict[int, defaultdict[int, set[int]]](lambda: defaultdict(set))
     copied, computed, lengthens = set[int](), set[int](), False
     for _, opcode, p1, p2, p3, p4, *_ in program:
