@@ -76,3 +76,11 @@ def test_a_deny_holds_for_each_spelling_that_the_database_equates(db, start):
         assert run.call("shop.user", {"name": name}).reason == "denied_by_rule", name
     assert run.call("shop.order", {"id": "01"}).result["rows"] == [[1]]
     assert run.call("shop.day", {"day": "2027-01-04"}).result["rows"] == [[1]]
+
+
+@only(M)
+def test_parameters_that_name_no_resource_may_have_any_spelling(start):
+    names = [f"p{number}" for number in range(12)]
+    text = f"SELECT :id, {', '.join(f':{name}' for name in names)}"
+    run = start(ANYTHING, f'{{echo: {{sql: "{text}", resources: ["order:{{id}}"]}}}}')
+    assert run.call("shop.echo", {"id": 1, **dict.fromkeys(names, "é")}).status == "done"

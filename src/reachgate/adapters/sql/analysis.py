@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from reachgate.adapters.sql.catalog import Event, without_accents
+from reachgate.adapters.sql.changes import assigned_columns, events_of
 from reachgate.adapters.sql.config import ParseSettings
 from reachgate.adapters.sql.functions import ROW_FUNCTIONS, SAFE_FUNCTIONS
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS, Parsed, parse
@@ -217,12 +218,12 @@ class _Analyser:
             raise Refused("The table that the statement changes cannot be told.")
         for source in targets:
             source.actions.add(WRITE)
-            source.events |= _events(node)
+            source.events |= events_of(node)
             source.aliases |= _CHANGED_ROW | {fold(source.node.name)}
         whens = node.args.get("whens")
         branches = [when.args.get("then") for when in whens.expressions] if whens else ()
         for part in (node, node.args.get("conflict"), *branches):
-            for column in _assignments(part) if isinstance(part, exp.Expr) else ():
+            for column in assigned_columns(part) if isinstance(part, exp.Expr) else ():
                 self._assigned.add(id(column))
                 named = isinstance(column, exp.Column | exp.Identifier)
                 # In PostgreSQL's `SET address.city = …` the column comes first.
@@ -237,7 +238,7 @@ class _Analyser:
         for source in scope.sources:
             source.actions.add(READ)
         if isinstance(node, exp.Update):
-            names = [column.text("table") for column in _assignments(node)]
+            names = [column.text("table") for column in assigned_columns(node)]
         else:
             listed = node.args.get("tables") or node.this.find_all(exp.Table)
             names = [table.name for table in listed]
@@ -367,41 +368,6 @@ def _is_insert_only(source: Source) -> bool:
     return isinstance(insert, exp.Insert) and not (
         insert.args.get("conflict") or insert.args.get("returning")
     )
-
-
-def _events(change: exp.Expr) -> set[Event]:
-    """The kinds of change that a statement can make to the rows of its target."""
-    if isinstance(change, exp.Delete):
-        return {Event.DELETE}
-    if isinstance(change, exp.Merge):
-        branches = [when.args["then"] for when in change.args["whens"].expressions]
-        deletes = {Event.DELETE for branch in branches if branch.name.upper() == "DELETE"}
-        return deletes.union(*(_events(b) for b in branches if isinstance(b, CHANGES)))
-    events = {Event.INSERT if isinstance(change, exp.Insert) else Event.UPDATE}
-    if change.text("alternative").upper() == "REPLACE":
-        events.add(Event.DELETE)
-    if (conflict := change.args.get("conflict")) and conflict.expressions:
-        events.add(Event.UPDATE)
-    return events
-
-
-def _assignments(node: exp.Expr) -> list[exp.Expr]:
-    """The columns that a clause sets. Any other node in the list stands for all columns."""
-    if node.text("alternative").upper() == "REPLACE":
-        return [exp.Star(), *(e.this for e in node.expressions if isinstance(e, exp.EQ))]
-    if isinstance(node, exp.Insert):
-        target = node.this
-        listed = target.expressions if isinstance(target, exp.Schema | exp.Tuple) else None
-        return listed or ([] if node.args.get("default") else [exp.Star()])
-    if not isinstance(node, exp.Update | exp.OnConflict):
-        return []
-    columns = []
-    for assignment in node.expressions:
-        left = assignment
-        while isinstance(left, exp.Binary) and not isinstance(left, exp.Dot):
-            left = left.this  # `a = b OR c` is parsed as `(a = b) OR c`.
-        columns += left.expressions if isinstance(left, exp.Tuple) else [left.unnest()]
-    return columns
 
 
 def _shows_all(star: exp.Star) -> bool:

@@ -95,9 +95,11 @@ def touched(
         mysql = any(settings.dialect == "mysql" for settings in candidates)
         named = bounded(r for t in own for r in t.resources(arguments, operation.action))
         exact = set(named)
+        used = {selector.steps[0] for template in own for selector in template.selectors}
+        naming = {name: value for name, value in arguments.items() if name in used}
         equal = bounded(
             resource
-            for spelling in other_spellings(arguments, mysql=mysql)
+            for spelling in other_spellings(naming, mysql=mysql)
             for template in own
             for resource in template.resources(spelling, operation.action)
             if resource not in exact
