@@ -1,12 +1,17 @@
 """The SDK's streamable HTTP client, with errors for HTTP statuses and a limit on size."""
 
+import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator
 from typing import Any
 
+import anyio
 import httpx2
+from anyio.abc import ObjectSendStream
+from mcp import types
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
@@ -34,6 +39,30 @@ class MessageTooLarge(httpx2.RequestError):
     pass
 
 
+class _RequestWriter(ObjectSendStream[SessionMessage]):
+    """The SDK's write stream, except that a call which has timed out does not wait to cancel."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._cancellations: set[asyncio.Task[None]] = set()
+
+    async def send(self, item: SessionMessage) -> None:
+        match item.message:
+            case types.JSONRPCNotification(method="notifications/cancelled"):
+                task = asyncio.create_task(self._send_if_open(item))
+                self._cancellations.add(task)
+                task.add_done_callback(self._cancellations.discard)
+            case _:
+                await self._stream.send(item)
+
+    async def _send_if_open(self, item: SessionMessage) -> None:
+        with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            await self._stream.send(item)
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
 @contextlib.asynccontextmanager
 async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
     """Open the read stream and the write stream to a server. Raises Misconfigured."""
@@ -53,8 +82,8 @@ async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
         max_sse_event_size=MAX_RESULT_BYTES,
         keep_open_on_network_error=True,
     )
-    async with client, transport as streams:
-        yield streams
+    async with client, transport as (reader, writer):
+        yield reader, _RequestWriter(writer)
 
 
 def failure(cause: BaseException | None) -> ToolError | None:
