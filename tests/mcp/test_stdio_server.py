@@ -1,10 +1,12 @@
 """`reachgate mcp`, called by the official client."""
 
 import json
+import os
 import subprocess
 import sys
 
 import anyio
+import httpx2
 import pytest
 from mcp import MCPError, types
 
@@ -20,6 +22,7 @@ from tests.mcp.rig import (
     via_gateway,
     wait_until,
 )
+from tests.server.serving import serving
 from tests.support import REACHGATE, eventually, json_lines
 
 pytestmark = pytest.mark.anyio
@@ -191,6 +194,43 @@ def test_a_line_that_cannot_be_read_is_answered_and_the_next_is_served(notes, fo
     assert "larger than 32 MiB" in answers[3]["error"]["message"]
     assert len(answers[4]["result"]["tools"]) == 2
     assert " fastapi" not in (folder / "errors").read_text()
+
+
+CALL = """{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "bank__pay",
+    "arguments": {"amount": NUMBER}, "_meta": {"io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28"}}}""".replace("\n", "")
+ROUNDED = ["0.123456789012345678", "9007199254740993.0", "1e-400", "1e-400" + " " * 300_000]
+EXACT = ["0.1", "0.30000000000000004", "12345678901234567890", "1e100"]
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http", "bridge"])
+def test_a_number_that_would_be_rounded_is_refused(folder, write, transport):
+    write("def pay(amount) -> str:\n    return repr(amount)", "bank.py")
+    tool = {"name": "bank", "owner": "alice", "adapter": "python", "config": {"module": "bank.py"}}
+    write(json.dumps({"tool": {**tool, "operations": {"pay": {"action": "write"}}}}))
+    allow(folder, "bank.pay")
+    calls = [CALL.replace("NUMBER", number) for number in ROUNDED + EXACT]
+
+    with serving(folder) as server:
+        key = server.key("agent", "helper")
+        if transport == "http":
+            headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+            headers |= {"Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call"}
+            with httpx2.Client(headers={**headers, "Mcp-Name": "bank__pay"}, timeout=60) as http:
+                answers = [http.post(f"{server.url}/mcp", content=call).text for call in calls]
+        else:
+            words = ["--agent", "helper"] if transport == "stdio" else ["--url", server.url]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            command, env = [*REACHGATE, "-C", folder, "mcp", *words], {"REACHGATE_KEY": key}
+            with subprocess.Popen(command, env=os.environ | env, **pipes) as process:
+                answers = []
+                for call in calls:
+                    print(call, file=process.stdin, flush=True)
+                    answers.append(process.stdout.readline())
+
+    texts = [json.loads(answer)["result"]["content"][0]["text"] for answer in answers]
+    assert all("not exact" in text for text in texts[: len(ROUNDED)]), texts
+    assert texts[len(ROUNDED) :] == [repr(json.loads(number)) for number in EXACT]
 
 
 def test_a_misspelt_agent_is_reported_at_once(notes, folder):

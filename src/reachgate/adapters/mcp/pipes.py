@@ -9,7 +9,7 @@ import codecs
 import contextlib
 import json
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -17,7 +17,7 @@ import anyio
 import pydantic_core
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp import types
-from mcp.shared.message import SessionMessage
+from mcp.shared.message import ServerMessageMetadata, SessionMessage
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.threads import in_thread
@@ -25,7 +25,7 @@ from reachgate.adapters.threads import in_thread
 UNREADABLE = "The message cannot be read"
 _KEPT_BYTES = 256
 """How much is kept of each end of a line that is too long. The message's id is at one of them."""
-_PARSE_IN_THREAD_BYTES = 256 * 1024
+LARGE_MESSAGE_BYTES = 256 * 1024
 _ID = rb'"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[\w.:-]{1,100}")'
 _ID_FIRST = re.compile(rb'\s*\{\s*(?:"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*,\s*)*' + _ID)
 _ID_LAST = re.compile(_ID + rb'\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$')
@@ -64,7 +64,8 @@ class MessageReader(ObjectReceiveStream[SessionMessage | Exception]):
             if not line:
                 raise anyio.EndOfStream
             if is_whole and (message := await _parse(line)):
-                return SessionMessage(message)
+                # Handlers find the line in `context.request`, where HTTP puts its request.
+                return SessionMessage(message, ServerMessageMetadata(request_context=line))
             error = _parse_error(line, is_whole)
             if self.client is None and error.id is not None:
                 return SessionMessage(error)
@@ -121,10 +122,10 @@ async def _parse(line: bytes) -> types.JSONRPCMessage | None:
     """Return the line's JSON-RPC message, or None if it holds none."""
     line = line.removeprefix(codecs.BOM_UTF8)
     try:
-        if len(line) < _PARSE_IN_THREAD_BYTES:
+        if len(line) < LARGE_MESSAGE_BYTES:
             fields = pydantic_core.from_json(line)
         else:
-            fields = await in_thread(_parse_large_json, line)
+            fields = await in_thread(parse_cooperatively, line)
         if not isinstance(fields, dict):
             return None
         model: type[types.JSONRPCMessage]
@@ -137,13 +138,13 @@ async def _parse(line: bytes) -> types.JSONRPCMessage | None:
         return None
 
 
-def _parse_large_json(line: bytes) -> Any:
+def parse_cooperatively(message: bytes, parse_float: Callable[[str], Any] = float) -> Any:
     """Parse JSON with hooks written in Python, at which the parser lets other threads run."""
     return json.loads(
-        line.decode(),
+        message.decode("utf-8-sig"),
         object_hook=lambda value: value,
         parse_int=lambda text: int(text),
-        parse_float=lambda text: float(text),
+        parse_float=lambda text: parse_float(text),
     )
 
 

@@ -13,6 +13,7 @@ from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json
 from reachgate.adapters.mcp.upstream import Upstream
 from reachgate.base.secrets import Secrets
+from reachgate.base.values import InexactNumber, plain
 
 _REQUEST_KEYS = ("name", "uri", "arguments", "ref", "argument", "context")
 
@@ -53,6 +54,12 @@ class RemoteBackend:
     ) -> Json:
         request = {key: params[key] for key in _REQUEST_KEYS if params.get(key) is not None}
         try:
+            plain(request.get("arguments"))
+        except InexactNumber as error:  # The SDK would send the Decimal as text.
+            return _tool_error(f"The arguments are {error}.")
+        except ValueError:
+            pass  # The server refuses these arguments too, and records the call.
+        try:
             connection = await self._upstream.connection()
             if kind is TOOL:
                 await connection.listing(TOOL)  # The list says which arguments go into headers.
@@ -62,10 +69,14 @@ class RemoteBackend:
         except ToolError as error:
             if kind is not TOOL:
                 raise MCPError(types.INTERNAL_ERROR, _error_message(error)) from None
-            return {"content": [{"type": "text", "text": _error_message(error)}], "isError": True}
+            return _tool_error(_error_message(error))
 
     async def close(self) -> None:
         await self._upstream.close()
+
+
+def _tool_error(message: str) -> Json:
+    return {"content": [{"type": "text", "text": message}], "isError": True}
 
 
 def _error_message(error: ToolError) -> str:

@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import json
 import logging
+import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
+from decimal import Decimal
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from mcp import MCPError, types
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
@@ -39,7 +41,10 @@ from reachgate.adapters.mcp.definitions import (
     DefinitionKind,
     Json,
 )
+from reachgate.adapters.mcp.pipes import LARGE_MESSAGE_BYTES, parse_cooperatively
 from reachgate.adapters.mcp.results import STRUCTURED
+from reachgate.adapters.threads import in_thread
+from reachgate.base.values import InexactNumber, exact_float
 from reachgate.server.mcp import elicitation
 from reachgate.server.mcp.elicitation import WaitingCalls
 
@@ -53,6 +58,7 @@ MAX_REQUESTS = 10_000
 SESSION_HEADER = "mcp-session-id"
 _CALLED = {kind.method: kind for kind in (TOOL, PROMPT, RESOURCE, COMPLETION)}
 _TRACE_KEYS = ("traceparent", "tracestate")
+_MAYBE_INEXACT = re.compile(rb"[\d.]{16}|\d[eE][-+]?\d{3}")
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _EVENTS: dict[str, ServerEvent] = {
     "tools": ToolsListChanged(),
@@ -169,7 +175,7 @@ class McpServer(Server[Any]):
         return {kind.plural: list(map(_legacy_tool, items)) if kind is TOOL else items}
 
     async def _call(self, kind: DefinitionKind, context: Context, _: object) -> Json:
-        backend, params = self._backend_of(context), context.params or {}
+        backend, params = self._backend_of(context), await _exact_params(context)
         meta = params.get("_meta") or {}
         trace = {key: meta[key] for key in _TRACE_KEYS if isinstance(meta.get(key), str)}
         modes = elicitation.modes(context)
@@ -203,7 +209,8 @@ class McpServer(Server[Any]):
             "prompts": session.send_prompt_list_changed,
             "resources": session.send_resource_list_changed,
         }
-        session_id = context.request.headers.get(SESSION_HEADER) if context.request else None
+        request: Any = context.request
+        session_id = None if isinstance(request, bytes) else request.headers.get(SESSION_HEADER)
         if session_id not in self._notified_sessions:  # A client can send its notification again.
             self._notified_sessions.add(session_id)
             try:
@@ -235,6 +242,31 @@ class McpServer(Server[Any]):
 
 class _RawParams(BaseModel):
     pass
+
+
+async def _exact_params(context: Context) -> Mapping[str, Any]:
+    """Return a call's parameters, with a Decimal for each number that the SDK has rounded.
+
+    The pipeline refuses such a Decimal, so that no call runs with a number that nobody sent.
+    """
+    params, request = context.params or {}, cast(Any, context.request)
+    message = request if isinstance(request, bytes) else await request.body()
+    if "arguments" not in params:
+        return params
+    if len(message) >= LARGE_MESSAGE_BYTES:
+        exact = await in_thread(parse_cooperatively, message, _float_or_decimal)
+    elif _MAYBE_INEXACT.search(message):
+        exact = parse_cooperatively(message, _float_or_decimal)
+    else:
+        return params
+    return {**params, "arguments": exact["params"]["arguments"]}
+
+
+def _float_or_decimal(text: str) -> float | Decimal:
+    try:
+        return exact_float(text)
+    except InexactNumber:
+        return Decimal(text)
 
 
 async def _watch(
