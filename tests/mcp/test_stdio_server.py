@@ -196,6 +196,20 @@ def test_a_line_that_cannot_be_read_is_answered_and_the_next_is_served(notes, fo
     assert " fastapi" not in (folder / "errors").read_text()
 
 
+async def test_a_masked_result_says_so(notes, folder):
+    secret = "canary-7f3a9c1e55"
+    import_mcp(folder, "odd", "--env", f"TOKEN={secret}", "--", *AWKWARD)
+    allow(folder, "odd.*", "notes.read")
+    async with via_gateway(folder) as client:
+        ordinary = await client.call_tool("odd__echo", {"text": "***"})
+        upstream = await client.call_tool("odd__about")
+        python = await client.call_tool("notes__read", {"name": secret})
+    assert as_json(ordinary).get("_meta") is None
+    for result in (upstream, python):
+        assert (result.is_error, result.meta["reachgate/outcome"]["masked"]) == (False, True)
+        assert "***" in result.content[-1].text
+
+
 CALL = """{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "bank__pay",
     "arguments": {"amount": NUMBER}, "_meta": {"io.modelcontextprotocol/clientCapabilities": {},
     "io.modelcontextprotocol/protocolVersion": "2026-07-28"}}}""".replace("\n", "")

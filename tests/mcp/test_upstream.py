@@ -1,9 +1,12 @@
 """The MCP adapter, called from a Python host."""
 
+import contextlib
 import json
 import logging
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -343,6 +346,40 @@ def test_a_newer_server_announces_a_change_to_a_listener(folder, open_gateway, c
     assert run.call("web.rows").result["structuredContent"] == [1, 2]
     run.call("web.redefine")
     eventually(lambda: run.call("web.rows").reason == "definition_changed", 10)
+
+
+class EventStreamServer(BaseHTTPRequestHandler):
+    """Answers a call with the text 计划, in the encoding that the call names, a byte at a time."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        result = {
+            "supportedVersions": ["2026-07-28"],
+            "content": [{"type": "text", "text": "计划"}],
+        }
+        text = json.dumps(
+            {"jsonrpc": "2.0", "id": request["id"], "result": result}, ensure_ascii=False
+        )
+        encoding = request["params"].get("arguments", {}).get("encoding", "utf-8")
+        self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+        with contextlib.suppress(ConnectionError):
+            for byte in f"data: {text}\n\n".encode(encoding):
+                self.wfile.write(bytes([byte]))
+
+
+def test_an_event_stream_that_is_not_utf8_is_not_silently_repaired(folder, write, open_gateway):
+    with HTTPServer(("127.0.0.1", 0), EventStreamServer) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        say = {"action": "read", "parameters": {"properties": {"encoding": {}}}}
+        tool = {"name": "web", "owner": "alice", "adapter": "mcp", "operations": {"say": say}}
+        url = f"http://127.0.0.1:{server.server_port}/mcp"
+        write(json.dumps({"tool": {**tool, "config": {"url": url}}}))
+        allow(folder, "web.say")
+        run = open_gateway().run("helper")
+        bad, good = (run.call("web.say", {"encoding": name}) for name in ("gbk", "utf-8"))
+        server.shutdown()
+    assert (bad.status, "it is not UTF-8" in bad.message) == ("failed", True)
+    assert good.result["content"][0]["text"] == "计划"
 
 
 def test_checking_a_project_does_not_import_the_sdk(start, folder):

@@ -308,7 +308,7 @@ class Connection:
         is_unreadable = error.message.startswith(
             ("SSE stream failed", "Failed to parse", UNREADABLE)
         )
-        if isinstance(cause, remote.MessageTooLarge) or is_unreadable:
+        if isinstance(cause, remote.UnreadableResponse) or is_unreadable:
             why = cause or error.message.partition(": ")[2].partition("\n")[0].rstrip(".")
             message = f"its answer cannot be read: {why}."
             return ToolError(f"{message} Ask for less.") if idempotent else Interrupted(message)

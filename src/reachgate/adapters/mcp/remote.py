@@ -1,6 +1,7 @@
 """The SDK's streamable HTTP client, with errors for HTTP statuses and a limit on size."""
 
 import asyncio
+import codecs
 import contextlib
 import json
 from collections.abc import AsyncIterator
@@ -35,7 +36,7 @@ class SessionLost(httpx2.RequestError):
     pass
 
 
-class MessageTooLarge(httpx2.RequestError):
+class UnreadableResponse(httpx2.RequestError):
     pass
 
 
@@ -105,6 +106,10 @@ async def _limit_wait(request: httpx2.Request) -> None:
 
 async def _check_response(response: httpx2.Response) -> None:
     status, headers = response.status_code, response.headers
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    is_events = headers.get("content-type", "").lower().startswith("text/event-stream")
+    if is_events and headers.get("content-encoding", "identity") == "identity":
+        response.stream = _Utf8Stream(response.stream)
     if response.request.method != "POST":
         return
     if status in (401, 403):
@@ -118,8 +123,7 @@ async def _check_response(response: httpx2.Response) -> None:
         raise _HttpFailure(Interrupted(f"its server failed (HTTP {status})."))
     if headers.get("content-encoding", "identity") != "identity":
         raise _HttpFailure(Interrupted("its server compressed an answer, and was asked not to."))
-    if not headers.get("content-type", "").lower().startswith("text/event-stream"):
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
+    if not is_events:
         response.stream = _SizeLimitedStream(response.stream)
         # The protocol says 404 for a session that is forgotten, but many servers say 400.
         has_session = "mcp-session-id" in response.request.headers
@@ -127,17 +131,32 @@ async def _check_response(response: httpx2.Response) -> None:
             raise SessionLost("HTTP 400")
 
 
-class _SizeLimitedStream(httpx2.AsyncByteStream):
+class _CheckedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
 
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+class _Utf8Stream(_CheckedStream):
+    """A stream that fails on bytes that are not UTF-8, which the SDK would silently replace."""
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        async for chunk in self._stream:
+            try:
+                decoder.decode(chunk)
+            except UnicodeDecodeError:
+                raise UnreadableResponse("it is not UTF-8") from None
+            yield chunk
+
+
+class _SizeLimitedStream(_CheckedStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         remaining = MAX_RESULT_BYTES
         async for chunk in self._stream:
             remaining -= len(chunk)
             if remaining < 0:
-                raise MessageTooLarge(f"it is larger than {MAX_RESULT_BYTES >> 20} MiB")
+                raise UnreadableResponse(f"it is larger than {MAX_RESULT_BYTES >> 20} MiB")
             yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()

@@ -13,7 +13,7 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.policy.operations import Operation
 
 OUTCOME_KEY = "reachgate/outcome"
-_OUTCOME_FIELDS = ("status", "reason", "request_id", "approval_id", "retry_after")
+_OUTCOME_FIELDS = ("status", "reason", "request_id", "approval_id", "retry_after", "masked")
 
 
 def kind_of(operation: Operation) -> DefinitionKind:
@@ -51,6 +51,8 @@ def result(
 ) -> Json:
     """Return an outcome as a result. A failed prompt or resource raises MCPError, with `about`."""
     value = outcome.result
+    facts = {name: given for name in _OUTCOME_FIELDS if (given := getattr(outcome, name))}
+    masked = {"_meta": {OUTCOME_KEY: facts}} if outcome.masked else {}
     is_upstream_result = (
         operation and _is_mcp(operation) and definitions.kind_of(operation).method == kind.method
     )
@@ -60,11 +62,13 @@ def result(
             raise MCPError(
                 code if type(code) is int else types.INTERNAL_ERROR, message, error.get("data")
             )
+        if masked:
+            meta = value.get("_meta")
+            value = {**value, "_meta": (meta if isinstance(meta, dict) else {}) | masked["_meta"]}
         if kind is not TOOL:
             return value
-        note = _text(outcome.message) if outcome.status is Status.DONE else []
+        note = _text(outcome.message) if outcome.status is Status.DONE or masked else []
         return {**value, "content": [*value.get("content", []), *note]}
-    facts = {name: given for name in _OUTCOME_FIELDS if (given := getattr(outcome, name))}
     if kind is not TOOL:
         is_refused = outcome.status in (Status.DENIED, Status.PENDING)
         code = types.INVALID_PARAMS if is_refused else types.INTERNAL_ERROR
@@ -73,7 +77,8 @@ def result(
         content = [*_text(outcome.message), *_text(value)]
         return {"content": content, "isError": True, "_meta": {OUTCOME_KEY: facts}}
     content = [*_text(value), *_text(outcome.message)]
-    return {"content": content, **({STRUCTURED: value} if isinstance(value, dict) else {})}
+    structured = {STRUCTURED: value} if isinstance(value, dict) else {}
+    return {"content": content, **structured, **masked}
 
 
 def _is_mcp(operation: Operation) -> bool:
