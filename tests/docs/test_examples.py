@@ -23,7 +23,7 @@ from tests.docs.pages import NOT_RUN, PAGES, examples, name_of_test, text_of
 from tests.docs.reader import expect
 from tests.http import vendors
 from tests.http.servers import Scripted, reply
-from tests.mcp.rig import direct, git_server, node_program
+from tests.mcp.support import direct, git_server, node_program
 from tests.server.serving import serving
 from tests.support import ROOT, eventually, json_lines, program
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.mcp.rig import listening
+from tests.mcp.support import listening
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.mcp.rig import allow, import_mcp, node_program
+from tests.mcp.support import allow, import_mcp, node_program
 from tests.server.serving import serving
 from tests.support import ROOT, free_port
 

@@ -7,7 +7,7 @@ import anyio
 import pytest
 from mcp import MCPError, types
 
-from tests.mcp.rig import (
+from tests.mcp.support import (
     AWKWARD,
     CLIENT_MODES,
     COMPLETE,

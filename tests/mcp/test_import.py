@@ -10,7 +10,7 @@ from reachgate.importers.mcp import paths
 from reachgate.importers.mcp.credentials import SecretFiles
 from reachgate.importers.toolfile import declared_tool
 from reachgate.policy.arguments.shapes import Shape
-from tests.mcp.rig import AWKWARD, allow, direct, edit, import_mcp, verb
+from tests.mcp.support import AWKWARD, allow, direct, edit, import_mcp, run_cli
 
 CANARY = "hunter2-canary"
 
@@ -34,7 +34,7 @@ def test_every_page_is_imported_into_a_folder_that_is_not_there_yet(tmp_path):
     import_mcp(tmp_path / "new", "odd", "--", *AWKWARD)
     found = reachgate.Project.load(tmp_path / "new").policy.registry.operations
     assert (found["odd.echo"].action, found["odd.write"].action) == ("read", "write")
-    assert "up to date" in verb(tmp_path / "new", "import", "mcp", "odd").output
+    assert "up to date" in run_cli(tmp_path / "new", "import", "mcp", "odd").output
 
 
 def test_importing_again_keeps_edits_and_shows_the_difference(folder, open_gateway):
@@ -50,7 +50,7 @@ def test_importing_again_keeps_edits_and_shows_the_difference(folder, open_gatew
     (folder / "description").write_text("Newer.")
     offer(folder, tool("coming"), tool("turning", reads=False))
 
-    output = verb(folder, "import", "mcp", "odd").output
+    output = run_cli(folder, "import", "mcp", "odd").output
 
     assert "-      description: Plain.\n" in output
     assert "+      description: Newer.\n" in output
@@ -74,7 +74,7 @@ def test_a_tightened_parameter_survives_a_change_by_the_server(folder, has_basel
         (folder / "tools/.imported/odd.json").unlink()
     offer(folder, tool("send", "to", "subject"), tool("move", "start"))
 
-    verb(folder, "import", "mcp", "odd")
+    run_cli(folder, "import", "mcp", "odd")
 
     now = operations(folder)
     assert now["send"]["parameters"]["properties"]["to"] == {"type": "string", "const": "me"}
@@ -88,17 +88,17 @@ def test_a_change_that_breaks_a_rule_is_pointed_out(folder):
     assert "does not load" not in import_mcp(folder, "odd", "--", *AWKWARD).output
     allow(folder, {"effect": "allow", "operation": "odd.send", "constraints": {"to": "me"}})
     offer(folder, tool("send", "address"))
-    assert "does not load" in verb(folder, "import", "mcp", "odd").output
+    assert "does not load" in run_cli(folder, "import", "mcp", "odd").output
 
 
 def test_a_root_maps_existing_and_new_path_arguments(folder, tmp_path):
     (tmp_path / "work").mkdir()
     offer(folder, tool("read_file", "path"))
     assert "--root" in import_mcp(folder, "odd", "--", *AWKWARD).output
-    verb(folder, "import", "mcp", "odd", "--root", "../work")
+    run_cli(folder, "import", "mcp", "odd", "--root", "../work")
     assert operations(folder)["read_file"]["resources"] == ["path:{path}"]
     offer(folder, tool("read_file", "path", "other_path"))
-    verb(folder, "import", "mcp", "odd")
+    run_cli(folder, "import", "mcp", "odd")
     assert operations(folder)["read_file"]["resources"] == ["path:{path}", "path:{other_path}"]
 
 
@@ -134,19 +134,19 @@ def test_unusual_definitions_get_distinct_names_and_a_note(folder, open_gateway)
     allow(folder, "odd.*")
     run = open_gateway().run("helper")
     assert [run.call(name).status for name in ("odd.a_b_2", "odd.1.0")] == ["done", "done"]
-    assert "up to date" in verb(folder, "import", "mcp", "odd").output
+    assert "up to date" in run_cli(folder, "import", "mcp", "odd").output
 
 
 def test_prompts_and_resources_are_registered_only_on_request(folder, complete_url):
     assert "Add --resources" in import_mcp(folder, "odd", "--url", complete_url).output
     assert not any("kind" in spec for spec in operations(folder).values())
-    verb(folder, "import", "mcp", "odd", "--prompts")
+    run_cli(folder, "import", "mcp", "odd", "--prompts")
     assert {spec.get("kind") for spec in operations(folder).values()} == {
         None,
         "prompt",
         "completion",
     }
-    assert "up to date" in verb(folder, "import", "mcp", "odd").output
+    assert "up to date" in run_cli(folder, "import", "mcp", "odd").output
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ async def test_a_client_config_becomes_one_entry_that_works(folder, tmp_path, mo
     file.parent.mkdir()
     file.write_bytes(text.encode())
 
-    result = verb(folder, "import", "mcp-config", file)
+    result = run_cli(folder, "import", "mcp-config", file)
 
     written = (folder / "tools/my_odd.yaml").read_text()
     assert CANARY not in result.output + written

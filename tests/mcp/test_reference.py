@@ -5,15 +5,15 @@ import subprocess
 import pytest
 from mcp import types
 
-from tests.mcp.rig import (
+from tests.mcp.support import (
     allow,
     as_json,
     direct,
     git_server,
     import_mcp,
     node_program,
+    run_cli,
     text_of,
-    verb,
     via_gateway,
 )
 from tests.support import json_lines
@@ -45,7 +45,7 @@ async def test_files_and_git_stay_within_what_is_allowed(folder, work):
         {"effect": "deny", "operation": "files.*", "resource": "path:private/**"},
         {"effect": "allow", "operation": "git.*", "resource": "path:app/**"},
     )
-    verb(folder, "check")
+    run_cli(folder, "check")
     plan, app = str(work / "docs/计划 | a.md"), str(work / "app")
     reads = [
         ("read_text_file", {"path": plan}),
@@ -95,7 +95,7 @@ async def test_files_and_git_stay_within_what_is_allowed(folder, work):
     assert not added.is_error
     assert "new file:   src/main.py" in text_of(status)
     assert (work / "private/key").exists()
-    reasons = [call["reason"] for call in json_lines(verb(folder, "trace", "--json").output)]
+    reasons = [call["reason"] for call in json_lines(run_cli(folder, "trace", "--json").output)]
     assert reasons == ["allowed"] * len(reads) + [row[2] for row in refused] + ["allowed"] * 3
 
 

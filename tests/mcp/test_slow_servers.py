@@ -10,7 +10,15 @@ from pathlib import Path
 import pytest
 
 from reachgate.adapters.mcp import watchdog
-from tests.mcp.rig import allow, events, is_alive, is_listening, over_http, via_gateway, wait_until
+from tests.mcp.support import (
+    allow,
+    events,
+    is_alive,
+    is_listening,
+    over_http,
+    via_gateway,
+    wait_until,
+)
 from tests.support import REACHGATE, eventually, free_port
 
 SEQUENTIAL = [sys.executable, "-S", str(Path(__file__).parent / "servers" / "sequential.py")]

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from mcp import MCPError, types
 
-from tests.mcp.rig import (
+from tests.mcp.support import (
     AWKWARD,
     CLIENT_MODES,
     allow,

@@ -13,7 +13,7 @@ import pytest
 from reachgate.adapters.mcp import ADAPTER
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.policy.declarations.tools import TrimSpec
-from tests.mcp.rig import (
+from tests.mcp.support import (
     AWKWARD,
     allow,
     edit,

@@ -11,7 +11,7 @@ from reachgate.adapters.base import Site
 from reachgate.adapters.mcp import programs
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.policy.declarations.tools import ToolSpec
-from tests.mcp.rig import AWKWARD, allow, edit, import_mcp
+from tests.mcp.support import AWKWARD, allow, edit, import_mcp
 
 
 def site(folder, **config):

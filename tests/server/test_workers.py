@@ -16,7 +16,7 @@ from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.mcp.rig import CLIENT_MODES, COMPLETE, allow, import_mcp, text_of
+from tests.mcp.support import CLIENT_MODES, COMPLETE, allow, import_mcp, text_of
 from tests.server.serving import command
 from tests.support import REACHGATE, eventually, json_lines
 

@@ -33,7 +33,7 @@ def git_server():
     return [program("mcp-server-git", INSTALL, SERVERS / "mcp" / "git" / "bin")]
 
 
-def verb(folder, *words):
+def run_cli(folder, *words):
     """Run a `reachgate` command. This works in an async test and in a module's fixture too."""
     words = ["-C", str(folder), *map(str, words)]
     with ThreadPoolExecutor() as threads:
@@ -43,7 +43,7 @@ def verb(folder, *words):
 
 
 def import_mcp(folder, name, *words):
-    return verb(folder, "import", "mcp", name, "--owner", "alice", *words)
+    return run_cli(folder, "import", "mcp", name, "--owner", "alice", *words)
 
 
 def allow(folder, *rules, agent="helper", **keys):
