@@ -85,6 +85,12 @@ def test_ordinary_text_and_harmless_paths_pass(decide, folder, operation):
         assert decide(operation, path=value, excludePatterns=[".env"]).verdict == "allow", value
 
 
+def test_the_paths_in_one_call_are_bounded_but_its_text_is_not(decide):
+    urls = [f"https://example.com/{n}.html" for n in range(11_000)]
+    assert decide("py.use", values=urls).verdict == "allow"
+    assert "Split it up" in decide("py.use", values=[f"./{n}" for n in range(11_000)]).message
+
+
 def test_a_mapped_path_starts_from_the_root_alone(decide):
     assert decide("py.remove", path="agents/old.yaml").verdict == "allow"
 

@@ -3,6 +3,7 @@
 # pathlib raises on a name that is too long, and os.path does not.
 # ruff: noqa: PTH112, PTH113
 
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,11 +30,9 @@ def controls_git(path: Path, *, subtree: bool = False) -> bool:
             names[index - 1] == GIT or _is_git_folder(Path(*path.parts[:index]))
         ):
             return True
-    return any(
-        path.is_relative_to(target)
-        for folder in path.parents
-        for target in _link_targets(f"{folder}/{GIT}")
-    )
+    folders = itertools.takewhile(os.path.isdir, itertools.accumulate(path.parts, os.path.join))
+    targets = (target for folder in folders for target in _link_targets(f"{folder}/{GIT}"))
+    return any(map(path.is_relative_to, targets))
 
 
 def git_mounts(top: Path) -> Iterator[tuple[Path, bool]]:

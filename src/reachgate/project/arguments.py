@@ -7,16 +7,26 @@ read such a value, so it tries each reading, from each folder that the tool may 
 # pathlib raises on a name that is too long, and os.path does not.
 # ruff: noqa: PTH110, PTH113
 
+import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from reachgate.base.errors import Refused
 from reachgate.base.git_files import controls_git
 from reachgate.base.paths import is_path_argument, readings, real_path
+from reachgate.policy.rules.patterns import fold, normal
 from reachgate.project.protection import Protection, git_refusal, protected_refusal
 
+MAX_PATHS = 10_000
+
+_TOP = Path("/")
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+_MAY_BE_PROTECTED = re.compile(r"(?i)(^|/)(\.\.|\.git)(/|$)|^[^/]*\.(py[cd]?|so|pth|ya?ml)$")
+"""Paths that can be protected although their first name is not on disk."""
 _EXCLUSIONS = ("exclude", "ignore")
 _is_path_argument = lru_cache(maxsize=1024)(is_path_argument)
 
@@ -25,11 +35,18 @@ def refuse_protected(
     arguments: Mapping[str, Any], folders: Sequence[Path], protection: Protection
 ) -> None:
     """Raise Refused if an argument leads to a protected file."""
-    for text, is_path in set(_texts(arguments, is_path=False)):
-        for reading in readings(text):
-            for folder in folders[:1] if reading.startswith("/") else folders:
-                if is_path or _may_be_path(folder, reading):
-                    _check(text, folder, reading, protection, is_path=is_path)
+    candidates = (
+        (text, folder, reading, is_path)
+        for text, is_path in set(_texts(arguments, is_path=False))
+        for reading in readings(text)
+        for folder in ([_TOP] if reading.startswith("/") else folders)
+        if _needs_resolving(folder, reading, protection, is_path=is_path)
+    )
+    found = list(itertools.islice(candidates, MAX_PATHS + 1))
+    if len(found) > MAX_PATHS:
+        raise Refused(f"One call can hold at most {MAX_PATHS:,} possible paths. Split it up.")
+    for text, folder, reading, is_path in found:
+        _check(text, folder, reading, protection, is_path=is_path)
 
 
 def _texts(value: Any, *, is_path: bool) -> Iterator[tuple[str, bool]]:
@@ -47,9 +64,21 @@ def _texts(value: Any, *, is_path: bool) -> Iterator[tuple[str, bool]]:
                 yield from _texts(item, is_path=len(key) < 100 and _is_path_argument(key))
 
 
-def _may_be_path(folder: Path, text: str) -> bool:
-    """Whether text under an ordinary name is worth resolving. Most text fails here, cheaply."""
-    return "/" in text or "." in text or os.access(f"{folder}/{text}", os.F_OK)
+def _needs_resolving(folder: Path, text: str, protection: Protection, *, is_path: bool) -> bool:
+    """Whether text could lead to a protected file. One system call rules out most text."""
+    first = text.lstrip("/").partition("/")[0]
+    if os.access(f"{folder}/{first}", os.F_OK, follow_symlinks=False):
+        return True
+    if not (is_path or "/" in text or "." in text):
+        return False
+    return (
+        _MAY_BE_PROTECTED.search(text) is not None
+        or fold(first) in protection.names
+        or any(
+            os.path.lexists(f"{folder}/{normal(f, first)}") for f in _FORMS if not first.isascii()
+        )
+        or (is_path and protection.covers(folder))
+    )
 
 
 def _check(text: str, folder: Path, reading: str, protection: Protection, *, is_path: bool) -> None:

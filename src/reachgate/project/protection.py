@@ -30,6 +30,8 @@ class Protection:
             for path in (*own, *files, *modules)
             for spelling in (path.resolve(), path.parent.resolve() / path.name)
         }
+        self.names = {name for tree in self._trees for name in tree.split(os.sep)}
+        """Every file or folder name that occurs in a protected path."""
         self._prefixes = tuple(tree + os.sep for tree in self._trees)
 
     def covers(self, path: Path, *, subtree: bool = False) -> bool:

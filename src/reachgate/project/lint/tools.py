@@ -1,11 +1,11 @@
 """A tool's operations, and the names that they refer to."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from reachgate.adapters.python import UNKNOWN_PARAMETERS
 from reachgate.base.enums import Verdict
+from reachgate.base.paths import is_path_argument
 from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import quote
 from reachgate.policy.arguments.shapes import Shape
@@ -19,19 +19,13 @@ from reachgate.project.lint.rules import lint_rule, unknown_argument
 from reachgate.project.lint.settings import lint_secrets
 from reachgate.project.problems import Keys
 
-_PATH_WORD = re.compile(
-    r"(.*_)?(paths?|files?|file_?names?|filepaths?|dirs?|director(y|ies)|folders?)"
-    r"|source|destination|src|dst|dest|cwd"
-)
-
 
 def path_arguments(shape: Shape, prefix: str = "", depth: int = 3) -> Iterator[str]:
     """Selectors of the arguments that look like paths, by their names."""
     for name, field in shape.properties.items():
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
         is_list = field.types - {"null"} == {"array"}
         inner = field.items if is_list else field
-        if "string" in inner.types and not inner.choices and _PATH_WORD.fullmatch(words):
+        if "string" in inner.types and not inner.choices and is_path_argument(name):
             yield prefix + name
         elif depth:
             yield from path_arguments(inner, f"{prefix}{name}{'[]' * is_list}.", depth - 1)
