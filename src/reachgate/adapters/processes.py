@@ -24,17 +24,17 @@ _CHUNK = 1 << 16
 class Output:
     """The start and the end of a stream. What lies between them is only counted."""
 
-    head_room: int
-    tail_room: int = 0
+    head_limit: int
+    tail_limit: int = 0
     head: bytearray = field(default_factory=bytearray)
     tail: bytearray = field(default_factory=bytearray)
     cut: int = 0
 
     def add(self, data: bytes) -> None:
-        remaining = self.head_room - len(self.head)
+        remaining = self.head_limit - len(self.head)
         self.head += data[:remaining]
         self.tail += data[remaining:]
-        excess = max(0, len(self.tail) - self.tail_room)
+        excess = max(0, len(self.tail) - self.tail_limit)
         del self.tail[:excess]
         self.cut += excess
 
@@ -84,25 +84,25 @@ class Process:
             return 0
         raise Interrupted(f"{self.argv[0]} was killed")
 
-    def _start(self, line: socket.socket) -> "subprocess.Popen[bytes]":
+    def _start(self, control: socket.socket) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
-                [*REAPER, str(line.fileno()), self.file, *self.argv],
+                [*REAPER, str(control.fileno()), self.file, *self.argv],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd=self.folder,
                 env=self.environment,
-                pass_fds=[line.fileno()],
+                pass_fds=[control.fileno()],
                 start_new_session=True,
             )
         except OSError as error:
             where = f" in {self.folder.name}" if error.filename == self.folder else ""
             raise Misconfigured(f"{self.argv[0]} cannot be run{where}: {error.strerror}.") from None
 
-    def _exchange(self, reaper: "subprocess.Popen[bytes]", line: socket.socket) -> bytes:
-        """Feed and read the program until the warden has gone, and return the warden's answer."""
+    def _exchange(self, reaper: "subprocess.Popen[bytes]", control: socket.socket) -> bytes:
+        """Feed and read the program until the reaper has gone, and return the reaper's answer."""
         assert reaper.stdin and reaper.stdout and reaper.stderr
         answer, unsent = Output(64), memoryview(self.stdin)
         os.set_blocking(reaper.stdin.fileno(), False)
@@ -110,9 +110,9 @@ class Process:
             streams.register(reaper.stdin, selectors.EVENT_WRITE)
             streams.register(reaper.stdout, selectors.EVENT_READ, self.stdout)
             streams.register(reaper.stderr, selectors.EVENT_READ, self.stderr)
-            streams.register(line, selectors.EVENT_READ, answer)
+            streams.register(control, selectors.EVENT_READ, answer)
             # Afterwards only what is already in the pipes is read: a stray may hold them open.
-            while ready := streams.select(None if line in streams.get_map() else 0):
+            while ready := streams.select(None if control in streams.get_map() else 0):
                 for key, _ in ready:
                     if key.data is None:
                         if not (unsent := _send(key.fd, unsent)):
@@ -127,7 +127,7 @@ class Process:
                                 os.killpg(reaper.pid, signal.SIGKILL)
                 if self.stop_when_full and self.stdout.cut:
                     with contextlib.suppress(OSError):
-                        line.shutdown(socket.SHUT_WR)
+                        control.shutdown(socket.SHUT_WR)
         return bytes(answer.head)
 
 

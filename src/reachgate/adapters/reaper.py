@@ -1,8 +1,8 @@
 """Runs one program, and ends all that it started once it exits or the gateway lets go.
 
-This file is a script: `python -I -S warden.py FD FILE ARGV…`, as the leader of a new session.
+This file is a script: `python -I -S reaper.py FD FILE ARGV…`, as the leader of a new session.
 FD is a socket. The gateway's end closes on a timeout, on a cancel and when the gateway dies, even
-by SIGKILL. The warden answers on it with `exit CODE` or `error ERRNO`.
+by SIGKILL. The reaper answers on it with `exit CODE` or `error ERRNO`.
 
 It starts for every command, so it imports as little as it can.
 """
@@ -49,18 +49,18 @@ def _end_descendants() -> None:
         return  # None is left, or one has become another user.
 
 
-def _watch(line: int, file: str, argv: list[str]) -> str:
+def _watch(control: int, file: str, argv: list[str]) -> str:
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    # Scripts signal their own process group, and the warden is in it.
+    # Scripts signal their own process group, and the reaper is in it.
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     try:
         child = os.posix_spawn(file, argv, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
     except OSError as error:
         return f"error {error.errno}"
-    while line not in select.select([line, woken], [], [])[0]:
+    while control not in select.select([control, woken], [], [])[0]:
         os.read(woken, 4096)
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child:
@@ -69,13 +69,13 @@ def _watch(line: int, file: str, argv: list[str]) -> str:
 
 
 def main() -> None:
-    line = os.dup(int(sys.argv[1]))  # Low enough for `select`, and not inherited.
+    control = os.dup(int(sys.argv[1]))  # Low enough for `select`, and not inherited.
     os.close(int(sys.argv[1]))
     try:
         _adopt_orphans()
-        answer = _watch(line, sys.argv[2], sys.argv[3:])
+        answer = _watch(control, sys.argv[2], sys.argv[3:])
         _end_descendants()
-        os.write(line, answer.encode())
+        os.write(control, answer.encode())
     finally:
         os.killpg(0, signal.SIGKILL)
 

@@ -11,7 +11,7 @@ from typing import Any
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.claude_code.lines import ShellCommand, parse_line
 from reachgate.adapters.claude_code.operations import FOLDER, OPERATIONS
-from reachgate.adapters.claude_code.words import untold
+from reachgate.adapters.claude_code.words import cannot_check
 from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.programs import program_resource
@@ -25,13 +25,15 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.resources import MAX_RESOURCES, PATH, PROGRAM, Resource
 from reachgate.policy.rules.patterns import fold
 
-_PLACES = ("command", "pattern", "path", "file_path", "notebook_path", FOLDER)
-_MOST_MATCHES = 1000
-_MOST_WILD_LEVELS = 2
-_LONGEST_OPERAND = 1024
-_ONLY_READ = frozenset({"cat", "cd", "diff", "du", "grep", "head", "ls", "stat", "tail", "wc"})
+_PATH_ARGUMENTS = ("command", "pattern", "path", "file_path", "notebook_path", FOLDER)
+_MAX_MATCHES = 1000
+_MAX_WILD_LEVELS = 2
+_MAX_OPERAND_LENGTH = 1024
+_READ_ONLY_PROGRAMS = frozenset(
+    {"cat", "cd", "diff", "du", "grep", "head", "ls", "stat", "tail", "wc"}
+)
 # Its settings can turn the hook off, and the state folder holds the hook's runs and tickets.
-_OWN_FILES = re.compile(r"/\.claude(/settings[^/]*\.json)?$|/\.reachgate(/|$)")
+_HOOK_FILES = re.compile(r"/\.claude(/settings[^/]*\.json)?$|/\.reachgate(/|$)")
 
 
 class ClaudeCodeAdapter(Adapter):
@@ -51,10 +53,10 @@ class ClaudeCodeAdapter(Adapter):
         cls, site: Site, operation: Operation, arguments: Mapping[str, Any]
     ) -> Sequence[Resource]:
         root = site.root or site.folder
-        if any("\0" in str(arguments.get(name, "")) for name in _PLACES):
+        if any("\0" in str(arguments.get(name, "")) for name in _PATH_ARGUMENTS):
             raise Refused("A command, a pattern or a path cannot hold a NUL.")
         if operation.short_name == "Bash":
-            return _of_line(root, arguments["command"], str(root / arguments[FOLDER]))
+            return _line_resources(root, arguments["command"], str(root / arguments[FOLDER]))
         if operation.short_name in ("Glob", "Grep"):
             path = root / arguments[FOLDER] / _expanded(arguments.get("path", ""))
             if operation.short_name == "Glob":
@@ -83,18 +85,18 @@ def _fixed_part(pattern: str) -> str:
 
 def _file(root: Path, path: str, action: Action) -> Resource:
     if action is not Action.READ:
-        _refuse_own(root / path)
+        _refuse_hook_files(root / path)
     return Resource(PATH, path, action)
 
 
-def _refuse_own(path: Path) -> None:
+def _refuse_hook_files(path: Path) -> None:
     for spelling in (os.path.normpath(path), os.path.realpath(path)):
-        if _OWN_FILES.search(fold(spelling).replace(os.sep, "/")):
+        if _HOOK_FILES.search(fold(spelling).replace(os.sep, "/")):
             message = f"{quote(path.name)} holds the settings or the state of this guard."
             raise Refused(f"{message} No agent can change it.", Reason.PROTECTED)
 
 
-def _of_line(root: Path, text: str, folder: str) -> list[Resource]:
+def _line_resources(root: Path, text: str, folder: str) -> list[Resource]:
     line = parse_line(text, folder)
     programs = []
     remaining = MAX_RESOURCES
@@ -119,7 +121,9 @@ def _programs(root: Path, command: ShellCommand) -> Iterator[Resource]:
         return
     for folder in sorted(command.folders, key=str):
         if folder is None:
-            raise untold(f"the folder of {quote(command.program)} is not known", "Give its path")
+            raise cannot_check(
+                f"the folder of {quote(command.program)} is not known", "Give its path"
+            )
         yield program_resource([f"{folder}/{command.program}", *arguments], root)
 
 
@@ -127,10 +131,10 @@ def _parts(root: Path, command: ShellCommand) -> Iterator[Resource]:
     """What a deny or an ask can fire on: `git push`, and each argument taken for a file."""
     name = command.program.rpartition("/")[2]
     # Whether another program reads or writes an argument, only it knows.
-    actions = [Action.READ] if name in _ONLY_READ else [Action.READ, Action.WRITE]
+    actions = [Action.READ] if name in _READ_ONLY_PROGRAMS else [Action.READ, Action.WRITE]
     for word in () if name in ("echo", "printf") else command.arguments:
         text = word.text
-        if not text or len(text) > _LONGEST_OPERAND or "\n" in text:
+        if not text or len(text) > _MAX_OPERAND_LENGTH or "\n" in text:
             continue
         if re.fullmatch(r"[\w:=-]+", text):
             yield Resource(PROGRAM, f"{name} {text}", Action.EXECUTE)
@@ -143,13 +147,13 @@ def _parts(root: Path, command: ShellCommand) -> Iterator[Resource]:
 def _matches(pattern: str, folder: str) -> Iterator[str]:
     """The pattern itself too: the shell passes it on if nothing matches."""
     yield pattern
-    if sum(map(glob.has_magic, pattern.split("/"))) <= _MOST_WILD_LEVELS:
-        yield from itertools.islice(glob.iglob(pattern, root_dir=folder), _MOST_MATCHES)  # noqa: PTH207
+    if sum(map(glob.has_magic, pattern.split("/"))) <= _MAX_WILD_LEVELS:
+        yield from itertools.islice(glob.iglob(pattern, root_dir=folder), _MAX_MATCHES)  # noqa: PTH207
 
 
 def _operand(root: Path, path: Path, actions: Sequence[Action]) -> Iterator[Resource]:
     if Action.WRITE in actions:
-        _refuse_own(path)
+        _refuse_hook_files(path)
     real = Path(os.path.realpath(path))
     # A bare `.git` is nearly always a folder to leave out, as in `rsync --exclude .git`.
     if Action.WRITE in actions and real.name != GIT and controls_git(real):

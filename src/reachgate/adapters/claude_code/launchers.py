@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from reachgate.adapters.claude_code.words import Word, untold
+from reachgate.adapters.claude_code.words import Word, cannot_check
 from reachgate.base.text import quote
 
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
@@ -40,7 +40,7 @@ _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 def launched(program: str, words: Sequence[Word]) -> Iterator[list[Word]]:
     """The commands that a program with these arguments starts. Raises Refused."""
     if program == "find":
-        yield from _found_commands(words)
+        yield from _find_commands(words)
     elif program == "command" and words and words[0].text in ("-v", "-V"):
         return  # It only says where a program is.
     elif launcher := _LAUNCHERS.get(program):
@@ -56,15 +56,19 @@ def script(words: Sequence[Word]) -> str | None:
     """The line that a shell is given with -c, or None if it is given a file. Raises Refused."""
     inline = False
     for word in words:
-        text = word.surely("the shell's argument")
+        text = word.literal("the shell's argument")
         if not text.startswith(("-", "+")):
             return text if inline else None
         if text == "--version":
             return None
         if not re.fullmatch(r"-[celnuvx]+", text):
-            raise untold(f"the shell's option {quote(text)} is not known here", "Leave it out")
+            raise cannot_check(
+                f"the shell's option {quote(text)} is not known here", "Leave it out"
+            )
         inline |= "c" in text
-    raise untold("a shell would read its commands from its input", "Run the commands themselves")
+    raise cannot_check(
+        "a shell would read its commands from its input", "Run the commands themselves"
+    )
 
 
 def _split(
@@ -73,21 +77,21 @@ def _split(
     options: dict[str, str] = {}
     what = f"the argument of {program}"
     while words and (words[0].text or "").startswith("-"):
-        option = words.pop(0).surely(what)
+        option = words.pop(0).literal(what)
         if option == "--":
             break
         rest = option[1:].lstrip(launcher.flags)
         if rest and rest[0] not in launcher.valued:
             cause = f"the option {quote(option)} of {program} is not known here"
-            raise untold(cause, "Leave it out")
+            raise cannot_check(cause, "Leave it out")
         if rest:
-            options[rest[0]] = rest[1:] or (words.pop(0).surely(what) if words else "")
+            options[rest[0]] = rest[1:] or (words.pop(0).literal(what) if words else "")
     for word in words[: launcher.operands]:
-        word.surely(what)
+        word.literal(what)
     return options, words[launcher.operands :]
 
 
-def _found_commands(words: Sequence[Word]) -> Iterator[list[Word]]:
+def _find_commands(words: Sequence[Word]) -> Iterator[list[Word]]:
     command: list[Word] | None = None
     for word in words:
         if command is None:

@@ -19,14 +19,16 @@ class Word(NamedTuple):
     """None if only running the line would tell, as with `$HOME`, `~` or `{a,b}`."""
     is_pattern: bool = False
 
-    def surely(self, what: str) -> str:
+    def literal(self, what: str) -> str:
         """Its one value. Raises Refused."""
         if self.text is None or self.is_pattern:
-            raise untold(f"{what} {quote(self.written)} is known only when it runs", "Write it out")
+            raise cannot_check(
+                f"{what} {quote(self.written)} is known only when it runs", "Write it out"
+            )
         return self.text
 
 
-def untold(cause: str, hint: str = "Write it as plain commands") -> Refused:
+def cannot_check(cause: str, hint: str = "Write it as plain commands") -> Refused:
     return Refused(f"What this line would do cannot be told: {cause}. {hint}.")
 
 
@@ -60,7 +62,7 @@ def _word(pieces: Sequence[Node]) -> Word:
     bare = "".join(unescaped(text_of(p)) if p.type == "word" else "_" for p in pieces)
     # After `=~` the parser takes operators for text; `{name}>` sets a variable.
     if any(p.type == "regex" for p in pieces) or re.search(r"[ \t]|^\{\w+\}$", bare):
-        raise untold(f"{quote(written)} is not one plain word", "Put it in quotes")
+        raise cannot_check(f"{quote(written)} is not one plain word", "Put it in quotes")
     if None in values or bare.startswith("~") or _has_braces(bare):
         return Word(written, None)
     return Word(written, "".join(filter(None, values)), not set("*?[").isdisjoint(bare))

@@ -48,8 +48,8 @@ EXEC = OperationSpec(
     derived=True,
     free_form=True,
 )
-_LONGEST_SECRET = 8192
-_IN_MESSAGE = 2000
+_MAX_SECRET_BYTES = 8192
+_MAX_QUOTED_CHARACTERS = 2000
 _UNFINISHED_CHARACTER = re.compile(
     rb"([\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z"
 )
@@ -116,7 +116,7 @@ class CommandAdapter(Adapter):
                     raise Unusable("exec is built in. Give this another name.", "operations", name)
                 continue
             try:
-                operations[name] = _completed(site, spec)
+                operations[name] = _checked_operation(site, spec)
             except Unusable as error:
                 raise Unusable(str(error), "operations", name, *error.at) from None
         return operations
@@ -177,10 +177,12 @@ class CommandAdapter(Adapter):
         sandbox = self.config.sandbox_for(self.site, operation.short_name)
         result = await self._run(argv, stdin, sandbox, invocation.may.protects)
         if result["exit_code"] not in command.success:
-            said = "\n".join(result[key].strip()[-_IN_MESSAGE:] for key in ("stdout", "stderr"))
+            output = "\n".join(
+                result[key].strip()[-_MAX_QUOTED_CHARACTERS:] for key in ("stdout", "stderr")
+            )
             if (trim := operation.spec.trim) and (trim.mask or trim.fields):
-                said = ""  # Only the result is trimmed, so the message must not repeat it.
-            message = f"{argv[0]} ended with exit code {result['exit_code']}.\n{said.strip()}"
+                output = ""  # Only the result is trimmed, so the message must not repeat it.
+            message = f"{argv[0]} ended with exit code {result['exit_code']}.\n{output.strip()}"
             raise ToolError(message.strip(), result=result)
         return result
 
@@ -220,7 +222,7 @@ class CommandAdapter(Adapter):
                 sandbox.around, inner, self.site, folder, self.guarded(self.site), protects
             )
             file = argv[0]
-        remaining = config.max_output // 2 + _LONGEST_SECRET
+        remaining = config.max_output // 2 + _MAX_SECRET_BYTES
         stdout, stderr = Output(remaining, remaining), Output(remaining, remaining)
         code = await Process(file, argv, folder, environment, stdout, stderr, stdin).run()
         (out, out_cut), (err, err_cut) = self._shown(stdout), self._shown(stderr)
@@ -249,8 +251,8 @@ class CommandAdapter(Adapter):
         if total <= self.config.max_output:
             return bytes(output.head + output.tail), False
         if output.cut:
-            head = masked(output.head)[:-_LONGEST_SECRET]
-            tail = masked(output.tail)[_LONGEST_SECRET:]
+            head = masked(output.head)[:-_MAX_SECRET_BYTES]
+            tail = masked(output.tail)[_MAX_SECRET_BYTES:]
         else:
             whole = masked(output.head + output.tail)
             head, tail = whole[:half], whole[half:]
@@ -321,7 +323,7 @@ def _check_config(site: Site) -> None:
         )
 
 
-def _completed(site: Site, spec: OperationSpec) -> OperationSpec:
+def _checked_operation(site: Site, spec: OperationSpec) -> OperationSpec:
     command = _command(spec)
     if command.argv is None:
         raise Unusable('"argv" is missing: the program and its arguments, as a list.')
@@ -329,8 +331,8 @@ def _completed(site: Site, spec: OperationSpec) -> OperationSpec:
     command.check(Shape(spec.parameters or {}))
     try:
         _program(site, command.fixed_words())
-    except Refused as fault:
-        raise Unusable(fault.message, "argv") from None
+    except Refused as error:
+        raise Unusable(error.message, "argv") from None
     return spec
 
 

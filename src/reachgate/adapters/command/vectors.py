@@ -66,7 +66,7 @@ class Command(Declared):
         return [_filled(word, {}) for _, word, _ in self.words() if not _PLACEHOLDER.search(word)]
 
     def check(self, shape: Shape) -> None:
-        """Raises Unusable, with the keys from the operation to the fault."""
+        """Raises Unusable, with the keys from the operation to the problem."""
         assert self.argv
         if not isinstance(self.argv[0], str) or _PLACEHOLDER.search(self.argv[0]):
             raise Unusable(
@@ -74,15 +74,18 @@ class Command(Declared):
             )
         if len(self.argv) == 1 and " " in self.argv[0] and "/" not in self.argv[0].split()[0]:
             raise Unusable("There is no shell to split this. List each word: [ls, -l].", "argv", 0)
-        sure = {*shape.required, *(k for k, value in shape.defaults.items() if value is not None)}
+        always_given = {
+            *shape.required,
+            *(k for k, value in shape.defaults.items() if value is not None),
+        }
         for index, word, given in self.words():
-            _check_names([given] if given else [], shape, sure | {given}, "argv", index)
-            _check_names(_PLACEHOLDER.findall(word), shape, sure | {given}, "argv", index)
+            _check_names([given] if given else [], shape, always_given | {given}, "argv", index)
+            _check_names(_PLACEHOLDER.findall(word), shape, always_given | {given}, "argv", index)
         _check_names(_PLACEHOLDER.findall(self.stdin), shape, set(shape.properties), "stdin")
         self._check_code(shape)
         for index, word, _ in self.words():
-            if fault := _misplaced(word, shape):
-                raise Unusable(fault, "argv", index)
+            if problem := _misplaced(word, shape):
+                raise Unusable(problem, "argv", index)
         _check_names(self.text, shape, set(shape.properties), "text")
         _check_names(self.dashes, shape, set(shape.properties), "dashes")
 
@@ -136,7 +139,7 @@ class Command(Declared):
 
     def _refuse_option(self, name: str, shape: Shape) -> None:
         """Even after `--`: `find` reads options there, and `npm run` passes them on."""
-        if name not in self.dashes and not _listed(shape.properties[name]):
+        if name not in self.dashes and not _is_enum(shape.properties[name]):
             raise Refused(f'{quote(name)} cannot start with "-": it would be read as an option.')
 
 
@@ -168,17 +171,19 @@ def _filled(template: str, values: Mapping[str, Any]) -> str:
     )
 
 
-def _listed(field: Shape) -> bool:
+def _is_enum(field: Shape) -> bool:
     """Whether the tool's owner has written out every value that it can have."""
     return (field.items if field.types == {"array"} else field).choices is not None
 
 
-def _check_names(names: Sequence[str], shape: Shape, sure: set[Any], *at: str | int) -> None:
+def _check_names(
+    names: Sequence[str], shape: Shape, always_given: set[Any], *at: str | int
+) -> None:
     for name in names:
         if name not in shape.properties:
             hint = did_you_mean(name, shape.properties) or f" For braces, write {{{{{name}}}}}."
             raise Unusable(f"{quote(name)} is not among the parameters.{hint}", *at)
-        if name not in sure:
+        if name not in always_given:
             raise Unusable(
                 f"{quote(name)} can be left out, and the words after it would then shift. Make it "
                 f'required, give it a default, or write {{if: {name}, then: ["{{{name}}}"]}}.',
@@ -189,7 +194,7 @@ def _check_names(names: Sequence[str], shape: Shape, sure: set[Any], *at: str | 
 def _free_names(word: str, shape: Shape) -> list[str]:
     """The placeholders in a word that can hold any text."""
     fields = ((name, shape.properties[name]) for name in _PLACEHOLDER.findall(word))
-    return [name for name, field in fields if not _listed(field) and field.types != {"integer"}]
+    return [name for name, field in fields if not _is_enum(field) and field.types != {"integer"}]
 
 
 def _run_as_code(name: str) -> str:
@@ -208,7 +213,7 @@ def _misplaced(word: str, shape: Shape) -> str | None:
     for found in _PLACEHOLDER.finditer(word) if word.startswith("-") else ():
         start = word[: found.start()]
         if "=" not in start and (
-            found[1] in free or not (start.strip("-") or _listed(fields[found[1]]))
+            found[1] in free or not (start.strip("-") or _is_enum(fields[found[1]]))
         ):
             return (
                 f"{quote(found[1])} could spell an option. Write --name={found[0]}, make it a word "

@@ -16,18 +16,18 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-UNFINISHED = re.compile(r"\.reachgate-[0-9a-f]{32}\.tmp")
+TEMPORARY_NAME = re.compile(r"\.reachgate-[0-9a-f]{32}\.tmp")
 """The name that a write has until it is whole."""
 
-_OF_CONTENT = ("security.capability", "security.ima", "security.evm")
+_CONTENT_ATTRIBUTES = ("security.capability", "security.ima", "security.evm")
 """The extended attributes that vouch for a file's old content."""
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # To pass through a folder takes no right to list it, where the system can tell the two apart.
-_PASSAGE = _FOLDER | getattr(os, "O_PATH", 0)
+_TRAVERSE = _FOLDER | getattr(os, "O_PATH", 0)
 
 
-def _swapped() -> OSError:
+def _changed_since_check() -> OSError:
     return OSError(errno.ELOOP, "It changed while it was being checked. Try again")
 
 
@@ -39,7 +39,7 @@ def _closing(descriptor: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _enter(parent: int, name: str, flags: int) -> int:
+def _open(parent: int, name: str, flags: int) -> int:
     try:
         return os.open(name, flags, dir_fd=parent)
     except OSError:
@@ -53,7 +53,7 @@ def _status(parent: int, name: str) -> os.stat_result | None:
     except FileNotFoundError:
         return None
     if stat.S_ISLNK(status.st_mode):
-        raise _swapped()
+        raise _changed_since_check()
     return status
 
 
@@ -73,14 +73,14 @@ def _require_file(status: os.stat_result) -> None:
 @contextlib.contextmanager
 def folder(path: Path, *, make: bool = False, listed: bool = False) -> Iterator[int]:
     """A descriptor of the folder. With `make`, missing folders on the way are made."""
-    current = os.open(path.anchor, _PASSAGE)
+    current = os.open(path.anchor, _TRAVERSE)
     try:
         for name in path.parts[1:]:
             if make and _status(current, name) is None:
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(name, dir_fd=current)
                 _sync(current)
-            previous, current = current, _enter(current, name, _PASSAGE)
+            previous, current = current, _open(current, name, _TRAVERSE)
             os.close(previous)
         if listed:
             previous, current = current, os.open(".", _FOLDER, dir_fd=current)
@@ -105,7 +105,7 @@ def entries(path: Path) -> list[tuple[str, os.stat_result]]:
     found = []
     with folder(path, listed=True) as descriptor, os.scandir(descriptor) as scan:
         for entry in scan:
-            if not UNFINISHED.fullmatch(entry.name):
+            if not TEMPORARY_NAME.fullmatch(entry.name):
                 with contextlib.suppress(FileNotFoundError):
                     found.append((entry.name, entry.stat(follow_symlinks=False)))
     return sorted(found, key=lambda entry: entry[0])
@@ -119,7 +119,7 @@ def read(path: Path, maximum: int) -> bytes:
 def _read(parent: int, name: str, maximum: int) -> bytes:
     _require_file(_existing(parent, name))  # Merely opening a device can set it going.
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-    with _closing(_enter(parent, name, flags)) as descriptor:
+    with _closing(_open(parent, name, flags)) as descriptor:
         _require_file(os.fstat(descriptor))
         with os.fdopen(descriptor, "rb", closefd=False) as file:
             return file.read(maximum)
@@ -137,7 +137,7 @@ def write(path: Path, data: bytes) -> bool:
         if not (old.st_mode & 0o222 and os.access(path.name, os.W_OK, dir_fd=parent)):
             raise OSError(errno.EACCES, "It is read-only")
         flags = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-        with _closing(_enter(parent, path.name, flags)) as original:
+        with _closing(_open(parent, path.name, flags)) as original:
             _require_file(os.fstat(original))
             if os.read(original, 3) == codecs.BOM_UTF8:  # `read` does not show it.
                 data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
@@ -152,9 +152,9 @@ def write(path: Path, data: bytes) -> bool:
 
 def _replace(parent: int, name: str, data: bytes, original: int | None) -> None:
     """Rename a new file into place, so that readers and a crash see old or new content."""
-    unfinished = f".reachgate-{secrets.token_hex(16)}.tmp"
+    temporary = f".reachgate-{secrets.token_hex(16)}.tmp"
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    descriptor = os.open(unfinished, flags, 0o666 if original is None else 0o600, dir_fd=parent)
+    descriptor = os.open(temporary, flags, 0o666 if original is None else 0o600, dir_fd=parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
@@ -162,16 +162,16 @@ def _replace(parent: int, name: str, data: bytes, original: int | None) -> None:
             if original is not None:
                 _copy_metadata(original, descriptor)
             os.fsync(descriptor)
-        os.rename(unfinished, name, src_dir_fd=parent, dst_dir_fd=parent)
+        os.rename(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
     except BaseException:
-        os.unlink(unfinished, dir_fd=parent)
+        os.unlink(temporary, dir_fd=parent)
         raise
     _sync(parent)
 
 
 def _overwrite(parent: int, name: str, data: bytes, flags: int) -> None:
     """Write into the file itself, where this user cannot give a new file the same owner."""
-    with os.fdopen(_enter(parent, name, os.O_WRONLY | flags), "wb") as file:
+    with os.fdopen(_open(parent, name, os.O_WRONLY | flags), "wb") as file:
         _require_file(os.fstat(file.fileno()))
         file.write(data)
         file.truncate()
@@ -201,14 +201,16 @@ def _attributes(descriptor: int) -> dict[str, bytes]:
         if error.errno != errno.ENOTSUP:
             raise
         names = []
-    return {name: os.getxattr(descriptor, name) for name in names if name not in _OF_CONTENT}
+    return {
+        name: os.getxattr(descriptor, name) for name in names if name not in _CONTENT_ATTRIBUTES
+    }
 
 
 def _is_folder(parent: int, name: str, checked_as_folder: bool) -> bool:
     """A folder that was a file at the check has contents that no rule has seen."""
     is_folder = stat.S_ISDIR(_existing(parent, name).st_mode)
     if is_folder and not checked_as_folder:
-        raise _swapped()
+        raise _changed_since_check()
     return is_folder
 
 
@@ -250,8 +252,8 @@ def _delete_folder(parent: int, name: str) -> None:
     try:
         shutil.rmtree(name, dir_fd=parent)
     except OSError as error:
-        said = f"{error.strerror or error}. Part of it may have been deleted"
-        raise OSError(error.errno, said) from error
+        message = f"{error.strerror or error}. Part of it may have been deleted"
+        raise OSError(error.errno, message) from error
 
 
 def delete(path: Path, *, checked_as_folder: bool) -> None:
