@@ -15,7 +15,7 @@ from tests.support import REACHGATE, eventually, missing, program
 
 ALL = {"effect": "allow", "operation": "sh.*"}
 SHOW = ["printf", "[%s]"]
-# It holds a lock for as long as it lives, in a session of its own, and its parent exits.
+# A daemon that holds a lock while it lives. It has its own session, and its parent exits.
 DAEMON = """
 import fcntl, os, time
 if os.fork() == 0:
@@ -63,7 +63,7 @@ def declared(open_gateway):
 @pytest.fixture
 def executor(open_gateway):
     def executor(*rules, sandbox=False, **config):
-        """With sandbox=None the key is left out."""
+        """Open a tool with `exec`. With sandbox=None, its config has no sandbox key."""
         config |= {} if sandbox is None else {"sandbox": sandbox}
         run = open_gateway(project(None, *rules, **config)).run("a")
         return lambda *argv, **more: run.call("sh.exec", {"argv": list(map(str, argv)), **more})
@@ -125,7 +125,7 @@ def test_a_value_never_becomes_an_option(declared):
     assert "128 KiB" in call(a="x" * 200_000).message
 
 
-def test_an_owner_can_vouch_for_a_dash(declared):
+def test_an_owner_can_allow_a_leading_dash(declared):
     call = declared(
         [*SHOW, "{order}", "-e", "{pattern}"],
         dashes="pattern",
@@ -187,7 +187,7 @@ def test_the_environment_is_clean(executor, monkeypatch):
     }
 
 
-def test_a_failure_has_its_exit_code_and_its_words(declared, executor):
+def test_a_failure_has_its_exit_code_and_its_output(declared, executor):
     run = executor()
     failed = run("sh", "-c", "echo half; echo 没有权限 >&2; exit 3")
     assert (failed.status, failed.result["exit_code"]) == ("failed", 3)
@@ -462,7 +462,7 @@ def test_a_sandbox_has_no_network_unless_it_is_given_one(bubblewrap, executor):
         assert executor(sandbox={"network": True})(*connect).status == "done"
 
 
-def test_a_sandbox_covers_the_gateways_files_in_what_it_shares(bubblewrap, executor, folder, write):
+def test_a_sandbox_hides_the_gateways_files_in_what_it_shares(bubblewrap, executor, folder, write):
     write("canary-in-a-file", "workspace/keys/token")
     write("visible", "notes.md")
     run = executor(sandbox={"read": "."}, env={"T": "${file:workspace/keys/token}"})

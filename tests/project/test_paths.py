@@ -61,7 +61,7 @@ def rule(effect, pattern):
 
 
 @pytest.mark.parametrize("root", ["work", "./linked/"])
-def test_a_fair_path_is_passed_on_resolved(load, folder, root):
+def test_an_allowed_path_is_passed_on_resolved(load, folder, root):
     decide = load(rule("allow", "docs/**"), root=root)
     absolute = [f"{folder}/{name}/docs/a.md" for name in ("work", "linked")]
     for given in ("docs/a.md", "./docs//inner/../a.md", "../work/docs/a.md", *absolute):
@@ -156,8 +156,8 @@ def test_no_rule_opens_the_projects_own_files(load, name):
 
 def test_the_rest_of_the_projects_folder_is_reachable(load):
     decide = load(ALL, root="..")
-    fair = ["project", "project/README.md", "project/work/main.py", "project/work/config.yaml"]
-    assert decide("list", paths=fair).verdict == "allow"
+    harmless = ["project", "project/README.md", "project/work/main.py", "project/work/config.yaml"]
+    assert decide("list", paths=harmless).verdict == "allow"
     assert decide("tree", dir="project/work/docs").verdict == "allow"
     assert decide("tree", dir="project").reason == "protected"
     assert decide("move", source="project", destination="mine").reason == "protected"

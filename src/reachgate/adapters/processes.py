@@ -1,4 +1,4 @@
-"""Running a program to its end: no shell, bounded output, and nothing left behind."""
+"""Run a program with no shell, keep a bounded part of its output, and kill what it leaves."""
 
 import asyncio
 import contextlib
@@ -42,7 +42,7 @@ class Output:
 @dataclass
 class Process:
     file: str
-    """What is run. `argv[0]` is only what it is called."""
+    """The file to execute. `argv[0]` is only the name that the program sees."""
     argv: Sequence[str]
     folder: Path
     environment: Mapping[str, str]
@@ -50,10 +50,10 @@ class Process:
     stderr: Output
     stdin: bytes = b""
     stop_when_full: bool = False
-    """For a program that only reads: end it once more is written than is kept."""
+    """Whether to stop the program when its output passes the limit. Only for read-only ones."""
 
     async def run(self) -> int:
-        """The exit code, negative for a signal. Cancelled, it returns once all have ended."""
+        """Return the exit code, negative for a signal. A cancel waits for the processes to end."""
         ours, theirs = socket.socketpair()
         running = asyncio.ensure_future(in_thread(self._run, ours, theirs))
         try:
@@ -72,7 +72,7 @@ class Process:
             with reaper:
                 try:
                     answer = self._exchange(reaper, ours)
-                finally:  # Not yet waited for, so the group's number cannot be another's.
+                finally:  # The reaper is not yet waited for, so its group id is not reused.
                     with contextlib.suppress(ProcessLookupError, PermissionError):
                         os.killpg(reaper.pid, signal.SIGKILL)
         match answer.split():
@@ -111,7 +111,7 @@ class Process:
             streams.register(reaper.stdout, selectors.EVENT_READ, self.stdout)
             streams.register(reaper.stderr, selectors.EVENT_READ, self.stderr)
             streams.register(control, selectors.EVENT_READ, answer)
-            # Afterwards only what is already in the pipes is read: a stray may hold them open.
+            # Afterwards only what is already in the pipes is read: an orphan may keep them open.
             while ready := streams.select(None if control in streams.get_map() else 0):
                 for key, _ in ready:
                     if key.data is None:
@@ -132,7 +132,7 @@ class Process:
 
 
 def _send(pipe: int, data: memoryview) -> memoryview:
-    """What is still to be sent."""
+    """Write to a pipe without blocking, and return the data that is still unsent."""
     try:
         return data[os.write(pipe, data[:_CHUNK]) :]
     except BlockingIOError:

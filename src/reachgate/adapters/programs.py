@@ -1,4 +1,4 @@
-"""The `program` resource: what an argument vector runs, named so that rules cannot be fooled."""
+"""The `program` resource: the program that a command runs, under each of its names."""
 
 import itertools
 import os
@@ -14,10 +14,10 @@ from reachgate.policy.rules.patterns import fold
 
 OWN_PROGRAM = "reachgate"
 INSIDE_VARIABLE = "REACHGATE_INSIDE_COMMAND"
-"""Set for every command. The gateway's own program does not start where it finds this."""
+"""The variable that every command gets. The gateway's own program exits if it is set."""
 MAX_LAUNCHED_WORDS = 1000
 
-# These run their arguments, each with options of its own. So any later word may be a program.
+# Programs that run their arguments. Their options differ, so any later word may be a program.
 _LAUNCHERS = re.compile(
     r"env|nice|ionice|nohup|setsid|stdbuf|time|timeout|watch|xargs|parallel|flock|chroot|chrt"
     r"|taskset|unshare|nsenter|setpriv|prlimit|strace|ltrace|script|su|sudo|doas|runuser|busybox"
@@ -80,14 +80,14 @@ def _name(word: str, folder: Path, search_path: str | None) -> str:
     path = folder / word
     path = Path(os.path.realpath(path.parent), path.name)
     known = locate(path.name, folder, search_path)
-    # Not a link that merely leads there: it could be turned elsewhere after the check.
+    # A link to that file does not count, because the link could change after the check.
     if known and os.path.realpath(Path(known).parent) == str(path.parent):
         return path.name
     return f"./{path.relative_to(folder)}" if path.is_relative_to(folder) else str(path)
 
 
 def _aliases(word: str, folder: Path, search_path: str | None) -> Iterator[str]:
-    """Each name and place that a program goes by, link after link."""
+    """Each name and path of a program, and of each link on the way to its file."""
     if (name := word.rpartition("/")[2]).strip("."):
         yield name
     file = locate(word, folder, search_path)
@@ -114,7 +114,7 @@ def _launched(names: Sequence[str], arguments: Sequence[str]) -> list[str]:
 
 
 def _is_own(alias: str) -> bool:
-    """By its name, or by what it holds: a copy of the installed script has any name."""
+    """Whether a program is the gateway's own, by its name or, for a copy, by its content."""
     if not alias.startswith("/"):
         return fold(alias).removesuffix(".exe") == OWN_PROGRAM
     try:

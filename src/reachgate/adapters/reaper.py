@@ -1,4 +1,4 @@
-"""Runs one program, and ends all that it started once it exits or the gateway lets go.
+"""Runs one program, and ends all that it started when it exits or the gateway disconnects.
 
 This file is a script: `python -I -S reaper.py FD FILE ARGV…`, as the leader of a new session.
 FD is a socket. The gateway's end closes on a timeout, on a cancel and when the gateway dies, even
@@ -16,7 +16,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def _adopt_orphans() -> None:
-    """A daemon leaves its process group, but it cannot leave a subreaper."""
+    """Become a subreaper, so that daemons which leave the process group stay descendants."""
     if sys.platform == "linux":
         import ctypes
 
@@ -31,12 +31,12 @@ def _children() -> list[int]:
                 if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
                     found.append(int(name))
         except (OSError, IndexError):
-            continue  # It has just gone.
+            continue  # The process has just exited.
     return found
 
 
 def _end_descendants() -> None:
-    """One generation at a time: the children of each that dies become this process's own."""
+    """Kill all descendants. The children of each killed process become children of this one."""
     try:
         while sys.platform == "linux":
             if os.waitpid(-1, os.WNOHANG)[0] == 0:

@@ -1,4 +1,4 @@
-"""`path` resources: resolved against the tool's root, so that what is checked is what is there."""
+"""Resolving `path` resources against a tool's root, so that rules see the real files."""
 
 # pathlib raises on a name that is too long, and os.path does not.
 # ruff: noqa: PTH110, PTH112

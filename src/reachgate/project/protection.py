@@ -1,4 +1,4 @@
-"""The built-in deny: what no rule can open, because it would let an agent change its own reach."""
+"""The files that no rule can open, because an agent could use them to change its own reach."""
 
 import os
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _CODE = (".py", ".pyc", ".pyd", ".so", ".pth")
 
 
 class Protection:
-    """Names are compared without case or Unicode form, as some file systems compare them."""
+    """A project's protected paths. Case and Unicode form are ignored, as on some file systems."""
 
     def __init__(self, folder: Path, files: Iterable[Path], modules: Iterable[Path]) -> None:
         names = layout.MARKER, layout.STATE, *layout.FOLDERS, *layout.ENVIRONMENT_FILES
@@ -30,12 +30,12 @@ class Protection:
             for path in (*own, *files, *modules)
             for spelling in (path.resolve(), path.parent.resolve() / path.name)
         }
-        self.names = {name for tree in self._trees for name in tree.split(os.sep)}
+        self.names = {name for tree in self._trees for name in Path(tree).parts}
         """Every file or folder name that occurs in a protected path."""
         self._prefixes = tuple(tree + os.sep for tree in self._trees)
 
     def covers(self, path: Path, *, subtree: bool = False) -> bool:
-        """`path` is resolved. A whole folder is covered if anything beneath it is."""
+        """Whether a resolved path is protected. With `subtree`, also if it holds such a path."""
         key = _key(path)
         if key in self._trees or key.startswith(self._prefixes):
             return True

@@ -32,7 +32,7 @@ _MAX_OPERAND_LENGTH = 1024
 _READ_ONLY_PROGRAMS = frozenset(
     {"cat", "cd", "diff", "du", "grep", "head", "ls", "stat", "tail", "wc"}
 )
-# Its settings can turn the hook off, and the state folder holds the hook's runs and tickets.
+# Claude Code's settings can turn the hook off. The state folder holds its runs and tickets.
 _HOOK_FILES = re.compile(r"/\.claude(/settings[^/]*\.json)?$|/\.reachgate(/|$)")
 
 
@@ -41,7 +41,7 @@ class ClaudeCodeAdapter(Adapter):
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
-        """A tool that the file adds, such as an MCP server's, takes any arguments by default."""
+        """The built-in operations and those that the file adds, which take any arguments."""
         anything = {"parameters": {"type": "object", "additionalProperties": True}}
         return {
             name: spec if spec.parameters else spec.model_copy(update=anything)
@@ -114,7 +114,7 @@ def _line_resources(root: Path, text: str, folder: str) -> list[Resource]:
 
 
 def _programs(root: Path, command: ShellCommand) -> Iterator[Resource]:
-    """A program with a path is named from the root, so that `./build` means one file."""
+    """A command's `program` resources. A path is named from the root, so it means one file."""
     arguments = [word.text or word.written for word in command.arguments]
     if "/" not in command.program or command.program.startswith("/"):
         yield program_resource([command.program, *arguments], root)
@@ -130,7 +130,7 @@ def _programs(root: Path, command: ShellCommand) -> Iterator[Resource]:
 def _parts(root: Path, command: ShellCommand) -> Iterator[Resource]:
     """What a deny or an ask can fire on: `git push`, and each argument taken for a file."""
     name = command.program.rpartition("/")[2]
-    # Whether another program reads or writes an argument, only it knows.
+    # Any other program may read or write each of its arguments.
     actions = [Action.READ] if name in _READ_ONLY_PROGRAMS else [Action.READ, Action.WRITE]
     for word in () if name in ("echo", "printf") else command.arguments:
         text = word.text
@@ -145,7 +145,7 @@ def _parts(root: Path, command: ShellCommand) -> Iterator[Resource]:
 
 
 def _matches(pattern: str, folder: str) -> Iterator[str]:
-    """The pattern itself too: the shell passes it on if nothing matches."""
+    """A pattern's matches, and the pattern itself, which the shell passes if nothing matches."""
     yield pattern
     if sum(map(glob.has_magic, pattern.split("/"))) <= _MAX_WILD_LEVELS:
         yield from itertools.islice(glob.iglob(pattern, root_dir=folder), _MAX_MATCHES)  # noqa: PTH207

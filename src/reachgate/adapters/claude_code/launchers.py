@@ -42,7 +42,7 @@ def launched(program: str, words: Sequence[Word]) -> Iterator[list[Word]]:
     if program == "find":
         yield from _find_commands(words)
     elif program == "command" and words and words[0].text in ("-v", "-V"):
-        return  # It only says where a program is.
+        return  # `command -v` only prints where a program is.
     elif launcher := _LAUNCHERS.get(program):
         options, command = _split(program, launcher, list(words))
         if program == "xargs" and command:

@@ -15,7 +15,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from reachgate.adapters.claude_code.launchers import SHELLS, launched, script
-from reachgate.adapters.claude_code.words import Word, text_of, unescaped, cannot_check, words_of
+from reachgate.adapters.claude_code.words import Word, cannot_check, text_of, unescaped, words_of
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
@@ -44,7 +44,7 @@ _ONE_LINE = frozenset(
     {"command", "declaration_command", "unset_command", "variable_assignments"}
     | {"redirected_statement", "file_redirect", "herestring_redirect"}
 )
-# These take text and run it, now or later, or change what a command's name means.
+# Builtins that run text, now or later, or change what a command's name means.
 _EVALUATORS = frozenset(
     {"eval", "trap", "alias", "hash", "enable", "let", "coproc", "fc", "bind", "shopt", "jobs"}
     | {"mapfile", "readarray", "compgen", "complete", "getopts", "declare", "typeset", "local"}
@@ -56,7 +56,7 @@ _STILL_EXPANDS = re.compile(r"`|\$[({\[]")
 _NOT_FILES = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
 Folders = frozenset[str | None]
-"""Where the shell may be at some point of the line. None is a place that cannot be told."""
+"""The shell's possible working folders at one point of the line. None is an unknown folder."""
 
 
 class ShellCommand(NamedTuple):
@@ -69,13 +69,13 @@ class ShellCommand(NamedTuple):
 class Line:
     commands: list[ShellCommand] = field(default_factory=list)
     files: list[tuple[str, Action]] = field(default_factory=list)
-    """Absolute."""
+    """The redirected files, as absolute paths."""
     variables: list[str] = field(default_factory=list)
-    """Those that a program could see."""
+    """The variables that the line sets and that a program could see."""
 
 
 def parse_line(text: str, folder: str) -> Line:
-    """`folder` is where the shell starts. Raises Refused."""
+    """Parse a line for a shell that starts in `folder`. Raises Refused."""
     reader = _Reader(folder)
     reader.read(text)
     return reader.line
@@ -102,7 +102,7 @@ class _Reader:
         self._visit(root)
 
     def _visit(self, node: Node, redirects: Sequence[Node] = ()) -> None:
-        """`redirects` are those that the parser hung on a whole list, for its last command."""
+        """Read a node. `redirects` were parsed on a whole list, but belong to its last command."""
         self._increase_depth()
         kind = node.type
         _check_spelling(node)
@@ -146,7 +146,7 @@ class _Reader:
             raise cannot_check(f"it holds {quote(text)}, a {kind.replace('_', ' ')}")
 
     def _group(self, node: Node, redirects: Sequence[Node] = ()) -> None:
-        """Only `a && b` makes sure that b runs where a led. Else any `cd` may have failed."""
+        """Read a group of commands. Except in `a && b`, an earlier `cd` may have failed."""
         before, mark = self._folders, len(self._entered)
         sure = node.type == "list" and any(child.type == "&&" for child in node.children)
         is_loop = node.type in ("for_statement", "while_statement")
@@ -211,7 +211,7 @@ class _Reader:
         self._depth -= 1
 
     def _builtin(self, program: str, arguments: Sequence[Word]) -> None:
-        """Those that move the shell, or that take a variable's name, where a[$(…)] would run."""
+        """Check builtins that change folder, or take a variable's name, where a[$(…)] would run."""
         texts = [word.text for word in arguments]
         if program in ("cd", "pushd", "popd"):
             plain = program == "cd" and len(texts) == 1 and not arguments[0].is_pattern
@@ -246,7 +246,7 @@ class _Reader:
         self._entered += self._folders
 
     def _redirect(self, redirects: Sequence[Node], later: list[Node] | None = None) -> list[Word]:
-        """Returns the command's own words that stand among them."""
+        """Read redirections, and return the command's own words that stand among them."""
         words: list[Word] = []
         for node in redirects:
             _check_spelling(node)
@@ -327,7 +327,7 @@ class _Reader:
         self._words(values)
 
     def _set(self, name: str, *, exported: bool) -> None:
-        """A lower-case variable is the line's own, unless programs or zsh give it a meaning."""
+        """Record a variable. A lower-case one is skipped, unless programs or zsh use it."""
         if not _NAME.fullmatch(name):
             raise cannot_check(f"{quote(name)} is not a plain variable")
         if exported or not name.islower() or re.fullmatch(r"(cd|f)?path|.*_proxy|npm_.*", name):
@@ -335,7 +335,7 @@ class _Reader:
 
 
 def _check_spelling(node: Node) -> None:
-    """Between its parts there is only space, and a continued line splits no word."""
+    """Check that only space separates a node's parts, and that no continued line splits a word."""
     if node.type in ("string", "expansion"):
         return
     source, start, parts = node.text or b"", node.start_byte, node.children

@@ -1,4 +1,4 @@
-"""Claude Code's own tools. It adds arguments from one version to the next, so others pass."""
+"""Claude Code's own tools. Unknown arguments are accepted, because new versions add some."""
 
 from typing import Any
 

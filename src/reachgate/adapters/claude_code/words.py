@@ -16,11 +16,11 @@ _ESCAPED_IN_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
 class Word(NamedTuple):
     written: str
     text: str | None
-    """None if only running the line would tell, as with `$HOME`, `~` or `{a,b}`."""
+    """The word's value. None if it is known only at run time, as with `$HOME`, `~` or `{a,b}`."""
     is_pattern: bool = False
 
     def literal(self, what: str) -> str:
-        """Its one value. Raises Refused."""
+        """The word's fixed value. Raises Refused if it has none."""
         if self.text is None or self.is_pattern:
             raise cannot_check(
                 f"{what} {quote(self.written)} is known only when it runs", "Write it out"
@@ -37,12 +37,12 @@ def text_of(node: Node) -> str:
 
 
 def unescaped(text: str) -> str:
-    """What is left for the shell to give a meaning to."""
+    """The text with each escaped character replaced, so that only active syntax remains."""
     return _ESCAPED.sub("_", text)
 
 
 def words_of(nodes: Sequence[Node]) -> list[Word]:
-    """The parser splits some words, such as `'a'\\!`. What touches is one word to the shell."""
+    """Join adjacent nodes into words. The parser splits some words, such as `'a'\\!`."""
     groups: list[list[Node]] = []
     for node in nodes:
         if not groups or groups[-1][-1].end_byte != node.start_byte:

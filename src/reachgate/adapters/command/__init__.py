@@ -104,7 +104,7 @@ class CommandAdapter(Adapter):
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
-        """Beside declared operations, `exec` must be asked for: `tool.*` would allow it too."""
+        """The declared operations, and `exec` if it is listed or there are no others."""
         _check_config(site)
         tool = site.tool
         has_exec = "exec" in tool.operations or not tool.operations
@@ -169,7 +169,7 @@ class CommandAdapter(Adapter):
         command = _command(operation.spec)
         if operation.short_name == "exec":
             argv, stdin = arguments["argv"], arguments.get("stdin", "").encode()
-            # By the name that was checked: a link on the way can have been turned elsewhere since.
+            # Run the name that was checked, because a link in the given path may have changed.
             argv = [invocation.resources[0].name, *argv[1:]]
         else:
             argv = command.vector(arguments, operation.parameters.shape)
@@ -187,7 +187,7 @@ class CommandAdapter(Adapter):
         return result
 
     async def probe(self) -> None:
-        """No declared command is run. With a sandbox, its program is looked for from inside."""
+        """Check that each program exists, also inside the sandbox. No declared command is run."""
         if not self.config.folder(self.site).is_dir():
             raise Misconfigured("the folder that its commands run in does not exist.")
         programs = dict.fromkeys(command.fixed_words()[0] for command in _commands(self.site))
@@ -229,7 +229,7 @@ class CommandAdapter(Adapter):
         result = {"exit_code": code, "stdout": _escaped(out), "stderr": _escaped(err)}
         if sandbox and code == 1 and err.startswith(b"bwrap: "):
             hint = "Add the program's folder to sandbox.read. " if b"execvp" in err else ""
-            # Not Misconfigured, which is refunded: a command can print this too.
+            # A command can print this too, so it must not be Misconfigured, which is refunded.
             raise ToolError(
                 f"it could not be started in its sandbox: {_escaped(err).strip()}\n"
                 f"{hint}{WITHOUT_SANDBOX}"

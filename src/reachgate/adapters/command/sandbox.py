@@ -13,7 +13,7 @@ from reachgate.policy.declarations.base import Declared, Flag, Many
 
 WITHOUT_SANDBOX = "To run commands without one, the tool's owner can set config.sandbox to false."
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-# Not all of /etc: it holds keys and password hashes.
+# The shared parts of /etc. The rest holds keys and password hashes.
 _SETTINGS = (
     *("alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "localtime", "fonts"),
     *("hosts", "resolv.conf", "ssl/certs", "pki/tls/certs", "pki/ca-trust"),
@@ -29,7 +29,7 @@ class Sandbox(Declared):
     read: Many[str] = []
     """More folders or files that commands can read."""
     write: Many[str] = []
-    """More that they can change."""
+    """More folders or files that commands can change."""
     read_only: Flag = False
     """Whether the working folder is only readable too."""
 
@@ -47,7 +47,7 @@ class Sandbox(Declared):
         scripts: Sequence[Path],
         protects: Protects,
     ) -> list[str]:
-        """The vector that runs `argv` inside. The tool's own `scripts` are there to be read."""
+        """The command that runs `argv` in the sandbox. The tool's `scripts` are readable there."""
         program = shutil.which("bwrap")
         if program is None:
             raise Misconfigured(
@@ -93,7 +93,7 @@ def _git_steps(
 def _shared(
     path: Path, writable: bool, mounts: dict[Path, bool], protects: Protects
 ) -> Iterator[tuple[Path, list[str]]]:
-    """What to mount where, to share a place with the gateway's own files in it covered over.
+    """The mounts that share a file or folder, and hide the gateway's own files in it.
 
     Each folder on the way to such a file is a mount of its own, so that it cannot be renamed.
     """

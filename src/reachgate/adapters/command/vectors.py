@@ -51,7 +51,7 @@ class Command(Declared):
                 yield from ((index, word, item.if_) for word in item.then)
 
     def parameters(self) -> dict[str, Any]:
-        """For an operation that declares none: text for each placeholder, and flags."""
+        """The default schema: text for each placeholder, and a boolean for each other `if`."""
         types = {given: "boolean" for _, _, given in self.words() if given}
         optional = set(types)
         for text in (*(word for _, word, _ in self.words()), self.stdin):
@@ -66,7 +66,7 @@ class Command(Declared):
         return [_filled(word, {}) for _, word, _ in self.words() if not _PLACEHOLDER.search(word)]
 
     def check(self, shape: Shape) -> None:
-        """Raises Unusable, with the keys from the operation to the problem."""
+        """Check the declaration. Raises Unusable with the keys that lead to the problem."""
         assert self.argv
         if not isinstance(self.argv[0], str) or _PLACEHOLDER.search(self.argv[0]):
             raise Unusable(
@@ -138,7 +138,7 @@ class Command(Declared):
         return found[1] in self.dashes or any(str(v).startswith("-") for v in (word, *choices))
 
     def _refuse_option(self, name: str, shape: Shape) -> None:
-        """Even after `--`: `find` reads options there, and `npm run` passes them on."""
+        """Refuse a value that starts with a dash, even after `--`, which `find` ignores."""
         if name not in self.dashes and not _is_enum(shape.properties[name]):
             raise Refused(f'{quote(name)} cannot start with "-": it would be read as an option.')
 
@@ -163,7 +163,7 @@ def _text(value: Any) -> str:
 
 
 def _filled(template: str, values: Mapping[str, Any]) -> str:
-    """In one pass, so that braces in a value stay text."""
+    """Fill the placeholders in one pass, so that braces in a value stay text."""
     pieces = _PLACEHOLDER.split(template)
     return "".join(
         _text(values.get(piece)) if index % 2 else _ESCAPED.sub(r"\1", piece)
@@ -172,7 +172,7 @@ def _filled(template: str, values: Mapping[str, Any]) -> str:
 
 
 def _is_enum(field: Shape) -> bool:
-    """Whether the tool's owner has written out every value that it can have."""
+    """Whether the tool's owner has written out every value of a parameter."""
     return (field.items if field.types == {"array"} else field).choices is not None
 
 
@@ -205,7 +205,7 @@ def _run_as_code(name: str) -> str:
 
 
 def _misplaced(word: str, shape: Shape) -> str | None:
-    """Why a placeholder in this word could make a value more than a value."""
+    """Why a placeholder in this word is unsafe, or None if it is safe."""
     fields = {name: shape.properties[name] for name in _PLACEHOLDER.findall(word)}
     if sum("array" in field.types for field in fields.values()) > 1:
         return "One word can hold only one list. Give each argument a type."

@@ -1,7 +1,7 @@
-"""Opening and changing files by a path that was resolved, and checked, a moment ago.
+"""File operations on paths that the gateway has already resolved and checked.
 
-Such a path holds no link. So each is followed one folder at a time, from descriptor to descriptor,
-and a link met on the way can only have been put there since the check.
+A resolved path contains no link. It is opened one folder at a time, without following links, so a
+link that was added after the check makes the operation fail.
 """
 
 import codecs
@@ -17,13 +17,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TEMPORARY_NAME = re.compile(r"\.reachgate-[0-9a-f]{32}\.tmp")
-"""The name that a write has until it is whole."""
+"""The name of the temporary file that a write fills before the rename."""
 
 _CONTENT_ATTRIBUTES = ("security.capability", "security.ima", "security.evm")
 """The extended attributes that vouch for a file's old content."""
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-# To pass through a folder takes no right to list it, where the system can tell the two apart.
+# With O_PATH, opening a folder on the way does not need permission to list it.
 _TRAVERSE = _FOLDER | getattr(os, "O_PATH", 0)
 
 
@@ -101,7 +101,7 @@ def status(path: Path) -> os.stat_result:
 
 
 def entries(path: Path) -> list[tuple[str, os.stat_result]]:
-    """By name. A link is described as a link."""
+    """A folder's entries, sorted by name. Links are not followed."""
     found = []
     with folder(path, listed=True) as descriptor, os.scandir(descriptor) as scan:
         for entry in scan:
@@ -117,7 +117,7 @@ def read(path: Path, maximum: int) -> bytes:
 
 
 def _read(parent: int, name: str, maximum: int) -> bytes:
-    _require_file(_existing(parent, name))  # Merely opening a device can set it going.
+    _require_file(_existing(parent, name))  # Opening a device can have side effects.
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
     with _closing(_open(parent, name, flags)) as descriptor:
         _require_file(os.fstat(descriptor))
@@ -207,7 +207,7 @@ def _attributes(descriptor: int) -> dict[str, bytes]:
 
 
 def _is_folder(parent: int, name: str, checked_as_folder: bool) -> bool:
-    """A folder that was a file at the check has contents that no rule has seen."""
+    """Whether an entry is a folder. Fails if the rules were tried on it as a file."""
     is_folder = stat.S_ISDIR(_existing(parent, name).st_mode)
     if is_folder and not checked_as_folder:
         raise _changed_since_check()
@@ -238,7 +238,7 @@ def move(source: Path, destination: Path, *, checked_as_folder: bool) -> None:
 
 
 def _delete_folder(parent: int, name: str) -> None:
-    """No system deletes a tree at one stroke, so what would stop it halfway is looked for first."""
+    """Delete a folder. This is not atomic, so permissions are checked before anything is deleted."""
     refusal = OSError(errno.EACCES, "Not all of it can be deleted, so nothing was")
 
     def refuse(error: OSError) -> None:
