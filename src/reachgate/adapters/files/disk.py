@@ -238,7 +238,7 @@ def move(source: Path, destination: Path, *, checked_as_folder: bool) -> None:
 
 
 def _delete_folder(parent: int, name: str) -> None:
-    """Delete a folder. This is not atomic, so permissions are checked before anything is deleted."""
+    """Delete a folder. This is not atomic, so all permissions are checked first."""
     refusal = OSError(errno.EACCES, "Not all of it can be deleted, so nothing was")
 
     def refuse(error: OSError) -> None:
