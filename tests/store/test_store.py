@@ -48,7 +48,7 @@ def test_text_sorts_and_matches_byte_by_byte(bank):
     store = bank().pipeline.store
     store.write(lambda tx: [tx.insert(schema.about, name=name, value="") for name in names])
     with store.read() as tx:
-        ours = schema.about.select().where(column != "key").order_by(column)
+        ours = schema.about.select().where(column.in_(names)).order_by(column)
         assert [row.name for row in tx.rows(ours)] == names
         assert not tx.rows(ours.where(column.like("z%")))
 

@@ -166,7 +166,7 @@ class PostgreSQL:
 
     def commit(self, connection: Connection) -> None:
         """After an error that a job caught, COMMIT rolls back, and raises nothing."""
-        if driver(connection).execute("COMMIT").statusmessage != "COMMIT":
+        if driver(connection).execute("COMMIT", prepare=False).statusmessage != "COMMIT":
             raise self.engine.dialect.loaded_dbapi.InternalError("the transaction had failed")
 
     def disable_timeouts(self, connection: Connection) -> None:
