@@ -176,3 +176,12 @@ def test_a_config_that_cannot_work_does_not_load(declare, folder, config, messag
     declare(config, get=GET)
     with pytest.raises(ProjectError, match=message):
         Project.load(folder)
+
+
+def test_a_value_inside_xml_is_escaped_and_a_whole_body_is_not():
+    def sent(body):
+        binding = Binding(method="POST", path="/", content_type="application/xml", body=body)
+        return templates.build(binding, {"x": '"/><b>&'}).content
+
+    assert sent("<a>{x}</a>") == b"<a>&quot;/&gt;&lt;b&gt;&amp;</a>"
+    assert sent("{x}") == b'"/><b>&'

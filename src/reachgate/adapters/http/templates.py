@@ -1,5 +1,6 @@
 """Building a request from a binding and arguments. Each value stays in its placeholder."""
 
+import html
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -44,7 +45,12 @@ def build(binding: Binding, arguments: Arguments) -> Request:
     rest = {name: value for name, value in joined.items() if name not in placed}
     place = _default_location(binding)
     query = rest if place == "query" else _fill(binding.query or {}, joined)
-    if binding.body is not None:
+    body: Any
+    if _is_markup_template(binding):
+        body = _PLACEHOLDER.sub(
+            lambda m: m[1] or html.escape(_text(joined.get(m[3]), m[3])), str(binding.body)
+        )
+    elif binding.body is not None:
         body = _fill(binding.body, joined)
     else:
         body = rest if place == "body" else _ABSENT
@@ -84,6 +90,12 @@ def check(binding: Binding, shape: Shape) -> None:
             raise Unusable(message, "parameters", "properties", name)
     if not _is_structured(binding) and not isinstance(binding.body, str):
         raise Unusable(f'A body of {binding.media_type} is text, such as "{{text}}".', "body")
+
+
+def _is_markup_template(binding: Binding) -> bool:
+    """Whether the body is XML or HTML with values inside it, which must then be escaped."""
+    is_markup = binding.media_type.endswith(("/xml", "+xml", "/html"))
+    return is_markup and isinstance(binding.body, str) and not _PLACEHOLDER.fullmatch(binding.body)
 
 
 def _is_structured(binding: Binding) -> bool:
