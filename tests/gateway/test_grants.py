@@ -229,3 +229,10 @@ def test_observation_runs_no_statement_that_needs_execute(open_gateway, folder):
 
     assert run.call("s.execute", {"sql": "DROP TABLE t"}).reason == "no_matching_allow"
     assert run.call("s.execute", {"sql": "INSERT INTO t VALUES (1)"}).status == "done"
+
+
+def test_a_masked_value_is_never_proposed_as_its_placeholder(open_tool):
+    refused = open_tool.run("a").call("t.run", {"note": "rgk_" + "5a" * 24}).request_id
+    with pytest.raises(Misuse, match="name it as free"):
+        open_tool.propose_grant(refused)
+    assert open_tool.propose_grant(refused, free=["note"]).open == ["note"]

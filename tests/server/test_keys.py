@@ -108,3 +108,28 @@ def test_requests_without_a_valid_key_leave_nothing_in_the_store(serve):
     assert server.post(f"/api/v1/reach/x?access_token={good}").status_code == 401
     assert traced(server.gateway) == server.gateway.runs() == []
     assert server.get("/api/v1/whoami", headers={"authorization": f"bearer  {good}"}).is_success
+
+
+@pytest.mark.databases()
+@pytest.mark.parametrize("without", ["people: {alice: {}}", ""])
+def test_a_person_who_is_removed_and_added_again_has_no_live_key(serve, write, without):
+    server = serve(PROJECT)
+    key = server.key("person", "bob")
+
+    for text in (f"{without}\nagent: {{id: helper}}", PROJECT):
+        write(text)
+        server.gateway.reload()
+
+    assert whoami(server, key) == "The key is revoked."
+    assert whoami(server, server.key("person", "bob")) == ("person", "bob")
+
+
+def test_a_removal_revokes_keys_while_no_server_runs(serve, write, cli):
+    write(PROJECT)
+    keys = [cli("key", "create", "--person", name).stdout.strip() for name in ("alice", "bob")]
+    write(PROJECT.replace(", bob: {}", ""))
+    cli("reload")
+
+    server = serve(PROJECT)
+
+    assert [whoami(server, key) for key in keys] == [("person", "alice"), "The key is revoked."]

@@ -188,7 +188,7 @@ class Governance:
         )
 
     def _said(self, reason: str) -> str:
-        return remark(self.pipeline.secrets.mask.text(reason.replace("\0", "")))
+        return remark(self.pipeline.secrets.credential_mask.text(reason.replace("\0", "")))
 
 
 def _operation(policy: Policy, name: str) -> Operation:

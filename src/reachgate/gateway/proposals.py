@@ -7,12 +7,13 @@ from typing import Any
 
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import Misuse
+from reachgate.base.secrets import MASK
 from reachgate.base.text import did_you_mean, quote
-from reachgate.base.values import Selector
+from reachgate.base.values import Selector, leaves
 from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS, RuleSpec
-from reachgate.policy.facts import Facts, Grant, Granted
+from reachgate.policy.facts import Grant, Granted
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource
@@ -81,6 +82,12 @@ def propose(
 
     left_open = sorted({*secret, *free})
     exact = {"equals": without(dict(call.checked), left_open)}
+    for name, value in exact["equals"].items():
+        if call.is_redacted(name) and any(MASK in text for text in leaves(value)):
+            raise Misuse(
+                f"The trace does not hold the value of {quote(name)}, as it had a secret in it. "
+                "To allow any value there, name it as free."
+            )
     proposal = Proposal(
         call.agent_id,
         operation.name,
@@ -118,7 +125,7 @@ def obstacle_to(
     end = tx.now + timedelta(hours=1)
     grant = Grant("grant", run.agent_id, operation.name, proposal.rule, "", "", tx.now, end)
     history = Granted([grant], operation.name)
-    facts = Facts(tx.now, run.request, run.context, run.labels, history=history)
+    facts = run.facts(tx.now, history)
     checked = refused.checked
     call = Call(run.agent_id, operation.name, operation, checked, checked, refused.resources)
     call.askers = tuple(run.askers)

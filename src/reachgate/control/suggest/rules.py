@@ -20,7 +20,7 @@ from reachgate.base.values import Selector, canonical
 from reachgate.control.suggest.profiles import ArgumentProfile, ResourceProfile
 from reachgate.policy.analysis.containment import pattern_within
 from reachgate.policy.declarations.agents import AgentSpec
-from reachgate.policy.facts import Facts, Granted
+from reachgate.policy.facts import Granted
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, Resource, ResourcePattern
@@ -161,7 +161,7 @@ class _Learner:
         allows = (
             then.reach(was, then.registry.operations[call.operation]).allows if approved else []
         )
-        facts = Facts(call.at, run.request, run.context, run.labels, history=Granted([], ""))
+        facts = run.facts(call.at, Granted([], ""))
         holding = [
             r for r in allows if all(c.test(call.checked, facts) is not False for c in r.checks)
         ]
@@ -210,7 +210,8 @@ class _Learner:
         arguments = call.checked
         for name, habit in group.arguments.items():
             habit.see(arguments.get(name), run.context)
-        if group.example is None and "masked" not in call.decided:
+        is_complete = not ("masked" in call.decided or run.unmasked or run.lost_entries)
+        if group.example is None and is_complete:
             example = {"arguments": arguments, "context": run.context, "request": run.request}
             if len(canonical(example)) <= _LONGEST_CASE:
                 group.example = example | {"at": call.at.isoformat(timespec="seconds")}

@@ -203,6 +203,7 @@ def _one_of_ids(options: list[Any]) -> Test:
         truth, converted = as_written(value, within, facts), None
         if (number := spelt_integer(value)) is not None:
             converted = as_written(number, within, facts)
+            converted = converted or (None if spelt else converted)
         elif kind(value) == "number":
             converted = as_number(value, within, facts)
             converted = converted or (converted if every_text_is_an_integer else None)
