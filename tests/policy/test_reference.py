@@ -29,46 +29,46 @@ OPERATIONS = {
 }
 
 
-def some(dice, chance, **makers):
-    return {key.rstrip("_"): make() for key, make in makers.items() if dice.random() < chance}
+def some(rng, chance, **makers):
+    return {key.rstrip("_"): make() for key, make in makers.items() if rng.random() < chance}
 
 
-def condition(dice, depth=0):
+def condition(rng, depth=0):
     makers = {
-        "in": lambda: dice.sample(SCALARS, 4),
-        "min": lambda: dice.choice([0, 1]),
-        "max": lambda: dice.choice([1, 5]),
-        "glob": lambda: dice.choice(["f/*", "f/**", "*", "m*"]),
-        "regex": lambda: dice.choice(["m.*", "[a-z]+", "main|dev"]),
+        "in": lambda: rng.sample(SCALARS, 4),
+        "min": lambda: rng.choice([0, 1]),
+        "max": lambda: rng.choice([1, 5]),
+        "glob": lambda: rng.choice(["f/*", "f/**", "*", "m*"]),
+        "regex": lambda: rng.choice(["m.*", "[a-z]+", "main|dev"]),
         "max_length": lambda: 3,
         "max_items": lambda: 1,
-        "context": lambda: dice.choice("ab"),
-        "not": lambda: condition(dice, depth + 1),
+        "context": lambda: rng.choice("ab"),
+        "not": lambda: condition(rng, depth + 1),
     }
-    made = {key: makers[key]() for key in dice.sample(list(makers), dice.choice([1, 1, 1, 2]))}
-    if not depth and dice.random() < 0.1:
-        made = {"equals": dice.choice([dice.choice(SCALARS), dice.sample(SCALARS, 2)])}
-    return made if depth else made | some(dice, 0.4, if_absent=lambda: dice.random() < 0.5)
+    made = {key: makers[key]() for key in rng.sample(list(makers), rng.choice([1, 1, 1, 2]))}
+    if not depth and rng.random() < 0.1:
+        made = {"equals": rng.choice([rng.choice(SCALARS), rng.sample(SCALARS, 2)])}
+    return made if depth else made | some(rng, 0.4, if_absent=lambda: rng.random() < 0.5)
 
 
-def rule(dice, effects):
-    made = {"effect": dice.choice(effects)} | some(
-        dice,
+def rule(rng, effects):
+    made = {"effect": rng.choice(effects)} | some(
+        rng,
         0.4,
-        resource=lambda: dice.choice(PATTERNS),
-        action=lambda: dice.choice(["read", "write"]),
-        when=lambda: {"context": {"a": condition(dice)}},
+        resource=lambda: rng.choice(PATTERNS),
+        action=lambda: rng.choice(["read", "write"]),
+        when=lambda: {"context": {"a": condition(rng)}},
     )
     made["constraints"] = {
-        name: condition(dice) for name in dice.sample("xy", dice.choice([0, 1, 1, 2]))
+        name: condition(rng) for name in rng.sample("xy", rng.choice([0, 1, 1, 2]))
     }
-    if dice.random() < 0.05:
-        made["constraints"]["."] = {"equals": {"x": value(dice)}, "except": ["repos", "y"]}
-    return made | some(dice, 0.3 * (made["effect"] == "allow"), otherwise=lambda: "ask")
+    if rng.random() < 0.05:
+        made["constraints"]["."] = {"equals": {"x": value(rng)}, "except": ["repos", "y"]}
+    return made | some(rng, 0.3 * (made["effect"] == "allow"), otherwise=lambda: "ask")
 
 
-def value(dice):
-    return dice.choice([None, [], dice.sample(SCALARS, 2), *dice.sample(SCALARS, 6)])
+def value(rng):
+    return rng.choice([None, [], rng.sample(SCALARS, 2), *rng.sample(SCALARS, 6)])
 
 
 def project(rules, owner_rules):
@@ -88,21 +88,19 @@ def project(rules, owner_rules):
 
 
 def test_both_evaluators_agree():
-    dice, reasons = random.Random(1), Counter()
+    rng, reasons = random.Random(1), Counter()
     for _ in range(400):
         rules = [
-            rule(dice, ["allow"] * 6 + ["ask", "deny"])
-            | {"operation": dice.choice([*OPERATIONS, "t.*", "t.*", "*", "t.*named"])}
-            for _ in range(dice.randint(0, 14))
+            rule(rng, ["allow"] * 6 + ["ask", "deny"])
+            | {"operation": rng.choice([*OPERATIONS, "t.*", "t.*", "*", "t.*named"])}
+            for _ in range(rng.randint(0, 14))
         ]
-        owner_rules = [rule(dice, ["ask", "deny"]) for _ in range(dice.choice([0, 0, 1]))]
-        orders = [project(dice.sample(rules, len(rules)), owner_rules) for _ in range(2)]
+        owner_rules = [rule(rng, ["ask", "deny"]) for _ in range(rng.choice([0, 0, 1]))]
+        orders = [project(rng.sample(rules, len(rules)), owner_rules) for _ in range(2)]
         for _ in range(20):
-            name, repos = dice.choice(list(OPERATIONS)), dice.sample(NAMES, dice.randint(1, 2))
-            arguments = {"repos": repos, "x": value(dice), "y": value(dice)}
-            context = some(
-                dice, 0.8, a=lambda: dice.choice(SCALARS), b=lambda: dice.choice(SCALARS)
-            )
+            name, repos = rng.choice(list(OPERATIONS)), rng.sample(NAMES, rng.randint(1, 2))
+            arguments = {"repos": repos, "x": value(rng), "y": value(rng)}
+            context = some(rng, 0.8, a=lambda: rng.choice(SCALARS), b=lambda: rng.choice(SCALARS))
             action, templates = OPERATIONS[name]
             resources = [t.format(repos=repo) for t in templates or ["t"] for repo in repos]
 

@@ -15,7 +15,7 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator, evaluators_for
 
-Rulings = list[tuple[RuleEvaluator, ResourceVerdict]]
+ResourceVerdicts = list[tuple[RuleEvaluator, ResourceVerdict]]
 
 
 def decide(policy: Policy, call: Call, facts: Facts) -> Decision:
@@ -41,17 +41,17 @@ def decide(policy: Policy, call: Call, facts: Facts) -> Decision:
         message = messages.action_mismatch(operation, call.claimed_action)
         return _deny(call, Reason.ACTION_MISMATCH, message)
 
-    books = evaluators_for(policy, call, operation, facts)
+    evaluators = evaluators_for(policy, call, operation, facts)
     if call.fault is not None or not call.resources:
-        return _refuse_arguments(policy, call, books[0])
+        return _refuse_arguments(policy, call, evaluators[0])
 
-    decision, held = apply_rules(policy, call, books)
+    decision, held = apply_rules(policy, call, evaluators)
     if decision.verdict is DENY:
         return decision
     if why := delegation.refusal(policy, call):
         return _deny(call, Reason.DENIED_BY_RULE, why, [delegation.RULE])
-    if books[0].reach.limits or call.askers:
-        decision = _apply_limits(call, operation, books, facts, decision)
+    if evaluators[0].reach.limits or call.askers:
+        decision = _apply_limits(call, operation, evaluators, facts, decision)
     if decision.verdict is ASK:
         decision = _apply_approval(policy, call, facts, decision, held)
     if decision.verdict is ALLOW:
@@ -63,41 +63,43 @@ def _deny(call: Call, reason: Reason, message: str, rules: Sequence[str] = ()) -
     return Decision(DENY, reason, message, call.arguments, rules)
 
 
-def _refuse_arguments(policy: Policy, call: Call, book: RuleEvaluator) -> Decision:
+def _refuse_arguments(policy: Policy, call: Call, evaluator: RuleEvaluator) -> Decision:
     fault = call.fault or Refused("They name nothing to act on.")
-    if book.open:
+    if evaluator.open:
         return _deny(
-            call, fault.reason, messages.fault(book.operation, fault.reason, fault.message)
+            call, fault.reason, messages.fault(evaluator.operation, fault.reason, fault.message)
         )
-    if rule := policy.bars(book.agent, book.operation):
-        return _deny(call, Reason.DENIED_BY_RULE, messages.barred(policy, book, [rule]), [rule.id])
-    return _deny(call, Reason.NO_MATCHING_ALLOW, messages.barred(policy, book, []))
+    if rule := policy.bars(evaluator.agent, evaluator.operation):
+        return _deny(
+            call, Reason.DENIED_BY_RULE, messages.barred(policy, evaluator, [rule]), [rule.id]
+        )
+    return _deny(call, Reason.NO_MATCHING_ALLOW, messages.barred(policy, evaluator, []))
 
 
 def apply_rules(
-    policy: Policy, call: Call, books: Sequence[RuleEvaluator]
-) -> tuple[Decision, Rulings]:
+    policy: Policy, call: Call, evaluators: Sequence[RuleEvaluator]
+) -> tuple[Decision, ResourceVerdicts]:
     """The strictest verdict over all resources, for the agent and for each one who asked it."""
-    held: Rulings = []
-    uncovered: Rulings = []
+    held: ResourceVerdicts = []
+    uncovered: ResourceVerdicts = []
     rules: list[str] = []
     grants: list[str] = []
-    for index, book in enumerate(books):
-        lent = index > 0 and books[index - 1].agent.lends(call.name, to=book.agent.id)
+    for index, evaluator in enumerate(evaluators):
+        lent = index > 0 and evaluators[index - 1].agent.lends(call.name, to=evaluator.agent.id)
         for resource in call.resources:
-            ruling = book.rule_on(resource)
-            if ruling.verdict is DENY and ruling.rules:
-                return _denial(policy, call, book, ruling), []
-            if lent and not any(rule.effect is ASK for rule in ruling.rules):
+            result = evaluator.rule_on(resource)
+            if result.verdict is DENY and result.rules:
+                return _denial(policy, call, evaluator, result), []
+            if lent and not any(rule.effect is ASK for rule in result.rules):
                 continue  # Lending stands in for the asker's allow, never for its deny or ask.
-            if ruling.granted:
-                grants.append(ruling.rules[-1].id)
-            if ruling.verdict is ALLOW:
-                rules.append(ruling.rules[0].id if ruling.rules else OBSERVED)
-            elif ruling.verdict is ASK:
-                held.append((book, ruling))
+            if result.granted:
+                grants.append(result.rules[-1].id)
+            if result.verdict is ALLOW:
+                rules.append(result.rules[0].id if result.rules else OBSERVED)
+            elif result.verdict is ASK:
+                held.append((evaluator, result))
             else:
-                uncovered.append((book, ruling))
+                uncovered.append((evaluator, result))
     if uncovered:
         return _denial(policy, call, *uncovered[0]), []
 
@@ -106,7 +108,7 @@ def apply_rules(
         rules.insert(0, OBSERVED)
     if held:
         verdict, reason, resource = ASK, Reason.NEEDS_APPROVAL, held[0][1].resource
-        rules = [rule.id for _, ruling in held for rule in ruling.rules] + rules
+        rules = [rule.id for _, result in held for rule in result.rules] + rules
     rules = list(dict.fromkeys(rules)) if len(rules) > 1 else rules
     decision = Decision(verdict, reason, "", call.arguments, rules, resource)
     if grants:
@@ -114,25 +116,29 @@ def apply_rules(
     return decision, held
 
 
-def _denial(policy: Policy, call: Call, book: RuleEvaluator, ruling: ResourceVerdict) -> Decision:
-    reason = Reason.DENIED_BY_RULE if ruling.rules else Reason.NO_MATCHING_ALLOW
+def _denial(
+    policy: Policy, call: Call, evaluator: RuleEvaluator, result: ResourceVerdict
+) -> Decision:
+    reason = Reason.DENIED_BY_RULE if result.rules else Reason.NO_MATCHING_ALLOW
     text = (
-        messages.denied(book, ruling) if book.open else messages.barred(policy, book, ruling.rules)
+        messages.denied(evaluator, result)
+        if evaluator.open
+        else messages.barred(policy, evaluator, result.rules)
     )
-    rules = [rule.id for rule in ruling.rules]
-    return Decision(DENY, reason, text, call.arguments, rules, ruling.resource)
+    rules = [rule.id for rule in result.rules]
+    return Decision(DENY, reason, text, call.arguments, rules, result.resource)
 
 
 def _apply_limits(
     call: Call,
     operation: Operation,
-    books: Sequence[RuleEvaluator],
+    evaluators: Sequence[RuleEvaluator],
     facts: Facts,
     decision: Decision,
 ) -> Decision:
     charges = {}
     excesses: list[Excess] = []
-    for limit in (limit for book in books for limit in book.reach.limits):
+    for limit in (limit for evaluator in evaluators for limit in evaluator.reach.limits):
         try:
             charge = limit.charge(operation, call.checked, facts)
         except Refused as fault:
@@ -164,13 +170,13 @@ def _apply_limits(
 
 
 def _apply_approval(
-    policy: Policy, call: Call, facts: Facts, decision: Decision, held: Rulings
+    policy: Policy, call: Call, facts: Facts, decision: Decision, held: ResourceVerdicts
 ) -> Decision:
-    book, ruling = held[0]
-    rules = [rule for _, ruling in held for rule in ruling.rules if rule.id not in decision.grants]
-    groups = {tuple(sorted(rule.spec.approvers or [book.operation.owner])) for rule in rules}
+    evaluator, result = held[0]
+    rules = [rule for _, result in held for rule in result.rules if rule.id not in decision.grants]
+    groups = {tuple(sorted(rule.spec.approvers or [evaluator.operation.owner])) for rule in rules}
     decision.approvers = [list(group) for group in sorted(groups)]
-    decision.why_held = messages.why_held(book, ruling)
+    decision.why_held = messages.why_held(evaluator, result)
     decision.message = messages.held(decision.why_held, decision.approvers, rules)
 
     approval = facts.history.approval()
@@ -180,9 +186,11 @@ def _apply_approval(
             (maximum.max_pending_per_run, "this run"),
             (maximum.max_pending_per_agent, "this agent"),
         )
-        for waiting, (bound, whose) in zip(facts.history.pending_approvals(), bounds, strict=True):
-            if waiting >= bound:
-                message = messages.too_many_held(book.operation, bound, whose)
+        for already_held, (bound, whose) in zip(
+            facts.history.pending_approvals(), bounds, strict=True
+        ):
+            if already_held >= bound:
+                message = messages.too_many_held(evaluator.operation, bound, whose)
                 return _deny(call, Reason.RATE_LIMITED, message, decision.rules)
     elif approval.state is ApprovalState.REJECTED:
         decision = _deny(

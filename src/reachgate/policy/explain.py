@@ -36,10 +36,17 @@ def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[Considered]:
     agent = policy.agents.get(call.agent_id)
     if agent is None or call.operation is None or call.fault is not None:
         return
-    book = RuleEvaluator(policy, agent, call.operation, call.checked, facts)
-    for rule in (*book.reach.denies, *book.reach.asks, *book.reach.allows, *book.grants):
+    evaluator = RuleEvaluator(policy, agent, call.operation, call.checked, facts)
+    for rule in (
+        *evaluator.reach.denies,
+        *evaluator.reach.asks,
+        *evaluator.reach.allows,
+        *evaluator.grants,
+    ):
         selects = any(
-            book.covers(rule, resource) if rule.effect is Verdict.ALLOW else rule.touched(resource)
+            evaluator.covers(rule, resource)
+            if rule.effect is Verdict.ALLOW
+            else rule.touched(resource)
             for resource in call.resources
         )
         steps = [(check.text, check.test(call.checked, facts)) for check in rule.checks]
@@ -49,4 +56,4 @@ def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[Considered]:
             steps.insert(
                 0, (f"the call {does} {series(rule.spec.resource or ())}".strip(), selects)
             )
-        yield Considered(rule, selects and not book.unmet(rule), steps)
+        yield Considered(rule, selects and not evaluator.unmet(rule), steps)

@@ -22,7 +22,7 @@ from reachgate.policy.rules.conditions import spelt_integer
 from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator
 from reachgate.policy.rules.rule import Rule
 
-_MOST_ALTERNATIVES = 8
+_MAX_ALTERNATIVES = 8
 _ABSENT: tuple[object, ...] = (None, ..., [])
 
 
@@ -41,7 +41,7 @@ def suspended(suspension: Suspension) -> str:
 
 def not_registered(policy: Policy, agent: Agent, name: str) -> str:
     names = [operation.name for operation in policy.reachable(agent)]
-    hint = did_you_mean(name, names) or _instead(policy, agent)
+    hint = did_you_mean(name, names) or _usable_operations(policy, agent)
     return f"resource not registered: there is no operation {quote(name)}.{hint}"
 
 
@@ -66,37 +66,46 @@ def fault(operation: Operation, reason: Reason, cause: str) -> str:
     return f"permission denied for {operation.name}: {cause}"
 
 
-def barred(policy: Policy, book: RuleEvaluator, rules: Sequence[Rule]) -> str:
+def barred(policy: Policy, evaluator: RuleEvaluator, rules: Sequence[Rule]) -> str:
     """For an agent with no way into an operation. It learns nothing of the schema."""
-    denial = f"permission denied: {book.agent.id} may not use {book.operation.name}."
-    return denial + (_hints(rules) or _instead(policy, book.agent))
+    denial = f"permission denied: {evaluator.agent.id} may not use {evaluator.operation.name}."
+    return denial + (_hints(rules) or _usable_operations(policy, evaluator.agent))
 
 
-def denied(book: RuleEvaluator, ruling: ResourceVerdict) -> str:
-    denial = f"permission denied: {book.agent.id} may not use {book.operation.name}"
-    if ruling.rules:
-        rule = ruling.rules[0]
-        on = _on(book, ruling.resource) if rule.patterns or rule.spec.action else ""
+def denied(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
+    denial = f"permission denied: {evaluator.agent.id} may not use {evaluator.operation.name}"
+    if result.rules:
+        rule = result.rules[0]
+        on = _on(evaluator, result.resource) if rule.patterns or rule.spec.action else ""
         when = _when(rule.checks)
-        doubts = [check for check in rule.checks if check.test(book.arguments, book.facts) is None]
-        doubt = f" That could not be ruled out.{_given(doubts, book)}" if doubts else ""
-        return f"{denial}{on}{when}.{doubt}{_hints(ruling.rules)}"
-    allows = [*book.reach.allows, *book.grants]
+        unknown_checks = [
+            check
+            for check in rule.checks
+            if check.test(evaluator.arguments, evaluator.facts) is None
+        ]
+        doubt = (
+            f" That could not be ruled out.{_describe_arguments(unknown_checks, evaluator)}"
+            if unknown_checks
+            else ""
+        )
+        return f"{denial}{on}{when}.{doubt}{_hints(result.rules)}"
+    allows = [*evaluator.reach.allows, *evaluator.grants]
     near, ways, unmet = [], [], []
     for rule in allows:
-        if book.covers(rule, ruling.resource):
+        if evaluator.covers(rule, result.resource):
             near.append(rule)
-            unmet += book.unmet(rule)
-            ways.append(_when(book.unmet(rule))[1:])
+            unmet += evaluator.unmet(rule)
+            ways.append(_when(evaluator.unmet(rule))[1:])
     if near:
-        return (
-            f"{denial} like this.{_given(unmet, book)} It is allowed {_ways(ways)}.{_hints(near)}"
-        )
-    others = [*allows, *(rule for rule in book.reach.asks if not rule.by_owner)]
-    instead = f" It is allowed {_ways(map(scope, others))}." if others else ""
-    if ruling.resource.action is Action.EXECUTE and book.operation.action is not Action.EXECUTE:
+        return f"{denial} like this.{_describe_arguments(unmet, evaluator)} It is allowed {_alternatives(ways)}.{_hints(near)}"
+    others = [*allows, *(rule for rule in evaluator.reach.asks if not rule.by_owner)]
+    instead = f" It is allowed {_alternatives(map(scope, others))}." if others else ""
+    if (
+        result.resource.action is Action.EXECUTE
+        and evaluator.operation.action is not Action.EXECUTE
+    ):
         instead = " Nothing allows it to execute that."
-    return f"{denial}{_on(book, ruling.resource)}.{instead}{_hints(others)}"
+    return f"{denial}{_on(evaluator, result.resource)}.{instead}{_hints(others)}"
 
 
 def scope(rule: Rule) -> str:
@@ -123,13 +132,13 @@ def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
     return f"{'rate limit exceeded' if rate else 'budget exhausted'}: {text}. {retry}"
 
 
-def why_held(book: RuleEvaluator, ruling: ResourceVerdict) -> str:
-    rule = ruling.rules[0]
+def why_held(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
+    rule = result.rules[0]
     if rule.effect is Verdict.ASK:
-        on = _on(book, ruling.resource) if rule.patterns else ""
-        return f"{book.operation.name} needs approval{on}{_when(rule.checks)}."
-    unmet = book.unmet(rule)
-    return f"{book.operation.name} runs without approval only{_when(unmet)}."
+        on = _on(evaluator, result.resource) if rule.patterns else ""
+        return f"{evaluator.operation.name} needs approval{on}{_when(rule.checks)}."
+    unmet = evaluator.unmet(rule)
+    return f"{evaluator.operation.name} runs without approval only{_when(unmet)}."
 
 
 def held(why: str, approvers: Approvers, rules: Sequence[Rule]) -> str:
@@ -152,8 +161,8 @@ def too_many_held(operation: Operation, maximum: int, whose: str) -> str:
     )
 
 
-def _on(book: RuleEvaluator, resource: Resource) -> str:
-    if not book.operation.spec.resources:  # Its one resource is only the tool's name.
+def _on(evaluator: RuleEvaluator, resource: Resource) -> str:
+    if not evaluator.operation.spec.resources:  # Its one resource is only the tool's name.
         return ""
     root = " (the root)" if str(resource) == f"{PATH}:." else ""
     return f" to {resource.action} {clip(str(resource), 200)}{root}"
@@ -163,37 +172,40 @@ def _when(checks: Sequence[Check]) -> str:
     return f" when {' and '.join([check.text for check in checks])}" if checks else ""
 
 
-def _ways(ways: Iterable[str]) -> str:
+def _alternatives(ways: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(ways))
     if len(distinct) == 1:
         return distinct[0]
-    more = "; and in other ways" if len(distinct) > _MOST_ALTERNATIVES else ""
-    return "; or ".join(distinct[:_MOST_ALTERNATIVES]) + more
+    more = "; and in other ways" if len(distinct) > _MAX_ALTERNATIVES else ""
+    return "; or ".join(distinct[:_MAX_ALTERNATIVES]) + more
 
 
-def _given(checks: Iterable[Check], book: RuleEvaluator) -> str:
+def _describe_arguments(checks: Iterable[Check], evaluator: RuleEvaluator) -> str:
     sentences = {}
     for check in checks:
         if (argument := check.argument) and argument.text not in sentences:
-            sentences[argument.text] = f" {argument.quoted} {_was(argument, book)}."
+            sentences[argument.text] = f" {argument.quoted} {_describe_value(argument, evaluator)}."
             if check.entry:
-                sentences[argument.text] += _unlike(argument, check.entry, book)
+                sentences[argument.text] += _context_mismatch(argument, check.entry, evaluator)
     return "".join(sentences.values())
 
 
-def _was(selector: Selector, book: RuleEvaluator) -> str:
-    values = [value for value in selector.select(book.arguments) if value not in _ABSENT]
+def _describe_value(selector: Selector, evaluator: RuleEvaluator) -> str:
+    values = [value for value in selector.select(evaluator.arguments) if value not in _ABSENT]
     if not values:
         return "was left out"
-    for name in book.operation.spec.secret:
+    for name in evaluator.operation.spec.secret:
         if Selector(name).steps[0] == selector.steps[0]:
             return "did not pass"
     return f"was {quote(values[0] if len(values) == 1 else values)}"
 
 
-def _unlike(argument: Selector, entry: Selector, book: RuleEvaluator) -> str:
+def _context_mismatch(argument: Selector, entry: Selector, evaluator: RuleEvaluator) -> str:
     """Why an argument could not be compared with the context, as with 7 and "07"."""
-    given, expected = argument.select(book.arguments)[0], entry.select(book.facts.context)[0]
+    given, expected = (
+        argument.select(evaluator.arguments)[0],
+        entry.select(evaluator.facts.context)[0],
+    )
     if expected in _ABSENT:
         return f" This run has no {entry.text}."
     comparable = spelt_integer(given) is not None or spelt_integer(expected) is not None
@@ -205,9 +217,9 @@ def _unlike(argument: Selector, entry: Selector, book: RuleEvaluator) -> str:
 
 def _hints(rules: Iterable[Rule]) -> str:
     hints = {f" {rule.hint}": None for rule in rules if rule.hint}
-    return "".join(list(hints)[:_MOST_ALTERNATIVES]) if hints else ""
+    return "".join(list(hints)[:_MAX_ALTERNATIVES]) if hints else ""
 
 
-def _instead(policy: Policy, agent: Agent) -> str:
+def _usable_operations(policy: Policy, agent: Agent) -> str:
     names = [operation.name for operation in policy.reachable(agent)]
     return f" It may use {series(names, 'and', maximum=12)}." if names else ""

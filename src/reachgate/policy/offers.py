@@ -13,7 +13,7 @@ from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.rules.evaluation import is_capable
 from reachgate.policy.rules.rule import Rule
 
-_MOST_TERMS = 8
+_MAX_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,15 @@ def _terms(policy: Policy, agent: Agent, operation: Operation, granted: list[Rul
     reach = policy.reach(agent, operation)
     allows = [*reach.allows, *granted]
     unbounded = any(not _is_bounded(rule) for rule in allows)
-    sentences = [] if unbounded or not allows else [f"Allowed {_ways(allows)}."]
+    sentences = [] if unbounded or not allows else [f"Allowed {_alternatives(allows)}."]
     if not unbounded and any(rule.spec.otherwise for rule in allows):
         sentences.append("Other values need a person's approval.")
     if asks := [rule for rule in reach.asks if _is_bounded(rule)]:
-        sentences.append(f"Needs a person's approval {_ways(asks)}.")
+        sentences.append(f"Needs a person's approval {_alternatives(asks)}.")
     if len(asks) < len(reach.asks):
         sentences.append("Each call needs a person's approval.")
     if denies := [rule for rule in reach.denies if _is_bounded(rule)]:
-        sentences.append(f"Refused {_ways(denies)}.")
+        sentences.append(f"Refused {_alternatives(denies)}.")
     return " ".join(sentences)
 
 
@@ -76,6 +76,6 @@ def _is_bounded(rule: Rule) -> bool:
     )
 
 
-def _ways(rules: Sequence[Rule]) -> str:
+def _alternatives(rules: Sequence[Rule]) -> str:
     ways = dict.fromkeys(scope(rule).removesuffix(" with approval") for rule in rules)
-    return "; or ".join(list(ways)[:_MOST_TERMS])
+    return "; or ".join(list(ways)[:_MAX_TERMS])

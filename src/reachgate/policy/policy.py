@@ -119,7 +119,7 @@ class Policy:
     def reach(self, agent: Agent, operation: Operation) -> Reach:
         reach = agent.reaches.get(operation)
         if reach is None:
-            reach = agent.reaches[operation] = self._gather(agent, operation)
+            reach = agent.reaches[operation] = self._build_reach(agent, operation)
         return reach
 
     def reachable(self, agent: Agent) -> list[Operation]:
@@ -195,7 +195,7 @@ class Policy:
                     watched.setdefault(name, (set(), set()))[1].add(tuple(after.same))
         return watched
 
-    def _gather(self, agent: Agent, operation: Operation) -> Reach:
+    def _build_reach(self, agent: Agent, operation: Operation) -> Reach:
         name = operation.name
         own = [rule for rule in agent.rules if name in rule.operations]
         limits = [limit for limit in agent.limits if name in limit.operations]
@@ -208,11 +208,11 @@ class Policy:
         )
         allows = tuple(rule for rule in allows if not rule.by_owner)
         is_open = any(rule.effect is not Verdict.DENY and rule.concerns(operation) for rule in own)
-        shortlists = (
+        indexes = (
             PatternIndex(rules, lambda rule: rule.patterns, loose=loose)
             for rules, loose in ((denies, True), (asks, True), (allows, False))
         )
-        return Reach(denies, asks, allows, tuple(limits), is_open, *shortlists)
+        return Reach(denies, asks, allows, tuple(limits), is_open, *indexes)
 
 
 def _same_tools(*policies: Policy) -> bool:

@@ -42,8 +42,8 @@ def within(
     as making a call approvable.
     """
     sure = inner.rule.effect is Verdict.ALLOW
-    fitting = [outer.rule for outer in outers if checks_within(inner, outer, sure=sure)]
-    return selects_within(inner.rule, fitting, operation, opening=sure or opening)
+    candidates = [outer.rule for outer in outers if checks_within(inner, outer, sure=sure)]
+    return selects_within(inner.rule, candidates, operation, opening=sure or opening)
 
 
 def selects_within(
@@ -52,7 +52,7 @@ def selects_within(
     """The same for `action` and `resource` alone."""
     return all(
         any(
-            action in _actions(outer, operation, opening) and _takes_in(outer, pattern, inner)
+            action in _actions(outer, operation, opening) and _contains(outer, pattern, inner)
             for outer in outers
         )
         for action in _actions(inner, operation, opening)
@@ -77,7 +77,7 @@ def _patterns(rule: Rule, operation: Operation) -> Sequence[ResourcePattern | No
     return [pattern for pattern in patterns if pattern.type in types]
 
 
-def _takes_in(outer: Rule, pattern: ResourcePattern | None, inner: Rule) -> bool:
+def _contains(outer: Rule, pattern: ResourcePattern | None, inner: Rule) -> bool:
     if not outer.patterns or pattern is None:
         return not outer.patterns
     # An ask selects more spellings of a name than an allow does, so only a whole type holds it.

@@ -32,7 +32,7 @@ class ProviderSpec(Declared):
     api_key: str | None = None
 
     @model_validator(mode="after")
-    def _is_somewhere(self) -> Self:
+    def _has_address(self) -> Self:
         if not self.url and not self.api_key:
             raise ValueError("A provider needs a url, an api_key or both.")
         return self

@@ -77,10 +77,10 @@ class Compiler:
             return Check(text, lambda arguments, facts: condition.test(arguments, None, facts))
         selector = self._selectors.get(name) or self._selectors.setdefault(name, Selector(name))
         text = f"{selector.quoted} is {condition.text}"
-        check = Check(text, _judge(effect, selector, condition), argument=selector)
+        check = Check(text, _argument_test(effect, selector, condition), argument=selector)
         if part := spec.context_part():
             check.entry = Selector(spec.context) if spec.context else None
-            check.context_test = _judge(effect, selector, Condition(part))
+            check.context_test = _argument_test(effect, selector, Condition(part))
         return check
 
     def _when(self, effect: Verdict, when: WhenSpec) -> Iterator[Check]:
@@ -98,16 +98,16 @@ class Compiler:
             yield Check(text, lambda _, facts: not facts.labels.isdisjoint(seen), True)
 
 
-def _judge(effect: Verdict, selector: Selector, condition: Condition) -> Test:
+def _argument_test(effect: Verdict, selector: Selector, condition: Condition) -> Test:
     """On a list, an allow needs every element; a deny or an ask, any one."""
     combine, test = every if effect is Verdict.ALLOW else either, condition.test
 
-    def judge(values: Arguments, facts: Facts) -> Truth:
+    def test_values(values: Arguments, facts: Facts) -> Truth:
         if selector.is_name and type(value := values.get(selector.text)) in _SCALARS:
             return test(value, None, facts)
         return combine(condition.truths(selector.select(values), facts))
 
-    return judge
+    return test_values
 
 
 def _expression(expression: Expression) -> Check:
@@ -122,9 +122,9 @@ def _context(effect: Verdict, name: str, spec: ConditionSpec) -> Check:
     condition = Condition(spec, on_context=True)
 
     def test(_: Arguments, facts: Facts) -> Truth:
-        return judge(facts.context, facts)
+        return test_values(facts.context, facts)
 
-    judge = _judge(effect, Selector(name), condition)
+    test_values = _argument_test(effect, Selector(name), condition)
     text = f"the {name} of this run is {condition.text}"
     return Check(text, test, on_run=True, context_test=test)
 

@@ -54,10 +54,10 @@ class RuleEvaluator:
         """A deny, else an ask, else an allow or a grant, else `otherwise: ask`, else deny."""
         if denies := self._firing(self.reach.near_denies, resource):
             return ResourceVerdict(DENY, denies[0][1], [rule for rule, _ in denies])
-        ruling = self._permit(resource)
+        result = self._permit(resource)
         if self.reach.asks and (asks := self._firing(self.reach.near_asks, resource)):
-            return self._hold(resource, asks, ruling)
-        return ruling
+            return self._hold(resource, asks, result)
+        return result
 
     def unmet(self, rule: Rule) -> list[Check]:
         unmet = self._unmet.get(rule)
@@ -139,7 +139,7 @@ class RuleEvaluator:
         return permits
 
     def _hold(
-        self, resource: Resource, asks: list[tuple[Rule, Resource]], ruling: ResourceVerdict
+        self, resource: Resource, asks: list[tuple[Rule, Resource]], result: ResourceVerdict
     ) -> ResourceVerdict:
         """An owner's ask only tightens; and an ask on a part opens nothing of the whole."""
         opens = any(
@@ -149,10 +149,10 @@ class RuleEvaluator:
             and self._context_permits(resource, rule)
             for rule, part in asks
         )
-        if not opens and ruling.verdict is DENY:
-            return ruling
-        held = ruling.rules if ruling.verdict is ASK and not opens else ()
-        granted = ruling.rules if ruling.granted and not opens else ()
+        if not opens and result.verdict is DENY:
+            return result
+        held = result.rules if result.verdict is ASK and not opens else ()
+        granted = result.rules if result.granted and not opens else ()
         return ResourceVerdict(
             ASK, asks[0][1], [*(rule for rule, _ in asks), *held, *granted], bool(granted)
         )
@@ -188,7 +188,11 @@ def evaluators_for(
     policy: Policy, call: Call, operation: Operation, facts: Facts
 ) -> list[RuleEvaluator]:
     """The agent's own, and then that of each asker, back along the chain."""
-    books = [RuleEvaluator(policy, policy.agents[call.agent_id], operation, call.checked, facts)]
+    evaluators = [
+        RuleEvaluator(policy, policy.agents[call.agent_id], operation, call.checked, facts)
+    ]
     for agent_id in reversed(call.askers):
-        books.append(RuleEvaluator(policy, policy.agents[agent_id], operation, call.checked, facts))
-    return books
+        evaluators.append(
+            RuleEvaluator(policy, policy.agents[agent_id], operation, call.checked, facts)
+        )
+    return evaluators

@@ -27,7 +27,7 @@ _BOUND_OR_TEXT = re.compile(rf"{_TEXT}|[<>]=?\s*{_ENTRY}|{_ENTRY}\s*[<>]")
 _SIZE = "size_in_characters"  # The library's own `size` counts a text's bytes.
 
 
-class _Unfit(Exception):
+class _UnsupportedValue(Exception):
     """The library would misread a value, or take too long over it."""
 
 
@@ -88,7 +88,7 @@ def _present(value: Any, remaining: list[float]) -> Any:
     """Null is absent here too, so `args.a == context.a` cannot hold for lack of both."""
     remaining[0] -= 1
     if remaining[0] < 0 or (type(value) is int and not -(2**63) <= value < 2**64):
-        raise _Unfit  # Such an integer would be rounded, and two ids could then be equal.
+        raise _UnsupportedValue  # Such an integer would be rounded, and two ids could then be equal.
     if isinstance(value, Mapping):
         return {name: _present(item, remaining) for name, item in value.items() if item is not None}
     return [_present(item, remaining) for item in value] if isinstance(value, list) else value

@@ -14,7 +14,7 @@ from reachgate.policy.rules.index import PatternIndex
 
 class Rule:
     __slots__ = (
-        *("_actions", "_shortlists", "_stops", "by_owner", "checks", "effect"),
+        *("_actions", "_indexes", "_failing", "by_owner", "checks", "effect"),
         *("hint", "id", "operations", "otherwise", "patterns", "spec"),
     )
 
@@ -37,11 +37,11 @@ class Rule:
         self.patterns = tuple(map(ResourcePattern, spec.resource or ()))
         self.checks = tuple(compiler.checks(spec))
         self._actions = spec.action
-        self._shortlists = [
+        self._indexes = [
             PatternIndex(self.patterns, lambda pattern: [pattern], loose=loose)
             for loose in ((False, True) if self.patterns else ())
         ]
-        self._stops = (False, None) if spec.effect is Verdict.ALLOW else (False,)
+        self._failing = (False, None) if spec.effect is Verdict.ALLOW else (False,)
 
     @property
     def title(self) -> str:
@@ -77,7 +77,7 @@ class Rule:
             return False
         if not self.patterns:
             return True
-        return any(pattern.covers(resource) for pattern in self._shortlists[0].near(resource))
+        return any(pattern.covers(resource) for pattern in self._indexes[0].near(resource))
 
     def touched(self, resource: Resource) -> Resource | None:
         """For a deny or an ask: the resource, or the first part of it, that it selects."""
@@ -86,7 +86,7 @@ class Rule:
         for part in (resource, *resource.parts):
             if (not self._actions or part.action in self._actions) and (
                 not self.patterns
-                or any(pattern.touches(part) for pattern in self._shortlists[1].near(part))
+                or any(pattern.touches(part) for pattern in self._indexes[1].near(part))
             ):
                 return part
         return None
@@ -95,15 +95,15 @@ class Rule:
         """The checks that keep it from applying. Unknown stops an allow, and nothing else."""
         unmet = []
         for check in self.checks:
-            if check.test(arguments, facts) in self._stops:
+            if check.test(arguments, facts) in self._failing:
                 unmet.append(check)
         return unmet
 
     def conditions(self) -> Iterator[ConditionSpec]:
         """Every condition that it holds, nested ones too."""
         on_context = self.spec.when.context.values() if self.spec.when else ()
-        waiting = [*self.spec.constraints.values(), *on_context]
-        while waiting:
-            condition = waiting.pop()
+        stack = [*self.spec.constraints.values(), *on_context]
+        while stack:
+            condition = stack.pop()
             yield condition
-            waiting += filter(None, (condition.not_, condition.links))
+            stack += filter(None, (condition.not_, condition.links))

@@ -50,7 +50,7 @@ def _lint_own_rule(
 ) -> Iterator[Finding]:
     text = rule.spec.model_dump_json(exclude={"where"}, exclude_unset=True)  # Agents repeat rules.
     yield from cache.findings(rule, text, partial(lint_rule, policy, rule, folder))
-    yield from _beside_others(policy, agent, rule)
+    yield from _overlaps(policy, agent, rule)
 
 
 def _capabilities(policy: Policy, agent: Agent, capabilities: list[str]) -> Iterator[Finding]:
@@ -73,7 +73,7 @@ def _capabilities(policy: Policy, agent: Agent, capabilities: list[str]) -> Iter
             yield Finding(("capabilities", index), message, warning=True, missing=("tools",))
 
 
-def _beside_others(policy: Policy, agent: Agent, rule: Rule) -> Iterator[Finding]:
+def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[Finding]:
     named = policy.registry.operations
     if rule.effect is Verdict.DENY:
         if any(pattern.type == PATH for pattern in rule.patterns):

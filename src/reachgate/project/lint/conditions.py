@@ -19,7 +19,7 @@ _NEEDS = {
     **dict.fromkeys(("glob", "regex", "max_length", "email_domain", "url_host", "links"), _TEXT),
 }
 _LINK = Shape({"type": "string"})
-_OTHER_WAY = {
+_HINTS = {
     ("max", "string"): " For its length, write max_length.",
     ("max", "array"): " For its length, write max_items.",
     ("max_length", "array"): " For the length of the list, write max_items.",
@@ -32,7 +32,7 @@ def misfits(name: str, condition: ConditionSpec, shape: Shape) -> Iterator[str]:
     what = f"{quote(name)} is {type_words(shape.types - {'null'})}"
     for key, needed in _NEEDS.items():
         if getattr(condition, key) is not None and not types & needed:
-            other = "".join(_OTHER_WAY.get((key, type_), "") for type_ in sorted(shape.types))
+            other = "".join(_HINTS.get((key, type_), "") for type_ in sorted(shape.types))
             yield f"{what}, and {key.rstrip('_')} is for {type_words(needed)}.{other}"
     if condition.max_items is not None and not is_list:
         yield f"{what}, and max_items is for a list."

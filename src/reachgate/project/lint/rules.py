@@ -86,8 +86,8 @@ def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Ite
         elif rule.effect is Verdict.ALLOW and not (pattern.everything or named):
             message = f"{_names(acted)} does not say which {pattern.type} it touches, so this "
             yield Finding(("resource", index), f"{message}never holds. Write {pattern.type}.")
-        if slip := _several_in_one(pattern.pattern or "", (t.type for t in templates)):
-            yield Finding(("resource", index), slip, warning=rule.effect is Verdict.ALLOW)
+        if mistake := _joined_patterns(pattern.pattern or "", (t.type for t in templates)):
+            yield Finding(("resource", index), mistake, warning=rule.effect is Verdict.ALLOW)
         if pattern.type == PATH and pattern.pattern and not is_pattern(pattern.pattern):
             roots = (Site(operation.tool, folder).root for operation in acted)
             if rule.effect is not Verdict.ALLOW and any(
@@ -98,7 +98,7 @@ def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Ite
                 yield Finding(("resource", index), message, warning=True)
 
 
-def _several_in_one(pattern: str, types: Iterable[str] = ()) -> str | None:
+def _joined_patterns(pattern: str, types: Iterable[str] = ()) -> str | None:
     """A pattern that was meant as several matches none of them."""
     others = (rf"[,，、;；|] ?{re.escape(type_)}[:：]" for type_ in types)
     if found := re.search("|".join([r"\{[^{}]*[,，][^{}]*\}", *others]), pattern):
@@ -150,8 +150,8 @@ def _constraint(
             message = f"This fires only on the very text {quote(option)}. For a pattern, write "
             yield Finding((), f"{message}{{glob: {quote(option)}}}; for a star, a regex.", True)
     for pattern in condition.glob or ():
-        if slip := _several_in_one(pattern):
-            yield Finding((), slip, warning=rule.effect is Verdict.ALLOW)
+        if mistake := _joined_patterns(pattern):
+            yield Finding((), mistake, warning=rule.effect is Verdict.ALLOW)
         elif rule.effect is not Verdict.ALLOW and re.fullmatch(r"\*[^*/]+\*", pattern):
             message = f"A star stops at a slash. For any text that holds it, write *{pattern}*."
             yield Finding((), message, warning=True)
