@@ -8,7 +8,7 @@ import unicodedata
 
 
 def matches(pattern, name):
-    """By segments."""
+    """Whether a glob matches a name, segment by segment."""
 
     def walk(wanted, segments):
         if not wanted:
@@ -140,7 +140,7 @@ def selects(rule, action, resource):
 
 
 def decide(rules, owner_rules, operation, action, resources, arguments, context):
-    """The verdict and the reason."""
+    """The verdict on a call, and its reason."""
     mine = [r for r in rules if re.fullmatch(r["operation"].replace("*", ".*"), operation)]
 
     def on_run(rule):

@@ -1,4 +1,4 @@
-"""An approval request, its states, and the one table of moves between them."""
+"""An approval request, its states, and the transitions between them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -17,15 +17,15 @@ class Call:
     """The operation's full name, or what the caller wrote if there is no such operation."""
     operation: Operation | None
     arguments: Mapping[str, Any]
-    """Normalised: what runs. With a `fault`, what was sent, if that could be read."""
+    """The normalised arguments. With a `fault`, the arguments as sent, if they were readable."""
     checked: Mapping[str, Any]
     """The arguments as conditions see them: the same, but with paths named from the root."""
     resources: tuple[Resource, ...] = ()
     fault: Refused | None = None
-    """Why the arguments cannot be used. The decision says so only to one who may know."""
+    """Why the arguments cannot be used. Only an agent with access to the operation is told."""
     claimed_action: str | None = None
     askers: tuple[str, ...] = ()
-    """The agents on whose behalf it is made: the first asked the second, the last asked this."""
+    """The agents that delegated the call, in order. The last one asked the calling agent."""
     secret: Sequence[str] = ()
     """The arguments to mask."""
 

@@ -1,4 +1,4 @@
-"""The decision. The first step that refuses gives the reason."""
+"""Deciding a call. The first step that refuses it gives the reason."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -91,7 +91,7 @@ def apply_rules(
             if result.verdict is DENY and result.rules:
                 return _denial(policy, call, evaluator, result), []
             if lent and not any(rule.effect is ASK for rule in result.rules):
-                continue  # Lending stands in for the asker's allow, never for its deny or ask.
+                continue  # Lending replaces the asker's allow, never its deny or ask.
             if result.granted:
                 grants.append(result.rules[-1].id)
             if result.verdict is ALLOW:

@@ -1,4 +1,4 @@
-"""What `decide` answers."""
+"""The decision about one call."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,27 +19,27 @@ class Decision:
     verdict: Verdict
     reason: Reason
     message: str
-    """For the model: what failed, and what it may do instead."""
+    """The text for the model: what failed, and what it may do instead."""
     arguments: Mapping[str, Any]
     rules: Sequence[str] = ()
     """The ids of the rules, limits or grants that decided."""
     resource: Resource | None = None
     """The resource that decided."""
     retry_after: float | None = None
-    """Seconds until a limit has room."""
+    """The seconds until a limit admits the call."""
 
     # What the admission must now do.
     charges: Sequence[Charge] = ()
     labels: frozenset[str] = frozenset()
     grants: Sequence[str] = ()
-    """The grants that it uses once."""
+    """The grants that the call uses once each."""
     cached: bool = False
-    """Answer from the last stored result, and run nothing."""
+    """Whether the last stored result answers the call, so that nothing runs."""
     approval: Approval | None = None
     """The request that the call waits on, or, if it is allowed, uses up."""
     approvers: Approvers = ()
     why_held: str = ""
-    """For the approvers."""
+    """The reason for holding the call, as the approvers read it."""
 
     @property
     def rule(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Trust between agents: what no rule of the caller's alone can open."""
+"""Checks on calls between agents, which the caller's own rules cannot override."""
 
 from reachgate.base.text import quote
 from reachgate.policy.call import Call
@@ -6,7 +6,7 @@ from reachgate.policy.policy import Policy
 
 RULE = "delegation"
 MAX_DEPTH = 5
-"""How many agents can stand behind the one that acts."""
+"""The longest chain of agents that can delegate one call."""
 
 
 def refusal(policy: Policy, call: Call) -> str | None:

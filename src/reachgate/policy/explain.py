@@ -16,12 +16,12 @@ from reachgate.policy.rules.rule import Rule
 class Considered(NamedTuple):
     rule: Rule
     applies: bool
-    """An allow holds, or a deny or an ask fires, on at least one resource."""
+    """Whether the rule applies to at least one resource of the call."""
     steps: list[tuple[str, Truth]]
-    """Each thing that it asks for, and whether that was so. None is unknown."""
+    """Each of the rule's checks, with its result. None means unknown."""
 
     def fields(self) -> dict[str, Any]:
-        """As JSON values."""
+        """The rule and its results, as JSON values."""
         return {
             "id": self.rule.id,
             "where": self.rule.spec.where,
@@ -32,7 +32,7 @@ class Considered(NamedTuple):
 
 
 def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[Considered]:
-    """Nothing is considered for a call that is refused before the rules."""
+    """Explain each rule's result. A call that is refused before the rules has none."""
     agent = policy.agents.get(call.agent_id)
     if agent is None or call.operation is None or call.fault is not None:
         return

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Counter(NamedTuple):
-    """Where a limit keeps count.
+    """The counter of a limit.
 
     Use is kept by operation and summed over `operations`, so a limit that is edited to another
     amount, or to match more operations, keeps what was already used.
@@ -53,7 +53,7 @@ class Grant:
 
 Scope = Literal["agent", "operation", "run", "everything"]
 CLOSED = "\0closed"
-"""The reason of the suspension that a closed run counts as. No person's can hold a NUL."""
+"""The suspension reason of a closed run. A reason that a person gives never has a NUL."""
 
 
 class Suspension(NamedTuple):
@@ -65,13 +65,13 @@ class Suspension(NamedTuple):
 
 
 class History:
-    """What happened before this call, looked up as the rules need it. Here: nothing did.
+    """The history before a call, looked up as the rules need it. This base class is empty.
 
     The store answers from inside the admission's transaction; cases and backtests, from memory.
     """
 
     def suspensions(self) -> Sequence[Suspension]:
-        """Those that concern the call: its agents, its operation, its run, or everything."""
+        """The suspensions of the call's agents, operation or run, or of everything."""
         return ()
 
     def grants(self, agent_id: str) -> Sequence[Grant]:
@@ -97,7 +97,7 @@ class History:
         return None
 
     def pending_approvals(self) -> tuple[int, int]:
-        """How many requests wait in this run, and for this agent."""
+        """The number of held calls in this run, and the number for this agent."""
         return 0, 0
 
 
@@ -105,7 +105,7 @@ _NO_HISTORY = History()
 
 
 class Granted(History):
-    """Away from the store: these grants are known, and no mark can be looked up."""
+    """A history that knows only the given grants. Provenance is unknown in it."""
 
     def __init__(self, grants: Sequence[Grant], operation: str) -> None:
         self._grants = [grant for grant in grants if grant.operation == operation]
@@ -133,7 +133,7 @@ class Facts:
     known: dict[object, Any] | None = field(default=None, init=False, compare=False, repr=False)
 
     def once(self, key: object, work: Callable[["Facts"], T]) -> T:
-        """What a condition derives from these facts, kept for the call's other values."""
+        """Compute a value from these facts once, and reuse it for the rest of the call."""
         if self.known is None:
             self.known = {}
         if key not in self.known:

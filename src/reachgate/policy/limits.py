@@ -26,7 +26,7 @@ _EXACT = decimal.Context(prec=decimal.MAX_PREC)
 
 
 def total(amounts: Iterable[Decimal]) -> Decimal:
-    """A sum that never rounds."""
+    """Add amounts without rounding."""
     return reduce(_EXACT.add, amounts, Decimal(0))
 
 
@@ -36,7 +36,7 @@ class Excess(NamedTuple):
     limit: "Limit"
     left: Decimal
     retry_at: datetime | None
-    """None when waiting will not help."""
+    """The time when the limit admits the call, or None if waiting will not help."""
 
 
 class Limit:
@@ -79,14 +79,14 @@ class Limit:
         return self.counter_at(self.key(self.period(facts)[0], entry))
 
     def key(self, period: str, entry: str | None) -> str:
-        """A JSON list that ends with the entry of the context."""
+        """The counter's key: a JSON list that ends with the entry of the context."""
         return json.dumps([self.agent_id, self.measure, period, self.spec.per, entry])
 
     def counter_at(self, key: str) -> Counter:
         return Counter(key, {TOKENS} if self.measure == TOKENS else self.operations, self._window)
 
     def charge(self, operation: Operation, arguments: Mapping[str, Any], facts: Facts) -> Charge:
-        """What this call would use. Raises Refused when that cannot be told."""
+        """The amount that this call would use. Raises Refused if it is unknown."""
         if self.summed:
             amount = total(self._amounts(self.summed, arguments))
         else:

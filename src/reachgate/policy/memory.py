@@ -41,7 +41,7 @@ class InMemoryCounters:
                 self._windows[counter.key].remove(hit)
 
     def sweep(self, now: datetime, run_is_over: Callable[[str], bool]) -> None:
-        """Let go of empty windows, and of the sums that are finished."""
+        """Delete empty windows, and the counters whose period or run has ended."""
         for key in [key for key, hits in self._windows.items() if not hits or hits[-1][0] <= now]:
             del self._windows[key]
         for key in [key for key in self._sums if is_finished(key, now, run_is_over)]:
@@ -69,7 +69,7 @@ class InMemoryCounters:
 
 
 class InMemoryHistory(History):
-    """One run's past."""
+    """The history of one run, kept in memory."""
 
     def __init__(self, counters: InMemoryCounters, marks: set[str], now: datetime) -> None:
         self._counters = counters

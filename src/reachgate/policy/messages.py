@@ -67,7 +67,7 @@ def fault(operation: Operation, reason: Reason, cause: str) -> str:
 
 
 def barred(policy: Policy, evaluator: RuleEvaluator, rules: Sequence[Rule]) -> str:
-    """For an agent with no way into an operation. It learns nothing of the schema."""
+    """The refusal for an agent with no access to an operation. It hides the schema."""
     denial = f"permission denied: {evaluator.agent.id} may not use {evaluator.operation.name}."
     return denial + (_hints(rules) or _usable_operations(policy, evaluator.agent))
 
@@ -97,7 +97,8 @@ def denied(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
             unmet += evaluator.unmet(rule)
             ways.append(_when(evaluator.unmet(rule))[1:])
     if near:
-        return f"{denial} like this.{_describe_arguments(unmet, evaluator)} It is allowed {_alternatives(ways)}.{_hints(near)}"
+        given = _describe_arguments(unmet, evaluator)
+        return f"{denial} like this.{given} It is allowed {_alternatives(ways)}.{_hints(near)}"
     others = [*allows, *(rule for rule in evaluator.reach.asks if not rule.by_owner)]
     instead = f" It is allowed {_alternatives(map(scope, others))}." if others else ""
     if (
@@ -109,7 +110,7 @@ def denied(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
 
 
 def scope(rule: Rule) -> str:
-    """All that a rule asks for, such as `on repo:web when "branch" is "main"`."""
+    """A rule's terms in words, such as `on repo:web when "branch" is "main"`."""
     actions = f" to {series(rule.spec.action)}" if rule.spec.action else ""
     on = f" on {series(rule.spec.resource)}" if rule.spec.resource else ""
     approval = " with approval" if rule.effect is Verdict.ASK else ""

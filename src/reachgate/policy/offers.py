@@ -18,7 +18,7 @@ _MAX_TERMS = 8
 
 @dataclass(frozen=True)
 class Offer:
-    """All JSON values, so that it can cross the network."""
+    """An operation as an agent sees it. The fields are JSON values, for the HTTP API."""
 
     name: str
     wire_name: str
@@ -31,7 +31,7 @@ class Offer:
 
 
 def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: bool) -> list[Offer]:
-    """`grants` are the agent's live ones."""
+    """The operations to show to an agent, given its live `grants`."""
     granted: dict[str, list[Rule]] = {}
     for grant in grants:
         granted.setdefault(grant.operation, []).append(policy.compile_rule(grant.id, grant.rule))

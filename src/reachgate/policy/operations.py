@@ -24,9 +24,9 @@ class Operation:
         self.short_name = short_name
         self.name = f"{tool.name}.{short_name}"
         self.wire_name = self.name
-        """What models and MCP clients call it. The registry picks it."""
+        """The operation's name for models and MCP clients. The registry picks it."""
         self.description = spec.description
-        """For them too. It begins with the name, where `wire_name` cannot spell that."""
+        """The description for models. It starts with the name if `wire_name` cannot spell it."""
         self.action = spec.action or Action.EXECUTE
         self.owner = spec.owner or tool.owner
         self.active = spec.status == "active"
@@ -81,11 +81,11 @@ class Registry:
         self._matches: dict[str, frozenset[str]] = {}
 
     def find(self, name: object) -> Operation | None:
-        """By its name, an alias, or either as models spell it."""
+        """Find an operation by its name or an alias, also in the spelling for models."""
         return self._by_any_name.get(name) if isinstance(name, str) else None
 
     def secret_arguments(self, operation: Operation | None) -> Sequence[str]:
-        """A name that is not registered may be a slip for any that is."""
+        """The operation's secret arguments; for an unknown name, those of every operation."""
         return operation.spec.secret if operation else self._all_secret
 
     @cached_property
@@ -114,7 +114,7 @@ class Registry:
 
 
 def _pick_wire_names(operations: Sequence[Operation]) -> None:
-    """`__` for each dot. A name that is too long, not plain or taken ends in a digest."""
+    """Name operations for models, with `__` for a dot. An unusable name gets a digest."""
     wanted = [
         (op.name if op.tool.prefix else op.short_name).replace(".", "__") for op in operations
     ]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from reachgate.policy.declarations.settings import PersonSpec
 
 Approvers = Sequence[Sequence[str]]
-"""Who must agree: for each inner list, a different person who is named in it or belongs to it."""
+"""The required approvals. Each inner list needs a different person from its names or groups."""
 
 
 class People:
-    """Without a `people` list there are no groups or admins: one acts under the owner's name."""
+    """The project's people. With no `people` list, any name can act, but only for itself."""
 
     def __init__(self, people: Mapping[str, PersonSpec], agents: Set[str]) -> None:
         self._people = people

@@ -59,7 +59,7 @@ class Agent:
             parse_deadline(spec.observe_until, zone) if spec.observe_until else None
         )
         self.reaches: dict[Operation, Reach] = {}
-        """Filled by `Policy.reach`, as operations are first called."""
+        """The agent's rules by operation. `Policy.reach` fills this on first use."""
         self._lent = [(lend.to, matching(lend.operation)) for lend in spec.lends]
 
     def is_observed(self, now: datetime) -> bool:
@@ -103,12 +103,12 @@ class Policy:
 
     @property
     def rules(self) -> Iterator[Rule]:
-        """Every agent's and every owner's."""
+        """The rules of every agent and every owner."""
         for rules in (*(agent.rules for agent in self.agents.values()), *self.owner_rules.values()):
             yield from rules
 
     def agent(self, id: str) -> Agent:
-        """Raises NotFound."""
+        """The agent with this id. Raises NotFound."""
         if id not in self.agents:
             raise NotFound(f"There is no agent {quote(id)}.{did_you_mean(id, self.agents)}")
         return self.agents[id]
@@ -153,7 +153,7 @@ class Policy:
         return self._restrictions[tool]
 
     def caches(self, call: Call) -> bool:
-        """Whether this call's result may have to answer for it once a budget is spent."""
+        """Whether to cache this call's result, for use once a budget is spent."""
         if call.operation is None or call.operation.tool.adapter == "agents":
             return False  # An agent's output belongs to its own run, and carries that run's labels.
         agents = (self.agents[id] for id in (call.agent_id, *call.askers))
@@ -161,7 +161,7 @@ class Policy:
         return any(li.spec.on_exceeded == "cache" and call.name in li.operations for li in limits)
 
     def looks_inside(self, operation: Operation) -> bool:
-        """Whether it can matter what is in a folder that this operation touches."""
+        """Whether a decision on this operation can depend on the contents of a folder."""
         return bool(operation.tool.labels) or operation.name in self._guarding_paths
 
     @cached_property

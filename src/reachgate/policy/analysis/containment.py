@@ -49,7 +49,7 @@ def within(
 def selects_within(
     inner: Rule, outers: Sequence[Rule], operation: Operation, *, opening: bool
 ) -> bool:
-    """The same for `action` and `resource` alone."""
+    """Whether the outer rules select every action and resource that the inner one does."""
     return all(
         any(
             action in _actions(outer, operation, opening) and _contains(outer, pattern, inner)
@@ -69,7 +69,7 @@ def _actions(rule: Rule, operation: Operation, opening: bool) -> set[Action]:
 
 
 def _patterns(rule: Rule, operation: Operation) -> Sequence[ResourcePattern | None]:
-    """None stands for whatever an adapter may derive."""
+    """The rule's patterns on this operation. None stands for any derived resource."""
     if operation.spec.derived:
         return rule.patterns or [None]
     types = {template.type for template in operation.templates}
@@ -176,7 +176,7 @@ def _clause_within(a: ConditionSpec, b: ConditionSpec, key: str, sure: bool) -> 
 
 
 def _globs_within(own: list[str], other: list[str]) -> bool:
-    """A name that climbs is unknown to a list with a wildcard, and known to one without."""
+    """Whether globs lie inside others. A name with `..` is unknown only to wildcards."""
     return set(own) <= set(other) and any(map(is_pattern, own)) == any(map(is_pattern, other))
 
 

@@ -12,7 +12,7 @@ Text = Annotated[str, Field(min_length=1)]
 
 
 def _check_jwks(text: str) -> None:
-    """Whoever can answer for this address can sign in as anyone."""
+    """Check the address of a key set. Whoever controls it can sign in as anyone."""
     url = urlsplit(text)
     is_local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
     if "://" in text and not (url.scheme == "https" and url.hostname) and not is_local:

@@ -15,7 +15,7 @@ Api = Annotated[Literal["openai", "openai-responses", "anthropic", "gemini"], an
 
 MAX_STEPS_IN_TEAM = 200
 HOST, DEMO = "host", "demo"
-"""Stand where a provider would: a model that the host program hands in, and the demo's script."""
+"""The provider names of a model that the host program adds, and of the demo's script."""
 _BUILT_IN: Mapping[str, tuple[Api, str]] = {
     "openai": ("openai", "OPENAI_API_KEY"),
     "openai-responses": ("openai-responses", "OPENAI_API_KEY"),
@@ -42,15 +42,15 @@ class AgentSettings(Declared):
     """How the gateway runs agents and teams itself."""
 
     model: str | None = None
-    """For each agent and router that names none."""
+    """The model of each agent and router that names none."""
     providers: dict[Name, ProviderSpec] = {}
     max_turns: Annotated[int, Field(ge=1, le=1000)] = 20
     timeout: Duration = 600.0
-    """For an agent that is run on its own, and not as a step."""
+    """The timeout of an agent that runs on its own, and not as a step."""
     callback: WebhookSpec | None = None
 
     def find_model(self, model: str) -> tuple[str, str]:
-        """The provider and its own name for the model. Raises ValueError, with the likely mend."""
+        """The provider and its own name for the model. Raises ValueError, with a hint."""
         provider, name = model.split(":", 1) if ":" in model else ("openai", model)
         known = [*dict.fromkeys([*self.providers, *_BUILT_IN])]
         if provider not in (*known, HOST, DEMO):
@@ -63,7 +63,7 @@ class AgentSettings(Declared):
         return provider, name.strip()
 
     def provider(self, name: str) -> ProviderSpec:
-        """One that is declared takes the place of a built-in one, and of its key."""
+        """The provider of this name. A declared one replaces a built-in one and its key."""
         if name not in self.providers:
             api, variable = _BUILT_IN[name]
             return ProviderSpec(api=api, api_key=f"${{env:{variable}}}")
@@ -96,11 +96,11 @@ class TeamSpec(Declared):
     description: str = ""
     mode: Mode | None = None
     model: str | None = None
-    """The router's."""
+    """The model of the team's router."""
     steps: Annotated[list[StepSpec], Field(min_length=1, max_length=MAX_STEPS_IN_TEAM)]
 
     def needed(self, position: int, mode: str) -> dict[str, int | None]:
-        """Where each step that this one needs stands. In a sequence, it is the latest before."""
+        """The position of each step that this one needs. In a sequence, the latest before it."""
         steps = self.steps[:position] if mode == "sequential" else self.steps
         latest = {step.agent: index for index, step in enumerate(steps)}
         return {agent: latest.get(agent) for agent in self.steps[position].needs}

@@ -80,7 +80,7 @@ class OperationSpec(Declared):
 
 
 class ToolSpec(Declared):
-    """A system that agents can reach, and who answers for it."""
+    """A system that agents can reach, and its owner."""
 
     name: Name
     version: str | None = None

@@ -12,4 +12,4 @@ class WebhookSpec(Declared):
     secret: str | None = None
     format: Annotated[Literal["json", "slack", "feishu"], any_case] = "json"
     approvers: Many[str] = []
-    """Only requests that wait for one of these people or groups. By default, all."""
+    """The people or groups whose approval requests are sent. By default, everyone's."""

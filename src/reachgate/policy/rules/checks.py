@@ -29,16 +29,16 @@ _SCALARS = frozenset({str, int, float, bool})
 
 @dataclass(slots=True)
 class Check:
-    """One of the things that must all be so for a rule to hold or fire."""
+    """One condition of a rule. The rule applies only if all its checks pass."""
 
     text: str
-    """A clause, such as `"branch" is "main" or "release"`."""
+    """The check in words, such as `"branch" is "main" or "release"`."""
     test: Test
     on_run: bool = False
-    """It comes from `when`, so no change of arguments or approval can mend it."""
+    """Whether the check comes from `when`. No approval can replace such a check."""
     argument: Selector | None = None
     entry: Selector | None = None
-    """Of the context, if the argument is compared with one."""
+    """The entry of the context that the argument is compared with, if any."""
     context_test: Test | None = None
     """The part of `test` that compares with the run's context. No approval can replace it."""
 
@@ -51,7 +51,7 @@ class Check:
 
 
 class Compiler:
-    """One for each policy. Large policies repeat their constraints, so equal ones are shared."""
+    """Compiles the rules of one policy. Equal constraints share one check."""
 
     def __init__(self, registry: Registry, zone: tzinfo) -> None:
         self._registry = registry
@@ -99,7 +99,7 @@ class Compiler:
 
 
 def _argument_test(effect: Verdict, selector: Selector, condition: Condition) -> Test:
-    """On a list, an allow needs every element; a deny or an ask, any one."""
+    """Test an argument. On a list, an allow needs every element; a deny or an ask, any one."""
     combine, test = every if effect is Verdict.ALLOW else either, condition.test
 
     def test_values(values: Arguments, facts: Facts) -> Truth:

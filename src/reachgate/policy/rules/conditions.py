@@ -17,7 +17,7 @@ from reachgate.policy.rules.patterns import Matcher, fold, glob, has_dotdot, is_
 
 Truth = bool | None
 Test = Callable[[Any, list[Any] | None, Facts], Truth]
-"""Takes a value, the list that it is an element of (if any), and the facts."""
+"""A test takes a value, the list that holds the value (if any), and the facts."""
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,299}")
 _UUID = re.compile(r"(?:[0-9a-f]-?){32}")
 
@@ -190,7 +190,7 @@ def _one_of(options: list[Any]) -> Test:
 
 
 def _one_of_ids(options: list[Any]) -> Test:
-    """Like `in`, but an integer also equals its plain spelling: hosts often give ids as text.
+    """Test like `in`, but an integer also equals its plain spelling, as hosts give ids.
 
     Any other text against a number is unknown, so `"01"` meets no allow and fires a deny.
     """
@@ -219,7 +219,7 @@ def _like(patterns: list[str]) -> Callable[[str], Truth]:
 
 
 def _matches(pattern: str) -> Callable[[str], Truth]:
-    """`.` stops at a line break, which would let a second line slip past a deny."""
+    """Test a regex. If only a line break prevents a match, the result is unknown."""
     by_line, across_lines = regex(pattern), regex(f"(?s){pattern}")
 
     def holds(text: str) -> Truth:

@@ -20,7 +20,7 @@ class ResourceVerdict:
     verdict: Verdict
     resource: Resource
     rules: Sequence[Rule]
-    """Those that decided. With none, a deny is the default, and an allow is `observe_until`."""
+    """The rules that decided. With none, a deny is the default and an allow is observation."""
     granted: bool = False
 
 
@@ -51,7 +51,7 @@ class RuleEvaluator:
         self._grants: list[Rule] | None = None
 
     def rule_on(self, resource: Resource) -> ResourceVerdict:
-        """A deny, else an ask, else an allow or a grant, else `otherwise: ask`, else deny."""
+        """The verdict on a resource: by a deny, an ask, an allow or grant, then `otherwise`."""
         if denies := self._firing(self.reach.near_denies, resource):
             return ResourceVerdict(DENY, denies[0][1], [rule for rule, _ in denies])
         result = self._permit(resource)
@@ -71,7 +71,7 @@ class RuleEvaluator:
 
     @property
     def grants(self) -> list[Rule]:
-        """The live ones, looked up only if no allow holds."""
+        """The agent's live grants. They are looked up only if no allow holds."""
         if self._grants is None:
             self._grants, given = [], self.facts.history.grants(self.agent.id)
             for grant in given and sorted(given, key=_cheapest_first):
@@ -89,7 +89,7 @@ class RuleEvaluator:
 
     @property
     def open(self) -> bool:
-        """Whether the agent has any way in, and so may learn the operation's schema."""
+        """Whether the agent has any access to the operation, and so may learn its schema."""
         return self.reach.open or self.observed or bool(self.grants)
 
     def _permit(self, resource: Resource) -> ResourceVerdict:
@@ -141,7 +141,7 @@ class RuleEvaluator:
     def _hold(
         self, resource: Resource, asks: list[tuple[Rule, Resource]], result: ResourceVerdict
     ) -> ResourceVerdict:
-        """An owner's ask only tightens; and an ask on a part opens nothing of the whole."""
+        """Apply the asks that fire. An owner's ask, or one on a part, opens no denied call."""
         opens = any(
             not rule.by_owner
             and part is resource
@@ -180,14 +180,14 @@ def is_capable(policy: Policy, agent: Agent, operation: str) -> bool:
 
 
 def _cheapest_first(grant: Grant) -> tuple[bool, datetime]:
-    """One with no limit on its uses comes first, so that no use is wasted."""
+    """A sort key that puts grants with unlimited uses first, so that no use is wasted."""
     return grant.uses_left is not None, grant.expires_at
 
 
 def evaluators_for(
     policy: Policy, call: Call, operation: Operation, facts: Facts
 ) -> list[RuleEvaluator]:
-    """The agent's own, and then that of each asker, back along the chain."""
+    """The evaluators for the agent and then for each asker, nearest first."""
     evaluators = [
         RuleEvaluator(policy, policy.agents[call.agent_id], operation, call.checked, facts)
     ]

@@ -9,9 +9,9 @@ from typing import Any
 from reachgate.base.text import clip
 
 MAX_LENGTH = 4000
-"""The library overflows the stack, and so ends the process, on an expression ten times as long."""
+"""The longest expression. One ten times as long makes the CEL library crash the process."""
 MAX_LOOPED = 2000
-"""Values, for an expression with a loop such as `filter`: the library's take quadratic time."""
+"""The most values for an expression with a loop such as `filter`, which takes quadratic time."""
 VARIABLES = ("args", "context", "now")
 FUNCTIONS = (
     *("size", "contains", "startsWith", "endsWith", "matches"),
@@ -61,14 +61,14 @@ class Expression:
 
     @property
     def unknown_functions(self) -> list[str]:
-        """The library would find these only when it ran them."""
+        """The unknown functions in the expression. The library finds them only at run time."""
         named = (name for name in self.program.functions() if name[0].isalpha())
         return [name for name in named if name not in FUNCTIONS]
 
     def test(
         self, arguments: Mapping[str, Any], context: Mapping[str, Any], now: datetime
     ) -> bool | None:
-        """None, for unknown, when it fails or gives anything but a boolean."""
+        """Evaluate the expression. An error or a non-boolean result gives None."""
         if not self._takes_all:
             arguments = {name: value for name, value in arguments.items() if name in self.text}
         remaining = [MAX_LOOPED if self._loops else math.inf]
@@ -85,10 +85,10 @@ class Expression:
 
 
 def _present(value: Any, remaining: list[float]) -> Any:
-    """Null is absent here too, so `args.a == context.a` cannot hold for lack of both."""
+    """Copy a value without its null fields, so that two absent fields are never equal."""
     remaining[0] -= 1
     if remaining[0] < 0 or (type(value) is int and not -(2**63) <= value < 2**64):
-        raise _UnsupportedValue  # Such an integer would be rounded, and two ids could then be equal.
+        raise _UnsupportedValue  # The library rounds such an integer, so two ids could be equal.
     if isinstance(value, Mapping):
         return {name: _present(item, remaining) for name, item in value.items() if item is not None}
     return [_present(item, remaining) for item in value] if isinstance(value, list) else value

@@ -43,7 +43,7 @@ class PatternIndex(Generic[T]):
         self._sizes = tuple({size for size, _ in self._filed})
 
     def near(self, resource: Resource) -> Sequence[T]:
-        """In their own order."""
+        """The items that may match the resource, in their original order."""
         if not self._sizes:
             return self._items
         places = set(self._always)
@@ -60,7 +60,7 @@ class PatternIndex(Generic[T]):
 
 
 def _longer_end(pattern: str) -> tuple[int, str]:
-    """Its length, negative for a tail, and its text.
+    """The pattern's longer literal end: its length (negative for a suffix) and its text.
 
     What stands beside a wildcard is left off: a slash or a space there need not be in the name,
     and a letter can have merged with an accent.

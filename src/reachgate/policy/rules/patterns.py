@@ -16,7 +16,7 @@ _MARKS = re.compile(r"([\W\uff9e\uff9f]{64})")
 
 
 def normal(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
-    """Python sorts a run of combining marks in quadratic time, so an absurd one is cut up."""
+    """Normalise Unicode. A long run of combining marks is split, as it takes quadratic time."""
     if text.isascii():
         return text
     return "".join([unicodedata.normalize(form, piece) for piece in _MARKS.split(text)])
@@ -31,7 +31,7 @@ def fold(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def regex(pattern: str) -> Matcher:
-    """Matches in full. Raises ValueError for what RE2 cannot do, such as a look-ahead."""
+    """Compile a regex that must match in full. Raises ValueError if RE2 cannot."""
     options = re2.Options()
     options.log_errors = False
     try:
@@ -50,7 +50,7 @@ def is_pattern(text: str) -> bool:
 
 
 def glob(pattern: str, *, any_case: bool = False) -> Matcher:
-    """`*` and `?` stay in one `/` segment, `**` crosses them, and `docs/**` covers `docs`."""
+    """Compile a glob. `*` and `?` stay in a segment, `**` crosses, and `a/**` covers `a`."""
     if not is_pattern(pattern) and not any_case:
         return pattern.__eq__
     once = re.sub(r"(?<![^/])\*\*(/\*\*)+(?![^/])", "**", pattern)
@@ -64,7 +64,7 @@ def glob(pattern: str, *, any_case: bool = False) -> Matcher:
 
 
 def name_glob(pattern: str) -> Matcher:
-    """For the names of operations, where a star also crosses slashes."""
+    """Compile a glob for operation names, where a star also crosses slashes."""
     return glob(re.sub(r"\*+", "**", pattern))
 
 

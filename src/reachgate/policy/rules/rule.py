@@ -45,7 +45,7 @@ class Rule:
 
     @property
     def title(self) -> str:
-        """Such as `helper#2, deny notes.delete`."""
+        """The rule's title, such as `helper#2, deny notes.delete`."""
         operations = series(getattr(self.spec, "operation", self.operations), "and", 3)
         return f"{self.id}, {self.effect} {operations}"
 
@@ -65,14 +65,14 @@ class Rule:
         return not self._actions or operation.spec.derived or operation.action in self._actions
 
     def concerns(self, operation: Operation) -> bool:
-        """Whether its `action` and `resource` can select anything that the operation touches."""
+        """Whether the rule's `action` and `resource` can select what the operation touches."""
         types = {template.type for template in operation.templates}
         return self.acts_on(operation) and (
             not self.patterns or any(pattern.type in types for pattern in self.patterns)
         )
 
     def covers(self, resource: Resource) -> bool:
-        """For an allow: whether it selects all of this resource."""
+        """Whether this allow selects all of the resource."""
         if self._actions and resource.action not in self._actions:
             return False
         if not self.patterns:
@@ -80,7 +80,7 @@ class Rule:
         return any(pattern.covers(resource) for pattern in self._indexes[0].near(resource))
 
     def touched(self, resource: Resource) -> Resource | None:
-        """For a deny or an ask: the resource, or the first part of it, that it selects."""
+        """The resource, or its first part, that this deny or ask selects."""
         if not self._actions and not self.patterns:
             return resource
         for part in (resource, *resource.parts):
@@ -92,7 +92,7 @@ class Rule:
         return None
 
     def unmet(self, arguments: Arguments, facts: Facts) -> list[Check]:
-        """The checks that keep it from applying. Unknown stops an allow, and nothing else."""
+        """The checks that stop the rule from applying. Unknown stops only an allow."""
         unmet = []
         for check in self.checks:
             if check.test(arguments, facts) in self._failing:
@@ -100,7 +100,7 @@ class Rule:
         return unmet
 
     def conditions(self) -> Iterator[ConditionSpec]:
-        """Every condition that it holds, nested ones too."""
+        """Every condition in the rule, nested ones too."""
         on_context = self.spec.when.context.values() if self.spec.when else ()
         stack = [*self.spec.constraints.values(), *on_context]
         while stack:

@@ -1,4 +1,4 @@
-"""What can be wrong with declarations that are each well formed: a rule that cannot work."""
+"""Checks for problems in well-formed declarations, such as a rule that cannot work."""
 
 from collections.abc import Iterator
 from pathlib import Path

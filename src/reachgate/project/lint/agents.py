@@ -1,4 +1,4 @@
-"""An agent's rules taken together, its limits, and the names that it refers to."""
+"""Checks on an agent: its rules together, its limits, and the names that it refers to."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""A finding, and the checks that a name refers to something."""
+"""A problem that the lint finds, and the checks that a name refers to something."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -22,7 +22,7 @@ def under(keys: Keys, findings: Iterable[Finding]) -> Iterator[Finding]:
 
 
 def hint(word: str, names: Iterable[str], what: str) -> str:
-    """The nearest name, or else all of them."""
+    """A hint that gives the nearest known name, or else lists all of them."""
     known = sorted(set(names))
     return did_you_mean(word, known) or (f" {what} {series(known, 'and')}." if known else "")
 

@@ -1,4 +1,4 @@
-"""Every name in a rule must fit at least one operation that the rule could concern."""
+"""Checks on one rule. Each name in it must fit an operation that the rule could concern."""
 
 import contextlib
 import os
@@ -99,7 +99,7 @@ def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Ite
 
 
 def _joined_patterns(pattern: str, types: Iterable[str] = ()) -> str | None:
-    """A pattern that was meant as several matches none of them."""
+    """The problem with a pattern that joins several, and so matches none of them."""
     others = (rf"[,，、;；|] ?{re.escape(type_)}[:：]" for type_ in types)
     if found := re.search("|".join([r"\{[^{}]*[,，][^{}]*\}", *others]), pattern):
         return (

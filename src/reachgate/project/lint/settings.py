@@ -1,4 +1,4 @@
-"""Settings, people, and how secrets are written."""
+"""Checks on settings, people, and how secrets are written."""
 
 import re
 from collections.abc import Iterator

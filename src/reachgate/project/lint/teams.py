@@ -1,4 +1,4 @@
-"""Teams: their agents, the order of their steps, each edge between two of them, and the models."""
+"""Checks on teams: their agents, the order of their steps, their edges and their models."""
 
 from collections.abc import Iterator
 
@@ -50,7 +50,7 @@ def _team(policy: Policy, team: TeamSpec) -> Iterator[Finding]:
 
 
 def _edge(policy: Policy, reader: Agent, writer: Agent) -> Iterator[str]:
-    """Both must agree. Conditions are left to the call: they can depend on the run."""
+    """Check that both agents allow an output to be shared. Conditions wait for the call."""
     if reader is not writer and reader.id not in writer.spec.shares_with:
         yield (
             f"{writer.id} does not share its output with {reader.id}. "

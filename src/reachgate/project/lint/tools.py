@@ -1,4 +1,4 @@
-"""A tool's operations, and the names that they refer to."""
+"""Checks on a tool's operations, and on the names that they refer to."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -32,7 +32,7 @@ def path_arguments(shape: Shape, prefix: str = "", depth: int = 3) -> Iterator[s
 
 
 def unmapped_paths(rule: Rule, operations: Iterable[Operation]) -> Iterator[Finding]:
-    """A deny on a path would miss an argument that is a path but is mapped to no resource."""
+    """Report path arguments that map to no resource, since a deny would miss them."""
     for operation in operations:
         acts = not rule.spec.action or operation.action in rule.spec.action
         mapped = {s.text.removesuffix("[]") for t in operation.templates for s in t.selectors}
