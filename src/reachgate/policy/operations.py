@@ -80,6 +80,16 @@ class Registry:
         self._by_any_name |= {op.wire_name: op for op in operations} | dict(self.operations)
         self._matches: dict[str, frozenset[str]] = {}
 
+    def reuse(self, previous: "Registry") -> None:
+        """Take over the compiled schemas and pattern matches that an edit left valid."""
+        for name, operation in self.operations.items():
+            old = previous.operations.get(name)
+            if old and old.tool is operation.tool and "parameters" in vars(old):
+                operation.parameters = old.parameters
+        if self.operations.keys() == previous.operations.keys():
+            matches = previous._matches.copy()  # Calls may be adding to it.
+            self._matches |= {text: names for text, names in matches.items() if is_pattern(text)}
+
     def find(self, name: object) -> Operation | None:
         """Find an operation by its name or an alias, also in the spelling for models."""
         return self._by_any_name.get(name) if isinstance(name, str) else None

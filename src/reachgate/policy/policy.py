@@ -85,6 +85,8 @@ class Policy:
             compiled = previous.agents
         else:
             self.registry = Registry(declarations.tools.values())
+            if previous:
+                self.registry.reuse(previous.registry)
             self._compiler = Compiler(self.registry, self.zone)
             self.owner_rules = self._compile_owner_rules()
         self.agents: dict[str, Agent] = {
