@@ -11,7 +11,7 @@ from tests.support import REACHGATE
 
 OLDER, NEWER = "2025-11-25", "2026-07-28"
 PLAIN_JSON, UNUSUAL_JSON = "application/json", "application/json; charset=utf-8"
-"""The front answers a call of the first type itself, and leaves one of the second to the SDK."""
+"""Two content types that must be served alike."""
 HELLO = {
     "jsonrpc": "2.0",
     "id": 0,
