@@ -143,6 +143,7 @@ class _Learner:
         self._project, self._agent = project, project.policy.agent(agent_id)
         self._groups: dict[tuple[str, Action, str, bool], _Group] = {}
         self._used: set[str] = set()
+        self._called: set[str] = set()
         self._calls = self._left_out = 0
 
     def see(self, call: RecordedCall, then: Policy, run_of: Callable[[str], StoredRun]) -> None:
@@ -180,6 +181,23 @@ class _Learner:
                     seen.add(id(group))
                     exception = approved and base is not None and base not in holding
                     self._learn(group, call, run, exception=exception)
+        self._called.add(operation.name)
+        if operation.tool.adapter == "sql" and operation.short_name == "execute":
+            self._see_reads_of_execute(call, then, run, f"{operation.tool.name}.query")
+
+    def _see_reads_of_execute(
+        self, call: RecordedCall, then: Policy, run: StoredRun, query: str
+    ) -> None:
+        """Learn the tables that SQL's `execute` read, since the rules on `query` decide those."""
+        now, was = (p.registry.operations.get(query) for p in (self._project.policy, then))
+        if now is None or was is None:
+            return
+        allows = then.reach(then.agents[call.agent_id], was).allows
+        for resource in (each for each in call.resources if each.action is Action.READ):
+            base = next((rule for rule in allows if rule.covers(resource)), None)
+            if base or call.observed:
+                group = self._group(now, resource, base, by_grant=False)
+                self._learn(group, call, run, exception=False)
 
     def _group(
         self, operation: Operation, resource: Resource, base: Rule | None, *, by_grant: bool
@@ -218,6 +236,7 @@ class _Learner:
 
     def suggestion(self) -> Suggestion:
         spec, every = self._agent.spec, [self._groups[key] for key in sorted(self._groups)]
+        every = [group for group in every if group.operation.name in self._called]
         groups = [group for group in every if not group.by_grant]
         granted = [group.rule() for group in every if group.by_grant]
         kept = [rule for rule in self._agent.rules if rule.effect is not Verdict.ALLOW]
