@@ -25,6 +25,7 @@ from reachgate.policy.resources import Resource, ResourcePattern, Template, boun
 from reachgate.policy.rules import addresses
 from reachgate.policy.rules.expressions import Expression
 from reachgate.policy.rules.index import PatternIndex
+from reachgate.policy.rules.links import links
 from reachgate.policy.rules.patterns import glob, regex
 from tests.fuzz.strategies import NAMES, VALUES, examples, made_of
 
@@ -198,7 +199,7 @@ def test_a_host_that_is_known_is_the_one_that_other_parsers_read(before, after):
     made_of("/", "?d=", ")", ".", "https://corp.example"),
 )
 def test_no_text_before_a_link_hides_it(before, between, after):
-    found = list(addresses.links(f"{before}{between}https://other.example/{after}"))
+    found = list(links(f"{before}{between}https://other.example/{after}"))
     assert any(addresses.url_host(link) != "corp.example" for link in found)
 
 

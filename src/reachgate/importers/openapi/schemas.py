@@ -8,8 +8,8 @@ from typing import Any
 
 from reachgate.base.text import quote
 from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
-from reachgate.policy.arguments.normalise import validator
 from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
+from reachgate.policy.arguments.validation import validator
 
 MAX_DEPTH = 40
 _INLINE_DEPTH = 12

@@ -23,8 +23,7 @@ from reachgate.base.values import (
     same,
 )
 from reachgate.policy.arguments.shapes import Schema, Shape
-from reachgate.policy.arguments.validation import is_valid
-from reachgate.policy.arguments.validation import validator as validator
+from reachgate.policy.arguments.validation import is_valid, validator
 
 _TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _TYPE_WORDS = {

@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator
 
 import idna
 
@@ -60,9 +59,3 @@ def email_domain(text: str) -> str | None:
     # Some mail programs decode an =?…?= word, and it can spell another @.
     match = None if "=?" in text else _MAILBOX.fullmatch(text)
     return _canonical_host(match[1] or match[2]) if match else None
-
-
-def links(text: str) -> Iterator[str]:
-    from reachgate.policy.rules.links import links
-
-    return links(text)
