@@ -1,0 +1,16 @@
+"""Everything that people see and do, apart from making calls.
+
+The command line, the HTTP routes and the console only parse input and format output. They all call
+this package and never the store, so they cannot differ.
+
+Each function takes an `Actor`: who is acting, on which `Deployment`. It returns only what that
+actor may see, and raises NotPermitted for what they may not do. Unless it is async, it blocks.
+
+    governance    approvals, grants, suspensions and runs
+    proposals     from a denied call to the narrowest grant for it
+    keys          keys, sign-in links and console sessions
+    review        publish, approve, promote and roll back, by the rules in `publishing`
+    explain       why a call was decided so, how one would be, and who can reach what
+    queries       the trace, replay, usage and counts
+    maintenance   verify, prune, move, reload and health
+"""

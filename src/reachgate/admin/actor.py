@@ -1,0 +1,142 @@
+"""Who is acting, and what they may see.
+
+A host is trusted: a program with a host key, an embedded gateway, or the command line. It sees
+everything, and names the person for whom it acts. An admin also sees everything. Any other person
+sees the agents and operations that they own, and all that those take part in. Agents see nothing.
+"""
+
+from dataclasses import dataclass
+
+from reachgate.admin.deployment import Deployment
+from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.text import quote, remark
+from reachgate.policy.approvals import Approval
+from reachgate.policy.facts import Grant
+from reachgate.policy.policy import Policy
+from reachgate.project.project import Project
+from reachgate.store.browsing import VisibilityScope
+from reachgate.store.engine.store import Store
+from reachgate.store.tables.keys import KeyKind
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Whom a key, a token or a session stands for."""
+
+    kind: KeyKind
+    name: str
+    """The agent's id or the person's name; for the other kinds, the kind."""
+    run_id: str | None = None
+    key_id: str | None = None
+    """None for a JWT."""
+
+    @property
+    def is_agent(self) -> bool:
+        return self.kind in (KeyKind.AGENT, KeyKind.RUN)
+
+
+HOST = Identity(KeyKind.HOST, "host")
+
+
+@dataclass(frozen=True)
+class Actor:
+    deployment: Deployment
+    identity: Identity = HOST
+    pinned: Project | None = None
+    """The project to use throughout one request. Without it, each use gets the one in force."""
+
+    @property
+    def store(self) -> Store:
+        return self.deployment.store
+
+    @property
+    def project(self) -> Project:
+        return self.pinned or self.deployment.provider.current()
+
+    @property
+    def policy(self) -> Policy:
+        return self.project.policy
+
+    @property
+    def is_host(self) -> bool:
+        return self.identity.kind is KeyKind.HOST
+
+    @property
+    def sees_all(self) -> bool:
+        return self.owns(None)
+
+    def require(self, *kinds: KeyKind) -> None:
+        if self.identity.kind not in kinds:
+            raise NotPermitted(
+                f"permission denied: this needs a key of the kind {' or '.join(kinds)}, and this "
+                f"one's is {self.identity.kind}."
+            )
+
+    def require_person_or_host(self) -> None:
+        self.require(KeyKind.PERSON, KeyKind.HOST)
+
+    def require_admin(self) -> None:
+        if not self.sees_all:
+            raise NotPermitted("permission denied: this is for an admin or a host.")
+
+    def person(self, by: str | None = None) -> str:
+        """The person in whose name an action is recorded. Only a host can name someone else."""
+        self.require_person_or_host()
+        if self.is_host:
+            if by is None:
+                raise Misuse("A host acts for a person: name them in `by`.")
+            return by
+        if by not in (None, self.identity.name):
+            raise NotPermitted(
+                f"This key is {self.identity.name}'s, and cannot act as {quote(by)}."
+            )
+        return self.identity.name
+
+    def redact(self, text: str, *others: Project) -> str:
+        """A reason or note as it is stored: without the credentials of this project or `others`."""
+        secrets = self.deployment.secrets
+        for project in (self.project, *others) if text else ():
+            secrets.learn(project.policy.settings.model_dump(exclude_unset=True))
+            for name, tool in project.policy.declarations.tools.items():
+                secrets.of_tool(name).learn(tool.config)
+        return remark(secrets.credential_mask.text(text.replace("\0", "")))
+
+    def owns(self, owner: str | None) -> bool:
+        """Whether the actor is this owner, is in this group, or is an admin or a host."""
+        if self.identity.kind is not KeyKind.PERSON:
+            return self.is_host
+        return self.policy.people.acts_for(self.identity.name, [owner] if owner else [])
+
+    def owns_agent(self, agent_id: str) -> bool:
+        agent = None if self.is_host else self.policy.agents.get(agent_id)
+        return self.owns(agent.spec.owner if agent else None)
+
+    def owns_operation(self, name: str) -> bool:
+        operation = None if self.is_host else self.policy.registry.find(name)
+        return self.owns(operation.owner if operation else None)
+
+    def sees(self, agent_id: str, operation: str) -> bool:
+        """Whether the actor may see what this agent does with this operation."""
+        return self.owns_agent(agent_id) or self.owns_operation(operation)
+
+    def sees_grant(self, grant: Grant) -> bool:
+        return self.sees(grant.agent_id, grant.operation) or self.owns(grant.given_by)
+
+    def sees_approval(self, approval: Approval) -> bool:
+        return self.sees(approval.agent_id, approval.operation) or any(
+            self.owns(name) for group in approval.approvers for name in group
+        )
+
+    @property
+    def own_agents(self) -> list[str]:
+        return list(filter(self.owns_agent, self.policy.agents))
+
+    @property
+    def own_operations(self) -> list[str]:
+        return list(filter(self.owns_operation, self.policy.registry.operations))
+
+    @property
+    def scope(self) -> VisibilityScope | None:
+        """The calls that the actor sees, as a filter for the store. None stands for all."""
+        self.require_person_or_host()
+        return None if self.sees_all else VisibilityScope(self.own_agents, self.own_operations)

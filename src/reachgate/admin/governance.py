@@ -1,0 +1,290 @@
+"""Approvals, grants, suspensions and runs: listing them, and changing them on the record."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+
+from reachgate.admin.actor import Actor
+from reachgate.base.errors import Misuse, NotFound, NotPermitted
+from reachgate.base.text import did_you_mean, quote, series
+from reachgate.base.units import parse_duration
+from reachgate.gateway.proposals import Proposal, propose, require_capable
+from reachgate.policy.approvals import Approval, Move
+from reachgate.policy.declarations.rules import RuleSpec
+from reachgate.policy.facts import Grant, Scope, Suspension
+from reachgate.policy.operations import Operation
+from reachgate.policy.people import People
+from reachgate.policy.policy import Policy
+from reachgate.project.lint.rules import lint_rule
+from reachgate.project.validation import validated
+from reachgate.store import calls, chain
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.tables import approvals, grants, runs, suspensions
+from reachgate.store.tables.runs import StoredRun
+
+MAX_SCANNED = 5000
+"""How many rows one listing reads, for a person who may see only some of them."""
+
+
+class Governance:
+    """The actions that `Gateway` offers to people. Each raises Misuse if it cannot be done.
+
+    A host names the person in `by`, and vouches for them: an agent must never choose that name.
+    """
+
+    def __init__(self, actor: Actor) -> None:
+        actor.require_person_or_host()
+        self.actor = actor
+        self._store = actor.store
+
+    def approvals(self, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
+        """The requests for held calls, newest first; with `answered`, the others too."""
+        scanned = limit if self.actor.sees_all else MAX_SCANNED if answered else None
+        with self._store.read() as tx:
+            found = approvals.listed(tx, answered=answered, limit=scanned)
+        return list(islice(filter(self.actor.sees_approval, found), limit))
+
+    def approval(self, approval_id: str) -> Approval:
+        with self._store.read() as tx:
+            approval = approvals.get(tx, approval_id)
+        if not self.actor.sees_approval(approval):
+            raise NotFound(f"There is no approval request {quote(approval_id)}.")
+        return approval
+
+    def approve(self, approval_id: str, *, by: str | None = None, reason: str = "") -> Approval:
+        """Approve a held call. Nothing runs until the agent makes the same call again."""
+        return self._answer(approval_id, by, reason, agree=True)
+
+    def reject(self, approval_id: str, *, by: str | None = None, reason: str = "") -> Approval:
+        """Reject a held call. The model is told the reason."""
+        return self._answer(approval_id, by, reason, agree=False)
+
+    def grants(self) -> list[Grant]:
+        """The live grants, soonest to end first."""
+        with self._store.read() as tx:
+            return list(filter(self.actor.sees_grant, grants.live(tx)))
+
+    def grant(
+        self,
+        agent: str,
+        operation: str,
+        *,
+        duration: float | str,
+        by: str | None = None,
+        reason: str,
+        resource: str | Sequence[str] | None = None,
+        action: str | Sequence[str] | None = None,
+        constraints: Mapping[str, Any] | None = None,
+        uses: int | None = None,
+    ) -> Grant:
+        """Allow an agent one operation for a while. A grant never beats a deny or an ask."""
+        person, project = self.actor.person(by), self.actor.project
+        policy, target = project.policy, _operation(project.policy, operation)
+        _require(policy, person, [target.owner], f"grant {target.name}")
+        holder = policy.agent(agent)
+        require_capable(policy, agent, target.name)
+        reason = self.actor.redact(reason)
+        if not reason or (uses is not None and not 0 < uses < 10**9):
+            raise Misuse("A grant needs a reason, and at least one use.")
+        try:
+            life = timedelta(seconds=parse_duration(duration))
+        except ValueError as error:
+            raise Misuse(str(error)) from None
+        narrowing = {"resource": resource, "action": action, "constraints": constraints}
+        written = {key: value for key, value in narrowing.items() if value is not None}
+        rule = validated(RuleSpec, {"effect": "allow", "operation": target.name, **written})
+        problems = lint_rule(policy, policy.compile_rule("grant", rule), project.folder)
+        if errors := [problem.message for problem in problems if not problem.warning]:
+            raise Misuse(" ".join(errors))
+        if deny := policy.bars(holder, target):
+            raise Misuse(f"A grant never beats a deny, and {deny.spec.where} denies all of this.")
+
+        def give(tx: Transaction) -> Grant:
+            tx.lock(chain.chain_of(agent))
+            end = tx.now + life
+            new = Grant(new_id("grt"), agent, target.name, rule, person, reason, tx.now, end, uses)
+            grants.add(tx, new)
+            return new
+
+        return self._store.write(give)
+
+    def propose_grant(self, request_id: str, *, free: Collection[str] = ()) -> Proposal:
+        """The narrowest grant that would admit a denied call. Nothing is granted yet."""
+        policy = self.actor.policy
+        with self._store.read() as tx:
+            call = calls.get(tx, request_id)
+            if not self.actor.sees(call.agent_id, call.operation):
+                raise NotFound(f"There is no call {quote(request_id)} in the trace.")
+            return propose(tx, policy, request_id, free)
+
+    def revoke(self, grant_id: str, *, by: str | None = None) -> Grant:
+        person, policy = self.actor.person(by), self.actor.policy
+
+        def revoke(tx: Transaction) -> Grant:
+            grant = grants.get(tx, grant_id)
+            if not self.actor.sees_grant(grant):
+                raise NotFound(f"There is no grant {quote(grant_id)}.")
+            operation = policy.registry.find(grant.operation)
+            owners = [grant.given_by, *([operation.owner] if operation else [])]
+            _require(policy, person, owners, "revoke this grant")
+            tx.lock(chain.chain_of(grant.agent_id))
+            if grant.revoked_by is None:
+                grants.revoke(tx, grant, person)
+            return grants.get(tx, grant_id)
+
+        return self._store.write(revoke)
+
+    def suspensions(self) -> list[Suspension]:
+        with self._store.read() as tx:
+            return [
+                each
+                for each in suspensions.current(tx)
+                if each.scope == "everything" or self._owns(tx, each.scope, each.target)
+            ]
+
+    def suspend(
+        self, scope: Scope, target: str = "*", *, by: str | None = None, reason: str = ""
+    ) -> Suspension:
+        """Suspend an `agent`, an `operation`, a `run` or `everything`, from the next call on."""
+        person, policy, reason = self.actor.person(by), self.actor.policy, self.actor.redact(reason)
+
+        def suspend(tx: Transaction) -> Suspension:
+            name = self._require_may_suspend(tx, policy, scope, target, person)
+            tx.lock(chain.CONTROL)
+            return suspensions.add(tx, scope, name, person, reason)
+
+        return self._store.write(suspend)
+
+    def lift(self, scope: Scope, target: str = "*", *, by: str | None = None) -> None:
+        """End a suspension."""
+        person, policy = self.actor.person(by), self.actor.policy
+
+        def lift(tx: Transaction) -> None:
+            try:
+                name = self._require_may_suspend(tx, policy, scope, target, person)
+            except NotFound:  # The target has since been removed from the project.
+                _require(policy, person, [], "resume this")
+                name = target
+            if not suspensions.lift(tx, scope, name, person):
+                raise NotFound(f"There is no suspension of {scope} {quote(name)}.")
+
+        self._store.write(lift)
+
+    def runs(self, agent: str | None = None, *, limit: int = 50) -> list[StoredRun]:
+        """The newest runs. A run holds the user's words, so only its agent's owner sees it."""
+        wanted: Sequence[str | None] = [agent]
+        if not self.actor.sees_all:
+            wanted = [id for id in self.actor.own_agents if id == agent or not agent]
+        with self._store.read() as tx:
+            found = [run for id in wanted for run in runs.newest(tx, id, limit)]
+        return sorted(found, key=lambda run: run.opened_at, reverse=True)[:limit]
+
+    def stored_run(self, run_id: str) -> StoredRun:
+        with self._store.read() as tx:
+            run = runs.get(tx, run_id)
+        if not self.actor.owns_agent(run.agent_id):
+            raise NotFound(f"There is no run {quote(run_id)}.")
+        return run
+
+    def close_run(self, run_id: str, *, by: str | None = None) -> None:
+        """End a run for good. The next standing run has no labels. A host needs no `by`."""
+        person = None if self.actor.is_host and by is None else self.actor.person(by)
+        policy = self.actor.policy
+
+        def close(tx: Transaction) -> None:
+            if person is not None:
+                self._require_may_suspend(tx, policy, "run", run_id, person)
+            run = runs.hold(tx, run_id)
+            if run.closed_by is None:
+                runs.close(tx, run, person or "host")
+
+        self._store.write(close)
+
+    def close_standing_runs(self, agent: str, *, by: str | None = None) -> list[str]:
+        """Close each of an agent's standing runs, and return their ids."""
+        with self._store.read() as tx:
+            self._require_owns(tx, "agent", agent)
+            ids = [run.id for run in runs.standing_runs(tx, agent)]
+        for id in ids:
+            self.close_run(id, by=by)
+        return ids
+
+    def _answer(self, id: str, by: str | None, reason: str, *, agree: bool) -> Approval:
+        """Record one answer. A request that needs several stays open until the last of them."""
+        person, people = self.actor.person(by), self.actor.policy.people
+        self.approval(id)
+        reason = self.actor.redact(reason)
+
+        def answer(tx: Transaction) -> Approval:
+            approval = approvals.get(tx, id, hold=True)
+            if not may_answer(people, approval, person):
+                who = series(dict.fromkeys(name for group in approval.approvers for name in group))
+                raise NotPermitted(
+                    f"{quote(person)} cannot answer this request. It is for {who}, or an admin."
+                )
+            missing = people.still_needed(approval.approvers, [*approval.approved_by, person])
+            move = Move.REJECT if not agree else Move.SIGN if missing else Move.APPROVE
+            return approvals.move(tx, approval, move, by=person, reason=reason)
+
+        return self._store.write(answer)
+
+    def _owns(self, tx: Transaction, scope: Scope, target: str) -> bool:
+        if self.actor.sees_all:
+            return True
+        if scope == "run":
+            run = runs.find(tx, target)
+            return run is not None and self.actor.owns_agent(run.agent_id)
+        if scope == "operation":
+            return self.actor.owns_operation(target)
+        return scope == "agent" and self.actor.owns_agent(target)
+
+    def _require_owns(self, tx: Transaction, scope: Scope, target: str) -> None:
+        if not self._owns(tx, scope, target):
+            raise NotPermitted(
+                f"{quote(self.actor.identity.name)} cannot stop or resume this {scope}. That is "
+                "for its owner or an admin."
+            )
+
+    def _require_may_suspend(
+        self, tx: Transaction, policy: Policy, scope: Scope, target: str, person: str
+    ) -> str:
+        """Check that this person may suspend and resume the target. Returns its registered name."""
+        self._require_owns(tx, scope, target)
+        owner = None
+        if scope == "operation":
+            operation = _operation(policy, target)
+            target, owner = operation.name, operation.owner
+        elif scope == "agent":
+            owner = policy.agent(target).spec.owner
+        elif scope == "run":
+            agent = policy.agents.get(runs.get(tx, target).agent_id)
+            owner = agent.spec.owner if agent else None
+        elif scope == "everything":
+            target = suspensions.EVERYTHING
+        else:
+            raise Misuse("One can suspend an agent, an operation, a run or everything.")
+        # A project with no people has no admin, so there a host can name anyone.
+        owners = [owner] if owner and policy.declarations.people else []
+        what = scope if scope == "everything" else f"this {scope}"
+        _require(policy, person, owners, f"stop or resume {what}")
+        return target
+
+
+def may_answer(people: People, approval: Approval, person: str) -> bool:
+    return any(people.acts_for(person, group) for group in approval.approvers)
+
+
+def _operation(policy: Policy, name: str) -> Operation:
+    operation = policy.registry.find(name)
+    if operation is None:
+        hint = did_you_mean(name, policy.registry.operations)
+        raise NotFound(f"There is no operation {quote(name)}.{hint}")
+    return operation
+
+
+def _require(policy: Policy, person: str, owners: Sequence[str], action: str) -> None:
+    allowed = owners if owners or policy.declarations.people else [person]
+    if not policy.people.acts_for(person, allowed):
+        who = series([*dict.fromkeys(owners), "an admin"])
+        raise NotPermitted(f"{quote(person)} cannot {action}. That is for {who}.")
