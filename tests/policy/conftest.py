@@ -20,7 +20,9 @@ def decide():
         tool = {"name": "t", "owner": "o", "adapter": "python", "operations": {"op": spec}}
         agent = {"id": "a", "policies": [{"operation": "t.op", **rule} for rule in rules]}
         declared = Declarations(settings=settings or {}, tools={"t": tool}, agents={"a": agent})
-        return Project(Path(), Policy(declared)).decide("a", "t.op", arguments, at=at, **run)
+        return Project(Path(__file__).resolve().parent, Policy(declared)).decide(
+            "a", "t.op", arguments, at=at, **run
+        )
 
     return decide
 

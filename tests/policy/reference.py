@@ -135,6 +135,8 @@ def selects(rule, action, resource):
         return True
     if rule["effect"] == "allow":
         return bool(name) and matches(pattern, name)
+    if type_ == "path" and not pattern.endswith("*"):
+        pattern += "/**"
     loose = [unicodedata.normalize("NFKC", text).casefold() for text in (pattern, name)]
     return not name or matches(*loose)
 

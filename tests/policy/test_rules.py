@@ -84,3 +84,26 @@ def test_names_for_models_are_short_plain_and_distinct():
         assert len(name) <= 64
         assert name.isascii()
         assert registry.find(name) is registry.find(operation.name) is operation
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "fires"),
+    [
+        ("private", "private/deep/a.txt", True),
+        ("./a/private", "a/private/a.txt", True),
+        ("**/.ssh", "home/.ssh/id", True),
+        ("secret*", "secrets/a.txt", True),
+        ("private", "private.txt", False),
+        ("private", "privates/a.txt", False),
+        ("docs/*", "docs/a/b.txt", False),
+        (".", "a.txt", False),
+    ],
+)
+def test_a_deny_or_an_ask_on_a_folder_s_name_covers_what_it_holds(decide, pattern, path, fires):
+    def verdict(*rules):
+        return decide(rules, {"path": path}, operation={"resources": ["path:{path}"]}).verdict
+
+    for effect in "deny", "ask":
+        found = verdict({"effect": "allow"}, {"effect": effect, "resource": f"path:{pattern}"})
+        assert found == (effect if fires else "allow")
+    assert verdict({"effect": "allow", "resource": f"path:{pattern}"}) == "deny"

@@ -122,7 +122,7 @@ def test_a_valid_rule_loads_with_no_warning(agent_problems, rule):
         ("t.pay, constraints: {speed: slow}", "ask, operation: t.pay", "wider than the allows"),
         ("t.pay", "ask, operation: t.pay, constraints: {speed: fast}", None),
         ("t.read, resource: 'path:a/*'", "ask, operation: t.read, resource: 'path:a/*'", None),
-        ("t.read", "deny, operation: t.read, resource: 'path:private'", "Write path:private/**"),
+        ("t.read", "deny, operation: t.read, resource: 'path:private'", None),
     ],
 )
 def test_warnings(agent_problems, first, second, expected):
@@ -200,7 +200,9 @@ def test_tools_and_settings(problems, old, new, expected):
         ('resource: "path:人事/**, path:日志/**"', "Write a list of patterns"),
         ('resource: "path:人事/**、path:日志/**"', "Write a list of patterns"),
         ('constraints: {path: {glob: "*.{key,pem}"}}', "Write a list of patterns"),
-        ('constraints: {path: {glob: "*密码*"}}', "warning: A star stops at a slash"),
+        ('constraints: {path: {glob: "*密码*"}}', "A star stops at a slash"),
+        ('constraints: {path: "private/*"}', "would fire only on the text"),
+        ('constraints: {path: {equals: "*"}}', None),
         ('resource: ["path:张\u3000三/**", "path:a, b/{c}/**"]', None),
         ('constraints: {path: {glob: ["**密码**", "*.pem"]}}', None),
     ],

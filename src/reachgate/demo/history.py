@@ -135,6 +135,7 @@ class _Day:
         self._go_to(minutes_ago=3)
         request = "订单 A-1007 的显示器到货就是碎的，请全额退款。"
         self._refund("A-1007", 1250, "Screen broken on arrival; the customer sent photos.", request)
+        self._go_to(minutes_ago=0)
         with gateway.pipeline.store.read() as tx:  # A new month may have begun during the day.
             [searches] = (b for b in budgets(tx, gateway.project.policy) if b.measure == "calls")
         run = gateway.run(_SUPPORT, request="有哪些和订单、发票有关的已知问题？")

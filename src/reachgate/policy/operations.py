@@ -49,7 +49,10 @@ class Operation:
 
     @cached_property
     def _resource_labels(self) -> PatternIndex[tuple[ResourcePattern, list[str]]]:
-        labelled = [(ResourcePattern(text), labels) for text, labels in self.tool.labels.items()]
+        labelled = [
+            (ResourcePattern(text, restricts=True), labels)
+            for text, labels in self.tool.labels.items()
+        ]
         return PatternIndex(labelled, lambda entry: [entry[0]], loose=True)
 
     def labels(self, resources: Sequence[Resource]) -> frozenset[str]:

@@ -106,12 +106,20 @@ def _split(text: str) -> tuple[str, str | None]:
     return type_, name if colon else None
 
 
+def _may_name_a_folder(pattern: str) -> bool:
+    """`private` and `**/secret*` may. `docs/*` and `*.key` say which entries they mean."""
+    return not re.fullmatch(r"[*?.]*|\*+\.[^*?]*|.*\*\*", pattern.rpartition("/")[2])
+
+
 class ResourcePattern:
     """A rule's `resource`: a type, or `type:pattern`."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, restricts: bool = False) -> None:
+        """With `restricts`, as for a deny, a path that could be a folder covers what it holds."""
         self.text = text
         self.type, self.pattern = _split(text)
+        if restricts and self.type == PATH and self.pattern and _may_name_a_folder(self.pattern):
+            self.pattern += "/**"
         pattern = self.pattern or "**"
         if self.type == PATH:
             pattern = self._under_root(pattern)

@@ -167,7 +167,10 @@ class Project:
     @cached_property
     def _path_patterns(self) -> dict[str, Segments]:
         """The path patterns of each tool's denies, asks and labels."""
-        found = {name: [*map(ResourcePattern, s.tool.labels)] for name, s in self.sites.items()}
+        found = {
+            name: [ResourcePattern(text, restricts=True) for text in s.tool.labels]
+            for name, s in self.sites.items()
+        }
         operations = self.policy.registry.operations
         for rule in self.policy.rules:
             if rule.effect is not Verdict.ALLOW and any(p.type == PATH for p in rule.patterns):

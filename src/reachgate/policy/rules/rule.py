@@ -34,7 +34,10 @@ class Rule:
         self.hint = spec.hint and spec.hint.strip()
         self.operations = operations
         self.by_owner = by_owner
-        self.patterns = tuple(map(ResourcePattern, spec.resource or ()))
+        self.patterns = tuple(
+            ResourcePattern(text, restricts=spec.effect is not Verdict.ALLOW)
+            for text in spec.resource or ()
+        )
         self.checks = tuple(compiler.checks(spec))
         self._actions = spec.action
         self._indexes = [

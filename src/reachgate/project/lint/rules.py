@@ -1,12 +1,10 @@
 """Checks on one rule. Each name in it must fit an operation that the rule could concern."""
 
 import contextlib
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from reachgate.adapters.base import Site
 from reachgate.base.enums import Verdict
 from reachgate.base.secrets import references
 from reachgate.base.text import did_you_mean, quote, series
@@ -14,9 +12,7 @@ from reachgate.base.values import Selector
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS, ConditionSpec, RuleSpec, WhenSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
-from reachgate.policy.resources import PATH
 from reachgate.policy.rules.expressions import FUNCTIONS, VARIABLES, Expression
-from reachgate.policy.rules.patterns import is_pattern
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.conditions import bad_sources, misfits
 from reachgate.project.lint.findings import (
@@ -49,7 +45,7 @@ def lint_rule(policy: Policy, rule: Rule, folder: Path) -> Iterator[Finding]:
     operations = [policy.registry.operations[name] for name in sorted(rule.operations)]
     if not operations:
         return
-    selection = list(_selection(rule, operations, folder))
+    selection = list(_selection(rule, operations))
     yield from selection
     yield from lint_tables(rule, operations)
     if all(finding.warning for finding in selection):
@@ -68,7 +64,7 @@ def _names(operations: Sequence[Operation]) -> str:
     return series((operation.name for operation in operations), "or", maximum=3)
 
 
-def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Iterator[Finding]:
+def _selection(rule: Rule, operations: Sequence[Operation]) -> Iterator[Finding]:
     acted = [operation for operation in operations if rule.acts_on(operation)]
     if not acted:
         actions = series(sorted({operation.action for operation in operations}))
@@ -88,14 +84,6 @@ def _selection(rule: Rule, operations: Sequence[Operation], folder: Path) -> Ite
             yield Finding(("resource", index), f"{message}never holds. Write {pattern.type}.")
         if mistake := _joined_patterns(pattern.pattern or "", (t.type for t in templates)):
             yield Finding(("resource", index), mistake, warning=rule.effect is Verdict.ALLOW)
-        if pattern.type == PATH and pattern.pattern and not is_pattern(pattern.pattern):
-            roots = (Site(operation.tool, folder).root for operation in acted)
-            if rule.effect is not Verdict.ALLOW and any(
-                root and os.path.isdir(root / pattern.pattern)  # noqa: PTH112
-                for root in roots
-            ):
-                message = f"This leaves out what is in the folder. Write {pattern.text}/**."
-                yield Finding(("resource", index), message, warning=True)
 
 
 def _joined_patterns(pattern: str, types: Iterable[str] = ()) -> str | None:
@@ -147,14 +135,14 @@ def _constraint(
     yield from (Finding((), m, missing=("tools",)) for m in bad_sources(policy, condition))
     for option in (condition.in_ or ()) if rule.effect is not Verdict.ALLOW else ():
         if isinstance(option, str) and "*" in option:
-            message = f"This fires only on the very text {quote(option)}. For a pattern, write "
-            yield Finding((), f"{message}{{glob: {quote(option)}}}; for a star, a regex.", True)
+            message = f"This would fire only on the text {quote(option)}. For a pattern, write "
+            yield Finding((), f"{message}{{glob: {quote(option)}}}; for a star, use equals.")
     for pattern in condition.glob or ():
         if mistake := _joined_patterns(pattern):
             yield Finding((), mistake, warning=rule.effect is Verdict.ALLOW)
         elif rule.effect is not Verdict.ALLOW and re.fullmatch(r"\*[^*/]+\*", pattern):
             message = f"A star stops at a slash. For any text that holds it, write *{pattern}*."
-            yield Finding((), message, warning=True)
+            yield Finding((), f"{message} For one segment, write a regex.")
     says_nothing = condition.if_absent is None and not condition.absent
     optional = [op for op in operations if _may_be_absent(op, selector)]
     if optional and rule.effect is not Verdict.ALLOW and says_nothing:
