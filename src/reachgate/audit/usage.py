@@ -9,7 +9,7 @@ from typing import Any
 
 from reachgate.base.enums import Verdict
 from reachgate.base.units import calendar_period
-from reachgate.policy.facts import Facts
+from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.limits import Limit, total
 from reachgate.policy.policy import Policy
 from reachgate.store import calls
@@ -108,7 +108,7 @@ def budgets(tx: Transaction, policy: Policy) -> Iterator[BudgetUse]:
 
 
 def _budget(tx: Transaction, limit: Limit) -> Iterator[BudgetUse]:
-    period, end = limit.period(Facts(tx.now))
+    period, end = limit.period(new_run_facts(tx.now))
     keys = [limit.key(period, None)]
     if limit.per:
         keys = sorted(counters.keys_like(tx, keys[0].removesuffix("null]"))) or keys

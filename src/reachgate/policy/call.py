@@ -1,11 +1,12 @@
 """A call, prepared for the decision."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
+from reachgate.base.values import canonical
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import Resource
 
@@ -28,6 +29,13 @@ class Call:
     """The agents that delegated the call, in order. The last one asked the calling agent."""
     secret: Sequence[str] = ()
     """The arguments to mask."""
+    _canonical: str = field(default="", init=False, compare=False, repr=False)
+
+    @property
+    def canonical_arguments(self) -> str:
+        """The arguments as text that is equal for equal calls. It is computed once."""
+        self._canonical = self._canonical or canonical(self.arguments)
+        return self._canonical
 
     @property
     def only_reads(self) -> bool:

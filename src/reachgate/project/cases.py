@@ -13,6 +13,7 @@ from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.explain import consider
 from reachgate.policy.facts import Facts
+from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.documents import Case, EarlierCall
@@ -57,7 +58,9 @@ def _facts(project: Project, case: Case) -> Facts:
     policy = project.policy
     now = parse_timestamp(case.at, policy.zone) if case.at else datetime.now(UTC)
     counters, marks = InMemoryCounters(), set[str]()
-    facts = Facts(now, case.request, case.context, history=InMemoryHistory(counters, marks, now))
+    facts = new_run_facts(
+        now, case.request, case.context, history=InMemoryHistory(counters, marks, now)
+    )
     for earlier in case.earlier:
         _apply_earlier_call(project, case, earlier, facts, counters, marks)
     return facts

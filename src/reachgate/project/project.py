@@ -23,7 +23,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.declarations import Declarations
-from reachgate.policy.facts import Facts
+from reachgate.policy.inputs import build_call, new_run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template, bounded
@@ -94,15 +94,15 @@ class Project:
         """
         if at is not None and at.tzinfo is None:
             at = at.replace(tzinfo=self.policy.zone)
-        facts = Facts(at or datetime.now(UTC))
+        facts = new_run_facts(at or datetime.now(UTC))
         if request is not None or context is not None:
-            facts.request, facts.context = opening(request, context)
+            facts = new_run_facts(facts.now, *opening(request, context))
         return decide(self.policy, self.prepare(agent, operation, arguments), facts)
 
     def prepare(self, agent_id: str, name: str, given: object) -> Call:
         """Find the operation, normalise the arguments and derive the resources. Never raises."""
-        operation = self.policy.registry.find(name)
-        call = Call(agent_id, operation.name if operation else str(name), operation, {}, {})
+        call = build_call(self.policy, agent_id, name, {})
+        operation = call.operation
         try:
             call.arguments = call.checked = arguments = read_arguments(given)
             if operation is not None:
@@ -114,7 +114,6 @@ class Project:
             # Only the error's type is logged: its text can quote a secret argument.
             log.error("A call of %s could not be checked: %s", quote(name), type(error).__name__)
             call.fault = Refused(f"They could not be checked ({type(error).__name__}).")
-        call.secret = self.policy.registry.secret_arguments(operation)
         if call.secret:
             _limit_secret_values(call)
         return call

@@ -8,6 +8,7 @@ from reachgate.base.enums import Verdict
 from reachgate.base.text import series
 from reachgate.policy.analysis.containment import Placed, selects_within, when_within, within
 from reachgate.policy.facts import Facts
+from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.limits import ALL_AGENTS, Limit
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
@@ -167,7 +168,7 @@ class _Pair:
             yield f"may now make {words}", f"may no longer make {words}", False
 
     def unlimited(self, now: datetime) -> _Found:
-        facts = Facts(now)
+        facts = new_run_facts(now)
         for limit in self._before.limits:
             if not any(_is_as_tight(other, limit, facts) for other in self._after.limits):
                 words = f"limited to {_limit_words(limit)}"

@@ -3,16 +3,17 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import Any, Literal, TypeVar
 
 from reachgate.adapters.threads import in_thread
-from reachgate.base.enums import Status, Verdict
+from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
 from reachgate.base.secrets import Secrets, watch_masking
 from reachgate.base.text import quote
 from reachgate.gateway import events
+from reachgate.gateway.observers import ADMITTED, OTHER, ObservedCall, Observer, trace_call
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.pipeline import placeholders, tickets
 from reachgate.gateway.pipeline.admit import Admission, PreparedCall
@@ -35,12 +36,19 @@ from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import approvals, grants
 
+T = TypeVar("T", Outcome, Ticket)
+
 
 class Pipeline:
     """The `Door` of a gateway in this process. Its coroutines run on the bridge's loop."""
 
     def __init__(
-        self, source: PolicyProvider, store: Store, secrets: Secrets, loop_thread: LoopThread
+        self,
+        source: PolicyProvider,
+        store: Store,
+        secrets: Secrets,
+        loop_thread: LoopThread,
+        observers: Iterable[Observer] = (trace_call,),
     ) -> None:
         try:
             source.attach(store)
@@ -49,6 +57,7 @@ class Pipeline:
             store.close()
             raise
         source.watch()
+        self.observers = list(observers)
         self.source = source
         self.store = store
         self.secrets = secrets
@@ -72,7 +81,36 @@ class Pipeline:
         inherited, self.tools = self.tools, AdapterPool(self.secrets)
         self.tools.handed = inherited.handed
 
-    async def call(self, intent: CallRequest) -> Outcome:
+    async def call(self, request: CallRequest, /) -> Outcome:
+        return await self._observed("execute_tool", request, self._call(request))
+
+    async def admit(self, request: CallRequest, /) -> Ticket:
+        """The first half of `call`, for a caller that runs the tool itself."""
+        return await self._observed("admit", request, self._issue_ticket(request))
+
+    async def _observed(
+        self, step: Literal["execute_tool", "admit"], request: CallRequest, work: Awaitable[T]
+    ) -> T:
+        policy, caller = self.source.project.policy, request.caller
+        operation = policy.registry.find(request.operation)
+        agent_id = caller.agent_id if caller.agent_id in policy.agents else OTHER
+        call = ObservedCall(
+            step, agent_id, operation.name if operation else OTHER, bool(caller.askers)
+        )
+        ends = [observer(call) for observer in self.observers]
+        try:
+            answer = await work
+            outcome = answer.outcome if isinstance(answer, Ticket) else answer
+            call.status = outcome.status if outcome else ADMITTED
+            call.outcome = outcome or Outcome(
+                Status.UNKNOWN, Reason.ALLOWED, request_id=answer.request_id
+            )
+            return answer
+        finally:
+            for end in filter(None, reversed(ends)):
+                end()
+
+    async def _call(self, intent: CallRequest) -> Outcome:
         maximum = self.source.project.policy.settings.max_parallel_calls
         async with self._traffic.turn(intent.caller, maximum):
             attempt = await self._prepare(intent)
@@ -82,8 +120,7 @@ class Pipeline:
             completion = await self._execute(admission)
             return await self._ledger.finish(completion)
 
-    async def admit(self, intent: CallRequest) -> Ticket:
-        """The first half of `call`, for a caller that runs the tool itself."""
+    async def _issue_ticket(self, intent: CallRequest) -> Ticket:
         attempt = await self._prepare(intent, external=True)
         admission = await self._admit(attempt)
         if isinstance(admission, Outcome):

@@ -14,7 +14,7 @@ from reachgate.base.enums import Action, Verdict
 from reachgate.base.units import parse_deadline
 from reachgate.base.values import canonical, kind, same
 from reachgate.policy.declarations.rules import ConditionSpec, WhenSpec
-from reachgate.policy.facts import Facts
+from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource, ResourcePattern
@@ -23,7 +23,7 @@ from reachgate.policy.rules.patterns import is_pattern
 from reachgate.policy.rules.rule import Rule
 
 _OF_VALUE_ALONE = ("min", "max", "glob", "regex", "max_length", "email_domain", "url_host")
-_NO_FACTS = Facts(datetime.min.replace(tzinfo=UTC))
+_NO_FACTS = new_run_facts(datetime.min.replace(tzinfo=UTC))
 
 
 class Placed(NamedTuple):

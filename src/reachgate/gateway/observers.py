@@ -1,0 +1,72 @@
+"""Observers: code that is told when each call starts and ends, such as metrics and spans."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from opentelemetry import context, trace
+
+from reachgate.base.enums import Status
+from reachgate.gateway.outcome import Outcome
+
+OTHER = "?"
+"""The label for an agent, an operation or a route that is not declared."""
+ADMITTED = "admitted"
+"""The status of a call that its caller will run itself."""
+
+tracer = trace.get_tracer("reachgate")
+
+
+@dataclass(slots=True)
+class ObservedCall:
+    """What an observer may know of a call: names that the project declares, and never a value."""
+
+    step: Literal["execute_tool", "admit"]
+    agent_id: str
+    operation: str
+    delegated: bool
+    """Whether another agent asked this one."""
+    outcome: Outcome | None = None
+    """Set before the call ends, unless it raised or was cancelled."""
+    status: str = ""
+
+    def fields(self) -> dict[str, str]:
+        """The fields of a span or a log line, once the call has an outcome."""
+        assert self.outcome is not None
+        return {
+            "request_id": self.outcome.request_id,
+            "run_id": self.outcome.run_id,
+            "agent_id": self.agent_id,
+            "operation": self.operation,
+            "status": str(self.status),
+            "reason": str(self.outcome.reason),
+        }
+
+
+Observer = Callable[[ObservedCall], Callable[[], None] | None]
+"""It is called as a call starts, and may return a function to call as it ends. Both run on the
+event loop, in the call's own task."""
+
+
+def is_tracing() -> bool:
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+
+
+def trace_call(call: ObservedCall) -> Callable[[], None] | None:
+    """The observer that gives each call an OpenTelemetry span, if the program has a tracer."""
+    if not is_tracing():
+        return None
+    span = tracer.start_span(f"{call.step} {call.operation}")
+    token = context.attach(trace.set_span_in_context(span))
+
+    def end() -> None:  # An exception's text is not masked, so it stays out.
+        if call.outcome and span.is_recording():
+            span.set_attributes({f"reachgate.{key}": text for key, text in call.fields().items()})
+            span.set_attribute("gen_ai.agent.id", call.agent_id)
+            span.set_attribute("gen_ai.tool.name", call.operation)
+            if call.status in (Status.FAILED, Status.UNKNOWN):
+                span.set_status(trace.StatusCode.ERROR)
+        context.detach(token)
+        span.end()
+
+    return end
