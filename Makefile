@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 SERVERS := $(wildcard .ci/servers/*)
 
-.PHONY: demo test lint servers $(SERVERS)
+.PHONY: demo test lint messages servers $(SERVERS)
 
 demo: .venv/installed
 	@$(BIN)/reachgate demo
@@ -17,6 +17,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Brings the console's catalog up to date with the messages in the source.
+messages: .venv/installed-dev
+	$(BIN)/pybabel -q extract -F pyproject.toml --no-location -o .venv/messages.pot src/reachgate
+	$(BIN)/pybabel -q update -i .venv/messages.pot -l zh_Hans --no-wrap --ignore-obsolete \
+		--no-fuzzy-matching --ignore-pot-creation-date -o src/reachgate/server/console/locales/zh_Hans.po
 
 # The real servers that tests start. It needs apt, npm and micromamba.
 servers: $(SERVERS)

@@ -60,7 +60,7 @@ def test_only_an_owner_decides(serve, clock):
     alice.post(f"/calls/{refused.request_id}/grant", **grant)
     [given] = gateway.grants()
     assert carol.post(f"/grants/{given.id}/revoke").status_code == 404
-    assert "Ends in 1 hour 1 use left Given by alice: once" in bob.read("/agents/helper")
+    assert "Ends in 60 minutes 1 use left Given by alice: once" in bob.read("/agents/helper")
     alice.post(f"/grants/{given.id}/revoke")
     assert not gateway.grants()
 
@@ -96,7 +96,7 @@ def test_the_overview_counts_calls_refusals_and_budgets(serve, clock):
 
     page = root.read()
     assert "Calls 12 Allowed 10 Held 0 Refused 2" in page
-    assert "01-06 18:00 9 allowed, 0 held, 1 refused" in page
+    assert "Jan 6 18:00 9 allowed, 0 held, 1 refused" in page
     assert "helper 1 refused bank.balance · No rule allows it" in page
     assert "helper bank.refund 800 / 1,000" in page
     assert "Calls 10 " in root.read(span="hour") and "Calls 14 " in root.read(span="week")

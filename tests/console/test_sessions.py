@@ -152,7 +152,7 @@ def test_pages_allow_no_script_and_odd_addresses_get_a_plain_answer(serve):
         assert response.headers["cache-control"] == "no-store"
     for path in ("/runs/x", "/calls/x", "/calls/x/grant", "/approvals/x", "/agents/x", "/nothing"):
         assert root.get(path).status_code == 404
-    assert root.get("/revisions/x").status_code == root.get("/static/zh.toml").status_code == 404
+    assert root.get("/revisions/x").status_code == root.get("/static/i18n.py").status_code == 404
     assert root.get("/runs?q=%00").status_code == 400
     assert root.get("/revisions?page=" + "9" * 17).status_code == 200
     assert root.get("/").headers["location"] == "/console"

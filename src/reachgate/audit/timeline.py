@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason
 from reachgate.base.errors import NotFound
-from reachgate.base.text import quote, series
+from reachgate.base.text import N_, quote, series
 from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import Record
@@ -18,9 +18,14 @@ from reachgate.store.tables import payloads, runs
 from reachgate.store.tables.runs import StoredRun
 
 _MOVES = {
-    "sign": "agreed, and another approver is needed",
-    "approve": "approved",
-    "reject": "rejected",
+    "sign": N_("%(name)s agreed, and another approver is needed"),
+    "approve": N_("%(name)s approved"),
+    "reject": N_("%(name)s rejected"),
+}
+_MESSAGE_TITLES = {
+    "task": N_("Task from %(sender)s to %(recipient)s"),
+    "result": N_("Result from %(sender)s to %(recipient)s"),
+    "error": N_("Error from %(sender)s to %(recipient)s"),
 }
 
 
@@ -48,9 +53,17 @@ class Step:
     parts: list[Part] = field(default_factory=list)
     call: dict[str, Any] | None = None
     """As `trace --json` prints it."""
+    title_message: str | None = None
+    """The title's gettext message id. None if the title is a name, such as an operation's."""
+    title_values: dict[str, str] = field(default_factory=dict)
+
+    def set_title(self, message: str, **values: str) -> None:
+        self.title, self.title_message, self.title_values = message % values, message, values
 
     def fields(self) -> dict[str, Any]:
-        return {**vars(self), "at": self.at.isoformat(), "parts": dict(self.parts)}
+        fields = {**vars(self), "at": self.at.isoformat(), "parts": dict(self.parts)}
+        del fields["title_message"], fields["title_values"]
+        return fields
 
 
 def root_run(tx: Transaction, name: str) -> StoredRun:
@@ -109,38 +122,40 @@ class _Reader:
         elif kind == "run":
             _opening(step, body)
         elif kind == "request":
-            step.kind, step.title, step.parts = (
-                "user",
-                "The user writes",
-                [Part("user", body["text"])],
-            )
+            step.kind, step.parts = "user", [Part("user", body["text"])]
+            step.set_title(N_("The user writes"))
         elif kind == "model":
             self._model(step, record)
         elif kind == "message":
-            step.title = f"{body['type'].capitalize()} from {body['sender']} to {body['recipient']}"
+            title = _MESSAGE_TITLES[body["type"]]
+            step.set_title(title, sender=body["sender"], recipient=body["recipient"])
             step.parts = self._payload(body["type"], record.request_id)
         elif kind == "approval":
-            step.title, step.status = f"{body['by']} {_MOVES[body['move']]}", body["state"]
+            step.set_title(_MOVES[body["move"]], name=body["by"])
+            step.status = body["state"]
             step.parts = [Part("request", f"{body['id']}, for {record.operation}")]
             step.parts += [Part("reason", body["reason"])] if body["reason"] else []
         elif kind == "labels":
-            step.title = f"The run is now labelled {series(body['labels'], 'and')}"
+            labels = series(body["labels"], "and")
+            step.set_title(N_("The run is now labelled %(labels)s"), labels=labels)
         elif kind == "close":
-            step.title = f"{body['by']} closed the run"
+            step.set_title(N_("%(name)s closed the run"), name=body["by"])
         elif kind == "repeat":
-            step.title = f"Repeats {record.request_id}, and gets its outcome"
+            step.set_title(N_("Repeats %(call)s, and gets its outcome"), call=record.request_id)
         else:
             step.title, step.parts = kind, list(itertools.starmap(Part, body.items()))
         return step
 
     def _model(self, step: Step, record: Record) -> None:
-        step.title, step.parts = "The model speaks", self._payload("turn", record.request_id)
+        step.parts = self._payload("turn", record.request_id)
         if step.parts and isinstance(content := step.parts[0].value, dict):
             said = [Part(name, value) for name, value in content.items() if value not in (None, "")]
             order = ("model", "instructions", "input", "reasoning")
             step.parts = sorted(said, key=lambda p: order.index(p[0]) if p[0] in order else 9)
         if tokens := record.body.get("tokens"):
-            step.title += f" ({tokens:,} tokens)"
+            step.set_title(N_("The model speaks (%(tokens)s tokens)"), tokens=f"{tokens:,}")
+        else:
+            step.set_title(N_("The model speaks"))
 
     def _call(self, step: Step, record: Record) -> None:
         call = calls.get(self._tx, record.request_id)
@@ -192,10 +207,12 @@ class _Reader:
 
 def _opening(step: Step, body: dict[str, Any]) -> None:
     if body["ancestors"]:
-        step.title = f"Asked by {body['askers'][-1]}" if body["askers"] else "Starts its step"
+        if body["askers"]:
+            step.set_title(N_("Asked by %(agent)s"), agent=body["askers"][-1])
+        else:
+            step.set_title(N_("Starts its step"))
         return
-    step.kind, step.title = (
-        ("user", "The user asks") if body["request"] else ("run", "The run opens")
-    )
+    step.kind = "user" if body["request"] else "run"
+    step.set_title(N_("The user asks") if body["request"] else N_("The run opens"))
     step.parts = [Part("user", text) for text in body["request"]]
     step.parts += [Part(name, body[name]) for name in ("context", "labels") if body[name]]

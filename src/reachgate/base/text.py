@@ -43,6 +43,11 @@ def series(words: Iterable[str], last: str = "or", maximum: int = 20) -> str:
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def N_(message: str) -> str:
+    """Mark a message for the console's catalogs, and return it untranslated. Babel finds `N_`."""
+    return message
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

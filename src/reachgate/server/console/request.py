@@ -17,8 +17,8 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from reachgate.base.enums import Verdict
 from reachgate.server.console import showing
+from reachgate.server.console.i18n import Language, load_language, negotiate_language
 from reachgate.server.console.queries import ConsoleQueries
-from reachgate.server.console.words import Words, language_for
 from reachgate.server.http.state import AppState
 from reachgate.store.browsing import Search
 from reachgate.store.engine.transaction import Transaction
@@ -28,17 +28,26 @@ SESSION_COOKIE = "reachgate_session"
 LANGUAGE_COOKIE = "reachgate_language"
 PAGE_SIZE = 25
 MAX_SEARCH_LENGTH = 200
+MAX_RELATIVE_SECONDS = 60 * 86400
+"""A time that is further from now than this is shown as a date."""
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    autoescape=True,
-    finalize=showing.harmless,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_TEMPLATES.filters.update(showing.FILTERS)
+
+@cache
+def _templates(language: Language) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        extensions=["jinja2.ext.i18n"],
+        autoescape=True,
+        finalize=showing.harmless,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    # With `newstyle`, the values that fill a message's placeholders are escaped.
+    templates.install_gettext_translations(language.translations, newstyle=True)  # type: ignore[attr-defined]
+    templates.filters.update(showing.FILTERS, number=language.number)
+    return templates
 
 
 @cache
@@ -64,7 +73,8 @@ class AnonymousRequest:
         self.path: Mapping[str, str] = request.path_params
         self.policy = served.pipeline.source.project.policy
         chosen = request.cookies.get(LANGUAGE_COOKIE)
-        self.words = Words(language_for(chosen, request.headers.get("accept-language", "")))
+        accepted = request.headers.get("accept-language", "")
+        self.language = load_language(negotiate_language(chosen, accepted))
 
     @property
     def here(self) -> str:
@@ -80,8 +90,8 @@ class AnonymousRequest:
         return self.served.pipeline.store.read()
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
-        page = _TEMPLATES.get_template(f"{template}.html").render(self._shared() | values)
-        return HTMLResponse(page, status)
+        page = _templates(self.language).get_template(f"{template}.html")
+        return HTMLResponse(page.render(self._shared() | values), status)
 
     def redirect(self, address: str) -> Response:
         return RedirectResponse(address, 303)
@@ -95,7 +105,7 @@ class AnonymousRequest:
 
     def _shared(self) -> dict[str, Any]:
         style = url("static", "console.css", v=asset("console.css")[1])
-        return {"visit": self, "_": self.words, "url": url, "style": style, "me": None}
+        return {"visit": self, "language": self.language, "url": url, "style": style, "me": None}
 
 
 class SignedInRequest(AnonymousRequest):
@@ -130,16 +140,19 @@ class SignedInRequest(AnonymousRequest):
     def leaf(self, items: list[Any], size: int = PAGE_SIZE, name: str = "page") -> "Paginator":
         return Paginator(self, items, size, name)
 
-    def local(self, timestamp: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-        return timestamp.astimezone(self.zone).strftime(form)
+    def local(self, timestamp: datetime, *skeletons: str) -> str:
+        """Format a time in the project's time zone, with one part for each CLDR skeleton."""
+        local = timestamp.astimezone(self.zone)
+        return " ".join(self.language.time(local, skeleton) for skeleton in skeletons)
+
+    def exact_time(self, timestamp: datetime) -> str:
+        return f"{self.local(timestamp, 'yMMMd', 'Hms')} {timestamp.astimezone(self.zone):%Z}"
 
     def relative(self, timestamp: datetime) -> str:
         seconds = (timestamp.astimezone(UTC) - self.now).total_seconds()
-        return (
-            self.local(timestamp, "%Y-%m-%d")
-            if abs(seconds) > 6e6
-            else self.words.relative(seconds)
-        )
+        if abs(seconds) > MAX_RELATIVE_SECONDS:
+            return self.local(timestamp, "yMMMd")
+        return self.language.relative_time(seconds)
 
     def _shared(self) -> dict[str, Any]:
         return super()._shared() | {"me": self.me, "access": self.access}

@@ -77,7 +77,7 @@ class Pages:
             if "\0" in request.scope["path"] or any("\0" in value for _, value in given):
                 raise errors.Rejection(400, "A URL or a form cannot hold a NUL character.")
             if request.method == "POST" and not _is_from_here(stranger):
-                raise NotPermitted(stranger.words("That form came from another site."))
+                raise NotPermitted(stranger.language.gettext("That form came from another site."))
             if self._public:
                 return handler(stranger)
             if (known := _signed_in(stranger)) is None:
@@ -86,7 +86,9 @@ class Pages:
             visit = known
             sent = known.form.get("token", "").encode()
             if request.method == "POST" and not hmac.compare_digest(sent, known.token.encode()):
-                raise NotPermitted(known.words("That form is out of date. Load its page again."))
+                raise NotPermitted(
+                    known.language.gettext("That form is out of date. Load its page again.")
+                )
             return handler(known)
         except Exception as error:
             answer = errors.answer(error, stranger.served.pipeline.secrets.mask)

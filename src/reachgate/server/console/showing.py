@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any
 
 import yaml
@@ -96,11 +95,7 @@ def _entry(key: str, value: Any) -> str:
     return line.strip()[1:-1]
 
 
-def number(value: float | Decimal) -> str:
-    return f"{value:,.2f}".rstrip("0").rstrip(".") if value % 1 else f"{int(value):,}"
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (hides_anywhere, marked, as_json, gist, cut, as_yaml, number)
+    for function in (hides_anywhere, marked, as_json, gist, cut, as_yaml)
 }

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 
 from reachgate.base.errors import NotFound
 from reachgate.server.auth import sessions
+from reachgate.server.console.i18n import negotiate_language
 from reachgate.server.console.request import (
     LANGUAGE_COOKIE,
     ROOT,
@@ -14,7 +15,6 @@ from reachgate.server.console.request import (
     url,
 )
 from reachgate.server.console.routing import Pages, local_address
-from reachgate.server.console.words import language_for
 from reachgate.store.tables import sessions as stored_sessions
 
 _YEAR = 365 * 86400
@@ -69,7 +69,9 @@ def sign_out(visit: SignedInRequest) -> Response:
 @public.get("/language")
 def choose_language(visit: AnonymousRequest) -> Response:
     response = visit.redirect(local_address(visit.query.get("next", ROOT)))
-    visit.set_cookie(response, LANGUAGE_COOKIE, language_for(visit.query.get("to"), ""), _YEAR)
+    visit.set_cookie(
+        response, LANGUAGE_COOKIE, negotiate_language(visit.query.get("to"), ""), _YEAR
+    )
     return response
 
 
@@ -86,7 +88,7 @@ def static(visit: AnonymousRequest) -> Response:
 def missing(visit: AnonymousRequest) -> Response:
     if (path := visit.request.scope["path"]).endswith("/"):
         return visit.redirect(local_address(path.rstrip("/")))
-    raise NotFound(visit.words("There is no such page."))
+    raise NotFound(visit.language.gettext("There is no such page."))
 
 
 router = APIRouter()

@@ -79,7 +79,7 @@ def grant(visit: SignedInRequest) -> Response:
     form = visit.form
     proposal = visit.access.proposal(visit.path["id"], form.getlist("free"))
     if (uses := form.get("uses", "")) not in USES:
-        raise Misuse(visit.words("Choose how many times the grant can be used."))
+        raise Misuse(visit.language.gettext("Choose how many times the grant can be used."))
     terms: dict[str, Any] = vars(proposal) | {"uses": int(uses) if uses.isdigit() else None}
     visit.gateway.grant(
         **terms,

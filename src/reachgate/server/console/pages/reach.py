@@ -40,7 +40,7 @@ def why(visit: SignedInRequest) -> Response:
     id, policy = visit.query.get("agent", ""), visit.policy
     operation = policy.registry.find(visit.query.get("operation", ""))
     if operation is None or id not in policy.agents or not visit.access.sees(id, operation.name):
-        raise NotFound(visit.words("There is no such agent or operation."))
+        raise NotFound(visit.language.gettext("There is no such agent or operation."))
     with visit.read() as tx:
         way = visit.access.reach_map(tx).way(id, operation.name)
     reach = policy.reach(policy.agents[id], operation)
@@ -86,7 +86,7 @@ def attempt(visit: SignedInRequest) -> Response:
     id, name = form.get("agent", ""), form.get("operation", "").strip()
     visit.access.require_sight(id, name)
     if not isinstance(context := _context(form.get("context", "")), dict):
-        problem = visit.words("The context must be a JSON object.")
+        problem = visit.language.gettext("The context must be a JSON object.")
         return visit.render("try", 422, given=given, decision=None, problem=problem)
     request = [given["request"]] if given.get("request") else []
     with visit.read() as tx:

@@ -68,7 +68,9 @@ def _act(
     def act(tx: Transaction, by: str) -> Publication:
         tx.lock(chain.CONTROL)
         if publications.get(tx, id).state is not stage:
-            raise Misuse(visit.words("This revision has moved on since the page was loaded."))
+            raise Misuse(
+                visit.language.gettext("This revision has moved on since the page was loaded.")
+            )
         return action(tx, by)
 
     result = visit.access.decide_on(id, act)

@@ -1,0 +1,76 @@
+"""The console's languages: message catalogs, and formats for dates, numbers and durations."""
+
+import gettext
+import io
+from datetime import datetime
+from decimal import Decimal
+from functools import cache
+from importlib.resources import files
+
+from babel import Locale, dates, negotiate_locale, numbers
+from babel.messages.mofile import write_mo
+from babel.messages.pofile import read_po
+
+from reachgate.server.console.labels import translated_labels
+
+LOCALES = {"en": "en", "zh": "zh_Hans"}
+"""The locale for each language code that a browser or the language cookie can give."""
+SOURCE_LANGUAGE = "en"
+
+
+class Language:
+    """The translations and formats of one language."""
+
+    def __init__(self, code: str) -> None:
+        self.code = code
+        self.locale = Locale.parse(LOCALES[code])
+        self.tag = LOCALES[code].replace("_", "-")
+        self.translations = _load_translations(code)
+        self.labels = translated_labels(self.translations.pgettext)
+
+    def gettext(self, message: str) -> str:
+        return self.translations.gettext(message)
+
+    def label(self, kind: str, value: str) -> str:
+        """Return the label for a fixed value. A value that has none is shown as it is."""
+        return self.labels[kind].get(value, value)
+
+    def number(self, value: float | Decimal) -> str:
+        return numbers.format_decimal(value, "#,##0.##", self.locale)
+
+    def time(self, timestamp: datetime, skeleton: str) -> str:
+        """Format the fields that a CLDR skeleton names: `Hm` is hours and minutes."""
+        return dates.format_skeleton(skeleton, timestamp, locale=self.locale)
+
+    def duration(self, seconds: float) -> str:
+        return dates.format_timedelta(int(seconds), threshold=1, locale=self.locale)
+
+    def relative_time(self, seconds: float) -> str:
+        """Describe a time that is `seconds` from now. Negative values are in the past."""
+        if -45 < seconds <= 1:
+            return self.gettext("just now")
+        return dates.format_timedelta(
+            int(seconds), "minute", threshold=2, add_direction=True, locale=self.locale
+        )
+
+
+@cache
+def load_language(code: str) -> Language:
+    return Language(code)
+
+
+def negotiate_language(chosen: str | None, accept_language: str) -> str:
+    """Return the code of the chosen language, or else of the first one that the browser lists."""
+    accepted = [tag.partition(";")[0].strip().lower() for tag in accept_language.split(",")]
+    return negotiate_locale([(chosen or "").lower(), *accepted], LOCALES, "-") or SOURCE_LANGUAGE
+
+
+def _load_translations(code: str) -> gettext.NullTranslations:
+    """Compile the language's `.po` file in memory, so that the package needs no build step."""
+    if code == SOURCE_LANGUAGE:
+        return gettext.NullTranslations()
+    compiled = io.BytesIO()
+    with (files(__package__) / "locales" / f"{LOCALES[code]}.po").open("rb") as source:
+        write_mo(compiled, read_po(source))
+    compiled.seek(0)
+    return gettext.GNUTranslations(compiled)
