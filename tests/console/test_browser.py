@@ -134,7 +134,7 @@ def test_from_a_refusal_to_a_grant_that_admits_it(demo, sign_in):
     page.get_by_role("checkbox", name="keyword").check()
     click(page, "Update the proposal", "button")
     expect(page.locator("main")).to_contain_text("it admits 5.")
-    page.get_by_label("Lasts").select_option(label="15 min")
+    page.get_by_label("Lasts").select_option(label="15 minutes")
     page.get_by_label("Reason").fill("The fault may be on dev too.")
     click(page, "Give the grant", "button")
 

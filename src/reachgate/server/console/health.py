@@ -1,4 +1,4 @@
-"""The tools' health, as `doctor` finds it: tried when someone looks, and kept for a minute."""
+"""Health checks of tools, by `doctor`. They run when a page needs them, and are cached."""
 
 import asyncio
 import concurrent.futures
@@ -10,36 +10,34 @@ from reachgate.control.doctor import CheckResult, try_tools
 from reachgate.project.project import Project
 from reachgate.server.console.request import SignedInRequest
 
-KEPT_SECONDS = 60
-PATIENCE_SECONDS = 1.5
-"""How long after a trial began a page still waits for it."""
+CACHE_SECONDS = 60
+WAIT_SECONDS = 1.5
+"""How long after the checks start a page still waits for them."""
 _starting = threading.Lock()
 
 
 @dataclass
-class _Trial:
+class _Probe:
     project: Project
-    began: float
+    started: float
     found: "concurrent.futures.Future[list[CheckResult]]"
 
 
-def symptoms(visit: SignedInRequest) -> list[CheckResult] | None:
-    """Of the person's own tools and operations. None while they are still being tried."""
-    pipeline, state = visit.served.pipeline, visit.request.app.state
+def check_results(request: SignedInRequest) -> list[CheckResult] | None:
+    """Return the results for the person's tools and operations, or None while checks run."""
+    pipeline, shared = request.state.pipeline, request.http.app.state
     project = pipeline.source.project
     with _starting:
-        trial: _Trial | None = getattr(state, "console_trial", None)
-        old = trial and trial.found.done() and time.monotonic() - trial.began > KEPT_SECONDS
-        if trial is None or old or trial.project is not project:
+        probe: _Probe | None = getattr(shared, "console_probe", None)
+        old = probe and probe.found.done() and time.monotonic() - probe.started > CACHE_SECONDS
+        if probe is None or old or probe.project is not project:
             trying = try_tools(pipeline.tools, project, project.policy.settings.function_timeout)
             found = asyncio.run_coroutine_threadsafe(trying, pipeline.loop_thread.loop)
-            trial = state.console_trial = _Trial(project, time.monotonic(), found)
+            probe = shared.console_probe = _Probe(project, time.monotonic(), found)
     try:
-        tried = trial.found.result(max(0, trial.began + PATIENCE_SECONDS - time.monotonic()))
+        tried = probe.found.result(max(0, probe.started + WAIT_SECONDS - time.monotonic()))
     except TimeoutError:
         return None
-    own = visit.access.operations
+    own = request.access.operations
     subjects = {*own, *(operation.tool.name for operation in own.values())}
-    return [
-        symptom.masked(pipeline.secrets.mask) for symptom in tried if symptom.subject in subjects
-    ]
+    return [check.masked(pipeline.secrets.mask) for check in tried if check.subject in subjects]

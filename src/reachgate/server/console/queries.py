@@ -1,6 +1,6 @@
-"""`Access`, for one who browses: pages of history, the map of reach, and revisions.
+"""The console's queries: pages of history, the reach matrix, and revisions.
 
-The rule is the same. A person sees what they own and all that it took part in; an admin sees all.
+As in `Access`, a person sees what they own and all that it took part in. An admin sees all.
 """
 
 from collections.abc import Callable, Iterable
@@ -46,7 +46,7 @@ class Review(NamedTuple):
     diff: Diff
     shown: list[Difference]
     whole: bool
-    """They put it forward, must agree to it, or are an admin."""
+    """Whether the person sees every difference: they are its author, a reviewer or an admin."""
 
     @property
     def has_stake(self) -> bool:
@@ -64,16 +64,16 @@ class ConsoleQueries(Access):
         return {name: op for name, op in registered.items() if self.owns_operation(name)}
 
     @property
-    def sight(self) -> VisibilityScope | None:
+    def visibility(self) -> VisibilityScope | None:
         return None if self.sees_all else VisibilityScope(list(self.agents), list(self.operations))
 
     @property
-    def agents_in_sight(self) -> list[str]:
-        """Any agent may try an operation, so its owner has to do with them all."""
+    def visible_agents(self) -> list[str]:
+        """The agents that the person sees. An operation's owner sees all, as any may call it."""
         return list(self.policy.agents if self.operations else self.agents)
 
     @property
-    def operations_in_sight(self) -> list[str]:
+    def visible_operations(self) -> list[str]:
         return list(self.policy.registry.operations if self.agents else self.operations)
 
     def agent(self, agent_id: str) -> Agent:
@@ -81,7 +81,7 @@ class ConsoleQueries(Access):
             raise NotFound(f"There is no agent {quote(agent_id)}.")
         return self.agents[agent_id]
 
-    def require_sight(self, agent_id: str, operation: str) -> None:
+    def require_visible(self, agent_id: str, operation: str) -> None:
         if not self.sees(agent_id, operation):
             raise NotPermitted("This is for the owner of the agent or the operation, or an admin.")
 
@@ -92,7 +92,7 @@ class ConsoleQueries(Access):
         return call
 
     def root_run(self, tx: Transaction, name: str) -> StoredRun | None:
-        """Of a run or a call. It holds the user's words, so it is for its agents' owners only."""
+        """Find the root run of a run or a call. Only the owners of its agents may see it."""
         try:
             root = timeline.root_run(tx, name)
         except NotFound:
@@ -101,13 +101,13 @@ class ConsoleQueries(Access):
         return root if self.sees_all or not self.agents.keys().isdisjoint(took_part) else None
 
     def sees_step(self, step: Step) -> bool:
-        """In a run that they see. Of another owner's agent, they see only that it took the step."""
+        """Whether the person may see a step's content, given that they may see its run."""
         return step.kind == "user" or self.sees(step.agent_id, step.title if step.call else "")
 
     def find_calls(
         self, tx: Transaction, search: Search, size: int, before: str
     ) -> Page[RecordedCall]:
-        ids = browsing.find_calls(tx, self.sight, search, size + 1, before=before)
+        ids = browsing.find_calls(tx, self.visibility, search, size + 1, before=before)
         older = ids[size - 1] if len(ids) > size else None
         return Page([calls.get(tx, id) for id in ids[:size]], older)
 
@@ -130,7 +130,7 @@ class ConsoleQueries(Access):
         return Page(seen, ids[-1] if len(ids) == APPROVALS_SCANNED else None)
 
     def budgets(self, tx: Transaction) -> list[BudgetUse]:
-        """The fullest first."""
+        """Return the budgets of the person's agents, the fullest first."""
         own = (use for use in budgets(tx, self.policy) if use.agent in self.agents)
         return sorted(own, key=lambda use: -share_of(use))
 
@@ -142,21 +142,21 @@ class ConsoleQueries(Access):
         return [r for r in found if all(self.sees(id, r.operation) for id in r.path)]
 
     def review(self, tx: Transaction, name: str) -> Review:
-        publication, me = publications.get(tx, name), self.identity.name
+        publication, viewer = publications.get(tx, name), self.identity.name
         diff = publishing.changes(tx, publication, lambda: self.gateway.pipeline.source.project)
         people = self.policy.people
         groups = [[publication.author], *publication.approvers]
-        whole = any(people.acts_for(me, group) for group in groups)
+        whole = any(people.acts_for(viewer, group) for group in groups)
         shown = [d for d in diff.differences if whole or self._owns_any(d.agent_id, d.operations)]
         return Review(publication, diff, shown, whole)
 
     def decide_on(self, name: str, action: Callable[[Transaction, str], T]) -> T:
         """Do something to a publication in this person's name, if any of it is theirs."""
-        store, me = self.gateway.pipeline.store, self.actor(None)
+        store, viewer = self.gateway.pipeline.store, self.actor(None)
         with store.read() as tx:
             if not self.review(tx, name).has_stake:
                 raise NotPermitted("This revision changes nothing that you own.")
-        done = store.write(lambda tx: action(tx, me))
+        done = store.write(lambda tx: action(tx, viewer))
         self.gateway.pipeline.source.refresh()  # So that the very next page shows what is live.
         return done
 

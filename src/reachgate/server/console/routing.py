@@ -1,4 +1,4 @@
-"""What every request to the console passes: its limits, its session, and the check of its form."""
+"""Checks on every console request: the concurrency limit, the session and the CSRF token."""
 
 import asyncio
 import hmac
@@ -26,9 +26,9 @@ from reachgate.server.http import errors, load_shedding
 from reachgate.server.http.state import app_state
 from reachgate.server.process.logs import about_request
 
-AT_ONCE = 4
-"""Pages being made. Anyone can ask for one, so they must not take what calls need."""
-MOST_WAITING = 100
+MAX_CONCURRENT_PAGES = 4
+"""Anyone can request a page, so pages must not use up the threads that calls need."""
+MAX_WAITING_PAGES = 100
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -43,7 +43,7 @@ Handler = TypeVar("Handler", bound=Callable[[Any], Response])
 
 
 class Pages:
-    """A handler blocks. It gets a `SignedInRequest`, or on public pages an `AnonymousRequest`."""
+    """Routes whose handlers run in a thread. Only public ones get an `AnonymousRequest`."""
 
     def __init__(self, *, public: bool = False) -> None:
         self.router = APIRouter(prefix=ROOT)
@@ -56,56 +56,56 @@ class Pages:
         return lambda handler: self._add("POST", path, handler)
 
     def _add(self, method: str, path: str, handler: Handler) -> Handler:
-        async def endpoint(request: Request) -> Response:
-            served, state = app_state(request.scope), request.app.state
-            if not hasattr(state, "console_turns"):
-                state.console_turns = _Turns()
-            stranger = AnonymousRequest(request, served, _form(await request.body()))
-            async with state.console_turns:
-                stranger.policy = (await served.pipeline.project()).policy
-                response = await run_in_threadpool(self._answer, stranger, handler)
+        async def endpoint(http: Request) -> Response:
+            state, shared = app_state(http.scope), http.app.state
+            if not hasattr(shared, "console_limiter"):
+                shared.console_limiter = _PageLimiter()
+            anonymous = AnonymousRequest(http, state, _form(await http.body()))
+            async with shared.console_limiter:
+                anonymous.policy = (await state.pipeline.project()).policy
+                response = await run_in_threadpool(self._answer, anonymous, handler)
             response.headers.update(HEADERS)
             return response
 
         self.router.add_api_route(path, endpoint, methods=[method])
         return handler
 
-    def _answer(self, stranger: AnonymousRequest, handler: Callable[[Any], Response]) -> Response:
-        visit, request = stranger, stranger.request
+    def _answer(self, anonymous: AnonymousRequest, handler: Callable[[Any], Response]) -> Response:
+        request, http = anonymous, anonymous.http
         try:
-            given = (*stranger.query.multi_items(), *stranger.form.multi_items())
-            if "\0" in request.scope["path"] or any("\0" in value for _, value in given):
+            given = (*anonymous.query.multi_items(), *anonymous.form.multi_items())
+            if "\0" in http.scope["path"] or any("\0" in value for _, value in given):
                 raise errors.Rejection(400, "A URL or a form cannot hold a NUL character.")
-            if request.method == "POST" and not _is_from_here(stranger):
-                raise NotPermitted(stranger.language.gettext("That form came from another site."))
+            if http.method == "POST" and not _is_same_origin(anonymous):
+                raise NotPermitted(anonymous.language.gettext("That form came from another site."))
             if self._public:
-                return handler(stranger)
-            if (known := _signed_in(stranger)) is None:
-                wanted = stranger.here if request.method == "GET" else None
-                return stranger.redirect(url("sign-in", next=wanted if wanted != ROOT else None))
-            visit = known
+                return handler(anonymous)
+            if (known := _signed_in(anonymous)) is None:
+                wanted = anonymous.current_url if http.method == "GET" else None
+                return anonymous.redirect(url("sign-in", next=wanted if wanted != ROOT else None))
+            request = known
             sent = known.form.get("token", "").encode()
-            if request.method == "POST" and not hmac.compare_digest(sent, known.token.encode()):
+            if http.method == "POST" and not hmac.compare_digest(sent, known.token.encode()):
                 raise NotPermitted(
                     known.language.gettext("That form is out of date. Load its page again.")
                 )
             return handler(known)
         except Exception as error:
-            answer = errors.answer(error, stranger.served.pipeline.secrets.mask)
+            answer = errors.answer(error, anonymous.state.pipeline.secrets.mask)
             status, detail = answer.status_code, json.loads(bytes(answer.body))["detail"]
-            # The menu of one who is signed in reads the store, which may be what has failed.
-            return (visit if status < 500 else stranger).render(
-                "problem", status, code=status, detail=detail, back=_came_from(request)
+            # The signed-in menu reads the store, which may be the cause of the error.
+            return (request if status < 500 else anonymous).render(
+                "problem", status, code=status, detail=detail, back=_referring_page(http)
             )
 
 
-class _Turns:
+class _PageLimiter:
     def __init__(self) -> None:
-        self._slots = asyncio.Semaphore(AT_ONCE)
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT_PAGES)
         self._waiting = 0
 
     async def __aenter__(self) -> None:
-        if self._waiting >= MOST_WAITING:
+        if self._waiting >= MAX_WAITING_PAGES:
             raise load_shedding.busy()
         self._waiting += 1
         try:
@@ -118,40 +118,40 @@ class _Turns:
 
 
 def local_address(given: str) -> str:
-    """Where to send a browser on: never out of the console."""
+    """Return the URL if it is inside the console, or else the console's root."""
     inside = given == ROOT or given.startswith((f"{ROOT}/", f"{ROOT}?"))
     return given if inside and given.isprintable() else ROOT
 
 
 def _form(body: bytes) -> QueryParams:
-    """A browser sends each line break as CRLF."""
+    """Parse a form's body. Browsers send each line break as CRLF, which becomes LF here."""
     return QueryParams(body.decode("latin-1").replace("%0D%0A", "%0A"))
 
 
-def _came_from(request: Request) -> str:
-    _, found, rest = request.headers.get("referer", "").partition(ROOT)
+def _referring_page(http: Request) -> str:
+    _, found, rest = http.headers.get("referer", "").partition(ROOT)
     return local_address(found + rest)
 
 
-def _signed_in(stranger: AnonymousRequest) -> SignedInRequest | None:
-    if not (secret := stranger.request.cookies.get(SESSION_COOKIE)):
+def _signed_in(anonymous: AnonymousRequest) -> SignedInRequest | None:
+    if not (secret := anonymous.http.cookies.get(SESSION_COOKIE)):
         return None
-    with stranger.read() as tx:
-        key, now = sessions.holder(tx, stranger.policy, "session", secret), tx.now
+    with anonymous.read() as tx:
+        key, now = sessions.holder(tx, anonymous.policy, "session", secret), tx.now
     if key is None:
         return None
     if (about := about_request.get(None)) is not None:
         about.update(kind=key.kind, name=key.name, key_id=key.id)
     identity = Identity(key.kind, key.name, key_id=key.id)
     return SignedInRequest(
-        stranger, ConsoleQueries(stranger.served.gateway, stranger.policy, identity), now
+        anonymous, ConsoleQueries(anonymous.state.gateway, anonymous.policy, identity), now
     )
 
 
-def _is_from_here(stranger: AnonymousRequest) -> bool:
-    """Browsers say so in Sec-Fetch-Site, but over plain HTTP only in Origin."""
-    headers = stranger.request.headers
+def _is_same_origin(anonymous: AnonymousRequest) -> bool:
+    """Whether the console sent the form. Over plain HTTP, browsers omit Sec-Fetch-Site."""
+    headers = anonymous.http.headers
     if site := headers.get("sec-fetch-site"):
         return site in ("same-origin", "none")
-    own = headers.get("host"), urlsplit(stranger.served.url(stranger.request.scope)).netloc
+    own = headers.get("host"), urlsplit(anonymous.state.url(anonymous.http.scope)).netloc
     return "origin" not in headers or headers["origin"].partition("://")[2] in own

@@ -1,4 +1,4 @@
-"""Calls, each with its decision; and from a refused one to a grant."""
+"""Pages for calls and their decisions, and for giving a grant after a refusal."""
 
 from typing import Any
 
@@ -19,9 +19,9 @@ USES = ("1", "10", "100", "unlimited")
 pages = Pages()
 
 
-def explained(visit: SignedInRequest, tx: Transaction, call: RecordedCall) -> dict[str, Any]:
-    """A call with its rules, as they stood in the revision that decided it."""
-    revision, project = call.decided["revision"], visit.served.pipeline.source.project
+def explained(request: SignedInRequest, tx: Transaction, call: RecordedCall) -> dict[str, Any]:
+    """Return a call with its rules, as they were in the revision that decided it."""
+    revision, project = call.decided["revision"], request.state.pipeline.source.project
     then = (project if project.revision == revision else past_projects(tx)(revision)).policy
     agents = call.agent_id, *call.decided.get("askers", ())
     return {
@@ -33,58 +33,60 @@ def explained(visit: SignedInRequest, tx: Transaction, call: RecordedCall) -> di
 
 
 @pages.get("/calls")
-def listing(visit: SignedInRequest) -> Response:
-    with visit.read() as tx:
-        page = visit.access.find_calls(tx, visit.search, PAGE_SIZE, visit.query.get("before", ""))
-    return visit.render("calls", page=page, wants_grant=wants_grant)
+def listing(request: SignedInRequest) -> Response:
+    with request.read() as tx:
+        page = request.access.find_calls(
+            tx, request.search, PAGE_SIZE, request.query.get("before", "")
+        )
+    return request.render("calls", page=page, wants_grant=wants_grant)
 
 
 @pages.get("/calls/{id}")
-def call(visit: SignedInRequest) -> Response:
-    with visit.read() as tx:
-        found = visit.access.call(tx, visit.path["id"])
-        decision, run = explained(visit, tx, found), visit.access.root_run(tx, found.trace_id)
-    return visit.render("call", call=found, decision=decision, run=run)
+def call(request: SignedInRequest) -> Response:
+    with request.read() as tx:
+        found = request.access.call(tx, request.path["id"])
+        decision, run = explained(request, tx, found), request.access.root_run(tx, found.trace_id)
+    return request.render("call", call=found, decision=decision, run=run)
 
 
 @pages.get("/calls/{id}/grant")
-def propose(visit: SignedInRequest) -> Response:
-    id, free, access = visit.path["id"], visit.query.getlist("free"), visit.access
-    with visit.read() as tx:
+def propose(request: SignedInRequest) -> Response:
+    id, free, access = request.path["id"], request.query.getlist("free"), request.access
+    with request.read() as tx:
         refused = access.call(tx, id)
     try:
         proposal = access.proposal(id, free)
     except NotFound:
         raise
     except Misuse as obstacle:
-        return visit.render("grant", call=refused, proposal=None, obstacle=str(obstacle))
-    with visit.read() as tx:
-        admitted = also_admitted(tx, visit.policy, proposal, id)
-    return visit.render(
+        return request.render("grant", call=refused, proposal=None, obstacle=str(obstacle))
+    with request.read() as tx:
+        admitted = also_admitted(tx, request.policy, proposal, id)
+    return request.render(
         "grant",
         call=refused,
         proposal=proposal,
         free=free,
         admitted=admitted,
         days=LOOK_BACK.days,
-        owner=visit.policy.registry.operations[proposal.operation].owner,
+        owner=request.policy.registry.operations[proposal.operation].owner,
         durations=DURATIONS,
         uses=USES,
     )
 
 
 @pages.post("/calls/{id}/grant")
-def grant(visit: SignedInRequest) -> Response:
-    """The rule is proposed afresh, so no form can give more than the refused call leads to."""
-    form = visit.form
-    proposal = visit.access.proposal(visit.path["id"], form.getlist("free"))
+def grant(request: SignedInRequest) -> Response:
+    """Give a grant. Its rule is computed again here, so a changed form cannot widen it."""
+    form = request.form
+    proposal = request.access.proposal(request.path["id"], form.getlist("free"))
     if (uses := form.get("uses", "")) not in USES:
-        raise Misuse(visit.language.gettext("Choose how many times the grant can be used."))
+        raise Misuse(request.language.gettext("Choose how many times the grant can be used."))
     terms: dict[str, Any] = vars(proposal) | {"uses": int(uses) if uses.isdigit() else None}
-    visit.gateway.grant(
+    request.gateway.grant(
         **terms,
         duration=form.get("duration", ""),
         reason=form.get("reason", ""),
-        by=visit.me,
+        by=request.viewer,
     )
-    return visit.redirect(url("grants", done="granted"))
+    return request.redirect(url("grants", done="granted"))

@@ -1,4 +1,4 @@
-"""What needs a person now, and how the agents have been doing."""
+"""The overview page: what needs attention, and the agents' recent calls."""
 
 from datetime import timedelta
 
@@ -12,23 +12,23 @@ from reachgate.server.console.request import SignedInRequest
 from reachgate.server.console.routing import Pages
 from reachgate.store.browsing import Search
 
-NEARLY_SPENT = 0.8
+BUDGET_WARNING_SHARE = 0.8
 _LISTED = 5
 
 pages = Pages()
 
 
 @pages.get("")
-def overview(visit: SignedInRequest) -> Response:
-    access, wanted = visit.access, visit.query.get("span", "")
+def overview(request: SignedInRequest) -> Response:
+    access, wanted = request.access, request.query.get("span", "")
     span = wanted if wanted in activity.SPANS else "day"
-    with visit.read() as tx:
-        slots = activity.activity(tx, access.sight, span, visit.zone)
-        refused = activity.most_refused(tx, access.sight, tx.now - timedelta(hours=1), _LISTED)
+    with request.read() as tx:
+        slots = activity.activity(tx, access.visibility, span, request.zone)
+        refused = activity.most_refused(tx, access.visibility, tx.now - timedelta(hours=1), _LISTED)
         waiting = access.find_approvals(tx, Search(), _LISTED, "", pending=True)
-        budgets = [use for use in access.budgets(tx) if share_of(use) >= NEARLY_SPENT]
-    symptoms = health.symptoms(visit)
-    return visit.render(
+        budgets = [use for use in access.budgets(tx) if share_of(use) >= BUDGET_WARNING_SHARE]
+    checks = health.check_results(request)
+    return request.render(
         "overview",
         span=span,
         spans=activity.SPANS,
@@ -37,7 +37,7 @@ def overview(visit: SignedInRequest) -> Response:
         refused=refused,
         waiting=waiting.items,
         budgets=budgets[:_LISTED],
-        failing=symptoms and [symptom for symptom in symptoms if symptom.status == "failed"],
-        stops=access.suspensions(),
-        load_error=access.sees_all and visit.served.pipeline.source.error,
+        failing=checks and [check for check in checks if check.status == "failed"],
+        suspensions=access.suspensions(),
+        load_error=access.sees_all and request.state.pipeline.source.error,
     )

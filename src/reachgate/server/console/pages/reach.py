@@ -7,9 +7,9 @@ from fastapi import Response
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.values import parse_json
 from reachgate.control.explaining import behind, try_call
+from reachgate.server.console.filters import as_json
 from reachgate.server.console.request import SignedInRequest
 from reachgate.server.console.routing import Pages
-from reachgate.server.console.showing import as_json
 
 ROWS, COLUMNS = 50, 8
 
@@ -17,14 +17,14 @@ pages = Pages()
 
 
 @pages.get("/reach")
-def matrix(visit: SignedInRequest) -> Response:
-    access, search = visit.access, visit.search
-    names = [name for name in access.operations_in_sight if search.text.lower() in name.lower()]
-    named = {name for a in visit.policy.agents.values() for r in a.rules for name in r.operations}
+def matrix(request: SignedInRequest) -> Response:
+    access, search = request.access, request.search
+    names = [name for name in access.visible_operations if search.text.lower() in name.lower()]
+    named = {name for a in request.policy.agents.values() for r in a.rules for name in r.operations}
     names.sort(key=lambda name: name not in named)  # Rows of nothing but dashes come last.
-    ids = [id for id in access.agents_in_sight if search.agent_id in ("", id)]
-    rows, columns = visit.leaf(names, ROWS), visit.leaf(ids, COLUMNS, "agents")
-    with visit.read() as tx:
+    ids = [id for id in access.visible_agents if search.agent_id in ("", id)]
+    rows, columns = request.paginate(names, ROWS), request.paginate(ids, COLUMNS, "agents")
+    with request.read() as tx:
         reach = access.reach_map(tx)
     cells = {
         (id, name): reach.way(id, name).access
@@ -32,66 +32,66 @@ def matrix(visit: SignedInRequest) -> Response:
         for id in columns.items
         if access.sees(id, name)
     }
-    return visit.render("matrix", rows=rows, columns=columns, cells=cells)
+    return request.render("matrix", rows=rows, columns=columns, cells=cells)
 
 
 @pages.get("/reach/why")
-def why(visit: SignedInRequest) -> Response:
-    id, policy = visit.query.get("agent", ""), visit.policy
-    operation = policy.registry.find(visit.query.get("operation", ""))
-    if operation is None or id not in policy.agents or not visit.access.sees(id, operation.name):
-        raise NotFound(visit.language.gettext("There is no such agent or operation."))
-    with visit.read() as tx:
-        way = visit.access.reach_map(tx).way(id, operation.name)
+def why(request: SignedInRequest) -> Response:
+    id, policy = request.query.get("agent", ""), request.policy
+    operation = policy.registry.find(request.query.get("operation", ""))
+    if operation is None or id not in policy.agents or not request.access.sees(id, operation.name):
+        raise NotFound(request.language.gettext("There is no such agent or operation."))
+    with request.read() as tx:
+        way = request.access.reach_map(tx).way(id, operation.name)
     reach = policy.reach(policy.agents[id], operation)
-    return visit.render(
+    return request.render(
         "why",
         agent_id=id,
         operation=operation,
         way=way,
         rules=[*behind(policy, [id], operation.name, ()), *reach.limits],
         grants=[
-            g for g in visit.access.grants() if (g.agent_id, g.operation) == (id, operation.name)
+            g for g in request.access.grants() if (g.agent_id, g.operation) == (id, operation.name)
         ],
     )
 
 
 @pages.get("/reach/who")
-def who_can(visit: SignedInRequest) -> Response:
-    target, routes, problem = visit.search.text, [], None
+def who_can(request: SignedInRequest) -> Response:
+    target, routes, problem = request.search.text, [], None
     if target:
         try:
-            with visit.read() as tx:
-                routes = visit.access.who_can(tx, target)
+            with request.read() as tx:
+                routes = request.access.who_can(tx, target)
         except Misuse as error:
             problem = str(error)
-    return visit.render("who", target=target, routes=visit.leaf(routes), problem=problem)
+    return request.render("who", target=target, routes=request.paginate(routes), problem=problem)
 
 
 @pages.get("/reach/try")
-def blank(visit: SignedInRequest) -> Response:
-    given = {name: visit.query.get(name, "") for name in ("agent", "operation")}
-    operation = visit.policy.registry.find(given["operation"])
-    if operation and visit.access.sees(given["agent"], operation.name):
+def blank(request: SignedInRequest) -> Response:
+    given = {name: request.query.get(name, "") for name in ("agent", "operation")}
+    operation = request.policy.registry.find(given["operation"])
+    if operation and request.access.sees(given["agent"], operation.name):
         required = dict.fromkeys(operation.schema.get("required", ()), "")
         given["arguments"] = as_json(next(iter(operation.spec.examples), required))
-    return visit.render("try", given=given, decision=None, problem=None)
+    return request.render("try", given=given, decision=None, problem=None)
 
 
 @pages.post("/reach/try")
-def attempt(visit: SignedInRequest) -> Response:
-    """A form's body, so that what is typed stays out of addresses and their history."""
-    form, project = visit.form, visit.gateway.project
+def attempt(request: SignedInRequest) -> Response:
+    """Decide a trial call. It is a POST, so that the input stays out of the browser's history."""
+    form, project = request.form, request.gateway.project
     given = dict(form)
     id, name = form.get("agent", ""), form.get("operation", "").strip()
-    visit.access.require_sight(id, name)
+    request.access.require_visible(id, name)
     if not isinstance(context := _context(form.get("context", "")), dict):
-        problem = visit.language.gettext("The context must be a JSON object.")
-        return visit.render("try", 422, given=given, decision=None, problem=problem)
-    request = [given["request"]] if given.get("request") else []
-    with visit.read() as tx:
-        tried = try_call(tx, project, id, name, given.get("arguments", ""), request, context)
-    return visit.render("try", given=given, problem=None, **tried._asdict())
+        problem = request.language.gettext("The context must be a JSON object.")
+        return request.render("try", 422, given=given, decision=None, problem=problem)
+    user_messages = [given["request"]] if given.get("request") else []
+    with request.read() as tx:
+        tried = try_call(tx, project, id, name, given.get("arguments", ""), user_messages, context)
+    return request.render("try", given=given, problem=None, **tried._asdict())
 
 
 def _context(text: str) -> Any:

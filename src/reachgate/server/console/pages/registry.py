@@ -1,4 +1,4 @@
-"""The tools, their owners, and how they stand."""
+"""The registry page: tools, their owners and their health."""
 
 import itertools
 
@@ -14,20 +14,24 @@ pages = Pages()
 
 
 @pages.get("/registry")
-def registry(visit: SignedInRequest) -> Response:
-    wanted, symptoms = visit.search.text.lower(), health.symptoms(visit)
+def registry(request: SignedInRequest) -> Response:
+    wanted, check_results = request.search.text.lower(), health.check_results(request)
     found = [
         operation
-        for operation in visit.access.operations.values()
+        for operation in request.access.operations.values()
         if wanted in f"{operation.name} {operation.owner} {operation.spec.description}".lower()
     ]
-    leaf = visit.leaf(found, OPERATIONS_SHOWN)
-    by_tool = itertools.groupby(leaf.items, lambda operation: operation.tool.name)
-    return visit.render(
+    paginator = request.paginate(found, OPERATIONS_SHOWN)
+    by_tool = itertools.groupby(paginator.items, lambda operation: operation.tool.name)
+    return request.render(
         "registry",
-        leaf=leaf,
+        paginator=paginator,
         tools=[list(operations) for _, operations in by_tool],
-        health={s.subject: s for s in symptoms or () if s.kind == "tool"},
-        drifted={s.subject for s in symptoms or () if s.kind == "schema"},
-        stopped={stop.target for stop in visit.access.suspensions() if stop.scope == "operation"},
+        health={s.subject: s for s in check_results or () if s.kind == "tool"},
+        drifted={s.subject for s in check_results or () if s.kind == "schema"},
+        stopped={
+            suspension.target
+            for suspension in request.access.suspensions()
+            if suspension.scope == "operation"
+        },
     )

@@ -1,4 +1,4 @@
-"""What was published: reviewing it, promoting it from shadow, and going back."""
+"""Pages for published revisions: review, promotion from shadow, and rollback."""
 
 from collections.abc import Callable
 
@@ -14,42 +14,42 @@ from reachgate.store.tables import publications
 from reachgate.store.tables.publications import Publication, Stage
 
 LISTED = 10
-"""Each is compared with the one before it, which takes compiling both."""
+"""Revisions on a page. Each is compiled and compared with the one before it, which is slow."""
 
 pages = Pages()
 
 
 @pages.get("/revisions")
-def listing(visit: SignedInRequest) -> Response:
-    number = visit.number("page")
-    with visit.read() as tx:
+def listing(request: SignedInRequest) -> Response:
+    number = request.query_int("page")
+    with request.read() as tx:
         found = publications.newest(tx, LISTED + 1, skip=number * LISTED)
-        reviews = [visit.access.review(tx, one.id) for one in found[:LISTED]]
-    return visit.render(
+        reviews = [request.access.review(tx, one.id) for one in found[:LISTED]]
+    return request.render(
         "revisions",
         reviews=reviews,
         number=number,
         has_more=len(found) > LISTED,
-        follows_files=not visit.served.pipeline.source.published,
+        follows_files=not request.state.pipeline.source.published,
     )
 
 
 @pages.get("/revisions/{id}")
-def revision(visit: SignedInRequest) -> Response:
-    with visit.read() as tx:
-        review = visit.access.review(tx, visit.path["id"])
+def revision(request: SignedInRequest) -> Response:
+    with request.read() as tx:
+        review = request.access.review(tx, request.path["id"])
         publication = review.publication
         report = shadow.report(tx, publication.id)
         waiting = publishing.waiting_for(publishing.judge(tx, publication), publication)
         base = publications.previous(tx, publication)
-    seen = [t for t in report.differences if visit.access.sees(t.agent_id, t.operation)]
-    return visit.render(
+    seen = [t for t in report.differences if request.access.sees(t.agent_id, t.operation)]
+    return request.render(
         "revision",
         review=review,
         publication=publication,
-        differences=visit.leaf(review.shown, 100),
+        differences=request.paginate(review.shown, 100),
         report=report if report.calls or publication.state is Stage.SHADOW else None,
-        tallies=visit.leaf(seen, name="tallies"),
+        tallies=request.paginate(seen, name="tallies"),
         disruptive=not report.calls or report.blocked_share > shadow.MAX_BLOCKED_SHARE,
         waiting=waiting,
         base=base,
@@ -57,59 +57,63 @@ def revision(visit: SignedInRequest) -> Response:
 
 
 def _act(
-    visit: SignedInRequest,
+    request: SignedInRequest,
     stage: Stage,
     done: str,
     action: Callable[[Transaction, str], Publication],
 ) -> Response:
-    """Only while the publication stands as the page showed it: a second click does nothing."""
-    id = visit.path["id"]
+    """Run `action` only if the publication is still at `stage`, so a second click does nothing."""
+    id = request.path["id"]
 
     def act(tx: Transaction, by: str) -> Publication:
         tx.lock(chain.CONTROL)
         if publications.get(tx, id).state is not stage:
             raise Misuse(
-                visit.language.gettext("This revision has moved on since the page was loaded.")
+                request.language.gettext("This revision has moved on since the page was loaded.")
             )
         return action(tx, by)
 
-    result = visit.access.decide_on(id, act)
+    result = request.access.decide_on(id, act)
     needs_review = stage is Stage.LIVE and result.state is Stage.PENDING
-    return visit.redirect(url("revisions", result.id, done="submitted" if needs_review else done))
+    return request.redirect(url("revisions", result.id, done="submitted" if needs_review else done))
 
 
 @pages.post("/revisions/{id}/approve")
-def approve(visit: SignedInRequest) -> Response:
-    id, said = visit.path["id"], _reason(visit)
+def approve(request: SignedInRequest) -> Response:
+    id, said = request.path["id"], _reason(request)
     return _act(
-        visit, Stage.PENDING, "reviewed", lambda tx, by: publishing.approve(tx, id, by, said)
+        request, Stage.PENDING, "reviewed", lambda tx, by: publishing.approve(tx, id, by, said)
     )
 
 
 @pages.post("/revisions/{id}/reject")
-def reject(visit: SignedInRequest) -> Response:
-    id, said = visit.path["id"], _reason(visit)
+def reject(request: SignedInRequest) -> Response:
+    id, said = request.path["id"], _reason(request)
     return _act(
-        visit, Stage.PENDING, "rejected", lambda tx, by: publishing.reject(tx, id, by, said)
+        request, Stage.PENDING, "rejected", lambda tx, by: publishing.reject(tx, id, by, said)
     )
 
 
 @pages.post("/revisions/{id}/promote")
-def promote(visit: SignedInRequest) -> Response:
-    force = "force" in visit.form
-    return _act(visit, Stage.SHADOW, "promoted", lambda tx, by: shadow.promote(tx, by, force=force))
+def promote(request: SignedInRequest) -> Response:
+    force = "force" in request.form
+    return _act(
+        request, Stage.SHADOW, "promoted", lambda tx, by: shadow.promote(tx, by, force=force)
+    )
 
 
 @pages.post("/revisions/{id}/stop")
-def stop(visit: SignedInRequest) -> Response:
-    return _act(visit, Stage.SHADOW, "stopped", shadow.stop)
+def stop(request: SignedInRequest) -> Response:
+    return _act(request, Stage.SHADOW, "stopped", shadow.stop)
 
 
 @pages.post("/revisions/{id}/rollback")
-def rollback(visit: SignedInRequest) -> Response:
-    said = _reason(visit)
-    return _act(visit, Stage.LIVE, "rolled_back", lambda tx, by: publishing.rollback(tx, by, said))
+def rollback(request: SignedInRequest) -> Response:
+    said = _reason(request)
+    return _act(
+        request, Stage.LIVE, "rolled_back", lambda tx, by: publishing.rollback(tx, by, said)
+    )
 
 
-def _reason(visit: SignedInRequest) -> str:
-    return visit.served.pipeline.secrets.mask.text(visit.form.get("reason", ""))
+def _reason(request: SignedInRequest) -> str:
+    return request.state.pipeline.secrets.mask.text(request.form.get("reason", ""))

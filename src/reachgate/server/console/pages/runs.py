@@ -12,28 +12,33 @@ from reachgate.store import browsing, calls
 
 STEPS_SHOWN = 50
 _RECORDS_BACK = STEPS_SHOWN - 10
-"""A record is at most one step, so a stretch that starts this far back reaches its goal."""
+"""A record is at most one step, so a page that starts this far back has the wanted step."""
 
 pages = Pages()
 
 
 @pages.get("/runs")
-def listing(visit: SignedInRequest) -> Response:
-    with visit.read() as tx:
-        page = visit.access.find_runs(tx, visit.search, PAGE_SIZE, visit.query.get("before", ""))
+def listing(request: SignedInRequest) -> Response:
+    with request.read() as tx:
+        page = request.access.find_runs(
+            tx, request.search, PAGE_SIZE, request.query.get("before", "")
+        )
         counts = browsing.count_by_run(tx, [run.id for run in page.items])
-    return visit.render("runs", page=page, counts=counts)
+    return request.render("runs", page=page, counts=counts)
 
 
 @pages.get("/runs/{id}")
-def replay(visit: SignedInRequest) -> Response:
-    """Shows the stretch past the position `after`, open at `step`; or at the step before `before`.
-    A call's id in place of the run's opens it at that call."""
-    name, after, wanted = visit.path["id"], visit.number("after"), visit.number("step")
-    with visit.read() as tx:
-        if (root := visit.access.root_run(tx, name)) is None:
+def replay(request: SignedInRequest) -> Response:
+    """Show a page of a run's steps, with one step open.
+
+    The page starts after the position `after` and opens `step`, or it opens the step before
+    `before`. With a call's id in place of the run's, it opens that call.
+    """
+    name, after, wanted = request.path["id"], request.query_int("after"), request.query_int("step")
+    with request.read() as tx:
+        if (root := request.access.root_run(tx, name)) is None:
             raise NotFound(f"There is no run {quote(name)}.")
-        if before := visit.number("before"):
+        if before := request.query_int("before"):
             after = browsing.position_before(tx, root.id, before, _RECORDS_BACK)
         elif name.startswith("req_"):
             wanted = calls.get(tx, name).position
@@ -45,15 +50,15 @@ def replay(visit: SignedInRequest) -> Response:
         last = before - 1 if before else wanted
         index = max(0, sum(step.position <= last for step in steps) - 1)
         step = steps[index]
-        is_seen = visit.access.sees_step(step)
+        is_seen = request.access.sees_step(step)
         is_call = is_seen and step.call is not None
-        decision = explained(visit, tx, calls.get(tx, str(step.request_id))) if is_call else None
+        decision = explained(request, tx, calls.get(tx, str(step.request_id))) if is_call else None
         counts = browsing.count_by_run(tx, [root.id])[root.id]
 
     links = [url("runs", root.id, after=after or None, step=one.position) for one in steps]
     earlier = url("runs", root.id, before=steps[0].position) if after else None
     later = url("runs", root.id, after=beyond[0].position - 1) if beyond else None
-    return visit.render(
+    return request.render(
         "replay",
         run=root,
         counts=counts,

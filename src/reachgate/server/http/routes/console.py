@@ -13,4 +13,4 @@ PUBLIC = ("/console", "/console/*")
 router.include_router(sign_in.router)
 for _found in pkgutil.iter_modules(pages.__path__):
     router.include_router(import_module(f"{pages.__name__}.{_found.name}").pages.router)
-router.include_router(sign_in.elsewhere.router)
+router.include_router(sign_in.fallback.router)

@@ -1,4 +1,4 @@
-"""How values are shown. What others wrote stays text, and nothing in it is hidden from the eye."""
+"""Template filters. Untrusted values stay text, and their hidden characters are made visible."""
 
 import json
 import re
@@ -11,68 +11,68 @@ from markupsafe import Markup, escape
 from reachgate.policy.declarations.base import Declared
 
 _BLANK = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-_UNSEEN = re.compile(f"[{_BLANK}\U000e0100-\U000e01ef]")
-"""These count as printable, and print nothing."""
+_INVISIBLE = re.compile(f"[{_BLANK}\U000e0100-\U000e01ef]")
+"""Characters that Python calls printable, but that show nothing."""
 _SPACING = dict.fromkeys(map(ord, "\n\t\u3000"))
 _BEYOND_ASCII = re.compile(r"[^\n\t\u3000 -~]")
-MOST_SHOWN = 20_000
+MAX_SHOWN_LENGTH = 20_000
 
 
-def _hides(text: str) -> bool:
-    return not text.translate(_SPACING).isprintable() or _UNSEEN.search(text) is not None
+def _has_hidden(text: str) -> bool:
+    return not text.translate(_SPACING).isprintable() or _INVISIBLE.search(text) is not None
 
 
-def hides_anywhere(value: Any) -> bool:
-    """In any text of a JSON value, its keys too."""
+def contains_hidden(value: Any) -> bool:
+    """Whether any string or key in a JSON value has a hidden character."""
     if isinstance(value, dict):
-        return any(map(hides_anywhere, (*value, *value.values())))
+        return any(map(contains_hidden, (*value, *value.values())))
     if isinstance(value, list | tuple):
-        return any(map(hides_anywhere, value))
-    return isinstance(value, str) and _hides(value)
+        return any(map(contains_hidden, value))
+    return isinstance(value, str) and _has_hidden(value)
 
 
-def _spell_out(text: str, form: str) -> str:
-    def spelt(found: re.Match[str]) -> str:
+def _escape_hidden(text: str, form: str) -> str:
+    def escaped(found: re.Match[str]) -> str:
         code = found[0].encode("unicode_escape").decode()
-        return form.format(code) if _hides(found[0]) else found[0]
+        return form.format(code) if _has_hidden(found[0]) else found[0]
 
-    return _BEYOND_ASCII.sub(spelt, text) if _hides(text) else text
+    return _BEYOND_ASCII.sub(escaped, text) if _has_hidden(text) else text
 
 
-def harmless(value: Any) -> Any:
-    """Every value in every template passes through here, so that none can be forgotten."""
+def escape_hidden(value: Any) -> Any:
+    """Replace hidden characters with escape codes. Jinja applies this to every value."""
     if isinstance(value, Markup):
-        return Markup(_spell_out(str(value), "{}"))
-    return _spell_out(value, "{}") if isinstance(value, str) else "" if value is None else value
+        return Markup(_escape_hidden(str(value), "{}"))
+    return _escape_hidden(value, "{}") if isinstance(value, str) else "" if value is None else value
 
 
-def marked(text: str) -> Markup:
-    """With each hidden character marked, so that it differs from a code that was typed out."""
-    return Markup(_spell_out(str(escape(text)), "<mark>{}</mark>"))
+def mark_hidden(text: str) -> Markup:
+    """Escape hidden characters and highlight them, so they differ from codes that were typed."""
+    return Markup(_escape_hidden(str(escape(text)), "<mark>{}</mark>"))
 
 
 def as_json(value: Any, indent: int | None = 2) -> str:
-    """Short values stay on one line."""
+    """Format a value as JSON. Short values stay on one line."""
     line = json.dumps(value, ensure_ascii=False, default=str)
     short = len(line) <= 60 or indent is None
     return line if short else json.dumps(value, ensure_ascii=False, default=str, indent=indent)
 
 
-def gist(arguments: dict[str, Any], width: int = 140) -> str:
-    """One line, for a list."""
+def summarize(arguments: dict[str, Any], width: int = 140) -> str:
+    """Summarize a call's arguments on one line."""
     shown = (
         f"{name}={as_json(value[:width] if isinstance(value, str) else value, None)}"
         for name, value in arguments.items()
     )
-    return cut("  ".join(shown), width)
+    return shorten("  ".join(shown), width)
 
 
-def cut(text: str, width: int = MOST_SHOWN) -> str:
+def shorten(text: str, width: int = MAX_SHOWN_LENGTH) -> str:
     return text if len(text) <= width else text[:width] + "…"
 
 
 def as_yaml(spec: Declared) -> str:
-    """A rule or a limit, as one would write it: a line for each key, and for each constraint."""
+    """Format a rule or a limit as YAML, with one line for each key and each constraint."""
     written = spec.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"where"})
     lines = []
     for key in sorted(written, key=lambda key: key not in ("effect", "operation")):
@@ -84,7 +84,7 @@ def as_yaml(spec: Declared) -> str:
 
 
 def _entry(key: str, value: Any) -> str:
-    """A lone value is short for a list of one, and a list for `in`."""
+    """Format one YAML entry in its short form: without `in`, and without a list of one."""
     if isinstance(value, dict) and value.keys() == {"in"}:
         value = value["in"]
     if isinstance(value, list) and len(value) == 1 and not isinstance(value[0], dict | list):
@@ -97,5 +97,5 @@ def _entry(key: str, value: Any) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (hides_anywhere, marked, as_json, gist, cut, as_yaml)
+    for function in (contains_hidden, mark_hidden, as_json, summarize, shorten, as_yaml)
 }
