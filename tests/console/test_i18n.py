@@ -100,7 +100,7 @@ def test_the_catalog_gives_plurals_and_contexts():
         (-50, "1 minute ago", "1分钟前"),
         (1.5, "in 1 minute", "1分钟后"),
         (-36 * 3600, "36 hours ago", "36小时前"),
-        (3 * 86400, "in 3 days", "3天后"),
+        (31 * 86400, "in 31 days", "31天后"),
     ],
 )
 def test_relative_times(seconds, english, chinese):

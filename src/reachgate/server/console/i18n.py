@@ -2,10 +2,12 @@
 
 import gettext
 import io
+import math
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
 from importlib.resources import files
+from typing import Literal
 
 from babel import Locale, dates, negotiate_locale, numbers
 from babel.messages.mofile import write_mo
@@ -49,8 +51,11 @@ class Language:
         """Describe a time that is `seconds` from now. Negative values are in the past."""
         if -45 < seconds <= 1:
             return self.gettext("just now")
+        # Babel picks the largest unit that reaches the threshold. Days are more exact than weeks.
+        unit: Literal["minute", "day"] = "minute" if abs(seconds) < 2 * 86400 else "day"
+        threshold = 2 if unit == "minute" else math.inf
         return dates.format_timedelta(
-            int(seconds), "minute", threshold=2, add_direction=True, locale=self.locale
+            int(seconds), unit, threshold, add_direction=True, locale=self.locale
         )
 
 
