@@ -119,7 +119,7 @@ def test_a_loop_on_the_providers_own_sdk(gateway, run, standin, format):
     assert SIGNATURE in second or format == "openai"
     with gateway.pipeline.store.read() as tx:
         made = list(calls.matching(tx, calls.Selection()))
-        [event] = {call.decided["prompted_by"] for call in made}
+        [event] = {call.decided.prompted_by for call in made}
         assert json.loads(payloads.find(tx, event)) == {"text": "Looking.", "reasoning": "Hmm."}
     assert sorted(call.status for call in made) == ["denied", "done"]
 

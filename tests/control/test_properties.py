@@ -79,7 +79,7 @@ def test_a_suggestion_admits_all_that_it_was_learned_from(lived, write, folder, 
     # A call that was refused and now fits can use up a limit, or label the run, in its place.
     newly = {change.run_id for change in changes if change.after == "allow"}
     with gateway.pipeline.store.read() as tx:
-        own = [c for c in changes if not calls.get(tx, c.request_id).decided.get("askers")]
+        own = [c for c in changes if not calls.get(tx, c.request_id).decided.askers]
     refused = [c for c in own if c.before == "allow" and c.after != "undetermined"]
     assert [c for c in refused if not newly or c.reason == "no_matching_allow"] == []
 

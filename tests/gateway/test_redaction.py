@@ -156,7 +156,7 @@ def test_a_secret_argument_alters_nothing_else_that_an_approver_sees(app, otp):
     assert (call["arguments"], call["resource"]) == (approval.arguments, f"user:{to}")
     assert "***" not in outcome.message + call["message"]
     with gateway.pipeline.store.read() as tx:
-        assert calls.get(tx, outcome.request_id).redacted == ["arguments.otp"]
+        assert calls.get(tx, outcome.request_id).decided.redacted == ["arguments.otp"]
 
 
 @pytest.mark.parametrize("effect", ["ask", "deny"])
@@ -167,7 +167,7 @@ def test_a_resource_that_is_named_by_a_secret_argument_hides_it(app, effect):
     assert "code:c***" in outcome.message
     assert "qzqz" not in repr([outcome, traced(gateway), gateway.approvals()])
     with gateway.pipeline.store.read() as tx:
-        assert calls.get(tx, outcome.request_id).redacted == ["arguments.otp", "resources"]
+        assert calls.get(tx, outcome.request_id).decided.redacted == ["arguments.otp", "resources"]
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,13 @@ def test_its_checkpoint_holds_after_more_calls(known, folder, cli, tmp_path):
     assert verified.exit_code == 0, verified.output
 
 
+def test_its_records_stay_as_they_were_and_cannot_gain_content(known, cli, in_store):
+    assert cli("verify").exit_code == 0
+    assert in_store("SELECT DISTINCT version, observed, content FROM records") == [(None,) * 3]
+    in_store("UPDATE records SET content = '{}' WHERE kind = 'suspend'")
+    assert "was edited" in cli("verify").stdout
+
+
 def test_its_runs_go_on_with_their_history(known, folder):
     with Gateway.open(folder, clock=lambda: NOW) as gateway:
         run = gateway.resume(known["run"])

@@ -37,7 +37,7 @@ def tamper(in_store):
 @pytest.mark.parametrize(
     ("script", "says"),
     [
-        ("UPDATE records SET body = replace(body, 'vip-1', 'vip-2')", "was edited"),
+        ("UPDATE records SET content = replace(content, 'vip-1', 'vip-2')", "was edited"),
         ("UPDATE records SET disposition = 'allow' WHERE disposition = 'deny'", "was edited"),
         ("UPDATE records SET agent_id = 'other' WHERE kind = 'call'", "was edited"),
         ("UPDATE records SET at = at - 1 WHERE kind = 'outcome'", "was edited"),
@@ -45,6 +45,13 @@ def tamper(in_store):
             "UPDATE records SET body = replace(body, 'alice', 'bob') WHERE kind = 'grant'",
             "was edited",
         ),
+        ("UPDATE records SET content = NULL WHERE kind = 'call'", "no erasure is on record"),
+        ("UPDATE records SET content = '' WHERE kind = 'run'", "no erasure is on record"),
+        ("UPDATE records SET content = NULL, content_digest = NULL", "was edited"),
+        ("UPDATE records SET content = '{}' WHERE kind = 'outcome'", "was edited"),
+        ("UPDATE records SET observed = 1 WHERE kind = 'call'", "was edited"),
+        ("UPDATE records SET version = NULL WHERE kind = 'outcome'", "was edited"),
+        ("UPDATE records SET version = 3 WHERE kind = 'call'", "Upgrade reachgate"),
         ("DELETE FROM records WHERE kind = 'suspend'", "removed"),
         (f"DELETE FROM records WHERE {TELLER} AND seq = 3", "record 3 was removed"),
         (
@@ -69,7 +76,7 @@ def tamper(in_store):
         ("UPDATE payloads SET body = '6'", "stored result"),
         ("UPDATE revisions SET snapshot = replace(snapshot, 'allow', 'deny')", "revision"),
     ],
-    ids=range(18),
+    ids=range(25),
 )
 def test_an_edit_or_a_removal_is_found(work, tamper, cli, script, says):
     assert cli("verify").exit_code == 0

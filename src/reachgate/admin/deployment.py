@@ -50,7 +50,7 @@ class Deployment:
         """The revision that decided the latest call. Gateways keep it if the files break."""
         with self.store.read() as tx:
             for call in calls.latest(tx, calls.Selection(), 1):
-                snapshot = revisions.snapshot(tx, call.decided["revision"])
+                snapshot = revisions.snapshot(tx, call.decided.revision)
                 return Project.from_snapshot(self.folder, snapshot)
         return None
 

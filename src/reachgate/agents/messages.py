@@ -7,6 +7,7 @@ from reachgate.base.units import show_timestamp
 from reachgate.base.values import to_json
 from reachgate.store import chain, records
 from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.records.kinds import MessageRecord
 from reachgate.store.tables import payloads
 from reachgate.store.tables.runs import StoredRun
 
@@ -43,20 +44,34 @@ def send(
     """Record a task from `other` to the run's agent, or its answer, and return the id."""
     id = new_id("msg")
     sender, recipient = (other, run.agent_id) if type == "task" else (run.agent_id, other)
-    body = {"type": type, "sender": sender, "recipient": recipient, "parent_id": parent_id}
-    body["payload"] = payloads.keep(tx, id, run.trace_id, to_json(content))
-    chain.append(tx, "message", body, **run.keys, request_id=id)
+    record = MessageRecord(
+        **run.keys,
+        request_id=id,
+        type=type,
+        sender=sender,
+        recipient=recipient,
+        parent_id=parent_id,
+        payload_digest=payloads.keep(tx, id, run.trace_id, to_json(content)),
+    )
+    chain.append(tx, record)
     return id
 
 
 def in_trace(tx: Transaction, trace_id: str) -> list[dict[str, Any]]:
     """Oldest first, each as `SCHEMA` has it."""
-    found = []
-    for record in records.stream(tx, trace_id):
-        if record.kind == "message":
-            content = payloads.find(tx, record.request_id)
-            body = record.body | {"id": record.request_id, "timestamp": show_timestamp(record.at)}
-            body |= {"trace_id": trace_id, "run_id": record.run_id}
-            body["content"] = content and json.loads(content)
-            found.append({name: body[name] for name in _FIELDS})
-    return found
+    return [_fields(tx, r) for r in records.stream(tx, trace_id) if isinstance(r, MessageRecord)]
+
+
+def _fields(tx: Transaction, message: MessageRecord) -> dict[str, Any]:
+    content = payloads.find(tx, message.request_id)
+    return {
+        "id": message.request_id,
+        "parent_id": message.parent_id,
+        "trace_id": message.trace_id,
+        "run_id": message.run_id,
+        "type": message.type,
+        "sender": message.sender,
+        "recipient": message.recipient,
+        "content": content and json.loads(content),
+        "timestamp": show_timestamp(message.at),
+    }

@@ -29,7 +29,7 @@ def html(tx: Transaction, root: StoredRun) -> Iterator[str]:
     statuses, agents, revisions = Counter[str](), {root.agent_id: None}, dict[str, None]()
     for call in calls.matching(tx, calls.Selection(run_id=root.id)):
         statuses[call.status] += 1
-        agents[call.agent_id] = revisions[call.decided["revision"]] = None
+        agents[call.agent_id] = revisions[call.decided.revision] = None
     return pages.get_template("report.html").generate(
         run=root,
         steps=timeline.steps(tx, root),

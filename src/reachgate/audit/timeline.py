@@ -11,16 +11,29 @@ from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason
 from reachgate.base.errors import NotFound
 from reachgate.base.text import N_, quote, series
+from reachgate.policy.approvals import Move
 from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.records import Record
+from reachgate.store.records.kinds import (
+    ApprovalRecord,
+    CallRecord,
+    CloseRecord,
+    KeyRecord,
+    LabelsRecord,
+    MessageRecord,
+    ModelRecord,
+    Record,
+    RepeatRecord,
+    RequestRecord,
+    RunRecord,
+)
 from reachgate.store.tables import payloads, runs
 from reachgate.store.tables.runs import StoredRun
 
-_MOVES = {
-    "sign": N_("%(name)s agreed, and another approver is needed"),
-    "approve": N_("%(name)s approved"),
-    "reject": N_("%(name)s rejected"),
+_APPROVAL_TITLES = {
+    Move.SIGN: N_("%(name)s agreed, and another approver is needed"),
+    Move.APPROVE: N_("%(name)s approved"),
+    Move.REJECT: N_("%(name)s rejected"),
 }
 _MESSAGE_TITLES = {
     "task": N_("Task from %(sender)s to %(recipient)s"),
@@ -88,9 +101,9 @@ def steps(
 
 def _is_told_by(record: Record, following: Record | None) -> bool:
     """Labels are written just before the call that brings them, and shown with it."""
-    if record.kind != "labels" or following is None:
+    if not isinstance(record, LabelsRecord) or not isinstance(following, CallRecord):
         return False
-    return following.run_id == record.run_id and "new_labels" in following.body
+    return following.run_id == record.run_id and bool(following.new_labels)
 
 
 def as_words(value: Any, *, indent: int | None = None) -> str:
@@ -109,85 +122,85 @@ class _Reader:
 
     def step(self, record: Record) -> Step | None:
         """None for a record that another step already tells."""
-        body, kind = record.body, record.kind
-        if kind == "outcome" or (kind == "approval" and body["move"] not in _MOVES):
-            return None
         if record.run_id not in self._depths:
             run = runs.find(self._tx, record.run_id)
             self._depths[record.run_id] = len(run.ancestors) if run else 0
         where = record.agent_id, record.run_id, record.request_id or None
-        step = Step(record.position, record.at, kind, *where, self._depths[record.run_id])
-        if kind == "call":
-            self._call(step, record)
-        elif kind == "run":
-            _opening(step, body)
-        elif kind == "request":
-            step.kind, step.parts = "user", [Part("user", body["text"])]
-            step.set_title(N_("The user writes"))
-        elif kind == "model":
-            self._model(step, record)
-        elif kind == "message":
-            title = _MESSAGE_TITLES[body["type"]]
-            step.set_title(title, sender=body["sender"], recipient=body["recipient"])
-            step.parts = self._payload(body["type"], record.request_id)
-        elif kind == "approval":
-            step.set_title(_MOVES[body["move"]], name=body["by"])
-            step.status = body["state"]
-            step.parts = [Part("request", f"{body['id']}, for {record.operation}")]
-            step.parts += [Part("reason", body["reason"])] if body["reason"] else []
-        elif kind == "labels":
-            labels = series(body["labels"], "and")
-            step.set_title(N_("The run is now labelled %(labels)s"), labels=labels)
-        elif kind == "close":
-            step.set_title(N_("%(name)s closed the run"), name=body["by"])
-        elif kind == "repeat":
-            step.set_title(N_("Repeats %(call)s, and gets its outcome"), call=record.request_id)
-        else:
-            step.title, step.parts = kind, list(itertools.starmap(Part, body.items()))
+        step = Step(record.position, record.at, record.kind, *where, self._depths[record.run_id])
+        match record:
+            case CallRecord():
+                self._call(step, record)
+            case RunRecord():
+                _opening(step, record)
+            case RequestRecord():
+                step.kind, step.parts = "user", [Part("user", record.text)]
+                step.set_title(N_("The user writes"))
+            case ModelRecord():
+                self._model(step, record)
+            case MessageRecord():
+                title = _MESSAGE_TITLES[record.type]
+                step.set_title(title, sender=record.sender, recipient=record.recipient)
+                step.parts = self._payload(record.type, record.request_id)
+            case ApprovalRecord(action=action) if action in _APPROVAL_TITLES:
+                step.set_title(_APPROVAL_TITLES[action], name=record.by or "")
+                step.status = record.state
+                step.parts = [Part("request", f"{record.id}, for {record.operation}")]
+                step.parts += [Part("reason", record.reason)] if record.reason else []
+            case LabelsRecord():
+                labels = series(record.labels, "and")
+                step.set_title(N_("The run is now labelled %(labels)s"), labels=labels)
+            case CloseRecord():
+                step.set_title(N_("%(name)s closed the run"), name=record.by)
+            case RepeatRecord():
+                step.set_title(N_("Repeats %(call)s, and gets its outcome"), call=record.request_id)
+            case KeyRecord():
+                step.title, step.parts = record.kind, _key_parts(record)
+            case _:
+                return None
         return step
 
-    def _model(self, step: Step, record: Record) -> None:
+    def _model(self, step: Step, record: ModelRecord) -> None:
         step.parts = self._payload("turn", record.request_id)
         if step.parts and isinstance(content := step.parts[0].value, dict):
             said = [Part(name, value) for name, value in content.items() if value not in (None, "")]
             order = ("model", "instructions", "input", "reasoning")
             step.parts = sorted(said, key=lambda p: order.index(p[0]) if p[0] in order else 9)
-        if tokens := record.body.get("tokens"):
+        if tokens := record.tokens:
             step.set_title(N_("The model speaks (%(tokens)s tokens)"), tokens=f"{tokens:,}")
         else:
             step.set_title(N_("The model speaks"))
 
-    def _call(self, step: Step, record: Record) -> None:
+    def _call(self, step: Step, record: CallRecord) -> None:
         call = calls.get(self._tx, record.request_id)
-        step.call = fields = call.fields()
+        step.call = call.fields()
         step.title, step.status = call.operation, call.status
-        decided, ended = call.decided, call.ended or {}
-        reason, revision = fields["reason"], fields["revision"]
-        decision = call.disposition + ("" if reason == Reason.ALLOWED else f" ({reason})")
-        if rule := fields["rule"]:
-            place = self._place(revision, rule)
-            decision += f" by {rule}{f' at {place}' if place else ''}"
-        shadow = decided.get("shadow")
-        sometimes = {
-            "resources": any(r.name for r in call.resources) and ", ".join(fields["resources"]),
-            "asked by": ", then ".join(decided.get("askers", ())),
-            "decision": decision,
-            "revision": revision != self._revision and revision,
-            "flagged": call.observed and "No rule allows this. It ran under observe_until.",
-            "in shadow": shadow
-            and f"{shadow[0]} ({shadow[1]}){f' by {shadow[2]}' * bool(shadow[2])}",
-            "labels": ", ".join(decided.get("new_labels", ())),
-            "approval": fields["approval_id"],
-            "message": call.message,
-        }
-        self._revision = revision
-        step.parts = [Part("arguments", call.checked)]
-        step.parts += [Part(name, value) for name, value in sometimes.items() if value]
-        if "payload" in ended:
-            step.parts += self._payload("result", call.request_id)
-        if "latency_ms" in ended:
-            tries = f", in {ended['attempts']} attempts" if "attempts" in ended else ""
-            step.parts.append(Part("took", f"{ended['latency_ms']:,.1f} ms{tries}"))
+        decision = record.verdict + ("" if call.reason is Reason.ALLOWED else f" ({call.reason})")
+        if record.rule:
+            place = self._place(record.revision, record.rule)
+            decision += f" by {record.rule}{f' at {place}' if place else ''}"
+        has_names = any(resource.name for resource in record.resources)
+        in_shadow = ""
+        if shadow := record.shadow:
+            in_shadow = f"{shadow.verdict} ({shadow.reason})"
+            in_shadow += f" by {shadow.rule}" if shadow.rule else ""
+        parts = [
+            Part("resources", has_names and ", ".join(map(str, record.resources))),
+            Part("asked by", ", then ".join(record.askers)),
+            Part("decision", decision),
+            Part("revision", record.revision != self._revision and record.revision),
+            Part("flagged", record.observed and "No rule allows this. It ran under observe_until."),
+            Part("in shadow", in_shadow),
+            Part("labels", ", ".join(record.new_labels)),
+            Part("approval", call.approval_id),
+            Part("message", call.message),
+        ]
+        self._revision = record.revision
+        step.parts = [Part("arguments", record.checked), *(part for part in parts if part.value)]
+        if ended := call.ended:
+            if ended.payload_digest:
+                step.parts += self._payload("result", call.request_id)
+            attempts = f", in {ended.retries + 1} attempts" if ended.retries else ""
+            step.parts.append(Part("took", f"{ended.latency_ms:,.1f} ms{attempts}"))
 
     def _payload(self, label: str, request_id: str) -> list[Part]:
         if (body := payloads.find(self._tx, request_id)) is not None:
@@ -205,14 +218,27 @@ class _Reader:
         return self._places[revision].get(rule_id)
 
 
-def _opening(step: Step, body: dict[str, Any]) -> None:
-    if body["ancestors"]:
-        if body["askers"]:
-            step.set_title(N_("Asked by %(agent)s"), agent=body["askers"][-1])
+def _opening(step: Step, record: RunRecord) -> None:
+    if record.ancestors:
+        if record.askers:
+            step.set_title(N_("Asked by %(agent)s"), agent=record.askers[-1])
         else:
             step.set_title(N_("Starts its step"))
         return
-    step.kind = "user" if body["request"] else "run"
-    step.set_title(N_("The user asks") if body["request"] else N_("The run opens"))
-    step.parts = [Part("user", text) for text in body["request"]]
-    step.parts += [Part(name, body[name]) for name in ("context", "labels") if body[name]]
+    step.kind = "user" if record.request else "run"
+    step.set_title(N_("The user asks") if record.request else N_("The run opens"))
+    step.parts = [Part("user", text) for text in record.request]
+    parts = Part("context", record.context), Part("labels", list(record.labels))
+    step.parts += [part for part in parts if part.value]
+
+
+def _key_parts(key: KeyRecord) -> list[Part]:
+    return [
+        Part("id", key.id),
+        Part("move", key.action),
+        Part("kind", key.key_kind),
+        Part("name", key.name),
+        Part("note", key.note),
+        Part("issuer_id", key.issuer_id),
+        Part("expires_at", key.expires_at and key.expires_at.isoformat()),
+    ]

@@ -37,14 +37,13 @@ class Use:
     cost: Decimal = Decimal(0)
 
     def add(self, call: RecordedCall) -> None:
-        ended = call.ended or {}
         self.calls += call.disposition is Verdict.ALLOW
         self.denied += call.disposition is Verdict.DENY
         self.held += call.disposition is Verdict.ASK
-        self.time_ms = round(self.time_ms + ended.get("latency_ms", 0), 3)
-        self.result_bytes += ended.get("result_bytes", 0)
-        if "cost" in call.decided and not ended.get("refunded"):
-            self.cost = total([self.cost, Decimal(call.decided["cost"])])
+        self.cost = total([self.cost, call.cost])
+        if call.ended:
+            self.time_ms = round(self.time_ms + call.ended.latency_ms, 3)
+            self.result_bytes += call.ended.result_bytes
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def usage(
     for call in filter(
         visible, calls.matching(tx, calls.Selection(agent, since=since, until=until))
     ):
-        owner = call.decided.get("owner")  # An agent can make up names without end: they are one.
+        owner = call.decided.owner  # An agent can make up names without end: they are one.
         names = call.agent_id, call.operation if owner else UNREGISTERED, owner or ""
         key = tuple(
             name if group in by else None for group, name in zip(GROUPS, names, strict=True)

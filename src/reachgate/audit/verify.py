@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from json import loads
-from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
@@ -13,6 +12,19 @@ from reachgate.project.project import revision_of
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records import codec
+from reachgate.store.records.kinds import (
+    CallRecord,
+    ChainRecord,
+    LabelsRecord,
+    MessageRecord,
+    ModelRecord,
+    OutcomeRecord,
+    PublicationRecord,
+    Record,
+    RequestRecord,
+    RunRecord,
+)
 from reachgate.store.schema import chains, records, revisions, runs
 from reachgate.store.tables import payloads
 
@@ -88,13 +100,11 @@ class _Verifier:
         while page := tx.rows(_OF_CHAIN, chain=name, after=seq if seq else -(2**62)):
             for record in page:
                 self.result.records += 1
-                self._runs += record.kind == "run"
+                self._runs += record.kind == RunRecord.kind
                 if record.seq != seq + 1:
                     yield f"{name}: {_span(seq + 1, record.seq - 1)} removed."
-                elif not _is_text(record) or chain.sign(tx, mac, record._asdict()) != record.mac:
-                    yield f"{name}: record {record.seq} ({_about(record)}) was edited."
                 else:
-                    yield from self._contents(record)
+                    yield from self._record(record, mac)
                 seq, mac = record.seq, record.mac
                 if seq == known_seq and mac != known_mac:
                     yield f"{name}: record {seq} is not the one in the checkpoint."
@@ -114,48 +124,66 @@ class _Verifier:
         if seq:
             self.result.checkpoint[name] = seq, mac
 
-    def _contents(self, record: Row) -> Iterator[str]:
-        """What a sound record says of things that are kept elsewhere."""
-        body = loads(record.body)
-        if record.kind == "chain":
-            self._listed.add(body["name"])
-        if "revision" in body:
-            self._revisions.add(body["revision"])
-        if "payload" in body:  # One that is gone has expired.
-            kept = payloads.find(self._tx, record.request_id)
-            if (
-                kept is not None
-                and payloads.digest(self._tx, record.request_id, kept) != body["payload"]
-            ):
-                yield f"The stored result of {record.request_id} was edited."
-        if record.kind in ("run", "request", "labels"):
-            run = self._tx.row(_RUN, id=record.run_id)
-            if run is None and record.kind == "run":
-                yield f"The run {record.run_id} was removed."
-            elif run is not None and not _agrees(run, record, body):
-                yield f"The run {record.run_id} was edited."
+    def _record(self, row: Row, previous: str) -> Iterator[str]:
+        try:
+            codec.require_known_version(row)
+        except codec.UnreadableRecord as error:
+            yield str(error)
+            return
+        name = f"{row.chain}: record {row.seq} ({_about(row)})"
+        if not _is_text(row) or chain.sign(self._tx, previous, row._asdict()) != row.mac:
+            yield f"{name} was edited."
+        elif codec.content_digest(self._tx, row.content) == row.content_digest:
+            yield from self._references(codec.decode(row))
+        elif row.content:
+            yield f"{name} was edited: its content is not what was signed."
+        else:
+            yield f"{name} has lost its content, and no erasure is on record."
+
+    def _references(self, record: Record) -> Iterator[str]:
+        """Check what a sound record says about rows in other tables."""
+        match record:
+            case ChainRecord():
+                self._listed.add(record.name)
+            case CallRecord() | PublicationRecord():
+                self._revisions.add(record.revision)
+            case OutcomeRecord() | ModelRecord() | MessageRecord() if record.payload_digest:
+                id = record.request_id
+                kept = payloads.find(self._tx, id)  # A payload that is gone has expired.
+                if (
+                    kept is not None
+                    and payloads.digest(self._tx, id, kept) != record.payload_digest
+                ):
+                    yield f"The stored result of {id} was edited."
+            case RunRecord() | RequestRecord() | LabelsRecord():
+                run = self._tx.row(_RUN, id=record.run_id)
+                if run is None and isinstance(record, RunRecord):
+                    yield f"The run {record.run_id} was removed."
+                elif run is not None and not _agrees(run, record):
+                    yield f"The run {record.run_id} was edited."
 
 
-def _agrees(run: Row, record: Row, body: Mapping[str, Any]) -> bool:
+def _agrees(run: Row, record: RunRecord | RequestRecord | LabelsRecord) -> bool:
+    """Whether a run's row still holds what one of its records says."""
     try:
         request, labels = loads(run.request), set(loads(run.labels))
-        if record.kind == "request":
-            return body["text"] in request
-        fixed = ("context", "ancestors", "askers") if record.kind == "run" else ()
-        opening = body.get("request", [])
-        return (
-            (run.agent_id, run.trace_id) == (record.agent_id, record.trace_id)
-            and all(loads(getattr(run, name)) == body[name] for name in fixed)
-            and request[: len(opening)] == opening
-            and labels >= set(body["labels"])
-        )
+        if isinstance(record, RequestRecord):
+            return record.text in request
+        if isinstance(record, RunRecord):
+            stored = [loads(text) for text in (run.context, run.ancestors, run.askers)]
+            if stored != [record.context, list(record.ancestors), list(record.askers)]:
+                return False
+            if request[: len(record.request)] != list(record.request):
+                return False
+        same_ids = (run.agent_id, run.trace_id) == (record.agent_id, record.trace_id)
+        return same_ids and labels >= set(record.labels)
     except (ValueError, TypeError):
         return False
 
 
-def _is_text(record: Row) -> bool:
-    """SQLite lets any column hold bytes."""
-    return not any(isinstance(value, bytes) for value in record) and isinstance(record.body, str)
+def _is_text(row: Row) -> bool:
+    """Whether a row holds text where it should. SQLite lets any column hold bytes."""
+    return not any(isinstance(value, bytes) for value in row) and isinstance(row.body, str)
 
 
 def _about(record: Row) -> str:

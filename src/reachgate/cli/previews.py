@@ -75,7 +75,7 @@ def _baseline(new: "Project") -> "Project":
         if source.published or source.project.folder != new.folder:
             return source.project
         for call in calls.latest(tx, calls.Selection(), 1):
-            return past_projects(tx, new.folder)(call.decided["revision"])
+            return past_projects(tx, new.folder)(call.decided.revision)
     raise Misuse("No call has been decided yet, so name both sides: reachgate diff OLD NEW.")
 
 

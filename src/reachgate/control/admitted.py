@@ -41,7 +41,7 @@ def also_admitted(tx: Transaction, policy: Policy, proposal: Proposal, besides: 
             call
             for call in tried
             if wants_grant(call)
-            and set(call.decided.get("askers", ())) <= policy.agents.keys()
+            and set(call.decided.askers) <= policy.agents.keys()
             and obstacle_to(tx, policy, operation, call, proposal) is None
         ],
     )
@@ -50,4 +50,4 @@ def also_admitted(tx: Transaction, policy: Policy, proposal: Proposal, besides: 
 def wants_grant(call: RecordedCall) -> bool:
     """Whether all that it lacked may have been an allow."""
     reasons = Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL
-    return call.decided["reason"] in reasons and "fault" not in call.decided
+    return call.decided.reason in reasons and not call.decided.problem

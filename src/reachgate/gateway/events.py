@@ -17,6 +17,7 @@ from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.policy import Policy
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.records.kinds import ModelRecord
 from reachgate.store.tables import counters, payloads, runs, suspensions
 from reachgate.store.tables.runs import StoredRun
 
@@ -60,7 +61,7 @@ def add_model_turn(
         require_open(tx, run)
     counters.charge(tx, token_charges(policy, run, tx.now, tokens), id)
     digest = payloads.keep(tx, id, run.trace_id, to_json(mask(content)))
-    chain.append(tx, "model", {"tokens": tokens, "payload": digest}, **run.keys, request_id=id)
+    chain.append(tx, ModelRecord(**run.keys, request_id=id, tokens=tokens, payload_digest=digest))
     return id
 
 

@@ -31,7 +31,7 @@ def open_last_good(folder: Path) -> Gateway | None:
             latest = calls.latest(tx, calls.Selection(), 1)
             if not latest:
                 return None
-            snapshot = revisions.snapshot(tx, latest[0].decided["revision"])
+            snapshot = revisions.snapshot(tx, latest[0].decided.revision)
         source = PolicyProvider(folder, {}, last_good=Project.from_snapshot(folder, snapshot))
         unless_opened.pop_all()
     return Gateway(Pipeline(source, store, secrets, LoopThread(None)))

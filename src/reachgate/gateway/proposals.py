@@ -7,9 +7,8 @@ from typing import Any
 
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import Misuse
-from reachgate.base.secrets import MASK
 from reachgate.base.text import did_you_mean, quote
-from reachgate.base.values import Selector, leaves
+from reachgate.base.values import Selector
 from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS, RuleSpec
@@ -67,14 +66,14 @@ def propose(
     """
     call = calls.get(tx, request_id)
     operation = policy.registry.find(call.operation)
-    reason = call.decided["reason"]
+    reason = call.decided.reason
     if reason not in (Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL):
         raise Misuse(f"A grant only stands in for an allow, and this call's reason was {reason}.")
     if operation is None or call.agent_id not in policy.agents:
         raise Misuse(f"{call.agent_id} or {call.operation} is no longer in the project.")
     require_capable(policy, call.agent_id, operation.name)
-    if "fault" in call.decided:
-        raise Misuse(f"No grant would admit this call: {call.decided['fault'][1]}")
+    if call.decided.problem:
+        raise Misuse(f"No grant would admit this call: {call.decided.problem.message}")
     secret = [name for name in operation.spec.secret if _is_given(name, call.checked)]
     names = {*call.checked, *operation.parameters.shape.properties, *secret}
     for name in set(free) - names:
@@ -82,8 +81,8 @@ def propose(
 
     left_open = sorted({*secret, *free})
     exact = {"equals": without(dict(call.checked), left_open)}
-    for name, value in exact["equals"].items():
-        if call.is_redacted(name) and any(MASK in text for text in leaves(value)):
+    for name in exact["equals"]:
+        if call.decided.is_redacted(name, besides=left_open):
             raise Misuse(
                 f"The trace does not hold the value of {quote(name)}, as it had a secret in it. "
                 "To allow any value there, name it as free."

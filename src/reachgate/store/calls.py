@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from json import loads
-from typing import Any
+from decimal import Decimal
+from typing import Any, cast
 
 from sqlalchemy import Select, bindparam, func, literal_column, select
 
-from reachgate.base.enums import Status, Verdict
+from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
 from reachgate.base.units import show_timestamp
-from reachgate.policy.resources import Resource
-from reachgate.store.engine.prepared import Row
-from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
+from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.transaction import Transaction, to_micros
+from reachgate.store.records.codec import decode
+from reachgate.store.records.kinds import CallRecord, OutcomeRecord
 from reachgate.store.schema import literally, records, runs
-from reachgate.store.unmasked import is_redacted, redacted_in
 
 FIELDS = (
     *("timestamp", "request_id", "parent_request_id", "run_id", "trace_id", "agent_id"),
@@ -25,71 +25,58 @@ FIELDS = (
     *("message", "approval_id", "cached", "observed"),
 )
 _PAGE = 200
-_outcomes = records.alias("outcomes")
-_CALLS = (
-    select(records, _outcomes.c.body.label("outcome"))
-    .outerjoin(
-        _outcomes,
-        (_outcomes.c.request_id == records.c.request_id) & (_outcomes.c.kind == "outcome"),
-    )
-    .where(records.c.kind == "call")
-)
-_BY_REQUEST = _CALLS.where(records.c.request_id == bindparam("request_id"))
+_CALLS = select(records).where(records.c.kind == "call")
+_OUTCOMES = select(records).where(records.c.kind == "outcome")
+_OF_REQUEST = Prepared(select(records).where(records.c.request_id == bindparam("request_id")))
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class RecordedCall:
-    position: int
-    """Its place in the trace, for paging."""
-    at: datetime
-    request_id: str
-    parent_request_id: str | None
-    run_id: str
-    trace_id: str
-    agent_id: str
-    operation: str
-    disposition: Verdict
-    decided: dict[str, Any]
-    """The body of its `call` record: see `gateway.admission`."""
-    ended: dict[str, Any] | None
-    """The body of its `outcome` record, if it has one: see `gateway.completion`."""
+    """A call's record, with its outcome's record if there is one yet."""
+
+    decided: CallRecord
+    ended: OutcomeRecord | None
+
+    def __post_init__(self) -> None:
+        call = self.decided
+        self.position, self.at, self.request_id = call.position, call.at, call.request_id
+        self.run_id, self.trace_id = call.run_id, call.trace_id
+        self.parent_request_id = call.parent_request_id
+        self.agent_id, self.operation = call.agent_id, call.operation
+        self.disposition, self.observed = call.verdict, call.observed
+        self.resources = tuple(call.resources)
 
     @property
     def status(self) -> Status:
-        """An admitted call with no outcome is still running, or was cut off: nobody knows."""
+        """The call's status. An allowed call with no outcome is still running, or was cut off."""
         if self.disposition is Verdict.ALLOW:
-            return Status(self.ended["status"]) if self.ended else Status.UNKNOWN
+            return self.ended.status if self.ended else Status.UNKNOWN
         return Status.DENIED if self.disposition is Verdict.DENY else Status.PENDING
 
     @property
-    def observed(self) -> bool:
-        """No rule allowed it: only `observe_until` did."""
-        return "observed" in self.decided
+    def reason(self) -> Reason:
+        return (self.ended and self.ended.reason) or self.decided.reason
 
     @property
     def message(self) -> str:
-        return str((self.ended or self.decided).get("message", ""))
+        return (self.ended or self.decided).message
 
     @property
-    def resources(self) -> tuple[Resource, ...]:
-        return tuple(map(Resource.load, self.decided["resources"]))
+    def approval_id(self) -> str | None:
+        return self.decided.approval_id or (self.ended.approval_id if self.ended else None)
+
+    @property
+    def cost(self) -> Decimal:
+        return Decimal(0) if self.ended and self.ended.refunded else self.decided.cost
 
     @property
     def checked(self) -> dict[str, Any]:
-        """The arguments as conditions saw them."""
-        return {**self.decided["arguments"], **self.decided.get("checked", {})}
-
-    @property
-    def redacted(self) -> list[str]:
-        return redacted_in(self.decided)
-
-    def is_redacted(self, argument: str) -> bool:
-        """Whether the record lacks the true value of an argument, or of a part of it."""
-        return is_redacted(self.redacted, argument)
+        """The arguments as conditions saw them, with any redacted values masked."""
+        return self.decided.checked
 
     def fields(self) -> dict[str, Any]:
-        """As `trace --json` prints it."""
-        decided, ended = self.decided, self.ended or {}
+        """The call as `trace --json` prints it."""
+        decided, ended = self.decided, self.ended
         return {
             "timestamp": show_timestamp(self.at),
             "request_id": self.request_id,
@@ -98,22 +85,22 @@ class RecordedCall:
             "trace_id": self.trace_id,
             "agent_id": self.agent_id,
             "operation": self.operation,
-            "action": decided.get("action"),
-            "resource": decided.get("resource"),
-            "redacted": self.redacted,
+            "action": decided.action,
+            "resource": decided.resource,
+            "redacted": decided.redacted,
             "resources": list(map(str, self.resources)),
-            "arguments": decided["arguments"],
+            "arguments": decided.arguments,
             "disposition": self.disposition,
-            "reason": ended.get("reason", decided["reason"]),
-            "rule": next(iter(decided.get("rules", ())), None),
-            "revision": decided["revision"],
+            "reason": self.reason,
+            "rule": decided.rule,
+            "revision": decided.revision,
             "status": self.status,
-            "latency_ms": ended.get("latency_ms"),
-            "result_bytes": ended.get("result_bytes"),
-            "cost": 0.0 if ended.get("refunded") else float(decided.get("cost", 0)),
+            "latency_ms": ended and ended.latency_ms,
+            "result_bytes": (ended and ended.result_bytes) or None,
+            "cost": float(self.cost),
             "message": self.message,
-            "approval_id": decided.get("approval_id") or ended.get("approval_id"),
-            "cached": decided.get("cached", False),
+            "approval_id": self.approval_id,
+            "cached": decided.cached,
             "observed": self.observed,
         }
 
@@ -135,51 +122,54 @@ class Selection:
     observed: bool = False
 
 
-def _load(row: Row) -> RecordedCall:
-    return RecordedCall(
-        row.id,
-        from_micros(row.at),
-        row.request_id,
-        row.parent_request_id,
-        row.run_id,
-        row.trace_id,
-        row.agent_id,
-        row.operation,
-        Verdict(row.disposition),
-        loads(row.body),
-        row.outcome and loads(row.outcome),
-    )
-
-
 def get(tx: Transaction, request_id: str) -> RecordedCall:
-    row = tx.row(_BY_REQUEST, request_id=request_id)
-    if row is None:
+    rows = {row.kind: row for row in tx.rows(_OF_REQUEST, request_id=request_id)}
+    if CallRecord.kind not in rows:
         raise NotFound(f"There is no call {quote(request_id)} in the trace.")
-    return _load(row)
+    return _load(rows[CallRecord.kind], rows.get(OutcomeRecord.kind))
 
 
 def matching(
     tx: Transaction, selection: Selection, *, after: int = 0, limit: int | None = None
 ) -> Iterator[RecordedCall]:
-    """Oldest first, from past the position `after`, in bounded memory."""
-    query = _narrowed(tx, selection).order_by(records.c.id)
-    while limit is None or limit > 0:
-        size = _PAGE if limit is None else min(limit, _PAGE)
-        rows = tx.rows(query.where(records.c.id > after).limit(size))
-        yield from map(_load, rows)
-        if len(rows) < size:
-            return
-        after, limit = rows[-1].id, None if limit is None else limit - size
+    """The selected calls after the position `after`, oldest first, in bounded memory."""
+    return _paged(tx, selection, limit, after, newest_first=False)
 
 
 def latest(
     tx: Transaction, selection: Selection, limit: int, *, before: int | None = None
 ) -> list[RecordedCall]:
-    """Newest first, from short of the position `before`."""
-    query = _narrowed(tx, selection).order_by(records.c.id.desc()).limit(limit)
-    return list(
-        map(_load, tx.rows(query if before is None else query.where(records.c.id < before)))
-    )
+    """The selected calls before the position `before`, newest first."""
+    return list(_paged(tx, selection, limit, before, newest_first=True))
+
+
+def _paged(
+    tx: Transaction,
+    selection: Selection,
+    limit: int | None,
+    past: int | None,
+    *,
+    newest_first: bool,
+) -> Iterator[RecordedCall]:
+    id = records.c.id
+    query = _narrowed(tx, selection).order_by(id.desc() if newest_first else id)
+    while limit is None or limit > 0:
+        size = _PAGE if limit is None or selection.observed else min(limit, _PAGE)
+        page = query if past is None else query.where(id < past if newest_first else id > past)
+        rows = tx.rows(page.limit(size))
+        ids = [row.request_id for row in rows]
+        ended = {r.request_id: r for r in tx.rows(_OUTCOMES.where(records.c.request_id.in_(ids)))}
+        found = [_load(row, ended.get(row.request_id)) for row in rows]
+        found = [call for call in found if call.observed or not selection.observed][:limit]
+        yield from found
+        if len(rows) < size:
+            return
+        past, limit = rows[-1].id, None if limit is None else limit - len(found)
+
+
+def _load(call: Row, outcome: Row | None) -> RecordedCall:
+    ended = cast(OutcomeRecord, decode(outcome)) if outcome else None
+    return RecordedCall(decided=cast(CallRecord, decode(call)), ended=ended)
 
 
 def _narrowed(tx: Transaction, selection: Selection) -> Select[*tuple[Any, ...]]:
@@ -203,8 +193,9 @@ def _narrowed(tx: Transaction, selection: Selection) -> Select[*tuple[Any, ...]]
             records.c.disposition == literal_column(f"'{selection.disposition.value}'")
         )
     if selection.observed:
-        # It is the last entry of its record, where no argument can stand.
-        query = query.where(records.c.body.endswith(',"observed":true}'))
+        # Format 1 has no such column, so `_paged` checks those records after it decodes them.
+        unknown = records.c.version.is_(None) & (records.c.disposition == Verdict.ALLOW.value)
+        query = query.where(records.c.observed.is_not(None) | unknown)
     if selection.since is not None:
         recent = records.c.at >= to_micros(selection.since)
         # `+ 0` keeps the database on the index of times, instead of walking all ids.

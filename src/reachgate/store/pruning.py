@@ -9,6 +9,8 @@ from sqlalchemy import exists, func, select
 from reachgate.policy.memory import is_finished
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, to_micros
+from reachgate.store.records import stream
+from reachgate.store.records.kinds import CallRecord
 from reachgate.store.schema import (
     answers,
     counters,
@@ -50,10 +52,12 @@ def payloads_of(tx: Transaction, agents: Collection[str], after: int, limit: int
 def ended_quietly(tx: Transaction, trace_id: str, idle_since: datetime) -> bool:
     """Whether a run is closed or idle, and had no refusal and no approval, nor had its children."""
     notable = (records.c.disposition != "allow") | (records.c.kind == "approval")
-    notable |= (records.c.kind == "call") & records.c.body.contains('"approval_id":')
     query = select(func.max(records.c.at), func.count().filter(notable))
     last, notes = tx.rows(query.where(records.c.trace_id == trace_id))[0]
-    return not notes and (last <= to_micros(idle_since) or _is_closed(tx, trace_id))
+    if notes or not (last <= to_micros(idle_since) or _is_closed(tx, trace_id)):
+        return False
+    # A call can use an approval that was requested in another run.
+    return not any(isinstance(r, CallRecord) and r.approval_id for r in stream(tx, trace_id))
 
 
 def forget_keys(tx: Transaction, before: datetime) -> int:

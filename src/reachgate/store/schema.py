@@ -64,6 +64,8 @@ records = Table(
     *_texts("agent_id", "run_id", "trace_id", "request_id", "parent_request_id", nullable=True),
     *_texts("operation", "disposition", nullable=True),
     *_texts("mac", "body"),
+    *_numbers("version", "observed", nullable=True),
+    *_texts("content", "content_digest", nullable=True),
     Index("records_in_chain", "chain", "seq", unique=True),
     Index("records_by_time", "at"),
     Index("records_by_trace", "trace_id"),
@@ -76,7 +78,7 @@ records = Table(
         **_only("disposition IS NOT NULL"),
     ),
 )
-"""The trace. Rows are only ever added."""
+"""The trace. Rows are only ever added. `records.codec` reads and writes them."""
 
 chains = Table("chains", metadata, _key("name"), *_numbers("seq"), *_texts("mac", "seal"))
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from reachgate.base.enums import Reason
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, canonical, same
@@ -11,13 +10,12 @@ from reachgate.policy.call import Call
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
-from reachgate.policy.resources import PATH, Resource
+from reachgate.policy.resources import PATH
 from reachgate.policy.rules.conditions import without
 from reachgate.policy.rules.expressions import Expression
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
-from reachgate.store.records import Record
-from reachgate.store.unmasked import is_redacted, redacted_in
+from reachgate.store.records.kinds import CallRecord
 
 _NO_PART_IN_PREPARING = {
     *("description", "examples", "status", "owner", "timeout", "idempotent", "rate_limit"),
@@ -37,29 +35,28 @@ class CallReconstructor:
         self._candidate = candidate
         self._alike: dict[tuple[str, str], bool] = {}
 
-    def recall(self, record: Record, then: Project) -> ReconstructedCall:
+    def recall(self, record: CallRecord, then: Project) -> ReconstructedCall:
         """`then` is the project that decided it. Nothing is looked up in any live system."""
-        body, policy = record.body, self._candidate.policy
+        policy = self._candidate.policy
         operation = policy.registry.find(record.operation)
         was = then.policy.registry.operations.get(record.operation)
-        arguments = body["arguments"]
         call = Call(
             record.agent_id,
             operation.name if operation else record.operation,
             operation,
-            arguments,
-            {**arguments, **body["checked"]} if "checked" in body else arguments,
-            tuple(map(Resource.load, body["resources"])),
-            Refused(body["fault"][1], Reason(body["fault"][0])) if "fault" in body else None,
-            body.get("claimed_action"),
-            tuple(body.get("askers", ())),
+            dict(record.arguments),
+            record.checked,
+            tuple(record.resources),
+            Refused(record.problem.message, record.problem.reason) if record.problem else None,
+            record.claimed_action,
+            tuple(record.askers),
         )
-        if operation is None or (was and self._is_alike(body["revision"], was, operation)):
+        if operation is None or (was and self._is_alike(record.revision, was, operation)):
             recalled = ReconstructedCall([call])
         else:
-            recalled = self._prepare_again(call, was, operation, "masked" in body)
+            recalled = self._prepare_again(call, was, operation, bool(record.redactions))
         if operation and not recalled.doubt:
-            doubts = _doubts(policy, then.policy, recalled.readings[0], was, body)
+            doubts = _doubts(policy, then.policy, recalled.readings[0], was, record)
             return recalled._replace(doubt=next(doubts, None))
         return recalled
 
@@ -125,28 +122,28 @@ def _preparation(operation: Operation) -> str:
 
 
 def _doubts(
-    policy: Policy, then: Policy, call: Call, was: Operation | None, body: dict[str, Any]
+    policy: Policy, then: Policy, call: Call, was: Operation | None, record: CallRecord
 ) -> Iterator[str]:
     operation = call.operation
-    unseen = "parts_left_out" in body or (
+    unseen = record.parts_left_out or (
         was and any(r.subtree for r in call.resources) and not then.looks_inside(was)
     )
-    if operation is None or call.fault or not (unseen or "masked" in body):
+    if operation is None or call.fault or not (unseen or record.redactions):
         return
     agents = filter(None, map(policy.agents.get, (call.agent_id, *call.askers)))
     for reach in (policy.reach(agent, operation) for agent in agents):
         guards = [*reach.denies, *reach.asks]
         if unseen and any(p.type == PATH and not p.everything for r in guards for p in r.patterns):
             yield "what was in the folder is not in the record"
-        if "masked" not in body:
+        if not record.redactions:
             continue
-        rules, redacted = [*guards, *reach.allows], redacted_in(body)
+        rules = [*guards, *reach.allows]
         selectors = [selector for rule in rules for selector in _looked_at(rule, call)]
         for selector in (*selectors, *filter(None, (limit.summed for limit in reach.limits))):
-            if is_redacted(redacted, selector.text):
+            if record.is_redacted(selector.text):
                 yield f"the argument {quote(selector.text)} was masked"
         by_name = any(not pattern.everything for rule in rules for pattern in rule.patterns)
-        if by_name and "resources" in redacted:
+        if by_name and "resources" in record.redacted:
             yield "the name of a resource was masked"
 
 

@@ -29,7 +29,18 @@ from reachgate.policy.memory import InMemoryCounters
 from reachgate.project.project import Project
 from reachgate.store import records
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.records import Record
+from reachgate.store.records.kinds import (
+    CallRecord,
+    CloseRecord,
+    GrantRecord,
+    LabelsRecord,
+    ModelRecord,
+    OutcomeRecord,
+    Record,
+    RequestRecord,
+    RevokeRecord,
+    RunRecord,
+)
 from reachgate.store.tables import approvals, grants, payloads, runs
 from reachgate.store.tables.runs import StoredRun
 
@@ -82,14 +93,14 @@ class Backtest:
         for record in records.stream(self._tx):
             if progress:
                 progress(record.position)
-            if record.kind in ("grant", "revoke"):
+            if isinstance(record, GrantRecord | RevokeRecord):
                 self._grant(record)
             if record.trace_id not in self._traces:
-                if record.kind != "run":
+                if not isinstance(record, RunRecord):
                     continue
                 self._traces[record.trace_id] = RebuiltTrace(records.end(self._tx, record.trace_id))
             trace = self._traces[record.trace_id]
-            if record.kind == "run":
+            if isinstance(record, RunRecord):
                 self._open(trace, record)
             elif change := self._follow(trace, trace.runs[record.run_id], record):
                 self.counts[UNDETERMINED if change.after == UNDETERMINED else "changed"] += 1
@@ -100,57 +111,58 @@ class Backtest:
                 self._sweep(record.at)
 
     def _follow(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
-        body, change = record.body, None
-        if record.kind == "call":
-            trace.settle(run, set(body.get("new_labels", ())))
-            change = self._call(trace, run, record)
-        elif record.kind == "outcome":
-            self._outcome(trace, run, record)
-        elif record.kind == "labels":
-            trace.settle(run)
-            run.arrived, run.recorded = set(body["labels"]) - run.recorded, set(body["labels"])
-        elif record.kind == "request":
-            trace.request.append(body["text"])
-        elif record.kind == "model" and body["tokens"]:
-            self._count_tokens(run, record)
+        change = None
+        match record:
+            case CallRecord():
+                trace.settle(run, set(record.new_labels))
+                change = self._call(trace, run, record)
+            case OutcomeRecord():
+                self._outcome(trace, run, record)
+            case LabelsRecord():
+                trace.settle(run)
+                run.arrived, run.recorded = set(record.labels) - run.recorded, set(record.labels)
+            case RequestRecord():
+                trace.request.append(record.text)
+            case ModelRecord() if record.tokens:
+                self._count_tokens(run, record)
         if run.standing:
             self._standing.pop(run.standing, None)
-            if record.kind != "close" and any(run.drift):
+            if not isinstance(record, CloseRecord) and any(run.drift):
                 self._standing[run.standing] = run.drift
         return change
 
-    def _open(self, trace: RebuiltTrace, record: Record) -> None:
-        body = record.body
+    def _open(self, trace: RebuiltTrace, record: RunRecord) -> None:
         standing = None
-        if body["standing"]:
-            standing = canonical([record.agent_id, body["request"], body["context"]])
-        if body["ancestors"]:
-            parent = trace.runs[body["ancestors"][-1]]
+        if record.standing:
+            standing = canonical([record.agent_id, record.request, record.context])
+        if record.ancestors:
+            parent = trace.runs[record.ancestors[-1]]
             trace.settle(parent)
             drift = parent.drift
         else:
-            trace.request, drift = body["request"], self._standing.get(standing or "", Drift())
-        recorded, stored = set(body["labels"]), runs.get(self._tx, record.run_id)
+            trace.request = list(record.request)
+            drift = self._standing.get(standing or "", Drift())
+        recorded, stored = set(record.labels), runs.get(self._tx, record.run_id)
         trace.true_request, context = stored.true
         trace.runs[record.run_id] = RebuiltRun(
-            *(record.agent_id, context, body["askers"], record.parent_request_id, standing),
+            *(record.agent_id, context, record.askers, record.parent_request_id, standing),
             recorded=recorded,
             labels=recorded - drift.missing | drift.extra,
             lost_entries=stored.lost_entries,
         )
 
-    def _call(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
-        body, before = record.body, record.disposition
+    def _call(self, trace: RebuiltTrace, run: RebuiltRun, record: CallRecord) -> Change | None:
+        before = record.verdict
         wanted = self._agent_id in (None, record.agent_id) and record.at >= (
             self._since or record.at
         )
         self.counts["calls"] += wanted
-        if "claimed_agent" in body:  # Refused before any policy had a say.
+        if record.claimed_agent:  # Refused before any policy had a say.
             return None
-        then = self._then(body["revision"])
+        then = self._then(record.revision)
         readings, doubt = self._recaller.recall(record, then)
         call = readings[0]
-        changed = body["reason"] == Reason.DEFINITION_CHANGED
+        changed = record.reason == Reason.DEFINITION_CHANGED
         history = RebuiltHistory(
             *(self._counters, run, record, call, then.policy, self._grants),
             lambda id: approvals.get(self._tx, id),
@@ -196,10 +208,10 @@ class Backtest:
         assert first is not None
         return first, None
 
-    def _as_recorded(self, call: Call, facts: Facts, record: Record) -> Decision:
+    def _as_recorded(self, call: Call, facts: Facts, record: CallRecord) -> Decision:
         """What a call that really ran uses up under the candidate, as far as that can be told."""
         decision = Decision(Verdict.ALLOW, Reason.ALLOWED, "", call.arguments)
-        decision.grants = record.body.get("grants", ())
+        decision.grants = record.grants
         if call.operation is None:
             return decision
         charges = {}
@@ -210,33 +222,38 @@ class Backtest:
                 except Refused:
                     continue
                 charges[charge.counter.key] = charge
-        decision.charges = [] if "cached" in record.body else list(charges.values())
+        decision.charges = [] if record.cached else list(charges.values())
         decision.labels = call.operation.labels(call.resources)
         return decision
 
     def _let_through(
-        self, trace: RebuiltTrace, run: RebuiltRun, record: Record, call: Call, decision: Decision
+        self,
+        trace: RebuiltTrace,
+        run: RebuiltRun,
+        record: CallRecord,
+        call: Call,
+        decision: Decision,
     ) -> None:
         self._counters.charge(decision.charges, record.at)
         run.labels |= decision.labels
-        if not record.body.keys().isdisjoint(("cached", "masked", "parts_left_out")):
-            run.labels.update(record.body.get("new_labels", ()))
+        if record.cached or record.redactions or record.parts_left_out:
+            run.labels.update(record.new_labels)
         for given in (self._grants[id] for id in (call.agent_id, *call.askers) if decision.grants):
             for id in given.keys() & decision.grants:
                 if left := given[id].uses_left:
                     given[id] = dataclasses.replace(given[id], uses_left=left - 1)
-        if record.disposition == Verdict.ALLOW:
+        if record.verdict == Verdict.ALLOW:
             trace.admitted[record.request_id] = call, decision.charges, record
         elif call.operation and self._policy.watches(call.operation):
             run.possible_marks |= self._policy.marks(call.operation, call.checked, None)
             run.unknown_results.add(call.name)
 
-    def _outcome(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> None:
+    def _outcome(self, trace: RebuiltTrace, run: RebuiltRun, record: OutcomeRecord) -> None:
         if (admitted := trace.admitted.pop(record.request_id, None)) is None:
-            run.arrived -= set(record.body.get("labels", ()))
+            run.arrived -= set(record.labels)
             return
-        (call, charges, admission), body = admitted, record.body
-        if "refunded" in body:
+        call, charges, admission = admitted
+        if record.refunded:
             self._counters.refund(charges, admission.at)
         if (operation := call.operation) is None:
             return
@@ -246,8 +263,8 @@ class Backtest:
                 if read or other.parent_request_id == record.request_id:
                     run.labels |= other.drift.extra | (other.labels & run.recorded)
         if (
-            body["status"] == Status.DONE
-            and "untrusted" not in body
+            record.status == Status.DONE
+            and not record.untrusted
             and self._policy.watches(operation)
         ):
             kept = payloads.find(self._tx, record.request_id)
@@ -257,24 +274,24 @@ class Backtest:
                 else find_adapter(operation.tool.adapter).data(json.loads(kept))
             )
             run.marks |= self._policy.marks(operation, call.checked, data)
-            if "masked" in admission.body:
+            if admission.redactions:
                 run.unknown_arguments.add(call.name)
-            if kept is None or "masked" in body:
+            if kept is None or record.result_masked:
                 run.unknown_results.add(call.name)
 
-    def _count_tokens(self, run: RebuiltRun, record: Record) -> None:
+    def _count_tokens(self, run: RebuiltRun, record: ModelRecord) -> None:
         stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
         stored.askers = run.askers
-        charges = token_charges(self._policy, stored, record.at, record.body["tokens"])
+        charges = token_charges(self._policy, stored, record.at, record.tokens)
         self._counters.charge(charges, record.at)
 
-    def _grant(self, record: Record) -> None:
-        id, given = record.body["id"], self._grants[record.agent_id]
+    def _grant(self, record: GrantRecord | RevokeRecord) -> None:
+        id, given = record.id, self._grants[record.agent_id]
         for ended in [g.id for g in given.values() if g.id == id or not g.is_live(record.at)]:
             del given[ended]
-        if record.kind == "grant":
+        if isinstance(record, GrantRecord):
             grant = grants.get(self._tx, id)
-            given[id] = dataclasses.replace(grant, uses_left=record.body["uses"], revoked_by=None)
+            given[id] = dataclasses.replace(grant, uses_left=record.uses, revoked_by=None)
 
     def _sweep(self, now: datetime) -> None:
         self._counters.sweep(now, lambda trace_id: trace_id not in self._traces)

@@ -11,7 +11,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.facts import Charge, Grant, Suspension
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.policy import Policy
-from reachgate.store.records import Record
+from reachgate.store.records.kinds import CallRecord
 
 CACHE = "cache"
 
@@ -28,7 +28,7 @@ class RebuiltRun:
     agent_id: str
     context: Mapping[str, Any]
     askers: Sequence[str]
-    parent_request_id: str
+    parent_request_id: str | None
     standing: str | None
     recorded: set[str]
     """The labels that it really had."""
@@ -58,7 +58,7 @@ class RebuiltTrace:
     true_request: Sequence[str] = ()
     """All of the user's messages, unmasked. The first `len(request)` had been sent by then."""
     runs: dict[str, RebuiltRun] = field(default_factory=dict)
-    admitted: dict[str, tuple[Call, Sequence[Charge], Record]] = field(default_factory=dict)
+    admitted: dict[str, tuple[Call, Sequence[Charge], CallRecord]] = field(default_factory=dict)
     """The calls that wait for their outcome."""
 
     def settle(self, run: RebuiltRun, own: Set[str] = frozenset()) -> None:
@@ -80,7 +80,7 @@ class RebuiltHistory(InMemoryHistory):
         self,
         counters: InMemoryCounters,
         run: RebuiltRun,
-        record: Record,
+        record: CallRecord,
         call: Call,
         then: Policy,
         grants: Mapping[str, Mapping[str, Grant]],
@@ -90,7 +90,7 @@ class RebuiltHistory(InMemoryHistory):
         self.guesses: dict[str, bool] = {}
         self._run, self._record, self._call, self._then = run, record, call, then
         self._grants, self._find_approval = grants, find_approval
-        self._reason = record.body["reason"]
+        self._reason = record.reason
 
     def suspensions(self) -> Sequence[Suspension]:
         record = self._record
@@ -117,21 +117,21 @@ class RebuiltHistory(InMemoryHistory):
         return (unknown or mark in run.possible_marks) and self._guess(mark)
 
     def has_cached_result(self) -> bool:
-        if "cached" in self._record.body:
+        if self._record.cached:
             return True
         over = self._reason in (Reason.RATE_LIMITED, Reason.BUDGET_EXHAUSTED)
         return not (over and self._then.caches(self._call)) and self._guess(CACHE)
 
     def approval(self) -> Approval | None:
-        if (id := self._record.body.get("approval_id")) is None:
+        if (id := self._record.approval_id) is None:
             return None
         state = {Verdict.ALLOW: ApprovalState.APPROVED, Verdict.ASK: ApprovalState.PENDING}.get(
-            Verdict(self._record.disposition), ApprovalState.REJECTED
+            self._record.verdict, ApprovalState.REJECTED
         )
         return dataclasses.replace(self._find_approval(id), state=state)
 
     def pending_approvals(self) -> tuple[int, int]:
-        rule = next(iter(self._record.body.get("rules", ())), "")
+        rule = self._record.rule or ""
         if self._reason != Reason.RATE_LIMITED or "#limit" in rule:
             return 0, 0
         maximum = self._then.settings.approvals

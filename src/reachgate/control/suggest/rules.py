@@ -67,7 +67,7 @@ def suggest(
     for call in calls.matching(tx, calls.Selection(agent_id, since=since)):
         if progress:
             progress(call.position)
-        learner.see(call, then(call.decided["revision"]).policy, run_of)
+        learner.see(call, then(call.decided.revision).policy, run_of)
     return learner.suggestion()
 
 
@@ -147,17 +147,17 @@ class _Learner:
         self._calls = self._left_out = 0
 
     def see(self, call: RecordedCall, then: Policy, run_of: Callable[[str], StoredRun]) -> None:
-        was, ids = then.agents.get(call.agent_id), call.decided.get("rules", ())
+        was, ids = then.agents.get(call.agent_id), call.decided.rules
         deciding = [rule for rule in (was.rules if was else ()) if rule.id in ids]
         self._used.update(map(_written, deciding))
         if call.disposition is not Verdict.ALLOW or was is None:
             return
         operation = self._project.policy.registry.operations.get(call.operation)
-        if operation is None or not ("masked" in call.decided or _fits(operation, call)):
+        if operation is None or not (call.decided.redactions or _fits(operation, call)):
             self._left_out += 1
             return
         self._calls += 1
-        run, approved = run_of(call.run_id), "approval_id" in call.decided
+        run, approved = run_of(call.run_id), bool(call.decided.approval_id)
         # An owner's ask hides from the record which allow held.
         allows = (
             then.reach(was, then.registry.operations[call.operation]).allows if approved else []
@@ -175,7 +175,7 @@ class _Learner:
             if not asked:
                 rules = (r for r in (*deciding, *holding) if r.effect is Verdict.ALLOW)
                 base = next((rule for rule in rules if rule.covers(resource)), None)
-                by_grant = base is None and ("grants" in call.decided or not call.observed)
+                by_grant = base is None and bool(call.decided.grants or not call.observed)
                 group = self._group(operation, resource, base, by_grant=by_grant)
                 if id(group) not in seen:
                     seen.add(id(group))
@@ -228,7 +228,7 @@ class _Learner:
         arguments = call.checked
         for name, habit in group.arguments.items():
             habit.see(arguments.get(name), run.context)
-        is_complete = not ("masked" in call.decided or run.unmasked or run.lost_entries)
+        is_complete = not (call.decided.redactions or run.unmasked or run.lost_entries)
         if group.example is None and is_complete:
             example = {"arguments": arguments, "context": run.context, "request": run.request}
             if len(canonical(example)) <= _LONGEST_CASE:

@@ -21,12 +21,13 @@ from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import OBSERVED, Decision
 from reachgate.policy.facts import Grant
-from reachgate.policy.resources import PATH
+from reachgate.policy.resources import PATH, Resource
 from reachgate.project.project import Project
 from reachgate.store import calls, chain, unmasked
 from reachgate.store.engine.locks import operation_lock, shared
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
+from reachgate.store.records.kinds import CallProblem, CallRecord, RepeatRecord, ShadowDecision
 from reachgate.store.tables import counters, grants, idempotency, revisions, runs, shadows
 from reachgate.store.tables.payloads import CachedResult
 from reachgate.store.tables.runs import StoredRun
@@ -120,7 +121,7 @@ def admit(
         repeat_key = None  # A suspended agent is refused, and is not given earlier results either.
     if repeat_key and (first := idempotency.find(tx, repeat_key)):
         if first.fingerprint == history.fingerprint:
-            chain.append(tx, "repeat", {}, **run.keys, request_id=first.request_id)
+            chain.append(tx, RepeatRecord(**run.keys, request_id=first.request_id))
             return first
         call.fault = key_fault = Refused("That idempotency key was used for another call.")
         repeat_key = None
@@ -153,15 +154,7 @@ def admit(
             idempotency.IdempotencyRecord(history.fingerprint, attempt.request_id, deadline),
         )
         admission.repeat_key = repeat_key
-    chain.append(
-        tx,
-        "call",
-        _record(tx, admission),
-        **run.keys,
-        request_id=attempt.request_id,
-        operation=attempt.name,
-        disposition=decision.verdict.value,
-    )
+    chain.append(tx, _record(tx, admission))
     return admission
 
 
@@ -200,9 +193,8 @@ def _let_through(tx: Transaction, admission: Admission, history: StoredHistory) 
     labels = decision.labels
     if decision.cached and history.answer:
         admission.answer = history.answer
-        admission.answer_is_masked = "masked" in (
-            calls.get(tx, history.answer.request_id).ended or {}
-        )
+        first = calls.get(tx, history.answer.request_id).ended
+        admission.answer_is_masked = bool(first and first.result_masked)
         labels |= frozenset(history.answer.labels)
     elif attempt.project.policy.caches(attempt.call):
         admission.answer_key = history.answer_key
@@ -230,8 +222,7 @@ def _is_final(decision: Decision) -> bool:
     return decision.reason not in later
 
 
-def _record(tx: Transaction, admission: Admission) -> dict[str, Any]:
-    """The body of a `call` record: all that is needed to show the call, or to decide it again."""
+def _record(tx: Transaction, admission: Admission) -> CallRecord:
     attempt, decision = admission.attempt, admission.decision
     call, mask, operation = attempt.call, attempt.masking, attempt.call.operation
     arguments = mask.arguments(call.arguments)
@@ -239,51 +230,62 @@ def _record(tx: Transaction, admission: Admission) -> dict[str, Any]:
     many = sum(len(r.parts) for r in call.resources if r.type == PATH) > MAX_RECORDED_PARTS
     resources = [r._replace(parts=()) if many and r.type == PATH else r for r in call.resources]
     shown = list(map(mask.resource, resources))
-    redacted = [
-        *redacted_fields(call.arguments, arguments, "arguments"),
-        *(["resources"] if shown != resources else []),
-    ]
     deciding = decision.resource or next(iter(call.resources), None)
     runs_tool = decision.verdict is Verdict.ALLOW and not decision.cached
     other, claimed = admission.in_shadow, attempt.intent.claimed_agent
-    sometimes = {
-        "action": operation and operation.action,
-        "owner": operation and operation.owner,
-        "resource": deciding and str(mask.resource(deciding)),
-        "rules": decision.rules,
-        "message": mask.message(decision.message, decision.resource),
-        "cost": str(operation.spec.cost)
-        if operation and operation.spec.cost and runs_tool
-        else None,
-        "checked": {name: value for name, value in checked.items() if value != arguments.get(name)},
-        "masked": bool(redacted),
-        "redacted": redacted,
-        "unmasked": attempt.external and runs_tool and _for_ticket(tx, attempt, arguments),
-        "parts_left_out": many,
-        "fault": call.fault and [call.fault.reason, mask.message(call.fault.message)],
-        "claimed_action": call.claimed_action and clip(mask.text(call.claimed_action), 40),
-        "claimed_agent": claimed is not None and (clip(mask.text(claimed), 200) or " "),
-        "askers": call.askers,
-        "grants": decision.grants,
-        "approval_id": admission.approval_id,
-        "new_labels": sorted(admission.new_labels),
-        "shadow": other
-        and other.verdict is not decision.verdict
-        and [other.verdict, other.reason, other.rule],
-        "cached": decision.cached,
-        "external": attempt.external,
-        "answer_key": attempt.external and admission.answer_key,
-        "prompted_by": attempt.intent.prompted_by and clip(attempt.intent.prompted_by, 40),
-        # Last, which `store.calls` relies on to find it.
-        "observed": decision.verdict is Verdict.ALLOW and OBSERVED in decision.rules,
-    }
-    return {
-        "reason": decision.reason,
-        "revision": attempt.project.revision,
-        "arguments": arguments,
-        "resources": [resource.dump() for resource in shown],
-        **{name: value for name, value in sometimes.items() if value},
-    }
+    record = CallRecord(
+        **admission.run.keys,
+        request_id=attempt.request_id,
+        operation=attempt.name,
+        verdict=decision.verdict,
+        reason=decision.reason,
+        revision=attempt.project.revision,
+        rules=decision.rules,
+        grants=decision.grants,
+        askers=call.askers,
+        new_labels=sorted(admission.new_labels),
+        approval_id=admission.approval_id,
+        observed=decision.verdict is Verdict.ALLOW and OBSERVED in decision.rules,
+        cached=decision.cached,
+        parts_left_out=many,
+        arguments=arguments,
+        resources=shown,
+        resource=str(mask.resource(deciding)) if deciding else None,
+        message=mask.message(decision.message, decision.resource),
+        claimed_action=call.claimed_action and clip(mask.text(call.claimed_action), 40),
+        claimed_agent=None if claimed is None else clip(mask.text(claimed), 200) or " ",
+        prompted_by=attempt.intent.prompted_by and clip(attempt.intent.prompted_by, 40),
+    )
+    if operation:
+        record.action, record.owner = operation.action, operation.owner
+        record.cost = operation.spec.cost if runs_tool else record.cost
+    if checked is not arguments:
+        record.resolved_arguments = {k: v for k, v in checked.items() if v != arguments.get(k)}
+    if arguments != call.arguments or checked != call.checked or shown != resources:
+        record.redactions = _redactions(mask, call, resources)
+    if call.fault:
+        record.problem = CallProblem(call.fault.reason, mask.message(call.fault.message))
+    if other and other.verdict is not decision.verdict:
+        record.shadow = ShadowDecision(other.verdict, other.reason, other.rule)
+    if attempt.external:
+        record.external, record.cache_key = True, admission.answer_key
+        record.encrypted_arguments = _for_ticket(tx, attempt, arguments) if runs_tool else None
+    return record
+
+
+def _redactions(mask: Redactor, call: Call, resources: Sequence[Resource]) -> dict[str, list[str]]:
+    """The redacted fields by kind: a `secret` argument, or a value that holds a `credential`."""
+    secret, credential = set[str](), set[str]()
+    for true in (call.arguments, call.checked):
+        without_secrets = mask.without_secret_arguments(true)
+        secret.update(redacted_fields(true, without_secrets, "arguments"))
+        credential.update(redacted_fields(without_secrets, mask.arguments(true), "arguments"))
+    for resource in resources:
+        if (shown := mask.resource(resource)) != resource:
+            only_credential = shown == resource._replace(name=mask.text(resource.name or ""))
+            (credential if only_credential else secret).add("resources")
+    kinds = {"secret": secret, "credential": credential}
+    return {kind: sorted(paths) for kind, paths in kinds.items() if paths}
 
 
 def _for_ticket(tx: Transaction, attempt: PreparedCall, shown: Any) -> str | None:

@@ -22,6 +22,7 @@ from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.store import calls, chain
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records.kinds import OutcomeRecord
 from reachgate.store.tables import counters, idempotency, payloads, placeholders, runs
 from reachgate.store.tables.placeholders import Place
 
@@ -128,22 +129,25 @@ class Completion:
                 attempt.trial.refund(tx, admission.in_shadow.charges, request_id)
         if admission.answer_key and ending.status is Status.DONE and self.trusted:
             payloads.keep_answer(tx, admission.answer_key, request_id, admission.labels)
-        sometimes = {
-            "message": ending.message,
-            "reason": ending.reason is not Reason.ALLOWED and ending.reason,
-            "attempts": ending.attempts > 1 and ending.attempts,
-            "approval_id": ending.approval_id,
-            "masked": ending.masked,
-            "refunded": ending.never_left,
-            "untrusted": not self.trusted,
-            "labels": sorted(admission.labels),
-            "answer": admission.answer and admission.answer.request_id,
-            "result_bytes": self.body and len(self.body.encode()),
-            "payload": self.body and payloads.keep(tx, request_id, run.trace_id, self.body),
-        }
-        body = {"status": ending.status, "latency_ms": self.latency_ms}
-        body |= {name: value for name, value in sometimes.items() if value}
-        chain.append(tx, "outcome", body, **run.keys, request_id=request_id)
+        record = OutcomeRecord(
+            **run.keys,
+            request_id=request_id,
+            status=ending.status,
+            latency_ms=self.latency_ms,
+            reason=None if ending.reason is Reason.ALLOWED else ending.reason,
+            retries=max(ending.attempts - 1, 0),
+            approval_id=ending.approval_id,
+            labels=sorted(admission.labels),
+            refunded=ending.never_left,
+            untrusted=not self.trusted,
+            cached_from=admission.answer.request_id if admission.answer else None,
+            result_masked=ending.masked,
+            message=ending.message,
+        )
+        if self.body:
+            record.result_bytes = len(self.body.encode())
+            record.payload_digest = payloads.keep(tx, request_id, run.trace_id, self.body)
+        chain.append(tx, record)
 
 
 def _allowed_in_shadow(admission: Admission) -> ShadowCall | None:
@@ -179,20 +183,20 @@ def recorded(tx: Transaction, request_id: str) -> Outcome | None:
     call = calls.get(tx, request_id)
     if call.disposition is Verdict.ALLOW and call.ended is None:
         return None
-    fields, body = call.fields(), payloads.find(tx, request_id)
-    expired = body is None and "payload" in (call.ended or {})
+    ended, body = call.ended, payloads.find(tx, request_id)
+    expired = body is None and ended and ended.payload_digest
     return Outcome(
         call.status,
-        Reason(fields["reason"]),
+        call.reason,
         "Its result is no longer kept." if expired else call.message,
         body and json.loads(body),
         request_id,
         call.run_id,
         call.operation,
-        fields["approval_id"],
-        cached=fields["cached"],
-        latency_ms=fields["latency_ms"],
-        masked=body is not None and "masked" in (call.ended or {}),
+        call.approval_id,
+        cached=call.decided.cached,
+        latency_ms=ended.latency_ms if ended else None,
+        masked=bool(body and ended and ended.result_masked),
     )
 
 

@@ -46,7 +46,7 @@ class Shadow:
     ) -> None:
         """Record a framework-run call's true arguments and result for the shadow policy."""
         done = calls.get(tx, request_id)
-        if "shadow" not in done.decided:  # So the candidate allowed it too.
+        if done.decided.shadow is None:  # So the candidate allowed it too.
             operation = self.project.policy.registry.find(done.operation)
             trial = ShadowCall(self, Call(done.agent_id, done.operation, operation, {}, checked))
             trial.remember(tx, runs.get(tx, done.run_id), trial.marks(result))

@@ -35,15 +35,15 @@ def complete(
     call = calls.get(tx, request_id)
     if call.agent_id != caller.agent_id or caller.run_id not in (None, call.run_id):
         raise NotFound(f"There is no call {quote(request_id)} in the trace.")
-    if not call.decided.get("external") or call.disposition is not Verdict.ALLOW or call.ended:
+    if not call.decided.external or call.disposition is not Verdict.ALLOW or call.ended:
         raise Misuse(f"The call {request_id} has no open ticket.")
     if call.operation not in project.policy.registry.operations:
-        snapshot = revisions.snapshot(tx, call.decided["revision"])
+        snapshot = revisions.snapshot(tx, call.decided.revision)
         project = Project.from_snapshot(project.folder, snapshot)
     operation = project.policy.registry.operations[call.operation]
 
-    true = unmasked.decrypt(tx, request_id, call.decided.get("unmasked"))
-    arguments, checked = true or (call.decided["arguments"], call.checked)
+    true = unmasked.decrypt(tx, request_id, call.decided.encrypted_arguments)
+    arguments, checked = true or (call.decided.arguments, call.checked)
     prepared = Call(call.agent_id, call.operation, operation, arguments, checked, call.resources)
     prepared.secret = operation.spec.secret
     can_mask = _restore_secrets(prepared, secrets, report.arguments)
@@ -53,8 +53,8 @@ def complete(
     )
     decision = Decision(Verdict.ALLOW, Reason.ALLOWED, "", arguments)
     admission = Admission(attempt, runs.get(tx, call.run_id), decision, call.at)
-    admission.approval_id = call.decided.get("approval_id")
-    admission.answer_key = call.decided.get("answer_key")
+    admission.approval_id = call.decided.approval_id
+    admission.answer_key = call.decided.cache_key
 
     ending = _ending(operation, report) if can_mask else _withheld(operation, report)
     seconds = (tx.now - call.at).total_seconds()

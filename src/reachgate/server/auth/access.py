@@ -203,7 +203,7 @@ class Access:
                 group = groups.setdefault(call.agent_id, Refusals(call.agent_id, 0, call.at, ""))
                 group.count += 1
                 group.last_at, group.last_message = call.at, call.message
-                reason = call.decided["reason"]
+                reason = call.decided.reason
                 name = call.operation if call.operation in self.policy.registry.operations else "?"
                 group.reasons[reason] = group.reasons.get(reason, 0) + 1
                 group.operations[name] = group.operations.get(name, 0) + 1

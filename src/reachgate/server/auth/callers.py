@@ -12,6 +12,7 @@ from reachgate.gateway.transport import Caller
 from reachgate.server.auth.identity import Identity, caller_for
 from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records.kinds import RunRecord
 from reachgate.store.tables import runs
 from reachgate.store.tables.keys import KeyKind
 
@@ -39,7 +40,9 @@ def require_own_ticket(tx: Transaction, request_id: str) -> None:
     run = runs.get(tx, calls.get(tx, request_id).run_id)
     # A standing run can end while a tool is running. Its first record says what it was.
     was_standing = run.standing or (
-        not run.ancestors and next(records.stream(tx, run.id)).body.get("standing")
+        not run.ancestors
+        and isinstance(opening := next(records.stream(tx, run.id)), RunRecord)
+        and opening.standing
     )
     if not was_standing or run.request or run.context:
         raise NotFound(f"There is no call {quote(request_id)} in the trace.")

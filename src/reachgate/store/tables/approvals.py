@@ -2,7 +2,6 @@
 
 import dataclasses
 from json import loads
-from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
@@ -14,6 +13,7 @@ from reachgate.policy.people import Approvers
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
+from reachgate.store.records.kinds import ApprovalRecord
 from reachgate.store.schema import approvals
 
 _DETAILS = (
@@ -98,8 +98,7 @@ def add(tx: Transaction, approval: Approval, fingerprint: str) -> None:
         created_at=to_micros(approval.created_at),
         expires_at=to_micros(approval.expires_at),
     )
-    body = {"move": "ask", "approvers": approval.approvers}
-    _record(tx, approval, body | {"expires_at": approval.expires_at.isoformat()})
+    _record(tx, approval, None, None, "")
 
 
 def move(
@@ -132,7 +131,7 @@ def move(
         rejected_by=moved.rejected_by,
         reason=moved.reason,
     )
-    _record(tx, moved, {"move": how, "by": by, "reason": reason})
+    _record(tx, moved, how, by, reason)
     return moved
 
 
@@ -140,14 +139,21 @@ def _details(approval: Approval) -> str:
     return to_json({name: getattr(approval, name) for name in _DETAILS})
 
 
-def _record(tx: Transaction, approval: Approval, body: dict[str, Any]) -> None:
-    chain.append(
-        tx,
-        "approval",
-        {"id": approval.id, "state": approval.state, **body},
+def _record(
+    tx: Transaction, approval: Approval, action: Move | None, by: str | None, reason: str
+) -> None:
+    record = ApprovalRecord(
         agent_id=approval.agent_id,
         run_id=approval.run_id,
         trace_id=approval.trace_id,
         request_id=approval.request_id,
         operation=approval.operation,
+        id=approval.id,
+        state=approval.state,
+        action=action,
+        by=by,
+        approvers=approval.approvers,
+        expires_at=approval.expires_at,
+        reason=reason,
     )
+    chain.append(tx, record)

@@ -11,6 +11,7 @@ from reachgate.policy.facts import Grant
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
+from reachgate.store.records.kinds import GrantRecord, RevokeRecord
 from reachgate.store.schema import grants, literally
 
 USABLE_GRANT = "revoked_by IS NULL AND (uses_left IS NULL OR uses_left <> 0)"
@@ -68,15 +69,17 @@ def add(tx: Transaction, grant: Grant) -> None:
         expires_at=to_micros(grant.expires_at),
         uses_left=grant.uses_left,
     )
-    body = {
-        "id": grant.id,
-        "by": grant.given_by,
-        "reason": grant.reason,
-        "rule": grant.rule.model_dump(mode="json", exclude_unset=True),
-        "expires_at": grant.expires_at.isoformat(),
-        "uses": grant.uses_left,
-    }
-    chain.append(tx, "grant", body, agent_id=grant.agent_id, operation=grant.operation)
+    record = GrantRecord(
+        agent_id=grant.agent_id,
+        operation=grant.operation,
+        id=grant.id,
+        by=grant.given_by,
+        expires_at=grant.expires_at,
+        uses=grant.uses_left,
+        rule=grant.rule.model_dump(mode="json", exclude_unset=True),
+        reason=grant.reason,
+    )
+    chain.append(tx, record)
 
 
 def use(tx: Transaction, ids: Iterable[str]) -> None:
@@ -86,5 +89,5 @@ def use(tx: Transaction, ids: Iterable[str]) -> None:
 
 def revoke(tx: Transaction, grant: Grant, by: str) -> None:
     tx.run(_UPDATE, grant_id=grant.id, revoked_by=by)
-    body = {"id": grant.id, "by": by}
-    chain.append(tx, "revoke", body, agent_id=grant.agent_id, operation=grant.operation)
+    record = RevokeRecord(agent_id=grant.agent_id, operation=grant.operation, id=grant.id, by=by)
+    chain.append(tx, record)

@@ -19,6 +19,7 @@ from reachgate.store.engine.dialects import SQLite
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
+from reachgate.store.records.kinds import KeyRecord
 from reachgate.store.schema import about, delete_some, keys
 
 PREFIX = "rgk_"
@@ -160,18 +161,20 @@ def _last_people(tx: Transaction) -> set[str]:
     return set(json.loads(row.value)) if row else set()
 
 
-def _record(tx: Transaction, subject: Key, move: str) -> None:
-    body = {
-        "id": subject.id,
-        "move": move,
-        "kind": subject.kind,
-        "name": subject.name,
-        "note": subject.note,
-        "issuer_id": subject.issuer_id,
-        "expires_at": subject.expires_at and subject.expires_at.isoformat(),
-    }
-    run = {"agent_id": subject.name, "run_id": subject.run_id, "trace_id": subject.run_id}
-    chain.append(tx, "key", body, **(run if subject.run_id else {}))
+def _record(tx: Transaction, key: Key, action: str) -> None:
+    record = KeyRecord(
+        agent_id=key.name if key.run_id else "",
+        run_id=key.run_id or "",
+        trace_id=key.run_id or "",
+        id=key.id,
+        action=action,
+        key_kind=key.kind,
+        name=key.name,
+        issuer_id=key.issuer_id,
+        expires_at=key.expires_at,
+        note=key.note,
+    )
+    chain.append(tx, record)
 
 
 class KeyLookup:

@@ -17,6 +17,7 @@ from reachgate.policy.people import Approvers
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
+from reachgate.store.records.kinds import PublicationRecord
 from reachgate.store.schema import publications
 
 _IN_USE = Prepared(
@@ -103,7 +104,7 @@ def save(
     """Every change goes through here, and into the chain. The control chain must be locked."""
     saved = dataclasses.replace(publication, **changes)
     details = {name: getattr(saved, name) for name in _DETAILS}
-    known = {"id": saved.id, "state": saved.state.value, "revision": saved.revision}
+    known: dict[str, Any] = {"id": saved.id, "state": saved.state.value, "revision": saved.revision}
     tx.put(publications, **known, at=to_micros(saved.at), details=to_json(details))
-    chain.append(tx, "publication", {**known, **details, "deed": action, "by": by, "said": said})
+    chain.append(tx, PublicationRecord(**known, **details, action=action, by=by, comment=said))
     return saved

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from json import loads
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 from sqlalchemy import bindparam, select
 
@@ -16,6 +16,7 @@ from reachgate.policy.facts import Facts, History
 from reachgate.store import chain, unmasked
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
+from reachgate.store.records.kinds import CloseRecord, LabelsRecord, RequestRecord, RunRecord
 from reachgate.store.schema import marks, runs
 
 MAX_MARKS = 200_000
@@ -35,6 +36,15 @@ class RunInput(NamedTuple):
 
     request: Sequence[str]
     context: Mapping[str, Any]
+
+
+class RunKeys(TypedDict):
+    """The ids that each record of a run has."""
+
+    agent_id: str
+    run_id: str
+    trace_id: str
+    parent_request_id: str | None
 
 
 @dataclass
@@ -100,8 +110,7 @@ class StoredRun:
         }
 
     @property
-    def keys(self) -> dict[str, str | None]:
-        """How each record of this run is indexed."""
+    def keys(self) -> RunKeys:
         return {
             "agent_id": self.agent_id,
             "run_id": self.id,
@@ -172,13 +181,15 @@ def standing_runs(tx: Transaction, agent_id: str) -> list[StoredRun]:
 
 
 def add(tx: Transaction, run: StoredRun) -> StoredRun:
-    opening = {
-        "request": [] if run.ancestors else run.request,
-        "context": run.context,
-        "labels": sorted(run.labels),
-        "ancestors": run.ancestors,
-        "askers": run.askers,
-    }
+    opening = RunRecord(
+        **run.keys,
+        request=() if run.ancestors else run.request,
+        context=run.context,
+        labels=sorted(run.labels),
+        ancestors=run.ancestors,
+        askers=run.askers,
+        standing=run.standing is not None,
+    )
     tx.insert(
         runs,
         id=run.id,
@@ -190,9 +201,13 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
         unmasked=None if run.ancestors else _encrypted(tx, run),
         opened_at=to_micros(run.opened_at),
         active_at=to_micros(run.active_at),
-        **{name: to_json(value) for name, value in opening.items()},
+        request=to_json(opening.request),
+        context=to_json(run.context),
+        labels=to_json(opening.labels),
+        ancestors=to_json(run.ancestors),
+        askers=to_json(run.askers),
     )
-    chain.append(tx, "run", {**opening, "standing": run.standing is not None}, **run.keys)
+    chain.append(tx, opening)
     return run
 
 
@@ -200,7 +215,7 @@ def add_request(tx: Transaction, run: StoredRun, text: str, masked: str) -> None
     if (run.unmasked or masked != text) and not run.lost_entries:
         keep_unmasked(tx, run, RunInput([*run.true.request, text], run.true.context))
     tx.run(_UPDATE, run_id=run.id, request=to_json([*run.request, masked]))
-    chain.append(tx, "request", {"text": masked}, **run.keys)
+    chain.append(tx, RequestRecord(**run.keys, text=masked))
 
 
 def keep_unmasked(tx: Transaction, run: StoredRun, true: RunInput) -> None:
@@ -225,14 +240,14 @@ def retire(tx: Transaction, run: StoredRun) -> None:
 
 def close(tx: Transaction, run: StoredRun, by: str) -> None:
     tx.run(_UPDATE, run_id=run.id, standing=None, closed_by=by)
-    chain.append(tx, "close", {"by": by}, **run.keys)
+    chain.append(tx, CloseRecord(**run.keys, by=by))
 
 
 def label(tx: Transaction, run: StoredRun, labels: Set[str]) -> None:
     if not labels <= run.labels:
         run.labels |= frozenset(labels)
         tx.run(_UPDATE, run_id=run.id, labels=to_json(sorted(run.labels)))
-        chain.append(tx, "labels", {"labels": sorted(run.labels)}, **run.keys)
+        chain.append(tx, LabelsRecord(**run.keys, labels=sorted(run.labels)))
 
 
 def remember(tx: Transaction, run: StoredRun, new: Set[str]) -> None:

@@ -8,6 +8,7 @@ from reachgate.policy.facts import CLOSED, Scope, Suspension
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
+from reachgate.store.records.kinds import ResumeRecord, SuspendRecord
 from reachgate.store.schema import suspensions
 from reachgate.store.tables import runs
 from reachgate.store.tables.runs import StoredRun
@@ -48,7 +49,7 @@ def of_run(tx: Transaction, run: StoredRun, operation: str | None = None) -> lis
 
 
 def add(tx: Transaction, scope: Scope, target: str, by: str, reason: str) -> Suspension:
-    chain.append(tx, "suspend", {"scope": scope, "target": target, "by": by, "reason": reason})
+    chain.append(tx, SuspendRecord(scope=scope, target=target, by=by, reason=reason))
     tx.put(suspensions, scope=scope, target=target, by=by, reason=reason, since=to_micros(tx.now))
     tx.suspensions = None
     return Suspension(scope, target, by, reason, tx.now)
@@ -60,5 +61,5 @@ def lift(tx: Transaction, scope: Scope, target: str, by: str) -> bool:
     lifted = tx.run(suspensions.delete().where(matching)) > 0
     if lifted:
         tx.suspensions = None
-        chain.append(tx, "resume", {"scope": scope, "target": target, "by": by})
+        chain.append(tx, ResumeRecord(scope=scope, target=target, by=by))
     return lifted

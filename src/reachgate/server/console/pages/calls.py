@@ -21,13 +21,13 @@ pages = Pages()
 
 def explained(request: SignedInRequest, tx: Transaction, call: RecordedCall) -> dict[str, Any]:
     """Return a call with its rules, as they were in the revision that decided it."""
-    revision, project = call.decided["revision"], request.state.pipeline.source.project
+    revision, project = call.decided.revision, request.state.pipeline.source.project
     then = (project if project.revision == revision else past_projects(tx)(revision)).policy
-    agents = call.agent_id, *call.decided.get("askers", ())
+    agents = call.agent_id, *call.decided.askers
     return {
         "call": call,
-        "rules": behind(then, agents, call.operation, call.decided.get("rules", ())),
-        "grants": call.decided.get("grants", ()),
+        "rules": behind(then, agents, call.operation, call.decided.rules),
+        "grants": call.decided.grants,
         "wants_grant": wants_grant(call),
     }
 

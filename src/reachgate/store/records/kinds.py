@@ -1,0 +1,316 @@
+"""The records of the trace: one class for each kind. `codec` reads and writes them.
+
+A field that is `Erasable` can hold what a user, an agent or a tool said. It is stored apart from
+the signed metadata. A field with a default is left out of the stored text while it is empty, so
+every default is an empty value, and a new field with a default needs no new format version.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
+
+from reachgate.base.enums import Reason, Status, Verdict
+from reachgate.policy.approvals import ApprovalState, Move
+from reachgate.policy.facts import Scope
+from reachgate.policy.people import Approvers
+from reachgate.policy.resources import Resource
+
+_T = TypeVar("_T")
+Erasable = Annotated[_T, "erasable"]
+_NOT_STORED = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(kw_only=True)
+class Record:
+    """The fields that any record can have. An id that its kind does not have is empty."""
+
+    kind: ClassVar[str]
+    position: int = 0
+    """Its place in the trace. This and `at` are set by the store."""
+    at: datetime = _NOT_STORED
+    agent_id: str = ""
+    run_id: str = ""
+    trace_id: str = ""
+    request_id: str = ""
+    parent_request_id: str | None = None
+    operation: str = ""
+
+
+class CallProblem(NamedTuple):
+    """Why a call could not be prepared for the rules."""
+
+    reason: Reason
+    message: str
+
+
+class ShadowDecision(NamedTuple):
+    """What the policy in shadow decided."""
+
+    verdict: Verdict
+    reason: Reason
+    rule: str | None
+
+
+@dataclass(kw_only=True)
+class CallRecord(Record):
+    """A call and its decision: all that is needed to show it, or to decide it again."""
+
+    kind = "call"
+    verdict: Verdict
+    reason: Reason
+    revision: str
+    action: str | None = None
+    owner: str | None = None
+    """The operation's owner. None if the operation is not registered."""
+    rules: Sequence[str] = ()
+    grants: Sequence[str] = ()
+    askers: Sequence[str] = ()
+    new_labels: Sequence[str] = ()
+    cost: Decimal = Decimal(0)
+    approval_id: str | None = None
+    shadow: ShadowDecision | None = None
+    """Set only where the shadow's verdict differs."""
+    observed: bool = False
+    """No rule allowed the call: only `observe_until` did."""
+    cached: bool = False
+    external: bool = False
+    """The caller runs the tool itself, with a ticket."""
+    parts_left_out: bool = False
+    """A folder had too many files to list in `resources`."""
+    arguments: Erasable[Mapping[str, Any]] = field(default_factory=dict)
+    resolved_arguments: Erasable[Mapping[str, Any]] = field(default_factory=dict)
+    """The arguments that conditions saw in another form, such as a resolved path."""
+    resources: Erasable[Sequence[Resource]] = ()
+    resource: Erasable[str | None] = None
+    """The resource that decided."""
+    redactions: Erasable[Mapping[str, Sequence[str]]] = field(default_factory=dict)
+    """For each kind of redaction, the fields that lack their true value."""
+    message: Erasable[str] = ""
+    problem: Erasable[CallProblem | None] = None
+    claimed_action: Erasable[str | None] = None
+    claimed_agent: Erasable[str | None] = None
+    prompted_by: Erasable[str | None] = None
+    """The model's turn that asked for the call."""
+    encrypted_arguments: Erasable[str | None] = None
+    """For a ticket: the arguments with their credentials."""
+    cache_key: Erasable[str | None] = None
+    """For a ticket: the key under which its result will be cached."""
+
+    @property
+    def rule(self) -> str | None:
+        return next(iter(self.rules), None)
+
+    @property
+    def checked(self) -> dict[str, Any]:
+        """The arguments as conditions saw them."""
+        return {**self.arguments, **self.resolved_arguments}
+
+    @property
+    def redacted(self) -> list[str]:
+        """The redacted fields of every kind, such as `arguments.pin` or `resources`."""
+        return sorted({path for paths in self.redactions.values() for path in paths})
+
+    def is_redacted(self, argument: str, *, besides: Iterable[str] = ()) -> bool:
+        """Whether a redacted field is this argument, lies within it, or holds it.
+
+        Fields within the arguments `besides` do not count.
+        """
+        wanted = _prefix(f"arguments.{argument}")
+        ignored = tuple(_prefix(f"arguments.{name}") for name in besides)
+        paths = (path for path in map(_prefix, self.redacted) if not path.startswith(ignored))
+        return any(path.startswith(wanted) or wanted.startswith(path) for path in paths)
+
+
+def _prefix(path: str) -> str:
+    return f"{path}.".replace("[]", "")
+
+
+@dataclass(kw_only=True)
+class OutcomeRecord(Record):
+    """How an allowed call ended."""
+
+    kind = "outcome"
+    status: Status
+    latency_ms: float
+    reason: Reason | None = None
+    """Set if the adapter denied or held the call while it ran."""
+    retries: int = 0
+    approval_id: str | None = None
+    labels: Sequence[str] = ()
+    """The labels of resources that the adapter found while the call ran."""
+    refunded: bool = False
+    untrusted: bool = False
+    """An agent reported the result, so it gives no provenance."""
+    cached_from: str | None = None
+    """The call whose stored result answered this one."""
+    result_masked: bool = False
+    result_bytes: int = 0
+    payload_digest: str | None = None
+    message: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class RepeatRecord(Record):
+    """A caller repeated the call `request_id` under an idempotency key."""
+
+    kind = "repeat"
+
+
+@dataclass(kw_only=True)
+class RunRecord(Record):
+    """A run opened."""
+
+    kind = "run"
+    labels: Sequence[str] = ()
+    ancestors: Sequence[str] = ()
+    askers: Sequence[str] = ()
+    standing: bool = False
+    request: Erasable[Sequence[str]] = ()
+    context: Erasable[Mapping[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class RequestRecord(Record):
+    """The user added a message to a run."""
+
+    kind = "request"
+    text: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class LabelsRecord(Record):
+    """A run gained labels. The record lists all that it has now."""
+
+    kind = "labels"
+    labels: Sequence[str]
+
+
+@dataclass(kw_only=True)
+class CloseRecord(Record):
+    """A run closed."""
+
+    kind = "close"
+    by: str
+
+
+@dataclass(kw_only=True)
+class ModelRecord(Record):
+    """A model took a turn. Its text is a payload."""
+
+    kind = "model"
+    tokens: int
+    payload_digest: str
+
+
+@dataclass(kw_only=True)
+class MessageRecord(Record):
+    """One agent sent another a task or an answer. Its text is a payload."""
+
+    kind = "message"
+    type: str
+    sender: str
+    recipient: str
+    parent_id: str | None
+    payload_digest: str
+
+
+@dataclass(kw_only=True)
+class ApprovalRecord(Record):
+    """An approval was requested, or changed its state."""
+
+    kind = "approval"
+    id: str
+    state: ApprovalState
+    action: Move | None = None
+    """None for the request itself."""
+    by: str | None = None
+    approvers: Approvers = ()
+    expires_at: datetime | None = None
+    reason: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class GrantRecord(Record):
+    """A person gave a grant."""
+
+    kind = "grant"
+    id: str
+    by: str
+    expires_at: datetime
+    uses: int | None
+    rule: Erasable[Mapping[str, Any]] = field(default_factory=dict)
+    reason: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class RevokeRecord(Record):
+    """A person revoked a grant."""
+
+    kind = "revoke"
+    id: str
+    by: str
+
+
+@dataclass(kw_only=True)
+class SuspendRecord(Record):
+    """A person suspended an agent, an operation, a run or everything."""
+
+    kind = "suspend"
+    scope: Scope
+    target: str
+    by: str
+    reason: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class ResumeRecord(Record):
+    """A person lifted a suspension."""
+
+    kind = "resume"
+    scope: Scope
+    target: str
+    by: str
+
+
+@dataclass(kw_only=True)
+class KeyRecord(Record):
+    """A key was created or revoked."""
+
+    kind = "key"
+    id: str
+    action: str
+    key_kind: str
+    name: str
+    issuer_id: str | None = None
+    expires_at: datetime | None = None
+    note: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class PublicationRecord(Record):
+    """A publication was created, or changed its state."""
+
+    kind = "publication"
+    id: str
+    action: str
+    by: str
+    state: str
+    revision: str
+    author: str
+    commit: str | None = None
+    base: str | None = None
+    approvers: Approvers = ()
+    approved_by: Sequence[str] = ()
+    restores: str | None = None
+    note: Erasable[str] = ""
+    comment: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class ChainRecord(Record):
+    """The directory lists a new chain."""
+
+    kind = "chain"
+    name: str
