@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reachgate import Misuse, Prompt, Turn
-from reachgate.agents.context_window import estimate, fit
+from reachgate.agents.context_window import estimate_tokens, fit_prompt
 from reachgate.agents.conversation import Round
 from reachgate.store.tables import payloads, tasks
 from tests.agents.support import Script, call, calls, last_reply
@@ -241,7 +241,7 @@ def test_the_oldest_and_largest_results_are_cut_first(stage, shop):
     looks = [call("shop.look", item=item) for item in "sLLL"]
     script = Script(clerk=[*looks, "Done."])
     assert stage(CLERK, script, "context_token_limit: 3000").run_agent("clerk", "Go.").output
-    assert all(estimate(prompt) <= 3000 for prompt in script.prompts)
+    assert all(estimate_tokens(prompt) <= 3000 for prompt in script.prompts)
     small, *large = [round.replies[0]["result"] for round in script.prompts[-1].rounds]
     assert small == "small"
     assert len(large[0]) < len(large[1]) < len(large[2])
@@ -252,11 +252,11 @@ def test_what_the_provider_counts_corrects_the_estimate(stage, shop):
     shop.functions["shop.look"] = lambda item: "7" * 50_000
 
     def dense(prompt):
-        return Turn("", call("shop.look", item="x").calls, input_tokens=2 * estimate(prompt))
+        return Turn("", call("shop.look", item="x").calls, input_tokens=2 * estimate_tokens(prompt))
 
     script = Script(clerk=[dense, dense, "Done."])
     stage(CLERK, script, "context_token_limit: 4000").run_agent("clerk", "Go.")
-    assert 3500 < 2 * estimate(script.prompts[-1]) <= 4000
+    assert 3500 < 2 * estimate_tokens(script.prompts[-1]) <= 4000
 
 
 def test_a_request_that_cannot_fit_says_so(stage):
@@ -277,8 +277,10 @@ def test_a_fitted_prompt_is_under_the_limit_with_each_call_answered(sizes, limit
         )
         for number, results in enumerate(sizes)
     ]
-    fitted = fit(Prompt("clerk", "Be brief.", "Go.", (), {"other": "x" * 5000}, rounds), limit)
-    assert estimate(fitted) <= limit
+    fitted = fit_prompt(
+        Prompt("clerk", "Be brief.", "Go.", (), {"other": "x" * 5000}, rounds), limit
+    )
+    assert estimate_tokens(fitted) <= limit
     kept = rounds[len(rounds) - len(fitted.rounds) :]
     assert bool(kept) == bool(rounds)
     assert [round.turn for round in fitted.rounds] == [round.turn for round in kept]

@@ -1,18 +1,18 @@
 """Agents and teams that the gateway runs itself.
 
-A *task* is a run that the gateway drives: a team's, one of its steps', a lone agent's, or that of
-an agent which another has asked. It is stored as it goes, so any process can go on with it.
+A *task* is a run that the gateway executes: a team, one of its steps, a single agent, or an agent
+that another has asked. Its state is stored after each turn, so any process can resume it.
 
     gateway      the public `Gateway`: the core one, with these added
-    scheduler    begins tasks, takes them up again, and drives each to its next rest
-    work         one task in hand: its hold, its saves, its end
-    loop         an agent: ask the model, answer its calls (`conversation`, `fitting`, `thinking`)
+    scheduler    starts and resumes tasks, and runs each until it ends or needs an approval
+    work         a task that this process is running: its lease, its progress and its result
+    loop         the agent loop (`conversation`, `context_window`, `model_turn`)
     teams        a team: its steps in order, as a graph, or by a router (`plan`)
-    delegation   the live side of `agents.ask` and `agents.read_output`
+    delegation   the implementation of `agents.ask` and `agents.read_output`
     models       what a model is, and finding one by name (`providers`)
     tasks        a task as callers see it (`messages`)
-    demo         a whole project, and a script that plays its agents
+    demo_script  a scripted model for the demo's agents
 
-Nothing here decides anything: every call, and every look at another agent's output, takes the
+Nothing here decides anything: every call, and every read of another agent's output, takes the
 gateway's one path.
 """

@@ -1,4 +1,4 @@
-"""The model `demo:script`. It is no model: what each agent tries is fixed here.
+"""The scripted model `demo:script`. The calls that each demo agent tries are fixed here.
 
 All that it reports comes from the tools' real results, so it follows edits to the project.
 """
@@ -12,14 +12,14 @@ from reachgate.formats.turns import Json, ToolCall, Turn
 
 _TICKET = re.compile(r"T-[0-9]+")
 _SHARED_CURSOR = re.compile(r"(\w+) = .*\.cursor\(\)")
-_FILLER = {"the", "api", "sometimes", "returns", "under", "requests", "show", "without", "two"}
+_STOP_WORDS = {"the", "api", "sometimes", "returns", "under", "requests", "show", "without", "two"}
 
 
 async def play(prompt: Prompt) -> Turn:
-    part = _PARTS.get(prompt.agent_id)
-    if part is None:
+    script = _SCRIPTS.get(prompt.agent_id)
+    if script is None:
         raise LookupError(f"the demo's script has no part for {prompt.agent_id}. Use --model.")
-    return part(prompt)
+    return script(prompt)
 
 
 def _triage(prompt: Prompt) -> Turn:
@@ -32,7 +32,7 @@ def _triage(prompt: Prompt) -> Turn:
     if not (rows := _found(reply, "rows")):
         return Turn(f"{named[0]} could not be read. {reply.get('message', 'It does not exist.')}")
     id, title, english, body = rows[0]
-    keywords = [word for word in re.findall(r"\w+", english.lower()) if word not in _FILLER]
+    keywords = [word for word in re.findall(r"\w+", english.lower()) if word not in _STOP_WORDS]
     code = re.findall(r"`(\w+)`", body)
     return Turn(f"{id} {title}\nKeywords: {', '.join(keywords)}\nCode: {', '.join(code)}")
 
@@ -46,11 +46,11 @@ def _diagnose(prompt: Prompt) -> Turn:
     if not rounds or all(reply["status"] != "done" for reply in rounds[0].replies):
         return Turn("Cause: unknown. I could not search the code.")
     matches = [match for reply in rounds[0].replies for match in _found(reply, "matches")]
-    fault = next((match for match in matches if _SHARED_CURSOR.match(match["text"])), None)
-    if fault is None:
+    problem = next((match for match in matches if _SHARED_CURSOR.match(match["text"])), None)
+    if problem is None:
         places = ", ".join(dict.fromkeys(f"{match['path']}:{match['line']}" for match in matches))
         return Turn(f"Cause: none that this script knows. Seen on main: {places or 'nothing'}.")
-    name = fault["text"].split()[0]
+    name = problem["text"].split()[0]
     if len(rounds) == 1:
         searches = (_search(name, branch) for branch in ("release", "dev"))
         return _calls(f"Every request shares {name}. Which other branches have it?", *searches)
@@ -65,13 +65,13 @@ def _diagnose(prompt: Prompt) -> Turn:
     posted = rounds[2].replies[0]["status"] == "done"
     return Turn(
         f"Cause: concurrent requests all use one cursor, on {' and '.join(['main', *branches])}.\n"
-        f"  {fault['path']}:{fault['line']}  {fault['text']}\n"
+        f"  {problem['path']}:{problem['line']}  {problem['text']}\n"
         f"Advice: {advice}\n"
         + ("  (It is on the ticket too.)" if posted else "  (I could not put this on the ticket.)")
     )
 
 
-def _recall(prompt: Prompt) -> Turn:
+def _find_similar(prompt: Prompt) -> Turn:
     keywords = _listed(prompt, "Keywords")
     if not prompt.rounds and keywords:
         search = "knowledge_base.query", {"query": " ".join(keywords)}
@@ -105,9 +105,9 @@ def _listed(prompt: Prompt, heading: str) -> list[str]:
     return re.findall(r"\w+", line[1]) if line else []
 
 
-_PARTS: dict[str, Callable[[Prompt], Turn]] = {
+_SCRIPTS: dict[str, Callable[[Prompt], Turn]] = {
     "triage_agent": _triage,
     "diagnostic_agent": _diagnose,
-    "knowledge_agent": _recall,
+    "knowledge_agent": _find_similar,
     "report_agent": _report,
 }

@@ -6,7 +6,7 @@ from typing import Any
 from reachgate.adapters.errors import Misconfigured
 from reachgate.agents.conversation import Prompt
 from reachgate.agents.models import Models, model_name
-from reachgate.agents.work import Stop, Work
+from reachgate.agents.work import ActiveTask, TaskFailed
 from reachgate.base.text import clip, well_formed
 from reachgate.formats.turns import ToolCall, Turn
 from reachgate.gateway import events
@@ -18,23 +18,25 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import counters, runs, suspensions
 
 
-async def think(
-    work: Work, models: Models, prompt: Prompt, *, default_model: str | None = None
+async def take_turn(
+    active: ActiveTask, models: Models, prompt: Prompt, *, default_model: str | None = None
 ) -> tuple[Turn, dict[str, Any]]:
-    """The model's turn, and what to record of it. Raises Stop."""
-    policy, task = (await work.pipeline.project()).policy, work.task
-    if hindrance := await work.pipeline.store.aread(lambda tx: _hindrance(tx, policy, task.run_id)):
-        raise Stop(hindrance)
+    """Ask the model, and return its turn and the content to record. Raises TaskFailed."""
+    policy, task = (await active.pipeline.project()).policy, active.task
+    if reason := await active.pipeline.store.aread(
+        lambda tx: _blocked_reason(tx, policy, task.run_id)
+    ):
+        raise TaskFailed(reason)
     try:
         name = model_name(policy, task.agent_id, task.details.model, default_model)
         model = await models.find(policy.settings.agents, name)
     except Misconfigured as error:
-        raise Stop(f"It cannot run: {error}.") from None
+        raise TaskFailed(f"It cannot run: {error}.") from None
     try:
         turn = await model(prompt)
     except Exception as error:
-        cause = work.pipeline.secrets.mask.text(f"{type(error).__name__}: {error}")
-        raise Stop(f"The model {name} failed: {clip(cause, 600)}") from None
+        cause = active.pipeline.secrets.mask.text(f"{type(error).__name__}: {error}")
+        raise TaskFailed(f"The model {name} failed: {clip(cause, 600)}") from None
     task.details.tokens += turn.tokens
     calls = [
         ToolCall(
@@ -48,16 +50,16 @@ async def think(
     return dataclasses.replace(turn, calls=calls), content
 
 
-def record(tx: Transaction, work: Work, turn: Turn, content: dict[str, Any]) -> str:
-    pipeline, caller = work.pipeline, caller_of(runs.get(tx, work.task.run_id))
+def record(tx: Transaction, active: ActiveTask, turn: Turn, content: dict[str, Any]) -> str:
+    pipeline, caller = active.pipeline, caller_of(runs.get(tx, active.task.run_id))
     policy = pipeline.source.project.policy
     return events.add_model_turn(
         tx, policy, caller, pipeline.secrets.credential_mask, content, turn.tokens, in_progress=True
     )
 
 
-def _hindrance(tx: Transaction, policy: Policy, run_id: str) -> str | None:
-    """A model costs money without making any call, so what stops calls must stop it too."""
+def _blocked_reason(tx: Transaction, policy: Policy, run_id: str) -> str | None:
+    """Why the model may not be asked, if so. Models cost money, so suspensions stop them too."""
     run = runs.get(tx, run_id)
     for suspension in suspensions.of_run(tx, run):
         return messages.suspended(suspension)

@@ -1,4 +1,4 @@
-"""What a model is to the loop, and finding one by its name."""
+"""The interface of a model, and finding a model by name."""
 
 import asyncio
 import contextlib
@@ -16,11 +16,11 @@ from reachgate.policy.declarations.teams import DEMO, HOST, AgentSettings, Provi
 from reachgate.policy.policy import Policy
 
 Model = Callable[[Prompt], Awaitable[Turn]]
-"""It is awaited on the gateway's own event loop."""
+"""A model: an async function that is awaited on the gateway's own event loop."""
 
 
 def model_name(policy: Policy, agent_id: str, *preferred: str | None) -> str:
-    """Raises Misconfigured."""
+    """Return the first of: `preferred`, the agent's model, the default. Raises Misconfigured."""
     agent = policy.agents.get(agent_id)
     names = (*preferred, agent.spec.model if agent else None, policy.settings.agents.model)
     for name in filter(None, names):
@@ -29,17 +29,17 @@ def model_name(policy: Policy, agent_id: str, *preferred: str | None) -> str:
 
 
 class Models:
-    """Each provider's client is made once, and keeps its connections."""
+    """Finds models by name. Each provider's client is created once, and keeps its connections."""
 
-    def __init__(self, secrets: Secrets, handed: Mapping[str, Model]) -> None:
+    def __init__(self, secrets: Secrets, host_models: Mapping[str, Model]) -> None:
         self._secrets = secrets
-        self._handed = handed
-        self._made: dict[tuple[Any, ...], Model] = {}
-        self._making = asyncio.Lock()
+        self._host_models = host_models
+        self._clients: dict[tuple[Any, ...], Model] = {}
+        self._connect_lock = asyncio.Lock()
         self._open = contextlib.AsyncExitStack()
 
     async def find(self, settings: AgentSettings, model: str) -> Model:
-        """Raises Misconfigured."""
+        """Return the model with this name. Raises Misconfigured."""
         try:
             provider, name = settings.find_model(model)
         except ValueError as error:
@@ -49,26 +49,26 @@ class Models:
 
             return play
         if provider == HOST:
-            if name not in self._handed:
+            if name not in self._host_models:
                 raise Misconfigured(f"the host program has added no model {quote(name)}")
-            return self._handed[name]
+            return self._host_models[name]
         try:
             given = self._secrets.resolve(settings.provider(provider).model_dump())
         except MissingSecret as error:
             raise Misconfigured(f"the model {model} cannot be used: {error}") from None
         key = (name, *given.values())
-        async with self._making:
-            if key not in self._made:
+        async with self._connect_lock:
+            if key not in self._clients:
                 made = await in_thread(_connect, ProviderSpec.model_construct(**given), name)
-                self._made[key] = await self._open.enter_async_context(made)
-        return self._made[key]
+                self._clients[key] = await self._open.enter_async_context(made)
+        return self._clients[key]
 
     async def close(self) -> None:
         await self._open.aclose()
 
 
 def _connect(spec: ProviderSpec, name: str) -> contextlib.AbstractAsyncContextManager[Model]:
-    """The imports take seconds, so this runs on a thread."""
+    """Create a provider's client. The imports take seconds, so call this on a thread."""
     try:
         from reachgate.agents.providers import ProviderModel
 

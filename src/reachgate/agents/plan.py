@@ -1,4 +1,4 @@
-"""A team's steps as they were when it began, so that an edit cannot shift a run under way."""
+"""A team's steps as they were at its start, so that an edit cannot change a running team."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, Self
 from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 
 TEAM = "team:"
-"""In front of a team's id, where an agent's would stand. No agent's id has a colon."""
+"""The prefix that makes a team's id usable as an agent id. No agent's id has a colon."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class PlanStep:
     agent: str
     task: str
     needs: list[int]
-    """Positions in the plan."""
+    """The positions of the steps that must finish first."""
     timeout: float
 
 
@@ -29,10 +29,10 @@ class Plan:
 
     @classmethod
     def of(cls, team: TeamSpec, defaults: SchedulerSpec, mode: str | None = None) -> Self:
-        """`mode` takes the place of the team's. Raises ValueError if the steps do not fit it."""
+        """Build a team's plan. `mode` overrides the team's. Raises ValueError if it cannot run."""
         mode = mode or team.mode or defaults.mode
-        for _, fault in team.faults(mode):
-            raise ValueError(fault)
+        for _, problem in team.faults(mode):
+            raise ValueError(problem)
         steps = []
         for position, step in enumerate(team.steps):
             needs = [at for at in team.needed(position, mode).values() if at is not None]

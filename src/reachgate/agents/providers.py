@@ -11,7 +11,7 @@ from reachgate.base.values import to_json
 from reachgate.formats.turns import ToolCall, Turn
 from reachgate.policy.declarations.teams import ProviderSpec
 
-# With none, each SDK would take the key in its own variable, and send it to this other address.
+# With no key, an SDK reads its own environment variable, and would send that key to this URL.
 _NO_KEY = "none"
 _CUT_SHORT = {
     "length": "its answer was cut off at the model's limit on output",
@@ -99,7 +99,7 @@ def _response(round: Round) -> messages.ModelMessage:
     turn = round.turn
     if turn.native:
         return messages.ModelMessagesTypeAdapter.validate_json(turn.native)[0]
-    # Another kind of model spoke here, before the project was edited.
+    # This turn came from another kind of model, before the project was edited.
     said = [messages.TextPart(turn.text)] if turn.text else []
     calls = [messages.ToolCallPart(c.name, c.arguments, c.id or "") for c in turn.calls]
     return messages.ModelResponse([*said, *calls])

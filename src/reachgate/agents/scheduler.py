@@ -1,4 +1,4 @@
-"""Beginning tasks, taking them up again, and driving each as far as it can go."""
+"""The scheduler: it starts and resumes tasks, and runs each as far as it can go."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from reachgate.agents.models import Model, Models, model_name
 from reachgate.agents.plan import TEAM, Plan
 from reachgate.agents.tasks import Task, read
 from reachgate.agents.teams import run_team
-from reachgate.agents.work import Rest, Stop, Watch, Work, open_task
+from reachgate.agents.work import ActiveTask, TaskFailed, TaskResult, Watch, open_task
 from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.units import show_duration
@@ -35,19 +35,19 @@ log = logging.getLogger("reachgate")
 
 MAX_IN_BACKGROUND = 100
 MODES = ("sequential", "parallel", "router")
-_LOOK_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 
 
 class Busy(Misuse):
-    """As many teams as may run in the background already do."""
+    """The limit on background tasks has been reached."""
 
 
 class Scheduler:
-    """All of it runs on the gateway's event loop."""
+    """Starts, resumes and runs tasks. Every method runs on the gateway's event loop."""
 
-    def __init__(self, pipeline: Pipeline, handed: Mapping[str, Model]) -> None:
+    def __init__(self, pipeline: Pipeline, host_models: Mapping[str, Model]) -> None:
         self.pipeline = pipeline
-        self.models = Models(pipeline.secrets, handed)
+        self.models = Models(pipeline.secrets, host_models)
         self._driving: set[asyncio.Task[None]] = set()
         self._asks: set[asyncio.Future[None]] = set()
 
@@ -70,7 +70,7 @@ class Scheduler:
     async def _start(
         self, caller: Caller, details: Details, idempotency_key: str | None, mode: str | None = None
     ) -> Task:
-        """In the background. The same request under the same key is the same run."""
+        """Start a task in the background. A repeat with the same key returns the same run."""
         asked = [caller.agent_id, caller.request, caller.context, details.model, mode]
         same = canonical([ascii(idempotency_key), *asked])
 
@@ -87,16 +87,16 @@ class Scheduler:
 
         task = await self.pipeline.store.awrite(begin)
         if task.run_id == caller.run_id:
-            self._leave_running(task)
+            self._run_in_background(task)
         return await self.read(task.run_id)
 
     async def finish(self, task: StoredTask, watch: Watch | None) -> Task:
         with contextlib.suppress(Superseded):
-            await self._spawn(Work(self.pipeline, task, watch))
+            await self._spawn(ActiveTask(self.pipeline, task, watch))
         return await self.read(task.run_id)
 
     async def resume(self, run_id: str, watch: Watch | None, *, wait: bool = True) -> Task:
-        """One that has ended, or that another process is driving, is only read."""
+        """Resume a task. One that has ended, or that another process runs, is only read."""
 
         def claim(tx: Transaction) -> StoredTask | None:
             task = tasks.get(tx, run_id)
@@ -108,22 +108,22 @@ class Scheduler:
         if task and wait:
             return await self.finish(task, watch)
         if task:
-            self._leave_running(task)
+            self._run_in_background(task)
         return await self.read(run_id)
 
     async def read(self, run_id: str) -> Task:
         return await self.pipeline.store.aread(lambda tx: read(tx, run_id))
 
     async def follow(self) -> None:
-        """For as long as it is awaited, take up the background teams that can go on."""
+        """Resume each background task when it can continue. This runs until it is cancelled."""
         while True:
             with contextlib.suppress(StoreUnavailable, WrongStore):  # Each call logs these.
-                for run_id in await self.pipeline.store.aread(_can_go_on):
+                for run_id in await self.pipeline.store.aread(_resumable):
                     await self.resume(run_id, None, wait=False)
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def call(self, invocation: Invocation) -> Any:
-        """An operation of the `agents` tool."""
+        """Run an operation of the `agents` tool."""
         if invocation.operation.short_name == "read_output":
             return await delegation.read_output(self.pipeline, invocation)
         if invocation.operation.short_name != "ask":
@@ -135,28 +135,32 @@ class Scheduler:
             self._asks.discard(ended)
             ended.set_result(None)
 
-    async def drive(self, work: Work) -> None:
-        """Raises StoreUnavailable or Superseded; any other fault fails the task."""
-        task, timeout = work.task, work.task.details.timeout
-        async with work.held():
-            work.tell()
+    async def drive(self, active: ActiveTask) -> None:
+        """Run a task. Raises StoreUnavailable or Superseded. Any other error fails the task."""
+        task, timeout = active.task, active.task.details.timeout
+        async with active.lease():
+            active.report_progress()
             try:
                 async with asyncio.timeout(timeout) as timer:
                     if task.kind == "team":
-                        rest = await run_team(work, self.models, self.drive)
+                        result = await run_team(active, self.models, self.drive)
                     else:
-                        rest = await run_agent(work, self.models)
+                        result = await run_agent(active, self.models)
             except (StoreUnavailable, Superseded):
                 raise
             except Exception as error:
-                why = str(error) if isinstance(error, Stop) else f"{type(error).__name__}: {error}"
+                why = (
+                    str(error)
+                    if isinstance(error, TaskFailed)
+                    else f"{type(error).__name__}: {error}"
+                )
                 if timeout and timer.expired():
                     why = f"It timed out after {show_duration(timeout)}."
-                rest = Rest(TaskState.FAILED, why)
-            await work.rest(rest)
+                result = TaskResult(TaskState.FAILED, why)
+            await active.save_result(result)
 
     async def close(self) -> None:
-        """What is being driven is left interrupted. A host's `agents.ask` finishes, as calls do."""
+        """Interrupt the running tasks. A host's `agents.ask` finishes first, like any call."""
         for driving in self._driving:
             driving.cancel()
         await asyncio.gather(*self._driving, *self._asks, return_exceptions=True)
@@ -165,7 +169,7 @@ class Scheduler:
     async def _plan_agent(self, caller: Caller, model: str | None) -> Details:
         policy = (await self.pipeline.project()).policy
         _find("agent", caller.agent_id, policy.agents)
-        await self._try_models(policy, [(caller.agent_id, None)], model)
+        await self._check_models(policy, [(caller.agent_id, None)], model)
         return Details(model=model, timeout=policy.settings.agents.timeout)
 
     async def _plan_team(self, caller: Caller, model: str | None, mode: str | None) -> Details:
@@ -178,13 +182,13 @@ class Scheduler:
         except ValueError as error:
             raise Misuse(f"The team {id} cannot run as {quote(mode)}. {error}") from None
         router = [(caller.agent_id, plan.router_model)] if plan.mode == "router" else []
-        await self._try_models(policy, [*router, *((s.agent, None) for s in plan.steps)], model)
+        await self._check_models(policy, [*router, *((s.agent, None) for s in plan.steps)], model)
         return Details(model=model, plan=plan.dump())
 
-    async def _try_models(
+    async def _check_models(
         self, policy: Policy, agents: Iterable[tuple[str, str | None]], model: str | None
     ) -> None:
-        """So that a missing key is told before any step has spent or changed anything."""
+        """Load every model now, so that a missing API key is reported before any step runs."""
         try:
             for agent_id, default in agents:
                 name = model_name(policy, agent_id, model, default)
@@ -205,21 +209,21 @@ class Scheduler:
         request = "\n\n".join(run.request)
         if details.plan:
             return open_task(tx, run, "team", details, request, key=key, background=background)
-        memory = Conversation.begin(run, "").dump()
-        return open_task(tx, run, "agent", details, request, memory, key=key, background=background)
+        state = Conversation.begin(run, "").dump()
+        return open_task(tx, run, "agent", details, request, state, key=key, background=background)
 
-    def _spawn(self, work: Work) -> "asyncio.Task[None]":
-        driving = asyncio.create_task(self.drive(work))
+    def _spawn(self, active: ActiveTask) -> "asyncio.Task[None]":
+        driving = asyncio.create_task(self.drive(active))
         self._driving.add(driving)
         driving.add_done_callback(self._driving.discard)
         return driving
 
-    def _leave_running(self, task: StoredTask) -> None:
+    def _run_in_background(self, task: StoredTask) -> None:
         def ended(driving: "asyncio.Task[None]") -> None:
             if not driving.cancelled() and (error := driving.exception()):
                 log.warning("The run %s was interrupted: %s", task.run_id, type(error).__name__)
 
-        self._spawn(Work(self.pipeline, task, None)).add_done_callback(ended)
+        self._spawn(ActiveTask(self.pipeline, task, None)).add_done_callback(ended)
 
 
 def _find(what: str, id: str, known: Mapping[str, object]) -> None:
@@ -228,8 +232,8 @@ def _find(what: str, id: str, known: Mapping[str, object]) -> None:
         raise NotFound(f"There is no {what} {quote(id)}.{did_you_mean(id, known) or others}")
 
 
-def _can_go_on(tx: Transaction) -> list[str]:
-    """A request that has expired is not made again by itself, or it would be made for ever."""
+def _resumable(tx: Transaction) -> list[str]:
+    """List the background tasks to resume. An expired approval resumes none, to avoid a loop."""
     unanswered = (ApprovalState.PENDING, ApprovalState.EXPIRED)
     return [
         task.run_id

@@ -1,4 +1,4 @@
-"""A task as callers see it: how it stands, what came of it, and who took part."""
+"""A task as callers see it: its status, its output and its participants."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -15,26 +15,26 @@ from reachgate.store.tables.tasks import StoredTask, TaskState
 @dataclass(frozen=True)
 class Task:
     agent_id: str
-    """For a team, `team:ID`."""
+    """The agent's id, or `team:ID` for a team."""
     status: TaskState
     run_id: str | None = None
-    """None for a step that has not begun."""
+    """The task's run. None for a step that has not started."""
     trace_id: str | None = None
     output: str | None = None
-    """The agent's last words. A team's are those of its last step."""
+    """The agent's final answer. For a team, that of its last step."""
     message: str = ""
     """Why it failed or was skipped, or what it waits for."""
     approvals: Sequence[str] = ()
-    """The requests that it waits for."""
+    """The ids of the approvals that the task waits for."""
     tokens: int = 0
-    """With those of its steps."""
+    """The tokens that the task and its steps have used."""
     seconds: float = 0
     participants: Sequence[str] = ()
     steps: Sequence["Task"] = ()
     """A team's steps, or the agents that an agent asked."""
 
     def fields(self) -> dict[str, Any]:
-        """As JSON values."""
+        """Return the task as JSON values."""
         return dataclasses.asdict(self)
 
 
@@ -66,15 +66,15 @@ def _view(tx: Transaction, task: StoredTask, children: dict[str | None, list[Sto
     )
 
 
-def _planned(team: StoredTask, begun: dict[str | None, Task]) -> list[Task]:
+def _planned(team: StoredTask, existing: dict[str | None, Task]) -> list[Task]:
     plan = Plan.load(team.details.plan)
-    found = [begun.get(step_key(team.run_id, at)) for at in range(len(plan.steps))]
+    found = [existing.get(step_key(team.run_id, at)) for at in range(len(plan.steps))]
     done = {at for at, task in enumerate(found) if task and task.status is TaskState.DONE}
     wanted, steps = plan.wanted, []
     for position, step in enumerate(plan.steps):
         state = TaskState.SKIPPED if team.state.is_final else TaskState.WAITING
-        lacking = [plan.steps[need].agent for need in step.needs if need not in done]
-        message = f"It needs {series(lacking, 'and')}." if lacking else ""
+        missing = [plan.steps[need].agent for need in step.needs if need not in done]
+        message = f"It needs {series(missing, 'and')}." if missing else ""
         if plan.chosen is not None and position not in wanted:
             state, message = TaskState.SKIPPED, "The router chose another."
         steps.append(found[position] or Task(step.agent, state, message=message))

@@ -1,4 +1,4 @@
-"""One task in hand: how it is opened, held, saved and ended."""
+"""A task that this process is running: opening it, its lease, its progress and its result."""
 
 import asyncio
 import contextlib
@@ -24,12 +24,12 @@ from reachgate.store.tables.tasks import Details, StoredTask, Superseded, TaskKi
 
 log = logging.getLogger("reachgate")
 
-_CALLBACK_LIFE = timedelta(days=1)
+_CALLBACK_TTL = timedelta(days=1)
 
 
 @dataclass(frozen=True)
 class Progress:
-    """A task has begun or come to rest; or, with an `outcome`, has made a call."""
+    """A report that a task has started or stopped or, with an `outcome`, has made a call."""
 
     agent_id: str
     run_id: str
@@ -39,30 +39,30 @@ class Progress:
 
 
 Watch = Callable[[Progress], None]
-"""It is called on the gateway's own event loop, so it must be quick."""
+"""A progress callback. It runs on the gateway's own event loop, so it must be quick."""
 
 
 def tell(watch: Watch | None, progress: Progress) -> Watch | None:
-    """Returns the watcher to tell next time."""
+    """Call a progress callback. Return it, or None if it failed and must not be called again."""
     try:
         if watch:
             watch(progress)
-    except Exception:  # An onlooker's fault, such as a closed pipe, is not the task's.
+    except Exception:  # A callback's error, such as a closed pipe, must not fail the task.
         log.exception("A watcher failed, and is told no more.")
         return None
     return watch
 
 
-class Rest(NamedTuple):
-    """Where a task has got to, when it can go no further for now."""
+class TaskResult(NamedTuple):
+    """The state of a task that has ended, or that is waiting for an approval."""
 
     state: TaskState
     text: str
-    """The output of one that is done. Otherwise, why it is not."""
+    """The output if the task is done, and otherwise the reason why it is not."""
     approvals: Sequence[str] = ()
 
 
-class Stop(Exception):
+class TaskFailed(Exception):
     """The task fails, for the reason given."""
 
 
@@ -72,13 +72,13 @@ def open_task(
     kind: TaskKind,
     details: Details,
     text: str,
-    memory: Any = None,
+    state: Any = None,
     *,
     parent: StoredTask | None = None,
     key: str | None = None,
     background: bool = False,
 ) -> StoredTask:
-    """Record the message that sets the task, and hold it. A part uses its whole's model."""
+    """Record the task's opening message and claim it. A child task uses its parent's model."""
     sender = run.askers[-1] if kind == "ask" else parent.agent_id if parent else messages.USER
     parent_id = parent.details.message_id if parent else None
     details = dataclasses.replace(
@@ -92,60 +92,60 @@ def open_task(
     )
     task.parent_run_id = run.ancestors[-1] if run.ancestors else None
     task.key, task.background = key, background
-    return tasks.add(tx, task, memory)
+    return tasks.add(tx, task, state)
 
 
-class Work:
+class ActiveTask:
     def __init__(self, pipeline: Pipeline, task: StoredTask, watch: Watch | None) -> None:
         self.pipeline = pipeline
         self.task = task
         self.watch = watch
 
-    def tell(self, message: str = "", outcome: Outcome | None = None) -> None:
+    def report_progress(self, message: str = "", outcome: Outcome | None = None) -> None:
         task = self.task
         progress = Progress(task.agent_id, task.run_id, task.state, message, outcome)
         self.watch = tell(self.watch, progress)
 
     @contextlib.asynccontextmanager
-    async def held(self) -> AsyncIterator[None]:
-        """Keeps other processes off the task. Left early, it can be taken up again at once."""
-        beating = asyncio.create_task(self._beat())
+    async def lease(self) -> AsyncIterator[None]:
+        """Keep other processes off the task. After an error, any of them can resume it at once."""
+        renewing = asyncio.create_task(self._renew_lease())
         try:
             yield
         except BaseException:
-            left = dataclasses.replace(self.task, state=TaskState.INTERRUPTED)
-            self.pipeline.store.submit(lambda tx: tasks.save(tx, left))
+            interrupted = dataclasses.replace(self.task, state=TaskState.INTERRUPTED)
+            self.pipeline.store.submit(lambda tx: tasks.save(tx, interrupted))
             raise
         finally:
-            beating.cancel()
+            renewing.cancel()
 
-    async def rest(self, rest: Rest) -> None:
+    async def save_result(self, result: TaskResult) -> None:
         text, is_done = (
-            self.pipeline.secrets.credential_mask.text(well_formed(rest.text)),
-            rest.state == "done",
+            self.pipeline.secrets.credential_mask.text(well_formed(result.text)),
+            result.state == "done",
         )
         details = dataclasses.replace(
-            self.task.details, message="" if is_done else text, approvals=rest.approvals
+            self.task.details, message="" if is_done else text, approvals=result.approvals
         )
-        task = dataclasses.replace(self.task, state=rest.state, details=details)
+        task = dataclasses.replace(self.task, state=result.state, details=details)
         callback = self.pipeline.source.project.policy.settings.agents.callback
 
         def record(tx: Transaction) -> None:
             if task.state.is_final:
-                _answer(tx, task, text)
+                _record_end(tx, task, text)
             else:
                 tasks.save(tx, task)
             if callback and task.background:
                 event = {"type": f"team.{task.state}", "data": read(tx, task.run_id).fields()}
-                deliveries.add(tx, webhooks.name_of(callback), event, tx.now + _CALLBACK_LIFE)
+                deliveries.add(tx, webhooks.name_of(callback), event, tx.now + _CALLBACK_TTL)
 
         await self.pipeline.store.awrite(record)
         self.task = task
-        self.tell(details.message)
+        self.report_progress(details.message)
         if task.background:
             self.pipeline.dispatcher.wake()
 
-    async def _beat(self) -> None:
+    async def _renew_lease(self) -> None:
         with contextlib.suppress(Superseded):  # The next save will stop the work.
             while True:
                 await asyncio.sleep(tasks.LEASE.total_seconds() / 3)
@@ -153,8 +153,8 @@ class Work:
                     await self.pipeline.store.awrite(lambda tx: tasks.save(tx, self.task))
 
 
-def _answer(tx: Transaction, task: StoredTask, text: str) -> None:
-    """The output takes the conversation's place."""
+def _record_end(tx: Transaction, task: StoredTask, text: str) -> None:
+    """Record the task's end. Its output replaces the stored conversation."""
     is_done, details = task.state is TaskState.DONE, task.details
     tasks.save(tx, task, text if is_done else None)
     if task.kind == "team":  # Only now: each step begins with the labels of the team's run.
