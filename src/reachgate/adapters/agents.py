@@ -1,4 +1,4 @@
-"""Other agents. This only declares the tool: its live side is handed to the gateway from above."""
+"""The declaration of the `agents` tool. `reachgate.agents.delegation` implements it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Built-in operations, which a tool's file may adjust but not reshape."""
+"""Built-in operations. A tool's file may edit them, but not their parameters or resources."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -20,7 +20,7 @@ def built_in(
 
 
 def with_edits(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, OperationSpec]:
-    """An adapter's own operations with the keys that the tool's file sets; and the file's own."""
+    """Return an adapter's operations as the tool's file edits them, and those the file adds."""
     operations = {**own, **tool.operations}
     for name in own.keys() & tool.operations.keys():
         edit = tool.operations[name]
@@ -30,7 +30,7 @@ def with_edits(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, Op
 
 
 def only_edits(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, OperationSpec]:
-    """Like `with_edits`, for an adapter that cannot run an operation of the file's own."""
+    """Like `with_edits`, but the file may not add operations. Raises Unusable."""
     for name, edit in tool.operations.items():
         if name not in own:
             hint = did_you_mean(name, own) or f" It has {series(own, 'and')}."
@@ -41,7 +41,7 @@ def only_edits(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, Op
 
 
 def keep_shape(name: str, edit: OperationSpec) -> None:
-    """With other arguments or resources, what runs would not be what was checked."""
+    """Reject an edit to parameters or resources: the call that ran would not be the one checked."""
     for key in ("parameters", "resources", "derived"):
         if key in edit.model_fields_set:
             message = f"{name} brings its own {key}. To narrow it, use a rule's constraints."

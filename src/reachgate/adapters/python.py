@@ -34,7 +34,7 @@ class PythonAdapter(Adapter):
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
-        """The module is run only if a schema must be derived from it."""
+        """Return the operations. The module is run only if a schema must be derived from it."""
         for path in cls.sources(site):
             try:
                 compile(path.read_bytes(), path.name, "exec", dont_inherit=True)
@@ -46,7 +46,9 @@ class PythonAdapter(Adapter):
         operations = {}
         for name, spec in site.tool.operations.items():
             try:
-                operations[name] = spec if spec.parameters else _described(site, name, spec)
+                operations[name] = (
+                    spec if spec.parameters else _with_derived_schema(site, name, spec)
+                )
             except Exception as error:
                 message = f"The parameters of {name} cannot be derived: {error}"
                 raise Unusable(message, "operations", name) from None
@@ -68,11 +70,11 @@ class PythonAdapter(Adapter):
 
     async def call(self, invocation: Invocation) -> Any:
         operation = invocation.operation
-        function = _function(self.site, self._module, operation.short_name)
+        function = _find_function(self.site, self._module, operation.short_name)
         if operation.name not in self._signatures:
             self._signatures[operation.name] = Signature(function)
         signature = self._signatures[operation.name]
-        # A copy: the function may change them.
+        # Copy the arguments, because the function may change them.
         arguments = map_leaves(dict(invocation.arguments), lambda leaf: leaf)
         if operation.spec.parameters == signature.schema:
             arguments = signature.typed(arguments)
@@ -91,7 +93,7 @@ class PythonAdapter(Adapter):
 
     async def probe(self) -> None:
         for name in self.site.tool.operations if self._module else ():
-            _function(self.site, self._module, name)
+            _find_function(self.site, self._module, name)
 
 
 async def _awaited(awaitable: Any) -> Any:
@@ -101,10 +103,10 @@ async def _awaited(awaitable: Any) -> Any:
         raise RuntimeError(repr(error)) from None
 
 
-def _described(site: Site, name: str, spec: OperationSpec) -> OperationSpec:
+def _with_derived_schema(site: Site, name: str, spec: OperationSpec) -> OperationSpec:
     if not site.tool.config.get("module") and f"{site.tool.name}.{name}" not in site.functions:
         return spec.model_copy(update={"parameters": UNKNOWN_PARAMETERS})
-    function = _function(site, _module(site), name)
+    function = _find_function(site, _module(site), name)
     schema = Signature(function).schema
     if schema is None:
         raise ValueError("its type hints have no JSON Schema. Write the parameters out.")
@@ -112,7 +114,7 @@ def _described(site: Site, name: str, spec: OperationSpec) -> OperationSpec:
     return spec.model_copy(update={"parameters": schema, "description": description})
 
 
-def _function(site: Site, module: ModuleType | None, name: str) -> Function:
+def _find_function(site: Site, module: ModuleType | None, name: str) -> Function:
     function: Any
     if module is None:
         function = site.functions.get(f"{site.tool.name}.{name}")
@@ -139,12 +141,12 @@ def _module(site: Site) -> ModuleType | None:
 
 @lru_cache(maxsize=128)
 def _run_module(path: Path, source: bytes) -> ModuleType:
-    """Once for each content, so that tools which share a module share its state."""
+    """Run a module once for each content, so that tools which share it share its state."""
     module = ModuleType(f"reachgate_tool_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # Last, so that nothing there can stand in for a library.
+        sys.path.append(str(path.parent))  # Last, so that no file there can shadow a library.
     exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
 

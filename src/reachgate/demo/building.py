@@ -66,22 +66,22 @@ _HISTORY = (
 
 
 def build(folder: Path) -> bool:
-    """False if the demo is there already: it is then left as the user has it. Raises Misuse."""
+    """Build the demo. If it exists, leave it unchanged and return False. Raises Misuse."""
     if shutil.which("git") is None:
         raise Misuse("The demo searches a real git repository. Install git, and run it again.")
     if (folder / _MARKER).exists():
         return False
     if folder.exists() and any(folder.iterdir()):
         raise Misuse(f"{folder} has other files in it. Name a new folder: reachgate demo FOLDER")
-    with tempfile.TemporaryDirectory() as scratch:  # So that a failure leaves nothing half made.
-        made = Path(scratch, "demo")
+    with tempfile.TemporaryDirectory() as scratch:  # A failure must leave no partial folder.
+        staged = Path(scratch, "demo")
         for source in _PROJECT.rglob("*.*"):
-            target = made / source.relative_to(_PROJECT)
+            target = staged / source.relative_to(_PROJECT)
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(source.read_bytes())
-        _make_repository(made / "order-service")
-        _make_tickets(made / "tickets.db")
-        shutil.copytree(made, folder, dirs_exist_ok=True)
+        _make_repository(staged / "order-service")
+        _make_tickets(staged / "tickets.db")
+        shutil.copytree(staged, folder, dirs_exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     (folder / _MARKER).write_text(
         "`reachgate demo` made this folder, and runs it again as it is.\n"
@@ -96,15 +96,17 @@ def _make_tickets(path: Path) -> None:
 
 
 def _make_repository(path: Path) -> None:
-    """With none of the user's git settings: no hook runs, and no key is asked for."""
+    """Create the repository. The user's git settings are ignored, so no hook or signing runs."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
-    def git(*words: str) -> None:
-        who = ("-c", "user.name=alice", "-c", "user.email=alice@corp.example")
-        ran = subprocess.run(["git", *who, *words], cwd=path, env=environment, capture_output=True)
-        if ran.returncode:
-            cause = ran.stderr.decode(errors="replace").strip()
+    def git(*arguments: str) -> None:
+        author = ("-c", "user.name=alice", "-c", "user.email=alice@corp.example")
+        process = subprocess.run(
+            ["git", *author, *arguments], cwd=path, env=environment, capture_output=True
+        )
+        if process.returncode:
+            cause = process.stderr.decode(errors="replace").strip()
             raise Misuse(f"git could not make the demo's repository: {cause}")
 
     (path / "orders").mkdir(parents=True)

@@ -22,7 +22,7 @@ from reachgate.project.project import Project
 from reachgate.store.engine.store import Store
 
 ADMIN = "alice"
-_DESK = Path(__file__).with_name("desk")
+_SUPPORT_PROJECT = Path(__file__).with_name("support_project")
 _MARKER = ".history"
 _SUPPORT = "support_agent"
 _OWNERS = {"triage": "support", "knowledge": "support", "report": "support", "diagnostic": "alice"}
@@ -35,25 +35,27 @@ CREATE TABLE refunds (id INTEGER PRIMARY KEY, order_id TEXT, amount REAL, note T
 
 
 def build(folder: Path) -> bool:
-    """False if it is there already: it is then left as the user has it. Raises Misuse."""
+    """Build the console's demo. If it exists, leave it unchanged and return False. Raises Misuse."""
     if (folder / _MARKER).exists():
         return False
-    with tempfile.TemporaryDirectory() as scratch:  # So that a failure leaves nothing half made.
-        made = Path(scratch, "console")
-        building.build(made)
-        shutil.copytree(_DESK, made, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        with contextlib.closing(sqlite3.connect(made / "billing.db")) as database, database:
+    with tempfile.TemporaryDirectory() as scratch:  # A failure must leave no partial folder.
+        staged = Path(scratch, "console")
+        building.build(staged)
+        shutil.copytree(_SUPPORT_PROJECT, staged, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        with contextlib.closing(sqlite3.connect(staged / "billing.db")) as database, database:
             database.executescript(_TABLES)
             orders = [(f"A-{1000 + n}", f"c-{n % 40}", 1299 - 7 * n) for n in range(120)]
             database.executemany("INSERT INTO orders VALUES (?, ?, ?)", orders)
-        _Day(made).play()
-        (made / _MARKER).write_text("`reachgate demo --serve` made this, and serves it as it is.\n")
-        shutil.copytree(made, folder)
+        _SimulatedDay(staged).play()
+        (staged / _MARKER).write_text(
+            "`reachgate demo --serve` made this, and serves it as it is.\n"
+        )
+        shutil.copytree(staged, folder)
     return True
 
 
 async def resume_approved(gateway: Gateway) -> None:
-    """Plays the agent that waits: once a call is approved, it makes that call again."""
+    """Act as the support agent: repeat each held call once it is approved."""
     tried: set[str] = set()
     while True:
         for approval in await asyncio.to_thread(gateway.approvals, answered=True, limit=50):
@@ -65,10 +67,10 @@ async def resume_approved(gateway: Gateway) -> None:
         await asyncio.sleep(1)
 
 
-class _Day:
+class _SimulatedDay:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._end, self._served = folder, datetime.now(UTC), 0
-        self._behind = timedelta(hours=24)
+        self._folder, self._end, self._customers = folder, datetime.now(UTC), 0
+        self._clock_offset = timedelta(hours=24)
         for name, owner in _OWNERS.items():
             self._edit(f"agents/{name}.yaml", "\n  name:", f"\n  owner: {owner}\n  name:")
         with project_store(folder, self._now) as store:
@@ -79,12 +81,12 @@ class _Day:
         with self._gateway as gateway:
             for hour, runs in enumerate(_RUNS_BY_HOUR):
                 for run in range(runs):
-                    self._go_to(minutes_ago=60 * (len(_RUNS_BY_HOUR) + 1 - hour - run / runs))
-                    self._serve()
-                self._meanwhile(hour)
+                    self._set_clock(minutes_ago=60 * (len(_RUNS_BY_HOUR) + 1 - hour - run / runs))
+                    self._serve_customer()
+                self._scheduled_events(hour)
             self._last_hour(gateway)
 
-    def _meanwhile(self, hour: int) -> None:
+    def _scheduled_events(self, hour: int) -> None:
         gateway = self._gateway
         if hour == 3:
             held = self._refund("A-1012", 480, "重复扣款", "订单 A-1012 被扣了两次款，请退一笔。")
@@ -105,7 +107,7 @@ class _Day:
             self._search_dev("cursor" if hour % 2 else "format_amount")
 
     def _last_hour(self, gateway: Gateway) -> None:
-        self._go_to(minutes_ago=50)
+        self._set_clock(minutes_ago=50)
         reason = "Compare this week's refunds with the tickets"
         gateway.grant(_SUPPORT, "issue_tracker.get_ticket", duration="8h", by="bob", reason=reason)
         gateway.grant(
@@ -121,30 +123,30 @@ class _Day:
         self._edit("agents/support.yaml", "get_order,", "get_order, issue_tracker.get_ticket,")
         self._edit("agents/support.yaml", "20000/month", "15000/month")
         self._publish("Let support read tickets, and lower its refund budget", approved=False)
-        self._go_to(minutes_ago=34)
+        self._set_clock(minutes_ago=34)
         run = gateway.run(_SUPPORT, request="键盘什么时候补货？为什么订单页总报错？")
         run.call("warehouse.stock", {"item": "keyboard"})
         run.call("code_repo.search_code", {"keyword": "list_orders"})
         run.call("knowledge_base.query", {"query": "order paging 500"})
-        self._go_to(minutes_ago=21)
+        self._set_clock(minutes_ago=21)
         run = gateway.run(_SUPPORT, request="Tell the customer of T-1043 that a fix is coming.")
         body = "A fix ships on Friday. Details: <b>invoice_\u202efdp.exe</b>"
         run.call("issue_tracker.create_comment", {"ticket": "T-1043", "body": body})
-        self._go_to(minutes_ago=9)
+        self._set_clock(minutes_ago=9)
         gateway.run_team(building.TEAM, building.REQUEST)
-        self._go_to(minutes_ago=3)
+        self._set_clock(minutes_ago=3)
         request = "订单 A-1007 的显示器到货就是碎的，请全额退款。"
         self._refund("A-1007", 1250, "Screen broken on arrival; the customer sent photos.", request)
-        self._go_to(minutes_ago=0)
+        self._set_clock(minutes_ago=0)
         with gateway.pipeline.store.read() as tx:  # A new month may have begun during the day.
             [searches] = (b for b in budgets(tx, gateway.project.policy) if b.measure == "calls")
         run = gateway.run(_SUPPORT, request="有哪些和订单、发票有关的已知问题？")
         for number in range(int(searches.budget - searches.used) - 3):
             run.call("knowledge_base.query", {"query": ("order", "invoice", "cursor")[number % 3]})
 
-    def _serve(self) -> None:
-        """One customer's conversation."""
-        self._served = number = self._served + 1
+    def _serve_customer(self) -> None:
+        """Simulate one customer's conversation."""
+        self._customers = number = self._customers + 1
         order = f"A-{1000 + number}"
         if number % 5 == 0:
             request = f"订单 {order} 少发了一件，请退差价。"
@@ -170,17 +172,17 @@ class _Day:
             run.call("code_repo.search_code", {"keyword": keyword, "branch": branch})
 
     def _now(self) -> datetime:
-        return datetime.now(UTC) - self._behind
+        return datetime.now(UTC) - self._clock_offset
 
-    def _go_to(self, *, minutes_ago: float) -> None:
-        self._behind = timedelta(minutes=minutes_ago) + (datetime.now(UTC) - self._end)
+    def _set_clock(self, *, minutes_ago: float) -> None:
+        self._clock_offset = timedelta(minutes=minutes_ago) + (datetime.now(UTC) - self._end)
 
     def _edit(self, name: str, old: str, new: str) -> None:
         path = self._folder / name
         path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
 
-    def _publish(self, note: str, **how: bool) -> None:
-        _publish(self._gateway.pipeline.store, self._folder, note, **how)
+    def _publish(self, note: str, **options: bool) -> None:
+        _publish(self._gateway.pipeline.store, self._folder, note, **options)
         self._gateway.reload()
 
 

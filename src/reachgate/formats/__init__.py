@@ -1,1 +1,1 @@
-"""Other systems' message formats. Pure: values in, values out."""
+"""Message formats of model providers and chat services. These functions do no I/O."""

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reachgate.formats.turns import Format, Json, Reply, Tool, ToolCall, Turn, joined, unfinished
+from reachgate.formats.turns import (
+    Format,
+    Json,
+    Reply,
+    Tool,
+    ToolCall,
+    Turn,
+    cut_short_reason,
+    join_text,
+)
 
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded", "refusal")
@@ -17,7 +26,7 @@ def _tools(tools: Sequence[Tool]) -> list[Json]:
 
 
 def _read(given: Any) -> Turn:
-    """A message, or its content."""
+    """Read a turn from a message, or from its content."""
     message: Json = {"content": given} if isinstance(given, list) else given
     blocks, usage = message["content"], message.get("usage") or {}
     if isinstance(blocks, str):
@@ -25,16 +34,16 @@ def _read(given: Any) -> Turn:
     if message.get("tool_calls") or any(block["type"] == "function_call" for block in blocks):
         raise TypeError
     return Turn(
-        joined(blocks, "text"),
+        join_text(blocks, "text"),
         [
             ToolCall(block["id"], block["name"], block.get("input"))
             for block in blocks
             if block["type"] == "tool_use"
         ],
-        joined(blocks, "thinking"),
+        join_text(blocks, "thinking"),
         sum(usage.get(key) or 0 for key in _INPUT),
         usage.get("output_tokens") or 0,
-        cut_short=unfinished(message.get("stop_reason"), *_CUT_OFF),
+        cut_short=cut_short_reason(message.get("stop_reason"), *_CUT_OFF),
     )
 
 

@@ -1,13 +1,22 @@
-"""Gemini. Its SDK writes keys in snake case, and its REST API in camel case: both are read."""
+"""Gemini's format. Its SDK uses snake case and its REST API uses camel case. Both are read."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from reachgate.formats.turns import Format, Json, Reply, Tool, ToolCall, Turn, joined, unfinished
+from reachgate.formats.turns import (
+    Format,
+    Json,
+    Reply,
+    Tool,
+    ToolCall,
+    Turn,
+    cut_short_reason,
+    join_text,
+)
 
 
 def _tools(tools: Sequence[Tool]) -> list[Json]:
-    """Its `parameters` takes only a part of JSON Schema; `parameters_json_schema` takes it all."""
+    """Declare tools with `parameters_json_schema`, as `parameters` takes only a subset."""
     declarations = [
         {"name": t.name, "description": t.description, "parameters_json_schema": t.parameters}
         for t in tools
@@ -21,28 +30,28 @@ def _get(entries: Json, key: str) -> Any:
 
 
 def _read(given: Any) -> Turn:
-    """A response, one of its candidates, the content, or its parts."""
-    whole = {"parts": given} if isinstance(given, list) else given
-    usage = _get(whole, "usage_metadata") or {}
-    candidate = (whole.get("candidates") or [whole])[0]
+    """Read a turn from a response, one of its candidates, the content, or its parts."""
+    response = {"parts": given} if isinstance(given, list) else given
+    usage = _get(response, "usage_metadata") or {}
+    candidate = (response.get("candidates") or [response])[0]
     content = candidate.get("content") or candidate
-    stopped = _get(candidate, "finish_reason") or _get(whole, "prompt_feedback")
+    stopped = _get(candidate, "finish_reason") or _get(response, "prompt_feedback")
     parts = content.get("parts") or [] if stopped else content["parts"]
     if any("type" in part for part in parts):
         raise TypeError
     calls = filter(None, (_get(part, "function_call") for part in parts))
     return Turn(
-        joined([part for part in parts if not part.get("thought")], "text"),
+        join_text([part for part in parts if not part.get("thought")], "text"),
         [ToolCall(call.get("id"), call.get("name") or "", call.get("args")) for call in calls],
-        joined([part for part in parts if part.get("thought")], "text"),
+        join_text([part for part in parts if part.get("thought")], "text"),
         _get(usage, "prompt_token_count") or 0,
         sum(_get(usage, f"{kind}_token_count") or 0 for kind in ("candidates", "thoughts")),
-        cut_short=unfinished(getattr(stopped, "value", stopped), "MAX_TOKENS", "SAFETY"),
+        cut_short=cut_short_reason(getattr(stopped, "value", stopped), "MAX_TOKENS", "SAFETY"),
     )
 
 
 def _write(replies: Sequence[Reply]) -> list[Json]:
-    if not all(reply.call.id for reply in replies):  # Then only the order says which is which.
+    if not all(reply.call.id for reply in replies):  # Without ids, replies are matched by order.
         replies = sorted(replies, key=lambda reply: reply.position)
     parts = []
     for reply in replies:

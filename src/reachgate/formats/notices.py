@@ -14,12 +14,12 @@ from reachgate.base.text import clip, series, visible
 from reachgate.policy.declarations.webhooks import WebhookSpec
 
 # Slack takes 3,000 characters in a section, and Feishu 20 KB in a whole message.
-_WIDTH = 1200
-_OPEN = "Review it in the console"
+_MAX_LINE_LENGTH = 1200
+_LINK_TEXT = "Review it in the console"
 
 
 def linked(event: Mapping[str, Any], server_url: str | None) -> Mapping[str, Any]:
-    """A request for approval gets the `url` of its page in the console, which signs nobody in."""
+    """Add the `url` of its console page to an approval request. The link signs nobody in."""
     if server_url is None or event["type"] != "approval.requested":
         return event
     return {**event, "url": f"{server_url.rstrip('/')}/console/approvals/{event['data']['id']}"}
@@ -28,12 +28,12 @@ def linked(event: Mapping[str, Any], server_url: str | None) -> Mapping[str, Any
 def render(
     webhook: WebhookSpec, id: str, event: Mapping[str, Any], now: int
 ) -> tuple[dict[str, str], bytes]:
-    """The headers and the body. `webhook` has its secrets resolved; `now` is Unix time."""
+    """Return the headers and body. `webhook` has its secrets resolved. `now` is Unix time."""
     message: Mapping[str, Any] = event
     if webhook.format == "slack":
-        message = _slack(*_words(event), event.get("url"))
+        message = _slack(*_title_and_lines(event), event.get("url"))
     elif webhook.format == "feishu":
-        message = _feishu(*_words(event), event.get("url"), webhook.secret, now)
+        message = _feishu(*_title_and_lines(event), event.get("url"), webhook.secret, now)
     body = json.dumps(message, ensure_ascii=False).encode()
     headers = {
         "content-type": "application/json; charset=utf-8",
@@ -56,28 +56,32 @@ def refusal(webhook: WebhookSpec, status: int, body: bytes) -> str | None:
 
 
 def _signature(secret: str, signed: bytes) -> str:
-    """As Standard Webhooks has it, so that its libraries can verify it."""
+    """Sign a message as Standard Webhooks specifies, so that its libraries can verify it."""
     key = base64.b64decode(secret[6:] + "==") if secret.startswith("whsec_") else secret.encode()
     return "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
 
 
-def _words(event: Mapping[str, Any]) -> tuple[str, list[str]]:
+def _title_and_lines(event: Mapping[str, Any]) -> tuple[str, list[str]]:
     data = event["data"]
     if event["type"] != "approval.requested":
-        return event["type"], [_cut(json.dumps(data, ensure_ascii=False))]
+        return event["type"], [_escape_and_truncate(json.dumps(data, ensure_ascii=False))]
     approvers = series((series(group) for group in data["approvers"]), "and")
     return f"{data['agent_id']} asks to use {data['operation']}", [
-        f"Arguments: {_cut(json.dumps(data['arguments'], ensure_ascii=False))}",
-        f"The user asked: {_cut(' / '.join(data['request']) or '(nothing was given)')}",
-        f"Rule {data['rule']}: {_cut(data['why'])}",
+        f"Arguments: {_escape_and_truncate(json.dumps(data['arguments'], ensure_ascii=False))}",
+        f"The user asked: {_escape_and_truncate(' / '.join(data['request']) or '(nothing was given)')}",
+        f"Rule {data['rule']}: {_escape_and_truncate(data['why'])}",
         f"For {approvers}, until {data['expires_at']}: reachgate approve {data['id']} --as NAME",
     ]
 
 
-def _cut(text: str) -> str:
-    """Both chats write a mention in angle brackets, so those are spelt out like a control."""
-    shown = visible(text[: _WIDTH + 1]).replace("<", "\\u003c")
-    return shown if len(shown) <= _WIDTH else f"{shown[:_WIDTH]}… (cut: read it whole first)"
+def _escape_and_truncate(text: str) -> str:
+    """Escape and truncate text. `<` is escaped too, as it starts a mention in both services."""
+    shown = visible(text[: _MAX_LINE_LENGTH + 1]).replace("<", "\\u003c")
+    return (
+        shown
+        if len(shown) <= _MAX_LINE_LENGTH
+        else f"{shown[:_MAX_LINE_LENGTH]}… (cut: read it whole first)"
+    )
 
 
 def _slack(title: str, lines: list[str], url: str | None) -> dict[str, Any]:
@@ -86,7 +90,7 @@ def _slack(title: str, lines: list[str], url: str | None) -> dict[str, Any]:
 
     sections = [{"type": "section", "text": text(line)} for line in lines]
     if url:  # Not a button: a click on one must be acknowledged by an app.
-        link = f"<{html.escape(url, quote=False).replace('|', '%7C')}|{_OPEN}>"
+        link = f"<{html.escape(url, quote=False).replace('|', '%7C')}|{_LINK_TEXT}>"
         sections.append({"type": "section", "text": {"type": "mrkdwn", "text": link}})
     return {"text": title, "blocks": [{"type": "header", "text": text(title[:150])}, *sections]}
 
@@ -96,7 +100,7 @@ def _feishu(
 ) -> dict[str, Any]:
     content = [[{"tag": "text", "text": line}] for line in lines]
     if url:
-        content.append([{"tag": "a", "text": _OPEN, "href": url}])
+        content.append([{"tag": "a", "text": _LINK_TEXT, "href": url}])
     message: dict[str, Any] = {
         "msg_type": "post",
         "content": {"post": {"zh_cn": {"title": title, "content": content}}},

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reachgate.formats.turns import Format, Json, Reply, Tool, ToolCall, Turn, joined, unfinished
+from reachgate.formats.turns import (
+    Format,
+    Json,
+    Reply,
+    Tool,
+    ToolCall,
+    Turn,
+    cut_short_reason,
+    join_text,
+)
 
 
 def _chat_tools(tools: Sequence[Tool]) -> list[Json]:
@@ -11,14 +20,14 @@ def _chat_tools(tools: Sequence[Tool]) -> list[Json]:
 
 
 def _read_chat(given: Any) -> Turn:
-    """A completion, one of its choices, or the message."""
+    """Read a turn from a completion, one of its choices, or the message."""
     choice = given["choices"][0] if "choices" in given else given
     message = choice.get("message", choice)
     content, usage = message.get("content") or "", given.get("usage") or {}
     if not isinstance(content, str):
         if any(part["type"] == "tool_use" for part in content):
             raise TypeError
-        content = joined(content, "text")
+        content = join_text(content, "text")
     if not message.keys() & {"content", "tool_calls", "refusal"} and message.keys() != {"role"}:
         raise TypeError
     return Turn(
@@ -28,13 +37,15 @@ def _read_chat(given: Any) -> Turn:
         message.get("reasoning_content") or message.get("reasoning") or "",
         usage.get("prompt_tokens") or 0,
         usage.get("completion_tokens") or 0,
-        cut_short=unfinished(choice.get("finish_reason"), "length", "content_filter"),
+        cut_short=cut_short_reason(choice.get("finish_reason"), "length", "content_filter"),
     )
 
 
 def _chat_call(call: Json) -> ToolCall:
-    asked = call.get("function") or call["custom"]
-    return ToolCall(call["id"], asked.get("name") or "", asked.get("arguments", asked.get("input")))
+    function = call.get("function") or call["custom"]
+    return ToolCall(
+        call["id"], function.get("name") or "", function.get("arguments", function.get("input"))
+    )
 
 
 def _write_chat(replies: Sequence[Reply]) -> list[Json]:
@@ -42,35 +53,35 @@ def _write_chat(replies: Sequence[Reply]) -> list[Json]:
 
 
 def _responses_tools(tools: Sequence[Tool]) -> list[Json]:
-    """Here `strict` is on unless it is turned off, and would make every argument required."""
+    """Declare tools with `strict` off. It is on by default, and makes every argument required."""
     return [{"type": "function", **tool._asdict(), "strict": False} for tool in tools]
 
 
 def _read_responses(given: Any) -> Turn:
-    """A response, its output, or one item of that."""
-    whole = given if isinstance(given, dict) and "output" in given else {"output": given}
-    items = whole["output"] if isinstance(whole["output"], list) else [given]
-    usage = whole.get("usage") or {}
+    """Read a turn from a response, its output, or one output item."""
+    response = given if isinstance(given, dict) and "output" in given else {"output": given}
+    items = response["output"] if isinstance(response["output"], list) else [given]
+    usage = response.get("usage") or {}
 
     def parts(kind: str, *keys: str) -> list[Json]:
         found = (item for item in items if item["type"] == kind)
         return [part for item in found for key in keys for part in item.get(key) or ()]
 
-    status = whole.get("status") or (items[-1].get("status") if items else None)
-    said = parts("message", "content")
-    if any(part["type"] == "tool_use" for part in (*items, *said)):
+    status = response.get("status") or (items[-1].get("status") if items else None)
+    content = parts("message", "content")
+    if any(part["type"] == "tool_use" for part in (*items, *content)):
         raise TypeError
     return Turn(
-        joined(said, "text") or joined(said, "refusal"),
+        join_text(content, "text") or join_text(content, "refusal"),
         [
             ToolCall(item["call_id"], item["name"], item.get("arguments"))
             for item in items
             if item["type"] == "function_call"
         ],
-        joined(parts("reasoning", "summary", "content"), "text"),
+        join_text(parts("reasoning", "summary", "content"), "text"),
         usage.get("input_tokens") or 0,
         usage.get("output_tokens") or 0,
-        cut_short=unfinished(status, "incomplete", "in_progress", "failed", "cancelled"),
+        cut_short=cut_short_reason(status, "incomplete", "in_progress", "failed", "cancelled"),
     )
 
 

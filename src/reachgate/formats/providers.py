@@ -14,7 +14,7 @@ FORMATS: dict[str, Format] = {
     "anthropic": anthropic.MESSAGES,
     "gemini": gemini.CONTENT,
 }
-# What a model wrote. It can be nested without end, and is for the gateway to judge.
+# Keys that hold a model's arguments. These can be nested to any depth, so the gateway checks them.
 _ARGUMENTS = ("arguments", "input", "args")
 
 
@@ -25,10 +25,10 @@ def find_format(name: str) -> Format:
 
 
 def read_turn(message: Any, format: str) -> Turn:
-    """A message in another format is an error: taken as one with no calls, it would end a loop."""
+    """Read a model's turn. The wrong format is an error, as a turn with no calls ends a loop."""
     read = find_format(format).read
     try:
-        return read(_plain(message))
+        return read(_to_plain_values(message))
     except (LookupError, TypeError, AttributeError):
         raise Misuse(
             f"This {type(message).__name__} is not a model's message in the format {format}. "
@@ -36,9 +36,12 @@ def read_turn(message: Any, format: str) -> Turn:
         ) from None
 
 
-def _plain(value: Any) -> Any:
+def _to_plain_values(value: Any) -> Any:
     if hasattr(value, "model_dump"):  # Each SDK's objects are pydantic's, and yield their fields.
         value = dict(iter(value))
     if isinstance(value, Mapping):
-        return {key: item if key in _ARGUMENTS else _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+        return {
+            key: item if key in _ARGUMENTS else _to_plain_values(item)
+            for key, item in value.items()
+        }
+    return list(map(_to_plain_values, value)) if isinstance(value, list | tuple) else value

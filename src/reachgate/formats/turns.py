@@ -1,4 +1,4 @@
-"""Function calling, apart from any provider: tools as a model sees them, its turn, the replies."""
+"""Provider-neutral types for function calling: tools, a model's turn, and replies."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +10,9 @@ from reachgate.policy.offers import Offer
 
 Json = dict[str, Any]
 
-_MOST_EXAMPLES = 3
-# OpenAI and Anthropic turn down a whole request if one tool has these at the top of its schema.
-_NOT_AT_THE_TOP = ("oneOf", "anyOf", "allOf", "enum", "not")
+_MAX_EXAMPLES = 3
+# OpenAI and Anthropic reject a whole request if one tool has these at the top of its schema.
+_BANNED_AT_TOP_LEVEL = ("oneOf", "anyOf", "allOf", "enum", "not")
 
 
 class Tool(NamedTuple):
@@ -31,7 +31,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Turn:
-    """What a model said at one time."""
+    """One response from a model."""
 
     text: str = ""
     calls: Sequence[ToolCall] = ()
@@ -39,7 +39,7 @@ class Turn:
     input_tokens: int = 0
     output_tokens: int = 0
     native: str | None = None
-    """The provider's own form, with the signatures that it wants to be given back."""
+    """The turn in the provider's own format, with the signatures that must be sent back."""
     cut_short: str = ""
     """Why the model could not finish, if it could not."""
 
@@ -50,7 +50,7 @@ class Turn:
 
 class Reply(NamedTuple):
     position: int
-    """Of its call in the turn."""
+    """The position of the reply's call in the turn."""
     call: ToolCall
     body: Json
     """`status`, `request_id` and `time`, with whichever of `message` and `result` there is."""
@@ -65,26 +65,26 @@ class Reply(NamedTuple):
 
 
 class Format(NamedTuple):
-    """One provider's shapes."""
+    """The functions that convert to and from one provider's format."""
 
     tools: Callable[[Sequence[Tool]], list[Json]]
     read: Callable[[Any], Turn]
-    """From plain values. Raises LookupError, TypeError or AttributeError for another shape."""
+    """Reads plain values. Raises LookupError, TypeError or AttributeError for another format."""
     write: Callable[[Sequence[Reply]], list[Json]]
-    """The replies come in the order in which they finished."""
+    """Writes the replies, which are given in the order in which they finished."""
 
 
-def unfinished(stop: object, *reasons: str) -> str:
-    """For `Turn.cut_short`, if the provider stopped the model for one of these reasons."""
+def cut_short_reason(stop: object, *reasons: str) -> str:
+    """Return the text for `Turn.cut_short`: empty unless `stop` is one of `reasons`."""
     return f"its answer was cut off ({stop})" if stop in reasons else ""
 
 
 def tool_of(offer: Offer) -> Tool:
-    """The description has all that the model needs to get the call right the first time."""
+    """Convert an offer to a tool. Its description includes the policy's terms and examples."""
     schema = json.loads(json.dumps(offer.parameters))
     schema.pop("$schema", None)
     schema.setdefault("properties", {})
-    lifted = {key: schema.pop(key) for key in _NOT_AT_THE_TOP if key in schema}
+    lifted = {key: schema.pop(key) for key in _BANNED_AT_TOP_LEVEL if key in schema}
     for branches in (lifted.get(key, ()) for key in ("oneOf", "anyOf", "allOf")):
         for branch in (branch for branch in branches if isinstance(branch, Mapping)):
             for name, shape in branch.get("properties", {}).items():
@@ -93,11 +93,11 @@ def tool_of(offer: Offer) -> Tool:
         offer.description.strip(),
         offer.terms,
         f"The arguments must also fit this schema: {to_json(lifted)}" if lifted else "",
-        *(f"Example: {to_json(example)}" for example in offer.examples[:_MOST_EXAMPLES]),
+        *(f"Example: {to_json(example)}" for example in offer.examples[:_MAX_EXAMPLES]),
     ]
     return Tool(offer.wire_name, "\n".join(filter(None, lines)) or offer.name, schema)
 
 
-def joined(parts: Sequence[Mapping[str, Any]], key: str) -> str:
-    """The text that those parts have under a key."""
+def join_text(parts: Sequence[Mapping[str, Any]], key: str) -> str:
+    """Join the text that the parts have under `key`."""
     return "\n".join(part[key] for part in parts if part.get(key))

@@ -1,4 +1,4 @@
-"""Claude Code: one hook event in, its answer out.
+"""The Claude Code hook: it reads one event and returns the answer.
 
 Each event comes to a new process, so a conversation's run and its open tickets are kept in files.
 """
@@ -23,25 +23,25 @@ from reachgate.integrations.tickets import as_text
 
 Event = Mapping[str, Any]
 Answer = dict[str, Any]
-"""What goes under `hookSpecificOutput`. Empty leaves all to Claude Code."""
+"""The value of `hookSpecificOutput`. An empty one leaves the decision to Claude Code."""
 
-# No event follows a call that the user declines, so its ticket's file is swept up later.
+# No event follows a call that the user declines, so old ticket files are deleted later.
 _TICKET_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
 class Hook:
     open_run: Callable[[str | None], Run]
-    """Takes up the run of this id, or opens a new one."""
+    """Resumes the run with this id, or opens a new one for None."""
     state: Path
     agent: str
     tool: str
     approve: bool = False
-    """What the policy allows runs without Claude Code's own prompt."""
+    """Whether calls that the policy allows skip Claude Code's own permission prompt."""
     ungoverned: Sequence[str] = ()
 
     def answer(self, event: Event) -> Answer:
-        """Raises Misuse for an event that is not as documented."""
+        """Answer one hook event. Raises Misuse if the event is not in the documented form."""
         name = _field(event, "hook_event_name")
         if name == "UserPromptSubmit":
             return self._prompt(event)
@@ -51,7 +51,9 @@ class Hook:
         if any(fnmatch.fnmatchcase(tool, pattern) for pattern in self.ungoverned):
             return {}
         ticket = self._file("ticket", event, _field(event, "tool_use_id"))
-        answer = self._admit(event, ticket) if name == "PreToolUse" else self._end(event, ticket)
+        answer = (
+            self._admit(event, ticket) if name == "PreToolUse" else self._complete(event, ticket)
+        )
         return {"hookEventName": name, **answer} if answer else {}
 
     def _prompt(self, event: Event) -> Answer:
@@ -75,12 +77,12 @@ class Hook:
         file.write_text(ticket.request_id)
         answer: Answer = {"permissionDecision": "allow"} if self.approve else {}
         if not same(dict(ticket.arguments), given | added):
-            # Other input is taken only with a decision, and "ask" is the one that widens nothing.
+            # Changed input needs a decision, and "ask" is the one that allows nothing more.
             checked = {k: v for k, v in ticket.arguments.items() if k not in added}
             return {"permissionDecision": "ask", **answer, "updatedInput": checked}
         return answer
 
-    def _end(self, event: Event, file: Path) -> Answer:
+    def _complete(self, event: Event, file: Path) -> Answer:
         name = event["hook_event_name"]
         if not file.exists():
             raise Misuse("This call has no ticket, so it was never admitted. Is PreToolUse set up?")
@@ -114,7 +116,7 @@ class Hook:
             draft.flush()
             try:
                 os.link(draft.name, file)
-            except FileExistsError:  # Of parallel first calls, one names the run for all.
+            except FileExistsError:  # A parallel first call has already chosen the run.
                 return self.open_run(file.read_text())
         return run
 

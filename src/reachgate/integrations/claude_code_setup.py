@@ -11,7 +11,7 @@ from reachgate.importers.toolfile import declared_tool, write_tool
 from reachgate.project.project import Project
 
 EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionDenied")
-_OURS = " hook claude-code "
+_HOOK_MARKER = " hook claude-code "
 _HEADING = """\
 Claude Code's own tools. Read, Edit, Bash and the like are built in.
 Add any other under `operations` by its name there, such as mcp__docs__search: {action: read}."""
@@ -46,7 +46,7 @@ _PROGRAMS = "cd pwd ls cat head tail wc grep diff echo true mkdir git"
 def write_project(
     folder: Path, workspace: Path, tool: str, agent: str, owner: str
 ) -> Iterator[Path]:
-    """Write what is not there yet, and give each new file. Raises Misuse or ProjectError."""
+    """Write the missing project files, and yield each one. Raises Misuse or ProjectError."""
     if declared_tool(folder, tool) is None:
         root = os.path.relpath(workspace, folder)
         declared = {"name": tool, "owner": owner, "adapter": "claude_code", "root": root}
@@ -65,7 +65,7 @@ def write_project(
 
 
 def add_hooks(path: Path, command: str, seconds: float) -> None:
-    """Put the command in a settings file, in place of an earlier one. All else there stays."""
+    """Add the hook command to a settings file, replacing an earlier one. The rest is kept."""
     # Any exit but 2 lets a tool run, as does Claude Code's own timeout; `onFailure` is newer.
     handler = {
         "type": "command",
@@ -77,7 +77,7 @@ def add_hooks(path: Path, command: str, seconds: float) -> None:
         settings = json.loads(path.read_bytes()) if path.exists() else {}
         hooks = settings.setdefault("hooks", {})
         for event in EVENTS:
-            others = [_without_ours(group) for group in hooks.get(event, [])]
+            others = [_without_our_hooks(group) for group in hooks.get(event, [])]
             hooks[event] = [*(group for group in others if group["hooks"]), {"hooks": [handler]}]
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise Misuse(f"{path} is not a settings file that can be added to: {error}") from None
@@ -85,5 +85,8 @@ def add_hooks(path: Path, command: str, seconds: float) -> None:
     path.write_text(json.dumps(settings, ensure_ascii=False, indent=2) + "\n", "utf-8")
 
 
-def _without_ours(group: Any) -> Any:
-    return {**group, "hooks": [h for h in group["hooks"] if _OURS not in h.get("command", "")]}
+def _without_our_hooks(group: Any) -> Any:
+    return {
+        **group,
+        "hooks": [h for h in group["hooks"] if _HOOK_MARKER not in h.get("command", "")],
+    }

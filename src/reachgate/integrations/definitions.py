@@ -21,11 +21,11 @@ class Definition(NamedTuple):
     name: str
     description: str = ""
     parameters: Mapping[str, Any] | None = None
-    """None for what cannot be registered from here, such as a tool that a provider hosts."""
+    """The schema. None for a tool that cannot be registered, such as one a provider hosts."""
 
 
 def definitions(source: Any) -> Iterator[Definition]:
-    """Of an agent, a tool, a plain function, or a list of them. Raises Misuse."""
+    """Yield the tools of an agent, a tool, a plain function, or a list of them. Raises Misuse."""
     packages = (kind.__module__.partition(".")[0] for kind in type(source).__mro__)
     if isinstance(source, list | tuple):
         for each in source:
@@ -38,14 +38,14 @@ def definitions(source: Any) -> Iterator[Definition]:
     elif isinstance(source, dict):
         yield Definition(hosted_name(source))
     else:
-        raise no_tools(source)
+        raise no_tools_error(source)
 
 
 def hosted_name(tool: Mapping[str, Any]) -> str:
-    """Of a provider's own tool, in OpenAI's, Anthropic's or Gemini's form."""
+    """Return the name of a provider-hosted tool, in OpenAI's, Anthropic's or Gemini's format."""
     return str(tool.get("name") or tool.get("type") or next(iter(tool), ""))
 
 
-def no_tools(source: Any) -> Misuse:
+def no_tools_error(source: Any) -> Misuse:
     kind = quote(type(source).__name__)
     return Misuse(f"A {kind} has no tools to import. Name an agent, a tool or a list of tools.")

@@ -20,52 +20,59 @@ from reachgate.adapters.errors import ToolError
 from reachgate.base.enums import Status
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
-from reachgate.integrations.definitions import Definition, hosted_name, no_tools
-from reachgate.integrations.tickets import as_text, athrough, refuse_unstoppable, through
+from reachgate.integrations.definitions import Definition, hosted_name, no_tools_error
+from reachgate.integrations.tickets import (
+    agoverned_call,
+    as_text,
+    governed_call,
+    reject_ungovernable,
+)
 
 
 class Govern(AgentMiddleware[Any, Any]):
-    """The agent's tools are operations of `tool`. Put it last, so that it sees what will run."""
+    """Middleware that governs tools as operations of `tool`. Put it last, to see what runs."""
 
     def __init__(self, run: Run, tool: str, *, ungoverned: Collection[str] = ()) -> None:
         super().__init__()
         self._run, self._tool, self._ungoverned = run, tool, ungoverned
 
     def tool_node(self, tools: Sequence[Any], **options: Any) -> ToolNode:
-        """For a graph of your own."""
+        """Return a governed `ToolNode`, for a graph that you build yourself."""
         options |= {"wrap_tool_call": self.wrap_tool_call, "awrap_tool_call": self.awrap_tool_call}
         return ToolNode(tools, **options)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
-        call = _Call(request, self._tool)
+        call = _LangChainCall(request, self._tool)
 
         def execute(arguments: dict[str, Any]) -> Any:
             return call.result(handler(call.checked(arguments)))
 
-        return call.reply(through(self._run, call.name, call.given, execute, (GraphBubbleUp,)))
+        return call.reply(
+            governed_call(self._run, call.name, call.given, execute, (GraphBubbleUp,))
+        )
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]]
     ) -> Any:
-        call = _Call(request, self._tool)
+        call = _LangChainCall(request, self._tool)
 
         async def execute(arguments: dict[str, Any]) -> Any:
             return call.result(await handler(call.checked(arguments)))
 
-        outcome = await athrough(self._run, call.name, call.given, execute, (GraphBubbleUp,))
+        outcome = await agoverned_call(self._run, call.name, call.given, execute, (GraphBubbleUp,))
         return call.reply(outcome)
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         hosted = (hosted_name(tool) for tool in request.tools if isinstance(tool, dict))
-        refuse_unstoppable(hosted, self._ungoverned)
+        reject_ungovernable(hosted, self._ungoverned)
         return handler(request)
 
     async def awrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         return await self.wrap_model_call(request, handler)
 
 
-class _Call:
-    """A tool answers with a message, or with commands to the graph that hold one."""
+class _LangChainCall:
+    """One tool call. Its response is a message, or graph commands that contain one."""
 
     def __init__(self, request: ToolCallRequest, tool: str) -> None:
         self._request = request
@@ -133,4 +140,4 @@ def definitions(source: Any) -> Iterator[Definition]:
             if isinstance(node.bound, ToolNode | Pregel):
                 yield from definitions(node.bound)
     else:
-        raise no_tools(source)
+        raise no_tools_error(source)

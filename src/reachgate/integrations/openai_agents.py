@@ -13,24 +13,24 @@ from reachgate.adapters.errors import ToolError
 from reachgate.base.errors import Misuse
 from reachgate.base.values import to_json
 from reachgate.gateway.run import Run
-from reachgate.integrations.definitions import Definition, no_tools
-from reachgate.integrations.tickets import athrough, refuse_unstoppable, shown
+from reachgate.integrations.definitions import Definition, no_tools_error
+from reachgate.integrations.tickets import agoverned_call, reject_ungovernable, result_for_model
 
 _GOVERNED = "_reachgate_governed"
 
 
 def govern(agent: Agent, run: Run, tool: str, *, ungoverned: Collection[str] = ()) -> Agent:
-    """A copy of the agent, and of those it hands off to, whose tools are operations of `tool`.
+    """Copy an agent and its handoffs, with their tools governed as operations of `tool`.
 
     Raises Misuse for a tool that cannot be stopped, unless `ungoverned` names it.
     """
-    copies: dict[int, tuple[Agent, Agent]] = {}  # The original too, so that its id stays its own.
+    copies: dict[int, tuple[Agent, Agent]] = {}  # Keeps originals, so no id() is reused.
 
     def governed(agent: Agent) -> Agent:
         if id(agent) not in copies:
             if getattr(agent, _GOVERNED, None) is not None:
                 raise Misuse(f"{agent.name} is governed already. Pass the original agent.")
-            refuse_unstoppable(_unstoppable(agent), ungoverned)
+            reject_ungovernable(_ungovernable(agent), ungoverned)
             tools = [_tool(t, run, tool) if isinstance(t, FunctionTool) else t for t in agent.tools]
             clone = agent.clone(tools=tools)
             setattr(clone, _GOVERNED, run)
@@ -50,18 +50,18 @@ def govern(agent: Agent, run: Run, tool: str, *, ungoverned: Collection[str] = (
     return governed(agent)
 
 
-def _unstoppable(agent: Agent) -> Iterator[str]:
+def _ungovernable(agent: Agent) -> Iterator[str]:
     if type(agent).get_all_tools is not Agent.get_all_tools:  # It finds more tools as it runs.
         yield agent.name
     yield from (server.name for server in agent.mcp_servers)
     for tool in agent.tools:
         inner = getattr(tool, "_agent_instance", None)
-        has_free_tools = (
+        has_ungoverned_tools = (
             inner is not None
             and getattr(inner, _GOVERNED, None) is None
             and (inner.tools or inner.mcp_servers or inner.handoffs)
         )
-        if has_free_tools or not isinstance(tool, FunctionTool):
+        if has_ungoverned_tools or not isinstance(tool, FunctionTool):
             yield tool.name
 
 
@@ -79,7 +79,9 @@ def _tool(original: FunctionTool, run: Run, tool: str) -> FunctionTool:
                 raise ToolError(str(error)) from None
 
         operation = f"{tool}.{original.qualified_name}"
-        return shown(await athrough(run, operation, given, execute, (AgentsException,)))
+        return result_for_model(
+            await agoverned_call(run, operation, given, execute, (AgentsException,))
+        )
 
     governed = copy.copy(original)
     governed.on_invoke_tool = invoke
@@ -101,4 +103,4 @@ def definitions(source: Any, seen: set[int] | None = None) -> Iterator[Definitio
     elif hasattr(source, "name"):
         yield Definition(source.name)
     else:
-        raise no_tools(source)
+        raise no_tools_error(source)

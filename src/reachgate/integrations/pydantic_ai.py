@@ -26,8 +26,13 @@ from reachgate.base.enums import Status
 from reachgate.base.values import to_json
 from reachgate.gateway.pipeline.record import as_json_values
 from reachgate.gateway.run import Run
-from reachgate.integrations.definitions import Definition, no_tools
-from reachgate.integrations.tickets import as_text, athrough, refuse_unstoppable, shown
+from reachgate.integrations.definitions import Definition, no_tools_error
+from reachgate.integrations.tickets import (
+    agoverned_call,
+    as_text,
+    reject_ungovernable,
+    result_for_model,
+)
 
 _SIGNALS = (
     *(ApprovalRequired, CallDeferred, RunCancelled),
@@ -37,7 +42,7 @@ _SIGNALS = (
 
 @dataclasses.dataclass
 class Govern(AbstractCapability[Any]):
-    """The agent's tools are operations of `tool`."""
+    """A capability that governs the agent's tools as operations of `tool`."""
 
     run: Run
     tool: str
@@ -49,7 +54,7 @@ class Govern(AbstractCapability[Any]):
     async def prepare_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
         kinds = (tool.kind for tool in request_context.model_request_parameters.native_tools)
         # A search only finds the agent's own tools.
-        refuse_unstoppable((kind for kind in kinds if kind != "tool_search"), self.ungoverned)
+        reject_ungovernable((kind for kind in kinds if kind != "tool_search"), self.ungoverned)
         return request_context
 
     async def wrap_tool_execute(
@@ -74,25 +79,27 @@ class Govern(AbstractCapability[Any]):
             except (ToolRetryError, ToolFailedError) as error:
                 failure = ModelRetry if isinstance(error, ToolRetryError) else ToolFailed
                 raise ToolError(str(error.__cause__ or error)) from error
-            return _parts(returned[0])
+            return _model_content(returned[0])
 
         operation = f"{self.tool}.{call.tool_name}"
-        outcome = await athrough(self.run, operation, call.args, execute, _SIGNALS)
+        outcome = await agoverned_call(self.run, operation, call.args, execute, _SIGNALS)
         if outcome.status is not Status.DONE:
-            # What may have happened is never tried again.
+            # A call with an unknown outcome is never retried.
             raise (failure if outcome.status is Status.FAILED else ToolFailed)(as_text(outcome))
         if not returned:
-            return shown(outcome)
+            return result_for_model(outcome)
         original = returned[0]
-        if not outcome.message and outcome.result == as_json_values(_parts(original)):
+        if not outcome.message and outcome.result == as_json_values(_model_content(original)):
             return original  # With its own types, such as an image.
         if isinstance(original, ToolReturn):
-            return dataclasses.replace(original, return_value=shown(outcome), content=None)
-        return shown(outcome)
+            return dataclasses.replace(
+                original, return_value=result_for_model(outcome), content=None
+            )
+        return result_for_model(outcome)
 
 
-def _parts(returned: Any) -> Any:
-    """All of a tool's answer that the model reads."""
+def _model_content(returned: Any) -> Any:
+    """Return the parts of a tool's result that the model reads."""
     if not isinstance(returned, ToolReturn):
         return returned
     return [returned.return_value, returned.content] if returned.content else returned.return_value
@@ -111,4 +118,4 @@ def definitions(source: Any) -> Iterator[Definition]:
     elif isinstance(source, AbstractToolset):  # Its tools are known only while it runs.
         yield Definition(source.label)
     else:
-        raise no_tools(source)
+        raise no_tools_error(source)

@@ -19,17 +19,17 @@ from reachgate.gateway.transport import Report
 log = logging.getLogger("reachgate")
 
 Signals = tuple[type[Exception], ...]
-"""Exceptions by which a framework pauses or steers its run. They are recorded, and raised on."""
+"""Exceptions that a framework uses to pause or steer its run. They are recorded and re-raised."""
 
 
-def through(
+def governed_call(
     run: Run,
     operation: str,
     arguments: Arguments,
     execute: Callable[[dict[str, Any]], Any],
     signals: Signals = (),
 ) -> Outcome:
-    """`execute` gets the checked arguments. Its failure is an outcome, like a refusal."""
+    """Admit a call, run `execute` on the checked arguments, and return even a failed outcome."""
     ticket = run.admit(operation, arguments)
     if ticket.outcome:
         return ticket.outcome
@@ -37,17 +37,17 @@ def through(
         report = Report(execute(copy.deepcopy(dict(ticket.arguments))))
     except BaseException as error:
         report = _report_of(error, signals)
-        if _stops(error, signals):
+        if _must_reraise(error, signals):
             with contextlib.suppress(StoreUnavailable):
-                run.complete(ticket.request_id, **_keywords(ticket, report))
+                run.complete(ticket.request_id, **_completion_arguments(ticket, report))
             raise
     try:
-        return run.complete(ticket.request_id, **_keywords(ticket, report))
+        return run.complete(ticket.request_id, **_completion_arguments(ticket, report))
     except StoreUnavailable:
         return _unrecorded(run, operation, ticket)
 
 
-async def athrough(
+async def agoverned_call(
     run: Run,
     operation: str,
     arguments: Arguments,
@@ -56,7 +56,7 @@ async def athrough(
 ) -> Outcome:
     async def complete(report: Report) -> Outcome:
         try:
-            return await run.acomplete(ticket.request_id, **_keywords(ticket, report))
+            return await run.acomplete(ticket.request_id, **_completion_arguments(ticket, report))
         except StoreUnavailable:
             return _unrecorded(run, operation, ticket)
 
@@ -67,14 +67,14 @@ async def athrough(
         report = Report(await execute(copy.deepcopy(dict(ticket.arguments))))
     except BaseException as error:
         report = _report_of(error, signals)
-        if _stops(error, signals):
+        if _must_reraise(error, signals):
             await asyncio.shield(complete(report))
             raise
     return await asyncio.shield(complete(report))
 
 
-def shown(outcome: Outcome) -> Any:
-    """For the model: a plain success as the tool gave it, and anything else in words."""
+def result_for_model(outcome: Outcome) -> Any:
+    """Return what the model sees: a plain success unchanged, and any other outcome as text."""
     if outcome.status is Status.DONE and not outcome.message:
         return outcome.result
     return as_text(outcome)
@@ -86,8 +86,8 @@ def as_text(outcome: Outcome) -> str:
     return "\n\n".join(filter(None, (body, outcome.message)))
 
 
-def refuse_unstoppable(names: Iterable[str], ungoverned: Collection[str]) -> None:
-    """Raises Misuse for tools that run where no call can be stopped, unless the host named them."""
+def reject_ungovernable(names: Iterable[str], ungoverned: Collection[str]) -> None:
+    """Raise Misuse for tools whose calls cannot be stopped, unless `ungoverned` names them."""
     if unnamed := [name for name in names if name not in ungoverned]:
         raise Misuse(
             f"The gateway cannot stop calls to {series(map(quote, unnamed), 'and')}. Take each "
@@ -95,21 +95,21 @@ def refuse_unstoppable(names: Iterable[str], ungoverned: Collection[str]) -> Non
         )
 
 
-def _stops(error: BaseException, signals: Signals) -> bool:
+def _must_reraise(error: BaseException, signals: Signals) -> bool:
     return isinstance(error, signals) or not isinstance(error, Exception)
 
 
 def _report_of(error: BaseException, signals: Signals) -> Report:
     if isinstance(error, asyncio.CancelledError):
         return Report(error="it was cancelled or timed out", unknown=True)
-    unknown = _stops(error, signals) or _lost_touch(error)
+    unknown = _must_reraise(error, signals) or _is_connection_error(error)
     if isinstance(error, ToolError):
         return Report(error.result, str(error), unknown)
     return Report(error=f"{type(error).__name__}: {error}".removesuffix(": "), unknown=unknown)
 
 
-def _lost_touch(error: BaseException | None) -> bool:
-    """Client libraries have timeouts of their own, and frameworks wrap them in other errors."""
+def _is_connection_error(error: BaseException | None) -> bool:
+    """Whether the error or one of its causes is a timeout or a lost connection, in any library."""
     for _ in range(10):
         if error is None:
             break
@@ -122,13 +122,13 @@ def _lost_touch(error: BaseException | None) -> bool:
     return False
 
 
-def _keywords(ticket: Ticket, report: Report) -> dict[str, Any]:
-    ending = {"result": report.result, "error": report.error, "unknown": report.unknown}
-    return {**ending, "arguments": ticket.arguments}
+def _completion_arguments(ticket: Ticket, report: Report) -> dict[str, Any]:
+    outcome = {"result": report.result, "error": report.error, "unknown": report.unknown}
+    return {**outcome, "arguments": ticket.arguments}
 
 
 def _unrecorded(run: Run, operation: str, ticket: Ticket) -> Outcome:
-    """Only the gateway can mask a result, so without it the model gets none."""
+    """Return the outcome of an unrecorded call. It has no result, as that could not be masked."""
     log.error("The outcome of %s was lost: the store is unavailable.", ticket.request_id)
     message = f"{operation} ran, but could not be recorded, so its result is withheld."
     reason = Reason.STORE_UNAVAILABLE
