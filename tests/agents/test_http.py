@@ -47,7 +47,7 @@ def poll(server, location, status):
 def test_a_team_runs_in_the_background_goes_on_once_approved_and_calls_back(
     serve, standin, shop, monkeypatch
 ):
-    monkeypatch.setattr(scheduler, "_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(scheduler, "_POLL_SECONDS", 0.02)
     turns = [call("shop.note"), call("shop.refund", amount=5), last_reply]
     with serve(turns, f", callback: {{url: '{standin.url}/hook', secret: s3cret-9x}}") as server:
         started = server.post(START, server.host, {"request": "Refund me."})

@@ -77,5 +77,5 @@ def _find_or_open_task(
             pass_labels(tx, parent.id, existing.run_id)
             return tasks.claim(tx, existing.run_id, force=True) or existing
     run = open_child(tx, parent.id, agent_id, invocation.request_id, asked=True)
-    state, above = Conversation.begin(run, text).dump(), asker.active.task if asker else None
-    return open_task(tx, run, "ask", Details(), text, state, parent=above, key=key)
+    memory, above = Conversation.begin(run, text).dump(), asker.active.task if asker else None
+    return open_task(tx, run, "ask", Details(), text, memory, parent=above, key=key)

@@ -54,10 +54,10 @@ class AskingTask(NamedTuple):
 async def run_agent(active: ActiveTask, models: Models) -> TaskResult:
     """Run an agent until it finishes or needs an approval. Raises TaskFailed."""
     id = active.task.run_id
-    run, state = await active.pipeline.store.aread(
+    run, memory = await active.pipeline.store.aread(
         lambda tx: (runs.get(tx, id), tasks.recall(tx, id))
     )
-    return await _AgentLoop(active, models, caller_of(run), Conversation.load(state)).run()
+    return await _AgentLoop(active, models, caller_of(run), Conversation.load(memory)).run()
 
 
 class _AgentLoop:
@@ -131,8 +131,9 @@ class _AgentLoop:
         except PromptTooLarge as error:
             raise TaskFailed(
                 f"Its instructions, tools, request and last turn come to about "
-                f"{int(error.args[0] * conversation.density):,} tokens, and settings.context_token_limit "
-                f"is {limit:,}. Raise that, or allow it fewer operations."
+                f"{int(error.args[0] * conversation.density):,} tokens, and "
+                f"settings.context_token_limit is {limit:,}. "
+                "Raise that, or allow it fewer operations."
             ) from None
 
     async def _run_calls(self, round: Round) -> TaskResult | None:
@@ -142,8 +143,8 @@ class _AgentLoop:
         held = [outcome for outcome in outcomes if outcome.status is Status.PENDING]
         if not held:
             return None
-        state = self.conversation.dump()
-        await self.pipeline.store.awrite(lambda tx: tasks.save(tx, self.active.task, state))
+        memory = self.conversation.dump()
+        await self.pipeline.store.awrite(lambda tx: tasks.save(tx, self.active.task, memory))
         waiting = ", ".join(dict.fromkeys(outcome.operation for outcome in held))
         approvals = list(dict.fromkeys(filter(None, (outcome.approval_id for outcome in held))))
         return TaskResult(TaskState.PENDING, f"It waits for approval: {waiting}.", approvals)

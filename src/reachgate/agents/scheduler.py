@@ -209,8 +209,8 @@ class Scheduler:
         request = "\n\n".join(run.request)
         if details.plan:
             return open_task(tx, run, "team", details, request, key=key, background=background)
-        state = Conversation.begin(run, "").dump()
-        return open_task(tx, run, "agent", details, request, state, key=key, background=background)
+        memory = Conversation.begin(run, "").dump()
+        return open_task(tx, run, "agent", details, request, memory, key=key, background=background)
 
     def _spawn(self, active: ActiveTask) -> "asyncio.Task[None]":
         driving = asyncio.create_task(self.drive(active))

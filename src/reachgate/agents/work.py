@@ -72,7 +72,7 @@ def open_task(
     kind: TaskKind,
     details: Details,
     text: str,
-    state: Any = None,
+    memory: Any = None,
     *,
     parent: StoredTask | None = None,
     key: str | None = None,
@@ -92,7 +92,7 @@ def open_task(
     )
     task.parent_run_id = run.ancestors[-1] if run.ancestors else None
     task.key, task.background = key, background
-    return tasks.add(tx, task, state)
+    return tasks.add(tx, task, memory)
 
 
 class ActiveTask:

@@ -35,7 +35,7 @@ CREATE TABLE refunds (id INTEGER PRIMARY KEY, order_id TEXT, amount REAL, note T
 
 
 def build(folder: Path) -> bool:
-    """Build the console's demo. If it exists, leave it unchanged and return False. Raises Misuse."""
+    """Build this demo. If it exists, leave it unchanged and return False. Raises Misuse."""
     if (folder / _MARKER).exists():
         return False
     with tempfile.TemporaryDirectory() as scratch:  # A failure must leave no partial folder.

@@ -65,10 +65,11 @@ def _title_and_lines(event: Mapping[str, Any]) -> tuple[str, list[str]]:
     data = event["data"]
     if event["type"] != "approval.requested":
         return event["type"], [_escape_and_truncate(json.dumps(data, ensure_ascii=False))]
+    request = " / ".join(data["request"]) or "(nothing was given)"
     approvers = series((series(group) for group in data["approvers"]), "and")
     return f"{data['agent_id']} asks to use {data['operation']}", [
         f"Arguments: {_escape_and_truncate(json.dumps(data['arguments'], ensure_ascii=False))}",
-        f"The user asked: {_escape_and_truncate(' / '.join(data['request']) or '(nothing was given)')}",
+        f"The user asked: {_escape_and_truncate(request)}",
         f"Rule {data['rule']}: {_escape_and_truncate(data['why'])}",
         f"For {approvers}, until {data['expires_at']}: reachgate approve {data['id']} --as NAME",
     ]
