@@ -3,7 +3,7 @@
 A *task* is a run that the gateway executes: a team, one of its steps, a single agent, or an agent
 that another has asked. Its state is stored after each turn, so any process can resume it.
 
-    gateway      the public `Gateway`: the core one, with these added
+    hosting      the teams part of an embedded `Gateway` (`remote`: of a connected one)
     scheduler    starts and resumes tasks, and runs each until it ends or needs an approval
     work         a task that this process is running: its lease, its progress and its result
     loop         the agent loop (`conversation`, `context_window`, `model_turn`)
