@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from json import loads
 from typing import Any
 
 from reachgate.base.enums import Verdict
 from reachgate.base.units import calendar_period
+from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.limits import Limit, total
 from reachgate.policy.policy import Policy
@@ -110,9 +110,9 @@ def _budget(tx: Transaction, limit: Limit) -> Iterator[BudgetUse]:
     period, end = limit.period(new_run_facts(tx.now))
     keys = [limit.key(period, None)]
     if limit.per:
-        keys = sorted(counters.keys_like(tx, keys[0].removesuffix("null]"))) or keys
+        keys = sorted(map(CounterKey.parse, counters.keys_like(tx, keys[0].entries_prefix))) or keys
     for key in keys:
-        entry = loads(key)[-1]
+        entry = key.entry
         yield BudgetUse(
             limit.agent_id,
             ", ".join(limit.spec.operation),

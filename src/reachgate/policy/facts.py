@@ -7,8 +7,10 @@ from decimal import Decimal
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from reachgate.policy.approvals import Approval
+from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.provenance import ProvenanceLookup
+from reachgate.policy.provenance.marks import Mark
 
 T = TypeVar("T")
 
@@ -20,7 +22,7 @@ class Counter(NamedTuple):
     amount, or to match more operations, keeps what was already used.
     """
 
-    key: str
+    key: CounterKey
     operations: Set[str]
     window: float | None
     """The seconds that a call counts for, in a sliding window."""
@@ -78,7 +80,7 @@ class History:
         """The agent's grants on the call's operation."""
         return ()
 
-    def remembers(self, mark: str) -> bool | None:
+    def remembers(self, mark: Mark) -> bool | None:
         """Whether the run has this mark (see `provenance`). None if that cannot be known."""
         return False
 
@@ -113,7 +115,7 @@ class Granted(History):
     def grants(self, agent_id: str) -> Sequence[Grant]:
         return [grant for grant in self._grants if grant.agent_id == agent_id]
 
-    def remembers(self, mark: str) -> bool | None:
+    def remembers(self, mark: Mark) -> bool | None:
         return None
 
 

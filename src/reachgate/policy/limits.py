@@ -2,7 +2,6 @@
 
 import decimal
 import hashlib
-import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
 from decimal import Decimal
@@ -14,11 +13,11 @@ from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.units import SECONDS, calendar_period, parse_budget, parse_rate
 from reachgate.base.values import Selector, as_text, kind
+from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.declarations.agents import LimitSpec
 from reachgate.policy.facts import Charge, Counter, Facts
 from reachgate.policy.operations import Operation
 
-ALL_AGENTS = "*"
 TOKENS = "tokens"
 """The `sum` that models' use is charged to, and the operation that it is kept under."""
 
@@ -61,7 +60,7 @@ class Limit:
         if self._window:
             return f"{self._window}s", None
         if self.quota.unit == "run":
-            return f"run {facts.trace_id}", None
+            return CounterKey.run_period(facts.trace_id), None
         return calendar_period(facts.now, self.quota.unit, self._zone)
 
     def counter(self, facts: Facts) -> Counter:
@@ -78,11 +77,10 @@ class Limit:
                 entry = f"{entry[:60]}…{hashlib.sha256(entry.encode()).hexdigest()[:32]}"
         return self.counter_at(self.key(self.period(facts)[0], entry))
 
-    def key(self, period: str, entry: str | None) -> str:
-        """The counter's key: a JSON list that ends with the entry of the context."""
-        return json.dumps([self.agent_id, self.measure, period, self.spec.per, entry])
+    def key(self, period: str, entry: str | None) -> CounterKey:
+        return CounterKey.of(self.agent_id, self.measure, period, self.spec.per, entry)
 
-    def counter_at(self, key: str) -> Counter:
+    def counter_at(self, key: CounterKey) -> Counter:
         return Counter(key, {TOKENS} if self.measure == TOKENS else self.operations, self._window)
 
     def charge(self, operation: Operation, arguments: Mapping[str, Any], facts: Facts) -> Charge:

@@ -1,14 +1,15 @@
 """History kept in memory, for cases and backtests."""
 
-import json
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.facts import Charge, Counter, History
 from reachgate.policy.limits import total
+from reachgate.policy.provenance.marks import Mark
 
 CLOCK_SLACK = timedelta(seconds=30)
 """How far a concurrent call's time can be ahead of this one's, though the clock is right."""
@@ -18,8 +19,8 @@ class InMemoryCounters:
     """What limits have used, across runs."""
 
     def __init__(self) -> None:
-        self._sums: defaultdict[str, dict[str, Decimal]] = defaultdict(dict)
-        self._windows: defaultdict[str, list[tuple[datetime, str]]] = defaultdict(list)
+        self._sums: defaultdict[CounterKey, dict[str, Decimal]] = defaultdict(dict)
+        self._windows: defaultdict[CounterKey, list[tuple[datetime, str]]] = defaultdict(list)
 
     def charge(self, charges: Iterable[Charge], now: datetime) -> None:
         for counter, operation, amount in charges:
@@ -44,7 +45,7 @@ class InMemoryCounters:
         """Delete empty windows, and the counters whose period or run has ended."""
         for key in [key for key, hits in self._windows.items() if not hits or hits[-1][0] <= now]:
             del self._windows[key]
-        for key in [key for key in self._sums if is_finished(key, now, run_is_over)]:
+        for key in [key for key in self._sums if key.is_finished(now, run_is_over)]:
             del self._sums[key]
 
     @property
@@ -76,7 +77,7 @@ class InMemoryHistory(History):
         self._marks = marks
         self._now = now
 
-    def remembers(self, mark: str) -> bool | None:
+    def remembers(self, mark: Mark) -> bool | None:
         return mark in self._marks
 
     def spent(self, counter: Counter) -> Decimal:
@@ -84,12 +85,3 @@ class InMemoryHistory(History):
 
     def full_until(self, counter: Counter, calls: int) -> datetime | None:
         return self._counters.full_until(counter, calls, self._now)
-
-
-def is_finished(key: str, now: datetime, run_is_over: Callable[[str], bool]) -> bool:
-    """Whether a counter's run is over, or its hour, day or month has ended in every time zone."""
-    period: str = json.loads(key)[2]
-    if trace_id := period.partition("run ")[2]:
-        return run_is_over(trace_id)
-    day = period[:10]
-    return day < f"{now - timedelta(days=2):%Y-%m-%d}"[: len(day)]

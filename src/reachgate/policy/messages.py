@@ -11,8 +11,9 @@ from reachgate.base.text import clip, did_you_mean, quote, series
 from reachgate.base.units import show_duration
 from reachgate.base.values import Selector
 from reachgate.policy.approvals import Approval
+from reachgate.policy.counter_key import ALL_AGENTS
 from reachgate.policy.facts import CLOSED, Suspension
-from reachgate.policy.limits import ALL_AGENTS, Excess
+from reachgate.policy.limits import Excess
 from reachgate.policy.operations import Operation
 from reachgate.policy.people import Approvers
 from reachgate.policy.policy import Agent, Policy

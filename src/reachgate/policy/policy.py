@@ -11,14 +11,16 @@ from reachgate.base.errors import NotFound
 from reachgate.base.text import did_you_mean, quote
 from reachgate.base.units import parse_deadline
 from reachgate.policy.call import Call
+from reachgate.policy.counter_key import ALL_AGENTS
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.declarations.agents import AgentSpec, LimitSpec
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.declarations.settings import time_zone
-from reachgate.policy.limits import ALL_AGENTS, Limit
+from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation, Registry
 from reachgate.policy.people import People
 from reachgate.policy.provenance import REQUEST, success_mark, value_marks
+from reachgate.policy.provenance.marks import Mark
 from reachgate.policy.resources import PATH
 from reachgate.policy.rules.checks import Compiler
 from reachgate.policy.rules.index import PatternIndex
@@ -172,7 +174,7 @@ class Policy:
         on_paths = (rule for rule in guards if any(p.type == PATH for p in rule.patterns))
         return {name for rule in on_paths for name in rule.operations}
 
-    def marks(self, operation: Operation, arguments: Mapping[str, Any], result: Any) -> set[str]:
+    def marks(self, operation: Operation, arguments: Mapping[str, Any], result: Any) -> set[Mark]:
         """What a run must remember of a call that succeeded: only what some rule can ask about."""
         fields, sames = self._watched.get(operation.name, (set(), set()))
         marks = {mark for same in sames if (mark := success_mark(operation.name, same, arguments))}

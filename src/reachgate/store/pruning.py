@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlalchemy import exists, func, select
 
-from reachgate.policy.memory import is_finished
+from reachgate.policy.counter_key import CounterKey
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, to_micros
 from reachgate.store.records import stream
@@ -85,9 +85,9 @@ def forget_marks(tx: Transaction, run_ids: Sequence[str]) -> int:
 
 def finished_counters(tx: Transaction) -> list[str]:
     """Of past periods and closed runs. A run that is merely idle can be taken up again."""
-    live = select(counters.c.key).where(counters.c.key.startswith("["))  # Others are a shadow's.
-    keys = (key for (key,) in tx.connection.execute(live.distinct()))
-    return [key for key in keys if is_finished(key, tx.now, partial(_is_closed, tx))]
+    keys = map(CounterKey.parse, tx.connection.scalars(select(counters.c.key).distinct()))
+    is_closed = partial(_is_closed, tx)
+    return [key for key in keys if not key.shadow and key.is_finished(tx.now, is_closed)]
 
 
 def forget_counters(tx: Transaction, keys: Sequence[str]) -> int:

@@ -18,7 +18,7 @@ from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.values import canonical
 from reachgate.control.backtest.reconstruct import CallReconstructor
-from reachgate.control.backtest.state import CACHE, Drift, RebuiltHistory, RebuiltRun, RebuiltTrace
+from reachgate.control.backtest.state import Drift, RebuiltHistory, RebuiltRun, RebuiltTrace
 from reachgate.gateway.events import token_charges
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
@@ -26,6 +26,7 @@ from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Facts, Grant
 from reachgate.policy.memory import InMemoryCounters
+from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.project.project import Project
 from reachgate.store import records
 from reachgate.store.engine.transaction import Transaction
@@ -301,9 +302,8 @@ class Backtest:
 def _missing(question: str | None) -> str:
     if question is None:
         return "the record does not say which arguments the agent left to their defaults"
-    if question == CACHE:
+    if not isinstance(question, Mark):
         return "it is not known whether the cache would have held an answer"
-    operation = question.split(" ", 2)[1].partition(":")[0]
-    if question.startswith("after "):
-        return f"an earlier call of {operation} had masked arguments, or was never made"
-    return f"a result of {operation} was masked, is no longer kept, or was never made"
+    if question.kind is MarkKind.SUCCESS:
+        return f"an earlier call of {question.operation} had masked arguments, or was never made"
+    return f"a result of {question.operation} was masked, is no longer kept, or was never made"

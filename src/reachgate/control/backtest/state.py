@@ -11,9 +11,11 @@ from reachgate.policy.call import Call
 from reachgate.policy.facts import Charge, Grant, Suspension
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.policy import Policy
+from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.store.records.kinds import CallRecord
 
 CACHE = "cache"
+"""The question whether the cache had an answer. Every other open question is a `Mark`."""
 
 
 class Drift(NamedTuple):
@@ -107,13 +109,12 @@ class RebuiltHistory(InMemoryHistory):
         given = self._grants.get(agent_id, {}).values()
         return [grant for grant in given if grant.operation == self._call.name]
 
-    def remembers(self, mark: str) -> bool | None:
+    def remembers(self, mark: Mark) -> bool | None:
         if super().remembers(mark):
             return True
-        kind, source = mark.split(" ", 2)[:2]
         run = self._run
-        unknowns = {"from": run.unknown_results, "after": run.unknown_arguments}
-        unknown = source.partition(":")[0] in unknowns.get(kind, ())
+        unknowns = {MarkKind.VALUE: run.unknown_results, MarkKind.SUCCESS: run.unknown_arguments}
+        unknown = mark.operation in unknowns.get(mark.kind, ())
         return (unknown or mark in run.possible_marks) and self._guess(mark)
 
     def has_cached_result(self) -> bool:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from reachgate.base.enums import Verdict
 from reachgate.base.text import series
 from reachgate.policy.analysis.containment import Placed, selects_within, when_within, within
+from reachgate.policy.counter_key import ALL_AGENTS
 from reachgate.policy.facts import Facts
 from reachgate.policy.inputs import new_run_facts
-from reachgate.policy.limits import ALL_AGENTS, Limit
+from reachgate.policy.limits import Limit
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy, Reach

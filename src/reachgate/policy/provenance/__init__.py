@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from reachgate.base.values import as_text, canonical, leaves
+from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.policy.provenance.search import LINK_TAIL, SCHEME, SearchableText, TextSearch
 
 REQUEST = "request"
@@ -27,11 +28,11 @@ _FULL_WIDTH = re.compile(r"[０-９Ａ-Ｚａ-ｚ＠．]+")
 class ProvenanceLookup:
     """One call's questions about where its values came from. Past the limits, it cannot tell."""
 
-    def __init__(self, request: Sequence[str], remembers: Callable[[str], bool | None]) -> None:
+    def __init__(self, request: Sequence[str], remembers: Callable[[Mark], bool | None]) -> None:
         self._request = tuple(request)
         self._remembers = remembers
         self._said: dict[str, bool | None] = {}
-        self._marks: dict[str, bool | None] = {}
+        self._marks: dict[Mark, bool | None] = {}
 
     def vouches(self, source: str, value: str | float) -> bool | None:
         if source == REQUEST:
@@ -59,7 +60,7 @@ class ProvenanceLookup:
             self._said[words] = has_letters and self._search.finds(words)
         return self._said[words]
 
-    def _has(self, mark: str) -> bool | None:
+    def _has(self, mark: Mark) -> bool | None:
         if mark not in self._marks and len(self._marks) < MAX_LOOKUPS:
             self._marks[mark] = self._remembers(mark)
         return self._marks.get(mark)
@@ -89,38 +90,34 @@ def _is_link(text: str) -> bool:
     return bool(SCHEME.match(text) or LINK_TAIL.search(text))
 
 
-def _value_mark(source: str, text: str) -> str:
-    """The source gave this value, loosely. `source` is an operation, or `operation:field`."""
-    return f"from {source} {_loosely(text)}"
+def _value_mark(source: str, text: str) -> Mark:
+    return Mark.of(MarkKind.VALUE, source, _loosely(text))
 
 
-def _link_mark(source: str, text: str, scheme: str) -> str:
-    """The source vouches for a link with exactly this path and query, under this scheme."""
+def _link_mark(source: str, text: str, scheme: str) -> Mark:
     tails = " ".join(LINK_TAIL.findall(SCHEME.sub(".", text)))
-    return f"{scheme} {source} {_loosely(text)} {tails}"
+    return Mark.of(MarkKind(scheme), source, _loosely(text), tails)
 
 
-def _is_link_mark(source: str, text: str) -> str:
-    """The source gave this value as a link, so the link marks decide."""
-    return f"linked {source} {_loosely(text)}"
+def _is_link_mark(source: str, text: str) -> Mark:
+    return Mark.of(MarkKind.IS_LINK, source, _loosely(text))
 
 
-def _gap_mark(source: str) -> str:
-    """The source gave more than was remembered, so a value's absence proves nothing."""
-    return f"gap {source}"
+def _gap_mark(source: str) -> Mark:
+    return Mark.of(MarkKind.GAP, source)
 
 
-def success_mark(operation: str, same: Sequence[str], arguments: Mapping[str, Any]) -> str | None:
+def success_mark(operation: str, same: Sequence[str], arguments: Mapping[str, Any]) -> Mark | None:
     """The mark of a call that succeeded. None when one of the arguments to compare is absent."""
     values = {name: arguments.get(name) for name in same}
     if any(value is None or value == [] for value in values.values()):
         return None
-    return f"after {operation} {canonical(values)}"
+    return Mark.of(MarkKind.SUCCESS, operation, canonical(values))
 
 
 def value_marks(
     operation: str, fields: Set[str | None], arguments: Mapping[str, Any], result: Any
-) -> Iterator[str]:
+) -> Iterator[Mark]:
     """The marks that a result earns, for the `fields` that rules name. None is the whole result."""
     sent = dict.fromkeys([*leaves(arguments), *_inner_keys(list(arguments.values()))])
     whole_echoes, said = set(map(_loosely, sent)), SearchableText.of(sent)
@@ -142,7 +139,7 @@ def value_marks(
                 yield from _marks_of(source, value)
 
 
-def _marks_of(source: str, text: str) -> Iterator[str]:
+def _marks_of(source: str, text: str) -> Iterator[Mark]:
     """A link vouches for itself over `https`, and over `http` unless it said `https`."""
     yield _value_mark(source, text)
     if _is_link(text):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
+from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.facts import Charge, Counter
 from reachgate.store.engine.prepared import Prepared
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.schema import counters, hits, shadow_facts, shadow_tallies
 
-_PREFIX = "shadow "
 _GROUP = ("agent_id", "operation", "before", "after", "reason", "rule")
 
 _OF_RUN = select(shadow_facts.c.fact).where(
@@ -41,7 +41,7 @@ class Tally(NamedTuple):
 
 
 def own(publication: str, counter: Counter) -> Counter:
-    return counter._replace(key=f"{_PREFIX}{publication} {counter.key}")
+    return counter._replace(key=counter.key.in_shadow(publication))
 
 
 def own_charges(publication: str, charges: Iterable[Charge]) -> list[Charge]:
@@ -89,6 +89,8 @@ def forget_ended(tx: Transaction, current: str | None) -> int:
     """The facts and counters of every shadow but this one. Tallies stay, as its report."""
     gone = tx.run(shadow_facts.delete().where(shadow_facts.c.publication != (current or "")))
     for table in (counters, hits):
-        kept = table.c.key.startswith(f"{_PREFIX}{current} ", autoescape=True)
-        gone += tx.run(table.delete().where(table.c.key.startswith(_PREFIX), ~kept))
+        kept = table.c.key.startswith(CounterKey.shadow_prefix(current or ""), autoescape=True)
+        gone += tx.run(
+            table.delete().where(table.c.key.startswith(CounterKey.shadow_prefix()), ~kept)
+        )
     return gone
