@@ -1,21 +1,21 @@
 """A recorded call, as a candidate would have prepared it, and what the record cannot tell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
-from reachgate.base.values import Selector, canonical, same
+from reachgate.base.values import canonical, same
 from reachgate.policy.call import Call
-from reachgate.policy.declarations.rules import ALL_ARGUMENTS
+from reachgate.policy.declarations.rules import OwnerRuleSpec
+from reachgate.policy.facts import Grant
+from reachgate.policy.inputs import build_call
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH
-from reachgate.policy.rules.conditions import without
-from reachgate.policy.rules.expressions import Expression
-from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
 from reachgate.store.records.kinds import CallRecord
+from reachgate.store.records.redactions import redacted_input
 
 _NO_PART_IN_PREPARING = {
     *("description", "examples", "status", "owner", "timeout", "idempotent", "rate_limit"),
@@ -35,28 +35,31 @@ class CallReconstructor:
         self._candidate = candidate
         self._alike: dict[tuple[str, str], bool] = {}
 
-    def recall(self, record: CallRecord, then: Project) -> ReconstructedCall:
+    def recall(
+        self, record: CallRecord, then: Project, grants: Iterable[Grant]
+    ) -> ReconstructedCall:
         """`then` is the project that decided it. Nothing is looked up in any live system."""
         policy = self._candidate.policy
-        operation = policy.registry.find(record.operation)
         was = then.policy.registry.operations.get(record.operation)
-        call = Call(
+        problem = record.problem
+        call = build_call(
+            policy,
             record.agent_id,
-            operation.name if operation else record.operation,
-            operation,
-            dict(record.arguments),
+            record.operation,
+            record.arguments,
             record.checked,
-            tuple(record.resources),
-            Refused(record.problem.message, record.problem.reason) if record.problem else None,
-            record.claimed_action,
-            tuple(record.askers),
+            record.resources,
+            askers=record.askers,
+            claimed_action=record.claimed_action,
+            fault=Refused(problem.message, problem.reason) if problem else None,
         )
+        operation = call.operation
         if operation is None or (was and self._is_alike(record.revision, was, operation)):
             recalled = ReconstructedCall([call])
         else:
             recalled = self._prepare_again(call, was, operation, bool(record.redactions))
         if operation and not recalled.doubt:
-            doubts = _doubts(policy, then.policy, recalled.readings[0], was, record)
+            doubts = _doubts(policy, then.policy, recalled.readings[0], was, record, grants)
             return recalled._replace(doubt=next(doubts, None))
         return recalled
 
@@ -83,7 +86,9 @@ class CallReconstructor:
         readings = []
         for arguments in given:
             if on_paths:
-                again = _with_recorded_paths(call, was, operation, arguments)
+                again = _with_recorded_paths(
+                    self._candidate.policy, call, was, operation, arguments
+                )
             else:
                 again = self._candidate.prepare(call.agent_id, call.name, arguments)
             if again is None:
@@ -98,9 +103,13 @@ class CallReconstructor:
 
 
 def _with_recorded_paths(
-    call: Call, was: Operation | None, operation: Operation, arguments: dict[str, Any]
+    policy: Policy,
+    call: Call,
+    was: Operation | None,
+    operation: Operation,
+    arguments: dict[str, Any],
 ) -> Call | None:
-    again = Call(call.agent_id, call.name, operation, arguments, arguments)
+    again = build_call(policy, call.agent_id, call.name, arguments)
     try:
         again.arguments = again.checked = operation.parameters.normalise(arguments)
     except Refused as fault:
@@ -122,7 +131,12 @@ def _preparation(operation: Operation) -> str:
 
 
 def _doubts(
-    policy: Policy, then: Policy, call: Call, was: Operation | None, record: CallRecord
+    policy: Policy,
+    then: Policy,
+    call: Call,
+    was: Operation | None,
+    record: CallRecord,
+    grants: Iterable[Grant],
 ) -> Iterator[str]:
     operation = call.operation
     unseen = record.parts_left_out or (
@@ -130,30 +144,18 @@ def _doubts(
     )
     if operation is None or call.fault or not (unseen or record.redactions):
         return
+    rules: list[OwnerRuleSpec] = [
+        grant.rule for grant in grants if grant.operation == operation.name
+    ]
     agents = filter(None, map(policy.agents.get, (call.agent_id, *call.askers)))
     for reach in (policy.reach(agent, operation) for agent in agents):
         guards = [*reach.denies, *reach.asks]
         if unseen and any(p.type == PATH and not p.everything for r in guards for p in r.patterns):
             yield "what was in the folder is not in the record"
-        if not record.redactions:
-            continue
-        rules = [*guards, *reach.allows]
-        selectors = [selector for rule in rules for selector in _looked_at(rule, call)]
-        for selector in (*selectors, *filter(None, (limit.summed for limit in reach.limits))):
-            if record.is_redacted(selector.text):
-                yield f"the argument {quote(selector.text)} was masked"
-        by_name = any(not pattern.everything for rule in rules for pattern in rule.patterns)
-        if by_name and "resources" in record.redacted:
-            yield "the name of a resource was masked"
-
-
-def _looked_at(rule: Rule, call: Call) -> Iterator[Selector]:
-    spec = rule.spec
-    names = [name for name in spec.constraints if name != ALL_ARGUMENTS]
-    if exact := spec.constraints.get(ALL_ARGUMENTS):
-        compared = without(dict(call.checked), exact.except_ or ())
-        names += (name for name in compared if name.isidentifier())
-    names += (name for after in (spec.when and spec.when.after) or () for name in after.same)
-    if spec.expr:
-        names += Expression(spec.expr).arguments or (n for n in call.checked if n.isidentifier())
-    return map(Selector, names)
+        rules += (rule.spec for rule in (*guards, *reach.allows))
+        for limit in reach.limits:
+            if limit.summed and record.is_redacted(limit.summed.text):
+                yield f"the argument {quote(limit.summed.text)} was masked"
+    for rule in rules:
+        if field := redacted_input(record, rule):
+            yield f"{field} was masked"

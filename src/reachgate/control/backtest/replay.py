@@ -25,6 +25,7 @@ from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Facts, Grant
+from reachgate.policy.inputs import run_facts
 from reachgate.policy.memory import InMemoryCounters
 from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.project.project import Project
@@ -43,7 +44,7 @@ from reachgate.store.records.kinds import (
     RunRecord,
 )
 from reachgate.store.tables import approvals, grants, payloads, runs
-from reachgate.store.tables.runs import StoredRun
+from reachgate.store.tables.runs import RunInput, StoredRun
 
 UNDETERMINED = "undetermined"
 MAX_GUESSES = 32
@@ -107,7 +108,7 @@ class Backtest:
                 self.counts[UNDETERMINED if change.after == UNDETERMINED else "changed"] += 1
                 yield change
             if record.position >= trace.end:
-                del self._traces[record.trace_id]
+                self._traces.pop(record.trace_id).runs.clear()  # Its runs refer back to it.
             if self._counters.size > self._sweep_at:
                 self._sweep(record.at)
 
@@ -123,7 +124,7 @@ class Backtest:
                 trace.settle(run)
                 run.arrived, run.recorded = set(record.labels) - run.recorded, set(record.labels)
             case RequestRecord():
-                trace.request.append(record.text)
+                trace.messages_sent += 1
             case ModelRecord() if record.tokens:
                 self._count_tokens(run, record)
         if run.standing:
@@ -133,20 +134,29 @@ class Backtest:
         return change
 
     def _open(self, trace: RebuiltTrace, record: RunRecord) -> None:
+        stored = runs.get(self._tx, record.run_id)
+        trace.true_request, true_context = stored.true
         standing = None
         if record.standing:
-            standing = canonical([record.agent_id, record.request, record.context])
+            opening = trace.true_request[: len(record.request)]
+            standing = canonical([record.agent_id, opening, true_context])
         if record.ancestors:
             parent = trace.runs[record.ancestors[-1]]
             trace.settle(parent)
             drift = parent.drift
         else:
-            trace.request = list(record.request)
+            trace.messages_sent = len(record.request)
             drift = self._standing.get(standing or "", Drift())
-        recorded, stored = set(record.labels), runs.get(self._tx, record.run_id)
-        trace.true_request, context = stored.true
+        recorded = set(record.labels)
         trace.runs[record.run_id] = RebuiltRun(
-            *(record.agent_id, context, record.askers, record.parent_request_id, standing),
+            trace=trace,
+            trace_id=record.trace_id,
+            agent_id=record.agent_id,
+            context=stored.context,
+            true_context=true_context,
+            askers=record.askers,
+            parent_request_id=record.parent_request_id,
+            standing=standing,
             recorded=recorded,
             labels=recorded - drift.missing | drift.extra,
             lost_entries=stored.lost_entries,
@@ -161,17 +171,15 @@ class Backtest:
         if record.claimed_agent:  # Refused before any policy had a say.
             return None
         then = self._then(record.revision)
-        readings, doubt = self._recaller.recall(record, then)
+        given = (g for id in (record.agent_id, *record.askers) for g in self._grants[id].values())
+        readings, doubt = self._recaller.recall(record, then, given)
         call = readings[0]
         changed = record.reason == Reason.DEFINITION_CHANGED
         history = RebuiltHistory(
             *(self._counters, run, record, call, then.policy, self._grants),
             lambda id: approvals.get(self._tx, id),
         )
-        request = trace.true_request[: len(trace.request)]
-        facts = Facts(
-            record.at, request, run.context, run.labels, record.trace_id, changed, history
-        )
+        facts = run_facts(run, record.at, history, definition_changed=changed)
         decision, unknown = self._decide(readings, facts, history)
         doubt = doubt or unknown
         if entry := entry_read(self._policy, call, run.lost_entries):
@@ -282,7 +290,7 @@ class Backtest:
 
     def _count_tokens(self, run: RebuiltRun, record: ModelRecord) -> None:
         stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
-        stored.askers = run.askers
+        stored.askers, stored.unmasked = run.askers, RunInput(*run.true)
         charges = token_charges(self._policy, stored, record.at, record.tokens)
         self._counters.charge(charges, record.at)
 

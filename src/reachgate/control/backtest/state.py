@@ -27,8 +27,11 @@ class Drift(NamedTuple):
 
 @dataclass
 class RebuiltRun:
+    trace: "RebuiltTrace"
+    trace_id: str
     agent_id: str
     context: Mapping[str, Any]
+    true_context: Mapping[str, Any]
     askers: Sequence[str]
     parent_request_id: str | None
     standing: str | None
@@ -47,6 +50,11 @@ class RebuiltRun:
     """Of the context: those that were masked, and whose true values were not kept."""
 
     @property
+    def true(self) -> tuple[Sequence[str], Mapping[str, Any]]:
+        """The user's messages so far, and the context, with nothing masked."""
+        return self.trace.true_request[: self.trace.messages_sent], self.true_context
+
+    @property
     def drift(self) -> Drift:
         return Drift(self.labels - self.recorded, self.recorded - self.labels - self.arrived)
 
@@ -56,9 +64,9 @@ class RebuiltTrace:
     """A root run and its children, kept until their last record."""
 
     end: int
-    request: list[str] = field(default_factory=list)
+    messages_sent: int = 0
     true_request: Sequence[str] = ()
-    """All of the user's messages, unmasked. The first `len(request)` had been sent by then."""
+    """All of the user's messages, unmasked. The first `messages_sent` had been sent by then."""
     runs: dict[str, RebuiltRun] = field(default_factory=dict)
     admitted: dict[str, tuple[Call, Sequence[Charge], CallRecord]] = field(default_factory=dict)
     """The calls that wait for their outcome."""

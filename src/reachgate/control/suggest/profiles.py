@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from reachgate.base.enums import Action
-from reachgate.base.secrets import MASK
 from reachgate.base.values import kind, same
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.resources import NO_TABLE, PATH, TABLE, Resource
@@ -44,7 +43,7 @@ class ArgumentProfile:
         self._range: tuple[float, float] | None = None
         self._entries: set[str] | None = None
 
-    def see(self, value: Any, context: Mapping[str, Any]) -> None:
+    def see(self, value: Any, context: Mapping[str, Any], *, redacted: bool) -> None:
         if value is None or value == []:
             self._absent += 1
             return
@@ -52,12 +51,15 @@ class ArgumentProfile:
         elements = value if isinstance(value, list) else [value]
         self._lists += isinstance(value, list)
         self._most_items = max(self._most_items, len(elements))
+        if redacted:
+            self._kinds.add("redacted")  # No condition is known to hold for it.
+            return
         for element in elements:
             self._see_element(element, context)
 
     def _see_element(self, value: Any, context: Mapping[str, Any]) -> None:
         self._elements += 1
-        self._kinds.add("masked" if isinstance(value, str) and MASK in value else kind(value))
+        self._kinds.add(kind(value))
         entries = context if self._entries is None else self._entries
         self._entries = {e for e in entries if e.isidentifier() and same(context.get(e), value)}
         if isinstance(value, str):
@@ -113,11 +115,11 @@ class ResourceProfile:
         self._stem: str | None = None
         self._any = self._deep = False
 
-    def see(self, resource: Resource) -> None:
+    def see(self, resource: Resource, *, redacted: bool) -> None:
         name = resource.name
         if (self._type, name) == (TABLE, NO_TABLE):
             return
-        if not name or has_dotdot(name) or (resource.subtree and name == "."):
+        if redacted or not name or has_dotdot(name) or (resource.subtree and name == "."):
             self._any = True
             return
         self._touches += 1

@@ -6,7 +6,7 @@ asks and limits stay as they are: that nothing ran into them does not make them 
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -31,6 +31,7 @@ from reachgate.project.project import Project
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records.redactions import redacted_input
 from reachgate.store.tables import runs
 from reachgate.store.tables.runs import StoredRun
 
@@ -164,7 +165,10 @@ class _Learner:
         )
         facts = run.facts(call.at, Granted([], ""))
         holding = [
-            r for r in allows if all(c.test(call.checked, facts) is not False for c in r.checks)
+            rule
+            for rule in allows
+            if redacted_input(call.decided, rule.spec)
+            or all(check.test(call.checked, facts) is not False for check in rule.checks)
         ]
         self._used.update(map(_written, holding))
         seen: set[int] = set()
@@ -174,9 +178,9 @@ class _Learner:
             )
             if not asked:
                 rules = (r for r in (*deciding, *holding) if r.effect is Verdict.ALLOW)
-                base = next((rule for rule in rules if rule.covers(resource)), None)
+                base = _covering(rules, call, resource)
                 by_grant = base is None and bool(call.decided.grants or not call.observed)
-                group = self._group(operation, resource, base, by_grant=by_grant)
+                group = self._group(operation, call, resource, base, by_grant=by_grant)
                 if id(group) not in seen:
                     seen.add(id(group))
                     exception = approved and base is not None and base not in holding
@@ -194,13 +198,19 @@ class _Learner:
             return
         allows = then.reach(then.agents[call.agent_id], was).allows
         for resource in (each for each in call.resources if each.action is Action.READ):
-            base = next((rule for rule in allows if rule.covers(resource)), None)
+            base = _covering(allows, call, resource)
             if base or call.observed:
-                group = self._group(now, resource, base, by_grant=False)
+                group = self._group(now, call, resource, base, by_grant=False)
                 self._learn(group, call, run, exception=False)
 
     def _group(
-        self, operation: Operation, resource: Resource, base: Rule | None, *, by_grant: bool
+        self,
+        operation: Operation,
+        call: RecordedCall,
+        resource: Resource,
+        base: Rule | None,
+        *,
+        by_grant: bool,
     ) -> _Group:
         key = operation.name, resource.action, _written(base) if base else "", by_grant
         if key not in self._groups:
@@ -214,7 +224,7 @@ class _Learner:
         root = self._project.sites[operation.tool.name].root
         if resource.type == PATH and root and os.path.isdir(root / (resource.name or "")):  # noqa: PTH112
             resource = resource._replace(subtree=True)
-        group.resources[resource.type].see(resource)
+        group.resources[resource.type].see(resource, redacted="resources" in call.decided.redacted)
         return group
 
     def _learn(self, group: _Group, call: RecordedCall, run: StoredRun, *, exception: bool) -> None:
@@ -225,9 +235,10 @@ class _Learner:
             return
         if group.base is None:
             group.how["under observation"] += 1
-        arguments = call.checked
+        arguments, (_, true) = call.checked, run.true
+        context = {k: true[k] for k in run.context if k in true and k not in run.lost_entries}
         for name, habit in group.arguments.items():
-            habit.see(arguments.get(name), run.context)
+            habit.see(arguments.get(name), context, redacted=call.decided.is_redacted(name))
         is_complete = not (call.decided.redactions or run.unmasked or run.lost_entries)
         if group.example is None and is_complete:
             example = {"arguments": arguments, "context": run.context, "request": run.request}
@@ -266,6 +277,17 @@ class _Learner:
         checked = [(Case.model_validate(case), "") for case in cases]
         results = run_cases(Project(self._project.folder, policy, cases=checked))
         return [case for case, result in zip(cases, results, strict=True) if not result.failures]
+
+
+def _covering(allows: Iterable[Rule], call: RecordedCall, resource: Resource) -> Rule | None:
+    """The first allow rule that covers a resource, or may cover it if its name is redacted."""
+    is_redacted = "resources" in call.decided.redacted
+    for rule in allows:
+        if rule.covers(resource) or (
+            is_redacted and any(pattern.type == resource.type for pattern in rule.patterns)
+        ):
+            return rule
+    return None
 
 
 def _fits(operation: Operation, call: RecordedCall) -> bool:
