@@ -30,78 +30,78 @@ PARAMETERS = {
 OPERATIONS = ["t.find", "t.read", "t.send"]
 
 
-def maybe(dice, chance, **makers):
-    return {key: make() for key, make in makers.items() if dice.random() < chance}
+def maybe(rng, chance, **makers):
+    return {key: make() for key, make in makers.items() if rng.random() < chance}
 
 
-def on_text(dice):
-    return dice.choice(
+def on_text(rng):
+    return rng.choice(
         [
-            {"in": dice.sample(PEOPLE, dice.randint(1, 3))},
-            {"email_domain": dice.sample(["corp.example", "evil.example"], dice.randint(1, 2))},
-            {"from": dice.sample(["request", "t.find", "t.find:mail"], dice.randint(1, 2))},
-            {"glob": dice.sample(["*@corp.example", "A*", "Ann"], dice.randint(1, 2))},
-            {"max_length": dice.choice([3, 15, 20])},
+            {"in": rng.sample(PEOPLE, rng.randint(1, 3))},
+            {"email_domain": rng.sample(["corp.example", "evil.example"], rng.randint(1, 2))},
+            {"from": rng.sample(["request", "t.find", "t.find:mail"], rng.randint(1, 2))},
+            {"glob": rng.sample(["*@corp.example", "A*", "Ann"], rng.randint(1, 2))},
+            {"max_length": rng.choice([3, 15, 20])},
             {"context": "me"},
         ]
     )
 
 
-def condition(dice, name):
+def condition(rng, name):
     made = {
-        "n": lambda: dice.choice(
-            [{"max": dice.randint(1, 8)}, {"min": dice.randint(1, 5)}, {"in": [1, 2]}]
+        "n": lambda: rng.choice(
+            [{"max": rng.randint(1, 8)}, {"min": rng.randint(1, 5)}, {"in": [1, 2]}]
         ),
-        "to": lambda: on_text(dice),
-        "tags": lambda: dice.choice([on_text(dice), {"max_items": dice.randint(1, 2)}]),
-        "force": lambda: {"in": [dice.random() < 0.5]},
+        "to": lambda: on_text(rng),
+        "tags": lambda: rng.choice([on_text(rng), {"max_items": rng.randint(1, 2)}]),
+        "force": lambda: {"in": [rng.random() < 0.5]},
     }[name]()
-    made = {"not": made} if dice.random() < 0.2 else made
-    if name != "n" and dice.random() < 0.05:
+    made = {"not": made} if rng.random() < 0.2 else made
+    if name != "n" and rng.random() < 0.05:
         return {"absent": True}
-    return made | maybe(dice, 0.5, if_absent=lambda: dice.random() < 0.5)
+    return made | maybe(rng, 0.5, if_absent=lambda: rng.random() < 0.5)
 
 
-def when(dice):
-    return dice.choice(
+def when(rng):
+    return rng.choice(
         [
-            {"seen": dice.sample(["pii", "secret"], dice.randint(1, 2))},
-            {"after": [{"operation": "t.read", "same": dice.choice([[], ["repo"]])}]},
+            {"seen": rng.sample(["pii", "secret"], rng.randint(1, 2))},
+            {"after": [{"operation": "t.read", "same": rng.choice([[], ["repo"]])}]},
             {"context": {"tier": {"in": ["gold"]}}},
-            {"hours": dice.choice(["09:00-18:00", "11:00-12:00"])},
-            {"until": dice.choice(["2027-01-04", "2027-01-05"])},
+            {"hours": rng.choice(["09:00-18:00", "11:00-12:00"])},
+            {"until": rng.choice(["2027-01-04", "2027-01-05"])},
         ]
     )
 
 
-def rule(dice, effect=None, owners=False):
-    effect = effect or dice.choice(["allow"] * 4 + ["ask", "deny"])
-    names = dice.sample(["n", "to", "tags", "force"], dice.choice([0, 1, 1, 2]))
-    made = {"effect": effect, "constraints": {name: condition(dice, name) for name in names}}
-    made |= maybe(dice, 0.3, resource=lambda: [dice.choice(PATTERNS)], when=lambda: when(dice))
+def rule(rng, effect=None, owners=False):
+    effect = effect or rng.choice(["allow"] * 4 + ["ask", "deny"])
+    names = rng.sample(["n", "to", "tags", "force"], rng.choice([0, 1, 1, 2]))
+    made = {"effect": effect, "constraints": {name: condition(rng, name) for name in names}}
+    made |= maybe(rng, 0.3, resource=lambda: [rng.choice(PATTERNS)], when=lambda: when(rng))
     if effect != "allow" and len(made) == 2 and not names:
-        made["when"] = when(dice)
+        made["when"] = when(rng)
     if effect == "allow" and names:
-        made |= maybe(dice, 0.3, otherwise=lambda: "ask")
-    return made if owners else made | {"operation": dice.choice([*OPERATIONS, "t.*", "t.*"])}
+        made |= maybe(rng, 0.3, otherwise=lambda: "ask")
+    return made if owners else made | {"operation": rng.choice([*OPERATIONS, "t.*", "t.*"])}
 
 
-def limit(dice):
-    made = dice.choice(
+def limit(rng):
+    made = rng.choice(
         [
-            {"rate": f"{dice.randint(1, 4)}/{dice.choice(['minute', 'run'])}"},
-            {"budget": f"{dice.choice([10, 25])}/{dice.choice(['hour', 'day'])}", "sum": "args.n"},
-            {"budget": f"{dice.randint(2, 6)}/day", "sum": "cost"},
+            {"rate": f"{rng.randint(1, 4)}/{rng.choice(['minute', 'run'])}"},
+            {"budget": f"{rng.choice([10, 25])}/{rng.choice(['hour', 'day'])}", "sum": "args.n"},
+            {"budget": f"{rng.randint(2, 6)}/day", "sum": "cost"},
             {"budget": "300/day", "sum": "tokens"},
         ]
     )
-    made |= maybe(dice, 0.2, per=lambda: "context.me")
-    operation = dice.choice([*OPERATIONS, "t.*"])
-    cache = maybe(dice, 0.5 * (operation == "t.find"), on_exceeded=lambda: "cache")
+    made |= maybe(rng, 0.2, per=lambda: "context.me")
+    operation = rng.choice([*OPERATIONS, "t.*"])
+    cache = maybe(rng, 0.5 * (operation == "t.find"), on_exceeded=lambda: "cache")
     return made | cache | {"operation": operation}
 
 
-def world(dice):
+def world(rng):
     """As `Declarations` takes it."""
     operations = {
         name: {
@@ -111,21 +111,21 @@ def world(dice):
             "cost": 1,
             "labels": ["pii"] * (name == "read"),
             "policies": [
-                rule(dice, dice.choice(["ask", "deny"]), True) for _ in range(dice.random() < 0.2)
+                rule(rng, rng.choice(["ask", "deny"]), True) for _ in range(rng.random() < 0.2)
             ],
         }
-        | maybe(dice, 0.15, rate_limit=lambda: "3/minute")
+        | maybe(rng, 0.15, rate_limit=lambda: "3/minute")
         for name in ("find", "read", "send")
     }
     tool = {"name": "t", "owner": "owner", "adapter": "python", "operations": operations}
     agents = {
         id: {
             "id": id,
-            "policies": [rule(dice) for _ in range(dice.randint(2, 7))],
-            "limits": [limit(dice) for _ in range(dice.randint(0, 2))],
+            "policies": [rule(rng) for _ in range(rng.randint(2, 7))],
+            "limits": [limit(rng) for _ in range(rng.randint(0, 2))],
         }
-        | maybe(dice, 0.2, observe_until=lambda: "2027-01-04T14:00Z")
-        | maybe(dice, 0.3, lends=lambda: [{"to": AGENTS, "operation": dice.choice(OPERATIONS)}])
+        | maybe(rng, 0.2, observe_until=lambda: "2027-01-04T14:00Z")
+        | maybe(rng, 0.3, lends=lambda: [{"to": AGENTS, "operation": rng.choice(OPERATIONS)}])
         for id in AGENTS
     }
     settings = {"max_retries": 0, "approvals": {"max_pending_per_run": 3}}
@@ -143,19 +143,19 @@ def as_file(declared):
     return "\n---\n".join(map(json.dumps, documents))
 
 
-def arguments(dice):
-    return {"repo": dice.choice(REPOS), "n": dice.randint(1, 9)} | maybe(
-        dice,
+def arguments(rng):
+    return {"repo": rng.choice(REPOS), "n": rng.randint(1, 9)} | maybe(
+        rng,
         0.6,
-        to=lambda: dice.choice(PEOPLE),
-        tags=lambda: dice.sample(PEOPLE, dice.randint(0, 2)),
-        force=lambda: dice.random() < 0.5,
+        to=lambda: rng.choice(PEOPLE),
+        tags=lambda: rng.sample(PEOPLE, rng.randint(0, 2)),
+        force=lambda: rng.random() < 0.5,
     )
 
 
-def opening(dice):
-    context = maybe(dice, 0.8, me=lambda: dice.choice(PEOPLE), tier=lambda: "gold")
-    return {"request": f"Write to {dice.choice(PEOPLE)} please", "context": context}
+def opening(rng):
+    context = maybe(rng, 0.8, me=lambda: rng.choice(PEOPLE), tier=lambda: "gold")
+    return {"request": f"Write to {rng.choice(PEOPLE)} please", "context": context}
 
 
 def result(repo, n, **_):
@@ -169,45 +169,45 @@ def result(repo, n, **_):
 FUNCTIONS = dict.fromkeys(OPERATIONS, result)
 
 
-def live(dice, gateway, clock, steps):
+def live(rng, gateway, clock, steps):
     """Calls, with all else that can happen between them."""
     runs, last = [], None
     for _ in range(steps):
-        if not runs or dice.random() < 0.1:
-            enter = dice.choice([gateway.run, gateway.run, gateway.standing_run])
-            runs = [*runs[-2:], enter(dice.choice(AGENTS), **opening(dice))]
-        run, roll = dice.choice(runs), dice.random()
+        if not runs or rng.random() < 0.1:
+            enter = rng.choice([gateway.run, gateway.run, gateway.standing_run])
+            runs = [*runs[-2:], enter(rng.choice(AGENTS), **opening(rng))]
+        run, roll = rng.choice(runs), rng.random()
         if roll < 0.75:
-            last = run, dice.choice([*OPERATIONS * 6, "t.nothing"]), arguments(dice)
-            last[2].update(maybe(dice, 0.03, n=lambda: "many"))
+            last = run, rng.choice([*OPERATIONS * 6, "t.nothing"]), arguments(rng)
+            last[2].update(maybe(rng, 0.03, n=lambda: "many"))
         if roll < 0.85 and last:
             outcome = last[0].call(*last[1:])
-            if outcome.status == "pending" and dice.random() < 0.7:
-                dice.choice([gateway.approve] * 3 + [gateway.reject])(
+            if outcome.status == "pending" and rng.random() < 0.7:
+                rng.choice([gateway.approve] * 3 + [gateway.reject])(
                     outcome.approval_id, by="owner"
                 )
                 last[0].call(*last[1:])
         else:
             with contextlib.suppress(Misuse):
-                _between_calls(dice, gateway, runs, run)
-        clock.advance(seconds=dice.choice([0, 0, 1, 5, 20, 40, 3000]))
+                _between_calls(rng, gateway, runs, run)
+        clock.advance(seconds=rng.choice([0, 0, 1, 5, 20, 40, 3000]))
 
 
-def _between_calls(dice, gateway, runs, run):
-    store, act = gateway.pipeline.store, dice.choice("gggrtmssccpp")
+def _between_calls(rng, gateway, runs, run):
+    store, act = gateway.pipeline.store, rng.choice("gggrtmssccpp")
     if act == "g":
-        operation, uses = dice.choice(OPERATIONS), dice.choice([1, 2, None])
+        operation, uses = rng.choice(OPERATIONS), rng.choice([1, 2, None])
         gateway.grant(run.agent_id, operation, duration="1h", by="owner", reason="test", uses=uses)
     elif act == "r" and gateway.grants():
         gateway.revoke(gateway.grants()[0].id, by="owner")
     elif act == "t":
         run.add_event({"text": "hm"}, tokens=200)
     elif act == "m":
-        run.add_request(f"And to {dice.choice(PEOPLE)}")
+        run.add_request(f"And to {rng.choice(PEOPLE)}")
     elif act == "s":
-        scope = dice.choice([("agent", run.agent_id), ("operation", "t.send")])
+        scope = rng.choice([("agent", run.agent_id), ("operation", "t.send")])
         gateway.suspend(*scope, by="owner")
-        run.call("t.send", arguments(dice))
+        run.call("t.send", arguments(rng))
         gateway.lift(*scope, by="owner")
     elif act == "c" and not run.caller.askers:
         other = "b" if run.agent_id == "a" else "a"

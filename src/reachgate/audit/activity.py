@@ -22,7 +22,7 @@ class Slot(NamedTuple):
     counts: Counts
 
 
-class AgentRefusals(NamedTuple):
+class AgentDenials(NamedTuple):
     """One agent's refusals."""
 
     calls: int
@@ -30,12 +30,12 @@ class AgentRefusals(NamedTuple):
 
 
 def activity(
-    tx: Transaction, sight: VisibilityScope | None, span: str, zone: tzinfo, agent_id: str = ""
+    tx: Transaction, scope: VisibilityScope | None, span: str, zone: tzinfo, agent_id: str = ""
 ) -> list[Slot]:
     """Oldest first. Slots begin at round times of the zone, and the last one holds this moment."""
     number, length = SPANS[span]
     starts = (start_of(span, tx.now, zone) + length * index for index in range(number))
-    return [Slot(at, browsing.count_calls(tx, sight, at, at + length, agent_id)) for at in starts]
+    return [Slot(at, browsing.count_calls(tx, scope, at, at + length, agent_id)) for at in starts]
 
 
 def start_of(span: str, now: datetime, zone: tzinfo) -> datetime:
@@ -50,13 +50,13 @@ def summed(slots: list[Slot]) -> Counts:
 
 
 def most_refused(
-    tx: Transaction, sight: VisibilityScope | None, since: datetime, limit: int
-) -> list[AgentRefusals]:
+    tx: Transaction, scope: VisibilityScope | None, since: datetime, limit: int
+) -> list[AgentDenials]:
     """By agent, the most refused first."""
-    counted = browsing.count_by_agent(tx, sight, since)
+    counted = browsing.count_by_agent(tx, scope, since)
     ranked = sorted((-counts.refused, id) for id, counts in counted.items() if counts.refused)
     return [
-        AgentRefusals(-negated, calls.get(tx, last))
+        AgentDenials(-negated, calls.get(tx, last))
         for negated, id in ranked[:limit]
-        for last in browsing.find_calls(tx, sight, Search("", id, Verdict.DENY), 1, since=since)
+        for last in browsing.find_calls(tx, scope, Search("", id, Verdict.DENY), 1, since=since)
     ]

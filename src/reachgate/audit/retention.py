@@ -40,17 +40,17 @@ def prune(store: Store, policy: Policy) -> Pruned:
     with store.read() as tx:
         now = tx.now
     pruned = Pruned()
-    pruned.expired = _give_way(store, _expired(store, now - retention), "expired")
-    pruned.unsampled = _give_way(store, _unsampled(store, policy, now), "not sampled")
+    pruned.expired = _summarise_all(store, _expired(store, now - retention), "expired")
+    pruned.unsampled = _summarise_all(store, _unsampled(store, policy, now), "not sampled")
     keys_before = now - max(retention, MIN_KEY_LIFE)
     for job in (
         partial(pruning.forget_keys, before=keys_before),
         pruning.forget_hits,
         pruning.forget_answers,
     ):
-        while gone := store.write(job):
-            pruned.spent += gone
-            if gone < pruning.AT_ONCE:
+        while pruned_count := store.write(job):
+            pruned.spent += pruned_count
+            if pruned_count < pruning.AT_ONCE:
                 break
     jobs: list[Job[int]] = [_forget_shadows, lambda tx: tasks.forget(tx, policy.settings)]
     with store.read(patient=True) as tx:
@@ -86,14 +86,14 @@ def _batches(names: Iterable[str]) -> Iterator[list[str]]:
         yield batch
 
 
-def _give_way(store: Store, request_ids: Iterator[str], why: str) -> int:
-    gone = 0
+def _summarise_all(store: Store, request_ids: Iterator[str], cause: str) -> int:
+    pruned_count = 0
     for batch in _batches(request_ids):
         with store.read() as tx:
             bodies = ((id, payloads.find(tx, id)) for id in batch)
-            summaries = [(id, f"{summarise(body)}; {why}") for id, body in bodies if body]
-        gone += store.write(partial(_replace, summaries=summaries))
-    return gone
+            summaries = [(id, f"{summarise(body)}; {cause}") for id, body in bodies if body]
+        pruned_count += store.write(partial(_replace, summaries=summaries))
+    return pruned_count
 
 
 def _replace(tx: Transaction, summaries: Sequence[tuple[str, str]]) -> int:
@@ -118,11 +118,13 @@ def _unsampled(store: Store, policy: Policy, now: datetime) -> Iterator[str]:
     while agents:
         with store.read(patient=True) as tx:
             page = pruning.payloads_of(tx, agents, after, _PAGE)
-            is_dull = lru_cache(partial(pruning.ended_quietly, tx, idle_since=now - STANDING_IDLE))
+            is_routine = lru_cache(
+                partial(pruning.ended_quietly, tx, idle_since=now - STANDING_IDLE)
+            )
             unwanted = [
                 row.request_id
                 for row in page
-                if not is_sampled(row.trace_id, shares[row.agent_id]) and is_dull(row.trace_id)
+                if not is_sampled(row.trace_id, shares[row.agent_id]) and is_routine(row.trace_id)
             ]
         if not page:
             return

@@ -93,13 +93,17 @@ def steps(
     tx: Transaction, root: StoredRun, *, after: int = 0, limit: int | None = None
 ) -> Iterator[Step]:
     """Oldest first, from past the position `after`, in bounded memory."""
-    reader = _Reader(tx)
+    reader = _StepBuilder(tx)
     pairs = itertools.pairwise(itertools.chain(records.stream(tx, root.id, after=after), [None]))
-    found = (reader.step(this) for this, then in pairs if this and not _is_told_by(this, then))
+    found = (
+        reader.step(record)
+        for record, following in pairs
+        if record and not _is_shown_with(record, following)
+    )
     return itertools.islice(filter(None, found), limit)
 
 
-def _is_told_by(record: Record, following: Record | None) -> bool:
+def _is_shown_with(record: Record, following: Record | None) -> bool:
     """Labels are written just before the call that brings them, and shown with it."""
     if not isinstance(record, LabelsRecord) or not isinstance(following, CallRecord):
         return False
@@ -111,14 +115,14 @@ def as_words(value: Any, *, indent: int | None = None) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-class _Reader:
+class _StepBuilder:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
         self._projects = past_projects(tx)
         self._revision = ""
         """That of the call before: it is shown only where it changes."""
         self._depths: dict[str, int] = {}
-        self._places: dict[str, dict[str, str | None]] = {}
+        self._locations: dict[str, dict[str, str | None]] = {}
 
     def step(self, record: Record) -> Step | None:
         """None for a record that another step already tells."""
@@ -162,9 +166,11 @@ class _Reader:
     def _model(self, step: Step, record: ModelRecord) -> None:
         step.parts = self._payload("turn", record.request_id)
         if step.parts and isinstance(content := step.parts[0].value, dict):
-            said = [Part(name, value) for name, value in content.items() if value not in (None, "")]
+            parts = [
+                Part(name, value) for name, value in content.items() if value not in (None, "")
+            ]
             order = ("model", "instructions", "input", "reasoning")
-            step.parts = sorted(said, key=lambda p: order.index(p[0]) if p[0] in order else 9)
+            step.parts = sorted(parts, key=lambda p: order.index(p[0]) if p[0] in order else 9)
         if tokens := record.tokens:
             step.set_title(N_("The model speaks (%(tokens)s tokens)"), tokens=f"{tokens:,}")
         else:
@@ -176,8 +182,8 @@ class _Reader:
         step.title, step.status = call.operation, call.status
         decision = record.verdict + ("" if call.reason is Reason.ALLOWED else f" ({call.reason})")
         if record.rule:
-            place = self._place(record.revision, record.rule)
-            decision += f" by {record.rule}{f' at {place}' if place else ''}"
+            location = self._location(record.revision, record.rule)
+            decision += f" by {record.rule}{f' at {location}' if location else ''}"
         has_names = any(resource.name for resource in record.resources)
         in_shadow = ""
         if shadow := record.shadow:
@@ -208,14 +214,14 @@ class _Reader:
         summary = payloads.summary(self._tx, request_id) or "it is no longer kept"
         return [Part(f"{label} (pruned)", summary)]
 
-    def _place(self, revision: str, rule_id: str) -> str | None:
-        if revision not in self._places:
+    def _location(self, revision: str, rule_id: str) -> str | None:
+        if revision not in self._locations:
             rules = self._projects(revision).policy.rules
-            places: dict[str, str | None] = {}
+            locations: dict[str, str | None] = {}
             for rule in rules:  # Two agents can give their rules the same id.
-                places[rule.id] = None if rule.id in places else rule.spec.where
-            self._places[revision] = places
-        return self._places[revision].get(rule_id)
+                locations[rule.id] = None if rule.id in locations else rule.spec.where
+            self._locations[revision] = locations
+        return self._locations[revision].get(rule_id)
 
 
 def _opening(step: Step, record: RunRecord) -> None:

@@ -130,7 +130,7 @@ class _Verifier:
         except codec.UnreadableRecord as error:
             yield str(error)
             return
-        name = f"{row.chain}: record {row.seq} ({_about(row)})"
+        name = f"{row.chain}: record {row.seq} ({_describe(row)})"
         if not _is_text(row) or chain.sign(self._tx, previous, row._asdict()) != row.mac:
             yield f"{name} was edited."
         elif codec.content_digest(self._tx, row.content) == row.content_digest:
@@ -159,11 +159,11 @@ class _Verifier:
                 run = self._tx.row(_RUN, id=record.run_id)
                 if run is None and isinstance(record, RunRecord):
                     yield f"The run {record.run_id} was removed."
-                elif run is not None and not _agrees(run, record):
+                elif run is not None and not _matches_record(run, record):
                     yield f"The run {record.run_id} was edited."
 
 
-def _agrees(run: Row, record: RunRecord | RequestRecord | LabelsRecord) -> bool:
+def _matches_record(run: Row, record: RunRecord | RequestRecord | LabelsRecord) -> bool:
     """Whether a run's row still holds what one of its records says."""
     try:
         request, labels = loads(run.request), set(loads(run.labels))
@@ -186,7 +186,7 @@ def _is_text(row: Row) -> bool:
     return not any(isinstance(value, bytes) for value in row) and isinstance(row.body, str)
 
 
-def _about(record: Row) -> str:
+def _describe(record: Row) -> str:
     return f"{record.kind} {record.request_id or record.run_id or ''}".strip()
 
 

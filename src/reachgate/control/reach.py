@@ -36,7 +36,7 @@ class Extent(StrEnum):
     NONE = "none"
 
 
-class Way(NamedTuple):
+class DirectAccess(NamedTuple):
     """One agent's own access to one operation."""
 
     access: Extent
@@ -77,21 +77,21 @@ class ReachMap:
     def __init__(self, policy: Policy, grants: Sequence[Grant], now: datetime) -> None:
         self._policy, self._grants, self._now = policy, grants, now
         self._operations = policy.registry.operations
-        self._ways = cache(self._way)
-        self._between = {
+        self._direct = cache(self._direct_access)
+        self._agent_operations = {
             op.short_name: op for op in self._operations.values() if op.tool.adapter == "agents"
         }
 
     def matrix(self) -> dict[str, dict[str, Extent]]:
         """By agent, and then by operation."""
         return {
-            id: {name: self._ways(id, name, None).access for name in self._operations}
+            id: {name: self._direct(id, name, None).access for name in self._operations}
             for id in self._policy.agents
         }
 
-    def way(self, agent_id: str, operation: str) -> Way:
+    def way(self, agent_id: str, operation: str) -> DirectAccess:
         """One cell of the matrix."""
-        return self._ways(agent_id, operation, None)
+        return self._direct(agent_id, operation, None)
 
     def who_can(self, target: str) -> list[Route]:
         """`target` is an operation, a pattern of them, or a resource. Raises Misuse."""
@@ -107,7 +107,7 @@ class ReachMap:
         if wanted is None or wanted.type not in types:
             hint = did_you_mean(target.partition(":")[0], [*self._operations, *types])
             raise NotFound(f"{quote(target)} is neither an operation nor a resource.{hint}")
-        return [r for name in self._touching(wanted) for r in self._routes(name, wanted.text)]
+        return [r for name in self._operations_on(wanted) for r in self._routes(name, wanted.text)]
 
     def exposures(self) -> list[Exposure]:
         outward: dict[str, list[Route]] = {}
@@ -125,16 +125,16 @@ class ReachMap:
                 found.append(Exposure(id, label, sorted(names), sorted(writes - names)))
         return found
 
-    def _way(self, agent_id: str, name: str, resource: str | None) -> Way:
+    def _direct_access(self, agent_id: str, name: str, resource: str | None) -> DirectAccess:
         policy, operation = self._policy, self._operations[name]
         agent, wanted = policy.agents[agent_id], ResourcePattern(resource) if resource else None
         reach = policy.reach(agent, operation)
         if not operation.active:
-            return Way(Extent.NONE)
+            return DirectAccess(Extent.NONE)
         if policy.bars(agent, operation) or any(
             _always_applies(r, operation, wanted) for r in reach.denies
         ):
-            return Way(Extent.DENY)
+            return DirectAccess(Extent.DENY)
         given = (g for g in self._grants if (g.agent_id, g.operation) == (agent_id, name))
         grants, allows, asks, denies = (
             [rule for rule in rules if self._may_apply(rule, operation, wanted)]
@@ -146,18 +146,20 @@ class ReachMap:
         rules = [*allows, *(rule for rule in asks if not rule.by_owner), *grants]
         observed = agent.is_observed(self._now)
         if not (rules or observed) or not is_capable(policy, agent, name):
-            return Way(Extent.NONE)
+            return DirectAccess(Extent.NONE)
         if any(_always_applies(rule, operation, wanted) for rule in asks):
-            return Way(Extent.ASK, rules)
+            return DirectAccess(Extent.ASK, rules)
         if (
             not asks
             and not denies
             and any(_always_applies(rule, operation, wanted) for rule in allows)
         ):
-            return Way(Extent.ALLOW, rules)
+            return DirectAccess(Extent.ALLOW, rules)
         if observed:
-            return Way(Extent.OBSERVE, rules)
-        return Way(Extent.SOME if allows else Extent.GRANT if grants else Extent.ASK, rules)
+            return DirectAccess(Extent.OBSERVE, rules)
+        return DirectAccess(
+            Extent.SOME if allows else Extent.GRANT if grants else Extent.ASK, rules
+        )
 
     def _may_apply(self, rule: Rule, operation: Operation, wanted: ResourcePattern | None) -> bool:
         spec = rule.spec
@@ -167,55 +169,61 @@ class ReachMap:
         if spec.action and not operation.spec.derived and operation.action not in spec.action:
             return False
         targets = [wanted] if wanted else [ResourcePattern(t.type) for t in operation.templates]
-        return not rule.patterns or any(_may_meet(p, t) for p in rule.patterns for t in targets)
+        return not rule.patterns or any(_may_overlap(p, t) for p in rule.patterns for t in targets)
 
     def _routes(self, name: str, resource: str | None, *, outputs: bool = True) -> Iterator[Route]:
         """For each agent that can make the call, the shortest path from each other agent to it."""
         reads = outputs and self._operations[name].action is Action.READ
-        for holder in self._policy.agents:
-            way = self._ways(holder, name, resource)
+        for caller in self._policy.agents:
+            way = self._direct(caller, name, resource)
             if not way.is_open:
                 continue
             terms = [f"{rule.id}: {scope(rule)}" for rule in way.rules]
             own = {Extent.GRANT: "grant", Extent.OBSERVE: "observe_until"}.get(way.access, "rule")
-            waiting, seen = deque([([holder], own)]), {holder}
-            while waiting:
-                path, via = waiting.popleft()
+            queue, seen = deque([([caller], own)]), {caller}
+            while queue:
+                path, via = queue.popleft()
                 yield Route(path[0], name, way.access, via, path, terms)
                 for agent in (a for a in self._policy.agents.values() if a.id not in seen):
                     how = (
-                        None if via == "shared output" else self._asks(agent, path, name, resource)
+                        None
+                        if via == "shared output"
+                        else self._delegation(agent, path, name, resource)
                     )
                     if not how and reads and self._reads_output(agent, path[0]):
                         how = "shared output"
                     if how:
                         seen.add(agent.id)
-                        waiting.append(([agent.id, *path], how))
+                        queue.append(([agent.id, *path], how))
 
-    def _asks(self, agent: Agent, path: list[str], name: str, resource: str | None) -> str | None:
+    def _delegation(
+        self, agent: Agent, path: list[str], name: str, resource: str | None
+    ) -> str | None:
         """An asker needs each call along the path to be its own, or to be lent to it."""
-        ask, asked = self._between.get("ask"), self._policy.agents[path[0]]
+        ask, asked = self._agent_operations.get("ask"), self._policy.agents[path[0]]
         if not ask or len(path) > MAX_DEPTH:
             return None
 
         def may(operation: str, on: str | None) -> bool:
-            way = self._ways(agent.id, operation, on)
+            way = self._direct(agent.id, operation, on)
             lent = way.access is not Extent.DENY and asked.lends(operation, to=agent.id)
             return way.is_open or lent
 
-        first = self._ways(agent.id, ask.name, f"agent:{asked.id}").is_open
+        first = self._direct(agent.id, ask.name, f"agent:{asked.id}").is_open
         if not (
             first and may(name, resource) and all(may(ask.name, f"agent:{a}") for a in path[1:])
         ):
             return None
-        return "agents.ask" if self._ways(agent.id, name, resource).is_open else "lends"
+        return "agents.ask" if self._direct(agent.id, name, resource).is_open else "lends"
 
     def _reads_output(self, agent: Agent, writer: str) -> bool:
-        read = self._between.get("read_output")
+        read = self._agent_operations.get("read_output")
         shared = agent.id in self._policy.agents[writer].spec.shares_with
-        return bool(read and shared and self._ways(agent.id, read.name, f"output:{writer}").is_open)
+        return bool(
+            read and shared and self._direct(agent.id, read.name, f"output:{writer}").is_open
+        )
 
-    def _touching(self, wanted: ResourcePattern) -> Iterator[str]:
+    def _operations_on(self, wanted: ResourcePattern) -> Iterator[str]:
         for name, operation in self._operations.items():
             if any(_may_name(template, wanted) for template in operation.templates):
                 yield name
@@ -225,7 +233,7 @@ class ReachMap:
         for name, operation in self._operations.items():
             yield from ((label, name, None) for label in operation.spec.labels)
             for text, labels in operation.tool.labels.items():
-                if operation.action is Action.READ and name in self._touching(
+                if operation.action is Action.READ and name in self._operations_on(
                     ResourcePattern(text)
                 ):
                     yield from ((label, name, text) for label in labels)
@@ -237,7 +245,7 @@ class ReachMap:
         whens = (rule.spec.when for reach in reaches for rule in (*reach.denies, *reach.asks))
         if route.access is Extent.ASK or any(when and label in (when.seen or ()) for when in whens):
             return True
-        way = self._ways(route.path[-1], route.operation, None)
+        way = self._direct(route.path[-1], route.operation, None)
         return way.access is not Extent.OBSERVE and all(
             any(c.from_ or c.email_domain or c.url_host or c.context for c in conditions.values())
             for conditions in (r.spec.constraints for r in way.rules if r.effect is Verdict.ALLOW)
@@ -261,7 +269,7 @@ def _always_applies(rule: Rule, operation: Operation, wanted: ResourcePattern | 
     )
 
 
-def _may_meet(a: ResourcePattern, b: ResourcePattern) -> bool:
+def _may_overlap(a: ResourcePattern, b: ResourcePattern) -> bool:
     if a.type != b.type or a.everything or b.everything:
         return a.type == b.type
     for one, other in ((a, b), (b, a)):
@@ -274,4 +282,4 @@ def _may_meet(a: ResourcePattern, b: ResourcePattern) -> bool:
 def _may_name(template: Template, wanted: ResourcePattern) -> bool:
     if template.selectors or template.subtree or not template.named:
         return template.type == wanted.type
-    return _may_meet(ResourcePattern(template.text), wanted)
+    return _may_overlap(ResourcePattern(template.text), wanted)

@@ -17,30 +17,30 @@ from reachgate.project.project import Project
 from reachgate.store.records.kinds import CallRecord
 from reachgate.store.records.redactions import redacted_input
 
-_NO_PART_IN_PREPARING = {
+_NOT_USED_TO_PREPARE = {
     *("description", "examples", "status", "owner", "timeout", "idempotent", "rate_limit"),
     *("cost", "labels", "secret", "trim", "aliases", "policies", "free_form"),
 }
 
 
 class ReconstructedCall(NamedTuple):
-    readings: list[Call]
+    variants: list[Call]
     """More than one where the record fits several things that the agent may have sent."""
-    doubt: str | None = None
+    uncertainty: str | None = None
     """Why no reading can be relied on."""
 
 
 class CallReconstructor:
     def __init__(self, candidate: Project) -> None:
         self._candidate = candidate
-        self._alike: dict[tuple[str, str], bool] = {}
+        self._same_preparation: dict[tuple[str, str], bool] = {}
 
-    def recall(
-        self, record: CallRecord, then: Project, grants: Iterable[Grant]
+    def reconstruct(
+        self, record: CallRecord, past: Project, grants: Iterable[Grant]
     ) -> ReconstructedCall:
         """`then` is the project that decided it. Nothing is looked up in any live system."""
         policy = self._candidate.policy
-        was = then.policy.registry.operations.get(record.operation)
+        past_operation = past.policy.registry.operations.get(record.operation)
         problem = record.problem
         call = build_call(
             policy,
@@ -54,40 +54,50 @@ class CallReconstructor:
             fault=Refused(problem.message, problem.reason) if problem else None,
         )
         operation = call.operation
-        if operation is None or (was and self._is_alike(record.revision, was, operation)):
-            recalled = ReconstructedCall([call])
+        if operation is None or (
+            past_operation and self._prepares_the_same(record.revision, past_operation, operation)
+        ):
+            reconstructed = ReconstructedCall([call])
         else:
-            recalled = self._prepare_again(call, was, operation, bool(record.redactions))
-        if operation and not recalled.doubt:
-            doubts = _doubts(policy, then.policy, recalled.readings[0], was, record, grants)
-            return recalled._replace(doubt=next(doubts, None))
-        return recalled
+            reconstructed = self._prepare_again(
+                call, past_operation, operation, bool(record.redactions)
+            )
+        if operation and not reconstructed.uncertainty:
+            uncertainties = _uncertainties(
+                policy, past.policy, reconstructed.variants[0], past_operation, record, grants
+            )
+            return reconstructed._replace(uncertainty=next(uncertainties, None))
+        return reconstructed
 
-    def _is_alike(self, revision: str, was: Operation, operation: Operation) -> bool:
-        key = revision, was.name
-        if key not in self._alike:
-            self._alike[key] = _preparation(was) == _preparation(operation)
-        return self._alike[key]
+    def _prepares_the_same(
+        self, revision: str, past_operation: Operation, operation: Operation
+    ) -> bool:
+        key = revision, past_operation.name
+        if key not in self._same_preparation:
+            self._same_preparation[key] = _preparation(past_operation) == _preparation(operation)
+        return self._same_preparation[key]
 
     def _prepare_again(
-        self, call: Call, was: Operation | None, operation: Operation, masked: bool
+        self, call: Call, past_operation: Operation | None, operation: Operation, masked: bool
     ) -> ReconstructedCall:
         if masked:
             return ReconstructedCall(
                 [call], "its arguments were masked, and its definition has changed"
             )
         given = [dict(call.checked)]
-        if was and not call.fault:  # A value that equals the old default may have been left out.
-            defaults = was.parameters.shape.defaults
+        if (
+            past_operation and not call.fault
+        ):  # A value that equals the old default may have been left out.
+            defaults = past_operation.parameters.shape.defaults
             given.append(
                 {k: v for k, v in given[0].items() if k not in defaults or not same(v, defaults[k])}
             )
         on_paths = any(template.type == PATH for template in operation.templates)
-        readings = []
+        variants = []
         for arguments in given:
             if on_paths:
                 again = _with_recorded_paths(
-                    self._candidate.policy, call, was, operation, arguments
+                    self._candidate.policy, call, past_operation, operation, arguments
                 )
             else:
                 again = self._candidate.prepare(call.agent_id, call.name, arguments)
@@ -96,16 +106,16 @@ class CallReconstructor:
                     [call], "its paths would have to be resolved as they were then"
                 )
             again.claimed_action, again.askers = call.claimed_action, call.askers
-            readings.append(again)
+            variants.append(again)
         if call.fault and not call.arguments:  # What was sent may not have been readable at all.
-            readings.append(call)
-        return ReconstructedCall(readings)
+            variants.append(call)
+        return ReconstructedCall(variants)
 
 
 def _with_recorded_paths(
     policy: Policy,
     call: Call,
-    was: Operation | None,
+    past_operation: Operation | None,
     operation: Operation,
     arguments: dict[str, Any],
 ) -> Call | None:
@@ -115,10 +125,10 @@ def _with_recorded_paths(
     except Refused as fault:
         again.fault = fault
         return again
-    if was is None or call.fault or operation.spec.derived:
+    if past_operation is None or call.fault or operation.spec.derived:
         return None
     selectors = [selector for template in operation.templates for selector in template.selectors]
-    places = [(op.tool.root, op.action, op.spec.resources) for op in (was, operation)]
+    places = [(op.tool.root, op.action, op.spec.resources) for op in (past_operation, operation)]
     named = [[s.select(each.checked) for s in selectors] for each in (call, again)]
     again.resources = call.resources
     return again if places[0] == places[1] and named[0] == named[1] else None
@@ -126,23 +136,25 @@ def _with_recorded_paths(
 
 def _preparation(operation: Operation) -> str:
     tool, spec = operation.tool, operation.spec
-    declared = spec.model_dump(mode="json", exclude=_NO_PART_IN_PREPARING)
+    declared = spec.model_dump(mode="json", exclude=_NOT_USED_TO_PREPARE)
     return canonical([tool.name, tool.root, spec.derived and [tool.adapter, tool.config], declared])
 
 
-def _doubts(
+def _uncertainties(
     policy: Policy,
-    then: Policy,
+    past: Policy,
     call: Call,
-    was: Operation | None,
+    past_operation: Operation | None,
     record: CallRecord,
     grants: Iterable[Grant],
 ) -> Iterator[str]:
     operation = call.operation
-    unseen = record.parts_left_out or (
-        was and any(r.subtree for r in call.resources) and not then.looks_inside(was)
+    lacks_folder_contents = record.parts_left_out or (
+        past_operation
+        and any(r.subtree for r in call.resources)
+        and not past.looks_inside(past_operation)
     )
-    if operation is None or call.fault or not (unseen or record.redactions):
+    if operation is None or call.fault or not (lacks_folder_contents or record.redactions):
         return
     rules: list[OwnerRuleSpec] = [
         grant.rule for grant in grants if grant.operation == operation.name
@@ -150,7 +162,9 @@ def _doubts(
     agents = filter(None, map(policy.agents.get, (call.agent_id, *call.askers)))
     for reach in (policy.reach(agent, operation) for agent in agents):
         guards = [*reach.denies, *reach.asks]
-        if unseen and any(p.type == PATH and not p.everything for r in guards for p in r.patterns):
+        if lacks_folder_contents and any(
+            p.type == PATH and not p.everything for r in guards for p in r.patterns
+        ):
             yield "what was in the folder is not in the record"
         rules += (rule.spec for rule in (*guards, *reach.allows))
         for limit in reach.limits:

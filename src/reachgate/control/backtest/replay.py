@@ -18,7 +18,7 @@ from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.values import canonical
 from reachgate.control.backtest.reconstruct import CallReconstructor
-from reachgate.control.backtest.state import Drift, RebuiltHistory, RebuiltRun, RebuiltTrace
+from reachgate.control.backtest.state import LabelDrift, RebuiltHistory, RebuiltRun, RebuiltTrace
 from reachgate.gateway.events import token_charges
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
@@ -81,13 +81,13 @@ class Backtest:
         """So far: `calls`, and of them `changed` and `undetermined`."""
         self._tx, self._policy = tx, candidate.policy
         self._since, self._agent_id = since, agent_id
-        self._recaller, self._then = (
+        self._reconstructor, self._past = (
             CallReconstructor(candidate),
             past_projects(tx, candidate.folder),
         )
         self._counters, self._sweep_at = InMemoryCounters(), _SWEEP_FROM
         self._traces: dict[str, RebuiltTrace] = {}
-        self._standing: dict[str, Drift] = {}
+        self._standing: dict[str, LabelDrift] = {}
         self._grants = defaultdict[str, dict[str, Grant]](dict)
 
     def changes(self, progress: Callable[[int], None] | None = None) -> Iterator[Change]:
@@ -104,7 +104,7 @@ class Backtest:
             trace = self._traces[record.trace_id]
             if isinstance(record, RunRecord):
                 self._open(trace, record)
-            elif change := self._follow(trace, trace.runs[record.run_id], record):
+            elif change := self._apply(trace, trace.runs[record.run_id], record):
                 self.counts[UNDETERMINED if change.after == UNDETERMINED else "changed"] += 1
                 yield change
             if record.position >= trace.end:
@@ -112,17 +112,20 @@ class Backtest:
             if self._counters.size > self._sweep_at:
                 self._sweep(record.at)
 
-    def _follow(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
+    def _apply(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
         change = None
         match record:
             case CallRecord():
-                trace.settle(run, set(record.new_labels))
+                trace.inherit_labels(run, set(record.new_labels))
                 change = self._call(trace, run, record)
             case OutcomeRecord():
                 self._outcome(trace, run, record)
             case LabelsRecord():
-                trace.settle(run)
-                run.arrived, run.recorded = set(record.labels) - run.recorded, set(record.labels)
+                trace.inherit_labels(run)
+                run.unexplained, run.recorded = (
+                    set(record.labels) - run.recorded,
+                    set(record.labels),
+                )
             case RequestRecord():
                 trace.messages_sent += 1
             case ModelRecord() if record.tokens:
@@ -142,11 +145,11 @@ class Backtest:
             standing = canonical([record.agent_id, opening, true_context])
         if record.ancestors:
             parent = trace.runs[record.ancestors[-1]]
-            trace.settle(parent)
+            trace.inherit_labels(parent)
             drift = parent.drift
         else:
             trace.messages_sent = len(record.request)
-            drift = self._standing.get(standing or "", Drift())
+            drift = self._standing.get(standing or "", LabelDrift())
         recorded = set(record.labels)
         trace.runs[record.run_id] = RebuiltRun(
             trace=trace,
@@ -164,44 +167,48 @@ class Backtest:
 
     def _call(self, trace: RebuiltTrace, run: RebuiltRun, record: CallRecord) -> Change | None:
         before = record.verdict
-        wanted = self._agent_id in (None, record.agent_id) and record.at >= (
+        is_selected = self._agent_id in (None, record.agent_id) and record.at >= (
             self._since or record.at
         )
-        self.counts["calls"] += wanted
+        self.counts["calls"] += is_selected
         if record.claimed_agent:  # Refused before any policy had a say.
             return None
-        then = self._then(record.revision)
+        past = self._past(record.revision)
         given = (g for id in (record.agent_id, *record.askers) for g in self._grants[id].values())
-        readings, doubt = self._recaller.recall(record, then, given)
-        call = readings[0]
+        variants, uncertainty = self._reconstructor.reconstruct(record, past, given)
+        call = variants[0]
         changed = record.reason == Reason.DEFINITION_CHANGED
         history = RebuiltHistory(
-            *(self._counters, run, record, call, then.policy, self._grants),
+            *(self._counters, run, record, call, past.policy, self._grants),
             lambda id: approvals.get(self._tx, id),
         )
         facts = run_facts(run, record.at, history, definition_changed=changed)
-        decision, unknown = self._decide(readings, facts, history)
-        doubt = doubt or unknown
+        decision, unknown = self._decide(variants, facts, history)
+        uncertainty = uncertainty or unknown
         if entry := entry_read(self._policy, call, run.lost_entries):
-            doubt = doubt or f"the {quote(entry)} of its run was masked"
-        if decision.verdict is Verdict.ALLOW if wanted and not doubt else before == Verdict.ALLOW:
-            if doubt or decision.verdict is not Verdict.ALLOW:
+            uncertainty = uncertainty or f"the {quote(entry)} of its run was masked"
+        if (
+            decision.verdict is Verdict.ALLOW
+            if is_selected and not uncertainty
+            else before == Verdict.ALLOW
+        ):
+            if uncertainty or decision.verdict is not Verdict.ALLOW:
                 decision = self._as_recorded(call, facts, record)
-            self._let_through(trace, run, record, call, decision)
+            self._apply_allowed(trace, run, record, call, decision)
         about = record.request_id, record.at, record.run_id, record.agent_id, record.operation
-        if wanted and doubt:
-            return Change(*about, before, UNDETERMINED, UNDETERMINED, None, doubt)
-        if wanted and decision.verdict != before:
+        if is_selected and uncertainty:
+            return Change(*about, before, UNDETERMINED, UNDETERMINED, None, uncertainty)
+        if is_selected and decision.verdict != before:
             why = decision.reason, decision.rule, decision.message
             return Change(*about, before, decision.verdict, *why)
         return None
 
     def _decide(
-        self, readings: list[Call], facts: Facts, history: RebuiltHistory
+        self, variants: list[Call], facts: Facts, history: RebuiltHistory
     ) -> tuple[Decision, str | None]:
         """Under every answer to each question that the record leaves open, until two disagree."""
         first, tried = None, 0
-        for index, call in enumerate(readings):
+        for index, call in enumerate(variants):
             waiting: list[dict[str, bool]] = [{}]
             while waiting:
                 assumed = waiting.pop()
@@ -210,7 +217,7 @@ class Backtest:
                 decision = decide(self._policy, call, dataclasses.replace(facts))
                 first, tried = first or decision, tried + 1
                 if decision.verdict is not first.verdict or tried > MAX_GUESSES:
-                    return first, _missing(None if index else next(iter(history.guesses)))
+                    return first, _describe_missing(None if index else next(iter(history.guesses)))
                 for question in [asked for asked in history.guesses if asked not in assumed]:
                     waiting.append({**assumed, question: True})
                     assumed = {**assumed, question: False}
@@ -235,7 +242,7 @@ class Backtest:
         decision.labels = call.operation.labels(call.resources)
         return decision
 
-    def _let_through(
+    def _apply_allowed(
         self,
         trace: RebuiltTrace,
         run: RebuiltRun,
@@ -259,7 +266,7 @@ class Backtest:
 
     def _outcome(self, trace: RebuiltTrace, run: RebuiltRun, record: OutcomeRecord) -> None:
         if (admitted := trace.admitted.pop(record.request_id, None)) is None:
-            run.arrived -= set(record.labels)
+            run.unexplained -= set(record.labels)
             return
         call, charges, admission = admitted
         if record.refunded:
@@ -296,8 +303,8 @@ class Backtest:
 
     def _grant(self, record: GrantRecord | RevokeRecord) -> None:
         id, given = record.id, self._grants[record.agent_id]
-        for ended in [g.id for g in given.values() if g.id == id or not g.is_live(record.at)]:
-            del given[ended]
+        for ended_id in [g.id for g in given.values() if g.id == id or not g.is_live(record.at)]:
+            del given[ended_id]
         if isinstance(record, GrantRecord):
             grant = grants.get(self._tx, id)
             given[id] = dataclasses.replace(grant, uses_left=record.uses, revoked_by=None)
@@ -307,7 +314,7 @@ class Backtest:
         self._sweep_at = max(_SWEEP_FROM, 2 * self._counters.size)
 
 
-def _missing(question: str | None) -> str:
+def _describe_missing(question: str | None) -> str:
     if question is None:
         return "the record does not say which arguments the agent left to their defaults"
     if not isinstance(question, Mark):

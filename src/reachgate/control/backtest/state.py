@@ -18,7 +18,7 @@ CACHE = "cache"
 """The question whether the cache had an answer. Every other open question is a `Mark`."""
 
 
-class Drift(NamedTuple):
+class LabelDrift(NamedTuple):
     """How a run's labels under the candidate differ from those that it really had."""
 
     extra: Set[str] = frozenset()
@@ -38,7 +38,7 @@ class RebuiltRun:
     recorded: set[str]
     """The labels that it really had."""
     labels: set[str]
-    arrived: set[str] = field(default_factory=set)
+    unexplained: set[str] = field(default_factory=set)
     """Recorded labels whose cause is not known yet: its own next call, or another run."""
     marks: set[str] = field(default_factory=set)
     possible_marks: set[str] = field(default_factory=set)
@@ -55,8 +55,10 @@ class RebuiltRun:
         return self.trace.true_request[: self.trace.messages_sent], self.true_context
 
     @property
-    def drift(self) -> Drift:
-        return Drift(self.labels - self.recorded, self.recorded - self.labels - self.arrived)
+    def drift(self) -> LabelDrift:
+        return LabelDrift(
+            self.labels - self.recorded, self.recorded - self.labels - self.unexplained
+        )
 
 
 @dataclass
@@ -71,13 +73,13 @@ class RebuiltTrace:
     admitted: dict[str, tuple[Call, Sequence[Charge], CallRecord]] = field(default_factory=dict)
     """The calls that wait for their outcome."""
 
-    def settle(self, run: RebuiltRun, own: Set[str] = frozenset()) -> None:
+    def inherit_labels(self, run: RebuiltRun, own: Set[str] = frozenset()) -> None:
         """Labels that were passed on count, unless the candidate would have given them to none."""
-        if passed := run.arrived - own:
+        if passed := run.unexplained - own:
             held = set[str]().union(*(other.labels for other in self.runs.values()))
             dropped = set[str]().union(*(other.drift.missing for other in self.runs.values()))
             run.labels |= passed - (dropped - held)
-        run.arrived.clear()
+        run.unexplained.clear()
 
 
 class RebuiltHistory(InMemoryHistory):
@@ -92,13 +94,13 @@ class RebuiltHistory(InMemoryHistory):
         run: RebuiltRun,
         record: CallRecord,
         call: Call,
-        then: Policy,
+        past: Policy,
         grants: Mapping[str, Mapping[str, Grant]],
         find_approval: Callable[[str], Approval],
     ) -> None:
         super().__init__(counters, run.marks, record.at)
         self.guesses: dict[str, bool] = {}
-        self._run, self._record, self._call, self._then = run, record, call, then
+        self._run, self._record, self._call, self._past = run, record, call, past
         self._grants, self._find_approval = grants, find_approval
         self._reason = record.reason
 
@@ -108,7 +110,7 @@ class RebuiltHistory(InMemoryHistory):
             return [Suspension("agent", record.agent_id, "", "", record.at)]
         if (
             self._reason == Reason.DISABLED
-            and self._then.registry.operations[record.operation].active
+            and self._past.registry.operations[record.operation].active
         ):
             return [Suspension("operation", record.operation, "", "", record.at)]
         return ()
@@ -129,7 +131,7 @@ class RebuiltHistory(InMemoryHistory):
         if self._record.cached:
             return True
         over = self._reason in (Reason.RATE_LIMITED, Reason.BUDGET_EXHAUSTED)
-        return not (over and self._then.caches(self._call)) and self._guess(CACHE)
+        return not (over and self._past.caches(self._call)) and self._guess(CACHE)
 
     def approval(self) -> Approval | None:
         if (id := self._record.approval_id) is None:
@@ -143,7 +145,7 @@ class RebuiltHistory(InMemoryHistory):
         rule = self._record.rule or ""
         if self._reason != Reason.RATE_LIMITED or "#limit" in rule:
             return 0, 0
-        maximum = self._then.settings.approvals
+        maximum = self._past.settings.approvals
         return maximum.max_pending_per_run, maximum.max_pending_per_agent
 
     def _guess(self, question: str) -> bool:

@@ -32,9 +32,9 @@ _HARMLESS_SETTINGS = {
 _HARMLESS_IN_TOOL = {"version", "description"}
 _HARMLESS_IN_OPERATION = {"description", "examples", "timeout"}
 _HARMLESS_IN_AGENT = {"name", "description", "model", "instructions", "capabilities", "trace"}
-_WEIGHED_IN_TOOL = {"operations", "labels", "owner", "prefix"}
-_WEIGHED_IN_OPERATION = {"policies", "rate_limit", "status", "labels", "aliases", "cost", "owner"}
-_WEIGHED_IN_AGENT = {"policies", "limits", "lends", "shares_with", "observe_until"}
+_ANALYSED_IN_TOOL = {"operations", "labels", "owner", "prefix"}
+_ANALYSED_IN_OPERATION = {"policies", "rate_limit", "status", "labels", "aliases", "cost", "owner"}
+_ANALYSED_IN_AGENT = {"policies", "limits", "lends", "shares_with", "observe_until"}
 
 
 class Direction(StrEnum):
@@ -79,27 +79,37 @@ class Diff:
 
 
 def diff(old: Project, new: Project, now: datetime, granted: GrantedPairs = frozenset()) -> Diff:
-    gains = list(dict.fromkeys(_gains(old, new, granted, now)))
-    losses = [loss for loss in dict.fromkeys(_gains(new, old, granted, now)) if not loss.doubtful]
-    lost = {(loss.agent_id, loss.operation) for loss in losses if loss.operation}
+    widenings = list(dict.fromkeys(_widenings(old, new, granted, now)))
+    narrowings = [
+        narrowing
+        for narrowing in dict.fromkeys(_widenings(new, old, granted, now))
+        if not narrowing.uncertain
+    ]
+    reverse_text = {
+        (narrowing.agent_id, narrowing.operation) for narrowing in narrowings if narrowing.operation
+    }
     found = []
-    for gain in gains:
-        mixed = gain.doubtful or (gain.agent_id, gain.operation) in lost
-        found.append((Direction.MAY_WIDEN if mixed else Direction.WIDENS, gain, gain.gained))
-    found += [(Direction.NARROWS, loss, loss.lost) for loss in losses]
-    found += [(Direction.NEUTRAL, note, note.gained) for note in _harmless(old.policy, new.policy)]
+    for widening in widenings:
+        mixed = widening.uncertain or (widening.agent_id, widening.operation) in reverse_text
+        found.append((Direction.MAY_WIDEN if mixed else Direction.WIDENS, widening, widening.text))
+    found += [(Direction.NARROWS, narrowing, narrowing.reverse_text) for narrowing in narrowings]
+    found += [(Direction.NEUTRAL, note, note.text) for note in _harmless(old.policy, new.policy)]
     grouped = defaultdict[tuple[Direction, str | None, str], list[str]](list)
-    for direction, gain, text in found:
-        grouped[direction, gain.agent_id, text] += filter(None, [gain.operation])
-    differences = [Difference(way, agent, on, text) for (way, agent, text), on in grouped.items()]
+    for direction, widening, text in found:
+        grouped[direction, widening.agent_id, text] += filter(None, [widening.operation])
+    differences = [
+        Difference(direction, agent, on, text) for (direction, agent, text), on in grouped.items()
+    ]
     differences.sort(key=lambda difference: list(Direction).index(difference.direction))
     return Diff(old.revision, new.revision, differences)
 
 
-def _gains(old: Project, new: Project, granted: GrantedPairs, now: datetime) -> Iterator[Widening]:
+def _widenings(
+    old: Project, new: Project, granted: GrantedPairs, now: datetime
+) -> Iterator[Widening]:
     before, after = old.policy, new.policy
-    for key in _edited(before.settings, after.settings, _HARMLESS_SETTINGS):
-        yield _doubt(f"settings.{key} changes")
+    for key in _changed_keys(before.settings, after.settings, _HARMLESS_SETTINGS):
+        yield _uncertain(f"settings.{key} changes")
     yield from _people(before, after)
     for operation in after.registry.operations.values():
         if operation.active:
@@ -109,14 +119,14 @@ def _gains(old: Project, new: Project, granted: GrantedPairs, now: datetime) -> 
         was = before.agents.get(agent.id)
         if was is None:
             yield Widening("is a new agent", "is removed", agent.id, _of_agents_tool(after, "ask"))
-        elif keys := _edited(was.spec, agent.spec, _HARMLESS_IN_AGENT | _WEIGHED_IN_AGENT):
-            yield _doubt(f"the {series(keys, 'and')} of {agent.id} changes")
+        elif keys := _changed_keys(was.spec, agent.spec, _HARMLESS_IN_AGENT | _ANALYSED_IN_AGENT):
+            yield _uncertain(f"the {series(keys, 'and')} of {agent.id} changes")
         for reader in sorted({*agent.spec.shares_with} - {*(was.spec.shares_with if was else ())}):
-            words, through = (
+            phrase, through = (
                 f"shares its output with {reader}",
                 _of_agents_tool(after, "read_output"),
             )
-            yield Widening(f"now {words}", f"no longer {words}", agent.id, through)
+            yield Widening(f"now {phrase}", f"no longer {phrase}", agent.id, through)
         yield from agent_widenings(before, after, agent, granted, now)
 
 
@@ -125,11 +135,11 @@ def _of_agents_tool(policy: Policy, short_name: str) -> str | None:
     return next((op.name for op in own if op.short_name == short_name), None)
 
 
-def _doubt(text: str, operation: str | None = None) -> Widening:
-    return Widening(text, text, None, operation, doubtful=True)
+def _uncertain(text: str, operation: str | None = None) -> Widening:
+    return Widening(text, text, None, operation, uncertain=True)
 
 
-def _edited(old: BaseModel, new: BaseModel, ignored: set[str]) -> list[str]:
+def _changed_keys(old: BaseModel, new: BaseModel, ignored: set[str]) -> list[str]:
     """Compared as JSON, where `true` is not `1`."""
     a, b = (spec.model_dump(mode="json", exclude=ignored) for spec in (old, new))
     return [key for key in a | b if canonical(a.get(key)) != canonical(b.get(key))]
@@ -157,11 +167,13 @@ def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Widen
     if not was.active:
         yield Widening("is no longer disabled", "is now disabled", None, name)
     if was.owner != operation.owner:
-        yield _doubt(f"passes from {was.owner} to {operation.owner}", name)
-    if keys := _edited(was.tool, operation.tool, _HARMLESS_IN_TOOL | _WEIGHED_IN_TOOL):
-        yield _doubt(f"its tool has another {series(keys, 'and')}", name)
-    if keys := _edited(was.spec, operation.spec, _HARMLESS_IN_OPERATION | _WEIGHED_IN_OPERATION):
-        yield _doubt(f"differs in its {series(keys, 'and')}", name)
+        yield _uncertain(f"passes from {was.owner} to {operation.owner}", name)
+    if keys := _changed_keys(was.tool, operation.tool, _HARMLESS_IN_TOOL | _ANALYSED_IN_TOOL):
+        yield _uncertain(f"its tool has another {series(keys, 'and')}", name)
+    if keys := _changed_keys(
+        was.spec, operation.spec, _HARMLESS_IN_OPERATION | _ANALYSED_IN_OPERATION
+    ):
+        yield _uncertain(f"differs in its {series(keys, 'and')}", name)
     aliases = (f"{operation.tool.name}.{alias}" for alias in operation.spec.aliases)
     for alias in (operation.wire_name, *aliases):
         spellings = (
@@ -176,16 +188,16 @@ def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Widen
 
 
 def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widening]:
-    def marks(of: Operation) -> set[tuple[str, str]]:
+    def labels_of(of: Operation) -> set[tuple[str, str]]:
         on_some = (
             (label, f" on {text}") for text, some in of.tool.labels.items() for label in some
         )
         return {*((label, "") for label in of.spec.labels), *on_some}
 
-    before, after = marks(was), marks(operation)
+    before, after = labels_of(was), labels_of(operation)
     for label, where in sorted(before - after):
-        words = f"labels a run {label}{where}"
-        yield Widening(f"no longer {words}", f"now {words}", None, operation.name)
+        phrase = f"labels a run {label}{where}"
+        yield Widening(f"no longer {phrase}", f"now {phrase}", None, operation.name)
     for label, where in sorted(after - before):
         opening = (r for r in new.rules if r.effect is not Verdict.DENY and not r.by_owner)
         for rule in opening:
@@ -193,7 +205,7 @@ def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widen
                 text = (
                     f"{operation.name} now labels a run {label}{where}, which {rule.id} looks for"
                 )
-                yield from (_doubt(text, name) for name in sorted(rule.operations))
+                yield from (_uncertain(text, name) for name in sorted(rule.operations))
 
 
 def _unprotected(old: Project, new: Project) -> Iterator[Widening]:
@@ -207,26 +219,26 @@ def _unprotected(old: Project, new: Project) -> Iterator[Widening]:
         if has_secret_file or adapter.sources(site) or adapter.guarded(site):
             for operation in new.policy.registry.operations.values():
                 if any(template.type == PATH for template in operation.templates):
-                    yield _doubt(f"may now reach the files that {name} had", operation.name)
+                    yield _uncertain(f"may now reach the files that {name} had", operation.name)
 
 
 def _harmless(old: Policy, new: Policy) -> Iterator[Widening]:
     def edited(a: BaseModel, b: BaseModel, keys: set[str]) -> str:
         others = {*type(a).model_fields, *(a.model_extra or ()), *(b.model_extra or ())} - keys
-        return series(_edited(a, b, others), "and")
+        return series(_changed_keys(a, b, others), "and")
 
     before, after = old.declarations, new.declarations
     if keys := edited(old.settings, new.settings, _HARMLESS_SETTINGS):
-        yield _doubt(f"settings differ in {keys}")
+        yield _uncertain(f"settings differ in {keys}")
     if (before.teams, before.scheduler) != (after.teams, after.scheduler):
-        yield _doubt("teams or the scheduler differ")
+        yield _uncertain("teams or the scheduler differ")
     for name, tool in after.tools.items():
         if name in before.tools and (keys := edited(before.tools[name], tool, _HARMLESS_IN_TOOL)):
-            yield _doubt(f"the tool {name} differs in its {keys}")
+            yield _uncertain(f"the tool {name} differs in its {keys}")
     for name, operation in new.registry.operations.items():
         was = old.registry.operations.get(name)
         if was and (keys := edited(was.spec, operation.spec, _HARMLESS_IN_OPERATION)):
-            yield _doubt(f"differs in its {keys}", name)
+            yield _uncertain(f"differs in its {keys}", name)
     for id, agent in after.agents.items():
         if id in before.agents and (keys := edited(before.agents[id], agent, _HARMLESS_IN_AGENT)):
             yield Widening(f"differs in its {keys}", "", id)

@@ -24,14 +24,14 @@ GrantedPairs = Set[tuple[str, str]]
 class Widening(NamedTuple):
     """A reason why a change cannot be proven only to narrow."""
 
-    gained: str
+    text: str
     """In words."""
-    lost: str
+    reverse_text: str
     """The same, for the change that undoes it."""
     agent_id: str | None = None
     operation: str | None = None
     """With none, it concerns the whole project."""
-    doubtful: bool = False
+    uncertain: bool = False
     """What it does to reach cannot be told, in either direction."""
 
 
@@ -45,25 +45,25 @@ def agent_widenings(
         if not operation.active or new.bars(agent, operation):
             continue
         was = old.registry.operations.get(name)
-        known = _Terms.of(old.reach(before, was)) if before and was else _Terms()
+        known = _RulesAndLimits.of(old.reach(before, was)) if before and was else _RulesAndLimits()
         reach = new.reach(agent, operation)
-        pair = _Pair(old, new, operation, known, _Terms.of(reach))
-        found = [*pair.opened(), *pair.undenied()]
+        change = _AccessChange(old, new, operation, known, _RulesAndLimits.of(reach))
+        found = [*change.added_access(), *change.removed_denies()]
         borrows = any(lender.lends(name, to=agent.id) for lender in lenders)
         if reach.open or agent.is_observed(now) or (agent.id, name) in granted or borrows:
-            found += [*pair.unasked(agent.is_observed(now)), *pair.unlimited(now)]
+            found += [*change.removed_asks(agent.is_observed(now)), *change.loosened_limits(now)]
         needs_no_rule = agent.is_observed(now) or (agent.id, name) in granted
-        found += pair.freed_from_context(needs_no_rule)
+        found += change.removed_context_conditions(needs_no_rule)
         was_capable = before is None or is_capable(old, before, name)
         if needs_no_rule and is_capable(new, agent, name) and not was_capable:
             found.append(("is now within its capabilities", "is beyond its capabilities", False))
-        for gained, lost, everyone in found:
-            yield Widening(gained, lost, None if everyone else agent.id, name)
+        for text, reverse_text, everyone in found:
+            yield Widening(text, reverse_text, None if everyone else agent.id, name)
         yield from _observation(before, agent, name, now)
         for borrower in new.agents if agent.spec.lends else ():
             if agent.lends(name, to=borrower) and not (before and before.lends(name, to=borrower)):
-                words = f"lends it to {borrower}"
-                yield Widening(f"now {words}", f"no longer {words}", agent.id, name)
+                phrase = f"lends it to {borrower}"
+                yield Widening(f"now {phrase}", f"no longer {phrase}", agent.id, name)
 
 
 def _observation(
@@ -71,15 +71,15 @@ def _observation(
 ) -> Iterator[Widening]:
     until, was = agent.observed_until, before.observed_until if before else None
     if until and until > now and (was is None or until > was):
-        words = f"let through without a rule until {agent.spec.observe_until}"
-        yield Widening(f"is now {words}", f"is no longer {words}", agent.id, name)
+        phrase = f"let through without a rule until {agent.spec.observe_until}"
+        yield Widening(f"is now {phrase}", f"is no longer {phrase}", agent.id, name)
 
 
-_Found = Iterator[tuple[str, str, bool]]
+_WideningTexts = Iterator[tuple[str, str, bool]]
 """What was gained, what undoing it loses, and whether that binds every agent."""
 
 
-class _Terms(NamedTuple):
+class _RulesAndLimits(NamedTuple):
     """Empty for an agent or an operation that a policy does not have."""
 
     denies: Sequence[Rule] = ()
@@ -92,28 +92,33 @@ class _Terms(NamedTuple):
         return cls(reach.denies, reach.asks, reach.allows, reach.limits)
 
 
-class _Pair:
+class _AccessChange:
     """One agent on one operation, before and after."""
 
     def __init__(
-        self, old: Policy, new: Policy, operation: Operation, before: _Terms, after: _Terms
+        self,
+        old: Policy,
+        new: Policy,
+        operation: Operation,
+        before: _RulesAndLimits,
+        after: _RulesAndLimits,
     ) -> None:
         self._old, self._new, self._operation = old, new, operation
         self._before, self._after = before, after
 
-    def opened(self) -> _Found:
+    def added_access(self) -> _WideningTexts:
         """Each allow, and each ask of the agent's own, that the old rules do not hold."""
         allows = [Placed(rule, self._old) for rule in self._before.allows]
         for rule in self._after.allows:
             placed = Placed(rule, self._new)
             if not within(placed, allows, self._operation):
-                words = f"allowed {scope(rule)}"
+                phrase = f"allowed {scope(rule)}"
                 others = "; or ".join(list(dict.fromkeys(map(scope, self._before.allows)))[:4])
                 was, still = (f" ({when} {others})" * bool(others) for when in ("before:", "still"))
-                yield f"is now {words}{was}", f"is no longer {words}{still}", False
+                yield f"is now {phrase}{was}", f"is no longer {phrase}{still}", False
             elif rule.spec.otherwise and not self._was_askable(placed, allows):
-                words = f"ask {_approvers(rule)} for what is not allowed {scope(rule)}"
-                yield f"can now {words}", f"can no longer {words}", False
+                phrase = f"ask {_approvers(rule)} for what is not allowed {scope(rule)}"
+                yield f"can now {phrase}", f"can no longer {phrase}", False
         for rule in (rule for rule in self._after.asks if not rule.by_owner):
             placed = Placed(rule, self._new)
             own = (r for r in self._before.asks if not r.by_owner and _same_approvers(r, rule))
@@ -122,23 +127,23 @@ class _Pair:
                 within(placed, asks, self._operation, opening=True)
                 or self._was_askable(placed, allows)
             ):
-                words = f"ask {_approvers(rule)} to approve a call {_scope(rule)}"
-                yield f"can now {words}", f"can no longer {words}", False
+                phrase = f"ask {_approvers(rule)} to approve a call {_scope(rule)}"
+                yield f"can now {phrase}", f"can no longer {phrase}", False
 
-    def undenied(self) -> _Found:
+    def removed_denies(self) -> _WideningTexts:
         denies = [Placed(rule, self._new) for rule in self._after.denies]
         for rule in self._before.denies:
             if not within(Placed(rule, self._old), denies, self._operation):
-                words = f"denied {_scope(rule)}"
-                yield f"is no longer {words}", f"is now {words}", rule.by_owner
+                phrase = f"denied {_scope(rule)}"
+                yield f"is no longer {phrase}", f"is now {phrase}", rule.by_owner
 
-    def unasked(self, observed: bool) -> _Found:
+    def removed_asks(self, observed: bool) -> _WideningTexts:
         for rule in self._before.asks:
             asks = [ask for ask in self._after.asks if _same_approvers(ask, rule)]
             stricter = [Placed(other, self._new) for other in (*asks, *self._after.denies)]
             if not within(Placed(rule, self._old), stricter, self._operation):
-                words = f"needs the approval of {_approvers(rule)} {_scope(rule)}"
-                yield f"no longer {words}", f"now {words}", rule.by_owner
+                phrase = f"needs the approval of {_approvers(rule)} {_scope(rule)}"
+                yield f"no longer {phrase}", f"now {phrase}", rule.by_owner
         # Without its `otherwise`, a call falls to observation, or to another rule's approvers.
         others = [rule for rule in self._after.allows if rule.spec.otherwise]
         for rule in (rule for rule in self._before.allows if rule.spec.otherwise):
@@ -151,10 +156,10 @@ class _Pair:
                 and other.rule.context_conditions <= rule.context_conditions
             ]
             if (observed or len(same) < len(others)) and not self._selects(rule, kept):
-                words = f"asks {_approvers(rule)} about what is not allowed {scope(rule)}"
-                yield f"no longer {words}", f"now {words}", False
+                phrase = f"asks {_approvers(rule)} about what is not allowed {scope(rule)}"
+                yield f"no longer {phrase}", f"now {phrase}", False
 
-    def freed_from_context(self, needs_no_rule: bool) -> _Found:
+    def removed_context_conditions(self, needs_no_rule: bool) -> _WideningTexts:
         """What an allow's failed `context` condition kept from asks, grants and observation."""
         before, after = self._before, self._after
         tied = {c.subject for rule in before.allows for c in rule.checks if c.context_test}
@@ -162,22 +167,22 @@ class _Pair:
         if not tied - {None} or not (asks or needs_no_rule):
             return
         known = {_as_written(rule) for rule in before.asks if not rule.by_owner}
-        if {*map(_context_terms, before.allows)} != {*map(_context_terms, after.allows)} or any(
-            rule.subjects & tied and _as_written(rule) not in known for rule in asks
-        ):
-            words = "a call that fails a context condition"
-            yield f"may now make {words}", f"may no longer make {words}", False
+        if {*map(_context_signature, before.allows)} != {
+            *map(_context_signature, after.allows)
+        } or any(rule.subjects & tied and _as_written(rule) not in known for rule in asks):
+            phrase = "a call that fails a context condition"
+            yield f"may now make {phrase}", f"may no longer make {phrase}", False
 
-    def unlimited(self, now: datetime) -> _Found:
+    def loosened_limits(self, now: datetime) -> _WideningTexts:
         facts = new_run_facts(now)
         for limit in self._before.limits:
             if not any(_is_as_tight(other, limit, facts) for other in self._after.limits):
-                words = f"limited to {_limit_words(limit)}"
+                phrase = f"limited to {_describe_limit(limit)}"
                 others = (o for o in self._after.limits if o.measure == limit.measure)
-                now_is = "; ".join(list(map(_limit_words, others))[:4])
+                now_is = "; ".join(list(map(_describe_limit, others))[:4])
                 still, was = (f" ({when} {now_is})" * bool(now_is) for when in ("now:", "before:"))
                 everyone = limit.agent_id == ALL_AGENTS
-                yield f"is no longer {words}{still}", f"is now {words}{was}", everyone
+                yield f"is no longer {phrase}{still}", f"is now {phrase}{was}", everyone
 
     def _was_askable(self, new: Placed, allows: Sequence[Placed]) -> bool:
         """Whether all that it can hold for approval was allowed, or held for the same people."""
@@ -200,7 +205,7 @@ def _as_written(rule: Rule) -> str:
     return rule.spec.model_dump_json(exclude={"where", "id", "hint", "operation"})
 
 
-def _context_terms(allow: Rule) -> tuple[str, frozenset[str]]:
+def _context_signature(allow: Rule) -> tuple[str, frozenset[str]]:
     """Which calls an allow selects, and how it compares their arguments with the context."""
     selection = allow.spec.model_dump_json(include={"resource", "action", "when"})
     return selection, allow.context_conditions
@@ -218,12 +223,12 @@ def _is_as_tight(new: Limit, old: Limit, facts: Facts) -> bool:
     )
 
 
-def _limit_words(limit: Limit) -> str:
-    words = f"{limit.quota} in {limit.measure.removeprefix('args.')}"
-    words += f" per {limit.per.text}" if limit.per else ""
+def _describe_limit(limit: Limit) -> str:
+    phrase = f"{limit.quota} in {limit.measure.removeprefix('args.')}"
+    phrase += f" per {limit.per.text}" if limit.per else ""
     if len(limit.operations) > 1:
-        words += f", over {series(sorted(limit.operations), 'and', 4)} together"
-    return words + (", then from the cache" if limit.spec.on_exceeded == "cache" else "")
+        phrase += f", over {series(sorted(limit.operations), 'and', 4)} together"
+    return phrase + (", then from the cache" if limit.spec.on_exceeded == "cache" else "")
 
 
 def _same_approvers(a: Rule, b: Rule) -> bool:

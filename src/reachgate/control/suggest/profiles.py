@@ -23,12 +23,12 @@ class BoundedSet:
 
     def __init__(self, maximum: int) -> None:
         self.items: set[Any] | None = set()
-        self._most = maximum
+        self._maximum = maximum
 
     def add(self, item: Hashable | None) -> None:
         if self.items is not None:
             self.items.add(item)
-            if item is None or len(self.items) > self._most:
+            if item is None or len(self.items) > self._maximum:
                 self.items = None
 
 
@@ -37,27 +37,27 @@ class ArgumentProfile:
         self._name = name
         self._listed = (shape.items if "array" in shape.types else shape).choices is not None
         self._given = self._absent = self._lists = self._elements = 0
-        self._longest = self._most_items = 0
+        self._longest = self._max_items = 0
         self._kinds: set[str] = set()
         self._values, self._domains, self._hosts = (BoundedSet(MAX_VALUES) for _ in range(3))
         self._range: tuple[float, float] | None = None
         self._entries: set[str] | None = None
 
-    def see(self, value: Any, context: Mapping[str, Any], *, redacted: bool) -> None:
+    def add(self, value: Any, context: Mapping[str, Any], *, redacted: bool) -> None:
         if value is None or value == []:
             self._absent += 1
             return
         self._given += 1
         elements = value if isinstance(value, list) else [value]
         self._lists += isinstance(value, list)
-        self._most_items = max(self._most_items, len(elements))
+        self._max_items = max(self._max_items, len(elements))
         if redacted:
             self._kinds.add("redacted")  # No condition is known to hold for it.
             return
         for element in elements:
-            self._see_element(element, context)
+            self._add_element(element, context)
 
-    def _see_element(self, value: Any, context: Mapping[str, Any]) -> None:
+    def _add_element(self, value: Any, context: Mapping[str, Any]) -> None:
         self._elements += 1
         self._kinds.add(kind(value))
         entries = context if self._entries is None else self._entries
@@ -79,7 +79,7 @@ class ArgumentProfile:
             return {"absent": True} if self._absent else {}
         condition = self._on_each() if len(self._kinds) == 1 else {}
         if self._lists == self._given and "null" not in self._kinds:
-            condition["max_items"] = self._most_items
+            condition["max_items"] = self._max_items
         return {**condition, "if_absent": True} if condition and self._absent else condition
 
     def _on_each(self) -> dict[str, Any]:
@@ -112,10 +112,10 @@ class ResourceProfile:
         self._are_ids = any(map(_IDENTIFIER.search, named_by))
         self._touches = 0
         self._names, self._folders = BoundedSet(MAX_NAMES), BoundedSet(MAX_NAMES)
-        self._stem: str | None = None
+        self._prefix: str | None = None
         self._any = self._deep = False
 
-    def see(self, resource: Resource, *, redacted: bool) -> None:
+    def add(self, resource: Resource, *, redacted: bool) -> None:
         name = resource.name
         if (self._type, name) == (TABLE, NO_TABLE):
             return
@@ -123,13 +123,13 @@ class ResourceProfile:
             self._any = True
             return
         self._touches += 1
-        odd = _CANNOT_BE_WRITTEN.search(name)
-        self._names.add(None if odd else name + "/**" * resource.subtree)
+        special = _CANNOT_BE_WRITTEN.search(name)
+        self._names.add(None if special else name + "/**" * resource.subtree)
         top, slash, _ = name.partition("/")
         whole = top + "/**" * bool(slash or resource.subtree)
         self._folders.add(None if _CANNOT_BE_WRITTEN.search(top) else whole)
-        stem = name[: odd.start()] if odd else name
-        self._stem = stem if self._stem is None else _shared_start(self._stem, stem)
+        prefix = name[: special.start()] if special else name
+        self._prefix = prefix if self._prefix is None else _common_prefix(self._prefix, prefix)
         self._deep |= bool(slash) or resource.subtree
 
     def patterns(self) -> list[str]:
@@ -140,8 +140,8 @@ class ResourceProfile:
             found = names
         elif self._type == PATH:
             found = self._folders.items
-        elif not self._deep and (stem := re.match(r".*[-_.:]", self._stem or "")):
-            found = {f"{stem[0]}*"}
+        elif not self._deep and (prefix := re.match(r".*[-_.:]", self._prefix or "")):
+            found = {f"{prefix[0]}*"}
         if not self._any and not self._touches:  # Any pattern covers a statement with no table.
             return [str(Resource(TABLE, NO_TABLE, Action.READ))]
         if self._any or not found:
@@ -149,5 +149,5 @@ class ResourceProfile:
         return [f"{self._type}:{name}" for name in sorted(found)]
 
 
-def _shared_start(a: str, b: str) -> str:
+def _common_prefix(a: str, b: str) -> str:
     return next((a[:i] for i, char in enumerate(a) if b[i : i + 1] != char), a)

@@ -64,16 +64,16 @@ def suggest(
     progress: Callable[[int], None] | None = None,
 ) -> Suggestion:
     learner = _Learner(project, agent_id)
-    then, run_of = past_projects(tx, project.folder), lru_cache(256)(lambda id: runs.get(tx, id))
+    past, run_of = past_projects(tx, project.folder), lru_cache(256)(lambda id: runs.get(tx, id))
     for call in calls.matching(tx, calls.Selection(agent_id, since=since)):
         if progress:
             progress(call.position)
-        learner.see(call, then(call.decided.revision).policy, run_of)
+        learner.add(call, past(call.decided.revision).policy, run_of)
     return learner.suggestion()
 
 
 @lru_cache(4096)
-def _written(rule: Rule) -> str:
+def _identity(rule: Rule) -> str:
     """What makes a rule the same in two revisions."""
     return canonical(_dump(rule))
 
@@ -84,7 +84,7 @@ def _dump(rule: Rule) -> dict[str, Any]:
 
 
 @dataclass
-class _Group:
+class _CallGroup:
     """The calls of one operation, with one action, that one rule (or none) let through."""
 
     operation: Operation
@@ -115,88 +115,88 @@ class _Group:
         if "resource" in kept or any(":" in pattern for pattern in patterns):
             learned["resource"] = patterns
         constraints = kept.get("constraints", {})
-        for name, habit in self.arguments.items():
-            if condition := _tightened(constraints.get(name), habit.condition()):
+        for name, profile in self.arguments.items():
+            if condition := _tightened(constraints.get(name), profile.condition()):
                 constraints[name] = condition
         learned |= {"constraints": constraints} if constraints else {}
         others = ("expr", "when", "otherwise", "approvers", "hint")
         return rule | learned | {key: kept[key] for key in others if key in kept}
 
-    def _within(self, type_: str, habit: ResourceProfile) -> list[str]:
+    def _within(self, type_: str, profile: ResourceProfile) -> list[str]:
         """A guess at the kind of names must not reach past the rule that it narrows."""
-        learned, had = habit.patterns(), self.base.patterns if self.base else []
-        if had and not all(
-            any(pattern_within(ResourcePattern(p), q) for q in had) for p in learned
+        learned, existing = profile.patterns(), self.base.patterns if self.base else []
+        if existing and not all(
+            any(pattern_within(ResourcePattern(p), q) for q in existing) for p in learned
         ):
-            return [pattern.text for pattern in had if pattern.type == type_]
+            return [pattern.text for pattern in existing if pattern.type == type_]
         return learned
 
 
-def _tightened(had: dict[str, Any] | None, learned: dict[str, Any]) -> dict[str, Any] | None:
-    if had is None or "absent" in learned:
-        return learned or had
+def _tightened(existing: dict[str, Any] | None, learned: dict[str, Any]) -> dict[str, Any] | None:
+    if existing is None or "absent" in learned:
+        return learned or existing
     # A length is rounded up, so it could loosen one that the rule had.
-    return had | {key: value for key, value in learned.items() if key != "max_length"}
+    return existing | {key: value for key, value in learned.items() if key != "max_length"}
 
 
 class _Learner:
     def __init__(self, project: Project, agent_id: str) -> None:
         self._project, self._agent = project, project.policy.agent(agent_id)
-        self._groups: dict[tuple[str, Action, str, bool], _Group] = {}
+        self._groups: dict[tuple[str, Action, str, bool], _CallGroup] = {}
         self._used: set[str] = set()
         self._called: set[str] = set()
         self._calls = self._left_out = 0
 
-    def see(self, call: RecordedCall, then: Policy, run_of: Callable[[str], StoredRun]) -> None:
-        was, ids = then.agents.get(call.agent_id), call.decided.rules
+    def add(self, call: RecordedCall, past: Policy, run_of: Callable[[str], StoredRun]) -> None:
+        was, ids = past.agents.get(call.agent_id), call.decided.rules
         deciding = [rule for rule in (was.rules if was else ()) if rule.id in ids]
-        self._used.update(map(_written, deciding))
+        self._used.update(map(_identity, deciding))
         if call.disposition is not Verdict.ALLOW or was is None:
             return
         operation = self._project.policy.registry.operations.get(call.operation)
-        if operation is None or not (call.decided.redactions or _fits(operation, call)):
+        if operation is None or not (call.decided.redactions or _fits_schema(operation, call)):
             self._left_out += 1
             return
         self._calls += 1
         run, approved = run_of(call.run_id), bool(call.decided.approval_id)
         # An owner's ask hides from the record which allow held.
         allows = (
-            then.reach(was, then.registry.operations[call.operation]).allows if approved else []
+            past.reach(was, past.registry.operations[call.operation]).allows if approved else []
         )
         facts = run.facts(call.at, Granted([], ""))
-        holding = [
+        satisfied = [
             rule
             for rule in allows
             if redacted_input(call.decided, rule.spec)
             or all(check.test(call.checked, facts) is not False for check in rule.checks)
         ]
-        self._used.update(map(_written, holding))
+        self._used.update(map(_identity, satisfied))
         seen: set[int] = set()
         for resource in call.resources:
             asked = any(
                 r.effect is Verdict.ASK and r.touched(resource) is resource for r in deciding
             )
             if not asked:
-                rules = (r for r in (*deciding, *holding) if r.effect is Verdict.ALLOW)
+                rules = (r for r in (*deciding, *satisfied) if r.effect is Verdict.ALLOW)
                 base = _covering(rules, call, resource)
                 by_grant = base is None and bool(call.decided.grants or not call.observed)
                 group = self._group(operation, call, resource, base, by_grant=by_grant)
                 if id(group) not in seen:
                     seen.add(id(group))
-                    exception = approved and base is not None and base not in holding
+                    exception = approved and base is not None and base not in satisfied
                     self._learn(group, call, run, exception=exception)
         self._called.add(operation.name)
         if operation.tool.adapter == "sql" and operation.short_name == "execute":
-            self._see_reads_of_execute(call, then, run, f"{operation.tool.name}.query")
+            self._add_reads_of_execute(call, past, run, f"{operation.tool.name}.query")
 
-    def _see_reads_of_execute(
-        self, call: RecordedCall, then: Policy, run: StoredRun, query: str
+    def _add_reads_of_execute(
+        self, call: RecordedCall, past: Policy, run: StoredRun, query: str
     ) -> None:
         """Learn the tables that SQL's `execute` read, since the rules on `query` decide those."""
-        now, was = (p.registry.operations.get(query) for p in (self._project.policy, then))
+        now, was = (p.registry.operations.get(query) for p in (self._project.policy, past))
         if now is None or was is None:
             return
-        allows = then.reach(then.agents[call.agent_id], was).allows
+        allows = past.reach(past.agents[call.agent_id], was).allows
         for resource in (each for each in call.resources if each.action is Action.READ):
             base = _covering(allows, call, resource)
             if base or call.observed:
@@ -211,10 +211,10 @@ class _Learner:
         base: Rule | None,
         *,
         by_grant: bool,
-    ) -> _Group:
-        key = operation.name, resource.action, _written(base) if base else "", by_grant
+    ) -> _CallGroup:
+        key = operation.name, resource.action, _identity(base) if base else "", by_grant
         if key not in self._groups:
-            self._groups[key] = _Group(operation, resource.action, base, by_grant)
+            self._groups[key] = _CallGroup(operation, resource.action, base, by_grant)
         group = self._groups[key]
         if resource.type not in group.resources:
             own = (template for template in operation.templates if template.type == resource.type)
@@ -224,10 +224,12 @@ class _Learner:
         root = self._project.sites[operation.tool.name].root
         if resource.type == PATH and root and os.path.isdir(root / (resource.name or "")):  # noqa: PTH112
             resource = resource._replace(subtree=True)
-        group.resources[resource.type].see(resource, redacted="resources" in call.decided.redacted)
+        group.resources[resource.type].add(resource, redacted="resources" in call.decided.redacted)
         return group
 
-    def _learn(self, group: _Group, call: RecordedCall, run: StoredRun, *, exception: bool) -> None:
+    def _learn(
+        self, group: _CallGroup, call: RecordedCall, run: StoredRun, *, exception: bool
+    ) -> None:
         """What a person approved as an exception must go on needing approval."""
         group.calls += 1
         if exception:
@@ -237,8 +239,8 @@ class _Learner:
             group.how["under observation"] += 1
         arguments, (_, true) = call.checked, run.true
         context = {k: true[k] for k in run.context if k in true and k not in run.lost_entries}
-        for name, habit in group.arguments.items():
-            habit.see(arguments.get(name), context, redacted=call.decided.is_redacted(name))
+        for name, profile in group.arguments.items():
+            profile.add(arguments.get(name), context, redacted=call.decided.is_redacted(name))
         is_complete = not (call.decided.redactions or run.unmasked or run.lost_entries)
         if group.example is None and is_complete:
             example = {"arguments": arguments, "context": run.context, "request": run.request}
@@ -263,7 +265,7 @@ class _Learner:
         unused = [
             {"rule": rule.id, "title": rule.title, "where": rule.spec.where, "kept": rule in kept}
             for rule in self._agent.rules
-            if _written(rule) not in self._used
+            if _identity(rule) not in self._used
         ]
         notes = [*map(_note, groups), *["Kept as it is."] * len(kept)]
         passing = self._passing(agent, list(cases))
@@ -290,7 +292,7 @@ def _covering(allows: Iterable[Rule], call: RecordedCall, resource: Resource) ->
     return None
 
 
-def _fits(operation: Operation, call: RecordedCall) -> bool:
+def _fits_schema(operation: Operation, call: RecordedCall) -> bool:
     try:
         operation.parameters.normalise(call.checked)
     except Refused:
@@ -298,13 +300,15 @@ def _fits(operation: Operation, call: RecordedCall) -> bool:
     return True
 
 
-def _note(group: _Group) -> str:
+def _note(group: _CallGroup) -> str:
     ways = "".join(f", {number:,} {how}" for how, number in group.how.items())
     narrows = f" Narrows {group.base.id}." if group.base else ""
     return f"From {count(group.calls, 'call')}{ways}.{narrows}"
 
 
-def _cases(agent: AgentSpec, group: _Group, rule: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _cases(
+    agent: AgentSpec, group: _CallGroup, rule: Mapping[str, Any]
+) -> Iterator[dict[str, Any]]:
     """A call that it made, and the same with one argument just out of bounds."""
     if group.example is None:
         return
