@@ -71,5 +71,5 @@ def shop(write):
 
 @pytest.fixture
 def report(cli):
-    """report("diff", …) is what that verb prints with --json."""
+    """report("diff", …) is what that command prints with --json."""
     return lambda *words: json.loads(cli(*words, "--json").stdout)

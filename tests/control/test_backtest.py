@@ -43,7 +43,7 @@ def test_limits_are_rebuilt_in_order(gateway, under, clock):
     assert under(ALL, agent=budget) == {today[1]: "deny"}
 
 
-def test_labels_come_only_from_what_the_candidate_lets_run(gateway, under):
+def test_labels_come_only_from_what_the_candidate_allows(gateway, under):
     send = "mail.send", {"to": "a"}
     _, read, after = ids(gateway.run("helper"), send, ("bank.statement",), send)
     guard = "{effect: deny, operation: mail.send, when: {seen: [pii]}}"
@@ -128,7 +128,7 @@ def test_a_folder_that_nobody_looked_into_is_undetermined(write, open_gateway, r
     assert "in the folder" in report("backtest")["undetermined"][0]["message"]
 
 
-def test_calls_before_since_count_as_they_went(gateway, under, clock):
+def test_calls_before_since_keep_their_recorded_verdicts(gateway, under, clock):
     run, refund = gateway.run("helper"), ("bank.refund", {"amount": 1})
     ids(run, refund, refund)
     clock.advance(hours=1)
@@ -150,7 +150,7 @@ def test_fail_on_change(gateway, shop, cli):
     assert "1 call decided again: 1 would change, 0 undetermined." in failed.stdout
 
 
-def test_finished_runs_and_their_counters_are_let_go(gateway, shop, monkeypatch):
+def test_finished_runs_and_their_counters_are_dropped(gateway, shop, monkeypatch):
     monkeypatch.setattr("reachgate.control.backtest.replay._SWEEP_FROM", 4)
     for _ in range(20):
         ids(gateway.run("helper"), ("mail.send", {"to": "a"}))

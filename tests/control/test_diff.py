@@ -117,7 +117,7 @@ def test_a_live_grant_makes_a_dropped_limit_matter(shop, open_gateway, report):
     assert report("diff", new)["direction"] == "widens"
 
 
-def test_words_for_a_terminal_and_for_a_pull_request(shop, cli):
+def test_the_output_for_a_terminal_and_for_a_pull_request(shop, cli):
     old = shop(refund(), into="../old")
     new = shop(refund("{max: 500}"), read("'account:<b>@all'"), into="../new")
 
@@ -137,7 +137,7 @@ def test_words_for_a_terminal_and_for_a_pull_request(shop, cli):
 
 
 def test_the_proofs_know_every_key_that_a_rule_or_a_limit_can_have():
-    """A new key would be passed over: teach it to policy/containment.py or control/gains.py."""
+    """`diff` would miss a new key: add it to analysis/containment.py or diff/widening.py."""
     models = RuleSpec, WhenSpec, AfterSpec, LimitSpec, LendSpec, PersonSpec
 
     assert [" ".join(sorted(model.model_fields)) for model in models] == [
@@ -150,13 +150,13 @@ def test_the_proofs_know_every_key_that_a_rule_or_a_limit_can_have():
     ]
 
 
-def test_a_changed_limit_is_told_with_both_amounts(compare):
+def test_a_changed_limit_is_shown_with_both_amounts(compare):
     low, high = ({"agent": f"limits: [{{operation: mail.send, rate: {n}/day}}]"} for n in (2, 5))
     assert "no longer limited to 2/day in calls (now: 5/day in calls)" in str(compare(low, high))
     assert "is now limited to 2/day in calls (before: 5/day in calls)" in str(compare(high, low))
 
 
-def test_what_a_context_condition_kept_from_an_ask_is_weighed(compare):
+def test_what_a_context_condition_kept_from_an_ask_is_compared(compare):
     own = "{effect: allow, operation: bank.refund, constraints: {customer: {context: id}}}"
     others = "{effect: ask, operation: bank.refund, constraints: {customer: {not: {context: id}}}}"
     for new in ([ASK], [own, ASK, others]):

@@ -130,7 +130,7 @@ def edited(rng, declared):
 
 
 class Simulation:
-    """One policy, with what the calls that were let run have left behind."""
+    """One policy, with the counters, labels and marks of the calls that it allowed."""
 
     def __init__(self, project, grants):
         self.project, self.grants, self.counters = project, grants, InMemoryCounters()

@@ -150,7 +150,7 @@ def test_a_suggestion_learns_sets_and_ranges_but_not_free_text(
     assert {case.expect for case, _ in project.cases} == {"allow", "deny"}
 
 
-def test_a_suggestion_keeps_guards_and_makes_no_habit_of_an_approval(
+def test_a_suggestion_keeps_guards_and_does_not_learn_from_an_approval(
     shop, open_gateway, functions, suggested
 ):
     rule = (

@@ -104,7 +104,7 @@ def test_the_page_stands_alone_and_text_stays_text(run, cli, tmp_path):
 
 
 @pytest.mark.databases()
-def test_old_payloads_give_way_to_a_summary(run, gateway, clock, cli, folder):
+def test_old_payloads_are_replaced_by_a_summary(run, gateway, clock, cli, folder):
     store, policy = gateway.pipeline.store, gateway.project.policy
     clock.advance(days=6)
     gateway.run("helper").call("mail.contacts")
@@ -149,7 +149,7 @@ def test_sampling_keeps_every_run_with_a_refusal_or_an_approval(
 
 
 @pytest.mark.databases()
-def test_pruning_clears_spent_rows_and_frees_no_limit(
+def test_pruning_clears_unused_rows_and_frees_no_limit(
     shop, open_gateway, functions, clock, monkeypatch
 ):
     monkeypatch.setattr("reachgate.store.pruning.AT_ONCE", 1)

@@ -102,7 +102,7 @@ def limit(rng):
 
 
 def world(rng):
-    """As `Declarations` takes it."""
+    """A random project, in the form that `Declarations` takes."""
     operations = {
         name: {
             "action": "write" if name == "send" else "read",
@@ -170,7 +170,7 @@ FUNCTIONS = dict.fromkeys(OPERATIONS, result)
 
 
 def live(rng, gateway, clock, steps):
-    """Calls, with all else that can happen between them."""
+    """Make random calls, with the other events that can happen between them."""
     runs, last = [], None
     for _ in range(steps):
         if not runs or rng.random() < 0.1:

@@ -1,1 +1,1 @@
-"""Reading the trace: whether it is whole, what happened, and what it cost."""
+"""Reading the trace: verification, replays, usage and retention."""

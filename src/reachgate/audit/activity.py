@@ -1,4 +1,4 @@
-"""Calls and refusals over time."""
+"""Counts of allowed, held and denied calls over time."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
@@ -14,7 +14,7 @@ SPANS = {
     "day": (24, timedelta(hours=1)),
     "week": (28, timedelta(hours=6)),
 }
-"""How many slots each has, and how long one is."""
+"""For each span, the number of its slots and the length of one."""
 
 
 class Slot(NamedTuple):
@@ -23,7 +23,7 @@ class Slot(NamedTuple):
 
 
 class AgentDenials(NamedTuple):
-    """One agent's refusals."""
+    """The number of an agent's denied calls, and the latest one."""
 
     calls: int
     last: RecordedCall
@@ -32,7 +32,7 @@ class AgentDenials(NamedTuple):
 def activity(
     tx: Transaction, scope: VisibilityScope | None, span: str, zone: tzinfo, agent_id: str = ""
 ) -> list[Slot]:
-    """Oldest first. Slots begin at round times of the zone, and the last one holds this moment."""
+    """The slots of a span, oldest first. They begin at round times, and the last includes now."""
     number, length = SPANS[span]
     starts = (start_of(span, tx.now, zone) + length * index for index in range(number))
     return [Slot(at, browsing.count_calls(tx, scope, at, at + length, agent_id)) for at in starts]
@@ -52,7 +52,7 @@ def summed(slots: list[Slot]) -> Counts:
 def most_refused(
     tx: Transaction, scope: VisibilityScope | None, since: datetime, limit: int
 ) -> list[AgentDenials]:
-    """By agent, the most refused first."""
+    """The agents with the most denied calls, highest first."""
     counted = browsing.count_by_agent(tx, scope, since)
     ranked = sorted((-counts.refused, id) for id, counts in counted.items() if counts.refused)
     return [

@@ -13,11 +13,11 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables.runs import StoredRun
 
 MAX_SHOWN = 100_000
-"""Characters of one value. `replay --json` has all of it."""
+"""The most characters shown of one value. `replay --json` has all of it."""
 
 
 def html(tx: Transaction, root: StoredRun) -> Iterator[str]:
-    """The page, in pieces."""
+    """Render the page, piece by piece."""
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -40,7 +40,7 @@ def html(tx: Transaction, root: StoredRun) -> Iterator[str]:
 
 
 def _shown(value: object) -> str:
-    """Characters that hide or reorder text are spelt out, as in a terminal."""
+    """A value as text. Characters that hide or reorder text are escaped, as in a terminal."""
     text = timeline.as_words(value)
     if len(text) > 100:
         text = timeline.as_words(value, indent=2)

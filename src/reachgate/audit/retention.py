@@ -1,4 +1,4 @@
-"""Pruning: results and models' text give way to a summary, and spent rows go. Records stay."""
+"""Pruning: a summary replaces each old payload, and unused rows are deleted. Records stay."""
 
 import hashlib
 import itertools
@@ -18,7 +18,7 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import payloads, publications, shadows, tasks
 
 MIN_KEY_LIFE = timedelta(days=1)
-"""Of an idempotency key, however short the retention."""
+"""The shortest time that an idempotency key is kept, whatever the retention."""
 _BATCH = 200
 _PAGE = 5000
 _FIELD_NAME = re.compile(r"[^\W\d]{1,32}")  # Other keys, such as addresses and ids, are data.
@@ -31,11 +31,11 @@ class Pruned:
     unsampled: int = 0
     """Payloads of finished runs that `trace.sample` leaves out."""
     spent: int = 0
-    """Rows that can decide nothing any more."""
+    """Rows that no decision can need any more."""
 
 
 def prune(store: Store, policy: Policy) -> Pruned:
-    """In small transactions, so that calls go on meanwhile. Several may run at once."""
+    """Prune in small transactions, so that calls go on meanwhile. Several may run at once."""
     retention = timedelta(seconds=policy.settings.payload_retention)
     with store.read() as tx:
         now = tx.now
@@ -62,7 +62,7 @@ def prune(store: Store, policy: Policy) -> Pruned:
 
 
 def is_sampled(trace_id: str, share: float) -> bool:
-    """The same answer in every process, and for every agent of a run with the same share."""
+    """Whether a run is in the sample. Every process gets the same answer for the same share."""
     return int.from_bytes(hashlib.sha256(trace_id.encode()).digest()[:6]) < share * 2**48
 
 
@@ -112,7 +112,7 @@ def _expired(store: Store, before: datetime) -> Iterator[str]:
 
 
 def _unsampled(store: Store, policy: Policy, now: datetime) -> Iterator[str]:
-    """A refusal can come at a run's very end, so nothing is dropped until the run is over."""
+    """The payloads of finished runs outside the sample. An open run may yet have a denial."""
     shares = {id: agent.spec.trace.sample for id, agent in policy.agents.items()}
     agents, after = [id for id, share in shares.items() if share < 1], 0
     while agents:
@@ -133,6 +133,6 @@ def _unsampled(store: Store, policy: Policy, now: datetime) -> Iterator[str]:
 
 
 def _forget_shadows(tx: Transaction) -> int:
-    tx.lock(chain.CONTROL)  # Or one that begins now could lose its first facts.
+    tx.lock(chain.CONTROL)  # Or a shadow that begins now could lose its first facts.
     _, shadow = publications.in_use(tx)
     return shadows.forget_ended(tx, shadow.id if shadow else None)

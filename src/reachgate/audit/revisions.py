@@ -12,5 +12,5 @@ PastProjects = Callable[[str], Project]
 
 
 def past_projects(tx: Transaction, folder: Path = Path()) -> PastProjects:
-    """Gives the project of a revision, and keeps the last few compiled. It runs no tool's code."""
+    """A function that loads a revision's project and caches it. It runs no tool's code."""
     return lru_cache(16)(lambda id: Project.from_snapshot(folder, revisions.snapshot(tx, id)))

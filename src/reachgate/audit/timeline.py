@@ -43,7 +43,7 @@ _MESSAGE_TITLES = {
 
 
 class Part(NamedTuple):
-    """One thing to show of a step: text, or JSON values."""
+    """One labelled part of a step: text, or JSON values."""
 
     label: str
     value: Any
@@ -52,20 +52,20 @@ class Part(NamedTuple):
 @dataclass
 class Step:
     position: int
-    """Its place in the trace, for paging."""
+    """The step's place in the trace, for paging."""
     at: datetime
     kind: str
-    """user, model, call, approval, message, run, labels, close or repeat."""
+    """One of user, model, call, approval, message, run, labels, close, repeat and key."""
     agent_id: str
     run_id: str
     request_id: str | None
     depth: int
-    """How many runs stand above its own."""
+    """The number of runs above the step's run."""
     title: str = ""
     status: str | None = None
     parts: list[Part] = field(default_factory=list)
     call: dict[str, Any] | None = None
-    """As `trace --json` prints it."""
+    """The step's call, as `trace --json` prints it."""
     title_message: str | None = None
     """The title's gettext message id. None if the title is a name, such as an operation's."""
     title_values: dict[str, str] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Step:
 
 
 def root_run(tx: Transaction, name: str) -> StoredRun:
-    """Of a run, or of a call."""
+    """The root run of the run or the call with this id."""
     if run := runs.find(tx, name):
         return runs.get(tx, run.trace_id)
     try:
@@ -92,7 +92,7 @@ def root_run(tx: Transaction, name: str) -> StoredRun:
 def steps(
     tx: Transaction, root: StoredRun, *, after: int = 0, limit: int | None = None
 ) -> Iterator[Step]:
-    """Oldest first, from past the position `after`, in bounded memory."""
+    """A run's steps after the position `after`, oldest first, in bounded memory."""
     reader = _StepBuilder(tx)
     pairs = itertools.pairwise(itertools.chain(records.stream(tx, root.id, after=after), [None]))
     found = (
@@ -104,7 +104,7 @@ def steps(
 
 
 def _is_shown_with(record: Record, following: Record | None) -> bool:
-    """Labels are written just before the call that brings them, and shown with it."""
+    """Whether a record holds labels that are shown with the call that follows it."""
     if not isinstance(record, LabelsRecord) or not isinstance(following, CallRecord):
         return False
     return following.run_id == record.run_id and bool(following.new_labels)
@@ -120,12 +120,12 @@ class _StepBuilder:
         self._tx = tx
         self._projects = past_projects(tx)
         self._revision = ""
-        """That of the call before: it is shown only where it changes."""
+        """The previous call's revision. A step shows its revision only where it changes."""
         self._depths: dict[str, int] = {}
         self._locations: dict[str, dict[str, str | None]] = {}
 
     def step(self, record: Record) -> Step | None:
-        """None for a record that another step already tells."""
+        """The step for a record. None if another step already shows it."""
         if record.run_id not in self._depths:
             run = runs.find(self._tx, record.run_id)
             self._depths[record.run_id] = len(run.ancestors) if run else 0

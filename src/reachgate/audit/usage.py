@@ -22,14 +22,14 @@ UNREGISTERED = "(not registered)"
 
 
 @dataclass
-class GroupUsage:
-    """The calls of one group. What they are not grouped by is None."""
+class Use:
+    """The usage of one group of calls. A field that they are not grouped by is None."""
 
     agent: str | None = None
     operation: str | None = None
     owner: str | None = None
     calls: int = 0
-    """Those that were let through."""
+    """The number of allowed calls."""
     denied: int = 0
     held: int = 0
     time_ms: float = 0
@@ -64,7 +64,7 @@ class BudgetUse:
 class Usage:
     since: datetime
     until: datetime | None
-    uses: list[GroupUsage]
+    uses: list[Use]
     budgets: list[BudgetUse]
 
 
@@ -78,28 +78,28 @@ def usage(
     agent: str | None = None,
     visible: Callable[[RecordedCall], bool] = lambda call: True,
 ) -> Usage:
-    """By default since the start of this month, or of `until`'s, in the project's time zone."""
+    """Sum up usage, by default from the start of the month in the project's time zone."""
     if since is None:
         month, _ = calendar_period(min(until or tx.now, tx.now), "month", policy.zone)
         since = datetime.fromisoformat(f"{month}-01").replace(tzinfo=policy.zone)
-    uses: dict[tuple[Any, ...], GroupUsage] = {}
+    uses: dict[tuple[Any, ...], Use] = {}
     for call in filter(
         visible, calls.matching(tx, calls.Selection(agent, since=since, until=until))
     ):
-        owner = call.decided.owner  # An agent can make up names without end: they are one.
+        owner = call.decided.owner  # Unregistered names form one group: they have no bound.
         names = call.agent_id, call.operation if owner else UNREGISTERED, owner or ""
         key = tuple(
             name if group in by else None for group, name in zip(GROUPS, names, strict=True)
         )
         if key not in uses:
-            uses[key] = GroupUsage(key[0], key[1], key[2])
+            uses[key] = Use(key[0], key[1], key[2])
         uses[key].add(call)
     spent = [use for use in budgets(tx, policy) if agent in (None, use.agent)]
     return Usage(since, until, [uses[key] for key in sorted(uses)], spent)
 
 
 def budgets(tx: Transaction, policy: Policy) -> Iterator[BudgetUse]:
-    """Read from the very counters that the gateway charges."""
+    """Each budget's use, read from the counters that the gateway charges."""
     for agent in policy.agents.values():
         for limit in agent.limits:
             if limit.spec.budget and limit.quota.unit != "run":

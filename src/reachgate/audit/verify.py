@@ -1,4 +1,4 @@
-"""Whether the trace is as it was written. It reads one consistent view, in bounded memory."""
+"""Verification that the trace is as it was written. It reads one snapshot, in bounded memory."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ _RUN = Prepared(select(runs).where(runs.c.id == bindparam("id")))
 class Verification:
     records: int = 0
     findings: list[str] = field(default_factory=list)
-    """Empty if all is well."""
+    """The problems that were found. The name is a key of `verify --json`."""
     checkpoint: dict[str, tuple[int, str]] = field(default_factory=dict)
 
 
@@ -60,7 +60,7 @@ def verify(tx: Transaction, earlier: Checkpoint | None = None) -> Verification:
 
 
 def read_checkpoint(saved: bytes) -> Checkpoint:
-    """From what `verify --save` or `verify --json` wrote."""
+    """Parse a checkpoint that `verify --save` or `verify --json` wrote."""
     try:
         return {name: (int(seq), mac) for name, (seq, mac) in loads(saved)["checkpoint"].items()}
     except (ValueError, TypeError, KeyError, AttributeError):

@@ -26,9 +26,9 @@ from reachgate.policy.rules.rule import Rule
 
 class Extent(StrEnum):
     ALLOW = "allow"
-    """Every call."""
+    """Every call is allowed."""
     SOME = "some"
-    """Calls on some resources, or under conditions."""
+    """Calls are allowed on some resources, or under conditions."""
     GRANT = "grant"
     OBSERVE = "observe"
     ASK = "ask"
@@ -41,7 +41,7 @@ class DirectAccess(NamedTuple):
 
     access: Extent
     rules: Sequence[Rule] = ()
-    """The allows, asks and grants that open it."""
+    """The allows, asks and grants that give the access."""
 
     @property
     def is_open(self) -> bool:
@@ -53,9 +53,9 @@ class Route:
     agent_id: str
     operation: str
     access: Extent
-    """That of the agent which makes the call."""
+    """The access of the agent that makes the call."""
     via: str
-    """rule, grant, observe_until, agents.ask, lends or shared output."""
+    """One of rule, grant, observe_until, agents.ask, lends and shared output."""
     path: list[str]
     """The agents, from this one to the one which makes the call."""
     terms: list[str]
@@ -72,7 +72,7 @@ class Exposure:
 
 
 class ReachMap:
-    """It errs on the side of reach: a condition is taken to be one that can be met."""
+    """What each agent can reach. It may overstate: every condition is assumed to be possible."""
 
     def __init__(self, policy: Policy, grants: Sequence[Grant], now: datetime) -> None:
         self._policy, self._grants, self._now = policy, grants, now
@@ -83,7 +83,7 @@ class ReachMap:
         }
 
     def matrix(self) -> dict[str, dict[str, Extent]]:
-        """By agent, and then by operation."""
+        """Each agent's access to each operation."""
         return {
             id: {name: self._direct(id, name, None).access for name in self._operations}
             for id in self._policy.agents
@@ -94,7 +94,7 @@ class ReachMap:
         return self._direct(agent_id, operation, None)
 
     def who_can(self, target: str) -> list[Route]:
-        """`target` is an operation, a pattern of them, or a resource. Raises Misuse."""
+        """The routes to an operation, a pattern of operations, or a resource. Raises Misuse."""
         if names := self._policy.registry.matching([target]):
             return [route for name in sorted(names) for route in self._routes(name, None)]
         try:
@@ -172,7 +172,7 @@ class ReachMap:
         return not rule.patterns or any(_may_overlap(p, t) for p in rule.patterns for t in targets)
 
     def _routes(self, name: str, resource: str | None, *, outputs: bool = True) -> Iterator[Route]:
-        """For each agent that can make the call, the shortest path from each other agent to it."""
+        """Yield the shortest path from each agent to each agent that can make the call."""
         reads = outputs and self._operations[name].action is Action.READ
         for caller in self._policy.agents:
             way = self._direct(caller, name, resource)
@@ -199,7 +199,7 @@ class ReachMap:
     def _delegation(
         self, agent: Agent, path: list[str], name: str, resource: str | None
     ) -> str | None:
-        """An asker needs each call along the path to be its own, or to be lent to it."""
+        """How an agent can ask along a path, if each call on it is its own or is lent to it."""
         ask, asked = self._agent_operations.get("ask"), self._policy.agents[path[0]]
         if not ask or len(path) > MAX_DEPTH:
             return None
@@ -239,7 +239,7 @@ class ReachMap:
                     yield from ((label, name, text) for label in labels)
 
     def _is_guarded(self, route: Route, label: str) -> bool:
-        """By a person, a rule on that label, or allows that all say where data may go."""
+        """Whether a route needs approval, has a rule on the label, or limits where data goes."""
         operation = self._operations[route.operation]
         reaches = (self._policy.reach(self._policy.agents[id], operation) for id in route.path)
         whens = (rule.spec.when for reach in reaches for rule in (*reach.denies, *reach.asks))
@@ -253,13 +253,13 @@ class ReachMap:
 
 
 def _sends_out(operation: Operation) -> bool:
-    """A read that takes an address carries data out in it."""
+    """Whether an operation can send data out. A read can do so in its URL."""
     takes_url = "url" in operation.parameters.shape.properties
     return operation.tool.adapter != "agents" and (operation.action is not Action.READ or takes_url)
 
 
 def _always_applies(rule: Rule, operation: Operation, wanted: ResourcePattern | None) -> bool:
-    """Whether it applies to every call on what is wanted."""
+    """Whether a rule applies to every call on the wanted resource."""
     actions = rule.spec.action
     if rule.checks or (actions and (operation.spec.derived or operation.action not in actions)):
         return False

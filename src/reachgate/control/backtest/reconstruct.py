@@ -1,4 +1,4 @@
-"""A recorded call, as a candidate would have prepared it, and what the record cannot tell."""
+"""Reconstructing a recorded call as a candidate policy would have prepared it."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -25,9 +25,9 @@ _NOT_USED_TO_PREPARE = {
 
 class ReconstructedCall(NamedTuple):
     variants: list[Call]
-    """More than one where the record fits several things that the agent may have sent."""
+    """The possible calls. There are several if the record fits several inputs."""
     uncertainty: str | None = None
-    """Why no reading can be relied on."""
+    """Why no variant can be relied on."""
 
 
 class CallReconstructor:
@@ -38,7 +38,7 @@ class CallReconstructor:
     def reconstruct(
         self, record: CallRecord, past: Project, grants: Iterable[Grant]
     ) -> ReconstructedCall:
-        """`then` is the project that decided it. Nothing is looked up in any live system."""
+        """Rebuild a call that the project `past` decided. No live system is asked."""
         policy = self._candidate.policy
         past_operation = past.policy.registry.operations.get(record.operation)
         problem = record.problem

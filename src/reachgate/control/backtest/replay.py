@@ -1,7 +1,7 @@
-"""The recorded calls, decided again under a candidate by the very code that enforces.
+"""The backtest: recorded calls, decided again under a candidate policy by the real `decide`.
 
 The trace is read once, in order. Limits, labels, provenance and grants are rebuilt from what the
-candidate would have let run, and a run is let go at its last record.
+candidate would have allowed, and a run's state is dropped after its last record.
 """
 
 import dataclasses
@@ -48,7 +48,7 @@ from reachgate.store.tables.runs import RunInput, StoredRun
 
 UNDETERMINED = "undetermined"
 MAX_GUESSES = 32
-"""Ways to fill in what one call's record lacks. With more, it is undetermined."""
+"""The most ways to fill in what one call's record lacks. With more, it is undetermined."""
 _SWEEP_FROM = 1000
 
 
@@ -64,7 +64,7 @@ class Change(NamedTuple):
     reason: str
     rule: str | None
     message: str
-    """With `reason` and `rule`, the candidate's. If undetermined, what is missing."""
+    """The candidate's message, like `reason` and `rule`. If undetermined, what is missing."""
 
 
 class Backtest:
@@ -76,9 +76,9 @@ class Backtest:
         since: datetime | None = None,
         agent_id: str | None = None,
     ) -> None:
-        """Calls before `since`, and other agents', count as they really went."""
+        """Calls before `since`, and other agents' calls, keep their recorded verdicts."""
         self.counts = Counter[str]()
-        """So far: `calls`, and of them `changed` and `undetermined`."""
+        """The running totals of `calls`, `changed` and `undetermined`."""
         self._tx, self._policy = tx, candidate.policy
         self._since, self._agent_id = since, agent_id
         self._reconstructor, self._past = (
@@ -91,7 +91,7 @@ class Backtest:
         self._grants = defaultdict[str, dict[str, Grant]](dict)
 
     def changes(self, progress: Callable[[int], None] | None = None) -> Iterator[Change]:
-        """Oldest first. `progress` is told each position, up to `records.end`."""
+        """Yield the changes, oldest first. `progress` gets each position, up to `records.end`."""
         for record in records.stream(self._tx):
             if progress:
                 progress(record.position)
@@ -171,7 +171,7 @@ class Backtest:
             self._since or record.at
         )
         self.counts["calls"] += is_selected
-        if record.claimed_agent:  # Refused before any policy had a say.
+        if record.claimed_agent:  # It was denied before any rule was read.
             return None
         past = self._past(record.revision)
         given = (g for id in (record.agent_id, *record.askers) for g in self._grants[id].values())
@@ -206,7 +206,7 @@ class Backtest:
     def _decide(
         self, variants: list[Call], facts: Facts, history: RebuiltHistory
     ) -> tuple[Decision, str | None]:
-        """Under every answer to each question that the record leaves open, until two disagree."""
+        """Decide under every answer to the record's open questions, until two verdicts differ."""
         first, tried = None, 0
         for index, call in enumerate(variants):
             waiting: list[dict[str, bool]] = [{}]
@@ -225,7 +225,7 @@ class Backtest:
         return first, None
 
     def _as_recorded(self, call: Call, facts: Facts, record: CallRecord) -> Decision:
-        """What a call that really ran uses up under the candidate, as far as that can be told."""
+        """The charges and labels of a call that really ran, under the candidate, where known."""
         decision = Decision(Verdict.ALLOW, Reason.ALLOWED, "", call.arguments)
         decision.grants = record.grants
         if call.operation is None:

@@ -1,4 +1,4 @@
-"""The past as a candidate would have made it: runs, their labels and marks, and its history."""
+"""The backtest's state: runs, labels, marks and history, as a candidate would have made them."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -36,18 +36,18 @@ class RebuiltRun:
     parent_request_id: str | None
     standing: str | None
     recorded: set[str]
-    """The labels that it really had."""
+    """The labels that the run really had."""
     labels: set[str]
     unexplained: set[str] = field(default_factory=set)
     """Recorded labels whose cause is not known yet: its own next call, or another run."""
     marks: set[str] = field(default_factory=set)
     possible_marks: set[str] = field(default_factory=set)
     unknown_results: set[str] = field(default_factory=set)
-    """Operations with a result that was pruned, or that only the candidate would have let run."""
+    """Operations with a result that was pruned, or that only the candidate would have allowed."""
     unknown_arguments: set[str] = field(default_factory=set)
     """Operations that succeeded with masked arguments."""
     lost_entries: Set[str] = frozenset()
-    """Of the context: those that were masked, and whose true values were not kept."""
+    """The context's entries that were masked, and whose true values were not kept."""
 
     @property
     def true(self) -> tuple[Sequence[str], Mapping[str, Any]]:
@@ -74,7 +74,7 @@ class RebuiltTrace:
     """The calls that wait for their outcome."""
 
     def inherit_labels(self, run: RebuiltRun, own: Set[str] = frozenset()) -> None:
-        """Labels that were passed on count, unless the candidate would have given them to none."""
+        """Add the labels that came from other runs, unless the candidate gives them to no run."""
         if passed := run.unexplained - own:
             held = set[str]().union(*(other.labels for other in self.runs.values()))
             dropped = set[str]().union(*(other.drift.missing for other in self.runs.values()))
@@ -83,9 +83,9 @@ class RebuiltTrace:
 
 
 class RebuiltHistory(InMemoryHistory):
-    """What people did, such as an approval or a suspension, is taken as the record shows it.
+    """A call's history. Approvals and suspensions are taken as the record shows them.
 
-    Where the record has no answer, it gives the guess that it was handed, and notes the question.
+    Where the record has no answer, it returns the given guess and notes the question.
     """
 
     def __init__(

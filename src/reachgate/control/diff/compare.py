@@ -85,12 +85,12 @@ def diff(old: Project, new: Project, now: datetime, granted: GrantedPairs = froz
         for narrowing in dict.fromkeys(_widenings(new, old, granted, now))
         if not narrowing.uncertain
     ]
-    reverse_text = {
+    narrowed = {
         (narrowing.agent_id, narrowing.operation) for narrowing in narrowings if narrowing.operation
     }
     found = []
     for widening in widenings:
-        mixed = widening.uncertain or (widening.agent_id, widening.operation) in reverse_text
+        mixed = widening.uncertain or (widening.agent_id, widening.operation) in narrowed
         found.append((Direction.MAY_WIDEN if mixed else Direction.WIDENS, widening, widening.text))
     found += [(Direction.NARROWS, narrowing, narrowing.reverse_text) for narrowing in narrowings]
     found += [(Direction.NEUTRAL, note, note.text) for note in _harmless(old.policy, new.policy)]
@@ -140,7 +140,7 @@ def _uncertain(text: str, operation: str | None = None) -> Widening:
 
 
 def _changed_keys(old: BaseModel, new: BaseModel, ignored: set[str]) -> list[str]:
-    """Compared as JSON, where `true` is not `1`."""
+    """The keys whose values differ. They are compared as JSON, where `true` is not `1`."""
     a, b = (spec.model_dump(mode="json", exclude=ignored) for spec in (old, new))
     return [key for key in a | b if canonical(a.get(key)) != canonical(b.get(key))]
 
@@ -209,7 +209,7 @@ def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widen
 
 
 def _unprotected(old: Project, new: Project) -> Iterator[Widening]:
-    """A tool's module and secret files are out of every `path` only while it is declared."""
+    """Widenings from a changed tool, whose files are protected only while it declares them."""
     for name in old.sites:
         site, kept = old.sites[name], new.sites.get(name)
         if kept and kept.tool.config == site.tool.config:

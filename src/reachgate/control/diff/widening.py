@@ -1,4 +1,4 @@
-"""What one agent's rules and limits could let through under a new policy, and not the old."""
+"""What one agent's rules and limits could allow under a new policy, and not under the old."""
 
 from collections.abc import Iterator, Sequence, Set
 from datetime import datetime
@@ -25,20 +25,20 @@ class Widening(NamedTuple):
     """A reason why a change cannot be proven only to narrow."""
 
     text: str
-    """In words."""
+    """The widening, described for a person."""
     reverse_text: str
-    """The same, for the change that undoes it."""
+    """The description of the change that undoes it."""
     agent_id: str | None = None
     operation: str | None = None
-    """With none, it concerns the whole project."""
+    """If this and `agent_id` are None, the widening concerns the whole project."""
     uncertain: bool = False
-    """What it does to reach cannot be told, in either direction."""
+    """Whether the effect on reach is unknown, in both directions."""
 
 
 def agent_widenings(
     old: Policy, new: Policy, agent: Agent, granted: GrantedPairs, now: datetime
 ) -> Iterator[Widening]:
-    """`agent` is the new policy's."""
+    """The widenings for one agent, which is taken from the new policy."""
     before = old.agents.get(agent.id)
     lenders = [other for other in new.agents.values() if other.spec.lends]
     for name, operation in new.registry.operations.items():
@@ -76,11 +76,11 @@ def _observation(
 
 
 _WideningTexts = Iterator[tuple[str, str, bool]]
-"""What was gained, what undoing it loses, and whether that binds every agent."""
+"""For each widening: its text, its reverse text, and whether it concerns every agent."""
 
 
 class _RulesAndLimits(NamedTuple):
-    """Empty for an agent or an operation that a policy does not have."""
+    """One agent's rules and limits on one operation. Empty if the policy lacks either."""
 
     denies: Sequence[Rule] = ()
     asks: Sequence[Rule] = ()
@@ -88,12 +88,12 @@ class _RulesAndLimits(NamedTuple):
     limits: Sequence[Limit] = ()
 
     @classmethod
-    def of(cls, reach: Reach) -> "_Terms":
+    def of(cls, reach: Reach) -> "_RulesAndLimits":
         return cls(reach.denies, reach.asks, reach.allows, reach.limits)
 
 
 class _AccessChange:
-    """One agent on one operation, before and after."""
+    """One agent's access to one operation, before and after a change."""
 
     def __init__(
         self,
@@ -107,7 +107,7 @@ class _AccessChange:
         self._before, self._after = before, after
 
     def added_access(self) -> _WideningTexts:
-        """Each allow, and each ask of the agent's own, that the old rules do not hold."""
+        """The allows, and the agent's own asks, that the old rules do not contain."""
         allows = [Placed(rule, self._old) for rule in self._before.allows]
         for rule in self._after.allows:
             placed = Placed(rule, self._new)
@@ -160,7 +160,7 @@ class _AccessChange:
                 yield f"no longer {phrase}", f"now {phrase}", False
 
     def removed_context_conditions(self, needs_no_rule: bool) -> _WideningTexts:
-        """What an allow's failed `context` condition kept from asks, grants and observation."""
+        """The calls that a failed `context` condition no longer keeps from asks and grants."""
         before, after = self._before, self._after
         tied = {c.subject for rule in before.allows for c in rule.checks if c.context_test}
         asks = [rule for rule in after.asks if not rule.by_owner]
@@ -185,7 +185,7 @@ class _AccessChange:
                 yield f"is no longer {phrase}{still}", f"is now {phrase}{was}", everyone
 
     def _was_askable(self, new: Placed, allows: Sequence[Placed]) -> bool:
-        """Whether all that it can hold for approval was allowed, or held for the same people."""
+        """Whether each call that a rule can hold was allowed, or held for the same people."""
         is_allow = new.rule.effect is Verdict.ALLOW
         fitting = [
             old.rule

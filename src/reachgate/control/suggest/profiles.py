@@ -19,7 +19,7 @@ _CANNOT_BE_WRITTEN = re.compile(r"[*?\\]|\$\{|^\s|\s$|(^|/)~(/|$)")
 
 
 class BoundedSet:
-    """A set that gives up when it grows past its size, or meets what has no place in it."""
+    """A set whose `items` become None when it grows past its maximum, or is given None."""
 
     def __init__(self, maximum: int) -> None:
         self.items: set[Any] | None = set()
@@ -74,7 +74,7 @@ class ArgumentProfile:
             self._range = min(low, value), max(high, value)
 
     def condition(self) -> dict[str, Any]:
-        """One that held for every value. It is empty where nothing sound can be said."""
+        """A condition that held for every value. It is empty where none is known."""
         if not self._given:
             return {"absent": True} if self._absent else {}
         condition = self._on_each() if len(self._kinds) == 1 else {}
@@ -104,7 +104,7 @@ class ArgumentProfile:
 
 
 class ResourceProfile:
-    """Of one type."""
+    """What the names of one type of resource had in common."""
 
     def __init__(self, type_: str, named_by: Iterable[str]) -> None:
         """`named_by` are the arguments that such names are made of."""
@@ -133,7 +133,7 @@ class ResourceProfile:
         self._deep |= bool(slash) or resource.subtree
 
     def patterns(self) -> list[str]:
-        """Names that were seldom touched twice are examples of a kind, but for tables."""
+        """Patterns for the names. Names that seldom repeat are generalised, except for tables."""
         names, found = self._names.items, None
         few = self._type == TABLE or (len(names or ()) <= 3 and not self._are_ids)
         if names and (few or self._touches >= (5 if self._are_ids else 2) * len(names)):

@@ -15,7 +15,7 @@ class _Representer(SafeRepresenter):
         return True
 
     def represent_text(self, text: str) -> Any:
-        """In double quotes, a character that cannot be seen is the same when it is spelt out."""
+        """Write text in double quotes if it has a colon or a character that needs an escape."""
         style = '"' if not text.isprintable() or ":" in text else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
 
@@ -50,7 +50,7 @@ def as_yaml(suggestion: Suggestion) -> str:
 
 
 def _short(rule: dict[str, Any]) -> dict[str, Any]:
-    """A list of one, and `in`, as people write them."""
+    """A rule in its short form, with no list of one item and no bare `in`."""
     short = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in rule.items()}
     if "constraints" in rule:
         conditions = rule["constraints"].items()

@@ -1,7 +1,7 @@
 """The least policy that admits what an agent really did.
 
 A rule that let calls through is narrowed to them, and keeps the conditions that it had. Denies,
-asks and limits stay as they are: that nothing ran into them does not make them needless.
+asks and limits stay as they are, since one that stopped no call may still be needed.
 """
 
 import os
@@ -41,12 +41,12 @@ _LONGEST_CASE = 600
 @dataclass
 class Suggestion:
     agent: dict[str, Any]
-    """As it would be written."""
+    """The agent's declaration, as it would be written in a file."""
     notes: list[str]
-    """One for each of its rules."""
+    """One note for each of the agent's rules."""
     cases: list[dict[str, Any]]
     calls: int
-    """That it was learned from."""
+    """The number of calls that the suggestion was learned from."""
     left_out: int
     """Calls that ran, but fit no operation of today's registry."""
     unused: list[dict[str, Any]]
@@ -74,7 +74,7 @@ def suggest(
 
 @lru_cache(4096)
 def _identity(rule: Rule) -> str:
-    """What makes a rule the same in two revisions."""
+    """A text that is equal for the same rule in two revisions."""
     return canonical(_dump(rule))
 
 
@@ -123,7 +123,7 @@ class _CallGroup:
         return rule | learned | {key: kept[key] for key in others if key in kept}
 
     def _within(self, type_: str, profile: ResourceProfile) -> list[str]:
-        """A guess at the kind of names must not reach past the rule that it narrows."""
+        """The learned resource patterns, or the base rule's own if they would reach past it."""
         learned, existing = profile.patterns(), self.base.patterns if self.base else []
         if existing and not all(
             any(pattern_within(ResourcePattern(p), q) for q in existing) for p in learned
@@ -230,7 +230,7 @@ class _Learner:
     def _learn(
         self, group: _CallGroup, call: RecordedCall, run: StoredRun, *, exception: bool
     ) -> None:
-        """What a person approved as an exception must go on needing approval."""
+        """Add a call to a group. An approved exception teaches nothing, so it stays held."""
         group.calls += 1
         if exception:
             group.how["with approval"] += 1
@@ -272,7 +272,7 @@ class _Learner:
         return Suggestion(agent, notes, passing, self._calls, self._left_out, unused, granted)
 
     def _passing(self, agent: dict[str, Any], cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """A case has no earlier calls, so one that rested on them is left out."""
+        """The cases that pass. A case has no earlier calls, so one that needs them fails."""
         declared = self._project.policy.declarations
         agents = {**declared.agents, agent["id"]: AgentSpec.model_validate(agent)}
         policy = Policy(declared.model_copy(update={"agents": agents}))
@@ -309,7 +309,7 @@ def _note(group: _CallGroup) -> str:
 def _cases(
     agent: AgentSpec, group: _CallGroup, rule: Mapping[str, Any]
 ) -> Iterator[dict[str, Any]]:
-    """A call that it made, and the same with one argument just out of bounds."""
+    """Two cases: a recorded call, and the same with one argument just out of bounds."""
     if group.example is None:
         return
     name, example, written = group.operation.name, group.example, canonical(rule)
