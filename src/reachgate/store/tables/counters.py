@@ -6,8 +6,9 @@ from decimal import Decimal
 
 from sqlalchemy import BigInteger, bindparam, func, select
 
+from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.facts import Charge, Counter
-from reachgate.policy.limits import ALL_AGENTS, total
+from reachgate.policy.limits import total
 from reachgate.policy.memory import CLOCK_SLACK
 from reachgate.store.engine.locks import operation_lock
 from reachgate.store.engine.prepared import Prepared
@@ -15,8 +16,6 @@ from reachgate.store.engine.transaction import Transaction, from_micros, to_micr
 from reachgate.store.schema import counters, delete_some, hits
 from reachgate.store.tables.windows import Window
 
-_COMMON = f'["{ALL_AGENTS}",'
-"""Begins the key of an operation's own limit, after a shadow's prefix."""
 _USED = Prepared(
     select(counters.c.operation, counters.c.used).where(counters.c.key == bindparam("key"))
 )
@@ -56,7 +55,7 @@ def full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -
     latest = tx.now + timedelta(seconds=counter.window or 0)
     if tx.writes and tx.row(_ANY_LATER, key=counter.key, now=to_micros(latest + CLOCK_SLACK)):
         # The clock was ahead when these calls were counted. They count as if they were made now.
-        if counter.key.startswith(_COMMON):
+        if _can_use_redis(counter):
             Window(tx, counter, request_id).withdraw()
         _take_turns(tx, counter)
         later = (hits.c.key == counter.key) & (hits.c.expires_at > to_micros(latest))
@@ -65,7 +64,7 @@ def full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -
 
 
 def _full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -> datetime | None:
-    if counter.key.startswith(_COMMON):
+    if _can_use_redis(counter):
         until = Window(tx, counter, request_id).full_until(calls)
         if until is not None:
             return from_micros(until) if until else None
@@ -86,7 +85,7 @@ def keys_like(tx: Transaction, prefix: str) -> Iterator[str]:
 def charge(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
     for counter, operation, amount in charges:
         if counter.window:
-            if counter.key.startswith(_COMMON):
+            if _can_use_redis(counter):
                 Window(tx, counter, request_id).take()
             tx.run(_EXPIRE, key=counter.key, now=to_micros(tx.now))
             end = to_micros(tx.now + timedelta(seconds=counter.window))
@@ -100,19 +99,23 @@ def charge(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
 def refund(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
     for counter, operation, amount in charges:
         if counter.window:
-            if counter.key.startswith(_COMMON):
+            if _can_use_redis(counter):
                 Window(tx, counter, request_id).give_back()
             tx.run(_FORGET, key=counter.key, request_id=request_id)
         else:
             _add(tx, counter.key, operation, amount.copy_negate())
 
 
+def _can_use_redis(counter: Counter) -> bool:
+    return counter.key.is_shared and not counter.key.shadow
+
+
 def _take_turns(tx: Transaction, counter: Counter) -> None:
     """Any other counter is an agent's, whose lock its call holds."""
-    if _COMMON in counter.key:
+    if counter.key.is_shared:
         tx.lock(*map(operation_lock, counter.operations))
 
 
-def _add(tx: Transaction, key: str, operation: str, amount: Decimal) -> None:
+def _add(tx: Transaction, key: CounterKey, operation: str, amount: Decimal) -> None:
     used = total([spent(tx, Counter(key, {operation}, None)), amount])
     tx.put(counters, key=key, operation=operation, used=str(used))
