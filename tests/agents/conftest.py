@@ -1,6 +1,6 @@
 import pytest
 
-from tests.agents.standin import standing_in
+from tests.agents.fake_provider import serve_fake_provider
 from tests.agents.support import Shop, project
 
 
@@ -17,19 +17,19 @@ def shop():
 
 
 @pytest.fixture
-def stage(open_gateway, shop):
-    """stage(yaml, script) is a gateway whose agents the script plays. With no YAML, another."""
+def scripted_gateway(open_gateway, shop):
+    """Open a gateway whose model is `script`. With no YAML, open the same project again."""
 
-    def stage(text, script=None, settings="", **options):
+    def scripted_gateway(text, script=None, settings="", **options):
         text = text and project(text, settings)
         gateway = open_gateway(text, functions=shop.functions, **options)
         gateway.add_model("script", script)
         return gateway
 
-    return stage
+    return scripted_gateway
 
 
 @pytest.fixture
-def standin():
-    with standing_in() as server:
+def fake_provider():
+    with serve_fake_provider() as server:
         yield server

@@ -31,7 +31,7 @@ tool:
 
 
 class Shop:
-    """The tool's functions, which list what they did."""
+    """The functions of the tool `shop`. `effects` lists the writes that they made."""
 
     def __init__(self):
         self.effects = []
@@ -54,7 +54,7 @@ class Shop:
 
 
 def calls(*pairs, text="", tokens=0):
-    """calls(("shop.look", {"item": "tea"}), …) is a turn."""
+    """Build a turn from pairs such as ("shop.look", {"item": "tea"})."""
     made = [ToolCall(None, name.replace(".", "__"), arguments) for name, arguments in pairs]
     return Turn(text, made, output_tokens=tokens)
 
@@ -64,15 +64,15 @@ def call(name, **arguments):
 
 
 def last_reply(prompt):
-    """As a turn: the agent answers with what its last call came to."""
+    """A scripted turn in which the agent answers with the outcome of its last call."""
     reply = prompt.rounds[-1].replies[-1]
     return f"{reply['status']}: {reply.get('result') or reply['message']}"
 
 
 class Script:
-    """Each agent's turns, in order: a Turn, a text, or a function from the prompt to either.
+    """A model with fixed turns for each agent: a Turn, a text, or a function of the prompt.
 
-    It keeps no place of its own, so another process can go on with it. The last turn repeats.
+    It keeps no position, so another process can resume the task. The last turn repeats.
     """
 
     def __init__(self, **turns):

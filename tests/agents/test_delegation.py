@@ -39,24 +39,26 @@ HELD = [call("shop.note", text="once"), call("shop.refund", amount=50), last_rep
     ],
     ids=["both may", "only the asker", "only the asked", "lent", "lent but denied"],
 )
-def test_an_asked_agent_may_do_only_what_both_may_unless_it_lends(stage, agents, attempt, answer):
-    gateway = stage(agents, Script(back=[attempt, last_reply]))
+def test_an_asked_agent_may_do_only_what_both_may_unless_it_lends(
+    scripted_gateway, agents, attempt, answer
+):
+    gateway = scripted_gateway(agents, Script(back=[attempt, last_reply]))
     outcome = gateway.run("front", request="Hello.").call("agents.ask", TASK)
     assert outcome.result.startswith(answer)
     asked, made = traced(gateway, request_id=outcome.request_id)
     assert (made["parent_request_id"], made["trace_id"]) == (asked["request_id"], outcome.run_id)
 
 
-def test_lending_does_not_get_round_the_askers_own_ask(stage, shop):
+def test_lending_does_not_get_round_the_askers_own_ask(scripted_gateway, shop):
     own = "ask, operation: shop.refund"
     agents = LENT.replace("deny, operation: shop.note, when: {seen: [confidential]}", own)
-    run = stage(agents, Script(back=[call("shop.refund", amount=1)])).run("front")
+    run = scripted_gateway(agents, Script(back=[call("shop.refund", amount=1)])).run("front")
     assert (run.call("agents.ask", TASK).status, shop.effects) == ("pending", [])
 
 
-def test_the_asked_agent_is_told_who_asks_and_joins_the_tree(stage):
+def test_the_asked_agent_is_told_who_asks_and_joins_the_tree(scripted_gateway):
     script = Script(front=[ASK, last_reply], back=[Turn("Did it.", output_tokens=9)])
-    gateway = stage(PAIR, script)
+    gateway = scripted_gateway(PAIR, script)
     task = gateway.run_agent("front", "Hello.")
     assert (task.output, task.participants, task.tokens) == ("done: Did it.", ["front", "back"], 9)
     assert "from the agent front, not from the user" in script.seen_by("back")[0].opening
@@ -66,24 +68,24 @@ def test_the_asked_agent_is_told_who_asks_and_joins_the_tree(stage):
 
 
 @pytest.mark.databases()
-def test_labels_pass_back_with_the_answer(stage):
-    run = stage(PAIR, Script(back=[call("shop.payroll"), "Seen."])).run("front")
+def test_labels_pass_back_with_the_answer(scripted_gateway):
+    run = scripted_gateway(PAIR, Script(back=[call("shop.payroll"), "Seen."])).run("front")
     assert run.call("shop.note").status == "done"
     run.call("agents.ask", TASK)
     assert run.call("shop.note").status == "denied"
 
 
-def test_labels_pass_on_with_the_task(stage):
-    run = stage(PAIR, Script(back=[call("shop.note"), last_reply])).run("front")
+def test_labels_pass_on_with_the_task(scripted_gateway):
+    run = scripted_gateway(PAIR, Script(back=[call("shop.note"), last_reply])).run("front")
     run.call("shop.payroll")
     assert run.call("agents.ask", TASK).result.startswith("denied")
 
 
 @pytest.mark.databases()
-def test_the_asker_pays_for_the_tokens_too(stage):
+def test_the_asker_pays_for_the_tokens_too(scripted_gateway):
     agents = PAIR.replace("id: front", "id: front\n  limits: [{budget: 10/run, sum: tokens}]")
     spend = Turn("", call("shop.note").calls, output_tokens=10)
-    outcome = stage(agents, Script(back=[spend])).run("front").call("agents.ask", TASK)
+    outcome = scripted_gateway(agents, Script(back=[spend])).run("front").call("agents.ask", TASK)
     assert outcome.status == "failed"
     assert "front is limited to 10/run in tokens" in outcome.message
 
@@ -96,37 +98,37 @@ def chain(length):
 @pytest.mark.parametrize(
     ("length", "refusal"), [(3, "a0 is already working on this"), (8, "passed on 5 times")]
 )
-def test_cycles_and_long_chains_are_refused(stage, length, refusal):
+def test_cycles_and_long_chains_are_refused(scripted_gateway, length, refusal):
     turns = {
         f"a{n}": [call("agents.ask", agent=f"a{(n + 1) % length}", task="You do it."), last_reply]
         for n in range(length)
     }
-    task = stage(chain(length), Script(**turns)).run_agent("a0", "Go.")
+    task = scripted_gateway(chain(length), Script(**turns)).run_agent("a0", "Go.")
     assert refusal in task.output
     assert len(task.participants) == min(length, 6)
 
 
-def test_an_ask_outlasts_the_timeout_of_other_calls(stage):
-    gateway = stage(PAIR, Script(back=["Did it."]), "function_timeout: 1ms")
+def test_an_ask_outlasts_the_timeout_of_other_calls(scripted_gateway):
+    gateway = scripted_gateway(PAIR, Script(back=["Did it."]), "function_timeout: 1ms")
     assert gateway.run("front").call("agents.ask", TASK).result == "Did it."
 
 
 @pytest.mark.databases()
-def test_when_the_asked_agent_is_held_so_is_the_asker(stage, shop):
+def test_when_the_asked_agent_is_held_so_is_the_asker(scripted_gateway, shop):
     script = Script(front=[ASK, last_reply], back=HELD)
     once = "id: front\n  limits: [{operation: agents.ask, rate: 1/run}]"
-    gateway = stage(LENT.replace("id: front", once), script)
+    gateway = scripted_gateway(LENT.replace("id: front", once), script)
     held = gateway.run_agent("front", "Refund me.")
     assert (held.status, held.steps[0].status) == ("pending", "pending")
     assert gateway.approval(held.approvals[0]).operation == "shop.refund"
     gateway.approve(held.approvals[0], by="alice")
-    assert stage(None, script).resume_task(held.run_id).output == "done: done: refunded"
+    assert scripted_gateway(None, script).resume_task(held.run_id).output == "done: done: refunded"
     assert shop.effects == [("note", "once"), ("refund", 50)]
 
 
 @pytest.mark.databases()
-def test_any_host_goes_on_with_a_held_ask_by_making_it_again(stage, shop):
-    gateway = stage(LENT, Script(back=HELD))
+def test_any_host_goes_on_with_a_held_ask_by_making_it_again(scripted_gateway, shop):
+    gateway = scripted_gateway(LENT, Script(back=HELD))
     held = gateway.run("front", request="Refund me.").call("agents.ask", TASK)
     assert (held.status, held.reason) == ("pending", "needs_approval")
     gateway.approve(held.approval_id, by="alice")
@@ -135,17 +137,17 @@ def test_any_host_goes_on_with_a_held_ask_by_making_it_again(stage, shop):
     assert shop.effects == [("note", "once"), ("refund", 50)]
 
 
-def test_another_users_ask_does_not_take_up_a_held_one(stage, shop):
-    gateway = stage(LENT, Script(back=HELD))
+def test_another_users_ask_does_not_take_up_a_held_one(scripted_gateway, shop):
+    gateway = scripted_gateway(LENT, Script(back=HELD))
     held = [gateway.run("front", context={"user": u}).call("agents.ask", TASK) for u in "ab"]
     assert held[0].approval_id != held[1].approval_id
     assert shop.effects == [("note", "once")] * 2
 
 
-def test_an_ask_that_itself_needs_approval_is_resumed(stage):
+def test_an_ask_that_itself_needs_approval_is_resumed(scripted_gateway):
     agents = PAIR.replace("allow, operation: agents.ask", "ask, operation: agents.ask")
     script = Script(front=[ASK, last_reply], back=["Did it."])
-    gateway = stage(agents, script)
+    gateway = scripted_gateway(agents, script)
     held = gateway.run_agent("front", "Go.")
     assert (held.status, script.seen_by("back")) == ("pending", [])
     gateway.approve(held.approvals[0], by="alice")

@@ -47,7 +47,7 @@ def test_the_demo_tells_the_whole_story(cli, folder):
     assert "T-0958" not in words and comments(folder) == []
     replayed = cli("replay", re.search(r"replay (run_\w+)", words)[1])
     assert "I will say so on the ticket." in replayed.stdout
-    assert [cli(verb).exit_code for verb in ("test", "verify")] == [0, 0]
+    assert [cli(command).exit_code for command in ("test", "verify")] == [0, 0]
     assert not Project.load(folder).warnings
 
 
@@ -81,9 +81,9 @@ def test_team_run_shows_progress_apart_from_the_output(cli, folder):
     assert 'Did you mean "ticket"' in cli("team", "run", "tiket").stderr
 
 
-def test_with_a_model_it_uses_that(cli, standin, monkeypatch):
+def test_with_a_model_it_uses_that(cli, fake_provider, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-a-key")
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{standin.url}/openai")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{fake_provider.url}/openai")
     shown = cli("demo", "--model", "m")
     assert shown.exit_code == 0 and "script" not in shown.stdout
     assert "Report\n  Done.\n" in shown.stdout
@@ -108,9 +108,9 @@ def test_the_users_own_git_settings_do_not_reach_it(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", ["teams.md", "function-calling.md"])
-def test_the_examples_in_the_docs_work(page, tmp_path, standin, monkeypatch, write, folder):
+def test_the_examples_in_the_docs_work(page, tmp_path, fake_provider, monkeypatch, write, folder):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-a-key")
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{standin.url}/openai")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{fake_provider.url}/openai")
     monkeypatch.chdir(tmp_path)
     building.build(tmp_path / "reachgate-demo")
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")

@@ -9,7 +9,7 @@ from reachgate import Misuse
 from reachgate.formats.providers import FORMATS
 from reachgate.store import calls
 from reachgate.store.tables import payloads
-from tests.agents.standin import SHAPES, SIGNATURE
+from tests.agents.fake_provider import RESPONSE_BUILDERS, SIGNATURE
 from tests.support import stored_bytes, traced
 
 CLERK = """
@@ -24,8 +24,8 @@ agent:
 
 
 @pytest.fixture
-def gateway(stage):
-    return stage(CLERK)
+def gateway(scripted_gateway):
+    return scripted_gateway(CLERK)
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def run(gateway):
     return gateway.run("clerk", request="Any tea?")
 
 
-def fits(kind, values):
-    """The SDK's own type takes each of them, and drops no key."""
+def assert_sdk_accepts(kind, values):
+    """Check that the SDK's own type accepts each value, and drops no key."""
     adapter = TypeAdapter(kind)
     for value in values:
         checked = adapter.validate_python(value)
@@ -51,8 +51,8 @@ def openai_loop(run, url):
             response = client.chat.completions.create(model="m", messages=history, tools=tools)
             if not (replies := run.handle(response, "openai")):
                 return response.choices[0].message.content
-            fits(chat.ChatCompletionFunctionToolParam, tools)
-            fits(chat.ChatCompletionToolMessageParam, replies)
+            assert_sdk_accepts(chat.ChatCompletionFunctionToolParam, tools)
+            assert_sdk_accepts(chat.ChatCompletionToolMessageParam, replies)
             history += [response.choices[0].message, *replies]
 
 
@@ -66,8 +66,8 @@ def responses_loop(run, url):
             response = client.responses.create(model="m", input=history, tools=tools)
             if not (replies := run.handle(response, "openai-responses")):
                 return response.output_text
-            fits(responses.FunctionToolParam, tools)
-            fits(responses.response_input_param.FunctionCallOutput, replies)
+            assert_sdk_accepts(responses.FunctionToolParam, tools)
+            assert_sdk_accepts(responses.response_input_param.FunctionCallOutput, replies)
             history += [*response.output, *replies]
 
 
@@ -82,9 +82,9 @@ def anthropic_loop(run, url):
             )
             if not (replies := run.handle(response, "anthropic")):
                 return response.content[0].text
-            fits(anthropic.types.ToolParam, tools)
+            assert_sdk_accepts(anthropic.types.ToolParam, tools)
             [message] = replies
-            fits(anthropic.types.ToolResultBlockParam, message["content"])
+            assert_sdk_accepts(anthropic.types.ToolResultBlockParam, message["content"])
             errors = {block["tool_use_id"]: block["is_error"] for block in message["content"]}
             assert errors == {"a": False, "b": True}
             history += [{"role": "assistant", "content": response.content}, *replies]
@@ -110,10 +110,10 @@ LOOPS = dict(zip(FORMATS, (openai_loop, responses_loop, anthropic_loop, gemini_l
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_a_loop_on_the_providers_own_sdk(gateway, run, standin, format):
-    assert LOOPS[format](run, f"{standin.url}/{format}") == "Done."
+def test_a_loop_on_the_providers_own_sdk(gateway, run, fake_provider, format):
+    assert LOOPS[format](run, f"{fake_provider.url}/{format}") == "Done."
 
-    first, second = (json.dumps(sent.body, ensure_ascii=False) for sent in standin.received)
+    first, second = (json.dumps(sent.body, ensure_ascii=False) for sent in fake_provider.received)
     assert "shop__look" in first and "shop__payroll" not in first
     assert "stock" in second and "permission denied" in second
     assert SIGNATURE in second or format == "openai"
@@ -125,10 +125,10 @@ def test_a_loop_on_the_providers_own_sdk(gateway, run, standin, format):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_plain_dicts_are_handled_and_their_tokens_counted(stage, format):
-    run = stage(CLERK.replace("1000/day", "30/day")).run("clerk")
-    assert "stock" in str(run.handle(SHAPES[format](True), format))
-    assert run.handle(SHAPES[format](False), format) == []
+def test_plain_dicts_are_handled_and_their_tokens_counted(scripted_gateway, format):
+    run = scripted_gateway(CLERK.replace("1000/day", "30/day")).run("clerk")
+    assert "stock" in str(run.handle(RESPONSE_BUILDERS[format](True), format))
+    assert run.handle(RESPONSE_BUILDERS[format](False), format) == []
     assert run.call("shop.note").reason == "budget_exhausted"
 
 
@@ -146,12 +146,12 @@ def test_plain_dicts_are_handled_and_their_tokens_counted(stage, format):
     ],
 )
 def test_the_message_alone_will_do(run, format, part):
-    assert "stock" in str(run.handle(part(SHAPES[format](True)), format))
+    assert "stock" in str(run.handle(part(RESPONSE_BUILDERS[format](True)), format))
 
 
 def test_a_message_in_another_format_is_an_error_and_not_an_end(run):
     for format in FORMATS:
-        others = [SHAPES[other](True) for other in FORMATS if other != format]
+        others = [RESPONSE_BUILDERS[other](True) for other in FORMATS if other != format]
         for message in (*others, "Hello.", None):
             with pytest.raises(Misuse, match="is not a model's message"):
                 run.handle(message, format)
@@ -226,7 +226,7 @@ def test_a_secret_argument_is_not_kept_in_the_models_words(gateway, run, folder)
     assert b"With ***." in stored_bytes(folder) and b"pin-9z8y7x" not in stored_bytes(folder)
 
 
-def test_calls_overlap_up_to_the_limit(stage, shop):
+def test_calls_overlap_up_to_the_limit(scripted_gateway, shop):
     running, peaks = set(), []
     three = asyncio.Barrier(3)
 
@@ -237,7 +237,7 @@ def test_calls_overlap_up_to_the_limit(stage, shop):
         running.remove(text)
 
     shop.functions["shop.note"] = note
-    run = stage(CLERK, settings="max_parallel_calls: 3").run("clerk")
+    run = scripted_gateway(CLERK, settings="max_parallel_calls: 3").run("clerk")
     message = chat(*[("shop__note", f'{{"text": "{n}"}}') for n in range(9)])
     assert len(asyncio.run(run.ahandle(message, "openai"))) == 9
     assert max(peaks) == 3
@@ -247,13 +247,15 @@ def test_calls_overlap_up_to_the_limit(stage, shop):
     ("ids", "order"),
     [("ab", ["shop__look", "shop__note"]), ([None] * 2, ["shop__note", "shop__look"])],
 )
-def test_replies_come_as_they_finish_unless_only_their_order_matches_them(stage, shop, ids, order):
+def test_replies_come_as_they_finish_unless_only_their_order_matches_them(
+    scripted_gateway, shop, ids, order
+):
     async def note(text=""):
         while not any(made["status"] == "done" for made in traced(gateway)):
             await asyncio.sleep(0.01)
 
     shop.functions["shop.note"] = note
-    gateway = stage(CLERK)
+    gateway = scripted_gateway(CLERK)
     parts = [
         {"function_call": {"id": ids[0], "name": "shop__note"}},
         {"function_call": {"id": ids[1], "name": "shop__look", "args": {"item": "tea"}}},

@@ -7,7 +7,7 @@ import pytest
 
 import reachgate
 from reachgate.agents import scheduler
-from tests.agents.standin import chat
+from tests.agents.fake_provider import chat
 from tests.agents.support import Script, call, last_reply, project
 from tests.server.serving import serving
 from tests.support import eventually
@@ -45,25 +45,27 @@ def poll(server, location, status):
 
 
 def test_a_team_runs_in_the_background_goes_on_once_approved_and_calls_back(
-    serve, standin, shop, monkeypatch
+    serve, fake_provider, shop, monkeypatch
 ):
     monkeypatch.setattr(scheduler, "_POLL_SECONDS", 0.02)
     turns = [call("shop.note"), call("shop.refund", amount=5), last_reply]
-    with serve(turns, f", callback: {{url: '{standin.url}/hook', secret: s3cret-9x}}") as server:
+    with serve(
+        turns, f", callback: {{url: '{fake_provider.url}/hook', secret: s3cret-9x}}"
+    ) as server:
         started = server.post(START, server.host, {"request": "Refund me."})
         assert started.status_code == 202
         location = started.headers["location"]
         held = poll(server, location, "pending")
-        eventually(lambda: standin.received)
+        eventually(lambda: fake_provider.received)
         server.gateway.approve(held["approvals"][0], by="alice")
         done = poll(server, location, "done")
         assert (done["output"], done["participants"]) == ("done: refunded", ["clerk"])
         assert len(server.get(f"{location}/messages", server.host).json()) == 4
         assert server.post(f"{location}/resume", server.host).json() == done
-        eventually(lambda: len(standin.received) == 2)
-    assert [sent.body["type"] for sent in standin.received] == ["team.pending", "team.done"]
-    assert standin.received[1].body["data"] == done
-    assert "webhook-signature" in standin.received[1].headers
+        eventually(lambda: len(fake_provider.received) == 2)
+    assert [sent.body["type"] for sent in fake_provider.received] == ["team.pending", "team.done"]
+    assert fake_provider.received[1].body["data"] == done
+    assert "webhook-signature" in fake_provider.received[1].headers
     assert shop.effects == [("note", ""), ("refund", 5)]
 
 
@@ -83,7 +85,9 @@ def test_only_a_host_or_an_admin_starts_or_reads_a_team(serve):
         assert [answer.status_code for answer in refused] == [403] * 4 + [422, 404, 404]
 
 
-def test_starts_are_bounded_and_idempotent_and_outlive_a_restart(serve, stage, shop, monkeypatch):
+def test_starts_are_bounded_and_idempotent_and_outlive_a_restart(
+    serve, scripted_gateway, shop, monkeypatch
+):
     monkeypatch.setattr(scheduler, "MAX_IN_BACKGROUND", 1)
     with serve([call("shop.note"), lambda prompt: asyncio.Event().wait()]) as server:
         first, again, other = (
@@ -93,7 +97,7 @@ def test_starts_are_bounded_and_idempotent_and_outlive_a_restart(serve, stage, s
         assert other.status_code == 429
         eventually(lambda: shop.effects)
 
-    gateway = stage(None, Script(clerk=[last_reply]))
+    gateway = scripted_gateway(None, Script(clerk=[last_reply]))
     following = asyncio.run_coroutine_threadsafe(
         gateway.scheduler.follow(), gateway.pipeline.loop_thread.loop
     )
@@ -112,12 +116,12 @@ def test_function_calling_works_on_a_remote_gateway(serve):
 
 
 @pytest.mark.parametrize("is_remote", [False, True])
-@pytest.mark.parametrize(("verb", "name"), [("run_team", "desk"), ("run_agent", "clerk")])
-def test_a_program_runs_teams_and_agents_alike_on_a_server(serve, shop, is_remote, verb, name):
+@pytest.mark.parametrize(("method", "name"), [("run_team", "desk"), ("run_agent", "clerk")])
+def test_a_program_runs_teams_and_agents_alike_on_a_server(serve, shop, is_remote, method, name):
     turns = [call("shop.note"), call("shop.refund", amount=5), last_reply]
     with serve(turns) as server, reachgate.Gateway.connect(server.url, server.host) as remote:
         gateway, seen = remote if is_remote else server.gateway, []
-        run = getattr(gateway, verb)
+        run = getattr(gateway, method)
         held = run(name, "退款", context={"customer": 7}, watch=seen.append)
         assert (held.status, held) == ("pending", server.gateway.task(held.run_id))
         assert (seen[-1].run_id, seen[-1].status) == (held.run_id, "pending")

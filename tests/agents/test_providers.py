@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.agents.standin import SHAPES, SIGNATURE, chat
+from tests.agents.fake_provider import RESPONSE_BUILDERS, SIGNATURE, chat
 from tests.agents.support import project
 from tests.support import stored_bytes
 
@@ -19,52 +19,60 @@ agent:
 KEY = "sk-canary-4d5e6f7a"
 
 
-def served_by(standin, api, more=""):
-    provider = f"{{api: {api}, url: '{standin.url}/{api}'{more}}}"
+def provider_settings(fake_provider, api, more=""):
+    provider = f"{{api: {api}, url: '{fake_provider.url}/{api}'{more}}}"
     model = "gpt-6.1-sol" if api == "openai-responses" else "m"  # One that is known to reason.
     return f"agents: {{model: 'near:{model}', providers: {{near: {provider}}}}}"
 
 
-@pytest.mark.parametrize("api", SHAPES)
-def test_an_agent_runs_on_each_provider_and_is_resumed_on_it(stage, standin, monkeypatch, api):
+@pytest.mark.parametrize("api", RESPONSE_BUILDERS)
+def test_an_agent_runs_on_each_provider_and_is_resumed_on_it(
+    scripted_gateway, fake_provider, monkeypatch, api
+):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY"):
         monkeypatch.setenv(name, KEY)
-    gateway = stage(CLERK, settings=served_by(standin, api))
+    gateway = scripted_gateway(CLERK, settings=provider_settings(fake_provider, api))
     held = gateway.run_agent("clerk", "Any tea?")
     assert held.status == "pending", held.message
     gateway.approve(held.approvals[0], by="alice")
-    task = stage(None).resume_task(held.run_id)
+    task = scripted_gateway(None).resume_task(held.run_id)
     assert (task.output, task.tokens) == ("Done.", 30), task.message
 
-    last = json.dumps(standin.received[-1].body, ensure_ascii=False)
+    last = json.dumps(fake_provider.received[-1].body, ensure_ascii=False)
     assert all(words in last for words in ("Be brief.", "Any tea?", "stock", "refunded"))
     assert SIGNATURE in last or api == "openai"
-    assert KEY not in str(standin.received), "a provider's key went to another address"
+    assert KEY not in str(fake_provider.received), "a provider's key went to another address"
 
 
-def test_a_bare_name_means_openai(stage, standin, monkeypatch):
+def test_a_bare_name_means_openai(scripted_gateway, fake_provider, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{standin.url}/openai")
-    stage(CLERK).run_agent("clerk", "Any tea?", model="gpt-4o-mini")
-    [(headers, body)] = standin.received
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{fake_provider.url}/openai")
+    scripted_gateway(CLERK).run_agent("clerk", "Any tea?", model="gpt-4o-mini")
+    [(headers, body)] = fake_provider.received
     assert body["model"] == "gpt-4o-mini" and f"Bearer {KEY}" in headers.values()
 
 
-def test_a_providers_error_is_told_without_the_key(stage, standin, monkeypatch, folder):
+def test_a_providers_error_is_told_without_the_key(
+    scripted_gateway, fake_provider, monkeypatch, folder
+):
     monkeypatch.setenv("NEAR_KEY", KEY)
-    standin.answer = 401, {"error": {"message": f"Incorrect API key: {KEY}"}}
-    gateway = stage(CLERK, settings=served_by(standin, "openai", ", api_key: '${env:NEAR_KEY}'"))
+    fake_provider.answer = 401, {"error": {"message": f"Incorrect API key: {KEY}"}}
+    gateway = scripted_gateway(
+        CLERK, settings=provider_settings(fake_provider, "openai", ", api_key: '${env:NEAR_KEY}'")
+    )
     task = gateway.run_agent("clerk", "Any tea?")
     assert task.status == "failed" and "Incorrect API key: ***" in task.message
     gateway.close()
     assert KEY.encode() not in stored_bytes(folder)
 
 
-def test_an_answer_that_was_cut_off_runs_nothing(stage, standin):
+def test_an_answer_that_was_cut_off_runs_nothing(scripted_gateway, fake_provider):
     answer = chat(True)
     answer["choices"][0]["finish_reason"] = "length"
-    standin.answer = 200, answer
-    task = stage(CLERK, settings=served_by(standin, "openai")).run_agent("clerk", "Any tea?")
+    fake_provider.answer = 200, answer
+    task = scripted_gateway(CLERK, settings=provider_settings(fake_provider, "openai")).run_agent(
+        "clerk", "Any tea?"
+    )
     assert (task.status, task.tokens) == ("failed", 15) and "cut off" in task.message
 
 

@@ -2,13 +2,13 @@ import asyncio
 
 from mcp import Client, StdioServerParameters
 
-from tests.agents.standin import chat
+from tests.agents.fake_provider import chat
 from tests.support import REACHGATE
 
 
-def test_an_mcp_client_on_stdio_can_ask_another_agent(write, folder, standin):
-    url = f"{standin.url}/openai"
-    standin.answer = 200, chat(False)
+def test_an_mcp_client_on_stdio_can_ask_another_agent(write, folder, fake_provider):
+    url = f"{fake_provider.url}/openai"
+    fake_provider.answer = 200, chat(False)
     write(f"""
         settings: {{agents: {{model: "local:m", providers: {{local: {{url: "{url}"}}}}}}}}
         agent: {{id: front, policies: [{{effect: allow, operation: agents.ask}}]}}
@@ -23,4 +23,4 @@ def test_an_mcp_client_on_stdio_can_ask_another_agent(write, folder, standin):
 
     answer = asyncio.run(ask())
     assert not answer.is_error, answer.content
-    assert "Look." in str(standin.received[0].body)
+    assert "Look." in str(fake_provider.received[0].body)

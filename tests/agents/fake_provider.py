@@ -1,4 +1,4 @@
-"""A server on loopback that answers in each provider's shape, and keeps what it is sent.
+"""A fake model provider on loopback. It answers in each API's format, and records requests.
 
 It reasons, calls `shop.look` and `shop.refund`, and once it has replies says "Done.".
 """
@@ -78,11 +78,16 @@ def gemini(first):
     return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "m"}
 
 
-SHAPES = {"openai": chat, "openai-responses": responses, "anthropic": messages, "gemini": gemini}
+RESPONSE_BUILDERS = {
+    "openai": chat,
+    "openai-responses": responses,
+    "anthropic": messages,
+    "gemini": gemini,
+}
 
 
 def as_events(message):
-    """Anthropic's stream, which its SDK insists on for an answer that may be long."""
+    """Convert a message to Anthropic's event stream, which its SDK requires for long answers."""
     yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
         yield {"type": "content_block_start", "index": index, "content_block": block}
@@ -102,7 +107,7 @@ class Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(int(self.headers["content-length"]))
         body = json.loads(raw)
         self.server.received.append(Received(dict(self.headers), body))
-        shape = SHAPES.get(self.path.split("/")[1], lambda first: {})
+        shape = RESPONSE_BUILDERS.get(self.path.split("/")[1], lambda first: {})
         status, answer = self.server.answer or (200, shape(b"request_id" not in raw))
         kind, text = "application/json", json.dumps(answer)
         if body.get("stream") and status == 200:
@@ -119,8 +124,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def standing_in():
-    """Each provider is at `url`/FORMAT. Set `answer` to a status and a body, to force them."""
+def serve_fake_provider():
+    """Serve each API at `url`/FORMAT. Set `answer` to a status and a body to force a response."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.received, server.answer = [], None
