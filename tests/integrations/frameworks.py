@@ -1,6 +1,6 @@
-"""Each real framework behind one form: `await drive(run, functions, calls)`.
+"""One way to run each real framework: `await drive(run, functions, calls)`.
 
-A scripted model makes the calls in one turn. What it then reads of each comes back as text.
+A scripted model makes the calls in one turn. The replies that it gets are returned as text.
 """
 
 import asyncio
@@ -46,13 +46,13 @@ class ChatModel(GenericFakeChatModel):
         return self
 
 
-def asking(calls):
+def tool_call_message(calls):
     listed = [{"name": n, "args": a, "id": str(i)} for i, (n, a) in enumerate(calls)]
     return AIMessage("", tool_calls=listed)
 
 
 def langchain_agent(run, tools, calls, **options):
-    model = ChatModel(messages=iter([asking(calls), AIMessage("Done.")]))
+    model = ChatModel(messages=iter([tool_call_message(calls), AIMessage("Done.")]))
     return create_agent(model, tools, middleware=[langchain.Govern(run, "shop", **options)])
 
 
@@ -70,11 +70,13 @@ async def drive_langchain(run, functions, calls):
 
 
 async def drive_langgraph(run, functions, calls):
-    """A graph of one's own, run by the blocking form."""
+    """Run a hand-built graph, through the blocking API."""
     graph = StateGraph(MessagesState)
     graph.add_node("tools", langchain.Govern(run, "shop").tool_node(langchain_tools(functions)))
     graph.add_edge(START, "tools")
-    return replies(await asyncio.to_thread(graph.compile().invoke, {"messages": [asking(calls)]}))
+    return replies(
+        await asyncio.to_thread(graph.compile().invoke, {"messages": [tool_call_message(calls)]})
+    )
 
 
 async def drive_pydantic_ai(run, functions, calls, ungoverned=(), **options):

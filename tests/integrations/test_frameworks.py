@@ -122,7 +122,7 @@ def test_an_echo_of_a_secret_argument_is_masked(drive, gateway, folder, fails):
 
 
 class ReadTimeout(Exception):
-    """As HTTP clients have, unrelated to TimeoutError."""
+    """A timeout like those of HTTP clients, which does not inherit from TimeoutError."""
 
 
 @pytest.mark.parametrize("error", [TimeoutError, ConnectionResetError, ReadTimeout])

@@ -44,7 +44,7 @@ PROJECT = """
 
 
 @pytest.fixture
-def work(folder, write):
+def workspace(folder, write):
     write(PROJECT)
     for name in ("src/app.py", "hr/pay.csv", "config/.env", "README.md"):
         write("", f"../work/{name}")
@@ -52,12 +52,12 @@ def work(folder, write):
 
 
 class Conversation:
-    def __init__(self, cli, work, session="abc123", options=()):
+    def __init__(self, cli, workspace, session="abc123", options=()):
         self._cli, self._options, self._ids = cli, options, itertools.count()
         self._common = {
             "session_id": session,
             "transcript_path": "/home/alice/.claude/projects/x/transcript.jsonl",
-            "cwd": str(work),
+            "cwd": str(workspace),
             "permission_mode": "default",
         }
 
@@ -87,8 +87,8 @@ class Conversation:
 
 
 @pytest.fixture
-def claude(cli, work):
-    return Conversation(cli, work)
+def claude(cli, workspace):
+    return Conversation(cli, workspace)
 
 
 @pytest.fixture
@@ -96,38 +96,40 @@ def trace(cli):
     return lambda: json_lines(cli("trace", "--json").stdout)
 
 
-def test_an_allowed_call_is_left_to_claude_codes_own_prompt(claude, work, trace):
-    assert claude.before("Write", file_path=f"{work}/src/新.py", content="x") == {}
-    assert claude.after(tool_response={"filePath": f"{work}/src/新.py", "success": True}) == {}
+def test_an_allowed_call_is_left_to_claude_codes_own_prompt(claude, workspace, trace):
+    assert claude.before("Write", file_path=f"{workspace}/src/新.py", content="x") == {}
+    assert claude.after(tool_response={"filePath": f"{workspace}/src/新.py", "success": True}) == {}
     [call] = trace()
     assert (call["resources"], call["status"]) == (["path:work/src/新.py"], "done")
 
 
-def test_approve_skips_that_prompt_only_for_what_is_allowed(cli, work):
-    claude = Conversation(cli, work, options=["--approve"])
+def test_approve_skips_that_prompt_only_for_what_is_allowed(cli, workspace):
+    claude = Conversation(cli, workspace, options=["--approve"])
     assert claude.before("Bash", command="git status") == {"permissionDecision": "allow"}
     assert "permission denied" in claude.refusal("Bash", command="rm x")
 
 
-def test_files(claude, work, folder):
-    (work / "src/link").symlink_to(work / "config/.env")
-    assert claude.before("Read", file_path=f"{work}/README.md", offset=10, limit=50) == {}
-    assert "permission denied" in claude.refusal("Edit", file_path=f"{work}/README.md")
-    assert "Ask the user." in claude.refusal("Read", file_path=f"{work}/src/link")
+def test_files(claude, workspace, folder):
+    (workspace / "src/link").symlink_to(workspace / "config/.env")
+    assert claude.before("Read", file_path=f"{workspace}/README.md", offset=10, limit=50) == {}
+    assert "permission denied" in claude.refusal("Edit", file_path=f"{workspace}/README.md")
+    assert "Ask the user." in claude.refusal("Read", file_path=f"{workspace}/src/link")
     assert "outside" in claude.refusal("Read", file_path="/absent/x")
     assert "gateway's own" in claude.refusal("Read", file_path=f"{folder}/reachgate.yaml")
-    assert "guard" in claude.refusal("Write", file_path=f"{work}/src/.claude/settings.json")
-    assert "permission denied" in claude.refusal("NotebookEdit", notebook_path=f"{work}/a.ipynb")
+    assert "guard" in claude.refusal("Write", file_path=f"{workspace}/src/.claude/settings.json")
+    assert "permission denied" in claude.refusal(
+        "NotebookEdit", notebook_path=f"{workspace}/a.ipynb"
+    )
 
 
-def test_a_search_touches_its_whole_folder(claude, work, trace):
+def test_a_search_touches_its_whole_folder(claude, workspace, trace):
     assert claude.before("Grep", pattern="a|b", path="src", **{"-i": True}) == {}
-    assert claude.before("Grep", pattern="a", path=f"{work}/README.md") == {}
+    assert claude.before("Grep", pattern="a", path=f"{workspace}/README.md") == {}
     assert claude.before("Glob", pattern="src/**/*.{py,md}") == {}
     touched = ["path:work/src/**", "path:work/README.md", "path:work/src/**"]
     assert [call["resource"] for call in trace()] == touched
     assert ".env" in claude.refusal("Grep", pattern="KEY")
-    assert ".env" in claude.refusal("Grep", pattern="KEY", cwd=f"{work}/src")
+    assert ".env" in claude.refusal("Grep", pattern="KEY", cwd=f"{workspace}/src")
     assert "outside" in claude.refusal("Glob", pattern="/absent/*", path="src")
     assert "cannot be told" in claude.refusal("Glob", pattern="*/../../**", path="src")
 
@@ -175,15 +177,15 @@ def test_a_held_line_runs_after_approval(claude, cli, trace):
     assert claude.before("Bash", command="git push") == {}
 
 
-def test_a_conversation_is_one_run_with_the_users_prompts(claude, cli, work, trace):
+def test_a_conversation_is_one_run_with_the_users_prompts(claude, cli, workspace, trace):
     page = {"url": "https://docs.example/页", "prompt": "Sum it up"}
     claude.refusal("WebFetch", **page)
     assert claude.send("UserPromptSubmit", prompt="请看 https://docs.example/页") == {}
     assert claude.before("WebFetch", **page) == {}
-    claude.before("Read", file_path=f"{work}/hr/pay.csv")
+    claude.before("Read", file_path=f"{workspace}/hr/pay.csv")
     assert "confidential" in claude.refusal("WebFetch", **page)
     assert len({call["run_id"] for call in trace()}) == 1
-    assert "request" in Conversation(cli, work, "another").refusal("WebFetch", **page)
+    assert "request" in Conversation(cli, workspace, "another").refusal("WebFetch", **page)
 
 
 @pytest.mark.parametrize(
@@ -215,17 +217,17 @@ def test_changed_input_needs_the_users_word_and_the_output_is_masked(claude):
     }
 
 
-def test_a_tool_is_registered_or_named_as_ungoverned_or_refused(claude, cli, work):
+def test_a_tool_is_registered_or_named_as_ungoverned_or_refused(claude, cli, workspace):
     assert claude.before("mcp__docs__search", query="x") == {}
     assert "not registered" in claude.refusal("PowerShell", command="ls")
-    named = Conversation(cli, work, options=["--ungoverned", "mcp__reach__*"])
+    named = Conversation(cli, workspace, options=["--ungoverned", "mcp__reach__*"])
     assert named.before("mcp__reach__notes") == named.after(tool_response="x") == {}
 
 
 @pytest.mark.parametrize(
     "text", ["", "{", "[]", "{}", '{"hook_event_name": "PreToolUse", "tool_name": "Read"}']
 )
-def test_unusable_input_blocks(cli, work, text):
+def test_unusable_input_blocks(cli, workspace, text):
     result = cli("hook", "claude-code", input=text)
     assert (result.exit_code, result.stdout) == (2, "")
 
@@ -256,15 +258,15 @@ def test_a_failure_of_its_own_blocks(claude, folder, write, options, files, caus
     assert cause in ended.stderr
 
 
-def test_with_a_server(cli, folder, work, monkeypatch):
+def test_with_a_server(cli, folder, workspace, monkeypatch):
     page = {"url": "https://docs.example/a"}
     with serving(folder) as server:
-        claude = Conversation(cli, work, options=["--url", server.url])
+        claude = Conversation(cli, workspace, options=["--url", server.url])
         monkeypatch.setenv("REACHGATE_KEY", server.key("host"))
         claude.send("UserPromptSubmit", prompt="Read https://docs.example/a")
         assert claude.before("WebFetch", **page) == claude.after(tool_response="text") == {}
 
-        claude = Conversation(cli, work, "another", ["--url", server.url])
+        claude = Conversation(cli, workspace, "another", ["--url", server.url])
         monkeypatch.setenv("REACHGATE_KEY", server.key("agent", "claude"))
         claude.send("UserPromptSubmit", prompt="Read https://docs.example/a")
         assert "request" in claude.refusal("WebFetch", **page)
@@ -294,7 +296,7 @@ class TestInstall:
 
     @pytest.fixture
     def fire(self, install, settings, workspace):
-        """As Claude Code runs the entry."""
+        """Run the installed hook command in the way that Claude Code does."""
         install()
         [group] = json.loads(settings.read_bytes())["hooks"]["PreToolUse"]
 

@@ -113,7 +113,7 @@ PIECES = (
 
 
 def check_against_bash(text, folder):
-    """Bash has no programs here: it only says which it was asked for."""
+    """Compare the parser with bash, which has no programs here and only reports their names."""
     try:
         line = parse_line(text, str(folder))
     except Refused:
