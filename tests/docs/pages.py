@@ -26,7 +26,7 @@ NOT_RUN = {
     ("docs/deployment.md", "pip install "): _INSTALLS,
     ("docs/deployment.md", "docker compose "): "It needs Docker, and images from the network.",
 }
-"""The only commands that the tests pass over, by their page and their first words, and why."""
+"""The only commands that the tests skip, by page and first words, each with the reason."""
 
 _BLOCK = re.compile(
     r"(?:`(?P<file>[\w/]+\.\w+)`:\n\n)?^ *(?P<fence>```+|~~~+)(?P<language>[^\n]*)\n"
@@ -36,7 +36,7 @@ _BLOCK = re.compile(
 
 
 class Example(NamedTuple):
-    """A block; or, from a shell's block, one command."""
+    """One code block, or one command from a shell block."""
 
     language: str
     text: str

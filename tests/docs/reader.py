@@ -1,4 +1,4 @@
-"""A reader who does what a page says, from top to bottom.
+"""Runs the examples on a page of the manual, from top to bottom.
 
 | A block of | Is |
 |---|---|
@@ -29,39 +29,41 @@ from tests.docs.pages import NOT_RUN, examples, text_of
 from tests.support import free_port
 
 _SERVES = re.compile(r"reachgate (-C \S+ )?(serve|demo [^#]*--serve)\b")
-_ONLY_A_VERB = re.compile(r"reachgate (?:'[^']*'|[^'|&<>;#])*(#.*)?")
-_KEEPS_A_VERBS_OUTPUT = re.compile(r"(?:export )?(?P<name>\w+)=\$\((?P<verb>reachgate [\w -]*)\)")
-_VARIES = re.compile(r"[0-9a-f]{20,}|\d+\.\d+(?= ?m?s\b)")
-"""Ids, and times taken."""
+_PLAIN_COMMAND = re.compile(r"reachgate (?:'[^']*'|[^'|&<>;#])*(#.*)?")
+_CAPTURED_COMMAND = re.compile(r"(?:export )?(?P<name>\w+)=\$\((?P<command>reachgate [\w -]*)\)")
+_VARIABLE_TEXT = re.compile(r"[0-9a-f]{20,}|\d+\.\d+(?= ?m?s\b)")
+"""Ids and durations, which differ between runs."""
 
 
-class Reader(contextlib.ExitStack):
-    """It works in the current folder and environment, and changes both as a shell would."""
+class PageRunner(contextlib.ExitStack):
+    """Runs one page's examples. It changes the current folder and environment as a shell would."""
 
     def __init__(self, path):
         super().__init__()
         self.path, self.port = path, free_port()
         not_run = tuple(start for page, start in NOT_RUN if page == path)
-        self.left = [example for example in examples(path) if not example.text.startswith(not_run)]
+        self.remaining = [
+            example for example in examples(path) if not example.text.startswith(not_run)
+        ]
         self.names = {}
-        """Those of the Python examples."""
+        """The global names that the page's Python examples share."""
         self.printed = []
-        self._stand_ins = {"127.0.0.1:8000": f"127.0.0.1:{self.port}"}
+        self._substitutions = {"127.0.0.1:8000": f"127.0.0.1:{self.port}"}
 
-    def stand_in(self, written, local):
-        """For a host or a download, which a test cannot have."""
+    def substitute(self, written, local):
+        """Replace a host or a download in the examples with a local one."""
         assert written in text_of(self.path)
-        self._stand_ins[written] = str(local)
+        self._substitutions[written] = str(local)
 
     def read(self, until=None):
         """Follow the examples: to the end, or up to the next one that holds this text."""
-        assert until is None or any(until in example.text for example in self.left), until
-        while self.left and (until is None or until not in self.left[0].text):
+        assert until is None or any(until in example.text for example in self.remaining), until
+        while self.remaining and (until is None or until not in self.remaining[0].text):
             self.follow()
 
     def follow(self):
         """Follow one example."""
-        language, _, file, shown = self.left[0]
+        language, _, file, shown = self.remaining[0]
         text = self.take()
         if language == "sh":
             expect(shown, self.run(text, _exit_status(text, shown)))
@@ -77,9 +79,9 @@ class Reader(contextlib.ExitStack):
             self.save(text, file or "reachgate.yaml")
 
     def take(self):
-        """The next example, for a test that knows where it belongs."""
-        text = self.left.pop(0).text
-        for written, local in self._stand_ins.items():
+        """Remove the next example and return its text, for a test that handles it itself."""
+        text = self.remaining.pop(0).text
+        for written, local in self._substitutions.items():
             text = text.replace(written, local)
         return text
 
@@ -103,17 +105,17 @@ class Reader(contextlib.ExitStack):
         self.printed.append(output.getvalue())
 
     def run(self, line, status=0):
-        """One command of a shell, and what it printed."""
+        """Run one shell command, and return what it printed."""
         line = re.sub(r"\b([a-z]+_)…", self._latest_id, line)
         if _SERVES.match(line):
             exited, output = self._serve(line)
-        elif _ONLY_A_VERB.fullmatch(line):
-            exited, output = _in_this_process(line)
-        elif kept := _KEEPS_A_VERBS_OUTPUT.fullmatch(line):
-            exited, output = _in_this_process(kept["verb"])
+        elif _PLAIN_COMMAND.fullmatch(line):
+            exited, output = _run_in_process(line)
+        elif kept := _CAPTURED_COMMAND.fullmatch(line):
+            exited, output = _run_in_process(kept["command"])
             os.environ[kept["name"]] = output.rstrip("\n")
         else:
-            exited, output = _in_a_shell(line)
+            exited, output = _run_in_shell(line)
         assert exited == status, f"$ {line}\n{output}"
         self.printed.append(output)
         return output
@@ -122,7 +124,7 @@ class Reader(contextlib.ExitStack):
         return re.findall(rf"\b{placeholder[1]}[0-9a-f]+\b", "\n".join(self.printed))[-1]
 
     def _serve(self, line):
-        """As in another terminal, until the page ends; and on loopback, whatever the line says."""
+        """Start a server that runs until the page ends. It always listens on loopback."""
         command = f"exec {line.partition('#')[0]} --port {self.port}"
         command += " --host 127.0.0.1" if "--host" in line else ""
         log = self.enter_context((Path.home() / "server.log").open("w+"))
@@ -135,15 +137,15 @@ class Reader(contextlib.ExitStack):
         return server.wait(), Path(log.name).read_text()
 
 
-def _in_this_process(line):
-    """It saves a start of Python. The shell still makes the words."""
+def _run_in_process(line):
+    """Run a `reachgate` command without starting Python. The shell still splits the words."""
     words = subprocess.check_output(["bash", "-euc", rf"printf '%s\0' {line}"], text=True)
     result = CliRunner().invoke(main, words.split("\0")[1:-1], catch_exceptions=False)
     return result.exit_code, result.output
 
 
-def _in_a_shell(line):
-    """Its variables and its folder last, for the next command."""
+def _run_in_shell(line):
+    """Run a command in bash, and keep its variables and folder for the next command."""
     done = subprocess.run(
         ["bash", "-aeuo", "pipefail", "-c", f"{{ {line}\n}} >&2\n(exit $?)\nenv -0"],
         stdin=subprocess.DEVNULL,
@@ -163,7 +165,7 @@ def _exit_status(line, shown):
 
 
 def expect(shown, printed):
-    """Spacing aside, so that JSON can be shown on one line."""
-    wanted, found = ("".join(_VARIES.sub("0", text).split()) for text in (shown, printed))
+    """Check that the output has what the page shows, ignoring white space."""
+    wanted, found = ("".join(_VARIABLE_TEXT.sub("0", text).split()) for text in (shown, printed))
     pattern = ".*".join(map(re.escape, wanted.split("…")))
     assert re.search(pattern, found), f"The page shows:\n{shown}\nIt printed:\n{printed}"

@@ -1,4 +1,4 @@
-"""The manual mentions all that there is, and nothing that there is not."""
+"""The manual mentions every command, option and setting, and none that does not exist."""
 
 import re
 
@@ -16,11 +16,11 @@ CODE = "\n".join(re.findall(r"^```.*?^```|`[^`\n]+`", MANUAL, re.S | re.M))
 each_page = pytest.mark.parametrize("path", PAGES)
 
 
-def verbs(group=main, above=()):
+def all_commands(group=main, above=()):
     for name, command in group.commands.items():
         yield (*above, name), command
         if isinstance(command, click.Group):
-            yield from verbs(command, (*above, name))
+            yield from all_commands(command, (*above, name))
 
 
 def is_shown(param):
@@ -31,12 +31,16 @@ def unmentioned(names):
     return sorted({n for n in names if not re.search(rf"(?<![\w-]){re.escape(n)}(?![\w-])", CODE)})
 
 
-def test_every_verb_and_option_is_mentioned():
-    called = [" ".join(words) for words, _ in verbs()]
+def test_every_command_and_option_is_mentioned():
+    called = [" ".join(words) for words, _ in all_commands()]
     assert [
-        verb for verb in called if not re.search(rf"(reachgate (-C \S+ )?|`|: ){verb}\b", CODE)
+        command
+        for command in called
+        if not re.search(rf"(reachgate (-C \S+ )?|`|: ){command}\b", CODE)
     ] == []
-    options = (param for _, verb in verbs() for param in verb.params if is_shown(param))
+    options = (
+        param for _, command in all_commands() for param in command.params if is_shown(param)
+    )
     assert unmentioned(max(option.opts, key=len) for option in options) == []
 
 
@@ -72,7 +76,7 @@ def test_links_lead_somewhere(path):
 
 @each_page
 def test_commands_in_the_text_exist(path):
-    """Those in blocks are run: see test_examples.py."""
+    """Check the commands in prose. Those in code blocks are run by test_examples.py."""
     for line in re.findall(r"`reachgate ([^`]*)`", text_of(path)):
         if "VERB" not in line and line != "--help":
             check_command(line.split())

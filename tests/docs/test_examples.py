@@ -50,7 +50,7 @@ def upstream():
 
 @pytest.fixture
 def openai(page, upstream):
-    """says(*messages) has a server on loopback answer for OpenAI."""
+    """Return says(*messages), which makes a fake OpenAI server answer with those messages."""
     os.environ.update(OPENAI_BASE_URL=upstream.url, OPENAI_API_KEY="not-a-real-key")
 
     def completion(message):
@@ -66,7 +66,7 @@ def statuses(page):
 
 
 def in_one_run(*calls, agent="helper", **run):
-    """The status of each call."""
+    """Make the calls in one run, and return the status of each."""
     with Gateway.open(".") as gateway:
         opened = gateway.run(agent, **run)
         return [opened.call(*call).status for call in calls]
@@ -84,9 +84,9 @@ def listed_for_a_client(config):
 
 def test_readme(page, shop):
     files = shlex.join(map(str, node_program("mcp-server-filesystem")))
-    page.stand_in("../files-server/node_modules/.bin/mcp-server-filesystem", files)
-    page.stand_in("../git-server/bin/mcp-server-git", shlex.join(git_server()))
-    page.stand_in("/path/to/gate", Path("gate").resolve())
+    page.substitute("../files-server/node_modules/.bin/mcp-server-filesystem", files)
+    page.substitute("../git-server/bin/mcp-server-git", shlex.join(git_server()))
+    page.substitute("/path/to/gate", Path("gate").resolve())
     page.read(until="mkdir -p work")
     fetch = "web.fetch", {}
     calls = fetch, ("orders.get", {}), fetch, ("bank.refund", {"amount": 101})
@@ -110,7 +110,7 @@ def test_policy(page, shop):
 
 
 def test_history(page, shop, upstream):
-    page.stand_in("https://ops.corp.example", upstream.url)
+    page.substitute("https://ops.corp.example", upstream.url)
     os.environ.update(
         SLACK_WEBHOOK=f"{upstream.url}/slack", FEISHU_WEBHOOK=f"{upstream.url}/feishu"
     )
@@ -153,7 +153,7 @@ def test_trace(page):
 
 
 def test_troubleshooting(page):
-    """Its commands stand in tables and sentences. Those that only look are run."""
+    """Run the read-only commands in this page's tables and sentences."""
     page.run("reachgate init")
     looking = r"`(reachgate (?:trace|explain A|doctor|matrix|check|grants|runs).*?)`"
     commands = re.findall(looking, text_of(page.path))
@@ -210,8 +210,8 @@ def test_changing_policy(page, shop):
 
 def test_mcp(page):
     files = shlex.join(map(str, node_program("mcp-server-filesystem")))
-    page.stand_in("npx -y @modelcontextprotocol/server-filesystem", files)
-    page.stand_in("/path/to/project", Path.cwd())
+    page.substitute("npx -y @modelcontextprotocol/server-filesystem", files)
+    page.substitute("/path/to/project", Path.cwd())
     page.run("mkdir -p ~/work/docs ~/.cursor")
     page.read(until="mcpServers")
     listed = listed_for_a_client(page.take())
@@ -245,7 +245,7 @@ def test_mcp(page):
 
 
 def test_server(page):
-    page.stand_in("https://login.corp.example/keys", "cluster-keys.json")
+    page.substitute("https://login.corp.example/keys", "cluster-keys.json")
     page.read(until="jwt:")
     key = Ed25519PrivateKey.generate()
     public = jwt.algorithms.OKPAlgorithm.to_jwk(key.public_key(), as_dict=True)
@@ -341,9 +341,9 @@ def test_deployment(page, postgresql):
     for name in ("createdb", "pg_dump", "sqlite3", "openssl"):
         program(name, ".ci/servers/debian")
     address = "postgresql://reachgate@db.corp.example/reachgate?sslmode=verify-full"
-    page.stand_in(address, postgresql.url("reachgate"))
-    page.stand_in("createdb", f"createdb --maintenance-db {postgresql.url(postgresql.home)}")
-    page.stand_in("--workers 4", "--workers 2")
+    page.substitute(address, postgresql.url("reachgate"))
+    page.substitute("createdb", f"createdb --maintenance-db {postgresql.url(postgresql.home)}")
+    page.substitute("--workers 4", "--workers 2")
     page.run("reachgate init")
     page.run(
         "openssl req -x509 -newkey ed25519 -nodes -subj /CN=gate"
@@ -378,7 +378,7 @@ def test_adapters_readme(page):
 
 def test_adapters_command(page):
     program("bwrap", "apt install bubblewrap")
-    page.stand_in("/opt/toolchain", "./logs")
+    page.substitute("/opt/toolchain", "./logs")
     page.read(until="sandbox:")
     page.run("mkdir workspace cache")
     builder = """
@@ -396,7 +396,7 @@ def test_adapters_command(page):
 
 def test_adapters_http(page, upstream):
     os.environ["SHOP_TOKEN"] = vendors.TOKEN
-    page.stand_in("https://shop.example.com", upstream.url)
+    page.substitute("https://shop.example.com", upstream.url)
     page.read(until="import openapi")
     [seen] = upstream.seen
     assert (seen.target, seen.json) == ("/v1/orders/7/refunds", {"amount": 20, "source": "agent"})
@@ -413,8 +413,8 @@ def test_adapters_trackers(page, upstream):
     os.environ.update(GITHUB_TOKEN=vendors.TOKEN, JIRA_TOKEN=vendors.TOKEN)
     with Scripted() as jira:
         upstream.answer, jira.answer = vendors.github, vendors.jira(cloud=True)
-        page.stand_in("https://api.github.com", upstream.url)
-        page.stand_in("https://example.atlassian.net", f"{jira.url}\n    deployment: cloud")
+        page.substitute("https://api.github.com", upstream.url)
+        page.substitute("https://example.atlassian.net", f"{jira.url}\n    deployment: cloud")
         page.read()
     assert all("并发下单失败" in printed for printed in page.printed[-2:])
 

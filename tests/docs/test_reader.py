@@ -1,9 +1,9 @@
-"""A page with a slip in it fails."""
+"""A page with a mistake in it fails."""
 
 import pytest
 
 from tests.docs import pages
-from tests.docs.reader import Reader
+from tests.docs.reader import PageRunner
 
 START = "```sh\nreachgate init\n```\n"
 READ = """reachgate call helper notes.read '{"path": "welcome.md"}'"""
@@ -24,9 +24,9 @@ READ = """reachgate call helper notes.read '{"path": "welcome.md"}'"""
         ("", "reachgate check", "What is a reader to do"),
     ],
 )
-def test_a_slip_is_found(language, block, error, folder, write, monkeypatch):
+def test_a_mistake_is_found(language, block, error, folder, write, monkeypatch):
     write(f"{START}\n```{language}\n{block}\n```\n", "page.md")
     monkeypatch.setattr(pages, "ROOT", folder)
     monkeypatch.chdir(folder)
-    with Reader("page.md") as page, pytest.raises((AssertionError, ImportError), match=error):
+    with PageRunner("page.md") as page, pytest.raises((AssertionError, ImportError), match=error):
         page.read()
