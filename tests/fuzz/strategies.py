@@ -17,10 +17,10 @@ def examples(number):
     return settings(max_examples=number * (TIMES or 1), derandomize=not TIMES)
 
 
-def made_of(*pieces, most=8):
+def text_from(*pieces, maximum=8):
     """Text from a grammar's own tokens, which gets further than random letters do."""
     odd = [" ", "\n", "\0", "é", "e\u0301", "ß", "İ", "中", "１", "²", "\u202e", "😀"]
-    return st.lists(st.sampled_from([*pieces * 3, *odd]), max_size=most).map("".join)
+    return st.lists(st.sampled_from([*pieces * 3, *odd]), max_size=maximum).map("".join)
 
 
 NAMES = st.sampled_from(["a", "b", "c", "a.b"])
@@ -38,7 +38,7 @@ VALUES = st.recursive(
 
 
 def project(rules=({"effect": "allow"},), folder=Path(), tool=None, **operation):
-    """Unlinted: the agent `a` has these rules on `t.op`, which by default takes anything."""
+    """Build an unlinted project. The agent `a` has these rules on `t.op`, which takes anything."""
     spec = {"action": "write", "parameters": {"additionalProperties": True}, **operation}
     tool = {"name": "t", "owner": "o", "adapter": "python", **(tool or {})}
     agent = {"id": "a", "policies": [{"operation": "t.op", **rule} for rule in rules]}
@@ -47,7 +47,7 @@ def project(rules=({"effect": "allow"},), folder=Path(), tool=None, **operation)
 
 
 def decide(project, arguments, **run):
-    """The decision, which must not have come from the catch-all for a fault of our own."""
+    """Decide a call, and check that no internal error caused the decision."""
     decision = project.decide("a", "t.op", arguments, **run)
     assert "could not be checked" not in decision.message
     decision.message.encode()

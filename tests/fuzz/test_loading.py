@@ -1,4 +1,4 @@
-"""A project with slips in it raises only ProjectError; one that loads can decide and be stored."""
+"""A project with mistakes raises only ProjectError. One that loads can decide and be stored."""
 
 import copy
 import json
@@ -14,8 +14,8 @@ from reachgate.project.loading import read_settings
 from reachgate.project.reading import YamlFile
 from tests.fuzz.strategies import VALUES, examples
 
-WHOLE = Path(__file__).with_name("whole.yaml").read_bytes()
-DOCUMENTS = [document for document, _ in YamlFile("whole.yaml", WHOLE).documents]
+FULL_PROJECT = Path(__file__).with_name("whole.yaml").read_bytes()
+DOCUMENTS = [document for document, _ in YamlFile("whole.yaml", FULL_PROJECT).documents]
 
 
 def _places(value, keys=()):
@@ -73,7 +73,7 @@ def folder(folder):
 
 
 def test_the_project_that_is_spoilt_here_loads_and_passes_its_cases(folder, write):
-    write(WHOLE)
+    write(FULL_PROJECT)
     assert [result.failures for result in run_cases(check(folder))] == [[], [], []]
 
 
@@ -88,7 +88,7 @@ def test_any_value_under_any_key(folder, write, changes):
     check(folder)
 
 
-SLIPS = [
+TYPOS = [
     *(
         "",
         ":",
@@ -117,15 +117,15 @@ SLIPS = [
 @given(
     edits=st.lists(
         st.tuples(
-            st.integers(0, len(WHOLE)),
+            st.integers(0, len(FULL_PROJECT)),
             st.integers(0, 3),
-            st.sampled_from([*map(str.encode, SLIPS), b"\xff", b"\xff\xfe"]),
+            st.sampled_from([*map(str.encode, TYPOS), b"\xff", b"\xff\xfe"]),
         ),
         max_size=3,
     )
 )
-def test_any_slip_of_the_keyboard(folder, write, edits):
-    text = WHOLE
+def test_any_typo(folder, write, edits):
+    text = FULL_PROJECT
     for place, length, typed in edits:
         text = text[:place] + typed + text[place + length :]
     write(text)

@@ -27,22 +27,24 @@ from reachgate.policy.rules.expressions import Expression
 from reachgate.policy.rules.index import PatternIndex
 from reachgate.policy.rules.links import links
 from reachgate.policy.rules.patterns import glob, regex
-from tests.fuzz.strategies import NAMES, VALUES, examples, made_of
+from tests.fuzz.strategies import NAMES, VALUES, examples, text_from
 
-AMOUNTS = made_of(
+AMOUNTS = text_from(
     *("0", "1", "24", "9" * 18, ".", ",", "000", "/", " per ", "每", "s", "ms", "h", "day", "月"),
     *("run", "-", ":", "09:00", "e9", "nan", "2027-01-31", "9999-12-31", "T", "Z", "+23:59"),
-    most=5,
+    maximum=5,
 )
-WAYS = made_of("a", "b", ".", "[]", "[", "{", "}", "{a}", "{a[].b}", "/", "**", ":", "path:", "r:")
-CODE = made_of(
+SELECTORS = text_from(
+    "a", "b", ".", "[]", "[", "{", "}", "{a}", "{a[].b}", "/", "**", ":", "path:", "r:"
+)
+CODE = text_from(
     *("args", ".a", '["a"]', '[""]', "size(", "(", ")", ".all(x,", "x", "'", '"', "\\", "1"),
     *("==", "+", "now", "has(", "[", "]", "?", "|", "{9999}", "(?i)", "*"),
 )
 
 
 @examples(200)
-@given(AMOUNTS | WAYS | CODE | st.text())
+@given(AMOUNTS | SELECTORS | CODE | st.text())
 def test_a_parser_raises_only_its_own_error(text):
     for parse in (
         *(units.parse_duration, units.parse_rate, units.parse_budget, units.parse_hours),
@@ -128,7 +130,7 @@ def test_a_subtree_is_allowed_only_whole_and_denied_for_any_part(pattern, folder
 
 
 @examples(100)
-@given(WAYS, st.dictionaries(NAMES, VALUES))
+@given(SELECTORS, st.dictionaries(NAMES, VALUES))
 def test_a_template_names_something_or_refuses(text, arguments):
     with contextlib.suppress(ValueError):
         text = Template(f"r:{text}")
@@ -157,7 +159,9 @@ def test_values_are_spelt_alike_just_when_they_are_the_same(a, b):
 
 
 @examples(100)
-@given(st.lists(made_of("a", ".", "__", "-", "/", "1", "x" * 40, most=4), max_size=6, unique=True))
+@given(
+    st.lists(text_from("a", ".", "__", "-", "/", "1", "x" * 40, maximum=4), max_size=6, unique=True)
+)
 def test_each_operation_has_a_name_of_its_own_for_models(names):
     names = [name for name in names if re.fullmatch(r"[\w./-]{1,128}", name)]
     registries = [
@@ -171,10 +175,10 @@ def test_each_operation_has_a_name_of_its_own_for_models(names):
         assert len({found and found.name for found in meant}) == 1
 
 
-HOSTS = made_of(
+HOSTS = text_from(
     *("corp.example", "other.example", ".", "@", ":", "80", "/", "\\", "#", "?", "%2e", "。"),
     *("[", "]", "::1", "\t", "127.1", "<", ">", ",", "a", '"', "(", ")", "ＣＯＲＰ"),
-    most=6,
+    maximum=6,
 )
 
 
@@ -194,16 +198,18 @@ def test_a_host_that_is_known_is_the_one_that_other_parsers_read(before, after):
 
 @examples(200)
 @given(
-    made_of("[a](", "https://corp.example", "/", "<a href='", "www.", "x", "(", "?u=", "@"),
+    text_from("[a](", "https://corp.example", "/", "<a href='", "www.", "x", "(", "?u=", "@"),
     st.sampled_from([" ", "\n", ")", "'", '"', ",", "|", "](", "，", "*", ">", ";"]),
-    made_of("/", "?d=", ")", ".", "https://corp.example"),
+    text_from("/", "?d=", ")", ".", "https://corp.example"),
 )
 def test_no_text_before_a_link_hides_it(before, between, after):
     found = list(links(f"{before}{between}https://other.example/{after}"))
     assert any(addresses.url_host(link) != "corp.example" for link in found)
 
 
-WORDS = made_of("bob", "@", "a.example", ".", "https://", "20", ",", "张三", "-", "/", "B", most=6)
+WORDS = text_from(
+    "bob", "@", "a.example", ".", "https://", "20", ",", "张三", "-", "/", "B", maximum=6
+)
 
 
 @examples(200)
@@ -225,7 +231,7 @@ SECRETS = st.text('ab/ "中%', min_size=8, max_size=12).map(lambda text: f"s3{te
 
 
 @examples(60)
-@given(st.lists(SECRETS, min_size=1, max_size=3), made_of("s3", "a", "/"))
+@given(st.lists(SECRETS, min_size=1, max_size=3), text_from("s3", "a", "/"))
 @pytest.mark.parametrize("spell", [str, quote, json.dumps])
 def test_no_secret_is_left_in_a_masked_value(spell, secrets, filler):
     text = filler.join(map(spell, secrets))

@@ -1,4 +1,4 @@
-"""For each scenario that is named on standard input, one line of JSON."""
+"""Run each scenario that standard input names, and print one line of JSON for it."""
 
 import gc
 import importlib
@@ -18,7 +18,7 @@ from tests.fuzz.limits.scenarios import peak_mib
 MEMORY = 3 << 30
 CPU_SECONDS = 30
 SECONDS = 240
-"""Against a scenario that waits for ever."""
+"""The time limit for a scenario that hangs."""
 ADAPTERS = ("claude_code", "command", "files", "git", "http", "knowledge", "mcp", "sql")
 
 

@@ -1,4 +1,4 @@
-"""The limits of what a verb reads: an OpenAPI document, a team, and the events of a hook."""
+"""The limits of what a command reads: an OpenAPI document, a team, and the events of a hook."""
 
 import json
 
@@ -7,10 +7,10 @@ from click.testing import CliRunner
 from reachgate import Project
 from reachgate.cli import main
 from tests.fuzz.limits.policy import loading
-from tests.fuzz.limits.scenarios import FAR, MIB, declare, hollow, scenario
+from tests.fuzz.limits.scenarios import FAR, MIB, declare, scenario, sparse_file
 
 
-def verb(folder, *words, input=None):
+def run_cli(folder, *words, input=None):
     words = ["-C", str(folder), *map(str, words)]
     result = CliRunner().invoke(main, words, input=input, catch_exceptions=False)
     return f"exit {result.exit_code}: {result.output.replace(str(folder), '')}"
@@ -28,7 +28,7 @@ def api(schemas=None, **bodies):
 
 def importing(folder, path):
     (folder / "reachgate.yaml").touch()
-    return verb(folder, "import", "openapi", "t", path, "--owner", "o", "--json")
+    return run_cli(folder, "import", "openapi", "t", path, "--owner", "o", "--json")
 
 
 @scenario("exit 0", *["larger than 128 MiB"] * 2, "larger than 32 MiB", "nested too deeply")
@@ -38,7 +38,7 @@ def openapi_files(folder):
     path.write_text(api(op={}).ljust(128 * MIB))
     yield importing(folder, path)
     for name, size in (("api.json", 128 * MIB + 1), ("api.json", FAR), ("api.yaml", FAR)):
-        yield importing(folder, hollow(folder / name, size))
+        yield importing(folder, sparse_file(folder / name, size))
     path.write_text("[" * 8 * MIB)
     yield importing(folder, path)
 
@@ -72,7 +72,7 @@ def teams(folder):
         steps = [{"agent": "a"}] * count
         return {"agent": {"id": "a", "model": "host:m"}, "team": {"id": "all", "steps": steps}}
 
-    turns = [{"settings": {"agents": {"max_turns": most}}} for most in (1000, 10**9)]
+    turns = [{"settings": {"agents": {"max_turns": maximum}}} for maximum in (1000, 10**9)]
     return [loading(folder, json.dumps(each)) for each in (team(200), team(2000), *turns)]
 
 
@@ -81,9 +81,9 @@ def hook_events(folder):
     declare(folder, "claude_code", root="work")
     event = {"session_id": "s", "hook_event_name": "UserPromptSubmit", "prompt": "Hello"}
     words = "hook", "claude-code", "--agent", "a", "--tool", "t"
-    yield verb(folder, *words, input=json.dumps(event).ljust(64 * MIB).encode())
-    with hollow(folder / "event", FAR).open("rb") as endless:
-        yield verb(folder, *words, input=endless)
+    yield run_cli(folder, *words, input=json.dumps(event).ljust(64 * MIB).encode())
+    with sparse_file(folder / "event", FAR).open("rb") as endless:
+        yield run_cli(folder, *words, input=endless)
 
 
 @scenario(

@@ -5,7 +5,16 @@ import subprocess
 
 from reachgate import ProjectError
 from reachgate.adapters.knowledge import index
-from tests.fuzz.limits.scenarios import FAR, KIB, MIB, calling, counted, hollow, scenario, within
+from tests.fuzz.limits.scenarios import (
+    FAR,
+    KIB,
+    MIB,
+    calling,
+    counted,
+    scenario,
+    sparse_file,
+    within,
+)
 
 PAGE = 4 * MIB
 
@@ -19,7 +28,7 @@ def first_match(result):
 
 
 def linked(folder, names):
-    """So many files, far quicker than by writing each. A file can have only so many names."""
+    """Create many files quickly, as hard links. One file can have only a limited number."""
     folder.mkdir(parents=True)
     handle = os.open(folder, os.O_RDONLY)
     for number, name in enumerate(names):
@@ -37,10 +46,10 @@ def linked(folder, names):
     "{'count': 2, 'why': 'not UTF-8 text, unreadable, or over 64 MiB'",
 )
 def files_sizes(folder):
-    hollow(folder / "work/under", 64 * MIB, b"x" * (PAGE - 1) + b"\nx\n")
-    hollow(folder / "work/line", PAGE + 1)
-    hollow(folder / "work/over", 64 * MIB + 1)
-    hollow(folder / "work/far", FAR)
+    sparse_file(folder / "work/under", 64 * MIB, b"x" * (PAGE - 1) + b"\nx\n")
+    sparse_file(folder / "work/line", PAGE + 1)
+    sparse_file(folder / "work/over", 64 * MIB + 1)
+    sparse_file(folder / "work/far", FAR)
     with calling(folder, "files", root="work") as call:
         yield within(4 * 64, lambda: call("read", paged, path="under"))
         yield call("read", path="line")
@@ -78,11 +87,11 @@ def passages(result):
 )
 def knowledge_files_and_queries(folder):
     """Blank space fills the largest file, for to index that many words takes many seconds."""
-    hollow(folder / "work/over.txt", 64 * MIB + 1)
-    hollow(folder / "work/far.txt", FAR)
+    sparse_file(folder / "work/over.txt", 64 * MIB + 1)
+    sparse_file(folder / "work/far.txt", FAR)
     (folder / "work/under.txt").write_text(("pool " * 400_000).rjust(64 * MIB))
     with calling(folder, "knowledge", root="work") as call:
-        yield from (call("query", passages, query="pool", limit=most) for most in (50, 10**9))
+        yield from (call("query", passages, query="pool", limit=maximum) for maximum in (50, 10**9))
         words = "pool " + "".join(map(chr, range(0x4E00, 0x9E00)))
         yield from (call("query", passages, query=words[:length]) for length in (1000, None))
 
@@ -91,12 +100,12 @@ def knowledge_files_and_queries(folder):
 def knowledge_roots(folder):
     """A file whose name is not UTF-8 counts, and is not read. The limit on files is lowered."""
     for number in range(8):
-        hollow(folder / f"work/\udcff{number}.txt", 64 * MIB - 1)
+        sparse_file(folder / f"work/\udcff{number}.txt", 64 * MIB - 1)
     (folder / "work/a.txt").write_text("the pool")
     with calling(folder, "knowledge", root="work") as call:
         yield call("query", passages, query="pool")
         for number in range(1000):
-            hollow(folder / f"work/{number}.txt", 64 * MIB)
+            sparse_file(folder / f"work/{number}.txt", 64 * MIB)
         yield within(64, lambda: call("query", query="pool"))
         for number in range(1000):
             (folder / f"work/{number}.txt").unlink()
@@ -118,7 +127,7 @@ def command_output(folder):
         "some": {"action": "read", "argv": ["head", "-c", "{size}", "work/lines"]},
         "endless": {"action": "write", "argv": ["yes"], "timeout": "300ms"},
     }
-    hollow(folder / "work/lines", FAR, b"Y\n" * MIB)
+    sparse_file(folder / "work/lines", FAR, b"Y\n" * MIB)
     with (folder / "work/lines").open("r+b") as file:
         file.seek(255 * MIB)
         file.write(b"Y\n" * (MIB // 2))

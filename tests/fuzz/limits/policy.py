@@ -119,7 +119,7 @@ def paths(folder):
 
 @scenario("allowed:", "more than 200,000 files", "more than 200,000 files")
 def folders(folder):
-    """One of 2,000 entries, reached a hundred times."""
+    """A folder of 2,000 entries is reached a hundred times."""
     (folder / "work/d").mkdir(parents=True)
     (folder / "work/d/0").touch()
     for number in range(1, 2000):
@@ -224,14 +224,14 @@ def yaml_files(folder):
 def yaml_aliases(folder):
     anchors = [(f"[{'0,' * 999}]", 1000), ("x" * MIB, 128)]
     return [
-        loading(folder, f"x-a: &a {anchor}\nx-b: [{'*a,' * (most + more)}]")
-        for anchor, most in anchors
+        loading(folder, f"x-a: &a {anchor}\nx-b: [{'*a,' * (maximum + more)}]")
+        for anchor, maximum in anchors
         for more in (0, 1)
     ]
 
 
 @scenario("is not a registered operation")
-def a_large_project_with_a_slip_in_every_rule(folder):
+def a_large_project_with_a_mistake_in_every_rule(folder):
     operations = {
         f"op{n}": {"action": "read", "parameters": {"type": "object"}} for n in range(400)
     }

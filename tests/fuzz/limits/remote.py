@@ -7,7 +7,7 @@ from reachgate.adapters.mcp import elicitation
 from tests.fuzz.limits import upstream
 from tests.fuzz.limits.scenarios import FAR, KIB, MIB, calling, scenario
 
-MOST = 32 * MIB
+MAX_SIZE = 32 * MIB
 
 
 def over_http(folder, server, settings=None):
@@ -23,14 +23,14 @@ def over_http(folder, server, settings=None):
 
 
 @scenario(
-    f"done: {MOST - 2}",
+    f"done: {MAX_SIZE - 2}",
     *["the answer is over 32 MiB"] * 2,
     "done: {'status': 200, 'note': ",
     *("400 Bad Request: xxx", "400 Bad Request."),
 )
 def http_answers(folder):
     with over_http(folder, upstream.Server()) as call:
-        yield call("text", len, size=MOST - 2)  # As JSON, it has two quotes more.
+        yield call("text", len, size=MAX_SIZE - 2)  # As JSON, it has two quotes more.
         yield from (call(operation, size=FAR) for operation in ("text", "gzip", "write"))
         yield from (call("error", size=size) for size in (256 * KIB, FAR))
 
@@ -44,7 +44,7 @@ def http_requests(folder):
 
 @scenario("100 at once", "{'done: ok'}")
 def http_connections(folder):
-    """Those past the limit wait for a turn."""
+    """Calls past the limit wait in a queue."""
     server = upstream.Server()
     with (
         over_http(folder, server, {"max_parallel_calls": 120}) as call,
@@ -74,7 +74,7 @@ def said(result):
 def mcp_results_on_stdio(folder):
     """A line has to be read to its end before the next, so this one is not endless."""
     with on_stdio(folder) as call:
-        yield from (call("say", said, size=size) for size in (MOST, 4 * MOST, MIB))
+        yield from (call("say", said, size=size) for size in (MAX_SIZE, 4 * MAX_SIZE, MIB))
 
 
 @scenario(*["done: 32 MiB", "its answer cannot be read", "done: 1 MiB"] * 2)
@@ -82,7 +82,7 @@ def mcp_results_over_http(folder):
     server = upstream.Server()
     for path in ("json", "events"):
         with over_mcp(folder, url=f"{server.url}/{path}") as call:
-            yield from (call("say", said, size=size) for size in (MOST - KIB, FAR, MIB))
+            yield from (call("say", said, size=size) for size in (MAX_SIZE - KIB, FAR, MIB))
 
 
 @scenario("done", "asked for input more than 20 times", "lists more than 10,000 tools")

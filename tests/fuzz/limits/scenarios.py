@@ -1,4 +1,4 @@
-"""What scenarios are written with."""
+"""Helpers for writing scenarios."""
 
 import contextlib
 import json
@@ -8,12 +8,12 @@ from reachgate import Gateway
 
 KIB, MIB = 1 << 10, 1 << 20
 FAR = 64 << 30
-"""Bytes: many times the cap on memory."""
+"""A size in bytes that is many times the cap on memory."""
 SCENARIOS = {}
 
 
 def scenario(*expected):
-    """Each answer must hold its expected text."""
+    """Register a scenario. Each answer that it yields must contain its expected text."""
 
     def register(function):
         assert function.__name__ not in SCENARIOS
@@ -34,14 +34,14 @@ def peak_mib():
 
 
 def within(mib, work):
-    """Its answer, unless it raised the peak of memory by more than this: a cap of its own."""
+    """Return the result of `work`, or a complaint if peak memory grew by more than `mib`."""
     before = peak_mib()
     answer = work()
     return answer if (grown := peak_mib() - before) <= mib else f"it took {grown} MiB"
 
 
-def hollow(path, size, start=b""):
-    """A file that takes no room: after its start, it is all NUL."""
+def sparse_file(path, size, start=b""):
+    """Create a sparse file: after `start`, it is all NUL."""
     path.parent.mkdir(exist_ok=True)
     with path.open("wb") as file:
         file.write(start)
@@ -50,7 +50,7 @@ def hollow(path, size, start=b""):
 
 
 def declare(folder, adapter, rules=(), settings=None, **tool):
-    """The agent `a` may use all of the tool `t`. Time is for the caps to judge, not a timeout."""
+    """Write a project where the agent `a` may use all of the tool `t`, with a long timeout."""
     project = {
         "settings": {"function_timeout": "10m", **(settings or {})},
         "tool": {"name": "t", "owner": "o", "adapter": adapter, **tool},
@@ -61,7 +61,7 @@ def declare(folder, adapter, rules=(), settings=None, **tool):
 
 @contextlib.contextmanager
 def calling(folder, adapter, rules=(), **keys):
-    """call(operation, show, **arguments) is `show` of the result, or else says why not."""
+    """Yield call(operation, show, **arguments), which gives `show(result)` or the message."""
     declare(folder, adapter, rules, **keys)
     with Gateway.open(folder) as gateway:
         run = gateway.run("a")
@@ -74,5 +74,5 @@ def calling(folder, adapter, rules=(), **keys):
 
 
 def counted(key):
-    """Shows how many there are under the key, and whether the result admits that it has more."""
+    """Return a `show` that counts the items under `key`, and says if more were left out."""
     return lambda result: f"{len(result[key])} {'and more' if result['truncated'] else 'in all'}"

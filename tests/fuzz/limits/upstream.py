@@ -17,7 +17,7 @@ def filling(size):
 
 
 def mcp_answer(request, tools=1):
-    """In pieces. A call's answer has exactly the `size` that it asks for."""
+    """Yield the answer in pieces. A call's answer has exactly the `size` that it asks for."""
     method, params = request["method"], request.get("params", {})
     if method == "initialize":
         reply = {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}}
@@ -93,7 +93,7 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
     def __init__(self):
-        """It serves until the process ends."""
+        """Start a server that runs until the process ends."""
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.held, self.released = threading.Semaphore(0), threading.Event()

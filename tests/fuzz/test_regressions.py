@@ -126,7 +126,7 @@ agent:
 
 
 @pytest.mark.parametrize(
-    ("slip", "message"),
+    ("mistake", "message"),
     [
         (("", "", "constraints: {a: {context: a..b}}"), "does not name an argument"),
         (("", "", "expr: 'args[\"\"] == 1'"), "has no argument"),
@@ -137,8 +137,8 @@ agent:
     ],
     ids=range(6),
 )
-def test_a_slip_is_a_problem_with_a_place(folder, write, slip, message):
-    write(TOOL % slip)
+def test_a_mistake_is_a_problem_with_a_place(folder, write, mistake, message):
+    write(TOOL % mistake)
     with pytest.raises(ProjectError, match=rf"reachgate.yaml:\d+:\d+: .*{message}"):
         Project.load(folder)
 
