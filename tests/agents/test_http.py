@@ -148,7 +148,7 @@ def test_an_agent_cannot_start_itself_with_a_request_of_its_own(serve):
 
 
 def test_a_wait_that_outlasts_the_server_names_the_run(serve, monkeypatch):
-    monkeypatch.setattr("reachgate.agents.remote.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("reachgate.agents.remote.MAX_OUTAGE_SECONDS", 0)
     seen = []
     with ThreadPoolExecutor() as pool, contextlib.ExitStack() as later:
         with serve([lambda prompt: asyncio.Event().wait()]) as server:

@@ -170,7 +170,11 @@ def test_a_replay_is_stepped_through_by_keyboard(sign_in):
 def test_a_revision_is_rolled_back(demo, sign_in):
     def verdict():
         refund = {"order": "A-1", "amount": 250, "note": "n"}
-        return demo.gateway.reload().decide("support_agent", "billing.refund", refund).verdict
+        return (
+            demo.gateway.pipeline.source.reload()
+            .decide("support_agent", "billing.refund", refund)
+            .verdict
+        )
 
     page = sign_in()
     click(page, "Revisions")

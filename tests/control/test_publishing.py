@@ -222,7 +222,7 @@ def test_an_edit_of_the_files_cannot_switch_review_off(
     running = open_gateway(functions=functions)
     shop(LARGE, settings="{source: files}")
 
-    assert running.reload().revision == first["revision"]
+    assert running.reload() == first["revision"]
     assert refund(running, 500) == refund(open_gateway(functions=functions), 500) == "denied"
     assert "the live revision stays in force" in caplog.text
 

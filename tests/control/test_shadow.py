@@ -86,7 +86,7 @@ def test_a_forced_promotion_is_still_reviewed(shadowed, cli, report):
 
     assert promoted["waiting_for"] == ["a second person"]
     cli("revisions", "approve", promoted["id"], "--as", "carol")
-    assert gateway.reload().revision == promoted["revision"]
+    assert gateway.reload() == promoted["revision"]
     assert gateway.pipeline.source.shadow is None
 
 

@@ -1,4 +1,4 @@
-"""One set of tests for a gateway in this process and one across the network; then the network."""
+"""Runs on an embedded and a connected gateway, then failures of the network."""
 
 import asyncio
 import contextlib
@@ -11,8 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from opentelemetry import trace
 
-from reachgate import Gateway, Misuse, StoreUnavailable
-from reachgate.base.errors import NotFound, NotPermitted
+from reachgate import Gateway, Misuse, NotFound, NotPermitted, StoreUnavailable
 from tests.server.serving import serving
 from tests.server.shop import PROJECT, unique
 from tests.support import eventually, free_port, traced
@@ -104,18 +103,6 @@ def test_a_standing_run_lasts_until_it_is_closed(gateway):
     assert run.id != first
 
 
-def test_approving_and_rejecting(gateway):
-    run, refund = gateway.run("helper", request=unique()), {"amount": 500}
-    id = run.call("bank.refund", refund).approval_id
-    assert gateway.approval(id) in gateway.approvals()
-    with pytest.raises(NotPermitted):
-        gateway.approve(id, by="bob")
-    assert gateway.approve(id, by="alice").approved_by == ["alice"]
-    assert run.call("bank.refund", refund).result == {"refunded": 500}
-    gateway.reject(run.call("bank.refund", refund).approval_id, by="alice", reason="太多")
-    assert "太多" in run.call("bank.refund", refund).message
-
-
 def test_a_held_call_waits_for_its_answer(gateway):
     run = gateway.run("helper", request=unique())
     with ThreadPoolExecutor() as pool:
@@ -123,21 +110,6 @@ def test_a_held_call_waits_for_its_answer(gateway):
         (held,) = eventually(lambda: [a for a in gateway.approvals() if a.run_id == run.id])
         gateway.approve(held.id, by="alice")
         assert waiting.result().status == "done"
-
-
-def test_grants_and_suspensions(gateway):
-    run = gateway.run("idle")
-    proposal = gateway.propose_grant(run.call("lab.echo", {"text": "a"}).request_id, free=["text"])
-    grant = gateway.grant(**vars(proposal) | {"uses": 9}, duration="1h", by="root", reason="test")
-    assert gateway.grants() == [grant]
-    assert grant.rule.constraints == proposal.rule.constraints
-    stop = gateway.suspend("run", run.id, by="root", reason="odd")
-    assert (gateway.suspensions(), run.call("lab.echo").reason) == ([stop], "agent_suspended")
-    gateway.lift("run", run.id, by="root")
-    assert run.call("lab.echo").status == "done"
-    assert gateway.revoke(grant.id, by="root").revoked_by == "root"
-    with pytest.raises(Misuse, match="not a duration"):
-        gateway.grant("idle", "lab.echo", duration="soon", by="root", reason="test")
 
 
 def test_admit_and_complete(gateway):
@@ -288,6 +260,7 @@ def proxy(answer, seen=None):
         (b"", "unknown"),
         (b'HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{"status"', "unknown"),
         (b"HTTP/1.0 200 OK\r\n\r\n{}", "unknown"),
+        (b'HTTP/1.0 200 OK\r\n\r\n{"request_id": "req_1"}', "unknown"),
         (b"HTTP/1.0 502 Bad Gateway\r\n\r\n<html>", "unknown"),
         (b"HTTP/1.0 503 Unavailable\r\n\r\nupstream reset", "unknown"),
         (b'HTTP/1.0 500 Error\r\n\r\n{"detail": "The server failed."}', "unknown"),
@@ -300,6 +273,15 @@ def test_the_outcome_is_honest_about_what_may_have_happened(answer, status):
     with proxy(answer) as url, Gateway.connect(url, "key") as gateway:
         assert gateway.run("helper").call("lab.count").status == status
         assert gateway.run("helper").admit("lab.count").outcome.status == "denied"
+
+
+@pytest.mark.parametrize("body", [b"{}", b"[5]", b'"text"'])
+def test_an_answer_of_another_shape_means_that_the_server_is_unavailable(body):
+    with proxy(b"HTTP/1.0 200 OK\r\n\r\n" + body) as url, Gateway.connect(url, "key") as gateway:
+        run = gateway.run("helper")
+        for use in gateway.reload, gateway.approvals, run.offers, lambda: run.add_event({}):
+            with pytest.raises(StoreUnavailable, match="cannot read"):
+                use()
 
 
 def test_a_call_carries_the_callers_span():

@@ -1,107 +1,75 @@
-"""Running agents and teams, alike on a gateway in this process and on one across the network."""
+"""The teams part of `Gateway.open`. Most programs run no agent, so it imports the rest late."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from reachgate.gateway.runs import new_caller
-from reachgate.gateway.runtime.loop import LoopThread
+from reachgate.adapters.agents import AgentsAdapter
+from reachgate.adapters.base import Invocation
+from reachgate.base.forks import reset_after_fork
+from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.transport import Caller
+from reachgate.store.tables import runs
 
 if TYPE_CHECKING:
+    from reachgate.agents.models import Model
+    from reachgate.agents.scheduler import Scheduler
     from reachgate.agents.tasks import Task
     from reachgate.agents.work import Watch
 
-Context = Mapping[str, Any] | None
 
+class EmbeddedTeams:
+    """Runs agents and teams in this process. Its coroutines run on the gateway's event loop."""
 
-class TaskHosting(ABC):
-    """A task that fails or waits for approval is a returned value. `model` takes the place of every
-    agent's own, and `watch` is told of each step and call as it happens.
-    """
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self.models: dict[str, Model] = {}
+        """The models that the host has added, by name."""
+        pipeline.tools.handed["agents"] = _AgentsTool(self)
+        reset_after_fork(self, EmbeddedTeams._after_fork)
 
-    def run_agent(
-        self,
-        agent: str,
-        request: str | None = None,
-        *,
-        context: Context = None,
-        model: str | None = None,
-        watch: "Watch | None" = None,
-    ) -> "Task":
-        return self._loop_thread.block(
-            self.arun_agent(agent, request, context=context, model=model, watch=watch)
-        )
+    @cached_property
+    def scheduler(self) -> "Scheduler":
+        from reachgate.agents.scheduler import Scheduler
 
-    async def arun_agent(
-        self,
-        agent: str,
-        request: str | None = None,
-        *,
-        context: Context = None,
-        model: str | None = None,
-        watch: "Watch | None" = None,
-    ) -> "Task":
-        caller = new_caller(agent, request, context)
-        return await self._loop_thread.wait(self._run_agent(caller, model, watch))
+        return Scheduler(self.pipeline, self.models)
 
-    def run_team(
-        self,
-        team: str,
-        request: str | None = None,
-        *,
-        context: Context = None,
-        model: str | None = None,
-        mode: str | None = None,
-        watch: "Watch | None" = None,
-    ) -> "Task":
-        return self._loop_thread.block(
-            self.arun_team(team, request, context=context, model=model, mode=mode, watch=watch)
-        )
+    async def run_agent(self, caller: Caller, model: str | None, watch: "Watch | None") -> "Task":
+        return await self.scheduler.finish(await self.scheduler.begin_agent(caller, model), watch)
 
-    async def arun_team(
-        self,
-        team: str,
-        request: str | None = None,
-        *,
-        context: Context = None,
-        model: str | None = None,
-        mode: str | None = None,
-        watch: "Watch | None" = None,
-    ) -> "Task":
-        from reachgate.agents.plan import TEAM
-
-        caller = new_caller(TEAM + team, request, context)
-        return await self._loop_thread.wait(self._run_team(caller, model, mode, watch))
-
-    def resume_task(self, run_id: str, *, watch: "Watch | None" = None) -> "Task":
-        """Go on with a team or an agent that any process left pending or interrupted."""
-        return self._loop_thread.block(self.aresume_task(run_id, watch=watch))
-
-    async def aresume_task(self, run_id: str, *, watch: "Watch | None" = None) -> "Task":
-        return await self._loop_thread.wait(self._resume_task(run_id, watch))
-
-    @abstractmethod
-    def task(self, run_id: str) -> "Task":
-        """How a team's or an agent's run stands."""
-
-    @abstractmethod
-    def messages(self, run_id: str) -> list[dict[str, Any]]:
-        """All that passed between the agents of that run's trace, oldest first."""
-
-    @property
-    @abstractmethod
-    def _loop_thread(self) -> LoopThread: ...
-
-    @abstractmethod
-    async def _run_agent(
-        self, caller: Caller, model: str | None, watch: "Watch | None"
-    ) -> "Task": ...
-
-    @abstractmethod
-    async def _run_team(
+    async def run_team(
         self, caller: Caller, model: str | None, mode: str | None, watch: "Watch | None"
-    ) -> "Task": ...
+    ) -> "Task":
+        task = await self.scheduler.begin_team(caller, model, mode)
+        return await self.scheduler.finish(task, watch)
 
-    @abstractmethod
-    async def _resume_task(self, run_id: str, watch: "Watch | None") -> "Task": ...
+    async def resume(self, run_id: str, watch: "Watch | None") -> "Task":
+        return await self.scheduler.resume(run_id, watch)
+
+    def task(self, run_id: str) -> "Task":
+        from reachgate.agents.tasks import read
+
+        with self.pipeline.store.read() as tx:
+            return read(tx, run_id)
+
+    def messages(self, run_id: str) -> list[dict[str, Any]]:
+        from reachgate.agents.messages import in_trace
+
+        with self.pipeline.store.read() as tx:
+            return in_trace(tx, runs.get(tx, run_id).trace_id)
+
+    async def close(self) -> None:
+        if "scheduler" in vars(self):
+            await self.scheduler.close()
+
+    def _after_fork(self) -> None:
+        vars(self).pop("scheduler", None)  # Its tasks go on in the parent.
+
+
+class _AgentsTool(AgentsAdapter):
+    """The adapter that runs `agents.ask` and `agents.read_output`."""
+
+    def __init__(self, teams: EmbeddedTeams) -> None:
+        self._teams = teams
+
+    async def call(self, invocation: Invocation) -> Any:
+        return await self._teams.scheduler.call(invocation)

@@ -9,6 +9,8 @@ ReachgateError
     Refused             an adapter rejects a call's arguments
     ProjectError        in `project.problems`
     ToolError           in `adapters.errors`, with its subclasses
+
+`reachgate` exports those that a host program catches or a tool raises.
 """
 
 from reachgate.base.enums import Reason

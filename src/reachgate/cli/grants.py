@@ -10,7 +10,7 @@ from reachgate.base.text import quote, series
 from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from reachgate.gateway.gateway import Gateway
+    from reachgate.api import Gateway
     from reachgate.policy.facts import Grant
 
 

@@ -20,7 +20,7 @@ from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 
 if TYPE_CHECKING:
     import reachgate
-    from reachgate.gateway.gateway import Gateway
+    from reachgate.api import Gateway
     from reachgate.project.project import Project
     from reachgate.store.engine.transaction import Transaction
 
@@ -97,7 +97,7 @@ def started() -> None:
 
 
 def open_gateway() -> "reachgate.Gateway":
-    from reachgate.agents.gateway import Gateway
+    from reachgate.api import Gateway
 
     started()
     return Gateway.open(folder())
@@ -105,17 +105,18 @@ def open_gateway() -> "reachgate.Gateway":
 
 def open_to_restrain() -> "Gateway":
     """For verbs that only look, or take reach away. They work while the project has an error."""
+    from reachgate.api import embedded
     from reachgate.gateway.last_good import open_last_good
     from reachgate.project.problems import ProjectError
 
     try:
         return open_gateway()
     except ProjectError:
-        gateway = open_last_good(folder().resolve())
-        if gateway is None:
+        pipeline = open_last_good(folder().resolve())
+        if pipeline is None:
             raise
     complain("The project does not load (see `reachgate check`). Going by the last call's policy.")
-    return gateway
+    return embedded(pipeline)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import click
 from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from reachgate.gateway.gateway import Gateway
+    from reachgate.api import Gateway
     from reachgate.policy.facts import Scope
 
 

@@ -1,1 +1,1 @@
-"""A gateway across the network: the client of `reachgate serve`."""
+"""The client of `reachgate serve`, which `Gateway.connect` uses."""

@@ -1,21 +1,25 @@
-"""Requests to a server, and its answers as the exceptions that a local gateway would raise."""
+"""Requests to a server, and its errors as the exceptions that an embedded gateway raises."""
 
 import contextlib
 import functools
 import os
 import ssl
 import urllib.parse
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import httpx2
 import pydantic_core
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from pydantic import TypeAdapter, ValidationError
 
 from reachgate.adapters.network import NEVER_SENT
 from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
+from reachgate.project.problems import Problem, ProjectError
 
+T = TypeVar("T")
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 _CONNECT_SECONDS = 5
 
 
@@ -52,34 +56,58 @@ _ERRORS: dict[int, type[Exception]] = {
 
 
 def escaped(text: str) -> str:
-    """For a header, or one segment of a path."""
+    """Percent-encode text for a header, or for one segment of a path."""
     return urllib.parse.quote(text, safe="", errors="replace").replace(".", "%2E")
 
 
+def parsed(kind: type[T], answer: Any, field: str | None = None) -> T:
+    """The server's answer, or one field of it, as a value of that type. Raises Unanswered."""
+    try:
+        value: T = _adapter(kind).validate_python(answer if field is None else answer[field])
+    except (ValidationError, KeyError, TypeError):
+        cause = "that address sent an answer that this version of reachgate cannot read"
+        raise Unanswered(cause, may_have_arrived=True) from None
+    return value
+
+
 class ApiClient:
+    """The HTTP client for a server's /api/v1. It raises only this package's errors."""
+
     def __init__(
         self, url: str, key: str, timeout: float, ca: str | os.PathLike[str] | None
     ) -> None:
         try:
             address = httpx2.URL(url)
-        except httpx2.InvalidURL:
+        except (httpx2.InvalidURL, TypeError, ValueError):
             address = httpx2.URL()
         if address.scheme not in ("http", "https") or not address.host or address.userinfo:
             raise Misuse("A server's address is like https://gate.example, with no password in it.")
-        key = (key or "").strip().removeprefix("\ufeff")
+        key = key.strip().removeprefix("\ufeff") if isinstance(key, str) else ""
         if not (key and key.isascii() and key.isprintable()):
             raise Misuse("That is not a key. Make one with: reachgate key create --agent ID")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise Misuse("`timeout` must be a positive number of seconds.")
+        try:
+            verify = ssl.create_default_context(cafile=ca) if ca else True
+        except (OSError, TypeError, ValueError) as error:
+            raise Misuse(f"`ca` must be a PEM file of certificates: {error}") from None
         self._new_client = functools.partial(
             httpx2.AsyncClient,
-            base_url=f"{url.rstrip('/')}/api/v1",
+            base_url=f"{str(url).rstrip('/')}/api/v1",
             headers={"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
             timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
-            verify=ssl.create_default_context(cafile=ca) if ca else True,
+            verify=verify,
             # A proxy named in the environment is for other machines, and must not get the key.
             trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
         )
-        self._place = address.netloc.decode()
-        self._client = self._new_client()
+        self._address = address.netloc.decode()
+        try:
+            self._client = self._new_client()
+        except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+            # The error's text is left out, as a proxy's address can hold a password.
+            raise Misuse(
+                f"The environment's proxy or TLS settings cannot be used ({type(error).__name__})."
+            ) from None
         reset_after_fork(self, ApiClient._after_fork)
 
     def _after_fork(self) -> None:
@@ -95,23 +123,29 @@ class ApiClient:
         headers: Mapping[str, str | None] | None = None,
         has_outcome: bool = False,
     ) -> Any:
-        """`body` is JSON values, or bytes. With `has_outcome`, a refused call is an answer too."""
+        """Send JSON values or bytes. With `has_outcome`, a refused call is returned, not raised."""
         try:
             content = body if isinstance(body, bytes | None) else pydantic_core.to_json(body)
         except pydantic_core.PydanticSerializationError as error:
             raise Misuse(f"What was given cannot be written as JSON: {error}") from None
-        said = {name: escaped(text) for name, text in (headers or {}).items() if text is not None}
-        TraceContextTextMapPropagator().inject(said)
+        encoded = {
+            name: escaped(text) for name, text in (headers or {}).items() if text is not None
+        }
+        TraceContextTextMapPropagator().inject(encoded)
         try:
-            response = await self._client.request(
+            request = self._client.build_request(
                 method,
                 path,
                 content=content,
                 params={name: value for name, value in (query or {}).items() if value is not None},
-                headers=said,
+                headers=encoded,
             )
+        except (httpx2.InvalidURL, TypeError, ValueError) as error:
+            raise Misuse(f"The request cannot be sent: {error}") from None
+        try:
+            response = await self._client.send(request)
         except httpx2.RequestError as error:
-            cause = f"{self._place} gave no answer ({str(error) or type(error).__name__})"
+            cause = f"{self._address} gave no answer ({str(error) or type(error).__name__})"
             raise Unanswered(cause, may_have_arrived=not isinstance(error, NEVER_SENT)) from None
         return self._read(response, has_outcome)
 
@@ -124,10 +158,12 @@ class ApiClient:
             return answer
         if code == 204 or (response.is_success and answer is not None and not has_outcome):
             return answer
+        if code == 422 and "problems" in fields:
+            raise ProjectError(parsed(list[Problem], fields, "problems"))
         if "detail" in fields and (response.is_client_error or code == 503):
             raise _ERRORS.get(code, Misuse)(fields["detail"])
         # A proxy's page, or the server's own failure. Only a refusal shows that nothing ran.
-        cause = f"{self._place} answered {code} {response.reason_phrase}"
+        cause = f"{self._address} answered {code} {response.reason_phrase}"
         raise Unanswered(cause, may_have_arrived=not 300 <= code < 500)
 
     async def close(self) -> None:

@@ -11,7 +11,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from reachgate.agents.gateway import Gateway
+from reachgate.api import Gateway
 from reachgate.audit.usage import budgets
 from reachgate.control import publishing
 from reachgate.demo import building

@@ -7,7 +7,6 @@ import contextlib
 from pathlib import Path
 
 from reachgate.base.secrets import Secrets
-from reachgate.gateway.gateway import Gateway
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.runtime.provider import PolicyProvider
@@ -18,7 +17,7 @@ from reachgate.store import calls
 from reachgate.store.tables import revisions
 
 
-def open_last_good(folder: Path) -> Gateway | None:
+def open_last_good(folder: Path) -> Pipeline | None:
     """A gateway under the revision of the latest call, or None if there was no call.
 
     It is for governing, not for calls: a stored revision has no credentials.
@@ -34,4 +33,4 @@ def open_last_good(folder: Path) -> Gateway | None:
             snapshot = revisions.snapshot(tx, latest[0].decided.revision)
         source = PolicyProvider(folder, {}, last_good=Project.from_snapshot(folder, snapshot))
         unless_opened.pop_all()
-    return Gateway(Pipeline(source, store, secrets, LoopThread(None)))
+    return Pipeline(source, store, secrets, LoopThread(None))

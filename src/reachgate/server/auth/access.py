@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
 
+from reachgate.api import Gateway
 from reachgate.audit.usage import GROUPS, Usage, usage
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.text import quote
 from reachgate.gateway.approvals import may_answer
-from reachgate.gateway.gateway import Gateway
 from reachgate.gateway.proposals import Proposal
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant, Scope, Suspension

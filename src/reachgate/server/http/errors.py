@@ -54,6 +54,10 @@ def retry_header(seconds: float | None) -> dict[str, str]:
 
 def answer(error: Exception, mask: Mask) -> JSONResponse:
     """For an error that is not `EXPECTED`, the cause goes only to the log."""
+
+    def shown(text: str) -> str:
+        return mask.text(well_formed(text))
+
     more: dict[str, Any] = {}
     headers: Mapping[str, str] | None = None
     if isinstance(error, HTTPException) and isinstance(error.__cause__, UnicodeDecodeError):
@@ -71,11 +75,19 @@ def answer(error: Exception, mask: Mask) -> JSONResponse:
     elif isinstance(error, Misuse | ProjectError):
         statuses = (code for kind, code in _MISUSES if isinstance(error, kind))
         status, detail = next(statuses, 422), str(error)
+        if isinstance(error, ProjectError):
+            more["problems"] = [
+                {
+                    **problem._asdict(),
+                    "file": shown(problem.file),
+                    "message": shown(problem.message),
+                }
+                for problem in error.problems
+            ]
     else:
         log.error("A request failed.", exc_info=error)
         status, detail = 500, "The server failed. Its log says why, under this X-Request-ID."
-    detail = mask.text(well_formed(detail))
-    return JSONResponse({**more, "detail": detail}, status, headers)
+    return JSONResponse({**more, "detail": shown(detail)}, status, headers)
 
 
 def _fault(error: Mapping[str, Any]) -> str:

@@ -15,6 +15,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reachgate.base.text import clip
+from reachgate.gateway.observers import OTHER, is_tracing, tracer
 from reachgate.policy.declarations.server import ServerSettings
 from reachgate.server.auth.identity import Identity
 from reachgate.server.http import errors, load_shedding
@@ -22,7 +23,6 @@ from reachgate.server.http.connections import HEAD_TOO_LARGE, MAX_HEAD_BYTES
 from reachgate.server.http.errors import Rejection, Unidentified
 from reachgate.server.http.state import AppState
 from reachgate.server.process.logs import about_request
-from reachgate.server.process.telemetry import OTHER, is_tracing, tracer
 
 log = logging.getLogger("reachgate.http")
 
@@ -76,7 +76,7 @@ class AuthMiddleware:
         self._is_public = is_public
         self._load = load_shedding.Load()
         self._turned_away = load_shedding.PerSecond()
-        served.pipeline.metrics.in_flight.set_function(lambda: self._load.requests)
+        served.metrics.in_flight.set_function(lambda: self._load.requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -190,7 +190,7 @@ class AuthMiddleware:
 
     def _report(self, exchange: RequestLog, seconds: float) -> None:
         code, route, scope = exchange.code or _LEFT, exchange.route, exchange.scope
-        self._served.pipeline.metrics.requests.labels(route, code).inc()
+        self._served.metrics.requests.labels(route, code).inc()
         level = logging.INFO if exchange.let_in or code >= 400 else logging.DEBUG
         if log.isEnabledFor(level) and (
             exchange.let_in or self._turned_away.add(level) <= _TURNED_AWAY_LOGGED

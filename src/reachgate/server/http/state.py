@@ -7,16 +7,18 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
+from reachgate.api import Gateway
 from reachgate.server.auth.access import Access
 from reachgate.server.auth.identity import Identities, Identity
-from reachgate.server.process.telemetry import MeasuredGateway
+from reachgate.server.process.telemetry import Metrics
 
 
 class AppState:
     """One for each process, in `app.state.served`."""
 
-    def __init__(self, gateway: MeasuredGateway) -> None:
+    def __init__(self, gateway: Gateway, metrics: Metrics) -> None:
         self.gateway = gateway
+        self.metrics = metrics
         self.pipeline = gateway.pipeline
         self.identities = Identities(gateway.pipeline)
         self.stopping = asyncio.Event()

@@ -44,7 +44,7 @@ def claim_pipes() -> Pipes:
 async def serve_project(
     pipes: Pipes, folder: Path, agent_id: str, request: str | None, context: Mapping[str, Any]
 ) -> None:
-    from reachgate.agents.gateway import Gateway
+    from reachgate.api import Gateway
     from reachgate.gateway.runs import new_caller
     from reachgate.server.mcp.local import LocalBackend
 

@@ -15,12 +15,13 @@ from typing import Any, cast
 
 import uvicorn
 
+from reachgate.api import Gateway
 from reachgate.base.errors import Misuse
 from reachgate.server.http.app import create_app
 from reachgate.server.http.connections import BoundedConnection
 from reachgate.server.http.state import AppState
 from reachgate.server.process.relay import Relay, address
-from reachgate.server.process.telemetry import MeasuredGateway
+from reachgate.server.process.telemetry import Metrics
 from reachgate.server.process.workers import WorkerContext, WorkerMetrics, supervised
 
 KEEP_ALIVE_SECONDS = 75
@@ -103,22 +104,19 @@ class Server(uvicorn.Server):
         if self._worker is None:
             await self.serve([self._listener])
             return
-        metrics, own = (
-            self.served.pipeline.metrics,
-            address(self._worker.shared_folder, os.getpid()),
-        )
+        own = address(self._worker.shared_folder, os.getpid())
         own.unlink(missing_ok=True)  # An earlier worker may have had this id.
         with socket.socket(socket.AF_UNIX) as inner:
             inner.bind(str(own))
             stop = functools.partial(setattr, self, "should_exit", True)
-            metrics.shown = WorkerMetrics(self._worker.shared_folder)
+            self.served.metrics.shown = WorkerMetrics(self._worker.shared_folder)
             with supervised(self._worker, stop):
                 await self.serve([self._listener, inner])
 
     async def on_tick(self, counter: int) -> bool:
         """Save a worker's gauges. uvicorn calls this ten times a second."""
         if self._worker:
-            self.served.pipeline.metrics.store_gauges()
+            self.served.metrics.store_gauges()
         return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -149,8 +147,9 @@ async def open_server(
     **options: Any,
 ) -> AsyncIterator[Server]:
     """Open a server and its gateway on the running loop. `options` are those of `Gateway.open`."""
-    loop = asyncio.get_running_loop()
-    async with MeasuredGateway.open(folder, loop=loop, **options) as gateway:
-        served = AppState(gateway)
+    loop, metrics = asyncio.get_running_loop(), Metrics()
+    async with Gateway.open(folder, loop=loop, observers=[metrics.observe], **options) as gateway:
+        metrics.project_loads.set_function(lambda: gateway.pipeline.source.error is None)
+        served = AppState(gateway, metrics)
         with contextlib.closing(served.identities):
             yield Server(served, listener, tls, worker)

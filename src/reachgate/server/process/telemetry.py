@@ -1,4 +1,4 @@
-"""Metrics and spans. Their labels hold only names that the project declares, never a value."""
+"""The server's metrics, and the export of its spans."""
 
 import contextlib
 import os
@@ -10,19 +10,16 @@ import prometheus_client as prometheus
 from opentelemetry import trace
 from prometheus_client.registry import Collector
 
-import reachgate
 from reachgate.base.errors import Misuse
-from reachgate.gateway.observers import OTHER as OTHER
-from reachgate.gateway.observers import ObservedCall
-from reachgate.gateway.observers import is_tracing as is_tracing
-from reachgate.gateway.observers import tracer as tracer
-from reachgate.gateway.pipeline.pipeline import Pipeline
+from reachgate.gateway.observers import ObservedCall, is_tracing
 from reachgate.server.process.logs import about_request
 
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
 
 
 class Metrics:
+    """Prometheus metrics. Their labels hold only names that the project declares."""
+
     def __init__(self) -> None:
         self.registry = prometheus.CollectorRegistry()
         self.shown: Collector = self.registry
@@ -66,19 +63,6 @@ class Metrics:
                 about.update(call.fields())
 
         return end
-
-
-class MeasuredPipeline(Pipeline):
-    def __init__(self, *parts: Any, **options: Any) -> None:
-        super().__init__(*parts, **options)
-        self.metrics = Metrics()
-        self.metrics.project_loads.set_function(lambda: self.source.error is None)
-        self.observers.append(self.metrics.observe)
-
-
-class MeasuredGateway(reachgate.Gateway):
-    pipeline_type = MeasuredPipeline
-    pipeline: MeasuredPipeline
 
 
 @contextlib.contextmanager

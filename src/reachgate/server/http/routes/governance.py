@@ -174,5 +174,5 @@ def lift(
 def reload(here: StateDep, asker: AccessDep) -> Reloaded:
     """Edits take effect by themselves. This says whether they load: 422 lists each problem."""
     asker.require_admin()
-    project, mask = here.gateway.reload(), here.pipeline.secrets.mask
+    project, mask = here.pipeline.source.reload(), here.pipeline.secrets.mask
     return Reloaded(project.revision, [mask.text(str(warning)) for warning in project.warnings])

@@ -51,5 +51,5 @@ def metrics(here: StateDep, asker: AccessDep) -> Response:
     """This server's metrics, for Prometheus. For a metrics key, a host or an admin."""
     if asker.identity.kind is not KeyKind.METRICS:
         asker.require_admin()
-    text = prometheus_client.generate_latest(here.pipeline.metrics.shown)
+    text = prometheus_client.generate_latest(here.metrics.shown)
     return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
