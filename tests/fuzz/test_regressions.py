@@ -220,9 +220,10 @@ def test_an_operation_that_no_allow_can_select_is_not_offered(open_gateway):
     assert run.call("files.write", {}).reason == "no_matching_allow"
 
 
-def test_a_star_in_the_plain_value_of_a_deny_is_warned_of(folder, write):
+def test_a_star_in_the_plain_value_of_a_deny_fails_to_load(folder, write):
     write((TOOL % ("", "", "constraints: {a: 'hr*'}")).replace("allow", "deny"))
-    assert any('{glob: "hr*"}' in warning.message for warning in Project.load(folder).warnings)
+    with pytest.raises(ProjectError, match=r'glob: "hr\*"'):
+        Project.load(folder)
 
 
 def test_a_full_width_colon_in_the_only_line_under_a_key_is_named(folder, write):
