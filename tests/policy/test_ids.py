@@ -35,7 +35,15 @@ def test_another_spelling_of_a_denied_id_is_denied(verdict, denied, name):
 
 @pytest.mark.parametrize(
     ("denied", "name"),
-    [("2", "20"), ("2", "12"), ("2", "-2"), ("2", "a2"), ("1.1", "1.10"), ("2abc", "2abd")],
+    [
+        ("2", "20"),
+        ("2", "12"),
+        ("2", "-2"),
+        ("2", "a2"),
+        ("2", "2" + UUID[1:]),
+        ("1.1", "1.10"),
+        ("2abc", "2abd"),
+    ],
 )
 def test_another_id_is_allowed(verdict, denied, name):
     assert verdict(denied, name) == "allow"

@@ -175,7 +175,7 @@ def _when(checks: Sequence[Check]) -> str:
 
 
 def _alternatives(ways: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(ways))
+    distinct = list(dict.fromkeys(filter(None, ways)))
     if len(distinct) == 1:
         return distinct[0]
     more = "; and in other ways" if len(distinct) > _MAX_ALTERNATIVES else ""

@@ -202,7 +202,7 @@ agent: {id: a, policies: [{effect: allow, operation: t.op}]}
 """
 
 
-@scenario("done", "larger than 32 MiB", "done", "nested too deeply", "done ***")
+@scenario("done", "larger than 32 MiB", "done", "nested too deeply", "done Masked: ***")
 def results(folder):
     given = ["x" * (32 * MIB - 2), "x" * 32 * MIB, nested(200), nested(202), "y" * 2 * MIB]
     (folder / "reachgate.yaml").write_text(GIVING)

@@ -24,7 +24,8 @@ _JOINERS = r"[.@+/?=&#%~'-]"
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 _IS_LINK = re.compile(r"[a-z0-9.-]+\.[a-z]+(:[0-9]+)?[/?]").match
 _LINK_GOES_ON = re.compile(rf"{_JOINERS}{{0,8}}\w")
-_GOES_ON = re.compile(rf"{_JOINERS}{{0,8}}{_WORD}|:{_WORD}|(?<=[0-9]),[0-9]{{3}}")
+_POSSESSIVE = rf"'s(?!{_JOINERS}{{0,8}}{_WORD})"
+_GOES_ON = re.compile(rf"(?!{_POSSESSIVE}){_JOINERS}{{0,8}}{_WORD}|:{_WORD}|(?<=[0-9]),[0-9]{{3}}")
 _WENT_BEFORE = re.compile(rf"{_WORD}{_JOINERS}{{0,8}}\Z")
 _DIGITS_BEFORE = re.compile(r"[0-9](:[0-9]|,[0-9]{3})")
 

@@ -24,6 +24,7 @@ _WORD_BEFORE = re.compile(
 )
 _WORD_AFTER = re.compile(
     "[的了吧吗嗎呢啊呀是在和与與跟及或把说說要也都就已还還会會等给給到去转轉打寄写寫"
+    "回交做看问問找帮幫拿送买買订訂约約查办辦讲講聊付请請"
     "这這那有不没沒我你他她]|[发發][个個一封条條份了]"
 )
 
@@ -50,9 +51,16 @@ def _starts_after(before: str, words: str) -> bool:
 
 
 def _ends_before(words: str, after: str) -> bool:
-    if any(_is_word(words + after[: index + 1]) for index in range(len(after))):
-        return False
-    return bool(_WORD_AFTER.match(after)) or _is_ordinary_word(after, 0)
+    """A longer word counts only if another word can follow it: 张伟明 is not in 张伟明天开会."""
+    for length in range(1, len(after) + 1):
+        goes_on = _TWO_HAN.match(after, length - 1)
+        if _is_word(words + after[:length]) and (not goes_on or _starts_a_word(after[length:])):
+            return False
+    return _starts_a_word(after)
+
+
+def _starts_a_word(text: str) -> bool:
+    return bool(_WORD_AFTER.match(text)) or _is_ordinary_word(text, 0)
 
 
 def _is_word(text: str) -> bool:

@@ -5,6 +5,7 @@ such as one right after a Chinese word or with an unknown scheme, which a rule c
 """
 
 import heapq
+import html
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,7 +22,7 @@ _LINK_START = re.compile(
 )
 # An ideographic full stop before a letter is a dot to a browser, so it does not end a link.
 _LINK_END = re.compile(r"""[\s<>]|["`，、；：！？（）【】《》「」“”‘’]|\][(\[]|。(?![a-zA-Z0-9])""")
-_MAY_END = re.compile(r"[)\]}'|*,;]")
+_MAY_END = re.compile(r"[()\[\]{}'|*,;]")
 _USER_PART = re.compile(r"[^\s<>/?#@]{0,256}@")
 
 # A label is in one kind of script, so that 见corp.example starts at the c.
@@ -32,6 +33,11 @@ _BARE_HOST = re.compile(
     rf"(?:(?<!{_SPACED})(?={_SPACED})|(?<!{_UNSPACED})(?={_UNSPACED}))"
     rf"(?P<host>{_LABEL}(?:\.{_LABEL})+)(?P<rest>\.?(?::[0-9]+|/|[?#](?=\w)))?"
 )
+_DISGUISE = re.compile(
+    r"&#x[0-9a-f]{1,8};?|&#[0-9]{1,8};?|&[a-z]{2,10};|\\([:/.])|(?<=[a-z0-9])[。．｡](?=[a-z]{2,20}/)",
+    re.IGNORECASE,
+)
+_ORIGIN = re.compile(r"^([^/]*/*[^/?#]*).*", re.DOTALL)
 _MAIL_DOMAIN = re.compile(r"@[\w-]++\.\w")
 _MAIL_NAME = re.compile(r"\w@")
 _PRIVATE_ENDINGS = {"example", "test", "invalid", "localhost", "local", "internal", "onion"}
@@ -48,6 +54,21 @@ def links(text: str) -> Iterator[str]:
 
     A mail or chat program decides what can be clicked, so this finds more than any one of them.
     """
+    hosts = set()
+    for link in _links_as_written(text):
+        hosts.add(_ORIGIN.sub(r"\1", link))
+        yield link
+    if (decoded := _DISGUISE.sub(_undisguise, text)) != text:
+        found = _links_as_written(decoded)
+        yield from (link for link in found if _ORIGIN.sub(r"\1", link) not in hosts)
+
+
+def _undisguise(found: re.Match[str]) -> str:
+    """The character that a browser or a Markdown reader shows for an escape or a wide dot."""
+    return html.unescape(found[0]) if found[0][0] == "&" else found[1] or "."
+
+
+def _links_as_written(text: str) -> Iterator[str]:
     starts = _link_starts(text)
     start = next(starts, None)
     while start:
@@ -104,7 +125,10 @@ def _is_bare_link(found: re.Match[str]) -> bool:
     text, start = found.string, found.start()
     if _MAIL_NAME.match(text, max(0, start - 2), start) or _MAIL_DOMAIN.match(text, found.end()):
         return False  # A mail address.
-    return is_known if len(labels) > 2 else labels[-1] in _PLAIN_ENDINGS
+    if len(labels) > 2:
+        return is_known
+    is_next_word = len(ending) == 2 and found["host"][-2:].istitle()  # As in Mr.Li.
+    return ending in _PLAIN_ENDINGS and not is_next_word
 
 
 def _link(text: str, start: _Start, end: int) -> str:
