@@ -41,13 +41,13 @@ class Proxy:
             while data := source.recv(65536):
                 self.flowing.wait()
                 cut = self.cut
-                if cut and armed and b"COMMIT\0" in data:
+                armed = bool(cut) and (armed or cut[0] in data)
+                if armed and b"COMMIT\0" in data:
                     self.cut = None
                     _end(source)
                     if cut[1]:
                         sink.sendall(data)
                     break
-                armed = bool(cut) and (armed or cut[0] in data)
                 sink.sendall(data)
         _end(source, sink)
 

@@ -10,7 +10,7 @@ import pytest
 
 from reachgate import Misuse, StoreUnavailable
 from reachgate.store import chain
-from reachgate.store.engine import dialects
+from reachgate.store.engine import dialects, locks
 from reachgate.store.engine.store import Store
 from reachgate.store.schema import about
 from tests.gateway.conftest import ALLOW_ALL
@@ -47,7 +47,7 @@ def wire(proxy, postgresql, url, monkeypatch):
 def holding(url, name):
     """As another gateway would, in the midst of a transaction."""
     with psycopg.connect(url) as other:
-        other.execute("SELECT pg_advisory_xact_lock(%s)", [dialects.lock_number(name)])
+        other.execute("SELECT pg_advisory_xact_lock(%s)", [locks.number(name)])
         yield
 
 
@@ -137,6 +137,7 @@ def test_a_deadlock_over_rows_is_run_again(store, in_store):
             runs.append(first)
             tx.put(about, name=first, value=first)
             if runs.count(first) == 1:
+                tx.rows(about.select())  # It sends the deferred write.
                 both.wait(30)
             tx.put(about, name=second, value=first)
 

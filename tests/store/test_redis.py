@@ -11,7 +11,7 @@ import pytest
 from reachgate import Misuse
 from reachgate.adapters.errors import Unreachable
 from reachgate.gateway.runtime import provider
-from reachgate.store.engine import dialects
+from reachgate.store.engine import locks
 from reachgate.store.engine import redis as client
 from reachgate.store.tables.windows import Window
 from tests import databases
@@ -69,7 +69,7 @@ def test_agents_do_not_take_turns_on_it(bank):
     run = bank().run("teller")
     assert send(run) == 1
     with psycopg.connect(os.environ["REACHGATE_DATABASE"]) as other:
-        number = dialects.lock_number("operation:bank.sms")
+        number = locks.number("operation:bank.sms")
         other.execute("SELECT pg_advisory_xact_lock_shared(%s)", [number])
         assert send(run, 3) == 2
 

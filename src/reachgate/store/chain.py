@@ -9,10 +9,10 @@ back an older copy of the database, which a checkpoint shows.
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
-from reachgate.store.engine.prepared import Prepared
-from reachgate.store.engine.transaction import Transaction, to_micros
+from reachgate.store.engine.prepared import Lookup
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import codec
 from reachgate.store.records.kinds import ChainRecord, Record
 from reachgate.store.schema import chains, records
@@ -21,9 +21,7 @@ DIRECTORY = "directory"
 CONTROL = "control"
 """The chain for what concerns no single agent, such as suspending an operation."""
 
-_HEAD = Prepared(
-    select(chains.c.seq, chains.c.mac, chains.c.seal).where(chains.c.name == bindparam("name"))
-)
+HEAD = Lookup(chains, select(chains), chains.c.name)
 
 
 def chain_of(agent_id: str | None) -> str:
@@ -40,18 +38,19 @@ def _append(tx: Transaction, chain: str, record: Record) -> None:
     tx.lock(chain)
     seq, previous = tx.heads.get(chain) or _head(tx, chain)
     row = codec.encode(tx, record)
-    row["chain"], row["seq"], row["at"] = chain, seq + 1, to_micros(tx.now)
+    row["chain"], row["seq"], row["at"] = chain, seq + 1, tx.now_micros
     row["mac"] = mac = sign(tx, previous, row)
     tx.insert(records, **row)
     tx.heads[chain] = seq + 1, mac
 
 
 def _head(tx: Transaction, chain: str) -> tuple[int, str]:
-    head = tx.row(_HEAD, name=chain)
-    if head is None:
+    found = tx.lookup(HEAD, chain)
+    if not found:
         if chain != DIRECTORY:
             _append(tx, DIRECTORY, ChainRecord(name=chain))
         return 0, ""
+    [head] = found
     # Going on from a head that was tampered with must leave a break, or it would hide the cut.
     return head.seq, head.mac if head.seal == seal(tx, chain, head.seq, head.mac) else "unsealed"
 
@@ -66,4 +65,5 @@ def seal(tx: Transaction, chain: str, seq: int, mac: str) -> str:
 
 def seal_heads(tx: Transaction) -> None:
     for name, (seq, mac) in tx.heads.items():
-        tx.put(chains, name=name, seq=seq, mac=mac, seal=seal(tx, name, seq, mac))
+        head = {"name": name, "seq": seq, "mac": mac, "seal": seal(tx, name, seq, mac)}
+        tx.write_through(tx.upserting(chains), head, {(HEAD, name): [HEAD.one.row_type(**head)]})

@@ -11,6 +11,7 @@ from reachgate.policy.approvals import Approval
 from reachgate.policy.caching import filter_scope, trim_scope
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Counter, Grant, History, Suspension
+from reachgate.policy.inputs import run_facts
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import approvals, counters, grants, payloads, runs, suspensions
@@ -89,17 +90,17 @@ class StoredHistory(History):
         assert operation is not None
         if not self._filtered:
             return trim_scope(operation)
-        facts = run.facts(self._tx.now, self)
+        facts = run_facts(run, self._tx.now, self)
         return filter_scope(self._policy, self._call, facts, self.all_grants, [run.id, run.marks])
 
     def _identify(self, purpose: str, extra: list[Any]) -> str:
         call = self._call
-        same = [
-            call.agent_id,
-            call.askers,
-            call.name,
-            call.arguments,
-            self._run.true.context,
-            extra,
+        who = map(canonical, (call.agent_id, call.askers, call.name))
+        # The same text as `canonical` gives for the list, but the arguments' part is made earlier.
+        parts = [
+            *who,
+            call.canonical_arguments,
+            canonical(self._run.true.context),
+            canonical(extra),
         ]
-        return self._tx.digest(purpose, canonical(same))
+        return self._tx.digest(purpose, f"[{','.join(parts)}]")

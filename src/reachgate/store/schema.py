@@ -1,6 +1,5 @@
 """Every table. Moments are microseconds since 1970, and structured values are JSON text."""
 
-import re
 from typing import Any
 
 from sqlalchemy import (
@@ -48,7 +47,7 @@ def delete_some(table: Table, condition: ColumnElement[bool], maximum: int) -> D
 
 def literally(text: str) -> str:
     """A part of a LIKE pattern whose escape is `!`."""
-    return re.sub(r"[%_!]", r"!\g<0>", text)
+    return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
 
 
 about = Table("about", metadata, _key("name"), *_texts("value"))

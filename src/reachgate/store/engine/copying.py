@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Table, func, select
 
 from reachgate.base.errors import Misuse
-from reachgate.store.engine.prepared import driver
+from reachgate.store.engine.prepared import raw_connection
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.schema import about, metadata
 
@@ -53,7 +53,7 @@ def _copy(source: Transaction, target: Transaction, table: Table) -> None:
     statement = f"COPY {quoting.format_table(table)} ({columns}) FROM STDIN"
     rows: Iterator[Any] = iter(source.connection.execute(select(table)))
     for first in rows:
-        with driver(target.connection).cursor().copy(statement) as copy:
+        with raw_connection(target.connection).cursor().copy(statement) as copy:
             sent = 0
             for row in itertools.chain([first], rows):
                 copy.write_row(tuple(row))

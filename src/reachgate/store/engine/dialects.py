@@ -1,21 +1,22 @@
 """All that differs between SQLite and PostgreSQL."""
 
 import contextlib
-import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+from reachgate.base.errors import StoreUnavailable
 from reachgate.base.secrets import HOW_TO_ESCAPE, has_unescaped_password
-from reachgate.store.engine.locks import in_order
-from reachgate.store.engine.prepared import driver
+from reachgate.store.engine import locks
+from reachgate.store.engine.drivers import Driver, SQLiteDriver
+from reachgate.store.engine.prepared import raw_connection
 
 BUSY_SECONDS = 30
 """How long a transaction waits for another before SQLite counts as unavailable."""
@@ -30,7 +31,9 @@ class SQLite:
 
     writers = 1
     readers = 1000
-    keeps_connection = True
+    is_local = True
+    """A statement costs no round trip, so a caller's own thread may commit."""
+    errors = SQLAlchemyError, sqlite3.Error
     queue_seconds = flush_seconds = None
     turn_seconds = 2.0 * BUSY_SECONDS
 
@@ -74,7 +77,7 @@ class SQLite:
         """Until the engine's one connection closes. False if another has the database open."""
         with self.engine.connect() as connection:
             try:
-                driver(connection).executescript(
+                raw_connection(connection).executescript(
                     "PRAGMA busy_timeout=500; PRAGMA locking_mode=EXCLUSIVE; "
                     "BEGIN EXCLUSIVE; COMMIT"
                 )
@@ -82,21 +85,22 @@ class SQLite:
                 return False
         return True
 
+    def driver(self, connection: Connection) -> Driver:
+        return SQLiteDriver(connection, BUSY_SECONDS)
+
     def locks(self, names: Iterable[str]) -> set[str]:
-        """Those that a job starts with."""
+        """The locks that a job starts with."""
         return {"database"}
 
-    def begin_writing(self, connection: Connection, locks: Set[str]) -> int:
-        """Returns the moment at which it had the locks."""
-        # A plain BEGIN would read the counters before it held the right to write them.
-        driver(connection).execute("BEGIN IMMEDIATE")
-        return self.now(connection)
+    def begin_writing(self, connection: Connection, lock: str) -> None:
+        """Begin a write that does not go through the queue."""
+        raw_connection(connection).execute("BEGIN IMMEDIATE")
 
     def begin_reading(self, connection: Connection, patient: bool) -> None:
-        driver(connection).execute("BEGIN")
+        raw_connection(connection).execute("BEGIN")
 
     def commit(self, connection: Connection) -> None:
-        driver(connection).execute("COMMIT")
+        raw_connection(connection).execute("COMMIT")
 
     def disable_timeouts(self, connection: Connection) -> None:
         """It always is."""
@@ -128,7 +132,7 @@ class PostgreSQL:
 
     writers = 8
     readers = 8
-    keeps_connection = False
+    is_local = False
     flush_seconds = 2.0
     _CONNECTIONS = writers + readers + 4  # The rest are for looking up keys.
     _NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
@@ -140,46 +144,45 @@ class PostgreSQL:
         self.engine = PostgresqlPool(
             url, self._CONNECTIONS, WAIT_SECONDS, WAIT_SECONDS * 4 / 3
         ).engine
-        # Plans are kept, and one that was made while a table was small must suit it when large.
-        self._begin = (
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL "
-            f"idle_in_transaction_session_timeout = {WAIT_SECONDS * 2 / 3 * 1000:.0f}"
-        )
+        self.errors = SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error
+        self._idle_seconds = WAIT_SECONDS * 2 / 3
+
+    def driver(self, connection: Connection) -> Driver:
+        from reachgate.store.engine.postgresql_driver import PostgresqlDriver
+
+        return PostgresqlDriver(connection, self._idle_seconds)
 
     def locks(self, names: Iterable[str]) -> set[str]:
         return set(names)
 
-    def begin_writing(self, connection: Connection, locks: Set[str]) -> int:
-        """In one round trip. Each statement after it sees all that the locks' last holders did."""
-        taking = (
-            f"SELECT pg_advisory_xact_lock{'_shared' if is_shared else ''}({lock_number(name)})"
-            for name, is_shared in in_order(locks)
+    def begin_writing(self, connection: Connection, lock: str) -> None:
+        script = (
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = "
+            f"{self._idle_seconds * 1000:.0f}; SELECT pg_advisory_xact_lock({locks.number(lock)})"
         )
-        script = "; ".join([self._begin, *taking, self._NOW])
-        cursor = driver(connection).execute(script, prepare=False)
-        return int(cursor.set_result(-1).fetchone()[0])
+        raw_connection(connection).execute(script, prepare=False)
 
     def begin_reading(self, connection: Connection, patient: bool) -> None:
-        driver(connection).execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        raw_connection(connection).execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         if patient:
             self.disable_timeouts(connection)
 
     def commit(self, connection: Connection) -> None:
         """After an error that a job caught, COMMIT rolls back, and raises nothing."""
-        if driver(connection).execute("COMMIT", prepare=False).statusmessage != "COMMIT":
+        if raw_connection(connection).execute("COMMIT", prepare=False).statusmessage != "COMMIT":
             raise self.engine.dialect.loaded_dbapi.InternalError("the transaction had failed")
 
     def disable_timeouts(self, connection: Connection) -> None:
         """For the rest of the transaction."""
-        driver(connection).execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        raw_connection(connection).execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         self.allow_slow_statements(connection)
 
     def allow_slow_statements(self, connection: Connection) -> None:
         """Wait for any answer, until the connection goes back to the pool."""
-        driver(connection).silence = None
+        raw_connection(connection).silence = None
 
     def encoding(self, connection: Connection) -> str:
-        return str(driver(connection).info.parameter_status("server_encoding"))
+        return str(raw_connection(connection).info.parameter_status("server_encoding"))
 
     def is_retryable(self, error: BaseException) -> bool:
         """A lost connection; or a deadlock or a collision over rows that no lock covers."""
@@ -193,7 +196,7 @@ class PostgreSQL:
 
     def now(self, connection: Connection) -> int:
         """The database's, so that gateways with different clocks agree."""
-        return int(driver(connection).execute(self._NOW).fetchone()[0])
+        return int(raw_connection(connection).execute(self._NOW).fetchone()[0])
 
     @staticmethod
     def insert(table: Table) -> Any:
@@ -205,9 +208,15 @@ class PostgreSQL:
 Dialect = SQLite | PostgreSQL
 
 
-def lock_number(name: str) -> int:
-    """As `pg_locks` shows it, in `classid` and `objid`."""
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
+def driver_error(error: BaseException) -> BaseException:
+    """sqlite3's or psycopg's own error, which SQLAlchemy may have wrapped."""
+    return (error.orig if isinstance(error, DBAPIError) else None) or error
+
+
+def unavailable(error: BaseException) -> StoreUnavailable:
+    result = StoreUnavailable(str(driver_error(error)).strip().partition("\n")[0])
+    result.__cause__ = error
+    return result
 
 
 def dialect_for(database: str, folder: Path) -> Dialect:

@@ -5,7 +5,9 @@ back and run again with that one too. So the locks are always taken in one order
 before them, and the transaction's moment comes after them.
 """
 
+import hashlib
 from collections.abc import Iterable, Set
+from functools import lru_cache
 
 _SHARED = "shared "
 
@@ -29,6 +31,17 @@ def shared(name: str) -> str:
 
 def exclusive(names: Iterable[str]) -> set[str]:
     return {name for name in names if not name.startswith(_SHARED)}
+
+
+def without(names: Iterable[str], busy: Set[str]) -> set[str]:
+    """The locks, shared or not, whose names are not among the busy ones."""
+    return {name for name in names if name.removeprefix(_SHARED) not in busy}
+
+
+@lru_cache(maxsize=4096)
+def number(name: str) -> int:
+    """The number of PostgreSQL's advisory lock, which `pg_locks` shows in `classid` and `objid`."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
 
 
 def lacking(wanted: Iterable[str], held: Set[str]) -> set[str]:

@@ -3,12 +3,16 @@
 import contextlib
 import threading
 import time
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import psycopg
 from psycopg import generators
-from psycopg.pq import TransactionStatus
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
 from psycopg.types.string import StrDumperUnknown
+from psycopg.waiting import Wait
 from sqlalchemy import URL, Engine, Text, create_engine, event
 from sqlalchemy.dialects.postgresql.base import PGDDLCompiler
 from sqlalchemy.exc import DisconnectionError
@@ -25,6 +29,12 @@ _DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'"
 )
+_ONE_SEND_BYTES = 32 << 10
+
+Statement = tuple[str, list[bytes | None]]
+"""SQL, and its parameters as text."""
+COMMIT: Statement = "COMMIT", []
+"""It is never prepared, so that a pooler or a packet capture can see it."""
 
 
 class PostgresqlConnection(psycopg.Connection[Any]):
@@ -32,13 +42,71 @@ class PostgresqlConnection(psycopg.Connection[Any]):
     """The seconds that one answer may take. No setting of a server that hangs can end the wait."""
     opened_at: float
     pool: "PostgresqlPool | None" = None
+    statement_names: dict[str, bytes]
+    """The server's name for each statement that `prepare_all` has prepared."""
+
+    def prepare_all(self, statements: Sequence[Statement]) -> None:
+        for sql, _ in statements:
+            if sql not in self.statement_names and sql != COMMIT[0]:
+                name = b"reachgate_%d" % len(self.statement_names)
+                self.wait(self._prepare(name, sql))
+                self.statement_names[sql] = name
+
+    def pipelined(self, statements: Sequence[Statement]) -> list[PGresult]:
+        """Run statements in one round trip, inside a transaction. Raises the first error."""
+        self.prepare_all(statements)
+        results: list[PGresult] = self.wait(self._exchange(statements))
+        return results
+
+    def is_current(self) -> bool:
+        """False if another connection was lost after this one was opened."""
+        return self.pool is None or self.opened_at >= self.pool.doubted_at
+
+    def check_open(self) -> None:
+        """Raise if the server has closed the connection. It takes no round trip."""
+        self.pgconn.consume_input()  # The server's last message,
+        self.pgconn.consume_input()  # and then the end of the stream.
+
+    def _prepare(self, name: bytes, sql: str) -> Generator[Any, Any, None]:
+        self.pgconn.send_prepare(name, sql.encode())
+        _raise_first_error((yield from generators.execute(self.pgconn)))
+
+    def _exchange(self, statements: Sequence[Statement]) -> Generator[Any, Any, list[PGresult]]:
+        pgconn, syncs, size, results = self.pgconn, 1, 0, []
+        pgconn.enter_pipeline_mode()
+        for sql, parameters in statements:
+            size += sum(map(len, filter(None, parameters)))
+            if size > _ONE_SEND_BYTES:
+                # The server ends a frozen gateway's transaction only if it froze after a sync.
+                pgconn.pipeline_sync()
+                syncs += 1
+            if name := self.statement_names.get(sql):
+                pgconn.send_query_prepared(name, parameters)
+            else:
+                pgconn.send_query_params(sql.encode(), parameters)
+        pgconn.pipeline_sync()
+        yield from generators.send(pgconn)
+        while syncs:
+            while pgconn.is_busy():
+                if (yield Wait.R):
+                    pgconn.consume_input()
+            if (result := pgconn.get_result()) is None:
+                if self.closed:
+                    raise psycopg.OperationalError("the connection is lost")
+            elif result.status == ExecStatus.PIPELINE_SYNC:
+                syncs -= 1
+            else:
+                results.append(result)
+        pgconn.exit_pipeline_mode()
+        _raise_first_error(results)
+        return results
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
             return super().wait(gen, interval, timeout or self.silence)
         except psycopg.Error as error:
             is_silent = self.pgconn.transaction_status == TransactionStatus.ACTIVE
-            if is_silent or self.closed or is_loss(error):
+            if is_silent or self.closed or self.pgconn.pipeline_status or is_loss(error):
                 self.pgconn.finish()
                 if self.pool:  # Each of the others would have to fail a call to find it out.
                     self.pool.doubted_at = time.monotonic()
@@ -52,6 +120,12 @@ class PostgresqlConnection(psycopg.Connection[Any]):
             with contextlib.suppress(psycopg.Error):
                 self.pgconn.send_query(b"ROLLBACK")
                 self.wait(generators.execute(self.pgconn))
+
+
+def _raise_first_error(results: Sequence[PGresult]) -> None:
+    for result in results:
+        if result.status == ExecStatus.FATAL_ERROR:
+            raise error_from_result(result)
 
 
 def is_loss(error: BaseException) -> bool:
@@ -102,7 +176,7 @@ class PostgresqlPool:
         options = {**options, "client_encoding": "utf8", "autocommit": True}
         connection = self._dial(arguments, options)
         connection.silence, connection.opened_at = self._silence, time.monotonic()
-        connection.pool = self
+        connection.pool, connection.statement_names = self, {}
         connection.adapters.register_dumper(str, _WithoutNul)
         settings = f"SET lock_timeout = {self._lock_seconds * 1000:.0f}; SET jit = off; {_DURABLE}"
         connection.execute(settings.encode())
@@ -125,12 +199,11 @@ class PostgresqlPool:
                 self._trying.release()
 
     def _check(self, connection: PostgresqlConnection, *_: object) -> None:
-        """With no round trip: a server that left has sent its last words, and then the end."""
+        """Make the pool replace a connection that is lost, or probably lost."""
         connection.silence = self._silence
-        if connection.opened_at < self.doubted_at:
+        if not connection.is_current():
             raise DisconnectionError
         try:
-            connection.pgconn.consume_input()
-            connection.pgconn.consume_input()
+            connection.check_open()
         except psycopg.OperationalError:
             raise DisconnectionError from None

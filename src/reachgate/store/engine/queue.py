@@ -1,142 +1,213 @@
-"""The writes that wait, and which of them go together.
+"""The writes that wait, and which of them share a transaction and its one disk flush.
 
-Jobs that want the same lock share a transaction, and its one disk flush. While it runs, later ones
-wait here and not on a thread, so that an agent that is held up holds up no other.
+Jobs that need the same lock share a transaction. So do small jobs of different agents, which then
+only try their locks: a job whose lock is busy is left out, and waits for it apart from the others.
+While a transaction runs, later jobs wait here and not on a thread.
 """
 
 import bisect
 import itertools
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Set
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from reachgate.base.errors import StoreUnavailable
 from reachgate.store.engine import locks
 
-LINGER_SECONDS = 0.05
-MOST_TOGETHER = 64
+DELAY_SECONDS = 0.05
+"""How long a job that is not urgent waits for another job, whose commit it can share."""
+MAX_BATCH = 64
+MAX_QUEUED = 10_000
 _numbers = itertools.count()
 
 
-@dataclass(eq=False)
 class QueuedJob:
-    job: Callable[[Any], Any]
-    future: "Future[Any]"
-    locks: set[str]
-    """Those that it is known to need."""
-    since: float = field(default_factory=time.monotonic)
-    number: int = field(default_factory=_numbers.__next__)
-    lingers: bool = False
-    alone: bool = False
-    failures: int = 0
+    """A job, and what is known so far about how it must run."""
+
+    alone = False
+    """It failed in a batch, so it is run again in a transaction of its own."""
+    blocked = False
+    """One of its locks was busy, so it must wait for that lock."""
+    failures = 0
+    done = False
+
+    def __init__(
+        self,
+        job: Callable[[Any], Any],
+        future: "Future[Any]",
+        names: Set[str],
+        *,
+        urgent: bool = True,
+        small: bool = False,
+        topic: Hashable = None,
+    ) -> None:
+        self.job = job
+        self.future = future
+        self.locks = names
+        self.exclusive = locks.exclusive(names)
+        self.urgent = urgent
+        self.small = small
+        self.topic = topic
+        self.since = time.monotonic()
+        self.number = next(_numbers)
+
+    def add_locks(self, names: Set[str]) -> None:
+        self.locks |= names
+        self.exclusive = locks.exclusive(self.locks)
+
+    def fail(self, error: BaseException) -> None:
+        self.done = True
+        self.future.set_exception(error)
+
+
+class Batch(NamedTuple):
+    jobs: list[QueuedJob]
+    exclusive: Set[str]
+    waits: bool
+    """Whether it waits for its locks. If not, it only tries them."""
 
 
 class WriteQueue:
-    def __init__(self, *, closed: bool = False) -> None:
-        self._changed = threading.Condition()
-        self._waiting: list[QueuedJob] = []
-        self._lingering: list[QueuedJob] = []
+    def __init__(self, max_waiting: int = 1, *, closed: bool = False) -> None:
+        """At most `max_waiting` batches wait for locks at once, which leaves a writer free."""
+        self.closed = closed
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        self._queued: list[QueuedJob] = []
+        self._delayed: list[QueuedJob] = []
         self._unfinished: set[QueuedJob] = set()
         self._held: dict[str, float] = {}
-        """The locks of the transactions that run, each with when that began."""
-        self.closed = closed
+        """The locks of the running transactions, each with the time when it began."""
+        self._may_wait = max_waiting
+        self._alarm: float | None = None
+        """When a writer will look at the queue without being woken."""
 
-    def add(self, work: QueuedJob, *, quietly: bool = False) -> int:
-        """Returns how many are unfinished, or 0 if it is closed. After `quietly`, call `wake`."""
-        with self._changed:
+    def add(self, job: QueuedJob) -> int:
+        """Queue a job, and return how many are unfinished. For an urgent one, call `wake` next."""
+        with self._lock:
             if self.closed:
-                return 0
-            self._unfinished.add(work)
-            self._queue(work)
-            if not quietly and (not work.lingers or len(self._lingering) == 1):
+                raise StoreUnavailable("the gateway is closed")
+            if len(self._unfinished) >= MAX_QUEUED:
+                raise StoreUnavailable(f"{MAX_QUEUED:,} writes are waiting already")
+            self._unfinished.add(job)
+            self._queued.append(job)
+            if not job.urgent:
+                self._delayed.append(job)
+            elif self._delayed:
+                self._make_urgent(lambda other: not other.locks.isdisjoint(job.locks))
+            if self._alarm is None:
+                self._alarm = job.since + DELAY_SECONDS
                 self._changed.notify()
             return len(self._unfinished)
 
     def wake(self) -> None:
-        with self._changed:
-            self._changed.notify()
+        with self._lock:
+            self._wake_if_needed()
 
-    def take(self) -> list[QueuedJob]:
-        """Wait for the next batch. There is none once it is closed and all is done."""
-        with self._changed:
+    def take(self) -> Batch | None:
+        """Wait for the next batch. None once the queue is closed and all jobs are done."""
+        with self._lock:
             while True:
-                if self._lingering:
-                    ripe = time.monotonic() - LINGER_SECONDS
-                    self._hurry(lambda work, ripe=ripe: work.since <= ripe)  # type: ignore[misc]
-                batch = self._pick()
+                if self._alarm is not None and self._alarm <= time.monotonic():
+                    due = time.monotonic() - DELAY_SECONDS
+                    self._make_urgent(lambda job, due=due: job.since <= due)  # type: ignore[misc]
+                    self._alarm = self._delayed[0].since + DELAY_SECONDS if self._delayed else None
+                batch = self._pick(may_wait=self._may_wait > 0, only_small=False)
                 if batch or (self.closed and not self._unfinished):
-                    if self._waiting or self.closed:
+                    if self._queued or self.closed:
                         self._changed.notify()
                     return batch
-                first = self._lingering[0].since if self._lingering else None
-                self._changed.wait(first and first + LINGER_SECONDS - time.monotonic())
+                self._changed.wait(self._alarm and self._alarm - time.monotonic())
 
-    def put_down(self, batch: Sequence[QueuedJob], held: Iterable[str]) -> None:
-        """Those with no result yet go back to their places in the queue."""
-        with self._changed:
-            for name in held:
-                self._held.pop(name, None)
-            for work in batch:
-                if work.future.done():
-                    self._unfinished.discard(work)
+    def take_now(self, *, only_small: bool) -> Batch | None:
+        """A batch for a thread that must not wait. If there is none, a writer is woken."""
+        with self._lock:
+            batch = self._pick(may_wait=False, only_small=only_small)
+            if batch is None and not self._held:
+                self._wake_if_needed()
+            return batch
+
+    def finish(self, batch: Batch) -> None:
+        """Release a batch's locks. Its jobs that have no result go back to their places."""
+        with self._lock:
+            self._may_wait += batch.waits
+            for name in batch.exclusive:
+                del self._held[name]
+            for job in batch.jobs:
+                if job.done:
+                    self._unfinished.discard(job)
                 else:
-                    self._queue(work)
-                    self._changed.notify()
+                    bisect.insort(self._queued, job, key=lambda job: job.number)
+            self._wake_if_needed()
 
-    def flush(self, patience: float | None = None) -> None:
-        """Wait for all that was added, but for what has been held up longer than `patience`."""
-        with self._changed:
-            if self._waiting:
-                self._hurry(lambda _: True)
-                self._changed.notify()
+    def flush(self, timeout: float | None = None) -> None:
+        """Wait for all jobs that were added, except those blocked for longer than `timeout`."""
+        with self._lock:
+            if not self._unfinished:
+                return
+            self._make_urgent(lambda _: True)
+            self._wake_if_needed()
             now, held = time.monotonic(), self._held
             waits = [
-                (work.future, min([work.since, *(held.get(name, now) for name in work.locks)]))
-                for work in self._unfinished
+                (job.future, min([job.since, *(held.get(name, now) for name in job.locks)]))
+                for job in self._unfinished
             ]
         for future, since in waits:
             try:
-                future.exception(patience and max(0, since + patience - time.monotonic()))
+                future.exception(timeout and max(0, since + timeout - time.monotonic()))
             except TimeoutError:
                 continue
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self.closed = True
-            self._hurry(lambda _: True)
+            self._make_urgent(lambda _: True)
             self._changed.notify_all()
 
-    def _queue(self, work: QueuedJob) -> None:
-        bisect.insort(self._waiting, work, key=lambda work: work.number)
-        if work.lingers:
-            self._lingering.append(work)
-        elif self._lingering:
-            self._hurry(lambda other: not other.locks.isdisjoint(work.locks))
+    def _wake_if_needed(self) -> None:
+        if len(self._queued) > len(self._delayed) or self.closed:
+            self._changed.notify()
 
-    def _hurry(self, which: Callable[[QueuedJob], bool]) -> None:
-        for work in self._lingering:
-            work.lingers = not which(work)
-        self._lingering = [work for work in self._lingering if work.lingers]
+    def _make_urgent(self, which: Callable[[QueuedJob], bool]) -> None:
+        for job in self._delayed:
+            job.urgent = which(job)
+        self._delayed = [job for job in self._delayed if not job.urgent]
 
-    def _pick(self) -> list[QueuedJob]:
-        """The first that is free to go, and those that would only wait for it. None overtakes."""
-        batch: list[QueuedJob] = []
-        taken, barred = set[str](), set(self._held)
-        for work in self._waiting:
-            names = locks.exclusive(work.locks)
-            goes = not (work.alone or taken.isdisjoint(names)) if batch else not work.lingers
-            if goes and barred.isdisjoint(names):
-                batch.append(work)
-                taken |= names
-                if work.alone or len(batch) == MOST_TOGETHER:
-                    break
+    def _pick(self, *, may_wait: bool, only_small: bool) -> Batch | None:
+        """The first job that can run, and those that can join it.
+
+        No job overtakes an earlier one that needs the same lock."""
+        jobs: list[QueuedJob] = []
+        taken, unavailable = set[str](), set(self._held)
+        all_shareable, is_shared = True, False
+        for job in self._queued:
+            names = job.exclusive
+            shareable = job.small and bool(names) and not job.blocked
+            is_related = not taken.isdisjoint(names)
+            if not jobs:
+                joins = job.urgent and (may_wait or not job.blocked)
+            elif is_related:
+                joins = not job.alone and (shareable or not is_shared)
             else:
-                barred |= names
-        if batch:
-            gone = set(batch)
-            self._waiting = [work for work in self._waiting if work not in gone]
-            self._hurry(gone.__contains__)
-            self._held |= dict.fromkeys(taken, time.monotonic())
-        return batch
+                joins = not job.alone and job.urgent and shareable and all_shareable
+            if not joins or (only_small and not job.small) or not unavailable.isdisjoint(names):
+                unavailable |= names
+                continue
+            is_shared |= bool(jobs) and not is_related
+            all_shareable &= shareable
+            jobs.append(job)
+            taken |= names
+            if job.alone or len(jobs) == MAX_BATCH:
+                break
+        if not jobs:
+            return None
+        picked = set(jobs)
+        self._queued = [job for job in self._queued if job not in picked]
+        if self._delayed:
+            self._make_urgent(picked.__contains__)
+        self._held |= dict.fromkeys(taken, time.monotonic())
+        waits = may_wait and not is_shared
+        self._may_wait -= waits
+        return Batch(jobs, taken, waits)

@@ -89,7 +89,7 @@ def schema_version(connection: Connection) -> str | None:
 
 def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: list[str]) -> None:
     """In one transaction, so that gateways which start together take turns."""
-    dialect.begin_writing(connection, {"schema"})
+    dialect.begin_writing(connection, "schema")
     version = _version(connection)
     if version is None:
         _create(connection, dialect, versions[-1])

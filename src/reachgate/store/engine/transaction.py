@@ -2,18 +2,20 @@
 
 import hmac
 import os
+import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence, Set
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Executable, Table
+from sqlalchemy import Connection, CursorResult, Executable, Table
 
-from reachgate.policy.facts import Suspension
-from reachgate.store.engine.dialects import Dialect, SQLite
+from reachgate.store.engine.dialects import Dialect
+from reachgate.store.engine.drivers import Driver
 from reachgate.store.engine.locks import NeedsLocks, lacking
-from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.prepared import CacheKey, Lookup, Prepared, Row
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -22,16 +24,17 @@ if TYPE_CHECKING:
 
 Clock = Callable[[], datetime]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _NONCE_BYTES = 12
 _COUNTED = {"preserve_rowcount": True}
 
 
-def to_micros(from_micros: datetime) -> int:
-    return (from_micros - _EPOCH) // timedelta(microseconds=1)
+def to_micros(timestamp: datetime) -> int:
+    return (timestamp - _EPOCH) // _MICROSECOND
 
 
-def from_micros(to_micros: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=to_micros)
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + _MICROSECOND * micros
 
 
 def new_id(prefix: str) -> str:
@@ -39,56 +42,104 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1_000_000:011x}{os.urandom(7).hex()}"
 
 
+class Signer:
+    """Keyed digests, which one who has only the database can neither forge nor guess from."""
+
+    def __init__(self, key: bytes) -> None:
+        self._keyed = hmac.new(key, digestmod="sha256")
+
+    def digest(self, *parts: str) -> str:
+        mac = self._keyed.copy()
+        encoded = [part.encode("utf-8", "surrogatepass") for part in parts]
+        mac.update(b"".join([b"%d:%b" % (len(part), part) for part in encoded]))
+        return mac.hexdigest()[:32]
+
+
+class TextCache:
+    """Large values that a process has parsed. A reader must check that a value is current."""
+
+    MAX_CHARACTERS = 64 << 20
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[str, tuple[Any, int]] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: str) -> Any:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def put(self, key: str, value: Any, size: int) -> None:
+        """Store a value, and drop the least recently used ones that no longer fit."""
+        with self._lock:
+            self._size += size - self._entries.pop(key, (None, 0))[1]
+            self._entries[key] = value, size
+            while self._size > self.MAX_CHARACTERS:
+                self._size -= self._entries.popitem(last=False)[1][1]
+
+
 class Transaction:
     def __init__(
         self,
-        connection: Connection,
+        driver: Driver,
         dialect: Dialect,
-        keyed: hmac.HMAC,
+        signer: Signer,
+        texts: TextCache,
         clock: Clock | None,
         redis: "Redis | None",
         held: Set[str] | None,
         began: int | None,
     ) -> None:
-        """One that only reads has no locks `held`, and no moment until it is asked for one."""
-        self.connection = connection
+        """A transaction that only reads has no locks `held`, and no time until it is asked."""
         self.dialect = dialect
+        self.digest = signer.digest
+        self.texts = texts
         self.writes = held is not None
         self.redis = None if held is None else redis
         self.heads: dict[str, tuple[int, str]] = {}
         """The chains that grew, each with its last number and MAC, to be sealed at the commit."""
         self.counted: dict[tuple[str, str], tuple[str, int]] = {}
         """For each window and call that Redis has counted: the epoch, and the limit."""
-        self.suspensions: list[Suspension] | None = None
-        """Read once for all the calls that share the transaction."""
-        self._keyed = keyed
+        self.looked_up: list[CacheKey] = []
+        """The lookups so far, where fetching them early saves round trips."""
+        self._driver = driver
+        self._cached = driver.cache.tables
         self._clock = clock
-        self._held = None if isinstance(dialect, SQLite) else held
-        self._began = began
+        self._held = None if dialect.is_local else held
+        self._began = None if clock else began
         self._now: datetime | None = None
 
     @property
-    def now(self) -> datetime:
-        """One moment for the whole transaction, after it had its locks."""
-        if self._now is None:
-            self._now = (
-                self._clock()
+    def connection(self) -> Connection:
+        """SQLAlchemy's connection. Its user may change any table, so the cache is dropped."""
+        self._driver.flush()
+        self._driver.cache.clear()
+        return self._driver.connection
+
+    @property
+    def now_micros(self) -> int:
+        """One time for the whole transaction, taken after it had its locks."""
+        if self._began is None:
+            self._began = (
+                to_micros(self._clock())
                 if self._clock
-                else from_micros(self._began or self.dialect.now(self.connection))
+                else self.dialect.now(self._driver.connection)
             )
+        return self._began
+
+    @property
+    def now(self) -> datetime:
+        if self._now is None:
+            self._now = from_micros(self.now_micros)
         return self._now
 
     def lock(self, *names: str) -> None:
-        """Take turns with other transactions on these names, from the job's start: see `locks`."""
+        """Require these locks to be held from the job's start: see `locks`."""
         if self._held is not None and (wanted := lacking(names, self._held)):
             raise NeedsLocks(wanted)
-
-    def digest(self, *parts: str) -> str:
-        """Keyed, so that one who holds only the database can neither forge nor guess from it."""
-        encoded = [part.encode(errors="surrogatepass") for part in parts]
-        mac = self._keyed.copy()
-        mac.update(b"".join(b"%d:%b" % (len(part), part) for part in encoded))
-        return mac.hexdigest()[:32]
 
     def encrypt(self, name: str, text: str) -> bytes:
         """Only the store's key opens it, and only under this name."""
@@ -112,34 +163,84 @@ class Transaction:
 
     def rows(self, query: Executable | Prepared, /, **values: Any) -> Sequence[Row]:
         if isinstance(query, Prepared):
-            return query.rows(self.connection, values)
-        return self.connection.execute(query, values).all()
+            return self._driver.rows(query, values)
+        return self._execute(query, values).all()
 
     def row(self, query: Executable | Prepared, /, **values: Any) -> Row | None:
         rows = self.rows(query, **values)
         return rows[0] if rows else None
 
+    def lookup(self, lookup: Lookup, key: str = "", *values: Any) -> Sequence[Row]:
+        """The rows of a lookup, from the cache if possible. `values` are for its parameters.
+
+        A write to a table drops all of that table's cached rows, except in `write_through`."""
+        entry = lookup, key, values
+        if self._held is not None:
+            self.looked_up.append(entry)
+        entries = self._cached.get(lookup.table)
+        if entries is None or (rows := entries.get(entry)) is None:
+            named = dict(zip(lookup.parameters, values, strict=True))
+            rows = self._driver.rows(lookup.one, named | {"key": key} if lookup.column else named)
+            self._driver.cache.put(entry, rows)
+        return rows
+
     def run(self, statement: Executable | Prepared, /, **values: Any) -> int:
-        """Returns how many rows changed."""
+        """Run a write now, and return how many rows it changed."""
         if isinstance(statement, Prepared):
-            return statement.run(self.connection, values)
-        return self.connection.execute(statement, values).rowcount
+            self._cached.pop(statement.statement.table, None)
+            return self._driver.run(statement, values)
+        return self._execute(statement, values).rowcount
+
+    def write(self, statement: Prepared, /, **values: Any) -> None:
+        """Run a write whose count is not needed. Its error may be raised as late as the commit."""
+        self._cached.pop(statement.statement.table, None)
+        self._driver.defer(statement, values)
+
+    def write_through(
+        self,
+        statement: Prepared,
+        values: Mapping[str, Any],
+        changes: Mapping[tuple[Lookup, str], list[Row] | None],
+    ) -> None:
+        """Like `write`, but keep the table's cached rows.
+
+        `changes` must name every lookup and key that the write affects, each with its new rows,
+        or with None to have them read again."""
+        self._driver.defer(statement, values)
+        for (lookup, key), rows in changes.items():
+            if rows is None:
+                self._cached.get(lookup.table, {}).pop((lookup, key, ()), None)
+            else:
+                self._driver.cache.put((lookup, key, ()), rows)
 
     def insert(self, table: Table, /, **values: Any) -> None:
-        self.run(_insert(table), **values)
+        self._cached.pop(table, None)
+        self._driver.defer(inserting(table), values)
 
     def put(self, table: Table, /, **values: Any) -> None:
         """Insert a whole row, or replace the one with its primary key."""
-        self.run(_upsert(table, self.dialect.insert), **values)
+        self.write(self.upserting(table), **values)
+
+    def upserting(self, table: Table) -> Prepared:
+        """The statement that `put` runs."""
+        return _upsert(table, self.dialect.insert)
 
     def insert_new(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> int:
         """Insert the rows that are not there yet, and return how many that was."""
         statement = self.dialect.insert(table).on_conflict_do_nothing()
-        return self.connection.execute(statement, rows, execution_options=_COUNTED).rowcount
+        return self._execute(statement, rows, execution_options=_COUNTED).rowcount
+
+    def _execute(self, statement: Any, values: Any, **options: Any) -> CursorResult[Any]:
+        self._driver.flush()
+        if statement.is_dml:
+            self._cached.pop(statement.table, None)
+        elif not statement.is_select:
+            self._driver.cache.clear()
+        return self._driver.connection.execute(statement, values, **options)
 
 
 @cache
-def _insert(table: Table) -> Prepared:
+def inserting(table: Table) -> Prepared:
     return Prepared(table.insert().inline())
 
 

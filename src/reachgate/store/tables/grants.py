@@ -9,16 +9,20 @@ from reachgate.base.text import quote
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant
 from reachgate.store import chain
-from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.prepared import Lookup, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.records.kinds import GrantRecord, RevokeRecord
 from reachgate.store.schema import grants, literally
 
 USABLE_GRANT = "revoked_by IS NULL AND (uses_left IS NULL OR uses_left <> 0)"
 _LIVE = select(grants).where(grants.c.expires_at > bindparam("now"), text(USABLE_GRANT))
-_OF_AGENT = _LIVE.where(grants.c.agent_id == bindparam("agent_id"))
-_ON_ANY_TOOL = Prepared(_OF_AGENT)
-_ON_TOOL = Prepared(_OF_AGENT.where(grants.c.operation.like(bindparam("pattern"), escape="!")))
+_OF_AGENT = Lookup(
+    grants,
+    _LIVE.where(grants.c.operation.like(bindparam("pattern"), escape="!")),
+    grants.c.agent_id,
+    ("now", "pattern"),
+)
+_MINUTE = 60_000_000
 _UPDATE = grants.update().where(grants.c.id == bindparam("grant_id"))
 
 
@@ -46,10 +50,10 @@ def get(tx: Transaction, id: str) -> Grant:
 
 def unexpired(tx: Transaction, agent_id: str, tool: str | None = None) -> list[Grant]:
     """An agent's live grants: all of them, or those on one tool's operations."""
-    values = {"now": to_micros(tx.now), "agent_id": agent_id}
-    if tool is None:
-        return list(map(_load, tx.rows(_ON_ANY_TOOL, **values)))
-    return list(map(_load, tx.rows(_ON_TOOL, **values, pattern=f"{literally(tool)}.%")))
+    now, pattern = tx.now_micros, "%" if tool is None else f"{literally(tool)}.%"
+    # The time is rounded down, so that calls within one minute make the same lookup.
+    rows = tx.lookup(_OF_AGENT, agent_id, now - now % _MINUTE, pattern)
+    return [_load(row) for row in rows if row.expires_at > now]
 
 
 def live(tx: Transaction) -> list[Grant]:

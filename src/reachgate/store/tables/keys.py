@@ -1,6 +1,7 @@
 """The server's keys. Only a hash of each is kept: a key is random, so no guess can be tried."""
 
 import asyncio
+import contextlib
 import hashlib
 import json
 import secrets
@@ -9,13 +10,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from sqlalchemy import Connection, bindparam, func, select
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import bindparam, func, select
 
-from reachgate.base.errors import NotFound, StoreUnavailable
+from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
 from reachgate.store import chain
-from reachgate.store.engine.dialects import SQLite
+from reachgate.store.engine.dialects import SQLite, unavailable
+from reachgate.store.engine.drivers import Driver
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
@@ -186,7 +187,7 @@ class KeyLookup:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._held: Connection | None = None
+        self._held: Driver | None = None
         self._turns = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
 
     async def find(self, secret: str) -> Key | None:
@@ -194,15 +195,15 @@ class KeyLookup:
         values = {"digest": _digest(secret)}
         try:
             if self._held:
-                rows = _BY_DIGEST.rows(self._held, values)
+                rows = self._held.rows(_BY_DIGEST, values)
             else:
                 async with self._turns:
                     rows = await asyncio.to_thread(self._read, values)
                 if isinstance(self._store.dialect, SQLite):
-                    self._held = self._held or self._store.dialect.engine.connect()
-        except (SQLAlchemyError, self._store.dialect.engine.dialect.loaded_dbapi.Error) as error:
+                    self._held = self._held or self._store.connect()
+        except self._store.dialect.errors as error:
             self.close()
-            raise StoreUnavailable(str(error).strip().partition("\n")[0]) from error
+            raise unavailable(error) from error
         return _load(rows[0]) if rows else None
 
     def close(self) -> None:
@@ -211,6 +212,5 @@ class KeyLookup:
             held.close()
 
     def _read(self, values: dict[str, str]) -> list[Row]:
-        self._store.prepare()
-        with self._store.dialect.engine.connect() as connection:
-            return _BY_DIGEST.rows(connection, values)
+        with contextlib.closing(self._store.connect()) as driver:
+            return driver.rows(_BY_DIGEST, values)

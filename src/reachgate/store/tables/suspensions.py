@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from reachgate.policy.facts import CLOSED, Scope, Suspension
 from reachgate.store import chain
-from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.prepared import Lookup, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.records.kinds import ResumeRecord, SuspendRecord
 from reachgate.store.schema import suspensions
@@ -14,16 +14,15 @@ from reachgate.store.tables import runs
 from reachgate.store.tables.runs import StoredRun
 
 EVERYTHING = "*"
-_ALL = Prepared(select(suspensions))
+_ALL = Lookup(suspensions, select(suspensions))
+
+
+def _load(row: Row) -> Suspension:
+    return Suspension(row.scope, row.target, row.by, row.reason, from_micros(row.since))
 
 
 def current(tx: Transaction) -> list[Suspension]:
-    if tx.suspensions is None:
-        tx.suspensions = [
-            Suspension(r.scope, r.target, r.by, r.reason, from_micros(r.since))
-            for r in tx.rows(_ALL)
-        ]
-    return tx.suspensions
+    return list(map(_load, tx.lookup(_ALL)))
 
 
 def concerning(
@@ -35,14 +34,12 @@ def concerning(
         "operation": [operation],
         "everything": [EVERYTHING],
     }
-    return [
-        suspension for suspension in current(tx) if suspension.target in targets[suspension.scope]
-    ]
+    return [_load(row) for row in tx.lookup(_ALL) if row.target in targets[row.scope]]
 
 
 def of_run(tx: Transaction, run: StoredRun, operation: str | None = None) -> list[Suspension]:
     """All that stops work in it. Once it or a run above it is closed, that counts too."""
-    for one in (run, *(runs.get(tx, id) for id in run.ancestors)):
+    for one in [run, *[runs.get(tx, id) for id in run.ancestors]]:
         if one.closed_by is not None:
             return [Suspension("run", one.id, one.closed_by, CLOSED, one.active_at)]
     return concerning(tx, (run.agent_id, *run.askers), (run.id, *run.ancestors), operation)
@@ -51,7 +48,6 @@ def of_run(tx: Transaction, run: StoredRun, operation: str | None = None) -> lis
 def add(tx: Transaction, scope: Scope, target: str, by: str, reason: str) -> Suspension:
     chain.append(tx, SuspendRecord(scope=scope, target=target, by=by, reason=reason))
     tx.put(suspensions, scope=scope, target=target, by=by, reason=reason, since=to_micros(tx.now))
-    tx.suspensions = None
     return Suspension(scope, target, by, reason, tx.now)
 
 
@@ -60,6 +56,5 @@ def lift(tx: Transaction, scope: Scope, target: str, by: str) -> bool:
     matching = (suspensions.c.scope == scope) & (suspensions.c.target == target)
     lifted = tx.run(suspensions.delete().where(matching)) > 0
     if lifted:
-        tx.suspensions = None
         chain.append(tx, ResumeRecord(scope=scope, target=target, by=by))
     return lifted
