@@ -12,6 +12,7 @@ import pytest
 
 import reachgate
 from reachgate.base.enums import Action, Reason, Status, Verdict
+from reachgate.base.values import MAX_DEPTH
 from reachgate.policy.approvals import ApprovalState, Move
 from reachgate.policy.resources import Resource
 from reachgate.store import chain, records, schema
@@ -21,6 +22,7 @@ from tests.gateway.conftest import bank_project
 SOURCE = Path(reachgate.__file__).parent
 PRIVATE = '张三\'s "secret"\n'
 LATER = datetime(2030, 1, 2, 3, 4, 5, 6, UTC)
+DEEP = json.loads("[" * MAX_DEPTH + "]" * MAX_DEPTH)
 PART = Resource("path", f"{PRIVATE}/a", Action.READ)
 VALUES = {
     "verdict": Verdict.ASK,
@@ -38,7 +40,7 @@ VALUES = {
     "shadow": kinds.ShadowDecision(Verdict.DENY, Reason.DISABLED, None),
     "request": [PRIVATE],
     **{
-        name: {PRIVATE: [2**200, 1e300, 0.1, 1.0, None, False, {}], "salt": ""}
+        name: {PRIVATE: [2**200, 1e300, 0.1, 1.0, None, False, DEEP], "salt": ""}
         for name in ("arguments", "resolved_arguments", "context", "rule")
     },
 }

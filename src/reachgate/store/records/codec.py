@@ -9,11 +9,10 @@ Format 1 has no `version`, and keeps everything in `body`. Such rows are never r
 """
 
 import dataclasses
-import json
 import os
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Annotated, Any, NamedTuple, get_origin
+from typing import Any, NamedTuple, get_args
 
 import pydantic_core
 from pydantic import TypeAdapter
@@ -61,7 +60,7 @@ class _Layout(NamedTuple):
 def _layout(record_type: type[Record]) -> _Layout:
     layout = _Layout(record_type, [], [], [])
     for field in dataclasses.fields(record_type):
-        if get_origin(field.type) is Annotated:
+        if "erasable" in get_args(field.type):
             layout.erasable.append(field.name)
         elif field.name not in _IN_COLUMNS:
             is_required = field.default is field.default_factory is dataclasses.MISSING
@@ -106,7 +105,9 @@ def decode(row: Row) -> Record:
     try:
         layout = _LAYOUTS[row.kind]
         values = _read_2(row, layout) if row.version else _read_1(row)
-        values |= {name: id for name in _IDS if (id := getattr(row, name)) is not None}
+        for name in _IDS:
+            if id := getattr(row, name):
+                values[name] = id
         values |= {"position": row.id, "at": from_micros(row.at), "verdict": row.disposition}
         return _validator(row.kind).validate_python(values)
     except (ValueError, TypeError, LookupError, AttributeError):
@@ -147,13 +148,13 @@ def _validator(kind: str) -> TypeAdapter[Record]:
 
 
 def _read_2(row: Row, layout: _Layout) -> dict[str, Any]:
-    content = {} if row.content is None else json.loads(row.content)
+    content = {} if row.content is None else pydantic_core.from_json(row.content)
     values = {name: content[name] for name in layout.erasable if name in content}
-    return {**values, **json.loads(row.body), "observed": bool(row.observed)}
+    return {**values, **pydantic_core.from_json(row.body), "observed": bool(row.observed)}
 
 
 def _read_1(row: Row) -> dict[str, Any]:
-    body = json.loads(row.body)
+    body = pydantic_core.from_json(row.body)
     values = {_RENAMED_SINCE_1.get(name, name): value for name, value in body.items()}
     if row.kind == "call" and "masked" in body:
         # Format 1 says only that something was masked, so the fields are found by their text.

@@ -11,6 +11,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
+from pydantic import SkipValidation, ValidateAs
+
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.policy.approvals import ApprovalState, Move
 from reachgate.policy.facts import Scope
@@ -19,6 +21,10 @@ from reachgate.policy.resources import Resource
 
 _T = TypeVar("_T")
 Erasable = Annotated[_T, "erasable"]
+# JSON already gives these their type, and pydantic checks abstract collections slowly.
+_Texts = SkipValidation[Sequence[str]]
+_Object = SkipValidation[Mapping[str, Any]]
+_Resources = Annotated[Sequence[Resource], ValidateAs(list[Resource], list)]
 _NOT_STORED = datetime.min.replace(tzinfo=UTC)
 
 
@@ -64,10 +70,10 @@ class CallRecord(Record):
     action: str | None = None
     owner: str | None = None
     """The operation's owner. None if the operation is not registered."""
-    rules: Sequence[str] = ()
-    grants: Sequence[str] = ()
-    askers: Sequence[str] = ()
-    new_labels: Sequence[str] = ()
+    rules: _Texts = ()
+    grants: _Texts = ()
+    askers: _Texts = ()
+    new_labels: _Texts = ()
     cost: Decimal = Decimal(0)
     approval_id: str | None = None
     shadow: ShadowDecision | None = None
@@ -79,10 +85,10 @@ class CallRecord(Record):
     """The caller runs the tool itself, with a ticket."""
     parts_left_out: bool = False
     """A folder had too many files to list in `resources`."""
-    arguments: Erasable[Mapping[str, Any]] = field(default_factory=dict)
-    resolved_arguments: Erasable[Mapping[str, Any]] = field(default_factory=dict)
+    arguments: Erasable[_Object] = field(default_factory=dict)
+    resolved_arguments: Erasable[_Object] = field(default_factory=dict)
     """The arguments that conditions saw in another form, such as a resolved path."""
-    resources: Erasable[Sequence[Resource]] = ()
+    resources: Erasable[_Resources] = ()
     resource: Erasable[str | None] = None
     """The resource that decided."""
     redactions: Erasable[Mapping[str, Sequence[str]]] = field(default_factory=dict)
@@ -138,7 +144,7 @@ class OutcomeRecord(Record):
     """Set if the adapter denied or held the call while it ran."""
     retries: int = 0
     approval_id: str | None = None
-    labels: Sequence[str] = ()
+    labels: _Texts = ()
     """The labels of resources that the adapter found while the call ran."""
     refunded: bool = False
     untrusted: bool = False
@@ -163,12 +169,12 @@ class RunRecord(Record):
     """A run opened."""
 
     kind = "run"
-    labels: Sequence[str] = ()
-    ancestors: Sequence[str] = ()
-    askers: Sequence[str] = ()
+    labels: _Texts = ()
+    ancestors: _Texts = ()
+    askers: _Texts = ()
     standing: bool = False
-    request: Erasable[Sequence[str]] = ()
-    context: Erasable[Mapping[str, Any]] = field(default_factory=dict)
+    request: Erasable[_Texts] = ()
+    context: Erasable[_Object] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -184,7 +190,7 @@ class LabelsRecord(Record):
     """A run gained labels. The record lists all that it has now."""
 
     kind = "labels"
-    labels: Sequence[str]
+    labels: _Texts
 
 
 @dataclass(kw_only=True)
@@ -240,7 +246,7 @@ class GrantRecord(Record):
     by: str
     expires_at: datetime
     uses: int | None
-    rule: Erasable[Mapping[str, Any]] = field(default_factory=dict)
+    rule: Erasable[_Object] = field(default_factory=dict)
     reason: Erasable[str] = ""
 
 
@@ -302,7 +308,7 @@ class PublicationRecord(Record):
     commit: str | None = None
     base: str | None = None
     approvers: Approvers = ()
-    approved_by: Sequence[str] = ()
+    approved_by: _Texts = ()
     restores: str | None = None
     note: Erasable[str] = ""
     comment: Erasable[str] = ""
