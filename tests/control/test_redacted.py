@@ -3,8 +3,9 @@
 import pytest
 import yaml
 
-from reachgate import Project
+from reachgate import Misuse, Project
 from reachgate.control.suggest.rules import suggest
+from reachgate.store import calls
 
 SECRET_ACCOUNT = ("labels: [pii]", "secret: [account]")
 
@@ -59,3 +60,38 @@ def test_a_backtest_cannot_try_a_grant_on_a_redacted_argument(
     found = report("backtest", project)
     assert found["changed"] == []
     assert [call["message"] for call in found["undetermined"]] == ['the argument "pin" was masked']
+
+
+def test_a_proposal_takes_rules_on_a_redacted_argument_as_they_were_decided(
+    shop, open_gateway, functions
+):
+    shop(
+        "{effect: deny, operation: bank.refund, constraints: {pin: {max_length: 3}}}",
+        "{effect: ask, operation: bank.refund, constraints: {pin: {in: ['0000']}}}",
+    )
+    gateway = open_gateway(functions=functions)
+    run = gateway.run("helper")
+    denied, held = (run.call("bank.refund", {"amount": 1, "pin": pin}) for pin in ("1234", "0000"))
+    assert (denied.reason, held.reason) == ("no_matching_allow", "needs_approval")
+    assert gateway.propose_grant(denied.request_id).open == ["pin"]
+    with pytest.raises(Misuse, match="approval needed"):
+        gateway.propose_grant(held.request_id)
+
+
+def test_a_record_lists_its_redacted_fields_by_kind(shop, open_gateway, functions, monkeypatch):
+    token = "tok-5f2a9c81d7e34b60"
+    monkeypatch.setenv("HOOK", token)
+    webhook = "{url: 'http://127.0.0.1:1', secret: '${env:HOOK}'}"
+    shop("{effect: allow, operation: '*'}", settings=f"{{approvals: {{webhooks: [{webhook}]}}}}")
+    gateway = open_gateway(functions=functions)
+    run = gateway.run("helper")
+    refund = run.call("bank.refund", {"amount": 1, "pin": "1234", "customer": token})
+    statement = run.call("bank.statement", {"account": token})
+    stars = run.call("bank.statement", {"account": "***"})
+    with gateway.pipeline.store.read() as tx:
+        found = [calls.get(tx, o.request_id).decided.redactions for o in (refund, statement, stars)]
+    assert found == [
+        {"secret": ["arguments.pin"], "credential": ["arguments.customer"]},
+        {"credential": ["arguments.account", "resources"]},
+        {},
+    ]

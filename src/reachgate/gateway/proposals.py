@@ -23,6 +23,7 @@ from reachgate.project.validation import validated
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records.redactions import redacted_input
 from reachgate.store.tables import runs
 
 
@@ -129,6 +130,13 @@ def obstacle_to(
     call = Call(run.agent_id, operation.name, operation, checked, checked, refused.resources)
     call.askers = tuple(run.askers)
     decision, _ = apply_rules(policy, call, evaluators_for(policy, call, operation, facts))
+    reach = policy.reach(policy.agent(run.agent_id), operation)
+    # A rule on a redacted value cannot be tried again: the record says whether it fired.
+    blind = [r.id for r in (*reach.denies, *reach.asks) if redacted_input(refused.decided, r.spec)]
+    if fired := [id for id in blind if id in refused.decided.rules]:
+        return f"approval needed, by the rule {fired[0]}."
+    if decision.rules and set(decision.rules) <= set(blind):
+        return None
     if decision.verdict is Verdict.ASK:
         return f"approval needed, by the rule {decision.rule}."
     return decision.message or None
