@@ -1,10 +1,17 @@
 """One decision, validation included, against cedarpy: `python benchmarks/decision.py`.
 
-Both engines get the same rules: ten for each agent, over five operations. Cedar is given its best
-case: one parsed policy set for each agent and operation, and no argument validation. The calls are
-half allowed and half refused, and ours include writing the refusal's message.
+Both engines get the same rules, ten for each agent: either an allow and a deny for each of five
+operations, or two allows. Half of the calls are refused, and ours include writing the message.
+
+Cedar gets its fastest forms. It has one parsed policy set for each agent and operation, parsed
+entities, ids as dicts, requests that are built beforehand with their context already as JSON, and
+no argument validation. It is timed call by call, and with one batch for each policy set, which a
+gateway could not use as its calls come one at a time.
 """
 
+import collections
+import copy
+import json
 import random
 import statistics
 import tempfile
@@ -28,89 +35,107 @@ SCHEMA = {
         "limit": {"type": "integer", "default": 20},
     },
 }
-CEDAR = """
-permit(principal == Agent::"{0}", action == Action::"{1}", resource)
-  when {{ ["main", "{0}"].contains(context.branch) }};
-forbid(principal == Agent::"{0}", action == Action::"{1}", resource)
-  when {{ context.limit >= 100 }};
-"""
+SIZES = (10, 10_000)
+POLICIES = {  # The second rule of each operation, as ours and as Cedar's.
+    "allow and deny": (
+        {"effect": "deny", "constraints": {"limit": {"min": 100}}},
+        "forbid(principal, action, resource) when { context.limit >= 100 };",
+    ),
+    "allows alone": (
+        {"effect": "allow", "constraints": {"limit": {"min": 100}}},
+        "permit(principal, action, resource) when { context.limit >= 100 };",
+    ),
+}
+Call = tuple[str, str, dict[str, object]]
+Round = Callable[[], list[bool]]
+"""Decides every call, and returns which are allowed."""
 
 
-def rules_of(agent: str) -> Iterator[dict[str, object]]:
-    for operation in (f"repo.{name}" for name in OPERATIONS):
-        yield {
-            "effect": "allow",
-            "operation": operation,
-            "constraints": {"branch": ["main", agent]},
-        }
-        yield {"effect": "deny", "operation": operation, "constraints": {"limit": {"min": 100}}}
+def rules_of(agent: str, policy: str) -> Iterator[dict[str, object]]:
+    first = {"effect": "allow", "constraints": {"branch": ["main", agent]}}
+    for name in OPERATIONS:
+        for rule in first, POLICIES[policy][0]:
+            yield copy.deepcopy({**rule, "operation": f"repo.{name}"})  # YAML would use aliases.
 
 
-def ours(agents: list[str]) -> Callable[..., bool]:
+def ours(agents: list[str], policy: str, calls: list[Call]) -> Round:
     operations = {name: {"action": "read", "parameters": SCHEMA} for name in OPERATIONS}
     documents = [
         {"tool": {"name": "repo", "owner": "it", "adapter": "python", "operations": operations}},
-        *({"agent": {"id": agent, "policies": list(rules_of(agent))}} for agent in agents),
+        *({"agent": {"id": agent, "policies": list(rules_of(agent, policy))}} for agent in agents),
     ]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "reachgate.yaml").write_text(yaml.safe_dump_all(documents))
         decide = Project.load(folder).decide
-    return lambda agent, operation, arguments: (
-        decide(agent, operation, arguments).verdict == "allow"
-    )
+    return lambda: [decide(*call).verdict == "allow" for call in calls]
 
 
-def cedar(agents: list[str]) -> Callable[..., bool]:
-    sets = {
-        (agent, f"repo.{name}"): cedarpy.PolicySet.from_str(CEDAR.format(agent, f"repo.{name}"))
-        for agent in agents
-        for name in OPERATIONS
-    }
+def cedar(policy: str, calls: list[Call]) -> tuple[Round, Round]:
+    """Cedar call by call, and in batches. The calls must be sorted by agent and operation."""
+    requests = collections.defaultdict(list)
+    for agent, operation, arguments in calls:
+        request = {
+            "principal": {"type": "Agent", "id": agent},
+            "action": {"type": "Action", "id": operation},
+            "resource": {"type": "Tool", "id": "repo"},
+            "context": json.dumps(arguments),
+        }
+        requests[agent, operation].append(request)
+    first = 'permit(principal, action, resource) when { ["main", "%s"].contains(context.branch) };'
+    batches = [
+        (cedarpy.PolicySet.from_str(first % agent + POLICIES[policy][1]), batch)
+        for (agent, _), batch in requests.items()
+    ]
     entities = cedarpy.Entities.from_json_str("[]")
 
-    def decide(agent: str, operation: str, arguments: dict[str, object]) -> bool:
-        request = {
-            "principal": f'Agent::"{agent}"',
-            "action": f'Action::"{operation}"',
-            "resource": 'Tool::"repo"',
-            "context": arguments,
-        }
-        return cedarpy.is_authorized(request, sets[agent, operation], entities).allowed
+    def one_by_one() -> list[bool]:
+        return [
+            cedarpy.is_authorized(request, rules, entities).allowed
+            for rules, batch in batches
+            for request in batch
+        ]
 
-    return decide
+    def in_batches() -> list[bool]:
+        return [
+            result.allowed
+            for rules, batch in batches
+            for result in cedarpy.is_authorized_batch(batch, rules, entities)
+        ]
+
+    return one_by_one, in_batches
+
+
+def measure(policy: str, size: int) -> list[float]:
+    """The median microseconds of CPU for a decision: ours, Cedar's, and Cedar's in batches."""
+    chance, agents = random.Random(1), [f"agent{number}" for number in range(size // 10)]
+    calls: list[Call] = [
+        (
+            chance.choice(agents),
+            f"repo.{chance.choice(OPERATIONS)}",
+            {"keyword": "分页", "branch": ("main", "dev")[number % 2], "limit": 10},
+        )
+        for number in range(CALLS)
+    ]
+    calls.sort(key=lambda call: call[:2])
+    expected = [arguments["branch"] == "main" for *_, arguments in calls]
+    engines = [ours(agents, policy, calls), *cedar(policy, calls)]
+    times: list[list[float]] = [[] for _ in engines]
+    for _ in range(ROUNDS):
+        for engine, rounds in zip(engines, times, strict=True):
+            started = time.process_time()
+            allowed = engine()
+            rounds.append((time.process_time() - started) / CALLS * 1e6)
+            assert allowed == expected
+    return list(map(statistics.median, times))
 
 
 def main() -> None:
-    dice, engines = random.Random(1), {}
-    for rules in (10, 10_000):
-        agents = [f"agent{number}" for number in range(rules // 10)]
-        calls = [
-            (
-                dice.choice(agents),
-                f"repo.{dice.choice(OPERATIONS)}",
-                {"keyword": "分页", "branch": ("main", "dev")[number % 2], "limit": 10},
-            )
-            for number in range(CALLS)
-        ]
-        for name, make in (("reachgate", ours), ("cedarpy", cedar)):
-            decide = make(agents)
-            assert [decide(*call) for call in calls] == [True, False] * (CALLS // 2)
-            engines[name, rules] = decide, calls
-
-    times: dict[tuple[str, int], list[float]] = {key: [] for key in engines}
-    for _ in range(ROUNDS):
-        for key, (decide, calls) in engines.items():
-            started = time.process_time()
-            for call in calls:
-                decide(*call)
-            times[key].append((time.process_time() - started) / CALLS * 1e6)
-
-    cost = {key: statistics.median(rounds) for key, rounds in times.items()}
-    print(f"{'rules':>6}  {'reachgate':>10}  {'cedarpy':>10}  faster by")
-    for rules in (10, 10_000):
-        mine, theirs = cost["reachgate", rules], cost["cedarpy", rules]
-        print(f"{rules:6}  {mine:7.1f} µs  {theirs:7.1f} µs  {theirs / mine:.1f}x")
-    print(f"10,000 rules cost {cost['reachgate', 10_000] / cost['reachgate', 10]:.2f}x what 10 do")
+    print(f"{'policy':15} {'rules':>6}  {'reachgate':>10}  {'cedarpy':>17}  {'in batches':>17}")
+    for policy in POLICIES:
+        for size in SIZES:
+            cost, *peers = measure(policy, size)
+            compared = "  ".join(f"{peer:7.1f} µs ({peer / cost:3.1f}x)" for peer in peers)
+            print(f"{policy:15} {size:6}  {cost:7.1f} µs  {compared}", flush=True)
 
 
 if __name__ == "__main__":

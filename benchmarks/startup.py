@@ -1,4 +1,4 @@
-"""Start-up time of three verbs, beside Python's own: `python benchmarks/startup.py`."""
+"""Start-up time of imports and commands, beside Python's own: `python benchmarks/startup.py`."""
 
 import compileall
 import statistics
@@ -13,6 +13,8 @@ import reachgate
 REACHGATE = [sys.executable, "-m", "reachgate"]
 COMMANDS = {
     "python -c pass": [sys.executable, "-c", "pass"],
+    "import reachgate": [sys.executable, "-c", "import reachgate"],
+    "reachgate.Gateway": [sys.executable, "-c", "from reachgate import Gateway"],
     "reachgate --help": [*REACHGATE, "--help"],
     "reachgate check": [*REACHGATE, "check"],
     "reachgate call": [*REACHGATE, "call", "helper", "notes.read", '{"path": "welcome.md"}'],

@@ -51,13 +51,13 @@ def main(delay: float) -> None:
     path: dict[str, int] = {}
     for step in steps:
         path[step.agent] = turns[step.agent] + max((path[need] for need in step.needs), default=0)
-    least = {"parallel": max(path.values()), "sequential": turns.total()}
+    shortest = {"parallel": max(path.values()), "sequential": turns.total()}
     print(f"{delay:g}s for each turn of the model; the median of {ROUNDS} rounds")
     median = {mode: statistics.median(rounds) for mode, rounds in times.items()}
     for mode, seconds in median.items():
-        over = seconds / (least[mode] * delay) - 1
+        over = seconds / (shortest[mode] * delay) - 1
         print(
-            f"{mode:11} {seconds:6.2f}s  {over:+.1%} over its critical path of {least[mode]} turns"
+            f"{mode:11} {seconds:6.2f}s  {over:+.1%} over a critical path of {shortest[mode]} turns"
         )
     print(f"parallel / sequential: {median['parallel'] / median['sequential']:.2f}")
 
