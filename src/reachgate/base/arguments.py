@@ -20,20 +20,19 @@ _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
 def check_arguments(function: Callable[..., object], /, *args: object, **kwargs: object) -> None:
     """Raise Misuse for a value of the wrong type, or one that a server or a store would refuse.
 
-    A parameter whose annotation is in quotes must be a function.
+    A parameter whose annotation is in quotes is not checked.
     """
     signature = _signature(function)
     for name, value in signature.bind(*args, **kwargs).arguments.items():
         parameter = signature.parameters[name]
-        if name in _CHECKED_ELSEWHERE or parameter.annotation in (parameter.empty, Any):
+        is_typed = parameter.annotation not in (parameter.empty, Any)
+        if name in _CHECKED_ELSEWHERE or not is_typed or isinstance(parameter.annotation, str):
             continue
         if value is not parameter.default and (problem := _problem(parameter, value)):
             raise Misuse(f"`{name}` cannot be used: {problem}.")
 
 
 def _problem(parameter: inspect.Parameter, value: object) -> str | None:
-    if isinstance(parameter.annotation, str):
-        return None if callable(value) else "it must be a function"
     try:
         _validator(parameter.annotation).validate_python(value)
     except ValidationError as error:
