@@ -2,6 +2,8 @@
 
 Both engines get the same rules, ten for each agent: either an allow and a deny for each of five
 operations, or two allows. Half of the calls are refused, and ours include writing the message.
+Ours are for an `http` tool, and for a `python` tool, whose arguments are also checked on disk for
+paths to protected files.
 
 Cedar gets its fastest forms. It has one parsed policy set for each agent and operation, parsed
 entities, ids as dicts, requests that are built beforehand with their context already as JSON, and
@@ -35,6 +37,7 @@ SCHEMA = {
         "limit": {"type": "integer", "default": 20},
     },
 }
+ADAPTERS = ("http", "python")
 SIZES = (10, 10_000)
 POLICIES = {  # The second rule of each operation, as ours and as Cedar's.
     "allow and deny": (
@@ -58,10 +61,14 @@ def rules_of(agent: str, policy: str) -> Iterator[dict[str, object]]:
             yield copy.deepcopy({**rule, "operation": f"repo.{name}"})  # YAML would use aliases.
 
 
-def ours(agents: list[str], policy: str, calls: list[Call]) -> Round:
-    operations = {name: {"action": "read", "parameters": SCHEMA} for name in OPERATIONS}
+def ours(adapter: str, agents: list[str], policy: str, calls: list[Call]) -> Round:
+    operation = {"action": "read", "parameters": SCHEMA}
+    tool = {"name": "repo", "owner": "it", "adapter": adapter}
+    if adapter == "http":  # Nothing is sent.
+        operation["request"] = {"method": "GET", "path": "/search"}
+        tool["config"] = {"base_url": "https://repo.example"}
     documents = [
-        {"tool": {"name": "repo", "owner": "it", "adapter": "python", "operations": operations}},
+        {"tool": {**tool, "operations": dict.fromkeys(OPERATIONS, operation)}},
         *({"agent": {"id": agent, "policies": list(rules_of(agent, policy))}} for agent in agents),
     ]
     with tempfile.TemporaryDirectory() as folder:
@@ -106,7 +113,7 @@ def cedar(policy: str, calls: list[Call]) -> tuple[Round, Round]:
 
 
 def measure(policy: str, size: int) -> list[float]:
-    """The median microseconds of CPU for a decision: ours, Cedar's, and Cedar's in batches."""
+    """The median microseconds of CPU for a decision: ours by adapter, then Cedar's two forms."""
     chance, agents = random.Random(1), [f"agent{number}" for number in range(size // 10)]
     calls: list[Call] = [
         (
@@ -118,7 +125,10 @@ def measure(policy: str, size: int) -> list[float]:
     ]
     calls.sort(key=lambda call: call[:2])
     expected = [arguments["branch"] == "main" for *_, arguments in calls]
-    engines = [ours(agents, policy, calls), *cedar(policy, calls)]
+    engines = [
+        *(ours(adapter, agents, policy, calls) for adapter in ADAPTERS),
+        *cedar(policy, calls),
+    ]
     times: list[list[float]] = [[] for _ in engines]
     for _ in range(ROUNDS):
         for engine, rounds in zip(engines, times, strict=True):
@@ -130,12 +140,11 @@ def measure(policy: str, size: int) -> list[float]:
 
 
 def main() -> None:
-    print(f"{'policy':15} {'rules':>6}  {'reachgate':>10}  {'cedarpy':>17}  {'in batches':>17}")
+    titles = [*(f"{adapter} tool" for adapter in ADAPTERS), "cedarpy", "in batches"]
+    print(f"{'policy':15} {'rules':>6}", *(f"{title:>12}" for title in titles))
     for policy in POLICIES:
         for size in SIZES:
-            cost, *peers = measure(policy, size)
-            compared = "  ".join(f"{peer:7.1f} µs ({peer / cost:3.1f}x)" for peer in peers)
-            print(f"{policy:15} {size:6}  {cost:7.1f} µs  {compared}", flush=True)
+            print(f"{policy:15} {size:6}", *(f"{cost:9.1f} µs" for cost in measure(policy, size)))
 
 
 if __name__ == "__main__":
