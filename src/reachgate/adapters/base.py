@@ -11,13 +11,12 @@ from typing import Any, ClassVar, Protocol
 
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets
+from reachgate.base.values import MAX_RESULT_BYTES as MAX_RESULT_BYTES
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import Resource
 from reachgate.policy.rules.rule import Rule
-
-MAX_RESULT_BYTES = 32 * 1024 * 1024
 
 Functions = Mapping[str, Callable[..., Any]]
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
@@ -105,11 +104,13 @@ class Invocation:
     caller_loop: asyncio.AbstractEventLoop | None = None
     """Where the host awaits the call, and so where its own async functions belong."""
     passing: Mapping[str, Any] = field(default_factory=dict)
-    """What a door hands to the adapter of its own protocol, such as MCP's `_meta`."""
+    """What a server hands to the adapter of its own protocol, such as MCP's `_meta`."""
     paused: Callable[[], AbstractContextManager[object]] = nullcontext
     """Within it the timeout stands still, as while a person answers. Bound that wait yourself."""
     restrictions: Sequence[Rule] = ()
     """Every deny and ask on the tool's operations, for checking the names in them."""
+    function_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.get_running_loop
+    """Gives the loop for a tool's own async functions, when there is no `caller_loop`."""
 
 
 class Adapter(ABC):
@@ -131,6 +132,8 @@ class Adapter(ABC):
     """For each search or diff, the operation that reads the same content. Its mask applies too."""
     masks_before_cutting: ClassVar[bool] = False
     """True if it applies `trim.mask` to a whole text before it returns only a part."""
+    stops_at_once: ClassVar[bool] = False
+    """True if `call` ends as soon as it is cancelled, which saves each call a task."""
     drifts: ClassVar[bool] = False
     """True if an upstream can change its definitions: `changed` is then asked before each call."""
 

@@ -1,11 +1,10 @@
 """Python functions, from the tool's `config.module` or from `Gateway.open(functions=…)`."""
 
-import asyncio
 import hashlib
 import inspect
 import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,12 +15,15 @@ from reachgate.adapters.signatures import Function, Signature
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import did_you_mean, nearest, quote
-from reachgate.base.threads import on_loop
-from reachgate.base.values import map_leaves
+from reachgate.base.threads import NoFreeThread, on_loop, thread_limit
+from reachgate.base.values import is_small, map_leaves
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 
 UNKNOWN_PARAMETERS = {"type": "object", "additionalProperties": True}
+_QUEUE_SHARE = 0.9
+"""The wait for a thread ends before the timeout, which would not know that nothing ran."""
+_PLAIN = (str, dict, list, int, type(None))
 
 
 class PythonConfig(Declared):
@@ -31,6 +33,7 @@ class PythonConfig(Declared):
 class PythonAdapter(Adapter):
     Config = PythonConfig
     filters = False
+    stops_at_once = True
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
@@ -66,26 +69,27 @@ class PythonAdapter(Adapter):
     def __init__(self, site: Site, config: PythonConfig, secrets: Secrets) -> None:
         super().__init__(site, config, secrets)
         self._module = _module(site)
-        self._signatures: dict[str, Signature] = {}
+        self._functions: dict[str, _Callable] = {}
 
     async def call(self, invocation: Invocation) -> Any:
         operation = invocation.operation
         function = _find_function(self.site, self._module, operation.short_name)
-        if operation.name not in self._signatures:
-            self._signatures[operation.name] = Signature(function)
-        signature = self._signatures[operation.name]
-        # Copy the arguments, because the function may change them.
-        arguments = map_leaves(dict(invocation.arguments), lambda leaf: leaf)
-        if operation.spec.parameters == signature.schema:
-            arguments = signature.typed(arguments)
+        known = self._functions.get(operation.name)
+        if known is None or known.function != function:
+            known = self._functions[operation.name] = _Callable(function)
+        start = partial(known.start, invocation)
         try:
-            if inspect.iscoroutinefunction(function):
-                result = function(**arguments)
+            if known.is_async:
+                result = start() if is_small(invocation.arguments) else await in_thread(start)
+            elif limit := thread_limit.get():
+                result = await limit.run(start, invocation.timeout * _QUEUE_SHARE)
             else:
-                result = await in_thread(function, **arguments)
-            if inspect.isawaitable(result):
-                loop = invocation.caller_loop or asyncio.get_running_loop()
+                result = await in_thread(start)
+            if known.is_async or (type(result) not in _PLAIN and inspect.isawaitable(result)):
+                loop = invocation.caller_loop or invocation.function_loop()
                 result = await on_loop(loop, _awaited(result))
+        except NoFreeThread:
+            raise Misconfigured("too many earlier calls of it are still running.") from None
         except (ConnectionError, TimeoutError) as error:
             # Even a refused connection proves nothing: the function may have done other things.
             raise Interrupted(f"{type(error).__name__}: {error}") from error
@@ -94,6 +98,22 @@ class PythonAdapter(Adapter):
     async def probe(self) -> None:
         for name in self.site.tool.operations if self._module else ():
             _find_function(self.site, self._module, name)
+
+
+class _Callable:
+    """A tool's function, with what was learnt from inspecting it."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        self._signature = Signature(function)
+
+    def start(self, invocation: Invocation) -> Any:
+        """Call the function with a copy of the arguments, as it may change them."""
+        arguments = map_leaves(dict(invocation.arguments), lambda leaf: leaf)
+        if invocation.operation.spec.parameters == self._signature.schema:
+            arguments = self._signature.typed(arguments)
+        return self.function(**arguments)
 
 
 async def _awaited(awaitable: Any) -> Any:

@@ -1,28 +1,22 @@
-"""Work on another thread: a function that blocks, or a coroutine for another event loop."""
+"""Running an adapter's blocking work on a thread."""
 
 import asyncio
-import contextvars
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from functools import partial
 from typing import ParamSpec, TypeVar
+
+from reachgate.base.threads import start_in_thread, thread_limit
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Like `asyncio.to_thread`, but work that hangs holds up neither other work nor the exit."""
-    done: Future[T] = Future()
+async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Like `asyncio.to_thread`, but work that hangs holds up neither other tools nor the exit.
 
-    def run() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                done.set_result(work(*args, **kwargs))
-            except (StopIteration, SystemExit) as error:  # Neither may reach an event loop.
-                done.set_exception(RuntimeError(repr(error)))
-            except BaseException as error:
-                done.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return await asyncio.wrap_future(done)
+    During a call, the thread counts against the limit of the call's tool.
+    """
+    limit, job = thread_limit.get(), partial(work, *args, **kwargs)
+    if limit and limit.loop is asyncio.get_running_loop():
+        return await limit.run(job)
+    return await start_in_thread(job)

@@ -1,23 +1,37 @@
 """JSON values: the only kind that arguments and contexts hold."""
 
+import base64
 import contextlib
+import dataclasses
 import json
 import math
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from decimal import Decimal
-from itertools import repeat
+from enum import Enum
+from itertools import islice, repeat
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
+
+import pydantic_core
 
 from reachgate.base.text import clip, quote
 
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
+MAX_RESULT_BYTES = 32 * 1024 * 1024
+MAX_RESULT_DEPTH = 200
+SMALL = 4096
+"""The size up to which work on a value takes too little time to be worth a thread."""
+_VALUE_SIZE = 32
+"""Working on one more value costs about as much as on this many characters."""
+_PIECE_SIZE = 1 << 18
+_PIECE_ITEMS = 256
 _MAX_INTEGER_BITS = 1000
 _SPELT_OUT = 10**21
 _TOO_MANY_DIGITS = "out of range: an integer has more than 300 digits"
@@ -37,6 +51,41 @@ _KINDS = {
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 """Compact, with Chinese text as it is: escaped, it costs several times the bytes and the tokens."""
+
+
+def is_small(value: object, size: int = SMALL) -> bool:
+    """Whether a value is within a size. It is found in bounded time, and other types are not."""
+    pending = [value]
+    for item in pending:
+        if type(item) is str:
+            size -= len(item)
+        elif type(item) is dict or type(item) is list or type(item) is tuple:
+            size -= _VALUE_SIZE * len(item)
+            if size >= 0:
+                pending += item
+                pending += item.values() if type(item) is dict else ()
+        elif type(item) not in _KINDS:
+            return False
+        if size < 0:
+            return False
+    return True
+
+
+def to_json_in_pieces(value: Any) -> str:
+    """The same text as `to_json`. One native call on a large value would stop every thread."""
+    if not isinstance(value, dict | list) or is_small(value, _PIECE_SIZE):
+        return to_json(value)
+    is_list = isinstance(value, list)
+    items = iter(value.items() if isinstance(value, dict) else value)
+    pieces = []
+    while batch := list(islice(items, _PIECE_ITEMS)):
+        if is_small(piece := batch if is_list else dict(batch), _PIECE_SIZE):
+            pieces.append(to_json(piece)[1:-1])
+        elif is_list:
+            pieces += map(to_json_in_pieces, batch)
+        else:
+            pieces += [f"{to_json(key)}:{to_json_in_pieces(item)}" for key, item in batch]
+    return f"[{','.join(pieces)}]" if is_list else f"{{{','.join(pieces)}}}"
 
 
 def kind(value: object) -> str:
@@ -132,7 +181,7 @@ def plain(value: object) -> Any:
 
 
 def _copy(value: Any, depth: int, remaining: list[int]) -> Any:
-    """`room` is the bytes and the values that are left. The commonest types come first."""
+    """`remaining` holds the bytes and the values that are left. The commonest types come first."""
     if type(value) is str:
         remaining[0] -= len(value) if value.isascii() else _size(value)
         if remaining[0] < 0:
@@ -193,6 +242,78 @@ def _number(value: float | Decimal) -> float:
     if isinstance(value, Decimal) and Decimal(repr(float(value))) != value:
         raise InexactNumber(value)
     return float(value)
+
+
+class ResultTooLarge(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it is larger than {MAX_RESULT_BYTES >> 20} MiB")
+
+
+def as_json_values(value: Any) -> Any:
+    """A tool's result as JSON's own types. Raises ValueError with the cause.
+
+    Models, dataclasses, dates and the like take their JSON form, and bytes become base64.
+    """
+    try:
+        return _convert(value, MAX_RESULT_DEPTH, [MAX_RESULT_BYTES])
+    except ResultTooLarge:
+        raise
+    except Exception:  # A generator or a model's serializer can raise anything.
+        raise ValueError("it is nested too deeply, or cannot be written as JSON") from None
+
+
+def _convert(value: Any, depth: int, remaining: list[int]) -> Any:
+    """`remaining` holds the bytes that are left. Each value counts with the comma after it."""
+    if type(value) is str:
+        remaining[0] -= (len(value) if value.isascii() else len(value.encode())) + 3
+    elif type(value) is int or type(value) is float:
+        remaining[0] -= len(repr(value)) + 1
+        value = value if type(value) is int or math.isfinite(value) else None
+    elif value is None or type(value) is bool:
+        remaining[0] -= 5
+    elif depth == 0:
+        raise RecursionError
+    elif isinstance(value, dict):
+        remaining[0] -= 2
+        items, value = value.items(), {}
+        for key, item in items:
+            text = _convert(key if type(key) is str else _json_key(key), depth, remaining)
+            value[text] = _convert(item, depth - 1, remaining)
+    elif isinstance(value, list | tuple | set | frozenset | deque | Iterator):
+        remaining[0] -= 2
+        value = list(map(_convert, value, repeat(depth - 1), repeat(remaining)))
+    else:
+        return _convert(_json_form(value), depth - 1, remaining)
+    if remaining[0] < -1:
+        raise ResultTooLarge
+    return value
+
+
+def _json_form(value: Any) -> Any:
+    """A value of another type, one step nearer to JSON. Pydantic's own base64 is URL-safe."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return base64.b64encode(value).decode()
+    if isinstance(value, Enum):
+        return value.value
+    if serializer := getattr(type(value), "__pydantic_serializer__", None):
+        if _has_bytes(fields := serializer.to_python(value, by_alias=True, warnings=False)):
+            return fields
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return json.loads(pydantic_core.to_json(value, inf_nan_mode="null", fallback=str))
+
+
+def _json_key(key: Any) -> str:
+    key = _json_form(key) if isinstance(key, bytes) else key
+    return str(next(iter(pydantic_core.to_jsonable_python({key: None}, fallback=str))))
+
+
+def _has_bytes(value: Any) -> bool:
+    if isinstance(value, dict):
+        return _has_bytes([*value, *value.values()])
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return any(map(_has_bytes, value))
+    return isinstance(value, bytes | bytearray)
 
 
 class Selector:

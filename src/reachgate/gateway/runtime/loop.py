@@ -1,6 +1,7 @@
 """The gateway's event loop, and the way to it from blocking code and from other loops."""
 
 import asyncio
+import contextvars
 import sys
 import threading
 from collections.abc import Callable, Coroutine
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 
 from reachgate.base.errors import Misuse
 from reachgate.base.forks import reset_after_fork
-from reachgate.base.threads import on_loop, running_loop
+from reachgate.base.threads import call_on, on_loop, running_loop
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -16,6 +17,12 @@ else:
     from uvloop import new_event_loop
 
 T = TypeVar("T")
+
+CLOSE_SECONDS = 5
+"""How long closing waits for tasks that ignore their cancellation."""
+
+blocked_loops = contextvars.ContextVar[tuple[asyncio.AbstractEventLoop, ...]]("blocked", default=())
+"""The event loops that are blocked until this task ends, so that it must give them no work."""
 
 
 class LoopThread:
@@ -30,29 +37,49 @@ class LoopThread:
         reset_after_fork(self, LoopThread._after_fork)
 
     @property
+    def is_borrowed(self) -> bool:
+        """Whether the loop is the host program's."""
+        return self._thread is None
+
+    @property
     def loop(self) -> asyncio.AbstractEventLoop:
         return self._loop or self._restart()
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:
         """From any thread but the loop's own, even one that is running another loop."""
-        loop = self._loop_for(work)
-        if running_loop() is loop:
+        loop, here = self._loop_for(work), running_loop()
+        if here is loop:
             work.close()
             raise Misuse("This would block the gateway's own event loop. Await the async form.")
-        future = asyncio.run_coroutine_threadsafe(work, loop)
+        running = threading.Lock()
+        task: asyncio.Task[T]
+
+        def start() -> None:
+            nonlocal task
+            if here:
+                blocked_loops.set((*blocked_loops.get(), here))
+            task = loop.create_task(work)
+            task.add_done_callback(lambda _: running.release())
+
+        running.acquire()
+        loop.call_soon_threadsafe(start)
         try:
-            return future.result()
-        finally:
-            future.cancel()  # On Ctrl-C.
+            running.acquire()
+        except BaseException:  # Ctrl-C.
+            call_on(loop, lambda: task.cancel())
+            raise
+        return task.result()
 
     async def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        return await on_loop(self._loop_for(work), work)
+        """From any event loop."""
+        loop = self._loop_for(work)
+        return await (work if loop is running_loop() else on_loop(loop, work))
 
-    def close(self) -> None:
+    def close(self, wait: float = CLOSE_SECONDS) -> None:
         self.closed = True
         if self._thread and self._loop:
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
+            call_on(self._loop, self._loop.stop)
+            self._thread.join(wait)
 
     def _loop_for(self, work: Coroutine[Any, Any, T]) -> asyncio.AbstractEventLoop:
         try:
