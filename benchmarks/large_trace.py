@@ -23,15 +23,15 @@ from reachgate import Project
 from reachgate.audit import timeline
 from reachgate.base.enums import Status, Verdict
 from reachgate.base.secrets import Secrets
-from reachgate.gateway.pipeline.admit import PreparedCall, admit
+from reachgate.gateway.pipeline.admit import AdmittedCall, admit
 from reachgate.gateway.pipeline.execute import ExecutionResult
+from reachgate.gateway.pipeline.prepare import prepare
 from reachgate.gateway.pipeline.record import Completion
-from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.gateway.runs import new_caller
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.gateway.transport import CallRequest
 from reachgate.store import calls
-from reachgate.store.engine.transaction import new_id
+from reachgate.store.tables import revisions
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 CALLS_PER_RUN, RUNS_PER_COMMIT, AGENTS = 10, 6, 5
@@ -111,17 +111,14 @@ class Trace:
         self.now, self.run_id = newest.at, middle.run_id
 
     def _write(self, tx, first):
+        revisions.keep(tx, self.project.revision, self.project.snapshot)
         for number in range(max(first, 0), first + RUNS_PER_COMMIT):
             caller = new_caller(f"agent_{number % AGENTS}", f"Where is order {number}?", None)
             for name, arguments, result in conversation(number):
-                call = self.project.prepare(caller.agent_id, name, arguments)
-                intent, masking = CallRequest(caller, name, arguments), Redactor(self.secrets, call)
-                attempt = PreparedCall(
-                    self.project, intent, call, new_id("req"), self.secrets, masking
-                )
-                admission = admit(tx, attempt, new_revision=number == 0)
-                if admission.decision.verdict is Verdict.ALLOW:
-                    Completion.of(admission, ExecutionResult(Status.DONE, result), 0.02).record(tx)
+                request = CallRequest(caller, name, arguments)
+                admitted = admit(tx, prepare(self.project, None, self.secrets, request, False))
+                if isinstance(admitted, AdmittedCall):
+                    Completion(admitted, ExecutionResult(Status.DONE, result), 0.02).write(tx)
 
     def open_run(self):
         with self.store.read() as tx:

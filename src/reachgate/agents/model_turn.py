@@ -52,10 +52,9 @@ async def take_turn(
 
 def record(tx: Transaction, active: ActiveTask, turn: Turn, content: dict[str, Any]) -> str:
     pipeline, caller = active.pipeline, caller_of(runs.get(tx, active.task.run_id))
-    policy = pipeline.source.project.policy
-    return events.add_model_turn(
-        tx, policy, caller, pipeline.secrets.credential_mask, content, turn.tokens, in_progress=True
-    )
+    policy, mask = pipeline.source.project.policy, pipeline.secrets.credential_mask
+    body = events.prepare_model_turn(policy, mask, content)
+    return events.add_model_turn(tx, policy, caller, mask, body, turn.tokens, in_progress=True)
 
 
 def _blocked_reason(tx: Transaction, policy: Policy, run_id: str) -> str | None:

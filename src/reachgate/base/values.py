@@ -13,6 +13,7 @@ from datetime import date
 from decimal import Decimal
 from enum import Enum
 from itertools import islice, repeat
+from json.encoder import encode_basestring
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -86,6 +87,16 @@ def to_json_in_pieces(value: Any) -> str:
         else:
             pieces += [f"{to_json(key)}:{to_json_in_pieces(item)}" for key, item in batch]
     return f"[{','.join(pieces)}]" if is_list else f"{{{','.join(pieces)}}}"
+
+
+def parse_cooperatively(text: str | bytes, parse_float: Callable[[str], Any] = float) -> Any:
+    """Parse JSON with hooks written in Python, at which the parser lets other threads run."""
+    return json.loads(
+        text if isinstance(text, str) else text.decode("utf-8-sig"),
+        object_hook=lambda value: value,
+        parse_int=lambda digits: int(digits),
+        parse_float=lambda digits: parse_float(digits),
+    )
 
 
 def kind(value: object) -> str:
@@ -265,7 +276,7 @@ def as_json_values(value: Any) -> Any:
 def _convert(value: Any, depth: int, remaining: list[int]) -> Any:
     """`remaining` holds the bytes that are left. Each value counts with the comma after it."""
     if type(value) is str:
-        remaining[0] -= (len(value) if value.isascii() else len(value.encode())) + 3
+        remaining[0] -= len(encode_basestring(value).encode()) + 1
     elif type(value) is int or type(value) is float:
         remaining[0] -= len(repr(value)) + 1
         value = value if type(value) is int or math.isfinite(value) else None

@@ -8,13 +8,21 @@ from typing import Any
 
 from reachgate.base.errors import Misuse, Refused
 from reachgate.base.secrets import Mask
-from reachgate.base.values import MAX_BYTES, Selector, leaves, to_json
+from reachgate.base.values import (
+    MAX_BYTES,
+    Selector,
+    as_json_values,
+    leaves,
+    to_json_in_pieces,
+)
 from reachgate.gateway.runs import enter
 from reachgate.gateway.transport import Caller
 from reachgate.policy.arguments.normalise import read_arguments
-from reachgate.policy.facts import CLOSED, Charge, Counter, History
+from reachgate.policy.facts import CLOSED, Charge, Counter
+from reachgate.policy.inputs import run_facts
 from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.policy import Policy
+from reachgate.project.project import opening
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.records.kinds import ModelRecord
@@ -28,14 +36,33 @@ def require_open(tx: Transaction, run: StoredRun) -> None:
         raise Misuse(f"The run {run.id} is closed for good. Open a new one.")
 
 
-def add_request(tx: Transaction, caller: Caller, mask: Mask, text: str) -> None:
+def prepare_request(mask: Mask, text: str) -> tuple[str, str]:
+    """A user's message, and its masked form. Raises Misuse if it cannot be stored."""
+    text = "".join(opening(text, None)[0])
+    return text, mask.text(text)
+
+
+def add_request(tx: Transaction, caller: Caller, mask: Mask, text: str, masked: str) -> None:
     run = enter(tx, caller, mask)
     require_open(tx, run)
     if run.ancestors:
         raise Misuse("Only a root run takes the user's messages. Its child runs share them.")
     if len(text) + sum(map(len, run.request)) > MAX_BYTES:
         raise Misuse(f"A run's messages are at most {MAX_BYTES:,} characters. Open a new run.")
-    runs.add_request(tx, run, text, mask.text(text))
+    runs.add_request(tx, run, text, masked)
+
+
+def prepare_model_turn(policy: Policy, mask: Mask, content: Mapping[str, Any]) -> str:
+    """A model's turn as masked JSON text. Raises Misuse if it cannot be stored.
+
+    Its `calls` have records of their own. Here they only tell which of its words are secret.
+    """
+    try:
+        words = as_json_values(content)
+    except ValueError as error:
+        raise Misuse(f"The event cannot be stored: {error}.") from None
+    secrets = secrets_in(policy, words.pop("calls", None))
+    return to_json_in_pieces(mask(secrets(words)))
 
 
 def add_model_turn(
@@ -43,24 +70,21 @@ def add_model_turn(
     policy: Policy,
     caller: Caller,
     mask: Mask,
-    content: Mapping[str, Any],
+    body: str,
     tokens: int,
     *,
     in_progress: bool = False,
 ) -> str:
-    """Record it, charge its tokens to the agent and to those who asked it, and return its id.
+    """Record a prepared turn, charge its tokens to the agent and its askers, and return its id.
 
-    Its `calls` have records of their own. Here they only tell which of its words are secret.
     A closed run takes only a turn that the gateway itself had `in_progress`.
     """
-    words = {key: value for key, value in content.items() if key != "calls"}
-    content = secrets_in(policy, content.get("calls"))(words)
     tx.lock(*caller.locks)
     run, id = enter(tx, caller, mask), new_id("evt")
     if not in_progress:
         require_open(tx, run)
     counters.charge(tx, token_charges(policy, run, tx.now, tokens), id)
-    digest = payloads.keep(tx, id, run.trace_id, to_json(mask(content)))
+    digest = payloads.keep(tx, id, run.trace_id, body)
     chain.append(tx, ModelRecord(**run.keys, request_id=id, tokens=tokens, payload_digest=digest))
     return id
 
@@ -69,7 +93,7 @@ def token_counters(
     policy: Policy, run: StoredRun, now: datetime
 ) -> Iterator[tuple[Limit, Counter]]:
     """The budgets that a model's turn in this run counts against."""
-    facts = run.facts(now, History())
+    facts = run_facts(run, now)
     for agent in filter(None, map(policy.agents.get, (run.agent_id, *run.askers))):
         for limit in (limit for limit in agent.limits if limit.measure == TOKENS):
             # If its `per` is not in the context, the run's calls are refused anyway.
@@ -84,7 +108,7 @@ def token_charges(policy: Policy, run: StoredRun, now: datetime, tokens: int) ->
 
 
 def secrets_in(policy: Policy, calls: Any) -> Mask:
-    """Hides the `secret` arguments of these calls, each a mapping of `name` and `arguments`."""
+    """A mask of the `secret` arguments of these calls, each a mapping of `name` and `arguments`."""
     found: list[Any] = []
     for call in calls if isinstance(calls, list) else ():
         operation = policy.registry.find(str(call.get("name"))) if isinstance(call, dict) else None

@@ -1,18 +1,22 @@
 """Observers: code that is told when each call starts and ends, such as metrics and spans."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from opentelemetry import context, trace
 
-from reachgate.base.enums import Status
-from reachgate.gateway.outcome import Outcome
+from reachgate.base.enums import Reason, Status
+from reachgate.gateway.outcome import Outcome, Ticket
+from reachgate.gateway.transport import CallRequest
+from reachgate.policy.policy import Policy
 
 OTHER = "?"
 """The label for an agent, an operation or a route that is not declared."""
 ADMITTED = "admitted"
 """The status of a call that its caller will run itself."""
+
+Step = Literal["execute_tool", "admit"]
 
 tracer = trace.get_tracer("reachgate")
 
@@ -21,7 +25,7 @@ tracer = trace.get_tracer("reachgate")
 class ObservedCall:
     """What an observer may know of a call: names that the project declares, and never a value."""
 
-    step: Literal["execute_tool", "admit"]
+    step: Step
     agent_id: str
     operation: str
     delegated: bool
@@ -46,6 +50,31 @@ class ObservedCall:
 Observer = Callable[[ObservedCall], Callable[[], None] | None]
 """It is called as a call starts, and may return a function to call as it ends. Both run on the
 event loop, in the call's own task."""
+
+
+class Observation:
+    """Tells the observers of one call's start, and later of its end."""
+
+    __slots__ = ("_call", "_ends")
+
+    def __init__(
+        self, observers: Iterable[Observer], step: Step, policy: Policy, request: CallRequest
+    ) -> None:
+        caller, operation = request.caller, policy.registry.find(request.operation)
+        agent_id = caller.agent_id if caller.agent_id in policy.agents else OTHER
+        name = operation.name if operation else OTHER
+        self._call = call = ObservedCall(step, agent_id, name, bool(caller.askers))
+        self._ends = [observer(call) for observer in observers]
+
+    def end(self, answer: Outcome | Ticket | None) -> None:
+        call = self._call
+        if isinstance(answer, Ticket) and answer.outcome is None:
+            call.outcome = Outcome(Status.UNKNOWN, Reason.ALLOWED, request_id=answer.request_id)
+            call.status = ADMITTED
+        elif outcome := answer.outcome if isinstance(answer, Ticket) else answer:
+            call.outcome, call.status = outcome, outcome.status
+        for end in filter(None, reversed(self._ends)):
+            end()
 
 
 def is_tracing() -> bool:

@@ -48,8 +48,8 @@ class Run:
 
         With `wait` (seconds, or such as "5m"), a held call waits that long for its answer.
         """
-        intent = CallRequest(self.caller, operation, arguments, action, idempotency_key)
-        return self.transport.loop_thread.block(self._call(intent, wait))
+        request = CallRequest(self.caller, operation, arguments, action, idempotency_key)
+        return self.transport.loop_thread.block(self._call(request, wait))
 
     async def acall(
         self,
@@ -61,10 +61,10 @@ class Run:
         idempotency_key: str | None = None,
     ) -> Outcome:
         loop = asyncio.get_running_loop()
-        intent = CallRequest(
+        request = CallRequest(
             self.caller, operation, arguments, action, idempotency_key, caller_loop=loop
         )
-        return await self.transport.loop_thread.wait(self._call(intent, wait))
+        return await self.transport.loop_thread.wait(self._call(request, wait))
 
     def admit(self, operation: str, arguments: Arguments = None) -> Ticket:
         """Decide and record a call that the host will run itself, and then `complete`."""
@@ -168,10 +168,10 @@ class Run:
         async def answer(position: int, call: ToolCall) -> Reply:
             is_cut = turn.cut_short and position == len(turn.calls) - 1
             arguments = turns.garbled(call.arguments) if is_cut else call.arguments
-            intent = CallRequest(
+            request = CallRequest(
                 self.caller, call.name, arguments, prompted_by=event, caller_loop=loop
             )
-            outcome = await self._call(intent, wait)
+            outcome = await self._call(request, wait)
             body = turns.reply_body(outcome)
             if is_cut and outcome.reason is Reason.INVALID_ARGUMENTS:
                 body["message"] = (
@@ -183,13 +183,13 @@ class Run:
         replies = await turns.as_they_finish(answer(*each) for each in enumerate(turn.calls))
         return find_format(format).write(replies) if replies else []
 
-    async def _call(self, intent: CallRequest, wait: float | str | None) -> Outcome:
+    async def _call(self, request: CallRequest, wait: float | str | None) -> Outcome:
         try:
             deadline = time.monotonic() + (parse_duration(wait) if wait else 0)
         except ValueError as error:
             raise Misuse(str(error)) from None
         while True:
-            outcome = await self.transport.call(intent)
+            outcome = await self.transport.call(request)
             self.id = outcome.run_id or self.id
             if outcome.status is not Status.PENDING or not await self._answered(outcome, deadline):
                 return outcome

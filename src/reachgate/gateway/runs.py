@@ -7,7 +7,7 @@ from typing import Any
 from reachgate.base.errors import Misuse
 from reachgate.base.secrets import MASK, Mask
 from reachgate.base.text import clip
-from reachgate.base.values import canonical, to_json
+from reachgate.base.values import to_json
 from reachgate.gateway.transport import Caller
 from reachgate.project.project import opening
 from reachgate.store import chain
@@ -56,7 +56,7 @@ def open_child(
 
 
 def pass_labels(tx: Transaction, giver_id: str, taker_id: str) -> None:
-    """Labels travel with the data: do this before one run sees what another wrote."""
+    """Copy one run's labels to another. Do this before it sees what the first one wrote."""
     runs.label(tx, runs.hold(tx, taker_id), runs.get(tx, giver_id).labels)
 
 
@@ -69,10 +69,9 @@ def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:
 
 
 def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
-    """One for each agent, request and context. Idleness ends it, but not its labels or its stop."""
-    who = [caller.agent_id, caller.request, caller.context]
+    """Get the standing run. An idle one is replaced but passes on its labels, unless suspended."""
     is_bare = not (caller.request or caller.context)  # The usual case, on every call.
-    key = tx.digest("bare", caller.agent_id) if is_bare else tx.digest("standing", canonical(who))
+    key = tx.digest("bare", caller.agent_id) if is_bare else tx.digest("standing", caller.identity)
     old = runs.find_standing(tx, key)
     if old is not None:
         idle = tx.now - old.active_at >= STANDING_IDLE

@@ -4,13 +4,17 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 from reachgate.adapters.base import Progress
+from reachgate.base.values import canonical
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.policy.approvals import ApprovalState
+from reachgate.policy.call import Call
 from reachgate.policy.offers import Offer
+from reachgate.project.project import Project
 from reachgate.store.chain import chain_of
 
 
@@ -26,13 +30,18 @@ class Caller:
     """With `request`, what the run is opened with if it is not in the store yet."""
     askers: tuple[str, ...] = ()
 
-    @property
-    def locks(self) -> list[str]:
-        """On its agent, and on each one who asked it."""
-        return [chain_of(self.agent_id), *map(chain_of, self.askers)]
+    @cached_property
+    def locks(self) -> Sequence[str]:
+        """The store's locks on its agent, and on each agent that asked it."""
+        return chain_of(self.agent_id), *map(chain_of, self.askers)
+
+    @cached_property
+    def identity(self) -> str:
+        """The text that tells one standing run from another."""
+        return canonical([self.agent_id, self.request, self.context])
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class CallRequest:
     """A call as it was made, before anything is known of it."""
 
@@ -40,7 +49,7 @@ class CallRequest:
     operation: str
     arguments: object = None
     action: str | None = None
-    """A claim, which must match the registry."""
+    """The action that the caller claims, which must match the registry."""
     idempotency_key: str | None = None
     prompted_by: str | None = None
     """The event in which the model asked for it."""
@@ -51,10 +60,16 @@ class CallRequest:
     """Set when the caller says that it is another agent than its key's. The call is refused."""
     made_at: float = field(default_factory=time.monotonic)
 
+    def prepare(self, project: Project) -> Call:
+        """The call as this project's policy sees it."""
+        call = project.prepare(self.caller.agent_id, self.operation, self.arguments)
+        call.claimed_action, call.askers = self.action, self.caller.askers
+        return call
+
 
 @dataclass(frozen=True)
 class Report:
-    """How a call ended, from the one who ran it."""
+    """A caller's report of how a call that it ran itself has ended."""
 
     result: Any = None
     error: str | None = None
@@ -63,11 +78,11 @@ class Report:
     trusted: bool = True
     """False when it comes with the agent's own key: then it never feeds `from` or `after`."""
     arguments: Mapping[str, Any] | None = None
-    """The ticket's. The record has secret ones masked, so only these can hide their echoes."""
+    """The ticket's arguments. They are needed to mask `secret` ones in the result."""
 
 
 class Transport(Protocol):
-    """Every coroutine runs on the bridge's loop."""
+    """The way from a run to a gateway. Every coroutine runs on the loop of `loop_thread`."""
 
     loop_thread: LoopThread
 

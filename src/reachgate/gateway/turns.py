@@ -1,4 +1,4 @@
-"""Answering a model's turn, through any door: each call on its own, and all at once."""
+"""Answering a model's turn, through any transport: each call on its own, and all at once."""
 
 import asyncio
 import json

@@ -23,8 +23,7 @@ from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionTools
 
 from reachgate.adapters.errors import ToolError
 from reachgate.base.enums import Status
-from reachgate.base.values import to_json
-from reachgate.gateway.pipeline.record import as_json_values
+from reachgate.base.values import as_json_values, to_json
 from reachgate.gateway.run import Run
 from reachgate.integrations.definitions import Definition, no_tools_error
 from reachgate.integrations.tickets import (

@@ -1,5 +1,6 @@
 """Deciding a call. The first step that refuses it gives the reason."""
 
+import copy
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -9,8 +10,8 @@ from reachgate.policy import delegation, messages
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.decision import OBSERVED, Decision
-from reachgate.policy.facts import Facts
-from reachgate.policy.limits import Excess
+from reachgate.policy.facts import Charge, Facts
+from reachgate.policy.limits import Excess, Limit
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator, evaluators_for
@@ -18,7 +19,46 @@ from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator, ev
 ResourceVerdicts = list[tuple[RuleEvaluator, ResourceVerdict]]
 
 
-def decide(policy: Policy, call: Call, facts: Facts) -> Decision:
+class RuleResults:
+    """The parts of a decision whose cost grows with the call, computed ahead of `decide`.
+
+    They stay valid while the run, the live grants and `is_timely` stay the same.
+    """
+
+    def __init__(self, policy: Policy, call: Call, facts: Facts) -> None:
+        assert call.operation is not None
+        self._evaluators = evaluators_for(policy, call, call.operation, facts)
+        self.decision, self.held = apply_rules(policy, call, self._evaluators)
+        self.labels = call.operation.labels(call.resources)
+        limits = (limit for each in self._evaluators for limit in each.reach.limits)
+        self._charges: dict[Limit, Charge | Refused] = {}
+        for limit in limits:
+            try:
+                self._charges[limit] = limit.charge(call.operation, call.checked, facts)
+            except Refused as fault:
+                self._charges[limit] = fault
+        self._time_state = self._state_at(facts)
+
+    def charge(self, limit: Limit, facts: Facts) -> Charge:
+        """The amount that was summed ahead, on the counter of the present time. Raises Refused."""
+        if isinstance(charge := self._charges[limit], Refused):
+            raise charge
+        return charge._replace(counter=limit.counter(facts))
+
+    def is_timely(self, facts: Facts) -> bool:
+        """Whether the conditions on the time still have the same answers."""
+        return self._state_at(facts) == self._time_state
+
+    def _state_at(self, facts: Facts) -> list[bool | None]:
+        state: list[bool | None] = []
+        for evaluator in self._evaluators:
+            checks = (check for rule in evaluator.tried for check in rule.checks)
+            state += [check.test({}, facts) for check in checks if check.on_clock]
+            state.append(evaluator.agent.is_observed(facts.now))
+        return state
+
+
+def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None = None) -> Decision:
     for agent_id in (call.agent_id, *call.askers):
         if agent_id not in policy.agents:
             return _deny(call, Reason.UNKNOWN_AGENT, messages.unknown_agent(agent_id))
@@ -45,17 +85,20 @@ def decide(policy: Policy, call: Call, facts: Facts) -> Decision:
     if call.fault is not None or not call.resources:
         return _refuse_arguments(policy, call, evaluators[0])
 
-    decision, held = apply_rules(policy, call, evaluators)
+    if ahead:
+        decision, held = copy.copy(ahead.decision), ahead.held
+    else:
+        decision, held = apply_rules(policy, call, evaluators)
     if decision.verdict is DENY:
         return decision
     if why := delegation.refusal(policy, call):
         return _deny(call, Reason.DENIED_BY_RULE, why, [delegation.RULE])
     if evaluators[0].reach.limits or call.askers:
-        decision = _apply_limits(call, operation, evaluators, facts, decision)
+        decision = _apply_limits(call, operation, evaluators, facts, decision, ahead)
     if decision.verdict is ASK:
         decision = _apply_approval(policy, call, facts, decision, held)
     if decision.verdict is ALLOW:
-        decision.labels = operation.labels(call.resources)
+        decision.labels = ahead.labels if ahead else operation.labels(call.resources)
     return decision
 
 
@@ -135,12 +178,17 @@ def _apply_limits(
     evaluators: Sequence[RuleEvaluator],
     facts: Facts,
     decision: Decision,
+    ahead: RuleResults | None,
 ) -> Decision:
     charges = {}
     excesses: list[Excess] = []
     for limit in (limit for evaluator in evaluators for limit in evaluator.reach.limits):
         try:
-            charge = limit.charge(operation, call.checked, facts)
+            charge = (
+                ahead.charge(limit, facts)
+                if ahead
+                else limit.charge(operation, call.checked, facts)
+            )
         except Refused as fault:
             message = messages.fault(operation, fault.reason, fault.message)
             return _deny(call, fault.reason, message, [limit.id])

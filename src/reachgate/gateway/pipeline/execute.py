@@ -1,10 +1,12 @@
-"""Execution: the adapter, under the timeout and the retry rule."""
+"""Execution: calling the adapter, under the timeout and the retry rule."""
 
 import asyncio
 import contextlib
 import random
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from reachgate.adapters.base import Invocation, Progress
 from reachgate.adapters.errors import (
@@ -17,8 +19,11 @@ from reachgate.adapters.errors import (
     Unreachable,
 )
 from reachgate.base.enums import Reason, Status
+from reachgate.base.secrets import watch_masking
+from reachgate.base.threads import sized
 from reachgate.base.units import show_duration
-from reachgate.gateway.pipeline.admit import Admission
+from reachgate.gateway.pipeline.admit import AdmittedCall
+from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.gateway.pipeline.visibility import Visibility
 from reachgate.gateway.runtime.adapters import AdapterPool
@@ -29,22 +34,26 @@ from reachgate.store.engine.store import Store
 FIRST_PAUSE_SECONDS = 0.1
 
 
-class ExecutionResult(NamedTuple):
+@dataclass(slots=True)
+class ExecutionResult:
     """How running a tool ended, before anything is masked."""
 
     status: Status
     result: Any = None
     message: str = ""
-    never_left: bool = False
+    never_sent: bool = False
+    """Whether the call provably never reached the tool, so that its charges are given back."""
     attempts: int = 1
     reason: Reason = Reason.ALLOWED
     approval_id: str | None = None
     masked: bool = False
-    """Whether a value in the result is masked. An adapter masks a text before it cuts it."""
+    """Whether the adapter masked a value itself, as it does in a text before it cuts it."""
 
 
 class _Deadline:
     """One timeout for all attempts."""
+
+    __slots__ = ("_at", "_loop", "_timer")
 
     def __init__(self, seconds: float) -> None:
         self._loop = asyncio.get_running_loop()
@@ -71,66 +80,85 @@ class _Deadline:
                 self._timer.reschedule(self._at)
 
 
-async def execute(tools: AdapterPool, admission: Admission, store: Store) -> ExecutionResult:
-    attempt = admission.attempt
-    call, intent, operation = attempt.call, attempt.intent, attempt.call.operation
-    assert operation is not None
-    deadline = _Deadline(attempt.timeout)
+async def execute(
+    tools: AdapterPool, store: Store, prepared: PreparedCall, admitted: AdmittedCall
+) -> ExecutionResult:
+    """Run an admitted call."""
+    request, remaining = prepared.request, prepared.timeout - prepared.seconds_used
+    project, call, operation = admitted.project, admitted.call, admitted.operation
+    deadline = _Deadline(remaining)
     invocation = Invocation(
         operation,
         call.arguments,
         call.resources,
-        Visibility(admission, store),
-        attempt.timeout,
-        attempt.request_id,
-        admission.run.id,
-        intent.progress and _trimmed_progress(operation, intent.progress),
-        intent.caller_loop,
-        intent.passing,
+        Visibility(admitted, store),
+        remaining,
+        admitted.record.request_id,
+        admitted.run.id,
+        request.progress and _trimmed_progress(operation, request.progress),
+        request.caller_loop,
+        request.passing,
         deadline.paused,
-        attempt.project.policy.restrictions(operation.tool.name),
+        project.policy.restrictions(operation.tool.name),
+        partial(tools.function_loop, operation.tool),
     )
-    attempts, never_left = 0, True
+    with watch_masking() as masking:
+        result = await _attempt(tools, admitted, invocation, deadline, prepared.timeout)
+    result.masked = masking.is_set()
+    return result
+
+
+async def _attempt(
+    tools: AdapterPool,
+    admitted: AdmittedCall,
+    invocation: Invocation,
+    deadline: _Deadline,
+    timeout: float,
+) -> ExecutionResult:
+    """Call the adapter, and again for as long as that is safe and there is time."""
+    project, operation = admitted.project, admitted.operation
+    attempts, never_sent = 0, True
     while True:
         attempts += 1
+        lease = tools.use(project, operation.tool.name)
         try:
-            async with (
-                deadline.timer() as timer,
-                tools.use(attempt.project, operation.tool.name) as adapter,
-            ):
-                return ExecutionResult(
-                    Status.DONE, await adapter.call(invocation), attempts=attempts
-                )
+            async with deadline.timer() as timer, lease:
+                result = await lease.call(admitted.call.agent_id, invocation)
+            return ExecutionResult(Status.DONE, result, attempts=attempts)
         except ToolError as raised:
             error = raised
         except Exception as raised:
-            if timer.expired():
-                cause = f"it timed out after {show_duration(attempt.timeout)}"
-                return cut_off(operation, cause)._replace(attempts=attempts)
-            error = ToolError(f"{type(raised).__name__}: {raised}")
-        never_left &= isinstance(error, Unreachable | Misconfigured | Held)
-        safe = isinstance(error, Unreachable) or (
-            isinstance(error, Interrupted) and operation.idempotent
-        )
+            if not timer.expired():
+                error = ToolError(f"{type(raised).__name__}: {raised}")
+            elif lease.adapter:
+                error = Interrupted(f"it timed out after {show_duration(timeout)}")
+            else:
+                error = Misconfigured(f"its tool did not start within {show_duration(timeout)}.")
+        never_sent &= isinstance(error, Unreachable | Misconfigured | Held)
         pause = error.retry_after or FIRST_PAUSE_SECONDS * 2 ** (attempts - 1) * random.uniform(
             1, 1.5
         )
-        out_of_tries = attempts > attempt.project.policy.settings.max_retries
-        if not safe or out_of_tries or pause >= deadline.left:
-            return _failure(operation, error)._replace(attempts=attempts, never_left=never_left)
+        is_safe = isinstance(error, Interrupted) and operation.idempotent
+        is_safe = is_safe or isinstance(error, Unreachable)
+        if not is_safe or attempts > project.policy.settings.max_retries or pause >= deadline.left:
+            failure = _failure(operation, error)
+            failure.attempts, failure.never_sent = attempts, never_sent
+            return failure
         await asyncio.sleep(pause)
 
 
 def _trimmed_progress(operation: Operation, progress: Progress) -> Progress:
     async def report(done: float, total: float | None, message: str | None) -> None:
         trimmer = Trimmer.of(operation)
-        await progress(done, total, trimmer.message(message) if trimmer and message else message)
+        if trimmer and message:
+            message = await sized(message, trimmer.message, message)
+        await progress(done, total, message)
 
     return report
 
 
 def cut_off(operation: Operation, cause: str) -> ExecutionResult:
-    """No answer came. What is not idempotent may have happened, and is never repeated."""
+    """The result when no answer came. A call that is not idempotent may have happened."""
     if operation.idempotent:
         return ExecutionResult(
             Status.FAILED, message=f"{operation.name} failed: {cause.rstrip('.')}."

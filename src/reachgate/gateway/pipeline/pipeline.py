@@ -1,27 +1,34 @@
-"""The one path of a call, whichever door it came by: prepare, admit, execute, record."""
+"""The one path of a call, however it arrived: prepare, admit, execute, record."""
 
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Iterable, Mapping
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
-from reachgate.adapters.threads import in_thread
-from reachgate.base.enums import Reason, Status, Verdict
-from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
+from reachgate.base.enums import Status
+from reachgate.base.errors import NotFound, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
-from reachgate.base.secrets import Secrets, watch_masking
+from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
+from reachgate.base.threads import start_in_thread
+from reachgate.base.values import is_small
 from reachgate.gateway import events
-from reachgate.gateway.observers import ADMITTED, OTHER, ObservedCall, Observer, trace_call
+from reachgate.gateway.observers import (
+    OTHER,
+    Observation,
+    Observer,
+    trace_call,
+)
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.pipeline import placeholders, tickets
-from reachgate.gateway.pipeline.admit import Admission, PreparedCall
+from reachgate.gateway.pipeline import prepare, record, tickets
+from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import cut_off, execute
-from reachgate.gateway.pipeline.prepare import prepare
-from reachgate.gateway.pipeline.record import Completion, as_json_values, from_cache, refusal
+from reachgate.gateway.pipeline.precheck import Precheck
+from reachgate.gateway.pipeline.prepare import PreparedCall
+from reachgate.gateway.pipeline.record import Completion
 from reachgate.gateway.pipeline.recorder import CallRecorder
-from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.gateway.runs import enter
 from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
@@ -31,16 +38,18 @@ from reachgate.gateway.runtime.webhooks import WebhookDispatcher
 from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer, offers
-from reachgate.project.project import Project, opening
+from reachgate.project.project import Project
+from reachgate.store.engine.setup import WrongStore
 from reachgate.store.engine.store import Store
-from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import approvals, grants
+from reachgate.store.tables.idempotency import IdempotencyRecord
 
-T = TypeVar("T", Outcome, Ticket)
+T = TypeVar("T")
 
 
 class Pipeline:
-    """The `Door` of a gateway in this process. Its coroutines run on the bridge's loop."""
+    """The `Transport` of a gateway in this process. Its coroutines run on `loop_thread`."""
 
     def __init__(
         self,
@@ -52,7 +61,7 @@ class Pipeline:
     ) -> None:
         try:
             source.attach(store)
-        except Exception:  # No gateway comes of it, so nobody else can close these.
+        except Exception:  # No gateway is returned, so nobody else can close these.
             loop_thread.close()
             store.close()
             raise
@@ -62,7 +71,7 @@ class Pipeline:
         self.store = store
         self.secrets = secrets
         self.loop_thread = loop_thread
-        self.tools = AdapterPool(secrets)
+        self.tools = AdapterPool(secrets, on_host_loop=loop_thread.is_borrowed)
         self.tools.follow(source.project)
         self._bind(loop_thread.loop)
         loop_thread.on_restart.append(self._bind)
@@ -73,8 +82,8 @@ class Pipeline:
         self.dispatcher = WebhookDispatcher(
             self.store, self.secrets, lambda: self.source.project.policy.settings
         )
-        self._ledger = CallRecorder(self.store, self.secrets, loop)
-        self._traffic = ConcurrencyLimiter()
+        self._recorder = CallRecorder(self.store, self.secrets, loop)
+        self._limiter = ConcurrencyLimiter()
 
     def _after_fork(self) -> None:
         """The child starts its own tools: the inherited ones belong to the parent."""
@@ -82,121 +91,123 @@ class Pipeline:
         self.tools.handed = inherited.handed
 
     async def call(self, request: CallRequest, /) -> Outcome:
-        return await self._observed("execute_tool", request, self._call(request))
+        """Decide a call, run it if it is allowed, and record both."""
+        policy, limiter, outcome = self.source.project.policy, self._limiter, None
+        observation = Observation(self.observers, "execute_tool", policy, request)
+        slots = limiter.slots(request.caller, policy.settings.max_parallel_calls)
+        limiter.begin()
+        try:
+            if not slots.take():
+                await slots.acquire()  # A call that waits here is not yet decided.
+            try:
+                prepared, admitted = await self._admit(request, external=False)
+                if isinstance(admitted, Outcome):
+                    outcome = admitted
+                else:
+                    outcome = await self._execute(prepared, admitted)
+                return outcome
+            finally:
+                slots.release()
+        finally:
+            limiter.end()
+            observation.end(outcome)
 
     async def admit(self, request: CallRequest, /) -> Ticket:
         """The first half of `call`, for a caller that runs the tool itself."""
-        return await self._observed("admit", request, self._issue_ticket(request))
-
-    async def _observed(
-        self, step: Literal["execute_tool", "admit"], request: CallRequest, work: Awaitable[T]
-    ) -> T:
-        policy, caller = self.source.project.policy, request.caller
-        operation = policy.registry.find(request.operation)
-        agent_id = caller.agent_id if caller.agent_id in policy.agents else OTHER
-        call = ObservedCall(
-            step, agent_id, operation.name if operation else OTHER, bool(caller.askers)
-        )
-        ends = [observer(call) for observer in self.observers]
+        observation = Observation(self.observers, "admit", self.source.project.policy, request)
+        ticket = None
         try:
-            answer = await work
-            outcome = answer.outcome if isinstance(answer, Ticket) else answer
-            call.status = outcome.status if outcome else ADMITTED
-            call.outcome = outcome or Outcome(
-                Status.UNKNOWN, Reason.ALLOWED, request_id=answer.request_id
-            )
-            return answer
+            _, admitted = await self._admit(request, external=True)
+            if isinstance(admitted, Outcome):
+                ticket = Ticket(admitted.request_id, outcome=admitted)
+            else:
+                ticket = Ticket(admitted.record.request_id, admitted.call.arguments)
+            return ticket
         finally:
-            for end in filter(None, reversed(ends)):
-                end()
-
-    async def _call(self, intent: CallRequest) -> Outcome:
-        maximum = self.source.project.policy.settings.max_parallel_calls
-        async with self._traffic.turn(intent.caller, maximum):
-            attempt = await self._prepare(intent)
-            admission = await self._admit(attempt)
-            if isinstance(admission, Outcome):
-                return admission
-            completion = await self._execute(admission)
-            return await self._ledger.finish(completion)
-
-    async def _issue_ticket(self, intent: CallRequest) -> Ticket:
-        attempt = await self._prepare(intent, external=True)
-        admission = await self._admit(attempt)
-        if isinstance(admission, Outcome):
-            return Ticket(admission.request_id, outcome=admission)
-        if ending := from_cache(admission):
-            outcome = await self._ledger.finish(Completion.of(admission, ending, 0))
-            return Ticket(attempt.request_id, outcome=outcome)
-        return Ticket(attempt.request_id, attempt.call.arguments)
+            observation.end(ticket)
 
     async def complete(self, caller: Caller, request_id: str, report: Report) -> Outcome:
-        """The second half. Raises Misuse or StoreUnavailable."""
-        project = await self.project()
-        shadow = self.source.shadow
+        """The second half of `call`. Raises Misuse or StoreUnavailable."""
+        state = self.store, await self.project(), self.source.shadow, self.secrets
 
-        def complete(tx: Transaction) -> Outcome:
-            done = tickets.complete(tx, project, self.secrets, caller, request_id, report)
-            if shadow and report.trusted and done.ending.status is Status.DONE:
-                shadow.hear(tx, request_id, done.admission.attempt.call.checked, done.true_result)
-            return done.outcome
+        def complete() -> Completion:
+            return Completion(*tickets.resume(*state, caller, request_id, report), report.trusted)
 
-        return await self.store.awrite(complete, locks=caller.locks)
+        return await self._recorder.finish_ticket(await self._in_worker(caller.agent_id, complete))
 
-    async def _prepare(self, intent: CallRequest, *, external: bool = False) -> PreparedCall:
-        await self.project(intent.made_at)
+    async def _admit(
+        self, request: CallRequest, *, external: bool
+    ) -> tuple[PreparedCall, AdmittedCall | Outcome]:
+        """Prepare and admit a call. Unless a tool must now run, it has its outcome."""
+        source, agent_id = self.source, request.caller.agent_id
+        await self.project(request.made_at)
         # In this order: the store can be back at any moment, with another revision live.
-        unseen, project = self.source.unseen, self.source.project
-        call = await prepare(project, intent)
-        changed = not external and await self.tools.has_changed(project, call)
-        masking, shadow = Redactor(self.secrets, call), self.source.shadow
-        trial = await shadow.prepare(intent) if shadow else None
-        id, overwrites = new_id("req"), None
-        if placeholders.could_overwrite(call):
-            overwrites = await in_thread(placeholders.check_files, project, self.secrets, call)
-        return PreparedCall(
-            project,
-            intent,
-            call,
-            id,
-            self.secrets,
-            masking,
-            changed,
-            external,
-            trial,
-            unseen,
-            overwrites,
-        )
+        unseen, project, shadow = source.unseen, source.project, source.shadow
+        given = project, shadow, self.secrets, request, external
+        if prepare.is_quick(project, shadow, request):
+            prepared = prepare.prepare(*given)
+        else:
+            prepared = await self._in_worker(agent_id, prepare.prepare, *given)
+        if unseen:
+            return prepared, self._recorder.unrecorded(prepared, unseen)
+        if not external and self.tools.can_drift(project, prepared.call):
+            started = time.monotonic()
+            changed = await self.tools.has_changed(project, prepared.call, prepared.timeout)
+            prepared.definition_changed, prepared.seconds_used = changed, time.monotonic() - started
+        try:
+            admission = await self._recorder.admit(prepared, None)
+            while isinstance(admission, Precheck):
+                await self._in_worker(agent_id, admission.run, self.store)
+                admission = await self._recorder.admit(prepared, admission)
+            if isinstance(admission, IdempotencyRecord):
+                return prepared, await self._recorder.first_outcome(admission, prepared)
+        except (StoreUnavailable, WrongStore) as error:
+            return prepared, self._recorder.unrecorded(prepared, str(error))
+        if isinstance(admission, Outcome):
+            if admission.status is Status.PENDING:
+                self.dispatcher.wake()
+        elif admission.cached:
+            return prepared, await self._record_in_worker(admission, record.from_cache)
+        return prepared, admission
 
-    async def _admit(self, attempt: PreparedCall) -> Admission | Outcome:
-        """An `Admission` only for a call that may run; for any other, its outcome."""
-        if attempt.unseen:
-            return self._ledger.unrecorded(attempt, attempt.unseen)
-        admission = await self._ledger.admit(attempt)
-        if isinstance(admission, Outcome) or admission.decision.verdict is Verdict.ALLOW:
-            return admission
-        if admission.decision.verdict is Verdict.ASK:
-            self.dispatcher.wake()
-        return refusal(admission)
-
-    async def _execute(self, admission: Admission) -> Completion:
+    async def _execute(self, prepared: PreparedCall, admitted: AdmittedCall) -> Outcome:
+        """Run an admitted call, and record its outcome even if the caller leaves."""
         started = time.perf_counter()
         try:
-            with watch_masking() as masking:
-                ending = from_cache(admission) or await execute(self.tools, admission, self.store)
-            if masking.is_set():
-                ending = ending._replace(masked=True)
+            execution = await execute(self.tools, self.store, prepared, admitted)
         except asyncio.CancelledError:
-            assert admission.attempt.call.operation is not None
-            ending = cut_off(admission.attempt.call.operation, "it was cancelled")
-            self._ledger.record(Completion.of(admission, ending, time.perf_counter() - started))
+            execution = cut_off(admitted.operation, "it was cancelled")
+            self._recorder.submit(Completion(admitted, execution, time.perf_counter() - started))
             raise
-        return Completion.of(admission, ending, time.perf_counter() - started)
+        seconds = time.perf_counter() - started
+        if record.is_quick(admitted, execution):
+            return await self._recorder.finish(Completion(admitted, execution, seconds))
+        return await self._record_in_worker(admitted, Completion, execution, seconds)
+
+    async def _record_in_worker(
+        self, admitted: AdmittedCall, complete: Callable[..., Completion], *args: Any
+    ) -> Outcome:
+        """Make a large `Completion` and write it, in a task that outlasts a caller who leaves."""
+
+        async def finish() -> Outcome:
+            completion = await self._in_worker(admitted.call.agent_id, complete, admitted, *args)
+            return await self._recorder.finish(completion)
+
+        self._limiter.begin()
+        task = asyncio.create_task(finish())
+        task.add_done_callback(lambda _: self._limiter.end())
+        return await asyncio.shield(task)
+
+    async def _in_worker(self, agent_id: str, work: Callable[..., T], *args: Any) -> T:
+        """Do costly work on one of an agent's threads, where it holds up no other agent."""
+        is_declared = agent_id in self.source.project.policy.agents
+        limit = self.tools.threads.of_agent(agent_id if is_declared else OTHER)
+        return await limit.run(partial(work, *args))
 
     async def project(self, by: float = math.inf) -> Project:
-        """The one in force now; or at least with every edit that was made `by` then."""
+        """The project in force, with at least every edit that was made before the time `by`."""
         if self.source.is_stale(by):
-            await in_thread(self.source.current, min(by, time.monotonic()))
+            await start_in_thread(partial(self.source.current, min(by, time.monotonic())))
         project = self.source.project
         self.tools.follow(project)
         return project
@@ -214,26 +225,28 @@ class Pipeline:
         return offers(policy, agent, live, observed=agent.is_observed(now))
 
     async def add_request(self, caller: Caller, text: str) -> None:
-        text = "".join(opening(str(text), None)[0])
-        await self.store.awrite(
-            lambda tx: events.add_request(tx, caller, self.secrets.credential_mask, text)
-        )
+        mask, text = self.secrets.credential_mask, str(text)
+        given = await self._sized(caller, text, events.prepare_request, mask, text)
+        await self.store.awrite(lambda tx: events.add_request(tx, caller, mask, *given))
 
     async def add_event(self, caller: Caller, content: Mapping[str, Any], tokens: int) -> str:
         policy, mask = (await self.project()).policy, self.secrets.credential_mask
-        try:
-            values = as_json_values(content)
-        except ValueError as error:
-            raise Misuse(f"The event cannot be stored: {error}.") from None
+        body = await self._sized(caller, content, events.prepare_model_turn, policy, mask, content)
         shadow = self.source.shadow
 
         def add(tx: Transaction) -> str:
-            id = events.add_model_turn(tx, policy, caller, mask, values, max(0, tokens))
+            id = events.add_model_turn(tx, policy, caller, mask, body, max(0, tokens))
             if shadow and tokens > 0:
                 shadow.count_tokens(tx, id, enter(tx, caller, mask), tokens)
             return id
 
         return await self.store.awrite(add, locks=caller.locks)
+
+    async def _sized(self, caller: Caller, value: object, work: Callable[..., T], *args: Any) -> T:
+        """Do work whose cost grows with `value`: here if that is small, or else in a worker."""
+        if is_small(value):
+            return work(*args)
+        return await self._in_worker(caller.agent_id, work, *args)
 
     async def approval_state(self, caller: Caller, approval_id: str) -> ApprovalState:
         approval = await self.store.aread(lambda tx: approvals.get(tx, approval_id))
@@ -242,7 +255,7 @@ class Pipeline:
         return approval.state
 
     async def close(self) -> None:
-        """Calls in flight finish, each within its timeout, and are recorded."""
-        await self._traffic.drain()
-        closing = self.tools.close(), self.dispatcher.close(), in_thread(self.source.close)
-        await asyncio.gather(*closing, self._ledger.close())
+        """Let the calls in flight finish and be recorded, and then stop the tools."""
+        await self._limiter.drain()
+        closing = self.tools.close(), self.dispatcher.close(), start_in_thread(self.source.close)
+        await asyncio.gather(*closing, self._recorder.close())

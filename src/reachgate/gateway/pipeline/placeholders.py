@@ -50,8 +50,20 @@ def could_overwrite(call: Call) -> bool:
     return words.isdisjoint(_ADDS) or not words.isdisjoint(_REPLACES)
 
 
-def check_files(project: Project, secrets: Secrets, call: Call) -> Refused | None:
-    """Compare a write with the files that it would overwrite. It reads the disk."""
+class OverwriteCheck:
+    """The check of one write. Making it reads the disk, and `refusal` then reads the store."""
+
+    def __init__(self, project: Project, secrets: Secrets, call: Call) -> None:
+        self._refusal = _check_files(project, secrets, call)
+        places = _places(call, _written(call), call.arguments)
+        self._places = list(itertools.islice(places, MAX_PLACES + 1))
+
+    def refusal(self, tx: Transaction) -> Refused | None:
+        return self._refusal or _check_shown(tx, self._places)
+
+
+def _check_files(project: Project, secrets: Secrets, call: Call) -> Refused | None:
+    """Compare a write with the files that it would overwrite."""
     written = Counter(anchor for text in leaves(call.arguments) for anchor in _anchors(text))
     mask = secrets.widest_mask()
     for resource in _written(call):
@@ -72,10 +84,8 @@ def check_files(project: Project, secrets: Secrets, call: Call) -> Refused | Non
     return None
 
 
-def check_shown(tx: Transaction, call: Call) -> Refused | None:
+def _check_shown(tx: Transaction, places: Sequence[Place]) -> Refused | None:
     """Compare a write with what earlier results showed masked, in any run."""
-    resources = _written(call)
-    places = list(itertools.islice(_places(call, resources, call.arguments), MAX_PLACES + 1))
     if len(places) > MAX_PLACES:
         return Refused(f"They have {MASK} in too many places to check. Split the write up.")
     found = placeholders.remembered(tx, places)

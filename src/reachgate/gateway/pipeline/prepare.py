@@ -1,16 +1,147 @@
-"""Preparation: from what a caller sent to a call that can be decided."""
+"""Preparation: from what a caller sent to a call that can be decided. It reads no store."""
 
-from reachgate.adapters.threads import in_thread
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from reachgate.base.enums import Reason, Verdict
+from reachgate.base.secrets import MASK, Secrets
+from reachgate.base.text import clip
+from reachgate.base.values import is_small
+from reachgate.gateway.pipeline.placeholders import OverwriteCheck, could_overwrite
+from reachgate.gateway.pipeline.redact import Redactor, redacted_fields
+from reachgate.gateway.pipeline.shadow import Shadow, ShadowCall
 from reachgate.gateway.transport import CallRequest
 from reachgate.policy.call import Call
+from reachgate.policy.resources import PATH, Resource
 from reachgate.project.project import Project
+from reachgate.store.engine.locks import operation_lock, shared
+from reachgate.store.engine.transaction import new_id
+from reachgate.store.records.kinds import CallRecord
+
+MAX_RECORDED_PARTS = 1000
+FEW_RESOURCES = 32
+"""Rules are tried on up to this many resources and parts inside the admission's transaction."""
 
 
-async def prepare(project: Project, intent: CallRequest) -> Call:
-    given = intent.caller.agent_id, intent.operation, intent.arguments
-    if project.prepares_slowly(intent.operation):
-        call = await in_thread(project.prepare, *given)
-    else:
-        call = project.prepare(*given)
-    call.claimed_action, call.askers = intent.action, intent.caller.askers
-    return call
+@dataclass(slots=True)
+class PreparedCall:
+    """A call that is ready for admission."""
+
+    project: Project
+    request: CallRequest
+    call: Call
+    redactor: Redactor
+    record: CallRecord
+    """Its record, with all that does not depend on the decision."""
+    timeout: float
+    is_large: bool
+    """Whether its arguments or resources are too large for work on the loop or in the lock."""
+    shadow: ShadowCall | None = None
+    """The same call under the policy in shadow."""
+    overwrite_check: OverwriteCheck | None = None
+    definition_changed: bool = False
+    seconds_used: float = 0
+    """The part of the timeout that went into asking the upstream for its definition."""
+    ticket_arguments: list[Any] | None = None
+    """The arguments with their credentials, if a ticket must keep them. Never a `secret` one."""
+
+    def locks(self, *, in_redis: bool) -> Sequence[str]:
+        """The locks on all that it counts against. The shadow's windows are never in Redis."""
+        locks = self.request.caller.locks
+        for call in (self.call, self.shadow.call) if self.shadow else (self.call,):
+            if call.operation and call.operation.spec.rate_limit:
+                lock = operation_lock(call.name)
+                locks = [*locks, shared(lock) if in_redis and not self.shadow else lock]
+        return locks
+
+
+def is_quick(project: Project, shadow: Shadow | None, request: CallRequest) -> bool:
+    """Whether a call can be prepared on the event loop."""
+    name = request.operation
+    if project.prepares_slowly(name) or (shadow and shadow.project.prepares_slowly(name)):
+        return False
+    # The check of a `***` reads files.
+    return is_small((name, request.arguments)) and MASK not in repr(request.arguments)
+
+
+def prepare(
+    project: Project, shadow: Shadow | None, secrets: Secrets, request: CallRequest, external: bool
+) -> PreparedCall:
+    """Prepare a call. It is `external` if the caller will run the tool itself."""
+    call = request.prepare(project)
+    redactor = Redactor(secrets, call)
+    record = _draft_record(project, request, call, redactor)
+    timeout = call.operation and call.operation.spec.timeout
+    timeout = timeout or project.policy.settings.function_timeout
+    prepared = PreparedCall(project, request, call, redactor, record, timeout, _is_large(call))
+    if shadow and (in_shadow := shadow.prepare(request)):
+        prepared.shadow = in_shadow
+        prepared.is_large = prepared.is_large or _is_large(in_shadow.call)
+    if could_overwrite(call):
+        prepared.overwrite_check = OverwriteCheck(project, secrets, call)
+    if external:
+        record.external = True
+        true = list(map(redactor.without_secret_arguments, (call.arguments, call.checked)))
+        prepared.ticket_arguments = true if true[0] != record.arguments else None
+    if prepared.is_large:  # Approvals and keys identify a call by this text, inside the lock.
+        for each in (call, prepared.shadow.call) if prepared.shadow else (call,):
+            _ = each.canonical_arguments
+    return prepared
+
+
+def _is_large(call: Call) -> bool:
+    count = len(call.resources)
+    for resource in call.resources:
+        count += len(resource.parts)
+    return count > FEW_RESOURCES or not is_small(call.arguments)
+
+
+def _draft_record(
+    project: Project, request: CallRequest, call: Call, redactor: Redactor
+) -> CallRecord:
+    """The call's record, as a denial until the admission fills in the decision."""
+    arguments = redactor.arguments(call.arguments)
+    checked = arguments if call.checked is call.arguments else redactor.arguments(call.checked)
+    resources: Sequence[Resource] = call.resources
+    if many := sum([len(r.parts) for r in resources if r.type == PATH]) > MAX_RECORDED_PARTS:
+        resources = tuple(r._replace(parts=()) if r.type == PATH else r for r in resources)
+    record = CallRecord(
+        request_id=new_id("req"),
+        operation=call.name if call.operation else clip(redactor.text(call.name), 200),
+        verdict=Verdict.DENY,
+        reason=Reason.STORE_UNAVAILABLE,
+        revision=project.revision,
+        askers=call.askers,
+        parts_left_out=many,
+        arguments=arguments,
+        resources=tuple(map(redactor.resource, resources)),
+        claimed_action=call.claimed_action and clip(redactor.text(call.claimed_action), 40),
+        prompted_by=request.prompted_by and clip(request.prompted_by, 40),
+    )
+    if request.claimed_agent is not None:
+        record.claimed_agent = clip(redactor.text(request.claimed_agent), 200) or " "
+    if call.operation:
+        record.action, record.owner = call.operation.action, call.operation.owner
+    if checked is not arguments:
+        record.resolved_arguments = {k: v for k, v in checked.items() if v != arguments.get(k)}
+    if arguments != call.arguments or checked != call.checked or record.resources != resources:
+        record.redactions = _redactions(redactor, call, resources)
+    return record
+
+
+def _redactions(
+    redactor: Redactor, call: Call, resources: Sequence[Resource]
+) -> dict[str, list[str]]:
+    """The redacted fields by kind: a `secret` argument, or a value that holds a `credential`."""
+    secret, credential = set[str](), set[str]()
+    for true in (call.arguments, call.checked):
+        without_secrets = redactor.without_secret_arguments(true)
+        secret.update(redacted_fields(true, without_secrets, "arguments"))
+        credential.update(redacted_fields(without_secrets, redactor.arguments(true), "arguments"))
+    for resource in resources:
+        if (shown := redactor.resource(resource)) != resource:
+            only_credential = shown == resource._replace(name=redactor.text(resource.name or ""))
+            (credential if only_credential else secret).add("resources")
+    kinds = {"secret": secret, "credential": credential}
+    return {kind: sorted(paths) for kind, paths in kinds.items() if paths}

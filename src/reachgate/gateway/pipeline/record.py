@@ -1,24 +1,19 @@
-"""Completion: the result made safe to show, and the outcome recorded."""
+"""Recording: the result is made safe to show, and the outcome is written."""
 
-import json
 from collections.abc import Set
-from dataclasses import dataclass, field
 from typing import Any
 
-import pydantic_core
-
 from reachgate.adapters import find_adapter
-from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.secrets import MASK
 from reachgate.base.text import well_formed
 from reachgate.base.units import show_duration
-from reachgate.base.values import to_json
+from reachgate.base.values import as_json_values as as_json_values
+from reachgate.base.values import is_small, parse_cooperatively, to_json_in_pieces
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.pipeline.admit import Admission
+from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.placeholders import shown_places
-from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.store import calls, chain
 from reachgate.store.engine.transaction import Transaction
@@ -30,152 +25,171 @@ MAX_MESSAGE_LENGTH = 8000
 MASKED_NOTE = f"Masked: {MASK} stands for a hidden value in this result. Do not write it back."
 
 
-@dataclass(frozen=True)
-class Completion:
-    admission: Admission
-    ending: ExecutionResult
-    """Masked and trimmed."""
-    body: str | None
-    """The result as JSON text."""
-    marks: Set[str]
-    latency_ms: float
-    trusted: bool
-    shadow_marks: Set[str] = frozenset()
-    true_result: Any = field(default=None, repr=False)
-    """Trimmed, but with its secrets: what provenance is taken from. It is never shown."""
-    masked_places: Set[Place] = frozenset()
+_LARGE_BODY = 64_000
+_NONE: frozenset[Any] = frozenset()
 
-    @classmethod
-    def of(
-        cls, admission: Admission, ending: ExecutionResult, seconds: float, *, trusted: bool = True
-    ) -> "Completion":
-        attempt = admission.attempt
-        policy, operation = attempt.project.policy, attempt.call.operation
-        assert operation is not None
-        raw, (ending, true_result) = ending, _presentable(admission, ending)
-        places: Set[Place] = set()
-        if ending.masked:  # What an adapter has masked itself looks like a literal `***`.
-            literal = None if raw.masked or operation.spec.trim else true_result
-            places = shown_places(attempt.call, literal, ending.result)
-        marks: Set[str] = set()
-        if trusted and ending.status is Status.DONE and policy.watches(operation):
-            data = find_adapter(operation.tool.adapter).data(true_result)
-            marks = policy.marks(operation, attempt.call.checked, data)
-        shadow_marks: Set[str] = set()
-        if trusted and ending.status is Status.DONE and (trial := _allowed_in_shadow(admission)):
-            shadow_marks = trial.marks(true_result)
-        has_result = ending.status is Status.DONE or ending.result is not None
-        body = to_json(ending.result) if has_result else None
-        latency_ms = round(seconds * 1000, 3)
-        return cls(
-            admission, ending, body, marks, latency_ms, trusted, shadow_marks, true_result, places
+
+class Completion:
+    """An ended call: the outcome for its caller, and all that must be written about it.
+
+    A result that is not `trusted` was reported by the agent itself, and so gives no provenance.
+    """
+
+    def __init__(
+        self,
+        admitted: AdmittedCall,
+        execution: ExecutionResult,
+        seconds: float,
+        trusted: bool = True,
+    ) -> None:
+        operation, record, cached = admitted.operation, admitted.record, admitted.cached
+        self.admitted, self.trusted = admitted, trusted
+        self.attempts, self.never_sent = execution.attempts, execution.never_sent
+        self.held_by = execution.approval_id
+        self.labels = admitted.found_labels
+        self.marks: Set[str] = _NONE
+        self.shadow_marks: Set[str] = _NONE
+        self.masked_places: Set[Place] = _NONE
+        status, message, shown, true, masked = _present(admitted, execution)
+        has_result = status is Status.DONE or shown is not None
+        self.body = to_json_in_pieces(shown) if has_result else ""
+        """The result as JSON text."""
+        self.size = len(self.body.encode())
+        # What was masked may have been cut off since, or never have been part of the result.
+        if masked := masked and MASK in self.body:
+            # What an adapter has masked itself looks like a literal `***`.
+            literal = None if execution.masked or operation.spec.trim else true
+            self.masked_places = shown_places(admitted.call, literal, shown)
+            message = f"{message} {MASKED_NOTE}" if message else MASKED_NOTE
+        if trusted and status is Status.DONE:
+            policy = admitted.project.policy
+            if policy.watches(operation):
+                data = find_adapter(operation.tool.adapter).data(true)
+                self.marks = policy.marks(operation, admitted.call.checked, data)
+            if admitted.shadow:
+                self.shadow_marks = admitted.shadow.marks(true)
+        self.outcome = Outcome(
+            status,
+            execution.reason,
+            message,
+            shown,
+            record.request_id,
+            record.run_id,
+            admitted.call.name,
+            execution.approval_id or record.approval_id,
+            cached=cached is not None,
+            cache_age=cached and (admitted.at - cached.at).total_seconds(),
+            latency_ms=round(seconds * 1000, 3),
+            masked=masked,
         )
+
+    @property
+    def is_large(self) -> bool:
+        """Whether writing it takes too long for the event loop."""
+        rows = len(self.marks) + len(self.shadow_marks) + len(self.masked_places)
+        return self.size > _LARGE_BODY or rows > 200
+
+    @property
+    def has_new_labels(self) -> bool:
+        return not self.labels <= self.admitted.run.labels
 
     @property
     def can_wait(self) -> bool:
-        """A read that no later decision depends on may ride the next commit."""
-        admission = self.admission
-        return admission.attempt.call.only_reads and not (
+        """Whether it is a read that no later decision depends on, and may join a later commit."""
+        admitted = self.admitted
+        return admitted.call.only_reads and not (
             self.marks
             or self.shadow_marks
             or self.masked_places
-            or self.ending.never_left
-            or admission.labels - admission.run.labels
-            or admission.answer_key
-            or admission.repeat_key
+            or self.never_sent
+            or (self.labels and self.has_new_labels)
+            or admitted.cache_key
+            or admitted.idempotency_key
         )
 
-    @property
-    def locks(self) -> list[str]:
-        """A refund asks for its operation's lock itself, so that no other outcome waits for it."""
-        return self.admission.attempt.intent.caller.locks
-
-    @property
-    def outcome(self) -> Outcome:
-        admission, ending = self.admission, self.ending
-        answer = admission.answer
-        return Outcome(
-            ending.status,
-            ending.reason,
-            ending.message,
-            ending.result,
-            admission.attempt.request_id,
-            admission.run.id,
-            admission.attempt.call.name,
-            ending.approval_id or admission.approval_id,
-            cached=answer is not None,
-            cache_age=answer and (admission.at - answer.at).total_seconds(),
-            latency_ms=self.latency_ms,
-            masked=ending.masked,
-        )
-
-    def record(self, tx: Transaction) -> None:
-        admission, ending = self.admission, self.ending
-        attempt, run = admission.attempt, admission.run
-        request_id = attempt.request_id
-        tx.lock(*self.locks)
-        if self.marks or admission.labels - run.labels:
-            run = runs.get(tx, run.id)  # Other calls have changed it since.
+    def write(self, tx: Transaction) -> None:
+        """Write the outcome. Only a refund takes its operation's lock, so no other write waits."""
+        admitted, outcome = self.admitted, self.outcome
+        run, request_id, shadow = admitted.run, outcome.request_id, admitted.shadow
+        tx.lock(*admitted.locks)
+        if self.marks or (self.labels and self.has_new_labels):
+            run = runs.get(tx, run.id)  # Other calls may have changed it since.
             runs.remember(tx, run, self.marks)
-            runs.label(tx, run, admission.labels)
-        placeholders.remember(tx, self.masked_places)
-        if ending.never_left:
-            counters.refund(tx, admission.decision.charges, request_id)
-            if admission.repeat_key:
-                idempotency.forget(tx, admission.repeat_key)
-        if attempt.trial and admission.in_shadow and _allowed_in_shadow(admission):
-            attempt.trial.remember(tx, run, self.shadow_marks)
-            if ending.never_left:
-                attempt.trial.refund(tx, admission.in_shadow.charges, request_id)
-        if admission.answer_key and ending.status is Status.DONE and self.trusted:
-            payloads.keep_answer(tx, admission.answer_key, request_id, admission.labels)
+            runs.label(tx, run, self.labels)
+        if self.masked_places:
+            placeholders.remember(tx, self.masked_places)
+        if shadow:
+            shadow.remember(tx, run, self.shadow_marks)
+        if self.never_sent:
+            counters.refund(tx, admitted.charges, request_id)
+            if admitted.idempotency_key:
+                idempotency.forget(tx, admitted.idempotency_key)
+            if shadow:
+                shadow.refund(tx, admitted.shadow_charges, request_id)
+        if admitted.cache_key and outcome.status is Status.DONE and self.trusted:
+            payloads.keep_answer(tx, admitted.cache_key, request_id, self.labels)
         record = OutcomeRecord(
             **run.keys,
             request_id=request_id,
-            status=ending.status,
-            latency_ms=self.latency_ms,
-            reason=None if ending.reason is Reason.ALLOWED else ending.reason,
-            retries=max(ending.attempts - 1, 0),
-            approval_id=ending.approval_id,
-            labels=sorted(admission.labels),
-            refunded=ending.never_left,
+            status=outcome.status,
+            latency_ms=outcome.latency_ms or 0.0,
+            reason=None if outcome.reason is Reason.ALLOWED else outcome.reason,
+            retries=self.attempts - 1,
+            approval_id=self.held_by,
+            labels=sorted(self.labels),
+            refunded=self.never_sent,
             untrusted=not self.trusted,
-            cached_from=admission.answer.request_id if admission.answer else None,
-            result_masked=ending.masked,
-            message=ending.message,
+            cached_from=admitted.cached.request_id if admitted.cached else None,
+            result_masked=outcome.masked,
+            result_bytes=self.size,
+            message=outcome.message,
         )
         if self.body:
-            record.result_bytes = len(self.body.encode())
             record.payload_digest = payloads.keep(tx, request_id, run.trace_id, self.body)
         chain.append(tx, record)
 
 
-def _allowed_in_shadow(admission: Admission) -> ShadowCall | None:
-    allowed = admission.in_shadow and admission.in_shadow.verdict is Verdict.ALLOW
-    return admission.attempt.trial if allowed else None
+def is_quick(admitted: AdmittedCall, execution: ExecutionResult) -> bool:
+    """Whether a call's `Completion` can be made on the event loop."""
+    return not admitted.is_large and is_small((execution.result, execution.message))
 
 
-def from_cache(admission: Admission) -> ExecutionResult | None:
-    if admission.answer is None:
-        return None
-    age = show_duration((admission.at - admission.answer.at).total_seconds())
+def _present(
+    admitted: AdmittedCall, execution: ExecutionResult
+) -> tuple[Status, str, Any, Any, bool]:
+    """The status, the message, the result to show, the true result, and whether any was masked.
+
+    The result becomes JSON values, is masked, and is trimmed last: a cut must split no secret.
+    """
+    redactor, operation, status = admitted.redactor, admitted.operation, execution.status
+    message = execution.message and redactor.error(well_formed(execution.message))
+    try:
+        true = as_json_values(execution.result)
+    except ValueError as error:
+        is_read = admitted.call.only_reads
+        status = Status.FAILED if is_read else status  # A write has happened all the same.
+        hint = " Ask for less." if is_read else ""
+        cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
+        true, message = None, message or cause
+    shown = redactor.result(true) if status is Status.DONE else redactor.error(true)
+    masked = shown != true
+    if admitted.cached is None and (trimmer := Trimmer.of(operation)):
+        if shown is not None:
+            trimmed = find_adapter(operation.tool.adapter).trimmed
+            shown = trimmed(shown, trimmer)
+            true = trimmed(true, Trimmer.of(operation) or trimmer) if masked else shown
+        masked |= trimmer.masked
+        message = trimmer.message(message) if message else trimmer.note
+    return status, message[:MAX_MESSAGE_LENGTH], shown, true, masked or execution.masked
+
+
+def from_cache(admitted: AdmittedCall) -> Completion:
+    """Complete a call that a stored result answers."""
+    assert admitted.cached is not None
+    age = show_duration((admitted.at - admitted.cached.at).total_seconds())
     message = f"The budget is spent, so this is a cached result from {age} ago."
-    result = json.loads(admission.answer.body)
-    return ExecutionResult(Status.DONE, result, message, masked=admission.answer_is_masked)
-
-
-def refusal(admission: Admission) -> Outcome:
-    attempt, decision = admission.attempt, admission.decision
-    return Outcome(
-        Status.PENDING if decision.verdict is Verdict.ASK else Status.DENIED,
-        decision.reason,
-        attempt.masking.message(decision.message, decision.resource),
-        request_id=attempt.request_id,
-        run_id=admission.run.id,
-        operation=attempt.name,
-        approval_id=admission.approval_id,
-        retry_after=decision.retry_after,
-    )
+    result, masked = parse_cooperatively(admitted.cached.body), admitted.cached_is_masked
+    return Completion(admitted, ExecutionResult(Status.DONE, result, message, masked=masked), 0)
 
 
 def recorded(tx: Transaction, request_id: str) -> Outcome | None:
@@ -189,7 +203,7 @@ def recorded(tx: Transaction, request_id: str) -> Outcome | None:
         call.status,
         call.reason,
         "Its result is no longer kept." if expired else call.message,
-        body and json.loads(body),
+        body and parse_cooperatively(body),
         request_id,
         call.run_id,
         call.operation,
@@ -198,46 +212,3 @@ def recorded(tx: Transaction, request_id: str) -> Outcome | None:
         latency_ms=ended.latency_ms if ended else None,
         masked=bool(body and ended and ended.result_masked),
     )
-
-
-def _presentable(admission: Admission, ending: ExecutionResult) -> tuple[ExecutionResult, Any]:
-    """The ending to show, and its result with the secrets left in.
-
-    The result becomes JSON values, is masked, and is trimmed last: a cut must split no secret.
-    """
-    mask, operation = admission.attempt.masking, admission.attempt.call.operation
-    assert operation is not None
-    message = mask.error(well_formed(ending.message))
-    trimmer = Trimmer.of(operation) if admission.answer is None else None
-    try:
-        true = as_json_values(ending.result)
-    except ValueError as error:
-        is_read = admission.attempt.call.only_reads
-        status = Status.FAILED if is_read else ending.status  # A write has happened all the same.
-        hint = " Ask for less." if is_read else ""
-        cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
-        ending, true, message = ending._replace(status=status), None, message or cause
-    result = mask.result(true) if ending.status is Status.DONE else mask.error(true)
-    masked = result != true
-    if trimmer:
-        if result is not None:
-            trimmed = find_adapter(operation.tool.adapter).trimmed
-            result = trimmed(result, trimmer)
-            true = trimmed(true, Trimmer.of(operation) or trimmer) if masked else result
-        masked |= trimmer.masked
-        message = trimmer.message(message) if message else trimmer.note
-    # What was masked may have been cut off since, or never have been part of the result.
-    masked = (masked or ending.masked) and MASK in to_json(result)
-    message = " ".join(filter(None, [message[:MAX_MESSAGE_LENGTH], MASKED_NOTE if masked else ""]))
-    return ending._replace(result=result, message=message, masked=masked), true
-
-
-def as_json_values(value: Any) -> Any:
-    """Models, dataclasses, dates and the like become their JSON form. Raises ValueError."""
-    try:
-        text = pydantic_core.to_json(value, bytes_mode="base64", inf_nan_mode="null", fallback=str)
-        if len(text) <= MAX_RESULT_BYTES:
-            return pydantic_core.from_json(text)
-    except Exception:
-        raise ValueError("it is nested too deeply, or cannot be written as JSON") from None
-    raise ValueError(f"it is larger than {MAX_RESULT_BYTES >> 20} MiB")

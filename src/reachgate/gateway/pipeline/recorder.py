@@ -1,22 +1,32 @@
 """The two writes of a call, its decision and its outcome, whatever becomes of the caller."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
+import time
 from concurrent.futures import Future
+from functools import partial
 
-from reachgate.base.enums import Reason, Status, Verdict
+from sqlalchemy import bindparam, select
+
+from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import StoreUnavailable
 from reachgate.base.forks import is_forked
 from reachgate.base.secrets import Secrets
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.pipeline.admit import Admission, PreparedCall, admit
+from reachgate.gateway.pipeline.admit import Admission, AdmittedCall, admit
 from reachgate.gateway.pipeline.execute import ExecutionResult
+from reachgate.gateway.pipeline.precheck import Precheck
+from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion, recorded
-from reachgate.gateway.runtime.retry_queue import OutcomeRetryQueue
-from reachgate.store.engine.setup import WrongStore
+from reachgate.gateway.pipeline.tickets import no_open_ticket
+from reachgate.store.engine.prepared import Prepared
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records.kinds import CallRecord, OutcomeRecord
+from reachgate.store.schema import records
+from reachgate.store.tables import revisions
 from reachgate.store.tables.idempotency import IdempotencyRecord
 
 log = logging.getLogger("reachgate")
@@ -25,115 +35,183 @@ _UNRECORDED = "store unavailable: the call could not be recorded, so it did not 
 _UNFINISHED = "The first call under this key has no outcome yet. Do not repeat it."
 _WITHHELD = "It ran, but its result is withheld: the run's labels could not be stored."
 
-
-def _is_urgent(completion: Completion) -> bool:
-    """Whether the caller waits for the record. A forked worker may exit without closing."""
-    return not completion.can_wait or is_forked()
+MAX_RETRIED_OUTCOMES = 2000
+MAX_RETRIED_BYTES = 64 << 20
+RETRY_SECONDS = 600
+_PAUSE_SECONDS = 0.5
+_KINDS = Prepared(select(records.c.kind).where(records.c.request_id == bindparam("request_id")))
 
 
 class CallRecorder:
     def __init__(self, store: Store, secrets: Secrets, loop: asyncio.AbstractEventLoop) -> None:
         self._store = store
         self._secrets = secrets
-        self._arrears = OutcomeRetryQueue(store, loop)
+        self._retries = OutcomeRetryQueue(store, loop)
         self._stored_revisions: set[str] = set()
 
-    async def admit(self, attempt: PreparedCall) -> Admission | Outcome:
-        """The decision, once it is on disk. An outcome instead if it cannot be written, or if the
-        call repeats another under an idempotency key."""
+    async def admit(self, prepared: PreparedCall, precheck: Precheck | None) -> Admission:
+        """Run the admission until it is on disk. Raises StoreUnavailable or WrongStore."""
+        project, store = prepared.project, self._store
+        is_new = project.revision not in self._stored_revisions
+        admission: Admission | None = None
+
+        def job(tx: Transaction) -> Admission:
+            nonlocal admission
+            if is_new:
+                revisions.keep(tx, project.revision, project.snapshot)
+            admission = admit(tx, prepared, precheck)
+            return admission
+
+        locks = prepared.locks(in_redis=bool(store.redis and store.redis.is_up))
+        stored = store.submit(job, locks=locks)
         try:
-            admission = await self._decide(attempt)
-            if isinstance(admission, IdempotencyRecord):
-                return await self._first_outcome(admission, attempt)
-        except (StoreUnavailable, WrongStore) as error:
-            return self.unrecorded(attempt, str(error))
+            admission = await asyncio.wrap_future(stored)
+        except (asyncio.CancelledError, StoreUnavailable):
+            stored.add_done_callback(lambda _: self._abandon(admission, stored.exception()))
+            raise
+        self._stored_revisions.add(project.revision)
         return admission
 
-    def unrecorded(self, attempt: PreparedCall, cause: str) -> Outcome:
-        """No record, no call."""
+    def unrecorded(self, prepared: PreparedCall, cause: str) -> Outcome:
+        """The refusal of a call whose decision cannot be written."""
         log.error("A call was refused: the store is unavailable: %s", self._secrets.mask(cause))
         return Outcome(
             Status.DENIED,
             Reason.STORE_UNAVAILABLE,
             _UNRECORDED,
-            request_id=attempt.request_id,
-            run_id=attempt.intent.caller.run_id or "",
-            operation=attempt.name,
+            request_id=prepared.record.request_id,
+            run_id=prepared.request.caller.run_id or "",
+            operation=prepared.record.operation,
         )
 
-    async def finish(self, completion: Completion) -> Outcome:
-        """Record the outcome, and return it as soon as a later decision would see it."""
-        stored = self.record(completion)
-        try:
-            if _is_urgent(completion):
-                await asyncio.wrap_future(stored)
-        except StoreUnavailable:
-            if completion.admission.labels - completion.admission.run.labels:
-                return dataclasses.replace(completion.outcome, result=None, message=_WITHHELD)
-        return completion.outcome
-
-    def record(self, completion: Completion) -> "Future[None]":
-        """Nobody need wait for it."""
-
-        def report(stored: "Future[None]") -> None:
-            if error := stored.exception():
-                request_id = completion.admission.attempt.request_id
-                cause = self._secrets.mask(str(error))
-                log.error("The outcome of %s is not recorded yet: %s", request_id, cause)
-                self._arrears.owe(completion)
-
-        urgent = _is_urgent(completion)
-        stored = self._store.submit(completion.record, urgent=urgent, locks=completion.locks)
-        stored.add_done_callback(report)
-        return stored
-
-    async def close(self) -> None:
-        await self._arrears.close()
-
-    async def _decide(self, attempt: PreparedCall) -> Admission | IdempotencyRecord:
-        revision, decided = attempt.project.revision, list[Admission | IdempotencyRecord]()
-        is_new = revision not in self._stored_revisions
-
-        def job(tx: Transaction) -> Admission | IdempotencyRecord:
-            decided[:] = [admit(tx, attempt, new_revision=is_new)]
-            return decided[0]
-
-        in_redis = bool(self._store.redis and self._store.redis.is_up)
-        stored = self._store.submit(job, locks=attempt.locks(in_redis=in_redis))
-        try:
-            admission = await asyncio.wrap_future(stored)
-        except (asyncio.CancelledError, StoreUnavailable):
-            stored.add_done_callback(lambda _: self._abandon(decided, stored.exception()))
-            raise
-        self._stored_revisions.add(revision)
-        return admission
-
-    def _abandon(
-        self, decided: list[Admission | IdempotencyRecord], error: BaseException | None
-    ) -> None:
-        """Nothing will run: the caller left while the decision was being written, or the store
-        failed then. In that case it may have been written all the same."""
-        for admission in decided:
-            if isinstance(admission, Admission) and admission.decision.verdict is Verdict.ALLOW:
-                why = "The store failed" if error else "It was cancelled"
-                ending = ExecutionResult(
-                    Status.FAILED, message=f"{why} before it ran.", never_left=True
-                )
-                record = self._arrears.owe if error else self.record
-                record(Completion.of(admission, ending, 0))
-
-    async def _first_outcome(self, first: IdempotencyRecord, attempt: PreparedCall) -> Outcome:
-        id = first.request_id
+    async def first_outcome(self, first: IdempotencyRecord, prepared: PreparedCall) -> Outcome:
+        """The outcome of the call that this one repeats under an idempotency key."""
+        id, record = first.request_id, prepared.record
         while True:
             outcome, now = await self._store.aread(lambda tx: (recorded(tx, id), tx.now))
             if outcome:
                 return outcome
-            if now > first.deadline or attempt.external:
+            if now > first.deadline or record.external:
                 return Outcome(
-                    Status.UNKNOWN,
-                    Reason.ALLOWED,
-                    _UNFINISHED,
-                    request_id=id,
-                    operation=attempt.name,
+                    Status.UNKNOWN, Reason.ALLOWED, _UNFINISHED, None, id, "", record.operation
                 )
             await asyncio.sleep(0.05)
+
+    async def finish(self, completion: Completion) -> Outcome:
+        """Write the outcome, and return it as soon as a later decision would see it."""
+        urgent = is_forked() or not completion.can_wait  # A forked worker may exit without closing.
+        stored = self.submit(completion, urgent=urgent)
+        try:
+            if urgent:
+                await asyncio.wrap_future(stored)
+        except StoreUnavailable:
+            if completion.has_new_labels:
+                return dataclasses.replace(completion.outcome, result=None, message=_WITHHELD)
+        return completion.outcome
+
+    async def finish_ticket(self, completion: Completion) -> Outcome:
+        """Write a ticket's outcome, unless it has one. Raises Misuse or StoreUnavailable."""
+        job = partial(_write_once, completion)
+        if not await self._store.awrite(job, locks=completion.admitted.locks):
+            raise no_open_ticket(completion.outcome.request_id)
+        return completion.outcome
+
+    def submit(self, completion: Completion, *, urgent: bool = True) -> "Future[None]":
+        """Start writing an outcome. If that fails it is tried again, so nobody has to wait."""
+
+        def report(stored: "Future[None]") -> None:
+            if error := stored.exception():
+                request_id, cause = completion.outcome.request_id, self._secrets.mask(str(error))
+                log.error("The outcome of %s is not recorded yet: %s", request_id, cause)
+                self._retries.add(completion)
+
+        stored = self._store.submit(
+            completion.write, urgent=urgent, locks=completion.admitted.locks
+        )
+        stored.add_done_callback(report)
+        return stored
+
+    async def close(self) -> None:
+        await self._retries.close()
+
+    def _abandon(self, admission: Admission | None, error: BaseException | None) -> None:
+        """End a call whose caller left, or whose store failed, while it was being admitted.
+
+        Nothing will run. After a failure, the decision may have been written all the same.
+        """
+        if isinstance(admission, AdmittedCall):
+            message = f"{'The store failed' if error else 'It was cancelled'} before it ran."
+            execution = ExecutionResult(Status.FAILED, message=message, never_sent=True)
+            write = self._retries.add if error else self.submit
+            write(Completion(admission, execution, 0))
+
+
+class OutcomeRetryQueue:
+    """The outcomes that the store could not take. They are tried again until it does."""
+
+    def __init__(self, store: Store, loop: asyncio.AbstractEventLoop) -> None:
+        self._store = store
+        self._loop = loop
+        self._queued: list[tuple[Completion, float]] = []
+        self._bytes = 0
+        self._task: asyncio.Task[None] | None = None
+        self._closing = asyncio.Event()
+
+    def add(self, completion: Completion) -> None:
+        """Queue an outcome, from any thread."""
+        try:
+            self._loop.call_soon_threadsafe(self._keep, completion, time.monotonic())
+        except RuntimeError:  # The loop has closed.
+            _log_loss(completion)
+
+    async def close(self) -> None:
+        """Give each outcome one more try."""
+        self._closing.set()
+        if self._task:
+            await self._task
+
+    def _keep(self, completion: Completion, since: float) -> None:
+        if (
+            self._closing.is_set()
+            or time.monotonic() - since > RETRY_SECONDS
+            or len(self._queued) >= MAX_RETRIED_OUTCOMES
+            or self._bytes > MAX_RETRIED_BYTES
+        ):
+            _log_loss(completion)
+            return
+        self._queued.append((completion, since))
+        self._bytes += completion.size
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._retry())
+
+    async def _retry(self) -> None:
+        while self._queued:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), _PAUSE_SECONDS)
+            due, self._queued, self._bytes = self._queued, [], 0
+            tries = [self._write(completion) for completion, _ in due]
+            errors = await asyncio.gather(*tries, return_exceptions=True)
+            for (completion, since), error in zip(due, errors, strict=True):
+                if isinstance(error, StoreUnavailable):
+                    self._keep(completion, since)
+                elif error:
+                    _log_loss(completion)
+
+    async def _write(self, completion: Completion) -> None:
+        await self._store.awrite(partial(_write_once, completion), locks=completion.admitted.locks)
+
+
+def _write_once(completion: Completion, tx: Transaction) -> bool:
+    """Write an outcome if its call is in the trace and has none. Returns whether it did.
+
+    With the locks held, a commit that was in doubt has either happened or never will.
+    """
+    tx.lock(*completion.admitted.locks)
+    kinds = {row.kind for row in tx.rows(_KINDS, request_id=completion.outcome.request_id)}
+    if is_open := CallRecord.kind in kinds and OutcomeRecord.kind not in kinds:
+        completion.write(tx)
+    return is_open
+
+
+def _log_loss(completion: Completion) -> None:
+    log.error("The outcome of %s was lost.", completion.outcome.request_id)

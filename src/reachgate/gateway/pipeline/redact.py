@@ -23,21 +23,28 @@ class Redactor:
     """Redacts the parts of one call."""
 
     def __init__(self, secrets: Secrets, call: Call) -> None:
-        # Its masks are read late: a tool can learn a token during this very call.
-        self._secrets = secrets.of_tool(call.operation.tool.name) if call.operation else secrets
+        self._secrets = secrets
+        self._call = call
+        self.credentials = secrets.credential_mask
         self._selectors = list(map(Selector, call.secret))
         # In a call that does not fit its schema, the secret can be under any name.
         self._is_faulty = bool(call.secret) and call.fault is not None
-        found = [value for s in self._selectors for value in s.select(call.arguments)]
-        self._echoes = Mask(leaves(found)) if call.secret else None
-        self._call = call
+        self._echoes = None
+        if call.secret:
+            self._echoes = Mask(leaves([s.select(call.arguments) for s in self._selectors]))
+
+    @property
+    def _tool_secrets(self) -> Secrets:
+        """The tool's secrets. They are read late: a tool can learn a token during this call."""
+        operation = self._call.operation
+        return self._secrets.of_tool(operation.tool.name) if operation else self._secrets
 
     def text(self, text: str) -> str:
         """A text that a person or an agent wrote, without credentials."""
-        return self._secrets.credential_mask.text(text)
+        return self.credentials.text(text)
 
     def arguments(self, arguments: Mapping[str, Any]) -> Any:
-        return self._secrets.credential_mask(self.without_secret_arguments(arguments))
+        return self.credentials(self.without_secret_arguments(arguments))
 
     def without_secret_arguments(self, arguments: Mapping[str, Any]) -> Any:
         if self._is_faulty:
@@ -47,7 +54,8 @@ class Redactor:
         return arguments
 
     def resource(self, resource: Resource) -> Resource:
-        if (name := self._names.get((resource.type, resource.name))) is not None:
+        name = self._names.get((resource.type, resource.name)) if self._selectors else None
+        if name is not None:
             resource = resource._replace(name=name, parts=())
         name = resource.name and self.text(resource.name)
         return resource if name == resource.name else resource._replace(name=name)
@@ -59,18 +67,18 @@ class Redactor:
         return self._without_echoes(self.text(message)) if self._is_faulty else self.text(message)
 
     def result(self, result: Any) -> Any:
-        return self._without_echoes(self._secrets.mask(result))
+        return self._without_echoes(self._tool_secrets.mask(result))
 
     def error(self, error: Any) -> Any:
         """The message or the result of a tool that failed."""
-        return self._without_echoes(self._secrets.error_mask(error))
+        return self._without_echoes(self._tool_secrets.error_mask(error))
 
     def _without_echoes(self, value: _T) -> _T:
         return self._echoes(value) if self._echoes else value
 
     @cached_property
     def _names(self) -> dict[tuple[str, str | None], str]:
-        return dict(self._secret_names(self._call)) if self._selectors else {}
+        return dict(self._secret_names(self._call))
 
     def _secret_names(self, call: Call) -> Iterator[tuple[tuple[str, str | None], str]]:
         """The resources that are named by a secret argument, each with the name to show."""

@@ -1,9 +1,9 @@
-"""A candidate that decides each call beside the live policy, and can change no outcome."""
+"""The shadow: a candidate policy that decides each call beside the live one, with no effect."""
 
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -11,16 +11,16 @@ from typing import Any
 from reachgate.adapters import find_adapter, is_filtered
 from reachgate.base.enums import Verdict
 from reachgate.gateway.events import token_charges
-from reachgate.gateway.pipeline.prepare import prepare
 from reachgate.gateway.transport import CallRequest
 from reachgate.policy.call import Call
-from reachgate.policy.decide import decide
+from reachgate.policy.decide import RuleResults, decide
 from reachgate.policy.decision import Decision
-from reachgate.policy.facts import Charge, Counter, Facts
+from reachgate.policy.facts import Charge, Counter
+from reachgate.policy.inputs import build_call, run_facts
 from reachgate.project.project import Project
-from reachgate.store import calls
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
+from reachgate.store.records.kinds import CallRecord
 from reachgate.store.tables import counters, runs, shadows
 from reachgate.store.tables.runs import StoredRun
 
@@ -32,24 +32,19 @@ _MARK, _LABEL, _LIVE_LABEL = "mark", "label", "live label"
 @dataclass(frozen=True)
 class Shadow:
     id: str
-    """Its publication's."""
+    """The id of its publication."""
     project: Project
     since: datetime
 
-    async def prepare(self, intent: CallRequest) -> "ShadowCall | None":
-        with _harmless():
-            return ShadowCall(self, await prepare(self.project, intent))
+    def prepare(self, request: CallRequest) -> "ShadowCall | None":
+        with harmless():
+            return ShadowCall(self, request.prepare(self.project))
         return None
 
-    def hear(
-        self, tx: Transaction, request_id: str, checked: Mapping[str, Any], result: Any
-    ) -> None:
-        """Record a framework-run call's true arguments and result for the shadow policy."""
-        done = calls.get(tx, request_id)
-        if done.decided.shadow is None:  # So the candidate allowed it too.
-            operation = self.project.policy.registry.find(done.operation)
-            trial = ShadowCall(self, Call(done.agent_id, done.operation, operation, {}, checked))
-            trial.remember(tx, runs.get(tx, done.run_id), trial.marks(result))
+    def resume(self, call: Call) -> "ShadowCall":
+        """The shadow's form of a ticket's call, which was prepared under the live policy."""
+        parts = call.agent_id, call.name, call.arguments, call.checked, call.resources
+        return ShadowCall(self, build_call(self.project.policy, *parts, askers=call.askers))
 
     def count_tokens(self, tx: Transaction, event_id: str, run: StoredRun, tokens: int) -> None:
         charges = token_charges(self.project.policy, run, tx.now, tokens)
@@ -63,40 +58,53 @@ class ShadowCall:
     shadow: Shadow
     call: Call
 
-    def decide(self, tx: Transaction, run: StoredRun, live: Facts) -> Decision | None:
-        """Before the live decision has used up anything. None if the candidate broke."""
-        id = self.shadow.id
-        # Labels that came from elsewhere count; those that live decisions gave are replaced.
-        labels = set(run.labels)
+    def labels(self, tx: Transaction, run: StoredRun) -> Set[str]:
+        """The run's labels, with those that live decisions gave replaced by the shadow's own."""
+        id, labels = self.shadow.id, set(run.labels)
         for run_id in (*run.ancestors, run.id):
             labels -= shadows.facts(tx, id, run_id, _LIVE_LABEL)
         for run_id in (*run.ancestors, run.id):
             labels |= shadows.facts(tx, id, run_id, _LABEL)
-        history = _OwnHistory(tx, run, self)
-        facts = replace(live, labels=labels, history=history)
-        with _harmless():
-            return decide(self.shadow.project.policy, self.call, facts)
-        return None
+        return labels
 
-    def record(
+    def decide(
         self,
         tx: Transaction,
         run: StoredRun,
-        decision: Decision,
-        tally: shadows.Tally,
-        live_labels: Set[str],
-    ) -> None:
-        id = self.shadow.id
+        ahead: RuleResults | None,
+        *,
+        definition_changed: bool,
+    ) -> Decision | None:
+        """Decide the call, before the live decision uses anything up. None if the policy raised."""
+        history, labels = _ShadowHistory(tx, run, self), self.labels(tx, run)
+        facts = run_facts(
+            run, tx.now, history, labels=labels, definition_changed=definition_changed
+        )
+        with harmless():
+            return decide(self.shadow.project.policy, self.call, facts, ahead)
+        return None
+
+    def load_marks(self, tx: Transaction, run: StoredRun) -> Callable[[str], bool | None]:
+        """Read all the marks that the shadow sees in a run, as `runs.load_marks` does."""
+        own = shadows.facts(tx, self.shadow.id, run.id, _MARK)
+        older = runs.load_marks(tx, run) if run.opened_at < self.shadow.since else None
+        return lambda mark: tx.digest(_MARK, mark) in own or (older(mark) if older else False)
+
+    def record(self, tx: Transaction, run: StoredRun, decision: Decision, live: CallRecord) -> None:
+        """Count the shadow's decision beside the `live` one, and apply it to the shadow's state."""
+        id, verdicts = self.shadow.id, (live.verdict.value, decision.verdict.value)
+        why = decision.reason.value, decision.rule or ""
+        tally = shadows.Tally(live.agent_id, live.operation, *verdicts, *why, 1, live.request_id)
         shadows.count(tx, id, tally)
-        shadows.learn(tx, id, [run.id], _LIVE_LABEL, live_labels)
+        shadows.learn(tx, id, [run.id], _LIVE_LABEL, live.new_labels)
         if decision.verdict is Verdict.ALLOW:
-            counters.charge(tx, shadows.own_charges(id, decision.charges), tally.example)
+            counters.charge(tx, shadows.own_charges(id, decision.charges), live.request_id)
             askers = run.ancestors[len(run.ancestors) - len(run.askers) :]  # They get the answer.
             shadows.learn(tx, id, [*askers, run.id], _LABEL, decision.labels)
 
     def marks(self, result: Any) -> Set[str]:
         policy, operation = self.shadow.project.policy, self.call.operation
-        with _harmless():
+        with harmless():
             if operation and policy.watches(operation):
                 data = find_adapter(operation.tool.adapter).data(result)
                 return policy.marks(operation, self.call.checked, data)
@@ -109,13 +117,13 @@ class ShadowCall:
         counters.refund(tx, shadows.own_charges(self.shadow.id, charges), request_id)
 
 
-class _OwnHistory(StoredHistory):
-    """Grants, approvals and suspensions are people's acts, and so are shared with the live one."""
+class _ShadowHistory(StoredHistory):
+    """The shadow's own marks and counters, with the live grants, approvals and suspensions."""
 
-    def __init__(self, tx: Transaction, run: StoredRun, trial: ShadowCall) -> None:
-        policy = trial.shadow.project.policy
-        super().__init__(tx, run, policy, trial.call, filtered=is_filtered(trial.call))
-        self._shadow = trial.shadow
+    def __init__(self, tx: Transaction, run: StoredRun, shadow_call: ShadowCall) -> None:
+        policy = shadow_call.shadow.project.policy
+        super().__init__(tx, run, policy, shadow_call.call, filtered=is_filtered(shadow_call.call))
+        self._shadow = shadow_call.shadow
 
     def remembers(self, mark: str) -> bool | None:
         tx, run = self._tx, self._run
@@ -131,7 +139,8 @@ class _OwnHistory(StoredHistory):
 
 
 @contextlib.contextmanager
-def _harmless() -> Iterator[None]:
+def harmless() -> Iterator[None]:
+    """Log an error of the shadow's policy, so that it cannot change the live outcome."""
     try:
         yield
     except Exception as error:

@@ -1,66 +1,70 @@
-"""Completing a ticket: the outcome of a call that its caller ran, maybe in another process."""
+"""Tickets: reading back an admitted call that its caller ran, maybe in another process."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from reachgate.base.enums import Reason, Status, Verdict
+from reachgate.base.enums import Status, Verdict
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
-from reachgate.base.values import Selector, plain, same
-from reachgate.gateway.pipeline.admit import Admission, PreparedCall
+from reachgate.base.values import Selector, is_small, plain, same
+from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult, cut_off
-from reachgate.gateway.pipeline.record import Completion
 from reachgate.gateway.pipeline.redact import Redactor
-from reachgate.gateway.transport import Caller, CallRequest, Report
+from reachgate.gateway.pipeline.shadow import Shadow
+from reachgate.gateway.transport import Caller, Report
 from reachgate.policy.call import Call
-from reachgate.policy.decision import Decision
+from reachgate.policy.inputs import build_call
 from reachgate.policy.operations import Operation
 from reachgate.project.project import Project
-from reachgate.store import calls, chain, unmasked
-from reachgate.store.engine.transaction import Transaction
+from reachgate.store import calls, unmasked
+from reachgate.store.engine.store import Store
 from reachgate.store.tables import revisions, runs
 
 
-def complete(
-    tx: Transaction,
+def resume(
+    store: Store,
     project: Project,
+    shadow: Shadow | None,
     secrets: Secrets,
     caller: Caller,
     request_id: str,
     report: Report,
-) -> Completion:
-    """Raises Misuse unless the ticket is this caller's, and still open."""
-    tx.lock(chain.chain_of(caller.agent_id))
-    call = calls.get(tx, request_id)
-    if call.agent_id != caller.agent_id or caller.run_id not in (None, call.run_id):
-        raise NotFound(f"There is no call {quote(request_id)} in the trace.")
-    if not call.decided.external or call.disposition is not Verdict.ALLOW or call.ended:
-        raise Misuse(f"The call {request_id} has no open ticket.")
-    if call.operation not in project.policy.registry.operations:
-        snapshot = revisions.snapshot(tx, call.decided.revision)
-        project = Project.from_snapshot(project.folder, snapshot)
-    operation = project.policy.registry.operations[call.operation]
+) -> tuple[AdmittedCall, ExecutionResult, float]:
+    """A ticket's call, how it ended, and its seconds. It blocks.
 
-    true = unmasked.decrypt(tx, request_id, call.decided.encrypted_arguments)
-    arguments, checked = true or (call.decided.arguments, call.checked)
-    prepared = Call(call.agent_id, call.operation, operation, arguments, checked, call.resources)
-    prepared.secret = operation.spec.secret
-    can_mask = _restore_secrets(prepared, secrets, report.arguments)
-    intent = CallRequest(caller, call.operation)
-    attempt = PreparedCall(
-        project, intent, prepared, request_id, secrets, Redactor(secrets, prepared)
+    Raises Misuse unless the ticket is this caller's, and still open.
+    """
+    with store.read() as tx:
+        recorded = calls.get(tx, request_id)
+        record = recorded.decided
+        if record.agent_id != caller.agent_id or caller.run_id not in (None, record.run_id):
+            raise NotFound(f"There is no call {quote(request_id)} in the trace.")
+        if not record.external or record.verdict is not Verdict.ALLOW or recorded.ended:
+            raise no_open_ticket(request_id)
+        if record.operation not in project.policy.registry.operations:
+            project = Project.from_snapshot(project.folder, revisions.snapshot(tx, record.revision))
+        true = unmasked.decrypt(tx, request_id, record.encrypted_arguments)
+        run, seconds = runs.get(tx, record.run_id), (tx.now - record.at).total_seconds()
+
+    arguments, checked = true or (record.arguments, record.checked)
+    parts = record.agent_id, record.operation, arguments, checked, record.resources
+    call = build_call(project.policy, *parts, askers=record.askers)
+    can_mask, operation = _restore_secrets(call, secrets, report.arguments), call.operation
+    assert operation is not None
+    redactor, is_large = Redactor(secrets, call), not is_small(call.arguments)
+    admitted = AdmittedCall(
+        project, call, operation, redactor, record, run, record.at, caller.locks, is_large
     )
-    decision = Decision(Verdict.ALLOW, Reason.ALLOWED, "", arguments)
-    admission = Admission(attempt, runs.get(tx, call.run_id), decision, call.at)
-    admission.approval_id = call.decided.approval_id
-    admission.answer_key = call.decided.cache_key
+    admitted.cache_key = record.cache_key
+    if shadow and record.shadow is None:  # So the shadow allowed the call too.
+        admitted.shadow = shadow.resume(call)
+    execution = _reported(operation, report) if can_mask else _withheld(operation, report)
+    return admitted, execution, seconds
 
-    ending = _ending(operation, report) if can_mask else _withheld(operation, report)
-    seconds = (tx.now - call.at).total_seconds()
-    completion = Completion.of(admission, ending, seconds, trusted=report.trusted)
-    completion.record(tx)
-    return completion
+
+def no_open_ticket(request_id: str) -> Misuse:
+    return Misuse(f"The call {request_id} has no open ticket.")
 
 
 def _restore_secrets(call: Call, secrets: Secrets, reported: Mapping[str, Any] | None) -> bool:
@@ -78,7 +82,7 @@ def _restore_secrets(call: Call, secrets: Secrets, reported: Mapping[str, Any] |
     return not names or same(redactor.arguments(given), redactor.arguments(recorded))
 
 
-def _ending(operation: Operation, report: Report) -> ExecutionResult:
+def _reported(operation: Operation, report: Report) -> ExecutionResult:
     if report.unknown:
         return cut_off(operation, report.error or "it was cut off")
     if report.error is not None:
@@ -89,7 +93,10 @@ def _ending(operation: Operation, report: Report) -> ExecutionResult:
 
 
 def _withheld(operation: Operation, report: Report) -> ExecutionResult:
-    """Whatever the tool said could hold a secret argument."""
+    """The result with all that the tool said left out, as that could hold a secret argument."""
     why = "its answer is withheld, as it was reported without the ticket's arguments"
-    ending = _ending(operation, Report(None, None if report.error is None else why, report.unknown))
-    return ending._replace(message=ending.message or f"It ran, but {why}.")
+    execution = _reported(
+        operation, Report(None, None if report.error is None else why, report.unknown)
+    )
+    execution.message = execution.message or f"It ran, but {why}."
+    return execution

@@ -1,47 +1,71 @@
 """`invocation.may`: the rules step, applied to each further resource that a call would show."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reachgate.adapters.base import Standing
 from reachgate.adapters.errors import Denied
 from reachgate.base.enums import Action, Reason, Verdict
-from reachgate.gateway.pipeline.admit import Admission
-from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Grant, Granted
+from reachgate.policy.inputs import build_call, run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.evaluation import evaluators_for
 from reachgate.project.paths import Root
 from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import runs
+from reachgate.store.tables.runs import StoredRun
+
+if TYPE_CHECKING:
+    from reachgate.gateway.pipeline.admit import AdmittedCall
+
+Marks = Callable[[str], bool | None]
 
 
-class _RunHistory(Granted):
-    """The history that rules can ask about: the admission's grants, and the run's marks."""
+class LazyMarks:
+    """A run's marks. They are read from the store once, when a rule first asks about one."""
 
     def __init__(
-        self, grants: Sequence[Grant], operation: str, remembers: Callable[[str], bool | None]
+        self, store: Store, run: StoredRun, load: Callable[[Transaction, StoredRun], Marks]
     ) -> None:
-        super().__init__(grants, operation)
-        self._remembers = remembers
+        self._store, self._run, self._load = store, run, load
+        self._marks: Marks | None = None
 
     def remembers(self, mark: str) -> bool | None:
-        return self._remembers(mark)
+        if self._marks is None:
+            with self._store.read() as tx:
+                self._marks = self._load(tx, self._run)
+        return self._marks(mark)
+
+
+class LoadedHistory(Granted):
+    """The history that rules can ask about outside a transaction: grants and marks."""
+
+    def __init__(self, grants: Sequence[Grant], operation: str, marks: LazyMarks | None) -> None:
+        super().__init__(grants, operation)
+        self._marks = marks
+
+    def remembers(self, mark: str) -> bool | None:
+        return self._marks.remembers(mark) if self._marks else False
 
 
 class Visibility:
-    def __init__(self, admission: Admission, store: Store) -> None:
-        self._store = store
-        self._admission = admission
-        self._project = admission.attempt.project
-        self._running = admission.attempt.call
-        assert self._running.operation is not None
-        self._operation = self._running.operation
+    def __init__(self, admitted: "AdmittedCall", store: Store) -> None:
+        self._admitted = admitted
+        self._project = admitted.project
+        self._running = admitted.call
+        self._operation = admitted.operation
+        run = admitted.run
+        self._labels = run.labels.difference(admitted.record.new_labels)
+        """The run's labels as they were when the call was decided."""
+        self._marks = LazyMarks(store, run, runs.load_marks) if run.marks else None
+        self._labelling = threading.Lock()
 
     def __call__(
         self,
@@ -81,22 +105,22 @@ class Visibility:
     def _decide(
         self, resource: Resource, name: str | None, arguments: Mapping[str, Any] | None
     ) -> tuple[Standing, Decision | None]:
-        admission, policy, run = self._admission, self._project.policy, self._admission.run
+        admitted, policy, run = self._admitted, self._project.policy, self._admitted.run
         operation, resource = self._find(name), self._with_link_names(resource)
         if operation is None or (resource.type == PATH and self._root.protects(resource)):
             return Standing.BARRED, None
         checked = (
             self._running.checked if arguments is None else _defaults(operation) | dict(arguments)
         )
-        call = Call(run.agent_id, operation.name, operation, checked, checked, (resource,))
-        call.askers = self._running.askers
-        history = _RunHistory(admission.grants, operation.name, self._remembers)
-        facts = run.facts(admission.at, history)
-        facts.labels = run.labels - admission.new_labels  # As they were when the call was decided.
+        call = build_call(
+            policy, run.agent_id, operation.name, checked, None, (resource,), askers=run.askers
+        )
+        history = LoadedHistory(admitted.grants, operation.name, self._marks)
+        facts = run_facts(run, admitted.at, history, labels=self._labels)
         evaluators = evaluators_for(policy, call, operation, facts)
         decision, _ = apply_rules(policy, call, evaluators)
         # What a person approved for this call covers what the same rules would hold again.
-        approved = admission.approval_id and set(decision.rules) <= set(admission.decision.rules)
+        approved = admitted.record.approval_id and set(decision.rules) <= set(admitted.record.rules)
         if decision.verdict is Verdict.ALLOW or (decision.verdict is Verdict.ASK and approved):
             return Standing.ALLOWED, decision
         asks = ((each, rule) for each in evaluators for rule in each.reach.asks)
@@ -114,22 +138,15 @@ class Visibility:
 
     def _label(self, resource: Resource, name: str | None) -> None:
         for operation in {self._operation, self._find(name) or self._operation}:
-            self._admission.labels |= operation.labels([self._with_link_names(resource)])
+            labels = operation.labels([self._with_link_names(resource)])
+            with self._labelling:
+                self._admitted.found_labels |= labels
 
     def _with_link_names(self, resource: Resource) -> Resource:
         return self._root.with_link_names(resource) if resource.type == PATH else resource
 
     def protects(self, path: Path, *, subtree: bool = False) -> bool:
         return self._project.protection.covers(path, subtree=subtree)
-
-    def _remembers(self, mark: str) -> bool | None:
-        return self._marks(mark) if self._admission.run.marks else False
-
-    @cached_property
-    def _marks(self) -> Callable[[str], bool | None]:
-        """The run's marks, read from the store once, when a rule first asks about one."""
-        with self._store.read() as tx:
-            return runs.load_marks(tx, self._admission.run)
 
     @cached_property
     def _root(self) -> Root:

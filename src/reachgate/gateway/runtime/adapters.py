@@ -2,24 +2,42 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import Awaitable, Coroutine
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from reachgate.adapters import find_adapter
-from reachgate.adapters.base import Adapter, Site
+from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import Misconfigured
-from reachgate.adapters.threads import in_thread
 from reachgate.base.errors import MissingSecret
 from reachgate.base.secrets import Secrets
+from reachgate.base.threads import start_in_thread, thread_limit
+from reachgate.gateway.runtime.concurrency import (
+    MAX_NESTING,
+    RunningTool,
+    ThreadLimits,
+    running_tool,
+)
+from reachgate.gateway.runtime.loop import LoopThread, blocked_loops
 from reachgate.policy.call import Call
+from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.project import layout
 from reachgate.project.project import Project
 
 log = logging.getLogger("reachgate")
+
+CANCEL_SECONDS = 0.5
+"""How long a cancelled adapter may take to clean up, before the call ends without it."""
+CLOSE_SECONDS = 10
+_DRIFT_SHARE = 0.8
+"""The share of a call's timeout that the check of the upstream's definition may use."""
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -29,8 +47,59 @@ class _Live:
     users: int = 0
 
 
+class AdapterLease:
+    """One use of a tool's adapter. Entering it waits for the adapter to start."""
+
+    __slots__ = ("_live", "_pool", "_project", "_site", "adapter")
+
+    def __init__(self, pool: "AdapterPool", project: Project, name: str) -> None:
+        self._pool, self._project, self._site = pool, project, project.sites[name]
+        self._live: _Live | None = None
+        self.adapter: Adapter | None = None
+
+    async def __aenter__(self) -> Adapter:
+        if adapter := self._pool.handed.get(self._site.tool.adapter):
+            self.adapter = adapter
+            return adapter
+        self._live = live = self._pool._acquire(self._project, self._site)
+        try:
+            starting = live.starting
+            self.adapter = starting.result() if starting.done() else await asyncio.shield(starting)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self.adapter
+
+    async def __aexit__(self, *_: object) -> None:
+        if live := self._live:
+            live.users -= 1
+            self._pool._release(live)
+
+    async def call(self, agent_id: str, invocation: Invocation) -> Any:
+        """Call the adapter once, within the tool's thread limit."""
+        adapter, operation, running = self.adapter, invocation.operation, RunningTool()
+        assert adapter is not None
+        if running.depth > MAX_NESTING:
+            raise Misconfigured(f"tools have called each other more than {MAX_NESTING} deep.")
+        threads = self._pool.threads
+        limit = threads.of_tool(operation.tool.name, operation.name, agent_id, running.depth)
+        outer, outer_limit = running_tool.set(running), thread_limit.set(limit)
+        try:
+            work = adapter.call(invocation)
+            return await (work if adapter.stops_at_once else self._pool._abandonable(work))
+        finally:
+            running.has_ended = True
+            running_tool.reset(outer)
+            thread_limit.reset(outer_limit)
+
+
 class AdapterPool:
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, *, on_host_loop: bool = False) -> None:
+        """`on_host_loop` says that the gateway works on an event loop of the host program."""
+        self.threads = ThreadLimits()
+        self._on_host_loop = on_host_loop
+        self._function_loops: dict[object, LoopThread] = {}
+        self._abandoned: set[asyncio.Task[Any]] = set()
         self.handed: dict[str, Adapter] = {}
         """Adapters that a higher layer made, by their adapter's name: `agents` is one."""
         self._secrets = secrets
@@ -52,50 +121,78 @@ class AdapterPool:
                 self._retired.add(self._live.pop(name))
                 self._release(live)
 
-    @contextlib.asynccontextmanager
-    async def use(self, project: Project, name: str) -> AsyncIterator[Adapter]:
-        """The tool as that project declares it. Raises Misconfigured."""
-        site = project.sites[name]
-        if site.tool.adapter in self.handed:
-            yield self.handed[site.tool.adapter]
-            return
-        live = self._live.get(name)
-        outdated = project is not self._project and (not live or live.made_from != _made_from(site))
-        if outdated or live is None or _has_failed(live.starting):
-            live = _Live(_made_from(site), asyncio.ensure_future(in_thread(self._start, site)))
-            if outdated:
-                self._retired.add(live)
-            else:
-                self._live[name] = live
-        live.users += 1
-        try:
-            starting = live.starting
-            yield starting.result() if starting.done() else await asyncio.shield(starting)
-        finally:
-            live.users -= 1
-            self._release(live)
+    def use(self, project: Project, name: str) -> AdapterLease:
+        """The tool as that project declares it, for `async with`. That raises Misconfigured."""
+        return AdapterLease(self, project, name)
 
-    async def has_changed(self, project: Project, call: Call) -> bool:
-        """Whether the upstream's definition has left the reviewed one.
+    def function_loop(self, tool: ToolSpec) -> asyncio.AbstractEventLoop:
+        """The loop for a module's async functions, so that one that blocks stalls only those."""
+        module, blocked = tool.config.get("module"), blocked_loops.get()
+        if module is None and self._on_host_loop:
+            return asyncio.get_running_loop()
+        for number in itertools.count():
+            if (module, number) not in self._function_loops:
+                self._function_loops[module, number] = LoopThread()
+            if (loop := self._function_loops[module, number].loop) not in blocked:
+                break
+        return loop
 
-        Asked only where the call could pass, so that a refusal starts no upstream.
-        """
-        operation, agent = call.operation, project.policy.agents.get(call.agent_id)
+    def can_drift(self, project: Project, call: Call) -> bool:
+        """Whether to ask `has_changed`. A call that must be refused starts no upstream."""
+        operation = call.operation
         if not (operation and operation.active and find_adapter(operation.tool.adapter).drifts):
             return False
-        if not (agent and project.policy.reach(agent, operation).open):
-            return False
-        timeout = operation.spec.timeout or project.policy.settings.function_timeout
-        with contextlib.suppress(Exception):  # The adapter looks again before it sends.
-            async with asyncio.timeout(timeout), self.use(project, operation.tool.name) as adapter:
-                return await adapter.changed(operation)
+        agent = project.policy.agents.get(call.agent_id)
+        return agent is not None and project.policy.reach(agent, operation).open
+
+    async def has_changed(self, project: Project, call: Call, timeout: float) -> bool:
+        """Whether the upstream's definition differs from the reviewed one."""
+        assert call.operation is not None
+        lease = self.use(project, call.operation.tool.name)
+        with contextlib.suppress(Exception):  # The adapter checks again before it sends.
+            async with asyncio.timeout(timeout * _DRIFT_SHARE), lease as adapter:
+                work = adapter.changed(call.operation)
+                return await (work if adapter.stops_at_once else self._abandonable(work))
         return False
 
     async def close(self) -> None:
         remaining = [*self._live.values(), *self._retired]
         self._live.clear()
         self._retired.clear()
+        if self._abandoned:
+            await asyncio.wait(self._abandoned, timeout=CANCEL_SECONDS * 10)
         await asyncio.gather(*(_close(live.starting) for live in remaining), *self._closing)
+        while self._function_loops:
+            await start_in_thread(partial(self._function_loops.popitem()[1].close, CANCEL_SECONDS))
+
+    async def _abandonable(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await an adapter's work in a task, so that it cannot hold up its own cancellation."""
+        task = asyncio.create_task(work)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            task.cancel()
+            self._abandoned.add(task)
+            task.add_done_callback(self._forget)
+            await asyncio.wait([task], timeout=CANCEL_SECONDS)
+            raise
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._abandoned.discard(task)
+        if not task.cancelled():
+            task.exception()  # Nobody else will ask for it.
+
+    def _acquire(self, project: Project, site: Site) -> _Live:
+        live = self._live.get(site.tool.name)
+        outdated = project is not self._project and (not live or live.made_from != _made_from(site))
+        if outdated or live is None or _has_failed(live.starting):
+            live = _Live(_made_from(site), start_in_thread(partial(self._start, site)))
+            if outdated:
+                self._retired.add(live)
+            else:
+                self._live[site.tool.name] = live
+        live.users += 1
+        return live
 
     def _start(self, site: Site) -> Adapter:
         adapter, secrets = find_adapter(site.tool.adapter), self._secrets.of_tool(site.tool.name)
@@ -127,7 +224,7 @@ def _has_failed(starting: "asyncio.Future[Adapter]") -> bool:
 
 async def _close(starting: Awaitable[Adapter]) -> None:
     try:
-        async with asyncio.timeout(10):
+        async with asyncio.timeout(CLOSE_SECONDS):
             await (await starting).close()
     except Misconfigured:
         return  # It never started.

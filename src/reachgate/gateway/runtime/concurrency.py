@@ -1,39 +1,97 @@
-"""The calls in flight: so many of one run at once, and all of them done before closing."""
+"""The bounds on concurrent work: the calls of one run, and the threads of one tool or agent."""
 
 import asyncio
 import contextlib
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
+from contextvars import ContextVar
 
+from reachgate.base.threads import Slots, ThreadLimit
 from reachgate.gateway.transport import Caller
+
+MAX_TOOL_THREADS = 256
+MAX_CALLER_THREADS = 64
+"""The share of a tool's threads that one agent can hold with one operation."""
+MAX_AGENT_THREADS = 8
+"""The threads on which the gateway itself works on one agent's large calls."""
+MAX_NESTING = 32
+
+
+class RunningTool:
+    """A tool's call in progress. The calls that the tool makes meanwhile are nested in it."""
+
+    __slots__ = ("depth", "has_ended")
+
+    def __init__(self) -> None:
+        outer = running_tool.get()
+        self.depth: int = outer.depth + 1 if outer and not outer.has_ended else 0
+        self.has_ended: bool = False
+
+
+running_tool = ContextVar[RunningTool | None]("running_tool", default=None)
 
 
 class ConcurrencyLimiter:
-    def __init__(self) -> None:
-        self._slots = weakref.WeakValueDictionary[object, asyncio.Semaphore]()
-        self._in_flight: set[asyncio.Future[None]] = set()
+    """Counts the calls in flight, and bounds those of each run."""
 
-    @contextlib.asynccontextmanager
-    async def turn(self, caller: Caller, maximum: int) -> AsyncIterator[None]:
-        """A call that waits here is not yet decided."""
-        key = caller.run_id or (caller.agent_id, repr((caller.request, caller.context))), maximum
+    def __init__(self) -> None:
+        self._slots = weakref.WeakValueDictionary[object, Slots]()
+        self._in_flight = 0
+        self._idle: asyncio.Event | None = None
+
+    def slots(self, caller: Caller, maximum: int) -> Slots:
+        """The run's slots. Nested calls have their own, as their outer call waits for them."""
+        outer = running_tool.get()
+        key = (
+            caller.run_id or caller.identity,
+            maximum,
+            None if outer and outer.has_ended else outer,
+        )
         slots = self._slots.get(key)
         if slots is None:
-            slots = self._slots[key] = asyncio.Semaphore(maximum)
-        with self.counted():
-            async with slots:
-                yield
+            slots = self._slots[key] = Slots(maximum)
+        return slots
+
+    def begin(self) -> None:
+        self._in_flight += 1
+
+    def end(self) -> None:
+        self._in_flight -= 1
+        if self._idle and not self._in_flight:
+            self._idle.set()
 
     @contextlib.contextmanager
     def counted(self) -> Iterator[None]:
-        done = asyncio.get_running_loop().create_future()
-        self._in_flight.add(done)
+        self.begin()
         try:
             yield
         finally:
-            self._in_flight.discard(done)
-            done.set_result(None)
+            self.end()
 
     async def drain(self) -> None:
+        """Wait until no call is in flight."""
+        self._idle = idle = self._idle or asyncio.Event()
         while self._in_flight:
-            await asyncio.wait(self._in_flight)
+            idle.clear()
+            await idle.wait()
+
+
+class ThreadLimits:
+    """The thread limits of one gateway. Only names that the project declares become keys."""
+
+    def __init__(self) -> None:
+        self._tools: dict[tuple[str, int], Slots] = {}
+        self._limits: dict[object, ThreadLimit] = {}
+
+    def of_agent(self, agent_id: str) -> ThreadLimit:
+        if agent_id not in self._limits:
+            self._limits[agent_id] = ThreadLimit(Slots(MAX_AGENT_THREADS))
+        return self._limits[agent_id]
+
+    def of_tool(self, tool: str, operation: str, agent_id: str, depth: int) -> ThreadLimit:
+        """Each `depth` of nesting has its own threads, as outer calls hold theirs and wait."""
+        key = operation, agent_id, depth
+        if key not in self._limits:
+            shared = self._tools.setdefault((tool, depth), Slots(MAX_TOOL_THREADS))
+            self._limits[key] = ThreadLimit(Slots(MAX_CALLER_THREADS), shared)
+        return self._limits[key]

@@ -41,6 +41,10 @@ class Check:
     """The entry of the context that the argument is compared with, if any."""
     context_test: Test | None = None
     """The part of `test` that compares with the run's context. No approval can replace it."""
+    on_clock: bool = False
+    """Whether the check depends on the time alone."""
+    loops: bool = False
+    """Whether it is an expression with a loop, which can be slow even on small arguments."""
 
     @property
     def subject(self) -> str | None:
@@ -90,7 +94,12 @@ class Compiler:
             yield _hours(when.hours, self._zone)
         if when.until:
             end = parse_deadline(when.until, self._zone)
-            yield Check(f"it is not past {when.until}", lambda _, facts: facts.now < end, True)
+            yield Check(
+                f"it is not past {when.until}",
+                lambda _, facts: facts.now < end,
+                True,
+                on_clock=True,
+            )
         for after in when.after or ():
             yield _after(after, self._registry.matching([after.operation]))
         if seen := when.seen:
@@ -115,7 +124,8 @@ def _expression(expression: Expression) -> Check:
         return expression.test(arguments, facts.context, facts.now)
 
     text = f"`{expression.text.strip()}` is true"
-    return Check(text, test, context_test=test if expression.matches_context else None)
+    context_test = test if expression.matches_context else None
+    return Check(text, test, context_test=context_test, loops=expression.loops)
 
 
 def _context(effect: Verdict, name: str, spec: ConditionSpec) -> Check:
@@ -137,7 +147,7 @@ def _hours(hours: str, zone: tzinfo) -> Check:
         minute = local.hour * 60 + local.minute
         return start <= minute < end if start < end else not end <= minute < start
 
-    return Check(f"the time is {hours} ({zone})", test, on_run=True)
+    return Check(f"the time is {hours} ({zone})", test, on_run=True, on_clock=True)
 
 
 def _after(after: AfterSpec, operations: frozenset[str]) -> Check:

@@ -65,6 +65,11 @@ class RuleEvaluator:
             unmet = self._unmet[rule] = rule.unmet(self.arguments, self.facts)
         return unmet
 
+    @property
+    def tried(self) -> Sequence[Rule]:
+        """The rules whose checks have run."""
+        return list(self._unmet)
+
     def covers(self, rule: Rule, resource: Resource) -> bool:
         is_own = resource.action is self.operation.action
         return rule.covers(resource) and (is_own or self._reaches(rule, resource))

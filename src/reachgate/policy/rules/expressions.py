@@ -45,7 +45,7 @@ class Expression:
             cause = str(error).partition("ERROR: <input>:")[2].partition("\n")[0] or str(error)
             raise ValueError(f"This is not a CEL expression: at {clip(cause, 200)}") from None
         words = _CODE.findall(text)
-        self._loops = bool(set(words) - {"", "args", "size"})
+        self.loops = bool(set(words) - {"", "args", "size"})
         self._takes_all = "\\" in text or words.count("args") != len(self.arguments)
 
     @property
@@ -71,7 +71,7 @@ class Expression:
         """Evaluate the expression. An error or a non-boolean result gives None."""
         if not self._takes_all:
             arguments = {name: value for name, value in arguments.items() if name in self.text}
-        remaining = [MAX_LOOPED if self._loops else math.inf]
+        remaining = [MAX_LOOPED if self.loops else math.inf]
         try:
             given = {
                 "args": _present(arguments, remaining),

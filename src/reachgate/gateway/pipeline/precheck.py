@@ -1,0 +1,112 @@
+"""Trying the rules on a costly call outside the store's write lock.
+
+The admission first returns a `Precheck`, which holds what the rules can read. A worker thread tries
+the rules on that. The admission then starts again, and uses the results if nothing that they
+depend on has changed. Limits, approvals and suspensions are always read inside the lock.
+"""
+
+import time
+from collections.abc import Callable, Set
+from weakref import WeakKeyDictionary
+
+from reachgate.gateway.pipeline.prepare import PreparedCall
+from reachgate.gateway.pipeline.shadow import harmless
+from reachgate.gateway.pipeline.visibility import LazyMarks, LoadedHistory
+from reachgate.policy.call import Call
+from reachgate.policy.decide import RuleResults
+from reachgate.policy.facts import Facts
+from reachgate.policy.inputs import run_facts
+from reachgate.policy.operations import Operation
+from reachgate.policy.policy import Agent, Policy
+from reachgate.policy.provenance import REQUEST
+from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.history import StoredHistory
+from reachgate.store.tables import runs
+from reachgate.store.tables.runs import StoredRun
+
+LONG_REQUEST = 64_000
+"""The characters of the user's messages past which searching them is costly."""
+QUICK_SECONDS = 0.002
+"""Rules that took less CPU time are simply tried again in the lock, if their inputs changed."""
+
+_SLOW_CHECKS = WeakKeyDictionary[Policy, dict[tuple[str, str], tuple[bool, bool]]]()
+
+
+def is_costly(prepared: PreparedCall, run: StoredRun) -> bool:
+    """Whether trying the rules on a call could hold the write lock for long."""
+    if prepared.is_large or _is_slow(prepared.project.policy, prepared.call, run):
+        return True
+    shadow = prepared.shadow
+    return shadow is not None and _is_slow(shadow.shadow.project.policy, shadow.call, run)
+
+
+def _is_slow(policy: Policy, call: Call, run: StoredRun) -> bool:
+    for agent_id in (call.agent_id, *call.askers):
+        if call.operation and agent_id in policy.agents:
+            loops, searches = _slow_checks(policy.agents[agent_id], call.operation, policy)
+            if loops or (searches and sum(map(len, run.true.request)) > LONG_REQUEST):
+                return True
+    return False
+
+
+def _slow_checks(agent: Agent, operation: Operation, policy: Policy) -> tuple[bool, bool]:
+    """Whether a rule has a loop in its `expr`, and whether one searches the user's messages."""
+    known = _SLOW_CHECKS.setdefault(policy, {})
+    if (agent.id, operation.name) not in known:
+        reach = policy.reach(agent, operation)
+        rules = (*reach.denies, *reach.asks, *reach.allows)
+        known[agent.id, operation.name] = (
+            any(check.loops for rule in rules for check in rule.checks),
+            any(REQUEST in (each.from_ or ()) for rule in rules for each in rule.conditions()),
+        )
+    return known[agent.id, operation.name]
+
+
+class Precheck:
+    def __init__(
+        self, tx: Transaction, prepared: PreparedCall, run: StoredRun, history: StoredHistory
+    ) -> None:
+        self._prepared, self._run, self._now = prepared, run, tx.now
+        self._grants = history.all_grants
+        self._labels = run.labels
+        self._shadow_labels = prepared.shadow.labels(tx, run) if prepared.shadow else frozenset()
+        live = [grant.id for grant in self._grants if grant.is_live(tx.now)]
+        self._inputs = run.id, run.labels, run.marks, len(run.request), live, self._shadow_labels
+        self.results: RuleResults | None = None
+        self.shadow_results: RuleResults | None = None
+        self.was_quick = False
+
+    def run(self, store: Store) -> None:
+        """Try the rules. It blocks."""
+        began, prepared, shadow = time.thread_time(), self._prepared, self._prepared.shadow
+        policy, call = prepared.project.policy, prepared.call
+        self.results = self._try(store, policy, call, self._labels, runs.load_marks)
+        if shadow:
+            with harmless():
+                policy, labels = shadow.shadow.project.policy, self._shadow_labels
+                self.shadow_results = self._try(
+                    store, policy, shadow.call, labels, shadow.load_marks
+                )
+        self.was_quick = time.thread_time() - began < QUICK_SECONDS
+
+    def holds_for(self, current: "Precheck", facts: Facts) -> bool:
+        """Whether these results are the ones that the `current` inputs would give."""
+        both = filter(None, (self.results, self.shadow_results))
+        return self._inputs == current._inputs and all(each.is_timely(facts) for each in both)
+
+    def _try(
+        self,
+        store: Store,
+        policy: Policy,
+        call: Call,
+        labels: Set[str],
+        load_marks: Callable[[Transaction, StoredRun], Callable[[str], bool | None]],
+    ) -> RuleResults | None:
+        """None for a call that `decide` refuses before it comes to the rules."""
+        is_known = policy.agents.keys() >= {call.agent_id, *call.askers}
+        if not (is_known and call.operation and call.resources) or call.fault:
+            return None
+        marks = LazyMarks(store, self._run, load_marks)
+        history = LoadedHistory(self._grants, call.name, marks)
+        return RuleResults(policy, call, run_facts(self._run, self._now, history, labels=labels))
