@@ -9,7 +9,7 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
 from reachgate.base.text import clip, well_formed
-from reachgate.base.values import plain
+from reachgate.base.values import as_json_values, plain
 from reachgate.client.http import (
     ApiClient,
     RequestTooLarge,
@@ -20,7 +20,6 @@ from reachgate.client.http import (
     parsed,
 )
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.pipeline.record import as_json_values
 from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
 from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.transport import Caller, CallRequest, Report

@@ -8,8 +8,7 @@ from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.secrets import MASK
 from reachgate.base.text import well_formed
 from reachgate.base.units import show_duration
-from reachgate.base.values import as_json_values as as_json_values
-from reachgate.base.values import is_small, parse_cooperatively, to_json_in_pieces
+from reachgate.base.values import as_json_values, is_small, parse_cooperatively, to_json_in_pieces
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult
