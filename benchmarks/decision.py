@@ -65,8 +65,8 @@ def ours(adapter: str, agents: list[str], policy: str, calls: list[Call]) -> Rou
     operation = {"action": "read", "parameters": SCHEMA}
     tool = {"name": "repo", "owner": "it", "adapter": adapter}
     if adapter == "http":  # Nothing is sent.
-        operation["request"] = {"method": "GET", "path": "/search"}
-        tool["config"] = {"base_url": "https://repo.example"}
+        operation["path"] = "/search"
+        tool["config"] = {"url": "https://repo.example"}
     documents = [
         {"tool": {**tool, "operations": dict.fromkeys(OPERATIONS, operation)}},
         *({"agent": {"id": agent, "policies": list(rules_of(agent, policy))}} for agent in agents),
