@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from reachgate import Gateway
-from reachgate.cli import shell
+from reachgate.admin import queries
 from tests.support import REACHGATE
 
 PROJECT = """\
@@ -113,7 +113,7 @@ def test_a_local_time_has_the_offset_of_its_own_day(monkeypatch):
         patch.setenv("TZ", "EST5EDT,M3.2.0,M11.1.0")
         time.tzset()
         texts = "2026-01-15 12:00", "2026-07-15 12:00", "2026-07-15T12:00Z"
-        moments = [shell.moment_or_ago(text) for text in texts]
+        moments = [queries.time_range(text, None, None)[0] for text in texts]
     time.tzset()
     assert [moment.astimezone(UTC).hour for moment in moments] == [17, 16, 12]
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import httpx2
 
-from reachgate.server.auth import sessions
+from reachgate.admin import keys
 
 PROJECT = """
 people:
@@ -64,11 +64,7 @@ SECTIONS += ("/agents", "/grants", "/registry", "/revisions")
 
 
 def link_for(server, name, life=timedelta(minutes=15)):
-    gateway = server.gateway
-    policy = gateway.project.policy
-    return gateway.pipeline.store.write(
-        lambda tx: sessions.invite(tx, policy, name, life, server.url)
-    )[1]
+    return keys.create_link(server.actor, name, life, server.url).secret
 
 
 def text_of(response):

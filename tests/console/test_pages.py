@@ -1,7 +1,7 @@
 import pytest
 
 from reachgate.adapters.base import Adapter
-from reachgate.control import publishing
+from reachgate.admin import review
 from reachgate.project.project import Project
 from reachgate.store import browsing
 from reachgate.store.tables import publications
@@ -149,7 +149,6 @@ def test_a_long_run_is_stepped_through_across_stretches(serve, monkeypatch):
     from reachgate.server.console.pages import runs
 
     monkeypatch.setattr(runs, "STEPS_SHOWN", 5)
-    monkeypatch.setattr(runs, "_RECORDS_BACK", 4)
     server = serve()
     run = server.gateway.run("helper", request="Read them all")
     made = [run.call("notes.read", {"name": f"note-{n}."}) for n in range(11)]
@@ -246,15 +245,15 @@ def test_a_revision_is_reviewed_in_the_name_of_who_is_signed_in(serve, write, fo
     def publish(text, **how):
         write(text)
         candidate = Project.load(folder, FUNCTIONS)
-        return store.write(lambda tx: publishing.publish(tx, candidate, "bob", **how)).id
+        return review.publish(server.actor, candidate, "bob", **how).publication.id
 
     def state(id):
         with store.read() as tx:
             return publications.get(tx, id).state
 
     first = publish(text)
-    store.write(lambda tx: [publishing.approve(tx, first, by) for by in ("alice", "root")])
-    server.gateway.reload()
+    for by in ("alice", "root"):
+        review.approve(server.actor, first, by)
     alice, bob, carol = map(server.person, ("alice", "bob", "carol"))
     wider = publish(text.replace("max: 100", "max: 200"), note="More room")
 
@@ -267,7 +266,7 @@ def test_a_revision_is_reviewed_in_the_name_of_who_is_signed_in(serve, write, fo
     assert state(wider) == "live"
     assert server.gateway.run("helper").call("bank.refund", {"amount": 150}).status == "done"
 
-    stricter = publish(text.replace("max: 100", "max: 10"), shadow=True)
+    stricter = publish(text.replace("max: 100", "max: 10"), in_shadow=True)
     server.gateway.reload()
     server.gateway.run("helper").call("bank.refund", {"amount": 50})
     assert "helper bank.refund Allowed → Held 1 call" in alice.read(f"/revisions/{stricter}")

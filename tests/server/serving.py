@@ -10,7 +10,8 @@ from concurrent.futures import Future
 
 import httpx2
 
-from reachgate.gateway.keys import issue
+from reachgate.admin import keys
+from reachgate.admin.actor import Actor
 from reachgate.server.process.serving import listen, open_server
 from reachgate.store.tables.keys import KeyKind
 from tests.support import REACHGATE, eventually
@@ -22,14 +23,12 @@ class Running:
         self.url = server.url
         self.gateway = server.served.gateway
         """The served one. Its blocking forms work from the test's thread."""
+        self.actor = Actor(server.served.deployment)
         self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)
 
     def key(self, kind, name=None, seconds=3600):
         """key("agent", "helper"), key("person", "alice"), key("host") or key("metrics")."""
-        policy = self.gateway.project.policy
-        return self.gateway.pipeline.store.write(
-            lambda tx: issue(tx, policy, KeyKind(kind), name or kind, seconds)
-        )[1]
+        return keys.create(self.actor, KeyKind(kind), name or kind, seconds).secret
 
     def request(self, method, path, key, json=None, headers=(), **options):
         headers = {**({"Authorization": f"Bearer {key}"} if key else {}), **dict(headers)}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from reachgate.server.auth import access
+from reachgate.admin import queries
 from tests.server.shop import PROJECT, unique
 
 FOR_AGENTS = r"/api/v1/(reach|admit|complete|tools|whoami|runs/x/events|approvals/x/state)|/mcp"
@@ -43,10 +43,12 @@ def test_an_agents_key_and_a_metrics_key_govern_nothing(shop, who):
     grant = {"agent": "idle", "operation": "lab.echo", "duration": "1h", "reason": "why not"}
     bodies = {"/api/v1/runs": {"agent": "idle"}, "/api/v1/grants": grant}
     bodies["/api/v1/suspensions"] = stop
+    bodies["/api/v1/explain"] = {"agent": "helper", "operation": "lab.echo"}
+    params = {"delete /api/v1/suspensions": stop, "post /api/v1/runs/close": {"agent": "helper"}}
     bodies["/api/v1/teams/x/runs"] = bodies["/api/v1/agents/x/runs"] = {}
     for method, path, needs_key in routes(shop):
         if needs_key and not re.match(FOR_AGENTS, path) and (who, path) != ("metrics", "/metrics"):
-            query = stop if (method, path) == ("delete", "/api/v1/suspensions") else None
+            query = params.get(f"{method} {path}")
             response = shop.request(method, path, shop.keys[who], bodies.get(path), params=query)
             assert response.status_code == 403, path
 
@@ -142,7 +144,7 @@ def test_the_trace_is_paged_and_shows_each_person_their_own(used, monkeypatch):
     assert pages("bob", since="1h") == [call for call in everything if call[0] == "helper"]
     assert pages("carol") == pages("bob", agent="idle") == pages("root", until="2020-01-01") == []
     assert pages("alice", disposition="deny") == [("idle", "bank.refund")]
-    monkeypatch.setattr(access, "MOST_SCANNED", 1)
+    monkeypatch.setattr(queries, "MAX_SCANNED", 1)
     assert pages("root") == everything
     assert "how long ago" in api(used, "root", "GET", "/trace", since="soon").json()["detail"]
 

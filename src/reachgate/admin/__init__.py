@@ -9,8 +9,12 @@ actor may see, and raises NotPermitted for what they may not do. Unless it is as
     governance    approvals, grants, suspensions and runs
     proposals     from a denied call to the narrowest grant for it
     keys          keys, sign-in links and console sessions
-    review        publish, approve, promote and roll back, by the rules in `publishing`
+    callers       which agent and run a key acts as
+    review        publish, approve, promote and roll back
     explain       why a call was decided so, how one would be, and who can reach what
-    queries       the trace, replay, usage and counts
-    maintenance   verify, prune, move, reload and health
+    analysis      diff, backtest and suggest
+    queries       the trace, runs, replay, usage and counts
+    maintenance   verify, prune, move and reload
+    health        the checks of `doctor`, on a running gateway
+    models        the store's value types, which these functions take and return
 """

@@ -15,6 +15,7 @@ from reachgate.policy.facts import Grant
 from reachgate.policy.policy import Policy
 from reachgate.project.project import Project
 from reachgate.store.browsing import VisibilityScope
+from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.store import Store
 from reachgate.store.tables.keys import KeyKind
 
@@ -119,6 +120,9 @@ class Actor:
         """Whether the actor may see what this agent does with this operation."""
         return self.owns_agent(agent_id) or self.owns_operation(operation)
 
+    def sees_call(self, call: RecordedCall) -> bool:
+        return self.sees(call.agent_id, call.operation)
+
     def sees_grant(self, grant: Grant) -> bool:
         return self.sees(grant.agent_id, grant.operation) or self.owns(grant.given_by)
 
@@ -134,6 +138,16 @@ class Actor:
     @property
     def own_operations(self) -> list[str]:
         return list(filter(self.owns_operation, self.policy.registry.operations))
+
+    @property
+    def visible_agents(self) -> list[str]:
+        """The agents that the actor can ask about. Any agent may try an operation of theirs."""
+        return list(self.policy.agents) if self.own_operations else self.own_agents
+
+    @property
+    def visible_operations(self) -> list[str]:
+        """The operations that the actor can ask about. An agent of theirs may try any."""
+        return list(self.policy.registry.operations) if self.own_agents else self.own_operations
 
     @property
     def scope(self) -> VisibilityScope | None:

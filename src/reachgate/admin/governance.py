@@ -6,10 +6,10 @@ from itertools import islice
 from typing import Any
 
 from reachgate.admin.actor import Actor
+from reachgate.admin.proposals import Proposal, propose, require_capable
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.units import parse_duration
-from reachgate.gateway.proposals import Proposal, propose, require_capable
 from reachgate.policy.approvals import Approval, Move
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant, Scope, Suspension

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from reachgate.adapters.base import Functions
+from reachgate.admin import callers
+from reachgate.admin.actor import Actor
+from reachgate.admin.deployment import Deployment
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.secrets import Secrets
 from reachgate.base.units import parse_duration
-from reachgate.gateway.events import require_open
-from reachgate.gateway.keys import issue
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.run import Run
 from reachgate.gateway.runs import enter
@@ -82,20 +83,14 @@ class EmbeddedHost:
         return Run(self.transport, caller, run_id or "")
 
     def run_key(self, caller: Caller, expires_in: float | str | None) -> str:
-        policy = self.transport.source.current().policy
         try:
-            life = parse_duration(
-                policy.settings.server.run_key_life if expires_in is None else expires_in
-            )
+            seconds = None if expires_in is None else parse_duration(expires_in)
         except ValueError as error:
             raise Misuse(str(error)) from None
-
-        def create(tx: Transaction) -> str:
-            run = self._enter(tx, caller)
-            require_open(tx, run)
-            return issue(tx, policy, KeyKind.RUN, run.agent_id, life, run_id=run.id)[1]
-
-        return self.transport.store.write(create, locks=caller.locks)
+        actor = Actor(Deployment.of(self.transport))
+        _, new = callers.open_run(actor, caller, with_key=True, seconds=seconds)
+        assert new is not None
+        return new.secret
 
     def identity(self) -> KeyIdentity:
         return KeyIdentity(KeyKind.HOST, "host", None)

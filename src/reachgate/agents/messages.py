@@ -3,6 +3,8 @@
 import json
 from typing import Any, Literal
 
+from reachgate.admin.actor import Actor
+from reachgate.agents.tasks import Task, read
 from reachgate.base.units import show_timestamp
 from reachgate.base.values import to_json
 from reachgate.store import chain, records
@@ -60,6 +62,14 @@ def send(
 def in_trace(tx: Transaction, trace_id: str) -> list[dict[str, Any]]:
     """Oldest first, each as `SCHEMA` has it."""
     return [_fields(tx, r) for r in records.stream(tx, trace_id) if isinstance(r, MessageRecord)]
+
+
+def task_with_messages(actor: Actor, run_id: str) -> tuple[Task, list[dict[str, Any]]]:
+    """A team's or an agent's run with its messages, for an admin. It needs no gateway."""
+    actor.require_admin()
+    with actor.store.read() as tx:
+        task = read(tx, run_id)
+        return task, in_trace(tx, task.trace_id or "")
 
 
 def _fields(tx: Transaction, message: MessageRecord) -> dict[str, Any]:

@@ -22,13 +22,15 @@ def approvals(
     approval_id: str | None, answered: bool, by: str | None, limit: int | None, as_json: bool
 ) -> None:
     """Show the calls that wait for a person, each with its exact arguments."""
-    from reachgate.gateway.approvals import may_answer
+    from reachgate.admin.governance import may_answer
 
-    with shell.open_to_restrain() as gateway:
-        people = gateway.project.policy.people
-        found = (
-            [gateway.approval(approval_id)] if approval_id else gateway.approvals(answered=answered)
-        )
+    governance = shell.governance(last_good=True)
+    people = governance.actor.policy.people
+    found = (
+        [governance.approval(approval_id)]
+        if approval_id
+        else governance.approvals(answered=answered)
+    )
     found = [one for one in found if by is None or may_answer(people, one, by)][:limit]
     if as_json:
         shell.print_json(found[0] if approval_id and found else found)
@@ -68,11 +70,9 @@ def approve(approval_id: str, by: str, reason: str, as_json: bool) -> None:
     \b
       reachgate approve apr_1a2cbd47442350ddb00506fb8 --as alice
     """
-    with shell.open_gateway() as gateway:
-        approval = gateway.approve(approval_id, by=by, reason=reason)
-        others = gateway.project.policy.people.still_needed(
-            approval.approvers, approval.approved_by
-        )
+    governance = shell.governance()
+    approval = governance.approve(approval_id, by=by, reason=reason)
+    others = governance.actor.policy.people.still_needed(approval.approvers, approval.approved_by)
     if as_json:
         shell.print_json(approval)
     elif others:
@@ -88,8 +88,7 @@ def approve(approval_id: str, by: str, reason: str, as_json: bool) -> None:
 @shell.json_option
 def reject(approval_id: str, by: str, reason: str, as_json: bool) -> None:
     """Refuse a held call, and tell the model why."""
-    with shell.open_to_restrain() as gateway:
-        approval = gateway.reject(approval_id, by=by, reason=reason)
+    approval = shell.governance(last_good=True).reject(approval_id, by=by, reason=reason)
     if as_json:
         shell.print_json(approval)
     else:

@@ -1,7 +1,6 @@
-"""`check`, `test`, `explain` and `schema`. None of them touches a tool or the store."""
+"""`check`, `test`, `explain` and `schema`. None of them starts a tool."""
 
 import sys
-from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -85,6 +84,7 @@ def test(as_json: bool) -> None:
 @shell.context_option
 @click.option("--at", metavar="TIME", help="Decide as at this time, in the project's zone.")
 @click.option("--seen", metavar="LABEL", multiple=True, help="A label that the run has.")
+@shell.live_option
 @shell.json_option
 def explain(
     agent: str,
@@ -94,46 +94,39 @@ def explain(
     context: dict[str, Any],
     at: str | None,
     seen: tuple[str, ...],
+    live: bool,
     as_json: bool,
 ) -> None:
     """Show how a call would be decided, rule by rule. Nothing runs.
 
-    It is decided as the first call of a new run, with no grants and nothing used.
+    It is decided as the first call of a new run, with the grants and suspensions in force.
 
     \b
       reachgate explain helper notes.read '{"path": "welcome.md"}'
     """
-    from reachgate.base.units import parse_timestamp
-    from reachgate.policy.decide import decide
-    from reachgate.policy.explain import consider
-    from reachgate.policy.facts import Facts
+    from reachgate.admin.explain import try_call
 
-    project = shell.load_project()
-    if project.policy.settings.source == "published":
+    actor = shell.actor(files=not live)
+    if not live and actor.policy.settings.source == "published":
         shell.complain(
-            "This explains the files. Gateways follow the live revision, which can differ."
+            "This explains the files. Gateways follow the live revision, which can differ. "
+            "To explain that, add --live."
         )
-    try:
-        now = parse_timestamp(at, project.policy.zone) if at else datetime.now(UTC)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--at") from None
-    facts = Facts(now, [request] if request else [], context, frozenset(seen))
-    call = project.prepare(agent, operation, shell.given_text(arguments))
-    decision = decide(project.policy, call, facts)
-    report = {
-        "verdict": decision.verdict,
-        "reason": decision.reason,
-        "message": decision.message,
-        "rule": decision.rule,
-        "arguments": call.arguments,
-        "resources": [{"resource": str(r), "action": r.action} for r in call.resources],
-        "rules": [considered.fields() for considered in consider(project.policy, call, facts)],
-    }
+    report = try_call(
+        actor,
+        agent,
+        operation,
+        shell.given_text(arguments),
+        request=request,
+        context=context,
+        labels=frozenset(seen),
+        at=at,
+    ).fields()
     if as_json:
         shell.print_json(report)
     else:
         _print_explanation(report)
-    sys.exit({"allow": shell.FINE, "deny": shell.FINDING, "ask": shell.PENDING}[decision.verdict])
+    sys.exit({"allow": shell.FINE, "deny": shell.FINDING, "ask": shell.PENDING}[report["verdict"]])
 
 
 def _print_explanation(report: dict[str, Any]) -> None:

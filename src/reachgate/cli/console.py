@@ -31,8 +31,7 @@ def console(person: str, expires: str, url: str | None, as_json: bool) -> None:
     """
     from datetime import timedelta
 
-    from reachgate.cli import in_force
-    from reachgate.server.auth import sessions
+    from reachgate.admin import keys
 
     try:
         life = timedelta(seconds=parse_duration(expires))
@@ -40,10 +39,9 @@ def console(person: str, expires: str, url: str | None, as_json: bool) -> None:
         raise click.BadParameter(str(error), param_hint="--expires") from None
     if url and not url.startswith(("http://", "https://")):
         raise click.BadParameter("Write it like https://gate.example.", param_hint="--url")
-    with in_force.open_source() as (source, store):
-        policy = source.project.policy
-        address = url or policy.settings.server.url or "http://127.0.0.1:8000"
-        key, link = store.write(lambda tx: sessions.invite(tx, policy, person, life, address))
+    actor = shell.actor()
+    address = url or actor.policy.settings.server.url or "http://127.0.0.1:8000"
+    key, link = keys.create_link(actor, person, life, address)
     if as_json:
         fields = {"link": link, "person": person, "key_id": key.id}
         shell.print_json({**fields, "expires_at": key.created_at + life})
@@ -76,17 +74,15 @@ async def _serve(folder: Path, listener: "socket.socket", as_json: bool) -> None
     from datetime import timedelta
 
     from reachgate.adapters.threads import in_thread
+    from reachgate.admin import keys
+    from reachgate.admin.actor import Actor
     from reachgate.demo import history
-    from reachgate.server.auth import sessions
     from reachgate.server.process import serving
 
     shell.started()
     async with serving.open_server(folder, listener) as server:
-        pipeline, life = server.served.pipeline, timedelta(hours=1)
-        policy = (await pipeline.project()).policy
-        _, link = await pipeline.store.awrite(
-            lambda tx: sessions.invite(tx, policy, history.ADMIN, life, server.url)
-        )
+        actor, life = Actor(server.served.deployment), timedelta(hours=1)
+        _, link = await in_thread(keys.create_link, actor, history.ADMIN, life, server.url)
         jobs: list[Awaitable[object]] = [history.resume_approved(server.served.gateway)]
         if as_json:
             shell.print_json({"folder": folder, "url": server.url, "link": link})

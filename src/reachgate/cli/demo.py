@@ -17,8 +17,8 @@ from reachgate.cli.console import serve_demo
 from reachgate.cli.team import exit_status, model_option, showing_progress
 
 if TYPE_CHECKING:
+    from reachgate.admin.models import RecordedCall
     from reachgate.agents.tasks import Task
-    from reachgate.store.calls import RecordedCall
 
 _SCRIPTED = (
     "A script plays the agents, not a model (--model uses a real one). The git repository, the "
@@ -54,8 +54,11 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
       reachgate demo --serve
     """
     import reachgate
+    from reachgate.admin import queries
+    from reachgate.admin.actor import Actor
+    from reachgate.admin.deployment import Deployment
+    from reachgate.admin.models import Selection
     from reachgate.demo import building
-    from reachgate.store import calls
 
     folder = shell.folder() / where
     if (serve and model) or (port is not None and not serve):
@@ -71,8 +74,8 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
             _introduce(folder, is_new, _SCRIPTED if scripted else "A real model plays the agents.")
         with contextlib.nullcontext() if scripted else showing_progress() as watch:
             task = gateway.run_team(building.TEAM, building.REQUEST, model=model, watch=watch)
-        with gateway.pipeline.store.read() as tx:
-            made = list(calls.matching(tx, calls.Selection(run_id=task.run_id)))
+        actor = Actor(Deployment.of(gateway.pipeline))
+        made = list(queries.all_calls(actor, Selection(run_id=task.run_id)))
     if as_json:
         traced = [call.fields() for call in made]
         shell.print_json({"folder": folder, "scripted": scripted, **task.fields(), "calls": traced})

@@ -10,7 +10,6 @@ from reachgate.base.text import quote, series
 from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from reachgate.api import Gateway
     from reachgate.policy.facts import Grant
 
 
@@ -49,22 +48,20 @@ def grant(request_id: str | None, free: tuple[str, ...], as_json: bool, **given:
         raise click.UsageError("--free goes with --from.")
     if request_id and terms.keys() & {"agent", "operation"}:
         raise click.UsageError("--from names the agent and the operation itself.")
-    with shell.open_gateway() as gateway:
-        if request_id:
-            proposal = gateway.propose_grant(request_id, free=free)
-            if "constraints" in terms and isinstance(terms["constraints"], dict):
-                terms["constraints"] = proposal.constraints | terms["constraints"]
-            terms = vars(proposal) | terms
-            if not terms.keys() & {"duration", "by", "reason"}:
-                return _print_proposal(terms, proposal.open, as_json)
-        needed = {"agent": "AGENT", "operation": "OPERATION", "duration": "--for", "by": "--as"}
-        missing = [
-            flag for name, flag in {**needed, "reason": "--reason"}.items() if name not in terms
-        ]
-        if missing:
-            raise click.UsageError(f"A grant needs {', '.join(missing)}.")
-        given_grant = gateway.grant(**terms)
-        return shell.print_json(given_grant) if as_json else _print_grants(gateway, [given_grant])
+    governance = shell.governance()
+    if request_id:
+        proposal = governance.propose_grant(request_id, free=free)
+        if "constraints" in terms and isinstance(terms["constraints"], dict):
+            terms["constraints"] = proposal.constraints | terms["constraints"]
+        terms = vars(proposal) | terms
+        if not terms.keys() & {"duration", "by", "reason"}:
+            return _print_proposal(terms, proposal.open, as_json)
+    needed = {"agent": "AGENT", "operation": "OPERATION", "duration": "--for", "by": "--as"}
+    missing = [flag for name, flag in {**needed, "reason": "--reason"}.items() if name not in terms]
+    if missing:
+        raise click.UsageError(f"A grant needs {', '.join(missing)}.")
+    given_grant = governance.grant(**terms)
+    return shell.print_json(given_grant) if as_json else _print_grants([given_grant])
 
 
 def _print_proposal(terms: dict[str, Any], left_open: list[str], as_json: bool) -> None:
@@ -82,10 +79,10 @@ def _print_proposal(terms: dict[str, Any], left_open: list[str], as_json: bool) 
     return shell.say(f"  {shlex.join(words)} --for 1h --as OWNER --reason WHY")
 
 
-def _print_grants(gateway: "Gateway", found: list["Grant"]) -> None:
+def _print_grants(found: list["Grant"]) -> None:
     from reachgate.policy.messages import scope
 
-    policy = gateway.project.policy
+    policy = shell.actor().policy
     shell.print_table(
         ("GRANT", "AGENT", "OPERATION", "UNTIL", "USES", "BY", "REASON", "ONLY"),
         (
@@ -103,14 +100,14 @@ def _print_grants(gateway: "Gateway", found: list["Grant"]) -> None:
 @shell.json_option
 def grants(as_json: bool) -> None:
     """List the grants that are in force."""
-    with shell.open_to_restrain() as gateway:
-        found = gateway.grants()
-        if as_json:
-            shell.print_json(found)
-        elif found:
-            _print_grants(gateway, found)
-        else:
-            click.echo("No grant is in force.")
+    governance = shell.governance(last_good=True)
+    found = governance.grants()
+    if as_json:
+        shell.print_json(found)
+    elif found:
+        _print_grants(found)
+    else:
+        click.echo("No grant is in force.")
 
 
 @click.command()
@@ -119,8 +116,7 @@ def grants(as_json: bool) -> None:
 @shell.json_option
 def revoke(grant_id: str, by: str, as_json: bool) -> None:
     """End a grant at once."""
-    with shell.open_to_restrain() as gateway:
-        revoked = gateway.revoke(grant_id, by=by)
+    revoked = shell.governance(last_good=True).revoke(grant_id, by=by)
     if as_json:
         shell.print_json(revoked)
     else:

@@ -90,9 +90,7 @@ def _answer(
     agent: str, tool: str, url: str | None, approve: bool, ungoverned: Sequence[str]
 ) -> dict[str, Any]:
     from reachgate import Gateway, Misuse
-    from reachgate.integrations.claude_code import Hook
-    from reachgate.project.layout import STATE
-    from reachgate.store.engine.setup import make_state_folder
+    from reachgate.integrations.claude_code import Hook, make_hook_folder
 
     text = sys.stdin.buffer.read(MAX_EVENT_BYTES + 1)
     if len(text) > MAX_EVENT_BYTES:
@@ -107,9 +105,7 @@ def _answer(
         return gateway.resume(run_id) if run_id else gateway.run(agent)
 
     with Gateway.connect(url, os.environ[KEY_VARIABLE]) if url else shell.open_gateway() as gateway:
-        make_state_folder(shell.folder() / STATE)
-        state = shell.folder() / STATE / "hook"
-        state.mkdir(exist_ok=True)
+        state = make_hook_folder(shell.folder())
         return Hook(open_run, state, agent, tool, approve, ungoverned).answer(event)
 
 

@@ -1,5 +1,6 @@
 """`key create`, `key list` and `key revoke`."""
 
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,9 +9,7 @@ from reachgate.base.units import parse_duration
 from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from datetime import datetime
-
-    from reachgate.store.tables.keys import Key
+    from reachgate.admin.models import Key
 
 
 @click.group()
@@ -40,9 +39,8 @@ def create(
     \b
       KEY=$(reachgate key create --agent helper --expires 30d)
     """
-    from reachgate.base.text import clip
-    from reachgate.gateway.keys import issue
-    from reachgate.store.tables.keys import KeyKind
+    from reachgate.admin import keys
+    from reachgate.admin.models import KeyKind
 
     holders = {"agent": agent, "person": person, "host": host and "host"}
     holders["metrics"] = metrics and "metrics"
@@ -53,11 +51,7 @@ def create(
         seconds = None if expires.lower() == "never" else parse_duration(expires)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--expires") from None
-    with shell.open_gateway() as gateway:
-        policy, said = gateway.project.policy, clip(gateway.pipeline.secrets.mask.text(note), 200)
-        made, secret = gateway.pipeline.store.write(
-            lambda tx: issue(tx, policy, *chosen[0], seconds, note=said)
-        )
+    made, secret = keys.create(shell.actor(), *chosen[0], seconds, note)
     if as_json:
         shell.print_json({**vars(made), "key": secret})
     else:
@@ -73,15 +67,14 @@ def list_(everything: bool, as_json: bool) -> None:
     \b
       reachgate key list --all
     """
-    from reachgate.store.tables import keys
+    from reachgate.admin import keys
 
-    with shell.read_store() as tx:
-        found, now = keys.listed(tx, everything=everything), tx.now
+    found = keys.listed(shell.actor(), everything=everything)
     if as_json:
-        shell.print_json([_fields(one, now) for one in found])
+        shell.print_json([_fields(one) for one in found])
     elif found:
         headings = ("ID", "KIND", "FOR", "STATE", "EXPIRES", "NOTE")
-        shell.print_table(headings, (_row(one, now) for one in found))
+        shell.print_table(headings, (_row(one) for one in found))
     else:
         click.echo("There are no keys. Make one with: reachgate key create --agent ID")
 
@@ -98,26 +91,22 @@ def revoke(which: str, as_json: bool) -> None:
     \b
       reachgate key revoke key_1a2b3c4d5e6f7a8b9c0d1e2f3
     """
+    from reachgate.admin import keys
 
-    from reachgate.gateway.runtime.storage import project_store
-    from reachgate.store.tables import keys
-
-    path, named = shell.folder().resolve(), (shell.given_text(which) or "").strip()
-    with project_store(path) as store:
-        revoked, now = store.write(lambda tx: (keys.revoke(tx, named), tx.now))
+    revoked = keys.revoke(shell.actor(), (shell.given_text(which) or "").strip())
     if as_json:
-        shell.print_json(_fields(revoked, now))
+        shell.print_json(_fields(revoked))
     else:
         shell.say(f"Revoked {revoked.id}, the {revoked.kind} key of {revoked.name}.")
 
 
-def _fields(one: "Key", now: "datetime") -> dict[str, Any]:
-    return {**vars(one), "state": one.state(now)}
+def _fields(one: "Key") -> dict[str, Any]:
+    return {**vars(one), "state": one.state(datetime.now(UTC))}
 
 
-def _row(one: "Key", now: "datetime") -> tuple[str, ...]:
+def _row(one: "Key") -> tuple[str, ...]:
     expires = shell.local_time(one.expires_at) if one.expires_at else "never"
-    return one.id, one.kind, one.name, one.state(now), expires, one.run_id or one.note
+    return one.id, one.kind, one.name, one.state(datetime.now(UTC)), expires, one.run_id or one.note
 
 
 COMMANDS = {"Govern": [key]}

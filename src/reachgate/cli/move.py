@@ -1,6 +1,5 @@
 """`move`."""
 
-import contextlib
 import sys
 
 import click
@@ -21,24 +20,13 @@ def move(url: str, as_json: bool) -> None:
       reachgate move '${env:NEW_DATABASE}'
       reachgate move postgresql://reachgate@db.corp.example/reachgate
     """
-    from reachgate.base.secrets import Secrets
-    from reachgate.control import moving
-    from reachgate.gateway.runtime.storage import project_store, resolved
-    from reachgate.project.layout import DATABASE_VARIABLE, STATE
-    from reachgate.store.engine.setup import KEY_FILE, KEY_VARIABLE
-    from reachgate.store.engine.store import Store
+    from reachgate.admin import maintenance
 
     def progress(table: str) -> None:
         if sys.stderr.isatty():
             click.echo(f"Copying {table}…" if table else "Verifying…", err=True)
 
-    path = shell.folder().resolve()
-    secrets = Secrets(path)
-    with (
-        project_store(path) as source,
-        contextlib.closing(Store(resolved("The URL", url, secrets), path, path / STATE)) as target,
-    ):
-        moved = moving.move(source, target, progress)
+    moved = maintenance.move(shell.actor(), url, progress)
     findings = moved.verification.findings
     if as_json:
         shell.print_json({"ok": not findings, "rows": moved.rows, **vars(moved.verification)})
@@ -47,8 +35,7 @@ def move(url: str, as_json: bool) -> None:
         lines = [
             f"Copied {count(sum(moved.rows.values()), 'row')} in {len(moved.rows)} tables.",
             *([*findings, "The trace was damaged before the move."] if findings else [whole]),
-            f"Now set settings.database, or {DATABASE_VARIABLE}, to the new database.",
-            f"Gateways on other machines need its key ({STATE}/{KEY_FILE}) in {KEY_VARIABLE}.",
+            *maintenance.AFTER_MOVE,
         ]
         shell.say("\n".join(lines))
     sys.exit(shell.FINDING if findings else shell.FINE)

@@ -4,19 +4,17 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from reachgate.base.text import clip, count, quote, visible
-from reachgate.cli import in_force, shell
+from reachgate.base.text import clip, count, visible
+from reachgate.cli import shell
 
 if TYPE_CHECKING:
     from reachgate.control.backtest.replay import Backtest, Change
     from reachgate.control.diff.compare import Diff
-    from reachgate.project.project import Project
 
 _LISTED = 20
 _MAX_GROUPS = 10_000
@@ -37,46 +35,19 @@ def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: b
       reachgate diff
       reachgate diff ../main . --markdown
     """
-    from reachgate.control.diff.compare import diff as compare
+    from reachgate.admin import analysis
 
     if len(names) > 2:
         raise click.UsageError("Name at most two sides.")
-    new = _side(names[-1]) if names else shell.load_project()
-    old = _side(names[0]) if len(names) == 2 else _baseline(new)
-    granted = {(grant.agent_id, grant.operation) for grant in in_force.live_grants()}
-    found = compare(old, new, datetime.now(UTC), granted)
+    actor = shell.actor()
+    new = analysis.named_project(actor, names[-1]) if names else shell.load_project()
+    old = analysis.named_project(actor, names[0]) if len(names) == 2 else None
+    found = analysis.diff(actor, old, new)
     if as_json:
         shell.print_json(found.fields())
     else:
         print_diff(found, markdown=markdown)
     sys.exit(shell.FINDING if fail_on_widen and found.widening else shell.FINE)
-
-
-def _side(name: str) -> "Project":
-    from reachgate.base.errors import NotFound
-    from reachgate.project.project import Project
-    from reachgate.store.tables import publications, revisions
-
-    if Path(name).is_dir():
-        return Project.load(name)
-    if not re.fullmatch(r"(pub_)?[0-9a-f]+", name):
-        raise NotFound(f"{quote(name)} is not a folder, a revision or a publication.")
-    with shell.read_store() as tx:
-        id = publications.get(tx, name).revision if name.startswith("pub_") else name
-        return Project.from_snapshot(shell.folder(), revisions.snapshot(tx, id))
-
-
-def _baseline(new: "Project") -> "Project":
-    from reachgate.audit.revisions import past_projects
-    from reachgate.base.errors import Misuse
-    from reachgate.store import calls
-
-    with in_force.open_source() as (source, store), store.read(patient=True) as tx:
-        if source.published or source.project.folder != new.folder:
-            return source.project
-        for call in calls.latest(tx, calls.Selection(), 1):
-            return past_projects(tx, new.folder)(call.decided.revision)
-    raise Misuse("No call has been decided yet, so name both sides: reachgate diff OLD NEW.")
 
 
 def print_diff(found: "Diff", *, markdown: bool = False) -> None:
@@ -95,7 +66,7 @@ def print_diff(found: "Diff", *, markdown: bool = False) -> None:
 
 
 @click.command()
-@in_force.candidate_argument
+@shell.candidate_argument
 @click.option("--since", metavar="TIME", help="Only calls from then on: a time, or such as 7d.")
 @click.option("--agent", metavar="ID", help="Only this agent's calls.")
 @click.option("--fail-on-change", is_flag=True, help="Exit 1 if any decision would change.")
@@ -116,21 +87,18 @@ def backtest(
     \b
       reachgate backtest ../candidate --since 30d --fail-on-change
     """
-    from reachgate.control.backtest.replay import Backtest
+    from reachgate.admin import analysis
     from reachgate.project.project import Project
-    from reachgate.store import calls
 
-    candidate, start = Project.load(folder or shell.folder()), shell.moment_or_ago(since)
-    with shell.read_store(snapshot=True) as tx:
-        # A misspelt agent would match no call, and so pass --fail-on-change for ever.
-        if agent and not calls.latest(tx, calls.Selection(agent), 1):
-            candidate.policy.agent(agent)
-        test = Backtest(tx, candidate, since=start, agent_id=agent)
-        with in_force.progress(tx, "Backtest", streams=as_json) as progress:
-            if as_json:
-                _stream(test, test.changes(progress), candidate.revision)
-            else:
-                gathered = _gather(test.changes(progress))
+    candidate, (start, _) = Project.load(folder or shell.folder()), shell.time_range(since)
+    with (
+        shell.progress("Backtest", streams=as_json) as progress,
+        analysis.backtest(shell.actor(), candidate, start, agent) as test,
+    ):
+        if as_json:
+            _stream(test, test.changes(progress), candidate.revision)
+        else:
+            gathered = _gather(test.changes(progress))
     if not as_json:
         _print_changes(test.counts, *gathered)
     if not test.counts["calls"]:

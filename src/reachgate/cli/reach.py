@@ -1,35 +1,19 @@
 """`matrix`, `who-can` and `suggest`."""
 
 import sys
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import click
 
 from reachgate.base.text import series
-from reachgate.cli import in_force, shell
+from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from reachgate.control.reach import Exposure, ReachMap
-
-_live_option = click.option(
-    "--live", is_flag=True, help="Of the revision in force, where that is not the files."
-)
-
-
-def _reach_map(live: bool) -> "ReachMap":
-    from reachgate.control.reach import ReachMap
-
-    if live:
-        with in_force.open_source() as (source, _):
-            project = source.project
-    else:
-        project = shell.load_project()
-    return ReachMap(project.policy, in_force.live_grants(), datetime.now(UTC))
+    from reachgate.control.reach import Exposure
 
 
 @click.command()
-@_live_option
+@shell.live_option
 @click.option("--strict", is_flag=True, help="Exit 1 if labelled data has an open way out.")
 @shell.json_option
 def matrix(live: bool, strict: bool, as_json: bool) -> None:
@@ -40,7 +24,10 @@ def matrix(live: bool, strict: bool, as_json: bool) -> None:
     \b
       reachgate matrix --strict
     """
-    reach = _reach_map(live)
+    from reachgate.admin import explain
+
+    actor = shell.actor(files=not live)
+    reach = explain.reach_map(actor)
     cells, exposures = reach.matrix(), reach.exposures()
     if as_json:
         shell.print_json({"matrix": cells, "exposures": exposures})
@@ -58,7 +45,7 @@ def matrix(live: bool, strict: bool, as_json: bool) -> None:
 
 @click.command("who-can")
 @click.argument("target", metavar="OPERATION|RESOURCE")
-@_live_option
+@shell.live_option
 @shell.json_option
 def who_can(target: str, live: bool, as_json: bool) -> None:
     """List who can reach something, also through other agents.
@@ -67,8 +54,11 @@ def who_can(target: str, live: bool, as_json: bool) -> None:
       reachgate who-can bank.refund
       reachgate who-can repo:payroll
     """
-    reach = _reach_map(live)
-    routes = reach.who_can(target)
+    from reachgate.admin import explain
+
+    actor = shell.actor(files=not live)
+    reach = explain.reach_map(actor)
+    routes = explain.who_can(actor, reach, target)
     pairs = {(route.agent_id, route.operation) for route in routes}
     exposures = [
         exposure
@@ -117,18 +107,12 @@ def suggest(agent: str, since: str | None, as_json: bool) -> None:
     \b
       reachgate suggest helper --since 30d > helper.suggested.yaml
     """
-    from reachgate.base.errors import Misuse
-    from reachgate.control.suggest import rules as learning
+    from reachgate.admin import analysis
     from reachgate.control.suggest.render import as_yaml
 
-    project, start = shell.load_project(), shell.moment_or_ago(since)
-    with shell.read_store() as tx, in_force.progress(tx, "Learning") as progress:
-        suggestion = learning.suggest(tx, project, agent, since=start, progress=progress)
-    if not suggestion.calls:
-        raise Misuse(
-            f"{agent} has made no call to learn from. To let it work meanwhile, give it "
-            "`observe_until: DATE`."
-        )
+    actor, (start, _) = shell.actor(files=True), shell.time_range(since)
+    with shell.progress("Learning") as progress:
+        suggestion = analysis.suggest(actor, agent, start, progress)
     if as_json:
         shell.print_json({**vars(suggestion), "yaml": as_yaml(suggestion)})
     else:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import count, visible
-from reachgate.cli import in_force, shell
+from reachgate.cli import shell
 
 if TYPE_CHECKING:
+    from reachgate.admin.models import StoredRun
     from reachgate.audit.timeline import Step
-    from reachgate.store.tables.runs import StoredRun
 
 _SHOWN = 600
 
@@ -36,25 +36,25 @@ def replay(run: str, stepping: bool, full: bool, html: Path | None, as_json: boo
     \b
       reachgate replay run_19b7d2c41e0a5f3c9d8e7b6a1 --html incident.html
     """
-    from reachgate.audit import report, timeline
+    from reachgate.admin import queries
 
     if stepping + as_json + bool(html) > 1:
         raise click.UsageError("Choose one of --step, --json and --html.")
-    with shell.read_store() as tx:
-        root = timeline.root_run(tx, run)
-        if html:
-            with open(html, "w", encoding="utf-8", opener=_private) as page:
-                page.writelines(report.html(tx, root))
-            shell.say(f"Wrote {html}. It holds the run's arguments and results.")
-        elif as_json:
-            steps = [step.fields() for step in timeline.steps(tx, root)]
-            shell.print_json({"run": root.fields(), "steps": steps})
-        else:
-            shell.say(f"Run {root.id} of {root.agent_id}, {shell.local_time(root.opened_at)}")
-            for step in timeline.steps(tx, root):
-                _print_step(step, root, full)
-                if stepping and not _goes_on():
-                    break
+    actor = shell.actor()
+    root = queries.root_run(actor, run)
+    if html:
+        with open(html, "w", encoding="utf-8", opener=_private) as page:
+            page.writelines(queries.replay_html(actor, root))
+        shell.say(f"Wrote {html}. It holds the run's arguments and results.")
+    elif as_json:
+        steps = [step.fields() for step in queries.replay(actor, root)]
+        shell.print_json({"run": root.fields(), "steps": steps})
+    else:
+        shell.say(f"Run {root.id} of {root.agent_id}, {shell.local_time(root.opened_at)}")
+        for step in queries.replay(actor, root):
+            _print_step(step, root, full)
+            if stepping and not _goes_on():
+                break
 
 
 def _private(path: str, flags: int) -> int:
@@ -95,10 +95,9 @@ def prune(as_json: bool) -> None:
     \b
       reachgate prune && reachgate verify
     """
-    from reachgate.audit import retention
+    from reachgate.admin import maintenance
 
-    with in_force.open_source() as (source, store):
-        pruned = retention.prune(store, source.project.policy)
+    pruned = maintenance.prune(shell.actor())
     if as_json:
         shell.print_json(pruned)
     else:

@@ -1,54 +1,35 @@
 """`publish`, `revisions`, `rollback` and `reload`; `shadow` and `promote`."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from reachgate.base.text import count, series
-from reachgate.cli import in_force, shell
+from reachgate.cli import shell
 from reachgate.cli.previews import print_diff
 
 if TYPE_CHECKING:
+    from reachgate.admin.review import Status
     from reachgate.control.shadow import ShadowReport
-    from reachgate.store.engine.transaction import Transaction
-    from reachgate.store.tables.publications import Publication
 
 _reason_option = click.option("--reason", default="", metavar="TEXT", help="Kept in the trace.")
 
 
-def _fields(tx: "Transaction", publication: "Publication") -> dict[str, Any]:
-    from reachgate.control import publishing
+def _print_status(status: "Status", as_json: bool, *, with_diff: bool = False) -> int:
+    """Print where a publication stands. Returns the exit status: whether it waits for review."""
+    from reachgate.admin import review
 
-    pending = publication.state == "pending"
-    waiting = (
-        publishing.waiting_for(publishing.judge(tx, publication), publication) if pending else []
-    )
-    return {**vars(publication), "waiting_for": waiting}
-
-
-def _act(
-    action: Callable[["Transaction"], "Publication"], as_json: bool, *, diff: bool = False
-) -> bool:
-    """Do it, say where the publication stands, and return whether that waits for review."""
-    from reachgate.control import publishing
-
-    with in_force.open_source() as (source, store):
-        publication = store.write(action)
-        source.refresh()  # Leaves the mark of a published project, if no gateway has yet.
-        with store.read() as tx:
-            fields = _fields(tx, publication)
-            changes = publishing.changes(tx, publication, shell.load_project) if diff else None
+    changes = review.get(shell.actor(), status.publication.id).diff if with_diff else None
     if as_json:
-        shell.print_json(fields | ({"diff": changes.fields()} if changes else {}))
+        shell.print_json(status.fields() | ({"diff": changes.fields()} if changes else {}))
     else:
         if changes:
             print_diff(changes)
             click.echo()
-        _print_standing(fields)
-    return bool(fields["waiting_for"])
+        _print_standing(status.fields())
+    return shell.PENDING if status.waiting_for else shell.FINE
 
 
 def _print_standing(fields: dict[str, Any]) -> None:
@@ -63,7 +44,7 @@ def _print_standing(fields: dict[str, Any]) -> None:
 
 
 @click.command()
-@in_force.candidate_argument
+@shell.candidate_argument
 @shell.as_option
 @click.option("--note", default="", metavar="TEXT", help="Why, for the reviewers.")
 @click.option("--shadow", is_flag=True, help="Only have it decide beside the live policy.")
@@ -76,26 +57,21 @@ def publish(folder: Path | None, by: str, note: str, shadow: bool, as_json: bool
     \b
       reachgate publish --as alice --note "Let support read refunds"
     """
-    from reachgate.control import publishing
+    from reachgate.admin import review
+    from reachgate.control.publishing import FailedCases
     from reachgate.project.project import Project
     from reachgate.project.settling import load_settled
 
     candidate = Project.from_loader(load_settled((folder or shell.folder()).resolve(), {}))
     try:
-        publishing.vet(candidate)
-    except publishing.FailedCases as error:
+        status = review.publish(shell.actor(), candidate, by, note=note, in_shadow=shadow)
+    except FailedCases as error:
         if as_json:
             shell.print_json({"error": str(error), "failures": error.failures})
         else:
             shell.say("\n".join([*error.failures, str(error)]))
         sys.exit(shell.FINDING)
-    commit = publishing.git_commit(candidate.folder)
-    waits = _act(
-        lambda tx: publishing.publish(tx, candidate, by, note=note, commit=commit, shadow=shadow),
-        as_json,
-        diff=True,
-    )
-    sys.exit(shell.PENDING if waits else shell.FINE)
+    sys.exit(_print_status(status, as_json, with_diff=True))
 
 
 @click.group(invoke_without_command=True)
@@ -109,12 +85,11 @@ def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
       reachgate revisions
       reachgate revisions approve pub_19b7d2c41e0a5f3c9d8e7b6a1 --as bob
     """
-    from reachgate.store.tables import publications
+    from reachgate.admin import review
 
     if ctx.invoked_subcommand:
         return
-    with shell.read_store() as tx:
-        listed = [_fields(tx, publication) for publication in publications.newest(tx, limit)]
+    listed = [status.fields() for status in review.listed(shell.actor(), limit)]
     if as_json:
         shell.print_json(listed)
     elif not listed:
@@ -139,19 +114,14 @@ def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
 @shell.json_option
 def show(name: str, policy: bool, as_json: bool) -> None:
     """Show what a publication changes, and who has approved it."""
-    from reachgate.control import publishing
-    from reachgate.store.tables import publications
+    from reachgate.admin import review
 
-    with shell.read_store() as tx:
-        publication = publications.get(tx, name)
-        fields, changes = (
-            _fields(tx, publication),
-            publishing.changes(tx, publication, shell.load_project),
-        )
-        declarations = publishing.project_of(tx, publication).policy.declarations
     if policy:
-        shell.print_json(declarations, indent=2)
-    elif as_json:
+        shell.print_json(review.declarations(shell.actor(), name), indent=2)
+        return
+    found = review.get(shell.actor(), name)
+    publication, fields, changes = found.publication, found.fields(), found.diff
+    if as_json:
         shell.print_json(fields | {"diff": changes.fields()})
     else:
         shell.say(f"By {publication.author}, {shell.local_time(publication.at)}")
@@ -170,10 +140,9 @@ def show(name: str, policy: bool, as_json: bool) -> None:
 @shell.json_option
 def approve(name: str, by: str, reason: str, as_json: bool) -> None:
     """Agree to a publication. With the last approval, it is live."""
-    from reachgate.control import publishing
+    from reachgate.admin import review
 
-    waits = _act(lambda tx: publishing.approve(tx, name, by, reason), as_json)
-    sys.exit(shell.PENDING if waits else shell.FINE)
+    sys.exit(_print_status(review.approve(shell.actor(), name, by, reason), as_json))
 
 
 @revisions.command()
@@ -183,9 +152,9 @@ def approve(name: str, by: str, reason: str, as_json: bool) -> None:
 @shell.json_option
 def reject(name: str, by: str, reason: str, as_json: bool) -> None:
     """Turn a publication down, or withdraw your own."""
-    from reachgate.control import publishing
+    from reachgate.admin import review
 
-    _act(lambda tx: publishing.reject(tx, name, by, reason), as_json)
+    _print_status(review.reject(shell.actor(), name, by, reason), as_json)
 
 
 @click.command()
@@ -200,10 +169,9 @@ def rollback(by: str, reason: str, as_json: bool) -> None:
     \b
       reachgate rollback --as alice --reason "Refunds are refused"
     """
-    from reachgate.control import publishing
+    from reachgate.admin import review
 
-    waits = _act(lambda tx: publishing.rollback(tx, by, reason), as_json)
-    sys.exit(shell.PENDING if waits else shell.FINE)
+    sys.exit(_print_status(review.rollback(shell.actor(), by=by, reason=reason), as_json))
 
 
 @click.command()
@@ -216,8 +184,8 @@ def reload(as_json: bool) -> None:
     \b
       reachgate reload --json
     """
-    with in_force.open_source() as (source, _):
-        project, origin = source.project, "published" if source.published else "files"
+    provider = shell.actor().deployment.provider
+    project, origin = provider.project, "published" if provider.published else "files"
     if as_json:
         shell.print_json({"revision": project.revision, "source": origin})
     else:
@@ -239,15 +207,14 @@ def shadow(name: str | None, stop: bool, by: str | None, as_json: bool) -> None:
       reachgate publish --shadow --as alice
       reachgate shadow
     """
-    from reachgate.control import shadow as shadows
+    from reachgate.admin import review
 
     if stop and (by is None or name):
         raise click.UsageError("--stop takes --as NAME, and no ID.")
     if stop and by:
-        _act(lambda tx: shadows.stop(tx, by), as_json)
+        _print_status(review.stop_shadow(shell.actor(), by=by), as_json)
         return
-    with shell.read_store() as tx:
-        report = shadows.report(tx, name)
+    report = review.shadow_report(shell.actor(), name)
     if as_json:
         shell.print_json(report.fields())
     else:
@@ -287,21 +254,20 @@ def promote(by: str, force: bool, as_json: bool) -> None:
     \b
       reachgate promote --as alice
     """
-    from reachgate.control import shadow as shadows
+    from reachgate.admin import review
 
-    with shell.read_store() as tx:
-        report = shadows.report(tx)
+    report = review.shadow_report(shell.actor())
     if not as_json:
         _print_report(report)
         click.echo()
     try:
-        waits = _act(lambda tx: shadows.promote(tx, by, force=force), as_json, diff=True)
-    except shadows.TooDisruptive as error:
+        status = review.promote(shell.actor(), by=by, force=force)
+    except review.TooDisruptive as error:
         if as_json:
             shell.print_json({"error": str(error), **report.fields()})
         shell.complain(f"{error} It stays in shadow. To promote it all the same, add --force.")
         sys.exit(shell.FINDING)
-    sys.exit(shell.PENDING if waits else shell.FINE)
+    sys.exit(_print_status(status, as_json, with_diff=True))
 
 
 COMMANDS = {"Change": [publish, revisions, shadow, promote, rollback, reload]}

@@ -15,10 +15,7 @@ def runs(ctx: click.Context, agent: str | None, limit: int, as_json: bool) -> No
     """List the latest runs, or close one."""
     if ctx.invoked_subcommand:
         return
-    from reachgate.store.tables.runs import newest
-
-    with shell.read_store() as tx:
-        found = list(newest(tx, agent, limit))[::-1]
+    found = shell.governance().runs(agent, limit=limit)[::-1]
     if as_json:
         shell.print_json([run.fields() for run in found])
     elif found:
@@ -48,10 +45,9 @@ def close(run_id: str | None, agent: str | None, by: str | None, as_json: bool) 
     """
     if (run_id is None) == (agent is None):
         raise click.UsageError("Name a run, or an agent with --agent.")
-    with shell.open_gateway() as gateway:
-        closed = [run_id] if run_id else gateway.close_standing_runs(agent or "", by=by)
-        if run_id:
-            gateway.close_run(run_id, by=by)
+    if run_id:
+        shell.governance().close_run(run_id, by=by)
+    closed = [run_id] if run_id else shell.governance().close_standing_runs(agent or "", by=by)
     if as_json:
         shell.print_json({"closed": closed})
     else:

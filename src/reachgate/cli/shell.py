@@ -8,21 +8,21 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta, timezone
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from reachgate.base.text import visible
-from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 
 if TYPE_CHECKING:
     import reachgate
-    from reachgate.api import Gateway
+    from reachgate.admin.actor import Actor
+    from reachgate.admin.deployment import FolderDeployment
+    from reachgate.admin.governance import Governance
     from reachgate.project.project import Project
-    from reachgate.store.engine.transaction import Transaction
 
 FINE, FINDING, UNUSABLE, PENDING = 0, 1, 2, 3
 _COLOURS = {
@@ -32,7 +32,6 @@ _COLOURS = {
 }
 # Controls but for tabs and line ends, and what changes the direction of text.
 _STEERING = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
-_NO_ZONE = timezone(timedelta(), "none given")
 LIMIT = click.IntRange(1, 10**9)
 
 
@@ -60,6 +59,12 @@ def _merged(ctx: click.Context, param: click.Parameter, parts: Sequence[Any]) ->
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 as_option = click.option("--as", "by", required=True, metavar="NAME", help="Who you are.")
+candidate_argument = click.argument(
+    "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+live_option = click.option(
+    "--live", is_flag=True, help="Use the revision in force, where that is not the files."
+)
 request_option = click.option("--request", metavar="TEXT", help="What the user asked for.")
 context_option = click.option(
     "--context",
@@ -103,40 +108,55 @@ def open_gateway() -> "reachgate.Gateway":
     return Gateway.open(folder())
 
 
-def open_to_restrain() -> "Gateway":
-    """For verbs that only look, or take reach away. They work while the project has an error."""
-    from reachgate.api import embedded
-    from reachgate.gateway.last_good import open_last_good
-    from reachgate.project.problems import ProjectError
+def _deployment() -> "FolderDeployment":
+    """The project's store and policy. They are opened when needed, and closed with the command."""
+    from reachgate.admin.deployment import FolderDeployment
 
-    try:
-        return open_gateway()
-    except ProjectError:
-        pipeline = open_last_good(folder().resolve())
-        if pipeline is None:
-            raise
-    complain("The project does not load (see `reachgate check`). Going by the last call's policy.")
-    return embedded(pipeline)
+    root = click.get_current_context().find_root()
+    if __name__ not in root.meta:
+        started()
+        root.meta[__name__] = root.with_resource(FolderDeployment(folder(), complain))
+    deployment: FolderDeployment = root.meta[__name__]
+    return deployment
+
+
+def actor(*, files: bool = False, last_good: bool = False) -> "Actor":
+    """The person at the command line, who is trusted like a host and names a person with `--as`.
+
+    The policy is the one that gateways follow; with `files`, the one in the files. `last_good` is
+    for commands that only look or take reach away, which must work while the files have an error.
+    """
+    from reachgate.admin.actor import Actor
+
+    if last_good:
+        _deployment().load_or_use_last_good()
+    return Actor(_deployment(), pinned=load_project() if files else None)
+
+
+def governance(*, last_good: bool = False) -> "Governance":
+    from reachgate.admin.governance import Governance
+
+    return Governance(actor(last_good=last_good))
 
 
 @contextlib.contextmanager
-def read_store(*, must_exist: bool = False, snapshot: bool = False) -> Iterator["Transaction"]:
-    """Read the store. It opens even while the project has an error.
+def progress(label: str, *, streams: bool = False) -> Iterator[Callable[[int], None]]:
+    """Show a progress bar on a terminal. Yields a function that takes a position in the trace.
 
-    With `snapshot`, all statements see one state. Then print nothing inside: a pager can block.
+    There is no bar if the output `streams` to the same terminal.
     """
-    from reachgate.base.errors import Misuse
-    from reachgate.gateway.runtime.storage import project_store
-    from reachgate.project.layout import DATABASE_VARIABLE
+    from reachgate.admin import queries
 
-    with project_store(folder().resolve()) as store:
-        if must_exist and not store.exists():
-            raise Misuse(
-                "There is no store in this database. Either no gateway has run yet, or "
-                f"settings.database or {DATABASE_VARIABLE} names the wrong one."
-            )
-        with store.read(patient=True) if snapshot else store.browse() as tx:
-            yield tx
+    end = queries.trace_end(actor())
+    hidden = end < 10_000 or not sys.stderr.isatty() or (streams and sys.stdout.isatty())
+    with click.progressbar(length=end, label=label, file=sys.stderr, hidden=hidden) as bar:
+
+        def advance_to(position: int) -> None:
+            if position - bar.pos >= 1000:
+                bar.update(position - bar.pos)
+
+        yield advance_to
+        bar.update(end - bar.pos)
 
 
 def given_text(argument: str | None) -> str | None:
@@ -149,26 +169,21 @@ def given_text(argument: str | None) -> str | None:
         raise click.UsageError("Standard input is not UTF-8. Save it as UTF-8.") from None
 
 
-def moment_or_ago(text: str | None, *, is_end: bool = False) -> datetime | None:
-    """`2h` is two hours ago. A time with no zone is local, as the verbs print times.
+def _zone() -> tzinfo | None:
+    """The zone of the times that commands read and print: the project's, or else this machine's."""
+    from reachgate.policy.declarations.settings import time_zone
 
-    As the end of a span, a bare date lasts to the end of its day.
-    """
-    if text is None:
-        return None
-    try:
-        # With no zone given, `astimezone` takes the offset of that day, which may not be today's.
-        timestamp = (parse_deadline if is_end else parse_timestamp)(text, _NO_ZONE)
-        return (
-            timestamp.replace(tzinfo=None).astimezone()
-            if timestamp.tzinfo is _NO_ZONE
-            else timestamp
-        )
-    except (ValueError, OverflowError) as error:
-        try:
-            return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
-        except ValueError:
-            raise click.UsageError(f"{error} Or say how long ago, like 2h.") from None
+    settings = _deployment().settings
+    return time_zone(settings.timezone) if "timezone" in settings.model_fields_set else None
+
+
+def time_range(
+    since: str | None, until: str | None = None
+) -> tuple[datetime | None, datetime | None]:
+    """The values of `--since` and `--until`."""
+    from reachgate.admin import queries
+
+    return queries.time_range(since, until, _zone())
 
 
 def complain(message: str) -> None:
@@ -190,7 +205,7 @@ def coloured(word: str) -> str:
 
 
 def local_time(timestamp: datetime) -> str:
-    return f"{timestamp.astimezone():%Y-%m-%d %H:%M:%S}"
+    return f"{timestamp.astimezone(_zone()):%Y-%m-%d %H:%M:%S}"
 
 
 def print_json(value: Any, *, indent: int | None = None) -> None:

@@ -1,7 +1,6 @@
 """`suspend` and `resume`."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,7 +8,6 @@ import click
 from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from reachgate.api import Gateway
     from reachgate.policy.facts import Scope
 
 
@@ -38,15 +36,13 @@ def _target(name: str | None, **options: Any) -> tuple["Scope", str] | None:
     return next(((scope, "*" if scope == "everything" else value) for scope, value in named), None)
 
 
-@contextlib.contextmanager
-def _acting(gateway: "Gateway", by: str | None) -> Iterator[tuple["Gateway", str]]:
-    """Where no people are declared, the user's login stands for the name."""
+def _person(by: str | None) -> str:
+    """The name to record. In a project with no people, it defaults to the user's login."""
     import getpass
 
-    with gateway:
-        if by is None and gateway.project.policy.declarations.people:
-            raise click.UsageError("Say who you are with --as NAME.")
-        yield gateway, by or getpass.getuser()
+    if by is None and shell.actor().policy.declarations.people:
+        raise click.UsageError("Say who you are with --as NAME.")
+    return by or getpass.getuser()
 
 
 @click.command()
@@ -62,15 +58,12 @@ def suspend(by: str | None, reason: str, as_json: bool, **what: Any) -> None:
       reachgate suspend --all --as alice
     """
     if target := _target(**what):
-        with _acting(shell.open_to_restrain(), by) as (gateway, person):
-            stops = [gateway.suspend(*target, by=person, reason=reason)]
+        governance = shell.governance(last_good=True)
+        stops = [governance.suspend(*target, by=_person(by), reason=reason)]
     elif by or reason or "" in what.values():  # A stop was meant: a list would pass for success.
         raise click.UsageError("Nothing was stopped. Name an agent, an operation, a run, or --all.")
     else:
-        from reachgate.store.tables import suspensions
-
-        with shell.read_store() as tx:
-            stops = suspensions.current(tx)
+        stops = shell.governance().suspensions()
     if as_json:
         shell.print_json([stop._asdict() for stop in stops])
     elif stops:
@@ -87,8 +80,7 @@ def resume(by: str | None, as_json: bool, **what: Any) -> None:
     target = _target(**what)
     if target is None:
         raise click.UsageError("Name an agent, an operation, a run, or --all.")
-    with _acting(shell.open_gateway(), by) as (gateway, person):
-        gateway.lift(*target, by=person)
+    shell.governance().lift(*target, by=_person(by))
     if as_json:
         shell.print_json({"scope": target[0], "target": target[1]})
     else:

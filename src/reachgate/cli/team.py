@@ -97,13 +97,11 @@ def show(run_id: str, messages: bool, as_json: bool) -> None:
     \b
       reachgate team show run_19b74… --messages
     """
-    from reachgate.agents.messages import in_trace
-    from reachgate.agents.tasks import read
+    from reachgate.agents.messages import task_with_messages
 
-    with shell.read_store() as tx:
-        task = read(tx, run_id)
-        for message in in_trace(tx, task.trace_id or "") if messages else ():
-            shell.print_json(message)
+    task, sent = task_with_messages(shell.actor(), run_id)
+    for message in sent if messages else ():
+        shell.print_json(message)
     if not messages:
         _finish(task, as_json)
 

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import clip, count
-from reachgate.cli import in_force, shell
+from reachgate.cli import shell
 
 if TYPE_CHECKING:
-    from reachgate.store.calls import RecordedCall
-    from reachgate.store.engine.transaction import Transaction
+    from reachgate.admin.models import RecordedCall, Selection
 
 _SHOWN = 50
 
@@ -47,36 +46,33 @@ def trace(
     \b
       reachgate trace --disposition deny --since 1h
     """
+    from reachgate.admin import queries
+    from reachgate.admin.models import CALL_FIELDS, Selection
     from reachgate.base.enums import Verdict
-    from reachgate.store import calls
 
     verdict = Verdict(disposition) if disposition else None
-    times = shell.moment_or_ago(since), shell.moment_or_ago(until, is_end=True)
-    selection = calls.Selection(agent, run_id, request_id, operation, verdict, *times, observed)
-    with shell.read_store() as tx:
-        found: Iterable[RecordedCall]
-        if form and limit is None:
-            found = _up_to_now(tx, calls.matching(tx, selection))
-        else:
-            found = calls.latest(tx, selection, limit or _SHOWN)[::-1]
-        if form == "json":
-            for call in found:
-                shell.print_json(call.fields())
-        elif form == "csv":
-            shell.print_csv(calls.FIELDS, (call.fields() for call in found))
-        else:
-            print_calls(list(found), cut_at=None if limit else _SHOWN)
-
-
-def _up_to_now(tx: "Transaction", found: Iterable["RecordedCall"]) -> Iterator["RecordedCall"]:
-    """The calls recorded so far, with a progress bar. A slow export must not chase new ones."""
-    from reachgate.store import records
-
-    end = records.end(tx)
-    with in_force.progress(tx, "Export", streams=True) as progress:
+    times = shell.time_range(since, until)
+    selection = Selection(agent, run_id, request_id, operation, verdict, *times, observed)
+    found: Iterable[RecordedCall]
+    if form and limit is None:
+        found = _export(selection)
+    else:
+        found = queries.trace_page(shell.actor(), selection, limit or _SHOWN, newest=True)[0][::-1]
+    if form == "json":
         for call in found:
-            if call.position > end:
-                break
+            shell.print_json(call.fields())
+    elif form == "csv":
+        shell.print_csv(CALL_FIELDS, (call.fields() for call in found))
+    else:
+        print_calls(list(found), cut_at=None if limit else _SHOWN)
+
+
+def _export(selection: "Selection") -> Iterator["RecordedCall"]:
+    """Stream all the selected calls, with a progress bar."""
+    from reachgate.admin import queries
+
+    with shell.progress("Export", streams=True) as progress:
+        for call in queries.all_calls(shell.actor(), selection):
             progress(call.position)
             yield call
 
@@ -118,11 +114,9 @@ def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     \b
       reachgate verify --checkpoint yesterday.json --save today.json
     """
-    from reachgate.audit import verify as audit
+    from reachgate.admin import maintenance
 
-    earlier = audit.read_checkpoint(checkpoint.read_bytes()) if checkpoint else None
-    with shell.read_store(must_exist=True, snapshot=True) as tx:
-        result = audit.verify(tx, earlier)
+    result = maintenance.verify(shell.actor(), checkpoint.read_bytes() if checkpoint else None)
     report = {"ok": not result.findings, **vars(result)}
     if save and not result.findings:
         save.write_text(json.dumps(report) + "\n")

@@ -28,12 +28,12 @@ def usage(
     \b
       reachgate usage --by owner --since 7d --csv
     """
+    from reachgate.admin import queries
     from reachgate.audit import usage as audit
 
     groups = [group for group in _GROUPS if group in (by or _GROUPS)]
-    times = shell.moment_or_ago(since), shell.moment_or_ago(until, is_end=True)
-    with shell.open_to_restrain() as gateway, gateway.pipeline.store.read(patient=True) as tx:
-        report = audit.usage(tx, gateway.project.policy, *times, groups, agent=agent)
+    times = shell.time_range(since, until)
+    report = queries.usage(shell.actor(last_good=True), *times, groups, agent)
     if form == "json":
         shell.print_json(report)
     elif form == "csv":

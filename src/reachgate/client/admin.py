@@ -7,11 +7,11 @@ from datetime import timedelta
 from typing import Any
 
 from reachgate.admin.hosting import KeyIdentity
+from reachgate.admin.proposals import Proposal
 from reachgate.base.arguments import MAX_LISTED
 from reachgate.base.errors import StoreUnavailable
 from reachgate.client.http import ApiClient, escaped, parsed
 from reachgate.client.transport import HttpTransport
-from reachgate.gateway.proposals import Proposal
 from reachgate.gateway.run import Run
 from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.transport import Caller

@@ -1,7 +1,7 @@
-"""Publishing a revision, reviewing it, and going back.
+"""The rules of review: who must approve a revision, and what happens when it goes live.
 
 Who must agree, and who they are, is read from the live revision, so that no change can give
-anyone the right to approve it. Each function raises Misuse if the act cannot be done.
+anyone the right to approve it. `admin.review` has the actions that people take.
 """
 
 import subprocess
@@ -10,15 +10,14 @@ from pathlib import Path
 
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.secrets import written_out
-from reachgate.base.text import count, quote, remark, series
+from reachgate.base.text import count, quote, series
 from reachgate.control.diff.compare import Diff, diff
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.people import Approvers, unmatched
 from reachgate.policy.policy import Policy
 from reachgate.project.cases import run_cases
 from reachgate.project.project import Project
-from reachgate.store import chain
-from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import grants, keys, publications, revisions
 from reachgate.store.tables.publications import Publication, Stage
 
@@ -32,7 +31,7 @@ class FailedCases(Misuse):
 
 
 def vet(candidate: Project) -> None:
-    """What must be so of a project that has loaded, before anyone is asked to review it."""
+    """Check that a candidate holds no credential and passes its cases, before any review."""
     declared = candidate.policy.declarations
     holders = {f"the config of {name}": tool.config for name, tool in declared.tools.items()}
     holders["settings"] = declared.settings.model_dump(exclude_unset=True)
@@ -59,32 +58,10 @@ def git_commit(folder: Path) -> str | None:
         return None
 
 
-def publish(
-    tx: Transaction,
-    candidate: Project,
-    by: str,
-    *,
-    note: str = "",
-    commit: str | None = None,
-    shadow: bool = False,
-) -> Publication:
-    """Put a vetted candidate up for review; or in shadow, which enforces nothing and needs none."""
-    tx.lock(chain.CONTROL)
-    revisions.keep(tx, candidate.revision, candidate.snapshot)
-    stage = Stage.SHADOW if shadow else Stage.PENDING
-    new = Publication(new_id("pub"), stage, candidate.revision, tx.now, by, commit, remark(note))
-    if not shadow:
-        return submit(tx, new, by)
-    require_person(judge(tx, new), by)
-    if (running := publications.in_use(tx)[1]) is not None:
-        publications.save(tx, running, "replace", by, state=Stage.STOPPED)
-    return publications.save(tx, new, "shadow", by)
-
-
 def submit(tx: Transaction, publication: Publication, by: str) -> Publication:
-    """Open its review, against what is live now. The control chain must be locked."""
+    """Open a publication's review, against what is live now. The control chain must be locked."""
     live, _ = publications.in_use(tx)
-    candidate, policy = project_of(tx, publication), judge(tx, publication)
+    candidate, policy = project_of(tx, publication), reviewing_policy(tx, publication)
     require_person(policy, by)
     if live is None and candidate.policy.settings.source != "published":
         raise Misuse(
@@ -97,58 +74,13 @@ def submit(tx: Transaction, publication: Publication, by: str) -> Publication:
         if waiting.revision == publication.revision:
             raise Misuse(f"That revision already waits for review, as {waiting.id}.")
     before = project_of(tx, live) if live else _bare(candidate)
-    approvers = _approvers(policy, candidate.policy, _diff(tx, before, candidate))
+    approvers = _approvers(policy, candidate.policy, diff_now(tx, before, candidate))
     if policy.declarations.people and len(policy.declarations.people) < 2:
         raise Misuse("A review takes a second person, and `people` lists only one.")
     base = live.id if live else None
     return publications.save(
         tx, publication, "publish", by, state=Stage.PENDING, base=base, approvers=approvers
     )
-
-
-def approve(tx: Transaction, name: str, by: str, reason: str = "") -> Publication:
-    """It goes live with the last approval that it needs."""
-    publication = _pending(tx, name)
-    policy = judge(tx, publication)
-    require_person(policy, by)
-    if by == publication.author:
-        raise NotPermitted(f"{quote(by)} put this forward, so a second person must approve it.")
-    agreed = list(dict.fromkeys([*publication.approved_by, by]))
-    publication = publications.save(
-        tx, publication, "approve", by, remark(reason), approved_by=agreed
-    )
-    if waiting_for(policy, publication):
-        return publication
-    ending = Stage.ROLLED_BACK if publication.restores else Stage.REPLACED
-    return _make_live(tx, publication, by, ending)
-
-
-def reject(tx: Transaction, name: str, by: str, reason: str = "") -> Publication:
-    """For its author, an admin, or an owner that it waits for; if it needs none, for anyone."""
-    publication = _pending(tx, name)
-    people, groups = judge(tx, publication).people, publication.approvers or [[by]]
-    if not any(people.acts_for(by, group) for group in (*groups, [publication.author])):
-        who = series([publication.author, *_names([*publication.approvers, []])])
-        raise NotPermitted(f"{quote(by)} cannot reject this. That is for {who}.")
-    return publications.save(tx, publication, "reject", by, remark(reason), state=Stage.REJECTED)
-
-
-def rollback(tx: Transaction, by: str, reason: str = "") -> Publication:
-    """Go back to the revision before the live one.
-
-    That happens at once if it widens nothing. Otherwise it waits for review like any publication.
-    """
-    tx.lock(chain.CONTROL)
-    live, _ = publications.in_use(tx)
-    earlier = publications.previous(tx, live) if live else None
-    if live is None or earlier is None:
-        raise Misuse("There is no earlier revision to go back to.")
-    current = project_of(tx, live)
-    require_person(current.policy, by)
-    if not _diff(tx, current, project_of(tx, earlier)).widening:
-        return _make_live(tx, earlier, by, Stage.ROLLED_BACK, remark(reason))
-    about = earlier.revision, tx.now, by, earlier.commit, remark(reason)
-    return submit(tx, Publication(new_id("pub"), Stage.PENDING, *about, restores=earlier.id), by)
 
 
 def waiting_for(policy: Policy, publication: Publication) -> list[str]:
@@ -171,40 +103,37 @@ def waiting_for(policy: Policy, publication: Publication) -> list[str]:
     everyone = policy.declarations.people
     if everyone and len(left) == len(unmatched(groups, everyone, acts_for)):
         left = [group for group in left if not any(acts_for(name, group) for name in agreed)]
-    return _names(left) or ([] if publication.approved_by else ["a second person"])
+    return approver_names(left) or ([] if publication.approved_by else ["a second person"])
 
 
-def judge(tx: Transaction, publication: Publication) -> Policy:
+def reviewing_policy(tx: Transaction, publication: Publication) -> Policy:
     """The policy whose people count: the live one's. Only the very first brings its own."""
     return project_of(tx, publications.in_use(tx)[0] or publication).policy
 
 
 def changes(tx: Transaction, publication: Publication, files: Callable[[], Project]) -> Diff:
-    """From the revision that it replaces, or would.
+    """A publication's diff from the revision that it replaces, or would replace.
 
-    With nothing published, a shadow stands beside the `files`, if gateways follow those.
+    With nothing published, a shadow is compared with the `files`, if gateways follow those.
     """
     candidate = project_of(tx, publication)
     in_shadow = publication.state is Stage.SHADOW
     base = publications.get(tx, publication.base) if publication.base else None
     if base := base or (publications.in_use(tx)[0] if in_shadow else None):
-        return _diff(tx, project_of(tx, base), candidate)
+        return diff_now(tx, project_of(tx, base), candidate)
     if in_shadow and (followed := files()).policy.settings.source == "files":
-        return _diff(tx, Project(Path(), followed.policy), candidate)
-    return _diff(tx, _bare(candidate), candidate)
+        return diff_now(tx, Project(Path(), followed.policy), candidate)
+    return diff_now(tx, _bare(candidate), candidate)
 
 
 def project_of(tx: Transaction, publication: Publication) -> Project:
-    """To compare and judge by. Its tools stand in no folder."""
+    """A publication's project, for comparing and reviewing. It has no folder."""
     return Project.from_snapshot(Path(), revisions.snapshot(tx, publication.revision))
 
 
-def granted(tx: Transaction) -> set[tuple[str, str]]:
-    return {(grant.agent_id, grant.operation) for grant in grants.live(tx)}
-
-
-def _diff(tx: Transaction, old: Project, new: Project) -> Diff:
-    return diff(old, new, tx.now, granted(tx))
+def diff_now(tx: Transaction, old: Project, new: Project) -> Diff:
+    """Compare two projects, with the grants in force."""
+    return diff(old, new, tx.now, {(g.agent_id, g.operation) for g in grants.live(tx)})
 
 
 def _bare(first: Project) -> Project:
@@ -236,7 +165,7 @@ def _approvers(live: Policy, candidate: Policy, found: Diff) -> Approvers:
     return [[owner] for owner in sorted(owners)] + ([[]] if needs_admin and has_admin else [])
 
 
-def _make_live(
+def make_live(
     tx: Transaction, publication: Publication, by: str, ending: Stage, reason: str = ""
 ) -> Publication:
     if live := publications.in_use(tx)[0]:
@@ -250,20 +179,10 @@ def _make_live(
     return publications.save(tx, publication, "enforce", by, state=Stage.LIVE)
 
 
-def _pending(tx: Transaction, name: str) -> Publication:
-    tx.lock(chain.CONTROL)
-    publication = publications.get(tx, name)
-    if publication.state is Stage.OUTDATED:
-        raise Misuse(f"The live revision has changed since {publication.id}. Publish it again.")
-    if publication.state is not Stage.PENDING:
-        raise Misuse(f"{publication.id} does not wait for review: it is {publication.state}.")
-    return publication
-
-
 def require_person(policy: Policy, name: str) -> None:
     if not policy.people.is_person(name):
         raise NotPermitted(f"{quote(name)} is not one of the people of the revision in force.")
 
 
-def _names(groups: Approvers) -> list[str]:
+def approver_names(groups: Approvers) -> list[str]:
     return list(dict.fromkeys(series(group) or "an admin" for group in groups))

@@ -11,15 +11,15 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from reachgate.admin import review
+from reachgate.admin.actor import Actor
+from reachgate.admin.deployment import Deployment, FolderDeployment
 from reachgate.api import Gateway
 from reachgate.audit.usage import budgets
-from reachgate.control import publishing
 from reachgate.demo import building
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.runtime.storage import project_store
 from reachgate.policy.approvals import ApprovalState
 from reachgate.project.project import Project
-from reachgate.store.engine.store import Store
 
 ADMIN = "alice"
 _SUPPORT_PROJECT = Path(__file__).with_name("support_project")
@@ -73,8 +73,8 @@ class _SimulatedDay:
         self._clock_offset = timedelta(hours=24)
         for name, owner in _OWNERS.items():
             self._edit(f"agents/{name}.yaml", "\n  name:", f"\n  owner: {owner}\n  name:")
-        with project_store(folder, self._now) as store:
-            _publish(store, folder, "The ticket team and the support desk")
+        with FolderDeployment(folder, clock=self._now) as deployment:
+            _publish(deployment, "The ticket team and the support desk")
         self._gateway = Gateway.open(folder, clock=self._now)
 
     def play(self) -> None:
@@ -182,15 +182,13 @@ class _SimulatedDay:
         path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
 
     def _publish(self, note: str, **options: bool) -> None:
-        _publish(self._gateway.pipeline.store, self._folder, note, **options)
-        self._gateway.reload()
+        _publish(Deployment.of(self._gateway.pipeline), note, **options)
 
 
 def _publish(
-    store: Store, folder: Path, note: str, *, shadow: bool = False, approved: bool = True
+    deployment: Deployment, note: str, *, shadow: bool = False, approved: bool = True
 ) -> None:
-    candidate = Project.load(folder)
-    publishing.vet(candidate)
-    new = store.write(lambda tx: publishing.publish(tx, candidate, "bob", note=note, shadow=shadow))
+    actor, candidate = Actor(deployment), Project.load(deployment.folder)
+    new = review.publish(actor, candidate, "bob", note=note, in_shadow=shadow).publication
     if approved and not shadow:
-        store.write(lambda tx: publishing.approve(tx, new.id, ADMIN))
+        review.approve(actor, new.id, ADMIN)

@@ -20,6 +20,8 @@ from reachgate.base.text import quote
 from reachgate.base.values import same
 from reachgate.gateway.run import Run
 from reachgate.integrations.tickets import as_text
+from reachgate.project.layout import STATE
+from reachgate.store.engine.setup import make_state_folder
 
 Event = Mapping[str, Any]
 Answer = dict[str, Any]
@@ -27,6 +29,13 @@ Answer = dict[str, Any]
 
 # No event follows a call that the user declines, so old ticket files are deleted later.
 _TICKET_SECONDS = 7 * 24 * 3600
+
+
+def make_hook_folder(project: Path) -> Path:
+    """Make the folder in which a project's hook keeps its state between events."""
+    make_state_folder(project / STATE)
+    (project / STATE / "hook").mkdir(exist_ok=True)
+    return project / STATE / "hook"
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ import httpx2
 import jwt
 
 from reachgate.adapters.threads import in_thread
+from reachgate.admin.models import KeyKind
 from reachgate.base.errors import MissingSecret
 from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.server import IssuerSpec
 from reachgate.policy.policy import Policy
 from reachgate.project.project import Project
 from reachgate.server.http.errors import Rejection, Unidentified
-from reachgate.store.tables.keys import KeyKind
 
 log = logging.getLogger("reachgate")
 

@@ -4,8 +4,8 @@ import itertools
 from datetime import datetime
 from typing import NamedTuple
 
+from reachgate.admin.models import Counts
 from reachgate.audit.activity import Slot
-from reachgate.store.browsing import Counts
 
 
 class Bar(NamedTuple):

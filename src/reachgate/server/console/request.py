@@ -3,9 +3,8 @@
 import hashlib
 import hmac
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from datetime import UTC, datetime, tzinfo
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -15,13 +14,15 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from reachgate.admin.actor import Actor
+from reachgate.admin.governance import Governance
+from reachgate.admin.keys import Sessions
+from reachgate.admin.models import Search
 from reachgate.base.enums import Verdict
+from reachgate.policy.policy import Agent
 from reachgate.server.console import filters
 from reachgate.server.console.i18n import Language, load_language, negotiate_language
-from reachgate.server.console.queries import ConsoleQueries
 from reachgate.server.http.state import AppState
-from reachgate.store.browsing import Search
-from reachgate.store.engine.transaction import Transaction
 
 ROOT = "/console"
 SESSION_COOKIE = "reachgate_session"
@@ -71,7 +72,7 @@ class AnonymousRequest:
         self.http, self.state, self.form = http, state, form
         self.query = http.query_params
         self.path: Mapping[str, str] = http.path_params
-        self.policy = state.pipeline.source.project.policy
+        self.project = state.pipeline.source.project
         chosen = http.cookies.get(LANGUAGE_COOKIE)
         accepted = http.headers.get("accept-language", "")
         self.language = load_language(negotiate_language(chosen, accepted))
@@ -86,8 +87,9 @@ class AnonymousRequest:
         path = self.http.scope["path"].removeprefix(ROOT).split("/")[1:]
         return url(*path, **kept | {"done": None} | changes)
 
-    def read(self) -> AbstractContextManager[Transaction]:
-        return self.state.pipeline.store.read()
+    @property
+    def sessions(self) -> Sessions:
+        return Sessions(self.state.deployment, self.project.policy)
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         page = _templates(self.language).get_template(f"{template}.html")
@@ -117,10 +119,15 @@ class AnonymousRequest:
 class SignedInRequest(AnonymousRequest):
     """A request from a person who is signed in."""
 
-    def __init__(self, anonymous: AnonymousRequest, access: ConsoleQueries, now: datetime) -> None:
+    def __init__(self, anonymous: AnonymousRequest, actor: Actor, now: datetime) -> None:
         super().__init__(anonymous.http, anonymous.state, anonymous.form)
-        self.access, self.gateway, self.policy = access, access.gateway, access.policy
-        self.viewer, self.now = access.identity.name, now
+        self.actor, self.governance = actor, Governance(actor)
+        self.project, self.policy = actor.project, actor.policy
+        self.viewer, self.now = actor.identity.name, now
+
+    @cached_property
+    def own_agents(self) -> dict[str, Agent]:
+        return {id: self.policy.agents[id] for id in self.actor.own_agents}
 
     @property
     def zone(self) -> tzinfo:
@@ -161,7 +168,7 @@ class SignedInRequest(AnonymousRequest):
         return self.language.relative_time(seconds)
 
     def _template_globals(self) -> dict[str, Any]:
-        return super()._template_globals() | {"viewer": self.viewer, "access": self.access}
+        return super()._template_globals() | {"viewer": self.viewer, "actor": self.actor}
 
 
 class Paginator:

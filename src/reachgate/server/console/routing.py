@@ -11,10 +11,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 
+from reachgate.admin.actor import Actor
 from reachgate.base.errors import NotPermitted
-from reachgate.server.auth import sessions
-from reachgate.server.auth.identity import Identity
-from reachgate.server.console.queries import ConsoleQueries
 from reachgate.server.console.request import (
     ROOT,
     SESSION_COOKIE,
@@ -62,7 +60,7 @@ class Pages:
                 shared.console_limiter = _PageLimiter()
             anonymous = AnonymousRequest(http, state, _form(await http.body()))
             async with shared.console_limiter:
-                anonymous.policy = (await state.pipeline.project()).policy
+                anonymous.project = await state.pipeline.project()
                 response = await run_in_threadpool(self._answer, anonymous, handler)
             response.headers.update(HEADERS)
             return response
@@ -134,18 +132,14 @@ def _referring_page(http: Request) -> str:
 
 
 def _signed_in(anonymous: AnonymousRequest) -> SignedInRequest | None:
-    if not (secret := anonymous.http.cookies.get(SESSION_COOKIE)):
+    secret = anonymous.http.cookies.get(SESSION_COOKIE)
+    if not (found := secret and anonymous.sessions.identify(secret)):
         return None
-    with anonymous.read() as tx:
-        key, now = sessions.holder(tx, anonymous.policy, "session", secret), tx.now
-    if key is None:
-        return None
+    identity, now = found
     if (about := about_request.get(None)) is not None:
-        about.update(kind=key.kind, name=key.name, key_id=key.id)
-    identity = Identity(key.kind, key.name, key_id=key.id)
-    return SignedInRequest(
-        anonymous, ConsoleQueries(anonymous.state.gateway, anonymous.policy, identity), now
-    )
+        about.update(kind=identity.kind, name=identity.name, key_id=identity.key_id)
+    actor = Actor(anonymous.state.deployment, identity, anonymous.project)
+    return SignedInRequest(anonymous, actor, now)
 
 
 def _is_same_origin(anonymous: AnonymousRequest) -> bool:

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
+from reachgate.admin.keys import SESSION_LIFE
 from reachgate.base.errors import NotFound
-from reachgate.server.auth import sessions
 from reachgate.server.console.i18n import negotiate_language
 from reachgate.server.console.request import (
     LANGUAGE_COOKIE,
@@ -15,7 +15,6 @@ from reachgate.server.console.request import (
     url,
 )
 from reachgate.server.console.routing import Pages, local_address
-from reachgate.store.tables import sessions as stored_sessions
 
 _YEAR = 365 * 86400
 _TYPES = {"console.css": "text/css", "icon.svg": "image/svg+xml"}
@@ -28,30 +27,21 @@ def ask(request: AnonymousRequest) -> Response:
     """Show the sign-in form. This does not use up a link, as chat apps open links to preview."""
     if not (link := request.query.get("link")):
         return request.render("sign_in", invited=None, problem=None)
-    with request.read() as tx:
-        key = sessions.holder(tx, request.policy, "link", link)
-    return (
-        request.render("sign_in", invited=key.name, problem=None)
-        if key
-        else _refuse(request, "link")
-    )
+    if (key := request.sessions.key_of_link(link)) is None:
+        return _refuse(request, "link")
+    return request.render("sign_in", invited=key.name, problem=None)
 
 
 @public.post("/sign-in")
 def sign_in(request: AnonymousRequest) -> Response:
-    link, store = request.form.get("link"), request.state.pipeline.store
-    with request.read() as tx:  # So that a wrong guess costs no write.
-        if link:
-            key = sessions.holder(tx, request.policy, "link", link)
-        else:
-            key = sessions.person_with(tx, request.policy, request.form.get("key", "").strip())
-    secret = key and store.write(
-        lambda tx: sessions.redeem(tx, request.policy, link) if link else sessions.begin(tx, key.id)
-    )
+    if link := request.form.get("link"):
+        secret = request.sessions.sign_in_by_link(link)
+    else:
+        secret = request.sessions.sign_in_by_key(request.form.get("key", "").strip())
     if not secret:
         return _refuse(request, "link" if link else "key")
     response = request.redirect(local_address(request.query.get("next", ROOT)))
-    request.set_cookie(response, SESSION_COOKIE, secret, int(sessions.SESSION_LIFE.total_seconds()))
+    request.set_cookie(response, SESSION_COOKIE, secret, int(SESSION_LIFE.total_seconds()))
     return response
 
 
@@ -61,8 +51,7 @@ def _refuse(request: AnonymousRequest, problem: str) -> Response:
 
 @private.post("/sign-out")
 def sign_out(request: SignedInRequest) -> Response:
-    secret = request.http.cookies[SESSION_COOKIE]
-    request.state.pipeline.store.write(lambda tx: stored_sessions.end(tx, "session", secret))
+    request.sessions.sign_out(request.http.cookies[SESSION_COOKIE])
     response = request.redirect(url("sign-in"))
     request.set_cookie(response, SESSION_COOKIE, "", 0)
     return response

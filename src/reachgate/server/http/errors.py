@@ -10,13 +10,13 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
+from reachgate.admin.models import WrongStore
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, well_formed
 from reachgate.gateway.outcome import Outcome
 from reachgate.project.problems import ProjectError
-from reachgate.store.engine.setup import WrongStore
 
 log = logging.getLogger("reachgate")
 

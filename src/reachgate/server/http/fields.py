@@ -1,11 +1,15 @@
-"""What the requests to the API are made of, and how they are read."""
+"""The field types and headers of API requests, and the route class that handles them."""
 
+import functools
+import inspect
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
+from urllib.parse import unquote_to_bytes
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+from starlette.types import Scope
 
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
@@ -16,6 +20,23 @@ Word = Annotated[str, Field(max_length=500, pattern=r"^[^\x00]*$")]
 Sentence = Annotated[str, Field(max_length=20_000)]
 Entries = Annotated[dict[str, Any], AfterValidator(plain)]
 By = Annotated[Word | None, Field(description="With a host's key: the person whom it acts for.")]
+_HEADER_FIELDS = {
+    b"x-agent-id": "agent",
+    b"x-reach-run": "run",
+    b"x-reach-resource": "operation",
+    b"x-reach-action": "action",
+    b"x-reach-prompted-by": "prompted_by",
+    b"idempotency-key": "idempotency_key",
+}
+
+
+def header_fields(scope: Scope) -> dict[str, str]:
+    """The values of the gateway's headers. Text is UTF-8, as it is or percent-encoded."""
+    return {
+        _HEADER_FIELDS[name]: unquote_to_bytes(value).decode(errors="replace")
+        for name, value in scope["headers"]
+        if name in _HEADER_FIELDS
+    }
 
 
 class Body(BaseModel):
@@ -25,7 +46,16 @@ class Body(BaseModel):
 
 
 class ApiRoute(APIRoute):
-    """Its body is JSON whatever it is labelled, and its query has no name that it does not know."""
+    """A route that reads any body as JSON, and rejects unknown query parameters.
+
+    A blocking function's list is serialised in its thread, as it can be large.
+    """
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        endpoint = inspect.unwrap(endpoint)  # Including a router builds its routes again.
+        if not inspect.iscoroutinefunction(endpoint):
+            endpoint = _serialising(endpoint, options.get("response_model_exclude_unset", False))
+        super().__init__(path, endpoint, **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -44,3 +74,22 @@ class ApiRoute(APIRoute):
             return await handle(Request(request.scope, request.receive))
 
         return read
+
+
+def _serialising(endpoint: Callable[..., Any], exclude_unset: bool) -> Callable[..., Any]:
+    """Make a function that returns a list serialise it, which FastAPI would do on the event loop.
+
+    Each item is serialised on its own, so that the thread gives up the GIL between them.
+    """
+    returned = inspect.signature(endpoint).return_annotation
+    if get_origin(returned) is not list:
+        return endpoint
+    adapter = functools.cache(lambda: TypeAdapter(get_args(returned)[0]))
+
+    @functools.wraps(endpoint)
+    def respond(**arguments: Any) -> Response:
+        dump = functools.partial(adapter().dump_json, by_alias=True, exclude_unset=exclude_unset)
+        items = [dump(item) for item in endpoint(**arguments)]
+        return Response(b"[%b]" % b",".join(items), media_type="application/json")
+
+    return respond

@@ -14,10 +14,10 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from reachgate.admin.actor import Identity
 from reachgate.base.text import clip
 from reachgate.gateway.observers import OTHER, is_tracing, tracer
 from reachgate.policy.declarations.server import ServerSettings
-from reachgate.server.auth.identity import Identity
 from reachgate.server.http import errors, load_shedding
 from reachgate.server.http.connections import HEAD_TOO_LARGE, MAX_HEAD_BYTES
 from reachgate.server.http.errors import Rejection, Unidentified

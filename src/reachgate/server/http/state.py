@@ -7,9 +7,11 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
+from reachgate.admin.actor import Actor, Identity
+from reachgate.admin.deployment import Deployment
+from reachgate.admin.health import ToolHealth
 from reachgate.api import Gateway
-from reachgate.server.auth.access import Access
-from reachgate.server.auth.identity import Identities, Identity
+from reachgate.server.auth.identity import Identities
 from reachgate.server.process.telemetry import Metrics
 
 
@@ -20,7 +22,9 @@ class AppState:
         self.gateway = gateway
         self.metrics = metrics
         self.pipeline = gateway.pipeline
-        self.identities = Identities(gateway.pipeline)
+        self.deployment = Deployment.of(self.pipeline)
+        self.identities = Identities(self.pipeline, self.deployment)
+        self.tool_health = ToolHealth(self.pipeline)
         self.stopping = asyncio.Event()
         """Set when a shutdown begins. A response that streams without end must end then."""
 
@@ -45,11 +49,10 @@ async def _served(connection: HTTPConnection) -> AppState:
     return app_state(connection.scope)
 
 
-async def _access(connection: HTTPConnection) -> Access:
-    served = app_state(connection.scope)
-    project = await served.pipeline.project()
-    return Access(served.gateway, project.policy, identity_in(connection.scope))
+async def _actor(connection: HTTPConnection) -> Actor:
+    state = app_state(connection.scope)
+    return Actor(state.deployment, identity_in(connection.scope), await state.pipeline.project())
 
 
 StateDep = Annotated[AppState, Depends(_served)]
-AccessDep = Annotated[Access, Depends(_access)]
+ActorDep = Annotated[Actor, Depends(_actor)]

@@ -2,12 +2,14 @@
 
 from fastapi import Response
 
+from reachgate.admin import queries
 from reachgate.audit import activity
+from reachgate.base.errors import NotFound
+from reachgate.base.text import quote
 from reachgate.policy.facts import Suspension
 from reachgate.server.console.chart import chart
 from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
-from reachgate.store import browsing
 
 pages = Pages()
 
@@ -15,39 +17,34 @@ pages = Pages()
 def _agent_suspensions(request: SignedInRequest) -> dict[str, Suspension]:
     return {
         suspension.target: suspension
-        for suspension in request.access.suspensions()
+        for suspension in request.governance.suspensions()
         if suspension.scope == "agent"
     }
 
 
 @pages.get("/agents")
 def listing(request: SignedInRequest) -> Response:
-    access, wanted = request.access, request.search.text.lower()
+    wanted = request.search.text.lower()
     found = [
         agent
-        for agent in access.agents.values()
+        for agent in request.own_agents.values()
         if wanted in f"{agent.id} {agent.spec.name or ''} {agent.spec.owner or ''}".lower()
     ]
-    since = activity.start_of("day", request.now, request.zone)
-    with request.read() as tx:
-        counts = browsing.count_by_agent(tx, access.visibility, since)
-        fullest = {use.agent: use for use in reversed(access.budgets(tx))}
     return request.render(
         "agents",
         paginator=request.paginate(found),
-        counts=counts,
-        fullest=fullest,
+        counts=queries.count_by_agent(request.actor, "day"),
+        fullest={use.agent: use for use in reversed(queries.budgets(request.actor))},
         suspensions=_agent_suspensions(request),
     )
 
 
 @pages.get("/agents/{id}")
 def agent(request: SignedInRequest) -> Response:
-    access = request.access
-    found = access.agent(request.path["id"])
-    with request.read() as tx:
-        slots = activity.activity(tx, None, "day", request.zone, found.id)
-        budgets = [use for use in access.budgets(tx) if use.agent == found.id]
+    if (found := request.own_agents.get(request.path["id"])) is None:
+        raise NotFound(f"There is no agent {quote(request.path['id'])}.")
+    slots = queries.count_over_time(request.actor, "day", found.id)
+    budgets = [use for use in queries.budgets(request.actor) if use.agent == found.id]
     return request.render(
         "agent",
         agent=found,
@@ -55,7 +52,7 @@ def agent(request: SignedInRequest) -> Response:
         counts=activity.summed(slots),
         rules=request.paginate([*found.rules, *found.limits], 50),
         budgets=request.paginate(budgets, 10, "budgets"),
-        grants=[grant for grant in access.grants() if grant.agent_id == found.id],
+        grants=[grant for grant in request.governance.grants() if grant.agent_id == found.id],
         suspension=_agent_suspensions(request).get(found.id),
     )
 
@@ -63,24 +60,23 @@ def agent(request: SignedInRequest) -> Response:
 @pages.post("/agents/{id}/suspend")
 def suspend(request: SignedInRequest) -> Response:
     id = request.path["id"]
-    by = request.access.stopper("agent", id, None)
-    request.gateway.suspend("agent", id, by=by, reason=request.form.get("reason", ""))
+    request.governance.suspend("agent", id, reason=request.form.get("reason", ""))
     return request.redirect(url("agents", id, done="suspended"))
 
 
 @pages.post("/agents/{id}/resume")
 def resume(request: SignedInRequest) -> Response:
     id = request.path["id"]
-    request.gateway.lift("agent", id, by=request.access.stopper("agent", id, None))
+    request.governance.lift("agent", id)
     return request.redirect(url("agents", id, done="resumed"))
 
 
 @pages.get("/grants")
 def grants(request: SignedInRequest) -> Response:
-    return request.render("grants", paginator=request.paginate(request.access.grants()))
+    return request.render("grants", paginator=request.paginate(request.governance.grants()))
 
 
 @pages.post("/grants/{id}/revoke")
 def revoke(request: SignedInRequest) -> Response:
-    request.gateway.revoke(request.access.grant(request.path["id"]).id, by=request.viewer)
+    request.governance.revoke(request.path["id"])
     return request.redirect(url("grants", done="revoked"))

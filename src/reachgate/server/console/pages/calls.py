@@ -4,14 +4,12 @@ from typing import Any
 
 from fastapi import Response
 
-from reachgate.audit.revisions import past_projects
-from reachgate.base.errors import Misuse, NotFound
-from reachgate.control.admitted import LOOK_BACK, also_admitted, wants_grant
-from reachgate.control.explaining import behind
+from reachgate.admin import explain, queries
+from reachgate.admin.models import RecordedCall
+from reachgate.admin.proposals import LOOK_BACK, also_allowed, wants_grant
+from reachgate.base.errors import Misuse
 from reachgate.server.console.request import PAGE_SIZE, SignedInRequest, url
 from reachgate.server.console.routing import Pages
-from reachgate.store.calls import RecordedCall
-from reachgate.store.engine.transaction import Transaction
 
 DURATIONS = (900, 3600, 4 * 3600, 86400, 7 * 86400)
 USES = ("1", "10", "100", "unlimited")
@@ -19,14 +17,11 @@ USES = ("1", "10", "100", "unlimited")
 pages = Pages()
 
 
-def explained(request: SignedInRequest, tx: Transaction, call: RecordedCall) -> dict[str, Any]:
+def explained(request: SignedInRequest, call: RecordedCall) -> dict[str, Any]:
     """Return a call with its rules, as they were in the revision that decided it."""
-    revision, project = call.decided.revision, request.state.pipeline.source.project
-    then = (project if project.revision == revision else past_projects(tx)(revision)).policy
-    agents = call.agent_id, *call.decided.askers
     return {
         "call": call,
-        "rules": behind(then, agents, call.operation, call.decided.rules),
+        "rules": explain.rules_of_call(request.actor, call),
         "grants": call.decided.grants,
         "wants_grant": wants_grant(call),
     }
@@ -34,40 +29,32 @@ def explained(request: SignedInRequest, tx: Transaction, call: RecordedCall) -> 
 
 @pages.get("/calls")
 def listing(request: SignedInRequest) -> Response:
-    with request.read() as tx:
-        page = request.access.find_calls(
-            tx, request.search, PAGE_SIZE, request.query.get("before", "")
-        )
+    before = request.query.get("before", "")
+    page = queries.find_calls(request.actor, request.search, PAGE_SIZE, before)
     return request.render("calls", page=page, wants_grant=wants_grant)
 
 
 @pages.get("/calls/{id}")
 def call(request: SignedInRequest) -> Response:
-    with request.read() as tx:
-        found = request.access.call(tx, request.path["id"])
-        decision, run = explained(request, tx, found), request.access.root_run(tx, found.trace_id)
+    found = queries.call(request.actor, request.path["id"])
+    decision, run = explained(request, found), queries.find_root_run(request.actor, found.trace_id)
     return request.render("call", call=found, decision=decision, run=run)
 
 
 @pages.get("/calls/{id}/grant")
 def propose(request: SignedInRequest) -> Response:
-    id, free, access = request.path["id"], request.query.getlist("free"), request.access
-    with request.read() as tx:
-        refused = access.call(tx, id)
+    id, free = request.path["id"], request.query.getlist("free")
+    denied = queries.call(request.actor, id)
     try:
-        proposal = access.proposal(id, free)
-    except NotFound:
-        raise
+        proposal = request.governance.propose_grant(id, free=free)
     except Misuse as obstacle:
-        return request.render("grant", call=refused, proposal=None, obstacle=str(obstacle))
-    with request.read() as tx:
-        admitted = also_admitted(tx, request.policy, proposal, id)
+        return request.render("grant", call=denied, proposal=None, obstacle=str(obstacle))
     return request.render(
         "grant",
-        call=refused,
+        call=denied,
         proposal=proposal,
         free=free,
-        admitted=admitted,
+        admitted=also_allowed(request.actor, proposal, id),
         days=LOOK_BACK.days,
         owner=request.policy.registry.operations[proposal.operation].owner,
         durations=DURATIONS,
@@ -79,14 +66,11 @@ def propose(request: SignedInRequest) -> Response:
 def grant(request: SignedInRequest) -> Response:
     """Give a grant. Its rule is computed again here, so a changed form cannot widen it."""
     form = request.form
-    proposal = request.access.proposal(request.path["id"], form.getlist("free"))
+    proposal = request.governance.propose_grant(request.path["id"], free=form.getlist("free"))
     if (uses := form.get("uses", "")) not in USES:
         raise Misuse(request.language.gettext("Choose how many times the grant can be used."))
     terms: dict[str, Any] = vars(proposal) | {"uses": int(uses) if uses.isdigit() else None}
-    request.gateway.grant(
-        **terms,
-        duration=form.get("duration", ""),
-        reason=form.get("reason", ""),
-        by=request.viewer,
+    request.governance.grant(
+        **terms, duration=form.get("duration", ""), reason=form.get("reason", "")
     )
     return request.redirect(url("grants", done="granted"))

@@ -4,7 +4,6 @@ import itertools
 
 from fastapi import Response
 
-from reachgate.server.console import health
 from reachgate.server.console.request import SignedInRequest
 from reachgate.server.console.routing import Pages
 
@@ -15,10 +14,11 @@ pages = Pages()
 
 @pages.get("/registry")
 def registry(request: SignedInRequest) -> Response:
-    wanted, check_results = request.search.text.lower(), health.check_results(request)
+    wanted, operations = request.search.text.lower(), request.policy.registry.operations
+    check_results = request.state.tool_health.results(request.actor)
     found = [
         operation
-        for operation in request.access.operations.values()
+        for operation in map(operations.__getitem__, request.actor.own_operations)
         if wanted in f"{operation.name} {operation.owner} {operation.spec.description}".lower()
     ]
     paginator = request.paginate(found, OPERATIONS_SHOWN)
@@ -26,12 +26,12 @@ def registry(request: SignedInRequest) -> Response:
     return request.render(
         "registry",
         paginator=paginator,
-        tools=[list(operations) for _, operations in by_tool],
+        tools=[list(group) for _, group in by_tool],
         health={s.subject: s for s in check_results or () if s.kind == "tool"},
         drifted={s.subject for s in check_results or () if s.kind == "schema"},
         stopped={
             suspension.target
-            for suspension in request.access.suspensions()
+            for suspension in request.governance.suspensions()
             if suspension.scope == "operation"
         },
     )

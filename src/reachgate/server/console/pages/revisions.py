@@ -4,14 +4,11 @@ from collections.abc import Callable
 
 from fastapi import Response
 
+from reachgate.admin import review
+from reachgate.admin.models import Stage
 from reachgate.base.errors import Misuse
-from reachgate.control import publishing, shadow
 from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
-from reachgate.store import chain
-from reachgate.store.engine.transaction import Transaction
-from reachgate.store.tables import publications
-from reachgate.store.tables.publications import Publication, Stage
 
 LISTED = 10
 """Revisions on a page. Each is compiled and compared with the one before it, which is slow."""
@@ -22,12 +19,10 @@ pages = Pages()
 @pages.get("/revisions")
 def listing(request: SignedInRequest) -> Response:
     number = request.query_int("page")
-    with request.read() as tx:
-        found = publications.newest(tx, LISTED + 1, skip=number * LISTED)
-        reviews = [request.access.review(tx, one.id) for one in found[:LISTED]]
+    found = review.listed(request.actor, LISTED + 1, skip=number * LISTED)
     return request.render(
         "revisions",
-        reviews=reviews,
+        reviews=[review.get(request.actor, one.publication.id) for one in found[:LISTED]],
         number=number,
         has_more=len(found) > LISTED,
         follows_files=not request.state.pipeline.source.published,
@@ -36,84 +31,54 @@ def listing(request: SignedInRequest) -> Response:
 
 @pages.get("/revisions/{id}")
 def revision(request: SignedInRequest) -> Response:
-    with request.read() as tx:
-        review = request.access.review(tx, request.path["id"])
-        publication = review.publication
-        report = shadow.report(tx, publication.id)
-        waiting = publishing.waiting_for(publishing.judge(tx, publication), publication)
-        base = publications.previous(tx, publication)
-    seen = [t for t in report.differences if request.access.sees(t.agent_id, t.operation)]
+    found = review.get(request.actor, request.path["id"])
+    report = review.shadow_report(request.actor, found.publication.id)
     return request.render(
         "revision",
-        review=review,
-        publication=publication,
-        differences=request.paginate(review.shown, 100),
-        report=report if report.calls or publication.state is Stage.SHADOW else None,
-        tallies=request.paginate(seen, name="tallies"),
-        disruptive=not report.calls or report.blocked_share > shadow.MAX_BLOCKED_SHARE,
-        waiting=waiting,
-        base=base,
+        review=found,
+        publication=found.publication,
+        differences=request.paginate(found.shown, 100),
+        report=report if report.calls or found.publication.state is Stage.SHADOW else None,
+        tallies=request.paginate(report.differences, name="tallies"),
+        disruptive=report.objection is not None,
+        waiting=found.waiting_for,
+        base=found.previous,
     )
 
 
 def _act(
-    request: SignedInRequest,
-    stage: Stage,
-    done: str,
-    action: Callable[[Transaction, str], Publication],
+    request: SignedInRequest, done: str, action: Callable[..., review.Status], **options: object
 ) -> Response:
-    """Run `action` only if the publication is still at `stage`, so a second click does nothing."""
-    id = request.path["id"]
-
-    def act(tx: Transaction, by: str) -> Publication:
-        tx.lock(chain.CONTROL)
-        if publications.get(tx, id).state is not stage:
-            raise Misuse(
-                request.language.gettext("This revision has moved on since the page was loaded.")
-            )
-        return action(tx, by)
-
-    result = request.access.decide_on(id, act)
-    needs_review = stage is Stage.LIVE and result.state is Stage.PENDING
+    """Run an action of `admin.review` on this page's publication, and show the result."""
+    try:
+        result = action(request.actor, request.path["id"], **options).publication
+    except review.Superseded:
+        message = request.language.gettext("This revision has moved on since the page was loaded.")
+        raise Misuse(message) from None
+    needs_review = action is review.rollback and result.state is Stage.PENDING
     return request.redirect(url("revisions", result.id, done="submitted" if needs_review else done))
 
 
 @pages.post("/revisions/{id}/approve")
 def approve(request: SignedInRequest) -> Response:
-    id, said = request.path["id"], _reason(request)
-    return _act(
-        request, Stage.PENDING, "reviewed", lambda tx, by: publishing.approve(tx, id, by, said)
-    )
+    return _act(request, "reviewed", review.approve, reason=request.form.get("reason", ""))
 
 
 @pages.post("/revisions/{id}/reject")
 def reject(request: SignedInRequest) -> Response:
-    id, said = request.path["id"], _reason(request)
-    return _act(
-        request, Stage.PENDING, "rejected", lambda tx, by: publishing.reject(tx, id, by, said)
-    )
+    return _act(request, "rejected", review.reject, reason=request.form.get("reason", ""))
 
 
 @pages.post("/revisions/{id}/promote")
 def promote(request: SignedInRequest) -> Response:
-    force = "force" in request.form
-    return _act(
-        request, Stage.SHADOW, "promoted", lambda tx, by: shadow.promote(tx, by, force=force)
-    )
+    return _act(request, "promoted", review.promote, force="force" in request.form)
 
 
 @pages.post("/revisions/{id}/stop")
 def stop(request: SignedInRequest) -> Response:
-    return _act(request, Stage.SHADOW, "stopped", shadow.stop)
+    return _act(request, "stopped", review.stop_shadow)
 
 
 @pages.post("/revisions/{id}/rollback")
 def rollback(request: SignedInRequest) -> Response:
-    said = _reason(request)
-    return _act(
-        request, Stage.LIVE, "rolled_back", lambda tx, by: publishing.rollback(tx, by, said)
-    )
-
-
-def _reason(request: SignedInRequest) -> str:
-    return request.state.pipeline.secrets.mask.text(request.form.get("reason", ""))
+    return _act(request, "rolled_back", review.rollback, reason=request.form.get("reason", ""))

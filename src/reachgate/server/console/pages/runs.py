@@ -2,28 +2,24 @@
 
 from fastapi import Response
 
-from reachgate.audit import timeline
+from reachgate.admin import queries
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
 from reachgate.server.console.pages.calls import explained
 from reachgate.server.console.request import PAGE_SIZE, SignedInRequest, url
 from reachgate.server.console.routing import Pages
-from reachgate.store import browsing, calls
 
 STEPS_SHOWN = 50
-_RECORDS_BACK = STEPS_SHOWN - 10
-"""A record is at most one step, so a page that starts this far back has the wanted step."""
 
 pages = Pages()
 
 
 @pages.get("/runs")
 def listing(request: SignedInRequest) -> Response:
-    with request.read() as tx:
-        page = request.access.find_runs(
-            tx, request.search, PAGE_SIZE, request.query.get("before", "")
-        )
-        counts = browsing.count_by_run(tx, [run.id for run in page.items])
+    page = queries.find_runs(
+        request.actor, request.search, PAGE_SIZE, request.query.get("before", "")
+    )
+    counts = queries.count_by_run(request.actor, page.items)
     return request.render("runs", page=page, counts=counts)
 
 
@@ -34,34 +30,27 @@ def replay(request: SignedInRequest) -> Response:
     The page starts after the position `after` and opens `step`, or it opens the step before
     `before`. With a call's id in place of the run's, it opens that call.
     """
-    name, after, wanted = request.path["id"], request.query_int("after"), request.query_int("step")
-    with request.read() as tx:
-        if (root := request.access.root_run(tx, name)) is None:
-            raise NotFound(f"There is no run {quote(name)}.")
-        if before := request.query_int("before"):
-            after = browsing.position_before(tx, root.id, before, _RECORDS_BACK)
-        elif name.startswith("req_"):
-            wanted = calls.get(tx, name).position
-            after = browsing.position_before(tx, root.id, wanted, _RECORDS_BACK)
-        steps = list(timeline.steps(tx, root, after=after, limit=STEPS_SHOWN + 1))
-        if not steps:
-            raise NotFound(f"The run {root.id} has no such step.")
-        steps, beyond = steps[:STEPS_SHOWN], steps[STEPS_SHOWN:]
-        last = before - 1 if before else wanted
-        index = max(0, sum(step.position <= last for step in steps) - 1)
-        step = steps[index]
-        is_seen = request.access.sees_step(step)
-        is_call = is_seen and step.call is not None
-        decision = explained(request, tx, calls.get(tx, str(step.request_id))) if is_call else None
-        counts = browsing.count_by_run(tx, [root.id])[root.id]
+    actor, name, before = request.actor, request.path["id"], request.query_int("before")
+    if (root := queries.find_root_run(actor, name)) is None:
+        raise NotFound(f"There is no run {quote(name)}.")
+    at_call = queries.position_of(actor, root, name) if name.startswith("req_") else 0
+    steps, after, following = queries.replay_page(
+        actor, root, STEPS_SHOWN, after=request.query_int("after"), around=before or at_call
+    )
+    last = before - 1 if before else at_call or request.query_int("step")
+    index = max(0, sum(step.position <= last for step in steps) - 1)
+    step = steps[index]
+    is_seen = queries.sees_step(actor, step)
+    is_call = is_seen and step.call is not None
+    decision = explained(request, queries.call(actor, str(step.request_id))) if is_call else None
 
     links = [url("runs", root.id, after=after or None, step=one.position) for one in steps]
     earlier = url("runs", root.id, before=steps[0].position) if after else None
-    later = url("runs", root.id, after=beyond[0].position - 1) if beyond else None
+    later = url("runs", root.id, after=following.position - 1) if following else None
     return request.render(
         "replay",
         run=root,
-        counts=counts,
+        counts=queries.count_by_run(actor, [root])[root.id],
         steps=list(zip(steps, links, strict=True)),
         lanes=list(dict.fromkeys(one.agent_id for one in steps)),
         step=step,

@@ -1,20 +1,22 @@
-"""The trace, usage, and recent refusals."""
+"""Routes for the trace, usage, recently denied calls, and explanations."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+from pydantic_core import to_json
 
+from reachgate.admin import explain, queries
+from reachgate.admin.actor import Actor
+from reachgate.admin.models import Selection
+from reachgate.admin.queries import Refusals
 from reachgate.audit.usage import GROUPS, Usage
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse
-from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
-from reachgate.policy.policy import Policy
-from reachgate.server.auth.access import Refusals
-from reachgate.server.http.fields import ApiRoute
-from reachgate.server.http.state import AccessDep
-from reachgate.store.calls import Selection
+from reachgate.server.http.fields import ApiRoute, Body, Entries, Word
+from reachgate.server.http.state import ActorDep
 
 router = APIRouter(prefix="/api/v1", tags=["Audit"], route_class=ApiRoute)
 When = Annotated[str | None, Query(description="An ISO 8601 time, or how long ago, such as 2h.")]
@@ -28,54 +30,80 @@ class TracePage:
     """The `cursor` of the next page. Only null means the end: a page can be short."""
 
 
-@router.get("/trace")
+class ExplainBody(Body):
+    agent: Word
+    operation: Word
+    arguments: Entries | None = None
+    request: str | None = Field(None, description="What the user asked for.")
+    context: Entries | None = None
+    seen: list[Word] = Field([], description="The labels that the run has.")
+    at: Word | None = Field(None, description="Decide as at this time.")
+
+
+@router.get("/trace", response_model=TracePage)
 def trace(
-    asker: AccessDep,
+    actor: ActorDep,
     agent: str | None = None,
     run: Annotated[str | None, Query(description="A run, with its child runs.")] = None,
     request: Annotated[str | None, Query(description="A call, with those it led to.")] = None,
     operation: Annotated[str | None, Query(max_length=500, description="Or a pattern.")] = None,
     disposition: Verdict | None = None,
+    observed: Annotated[bool, Query(description="Only what observe_until allowed.")] = False,
     since: When = None,
     until: When = None,
     order: Literal["oldest", "newest"] = "oldest",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: Annotated[int | None, Query(ge=0, le=2**53)] = None,
-) -> TracePage:
+) -> Response:
     """Recorded calls, a page at a time."""
-    times = _moment(asker.policy, since), _moment(asker.policy, until, is_end=True)
-    selection = Selection(agent, run, request, operation, disposition, *times)
-    found, following = asker.calls(selection, limit, past=cursor, newest=order == "newest")
-    return TracePage([call.fields() for call in found], following)
+    times = _time_range(actor, since, until)
+    selection = Selection(agent, run, request, operation, disposition, *times, observed)
+    found, following = queries.trace_page(
+        actor, selection, limit, past=cursor, newest=order == "newest"
+    )
+    # A page can be large, so it is serialised in this thread, one call at a time.
+    calls = b",".join([to_json(call.fields()) for call in found])
+    page = b'{"calls":[%b],"next":%b}' % (calls, to_json(following))
+    return Response(page, media_type="application/json")
 
 
 @router.get("/usage")
 def usage(
-    asker: AccessDep,
+    actor: ActorDep,
     agent: str | None = None,
     since: When = None,
     until: When = None,
     by: Annotated[list[Literal["agent", "operation", "owner"]] | None, Query()] = None,
 ) -> Usage:
     """Calls, time, bytes and cost, by default in this month; and how far each budget has gone."""
-    times = _moment(asker.policy, since), _moment(asker.policy, until, is_end=True)
-    return asker.usage(*times, by or GROUPS, agent)
+    return queries.usage(actor, *_time_range(actor, since, until), by or GROUPS, agent)
 
 
 @router.get("/refusals")
-def refusals(asker: AccessDep) -> list[Refusals]:
+def refusals(actor: ActorDep) -> list[Refusals]:
     """The last hour's refused calls by agent, the most refused first."""
-    return asker.refusals(datetime.now(UTC) - timedelta(hours=1))
+    return queries.refusals(actor)
 
 
-def _moment(policy: Policy, text: str | None, *, is_end: bool = False) -> datetime | None:
-    """A time with no zone is in the project's. As an end, a bare date lasts all that day."""
-    if text is None:
-        return None
+@router.post("/explain")
+def explain_call(body: ExplainBody, actor: ActorDep) -> dict[str, Any]:
+    """Decide a call as the first of a new run, rule by rule. Nothing runs or is recorded."""
+    return explain.try_call(
+        actor,
+        body.agent,
+        body.operation,
+        body.arguments,
+        request=body.request,
+        context=body.context,
+        labels=frozenset(body.seen),
+        at=body.at,
+    ).fields()
+
+
+def _time_range(
+    actor: Actor, since: str | None, until: str | None
+) -> tuple[datetime | None, datetime | None]:
     try:
-        return (parse_deadline if is_end else parse_timestamp)(text, policy.zone)
-    except ValueError as error:
-        try:
-            return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
-        except ValueError:
-            raise Misuse(f"{error} Or say how long ago, like 2h. In a URL, + is %2B.") from None
+        return queries.time_range(since, until, actor.policy.zone)
+    except Misuse as error:
+        raise Misuse(f"{error} In a URL, + is %2B.") from None

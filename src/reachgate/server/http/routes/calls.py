@@ -7,17 +7,17 @@ import pydantic_core
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from reachgate.admin import callers
+from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
 from reachgate.base.values import MAX_BYTES
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.transport import Caller, CallRequest, Report
+from reachgate.gateway.transport import CallRequest, Report
 from reachgate.policy.offers import Offer
-from reachgate.server.auth.callers import caller_as_stated, caller_in, require_own_ticket, stated
 from reachgate.server.http.errors import ErrorBody, retry_header
-from reachgate.server.http.fields import ApiRoute, Body, Entries
-from reachgate.server.http.state import AccessDep, StateDep, app_state, identity_in
-from reachgate.store import calls
+from reachgate.server.http.fields import ApiRoute, Body, Entries, header_fields
+from reachgate.server.http.state import ActorDep, StateDep, app_state, identity_in
 
 router = APIRouter(prefix="/api/v1", tags=["Calls"], route_class=ApiRoute)
 
@@ -123,44 +123,42 @@ async def admit(request: Request) -> Response:
 
 @router.post("/complete/{request_id}", response_model=Outcome, openapi_extra=_ACTING)
 async def complete(
-    request_id: str, ending: CompletionBody, request: Request, here: StateDep, asker: AccessDep
+    request_id: str, ending: CompletionBody, request: Request, state: StateDep, actor: ActorDep
 ) -> Response:
     """Record how an admitted call ended. Only a host's word feeds `from` and `after`."""
-    pipeline, said = here.pipeline, stated(request.scope)
-    if asker.is_host and "run" not in said:
-        call = await pipeline.store.aread(lambda tx: calls.get(tx, request_id))
-        caller = Caller(said.get("agent", call.agent_id))
-    else:
-        caller = await caller_as_stated(pipeline, asker.identity, said)
-        if caller.run_id is None:
-            await pipeline.store.aread(lambda tx: require_own_ticket(tx, request_id))
-    report = Report(ending.result, ending.error, ending.unknown, asker.is_host, ending.arguments)
-    return _json(await pipeline.complete(caller, request_id, report))
+    headers = header_fields(request.scope)
+    caller = await callers.caller_of_ticket(
+        actor, request_id, headers.get("run"), headers.get("agent")
+    )
+    report = Report(ending.result, ending.error, ending.unknown, actor.is_host, ending.arguments)
+    return _json(await state.pipeline.complete(caller, request_id, report))
 
 
 @router.get("/tools", openapi_extra=_ACTING)
-async def tools(request: Request, here: StateDep, asker: AccessDep) -> list[Offer]:
+async def tools(request: Request, state: StateDep, actor: ActorDep) -> list[Offer]:
     """The operations that this key's agent could be allowed, and on what terms."""
-    caller = await caller_as_stated(here.pipeline, asker.identity, stated(request.scope))
-    return await here.pipeline.offers(caller)
+    headers = header_fields(request.scope)
+    caller = await callers.checked_caller(actor, headers.get("run"), headers.get("agent"))
+    return await state.pipeline.offers(caller)
 
 
 async def _intent(request: Request) -> CallRequest:
     scope = request.scope
-    said = stated(scope)
-    caller = await caller_in(app_state(scope).pipeline, identity_in(scope), said.get("run"))
-    operation = request.path_params.get("operation") or said.get("operation")
-    if operation is None or said.get("operation", operation) != operation:
+    headers = header_fields(scope)
+    actor = Actor(app_state(scope).deployment, identity_in(scope))
+    caller = await callers.caller_in(actor, headers.get("run"))
+    operation = request.path_params.get("operation") or headers.get("operation")
+    if operation is None or headers.get("operation", operation) != operation:
         raise Misuse("Name one operation: in the path, or in X-Reach-Resource.")
-    is_honest = said.get("agent", caller.agent_id) == caller.agent_id
+    is_honest = headers.get("agent", caller.agent_id) == caller.agent_id
     return CallRequest(
         caller,
         operation,
         (await request.body()).decode("utf-8-sig", "surrogateescape"),
-        said.get("action"),
-        said.get("idempotency_key") if is_honest else None,
-        said.get("prompted_by"),
-        claimed_agent=None if is_honest else said["agent"],
+        headers.get("action"),
+        headers.get("idempotency_key") if is_honest else None,
+        headers.get("prompted_by"),
+        claimed_agent=None if is_honest else headers["agent"],
     )
 
 

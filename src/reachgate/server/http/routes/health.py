@@ -7,10 +7,11 @@ import prometheus_client
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
+from reachgate.admin import maintenance
+from reachgate.admin.models import KeyKind
 from reachgate.gateway.runtime.provider import NONE_LIVE
 from reachgate.server.http.errors import Rejection
-from reachgate.server.http.state import AccessDep, StateDep
-from reachgate.store.tables.keys import KeyKind
+from reachgate.server.http.state import ActorDep, StateDep
 
 router = APIRouter(tags=["Operations"])
 PUBLIC = ("/healthz", "/readyz")
@@ -29,27 +30,27 @@ async def health() -> Health:
 
 
 @router.get("/readyz")
-async def readiness(request: Request, here: StateDep) -> Health:
+async def readiness(request: Request, state: StateDep) -> Health:
     """A policy is in force, calls can be recorded, and no shutdown has begun. Otherwise 503."""
-    if here.stopping.is_set():
+    if state.stopping.is_set():
         raise Rejection(503, "The server is shutting down.")
     # Anyone can ask, so all who do share one trial of the store.
     since, trial = getattr(request.app.state, "trial", (0.0, None))
     if trial is None or (trial.done() and time.monotonic() - since > _TRIED_EVERY_SECONDS):
-        trial = asyncio.wrap_future(here.pipeline.store.submit(lambda tx: tx.now))
+        trial = asyncio.wrap_future(maintenance.probe_store(state.deployment))
         request.app.state.trial = time.monotonic(), trial
     await asyncio.wait([trial], timeout=_PATIENCE_SECONDS)
     if not trial.done() or trial.exception():
         raise Rejection(503, "The store is unavailable.")
-    if here.pipeline.source.has_nothing_live:
+    if state.pipeline.source.has_nothing_live:
         raise Rejection(503, NONE_LIVE)
     return Health(status="ready")
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(here: StateDep, asker: AccessDep) -> Response:
+def metrics(state: StateDep, actor: ActorDep) -> Response:
     """This server's metrics, for Prometheus. For a metrics key, a host or an admin."""
-    if asker.identity.kind is not KeyKind.METRICS:
-        asker.require_admin()
-    text = prometheus_client.generate_latest(here.metrics.shown)
+    if actor.identity.kind is not KeyKind.METRICS:
+        actor.require_admin()
+    text = prometheus_client.generate_latest(state.metrics.shown)
     return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)

@@ -24,8 +24,8 @@ from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
+from reachgate.admin.callers import caller_for
 from reachgate.base.text import quote
-from reachgate.server.auth.identity import caller_for
 from reachgate.server.http.errors import Rejection
 from reachgate.server.http.state import AppState, StateDep, app_state, identity_in
 from reachgate.server.mcp.local import LocalBackend, Versions
@@ -200,12 +200,12 @@ def _until_stopping(served: AppState, receive: Receive) -> Receive:
 
 @router.get(METADATA, include_in_schema=False)
 @router.get(f"{METADATA}/mcp", include_in_schema=False)
-async def protected_resource(here: StateDep, request: Request) -> Mapping[str, Any]:
+async def protected_resource(state: StateDep, request: Request) -> Mapping[str, Any]:
     """Describe this server as a protected resource (RFC 9728)."""
-    settings = (await here.pipeline.project()).policy.settings.server
+    settings = (await state.pipeline.project()).policy.settings.server
     issuers = list(dict.fromkeys(spec.issuer for spec in settings.jwt if spec.kind == "agent"))
     return {
-        "resource": here.url(request.scope) + request.scope["path"].removeprefix(METADATA),
+        "resource": state.url(request.scope) + request.scope["path"].removeprefix(METADATA),
         "resource_name": "Agent-Reach",
         "bearer_methods_supported": ["header"],
         **({"authorization_servers": issuers} if issuers else {}),

@@ -8,18 +8,15 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Query, Request
 from pydantic import Field, model_validator
 
+from reachgate.admin import callers
+from reachgate.admin.actor import Identity
+from reachgate.admin.governance import Governance
+from reachgate.admin.models import KeyKind, StoredRun
 from reachgate.base.errors import Misuse
-from reachgate.gateway.events import require_open
-from reachgate.gateway.keys import issue
-from reachgate.gateway.runs import enter, new_caller
+from reachgate.gateway.runs import new_caller
 from reachgate.policy.declarations.base import Duration
-from reachgate.server.auth.callers import caller_as_stated, stated
-from reachgate.server.auth.identity import Identity
-from reachgate.server.http.fields import ApiRoute, Body, By, Entries, Word
-from reachgate.server.http.state import AccessDep, StateDep
-from reachgate.store.engine.transaction import Transaction
-from reachgate.store.tables.keys import KeyKind
-from reachgate.store.tables.runs import StoredRun
+from reachgate.server.http.fields import ApiRoute, Body, By, Entries, Word, header_fields
+from reachgate.server.http.state import ActorDep, StateDep
 
 router = APIRouter(prefix="/api/v1", tags=["Runs"], route_class=ApiRoute)
 CURRENT = "current"
@@ -70,76 +67,70 @@ class Added:
     """A model's turn has one, for X-Reach-Prompted-By."""
 
 
+@dataclass
+class Closed:
+    closed: list[str]
+    """The ids of the runs."""
+
+
 @router.get("/whoami")
-async def who_am_i(asker: AccessDep) -> Identity:
+async def who_am_i(actor: ActorDep) -> Identity:
     """Whom this key stands for."""
-    return asker.identity
+    return actor.identity
 
 
 @router.post("/runs")
-async def open_run(opening: Opening, here: StateDep, asker: AccessDep) -> Opened:
+def open_run(opening: Opening, actor: ActorDep) -> Opened:
     """Open a run, or get another key for one. For a host."""
-    asker.require(KeyKind.HOST)
+    actor.require(KeyKind.HOST)
     if opening.standing and opening.run_id:
         raise Misuse("A standing run's id cannot be chosen.")
     caller = new_caller(opening.agent, opening.request, opening.context, standing=opening.standing)
     caller = dataclasses.replace(caller, run_id=opening.run_id or caller.run_id)
-    life = opening.expires_in or asker.policy.settings.server.run_key_life
-
-    def open_(tx: Transaction) -> Opened:
-        run = enter(tx, caller, here.pipeline.secrets.credential_mask)
-        given = (
-            (list(caller.request), list(run.true.request[:1])),
-            (caller.context, run.true.context),
-        )
-        if opening.run_id and any(sent and sent != kept for sent, kept in given):
-            raise Misuse(f"The run {run.id} keeps the request and the context that it began with.")
-        require_open(tx, run)
-        if not opening.key:
-            return Opened(run.id)
-        issuer_id = asker.identity.key_id
-        key, secret = issue(
-            tx, asker.policy, KeyKind.RUN, run.agent_id, life, run_id=run.id, issuer_id=issuer_id
-        )
-        return Opened(run.id, secret, key.id, key.expires_at)
-
-    return await here.pipeline.store.awrite(open_, locks=caller.locks)
+    run_id, new = callers.open_run(actor, caller, with_key=opening.key, seconds=opening.expires_in)
+    return Opened(run_id, new.secret, new.key.id, new.key.expires_at) if new else Opened(run_id)
 
 
 @router.get("/runs")
 def list_runs(
-    asker: AccessDep, agent: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
+    actor: ActorDep, agent: str | None = None, limit: Annotated[int, Query(ge=1, le=10**6)] = 50
 ) -> list[StoredRun]:
     """Newest first."""
-    return asker.runs(agent, limit=limit)
+    return Governance(actor).runs(agent, limit=limit)
 
 
 @router.get("/runs/{run_id}")
-def get_run(run_id: str, asker: AccessDep) -> StoredRun:
+def get_run(run_id: str, actor: ActorDep) -> StoredRun:
     """A run, with its request, context and labels."""
-    return asker.run(run_id)
+    return Governance(actor).stored_run(run_id)
 
 
 @router.post("/runs/{run_id}/events")
 async def add_event(
-    run_id: str, event: Event, request: Request, here: StateDep, asker: AccessDep
+    run_id: str, event: Event, request: Request, state: StateDep, actor: ActorDep
 ) -> Added:
     """Add a user's message or a model's turn. An agent can write `current` as the id."""
     if event.request is not None:
-        asker.require(KeyKind.HOST)
-    said = stated(request.scope) | {"run": "" if run_id == CURRENT else run_id}
-    caller = await caller_as_stated(here.pipeline, asker.identity, said)
+        actor.require(KeyKind.HOST)
+    claimed_agent = header_fields(request.scope).get("agent")
+    caller = await callers.checked_caller(actor, "" if run_id == CURRENT else run_id, claimed_agent)
     if event.request is not None:
-        await here.pipeline.add_request(caller, event.request)
+        await state.pipeline.add_request(caller, event.request)
         return Added(None)
-    return Added(await here.pipeline.add_event(caller, event.model or {}, event.tokens))
+    return Added(await state.pipeline.add_event(caller, event.model or {}, event.tokens))
 
 
 @router.post("/runs/{run_id}/close")
-def close_run(
-    run_id: str, here: StateDep, asker: AccessDep, by: Annotated[By, Query()] = None
-) -> StoredRun:
+def close_run(run_id: str, actor: ActorDep, by: Annotated[By, Query()] = None) -> StoredRun:
     """End a run for good. The next standing run starts with no labels."""
-    closer = None if asker.is_host and by is None else asker.stopper("run", run_id, by)
-    here.gateway.close_run(run_id, by=closer)
-    return asker.run(run_id)
+    governance = Governance(actor)
+    governance.close_run(run_id, by=by)
+    return governance.stored_run(run_id)
+
+
+@router.post("/runs/close")
+def close_standing_runs(
+    agent: Annotated[Word, Query()], actor: ActorDep, by: Annotated[By, Query()] = None
+) -> Closed:
+    """End each of an agent's standing runs."""
+    return Closed(Governance(actor).close_standing_runs(agent, by=by))

@@ -14,7 +14,7 @@ from reachgate.agents.tasks import Task
 from reachgate.gateway.runs import new_caller
 from reachgate.server.http.errors import Rejection
 from reachgate.server.http.fields import ApiRoute, Body, Entries, Word
-from reachgate.server.http.state import AccessDep, StateDep
+from reachgate.server.http.state import ActorDep, StateDep
 
 
 @contextlib.asynccontextmanager
@@ -40,9 +40,9 @@ class TeamRequest(AgentRequest):
     mode: Word | None = Field(None, description="In place of the team's own.")
 
 
-def _key(asker: AccessDep, idempotency_key: Annotated[str | None, Header()] = None) -> str | None:
+def _key(actor: ActorDep, idempotency_key: Annotated[str | None, Header()] = None) -> str | None:
     """Each asker's idempotency keys are their own."""
-    return idempotency_key and f"{asker.identity.name} {idempotency_key}"
+    return idempotency_key and f"{actor.identity.name} {idempotency_key}"
 
 
 Key = Annotated[str | None, Depends(_key)]
@@ -50,23 +50,23 @@ Key = Annotated[str | None, Depends(_key)]
 
 @router.post("/teams/{team}/runs", status_code=202)
 async def start_team(
-    team: str, body: TeamRequest, here: StateDep, asker: AccessDep, key: Key, response: Response
+    team: str, body: TeamRequest, state: StateDep, actor: ActorDep, key: Key, response: Response
 ) -> Task:
     """Start a team, and answer at once. Poll the `Location`, or set a callback in the project."""
-    asker.require_admin()
+    actor.require_admin()
     caller = new_caller(TEAM + team, body.request, body.context)
-    starting = here.gateway.scheduler.start_team(caller, body.model, body.mode, key)
+    starting = state.gateway.scheduler.start_team(caller, body.model, body.mode, key)
     return await _started(starting, response)
 
 
 @router.post("/agents/{agent}/runs", status_code=202)
 async def start_agent(
-    agent: str, body: AgentRequest, here: StateDep, asker: AccessDep, key: Key, response: Response
+    agent: str, body: AgentRequest, state: StateDep, actor: ActorDep, key: Key, response: Response
 ) -> Task:
     """Start one agent on its model, as a team is started."""
-    asker.require_admin()
+    actor.require_admin()
     caller = new_caller(agent, body.request, body.context)
-    return await _started(here.gateway.scheduler.start_agent(caller, body.model, key), response)
+    return await _started(state.gateway.scheduler.start_agent(caller, body.model, key), response)
 
 
 async def _started(starting: Awaitable[Task], response: Response) -> Task:
@@ -79,21 +79,21 @@ async def _started(starting: Awaitable[Task], response: Response) -> Task:
 
 
 @router.get("/team-runs/{run_id}")
-def read_team_run(run_id: str, here: StateDep, asker: AccessDep) -> Task:
+def read_team_run(run_id: str, state: StateDep, actor: ActorDep) -> Task:
     """How the team and each of its steps stand."""
-    asker.require_admin()
-    return here.gateway.task(run_id)
+    actor.require_admin()
+    return state.gateway.task(run_id)
 
 
 @router.get("/team-runs/{run_id}/messages")
-def list_team_messages(run_id: str, here: StateDep, asker: AccessDep) -> list[dict[str, Any]]:
+def list_team_messages(run_id: str, state: StateDep, actor: ActorDep) -> list[dict[str, Any]]:
     """All that passed between its agents, oldest first."""
-    asker.require_admin()
-    return here.gateway.messages(run_id)
+    actor.require_admin()
+    return state.gateway.messages(run_id)
 
 
 @router.post("/team-runs/{run_id}/resume", status_code=202)
-async def resume_team_run(run_id: str, here: StateDep, asker: AccessDep) -> Task:
+async def resume_team_run(run_id: str, state: StateDep, actor: ActorDep) -> Task:
     """Go on with it now. One that was started here also goes on by itself, once it can."""
-    asker.require_admin()
-    return await here.gateway.scheduler.resume(run_id, None, wait=False)
+    actor.require_admin()
+    return await state.gateway.scheduler.resume(run_id, None, wait=False)

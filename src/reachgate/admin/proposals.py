@@ -3,16 +3,17 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
+from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import Misuse
 from reachgate.base.text import did_you_mean, quote
 from reachgate.base.values import Selector
-from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS, RuleSpec
 from reachgate.policy.facts import Grant, Granted
+from reachgate.policy.inputs import build_call, run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource
@@ -20,11 +21,15 @@ from reachgate.policy.rules.conditions import without
 from reachgate.policy.rules.evaluation import evaluators_for, is_capable
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.validation import validated
-from reachgate.store import calls
+from reachgate.store import browsing, calls
+from reachgate.store.browsing import Search
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.redactions import redacted_input
 from reachgate.store.tables import runs
+
+LOOK_BACK = timedelta(days=30)
+MAX_TRIED = 200
 
 
 @dataclass(frozen=True)
@@ -95,9 +100,51 @@ def propose(
         sorted({resource.action.value for resource in call.resources}),
         {ALL_ARGUMENTS: exact | ({"except": left_open} if left_open else {})},
     )
-    if obstacle := obstacle_to(tx, policy, operation, call, proposal):
+    if obstacle := _obstacle_to(tx, policy, operation, call, proposal):
         raise Misuse(f"Even with a grant, the answer would be: {obstacle}")
     return proposal
+
+
+class AlsoAllowed(NamedTuple):
+    tried: int
+    """How many of the agent's other denied or held calls on that operation were tried."""
+    calls: list[RecordedCall]
+    """The calls that the grant would have allowed, newest first."""
+
+
+def also_allowed(actor: Actor, proposal: Proposal, besides: str) -> AlsoAllowed:
+    """Try recent calls against today's rules plus a proposed grant. Uses and limits are ignored."""
+    policy = actor.policy
+    operation = policy.registry.operations[proposal.operation]
+    scope = browsing.VisibilityScope((), [operation.name])
+    with actor.store.read() as tx:
+        found = [
+            calls.get(tx, id)
+            for verdict in (Verdict.DENY, Verdict.ASK)
+            for id in browsing.find_calls(
+                tx,
+                scope,
+                Search("", proposal.agent, verdict),
+                MAX_TRIED + 1,
+                since=tx.now - LOOK_BACK,
+            )
+            if id != besides
+        ]
+        tried = sorted(filter(actor.sees_call, found), key=lambda call: -call.position)[:MAX_TRIED]
+        allowed = [
+            call
+            for call in tried
+            if wants_grant(call)
+            and set(call.decided.askers) <= policy.agents.keys()
+            and _obstacle_to(tx, policy, operation, call, proposal) is None
+        ]
+    return AlsoAllowed(len(tried), allowed)
+
+
+def wants_grant(call: RecordedCall) -> bool:
+    """Whether an allow may be all that the call lacked."""
+    reasons = Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL
+    return call.decided.reason in reasons and not call.decided.problem
 
 
 def _exactly(resource: Resource) -> str:
@@ -117,7 +164,7 @@ def require_capable(policy: Policy, agent_id: str, operation: str) -> None:
         )
 
 
-def obstacle_to(
+def _obstacle_to(
     tx: Transaction, policy: Policy, operation: Operation, refused: RecordedCall, proposal: Proposal
 ) -> str | None:
     """Why the rules would still stop a recorded call, with the proposed grant among them."""
@@ -125,10 +172,11 @@ def obstacle_to(
     end = tx.now + timedelta(hours=1)
     grant = Grant("grant", run.agent_id, operation.name, proposal.rule, "", "", tx.now, end)
     history = Granted([grant], operation.name)
-    facts = run.facts(tx.now, history)
+    facts = run_facts(run, tx.now, history)
     checked = refused.checked
-    call = Call(run.agent_id, operation.name, operation, checked, checked, refused.resources)
-    call.askers = tuple(run.askers)
+    call = build_call(
+        policy, run.agent_id, operation.name, checked, checked, refused.resources, askers=run.askers
+    )
     decision, _ = apply_rules(policy, call, evaluators_for(policy, call, operation, facts))
     reach = policy.reach(policy.agent(run.agent_id), operation)
     # A rule on a redacted value cannot be tried again: the record says whether it fired.

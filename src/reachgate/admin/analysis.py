@@ -1,0 +1,77 @@
+"""What a change of policy would do: diff, backtest and suggest. These are for admins."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+
+from reachgate.admin.actor import Actor
+from reachgate.admin.explain import live_state
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import quote
+from reachgate.control.backtest.replay import Backtest
+from reachgate.control.diff import compare
+from reachgate.control.suggest import rules
+from reachgate.project.project import Project
+from reachgate.store import calls
+from reachgate.store.tables import publications, revisions
+from reachgate.store.tables.keys import KeyKind
+
+
+def named_project(actor: Actor, name: str) -> Project:
+    """The project in a folder, a revision or a publication."""
+    actor.require(KeyKind.HOST)
+    if Path(name).is_dir():
+        return Project.load(name)
+    if not re.fullmatch(r"(pub_)?[0-9a-f]+", name):
+        raise NotFound(f"{quote(name)} is not a folder, a revision or a publication.")
+    with actor.store.read() as tx:
+        id = publications.get(tx, name).revision if name.startswith("pub_") else name
+        return Project.from_snapshot(actor.deployment.folder, revisions.snapshot(tx, id))
+
+
+def diff(actor: Actor, old: Project | None, new: Project) -> compare.Diff:
+    """Compare two projects. Without `old`, compare with what gateways follow.
+
+    If they follow the very files of `new`, compare with the revision of the latest call.
+    """
+    actor.require_admin()
+    if old is None:
+        provider = actor.deployment.provider
+        is_same = not provider.published and provider.project.folder == new.folder
+        old = actor.deployment.last_used_project() if is_same else provider.project
+    if old is None:
+        raise Misuse("No call has been decided yet, so name both sides: reachgate diff OLD NEW.")
+    state = live_state(actor)
+    granted = {(grant.agent_id, grant.operation) for grant in state.grants}
+    return compare.diff(old, new, state.now, granted)
+
+
+@contextlib.contextmanager
+def backtest(
+    actor: Actor, candidate: Project, since: datetime | None, agent_id: str | None
+) -> Iterator[Backtest]:
+    """A backtest on one snapshot of the trace. Read its changes inside the `with`."""
+    actor.require_admin()
+    with actor.store.read(patient=True) as tx:
+        # A misspelt agent would match no call, and so never show a change.
+        if agent_id and not calls.latest(tx, calls.Selection(agent_id), 1):
+            candidate.policy.agent(agent_id)
+        yield Backtest(tx, candidate, since=since, agent_id=agent_id)
+
+
+def suggest(
+    actor: Actor, agent_id: str, since: datetime | None, progress: Callable[[int], None]
+) -> rules.Suggestion:
+    """The narrowest rules that allow what an agent really did."""
+    actor.require_admin()
+    project = actor.project
+    with actor.store.browse() as tx:
+        suggestion = rules.suggest(tx, project, agent_id, since=since, progress=progress)
+    if not suggestion.calls:
+        raise Misuse(
+            f"{agent_id} has made no call to learn from. To let it work meanwhile, give it "
+            "`observe_until: DATE`."
+        )
+    return suggestion

@@ -1,0 +1,150 @@
+"""Keys, sign-in links and console sessions. A key is only for someone whom the project knows."""
+
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from reachgate.admin.actor import Actor, Identity
+from reachgate.admin.deployment import Deployment
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import clip, did_you_mean, quote
+from reachgate.policy.policy import Policy
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import keys, sessions
+from reachgate.store.tables.keys import Key, KeyKind
+
+SESSION_LIFE = timedelta(hours=12)
+MAX_LINK_LIFE = timedelta(days=7)
+MAX_NOTE_LENGTH = 200
+
+
+class InvalidKey(Misuse):
+    """A key does not identify anyone."""
+
+
+class NewKey(NamedTuple):
+    key: Key
+    secret: str
+    """The key's secret, or a sign-in link. It cannot be shown again."""
+
+
+def create(actor: Actor, kind: KeyKind, name: str, seconds: float | None, note: str = "") -> NewKey:
+    """Make a key. Without `seconds` it never expires."""
+    actor.require(KeyKind.HOST)
+    _require_known(actor.policy, kind, name)
+    life = timedelta(seconds=seconds) if seconds else None
+    note = clip(actor.redact(note), MAX_NOTE_LENGTH)
+    return NewKey(*actor.store.write(lambda tx: keys.add(tx, kind, name, life, note=note)))
+
+
+def listed(actor: Actor, *, everything: bool = False) -> list[Key]:
+    """The live keys, oldest first; with `everything`, also the ended ones and those of runs."""
+    actor.require(KeyKind.HOST)
+    with actor.store.read() as tx:
+        return keys.listed(tx, everything=everything)
+
+
+def revoke(actor: Actor, id_or_secret: str) -> Key:
+    actor.require(KeyKind.HOST)
+    return actor.store.write(lambda tx: keys.revoke(tx, id_or_secret))
+
+
+def create_link(actor: Actor, person: str, life: timedelta, url: str) -> NewKey:
+    """Make a link that signs a person in, once, to the console of the server at `url`.
+
+    The link has a key whose secret nobody is told, so that it can be listed and revoked.
+    """
+    actor.require(KeyKind.HOST)
+    if life > MAX_LINK_LIFE:
+        raise Misuse(f"A sign-in link lasts at most {MAX_LINK_LIFE.days} days.")
+    _require_known(actor.policy, KeyKind.PERSON, person)
+
+    def add(tx: Transaction) -> NewKey:
+        note = "console sign-in link"
+        key, _ = keys.add(tx, KeyKind.PERSON, person, life + SESSION_LIFE, note=note)
+        secret = sessions.add(tx, "link", key.id, life)
+        return NewKey(key, f"{url.rstrip('/')}/console/sign-in?link={secret}")
+
+    return actor.store.write(add)
+
+
+def _require_known(policy: Policy, kind: KeyKind, name: str) -> None:
+    if kind in (KeyKind.AGENT, KeyKind.RUN):
+        policy.agent(name)
+    if kind is KeyKind.PERSON and not policy.people.is_person(name):
+        hint = did_you_mean(name, policy.declarations.people)
+        raise NotFound(f"{quote(name)} is not one of the project's people.{hint}")
+
+
+class KeyAuthenticator:
+    """Finds whom the key of each request stands for. A revocation applies at once."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._lookup = keys.KeyLookup(deployment.store)
+
+    @staticmethod
+    def is_key(token: str) -> bool:
+        return token.startswith(keys.PREFIX)
+
+    async def identify(self, secret: str) -> Identity:
+        """The holder of a live key. Raises InvalidKey or StoreUnavailable."""
+        key = await self._lookup.find(secret)
+        if key is None:
+            raise InvalidKey("The key is not known.")
+        if (state := key.state(datetime.now(UTC))) != "live":
+            raise InvalidKey(f"The key is {state}.")
+        return Identity(key.kind, key.name, key.run_id, key.id)
+
+    def close(self) -> None:
+        self._lookup.close()
+
+
+class Sessions:
+    """Signing in to the console. Nobody is identified yet, so this takes no actor."""
+
+    def __init__(self, deployment: Deployment, policy: Policy) -> None:
+        self._store, self._people = deployment.store, policy.people
+
+    def identify(self, session: str) -> tuple[Identity, datetime] | None:
+        """The person who is signed in, and the time. A revocation applies at once."""
+        with self._store.read() as tx:
+            key = self._of_person(sessions.key_of(tx, "session", session))
+            return (Identity(key.kind, key.name, key_id=key.id), tx.now) if key else None
+
+    def key_of_link(self, link: str) -> Key | None:
+        """The key of a link that can still be used. This does not use it up."""
+        with self._store.read() as tx:
+            return self._of_person(sessions.key_of(tx, "link", link))
+
+    def sign_in_by_link(self, link: str) -> str | None:
+        """Use up a link, and return the secret of a new session."""
+
+        def redeem(tx: Transaction) -> str | None:
+            tx.lock("sessions")
+            key = sessions.key_of(tx, "link", link)
+            return _begin(tx, key) if key and sessions.end(tx, "link", link) else None
+
+        # The read comes first, so that a wrong guess costs no write.
+        return self._store.write(redeem) if self.key_of_link(link) else None
+
+    def sign_in_by_key(self, secret: str) -> str | None:
+        """Return the secret of a new session, for the live key of a person. An id does not do."""
+        if not secret.startswith(keys.PREFIX):
+            return None
+        with self._store.read() as tx:
+            try:
+                key = keys.get(tx, secret)
+            except NotFound:
+                return None
+            is_valid = key.state(tx.now) == "live" and self._of_person(key)
+        return self._store.write(lambda tx: _begin(tx, key)) if is_valid else None
+
+    def sign_out(self, session: str) -> None:
+        self._store.write(lambda tx: sessions.end(tx, "session", session))
+
+    def _of_person(self, key: Key | None) -> Key | None:
+        is_person = key and key.kind is KeyKind.PERSON and self._people.is_person(key.name)
+        return key if is_person else None
+
+
+def _begin(tx: Transaction, key: Key) -> str:
+    return sessions.add(tx, "session", key.id, SESSION_LIFE)

@@ -1,0 +1,112 @@
+"""Keeping a deployment in order: verify, prune, move and reload. These are for admins."""
+
+import contextlib
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from datetime import datetime
+
+from reachgate.admin.actor import Actor
+from reachgate.admin.deployment import Deployment
+from reachgate.audit import retention
+from reachgate.audit import verify as verifying
+from reachgate.audit.verify import Verification
+from reachgate.base.errors import Misuse
+from reachgate.gateway.runtime.storage import resolved
+from reachgate.project.layout import DATABASE_VARIABLE, STATE
+from reachgate.project.project import Project
+from reachgate.store.engine.copying import copy_rows, count_rows
+from reachgate.store.engine.dialects import SQLite
+from reachgate.store.engine.setup import KEY_FILE, KEY_VARIABLE, WrongChainKey, mark_moved
+from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables.keys import KeyKind
+
+AFTER_MOVE = (
+    f"Now set settings.database, or {DATABASE_VARIABLE}, to the new database.",
+    f"Gateways on other machines need its key ({STATE}/{KEY_FILE}) in {KEY_VARIABLE}.",
+)
+
+
+@dataclass(frozen=True)
+class Moved:
+    rows: dict[str, int]
+    """The number of rows copied, by table."""
+    verification: Verification
+    """The check of the copy. Any problem in it is one that the source has too."""
+
+
+def verify(actor: Actor, checkpoint: bytes | None = None) -> Verification:
+    """Find records that were edited or removed; with a checkpoint, also those cut off since."""
+    actor.require_admin()
+    earlier = None if checkpoint is None else verifying.read_checkpoint(checkpoint)
+    if not actor.store.exists():
+        raise Misuse(
+            "There is no store in this database. Either no gateway has run yet, or "
+            f"settings.database or {DATABASE_VARIABLE} names the wrong one."
+        )
+    with actor.store.read(patient=True) as tx:
+        return verifying.verify(tx, earlier)
+
+
+def prune(actor: Actor) -> retention.Pruned:
+    """Summarise old payloads and delete spent rows, as the policy in force says."""
+    actor.require_admin()
+    return retention.prune(actor.store, actor.policy)
+
+
+def reload(actor: Actor) -> Project:
+    """Load the policy now. On ProjectError, the last good one stays in force."""
+    actor.require_admin()
+    return actor.deployment.provider.reload()
+
+
+def probe_store(deployment: Deployment) -> "Future[datetime]":
+    """Start an empty write. It fails, or does not finish, if calls cannot be recorded."""
+    return deployment.store.submit(lambda tx: tx.now)
+
+
+def move(actor: Actor, url: str, progress: Callable[[str], None]) -> Moved:
+    """Copy a SQLite store to PostgreSQL, whole or not at all. The source is marked as moved."""
+    actor.require(KeyKind.HOST)
+    source, folder = actor.store, actor.deployment.folder
+    url = resolved("The URL", url, actor.deployment.secrets)
+    with contextlib.closing(Store(url, folder, folder / STATE)) as target:
+        return _move(source, target, progress)
+
+
+def _move(source: Store, target: Store, progress: Callable[[str], None]) -> Moved:
+    if not isinstance(source.dialect, SQLite):
+        raise Misuse("This project's store is on PostgreSQL already. To copy that, use pg_dump.")
+    if isinstance(target.dialect, SQLite):
+        raise Misuse(
+            "A store moves to postgresql://…. To copy it to a file, use sqlite3's .backup."
+        )
+    if not source.exists():
+        raise Misuse(
+            f"There is no store at {source.dialect.path}, so there is nothing to move. A gateway "
+            "makes its tables in an empty database by itself."
+        )
+    source.prepare()
+    if not source.dialect.keep_others_out():
+        raise Misuse(
+            "The store is open in another process, whose later calls would be left behind. Stop "
+            "every gateway of this project first."
+        )
+    try:
+        target.prepare()
+    except WrongChainKey:
+        raise Misuse("The target is in use, under another key. Name an empty database.") from None
+    with source.overhaul() as old, target.overhaul() as new:  # The copy commits before the mark.
+        rows = copy_rows(old, new, progress)
+        progress("")
+        moved = Moved(rows, _verified(old, new, rows))
+        mark_moved(old.connection, target.dialect.engine.url)
+    return moved
+
+
+def _verified(old: Transaction, new: Transaction, rows: dict[str, int]) -> Verification:
+    copy = verifying.verify(new)
+    if rows != count_rows(old) or (copy.findings and copy != verifying.verify(old)):
+        raise Misuse("The copy differs from the store, so it was undone. Nothing has changed.")
+    return copy

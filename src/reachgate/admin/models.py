@@ -1,0 +1,23 @@
+"""The store's value types that the admin functions take and return. None can reach the database."""
+
+from reachgate.store.browsing import Counts, Search
+from reachgate.store.calls import FIELDS as CALL_FIELDS
+from reachgate.store.calls import RecordedCall, Selection
+from reachgate.store.engine.setup import WrongStore
+from reachgate.store.tables.keys import Key, KeyKind
+from reachgate.store.tables.publications import Publication, Stage
+from reachgate.store.tables.runs import StoredRun
+
+__all__ = [
+    "CALL_FIELDS",
+    "Counts",
+    "Key",
+    "KeyKind",
+    "Publication",
+    "RecordedCall",
+    "Search",
+    "Selection",
+    "Stage",
+    "StoredRun",
+    "WrongStore",
+]

@@ -1,0 +1,306 @@
+"""Reading the history: the trace, runs and their replay, usage and counts."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Generic, NamedTuple, TypeVar
+
+from reachgate.admin.actor import Actor
+from reachgate.admin.governance import MAX_SCANNED
+from reachgate.audit import activity, timeline
+from reachgate.audit import usage as metering
+from reachgate.audit.activity import AgentDenials, Slot
+from reachgate.audit.timeline import Step
+from reachgate.audit.usage import GROUPS, BudgetUse, Usage
+from reachgate.base.enums import Verdict
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import quote
+from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
+from reachgate.policy.approvals import Approval
+from reachgate.store import browsing, calls, records
+from reachgate.store.browsing import Counts, Search
+from reachgate.store.calls import RecordedCall, Selection
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import approvals, runs
+from reachgate.store.tables.keys import KeyKind
+from reachgate.store.tables.runs import StoredRun
+
+T = TypeVar("T")
+APPROVALS_SCANNED = 1000
+_NO_ZONE = timezone(timedelta(), "none given")
+RECENT = timedelta(hours=1)
+"""How far back the reports of denied calls look."""
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    older: str | None
+    """The `before` of the next page, if there may be one."""
+
+
+@dataclass
+class Refusals:
+    """One agent's denied calls."""
+
+    agent_id: str
+    count: int
+    last_at: datetime
+    last_message: str
+    reasons: dict[str, int] = field(default_factory=dict)
+    operations: dict[str, int] = field(default_factory=dict)
+    """Names that are not registered are counted together, as `?`."""
+
+
+class ReplayPage(NamedTuple):
+    steps: list[Step]
+    after: int
+    """The position after which the page starts. 0 on the first page."""
+    following: Step | None
+    """The first step of the next page."""
+
+
+def time_range(
+    since: str | None, until: str | None, zone: tzinfo | None
+) -> tuple[datetime | None, datetime | None]:
+    """Parse two times, each a date, a time, or how long ago. A date in `until` includes that day.
+
+    A time that names no zone is in `zone`, or without that in this machine's.
+    """
+    return _parse_time(since, parse_timestamp, zone), _parse_time(until, parse_deadline, zone)
+
+
+def _parse_time(
+    text: str | None, parse: Callable[[str, tzinfo], datetime], zone: tzinfo | None
+) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        parsed = parse(text, zone or _NO_ZONE)
+        # `astimezone` uses this machine's offset on that day, which may not be today's.
+        return parsed.replace(tzinfo=None).astimezone() if parsed.tzinfo is _NO_ZONE else parsed
+    except (ValueError, OverflowError) as error:
+        try:
+            return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
+        except ValueError:
+            raise Misuse(f"{error} Or say how long ago, like 2h.") from None
+
+
+def call(actor: Actor, request_id: str) -> RecordedCall:
+    with actor.store.read() as tx:
+        found = calls.get(tx, request_id)
+    if not actor.sees_call(found):
+        raise NotFound(f"There is no call {quote(request_id)} in the trace.")
+    return found
+
+
+def trace_end(actor: Actor) -> int:
+    """The position of the latest record."""
+    with actor.store.read() as tx:
+        return records.end(tx)
+
+
+def all_calls(actor: Actor, selection: Selection) -> Iterator[RecordedCall]:
+    """Stream the calls recorded so far, oldest first. A slow reader holds up no writer."""
+    with actor.store.browse() as tx:
+        end = records.end(tx)
+        for found in calls.matching(tx, selection):
+            if found.position > end:
+                return
+            if actor.sees_call(found):
+                yield found
+
+
+def trace_page(
+    actor: Actor, selection: Selection, limit: int, *, past: int | None = None, newest: bool = False
+) -> tuple[list[RecordedCall], int | None]:
+    """A page of the trace, and the position to go on from if there may be more."""
+    actor.require_person_or_host()
+    page: list[RecordedCall] = []
+    size = limit if actor.sees_all else max(limit, 200)
+    with actor.store.browse() as tx:
+        for _ in range(max(1, MAX_SCANNED // size)):
+            if newest:
+                batch = calls.latest(tx, selection, size, before=past)
+            else:
+                batch = list(calls.matching(tx, selection, after=past or 0, limit=size))
+            for found in batch:
+                past = found.position
+                if actor.sees_call(found):
+                    page.append(found)
+                if len(page) == limit:
+                    return page, past
+            if len(batch) < size:
+                return page, None
+    return page, past
+
+
+def calls_before(actor: Actor, approval: Approval, limit: int) -> list[RecordedCall]:
+    """The latest calls in a held call's run, newest first.
+
+    An approver sees the name and outcome of each. Show more only of those that `sees_call` allows.
+    """
+    with actor.store.read() as tx:
+        selection = Selection(run_id=approval.trace_id)
+        return calls.latest(tx, selection, limit) if actor.sees_approval(approval) else []
+
+
+def find_calls(actor: Actor, search: Search, size: int, before: str = "") -> Page[RecordedCall]:
+    with actor.store.read() as tx:
+        ids = browsing.find_calls(tx, actor.scope, search, size + 1, before=before)
+        older = ids[size - 1] if len(ids) > size else None
+        return Page([calls.get(tx, id) for id in ids[:size]], older)
+
+
+def find_approvals(
+    actor: Actor, search: Search, size: int, before: str = "", *, held: bool
+) -> Page[Approval]:
+    """The requests whose calls are still `held`, or else all the others."""
+    with actor.store.read() as tx:
+        ids = browsing.find_approvals(tx, search, APPROVALS_SCANNED, pending=held, before=before)
+        seen: list[Approval] = []
+        for approval in filter(actor.sees_approval, (approvals.get(tx, id) for id in ids)):
+            if len(seen) == size:
+                return Page(seen, seen[-1].id)
+            seen.append(approval)
+    return Page(seen, ids[-1] if len(ids) == APPROVALS_SCANNED else None)
+
+
+def find_runs(actor: Actor, search: Search, size: int, before: str = "") -> Page[StoredRun]:
+    if named := find_root_run(actor, search.text):
+        return Page([named], None)
+    agents = None if actor.sees_all else actor.own_agents
+    with actor.store.read() as tx:
+        ids, older = browsing.find_runs(tx, agents, search, size, before)
+        return Page([runs.get(tx, id) for id in ids], older)
+
+
+def root_run(actor: Actor, name: str) -> StoredRun:
+    """The root run of a run or a call, for the owner of any agent that took part in it."""
+    with actor.store.read() as tx:
+        root = timeline.root_run(tx, name)
+        if not actor.sees_all and not any(map(actor.owns_agent, browsing.agents_of(tx, root.id))):
+            raise NotFound(f"There is no run or call {quote(name)}. See `reachgate runs`.")
+    return root
+
+
+def find_root_run(actor: Actor, name: str) -> StoredRun | None:
+    try:
+        return root_run(actor, name)
+    except NotFound:
+        return None
+
+
+def sees_step(actor: Actor, step: Step) -> bool:
+    """Whether the actor sees a step's content. Of other steps, they see only name and outcome."""
+    return step.kind == "user" or actor.sees(step.agent_id, step.title if step.call else "")
+
+
+def replay(actor: Actor, root: StoredRun) -> Iterator[Step]:
+    """Stream the steps of a run from `root_run`, oldest first."""
+    with actor.store.browse() as tx:
+        yield from _visible_steps(actor, tx, root)
+
+
+def replay_html(actor: Actor, root: StoredRun) -> Iterator[str]:
+    """Stream a whole run as one HTML page."""
+    from reachgate.audit import report
+
+    actor.require(KeyKind.HOST)
+    with actor.store.browse() as tx:
+        yield from report.html(tx, root)
+
+
+def replay_page(
+    actor: Actor, root: StoredRun, size: int, *, after: int = 0, around: int = 0
+) -> ReplayPage:
+    """The steps `after` a position, or a page that leads up to the position `around`."""
+    with actor.store.read() as tx:
+        if around:  # A record is at most one step, so a page from this far back reaches it.
+            after = browsing.position_before(tx, root.id, around, size * 4 // 5)
+        steps = list(_visible_steps(actor, tx, root, after, size + 1))
+    if not steps:
+        raise NotFound(f"The run {root.id} has no such step.")
+    return ReplayPage(steps[:size], after, steps[size] if steps[size:] else None)
+
+
+def position_of(actor: Actor, root: StoredRun, request_id: str) -> int:
+    """Where in the trace one of a run's calls is."""
+    with actor.store.read() as tx:
+        found = calls.get(tx, request_id)
+    return found.position if found.trace_id == root.id else 0
+
+
+def _visible_steps(
+    actor: Actor, tx: Transaction, root: StoredRun, after: int = 0, limit: int | None = None
+) -> Iterator[Step]:
+    for step in timeline.steps(tx, root, after=after, limit=limit):
+        yield step if sees_step(actor, step) else dataclasses.replace(step, parts=[])
+
+
+def count_by_run(actor: Actor, roots: Sequence[StoredRun]) -> dict[str, Counts]:
+    with actor.store.read() as tx:
+        return browsing.count_by_run(tx, [root.id for root in roots])
+
+
+def count_by_agent(actor: Actor, span: str) -> dict[str, Counts]:
+    with actor.store.read() as tx:
+        since = activity.start_of(span, tx.now, actor.policy.zone)
+        return browsing.count_by_agent(tx, actor.scope, since)
+
+
+def count_over_time(actor: Actor, span: str, agent_id: str = "") -> list[Slot]:
+    scope = None if agent_id and actor.owns_agent(agent_id) else actor.scope
+    with actor.store.read() as tx:
+        return activity.activity(tx, scope, span, actor.policy.zone, agent_id)
+
+
+def most_denied(actor: Actor, limit: int) -> list[AgentDenials]:
+    """The agents with the most recently denied calls. Unlike `refusals`, it reads only indexes."""
+    with actor.store.read() as tx:
+        return activity.most_refused(tx, actor.scope, tx.now - RECENT, limit)
+
+
+def refusals(actor: Actor) -> list[Refusals]:
+    """The recently denied calls by agent, the agent with the most first."""
+    actor.require_person_or_host()
+    registered, groups = actor.policy.registry.operations, dict[str, Refusals]()
+    with actor.store.read() as tx:
+        selection = Selection(disposition=Verdict.DENY, since=tx.now - RECENT)
+        for found in filter(actor.sees_call, calls.matching(tx, selection)):
+            group = groups.setdefault(found.agent_id, Refusals(found.agent_id, 0, found.at, ""))
+            group.count += 1
+            group.last_at, group.last_message = found.at, found.message
+            reason = found.decided.reason
+            name = found.operation if found.operation in registered else "?"
+            group.reasons[reason] = group.reasons.get(reason, 0) + 1
+            group.operations[name] = group.operations.get(name, 0) + 1
+    return sorted(groups.values(), key=lambda group: (-group.count, group.agent_id))
+
+
+def usage(
+    actor: Actor,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    by: Sequence[str] = GROUPS,
+    agent_id: str | None = None,
+) -> Usage:
+    """Calls, time, bytes and cost. A budget is shown only to its agent's owner."""
+    actor.require_person_or_host()
+    policy = actor.policy
+    with actor.store.read(patient=True) as tx:
+        used = metering.usage(tx, policy, since, until, by, agent=agent_id, visible=actor.sees_call)
+    return dataclasses.replace(used, budgets=[b for b in used.budgets if actor.owns_agent(b.agent)])
+
+
+def budgets(actor: Actor) -> list[BudgetUse]:
+    """The budgets of the actor's agents, the fullest first."""
+    policy = actor.policy
+    with actor.store.read() as tx:
+        own = [use for use in metering.budgets(tx, policy) if actor.owns_agent(use.agent)]
+    return sorted(own, key=lambda use: -share_of(use))
+
+
+def share_of(use: BudgetUse) -> float:
+    return float(use.used / use.budget) if use.budget else 1.0

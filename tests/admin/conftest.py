@@ -1,0 +1,3 @@
+from tests.console.conftest import serve
+
+__all__ = ["serve"]
