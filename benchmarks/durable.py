@@ -1,29 +1,31 @@
 """The whole embedded call, against a bare durable SQLite commit: `python benchmarks/durable.py`.
 
 The peer inserts one row of the size of a record and commits it, in WAL mode with a full flush, on
-the same disk. The governed call normalises, decides, records and runs a function that does nothing.
-Concurrent callers have an event loop of their own; or share the gateway's, as in a server and with
-`Gateway.open(loop=…)`.
+the same disk. The governed call normalises, decides, records and runs a function that does nothing,
+as a plain `def` and as an `async def`. Concurrent callers have an event loop of their own, or share
+the gateway's, as with `Gateway.open(loop=…)`. The cost is the CPU time of all the process's threads.
 """
 
 import asyncio
+import contextlib
 import sqlite3
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from reachgate import Gateway
 
-CALLS, CALLERS, ROUNDS = 640, 32, 9
+CALLS, CALLERS, ROUNDS = 320, 32, 9
 PROJECT = """
 tool:
   name: shop
   owner: it
   adapter: python
   operations:
-    get: {action: read, parameters: &order {properties: {order: {type: string}}}}
-    put: {action: write, parameters: *order}
+    read: {action: read, parameters: &order {properties: {order: {type: string}}}}
+    write: {action: write, parameters: *order}
 agent:
   id: clerk
   policies: [{effect: allow, operation: shop.*, constraints: {order: {glob: A-*}}}]
@@ -31,7 +33,11 @@ agent:
 ARGUMENTS = {"order": "A-1"}
 
 
-async def nothing(order):
+def plain(order):
+    return "ok"
+
+
+async def awaited(order):
     return "ok"
 
 
@@ -54,6 +60,7 @@ def alone(gateway, operation):
     def calls():
         for _ in range(CALLS):
             assert run.call(operation, ARGUMENTS).status == "done"
+        gateway.pipeline.store.flush()
 
     return calls
 
@@ -68,39 +75,49 @@ def together(gateway, operation, on_loop=asyncio.run):
     async def callers():
         await asyncio.gather(*map(caller, runs))
 
-    return lambda: on_loop(callers())
+    def calls():
+        on_loop(callers())
+        gateway.pipeline.store.flush()
+
+    return calls
+
+
+def loads_of(gateway, kind):
+    same_loop = partial(together, on_loop=gateway.pipeline.loop_thread.block)
+    ways = {"one caller": alone, f"{CALLERS} callers": together, "same loop": same_loop}
+    return {
+        f"{kind}, {name}, {action}": way(gateway, f"shop.{action}")
+        for name, way in ways.items()
+        for action in ("read", "write")
+    }
 
 
 def main():
-    with tempfile.TemporaryDirectory(dir=".") as name:  # /tmp is often not a disk.
-        folder = Path(name)
-        (folder / "reachgate.yaml").write_text(PROJECT)
-        with Gateway.open(folder, functions={"shop.get": nothing, "shop.put": nothing}) as gateway:
-            loads = {
-                "bare commit": bare(folder),
-                "one caller, read": alone(gateway, "shop.get"),
-                "one caller, write": alone(gateway, "shop.put"),
-                f"{CALLERS} callers, read": together(gateway, "shop.get"),
-                f"{CALLERS} callers, write": together(gateway, "shop.put"),
-                "same loop, read": together(
-                    gateway, "shop.get", gateway.pipeline.loop_thread.block
-                ),
-                "same loop, write": together(
-                    gateway, "shop.put", gateway.pipeline.loop_thread.block
-                ),
-            }
-            times = {name: [] for name in loads}
-            for _ in range(ROUNDS):
-                for name, load in loads.items():
-                    started = time.perf_counter()
-                    load()
-                    gateway.pipeline.store.flush()
-                    times[name].append((time.perf_counter() - started) / CALLS)
-    peer = statistics.median(times["bare commit"])
-    print(f"{'':20}{'ms a call':>10}{'a second':>10}{'cost':>8}{'rate':>8}")
-    for name, rounds in times.items():
-        cost = statistics.median(rounds)
-        print(f"{name:20}{cost * 1000:10.2f}{1 / cost:10.0f}{cost / peer:7.1f}x{peer / cost:7.2f}x")
+    # /tmp is often not a disk.
+    with tempfile.TemporaryDirectory(dir=".") as name, contextlib.ExitStack() as gateways:
+        loads = {"bare commit": bare(Path(name))}
+        for kind, function in (("def", plain), ("async def", awaited)):
+            folder = Path(name, function.__name__)
+            folder.mkdir()
+            (folder / "reachgate.yaml").write_text(PROJECT)
+            functions = {"shop.read": function, "shop.write": function}
+            loads |= loads_of(
+                gateways.enter_context(Gateway.open(folder, functions=functions)), kind
+            )
+        cpu, wall = ({name: [] for name in loads} for _ in range(2))
+        for _ in range(ROUNDS):
+            for name, load in loads.items():
+                cpu_before, wall_before = time.process_time(), time.perf_counter()
+                load()
+                cpu[name].append((time.process_time() - cpu_before) / CALLS)
+                wall[name].append((time.perf_counter() - wall_before) / CALLS)
+    peer = statistics.median(cpu["bare commit"])
+    print(f"{'':30}{'CPU µs':>8}{'cost':>8}{'ms a call':>11}{'a second':>10}")
+    for name in loads:
+        cost, seconds = statistics.median(cpu[name]), statistics.median(wall[name])
+        print(
+            f"{name:30}{cost * 1e6:8.0f}{cost / peer:7.1f}x{seconds * 1e3:11.2f}{1 / seconds:10.0f}"
+        )
 
 
 if __name__ == "__main__":

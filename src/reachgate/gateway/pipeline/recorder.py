@@ -22,6 +22,7 @@ from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion, recorded
 from reachgate.gateway.pipeline.tickets import no_open_ticket
 from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.queue import WriteFuture
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import CallRecord, OutcomeRecord
@@ -63,9 +64,12 @@ class CallRecorder:
             return admission
 
         locks = prepared.locks(in_redis=bool(store.redis and store.redis.is_up))
-        stored = store.submit(job, locks=locks)
+        call, run_id = prepared.call, prepared.request.caller.run_id
+        small = not (is_new or precheck or prepared.is_large or prepared.overwrite_check)
+        topic = call.operation and (run_id or call.agent_id, call.name)
+        stored = store.submit(job, locks=locks, small=small, topic=topic)
         try:
-            admission = await asyncio.wrap_future(stored)
+            admission = await stored
         except (asyncio.CancelledError, StoreUnavailable):
             stored.add_done_callback(lambda _: self._abandon(admission, stored.exception()))
             raise
@@ -103,7 +107,7 @@ class CallRecorder:
         stored = self.submit(completion, urgent=urgent)
         try:
             if urgent:
-                await asyncio.wrap_future(stored)
+                await stored
         except StoreUnavailable:
             if completion.has_new_labels:
                 return dataclasses.replace(completion.outcome, result=None, message=_WITHHELD)
@@ -112,11 +116,12 @@ class CallRecorder:
     async def finish_ticket(self, completion: Completion) -> Outcome:
         """Write a ticket's outcome, unless it has one. Raises Misuse or StoreUnavailable."""
         job = partial(_write_once, completion)
-        if not await self._store.awrite(job, locks=completion.admitted.locks):
+        locks, small = completion.admitted.locks, not completion.is_large
+        if not await self._store.awrite(job, locks=locks, small=small):
             raise no_open_ticket(completion.outcome.request_id)
         return completion.outcome
 
-    def submit(self, completion: Completion, *, urgent: bool = True) -> "Future[None]":
+    def submit(self, completion: Completion, *, urgent: bool = True) -> WriteFuture[None]:
         """Start writing an outcome. If that fails it is tried again, so nobody has to wait."""
 
         def report(stored: "Future[None]") -> None:
@@ -125,9 +130,8 @@ class CallRecorder:
                 log.error("The outcome of %s is not recorded yet: %s", request_id, cause)
                 self._retries.add(completion)
 
-        stored = self._store.submit(
-            completion.write, urgent=urgent, locks=completion.admitted.locks
-        )
+        locks, small = completion.admitted.locks, not completion.is_large
+        stored = self._store.submit(completion.write, locks=locks, urgent=urgent, small=small)
         stored.add_done_callback(report)
         return stored
 
