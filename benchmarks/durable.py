@@ -3,7 +3,7 @@
 The peer inserts one row of the size of a record and commits it, in WAL mode with a full flush, on
 the same disk. The governed call normalises, decides, records and runs a function that does nothing,
 as a plain `def` and as an `async def`. Concurrent callers have an event loop of their own, or share
-the gateway's, as with `Gateway.open(loop=…)`. The cost is the CPU time of all the process's threads.
+the gateway's, as with `Gateway.open(loop=…)`. The cost is the CPU time of all threads.
 """
 
 import asyncio

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import sys
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -59,7 +60,8 @@ class PythonAdapter(Adapter):
 
     @classmethod
     def local_folders(cls, site: Site) -> Sequence[Path]:
-        return site.folders(Path.cwd())
+        working = os.getcwd()  # noqa: PTH109  Building paths would triple a decision's cost.
+        return site.folders(Path(working)) if site.tool.root else _folders(working, site.folder)
 
     @classmethod
     def sources(cls, site: Site) -> Sequence[Path]:
@@ -114,6 +116,11 @@ class _Callable:
         if invocation.operation.spec.parameters == self._signature.schema:
             arguments = self._signature.typed(arguments)
         return self.function(**arguments)
+
+
+@lru_cache(maxsize=64)
+def _folders(working: str, project: Path) -> Sequence[Path]:
+    return tuple(dict.fromkeys([Path(working), project]))
 
 
 async def _awaited(awaitable: Any) -> Any:

@@ -22,9 +22,9 @@ from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion, recorded
 from reachgate.gateway.pipeline.tickets import no_open_ticket
 from reachgate.store.engine.prepared import Prepared
-from reachgate.store.engine.queue import WriteFuture
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.engine.writer import WriteFuture
 from reachgate.store.records.kinds import CallRecord, OutcomeRecord
 from reachgate.store.schema import records
 from reachgate.store.tables import revisions
