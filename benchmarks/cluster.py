@@ -1,8 +1,14 @@
 """Two gateways on one PostgreSQL: `python benchmarks/cluster.py` (Linux, with the dev extra).
 
-It starts its own PostgreSQL, which flushes every commit, and its own Redis. Each gateway is a
-process with 16 callers of a write that returns at once, so a call is two durable commits. The
-rounds of all cases are interleaved, and the medians are reported:
+It starts its own PostgreSQL, which flushes every commit, and its own Redis. The tool is a plain
+`def` function that writes nothing, so a call is two durable commits. The rounds of all cases are
+interleaved, and the medians are reported.
+
+First comes one gateway's CPU time for a call, alone and with 16 agents, as a multiple of a bare
+insert's. That insert is a prepared statement, sent straight through libpq. The time is given for
+the client and the server together, and for the client alone.
+
+Then two gateways run, each a process with 16 callers:
 
 - calls a second, beside as many threads that commit one bare row each;
 - lock waits: those of over a millisecond, which the server logs. One agent on both gateways shows
@@ -14,6 +20,7 @@ rounds of all cases are interleaved, and the medians are reported:
 
 import argparse
 import asyncio
+import contextlib
 import multiprocessing
 import os
 import statistics
@@ -63,11 +70,11 @@ CASES = {  # The operation, whether all are one agent, and whether Redis is used
 _opened = {}
 
 
-async def _tool(**arguments):
+def _tool(**arguments):
     return RESULT
 
 
-def work(folder, redis, number, case, calls):
+def work(folder, redis, number, case, calls, callers=CALLERS):
     """In a gateway's process. Returns its CPU seconds."""
     from reachgate import Gateway
 
@@ -86,7 +93,7 @@ def work(folder, redis, number, case, calls):
             assert outcome.status == "done", outcome
 
     async def all_callers():
-        await asyncio.gather(*map(caller, same if as_one else own))
+        await asyncio.gather(*map(caller, (same if as_one else own)[:callers]))
 
     began = time.process_time()
     gateway.pipeline.loop_thread.block(all_callers())
@@ -101,24 +108,59 @@ def close():
         gateway.close()
 
 
-def bare(url, commits):
-    def commit(_):
-        with psycopg.connect(url, autocommit=True) as connection:
-            for _ in range(commits):
-                connection.execute("INSERT INTO bare.rows VALUES (%s)", ["x" * 500])
+def insert(url, commits):
+    """Commit bare rows, one at a time. Returns this thread's CPU seconds."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        libpq, row = connection.pgconn, [b"x" * 500]
+        libpq.prepare(b"insert", b"INSERT INTO bare.rows VALUES ($1)")
+        began = time.thread_time()
+        for _ in range(commits):
+            assert libpq.exec_prepared(b"insert", row).command_tuples == 1
+        return time.thread_time() - began
 
+
+def bare(url, commits):
     began = time.perf_counter()
     with ThreadPoolExecutor(CALLERS) as threads:
-        list(threads.map(commit, range(CALLERS)))
+        list(threads.map(insert, [url] * CALLERS, [commits] * CALLERS))
     return CALLERS * commits / (time.perf_counter() - began)
 
 
 def server_seconds(server):
-    """Of the postmaster's children, those that have ended too."""
+    """The CPU time of the postmaster and its children, including those that have ended."""
     pid = server.process.pid
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    stats = (Path(f"/proc/{each}/stat").read_text().split() for each in [pid, *children])
-    return sum(int(ticks) for stat in stats for ticks in stat[13:17]) / os.sysconf("SC_CLK_TCK")
+    ticks = 0
+    for each in [pid, *children]:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            ticks += sum(map(int, Path(f"/proc/{each}/stat").read_text().split()[13:17]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def compare_cpu(server, url, one_gateway, rounds):
+    """`one_gateway(calls, callers)` returns the gateway's CPU seconds."""
+    loads = {
+        "bare insert": (lambda: insert(url, 2000), 2000),
+        "write, alone": (lambda: one_gateway(400, 1), 400),
+        f"write, {CALLERS} agents": (lambda: one_gateway(50, CALLERS), 50 * CALLERS),
+    }
+    figures = defaultdict(list)
+    for _ in range(rounds):
+        for name, (load, calls) in loads.items():
+            before = server_seconds(server)
+            client = load()
+            figures[name].append(
+                [(client + server_seconds(server) - before) / calls, client / calls]
+            )
+    medians = {
+        name: [*map(statistics.median, zip(*rows, strict=True))] for name, rows in figures.items()
+    }
+    peer, peer_client = medians["bare insert"]
+    for name, (both, client) in medians.items():
+        print(
+            f"{name:35} CPU {both * 1e6:6,.0f} µs ({both / peer:4.1f}x), "
+            f"in the client {client * 1e6:6,.0f} µs ({client / peer_client:4.1f}x)"
+        )
 
 
 def sizes(server, url):
@@ -175,13 +217,19 @@ def main():
             going = [pool.submit(work, folder, redis.url, n, case, calls) for n, pool in pools]
             return sum(gateway.result() for gateway in going)
 
+        def one_gateway(calls, callers):
+            case = "unrelated agents"
+            return first.submit(work, folder, redis.url, 0, case, calls, callers).result()
+
+        one_gateway(5, CALLERS)
+        compare_cpu(server, url, one_gateway, options.rounds)
         for case in CASES:
             drive(case, 1)
         crowd = (
             "INSERT INTO hits SELECT key, expires_at + n, 'earlier' || n, operation FROM (SELECT * "
             f"FROM hits WHERE operation = 'crm.mail' LIMIT 1) one, generate_series(1, {CROWD}) n"
         )
-        server.run(url, crowd, "VACUUM ANALYZE hits")
+        server.run(url, crowd, "DELETE FROM window_counts", "VACUUM ANALYZE hits")
         measure(server, url, drive, options.rounds, options.calls)
 
         before, calls = sizes(server, url), options.calls * 5

@@ -4,15 +4,18 @@ import contextlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psycopg
 import pytest
 
 from reachgate import Misuse, StoreUnavailable
 from reachgate.store import chain
-from reachgate.store.engine import dialects, locks
+from reachgate.store.engine import dialects, locks, queue
+from reachgate.store.engine.postgresql import PostgresqlConnection
 from reachgate.store.engine.store import Store
 from reachgate.store.schema import about
+from reachgate.store.tables import suspensions
 from tests.gateway.conftest import ALLOW_ALL
 from tests.support import eventually, traced
 
@@ -96,6 +99,62 @@ def test_an_agent_that_is_held_up_holds_up_no_other(bank, url, in_store):
             assert len(traced(gateway)) == 1
             assert (in_store(WAITING), any(call.done() for call in held)) == ([(1,)], False)
         assert {call.result().status for call in held} == {"done"}
+
+
+def test_small_jobs_share_a_commit_and_a_busy_agent_is_left_out(store, url, in_store):
+    def job(name, tx):
+        tx.insert(about, name=name, value="")
+        return tx
+
+    options = {"small": True, "urgent": False}
+    with pytest.MonkeyPatch.context() as patch, holding(url, "b"):
+        patch.setattr(queue, "DELAY_SECONDS", 3600)
+        a, busy, c = [store.submit(partial(job, n), locks=[n], **options) for n in "abc"]
+        store._writer.queue.flush(0.001)
+        assert a.result() is c.result()
+        eventually(lambda: in_store(WAITING) == [(1,)])
+        assert in_store("SELECT name FROM about WHERE value = '' ORDER BY 1") == [("a",), ("c",)]
+    assert busy.result() is not a.result()
+
+
+def test_a_call_takes_four_round_trips(bank, monkeypatch):
+    run = bank(ALLOW_ALL + ", limits: [{operation: bank.refund, rate: 99/hour}]").run("teller")
+    trips, pipelined = [], PostgresqlConnection.pipelined
+    for _ in range(2):
+        run.call(*REFUND)
+    monkeypatch.setattr(
+        PostgresqlConnection, "pipelined", lambda *both: trips.append(1) or pipelined(*both)
+    )
+    assert (run.call(*REFUND).status, len(trips)) == ("done", 4)
+
+
+def test_rows_that_are_fetched_early_are_read_after_the_lock(store, url, in_store):
+    def job(tx):
+        return [suspension.target for suspension in suspensions.current(tx)]
+
+    assert store.submit(job, locks=["a"], topic="same").result() == []
+    with holding(url, "a"):
+        future = store.submit(job, locks=["a"], topic="same")
+        eventually(lambda: in_store(WAITING) == [(1,)])
+        in_store("INSERT INTO suspensions VALUES ('agent', 'late', 'ops', '', 0)")
+    assert future.result() == ["late"]
+
+
+@pytest.mark.parametrize("agent", ['a"b\\c', "a,{b}", "NULL", " a ", "张", "a\0b", "a\nb"])
+def test_any_name_finds_its_chain_again(bank, cli, agent):
+    run = bank().run(agent)
+    assert {run.call(*REFUND).reason for _ in range(3)} == {"unknown_agent"}
+    assert cli("verify").exit_code == 0
+
+
+def test_a_write_that_the_server_refuses_fails_only_its_own_job(store, in_store):
+    def insert(name):
+        job = lambda tx: tx.insert(about, name=name, value="x" * 50_000)  # noqa: E731
+        return store.submit(job, locks=[name], small=True, urgent=False)
+
+    futures = [insert(name) for name in ("first", "key", "last")]
+    assert [future.exception() is None for future in futures] == [True, False, True]
+    assert in_store("SELECT count(*) FROM about WHERE value LIKE 'xx%'") == [(2,)]
 
 
 def test_a_job_has_all_its_locks_before_its_first_read_and_its_moment(store, url, in_store):

@@ -59,7 +59,7 @@ def test_a_nul_anywhere_is_refused_or_kept_and_breaks_nothing(bank, cli):
     assert run.call("bank.\0", {"\0": "\0"}).reason == "not_registered"
     assert gateway.run("tel\0ler").call("bank.balance").reason == "unknown_agent"
     assert run.call("bank.balance", {"account": "a\0"}).reason != "store_unavailable"
-    with pytest.raises(Misuse, match="no approval request"):
+    with pytest.raises(Misuse, match="NUL character"):
         gateway.approval("apr_\0")
     assert (len(traced(gateway)), traced(gateway, agent_id="teller\0")) == (3, [])
     assert cli("verify").exit_code == 0

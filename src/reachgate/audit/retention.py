@@ -46,6 +46,7 @@ def prune(store: Store, policy: Policy) -> Pruned:
     for job in (
         partial(pruning.forget_keys, before=keys_before),
         pruning.forget_hits,
+        pruning.forget_window_counts,
         pruning.forget_answers,
     ):
         while pruned_count := store.write(job):

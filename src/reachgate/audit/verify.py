@@ -26,7 +26,7 @@ from reachgate.store.records.kinds import (
     RunRecord,
 )
 from reachgate.store.schema import chains, records, revisions, runs
-from reachgate.store.tables import payloads
+from reachgate.store.tables import messages, payloads
 
 Checkpoint = Mapping[str, tuple[int, str]]
 """Each chain's last number and MAC. Kept elsewhere, it shows a database that was rolled back."""
@@ -159,16 +159,18 @@ class _Verifier:
                 run = self._tx.row(_RUN, id=record.run_id)
                 if run is None and isinstance(record, RunRecord):
                     yield f"The run {record.run_id} was removed."
-                elif run is not None and not _matches_record(run, record):
+                elif run is not None and not _matches_record(self._tx, run, record):
                     yield f"The run {record.run_id} was edited."
 
 
-def _matches_record(run: Row, record: RunRecord | RequestRecord | LabelsRecord) -> bool:
+def _matches_record(
+    tx: Transaction, run: Row, record: RunRecord | RequestRecord | LabelsRecord
+) -> bool:
     """Whether a run's row still holds what one of its records says."""
     try:
         request, labels = loads(run.request), set(loads(run.labels))
         if isinstance(record, RequestRecord):
-            return record.text in request
+            return record.text in request or messages.is_stored(tx, run.id, record.text)
         if isinstance(record, RunRecord):
             stored = [loads(text) for text in (run.context, run.ancestors, run.askers)]
             if stored != [record.context, list(record.ancestors), list(record.askers)]:

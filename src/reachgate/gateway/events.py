@@ -47,7 +47,7 @@ def add_request(tx: Transaction, caller: Caller, mask: Mask, text: str, masked: 
     require_open(tx, run)
     if run.ancestors:
         raise Misuse("Only a root run takes the user's messages. Its child runs share them.")
-    if len(text) + sum(map(len, run.request)) > MAX_BYTES:
+    if len(text) + runs.request_length(tx, run) > MAX_BYTES:
         raise Misuse(f"A run's messages are at most {MAX_BYTES:,} characters. Open a new run.")
     runs.add_request(tx, run, text, masked)
 

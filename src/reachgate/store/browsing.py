@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, select, true
+from sqlalchemy import ColumnElement, Select, exists, func, select, true
 
 from reachgate.base.enums import Verdict
 from reachgate.base.values import to_json
 from reachgate.store.engine.transaction import Transaction, to_micros
-from reachgate.store.schema import approvals, literally, records, runs
+from reachgate.store.schema import approvals, literally, messages, records, runs
 from reachgate.store.tables.approvals import PENDING
 
 RUNS_SCANNED = 2000
@@ -111,7 +111,9 @@ def find_runs(
         query = query.where(_took_part([search.agent_id]))
     if search.text:
         query = query.where(
-            _holds(runs.c.request, search.text) | _holds(runs.c.context, search.text)
+            _holds(runs.c.request, search.text)
+            | _holds(runs.c.context, search.text)
+            | exists().where(messages.c.run_id == runs.c.id, _holds(messages.c.text, search.text))
         )
     if before and (row := tx.row(select(runs.c.opened_at).where(runs.c.id == before))):
         query = query.where(_earlier(runs.c.opened_at, runs.c.id, row.opened_at, before))

@@ -21,6 +21,7 @@ from reachgate.store.schema import (
     records,
     repeats,
     runs,
+    window_counts,
 )
 
 AT_ONCE = 5000
@@ -66,6 +67,11 @@ def forget_keys(tx: Transaction, before: datetime) -> int:
 
 def forget_hits(tx: Transaction) -> int:
     return tx.run(delete_some(hits, hits.c.expires_at <= to_micros(tx.now), AT_ONCE))
+
+
+def forget_window_counts(tx: Transaction) -> int:
+    """Delete the counts of empty windows. A missing count is made again when it is needed."""
+    return tx.run(delete_some(window_counts, window_counts.c.expires_at <= tx.now_micros, AT_ONCE))
 
 
 def forget_answers(tx: Transaction) -> int:

@@ -106,11 +106,21 @@ runs = Table(
     *_texts("agent_id", "trace_id", "ancestors", "askers", "request", "context", "labels"),
     *_texts("parent_request_id", "standing", "closed_by", nullable=True),
     *_numbers("marks", "opened_at", "active_at"),
-    *_texts("unmasked", nullable=True),
+    *_texts("unmasked", "opening_id", "last_message_id", nullable=True),
     Index("runs_standing", "standing", unique=True, **_only("standing IS NOT NULL")),
     Index("runs_by_trace", "trace_id"),
     Index("runs_by_time", "opened_at"),
 )
+
+messages = Table(
+    "messages",
+    metadata,
+    _key("run_id"),
+    Column("number", BigInteger, primary_key=True),
+    *_texts("id", "text"),
+    *_texts("unmasked", nullable=True),
+)
+"""The user's messages that follow those in a run's `request`."""
 
 marks = Table("marks", metadata, _key("run_id"), _key("digest"), sqlite_with_rowid=False)
 
@@ -129,6 +139,15 @@ hits = Table(
     sqlite_with_rowid=False,
 )
 """The calls that are still inside a sliding window."""
+
+window_counts = Table(
+    "window_counts",
+    metadata,
+    _key("name"),
+    *_numbers("hits", "expires_at"),
+    sqlite_with_rowid=False,
+)
+"""For a sliding window, a number that is at least that of its rows in `hits`."""
 
 answers = Table("answers", metadata, _key("key"), *_texts("request_id", "labels"))
 """Which result answers a read once its budget is spent."""

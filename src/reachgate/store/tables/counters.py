@@ -11,14 +11,13 @@ from reachgate.policy.facts import Charge, Counter
 from reachgate.policy.limits import total
 from reachgate.policy.memory import CLOCK_SLACK
 from reachgate.store.engine.locks import operation_lock
-from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.prepared import Lookup, Prepared
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
-from reachgate.store.schema import counters, delete_some, hits
-from reachgate.store.tables.windows import Window
+from reachgate.store.schema import counters, delete_some, hits, window_counts
+from reachgate.store.tables.windows import Window, count_name
 
-_USED = Prepared(
-    select(counters.c.operation, counters.c.used).where(counters.c.key == bindparam("key"))
-)
+_USED = Lookup(counters, select(counters), counters.c.key)
+_COUNT = Lookup(window_counts, select(window_counts), window_counts.c.name)
 _LIVE = (hits.c.key == bindparam("key")) & (hits.c.expires_at > bindparam("now"))
 _HITS = (
     select(hits.c.operation, func.count().label("calls")).where(_LIVE).group_by(hits.c.operation)
@@ -32,7 +31,12 @@ _NTH_NEWEST = Prepared(
 )
 _ANY_LATER = Prepared(select(hits.c.expires_at).where(_LIVE).limit(1))
 _LEFT = (hits.c.key == bindparam("key")) & (hits.c.expires_at <= bindparam("now"))
-_EXPIRE = Prepared(delete_some(hits, _LEFT, 20))  # Each call adds only one.
+_EXPIRE_EVERY = 16
+"""One call in this many deletes expired hits, and up to 20 times as many as were added."""
+_EXPIRE = Prepared(delete_some(hits, _LEFT, 20 * _EXPIRE_EVERY))
+_ALL_HITS = select(func.count().label("hits")).where(hits.c.key == bindparam("key"))
+_COUNT_OF_KEY = Prepared(_ALL_HITS)
+_COUNT_OF_OPERATION = Prepared(_ALL_HITS.where(hits.c.operation == bindparam("operation")))
 _FORGET = hits.delete().where(
     hits.c.key == bindparam("key"), hits.c.request_id == bindparam("request_id")
 )
@@ -41,9 +45,9 @@ _FORGET = hits.delete().where(
 def spent(tx: Transaction, counter: Counter) -> Decimal:
     _take_turns(tx, counter)
     if counter.window:
-        rows = tx.rows(_HITS, key=counter.key, now=to_micros(tx.now))
+        rows = tx.rows(_HITS, key=counter.key, now=tx.now_micros)
     else:
-        rows = tx.rows(_USED, key=counter.key)
+        rows = [(row.operation, row.used) for row in tx.lookup(_USED, counter.key)]
     return total(Decimal(used) for operation, used in rows if operation in counter.operations)
 
 
@@ -69,11 +73,41 @@ def _full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) 
         if until is not None:
             return from_micros(until) if until else None
     _take_turns(tx, counter)
-    window = {"key": counter.key, "now": to_micros(tx.now), "skip": calls - 1}
-    if tx.row(_NTH_NEWEST, **window) is None:  # Not full, even with other limits' operations.
+    counted = tx.lookup(_COUNT, count_name(counter))
+    if counted and counted[0].hits < calls:
         return None
-    row = tx.row(_NTH_NEWEST.statement.where(hits.c.operation.in_(counter.operations)), **window)
+    window = {"key": counter.key, "now": tx.now_micros, "skip": calls - 1}
+    # If it is not full with other limits' operations, the slower query is not needed.
+    row = tx.row(_NTH_NEWEST, **window) and tx.row(
+        _NTH_NEWEST.statement.where(hits.c.operation.in_(counter.operations)), **window
+    )
+    if row is None and tx.writes:
+        _recount(tx, counter, request_id)
     return row and from_micros(row.expires_at)
+
+
+def _recount(tx: Transaction, counter: Counter, request_id: str) -> None:
+    """Count a window's rows. Expired ones count too, as the clock may yet be set back."""
+    if _can_use_redis(counter):
+        Window(tx, counter, request_id).withdraw()
+    tx.write(_EXPIRE, key=counter.key, now=tx.now_micros)
+    if counter.key.is_shared:
+        [row] = tx.rows(_COUNT_OF_OPERATION, key=counter.key, operation=min(counter.operations))
+    else:
+        [row] = tx.rows(_COUNT_OF_KEY, key=counter.key)
+    _set_count(tx, counter, row.hits)
+
+
+def _set_count(tx: Transaction, counter: Counter, number: int) -> None:
+    name = count_name(counter)
+    row = {"name": name, "hits": number, "expires_at": _expiry(tx, counter)}
+    cached = [_COUNT.one.row_type(**row)]
+    tx.write_through(tx.upserting(window_counts), row, {(_COUNT, name): cached})
+
+
+def _expiry(tx: Transaction, counter: Counter) -> int:
+    """When a call that is made now leaves the window."""
+    return tx.now_micros + int((counter.window or 0) * 1_000_000)
 
 
 def keys_like(tx: Transaction, prefix: str) -> Iterator[str]:
@@ -85,13 +119,7 @@ def keys_like(tx: Transaction, prefix: str) -> Iterator[str]:
 def charge(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
     for counter, operation, amount in charges:
         if counter.window:
-            if _can_use_redis(counter):
-                Window(tx, counter, request_id).take()
-            tx.run(_EXPIRE, key=counter.key, now=to_micros(tx.now))
-            end = to_micros(tx.now + timedelta(seconds=counter.window))
-            tx.insert(
-                hits, key=counter.key, expires_at=end, request_id=request_id, operation=operation
-            )
+            _add_hit(tx, counter, operation, request_id)
         else:
             _add(tx, counter.key, operation, amount)
 
@@ -116,6 +144,22 @@ def _take_turns(tx: Transaction, counter: Counter) -> None:
         tx.lock(*map(operation_lock, counter.operations))
 
 
+def _add_hit(tx: Transaction, counter: Counter, operation: str, request_id: str) -> None:
+    if _can_use_redis(counter):
+        Window(tx, counter, request_id).take()
+    counted = tx.lookup(_COUNT, count_name(counter))
+    if counted:
+        _set_count(tx, counter, counted[0].hits + 1)
+    if not counted or counted[0].hits % _EXPIRE_EVERY == _EXPIRE_EVERY - 1:
+        tx.write(_EXPIRE, key=counter.key, now=tx.now_micros)
+    end = _expiry(tx, counter)
+    tx.insert(hits, key=counter.key, expires_at=end, request_id=request_id, operation=operation)
+
+
 def _add(tx: Transaction, key: CounterKey, operation: str, amount: Decimal) -> None:
-    used = total([spent(tx, Counter(key, {operation}, None)), amount])
-    tx.put(counters, key=key, operation=operation, used=str(used))
+    _take_turns(tx, Counter(key, {operation}, None))
+    rows = {row.operation: row for row in tx.lookup(_USED, key)}
+    used = total([Decimal(rows[operation].used if operation in rows else 0), amount])
+    row = {"key": key, "operation": operation, "used": str(used)}
+    rows[operation] = _USED.one.row_type(**row)
+    tx.write_through(tx.upserting(counters), row, {(_USED, key): list(rows.values())})

@@ -14,15 +14,22 @@ from reachgate.base.text import quote
 from reachgate.base.values import leaves, to_json
 from reachgate.policy.facts import Facts, History
 from reachgate.store import chain, unmasked
-from reachgate.store.engine.prepared import Prepared, Row
-from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
+from reachgate.store.engine.prepared import Lookup, Prepared, Row
+from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
 from reachgate.store.records.kinds import CloseRecord, LabelsRecord, RequestRecord, RunRecord
 from reachgate.store.schema import marks, runs
+from reachgate.store.tables import messages
 
 MAX_MARKS = 200_000
+_SECOND = timedelta(seconds=1)
 
-_BY_ID = Prepared(select(runs).where(runs.c.id == bindparam("id")))
-_STANDING = Prepared(select(runs).where(runs.c.standing == bindparam("standing")))
+_RUNS = select(
+    *(column for column in runs.c if column.name not in ("request", "unmasked")),
+    runs.c.unmasked.is_not(None).label("has_unmasked"),
+)
+"""Runs without their messages, which can be large."""
+_BY_ID = Lookup(runs, _RUNS, runs.c.id)
+_STANDING = Lookup(runs, _RUNS, runs.c.standing)
 _UPDATE = Prepared(runs.update().where(runs.c.id == bindparam("run_id")))
 _MARK = Prepared(
     select(marks.c.digest).where(
@@ -120,63 +127,76 @@ class StoredRun:
 
 
 def _load(tx: Transaction, row: Row) -> StoredRun:
-    if row.id == row.trace_id:
-        kept = unmasked.decrypt(tx, row.id, row.unmasked)
-        request, true = loads(row.request), kept and RunInput(*kept)
-    else:
-        root = get(tx, row.trace_id)
-        request, true = root.request, root.unmasked
+    """A new object each time, so that no tool or caller can change what is cached."""
+    root = row if row.id == row.trace_id else _row(tx, row.trace_id)
+    known = messages.of_run(tx, root)
     run = StoredRun(
         row.id,
         row.agent_id,
-        request,
-        loads(row.context),
+        [*known.masked],
+        {} if row.context == "{}" else loads(row.context),
         from_micros(row.opened_at),
         from_micros(row.active_at),
-        frozenset(loads(row.labels)),
-        loads(row.ancestors),
-        loads(row.askers),
+        frozenset(_names(row.labels)),
+        _names(row.ancestors),
+        _names(row.askers),
         row.parent_request_id,
         row.standing,
         row.closed_by,
         row.marks,
     )
-    run.unmasked = true
+    if known.true_context is not None:
+        run.unmasked = RunInput([*known.true], loads(known.true_context))
+    elif known.differ and not run.lost_entries:
+        run.unmasked = RunInput([*known.true], run.context)
     return run
+
+
+def _names(text: str) -> list[str]:
+    return [] if text == "[]" else loads(text)
+
+
+def _row(tx: Transaction, id: str) -> Row:
+    for row in tx.lookup(_BY_ID, id):
+        return row
+    raise NotFound(f"There is no run {quote(id)}.")
+
+
+def _update(tx: Transaction, run: StoredRun, **values: Any) -> None:
+    """Change columns of a run's row. Only that run's cached rows are dropped."""
+    stale = [(_BY_ID, run.id), (_STANDING, _row(tx, run.id).standing or "")]
+    tx.write_through(_UPDATE, {"run_id": run.id, **values}, dict.fromkeys(stale))
 
 
 def find(tx: Transaction, id: str) -> StoredRun | None:
-    row = tx.row(_BY_ID, id=id)
-    return row and _load(tx, row)
+    rows = tx.lookup(_BY_ID, id)
+    return _load(tx, rows[0]) if rows else None
 
 
 def get(tx: Transaction, id: str) -> StoredRun:
-    run = find(tx, id)
-    if run is None:
-        raise NotFound(f"There is no run {quote(id)}.")
-    return run
+    return _load(tx, _row(tx, id))
 
 
 def hold(tx: Transaction, id: str) -> StoredRun:
     """Get a run, with its agent locked so that it stays as it is."""
-    tx.lock(chain.chain_of(get(tx, id).agent_id))
+    tx.lock(chain.chain_of(_row(tx, id).agent_id))
     return get(tx, id)
 
 
 def find_standing(tx: Transaction, standing: str) -> StoredRun | None:
-    row = tx.row(_STANDING, standing=standing)
-    return row and _load(tx, row)
+    rows = tx.lookup(_STANDING, standing)
+    return _load(tx, rows[0]) if rows else None
 
 
 def newest(tx: Transaction, agent_id: str | None, limit: int) -> Iterator[StoredRun]:
-    query = select(runs).order_by(runs.c.opened_at.desc(), runs.c.id.desc()).limit(limit)
+    query = _RUNS.order_by(runs.c.opened_at.desc(), runs.c.id.desc()).limit(limit)
     if agent_id is not None:
         query = query.where(runs.c.agent_id == agent_id)
     return (_load(tx, row) for row in tx.rows(query))
 
 
 def standing_runs(tx: Transaction, agent_id: str) -> list[StoredRun]:
-    query = select(runs).where(runs.c.standing.is_not(None), runs.c.agent_id == agent_id)
+    query = _RUNS.where(runs.c.standing.is_not(None), runs.c.agent_id == agent_id)
     return [_load(tx, row) for row in tx.rows(query)]
 
 
@@ -198,6 +218,7 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
         parent_request_id=run.parent_request_id,
         standing=run.standing,
         marks=0,
+        opening_id=new_id("opening"),
         unmasked=None if run.ancestors else _encrypted(tx, run),
         opened_at=to_micros(run.opened_at),
         active_at=to_micros(run.active_at),
@@ -212,15 +233,20 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
 
 
 def add_request(tx: Transaction, run: StoredRun, text: str, masked: str) -> None:
-    if (run.unmasked or masked != text) and not run.lost_entries:
-        keep_unmasked(tx, run, RunInput([*run.true.request, text], run.true.context))
-    tx.run(_UPDATE, run_id=run.id, request=to_json([*run.request, masked]))
+    """Add a message from the user to a root run. `text` is its true form."""
+    id = messages.add(tx, _row(tx, run.id), masked, masked if run.lost_entries else text)
+    _update(tx, run, last_message_id=id)
     chain.append(tx, RequestRecord(**run.keys, text=masked))
+
+
+def request_length(tx: Transaction, run: StoredRun) -> int:
+    """The number of characters in all the run's messages."""
+    return messages.of_run(tx, _row(tx, run.trace_id)).length
 
 
 def keep_unmasked(tx: Transaction, run: StoredRun, true: RunInput) -> None:
     run.unmasked = true
-    tx.run(_UPDATE, run_id=run.id, unmasked=_encrypted(tx, run))
+    _update(tx, run, unmasked=_encrypted(tx, run), opening_id=new_id("opening"))
 
 
 def _encrypted(tx: Transaction, run: StoredRun) -> str | None:
@@ -229,24 +255,24 @@ def _encrypted(tx: Transaction, run: StoredRun) -> str | None:
 
 def touch(tx: Transaction, run: StoredRun) -> None:
     """Note that a standing run is in use, to the second."""
-    if tx.now - run.active_at >= timedelta(seconds=1):
-        tx.run(_UPDATE, run_id=run.id, active_at=to_micros(tx.now))
+    if tx.now - run.active_at >= _SECOND:
+        _update(tx, run, active_at=to_micros(tx.now))
 
 
 def retire(tx: Transaction, run: StoredRun) -> None:
     """It is no longer the standing run."""
-    tx.run(_UPDATE, run_id=run.id, standing=None)
+    _update(tx, run, standing=None)
 
 
 def close(tx: Transaction, run: StoredRun, by: str) -> None:
-    tx.run(_UPDATE, run_id=run.id, standing=None, closed_by=by)
+    _update(tx, run, standing=None, closed_by=by)
     chain.append(tx, CloseRecord(**run.keys, by=by))
 
 
 def label(tx: Transaction, run: StoredRun, labels: Set[str]) -> None:
     if not labels <= run.labels:
         run.labels |= frozenset(labels)
-        tx.run(_UPDATE, run_id=run.id, labels=to_json(sorted(run.labels)))
+        _update(tx, run, labels=to_json(sorted(run.labels)))
         chain.append(tx, LabelsRecord(**run.keys, labels=sorted(run.labels)))
 
 
@@ -258,7 +284,7 @@ def remember(tx: Transaction, run: StoredRun, new: Set[str]) -> None:
     digests = [tx.digest("mark", mark) for mark in sorted(new)[:remaining]]
     added = tx.insert_new(marks, [{"run_id": run.id, "digest": digest} for digest in digests])
     run.marks = MAX_MARKS if len(new) > remaining else run.marks + added
-    tx.run(_UPDATE, run_id=run.id, marks=run.marks)
+    _update(tx, run, marks=run.marks)
 
 
 def remembers(tx: Transaction, run: StoredRun, mark: str) -> bool | None:

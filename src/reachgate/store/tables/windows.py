@@ -8,19 +8,22 @@ epoch, and then it has every call that the table has:
   the operation locked, and then the epoch is withdrawn in the same transaction;
 - Redis answers only for a copy that has the epoch, and is on the server that it was filled on.
 
+A window never has both an epoch and a row in `window_counts`, as Redis's calls do not add to that
+row. Whoever makes one of them deletes the other, with the operation locked.
+
 So a fault can leave a call in the copy that never ran, but never the reverse.
 """
 
 from sqlalchemy import bindparam, select
 
 from reachgate.policy.facts import Counter
-from reachgate.store.engine.dialects import SQLite
 from reachgate.store.engine.locks import operation_lock, shared
-from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.prepared import Lookup, Prepared
 from reachgate.store.engine.transaction import Transaction, new_id, to_micros
-from reachgate.store.schema import about, hits
+from reachgate.store.schema import about, hits, window_counts
 
-_EPOCH = Prepared(select(about.c.value).where(about.c.name == bindparam("name")))
+_EPOCH = Lookup(about, select(about), about.c.name)
+_DROP_COUNT = Prepared(window_counts.delete().where(window_counts.c.name == bindparam("name")))
 _WITHDRAW = Prepared(about.delete().where(about.c.name == bindparam("name")))
 _LIVE = Prepared(
     select(hits.c.request_id, hits.c.expires_at).where(
@@ -31,13 +34,18 @@ _LIVE = Prepared(
 )
 
 
+def count_name(counter: Counter) -> str:
+    """A window's name in `window_counts`. Operations share keys, but not the locks on them."""
+    return f"{counter.key} {min(counter.operations)}" if counter.key.is_shared else counter.key
+
+
 class Window:
     """An operation's `rate_limit`, as one call meets it."""
 
     def __init__(self, tx: Transaction, counter: Counter, request_id: str) -> None:
         (self._operation,) = counter.operations
         self._tx = tx
-        self._key = counter.key
+        self._counter = counter
         self._span = int((counter.window or 0) * 1_000_000)
         self._call = request_id
         self._lock = operation_lock(self._operation)
@@ -80,21 +88,24 @@ class Window:
         return self._tx.digest(self._name)
 
     def _epoch(self) -> str | None:
-        row = self._tx.row(_EPOCH, name=self._name)
-        return row and row.value
+        rows = self._tx.lookup(_EPOCH, self._name)
+        return rows[0].value if rows else None
 
     def _fill(self) -> str | None:
         tx, epoch = self._tx, new_id("epoch")
         assert tx.redis is not None
         tx.lock(self._lock)
-        live = tx.rows(_LIVE, key=self._key, operation=self._operation, now=to_micros(tx.now))
+        live = tx.rows(
+            _LIVE, key=self._counter.key, operation=self._operation, now=to_micros(tx.now)
+        )
         if not tx.redis.fill(self._copy, epoch, live, self._span):
             return None
         tx.put(about, name=self._name, value=epoch)
+        tx.write(_DROP_COUNT, name=count_name(self._counter))
         return epoch
 
     def withdraw(self) -> None:
         """Make the copy in Redis invalid. Do so even with no Redis here: others may have one."""
         self._tx.lock(self._lock)
-        if not isinstance(self._tx.dialect, SQLite):
-            self._tx.run(_WITHDRAW, name=self._name)
+        if not self._tx.dialect.is_local:
+            self._tx.write(_WITHDRAW, name=self._name)

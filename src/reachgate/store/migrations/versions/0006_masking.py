@@ -1,4 +1,4 @@
-"""Format 2 of the records, a run's true request and context, and the places shown masked."""
+"""Format 2 of the records, true values beside masked ones, later messages, and window counts."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,7 +13,23 @@ def upgrade() -> None:
         op.add_column("records", sa.Column(name, sa.BigInteger()))
     for name in ("content", "content_digest"):
         op.add_column("records", sa.Column(name, sa.Text()))
-    op.add_column("runs", sa.Column("unmasked", sa.Text()))
+    for name in ("unmasked", "opening_id", "last_message_id"):
+        op.add_column("runs", sa.Column(name, sa.Text()))
+    op.create_table(
+        "messages",
+        sa.Column("run_id", sa.Text(), primary_key=True),
+        sa.Column("number", sa.BigInteger(), primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("unmasked", sa.Text()),
+    )
+    op.create_table(
+        "window_counts",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("hits", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sqlite_with_rowid=False,
+    )
     op.create_table(
         "placeholders", sa.Column("digest", sa.Text(), primary_key=True), sqlite_with_rowid=False
     )
