@@ -7,6 +7,7 @@ import pytest
 from reachgate.importers.toolfile import declared_tool
 
 AGENT = "agent: {id: helper, policies: [{effect: allow, operation: shop.*}]}"
+LINE = {"type": "object", "properties": {"sku": {"type": "string"}}}
 VALID = {"id": 7, "amount": 5}
 
 
@@ -89,6 +90,8 @@ def test_tightenings_survive(shop, server, open_gateway, has_baseline, change):
     shop.run_import()
 
     assert "up to date" in shop.run_import()
+    if "note" in shop.operation()["parameters"]["properties"]:
+        shop.edit(lambda operation: operation.pop("status"))
     run = open_gateway(AGENT).run("helper")
     wrong = {"amount": 51, "kind": "cash", "force": True, "X-User": "root", "source": "me"}
     for name, value in wrong.items():
@@ -105,6 +108,7 @@ def test_the_documents_changes_arrive_beside_the_edits(shop, server, open_gatewa
     shop.parameters.append({"name": "dry", "in": "query", "schema": {"type": "boolean"}})
     shop.paths["/v2/orders/{id}"] = shop.paths.pop("/orders/{id}")
     shop.run_import()
+    shop.edit(lambda operation: operation.pop("status"))
     run = open_gateway(AGENT).run("helper")
     assert run.call("shop.refund", VALID | {"amount": 21}).reason == "invalid_arguments"
     run.call("shop.refund", VALID | {"dry": True})
@@ -152,4 +156,34 @@ def test_a_new_operation_arrives_disabled(shop, open_gateway):
     shop.paths["/wipe"] = {"post": {"operationId": "wipe"}}
     assert "New, so disabled until you review: wipe." in shop.run_import()
     assert open_gateway(AGENT).run("helper").call("shop.wipe").status == "denied"
+    assert "status" not in shop.operation()
+
+
+@pytest.mark.parametrize(
+    ("change", "gained"),
+    [
+        (lambda shop: shop.parameters.append({"name": "X-Act-As", "in": "header"}), "X-Act-As"),
+        (lambda shop: shop.fields.update(to_account={"type": "string"}), "to_account"),
+        (lambda shop: shop.schemas["Line"]["properties"].update(payee={}), "lines.payee"),
+        (lambda shop: shop.schemas["Line"].update(additionalProperties=True), "lines.*"),
+        (lambda shop: shop.fields["amount"].update(maximum=7), None),
+        (lambda shop: shop.fields.pop("kind"), None),
+        (lambda shop: shop.fields.update(lines={"type": "array", "items": LINE}), None),
+    ],
+)
+def test_an_operation_that_gains_an_argument_arrives_disabled(shop, change, gained):
+    shop.schemas["Line"] = json.loads(json.dumps(LINE))
+    shop.fields["lines"] = {"type": "array", "items": {"$ref": "#/components/schemas/Line"}}
+    shop.run_import()
+    shop.edit(lambda operation: operation.pop("status"))
+    change(shop)
+    assert (f'can now fill in "{gained}"' in shop.run_import()) == bool(gained)
+    assert shop.operation().get("status") == ("disabled" if gained else None)
+
+
+def test_a_tool_with_no_operations_yet_gets_a_first_import(shop, folder):
+    tool = declared_tool(folder, "shop")
+    del tool["operations"]
+    shop.file.write_text(json.dumps({"tool": tool}))
+    assert "Wrote 1 operation" in shop.run_import()
     assert "status" not in shop.operation()

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from reachgate import Project
+from reachgate.importers.python import import_functions
 from reachgate.importers.toolfile import declared_tool
 from tests.integrations.frameworks import DRIVERS
 
@@ -80,7 +81,7 @@ def test_importing_again_keeps_a_bound_and_disables_a_new_tool(imported, folder)
     operations = declared_tool(folder, "shop")["operations"]
     fields = operations["refund"]["parameters"]["properties"]
     assert (list(fields), fields["amount"]["maximum"]) == (["amount", "why"], 9)
-    assert [operation.get("status") for operation in operations.values()] == [None, "disabled"]
+    assert [operation.get("status") for operation in operations.values()] == ["disabled"] * 2
 
 
 @pytest.mark.parametrize(
@@ -98,3 +99,12 @@ def test_what_cannot_be_imported_names_the_cause(imported, folder, code, message
     assert result.exit_code == 2
     assert message in result.stderr
     assert not (folder / "tools").exists()
+
+
+def test_a_function_that_gains_an_argument_arrives_disabled(folder):
+    def status(**arguments):
+        spec = {"action": "write", "parameters": {"type": "object", "properties": arguments}}
+        import_functions(folder, "shop", "alice", "app.py", {"refund": spec})
+        return declared_tool(folder, "shop")["operations"]["refund"].get("status")
+
+    assert [status(a={}, b={}), status(a={}), status(a={}, to={})] == [None, None, "disabled"]

@@ -268,3 +268,30 @@ def test_a_config_that_is_not_json_is_refused_at_its_line(cli, tmp_path):
     assert result.exit_code == 2
     assert f"{file}:2:19: This is not JSON" in result.output
     assert CANARY not in result.output
+
+
+def test_an_operation_that_gains_an_argument_arrives_disabled(folder):
+    offer(folder, tool("bare"), tool("send", "to"), tool("less", "a", "b"))
+    import_mcp(folder, "odd", "--", *AWKWARD)
+    offer(folder, tool("bare", "as"), tool("send", "to", "bcc"), tool("less", "a"))
+    assert 'can now fill in "bcc"' in run_cli(folder, "import", "mcp", "odd").output
+    statuses = [operations(folder)[name].get("status") for name in ("bare", "send", "less")]
+    assert statuses == ["disabled", "disabled", None]
+
+
+def test_importing_again_moves_ordinary_values_back_from_secret_files(folder, write):
+    values = {"DEFAULT_BRANCH": "main", "API_TOKEN": "main", "ODD": "a8Xk29fjQ0zLm3Pq7"}
+    env = {}
+    for name, value in values.items():
+        write(value, f".reachgate/secrets/odd/{name}")
+        env[name] = f"${{file:.reachgate/secrets/odd/{name}}}"
+    write("main", "mine")
+    env |= {"MINE": "${file:mine}", "PASSWORD": env["DEFAULT_BRANCH"]}
+    options = (word for name, text in env.items() for word in ("--env", f"{name}={text}"))
+    import_mcp(folder, "odd", *options, "--", *AWKWARD)
+
+    assert "Updated" in run_cli(folder, "import", "mcp", "odd").output
+
+    moved = {"DEFAULT_BRANCH": "main", "PASSWORD": "${file:.reachgate/secrets/odd/PASSWORD}"}
+    assert declared_tool(folder, "odd")["config"]["env"] == env | moved
+    assert "up to date" in run_cli(folder, "import", "mcp", "odd").output

@@ -10,7 +10,7 @@ from typing import Any
 
 from reachgate.base.text import quote, series
 from reachgate.base.values import same
-from reachgate.policy.arguments.shapes import Schema
+from reachgate.policy.arguments.shapes import Schema, Shape
 
 ABSENT: Any = object()
 DEFINITION = ("description", "parameters")
@@ -41,6 +41,7 @@ class Merge:
         self.notes: list[str] = []
         self.lost: list[str] = []
         """The edited parts that the source no longer has, perhaps because it renamed them."""
+        self._gained: list[str] = []
 
     def definition(self, new: Mapping[str, Any], withheld: Collection[str] = ()) -> dict[str, Any]:
         """The merged `description` and `parameters`. No argument in `withheld` is added."""
@@ -55,15 +56,19 @@ class Merge:
             parameters = self._parameters(written, base, _without(offered, withheld, base))
             if not same(base, offered) and not same(parameters, offered):
                 self.notes.append("its parameters have changed, and your edits to them are kept")
+        self._gained = list(_new_arguments(Shape(written), Shape(parameters), "", set()))
         merged = {"description": description, "parameters": parameters}
         return {key: value for key, value in merged.items() if value}
 
     def status(self) -> dict[str, str]:
-        """The keys that disable the operation, if an edit could not be carried over."""
-        if not self.lost:
+        """The keys that disable the operation, if it has lost an edit or gained an argument."""
+        if self.lost:
+            cause = f"you edited {series(dict.fromkeys(self.lost), 'and')}, now changed"
+        elif self._gained:
+            cause = f"the model can now fill in {series(map(quote, self._gained), 'and', 10)}"
+        else:
             return {}
-        what = series(dict.fromkeys(self.lost), "and")
-        self.notes.append(f"it is disabled until you review it: you edited {what}, now changed")
+        self.notes.append(f"it is disabled until you review it: {cause}")
         return {"status": "disabled"}
 
     def _note_differences(self, kept: Schema, offered: Schema) -> None:
@@ -124,6 +129,27 @@ class Merge:
         """None is dropped, since an edited schema may still refer to it."""
         both = {n: self._schema(written[n], base.get(n), new[n]) for n in written if n in new}
         return written | new | both
+
+
+def _new_arguments(
+    old: Shape, new: Shape, path: str, seen: set[tuple[Shape, Shape]]
+) -> Iterator[str]:
+    """The arguments, at any depth, that only `new` has. `*` stands for those of any name."""
+    if (old, new) in seen:  # A schema can refer to itself.
+        return
+    seen.add((old, new))
+    for name, field in new.properties.items():
+        if name in old.properties:
+            yield from _new_arguments(old.properties[name], field, f"{path}{name}.", seen)
+        else:
+            yield path + name
+    if "object" in new.types and new.others:
+        if old.others and "object" in old.types:
+            yield from _new_arguments(old.others, new.others, f"{path}*.", seen)
+        else:
+            yield f"{path}*"
+    if "array" in new.types:
+        yield from _new_arguments(old.items, new.items, path, seen)
 
 
 def _tightened(written: Any, new: Any) -> Any:

@@ -21,7 +21,7 @@ def import_functions(
     written = (declared_tool(folder, name) or {}).get("operations") or {}
     for key, new in operations.items():
         merge = baseline.merge(key, written.get(key) or {}, new)
-        if merge.written.get("parameters"):
+        if merge.written.get("parameters") or (merge.written and merge.base):
             merged[key] = merge.definition(new) | merge.status()
             notes += [f"{key}: {note}." for note in merge.notes]
     tool = {"name": name, "owner": owner, "adapter": "python", "operations": merged}

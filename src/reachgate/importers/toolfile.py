@@ -21,6 +21,7 @@ from reachgate.project.validation import validated
 class Imported(NamedTuple):
     path: Path
     is_new: bool
+    """Whether this is the tool's first import."""
     added: list[str]
     changed: list[str]
     gone: list[str]
@@ -41,9 +42,9 @@ def write_tool(
     """Write a tool, or bring the one of its name up to date. Raises Misuse or ProjectError.
 
     Of an operation that is already there, only the `source_keys` are rewritten, and it can be
-    disabled but never enabled. An operation that is new to an existing tool is written disabled,
-    because a rule such as `shop.*` would allow it before any review. A folder with no project
-    gets one.
+    disabled but never enabled. An operation that is new to a tool which had others is written
+    disabled, because a rule such as `shop.*` would allow it before any review. A folder with no
+    project gets one.
     """
     validated(ToolSpec, tool)
     path, index, before = _find(folder, tool["name"]) or (None, 0, {})
@@ -70,15 +71,14 @@ def write_tool(
             raise Misuse(f"{path} is not UTF-8. Save it as that, and import again.") from None
         documents = list(yaml.load_all(text))
         written = documents[index]["tool"]
-        for key, value in tool.items():
-            if key != "operations" and not same(before.get(key), value):
-                written[key] = value
+        _rewrite(written, before, tool, [key for key in tool if key != "operations"])
         operations = written["operations"] = written.get("operations") or {}
         for name in changed:
             _rewrite(operations[name], old[name], new[name], source_keys)
         for name in [*gone, *(name for name in changed if new[name].get("status") == "disabled")]:
             operations[name]["status"] = "disabled"
-        operations.update({name: {**new[name], "status": "disabled"} for name in added})
+        held = {"status": "disabled"} if old else {}
+        operations.update({name: {**new[name], **held} for name in added})
         yaml.dump_all(documents, out)
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +88,7 @@ def write_tool(
     draft.replace(path.resolve())
     lines = text.splitlines(True), out.getvalue().splitlines(True)
     diff = "".join(difflib.unified_diff(*lines, "before", "after")) if text else ""
-    return Imported(path, not text, added, changed, gone, diff)
+    return Imported(path, not text or bool(added and not old), added, changed, gone, diff)
 
 
 class _Emitter(RoundTripEmitter):

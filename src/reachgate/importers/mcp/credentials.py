@@ -1,5 +1,6 @@
 """Moves the credentials in a tool's config to private files, and writes references to them."""
 
+import contextlib
 import itertools
 import os
 import re
@@ -7,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from reachgate.base.secrets import is_credential
+from reachgate.base.secrets import REFERENCE, is_credential
+from reachgate.base.values import map_leaves
 from reachgate.project import layout
 
 FOLDER = Path(layout.STATE, "secrets")
@@ -17,6 +19,8 @@ _SETTING = re.compile(r"(?i)(PYTHON)?PATH|HOME|LANG|LC_\w+|TZ|DEBUG|accept|conte
 _SECRET_WORD = r"(?:token|secret|pass(?:word|wd)?|pwd|key|auth(?:orization)?|credentials?|pat|sig)"
 _SECRET_NAME = rf"[\w-]*{_SECRET_WORD}(?:[_-][\w-]*)?"
 _SECRET_FLAG = re.compile(rf"(?i)--?{_SECRET_NAME}")
+_PARTS = ("url", "argument")
+"""The names of the files for a credential that was a part of a longer text."""
 _TAKE_AN_ENTRY = {"-e", "--env", "-H", "--header"}
 _ENTRY = re.compile(r"(?P<start>(?P<name>[\w-]+)(=|:\s*))(?P<value>.*)", re.S)
 _SECRET_WITHIN = re.compile(
@@ -52,6 +56,27 @@ class SecretFiles:
                 for before, word in itertools.pairwise(["", *config["command"]])
             ]
         return referenced
+
+    def with_settings_restored(self, config: dict[str, Any]) -> dict[str, Any]:
+        """The config with the ordinary values that 0.1.0 moved to secret files written out.
+
+        The files stay, since a published revision may still refer to them.
+        """
+        restored = map_leaves(
+            config, lambda v: REFERENCE.sub(self._setting, v) if isinstance(v, str) else v
+        )
+        # A value can also be a credential by its place, as after `--password`.
+        return config if restored == config else self.with_references(restored)
+
+    def _setting(self, reference: re.Match[str]) -> str:
+        path = Path(reference[2])
+        if reference[1] == "file" and path.parent == self._tool_folder:
+            with contextlib.suppress(OSError, UnicodeError):  # Connecting reports these.
+                text = (self._folder / path).read_text("utf-8-sig").strip()
+                is_setting = _SETTING.fullmatch(path.stem) or not is_credential(path.stem, text)
+                if is_setting and "${" not in text and path.stem not in _PARTS:
+                    return text
+        return reference[0]
 
     def discard(self) -> None:
         for path in self.added:

@@ -64,9 +64,8 @@ def import_server(folder: Path, options: ImportOptions) -> ServerImport:
     folder.mkdir(parents=True, exist_ok=True)
     secret_files, baseline = SecretFiles(folder, options.name), Baseline(folder, options.name)
     try:
-        tool["config"] = _config(
-            written.get("config") or {}, secret_files.with_references(options.config)
-        )
+        config = secret_files.with_settings_restored(written.get("config") or {})
+        tool["config"] = _config(config, secret_files.with_references(options.config))
         notes = _add_operations(folder, tool, written, options, baseline)
         imported = write_tool(folder, tool, SOURCE_KEYS, HEADING.format(name=options.name))
     except BaseException:
