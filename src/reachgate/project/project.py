@@ -36,11 +36,17 @@ from reachgate.project.loading import Loader
 from reachgate.project.paths import Root, only_lists
 from reachgate.project.problems import Problem
 from reachgate.project.protection import Protection, protected_refusal
+from reachgate.project.rechecking import load_errors
 
 log = logging.getLogger("reachgate")
 
 MAX_SECRET_VALUES = 256
 """The most secret values in one call. Its record and result are searched for each."""
+_PUBLISH_AGAIN = (
+    "An earlier version published this policy, and a part that this operation depends on is no "
+    "longer accepted as safe. Its owner must correct what `reachgate check` reports, and publish "
+    "again."
+)
 
 
 class Project:
@@ -60,6 +66,8 @@ class Project:
         self.warnings = warnings
         tools = policy.declarations.tools
         self.sites = {name: Site(tool, folder, functions or {}) for name, tool in tools.items()}
+        self.load_errors: Mapping[str, str] = {}
+        """By operation, why a published revision would no longer load. Its calls are refused."""
         self._files = files
 
     @classmethod
@@ -106,6 +114,8 @@ class Project:
         try:
             call.arguments = call.checked = arguments = read_arguments(given)
             if operation is not None:
+                if operation.name in self.load_errors:
+                    raise Refused(_PUBLISH_AGAIN, Reason.DISABLED)
                 call.arguments = call.checked = operation.parameters.normalise(arguments)
                 self._derive_resources(call, operation)
         except Refused as fault:
@@ -155,6 +165,13 @@ class Project:
         """Rebuild a stored revision. It was checked when it was made, and needs no live system."""
         project = cls(folder, Policy(Declarations.model_validate_json(snapshot)), functions)
         project.snapshot = snapshot
+        return project
+
+    @classmethod
+    def to_enforce(cls, folder: Path, snapshot: str, functions: Functions | None = None) -> Self:
+        """Rebuild a stored revision for new calls. The parts that no longer load will not run."""
+        project = cls.from_snapshot(folder, snapshot, functions)
+        project.load_errors = load_errors(project.policy, folder)
         return project
 
     def root(self, tool: str) -> Root:

@@ -201,7 +201,7 @@ class PolicyProvider:
 
             def load(revision: str) -> Project:
                 snapshot = revisions.snapshot(tx, revision)
-                return Project.from_snapshot(self._folder, snapshot, self._functions)
+                return Project.to_enforce(self._folder, snapshot, self._functions)
 
             if live and live.revision != (self._live and self._live.revision):
                 self._live = load(live.revision)
