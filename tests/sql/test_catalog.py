@@ -248,7 +248,12 @@ def test_a_misspelt_column_stops_the_tool_and_fails_the_doctor(db, start, folder
         ("column:users.password", "nmae", "denied"),
         ("column:users.password", "users.nmae", "denied"),
         ("column:Users.PASSWORD", "Name", "done"),
-        ("column:*.ssn", "users.name", "done"),
+        ("column:*.password", "users.name", "done"),
+        ("column:users.pass*", "name", "done"),
+        ("column:us*.*", "name", "done"),
+        ("column:*.pasword", "name", "denied"),
+        ("column:users.*_hash", "name", "denied"),
+        ("column:user.*", "name", "denied"),
         ("column:elsewhere.password", "note.key", "done"),
     ],
 )
@@ -301,3 +306,30 @@ def test_a_write_only_table_answers_no_questions(db, start):
     assert sql(run, "DELETE FROM secrets WHERE id = 2").reason == "no_matching_allow"
     assert "changed" not in sql(run, "DELETE FROM secrets").result
     assert db.run("SELECT count(*) FROM secrets") == [(0,)]
+
+
+@only(S)
+@pytest.mark.parametrize(("column", "status"), [("ssn", "done"), ("pasword", "denied")])
+def test_a_pattern_that_other_tools_share_need_not_match_here(db, open_gateway, column, status):
+    rule = f'- {{effect: deny, operation: "*", resource: "column:*.{column}"}}'
+    other = "---\ntool: {name: hr, owner: data, adapter: sql, config: {url: 'sqlite:///hr.db'}}"
+    run = open_gateway(db.project(ANYTHING + rule) + "\n" + other).run("analyst")
+    assert query(run, "SELECT 1").status == status
+
+
+@only(P)
+@pytest.mark.parametrize(("column", "status"), [("password", "denied"), ("name", "done")])
+def test_a_view_that_changes_during_a_call_is_checked_again(db, start, monkeypatch, column, status):
+    from reachgate.adapters.sql.postgresql import PostgresqlSession
+
+    db.run("CREATE VIEW v AS SELECT name::text || '' AS x FROM users")
+    run, execute = start(ANYTHING + deny("column:users.password")), PostgresqlSession.run
+    assert query(run, "SELECT 1").status == "done"  # Reading the catalog would lock the view.
+
+    def after_a_change(session, *arguments, **options):
+        db.run(f"CREATE OR REPLACE VIEW v AS SELECT {column}::text AS x FROM users")
+        return execute(session, *arguments, **options)
+
+    monkeypatch.setattr(PostgresqlSession, "run", after_a_change)
+    assert sql(run, "INSERT INTO secrets SELECT 7, x FROM v").status == status
+    assert bool(db.run("SELECT id FROM secrets WHERE id = 7")) == (status == "done")

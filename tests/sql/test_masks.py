@@ -1,5 +1,7 @@
 """`trim.mask` and `trim.fields` hold whatever the statement does with a column."""
 
+import json
+
 import pytest
 
 from tests.sql.support import ANYTHING, WITH_DDL, M, P, S, only, query, sql
@@ -67,6 +69,8 @@ def test_a_hidden_column_can_only_be_listed(db, start, trim):
 def test_the_mask_is_never_stored_over_a_masked_value(start):
     run = start(ANYTHING, trimming("{mask: [password]}"))
     assert sql(run, "UPDATE users SET name = ?, password = ?", ["a", "***"]).status == "denied"
+    assert sql(run, "REPLACE INTO users VALUES (1, 'a', '***')").status == "denied"
+    assert sql(run, "INSERT INTO users VALUES (9, '***', 'a')").status == "done"
     assert sql(run, "UPDATE users SET name = '***'").status == "done"
 
 
@@ -109,3 +113,103 @@ def test_an_error_in_a_view_does_not_quote_a_masked_value(db, start):
     db.run("CREATE VIEW v AS SELECT password::int AS n FROM users")
     outcome = query(start(ANYTHING, trimming("{mask: [password]}")), "SELECT n FROM v")
     assert outcome.status == "failed" and "CANARY" not in outcome.message
+
+
+@only(S, P)
+@pytest.mark.parametrize(
+    "operations",
+    [
+        "query: {trim: {mask: [users.password]}}",
+        "query: {trim: {mask: [password]}}",
+        "get: {sql: 'SELECT id, password AS p FROM users', trim: {mask: [p]}}",
+    ],
+)
+def test_a_mask_is_reported_and_no_declared_write_stores_it(db, start, operations):
+    save = "save: {sql: 'UPDATE users SET password = :new WHERE id = 1'}"
+    rename = "rename: {sql: 'UPDATE users SET name = :new WHERE id = 1'}"
+    run = start(ANYTHING, "\n".join([operations, save, rename]))
+    shown = run.call("shop.get") if "get" in operations else query(run, "SELECT * FROM users")
+    assert shown.masked and "Masked:" in shown.message
+    assert not query(run, "SELECT name, '***' FROM users").masked
+    assert run.call("shop.save", {"new": "***"}).status == "denied"
+    assert db.run("SELECT password FROM users WHERE id = 1")[0][0] == "CANARY-1"
+    assert run.call("shop.save", {"new": "other"}).status == "done"
+    assert run.call("shop.rename", {"new": "a *** b"}).status == "done"
+
+
+COMPUTED = [
+    ("tel", "SELECT * FROM v WHERE id = 1"),
+    ("v.tel", "SELECT * FROM v WHERE id = 1"),
+    ("password", "SELECT id, password, lower(password) AS l FROM users WHERE id = 1"),
+    ("users.password", "SELECT id, password, password AS p FROM users WHERE id = 1"),
+    ("p", "SELECT id, password AS p, upper(password) FROM users WHERE password LIKE '%1'"),
+    ("a", "WITH t (id, a) AS (SELECT id, password FROM users) SELECT t.*, lower(a) FROM t"),
+    ("p", "SELECT id, password AS p, (SELECT max(label) FROM v) AS m FROM users"),
+    ("p", "SELECT 1, 'x' AS p, 'y' AS q UNION ALL SELECT id, tel, label FROM v"),
+    ("tel", "SELECT * FROM (SELECT id FROM users) u JOIN v USING (id)"),
+]
+
+
+def test_a_declared_mask_covers_what_is_computed_from_its_column(db, start):
+    db.run(
+        "CREATE VIEW v AS SELECT id, password AS tel, lower(password) AS label FROM users "
+        "WHERE password IS NOT NULL"
+    )
+    kept = "SELECT id, password AS p, upper(name) AS n, count(password) AS c FROM users u "
+    kept += "WHERE password LIKE '%1' GROUP BY id, name, password"
+    operations = {
+        f"op{number}": {"sql": text, "trim": {"mask": [mask]}}
+        for number, (mask, text) in enumerate([("p", kept), *COMPUTED])
+    }
+    run = start(ANYTHING, json.dumps(operations))
+    assert run.call("shop.op0").result["rows"] == [[1, "***", "ALICE", 1]]
+    for number, (mask, text) in enumerate(COMPUTED, 1):
+        outcome = run.call(f"shop.op{number}")
+        assert outcome.result and outcome.result["rows"][0][1:] == ["***"] * 2, (text, outcome)
+        assert outcome.masked and (mask == "v.tel" or outcome.result["rows"][0][0] == 1), text
+
+
+def test_a_column_number_counts_only_for_its_own_column(start):
+    run = start(ANYTHING, trimming("{mask: [password]}"))
+    rows = query(run, "SELECT id, name, password FROM users ORDER BY 1 DESC, 2").result["rows"]
+    assert rows == [[2, "张三", "***"], [1, "alice", "***"]]
+    assert query(run, "SELECT name, u.* FROM users u ORDER BY 1").status == "done"
+    for columns in ("id, name, password", "u.*, id, name", "o.id, o.id, u.*", "o.*, password"):
+        text = f"SELECT {columns} FROM users u, secrets o ORDER BY 3"
+        assert query(run, text).status == "denied", text
+
+
+def test_another_key_of_a_json_column_can_be_used(db, start):
+    db.run(
+        "CREATE TABLE people (profile json)",
+        """INSERT INTO people VALUES ('{"ssn": "CANARY", "tier": "gold", "a": {"b": "CANARY"}}')""",
+        "CREATE VIEW v AS SELECT profile FROM people",
+    )
+
+    def key(name):
+        return f"json_value(profile, '$.{name}')" if db.dialect == M else f"profile->>'{name}'"
+
+    text = f"SELECT profile, {key('tier')} AS tier, {key('ssn')} AS s FROM people"
+    trim = {"mask": ["profile.ssn", "people.profile.a.b"]}
+    declared = {"sql": text, "trim": {"mask": ["profile.ssn"]}}
+    run = start(ANYTHING, json.dumps({"query": {"trim": trim}, "get": declared}))
+    found = query(run, f"SELECT {key('tier')} FROM people WHERE {key('tier')} = 'gold'")
+    assert found.result["rows"] == [["gold"]]
+    assert run.call("shop.get").result["rows"][0][1:] == ["gold", "***"]
+    for value in (key("ssn"), key("SSN"), key("a"), key("a.b"), key(""), key("*")):
+        assert query(run, f"SELECT {value} FROM people").status == "denied", value
+    for value in ("profile->>?", "json_extract(profile, '$.tier', ?)"):
+        assert query(run, f"SELECT {value} FROM people", ["ssn"]).status == "denied", value
+    for value in ("profile->>'ssnx'::char(3)", "profile->>'ss'\n'n'", "profile->'a'->>'b'"):
+        assert query(run, f"SELECT {value} FROM people").status == "denied", value
+
+
+@only(S)
+def test_a_refusal_names_the_trigger_that_reads_a_masked_column(db, start):
+    db.run(
+        "CREATE TRIGGER t AFTER UPDATE ON users "
+        "BEGIN INSERT INTO secrets VALUES (0, OLD.password); END"
+    )
+    outcome = sql(start(ANYTHING, trimming("{mask: [password]}")), "UPDATE users SET name = 'a'")
+    assert outcome.status == "denied"
+    assert "a trigger" in outcome.message and "Leave it out" not in outcome.message

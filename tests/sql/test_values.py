@@ -1,8 +1,11 @@
 """Parameters and results keep their values, and a deny holds for each spelling of a value."""
 
+import json
 from decimal import Decimal
 
-from tests.sql.support import ANYTHING, M, P, S, deny, only, query, sql
+import pytest
+
+from tests.sql.support import ANYTHING, WITH_DDL, M, P, S, deny, only, query, sql
 
 
 def test_a_list_is_expanded_after_in(db, start):
@@ -84,3 +87,65 @@ def test_parameters_that_name_no_resource_may_have_any_spelling(start):
     text = f"SELECT :id, {', '.join(f':{name}' for name in names)}"
     run = start(ANYTHING, f'{{echo: {{sql: "{text}", resources: ["order:{{id}}"]}}}}')
     assert run.call("shop.echo", {"id": 1, **dict.fromkeys(names, "é")}).status == "done"
+
+
+@only(S)
+def test_a_list_written_as_text_is_refused_in_a_list(db, start):
+    run = start(ANYTHING, "prune: {sql: 'DELETE FROM orders WHERE customer NOT IN (:keep)'}")
+    for text in (
+        '["c-1"]',
+        " [1, 2] ",
+        "[]",
+        "['a']",
+        "[a, b]",
+        "(1, 2)",
+        "'a','b'",
+        "1,2",
+        "{a,b}",
+    ):
+        for keep in (text, [text]):
+            assert "real list" in run.call("shop.prune", {"keep": keep}).message, keep
+        assert sql(run, "DELETE FROM orders WHERE id NOT IN (?)", [text]).status == "denied"
+    for value in ("[urgent]", "Smith, John", "(none)", ["[1]", "[2]"]):
+        assert query(run, "SELECT id FROM orders WHERE note IN (?)", [value]).status == "done"
+    assert query(run, "SELECT id FROM orders WHERE note = ?", ["[1]"]).status == "done"
+    assert run.call("shop.prune", {"keep": "c-1"}).result["changed"] == 1
+
+
+@only(S)
+@pytest.mark.parametrize(
+    ("rest", "value", "ids"),
+    [
+        ("WHERE total * 2 > :v", 25, [2]),
+        ("WHERE :v < total + 0", 12.5, [2]),
+        ("WHERE id + 1 IN (:v)", 2, [1]),
+        ("WHERE abs(id) BETWEEN :v AND :v", 2, [2]),
+        ("GROUP BY customer HAVING count(*) >= :v", 2, [1]),
+        ("GROUP BY id HAVING max(id) = :v", 3, [3]),
+        ("WHERE coalesce(total, 0) = :v", 30, [2]),
+        ("WHERE (SELECT count(*) FROM users) = :v AND id = 1", 2, [1]),
+        ("WHERE twice = :v", 4, [2]),
+        ("WHERE min(id, :v) = 1", 2, [1]),
+        ("WHERE strftime('%Y', placed) = :v", 2027, [1, 2, 3]),
+        ("WHERE substr(customer, 3) = :v", 2, [3]),
+        ("WHERE date(placed) < :v", 2028, [1, 2, 3]),
+        ("WHERE note = :v", 7, []),
+        ("WHERE lower(note) = :v", 7, []),
+    ],
+)
+def test_sqlite_compares_a_number_and_its_text_alike(db, start, rest, value, ids):
+    db.run("UPDATE orders SET note = '07'")
+    text = f"SELECT id, id * 2 AS twice FROM orders {rest}"
+    run = start(ANYTHING, json.dumps({"find": {"sql": text}}))
+    for given in ({"v": value}, {"v": str(value)}):
+        for outcome in (run.call("shop.find", given), query(run, text, given)):
+            assert [row[0] for row in outcome.result["rows"]] == ids, given
+
+
+@only(S)
+def test_sqlite_adds_a_column_without_a_type_and_stores_text_as_text(db, start):
+    run = start(WITH_DDL)
+    for column in ("b", 'COLUMN "c d"'):
+        assert sql(run, f"ALTER TABLE secrets ADD {column}").status == "done"
+    assert sql(run, "UPDATE secrets SET b = ?", ["1"]).status == "done"
+    assert db.run("SELECT b FROM secrets") == [("1",)]

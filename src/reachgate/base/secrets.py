@@ -141,6 +141,11 @@ def watch_masking() -> Iterator[threading.Event]:
         _masking.reset(token)
 
 
+def report_masking() -> None:
+    if event := _masking.get():
+        event.set()
+
+
 class Mask:
     """Hides the server's keys and some other texts, also as a URL, JSON or base64 spells them."""
 
@@ -151,8 +156,8 @@ class Mask:
 
     def text(self, text: str) -> str:
         shown = _hide(text, self._forms, self._signatures)
-        if shown != text and (event := _masking.get()):
-            event.set()
+        if shown != text:
+            report_masking()
         return shown
 
     def __call__(self, value: Any) -> Any:

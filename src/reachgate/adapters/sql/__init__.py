@@ -31,7 +31,7 @@ from reachgate.adapters.sql.session import CONNECT_SECONDS, BadValue, Session
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
-from reachgate.base.secrets import REFERENCE, Secrets
+from reachgate.base.secrets import REFERENCE, Secrets, report_masking
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import NO_TABLE, TABLE, Resource
@@ -98,6 +98,8 @@ class SqlAdapter(Adapter):
         except BadValue as error:
             hide = found.analysis.reads_its_target or guard.column_trims
             raise (error.without_value() if hide else error) from None
+        if guard.has_masked:
+            report_masking()
         if not guard.writes:
             results.refuse_if_nothing_fits(result)
         return result

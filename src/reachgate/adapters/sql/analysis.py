@@ -14,7 +14,7 @@ from reachgate.adapters.sql.changes import assigned_columns, events_of
 from reachgate.adapters.sql.config import ParseSettings
 from reachgate.adapters.sql.functions import ROW_FUNCTIONS, SAFE_FUNCTIONS
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS, Parsed, parse
-from reachgate.adapters.sql.projection import result_columns
+from reachgate.adapters.sql.projection import json_path, result_columns
 from reachgate.adapters.sql.scopes import NodeContext, Scope, Scopes, Source, is_target
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
@@ -45,6 +45,8 @@ class TableUse(NamedTuple):
     inspected: frozenset[str] = frozenset()
     """The columns that are read in any other way than as a whole column of the result."""
     events: frozenset[Event] = frozenset()
+    json_paths: frozenset[tuple[str, str]] = frozenset()
+    """The columns of which a key is read, each with that key. This does not inspect them."""
 
 
 class QualifiedName(NamedTuple):
@@ -148,7 +150,7 @@ class _Analyser:
         self._dialect = scopes.settings.dialect
         self._assigned: set[int] = set()
         self._visible_scopes = cache(Scope.visible_scopes)
-        self._seen: set[tuple[Scope, str, str, bool, bool]] = set()
+        self._seen: set[tuple[Scope, str, str, bool, bool, str | None]] = set()
         self._remaining_steps = 10 * MAX_RESOURCES
         for node, context in scopes.nodes:
             if isinstance(node, CHANGES) and context.scope.node is node:
@@ -174,6 +176,7 @@ class _Analyser:
                 frozenset(s.columns),
                 frozenset(s.inspected),
                 frozenset(s.events),
+                frozenset(s.json_paths),
             )
             for s in self._scopes.sources
         )
@@ -267,7 +270,9 @@ class _Analyser:
             and id(node) not in self._assigned
             and not _is_default(node)
         ):
-            self._column(context, fold(node.table), node.name, shown=id(node) in self._shown)
+            path = json_path(node)
+            shown = id(node) in self._shown or path is not None
+            self._column(context, fold(node.table), node.name, shown=shown, path=path)
             if node.table and self._dialect == "postgresql":
                 self._qualify(context, fold(node.table), node.this)
         elif isinstance(node, exp.Dot):  # SQLite takes 'users'.'password' for a column.
@@ -302,8 +307,16 @@ class _Analyser:
         folded = self._scopes.settings.fold(name.name, quoted=bool(name.args.get("quoted")))
         self._qualified.add(QualifiedName(folded, tuple(s.name for s in sources), derived))
 
-    def _column(self, context: NodeContext, table: str, name: str, *, shown: bool = False) -> None:
-        if (key := (context.scope, table, name, context.returned, shown)) in self._seen:
+    def _column(
+        self,
+        context: NodeContext,
+        table: str,
+        name: str,
+        *,
+        shown: bool = False,
+        path: str | None = None,
+    ) -> None:
+        if (key := (context.scope, table, name, context.returned, shown, path)) in self._seen:
             return
         self._seen.add(key)
         scopes = self._visible_scopes(context.scope)
@@ -318,6 +331,9 @@ class _Analyser:
             whole = sources if table and ROW_FUNCTIONS.fullmatch(folded) else whole
         else:  # A full-text table has a column of its own name, which searches all the others.
             whole = [s for s in sources if self._dialect == "sqlite" and fold(s.name) == folded]
+        if path:
+            for source in sources:
+                source.json_paths.add((name, path))
         self._read(whole, EVERY_COLUMN, context)
         self._read(
             [source for source in sources if source not in whole], name, context, shown=shown

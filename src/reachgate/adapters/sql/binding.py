@@ -10,6 +10,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from reachgate.adapters.sql import comparisons
 from reachgate.adapters.sql.config import Dialect
 from reachgate.base.errors import Refused
 from reachgate.base.text import count, did_you_mean, quote
@@ -68,8 +69,13 @@ _LEXERS: dict[Dialect, re.Pattern[str]] = {
     ),
 }
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
-_PLAIN_STRING = re.compile(r"'[\w .:-]{0,100}'")
+_PLAIN_STRING = re.compile(r"'[\w .:$-]{0,100}'")
 _ANY_VALUE = "'0'"
+_LIST_AS_TEXT = re.compile(
+    r"""\[\s*(?:["'\d-].*|[^,]*,.*)?\]|\((?:\s*["'\d-])[^,]*,.*\)|\{[^,:]*,[^:]*\}"""
+    r"""|(["'])[^"']*\1\s*,.*["']|-?\d+(?>(?:\s*,\s*-?\d+)+)""",
+    re.S,
+)
 _BEFORE_A_CONDITION = ("(", "WHERE", "AND", "OR", "WHEN", "HAVING", "ON")
 
 
@@ -118,6 +124,11 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
         hidden = kind == "string" and dialect != "sqlite" and not _PLAIN_STRING.fullmatch(piece)
         outline.append(f" {_ANY_VALUE} " if hidden else piece)
     values = [given[key] for key in slots]
+    if dialect == "sqlite" and any(map(comparisons.may_need_conversion, values)):
+        marked = (comparisons.marker(i) if i in keys else piece for i, piece in enumerate(outline))
+        types = comparisons.compared_types("".join(marked))
+        for index, key in keys.items():
+            text[index] = comparisons.converted(text[index], given[key], types.get(index))
     loose = {key for key in slots if (key[0] if isinstance(key, tuple) else key) in untyped}
     if dialect == "mysql":  # MySQL compares text with a number as numbers: 0 equals any name.
         values = [
@@ -150,11 +161,19 @@ def _expand_lists(
             if (items := items + len(members)) > MAX_LIST_ITEMS:
                 raise Refused(f"The lists for IN have over {MAX_LIST_ITEMS:,} values in all.")
             given |= members
+        if index in in_lists and len(members) == 1:
+            _refuse_list_as_text(*members.values())
         for member in members:
             new_keys[len(expanded)] = member
             expanded += [token, Token("symbol", ",")]
         expanded.pop()
     return expanded, new_keys, given
+
+
+def _refuse_list_as_text(value: Any) -> None:
+    """Such a text matches no row. It is not split here, since the rules saw it as one value."""
+    if isinstance(value, str) and _LIST_AS_TEXT.fullmatch(value.strip()):
+        raise Refused("A value for IN is a list written as text. Send a real list, as in [1, 2].")
 
 
 def _in_lists(tokens: Sequence[Token]) -> set[int]:

@@ -14,6 +14,7 @@ from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.masks import (
     ColumnTrim,
     columns_to_mask,
+    computed_columns_to_mask,
     declared_columns_to_mask,
     refuse_placeholder,
 )
@@ -51,28 +52,31 @@ class Guard:
         self._is_declared = declared_sql(self._operation.spec) is not None
         self._is_execute = self._operation.short_name == EXECUTE
         self._masked: set[str] = set()
+        self.has_masked = False
         self.writes = any(resource.action is not Action.READ for resource in invocation.resources)
         self.column_trims = list(self._column_trims())
 
     def run(self, session: Session) -> Result:
         """Raises Denied, and the transaction is then rolled back."""
-        for trim in self.column_trims:
-            refuse_placeholder(trim, self._statement)
         catalog = self._catalog(session)
+        refuse_placeholder(self._operation.tool, self._statement, Lineage(catalog))
         self._check(catalog)
         result = session.run(self._statement, writes=self.writes)
         # The schema can change between the check and the statement, which now locks its tables.
         if session.reusable and self._analysis.action is not Action.EXECUTE:
             latest = self._catalog(session)
             if latest is not catalog:
-                self._check(latest)
-        if self._is_declared and self.column_trims:
-            self._masked = declared_columns_to_mask(
-                self.column_trims[0], self._analysis, Lineage(catalog), result["columns"]
-            )
+                self._check(catalog := latest)
+        if (sql := declared_sql(self._operation.spec)) and self.column_trims:
+            trim, names = self.column_trims[0], result["columns"]
+            self._masked = declared_columns_to_mask(trim, self._analysis, Lineage(catalog), names)
+            if trim.spec.mask and names:
+                self._masked |= computed_columns_to_mask(trim, catalog, sql, names)
         if self._is_execute and self._counts_unreadable_rows():
             del result["changed"]
-        return results.masked(result, self._masked) if self._masked else result
+        shown = results.masked(result, self._masked) if self._masked else result
+        self.has_masked = shown != result
+        return shown
 
     def _column_trims(self) -> Iterator[ColumnTrim]:
         tool, own = self._operation.tool, self._operation.short_name

@@ -1,7 +1,8 @@
 """Making `trim.mask` and `trim.fields` hold in free SQL.
 
 A statement may use a hidden column in one way only: as a whole column of its result, under the
-column's own name. There it is masked or left out. Any other use is refused.
+column's own name. There it is masked or left out. Any other use is refused, except reading a key
+of a JSON column that no mask names.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,17 +10,18 @@ from typing import NamedTuple
 
 from reachgate.adapters.errors import Denied
 from reachgate.adapters.sql.analysis import Analysis
-from reachgate.adapters.sql.catalog import Access, Table, name_key
+from reachgate.adapters.sql.catalog import Access, Catalog, Event, Table, name_key
 from reachgate.adapters.sql.lineage import Lineage, accesses
-from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.operations import Statement, declared_sql
+from reachgate.adapters.sql.outputs import Origin, Output, declared_outputs
 from reachgate.base.enums import Action, Reason
 from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
-from reachgate.policy.declarations.tools import TrimSpec
+from reachgate.policy.declarations.tools import ToolSpec, TrimSpec
 from reachgate.policy.resources import COLUMN, EVERY_COLUMN
 from reachgate.policy.rules.patterns import fold
 
-READ = Action.READ
+READ, WRITE = Action.READ, Action.WRITE
 
 
 class ColumnTrim(NamedTuple):
@@ -33,6 +35,12 @@ class ColumnTrim(NamedTuple):
     def masks(self, table: str, column: str) -> bool:
         """Whether a mask names this column, or a key inside it."""
         return any(names_column(mask, table, column) for mask in self.spec.mask)
+
+    def masks_key(self, table: str, column: str, path: str) -> bool:
+        """Whether a mask names this key of a JSON column, a key inside it, or one around it."""
+        keys = (f"{column}.{name_key(path)}", f"{name_key(table)}.{column}.{name_key(path)}")
+        masks = [mask for mask in self.spec.mask if names_column(mask, table, column)]
+        return any(_overlap(key, mask) for key in keys for mask in masks)
 
     def leaves_out(self, column: str) -> bool:
         """Whether `fields` leaves out this column, or a part of it."""
@@ -58,12 +66,22 @@ def _leads_into(name: str, field: str) -> bool:
     return f"{field_key(field)}.".startswith(f"{name}.")
 
 
+def _overlap(name: str, field: str) -> bool:
+    return _leads_into(name, field) or _leads_into(field_key(field), name)
+
+
 def columns_to_mask(trim: ColumnTrim, analysis: Analysis, lineage: Lineage) -> set[str]:
     """The result's columns that the adapter must mask. Raises Denied if that is not enough."""
     masked = set()
     for table, column, inspected in _columns_read(analysis, lineage):
         sources = lineage.follow([Access(table.name, column, READ)])
         hidden = _masked_among(trim, sources)
+        for path in _json_paths(analysis, column):
+            # A view or a generated column can have a masked key under any other name.
+            is_computed = table.query is not None or column in table.generated
+            inspected |= is_computed or trim.leaves_out(column)
+            inspected |= any(trim.masks_key(a.table or "", column, path) for a in hidden)
+            inspected |= any(a.column != column for a in hidden)
         if inspected and (hidden or trim.leaves_out(column)):
             raise _refusal(trim, hidden[0] if hidden else Access(table.name, column, READ))
         if hidden or trim.leaves_out(column):
@@ -71,10 +89,17 @@ def columns_to_mask(trim: ColumnTrim, analysis: Analysis, lineage: Lineage) -> s
             if not all(c == column and trim.is_trimmed_later(t, c) for t, c in names):
                 masked.add(column)
     # A view's filter and a trigger read columns without showing them.
-    others = (a for a in accesses(analysis.uses) if a.column is None or a.action is not READ)
-    if hidden := _masked_among(trim, lineage.follow([*others, *lineage.row_calls(analysis)])):
+    if hidden := _masked_among(trim, lineage.follow(lineage.row_calls(analysis))):
         raise _refusal(trim, hidden[0])
+    for access in sorted(accesses(analysis.uses), key=str):
+        is_shown = access.column is not None and access.action is READ
+        if not is_shown and (hidden := _masked_among(trim, lineage.follow([access]))):
+            raise _refusal(trim, hidden[0], access)
     return masked
+
+
+def _json_paths(analysis: Analysis, column: str) -> set[str]:
+    return {p for use in analysis.uses for name, p in use.json_paths if name_key(name) == column}
 
 
 def declared_columns_to_mask(
@@ -106,13 +131,72 @@ def declared_columns_to_mask(
     return masked
 
 
-def refuse_placeholder(trim: ColumnTrim, statement: Statement) -> None:
+def computed_columns_to_mask(
+    trim: ColumnTrim, catalog: Catalog, sql: str, result: Sequence[str]
+) -> set[str]:
+    """The columns of a declared statement's result that repeat or use a masked column."""
+    origins = declared_outputs(catalog, sql, result)
+    masks = _by_origin(trim, origins)
+
+    def is_masked(origin: Origin) -> bool:
+        if origin.path:
+            return masks.masks_key(origin.table, origin.column, origin.path)
+        return masks.masks(origin.table, origin.column)
+
+    return {
+        name
+        for name, behind in origins
+        if any(map(is_masked, behind))
+        and not (trim.masks("", name) and trim.is_trimmed_later("", name))
+    }
+
+
+def _by_origin(trim: ColumnTrim, result: Sequence[Output]) -> ColumnTrim:
+    """The trim with each mask also on the columns that its column is only another name for."""
+    masks = [
+        f"{origin.table}.{origin.column}{field_key(mask).partition(name)[2]}"
+        for mask in trim.spec.mask
+        for name, origins in result
+        for origin in origins
+        if origin.unchanged and _leads_into(name, mask)
+    ]
+    named = (
+        f"{origin.table}.{origin.column}"
+        for _, origins in result
+        if any(o.unchanged and _is_whole(trim, o) for o in origins)
+        for origin in origins
+        if origin.unchanged
+    )
+    return trim._replace(spec=TrimSpec(mask=[*trim.spec.mask, *masks, *named]))
+
+
+def _is_whole(trim: ColumnTrim, origin: Origin) -> bool:
+    """Whether a mask names all of this column, and not only a key inside it."""
+    names = origin.column, f"{name_key(origin.table)}.{origin.column}"
+    return any(field_key(mask) in names for mask in trim.spec.mask)
+
+
+def _tool_masks(tool: ToolSpec, catalog: Catalog) -> Iterator[ColumnTrim]:
+    """The masks of all the tool's operations, by the columns that they really hide."""
+    for name, spec in tool.operations.items():
+        if spec.trim and spec.trim.mask:
+            sql = declared_sql(spec)
+            result = declared_outputs(catalog, sql) if sql else []
+            yield _by_origin(ColumnTrim(name, spec.trim, applied=False), result)
+
+
+def refuse_placeholder(tool: ToolSpec, statement: Statement, lineage: Lineage) -> None:
     """Raises Denied for a statement that could store the mask over a masked value."""
     bound = statement.bound
     if MASK not in bound.text and not any(MASK in str(value) for value in bound.values):
         return
-    for table, column, action, *_ in accesses(statement.analysis.uses):
-        if action is Action.WRITE and table and column and trim.masks(table, column):
+    trims = list(_tool_masks(tool, lineage.catalog))
+    writes = [access for access in accesses(statement.analysis.uses) if access.action is WRITE]
+    if all(access.event in (None, Event.INSERT) for access in writes):
+        writes = [access for access in writes if access.column != EVERY_COLUMN]
+    # Without their events, the writes lead through views and set off no trigger.
+    for table, column, *_ in sorted(lineage.follow(a for a in writes if not a.event), key=str):
+        if table and column and any(trim.masks(table, column) for trim in trims):
             raise Denied(
                 f"{MASK} stands for a masked value, and storing it in {table}.{column} would "
                 "lose the real one. Leave that column out of the statement.",
@@ -139,15 +223,23 @@ def _masked_among(trim: ColumnTrim, found: set[Access]) -> list[Access]:
     return sorted(hidden, key=str)
 
 
-def _refusal(trim: ColumnTrim, access: Access) -> Denied:
+def _refusal(trim: ColumnTrim, access: Access, through: Access | None = None) -> Denied:
+    """`through` is the statement's own access, if a trigger or a view's filter does the reading."""
     if access.table is None:
         return Denied(
             f"permission denied: {trim.operation} masks columns, and the database does not show "
             "what a view or a trigger in this statement reads."
         )
+    column = quote(f"{access.table}.{access.column}")
+    hides = f"permission denied: the trim of {trim.operation} hides {column}"
+    if through:
+        reader = "the view" if through.action is READ else "a trigger that fires on a change to"
+        return Denied(
+            f"{hides}, and {reader} {quote(through.table)} reads it. No other wording of the "
+            "statement avoids that. The tool's owner can declare it as an operation."
+        )
     return Denied(
-        f"permission denied: the trim of {trim.operation} hides "
-        f"{quote(f'{access.table}.{access.column}')}, and this statement could reveal it. Leave it "
-        "out, or only list it by its own name in the outermost SELECT, with no DISTINCT and no "
-        "column numbers in ORDER BY or GROUP BY."
+        f"{hides}, and this statement could reveal it. Leave it out, or only list it by its own "
+        "name in the outermost SELECT, with no DISTINCT, and do not sort or group by it. After a "
+        "*, sort by a column's name and not by its number."
     )

@@ -26,7 +26,13 @@ def misspellings(catalog: Catalog, tool: ToolSpec, rules: Sequence[Rule]) -> Ite
     """A sentence for each deny, ask or mask that names a missing column."""
     patterns = _column_patterns(rules)
     for rule, pattern in patterns:
-        if cause := _missing(catalog, pattern, [other for _, other in patterns]):
+        others = [other for _, other in patterns]
+        if is_pattern(pattern.pattern or ""):
+            is_shared = any(not name.startswith(f"{tool.name}.") for name in rule.operations)
+            cause = _unmatched_pattern(catalog, pattern, others, is_shared=is_shared)
+        else:
+            cause = _missing(catalog, pattern, others)
+        if cause:
             yield f"The rule {rule.id} names {pattern.text}, but {cause}"
     for name, spec in tool.operations.items():
         for mask in spec.trim.mask if spec.trim and name != DESCRIBE else ():
@@ -41,8 +47,6 @@ def _column_patterns(rules: Sequence[Rule]) -> list[tuple[Rule, ResourcePattern]
 def _missing(
     catalog: Catalog, pattern: ResourcePattern, patterns: Sequence[ResourcePattern]
 ) -> str | None:
-    if is_pattern(pattern.pattern or ""):
-        return None
     name, _, column = (pattern.pattern or "").rpartition(".")
     if tables := catalog.find(name):
         columns = [column for table in tables for column in table.columns]
@@ -56,6 +60,35 @@ def _missing(
         if not any(other.touches(meant) for other in patterns):
             return f"there is no table {name}. Did you mean {quote(near)}?"
     return None
+
+
+def _unmatched_pattern(
+    catalog: Catalog,
+    pattern: ResourcePattern,
+    patterns: Sequence[ResourcePattern],
+    *,
+    is_shared: bool,
+) -> str | None:
+    """The problem with a pattern that matches no column. `is_shared` if other tools have it too."""
+    name, _, column = (pattern.pattern or "").rpartition(".")
+    if pattern.everything or any(table.partial for table in catalog.tables.values()):
+        return None
+    key = name_key(column)
+    columns = [(table.name, c) for table in catalog.tables.values() for c in table.exact_columns]
+
+    def is_covered(table: str, column: str, by: Sequence[ResourcePattern]) -> bool:
+        return any(each.touches(Resource(COLUMN, f"{table}.{column}", Action.READ)) for each in by)
+
+    if any(
+        is_covered(t, c, [pattern]) for t, c in columns if is_pattern(key) or name_key(c) == key
+    ):
+        return None
+    cutoff = min(_NEAR_ENOUGH, 0.99 - 1 / max(len(key), 3))  # One wrong letter in a short name.
+    near = get_close_matches(key, {name_key(c) for _, c in columns}, cutoff=cutoff)
+    meant = [c for t, c in columns if name_key(c) in near and not is_covered(t, c, patterns)]
+    if is_shared and not meant and not catalog.find(name):  # It may be for another tool.
+        return None
+    return f"no column matches it.{did_you_mean(column, meant)}"
 
 
 def _unmatched(catalog: Catalog, spec: OperationSpec, mask: str) -> str | None:

@@ -25,6 +25,10 @@ _EXPLAIN = re.compile(
 )
 _REPLACE = re.compile(r"\s*REPLACE(?=\s+INTO\s)", re.I)
 _TABLE = re.compile(r"\A\s*TABLE(?=\s)", re.I)
+_NAME = r"""(?:[\w$]+|"[^"]*"|`[^`]*`|\[[^\]]*\])"""
+_ADD_UNTYPED_COLUMN = re.compile(
+    rf"\s*ALTER\s+TABLE\s+(?:{_NAME}\.)?{_NAME}\s+ADD\s+(?:COLUMN\s+)?{_NAME}\s*", re.I
+)
 _VERBS = re.compile(
     r"[\s(]*(SELECT|WITH|VALUES|TABLE|INSERT|UPDATE|DELETE|MERGE|CREATE|ALTER|DROP|TRUNCATE)\b",
     re.I,
@@ -99,6 +103,8 @@ def parse(outline: str, dialect: Dialect) -> Parsed:
     text = _TABLE.sub("SELECT * FROM", outline[explain.end() :] if explain else outline)
     if replace := _REPLACE.match(text):
         text = "INSERT OR REPLACE" + text[replace.end() :]
+    if dialect == "sqlite" and _ADD_UNTYPED_COLUMN.fullmatch(text):
+        text += " BLOB"  # The parser needs a type. SQLite does not.
     if not _VERBS.match(text):
         raise Refused(f"{quote(''.join(text.split()[:1]))} cannot be used. {_SUPPORTED}")
     grammar = sqlglot.Dialect.get_or_raise("postgres" if dialect == "postgresql" else dialect)

@@ -44,6 +44,8 @@ class Source:
     columns: set[tuple[str, Action]] = field(default_factory=set)
     inspected: set[str] = field(default_factory=set)
     """The columns that are read in any other way than as a whole column of the result."""
+    json_paths: set[tuple[str, str]] = field(default_factory=set)
+    """The columns of which a key is read, each with that key. This does not inspect them."""
     events: set[Event] = field(default_factory=set)
 
 

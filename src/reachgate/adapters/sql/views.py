@@ -15,7 +15,7 @@ from reachgate.base.errors import Refused
 
 def analyse_view(catalog: Catalog, view: Table, column: str | None) -> Analysis | None:
     """The reads behind one column, or with None behind the rows alone. None if it is not known."""
-    parsed = _parse(view.query or "", catalog.settings)
+    parsed = parse_query(view.query or "", catalog.settings)
     if parsed is None:
         return None
     tree = parsed.tree.copy()
@@ -36,7 +36,7 @@ def analyse_view(catalog: Catalog, view: Table, column: str | None) -> Analysis 
 
 
 @lru_cache(maxsize=1024)
-def _parse(query: str, settings: ParseSettings) -> Parsed | None:
+def parse_query(query: str, settings: ParseSettings) -> Parsed | None:
     try:
         return parse(outline_of(query, settings.dialect), settings.dialect)
     except Refused:
