@@ -1,4 +1,4 @@
-"""The app: the routes of every module in `routes`, behind the edge."""
+"""The ASGI app: the routes of every module in `routes`, behind `AuthMiddleware`."""
 
 import pkgutil
 from collections.abc import Callable
@@ -7,10 +7,12 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from starlette.types import ASGIApp
+from fastapi.routing import APIRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reachgate.server.http import errors, routes
 from reachgate.server.http.middleware import AuthMiddleware
+from reachgate.server.http.routes import calls
 from reachgate.server.http.state import AppState
 
 _ROUTES = [
@@ -24,7 +26,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(served: AppState, around: Callable[[ASGIApp], ASGIApp] | None = None) -> ASGIApp:
-    """`around` stands between the edge and the routes."""
+    """`around` wraps the routes, inside `AuthMiddleware`."""
     app = FastAPI(
         title="Agent-Reach",
         summary="The one door between a company's agents and all that they can touch.",
@@ -35,7 +37,7 @@ def create_app(served: AppState, around: Callable[[ASGIApp], ASGIApp] | None = N
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
         responses=_REFUSALS,
-        # Its own telemetry exports URLs and exceptions unmasked. The edge makes the spans.
+        # Its own telemetry exports URLs and exceptions unmasked. The middleware makes spans.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.served = served
@@ -44,7 +46,7 @@ def create_app(served: AppState, around: Callable[[ASGIApp], ASGIApp] | None = N
         return errors.answer(error, served.pipeline.secrets.mask)
 
     async def pass_on(_: Request, error: Exception) -> Response:
-        raise error  # To the edge, instead of Starlette's answer in plain text.
+        raise error  # To the middleware, instead of Starlette's answer in plain text.
 
     for kind in errors.EXPECTED:
         app.add_exception_handler(kind, explain)
@@ -56,4 +58,30 @@ def create_app(served: AppState, around: Callable[[ASGIApp], ASGIApp] | None = N
         public += getattr(module, "PUBLIC", ())
     starts = tuple(path[:-1] for path in public if path.endswith("*"))
     app.state.is_public = lambda path: path in public or path.startswith(starts)
-    return AuthMiddleware(around(app) if around else app, served, app.state.is_public)
+    routed = _with_calls_first(app)
+    return AuthMiddleware(around(routed) if around else routed, served, app.state.is_public)
+
+
+def _with_calls_first(app: FastAPI) -> ASGIApp:
+    """Give a call straight to its endpoint, which reads the request itself.
+
+    FastAPI's middleware, routing and dependencies would add a quarter to the event loop's work.
+    `AuthMiddleware` answers the endpoint's errors as the app's handlers do.
+    """
+    direct = [
+        route
+        for route in calls.router.routes
+        if isinstance(route, APIRoute) and route.endpoint in (calls.reach, calls.admit)
+    ]
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST" and not scope["query_string"]:
+            for route in direct:
+                if match := route.path_regex.match(scope["path"]):
+                    scope.update(app=app, route=route, path_params=match.groupdict())
+                    response = await route.endpoint(Request(scope, receive))
+                    await response(scope, receive, send)
+                    return
+        await app(scope, receive, send)
+
+    return dispatch
