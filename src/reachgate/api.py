@@ -13,11 +13,11 @@ import atexit
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from reachgate.adapters.base import Functions
-from reachgate.adapters.threads import in_thread
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
 from reachgate.admin.governance import Governance
@@ -25,6 +25,7 @@ from reachgate.admin.hosting import EmbeddedHost, KeyIdentity, open_pipeline
 from reachgate.agents.hosting import EmbeddedTeams
 from reachgate.base.arguments import check_arguments
 from reachgate.base.errors import Misuse
+from reachgate.base.threads import Slots, ThreadLimit, start_in_thread
 from reachgate.gateway.observers import Observer
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.run import Run
@@ -40,6 +41,9 @@ if TYPE_CHECKING:
     from reachgate.agents.tasks import Task
     from reachgate.agents.work import Watch
     from reachgate.client.admin import RemoteGovernance, RemoteHost
+
+MAX_THREADS = 16
+"""The most threads that one event loop's async forms keep busy, for each gateway."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -71,32 +75,43 @@ def _from_admin(method: Callable[Concatenate[Governance, P], T]) -> Method[P, T]
     return _checked(forward)
 
 
-def _async_form(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """The async form of a blocking method. It runs on a thread, and ends even if cancelled."""
+def _async_form(method: Method[P, T]) -> AsyncMethod[P, T]:
+    """The async form of a blocking method. It runs on one of a limited number of threads."""
 
-    @functools.wraps(function)
+    async def threaded(self: "Gateway", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        slots = self._threads.setdefault(asyncio.get_running_loop(), Slots(MAX_THREADS))
+        return await ThreadLimit(slots).run(lambda: method(self, *args, **kwargs))
+
+    return _named(f"a{method.__name__}", threaded, method)
+
+
+def _on_own_thread(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """The async form of opening or closing, which must not wait for a free thread."""
+
     async def threaded(*args: P.args, **kwargs: P.kwargs) -> T:
-        return await in_thread(function, *args, **kwargs)
+        return await start_in_thread(lambda: function(*args, **kwargs))
 
-    threaded.__name__ = threaded.__qualname__ = f"a{function.__name__}"
-    return threaded
+    return _named(f"a{function.__name__}", threaded, function)
 
 
 def _both_forms(method: AsyncMethod[P, T]) -> tuple[Method[P, T], AsyncMethod[P, T]]:
     """The blocking and async forms of a coroutine that runs on the gateway's event loop."""
-    start = _checked(method)
+    start, name = _checked(method), method.__name__.removeprefix("_")
 
-    @functools.wraps(method)
     def blocking(self: "Gateway", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._loop_thread.block(start(self, *args, **kwargs))
 
-    @functools.wraps(method)
     async def awaited(self: "Gateway", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._loop_thread.wait(start(self, *args, **kwargs))
 
-    blocking.__name__ = blocking.__qualname__ = method.__name__.removeprefix("_")
-    awaited.__name__ = awaited.__qualname__ = f"a{blocking.__name__}"
-    return blocking, awaited
+    return _named(name, blocking, method), _named(f"a{name}", awaited, method)
+
+
+def _named(name: str, form: Callable[P, T], original: Callable[..., object]) -> Callable[P, T]:
+    """Give a form its public name, and the original's signature and docstring."""
+    functools.update_wrapper(form, original)
+    form.__name__, form.__qualname__ = name, f"Gateway.{name}"
+    return form
 
 
 class Gateway:
@@ -114,6 +129,7 @@ class Gateway:
         self._host, self._admin, self._teams = host, admin, teams
         self._loop_thread = host.transport.loop_thread
         self._closing = threading.RLock()
+        self._threads = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Slots]()
 
     @staticmethod
     def open(
@@ -163,9 +179,9 @@ class Gateway:
                 self._host.close()
                 atexit.unregister(self.close)
 
-    aopen = staticmethod(_async_form(open))
-    aconnect = staticmethod(_async_form(connect))
-    aclose = _async_form(close)
+    aopen = staticmethod(_on_own_thread(open))
+    aconnect = staticmethod(_on_own_thread(connect))
+    aclose = _on_own_thread(close)
 
     def __enter__(self) -> Self:
         return self
