@@ -149,7 +149,8 @@ class Gateway:
         """
         pipeline = open_pipeline(folder, functions or {}, clock, loop)
         pipeline.observers.extend(observers)
-        gateway = embedded(pipeline)
+        admin = Governance(Actor(Deployment.of(pipeline)))
+        gateway = Gateway(EmbeddedHost(pipeline), admin, EmbeddedTeams(pipeline))
         if loop is None:
             atexit.register(gateway.close)
         return gateway
@@ -376,9 +377,3 @@ class Gateway:
     def _require_open(self) -> None:
         if self._loop_thread.closed:
             raise Misuse("The gateway is closed.")
-
-
-def embedded(pipeline: Pipeline) -> Gateway:
-    """The gateway around a pipeline in this process."""
-    actor = Actor(Deployment(pipeline.store, pipeline.secrets, pipeline.source))
-    return Gateway(EmbeddedHost(pipeline), Governance(actor), EmbeddedTeams(pipeline))

@@ -182,6 +182,13 @@ def test_a_run_is_handed_to_another_process_by_its_key(shop, gateways):
             assert (outcome.status, outcome.run_id, same.id) == ("done", run.id, run.id)
 
 
+def test_a_fault_of_the_server_during_a_call_leaves_it_unknown(shop, gateways, monkeypatch, caplog):
+    monkeypatch.setattr(shop.gateway.pipeline, "call", lambda _: {}["inner detail"])
+    outcome = gateways["connect"].run("helper").call("lab.count", {"name": "a"})
+    assert (outcome.status, "answered 500" in outcome.message) == ("unknown", True)
+    assert "inner detail" in caplog.text
+
+
 def test_a_wrong_key_is_a_refusal_and_a_wrong_address_a_misuse(shop):
     with Gateway.connect(shop.url, "rgk_wrong") as gateway, pytest.raises(NotPermitted):
         gateway.run("helper")
