@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 import reachgate
-from reachgate.cli import main, shell
+from reachgate.cli import common, main
 from reachgate.project import settling
 from tests import databases
 
@@ -30,11 +30,11 @@ _schemas = itertools.count(1)
 
 
 def pytest_collection_finish():
-    shell.started()
+    common.freeze_gc()
 
 
 def pytest_configure(config):
-    shell.starting()
+    common.defer_gc()
     config.addinivalue_line("markers", "databases(*names): run on sqlite, postgresql, or both")
 
 

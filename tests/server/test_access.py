@@ -71,7 +71,7 @@ def test_an_approval_is_seen_by_its_owners_and_answered_by_its_approver(shop):
     assert codes == [200, 202]
 
 
-def test_an_owner_grants_what_a_refused_call_needed(shop):
+def test_an_owner_grants_what_a_denied_call_needed(shop):
     def call():
         return api(shop, "idle", "POST", "/reach/bank.balance", {"customer": "c-9"})
 
@@ -88,7 +88,7 @@ def test_an_owner_grants_what_a_refused_call_needed(shop):
     assert call().status_code == 403
 
 
-def test_an_owner_stops_and_resumes_only_what_they_own(shop):
+def test_an_owner_suspends_and_resumes_only_what_they_own(shop):
     stop = {"scope": "agent", "target": "helper"}
     assert api(shop, "alice", "POST", "/suspensions", stop).status_code == 403
     assert api(shop, "bob", "POST", "/suspensions", {"scope": "everything"}).status_code == 403
@@ -149,7 +149,7 @@ def test_the_trace_is_paged_and_shows_each_person_their_own(used, monkeypatch):
     assert "how long ago" in api(used, "root", "GET", "/trace", since="soon").json()["detail"]
 
 
-def test_refusals_and_usage_are_cut_to_what_one_owns(used):
+def test_refusals_and_usage_show_only_what_one_owns(used):
     def refusals(who):
         groups = api(used, who, "GET", "/refusals").json()
         return {group["agent_id"]: group["operations"] for group in groups}

@@ -99,7 +99,7 @@ def test_a_limit_says_when_to_come_back(shop):
     ],
     ids=range(8),
 )
-def test_bodies_as_they_really_come(shop, body, code, words):
+def test_bodies_are_read_in_the_forms_that_clients_send(shop, body, code, words):
     response = reach(shop, "lab.echo", content=body)
     assert response.status_code == code
     assert words in response.text

@@ -211,7 +211,7 @@ def test_with_no_store_it_is_alive_not_ready_and_runs_nothing(serve, folder, wri
     assert server.get("/api/v1/whoami", server.key("agent", "helper")).is_success
 
 
-def test_a_fault_of_the_server_is_told_only_to_the_log(shop, monkeypatch, caplog):
+def test_an_internal_error_is_detailed_only_in_the_log(shop, monkeypatch, caplog):
     monkeypatch.setattr(shop.gateway, "grants", lambda: {}["inner detail"])
     response = shop.get("/api/v1/grants", shop.keys["root"])
     assert (response.status_code, "X-Request-ID" in response.headers) == (500, True)

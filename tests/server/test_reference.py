@@ -25,7 +25,7 @@ def test_the_docs_name_every_route_and_setting(shop):
     assert [word for word in wanted if word not in docs] == []
 
 
-def test_schemathesis_finds_no_fault(shop, tmp_path):
+def test_schemathesis_finds_no_problem(shop, tmp_path):
     """In a run, and with a request that exists, so that it gets past the first refusal."""
     fuzzer = program("st", ".ci/servers/schemathesis", SERVERS / "schemathesis" / "bin")
     run = shop.post("/api/v1/runs", shop.keys["host"], {"agent": "helper"}).json()

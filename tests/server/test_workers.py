@@ -116,7 +116,7 @@ def test_they_share_limits_and_metrics_and_outlive_one_of_them(folder, key, cli,
     assert cli("verify").exit_code == 0
 
 
-class InTurn(httpx2.AsyncBaseTransport):
+class AlternatingTransport(httpx2.AsyncBaseTransport):
     """Each request goes to the other worker than the one before."""
 
     def __init__(self, sockets):
@@ -142,7 +142,7 @@ async def test_a_session_and_a_question_follow_the_client_to_any_worker(folder, 
     with workers(folder) as server:
         sockets = server.sockets()
         for mode in CLIENT_MODES.values():
-            transport = InTurn(sockets.values())
+            transport = AlternatingTransport(sockets.values())
             async with httpx2.AsyncClient(transport=transport, headers=headers, timeout=60) as http:
                 line = streamable_http_client("http://gate/mcp", http_client=http)
                 async with Client(line, mode=mode, elicitation_callback=accept) as client:
@@ -156,7 +156,7 @@ async def test_a_session_and_a_question_follow_the_client_to_any_worker(folder, 
         eventually(lambda: not any(map(is_running, sockets)))
 
 
-def test_a_project_that_does_not_load_is_told_of_once(folder, write):
+def test_a_project_that_does_not_load_is_reported_once(folder, write):
     write("agent: {id: helper, policys: []}")
     words = [*REACHGATE, "-C", folder, "serve", "--port", "0", "--workers", "3"]
     done = subprocess.run(words, capture_output=True, text=True)

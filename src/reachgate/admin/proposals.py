@@ -96,7 +96,7 @@ def propose(
     proposal = Proposal(
         call.agent_id,
         operation.name,
-        list(dict.fromkeys(map(_exactly, call.resources))),
+        list(dict.fromkeys(map(_exact_pattern, call.resources))),
         sorted({resource.action.value for resource in call.resources}),
         {ALL_ARGUMENTS: exact | ({"except": left_open} if left_open else {})},
     )
@@ -147,7 +147,7 @@ def wants_grant(call: RecordedCall) -> bool:
     return call.decided.reason in reasons and not call.decided.problem
 
 
-def _exactly(resource: Resource) -> str:
+def _exact_pattern(resource: Resource) -> str:
     """A star in a name must not become a wildcard; there the pinned arguments do the narrowing."""
     return resource.type if is_pattern(resource.name or "") else str(resource)
 
@@ -165,23 +165,23 @@ def require_capable(policy: Policy, agent_id: str, operation: str) -> None:
 
 
 def _obstacle_to(
-    tx: Transaction, policy: Policy, operation: Operation, refused: RecordedCall, proposal: Proposal
+    tx: Transaction, policy: Policy, operation: Operation, denied: RecordedCall, proposal: Proposal
 ) -> str | None:
     """Why the rules would still stop a recorded call, with the proposed grant among them."""
-    run = runs.get(tx, refused.run_id)
+    run = runs.get(tx, denied.run_id)
     end = tx.now + timedelta(hours=1)
     grant = Grant("grant", run.agent_id, operation.name, proposal.rule, "", "", tx.now, end)
     history = Granted([grant], operation.name)
     facts = run_facts(run, tx.now, history)
-    checked = refused.checked
+    checked = denied.checked
     call = build_call(
-        policy, run.agent_id, operation.name, checked, checked, refused.resources, askers=run.askers
+        policy, run.agent_id, operation.name, checked, checked, denied.resources, askers=run.askers
     )
     decision, _ = apply_rules(policy, call, evaluators_for(policy, call, operation, facts))
     reach = policy.reach(policy.agent(run.agent_id), operation)
     # A rule on a redacted value cannot be tried again: the record says whether it fired.
-    blind = [r.id for r in (*reach.denies, *reach.asks) if redacted_input(refused.decided, r.spec)]
-    if fired := [id for id in blind if id in refused.decided.rules]:
+    blind = [r.id for r in (*reach.denies, *reach.asks) if redacted_input(denied.decided, r.spec)]
+    if fired := [id for id in blind if id in denied.decided.rules]:
         return f"approval needed, by the rule {fired[0]}."
     if decision.rules and set(decision.rules) <= set(blind):
         return None

@@ -16,8 +16,8 @@ from typing import Any
 import click
 
 from reachgate.base.text import well_formed
+from reachgate.cli.common import EXIT_BAD_INPUT, defer_gc, print_error
 from reachgate.cli.importing import import_
-from reachgate.cli.shell import UNUSABLE, complain, starting
 
 HEADINGS = ("Start", "Author", "Run", "Govern", "Change", "Audit")
 
@@ -43,9 +43,9 @@ class _Commands(click.Group):
                     )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        for word in args:  # Only the name of a file may be other bytes than text.
-            if word != well_formed(word) and not os.path.lexists(word):
-                raise click.UsageError(f"{word!a} is not UTF-8. Set the terminal to UTF-8.")
+        for argument in args:  # Only the name of a file may be other bytes than text.
+            if argument != well_formed(argument) and not os.path.lexists(argument):
+                raise click.UsageError(f"{argument!a} is not UTF-8. Set the terminal to UTF-8.")
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -60,23 +60,23 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
-            if not _explain(error):
+            if not _print_user_error(error):
                 raise
-            ctx.exit(UNUSABLE)
+            ctx.exit(EXIT_BAD_INPUT)
 
 
-def _explain(error: Exception) -> bool:
+def _print_user_error(error: Exception) -> bool:
     """Print an error that is the user's to mend, and say whether it was one."""
     import reachgate
 
     if isinstance(error, reachgate.ProjectError):
         click.echo(str(error), err=True)
     elif isinstance(error, reachgate.Misuse):
-        complain(str(error))
+        print_error(str(error))
     elif isinstance(error, OSError) and error.filename:
-        complain(f"{error.filename}: {error.strerror}.")
+        print_error(f"{error.filename}: {error.strerror}.")
     elif isinstance(error, reachgate.StoreUnavailable):
-        complain(f"The store is unavailable: {error}")
+        print_error(f"The store is unavailable: {error}")
     else:
         return False
     return True
@@ -100,9 +100,9 @@ def main(ctx: click.Context, folder: Path) -> None:
     3 waiting for approval.
     """
     if "REACHGATE_INSIDE_COMMAND" in os.environ:  # Set by the command adapter.
-        complain("No agent can run the gateway's own program.")
-        ctx.exit(UNUSABLE)
-    starting()
+        print_error("No agent can run the gateway's own program.")
+        ctx.exit(EXIT_BAD_INPUT)
+    defer_gc()
     ctx.obj = folder
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

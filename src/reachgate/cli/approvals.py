@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import series, visible
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.policy.approvals import Approval
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 @click.option("--all", "answered", is_flag=True, help="Also those that are answered or expired.")
 @click.option("--as", "by", metavar="NAME", help="Only those that this person can answer.")
 @click.option("--limit", type=click.IntRange(1), help="Only the newest.")
-@shell.json_option
+@common.json_option
 def approvals(
     approval_id: str | None, answered: bool, by: str | None, limit: int | None, as_json: bool
 ) -> None:
     """Show the calls that wait for a person, each with its exact arguments."""
     from reachgate.admin.governance import may_answer
 
-    governance = shell.governance(last_good=True)
+    governance = common.governance(last_good=True)
     people = governance.actor.policy.people
     found = (
         [governance.approval(approval_id)]
@@ -33,7 +33,7 @@ def approvals(
     )
     found = [one for one in found if by is None or may_answer(people, one, by)][:limit]
     if as_json:
-        shell.print_json(found[0] if approval_id and found else found)
+        common.print_json(found[0] if approval_id and found else found)
     elif found:
         click.echo("\n\n".join(map(_describe, found)))
     else:
@@ -52,47 +52,47 @@ def _describe(approval: "Approval") -> str:
         ("Agreed", series(approval.approved_by, "and")),
         ("Rejected", approval.rejected_by),
         ("Reason", approval.reason),
-        ("Expires", shell.local_time(approval.expires_at)),
+        ("Expires", common.format_time(approval.expires_at)),
     ]
-    title = f"{approval.id} {shell.coloured(approval.state)}: "
+    title = f"{approval.id} {common.coloured(approval.state)}: "
     title += visible(f"{approval.agent_id} asks to use {approval.operation}")
     return "\n".join([title, *(f"  {name:10}{visible(str(text))}" for name, text in lines if text)])
 
 
 @click.command()
 @click.argument("approval_id", metavar="ID")
-@shell.as_option
+@common.as_option
 @click.option("--reason", default="", help="For the record.")
-@shell.json_option
+@common.json_option
 def approve(approval_id: str, by: str, reason: str, as_json: bool) -> None:
     """Let a held call run once, when the agent makes it again.
 
     \b
       reachgate approve apr_1a2cbd47442350ddb00506fb8 --as alice
     """
-    governance = shell.governance()
+    governance = common.governance()
     approval = governance.approve(approval_id, by=by, reason=reason)
     others = governance.actor.policy.people.still_needed(approval.approvers, approval.approved_by)
     if as_json:
-        shell.print_json(approval)
+        common.print_json(approval)
     elif others:
-        shell.say(f"Noted. It still waits for {series(map(series, others), 'and')}.")
+        common.print_line(f"Noted. It still waits for {series(map(series, others), 'and')}.")
     else:
-        shell.say(f"Approved: {approval.agent_id} can make this call once.")
+        common.print_line(f"Approved: {approval.agent_id} can make this call once.")
 
 
 @click.command()
 @click.argument("approval_id", metavar="ID")
-@shell.as_option
+@common.as_option
 @click.option("--reason", default="", help="The model reads this.")
-@shell.json_option
+@common.json_option
 def reject(approval_id: str, by: str, reason: str, as_json: bool) -> None:
     """Refuse a held call, and tell the model why."""
-    approval = shell.governance(last_good=True).reject(approval_id, by=by, reason=reason)
+    approval = common.governance(last_good=True).reject(approval_id, by=by, reason=reason)
     if as_json:
-        shell.print_json(approval)
+        common.print_json(approval)
     else:
-        shell.say(f"Rejected: {approval.agent_id} is told so if it makes this call again.")
+        common.print_line(f"Rejected: {approval.agent_id} is told so if it makes this call again.")
 
 
 COMMANDS = {"Govern": [approvals, approve, reject]}

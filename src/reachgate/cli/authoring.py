@@ -6,18 +6,18 @@ from typing import Any
 import click
 
 from reachgate.base.text import count
-from reachgate.cli import shell
+from reachgate.cli import common
 
 
 @click.command()
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings.")
-@shell.json_option
+@common.json_option
 def check(strict: bool, as_json: bool) -> None:
     """Report every problem in the project, each at its line."""
     from reachgate.project.problems import ProjectError
 
     try:
-        project = shell.load_project()
+        project = common.load_project()
         problems = project.warnings
     except ProjectError as error:
         project, problems = None, error.problems
@@ -25,7 +25,7 @@ def check(strict: bool, as_json: bool) -> None:
     if as_json:
         listed = [problem._asdict() for problem in problems]
         revision = project and project.revision
-        shell.print_json({"ok": project is not None, "revision": revision, "problems": listed})
+        common.print_json({"ok": project is not None, "revision": revision, "problems": listed})
     else:
         for problem in problems:
             click.secho(str(problem), fg="yellow" if problem.warning else "red")
@@ -39,22 +39,28 @@ def check(strict: bool, as_json: bool) -> None:
             ]
             found = f"The project loads: {', '.join(sizes)}, {count(warnings, 'warning')}"
         click.echo(f"{found}.")
-    sys.exit(shell.UNUSABLE if project is None else shell.FINDING if strict and warnings else 0)
+    sys.exit(
+        common.EXIT_BAD_INPUT
+        if project is None
+        else common.EXIT_PROBLEM
+        if strict and warnings
+        else 0
+    )
 
 
 @click.command()
-@shell.json_option
+@common.json_option
 def test(as_json: bool) -> None:
     """Run the project's cases, and show the rules that none reached."""
     from reachgate.project.cases import run_cases
 
-    project = shell.load_project()
+    project = common.load_project()
     results = list(run_cases(project))
     failed = [result for result in results if result.failures]
     reached = {rule for result in results for rule in result.reached}
     unreached = [rule for rule in project.policy.rules if rule not in reached]
     if as_json:
-        shell.print_json(
+        common.print_json(
             {
                 "passed": len(results) - len(failed),
                 "failed": len(failed),
@@ -66,26 +72,26 @@ def test(as_json: bool) -> None:
         )
     else:
         for result in failed:
-            shell.say(f"{result.where}: {result.case.name}: {'; '.join(result.failures)}")
+            common.print_line(f"{result.where}: {result.case.name}: {'; '.join(result.failures)}")
         if unreached:
             click.echo("No case reaches these rules:")
         for rule in unreached:
-            shell.say(f"  {rule.spec.where}: {rule.title}")
+            common.print_line(f"  {rule.spec.where}: {rule.title}")
         summary = f"Cases: {len(results) - len(failed)} pass, {len(failed)} fail."
         click.echo(summary if results else "There are no cases. Write some under cases/.")
-    sys.exit(shell.FINDING if failed else shell.FINE)
+    sys.exit(common.EXIT_PROBLEM if failed else common.EXIT_OK)
 
 
 @click.command()
 @click.argument("agent")
 @click.argument("operation")
 @click.argument("arguments", metavar="[JSON]", required=False)
-@shell.request_option
-@shell.context_option
+@common.request_option
+@common.context_option
 @click.option("--at", metavar="TIME", help="Decide as at this time, in the project's zone.")
 @click.option("--seen", metavar="LABEL", multiple=True, help="A label that the run has.")
-@shell.live_option
-@shell.json_option
+@common.live_option
+@common.json_option
 def explain(
     agent: str,
     operation: str,
@@ -106,9 +112,9 @@ def explain(
     """
     from reachgate.admin.explain import try_call
 
-    actor = shell.actor(files=not live)
+    actor = common.actor(files=not live)
     if not live and actor.policy.settings.source == "published":
-        shell.complain(
+        common.print_error(
             "This explains the files. Gateways follow the live revision, which can differ. "
             "To explain that, add --live."
         )
@@ -116,39 +122,43 @@ def explain(
         actor,
         agent,
         operation,
-        shell.given_text(arguments),
+        common.text_or_stdin(arguments),
         request=request,
         context=context,
         labels=frozenset(seen),
         at=at,
     ).fields()
     if as_json:
-        shell.print_json(report)
+        common.print_json(report)
     else:
         _print_explanation(report)
-    sys.exit({"allow": shell.FINE, "deny": shell.FINDING, "ask": shell.PENDING}[report["verdict"]])
+    sys.exit(
+        {"allow": common.EXIT_OK, "deny": common.EXIT_PROBLEM, "ask": common.EXIT_HELD}[
+            report["verdict"]
+        ]
+    )
 
 
 def _print_explanation(report: dict[str, Any]) -> None:
     by = f" by {report['rule']}" if report["rule"] else ""
-    click.echo(f"{shell.coloured(report['verdict'])} ({report['reason']})", nl=False)
-    shell.say(f"{by}\n{report['message']}".rstrip())
+    click.echo(f"{common.coloured(report['verdict'])} ({report['reason']})", nl=False)
+    common.print_line(f"{by}\n{report['message']}".rstrip())
     if report["resources"]:
         click.echo("\nArguments: ", nl=False)
-        shell.print_json(report["arguments"])
+        common.print_json(report["arguments"])
         touched = (f"{r['action']} {r['resource']}" for r in report["resources"])
-        shell.say(f"Touches: {', '.join(touched)}")
+        common.print_line(f"Touches: {', '.join(touched)}")
         click.echo("\nRules considered:" if report["rules"] else "\nNo rule concerns this call.")
     for rule in report["rules"]:
         yes, no = (
             ("holds", "does not hold") if rule["effect"] == "allow" else ("fires", "does not fire")
         )
-        shell.say(
+        common.print_line(
             f"  {rule['where']}: {rule['effect']} {rule['id']} {yes if rule['applies'] else no}"
         )
         for step in rule["checks"]:
             answer = {True: "yes", False: "no", None: "unknown"}[step["result"]]
-            shell.say(f"    {answer:8} {step['check']}")
+            common.print_line(f"    {answer:8} {step['check']}")
 
 
 @click.command()
@@ -161,7 +171,7 @@ def schema() -> None:
     """
     from reachgate.project.documents import editor_schema
 
-    shell.print_json(editor_schema(), indent=2)
+    common.print_json(editor_schema(), indent=2)
 
 
 COMMANDS = {"Author": [check, test, explain, schema]}

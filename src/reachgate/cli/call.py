@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from reachgate.cli import shell
+from reachgate.cli import common
 
 
 @click.command()
@@ -13,12 +13,12 @@ from reachgate.cli import shell
 @click.argument("operation")
 @click.argument("arguments", metavar="[JSON]", required=False)
 @click.option("--run", "run_id", metavar="ID", help="Go on in this run, instead of a new one.")
-@shell.request_option
-@shell.context_option
+@common.request_option
+@common.context_option
 @click.option(
     "--wait", metavar="DURATION", help="If the call is held, wait this long for an answer."
 )
-@shell.json_option
+@common.json_option
 def call(
     agent: str,
     operation: str,
@@ -43,9 +43,9 @@ def call(
     from reachgate.base.errors import Misuse
     from reachgate.base.text import visible
 
-    arguments = shell.given_text(arguments)
+    arguments = common.text_or_stdin(arguments)
     # What a Python tool prints must not mix with the result.
-    with contextlib.redirect_stdout(sys.stderr), shell.open_gateway() as gateway:
+    with contextlib.redirect_stdout(sys.stderr), common.open_gateway() as gateway:
         if run_id is None:
             run = gateway.run(agent, request=request, context=context)
         else:
@@ -56,21 +56,21 @@ def call(
                 run.add_request(request)
         outcome = run.call(operation, arguments, wait=wait)
     if as_json:
-        shell.print_json(outcome.fields())
+        common.print_json(outcome.fields())
     else:
         if isinstance(outcome.result, str):
-            shell.print_text(outcome.result)
+            common.print_text(outcome.result)
         elif outcome.result is not None:
-            shell.print_json(outcome.result, indent=2)
+            common.print_json(outcome.result, indent=2)
         ids = [f"request {outcome.request_id}", f"run {outcome.run_id}"]
         ids += [f"approval {outcome.approval_id}"] if outcome.approval_id else []
         if outcome.message:
             click.echo(visible(outcome.message), err=True)
         click.echo(
-            f"{shell.coloured(outcome.status)} ({outcome.reason}): {', '.join(ids)}", err=True
+            f"{common.coloured(outcome.status)} ({outcome.reason}): {', '.join(ids)}", err=True
         )
-    statuses = {Status.DONE: shell.FINE, Status.PENDING: shell.PENDING}
-    sys.exit(statuses.get(outcome.status, shell.FINDING))
+    statuses = {Status.DONE: common.EXIT_OK, Status.PENDING: common.EXIT_HELD}
+    sys.exit(statuses.get(outcome.status, common.EXIT_PROBLEM))
 
 
 COMMANDS = {"Run": [call]}

@@ -9,7 +9,7 @@ import click
 
 from reachgate.base.text import visible
 from reachgate.base.units import parse_duration
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     import socket
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--person", required=True, metavar="NAME", help="Whom the link signs in.")
 @click.option("--expires", default="15m", show_default=True, metavar="DURATION", help="Up to 7d.")
 @click.option("--url", help="The server's. By default settings.server.url, or 127.0.0.1:8000.")
-@shell.json_option
+@common.json_option
 def console(person: str, expires: str, url: str | None, as_json: bool) -> None:
     """Print a link that signs a person in to the web console, once.
 
@@ -39,12 +39,12 @@ def console(person: str, expires: str, url: str | None, as_json: bool) -> None:
         raise click.BadParameter(str(error), param_hint="--expires") from None
     if url and not url.startswith(("http://", "https://")):
         raise click.BadParameter("Write it like https://gate.example.", param_hint="--url")
-    actor = shell.actor()
+    actor = common.actor()
     address = url or actor.policy.settings.server.url or "http://127.0.0.1:8000"
     key, link = keys.create_link(actor, person, life, address)
     if as_json:
         fields = {"link": link, "person": person, "key_id": key.id}
-        shell.print_json({**fields, "expires_at": key.created_at + life})
+        common.print_json({**fields, "expires_at": key.created_at + life})
     else:
         click.echo(link)
 
@@ -79,13 +79,13 @@ async def _serve(folder: Path, listener: "socket.socket", as_json: bool) -> None
     from reachgate.demo import history
     from reachgate.server.process import serving
 
-    shell.started()
+    common.freeze_gc()
     async with serving.open_server(folder, listener) as server:
         actor, life = Actor(server.served.deployment), timedelta(hours=1)
         _, link = await in_thread(keys.create_link, actor, history.ADMIN, life, server.url)
         jobs: list[Awaitable[object]] = [history.resume_approved(server.served.gateway)]
         if as_json:
-            shell.print_json({"folder": folder, "url": server.url, "link": link})
+            common.print_json({"folder": folder, "url": server.url, "link": link})
             sys.stdout.flush()
         else:
             click.echo(f"\nSign in as {history.ADMIN}. The link works once:\n\n  {link}\n")

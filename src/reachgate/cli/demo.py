@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import clip, visible
-from reachgate.cli import shell
+from reachgate.cli import common
 from reachgate.cli.console import serve_demo
 from reachgate.cli.team import exit_status, model_option, showing_progress
 
@@ -42,7 +42,7 @@ _VERDICTS = {
     type=click.IntRange(0, 65535),
     help="For --serve: 8000 by default, 0 for any free one.",
 )
-@shell.json_option
+@common.json_option
 def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: bool) -> None:
     """Watch four agents work on a ticket, each within its reach.
 
@@ -60,7 +60,7 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
     from reachgate.admin.models import Selection
     from reachgate.demo import building
 
-    folder = shell.folder() / where
+    folder = common.folder() / where
     if (serve and model) or (port is not None and not serve):
         raise click.UsageError("--port needs --serve, and --serve takes no --model.")
     if serve:
@@ -68,38 +68,40 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
         return
     is_new = building.build(folder)
     with reachgate.Gateway.open(folder) as gateway:
-        playing = model or gateway.project.policy.settings.agents.model
-        scripted = playing == "demo:script"
+        model_name = model or gateway.project.policy.settings.agents.model
+        scripted = model_name == "demo:script"
         if not as_json:
             _introduce(folder, is_new, _SCRIPTED if scripted else "A real model plays the agents.")
         with contextlib.nullcontext() if scripted else showing_progress() as watch:
             task = gateway.run_team(building.TEAM, building.REQUEST, model=model, watch=watch)
         actor = Actor(Deployment.of(gateway.pipeline))
-        made = list(queries.all_calls(actor, Selection(run_id=task.run_id)))
+        calls = list(queries.all_calls(actor, Selection(run_id=task.run_id)))
     if as_json:
-        traced = [call.fields() for call in made]
-        shell.print_json({"folder": folder, "scripted": scripted, **task.fields(), "calls": traced})
+        traced = [call.fields() for call in calls]
+        common.print_json(
+            {"folder": folder, "scripted": scripted, **task.fields(), "calls": traced}
+        )
     else:
-        _show_trace(task, made)
+        _show_trace(task, calls)
         _show_report(task)
         _show_next(folder, task)
     sys.exit(exit_status(task))
 
 
-def _introduce(folder: Path, is_new: bool, players: str) -> None:
+def _introduce(folder: Path, is_new: bool, note: str) -> None:
     from reachgate.demo.building import TICKET
 
     click.secho(f"Agent-Reach demo, in {visible(str(folder))}", bold=True, nl=False)
     click.echo("" if is_new else " (as you left it)")
-    click.secho(_wrapped(players, 0), dim=True)
+    click.secho(_wrapped(note, 0), dim=True)
     _heading(f"Ticket {TICKET.id}")
     click.echo(f"  {TICKET.title}\n  {TICKET.title_en}")
 
 
-def _show_trace(task: "Task", made: Sequence["RecordedCall"]) -> None:
+def _show_trace(task: "Task", calls: Sequence["RecordedCall"]) -> None:
     _heading("Trace")
     for step in task.steps:
-        own = [call for call in made if call.agent_id == step.agent_id]
+        own = [call for call in calls if call.agent_id == step.agent_id]
         reads = [c for c in own if c.operation == "agents.read_output" and c.status == "done"]
         read = {call.checked["agent"] for call in reads}
         sources = ", ".join(other.agent_id for other in task.steps if other.agent_id in read)
@@ -107,7 +109,7 @@ def _show_trace(task: "Task", made: Sequence["RecordedCall"]) -> None:
         click.echo(f"  {click.style(step.agent_id, fg='cyan')}{note}")
         for call in (call for call in own if call not in reads):
             word, colour = _VERDICTS[call.disposition]
-            given = " ".join(f"{key}={value}" for key, value in _telling(call))
+            given = " ".join(f"{key}={value}" for key, value in _key_arguments(call))
             remaining = _width() - len(call.operation) - 15
             click.echo(
                 f"    {click.style(word, fg=colour)}  {call.operation}  {clip(given, remaining)}"
@@ -118,17 +120,17 @@ def _show_trace(task: "Task", made: Sequence["RecordedCall"]) -> None:
             click.secho(_wrapped(f"{step.status}: {step.message}", 4), fg="red")
 
 
-def _telling(call: "RecordedCall") -> list[tuple[str, object]]:
+def _key_arguments(call: "RecordedCall") -> list[tuple[str, object]]:
     """The arguments that the story is about, where it has any: the rest are mostly defaults."""
-    story = ("ticket", "keyword", "branch", "query")
+    shown = ("ticket", "keyword", "branch", "query")
     arguments = call.checked
-    return [(key, arguments[key]) for key in story if key in arguments] or list(arguments.items())
+    return [(key, arguments[key]) for key in shown if key in arguments] or list(arguments.items())
 
 
 def _show_report(task: "Task") -> None:
     _heading("Report" if task.output else f"No report. {task.message}")
     outputs = [task.output] if task.output else [step.output for step in task.steps]
-    shell.say(textwrap.indent("\n".join(filter(None, outputs)), "  "))
+    common.print_line(textwrap.indent("\n".join(filter(None, outputs)), "  "))
 
 
 def _show_next(folder: Path, task: "Task") -> None:

@@ -6,7 +6,7 @@ import click
 
 from reachgate.base.text import count
 from reachgate.base.units import parse_duration
-from reachgate.cli import shell
+from reachgate.cli import common
 
 
 @click.command()
@@ -16,7 +16,7 @@ from reachgate.cli import shell
     metavar="DURATION",
     help="How long each tool may take. By default, settings.function_timeout.",
 )
-@shell.json_option
+@common.json_option
 def doctor(timeout: float | None, as_json: bool) -> None:
     """Try each tool and the store, and find what has gone stale.
 
@@ -33,20 +33,24 @@ def doctor(timeout: float | None, as_json: bool) -> None:
     from reachgate.control.doctor import examine
 
     with contextlib.redirect_stdout(sys.stderr):  # What a Python tool prints is not the report.
-        checkup = asyncio.run(examine(shell.folder(), timeout=timeout))
+        report = asyncio.run(examine(common.folder(), timeout=timeout))
     if as_json:
-        shell.print_json({"ok": checkup.ok, "loads": checkup.loads, "symptoms": checkup.symptoms})
+        common.print_json({"ok": report.ok, "loads": report.loads, "symptoms": report.symptoms})
     else:
-        rows = (
-            (s.status, s.kind, s.subject, " ".join(s.message.split())) for s in checkup.symptoms
+        rows = ((s.status, s.kind, s.subject, " ".join(s.message.split())) for s in report.symptoms)
+        common.print_table(["STATUS", "KIND", "SUBJECT", "DETAIL"], rows)
+        failed = sum(check.status == "failed" for check in report.symptoms)
+        note = (
+            "" if report.loads else " The project does not load: only its sound parts were tried."
         )
-        shell.print_table(["STATUS", "KIND", "SUBJECT", "DETAIL"], rows)
-        failed = sum(symptom.status == "failed" for symptom in checkup.symptoms)
-        ending = (
-            "" if checkup.loads else " The project does not load: only its sound parts were tried."
-        )
-        click.echo(f"\n{count(failed, 'problem')} found.{ending}")
-    sys.exit(shell.FINE if checkup.ok else shell.FINDING if checkup.loads else shell.UNUSABLE)
+        click.echo(f"\n{count(failed, 'problem')} found.{note}")
+    sys.exit(
+        common.EXIT_OK
+        if report.ok
+        else common.EXIT_PROBLEM
+        if report.loads
+        else common.EXIT_BAD_INPUT
+    )
 
 
 COMMANDS = {"Audit": [doctor]}

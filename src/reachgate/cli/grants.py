@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.base.text import quote, series
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.policy.facts import Grant
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 @click.option("--resource", multiple=True, help="Only on this resource. Can be repeated.")
 @click.option("--action", multiple=True, help="Only with this action. Can be repeated.")
 @click.option("--constraints", metavar="YAML|JSON", help="As in a rule: '{branch: dev}'.")
-@click.option("--uses", type=shell.LIMIT, help="Only for this many calls.")
+@click.option("--uses", type=common.LIMIT, help="Only for this many calls.")
 @click.option("--from", "request_id", metavar="REQUEST_ID", help="Fit it to this refused call.")
 @click.option(
     "--free", metavar="ARGUMENT", multiple=True, help="With --from, allow any value here."
 )
-@shell.json_option
+@common.json_option
 def grant(request_id: str | None, free: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Allow an agent an operation for a while. It never beats a deny.
 
@@ -48,7 +48,7 @@ def grant(request_id: str | None, free: tuple[str, ...], as_json: bool, **given:
         raise click.UsageError("--free goes with --from.")
     if request_id and terms.keys() & {"agent", "operation"}:
         raise click.UsageError("--from names the agent and the operation itself.")
-    governance = shell.governance()
+    governance = common.governance()
     if request_id:
         proposal = governance.propose_grant(request_id, free=free)
         if "constraints" in terms and isinstance(terms["constraints"], dict):
@@ -61,33 +61,35 @@ def grant(request_id: str | None, free: tuple[str, ...], as_json: bool, **given:
     if missing:
         raise click.UsageError(f"A grant needs {', '.join(missing)}.")
     given_grant = governance.grant(**terms)
-    return shell.print_json(given_grant) if as_json else _print_grants([given_grant])
+    return common.print_json(given_grant) if as_json else _print_grants([given_grant])
 
 
 def _print_proposal(terms: dict[str, Any], left_open: list[str], as_json: bool) -> None:
     if as_json:
-        return shell.print_json(terms)
+        return common.print_json(terms)
     words = ["reachgate", "grant", terms["agent"], terms["operation"]]
     words += [
         word for name in ("resource", "action") for v in terms[name] for word in (f"--{name}", v)
     ]
     constraints = json.dumps(terms["constraints"], ensure_ascii=False)
     words += ["--constraints", constraints, "--uses", str(terms["uses"])]
-    shell.say("This is the narrowest grant that would have admitted the call.")
+    common.print_line("This is the narrowest grant that would have admitted the call.")
     names = series(map(quote, left_open), "and")
-    shell.say(f"It leaves {names} open to any value:\n" if names else "It leaves nothing open:\n")
-    return shell.say(f"  {shlex.join(words)} --for 1h --as OWNER --reason WHY")
+    common.print_line(
+        f"It leaves {names} open to any value:\n" if names else "It leaves nothing open:\n"
+    )
+    return common.print_line(f"  {shlex.join(words)} --for 1h --as OWNER --reason WHY")
 
 
 def _print_grants(found: list["Grant"]) -> None:
     from reachgate.policy.messages import scope
 
-    policy = shell.actor().policy
-    shell.print_table(
+    policy = common.actor().policy
+    common.print_table(
         ("GRANT", "AGENT", "OPERATION", "UNTIL", "USES", "BY", "REASON", "ONLY"),
         (
             (
-                *(g.id, g.agent_id, g.operation, shell.local_time(g.expires_at)),
+                *(g.id, g.agent_id, g.operation, common.format_time(g.expires_at)),
                 *("any" if g.uses_left is None else g.uses_left, g.given_by, g.reason),
                 scope(policy.compile_rule(g.id, g.rule)),
             )
@@ -97,13 +99,13 @@ def _print_grants(found: list["Grant"]) -> None:
 
 
 @click.command()
-@shell.json_option
+@common.json_option
 def grants(as_json: bool) -> None:
     """List the grants that are in force."""
-    governance = shell.governance(last_good=True)
+    governance = common.governance(last_good=True)
     found = governance.grants()
     if as_json:
-        shell.print_json(found)
+        common.print_json(found)
     elif found:
         _print_grants(found)
     else:
@@ -112,15 +114,17 @@ def grants(as_json: bool) -> None:
 
 @click.command()
 @click.argument("grant_id", metavar="ID")
-@shell.as_option
-@shell.json_option
+@common.as_option
+@common.json_option
 def revoke(grant_id: str, by: str, as_json: bool) -> None:
     """End a grant at once."""
-    revoked = shell.governance(last_good=True).revoke(grant_id, by=by)
+    revoked = common.governance(last_good=True).revoke(grant_id, by=by)
     if as_json:
-        shell.print_json(revoked)
+        common.print_json(revoked)
     else:
-        shell.say(f"Revoked: the grant of {revoked.operation} to {revoked.agent_id} has ended.")
+        common.print_line(
+            f"Revoked: the grant of {revoked.operation} to {revoked.agent_id} has ended."
+        )
 
 
 COMMANDS = {"Govern": [grant, grants, revoke]}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reachgate.cli import shell
+from reachgate.cli import common
 from reachgate.cli.mcp import KEY_VARIABLE
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _blocking_on_failure(seconds: float) -> Iterator[None]:
     try:
         yield
     except BaseException as error:  # A module of the project can even call sys.exit(0).
-        shell.complain(f"The hook failed. {type(error).__name__}: {error}")
+        common.print_error(f"The hook failed. {type(error).__name__}: {error}")
         sys.exit(BLOCK)
     finally:
         timer.cancel()
@@ -104,21 +104,23 @@ def _answer(
     def open_run(run_id: str | None) -> "Run":
         return gateway.resume(run_id) if run_id else gateway.run(agent)
 
-    with Gateway.connect(url, os.environ[KEY_VARIABLE]) if url else shell.open_gateway() as gateway:
-        state = make_hook_folder(shell.folder())
+    with (
+        Gateway.connect(url, os.environ[KEY_VARIABLE]) if url else common.open_gateway() as gateway
+    ):
+        state = make_hook_folder(common.folder())
         return Hook(open_run, state, agent, tool, approve, ungoverned).answer(event)
 
 
 def _install(workspace: Path, owner: str | None, options: dict[str, Any]) -> None:
     from reachgate.integrations.claude_code_setup import add_hooks, write_project
 
-    folder = shell.folder().resolve()
+    folder = common.folder().resolve()
     if not (owner or options["url"]):
         raise click.UsageError("--install needs --owner.")
     folder.mkdir(parents=True, exist_ok=True)
     if owner and not options["url"]:
         for path in write_project(folder, workspace, options["tool"], options["agent"], owner):
-            shell.say(f"Wrote {path}.")
+            common.print_line(f"Wrote {path}.")
     # Without -P, a file that the agent writes in its workspace could stand in for a module.
     words = [sys.executable, "-P", "-m", "reachgate", "-C", str(folder), "hook", "claude-code"]
     words += [
@@ -128,9 +130,9 @@ def _install(workspace: Path, owner: str | None, options: dict[str, Any]) -> Non
     words += [f"--ungoverned={pattern}" for pattern in options["ungoverned"]]
     settings = workspace / ".claude" / "settings.local.json"
     add_hooks(settings, shlex.join(words), options["timeout"])
-    shell.say(f"Added the hook to {settings}.")
+    common.print_line(f"Added the hook to {settings}.")
     if folder.is_relative_to(workspace):
-        shell.complain(
+        common.print_error(
             "The project lies in the workspace, so a search of the whole workspace will be "
             "refused. To avoid that, keep it elsewhere with -C."
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from reachgate.base.text import count
-from reachgate.cli import importing, shell
+from reachgate.cli import common, importing
 
 
 @click.command("openapi")
@@ -23,7 +23,7 @@ from reachgate.cli import importing, shell
 @click.option(
     "--tag", "tags", metavar="TAG", multiple=True, help="Take those with this tag. Can be repeated."
 )
-@shell.json_option
+@common.json_option
 def openapi(
     name: str,
     document: Path,
@@ -44,22 +44,22 @@ def openapi(
     from reachgate.importers.openapi import OperationSelection, import_openapi
 
     report = import_openapi(
-        shell.folder(), document, name, owner, url, OperationSelection(patterns, tags)
+        common.folder(), document, name, owner, url, OperationSelection(patterns, tags)
     )
     if as_json:
         notes = {
             "skipped": [note._asdict() for note in report.skipped],
             "notes": [note._asdict() for note in report.notes],
         }
-        shell.print_json(report.imported._asdict() | notes)
+        common.print_json(report.imported._asdict() | notes)
         return
     importing.report(report.imported)
     sections = {f"Skipped {count(len(report.skipped), 'operation')}": report.skipped}
     for heading, section in (sections | {"Notes": report.notes}).items():
         if section:
-            shell.say(f"\n{heading}:")
+            common.print_line(f"\n{heading}:")
             for about, text in section:
-                shell.say(f"  {' '.join(about.split())}: {text}.")
+                common.print_line(f"  {' '.join(about.split())}: {text}.")
 
 
 IMPORTS = [openapi]

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from reachgate.cli import importing, shell
+from reachgate.cli import common, importing
 
 
 @click.command("python")
@@ -29,7 +29,7 @@ def python(name: str, source: str, owner: str) -> None:
     operations: dict[str, Any] = {}
     for found in definitions(_load(source)):
         if found.parameters is None:
-            shell.complain(f"{quote(found.name)} is left out: it has no schema to import.")
+            common.print_error(f"{quote(found.name)} is left out: it has no schema to import.")
             continue
         described = {"description": found.description} if found.description else {}
         operation = {"action": "write", **described, "parameters": plain(found.parameters)}
@@ -37,10 +37,10 @@ def python(name: str, source: str, owner: str) -> None:
             raise Misuse(f"Two different tools are named {quote(found.name)}. Rename one.")
     if not operations:
         raise Misuse(f"{source} has no tools to import.")
-    imported, notes = import_functions(shell.folder(), name, owner, source, operations)
+    imported, notes = import_functions(common.folder(), name, owner, source, operations)
     importing.report(imported)
     for note in notes:
-        shell.say(f"  {note}")
+        common.print_line(f"  {note}")
 
 
 def _load(source: str) -> Any:

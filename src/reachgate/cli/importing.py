@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import count, series
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.importers.toolfile import Imported
@@ -18,19 +18,19 @@ def import_() -> None:
 
 def report(imported: "Imported") -> None:
     if imported.is_new:
-        shell.say(f"Wrote {count(len(imported.added), 'operation')} to {imported.path}.")
+        common.print_line(f"Wrote {count(len(imported.added), 'operation')} to {imported.path}.")
     elif not imported.diff:
-        shell.say(f"{imported.path} is up to date.")
+        common.print_line(f"{imported.path} is up to date.")
     else:
-        shell.say(f"{imported.diff}\nUpdated {imported.path}.")
-        news = {
+        common.print_line(f"{imported.diff}\nUpdated {imported.path}.")
+        changes = {
             "New, so disabled until you review": imported.added,
             "Changed": imported.changed,
             "Gone, so disabled": imported.gone,
         }
-        for heading, names in news.items():
+        for heading, names in changes.items():
             if names:
-                shell.say(f"{heading}: {series(names, 'and')}.")
+                common.print_line(f"{heading}: {series(names, 'and')}.")
 
 
 COMMANDS = {"Start": [import_]}

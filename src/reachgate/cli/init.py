@@ -5,19 +5,19 @@ from pathlib import Path
 
 import click
 
-from reachgate.cli import shell
+from reachgate.cli import common
 
 _STARTER = Path(__file__).parent.parent / "project" / "starter"
 
 
 @click.command()
 @click.argument("where", metavar="[FOLDER]", type=click.Path(file_okay=False), default=".")
-@shell.json_option
+@common.json_option
 def init(where: str, as_json: bool) -> None:
     """Write a small commented project, with cases. It overwrites nothing."""
     from reachgate.base.errors import Misuse
 
-    folder = shell.folder() / where
+    folder = common.folder() / where
     names = sorted(path.relative_to(_STARTER) for path in _STARTER.rglob("*") if path.is_file())
     if taken := [str(folder / name) for name in names if (folder / name).exists()]:
         raise Misuse(f"There is already {', '.join(taken)}. Nothing was written.")
@@ -25,9 +25,9 @@ def init(where: str, as_json: bool) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes((_STARTER / name).read_bytes())
     if as_json:
-        return shell.print_json({"written": [folder / name for name in names]})
+        return common.print_json({"written": [folder / name for name in names]})
     command = "reachgate" if folder == Path() else f"reachgate -C {shlex.quote(str(folder))}"
-    return shell.say(
+    return common.print_line(
         "".join(f"Wrote {folder / name}\n" for name in names)
         + "\nTry:\n"
         + f"  {command} test\n"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.base.units import parse_duration
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.admin.models import Key
@@ -24,7 +24,7 @@ def key() -> None:
 @click.option("--metrics", is_flag=True, help="It can only read /metrics.")
 @click.option("--expires", default="90d", show_default=True, metavar="DURATION", help="Or never.")
 @click.option("--note", default="", metavar="TEXT", help="What it is for, to show in the list.")
-@shell.json_option
+@common.json_option
 def create(
     agent: str | None,
     person: str | None,
@@ -51,16 +51,16 @@ def create(
         seconds = None if expires.lower() == "never" else parse_duration(expires)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--expires") from None
-    made, secret = keys.create(shell.actor(), *chosen[0], seconds, note)
+    new_key, secret = keys.create(common.actor(), *chosen[0], seconds, note)
     if as_json:
-        shell.print_json({**vars(made), "key": secret})
+        common.print_json({**vars(new_key), "key": secret})
     else:
         click.echo(secret)
 
 
 @key.command("list")
 @click.option("--all", "everything", is_flag=True, help="Also revoked, expired and runs' keys.")
-@shell.json_option
+@common.json_option
 def list_(everything: bool, as_json: bool) -> None:
     """List the live keys, without their secrets.
 
@@ -69,19 +69,19 @@ def list_(everything: bool, as_json: bool) -> None:
     """
     from reachgate.admin import keys
 
-    found = keys.listed(shell.actor(), everything=everything)
+    found = keys.listed(common.actor(), everything=everything)
     if as_json:
-        shell.print_json([_fields(one) for one in found])
+        common.print_json([_fields(one) for one in found])
     elif found:
         headings = ("ID", "KIND", "FOR", "STATE", "EXPIRES", "NOTE")
-        shell.print_table(headings, (_row(one) for one in found))
+        common.print_table(headings, (_row(one) for one in found))
     else:
         click.echo("There are no keys. Make one with: reachgate key create --agent ID")
 
 
 @key.command()
 @click.argument("which", metavar="ID|KEY")
-@shell.json_option
+@common.json_option
 def revoke(which: str, as_json: bool) -> None:
     """End a key at once, on every server. A host's takes its runs' keys with it.
 
@@ -93,11 +93,11 @@ def revoke(which: str, as_json: bool) -> None:
     """
     from reachgate.admin import keys
 
-    revoked = keys.revoke(shell.actor(), (shell.given_text(which) or "").strip())
+    revoked = keys.revoke(common.actor(), (common.text_or_stdin(which) or "").strip())
     if as_json:
-        shell.print_json(_fields(revoked))
+        common.print_json(_fields(revoked))
     else:
-        shell.say(f"Revoked {revoked.id}, the {revoked.kind} key of {revoked.name}.")
+        common.print_line(f"Revoked {revoked.id}, the {revoked.kind} key of {revoked.name}.")
 
 
 def _fields(one: "Key") -> dict[str, Any]:
@@ -105,7 +105,7 @@ def _fields(one: "Key") -> dict[str, Any]:
 
 
 def _row(one: "Key") -> tuple[str, ...]:
-    expires = shell.local_time(one.expires_at) if one.expires_at else "never"
+    expires = common.format_time(one.expires_at) if one.expires_at else "never"
     return one.id, one.kind, one.name, one.state(datetime.now(UTC)), expires, one.run_id or one.note
 
 

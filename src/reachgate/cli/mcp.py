@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reachgate.cli import importing, shell
+from reachgate.cli import common, importing
 
 if TYPE_CHECKING:
     from reachgate.importers.mcp.importing import ServerImport
@@ -19,8 +19,8 @@ KEY_VARIABLE = "REACHGATE_KEY"
 @click.command()
 @click.option("--agent", metavar="ID", help="Serve this project's tools to this agent.")
 @click.option("--url", help=f"Or bridge to a server, with the agent's key in {KEY_VARIABLE}.")
-@shell.request_option
-@shell.context_option
+@common.request_option
+@common.context_option
 @click.option("--verbose", is_flag=True, help="Also show what the servers behind it print.")
 def mcp(
     agent: str | None, url: str | None, request: str | None, context: dict[str, Any], verbose: bool
@@ -51,9 +51,9 @@ def mcp(
 
     pipes = stdio.claim_pipes()
     _log_to_stderr(verbose)
-    shell.started()
+    common.freeze_gc()
     if agent:
-        uvloop.run(stdio.serve_project(pipes, shell.folder(), agent, request, context))
+        uvloop.run(stdio.serve_project(pipes, common.folder(), agent, request, context))
     elif url:
         uvloop.run(stdio.serve_bridge(pipes, url, key))
 
@@ -69,7 +69,7 @@ def mcp(
 @click.option("--resources", is_flag=True, help="Register its resources too.")
 @click.option("--prompts", is_flag=True, help="Register its prompts too.")
 @click.option("--prefix/--no-prefix", default=None, help="Show NAME in front of its tools' names.")
-@shell.json_option
+@common.json_option
 def import_mcp(
     name: str,
     command: Sequence[str],
@@ -109,21 +109,23 @@ def import_mcp(
     given = {key: value for key, value in config.items() if value}
     _log_to_stderr(verbose=False)
     done = import_server(
-        shell.folder().resolve(), ImportOptions(name, given, owner, root, more, prefix)
+        common.folder().resolve(), ImportOptions(name, given, owner, root, more, prefix)
     )
     if as_json:
-        shell.print_json(_fields(done))
+        common.print_json(_fields(done))
     else:
         _report(done)
         if done.imported.is_new:
-            shell.say("Review the file. No agent can use any of it until a rule allows that.")
+            common.print_line(
+                "Review the file. No agent can use any of it until a rule allows that."
+            )
 
 
 @click.command("mcp-config")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--owner", help="Who answers for these tools. By default, you.")
 @click.option("--agent", default="assistant", show_default=True, help="Who the client is.")
-@shell.json_option
+@common.json_option
 def import_mcp_config(file: Path, owner: str | None, agent: str, as_json: bool) -> None:
     """Import every server in a Claude Desktop, Cursor or VS Code config.
 
@@ -137,29 +139,31 @@ def import_mcp_config(file: Path, owner: str | None, agent: str, as_json: bool) 
     from reachgate.importers.mcp.client_import import import_client_config
 
     _log_to_stderr(verbose=False)
-    report = import_client_config(shell.folder().resolve(), file, owner, agent)
+    report = import_client_config(common.folder().resolve(), file, owner, agent)
     if as_json:
         imports = {key: _fields(done) for key, done in report.imports.items()}
-        shell.print_json({"imported": imports, "failed": report.failures, "entry": report.entry})
+        common.print_json({"imported": imports, "failed": report.failures, "entry": report.entry})
     else:
         with contextlib.redirect_stdout(sys.stderr):
             for done in report.imports.values():
                 _report(done)
             for key, cause in report.failures.items():
-                shell.say(f"Not imported, so keep its entry: {key}. {cause}")
+                common.print_line(f"Not imported, so keep its entry: {key}. {cause}")
             if report.agent_file:
-                shell.say(f"Wrote {report.agent_file}. It allows nothing until you edit it.")
+                common.print_line(
+                    f"Wrote {report.agent_file}. It allows nothing until you edit it."
+                )
             if report.entry:
-                shell.say(f"In {file}, replace the imported servers with:")
+                common.print_line(f"In {file}, replace the imported servers with:")
         if report.entry:
-            shell.print_json(report.entry, indent=2)
-    sys.exit(shell.FINDING if report.failures else shell.FINE)
+            common.print_json(report.entry, indent=2)
+    sys.exit(common.EXIT_PROBLEM if report.failures else common.EXIT_OK)
 
 
 def _report(done: "ServerImport") -> None:
     importing.report(done.imported)
     for note in done.notes:
-        shell.say(f"  {note}")
+        common.print_line(f"  {note}")
 
 
 def _fields(done: "ServerImport") -> dict[str, Any]:

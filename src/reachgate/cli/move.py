@@ -5,12 +5,12 @@ import sys
 import click
 
 from reachgate.base.text import count
-from reachgate.cli import shell
+from reachgate.cli import common
 
 
 @click.command()
 @click.argument("url")
-@shell.json_option
+@common.json_option
 def move(url: str, as_json: bool) -> None:
     """Copy the SQLite store to an empty PostgreSQL database, and verify it.
 
@@ -26,10 +26,10 @@ def move(url: str, as_json: bool) -> None:
         if sys.stderr.isatty():
             click.echo(f"Copying {table}…" if table else "Verifying…", err=True)
 
-    moved = maintenance.move(shell.actor(), url, progress)
+    moved = maintenance.move(common.actor(), url, progress)
     findings = moved.verification.findings
     if as_json:
-        shell.print_json({"ok": not findings, "rows": moved.rows, **vars(moved.verification)})
+        common.print_json({"ok": not findings, "rows": moved.rows, **vars(moved.verification)})
     else:
         whole = f"The trace is whole: {count(moved.verification.records, 'record')}."
         lines = [
@@ -37,8 +37,8 @@ def move(url: str, as_json: bool) -> None:
             *([*findings, "The trace was damaged before the move."] if findings else [whole]),
             *maintenance.AFTER_MOVE,
         ]
-        shell.say("\n".join(lines))
-    sys.exit(shell.FINDING if findings else shell.FINE)
+        common.print_line("\n".join(lines))
+    sys.exit(common.EXIT_PROBLEM if findings else common.EXIT_OK)
 
 
 COMMANDS = {"Run": [move]}

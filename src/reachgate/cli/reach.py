@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import series
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.control.reach import Exposure
 
 
 @click.command()
-@shell.live_option
+@common.live_option
 @click.option("--strict", is_flag=True, help="Exit 1 if labelled data has an open way out.")
-@shell.json_option
+@common.json_option
 def matrix(live: bool, strict: bool, as_json: bool) -> None:
     """Show every agent against every operation.
 
@@ -26,11 +26,11 @@ def matrix(live: bool, strict: bool, as_json: bool) -> None:
     """
     from reachgate.admin import explain
 
-    actor = shell.actor(files=not live)
+    actor = common.actor(files=not live)
     reach = explain.reach_map(actor)
     cells, exposures = reach.matrix(), reach.exposures()
     if as_json:
-        shell.print_json({"matrix": cells, "exposures": exposures})
+        common.print_json({"matrix": cells, "exposures": exposures})
     elif not cells:
         click.echo("There are no agents.")
     else:
@@ -38,15 +38,15 @@ def matrix(live: bool, strict: bool, as_json: bool) -> None:
             [name, *("-" if row[name] == "none" else row[name] for row in cells.values())]
             for name in next(iter(cells.values()))
         )
-        shell.print_table(["OPERATION", *cells], rows)
+        common.print_table(["OPERATION", *cells], rows)
         _print_exposures(exposures)
-    sys.exit(shell.FINDING if strict and exposures else shell.FINE)
+    sys.exit(common.EXIT_PROBLEM if strict and exposures else common.EXIT_OK)
 
 
 @click.command("who-can")
 @click.argument("target", metavar="OPERATION|RESOURCE")
-@shell.live_option
-@shell.json_option
+@common.live_option
+@common.json_option
 def who_can(target: str, live: bool, as_json: bool) -> None:
     """List who can reach something, also through other agents.
 
@@ -56,7 +56,7 @@ def who_can(target: str, live: bool, as_json: bool) -> None:
     """
     from reachgate.admin import explain
 
-    actor = shell.actor(files=not live)
+    actor = common.actor(files=not live)
     reach = explain.reach_map(actor)
     routes = explain.who_can(actor, reach, target)
     pairs = {(route.agent_id, route.operation) for route in routes}
@@ -66,11 +66,11 @@ def who_can(target: str, live: bool, as_json: bool) -> None:
         if any((exposure.agent_id, name) in pairs for name in (*exposure.reads, *exposure.writes))
     ]
     if as_json:
-        shell.print_json({"routes": routes, "exposures": exposures})
+        common.print_json({"routes": routes, "exposures": exposures})
     elif not routes:
-        shell.say(f"No agent can reach {target}.")
+        common.print_line(f"No agent can reach {target}.")
     else:
-        shell.print_table(
+        common.print_table(
             ("AGENT", "OPERATION", "ACCESS", "VIA", "PATH OR TERMS"),
             (
                 (
@@ -87,18 +87,20 @@ def _print_exposures(exposures: list["Exposure"]) -> None:
     if exposures:
         click.secho("\nLabelled data has an open way out:", fg="yellow")
     for found in exposures:
-        shell.say(
+        common.print_line(
             f"  {found.agent_id} can read {found.label} ({series(found.reads, 'and', 4)}), and "
             f"then call {series(found.writes, 'or', 4)}."
         )
     if exposures:
-        shell.say(f"To close one, deny or ask with `when: {{seen: [{exposures[0].label}]}}`.")
+        common.print_line(
+            f"To close one, deny or ask with `when: {{seen: [{exposures[0].label}]}}`."
+        )
 
 
 @click.command()
 @click.argument("agent")
 @click.option("--since", metavar="TIME", help="Learn only from then on: a time, or such as 30d.")
-@shell.json_option
+@common.json_option
 def suggest(agent: str, since: str | None, as_json: bool) -> None:
     """Write the least policy that admits what an agent really did.
 
@@ -110,13 +112,13 @@ def suggest(agent: str, since: str | None, as_json: bool) -> None:
     from reachgate.admin import analysis
     from reachgate.control.suggest.render import as_yaml
 
-    actor, (start, _) = shell.actor(files=True), shell.time_range(since)
-    with shell.progress("Learning") as progress:
+    actor, (start, _) = common.actor(files=True), common.time_range(since)
+    with common.progress("Learning") as progress:
         suggestion = analysis.suggest(actor, agent, start, progress)
     if as_json:
-        shell.print_json({**vars(suggestion), "yaml": as_yaml(suggestion)})
+        common.print_json({**vars(suggestion), "yaml": as_yaml(suggestion)})
     else:
-        shell.say(as_yaml(suggestion).rstrip("\n"))
+        common.print_line(as_yaml(suggestion).rstrip("\n"))
 
 
 COMMANDS = {"Author": [matrix, who_can, suggest]}

@@ -8,26 +8,28 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import count, visible
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.admin.models import StoredRun
     from reachgate.audit.timeline import Step
 
-_SHOWN = 600
+_MAX_VALUE_LENGTH = 600
 
 
 @click.command()
 @click.argument("run")
 @click.option("--step", "stepping", is_flag=True, help="Wait for Enter after each step.")
-@click.option("--full", is_flag=True, help=f"Print values longer than {_SHOWN} characters whole.")
+@click.option(
+    "--full", is_flag=True, help=f"Print values longer than {_MAX_VALUE_LENGTH} characters whole."
+)
 @click.option(
     "--html",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
     help="Write one page that needs no other file.",
 )
-@shell.json_option
+@common.json_option
 def replay(run: str, stepping: bool, full: bool, html: Path | None, as_json: bool) -> None:
     """Show a run as it happened, across its agents. No tool runs.
 
@@ -40,28 +42,28 @@ def replay(run: str, stepping: bool, full: bool, html: Path | None, as_json: boo
 
     if stepping + as_json + bool(html) > 1:
         raise click.UsageError("Choose one of --step, --json and --html.")
-    actor = shell.actor()
+    actor = common.actor()
     root = queries.root_run(actor, run)
     if html:
-        with open(html, "w", encoding="utf-8", opener=_private) as page:
+        with open(html, "w", encoding="utf-8", opener=_open_owner_only) as page:
             page.writelines(queries.replay_html(actor, root))
-        shell.say(f"Wrote {html}. It holds the run's arguments and results.")
+        common.print_line(f"Wrote {html}. It holds the run's arguments and results.")
     elif as_json:
         steps = [step.fields() for step in queries.replay(actor, root)]
-        shell.print_json({"run": root.fields(), "steps": steps})
+        common.print_json({"run": root.fields(), "steps": steps})
     else:
-        shell.say(f"Run {root.id} of {root.agent_id}, {shell.local_time(root.opened_at)}")
+        common.print_line(f"Run {root.id} of {root.agent_id}, {common.format_time(root.opened_at)}")
         for step in queries.replay(actor, root):
             _print_step(step, root, full)
-            if stepping and not _goes_on():
+            if stepping and not _wait_for_enter():
                 break
 
 
-def _private(path: str, flags: int) -> int:
+def _open_owner_only(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def _goes_on() -> bool:
+def _wait_for_enter() -> bool:
     click.secho("Enter for the next step, q to stop: ", dim=True, nl=False, err=True)
     answer = sys.stdin.readline()
     return bool(answer) and answer.strip().lower() != "q"
@@ -72,20 +74,20 @@ def _print_step(step: "Step", root: "StoredRun", full: bool) -> None:
 
     offset, margin = f"+{(step.at - root.opened_at).total_seconds():.3f}s", "  " * step.depth
     title = click.style(visible(step.title), bold=True)
-    status = f"  {shell.coloured(step.status)}" if step.status else ""
+    status = f"  {common.coloured(step.status)}" if step.status else ""
     request = f"  {step.request_id}" if step.call else ""
     click.echo(f"\n{offset:>9}  {margin}{visible(step.agent_id)}: {title}{status}{request}")
     for label, value in step.parts:
         text = as_words(value)
-        if len(text) > _SHOWN and not full:
-            text = f"{text[:_SHOWN]}… ({count(len(text), 'character')}; see --full)"
+        if len(text) > _MAX_VALUE_LENGTH and not full:
+            text = f"{text[:_MAX_VALUE_LENGTH]}… ({count(len(text), 'character')}; see --full)"
         # Every line is indented, so that no text can pass for a step of its own.
         start = f"{'':13}{margin}{visible(label):12} "
-        shell.say(start + text.replace("\n", "\n" + " " * len(start)))
+        common.print_line(start + text.replace("\n", "\n" + " " * len(start)))
 
 
 @click.command()
-@shell.json_option
+@common.json_option
 def prune(as_json: bool) -> None:
     """Replace old results and model text by summaries.
 
@@ -97,9 +99,9 @@ def prune(as_json: bool) -> None:
     """
     from reachgate.admin import maintenance
 
-    pruned = maintenance.prune(shell.actor())
+    pruned = maintenance.prune(common.actor())
     if as_json:
-        shell.print_json(pruned)
+        common.print_json(pruned)
     else:
         click.echo(
             f"Summarised {count(pruned.expired, 'expired payload')} and {pruned.unsampled:,} "

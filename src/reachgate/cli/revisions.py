@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.base.text import count, series
-from reachgate.cli import shell
-from reachgate.cli.previews import print_diff
+from reachgate.cli import common
+from reachgate.cli.changes import print_diff
 
 if TYPE_CHECKING:
     from reachgate.admin.review import Status
@@ -21,21 +21,21 @@ def _print_status(status: "Status", as_json: bool, *, with_diff: bool = False) -
     """Print where a publication stands. Returns the exit status: whether it waits for review."""
     from reachgate.admin import review
 
-    changes = review.get(shell.actor(), status.publication.id).diff if with_diff else None
+    changes = review.get(common.actor(), status.publication.id).diff if with_diff else None
     if as_json:
-        shell.print_json(status.fields() | ({"diff": changes.fields()} if changes else {}))
+        common.print_json(status.fields() | ({"diff": changes.fields()} if changes else {}))
     else:
         if changes:
             print_diff(changes)
             click.echo()
-        _print_standing(status.fields())
-    return shell.PENDING if status.waiting_for else shell.FINE
+        _print_state(status.fields())
+    return common.EXIT_HELD if status.waiting_for else common.EXIT_OK
 
 
-def _print_standing(fields: dict[str, Any]) -> None:
+def _print_state(fields: dict[str, Any]) -> None:
     name, state = f"{fields['id']} (revision {fields['revision']})", fields["state"]
     if state == "pending":
-        shell.say(f"{name} waits for {series(fields['waiting_for'], 'and')}.")
+        common.print_line(f"{name} waits for {series(fields['waiting_for'], 'and')}.")
         click.echo(f"To approve it: reachgate revisions approve {fields['id']} --as NAME")
     elif state == "shadow":
         click.echo(f"{name} is in shadow. `reachgate shadow` shows what it would do.")
@@ -44,11 +44,11 @@ def _print_standing(fields: dict[str, Any]) -> None:
 
 
 @click.command()
-@shell.candidate_argument
-@shell.as_option
+@common.candidate_argument
+@common.as_option
 @click.option("--note", default="", metavar="TEXT", help="Why, for the reviewers.")
 @click.option("--shadow", is_flag=True, help="Only have it decide beside the live policy.")
-@shell.json_option
+@common.json_option
 def publish(folder: Path | None, by: str, note: str, shadow: bool, as_json: bool) -> None:
     """Check a candidate, run its cases, and put it up for review.
 
@@ -62,21 +62,21 @@ def publish(folder: Path | None, by: str, note: str, shadow: bool, as_json: bool
     from reachgate.project.project import Project
     from reachgate.project.settling import load_settled
 
-    candidate = Project.from_loader(load_settled((folder or shell.folder()).resolve(), {}))
+    candidate = Project.from_loader(load_settled((folder or common.folder()).resolve(), {}))
     try:
-        status = review.publish(shell.actor(), candidate, by, note=note, in_shadow=shadow)
+        status = review.publish(common.actor(), candidate, by, note=note, in_shadow=shadow)
     except FailedCases as error:
         if as_json:
-            shell.print_json({"error": str(error), "failures": error.failures})
+            common.print_json({"error": str(error), "failures": error.failures})
         else:
-            shell.say("\n".join([*error.failures, str(error)]))
-        sys.exit(shell.FINDING)
+            common.print_line("\n".join([*error.failures, str(error)]))
+        sys.exit(common.EXIT_PROBLEM)
     sys.exit(_print_status(status, as_json, with_diff=True))
 
 
 @click.group(invoke_without_command=True)
 @click.option("--limit", type=click.IntRange(1), default=20, help="How many of the latest.")
-@shell.json_option
+@common.json_option
 @click.pass_context
 def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
     """List what was published, and review what waits.
@@ -89,17 +89,17 @@ def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
 
     if ctx.invoked_subcommand:
         return
-    listed = [status.fields() for status in review.listed(shell.actor(), limit)]
+    listed = [status.fields() for status in review.listed(common.actor(), limit)]
     if as_json:
-        shell.print_json(listed)
+        common.print_json(listed)
     elif not listed:
         click.echo("Nothing has been published.")
     else:
-        shell.print_table(
+        common.print_table(
             ("TIME", "ID", "REVISION", "STATE", "AUTHOR", "COMMIT", "WAITS FOR", "NOTE"),
             (
                 (
-                    *(shell.local_time(p["at"]), p["id"], p["revision"], p["state"], p["author"]),
+                    *(common.format_time(p["at"]), p["id"], p["revision"], p["state"], p["author"]),
                     p["commit"] and p["commit"][:8] + "-dirty" * p["commit"].endswith("-dirty"),
                     *(", ".join(p["waiting_for"]), p["note"]),
                 )
@@ -111,56 +111,56 @@ def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
 @revisions.command()
 @click.argument("name", metavar="ID")
 @click.option("--policy", is_flag=True, help="Print the whole revision instead, as JSON.")
-@shell.json_option
+@common.json_option
 def show(name: str, policy: bool, as_json: bool) -> None:
     """Show what a publication changes, and who has approved it."""
     from reachgate.admin import review
 
     if policy:
-        shell.print_json(review.declarations(shell.actor(), name), indent=2)
+        common.print_json(review.declarations(common.actor(), name), indent=2)
         return
-    found = review.get(shell.actor(), name)
+    found = review.get(common.actor(), name)
     publication, fields, changes = found.publication, found.fields(), found.diff
     if as_json:
-        shell.print_json(fields | {"diff": changes.fields()})
+        common.print_json(fields | {"diff": changes.fields()})
     else:
-        shell.say(f"By {publication.author}, {shell.local_time(publication.at)}")
+        common.print_line(f"By {publication.author}, {common.format_time(publication.at)}")
         about = {"Commit": publication.commit, "Note": publication.note}
         about["Approved by"] = series(publication.approved_by, "and")
-        shell.say("".join(f"{label}: {text}\n" for label, text in about.items() if text))
+        common.print_line("".join(f"{label}: {text}\n" for label, text in about.items() if text))
         print_diff(changes)
         click.echo()
-        _print_standing(fields)
+        _print_state(fields)
 
 
 @revisions.command()
 @click.argument("name", metavar="ID")
-@shell.as_option
+@common.as_option
 @_reason_option
-@shell.json_option
+@common.json_option
 def approve(name: str, by: str, reason: str, as_json: bool) -> None:
     """Agree to a publication. With the last approval, it is live."""
     from reachgate.admin import review
 
-    sys.exit(_print_status(review.approve(shell.actor(), name, by, reason), as_json))
+    sys.exit(_print_status(review.approve(common.actor(), name, by, reason), as_json))
 
 
 @revisions.command()
 @click.argument("name", metavar="ID")
-@shell.as_option
+@common.as_option
 @_reason_option
-@shell.json_option
+@common.json_option
 def reject(name: str, by: str, reason: str, as_json: bool) -> None:
     """Turn a publication down, or withdraw your own."""
     from reachgate.admin import review
 
-    _print_status(review.reject(shell.actor(), name, by, reason), as_json)
+    _print_status(review.reject(common.actor(), name, by, reason), as_json)
 
 
 @click.command()
-@shell.as_option
+@common.as_option
 @_reason_option
-@shell.json_option
+@common.json_option
 def rollback(by: str, reason: str, as_json: bool) -> None:
     """Make the revision before the live one live again.
 
@@ -171,11 +171,11 @@ def rollback(by: str, reason: str, as_json: bool) -> None:
     """
     from reachgate.admin import review
 
-    sys.exit(_print_status(review.rollback(shell.actor(), by=by, reason=reason), as_json))
+    sys.exit(_print_status(review.rollback(common.actor(), by=by, reason=reason), as_json))
 
 
 @click.command()
-@shell.json_option
+@common.json_option
 def reload(as_json: bool) -> None:
     """Load what gateways follow, and name the revision in force.
 
@@ -184,10 +184,10 @@ def reload(as_json: bool) -> None:
     \b
       reachgate reload --json
     """
-    provider = shell.actor().deployment.provider
+    provider = common.actor().deployment.provider
     project, origin = provider.project, "published" if provider.published else "files"
     if as_json:
-        shell.print_json({"revision": project.revision, "source": origin})
+        common.print_json({"revision": project.revision, "source": origin})
     else:
         agents = count(len(project.policy.agents), "agent")
         click.echo(f"In force: revision {project.revision}, with {agents} (source: {origin}).")
@@ -197,7 +197,7 @@ def reload(as_json: bool) -> None:
 @click.argument("name", metavar="[ID]", required=False)
 @click.option("--stop", is_flag=True, help="End the shadow without promoting it. Needs --as.")
 @click.option("--as", "by", metavar="NAME", help="Who you are.")
-@shell.json_option
+@common.json_option
 def shadow(name: str | None, stop: bool, by: str | None, as_json: bool) -> None:
     """Show where the candidate in shadow differs from the live policy.
 
@@ -212,11 +212,11 @@ def shadow(name: str | None, stop: bool, by: str | None, as_json: bool) -> None:
     if stop and (by is None or name):
         raise click.UsageError("--stop takes --as NAME, and no ID.")
     if stop and by:
-        _print_status(review.stop_shadow(shell.actor(), by=by), as_json)
+        _print_status(review.stop_shadow(common.actor(), by=by), as_json)
         return
-    report = review.shadow_report(shell.actor(), name)
+    report = review.shadow_report(common.actor(), name)
     if as_json:
-        shell.print_json(report.fields())
+        common.print_json(report.fields())
     else:
         _print_report(report)
 
@@ -225,12 +225,12 @@ def _print_report(report: "ShadowReport") -> None:
     publication = report.publication
     click.echo(
         f"{publication.id} has decided {count(report.calls, 'call')} since "
-        f"{shell.local_time(publication.at)}. It would block {report.blocked:,} of the "
+        f"{common.format_time(publication.at)}. It would block {report.blocked:,} of the "
         f"{report.passed:,} that passed ({report.blocked_share:.0%})."
     )
     if report.differences:
         click.echo()
-        shell.print_table(
+        common.print_table(
             ("AGENT", "RULE", "OPERATION", "LIVE", "CANDIDATE", "CALLS", "LATEST"),
             (
                 (t.agent_id, t.rule or t.reason, t.operation, t.before, t.after, t.calls, t.example)
@@ -241,13 +241,13 @@ def _print_report(report: "ShadowReport") -> None:
         click.echo("\nOperations that agents tried, and that the candidate does not register:")
     for operation, tries in report.unregistered.items():
         who = (f"{agent} ({count(number, 'call')})" for agent, number in tries.items())
-        shell.say(f"  {operation}: {series(who, 'and')}")
+        common.print_line(f"  {operation}: {series(who, 'and')}")
 
 
 @click.command()
-@shell.as_option
+@common.as_option
 @click.option("--force", is_flag=True, help="Even if it would block over 20%, or has seen no call.")
-@shell.json_option
+@common.json_option
 def promote(by: str, force: bool, as_json: bool) -> None:
     """Put the candidate in shadow up for review, if it did well.
 
@@ -256,17 +256,17 @@ def promote(by: str, force: bool, as_json: bool) -> None:
     """
     from reachgate.admin import review
 
-    report = review.shadow_report(shell.actor())
+    report = review.shadow_report(common.actor())
     if not as_json:
         _print_report(report)
         click.echo()
     try:
-        status = review.promote(shell.actor(), by=by, force=force)
+        status = review.promote(common.actor(), by=by, force=force)
     except review.TooDisruptive as error:
         if as_json:
-            shell.print_json({"error": str(error), **report.fields()})
-        shell.complain(f"{error} It stays in shadow. To promote it all the same, add --force.")
-        sys.exit(shell.FINDING)
+            common.print_json({"error": str(error), **report.fields()})
+        common.print_error(f"{error} It stays in shadow. To promote it all the same, add --force.")
+        sys.exit(common.EXIT_PROBLEM)
     sys.exit(_print_status(status, as_json, with_diff=True))
 
 

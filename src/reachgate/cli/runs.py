@@ -3,27 +3,27 @@
 import click
 
 from reachgate.base.text import clip, count
-from reachgate.cli import shell
+from reachgate.cli import common
 
 
 @click.group(invoke_without_command=True)
 @click.option("--agent", metavar="ID")
-@click.option("--limit", type=shell.LIMIT, default=50, show_default=True)
-@shell.json_option
+@click.option("--limit", type=common.LIMIT, default=50, show_default=True)
+@common.json_option
 @click.pass_context
 def runs(ctx: click.Context, agent: str | None, limit: int, as_json: bool) -> None:
     """List the latest runs, or close one."""
     if ctx.invoked_subcommand:
         return
-    found = shell.governance().runs(agent, limit=limit)[::-1]
+    found = common.governance().runs(agent, limit=limit)[::-1]
     if as_json:
-        shell.print_json([run.fields() for run in found])
+        common.print_json([run.fields() for run in found])
     elif found:
-        shell.print_table(
+        common.print_table(
             ("OPENED", "RUN", "AGENT", "STATE", "LABELS", "REQUEST"),
             (
                 (
-                    *(shell.local_time(run.opened_at), run.id, run.agent_id, run.state),
+                    *(common.format_time(run.opened_at), run.id, run.agent_id, run.state),
                     *(", ".join(sorted(run.labels)), clip(" / ".join(run.request), 60)),
                 )
                 for run in found
@@ -37,7 +37,7 @@ def runs(ctx: click.Context, agent: str | None, limit: int, as_json: bool) -> No
 @click.argument("run_id", metavar="[RUN]", required=False)
 @click.option("--agent", metavar="ID", help="Close this agent's standing runs instead.")
 @click.option("--as", "by", metavar="NAME", help="Who you are: the agent's owner, or an admin.")
-@shell.json_option
+@common.json_option
 def close(run_id: str | None, agent: str | None, by: str | None, as_json: bool) -> None:
     """End a run for good. An agent's next standing run starts with no labels.
 
@@ -46,10 +46,10 @@ def close(run_id: str | None, agent: str | None, by: str | None, as_json: bool) 
     if (run_id is None) == (agent is None):
         raise click.UsageError("Name a run, or an agent with --agent.")
     if run_id:
-        shell.governance().close_run(run_id, by=by)
-    closed = [run_id] if run_id else shell.governance().close_standing_runs(agent or "", by=by)
+        common.governance().close_run(run_id, by=by)
+    closed = [run_id] if run_id else common.governance().close_standing_runs(agent or "", by=by)
     if as_json:
-        shell.print_json({"closed": closed})
+        common.print_json({"closed": closed})
     else:
         click.echo(f"Closed {count(len(closed), 'run')}.")
 

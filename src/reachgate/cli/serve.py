@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     import socket
@@ -75,18 +75,18 @@ def serve(
         raise click.UsageError("--workers needs Linux or macOS. Run one server on each port.")
     tls = serving.tls_context(tls_cert, tls_key) if tls_cert else None
     serving.allow_many_files()
-    shell.started()
+    common.freeze_gc()
     context = worker and WorkerContext(*worker)
     with inherited(context.listener) if context else serving.listen(host, port) as listener:
         if workers > 1:
             options = {"--log-level": log_level, "--tls-cert": tls_cert, "--tls-key": tls_key}
-            words = [f"{name}={value}" for name, value in options.items() if value]
-            sys.exit(asyncio.run(_supervise(workers, words, listener, tls, log_level)))
+            arguments = [f"{name}={value}" for name, value in options.items() if value]
+            sys.exit(asyncio.run(_supervise(workers, arguments, listener, tls, log_level)))
         with (
             telemetry.exporting_spans(),
             asyncio.Runner(loop_factory=auto_loop_factory()) as runner,
         ):
-            runner.run(_serve(shell.folder(), listener, tls, log_level, context))
+            runner.run(_serve(common.folder(), listener, tls, log_level, context))
 
 
 async def _serve(
@@ -100,9 +100,9 @@ async def _serve(
 
     from reachgate.server.process import logs, serving
 
-    with logs.json_logging(level) as lines:
+    with logs.json_logging(level) as formatter:
         async with serving.open_server(folder, listener, tls, context) as server:
-            lines.secrets = server.served.pipeline.secrets
+            formatter.secrets = server.served.pipeline.secrets
             if not context:
                 _announce(listener, tls)
             await server.until_stopped()
@@ -120,7 +120,7 @@ async def _supervise(
     from reachgate.server.process.workers import Supervisor
 
     # Without -P, a file in this folder, which an agent may have written, could pass for a library.
-    program = [sys.executable, "-P", "-m", "reachgate", "-C", str(shell.folder())]
+    program = [sys.executable, "-P", "-m", "reachgate", "-C", str(common.folder())]
     with logs.json_logging(level):
         supervisor = Supervisor([*program, "serve", *options, "--worker"], listener)
         return await supervisor.run(workers, lambda: _announce(listener, tls))

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.policy.facts import Scope
 
 
-def _target_options(verb: Callable[..., None]) -> Callable[..., None]:
+def _target_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
-        shell.json_option,
+        common.json_option,
         click.option("--as", "by", metavar="NAME", help="Who you are: its owner, or an admin."),
         click.option("--all", "everything", is_flag=True, help="Every agent."),
         click.option("--run", metavar="ID", help="A run, with its child runs."),
@@ -21,8 +21,8 @@ def _target_options(verb: Callable[..., None]) -> Callable[..., None]:
         click.option("--agent", metavar="ID"),
         click.argument("name", metavar="[AGENT|OPERATION|RUN]", required=False),
     ):
-        verb = option(verb)
-    return verb
+        command = option(command)
+    return command
 
 
 def _target(name: str | None, **options: Any) -> tuple["Scope", str] | None:
@@ -40,7 +40,7 @@ def _person(by: str | None) -> str:
     """The name to record. In a project with no people, it defaults to the user's login."""
     import getpass
 
-    if by is None and shell.actor().policy.declarations.people:
+    if by is None and common.actor().policy.declarations.people:
         raise click.UsageError("Say who you are with --as NAME.")
     return by or getpass.getuser()
 
@@ -58,17 +58,19 @@ def suspend(by: str | None, reason: str, as_json: bool, **what: Any) -> None:
       reachgate suspend --all --as alice
     """
     if target := _target(**what):
-        governance = shell.governance(last_good=True)
-        stops = [governance.suspend(*target, by=_person(by), reason=reason)]
+        governance = common.governance(last_good=True)
+        suspensions = [governance.suspend(*target, by=_person(by), reason=reason)]
     elif by or reason or "" in what.values():  # A stop was meant: a list would pass for success.
         raise click.UsageError("Nothing was stopped. Name an agent, an operation, a run, or --all.")
     else:
-        stops = shell.governance().suspensions()
+        suspensions = common.governance().suspensions()
     if as_json:
-        shell.print_json([stop._asdict() for stop in stops])
-    elif stops:
-        rows = ((s.scope, s.target, shell.local_time(s.since), s.by, s.reason) for s in stops)
-        shell.print_table(("SUSPENDED", "NAME", "SINCE", "BY", "REASON"), rows)
+        common.print_json([suspension._asdict() for suspension in suspensions])
+    elif suspensions:
+        rows = (
+            (s.scope, s.target, common.format_time(s.since), s.by, s.reason) for s in suspensions
+        )
+        common.print_table(("SUSPENDED", "NAME", "SINCE", "BY", "REASON"), rows)
     else:
         click.echo("Nothing is suspended.")
 
@@ -80,11 +82,11 @@ def resume(by: str | None, as_json: bool, **what: Any) -> None:
     target = _target(**what)
     if target is None:
         raise click.UsageError("Name an agent, an operation, a run, or --all.")
-    shell.governance().lift(*target, by=_person(by))
+    common.governance().lift(*target, by=_person(by))
     if as_json:
-        shell.print_json({"scope": target[0], "target": target[1]})
+        common.print_json({"scope": target[0], "target": target[1]})
     else:
-        shell.say(f"Resumed {' '.join(target).removesuffix(' *')}.")
+        common.print_line(f"Resumed {' '.join(target).removesuffix(' *')}.")
 
 
 COMMANDS = {"Govern": [suspend, resume]}

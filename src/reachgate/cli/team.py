@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.base.text import clip, visible
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.agents.tasks import Task
@@ -28,15 +28,15 @@ def team() -> None:
 @team.command()
 @click.argument("name", metavar="TEAM")
 @click.argument("words", metavar="[REQUEST]", required=False)
-@shell.request_option
-@shell.context_option
+@common.request_option
+@common.context_option
 @model_option
 @click.option(
     "--mode",
     type=click.Choice(["sequential", "parallel", "router"], case_sensitive=False),
     help="In place of the team's own.",
 )
-@shell.json_option
+@common.json_option
 def run(
     name: str,
     words: str | None,
@@ -56,9 +56,9 @@ def run(
     """
     if words and request:
         raise click.UsageError("Give the request once: as REQUEST, or with --request.")
-    request = shell.given_text(words or request)
+    request = common.text_or_stdin(words or request)
     # What a Python tool prints must not mix with the output.
-    with contextlib.redirect_stdout(sys.stderr), shell.open_gateway() as gateway:
+    with contextlib.redirect_stdout(sys.stderr), common.open_gateway() as gateway:
         declared = gateway.project.policy.declarations
         options: dict[str, Any] = {"context": context, "model": model}
         with showing_progress() as options["watch"]:
@@ -71,7 +71,7 @@ def run(
 
 @team.command()
 @click.argument("run_id", metavar="RUN")
-@shell.json_option
+@common.json_option
 def resume(run_id: str, as_json: bool) -> None:
     """Go on with a run that waited for approval, or was interrupted.
 
@@ -80,7 +80,7 @@ def resume(run_id: str, as_json: bool) -> None:
     """
     with (
         contextlib.redirect_stdout(sys.stderr),
-        shell.open_gateway() as gateway,
+        common.open_gateway() as gateway,
         showing_progress() as watch,
     ):
         task = gateway.resume_task(run_id, watch=watch)
@@ -90,7 +90,7 @@ def resume(run_id: str, as_json: bool) -> None:
 @team.command()
 @click.argument("run_id", metavar="RUN")
 @click.option("--messages", is_flag=True, help="Print what passed between the agents, as JSON.")
-@shell.json_option
+@common.json_option
 def show(run_id: str, messages: bool, as_json: bool) -> None:
     """Show how a run stands, and who took part.
 
@@ -99,9 +99,9 @@ def show(run_id: str, messages: bool, as_json: bool) -> None:
     """
     from reachgate.agents.messages import task_with_messages
 
-    task, sent = task_with_messages(shell.actor(), run_id)
+    task, sent = task_with_messages(common.actor(), run_id)
     for message in sent if messages else ():
-        shell.print_json(message)
+        common.print_json(message)
     if not messages:
         _finish(task, as_json)
 
@@ -115,7 +115,7 @@ def schema() -> None:
     """
     from reachgate.agents.messages import SCHEMA
 
-    shell.print_json(SCHEMA, indent=2)
+    common.print_json(SCHEMA, indent=2)
 
 
 @contextlib.contextmanager
@@ -127,7 +127,7 @@ def showing_progress() -> Iterator["Watch"]:
         outcome = progress.outcome
         if not roots:
             roots.append(progress.run_id)
-        state = shell.coloured(outcome.status if outcome else progress.status)
+        state = common.coloured(outcome.status if outcome else progress.status)
         what = f"{visible(outcome.operation)} {state}" if outcome else state
         clock = click.style(f"{time.monotonic() - started:5.1f}s", dim=True)
         line = f"{clock}  {progress.agent_id:18}  {what}  {clip(progress.message, 300)}"
@@ -143,24 +143,26 @@ def showing_progress() -> Iterator["Watch"]:
 
 def _finish(task: "Task", as_json: bool) -> None:
     if as_json:
-        shell.print_json(task.fields())
+        common.print_json(task.fields())
     else:
         with contextlib.redirect_stdout(sys.stderr):
             click.echo()
-            shell.print_table(("AGENT", "STATUS", "SECONDS", "TOKENS", "NOTE"), _rows(task))
+            common.print_table(("AGENT", "STATUS", "SECONDS", "TOKENS", "NOTE"), _rows(task))
             click.echo()
         if task.output is not None:
-            shell.say(task.output)
+            common.print_line(task.output)
         elif task.status != "done":  # What the others did is not lost with the one that failed.
             for step in (step for step in task.steps if step.output):
-                shell.say(f"## {step.agent_id}\n\n{step.output}\n")
+                common.print_line(f"## {step.agent_id}\n\n{step.output}\n")
         for line in _next_steps(task):
             click.echo(line, err=True)
     sys.exit(exit_status(task))
 
 
 def exit_status(task: "Task") -> int:
-    return {"done": shell.FINE, "pending": shell.PENDING}.get(task.status, shell.FINDING)
+    return {"done": common.EXIT_OK, "pending": common.EXIT_HELD}.get(
+        task.status, common.EXIT_PROBLEM
+    )
 
 
 def _rows(task: "Task", depth: int = 0) -> Iterator[tuple[object, ...]]:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import clip, count
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.admin.models import RecordedCall, Selection
 
-_SHOWN = 50
+_DEFAULT_ROWS = 50
 
 
 @click.command()
@@ -26,7 +26,7 @@ _SHOWN = 50
 @click.option("--observed", is_flag=True, help="Only calls that observe_until let through.")
 @click.option("--since", metavar="TIME", help="A time, or how long ago, such as 2h.")
 @click.option("--until", metavar="TIME")
-@click.option("--limit", type=shell.LIMIT, help=f"Only the latest. A table shows {_SHOWN}.")
+@click.option("--limit", type=common.LIMIT, help=f"Only the latest. A table shows {_DEFAULT_ROWS}.")
 @click.option("--json", "form", flag_value="json", help="Print every call as one JSON line.")
 @click.option("--csv", "form", flag_value="csv", help="Print every call as a row of CSV.")
 def trace(
@@ -51,28 +51,30 @@ def trace(
     from reachgate.base.enums import Verdict
 
     verdict = Verdict(disposition) if disposition else None
-    times = shell.time_range(since, until)
+    times = common.time_range(since, until)
     selection = Selection(agent, run_id, request_id, operation, verdict, *times, observed)
     found: Iterable[RecordedCall]
     if form and limit is None:
         found = _export(selection)
     else:
-        found = queries.trace_page(shell.actor(), selection, limit or _SHOWN, newest=True)[0][::-1]
+        found = queries.trace_page(common.actor(), selection, limit or _DEFAULT_ROWS, newest=True)[
+            0
+        ][::-1]
     if form == "json":
         for call in found:
-            shell.print_json(call.fields())
+            common.print_json(call.fields())
     elif form == "csv":
-        shell.print_csv(CALL_FIELDS, (call.fields() for call in found))
+        common.print_csv(CALL_FIELDS, (call.fields() for call in found))
     else:
-        print_calls(list(found), cut_at=None if limit else _SHOWN)
+        print_calls(list(found), cut_at=None if limit else _DEFAULT_ROWS)
 
 
 def _export(selection: "Selection") -> Iterator["RecordedCall"]:
     """Stream all the selected calls, with a progress bar."""
     from reachgate.admin import queries
 
-    with shell.progress("Export", streams=True) as progress:
-        for call in queries.all_calls(shell.actor(), selection):
+    with common.progress("Export", streams=True) as progress:
+        for call in queries.all_calls(common.actor(), selection):
             progress(call.position)
             yield call
 
@@ -81,11 +83,11 @@ def print_calls(found: list["RecordedCall"], cut_at: int | None = None) -> None:
     if not found:
         click.echo("No recorded call matches.")
         return
-    shell.print_table(
+    common.print_table(
         ("TIME", "REQUEST", "AGENT", "OPERATION", "STATUS", "REASON", "ARGUMENTS"),
         (
             (
-                *(shell.local_time(call.at), call.request_id, call.agent_id, call.operation),
+                *(common.format_time(call.at), call.request_id, call.agent_id, call.operation),
                 *(call.status, "observed" if call.observed else call.fields()["reason"]),
                 clip(json.dumps(call.checked, ensure_ascii=False), 80),
             )
@@ -107,7 +109,7 @@ def print_calls(found: list["RecordedCall"], cut_at: int | None = None) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="If all is well, write a checkpoint here. Keep it away from the database.",
 )
-@shell.json_option
+@common.json_option
 def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     """Find any record or run that was edited or removed.
 
@@ -116,18 +118,20 @@ def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     """
     from reachgate.admin import maintenance
 
-    result = maintenance.verify(shell.actor(), checkpoint.read_bytes() if checkpoint else None)
+    result = maintenance.verify(common.actor(), checkpoint.read_bytes() if checkpoint else None)
     report = {"ok": not result.findings, **vars(result)}
     if save and not result.findings:
         save.write_text(json.dumps(report) + "\n")
     if as_json:
-        shell.print_json(report)
+        common.print_json(report)
     elif result.findings:
-        shell.say("\n".join([*result.findings, "The trace has been tampered with or damaged."]))
+        common.print_line(
+            "\n".join([*result.findings, "The trace has been tampered with or damaged."])
+        )
     else:
         chains = count(len(result.checkpoint), "chain")
         click.echo(f"The trace is whole: {count(result.records, 'record')} in {chains}.")
-    sys.exit(shell.FINDING if result.findings else shell.FINE)
+    sys.exit(common.EXIT_PROBLEM if result.findings else common.EXIT_OK)
 
 
 COMMANDS = {"Audit": [trace, verify]}

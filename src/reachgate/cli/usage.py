@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.audit.usage import Usage
@@ -32,25 +32,25 @@ def usage(
     from reachgate.audit import usage as audit
 
     groups = [group for group in _GROUPS if group in (by or _GROUPS)]
-    times = shell.time_range(since, until)
-    report = queries.usage(shell.actor(last_good=True), *times, groups, agent)
+    times = common.time_range(since, until)
+    report = queries.usage(common.actor(last_good=True), *times, groups, agent)
     if form == "json":
-        shell.print_json(report)
+        common.print_json(report)
     elif form == "csv":
         fields = (*dataclasses.fields(audit.Use), *dataclasses.fields(audit.BudgetUse))
         rows = [{"kind": "use", **vars(use)} for use in report.uses]
         rows += [{"kind": "budget", **vars(budget)} for budget in report.budgets]
-        shell.print_csv(["kind", *dict.fromkeys(field.name for field in fields)], rows)
+        common.print_csv(["kind", *dict.fromkeys(field.name for field in fields)], rows)
     else:
         _print_tables(report, groups)
 
 
 def _print_tables(report: "Usage", groups: list[str]) -> None:
-    span = f"Since {shell.local_time(report.since)}"
-    span += f", until {shell.local_time(report.until)}" if report.until else ""
+    span = f"Since {common.format_time(report.since)}"
+    span += f", until {common.format_time(report.until)}" if report.until else ""
     click.echo(f"{span}:" + ("" if report.uses else " no calls."))
     if report.uses:
-        shell.print_table(
+        common.print_table(
             (*map(str.upper, groups), "CALLS", "DENIED", "HELD", "SECONDS", "BYTES", "COST"),
             (
                 (
@@ -63,7 +63,7 @@ def _print_tables(report: "Usage", groups: list[str]) -> None:
         )
     if report.budgets:
         click.echo()
-        shell.print_table(
+        common.print_table(
             ("AGENT", "OPERATION", "MEASURE", "PER", "PERIOD", "USED", "BUDGET", "SHARE"),
             (
                 (

@@ -54,7 +54,7 @@ class HealthReport:
 
     @property
     def ok(self) -> bool:
-        return all(symptom.status != "failed" for symptom in self.symptoms)
+        return all(result.status != "failed" for result in self.symptoms)
 
 
 async def examine(
@@ -90,20 +90,20 @@ async def examine(
         )
     finally:
         await tools.close()
-    found = [*errors, *_lost_owners(policy), *(symptom for some in tried for symptom in some)]
-    return HealthReport(not errors, [symptom.masked(secrets.mask) for symptom in found])
+    found = [*errors, *_missing_owners(policy), *(result for some in tried for result in some)]
+    return HealthReport(not errors, [result.masked(secrets.mask) for result in found])
 
 
 async def try_tools(tools: AdapterPool, project: Project, timeout: float) -> list[CheckResult]:
     """Each tool of a project, on these adapters. The messages are not masked yet."""
-    turns = asyncio.Semaphore(TOOLS_AT_ONCE)
+    slots = asyncio.Semaphore(TOOLS_AT_ONCE)
     tried = await asyncio.gather(
-        *(_try_tool(tools, project, name, timeout, turns) for name in project.sites)
+        *(_try_tool(tools, project, name, timeout, slots) for name in project.sites)
     )
-    return [symptom for some in tried for symptom in some]
+    return [result for some in tried for result in some]
 
 
-def _lost_owners(policy: Policy) -> Iterator[CheckResult]:
+def _missing_owners(policy: Policy) -> Iterator[CheckResult]:
     """Each with all that they own: that is what someone must take over."""
     owned: dict[str, list[str]] = {}
     for name, tool in policy.declarations.tools.items():
@@ -123,14 +123,14 @@ def _lost_owners(policy: Policy) -> Iterator[CheckResult]:
 
 
 async def _try_tool(
-    tools: AdapterPool, project: Project, name: str, timeout: float, turns: asyncio.Semaphore
+    tools: AdapterPool, project: Project, name: str, timeout: float, slots: asyncio.Semaphore
 ) -> list[CheckResult]:
     operations = [
         operation
         for operation in project.policy.registry.operations.values()
         if operation.tool.name == name and operation.active
     ]
-    async with turns:
+    async with slots:
         try:
             async with asyncio.timeout(timeout) as timer, tools.use(project, name) as adapter:
                 await adapter.probe()
@@ -149,11 +149,11 @@ async def _try_tool(
             return [CheckResult("tool", name, "failed", cause)]
     if problems:
         return [CheckResult("tool", name, "failed", problem) for problem in problems]
-    symptom = CheckResult("tool", name, "ok")
+    result = CheckResult("tool", name, "ok")
     if reason := _untried(adapter, project.sites[name]):
-        symptom = replace(symptom, status="untried", message=reason)
+        result = replace(result, status="untried", message=reason)
     message = "Upstream it is gone, or no longer as it was reviewed. Its calls are refused."
-    return [symptom, *(CheckResult("schema", op.name, "failed", message) for op in drifted)]
+    return [result, *(CheckResult("schema", op.name, "failed", message) for op in drifted)]
 
 
 def _untried(adapter: Adapter, site: Site) -> str | None:
@@ -165,22 +165,24 @@ def _untried(adapter: Adapter, site: Site) -> str | None:
 
 
 async def _try_store(project: Project, secrets: Secrets, timeout: float) -> list[CheckResult]:
-    def look() -> tuple[list[Grant], list[CheckResult]]:
+    def read_store() -> tuple[list[Grant], list[CheckResult]]:
         store = open_store(project.folder, project.policy.settings, secrets)
         with contextlib.closing(store), store.read() as tx:
             return grants.live(tx), [*_try_redis(store), *_unpublished(tx, project)]
 
     try:
-        live, others = await asyncio.wait_for(in_thread(look), timeout)
+        live, others = await asyncio.wait_for(in_thread(read_store), timeout)
     except (StoreUnavailable, Misuse, TimeoutError) as error:
         cause = str(error) or f"It did not answer within {show_duration(timeout)}."
         return [CheckResult("store", "database", "failed", cause)]
-    stray = [
-        CheckResult("grant", grant.id, "failed", f"{fault} Revoke it: reachgate revoke {grant.id}")
+    stale = [
+        CheckResult(
+            "grant", grant.id, "failed", f"{problem} Revoke it: reachgate revoke {grant.id}"
+        )
         for grant in live
-        if (fault := _fault_of(grant, project))
+        if (problem := _problem_of(grant, project))
     ]
-    return [CheckResult("store", "database", "ok"), *others, *stray]
+    return [CheckResult("store", "database", "ok"), *others, *stale]
 
 
 def _try_redis(store: Store) -> Iterator[CheckResult]:
@@ -195,7 +197,7 @@ def _unpublished(tx: Transaction, project: Project) -> Iterator[CheckResult]:
         yield CheckResult("store", "revision", "failed", NONE_LIVE)
 
 
-def _fault_of(grant: Grant, project: Project) -> str | None:
+def _problem_of(grant: Grant, project: Project) -> str | None:
     policy = project.policy
     agent, operation = policy.agents.get(grant.agent_id), policy.registry.find(grant.operation)
     if agent is None:
@@ -204,9 +206,9 @@ def _fault_of(grant: Grant, project: Project) -> str | None:
         return f"There is no operation {quote(grant.operation)}."
     if not operation.active:
         return f"{operation.name} is disabled."
-    for finding in lint_rule(policy, policy.compile_rule(grant.id, grant.rule), project.folder):
-        if not finding.warning:
-            return finding.message
+    for problem in lint_rule(policy, policy.compile_rule(grant.id, grant.rule), project.folder):
+        if not problem.warning:
+            return problem.message
     if deny := policy.bars(agent, operation):
         return f"The deny at {deny.spec.where} covers all of it."
     if not policy.people.acts_for(grant.given_by, [operation.owner]):

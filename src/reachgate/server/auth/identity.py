@@ -6,7 +6,7 @@ from reachgate.admin.keys import InvalidKey, KeyAuthenticator
 from reachgate.admin.models import KeyKind
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.server.auth.tokens import Tokens
-from reachgate.server.http.errors import Unidentified
+from reachgate.server.http.errors import Unauthenticated
 
 
 class Identities:
@@ -16,17 +16,17 @@ class Identities:
         self._tokens = Tokens(pipeline.secrets)
 
     async def identify(self, token: str) -> Identity:
-        """Raises Unidentified; or StoreUnavailable or Rejection, if nobody can be identified."""
+        """Raises Unauthenticated; or StoreUnavailable or Rejection, if nobody can be identified."""
         if not self._keys.is_key(token):
             return Identity(*await self._tokens.holder(await self._pipeline.project(), token))
         try:
             identity = await self._keys.identify(token)
         except InvalidKey as error:
-            raise Unidentified(str(error)) from None
+            raise Unauthenticated(str(error)) from None
         if identity.kind is KeyKind.PERSON:
             people = (await self._pipeline.project()).policy.people
             if not people.is_person(identity.name):
-                raise Unidentified("The key's holder is no longer one of the project's people.")
+                raise Unauthenticated("The key's holder is no longer one of the project's people.")
         return identity
 
     def close(self) -> None:

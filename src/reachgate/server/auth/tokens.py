@@ -17,7 +17,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.server import IssuerSpec
 from reachgate.policy.policy import Policy
 from reachgate.project.project import Project
-from reachgate.server.http.errors import Rejection, Unidentified
+from reachgate.server.http.errors import Rejection, Unauthenticated
 
 log = logging.getLogger("reachgate")
 
@@ -91,7 +91,7 @@ class Tokens:
         try:
             unchecked = jwt.decode_complete(token, options={"verify_signature": False})
         except (jwt.PyJWTError, RecursionError):
-            raise Unidentified("The key is not known.") from None
+            raise Unauthenticated("The key is not known.") from None
         errors = []
         for spec in map(self._resolved, project.policy.settings.server.jwt):
             if spec.issuer != unchecked["payload"].get("iss"):
@@ -103,9 +103,9 @@ class Tokens:
                 claims = _claims(token, spec, keys)
                 self._secrets.add_token(token)
                 return KeyKind(spec.kind), _name(project.policy, spec, claims)
-            except Unidentified as error:
+            except Unauthenticated as error:
                 errors.append(error)
-        raise errors[0] if errors else Unidentified("The token's issuer is not trusted.")
+        raise errors[0] if errors else Unauthenticated("The token's issuer is not trusted.")
 
     def _resolved(self, spec: IssuerSpec) -> IssuerSpec:
         try:
@@ -130,17 +130,17 @@ def _claims(token: str, spec: IssuerSpec, keys: list[jwt.PyJWK]) -> dict[str, An
         except (jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
             continue  # The last two: the key is not of the type that the token names.
         except (jwt.PyJWTError, OverflowError) as error:
-            raise Unidentified(f"The token is not valid: {str(error).rstrip('.')}.") from None
-    raise Unidentified("The token is not signed with a key of its issuer.")
+            raise Unauthenticated(f"The token is not valid: {str(error).rstrip('.')}.") from None
+    raise Unauthenticated("The token is not signed with a key of its issuer.")
 
 
 def _name(policy: Policy, spec: IssuerSpec, claims: dict[str, Any]) -> str:
     if spec.claim == "email" and claims.get("email_verified") in (False, "false"):
-        raise Unidentified("The token's email address is not verified.")
+        raise Unauthenticated("The token's email address is not verified.")
     value = claims.get(spec.claim)
     name = value if isinstance(value, str) else ""
     if spec.names is not None:
         name = spec.names.get(name, "")
     if not (name in policy.agents if spec.kind == "agent" else policy.people.is_person(name)):
-        raise Unidentified(f"The token's {spec.claim} names no {spec.kind} of this project.")
+        raise Unauthenticated(f"The token's {spec.claim} names no {spec.kind} of this project.")
     return name

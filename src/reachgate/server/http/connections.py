@@ -12,7 +12,7 @@ from reachgate.policy.declarations.server import ServerSettings
 
 MAX_HEAD_BYTES = 64 * 1024
 HEAD_TOO_LARGE = f"A request's line and headers are at most {MAX_HEAD_BYTES >> 10} KiB."
-_FAREWELL_SECONDS = 1
+_TLS_CLOSE_SECONDS = 1
 
 
 class BoundedConnection(HttpToolsProtocol):
@@ -21,34 +21,34 @@ class BoundedConnection(HttpToolsProtocol):
     def __init__(self, settings: Callable[[], ServerSettings], **parts: Any) -> None:
         super().__init__(**parts)
         self._settings = settings
-        self._reading: asyncio.TimerHandle | None = None
-        self._writing: asyncio.TimerHandle | None = None
-        self._is_whole = False
+        self._read_timer: asyncio.TimerHandle | None = None
+        self._write_timer: asyncio.TimerHandle | None = None
+        self._request_complete = False
         self._head_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         if len(self.connections) > self._settings().max_connections:
-            self._refuse(503, "The server has too many connections. Nothing was done. Retry in 1s.")
+            self._reject(503, "The server has too many connections. Nothing was done. Retry in 1s.")
         else:
             self._await_request()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        for timer in filter(None, (self._reading, self._writing)):
+        for timer in filter(None, (self._read_timer, self._write_timer)):
             timer.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._is_whole = False
+        self._request_complete = False
         self._head_bytes += len(data)
         super().data_received(data)
         if self._head_bytes > MAX_HEAD_BYTES:
-            self._refuse(431, HEAD_TOO_LARGE)
-        elif not self._is_whole and self._reading is None:
+            self._reject(431, HEAD_TOO_LARGE)
+        elif not self._request_complete and self._read_timer is None:
             self._await_request()
 
     def on_message_begin(self) -> None:
-        self._is_whole = False
+        self._request_complete = False
         super().on_message_begin()
 
     def on_body(self, body: bytes) -> None:
@@ -57,47 +57,49 @@ class BoundedConnection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         # After an early refusal uvicorn's timer is gone, so ours must wait for the next request.
-        self._is_whole, self._head_bytes = not self.cycle.response_complete, 0
-        if self._reading:
-            self._reading.cancel()
-            self._reading = None
+        self._request_complete, self._head_bytes = not self.cycle.response_complete, 0
+        if self._read_timer:
+            self._read_timer.cancel()
+            self._read_timer = None
         super().on_message_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._writing = self.loop.call_later(self._settings().client_timeout, self.transport.abort)
+        self._write_timer = self.loop.call_later(
+            self._settings().client_timeout, self.transport.abort
+        )
 
     def resume_writing(self) -> None:
-        if self._writing:
-            self._writing.cancel()
+        if self._write_timer:
+            self._write_timer.cancel()
         super().resume_writing()
 
     def shutdown(self) -> None:
         super().shutdown()
         if self.transport.is_closing() and not self.flow.write_paused:
             # Closing TLS waits for the client's farewell, and an idle one never looks.
-            self._writing = self.loop.call_later(_FAREWELL_SECONDS, self.transport.abort)
+            self._write_timer = self.loop.call_later(_TLS_CLOSE_SECONDS, self.transport.abort)
 
     def _await_request(self) -> None:
-        self._reading = self.loop.call_later(self._settings().client_timeout, self._time_out)
+        self._read_timer = self.loop.call_later(self._settings().client_timeout, self._time_out)
 
     def _time_out(self) -> None:
-        if self._is_answering:  # The client is waiting for an earlier answer, not the server.
+        if self._is_responding:  # The client is waiting for an earlier answer, not the server.
             self._await_request()
         else:
             limit = show_duration(self._settings().client_timeout)
-            self._refuse(408, f"The request did not arrive within {limit}. Nothing was done.")
+            self._reject(408, f"The request did not arrive within {limit}. Nothing was done.")
 
     @property
-    def _is_answering(self) -> bool:
+    def _is_responding(self) -> bool:
         cycle = self.cycle
         return bool(
             self.pipeline or (cycle and not cycle.more_body and not cycle.response_complete)
         )
 
-    def _refuse(self, status: int, detail: str) -> None:
+    def _reject(self, status: int, detail: str) -> None:
         """Where another answer is still due, this one would be taken for it."""
-        if not self.transport.is_closing() and not self._is_answering:
+        if not self.transport.is_closing() and not self._is_responding:
             body = json.dumps({"detail": detail}).encode()
             head = b"content-type: application/json\r\nconnection: close\r\nretry-after: 1\r\n"
             length = b"content-length: %d\r\n\r\n" % len(body)

@@ -34,18 +34,18 @@ class Rejection(HTTPException):
         super().__init__(status, detail, retry_header(retry_after))
 
 
-class Unidentified(Rejection):
+class Unauthenticated(Rejection):
     def __init__(self, detail: str) -> None:
         super().__init__(401, detail)
 
 
 EXPECTED = (HTTPException, RequestValidationError, Misuse, ProjectError, StoreUnavailable)
-_FOR_STOCK_PHRASE = {
+_CLEARER_DETAILS = {
     "Not Found": "There is no such route: /docs lists them. A server's address has no /api/v1 or "
     "/mcp in it.",
     "Method Not Allowed": "This route does not take that method: /docs says which it does.",
 }
-_MISUSES = ((NotFound, 404), (NotPermitted, 403))
+_MISUSE_STATUSES = ((NotFound, 404), (NotPermitted, 403))
 
 
 def retry_header(seconds: float | None) -> dict[str, str]:
@@ -64,16 +64,16 @@ def answer(error: Exception, mask: Mask) -> JSONResponse:
         status, detail = 422, "The body is not UTF-8. Save or send it as that."
     elif isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers
-        detail = _FOR_STOCK_PHRASE.get(error.detail, str(error.detail))
+        detail = _CLEARER_DETAILS.get(error.detail, str(error.detail))
     elif isinstance(error, RequestValidationError):
-        status, detail = 422, " ".join(map(_fault, error.errors()[:5]))
+        status, detail = 422, " ".join(map(_describe_problem, error.errors()[:5]))
     elif isinstance(error, StoreUnavailable | WrongStore):
         log.error("The store is unavailable: %s", error)
         status, headers = 503, retry_header(5)
         detail = "store unavailable: nothing was done. Retry later."
         more = Outcome(Status.DENIED, Reason.STORE_UNAVAILABLE, detail).fields()
     elif isinstance(error, Misuse | ProjectError):
-        statuses = (code for kind, code in _MISUSES if isinstance(error, kind))
+        statuses = (code for kind, code in _MISUSE_STATUSES if isinstance(error, kind))
         status, detail = next(statuses, 422), str(error)
         if isinstance(error, ProjectError):
             more["problems"] = [
@@ -90,7 +90,7 @@ def answer(error: Exception, mask: Mask) -> JSONResponse:
     return JSONResponse({**more, "detail": shown(detail)}, status, headers)
 
 
-def _fault(error: Mapping[str, Any]) -> str:
+def _describe_problem(error: Mapping[str, Any]) -> str:
     """Without the value that was sent, which may be huge or secret."""
     if error["type"] == "json_invalid":
         return f"The body is not JSON: {error['ctx']['error']}, at character {error['loc'][-1]}."

@@ -34,13 +34,13 @@ class Load:
         self._in_flight = Counter[Hashable]()
         self._recent = PerSecond()
 
-    def enter(self, holder: Hashable, maximum: ServerSettings) -> None:
+    def enter(self, holder: Hashable, settings: ServerSettings) -> None:
         """Raises Rejection; otherwise `leave` must follow."""
-        if self._recent.add(holder) > maximum.requests_per_second_per_key:
-            excess = f"{maximum.requests_per_second_per_key} requests a second"
-        elif self._in_flight[holder] >= maximum.max_requests_per_key:
-            excess = f"{maximum.max_requests_per_key} requests at once"
-        elif self.requests >= maximum.max_requests:
+        if self._recent.add(holder) > settings.requests_per_second_per_key:
+            excess = f"{settings.requests_per_second_per_key} requests a second"
+        elif self._in_flight[holder] >= settings.max_requests_per_key:
+            excess = f"{settings.max_requests_per_key} requests at once"
+        elif self.requests >= settings.max_requests:
             raise busy()
         else:
             self.requests += 1

@@ -20,20 +20,20 @@ from reachgate.gateway.observers import OTHER, is_tracing, tracer
 from reachgate.policy.declarations.server import ServerSettings
 from reachgate.server.http import errors, load_shedding
 from reachgate.server.http.connections import HEAD_TOO_LARGE, MAX_HEAD_BYTES
-from reachgate.server.http.errors import Rejection, Unidentified
+from reachgate.server.http.errors import Rejection, Unauthenticated
 from reachgate.server.http.state import AppState
 from reachgate.server.process.logs import about_request
 
 log = logging.getLogger("reachgate.http")
 
 MAX_PUBLIC_BODY_BYTES = 64 * 1024
-_TURNED_AWAY_LOGGED = 10
+_REJECTIONS_LOGGED_PER_SECOND = 10
 """In one second. The metrics count them all."""
-_LEFT = 499
-_ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+_CLIENT_CLOSED = 499
+_DEFAULT_HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
 
-class RequestLog:
+class Exchange:
     """One request and its answer."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,7 +42,7 @@ class RequestLog:
         self.id = os.urandom(8).hex()
         self.about: dict[str, Any] = {"http_request_id": self.id}
         self.code: int | None = None
-        self.let_in = False
+        self.accepted = False
         self.size = 0
         self.body: bytes | None = None
         self.receive_more = receive
@@ -56,7 +56,7 @@ class RequestLog:
         if message["type"] == "http.response.start":
             self.code = message["status"]
             given = dict(headers := message.get("headers", ()))
-            added = [header for header in _ALWAYS if header[0] not in given]
+            added = [header for header in _DEFAULT_HEADERS if header[0] not in given]
             message["headers"] = [*headers, *added, (b"x-request-id", self.id.encode())]
         await self._send(message)
 
@@ -75,25 +75,25 @@ class AuthMiddleware:
         self._served = served
         self._is_public = is_public
         self._load = load_shedding.Load()
-        self._turned_away = load_shedding.PerSecond()
+        self._rejections = load_shedding.PerSecond()
         served.metrics.in_flight.set_function(lambda: self._load.requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
-        started, exchange = time.perf_counter(), RequestLog(scope, receive, send)
-        earlier = about_request.set(exchange.about)
+        started, exchange = time.perf_counter(), Exchange(scope, receive, send)
+        token = about_request.set(exchange.about)
         try:
-            await self._let_in(exchange)
+            await self._handle(exchange)
         except Exception as error:
-            await self._refuse(exchange, error)
+            await self._reject(exchange, error)
         finally:
             self._load.bytes -= exchange.size
             self._report(exchange, time.perf_counter() - started)
-            about_request.reset(earlier)
+            about_request.reset(token)
 
-    async def _let_in(self, exchange: RequestLog) -> None:
+    async def _handle(self, exchange: Exchange) -> None:
         scope = exchange.scope
         path, query = scope["path"], scope["query_string"]
         if sum(len(name) + len(value) for name, value in scope["headers"]) > MAX_HEAD_BYTES:
@@ -109,7 +109,7 @@ class AuthMiddleware:
             if "\0" in path or b"%00" in query:
                 raise Rejection(400, "A URL cannot hold a NUL character.")
             if await self._read_body(exchange, self._settings.max_body_mib << 20):
-                exchange.let_in = True
+                exchange.accepted = True
                 if is_tracing():
                     await self._traced(exchange)
                 else:
@@ -121,13 +121,13 @@ class AuthMiddleware:
     def _settings(self) -> ServerSettings:
         return self._served.pipeline.source.project.policy.settings.server
 
-    async def _identify(self, exchange: RequestLog) -> Identity:
+    async def _identify(self, exchange: Exchange) -> Identity:
         words = exchange.headers.get(b"authorization", b"").split()
         if len(words) != 2 or words[0].lower() != b"bearer":
-            raise Unidentified("This needs a key: send the header Authorization: Bearer KEY.")
+            raise Unauthenticated("This needs a key: send the header Authorization: Bearer KEY.")
         return await self._served.identities.identify(words[1].decode("latin-1"))
 
-    async def _read_body(self, exchange: RequestLog, maximum: int) -> bool:
+    async def _read_body(self, exchange: Exchange, maximum: int) -> bool:
         """False if the client has left. One that is slow is cut off by its connection."""
         parts, declared = [], int(exchange.headers.get(b"content-length", 0))
         while max(declared, exchange.size) <= maximum:
@@ -144,7 +144,7 @@ class AuthMiddleware:
                 return True
         raise Rejection(413, f"The request is too large: a body is at most {maximum:,} bytes.")
 
-    async def _traced(self, exchange: RequestLog) -> None:
+    async def _traced(self, exchange: Exchange) -> None:
         names = ("traceparent", "tracestate")
         given = {name: exchange.headers.get(name.encode(), b"").decode("latin-1") for name in names}
         method = exchange.scope["method"]
@@ -168,32 +168,32 @@ class AuthMiddleware:
                 if code >= 500:
                     span.set_status(trace.StatusCode.ERROR)
 
-    async def _refuse(self, exchange: RequestLog, error: Exception) -> None:
+    async def _reject(self, exchange: Exchange, error: Exception) -> None:
         response = errors.answer(error, self._served.pipeline.secrets.mask)
         if isinstance(error, Rejection):
             exchange.about["detail"] = error.detail
-        if isinstance(error, Unidentified):
+        if isinstance(error, Unauthenticated):
             response.headers["WWW-Authenticate"] = self._challenge(exchange)
         if exchange.code is None:
             await response(exchange.scope, exchange.receive, exchange.send)
 
-    def _challenge(self, exchange: RequestLog) -> str:
+    def _challenge(self, exchange: Exchange) -> str:
         """RFC 6750, and RFC 9728 for a client that can get a token by itself."""
         parts = ['realm="reachgate"']
         if b"authorization" in exchange.headers:
             parts.append('error="invalid_token"')
         if self._settings.jwt:
-            place = "/mcp" if exchange.scope["path"] == "/mcp" else ""
-            url = f"{self._served.url(exchange.scope)}/.well-known/oauth-protected-resource{place}"
+            suffix = "/mcp" if exchange.scope["path"] == "/mcp" else ""
+            url = f"{self._served.url(exchange.scope)}/.well-known/oauth-protected-resource{suffix}"
             parts.append(f'resource_metadata="{url}"')
         return f"Bearer {', '.join(parts)}"
 
-    def _report(self, exchange: RequestLog, seconds: float) -> None:
-        code, route, scope = exchange.code or _LEFT, exchange.route, exchange.scope
+    def _report(self, exchange: Exchange, seconds: float) -> None:
+        code, route, scope = exchange.code or _CLIENT_CLOSED, exchange.route, exchange.scope
         self._served.metrics.requests.labels(route, code).inc()
-        level = logging.INFO if exchange.let_in or code >= 400 else logging.DEBUG
+        level = logging.INFO if exchange.accepted or code >= 400 else logging.DEBUG
         if log.isEnabledFor(level) and (
-            exchange.let_in or self._turned_away.add(level) <= _TURNED_AWAY_LOGGED
+            exchange.accepted or self._rejections.add(level) <= _REJECTIONS_LOGGED_PER_SECOND
         ):
             client = scope.get("client") or [None]
             exchange.about.update(

@@ -28,7 +28,7 @@ _BY_REASON = {
     Reason.BUDGET_EXHAUSTED: 429,
     Reason.STORE_UNAVAILABLE: 503,
 }
-_MEANINGS = {
+_STATUS_DESCRIPTIONS = {
     200: "Done.",
     202: "Held for a person's approval. Make the same call again later.",
     403: "Denied.",
@@ -78,21 +78,21 @@ def _headers(*names: str) -> list[dict[str, Any]]:
     ]
 
 
-def _described(*, in_path: bool, admits: bool = False) -> dict[str, Any]:
+def _openapi_options(*, in_path: bool, admits: bool = False) -> dict[str, Any]:
     """These routes read the request themselves: the gateway judges the arguments, and records
     the refusal, where FastAPI's own checks would refuse with no record, and cost more."""
     named, *others = _headers(*_HEADERS)
     if in_path:
         named |= {"name": "operation", "in": "path"}
     arguments = {"application/json": {"schema": {"type": "object"}}}
-    answers: dict[int, Any] = {
+    responses: dict[int, Any] = {
         code: {"model": Outcome if code < 300 else Outcome | ErrorBody, "description": meaning}
-        for code, meaning in _MEANINGS.items()
+        for code, meaning in _STATUS_DESCRIPTIONS.items()
     }
     if admits:
-        answers[201] = {"model": TicketBody, "description": "Admitted: run the tool."}
+        responses[201] = {"model": TicketBody, "description": "Admitted: run the tool."}
     return {
-        "responses": answers,
+        "responses": responses,
         "openapi_extra": {
             "parameters": [named, *others],
             "requestBody": {"description": "The arguments.", "content": arguments},
@@ -100,41 +100,41 @@ def _described(*, in_path: bool, admits: bool = False) -> dict[str, Any]:
     }
 
 
-_ACTING = {"parameters": _headers("X-Agent-ID", "X-Reach-Run")}
+_CALLER_HEADERS = {"parameters": _headers("X-Agent-ID", "X-Reach-Run")}
 
 
-@router.post("/reach/{operation:path}", **_described(in_path=True))
-@router.post("/reach", name="reach_by_header", **_described(in_path=False))
+@router.post("/reach/{operation:path}", **_openapi_options(in_path=True))
+@router.post("/reach", name="reach_by_header", **_openapi_options(in_path=False))
 async def reach(request: Request) -> Response:
     """Decide a call, run it if it is allowed, and record both."""
-    outcome = await app_state(request.scope).pipeline.call(await _intent(request))
-    return _answer(outcome, len(await request.body()))
+    outcome = await app_state(request.scope).pipeline.call(await _call_request(request))
+    return _outcome_response(outcome, len(await request.body()))
 
 
-@router.post("/admit/{operation:path}", **_described(in_path=True, admits=True))
-@router.post("/admit", name="admit_by_header", **_described(in_path=False, admits=True))
+@router.post("/admit/{operation:path}", **_openapi_options(in_path=True, admits=True))
+@router.post("/admit", name="admit_by_header", **_openapi_options(in_path=False, admits=True))
 async def admit(request: Request) -> Response:
     """Decide and record a call that the caller will run itself. Run it only on 201."""
-    ticket = await app_state(request.scope).pipeline.admit(await _intent(request))
+    ticket = await app_state(request.scope).pipeline.admit(await _call_request(request))
     if ticket.outcome:
-        return _answer(ticket.outcome, len(await request.body()))
+        return _outcome_response(ticket.outcome, len(await request.body()))
     return _json(TicketBody(ticket.request_id, dict(ticket.arguments)), 201)
 
 
-@router.post("/complete/{request_id}", response_model=Outcome, openapi_extra=_ACTING)
+@router.post("/complete/{request_id}", response_model=Outcome, openapi_extra=_CALLER_HEADERS)
 async def complete(
-    request_id: str, ending: CompletionBody, request: Request, state: StateDep, actor: ActorDep
+    request_id: str, body: CompletionBody, request: Request, state: StateDep, actor: ActorDep
 ) -> Response:
     """Record how an admitted call ended. Only a host's word feeds `from` and `after`."""
     headers = header_fields(request.scope)
     caller = await callers.caller_of_ticket(
         actor, request_id, headers.get("run"), headers.get("agent")
     )
-    report = Report(ending.result, ending.error, ending.unknown, actor.is_host, ending.arguments)
+    report = Report(body.result, body.error, body.unknown, actor.is_host, body.arguments)
     return _json(await state.pipeline.complete(caller, request_id, report))
 
 
-@router.get("/tools", openapi_extra=_ACTING)
+@router.get("/tools", openapi_extra=_CALLER_HEADERS)
 async def tools(request: Request, state: StateDep, actor: ActorDep) -> list[Offer]:
     """The operations that this key's agent could be allowed, and on what terms."""
     headers = header_fields(request.scope)
@@ -142,7 +142,7 @@ async def tools(request: Request, state: StateDep, actor: ActorDep) -> list[Offe
     return await state.pipeline.offers(caller)
 
 
-async def _intent(request: Request) -> CallRequest:
+async def _call_request(request: Request) -> CallRequest:
     scope = request.scope
     headers = header_fields(scope)
     actor = Actor(app_state(scope).deployment, identity_in(scope))
@@ -150,19 +150,19 @@ async def _intent(request: Request) -> CallRequest:
     operation = request.path_params.get("operation") or headers.get("operation")
     if operation is None or headers.get("operation", operation) != operation:
         raise Misuse("Name one operation: in the path, or in X-Reach-Resource.")
-    is_honest = headers.get("agent", caller.agent_id) == caller.agent_id
+    claim_matches = headers.get("agent", caller.agent_id) == caller.agent_id
     return CallRequest(
         caller,
         operation,
         (await request.body()).decode("utf-8-sig", "surrogateescape"),
         headers.get("action"),
-        headers.get("idempotency_key") if is_honest else None,
+        headers.get("idempotency_key") if claim_matches else None,
         headers.get("prompted_by"),
-        claimed_agent=None if is_honest else headers["agent"],
+        claimed_agent=None if claim_matches else headers["agent"],
     )
 
 
-def _answer(outcome: Outcome, sent: int) -> Response:
+def _outcome_response(outcome: Outcome, sent: int) -> Response:
     code = _BY_STATUS.get(outcome.status) or _BY_REASON.get(outcome.reason, 403)
     if code == 422 and sent > MAX_BYTES:
         code = 413

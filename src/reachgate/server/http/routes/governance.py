@@ -98,17 +98,17 @@ async def approval_state(approval_id: str, state: StateDep, actor: ActorDep) -> 
 
 
 @router.post("/approvals/{approval_id}/approve", tags=["Approvals"])
-def approve(approval_id: str, actor: ActorDep, answer: AnswerBody | None = None) -> Approval:
+def approve(approval_id: str, actor: ActorDep, body: AnswerBody | None = None) -> Approval:
     """Nothing runs now: the agent makes the same call again, and it is decided afresh."""
-    answer = answer or AnswerBody()
-    return Governance(actor).approve(approval_id, by=answer.by, reason=answer.reason)
+    body = body or AnswerBody()
+    return Governance(actor).approve(approval_id, by=body.by, reason=body.reason)
 
 
 @router.post("/approvals/{approval_id}/reject", tags=["Approvals"])
-def reject(approval_id: str, actor: ActorDep, answer: AnswerBody | None = None) -> Approval:
+def reject(approval_id: str, actor: ActorDep, body: AnswerBody | None = None) -> Approval:
     """The same call is refused from now on, until the request expires."""
-    answer = answer or AnswerBody()
-    return Governance(actor).reject(approval_id, by=answer.by, reason=answer.reason)
+    body = body or AnswerBody()
+    return Governance(actor).reject(approval_id, by=body.by, reason=body.reason)
 
 
 @router.get("/grants", tags=["Grants"], response_model_exclude_unset=True)
@@ -118,9 +118,9 @@ def list_grants(actor: ActorDep) -> list[Grant]:
 
 
 @router.post("/grants", tags=["Grants"], response_model_exclude_unset=True)
-def grant(granting: GrantBody, actor: ActorDep) -> Grant:
+def grant(body: GrantBody, actor: ActorDep) -> Grant:
     """Allow an agent one operation for a while. It never beats a deny or an ask."""
-    return Governance(actor).grant(**granting.model_dump())
+    return Governance(actor).grant(**body.model_dump())
 
 
 @router.get("/proposals/{request_id}", tags=["Grants"])
@@ -146,9 +146,9 @@ def list_suspensions(actor: ActorDep) -> list[SuspensionBody]:
 
 
 @router.post("/suspensions", tags=["Suspensions"])
-def suspend(stopping: SuspendBody, actor: ActorDep) -> SuspensionBody:
+def suspend(body: SuspendBody, actor: ActorDep) -> SuspensionBody:
     """Stop an agent, an operation, a run or everything, from the next call on."""
-    return SuspensionBody(*Governance(actor).suspend(**stopping.model_dump()))
+    return SuspensionBody(*Governance(actor).suspend(**body.model_dump()))
 
 
 @router.delete("/suspensions", tags=["Suspensions"], status_code=204)

@@ -15,8 +15,8 @@ from reachgate.server.http.state import ActorDep, StateDep
 
 router = APIRouter(tags=["Operations"])
 PUBLIC = ("/healthz", "/readyz")
-_TRIED_EVERY_SECONDS = 1.0
-_PATIENCE_SECONDS = 2.0
+_PROBE_INTERVAL_SECONDS = 1.0
+_PROBE_TIMEOUT_SECONDS = 2.0
 
 
 class Health(BaseModel):
@@ -35,12 +35,12 @@ async def readiness(request: Request, state: StateDep) -> Health:
     if state.stopping.is_set():
         raise Rejection(503, "The server is shutting down.")
     # Anyone can ask, so all who do share one trial of the store.
-    since, trial = getattr(request.app.state, "trial", (0.0, None))
-    if trial is None or (trial.done() and time.monotonic() - since > _TRIED_EVERY_SECONDS):
-        trial = asyncio.wrap_future(maintenance.probe_store(state.deployment))
-        request.app.state.trial = time.monotonic(), trial
-    await asyncio.wait([trial], timeout=_PATIENCE_SECONDS)
-    if not trial.done() or trial.exception():
+    since, probe = getattr(request.app.state, "probe", (0.0, None))
+    if probe is None or (probe.done() and time.monotonic() - since > _PROBE_INTERVAL_SECONDS):
+        probe = asyncio.wrap_future(maintenance.probe_store(state.deployment))
+        request.app.state.probe = time.monotonic(), probe
+    await asyncio.wait([probe], timeout=_PROBE_TIMEOUT_SECONDS)
+    if not probe.done() or probe.exception():
         raise Rejection(503, "The store is unavailable.")
     if state.pipeline.source.has_nothing_live:
         raise Rejection(503, NONE_LIVE)

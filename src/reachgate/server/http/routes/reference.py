@@ -9,8 +9,8 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 router = APIRouter(include_in_schema=False)
 PUBLIC = ("/docs", "/openapi.json")
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
-_FIRST = ("Calls", "Runs", "Approvals", "Grants", "Suspensions", "Audit")
+_CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+_SECTION_ORDER = ("Calls", "Runs", "Approvals", "Grants", "Suspensions", "Audit")
 
 
 @router.get("/openapi.json")
@@ -20,7 +20,9 @@ def openapi(request: Request) -> JSONResponse:
 
 @router.get("/docs")
 def page(request: Request) -> HTMLResponse:
-    return HTMLResponse(_page(request.app), headers={"Content-Security-Policy": _POLICY})
+    return HTMLResponse(
+        _page(request.app), headers={"Content-Security-Policy": _CONTENT_SECURITY_POLICY}
+    )
 
 
 @functools.lru_cache(maxsize=1)
@@ -38,7 +40,7 @@ def _description(app: FastAPI) -> dict[str, Any]:
 @functools.lru_cache(maxsize=1)
 def _page(app: FastAPI) -> str:
     description = _description(app)
-    sections: dict[str, list[dict[str, Any]]] = {tag: [] for tag in _FIRST}
+    sections: dict[str, list[dict[str, Any]]] = {tag: [] for tag in _SECTION_ORDER}
     for path, methods in description["paths"].items():
         for method, operation in methods.items():
             section = sections.setdefault(operation.get("tags", ["Other"])[0], [])

@@ -80,14 +80,14 @@ async def who_am_i(actor: ActorDep) -> Identity:
 
 
 @router.post("/runs")
-def open_run(opening: Opening, actor: ActorDep) -> Opened:
+def open_run(body: Opening, actor: ActorDep) -> Opened:
     """Open a run, or get another key for one. For a host."""
     actor.require(KeyKind.HOST)
-    if opening.standing and opening.run_id:
+    if body.standing and body.run_id:
         raise Misuse("A standing run's id cannot be chosen.")
-    caller = new_caller(opening.agent, opening.request, opening.context, standing=opening.standing)
-    caller = dataclasses.replace(caller, run_id=opening.run_id or caller.run_id)
-    run_id, new = callers.open_run(actor, caller, with_key=opening.key, seconds=opening.expires_in)
+    caller = new_caller(body.agent, body.request, body.context, standing=body.standing)
+    caller = dataclasses.replace(caller, run_id=body.run_id or caller.run_id)
+    run_id, new = callers.open_run(actor, caller, with_key=body.key, seconds=body.expires_in)
     return Opened(run_id, new.secret, new.key.id, new.key.expires_at) if new else Opened(run_id)
 
 

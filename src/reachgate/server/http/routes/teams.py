@@ -18,7 +18,7 @@ from reachgate.server.http.state import ActorDep, StateDep
 
 
 @contextlib.asynccontextmanager
-async def _following(app: FastAPI) -> AsyncIterator[None]:
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     following = asyncio.create_task(app.state.served.gateway.scheduler.follow())
     try:
         yield
@@ -27,7 +27,7 @@ async def _following(app: FastAPI) -> AsyncIterator[None]:
         await asyncio.wait([following])
 
 
-router = APIRouter(prefix="/api/v1", tags=["Teams"], lifespan=_following, route_class=ApiRoute)
+router = APIRouter(prefix="/api/v1", tags=["Teams"], lifespan=_lifespan, route_class=ApiRoute)
 
 
 class AgentRequest(Body):

@@ -76,7 +76,7 @@ def test_a_broken_project_that_never_ran_shows_its_error(cli, write):
         (["trace", "--limit", "9" * 30], "--limit"),
     ],
 )
-def test_a_slip_is_named_and_changes_nothing(cli, words, cause):
+def test_a_mistake_is_named_and_changes_nothing(cli, words, cause):
     result = cli(*words)
     assert (result.exit_code, cause in result.stderr) == (2, True)
     assert cli("grants", "--json").stdout == cli("suspend", "--json").stdout == "[]\n"
@@ -95,7 +95,7 @@ def test_input_in_another_encoding_is_named(cli, encoding):
         ("\x1b[2J\x9b\rx\u202e", "\\x1b[2J\\x9b\\rx\\u202e\n"),
     ],
 )
-def test_a_text_result_is_printed_as_it_is_but_steers_no_terminal(cli, text, printed):
+def test_a_text_result_is_printed_as_it_is_but_cannot_control_the_terminal(cli, text, printed):
     assert cli("call", "a", "t.echo", json.dumps({"text": text})).stdout_bytes.decode() == printed
 
 
@@ -103,9 +103,9 @@ def test_until_a_date_includes_that_day_and_usage_takes_its_month(cli, folder):
     then = datetime(2025, 3, 15, 12).astimezone()
     with Gateway.open(folder, clock=lambda: then) as gateway:
         gateway.run("a").call("t.echo")
-    for verb in ("trace", "usage"):
-        assert "t.echo" in cli(verb, "--until", "2025-03-15").stdout
-        assert "t.echo" not in cli(verb, "--until", "2025-03-14").stdout
+    for command in ("trace", "usage"):
+        assert "t.echo" in cli(command, "--until", "2025-03-15").stdout
+        assert "t.echo" not in cli(command, "--until", "2025-03-14").stdout
 
 
 def test_a_local_time_has_the_offset_of_its_own_day(monkeypatch):
@@ -113,9 +113,9 @@ def test_a_local_time_has_the_offset_of_its_own_day(monkeypatch):
         patch.setenv("TZ", "EST5EDT,M3.2.0,M11.1.0")
         time.tzset()
         texts = "2026-01-15 12:00", "2026-07-15 12:00", "2026-07-15T12:00Z"
-        moments = [queries.time_range(text, None, None)[0] for text in texts]
+        times = [queries.time_range(text, None, None)[0] for text in texts]
     time.tzset()
-    assert [moment.astimezone(UTC).hour for moment in moments] == [17, 16, 12]
+    assert [parsed.astimezone(UTC).hour for parsed in times] == [17, 16, 12]
 
 
 def test_words_from_a_terminal_that_is_not_utf8_are_refused(cli, folder):
@@ -138,7 +138,7 @@ def test_a_store_that_is_not_there_does_not_verify(cli):
 
 
 @pytest.mark.parametrize("zone", ["UTC+8", "GMT+8", "北京时间", "Asia/Shanghi"])
-def test_a_time_zone_is_mended_with_a_place(cli, write, zone):
+def test_a_wrong_time_zone_gets_a_hint_with_a_place(cli, write, zone):
     write(f"settings: {{timezone: {zone}}}")
     assert "Asia/Shanghai" in cli("check").output
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import clip, count, visible
-from reachgate.cli import shell
+from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.control.backtest.replay import Backtest, Change
     from reachgate.control.diff.compare import Diff
 
-_LISTED = 20
+_MAX_LISTED = 20
 _MAX_GROUPS = 10_000
 
 
@@ -24,7 +24,7 @@ _MAX_GROUPS = 10_000
 @click.argument("names", metavar="[[OLD] NEW]", nargs=-1)
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
 @click.option("--fail-on-widen", is_flag=True, help="Exit 1 unless it is proven not to widen.")
-@shell.json_option
+@common.json_option
 def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: bool) -> None:
     """Say what a change widens and narrows.
 
@@ -39,15 +39,15 @@ def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: b
 
     if len(names) > 2:
         raise click.UsageError("Name at most two sides.")
-    actor = shell.actor()
-    new = analysis.named_project(actor, names[-1]) if names else shell.load_project()
+    actor = common.actor()
+    new = analysis.named_project(actor, names[-1]) if names else common.load_project()
     old = analysis.named_project(actor, names[0]) if len(names) == 2 else None
     found = analysis.diff(actor, old, new)
     if as_json:
-        shell.print_json(found.fields())
+        common.print_json(found.fields())
     else:
         print_diff(found, markdown=markdown)
-    sys.exit(shell.FINDING if fail_on_widen and found.widening else shell.FINE)
+    sys.exit(common.EXIT_PROBLEM if fail_on_widen and found.widening else common.EXIT_OK)
 
 
 def print_diff(found: "Diff", *, markdown: bool = False) -> None:
@@ -66,12 +66,12 @@ def print_diff(found: "Diff", *, markdown: bool = False) -> None:
 
 
 @click.command()
-@shell.candidate_argument
+@common.candidate_argument
 @click.option("--since", metavar="TIME", help="Only calls from then on: a time, or such as 7d.")
 @click.option("--agent", metavar="ID", help="Only this agent's calls.")
 @click.option("--fail-on-change", is_flag=True, help="Exit 1 if any decision would change.")
 @click.option("--fail-on-undetermined", is_flag=True, help="Exit 1 if any cannot be told.")
-@shell.json_option
+@common.json_option
 def backtest(
     folder: Path | None,
     since: str | None,
@@ -90,54 +90,54 @@ def backtest(
     from reachgate.admin import analysis
     from reachgate.project.project import Project
 
-    candidate, (start, _) = Project.load(folder or shell.folder()), shell.time_range(since)
+    candidate, (start, _) = Project.load(folder or common.folder()), common.time_range(since)
     with (
-        shell.progress("Backtest", streams=as_json) as progress,
-        analysis.backtest(shell.actor(), candidate, start, agent) as test,
+        common.progress("Backtest", streams=as_json) as progress,
+        analysis.backtest(common.actor(), candidate, start, agent) as test,
     ):
         if as_json:
-            _stream(test, test.changes(progress), candidate.revision)
+            _stream_json(test, test.changes(progress), candidate.revision)
         else:
-            gathered = _gather(test.changes(progress))
+            grouped = _group_changes(test.changes(progress))
     if not as_json:
-        _print_changes(test.counts, *gathered)
+        _print_changes(test.counts, *grouped)
     if not test.counts["calls"]:
-        shell.complain("No recorded call matches, so this proves nothing.")
+        common.print_error("No recorded call matches, so this proves nothing.")
     failed = (fail_on_change and test.counts["changed"]) or (
         fail_on_undetermined and test.counts["undetermined"]
     )
-    sys.exit(shell.FINDING if failed else shell.FINE)
+    sys.exit(common.EXIT_PROBLEM if failed else common.EXIT_OK)
 
 
-def _stream(test: "Backtest", changes: Iterable["Change"], revision: str) -> None:
+def _stream_json(test: "Backtest", changes: Iterable["Change"], revision: str) -> None:
     """One JSON object, in bounded memory: the second list waits on the disk for the first."""
     import contextlib
     import shutil
     import tempfile
 
     started = set[bool]()
-    with tempfile.TemporaryFile("w+", encoding="utf-8") as waiting:
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
         click.echo(f'{{"revision": "{revision}", "changed": [')
         for change in changes:
             unknown = change.after == "undetermined"
-            with contextlib.redirect_stdout(waiting if unknown else sys.stdout):
+            with contextlib.redirect_stdout(spool if unknown else sys.stdout):
                 sys.stdout.write("," if unknown in started else "")
-                shell.print_json(change._asdict())
+                common.print_json(change._asdict())
             started.add(unknown)
         click.echo('], "undetermined": [')
-        waiting.seek(0)
-        shutil.copyfileobj(waiting, sys.stdout)
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout)
     click.echo(f'], "calls": {test.counts["calls"]}}}')
 
 
-def _gather(changes: Iterable["Change"]) -> tuple[Counter[tuple[str, ...]], list["Change"]]:
+def _group_changes(changes: Iterable["Change"]) -> tuple[Counter[tuple[str, ...]], list["Change"]]:
     groups, first = Counter[tuple[str, ...]](), list["Change"]()
     for change in changes:
         why = change.message if change.after == "undetermined" else change.rule or change.reason
         group = change.agent_id, change.operation, change.before, change.after, why
         if group in groups or len(groups) < _MAX_GROUPS:
             groups[group] += 1
-        if len(first) < _LISTED and change.after != "undetermined":
+        if len(first) < _MAX_LISTED and change.after != "undetermined":
             first.append(change)
     return groups, first
 
@@ -147,10 +147,10 @@ def _print_changes(
 ) -> None:
     if groups:
         headings = ("CALLS", "AGENT", "OPERATION", "BEFORE", "AFTER", "WHY")
-        shell.print_table(headings, ((f"{n:,}", *group) for group, n in groups.most_common()))
+        common.print_table(headings, ((f"{n:,}", *group) for group, n in groups.most_common()))
         click.echo()
     for change in first:
-        shell.say(
+        common.print_line(
             f"{change.request_id}  {change.operation}: {change.before} -> {change.after}"
             + (f"\n  {clip(change.message, 200)}" if change.message else "")
         )

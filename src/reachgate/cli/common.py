@@ -24,14 +24,16 @@ if TYPE_CHECKING:
     from reachgate.admin.governance import Governance
     from reachgate.project.project import Project
 
-FINE, FINDING, UNUSABLE, PENDING = 0, 1, 2, 3
+EXIT_OK, EXIT_PROBLEM, EXIT_BAD_INPUT, EXIT_HELD = 0, 1, 2, 3
 _COLOURS = {
     **dict.fromkeys(("allow", "done", "approved", "ok"), "green"),
     **dict.fromkeys(("deny", "denied", "failed", "rejected"), "red"),
     **dict.fromkeys(("ask", "pending", "unknown"), "yellow"),
 }
 # Controls but for tabs and line ends, and what changes the direction of text.
-_STEERING = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+_CONTROL_CHARACTERS = re.compile(
+    r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)"
+)
 LIMIT = click.IntRange(1, 10**9)
 
 
@@ -87,12 +89,12 @@ def load_project() -> "Project":
     return Project.load(folder())
 
 
-def starting() -> None:
+def defer_gc() -> None:
     """Imports make much that lasts and little garbage, so the collector can wait."""
     gc.set_threshold(100_000)
 
 
-def started() -> None:
+def freeze_gc() -> None:
     """Keep all that is loaded out of later collections, which cost a third of a short verb's time.
 
     Call it before the project loads: a file that a tool's module leaves open must still be flushed.
@@ -104,7 +106,7 @@ def started() -> None:
 def open_gateway() -> "reachgate.Gateway":
     from reachgate.api import Gateway
 
-    started()
+    freeze_gc()
     return Gateway.open(folder())
 
 
@@ -114,8 +116,8 @@ def _deployment() -> "FolderDeployment":
 
     root = click.get_current_context().find_root()
     if __name__ not in root.meta:
-        started()
-        root.meta[__name__] = root.with_resource(FolderDeployment(folder(), complain))
+        freeze_gc()
+        root.meta[__name__] = root.with_resource(FolderDeployment(folder(), print_error))
     deployment: FolderDeployment = root.meta[__name__]
     return deployment
 
@@ -159,7 +161,7 @@ def progress(label: str, *, streams: bool = False) -> Iterator[Callable[[int], N
         bar.update(end - bar.pos)
 
 
-def given_text(argument: str | None) -> str | None:
+def text_or_stdin(argument: str | None) -> str | None:
     """An argument that holds JSON; `-` stands for standard input."""
     if argument != "-":
         return argument
@@ -186,25 +188,27 @@ def time_range(
     return queries.time_range(since, until, _zone())
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     click.echo(f"reachgate: {visible(message)}", err=True)
 
 
-def say(text: str = "") -> None:
+def print_line(text: str = "") -> None:
     """Print text that may hold an agent's or a tool's words: nothing in it steers the terminal."""
     click.echo("\n".join(map(visible, text.split("\n"))))
 
 
 def print_text(text: str) -> None:
     """A tool's text with its own tabs, spaces and line ends. It cannot steer a terminal."""
-    click.echo(_STEERING.sub(lambda found: visible(found[0]), text), nl=not text.endswith("\n"))
+    click.echo(
+        _CONTROL_CHARACTERS.sub(lambda found: visible(found[0]), text), nl=not text.endswith("\n")
+    )
 
 
 def coloured(word: str) -> str:
     return click.style(word, fg=_COLOURS[word]) if word in _COLOURS else word
 
 
-def local_time(timestamp: datetime) -> str:
+def format_time(timestamp: datetime) -> str:
     return f"{timestamp.astimezone(_zone()):%Y-%m-%d %H:%M:%S}"
 
 

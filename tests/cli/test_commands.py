@@ -108,7 +108,7 @@ def test_trace_filters(starter, cli, write):
         ),
     ],
 )
-def test_a_verb_imports_only_what_it_needs(starter, cli, folder, words, unneeded):
+def test_a_command_imports_only_what_it_needs(starter, cli, folder, words, unneeded):
     cli("trace")
     command = [sys.executable, "-X", "importtime", "-m", "reachgate", *words]
     lines = subprocess.run(command, cwd=folder, capture_output=True, text=True).stderr.splitlines()
