@@ -1,4 +1,4 @@
-"""What people type in a hurry, and what they need most when something is already wrong."""
+"""Mistakes on the command line, and the commands that must work while a project is broken."""
 
 import json
 import subprocess

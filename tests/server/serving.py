@@ -17,12 +17,12 @@ from reachgate.store.tables.keys import KeyKind
 from tests.support import REACHGATE, eventually
 
 
-class Running:
+class RunningServer:
     def __init__(self, server):
         self.server = server
         self.url = server.url
         self.gateway = server.served.gateway
-        """The served one. Its blocking forms work from the test's thread."""
+        """The server's gateway. Its blocking forms work from the test's thread."""
         self.actor = Actor(server.served.deployment)
         self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)
 
@@ -43,7 +43,7 @@ class Running:
 
 @contextlib.contextmanager
 def serving(folder, port=0, **options):
-    """`options` are those of Gateway.open."""
+    """Serve a project in a thread. `options` are those of Gateway.open."""
     opened = Future()
 
     async def serve():
@@ -58,7 +58,7 @@ def serving(folder, port=0, **options):
     thread = threading.Thread(target=asyncio.run, args=(serve(),), daemon=True)
     thread.start()
     server = opened.result()
-    running = Running(server)
+    running = RunningServer(server)
     try:
         eventually(lambda: server.started or not thread.is_alive())
         assert server.started

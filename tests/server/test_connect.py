@@ -246,7 +246,7 @@ def test_a_call_that_gets_no_answer_in_time_is_unknown(serve, tools):
 
 @contextlib.contextmanager
 def proxy(answer, seen=None):
-    """It knows the key, and answers any call with these bytes."""
+    """A fake server that accepts the key, and answers any call with these bytes."""
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):

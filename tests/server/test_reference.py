@@ -1,4 +1,4 @@
-"""The API's description is whole, and true."""
+"""The API's description is complete and correct."""
 
 import re
 import subprocess
@@ -26,7 +26,7 @@ def test_the_docs_name_every_route_and_setting(shop):
 
 
 def test_schemathesis_finds_no_problem(shop, tmp_path):
-    """In a run, and with a request that exists, so that it gets past the first refusal."""
+    """It uses a real run and request id, so that its requests get past the first check."""
     fuzzer = program("st", ".ci/servers/schemathesis", SERVERS / "schemathesis" / "bin")
     run = shop.post("/api/v1/runs", shop.keys["host"], {"agent": "helper"}).json()
     held = shop.post("/api/v1/reach/bank.refund", run["key"], {"amount": 500}).json()

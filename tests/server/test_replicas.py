@@ -1,4 +1,4 @@
-"""Two servers on one PostgreSQL database are one door: neither keeps a truth of its own."""
+"""Two servers on one PostgreSQL database act as one: neither keeps state of its own."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -59,7 +59,7 @@ def key(write, cli):
 
 @contextlib.contextmanager
 def workers(folder):
-    """Its `sockets()` lead each to one worker, by process id. The port leads to either."""
+    """A server with two workers. `sockets()` gives each one's own socket, by process id."""
     with (
         tempfile.TemporaryDirectory() as short,
         command(folder, "--workers", "2", env={"TMPDIR": short}) as server,
@@ -117,7 +117,7 @@ def test_they_share_limits_and_metrics_and_outlive_one_of_them(folder, key, cli,
 
 
 class AlternatingTransport(httpx2.AsyncBaseTransport):
-    """Each request goes to the other worker than the one before."""
+    """A transport that sends requests to the two workers in turn."""
 
     def __init__(self, sockets):
         self._all = [httpx2.AsyncHTTPTransport(uds=socket) for socket in sockets]

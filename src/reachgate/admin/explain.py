@@ -55,7 +55,7 @@ def live_state(actor: Actor) -> LiveState:
     except (Misuse, StoreUnavailable) as error:
         if folder is None:
             raise
-        folder.warn(f"Grants are left out, as the store cannot be read: {error}")
+        folder.warn(f"Grants and suspensions are left out, as the store cannot be read: {error}")
         return LiveState(datetime.now(UTC))
 
 

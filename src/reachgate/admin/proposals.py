@@ -1,4 +1,4 @@
-"""From a refused call to the narrowest grant that would have admitted it."""
+"""Proposing the narrowest grant that would have allowed a denied call."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Proposal:
 
     @property
     def fixed(self) -> list[str]:
-        """The arguments that must have the values of the refused call."""
+        """The arguments that must have the values of the denied call."""
         return list(self.constraints[ALL_ARGUMENTS]["equals"])
 
     @property
@@ -148,7 +148,7 @@ def wants_grant(call: RecordedCall) -> bool:
 
 
 def _exact_pattern(resource: Resource) -> str:
-    """A star in a name must not become a wildcard; there the pinned arguments do the narrowing."""
+    """A resource's pattern. For a name with a star it is the type, and the arguments narrow it."""
     return resource.type if is_pattern(resource.name or "") else str(resource)
 
 
@@ -167,7 +167,7 @@ def require_capable(policy: Policy, agent_id: str, operation: str) -> None:
 def _obstacle_to(
     tx: Transaction, policy: Policy, operation: Operation, denied: RecordedCall, proposal: Proposal
 ) -> str | None:
-    """Why the rules would still stop a recorded call, with the proposed grant among them."""
+    """Why the rules would still deny or hold a recorded call, given the proposed grant."""
     run = runs.get(tx, denied.run_id)
     end = tx.now + timedelta(hours=1)
     grant = Grant("grant", run.agent_id, operation.name, proposal.rule, "", "", tx.now, end)

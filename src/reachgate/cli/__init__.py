@@ -1,8 +1,8 @@
 """The `reachgate` command.
 
-Each module here that sets `COMMANDS` adds its verbs to the help, under a heading; one that sets
-`IMPORTS` adds to `import`. All are imported at start, so they import nothing heavy until a verb
-runs.
+Each module here that sets `COMMANDS` adds its commands to the help, under a heading; one that sets
+`IMPORTS` adds to `import`. All are imported at start, so they import nothing heavy until a
+command runs.
 """
 
 import io
@@ -43,7 +43,7 @@ class _Commands(click.Group):
                     )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        for argument in args:  # Only the name of a file may be other bytes than text.
+        for argument in args:  # Only a file's name may be invalid UTF-8.
             if argument != well_formed(argument) and not os.path.lexists(argument):
                 raise click.UsageError(f"{argument!a} is not UTF-8. Set the terminal to UTF-8.")
         return super().parse_args(ctx, args)
@@ -66,7 +66,7 @@ class _Commands(click.Group):
 
 
 def _print_user_error(error: Exception) -> bool:
-    """Print an error that is the user's to mend, and say whether it was one."""
+    """Print the error if it is one that the user can fix. Returns whether it was."""
     import reachgate
 
     if isinstance(error, reachgate.ProjectError):
@@ -96,8 +96,8 @@ def _print_user_error(error: Exception) -> bool:
 def main(ctx: click.Context, folder: Path) -> None:
     """Declare, check and record everything that AI agents can touch.
 
-    Exit status: 0 fine, 1 a finding (such as a refused call or a failed case), 2 unusable input,
-    3 waiting for approval.
+    Exit status: 0 fine, 1 a problem (such as a denied call or a failed case), 2 unusable input,
+    3 held for approval.
     """
     if "REACHGATE_INSIDE_COMMAND" in os.environ:  # Set by the command adapter.
         print_error("No agent can run the gateway's own program.")

@@ -1,4 +1,4 @@
-"""`approvals`, `approve` and `reject`."""
+"""The commands for held calls: `approvals`, `approve` and `reject`."""
 
 import json
 from typing import TYPE_CHECKING
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def approvals(
     approval_id: str | None, answered: bool, by: str | None, limit: int | None, as_json: bool
 ) -> None:
-    """Show the calls that wait for a person, each with its exact arguments."""
+    """Show the held calls, each with its exact arguments."""
     from reachgate.admin.governance import may_answer
 
     governance = common.governance(last_good=True)
@@ -41,7 +41,7 @@ def approvals(
 
 
 def _describe(approval: "Approval") -> str:
-    """One line for each thing, so that nothing an agent wrote can pass for a line of ours."""
+    """Describe a request, one line for each field, so that an agent's text cannot forge a line."""
     lines = [
         *(("Request", message) for message in approval.request),
         ("Context", approval.context and json.dumps(approval.context, ensure_ascii=False)),
@@ -87,7 +87,7 @@ def approve(approval_id: str, by: str, reason: str, as_json: bool) -> None:
 @click.option("--reason", default="", help="The model reads this.")
 @common.json_option
 def reject(approval_id: str, by: str, reason: str, as_json: bool) -> None:
-    """Refuse a held call, and tell the model why."""
+    """Reject a held call, and tell the model why."""
     approval = common.governance(last_good=True).reject(approval_id, by=by, reason=reason)
     if as_json:
         common.print_json(approval)

@@ -1,4 +1,4 @@
-"""`check`, `test`, `explain` and `schema`. None of them starts a tool."""
+"""The commands for writing a project: `check`, `test`, `explain` and `schema`."""
 
 import sys
 from typing import Any

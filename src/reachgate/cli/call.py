@@ -1,4 +1,4 @@
-"""`call`."""
+"""The `call` command, which makes one call as an agent."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""`diff` and `backtest`: what a change would do. Neither changes anything."""
+"""The commands that show what a change would do: `diff` and `backtest`."""
 
 import re
 import sys
@@ -60,7 +60,7 @@ def print_diff(found: "Diff", *, markdown: bool = False) -> None:
         )
         for difference in (d for d in found.differences if d.direction is direction):
             text = visible(str(difference))
-            # Escaped, so that a name in a policy is no link, tag or mention in a pull request.
+            # Escape names, so that none becomes a link, tag or mention in a pull request.
             escaped = re.sub(r"[\\`*_\[\]<>|~&#$:@]", r"\\\g<0>", text).replace("\\@", "@&#8203;")
             click.echo(f"- {escaped}" if markdown else f"  {text}")
 
@@ -110,7 +110,7 @@ def backtest(
 
 
 def _stream_json(test: "Backtest", changes: Iterable["Change"], revision: str) -> None:
-    """One JSON object, in bounded memory: the second list waits on the disk for the first."""
+    """Print one JSON object in bounded memory. The second list is spooled to a file meanwhile."""
     import contextlib
     import shutil
     import tempfile

@@ -1,4 +1,4 @@
-"""What the verbs share: exit statuses, common options, opening the project, and printing."""
+"""What the commands share: exit statuses, options, opening the project, and printing."""
 
 import contextlib
 import csv
@@ -30,7 +30,7 @@ _COLOURS = {
     **dict.fromkeys(("deny", "denied", "failed", "rejected"), "red"),
     **dict.fromkeys(("ask", "pending", "unknown"), "yellow"),
 }
-# Controls but for tabs and line ends, and what changes the direction of text.
+# Control characters other than tabs and line ends, and those that change the direction of text.
 _CONTROL_CHARACTERS = re.compile(
     r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)"
 )
@@ -78,7 +78,7 @@ context_option = click.option(
 
 
 def folder() -> Path:
-    """The one that -C names."""
+    """The project's folder, which -C names."""
     path: Path = click.get_current_context().find_root().obj
     return path
 
@@ -90,12 +90,12 @@ def load_project() -> "Project":
 
 
 def defer_gc() -> None:
-    """Imports make much that lasts and little garbage, so the collector can wait."""
+    """Make garbage collection rare during imports, which create little garbage."""
     gc.set_threshold(100_000)
 
 
 def freeze_gc() -> None:
-    """Keep all that is loaded out of later collections, which cost a third of a short verb's time.
+    """Exclude loaded modules from garbage collection, which saves a third of a short command.
 
     Call it before the project loads: a file that a tool's module leaves open must still be flushed.
     """
@@ -162,7 +162,7 @@ def progress(label: str, *, streams: bool = False) -> Iterator[Callable[[int], N
 
 
 def text_or_stdin(argument: str | None) -> str | None:
-    """An argument that holds JSON; `-` stands for standard input."""
+    """Return the argument, or standard input if it is `-`."""
     if argument != "-":
         return argument
     try:
@@ -193,12 +193,12 @@ def print_error(message: str) -> None:
 
 
 def print_line(text: str = "") -> None:
-    """Print text that may hold an agent's or a tool's words: nothing in it steers the terminal."""
+    """Print text with its control characters escaped, as an agent or a tool may have written it."""
     click.echo("\n".join(map(visible, text.split("\n"))))
 
 
 def print_text(text: str) -> None:
-    """A tool's text with its own tabs, spaces and line ends. It cannot steer a terminal."""
+    """Print a tool's text with its own tabs and line ends. Other control characters are escaped."""
     click.echo(
         _CONTROL_CHARACTERS.sub(lambda found: visible(found[0]), text), nl=not text.endswith("\n")
     )
@@ -214,7 +214,7 @@ def format_time(timestamp: datetime) -> str:
 
 def print_json(value: Any, *, indent: int | None = None) -> None:
     text = json.dumps(value, ensure_ascii=False, default=_as_json, indent=indent)
-    # JSON escapes only some of what steers a terminal.
+    # JSON escapes only some of the characters that control a terminal.
     if not text.replace("\n", "").isprintable():
         text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
     click.echo(text)
@@ -231,7 +231,7 @@ def _as_json(value: Any) -> Any:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns line up with Chinese text too. The last one is never padded, so it can be long."""
+    """Print a table whose columns also line up with Chinese text. The last is never padded."""
     cells = [[visible("" if cell is None else str(cell)) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
     for index, row in enumerate([headings, *cells]):
@@ -244,7 +244,7 @@ def _width(text: str) -> int:
 
 
 def print_csv(headings: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """A stream, with the mark by which Excel knows UTF-8. No text can become a formula."""
+    """Stream CSV with a byte order mark, for Excel. No text can become a formula."""
     sys.stdout.write("\ufeff")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(headings)

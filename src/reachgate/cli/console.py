@@ -1,4 +1,4 @@
-"""`console`, and the serving half of `demo --serve`."""
+"""The `console` command, and the server of `demo --serve`."""
 
 import sys
 from collections.abc import Awaitable
@@ -50,7 +50,7 @@ def console(person: str, expires: str, url: str | None, as_json: bool) -> None:
 
 
 def serve_demo(folder: Path, port: int, as_json: bool) -> None:
-    """It has a project of its own, which follows published revisions instead of its files."""
+    """Serve the console's demo, a separate project that follows published revisions."""
     import asyncio
 
     from reachgate.demo import building, history
@@ -101,7 +101,7 @@ async def _serve(folder: Path, listener: "socket.socket", as_json: bool) -> None
 
 
 def _has_display() -> bool:
-    """Without one, `webbrowser` would start a text browser on top of the link."""
+    """Whether there is a display. Without one, `webbrowser` starts a text browser over the link."""
     import os
 
     windows = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")

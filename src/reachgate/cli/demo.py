@@ -1,4 +1,4 @@
-"""`demo`."""
+"""The `demo` command."""
 
 import contextlib
 import shlex
@@ -121,7 +121,7 @@ def _show_trace(task: "Task", calls: Sequence["RecordedCall"]) -> None:
 
 
 def _key_arguments(call: "RecordedCall") -> list[tuple[str, object]]:
-    """The arguments that the story is about, where it has any: the rest are mostly defaults."""
+    """The arguments that matter to the demo, or all if the call has none of those."""
     shown = ("ticket", "keyword", "branch", "query")
     arguments = call.checked
     return [(key, arguments[key]) for key in shown if key in arguments] or list(arguments.items())

@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The `doctor` command, which tries each tool and the store."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""`grant`, `grants` and `revoke`."""
+"""The commands for grants: `grant`, `grants` and `revoke`."""
 
 import json
 import shlex
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--action", multiple=True, help="Only with this action. Can be repeated.")
 @click.option("--constraints", metavar="YAML|JSON", help="As in a rule: '{branch: dev}'.")
 @click.option("--uses", type=common.LIMIT, help="Only for this many calls.")
-@click.option("--from", "request_id", metavar="REQUEST_ID", help="Fit it to this refused call.")
+@click.option("--from", "request_id", metavar="REQUEST_ID", help="Fit it to this denied call.")
 @click.option(
     "--free", metavar="ARGUMENT", multiple=True, help="With --from, allow any value here."
 )
@@ -42,7 +42,7 @@ def grant(request_id: str | None, free: tuple[str, ...], as_json: bool, **given:
     terms = {name: value for name, value in given.items() if value not in (None, ())}
     if "constraints" in terms:
         terms["constraints"] = read_value(terms["constraints"], "--constraints")
-        if terms["constraints"] is None:  # Such as an unset variable: it must not widen the grant.
+        if terms["constraints"] is None:  # An unset shell variable must not widen the grant.
             raise click.UsageError("--constraints is empty. To allow any arguments, leave it out.")
     if free and not request_id:
         raise click.UsageError("--free goes with --from.")

@@ -1,4 +1,4 @@
-"""`hook`."""
+"""The `hook` commands, which govern another program's own tools."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from reachgate.gateway.run import Run
 
 BLOCK = 2
-"""Claude Code runs the tool after any other exit status."""
+"""The exit status that blocks a call. Claude Code runs the tool after any other."""
 MAX_EVENT_BYTES = 64 * 1024 * 1024
 
 

@@ -1,4 +1,4 @@
-"""`import openapi`."""
+"""The `import openapi` command."""
 
 from pathlib import Path
 

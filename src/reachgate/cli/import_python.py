@@ -1,4 +1,4 @@
-"""`import python`."""
+"""The `import python` command."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""`import`, and how each of its sources reports."""
+"""The `import` group of commands, and the report that they share."""
 
 from typing import TYPE_CHECKING
 

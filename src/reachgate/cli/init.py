@@ -1,4 +1,4 @@
-"""`init`."""
+"""The `init` command, which writes a starter project."""
 
 import shlex
 from pathlib import Path

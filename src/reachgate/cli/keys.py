@@ -1,4 +1,4 @@
-"""`key create`, `key list` and `key revoke`."""
+"""The commands for the server's keys: `key create`, `key list` and `key revoke`."""
 
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""`mcp`, `import mcp` and `import mcp-config`."""
+"""The commands for MCP: `mcp`, `import mcp` and `import mcp-config`."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""`move`."""
+"""The `move` command, which copies a SQLite store to PostgreSQL."""
 
 import sys
 

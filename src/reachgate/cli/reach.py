@@ -1,4 +1,4 @@
-"""`matrix`, `who-can` and `suggest`."""
+"""The commands that analyse reach: `matrix`, `who-can` and `suggest`."""
 
 import sys
 from typing import TYPE_CHECKING

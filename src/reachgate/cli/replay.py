@@ -1,4 +1,4 @@
-"""`replay` and `prune`."""
+"""The commands for recorded content: `replay` and `prune`."""
 
 import os
 import sys
@@ -81,7 +81,7 @@ def _print_step(step: "Step", root: "StoredRun", full: bool) -> None:
         text = as_words(value)
         if len(text) > _MAX_VALUE_LENGTH and not full:
             text = f"{text[:_MAX_VALUE_LENGTH]}… ({count(len(text), 'character')}; see --full)"
-        # Every line is indented, so that no text can pass for a step of its own.
+        # Every line is indented, so that no text can look like a step of its own.
         start = f"{'':13}{margin}{visible(label):12} "
         common.print_line(start + text.replace("\n", "\n" + " " * len(start)))
 

@@ -1,4 +1,4 @@
-"""`publish`, `revisions`, `rollback` and `reload`; `shadow` and `promote`."""
+"""The commands for review: `publish`, `revisions`, `shadow`, `promote`, `rollback`, `reload`."""
 
 import sys
 from pathlib import Path
@@ -139,7 +139,7 @@ def show(name: str, policy: bool, as_json: bool) -> None:
 @_reason_option
 @common.json_option
 def approve(name: str, by: str, reason: str, as_json: bool) -> None:
-    """Agree to a publication. With the last approval, it is live."""
+    """Approve a publication. With the last approval, it is live."""
     from reachgate.admin import review
 
     sys.exit(_print_status(review.approve(common.actor(), name, by, reason), as_json))
@@ -151,7 +151,7 @@ def approve(name: str, by: str, reason: str, as_json: bool) -> None:
 @_reason_option
 @common.json_option
 def reject(name: str, by: str, reason: str, as_json: bool) -> None:
-    """Turn a publication down, or withdraw your own."""
+    """Reject a publication, or withdraw your own."""
     from reachgate.admin import review
 
     _print_status(review.reject(common.actor(), name, by, reason), as_json)

@@ -1,4 +1,4 @@
-"""`runs` and `runs close`."""
+"""The commands for runs: `runs` and `runs close`."""
 
 import click
 

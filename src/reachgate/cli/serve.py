@@ -1,4 +1,4 @@
-"""`serve`."""
+"""The `serve` command, which runs the HTTP and MCP server."""
 
 import sys
 from pathlib import Path
@@ -119,7 +119,7 @@ async def _supervise(
     from reachgate.server.process import logs
     from reachgate.server.process.workers import Supervisor
 
-    # Without -P, a file in this folder, which an agent may have written, could pass for a library.
+    # Without -P, a file in this folder, which an agent may have written, could shadow a library.
     program = [sys.executable, "-P", "-m", "reachgate", "-C", str(common.folder())]
     with logs.json_logging(level):
         supervisor = Supervisor([*program, "serve", *options, "--worker"], listener)

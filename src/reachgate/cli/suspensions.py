@@ -1,4 +1,4 @@
-"""`suspend` and `resume`."""
+"""The commands for suspensions: `suspend` and `resume`."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ def _target_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _target(name: str | None, **options: Any) -> tuple["Scope", str] | None:
-    """A bare name shows its kind: only an operation has a dot, and a run's id starts run_."""
+    """The scope and name to suspend. Only an operation has a dot, and a run's id starts `run_`."""
     named: list[tuple[Any, str]] = [(scope, value) for scope, value in options.items() if value]
     if name:
         is_run = name.startswith("run_") and len(name) == 29
@@ -49,9 +49,9 @@ def _person(by: str | None) -> str:
 @_target_options
 @click.option("--reason", default="", help="For the record.")
 def suspend(by: str | None, reason: str, as_json: bool, **what: Any) -> None:
-    """Stop an agent, an operation, a run or everything, from the next call.
+    """Suspend an agent, an operation, a run or everything, from the next call.
 
-    With nothing named, it lists what is stopped.
+    With nothing named, it lists what is suspended.
 
     \b
       reachgate suspend helper --as alice --reason "It is looping"
@@ -60,7 +60,7 @@ def suspend(by: str | None, reason: str, as_json: bool, **what: Any) -> None:
     if target := _target(**what):
         governance = common.governance(last_good=True)
         suspensions = [governance.suspend(*target, by=_person(by), reason=reason)]
-    elif by or reason or "" in what.values():  # A stop was meant: a list would pass for success.
+    elif by or reason or "" in what.values():  # A list would look like success.
         raise click.UsageError("Nothing was stopped. Name an agent, an operation, a run, or --all.")
     else:
         suspensions = common.governance().suspensions()

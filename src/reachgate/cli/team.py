@@ -1,4 +1,4 @@
-"""`team`."""
+"""The `team` commands, which run agents on their models."""
 
 import contextlib
 import sys
@@ -120,7 +120,7 @@ def schema() -> None:
 
 @contextlib.contextmanager
 def showing_progress() -> Iterator["Watch"]:
-    """A line for each event, so that it reads as well in a log as on a terminal."""
+    """Print one line for each event of a team's run, which suits both a terminal and a log."""
     started, roots = time.monotonic(), list[str]()
 
     def watch(progress: "Progress") -> None:
@@ -151,7 +151,7 @@ def _finish(task: "Task", as_json: bool) -> None:
             click.echo()
         if task.output is not None:
             common.print_line(task.output)
-        elif task.status != "done":  # What the others did is not lost with the one that failed.
+        elif task.status != "done":  # Show the output of the agents that did not fail.
             for step in (step for step in task.steps if step.output):
                 common.print_line(f"## {step.agent_id}\n\n{step.output}\n")
         for line in _next_steps(task):

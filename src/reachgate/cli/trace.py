@@ -1,4 +1,4 @@
-"""`trace` and `verify`."""
+"""The commands that read and check the trace: `trace` and `verify`."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`usage`."""
+"""The `usage` command, which reports calls and cost against the budgets."""
 
 import dataclasses
 from typing import TYPE_CHECKING

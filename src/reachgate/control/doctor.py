@@ -1,4 +1,4 @@
-"""A project's health: what only shows once its tools and its store are really tried.
+"""Health checks of a project: the problems that show only when its tools and store are tried.
 
 No agent is involved and no operation runs, so nothing is recorded.
 """
@@ -36,7 +36,7 @@ MAX_MESSAGE_LENGTH = 1000
 
 @dataclass(frozen=True)
 class CheckResult:
-    """One thing that was looked at, and how it was found."""
+    """The result of one health check."""
 
     kind: Literal["project", "owner", "tool", "schema", "store", "grant"]
     subject: str
@@ -60,7 +60,7 @@ class HealthReport:
 async def examine(
     folder: Path, *, functions: Functions | None = None, timeout: float | None = None
 ) -> HealthReport:
-    """Look at the project as its files now are. Of one that does not load, at the parts that do.
+    """Check the project in a folder. If it does not load, check the parts that do.
 
     Each tool, and the store, gets `timeout` seconds; by default `settings.function_timeout`.
     Raises ProjectError only if there is no project to read.
@@ -95,7 +95,7 @@ async def examine(
 
 
 async def try_tools(tools: AdapterPool, project: Project, timeout: float) -> list[CheckResult]:
-    """Each tool of a project, on these adapters. The messages are not masked yet."""
+    """Check each tool of a project, on these adapters. The messages are not masked yet."""
     slots = asyncio.Semaphore(TOOLS_AT_ONCE)
     tried = await asyncio.gather(
         *(_try_tool(tools, project, name, timeout, slots) for name in project.sites)
@@ -104,7 +104,7 @@ async def try_tools(tools: AdapterPool, project: Project, timeout: float) -> lis
 
 
 def _missing_owners(policy: Policy) -> Iterator[CheckResult]:
-    """Each with all that they own: that is what someone must take over."""
+    """The owners who are no longer among the people, each with all that they own."""
     owned: dict[str, list[str]] = {}
     for name, tool in policy.declarations.tools.items():
         owned.setdefault(tool.owner, []).append(f"the tool {name}")

@@ -1,1 +1,1 @@
-"""Who is asking, and what they may see and do."""
+"""Authentication: who sent a request. `admin` decides what they may see and do."""

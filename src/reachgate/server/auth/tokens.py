@@ -128,7 +128,7 @@ def _claims(token: str, spec: IssuerSpec, keys: list[jwt.PyJWK]) -> dict[str, An
                 leeway=LEEWAY_SECONDS,
             )
         except (jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
-            continue  # The last two: the key is not of the type that the token names.
+            continue  # The last two errors mean that the key is not of the token's type.
         except (jwt.PyJWTError, OverflowError) as error:
             raise Unauthenticated(f"The token is not valid: {str(error).rstrip('.')}.") from None
     raise Unauthenticated("The token is not signed with a key of its issuer.")

@@ -1,4 +1,4 @@
-"""What uvicorn leaves unbounded in a connection: slow clients, huge headers, and their number."""
+"""Limits that uvicorn lacks: on slow clients, on huge headers, and on the connection count."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ _TLS_CLOSE_SECONDS = 1
 
 
 class BoundedConnection(HttpToolsProtocol):
-    """A client has `client_timeout` to send each request, and as long to take each answer."""
+    """A connection whose client has `client_timeout` to send a request or read a response."""
 
     def __init__(self, settings: Callable[[], ServerSettings], **parts: Any) -> None:
         super().__init__(**parts)
@@ -77,14 +77,14 @@ class BoundedConnection(HttpToolsProtocol):
     def shutdown(self) -> None:
         super().shutdown()
         if self.transport.is_closing() and not self.flow.write_paused:
-            # Closing TLS waits for the client's farewell, and an idle one never looks.
+            # Closing TLS waits for the client's close_notify, which an idle client never sends.
             self._write_timer = self.loop.call_later(_TLS_CLOSE_SECONDS, self.transport.abort)
 
     def _await_request(self) -> None:
         self._read_timer = self.loop.call_later(self._settings().client_timeout, self._time_out)
 
     def _time_out(self) -> None:
-        if self._is_responding:  # The client is waiting for an earlier answer, not the server.
+        if self._is_responding:  # The client is waiting for an earlier response.
             self._await_request()
         else:
             limit = show_duration(self._settings().client_timeout)
@@ -98,7 +98,7 @@ class BoundedConnection(HttpToolsProtocol):
         )
 
     def _reject(self, status: int, detail: str) -> None:
-        """Where another answer is still due, this one would be taken for it."""
+        """Send an error and close. If a response is still due, only close, to avoid a mix-up."""
         if not self.transport.is_closing() and not self._is_responding:
             body = json.dumps({"detail": detail}).encode()
             head = b"content-type: application/json\r\nconnection: close\r\nretry-after: 1\r\n"

@@ -1,4 +1,4 @@
-"""Requests that get no further, and how each is answered: a status, and a `detail` in words."""
+"""Turning an error into an HTTP response: a status, and a `detail` in words."""
 
 import logging
 import math
@@ -28,7 +28,7 @@ class ErrorBody(BaseModel):
 
 
 class Rejection(HTTPException):
-    """The server itself turns a request away, before any decision."""
+    """The server rejects a request before the policy sees it."""
 
     def __init__(self, status: int, detail: str, *, retry_after: float | None = None) -> None:
         super().__init__(status, detail, retry_header(retry_after))
@@ -53,7 +53,7 @@ def retry_header(seconds: float | None) -> dict[str, str]:
 
 
 def answer(error: Exception, mask: Mask) -> JSONResponse:
-    """For an error that is not `EXPECTED`, the cause goes only to the log."""
+    """The response for an error. If it is not `EXPECTED`, its cause goes only to the log."""
 
     def shown(text: str) -> str:
         return mask.text(well_formed(text))
@@ -91,7 +91,7 @@ def answer(error: Exception, mask: Mask) -> JSONResponse:
 
 
 def _describe_problem(error: Mapping[str, Any]) -> str:
-    """Without the value that was sent, which may be huge or secret."""
+    """Describe a validation error, without the value that was sent: that may be huge or secret."""
     if error["type"] == "json_invalid":
         return f"The body is not JSON: {error['ctx']['error']}, at character {error['loc'][-1]}."
     place = clip(".".join(map(str, error["loc"])))

@@ -40,7 +40,7 @@ def header_fields(scope: Scope) -> dict[str, str]:
 
 
 class Body(BaseModel):
-    """A misspelt field is an error: left out in silence, it could widen what was asked."""
+    """A request body. An unknown field is an error, as ignoring it could widen the request."""
 
     model_config = ConfigDict(extra="forbid")
 

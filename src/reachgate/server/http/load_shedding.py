@@ -1,4 +1,4 @@
-"""How much one process takes on at once. The policy's limits are apart: exact, and in the store."""
+"""Limits on the load of one server process. The policy's limits are separate, and in the store."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -12,7 +12,7 @@ BODIES_HELD = 16
 
 
 class PerSecond:
-    """Counts by holder, and forgets them all each second."""
+    """A count for each key, which is reset every second."""
 
     def __init__(self) -> None:
         self._second = 0
@@ -26,7 +26,7 @@ class PerSecond:
 
 
 class Load:
-    """A key that asks for too much is turned away before it can crowd out the others."""
+    """The requests in flight. A key that sends too many is rejected before it delays others."""
 
     def __init__(self) -> None:
         self.requests = 0
@@ -35,7 +35,7 @@ class Load:
         self._recent = PerSecond()
 
     def enter(self, holder: Hashable, settings: ServerSettings) -> None:
-        """Raises Rejection; otherwise `leave` must follow."""
+        """Count a new request, or raise Rejection. Call `leave` when the request ends."""
         if self._recent.add(holder) > settings.requests_per_second_per_key:
             excess = f"{settings.requests_per_second_per_key} requests a second"
         elif self._in_flight[holder] >= settings.max_requests_per_key:

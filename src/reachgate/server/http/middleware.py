@@ -1,7 +1,7 @@
-"""What every request passes first: its key, the limits, then its metric, span and line of the log.
+"""The middleware that authenticates and limits each request, and records its telemetry.
 
-It is plain ASGI, around the whole app. No route can be reached without a key by being forgotten,
-and no body is read for a caller who has none.
+It is plain ASGI, around the whole app. So no route can forget to ask for a key, and no body is
+read for a caller who has none.
 """
 
 import logging
@@ -28,13 +28,13 @@ log = logging.getLogger("reachgate.http")
 
 MAX_PUBLIC_BODY_BYTES = 64 * 1024
 _REJECTIONS_LOGGED_PER_SECOND = 10
-"""In one second. The metrics count them all."""
+"""A limit on log lines for requests that are not accepted. The metrics count them all."""
 _CLIENT_CLOSED = 499
 _DEFAULT_HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
 
 class Exchange:
-    """One request and its answer."""
+    """One request and its response."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
@@ -62,7 +62,7 @@ class Exchange:
 
     @property
     def route(self) -> str:
-        """As it was declared. A plain ASGI route leaves only its endpoint in the scope."""
+        """The route's declared path. A plain ASGI route leaves only its endpoint in the scope."""
         scope = self.scope
         is_fixed = "endpoint" in scope and not scope.get("path_params")
         path = scope["path"] if is_fixed else OTHER
@@ -128,7 +128,7 @@ class AuthMiddleware:
         return await self._served.identities.identify(words[1].decode("latin-1"))
 
     async def _read_body(self, exchange: Exchange, maximum: int) -> bool:
-        """False if the client has left. One that is slow is cut off by its connection."""
+        """Read the body. Returns False if the client left. `connections` times out slow ones."""
         parts, declared = [], int(exchange.headers.get(b"content-length", 0))
         while max(declared, exchange.size) <= maximum:
             if self._load.bytes > load_shedding.BODIES_HELD * (self._settings.max_body_mib << 20):
@@ -178,7 +178,7 @@ class AuthMiddleware:
             await response(exchange.scope, exchange.receive, exchange.send)
 
     def _challenge(self, exchange: Exchange) -> str:
-        """RFC 6750, and RFC 9728 for a client that can get a token by itself."""
+        """The WWW-Authenticate header of RFC 6750, with the metadata URL of RFC 9728."""
         parts = ['realm="reachgate"']
         if b"authorization" in exchange.headers:
             parts.append('error="invalid_token"')

@@ -1,4 +1,4 @@
-"""What a route is handed: the gateway that is being served, and who is asking."""
+"""The dependencies of routes: the server's shared state, and who is acting."""
 
 import asyncio
 from typing import Annotated
@@ -16,7 +16,7 @@ from reachgate.server.process.telemetry import Metrics
 
 
 class AppState:
-    """One for each process, in `app.state.served`."""
+    """The state of one server process, in `app.state.served`."""
 
     def __init__(self, gateway: Gateway, metrics: Metrics) -> None:
         self.gateway = gateway
@@ -40,7 +40,7 @@ def app_state(scope: Scope) -> AppState:
 
 
 def identity_in(scope: Scope) -> Identity:
-    """On any path that is not public."""
+    """Who sent the request. It is set on every path that is not public."""
     identity: Identity = scope["state"]["identity"]
     return identity
 

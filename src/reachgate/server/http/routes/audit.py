@@ -81,7 +81,7 @@ def usage(
 
 @router.get("/refusals")
 def refusals(actor: ActorDep) -> list[Refusals]:
-    """The last hour's refused calls by agent, the most refused first."""
+    """The last hour's denied calls by agent, the agent with the most first."""
     return queries.refusals(actor)
 
 

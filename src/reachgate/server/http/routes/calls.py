@@ -1,4 +1,4 @@
-"""Calls: reach, or admit and complete for a caller that runs the tool itself."""
+"""Routes for calls: reach, or admit and complete for a caller that runs the tool itself."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -50,7 +50,7 @@ _HEADERS = {
 
 @dataclass
 class TicketBody:
-    """Run the tool with these arguments, which are the ones that were checked. Then complete."""
+    """An admitted call. Run the tool with these checked arguments, then complete the call."""
 
     request_id: str
     arguments: dict[str, Any]
@@ -79,8 +79,10 @@ def _headers(*names: str) -> list[dict[str, Any]]:
 
 
 def _openapi_options(*, in_path: bool, admits: bool = False) -> dict[str, Any]:
-    """These routes read the request themselves: the gateway judges the arguments, and records
-    the refusal, where FastAPI's own checks would refuse with no record, and cost more."""
+    """The OpenAPI description of a route that reads its request itself.
+
+    The gateway checks the arguments and records a denial. FastAPI's checks would leave no record.
+    """
     named, *others = _headers(*_HEADERS)
     if in_path:
         named |= {"name": "operation", "in": "path"}
@@ -125,7 +127,7 @@ async def admit(request: Request) -> Response:
 async def complete(
     request_id: str, body: CompletionBody, request: Request, state: StateDep, actor: ActorDep
 ) -> Response:
-    """Record how an admitted call ended. Only a host's word feeds `from` and `after`."""
+    """Record how an admitted call ended. Only a host's report feeds `from` and `after`."""
     headers = header_fields(request.scope)
     caller = await callers.caller_of_ticket(
         actor, request_id, headers.get("run"), headers.get("agent")

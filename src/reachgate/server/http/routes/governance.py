@@ -1,4 +1,4 @@
-"""What people decide: approvals, grants and suspensions. And `reload`."""
+"""Routes for approvals, grants, suspensions and `reload`."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -27,7 +27,7 @@ class AnswerBody(Body):
 
 @dataclass
 class ApprovalStateBody:
-    """How an approval request stands."""
+    """The state of an approval request."""
 
     state: ApprovalState
 
@@ -74,7 +74,7 @@ def list_approvals(
     answered: bool = False,
     limit: Annotated[int | None, Query(ge=1, le=10**6)] = None,
 ) -> list[Approval]:
-    """The pending requests, newest first; with `answered`, the others too."""
+    """The requests for held calls, newest first; with `answered`, the others too."""
     return Governance(actor).approvals(
         answered=answered, limit=limit or (1000 if answered else None)
     )
@@ -88,7 +88,7 @@ def get_approval(approval_id: str, actor: ActorDep) -> Approval:
 
 @router.get("/approvals/{approval_id}/state", tags=["Approvals"])
 async def approval_state(approval_id: str, state: StateDep, actor: ActorDep) -> ApprovalStateBody:
-    """For the agent that waits, or its host."""
+    """The state of a request, for the agent whose call is held or for its host."""
     if actor.is_host:
         found = await run_in_threadpool(Governance(actor).approval, approval_id)
         return ApprovalStateBody(found.state)
@@ -99,21 +99,21 @@ async def approval_state(approval_id: str, state: StateDep, actor: ActorDep) -> 
 
 @router.post("/approvals/{approval_id}/approve", tags=["Approvals"])
 def approve(approval_id: str, actor: ActorDep, body: AnswerBody | None = None) -> Approval:
-    """Nothing runs now: the agent makes the same call again, and it is decided afresh."""
+    """Approve a held call. Nothing runs until the agent makes the same call again."""
     body = body or AnswerBody()
     return Governance(actor).approve(approval_id, by=body.by, reason=body.reason)
 
 
 @router.post("/approvals/{approval_id}/reject", tags=["Approvals"])
 def reject(approval_id: str, actor: ActorDep, body: AnswerBody | None = None) -> Approval:
-    """The same call is refused from now on, until the request expires."""
+    """Reject a held call. The same call is then denied until the request expires."""
     body = body or AnswerBody()
     return Governance(actor).reject(approval_id, by=body.by, reason=body.reason)
 
 
 @router.get("/grants", tags=["Grants"], response_model_exclude_unset=True)
 def list_grants(actor: ActorDep) -> list[Grant]:
-    """The live ones, soonest to end first."""
+    """The live grants, soonest to end first."""
     return Governance(actor).grants()
 
 
@@ -129,7 +129,7 @@ def propose_grant(
     actor: ActorDep,
     free: Annotated[list[str] | None, Query(description="Arguments to leave unpinned.")] = None,
 ) -> Proposal:
-    """The narrowest grant that would have admitted a refused call. Nothing is granted."""
+    """The narrowest grant that would have admitted a denied call. Nothing is granted."""
     return Governance(actor).propose_grant(request_id, free=free or ())
 
 
@@ -141,13 +141,13 @@ def revoke(grant_id: str, actor: ActorDep, by: Annotated[By, Query()] = None) ->
 
 @router.get("/suspensions", tags=["Suspensions"])
 def list_suspensions(actor: ActorDep) -> list[SuspensionBody]:
-    """What is stopped."""
+    """The suspensions in force."""
     return [SuspensionBody(*suspension) for suspension in Governance(actor).suspensions()]
 
 
 @router.post("/suspensions", tags=["Suspensions"])
 def suspend(body: SuspendBody, actor: ActorDep) -> SuspensionBody:
-    """Stop an agent, an operation, a run or everything, from the next call on."""
+    """Suspend an agent, an operation, a run or everything, from the next call on."""
     return SuspensionBody(*Governance(actor).suspend(**body.model_dump()))
 
 
@@ -164,6 +164,6 @@ def lift(
 
 @router.post("/reload", tags=["Operations"])
 def reload(state: StateDep, actor: ActorDep) -> Reloaded:
-    """Edits take effect by themselves. This says whether they load: 422 lists each problem."""
+    """Load the project now. Edits load by themselves too, but here a 422 lists each problem."""
     project, mask = maintenance.reload(actor), state.pipeline.secrets.mask
     return Reloaded(project.revision, [mask.text(str(warning)) for warning in project.warnings])

@@ -1,4 +1,4 @@
-"""Health, readiness and metrics."""
+"""Routes for health, readiness and metrics."""
 
 import asyncio
 import time
@@ -25,16 +25,16 @@ class Health(BaseModel):
 
 @router.get("/healthz")
 async def health() -> Health:
-    """The process is alive."""
+    """Answer 200 while the process is alive."""
     return Health(status="ok")
 
 
 @router.get("/readyz")
 async def readiness(request: Request, state: StateDep) -> Health:
-    """A policy is in force, calls can be recorded, and no shutdown has begun. Otherwise 503."""
+    """Answer 200 if a policy is in force, calls can be recorded, and no shutdown has begun."""
     if state.stopping.is_set():
         raise Rejection(503, "The server is shutting down.")
-    # Anyone can ask, so all who do share one trial of the store.
+    # Anyone can ask, so concurrent requests share one probe of the store.
     since, probe = getattr(request.app.state, "probe", (0.0, None))
     if probe is None or (probe.done() and time.monotonic() - since > _PROBE_INTERVAL_SECONDS):
         probe = asyncio.wrap_future(maintenance.probe_store(state.deployment))

@@ -1,4 +1,4 @@
-"""The server prunes by itself. It has no route: `reachgate prune` does the same on demand."""
+"""The server's periodic pruning. It has no route: `reachgate prune` does the same on demand."""
 
 import asyncio
 import contextlib

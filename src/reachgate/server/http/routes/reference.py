@@ -27,7 +27,7 @@ def page(request: Request) -> HTMLResponse:
 
 @functools.lru_cache(maxsize=1)
 def _description(app: FastAPI) -> dict[str, Any]:
-    """FastAPI knows nothing of the edge, where keys are checked."""
+    """The OpenAPI document, with the security that the middleware enforces."""
     description = app.openapi()
     scheme = {"type": "http", "scheme": "bearer", "description": "A key, or a JWT."}
     description["components"]["securitySchemes"] = {"key": scheme}

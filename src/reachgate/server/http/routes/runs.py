@@ -1,4 +1,4 @@
-"""Runs: a host opens them, and hands each one's key to its agent."""
+"""Routes for runs. A host opens them, and hands each one's key to its agent."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ CURRENT = "current"
 
 
 class Opening(Body):
-    """Rules trust `request` as the user's words, and `context` as the host's."""
+    """A run to open. Rules trust `request` as the user's words, and `context` as the host's."""
 
     agent: Word
     request: str | None = None
@@ -42,7 +42,7 @@ class Opening(Body):
 class Opened:
     run_id: str
     key: str | None = None
-    """Good for this run only, and never shown again."""
+    """A key for this run only. It is never shown again."""
     key_id: str | None = None
     expires_at: datetime | None = None
 
@@ -64,7 +64,7 @@ class Event(Body):
 @dataclass
 class Added:
     event_id: str | None
-    """A model's turn has one, for X-Reach-Prompted-By."""
+    """The id of a model's turn, for X-Reach-Prompted-By."""
 
 
 @dataclass
@@ -95,7 +95,7 @@ def open_run(body: Opening, actor: ActorDep) -> Opened:
 def list_runs(
     actor: ActorDep, agent: str | None = None, limit: Annotated[int, Query(ge=1, le=10**6)] = 50
 ) -> list[StoredRun]:
-    """Newest first."""
+    """The runs, newest first."""
     return Governance(actor).runs(agent, limit=limit)
 
 

@@ -1,4 +1,4 @@
-"""Teams, run in the background. They are for hosts and admins: rules trust a run's `request`."""
+"""Routes that run teams in the background. Only hosts and admins may: rules trust `request`."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ class TeamRequest(AgentRequest):
 
 
 def _key(actor: ActorDep, idempotency_key: Annotated[str | None, Header()] = None) -> str | None:
-    """Each asker's idempotency keys are their own."""
+    """The idempotency key, scoped to who sent it."""
     return idempotency_key and f"{actor.identity.name} {idempotency_key}"
 
 
@@ -80,20 +80,20 @@ async def _started(starting: Awaitable[Task], response: Response) -> Task:
 
 @router.get("/team-runs/{run_id}")
 def read_team_run(run_id: str, state: StateDep, actor: ActorDep) -> Task:
-    """How the team and each of its steps stand."""
+    """The status of a team's run and of each step."""
     actor.require_admin()
     return state.gateway.task(run_id)
 
 
 @router.get("/team-runs/{run_id}/messages")
 def list_team_messages(run_id: str, state: StateDep, actor: ActorDep) -> list[dict[str, Any]]:
-    """All that passed between its agents, oldest first."""
+    """The messages between the run's agents, oldest first."""
     actor.require_admin()
     return state.gateway.messages(run_id)
 
 
 @router.post("/team-runs/{run_id}/resume", status_code=202)
 async def resume_team_run(run_id: str, state: StateDep, actor: ActorDep) -> Task:
-    """Go on with it now. One that was started here also goes on by itself, once it can."""
+    """Resume a run now. A run that this server started also resumes by itself when it can."""
     actor.require_admin()
     return await state.gateway.scheduler.resume(run_id, None, wait=False)
