@@ -201,7 +201,9 @@ def test_an_outcome_says_so_when_the_adapter_did_the_masking(app, write):
     [
         ("app.ini", "# Title\nkey = ***\nport = 2\n", False),
         ("./app.ini", 'API_KEY: "***"  # reformatted\n', False),
-        ("app.ini", "# Title\n\n***\n\nThe key ***matters***.\n", True),
+        ("app.ini", 'AUTH = os.getenv("AUTH", "***")\n', False),
+        ("app.ini", "# Title\n\n***\n", False),
+        ("app.ini", "# Title\n\nThe key ***matters***.\n", True),
         ("app.ini", "example = ***\n", True),
         ("notes.md", "# Title\nkey = ***\n", True),
     ],
@@ -262,3 +264,48 @@ def test_the_server_decides_on_the_true_context_and_shows_the_masked_one(app, fo
 
     assert (saved.json()["reason"], got.json()["masked"]) == ("denied_by_rule", True)
     assert (shown.json()["context"], TOKEN in shown.text) == ({"stage": "***"}, False)
+
+
+@pytest.mark.parametrize(
+    ("before", "content", "status"),
+    [
+        ("phone: 555\nname: al\n", "mobile = ['***']\nname: al\n", "denied"),
+        ("name,phone\nal,555\n", "name,phone\nal,***\n", "denied"),
+        ("phone: 555\nname: al\n", "phone: 555\n\n***\n", "done"),
+        ("phone: 555\nname: al\n", "name: al\n", "done"),
+        ("name: al\n", "name: ***\n", "done"),
+    ],
+)
+def test_a_placeholder_is_not_written_over_a_masked_field(
+    open_gateway, write, before, content, status
+):
+    write(before, "ws/a.txt")
+    run = open_gateway("""
+        tool:
+          {name: f, owner: o, adapter: files, root: ./ws, operations: {read: {trim: {mask: phone}}}}
+        agent: {id: a, policies: [{effect: allow, operation: f.*}]}
+    """).run("a")
+    assert run.call("f.write", {"path": "a.txt", "content": content}).status == status
+
+
+@pytest.mark.parametrize(("old", "status"), [("# Title", "done"), (f"key = {TOKEN}", "denied")])
+def test_an_edit_drops_only_the_text_that_it_replaces(
+    open_gateway, write, monkeypatch, old, status
+):
+    def edit(path: str, edits: list[dict[str, str]]): ...
+
+    monkeypatch.setenv("TOKEN", TOKEN)
+    write(f"# Title\nkey = {TOKEN}\n", "ws/a.md")
+    project = """
+        settings: {approvals: {webhooks: [{url: "${env:NOT_SET}", secret: "${env:TOKEN}"}]}}
+        tool:
+          name: f
+          owner: o
+          adapter: python
+          root: ./ws
+          operations: {edit: {action: write, resources: ["path:{path}"]}}
+        agent: {id: a, policies: [{effect: allow, operation: f.*}]}
+    """
+    run = open_gateway(project, functions={"f.edit": edit}).run("a")
+    edits = [{"oldText": old, "newText": "Title\n***"}]
+    assert run.call("f.edit", {"path": "a.md", "edits": edits}).status == status

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 from decimal import Decimal
 from typing import Any
 
@@ -19,6 +19,11 @@ _JSON_STRING_OR_BRACKET = re.compile(r'"(?>(?:[^"\\\n]|\\.)*)"|"(?>(?:[^"\\\n]|\
 _END_OF_JSON = re.compile(r'"\s*[:,}\]]')
 _GAP = re.compile(r"(\n[^\n]{0,3}(?:…|\.\.\.)[^\n]{0,60}(?:left out|truncated|omitted).{0,60}\n)")
 _INDENT = re.compile(r"[ \t]*(?:- +)?")
+_HEADER_KEY = re.compile(r"col|head|field|keys|names|meta|schema", re.I)
+_NAME_KEYS = ("name", "field", "key", "id", "label", "title", "text", "column", "column_name")
+_ROW_KEYS = ("row", "cells", "values", "data", "f", "c")
+_ROWS_START = re.compile(r"""\[\s*+[\[(]|^\[(?=["'\d])|"(?:row|cells|f|c)"\s*+:\s*+\[""", re.M)
+_HEADER_RULE = re.compile(r"[\s|:+=-]*")
 
 
 class FieldMask:
@@ -39,12 +44,30 @@ class FieldMask:
         self._key = re.compile(
             rf"""(?:(?<![A-Za-z0-9_])|(?<=\\[nrt]))(?:{name})"""
             rf"""(?:(?P<quote>["'])\s*+(?::|=>?)\s*|(?:\\+["'])?[ \t]*+(?:[:：]|=(?!=))[ \t]*)"""
-            rf"|<(?P<tag>{name})(?:\s[^<>]*)?>",
-            re.I,
+            rf"|<(?P<tag>(?:[\w.-]++:)?(?:{name}))(?:\s[^<>]*)?>"
+            # Labels in Markdown and HTML: **name**:, _name_:, <b>name</b>:, or a heading.
+            rf"|(?<![A-Za-z0-9_])_{{0,3}}(?:{name})(?:[*_`]{{1,3}}|</\w{{1,9}}>){{1,3}} ?[:：][ \t]*"
+            rf"|(?<![A-Za-z0-9_])_{{1,3}}(?:{name})[:：]_{{1,3}}[ \t]*"
+            rf"|^[ >+-]{{0,20}}(?:\*\*|__)(?:{name})(?:\*\*|__)[ \t]*"
+            rf"|^#{{1,6}} (?:{name})(?=[ \t]*+\r?$)",
+            re.I | re.M,
         )
         self._column = re.compile(
-            rf"""(?:^\ufeff?|[,;\t]|\| *|^ +)"?(?:{name})"?(?:[,;\t]| *\||\r?$)""", re.I | re.M
+            rf"""(?:^\ufeff?|[,;\t]|\| *+|^ ++)["*_`]{{0,3}}(?:{name}):?["*_`]{{0,3}}"""
+            r"(?:[,;\t]| *+\|| *+\r?$)",
+            re.I | re.M,
         )
+        self._html_cell = re.compile(
+            r"<(?:t[hd]|dt)(?:\s[^<>]*+)?>(?:\s*+<(?!/?t[hdr]\b)[^<>]*+>){0,8}"
+            rf"(?:\s|&nbsp;){{0,200}}(?:{name})(?:[\s:：]|&nbsp;){{0,200}}(?=<)",
+            re.I,
+        )
+        self._listed_name = re.compile(
+            rf"""(?:[\[(,]|["'](?:{"|".join(_NAME_KEYS)})["']\s*+:)\s*+"""
+            rf"""["'](?:\w{{1,64}}\.)?(?:{name})["'](?=\s*+[,\])}}])""",
+            re.I,
+        )
+        self._last_names = {name.rpartition(".")[2] for name in self.names}
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -54,17 +77,48 @@ class FieldMask:
 
         With `may_be_cut`, a text may be only a part of the text that the tool read.
         """
+        return self._data(value, path, may_be_cut, frozenset()) if self else value
+
+    def _data(self, value: Any, path: str, may_be_cut: bool, columns: Set[int]) -> Any:
+        """`columns` are the positions to mask in any rows, by a header beside them."""
         if path.endswith(self._suffixes):
             self.values.append(value)
             return MASK
         if isinstance(value, list):
-            return [self.data(item, path, may_be_cut=may_be_cut) for item in value]
+            items = self._rows(value, columns)
+            return [self._data(item, path, may_be_cut, columns) for item in items]
         if isinstance(value, dict):
+            columns = {i for header in _headers(value) for i in self._positions(header)} or columns
             return {
-                key: self.data(item, f"{path}.{fold(key)}", may_be_cut=may_be_cut)
+                key: self._data(item, f"{path}.{fold(key)}", may_be_cut, columns)
                 for key, item in value.items()
             }
-        return self._text(value, path, may_be_cut) if isinstance(value, str) and self else value
+        return self._text(value, path, may_be_cut) if isinstance(value, str) else value
+
+    def _positions(self, header: list[Any]) -> set[int]:
+        """The positions of the masked columns in a header, which has names or descriptions."""
+        return {
+            position
+            for position, column in enumerate(header)
+            for name in (map(column.get, _NAME_KEYS) if isinstance(column, dict) else [column])
+            if isinstance(name, str) and fold(name).rpartition(".")[2] in self._last_names
+        }
+
+    def _rows(self, items: list[Any], columns: Set[int]) -> list[Any]:
+        """Mask these columns in each item that is a row. The first row can be the header itself."""
+        first = items[0] if items and isinstance(items[0], list) else []
+        if all(isinstance(name, str) for name in first) and (own := self._positions(first)):
+            return [first, *(self._row(row, own | columns) for row in items[1:])]
+        return [self._row(row, columns) for row in items] if columns else items
+
+    def _row(self, row: Any, columns: Set[int]) -> Any:
+        if isinstance(row, dict):
+            listed = (key for key in _ROW_KEYS if isinstance(row.get(key), list))
+            return row | {key: self._row(row[key], columns) for key in listed}
+        if not isinstance(row, list):
+            return row
+        self.values += [cell for position, cell in enumerate(row) if position in columns]
+        return [MASK if position in columns else cell for position, cell in enumerate(row)]
 
     def lines(self, text: str) -> str:
         """Mask a text of any format. Every line keeps its number, so it can then be paged."""
@@ -112,19 +166,43 @@ class FieldMask:
         return WITHHELD + text[end:] if end else text
 
     def _without_table(self, text: str) -> str:
-        """Withhold all that follows the header of a CSV or text table with a masked column."""
+        """Withhold all that follows the header of a table with a masked column."""
+        start = min(self._table_starts(text), default=None)
+        if start is None:
+            return text
+        self.withheld = True
+        return text[:start] + WITHHELD + "\n" * text.count("\n", start)
+
+    def _table_starts(self, text: str) -> Iterator[int]:
+        """Where the values start in the first such table of each format: HTML, JSON and text."""
+        if cell := self._html_cell.search(text):
+            yield cell.end()
+        if (name := self._listed_name.search(text)) and (rows := _ROWS_START.search(text)):
+            yield min(name.end(), rows.start())
         position = 0
         while column := self._column.search(text, position):
             position = _line_end(text, column.start()) + 1
             header = text[text.rfind("\n", 0, column.start()) + 1 : position]
             row = text[position : _line_end(text, position)]
             cells = header.strip().rstrip(",;")
+            is_header = "-" in row and _HEADER_RULE.fullmatch(row)
+            if cells.startswith("|") and column[0].endswith("|") and not is_header:
+                yield column.end()  # In `| phone | 555 |` the value is beside its name.
+                return
             if any(sign in cells and sign in row for sign in ",;\t|") or (
                 column.start() == 0 and row and cells == column[0].strip()
             ):
-                self.withheld = True
-                return text[:position] + WITHHELD + "\n" * text.count("\n", position)
-        return text
+                yield position
+                return
+
+
+def _headers(data: dict[str, Any], depth: int = 3) -> Iterator[list[Any]]:
+    """The lists in a mapping that may name a table's columns, such as `schema.fields`."""
+    for key, value in data.items():
+        if isinstance(value, list) and _HEADER_KEY.search(key):
+            yield value
+        elif isinstance(value, dict) and depth > 1:
+            yield from _headers(value, depth - 1)
 
 
 def json_text(data: Any) -> str:

@@ -1,9 +1,9 @@
 """Refusing a write that would store `***` over the value that it stood for.
 
-An agent that reads a masked value and saves the text again would destroy that value. To notice
-it, each `***` is described by the text around it. A write is refused if it has a `***` with the
-same description as a masked value in the file that it overwrites, or as one that an earlier
-result showed for the same resource. A `***` in any other place is ordinary text.
+An agent that reads a masked value and saves the text again would destroy that value. A write to a
+file on disk is refused if it adds a line with `***` and drops a masked value. For other resources
+the old content is not known. There each `***` is described by the text around it, and compared
+with those that earlier results showed.
 """
 
 import contextlib
@@ -12,11 +12,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+from reachgate.adapters.field_mask import FieldMask
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
-from reachgate.base.secrets import MASK, Secrets
+from reachgate.base.secrets import MASK, Mask, Secrets
 from reachgate.base.values import leaves
 from reachgate.policy.call import Call
 from reachgate.policy.resources import COLUMN, PATH, TABLE, Resource
@@ -33,6 +35,7 @@ _EMPHASIS = re.compile(r"(?<![\w*])\*{3}(\w[^*\n]{0,500}(?<=[\w.!?:]))\*{3}(?![\
 _WORD_OR_PLACEHOLDER = re.compile(r"[^\W_]+|\*{3,}|\n")
 _SQL_TEXT = re.compile(r"'((?:[^']|'')*)'")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+")
+_OLD_TEXT = re.compile(r"old_?(text|str|string)", re.I)
 _ADDS = {"add", "append", "comment", "create", "notify", "post", "reply", "send"}
 _REPLACES = {"edit", "overwrite", "replace", "save", "set", "update", "upsert", "write"}
 
@@ -64,24 +67,64 @@ class OverwriteCheck:
 
 def _check_files(project: Project, secrets: Secrets, call: Call) -> Refused | None:
     """Compare a write with the files that it would overwrite."""
-    written = Counter(anchor for text in leaves(call.arguments) for anchor in _anchors(text))
-    mask = secrets.widest_mask()
-    for resource in _written(call):
-        if resource.type != PATH:
-            continue
+    assert call.operation is not None
+    root = project.sites[call.operation.tool.name].root or project.folder
+    replaced = "\n".join(_replaced_texts(call.arguments))
+    written = "\n".join(leaves(_without_replaced(call.arguments)))
+    for path in (root / (each.name or "") for each in _written(call) if each.type == PATH):
         with contextlib.suppress(OSError):  # A file that cannot be read was not shown either.
-            assert call.operation is not None
-            path = (project.sites[call.operation.tool.name].root or project.folder) / (
-                resource.name or ""
-            )
             if not path.is_file():
                 continue
             with path.open("rb") as file:
-                text = file.read(MAX_FILE_BYTES).decode(errors="replace")
-            literal = Counter(_anchors(text))
-            if (Counter(_anchors(mask.text(text))) - literal) & (written - literal):
+                before = replaced or file.read(MAX_FILE_BYTES).decode(errors="replace")
+            if _placeholder_lines(written) - _placeholder_lines(before) and (
+                _drops_secret(secrets.widest_mask(), before, written)
+                or _drops_field(_field_masks(project, path), before, written)
+            ):
                 return Refused(_OVERWRITES)
     return None
+
+
+def _replaced_texts(value: Any) -> Iterator[str]:
+    """The texts that an edit replaces. It leaves the rest of the file as it is."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _replaced_texts(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item) if _OLD_TEXT.fullmatch(key) else _replaced_texts(item)
+
+
+def _without_replaced(value: Any) -> Any:
+    if isinstance(value, dict):
+        return [_without_replaced(v) for key, v in value.items() if not _OLD_TEXT.fullmatch(key)]
+    return list(map(_without_replaced, value)) if isinstance(value, list) else value
+
+
+def _placeholder_lines(text: str) -> Counter[str]:
+    return Counter(line.strip() for line in _EMPHASIS.sub(r"\1", text).splitlines() if MASK in line)
+
+
+def _drops_secret(mask: Mask, before: str, after: str) -> bool:
+    old, new = (mask.text(text).count(MASK) - text.count(MASK) for text in (before, after))
+    return new < old
+
+
+def _drops_field(names: Sequence[str], before: str, after: str) -> bool:
+    """Whether a line that `trim.mask` changes or withholds is not in the new text."""
+    lines, kept = before.split("\n"), set(map(str.strip, after.split("\n")))
+    shown = FieldMask(names).lines(before).split("\n")
+    return any(
+        line != masked and line.strip() and line.strip() not in kept
+        for line, masked in zip(lines, shown, strict=False)
+    )
+
+
+def _field_masks(project: Project, path: Path) -> list[str]:
+    """The `trim.mask` of each operation of the tools whose root holds the file."""
+    sites = (s for s in project.sites.values() if (root := s.root) and path.is_relative_to(root))
+    trims = (spec.trim for site in sites for spec in site.tool.operations.values())
+    return [name for trim in trims if trim for name in trim.mask]
 
 
 def _check_shown(tx: Transaction, places: Sequence[Place]) -> Refused | None:
