@@ -21,9 +21,9 @@ class RunningServer:
     def __init__(self, server):
         self.server = server
         self.url = server.url
-        self.gateway = server.served.gateway
+        self.gateway = server.app_state.gateway
         """The server's gateway. Its blocking forms work from the test's thread."""
-        self.actor = Actor(server.served.deployment)
+        self.actor = Actor(server.app_state.deployment)
         self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)
 
     def key(self, kind, name=None, seconds=3600):

@@ -81,9 +81,9 @@ async def _serve(folder: Path, listener: "socket.socket", as_json: bool) -> None
 
     common.freeze_gc()
     async with serving.open_server(folder, listener) as server:
-        actor, life = Actor(server.served.deployment), timedelta(hours=1)
+        actor, life = Actor(server.app_state.deployment), timedelta(hours=1)
         _, link = await in_thread(keys.create_link, actor, history.ADMIN, life, server.url)
-        jobs: list[Awaitable[object]] = [history.resume_approved(server.served.gateway)]
+        jobs: list[Awaitable[object]] = [history.resume_approved(server.app_state.gateway)]
         if as_json:
             common.print_json({"folder": folder, "url": server.url, "link": link})
             sys.stdout.flush()

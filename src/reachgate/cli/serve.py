@@ -102,7 +102,7 @@ async def _serve(
 
     with logs.json_logging(level) as formatter:
         async with serving.open_server(folder, listener, tls, context) as server:
-            formatter.secrets = server.served.pipeline.secrets
+            formatter.secrets = server.app_state.pipeline.secrets
             if not context:
                 _announce(listener, tls)
             await server.until_stopped()

@@ -61,7 +61,7 @@ class Clients:
         return answer(client)
 
     def in_flight(self, number):
-        gauge = self.server.server.served.metrics.in_flight
+        gauge = self.server.server.app_state.metrics.in_flight
         eventually(lambda: gauge.collect()[0].samples[0].value == number, 120)
 
 

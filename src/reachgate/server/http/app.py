@@ -19,38 +19,38 @@ _ROUTES = [
     import_module(f"{routes.__name__}.{found.name}")
     for found in pkgutil.iter_modules(routes.__path__)
 ]
-_REFUSALS: dict[int | str, dict[str, Any]] = {
+_ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": errors.ErrorBody, "description": "Refused: `detail` says why."},
     503: {"model": errors.ErrorBody, "description": "No store, or too busy. Nothing was done."},
 }
 
 
-def create_app(served: AppState, around: Callable[[ASGIApp], ASGIApp] | None = None) -> ASGIApp:
-    """`around` wraps the routes, inside `AuthMiddleware`."""
+def create_app(state: AppState, around: Callable[[ASGIApp], ASGIApp] | None = None) -> ASGIApp:
+    """Build the app. `around` wraps the routes, inside `AuthMiddleware`."""
     app = FastAPI(
         title="Agent-Reach",
-        summary="The one door between a company's agents and all that they can touch.",
+        summary="A gateway between a company's agents and all that they can touch.",
         version=version("reachgate"),
         openapi_url=None,  # FastAPI's own pages load their scripts from elsewhere.
         redirect_slashes=False,
-        strict_content_type=False,  # A key is never sent by a browser unasked, as a cookie is.
+        strict_content_type=False,  # Browsers never add a key by themselves, unlike a cookie.
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
-        responses=_REFUSALS,
+        responses=_ERROR_RESPONSES,
         # Its own telemetry exports URLs and exceptions unmasked. The middleware makes spans.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.served = served
+    app.state.app_state = state
 
-    async def explain(_: Request, error: Exception) -> Response:
-        return errors.answer(error, served.pipeline.secrets.mask)
+    async def respond(_: Request, error: Exception) -> Response:
+        return errors.answer(error, state.pipeline.secrets.mask)
 
-    async def pass_on(_: Request, error: Exception) -> Response:
+    async def reraise(_: Request, error: Exception) -> Response:
         raise error  # To the middleware, instead of Starlette's answer in plain text.
 
     for kind in errors.EXPECTED:
-        app.add_exception_handler(kind, explain)
-    app.add_exception_handler(Exception, pass_on)
+        app.add_exception_handler(kind, respond)
+    app.add_exception_handler(Exception, reraise)
 
     public: list[str] = []
     for module in _ROUTES:
@@ -59,7 +59,7 @@ def create_app(served: AppState, around: Callable[[ASGIApp], ASGIApp] | None = N
     starts = tuple(path[:-1] for path in public if path.endswith("*"))
     app.state.is_public = lambda path: path in public or path.startswith(starts)
     routed = _with_calls_first(app)
-    return AuthMiddleware(around(routed) if around else routed, served, app.state.is_public)
+    return AuthMiddleware(around(routed) if around else routed, state, app.state.is_public)
 
 
 def _with_calls_first(app: FastAPI) -> ASGIApp:

@@ -70,13 +70,13 @@ class Exchange:
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, served: AppState, is_public: Callable[[str], bool]) -> None:
+    def __init__(self, app: ASGIApp, state: AppState, is_public: Callable[[str], bool]) -> None:
         self._app = app
-        self._served = served
+        self._state = state
         self._is_public = is_public
         self._load = load_shedding.Load()
         self._rejections = load_shedding.PerSecond()
-        served.metrics.in_flight.set_function(lambda: self._load.requests)
+        state.metrics.in_flight.set_function(lambda: self._load.requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -119,13 +119,13 @@ class AuthMiddleware:
 
     @property
     def _settings(self) -> ServerSettings:
-        return self._served.pipeline.source.project.policy.settings.server
+        return self._state.pipeline.source.project.policy.settings.server
 
     async def _identify(self, exchange: Exchange) -> Identity:
         words = exchange.headers.get(b"authorization", b"").split()
         if len(words) != 2 or words[0].lower() != b"bearer":
             raise Unauthenticated("This needs a key: send the header Authorization: Bearer KEY.")
-        return await self._served.identities.identify(words[1].decode("latin-1"))
+        return await self._state.identities.identify(words[1].decode("latin-1"))
 
     async def _read_body(self, exchange: Exchange, maximum: int) -> bool:
         """Read the body. Returns False if the client left. `connections` times out slow ones."""
@@ -169,7 +169,7 @@ class AuthMiddleware:
                     span.set_status(trace.StatusCode.ERROR)
 
     async def _reject(self, exchange: Exchange, error: Exception) -> None:
-        response = errors.answer(error, self._served.pipeline.secrets.mask)
+        response = errors.answer(error, self._state.pipeline.secrets.mask)
         if isinstance(error, Rejection):
             exchange.about["detail"] = error.detail
         if isinstance(error, Unauthenticated):
@@ -184,13 +184,13 @@ class AuthMiddleware:
             parts.append('error="invalid_token"')
         if self._settings.jwt:
             suffix = "/mcp" if exchange.scope["path"] == "/mcp" else ""
-            url = f"{self._served.url(exchange.scope)}/.well-known/oauth-protected-resource{suffix}"
+            url = f"{self._state.url(exchange.scope)}/.well-known/oauth-protected-resource{suffix}"
             parts.append(f'resource_metadata="{url}"')
         return f"Bearer {', '.join(parts)}"
 
     def _report(self, exchange: Exchange, seconds: float) -> None:
         code, route, scope = exchange.code or _CLIENT_CLOSED, exchange.route, exchange.scope
-        self._served.metrics.requests.labels(route, code).inc()
+        self._state.metrics.requests.labels(route, code).inc()
         level = logging.INFO if exchange.accepted or code >= 400 else logging.DEBUG
         if log.isEnabledFor(level) and (
             exchange.accepted or self._rejections.add(level) <= _REJECTIONS_LOGGED_PER_SECOND

@@ -16,7 +16,7 @@ from reachgate.server.process.telemetry import Metrics
 
 
 class AppState:
-    """The state of one server process, in `app.state.served`."""
+    """The state of one server process, in `app.state.app_state`."""
 
     def __init__(self, gateway: Gateway, metrics: Metrics) -> None:
         self.gateway = gateway
@@ -35,8 +35,8 @@ class AppState:
 
 
 def app_state(scope: Scope) -> AppState:
-    served: AppState = scope["app"].state.served
-    return served
+    state: AppState = scope["app"].state.app_state
+    return state
 
 
 def identity_in(scope: Scope) -> Identity:
@@ -45,7 +45,7 @@ def identity_in(scope: Scope) -> Identity:
     return identity
 
 
-async def _served(connection: HTTPConnection) -> AppState:
+async def _state(connection: HTTPConnection) -> AppState:
     return app_state(connection.scope)
 
 
@@ -54,5 +54,5 @@ async def _actor(connection: HTTPConnection) -> Actor:
     return Actor(state.deployment, identity_in(connection.scope), await state.pipeline.project())
 
 
-StateDep = Annotated[AppState, Depends(_served)]
+StateDep = Annotated[AppState, Depends(_state)]
 ActorDep = Annotated[Actor, Depends(_actor)]

@@ -71,12 +71,12 @@ def url_of(listener: socket.socket, tls: ssl.SSLContext | None) -> str:
 class Server(uvicorn.Server):
     def __init__(
         self,
-        served: AppState,
+        state: AppState,
         listener: socket.socket,
         tls: ssl.SSLContext | None,
         worker: WorkerContext | None,
     ) -> None:
-        source = served.pipeline.source
+        source = state.pipeline.source
         connection = functools.partial(
             BoundedConnection, lambda: source.project.policy.settings.server
         )
@@ -84,7 +84,7 @@ class Server(uvicorn.Server):
             Relay, shared_folder=worker.shared_folder, tls=tls is not None
         )
         config = uvicorn.Config(
-            create_app(served, relay),
+            create_app(state, relay),
             http=cast(Any, connection),
             ws="none",
             lifespan="on",
@@ -95,7 +95,7 @@ class Server(uvicorn.Server):
             ssl_context_factory=(lambda *_: tls) if tls else None,
         )
         super().__init__(config)
-        self.served = served
+        self.app_state = state
         self._listener = listener
         self._worker = worker
         self.url = url_of(listener, tls)
@@ -109,14 +109,14 @@ class Server(uvicorn.Server):
         with socket.socket(socket.AF_UNIX) as inner:
             inner.bind(str(own))
             stop = functools.partial(setattr, self, "should_exit", True)
-            self.served.metrics.shown = WorkerMetrics(self._worker.shared_folder)
+            self.app_state.metrics.shown = WorkerMetrics(self._worker.shared_folder)
             with supervised(self._worker, stop):
                 await self.serve([self._listener, inner])
 
     async def on_tick(self, counter: int) -> bool:
         """Save a worker's gauges. uvicorn calls this ten times a second."""
         if self._worker:
-            self.served.metrics.store_gauges()
+            self.app_state.metrics.store_gauges()
         return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -125,9 +125,9 @@ class Server(uvicorn.Server):
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self.served.stopping.set()
+        self.app_state.stopping.set()
         self.server_state.lame_duck = True  # For a connection whose TLS handshake ends only later.
-        policy = self.served.pipeline.source.project.policy
+        policy = self.app_state.pipeline.source.project.policy
         timeouts = [op.spec.timeout or 0 for op in policy.registry.operations.values()]
         longest = max([policy.settings.function_timeout, *timeouts])
         self.config.timeout_graceful_shutdown = math.ceil(longest) + _GRACE_SECONDS
@@ -150,6 +150,6 @@ async def open_server(
     loop, metrics = asyncio.get_running_loop(), Metrics()
     async with Gateway.open(folder, loop=loop, observers=[metrics.observe], **options) as gateway:
         metrics.project_loads.set_function(lambda: gateway.pipeline.source.error is None)
-        served = AppState(gateway, metrics)
-        with contextlib.closing(served.identities):
-            yield Server(served, listener, tls, worker)
+        state = AppState(gateway, metrics)
+        with contextlib.closing(state.identities):
+            yield Server(state, listener, tls, worker)

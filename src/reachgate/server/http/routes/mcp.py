@@ -120,7 +120,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.router.routes.insert(0, _ROUTE)  # Trying the other routes first costs a tenth of a call.
 
     async def end_streams() -> None:
-        await app.state.served.stopping.wait()
+        await app.state.app_state.stopping.wait()
         await sessions.server.close()
 
     ending = asyncio.create_task(end_streams())
@@ -137,15 +137,15 @@ router = APIRouter(lifespan=_lifespan)
 
 class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        served, sessions = app_state(scope), scope["app"].state.mcp
-        _check_origin(served, scope)
+        state, sessions = app_state(scope), scope["app"].state.mcp
+        _check_origin(state, scope)
         caller = caller_for(identity_in(scope))
         backend = scope["state"]["backend"] = LocalBackend(
-            served.pipeline, caller, sessions.versions
+            state.pipeline, caller, sessions.versions
         )
         scope["route"] = _ROUTE  # For the metrics and the log.
         if scope["method"] != "POST":
-            receive = _until_stopping(served, receive)
+            receive = _until_stopping(state, receive)
         # The SDK lets only a session's owner use it. It never sees the key.
         who = AccessToken(token="", client_id=caller.agent_id, subject=caller.run_id, scopes=[])
         scope["user"] = AuthenticatedUser(who)
@@ -159,7 +159,7 @@ class _Endpoint:
 _ROUTE = Route("/mcp", _Endpoint(), methods=["GET", "POST", "DELETE"], include_in_schema=False)
 
 
-def _check_origin(served: AppState, scope: Scope) -> None:
+def _check_origin(state: AppState, scope: Scope) -> None:
     """Refuse a browser's request unless the settings name its origin.
 
     The Host header proves nothing: after DNS rebinding, a page sends its own name in both headers.
@@ -167,7 +167,7 @@ def _check_origin(served: AppState, scope: Scope) -> None:
     origin = next((value for name, value in scope["headers"] if name == b"origin"), None)
     if origin is None:
         return
-    settings = served.pipeline.source.project.policy.settings.server
+    settings = state.pipeline.source.project.policy.settings.server
     port = (scope.get("server") or (None, None))[1]
     own = [f"{scope['scheme']}://{host}:{port}" for host in ("localhost", "127.0.0.1", "[::1]")]
     allowed = [
@@ -179,7 +179,7 @@ def _check_origin(served: AppState, scope: Scope) -> None:
         raise Rejection(403, message)
 
 
-def _until_stopping(served: AppState, receive: Receive) -> Receive:
+def _until_stopping(state: AppState, receive: Receive) -> Receive:
     """Wrap `receive` so that a notification stream sees a shutdown as a disconnect."""
 
     async def receive_or_stop() -> Message:
@@ -187,7 +187,7 @@ def _until_stopping(served: AppState, receive: Receive) -> Receive:
         async with anyio.create_task_group() as either:
 
             async def stop() -> None:
-                await served.stopping.wait()
+                await state.stopping.wait()
                 either.cancel_scope.cancel()
 
             either.start_soon(stop)

@@ -32,7 +32,7 @@ async def _prune_forever(deployment: Deployment) -> None:
 
 @contextlib.asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    pruning = asyncio.create_task(_prune_forever(app.state.served.deployment))
+    pruning = asyncio.create_task(_prune_forever(app.state.app_state.deployment))
     try:
         yield
     finally:

@@ -19,7 +19,7 @@ from reachgate.server.http.state import ActorDep, StateDep
 
 @contextlib.asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    following = asyncio.create_task(app.state.served.gateway.scheduler.follow())
+    following = asyncio.create_task(app.state.app_state.gateway.scheduler.follow())
     try:
         yield
     finally:
