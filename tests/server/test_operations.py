@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from reachgate import Gateway
+from reachgate.admin.governance import Governance
 from reachgate.server.process import logs
 from reachgate.server.process.serving import listen
 from tests.server.serving import command
@@ -212,7 +213,7 @@ def test_with_no_store_it_is_alive_not_ready_and_runs_nothing(serve, folder, wri
 
 
 def test_an_internal_error_is_detailed_only_in_the_log(shop, monkeypatch, caplog):
-    monkeypatch.setattr(shop.gateway, "grants", lambda: {}["inner detail"])
+    monkeypatch.setattr(Governance, "grants", lambda _: {}["inner detail"])
     response = shop.get("/api/v1/grants", shop.keys["root"])
     assert (response.status_code, "X-Request-ID" in response.headers) == (500, True)
     assert "inner detail" in caplog.text

@@ -7,11 +7,12 @@ import pydantic_core
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from reachgate.adapters.threads import in_thread
 from reachgate.admin import callers
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
-from reachgate.base.values import MAX_BYTES
+from reachgate.base.values import MAX_BYTES, is_small, to_json_in_pieces
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.transport import CallRequest, Report
 from reachgate.policy.offers import Offer
@@ -110,7 +111,7 @@ _CALLER_HEADERS = {"parameters": _headers("X-Agent-ID", "X-Reach-Run")}
 async def reach(request: Request) -> Response:
     """Decide a call, run it if it is allowed, and record both."""
     outcome = await app_state(request.scope).pipeline.call(await _call_request(request))
-    return _outcome_response(outcome, len(await request.body()))
+    return await _outcome_response(outcome, len(await request.body()))
 
 
 @router.post("/admit/{operation:path}", **_openapi_options(in_path=True, admits=True))
@@ -119,8 +120,8 @@ async def admit(request: Request) -> Response:
     """Decide and record a call that the caller will run itself. Run it only on 201."""
     ticket = await app_state(request.scope).pipeline.admit(await _call_request(request))
     if ticket.outcome:
-        return _outcome_response(ticket.outcome, len(await request.body()))
-    return _json(TicketBody(ticket.request_id, dict(ticket.arguments)), 201)
+        return await _outcome_response(ticket.outcome, len(await request.body()))
+    return await _json(vars(TicketBody(ticket.request_id, dict(ticket.arguments))), 201)
 
 
 @router.post("/complete/{request_id}", response_model=Outcome, openapi_extra=_CALLER_HEADERS)
@@ -133,7 +134,8 @@ async def complete(
         actor, request_id, headers.get("run"), headers.get("agent")
     )
     report = Report(body.result, body.error, body.unknown, actor.is_host, body.arguments)
-    return _json(await state.pipeline.complete(caller, request_id, report))
+    outcome = await state.pipeline.complete(caller, request_id, report)
+    return await _json(outcome.fields())
 
 
 @router.get("/tools", openapi_extra=_CALLER_HEADERS)
@@ -164,15 +166,22 @@ async def _call_request(request: Request) -> CallRequest:
     )
 
 
-def _outcome_response(outcome: Outcome, sent: int) -> Response:
+async def _outcome_response(outcome: Outcome, sent: int) -> Response:
     code = _BY_STATUS.get(outcome.status) or _BY_REASON.get(outcome.reason, 403)
     if code == 422 and sent > MAX_BYTES:
         code = 413
     fields = outcome.fields()
     if code != 200:
         fields["detail"] = outcome.message
-    return _json(fields, code, retry_header(5 if code == 503 else outcome.retry_after))
+    return await _json(fields, code, retry_header(5 if code == 503 else outcome.retry_after))
 
 
-def _json(value: Any, code: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(pydantic_core.to_json(value), code, headers, "application/json")
+async def _json(
+    fields: dict[str, Any], code: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    """A JSON response. A large result or argument is encoded off the event loop."""
+    if is_small((fields.get("result"), fields.get("arguments"))):
+        body = pydantic_core.to_json(fields)
+    else:
+        body = await in_thread(lambda: to_json_in_pieces(fields).encode())
+    return Response(body, code, headers, "application/json")
