@@ -136,3 +136,14 @@ def test_a_shadow_beside_the_files_is_compared_with_them(shop, report):
     published = report("publish", candidate, "--shadow", "--as", "alice")
     assert published["diff"] == report("diff", candidate)
     assert report("revisions", "show", published["id"])["diff"] == published["diff"]
+
+
+def test_a_stopped_shadow_keeps_its_diff_from_the_live_revision(shadowed, report, cli):
+    shadowed([REFUND], [SMALL])
+    id = report("shadow")["publication"]["id"]
+    while_running = report("revisions", "show", id)["diff"]
+
+    cli("shadow", "--stop", "--as", "alice")
+
+    assert report("revisions", "show", id)["diff"] == while_running
+    assert while_running["direction"] == "narrows"

@@ -7,6 +7,7 @@ of which they may see nothing.
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from reachgate.admin.actor import Actor
@@ -125,9 +126,10 @@ def publish(
         if not in_shadow:
             return publishing.submit(tx, new, person)
         require_person(reviewing_policy(tx, new), person)
-        if (running := publications.in_use(tx)[1]) is not None:
+        live, running = publications.in_use(tx)
+        if running is not None:
             publications.save(tx, running, "replace", person, state=Stage.STOPPED)
-        return publications.save(tx, new, "shadow", person)
+        return publications.save(tx, new, "shadow", person, base=live.id if live else None)
 
     return _act(actor, by, None, publish)
 
@@ -187,6 +189,12 @@ def rollback(
             raise Misuse("There is no earlier revision to go back to.")
         current = project_of(tx, live)
         require_person(current.policy, person)
+        snapshot = revisions.snapshot(tx, earlier.revision)
+        for part, cause in Project.to_enforce(Path(), snapshot).load_errors.items():
+            raise Misuse(
+                f"The revision {earlier.revision} no longer loads, because of {part}: {cause} "
+                "Correct its files, and publish them."
+            )
         if not publishing.diff_now(tx, current, project_of(tx, earlier)).widening:
             return publishing.make_live(tx, earlier, person, Stage.ROLLED_BACK, reason)
         about = earlier.revision, tx.now, person, earlier.commit, reason

@@ -117,8 +117,9 @@ def changes(tx: Transaction, publication: Publication, files: Callable[[], Proje
     With nothing published, a shadow is compared with the `files`, if gateways follow those.
     """
     candidate = project_of(tx, publication)
-    in_shadow = publication.state is Stage.SHADOW
-    base = publications.get(tx, publication.base) if publication.base else None
+    in_shadow = publication.state in (Stage.SHADOW, Stage.STOPPED)
+    has_base = publication.state is not Stage.SHADOW  # A running shadow follows what is live now.
+    base = publications.get(tx, publication.base) if has_base and publication.base else None
     if base := base or (publications.in_use(tx)[0] if in_shadow else None):
         return diff_now(tx, project_of(tx, base), candidate)
     if in_shadow and (followed := files()).policy.settings.source == "files":
