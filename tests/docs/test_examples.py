@@ -318,11 +318,13 @@ def test_frameworks(page):
         page.names |= {"run": gateway.run("clerk"), "request": "Refund it."}
         follow_with(agent=page.names["agent"].clone(model=frameworks.openai_model(calls)))
 
-        model = frameworks.ChatModel(messages=iter([frameworks.asking(calls), "Done."]))
+        model = frameworks.ChatModel(messages=iter([frameworks.tool_call_message(calls), "Done."]))
         graph = StateGraph(MessagesState)
         follow_with(model=model, tools=frameworks.langchain_tools([refund]), graph=graph)
         page.names["agent"].invoke({"messages": ["Refund it."]})
-        graph.add_edge(START, "tools").compile().invoke({"messages": [frameworks.asking(calls)]})
+        graph.add_edge(START, "tools").compile().invoke(
+            {"messages": [frameworks.tool_call_message(calls)]}
+        )
 
         follow_with(agent=PydanticAgent(TestModel(), tools=[refund]))
         follow_with(arguments={"amount": "20"})
