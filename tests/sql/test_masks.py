@@ -190,13 +190,13 @@ def test_another_key_of_a_json_column_can_be_used(db, start):
         return f"json_value(profile, '$.{name}')" if db.dialect == M else f"profile->>'{name}'"
 
     text = f"SELECT profile, {key('tier')} AS tier, {key('ssn')} AS s FROM people"
-    trim = {"mask": ["profile.ssn", "people.profile.a.b"]}
+    trim = {"mask": ["profile.ssn", "people.profile.a.b", "password"]}
     declared = {"sql": text, "trim": {"mask": ["profile.ssn"]}}
     run = start(ANYTHING, json.dumps({"query": {"trim": trim}, "get": declared}))
     found = query(run, f"SELECT {key('tier')} FROM people WHERE {key('tier')} = 'gold'")
     assert found.result["rows"] == [["gold"]]
     assert run.call("shop.get").result["rows"][0][1:] == ["gold", "***"]
-    for value in (key("ssn"), key("SSN"), key("a"), key("a.b"), key(""), key("*")):
+    for value in (key("ssn"), key("SSN"), key("password"), key("a"), key("a.b"), key(""), key("*")):
         assert query(run, f"SELECT {value} FROM people").status == "denied", value
     for value in ("profile->>?", "json_extract(profile, '$.tier', ?)"):
         assert query(run, f"SELECT {value} FROM people", ["ssn"]).status == "denied", value

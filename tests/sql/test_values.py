@@ -129,6 +129,8 @@ def test_a_list_written_as_text_is_refused_in_a_list(db, start):
         ("WHERE strftime('%Y', placed) = :v", 2027, [1, 2, 3]),
         ("WHERE substr(customer, 3) = :v", 2, [3]),
         ("WHERE date(placed) < :v", 2028, [1, 2, 3]),
+        ("GROUP BY id HAVING max(total) > :v", 9, [1, 2]),
+        ("GROUP BY id HAVING max(note) > :v", 9, []),
         ("WHERE note = :v", 7, []),
         ("WHERE lower(note) = :v", 7, []),
     ],

@@ -126,9 +126,9 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
     values = [given[key] for key in slots]
     if dialect == "sqlite" and any(map(comparisons.may_need_conversion, values)):
         marked = (comparisons.marker(i) if i in keys else piece for i, piece in enumerate(outline))
-        types = comparisons.compared_types("".join(marked))
+        found = comparisons.find("".join(marked))
         for index, key in keys.items():
-            text[index] = comparisons.converted(text[index], given[key], types.get(index))
+            text[index] = comparisons.converted(text[index], given[key], found.get(index))
     loose = {key for key in slots if (key[0] if isinstance(key, tuple) else key) in untyped}
     if dialect == "mysql":  # MySQL compares text with a number as numbers: 0 equals any name.
         values = [

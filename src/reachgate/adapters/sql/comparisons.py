@@ -7,7 +7,7 @@ text '1' is greater than every number, and the number 2027 equals no text.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sqlglot import exp
 
@@ -15,6 +15,14 @@ from reachgate.adapters.sql.parsing import parse
 from reachgate.base.errors import Refused
 
 Type = Literal["number", "text", "column", "unknown"]
+
+
+class Comparison(NamedTuple):
+    other: Type
+    """The type of what a placeholder is compared with."""
+    orders: bool
+    """Whether it asks which is greater, and not only whether they are equal."""
+
 
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?")
 _MARKER = re.compile(r"\x01(\d+)")
@@ -42,35 +50,34 @@ def may_need_conversion(value: Any) -> bool:
     return type(value) in (int, float) or bool(type(value) is str and _NUMERAL.fullmatch(value))
 
 
-def converted(placeholder: str, value: Any, other: Type | None) -> str:
-    """The SQL for a placeholder whose value is compared with a value of the `other` type."""
-    if not may_need_conversion(value):
+def converted(placeholder: str, value: Any, comparison: Comparison | None) -> str:
+    """The SQL for a placeholder in a comparison. A cast also converts the other side."""
+    if comparison is None or not may_need_conversion(value):
         return placeholder
-    if other == "number":
-        return f"({placeholder}+ 0)"
-    # SQLite compares a computed number with a value that is cast to text as text.
-    if other == "text" or (other == "unknown" and isinstance(value, str)):
+    other, orders = comparison
+    if other == "text":
         return f" CAST({placeholder}AS TEXT) "
-    return placeholder
+    if other == "unknown" and (orders or isinstance(value, str)):
+        return f" CAST({placeholder}AS {'NUMERIC' if orders else 'TEXT'}) "
+    # A view's column can be a computed number. A text column converts the number back.
+    converts_back = "." not in str(value) or not str(value).endswith("0")
+    return f"({placeholder}+ 0)" if other == "number" or (orders and converts_back) else placeholder
 
 
 @lru_cache(maxsize=64)
-def compared_types(outline: str) -> Mapping[int, Type]:
-    """For the index of each `marker` in a statement, the type of what it is compared with."""
+def find(outline: str) -> Mapping[int, Comparison]:
+    """For the index of each `marker` in a statement, the comparison that it is in."""
     try:
         tree = parse(outline, "sqlite").tree
     except Refused:  # The analysis will say why.
         return {}
     aliases = {alias.alias.lower(): alias.this for alias in tree.find_all(exp.Alias)}
-    found: dict[int, Type] = {}
+    found: dict[int, Comparison] = {}
     for comparison in tree.find_all(*_ORDERINGS, *_EQUALITIES):
         operands = [node.unnest() for node in comparison.iter_expressions()]
         if _is_comparison(comparison):
-            type_ = _common_type(operands, aliases)
-            # A text column converts the number back, so this is right for any column.
-            if isinstance(comparison, _ORDERINGS) and type_ != "text":
-                type_ = "number"
-            found |= {index: type_ for index in map(_index, operands) if index is not None}
+            kind = Comparison(_common_type(operands, aliases), isinstance(comparison, _ORDERINGS))
+            found |= {index: kind for index in map(_index, operands) if index is not None}
     return found
 
 

@@ -40,7 +40,8 @@ class ColumnTrim(NamedTuple):
         """Whether a mask names this key of a JSON column, a key inside it, or one around it."""
         keys = (f"{column}.{name_key(path)}", f"{name_key(table)}.{column}.{name_key(path)}")
         masks = [mask for mask in self.spec.mask if names_column(mask, table, column)]
-        return any(_overlap(key, mask) for key in keys for mask in masks)
+        is_named = any(f".{field_key(mask)}." in f".{name_key(path)}." for mask in self.spec.mask)
+        return is_named or any(_overlap(key, mask) for key in keys for mask in masks)
 
     def leaves_out(self, column: str) -> bool:
         """Whether `fields` leaves out this column, or a part of it."""
