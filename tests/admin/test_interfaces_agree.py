@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -267,3 +268,16 @@ def test_review_moves_alike_by_command_and_by_console(serve, cli, write):
         assert re.search(
             rf"Widens helper bank.refund.*{limit}", people["alice"].read(f"/revisions/{id}")
         )
+
+
+def test_the_trace_of_observed_calls_is_the_same_by_command_and_by_route(serve, cli, clock):
+    until = f"{clock.now + timedelta(days=2):%Y-%m-%d}"
+    text = PROJECT.replace("  id: helper\n", f"  id: helper\n  observe_until: {until}\n")
+    server = serve(text.replace("    - {effect: allow, operation: notes.read}\n", ""), clock=clock)
+    run = server.gateway.run("helper")
+    observed = run.call("notes.read", {"name": "a"})
+    run.call("bank.balance", {"customer": "c-1"})
+
+    by_route = server.get("/api/v1/trace?observed=true", server.key("host")).json()["calls"]
+    assert by_route == json_lines(cli("trace", "--observed", "--json").stdout)
+    assert [call["request_id"] for call in by_route] == [observed.request_id]

@@ -11,6 +11,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import reachgate
+from reachgate.admin.actor import Actor
+from reachgate.admin.deployment import Deployment
 from tests.console.desk import SECTIONS, link_for
 from tests.support import REACHGATE, eventually, program
 
@@ -38,6 +40,7 @@ def demo(browser, tmp_path_factory):
             try:
                 demo = SimpleNamespace(**json.loads(process.stdout.readline()))
                 with reachgate.Gateway.open(demo.folder) as demo.gateway:
+                    demo.actor = Actor(Deployment.of(demo.gateway.pipeline))
                     yield demo
             finally:
                 process.terminate()
