@@ -80,3 +80,11 @@ def test_only_what_no_longer_loads_is_refused(publish, open_gateway, cli, change
 
     publish()
     assert open_gateway().run("a").call("sh.say", {"n": "1"}).status == "done"
+
+
+def test_going_back_to_it_is_refused_with_the_cause(publish, cli):
+    publish(as_code)
+    publish()
+    refused = cli("rollback", "--as", "al")
+    assert refused.exit_code == 2
+    assert "sh.say" in refused.output and "run as code" in refused.output
