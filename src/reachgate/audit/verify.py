@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, func, select
 
 from reachgate.base.errors import Misuse
 from reachgate.base.text import count
-from reachgate.project.project import revision_of
+from reachgate.project.snapshot import revision_of
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction

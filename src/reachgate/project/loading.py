@@ -20,6 +20,7 @@ from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.policy import Policy
 from reachgate.project import layout
+from reachgate.project.code import key_sets, tool_code
 from reachgate.project.documents import Case, Document
 from reachgate.project.lint import lint
 from reachgate.project.lint.cache import LintCache
@@ -119,6 +120,9 @@ class Loader:
             for document, position in source.documents:
                 self._read_document(Located(source, document, position))
         self._add_agents_tool()
+        if (keys := key_sets(self.folder, self._declared.get("settings") or Settings())).stamps:
+            self._declared["key_sets"] = keys.files
+            self.stamps |= keys.stamps
 
     def _parse(self, path: Path) -> YamlFile:
         key, previous = str(path), self._previous
@@ -254,6 +258,8 @@ class Loader:
             _ = Site(tool, self.folder).root
         except (OSError, RuntimeError, ValueError) as error:
             self._report(located, ("root",), f"{quote(tool.root)} names no folder: {error}")
+        if "code" in located.value:
+            self._report(located, ("code",), unknown_key("code", keys_of(ToolSpec)))
         self._parse_model(adapter.Config, located, tool.config, ("config",))
         known = [*keys_of(OperationSpec), *keys_of(adapter.Binding)]
         operations = {}
@@ -269,10 +275,13 @@ class Loader:
         site = Site(tool.model_copy(update={"operations": operations}), self.folder, self.functions)
         other_files |= layout.stamps(adapter.sources(site))
         try:
-            return tool.model_copy(update={"operations": adapter.operations(site)})
+            tool = tool.model_copy(update={"operations": adapter.operations(site)})
         except Unusable as error:
             self._report(located, error.at, str(error))
             return None
+        code = tool_code(Site(tool, self.folder))
+        other_files |= {**code.stamps, **other_files}
+        return tool.model_copy(update={"code": code.files}) if code.stamps else tool
 
     def _add_agents_tool(self) -> None:
         """The tool `agents` exists as soon as a rule names it."""

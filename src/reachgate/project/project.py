@@ -1,13 +1,11 @@
 """A project: a policy, and the folder that its tools work in."""
 
-import hashlib
 import itertools
-import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,20 +13,20 @@ from reachgate.adapters import find_adapter
 from reachgate.adapters.base import Functions, Site
 from reachgate.base.enums import Action, Reason, Verdict
 from reachgate.base.errors import Misuse, Refused
-from reachgate.base.secrets import Mask, Secrets, references, secret_file, written_out
+from reachgate.base.secrets import Secrets, references, secret_file
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, as_text, leaves, plain
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
-from reachgate.policy.declarations import Declarations
 from reachgate.policy.inputs import build_call, new_run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template, bounded
 from reachgate.policy.rules.patterns import fold
 from reachgate.project.arguments import refuse_protected
+from reachgate.project.code import ReviewedCode, key_sets, tool_code
 from reachgate.project.documents import Case
 from reachgate.project.layout import DATABASE_VARIABLE
 from reachgate.project.links import Segments, split_patterns
@@ -37,6 +35,7 @@ from reachgate.project.paths import Root, only_lists
 from reachgate.project.problems import Problem
 from reachgate.project.protection import Protection, protected_refusal
 from reachgate.project.rechecking import load_errors
+from reachgate.project.snapshot import read_snapshot, revision_of, write_snapshot
 
 log = logging.getLogger("reachgate")
 
@@ -69,6 +68,8 @@ class Project:
         self.load_errors: Mapping[str, str] = {}
         """By operation, why a published revision would no longer load. Its calls are refused."""
         self._files = files
+        self._reviewed_code: dict[str, ReviewedCode] = {}
+        self._reviewed_keys: ReviewedCode | None = None
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str] = ".", functions: Functions | None = None) -> Self:
@@ -124,6 +125,9 @@ class Project:
             # Only the error's type is logged: its text can quote a secret argument.
             log.error("A call of %s could not be checked: %s", quote(name), type(error).__name__)
             call.fault = Refused(f"They could not be checked ({type(error).__name__}).")
+        if operation and (changed := self.unreviewed_code(operation.tool.name)):
+            cause = f"Its file {quote(changed[0])} is not the one that was reviewed. Tell the user."
+            call.fault = Refused(cause, Reason.DEFINITION_CHANGED)
         if call.secret:
             _limit_secret_values(call)
         return call
@@ -145,16 +149,8 @@ class Project:
 
     @cached_property
     def snapshot(self) -> str:
-        """The declarations as JSON text, to store. A credential that is written out is masked."""
-        declared = self.policy.declarations.model_dump(mode="json", exclude_unset=True)
-        holders = [
-            (declared, "settings"),
-            *((tool, "config") for tool in declared["tools"].values()),
-        ]
-        for holder, key in holders:
-            if key in holder:
-                holder[key] = Mask(secret for _, secret in written_out(holder[key]))(holder[key])
-        return json.dumps(declared, ensure_ascii=False)
+        """The declarations as text, to store."""
+        return write_snapshot(self.policy.declarations)
 
     @cached_property
     def revision(self) -> str:
@@ -163,7 +159,7 @@ class Project:
     @classmethod
     def from_snapshot(cls, folder: Path, snapshot: str, functions: Functions | None = None) -> Self:
         """Rebuild a stored revision. It was checked when it was made, and needs no live system."""
-        project = cls(folder, Policy(Declarations.model_validate_json(snapshot)), functions)
+        project = cls(folder, Policy(read_snapshot(snapshot)), functions)
         project.snapshot = snapshot
         return project
 
@@ -173,6 +169,24 @@ class Project:
         project = cls.from_snapshot(folder, snapshot, functions)
         project.load_errors = load_errors(project.policy, folder)
         return project
+
+    def require_reviewed_code(self) -> None:
+        """From now on, refuse the calls of a tool whose code on disk is not this revision's."""
+        for name, site in self.sites.items():
+            if site.tool.code is not None:
+                self._reviewed_code[name] = ReviewedCode(site.tool.code, partial(tool_code, site))
+        if (reviewed := self.policy.declarations.key_sets) is not None:
+            read = partial(key_sets, self.folder, self.policy.settings)
+            self._reviewed_keys = ReviewedCode(reviewed, read)
+
+    def unreviewed_code(self, tool: str) -> Sequence[str]:
+        """The tool's files that must not be used, as they differ from the live revision's."""
+        reviewed = self._reviewed_code.get(tool)
+        return reviewed.changed() if reviewed else ()
+
+    def unreviewed_key_sets(self) -> Sequence[str]:
+        """The JWKS files that must not be used, as they differ from the live revision's."""
+        return self._reviewed_keys.changed() if self._reviewed_keys else ()
 
     def root(self, tool: str) -> Root:
         site = self.sites[tool]
@@ -212,7 +226,8 @@ class Project:
             adapter = find_adapter(site.tool.adapter)
             modules += adapter.sources(site)
             files += adapter.guarded(site)
-        files += [*self._files, *modules]
+            files += map(Path, site.tool.code or ())
+        files += [*self._files, *modules, *map(Path, self.policy.declarations.key_sets or ())]
         return Protection(self.folder, [self.folder / path for path in files], modules)
 
     def _derive_resources(self, call: Call, operation: Operation) -> None:
@@ -293,8 +308,3 @@ def _limit_secret_values(call: Call) -> None:
         call.arguments = call.checked = {}
         call.resources = ()
         call.fault = Refused(f"One call can hold at most {MAX_SECRET_VALUES} secret values.")
-
-
-def revision_of(snapshot: str) -> str:
-    """The id of a revision, which is a digest of its snapshot."""
-    return hashlib.sha256(snapshot.encode()).hexdigest()[:20]

@@ -24,11 +24,12 @@ _TYPE_NAMES = {
     "dict": "a mapping of keys to values",
     "model": "a mapping of keys to values",
 }
+_FILLED_IN = ("where", "derived", "code")
 
 
 def keys_of(model: type[BaseModel]) -> list[str]:
     fields = model.model_fields.items()
-    return [field.alias or name for name, field in fields if name not in ("where", "derived")]
+    return [field.alias or name for name, field in fields if name not in _FILLED_IN]
 
 
 def unknown_key(key: str, known: Sequence[str]) -> str:

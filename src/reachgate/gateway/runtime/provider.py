@@ -204,7 +204,9 @@ class PolicyProvider:
                 return Project.to_enforce(self._folder, snapshot, self._functions)
 
             if live and live.revision != (self._live and self._live.revision):
-                self._live = load(live.revision)
+                project = load(live.revision)
+                project.require_reviewed_code()
+                self._live = project
                 self._update_marker(_is_published(self._live))
             if (shadow and shadow.id) != (self.shadow and self.shadow.id):
                 self.shadow = (

@@ -6,7 +6,7 @@ from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.settings import PersonSpec, Settings
 from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
-from reachgate.policy.declarations.tools import ToolSpec
+from reachgate.policy.declarations.tools import CodeFile, ToolSpec
 
 
 class Declarations(Declared):
@@ -21,3 +21,5 @@ class Declarations(Declared):
     tools: dict[str, ToolSpec] = {}
     agents: dict[str, AgentSpec] = {}
     teams: dict[str, TeamSpec] = {}
+    key_sets: dict[str, CodeFile] | None = None
+    """The JWKS files that the settings name."""

@@ -79,6 +79,14 @@ class OperationSpec(Declared):
     """The adapter derives the resources from each call; `resources` only lists their types."""
 
 
+class CodeFile(Declared):
+    """A file besides YAML, as a revision keeps it."""
+
+    digest: str
+    text: str | None = None
+    """For reviewers, with credentials masked. None for a file that is binary or large."""
+
+
 class ToolSpec(Declared):
     """A system that agents can reach, and its owner."""
 
@@ -93,3 +101,5 @@ class ToolSpec(Declared):
     """Whether models and MCP clients see the tool's name in front of its operations."""
     labels: dict[ResourceText, Many[str]] = {}
     operations: dict[OperationName, OperationSpec] = {}
+    code: SkipJsonSchema[dict[str, CodeFile] | None] = None
+    """Its module or scripts, and what they import, by path. Filled in on loading."""

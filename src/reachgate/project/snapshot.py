@@ -1,0 +1,49 @@
+"""A revision as it is stored, and its id.
+
+A snapshot is two lines of JSON: the declarations, and the `FILE:LINE` of each rule. The id is a
+digest of the first line alone, so that moving a rule does not change it. Snapshots of earlier
+versions are one line, with the positions inside it.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from reachgate.base.secrets import Mask, written_out
+from reachgate.policy.declarations import Declarations
+
+
+def write_snapshot(declarations: Declarations) -> str:
+    """The declarations as text. A credential that is written out is masked."""
+    declared = dict(sorted(declarations.model_dump(mode="json", exclude_unset=True).items()))
+    for kind in declared.keys() & {"people", "tools", "agents", "teams"}:
+        declared[kind] = dict(sorted(declared[kind].items()))
+    holders = [(declared, "settings"), *((tool, "config") for tool in declared["tools"].values())]
+    for holder, key in holders:
+        if key in holder:
+            holder[key] = Mask(secret for _, secret in written_out(holder[key]))(holder[key])
+    positions = [rule.pop("where", None) for rule in _rules(declared)]
+    return f"{json.dumps(declared, ensure_ascii=False)}\n{json.dumps(positions)}"
+
+
+def read_snapshot(snapshot: str) -> Declarations:
+    content, _, positions = snapshot.partition("\n")
+    if positions:
+        declared = json.loads(content)
+        for rule, where in zip(_rules(declared), json.loads(positions), strict=True):
+            rule.update({"where": where} if where else {})
+        content = json.dumps(declared)
+    return Declarations.model_validate_json(content)
+
+
+def revision_of(snapshot: str) -> str:
+    """The id of a revision."""
+    return hashlib.sha256(snapshot.encode().partition(b"\n")[0]).hexdigest()[:20]
+
+
+def _rules(declared: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    tools = declared.get("tools", {}).values()
+    operations = (each for tool in tools for each in tool.get("operations", {}).values())
+    for holder in (*operations, *declared.get("agents", {}).values()):
+        yield from holder.get("policies", ())

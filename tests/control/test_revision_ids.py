@@ -1,0 +1,193 @@
+"""What a revision is: which edits change its id, and that only reviewed code runs."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from reachgate import Project
+from reachgate.project.code import mask_code
+
+PEOPLE = "people: {ann: {admin: true}, bob: {admin: true}}\n"
+SETTINGS = """settings:
+  server: {jwt: {issuer: idp, audience: gate, kind: agent, jwks: keys.json}}
+"""
+SHOP = """tool:
+  name: shop
+  owner: ann
+  adapter: python
+  config: {module: shop.py}
+  operations:
+    price:
+      action: read
+      description: |
+        The price,
+        in cents.
+      policies: [{effect: deny, when: {seen: [pii]}}]
+    customer: {action: read, labels: [pii]}
+"""
+SCRIPTS = f"""tool:
+  name: job
+  owner: ann
+  adapter: command
+  operations:
+    report: {{action: read, argv: [sh, jobs/report.sh]}}
+---
+tool:
+  name: notes
+  owner: ann
+  adapter: mcp
+  config: {{command: [{sys.executable}, server/notes.py, notes.txt]}}
+"""
+AGENT = "agent:\n  id: {}\n  policies:\n    - {{effect: allow, operation: [shop.*, job.*]}}\n"
+FILES = {
+    "shop.py": "import shop_prices\n\ndef price():\n    return shop_prices.PRICE\n"
+    "def customer():\n    import shop_extras\n",
+    "shop_prices.py": "from shop_rates.tax import TAX\nPRICE = 100 + TAX\n",
+    "shop_rates/__init__.py": "",
+    "shop_rates/tax.py": "TAX = 1\n",
+    "jobs/report.sh": "echo fine\n",
+    "server/notes.py": "import notes_store\n",
+    "server/notes_store.py": "NOTES = []\n",
+    "keys.json": json.dumps({"keys": [{"kty": "EC", "kid": "one", "d": "private-part"}]}),
+    "notes.txt": "",
+    "unused.py": "",
+}
+DOCUMENTS = [SETTINGS, PEOPLE, SHOP, SCRIPTS, AGENT.format("a"), AGENT.format("b")]
+
+
+@pytest.fixture
+def first(write, folder):
+    for name, text in FILES.items():
+        write(text, name)
+    write("---\n".join(DOCUMENTS))
+    yield Project.load(folder)
+    for name in [name for name in sys.modules if name.startswith("shop_")]:
+        del sys.modules[name]
+    sys.path[:] = [entry for entry in sys.path if not entry.startswith(str(folder.parent))]
+
+
+def positions(project):
+    return {rule.id: rule.spec.where for rule in project.policy.rules}
+
+
+def test_layout_is_no_part_of_the_id_but_rules_keep_their_lines(first, write, folder):
+    write("# A comment.\n\n" + "---\n".join(reversed(DOCUMENTS[:4])).replace("\n", "\r\n"))
+    write("\n" + AGENT.format("a"), "agents/z.yaml")
+    write(AGENT.format("b"), "agents/y.yaml")
+    for name, text in FILES.items():
+        write(text.replace("\n", "\r\n").encode(), name)
+    moved = Project.load(shutil.copytree(folder, folder.with_name("elsewhere")))
+
+    assert moved.revision == first.revision
+    stored = Project.from_snapshot(folder, moved.snapshot)
+    assert positions(stored) == positions(moved) != positions(first)
+    assert positions(stored)["a#1"] == "agents/z.yaml:5"
+    assert stored.revision == first.revision
+
+
+def test_the_store_follows_a_rule_that_moves(first, write, open_gateway, cli):
+    write("---\n".join(DOCUMENTS[:4]))
+    for text in (AGENT.format("a"), "\n\n" + AGENT.format("a")):
+        write(text, "agents/a.yaml")
+        with open_gateway() as gateway:
+            run = gateway.run("a")
+            run.call("shop.price")
+    assert "agents/a.yaml:6" in cli("replay", run.id).stdout
+    assert cli("verify").exit_code == 0
+
+
+@pytest.mark.parametrize("name", [*FILES, "shop_extras.py"])
+def test_code_and_keys_are_part_of_the_id(first, write, folder, name):
+    write(FILES.get(name, "") + "\n", name)
+    is_code = name not in ("notes.txt", "unused.py")
+    assert (Project.load(folder).revision != first.revision) == is_code
+
+
+def test_a_computed_import_counts_every_file_beside_it(first, write, folder):
+    write(FILES["shop.py"] + "    __import__(input())\n", "shop.py")
+    assert "unused.py" in Project.load(folder).policy.declarations.tools["shop"].code
+
+
+def test_a_revision_shows_the_code_and_no_key_material(first):
+    declared = first.policy.declarations
+    assert declared.tools["shop"].code["shop_rates/tax.py"].text == "TAX = 1\n"
+    assert "EC key 'one'" in declared.key_sets["keys.json"].text
+    assert "private-part" not in first.snapshot
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'PASSWORD = "{}"',
+        "api_key: str = '{}'",
+        'connect(user="x", password="{}")',
+        'headers = {{"X-Api-Key": "{}"}}',
+        'os.environ.get("SHOP_TOKEN", "{}")',
+        'url = "postgresql://app:{}@db/shop"',
+        'dsn = "host=db password={} port=1"',
+        'get(url, auth=("app", "{}"))',
+        "export PGPASSWORD={}",
+        "curl -u app:{} --token {}",
+        'curl -H "Authorization: Bearer {}"',
+        'client = Client("sk-{}4f9Qa7Lk2Zx81")',
+        "-----BEGIN EC PRIVATE KEY-----\n{}\n-----END EC PRIVATE KEY-----",
+    ],
+)
+def test_credentials_in_code_are_masked(line):
+    assert "sunshine" not in mask_code(line.format("sunshine", "sunshine"))
+
+
+def test_ordinary_code_is_shown_whole():
+    code = """token = os.environ["TOKEN"]
+rows = sorted(run("SELECT id FROM customer_addresses_2027"), key=len)
+class OutstandingInvoiceReport: ...
+connect(password=settings.password, url=f"postgresql://app:{password}@db")
+"""
+    assert mask_code(code) == code
+
+
+def test_code_cannot_be_declared(first, write, cli):
+    write("---\n".join([PEOPLE, SHOP + "  code: {}\n"]))
+    assert '"code"' in cli("check").output
+
+
+@pytest.fixture
+def publish(first, write, cli):
+    write("---\n".join([SETTINGS + "  source: published\n", *DOCUMENTS[1:]]))
+
+    def publish():
+        waiting = json.loads(cli("publish", "--as", "ann", "--json").stdout)
+        assert cli("revisions", "approve", waiting["id"], "--as", "bob").exit_code == 0
+
+    publish()
+    return publish
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "operation", "other"),
+    [
+        ("shop.py", FILES["shop.py"].replace("PRICE", "TAX"), "shop.price", "job.report"),
+        ("shop_rates/tax.py", "TAX = 2\n", "shop.price", "job.report"),
+        ("jobs/report.sh", "echo other\n", "job.report", "shop.price"),
+    ],
+)
+def test_unreviewed_code_is_refused(publish, open_gateway, write, name, text, operation, other):
+    gateway = open_gateway()
+    run = gateway.run("a")
+    before = run.call(operation).result
+
+    write(text, name)
+    for each in (run, open_gateway().run("a")):
+        refused = each.call(operation)
+        assert (refused.status, refused.reason) == ("denied", "definition_changed")
+        assert name in refused.message
+        assert each.call(other).status == "done"
+
+    write(FILES[name], name)
+    assert run.call(operation).result == before
+    write(text, name)
+    publish()
+    gateway.reload()
+    assert run.call(operation).status == "done"
