@@ -53,7 +53,8 @@ class Code(NamedTuple):
 
 def tool_code(site: Site) -> Code:
     """A tool's module or declared scripts, and what they import from beside them."""
-    paths, stamps = [], {}
+    paths: list[Path] = []
+    stamps: dict[str, layout.Stamp | None] = {}
     for script in _scripts(site):
         stamps |= layout.stamps([script])
         paths.append(script)
@@ -107,7 +108,7 @@ def _scripts(site: Site) -> Iterator[Path]:
     yield from (path for path in adapter.sources(site) if kind != "mcp" or path.is_file())
     for path in adapter.guarded(site) if kind in ("command", "mcp") else ():
         is_own = path.resolve().is_relative_to(site.folder)
-        is_script = _SCRIPT_SUFFIX.fullmatch(path.suffix)
+        is_script = bool(_SCRIPT_SUFFIX.fullmatch(path.suffix))
         if kind == "command":
             is_script = is_script or is_own or b"\0" not in (_read(path) or b"")
         else:  # A server's command also names the files that it works on.
