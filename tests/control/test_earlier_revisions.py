@@ -5,7 +5,6 @@ import json
 import pytest
 
 from reachgate import Project
-from reachgate.control import publishing
 from tests.support import traced
 
 FILES = """\
@@ -46,20 +45,21 @@ def deny_that_misses(declared):
 
 
 @pytest.fixture
-def publish(folder, write, open_gateway):
+def publish(folder, write, cli, monkeypatch):
     """publish(change) makes a changed snapshot live, without the checks of a load."""
     write("", "ws/empty")
     write("", "shop.db")
-    store = open_gateway(FILES).pipeline.store
+    write(FILES, "reachgate.yaml")
 
     def publish(change=None):
         declared = json.loads(Project.load(folder).snapshot)
         if change:
             change(declared)
-        stored = Project.from_snapshot(folder, json.dumps(declared))
-        publication = store.write(lambda tx: publishing.publish(tx, stored, "al"))
-        store.write(lambda tx: publishing.approve(tx, publication.id, "bo"))
-        return stored.revision
+        with monkeypatch.context() as patch:
+            patch.setattr(Project, "snapshot", json.dumps(declared))
+            publication = json.loads(cli("publish", "--as", "al", "--json").stdout)
+        assert cli("revisions", "approve", publication["id"], "--as", "bo").exit_code == 0
+        return publication["revision"]
 
     return publish
 

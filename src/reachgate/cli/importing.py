@@ -18,7 +18,8 @@ def import_() -> None:
 
 def report(imported: "Imported") -> None:
     if imported.is_new:
-        common.print_line(f"Wrote {count(len(imported.added), 'operation')} to {imported.path}.")
+        added = count(len(imported.added), "operation")
+        common.print_line(f"{imported.diff}Wrote {added} to {imported.path}.")
     elif not imported.diff:
         common.print_line(f"{imported.path} is up to date.")
     else:
