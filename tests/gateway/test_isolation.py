@@ -3,15 +3,14 @@
 import asyncio
 import contextlib
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from reachgate.adapters.python import PythonAdapter
-from reachgate.base import values
 from reachgate.gateway.pipeline import precheck, record, trim
 from reachgate.gateway.runtime import concurrency
+from reachgate.policy import call as call_module
 from reachgate.policy.arguments.normalise import Parameters
 from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation
@@ -100,7 +99,7 @@ def release():
     [
         (Parameters, "normalise"),
         (project_module, "refuse_protected"),
-        (values, "_one_spelling"),
+        (call_module, "canonical"),
         (Rule, "unmet"),
         (Operation, "labels"),
         (Limit, "charge"),
@@ -187,7 +186,10 @@ def test_what_changes_while_the_rules_are_tried_ahead_still_counts(
     with blocked(Operation, "labels", lambda: run.call("t.work", arguments)) as call:
         changes[change]()
     assert call.result().status == "denied"
-    assert [c["status"] for c in traced(gateway) if c["operation"] == "t.work"] == ["done", "denied"]
+    assert [c["status"] for c in traced(gateway) if c["operation"] == "t.work"] == [
+        "done",
+        "denied",
+    ]
 
 
 def test_a_large_result_is_recorded_although_its_caller_leaves(open_with, blocked):
@@ -327,3 +329,19 @@ def test_a_run_opened_in_a_coroutine_is_stored_without_the_loops_help(open_with,
         return gateway.run("noisy").id
 
     assert [(asyncio.run(open_run()),)] == in_store("SELECT id FROM runs")
+
+
+@pytest.mark.parametrize(
+    ("text", "fits", "too_much"),
+    [
+        ("size(args.items) > 0", {"items": [1] * 5000}, {"items": [1] * 200_000}),
+        (
+            "args.items.all(item, item != args.text)",
+            {"items": MANY, "text": "x" * 1000},
+            {"items": MANY, "text": "x" * 1_000_000},
+        ),
+    ],
+)
+def test_an_expression_is_unknown_on_more_than_it_can_read_quickly(clock, text, fits, too_much):
+    assert Expression(text).test(fits, {}, clock.now) is True
+    assert Expression(text).test(too_much, {}, clock.now) is None

@@ -9,9 +9,9 @@ import codecs
 import contextlib
 import json
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 import anyio
 import pydantic_core
@@ -21,6 +21,7 @@ from mcp.shared.message import ServerMessageMetadata, SessionMessage
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.threads import in_thread
+from reachgate.base.values import parse_cooperatively
 
 UNREADABLE = "The message cannot be read"
 _KEPT_BYTES = 256
@@ -136,16 +137,6 @@ async def _parse(line: bytes) -> types.JSONRPCMessage | None:
         return model.model_validate({**fields, "jsonrpc": "2.0"})
     except (ValueError, RecursionError):
         return None
-
-
-def parse_cooperatively(message: bytes, parse_float: Callable[[str], Any] = float) -> Any:
-    """Parse JSON with hooks written in Python, at which the parser lets other threads run."""
-    return json.loads(
-        message.decode("utf-8-sig"),
-        object_hook=lambda value: value,
-        parse_int=lambda text: int(text),
-        parse_float=lambda text: parse_float(text),
-    )
 
 
 def _parse_error(line: bytes, is_whole: bool) -> types.JSONRPCError:

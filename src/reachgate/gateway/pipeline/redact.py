@@ -7,7 +7,6 @@ from an approver. Only what the tool itself says is searched for echoes of it.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 from reachgate.base.secrets import MASK, Mask, Secrets
@@ -30,8 +29,10 @@ class Redactor:
         # In a call that does not fit its schema, the secret can be under any name.
         self._is_faulty = bool(call.secret) and call.fault is not None
         self._echoes = None
+        self._names: dict[tuple[str, str | None], str] = {}
         if call.secret:
             self._echoes = Mask(leaves([s.select(call.arguments) for s in self._selectors]))
+            self._names = dict(self._secret_names(call))
 
     @property
     def _tool_secrets(self) -> Secrets:
@@ -54,8 +55,7 @@ class Redactor:
         return arguments
 
     def resource(self, resource: Resource) -> Resource:
-        name = self._names.get((resource.type, resource.name)) if self._selectors else None
-        if name is not None:
+        if (name := self._names.get((resource.type, resource.name))) is not None:
             resource = resource._replace(name=name, parts=())
         name = resource.name and self.text(resource.name)
         return resource if name == resource.name else resource._replace(name=name)
@@ -75,10 +75,6 @@ class Redactor:
 
     def _without_echoes(self, value: _T) -> _T:
         return self._echoes(value) if self._echoes else value
-
-    @cached_property
-    def _names(self) -> dict[tuple[str, str | None], str]:
-        return dict(self._secret_names(self._call))
 
     def _secret_names(self, call: Call) -> Iterator[tuple[tuple[str, str | None], str]]:
         """The resources that are named by a secret argument, each with the name to show."""

@@ -1,6 +1,5 @@
 """Which store a project uses."""
 
-import contextlib
 import os
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from reachgate.base.errors import MissingSecret, Misuse
 from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.settings import Settings
 from reachgate.project.layout import DATABASE_VARIABLE, STATE
-from reachgate.project.loading import read_settings
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Clock
 
@@ -36,8 +34,3 @@ def resolved(name: str, url: str, secrets: Secrets) -> str:
         return str(secrets.resolve(url))
     except MissingSecret as error:
         raise Misuse(f"{name} cannot be used: {error}.") from None
-
-
-def project_store(folder: Path, clock: Clock | None = None) -> contextlib.closing[Store]:
-    """By the settings alone, so it opens even while the project has an error."""
-    return contextlib.closing(open_store(folder, read_settings(folder), Secrets(folder), clock))

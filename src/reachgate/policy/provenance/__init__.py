@@ -31,6 +31,8 @@ class ProvenanceLookup:
     def __init__(self, request: Sequence[str], remembers: Callable[[Mark], bool | None]) -> None:
         self._request = tuple(request)
         self._remembers = remembers
+        # Not a `cached_property`: on Python 3.11 its lock would make other calls wait for this one.
+        self._search: TextSearch | None = None
         self._said: dict[str, bool | None] = {}
         self._marks: dict[Mark, bool | None] = {}
 
@@ -50,12 +52,9 @@ class ProvenanceLookup:
         # A bare host has no link marks, and nor has a run that version 0.1.0 stored.
         return True if self._has(_is_link_mark(source, text)) is False else None
 
-    @cached_property
-    def _search(self) -> TextSearch:
-        return TextSearch(_searchable_request(self._request))
-
     def _was_said(self, words: str) -> bool | None:
         if words not in self._said:
+            self._search = self._search or TextSearch(_searchable_request(self._request))
             has_letters = any(map(str.isalnum, _loosely(words)))
             self._said[words] = has_letters and self._search.finds(words)
         return self._said[words]

@@ -12,6 +12,10 @@ MAX_LENGTH = 4000
 """The longest expression. One ten times as long makes the CEL library crash the process."""
 MAX_LOOPED = 2000
 """The most values for an expression with a loop such as `filter`, which takes quadratic time."""
+MAX_VALUES = 200_000
+"""The most values for any expression. The library stops all other threads while it reads them."""
+MAX_COPIED = 100_000_000
+"""The most values times characters, where each turn of a loop may copy the arguments again."""
 VARIABLES = ("args", "context", "now")
 FUNCTIONS = (
     *("size", "contains", "startsWith", "endsWith", "matches"),
@@ -46,6 +50,7 @@ class Expression:
             raise ValueError(f"This is not a CEL expression: at {clip(cause, 200)}") from None
         words = _CODE.findall(text)
         self.loops = bool(set(words) - {"", "args", "size"})
+        self._copies = self.loops and words.count("args") > 1
         self._takes_all = "\\" in text or words.count("args") != len(self.arguments)
 
     @property
@@ -71,12 +76,15 @@ class Expression:
         """Evaluate the expression. An error or a non-boolean result gives None."""
         if not self._takes_all:
             arguments = {name: value for name, value in arguments.items() if name in self.text}
-        remaining = [MAX_LOOPED if self.loops else math.inf]
+        maximum = MAX_LOOPED if self.loops else MAX_VALUES
+        remaining: list[float] = [maximum]
         try:
             given = {
                 "args": _present(arguments, remaining),
                 "context": _present(context, [math.inf]),
             }
+            if self._copies and (maximum - remaining[0]) * len(str(arguments)) > MAX_COPIED:
+                return None
             # The library takes no time in a named zone.
             result = self._runs.execute({**given, "now": now.astimezone(UTC), _SIZE: len})
         except Exception:

@@ -41,10 +41,10 @@ from reachgate.adapters.mcp.definitions import (
     DefinitionKind,
     Json,
 )
-from reachgate.adapters.mcp.pipes import LARGE_MESSAGE_BYTES, parse_cooperatively
+from reachgate.adapters.mcp.pipes import LARGE_MESSAGE_BYTES
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.adapters.threads import in_thread
-from reachgate.base.values import InexactNumber, exact_float
+from reachgate.base.values import InexactNumber, exact_float, parse_cooperatively
 from reachgate.server.mcp import elicitation
 from reachgate.server.mcp.elicitation import WaitingCalls
 
