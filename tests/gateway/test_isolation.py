@@ -228,7 +228,7 @@ def test_hung_calls_hold_a_bounded_number_of_threads(open_with, monkeypatch, rel
 
 def test_a_thread_counts_only_until_its_function_returns(open_with, monkeypatch):
     monkeypatch.setattr(concurrency, "MAX_CALLER_THREADS", 1)
-    gateway = open_with(work=threading.get_ident)
+    gateway = open_with(work=lambda: 1)
     with ThreadPoolExecutor(4) as pool:
         outcomes = list(pool.map(lambda _: gateway.run("noisy").call("t.work"), range(12)))
     assert {outcome.status for outcome in outcomes} == {"done"}

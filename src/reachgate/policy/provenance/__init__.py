@@ -9,7 +9,7 @@ A near miss, such as a link in another letter case, is unknown: it meets no allo
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from reachgate.base.values import as_text, canonical, leaves
