@@ -345,3 +345,13 @@ def test_a_run_opened_in_a_coroutine_is_stored_without_the_loops_help(open_with,
 def test_an_expression_is_unknown_on_more_than_it_can_read_quickly(clock, text, fits, too_much):
     assert Expression(text).test(fits, {}, clock.now) is True
     assert Expression(text).test(too_much, {}, clock.now) is None
+
+
+def test_a_generator_runs_within_the_timeout(open_with, release):
+    def lines(wait):
+        yield "first"
+        yield wait and release.wait()
+
+    run = open_with(slow=lines, work=lines).run("noisy")
+    assert run.call("t.work", {"wait": False}).result == ["first", False]
+    assert run.call("t.slow", {"wait": True}).status == "unknown"

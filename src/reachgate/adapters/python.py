@@ -7,17 +7,17 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from types import ModuleType
+from types import GeneratorType, ModuleType
 from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site
-from reachgate.adapters.errors import Interrupted, Misconfigured, Unusable
+from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unusable
 from reachgate.adapters.signatures import Function, Signature
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import did_you_mean, nearest, quote
 from reachgate.base.threads import NoFreeThread, on_loop, thread_limit
-from reachgate.base.values import is_small, map_leaves
+from reachgate.base.values import as_json_values, is_small, map_leaves
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 
@@ -115,7 +115,13 @@ class _Callable:
         arguments = map_leaves(dict(invocation.arguments), lambda leaf: leaf)
         if invocation.operation.spec.parameters == self._signature.schema:
             arguments = self._signature.typed(arguments)
-        return self.function(**arguments)
+        result = self.function(**arguments)
+        if not isinstance(result, GeneratorType):
+            return result
+        try:  # A generator's body runs as it is read, which must happen within the timeout.
+            return as_json_values(result)
+        except ValueError as error:
+            raise ToolError(f"its result cannot be passed on: {error}.") from None
 
 
 @lru_cache(maxsize=64)

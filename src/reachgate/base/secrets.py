@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import copy
 import heapq
 import itertools
 import json
@@ -128,22 +127,25 @@ def _url_passwords(text: str) -> list[str]:
     return (_SPILT_PASSWORD if spills else _URL_PASSWORD).findall(text)
 
 
-_masking: ContextVar[threading.Event | None] = ContextVar("masking", default=None)
+_masking: ContextVar["MaskingWatch | None"] = ContextVar("masking", default=None)
 
 
-@contextlib.contextmanager
-def watch_masking() -> Iterator[threading.Event]:
-    """An event that is set when this task masks a text, as an adapter does before it cuts one."""
-    token = _masking.set(event := threading.Event())
-    try:
-        yield event
-    finally:
-        _masking.reset(token)
+class MaskingWatch:
+    """A `with` block that notes whether a text is masked in it, as adapters do before a cut."""
+
+    has_masked = False
+
+    def __enter__(self) -> "MaskingWatch":
+        self._token = _masking.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _masking.reset(self._token)
 
 
 def report_masking() -> None:
-    if event := _masking.get():
-        event.set()
+    if watch := _masking.get():
+        watch.has_masked = True
 
 
 class Mask:
@@ -269,8 +271,8 @@ class Secrets:
 
     def of_tool(self, name: str) -> "Secrets":
         """The same secrets for one tool. The values that it resolves or adds are that tool's."""
-        scoped = copy.copy(self)
-        scoped._tool = name
+        scoped = object.__new__(Secrets)  # Each call does this, and `copy` takes ten times as long.
+        vars(scoped).update(vars(self), _tool=name)
         return scoped
 
     @property

@@ -74,7 +74,7 @@ def is_small(value: object, size: int = SMALL) -> bool:
 
 def to_json_in_pieces(value: Any) -> str:
     """The same text as `to_json`. One native call on a large value would stop every thread."""
-    if not isinstance(value, dict | list) or is_small(value, _PIECE_SIZE):
+    if type(value) not in (dict, list) or is_small(value, _PIECE_SIZE):
         return to_json(value)
     is_list = isinstance(value, list)
     items = iter(value.items() if isinstance(value, dict) else value)

@@ -19,7 +19,7 @@ from reachgate.adapters.errors import (
     Unreachable,
 )
 from reachgate.base.enums import Reason, Status
-from reachgate.base.secrets import watch_masking
+from reachgate.base.secrets import MaskingWatch
 from reachgate.base.threads import sized
 from reachgate.base.units import show_duration
 from reachgate.gateway.pipeline.admit import AdmittedCall
@@ -102,9 +102,9 @@ async def execute(
         project.policy.restrictions(operation.tool.name),
         partial(tools.function_loop, operation.tool),
     )
-    with watch_masking() as masking:
+    with MaskingWatch() as masking:
         result = await _attempt(tools, admitted, invocation, deadline, prepared.timeout)
-    result.masked = masking.is_set()
+    result.masked = masking.has_masked
     return result
 
 

@@ -140,6 +140,8 @@ class Pipeline:
     ) -> tuple[PreparedCall, AdmittedCall | Outcome]:
         """Prepare and admit a call. Unless a tool must now run, it has its outcome."""
         source, agent_id = self.source, request.caller.agent_id
+        if self._limiter.in_flight > 1:
+            await asyncio.sleep(0)  # Calls that arrive together then share one check of the files.
         await self.project(request.made_at)
         # In this order: the store can be back at any moment, with another revision live.
         unseen, project, shadow = source.unseen, source.project, source.shadow

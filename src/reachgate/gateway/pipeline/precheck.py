@@ -52,7 +52,7 @@ def _is_slow(policy: Policy, call: Call, run: StoredRun) -> bool:
 
 def _slow_checks(agent: Agent, operation: Operation, policy: Policy) -> tuple[bool, bool]:
     """Whether a rule has a loop in its `expr`, and whether one searches the user's messages."""
-    known = _SLOW_CHECKS.setdefault(policy, {})
+    known = _SLOW_CHECKS.get(policy) or _SLOW_CHECKS.setdefault(policy, {})
     if (agent.id, operation.name) not in known:
         reach = policy.reach(agent, operation)
         rules = (*reach.denies, *reach.asks, *reach.allows)

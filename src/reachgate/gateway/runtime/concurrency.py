@@ -36,7 +36,7 @@ class ConcurrencyLimiter:
 
     def __init__(self) -> None:
         self._slots = weakref.WeakValueDictionary[object, Slots]()
-        self._in_flight = 0
+        self.in_flight = 0
         self._idle: asyncio.Event | None = None
 
     def slots(self, caller: Caller, maximum: int) -> Slots:
@@ -53,11 +53,11 @@ class ConcurrencyLimiter:
         return slots
 
     def begin(self) -> None:
-        self._in_flight += 1
+        self.in_flight += 1
 
     def end(self) -> None:
-        self._in_flight -= 1
-        if self._idle and not self._in_flight:
+        self.in_flight -= 1
+        if self._idle and not self.in_flight:
             self._idle.set()
 
     @contextlib.contextmanager
@@ -71,7 +71,7 @@ class ConcurrencyLimiter:
     async def drain(self) -> None:
         """Wait until no call is in flight."""
         self._idle = idle = self._idle or asyncio.Event()
-        while self._in_flight:
+        while self.in_flight:
             idle.clear()
             await idle.wait()
 
