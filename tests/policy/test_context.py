@@ -43,6 +43,10 @@ def test_another_key_of_the_same_condition_can_still_be_approved(verdict):
     [
         ("args.customer == context.id", "deny"),
         ("args.customer.startsWith(context['id'])", "deny"),
+        ("args.customer == context.id && args.amount <= 100", "deny"),
+        ("args.customer == context.blocked && args.amount <= 100", "ask"),
+        ("args.amount <= 100 && (args.customer == context.blocked || false)", "ask"),
+        ("args.amount <= 100 && true || args.customer == context.id", "deny"),
         ("args.amount <= context.limit", "ask"),
         ("double(context.limit) > double(args.amount)", "ask"),
         ("args.customer == 'context'", "ask"),
@@ -95,3 +99,13 @@ def test_an_integer_equals_only_its_plain_spelling(truth, decide, a, b, expected
 )
 def test_another_spelling_of_an_id_meets_no_allow_and_fires_a_deny(truth, value, expected):
     assert truth(["2", "main"], value) is expected
+
+
+@pytest.mark.parametrize("expr", ["args.id == context.id", "!(context.id != args.id)"])
+def test_in_an_expr_an_integer_equals_its_plain_spelling(decide, expr):
+    def verdict(given, known):
+        rules = [{"effect": "allow", "expr": expr}]
+        return decide(rules, {"id": given}, context={"id": known}).verdict
+
+    pairs = (1, "1"), ("1", 1), (1, "01"), (2, "1"), (True, "True")
+    assert [verdict(*pair) for pair in pairs] == ["allow", "allow", "deny", "deny", "deny"]

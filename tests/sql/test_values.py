@@ -109,6 +109,8 @@ def test_a_list_written_as_text_is_refused_in_a_list(db, start):
     for value in ("[urgent]", "Smith, John", "(none)", ["[1]", "[2]"]):
         assert query(run, "SELECT id FROM orders WHERE note IN (?)", [value]).status == "done"
     assert query(run, "SELECT id FROM orders WHERE note = ?", ["[1]"]).status == "done"
+    assert "real list" in run.call("shop.prune", {"keep": "c-1, c-2"}).message
+    assert query(run, "SELECT id FROM orders WHERE note NOT IN (?)", [["a, b"]]).status == "done"
     assert run.call("shop.prune", {"keep": "c-1"}).result["changed"] == 1
 
 
@@ -129,8 +131,6 @@ def test_a_list_written_as_text_is_refused_in_a_list(db, start):
         ("WHERE strftime('%Y', placed) = :v", 2027, [1, 2, 3]),
         ("WHERE substr(customer, 3) = :v", 2, [3]),
         ("WHERE date(placed) < :v", 2028, [1, 2, 3]),
-        ("GROUP BY id HAVING max(total) > :v", 9, [1, 2]),
-        ("GROUP BY id HAVING max(note) > :v", 9, []),
         ("WHERE note = :v", 7, []),
         ("WHERE lower(note) = :v", 7, []),
     ],
@@ -142,6 +142,14 @@ def test_sqlite_compares_a_number_and_its_text_alike(db, start, rest, value, ids
     for given in ({"v": value}, {"v": str(value)}):
         for outcome in (run.call("shop.find", given), query(run, text, given)):
             assert [row[0] for row in outcome.result["rows"]] == ids, given
+
+
+@only(S)
+def test_sqlite_never_guesses_whether_digits_are_text_or_a_number(start):
+    run, having = start(ANYTHING), "SELECT id FROM orders GROUP BY id HAVING"
+    assert "as a number or as text" in query(run, f"{having} max(placed) < ?", ["2028"]).message
+    for rest, value in ("max(placed) < CAST(? AS TEXT)", "2028"), ("max(id) < ?", 10):
+        assert query(run, f"{having} {rest}", [value]).result["rows"] == [[1], [2], [3]]
 
 
 @only(S)

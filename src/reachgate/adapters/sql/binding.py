@@ -4,6 +4,7 @@ A parser and a database must never disagree on where a string or a comment ends.
 builds the text for both. Neither has comments, and the parser's has no unusual strings.
 """
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
@@ -163,6 +164,8 @@ def _expand_lists(
             given |= members
         if index in in_lists and len(members) == 1:
             _refuse_list_as_text(*members.values())
+            if isinstance(given[key], str) and _is_excluded(tokens, index):
+                _refuse_separators(given[key])
         for member in members:
             new_keys[len(expanded)] = member
             expanded += [token, Token("symbol", ",")]
@@ -174,6 +177,20 @@ def _refuse_list_as_text(value: Any) -> None:
     """Such a text matches no row. It is not split here, since the rules saw it as one value."""
     if isinstance(value, str) and _LIST_AS_TEXT.fullmatch(value.strip()):
         raise Refused("A value for IN is a list written as text. Send a real list, as in [1, 2].")
+
+
+def _is_excluded(tokens: Sequence[Token], index: int) -> bool:
+    """Whether a placeholder comes right after `NOT IN (`."""
+    before = (
+        tokens[at].text.upper() for at in range(index - 1, -1, -1) if tokens[at].kind != "space"
+    )
+    return list(itertools.islice(before, 3)) == ["(", "IN", "NOT"]
+
+
+def _refuse_separators(text: str) -> None:
+    """If "a,b" means two values, `NOT IN` with it selects every row."""
+    if re.search("[,，、;；]", text):
+        raise Refused("A text for NOT IN could be several values. Send a real list, even of one.")
 
 
 def _in_lists(tokens: Sequence[Token]) -> set[int]:

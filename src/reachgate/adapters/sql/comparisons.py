@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from reachgate.adapters.sql.parsing import parse
 from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 
 Type = Literal["number", "text", "column", "unknown"]
 
@@ -57,6 +58,11 @@ def converted(placeholder: str, value: Any, comparison: Comparison | None) -> st
     other, orders = comparison
     if other == "text":
         return f" CAST({placeholder}AS TEXT) "
+    if other == "unknown" and orders and isinstance(value, str):
+        raise Refused(
+            f"SQLite could compare {quote(value)} as a number or as text here. Send a number, or "
+            "write CAST(… AS TEXT) around its placeholder."
+        )
     if other == "unknown" and (orders or isinstance(value, str)):
         return f" CAST({placeholder}AS {'NUMERIC' if orders else 'TEXT'}) "
     # A view's column can be a computed number. A text column converts the number back.

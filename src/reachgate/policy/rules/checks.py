@@ -120,11 +120,11 @@ def _argument_test(effect: Verdict, selector: Selector, condition: Condition) ->
 
 
 def _expression(expression: Expression) -> Check:
-    def test(arguments: Arguments, facts: Facts) -> Truth:
-        return expression.test(arguments, facts.context, facts.now)
+    def test_of(part: Expression) -> Test:
+        return lambda arguments, facts: part.test(arguments, facts.context, facts.now)
 
-    text = f"`{expression.text.strip()}` is true"
-    context_test = test if expression.matches_context else None
+    text, test = f"`{expression.text.strip()}` is true", test_of(expression)
+    context_test = test_of(part) if (part := expression.context_part()) else None
     return Check(text, test, context_test=context_test, loops=expression.loops)
 
 

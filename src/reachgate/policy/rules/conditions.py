@@ -12,7 +12,6 @@ from reachgate.policy.declarations.rules import ConditionSpec
 from reachgate.policy.facts import Facts
 from reachgate.policy.rules import addresses
 from reachgate.policy.rules.ids import canonical_id, possible_ids
-from reachgate.policy.rules.links import links
 from reachgate.policy.rules.patterns import Matcher, fold, glob, has_dotdot, is_pattern, regex
 
 Truth = bool | None
@@ -264,6 +263,8 @@ def _comes_from(sources: list[str]) -> Test:
 
 
 def _every_link(link: Condition) -> Test:
+    from reachgate.policy.rules.links import links  # Slow to import, and few policies need it.
+
     def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
         if not isinstance(value, str):
             return None

@@ -28,6 +28,11 @@ _ARGUMENT = re.compile(rf"(?<![\w.])args((?:\.\w+\b(?!\s*\()|\[{_TEXT}\])+)|{_TE
 _CODE = re.compile(rf"{_TEXT}|\b(args\b|size(?=\s*\()|(?:all|exists\w*|map|filter)(?=\s*\())")
 _ENTRY = rf"(?:(?:double|int|timestamp|duration)\()?context(?:\.\w+|\[{_TEXT}\])+(?![\w(])\)?"
 _BOUND_OR_TEXT = re.compile(rf"{_TEXT}|[<>]=?\s*{_ENTRY}|{_ENTRY}\s*[<>]")
+_CONTEXT = re.compile(r"(?<![\w.])context\b")
+_SAME_ID = re.compile(
+    r"\bargs\.(\w+)\s*[=!]=\s*context\.(\w+)\b|\bcontext\.(\w+)\s*[=!]=\s*args\.(\w+)\b"
+)
+_OPERATOR = re.compile(rf"{_TEXT}|&&|\|\||//|[?()\[\]{{}}]")
 _SIZE = "size_in_characters"  # The library's own `size` counts a text's bytes.
 
 
@@ -51,6 +56,7 @@ class Expression:
         words = _CODE.findall(text)
         self.loops = bool(set(words) - {"", "args", "size"})
         self._copies = self.loops and words.count("args") > 1
+        self._ids = [(a or d, b or c) for a, b, c, d in _SAME_ID.findall(text)]
         self._takes_all = "\\" in text or words.count("args") != len(self.arguments)
 
     @property
@@ -59,10 +65,13 @@ class Expression:
         paths = filter(None, _ARGUMENT.findall(self.text))
         return [re.sub(r"""\[["'](.*?)["']\]""", r".\1", path)[1:] for path in paths]
 
-    @property
-    def matches_context(self) -> bool:
-        """Whether the expression reads the context other than as a bound, as in `<= context.x`."""
-        return bool(re.search(r"(?<![\w.])context\b", _BOUND_OR_TEXT.sub(" ", self.text)))
+    def context_part(self) -> "Expression | None":
+        """The terms of `a && b` that read the context, other than as a bound: `<= context.x`."""
+        terms = _terms(self.text)
+        reading = [term for term in terms if _CONTEXT.search(_BOUND_OR_TEXT.sub(" ", term))]
+        if len(reading) == len(terms):
+            return self
+        return Expression("&&".join(reading)) if reading else None
 
     @property
     def unknown_functions(self) -> list[str]:
@@ -76,6 +85,10 @@ class Expression:
         """Evaluate the expression. An error or a non-boolean result gives None."""
         if not self._takes_all:
             arguments = {name: value for name, value in arguments.items() if name in self.text}
+        for name, entry in self._ids:  # As in a `context` condition, "1" equals 1.
+            pair = arguments.get(name), context.get(entry)
+            if set(map(type, pair)) == {int, str} and str(pair[0]) == str(pair[1]):
+                context = {**context, entry: pair[0]}
         maximum = MAX_LOOPED if self.loops else MAX_VALUES
         remaining: list[float] = [maximum]
         try:
@@ -90,6 +103,22 @@ class Expression:
         except Exception:
             return None
         return result if isinstance(result, bool) else None
+
+
+def _terms(text: str) -> list[str]:
+    """The terms that an expression joins with `&&`. If it has another form, the whole of it."""
+    if "\\" in text or '"""' in text or "'''" in text:  # Raw and long texts end elsewhere.
+        return [text]
+    terms, start, depth = [], 0, 0
+    for found in _OPERATOR.finditer(text):
+        sign = found[0]
+        depth += (sign in ("(", "[", "{")) - (sign in (")", "]", "}"))
+        if sign == "//" or (depth == 0 and sign in ("||", "?")):
+            return [text]
+        if depth == 0 and sign == "&&":
+            terms.append(text[start : found.start()])
+            start = found.end()
+    return [*terms, text[start:]]
 
 
 def _present(value: Any, remaining: list[float]) -> Any:
