@@ -469,7 +469,8 @@ def test_a_sandbox_hides_the_gateways_files_in_what_it_shares(bubblewrap, execut
     assert out(run("cat", "../notes.md")) == "visible"
     assert out(run("sh", "-c", "ls -A ../.reachgate")) == ""
     assert run("sh", "-c", "cat ../reachgate.yaml keys/token").result["stdout"] == ""
-    assert run("mv", "keys", "elsewhere").status == "failed"
+    assert run("mv", "keys", "elsewhere").reason == "protected"
+    assert run("sh", "-c", "mv keys elsewhere").status == "failed"
     assert out(run("touch", "keys/other")) == ""
 
 

@@ -116,3 +116,28 @@ def test_folders_that_all_link_to_each_other_are_checked(run, work):
 def test_the_search_for_links_is_bounded(run, monkeypatch):
     monkeypatch.setattr(links, "MAX_SCANNED_FOLDERS", 3)
     assert "smaller root" in run.call("files.read", {"path": "README.md"}).message
+
+
+@pytest.mark.parametrize("effect", ["deny", "ask"])
+def test_a_condition_fires_on_the_link_that_was_given(work, open_gateway, effect):
+    rule = (
+        f"{{effect: {effect}, operation: files.read, constraints: {{path: {{glob: '**/.env'}}}}}}"
+    )
+    project = open_gateway(f"{PROJECT.partition('    - {effect: deny')[0]}    - {rule}").project
+    for path in ("app/.env", "app/../app/.env", f"{work}/app/.env"):
+        assert project.decide("a", "files.read", {"path": path}).verdict == effect, path
+    assert project.decide("a", "files.read", {"path": "app/readme"}).verdict == "allow"
+
+
+def test_a_write_keeps_the_hard_links_that_the_agent_may_write(work, folder, open_gateway):
+    run = open_gateway(PROJECT).run("a")
+    os.link(work / "README.md", work / "copy.md")
+    assert "note" not in run.call("files.write", {"path": "copy.md", "content": "both"}).result
+    assert (work / "README.md").read_text() == "both"
+    for name, other in [("a", work / "vault/v1/key"), ("b", folder / "reachgate.yaml")]:
+        os.link(other, work / name)
+        before = other.read_text()
+        assert (
+            "old content" in run.call("files.write", {"path": name, "content": "x"}).result["note"]
+        )
+        assert (other.read_text(), (work / name).read_text()) == (before, "x")

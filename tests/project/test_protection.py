@@ -125,3 +125,32 @@ def test_no_write_reaches_gits_hooks_or_configuration(decide, folder, write):
     ]:
         assert decide("files.write", path=path, content="").verdict == "allow", path
     assert decide("files.delete", path="repo").verdict == "allow"
+
+
+@pytest.mark.parametrize("operation", ["py.use", "local.use"])
+def test_content_messages_and_patterns_are_not_paths(decide, operation):
+    for value in (".env\n", "agents/old.yaml"):
+        for name in ("content", "message", "pattern", "old_string", "file_text", "searchQuery"):
+            assert decide(operation, **{name: value}).verdict == "allow", name
+        assert decide(operation, edits=[{"newText": value}]).verdict == "allow"
+        for name in ("filename", "context", "filePattern", "text_file", "out"):
+            assert decide(operation, **{name: value}).reason == "protected", name
+        assert decide(operation, content={"to": value}).reason == "protected"
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "protected"),
+    [
+        ("core.hooksPath", "ci/my hooks#", "ci/my hooks#/pre-push"),
+        ("core.hooksPath", ".husky/_", ".husky/pre-commit"),
+        ("core.hooksPath", ".", "pre-commit"),
+        ("include.path", "../shared.conf", "shared.conf"),
+    ],
+)
+def test_what_gits_configuration_names_is_protected(decide, folder, key, value, protected):
+    for words in (["init", "-q"], ["config", key, value]):
+        subprocess.run(["git", *words], cwd=folder / "work", check=True)
+    for path in (protected, ".git/commondir"):
+        assert decide("files.write", path=path, content="").reason == "protected"
+    assert decide("files.read", path=protected).verdict == "allow"
+    assert decide("files.write", path="ci/build.sh", content="").verdict == "allow"

@@ -56,6 +56,28 @@ class Standing(Enum):
     """The agent has no allow, ask or grant on the operation at all."""
 
 
+@dataclass(frozen=True)
+class FileLimits:
+    """What a program that runs for one call must not reach. All paths are absolute."""
+
+    protected: Sequence[Path] = ()
+    """The project's policy, secrets and databases."""
+    code: Sequence[Path] = ()
+    """The protected modules and scripts."""
+    code_folders: Sequence[Path] = ()
+    """The folders in which a new file could be imported by a tool's module."""
+    reserved: Mapping[Path, bool] = field(default_factory=dict)
+    """The project's own names, which may not exist yet, and whether each is a folder."""
+    denied: Mapping[Path, Action] = field(default_factory=dict)
+    """What the agent's rules keep it from reading, or only from writing."""
+    repositories: Mapping[Path, Action] = field(default_factory=dict)
+    """The same, for the Git folders of `git` tools that the agent may not use freely."""
+    denies_reading: Callable[[Path], bool] | None = None
+    """The test behind `denied`, for a path that need not exist. None if no rule denies a read."""
+    editable: Sequence[Path] = ()
+    """The folders in which an agent can write files by another operation."""
+
+
 class May(Protocol):
     def __call__(
         self,
@@ -86,6 +108,9 @@ class May(Protocol):
     def protects(self, path: Path, *, subtree: bool = False) -> bool:
         """Whether a resolved path is, or with `subtree` holds, a file of the gateway's own."""
 
+    def file_limits(self) -> FileLimits:
+        """What to keep from a program that opens files itself. This can look at many files."""
+
 
 @dataclass(frozen=True)
 class Invocation:
@@ -111,6 +136,8 @@ class Invocation:
     """Every deny and ask on the tool's operations, for checking the names in them."""
     function_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.get_running_loop
     """Gives the loop for a tool's own async functions, when there is no `caller_loop`."""
+    never_began: Callable[[], None] = lambda: None
+    """Call it if the timeout comes while the call still waits for its turn. It is then refunded."""
 
 
 class Adapter(ABC):
@@ -159,6 +186,11 @@ class Adapter(ABC):
     ) -> Sequence[Resource]:
         """Absolute paths that a call touches beyond its resources. Denies are tried on them."""
         return ()
+
+    @classmethod
+    def root(cls, site: Site) -> Path:
+        """The folder that rules name the tool's paths from."""
+        return site.root or site.folder
 
     @classmethod
     def local_folders(cls, site: Site) -> Sequence[Path]:

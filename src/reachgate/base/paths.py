@@ -21,11 +21,25 @@ _PATH_NAME = re.compile(
     r"(.*_)?(paths?|files?|file_?names?|filepaths?|dirs?|director(y|ies)|folders?)"
     r"|source|destination|src|dst|dest|cwd"
 )
+_TEXT_NAME = re.compile(
+    r"(.*_)?(content|text|body|message|msg|comment|description|title|subject|summary|prompt)s?"
+    r"|(old|new|search|replace)_(str|string)|replacement"
+    r"|(?!.*(path|file|dir|folder|glob))(.*_)?(pattern|regexp?|query|search|term|keyword)s?"
+)
 
 
 def is_path_argument(name: str) -> bool:
     """Whether an argument's name says that it holds a path, as `outputDir` does."""
-    return bool(_PATH_NAME.fullmatch(re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()))
+    return bool(_PATH_NAME.fullmatch(_snake_case(name)))
+
+
+def is_text_argument(name: str) -> bool:
+    """Whether an argument's name says that it holds content, a message or a search pattern."""
+    return bool(_TEXT_NAME.fullmatch(_snake_case(name)))
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
 
 
 def readings(text: str) -> set[str]:

@@ -56,4 +56,9 @@ def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[Considered]:
             steps.insert(
                 0, (f"the call {does} {series(rule.spec.resource or ())}".strip(), selects)
             )
-        yield Considered(rule, selects and not evaluator.unmet(rule), steps)
+        as_given = rule.effect is not Verdict.ALLOW and any(
+            evaluator.fires_as_given(rule, resource) for resource in call.resources
+        )
+        if as_given and evaluator.unmet(rule):
+            steps.append(("its conditions hold for the link that was given", True))
+        yield Considered(rule, selects and (as_given or not evaluator.unmet(rule)), steps)

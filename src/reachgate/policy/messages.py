@@ -164,8 +164,8 @@ def too_many_held(operation: Operation, maximum: int, whose: str) -> str:
 
 
 def _on(evaluator: RuleEvaluator, resource: Resource) -> str:
-    if not evaluator.operation.spec.resources:  # Its one resource is only the tool's name.
-        return ""
+    if not evaluator.operation.spec.resources and resource.type != PATH:
+        return ""  # Its one resource is only the tool's name.
     root = " (the root)" if str(resource) == f"{PATH}:." else ""
     return f" to {resource.action} {clip(str(resource), 200)}{root}"
 

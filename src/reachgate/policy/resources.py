@@ -64,6 +64,17 @@ class Resource(NamedTuple):
         """A subtree that cannot be looked into, as only one of paths can."""
         return self.subtree and self.type != PATH
 
+    def given_as(self, name: str) -> "Resource":
+        """This path, with the name of the link by which the agent gave it as one more part."""
+        link = Resource(PATH, name, self.action, parts=(Resource(PATH, None, self.action),))
+        return self._replace(parts=(*self.parts, link))
+
+    @property
+    def given_name(self) -> str | None:
+        """The name from `given_as`. No other part of a path has a part of its own."""
+        links = (part.name for part in self.parts if part.type == PATH and part.parts)
+        return next(links, None)
+
     def dump(self) -> list[Any]:
         """As JSON values, for `load`."""
         return [*self[:4], [part.dump() for part in self.parts]]

@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 from reachgate.base.errors import Refused
 from reachgate.base.git_files import controls_git
-from reachgate.base.paths import is_path_argument, readings, real_path
+from reachgate.base.paths import is_path_argument, is_text_argument, readings, real_path
 from reachgate.policy.rules.patterns import fold, normal
 from reachgate.project.protection import Protection, git_refusal, protected_refusal
 
@@ -29,6 +29,7 @@ _MAY_BE_PROTECTED = re.compile(r"(?i)(^|/)(\.\.|\.git)(/|$)|^[^/]*\.(py[cd]?|so|
 """Paths that can be protected although their first name is not on disk."""
 _EXCLUSIONS = ("exclude", "ignore")
 _is_path_argument = lru_cache(maxsize=1024)(is_path_argument)
+_is_text_argument = lru_cache(maxsize=1024)(is_text_argument)
 
 
 def refuse_protected(
@@ -37,7 +38,7 @@ def refuse_protected(
     """Raise Refused if an argument leads to a protected file."""
     candidates = (
         (text, folder, reading, is_path)
-        for text, is_path in set(_texts(arguments, is_path=False))
+        for text, is_path in set(_texts(arguments))
         for reading in readings(text)
         for folder in ([_TOP] if reading.startswith("/") else folders)
         if _needs_resolving(folder, reading, protection, is_path=is_path)
@@ -49,19 +50,21 @@ def refuse_protected(
         _check(text, folder, reading, protection, is_path=is_path)
 
 
-def _texts(value: Any, *, is_path: bool) -> Iterator[tuple[str, bool]]:
-    """Each text in a value, keys too, and whether its argument's name says that it is a path."""
+def _texts(value: Any, name: str = "") -> Iterator[tuple[str, bool]]:
+    """Each text that could be a path, keys too, and whether its argument's name says so."""
+    is_path = _is_path_argument(name)
     if isinstance(value, str):
-        yield value, is_path
+        if not _is_text_argument(name):
+            yield value, is_path
     elif isinstance(value, list):
         for item in value:
-            yield from _texts(item, is_path=is_path)
+            yield from _texts(item, name)
     elif isinstance(value, Mapping):
         for key, item in value.items():
             if is_path or "/" in key or "." in key:
                 yield key, False
             if not (isinstance(item, list) and key.lower().startswith(_EXCLUSIONS)):
-                yield from _texts(item, is_path=len(key) < 100 and _is_path_argument(key))
+                yield from _texts(item, key if len(key) < 100 else "")
 
 
 def _needs_resolving(folder: Path, text: str, protection: Protection, *, is_path: bool) -> bool:

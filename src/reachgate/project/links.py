@@ -67,9 +67,9 @@ class Links:
         """Record a folder's links, and return the folders to visit next. Each ends in a slash."""
         found = scan(folder)
         for name in found.folders:
-            yield f"{folder}{name}/", _beneath(patterns, name) - {()}
+            yield f"{folder}{name}/", beneath(patterns, name) - {()}
         for name in found.links:
-            if not (rest := _beneath(patterns, name)):
+            if not (rest := beneath(patterns, name)):
                 continue
             target = os.path.realpath(folder + name) + "/"
             # A link to a folder above itself would give its name to all that is in that folder.
@@ -79,7 +79,7 @@ class Links:
                 yield target, rest - {()}
 
 
-def _beneath(patterns: Segments, name: str) -> Segments:
+def beneath(patterns: Segments, name: str) -> Segments:
     """What remains of each pattern that may match a name as its next segment."""
     name = fold(name)
     return frozenset(

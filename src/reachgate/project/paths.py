@@ -23,7 +23,6 @@ from reachgate.base.paths import (
 from reachgate.base.text import quote
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
-from reachgate.policy.rules.patterns import has_dotdot
 from reachgate.project.links import Links, Segments
 from reachgate.project.protection import Protection, git_refusal, protected_refusal
 
@@ -139,13 +138,11 @@ class Root:
 
     def _with_written_name(self, resolved: Resource, written: Resource) -> Resource:
         """The resource with the agent's own name for it as a part, if links make that differ."""
-        if resolved.type != PATH or not written.name or has_dotdot(written.name):
+        if resolved.type != PATH or not written.name:
             return resolved
-        path = self._path / written.name
+        path = Path(os.path.normpath(self._path / written.name))
         name = path.relative_to(self._path).as_posix() if path.is_relative_to(self._path) else None
-        if not self._patterns or name in (None, resolved.name):
-            return resolved
-        return resolved._replace(parts=(*resolved.parts, Resource(PATH, name, resolved.action)))
+        return resolved if name is None or name == resolved.name else resolved.given_as(name)
 
     def _is_new(self, resource: Resource) -> bool:
         return resource.type == PATH and not os.path.lexists(self._path / (resource.name or "."))

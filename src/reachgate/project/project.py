@@ -190,9 +190,9 @@ class Project:
 
     def root(self, tool: str) -> Root:
         site = self.sites[tool]
-        unconfined = not find_adapter(site.tool.adapter).filters
-        patterns = self._path_patterns[tool]
-        return Root(site.root or self.folder, self.protection, patterns, unconfined=unconfined)
+        adapter, patterns = find_adapter(site.tool.adapter), self._path_patterns[tool]
+        protection = self.protection.for_commands if adapter.takes_files else self.protection
+        return Root(adapter.root(site), protection, patterns, unconfined=not adapter.filters)
 
     @cached_property
     def _path_patterns(self) -> dict[str, Segments]:
@@ -222,13 +222,20 @@ class Project:
                 database = os.path.expanduser(url.removeprefix("sqlite:///"))  # noqa: PTH111
                 files += [Path(database + suffix) for suffix in ("", "-wal", "-shm", "-journal")]
         modules: list[Path] = []
+        scripts: list[Path] = []
+        repositories: dict[Path, str] = {}
         for site in self.sites.values():
             adapter = find_adapter(site.tool.adapter)
             modules += adapter.sources(site)
-            files += adapter.guarded(site)
-            files += map(Path, site.tool.code or ())
-        files += [*self._files, *modules, *map(Path, self.policy.declarations.key_sets or ())]
-        return Protection(self.folder, [self.folder / path for path in files], modules)
+            scripts += map(Path, site.tool.code or ())
+            if site.tool.adapter == "git":
+                repositories |= dict.fromkeys(adapter.guarded(site), site.tool.name)
+            else:
+                (scripts if adapter.takes_files else files).extend(adapter.guarded(site))
+        files += [*self._files, *map(Path, self.policy.declarations.key_sets or ())]
+        files = [self.folder / path for path in files]
+        scripts = [self.folder / path for path in (*scripts, *modules)]
+        return Protection(self.folder, files, scripts, modules, repositories)
 
     def _derive_resources(self, call: Call, operation: Operation) -> None:
         adapter, site = find_adapter(operation.tool.adapter), self.sites[operation.tool.name]

@@ -1,8 +1,11 @@
 """The files that no rule can open, because an agent could use them to change its own reach."""
 
+import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from reachgate.base.enums import Reason
 from reachgate.base.errors import Refused
@@ -16,20 +19,31 @@ _CODE = (".py", ".pyc", ".pyd", ".so", ".pth")
 class Protection:
     """A project's protected paths. Case and Unicode form are ignored, as on some file systems."""
 
-    def __init__(self, folder: Path, files: Iterable[Path], modules: Iterable[Path]) -> None:
-        names = layout.MARKER, layout.STATE, *layout.FOLDERS, *layout.ENVIRONMENT_FILES
-        own = [folder / name for name in names]
+    def __init__(
+        self,
+        folder: Path,
+        files: Iterable[Path],
+        programs: Iterable[Path],
+        modules: Iterable[Path],
+        repositories: Mapping[Path, str],
+    ) -> None:
+        self.reserved = {folder / name: True for name in (layout.STATE, *layout.FOLDERS)}
+        """The project's own names, and whether each is a folder."""
+        self.reserved |= {folder / n: False for n in (layout.MARKER, *layout.ENVIRONMENT_FILES)}
+        self.repositories = repositories
+        """The Git folders of `git` tools, each with its tool."""
         modules = [module for module in modules if module.suffix == ".py"]
         # A module can import what lies beside it, so that is the project's code too.
-        self._code_folders = {_key(module.resolve().parent) for module in modules}
-        own += [module.resolve().parent / "__pycache__" for module in modules]
-        own += [p.parent for m in modules for p in m.resolve().parent.glob("*/__init__.py")]
-        own.append(Path(__file__).parent.parent)
-        self._trees = {
-            _key(spelling)
-            for path in (*own, *files, *modules)
-            for spelling in (path.resolve(), path.parent.resolve() / path.name)
-        }
+        self.code_folders = sorted({module.resolve().parent for module in modules})
+        self._code_folders = set(map(_key, self.code_folders))
+        code = [*programs, *modules, Path(__file__).parent.parent]
+        code += [each / "__pycache__" for each in self.code_folders]
+        code += [p.parent for each in self.code_folders for p in each.glob("*/__init__.py")]
+        self._code = _spellings(code)
+        self.files = sorted(_spellings([*self.reserved, *files]) - self._code)
+        """The protected paths that are neither code nor a Git folder."""
+        self._trees = set(map(_key, (*self.files, *self._code, *_spellings(repositories))))
+        self._held = self._trees
         self.names = {name for tree in self._trees for name in Path(tree).parts}
         """Every file or folder name that occurs in a protected path."""
         self._prefixes = tuple(tree + os.sep for tree in self._trees)
@@ -42,7 +56,24 @@ class Protection:
         if key.endswith(_CODE) and _key(path.parent) in self._code_folders:
             return True
         inside = key.rstrip(os.sep) + os.sep
-        return subtree and any(tree.startswith(inside) for tree in self._trees)
+        return subtree and any(tree.startswith(inside) for tree in self._held)
+
+    def code(self) -> list[Path]:
+        """The protected modules and scripts, with the code that is now beside a module."""
+        beside = (p for each in self.code_folders if each.is_dir() for p in each.iterdir())
+        return [*self._code, *(path for path in beside if _key(path).endswith(_CODE))]
+
+    @cached_property
+    def for_commands(self) -> Self:
+        """The same, except that a command may be given a folder that holds a repository."""
+        other = copy.copy(self)
+        other._held = set(map(_key, (*self.files, *self._code)))
+        return other
+
+
+def _spellings(paths: Iterable[Path]) -> set[Path]:
+    """Where each path leads, and also the path itself if it is a link."""
+    return {each for path in paths for each in (path.resolve(), path.parent.resolve() / path.name)}
 
 
 def protected_refusal(name: str | None) -> Refused:

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from reachgate.adapters.base import Adapter, Invocation, Site
+from reachgate.adapters.base import Adapter, FileLimits, Invocation, Site
+from reachgate.adapters.command.confinement import Confinement
 from reachgate.adapters.command.file_arguments import declared_files, exec_files
 from reachgate.adapters.command.interpreters import is_interpreter
-from reachgate.adapters.command.sandbox import SYSTEM, WITHOUT_SANDBOX, Protects, Sandbox
+from reachgate.adapters.command.sandbox import SYSTEM, WITHOUT_SANDBOX, Sandbox
 from reachgate.adapters.command.vectors import Command, checked_size
 from reachgate.adapters.edits import keep_shape, with_edits
 from reachgate.adapters.errors import Misconfigured, ToolError, Unusable
@@ -77,7 +78,11 @@ class CommandConfig(Declared):
     max_output: Annotated[int, Field(ge=100, le=2 * 1024 * 1024)] = 100_000
     """The bytes that are kept of each of stdout and stderr."""
     sandbox: Annotated[Sandbox | None, BeforeValidator(_switch)] = None
-    """If this is left out, `exec` runs in a sandbox and declared commands do not."""
+    """If this is left out, `exec` gets the full sandbox and declared commands the light one."""
+
+    @property
+    def is_unconfined(self) -> bool:
+        return self.sandbox is None and "sandbox" in self.model_fields_set
 
     def sandbox_for(self, site: Site, operation: str) -> Sandbox | None:
         if "sandbox" in self.model_fields_set or operation != "exec":
@@ -142,10 +147,14 @@ class CommandAdapter(Adapter):
         config = _config(site)
         folder = config.folder(site)
         if operation.short_name == "exec":
-            return exec_files(arguments["argv"], folder)
+            return exec_files(arguments["argv"], folder, is_sandboxed=not config.is_unconfined)
         shared = config.sandbox.mounts(site, folder) if config.sandbox else {}
         allowed = [folder, *filter(None, [site.root]), *shared]
         return declared_files(_with_paths(operation), operation, arguments, allowed)
+
+    @classmethod
+    def root(cls, site: Site) -> Path:
+        return site.root or _config(site).folder(site)
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
@@ -174,8 +183,11 @@ class CommandAdapter(Adapter):
         else:
             argv = command.vector(arguments, operation.parameters.shape)
             stdin = command.input(arguments)
-        sandbox = self.config.sandbox_for(self.site, operation.short_name)
-        result = await self._run(argv, stdin, sandbox, invocation.may.protects)
+        confinement = None
+        if not self.config.is_unconfined:
+            sandbox = self.config.sandbox_for(self.site, operation.short_name)
+            confinement = self._confinement(sandbox, await in_thread(invocation.may.file_limits))
+        result = await self._run(argv, stdin, confinement)
         if result["exit_code"] not in command.success:
             output = "\n".join(
                 result[key].strip()[-_MAX_QUOTED_CHARACTERS:] for key in ("stdout", "stderr")
@@ -183,7 +195,8 @@ class CommandAdapter(Adapter):
             if (trim := operation.spec.trim) and (trim.mask or trim.fields):
                 output = ""  # Only the result is trimmed, so the message must not repeat it.
             message = f"{argv[0]} ended with exit code {result['exit_code']}.\n{output.strip()}"
-            raise ToolError(message.strip(), result=result)
+            hint = confinement.hint if confinement and "git" in output.lower() else ""
+            raise ToolError(f"{message.strip()}\n{hint}".strip(), result=result)
         return result
 
     async def probe(self) -> None:
@@ -197,9 +210,12 @@ class CommandAdapter(Adapter):
             sandbox, files = self.config.sandbox_for(self.site, "exec"), []
         for file in (files or ["/bin/sh"]) if sandbox else ():
             argv = ["test", "-x", file]
-            result = await self._run(argv, b"", sandbox, lambda path, subtree=False: False)
+            result = await self._run(argv, b"", self._confinement(sandbox, FileLimits()))
             if result["exit_code"]:
                 raise Misconfigured(f"{file} is not in the sandbox. Add it to sandbox.read.")
+
+    def _confinement(self, sandbox: Sandbox | None, limits: FileLimits) -> Confinement:
+        return Confinement(self.site, self.config.folder(self.site), sandbox, limits)
 
     def _file(self, program: str) -> str:
         file = locate(program, self.config.folder(self.site), self.config.search_path)
@@ -210,25 +226,34 @@ class CommandAdapter(Adapter):
         return file
 
     async def _run(
-        self, argv: Sequence[str], stdin: bytes, sandbox: Sandbox | None, protects: Protects
+        self, argv: Sequence[str], stdin: bytes, confinement: Confinement | None
     ) -> dict[str, Any]:
         config, folder = self.config, self.config.folder(self.site)
-        environment = {"LANG": "C.UTF-8", **({"HOME": "/tmp"} if sandbox else {})}
+        has_home = confinement is not None and confinement.sandbox is not None
+        environment = {"LANG": "C.UTF-8", **({"HOME": "/tmp"} if has_home else {})}
         environment |= config.env | {"PATH": config.search_path, INSIDE_VARIABLE: "1"}
         file = self._file(argv[0])
-        if sandbox:
-            inner = [file, *argv[1:]]
-            argv = await in_thread(
-                sandbox.around, inner, self.site, folder, self.guarded(self.site), protects
-            )
-            file = argv[0]
+        sandboxed = None
+        if confinement:
+            sandboxed = await in_thread(confinement.around, file, argv, self.guarded(self.site))
+        if sandboxed:
+            file, argv = sandboxed[0], sandboxed
         remaining = config.max_output // 2 + _MAX_SECRET_BYTES
         stdout, stderr = Output(remaining, remaining), Output(remaining, remaining)
-        code = await Process(file, argv, folder, environment, stdout, stderr, stdin).run()
+        try:
+            code = await Process(file, argv, folder, environment, stdout, stderr, stdin).run()
+        finally:
+            redirected_git = confinement and confinement.remove_git_pointers()
+        if redirected_git:
+            raise ToolError("it made a commondir file in a Git folder, which has been deleted.")
         (out, out_cut), (err, err_cut) = self._shown(stdout), self._shown(stderr)
         result = {"exit_code": code, "stdout": _escaped(out), "stderr": _escaped(err)}
-        if sandbox and code == 1 and err.startswith(b"bwrap: "):
-            hint = "Add the program's folder to sandbox.read. " if b"execvp" in err else ""
+        if sandboxed and code == 1 and err.startswith(b"bwrap: "):
+            hint = (
+                "Add the program's folder to sandbox.read. "
+                if has_home and b"execvp" in err
+                else ""
+            )
             # A command can print this too, so it must not be Misconfigured, which is refunded.
             raise ToolError(
                 f"it could not be started in its sandbox: {_escaped(err).strip()}\n"

@@ -1,27 +1,39 @@
-"""The bubblewrap sandbox: the system's programs, the working folder, and little else."""
+"""The two bubblewrap sandboxes. Both hide the protected and the denied files.
 
+The full one shares the system's programs, the working folder, and little else. The light one, for
+declared commands, shares the rest of the machine.
+"""
+
+# pathlib raises on a folder that cannot be searched, and os.path does not.
+# ruff: noqa: PTH110, PTH112, PTH114
+
+import contextlib
+import itertools
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Protocol
 
-from reachgate.adapters.base import Site
+from reachgate.adapters.base import FileLimits, Site
 from reachgate.adapters.errors import Misconfigured
-from reachgate.base.git_files import git_mounts
+from reachgate.base.enums import Action
 from reachgate.policy.declarations.base import Declared, Flag, Many
 
 WITHOUT_SANDBOX = "To run commands without one, the tool's owner can set config.sandbox to false."
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+MAX_COVERED_PATHS = 1000
 # The shared parts of /etc. The rest holds keys and password hashes.
 _SETTINGS = (
     *("alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "localtime", "fonts"),
     *("hosts", "resolv.conf", "ssl/certs", "pki/tls/certs", "pki/ca-trust"),
 )
+_ALWAYS = ("--die-with-parent", "--cap-drop", "ALL")
+_LIGHT = (*_ALWAYS, "--unshare-user", "--dev-bind", "/", "/")
 
-
-class Protects(Protocol):
-    def __call__(self, path: Path, *, subtree: bool = False) -> bool: ...
+Covers = Mapping[Path, Action]
+"""Paths that a command must not read, which are hidden, or must not write."""
 
 
 class Sandbox(Declared):
@@ -39,69 +51,127 @@ class Sandbox(Declared):
         places = {(site.folder / Path(path).expanduser()).resolve(): w for path, w in named}
         return {folder: not self.read_only} | places
 
-    def around(
-        self,
-        argv: Sequence[str],
-        site: Site,
-        folder: Path,
-        scripts: Sequence[Path],
-        protects: Protects,
+    def command(
+        self, site: Site, folder: Path, covers: Covers, scripts: Sequence[Path]
     ) -> list[str]:
-        """The command that runs `argv` in the sandbox. The tool's `scripts` are readable there."""
-        program = shutil.which("bwrap")
-        if program is None:
-            raise Misconfigured(
-                f"its sandbox needs bubblewrap (bwrap), which is not installed. {WITHOUT_SANDBOX}"
-            )
-        words = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        """The words that start the full sandbox. The tool's `scripts` are readable there."""
+        words = [bubblewrap(), *_ALWAYS, "--unshare-all"]
         words += ["--share-net"] if self.network else []
         words += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-        mounts: dict[Path, bool] = {}
+        shared: dict[Path, str] = {}
         for path in map(Path, SYSTEM):
             if path.is_symlink():
                 words += ["--symlink", str(path.readlink()), str(path)]
             elif path.exists():
-                mounts[path] = False
+                shared[path] = "--ro-bind"
         for name in _SETTINGS:
             words += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
-        mounts |= self.mounts(site, folder)
-        steps = dict(step for mount in mounts.items() for step in _shared(*mount, mounts, protects))
-        for top in (path for path, writable in mounts.items() if writable):
-            steps = dict(_git_steps(top, mounts, protects)) | steps
-        steps |= {script: ["--ro-bind-try", str(script)] for script in scripts}
-        for path in sorted(steps):  # A folder comes before what is mounted in it.
-            words += [*steps[path], str(path)]
-        for path in (Path("/proc"), *(path for path in steps if steps[path] == ["--tmpfs"])):
-            words += ["--remount-ro", str(path)]
-        return [*words, "--chdir", str(folder), "--", *argv]
+        for path, writable in self.mounts(site, folder).items():
+            shared[path] = "--bind" if writable else "--ro-bind"
+        words += _mounts(shared, covers, scripts)
+        return [*words, "--remount-ro", "/proc", "--chdir", str(folder), "--"]
 
 
-def _git_steps(
-    top: Path, mounts: dict[Path, bool], protects: Protects
-) -> Iterator[tuple[Path, list[str]]]:
-    """The mounts that make Git's hooks and configuration read-only in a writable folder.
+def light_command(
+    folder: Path, covers: Covers, scripts: Sequence[Path], limits: FileLimits
+) -> list[str]:
+    """The words that start the light sandbox."""
+    # No mount can stop a new module from being made, or a link from being replaced.
+    fixed = {path for path in limits.code_folders if path != folder}
+    fixed |= {path.parent for path in limits.protected if os.path.islink(path)}
+    for path, is_folder in limits.reserved.items():
+        # A mount needs something to cover. What the gateway cannot make, a command cannot either.
+        if path.parent not in fixed and not os.path.lexists(path):
+            with contextlib.suppress(OSError):
+                path.mkdir() if is_folder else path.touch(0o600, exist_ok=False)
+    tops = {Path(*path.parts[:2]) for path in covers}
+    shared = {top: "--dev-bind" for top in tops if os.path.isdir(top) and not top.is_symlink()}
+    for path in fixed:
+        shared |= {entry: "--bind-try" for entry in path.iterdir() if not entry.is_symlink()}
+    shared |= dict.fromkeys(fixed, "--ro-bind")
+    return [bubblewrap(), *_LIGHT, *_mounts(shared, covers, scripts), "--chdir", str(folder), "--"]
 
-    Each Git folder is a mount of its own, so that it cannot be renamed and replaced.
-    """
-    for path, is_git_folder in git_mounts(top):
-        if protects(path) or not mounts[max(filter(path.is_relative_to, mounts))]:
-            continue
-        mode = "--bind" if is_git_folder else "--ro-bind"
-        yield path, [mode, str(path)] if path.exists() else ["--tmpfs"]
+
+def bubblewrap() -> str:
+    if program := shutil.which("bwrap"):
+        return program
+    raise Misconfigured(
+        f"its sandbox needs bubblewrap (bwrap), which is not installed. {WITHOUT_SANDBOX}"
+    )
 
 
-def _shared(
-    path: Path, writable: bool, mounts: dict[Path, bool], protects: Protects
-) -> Iterator[tuple[Path, list[str]]]:
-    """The mounts that share a file or folder, and hide the gateway's own files in it.
+def has_light_sandbox() -> bool:
+    program = shutil.which("bwrap")
+    return program is not None and _starts(program)
 
-    Each folder on the way to such a file is a mount of its own, so that it cannot be renamed.
-    """
-    if protects(path):
-        yield path, ["--tmpfs"] if path.is_dir() else ["--ro-bind", os.devnull]
-        return
-    yield path, ["--bind" if writable else "--ro-bind", str(path)]
-    if protects(path, subtree=True) and path.is_dir():
-        for inner in path.iterdir():
-            if inner not in mounts and protects(inner, subtree=True) and not inner.is_symlink():
-                yield from _shared(inner, writable, mounts, protects)
+
+@cache
+def _starts(program: str) -> bool:
+    return not subprocess.run([program, *_LIGHT, "true"], capture_output=True).returncode
+
+
+def strictest(*covers: Covers) -> dict[Path, Action]:
+    """All the covers together. A hidden path stays hidden."""
+    pairs = (pair for each in covers for pair in each.items())
+    return dict(sorted(pairs, key=lambda pair: pair[1] is Action.READ))
+
+
+def _mounts(shared: Mapping[Path, str], covers: Covers, scripts: Sequence[Path]) -> list[str]:
+    """The options that share some places, each by its own option, and cover paths in them."""
+    covers = _needed(shared, covers)
+    if len(covers) > MAX_COVERED_PATHS:
+        raise Misconfigured(
+            f"its sandbox would have to cover more than {MAX_COVERED_PATHS:,} paths. Its owner "
+            "can deny whole folders in place of single files, or give it a smaller root."
+        )
+    for path in itertools.filterfalse(os.path.exists, covers):
+        path.mkdir(parents=True, exist_ok=True)
+    sharing = [word for path in sorted(shared) for word in (shared[path], str(path), str(path))]
+    # A folder on the way to a covered path must not be renamed, and a mount point cannot be. That
+    # holds also after the places are shared again, which lets files move in and out of it.
+    above = {parent for path in covers for parent in path.parents if parent not in shared}
+    fixed = [path for path in sorted(above) if _lies_in(path, shared)]
+    words = [*sharing, *_bound("--ro-bind", fixed), *sharing] if fixed else sharing
+    emptied = []
+    for path in sorted(covers):  # A folder comes before what is mounted in it.
+        if covers[path] is Action.WRITE:
+            words += _bound("--ro-bind", [path])
+        elif os.path.isdir(path):
+            words += ["--tmpfs", str(path)]
+            emptied += ["--remount-ro", str(path)]
+        else:
+            words += ["--ro-bind", os.devnull, str(path)]
+    return [*words, *_bound("--ro-bind-try", scripts), *emptied]
+
+
+def _needed(shared: Mapping[Path, str], covers: Covers) -> dict[Path, Action]:
+    """The covers that change what a command sees. One above a shared place moves down to it."""
+    inherited = [{path: covers[p]} for path in shared for p in path.parents if p in covers]
+    found = {
+        path: action
+        for path, action in strictest(covers, *inherited).items()
+        if _lies_in(path, shared) and not os.path.islink(path)
+    }
+    hidden = {path: "" for path, action in found.items() if action is Action.READ}
+    return {
+        path: action
+        for path, action in found.items()
+        if (os.path.exists(path) or (action is Action.WRITE and _can_make(path, shared, found)))
+        and not _lies_in(path.parent, hidden)
+    }
+
+
+def _can_make(path: Path, shared: Mapping[Path, str], covers: Covers) -> bool:
+    """Whether a command could make a missing folder, as for Git's hooks."""
+    nearest = max(filter(path.is_relative_to, shared))
+    existing = next(filter(os.path.exists, path.parents))
+    is_open = shared[nearest] != "--ro-bind" and not _lies_in(path.parent, covers)
+    return is_open and os.path.isdir(existing) and os.access(existing, os.W_OK)
+
+
+def _lies_in(path: Path, places: Mapping[Path, object]) -> bool:
+    return path in places or any(parent in places for parent in path.parents)
+
+
+def _bound(option: str, paths: Iterable[Path]) -> list[str]:
+    return [word for path in paths for word in (option, str(path), str(path))]

@@ -73,13 +73,21 @@ class FilesAdapter(Adapter):
             raise ToolError("That is the top folder itself. Name something in it.")
         checked_as_folder = invocation.resources[0].subtree
         if operation == "write":
-            data = arguments["content"].encode()
-            with _write_lock:
-                return {"path": name, "bytes": len(data), "created": disk.write(path, data)}
+            return {"path": name} | _write(path, arguments["content"].encode(), view)
         if operation == "delete":
             disk.delete(path, checked_as_folder=checked_as_folder)
             return {"path": name, "deleted": True}
         return _move(path, Path(arguments["destination"]), view, checked_as_folder)
+
+
+def _write(path: Path, data: bytes, view: FolderView) -> dict[str, Any]:
+    status = disk.status(path) if path.is_file() else None
+    linked = status if status and status.st_nlink > 1 else None
+    kept = linked if linked and view.may_write_every_name(linked) else None
+    with _write_lock:
+        result = {"bytes": len(data), "created": disk.write(path, data, kept)}
+    note = "The file had hard links that you may not write. They keep the old content."
+    return result | ({"note": note} if linked and not kept else {})
 
 
 def _move(

@@ -125,8 +125,20 @@ def _read(parent: int, name: str, maximum: int) -> bytes:
             return file.read(maximum)
 
 
-def write(path: Path, data: bytes) -> bool:
-    """Create or replace a file, keeping its owner and permissions. True if the file is new."""
+def hard_links(root: Path, status: os.stat_result) -> Iterator[Path]:
+    """Each name of a file beneath a folder."""
+    for parent, _, names in os.walk(root):
+        for name in names:
+            with contextlib.suppress(OSError):
+                if os.path.samestat(os.lstat(f"{parent}/{name}"), status):
+                    yield Path(parent, name)
+
+
+def write(path: Path, data: bytes, linked: os.stat_result | None = None) -> bool:
+    """Create or replace a file, keeping its owner and permissions. True if the file is new.
+
+    `linked` is the file's status if all its hard links have been checked, and are to be kept.
+    """
     with folder(path.parent, make=True) as parent:
         old = _status(parent, path.name)
         if old is None:
@@ -141,6 +153,9 @@ def write(path: Path, data: bytes) -> bool:
             _require_file(os.fstat(original))
             if os.read(original, 3) == codecs.BOM_UTF8:  # `read` does not show it.
                 data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
+            if linked and os.path.samestat(linked, old) and linked.st_nlink == old.st_nlink:
+                _overwrite(parent, path.name, data, flags)
+                return False
             try:
                 _replace(parent, path.name, data, original)
             except PermissionError:
@@ -170,7 +185,7 @@ def _replace(parent: int, name: str, data: bytes, original: int | None) -> None:
 
 
 def _overwrite(parent: int, name: str, data: bytes, flags: int) -> None:
-    """Write into the file itself, where this user cannot give a new file the same owner."""
+    """Write into the file itself, where a new file would lose its owner or its hard links."""
     with os.fdopen(_open(parent, name, os.O_WRONLY | flags), "wb") as file:
         _require_file(os.fstat(file.fileno()))
         file.write(data)

@@ -1,5 +1,6 @@
 """`list` and `search`: a folder with only the entries that one agent may see."""
 
+import itertools
 import os
 import re
 import stat
@@ -23,6 +24,7 @@ from reachgate.adapters.text import (
     note,
 )
 from reachgate.base.enums import Action
+from reachgate.base.git_files import controls_git
 from reachgate.base.secrets import Mask
 from reachgate.policy.resources import PATH, Resource
 
@@ -109,6 +111,17 @@ class FolderView:
             elif self._is_readable(new) and not self._is_readable(old):
                 return True
         return bool(stack)
+
+    def may_write_every_name(self, status: os.stat_result) -> bool:
+        """Whether each hard link of a file is in the root, and the agent may write it."""
+        names = list(itertools.islice(disk.hard_links(self._root, status), status.st_nlink))
+        for path in names:
+            resource = self._resource(path)._replace(action=Action.WRITE)
+            arguments = {**self._arguments, "path": resource.name}
+            standing = self._may.standing(resource, arguments=arguments)
+            if standing is not Standing.ALLOWED or controls_git(path):
+                return False
+        return len(names) == status.st_nlink
 
     def _is_readable(self, path: Path) -> bool:
         """Whether the agent can get a file's content, by `read` or else by `search`."""

@@ -6,16 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reachgate.adapters.base import Standing
+from reachgate.adapters.base import FileLimits, Standing
 from reachgate.adapters.errors import Denied
 from reachgate.base.enums import Action, Reason, Verdict
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.decision import Decision
-from reachgate.policy.facts import Grant, Granted
+from reachgate.policy.facts import Facts, Grant, Granted
 from reachgate.policy.inputs import build_call, run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.evaluation import evaluators_for
+from reachgate.project.file_limits import file_limits
 from reachgate.project.paths import Root
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
@@ -115,9 +116,7 @@ class Visibility:
         call = build_call(
             policy, run.agent_id, operation.name, checked, None, (resource,), askers=run.askers
         )
-        history = LoadedHistory(admitted.grants, operation.name, self._marks)
-        facts = run_facts(run, admitted.at, history, labels=self._labels)
-        evaluators = evaluators_for(policy, call, operation, facts)
+        evaluators = evaluators_for(policy, call, operation, self._facts(operation))
         decision, _ = apply_rules(policy, call, evaluators)
         # What a person approved for this call covers what the same rules would hold again.
         approved = admitted.record.approval_id and set(decision.rules) <= set(admitted.record.rules)
@@ -129,6 +128,11 @@ class Visibility:
             return Standing.BARRED, decision
         has_rules = any(each.open for each in evaluators)
         return Standing.UNCOVERED if has_rules else Standing.UNMENTIONED, decision
+
+    def _facts(self, operation: Operation) -> Facts:
+        admitted = self._admitted
+        history = LoadedHistory(admitted.grants, operation.name, self._marks)
+        return run_facts(admitted.run, admitted.at, history, labels=self._labels)
 
     def _find(self, name: str | None) -> Operation | None:
         """The tool's operation of this short name, or else the running one."""
@@ -147,6 +151,11 @@ class Visibility:
 
     def protects(self, path: Path, *, subtree: bool = False) -> bool:
         return self._project.protection.covers(path, subtree=subtree)
+
+    def file_limits(self) -> FileLimits:
+        record, facts = self._admitted.record, self._facts(self._operation)
+        evaluators = evaluators_for(self._project.policy, self._running, self._operation, facts)
+        return file_limits(self._project, evaluators, record.rules if record.approval_id else ())
 
     @cached_property
     def _root(self) -> Root:

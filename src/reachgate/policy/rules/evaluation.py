@@ -9,7 +9,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.facts import Facts, Grant
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
-from reachgate.policy.resources import Resource
+from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.checks import Arguments, Check
 from reachgate.policy.rules.index import PatternIndex
 from reachgate.policy.rules.rule import Rule
@@ -166,9 +166,21 @@ class RuleEvaluator:
         firing = []
         for rule in rules.near(resource):
             part = rule.touched(resource)
-            if part is not None and not self.unmet(rule):
+            if part is not None and (not self.unmet(rule) or self.fires_as_given(rule, resource)):
                 firing.append((rule, part))
         return firing
+
+    def fires_as_given(self, rule: Rule, resource: Resource) -> bool:
+        """Whether a deny's or an ask's checks pass on the link that the agent gave for a path."""
+        if resource.type != PATH or (given := resource.given_name) is None:
+            return False
+        arguments = self.arguments
+        for template in self.operation.templates:
+            if template.type == PATH and template.whole:
+                arguments = template.whole.rewrite(
+                    arguments, lambda name: given if name == resource.name else name
+                )
+        return not rule.unmet(arguments, self.facts)
 
     def _reaches(self, rule: Rule, resource: Resource) -> bool:
         """A derived `execute`, such as SQL's DROP, needs a rule that names the action."""

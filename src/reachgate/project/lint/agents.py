@@ -22,6 +22,7 @@ from reachgate.project.lint.findings import (
     unknown_people,
 )
 from reachgate.project.lint.rules import lint_rule, unknown_argument
+from reachgate.project.lint.shared_files import left_open
 from reachgate.project.lint.tools import unmapped_paths
 
 
@@ -38,6 +39,7 @@ def lint_agent(policy: Policy, agent: Agent, folder: Path, cache: LintCache) -> 
     for index, rule in enumerate(agent.rules):
         check = partial(_lint_own_rule, policy, agent, rule, folder, cache)
         yield from under(("policies", index), cache.findings(rule, (id(spec), index), check))
+        yield from under(("policies", index), left_open(policy, agent, rule, folder))
         if rule.id in ids:
             yield Finding(("policies", index, "id"), f"Another rule has the id {quote(rule.id)}.")
         ids.add(rule.id)

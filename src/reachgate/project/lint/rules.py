@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from reachgate.adapters import find_adapter
 from reachgate.base.enums import Verdict
 from reachgate.base.secrets import references
 from reachgate.base.text import did_you_mean, quote, series
@@ -12,6 +13,7 @@ from reachgate.base.values import Selector
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS, ConditionSpec, RuleSpec, WhenSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
+from reachgate.policy.resources import PATH
 from reachgate.policy.rules.expressions import FUNCTIONS, VARIABLES, Expression
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.conditions import bad_sources, misfits
@@ -49,7 +51,7 @@ def lint_rule(policy: Policy, rule: Rule, folder: Path) -> Iterator[Finding]:
     yield from selection
     yield from lint_tables(rule, operations)
     if all(finding.warning for finding in selection):
-        operations = [operation for operation in operations if rule.concerns(operation)]
+        operations = [op for op in operations if rule.concerns(op) or restricts_files(rule, op)]
     for name, condition in spec.constraints.items():
         yield from under(
             ("constraints", name), _constraint(policy, rule, name, condition, operations)
@@ -60,12 +62,21 @@ def lint_rule(policy: Policy, rule: Rule, folder: Path) -> Iterator[Finding]:
         yield from under(("when",), _when(policy, spec.when, operations))
 
 
+def restricts_files(rule: Rule, operation: Operation) -> bool:
+    """Whether a deny or an ask is on the files of a command, which need no `path` resource."""
+    return (
+        rule.effect is not Verdict.ALLOW
+        and any(pattern.type == PATH for pattern in rule.patterns)
+        and find_adapter(operation.tool.adapter).takes_files
+    )
+
+
 def _names(operations: Sequence[Operation]) -> str:
     return series((operation.name for operation in operations), "or", maximum=3)
 
 
 def _selection(rule: Rule, operations: Sequence[Operation]) -> Iterator[Finding]:
-    acted = [operation for operation in operations if rule.acts_on(operation)]
+    acted = [op for op in operations if rule.acts_on(op) or restricts_files(rule, op)]
     if not acted:
         actions = series(sorted({operation.action for operation in operations}))
         message = f"{_names(operations)} is a {actions}, never a {series(rule.spec.action or ())}."
@@ -75,7 +86,8 @@ def _selection(rule: Rule, operations: Sequence[Operation]) -> Iterator[Finding]
         templates = [t for operation in acted for t in operation.templates]
         typed = [template for template in templates if template.type == pattern.type]
         named = any(t.named for t in typed) or any(op.spec.derived for op in acted)
-        if not typed:
+        is_on_files = pattern.type == PATH and any(restricts_files(rule, op) for op in acted)
+        if not typed and not is_on_files:
             message = f"{_names(acted)} touches no {quote(pattern.type)}."
             message += hint(pattern.type, (t.type for t in templates), "It touches")
             yield Finding(("resource", index), message)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from reachgate.adapters import find_adapter
 from reachgate.adapters.python import UNKNOWN_PARAMETERS
 from reachgate.base.enums import Verdict
 from reachgate.base.paths import is_path_argument
@@ -34,6 +35,8 @@ def path_arguments(shape: Shape, prefix: str = "", depth: int = 3) -> Iterator[s
 def unmapped_paths(rule: Rule, operations: Iterable[Operation]) -> Iterator[Finding]:
     """Report path arguments that map to no resource, since a deny would miss them."""
     for operation in operations:
+        if find_adapter(operation.tool.adapter).takes_files:
+            continue  # Denies are tried on its file arguments, mapped or not.
         acts = not rule.spec.action or operation.action in rule.spec.action
         mapped = {s.text.removesuffix("[]") for t in operation.templates for s in t.selectors}
         for name in path_arguments(operation.parameters.shape) if acts else ():
@@ -52,6 +55,8 @@ def lint_tool(policy: Policy, tool: ToolSpec, folder: Path) -> Iterator[Finding]
     types = {template.type for operation in operations for template in operation.templates}
     if PATH in types and tool.root is None:
         yield Finding((), "This tool touches paths, so it needs a root: the folder they stay in.")
+    if find_adapter(tool.adapter).takes_files:
+        types.add(PATH)
     if tool.root is not None and REFERENCE.search(tool.root):
         yield Finding(("root",), "A root cannot use ${…}. Write the folder, or a link to it.")
     if tool.root is not None and PATH not in types:
