@@ -29,26 +29,21 @@ MAX_DEFERRED = 1000
 _DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 _BEGIN: Statement = "BEGIN ISOLATION LEVEL READ COMMITTED", []
 # Plans are kept, and one that was made while a table was small must suit it when large. A lookup
-# of a list of keys would be planned anew each time, were a generic plan not forced.
-_SETTINGS = (
-    "SELECT set_config('enable_seqscan', 'off', true), "
-    "set_config('idle_in_transaction_session_timeout', $1, true), "
-    "set_config('plan_cache_mode', 'force_generic_plan', true)"
-)
-_NOW: Statement = (
-    "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, "
-    "set_config('plan_cache_mode', 'auto', true)",
-    [],
-)
-_EACH_LOCK = "FROM unnest($1::bigint[], $2::boolean[]) AS wanted (number, shared)"
-_LOCK = (
-    "SELECT CASE WHEN shared THEN pg_advisory_xact_lock_shared(number) "
-    f"ELSE pg_advisory_xact_lock(number) END {_EACH_LOCK}"
-)
-_TRY_LOCK = (
-    "SELECT CASE WHEN shared THEN pg_try_advisory_xact_lock_shared(number) "
-    f"ELSE pg_try_advisory_xact_lock(number) END {_EACH_LOCK}"
-)
+# of a list of keys would be planned anew each time, were a generic plan not forced. For the same
+# reason, the lists of locks are hidden from the planner in subqueries.
+_START = """
+SELECT CASE WHEN shared THEN {function}_shared(number) ELSE {function}(number) END,
+  (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
+FROM (
+  SELECT set_config('enable_seqscan', 'off', true),
+    set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('idle_in_transaction_session_timeout', $3, true)
+) AS settings
+LEFT JOIN unnest((SELECT $1::bigint[]), (SELECT $2::boolean[])) AS wanted (number, shared) ON true
+"""
+"""It gives a row for each lock, or one if there is none: whether it was taken, and the time."""
+_LOCK = _START.format(function="pg_advisory_xact_lock")
+_TRY_LOCK = _START.format(function="pg_try_advisory_xact_lock")
 
 
 class PostgresqlDriver:
@@ -59,7 +54,7 @@ class PostgresqlDriver:
         self.cache = RowCache()
         self.commit_in_doubt = False
         self._raw: PostgresqlConnection = raw_connection(connection)
-        self._settings: Statement = _SETTINGS, [b"%.0f" % (idle_seconds * 1000)]
+        self._idle_milliseconds = round(idle_seconds * 1000)
         self._deferred: list[Statement] = []
         self._loader = Transformer(self._raw)
 
@@ -70,7 +65,7 @@ class PostgresqlDriver:
         ordered = locks.in_order(names)
         numbers = ",".join([str(locks.number(name)) for name, _ in ordered])
         modes = ",".join(["t" if is_shared else "f" for _, is_shared in ordered])
-        locking = _LOCK if wait else _TRY_LOCK, _encode(["{" + numbers + "}", "{" + modes + "}"])
+        parameters = _encode(["{" + numbers + "}", "{" + modes + "}", self._idle_milliseconds])
         groups = _grouped(expected)
         reads = [
             _bind(
@@ -82,9 +77,8 @@ class PostgresqlDriver:
             for (lookup, values), keys in groups.items()
         ]
         # Each statement has a new snapshot, so the reads see all that the locks' last holders did.
-        _, _, taken, *found, now = self._raw.pipelined(
-            [_BEGIN, self._settings, locking, *reads, _NOW]
-        )
+        start = _LOCK if wait else _TRY_LOCK, parameters
+        _, taken, *found = self._raw.pipelined([_BEGIN, start, *reads])
         for ((lookup, values), keys), result in zip(groups.items(), found, strict=True):
             for row in self._load(lookup.many, result):
                 keys[getattr(row, lookup.column) if lookup.column else ""].append(row)
@@ -92,7 +86,7 @@ class PostgresqlDriver:
                 self.cache.put((lookup, key, values), rows)
         tried = () if wait else enumerate(ordered)
         busy = {name for index, (name, _) in tried if taken.get_value(index, 0) != b"t"}
-        return int(now.get_value(0, 0) or b""), busy
+        return int(taken.get_value(taken.ntuples - 1, 1) or b""), busy
 
     def rows(self, query: Prepared, values: Mapping[str, Any]) -> list[Row]:
         return self._load(query, self._send(_bind(query, values)))

@@ -18,6 +18,8 @@ from reachgate.store.engine import locks
 
 DELAY_SECONDS = 0.05
 """How long a job that is not urgent waits for another job, whose commit it can share."""
+GATHER_SECONDS = 0.005
+"""How long jobs wait for a transaction of small jobs to end, so that they share the next one."""
 MAX_BATCH = 64
 MAX_QUEUED = 10_000
 _numbers = itertools.count()
@@ -83,6 +85,7 @@ class WriteQueue:
         self._may_wait = max_waiting
         self._alarm: float | None = None
         """When a writer will look at the queue without being woken."""
+        self._gather_until = 0.0
 
     def add(self, job: QueuedJob) -> int:
         """Queue a job, and return how many are unfinished. For an urgent one, call `wake` next."""
@@ -114,6 +117,9 @@ class WriteQueue:
                     due = time.monotonic() - DELAY_SECONDS
                     self._make_urgent(lambda job, due=due: job.since <= due)  # type: ignore[misc]
                     self._alarm = self._delayed[0].since + DELAY_SECONDS if self._delayed else None
+                if (remaining := self._gather_until - time.monotonic()) > 0:
+                    self._changed.wait(remaining)
+                    continue
                 batch = self._pick(may_wait=self._may_wait > 0, only_small=False)
                 if batch or (self.closed and not self._unfinished):
                     if self._queued or self.closed:
@@ -133,6 +139,7 @@ class WriteQueue:
         """Release a batch's locks. Its jobs that have no result go back to their places."""
         with self._lock:
             self._may_wait += batch.waits
+            self._gather_until = 0.0
             for name in batch.exclusive:
                 del self._held[name]
             for job in batch.jobs:
@@ -167,7 +174,7 @@ class WriteQueue:
             self._changed.notify_all()
 
     def _wake_if_needed(self) -> None:
-        if len(self._queued) > len(self._delayed) or self.closed:
+        if self.closed or len(self._queued) > len(self._delayed):
             self._changed.notify()
 
     def _make_urgent(self, which: Callable[[QueuedJob], bool]) -> None:
@@ -208,6 +215,8 @@ class WriteQueue:
         if self._delayed:
             self._make_urgent(picked.__contains__)
         self._held |= dict.fromkeys(taken, time.monotonic())
+        if all_shareable:
+            self._gather_until = time.monotonic() + GATHER_SECONDS
         waits = may_wait and not is_shared
         self._may_wait -= waits
         return Batch(jobs, taken, waits)

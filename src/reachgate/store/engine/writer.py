@@ -54,6 +54,17 @@ def _wake(waiter: "asyncio.Future[None]", _: object = None) -> None:
         waiter.set_result(None)
 
 
+class _LoopState(threading.local):
+    """What the event loop of a thread has submitted lately."""
+
+    scheduled: asyncio.AbstractEventLoop | None = None
+    """The loop, from its first job in an iteration until the next iteration."""
+    has_deferred = False
+    """Whether a job waits for the next iteration."""
+    is_concurrent = False
+    """Whether the last iteration with a job had more than one."""
+
+
 class Writer:
     """The write queue of one process, with its threads and their connections."""
 
@@ -73,8 +84,7 @@ class Writer:
         self._threads_lock = threading.Lock()
         self._idle: list[Driver] = []
         self._average_seconds = 0.0
-        self._scheduled: asyncio.AbstractEventLoop | None = None
-        """The event loop that is about to start the queued jobs."""
+        self._on_loop = _LoopState()
         self._lookups: dict[Hashable, Sequence[CacheKey]] = {}
         """What the last job of each topic looked up. It only says which rows to fetch early."""
 
@@ -94,10 +104,8 @@ class Writer:
             return
         if blocking or (loop := running_loop()) is None:
             self._start(only_small=not blocking)
-        elif self._scheduled is not loop:
-            # The loop's other callers add their jobs first, so that all share one commit.
-            self._scheduled = loop
-            loop.call_soon(self._start_on_loop)
+        else:
+            self._schedule(loop)
 
     def close(self) -> None:
         with self._threads_lock:
@@ -109,8 +117,23 @@ class Writer:
         while self._idle:
             self._idle.pop().close()
 
+    def _schedule(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Start a single caller's job now. Concurrent callers' jobs wait, to share one commit."""
+        state = self._on_loop
+        if state.scheduled is loop:
+            state.is_concurrent = state.has_deferred = True
+            return
+        state.scheduled, state.has_deferred, state.is_concurrent = loop, state.is_concurrent, False
+        loop.call_soon(self._end_iteration)
+        if not state.has_deferred:
+            self._start_on_loop()
+
+    def _end_iteration(self) -> None:
+        self._on_loop.scheduled = None
+        if self._on_loop.has_deferred:
+            self._start_on_loop()
+
     def _start_on_loop(self) -> None:
-        self._scheduled = None
         if self._average_seconds < FAST_SECONDS:
             self._start(only_small=True)
         else:
