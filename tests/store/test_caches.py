@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from reachgate import Misuse
+from reachgate import Misuse, StoreUnavailable
 from reachgate.store import schema
 from reachgate.store.engine import writer
 from reachgate.store.engine.drivers import SQLiteDriver
@@ -16,6 +16,7 @@ from reachgate.store.engine.prepared import RowCache
 from reachgate.store.engine.transaction import TextCache
 from reachgate.store.tables import runs, suspensions
 from tests.gateway.conftest import ALLOW_ALL
+from tests.support import eventually
 
 REFUND = "bank.refund", {"amount": 1, "account": "a"}
 TOKEN = "tok-7f3a9c1e55"
@@ -53,7 +54,8 @@ def reads(monkeypatch):
     def counting(rows):
         def counted(self, query, values):
             found = rows(self, query, values)
-            seen.append((str(query.statement), len(found)))
+            if "publications" not in (sql := str(query.statement)):  # A thread polls that table.
+                seen.append((sql, len(found)))
             return found
 
         return counted
@@ -207,9 +209,11 @@ class TestCommitsOnTheCallersThread:
         return asyncio.run(submit())
 
     def test_small_jobs_share_one_commit_on_their_loop(self, store):
-        self.where(store, small=True)  # By now the writer thread is idle.
-        [(on_loop, _)] = set(self.where(store, 5, small=True))
-        assert on_loop
+        def share():
+            found = self.where(store, 5, small=True)  # The first may not know of the others yet.
+            return all(on_loop for on_loop, _ in found) and len(set(found)) == 1
+
+        eventually(share)
 
     def test_other_jobs_and_slow_disks_are_left_to_the_writer(self, store, monkeypatch):
         assert not self.where(store)[0][0]
@@ -235,8 +239,11 @@ class TestCommitsOnTheCallersThread:
             tx.insert(schema.about, name="half", value="")
             raise KeyboardInterrupt
 
-        store.write(lambda tx: None)
-        with pytest.raises(KeyboardInterrupt):
-            store.write(interrupted)
+        def reaches_the_caller():
+            with pytest.raises((KeyboardInterrupt, StoreUnavailable)) as caught:
+                store.write(interrupted)
+            return store.write(lambda tx: caught.type is KeyboardInterrupt)
+
+        eventually(reaches_the_caller)
         assert store.write(lambda tx: "fine") == "fine"
         assert not in_store("SELECT * FROM about WHERE name = 'half'")

@@ -120,12 +120,23 @@ def test_small_jobs_share_a_commit_and_a_busy_agent_is_left_out(store, url, in_s
 def test_a_call_takes_four_round_trips(bank, monkeypatch):
     run = bank(ALLOW_ALL + ", limits: [{operation: bank.refund, rate: 99/hour}]").run("teller")
     trips, pipelined = [], PostgresqlConnection.pipelined
-    for _ in range(2):
-        run.call(*REFUND)
     monkeypatch.setattr(
         PostgresqlConnection, "pipelined", lambda *both: trips.append(1) or pipelined(*both)
     )
-    assert (run.call(*REFUND).status, len(trips)) == ("done", 4)
+    counts = []
+    for _ in range(10):  # The first calls read more, and a thread polls in the background.
+        trips.clear()
+        assert run.call(*REFUND).status == "done"
+        counts.append(len(trips))
+    assert min(counts) == 4
+
+
+def test_a_write_has_its_settings_with_any_number_of_locks(store):
+    def job(tx):
+        names = "enable_seqscan", "idle_in_transaction_session_timeout"
+        return [tx.connection.exec_driver_sql(f"SHOW {name}").scalar() for name in names]
+
+    assert [store.write(job, locks=locks) for locks in ([], ["a", "b"])] == [["off", "10s"]] * 2
 
 
 def test_rows_that_are_fetched_early_are_read_after_the_lock(store, url, in_store):

@@ -116,6 +116,8 @@ class PostgresqlConnection(psycopg.Connection[Any]):
 
     def rollback(self) -> None:
         """psycopg's own forgets the prepared statements. A lost connection has rolled back."""
+        if not self.closed and self.pgconn.pipeline_status:
+            self.pgconn.finish()  # It was interrupted, and the next user would get its results.
         if not self.closed and self.pgconn.transaction_status != TransactionStatus.IDLE:
             with contextlib.suppress(psycopg.Error):
                 self.pgconn.send_query(b"ROLLBACK")

@@ -155,6 +155,11 @@ class Writer:
             if jobs := self._without_overdue(batch.jobs):
                 with sqlite_forks.GUARD:
                     self._attempt(jobs, wait=batch.waits)
+        except BaseException:  # Ctrl-C, on a caller's thread.
+            for job in batch.jobs:
+                if job.done and not job.future.done():
+                    job.fail(StoreUnavailable("the write was interrupted"))
+            raise
         finally:
             self.queue.finish(batch)
 
@@ -169,7 +174,7 @@ class Writer:
 
     def _attempt(self, jobs: list[QueuedJob], *, wait: bool) -> None:
         """Run the jobs in one transaction. Those that get no result will be run again."""
-        driver, running, results, committing = None, None, [], False
+        driver, running, results = None, None, []
         try:
             driver = self._driver()
             names = set[str]().union(*[job.locks for job in jobs])
@@ -187,11 +192,17 @@ class Writer:
                     self._learn(running, tx.looked_up)
             running = None
             chain.seal_heads(tx)
-            ran, committing = time.monotonic(), True
+            ran = time.monotonic()
+            for job in jobs:  # Before the commit, so that no interrupt can make them run again.
+                job.done = True
             driver.commit()
         except BaseException as error:
             is_interrupt = not isinstance(error, Exception | locks.NeedsLocks)
-            in_doubt = driver is None or driver.commit_in_doubt or (committing and is_interrupt)
+            in_doubt = (
+                driver is None
+                or driver.commit_in_doubt
+                or (is_interrupt and any(j.done for j in jobs))
+            )
             if driver:
                 with contextlib.suppress(*self._dialect.errors):
                     driver.close()
@@ -199,8 +210,6 @@ class Writer:
             if is_interrupt and threading.current_thread() not in self._threads:
                 raise
             return
-        for job in jobs:  # First of all, so that no interrupt can make them run again.
-            job.done = True
         self._idle.append(driver)
         seconds = (ran - began) / len(jobs) + time.monotonic() - ran
         self._average_seconds += (min(seconds, 8 * FAST_SECONDS) - self._average_seconds) / 8
@@ -247,6 +256,8 @@ class Writer:
         can_repeat: bool,
     ) -> None:
         """Fail the jobs that must not run again. `running` is the one that raised, if one did."""
+        for job in jobs:
+            job.done = not can_repeat
         if running and isinstance(error, locks.NeedsLocks):
             running.add_locks(error.names)
             return
