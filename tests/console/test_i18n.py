@@ -8,8 +8,8 @@ from babel.messages.pofile import read_po
 from jinja2 import nodes
 
 from reachgate.base.enums import Action, Reason, Status, Verdict
-from reachgate.control.diff.compare import Direction
-from reachgate.control.reach import Extent
+from reachgate.control.diff.difference import Direction
+from reachgate.policy.analysis.access import Extent
 from reachgate.policy.approvals import ApprovalState
 from reachgate.server.console import i18n
 from reachgate.store.tables.publications import Stage

@@ -71,7 +71,10 @@ def test_which_way_a_change_goes(compare, narrow, wide):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ({"rules": [refund()]}, {"rules": [refund("{min: 5}")]}),
+        (
+            {"rules": [refund(more="expr: args.amount < 9")]},
+            {"rules": [refund(more="expr: 9 > args.amount")]},
+        ),
         ({"rules": [ASK]}, {"rules": [ASK.replace("}", ", approvers: [alice]}")]}),
         # An ask also fires on other spellings, and on what is unknown.
         ({"rules": [read("'account:a'")]}, {"rules": [read("'account:a'", "ask")]}),

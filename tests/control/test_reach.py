@@ -28,6 +28,13 @@ agent:
 """
 
 
+OUTSIDE = "to: {not: {email_domain: corp.example}}"
+
+
+def send(constraints, effect="allow"):
+    return f"{{effect: {effect}, operation: mail.send, constraints: {{{constraints}}}}}"
+
+
 def routes(report, target):
     return {(r["via"], *r["path"]) for r in report("who-can", target)["routes"]}
 
@@ -84,7 +91,18 @@ def test_a_resource_is_matched_against_allows_and_denies(shop, report, cli):
         ([SEND], False),
         ([READ, SEND, "{effect: deny, operation: mail.send, when: {seen: [pii]}}"], False),
         ([READ, "{effect: ask, operation: mail.send}"], False),
-        ([READ, SEND.replace("}", ", constraints: {to: {from: [request]}}}")], False),
+        ([READ, send("to: {from: [request]}")], True),
+        ([READ, send("body: {from: [request]}")], True),
+        ([READ, send("to: {email_domain: '*'}, cc: {absent: true}")], True),
+        ([READ, send("to: {from: [request]}, cc: {absent: true}")], False),
+        ([READ, send("to: [a@corp.example], cc: {email_domain: corp.example}")], False),
+        ([READ, SEND, send("to: {from: [request]}, cc: {absent: true}")], True),
+        ([READ, SEND, send("kind: [bulk]", "deny, when: {seen: [pii]}")], True),
+        (
+            [READ, SEND, SEND.replace("allow", "deny, when: {seen: [pii], hours: 09:00-10:00}")],
+            True,
+        ),
+        ([READ, send("cc: {absent: true}"), send(OUTSIDE, "deny, when: {seen: [pii]}")], False),
     ],
 )
 def test_labelled_data_with_a_way_out_is_flagged(shop, cli, rules, flagged):

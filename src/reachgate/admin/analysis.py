@@ -12,6 +12,7 @@ from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote
 from reachgate.control.backtest.replay import Backtest
 from reachgate.control.diff import compare
+from reachgate.control.diff.difference import Diff
 from reachgate.control.suggest import rules
 from reachgate.project.project import Project
 from reachgate.store import calls
@@ -31,7 +32,7 @@ def named_project(actor: Actor, name: str) -> Project:
         return Project.from_snapshot(actor.deployment.folder, revisions.snapshot(tx, id))
 
 
-def diff(actor: Actor, old: Project | None, new: Project) -> compare.Diff:
+def diff(actor: Actor, old: Project | None, new: Project) -> Diff:
     """Compare two projects. Without `old`, compare with what gateways follow.
 
     If they follow the very files of `new`, compare with the revision of the latest call.

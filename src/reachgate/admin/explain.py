@@ -162,11 +162,14 @@ def reach_map(actor: Actor) -> "ReachMap":
     """What every agent can reach, grants included. Show only the pairs that `actor.sees`."""
     from reachgate.control.reach import ReachMap
 
-    policy, state = actor.policy, live_state(actor)
-    return ReachMap(policy, state.grants, state.now)
+    state = live_state(actor)
+    return ReachMap(actor.project, state.grants, state.now)
 
 
 def who_can(actor: Actor, reach: "ReachMap", target: str) -> list["Route"]:
     """The routes to an operation or a resource, if the actor sees every agent on them."""
-    routes = reach.who_can(target)
+    return visible_routes(actor, reach.who_can(target))
+
+
+def visible_routes(actor: Actor, routes: list["Route"]) -> list["Route"]:
     return [route for route in routes if all(actor.sees(id, route.operation) for id in route.path)]

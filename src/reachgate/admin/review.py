@@ -14,7 +14,7 @@ from reachgate.admin.actor import Actor
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.text import quote, series
 from reachgate.control import publishing, shadow
-from reachgate.control.diff.compare import Diff, Difference
+from reachgate.control.diff.difference import Diff, Difference
 from reachgate.control.publishing import project_of, require_person, reviewing_policy
 from reachgate.control.shadow import ShadowReport
 from reachgate.policy.declarations import Declarations
@@ -75,7 +75,7 @@ def get(actor: Actor, name: str) -> Review:
     actor.require_person_or_host()
     with actor.store.read() as tx:
         publication = publications.get(tx, name)
-        diff = publishing.changes(tx, publication, lambda: actor.project)
+        diff = publishing.changes(tx, publication, actor.deployment.folder, lambda: actor.project)
         status, previous = _status(tx, publication), publications.previous(tx, publication)
     involved = [publication.author, *(each for group in publication.approvers for each in group)]
     whole = any(map(actor.owns, involved))

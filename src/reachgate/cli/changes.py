@@ -1,6 +1,5 @@
 """The commands that show what a change would do: `diff` and `backtest`."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -9,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reachgate.base.text import clip, count, visible
+from reachgate.base.text import clip, count
 from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.control.backtest.replay import Backtest, Change
-    from reachgate.control.diff.compare import Diff
+    from reachgate.control.diff.difference import Diff
 
 _MAX_LISTED = 20
 _MAX_GROUPS = 10_000
@@ -51,18 +50,9 @@ def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: b
 
 
 def print_diff(found: "Diff", *, markdown: bool = False) -> None:
-    summary = f"From {found.before} to {found.after}: this {found.direction}."
-    click.echo(f"**{summary}**" if markdown else summary)
-    for direction in dict.fromkeys(difference.direction for difference in found.differences):
-        heading = direction.capitalize()
-        click.secho(
-            f"\n### {heading}\n" if markdown else f"\n{heading}:", bold=not markdown or None
-        )
-        for difference in (d for d in found.differences if d.direction is direction):
-            text = visible(str(difference))
-            # Escape names, so that none becomes a link, tag or mention in a pull request.
-            escaped = re.sub(r"[\\`*_\[\]<>|~&#$:@]", r"\\\g<0>", text).replace("\\@", "@&#8203;")
-            click.echo(f"- {escaped}" if markdown else f"  {text}")
+    from reachgate.control.diff.render import as_markdown, as_text
+
+    click.echo(as_markdown(found) if markdown else as_text(found))
 
 
 @click.command()

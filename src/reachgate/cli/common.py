@@ -213,11 +213,15 @@ def format_time(timestamp: datetime) -> str:
 
 
 def print_json(value: Any, *, indent: int | None = None) -> None:
+    click.echo(json_text(value, indent=indent))
+
+
+def json_text(value: Any, *, indent: int | None = None) -> str:
     text = json.dumps(value, ensure_ascii=False, default=_as_json, indent=indent)
     # JSON escapes only some of the characters that control a terminal.
     if not text.replace("\n", "").isprintable():
         text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
-    click.echo(text)
+    return text
 
 
 def _as_json(value: Any) -> Any:
@@ -233,13 +237,16 @@ def _as_json(value: Any) -> Any:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table whose columns also line up with Chinese text. The last is never padded."""
     cells = [[visible("" if cell is None else str(cell)) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
+    widths = [max(map(text_width, column)) for column in zip(headings, *cells, strict=True)]
     for index, row in enumerate([headings, *cells]):
-        padded = (coloured(c) + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True))
-        click.secho("  ".join(padded).rstrip(), bold=index == 0 or None)
+        click.secho("  ".join(map(padded, row, widths)).rstrip(), bold=index == 0 or None)
 
 
-def _width(text: str) -> int:
+def padded(cell: str, width: int) -> str:
+    return coloured(cell) + " " * (width - text_width(cell))
+
+
+def text_width(text: str) -> int:
     return len(text) + sum(unicodedata.east_asian_width(c) in "WF" for c in text)
 
 

@@ -1,6 +1,7 @@
 """The commands that analyse reach: `matrix`, `who-can` and `suggest`."""
 
 import sys
+from functools import cache
 from typing import TYPE_CHECKING
 
 import click
@@ -9,7 +10,8 @@ from reachgate.base.text import series
 from reachgate.cli import common
 
 if TYPE_CHECKING:
-    from reachgate.control.reach import Exposure
+    from reachgate.control.exposures import Exposure
+    from reachgate.control.reach import ReachMap, Route
 
 
 @click.command()
@@ -25,22 +27,50 @@ def matrix(live: bool, strict: bool, as_json: bool) -> None:
       reachgate matrix --strict
     """
     from reachgate.admin import explain
+    from reachgate.control.exposures import exposures
 
-    actor = common.actor(files=not live)
-    reach = explain.reach_map(actor)
-    cells, exposures = reach.matrix(), reach.exposures()
+    reach = explain.reach_map(common.actor(files=not live))
+    exposed = exposures(reach)
     if as_json:
-        common.print_json({"matrix": cells, "exposures": exposures})
-    elif not cells:
+        _print_matrix_json(reach, exposed)
+    elif not reach.policy.agents:
         click.echo("There are no agents.")
     else:
-        rows = (
-            [name, *("-" if row[name] == "none" else row[name] for row in cells.values())]
-            for name in next(iter(cells.values()))
-        )
-        common.print_table(["OPERATION", *cells], rows)
-        _print_exposures(exposures)
-    sys.exit(common.EXIT_PROBLEM if strict and exposures else common.EXIT_OK)
+        _print_matrix(reach)
+        _print_exposures(exposed)
+    sys.exit(common.EXIT_PROBLEM if strict and exposed else common.EXIT_OK)
+
+
+def _print_matrix_json(reach: "ReachMap", exposed: list["Exposure"]) -> None:
+    """Print a row at a time, as a large project has millions of cells."""
+    names = {name: common.json_text(name) for name in reach.policy.registry.operations}
+    blank = {name: f'{key}: "none"' for name, key in names.items()}
+    click.echo('{"matrix": {', nl=False)
+    for index, id in enumerate(reach.policy.agents):
+        cells = blank | {name: f'{names[name]}: "{cell}"' for name, cell in reach.row(id).items()}
+        row = f"{', ' * bool(index)}{common.json_text(id)}: {{{', '.join(cells.values())}}}"
+        click.echo(row, nl=False, color=True)  # There is no colour to take out.
+    click.echo(f'}}, "exposures": {common.json_text(exposed)}}}')
+
+
+def _print_matrix(reach: "ReachMap") -> None:
+    """Print a table of which only the cells that say something are kept in memory."""
+    ids, names = list(reach.policy.agents), reach.policy.registry.operations
+    said: dict[str, dict[int, str]] = {name: {} for name in names}
+    widths = [max(map(common.text_width, ["OPERATION", *names])), *map(common.text_width, ids)]
+    for column, id in enumerate(ids, 1):
+        for name, cell in reach.row(id).items():
+            if cell != "none":
+                said[name][column] = cell
+                widths[column] = max(widths[column], len(cell))
+    headings = map(common.padded, ["OPERATION", *ids], widths)
+    click.secho("  ".join(headings).rstrip(), bold=True)
+    blank, pad = ["-".ljust(width) for width in widths], cache(common.padded)
+    for name, cells in said.items():
+        row = [common.padded(name, widths[0]), *blank[1:]]
+        for column, word in cells.items():
+            row[column] = pad(word, widths[column])
+        click.echo("  ".join(row).rstrip())
 
 
 @click.command("who-can")
@@ -55,32 +85,54 @@ def who_can(target: str, live: bool, as_json: bool) -> None:
       reachgate who-can repo:payroll
     """
     from reachgate.admin import explain
+    from reachgate.control.exposures import exposures
 
     actor = common.actor(files=not live)
     reach = explain.reach_map(actor)
     routes = explain.who_can(actor, reach, target)
+    hidden = explain.visible_routes(actor, reach.through_catalog(target))
     pairs = {(route.agent_id, route.operation) for route in routes}
-    exposures = [
+    exposed = [
         exposure
-        for exposure in reach.exposures()
+        for exposure in (exposures(reach) if routes else ())
         if any((exposure.agent_id, name) in pairs for name in (*exposure.reads, *exposure.writes))
     ]
     if as_json:
-        common.print_json({"routes": routes, "exposures": exposures})
-    elif not routes:
-        common.print_line(f"No agent can reach {target}.")
+        common.print_json({"routes": routes, "through_catalog": hidden, "exposures": exposed})
+        return
+    if routes:
+        _print_routes(routes)
     else:
-        common.print_table(
-            ("AGENT", "OPERATION", "ACCESS", "VIA", "PATH OR TERMS"),
-            (
-                (
-                    *(route.agent_id, route.operation, route.access, route.via),
-                    " -> ".join(route.path) if route.path[1:] else "; ".join(route.terms),
-                )
-                for route in routes
-            ),
+        common.print_line(f"No agent can reach {target}{' by its name' * bool(hidden)}.")
+    if hidden:
+        agents = series(dict.fromkeys(route.agent_id for route in hidden), "and")
+        click.echo()
+        common.print_line(
+            f"Possibly through a view, a trigger or a foreign key of the database: {agents}."
         )
-        _print_exposures(exposures)
+    _print_exposures(exposed)
+
+
+def _print_routes(routes: list["Route"]) -> None:
+    common.print_table(
+        ("AGENT", "OPERATION", "ACCESS", "VIA", "PATH OR TERMS"),
+        (
+            (
+                *(route.agent_id, route.operation),
+                *(f"possibly {route.access}" if route.possibly else route.access, route.via),
+                " -> ".join(route.path) if route.path[1:] else "; ".join(route.terms),
+            )
+            for route in routes
+        ),
+    )
+    if examples := [(route.agent_id, route.example) for route in routes if route.example]:
+        click.secho("\nFor example:", bold=True)
+    for id, example in examples:
+        run = f" by {example.agent_id}" * bool(example.askers)
+        if circumstances := ", ".join(example.circumstances()):
+            run += f" ({circumstances})"
+        verdict = "held" if example.verdict == "ask" else "allowed"
+        common.print_line(f"  {id}: {example}{run} is {verdict}.")
 
 
 def _print_exposures(exposures: list["Exposure"]) -> None:
@@ -90,6 +142,8 @@ def _print_exposures(exposures: list["Exposure"]) -> None:
         common.print_line(
             f"  {found.agent_id} can read {found.label} ({series(found.reads, 'and', 4)}), and "
             f"then call {series(found.writes, 'or', 4)}."
+            + f" No rule confines {series(found.arguments, 'or', 6)}."
+            * bool(found.arguments)
         )
     if exposures:
         common.print_line(

@@ -11,7 +11,8 @@ from pathlib import Path
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.secrets import written_out
 from reachgate.base.text import count, quote, series
-from reachgate.control.diff.compare import Diff, diff
+from reachgate.control.diff.compare import diff
+from reachgate.control.diff.difference import Diff
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.people import Approvers, unmatched
 from reachgate.policy.policy import Policy
@@ -74,7 +75,7 @@ def submit(tx: Transaction, publication: Publication, by: str) -> Publication:
         if waiting.revision == publication.revision:
             raise Misuse(f"That revision already waits for review, as {waiting.id}.")
     before = project_of(tx, live) if live else _bare(candidate)
-    approvers = _approvers(policy, candidate.policy, diff_now(tx, before, candidate))
+    approvers = diff_now(tx, before, candidate).owners
     if policy.declarations.people and len(policy.declarations.people) < 2:
         raise Misuse("A review takes a second person, and `people` lists only one.")
     base = live.id if live else None
@@ -111,20 +112,25 @@ def reviewing_policy(tx: Transaction, publication: Publication) -> Policy:
     return project_of(tx, publications.in_use(tx)[0] or publication).policy
 
 
-def changes(tx: Transaction, publication: Publication, files: Callable[[], Project]) -> Diff:
+def changes(
+    tx: Transaction, publication: Publication, folder: Path, files: Callable[[], Project]
+) -> Diff:
     """A publication's diff from the revision that it replaces, or would replace.
 
     With nothing published, a shadow is compared with the `files`, if gateways follow those.
+    Example calls are prepared in the project's `folder`.
     """
-    candidate = project_of(tx, publication)
+    candidate = Project.from_snapshot(folder, revisions.snapshot(tx, publication.revision))
     in_shadow = publication.state in (Stage.SHADOW, Stage.STOPPED)
     has_base = publication.state is not Stage.SHADOW  # A running shadow follows what is live now.
     base = publications.get(tx, publication.base) if has_base and publication.base else None
     if base := base or (publications.in_use(tx)[0] if in_shadow else None):
-        return diff_now(tx, project_of(tx, base), candidate)
-    if in_shadow and (followed := files()).policy.settings.source == "files":
-        return diff_now(tx, Project(Path(), followed.policy), candidate)
-    return diff_now(tx, _bare(candidate), candidate)
+        before = project_of(tx, base)
+    elif in_shadow and (followed := files()).policy.settings.source == "files":
+        before = followed
+    else:
+        before = _bare(candidate)
+    return diff_now(tx, before, candidate, examples=True)
 
 
 def project_of(tx: Transaction, publication: Publication) -> Project:
@@ -132,9 +138,10 @@ def project_of(tx: Transaction, publication: Publication) -> Project:
     return Project.from_snapshot(Path(), revisions.snapshot(tx, publication.revision))
 
 
-def diff_now(tx: Transaction, old: Project, new: Project) -> Diff:
-    """Compare two projects, with the grants in force."""
-    return diff(old, new, tx.now, {(g.agent_id, g.operation) for g in grants.live(tx)})
+def diff_now(tx: Transaction, old: Project, new: Project, *, examples: bool = False) -> Diff:
+    """Compare two projects, with the grants in force. Who must agree never rests on examples."""
+    granted = {(grant.agent_id, grant.operation) for grant in grants.live(tx)}
+    return diff(old, new, tx.now, granted, examples=examples)
 
 
 def _bare(first: Project) -> Project:
@@ -143,27 +150,6 @@ def _bare(first: Project) -> Project:
         update={"agents": {}, "teams": {}}
     )
     return Project(first.folder, Policy(declared))
-
-
-def _approvers(live: Policy, candidate: Policy, found: Diff) -> Approvers:
-    """The live owner of each operation that may be widened; for the rest, an admin."""
-    people, tools = live.declarations.people, live.declarations.tools
-    owners, needs_admin = set[str](), False
-    for difference in found.widening:
-        needs_admin |= not difference.operations and not difference.agent_id
-        for name in difference.operations:
-            operation = live.registry.operations.get(name)
-            tool = tools.get(name.partition(".")[0])
-            if holder := operation or tool:
-                owners.add(holder.owner)
-            elif people:  # A new tool names its own owner, and can name any credential.
-                needs_admin = True
-            else:
-                owners.add(candidate.registry.operations[name].owner)
-    has_admin = any(person.admin for person in people.values())
-    if needs_admin and people and not has_admin:
-        owners |= {operation.owner for operation in live.registry.operations.values()}
-    return [[owner] for owner in sorted(owners)] + ([[]] if needs_admin and has_admin else [])
 
 
 def make_live(

@@ -1,51 +1,42 @@
 """Who can reach what: by their own rules, by grants, and through other agents."""
 
-from collections import deque
+import itertools
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from enum import StrEnum
-from functools import cache
-from typing import NamedTuple
+from functools import cache, cached_property
+from pathlib import PurePosixPath
 
-from reachgate.base.enums import Action, Verdict
+from reachgate.base.enums import Action, Reason, Verdict
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import did_you_mean, quote
-from reachgate.base.units import parse_deadline
-from reachgate.policy.analysis.containment import pattern_within
+from reachgate.control.confirm import ExampleSearch
+from reachgate.control.targets import Target, filtering_read
+from reachgate.policy.analysis.access import (
+    AgentRules,
+    DirectAccess,
+    Extent,
+    Footprint,
+    Touch,
+    agents_operation,
+    weakest,
+)
+from reachgate.policy.analysis.examples import Example, Goal, Step
+from reachgate.policy.analysis.patterns import example_names
 from reachgate.policy.delegation import MAX_DEPTH
 from reachgate.policy.facts import Grant
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
-from reachgate.policy.policy import Agent, Policy
-from reachgate.policy.resources import Resource, ResourcePattern, Template
-from reachgate.policy.rules.evaluation import is_capable
+from reachgate.policy.policy import Agent
+from reachgate.policy.resources import COLUMN, PATH, TABLE, ResourcePattern
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.policy.rules.rule import Rule
+from reachgate.project.project import Project
 
-
-class Extent(StrEnum):
-    ALLOW = "allow"
-    """Every call is allowed."""
-    SOME = "some"
-    """Calls are allowed on some resources, or under conditions."""
-    GRANT = "grant"
-    OBSERVE = "observe"
-    ASK = "ask"
-    DENY = "deny"
-    NONE = "none"
-
-
-class DirectAccess(NamedTuple):
-    """One agent's own access to one operation."""
-
-    access: Extent
-    rules: Sequence[Rule] = ()
-    """The allows, asks and grants that give the access."""
-
-    @property
-    def is_open(self) -> bool:
-        return self.access not in (Extent.DENY, Extent.NONE)
+MAX_EXAMPLES = 1000
+"""The most routes of one answer for which an example is looked for."""
+SHARED_OUTPUT = "shared output"
 
 
 @dataclass(frozen=True)
@@ -53,233 +44,321 @@ class Route:
     agent_id: str
     operation: str
     access: Extent
-    """The access of the agent that makes the call."""
+    """The least access of all the agents on the path, to the call and to asking for it."""
     via: str
     """One of rule, grant, observe_until, agents.ask, lends and shared output."""
     path: list[str]
     """The agents, from this one to the one which makes the call."""
     terms: list[str]
-
-
-@dataclass(frozen=True)
-class Exposure:
-    """An agent can read labelled data and then send data out, with no rule between the two."""
-
-    agent_id: str
-    label: str
-    reads: list[str]
-    writes: list[str]
+    example: Example | None = None
+    """A call on this route that the real decision allows or holds."""
+    possibly: bool = True
+    """Whether no example was found, so that the route may not exist."""
 
 
 class ReachMap:
-    """What each agent can reach. It may overstate: every condition is assumed to be possible."""
+    """What each agent can reach. It leaves nothing out, and an example proves a route."""
 
-    def __init__(self, policy: Policy, grants: Sequence[Grant], now: datetime) -> None:
-        self._policy, self._grants, self._now = policy, grants, now
-        self._operations = policy.registry.operations
-        self._direct = cache(self._direct_access)
-        self._agent_operations = {
-            op.short_name: op for op in self._operations.values() if op.tool.adapter == "agents"
-        }
+    def __init__(self, project: Project, grants: Sequence[Grant], now: datetime) -> None:
+        self.project, self.policy, self._now = project, project.policy, now
+        self._operations = self.policy.registry.operations
+        self._examples = ExampleSearch(project, now, grants)
+        self._grants = defaultdict[str, dict[str, list[Rule]]](dict)
+        for grant in (grant for grant in grants if grant.operation in self._operations):
+            rule = self.policy.compile_rule(grant.id, grant.rule)
+            self._grants[grant.agent_id].setdefault(grant.operation, []).append(rule)
+        self.anything = Target(project)
+        self._ask = agents_operation(self.policy, "ask")
+        self._read_output = agents_operation(self.policy, "read_output")
+        self._agent_target = cache(lambda text: Target(project, text))
+        self._askers = cache(self._find_askers)
 
-    def matrix(self) -> dict[str, dict[str, Extent]]:
-        """Each agent's access to each operation."""
-        return {
-            id: {name: self._direct(id, name, None).access for name in self._operations}
-            for id in self._policy.agents
-        }
+    def rules(self, agent: Agent, operation: Operation) -> AgentRules:
+        grants = self._grants[agent.id].get(operation.name, ())
+        return AgentRules(self.policy, agent, operation, grants, self._now)
 
     def way(self, agent_id: str, operation: str) -> DirectAccess:
         """One cell of the matrix."""
-        return self._direct(agent_id, operation, None)
+        return self._direct(
+            self.policy.agents[agent_id], self._operations[operation], self.anything
+        )
+
+    def row(self, agent_id: str) -> dict[str, Extent]:
+        """An agent's access to each operation that a rule concerns. To all others it has none."""
+        agent = self.policy.agents[agent_id]
+        named = [rule.operations for rule in agent.rules]
+        named += [frozenset([name]) for name in self._grants[agent_id]]
+        everything = self._operations if agent.is_observed(self._now) else ()
+        groups = [self._with_owner_rules.union(*named, everything)]
+        for names in dict.fromkeys(named):
+            groups = [part for group in groups for part in (group & names, group - names) if part]
+        row: dict[str, Extent] = {}
+        for group in groups:
+            # The same rules give the same access to operations of the same form.
+            forms = {self._forms[name]: name for name in group}
+            known = {form: self.way(agent_id, name).access for form, name in forms.items()}
+            row |= {name: known[self._forms[name]] for name in group}
+            if agent.spec.capabilities is not None and everything:
+                row |= {name: self.way(agent_id, name).access for name in group}
+        return row
 
     def who_can(self, target: str) -> list[Route]:
         """The routes to an operation, a pattern of operations, or a resource. Raises Misuse."""
-        if names := self._policy.registry.matching([target]):
-            return [route for name in sorted(names) for route in self._routes(name, None)]
-        try:
-            wanted = ResourcePattern(target)
-        except ValueError as error:
-            if ":" in target or "：" in target:
-                raise Misuse(str(error)) from None
-            wanted = None
-        types = {t.type for operation in self._operations.values() for t in operation.templates}
-        if wanted is None or wanted.type not in types:
-            hint = did_you_mean(target.partition(":")[0], [*self._operations, *types])
-            raise NotFound(f"{quote(target)} is neither an operation nor a resource.{hint}")
-        return [r for name in self._operations_on(wanted) for r in self._routes(name, wanted.text)]
+        names, wanted = self._resolve(target)
+        routes = [route for name in names for route in self.routes(name, wanted)]
+        confirmed = [self._confirmed(route, wanted) for route in routes[:MAX_EXAMPLES]]
+        return confirmed + routes[MAX_EXAMPLES:]
 
-    def exposures(self) -> list[Exposure]:
-        outward: dict[str, list[Route]] = {}
-        for name in (name for name, op in self._operations.items() if _sends_out(op)):
-            for route in self._routes(name, None, outputs=False):
-                outward.setdefault(route.agent_id, []).append(route)
-        reads: dict[tuple[str, str], set[str]] = {}
-        for label, name, resource in self._labelled():
-            for route in self._routes(name, resource):
-                reads.setdefault((route.agent_id, label), set()).add(name)
+    def through_catalog(self, target: str) -> list[Route]:
+        """More routes that may reach a table or a column, by a view, a trigger or a foreign key.
+
+        Only the database knows those. They need no allow on what they lead to, but meet its denies.
+        """
+        names, wanted = self._resolve(target)
+        if wanted.type not in (TABLE, COLUMN):
+            return []
+        named = {(r.agent_id, r.operation) for name in names for r in self.routes(name, wanted)}
         found = []
-        for (id, label), names in sorted(reads.items()):
-            writes = {r.operation for r in outward.get(id, ()) if not self._is_guarded(r, label)}
-            if writes - names:
-                found.append(Exposure(id, label, sorted(names), sorted(writes - names)))
+        for operation in self._operations.values():
+            if operation.tool.adapter != "sql" or operation.short_name == "describe":
+                continue
+            actions = [Action.READ] if operation.action is Action.READ else list(Action)[:2]
+            hidden = [Touch((p,), a) for p in wanted.patterns(operation.tool.name) for a in actions]
+            for route in self.routes(operation.name, self.anything):
+                agents = (self.policy.agents[id] for id in route.path[route.via == SHARED_OUTPUT :])
+                rules = [self.rules(agent, operation) for agent in agents]
+                is_denied = any(all(map(each.is_denied, hidden)) for each in rules)
+                if not is_denied and (route.agent_id, route.operation) not in named:
+                    found.append(route)
         return found
 
-    def _direct_access(self, agent_id: str, name: str, resource: str | None) -> DirectAccess:
-        policy, operation = self._policy, self._operations[name]
-        agent, wanted = policy.agents[agent_id], ResourcePattern(resource) if resource else None
-        reach = policy.reach(agent, operation)
-        if not operation.active:
-            return DirectAccess(Extent.NONE)
-        if policy.bars(agent, operation) or any(
-            _always_applies(r, operation, wanted) for r in reach.denies
-        ):
-            return DirectAccess(Extent.DENY)
-        given = (g for g in self._grants if (g.agent_id, g.operation) == (agent_id, name))
-        grants, allows, asks, denies = (
-            [rule for rule in rules if self._may_apply(rule, operation, wanted)]
-            for rules in (
-                [policy.compile_rule(grant.id, grant.rule) for grant in given],
-                *(reach.allows, reach.asks, reach.denies),
-            )
-        )
-        rules = [*allows, *(rule for rule in asks if not rule.by_owner), *grants]
-        observed = agent.is_observed(self._now)
-        if not (rules or observed) or not is_capable(policy, agent, name):
-            return DirectAccess(Extent.NONE)
-        if any(_always_applies(rule, operation, wanted) for rule in asks):
-            return DirectAccess(Extent.ASK, rules)
-        if (
-            not asks
-            and not denies
-            and any(_always_applies(rule, operation, wanted) for rule in allows)
-        ):
-            return DirectAccess(Extent.ALLOW, rules)
-        if observed:
-            return DirectAccess(Extent.OBSERVE, rules)
-        return DirectAccess(
-            Extent.SOME if allows else Extent.GRANT if grants else Extent.ASK, rules
-        )
-
-    def _may_apply(self, rule: Rule, operation: Operation, wanted: ResourcePattern | None) -> bool:
-        spec = rule.spec
-        until = spec.when and spec.when.until
-        if until and parse_deadline(until, self._policy.zone) <= self._now:
-            return False
-        if spec.action and not operation.spec.derived and operation.action not in spec.action:
-            return False
-        targets = [wanted] if wanted else [ResourcePattern(t.type) for t in operation.templates]
-        return not rule.patterns or any(_may_overlap(p, t) for p in rule.patterns for t in targets)
-
-    def _routes(self, name: str, resource: str | None, *, outputs: bool = True) -> Iterator[Route]:
-        """Yield the shortest path from each agent to each agent that can make the call."""
-        reads = outputs and self._operations[name].action is Action.READ
-        for caller in self._policy.agents:
-            way = self._direct(caller, name, resource)
+    def routes(self, name: str, target: Target) -> Iterator[Route]:
+        """The shortest path from each agent to each agent that can make the call. No examples."""
+        operation = self._operations[name]
+        for caller in self._holders(name) if target.footprints(operation) else ():
+            way = self._direct(caller, operation, target)
             if not way.is_open:
                 continue
             terms = [f"{rule.id}: {scope(rule)}" for rule in way.rules]
-            own = {Extent.GRANT: "grant", Extent.OBSERVE: "observe_until"}.get(way.access, "rule")
-            queue, seen = deque([([caller], own)]), {caller}
+            via = {Extent.GRANT: "grant", Extent.OBSERVE: "observe_until"}.get(way.access, "rule")
+            found = {caller.id: Route(caller.id, name, way.access, via, [caller.id], terms)}
+            queue = deque(found.values())
             while queue:
-                path, via = queue.popleft()
-                yield Route(path[0], name, way.access, via, path, terms)
-                for agent in (a for a in self._policy.agents.values() if a.id not in seen):
-                    how = (
-                        None
-                        if via == "shared output"
-                        else self._delegation(agent, path, name, resource)
-                    )
-                    if not how and reads and self._reads_output(agent, path[0]):
-                        how = "shared output"
-                    if how:
-                        seen.add(agent.id)
-                        queue.append(([agent.id, *path], how))
+                route = queue.popleft()
+                for asker in self._askers(route.agent_id) if len(route.path) <= MAX_DEPTH else ():
+                    if asker.id not in found and (longer := self._asked(asker, route, target)):
+                        found[asker.id] = longer
+                        queue.append(longer)
+            queue = deque(found.values() if operation.action is Action.READ else ())
+            while queue:
+                for longer in self._shared(queue.popleft()):
+                    if found.setdefault(longer.agent_id, longer) is longer:
+                        queue.append(longer)
+            yield from found.values()
 
-    def _delegation(
-        self, agent: Agent, path: list[str], name: str, resource: str | None
-    ) -> str | None:
-        """How an agent can ask along a path, if each call on it is its own or is lent to it."""
-        ask, asked = self._agent_operations.get("ask"), self._policy.agents[path[0]]
-        if not ask or len(path) > MAX_DEPTH:
-            return None
+    def _resolve(self, text: str) -> tuple[list[str], Target]:
+        if names := self.policy.registry.matching([text]):
+            return sorted(names), self.anything
+        try:
+            target = Target(self.project, text)
+        except ValueError as error:
+            if ":" in text or "：" in text:
+                raise Misuse(str(error)) from None
+            target = self.anything
+        types = {t.type for operation in self._operations.values() for t in operation.templates}
+        types |= {PATH} if any(op.has_parts for op in self._operations.values()) else set()
+        if target.type not in types:
+            hint = did_you_mean(text.partition(":")[0], [*self._operations, *types])
+            raise NotFound(f"{quote(text)} is neither an operation nor a resource.{hint}")
+        try:
+            return [name for name, op in self._operations.items() if target.footprints(op)], target
+        except ValueError as error:
+            raise Misuse(str(error)) from None
 
-        def may(operation: str, on: str | None) -> bool:
-            way = self._direct(agent.id, operation, on)
-            lent = way.access is not Extent.DENY and asked.lends(operation, to=agent.id)
-            return way.is_open or lent
-
-        first = self._direct(agent.id, ask.name, f"agent:{asked.id}").is_open
-        if not (
-            first and may(name, resource) and all(may(ask.name, f"agent:{a}") for a in path[1:])
-        ):
-            return None
-        return "agents.ask" if self._direct(agent.id, name, resource).is_open else "lends"
-
-    def _reads_output(self, agent: Agent, writer: str) -> bool:
-        read = self._agent_operations.get("read_output")
-        shared = agent.id in self._policy.agents[writer].spec.shares_with
-        return bool(
-            read and shared and self._direct(agent.id, read.name, f"output:{writer}").is_open
+    @cached_property
+    def _with_owner_rules(self) -> frozenset[str]:
+        owned = self.policy.owner_rules.items()
+        return frozenset(
+            name for name, rules in owned if any(r.effect is Verdict.DENY for r in rules)
         )
 
-    def _operations_on(self, wanted: ResourcePattern) -> Iterator[str]:
-        for name, operation in self._operations.items():
-            if any(_may_name(template, wanted) for template in operation.templates):
-                yield name
+    @cached_property
+    def _forms(self) -> dict[str, str]:
+        """For each operation, a text that is equal if only an agent's rules tell two apart."""
+        return {
+            name: name
+            if op.spec.policies or op.has_parts or any(t.type == PATH for t in op.templates)
+            else repr((op.action, op.active, [template.text for template in op.templates]))
+            for name, op in self._operations.items()
+        }
 
-    def _labelled(self) -> Iterator[tuple[str, str, str | None]]:
-        """Each label, an operation that brings it, and the resource if it takes a certain one."""
-        for name, operation in self._operations.items():
-            yield from ((label, name, None) for label in operation.spec.labels)
-            for text, labels in operation.tool.labels.items():
-                if operation.action is Action.READ and name in self._operations_on(
-                    ResourcePattern(text)
-                ):
-                    yield from ((label, name, text) for label in labels)
+    @cached_property
+    def _agents_by_operation(self) -> dict[str, list[list[int]]]:
+        """The positions of the agents that an allow, an ask, a grant or observation concerns."""
+        by_names = defaultdict[frozenset[str], list[int]](list)
+        everything = frozenset(self._operations)
+        for position, agent in enumerate(self.policy.agents.values()):
+            opening = [rule.operations for rule in agent.rules if rule.effect is not Verdict.DENY]
+            opening += [
+                frozenset(self._grants[agent.id]),
+                *[everything] * agent.is_observed(self._now),
+            ]
+            for names in opening:
+                by_names[names].append(position)
+        found = defaultdict[str, list[list[int]]](list)
+        for names, positions in by_names.items():
+            for name in names:
+                found[name].append(positions)
+        return found
 
-    def _is_guarded(self, route: Route, label: str) -> bool:
-        """Whether a route needs approval, has a rule on the label, or limits where data goes."""
+    def _holders(self, name: str) -> list[Agent]:
+        positions = {*itertools.chain(*self._agents_by_operation.get(name, ()))}
+        return [self._agents[position] for position in sorted(positions)]
+
+    @cached_property
+    def _agents(self) -> list[Agent]:
+        return list(self.policy.agents.values())
+
+    def _direct(
+        self, agent: Agent, operation: Operation, target: Target, asked: Agent | None = None
+    ) -> DirectAccess:
+        """An agent's own access. If it has `asked` another, what that one lends counts too."""
+        if not operation.active:
+            return DirectAccess(Extent.NONE)
+        rules, kinds = self.rules(agent, operation), target.footprints(operation)
+        if target.is_resource and (read := filtering_read(self.policy, operation)):
+            reads, lent = self.rules(agent, read), bool(asked and asked.lends(read.name, agent.id))
+            kinds = [shown for kind in kinds for shown in _filtered(kind, rules, reads, lent)]
+        return rules.access(kinds, lent=bool(asked and asked.lends(operation.name, agent.id)))
+
+    def _may_ask(self, agent: Agent, other: str, asked: Agent | None = None) -> Extent:
+        assert self._ask is not None
+        return self._direct(agent, self._ask, self._agent_target(f"agent:{other}"), asked).access
+
+    def _find_askers(self, agent_id: str) -> list[Agent]:
+        holders = self._holders(self._ask.name) if self._ask else []
+        return [agent for agent in holders if self._may_ask(agent, agent_id).is_open]
+
+    def _asked(self, agent: Agent, route: Route, target: Target) -> Route | None:
+        """The route from one more agent, if each call on it is its own or is lent to it."""
+        operation, asked = self._operations[route.operation], self.policy.agents[route.agent_id]
+        extents = [route.access, self._direct(agent, operation, target, asked).access]
+        if not extents[1].is_open:
+            return None
+        extents.append(self._may_ask(agent, asked.id))
+        extents += [self._may_ask(agent, other, asked) for other in route.path[1:]]
+        if not (access := weakest(extents)).is_open:
+            return None
+        via = "agents.ask" if self._direct(agent, operation, target).is_open else "lends"
+        return replace(
+            route, agent_id=agent.id, access=access, via=via, path=[agent.id, *route.path]
+        )
+
+    def _shared(self, route: Route) -> Iterator[Route]:
+        """The routes of the agents that may read the output of this route's first agent."""
+        agents, read = self.policy.agents, self._read_output
+        for reader in filter(None, map(agents.get, agents[route.agent_id].spec.shares_with)):
+            output = self._agent_target(f"output:{route.agent_id}")
+            if read and (way := self._direct(reader, read, output)).is_open:
+                access, path = weakest([route.access, way.access]), [reader.id, *route.path]
+                yield Route(reader.id, route.operation, access, SHARED_OUTPUT, path, route.terms)
+
+    def _confirmed(self, route: Route, target: Target) -> Route:
         operation = self._operations[route.operation]
-        reaches = (self._policy.reach(self._policy.agents[id], operation) for id in route.path)
-        whens = (rule.spec.when for reach in reaches for rule in (*reach.denies, *reach.asks))
-        if route.access is Extent.ASK or any(when and label in (when.seen or ()) for when in whens):
+        if route.via != SHARED_OUTPUT:
+            example = self._example(route.path, operation, target)
+        elif self._read_output and self._example(route.path[1:], operation, target):
+            output = self._agent_target(f"output:{route.path[1]}")
+            example = self._example(route.path[:1], self._read_output, output)
+        else:
+            example = None
+        return replace(route, example=example, possibly=example is None)
+
+    def _example(
+        self, chain: Sequence[str], operation: Operation, target: Target
+    ) -> Example | None:
+        """An allowed call that reaches the target, or else a held one."""
+        held = None
+        for example in self._proposals(chain, operation, target):
+            verdict = self._examples.verdict(example)
+            if verdict is Verdict.ALLOW:
+                return replace(example, verdict=verdict)
+            if verdict is Verdict.ASK and held is None:
+                held = replace(example, verdict=verdict)
+        return held
+
+    def _proposals(
+        self, chain: Sequence[str], operation: Operation, target: Target
+    ) -> Iterator[Example]:
+        """Calls that reach the target if they are allowed."""
+        search, read = self._examples, filtering_read(self.policy, operation)
+        if not target.is_resource:
+            yield from search.proposals(chain, operation, Goal())
+        for wanted in target.patterns(operation.tool.name):
+            if read and wanted.type == PATH:
+                yield from self._listings(chain, operation, read, wanted)
+                continue
+            for example in search.proposals(chain, operation, Goal(on=[wanted])):
+                call = search.prepared(example)
+                is_read = read and call.only_reads and wanted.type in (TABLE, COLUMN)
+                if target.is_reached_by(call) and not (
+                    read and is_read and self._hides(example, read, example)
+                ):
+                    yield example
+
+    def _listings(
+        self, chain: Sequence[str], operation: Operation, read: Operation, wanted: ResourcePattern
+    ) -> Iterator[Example]:
+        """Calls on a folder that show a wanted file in it."""
+        search, own = self._examples, self.policy.agents[chain[-1]]
+        allows = [*self.rules(own, read).allows, *self.rules(own, operation).allows]
+        mixes = [[wanted], *([wanted, pattern] for rule in allows for pattern in rule.patterns)]
+        files = dict.fromkeys(name for mix in mixes[:8] for name in example_names(mix))
+        for file in map(PurePosixPath, files):
+            folders = [file.parent] if operation.short_name == "list" else [file, *file.parents]
+            for folder in map(str, folders):
+                goal = Goal(on=[ResourcePattern(f"{PATH}:{folder}")])
+                for example in search.proposals(chain, operation, goal):
+                    on_file = Step(operation.name, {**example.arguments, "path": str(file)})
+                    if example.arguments.get("path") != folder:
+                        continue
+                    if not self._hides(
+                        example, read, Step(read.name, {"path": str(file)}), on_file
+                    ):
+                        yield example
+
+    def _hides(
+        self, example: Example, read: Operation, item: Step, own: Step | None = None
+    ) -> bool:
+        """Whether the rules of the direct read, or else the call's own, keep an item from it."""
+        direct = self._examples.decision(example, Step(read.name, item.arguments))
+        by_own = self._examples.decision(example, own) if own else None
+        passing = (Reason.ALLOWED, Reason.NO_MATCHING_ALLOW)
+        if direct.reason not in passing or (by_own and by_own.reason not in passing):
             return True
-        way = self._direct(route.path[-1], route.operation, None)
-        return way.access is not Extent.OBSERVE and all(
-            any(c.from_ or c.email_domain or c.url_host or c.context for c in conditions.values())
-            for conditions in (r.spec.constraints for r in way.rules if r.effect is Verdict.ALLOW)
-        )
+        if any(self.rules(self.policy.agents[id], read).is_open for id in example.chain):
+            return direct.verdict is not Verdict.ALLOW
+        return by_own is not None and by_own.verdict is not Verdict.ALLOW
 
 
-def _sends_out(operation: Operation) -> bool:
-    """Whether an operation can send data out. A read can do so in its URL."""
-    takes_url = "url" in operation.parameters.shape.properties
-    return operation.tool.adapter != "agents" and (operation.action is not Action.READ or takes_url)
-
-
-def _always_applies(rule: Rule, operation: Operation, wanted: ResourcePattern | None) -> bool:
-    """Whether a rule applies to every call on the wanted resource."""
-    actions = rule.spec.action
-    if rule.checks or (actions and (operation.spec.derived or operation.action not in actions)):
-        return False
-    targets = [wanted] if wanted else [ResourcePattern(t.type) for t in operation.templates]
-    return not rule.patterns or all(
-        any(pattern_within(t, p) for p in rule.patterns) for t in targets
-    )
-
-
-def _may_overlap(a: ResourcePattern, b: ResourcePattern) -> bool:
-    if a.type != b.type or a.everything or b.everything:
-        return a.type == b.type
-    for one, other in ((a, b), (b, a)):
-        if not is_pattern(one.pattern or ""):
-            return other.touches(Resource(one.type, one.pattern, Action.READ))
-    stems = sorted((p.pattern or "").replace("?", "*").partition("*")[0].lower() for p in (a, b))
-    return stems[1].startswith(stems[0].rstrip("/"))
-
-
-def _may_name(template: Template, wanted: ResourcePattern) -> bool:
-    if template.selectors or template.subtree or not template.named:
-        return template.type == wanted.type
-    return _may_overlap(ResourcePattern(template.text), wanted)
+def _filtered(kind: Footprint, own: AgentRules, reads: AgentRules, lent: bool) -> list[Footprint]:
+    """The calls that show a resource, given that the rules of the direct read also decide."""
+    touch = kind[0]
+    if touch.action is not Action.READ:
+        return [kind]
+    # An ask hides an item too, unless the same rule holds the call and a person approves.
+    if reads.is_denied(touch, or_held=not own.asks) or own.is_denied(touch):
+        return []
+    if not (reads.is_open or lent):
+        return [kind]
+    if not reads.access([kind], lent=lent).is_open:
+        return []
+    if touch.names[0].type != PATH:
+        return [kind]
+    # The call itself needs an allow only on some folder above the file.
+    segments = touch.names[-1].index_key(loose=False).split("/")
+    fixed = list(itertools.takewhile(lambda segment: not is_pattern(segment), segments))
+    folders = [".", *itertools.accumulate(fixed, "{}/{}".format)]
+    folders += ["/".join([*fixed, "**"])] if fixed != segments else []
+    names = ((touch.names[0], ResourcePattern(f"{PATH}:{folder or '.'}")) for folder in folders)
+    return [kind, *([Touch(each, Action.READ)] for each in names)]

@@ -34,6 +34,16 @@ class Operation:
         self.schema: Schema = {"type": "object", **(spec.parameters or {"properties": {}})}
         self.templates = [Template(text) for text in spec.resources or [tool.name]]
 
+    @property
+    def actions(self) -> Sequence[Action]:
+        """The actions that a call's resources can have."""
+        return list(Action) if self.spec.derived else [self.action]
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether a call can touch more than its templates say, as a column or a program's file."""
+        return self.spec.derived or self.tool.adapter == "command"
+
     @cached_property
     def fixed_resources(self) -> tuple[Resource, ...] | None:
         """What every call touches, if that depends neither on its arguments nor on the disk."""
@@ -48,12 +58,16 @@ class Operation:
         return Parameters(self.schema, self.spec.parameter_aliases, secret=bool(self.spec.secret))
 
     @cached_property
-    def _resource_labels(self) -> PatternIndex[tuple[ResourcePattern, list[str]]]:
-        labelled = [
+    def labelled(self) -> list[tuple[ResourcePattern, list[str]]]:
+        """The tool's labelled resources, each with its labels."""
+        return [
             (ResourcePattern(text, restricts=True), labels)
             for text, labels in self.tool.labels.items()
         ]
-        return PatternIndex(labelled, lambda entry: [entry[0]], loose=True)
+
+    @cached_property
+    def _resource_labels(self) -> PatternIndex[tuple[ResourcePattern, list[str]]]:
+        return PatternIndex(self.labelled, lambda entry: [entry[0]], loose=True)
 
     def labels(self, resources: Sequence[Resource]) -> frozenset[str]:
         """What a run has seen once this operation touches these resources."""

@@ -139,9 +139,7 @@ class Policy:
     def bars(self, agent: Agent, operation: Operation) -> Rule | None:
         """A deny that fires on every call of this operation, whatever its arguments."""
         for rule in self.reach(agent, operation).denies:
-            on_action = not rule.spec.action or (
-                operation.action in rule.spec.action and not operation.spec.derived
-            )
+            on_action = all(map(rule.selects, operation.actions))
             types = {pattern.type for pattern in rule.patterns if pattern.everything}
             on_resource = not rule.patterns or operation.templates[0].type in types
             if on_action and on_resource and not rule.checks:

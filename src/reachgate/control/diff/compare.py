@@ -1,244 +1,148 @@
-"""What a change of policy widens and narrows.
+"""Comparing two revisions.
 
-The change narrows only if nothing is found that the new policy could let through and the old one
-would not. What it narrows is found by asking the same of the opposite change.
+A change narrows only if nothing is found that the new policy could let through and the old one
+would not. What it narrows is found by asking the same of the opposite change. Then the real
+decision is asked, under both, for a call that shows each difference.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
-from enum import StrEnum
-from typing import Any
 
-from pydantic import BaseModel
-
-from reachgate.adapters import find_adapter
-from reachgate.base.enums import Verdict
-from reachgate.base.secrets import references
-from reachgate.base.text import series
-from reachgate.base.values import canonical
-from reachgate.control.diff.widening import GrantedPairs, Widening, agent_widenings
-from reachgate.policy.operations import Operation
+from reachgate.control.confirm import MAX_REPEATS, ExampleSearch, is_milder
+from reachgate.control.diff.declarations import declared_widenings, harmless_changes
+from reachgate.control.diff.difference import KINDS, Diff, Difference, Direction
+from reachgate.control.diff.widening import AgentComparison, GrantedPairs, Widening
+from reachgate.policy.analysis.examples import Example
+from reachgate.policy.people import Approvers
 from reachgate.policy.policy import Policy
-from reachgate.policy.resources import PATH
 from reachgate.project.project import Project
 
-# A key that is in none of these lists may widen: so does any that a later version adds.
-_HARMLESS_SETTINGS = {
-    *("max_parallel_calls", "function_timeout", "max_retries"),
-    *("context_token_limit", "payload_retention"),
-}
-_HARMLESS_IN_TOOL = {"version", "description"}
-_HARMLESS_IN_OPERATION = {"description", "examples", "timeout"}
-_HARMLESS_IN_AGENT = {"name", "description", "model", "instructions", "capabilities", "trace"}
-_ANALYSED_IN_TOOL = {"operations", "labels", "owner", "prefix"}
-_ANALYSED_IN_OPERATION = {"policies", "rate_limit", "status", "labels", "aliases", "cost", "owner"}
-_ANALYSED_IN_AGENT = {"policies", "limits", "lends", "shares_with", "observe_until"}
+MAX_EXAMPLES = 500
+"""The most differences in each direction for which an example is looked for."""
+_MAX_TRIED = 4
+"""The most agents and operations that are tried for one difference."""
+_NEEDS_EXAMPLE = {"allow", "otherwise", "ask", "deny", "approval", "fallback", "context", "filter"}
+"""The kinds of widening that another rule can cancel. Only an example proves one."""
 
 
-class Direction(StrEnum):
-    WIDENS = "widens"
-    MAY_WIDEN = "may widen"
-    NARROWS = "narrows"
-    NEUTRAL = "changes no reach"
-
-
-@dataclass(frozen=True)
-class Difference:
-    direction: Direction
-    agent_id: str | None
-    operations: list[str]
-    text: str
-
-    def __str__(self) -> str:
-        on = series(self.operations, "and", 6)
-        subject = f"{self.agent_id} on {on}" if self.agent_id and on else self.agent_id or on
-        return f"{subject}: {self.text}" if subject else self.text
-
-
-@dataclass(frozen=True)
-class Diff:
-    before: str
-    after: str
-    """The two revisions."""
-    differences: list[Difference]
-
-    @property
-    def direction(self) -> Direction:
-        found = {difference.direction for difference in self.differences}
-        return next((direction for direction in Direction if direction in found), Direction.NEUTRAL)
-
-    @property
-    def widening(self) -> list[Difference]:
-        wider = (Direction.WIDENS, Direction.MAY_WIDEN)
-        return [difference for difference in self.differences if difference.direction in wider]
-
-    def fields(self) -> dict[str, Any]:
-        return {**vars(self), "direction": self.direction}
-
-
-def diff(old: Project, new: Project, now: datetime, granted: GrantedPairs = frozenset()) -> Diff:
-    widenings = list(dict.fromkeys(_widenings(old, new, granted, now)))
-    narrowings = [
-        narrowing
-        for narrowing in dict.fromkeys(_widenings(new, old, granted, now))
-        if not narrowing.uncertain
-    ]
+def diff(
+    old: Project,
+    new: Project,
+    now: datetime,
+    granted: GrantedPairs = frozenset(),
+    *,
+    examples: bool = True,
+) -> Diff:
+    """The differences between two projects. Examples are prepared in the new one's folder."""
+    beside = old if old.folder == new.folder else Project(new.folder, old.policy)
+    before, after = ExampleSearch(beside, now), ExampleSearch(new, now)
+    maximum, found = MAX_EXAMPLES if examples else 0, []
+    for index, group in enumerate(_grouped(_widenings(old, new, granted, now))):
+        example = _example(before, after, group) if index < maximum else None
+        is_certain = KINDS[group[0].kind].narrows and group[0].kind not in _NEEDS_EXAMPLE
+        direction = Direction.WIDENS if example or is_certain else Direction.MAY_WIDEN
+        found.append(_difference(direction, group, example))
+    undone = (each for each in _widenings(new, old, granted, now) if KINDS[each.kind].narrows)
+    for index, group in enumerate(_grouped(undone)):
+        example = _example(after, before, group) if index < maximum else None
+        example = example and replace(example, before=example.verdict, verdict=example.before)
+        narrowing = _difference(Direction.NARROWS, group, example)
+        found.append(replace(narrowing, before=narrowing.after, after=narrowing.before))
+    harmless = _grouped(harmless_changes(old.policy, new.policy))
+    found += (_difference(Direction.NEUTRAL, group, None) for group in harmless)
     narrowed = {
-        (narrowing.agent_id, narrowing.operation) for narrowing in narrowings if narrowing.operation
+        (d.agent_id, name)
+        for d in found
+        if d.direction is Direction.NARROWS
+        for name in d.operations
     }
-    found = []
-    for widening in widenings:
-        mixed = widening.uncertain or (widening.agent_id, widening.operation) in narrowed
-        found.append((Direction.MAY_WIDEN if mixed else Direction.WIDENS, widening, widening.text))
-    found += [(Direction.NARROWS, narrowing, narrowing.reverse_text) for narrowing in narrowings]
-    found += [(Direction.NEUTRAL, note, note.text) for note in _harmless(old.policy, new.policy)]
-    grouped = defaultdict[tuple[Direction, str | None, str], list[str]](list)
-    for direction, widening, text in found:
-        grouped[direction, widening.agent_id, text] += filter(None, [widening.operation])
-    differences = [
-        Difference(direction, agent, on, text) for (direction, agent, text), on in grouped.items()
-    ]
-    differences.sort(key=lambda difference: list(Direction).index(difference.direction))
-    return Diff(old.revision, new.revision, differences)
+    found = [_reviewed(difference, old.policy, new.policy, narrowed) for difference in found]
+    found.sort(key=lambda difference: list(Direction).index(difference.direction))
+    return Diff(old.revision, new.revision, found)
 
 
 def _widenings(
     old: Project, new: Project, granted: GrantedPairs, now: datetime
 ) -> Iterator[Widening]:
-    before, after = old.policy, new.policy
-    for key in _changed_keys(before.settings, after.settings, _HARMLESS_SETTINGS):
-        yield _uncertain(f"settings.{key} changes")
-    yield from _people(before, after)
-    for operation in after.registry.operations.values():
-        if operation.active:
-            yield from _operation(before, after, operation)
-    yield from _unprotected(old, new)
-    for agent in after.agents.values():
-        was = before.agents.get(agent.id)
-        if was is None:
-            yield Widening("is a new agent", "is removed", agent.id, _of_agents_tool(after, "ask"))
-        elif keys := _changed_keys(was.spec, agent.spec, _HARMLESS_IN_AGENT | _ANALYSED_IN_AGENT):
-            yield _uncertain(f"the {series(keys, 'and')} of {agent.id} changes")
-        for reader in sorted({*agent.spec.shares_with} - {*(was.spec.shares_with if was else ())}):
-            phrase, through = (
-                f"shares its output with {reader}",
-                _of_agents_tool(after, "read_output"),
-            )
-            yield Widening(f"now {phrase}", f"no longer {phrase}", agent.id, through)
-        yield from agent_widenings(before, after, agent, granted, now)
+    yield from declared_widenings(old, new)
+    yield from AgentComparison(old.policy, new.policy, granted, now).widenings()
 
 
-def _of_agents_tool(policy: Policy, short_name: str) -> str | None:
-    own = (op for op in policy.registry.operations.values() if op.tool.adapter == "agents")
-    return next((op.name for op in own if op.short_name == short_name), None)
+def _grouped(widenings: Iterable[Widening]) -> list[list[Widening]]:
+    """The widenings that differ only in their operation, or in who could show them."""
+    groups: dict[object, list[Widening]] = {}
+    for each in widenings:
+        key = each.kind, each.agent_id, each.subject, each.before, each.after
+        groups.setdefault(key, []).append(each)
+    return list(groups.values())
 
 
-def _uncertain(text: str, operation: str | None = None) -> Widening:
-    return Widening(text, text, None, operation, uncertain=True)
+def _difference(
+    direction: Direction, group: Sequence[Widening], example: Example | None
+) -> Difference:
+    first, operations = group[0], list(dict.fromkeys(w.operation for w in group if w.operation))
+    values = first.subject, first.before, first.after
+    return Difference(direction, first.kind, first.agent_id, operations, *values, example)
 
 
-def _changed_keys(old: BaseModel, new: BaseModel, ignored: set[str]) -> list[str]:
-    """The keys whose values differ. They are compared as JSON, where `true` is not `1`."""
-    a, b = (spec.model_dump(mode="json", exclude=ignored) for spec in (old, new))
-    return [key for key in a | b if canonical(a.get(key)) != canonical(b.get(key))]
+def _reviewed(
+    difference: Difference, old: Policy, new: Policy, narrowed: set[tuple[str | None, str]]
+) -> Difference:
+    """A widening with its owners. With no example, one that comes with a narrowing is in doubt."""
+    if not difference.direction.needs_review:
+        return difference
+    pairs = ((difference.agent_id, name) for name in difference.operations)
+    is_mixed = difference.possibly and not narrowed.isdisjoint(pairs)
+    direction = Direction.MAY_WIDEN if is_mixed else difference.direction
+    return replace(difference, direction=direction, owners=_owners(difference, old, new))
 
 
-def _people(old: Policy, new: Policy) -> Iterator[Widening]:
-    before, after = old.declarations.people, new.declarations.people
-    if before and not after:
-        yield Widening("anyone can now act under any name", "only the listed people can now act")
-    for name, person in after.items():
-        was = before.get(name)
-        if was is None:
-            yield Widening(f"{name} is a new person", f"{name} is removed")
-        if person.admin and not (was and was.admin):
-            yield Widening(f"{name} becomes an admin", f"{name} is no longer an admin")
-        for group in sorted({*person.groups} - {*(was.groups if was else ())}):
-            yield Widening(f"{name} joins {group}", f"{name} leaves {group}")
+def _owners(difference: Difference, live: Policy, candidate: Policy) -> Approvers:
+    """The live owner of each operation that may be widened; for the rest, an admin."""
+    people, tools = live.declarations.people, live.declarations.tools
+    owners, needs_admin = set[str](), not difference.operations and not difference.agent_id
+    for name in difference.operations:
+        if holder := live.registry.operations.get(name) or tools.get(name.partition(".")[0]):
+            owners.add(holder.owner)
+        elif people:  # A new tool names its own owner, and can name any credential.
+            needs_admin = True
+        else:
+            owners.add(candidate.registry.operations[name].owner)
+    has_admin = needs_admin and any(person.admin for person in people.values())
+    if needs_admin and people and not has_admin:
+        owners |= {operation.owner for operation in live.registry.operations.values()}
+    return [[owner] for owner in sorted(owners)] + ([[]] if has_admin else [])
 
 
-def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Widening]:
-    name, was = operation.name, old.registry.operations.get(operation.name)
-    if was is None:
-        yield Widening("is newly registered", "is no longer registered", None, name)
-        return
-    if not was.active:
-        yield Widening("is no longer disabled", "is now disabled", None, name)
-    if was.owner != operation.owner:
-        yield _uncertain(f"passes from {was.owner} to {operation.owner}", name)
-    if keys := _changed_keys(was.tool, operation.tool, _HARMLESS_IN_TOOL | _ANALYSED_IN_TOOL):
-        yield _uncertain(f"its tool has another {series(keys, 'and')}", name)
-    if keys := _changed_keys(
-        was.spec, operation.spec, _HARMLESS_IN_OPERATION | _ANALYSED_IN_OPERATION
-    ):
-        yield _uncertain(f"differs in its {series(keys, 'and')}", name)
-    aliases = (f"{operation.tool.name}.{alias}" for alias in operation.spec.aliases)
-    for alias in (operation.wire_name, *aliases):
-        spellings = (
-            s for s in (alias, alias.replace(".", "__")) if new.registry.find(s) is operation
-        )
-        if any(old.registry.find(spelling) is not was for spelling in spellings):
-            yield Widening(f"now answers to {alias}", f"no longer answers to {alias}", None, name)
-    if operation.spec.cost < was.spec.cost:
-        less, more = operation.spec.cost, was.spec.cost
-        yield Widening(f"costs {less}, not {more}", f"costs {more}, not {less}", None, name)
-    yield from _labels(new, was, operation)
+def _example(old: ExampleSearch, new: ExampleSearch, group: Sequence[Widening]) -> Example | None:
+    """A call that gets a milder verdict under the new policy."""
+    policy = new.project.policy
+    leads = ((each, chain) for each in group for chain in _chains(policy, each))
+    for widening, chain in itertools.islice(leads, _MAX_TRIED):
+        operation, repeated = policy.registry.operations[widening.operation or ""], 0
+        for example in new.proposals(chain, operation, widening.goal):
+            if widening.kind == "alias":
+                example = replace(example, operation=widening.subject or "")
+            is_now = new.verdict(example)
+            if widening.kind in ("limit", "cost") and is_now == "allow" and repeated < _MAX_TRIED:
+                repeats, repeated = old.repeats_allowed(example), repeated + 1
+                example = replace(example, repeats=repeats if repeats < MAX_REPEATS else 0)
+                is_now = new.verdict(example)
+            was = old.verdict(example) if is_now and is_now != "deny" else None
+            if is_now and was and is_milder(is_now, was):
+                return replace(example, before=was, verdict=is_now)
+    return None
 
 
-def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widening]:
-    def labels_of(of: Operation) -> set[tuple[str, str]]:
-        on_some = (
-            (label, f" on {text}") for text, some in of.tool.labels.items() for label in some
-        )
-        return {*((label, "") for label in of.spec.labels), *on_some}
-
-    before, after = labels_of(was), labels_of(operation)
-    for label, where in sorted(before - after):
-        phrase = f"labels a run {label}{where}"
-        yield Widening(f"no longer {phrase}", f"now {phrase}", None, operation.name)
-    for label, where in sorted(after - before):
-        opening = (r for r in new.rules if r.effect is not Verdict.DENY and not r.by_owner)
-        for rule in opening:
-            if rule.spec.when and label in (rule.spec.when.seen or ()):
-                text = (
-                    f"{operation.name} now labels a run {label}{where}, which {rule.id} looks for"
-                )
-                yield from (_uncertain(text, name) for name in sorted(rule.operations))
-
-
-def _unprotected(old: Project, new: Project) -> Iterator[Widening]:
-    """Widenings from a changed tool, whose files are protected only while it declares them."""
-    for name in old.sites:
-        site, kept = old.sites[name], new.sites.get(name)
-        if kept and kept.tool.config == site.tool.config:
-            continue
-        adapter = find_adapter(site.tool.adapter)
-        has_secret_file = any(kind == "file" for kind, _ in references(site.tool.config))
-        if has_secret_file or adapter.sources(site) or adapter.guarded(site):
-            for operation in new.policy.registry.operations.values():
-                if any(template.type == PATH for template in operation.templates):
-                    yield _uncertain(f"may now reach the files that {name} had", operation.name)
-
-
-def _harmless(old: Policy, new: Policy) -> Iterator[Widening]:
-    def edited(a: BaseModel, b: BaseModel, keys: set[str]) -> str:
-        others = {*type(a).model_fields, *(a.model_extra or ()), *(b.model_extra or ())} - keys
-        return series(_changed_keys(a, b, others), "and")
-
-    before, after = old.declarations, new.declarations
-    if keys := edited(old.settings, new.settings, _HARMLESS_SETTINGS):
-        yield _uncertain(f"settings differ in {keys}")
-    if (before.teams, before.scheduler) != (after.teams, after.scheduler):
-        yield _uncertain("teams or the scheduler differ")
-    for name, tool in after.tools.items():
-        if name in before.tools and (keys := edited(before.tools[name], tool, _HARMLESS_IN_TOOL)):
-            yield _uncertain(f"the tool {name} differs in its {keys}")
-    for name, operation in new.registry.operations.items():
-        was = old.registry.operations.get(name)
-        if was and (keys := edited(was.spec, operation.spec, _HARMLESS_IN_OPERATION)):
-            yield _uncertain(f"differs in its {keys}", name)
-    for id, agent in after.agents.items():
-        if id in before.agents and (keys := edited(before.agents[id], agent, _HARMLESS_IN_AGENT)):
-            yield Widening(f"differs in its {keys}", "", id)
+def _chains(policy: Policy, widening: Widening) -> Iterator[Sequence[str]]:
+    """The agents whose calls may show a widening."""
+    operation = policy.registry.operations.get(widening.operation or "")
+    if operation and widening.chain:
+        yield widening.chain
+    elif operation and widening.kind in ("operation", "status", "alias", "cost"):
+        for agent in policy.agents.values():
+            named = any(operation.name in rule.operations for rule in agent.rules)
+            if named and policy.reach(agent, operation).open:
+                yield [agent.id]

@@ -1,13 +1,17 @@
 """What one agent's rules and limits could allow under a new policy, and not under the old."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import datetime
 from typing import NamedTuple
 
 from reachgate.base.enums import Verdict
 from reachgate.base.text import series
+from reachgate.control.targets import filtering_read
 from reachgate.policy.analysis.containment import Placed, selects_within, when_within, within
+from reachgate.policy.analysis.examples import Goal
 from reachgate.policy.counter_key import ALL_AGENTS
+from reachgate.policy.declarations.agents import AgentSpec
+from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Facts
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.limits import Limit
@@ -22,61 +26,172 @@ GrantedPairs = Set[tuple[str, str]]
 
 
 class Widening(NamedTuple):
-    """A reason why a change cannot be proven only to narrow."""
+    """A reason why a change cannot be proven only to narrow. The fields are a `Difference`'s."""
 
-    text: str
-    """The widening, described for a person."""
-    reverse_text: str
-    """The description of the change that undoes it."""
+    kind: str
+    subject: str | None = None
+    before: str | None = None
+    after: str | None = None
     agent_id: str | None = None
     operation: str | None = None
     """If this and `agent_id` are None, the widening concerns the whole project."""
-    uncertain: bool = False
-    """Whether the effect on reach is unknown, in both directions."""
+    chain: Sequence[str] = ()
+    """The askers and the caller of a call that may show it. Empty if none can."""
+    goal: Goal = Goal()
 
 
-def agent_widenings(
-    old: Policy, new: Policy, agent: Agent, granted: GrantedPairs, now: datetime
-) -> Iterator[Widening]:
-    """The widenings for one agent, which is taken from the new policy."""
-    before = old.agents.get(agent.id)
-    lenders = [other for other in new.agents.values() if other.spec.lends]
-    for name, operation in new.registry.operations.items():
-        if not operation.active or new.bars(agent, operation):
-            continue
-        was = old.registry.operations.get(name)
-        known = _RulesAndLimits.of(old.reach(before, was)) if before and was else _RulesAndLimits()
-        reach = new.reach(agent, operation)
-        change = _AccessChange(old, new, operation, known, _RulesAndLimits.of(reach))
-        found = [*change.added_access(), *change.removed_denies()]
-        borrows = any(lender.lends(name, to=agent.id) for lender in lenders)
-        if reach.open or agent.is_observed(now) or (agent.id, name) in granted or borrows:
-            found += [*change.removed_asks(agent.is_observed(now)), *change.loosened_limits(now)]
-        needs_no_rule = agent.is_observed(now) or (agent.id, name) in granted
+class AgentComparison:
+    """Compares the agents of two policies, on only those operations where something differs."""
+
+    def __init__(self, old: Policy, new: Policy, granted: GrantedPairs, now: datetime) -> None:
+        self._old, self._new, self._now = old, new, now
+        operations, before = new.registry.operations, old.registry.operations
+        self._changed = {
+            name
+            for name, operation in operations.items()
+            if name not in before
+            or _access_terms(old, before[name]) != _access_terms(new, operation)
+        }
+        self._filtered: dict[str, list[str]] = {}
+        """For each direct read, the operations whose results its rules also decide."""
+        for operation in operations.values():
+            if read := filtering_read(new, operation):
+                self._filtered.setdefault(read.name, []).append(operation.name)
+        self._without_rule: dict[str, set[str]] = {}
+        """For each agent, the operations that it is granted or lent."""
+        self._granted = granted
+        for id, name in granted:
+            self._without_rule.setdefault(id, set()).add(name)
+        for lend in (lend for agent in new.agents.values() for lend in agent.spec.lends):
+            for id in lend.to:
+                self._without_rule.setdefault(id, set()).update(
+                    new.registry.matching(lend.operation)
+                )
+
+    def widenings(self) -> Iterator[Widening]:
+        for agent in self._new.agents.values():
+            before = self._old.agents.get(agent.id)
+            for name in self._in_order(self._concerned(before, agent)):
+                yield from self._on_operation(before, agent, name)
+            yield from self._lent(before, agent)
+        # An owner's deny also holds for agents and grants that come later.
+        nobody = AgentSpec(id="nobody")
+        before, agent = Agent(nobody, self._old), Agent(nobody, self._new)
+        for name in self._in_order(self._changed):
+            denies = (w for w in self._on_operation(before, agent, name) if w.kind == "deny")
+            yield from (widening._replace(chain=()) for widening in denies)
+
+    def _in_order(self, names: Iterable[str]) -> list[str]:
+        return sorted(name for name in names if name in self._new.registry.operations)
+
+    def _concerned(self, before: Agent | None, agent: Agent) -> set[str]:
+        """The operations on which the agent's access may have changed."""
+        everything, observed = self._new.registry.operations.keys(), agent.is_observed(self._now)
+        basis = agent.observed_until, agent.spec.capabilities
+        is_same = before is not None and (before.observed_until, before.spec.capabilities) == basis
+        if observed and not is_same:
+            return set(everything)
+        old, new = _terms(self._old, before), _terms(self._new, agent)
+        found = set[str]()
+        for key in old.keys() | new.keys():
+            if (own := new.get(key, frozenset())) != (other := old.get(key, frozenset())):
+                found |= own ^ other
+            if key[0] == "limit" and own != other:
+                found |= other  # A counter that covers less is used up more slowly.
+            found |= self._changed & own
+        others = everything if observed else self._without_rule.get(agent.id, set())
+        listed = agent.spec.capabilities or ()
+        is_same &= self._old.registry.matching(listed) == self._new.registry.matching(listed)
+        # Losing observation, or a capability, can end the filtering of a search by a read's rules.
+        return found | (self._changed & others if is_same else {*others, *self._filtered})
+
+    def _on_operation(self, before: Agent | None, agent: Agent, name: str) -> Iterator[Widening]:
+        old, new = self._old, self._new
+        operation, was = new.registry.operations[name], old.registry.operations.get(name)
+        # A read's denies and asks also hide items from searches, whether or not it can be called.
+        filters = name in self._filtered
+        if not filters and (not operation.active or new.bars(agent, operation)):
+            return
+        reach, observed = new.reach(agent, operation), agent.is_observed(self._now)
+        old_reach = old.reach(before, was) if before and was else None
+        known = _RulesAndLimits.of(old_reach) if old_reach else _RulesAndLimits()
+        change = _AccessChange(old, new, agent.id, operation, known, _RulesAndLimits.of(reach))
+        found = list(change.removed_denies())
+        if not new.bars(agent, operation):
+            found += change.added_access()
+        dependents = [new.registry.operations[each] for each in self._filtered.get(name, ())]
+        dependents = [each for each in dependents if self._may_call(agent, each)]
+        if dependents or self._may_call(agent, operation):
+            found += [*change.removed_asks(observed), *change.loosened_limits(self._now)]
+        needs_no_rule = observed or (agent.id, name) in self._granted
         found += change.removed_context_conditions(needs_no_rule)
         was_capable = before is None or is_capable(old, before, name)
         if needs_no_rule and is_capable(new, agent, name) and not was_capable:
-            found.append(("is now within its capabilities", "is beyond its capabilities", False))
-        for text, reverse_text, everyone in found:
-            yield Widening(text, reverse_text, None if everyone else agent.id, name)
-        yield from _observation(before, agent, name, now)
-        for borrower in new.agents if agent.spec.lends else ():
-            if agent.lends(name, to=borrower) and not (before and before.lends(name, to=borrower)):
-                phrase = f"lends it to {borrower}"
-                yield Widening(f"now {phrase}", f"no longer {phrase}", agent.id, name)
+            found.append(change.widening("capability"))
+        if observed and not (before and _observed_as_long(before, agent)):
+            until = before.spec.observe_until if before and before.is_observed(self._now) else None
+            found.append(change.widening("observation", None, until, agent.spec.observe_until))
+        # With no access to the read at all, a search is judged by its own rules alone.
+        was_open = dependents and before and was and self._is_open(old, before, was)
+        if was_open and not self._is_open(new, agent, operation):
+            found += (Widening("filter", name, None, None, agent.id, d.name) for d in dependents)
+        yield from found
+
+    def _is_open(self, policy: Policy, agent: Agent, operation: Operation) -> bool:
+        needs_no_rule = agent.is_observed(self._now) or (agent.id, operation.name) in self._granted
+        is_let_through = needs_no_rule and is_capable(policy, agent, operation.name)
+        return is_let_through or policy.reach(agent, operation).open
+
+    def _may_call(self, agent: Agent, operation: Operation) -> bool:
+        return (
+            self._new.reach(agent, operation).open
+            or agent.is_observed(self._now)
+            or operation.name in self._without_rule.get(agent.id, ())
+        )
+
+    def _lent(self, before: Agent | None, agent: Agent) -> Iterator[Widening]:
+        for lend in agent.spec.lends:
+            for name in sorted(self._new.registry.matching(lend.operation)):
+                operation = self._new.registry.operations[name]
+                for id in (id for id in lend.to if id in self._new.agents):
+                    is_new = not (before and before.lends(name, to=id))
+                    if is_new and operation.active and not self._new.bars(agent, operation):
+                        yield Widening("lend", id, None, None, agent.id, name, [id, agent.id])
 
 
-def _observation(
-    before: Agent | None, agent: Agent, name: str, now: datetime
-) -> Iterator[Widening]:
-    until, was = agent.observed_until, before.observed_until if before else None
-    if until and until > now and (was is None or until > was):
-        phrase = f"let through without a rule until {agent.spec.observe_until}"
-        yield Widening(f"is now {phrase}", f"is no longer {phrase}", agent.id, name)
+def _observed_as_long(before: Agent, agent: Agent) -> bool:
+    was, until = before.observed_until, agent.observed_until
+    return bool(was and until and was >= until)
 
 
-_WideningTexts = Iterator[tuple[str, str, bool]]
-"""For each widening: its text, its reverse text, and whether it concerns every agent."""
+def _access_terms(policy: Policy, operation: Operation) -> object:
+    """All that an operation's own declaration adds to an agent's rules and limits on it."""
+    spec, rules = operation.spec, policy.owner_rules[operation.name]
+    zone = policy.zone if spec.rate_limit else None
+    declared = spec.action, spec.status, spec.resources, spec.derived, spec.rate_limit, zone
+    return declared, {_meaning(policy, rule) for rule in rules}
+
+
+def _terms(policy: Policy, agent: Agent | None) -> Mapping[tuple[object, ...], frozenset[str]]:
+    """Each of an agent's rules and limits, with the operations that it is on."""
+    if agent is None:
+        return {}
+    found: dict[tuple[object, ...], frozenset[str]] = {}
+    for rule in agent.rules:
+        key: tuple[object, ...] = ("rule", _meaning(policy, rule))
+        found[key] = found[key] | rule.operations if key in found else rule.operations
+    for limit in agent.limits:
+        key = ("limit", limit.spec.model_dump_json(), policy.zone)
+        found[key] = limit.operations
+    return found
+
+
+def _meaning(policy: Policy, rule: Rule) -> object:
+    """A value that is equal for two rules that decide alike on one operation."""
+    if (when := rule.spec.when) is None:
+        return _as_written(rule)
+    after = tuple(policy.registry.matching([each.operation]) for each in when.after or ())
+    return _as_written(rule), policy.zone, after
 
 
 class _RulesAndLimits(NamedTuple):
@@ -99,26 +214,44 @@ class _AccessChange:
         self,
         old: Policy,
         new: Policy,
+        agent_id: str,
         operation: Operation,
         before: _RulesAndLimits,
         after: _RulesAndLimits,
     ) -> None:
-        self._old, self._new, self._operation = old, new, operation
+        self._old, self._new, self._agent_id, self._operation = old, new, agent_id, operation
         self._before, self._after = before, after
 
-    def added_access(self) -> _WideningTexts:
+    def widening(
+        self,
+        kind: str,
+        subject: str | None = None,
+        before: str | None = None,
+        after: str | None = None,
+        *,
+        meet: Sequence[Rule] = (),
+        for_all: bool = False,
+    ) -> Widening:
+        """`meet` are the rules that an example should meet. An owner's rule is `for_all` agents."""
+        was_open = self._before.allows if kind not in ("deny", "approval", "limit") else ()
+        goal = Goal(meet, was_open, limits=self._before.limits)
+        id, name = self._agent_id, self._operation.name
+        return Widening(kind, subject, before, after, None if for_all else id, name, [id], goal)
+
+    def added_access(self) -> Iterator[Widening]:
         """The allows, and the agent's own asks, that the old rules do not contain."""
         allows = [Placed(rule, self._old) for rule in self._before.allows]
         for rule in self._after.allows:
             placed = Placed(rule, self._new)
             if not within(placed, allows, self._operation):
-                phrase = f"allowed {scope(rule)}"
-                others = "; or ".join(list(dict.fromkeys(map(scope, self._before.allows)))[:4])
-                was, still = (f" ({when} {others})" * bool(others) for when in ("before:", "still"))
-                yield f"is now {phrase}{was}", f"is no longer {phrase}{still}", False
-            elif rule.spec.otherwise and not self._was_askable(placed, allows):
-                phrase = f"ask {_approvers(rule)} for what is not allowed {scope(rule)}"
-                yield f"can now {phrase}", f"can no longer {phrase}", False
+                others = _alternatives(map(scope, self._before.allows))
+                yield self.widening("allow", None, others, scope(rule), meet=[rule])
+            if rule.otherwise and not self._was_askable(placed, allows):
+                assert isinstance(rule.spec, RuleSpec)
+                unchecked = rule.spec.model_copy(update={"constraints": {}, "expr": None})
+                meet = self._new.compile_rule(rule.id, unchecked)
+                found = self.widening("otherwise", _approvers(rule), None, scope(rule), meet=[meet])
+                yield found._replace(goal=found.goal._replace(avoid=[rule, *found.goal.avoid]))
         for rule in (rule for rule in self._after.asks if not rule.by_owner):
             placed = Placed(rule, self._new)
             own = (r for r in self._before.asks if not r.by_owner and _same_approvers(r, rule))
@@ -127,23 +260,21 @@ class _AccessChange:
                 within(placed, asks, self._operation, opening=True)
                 or self._was_askable(placed, allows)
             ):
-                phrase = f"ask {_approvers(rule)} to approve a call {_scope(rule)}"
-                yield f"can now {phrase}", f"can no longer {phrase}", False
+                yield self.widening("ask", _approvers(rule), None, _scope(rule), meet=[rule])
 
-    def removed_denies(self) -> _WideningTexts:
+    def removed_denies(self) -> Iterator[Widening]:
         denies = [Placed(rule, self._new) for rule in self._after.denies]
         for rule in self._before.denies:
             if not within(Placed(rule, self._old), denies, self._operation):
-                phrase = f"denied {_scope(rule)}"
-                yield f"is no longer {phrase}", f"is now {phrase}", rule.by_owner
+                yield self.widening("deny", None, _scope(rule), meet=[rule], for_all=rule.by_owner)
 
-    def removed_asks(self, observed: bool) -> _WideningTexts:
+    def removed_asks(self, observed: bool) -> Iterator[Widening]:
         for rule in self._before.asks:
             asks = [ask for ask in self._after.asks if _same_approvers(ask, rule)]
             stricter = [Placed(other, self._new) for other in (*asks, *self._after.denies)]
             if not within(Placed(rule, self._old), stricter, self._operation):
-                phrase = f"needs the approval of {_approvers(rule)} {_scope(rule)}"
-                yield f"no longer {phrase}", f"now {phrase}", rule.by_owner
+                who, terms = _approvers(rule), _scope(rule)
+                yield self.widening("approval", who, terms, meet=[rule], for_all=rule.by_owner)
         # Without its `otherwise`, a call falls to observation, or to another rule's approvers.
         others = [rule for rule in self._after.allows if rule.spec.otherwise]
         for rule in (rule for rule in self._before.allows if rule.spec.otherwise):
@@ -156,10 +287,9 @@ class _AccessChange:
                 and other.rule.context_conditions <= rule.context_conditions
             ]
             if (observed or len(same) < len(others)) and not self._selects(rule, kept):
-                phrase = f"asks {_approvers(rule)} about what is not allowed {scope(rule)}"
-                yield f"no longer {phrase}", f"now {phrase}", False
+                yield self.widening("fallback", _approvers(rule), scope(rule))
 
-    def removed_context_conditions(self, needs_no_rule: bool) -> _WideningTexts:
+    def removed_context_conditions(self, needs_no_rule: bool) -> Iterator[Widening]:
         """The calls that a failed `context` condition no longer keeps from asks and grants."""
         before, after = self._before, self._after
         tied = {c.subject for rule in before.allows for c in rule.checks if c.context_test}
@@ -170,19 +300,17 @@ class _AccessChange:
         if {*map(_context_signature, before.allows)} != {
             *map(_context_signature, after.allows)
         } or any(rule.subjects & tied and _as_written(rule) not in known for rule in asks):
-            phrase = "a call that fails a context condition"
-            yield f"may now make {phrase}", f"may no longer make {phrase}", False
+            yield self.widening("context")
 
-    def loosened_limits(self, now: datetime) -> _WideningTexts:
+    def loosened_limits(self, now: datetime) -> Iterator[Widening]:
         facts = new_run_facts(now)
         for limit in self._before.limits:
             if not any(_is_as_tight(other, limit, facts) for other in self._after.limits):
-                phrase = f"limited to {_describe_limit(limit)}"
                 others = (o for o in self._after.limits if o.measure == limit.measure)
-                now_is = "; ".join(list(map(_describe_limit, others))[:4])
-                still, was = (f" ({when} {now_is})" * bool(now_is) for when in ("now:", "before:"))
-                everyone = limit.agent_id == ALL_AGENTS
-                yield f"is no longer {phrase}{still}", f"is now {phrase}{was}", everyone
+                was, is_now = _describe_limit(limit), _alternatives(map(_describe_limit, others))
+                yield self.widening(
+                    "limit", None, was, is_now, for_all=limit.agent_id == ALL_AGENTS
+                )
 
     def _was_askable(self, new: Placed, allows: Sequence[Placed]) -> bool:
         """Whether each call that a rule can hold was allowed, or held for the same people."""
@@ -235,8 +363,12 @@ def _same_approvers(a: Rule, b: Rule) -> bool:
     return set(a.spec.approvers or ()) == set(b.spec.approvers or ())
 
 
-def _approvers(rule: Rule) -> str:
-    return series(rule.spec.approvers or ["its owner"])
+def _approvers(rule: Rule) -> str | None:
+    return series(rule.spec.approvers or ()) or None
+
+
+def _alternatives(texts: Iterable[str]) -> str | None:
+    return "; or ".join(list(dict.fromkeys(texts))[:4]) or None
 
 
 def _scope(rule: Rule) -> str:

@@ -18,9 +18,10 @@ from reachgate.base.errors import Refused
 from reachgate.base.text import count
 from reachgate.base.values import Selector, canonical
 from reachgate.control.suggest.profiles import ArgumentProfile, ResourceProfile
-from reachgate.policy.analysis.containment import pattern_within
+from reachgate.policy.analysis.patterns import pattern_within
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.facts import Granted
+from reachgate.policy.inputs import run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, Resource, ResourcePattern
@@ -163,7 +164,7 @@ class _Learner:
         allows = (
             past.reach(was, past.registry.operations[call.operation]).allows if approved else []
         )
-        facts = run.facts(call.at, Granted([], ""))
+        facts = run_facts(run, call.at, Granted([], ""))
         satisfied = [
             rule
             for rule in allows

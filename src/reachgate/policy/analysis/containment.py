@@ -5,7 +5,6 @@ outer check must be true whenever the inner is (`sure`); between the others, the
 false whenever the outer is.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -13,11 +12,12 @@ from typing import Any, NamedTuple
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.units import parse_deadline
 from reachgate.base.values import canonical, kind, same
+from reachgate.policy.analysis.patterns import pattern_within
 from reachgate.policy.declarations.rules import ConditionSpec, WhenSpec
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
-from reachgate.policy.resources import Resource, ResourcePattern
+from reachgate.policy.resources import ResourcePattern
 from reachgate.policy.rules.conditions import Condition, as_id
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.policy.rules.rule import Rule
@@ -50,27 +50,21 @@ def selects_within(
     inner: Rule, outers: Sequence[Rule], operation: Operation, *, opening: bool
 ) -> bool:
     """Whether the outer rules select every action and resource that the inner one does."""
+    if inner.effect is not Verdict.ALLOW and operation.has_parts and not opening:
+        actions = set(filter(inner.selects, Action))  # A part can have any action.
+    else:
+        actions = inner.actions_on(operation, opening=opening)
+    opened = operation if opening else None
     return all(
-        any(
-            action in _actions(outer, operation, opening) and _contains(outer, pattern, inner)
-            for outer in outers
-        )
-        for action in _actions(inner, operation, opening)
+        any(o.selects(action, opening=opened) and _contains(o, pattern, inner) for o in outers)
+        for action in actions
         for pattern in _patterns(inner, operation)
     )
 
 
-def _actions(rule: Rule, operation: Operation, opening: bool) -> set[Action]:
-    possible = set(Action) if operation.spec.derived else {operation.action}
-    if rule.spec.action:
-        return possible & set(rule.spec.action)
-    beyond = opening and operation.action is not Action.EXECUTE
-    return possible - {Action.EXECUTE} if beyond else possible
-
-
 def _patterns(rule: Rule, operation: Operation) -> Sequence[ResourcePattern | None]:
-    """The rule's patterns on this operation. None stands for any derived resource."""
-    if operation.spec.derived:
+    """The rule's patterns on this operation. None stands for a resource of any type."""
+    if operation.spec.derived or (operation.has_parts and rule.effect is not Verdict.ALLOW):
         return rule.patterns or [None]
     types = {template.type for template in operation.templates}
     patterns = rule.patterns or map(ResourcePattern, sorted(types))
@@ -80,26 +74,11 @@ def _patterns(rule: Rule, operation: Operation) -> Sequence[ResourcePattern | No
 def _contains(outer: Rule, pattern: ResourcePattern | None, inner: Rule) -> bool:
     if not outer.patterns or pattern is None:
         return not outer.patterns
+    if outer.effect is not Verdict.ALLOW:
+        return any(pattern_within(pattern, q, loose=True) for q in outer.patterns)
     # An ask selects more spellings of a name than an allow does, so only a whole type holds it.
-    loose = inner.effect is not Verdict.ALLOW and outer.effect is Verdict.ALLOW
-    return any(pattern_within(pattern, q) for q in outer.patterns if q.everything or not loose)
-
-
-def pattern_within(inner: ResourcePattern, outer: ResourcePattern) -> bool:
-    if inner.type != outer.type or inner.everything or outer.everything:
-        return inner.type == outer.type and outer.everything
-    name, wider = inner.pattern or "", outer.pattern or ""
-    if name == wider:
-        return True
-    if not is_pattern(name):
-        resource = Resource(inner.type, name, Action.READ)
-        return outer.covers(resource) and outer.touches(resource)
-    stem = wider.removesuffix("*")
-    if stem != wider and not is_pattern(stem) and name.startswith(stem):
-        return not re.search(r"/|\*\*", name[len(stem) :])
-    folder = re.split(r"[*?]", name)[0].rpartition("/")[0]
-    whole = Resource(inner.type, folder, Action.READ, subtree=True)
-    return bool(folder) and outer.covers(whole) and outer.touches(whole)
+    is_exact = inner.effect is Verdict.ALLOW
+    return any(pattern_within(pattern, q) for q in outer.patterns if q.everything or is_exact)
 
 
 def checks_within(inner: Placed, outer: Placed, *, sure: bool) -> bool:

@@ -49,12 +49,17 @@ def is_pattern(text: str) -> bool:
     return "*" in text or "?" in text
 
 
+def glob_pieces(pattern: str) -> list[str]:
+    """A glob's literal texts and wildcards. `**` takes a slash that it makes optional with it."""
+    once = re.sub(r"(?<![^/])\*\*(/\*\*)+(?![^/])", "**", pattern)
+    return re.split(r"(/\*\*$|(?<![^/])\*\*/|\*\*|\*|\?)", once)
+
+
 def glob(pattern: str, *, any_case: bool = False) -> Matcher:
     """Compile a glob. `*` and `?` stay in a segment, `**` crosses, and `a/**` covers `a`."""
     if not is_pattern(pattern) and not any_case:
         return pattern.__eq__
-    once = re.sub(r"(?<![^/])\*\*(/\*\*)+(?![^/])", "**", pattern)
-    pieces = re.split(r"(/\*\*$|(?<![^/])\*\*/|\*\*|\*|\?)", once)
+    pieces = glob_pieces(pattern)
     wildcards = {"/**": "(?:/.*)?", "**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     flags = "(?is)" if any_case else "(?s)"
     try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reachgate.base.enums import Verdict
+from reachgate.base.enums import Action, Verdict
 from reachgate.base.text import series
 from reachgate.policy.declarations.rules import ConditionSpec, OwnerRuleSpec
 from reachgate.policy.facts import Facts
@@ -64,8 +64,22 @@ class Rule:
         found = {f"{name} {part.model_dump_json()}" for name, part in parts if part}
         return frozenset(found | ({self.spec.expr or ""} if "" in self.subjects else set()))
 
+    def selects(self, action: Action, *, opening: Operation | None = None) -> bool:
+        """Whether the rule selects a resource that is touched with this action.
+
+        To open a derived `execute` of an operation, such as SQL's DROP, a rule must name it.
+        """
+        if self._actions:
+            return action in self._actions
+        return opening is None or action is not Action.EXECUTE or opening.action is action
+
+    def actions_on(self, operation: Operation, *, opening: bool = False) -> set[Action]:
+        """The actions that the rule selects, among those that the operation's calls can have."""
+        opened = operation if opening else None
+        return {action for action in operation.actions if self.selects(action, opening=opened)}
+
     def acts_on(self, operation: Operation) -> bool:
-        return not self._actions or operation.spec.derived or operation.action in self._actions
+        return any(map(self.selects, operation.actions))
 
     def concerns(self, operation: Operation) -> bool:
         """Whether the rule's `action` and `resource` can select what the operation touches."""

@@ -1,0 +1,198 @@
+"""What changed in the settings, the people, the tools and the operations themselves."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+
+from reachgate.adapters import find_adapter
+from reachgate.base.enums import Verdict
+from reachgate.base.secrets import Mask, references, written_out
+from reachgate.base.values import canonical
+from reachgate.control.diff.widening import Widening
+from reachgate.policy.analysis.access import agents_operation
+from reachgate.policy.analysis.examples import Goal
+from reachgate.policy.declarations.tools import ToolSpec
+from reachgate.policy.operations import Operation
+from reachgate.policy.policy import Policy
+from reachgate.policy.resources import PATH, ResourcePattern
+from reachgate.project.project import Project
+
+# A key that is in none of these lists may widen: so does any that a later version adds.
+_HARMLESS_SETTINGS = {
+    *("max_parallel_calls", "function_timeout", "max_retries"),
+    *("context_token_limit", "payload_retention"),
+}
+_HARMLESS_IN_TOOL = {"version", "description"}
+_HARMLESS_IN_OPERATION = {"description", "examples", "timeout"}
+_HARMLESS_IN_AGENT = {"name", "description", "model", "instructions", "capabilities", "trace"}
+_ANALYSED_IN_TOOL = {"operations", "labels", "owner", "prefix", "code"}
+_ANALYSED_IN_OPERATION = {"policies", "rate_limit", "status", "labels", "aliases", "cost", "owner"}
+_ANALYSED_IN_AGENT = {"policies", "limits", "lends", "shares_with", "observe_until"}
+
+
+def declared_widenings(old: Project, new: Project) -> Iterator[Widening]:
+    before, after = old.policy, new.policy
+    yield from _values("setting", "settings.", before.settings, after.settings, _HARMLESS_SETTINGS)
+    yield from _files("keys", "key_sets", before.declarations, after.declarations)
+    yield from _people(before, after)
+    tools = {
+        name: list(_tool(before.declarations.tools[name], tool))
+        for name, tool in after.declarations.tools.items()
+        if name in before.declarations.tools
+    }
+    for name, operation in after.registry.operations.items():
+        if operation.active:
+            found = (*_operation(before, after, operation), *tools.get(operation.tool.name, ()))
+            yield from (each._replace(operation=each.operation or name) for each in found)
+    yield from _unprotected(old, new)
+    yield from _agents(before, after)
+
+
+def harmless_changes(old: Policy, new: Policy) -> Iterator[Widening]:
+    def edited(
+        kind: str, prefix: str, a: BaseModel, b: BaseModel, keys: set[str]
+    ) -> Iterator[Widening]:
+        others = {*type(a).model_fields, *(a.model_extra or ()), *(b.model_extra or ())} - keys
+        return _values(kind, prefix, a, b, others)
+
+    before, after = old.declarations, new.declarations
+    yield from edited("setting", "settings.", old.settings, new.settings, _HARMLESS_SETTINGS)
+    yield from edited("setting", "", before, after, {"teams", "scheduler"})
+    for name in sorted(after.tools.keys() & before.tools.keys()):
+        yield from edited(
+            "setting", f"{name}.", before.tools[name], after.tools[name], _HARMLESS_IN_TOOL
+        )
+    for name, operation in new.registry.operations.items():
+        if was := old.registry.operations.get(name):
+            found = edited("definition", "", was.spec, operation.spec, _HARMLESS_IN_OPERATION)
+            yield from (each._replace(operation=name) for each in found)
+    for id in sorted(after.agents.keys() & before.agents.keys()):
+        found = edited("definition", "", before.agents[id], after.agents[id], _HARMLESS_IN_AGENT)
+        yield from (each._replace(agent_id=id) for each in found)
+
+
+def _values(
+    kind: str, prefix: str, old: BaseModel, new: BaseModel, ignored: set[str]
+) -> Iterator[Widening]:
+    """One for each key whose value differs. They are compared as JSON, where `true` is not `1`."""
+    if old.model_dump_json(exclude=ignored) == new.model_dump_json(exclude=ignored):
+        return
+    a, b = (spec.model_dump(mode="json", exclude=ignored) for spec in (old, new))
+    mask = Mask(secret for each in (a, b) for _, secret in written_out(each))
+    for each in (a, b):
+        each.update({f"config.{key}": value for key, value in each.pop("config", {}).items()})
+    for key in a | b:
+        if canonical(a.get(key)) != canonical(b.get(key)):
+            yield Widening(kind, prefix + key, _shown(mask(a.get(key))), _shown(mask(b.get(key))))
+
+
+def _shown(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value and value.rstrip("\n")
+    line = json.dumps(value, ensure_ascii=False)
+    return line if len(line) < 100 else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _files(kind: str, key: str, old: BaseModel, new: BaseModel) -> Iterator[Widening]:
+    """One for each file under this key whose digest differs."""
+    before, after = (spec.model_dump(include={key}).get(key) or {} for spec in (old, new))
+    for name in sorted(before.keys() | after.keys()):
+        a, b = before.get(name, {}), after.get(name, {})
+        if a.get("digest") != b.get("digest"):
+            # Two texts are equal where only a masked credential changed.
+            shown = "digest" if a.get("text") == b.get("text") else "text"
+            was, is_now = (_shown(file.get(shown) or file.get("digest")) for file in (a, b))
+            yield Widening(kind, name, was, is_now)
+
+
+def _tool(old: ToolSpec, new: ToolSpec) -> Iterator[Widening]:
+    yield from _values("tool", "", old, new, _HARMLESS_IN_TOOL | _ANALYSED_IN_TOOL)
+    yield from _files("code", "code", old, new)
+
+
+def _agents(old: Policy, new: Policy) -> Iterator[Widening]:
+    ask, read = (
+        op.name if op else None for op in (agents_operation(new, n) for n in ("ask", "read_output"))
+    )
+    ignored = _HARMLESS_IN_AGENT | _ANALYSED_IN_AGENT
+    for id, agent in new.agents.items():
+        if was := old.agents.get(id):
+            yield from _values("setting", f"{id}.", was.spec, agent.spec, ignored)
+        else:
+            yield Widening("agent", agent_id=id, operation=ask)
+        for reader in sorted({*agent.spec.shares_with} - {*(was.spec.shares_with if was else ())}):
+            chain = [reader] if reader in new.agents else []
+            goal = Goal(on=[ResourcePattern(f"output:{id}")])
+            yield Widening("share", reader, None, None, id, read, chain, goal)
+
+
+def _people(old: Policy, new: Policy) -> Iterator[Widening]:
+    before, after = old.declarations.people, new.declarations.people
+    if before and not after:
+        yield Widening("people")
+    for name, person in after.items():
+        was = before.get(name)
+        if was is None:
+            yield Widening("person", name)
+        if person.admin and not (was and was.admin):
+            yield Widening("admin", name)
+        for group in sorted({*person.groups} - {*(was.groups if was else ())}):
+            yield Widening("group", name, after=group)
+
+
+def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Widening]:
+    was = old.registry.operations.get(operation.name)
+    if was is None:
+        yield Widening("operation")
+        return
+    if not was.active:
+        yield Widening("status")
+    if was.owner != operation.owner:
+        yield Widening("owner", None, was.owner, operation.owner)
+    ignored = _HARMLESS_IN_OPERATION | _ANALYSED_IN_OPERATION
+    yield from _values("definition", "", was.spec, operation.spec, ignored)
+    aliases = (f"{operation.tool.name}.{alias}" for alias in operation.spec.aliases)
+    for alias in (operation.wire_name, *aliases):
+        spellings = (
+            s for s in (alias, alias.replace(".", "__")) if new.registry.find(s) is operation
+        )
+        if any(old.registry.find(spelling) is not was for spelling in spellings):
+            yield Widening("alias", alias)
+    if operation.spec.cost < was.spec.cost:
+        yield Widening("cost", None, str(was.spec.cost), str(operation.spec.cost))
+    if (was.spec.labels, was.tool.labels) != (operation.spec.labels, operation.tool.labels):
+        yield from _labels(new, was, operation)
+
+
+def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widening]:
+    def labels_of(of: Operation) -> set[tuple[str, str]]:
+        on_some = (
+            (label, f" on {text}") for text, some in of.tool.labels.items() for label in some
+        )
+        return {*((label, "") for label in of.spec.labels), *on_some}
+
+    before, after = labels_of(was), labels_of(operation)
+    for label, where in sorted(before - after):
+        yield Widening("label", None, label + where)
+    for label, where in sorted(after - before):
+        opening = (r for r in new.rules if r.effect is not Verdict.DENY and not r.by_owner)
+        for rule in opening:
+            if rule.spec.when and label in (rule.spec.when.seen or ()):
+                for name in sorted(rule.operations):
+                    yield Widening("seen", rule.id, None, label + where, operation=name)
+
+
+def _unprotected(old: Project, new: Project) -> Iterator[Widening]:
+    """Widenings from a changed tool, whose files are protected only while it declares them."""
+    for name in old.sites:
+        site, kept = old.sites[name], new.sites.get(name)
+        if kept and kept.tool.config == site.tool.config:
+            continue
+        adapter = find_adapter(site.tool.adapter)
+        has_secret_file = any(kind == "file" for kind, _ in references(site.tool.config))
+        if has_secret_file or adapter.sources(site) or adapter.guarded(site):
+            for operation in new.policy.registry.operations.values():
+                if any(template.type == PATH for template in operation.templates):
+                    yield Widening("protection", name, operation=operation.name)
