@@ -102,7 +102,7 @@ def token_counters(
 
 
 def token_charges(policy: Policy, run: StoredRun, now: datetime, tokens: int) -> list[Charge]:
-    """Budgets that share a counter charge it once."""
+    """The charges for a turn's tokens. Budgets that share a counter charge it once."""
     metered = {counter.key: counter for _, counter in token_counters(policy, run, now) if tokens}
     return [Charge(counter, TOKENS, Decimal(tokens)) for counter in metered.values()]
 

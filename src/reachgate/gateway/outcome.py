@@ -9,6 +9,8 @@ from reachgate.base.enums import Reason, Status
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a call ended."""
+
     status: Status
     reason: Reason
     """Why it was refused or held; `allowed` for a call that was let through, however it ended."""
@@ -21,7 +23,7 @@ class Outcome:
     operation: str = ""
     approval_id: str | None = None
     retry_after: float | None = None
-    """Seconds until a limit has room."""
+    """The seconds until a limit admits the call."""
     cached: bool = False
     cache_age: float | None = None
     """Seconds since a cached result was fetched."""
@@ -30,16 +32,16 @@ class Outcome:
     """Whether `***` stands for a hidden value somewhere in the result. `message` says so too."""
 
     def fields(self) -> dict[str, Any]:
-        """As JSON values."""
+        """The outcome as JSON values."""
         return dict(vars(self))
 
 
 @dataclass(frozen=True)
 class Ticket:
-    """The answer to one who will run the tool itself."""
+    """The answer to a caller that will run the tool itself."""
 
     request_id: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
-    """What to run it with: these were checked, not the ones that were sent."""
+    """The arguments to run it with. These were checked, and can differ from those sent."""
     outcome: Outcome | None = None
     """If set, run nothing: the call was refused, held, or answered from the cache."""

@@ -23,13 +23,13 @@ _POLL_SECONDS = 0.1
 
 
 class Run:
-    """Each method has a blocking form, which also works inside a running event loop."""
+    """One agent's run. Each method has a blocking form, which also works inside an event loop."""
 
     def __init__(self, transport: Transport, caller: Caller, id: str) -> None:
         self.transport = transport
         self.caller = caller
         self.id = id
-        """For a standing run, that of its latest call."""
+        """The run's id. For a standing run, it is the one that its latest call used."""
 
     @property
     def agent_id(self) -> str:
@@ -163,11 +163,11 @@ class Run:
         loop: asyncio.AbstractEventLoop | None,
     ) -> list[Json]:
         turn = read_turn(message, format)
-        event = await turns.keep(self.transport, self.caller, turn)
+        event = await turns.store_turn(self.transport, self.caller, turn)
 
         async def answer(position: int, call: ToolCall) -> Reply:
             is_cut = turn.cut_short and position == len(turn.calls) - 1
-            arguments = turns.garbled(call.arguments) if is_cut else call.arguments
+            arguments = turns.mark_cut_off(call.arguments) if is_cut else call.arguments
             request = CallRequest(
                 self.caller, call.name, arguments, prompted_by=event, caller_loop=loop
             )

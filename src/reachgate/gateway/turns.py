@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def reply_body(outcome: Outcome) -> Json:
-    """What the model is told. The result comes last, so that cutting it loses nothing else."""
+    """The reply to the model. The result comes last, so that cutting it loses nothing else."""
     now = show_timestamp(datetime.now(UTC), "milliseconds")
     body: Json = {"status": outcome.status.value, "request_id": outcome.request_id, "time": now}
     if outcome.approval_id and outcome.status is Status.PENDING:
@@ -33,9 +33,11 @@ def reply_body(outcome: Outcome) -> Json:
     return body
 
 
-def garbled(arguments: Any) -> str:
-    """Half a call can be valid, and would run with defaults for the rest. With this mark it is no
-    JSON, so any gateway refuses and records it as it does other garbled arguments."""
+def mark_cut_off(arguments: Any) -> str:
+    """Make the arguments of an unfinished call invalid JSON, so that it is refused and recorded.
+
+    Half a call can be valid, and would otherwise run with defaults for the rest.
+    """
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, default=str)
     return f"{text} [cut off]"
 
@@ -45,8 +47,8 @@ def words_of(turn: Turn) -> Json:
     return {key: well_formed(text) for key, text in said.items() if text}
 
 
-async def keep(transport: Transport, caller: Caller, turn: Turn) -> str | None:
-    """The id of the event, if the turn has anything to keep and it could be stored."""
+async def store_turn(transport: Transport, caller: Caller, turn: Turn) -> str | None:
+    """Store a turn's words and tokens. Returns the event's id, or None if none was stored."""
     content = words_of(turn)
     if not content and not turn.tokens:
         return None
@@ -62,7 +64,7 @@ async def keep(transport: Transport, caller: Caller, turn: Turn) -> str | None:
 
 
 async def as_they_finish(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """If one raises, or the caller leaves, the others are cancelled and waited for."""
+    """Run coroutines at once. If one raises or the caller leaves, cancel and await the rest."""
     tasks = [asyncio.create_task(one) for one in work]
     try:
         return [await next_one for next_one in asyncio.as_completed(tasks)]

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, get_args, get_origin
 from urllib.parse import unquote_to_bytes
@@ -11,9 +12,10 @@ from fastapi.routing import APIRoute
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 from starlette.types import Scope
 
+from reachgate.adapters.threads import in_thread
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
-from reachgate.base.values import plain
+from reachgate.base.values import SMALL, parse_cooperatively, plain
 
 Word = Annotated[str, Field(max_length=500, pattern=r"^[^\x00]*$")]
 """A name or an id. PostgreSQL cannot store a NUL."""
@@ -45,6 +47,16 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class _JsonRequest(Request):
+    """A request whose body, if it is large, is parsed on a thread."""
+
+    async def json(self) -> Any:
+        body = await self.body()
+        return (
+            json.loads(body) if len(body) <= SMALL else await in_thread(parse_cooperatively, body)
+        )
+
+
 class ApiRoute(APIRoute):
     """A route that reads any body as JSON, and rejects unknown query parameters.
 
@@ -71,7 +83,7 @@ class ApiRoute(APIRoute):
             # `curl -d` calls every body a form, which FastAPI would leave unparsed.
             headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
-            return await handle(Request(request.scope, request.receive))
+            return await handle(_JsonRequest(request.scope, request.receive))
 
         return read
 

@@ -17,7 +17,7 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.transport import CallRequest, Report
 from reachgate.policy.offers import Offer
 from reachgate.server.http.errors import ErrorBody, retry_header
-from reachgate.server.http.fields import ApiRoute, Body, Entries, header_fields
+from reachgate.server.http.fields import ApiRoute, Body, header_fields
 from reachgate.server.http.state import ActorDep, StateDep, app_state, identity_in
 
 router = APIRouter(prefix="/api/v1", tags=["Calls"], route_class=ApiRoute)
@@ -63,7 +63,9 @@ class CompletionBody(Body):
     result: Any = None
     error: str | None = Field(None, description="Set if it failed.")
     unknown: bool = Field(False, description="It was cut off, and may have happened.")
-    arguments: Entries | None = Field(None, description="The ticket's, to mask secret ones by.")
+    arguments: dict[str, Any] | None = Field(
+        None, description="The ticket's, to mask secret ones by."
+    )
 
 
 def _headers(*names: str) -> list[dict[str, Any]]:
