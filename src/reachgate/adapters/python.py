@@ -16,14 +16,12 @@ from reachgate.adapters.signatures import Function, Signature
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import did_you_mean, nearest, quote
-from reachgate.base.threads import NoFreeThread, on_loop, thread_limit
+from reachgate.base.threads import on_loop, thread_limit
 from reachgate.base.values import as_json_values, is_small, map_leaves
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 
 UNKNOWN_PARAMETERS = {"type": "object", "additionalProperties": True}
-_QUEUE_SHARE = 0.9
-"""The wait for a thread ends before the timeout, which would not know that nothing ran."""
 _PLAIN = (str, dict, list, int, type(None))
 
 
@@ -84,14 +82,12 @@ class PythonAdapter(Adapter):
             if known.is_async:
                 result = start() if is_small(invocation.arguments) else await in_thread(start)
             elif limit := thread_limit.get():
-                result = await limit.run(start, invocation.timeout * _QUEUE_SHARE)
+                result = await limit.run(start, invocation.never_began)
             else:
                 result = await in_thread(start)
             if known.is_async or (type(result) not in _PLAIN and inspect.isawaitable(result)):
                 loop = invocation.caller_loop or invocation.function_loop()
                 result = await on_loop(loop, _awaited(result))
-        except NoFreeThread:
-            raise Misconfigured("too many earlier calls of it are still running.") from None
         except (ConnectionError, TimeoutError) as error:
             # Even a refused connection proves nothing: the function may have done other things.
             raise Interrupted(f"{type(error).__name__}: {error}") from error

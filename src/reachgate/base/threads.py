@@ -27,10 +27,6 @@ _idle: list[queue.SimpleQueue[_Job]] = []
 """The inbox of each idle worker. The last is used first, so that spare workers time out."""
 
 
-class NoFreeThread(Exception):
-    """All the threads of a limit stayed busy, so the work never began."""
-
-
 class Slots:
     """A fair semaphore for one event loop. Unlike asyncio's, a free slot needs no `await`."""
 
@@ -79,23 +75,20 @@ class ThreadLimit:
         self.loop = asyncio.get_running_loop()
         self._slots = slots
 
-    async def run(self, work: Callable[[], T], wait: float | None = None) -> T:
-        """Run `work` on a thread. Raises NoFreeThread if none is free within `wait` seconds."""
+    async def run(self, work: Callable[[], T], on_cancel: Callable[[], None] | None = None) -> T:
+        """Run `work` on a thread. `on_cancel` is called if it is cancelled before it has one."""
         held: list[Slots] = []
-        deadline = None
         try:
             for slots in self._slots:
                 if not slots.take():
-                    deadline = deadline or (wait and self.loop.time() + wait)
-                    async with asyncio.timeout_at(deadline):
-                        await slots.acquire()
+                    await slots.acquire()
                 held.append(slots)
             running = start_in_thread(work, held)
-        except BaseException as error:
+        except BaseException:
             for slots in held:
                 slots.release()
-            if isinstance(error, TimeoutError):
-                raise NoFreeThread from None
+            if on_cancel:
+                on_cancel()
             raise
         return await running
 

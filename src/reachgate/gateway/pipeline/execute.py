@@ -53,12 +53,16 @@ class ExecutionResult:
 class _Deadline:
     """One timeout for all attempts."""
 
-    __slots__ = ("_at", "_loop", "_timer")
+    __slots__ = ("_at", "_loop", "_timer", "passed_in_queue")
 
     def __init__(self, seconds: float) -> None:
         self._loop = asyncio.get_running_loop()
         self._at = self._loop.time() + seconds
         self._timer: asyncio.Timeout
+        self.passed_in_queue = False
+
+    def note_never_began(self) -> None:
+        self.passed_in_queue = True
 
     @property
     def left(self) -> float:
@@ -101,6 +105,7 @@ async def execute(
         deadline.paused,
         project.policy.restrictions(operation.tool.name),
         partial(tools.function_loop, operation.tool),
+        deadline.note_never_began,
     )
     with MaskingWatch() as masking:
         result = await _attempt(tools, admitted, invocation, deadline, prepared.timeout)
@@ -130,6 +135,8 @@ async def _attempt(
         except Exception as raised:
             if not timer.expired():
                 error = ToolError(f"{type(raised).__name__}: {raised}")
+            elif deadline.passed_in_queue:
+                error = Misconfigured("too many earlier calls of it are still running.")
             elif lease.adapter:
                 error = Interrupted(f"it timed out after {show_duration(timeout)}")
             else:
