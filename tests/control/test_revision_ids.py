@@ -87,11 +87,12 @@ def test_layout_is_no_part_of_the_id_but_rules_keep_their_lines(first, write, fo
     assert stored.revision == first.revision
 
 
+@pytest.mark.databases()
 def test_the_store_follows_a_rule_that_moves(first, write, open_gateway, cli):
     write("---\n".join(DOCUMENTS[:4]))
-    for text in (AGENT.format("a"), "\n\n" + AGENT.format("a")):
-        write(text, "agents/a.yaml")
-        with open_gateway() as gateway:
+    with open_gateway() as gateway:
+        for text in (AGENT.format("a"), "\n\n" + AGENT.format("a")):
+            write(text, "agents/a.yaml")
             run = gateway.run("a")
             run.call("shop.price")
     assert "agents/a.yaml:6" in cli("replay", run.id).stdout
@@ -190,4 +191,16 @@ def test_unreviewed_code_is_refused(publish, open_gateway, write, name, text, op
     write(text, name)
     publish()
     gateway.reload()
-    assert run.call(operation).status == "done"
+    after = run.call(operation)
+    assert after.status == "done" and after.result != before
+
+
+def test_an_unreviewed_mcp_server_is_not_started(first, write, publish, open_gateway, folder):
+    tool = SCRIPTS + "  operations: {find: {action: read}}\n"
+    agent = AGENT.format("a").replace("job.", "notes.")
+    write("---\n".join([SETTINGS + "  source: published\n", PEOPLE, SHOP, tool, agent]))
+    publish()
+    write(f"open({str(folder / 'started')!r}, 'w')\n", "server/notes_store.py")
+
+    assert open_gateway().run("a").call("notes.find").reason == "definition_changed"
+    assert not (folder / "started").exists()

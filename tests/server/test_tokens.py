@@ -109,6 +109,24 @@ def test_a_token_that_is_wrong_in_any_way_is_refused(server, wrong):
     assert whoami(server, token(**wrong)) == 401
 
 
+def test_a_key_file_that_was_not_reviewed_lets_nobody_in(serve, write, cli):
+    def publish():
+        waiting = json.loads(cli("publish", "--as", "alice", "--json").stdout)
+        assert cli("revisions", "approve", waiting["id"], "--as", "root").exit_code == 0
+
+    write(PROJECT.replace("PLACE", "k.json").replace("settings:", "settings:\n  source: published"))
+    write(jwks("ES256"), "k.json")
+    publish()
+    server = serve()
+    assert whoami(server, token("ES256")) == "helper"
+
+    write(jwks("RS256"), "k.json")
+    assert whoami(server, token("RS256")) == 503
+    publish()
+    server.gateway.reload()
+    assert [whoami(server, token(name)) for name in ("ES256", "RS256")] == [401, "helper"]
+
+
 def test_a_refusal_says_where_to_sign_in(server):
     metadata = "https://gate.example/.well-known/oauth-protected-resource/mcp"
     assert f'resource_metadata="{metadata}"' in server.post("/mcp").headers["WWW-Authenticate"]

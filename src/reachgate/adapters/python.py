@@ -1,9 +1,7 @@
 """Python functions, from the tool's `config.module` or from `Gateway.open(functions=…)`."""
 
-import hashlib
 import inspect
 import os
-import sys
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unusable
+from reachgate.adapters.python_modules import load_module
 from reachgate.adapters.signatures import Function, Signature
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import Secrets
@@ -162,22 +161,10 @@ def _find_function(site: Site, module: ModuleType | None, name: str) -> Function
 def _module(site: Site) -> ModuleType | None:
     for path in PythonAdapter.sources(site):
         try:
-            return _run_module(path.resolve(), path.read_bytes())
+            return load_module(path)
         except (Exception, SystemExit) as error:
             raise Misconfigured(f"{path.name} failed to load: {error!r}") from error
     return None
-
-
-@lru_cache(maxsize=128)
-def _run_module(path: Path, source: bytes) -> ModuleType:
-    """Run a module once for each content, so that tools which share it share its state."""
-    module = ModuleType(f"reachgate_tool_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # Last, so that no file there can shadow a library.
-    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    return module
 
 
 ADAPTER = PythonAdapter

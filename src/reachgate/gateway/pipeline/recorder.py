@@ -48,12 +48,13 @@ class CallRecorder:
         self._store = store
         self._secrets = secrets
         self._retries = OutcomeRetryQueue(store, loop)
-        self._stored_revisions: set[str] = set()
+        self._stored_snapshot: str | None = None
+        """Not the revision's id, which stays the same when a rule moves to another line."""
 
     async def admit(self, prepared: PreparedCall, precheck: Precheck | None) -> Admission:
         """Run the admission until it is on disk. Raises StoreUnavailable or WrongStore."""
         project, store = prepared.project, self._store
-        is_new = project.revision not in self._stored_revisions
+        is_new = project.snapshot is not self._stored_snapshot
         admission: Admission | None = None
 
         def job(tx: Transaction) -> Admission:
@@ -73,7 +74,7 @@ class CallRecorder:
         except (asyncio.CancelledError, StoreUnavailable):
             stored.add_done_callback(lambda _: self._abandon(admission, stored.exception()))
             raise
-        self._stored_revisions.add(project.revision)
+        self._stored_snapshot = project.snapshot
         return admission
 
     def unrecorded(self, prepared: PreparedCall, cause: str) -> Outcome:

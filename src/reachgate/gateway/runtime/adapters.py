@@ -142,6 +142,8 @@ class AdapterPool:
         operation = call.operation
         if not (operation and operation.active and find_adapter(operation.tool.adapter).drifts):
             return False
+        if project.unreviewed_code(operation.tool.name):
+            return False
         agent = project.policy.agents.get(call.agent_id)
         return agent is not None and project.policy.reach(agent, operation).open
 
@@ -186,6 +188,8 @@ class AdapterPool:
         live = self._live.get(site.tool.name)
         outdated = project is not self._project and (not live or live.made_from != _made_from(site))
         if outdated or live is None or _has_failed(live.starting):
+            if project.unreviewed_code(site.tool.name):
+                raise Misconfigured("its code is not the code that was reviewed.")
             live = _Live(_made_from(site), start_in_thread(partial(self._start, site)))
             if outdated:
                 self._retired.add(live)
@@ -215,7 +219,7 @@ class AdapterPool:
 
 def _made_from(site: Site) -> Any:
     sources = layout.stamps(find_adapter(site.tool.adapter).sources(site))
-    return site.tool.adapter, site.tool.config, site.root, sources
+    return site.tool.adapter, site.tool.config, site.root, sources, site.tool.code
 
 
 def _has_failed(starting: "asyncio.Future[Adapter]") -> bool:

@@ -84,7 +84,7 @@ class KeySet:
 class Tokens:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._sets: dict[str, KeySet] = {}
+        self._sets: dict[tuple[str, str | None], KeySet] = {}
 
     async def holder(self, project: Project, token: str) -> tuple[KeyKind, str]:
         """The token's agent or person, by the first `settings.server.jwt` entry that accepts it."""
@@ -96,9 +96,7 @@ class Tokens:
         for spec in map(self._resolved, project.policy.settings.server.jwt):
             if spec.issuer != unchecked["payload"].get("iss"):
                 continue
-            if spec.jwks not in self._sets:
-                self._sets[spec.jwks] = KeySet(spec.jwks, project.folder)
-            keys = await self._sets[spec.jwks].with_id(unchecked["header"].get("kid"))
+            keys = await self._key_set(project, spec.jwks).with_id(unchecked["header"].get("kid"))
             try:
                 claims = _claims(token, spec, keys)
                 self._secrets.add_token(token)
@@ -106,6 +104,18 @@ class Tokens:
             except Unauthenticated as error:
                 errors.append(error)
         raise errors[0] if errors else Unauthenticated("The token's issuer is not trusted.")
+
+    def _key_set(self, project: Project, location: str) -> KeySet:
+        """A provider's keys. A file is read again as soon as a revision has other keys in it."""
+        if location in project.unreviewed_key_sets():
+            log.error("The JWKS file %s is not the one in the live revision.", location)
+            message = "The identity provider's keys have changed, and are not yet reviewed."
+            raise Rejection(503, message)
+        file = (project.policy.declarations.key_sets or {}).get(location)
+        key = location, file.digest if file else None
+        if key not in self._sets:
+            self._sets[key] = KeySet(location, project.folder)
+        return self._sets[key]
 
     def _resolved(self, spec: IssuerSpec) -> IssuerSpec:
         try:
