@@ -220,3 +220,31 @@ def test_check_points_out_a_tool_that_a_deny_leaves_open(folder, write):
     assert ["through files.*" in text for text in warnings(on_commands, root="work/src")] == [True]
     assert warnings(SECRETS) == warnings(on_files, on_commands) == []
     assert warnings(on_files, allow="files.*") == warnings(on_files, root="other") == []
+
+
+def test_check_points_out_a_git_tool_on_the_same_files(folder, write):
+    deny = SECRETS | {"operation": "sh.*"}
+    write(project(deny, tools=[GIT]))
+    assert "through code.*" in Project.load(folder).warnings[0].message
+    glob = {"path": {"glob": ["**/.env", "keys/live/**"]}}
+    on_git = {"effect": "deny", "operation": "code.read_file", "constraints": glob}
+    write(project(deny, on_git, tools=[GIT]))
+    assert not Project.load(folder).warnings
+
+
+def test_declared_git_commands_work_in_the_projects_own_repository(
+    shell, folder, write, monkeypatch
+):
+    for name, words in [("add", ["add", "-A"]), ("commit", [*AUTHOR, "commit", "-am", "more"])]:
+        monkeypatch.setitem(OPERATIONS, name, {"action": "write", "argv": ["git", *words]})
+    write("agent: {id: b}", "agents/b.yaml")
+    run = shell()
+    git(folder, "init", "add agents reachgate.yaml work", "commit -m first")
+    write("new", "work/new")
+    out(run.call("sh.add", {}))
+    assert "1 file changed" in out(run.call("sh.commit", {}))
+
+
+def test_a_plain_file_utility_leaves_the_project_as_it_is(shell, folder):
+    out(shell().call("sh.copy", {"a": "src", "b": "pub"}))
+    assert not (folder / "tools.env").exists()

@@ -62,6 +62,8 @@ class FileLimits:
 
     protected: Sequence[Path] = ()
     """The project's policy, secrets and databases."""
+    policy: Sequence[Path] = ()
+    """Those of them that hold the policy, which is often committed."""
     code: Sequence[Path] = ()
     """The protected modules and scripts."""
     code_folders: Sequence[Path] = ()

@@ -13,6 +13,7 @@ from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.evaluation import RuleEvaluator
 from reachgate.policy.rules.rule import Rule
+from reachgate.project import layout
 from reachgate.project.links import MAX_SCANNED_FOLDERS, Segments, beneath
 from reachgate.project.project import Project
 
@@ -41,6 +42,7 @@ def file_limits(
     }
     return FileLimits(
         protected=protection.files,
+        policy=[project.folder / name for name in (layout.MARKER, *layout.FOLDERS)],
         code=protection.code(),
         code_folders=protection.code_folders,
         reserved=protection.reserved,

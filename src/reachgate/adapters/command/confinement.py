@@ -5,7 +5,7 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from reachgate.adapters.base import FileLimits, Site
@@ -13,9 +13,11 @@ from reachgate.adapters.command.file_arguments import RUNS_NO_FILES
 from reachgate.adapters.command.history import command_without_content, read_history, work_trees
 from reachgate.adapters.command.sandbox import (
     WITHOUT_SANDBOX,
+    Covers,
     Sandbox,
     has_light_sandbox,
     light_command,
+    reserve_names,
     strictest,
 )
 from reachgate.adapters.errors import Misconfigured
@@ -23,6 +25,7 @@ from reachgate.base.enums import Action
 from reachgate.base.git_files import git_folders_of, git_mounts, has_hooks
 from reachgate.base.paths import GIT
 
+_YAML = (".yaml", ".yml")
 _HIDDEN_HISTORY = (
     "A Git repository here is hidden, because it holds what this agent may not read. Only plain "
     "git status, log, branch, rev-parse and ls-files, and at times add and commit -m, can use it."
@@ -50,18 +53,26 @@ class Confinement:
             self._require_no_editable_files(argv[0])
             return None
         code = [path for path in limits.code if os.path.exists(path)]
-        history, more_words = self._history(argv)
+        name, program = command_without_content(argv), argv[0].rpartition("/")[2]
+        protected = dict.fromkeys(limits.protected, Action.READ)
+        if program == "git" and not sandbox:  # `git commit -a` would take hidden files for deleted.
+            policy = (p for p in protected if any(map(p.is_relative_to, limits.policy)))
+            shown = (p for p in policy if p.is_dir() or (p.suffix in _YAML and p.exists()))
+            protected |= dict.fromkeys(list(shown), Action.WRITE)
         covers = strictest(
-            dict.fromkeys(limits.protected, Action.READ),
+            protected,
             dict.fromkeys(code, Action.READ if sandbox else Action.WRITE),
             limits.denied,
-            history,
-            dict.fromkeys(self._git_controls(argv[0]), Action.WRITE),
+            self._history(name),
+            dict.fromkeys(self._git_controls(program), Action.WRITE),
         )
+        if not sandbox and program not in RUNS_NO_FILES:
+            reserve_names(folder, limits)
+        if name in ("status", "add") and self._work_tree:
+            argv = [*argv, *_excluded(covers, self._work_tree)]
         if sandbox:
-            start = sandbox.command(self._site, folder, covers, scripts)
-            return [*start, file, *argv[1:], *more_words]
-        return [*light_command(folder, covers, scripts, limits), *argv, *more_words]
+            return [*sandbox.command(self._site, folder, covers, scripts), file, *argv[1:]]
+        return [*light_command(folder, covers, scripts, limits), *argv]
 
     def remove_git_pointers(self) -> bool:
         """Delete each `commondir` that the command made, and say if there was one.
@@ -91,7 +102,7 @@ class Confinement:
         if self.sandbox:
             shared = self.sandbox.mounts(self._site, self._folder)
             found = [each for top in shared if shared[top] for each in git_mounts(top)]
-        elif self._work_tree and program.rpartition("/")[2] != "git":
+        elif self._work_tree and program != "git":
             found = list(git_mounts(self._work_tree, nested=False))
         else:
             return []
@@ -99,11 +110,10 @@ class Confinement:
         self._pointers = [path for path in pointers if not os.path.lexists(path)]
         return [path for path, is_git_folder in found if not is_git_folder]
 
-    def _history(self, argv: Sequence[str]) -> tuple[dict[Path, Action], list[str]]:
-        """The Git folders to cover, and the words that keep a Git command off hidden files."""
+    def _history(self, name: str | None) -> dict[Path, Action]:
+        """The Git folders to cover. `name` is that of a Git command which shows no content."""
         limits, denies = self._limits, self._limits.denies_reading
         covers = dict(limits.repositories) if self.sandbox else {}
-        name, words = command_without_content(argv), []
         trees = list(work_trees(self._site.root or self._folder)) if denies else []
         own = self._work_tree if denies or Action.READ in covers.values() else None
         for tree in dict.fromkeys(filter(None, [*trees, own])):
@@ -121,13 +131,13 @@ class Confinement:
                 continue
             if is_restricted:
                 covers |= dict.fromkeys(folders, Action.WRITE)
-            if name in ("status", "add"):  # Git would take a hidden file for deleted.
-                hidden = (p for p, action in limits.denied.items() if action is Action.READ)
-                words = [w for p in hidden if p.is_relative_to(tree) for w in _excluded(p, tree)]
-        return covers, words
+        return covers
 
 
-def _excluded(path: Path, work_tree: Path) -> list[str]:
-    """The pathspecs that leave out a path. As literals, `git add` refuses them if it is ignored."""
-    pattern = "".join(f"\\{character}" for character in str(path.relative_to(work_tree)))
-    return [f":(top,exclude){pattern}{end}" for end in ("", "/*")]
+def _excluded(covers: Covers, work_tree: Path) -> Iterator[str]:
+    """The pathspecs that leave out the hidden paths, which Git would take for deleted."""
+    for path, action in covers.items():
+        if action is Action.READ and work_tree in path.parents and os.path.exists(path):
+            # `git add` refuses the plain name of an ignored file, even to exclude it.
+            pattern = "".join(f"\\{character}" for character in str(path.relative_to(work_tree)))
+            yield from (f":(top,exclude){pattern}{end}" for end in ("", "/*"))

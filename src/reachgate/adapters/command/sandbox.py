@@ -76,20 +76,28 @@ def light_command(
     folder: Path, covers: Covers, scripts: Sequence[Path], limits: FileLimits
 ) -> list[str]:
     """The words that start the light sandbox."""
-    # No mount can stop a new module from being made, or a link from being replaced.
-    fixed = {path for path in limits.code_folders if path != folder}
-    fixed |= {path.parent for path in limits.protected if os.path.islink(path)}
-    for path, is_folder in limits.reserved.items():
-        # A mount needs something to cover. What the gateway cannot make, a command cannot either.
-        if path.parent not in fixed and not os.path.lexists(path):
-            with contextlib.suppress(OSError):
-                path.mkdir() if is_folder else path.touch(0o600, exist_ok=False)
+    fixed = _fixed_folders(folder, limits)
     tops = {Path(*path.parts[:2]) for path in covers}
     shared = {top: "--dev-bind" for top in tops if os.path.isdir(top) and not top.is_symlink()}
     for path in fixed:
         shared |= {entry: "--bind-try" for entry in path.iterdir() if not entry.is_symlink()}
     shared |= dict.fromkeys(fixed, "--ro-bind")
     return [bubblewrap(), *_LIGHT, *_mounts(shared, covers, scripts), "--chdir", str(folder), "--"]
+
+
+def reserve_names(folder: Path, limits: FileLimits) -> None:
+    """Make the project's missing files and folders, since a mount needs something to cover."""
+    fixed = _fixed_folders(folder, limits)
+    for path, is_folder in limits.reserved.items():
+        if path.parent not in fixed and not os.path.lexists(path):
+            with contextlib.suppress(OSError):  # Then a command cannot make it either.
+                path.mkdir() if is_folder else path.touch(0o600, exist_ok=False)
+
+
+def _fixed_folders(folder: Path, limits: FileLimits) -> set[Path]:
+    """The folders whose own entries must not change: no mount stops a new module or link."""
+    with_links = {path.parent for path in limits.protected if os.path.islink(path)}
+    return with_links | {path for path in limits.code_folders if path != folder}
 
 
 def bubblewrap() -> str:

@@ -1,8 +1,9 @@
 """The check that a deny on a path leaves none of the agent's other tools open on those files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 from reachgate.adapters import find_adapter
 from reachgate.adapters.base import Site
@@ -29,6 +30,7 @@ def left_open(policy: Policy, agent: Agent, rule: Rule, folder: Path) -> Iterato
     if Action.EXECUTE in actions:
         actions = {Action.READ, Action.WRITE}
     others = [op for op in policy.reachable(agent) if op.tool.name not in roots]
+    repositories = list(_open_repositories(policy, agent, others, folder))
     others = list(filter(_opens_files, others))
     for index, pattern in patterns:
         tools = {
@@ -38,14 +40,31 @@ def left_open(policy: Policy, agent: Agent, rule: Rule, folder: Path) -> Iterato
             if (name := _example(pattern, root, _root(operation, folder)))
             and any(_is_open(policy, agent, operation, Resource(PATH, name, a)) for a in actions)
         }
+        tools |= {
+            f"{tool}.*"
+            for tool, repository in repositories
+            if Action.READ in actions
+            and any(_example(pattern, r, repository) for r in roots.values())
+        }
         if tools:
             yield Finding(
                 ("resource", index),
                 f"{agent.id} can still reach {quote(rule.patterns[index].text)} through "
                 f"{series(sorted(tools), 'and')}, which this deny leaves out. Deny it there too, "
-                "with the path from that tool's root.",
+                "with the path as that tool names it.",
                 warning=True,
             )
+
+
+def _open_repositories(
+    policy: Policy, agent: Agent, operations: Sequence[Operation], folder: Path
+) -> Iterator[tuple[str, Path]]:
+    """Each `git` tool whose files the agent reads under no deny, with each of its repositories."""
+    for operation in operations:
+        is_git_read = (operation.tool.adapter, operation.short_name) == ("git", "read_file")
+        if is_git_read and not policy.reach(agent, operation).denies:
+            for path in cast(dict[str, str], operation.tool.config["repos"]).values():
+                yield operation.tool.name, (folder / Path(path).expanduser()).resolve()
 
 
 def _opens_files(operation: Operation) -> bool:
