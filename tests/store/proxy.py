@@ -12,10 +12,12 @@ class Proxy:
         self._open = []
         self.port = self._listener.getsockname()[1]
         self.flowing = threading.Event()
-        """Clear it, and nothing passes either way."""
+        """While this event is clear, no data passes in either direction."""
         self.flowing.set()
         self.cut = None
-        """A word, and whether it gets through: the next commit after it breaks the connection."""
+        """A word and a flag. The first commit after the word breaks the connection.
+
+        The flag says whether that commit still reaches the server."""
         threading.Thread(target=self._accept, daemon=True).start()
 
     def instead(self, url):

@@ -102,7 +102,7 @@ def test_a_rollback_leaves_nothing_behind(bank, cli):
     run, store = gateway.run("teller", request="first"), gateway.pipeline.store
 
     def change_all(tx):
-        runs.add_request(tx, runs.hold(tx, run.id), "never", "never")
+        runs.add_request(tx, runs.get_locked(tx, run.id), "never", "never")
         suspensions.add(tx, "agent", "teller", "ops", "")
         runs.close(tx, runs.get(tx, run.id), "ops")
         assert suspensions.of_run(tx, runs.get(tx, run.id)) and suspensions.current(tx)

@@ -19,7 +19,7 @@ UNMARK = "DELETE FROM about WHERE name = 'moved'"
 
 
 @pytest.fixture
-def lived(bank):
+def used_store(bank):
     with bank(TELLER, balance=lambda account: "余额 \\N\t\0\r\n" * 50) as gateway:
         run = gateway.run("teller", request="退款\\.\n")
         assert [run.call("bank.balance").status for _ in range(2)] == ["done"] * 2
@@ -29,7 +29,7 @@ def lived(bank):
         return run.id, traced(gateway)
 
 
-def test_everything_moves_and_goes_on(lived, bank, cli, new_store, in_store, monkeypatch):
+def test_everything_moves_and_goes_on(used_store, bank, cli, new_store, in_store, monkeypatch):
     def rows():
         return {
             table.name: sorted(in_store(f"SELECT * FROM {table}"))
@@ -40,7 +40,7 @@ def test_everything_moves_and_goes_on(lived, bank, cli, new_store, in_store, mon
     for table in metadata.sorted_tables:  # Whatever tables there are by now, none is empty.
         if not in_store(f"SELECT 1 FROM {table}"):
             in_store(f"INSERT INTO {table} VALUES ({', '.join('0' * len(table.c))})")
-    (run_id, calls), url, before = lived, new_store(), rows()
+    (run_id, calls), url, before = used_store, new_store(), rows()
     result = cli("move", url, "--json")
     assert result.exit_code == 0, result.output
     in_store(UNMARK)
@@ -59,7 +59,9 @@ def test_everything_moves_and_goes_on(lived, bank, cli, new_store, in_store, mon
     assert "on PostgreSQL already" in cli("move", new_store()).stderr
 
 
-def test_a_target_or_a_source_in_use_is_refused(lived, bank, cli, new_store, postgresql, in_store):
+def test_a_target_or_a_source_in_use_is_refused(
+    used_store, bank, cli, new_store, postgresql, in_store
+):
     url = new_store()
     with bank(TELLER):
         assert "Stop every gateway" in cli("move", url).stderr
@@ -71,7 +73,9 @@ def test_a_target_or_a_source_in_use_is_refused(lived, bank, cli, new_store, pos
     assert "in use, under another key" in cli("move", url).stderr
 
 
-def test_nothing_seems_to_work_on_the_store_that_was_left(lived, bank, cli, new_store, in_store):
+def test_nothing_seems_to_work_on_the_store_that_was_left(
+    used_store, bank, cli, new_store, in_store
+):
     cli("move", new_store())
     for verb in ("suspend teller --as root", "key create --host", "call teller bank.sms", "verify"):
         result = cli(*verb.split())
@@ -83,7 +87,7 @@ def test_nothing_seems_to_work_on_the_store_that_was_left(lived, bank, cli, new_
     assert bank(TELLER).run("teller").call("bank.balance").status == "done"
 
 
-def test_a_copy_that_differs_is_undone(lived, cli, new_store, postgresql, monkeypatch):
+def test_a_copy_that_differs_is_undone(used_store, cli, new_store, postgresql, monkeypatch):
     url, copy = new_store(), copying._copy
 
     def spoil(source, target, table):
@@ -97,7 +101,7 @@ def test_a_copy_that_differs_is_undone(lived, cli, new_store, postgresql, monkey
     assert cli("move", url).exit_code == 0
 
 
-def test_a_damaged_trace_moves_and_says_so(lived, cli, new_store, in_store):
+def test_a_damaged_trace_moves_and_says_so(used_store, cli, new_store, in_store):
     in_store("DELETE FROM records WHERE kind = 'suspend'")
     result = cli("move", new_store())
     assert (result.exit_code, "damaged before the move" in result.stdout) == (1, True)

@@ -40,7 +40,7 @@ def store(url, folder):
 
 @pytest.fixture
 def wire(proxy, postgresql, url, monkeypatch):
-    """What gateways reach the server through."""
+    """A proxy between the gateways and the server."""
     wire = proxy(postgresql.port)
     monkeypatch.setenv("REACHGATE_DATABASE", wire.instead(url))
     return wire
@@ -48,7 +48,7 @@ def wire(proxy, postgresql, url, monkeypatch):
 
 @contextlib.contextmanager
 def holding(url, name):
-    """As another gateway would, in the midst of a transaction."""
+    """Hold a lock, as another gateway does during a transaction."""
     with psycopg.connect(url) as other:
         other.execute("SELECT pg_advisory_xact_lock(%s)", [locks.number(name)])
         yield
@@ -88,7 +88,7 @@ def test_commits_are_durable_whatever_the_servers_default(url, folder):
         assert tx.connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
 
 
-def test_an_agent_that_is_held_up_holds_up_no_other(bank, url, in_store):
+def test_an_agent_that_is_blocked_blocks_no_other(bank, url, in_store):
     gateway = bank(settings="max_parallel_calls: 50")
     teller, other = gateway.run("teller"), gateway.run("other")
     with ThreadPoolExecutor(30) as pool:
@@ -168,7 +168,7 @@ def test_a_write_that_the_server_refuses_fails_only_its_own_job(store, in_store)
     assert in_store("SELECT count(*) FROM about WHERE value LIKE 'xx%'") == [(2,)]
 
 
-def test_a_job_has_all_its_locks_before_its_first_read_and_its_moment(store, url, in_store):
+def test_a_job_has_all_its_locks_before_its_first_read_and_its_time(store, url, in_store):
     def job(tx):
         seen, now = tx.row(about.select().where(about.c.name == "late")), tx.now
         tx.lock("a")
@@ -240,13 +240,13 @@ def test_a_connection_that_is_lost_before_the_commit_costs_nothing(store, in_sto
 
 
 @pytest.mark.parametrize("commits", [True, False])
-def test_a_decision_in_doubt_runs_nothing_and_is_settled(wire, bank, effects, cli, commits):
+def test_a_decision_in_doubt_runs_nothing_and_is_resolved(wire, bank, effects, cli, commits):
     gateway = bank(ONCE)
     run = gateway.run("teller")
     wire.cut = b"canary", commits
     assert (run.call(*REFUND).reason, effects) == ("store_unavailable", [])
-    settled = ["failed"] * commits
-    eventually(lambda: [call["status"] for call in traced(gateway)] == settled)
+    statuses = ["failed"] * commits
+    eventually(lambda: [call["status"] for call in traced(gateway)] == statuses)
     assert [run.call(*REFUND).reason for _ in range(2)] == ["allowed", "budget_exhausted"]
     assert (len(effects), cli("verify").exit_code) == (1, 0)
 

@@ -1,4 +1,4 @@
-"""Redis counts and remembers for PostgreSQL, and whatever befalls it, nothing more is allowed."""
+"""Redis counts and caches for PostgreSQL, and no failure of Redis allows more calls."""
 
 import os
 import random
@@ -37,7 +37,7 @@ def redis(server, monkeypatch):
 
 
 def send(run, times=1):
-    """How many got through. bank.sms has a rate_limit of 3/minute."""
+    """Send messages, and return how many were allowed. bank.sms has a rate_limit of 3/minute."""
     return [run.call("bank.sms").status for _ in range(times)].count("done")
 
 
@@ -65,7 +65,7 @@ def test_a_corrected_clock_frees_the_window(bank, clock):
     assert send(run, 4) == 3
 
 
-def test_agents_do_not_take_turns_on_it(bank):
+def test_agents_do_not_wait_for_each_other(bank):
     run = bank().run("teller")
     assert send(run) == 1
     with psycopg.connect(os.environ["REACHGATE_DATABASE"]) as other:
@@ -148,7 +148,7 @@ def test_while_it_is_down_or_slow_postgresql_counts(bank, redis, proxy, monkeypa
     assert "Redis failed" in caplog.text and databases.PASSWORD not in caplog.text
 
 
-def test_a_cached_result_is_sealed_and_ends_with_the_stored_one(bank, redis, in_store):
+def test_a_cached_result_is_encrypted_and_ends_with_the_stored_one(bank, redis, in_store):
     limits = ", limits: [{operation: bank.balance, budget: 1/month, on_exceeded: cache}]"
     run = bank(ALLOW_ALL + limits, balance=lambda account: "canary-51").run("teller")
     assert [run.call("bank.balance").cached for _ in range(2)] == [False, True]
@@ -163,7 +163,7 @@ def test_a_cached_result_is_sealed_and_ends_with_the_stored_one(bank, redis, in_
     assert run.call("bank.balance").reason == "budget_exhausted"
 
 
-def test_word_of_a_publication_comes_before_the_next_look(bank, redis, cli, monkeypatch):
+def test_a_publication_is_announced_before_the_next_poll(bank, redis, cli, monkeypatch):
     monkeypatch.setattr(provider, "POLL_SECONDS", 3600)
     gateway = bank()
     try:
@@ -176,7 +176,7 @@ def test_word_of_a_publication_comes_before_the_next_look(bank, redis, cli, monk
 
 
 @pytest.mark.parametrize("url", ["http://:hunter2@cache", "redis://localhost:1/hunter2@cache"])
-def test_a_wrong_address_is_told_without_its_password(bank, monkeypatch, url):
+def test_a_wrong_address_is_reported_without_its_password(bank, monkeypatch, url):
     monkeypatch.setenv("REACHGATE_REDIS", url)
     with pytest.raises(Misuse, match=r"^settings.redis must be redis://HOST:PORT") as caught:
         bank()

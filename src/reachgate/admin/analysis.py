@@ -55,7 +55,7 @@ def backtest(
 ) -> Iterator[Backtest]:
     """A backtest on one snapshot of the trace. Read its changes inside the `with`."""
     actor.require_admin()
-    with actor.store.read(patient=True) as tx:
+    with actor.store.read(slow=True) as tx:
         # A misspelt agent would match no call, and so never show a change.
         if agent_id and not calls.latest(tx, calls.Selection(agent_id), 1):
             candidate.policy.agent(agent_id)

@@ -195,7 +195,7 @@ class Governance:
         def close(tx: Transaction) -> None:
             if person is not None:
                 self._require_may_suspend(tx, policy, "run", run_id, person)
-            run = runs.hold(tx, run_id)
+            run = runs.get_locked(tx, run_id)
             if run.closed_by is None:
                 runs.close(tx, run, person or "host")
 
@@ -217,7 +217,7 @@ class Governance:
         reason = self.actor.redact(reason)
 
         def answer(tx: Transaction) -> Approval:
-            approval = approvals.get(tx, id, hold=True)
+            approval = approvals.get(tx, id, lock=True)
             if not may_answer(people, approval, person):
                 who = series(dict.fromkeys(name for group in approval.approvers for name in group))
                 raise NotPermitted(

@@ -45,7 +45,7 @@ def verify(actor: Actor, checkpoint: bytes | None = None) -> Verification:
             "There is no store in this database. Either no gateway has run yet, or "
             f"settings.database or {DATABASE_VARIABLE} names the wrong one."
         )
-    with actor.store.read(patient=True) as tx:
+    with actor.store.read(slow=True) as tx:
         return verifying.verify(tx, earlier)
 
 
@@ -88,7 +88,7 @@ def _move(source: Store, target: Store, progress: Callable[[str], None]) -> Move
             "makes its tables in an empty database by itself."
         )
     source.prepare()
-    if not source.dialect.keep_others_out():
+    if not source.dialect.lock_exclusively():
         raise Misuse(
             "The store is open in another process, whose later calls would be left behind. Stop "
             "every gateway of this project first."
@@ -97,7 +97,7 @@ def _move(source: Store, target: Store, progress: Callable[[str], None]) -> Move
         target.prepare()
     except WrongChainKey:
         raise Misuse("The target is in use, under another key. Name an empty database.") from None
-    with source.overhaul() as old, target.overhaul() as new:  # The copy commits before the mark.
+    with source.long_write() as old, target.long_write() as new:  # The copy commits first.
         rows = copy_rows(old, new, progress)
         progress("")
         moved = Moved(rows, _verified(old, new, rows))

@@ -289,7 +289,7 @@ def usage(
     """Calls, time, bytes and cost. A budget is shown only to its agent's owner."""
     actor.require_person_or_host()
     policy = actor.policy
-    with actor.store.read(patient=True) as tx:
+    with actor.store.read(slow=True) as tx:
         used = metering.usage(tx, policy, since, until, by, agent=agent_id, visible=actor.sees_call)
     return dataclasses.replace(used, budgets=[b for b in used.budgets if actor.owns_agent(b.agent)])
 

@@ -54,7 +54,7 @@ def prune(store: Store, policy: Policy) -> Pruned:
             if pruned_count < pruning.AT_ONCE:
                 break
     jobs: list[Job[int]] = [_forget_shadows, lambda tx: tasks.forget(tx, policy.settings)]
-    with store.read(patient=True) as tx:
+    with store.read(slow=True) as tx:
         run_ids, keys = pruning.closed_with_marks(tx), pruning.finished_counters(tx)
     jobs += (partial(pruning.forget_marks, run_ids=batch) for batch in _batches(run_ids))
     jobs += (partial(pruning.forget_counters, keys=batch) for batch in _batches(keys))
@@ -98,13 +98,13 @@ def _summarise_all(store: Store, request_ids: Iterator[str], cause: str) -> int:
 
 
 def _replace(tx: Transaction, summaries: Sequence[tuple[str, str]]) -> int:
-    return sum(payloads.give_way(tx, *summary) for summary in summaries)
+    return sum(payloads.replace_with_summary(tx, *summary) for summary in summaries)
 
 
 def _expired(store: Store, before: datetime) -> Iterator[str]:
     after = 0
     while True:
-        with store.read(patient=True) as tx:
+        with store.read(slow=True) as tx:
             page = pruning.payloads_before(tx, before, after, _PAGE)
         if not page:
             return
@@ -117,7 +117,7 @@ def _unsampled(store: Store, policy: Policy, now: datetime) -> Iterator[str]:
     shares = {id: agent.spec.trace.sample for id, agent in policy.agents.items()}
     agents, after = [id for id, share in shares.items() if share < 1], 0
     while agents:
-        with store.read(patient=True) as tx:
+        with store.read(slow=True) as tx:
             page = pruning.payloads_of(tx, agents, after, _PAGE)
             is_routine = lru_cache(
                 partial(pruning.ended_quietly, tx, idle_since=now - STANDING_IDLE)

@@ -57,7 +57,7 @@ def open_child(
 
 def pass_labels(tx: Transaction, giver_id: str, taker_id: str) -> None:
     """Copy one run's labels to another. Do this before it sees what the first one wrote."""
-    runs.label(tx, runs.hold(tx, taker_id), runs.get(tx, giver_id).labels)
+    runs.label(tx, runs.get_locked(tx, taker_id), runs.get(tx, giver_id).labels)
 
 
 def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:

@@ -1,6 +1,6 @@
-"""All that outlives a process, on SQLite or PostgreSQL.
+"""Everything that outlives a process, on SQLite or PostgreSQL.
 
-`Store` runs transactions, and `tables` is the schema. Most other modules own the statements for one
-kind of thing, as functions that take a `Transaction`. What differs between the databases is in
-`dialects`.
+`engine` runs transactions: start at `engine.store.Store`. `schema` defines the tables, and each
+module in `tables` has the statements for one of them, as functions that take a `Transaction`.
+`records` is the trace's format, and `chain` signs it. `history` answers a decision's questions.
 """

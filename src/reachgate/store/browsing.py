@@ -42,7 +42,7 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """Every field that is set must match."""
+    """What to search for. Every field that is set must match."""
 
     text: str = ""
     """Part of a run's request, a call's operation, or what an approval request shows."""
@@ -52,20 +52,20 @@ class Search:
 
 def count_calls(
     tx: Transaction,
-    sight: VisibilityScope | None,
+    scope: VisibilityScope | None,
     since: datetime,
     until: datetime,
     agent_id: str = "",
 ) -> Counts:
     span = records.c.at >= to_micros(since), records.c.at < to_micros(until)
-    query = _calls(select(*_VERDICTS), sight, Search(agent_id=agent_id)).where(*span)
+    query = _calls(select(*_VERDICTS), scope, Search(agent_id=agent_id)).where(*span)
     return Counts(*tx.rows(query)[0])
 
 
 def count_by_agent(
-    tx: Transaction, sight: VisibilityScope | None, since: datetime
+    tx: Transaction, scope: VisibilityScope | None, since: datetime
 ) -> dict[str, Counts]:
-    query = _calls(select(records.c.agent_id, *_VERDICTS), sight, Search())
+    query = _calls(select(records.c.agent_id, *_VERDICTS), scope, Search())
     query = query.where(records.c.at >= to_micros(since)).group_by(records.c.agent_id)
     return {agent_id: Counts(*counts) for agent_id, *counts in tx.rows(query)}
 
@@ -78,15 +78,15 @@ def count_by_run(tx: Transaction, trace_ids: Collection[str]) -> dict[str, Count
 
 def find_calls(
     tx: Transaction,
-    sight: VisibilityScope | None,
+    scope: VisibilityScope | None,
     search: Search,
     limit: int,
     *,
     before: str = "",
     since: datetime | None = None,
 ) -> list[str]:
-    """Request ids, newest first, from short of the call `before`."""
-    query = _calls(select(records.c.id), sight, search)
+    """The request ids of matching calls that are older than the call `before`, newest first."""
+    query = _calls(select(records.c.id), scope, search)
     if since is not None:
         query = query.where(records.c.at >= to_micros(since))
     last = select(records.c.at, records.c.id).where(records.c.request_id == before, _IS_CALL)
@@ -103,7 +103,7 @@ def find_calls(
 def find_runs(
     tx: Transaction, agents: Collection[str] | None, search: Search, limit: int, before: str = ""
 ) -> tuple[list[str], str | None]:
-    """Root runs that these agents took part in, newest first; and where to go on from, if so."""
+    """The root runs that these agents took part in, newest first, and the next page's start."""
     query = select(runs.c.id).where(runs.c.id == runs.c.trace_id)
     if agents is not None:
         query = query.where(_took_part(agents))
@@ -111,9 +111,11 @@ def find_runs(
         query = query.where(_took_part([search.agent_id]))
     if search.text:
         query = query.where(
-            _holds(runs.c.request, search.text)
-            | _holds(runs.c.context, search.text)
-            | exists().where(messages.c.run_id == runs.c.id, _holds(messages.c.text, search.text))
+            _contains(runs.c.request, search.text)
+            | _contains(runs.c.context, search.text)
+            | exists().where(
+                messages.c.run_id == runs.c.id, _contains(messages.c.text, search.text)
+            )
         )
     if before and (row := tx.row(select(runs.c.opened_at).where(runs.c.id == before))):
         query = query.where(_earlier(runs.c.opened_at, runs.c.id, row.opened_at, before))
@@ -131,12 +133,12 @@ def find_runs(
 def find_approvals(
     tx: Transaction, search: Search, limit: int, *, pending: bool, before: str = ""
 ) -> list[str]:
-    """Ids, newest first: of the requests that wait, or of all the others."""
+    """The ids of the pending requests, or of all the others, newest first."""
     query = select(approvals.c.id).where(PENDING if pending else ~PENDING)
     if search.agent_id:
         query = query.where(approvals.c.agent_id == search.agent_id)
     if search.text:
-        query = query.where(_holds(approvals.c.details, search.text))
+        query = query.where(_contains(approvals.c.details, search.text))
     if before and (row := tx.row(select(approvals.c.created_at).where(approvals.c.id == before))):
         query = query.where(_earlier(approvals.c.created_at, approvals.c.id, row[0], before))
     query = query.order_by(approvals.c.created_at.desc(), approvals.c.id.desc()).limit(limit)
@@ -154,17 +156,17 @@ def position_before(tx: Transaction, trace_id: str, position: int, back: int) ->
     return row.id if row else 0
 
 
-def _calls(query: Select[*tuple[Any, ...]], sight: VisibilityScope | None, search: Search) -> Any:
+def _calls(query: Select[*tuple[Any, ...]], scope: VisibilityScope | None, search: Search) -> Any:
     seen: ColumnElement[bool] = true()
-    if sight is not None:
-        seen = records.c.agent_id.in_(sight.agents) | records.c.operation.in_(sight.operations)
+    if scope is not None:
+        seen = records.c.agent_id.in_(scope.agents) | records.c.operation.in_(scope.operations)
     query = query.select_from(records).where(_IS_CALL, seen)
     if search.agent_id:
         query = query.where(records.c.agent_id == search.agent_id)
     if search.verdict:
-        # Written so, it cannot lead the database to the index of refusals, which holds no names.
+        # `concat` keeps the database off the index of refusals, which holds no names.
         query = query.where(records.c.disposition.concat("") == search.verdict.value)
-    return query.where(_holds(records.c.operation, search.text)) if search.text else query
+    return query.where(_contains(records.c.operation, search.text)) if search.text else query
 
 
 def _took_part(agents: Collection[str]) -> ColumnElement[bool]:
@@ -182,8 +184,8 @@ def _having(tx: Transaction, trace_ids: Sequence[str], verdict: str) -> list[str
     return [id for id in trace_ids if id in having]
 
 
-def _holds(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
-    """The columns hold JSON, where a quote or a backslash is written escaped."""
+def _contains(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
+    """Whether a JSON column contains the text, in which quotes and backslashes are escaped."""
     return column.ilike(f"%{literally(to_json(text)[1:-1])}%", escape="!")
 
 

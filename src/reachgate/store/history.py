@@ -39,13 +39,14 @@ class StoredHistory(History):
 
     @cached_property
     def fingerprint(self) -> str:
-        """What makes two calls the same call, to an approval or an idempotency key."""
+        """The digest by which an approval or an idempotency key recognises the same call."""
         return self._identify("call", list(self._run.true.request[:1]))
 
     @cached_property
     def answer_key(self) -> str:
-        """What makes two reads the same, to the cache. The request does not matter, but all that
-        decides what a result may show does."""
+        """The digest by which the cache recognises the same read.
+
+        It leaves out the request, but covers all that decides what a result may show."""
         return self._identify("answer", self._visibility())
 
     @cached_property
@@ -54,7 +55,7 @@ class StoredHistory(History):
 
     @cached_property
     def all_grants(self) -> list[Grant]:
-        """Of the agent and of those who asked it, on any operation of the call's tool."""
+        """The grants of the agent and of its askers, on any operation of the call's tool."""
         agents = (self._call.agent_id, *self._call.askers)
         tool = self._call.name.partition(".")[0]
         return [grant for id in agents for grant in grants.unexpired(self._tx, id, tool)]

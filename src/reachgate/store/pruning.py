@@ -36,7 +36,7 @@ def payloads_before(tx: Transaction, before: datetime, after: int, limit: int) -
 
 
 def payloads_of(tx: Transaction, agents: Collection[str], after: int, limit: int) -> Sequence[Row]:
-    """But for those that may yet answer a repeated call, or a read whose budget is spent."""
+    """These agents' payloads, except those that may answer a repeated call or a cached read."""
     own = select(records.c.agent_id).where(records.c.request_id == payloads.c.request_id)
     agent_id = own.limit(1).scalar_subquery()
     query = select(
@@ -90,7 +90,7 @@ def forget_marks(tx: Transaction, run_ids: Sequence[str]) -> int:
 
 
 def finished_counters(tx: Transaction) -> list[str]:
-    """Of past periods and closed runs. A run that is merely idle can be taken up again."""
+    """The counters of past periods and closed runs. An idle run's stay, as it can be resumed."""
     keys = map(CounterKey.parse, tx.connection.scalars(select(counters.c.key).distinct()))
     is_closed = partial(_is_closed, tx)
     return [key for key in keys if not key.shadow and key.is_finished(tx.now, is_closed)]

@@ -1,4 +1,4 @@
-"""Every table. Moments are microseconds since 1970, and structured values are JSON text."""
+"""Every table. Times are microseconds since 1970, and structured values are JSON text."""
 
 from typing import Any
 
@@ -34,19 +34,19 @@ def _numbers(*names: str, nullable: bool = False) -> list[Column[int]]:
 
 
 def _only(condition: str) -> dict[str, Any]:
-    """For an index of some rows."""
+    """The options for a partial index."""
     return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
 
 
 def delete_some(table: Table, condition: ColumnElement[bool], maximum: int) -> Delete:
-    """It leaves the rows that another has locked: so it waits for nobody, and none long for it."""
+    """Delete up to `maximum` rows. Locked rows are skipped, so the statement never waits."""
     some = select(*table.primary_key).where(condition).correlate(None).limit(maximum)
     chosen = tuple_(*table.primary_key).in_(some.with_for_update(skip_locked=True))
     return table.delete().where(chosen)
 
 
 def literally(text: str) -> str:
-    """A part of a LIKE pattern whose escape is `!`."""
+    """Text as a literal part of a LIKE pattern whose escape character is `!`."""
     return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
 
 
@@ -211,12 +211,12 @@ keys = Table(
     Index("keys_by_digest", "digest", unique=True),
     Index("keys_by_expiry", "kind", "expires_at"),
 )
-"""The server's. Only a hash of each is kept."""
+"""The server's keys. Only a hash of each is kept."""
 
 sessions = Table(
     "sessions", metadata, _key("digest"), *_texts("kind", "key_id"), *_numbers("expires_at")
 )
-"""The console's, and its sign-in links."""
+"""The console's sessions and sign-in links."""
 
 publications = Table(
     "publications",

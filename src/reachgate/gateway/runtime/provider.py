@@ -164,7 +164,7 @@ class PolicyProvider:
     def _wait_for_poll(self) -> bool:
         """Wait until the next poll is due. Returns False once the provider is closed."""
         assert self._store is not None
-        self._store.wait_for_news(POLL_SECONDS, self._stop)
+        self._store.wait_for_publication(POLL_SECONDS, self._stop)
         return not self._stop.is_set()
 
     def _refresh(self, *, files: bool, lock_timeout: float = -1) -> None:

@@ -18,7 +18,7 @@ _CHARACTERS_AT_ONCE = 4 << 20
 def copy_rows(
     source: Transaction, target: Transaction, progress: Callable[[str], None]
 ) -> dict[str, int]:
-    """Returns how many each table has. Raises Misuse if the target has any."""
+    """Copy all tables, and return each one's row count. Raises Misuse if the target has rows."""
     tables = metadata.sorted_tables
     name_of = target.connection.dialect.identifier_preparer.format_table
     names = ", ".join(map(name_of, tables))

@@ -21,13 +21,13 @@ from reachgate.store.engine.prepared import raw_connection
 BUSY_SECONDS = 30
 """How long a transaction waits for another before SQLite counts as unavailable."""
 WAIT_SECONDS = 15.0
-"""The same on PostgreSQL, which ends the transaction of a frozen gateway in two thirds of it."""
+"""The same limit for PostgreSQL. A frozen gateway's transaction ends after two thirds of it."""
 KEPT_WAL_BYTES = 8 << 20
 """A write-ahead log that grew during a long read shrinks to this size afterwards."""
 
 
 class SQLite:
-    """One writer at a time, so concurrent calls share a transaction and its one disk flush."""
+    """SQLite has one writer at a time, so concurrent calls share a transaction and its flush."""
 
     writers = 1
     readers = 1000
@@ -35,7 +35,7 @@ class SQLite:
     """A statement costs no round trip, so a caller's own thread may commit."""
     errors = SQLAlchemyError, sqlite3.Error
     queue_seconds = flush_seconds = None
-    turn_seconds = 2.0 * BUSY_SECONDS
+    acquire_seconds = 2.0 * BUSY_SECONDS
 
     def __init__(self, url: URL, folder: Path) -> None:
         self.path = folder / Path(url.database or "").expanduser()
@@ -50,7 +50,7 @@ class SQLite:
         event.listen(self.engine, "connect", self._configure)
 
     def _create_file(self, *_: object) -> None:
-        """Private, as its log then is. One that exists is left: closing it would drop locks."""
+        """Make the file private. An existing file is not opened: closing it would drop locks."""
         if not self.path.exists():
             with contextlib.suppress(OSError):  # SQLite then says that it cannot open it.
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -63,7 +63,7 @@ class SQLite:
             try:
                 connection.execute("PRAGMA journal_mode=WAL")
                 break
-            except sqlite3.OperationalError as error:  # Changing the mode does not wait its turn.
+            except sqlite3.OperationalError as error:  # Changing the mode ignores the timeout.
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
@@ -73,8 +73,8 @@ class SQLite:
         connection.execute("PRAGMA secure_delete=ON")  # A pruned result must not stay in a page.
         connection.execute("PRAGMA fullfsync=ON")  # macOS flushes to the disk only when asked so.
 
-    def keep_others_out(self) -> bool:
-        """Until the engine's one connection closes. False if another has the database open."""
+    def lock_exclusively(self) -> bool:
+        """Lock the database until the connection closes. False if another process has it open."""
         with self.engine.connect() as connection:
             try:
                 raw_connection(connection).executescript(
@@ -96,14 +96,14 @@ class SQLite:
         """Begin a write that does not go through the queue."""
         raw_connection(connection).execute("BEGIN IMMEDIATE")
 
-    def begin_reading(self, connection: Connection, patient: bool) -> None:
+    def begin_reading(self, connection: Connection, slow: bool) -> None:
         raw_connection(connection).execute("BEGIN")
 
     def commit(self, connection: Connection) -> None:
         raw_connection(connection).execute("COMMIT")
 
     def disable_timeouts(self, connection: Connection) -> None:
-        """It always is."""
+        """SQLite has no timeout to disable."""
 
     def allow_slow_statements(self, connection: Connection) -> None:
         """SQLite has no limit to lift."""
@@ -112,11 +112,11 @@ class SQLite:
         return "UTF8"
 
     def is_retryable(self, error: BaseException) -> bool:
-        """Whether the same transaction may well work if it is run again."""
+        """Whether the same transaction is likely to succeed if it is run again."""
         return False
 
     def is_general(self, error: BaseException) -> bool:
-        """Whether it would befall any other job too."""
+        """Whether any other job would get this error too."""
         return isinstance(error, sqlite3.OperationalError)
 
     def now(self, connection: Connection) -> int:
@@ -128,7 +128,7 @@ class SQLite:
 
 
 class PostgreSQL:
-    """Many writers, each holding a lock on just the agents and operations that it counts for."""
+    """PostgreSQL has many writers. Each locks only the agents and operations that it counts for."""
 
     writers = 8
     readers = 8
@@ -140,7 +140,7 @@ class PostgreSQL:
     def __init__(self, url: URL) -> None:
         from reachgate.store.engine.postgresql import PostgresqlPool
 
-        self.queue_seconds = self.turn_seconds = WAIT_SECONDS
+        self.queue_seconds = self.acquire_seconds = WAIT_SECONDS
         self.engine = PostgresqlPool(
             url, self._CONNECTIONS, WAIT_SECONDS, WAIT_SECONDS * 4 / 3
         ).engine
@@ -162,40 +162,40 @@ class PostgreSQL:
         )
         raw_connection(connection).execute(script, prepare=False)
 
-    def begin_reading(self, connection: Connection, patient: bool) -> None:
+    def begin_reading(self, connection: Connection, slow: bool) -> None:
         raw_connection(connection).execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        if patient:
+        if slow:
             self.disable_timeouts(connection)
 
     def commit(self, connection: Connection) -> None:
-        """After an error that a job caught, COMMIT rolls back, and raises nothing."""
+        """Commit, or raise if an earlier error made PostgreSQL roll back instead."""
         if raw_connection(connection).execute("COMMIT", prepare=False).statusmessage != "COMMIT":
             raise self.engine.dialect.loaded_dbapi.InternalError("the transaction had failed")
 
     def disable_timeouts(self, connection: Connection) -> None:
-        """For the rest of the transaction."""
+        """Disable the timeouts for the rest of the transaction."""
         raw_connection(connection).execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         self.allow_slow_statements(connection)
 
     def allow_slow_statements(self, connection: Connection) -> None:
-        """Wait for any answer, until the connection goes back to the pool."""
-        raw_connection(connection).silence = None
+        """Wait for answers with no time limit, until the connection goes back to the pool."""
+        raw_connection(connection).answer_seconds = None
 
     def encoding(self, connection: Connection) -> str:
         return str(raw_connection(connection).info.parameter_status("server_encoding"))
 
     def is_retryable(self, error: BaseException) -> bool:
-        """A lost connection; or a deadlock or a collision over rows that no lock covers."""
+        """Whether the error is a lost connection, a deadlock, or a conflict over unlocked rows."""
         from reachgate.store.engine.postgresql import is_loss
 
         return is_loss(error) or getattr(error, "sqlstate", None) in ("40001", "40P01", "23505")
 
     def is_general(self, error: BaseException) -> bool:
-        """A full disk, a wait that was too long, or an operator's cancel."""
+        """Whether the error is a full disk, a timeout, or a cancellation by an operator."""
         return (getattr(error, "sqlstate", None) or "").startswith(("53", "55", "57", "58"))
 
     def now(self, connection: Connection) -> int:
-        """The database's, so that gateways with different clocks agree."""
+        """The database's time, so that gateways with different clocks agree."""
         return int(raw_connection(connection).execute(self._NOW).fetchone()[0])
 
     @staticmethod
@@ -220,7 +220,7 @@ def unavailable(error: BaseException) -> StoreUnavailable:
 
 
 def dialect_for(database: str, folder: Path) -> Dialect:
-    """Raises ValueError, which never quotes the URL: it may hold a password."""
+    """The dialect for a URL. A ValueError never quotes the URL, which may hold a password."""
     scheme = database.partition("://")[0]
     if database.startswith("sqlite:///") and database[10:] not in ("", ":memory:"):
         return SQLite(URL.create("sqlite", database=database[10:]), folder)

@@ -1,8 +1,8 @@
-"""The names that transactions take turns on.
+"""The names of the locks that transactions take.
 
 A job runs with all its locks held from its first statement. One that asks for another is rolled
 back and run again with that one too. So the locks are always taken in one order, nothing is read
-before them, and the transaction's moment comes after them.
+before them, and the transaction's time is taken after them.
 """
 
 import hashlib
@@ -20,12 +20,12 @@ class NeedsLocks(BaseException):
 
 
 def operation_lock(name: str) -> str:
-    """On what all agents count against together. An agent's own lock is its chain's name."""
+    """The lock on an operation's limit for all agents. An agent's lock is its chain's name."""
     return f"operation:{name}"
 
 
 def shared(name: str) -> str:
-    """Any number can hold this at once, but not while one holds the name itself."""
+    """The shared form of a lock. Many can hold it, but not while one holds the lock itself."""
     return _SHARED + name
 
 
@@ -44,10 +44,12 @@ def number(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
 
 
-def lacking(wanted: Iterable[str], held: Set[str]) -> set[str]:
+def missing(wanted: Iterable[str], held: Set[str]) -> set[str]:
     return {name for name in wanted if name not in held and name.removeprefix(_SHARED) not in held}
 
 
 def in_order(names: Set[str]) -> list[tuple[str, bool]]:
-    """Each with whether it is shared. Agents come first, so that few hold what many wait for."""
+    """The locks in the order to take them, each with whether it is shared.
+
+    Agents come before operations, so that an operation's lock is held for less time."""
     return [(name, name not in names) for name in sorted({n.removeprefix(_SHARED) for n in names})]

@@ -20,7 +20,7 @@ from sqlalchemy.exc import DisconnectionError
 _DEFAULTS = {
     "application_name": "reachgate",
     "connect_timeout": "5",
-    "target_session_attrs": "read-write",  # Of several hosts, the primary.
+    "target_session_attrs": "read-write",  # If the URL has several hosts, use the primary.
     "keepalives_idle": "30",
     "keepalives_interval": "10",
     "keepalives_count": "3",
@@ -38,8 +38,8 @@ COMMIT: Statement = "COMMIT", []
 
 
 class PostgresqlConnection(psycopg.Connection[Any]):
-    silence: float | None = None
-    """The seconds that one answer may take. No setting of a server that hangs can end the wait."""
+    answer_seconds: float | None = None
+    """How long one answer may take. A server that hangs cannot enforce its own timeouts."""
     opened_at: float
     pool: "PostgresqlPool | None" = None
     statement_names: dict[str, bytes]
@@ -60,7 +60,7 @@ class PostgresqlConnection(psycopg.Connection[Any]):
 
     def is_current(self) -> bool:
         """False if another connection was lost after this one was opened."""
-        return self.pool is None or self.opened_at >= self.pool.doubted_at
+        return self.pool is None or self.opened_at >= self.pool.last_loss_at
 
     def check_open(self) -> None:
         """Raise if the server has closed the connection. It takes no round trip."""
@@ -103,19 +103,19 @@ class PostgresqlConnection(psycopg.Connection[Any]):
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
-            return super().wait(gen, interval, timeout or self.silence)
+            return super().wait(gen, interval, timeout or self.answer_seconds)
         except psycopg.Error as error:
-            is_silent = self.pgconn.transaction_status == TransactionStatus.ACTIVE
-            if is_silent or self.closed or self.pgconn.pipeline_status or is_loss(error):
+            timed_out = self.pgconn.transaction_status == TransactionStatus.ACTIVE
+            if timed_out or self.closed or self.pgconn.pipeline_status or is_loss(error):
                 self.pgconn.finish()
-                if self.pool:  # Each of the others would have to fail a call to find it out.
-                    self.pool.doubted_at = time.monotonic()
-            if is_silent and error.sqlstate is None:
+                if self.pool:  # The other connections are probably lost too.
+                    self.pool.last_loss_at = time.monotonic()
+            if timed_out and error.sqlstate is None:
                 raise psycopg.OperationalError("the server does not answer") from error
             raise
 
     def rollback(self) -> None:
-        """psycopg's own forgets the prepared statements. A lost connection has rolled back."""
+        """Roll back, and keep the prepared statements, which psycopg's own method would drop."""
         if not self.closed and self.pgconn.pipeline_status:
             self.pgconn.finish()  # It was interrupted, and the next user would get its results.
         if not self.closed and self.pgconn.transaction_status != TransactionStatus.IDLE:
@@ -131,21 +131,21 @@ def _raise_first_error(results: Sequence[PGresult]) -> None:
 
 
 def is_loss(error: BaseException) -> bool:
-    """The connection broke, the server is going away or has ended it, or is a primary no more."""
+    """Whether the connection broke or was ended, or the server is no longer the primary."""
     if (state := getattr(error, "sqlstate", None)) is None:
         return isinstance(error, psycopg.OperationalError)
     return bool(state.startswith(("08", "57P")) or state in ("25P03", "25006"))
 
 
 class _WithoutNul(StrDumperUnknown):
-    """Text cannot hold NUL. JSON escapes it, so this only meets notes, and ids that are wrong."""
+    """Replaces NUL, which text cannot hold. JSON escapes it, so only notes and bad ids change."""
 
     def dump(self, obj: str) -> bytes:
         return obj.replace("\0", "\ufffd").encode()
 
 
 class _ByteOrder(PGDDLCompiler):
-    """Text sorts as in SQLite, whatever the database's language and the system's library."""
+    """Makes text sort as in SQLite, whatever the database's language and the system's library."""
 
     def get_column_specification(self, column: Any, **options: Any) -> str:
         written = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
@@ -153,13 +153,13 @@ class _ByteOrder(PGDDLCompiler):
 
 
 class PostgresqlPool:
-    def __init__(self, url: URL, size: int, lock_seconds: float, silence: float) -> None:
-        """What the URL says outweighs the defaults."""
+    def __init__(self, url: URL, size: int, lock_seconds: float, answer_seconds: float) -> None:
+        """Options in the URL replace the defaults."""
         self._lock_seconds = lock_seconds
-        self._silence = silence
-        self.doubted_at = 0.0
+        self._answer_seconds = answer_seconds
+        self.last_loss_at = 0.0
         self._hangs = False
-        self._trying = threading.Lock()
+        self._probing = threading.Lock()
         self.engine: Engine = create_engine(
             url.set(drivername="postgresql+psycopg", query={**_DEFAULTS, **url.query}),
             isolation_level="AUTOCOMMIT",  # Transactions are begun by the dialect.
@@ -176,18 +176,18 @@ class PostgresqlPool:
 
     def _connect(self, _: object, __: object, arguments: Any, options: Any) -> PostgresqlConnection:
         options = {**options, "client_encoding": "utf8", "autocommit": True}
-        connection = self._dial(arguments, options)
-        connection.silence, connection.opened_at = self._silence, time.monotonic()
+        connection = self._open(arguments, options)
+        connection.answer_seconds, connection.opened_at = self._answer_seconds, time.monotonic()
         connection.pool, connection.statement_names = self, {}
         connection.adapters.register_dumper(str, _WithoutNul)
         settings = f"SET lock_timeout = {self._lock_seconds * 1000:.0f}; SET jit = off; {_DURABLE}"
         connection.execute(settings.encode())
         return connection
 
-    def _dial(self, arguments: Any, options: Any) -> PostgresqlConnection:
-        """While the server hangs, one at a time waits for it, and no queue forms behind that."""
-        is_trial = self._hangs
-        if is_trial and not self._trying.acquire(blocking=False):
+    def _open(self, arguments: Any, options: Any) -> PostgresqlConnection:
+        """Open a connection. While the server hangs, one thread tries and the others fail."""
+        is_probe = self._hangs
+        if is_probe and not self._probing.acquire(blocking=False):
             raise psycopg.OperationalError("the server does not answer")
         hangs = False
         try:
@@ -197,12 +197,12 @@ class PostgresqlPool:
             raise
         finally:
             self._hangs = hangs
-            if is_trial:
-                self._trying.release()
+            if is_probe:
+                self._probing.release()
 
     def _check(self, connection: PostgresqlConnection, *_: object) -> None:
         """Make the pool replace a connection that is lost, or probably lost."""
-        connection.silence = self._silence
+        connection.answer_seconds = self._answer_seconds
         if not connection.is_current():
             raise DisconnectionError
         try:

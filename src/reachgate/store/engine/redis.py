@@ -1,4 +1,4 @@
-"""Redis, as something that can fail at any moment: then each method gives None, or does nothing."""
+"""The Redis client. Redis can fail at any time: each method then returns None or does nothing."""
 
 import contextlib
 import itertools
@@ -16,15 +16,15 @@ log = logging.getLogger("reachgate")
 
 TIMEOUT_SECONDS = 0.25
 PAUSE_SECONDS = 5.0
-"""After a failure it is left alone this long, so that a slow one does not slow every call."""
+"""How long Redis is not used after a failure, so that a slow server does not slow every call."""
 _CHANNEL = "reachgate:news"
 _MARGIN = 120_000_000
 """Microseconds for which a call stays after it has left its window, for admissions that began
-earlier and so count from an earlier moment."""
+earlier and so count from an earlier time."""
 _CHUNK = 2000
 
 # A window is a sorted set of calls, by when they leave it. Its member of score -1 names its epoch
-# and its server. So one that was flushed, evicted, restored or replicated is known as such.
+# and its server. So a window that was flushed, evicted, restored or replicated is not used.
 _MARK = """
 local mark = ARGV[1] .. string.match(redis.call('INFO', 'server'), 'run_id:%x+')
   .. string.match(redis.call('INFO', 'replication'), 'master_replid:%x+')
@@ -53,7 +53,7 @@ return 0
 
 class Redis:
     def __init__(self, url: str) -> None:
-        """Raises ValueError. Nothing is sent until it is used."""
+        """Raises ValueError for a bad URL. No connection is made until the first use."""
         self._client = redis.Redis.from_url(
             url,
             socket_timeout=TIMEOUT_SECONDS,
@@ -63,23 +63,23 @@ class Redis:
         self._open = self._client.register_script(_OPEN)
         self._try = self._client.register_script(_TRY)
         self._news = self._client.pubsub(ignore_subscribe_messages=True)
-        self._back_at = 0.0
+        self._retry_at = 0.0
         self.fault = ""
-        """Why it failed, until it works again."""
+        """The last failure's message, until Redis works again."""
 
     @property
     def is_up(self) -> bool:
-        return time.monotonic() >= self._back_at
+        return time.monotonic() >= self._retry_at
 
     def ping(self) -> bool:
-        with self._failing():
+        with self._catching_errors():
             return bool(self._client.ping())
         return False
 
     def fill(self, window: str, epoch: str, calls: Iterable[tuple[str, int]], span: int) -> bool:
-        """Make a window of calls, each with the moment at which it leaves."""
+        """Make a window of calls, each with the time when it expires."""
         key, calls, life = f"reachgate:window:{window}", iter(calls), (span + _MARGIN) // 1000
-        with self._failing():
+        with self._catching_errors():
             self._open([key], [epoch, life])
             while chunk := dict(itertools.islice(calls, _CHUNK)):
                 both = self._client.pipeline()
@@ -92,44 +92,44 @@ class Redis:
     def full_until(
         self, window: str, epoch: str, call: str, maximum: int, now: int, *, take: int | None = None
     ) -> int | None:
-        """0 if there is room; the call then takes its place, if `take` says for how long.
+        """When the window next has room: 0 if it has room now, or None if it is not in Redis.
 
-        None if the window is not there, whole.
+        If there is room and `take` is given, the call is added for that many microseconds.
         """
         taking = [now + take, now - _MARGIN, (take + _MARGIN) // 1000] if take else []
         if self.is_up:
-            with self._failing():
+            with self._catching_errors():
                 key = f"reachgate:window:{window}"
                 answer = self._try([key], [epoch, call, maximum, now, *taking])
                 return None if answer is None else int(float(answer))
         return None
 
-    def give_back(self, window: str, call: str) -> bool:
+    def remove(self, window: str, call: str) -> bool:
         if self.is_up:
-            with self._failing():
+            with self._catching_errors():
                 return self._client.zrem(f"reachgate:window:{window}", call) is not None
         return False
 
     def get(self, name: str) -> bytes | None:
         if self.is_up:
-            with self._failing():
+            with self._catching_errors():
                 return cast(bytes | None, self._client.get(f"reachgate:kept:{name}"))
         return None
 
-    def keep(self, name: str, value: bytes, seconds: int) -> None:
+    def put(self, name: str, value: bytes, seconds: int) -> None:
         if self.is_up:
-            with self._failing():
+            with self._catching_errors():
                 self._client.set(f"reachgate:kept:{name}", value, ex=seconds)
 
     def announce(self) -> None:
         if self.is_up:
-            with self._failing():
+            with self._catching_errors():
                 self._client.publish(_CHANNEL, "")
 
     def listen(self, seconds: float, stop: threading.Event) -> None:
-        """Wait that long, or until something is announced. For one thread only."""
+        """Wait for `seconds`, or until something is announced. Only one thread may call this."""
         if self.is_up:
-            with self._failing():
+            with self._catching_errors():
                 if not self._news.subscribed:
                     self._news.subscribe(_CHANNEL)
                 self._news.get_message(timeout=seconds)
@@ -142,11 +142,11 @@ class Redis:
         self._client.close()
 
     @contextlib.contextmanager
-    def _failing(self) -> Iterator[None]:
+    def _catching_errors(self) -> Iterator[None]:
         try:
             yield
         except (redis.RedisError, OSError) as error:
-            self._back_at = time.monotonic() + PAUSE_SECONDS
+            self._retry_at = time.monotonic() + PAUSE_SECONDS
             if not self.fault:
                 log.warning("Redis failed, so PostgreSQL does its work: %s", error)
             self.fault = str(error) or type(error).__name__

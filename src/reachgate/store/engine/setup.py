@@ -61,7 +61,7 @@ def is_made(connection: Connection) -> bool:
 
 
 def mark_moved(connection: Connection, to: URL) -> None:
-    """Nothing opens it any more. The address is kept without its login and its options."""
+    """Mark a store as moved, so that nothing opens it. The new URL's login is not stored."""
     where = URL.create("postgresql", host=to.host, port=to.port, database=to.database)
     connection.execute(about.insert(), {"name": _MOVED, "value": str(where)})
 
@@ -88,7 +88,7 @@ def schema_version(connection: Connection) -> str | None:
 
 
 def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: list[str]) -> None:
-    """In one transaction, so that gateways which start together take turns."""
+    """Create or upgrade the schema, under a lock, as several gateways may start together."""
     dialect.begin_writing(connection, "schema")
     version = _version(connection)
     if version is None:
@@ -102,7 +102,7 @@ def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: li
 
 
 def _create(connection: Connection, dialect: Dialect, version: str) -> None:
-    """Just as the migrations would, which are slow to import."""
+    """Create the schema that the migrations would make. They are slow to import."""
     if (encoding := dialect.encoding(connection)) != "UTF8":
         raise WrongStore(
             f"The database's encoding is {encoding}. Make it with "
@@ -152,7 +152,7 @@ def _make_key(state: Path, dialect: Dialect) -> bytes:
             *(state / KEY_FILE, KEY_VARIABLE),
         )
     make_state_folder(state)
-    # Private, and whole before it has its name.
+    # The file is private, and is complete before it gets its name.
     with tempfile.NamedTemporaryFile(dir=state) as file:
         file.write(secrets.token_hex(32).encode() + b"\n")
         file.flush()

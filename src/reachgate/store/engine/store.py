@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Job = Callable[[Transaction], T]
-"""It may be run again after a rollback, so it changes nothing outside the transaction."""
+"""A write. It may run again after a rollback, so it must change only the store."""
 
 
 class Store:
@@ -37,9 +37,9 @@ class Store:
         redis: str | None = None,
         secrets: Secrets | None = None,
     ) -> None:
-        """Nothing is opened until it is needed, and what failed to open is tried again.
+        """The database is opened when it is first needed, and a failure to open it is retried.
 
-        `secrets` learns the chain key, to mask it."""
+        The chain key is added to `secrets`, so that it is masked."""
         self._addresses = database, folder, redis
         try:
             self._make_pools()
@@ -117,12 +117,14 @@ class Store:
         return await asyncio.to_thread(read)
 
     @contextlib.contextmanager
-    def read(self, *, patient: bool = False) -> Iterator[Transaction]:
-        """One consistent view. It has all that this process submitted before, unless that is held
-        up. Only if it is `patient` may a statement take however long, as a report's can."""
+    def read(self, *, slow: bool = False) -> Iterator[Transaction]:
+        """A read transaction, with one consistent view of the database.
+
+        It sees all jobs that this process submitted before, except any that are blocked. Pass
+        `slow` for a report, whose statements may take any time."""
         self._writer.queue.flush(self.dialect.flush_seconds)
-        with self._in_turn(self._reading), self._connected() as driver:
-            self.dialect.begin_reading(driver.connection, patient)
+        with self._acquired(self._reading), self._connected() as driver:
+            self.dialect.begin_reading(driver.connection, slow)
             yield self._transaction(driver)
             raw_connection(driver.connection).execute("COMMIT")
 
@@ -133,13 +135,13 @@ class Store:
         A snapshot that stayed open would make SQLite's log grow, and hold up PostgreSQL's vacuum.
         """
         self._writer.queue.flush(self.dialect.flush_seconds)
-        with self._in_turn(self._reading), self._connected() as driver:
+        with self._acquired(self._reading), self._connected() as driver:
             self.dialect.allow_slow_statements(driver.connection)
             yield self._transaction(driver)
 
     @contextlib.contextmanager
-    def overhaul(self) -> Iterator[Transaction]:
-        """One long write on the caller's thread, which must lock the tables itself."""
+    def long_write(self) -> Iterator[Transaction]:
+        """One long write on the caller's thread. The caller must lock the tables itself."""
         with self._connected() as driver:
             self.dialect.begin_writing(driver.connection, "maintenance")
             self.dialect.disable_timeouts(driver.connection)
@@ -149,8 +151,8 @@ class Store:
     def flush(self) -> None:
         self._writer.queue.flush()
 
-    def wait_for_news(self, seconds: float, stop: threading.Event) -> None:
-        """Wait that long, or until Redis says that something was published."""
+    def wait_for_publication(self, seconds: float, stop: threading.Event) -> None:
+        """Wait for `seconds`, or until Redis says that a policy was published."""
         if self.redis:
             self.redis.listen(seconds, stop)
         else:
@@ -164,7 +166,7 @@ class Store:
             self.redis.close()
 
     def exists(self) -> bool:
-        """Asking does not make it."""
+        """Whether the database has been made. This check does not make it."""
         if isinstance(self.dialect, SQLite) and not self.dialect.path.exists():
             return False
         with self._as_unavailable(), self.dialect.engine.connect() as connection:
@@ -173,7 +175,7 @@ class Store:
     def prepare(self) -> None:
         """Make or migrate the database now. Raises StoreUnavailable or WrongStore."""
         self._refuse_after_unsafe_fork()
-        with self._in_turn(self._preparing), self._as_unavailable():
+        with self._acquired(self._preparing), self._as_unavailable():
             if self._signer is None:
                 try:
                     with self.dialect.engine.connect() as connection:
@@ -209,13 +211,13 @@ class Store:
         )
 
     @contextlib.contextmanager
-    def _in_turn(self, turn: "threading.Lock | threading.Semaphore") -> Iterator[None]:
-        if not turn.acquire(timeout=self.dialect.turn_seconds):
+    def _acquired(self, lock: "threading.Lock | threading.Semaphore") -> Iterator[None]:
+        if not lock.acquire(timeout=self.dialect.acquire_seconds):
             raise StoreUnavailable("it does not answer")
         try:
             yield
         finally:
-            turn.release()
+            lock.release()
 
     @contextlib.contextmanager
     def _as_unavailable(self) -> Iterator[None]:
@@ -227,7 +229,7 @@ class Store:
 
 
 def _redis(url: str) -> "Redis":
-    """Raises ValueError, which never quotes the URL: it may hold a password."""
+    """A Redis client. A ValueError never quotes the URL, which may hold a password."""
     try:
         from reachgate.store.engine.redis import Redis
 

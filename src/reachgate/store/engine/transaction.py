@@ -14,7 +14,7 @@ from sqlalchemy import Connection, CursorResult, Executable, Table
 
 from reachgate.store.engine.dialects import Dialect
 from reachgate.store.engine.drivers import Driver
-from reachgate.store.engine.locks import NeedsLocks, lacking
+from reachgate.store.engine.locks import NeedsLocks, missing
 from reachgate.store.engine.prepared import CacheKey, Lookup, Prepared, Row
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def from_micros(micros: int) -> datetime:
 
 
 def new_id(prefix: str) -> str:
-    """Ids sort by time, which keeps new rows together in each index."""
+    """A new random id. Ids sort by time, which keeps new rows together in each index."""
     return f"{prefix}_{time.time_ns() // 1_000_000:011x}{os.urandom(7).hex()}"
 
 
@@ -138,20 +138,20 @@ class Transaction:
 
     def lock(self, *names: str) -> None:
         """Require these locks to be held from the job's start: see `locks`."""
-        if self._held is not None and (wanted := lacking(names, self._held)):
+        if self._held is not None and (wanted := missing(names, self._held)):
             raise NeedsLocks(wanted)
 
     def encrypt(self, name: str, text: str) -> bytes:
-        """Only the store's key opens it, and only under this name."""
+        """Encrypt text, so that only the store's key can decrypt it, and only under this name."""
         nonce, plain = os.urandom(_NONCE_BYTES), text.encode(errors="surrogatepass")
         return nonce + self._cipher().encrypt(nonce, plain, name.encode())
 
-    def decrypt(self, name: str, sealed: bytes) -> str | None:
-        """None if it was tampered with."""
+    def decrypt(self, name: str, encrypted: bytes) -> str | None:
+        """The text that `encrypt` was given, or None if the bytes were changed."""
         from cryptography.exceptions import InvalidTag
 
         try:
-            nonce, rest = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
+            nonce, rest = encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:]
             return self._cipher().decrypt(nonce, rest, name.encode()).decode(errors="surrogatepass")
         except (InvalidTag, ValueError):
             return None

@@ -33,7 +33,7 @@ _WAITING = (
 
 
 def _load(tx: Transaction, row: Row) -> Approval:
-    """A request expires by the clock alone, with nothing to write."""
+    """The approval in a row. It expires by the clock alone, so its state may not be stored."""
     state = ApprovalState(row.state)
     if row.expires_at <= to_micros(tx.now):
         state = MOVES.get((state, Move.EXPIRE), state)
@@ -51,11 +51,11 @@ def _load(tx: Transaction, row: Row) -> Approval:
     )
 
 
-def get(tx: Transaction, id: str, *, hold: bool = False) -> Approval:
-    """With `hold`, its agent is locked, so that it stays as it is."""
+def get(tx: Transaction, id: str, *, lock: bool = False) -> Approval:
+    """Get an approval. With `lock`, its agent is locked so that it cannot change."""
     query = select(approvals).where(approvals.c.id == id)
     row = tx.row(query)
-    if row is not None and hold:
+    if row is not None and lock:
         tx.lock(chain.chain_of(row.agent_id))
         row = tx.row(query)
     if row is None:
@@ -70,7 +70,7 @@ def for_call(tx: Transaction, fingerprint: str) -> Approval | None:
 
 
 def count_pending(tx: Transaction, agent_id: str, trace_id: str) -> tuple[int, int]:
-    """In that run, and in all of the agent's."""
+    """The number of held calls in that run, and in all of the agent's runs."""
     in_run, in_all = tx.rows(_WAITING, agent_id=agent_id, trace_id=trace_id, now=to_micros(tx.now))[
         0
     ]
@@ -78,7 +78,7 @@ def count_pending(tx: Transaction, agent_id: str, trace_id: str) -> tuple[int, i
 
 
 def listed(tx: Transaction, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
-    """Newest first: the pending requests, or with `answered` all of them."""
+    """The pending requests, or with `answered` all requests, newest first."""
     query = select(approvals).order_by(approvals.c.created_at.desc()).limit(limit)
     rows = tx.rows(query) if answered else tx.rows(query.where(PENDING), now=to_micros(tx.now))
     return [_load(tx, row) for row in rows]
@@ -110,7 +110,7 @@ def move(
     reason: str = "",
     approvers: Approvers | None = None,
 ) -> Approval:
-    """Raises Misuse if the table of moves has no such one. The agent must be locked."""
+    """Change an approval's state, or raise Misuse if `MOVES` forbids it. Lock its agent first."""
     state = MOVES.get((approval.state, how))
     if state is None:
         raise Misuse(f"The request {approval.id} is already {approval.state}.")

@@ -30,20 +30,20 @@ _NTH_NEWEST = Prepared(
     .offset(bindparam("skip", type_=BigInteger))
 )
 _ANY_LATER = Prepared(select(hits.c.expires_at).where(_LIVE).limit(1))
-_LEFT = (hits.c.key == bindparam("key")) & (hits.c.expires_at <= bindparam("now"))
+_EXPIRED = (hits.c.key == bindparam("key")) & (hits.c.expires_at <= bindparam("now"))
 _EXPIRE_EVERY = 16
 """One call in this many deletes expired hits, and up to 20 times as many as were added."""
-_EXPIRE = Prepared(delete_some(hits, _LEFT, 20 * _EXPIRE_EVERY))
+_EXPIRE = Prepared(delete_some(hits, _EXPIRED, 20 * _EXPIRE_EVERY))
 _ALL_HITS = select(func.count().label("hits")).where(hits.c.key == bindparam("key"))
 _COUNT_OF_KEY = Prepared(_ALL_HITS)
 _COUNT_OF_OPERATION = Prepared(_ALL_HITS.where(hits.c.operation == bindparam("operation")))
-_FORGET = hits.delete().where(
+_DELETE_HIT = hits.delete().where(
     hits.c.key == bindparam("key"), hits.c.request_id == bindparam("request_id")
 )
 
 
 def spent(tx: Transaction, counter: Counter) -> Decimal:
-    _take_turns(tx, counter)
+    _lock(tx, counter)
     if counter.window:
         rows = tx.rows(_HITS, key=counter.key, now=tx.now_micros)
     else:
@@ -60,8 +60,8 @@ def full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -
     if tx.writes and tx.row(_ANY_LATER, key=counter.key, now=to_micros(latest + CLOCK_SLACK)):
         # The clock was ahead when these calls were counted. They count as if they were made now.
         if _can_use_redis(counter):
-            Window(tx, counter, request_id).withdraw()
-        _take_turns(tx, counter)
+            Window(tx, counter, request_id).invalidate()
+        _lock(tx, counter)
         later = (hits.c.key == counter.key) & (hits.c.expires_at > to_micros(latest))
         tx.run(hits.update().where(later).values(expires_at=to_micros(latest)))
     return latest if until > latest + CLOCK_SLACK else until
@@ -72,7 +72,7 @@ def _full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) 
         until = Window(tx, counter, request_id).full_until(calls)
         if until is not None:
             return from_micros(until) if until else None
-    _take_turns(tx, counter)
+    _lock(tx, counter)
     counted = tx.lookup(_COUNT, count_name(counter))
     if counted and counted[0].hits < calls:
         return None
@@ -89,7 +89,7 @@ def _full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) 
 def _recount(tx: Transaction, counter: Counter, request_id: str) -> None:
     """Count a window's rows. Expired ones count too, as the clock may yet be set back."""
     if _can_use_redis(counter):
-        Window(tx, counter, request_id).withdraw()
+        Window(tx, counter, request_id).invalidate()
     tx.write(_EXPIRE, key=counter.key, now=tx.now_micros)
     if counter.key.is_shared:
         [row] = tx.rows(_COUNT_OF_OPERATION, key=counter.key, operation=min(counter.operations))
@@ -128,8 +128,8 @@ def refund(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
     for counter, operation, amount in charges:
         if counter.window:
             if _can_use_redis(counter):
-                Window(tx, counter, request_id).give_back()
-            tx.run(_FORGET, key=counter.key, request_id=request_id)
+                Window(tx, counter, request_id).refund()
+            tx.run(_DELETE_HIT, key=counter.key, request_id=request_id)
         else:
             _add(tx, counter.key, operation, amount.copy_negate())
 
@@ -138,8 +138,8 @@ def _can_use_redis(counter: Counter) -> bool:
     return counter.key.is_shared and not counter.key.shadow
 
 
-def _take_turns(tx: Transaction, counter: Counter) -> None:
-    """Any other counter is an agent's, whose lock its call holds."""
+def _lock(tx: Transaction, counter: Counter) -> None:
+    """Lock a shared counter. Any other counter is an agent's, and its call holds that lock."""
     if counter.key.is_shared:
         tx.lock(*map(operation_lock, counter.operations))
 
@@ -157,7 +157,7 @@ def _add_hit(tx: Transaction, counter: Counter, operation: str, request_id: str)
 
 
 def _add(tx: Transaction, key: CounterKey, operation: str, amount: Decimal) -> None:
-    _take_turns(tx, Counter(key, {operation}, None))
+    _lock(tx, Counter(key, {operation}, None))
     rows = {row.operation: row for row in tx.lookup(_USED, key)}
     used = total([Decimal(rows[operation].used if operation in rows else 0), amount])
     row = {"key": key, "operation": operation, "used": str(used)}

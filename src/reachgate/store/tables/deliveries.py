@@ -10,7 +10,7 @@ from reachgate.base.values import to_json
 from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
 from reachgate.store.schema import deliveries
 
-_LONGEST_PAUSE = 3600
+_MAX_RETRY_SECONDS = 3600
 
 
 class Delivery(NamedTuple):
@@ -34,7 +34,7 @@ def add(tx: Transaction, webhook: str, event: dict[str, Any], expires_at: dateti
 
 
 def claim(tx: Transaction, maximum: int, lease: float) -> list[Delivery]:
-    """Those that are due. No other gateway takes them within the `lease`, in seconds."""
+    """Take the deliveries that are due. No other gateway takes them for `lease` seconds."""
     tx.lock("deliveries")
     tx.run(deliveries.delete().where(deliveries.c.expires_at <= to_micros(tx.now)))
     due = select(deliveries).where(deliveries.c.due_at <= to_micros(tx.now))
@@ -48,12 +48,12 @@ def settle(tx: Transaction, delivery: Delivery, error: str | None) -> None:
     if error is None:
         tx.run(deliveries.delete().where(deliveries.c.id == delivery.id))
     else:
-        pause = min(_LONGEST_PAUSE, 2 ** min(delivery.attempts - 1, 12))
+        pause = min(_MAX_RETRY_SECONDS, 2 ** min(delivery.attempts - 1, 12))
         _update(tx, delivery.id, pause, error=error)
 
 
 def next_due(tx: Transaction) -> float | None:
-    """In seconds from now."""
+    """The seconds until the next delivery is due."""
     due = tx.rows(select(func.min(deliveries.c.due_at)))[0][0]
     return None if due is None else (from_micros(due) - tx.now).total_seconds()
 

@@ -1,4 +1,4 @@
-"""Idempotency keys: which call a repeat stands for."""
+"""Idempotency keys: the first call that each key was used for."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class IdempotencyRecord(NamedTuple):
     fingerprint: str
     request_id: str
     deadline: datetime
-    """With no outcome by then, its gateway is taken to have died."""
+    """If the call has no outcome by this time, its gateway is assumed to have died."""
 
 
 def find(tx: Transaction, key: str) -> IdempotencyRecord | None:

@@ -22,7 +22,7 @@ _ANSWER = Prepared(
     .join(payloads, payloads.c.request_id == answers.c.request_id)
     .where(answers.c.key == bindparam("key"))
 )
-_HOT_SECONDS = 60
+_REDIS_SECONDS = 60
 
 
 def digest(tx: Transaction, request_id: str, body: str) -> str:
@@ -30,7 +30,7 @@ def digest(tx: Transaction, request_id: str, body: str) -> str:
 
 
 def keep(tx: Transaction, request_id: str, trace_id: str, body: str) -> str:
-    """`body` is JSON text. Returns the digest to put in the record, as `payload`."""
+    """Store a payload's JSON text, and return the digest to put in its record."""
     tx.insert(payloads, request_id=request_id, trace_id=trace_id, at=to_micros(tx.now), body=body)
     return digest(tx, request_id, body)
 
@@ -45,8 +45,8 @@ def summary(tx: Transaction, request_id: str) -> str | None:
     return row and row.text
 
 
-def give_way(tx: Transaction, request_id: str, summary: str) -> bool:
-    """False if it was gone already."""
+def replace_with_summary(tx: Transaction, request_id: str, summary: str) -> bool:
+    """Replace a payload with its summary. Returns False if the payload was already deleted."""
     if gone := tx.run(_DELETE, request_id=request_id):
         tx.put(summaries, request_id=request_id, text=summary)
     return bool(gone)
@@ -66,18 +66,18 @@ def keep_answer(tx: Transaction, key: str, request_id: str, labels: Set[str]) ->
 
 
 def find_answer(tx: Transaction, key: str) -> CachedResult | None:
-    """The database says which it is and that it is still kept. Only its text comes from Redis."""
+    """The cached result of a read. The database decides which it is; Redis may supply its text."""
     row = tx.row(_ANSWER, key=key)
-    if row is None or (body := _hot(tx, row.request_id)) is None:
+    if row is None or (body := _cached_body(tx, row.request_id)) is None:
         return None
     return CachedResult(row.request_id, set(loads(row.labels)), from_micros(row.at), body)
 
 
-def _hot(tx: Transaction, request_id: str) -> str | None:
-    sealed = tx.redis and tx.redis.get(request_id)
-    if sealed and (body := tx.decrypt(request_id, sealed)):
+def _cached_body(tx: Transaction, request_id: str) -> str | None:
+    encrypted = tx.redis and tx.redis.get(request_id)
+    if encrypted and (body := tx.decrypt(request_id, encrypted)):
         return body
     body = find(tx, request_id)
     if tx.redis and body:
-        tx.redis.keep(request_id, tx.encrypt(request_id, body), _HOT_SECONDS)
+        tx.redis.put(request_id, tx.encrypt(request_id, body), _REDIS_SECONDS)
     return body

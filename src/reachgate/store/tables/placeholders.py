@@ -18,7 +18,7 @@ def remember(tx: Transaction, places: Iterable[Place]) -> None:
 
 
 def remembered(tx: Transaction, places: Iterable[Place]) -> set[Place]:
-    """Those of the places that were shown masked."""
+    """The given places that were shown masked."""
     by_digest = {tx.digest("placeholder", *place): place for place in places}
     digests, found = list(by_digest), set[Place]()
     for start in range(0, len(digests), _PER_QUERY):

@@ -71,12 +71,12 @@ class StoredRun:
     askers: Sequence[str] = ()
     parent_request_id: str | None = None
     standing: str | None = None
-    """Set while it is the run that a caller with no host works in."""
+    """The key of a standing run: the run that a caller with no host works in."""
     closed_by: str | None = None
     marks: int = 0
     # Not a field, so that it is never printed or serialised with the run.
     unmasked = cast(RunInput | None, None)
-    """Kept only where the masked form holds `***`. Schema 0005 and older did not keep it."""
+    """The true input, if the masked form holds `***`. Schema 0005 and older did not keep it."""
 
     @property
     def true(self) -> RunInput:
@@ -105,7 +105,7 @@ class StoredRun:
         return "closed" if self.closed_by else "standing" if self.standing else "open"
 
     def fields(self) -> dict[str, Any]:
-        """As JSON values."""
+        """The run as JSON values."""
         return {
             **self.keys,
             "state": self.state,
@@ -127,7 +127,7 @@ class StoredRun:
 
 
 def _load(tx: Transaction, row: Row) -> StoredRun:
-    """A new object each time, so that no tool or caller can change what is cached."""
+    """Make a new object each time, so that no tool or caller can change what is cached."""
     root = row if row.id == row.trace_id else _row(tx, row.trace_id)
     known = messages.of_run(tx, root)
     run = StoredRun(
@@ -177,8 +177,8 @@ def get(tx: Transaction, id: str) -> StoredRun:
     return _load(tx, _row(tx, id))
 
 
-def hold(tx: Transaction, id: str) -> StoredRun:
-    """Get a run, with its agent locked so that it stays as it is."""
+def get_locked(tx: Transaction, id: str) -> StoredRun:
+    """Get a run, and lock its agent so that the run cannot change."""
     tx.lock(chain.chain_of(_row(tx, id).agent_id))
     return get(tx, id)
 
@@ -260,7 +260,7 @@ def touch(tx: Transaction, run: StoredRun) -> None:
 
 
 def retire(tx: Transaction, run: StoredRun) -> None:
-    """It is no longer the standing run."""
+    """Make a standing run an ordinary one."""
     _update(tx, run, standing=None)
 
 
@@ -277,7 +277,7 @@ def label(tx: Transaction, run: StoredRun, labels: Set[str]) -> None:
 
 
 def remember(tx: Transaction, run: StoredRun, new: Set[str]) -> None:
-    """A run that is full remembers no more, and from then on cannot rule anything out."""
+    """Add marks to a run. A full run adds no more, and can then rule out no value."""
     remaining = MAX_MARKS - run.marks
     if not new or remaining <= 0:
         return

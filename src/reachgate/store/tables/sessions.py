@@ -1,4 +1,4 @@
-"""The console's sessions and sign-in links. Each rests on a person's key, and is kept as a hash."""
+"""The console's sessions and sign-in links. Each belongs to a key, and is stored as a hash."""
 
 import secrets
 from datetime import timedelta
@@ -11,11 +11,11 @@ from reachgate.store.schema import sessions
 from reachgate.store.tables import keys
 from reachgate.store.tables.keys import Key
 
-Pass = Literal["link", "session"]
+SessionKind = Literal["link", "session"]
 
 
-def add(tx: Transaction, kind: Pass, key_id: str, life: timedelta) -> str:
-    """Returns the secret, which can never be had again."""
+def add(tx: Transaction, kind: SessionKind, key_id: str, life: timedelta) -> str:
+    """Add a session or a link, and return its secret, which is not stored."""
     tx.lock("sessions")
     tx.run(sessions.delete().where(sessions.c.expires_at <= to_micros(tx.now)))
     secret, end = secrets.token_urlsafe(32), to_micros(tx.now + life)
@@ -23,14 +23,14 @@ def add(tx: Transaction, kind: Pass, key_id: str, life: timedelta) -> str:
     return secret
 
 
-def key_of(tx: Transaction, kind: Pass, secret: str) -> Key | None:
-    """None once it has ended, or its key has."""
+def key_of(tx: Transaction, kind: SessionKind, secret: str) -> Key | None:
+    """The key behind a session or a link. None if that or the key has ended."""
     mine = sessions.c.digest == tx.digest(kind, secret)
     row = tx.row(select(sessions.c.key_id).where(mine, sessions.c.expires_at > to_micros(tx.now)))
     found = keys.get(tx, row.key_id) if row else None
     return found if found and found.state(tx.now) == "live" else None
 
 
-def end(tx: Transaction, kind: Pass, secret: str) -> bool:
-    """Of several who end it at once, only one is told True."""
+def end(tx: Transaction, kind: SessionKind, secret: str) -> bool:
+    """End a session or a link. If several callers do so at once, only one gets True."""
     return tx.run(sessions.delete().where(sessions.c.digest == tx.digest(kind, secret))) > 0

@@ -34,7 +34,7 @@ class Tally(NamedTuple):
     after: str
     reason: str
     rule: str
-    """With `reason`, the candidate's."""
+    """The candidate's rule. `reason` is the candidate's too."""
     calls: int
     example: str
     """The latest such call."""
@@ -69,7 +69,7 @@ def learn(
 
 
 def count(tx: Transaction, publication: str, tally: Tally) -> None:
-    """Its agent must be locked."""
+    """Add calls to a tally. The tally's agent must be locked."""
     group = {"publication": publication, **dict(zip(_GROUP, tally, strict=False))}
     row = tx.row(_CALLS, **group)
     tx.put(
@@ -86,7 +86,7 @@ def tallies(tx: Transaction, publication: str) -> list[Tally]:
 
 
 def forget_ended(tx: Transaction, current: str | None) -> int:
-    """The facts and counters of every shadow but this one. Tallies stay, as its report."""
+    """Delete the facts and counters of every shadow but `current`. Tallies stay, for reports."""
     gone = tx.run(shadow_facts.delete().where(shadow_facts.c.publication != (current or "")))
     for table in (counters, hits):
         kept = table.c.key.startswith(CounterKey.shadow_prefix(current or ""), autoescape=True)

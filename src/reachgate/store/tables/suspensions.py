@@ -1,4 +1,4 @@
-"""What is stopped."""
+"""Suspensions of agents, runs, operations, or everything."""
 
 from collections.abc import Collection
 
@@ -38,7 +38,7 @@ def concerning(
 
 
 def of_run(tx: Transaction, run: StoredRun, operation: str | None = None) -> list[Suspension]:
-    """All that stops work in it. Once it or a run above it is closed, that counts too."""
+    """The suspensions that stop a run's calls. A closed run, or a closed ancestor, is one."""
     for one in [run, *[runs.get(tx, id) for id in run.ancestors]]:
         if one.closed_by is not None:
             return [Suspension("run", one.id, one.closed_by, CLOSED, one.active_at)]

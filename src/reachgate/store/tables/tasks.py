@@ -32,7 +32,7 @@ class TaskState(StrEnum):
     INTERRUPTED = "interrupted"
     DONE = "done"
     FAILED = "failed"
-    # Of a team's steps that have not begun, and so are not in the table.
+    # These two are for a team's steps that have not begun, which are not in the table.
     WAITING = "waiting"
     SKIPPED = "skipped"
 
@@ -54,10 +54,10 @@ class Details:
     """The message that set the task."""
     sender: str = ""
     model: str | None = None
-    """In place of each agent's own."""
+    """The model to use in place of each agent's own."""
     timeout: float | None = None
     message: str = ""
-    """Why it failed, or what it waits for."""
+    """Why the task failed, or what it waits for."""
     approvals: Sequence[str] = ()
     tokens: int = 0
     plan: dict[str, Any] = field(default_factory=dict)
@@ -76,7 +76,7 @@ class StoredTask:
     changed_at: datetime
     parent_run_id: str | None = None
     key: str | None = None
-    """What the one who set the task finds it by, to go on with it instead of setting it again."""
+    """The key by which the task's sender finds it, to resume it and not start it again."""
     holder: str | None = None
     background: bool = False
 
@@ -130,22 +130,22 @@ def running_in_background(tx: Transaction) -> int:
 
 
 def add(tx: Transaction, task: StoredTask, memory: Any) -> StoredTask:
-    """It is held from the start."""
+    """Store a new task, which the caller then holds."""
     held = dataclasses.replace(task, holder=new_id("hold"))
     fixed = ("run_id", "trace_id", "agent_id", "kind", "parent_run_id", "key", "holder")
     tx.insert(
         tasks,
         **{name: getattr(held, name) for name in fixed},
-        **_changing(tx, held),
+        **_changed_columns(tx, held),
         background=int(task.background),
         started_at=to_micros(task.started_at),
-        memory=_seal(tx, task.run_id, memory),
+        memory=_encrypted(tx, task.run_id, memory),
     )
     return held
 
 
 def claim(tx: Transaction, run_id: str, *, force: bool = False) -> StoredTask | None:
-    """None if it has ended, or if another holds it. One who holds its parent may `force` it."""
+    """Take over a task. None if it has ended, or if another holds it and `force` is not set."""
     tx.lock(chain.chain_of(get(tx, run_id).agent_id))
     task = get(tx, run_id)
     if task.state.is_final or (task.state is TaskState.RUNNING and not force):
@@ -155,17 +155,19 @@ def claim(tx: Transaction, run_id: str, *, force: bool = False) -> StoredTask | 
         task, state=TaskState.RUNNING, holder=new_id("hold"), details=details
     )
     tx.run(
-        tasks.update().where(tasks.c.run_id == run_id), holder=held.holder, **_changing(tx, held)
+        tasks.update().where(tasks.c.run_id == run_id),
+        holder=held.holder,
+        **_changed_columns(tx, held),
     )
     return held
 
 
 def save(tx: Transaction, task: StoredTask, memory: Any = ...) -> None:
-    """Also renews the hold. Raises Superseded."""
+    """Store a task's changes and renew its lease. Raises Superseded."""
     tx.lock(chain.chain_of(task.agent_id))
-    changes = _changing(tx, task)
+    changes = _changed_columns(tx, task)
     if memory is not ...:
-        changes["memory"] = _seal(tx, task.run_id, memory)
+        changes["memory"] = _encrypted(tx, task.run_id, memory)
     if task.state is not TaskState.RUNNING:
         changes["holder"] = None
     mine = (tasks.c.run_id == task.run_id) & (tasks.c.holder == task.holder)
@@ -174,7 +176,7 @@ def save(tx: Transaction, task: StoredTask, memory: Any = ...) -> None:
 
 
 def recall(tx: Transaction, run_id: str) -> Any:
-    """Its conversation while it is open, and its output once it is done. None when forgotten."""
+    """An open task's conversation, or a finished task's output. None once that is pruned."""
     row = tx.row(select(tasks.c.memory).where(tasks.c.run_id == run_id))
     if row is None or row.memory is None:
         return None
@@ -185,7 +187,7 @@ def recall(tx: Transaction, run_id: str) -> Any:
 
 
 def forget(tx: Transaction, settings: Settings) -> int:
-    """Give up the tasks that nobody went on with, and drop old outputs. Returns how many."""
+    """Fail the tasks that nobody resumed, and delete old outputs. Returns the outputs' count."""
     old = tx.now - timedelta(seconds=settings.payload_retention)
     stale = old - timedelta(seconds=settings.approvals.expire_after) - LEASE
     recent = select(tasks.c.trace_id).where(_OPEN, tasks.c.changed_at >= to_micros(stale))
@@ -193,7 +195,7 @@ def forget(tx: Transaction, settings: Settings) -> int:
     for task in _where(tx, _OPEN, unneeded):
         tx.lock(chain.chain_of(task.agent_id))
         if get(tx, task.run_id).changed_at != task.changed_at:
-            continue  # It was taken up at this very moment.
+            continue  # It has just been resumed.
         message = "Nobody went on with it in time."
         details = dataclasses.replace(task.details, message=message, approvals=())
         tx.run(
@@ -206,13 +208,13 @@ def forget(tx: Transaction, settings: Settings) -> int:
     return tx.run(tasks.update().where(expired, unneeded), memory=None)
 
 
-def _changing(tx: Transaction, task: StoredTask) -> dict[str, Any]:
+def _changed_columns(tx: Transaction, task: StoredTask) -> dict[str, Any]:
     details = to_json(vars(task.details))
     return {"state": task.state.value, "details": details, "changed_at": to_micros(tx.now)}
 
 
-def _seal(tx: Transaction, run_id: str, memory: Any) -> str | None:
-    """A held call must be made again as it was, so its `secret` arguments cannot be masked."""
+def _encrypted(tx: Transaction, run_id: str, memory: Any) -> str | None:
+    """Encrypt a task's memory. It is not masked, as a held call must be made again exactly."""
     if memory is None:
         return None
     return base64.b64encode(tx.encrypt(run_id, json.dumps(memory, ensure_ascii=False))).decode()

@@ -1,17 +1,17 @@
-"""Sliding windows that all agents share, counted in Redis so that they need not take turns.
+"""Sliding windows that all agents share, counted in Redis so that agents need not wait for a lock.
 
 Each call is in the table `hits` all the same. A copy in Redis counts only while `about` holds its
 epoch, and then it has every call that the table has:
 
 - a copy is filled from the table, and given a new epoch, with the operation locked;
 - a call is added to the table either after the copy has taken it, under the shared lock; or with
-  the operation locked, and then the epoch is withdrawn in the same transaction;
+  the operation locked, and then the epoch is deleted in the same transaction;
 - Redis answers only for a copy that has the epoch, and is on the server that it was filled on.
 
 A window never has both an epoch and a row in `window_counts`, as Redis's calls do not add to that
 row. Whoever makes one of them deletes the other, with the operation locked.
 
-So a fault can leave a call in the copy that never ran, but never the reverse.
+So a failure can leave a call in the copy that never ran, but never the reverse.
 """
 
 from sqlalchemy import bindparam, select
@@ -24,7 +24,7 @@ from reachgate.store.schema import about, hits, window_counts
 
 _EPOCH = Lookup(about, select(about), about.c.name)
 _DROP_COUNT = Prepared(window_counts.delete().where(window_counts.c.name == bindparam("name")))
-_WITHDRAW = Prepared(about.delete().where(about.c.name == bindparam("name")))
+_DROP_EPOCH = Prepared(about.delete().where(about.c.name == bindparam("name")))
 _LIVE = Prepared(
     select(hits.c.request_id, hits.c.expires_at).where(
         hits.c.key == bindparam("key"),
@@ -40,7 +40,7 @@ def count_name(counter: Counter) -> str:
 
 
 class Window:
-    """An operation's `rate_limit`, as one call meets it."""
+    """An operation's `rate_limit`, for one call."""
 
     def __init__(self, tx: Transaction, counter: Counter, request_id: str) -> None:
         (self._operation,) = counter.operations
@@ -52,7 +52,7 @@ class Window:
         self._name = f"window {self._operation} {counter.window}"
 
     def full_until(self, maximum: int) -> int | None:
-        """0 if there is room. None if the table must be asked, and the operation is locked."""
+        """When Redis next has room, or 0 for now. None means that the table must be asked."""
         tx, now = self._tx, to_micros(self._tx.now)
         if tx.redis and tx.redis.is_up:
             tx.lock(shared(self._lock))
@@ -66,7 +66,7 @@ class Window:
         return None
 
     def take(self) -> None:
-        """If others took the last place since `full_until`, the call is decided again, in turn."""
+        """Add the call. If the window has filled meanwhile, it is decided again under the lock."""
         tx = self._tx
         if tx.redis and (counted := tx.counted.get((self._name, self._call))):
             (epoch, maximum), now = counted, to_micros(tx.now)
@@ -75,13 +75,13 @@ class Window:
                 == 0
             ):
                 return
-        self.withdraw()
+        self.invalidate()
 
-    def give_back(self) -> None:
+    def refund(self) -> None:
         tx = self._tx
         tx.lock(shared(self._lock))
-        if not (tx.redis and tx.redis.give_back(self._copy, self._call)):
-            self.withdraw()
+        if not (tx.redis and tx.redis.remove(self._copy, self._call)):
+            self.invalidate()
 
     @property
     def _copy(self) -> str:
@@ -104,8 +104,8 @@ class Window:
         tx.write(_DROP_COUNT, name=count_name(self._counter))
         return epoch
 
-    def withdraw(self) -> None:
+    def invalidate(self) -> None:
         """Make the copy in Redis invalid. Do so even with no Redis here: others may have one."""
         self._tx.lock(self._lock)
         if not self._tx.dialect.is_local:
-            self._tx.write(_WITHDRAW, name=self._name)
+            self._tx.write(_DROP_EPOCH, name=self._name)
