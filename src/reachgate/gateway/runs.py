@@ -21,7 +21,7 @@ STANDING_IDLE = timedelta(minutes=30)
 def new_caller(
     agent_id: str, request: str | None, context: Mapping[str, Any] | None, *, standing: bool = False
 ) -> Caller:
-    """Raises Misuse for a request or context that cannot be stored."""
+    """The caller of a new run. Raises Misuse for a request or context that cannot be stored."""
     messages, entries = opening(request, context)
     return Caller(clip(agent_id, 200), None if standing else new_id("run"), messages, entries)
 
@@ -44,7 +44,7 @@ def enter(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
 def open_child(
     tx: Transaction, parent_id: str, agent_id: str, request_id: str | None, *, asked: bool
 ) -> StoredRun:
-    """A run for an agent that the parent's agent `asked`, or else for a step of a team."""
+    """Open a run for an agent that the parent's agent `asked`, or else for a team's step."""
     parent = runs.get(tx, parent_id)
     tx.lock(chain.chain_of(agent_id))
     child = StoredRun(new_id("run"), agent_id, parent.request, parent.context, tx.now, tx.now)
@@ -70,8 +70,10 @@ def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:
 
 def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
     """Get the standing run. An idle one is replaced but passes on its labels, unless suspended."""
-    is_bare = not (caller.request or caller.context)  # The usual case, on every call.
-    key = tx.digest("bare", caller.agent_id) if is_bare else tx.digest("standing", caller.identity)
+    key = tx.digest("bare", caller.agent_id)
+    if caller.request or caller.context:  # A long request is hashed once, and not on each call.
+        known = caller.standing_keys
+        key = known.get(key) or known.setdefault(key, tx.digest("standing", caller.identity))
     old = runs.find_standing(tx, key)
     if old is not None:
         idle = tx.now - old.active_at >= STANDING_IDLE

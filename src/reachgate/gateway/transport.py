@@ -40,6 +40,11 @@ class Caller:
         """The text that tells one standing run from another."""
         return canonical([self.agent_id, self.request, self.context])
 
+    @cached_property
+    def standing_keys(self) -> dict[str, str]:
+        """The digests of `identity` that are known so far, by store."""
+        return {}
+
 
 @dataclass(slots=True)
 class CallRequest:

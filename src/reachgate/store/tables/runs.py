@@ -11,8 +11,7 @@ from sqlalchemy import bindparam, select
 from reachgate.base.errors import NotFound
 from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
-from reachgate.base.values import leaves, to_json
-from reachgate.policy.facts import Facts, History
+from reachgate.base.values import to_json
 from reachgate.store import chain, unmasked
 from reachgate.store.engine.prepared import Lookup, Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
@@ -88,13 +87,6 @@ class StoredRun:
         if self.unmasked:
             return set()
         return {name for name, value in self.context.items() if MASK in to_json([name, value])}
-
-    def facts(self, now: datetime, history: History) -> Facts:
-        """What a decision in this run reads, with the true request and context."""
-        facts = Facts(now, *self.true, self.labels, self.trace_id, history=history)
-        if self.unmasked:
-            facts.credentials = set(leaves(facts.context)) - set(leaves(self.context))
-        return facts
 
     @property
     def trace_id(self) -> str:
