@@ -159,7 +159,7 @@ def test_finished_runs_and_their_counters_are_dropped(gateway, shop, monkeypatch
     with gateway.pipeline.store.read() as tx:
         test, held = Backtest(tx, candidate), []
         changes = list(
-            test.changes(lambda _: held.append((len(test._traces), test._counters.size)))
+            test.changes(lambda _: held.append((len(test._traces), test._shared.most.size)))
         )
 
     assert changes == []

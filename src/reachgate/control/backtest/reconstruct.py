@@ -28,6 +28,8 @@ class ReconstructedCall(NamedTuple):
     """The possible calls. There are several if the record fits several inputs."""
     uncertainty: str | None = None
     """Why no variant can be relied on."""
+    is_unprepared: bool = False
+    """Whether the arguments or resources are still those of the past policy."""
 
 
 class CallReconstructor:
@@ -82,7 +84,7 @@ class CallReconstructor:
     ) -> ReconstructedCall:
         if masked:
             return ReconstructedCall(
-                [call], "its arguments were masked, and its definition has changed"
+                [call], "its arguments were masked, and its definition has changed", True
             )
         given = [dict(call.checked)]
         if (
@@ -103,7 +105,7 @@ class CallReconstructor:
                 again = self._candidate.prepare(call.agent_id, call.name, arguments)
             if again is None:
                 return ReconstructedCall(
-                    [call], "its paths would have to be resolved as they were then"
+                    [call], "its paths would have to be resolved as they were then", True
                 )
             again.claimed_action, again.askers = call.claimed_action, call.askers
             variants.append(again)

@@ -5,28 +5,33 @@ candidate would have allowed, and a run's state is dropped after its last record
 """
 
 import dataclasses
-import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from reachgate.adapters import find_adapter
 from reachgate.audit.revisions import past_projects
-from reachgate.base.enums import Reason, Status, Verdict
-from reachgate.base.errors import Refused
+from reachgate.base.enums import Reason, Verdict
 from reachgate.base.text import quote
 from reachgate.base.values import canonical
+from reachgate.control.backtest.comparison import RunInputs, compare
+from reachgate.control.backtest.effects import CallEffects
 from reachgate.control.backtest.reconstruct import CallReconstructor
-from reachgate.control.backtest.state import LabelDrift, RebuiltHistory, RebuiltRun, RebuiltTrace
+from reachgate.control.backtest.state import (
+    LabelDrift,
+    RebuiltCall,
+    RebuiltHistory,
+    RebuiltRun,
+    RebuiltTrace,
+    SharedState,
+)
 from reachgate.gateway.events import token_charges
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
-from reachgate.policy.facts import Facts, Grant
+from reachgate.policy.facts import Facts
 from reachgate.policy.inputs import run_facts
-from reachgate.policy.memory import InMemoryCounters
 from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.project.project import Project
 from reachgate.store import records
@@ -36,6 +41,7 @@ from reachgate.store.records.kinds import (
     CloseRecord,
     GrantRecord,
     LabelsRecord,
+    MessageRecord,
     ModelRecord,
     OutcomeRecord,
     Record,
@@ -43,7 +49,7 @@ from reachgate.store.records.kinds import (
     RevokeRecord,
     RunRecord,
 )
-from reachgate.store.tables import approvals, grants, payloads, runs
+from reachgate.store.tables import approvals, grants, runs
 from reachgate.store.tables.runs import RunInput, StoredRun
 
 UNDETERMINED = "undetermined"
@@ -85,10 +91,11 @@ class Backtest:
             CallReconstructor(candidate),
             past_projects(tx, candidate.folder),
         )
-        self._counters, self._sweep_at = InMemoryCounters(), _SWEEP_FROM
+        self._shared, self._sweep_at = SharedState(), _SWEEP_FROM
+        self._effects = CallEffects(tx, self._policy, self._shared)
+        self._labels_read = RunInputs.of(self._policy.rules).labels
         self._traces: dict[str, RebuiltTrace] = {}
         self._standing: dict[str, LabelDrift] = {}
-        self._grants = defaultdict[str, dict[str, Grant]](dict)
 
     def changes(self, progress: Callable[[int], None] | None = None) -> Iterator[Change]:
         """Yield the changes, oldest first. `progress` gets each position, up to `records.end`."""
@@ -109,7 +116,7 @@ class Backtest:
                 yield change
             if record.position >= trace.end:
                 self._traces.pop(record.trace_id).runs.clear()  # Its runs refer back to it.
-            if self._counters.size > self._sweep_at:
+            if self._shared.most.size > self._sweep_at:
                 self._sweep(record.at)
 
     def _apply(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
@@ -117,15 +124,20 @@ class Backtest:
         match record:
             case CallRecord():
                 trace.inherit_labels(run, set(record.new_labels))
-                change = self._call(trace, run, record)
+                # Its own labels were recorded ahead of it, but it was decided without them.
+                run.recorded.difference_update(record.new_labels)
+                change = self._call(run, record)
+                run.recorded.update(record.new_labels)
             case OutcomeRecord():
-                self._outcome(trace, run, record)
+                change = self._outcome(run, record)
             case LabelsRecord():
                 trace.inherit_labels(run)
                 run.unexplained, run.recorded = (
                     set(record.labels) - run.recorded,
                     set(record.labels),
                 )
+            case MessageRecord() if not (run.askers or any(r.askers for r in trace.runs.values())):
+                trace.share_new_labels(run)
             case RequestRecord():
                 trace.messages_sent += 1
             case ModelRecord() if record.tokens:
@@ -139,14 +151,19 @@ class Backtest:
     def _open(self, trace: RebuiltTrace, record: RunRecord) -> None:
         stored = runs.get(self._tx, record.run_id)
         trace.true_request, true_context = stored.true
-        standing = None
+        standing, is_certain = None, True
         if record.standing:
             opening = trace.true_request[: len(record.request)]
             standing = canonical([record.agent_id, opening, true_context])
         if record.ancestors:
             parent = trace.runs[record.ancestors[-1]]
             trace.inherit_labels(parent)
-            drift = parent.drift
+            if len(record.askers) == len(parent.askers):
+                trace.share_new_labels(parent)
+            drift, is_certain = parent.drift, parent.is_certain
+            if record.parent_request_id and len(record.askers) > len(parent.askers):
+                asking = trace.admitted.get(record.parent_request_id)
+                is_certain = asking.is_certain if asking else not trace.has_diverged
         else:
             trace.messages_sent = len(record.request)
             drift = self._standing.get(standing or "", LabelDrift())
@@ -162,147 +179,134 @@ class Backtest:
             standing=standing,
             recorded=recorded,
             labels=recorded - drift.missing | drift.extra,
+            possible_labels=set(drift.possible),
+            is_certain=is_certain,
             lost_entries=stored.lost_entries,
         )
 
-    def _call(self, trace: RebuiltTrace, run: RebuiltRun, record: CallRecord) -> Change | None:
-        before = record.verdict
-        is_selected = self._agent_id in (None, record.agent_id) and record.at >= (
-            self._since or record.at
-        )
+    def _is_selected(self, record: CallRecord) -> bool:
+        return self._agent_id in (None, record.agent_id) and record.at >= (self._since or record.at)
+
+    def _call(self, run: RebuiltRun, record: CallRecord) -> Change | None:
+        is_selected = self._is_selected(record)
         self.counts["calls"] += is_selected
         if record.claimed_agent:  # It was denied before any rule was read.
             return None
-        past = self._past(record.revision)
-        given = (g for id in (record.agent_id, *record.askers) for g in self._grants[id].values())
-        variants, uncertainty = self._reconstructor.reconstruct(record, past, given)
-        call = variants[0]
+        rebuilt, variants, doubt = self._rebuild(run, record)
+        history = RebuiltHistory(self._shared, rebuilt, lambda id: approvals.get(self._tx, id))
         changed = record.reason == Reason.DEFINITION_CHANGED
-        history = RebuiltHistory(
-            *(self._counters, run, record, call, past.policy, self._grants),
-            lambda id: approvals.get(self._tx, id),
-        )
         facts = run_facts(run, record.at, history, definition_changed=changed)
-        decision, unknown = self._decide(variants, facts, history)
-        uncertainty = uncertainty or unknown
-        if entry := entry_read(self._policy, call, run.lost_entries):
-            uncertainty = uncertainty or f"the {quote(entry)} of its run was masked"
-        if (
-            decision.verdict is Verdict.ALLOW
-            if is_selected and not uncertainty
-            else before == Verdict.ALLOW
-        ):
-            if uncertainty or decision.verdict is not Verdict.ALLOW:
-                decision = self._as_recorded(call, facts, record)
-            self._apply_allowed(trace, run, record, call, decision)
-        about = record.request_id, record.at, record.run_id, record.agent_id, record.operation
-        if is_selected and uncertainty:
-            return Change(*about, before, UNDETERMINED, UNDETERMINED, None, uncertainty)
-        if is_selected and decision.verdict != before:
+        decision: Decision | None
+        decision, unknown = self._decide(variants, facts, history, run)
+        doubt = doubt or unknown
+        if not is_selected or (doubt and self._is_decided_as_before(rebuilt)):
+            decision, doubt = None, None
+        after = UNDETERMINED if doubt else decision.verdict if decision else record.verdict
+        rebuilt.is_certain = run.is_certain and not doubt
+        rebuilt.is_reported = after != record.verdict
+        if after in (Verdict.ALLOW, UNDETERMINED):
+            self._effects.start(rebuilt, None if doubt else decision, facts)
+        self._note_divergence(rebuilt, decision)
+        if doubt:
+            return _undetermined(record, doubt)
+        if decision and rebuilt.is_reported:
             why = decision.reason, decision.rule, decision.message
-            return Change(*about, before, decision.verdict, *why)
+            return Change(*_about(record), after, *why)
         return None
 
+    def _rebuild(
+        self, run: RebuiltRun, record: CallRecord
+    ) -> tuple[RebuiltCall, list[Call], str | None]:
+        """The call, each form that it may have had, and why none of them can be relied on."""
+        past, agents = self._past(record.revision), (record.agent_id, *record.askers)
+        given = [grant for id in agents for grant in self._shared.grants[id].values()]
+        variants, doubt, is_unprepared = self._reconstructor.reconstruct(record, past, given)
+        call = variants[0]
+        if entry := entry_read(self._policy, call, run.lost_entries):
+            doubt = doubt or f"the {quote(entry)} of its run was masked"
+        same = compare(past.policy, self._policy, agents, record.operation)
+        has_same_grants = not given or self._shared.diverged.isdisjoint(agents)
+        is_same = same.filter and has_same_grants and run.is_as_recorded(same.filter_inputs)
+        is_safe = same.adds_no_restriction and run.is_as_recorded(same.restriction_inputs)
+        is_safe = is_safe and (has_same_grants or call.only_reads)
+        rebuilt = RebuiltCall(record, call, run, past.policy, same, is_same, is_safe, is_unprepared)
+        return rebuilt, variants, doubt
+
+    def _is_decided_as_before(self, rebuilt: RebuiltCall) -> bool:
+        """Whether all that the decision reads is as it was, so that a gap in the record is none."""
+        same, operation, shared = rebuilt.same, rebuilt.call.operation, self._shared
+        if not (same.decision and operation) or rebuilt.approval_key in shared.unsure_approvals:
+            return False
+        if not rebuilt.run.is_as_recorded(same.decision_inputs):
+            return False
+        is_counted = any(
+            shared.grants[id] or self._policy.reach(self._policy.agents[id], operation).limits
+            for id in rebuilt.agents
+        )
+        return not is_counted or shared.diverged.isdisjoint([*rebuilt.agents, operation.name])
+
+    def _note_divergence(self, rebuilt: RebuiltCall, decision: Decision | None) -> None:
+        record = rebuilt.record
+        differs = rebuilt.is_reported or not rebuilt.is_certain
+        rebuilt.run.trace.has_diverged |= differs
+        if (
+            differs
+            or not rebuilt.same.decision
+            or (decision and [*decision.grants] != [*record.grants])
+        ):
+            is_unknown = rebuilt.call.operation is None and rebuilt.past_operation is None
+            self._shared.diverged.update(() if is_unknown else [*rebuilt.agents, record.operation])
+        is_unused = decision and decision.verdict is Verdict.ALLOW and not decision.approval
+        if record.approval_id and (differs or is_unused):
+            self._shared.unsure_approvals[rebuilt.approval_key] = record.approval_id
+
     def _decide(
-        self, variants: list[Call], facts: Facts, history: RebuiltHistory
+        self, variants: list[Call], facts: Facts, history: RebuiltHistory, run: RebuiltRun
     ) -> tuple[Decision, str | None]:
         """Decide under every answer to the record's open questions, until two verdicts differ."""
         first, tried = None, 0
+        open_labels = sorted(run.drift.possible & self._labels_read)
         for index, call in enumerate(variants):
             waiting: list[dict[str, bool]] = [{}]
             while waiting:
                 assumed = waiting.pop()
                 history.guesses = dict(assumed)
+                seen = {label for label in open_labels if history.guess(_label_question(label))}
                 # Facts keep what history has answered, so each guess gets its own.
-                decision = decide(self._policy, call, dataclasses.replace(facts))
+                guessed = dataclasses.replace(facts, labels=run.labels | seen)
+                decision = decide(self._policy, call, guessed)
                 first, tried = first or decision, tried + 1
-                if decision.verdict is not first.verdict or tried > MAX_GUESSES:
-                    return first, _describe_missing(None if index else next(iter(history.guesses)))
+                differs = decision.verdict is not first.verdict or decision.cached != first.cached
+                if differs or tried > MAX_GUESSES:
+                    taken = (question for question, answer in assumed.items() if answer)
+                    return first, _describe_missing(None if index else next(taken, None))
+                if decision.grants != first.grants:
+                    self._shared.use_grants(call, None)
+                    first.grants = []
                 for question in [asked for asked in history.guesses if asked not in assumed]:
                     waiting.append({**assumed, question: True})
                     assumed = {**assumed, question: False}
         assert first is not None
         return first, None
 
-    def _as_recorded(self, call: Call, facts: Facts, record: CallRecord) -> Decision:
-        """The charges and labels of a call that really ran, under the candidate, where known."""
-        decision = Decision(Verdict.ALLOW, Reason.ALLOWED, "", call.arguments)
-        decision.grants = record.grants
-        if call.operation is None:
-            return decision
-        charges = {}
-        for agent in filter(None, map(self._policy.agents.get, (call.agent_id, *call.askers))):
-            for limit in self._policy.reach(agent, call.operation).limits:
-                try:
-                    charge = limit.charge(call.operation, call.checked, facts)
-                except Refused:
-                    continue
-                charges[charge.counter.key] = charge
-        decision.charges = [] if record.cached else list(charges.values())
-        decision.labels = call.operation.labels(call.resources)
-        return decision
-
-    def _apply_allowed(
-        self,
-        trace: RebuiltTrace,
-        run: RebuiltRun,
-        record: CallRecord,
-        call: Call,
-        decision: Decision,
-    ) -> None:
-        self._counters.charge(decision.charges, record.at)
-        run.labels |= decision.labels
-        if record.cached or record.redactions or record.parts_left_out:
-            run.labels.update(record.new_labels)
-        for given in (self._grants[id] for id in (call.agent_id, *call.askers) if decision.grants):
-            for id in given.keys() & decision.grants:
-                if left := given[id].uses_left:
-                    given[id] = dataclasses.replace(given[id], uses_left=left - 1)
-        if record.verdict == Verdict.ALLOW:
-            trace.admitted[record.request_id] = call, decision.charges, record
-        elif call.operation and self._policy.watches(call.operation):
-            run.possible_marks |= self._policy.marks(call.operation, call.checked, None)
-            run.unknown_results.add(call.name)
-
-    def _outcome(self, trace: RebuiltTrace, run: RebuiltRun, record: OutcomeRecord) -> None:
-        if (admitted := trace.admitted.pop(record.request_id, None)) is None:
-            run.unexplained -= set(record.labels)
-            return
-        call, charges, admission = admitted
-        if record.refunded:
-            self._counters.refund(charges, admission.at)
-        if (operation := call.operation) is None:
-            return
-        if operation.tool.adapter == "agents":
-            for other in trace.runs.values():
-                read = any((r.type, r.name) == ("output", other.agent_id) for r in call.resources)
-                if read or other.parent_request_id == record.request_id:
-                    run.labels |= other.drift.extra | (other.labels & run.recorded)
-        if (
-            record.status == Status.DONE
-            and not record.untrusted
-            and self._policy.watches(operation)
-        ):
-            kept = payloads.find(self._tx, record.request_id)
-            data = (
-                None
-                if kept is None
-                else find_adapter(operation.tool.adapter).data(json.loads(kept))
-            )
-            run.marks |= self._policy.marks(operation, call.checked, data)
-            if admission.redactions:
-                run.unknown_arguments.add(call.name)
-            if kept is None or record.result_masked:
-                run.unknown_results.add(call.name)
+    def _outcome(self, run: RebuiltRun, outcome: OutcomeRecord) -> Change | None:
+        run.unexplained -= set(outcome.labels)
+        rebuilt = run.trace.admitted.pop(outcome.request_id, None)
+        if rebuilt is None or not (doubt := self._effects.end(rebuilt, outcome)):
+            return None
+        self._shared.diverged.update([*rebuilt.agents, rebuilt.record.operation])
+        is_news = self._is_selected(rebuilt.record) and not rebuilt.is_reported
+        return _undetermined(rebuilt.record, doubt) if is_news else None
 
     def _count_tokens(self, run: RebuiltRun, record: ModelRecord) -> None:
         stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
         stored.askers, stored.unmasked = run.askers, RunInput(*run.true)
         charges = token_charges(self._policy, stored, record.at, record.tokens)
-        self._counters.charge(charges, record.at)
+        for counters in (self._shared.least, self._shared.most):
+            counters.charge(charges, record.at)
 
     def _grant(self, record: GrantRecord | RevokeRecord) -> None:
-        id, given = record.id, self._grants[record.agent_id]
+        id, given = record.id, self._shared.grants[record.agent_id]
         for ended_id in [g.id for g in given.values() if g.id == id or not g.is_live(record.at)]:
             del given[ended_id]
         if isinstance(record, GrantRecord):
@@ -310,15 +314,29 @@ class Backtest:
             given[id] = dataclasses.replace(grant, uses_left=record.uses, revoked_by=None)
 
     def _sweep(self, now: datetime) -> None:
-        self._counters.sweep(now, lambda trace_id: trace_id not in self._traces)
-        self._sweep_at = max(_SWEEP_FROM, 2 * self._counters.size)
+        for counters in (self._shared.least, self._shared.most):
+            counters.sweep(now, lambda trace_id: trace_id not in self._traces)
+        self._sweep_at = max(_SWEEP_FROM, 2 * self._shared.most.size)
+
+
+def _about(record: CallRecord) -> tuple[str, datetime, str, str, str, str]:
+    ids = record.run_id, record.agent_id, record.operation
+    return record.request_id, record.at, *ids, record.verdict
+
+
+def _undetermined(record: CallRecord, why: str) -> Change:
+    return Change(*_about(record), UNDETERMINED, UNDETERMINED, None, why)
+
+
+def _label_question(label: str) -> str:
+    return f"the trace does not show whether its run would have had the label {quote(label)}"
 
 
 def _describe_missing(question: str | None) -> str:
     if question is None:
         return "the record does not say which arguments the agent left to their defaults"
     if not isinstance(question, Mark):
-        return "it is not known whether the cache would have held an answer"
+        return question
     if question.kind is MarkKind.SUCCESS:
         return f"an earlier call of {question.operation} had masked arguments, or was never made"
-    return f"a result of {question.operation} was masked, is no longer kept, or was never made"
+    return f"a result of {question.operation} was masked, is no longer kept, or may have differed"

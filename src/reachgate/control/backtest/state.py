@@ -1,21 +1,35 @@
-"""The backtest's state: runs, labels, marks and history, as a candidate would have made them."""
+"""The backtest's state: runs, labels, marks and history, as a candidate would have made them.
+
+Where the trace cannot tell, the state keeps both what is certain and what is possible.
+"""
 
 import dataclasses
+from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from reachgate.base.enums import Reason, Verdict
+from reachgate.base.values import canonical
+from reachgate.control.backtest.comparison import RunInputs, Sameness
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.call import Call
-from reachgate.policy.facts import Charge, Grant, Suspension
+from reachgate.policy.facts import Charge, Counter, Grant, Suspension
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
+from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.store.records.kinds import CallRecord
 
-CACHE = "cache"
-"""The question whether the cache had an answer. Every other open question is a `Mark`."""
+# The open questions besides a `Mark`. Each is also the reason that a call is undetermined.
+CACHE = "it is not known whether the cache would have held an answer"
+LIMITS = "its limits depend on earlier calls that may or may not have run"
+GRANTS = "earlier calls that may or may not have run could have used up a grant"
+APPROVED = "an approval of the same call would have been requested or used at another time"
+REJECTED = "a rejection of the same call may or may not have happened"
 
 
 class LabelDrift(NamedTuple):
@@ -23,6 +37,7 @@ class LabelDrift(NamedTuple):
 
     extra: Set[str] = frozenset()
     missing: Set[str] = frozenset()
+    possible: Set[str] = frozenset()
 
 
 @dataclass
@@ -38,6 +53,9 @@ class RebuiltRun:
     recorded: set[str]
     """The labels that the run really had."""
     labels: set[str]
+    possible_labels: set[str] = field(default_factory=set)
+    is_certain: bool = True
+    """False if the call that opened it may not have run."""
     unexplained: set[str] = field(default_factory=set)
     """Recorded labels whose cause is not known yet: its own next call, or another run."""
     marks: set[str] = field(default_factory=set)
@@ -56,9 +74,53 @@ class RebuiltRun:
 
     @property
     def drift(self) -> LabelDrift:
-        return LabelDrift(
-            self.labels - self.recorded, self.recorded - self.labels - self.unexplained
-        )
+        missing = self.recorded - self.labels - self.unexplained
+        return LabelDrift(self.labels - self.recorded, missing, self.possible_labels - self.labels)
+
+    def is_as_recorded(self, read: RunInputs) -> bool:
+        """Whether rules that read this much find the run as it really was."""
+        if read.calls and self.trace.has_diverged:
+            return False
+        return not read.labels or all(map(read.labels.isdisjoint, self.drift))
+
+    def add_labels(
+        self, labels: Set[str], possible: Set[str] = frozenset(), *, is_certain: bool
+    ) -> None:
+        (self.labels if is_certain else self.possible_labels).update(labels)
+        self.possible_labels |= possible
+
+
+@dataclass
+class RebuiltCall:
+    """A recorded call, as the candidate would have had it."""
+
+    record: CallRecord
+    call: Call
+    run: RebuiltRun
+    past: Policy
+    same: Sameness
+    is_filtered_as_before: bool
+    """Whether its adapter gets the same answers from the rules."""
+    is_no_more_restricted: bool
+    """Whether its adapter can refuse nothing that it let run."""
+    is_unprepared: bool = False
+    """Whether its arguments or resources under the candidate are not known."""
+    is_certain: bool = True
+    """False if it may or may not run."""
+    is_reported: bool = False
+    charges: Sequence[Charge] = ()
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        return self.record.agent_id, *self.record.askers
+
+    @property
+    def past_operation(self) -> Operation | None:
+        return self.past.registry.operations.get(self.record.operation)
+
+    @property
+    def approval_key(self) -> str:
+        return canonical([self.agents, self.record.operation, self.record.arguments])
 
 
 @dataclass
@@ -70,16 +132,60 @@ class RebuiltTrace:
     true_request: Sequence[str] = ()
     """All of the user's messages, unmasked. The first `messages_sent` had been sent by then."""
     runs: dict[str, RebuiltRun] = field(default_factory=dict)
-    admitted: dict[str, tuple[Call, Sequence[Charge], CallRecord]] = field(default_factory=dict)
+    admitted: dict[str, RebuiltCall] = field(default_factory=dict)
     """The calls that wait for their outcome."""
+    has_diverged: bool = False
+    """Whether a verdict or a result in it may differ from the recorded one."""
 
     def inherit_labels(self, run: RebuiltRun, own: Set[str] = frozenset()) -> None:
         """Add the labels that came from other runs, unless the candidate gives them to no run."""
         if passed := run.unexplained - own:
-            held = set[str]().union(*(other.labels for other in self.runs.values()))
-            dropped = set[str]().union(*(other.drift.missing for other in self.runs.values()))
-            run.labels |= passed - (dropped - held)
+            held, dropped, possible = set[str](), set[str](), set[str]()
+            for other in self.runs.values():
+                (held if other.is_certain else possible).update(other.labels)
+                dropped |= other.drift.missing if other.is_certain else other.recorded
+                possible |= other.possible_labels
+            run.add_labels(passed - (dropped - held), passed & possible, is_certain=True)
         run.unexplained.clear()
+
+    def pass_answer_labels(self, rebuilt: RebuiltCall) -> None:
+        """Give a run the labels of the runs whose answer or output its call returned."""
+        run, resources = rebuilt.run, rebuilt.call.resources
+        for other in self.runs.values():
+            read = any((r.type, r.name) == ("output", other.agent_id) for r in resources)
+            if read or other.parent_request_id == rebuilt.record.request_id:
+                labels = other.drift.extra | (other.labels & run.recorded)
+                is_certain = rebuilt.is_certain and other.is_certain
+                run.add_labels(labels, other.possible_labels, is_certain=is_certain)
+
+    def share_new_labels(self, run: RebuiltRun) -> None:
+        """Note that a team may pass on any label that only the candidate gives."""
+        for other in self.runs.values():
+            run.possible_labels |= other.drift.extra | other.possible_labels
+
+
+class SharedState:
+    """What outlasts a run: counters, grants and approvals."""
+
+    def __init__(self) -> None:
+        self.least, self.most = InMemoryCounters(), InMemoryCounters()
+        """The counters of the calls that certainly ran, and of all that may have."""
+        self.grants = defaultdict[str, dict[str, Grant]](dict)
+        self.possible_uses = Tally[str]()
+        """By grant: the calls that may or may not have used it."""
+        self.unsure_approvals: dict[str, str] = {}
+        """By `approval_key`: an approval that the candidate would have treated in another way."""
+        self.diverged: set[str] = set()
+        """The agents and operations whose counters or grants may differ from the real ones."""
+
+    def use_grants(self, call: Call, used: Sequence[str] | None) -> None:
+        """Count the uses of these grants. None means that the call may have used any."""
+        for given in (self.grants[id] for id in (call.agent_id, *call.askers)):
+            for grant in [each for each in given.values() if each.operation == call.name]:
+                if used is None:
+                    self.possible_uses[grant.id] += 1
+                elif grant.id in used and grant.uses_left:
+                    given[grant.id] = dataclasses.replace(grant, uses_left=grant.uses_left - 1)
 
 
 class RebuiltHistory(InMemoryHistory):
@@ -89,20 +195,22 @@ class RebuiltHistory(InMemoryHistory):
     """
 
     def __init__(
-        self,
-        counters: InMemoryCounters,
-        run: RebuiltRun,
-        record: CallRecord,
-        call: Call,
-        past: Policy,
-        grants: Mapping[str, Mapping[str, Grant]],
-        find_approval: Callable[[str], Approval],
+        self, shared: SharedState, rebuilt: RebuiltCall, find_approval: Callable[[str], Approval]
     ) -> None:
-        super().__init__(counters, run.marks, record.at)
+        super().__init__(shared.least, rebuilt.run.marks, rebuilt.record.at)
         self.guesses: dict[str, bool] = {}
-        self._run, self._record, self._call, self._past = run, record, call, past
-        self._grants, self._find_approval = grants, find_approval
-        self._reason = record.reason
+        self._shared, self._rebuilt, self._find_approval = shared, rebuilt, find_approval
+        self._run, self._record = rebuilt.run, rebuilt.record
+        self._call, self._past, self._reason = rebuilt.call, rebuilt.past, rebuilt.record.reason
+
+    def spent(self, counter: Counter) -> Decimal:
+        least, most = super().spent(counter), self._shared.most.spent(counter)
+        return most if most != least and self.guess(LIMITS) else least
+
+    def full_until(self, counter: Counter, calls: int) -> datetime | None:
+        least = super().full_until(counter, calls)
+        most = self._shared.most.full_until(counter, calls, self._record.at)
+        return least or (most if most and self.guess(LIMITS) else None)
 
     def suspensions(self) -> Sequence[Suspension]:
         record = self._record
@@ -116,8 +224,13 @@ class RebuiltHistory(InMemoryHistory):
         return ()
 
     def grants(self, agent_id: str) -> Sequence[Grant]:
-        given = self._grants.get(agent_id, {}).values()
-        return [grant for grant in given if grant.operation == self._call.name]
+        given, uses = self._shared.grants[agent_id].values(), self._shared.possible_uses
+        return [
+            grant
+            for grant in given
+            if grant.operation == self._call.name
+            and not (0 < (grant.uses_left or 0) <= uses[grant.id] and self.guess(GRANTS))
+        ]
 
     def remembers(self, mark: Mark) -> bool | None:
         if super().remembers(mark):
@@ -125,21 +238,27 @@ class RebuiltHistory(InMemoryHistory):
         run = self._run
         unknowns = {MarkKind.VALUE: run.unknown_results, MarkKind.SUCCESS: run.unknown_arguments}
         unknown = mark.operation in unknowns.get(mark.kind, ())
-        return (unknown or mark in run.possible_marks) and self._guess(mark)
+        return (unknown or mark in run.possible_marks) and self.guess(mark)
 
     def has_cached_result(self) -> bool:
-        if self._record.cached:
-            return True
         over = self._reason in (Reason.RATE_LIMITED, Reason.BUDGET_EXHAUSTED)
-        return not (over and self._past.caches(self._call)) and self._guess(CACHE)
+        is_recorded = self._record.cached or (over and self._past.caches(self._call))
+        if is_recorded and self._shared.diverged.isdisjoint(self._rebuilt.agents):
+            return self._record.cached
+        return self.guess(CACHE)
 
     def approval(self) -> Approval | None:
-        if (id := self._record.approval_id) is None:
+        states = {Verdict.ALLOW: ApprovalState.APPROVED, Verdict.ASK: ApprovalState.PENDING}
+        id, state = self._record.approval_id, states.get(self._record.verdict)
+        if unsure := self._shared.unsure_approvals.get(self._rebuilt.approval_key):
+            id, state = unsure, ApprovalState.PENDING
+            if self.guess(APPROVED):
+                state = ApprovalState.APPROVED
+            elif self._find_approval(id).state is ApprovalState.REJECTED and self.guess(REJECTED):
+                state = None
+        if id is None:
             return None
-        state = {Verdict.ALLOW: ApprovalState.APPROVED, Verdict.ASK: ApprovalState.PENDING}.get(
-            self._record.verdict, ApprovalState.REJECTED
-        )
-        return dataclasses.replace(self._find_approval(id), state=state)
+        return dataclasses.replace(self._find_approval(id), state=state or ApprovalState.REJECTED)
 
     def pending_approvals(self) -> tuple[int, int]:
         rule = self._record.rule or ""
@@ -148,5 +267,5 @@ class RebuiltHistory(InMemoryHistory):
         maximum = self._past.settings.approvals
         return maximum.max_pending_per_run, maximum.max_pending_per_agent
 
-    def _guess(self, question: str) -> bool:
+    def guess(self, question: str) -> bool:
         return self.guesses.setdefault(question, False)
