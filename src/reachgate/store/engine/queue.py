@@ -105,6 +105,12 @@ class WriteQueue:
                 self._changed.notify()
             return len(self._unfinished)
 
+    def make_urgent(self, jobs: Set[QueuedJob]) -> None:
+        """Stop delaying these jobs, and the earlier ones that need their locks."""
+        names = set[str]().union(*[job.locks for job in jobs])
+        with self._lock:
+            self._make_urgent(lambda job: job in jobs or not names.isdisjoint(job.locks))
+
     def wake(self) -> None:
         with self._lock:
             self._wake_if_needed()

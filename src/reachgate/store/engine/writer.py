@@ -57,12 +57,13 @@ def _wake(waiter: "asyncio.Future[None]", _: object = None) -> None:
 class _LoopState(threading.local):
     """What the event loop of a thread has submitted lately."""
 
-    scheduled: asyncio.AbstractEventLoop | None = None
-    """The loop, from its first job in an iteration until the next iteration."""
-    has_deferred = False
-    """Whether a job waits for the next iteration."""
-    is_concurrent = False
-    """Whether the last iteration with a job had more than one."""
+    def __init__(self) -> None:
+        self.scheduled: asyncio.AbstractEventLoop | None = None
+        """The loop, from its first job in an iteration until the next iteration."""
+        self.deferred: set[QueuedJob] = set()
+        """The jobs that wait for the next iteration."""
+        self.is_concurrent = False
+        """Whether the last iteration with a job had more than one."""
 
 
 class Writer:
@@ -90,6 +91,11 @@ class Writer:
 
     def submit(self, job: QueuedJob, *, blocking: bool = False) -> None:
         """Queue a job, and see that it starts. `blocking` says that this thread will wait."""
+        loop = running_loop() if job.urgent and not blocking else None
+        if loop and self._should_defer(loop):
+            job.urgent = False  # If the loop stalls, a writer takes the job after the usual delay.
+            self._on_loop.deferred.add(job)
+        is_urgent = job.urgent
         try:
             with self._threads_lock:
                 unfinished = self.queue.add(job)
@@ -100,12 +106,10 @@ class Writer:
         except StoreUnavailable as error:
             job.fail(error)
             return
-        if not job.urgent:
-            return
-        if blocking or (loop := running_loop()) is None:
+        if is_urgent and loop:
+            self._start_on_loop()
+        elif is_urgent:
             self._start(only_small=not blocking)
-        else:
-            self._schedule(loop)
 
     def close(self) -> None:
         with self._threads_lock:
@@ -117,20 +121,22 @@ class Writer:
         while self._idle:
             self._idle.pop().close()
 
-    def _schedule(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Start a single caller's job now. Concurrent callers' jobs wait, to share one commit."""
+    def _should_defer(self, loop: asyncio.AbstractEventLoop) -> bool:
+        """A single caller's job starts now. Concurrent callers' jobs wait, to share one commit."""
         state = self._on_loop
         if state.scheduled is loop:
-            state.is_concurrent = state.has_deferred = True
-            return
-        state.scheduled, state.has_deferred, state.is_concurrent = loop, state.is_concurrent, False
+            state.is_concurrent = True
+            return True
+        was_concurrent, state.is_concurrent, state.scheduled = state.is_concurrent, False, loop
         loop.call_soon(self._end_iteration)
-        if not state.has_deferred:
-            self._start_on_loop()
+        return was_concurrent
 
     def _end_iteration(self) -> None:
-        self._on_loop.scheduled = None
-        if self._on_loop.has_deferred:
+        state = self._on_loop
+        state.scheduled = None
+        if deferred := state.deferred:
+            state.deferred = set()
+            self.queue.make_urgent(deferred)
             self._start_on_loop()
 
     def _start_on_loop(self) -> None:
