@@ -79,15 +79,15 @@ def load_module(path: Path) -> ModuleType:
     """Run a module as it is on disk now, with its imports as they are now."""
     path = path.resolve()
     imported = tuple((file, file.read_bytes()) for file in local_imports(path).files)
+    if any(_loaded.get(file, content) != content for file, content in imported):
+        _forget({file for file, _ in imported})
+    _loaded.update(imported)
     return _run_module(path, path.read_bytes(), imported)
 
 
 @lru_cache(maxsize=128)
 def _run_module(path: Path, source: bytes, imported: tuple[tuple[Path, bytes], ...]) -> ModuleType:
     """Run a module once for each content, so that tools which share it share its state."""
-    if any(_loaded.get(file, content) != content for file, content in imported):
-        _forget({file for file, _ in imported})
-    _loaded.update(imported)
     module = ModuleType(f"reachgate_tool_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
