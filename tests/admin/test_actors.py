@@ -26,16 +26,17 @@ FOR_ADMINS = [
     maintenance.verify,
     maintenance.prune,
     maintenance.reload,
+    keys.listed,
+    lambda actor: keys.revoke(actor, keys.create(actor, KeyKind.CI, "ci", None).secret),
+    lambda actor: review.preview(actor, actor.project),
     lambda actor: analysis.diff(actor, actor.project, actor.project),
 ]
 FOR_HOSTS = [
-    keys.listed,
     lambda actor: keys.create(actor, KeyKind.HOST, "host", None),
-    lambda actor: keys.revoke(actor, "key_1"),
+    lambda actor: keys.create(actor, KeyKind.PERSON, "alice", None),
     lambda actor: keys.create_link(actor, "root", timedelta(minutes=1), "http://127.0.0.1"),
-    lambda actor: review.publish(actor, actor.project, "root"),
     lambda actor: maintenance.move(actor, "sqlite:///other.db", print),
-    lambda actor: analysis.named_project(actor, "."),
+    lambda actor: analysis.stored_project(actor, "0"),
 ]
 FOR_PEOPLE = [
     Governance,

@@ -8,6 +8,7 @@ from reachgate.admin import queries
 from tests.server.shop import PROJECT, unique
 
 FOR_AGENTS = r"/api/v1/(reach|admit|complete|tools|whoami|runs/x/events|approvals/x/state)|/mcp"
+FOR_CI = r"/api/v1/(revision|diff|backtest|publications(/x|/preview)?)"
 
 
 def api(shop, who, method, path, json=None, **query):
@@ -37,8 +38,9 @@ def test_all_but_a_few_routes_need_a_key(shop):
     assert public == {"/healthz", "/readyz"}
 
 
-@pytest.mark.parametrize("who", ["helper", "metrics"])
-def test_an_agents_key_and_a_metrics_key_govern_nothing(shop, who):
+@pytest.mark.parametrize("who", ["helper", "metrics", "ci"])
+def test_an_agents_key_and_a_metrics_or_ci_key_govern_nothing(shop, who):
+    key = shop.keys.get(who) or shop.key(who)
     stop = {"scope": "agent", "target": "idle"}
     grant = {"agent": "idle", "operation": "lab.echo", "duration": "1h", "reason": "why not"}
     bodies = {"/api/v1/runs": {"agent": "idle"}, "/api/v1/grants": grant}
@@ -47,10 +49,21 @@ def test_an_agents_key_and_a_metrics_key_govern_nothing(shop, who):
     params = {"delete /api/v1/suspensions": stop, "post /api/v1/runs/close": {"agent": "helper"}}
     bodies["/api/v1/teams/x/runs"] = bodies["/api/v1/agents/x/runs"] = {}
     for method, path, needs_key in routes(shop):
+        if who == "ci" and re.fullmatch(FOR_CI, path):
+            continue
         if needs_key and not re.match(FOR_AGENTS, path) and (who, path) != ("metrics", "/metrics"):
             query = params.get(f"{method} {path}")
-            response = shop.request(method, path, shop.keys[who], bodies.get(path), params=query)
+            response = shop.request(method, path, key, bodies.get(path), params=query)
             assert response.status_code == 403, path
+
+
+def test_a_ci_key_reaches_only_the_routes_for_publishing(shop):
+    key, open_to_ci = shop.key("ci"), set()
+    for method, path, needs_key in routes(shop):
+        code = shop.request(method, path, key).status_code if needs_key else 403
+        if code not in (403, 422):  # Routes that need a body are tried by the test above.
+            open_to_ci.add(path.removeprefix("/api/v1"))
+    assert open_to_ci == {"/whoami", "/revision", "/publications", "/publications/x"}
 
 
 def test_an_approval_is_seen_by_its_owners_and_answered_by_its_approver(shop):

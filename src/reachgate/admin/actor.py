@@ -3,6 +3,7 @@
 A host is trusted: a program with a host key, an embedded gateway, or the command line. It sees
 everything, and names the person for whom it acts. An admin also sees everything. Any other person
 sees the agents and operations that they own, and all that those take part in. Agents see nothing.
+A `ci` key sees the policy and what a change would do to verdicts, and nothing that a call held.
 """
 
 from dataclasses import dataclass
@@ -63,6 +64,10 @@ class Actor:
         return self.identity.kind is KeyKind.HOST
 
     @property
+    def is_ci(self) -> bool:
+        return self.identity.kind is KeyKind.CI
+
+    @property
     def sees_all(self) -> bool:
         return self.owns(None)
 
@@ -80,12 +85,20 @@ class Actor:
         if not self.sees_all:
             raise NotPermitted("permission denied: this is for an admin or a host.")
 
+    def require_reviewer(self) -> None:
+        self.require(KeyKind.PERSON, KeyKind.HOST, KeyKind.CI)
+
+    def require_publisher(self) -> None:
+        """Require someone who may see the whole policy, which a diff against it shows."""
+        if not (self.is_ci or self.sees_all):
+            raise NotPermitted("permission denied: this is for a ci key, an admin or a host.")
+
     def person(self, by: str | None = None) -> str:
         """The person in whose name an action is recorded. Only a host can name someone else."""
         self.require_person_or_host()
         if self.is_host:
             if by is None:
-                raise Misuse("A host acts for a person: name them in `by`.")
+                raise Misuse("A host acts for a person: name them in `by`, or with --as.")
             return by
         if by not in (None, self.identity.name):
             raise NotPermitted(
@@ -96,7 +109,8 @@ class Actor:
     def redact(self, text: str, *others: Project) -> str:
         """A reason or note as it is stored: without the credentials of this project or `others`."""
         secrets = self.deployment.secrets
-        for project in (self.project, *others) if text else ():
+        trusted = (project for project in others if project.is_trusted)
+        for project in (self.project, *trusted) if text else ():
             secrets.learn(project.policy.settings.model_dump(exclude_unset=True))
             for name, tool in project.policy.declarations.tools.items():
                 secrets.of_tool(name).learn(tool.config)

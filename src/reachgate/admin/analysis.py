@@ -1,18 +1,23 @@
-"""What a change of policy would do: diff, backtest and suggest. These are for admins."""
+"""What a change of policy would do: diff, backtest and suggest. These are for admins.
+
+A `ci` key can diff and backtest too, but is shown no message, as one can quote an argument.
+"""
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from pathlib import Path
+from typing import NamedTuple
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.explain import live_state
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote
-from reachgate.control.backtest.replay import Backtest
+from reachgate.control.backtest.replay import Backtest, Change
 from reachgate.control.diff import compare
 from reachgate.control.diff.difference import Diff
+from reachgate.control.publishing import diff_now, project_of
 from reachgate.control.suggest import rules
 from reachgate.project.project import Project
 from reachgate.store import calls
@@ -20,16 +25,32 @@ from reachgate.store.tables import publications, revisions
 from reachgate.store.tables.keys import KeyKind
 
 
-def named_project(actor: Actor, name: str) -> Project:
-    """The project in a folder, a revision or a publication."""
+class BacktestRun(NamedTuple):
+    counts: Counter[str]
+    """The totals of `calls`, `changed` and `undetermined`, once the changes have been read."""
+    changes: Callable[[Callable[[int], None] | None], Iterator[Change]]
+    """Yields the changes, oldest first. It takes a function that gets each position, or None."""
+
+
+def stored_project(actor: Actor, name: str) -> Project:
+    """The project of a revision or a publication."""
     actor.require(KeyKind.HOST)
-    if Path(name).is_dir():
-        return Project.load(name)
     if not re.fullmatch(r"(pub_)?[0-9a-f]+", name):
-        raise NotFound(f"{quote(name)} is not a folder, a revision or a publication.")
+        raise NotFound(f"{quote(name)} is not a folder, a Git ref, a revision or a publication.")
     with actor.store.read() as tx:
-        id = publications.get(tx, name).revision if name.startswith("pub_") else name
-        return Project.from_snapshot(actor.deployment.folder, revisions.snapshot(tx, id))
+        try:
+            publication = publications.get(tx, name)
+        except NotFound:
+            if name.startswith("pub_"):
+                raise
+            return Project.from_snapshot(actor.deployment.folder, revisions.snapshot(tx, name))
+        in_force = None if publication.is_trusted else actor.project
+        return project_of(tx, publication, actor.deployment.folder, in_force)
+
+
+def has_store(actor: Actor) -> bool:
+    """Whether there is a trace to backtest. A fresh checkout in CI has none."""
+    return actor.deployment.may_have_store and actor.store.exists()
 
 
 def diff(actor: Actor, old: Project | None, new: Project) -> Diff:
@@ -37,7 +58,10 @@ def diff(actor: Actor, old: Project | None, new: Project) -> Diff:
 
     If they follow the very files of `new`, compare with the revision of the latest call.
     """
-    actor.require_admin()
+    actor.require_publisher()
+    if not new.is_trusted and old is None:
+        with actor.store.read() as tx:
+            return diff_now(tx, actor.project, new, examples=True)
     if old is None:
         provider = actor.deployment.provider
         is_same = not provider.published and provider.project.folder == new.folder
@@ -52,14 +76,20 @@ def diff(actor: Actor, old: Project | None, new: Project) -> Diff:
 @contextlib.contextmanager
 def backtest(
     actor: Actor, candidate: Project, since: datetime | None, agent_id: str | None
-) -> Iterator[Backtest]:
+) -> Iterator[BacktestRun]:
     """A backtest on one snapshot of the trace. Read its changes inside the `with`."""
-    actor.require_admin()
+    actor.require_publisher()
     with actor.store.read(slow=True) as tx:
         # A misspelt agent would match no call, and so never show a change.
         if agent_id and not calls.latest(tx, calls.Selection(agent_id), 1):
             candidate.policy.agent(agent_id)
-        yield Backtest(tx, candidate, since=since, agent_id=agent_id)
+        test = Backtest(tx, candidate, since=since, agent_id=agent_id)
+
+        def changes(progress: Callable[[int], None] | None) -> Iterator[Change]:
+            for change in test.changes(progress):
+                yield change._replace(message="") if actor.is_ci else change
+
+        yield BacktestRun(test.counts, changes)
 
 
 def suggest(

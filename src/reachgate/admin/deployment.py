@@ -1,6 +1,7 @@
 """What the admin functions work on: a project's store, its secrets and the policy in force."""
 
 import logging
+import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,12 @@ from typing import TYPE_CHECKING, Self
 from reachgate.base.secrets import Secrets
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.declarations.settings import Settings
+from reachgate.project.layout import STATE
 from reachgate.project.loading import read_settings
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
 from reachgate.store import calls
+from reachgate.store.engine.setup import KEY_VARIABLE
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Clock
 from reachgate.store.tables import revisions
@@ -27,15 +30,24 @@ log = logging.getLogger("reachgate")
 class Deployment:
     """The parts of a running gateway."""
 
-    def __init__(self, store: Store, secrets: Secrets, provider: "PolicyProvider") -> None:
-        self.store = store
-        self.secrets = secrets
-        self.provider = provider
-        self.folder = provider.project.folder
+    def __init__(self, pipeline: "Pipeline") -> None:
+        self.store = pipeline.store
+        self.secrets = pipeline.secrets
+        self.provider = pipeline.source
+        self.folder = self.provider.project.folder
+        self._pipeline = pipeline
 
     @staticmethod
     def of(pipeline: "Pipeline") -> "Deployment":
-        return Deployment(pipeline.store, pipeline.secrets, pipeline.source)
+        return Deployment(pipeline)
+
+    @property
+    def may_have_store(self) -> bool:
+        return True
+
+    def send_webhooks(self) -> None:
+        """Have the webhook messages that were just stored sent."""
+        self._pipeline.loop_thread.loop.call_soon_threadsafe(self._pipeline.dispatcher.wake)
 
     def last_used_project(self) -> Project | None:
         """The revision that decided the latest call."""
@@ -74,6 +86,11 @@ class FolderDeployment(Deployment):
     def provider(self) -> "PolicyProvider":  # type: ignore[override]
         return self._load(None)
 
+    @property
+    def may_have_store(self) -> bool:
+        """False where no gateway has run and no chain key is given, as in a fresh checkout."""
+        return (self.folder / STATE).exists() or KEY_VARIABLE in os.environ
+
     def load_or_use_last_good(self) -> None:
         """Load the policy. If the files have an error, use the revision of the latest call.
 
@@ -89,6 +106,20 @@ class FolderDeployment(Deployment):
                 "The project does not load (see `reachgate check`). "
                 "Going by the last call's policy."
             )
+
+    def send_webhooks(self) -> None:
+        """Try each message once. A running gateway tries again those that do not arrive."""
+        import asyncio
+
+        from reachgate.gateway.runtime.webhooks import WebhookDispatcher
+
+        async def send() -> None:
+            settings = self.provider.project.policy.settings
+            dispatcher = WebhookDispatcher(self.store, self.secrets, lambda: settings)
+            dispatcher.wake()
+            await dispatcher.close()
+
+        asyncio.run(send())
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,5 @@
 """Why a call was decided as it was, how one would be decided, and who can reach what."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence, Set
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,11 +19,9 @@ from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.limits import Limit
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.rule import Rule
-from reachgate.project.layout import STATE
 from reachgate.project.project import opening
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
-from reachgate.store.engine.setup import KEY_VARIABLE
 from reachgate.store.tables import grants, suspensions
 
 if TYPE_CHECKING:
@@ -47,7 +44,7 @@ def live_state(actor: Actor) -> LiveState:
     actor.require_person_or_host()
     deployment = actor.deployment
     folder = deployment if isinstance(deployment, FolderDeployment) else None
-    if folder and not (folder.folder / STATE).exists() and KEY_VARIABLE not in os.environ:
+    if not deployment.may_have_store:
         return LiveState(datetime.now(UTC))
     try:
         with actor.store.read() as tx:

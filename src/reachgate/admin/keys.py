@@ -29,7 +29,9 @@ class NewKey(NamedTuple):
 
 def create(actor: Actor, kind: KeyKind, name: str, seconds: float | None, note: str = "") -> NewKey:
     """Make a key. Without `seconds` it never expires."""
-    actor.require(KeyKind.HOST)
+    actor.require_admin()
+    if kind in (KeyKind.PERSON, KeyKind.HOST):  # With one, an admin could approve as two people.
+        actor.require(KeyKind.HOST)
     _require_known(actor.policy, kind, name)
     life = timedelta(seconds=seconds) if seconds else None
     note = clip(actor.redact(note), MAX_NOTE_LENGTH)
@@ -38,13 +40,13 @@ def create(actor: Actor, kind: KeyKind, name: str, seconds: float | None, note: 
 
 def listed(actor: Actor, *, everything: bool = False) -> list[Key]:
     """The live keys, oldest first; with `everything`, also the ended ones and those of runs."""
-    actor.require(KeyKind.HOST)
+    actor.require_admin()
     with actor.store.read() as tx:
         return keys.listed(tx, everything=everything)
 
 
 def revoke(actor: Actor, id_or_secret: str) -> Key:
-    actor.require(KeyKind.HOST)
+    actor.require_admin()
     return actor.store.write(lambda tx: keys.revoke(tx, id_or_secret))
 
 

@@ -23,7 +23,6 @@ from reachgate.store.browsing import Counts, Search
 from reachgate.store.calls import RecordedCall, Selection
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import approvals, runs
-from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
 
 T = TypeVar("T")
@@ -207,7 +206,7 @@ def replay_html(actor: Actor, root: StoredRun) -> Iterator[str]:
     """Stream a whole run as one HTML page."""
     from reachgate.audit import report
 
-    actor.require(KeyKind.HOST)
+    actor.require_admin()
     with actor.store.browse() as tx:
         yield from report.html(tx, root)
 

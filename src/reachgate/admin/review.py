@@ -10,20 +10,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reachgate.admin.actor import Actor
+from reachgate.admin.actor import Actor, Identity
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.text import quote, series
 from reachgate.control import publishing, shadow
 from reachgate.control.diff.difference import Diff, Difference
 from reachgate.control.publishing import project_of, require_person, reviewing_policy
 from reachgate.control.shadow import ShadowReport
-from reachgate.policy.declarations import Declarations
+from reachgate.gateway.runtime.webhooks import announce_publication
 from reachgate.project.project import Project
+from reachgate.project.uploads import UploadedProject
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import publications, revisions
 from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.publications import Publication, Stage
+
+MAX_WAITING_FROM_CI = 50
 
 
 class TooDisruptive(Misuse):
@@ -32,6 +35,16 @@ class TooDisruptive(Misuse):
 
 class Superseded(Misuse):
     """The publication that an action was meant for is no longer in the state for it."""
+
+
+@dataclass(frozen=True)
+class InForce:
+    revision: str
+    source: str
+    """`files` or `published`."""
+    agents: int
+    timezone: str | None
+    """The project's, if it sets one."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,8 @@ class Review(Status):
     diff: Diff
     shown: list[Difference]
     """The differences that the actor may see."""
+    hidden: int
+    """How many others there are."""
     whole: bool
     """Whether the actor sees all of it: as its author, an approver, an admin or a host."""
     previous: Publication | None
@@ -62,38 +77,68 @@ class Review(Status):
     def has_stake(self) -> bool:
         return self.whole or bool(self.shown)
 
+    def without_hidden(self) -> "Review":
+        return dataclasses.replace(
+            self, diff=dataclasses.replace(self.diff, differences=self.shown)
+        )
+
+
+def in_force(actor: Actor) -> InForce:
+    """The revision that decides calls now."""
+    actor.require_reviewer()
+    provider = actor.deployment.provider
+    project, source = actor.project, "published" if provider.published else "files"
+    settings = project.policy.settings
+    zone = settings.timezone if "timezone" in settings.model_fields_set else None
+    return InForce(project.revision, source, len(project.policy.agents), zone)
+
 
 def listed(actor: Actor, limit: int, skip: int = 0) -> list[Status]:
     """The newest publications."""
-    actor.require_person_or_host()
+    actor.require_reviewer()
     with actor.store.read() as tx:
-        return [_status(tx, each) for each in publications.newest(tx, limit, skip=skip)]
+        found = publications.newest(tx, limit, skip=skip)
+        return [_status(tx, _as_seen(actor, each, _is_involved(actor, each))) for each in found]
 
 
 def get(actor: Actor, name: str) -> Review:
     """A publication with its diff, which takes compiling two revisions."""
-    actor.require_person_or_host()
+    actor.require_reviewer()
     with actor.store.read() as tx:
         publication = publications.get(tx, name)
         diff = publishing.changes(tx, publication, actor.deployment.folder, lambda: actor.project)
         status, previous = _status(tx, publication), publications.previous(tx, publication)
-    involved = [publication.author, *(each for group in publication.approvers for each in group)]
-    whole = any(map(actor.owns, involved))
-    shown = [
-        difference
-        for difference in diff.differences
-        if whole
-        or (difference.agent_id and actor.owns_agent(difference.agent_id))
-        or any(map(actor.owns_operation, difference.operations))
-    ]
-    return Review(publication, status.waiting_for, diff, shown, whole, previous)
+        if publication.state is Stage.PENDING and not (publication.base or actor.is_host):
+            # Nothing is live, so the project in force may not know who owns what.
+            actor = dataclasses.replace(actor, pinned=publishing.reviewing_project(tx, publication))
+    whole = actor.is_ci or _is_involved(actor, publication)
+    if publication.origin == "ci" and not whole:  # It needs two people who can see it.
+        whole = len(_concerned(actor, publication, diff)) < 2
+    shown = [each for each in diff.differences if whole or _concerns(actor, each)]
+    publication = _as_seen(actor, publication, whole or bool(shown))
+    previous = previous and _as_seen(actor, previous, _is_involved(actor, previous))
+    hidden = len(diff.differences) - len(shown)
+    return Review(publication, status.waiting_for, diff, shown, hidden, whole, previous)
 
 
-def declarations(actor: Actor, name: str) -> Declarations:
-    """The whole revision of a publication."""
+def preview(actor: Actor, candidate: Project) -> Diff:
+    """What reviewers would see of a candidate, if it were published now."""
+    actor.require_publisher()
+    with actor.store.read() as tx:
+        before = actor.project
+        if live := publications.in_use(tx)[0]:
+            before = project_of(tx, live)
+        elif candidate.policy.settings.source == "published":
+            before = publishing.bare(candidate if candidate.is_trusted else _files(actor))
+        return publishing.diff_now(tx, before, candidate, examples=True)
+
+
+def declarations(actor: Actor, name: str) -> dict[str, Any]:
+    """The whole revision of a publication, as JSON values."""
     actor.require_admin()
     with actor.store.read() as tx:
-        return project_of(tx, publications.get(tx, name)).policy.declarations
+        declared = project_of(tx, publications.get(tx, name)).policy.declarations
+    return declared.model_dump(mode="json", exclude_unset=True)
 
 
 def shadow_report(actor: Actor, name: str | None = None) -> ShadowReport:
@@ -109,29 +154,53 @@ def shadow_report(actor: Actor, name: str | None = None) -> ShadowReport:
 
 
 def publish(
-    actor: Actor, candidate: Project, by: str, *, note: str = "", in_shadow: bool = False
+    actor: Actor,
+    candidate: Project,
+    by: str | None,
+    *,
+    note: str = "",
+    commit: str | None = None,
+    in_shadow: bool = False,
 ) -> Status:
     """Put a candidate up for review, or in shadow, which enforces nothing and so needs none.
 
+    For a `ci` key, a revision that already waits or is live is no error: pipelines are run again.
     Raises `publishing.FailedCases` if the candidate fails its own cases.
     """
-    actor.require(KeyKind.HOST)
+    actor.require_publisher()
+    if actor.is_ci and (by or in_shadow):
+        raise NotPermitted("A ci key only publishes for review, and in nobody's name.")
+    if in_shadow and isinstance(candidate, UploadedProject) and not candidate.names_nothing_new:
+        raise Misuse(
+            "A shadow runs with no review, so one that is sent to a server must have the settings, "
+            "tools, roots and configs that are in force. Publish it for review instead."
+        )
     publishing.vet(candidate)
-    commit, note = publishing.git_commit(candidate.folder), actor.redact(note, candidate)
+    author = actor.identity.name if actor.is_ci else actor.person(by)
+    note = actor.redact(note, candidate)
+    is_first = not (candidate.is_trusted or _current(actor, Stage.LIVE))
+    files = _files(actor) if is_first else None
 
-    def publish(tx: Transaction, person: str) -> Publication:
-        revisions.keep(tx, candidate.revision, candidate.snapshot)
-        stage = Stage.SHADOW if in_shadow else Stage.PENDING
-        new = Publication(new_id("pub"), stage, candidate.revision, tx.now, person, commit, note)
-        if not in_shadow:
-            return publishing.submit(tx, new, person)
-        require_person(reviewing_policy(tx, new), person)
+    def publish(tx: Transaction) -> Publication:
         live, running = publications.in_use(tx)
+        if actor.is_ci and (known := _already_sent(tx, live, candidate.revision)):
+            return known
+        for project in filter(None, (candidate, files)):
+            revisions.keep(tx, project.revision, project.snapshot)
+        stage = Stage.SHADOW if in_shadow else Stage.PENDING
+        new = Publication(
+            *(new_id("pub"), stage, candidate.revision, tx.now, author, commit, note),
+            origin="ci" if actor.is_ci else "folder" if candidate.is_trusted else "upload",
+            baseline=files.revision if files else None,
+        )
+        if not in_shadow:
+            return _submit(actor, tx, new, author)
+        require_person(reviewing_policy(tx, new), author)
         if running is not None:
-            publications.save(tx, running, "replace", person, state=Stage.STOPPED)
-        return publications.save(tx, new, "shadow", person, base=live.id if live else None)
+            publications.save(tx, running, "replace", author, state=Stage.STOPPED)
+        return publications.save(tx, new, "shadow", author, base=live.id if live else None)
 
-    return _act(actor, by, None, publish)
+    return _commit(actor, publish)
 
 
 def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") -> Status:
@@ -142,7 +211,7 @@ def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") ->
         publication = _under_review(tx, name)
         policy = reviewing_policy(tx, publication)
         require_person(policy, person)
-        if person == publication.author:
+        if person == publication.person:
             raise NotPermitted(
                 f"{quote(person)} put this forward, so a second person must approve it."
             )
@@ -163,7 +232,8 @@ def reject(actor: Actor, name: str, by: str | None = None, reason: str = "") -> 
     def reject(tx: Transaction, person: str) -> Publication:
         publication = _under_review(tx, name)
         people, groups = reviewing_policy(tx, publication).people, publication.approvers
-        allowed = *(groups or [[person]]), [publication.author]
+        # Anyone who has a stake in what a `ci` key sent may be its author.
+        allowed = *(groups or [[person]]), [publication.person or person]
         if not any(people.acts_for(person, group) for group in allowed):
             who = series([publication.author, *publishing.approver_names([*groups, []])])
             raise NotPermitted(f"{quote(person)} cannot reject this. That is for {who}.")
@@ -179,7 +249,7 @@ def rollback(
 
     That happens at once if it widens nothing. Otherwise it waits for review like any publication.
     """
-    reason = actor.redact(reason)
+    reason, name = actor.redact(reason), name or _current(actor, Stage.LIVE)
 
     def rollback(tx: Transaction, person: str) -> Publication:
         _require_state(tx, name, Stage.LIVE)
@@ -199,7 +269,7 @@ def rollback(
             return publishing.make_live(tx, earlier, person, Stage.ROLLED_BACK, reason)
         about = earlier.revision, tx.now, person, earlier.commit, reason
         new = Publication(new_id("pub"), Stage.PENDING, *about, restores=earlier.id)
-        return publishing.submit(tx, new, person)
+        return _submit(actor, tx, new, person)
 
     return _act(actor, by, name, rollback)
 
@@ -208,6 +278,7 @@ def promote(
     actor: Actor, name: str | None = None, by: str | None = None, *, force: bool = False
 ) -> Status:
     """End the shadow, and put its candidate up for review. Raises TooDisruptive unless forced."""
+    name = name or _current(actor, Stage.SHADOW)
 
     def promote(tx: Transaction, person: str) -> Publication:
         _require_state(tx, name, Stage.SHADOW)
@@ -215,12 +286,14 @@ def promote(
         if report.objection and not force:
             raise TooDisruptive(report.objection)
         saved = publications.save(tx, report.publication, "promote", person, "forced" * force)
-        return publishing.submit(tx, saved, person)
+        return _submit(actor, tx, saved, person)
 
     return _act(actor, by, name, promote)
 
 
 def stop_shadow(actor: Actor, name: str | None = None, by: str | None = None) -> Status:
+    name = name or _current(actor, Stage.SHADOW)
+
     def stop(tx: Transaction, person: str) -> Publication:
         _require_state(tx, name, Stage.SHADOW)
         running = shadow.running(tx)
@@ -236,19 +309,96 @@ def _act(
     name: str | None,
     action: Callable[[Transaction, str], Publication],
 ) -> Status:
-    """Run an action under the control lock, and put the result in force in this process."""
-    person, provider = actor.person(by), actor.deployment.provider
+    """Run a person's action on a publication, if they have a stake in it."""
+    person = actor.person(by)
     if not actor.sees_all and not (name and get(actor, name).has_stake):
         raise NotPermitted("This revision changes nothing that you own.")
+    return _commit(actor, lambda tx: action(tx, person))
+
+
+def _commit(actor: Actor, action: Callable[[Transaction], Publication]) -> Status:
+    """Run an action under the control lock, and put the result in force in this process."""
+    provider = actor.deployment.provider
 
     def act(tx: Transaction) -> Publication:
         tx.lock(chain.CONTROL)
-        return action(tx, person)
+        return action(tx)
 
     publication = actor.store.write(act)
     provider.refresh()
+    if publication.state is Stage.PENDING:
+        actor.deployment.send_webhooks()
     with actor.store.read() as tx:
-        return _status(tx, publication)
+        return _status(tx, _as_seen(actor, publication, True))
+
+
+def _submit(actor: Actor, tx: Transaction, publication: Publication, by: str) -> Publication:
+    """Open a review, and tell its approvers through the webhooks that are in force."""
+    saved = publishing.submit(tx, publication, by)
+    if webhooks := actor.deployment.provider.project.policy.settings.approvals.webhooks:
+        policy = reviewing_policy(tx, saved)
+        waiting = publishing.waiting_for(policy, saved)
+        names = {name for group in saved.approvers for name in group}
+        if not all(saved.approvers):
+            names |= set(filter(policy.people.is_admin, policy.declarations.people))
+        if {"a second person", "two people"} & set(waiting):
+            names = {name for webhook in webhooks for name in webhook.approvers}
+        announce_publication(tx, webhooks, saved, waiting, names)
+    return saved
+
+
+def _already_sent(tx: Transaction, live: Publication | None, revision: str) -> Publication | None:
+    """The publication that a `ci` key would repeat. Raises Misuse if it has sent too many."""
+    if known := live if live and live.revision == revision else publishing.waiting_as(tx, revision):
+        return known
+    waiting = publications.newest(tx, state=Stage.PENDING)
+    if sum(each.origin == "ci" for each in waiting) >= MAX_WAITING_FROM_CI:
+        raise Misuse(
+            f"{MAX_WAITING_FROM_CI} publications from CI wait for review. Approve or reject some."
+        )
+    return None
+
+
+def _current(actor: Actor, state: Stage) -> str | None:
+    """The id of the live publication, or of the one in shadow."""
+    with actor.store.read() as tx:
+        return next(
+            (each.id for each in publications.in_use(tx) if each and each.state is state), None
+        )
+
+
+def _files(actor: Actor) -> Project:
+    """The project of the server's own files, whose people review a first upload."""
+    project = actor.project
+    return project if project.policy.settings.source == "files" else Project.load(project.folder)
+
+
+def _is_involved(actor: Actor, publication: Publication) -> bool:
+    """Whether the actor is a publication's author or approver, an admin or a host."""
+    names = publication.person, *(name for group in publication.approvers for name in group)
+    return any(map(actor.owns, names))
+
+
+def _concerns(actor: Actor, difference: Difference) -> bool:
+    is_own_agent = difference.agent_id and actor.owns_agent(difference.agent_id)
+    return bool(is_own_agent) or any(map(actor.owns_operation, difference.operations))
+
+
+def _concerned(actor: Actor, publication: Publication, diff: Diff) -> list[str]:
+    """The people who see a part of a publication because of what they own."""
+    project = actor.project
+    people = (Identity(KeyKind.PERSON, name) for name in project.policy.declarations.people)
+    return [
+        each.identity.name
+        for each in (Actor(actor.deployment, person, project) for person in people)
+        if _is_involved(each, publication) or any(_concerns(each, d) for d in diff.differences)
+    ]
+
+
+def _as_seen(actor: Actor, publication: Publication, has_stake: bool) -> Publication:
+    """A publication without its note, unless the actor may read it: a note can quote a call."""
+    may_read = publication.origin == "ci" if actor.is_ci else has_stake
+    return publication if may_read else dataclasses.replace(publication, note="")
 
 
 def _redact(actor: Actor, name: str, reason: str) -> str:

@@ -1,5 +1,6 @@
 """The commands that show what a change would do: `diff` and `backtest`."""
 
+import contextlib
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -8,45 +9,90 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reachgate.base.text import clip, count
-from reachgate.cli import common
+from reachgate.base.text import clip, count, quote
+from reachgate.cli import common, remote
 
 if TYPE_CHECKING:
-    from reachgate.control.backtest.replay import Backtest, Change
+    from reachgate.admin.analysis import BacktestRun
+    from reachgate.control.backtest.replay import Change
     from reachgate.control.diff.difference import Diff
+    from reachgate.project.project import Project
 
+HEADINGS = ("CALLS", "AGENT", "OPERATION", "BEFORE", "AFTER", "WHY")
 _MAX_LISTED = 20
 _MAX_GROUPS = 10_000
 
 
 @click.command()
-@click.argument("names", metavar="[[OLD] NEW]", nargs=-1)
+@click.argument("names", metavar="[[OLD] NEW | OLD..NEW]", nargs=-1)
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
 @click.option("--fail-on-widen", is_flag=True, help="Exit 1 unless it is proven not to widen.")
+@remote.url_option
 @common.json_option
 def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: bool) -> None:
     """Say what a change widens and narrows.
 
-    Each side is a folder, a revision or a publication. NEW is this project's files unless named.
-    OLD is what is in force; or, for the files against themselves, what decided the latest call.
+    Each side is a folder, a Git ref, a revision or a publication. NEW is this project's files
+    unless named. OLD is what is in force; or, for the files against themselves, what decided the
+    latest call. With OLD...NEW, the old side is the commit where NEW left OLD.
 
     \b
       reachgate diff
-      reachgate diff ../main . --markdown
+      reachgate diff main..HEAD --markdown
     """
     from reachgate.admin import analysis
 
     if len(names) > 2:
         raise click.UsageError("Name at most two sides.")
-    actor = common.actor()
-    new = analysis.named_project(actor, names[-1]) if names else common.load_project()
-    old = analysis.named_project(actor, names[0]) if len(names) == 2 else None
-    found = analysis.diff(actor, old, new)
+    if len(names) < 2 or not all(Path(name).is_dir() for name in names):
+        common.find_project()
+    if len(names) == 1 and ".." in names[0] and not Path(names[0]).exists():
+        sides = list(map(project_at, commits_of(names[0])))
+    else:
+        sides = list(map(_side, names)) or [common.load_project()]
+    found = remote.admin(analysis.diff, sides[0] if sides[1:] else None, sides[-1])
     if as_json:
         common.print_json(found.fields())
     else:
         print_diff(found, markdown=markdown)
     sys.exit(common.EXIT_PROBLEM if fail_on_widen and found.widening else common.EXIT_OK)
+
+
+def commits_of(text: str) -> tuple[str, str]:
+    from reachgate.project import git
+
+    if text.startswith(("../", "./", "/")):
+        raise click.UsageError(f"There is no folder {quote(text)}.")
+    return git.range_of(common.folder(), text)
+
+
+def project_at(commit: str) -> "Project":
+    """This project as a commit has it."""
+    from reachgate.project import git
+    from reachgate.project.project import Project
+
+    folder = common.folder().resolve()
+    copy = click.get_current_context().with_resource(git.checked_out(folder, commit))
+    found = git.load_copy(copy, commit)
+    if remote.is_used():  # An upload takes the code of tools from the copy.
+        return found
+    # Paths are decided in the real folder, which also has what Git does not keep.
+    return Project(folder, found.policy, cases=found.cases, warnings=found.warnings)
+
+
+def _side(name: str) -> "Project":
+    from reachgate.admin import analysis
+    from reachgate.base.errors import NotFound
+    from reachgate.project import git
+    from reachgate.project.project import Project
+
+    if Path(name).is_dir():
+        return Project.load(name)
+    with contextlib.suppress(NotFound, git.GitError):
+        return project_at(git.commit_of(common.folder(), name))
+    if remote.is_used():
+        raise NotFound(f"{quote(name)} is not a folder or a Git ref.")
+    return analysis.stored_project(common.actor(), name)
 
 
 def print_diff(found: "Diff", *, markdown: bool = False) -> None:
@@ -61,6 +107,7 @@ def print_diff(found: "Diff", *, markdown: bool = False) -> None:
 @click.option("--agent", metavar="ID", help="Only this agent's calls.")
 @click.option("--fail-on-change", is_flag=True, help="Exit 1 if any decision would change.")
 @click.option("--fail-on-undetermined", is_flag=True, help="Exit 1 if any cannot be told.")
+@remote.url_option
 @common.json_option
 def backtest(
     folder: Path | None,
@@ -83,12 +130,12 @@ def backtest(
     candidate, (start, _) = Project.load(folder or common.folder()), common.time_range(since)
     with (
         common.progress("Backtest", streams=as_json) as progress,
-        analysis.backtest(common.actor(), candidate, start, agent) as test,
+        remote.admin(analysis.backtest, candidate, start, agent) as test,
     ):
         if as_json:
             _stream_json(test, test.changes(progress), candidate.revision)
         else:
-            grouped = _group_changes(test.changes(progress))
+            grouped = group_changes(test.changes(progress))
     if not as_json:
         _print_changes(test.counts, *grouped)
     if not test.counts["calls"]:
@@ -99,9 +146,8 @@ def backtest(
     sys.exit(common.EXIT_PROBLEM if failed else common.EXIT_OK)
 
 
-def _stream_json(test: "Backtest", changes: Iterable["Change"], revision: str) -> None:
+def _stream_json(test: "BacktestRun", changes: Iterable["Change"], revision: str) -> None:
     """Print one JSON object in bounded memory. The second list is spooled to a file meanwhile."""
-    import contextlib
     import shutil
     import tempfile
 
@@ -120,7 +166,7 @@ def _stream_json(test: "Backtest", changes: Iterable["Change"], revision: str) -
     click.echo(f'], "calls": {test.counts["calls"]}}}')
 
 
-def _group_changes(changes: Iterable["Change"]) -> tuple[Counter[tuple[str, ...]], list["Change"]]:
+def group_changes(changes: Iterable["Change"]) -> tuple[Counter[tuple[str, ...]], list["Change"]]:
     groups, first = Counter[tuple[str, ...]](), list["Change"]()
     for change in changes:
         why = change.message if change.after == "undetermined" else change.rule or change.reason
@@ -136,8 +182,7 @@ def _print_changes(
     counts: Counter[str], groups: Counter[tuple[str, ...]], first: list["Change"]
 ) -> None:
     if groups:
-        headings = ("CALLS", "AGENT", "OPERATION", "BEFORE", "AFTER", "WHY")
-        common.print_table(headings, ((f"{n:,}", *group) for group, n in groups.most_common()))
+        common.print_table(HEADINGS, ((f"{n:,}", *group) for group, n in groups.most_common()))
         click.echo()
     for change in first:
         common.print_line(
@@ -148,7 +193,11 @@ def _print_changes(
         click.echo(f"These are the first {len(first)}. --json lists them all.")
     if first:
         click.echo()
-    click.echo(
+    click.echo(backtest_summary(counts))
+
+
+def backtest_summary(counts: Counter[str]) -> str:
+    return (
         f"{count(counts['calls'], 'call')} decided again: "
         f"{counts['changed']:,} would change, {counts['undetermined']:,} undetermined."
     )

@@ -83,6 +83,16 @@ def folder() -> Path:
     return path
 
 
+def find_project() -> None:
+    """Use the project of this Git repository, if the folder is not itself a project's."""
+    from reachgate.project import git
+
+    root = click.get_current_context().find_root()
+    # A folder that -C names is meant as it is.
+    if root.get_parameter_source("folder") is click.core.ParameterSource.DEFAULT:
+        root.obj = git.find_project(root.obj)
+
+
 def load_project() -> "Project":
     from reachgate.project.project import Project
 
@@ -148,8 +158,9 @@ def progress(label: str, *, streams: bool = False) -> Iterator[Callable[[int], N
     There is no bar if the output `streams` to the same terminal.
     """
     from reachgate.admin import queries
+    from reachgate.cli import remote
 
-    end = queries.trace_end(actor())
+    end = 0 if remote.is_used() else queries.trace_end(actor())
     hidden = end < 10_000 or not sys.stderr.isatty() or (streams and sys.stdout.isatty())
     with click.progressbar(length=end, label=label, file=sys.stderr, hidden=hidden) as bar:
 
@@ -173,8 +184,11 @@ def text_or_stdin(argument: str | None) -> str | None:
 
 def _zone() -> tzinfo | None:
     """The zone of the times that commands read and print: the project's, or else this machine's."""
+    from reachgate.cli import remote
     from reachgate.policy.declarations.settings import time_zone
 
+    if remote.is_used():
+        return time_zone(name) if (name := remote.timezone()) else None
     settings = _deployment().settings
     return time_zone(settings.timezone) if "timezone" in settings.model_fields_set else None
 

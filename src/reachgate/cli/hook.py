@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.cli import common
-from reachgate.cli.mcp import KEY_VARIABLE
+from reachgate.cli.remote import KEY_VARIABLE
 
 if TYPE_CHECKING:
     from reachgate.gateway.run import Run

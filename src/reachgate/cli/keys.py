@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.base.units import parse_duration
-from reachgate.cli import common
+from reachgate.cli import common, remote
 
 if TYPE_CHECKING:
     from reachgate.admin.models import Key
@@ -22,14 +22,17 @@ def key() -> None:
 @click.option("--person", metavar="NAME", help="It sees and decides what this person owns.")
 @click.option("--host", is_flag=True, help="For a trusted program, which opens runs for any agent.")
 @click.option("--metrics", is_flag=True, help="It can only read /metrics.")
+@click.option("--ci", is_flag=True, help="It can publish for review and backtest, and no more.")
 @click.option("--expires", default="90d", show_default=True, metavar="DURATION", help="Or never.")
 @click.option("--note", default="", metavar="TEXT", help="What it is for, to show in the list.")
+@remote.url_option
 @common.json_option
 def create(
     agent: str | None,
     person: str | None,
     host: bool,
     metrics: bool,
+    ci: bool,
     expires: str,
     note: str,
     as_json: bool,
@@ -43,15 +46,15 @@ def create(
     from reachgate.admin.models import KeyKind
 
     holders = {"agent": agent, "person": person, "host": host and "host"}
-    holders["metrics"] = metrics and "metrics"
+    holders |= {"metrics": metrics and "metrics", "ci": ci and "ci"}
     chosen = [(KeyKind(kind), name) for kind, name in holders.items() if name]
     if len(chosen) != 1:
-        raise click.UsageError("Give one of --agent ID, --person NAME, --host and --metrics.")
+        raise click.UsageError("Give one of --agent ID, --person NAME, --host, --metrics and --ci.")
     try:
         seconds = None if expires.lower() == "never" else parse_duration(expires)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--expires") from None
-    new_key, secret = keys.create(common.actor(), *chosen[0], seconds, note)
+    new_key, secret = remote.admin(keys.create, *chosen[0], seconds, note)
     if as_json:
         common.print_json({**vars(new_key), "key": secret})
     else:
@@ -60,6 +63,7 @@ def create(
 
 @key.command("list")
 @click.option("--all", "everything", is_flag=True, help="Also revoked, expired and runs' keys.")
+@remote.url_option
 @common.json_option
 def list_(everything: bool, as_json: bool) -> None:
     """List the live keys, without their secrets.
@@ -69,7 +73,7 @@ def list_(everything: bool, as_json: bool) -> None:
     """
     from reachgate.admin import keys
 
-    found = keys.listed(common.actor(), everything=everything)
+    found = remote.admin(keys.listed, everything=everything)
     if as_json:
         common.print_json([_fields(one) for one in found])
     elif found:
@@ -81,6 +85,7 @@ def list_(everything: bool, as_json: bool) -> None:
 
 @key.command()
 @click.argument("which", metavar="ID|KEY")
+@remote.url_option
 @common.json_option
 def revoke(which: str, as_json: bool) -> None:
     """End a key at once, on every server. A host's takes its runs' keys with it.
@@ -93,7 +98,7 @@ def revoke(which: str, as_json: bool) -> None:
     """
     from reachgate.admin import keys
 
-    revoked = keys.revoke(common.actor(), (common.text_or_stdin(which) or "").strip())
+    revoked = remote.admin(keys.revoke, (common.text_or_stdin(which) or "").strip())
     if as_json:
         common.print_json(_fields(revoked))
     else:

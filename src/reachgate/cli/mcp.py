@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.cli import common, importing
+from reachgate.cli.remote import KEY_VARIABLE
 
 if TYPE_CHECKING:
     from reachgate.importers.mcp.importing import ServerImport
-
-KEY_VARIABLE = "REACHGATE_KEY"
 
 
 @click.command()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import count, visible
-from reachgate.cli import common
+from reachgate.cli import common, remote
 
 if TYPE_CHECKING:
     from reachgate.admin.models import StoredRun
@@ -29,6 +29,7 @@ _MAX_VALUE_LENGTH = 600
     metavar="FILE",
     help="Write one page that needs no other file.",
 )
+@remote.url_option
 @common.json_option
 def replay(run: str, stepping: bool, full: bool, html: Path | None, as_json: bool) -> None:
     """Show a run as it happened, across its agents. No tool runs.
@@ -42,18 +43,18 @@ def replay(run: str, stepping: bool, full: bool, html: Path | None, as_json: boo
 
     if stepping + as_json + bool(html) > 1:
         raise click.UsageError("Choose one of --step, --json and --html.")
-    actor = common.actor()
-    root = queries.root_run(actor, run)
+    root = remote.admin(queries.root_run, run)
     if html:
+        lines = remote.admin(queries.replay_html, root)
         with open(html, "w", encoding="utf-8", opener=_open_owner_only) as page:
-            page.writelines(queries.replay_html(actor, root))
+            page.writelines(lines)
         common.print_line(f"Wrote {html}. It holds the run's arguments and results.")
     elif as_json:
-        steps = [step.fields() for step in queries.replay(actor, root)]
+        steps = [step.fields() for step in remote.admin(queries.replay, root)]
         common.print_json({"run": root.fields(), "steps": steps})
     else:
         common.print_line(f"Run {root.id} of {root.agent_id}, {common.format_time(root.opened_at)}")
-        for step in queries.replay(actor, root):
+        for step in remote.admin(queries.replay, root):
             _print_step(step, root, full)
             if stepping and not _wait_for_enter():
                 break

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.base.text import count, series
-from reachgate.cli import common
+from reachgate.cli import common, remote
 from reachgate.cli.changes import print_diff
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def _print_status(status: "Status", as_json: bool, *, with_diff: bool = False) -
     """Print where a publication stands. Returns the exit status: whether it waits for review."""
     from reachgate.admin import review
 
-    changes = review.get(common.actor(), status.publication.id).diff if with_diff else None
+    changes = remote.admin(review.get, status.publication.id).diff if with_diff else None
     if as_json:
         common.print_json(status.fields() | ({"diff": changes.fields()} if changes else {}))
     else:
@@ -45,11 +45,12 @@ def _print_state(fields: dict[str, Any]) -> None:
 
 @click.command()
 @common.candidate_argument
-@common.as_option
+@remote.as_option
 @click.option("--note", default="", metavar="TEXT", help="Why, for the reviewers.")
 @click.option("--shadow", is_flag=True, help="Only have it decide beside the live policy.")
+@remote.url_option
 @common.json_option
-def publish(folder: Path | None, by: str, note: str, shadow: bool, as_json: bool) -> None:
+def publish(folder: Path | None, by: str | None, note: str, shadow: bool, as_json: bool) -> None:
     """Check a candidate, run its cases, and put it up for review.
 
     FOLDER holds the candidate; by default, this project's files. Exits 3 while it waits.
@@ -59,12 +60,17 @@ def publish(folder: Path | None, by: str, note: str, shadow: bool, as_json: bool
     """
     from reachgate.admin import review
     from reachgate.control.publishing import FailedCases
+    from reachgate.project.git import head_commit
     from reachgate.project.project import Project
     from reachgate.project.settling import load_settled
 
+    by = remote.person(by)
     candidate = Project.from_loader(load_settled((folder or common.folder()).resolve(), {}))
+    commit = head_commit(candidate.folder)
     try:
-        status = review.publish(common.actor(), candidate, by, note=note, in_shadow=shadow)
+        status = remote.admin(
+            review.publish, candidate, by, note=note, commit=commit, in_shadow=shadow
+        )
     except FailedCases as error:
         if as_json:
             common.print_json({"error": str(error), "failures": error.failures})
@@ -76,6 +82,7 @@ def publish(folder: Path | None, by: str, note: str, shadow: bool, as_json: bool
 
 @click.group(invoke_without_command=True)
 @click.option("--limit", type=click.IntRange(1), default=20, help="How many of the latest.")
+@remote.url_option
 @common.json_option
 @click.pass_context
 def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
@@ -89,7 +96,7 @@ def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
 
     if ctx.invoked_subcommand:
         return
-    listed = [status.fields() for status in review.listed(common.actor(), limit)]
+    listed = [status.fields() for status in remote.admin(review.listed, limit)]
     if as_json:
         common.print_json(listed)
     elif not listed:
@@ -111,15 +118,16 @@ def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
 @revisions.command()
 @click.argument("name", metavar="ID")
 @click.option("--policy", is_flag=True, help="Print the whole revision instead, as JSON.")
+@remote.url_option
 @common.json_option
 def show(name: str, policy: bool, as_json: bool) -> None:
     """Show what a publication changes, and who has approved it."""
     from reachgate.admin import review
 
     if policy:
-        common.print_json(review.declarations(common.actor(), name), indent=2)
+        common.print_json(remote.admin(review.declarations, name), indent=2)
         return
-    found = review.get(common.actor(), name)
+    found = remote.admin(review.get, name)
     publication, fields, changes = found.publication, found.fields(), found.diff
     if as_json:
         common.print_json(fields | {"diff": changes.fields()})
@@ -129,39 +137,44 @@ def show(name: str, policy: bool, as_json: bool) -> None:
         about["Approved by"] = series(publication.approved_by, "and")
         common.print_line("".join(f"{label}: {text}\n" for label, text in about.items() if text))
         print_diff(changes)
+        if found.hidden:
+            click.echo(f"\nNot shown, as others own them: {count(found.hidden, 'change')}.")
         click.echo()
         _print_state(fields)
 
 
 @revisions.command()
 @click.argument("name", metavar="ID")
-@common.as_option
+@remote.as_option
 @_reason_option
+@remote.url_option
 @common.json_option
-def approve(name: str, by: str, reason: str, as_json: bool) -> None:
+def approve(name: str, by: str | None, reason: str, as_json: bool) -> None:
     """Approve a publication. With the last approval, it is live."""
     from reachgate.admin import review
 
-    sys.exit(_print_status(review.approve(common.actor(), name, by, reason), as_json))
+    sys.exit(_print_status(remote.admin(review.approve, name, remote.person(by), reason), as_json))
 
 
 @revisions.command()
 @click.argument("name", metavar="ID")
-@common.as_option
+@remote.as_option
 @_reason_option
+@remote.url_option
 @common.json_option
-def reject(name: str, by: str, reason: str, as_json: bool) -> None:
+def reject(name: str, by: str | None, reason: str, as_json: bool) -> None:
     """Reject a publication, or withdraw your own."""
     from reachgate.admin import review
 
-    _print_status(review.reject(common.actor(), name, by, reason), as_json)
+    _print_status(remote.admin(review.reject, name, remote.person(by), reason), as_json)
 
 
 @click.command()
-@common.as_option
+@remote.as_option
 @_reason_option
+@remote.url_option
 @common.json_option
-def rollback(by: str, reason: str, as_json: bool) -> None:
+def rollback(by: str | None, reason: str, as_json: bool) -> None:
     """Make the revision before the live one live again.
 
     If that widens nothing, it happens at once. Otherwise it waits for review, and exits 3.
@@ -171,10 +184,13 @@ def rollback(by: str, reason: str, as_json: bool) -> None:
     """
     from reachgate.admin import review
 
-    sys.exit(_print_status(review.rollback(common.actor(), by=by, reason=reason), as_json))
+    sys.exit(
+        _print_status(remote.admin(review.rollback, by=remote.person(by), reason=reason), as_json)
+    )
 
 
 @click.command()
+@remote.url_option
 @common.json_option
 def reload(as_json: bool) -> None:
     """Load what gateways follow, and name the revision in force.
@@ -184,19 +200,21 @@ def reload(as_json: bool) -> None:
     \b
       reachgate reload --json
     """
-    provider = common.actor().deployment.provider
-    project, origin = provider.project, "published" if provider.published else "files"
+    from reachgate.admin import review
+
+    found = remote.admin(review.in_force)
     if as_json:
-        common.print_json({"revision": project.revision, "source": origin})
+        common.print_json({"revision": found.revision, "source": found.source})
     else:
-        agents = count(len(project.policy.agents), "agent")
-        click.echo(f"In force: revision {project.revision}, with {agents} (source: {origin}).")
+        agents = count(found.agents, "agent")
+        click.echo(f"In force: revision {found.revision}, with {agents} (source: {found.source}).")
 
 
 @click.command()
 @click.argument("name", metavar="[ID]", required=False)
 @click.option("--stop", is_flag=True, help="End the shadow without promoting it. Needs --as.")
-@click.option("--as", "by", metavar="NAME", help="Who you are.")
+@remote.as_option
+@remote.url_option
 @common.json_option
 def shadow(name: str | None, stop: bool, by: str | None, as_json: bool) -> None:
     """Show where the candidate in shadow differs from the live policy.
@@ -209,12 +227,12 @@ def shadow(name: str | None, stop: bool, by: str | None, as_json: bool) -> None:
     """
     from reachgate.admin import review
 
-    if stop and (by is None or name):
+    if stop and (name or (by is None and not remote.is_used())):
         raise click.UsageError("--stop takes --as NAME, and no ID.")
-    if stop and by:
-        _print_status(review.stop_shadow(common.actor(), by=by), as_json)
+    if stop:
+        _print_status(remote.admin(review.stop_shadow, by=by), as_json)
         return
-    report = review.shadow_report(common.actor(), name)
+    report = remote.admin(review.shadow_report, name)
     if as_json:
         common.print_json(report.fields())
     else:
@@ -245,10 +263,11 @@ def _print_report(report: "ShadowReport") -> None:
 
 
 @click.command()
-@common.as_option
+@remote.as_option
 @click.option("--force", is_flag=True, help="Even if it would block over 20%, or has seen no call.")
+@remote.url_option
 @common.json_option
-def promote(by: str, force: bool, as_json: bool) -> None:
+def promote(by: str | None, force: bool, as_json: bool) -> None:
     """Put the candidate in shadow up for review, if it did well.
 
     \b
@@ -256,12 +275,12 @@ def promote(by: str, force: bool, as_json: bool) -> None:
     """
     from reachgate.admin import review
 
-    report = review.shadow_report(common.actor())
+    by, report = remote.person(by), remote.admin(review.shadow_report)
     if not as_json:
         _print_report(report)
         click.echo()
     try:
-        status = review.promote(common.actor(), by=by, force=force)
+        status = remote.admin(review.promote, by=by, force=force)
     except review.TooDisruptive as error:
         if as_json:
             common.print_json({"error": str(error), **report.fields()})

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import clip, count
-from reachgate.cli import common
+from reachgate.cli import common, remote
 
 if TYPE_CHECKING:
     from reachgate.admin.models import RecordedCall, Selection
@@ -109,6 +109,7 @@ def print_calls(found: list["RecordedCall"], cut_at: int | None = None) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="If all is well, write a checkpoint here. Keep it away from the database.",
 )
+@remote.url_option
 @common.json_option
 def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     """Find any record or run that was edited or removed.
@@ -118,7 +119,7 @@ def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     """
     from reachgate.admin import maintenance
 
-    result = maintenance.verify(common.actor(), checkpoint.read_bytes() if checkpoint else None)
+    result = remote.admin(maintenance.verify, checkpoint.read_bytes() if checkpoint else None)
     report = {"ok": not result.findings, **vars(result)}
     if save and not result.findings:
         save.write_text(json.dumps(report) + "\n")

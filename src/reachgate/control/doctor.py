@@ -18,7 +18,7 @@ from reachgate.base.secrets import Mask, Secrets
 from reachgate.base.text import quote, series
 from reachgate.base.units import show_duration
 from reachgate.gateway.runtime.adapters import AdapterPool
-from reachgate.gateway.runtime.provider import NONE_LIVE
+from reachgate.gateway.runtime.provider import NONE_LIVE, NONE_LIVE_YET, last_files_revision
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.facts import Grant
 from reachgate.policy.policy import Policy
@@ -194,7 +194,9 @@ def _try_redis(store: Store) -> Iterator[CheckResult]:
 
 def _unpublished(tx: Transaction, project: Project) -> Iterator[CheckResult]:
     if project.policy.settings.source == "published" and publications.in_use(tx)[0] is None:
-        yield CheckResult("store", "revision", "failed", NONE_LIVE)
+        yield CheckResult(
+            "store", "revision", "failed", NONE_LIVE_YET if last_files_revision(tx) else NONE_LIVE
+        )
 
 
 def _problem_of(grant: Grant, project: Project) -> str | None:

@@ -4,7 +4,6 @@ Who must agree, and who they are, is read from the live revision, so that no cha
 anyone the right to approve it. `admin.review` has the actions that people take.
 """
 
-import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -18,6 +17,8 @@ from reachgate.policy.people import Approvers, unmatched
 from reachgate.policy.policy import Policy
 from reachgate.project.cases import run_cases
 from reachgate.project.project import Project
+from reachgate.project.snapshot import read_snapshot
+from reachgate.project.uploads import UploadedProject
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import grants, keys, publications, revisions
 from reachgate.store.tables.publications import Publication, Stage
@@ -42,28 +43,16 @@ def vet(candidate: Project) -> None:
                 f"{'.'.join(map(str, path))} in {where} looks like a credential, and a revision "
                 "never keeps one. Write ${env:NAME} or ${file:PATH}."
             )
-    results = (result for result in run_cases(candidate) if result.failures)
-    if failures := [f"{r.where}: {r.case.name}: {'; '.join(r.failures)}" for r in results]:
+    if failures := [str(result) for result in run_cases(candidate) if result.failures]:
         raise FailedCases(failures)
-
-
-def git_commit(folder: Path) -> str | None:
-    def git(*words: str) -> str:
-        command = ["git", "--no-optional-locks", "-C", str(folder), *words]
-        return subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=30).decode()
-
-    try:
-        commit = git("rev-parse", "--verify", "HEAD").strip()
-        return commit + ("-dirty" if git("status", "--porcelain", "-z", "--", ".") else "")
-    except (OSError, subprocess.SubprocessError, UnicodeError):
-        return None
 
 
 def submit(tx: Transaction, publication: Publication, by: str) -> Publication:
     """Open a publication's review, against what is live now. The control chain must be locked."""
     live, _ = publications.in_use(tx)
     candidate, policy = project_of(tx, publication), reviewing_policy(tx, publication)
-    require_person(policy, by)
+    if publication.person:
+        require_person(policy, by)
     if live is None and candidate.policy.settings.source != "published":
         raise Misuse(
             "Gateways follow this project's files, so there is nothing to publish to. To have "
@@ -71,11 +60,10 @@ def submit(tx: Transaction, publication: Publication, by: str) -> Publication:
         )
     if live and live.revision == publication.revision:
         raise Misuse(f"The revision {live.revision} is live already.")
-    for waiting in publications.newest(tx, state=Stage.PENDING):
-        if waiting.revision == publication.revision:
-            raise Misuse(f"That revision already waits for review, as {waiting.id}.")
-    before = project_of(tx, live) if live else _bare(candidate)
-    approvers = diff_now(tx, before, candidate).owners
+    if waiting := waiting_as(tx, publication.revision):
+        raise Misuse(f"That revision already waits for review, as {waiting.id}.")
+    reviewing = reviewing_project(tx, publication)
+    approvers = diff_now(tx, reviewing if live else bare(reviewing), candidate).owners
     if policy.declarations.people and len(policy.declarations.people) < 2:
         raise Misuse("A review takes a second person, and `people` lists only one.")
     base = live.id if live else None
@@ -84,14 +72,23 @@ def submit(tx: Transaction, publication: Publication, by: str) -> Publication:
     )
 
 
+def waiting_as(tx: Transaction, revision: str) -> Publication | None:
+    """The publication under which a revision waits for review."""
+    waiting = publications.newest(tx, state=Stage.PENDING)
+    return next((each for each in waiting if each.revision == revision), None)
+
+
 def waiting_for(policy: Policy, publication: Publication) -> list[str]:
     """Who must still approve, in words. Each person counts for one of the required approvals.
 
     Where the project has too few people for that, as many different people as it has are needed:
     otherwise nobody could ever publish the revision that adds more.
+
+    Two different people always agree. Any of them may have written what a `ci` key sent, so there
+    both must approve.
     """
-    author, groups = publication.author, publication.approvers
-    person = policy.declarations.people.get(author)
+    author, groups = publication.person, publication.approvers
+    person = policy.declarations.people.get(author or "")
     own = {author, *(person.groups if person else ())}
 
     def acts_for(name: str, group: Sequence[str]) -> bool:
@@ -99,17 +96,30 @@ def waiting_for(policy: Policy, publication: Publication) -> list[str]:
         is_own = name != author or not group or not own.isdisjoint(group)
         return is_own and policy.people.acts_for(name, group)
 
-    agreed = [author, *publication.approved_by]
+    agreed = list(filter(None, [author, *publication.approved_by]))
     left = unmatched(groups, agreed, acts_for)
     everyone = policy.declarations.people
     if everyone and len(left) == len(unmatched(groups, everyone, acts_for)):
         left = [group for group in left if not any(acts_for(name, group) for name in agreed)]
-    return approver_names(left) or ([] if publication.approved_by else ["a second person"])
+    missing = 2 - len(agreed) - len(left)
+    return approver_names(left) + {1: ["a second person"], 2: ["two people"]}.get(missing, [])
 
 
 def reviewing_policy(tx: Transaction, publication: Publication) -> Policy:
-    """The policy whose people count: the live one's. Only the very first brings its own."""
-    return project_of(tx, publications.in_use(tx)[0] or publication).policy
+    return reviewing_project(tx, publication).policy
+
+
+def reviewing_project(tx: Transaction, publication: Publication) -> Project:
+    """The project whose people count: the live one.
+
+    The very first publication brings its own. If it was uploaded, the server's files count.
+    """
+    live, _ = publications.in_use(tx)
+    return project_of(tx, live) if live else _first_reviewers(tx, publication)
+
+
+def _first_reviewers(tx: Transaction, first: Publication) -> Project:
+    return Project.from_snapshot(Path(), revisions.snapshot(tx, first.baseline or first.revision))
 
 
 def changes(
@@ -120,7 +130,7 @@ def changes(
     With nothing published, a shadow is compared with the `files`, if gateways follow those.
     Example calls are prepared in the project's `folder`.
     """
-    candidate = Project.from_snapshot(folder, revisions.snapshot(tx, publication.revision))
+    candidate = project_of(tx, publication, folder, None if publication.is_trusted else files())
     in_shadow = publication.state in (Stage.SHADOW, Stage.STOPPED)
     has_base = publication.state is not Stage.SHADOW  # A running shadow follows what is live now.
     base = publications.get(tx, publication.base) if has_base and publication.base else None
@@ -129,13 +139,23 @@ def changes(
     elif in_shadow and (followed := files()).policy.settings.source == "files":
         before = followed
     else:
-        before = _bare(candidate)
+        before = bare(_first_reviewers(tx, publication))
     return diff_now(tx, before, candidate, examples=True)
 
 
-def project_of(tx: Transaction, publication: Publication) -> Project:
-    """A publication's project, for comparing and reviewing. It has no folder."""
-    return Project.from_snapshot(Path(), revisions.snapshot(tx, publication.revision))
+def project_of(
+    tx: Transaction,
+    publication: Publication,
+    folder: Path = Path(),
+    in_force: Project | None = None,
+) -> Project:
+    """A publication's project, for comparing and reviewing."""
+    snapshot = revisions.snapshot(tx, publication.revision)
+    if publication.is_trusted:
+        return Project.from_snapshot(folder, snapshot)
+    project = UploadedProject(folder, Policy(read_snapshot(snapshot)), in_force)
+    project.snapshot = snapshot
+    return project
 
 
 def diff_now(tx: Transaction, old: Project, new: Project, *, examples: bool = False) -> Diff:
@@ -144,8 +164,8 @@ def diff_now(tx: Transaction, old: Project, new: Project, *, examples: bool = Fa
     return diff(old, new, tx.now, granted, examples=examples)
 
 
-def _bare(first: Project) -> Project:
-    """What the first publication is compared with: its own registry and people, and no agent."""
+def bare(first: Project) -> Project:
+    """What the first publication is compared with: a registry and people, and no agent."""
     declared: Declarations = first.policy.declarations.model_copy(
         update={"agents": {}, "teams": {}}
     )

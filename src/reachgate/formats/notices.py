@@ -16,13 +16,14 @@ from reachgate.policy.declarations.webhooks import WebhookSpec
 # Slack takes 3,000 characters in a section, and Feishu 20 KB in a whole message.
 _MAX_LINE_LENGTH = 1200
 _LINK_TEXT = "Review it in the console"
+_CONSOLE_PAGES = {"approval.requested": "approvals", "publication.waiting": "revisions"}
 
 
 def linked(event: Mapping[str, Any], server_url: str | None) -> Mapping[str, Any]:
-    """Add the `url` of its console page to an approval request. The link signs nobody in."""
-    if server_url is None or event["type"] != "approval.requested":
+    """Add the `url` of its console page to a request for review. The link signs nobody in."""
+    if server_url is None or (page := _CONSOLE_PAGES.get(event["type"])) is None:
         return event
-    return {**event, "url": f"{server_url.rstrip('/')}/console/approvals/{event['data']['id']}"}
+    return {**event, "url": f"{server_url.rstrip('/')}/console/{page}/{event['data']['id']}"}
 
 
 def render(
@@ -63,6 +64,13 @@ def _signature(secret: str, signed: bytes) -> str:
 
 def _title_and_lines(event: Mapping[str, Any]) -> tuple[str, list[str]]:
     data = event["data"]
+    if event["type"] == "publication.waiting":
+        about = f"Revision {data['revision']}, by {data['author']}"
+        return "A change of policy waits for review", [
+            _escape_and_truncate(about + f", from commit {data['commit']}" * bool(data["commit"])),
+            _escape_and_truncate(f"It waits for {series(data['waiting_for'], 'and')}."),
+            f"To see it: reachgate revisions show {data['id']}",
+        ]
     if event["type"] != "approval.requested":
         return event["type"], [_escape_and_truncate(json.dumps(data, ensure_ascii=False))]
     request = " / ".join(data["request"]) or "(nothing was given)"

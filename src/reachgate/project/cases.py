@@ -27,6 +27,9 @@ class CaseResult(NamedTuple):
     reached: set[Rule]
     """The rules that held or fired, or that sent the call to an approver."""
 
+    def __str__(self) -> str:
+        return f"{self.where}: {self.case.name}: {'; '.join(self.failures)}"
+
 
 def run_cases(project: Project) -> Iterator[CaseResult]:
     for case, where in project.cases:

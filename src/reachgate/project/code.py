@@ -64,9 +64,9 @@ def tool_code(site: Site) -> Code:
             paths += imports.files
     files: dict[str, CodeFile] = {}
     for path in dict.fromkeys(path.resolve() for path in paths):
-        if (content := _read(path)) is not None:
+        if (content := read_code(path)) is not None:
             name = _name(site.folder, path)
-            files[f"{name} ({len(files)})" if name in files else name] = _code_file(content)
+            files[f"{name} ({len(files)})" if name in files else name] = code_file(content)
     return Code(files, stamps)
 
 
@@ -77,8 +77,8 @@ def key_sets(folder: Path, settings: Settings) -> Code:
     stamps = layout.stamps(folder / name for name in names)
     files = {}
     for name in names:
-        if (content := _read(folder / name)) is not None:
-            files[name] = CodeFile(digest=_digest(content), text=_describe_keys(content))
+        if (content := read_code(folder / name)) is not None:
+            files[name] = key_set_file(content)
     return Code(files, stamps)
 
 
@@ -110,9 +110,9 @@ def _scripts(site: Site) -> Iterator[Path]:
         is_own = path.resolve().is_relative_to(site.folder)
         is_script = bool(_SCRIPT_SUFFIX.fullmatch(path.suffix))
         if kind == "command":
-            is_script = is_script or is_own or b"\0" not in (_read(path) or b"")
+            is_script = is_script or is_own or b"\0" not in (read_code(path) or b"")
         else:  # A server's command also names the files that it works on.
-            is_script = is_script or (is_own and (_read(path, 2) == b"#!"))
+            is_script = is_script or (is_own and (read_code(path, 2) == b"#!"))
         is_installed = "node_modules" in path.parts or (path.parent.parent / "pyvenv.cfg").exists()
         if is_script and not is_installed:
             yield path
@@ -126,7 +126,7 @@ def _name(folder: Path, path: Path) -> str:
     return "/".join(part for part in path.relative_to(folder).parts if not part.startswith(".."))
 
 
-def _read(path: Path, size: int = -1) -> bytes | None:
+def read_code(path: Path, size: int = -1) -> bytes | None:
     """A file's content. A text has LF for CRLF."""
     if not os.path.isfile(path):  # noqa: PTH113  Path raises on a long name.
         return None
@@ -138,15 +138,19 @@ def _read(path: Path, size: int = -1) -> bytes | None:
     return content if b"\0" in content else content.replace(b"\r\n", b"\n")
 
 
-def _digest(content: bytes) -> str:
+def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
 @lru_cache(maxsize=256)
-def _code_file(content: bytes) -> CodeFile:
+def code_file(content: bytes) -> CodeFile:
     is_text = len(content) <= MAX_TEXT_BYTES and b"\0" not in content
     text = mask_code(content.decode(errors="replace")) if is_text else None
-    return CodeFile(digest=_digest(content), text=text)
+    return CodeFile(digest=digest_of(content), text=text)
+
+
+def key_set_file(content: bytes) -> CodeFile:
+    return CodeFile(digest=digest_of(content), text=_describe_keys(content))
 
 
 def mask_code(text: str) -> str:
@@ -170,7 +174,7 @@ def _describe_keys(content: bytes) -> str | None:
     try:
         return "".join(
             f"{key.get('kty')} key {key.get('kid')!a}, "
-            f"digest {_digest(json.dumps(key, sort_keys=True).encode())[:16]}\n"
+            f"digest {digest_of(json.dumps(key, sort_keys=True).encode())[:16]}\n"
             for key in json.loads(content)["keys"]
         )
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):

@@ -49,6 +49,9 @@ _PUBLISH_AGAIN = (
 
 
 class Project:
+    is_trusted = True
+    """False for a project that was uploaded and has not been reviewed."""
+
     def __init__(
         self,
         folder: Path,
@@ -131,6 +134,10 @@ class Project:
         if call.secret:
             _limit_secret_values(call)
         return call
+
+    def can_prepare(self, name: str) -> bool:
+        """Whether `prepare` can tell what a call of this operation touches."""
+        return True
 
     def prepares_slowly(self, name: str) -> bool:
         """Whether preparing may parse a statement or look at many files, and so needs a thread."""

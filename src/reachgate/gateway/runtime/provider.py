@@ -1,7 +1,8 @@
 """Where the gateway's policy comes from: the project's files, or the live revision.
 
-Once a revision that says `source: published` is live, the files are ignored. A thread polls the
-store for the live and shadow revisions, so that no call has to.
+Once a revision that says `source: published` is live, the files are ignored. Between the files
+saying so and a first revision going live, the last policy from the files stays in force. A thread
+polls the store for the live and shadow revisions, so that no call has to.
 """
 
 import contextlib
@@ -24,14 +25,21 @@ from reachgate.project.layout import STATE
 from reachgate.project.loading import read_settings
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
+from reachgate.project.snapshot import read_snapshot
+from reachgate.store import calls
 from reachgate.store.engine.setup import WrongStore, make_state_folder, schema_version
 from reachgate.store.engine.store import Store
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import publications, revisions
 
 log = logging.getLogger("reachgate")
 
 POLL_SECONDS = 0.25
 NONE_LIVE = "No revision is live, so every call is refused. Run `reachgate publish`."
+NONE_LIVE_YET = (
+    "No revision is live yet, so the last policy under `source: files` stays in force. "
+    "Run `reachgate publish`."
+)
 _NOT_ANSWERED = "it does not answer"
 PUBLISHED_MARKER = "published"
 """A file in the state folder. It stops a switch to an empty database from reviving the files."""
@@ -50,6 +58,8 @@ class PolicyProvider:
         self._store: Store | None = None
         self._revoker = KeyRevoker()
         self._live: Project | None = None
+        self._interim: Project | None = None
+        """The last project under `source: files`, which decides until a first revision is live."""
         self._store_lock = threading.Lock()
         self._files_lock = threading.Lock()
         self._stop = threading.Event()
@@ -67,8 +77,8 @@ class PolicyProvider:
 
     @property
     def has_nothing_live(self) -> bool:
-        """Whether the project follows published revisions, and none is known to be live."""
-        return self.published and self._live is None
+        """Whether the project follows published revisions, and has no policy until one is live."""
+        return self.published and self.project is self._deny_all
 
     @property
     def error(self) -> ProjectError | None:
@@ -91,6 +101,8 @@ class PolicyProvider:
         """Poll the store for published revisions until `close`."""
         if self.has_nothing_live and not self.unseen:
             log.warning(NONE_LIVE)
+        elif self.published and self.project is self._interim:
+            log.warning(NONE_LIVE_YET)
         elif self.published and self._files.project and not _is_published(self._files.project):
             log.warning("The files say `source: files`, but the live revision stays in force.")
         self._start_watching()
@@ -208,6 +220,10 @@ class PolicyProvider:
                 project.require_reviewed_code()
                 self._live = project
                 self._update_marker(_is_published(self._live))
+            is_starting = self.unseen and not (live or self._interim or self._has_marker)
+            if is_starting and _is_published(self._files.project or self._deny_all):
+                revision = last_files_revision(tx)
+                self._interim = load(revision) if revision else None
             if (shadow and shadow.id) != (self.shadow and self.shadow.id):
                 self.shadow = (
                     Shadow(shadow.id, load(shadow.revision), shadow.at) if shadow else None
@@ -226,10 +242,19 @@ class PolicyProvider:
         files = self._files.project
         files_say_published = _is_published(files or self._deny_all)
         self.published = self._has_marker or files_say_published
-        self.project = (self._live if self.published else files) or self._deny_all
+        self._interim = None if self._has_marker else self._interim if self.published else files
+        self.project = (self.published and self._live) or self._interim or self._deny_all
         self._selected_files = files
         if self.project is not self._deny_all and not self.error:
             self._revoker.notice(self.project.policy)
+
+
+def last_files_revision(tx: Transaction) -> str | None:
+    """The revision that decided the latest call, if it says `source: files`."""
+    for call in calls.latest(tx, calls.Selection(), 1):
+        if read_snapshot(revisions.snapshot(tx, call.decided.revision)).settings.source == "files":
+            return call.decided.revision
+    return None
 
 
 def mark_published(folder: Path) -> None:

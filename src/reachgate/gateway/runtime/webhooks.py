@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
+from datetime import datetime, timedelta
+from typing import Any
 
 from reachgate.base.errors import MissingSecret, StoreUnavailable
 from reachgate.base.secrets import Secrets
@@ -18,12 +19,14 @@ from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import deliveries
 from reachgate.store.tables.deliveries import Delivery
+from reachgate.store.tables.publications import Publication
 
 log = logging.getLogger("reachgate")
 
 TIMEOUT_SECONDS = 10
 _IDLE_SECONDS = 5
 _AT_ONCE = 10
+_PUBLICATION_TRIED_FOR = timedelta(days=1)
 
 
 def name_of(webhook: WebhookSpec) -> str:
@@ -33,10 +36,34 @@ def name_of(webhook: WebhookSpec) -> str:
 def announce(tx: Transaction, webhooks: Sequence[WebhookSpec], approval: Approval) -> None:
     approvers = {name for group in approval.approvers for name in group}
     times = {name: getattr(approval, name).isoformat() for name in ("created_at", "expires_at")}
-    event = {"type": "approval.requested", "data": dataclasses.asdict(approval) | times}
+    event = {"type": "approval.requested", "data": vars(approval) | times}
+    _queue(tx, webhooks, approvers, event, approval.expires_at)
+
+
+def announce_publication(
+    tx: Transaction,
+    webhooks: Sequence[WebhookSpec],
+    publication: Publication,
+    waiting_for: Sequence[str],
+    reviewers: Set[str],
+) -> None:
+    """Tell of a publication that waits. `reviewers` are the people and groups whom it concerns."""
+    names = "id", "revision", "author", "commit", "approvers"
+    data = {name: getattr(publication, name) for name in names} | {"waiting_for": waiting_for}
+    event = {"type": "publication.waiting", "data": data}
+    _queue(tx, webhooks, reviewers, event, tx.now + _PUBLICATION_TRIED_FOR)
+
+
+def _queue(
+    tx: Transaction,
+    webhooks: Sequence[WebhookSpec],
+    approvers: Set[str],
+    event: dict[str, Any],
+    expires_at: datetime,
+) -> None:
     for webhook in webhooks:
         if not webhook.approvers or approvers & set(webhook.approvers):
-            deliveries.add(tx, name_of(webhook), event, approval.expires_at)
+            deliveries.add(tx, name_of(webhook), event, expires_at)
 
 
 class WebhookDispatcher:

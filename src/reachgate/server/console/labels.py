@@ -162,5 +162,6 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
         "approver": {
             "an admin": pgettext("approver", "an admin"),
             "a second person": pgettext("approver", "a second person"),
+            "two people": pgettext("approver", "two people"),
         },
     }

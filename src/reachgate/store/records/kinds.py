@@ -310,6 +310,8 @@ class PublicationRecord(Record):
     approvers: Approvers = ()
     approved_by: _Texts = ()
     restores: str | None = None
+    origin: str = "folder"
+    baseline: str | None = None
     note: Erasable[str] = ""
     comment: Erasable[str] = ""
 

@@ -49,6 +49,8 @@ class KeyKind(StrEnum):
     HOST = "host"
     PERSON = "person"
     METRICS = "metrics"
+    CI = "ci"
+    """A pipeline that puts changes up for review. It approves nothing, and sees no call."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from json import loads
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import select
 
@@ -26,7 +26,10 @@ _IN_USE = Prepared(
     )
 )
 _NEWEST_FIRST = publications.c.at.desc(), publications.c.id.desc()
-_DETAILS = ("author", "commit", "note", "base", "approvers", "approved_by", "restores")
+_DETAILS = (
+    *("author", "commit", "note", "base", "approvers", "approved_by", "restores"),
+    *("origin", "baseline"),
+)
 
 
 class Stage(StrEnum):
@@ -59,6 +62,21 @@ class Publication:
     approved_by: Sequence[str] = ()
     restores: str | None = None
     """For a rollback that needs review, the earlier publication that it brings back."""
+    origin: Literal["folder", "upload", "ci"] = "folder"
+    """Whether it was read beside the store, or sent to a server: by a person, or by a `ci` key."""
+    baseline: str | None = None
+    """For a first publication that was sent, the revision of the server's own files."""
+
+    @property
+    def person(self) -> str | None:
+        """The author. Nobody knows who wrote what a `ci` key sent."""
+        return None if self.origin == "ci" else self.author
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether the files and secrets that its revision names may be read."""
+        was_live = self.state in (Stage.LIVE, Stage.REPLACED, Stage.ROLLED_BACK)
+        return was_live or self.origin == "folder"
 
 
 def _load(row: Row) -> Publication:

@@ -1,5 +1,6 @@
-"""Routes for the trace, usage, recently denied calls, and explanations."""
+"""Routes for the trace, usage, recently denied calls, explanations, replay and verifying."""
 
+import contextlib
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -8,13 +9,14 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from pydantic_core import to_json
 
-from reachgate.admin import explain, queries
+from reachgate.admin import explain, maintenance, queries
 from reachgate.admin.actor import Actor
-from reachgate.admin.models import Selection
+from reachgate.admin.models import Selection, StoredRun
 from reachgate.admin.queries import Refusals
+from reachgate.audit.timeline import Step
 from reachgate.audit.usage import GROUPS, Usage
 from reachgate.base.enums import Verdict
-from reachgate.base.errors import Misuse
+from reachgate.base.errors import Misuse, NotFound
 from reachgate.server.http.fields import ApiRoute, Body, Entries, Word
 from reachgate.server.http.state import ActorDep
 
@@ -28,6 +30,18 @@ class TracePage:
     """Each as `reachgate trace --json` prints it."""
     next: int | None
     """The `cursor` of the next page. Only null means the end: a page can be short."""
+
+
+@dataclass
+class ReplayedRun:
+    run: StoredRun
+    steps: list[Step]
+    next: int | None
+    """The `cursor` of the next page, or null at the end."""
+
+
+class VerifyBody(Body):
+    checkpoint: dict[str, tuple[int, str]] | None = Field(None, description="An earlier answer's.")
 
 
 class ExplainBody(Body):
@@ -98,6 +112,36 @@ def explain_call(body: ExplainBody, actor: ActorDep) -> dict[str, Any]:
         labels=frozenset(body.seen),
         at=body.at,
     ).fields()
+
+
+@router.get("/replay/{id}")
+def replay(
+    id: str,
+    actor: ActorDep,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Annotated[int, Query(ge=0, le=2**53)] = 0,
+) -> ReplayedRun:
+    """The run of a run's or a call's id as it happened, across its agents, a page at a time."""
+    actor.require_person_or_host()
+    root = queries.root_run(actor, id)
+    with contextlib.suppress(NotFound):  # There is no further step.
+        steps, _, following = queries.replay_page(actor, root, limit, after=cursor)
+        return ReplayedRun(root, steps, steps[-1].position if following else None)
+    return ReplayedRun(root, [], None)
+
+
+@router.get("/replay/{id}/html")
+def replay_html(id: str, actor: ActorDep) -> dict[str, str]:
+    """A whole run as one page that needs no other file, in `html`."""
+    actor.require_admin()
+    return {"html": "".join(queries.replay_html(actor, queries.root_run(actor, id)))}
+
+
+@router.post("/verify")
+def verify(actor: ActorDep, body: VerifyBody | None = None) -> dict[str, Any]:
+    """Find records that were edited or removed; with a checkpoint, also those cut off since."""
+    earlier = body.model_dump_json().encode() if body and body.checkpoint is not None else None
+    return vars(maintenance.verify(actor, earlier))
 
 
 def _time_range(

@@ -1,0 +1,63 @@
+"""Routes for the server's keys."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import Field
+
+from reachgate.admin import keys
+from reachgate.admin.models import Key, KeyKind
+from reachgate.server.http.fields import ApiRoute, Body, Sentence, Word
+from reachgate.server.http.state import ActorDep
+
+
+async def _for_admins(actor: ActorDep) -> None:
+    actor.require_admin()
+
+
+router = APIRouter(
+    prefix="/api/v1/keys", tags=["Keys"], route_class=ApiRoute, dependencies=[Depends(_for_admins)]
+)
+_MAX_SECONDS = 100 * 366 * 86400
+
+
+@dataclass
+class CreatedKey:
+    key: Key
+    secret: str
+    """It cannot be shown again."""
+
+
+class KeyBody(Body):
+    kind: Literal["agent", "person", "host", "metrics", "ci"]
+    name: Word = Field("", description="The agent's id, or the person's name.")
+    seconds: Annotated[float, Field(gt=0, le=_MAX_SECONDS)] | None = Field(
+        90 * 86400, description="Its life. With null, it never expires."
+    )
+    note: Sentence = ""
+
+
+class RevokeBody(Body):
+    key: Word = Field(description="The key's id, or the key itself.")
+
+
+@router.post("")
+def create_key(body: KeyBody, actor: ActorDep) -> CreatedKey:
+    """Make a key. Only a host can make one for a person or a host."""
+    name = body.name if body.kind in ("agent", "person") else body.kind
+    return CreatedKey(*keys.create(actor, KeyKind(body.kind), name, body.seconds, body.note))
+
+
+@router.get("")
+def list_keys(
+    actor: ActorDep, everything: Annotated[bool, Query(alias="all")] = False
+) -> list[Key]:
+    """The live keys, oldest first; with `all`, also the ended ones and those of runs."""
+    return keys.listed(actor, everything=everything)
+
+
+@router.post("/revoke")
+def revoke_key(body: RevokeBody, actor: ActorDep) -> Key:
+    """End a key at once. It is named in the body, as a URL can end up in a log."""
+    return keys.revoke(actor, body.key)
