@@ -130,7 +130,7 @@ def apply_rules(
     for index, evaluator in enumerate(evaluators):
         lent = index > 0 and evaluators[index - 1].agent.lends(call.name, to=evaluator.agent.id)
         for resource in call.resources:
-            result = evaluator.rule_on(resource)
+            result = evaluator.rule_on(resource, lent=lent)
             if result.verdict is DENY and result.rules:
                 return _denial(policy, call, evaluator, result), []
             if lent and not any(rule.effect is ASK for rule in result.rules):

@@ -39,6 +39,10 @@ class Operation:
         """The actions that a call's resources can have."""
         return list(Action) if self.spec.derived else [self.action]
 
+    def is_derived_execute(self, action: Action) -> bool:
+        """Whether a resource's action is an `execute` that the call brought, such as SQL's DROP."""
+        return action is Action.EXECUTE and self.action is not Action.EXECUTE
+
     @property
     def has_parts(self) -> bool:
         """Whether a call can touch more than its templates say, as a column or a program's file."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from reachgate.base.enums import ALLOW, ASK, DENY, Action, Verdict
+from reachgate.base.enums import ALLOW, ASK, DENY, Verdict
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Facts, Grant
 from reachgate.policy.operations import Operation
@@ -50,13 +50,16 @@ class RuleEvaluator:
         self._unmet: dict[Rule, list[Check]] = {}
         self._grants: list[Rule] | None = None
 
-    def rule_on(self, resource: Resource) -> ResourceVerdict:
-        """The verdict on a resource: by a deny, an ask, an allow or grant, then `otherwise`."""
+    def rule_on(self, resource: Resource, *, lent: bool = False) -> ResourceVerdict:
+        """The verdict on a resource: by a deny, an ask, an allow or grant, then `otherwise`.
+
+        A call that is `lent` needs no allow, so any ask that fires holds it.
+        """
         if denies := self._firing(self.reach.near_denies, resource):
             return ResourceVerdict(DENY, denies[0][1], [rule for rule, _ in denies])
         result = self._permit(resource)
         if self.reach.asks and (asks := self._firing(self.reach.near_asks, resource)):
-            return self._hold(resource, asks, result)
+            return self._hold(resource, asks, result, lent)
         return result
 
     def unmet(self, rule: Rule) -> list[Check]:
@@ -72,7 +75,9 @@ class RuleEvaluator:
 
     def covers(self, rule: Rule, resource: Resource) -> bool:
         is_own = resource.action is self.operation.action
-        return rule.covers(resource) and (is_own or self._reaches(rule, resource))
+        return rule.covers(resource) and (
+            is_own or rule.selects(resource.action, opening=self.operation)
+        )
 
     @property
     def grants(self) -> list[Rule]:
@@ -116,7 +121,7 @@ class RuleEvaluator:
             return ResourceVerdict(ASK, resource, askable)
         observed = (
             self.observed
-            and not self._is_derived_execute(resource)
+            and not self.operation.is_derived_execute(resource.action)
             and self._context_permits(resource, None)
         )
         return ResourceVerdict(ALLOW if observed else DENY, resource, ())
@@ -144,17 +149,21 @@ class RuleEvaluator:
         return permits
 
     def _hold(
-        self, resource: Resource, asks: list[tuple[Rule, Resource]], result: ResourceVerdict
+        self,
+        resource: Resource,
+        asks: list[tuple[Rule, Resource]],
+        result: ResourceVerdict,
+        lent: bool,
     ) -> ResourceVerdict:
         """Apply the asks that fire. An owner's ask, or one on a part, opens no denied call."""
         opens = any(
             not rule.by_owner
             and part is resource
-            and self._reaches(rule, resource)
+            and rule.selects(resource.action, opening=self.operation)
             and self._context_permits(resource, rule)
             for rule, part in asks
         )
-        if not opens and result.verdict is DENY:
+        if not (opens or lent) and result.verdict is DENY:
             return result
         held = result.rules if result.verdict is ASK and not opens else ()
         granted = result.rules if result.granted and not opens else ()
@@ -181,13 +190,6 @@ class RuleEvaluator:
                     arguments, lambda name: given if name == resource.name else name
                 )
         return not rule.unmet(arguments, self.facts)
-
-    def _reaches(self, rule: Rule, resource: Resource) -> bool:
-        """A derived `execute`, such as SQL's DROP, needs a rule that names the action."""
-        return rule.spec.action is not None or not self._is_derived_execute(resource)
-
-    def _is_derived_execute(self, resource: Resource) -> bool:
-        return resource.action is Action.EXECUTE and self.operation.action is not Action.EXECUTE
 
 
 def is_capable(policy: Policy, agent: Agent, operation: str) -> bool:

@@ -71,7 +71,7 @@ class Rule:
         """
         if self._actions:
             return action in self._actions
-        return opening is None or action is not Action.EXECUTE or opening.action is action
+        return opening is None or not opening.is_derived_execute(action)
 
     def actions_on(self, operation: Operation, *, opening: bool = False) -> set[Action]:
         """The actions that the rule selects, among those that the operation's calls can have."""

@@ -37,7 +37,7 @@ def unmapped_paths(rule: Rule, operations: Iterable[Operation]) -> Iterator[Find
     for operation in operations:
         if find_adapter(operation.tool.adapter).takes_files:
             continue  # Denies are tried on its file arguments, mapped or not.
-        acts = not rule.spec.action or operation.action in rule.spec.action
+        acts = rule.selects(operation.action)
         mapped = {s.text.removesuffix("[]") for t in operation.templates for s in t.selectors}
         for name in path_arguments(operation.parameters.shape) if acts else ():
             if name not in mapped and not operation.spec.derived:
