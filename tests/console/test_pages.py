@@ -257,7 +257,10 @@ def test_a_revision_is_reviewed_in_the_name_of_who_is_signed_in(serve, write, fo
     alice, bob, carol = map(server.person, ("alice", "bob", "carol"))
     wider = publish(text.replace("max: 100", "max: 200"), note="More room")
 
-    assert "Widens helper bank.refund" in alice.read(f"/revisions/{wider}")
+    page = alice.read(f"/revisions/{wider}")
+    assert "Widens helper bank.refund" in page and "amount: 101" in page
+    chinese = alice.get(f"/revisions/{wider}", headers={"accept-language": "zh"}).text
+    assert "现在允许调用" in chinese and "amount: 101" in chinese
     hidden = carol.read(f"/revisions/{wider}")
     assert "1 change concerns what others own" in hidden and "bank.refund" not in hidden
     for person in (bob, carol):

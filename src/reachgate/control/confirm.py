@@ -1,25 +1,30 @@
 """Confirming example calls, with the preparation and the decision that real calls get."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
+from typing import Any
 
-from reachgate.base.enums import Verdict
+from reachgate.base.enums import Action, Reason, Verdict
+from reachgate.control.targets import filtering_read
 from reachgate.policy.analysis.access import agents_operation
 from reachgate.policy.analysis.examples import Example, Goal, Step, propose
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
-from reachgate.policy.facts import Grant
+from reachgate.policy.facts import Grant, Granted
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
+from reachgate.policy.rules.evaluation import RuleEvaluator
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
 
 MAX_REPEATS = 200
 """The most times that an example repeats a call to reach a limit."""
+_MAX_TOTAL_REPEATS = 5000
 _MAX_GOALS = 6
 _MILDNESS = [Verdict.DENY, Verdict.ASK, Verdict.ALLOW]
 
@@ -63,6 +68,8 @@ class ExampleSearch:
     def __init__(self, project: Project, now: datetime, grants: Sequence[Grant] = ()) -> None:
         self.project, self.now, self.grants = project, now, grants
         self._policy = project.policy
+        self._repeats_left = _MAX_TOTAL_REPEATS
+        self._earlier = cache(self._find_earlier)
 
     def verdict(self, example: Example) -> Verdict | None:
         """The strictest verdict on the call and on asking for it. None if an earlier call fails."""
@@ -75,7 +82,36 @@ class ExampleSearch:
         for step in (*example.earlier, *[example] * example.repeats):
             if run.call(step, chain).verdict is not Verdict.ALLOW:
                 return None
-        return min([*verdicts, run.call(example, chain).verdict], key=_MILDNESS.index)
+        verdicts.append(run.call(example, chain).verdict)
+        if verdicts[-1] is Verdict.ALLOW and self._reads_too_much(example):
+            verdicts.append(Verdict.DENY)
+        return min(verdicts, key=_MILDNESS.index)
+
+    def shows(self, example: Example, read: Operation, item: Mapping[str, Any]) -> bool:
+        """Whether the example may show an item, which the direct read takes as these arguments.
+
+        The read's rules decide, or the call's own if no agent has access to the read.
+        """
+        own = self.decision(example, Step(example.operation, {**example.arguments, **item}))
+        direct = self.decision(example, Step(read.name, item))
+        if not {own.reason, direct.reason} <= {Reason.ALLOWED, Reason.NO_MATCHING_ALLOW}:
+            return False
+        policy, facts = (
+            self._policy,
+            new_run_facts(self.now, history=Granted(self.grants, read.name)),
+        )
+        evaluators = (
+            RuleEvaluator(policy, policy.agents[id], read, {}, facts) for id in example.chain
+        )
+        return (direct if any(each.open for each in evaluators) else own).verdict is Verdict.ALLOW
+
+    def _reads_too_much(self, example: Example) -> bool:
+        """Whether a `sql` tool refuses the call later: `execute` reads only what `query` may."""
+        operation = self._policy.registry.find(example.operation)
+        read = operation and operation.spec.derived and filtering_read(self._policy, operation)
+        if not read or not self.prepared(example).only_reads:
+            return False
+        return not self.shows(example, read, example.arguments)
 
     def decision(self, example: Example, step: Step) -> Decision:
         """The decision on another call, made in the example's place."""
@@ -88,13 +124,15 @@ class ExampleSearch:
         return self.project.prepare(example.agent_id, example.operation, example.arguments)
 
     def repeats_allowed(self, example: Example) -> int:
-        """How many times in a row the call is allowed, up to `MAX_REPEATS`."""
+        """How many times in a row the call is allowed. 0 if that takes too long to count."""
         run = _ExampleRun(self, example)
-        steps = [*example.earlier, *[example] * MAX_REPEATS]
-        allowed = itertools.takewhile(
-            lambda s: run.call(s, example.chain).verdict is Verdict.ALLOW, steps
-        )
-        return max(0, len(list(allowed)) - len(example.earlier))
+        for step in example.earlier:
+            run.call(step, example.chain)
+        for repeats in range(min(MAX_REPEATS, self._repeats_left)):
+            self._repeats_left -= 1
+            if run.call(example, example.chain).verdict is not Verdict.ALLOW:
+                return repeats
+        return 0
 
     def proposals(
         self, chain: Sequence[str], operation: Operation, goal: Goal, *, history: bool = True
@@ -115,40 +153,48 @@ class ExampleSearch:
         for mix in itertools.islice(itertools.product(*ways), _MAX_GOALS):
             meet = [*goal.meet, *itertools.chain(*mix)]
             aim = goal._replace(meet=meet, avoid=[rule for rule in goal.avoid if rule not in meet])
-            needed = list(self._history(chain, meet)) if history else []
+            needed = list(self._history(tuple(chain), meet)) if history else []
+            if not all(step for step, _ in needed):
+                continue
             for example in propose(policy, chain, operation, aim, self.now):
                 earlier = [
                     Step(
                         s.operation, {**s.arguments, **{n: example.arguments.get(n) for n in same}}
                     )
                     for s, same in needed
+                    if s
                 ]
                 yield replace(example, earlier=earlier)
 
     def _history(
-        self, chain: Sequence[str], rules: Sequence[Rule]
-    ) -> Iterator[tuple[Step, Sequence[str]]]:
+        self, chain: tuple[str, ...], rules: Sequence[Rule]
+    ) -> Iterator[tuple[Step | None, Sequence[str]]]:
         """The calls that `after` and `seen` need, each with the arguments that must be the same."""
-        registry, agent = self._policy.registry, self._policy.agents[chain[-1]]
         for when in filter(None, (rule.spec.when for rule in rules)):
             for after in when.after or ():
-                names = sorted(registry.matching([after.operation]))
-                steps = (self._allowed(chain, registry.operations[name], ()) for name in names)
-                yield from ((step, after.same) for step in itertools.islice(filter(None, steps), 1))
-            if seen := when.seen:
-                names = sorted({name for rule in agent.rules for name in rule.operations})
-                steps = (self._allowed(chain, registry.operations[name], seen) for name in names)
-                yield from ((step, ()) for step in itertools.islice(filter(None, steps), 1))
+                yield self._earlier(chain, after.operation, ()), after.same
+            if when.seen:
+                yield self._earlier(chain, "*", tuple(when.seen)), ()
 
-    def _allowed(
-        self, chain: Sequence[str], operation: Operation, labels: Sequence[str]
+    def _find_earlier(
+        self, chain: tuple[str, ...], pattern: str, labels: tuple[str, ...]
     ) -> Step | None:
-        """An allowed call of the operation. With `labels`, one that gives the run one of them."""
-        on = [p for p, given in operation.labelled if not {*given}.isdisjoint(labels)]
-        if labels and not on and {*labels}.isdisjoint(operation.spec.labels):
-            return None
-        for example in self.proposals(chain, operation, Goal(on=on[:1]), history=False):
-            decision = self.decision(example, example)
-            if decision.verdict is Verdict.ALLOW and (not labels or decision.labels & {*labels}):
-                return Step(example.operation, example.arguments)
+        """An allowed call of a matching operation. With `labels`, it gives the run one of them."""
+        registry, wanted = self._policy.registry, {*labels}
+        named = {name for rule in self._policy.agents[chain[-1]].rules for name in rule.operations}
+        operations = (
+            registry.operations[name] for name in sorted(named & registry.matching([pattern]))
+        )
+        giving = (
+            op
+            for op in operations
+            if not labels or wanted & {*op.spec.labels, *itertools.chain(*op.tool.labels.values())}
+        )
+        # A read is the most natural way to come by a label.
+        for operation in sorted(giving, key=lambda op: op.action is not Action.READ)[:_MAX_GOALS]:
+            on = [each for each, given in operation.labelled if wanted & {*given}]
+            for example in self.proposals(chain, operation, Goal(on=on[:1]), history=False):
+                decision = self.decision(example, example)
+                if decision.verdict is Verdict.ALLOW and (not labels or decision.labels & wanted):
+                    return Step(example.operation, example.arguments)
         return None

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 
-from reachgate.base.enums import Action, Reason, Verdict
+from reachgate.base.enums import Action, Verdict
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import did_you_mean, quote
 from reachgate.control.confirm import ExampleSearch
@@ -22,7 +22,7 @@ from reachgate.policy.analysis.access import (
     agents_operation,
     weakest,
 )
-from reachgate.policy.analysis.examples import Example, Goal, Step
+from reachgate.policy.analysis.examples import Example, Goal
 from reachgate.policy.analysis.patterns import example_names
 from reachgate.policy.delegation import MAX_DEPTH
 from reachgate.policy.facts import Grant
@@ -71,7 +71,8 @@ class ReachMap:
         self._ask = agents_operation(self.policy, "ask")
         self._read_output = agents_operation(self.policy, "read_output")
         self._agent_target = cache(lambda text: Target(project, text))
-        self._askers = cache(self._find_askers)
+        self._resolve = cache(self._find_target)
+        self._may_ask = cache(self._access_to_ask)
 
     def rules(self, agent: Agent, operation: Operation) -> AgentRules:
         grants = self._grants[agent.id].get(operation.name, ())
@@ -135,17 +136,19 @@ class ReachMap:
     def routes(self, name: str, target: Target) -> Iterator[Route]:
         """The shortest path from each agent to each agent that can make the call. No examples."""
         operation = self._operations[name]
-        for caller in self._holders(name) if target.footprints(operation) else ():
+        holders = self._holders(name) if target.footprints(operation) else []
+        ids = {agent.id for agent in holders}
+        for caller in holders:
             way = self._direct(caller, operation, target)
             if not way.is_open:
                 continue
             terms = [f"{rule.id}: {scope(rule)}" for rule in way.rules]
             via = {Extent.GRANT: "grant", Extent.OBSERVE: "observe_until"}.get(way.access, "rule")
             found = {caller.id: Route(caller.id, name, way.access, via, [caller.id], terms)}
-            queue = deque(found.values())
+            queue = deque(found.values() if self._ask else ())
             while queue:
                 route = queue.popleft()
-                for asker in self._askers(route.agent_id) if len(route.path) <= MAX_DEPTH else ():
+                for asker in self._candidates(route, ids) if len(route.path) <= MAX_DEPTH else ():
                     if asker.id not in found and (longer := self._asked(asker, route, target)):
                         found[asker.id] = longer
                         queue.append(longer)
@@ -156,7 +159,7 @@ class ReachMap:
                         queue.append(longer)
             yield from found.values()
 
-    def _resolve(self, text: str) -> tuple[list[str], Target]:
+    def _find_target(self, text: str) -> tuple[list[str], Target]:
         if names := self.policy.registry.matching([text]):
             return sorted(names), self.anything
         try:
@@ -231,21 +234,38 @@ class ReachMap:
             kinds = [shown for kind in kinds for shown in _filtered(kind, rules, reads, lent)]
         return rules.access(kinds, lent=bool(asked and asked.lends(operation.name, agent.id)))
 
-    def _may_ask(self, agent: Agent, other: str, asked: Agent | None = None) -> Extent:
+    def _access_to_ask(self, agent: Agent, other: str, asked: Agent | None = None) -> Extent:
         assert self._ask is not None
         return self._direct(agent, self._ask, self._agent_target(f"agent:{other}"), asked).access
 
-    def _find_askers(self, agent_id: str) -> list[Agent]:
-        holders = self._holders(self._ask.name) if self._ask else []
-        return [agent for agent in holders if self._may_ask(agent, agent_id).is_open]
+    @cached_property
+    def _askers(self) -> dict[str | None, set[str]]:
+        """Who may have access to `agents.ask`: by the folded id that they name, or None for any."""
+        found = defaultdict[str | None, set[str]](set)
+        for agent in self._holders(self._ask.name) if self._ask else ():
+            assert self._ask is not None
+            rules = self.rules(agent, self._ask)
+            opening = [*rules.allows, *rules.asks, *rules.grants]
+            keys = {p.index_key(loose=True) for rule in opening for p in rule.patterns}
+            is_listed = all(rule.patterns for rule in opening) and not any(map(is_pattern, keys))
+            for key in keys if is_listed and not rules.observed else [None]:
+                found[key].add(agent.id)
+        return found
+
+    def _candidates(self, route: Route, holders: set[str]) -> list[Agent]:
+        """The agents that may ask the route's first agent, and that have or are lent the call."""
+        asked = self.policy.agents[route.agent_id]
+        key = ResourcePattern(f"agent:{asked.id}").index_key(loose=True)
+        borrowers = {id for lend in asked.spec.lends for id in lend.to}
+        groups = itertools.product((self._askers[None], self._askers[key]), (holders, borrowers))
+        return [self.policy.agents[id] for id in sorted(set().union(*(a & b for a, b in groups)))]
 
     def _asked(self, agent: Agent, route: Route, target: Target) -> Route | None:
         """The route from one more agent, if each call on it is its own or is lent to it."""
         operation, asked = self._operations[route.operation], self.policy.agents[route.agent_id]
-        extents = [route.access, self._direct(agent, operation, target, asked).access]
-        if not extents[1].is_open:
+        if not (first := self._may_ask(agent, asked.id)).is_open:
             return None
-        extents.append(self._may_ask(agent, asked.id))
+        extents = [route.access, first, self._direct(agent, operation, target, asked).access]
         extents += [self._may_ask(agent, other, asked) for other in route.path[1:]]
         if not (access := weakest(extents)).is_open:
             return None
@@ -266,22 +286,22 @@ class ReachMap:
     def _confirmed(self, route: Route, target: Target) -> Route:
         operation = self._operations[route.operation]
         if route.via != SHARED_OUTPUT:
-            example = self._example(route.path, operation, target)
-        elif self._read_output and self._example(route.path[1:], operation, target):
+            example = self._example(route.path, operation, target, route.access)
+        elif self._read_output and self._example(route.path[1:], operation, target, route.access):
             output = self._agent_target(f"output:{route.path[1]}")
-            example = self._example(route.path[:1], self._read_output, output)
+            example = self._example(route.path[:1], self._read_output, output, route.access)
         else:
             example = None
         return replace(route, example=example, possibly=example is None)
 
     def _example(
-        self, chain: Sequence[str], operation: Operation, target: Target
+        self, chain: Sequence[str], operation: Operation, target: Target, access: Extent
     ) -> Example | None:
         """An allowed call that reaches the target, or else a held one."""
         held = None
         for example in self._proposals(chain, operation, target):
             verdict = self._examples.verdict(example)
-            if verdict is Verdict.ALLOW:
+            if verdict is Verdict.ALLOW or (verdict is Verdict.ASK and access is Extent.ASK):
                 return replace(example, verdict=verdict)
             if verdict is Verdict.ASK and held is None:
                 held = replace(example, verdict=verdict)
@@ -298,13 +318,8 @@ class ReachMap:
             if read and wanted.type == PATH:
                 yield from self._listings(chain, operation, read, wanted)
                 continue
-            for example in search.proposals(chain, operation, Goal(on=[wanted])):
-                call = search.prepared(example)
-                is_read = read and call.only_reads and wanted.type in (TABLE, COLUMN)
-                if target.is_reached_by(call) and not (
-                    read and is_read and self._hides(example, read, example)
-                ):
-                    yield example
+            proposals = search.proposals(chain, operation, Goal(on=[wanted]))
+            yield from (each for each in proposals if target.is_reached_by(search.prepared(each)))
 
     def _listings(
         self, chain: Sequence[str], operation: Operation, read: Operation, wanted: ResourcePattern
@@ -318,27 +333,12 @@ class ReachMap:
             folders = [file.parent] if operation.short_name == "list" else [file, *file.parents]
             for folder in map(str, folders):
                 goal = Goal(on=[ResourcePattern(f"{PATH}:{folder}")])
+                item = {"path": str(file)}
                 for example in search.proposals(chain, operation, goal):
-                    on_file = Step(operation.name, {**example.arguments, "path": str(file)})
-                    if example.arguments.get("path") != folder:
-                        continue
-                    if not self._hides(
-                        example, read, Step(read.name, {"path": str(file)}), on_file
+                    if example.arguments.get("path") == folder and search.shows(
+                        example, read, item
                     ):
                         yield example
-
-    def _hides(
-        self, example: Example, read: Operation, item: Step, own: Step | None = None
-    ) -> bool:
-        """Whether the rules of the direct read, or else the call's own, keep an item from it."""
-        direct = self._examples.decision(example, Step(read.name, item.arguments))
-        by_own = self._examples.decision(example, own) if own else None
-        passing = (Reason.ALLOWED, Reason.NO_MATCHING_ALLOW)
-        if direct.reason not in passing or (by_own and by_own.reason not in passing):
-            return True
-        if any(self.rules(self.policy.agents[id], read).is_open for id in example.chain):
-            return direct.verdict is not Verdict.ALLOW
-        return by_own is not None and by_own.verdict is not Verdict.ALLOW
 
 
 def _filtered(kind: Footprint, own: AgentRules, reads: AgentRules, lent: bool) -> list[Footprint]:

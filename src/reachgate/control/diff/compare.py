@@ -10,8 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from reachgate.control.confirm import MAX_REPEATS, ExampleSearch, is_milder
-from reachgate.control.diff.declarations import declared_widenings, harmless_changes
+from reachgate.base.enums import ALLOW, ASK
+from reachgate.control.confirm import ExampleSearch, is_milder
+from reachgate.control.diff.declarations import (
+    declared_widenings,
+    harmless_changes,
+    unprotected_files,
+)
 from reachgate.control.diff.difference import KINDS, Diff, Difference, Direction
 from reachgate.control.diff.widening import AgentComparison, GrantedPairs, Widening
 from reachgate.policy.analysis.examples import Example
@@ -39,12 +44,17 @@ def diff(
     beside = old if old.folder == new.folder else Project(new.folder, old.policy)
     before, after = ExampleSearch(beside, now), ExampleSearch(new, now)
     maximum, found = MAX_EXAMPLES if examples else 0, []
-    for index, group in enumerate(_grouped(_widenings(old, new, granted, now))):
+    widenings = [*_widenings(old, new, granted, now), *unprotected_files(old, new)]
+    for index, group in enumerate(_grouped(widenings)):
         example = _example(before, after, group) if index < maximum else None
         is_certain = KINDS[group[0].kind].narrows and group[0].kind not in _NEEDS_EXAMPLE
         direction = Direction.WIDENS if example or is_certain else Direction.MAY_WIDEN
         found.append(_difference(direction, group, example))
-    undone = (each for each in _widenings(new, old, granted, now) if KINDS[each.kind].narrows)
+    undone = (
+        each
+        for each in _widenings(new, old, granted, now, is_undo=True)
+        if KINDS[each.kind].narrows
+    )
     for index, group in enumerate(_grouped(undone)):
         example = _example(after, before, group) if index < maximum else None
         example = example and replace(example, before=example.verdict, verdict=example.before)
@@ -64,10 +74,10 @@ def diff(
 
 
 def _widenings(
-    old: Project, new: Project, granted: GrantedPairs, now: datetime
+    old: Project, new: Project, granted: GrantedPairs, now: datetime, *, is_undo: bool = False
 ) -> Iterator[Widening]:
-    yield from declared_widenings(old, new)
-    yield from AgentComparison(old.policy, new.policy, granted, now).widenings()
+    yield from declared_widenings(old.policy, new.policy)
+    yield from AgentComparison(old.policy, new.policy, granted, now, is_undo=is_undo).widenings()
 
 
 def _grouped(widenings: Iterable[Widening]) -> list[list[Widening]]:
@@ -122,15 +132,16 @@ def _example(old: ExampleSearch, new: ExampleSearch, group: Sequence[Widening]) 
     leads = ((each, chain) for each in group for chain in _chains(policy, each))
     for widening, chain in itertools.islice(leads, _MAX_TRIED):
         operation, repeated = policy.registry.operations[widening.operation or ""], 0
+        shown = [ASK] if widening.kind in ("ask", "otherwise") else [ASK, ALLOW]
         for example in new.proposals(chain, operation, widening.goal):
             if widening.kind == "alias":
                 example = replace(example, operation=widening.subject or "")
             is_now = new.verdict(example)
-            if widening.kind in ("limit", "cost") and is_now == "allow" and repeated < _MAX_TRIED:
-                repeats, repeated = old.repeats_allowed(example), repeated + 1
-                example = replace(example, repeats=repeats if repeats < MAX_REPEATS else 0)
+            if widening.kind in ("limit", "cost") and is_now is ALLOW and repeated < _MAX_TRIED:
+                example = replace(example, repeats=old.repeats_allowed(example))
+                repeated += 1
                 is_now = new.verdict(example)
-            was = old.verdict(example) if is_now and is_now != "deny" else None
+            was = old.verdict(example) if is_now in shown else None
             if is_now and was and is_milder(is_now, was):
                 return replace(example, before=was, verdict=is_now)
     return None

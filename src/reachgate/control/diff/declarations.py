@@ -1,7 +1,7 @@
 """What changed in the settings, the people, the tools and the operations themselves."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,7 +13,7 @@ from reachgate.base.values import canonical
 from reachgate.control.diff.widening import Widening
 from reachgate.policy.analysis.access import agents_operation
 from reachgate.policy.analysis.examples import Goal
-from reachgate.policy.declarations.tools import ToolSpec
+from reachgate.policy.declarations.tools import CodeFile, ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, ResourcePattern
@@ -32,10 +32,9 @@ _ANALYSED_IN_OPERATION = {"policies", "rate_limit", "status", "labels", "aliases
 _ANALYSED_IN_AGENT = {"policies", "limits", "lends", "shares_with", "observe_until"}
 
 
-def declared_widenings(old: Project, new: Project) -> Iterator[Widening]:
-    before, after = old.policy, new.policy
+def declared_widenings(before: Policy, after: Policy) -> Iterator[Widening]:
     yield from _values("setting", "settings.", before.settings, after.settings, _HARMLESS_SETTINGS)
-    yield from _files("keys", "key_sets", before.declarations, after.declarations)
+    yield from _files("keys", before.declarations.key_sets, after.declarations.key_sets)
     yield from _people(before, after)
     tools = {
         name: list(_tool(before.declarations.tools[name], tool))
@@ -46,7 +45,6 @@ def declared_widenings(old: Project, new: Project) -> Iterator[Widening]:
         if operation.active:
             found = (*_operation(before, after, operation), *tools.get(operation.tool.name, ()))
             yield from (each._replace(operation=each.operation or name) for each in found)
-    yield from _unprotected(old, new)
     yield from _agents(before, after)
 
 
@@ -95,21 +93,25 @@ def _shown(value: Any) -> str | None:
     return line if len(line) < 100 else json.dumps(value, ensure_ascii=False, indent=2)
 
 
-def _files(kind: str, key: str, old: BaseModel, new: BaseModel) -> Iterator[Widening]:
-    """One for each file under this key whose digest differs."""
-    before, after = (spec.model_dump(include={key}).get(key) or {} for spec in (old, new))
+def _files(
+    kind: str, old: Mapping[str, CodeFile] | None, new: Mapping[str, CodeFile] | None
+) -> Iterator[Widening]:
+    """One for each file whose digest differs. A binary file is shown by its digest."""
+    before, after = old or {}, new or {}
     for name in sorted(before.keys() | after.keys()):
-        a, b = before.get(name, {}), after.get(name, {})
-        if a.get("digest") != b.get("digest"):
+        a, b = before.get(name), after.get(name)
+        if not (a and b and a.digest == b.digest):
             # Two texts are equal where only a masked credential changed.
-            shown = "digest" if a.get("text") == b.get("text") else "text"
-            was, is_now = (_shown(file.get(shown) or file.get("digest")) for file in (a, b))
+            has_texts = not (a and b and a.text == b.text)
+            was, is_now = (
+                _shown((has_texts and f.text) or f.digest) if f else None for f in (a, b)
+            )
             yield Widening(kind, name, was, is_now)
 
 
 def _tool(old: ToolSpec, new: ToolSpec) -> Iterator[Widening]:
     yield from _values("tool", "", old, new, _HARMLESS_IN_TOOL | _ANALYSED_IN_TOOL)
-    yield from _files("code", "code", old, new)
+    yield from _files("code", old.code, new.code)
 
 
 def _agents(old: Policy, new: Policy) -> Iterator[Widening]:
@@ -184,7 +186,7 @@ def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widen
                     yield Widening("seen", rule.id, None, label + where, operation=name)
 
 
-def _unprotected(old: Project, new: Project) -> Iterator[Widening]:
+def unprotected_files(old: Project, new: Project) -> Iterator[Widening]:
     """Widenings from a changed tool, whose files are protected only while it declares them."""
     for name in old.sites:
         site, kept = old.sites[name], new.sites.get(name)

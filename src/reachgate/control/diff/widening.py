@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 from reachgate.base.enums import Verdict
@@ -43,9 +44,15 @@ class Widening(NamedTuple):
 class AgentComparison:
     """Compares the agents of two policies, on only those operations where something differs."""
 
-    def __init__(self, old: Policy, new: Policy, granted: GrantedPairs, now: datetime) -> None:
+    def __init__(
+        self, old: Policy, new: Policy, granted: GrantedPairs, now: datetime, *, is_undo: bool
+    ) -> None:
+        """`is_undo` is for the opposite of the real change. It need not find every widening."""
         self._old, self._new, self._now = old, new, now
         operations, before = new.registry.operations, old.registry.operations
+        # That a limit also counts an operation which is new is not worth a line for each agent.
+        self._ignored = before.keys() - operations.keys() if is_undo else set()
+        self._difference = cache(frozenset.difference)  # Many agents share a pattern's set.
         self._changed = {
             name
             for name, operation in operations.items()
@@ -94,16 +101,24 @@ class AgentComparison:
         old, new = _terms(self._old, before), _terms(self._new, agent)
         found = set[str]()
         for key in old.keys() | new.keys():
-            if (own := new.get(key, frozenset())) != (other := old.get(key, frozenset())):
-                found |= own ^ other
-            if key[0] == "limit" and own != other:
-                found |= other  # A counter that covers less is used up more slowly.
+            own, other = new.get(key, frozenset()), old.get(key, frozenset())
+            if key[0] == "rule":
+                found |= self._difference(own, other) | self._difference(other, own)
+            elif self._difference(other, own) - self._ignored:
+                found |= other & self._opened(agent)  # A counter over less is used up more slowly.
             found |= self._changed & own
         others = everything if observed else self._without_rule.get(agent.id, set())
         listed = agent.spec.capabilities or ()
         is_same &= self._old.registry.matching(listed) == self._new.registry.matching(listed)
         # Losing observation, or a capability, can end the filtering of a search by a read's rules.
         return found | (self._changed & others if is_same else {*others, *self._filtered})
+
+    def _opened(self, agent: Agent) -> Set[str]:
+        """The operations that the agent may be able to call."""
+        if agent.is_observed(self._now):
+            return self._new.registry.operations.keys()
+        opening = (rule.operations for rule in agent.rules if rule.effect is not Verdict.DENY)
+        return self._without_rule.get(agent.id, set()).union(*opening)
 
     def _on_operation(self, before: Agent | None, agent: Agent, name: str) -> Iterator[Widening]:
         old, new = self._old, self._new

@@ -152,8 +152,7 @@ class AgentRules:
             [rule for rule in rules if self._may_open(rule, touch, denied)]
             for rules in (self.allows, self.grants, [r for r in self.asks if not r.by_owner])
         )
-        is_derived_execute = touch.action is Action.EXECUTE is not self._operation.action
-        observed = self.observed and not is_derived_execute
+        observed = self.observed and not self._operation.is_derived_execute(touch.action)
         rules = [*allows, *own_asks, *grants]
         if not (rules or observed or lent):
             return DirectAccess(Extent.NONE)

@@ -130,7 +130,7 @@ def _on_context(rules: Iterable[Rule]) -> Iterator[tuple[str, ConditionSpec]]:
 
 def _argument_choices(operation: Operation, goal: Goal, now: datetime) -> dict[str, list[Any]]:
     """The values to try for each argument. None leaves it out."""
-    shape, rules = operation.parameters.shape, [*goal.meet, *goal.avoid]
+    shape, rules = operation.parameters.shape, [*goal.avoid, *goal.meet]
     found: dict[str, list[Any]] = {}
     for type_, names in _resource_names(operation, goal).items():
         for name in names:

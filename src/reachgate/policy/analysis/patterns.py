@@ -73,7 +73,9 @@ def example_names(
     if any(pattern.type != type_ for pattern in patterns):
         return
     inside, outside = _globs(patterns), _globs(p for p in excluded if p.type == type_)
-    filled = (re.sub(r"\*+|\?", "x", text.replace("**/", "")) for text in inside or ["x"])
+    # A deny on a path also covers what lies beneath it, but the path itself is the plainer name.
+    written = (_exact(ResourcePattern(pattern.text)) for pattern in patterns)
+    filled = (re.sub(r"\*+|\?", "x", text.replace("**/", "")) for text in written)
     for name in filled:
         if all(glob(text)(name) for text in inside) and not any(glob(t)(name) for t in outside):
             yield name or "."
