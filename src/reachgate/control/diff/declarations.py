@@ -194,7 +194,8 @@ def unprotected_files(old: Project, new: Project) -> Iterator[Widening]:
             continue
         adapter = find_adapter(site.tool.adapter)
         has_secret_file = any(kind == "file" for kind, _ in references(site.tool.config))
-        if has_secret_file or adapter.sources(site) or adapter.guarded(site):
+        # Asking the adapter can read a file or a secret, which an uploaded project may not name.
+        if has_secret_file or not old.is_trusted or adapter.sources(site) or adapter.guarded(site):
             for operation in new.policy.registry.operations.values():
                 if any(template.type == PATH for template in operation.templates):
                     yield Widening("protection", name, operation=operation.name)
