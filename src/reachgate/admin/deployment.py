@@ -7,8 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from reachgate.adapters import find_adapter
 from reachgate.base.secrets import Secrets
 from reachgate.gateway.runtime.storage import open_store
+from reachgate.policy.call import Call
 from reachgate.policy.declarations.settings import Settings
 from reachgate.project.layout import STATE
 from reachgate.project.loading import read_settings
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from reachgate.gateway.runtime.provider import PolicyProvider
 
 log = logging.getLogger("reachgate")
+
+ASK_SECONDS = 15
+"""How long an explanation waits for an upstream's definitions."""
 
 
 class Deployment:
@@ -48,6 +53,13 @@ class Deployment:
     def send_webhooks(self) -> None:
         """Have the webhook messages that were just stored sent."""
         self._pipeline.loop_thread.loop.call_soon_threadsafe(self._pipeline.dispatcher.wake)
+
+    def definition_changed(self, project: Project, call: Call) -> bool:
+        """Whether the call's upstream now defines the operation in another way."""
+        tools = self._pipeline.tools
+        if not tools.can_drift(project, call):
+            return False
+        return self._pipeline.loop_thread.block(tools.has_changed(project, call, ASK_SECONDS))
 
     def last_used_project(self) -> Project | None:
         """The revision that decided the latest call."""
@@ -120,6 +132,25 @@ class FolderDeployment(Deployment):
             await dispatcher.close()
 
         asyncio.run(send())
+
+    def definition_changed(self, project: Project, call: Call) -> bool:
+        """Start the upstream to ask it. One that cannot be reached counts as unchanged."""
+        if not (call.operation and find_adapter(call.operation.tool.adapter).drifts):
+            return False
+        import asyncio
+
+        from reachgate.gateway.runtime.adapters import AdapterPool
+
+        async def ask() -> bool:
+            tools = AdapterPool(self.secrets)
+            tools.follow(project)
+            try:
+                can_drift = tools.can_drift(project, call)
+                return can_drift and await tools.has_changed(project, call, ASK_SECONDS)
+            finally:
+                await tools.close()
+
+        return asyncio.run(ask())
 
     def __enter__(self) -> Self:
         return self

@@ -1,31 +1,34 @@
 """Why a call was decided as it was, how one would be decided, and who can reach what."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import FolderDeployment
+from reachgate.admin.trial import decide_trial
 from reachgate.audit.revisions import past_projects
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
 from reachgate.base.units import parse_timestamp
 from reachgate.policy.approvals import Approval
 from reachgate.policy.call import Call
-from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
-from reachgate.policy.explain import Considered, consider
-from reachgate.policy.facts import Grant, Granted, Suspension
-from reachgate.policy.inputs import new_run_facts
+from reachgate.policy.explain import Considered
+from reachgate.policy.facts import Grant, Suspension
 from reachgate.policy.limits import Limit
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import opening
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
+from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import grants, suspensions
+from reachgate.store.tables.runs import StoredRun
 
 if TYPE_CHECKING:
     from reachgate.control.reach import ReachMap, Route
+
+T = TypeVar("T")
 
 
 class LiveState(NamedTuple):
@@ -37,23 +40,32 @@ class LiveState(NamedTuple):
 
 
 def live_state(actor: Actor) -> LiveState:
-    """Read the grants and suspensions in force, whoever owns them. Show none of them unfiltered.
-
-    A folder may have no store within reach, as in a fresh checkout in CI. Then there are none.
-    """
+    """Read the grants and suspensions in force, whoever owns them. Show none of them unfiltered."""
     actor.require_person_or_host()
+
+    def read(tx: Transaction | None) -> LiveState:
+        if tx is None:
+            return LiveState(datetime.now(UTC))
+        return LiveState(tx.now, grants.live(tx), suspensions.current(tx))
+
+    return _read_if_stored(actor, read)
+
+
+def _read_if_stored(actor: Actor, read: Callable[[Transaction | None], T]) -> T:
+    """Call `read`, with None if a folder has no store within reach, as in a fresh checkout."""
     deployment = actor.deployment
-    folder = deployment if isinstance(deployment, FolderDeployment) else None
     if not deployment.may_have_store:
-        return LiveState(datetime.now(UTC))
+        return read(None)
     try:
         with actor.store.read() as tx:
-            return LiveState(tx.now, grants.live(tx), suspensions.current(tx))
+            return read(tx)
     except (Misuse, StoreUnavailable) as error:
-        if folder is None:
+        if not isinstance(deployment, FolderDeployment):
             raise
-        folder.warn(f"Grants and suspensions are left out, as the store cannot be read: {error}")
-        return LiveState(datetime.now(UTC))
+        deployment.warn(
+            f"Grants and suspensions are left out, as the store cannot be read: {error}"
+        )
+        return read(None)
 
 
 class Explanation(NamedTuple):
@@ -75,25 +87,6 @@ class Explanation(NamedTuple):
         }
 
 
-class _NewRun(Granted):
-    """The history of a new run: the grants and suspensions that had begun by `now`, and no use."""
-
-    def __init__(self, state: LiveState, call: Call, now: datetime) -> None:
-        super().__init__([grant for grant in state.grants if grant.created_at <= now], call.name)
-        targets = {("agent", call.agent_id), ("operation", call.name), ("everything", "*")}
-        self._suspensions = [
-            each
-            for each in state.suspensions
-            if each.since <= now and (each.scope, each.target) in targets
-        ]
-
-    def suspensions(self) -> Sequence[Suspension]:
-        return self._suspensions
-
-    def remembers(self, mark: str) -> bool:
-        return False
-
-
 def try_call(
     actor: Actor,
     agent_id: str,
@@ -105,22 +98,31 @@ def try_call(
     labels: Set[str] = frozenset(),
     at: str | None = None,
 ) -> Explanation:
-    """Decide a call as the first of a new run, with the grants and suspensions in force.
+    """Decide a call as the first of a new run, on all that a real call would find in force.
 
     Nothing runs, and nothing is recorded. `at` is a time to decide at, in the project's zone.
     """
-    project, state = actor.project, live_state(actor)
+    actor.require_person_or_host()
+    project, secrets = actor.project, actor.deployment.secrets
     if not actor.sees(agent_id, operation):
         raise NotPermitted("This is for the owner of the agent or the operation, or an admin.")
     try:
-        now = parse_timestamp(at, project.policy.zone) if at else state.now
+        given_time = parse_timestamp(at, project.policy.zone) if at else None
     except ValueError as error:
         raise Misuse(str(error)) from None
+    messages, entries = opening(request, context)
     call = project.prepare(agent_id, operation, arguments)
-    history = _NewRun(state, call, now)
-    facts = new_run_facts(now, *opening(request, context), labels=labels, history=history)
-    policy = project.policy
-    return Explanation(call, decide(policy, call, facts), list(consider(policy, call, facts)))
+    changed = actor.deployment.definition_changed(project, call)
+
+    def explain(tx: Transaction | None) -> Explanation:
+        now = given_time or (tx.now if tx else datetime.now(UTC))
+        run = StoredRun(
+            new_id("run"), call.agent_id, messages, entries, now, now, frozenset(labels)
+        )
+        found = decide_trial(tx, project, secrets, run, call, definition_changed=changed)
+        return Explanation(call, *found)
+
+    return _read_if_stored(actor, explain)
 
 
 def rules_of_call(actor: Actor, call: RecordedCall) -> list[Rule | Limit]:

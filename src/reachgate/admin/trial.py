@@ -25,6 +25,7 @@ class _HistoryAt(StoredHistory):
     """The stored history, without what had not begun or will have ended when the run opens."""
 
     def __init__(self, tx: Transaction, run: StoredRun, policy: Policy, call: Call) -> None:
+        tx.redis = None  # Its windows can only be used under a lock. The table has the same calls.
         super().__init__(tx, run, policy, call, filtered=is_filtered(call))
         self._at = run.opened_at
 

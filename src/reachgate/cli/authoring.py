@@ -105,7 +105,8 @@ def explain(
 ) -> None:
     """Show how a call would be decided, rule by rule. Nothing runs.
 
-    It is decided as the first call of a new run, with the grants and suspensions in force.
+    It is decided as the first call of a new run, with the grants, suspensions, limits and
+    approvals in force. An MCP server is asked whether its definition has changed.
 
     \b
       reachgate explain helper notes.read '{"path": "welcome.md"}'
