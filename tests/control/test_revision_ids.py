@@ -195,6 +195,17 @@ def test_unreviewed_code_is_refused(publish, open_gateway, write, name, text, op
     assert after.status == "done" and after.result != before
 
 
+def test_a_gateway_starts_without_running_unreviewed_code(publish, open_gateway, write, folder):
+    open_gateway().close()
+    write(FILES["shop.py"] + f"open({str(folder / 'ran')!r}, 'w').close()\n", "shop.py")
+
+    gateway = open_gateway()
+    gateway.reload()
+
+    assert gateway.run("a").call("shop.price").reason == "definition_changed"
+    assert not (folder / "ran").exists()
+
+
 def test_an_unreviewed_mcp_server_is_not_started(first, write, publish, open_gateway, folder):
     tool = SCRIPTS + "  operations: {find: {action: read}}\n"
     agent = AGENT.format("a").replace("job.", "notes.")

@@ -52,9 +52,10 @@ class PolicyProvider:
         """Raises ProjectError if the files are followed and do not load, with no `last_good`."""
         self._folder = folder
         self._functions = functions
-        self._files = ProjectWatcher(folder, functions, last_good)
         self._marker = folder / STATE / PUBLISHED_MARKER
         self._has_marker = self._marker.exists()
+        # Loading can run a tool's module, which under published revisions may be unreviewed.
+        self._files = ProjectWatcher(folder, functions, last_good, load=not self._has_marker)
         self._store: Store | None = None
         self._revoker = KeyRevoker()
         self._live: Project | None = None
@@ -103,7 +104,7 @@ class PolicyProvider:
             log.warning(NONE_LIVE)
         elif self.published and self.project is self._interim:
             log.warning(NONE_LIVE_YET)
-        elif self.published and self._files.project and not _is_published(self._files.project):
+        elif self.published and not _is_published(self._files.project or self._deny_all):
             log.warning("The files say `source: files`, but the live revision stays in force.")
         self._start_watching()
 
@@ -147,10 +148,11 @@ class PolicyProvider:
         return self.project
 
     def _placeholder_project(self) -> Project:
-        assert self._files.error is not None
+        if self._files.error is None:  # The files were not loaded.
+            return _deny_all_project(self._folder, read_settings(self._folder))
         with contextlib.suppress(ProjectError):
             settings = read_settings(self._folder)
-            if self._has_marker or settings.source == "published":
+            if settings.source == "published":
                 return _deny_all_project(self._folder, settings)
         raise self._files.error
 
@@ -195,7 +197,7 @@ class PolicyProvider:
             except StoreUnavailable as error:
                 unseen = self.unseen and (str(error) or self.unseen)
             with self._files_lock:
-                if files or (had_marker and not self._has_marker):
+                if (files or had_marker) and not self._has_marker:
                     self._files.load()
                 self._select_project()
                 if self._store and answered:

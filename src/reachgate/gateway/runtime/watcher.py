@@ -22,7 +22,9 @@ _LARGE_PROJECT_CHECK_SECONDS = 0.5
 
 
 class ProjectWatcher:
-    def __init__(self, folder: Path, functions: Functions, last_good: Project | None) -> None:
+    def __init__(
+        self, folder: Path, functions: Functions, last_good: Project | None, *, load: bool
+    ) -> None:
         self.project = last_good
         """The last version of the project that loaded."""
         self.error: ProjectError | None = None
@@ -33,7 +35,8 @@ class ProjectWatcher:
         self._stamps: layout.Stamps = {}
         self._checked_until = 0.0
         try:
-            self._accept(load_settled(folder, functions))
+            if load:
+                self._accept(load_settled(folder, functions))
         except FilesChanging as error:
             self.error = error
 
