@@ -52,7 +52,9 @@ def publish(folder, write, cli, monkeypatch):
     write(FILES, "reachgate.yaml")
 
     def publish(change=None):
-        declared = json.loads(Project.load(folder).snapshot)
+        declared = json.loads(
+            Project.load(folder).policy.declarations.model_dump_json(exclude_unset=True)
+        )
         if change:
             change(declared)
         with monkeypatch.context() as patch:

@@ -57,7 +57,9 @@ def test_a_backtest_cannot_try_a_grant_on_a_redacted_argument(
     terms = {"constraints": {"pin": {"in": ["1234"]}}, "duration": "1h", "reason": "Test"}
     gateway.grant("helper", "bank.refund", by="bob", **terms)
     assert gateway.run("helper").call("bank.refund", {"amount": 1, "pin": "1234"}).status == "done"
-    found = report("backtest", project)
+    assert report("backtest", project)["undetermined"] == []  # Nothing that it reads has changed.
+    ask = "{effect: ask, operation: bank.refund, constraints: {amount: {min: 500}}}"
+    found = report("backtest", shop(ask, into="../candidate"))
     assert found["changed"] == []
     assert [call["message"] for call in found["undetermined"]] == ['the argument "pin" was masked']
 

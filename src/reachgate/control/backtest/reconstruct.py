@@ -86,6 +86,8 @@ class CallReconstructor:
             return ReconstructedCall(
                 [call], "its arguments were masked, and its definition has changed", True
             )
+        if not self._candidate.can_prepare(call.name):
+            return ReconstructedCall([call], "its files are not read until it is reviewed", True)
         given = [dict(call.checked)]
         if (
             past_operation and not call.fault
