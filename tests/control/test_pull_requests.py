@@ -453,3 +453,45 @@ def test_a_report_with_no_server_has_every_failure(team):
     broken = team.run("report", "main..HEAD")
     assert (broken.exit_code, 'not "alow"' in broken.stdout) == (2, True)
     assert not (team.project / ".reachgate").exists()
+
+
+def test_the_server_runs_and_reads_nothing_on_an_uploads_word(live, tmp_path, monkeypatch):
+    private, ran = tmp_path / "private", tmp_path / "ran"
+    private.mkdir()
+    (private / "url").write_text("sqlite:///private-value")
+    (live.served / "new.py").write_text(f"open({str(ran)!r}, 'w')\n")
+    (live.project / "new.py").write_text("def go(): ...\n")
+    live.server.gateway.run("helper").call("disk.read", {"path": "url"})
+    for tool in [
+        "name: new, adapter: python, config: {module: new.py}, operations: {go: {action: read}}",
+        f"name: db, adapter: sql, config: {{url: '${{file:{private}/url}}'}}",
+        f"name: disk, adapter: files, root: {private}",
+        f"name: sh, adapter: command, root: {private}, config: {{cwd: {private}}}",
+    ]:
+        live.add(f"tool: {{owner: root, {tool}}}")
+    live.edit("  policies:\n", "  policies:\n    - {effect: allow, operation: [disk.*, new.go]}\n")
+    body = {"candidate": vars(Upload.of(Project.load(live.project)))}
+
+    touched = []
+    for name in ("os.stat", "os.lstat", "os.scandir", "io.open"):
+        module, function = name.split(".")
+        real = getattr(__import__(module), function)
+
+        def watched(path, *more, real=real, **options):
+            touched.append(str(path))
+            return real(path, *more, **options)
+
+        monkeypatch.setattr(name, watched)
+    answers = {
+        path: live.server.post(f"/api/v1{path}", live.keys["ci"], body | more)
+        for path, more in {"/diff": {}, "/backtest": {}, "/publications": {"note": "n"}}.items()
+    }
+    assert [answer.status_code for answer in answers.values()] == [200] * 3
+    assert answers["/backtest"].json()["counts"]["undetermined"] == 1
+    change = answers["/publications"].json()["publication"]["id"]
+    assert "disk.read" in live.console("root", change, "reject")
+    shadow = live.server.post("/api/v1/publications", live.keys["root"], body | {"shadow": True})
+    assert "Publish it for review instead" in shadow.text
+    assert touched
+    assert [path for path in touched if str(private) in path or "new.py" in path] == []
+    assert not ran.exists()
