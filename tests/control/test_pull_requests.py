@@ -335,6 +335,12 @@ def test_the_server_checks_an_upload_again(team, change, cause):
     assert (refused.status_code, cause in refused.text) == (422, True), refused.text
 
 
+@pytest.mark.parametrize("code", [None, {}])
+def test_an_upload_cannot_drop_the_check_on_code_without_its_owner(live, code):
+    sent = live.send("/publications", lambda declared: declared["tools"]["bank"].update(code=code))
+    assert "payments" in sent.json()["waiting_for"]
+
+
 def test_every_example_project_can_be_uploaded(team, tmp_path):
     assert team.run("demo", tmp_path / "demo").exit_code == 0
     shop = Path(__file__).parent.parent / "docs/shop"
@@ -427,6 +433,7 @@ def test_diff_follows_code_and_a_project_that_moves_or_is_new(team):
     assert "changes no reach" in team.run("diff", "HEAD~1..HEAD").stdout
     empty = team.git("commit-tree", "-m", "Empty", team.git("hash-object", "-wttree", "/dev/null"))
     assert "is newly registered" in team.run("diff", f"{empty}..HEAD").stdout
+    assert "has no project" in team.run("diff", f"{empty}..{empty}").stderr
     assert "no commit in common" in team.run("diff", f"{empty}...HEAD").stderr
 
 

@@ -47,9 +47,11 @@ def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: b
     if len(names) < 2 or not all(Path(name).is_dir() for name in names):
         common.find_project()
     if len(names) == 1 and ".." in names[0] and not Path(names[0]).exists():
-        sides = list(map(project_at, commits_of(names[0])))
+        old, new = commits_of(names[0])
+        sides = [project_at(old, is_old=True), project_at(new)]
     else:
-        sides = list(map(_side, names)) or [common.load_project()]
+        sides = [_side(name, is_old=True) for name in names[:-1]]
+        sides.append(_side(names[-1]) if names else common.load_project())
     found = remote.admin(analysis.diff, sides[0] if sides[1:] else None, sides[-1])
     if as_json:
         common.print_json(found.fields())
@@ -66,13 +68,15 @@ def commits_of(text: str) -> tuple[str, str]:
     return git.range_of(common.folder(), text)
 
 
-def project_at(commit: str) -> "Project":
-    """This project as a commit has it."""
+def project_at(commit: str, *, is_old: bool = False) -> "Project":
+    """This project as a commit has it. Only the old side of a change may lack it."""
     from reachgate.project import git
     from reachgate.project.project import Project
 
     folder = common.folder().resolve()
     copy = click.get_current_context().with_resource(git.checked_out(folder, commit))
+    if copy is None and not is_old:
+        raise git.GitError(f"The commit {commit[:8]} has no project. Commit its reachgate.yaml.")
     found = git.load_copy(copy, commit)
     if remote.is_used():  # An upload takes the code of tools from the copy.
         return found
@@ -80,7 +84,7 @@ def project_at(commit: str) -> "Project":
     return Project(folder, found.policy, cases=found.cases, warnings=found.warnings)
 
 
-def _side(name: str) -> "Project":
+def _side(name: str, *, is_old: bool = False) -> "Project":
     from reachgate.admin import analysis
     from reachgate.base.errors import NotFound
     from reachgate.project import git
@@ -88,11 +92,13 @@ def _side(name: str) -> "Project":
 
     if Path(name).is_dir():
         return Project.load(name)
-    with contextlib.suppress(NotFound, git.GitError):
-        return project_at(git.commit_of(common.folder(), name))
-    if remote.is_used():
-        raise NotFound(f"{quote(name)} is not a folder or a Git ref.")
-    return analysis.stored_project(common.actor(), name)
+    try:
+        commit = git.commit_of(common.folder(), name)
+    except (NotFound, git.GitError):
+        if remote.is_used():
+            raise NotFound(f"{quote(name)} is not a folder or a Git ref.") from None
+        return analysis.stored_project(common.actor(), name)
+    return project_at(commit, is_old=is_old)
 
 
 def print_diff(found: "Diff", *, markdown: bool = False) -> None:

@@ -47,7 +47,7 @@ def report(commits: str | None, since: str | None, fail_on_widen: bool) -> None:
     warnings = candidate.warnings
     _print_check(f"The project loads, with {count(len(warnings), 'warning')}.", warnings)
     has_failed = _print_cases(candidate)
-    found = _print_diff(changes.project_at(old) if old else None, candidate)
+    found = _print_diff(changes.project_at(old, is_old=True) if old else None, candidate)
     _print_backtest(candidate, since)
     is_problem = has_failed or (fail_on_widen and found.widening)
     sys.exit(common.EXIT_PROBLEM if is_problem else common.EXIT_OK)

@@ -20,7 +20,7 @@ _SUBMODULE_MODE = "160000"
 
 
 class GitError(Misuse):
-    """A Git command failed."""
+    """Git cannot give what was asked for."""
 
 
 def head_commit(folder: Path) -> str | None:
