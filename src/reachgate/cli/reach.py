@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reachgate.base.text import series
+from reachgate.base.text import quote, series
 from reachgate.cli import common
 
 if TYPE_CHECKING:
@@ -139,11 +139,12 @@ def _print_exposures(exposures: list["Exposure"]) -> None:
     if exposures:
         click.secho("\nLabelled data has an open way out:", fg="yellow")
     for found in exposures:
+        free = series(map(quote, found.arguments), "or", 6)
         common.print_line(
             f"  {found.agent_id} can read {found.label} ({series(found.reads, 'and', 4)}), and "
             f"then call {series(found.writes, 'or', 4)}."
-            + f" No rule confines {series(found.arguments, 'or', 6)}."
-            * bool(found.arguments)
+            + f" No rule confines {free}."
+            * bool(free)
         )
     if exposures:
         common.print_line(
