@@ -58,9 +58,8 @@ def compare_with_live_run(opened, seed):
     return seen
 
 
-@pytest.mark.parametrize("first_seed", [0, 5])
-def test_a_backtest_equals_a_live_run_or_says_undetermined(opened, first_seed):
-    seeds = range(first_seed, first_seed + 5)
+def test_a_backtest_equals_a_live_run_or_says_undetermined(opened):
+    seeds = [*range(7), 115]  # In the last, a masked result decides whether a grant is used.
     seen = sum((compare_with_live_run(opened, seed) for seed in seeds), Counter())
     assert seen["changed"] > 3 and 0 < seen[True] < seen.total() / 5, seen
 

@@ -277,12 +277,10 @@ class Backtest:
                 decision = decide(self._policy, call, guessed)
                 first, tried = first or decision, tried + 1
                 differs = decision.verdict is not first.verdict or decision.cached != first.cached
+                differs |= [*decision.grants] != [*first.grants]
                 if differs or tried > MAX_GUESSES:
                     taken = (question for question, answer in assumed.items() if answer)
                     return first, _describe_missing(None if index else next(taken, None))
-                if decision.grants != first.grants:
-                    self._shared.use_grants(call, None)
-                    first.grants = []
                 for question in [asked for asked in history.guesses if asked not in assumed]:
                     waiting.append({**assumed, question: True})
                     assumed = {**assumed, question: False}
