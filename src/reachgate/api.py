@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from reachgate.agents.remote import RemoteTeams
     from reachgate.agents.scheduler import Scheduler
     from reachgate.agents.tasks import Task
-    from reachgate.agents.work import Watch
+    from reachgate.agents.work import ProgressCallback
     from reachgate.client.admin import RemoteGovernance, RemoteHost
 
 MAX_THREADS = 16
@@ -272,7 +272,7 @@ class Gateway:
         *,
         context: Context = None,
         model: str | None = None,
-        watch: "Watch | None" = None,
+        watch: "ProgressCallback | None" = None,
     ) -> "Task":
         """Run an agent on its model. A task that fails or waits for approval is returned.
 
@@ -288,15 +288,15 @@ class Gateway:
         context: Context = None,
         model: str | None = None,
         mode: str | None = None,
-        watch: "Watch | None" = None,
+        watch: "ProgressCallback | None" = None,
     ) -> "Task":
         """Run a team, as `run_agent` runs one agent. `mode` replaces the team's own."""
-        from reachgate.agents.plan import TEAM
+        from reachgate.agents.plan import TEAM_PREFIX
 
-        caller = new_caller(TEAM + team, request, context)
+        caller = new_caller(TEAM_PREFIX + team, request, context)
         return await self._teams.run_team(caller, model, mode, watch)
 
-    async def _resume_task(self, run_id: str, *, watch: "Watch | None" = None) -> "Task":
+    async def _resume_task(self, run_id: str, *, watch: "ProgressCallback | None" = None) -> "Task":
         """Continue a team or an agent that any process left pending or interrupted."""
         return await self._teams.resume(run_id, watch)
 
@@ -346,7 +346,7 @@ class Gateway:
     @property
     def project(self) -> Project:
         """The project in force. Reading this loads the files, if they have changed."""
-        return self._embedded("project").pipeline.source.current()
+        return self._embedded("project").pipeline.provider.current()
 
     @property
     def pipeline(self) -> Pipeline:

@@ -28,7 +28,7 @@ def test_the_log_can_be_emptied_during_each_write(
         blocked.append(pages - moved)
         return write(text)
 
-    gateway.pipeline.source.close()  # Its own short reads would block a checkpoint too.
+    gateway.pipeline.provider.close()  # Its own short reads would block a checkpoint too.
     monkeypatch.setattr(sys.stdout, "write", write_slowly)
     main(["-C", str(folder), *words.replace("RUN", run.id).split()], standalone_mode=False)
     assert set(blocked) == {0}

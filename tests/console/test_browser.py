@@ -174,7 +174,7 @@ def test_a_revision_is_rolled_back(demo, sign_in):
     def verdict():
         refund = {"order": "A-1", "amount": 250, "note": "n"}
         return (
-            demo.gateway.pipeline.source.reload()
+            demo.gateway.pipeline.provider.reload()
             .decide("support_agent", "billing.refund", refund)
             .verdict
         )

@@ -22,4 +22,4 @@ def test_each_webhook_format_links_to_the_request(serve, receiver):  # noqa: F81
 
 def test_without_the_servers_address_there_is_no_link():
     event = {"type": "approval.requested", "data": {"id": "apr_1"}}
-    assert notices.linked(event, None) == event
+    assert notices.with_console_url(event, None) == event

@@ -87,7 +87,7 @@ def test_a_forced_promotion_is_still_reviewed(shadowed, cli, report):
     assert promoted["waiting_for"] == ["a second person"]
     cli("revisions", "approve", promoted["id"], "--as", "carol")
     assert gateway.reload() == promoted["revision"]
-    assert gateway.pipeline.source.shadow is None
+    assert gateway.pipeline.provider.shadow is None
 
 
 @pytest.mark.databases()

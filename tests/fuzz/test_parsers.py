@@ -112,10 +112,10 @@ def test_a_shortlist_leaves_out_nothing_that_matches(type_, texts, names, subtre
     exact, loose = (PatternIndex(patterns, lambda p: [p], loose=loose) for loose in (False, True))
     parts = tuple(Resource(type_, name, Action.READ, subtree) for name in names)
     for part in parts:
-        assert {p for p in patterns if p.covers(part)} <= set(exact.near(part))
+        assert {p for p in patterns if p.covers(part)} <= set(exact.candidates(part))
         touching = {p for p in patterns if p.touches(part)}
-        assert touching <= set(loose.near(part))
-        assert touching <= set(loose.near(Resource(type_, "z", Action.READ, parts=parts)))
+        assert touching <= set(loose.candidates(part))
+        assert touching <= set(loose.candidates(Resource(type_, "z", Action.READ, parts=parts)))
 
 
 @examples(200)

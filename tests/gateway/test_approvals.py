@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from reachgate import Misuse
-from reachgate.policy.approvals import MOVES, ApprovalState
+from reachgate.policy.approvals import TRANSITIONS, ApprovalState
 from tests.gateway.conftest import bank_project
 from tests.support import eventually, traced
 
@@ -154,7 +154,7 @@ def test_pending_requests_are_bounded(bank):
 
 
 def test_nothing_leaves_a_final_state():
-    assert {state for state, _ in MOVES} == {ApprovalState.PENDING, ApprovalState.APPROVED}
+    assert {state for state, _ in TRANSITIONS} == {ApprovalState.PENDING, ApprovalState.APPROVED}
 
 
 def test_from_the_command_line(cli, write):

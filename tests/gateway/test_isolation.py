@@ -323,7 +323,7 @@ def test_endless_nesting_is_cut_off(open_with):
 
 def test_a_run_opened_in_a_coroutine_is_stored_without_the_loops_help(open_with, in_store):
     gateway = open_with()
-    gateway.pipeline.source.close()  # Its polls would wake a writer that nothing else woke.
+    gateway.pipeline.provider.close()  # Its polls would wake a writer that nothing else woke.
 
     async def open_run():
         return gateway.run("noisy").id

@@ -161,7 +161,7 @@ def test_a_file_that_is_only_touched_does_not_hold_back_an_edit(gateway, write, 
     while_waiting(monkeypatch, *[lambda: write(TOOL, "tools/bank.yaml")] * 3)
     monkeypatch.setattr(watcher, "CALL_WAIT_SECONDS", 0)
     assert (
-        gateway.pipeline.source.reload().decide("a", "bank.refund", {"amount": 5}).verdict
+        gateway.pipeline.provider.reload().decide("a", "bank.refund", {"amount": 5}).verdict
         == "allow"
     )
 
@@ -176,12 +176,12 @@ def test_reload_raises_while_a_file_keeps_changing(gateway, write, monkeypatch):
 def test_an_edit_is_compiled_and_linted_alone(gateway, write, monkeypatch):
     write(TOOL.replace("bank", "shop"), "tools/shop.yaml")
     write(AGENT.replace("id: a", "id: b").replace("bank", "shop"), "agents/b.yaml")
-    before, linted, lint_rule = gateway.pipeline.source.reload().policy, [], agent_lint.lint_rule
+    before, linted, lint_rule = gateway.pipeline.provider.reload().policy, [], agent_lint.lint_rule
     monkeypatch.setattr(
         agent_lint, "lint_rule", lambda *given: linted.append(given[1].id) or lint_rule(*given)
     )
     write(AGENT + ALLOW, "agents/a.yaml")
-    after = gateway.pipeline.source.reload().policy
+    after = gateway.pipeline.provider.reload().policy
     assert after.registry is before.registry
     assert after.agents["b"] is before.agents["b"]
     write(TOOL + CAP, "tools/bank.yaml")

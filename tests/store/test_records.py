@@ -13,7 +13,7 @@ import pytest
 import reachgate
 from reachgate.base.enums import Action, Reason, Status, Verdict
 from reachgate.base.values import MAX_DEPTH
-from reachgate.policy.approvals import ApprovalState, Move
+from reachgate.policy.approvals import ApprovalState, Transition
 from reachgate.policy.resources import Resource
 from reachgate.store import chain, records, schema
 from reachgate.store.records import codec, kinds
@@ -28,7 +28,7 @@ VALUES = {
     "verdict": Verdict.ASK,
     "status": Status.FAILED,
     "state": ApprovalState.APPROVED,
-    "action": Move.APPROVE,
+    "action": Transition.APPROVE,
     "scope": "run",
     "cost": Decimal("0.10"),
     "expires_at": LATER,

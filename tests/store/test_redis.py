@@ -169,7 +169,7 @@ def test_a_publication_is_announced_before_the_next_poll(bank, redis, cli, monke
     try:
         eventually(lambda: redis.client.pubsub_channels())
         assert cli("publish", "--shadow", "--as", "alice").exit_code == 0
-        eventually(lambda: gateway.pipeline.source.shadow)
+        eventually(lambda: gateway.pipeline.provider.shadow)
     finally:
         monkeypatch.setattr(provider, "POLL_SECONDS", 0.05)
         redis.client.client_kill_filter(_type="pubsub")

@@ -138,7 +138,7 @@ class Invocation:
     """Every deny and ask on the tool's operations, for checking the names in them."""
     function_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.get_running_loop
     """Gives the loop for a tool's own async functions, when there is no `caller_loop`."""
-    never_began: Callable[[], None] = lambda: None
+    not_started: Callable[[], None] = lambda: None
     """Call it if the timeout comes while the call still waits for its turn. It is then refunded."""
 
 
@@ -161,7 +161,7 @@ class Adapter(ABC):
     """For each search or diff, the operation that reads the same content. Its mask applies too."""
     masks_before_cutting: ClassVar[bool] = False
     """True if it applies `trim.mask` to a whole text before it returns only a part."""
-    stops_at_once: ClassVar[bool] = False
+    cancels_promptly: ClassVar[bool] = False
     """True if `call` ends as soon as it is cancelled, which saves each call a task."""
     drifts: ClassVar[bool] = False
     """True if an upstream can change its definitions: `changed` is then asked before each call."""

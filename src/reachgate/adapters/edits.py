@@ -36,11 +36,11 @@ def only_edits(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, Op
             hint = did_you_mean(name, own) or f" It has {series(own, 'and')}."
             message = f"A {tool.adapter} tool has no operation {quote(name)}.{hint}"
             raise Unusable(message, "operations", name)
-        keep_shape(name, edit)
+        reject_shape_edits(name, edit)
     return with_edits(own, tool)
 
 
-def keep_shape(name: str, edit: OperationSpec) -> None:
+def reject_shape_edits(name: str, edit: OperationSpec) -> None:
     """Reject an edit to parameters or resources: the call that ran would not be the one checked."""
     for key in ("parameters", "resources", "derived"):
         if key in edit.model_fields_set:

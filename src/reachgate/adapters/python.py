@@ -31,7 +31,7 @@ class PythonConfig(Declared):
 class PythonAdapter(Adapter):
     Config = PythonConfig
     filters = False
-    stops_at_once = True
+    cancels_promptly = True
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
@@ -81,7 +81,7 @@ class PythonAdapter(Adapter):
             if known.is_async:
                 result = start() if is_small(invocation.arguments) else await in_thread(start)
             elif limit := thread_limit.get():
-                result = await limit.run(start, invocation.never_began)
+                result = await limit.run(start, invocation.not_started)
             else:
                 result = await in_thread(start)
             if known.is_async or (type(result) not in _PLAIN and inspect.isawaitable(result)):

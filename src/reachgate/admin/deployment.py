@@ -12,7 +12,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.call import Call
 from reachgate.policy.declarations.settings import Settings
-from reachgate.project.layout import STATE
+from reachgate.project.layout import STATE_FOLDER
 from reachgate.project.loading import read_settings
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
@@ -38,7 +38,7 @@ class Deployment:
     def __init__(self, pipeline: "Pipeline") -> None:
         self.store = pipeline.store
         self.secrets = pipeline.secrets
-        self.provider = pipeline.source
+        self.provider = pipeline.provider
         self.folder = self.provider.project.folder
         self._pipeline = pipeline
 
@@ -56,7 +56,7 @@ class Deployment:
 
     def definition_changed(self, project: Project, call: Call) -> bool:
         """Whether the call's upstream now defines the operation in another way."""
-        tools = self._pipeline.tools
+        tools = self._pipeline.adapters
         if not tools.can_drift(project, call):
             return False
         return self._pipeline.loop_thread.block(tools.has_changed(project, call, ASK_SECONDS))
@@ -101,7 +101,7 @@ class FolderDeployment(Deployment):
     @property
     def may_have_store(self) -> bool:
         """False where no gateway has run and no chain key is given, as in a fresh checkout."""
-        return (self.folder / STATE).exists() or KEY_VARIABLE in os.environ
+        return (self.folder / STATE_FOLDER).exists() or KEY_VARIABLE in os.environ
 
     def load_or_use_last_good(self) -> None:
         """Load the policy. If the files have an error, use the revision of the latest call.

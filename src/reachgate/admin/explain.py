@@ -13,12 +13,12 @@ from reachgate.base.units import parse_timestamp
 from reachgate.policy.approvals import Approval
 from reachgate.policy.call import Call
 from reachgate.policy.decision import Decision
-from reachgate.policy.explain import Considered
+from reachgate.policy.explain import RuleExplanation
 from reachgate.policy.facts import Grant, Suspension
 from reachgate.policy.limits import Limit
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.rule import Rule
-from reachgate.project.project import opening
+from reachgate.project.project import run_inputs
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction, new_id
@@ -71,7 +71,7 @@ def _read_if_stored(actor: Actor, read: Callable[[Transaction | None], T]) -> T:
 class Explanation(NamedTuple):
     call: Call
     decision: Decision
-    considered: list[Considered]
+    considered: list[RuleExplanation]
 
     def fields(self) -> dict[str, Any]:
         """The explanation as JSON values."""
@@ -110,7 +110,7 @@ def try_call(
         given_time = parse_timestamp(at, project.policy.zone) if at else None
     except ValueError as error:
         raise Misuse(str(error)) from None
-    messages, entries = opening(request, context)
+    messages, entries = run_inputs(request, context)
     call = project.prepare(agent_id, operation, arguments)
     changed = actor.deployment.definition_changed(project, call)
 

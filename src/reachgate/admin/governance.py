@@ -10,7 +10,7 @@ from reachgate.admin.proposals import Proposal, propose, require_capable
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.units import parse_duration
-from reachgate.policy.approvals import Approval, Move
+from reachgate.policy.approvals import Approval, Transition
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant, Scope, Suspension
 from reachgate.policy.operations import Operation
@@ -94,10 +94,10 @@ class Governance:
         narrowing = {"resource": resource, "action": action, "constraints": constraints}
         written = {key: value for key, value in narrowing.items() if value is not None}
         rule = validated(RuleSpec, {"effect": "allow", "operation": target.name, **written})
-        problems = lint_rule(policy, policy.compile_rule("grant", rule), project.folder)
+        problems = lint_rule(policy, policy.compile_rule("grant", rule))
         if errors := [problem.message for problem in problems if not problem.warning]:
             raise Misuse(" ".join(errors))
-        if deny := policy.bars(holder, target):
+        if deny := policy.unconditional_deny(holder, target):
             raise Misuse(f"A grant never beats a deny, and {deny.spec.where} denies all of this.")
 
         def give(tx: Transaction) -> Grant:
@@ -224,7 +224,13 @@ class Governance:
                     f"{quote(person)} cannot answer this request. It is for {who}, or an admin."
                 )
             missing = people.still_needed(approval.approvers, [*approval.approved_by, person])
-            move = Move.REJECT if not agree else Move.SIGN if missing else Move.APPROVE
+            move = (
+                Transition.REJECT
+                if not agree
+                else Transition.SIGN
+                if missing
+                else Transition.APPROVE
+            )
             return approvals.move(tx, approval, move, by=person, reason=reason)
 
         return self._store.write(answer)

@@ -35,12 +35,12 @@ class ToolHealth:
 
     def results(self, actor: Actor) -> list[CheckResult] | None:
         """The results for the actor's tools and operations, or None while the checks run."""
-        pipeline, project = self._pipeline, self._pipeline.source.project
+        pipeline, project = self._pipeline, self._pipeline.provider.project
         with self._lock:
             probe = self._probe
             if probe is None or not probe.is_current(project):
                 timeout = project.policy.settings.function_timeout
-                checks = try_tools(pipeline.tools, project, timeout)
+                checks = try_tools(pipeline.adapters, project, timeout)
                 future = asyncio.run_coroutine_threadsafe(checks, pipeline.loop_thread.loop)
                 probe = self._probe = _Probe(project, time.monotonic(), future)
         try:

@@ -96,7 +96,7 @@ class EmbeddedHost:
         return KeyIdentity(KeyKind.HOST, "host", None)
 
     def reload(self) -> str:
-        return self.transport.source.reload().revision
+        return self.transport.provider.reload().revision
 
     def request(self, *_: Any, **__: Any) -> NoReturn:
         raise Misuse("`request` needs a gateway from Gateway.connect: only a server has routes.")

@@ -13,7 +13,7 @@ from reachgate.audit import verify as verifying
 from reachgate.audit.verify import Verification
 from reachgate.base.errors import Misuse
 from reachgate.gateway.runtime.storage import resolved
-from reachgate.project.layout import DATABASE_VARIABLE, STATE
+from reachgate.project.layout import DATABASE_VARIABLE, STATE_FOLDER
 from reachgate.project.project import Project
 from reachgate.store.engine.copying import copy_rows, count_rows
 from reachgate.store.engine.dialects import SQLite
@@ -24,7 +24,7 @@ from reachgate.store.tables.keys import KeyKind
 
 AFTER_MOVE = (
     f"Now set settings.database, or {DATABASE_VARIABLE}, to the new database.",
-    f"Gateways on other machines need its key ({STATE}/{KEY_FILE}) in {KEY_VARIABLE}.",
+    f"Gateways on other machines need its key ({STATE_FOLDER}/{KEY_FILE}) in {KEY_VARIABLE}.",
 )
 
 
@@ -71,7 +71,7 @@ def move(actor: Actor, url: str, progress: Callable[[str], None]) -> Moved:
     actor.require(KeyKind.HOST)
     source, folder = actor.store, actor.deployment.folder
     url = resolved("The URL", url, actor.deployment.secrets)
-    with contextlib.closing(Store(url, folder, folder / STATE)) as target:
+    with contextlib.closing(Store(url, folder, folder / STATE_FOLDER)) as target:
         return _move(source, target, progress)
 
 

@@ -12,7 +12,7 @@ from reachgate.base.text import did_you_mean, quote
 from reachgate.base.values import Selector
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS, RuleSpec
-from reachgate.policy.facts import Grant, Granted
+from reachgate.policy.facts import Grant, GrantsOnlyHistory
 from reachgate.policy.inputs import build_call, run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
@@ -171,7 +171,7 @@ def _obstacle_to(
     run = runs.get(tx, denied.run_id)
     end = tx.now + timedelta(hours=1)
     grant = Grant("grant", run.agent_id, operation.name, proposal.rule, "", "", tx.now, end)
-    history = Granted([grant], operation.name)
+    history = GrantsOnlyHistory([grant], operation.name)
     facts = run_facts(run, tx.now, history)
     checked = denied.checked
     call = build_call(

@@ -258,7 +258,7 @@ def count_over_time(actor: Actor, span: str, agent_id: str = "") -> list[Slot]:
 def most_denied(actor: Actor, limit: int) -> list[AgentDenials]:
     """The agents with the most recently denied calls. Unlike `refusals`, it reads only indexes."""
     with actor.store.read() as tx:
-        return activity.most_refused(tx, actor.scope, tx.now - RECENT, limit)
+        return activity.most_denied(tx, actor.scope, tx.now - RECENT, limit)
 
 
 def refusals(actor: Actor) -> list[Refusals]:

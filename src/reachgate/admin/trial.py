@@ -11,7 +11,7 @@ from reachgate.policy.approvals import Approval
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
-from reachgate.policy.explain import Considered, consider
+from reachgate.policy.explain import RuleExplanation, consider
 from reachgate.policy.facts import Counter, Grant, History, Suspension
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.policy import Policy
@@ -52,7 +52,7 @@ def decide_trial(
     call: Call,
     *,
     definition_changed: bool,
-) -> tuple[Decision, list[Considered]]:
+) -> tuple[Decision, list[RuleExplanation]]:
     """Decide the first call of a `run` that is not stored. With no `tx`, there is no history."""
     policy = project.policy
     history = _HistoryAt(tx, run, policy, call) if tx else History()

@@ -24,7 +24,7 @@ async def read_output(pipeline: Pipeline, invocation: Invocation) -> str:
         for task in reversed(tasks.in_trace(tx, runs.get(tx, invocation.run_id).trace_id)):
             if (task.agent_id, task.kind, task.state) == (agent_id, "step", TaskState.DONE):
                 pass_labels(tx, task.run_id, invocation.run_id)
-                output: str | None = tasks.recall(tx, task.run_id)
+                output: str | None = tasks.load_memory(tx, task.run_id)
                 return output
         return None
 
@@ -37,7 +37,9 @@ async def read_output(pipeline: Pipeline, invocation: Invocation) -> str:
 async def ask(pipeline: Pipeline, invocation: Invocation, drive: Drive) -> str:
     given, agent_id = invocation.passing.get(ASKER), invocation.arguments["agent"]
     asker = given if isinstance(given, AskingTask) else None
-    model_name(pipeline.source.project.policy, agent_id, asker and asker.active.task.details.model)
+    model_name(
+        pipeline.provider.project.policy, agent_id, asker and asker.active.task.details.model
+    )
     text = pipeline.secrets.credential_mask.text(invocation.arguments["task"])
     task = await pipeline.store.awrite(lambda tx: _find_or_open_task(tx, invocation, text, asker))
     active = ActiveTask(pipeline, task, asker.active.watch if asker else None)
@@ -46,7 +48,7 @@ async def ask(pipeline: Pipeline, invocation: Invocation, drive: Drive) -> str:
 
     def read_answer(tx: Transaction) -> str | None:
         pass_labels(tx, task.run_id, invocation.run_id)  # A failure's message is data too.
-        return tasks.recall(tx, task.run_id) if active.task.state is TaskState.DONE else None
+        return tasks.load_memory(tx, task.run_id) if active.task.state is TaskState.DONE else None
 
     answer, details = await pipeline.store.awrite(read_answer), active.task.details
     if active.task.state is TaskState.PENDING:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from reachgate.agents.models import Model
     from reachgate.agents.scheduler import Scheduler
     from reachgate.agents.tasks import Task
-    from reachgate.agents.work import Watch
+    from reachgate.agents.work import ProgressCallback
 
 
 class EmbeddedTeams:
@@ -24,7 +24,7 @@ class EmbeddedTeams:
         self.pipeline = pipeline
         self.models: dict[str, Model] = {}
         """The models that the host has added, by name."""
-        pipeline.tools.handed["agents"] = _AgentsTool(self)
+        pipeline.adapters.provided["agents"] = _AgentsTool(self)
         reset_after_fork(self, EmbeddedTeams._after_fork)
 
     @cached_property
@@ -33,23 +33,25 @@ class EmbeddedTeams:
 
         return Scheduler(self.pipeline, self.models)
 
-    async def run_agent(self, caller: Caller, model: str | None, watch: "Watch | None") -> "Task":
+    async def run_agent(
+        self, caller: Caller, model: str | None, watch: "ProgressCallback | None"
+    ) -> "Task":
         return await self.scheduler.finish(await self.scheduler.begin_agent(caller, model), watch)
 
     async def run_team(
-        self, caller: Caller, model: str | None, mode: str | None, watch: "Watch | None"
+        self, caller: Caller, model: str | None, mode: str | None, watch: "ProgressCallback | None"
     ) -> "Task":
         task = await self.scheduler.begin_team(caller, model, mode)
         return await self.scheduler.finish(task, watch)
 
-    async def resume(self, run_id: str, watch: "Watch | None") -> "Task":
+    async def resume(self, run_id: str, watch: "ProgressCallback | None") -> "Task":
         return await self.scheduler.resume(run_id, watch)
 
     def task(self, run_id: str) -> "Task":
-        from reachgate.agents.tasks import read
+        from reachgate.agents.tasks import read_task
 
         with self.pipeline.store.read() as tx:
-            return read(tx, run_id)
+            return read_task(tx, run_id)
 
     def messages(self, run_id: str) -> list[dict[str, Any]]:
         from reachgate.agents.messages import in_trace

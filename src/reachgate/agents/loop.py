@@ -26,12 +26,12 @@ from reachgate.base.errors import Refused
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip
 from reachgate.base.values import canonical
-from reachgate.formats.turns import ToolCall, tool_of
+from reachgate.formats.turns import ToolCall, tool_from_offer
 from reachgate.gateway.events import secrets_in
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import Caller, CallRequest
-from reachgate.gateway.turns import as_they_finish, reply_body
+from reachgate.gateway.turns import gather_as_completed, reply_body
 from reachgate.policy import messages
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.policy import Policy
@@ -55,7 +55,7 @@ async def run_agent(active: ActiveTask, models: Models) -> TaskResult:
     """Run an agent until it finishes or needs an approval. Raises TaskFailed."""
     id = active.task.run_id
     run, memory = await active.pipeline.store.aread(
-        lambda tx: (runs.get(tx, id), tasks.recall(tx, id))
+        lambda tx: (runs.get(tx, id), tasks.load_memory(tx, id))
     )
     return await _AgentLoop(active, models, caller_of(run), Conversation.load(memory)).run()
 
@@ -73,7 +73,7 @@ class _AgentLoop:
 
     @property
     def policy(self) -> Policy:
-        return self.pipeline.source.project.policy
+        return self.pipeline.provider.project.policy
 
     async def run(self) -> TaskResult:
         conversation = self.conversation
@@ -116,7 +116,7 @@ class _AgentLoop:
 
     async def _prompt(self) -> Prompt:
         conversation, agent_id = self.conversation, self.caller.agent_id
-        tools = list(map(tool_of, await self.pipeline.offers(self.caller)))
+        tools = list(map(tool_from_offer, await self.pipeline.offers(self.caller)))
         agent, limit = self.policy.agents.get(agent_id), self.policy.settings.context_token_limit
         if agent is None:
             raise TaskFailed(messages.unknown_agent(agent_id))
@@ -139,7 +139,7 @@ class _AgentLoop:
     async def _run_calls(self, round: Round) -> TaskResult | None:
         """Run the calls that have no reply yet. If any is held, return a pending result."""
         unanswered = [position for position, reply in enumerate(round.replies) if not reply]
-        outcomes = await as_they_finish(self._call(round, position) for position in unanswered)
+        outcomes = await gather_as_completed(self._call(round, position) for position in unanswered)
         held = [outcome for outcome in outcomes if outcome.status is Status.PENDING]
         if not held:
             return None

@@ -4,7 +4,7 @@ import json
 from typing import Any, Literal
 
 from reachgate.admin.actor import Actor
-from reachgate.agents.tasks import Task, read
+from reachgate.agents.tasks import Task, read_task
 from reachgate.base.units import show_timestamp
 from reachgate.base.values import to_json
 from reachgate.store import chain, records
@@ -68,7 +68,7 @@ def task_with_messages(actor: Actor, run_id: str) -> tuple[Task, list[dict[str, 
     """A team's or an agent's run with its messages, for an admin. It needs no gateway."""
     actor.require_admin()
     with actor.store.read() as tx:
-        task = read(tx, run_id)
+        task = read_task(tx, run_id)
         return task, in_trace(tx, task.trace_id or "")
 
 

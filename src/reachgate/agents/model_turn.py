@@ -11,7 +11,7 @@ from reachgate.base.text import clip, well_formed
 from reachgate.formats.turns import ToolCall, Turn
 from reachgate.gateway import events
 from reachgate.gateway.runs import caller_of
-from reachgate.gateway.turns import words_of
+from reachgate.gateway.turns import turn_content
 from reachgate.policy import messages
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
@@ -44,7 +44,7 @@ async def take_turn(
         )
         for n, call in enumerate(turn.calls)
     ]
-    content = {"model": name, **words_of(turn)}
+    content = {"model": name, **turn_content(turn)}
     if not prompt.rounds:
         content |= {"instructions": prompt.instructions, "input": well_formed(prompt.first_message)}
     return dataclasses.replace(turn, calls=calls), content
@@ -52,7 +52,7 @@ async def take_turn(
 
 def record(tx: Transaction, active: ActiveTask, turn: Turn, content: dict[str, Any]) -> str:
     pipeline, caller = active.pipeline, caller_of(runs.get(tx, active.task.run_id))
-    policy, mask = pipeline.source.project.policy, pipeline.secrets.credential_mask
+    policy, mask = pipeline.provider.project.policy, pipeline.secrets.credential_mask
     body = events.prepare_model_turn(policy, mask, content)
     return events.add_model_turn(tx, policy, caller, mask, body, turn.tokens, in_progress=True)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 
-TEAM = "team:"
+TEAM_PREFIX = "team:"
 """The prefix that makes a team's id usable as an agent id. No agent's id has a colon."""
 
 

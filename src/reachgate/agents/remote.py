@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from reachgate.agents.plan import TEAM
+from reachgate.agents.plan import TEAM_PREFIX
 from reachgate.agents.tasks import Task
-from reachgate.agents.work import Progress, Watch, tell
+from reachgate.agents.work import Progress, ProgressCallback, notify
 from reachgate.base.errors import StoreUnavailable
 from reachgate.client.admin import RemoteHost
 from reachgate.client.http import escaped, parsed
@@ -26,17 +26,19 @@ class RemoteTeams:
         self._request = host.request
         self._send = host.transport.client.send
 
-    async def run_agent(self, caller: Caller, model: str | None, watch: Watch | None) -> Task:
+    async def run_agent(
+        self, caller: Caller, model: str | None, watch: ProgressCallback | None
+    ) -> Task:
         path = f"/agents/{escaped(caller.agent_id)}/runs"
         return await self._run(path, _body(caller, model), watch)
 
     async def run_team(
-        self, caller: Caller, model: str | None, mode: str | None, watch: Watch | None
+        self, caller: Caller, model: str | None, mode: str | None, watch: ProgressCallback | None
     ) -> Task:
-        path = f"/teams/{escaped(caller.agent_id.removeprefix(TEAM))}/runs"
+        path = f"/teams/{escaped(caller.agent_id.removeprefix(TEAM_PREFIX))}/runs"
         return await self._run(path, {**_body(caller, model), "mode": mode}, watch)
 
-    async def resume(self, run_id: str, watch: Watch | None) -> Task:
+    async def resume(self, run_id: str, watch: ProgressCallback | None) -> Task:
         return await self._run(f"{_path(run_id)}/resume", None, watch)
 
     def task(self, run_id: str) -> Task:
@@ -48,7 +50,7 @@ class RemoteTeams:
     async def close(self) -> None:
         """Do nothing: the tasks go on in the server."""
 
-    async def _run(self, path: str, body: Any, watch: Watch | None) -> Task:
+    async def _run(self, path: str, body: Any, watch: ProgressCallback | None) -> Task:
         reported: dict[str, TaskState] = {}
         pause = _FIRST_PAUSE
         task = parsed(Task, await self._send("POST", path, body))
@@ -57,7 +59,7 @@ class RemoteTeams:
                 if part.run_id and reported.get(part.run_id) is not part.status:
                     reported[part.run_id] = part.status
                     progress = Progress(part.agent_id, part.run_id, part.status, part.message)
-                    watch = tell(watch, progress)
+                    watch = notify(watch, progress)
             if task.status is not TaskState.RUNNING:
                 return task
             await asyncio.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))

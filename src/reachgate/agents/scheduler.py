@@ -12,10 +12,10 @@ from reachgate.agents import delegation
 from reachgate.agents.conversation import Conversation
 from reachgate.agents.loop import run_agent
 from reachgate.agents.models import Model, Models, model_name
-from reachgate.agents.plan import TEAM, Plan
-from reachgate.agents.tasks import Task, read
+from reachgate.agents.plan import TEAM_PREFIX, Plan
+from reachgate.agents.tasks import Task, read_task
 from reachgate.agents.teams import run_team
-from reachgate.agents.work import ActiveTask, TaskFailed, TaskResult, Watch, open_task
+from reachgate.agents.work import ActiveTask, ProgressCallback, TaskFailed, TaskResult, open_task
 from reachgate.base.errors import Misuse, NotFound, StoreUnavailable
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.units import show_duration
@@ -38,7 +38,7 @@ MODES = ("sequential", "parallel", "router")
 _POLL_SECONDS = 1.0
 
 
-class Busy(Misuse):
+class TooManyTasks(Misuse):
     """The limit on background tasks has been reached."""
 
 
@@ -80,7 +80,7 @@ class Scheduler:
             for first in tasks.by_key(tx, key) if key else ():
                 return first
             if tasks.running_in_background(tx) >= MAX_IN_BACKGROUND:
-                raise Busy(
+                raise TooManyTasks(
                     f"{MAX_IN_BACKGROUND} teams and agents are running already. Try again later."
                 )
             return self._begin(tx, caller, details, key, background=True)
@@ -88,14 +88,16 @@ class Scheduler:
         task = await self.pipeline.store.awrite(begin)
         if task.run_id == caller.run_id:
             self._run_in_background(task)
-        return await self.read(task.run_id)
+        return await self.read_task(task.run_id)
 
-    async def finish(self, task: StoredTask, watch: Watch | None) -> Task:
+    async def finish(self, task: StoredTask, watch: ProgressCallback | None) -> Task:
         with contextlib.suppress(Superseded):
             await self._spawn(ActiveTask(self.pipeline, task, watch))
-        return await self.read(task.run_id)
+        return await self.read_task(task.run_id)
 
-    async def resume(self, run_id: str, watch: Watch | None, *, wait: bool = True) -> Task:
+    async def resume(
+        self, run_id: str, watch: ProgressCallback | None, *, wait: bool = True
+    ) -> Task:
         """Resume a task. One that has ended, or that another process runs, is only read."""
 
         def claim(tx: Transaction) -> StoredTask | None:
@@ -109,10 +111,10 @@ class Scheduler:
             return await self.finish(task, watch)
         if task:
             self._run_in_background(task)
-        return await self.read(run_id)
+        return await self.read_task(run_id)
 
-    async def read(self, run_id: str) -> Task:
-        return await self.pipeline.store.aread(lambda tx: read(tx, run_id))
+    async def read_task(self, run_id: str) -> Task:
+        return await self.pipeline.store.aread(lambda tx: read_task(tx, run_id))
 
     async def follow(self) -> None:
         """Resume each background task when it can continue. This runs until it is cancelled."""
@@ -173,7 +175,10 @@ class Scheduler:
         return Details(model=model, timeout=policy.settings.agents.timeout)
 
     async def _plan_team(self, caller: Caller, model: str | None, mode: str | None) -> Details:
-        policy, id = (await self.pipeline.project()).policy, caller.agent_id.removeprefix(TEAM)
+        policy, id = (
+            (await self.pipeline.project()).policy,
+            caller.agent_id.removeprefix(TEAM_PREFIX),
+        )
         _find("team", id, policy.declarations.teams)
         try:
             if mode not in (None, *MODES):

@@ -38,7 +38,7 @@ class Task:
         return dataclasses.asdict(self)
 
 
-def read(tx: Transaction, run_id: str) -> Task:
+def read_task(tx: Transaction, run_id: str) -> Task:
     task = tasks.get(tx, run_id)
     children: dict[str | None, list[StoredTask]] = {}
     for other in tasks.in_trace(tx, task.trace_id):
@@ -56,7 +56,7 @@ def _view(tx: Transaction, task: StoredTask, children: dict[str | None, list[Sto
         task.state,
         task.run_id,
         task.trace_id,
-        tasks.recall(tx, task.run_id) if task.state is TaskState.DONE else None,
+        tasks.load_memory(tx, task.run_id) if task.state is TaskState.DONE else None,
         task.details.message,
         task.details.approvals,
         task.details.tokens + sum(step.tokens for step in steps),

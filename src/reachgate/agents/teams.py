@@ -15,7 +15,7 @@ from reachgate.base.units import show_duration
 from reachgate.base.values import to_json
 from reachgate.formats.turns import Tool, Turn
 from reachgate.gateway.runs import open_child
-from reachgate.gateway.turns import as_they_finish
+from reachgate.gateway.turns import gather_as_completed
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.policy import Policy
 from reachgate.store import chain
@@ -54,7 +54,7 @@ async def run_team(active: ActiveTask, models: Models, drive: Drive) -> TaskResu
             if position in stopped and stopped[position].state is TaskState.PENDING:
                 break
     else:
-        await as_they_finish(map(run_step, plan.wanted))
+        await gather_as_completed(map(run_step, plan.wanted))
     return await _team_result(active, plan, dict(sorted(stopped.items())))
 
 
@@ -86,7 +86,7 @@ async def _team_result(
         raise TaskFailed(f"{series((step.agent_id for step in failed), 'and')} failed.")
     needed = {need for position in stopped for need in plan.steps[position].needs}
     last = stopped[max(stopped.keys() - needed)]
-    output = await active.pipeline.store.aread(lambda tx: tasks.recall(tx, last.run_id))
+    output = await active.pipeline.store.aread(lambda tx: tasks.load_memory(tx, last.run_id))
     return TaskResult(TaskState.DONE, output or "")
 
 

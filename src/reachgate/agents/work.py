@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from reachgate.agents import messages
-from reachgate.agents.tasks import read
+from reachgate.agents.tasks import read_task
 from reachgate.base.errors import StoreUnavailable
 from reachgate.base.text import well_formed
 from reachgate.gateway.outcome import Outcome
@@ -38,11 +38,11 @@ class Progress:
     outcome: Outcome | None = None
 
 
-Watch = Callable[[Progress], None]
+ProgressCallback = Callable[[Progress], None]
 """A progress callback. It runs on the gateway's own event loop, so it must be quick."""
 
 
-def tell(watch: Watch | None, progress: Progress) -> Watch | None:
+def notify(watch: ProgressCallback | None, progress: Progress) -> ProgressCallback | None:
     """Call a progress callback. Return it, or None if it failed and must not be called again."""
     try:
         if watch:
@@ -96,7 +96,9 @@ def open_task(
 
 
 class ActiveTask:
-    def __init__(self, pipeline: Pipeline, task: StoredTask, watch: Watch | None) -> None:
+    def __init__(
+        self, pipeline: Pipeline, task: StoredTask, watch: ProgressCallback | None
+    ) -> None:
         self.pipeline = pipeline
         self.task = task
         self.watch = watch
@@ -104,7 +106,7 @@ class ActiveTask:
     def report_progress(self, message: str = "", outcome: Outcome | None = None) -> None:
         task = self.task
         progress = Progress(task.agent_id, task.run_id, task.state, message, outcome)
-        self.watch = tell(self.watch, progress)
+        self.watch = notify(self.watch, progress)
 
     @contextlib.asynccontextmanager
     async def lease(self) -> AsyncIterator[None]:
@@ -128,7 +130,7 @@ class ActiveTask:
             self.task.details, message="" if is_done else text, approvals=result.approvals
         )
         task = dataclasses.replace(self.task, state=result.state, details=details)
-        callback = self.pipeline.source.project.policy.settings.agents.callback
+        callback = self.pipeline.provider.project.policy.settings.agents.callback
 
         def record(tx: Transaction) -> None:
             if task.state.is_final:
@@ -136,7 +138,7 @@ class ActiveTask:
             else:
                 tasks.save(tx, task)
             if callback and task.background:
-                event = {"type": f"team.{task.state}", "data": read(tx, task.run_id).fields()}
+                event = {"type": f"team.{task.state}", "data": read_task(tx, task.run_id).fields()}
                 deliveries.add(tx, webhooks.name_of(callback), event, tx.now + _CALLBACK_TTL)
 
         await self.pipeline.store.awrite(record)

@@ -45,11 +45,11 @@ def start_of(span: str, now: datetime, zone: tzinfo) -> datetime:
     return now - since_midnight % length - length * (number - 1)
 
 
-def summed(slots: list[Slot]) -> Counts:
+def total_counts(slots: list[Slot]) -> Counts:
     return Counts(*map(sum, zip(*(slot.counts for slot in slots), strict=True)))
 
 
-def most_refused(
+def most_denied(
     tx: Transaction, scope: VisibilityScope | None, since: datetime, limit: int
 ) -> list[AgentDenials]:
     """The agents with the most denied calls, highest first."""

@@ -41,9 +41,9 @@ def html(tx: Transaction, root: StoredRun) -> Iterator[str]:
 
 def _shown(value: object) -> str:
     """A value as text. Characters that hide or reorder text are escaped, as in a terminal."""
-    text = timeline.as_words(value)
+    text = timeline.format_value(value)
     if len(text) > 100:
-        text = timeline.as_words(value, indent=2)
+        text = timeline.format_value(value, indent=2)
     if len(text) > MAX_SHOWN:
         text = f"{text[:MAX_SHOWN]}\n… and {count(len(text) - MAX_SHOWN, 'more character')}"
     lines = text.replace("\r\n", "\n").expandtabs(4).split("\n")

@@ -11,7 +11,7 @@ from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason
 from reachgate.base.errors import NotFound
 from reachgate.base.text import N_, quote, series
-from reachgate.policy.approvals import Move
+from reachgate.policy.approvals import Transition
 from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import (
@@ -31,9 +31,9 @@ from reachgate.store.tables import payloads, runs
 from reachgate.store.tables.runs import StoredRun
 
 _APPROVAL_TITLES = {
-    Move.SIGN: N_("%(name)s agreed, and another approver is needed"),
-    Move.APPROVE: N_("%(name)s approved"),
-    Move.REJECT: N_("%(name)s rejected"),
+    Transition.SIGN: N_("%(name)s agreed, and another approver is needed"),
+    Transition.APPROVE: N_("%(name)s approved"),
+    Transition.REJECT: N_("%(name)s rejected"),
 }
 _MESSAGE_TITLES = {
     "task": N_("Task from %(sender)s to %(recipient)s"),
@@ -110,7 +110,7 @@ def _is_shown_with(record: Record, following: Record | None) -> bool:
     return following.run_id == record.run_id and bool(following.new_labels)
 
 
-def as_words(value: Any, *, indent: int | None = None) -> str:
+def format_value(value: Any, *, indent: int | None = None) -> str:
     """A part's value, for a person to read."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
 

@@ -22,7 +22,7 @@ UNREGISTERED = "(not registered)"
 
 
 @dataclass
-class Use:
+class GroupUsage:
     """The usage of one group of calls. A field that they are not grouped by is None."""
 
     agent: str | None = None
@@ -64,7 +64,7 @@ class BudgetUse:
 class Usage:
     since: datetime
     until: datetime | None
-    uses: list[Use]
+    uses: list[GroupUsage]
     budgets: list[BudgetUse]
 
 
@@ -82,7 +82,7 @@ def usage(
     if since is None:
         month, _ = calendar_period(min(until or tx.now, tx.now), "month", policy.zone)
         since = datetime.fromisoformat(f"{month}-01").replace(tzinfo=policy.zone)
-    uses: dict[tuple[Any, ...], Use] = {}
+    uses: dict[tuple[Any, ...], GroupUsage] = {}
     for call in filter(
         visible, calls.matching(tx, calls.Selection(agent, since=since, until=until))
     ):
@@ -92,7 +92,7 @@ def usage(
             name if group in by else None for group, name in zip(GROUPS, names, strict=True)
         )
         if key not in uses:
-            uses[key] = Use(key[0], key[1], key[2])
+            uses[key] = GroupUsage(key[0], key[1], key[2])
         uses[key].add(call)
     spent = [use for use in budgets(tx, policy) if agent in (None, use.agent)]
     return Usage(since, until, [uses[key] for key in sorted(uses)], spent)

@@ -31,7 +31,7 @@ from reachgate.store.tables import messages, payloads
 Checkpoint = Mapping[str, tuple[int, str]]
 """Each chain's last number and MAC. Kept elsewhere, it shows a database that was rolled back."""
 
-MAX_FINDINGS = 100
+MAX_PROBLEMS = 100
 _PAGE = 500
 _OF_CHAIN = Prepared(
     select(records)
@@ -54,7 +54,7 @@ def verify(tx: Transaction, earlier: Checkpoint | None = None) -> Verification:
     verifier = _Verifier(tx, earlier or {})
     for finding in verifier.findings():
         verifier.result.findings.append(finding)
-        if len(verifier.result.findings) == MAX_FINDINGS:
+        if len(verifier.result.findings) == MAX_PROBLEMS:
             break
     return verifier.result
 

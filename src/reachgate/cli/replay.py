@@ -71,7 +71,7 @@ def _wait_for_enter() -> bool:
 
 
 def _print_step(step: "Step", root: "StoredRun", full: bool) -> None:
-    from reachgate.audit.timeline import as_words
+    from reachgate.audit.timeline import format_value
 
     offset, margin = f"+{(step.at - root.opened_at).total_seconds():.3f}s", "  " * step.depth
     title = click.style(visible(step.title), bold=True)
@@ -79,7 +79,7 @@ def _print_step(step: "Step", root: "StoredRun", full: bool) -> None:
     request = f"  {step.request_id}" if step.call else ""
     click.echo(f"\n{offset:>9}  {margin}{visible(step.agent_id)}: {title}{status}{request}")
     for label, value in step.parts:
-        text = as_words(value)
+        text = format_value(value)
         if len(text) > _MAX_VALUE_LENGTH and not full:
             text = f"{text[:_MAX_VALUE_LENGTH]}… ({count(len(text), 'character')}; see --full)"
         # Every line is indented, so that no text can look like a step of its own.

@@ -13,7 +13,7 @@ from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.agents.tasks import Task
-    from reachgate.agents.work import Progress, Watch
+    from reachgate.agents.work import Progress, ProgressCallback
 
 model_option = click.option(
     "--model", metavar="NAME", help="Run every agent on this model, such as gpt-4o-mini."
@@ -119,7 +119,7 @@ def schema() -> None:
 
 
 @contextlib.contextmanager
-def showing_progress() -> Iterator["Watch"]:
+def showing_progress() -> Iterator["ProgressCallback"]:
     """Print one line for each event of a team's run, which suits both a terminal and a log."""
     started, roots = time.monotonic(), list[str]()
 

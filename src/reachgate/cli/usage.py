@@ -37,7 +37,7 @@ def usage(
     if form == "json":
         common.print_json(report)
     elif form == "csv":
-        fields = (*dataclasses.fields(audit.Use), *dataclasses.fields(audit.BudgetUse))
+        fields = (*dataclasses.fields(audit.GroupUsage), *dataclasses.fields(audit.BudgetUse))
         rows = [{"kind": "use", **vars(use)} for use in report.uses]
         rows += [{"kind": "budget", **vars(budget)} for budget in report.budgets]
         common.print_csv(["kind", *dict.fromkeys(field.name for field in fields)], rows)

@@ -14,7 +14,7 @@ from reachgate.policy.analysis.examples import Example, Goal, Step, propose
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
-from reachgate.policy.facts import Grant, Granted
+from reachgate.policy.facts import Grant, GrantsOnlyHistory
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
@@ -98,7 +98,7 @@ class ExampleSearch:
             return False
         policy, facts = (
             self._policy,
-            new_run_facts(self.now, history=Granted(self.grants, read.name)),
+            new_run_facts(self.now, history=GrantsOnlyHistory(self.grants, read.name)),
         )
         evaluators = (
             RuleEvaluator(policy, policy.agents[id], read, {}, facts) for id in example.chain

@@ -18,7 +18,7 @@ from reachgate.base.secrets import Mask, Secrets
 from reachgate.base.text import quote, series
 from reachgate.base.units import show_duration
 from reachgate.gateway.runtime.adapters import AdapterPool
-from reachgate.gateway.runtime.provider import NONE_LIVE, NONE_LIVE_YET, last_files_revision
+from reachgate.gateway.runtime.provider import NO_LIVE_REVISION, NONE_LIVE_YET, last_files_revision
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.facts import Grant
 from reachgate.policy.policy import Policy
@@ -195,7 +195,10 @@ def _try_redis(store: Store) -> Iterator[CheckResult]:
 def _unpublished(tx: Transaction, project: Project) -> Iterator[CheckResult]:
     if project.policy.settings.source == "published" and publications.in_use(tx)[0] is None:
         yield CheckResult(
-            "store", "revision", "failed", NONE_LIVE_YET if last_files_revision(tx) else NONE_LIVE
+            "store",
+            "revision",
+            "failed",
+            NONE_LIVE_YET if last_files_revision(tx) else NO_LIVE_REVISION,
         )
 
 
@@ -208,10 +211,10 @@ def _problem_of(grant: Grant, project: Project) -> str | None:
         return f"There is no operation {quote(grant.operation)}."
     if not operation.active:
         return f"{operation.name} is disabled."
-    for problem in lint_rule(policy, policy.compile_rule(grant.id, grant.rule), project.folder):
+    for problem in lint_rule(policy, policy.compile_rule(grant.id, grant.rule)):
         if not problem.warning:
             return problem.message
-    if deny := policy.bars(agent, operation):
+    if deny := policy.unconditional_deny(agent, operation):
         return f"The deny at {deny.spec.where} covers all of it."
     if not policy.people.acts_for(grant.given_by, [operation.owner]):
         return f"{quote(grant.given_by)}, who gave it, no longer acts for {operation.owner}."

@@ -19,7 +19,7 @@ _LINK_TEXT = "Review it in the console"
 _CONSOLE_PAGES = {"approval.requested": "approvals", "publication.waiting": "revisions"}
 
 
-def linked(event: Mapping[str, Any], server_url: str | None) -> Mapping[str, Any]:
+def with_console_url(event: Mapping[str, Any], server_url: str | None) -> Mapping[str, Any]:
     """Add the `url` of its console page to a request for review. The link signs nobody in."""
     if server_url is None or (page := _CONSOLE_PAGES.get(event["type"])) is None:
         return event
@@ -46,7 +46,7 @@ def render(
     return headers, body
 
 
-def refusal(webhook: WebhookSpec, status: int, body: bytes) -> str | None:
+def delivery_error(webhook: WebhookSpec, status: int, body: bytes) -> str | None:
     """Why the receiver did not take a message. Feishu says so in the body of a 200."""
     if not 200 <= status < 300:
         return f"HTTP {status}"

@@ -79,7 +79,7 @@ def cut_short_reason(stop: object, *reasons: str) -> str:
     return f"its answer was cut off ({stop})" if stop in reasons else ""
 
 
-def tool_of(offer: Offer) -> Tool:
+def tool_from_offer(offer: Offer) -> Tool:
     """Convert an offer to a tool. Its description includes the policy's terms and examples."""
     schema = json.loads(json.dumps(offer.parameters))
     schema.pop("$schema", None)

@@ -22,7 +22,7 @@ from reachgate.policy.facts import CLOSED, Charge, Counter
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.policy import Policy
-from reachgate.project.project import opening
+from reachgate.project.project import run_inputs
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.records.kinds import ModelRecord
@@ -38,7 +38,7 @@ def require_open(tx: Transaction, run: StoredRun) -> None:
 
 def prepare_request(mask: Mask, text: str) -> tuple[str, str]:
     """A user's message, and its masked form. Raises Misuse if it cannot be stored."""
-    text = "".join(opening(text, None)[0])
+    text = "".join(run_inputs(text, None)[0])
     return text, mask.text(text)
 
 

@@ -9,7 +9,7 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
 from reachgate.base.units import parse_duration
 from reachgate.formats.providers import find_format, read_turn
-from reachgate.formats.turns import Json, Reply, ToolCall, tool_of
+from reachgate.formats.turns import Json, Reply, ToolCall, tool_from_offer
 from reachgate.gateway import turns
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.transport import Caller, CallRequest, Report, Transport
@@ -140,7 +140,7 @@ class Run:
         return self.transport.loop_thread.block(self.atools(format))
 
     async def atools(self, format: str) -> list[Json]:
-        return find_format(format).tools([tool_of(offer) for offer in await self.aoffers()])
+        return find_format(format).tools([tool_from_offer(offer) for offer in await self.aoffers()])
 
     def handle(self, message: Any, format: str, *, wait: float | str | None = None) -> list[Json]:
         """Answer every call in a model's message, and return the messages to append after it.
@@ -180,7 +180,7 @@ class Run:
                 )
             return Reply(position, call, body)
 
-        replies = await turns.as_they_finish(answer(*each) for each in enumerate(turn.calls))
+        replies = await turns.gather_as_completed(answer(*each) for each in enumerate(turn.calls))
         return find_format(format).write(replies) if replies else []
 
     async def _call(self, request: CallRequest, wait: float | str | None) -> Outcome:

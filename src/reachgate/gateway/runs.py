@@ -9,7 +9,7 @@ from reachgate.base.secrets import MASK, Mask
 from reachgate.base.text import clip
 from reachgate.base.values import to_json
 from reachgate.gateway.transport import Caller
-from reachgate.project.project import opening
+from reachgate.project.project import run_inputs
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import runs, suspensions
@@ -22,7 +22,7 @@ def new_caller(
     agent_id: str, request: str | None, context: Mapping[str, Any] | None, *, standing: bool = False
 ) -> Caller:
     """The caller of a new run. Raises Misuse for a request or context that cannot be stored."""
-    messages, entries = opening(request, context)
+    messages, entries = run_inputs(request, context)
     return Caller(clip(agent_id, 200), None if standing else new_id("run"), messages, entries)
 
 

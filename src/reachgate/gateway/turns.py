@@ -42,14 +42,14 @@ def mark_cut_off(arguments: Any) -> str:
     return f"{text} [cut off]"
 
 
-def words_of(turn: Turn) -> Json:
+def turn_content(turn: Turn) -> Json:
     said = {"text": turn.text, "reasoning": turn.reasoning}
     return {key: well_formed(text) for key, text in said.items() if text}
 
 
 async def store_turn(transport: Transport, caller: Caller, turn: Turn) -> str | None:
     """Store a turn's words and tokens. Returns the event's id, or None if none was stored."""
-    content = words_of(turn)
+    content = turn_content(turn)
     if not content and not turn.tokens:
         return None
     calls = [{"name": call.name, "arguments": call.arguments} for call in turn.calls]
@@ -63,7 +63,7 @@ async def store_turn(transport: Transport, caller: Caller, turn: Turn) -> str | 
         return None
 
 
-async def as_they_finish(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+async def gather_as_completed(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Run coroutines at once. If one raises or the caller leaves, cancel and await the rest."""
     tasks = [asyncio.create_task(one) for one in work]
     try:

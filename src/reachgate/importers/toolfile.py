@@ -82,7 +82,7 @@ def write_tool(
         yaml.dump_all(documents, out)
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    (folder / layout.MARKER).open("a").close()
+    (folder / layout.PROJECT_FILE).open("a").close()
     draft = path.with_name(f".{path.name}.new")  # A running gateway never sees half a file.
     draft.write_text(out.getvalue(), "utf-8")
     draft.replace(path.resolve())

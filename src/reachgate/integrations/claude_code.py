@@ -20,7 +20,7 @@ from reachgate.base.text import quote
 from reachgate.base.values import same
 from reachgate.gateway.run import Run
 from reachgate.integrations.tickets import as_text
-from reachgate.project.layout import STATE
+from reachgate.project.layout import STATE_FOLDER
 from reachgate.store.engine.setup import make_state_folder
 
 Event = Mapping[str, Any]
@@ -33,9 +33,9 @@ _TICKET_SECONDS = 7 * 24 * 3600
 
 def make_hook_folder(project: Path) -> Path:
     """Make the folder in which a project's hook keeps its state between events."""
-    make_state_folder(project / STATE)
-    (project / STATE / "hook").mkdir(exist_ok=True)
-    return project / STATE / "hook"
+    make_state_folder(project / STATE_FOLDER)
+    (project / STATE_FOLDER / "hook").mkdir(exist_ok=True)
+    return project / STATE_FOLDER / "hook"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ class ApprovalState(StrEnum):
     EXPIRED = "expired"
 
 
-class Move(StrEnum):
+class Transition(StrEnum):
     SIGN = "sign"
     """One approver agrees, and another is still needed."""
     APPROVE = "approve"
@@ -28,16 +28,16 @@ class Move(StrEnum):
     EXPIRE = "expire"
 
 
-MOVES = {
-    (ApprovalState.PENDING, Move.SIGN): ApprovalState.PENDING,
-    (ApprovalState.PENDING, Move.APPROVE): ApprovalState.APPROVED,
-    (ApprovalState.PENDING, Move.REJECT): ApprovalState.REJECTED,
-    (ApprovalState.PENDING, Move.REOPEN): ApprovalState.PENDING,
-    (ApprovalState.PENDING, Move.EXPIRE): ApprovalState.EXPIRED,
-    (ApprovalState.APPROVED, Move.USE): ApprovalState.USED,
-    (ApprovalState.APPROVED, Move.REJECT): ApprovalState.REJECTED,
-    (ApprovalState.APPROVED, Move.REOPEN): ApprovalState.PENDING,
-    (ApprovalState.APPROVED, Move.EXPIRE): ApprovalState.EXPIRED,
+TRANSITIONS = {
+    (ApprovalState.PENDING, Transition.SIGN): ApprovalState.PENDING,
+    (ApprovalState.PENDING, Transition.APPROVE): ApprovalState.APPROVED,
+    (ApprovalState.PENDING, Transition.REJECT): ApprovalState.REJECTED,
+    (ApprovalState.PENDING, Transition.REOPEN): ApprovalState.PENDING,
+    (ApprovalState.PENDING, Transition.EXPIRE): ApprovalState.EXPIRED,
+    (ApprovalState.APPROVED, Transition.USE): ApprovalState.USED,
+    (ApprovalState.APPROVED, Transition.REJECT): ApprovalState.REJECTED,
+    (ApprovalState.APPROVED, Transition.REOPEN): ApprovalState.PENDING,
+    (ApprovalState.APPROVED, Transition.EXPIRE): ApprovalState.EXPIRED,
 }
 
 

@@ -45,7 +45,7 @@ class RuleResults:
             raise charge
         return charge._replace(counter=limit.counter(facts))
 
-    def is_timely(self, facts: Facts) -> bool:
+    def time_checks_hold(self, facts: Facts) -> bool:
         """Whether the conditions on the time still have the same answers."""
         return self._state_at(facts) == self._time_state
 
@@ -110,13 +110,15 @@ def _refuse_arguments(policy: Policy, call: Call, evaluator: RuleEvaluator) -> D
     fault = call.fault or Refused("They name nothing to act on.")
     if evaluator.open:
         return _deny(
-            call, fault.reason, messages.fault(evaluator.operation, fault.reason, fault.message)
+            call,
+            fault.reason,
+            messages.argument_problem(evaluator.operation, fault.reason, fault.message),
         )
-    if rule := policy.bars(evaluator.agent, evaluator.operation):
+    if rule := policy.unconditional_deny(evaluator.agent, evaluator.operation):
         return _deny(
-            call, Reason.DENIED_BY_RULE, messages.barred(policy, evaluator, [rule]), [rule.id]
+            call, Reason.DENIED_BY_RULE, messages.no_access(policy, evaluator, [rule]), [rule.id]
         )
-    return _deny(call, Reason.NO_MATCHING_ALLOW, messages.barred(policy, evaluator, []))
+    return _deny(call, Reason.NO_MATCHING_ALLOW, messages.no_access(policy, evaluator, []))
 
 
 def apply_rules(
@@ -130,7 +132,7 @@ def apply_rules(
     for index, evaluator in enumerate(evaluators):
         lent = index > 0 and evaluators[index - 1].agent.lends(call.name, to=evaluator.agent.id)
         for resource in call.resources:
-            result = evaluator.rule_on(resource, lent=lent)
+            result = evaluator.verdict_on(resource, lent=lent)
             if result.verdict is DENY and result.rules:
                 return _denial(policy, call, evaluator, result), []
             if lent and not any(rule.effect is ASK for rule in result.rules):
@@ -166,7 +168,7 @@ def _denial(
     text = (
         messages.denied(evaluator, result)
         if evaluator.open
-        else messages.barred(policy, evaluator, result.rules)
+        else messages.no_access(policy, evaluator, result.rules)
     )
     rules = [rule.id for rule in result.rules]
     return Decision(DENY, reason, text, call.arguments, rules, result.resource)
@@ -190,7 +192,7 @@ def _apply_limits(
                 else limit.charge(operation, call.checked, facts)
             )
         except Refused as fault:
-            message = messages.fault(operation, fault.reason, fault.message)
+            message = messages.argument_problem(operation, fault.reason, fault.message)
             return _deny(call, fault.reason, message, [limit.id])
         if charge.amount:
             charges[charge.counter.key] = charge  # Limits that share a counter charge it once.
@@ -234,9 +236,7 @@ def _apply_approval(
             (maximum.max_pending_per_run, "this run"),
             (maximum.max_pending_per_agent, "this agent"),
         )
-        for already_held, (bound, whose) in zip(
-            facts.history.pending_approvals(), bounds, strict=True
-        ):
+        for already_held, (bound, whose) in zip(facts.history.held_calls(), bounds, strict=True):
             if already_held >= bound:
                 message = messages.too_many_held(evaluator.operation, bound, whose)
                 return _deny(call, Reason.RATE_LIMITED, message, decision.rules)

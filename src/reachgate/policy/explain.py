@@ -13,7 +13,7 @@ from reachgate.policy.rules.evaluation import RuleEvaluator
 from reachgate.policy.rules.rule import Rule
 
 
-class Considered(NamedTuple):
+class RuleExplanation(NamedTuple):
     rule: Rule
     applies: bool
     """Whether the rule applies to at least one resource of the call."""
@@ -31,7 +31,7 @@ class Considered(NamedTuple):
         }
 
 
-def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[Considered]:
+def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[RuleExplanation]:
     """Explain each rule's result. A call that is refused before the rules has none."""
     agent = policy.agents.get(call.agent_id)
     if agent is None or call.operation is None or call.fault is not None:
@@ -61,4 +61,4 @@ def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[Considered]:
         )
         if as_given and evaluator.unmet(rule):
             steps.append(("its conditions hold for the link that was given", True))
-        yield Considered(rule, selects and (as_given or not evaluator.unmet(rule)), steps)
+        yield RuleExplanation(rule, selects and (as_given or not evaluator.unmet(rule)), steps)

@@ -98,7 +98,7 @@ class History:
         """The pending, approved or rejected request for this same call, unless it has expired."""
         return None
 
-    def pending_approvals(self) -> tuple[int, int]:
+    def held_calls(self) -> tuple[int, int]:
         """The number of held calls in this run, and the number for this agent."""
         return 0, 0
 
@@ -106,7 +106,7 @@ class History:
 _NO_HISTORY = History()
 
 
-class Granted(History):
+class GrantsOnlyHistory(History):
     """A history that knows only the given grants. Provenance is unknown in it."""
 
     def __init__(self, grants: Sequence[Grant], operation: str) -> None:
@@ -143,7 +143,7 @@ class Facts:
         return cast(T, self.known[key])
 
     @property
-    def inquiry(self) -> ProvenanceLookup:
+    def provenance_lookup(self) -> ProvenanceLookup:
         return self.once(
             ProvenanceLookup, lambda facts: ProvenanceLookup(facts.request, facts.history.remembers)
         )

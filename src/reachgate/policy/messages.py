@@ -61,13 +61,13 @@ def action_mismatch(operation: Operation, claimed: str) -> str:
     return f"action {clip(claimed, 20)} not allowed: {operation.name} is a {operation.action}."
 
 
-def fault(operation: Operation, reason: Reason, cause: str) -> str:
+def argument_problem(operation: Operation, reason: Reason, cause: str) -> str:
     if reason is Reason.INVALID_ARGUMENTS:
         return f"invalid arguments for {operation.name}: {cause}"
     return f"permission denied for {operation.name}: {cause}"
 
 
-def barred(policy: Policy, evaluator: RuleEvaluator, rules: Sequence[Rule]) -> str:
+def no_access(policy: Policy, evaluator: RuleEvaluator, rules: Sequence[Rule]) -> str:
     """The refusal for an agent with no access to an operation. It hides the schema."""
     denial = f"permission denied: {evaluator.agent.id} may not use {evaluator.operation.name}."
     return denial + (_hints(rules) or _usable_operations(policy, evaluator.agent))

@@ -49,7 +49,7 @@ def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: b
         if operation.active
         and (observed or operation.name in granted or policy.reach(agent, operation).open)
         and is_capable(policy, agent, operation.name)
-        and not policy.bars(agent, operation)
+        and not policy.unconditional_deny(agent, operation)
     ]
 
 

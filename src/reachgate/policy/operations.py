@@ -78,7 +78,7 @@ class Operation:
         labels = frozenset(self.spec.labels)
         for whole in resources if self.tool.labels else ():
             for part in (whole._replace(parts=()), *whole.parts):
-                for pattern, marks in self._resource_labels.near(part):
+                for pattern, marks in self._resource_labels.candidates(part):
                     if not labels.issuperset(marks) and pattern.touches(part):
                         labels |= set(marks)
         return labels

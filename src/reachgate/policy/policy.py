@@ -37,9 +37,9 @@ class Reach:
     limits: Sequence[Limit]
     open: bool
     """Whether the agent has an allow or an ask of its own here."""
-    near_denies: PatternIndex[Rule]
-    near_asks: PatternIndex[Rule]
-    near_allows: PatternIndex[Rule]
+    deny_index: PatternIndex[Rule]
+    ask_index: PatternIndex[Rule]
+    allow_index: PatternIndex[Rule]
 
 
 class Agent:
@@ -133,10 +133,10 @@ class Policy:
             for operation in self.registry.operations.values()
             if operation.active
             and self.reach(agent, operation).open
-            and not self.bars(agent, operation)
+            and not self.unconditional_deny(agent, operation)
         ]
 
-    def bars(self, agent: Agent, operation: Operation) -> Rule | None:
+    def unconditional_deny(self, agent: Agent, operation: Operation) -> Rule | None:
         """A deny that fires on every call of this operation, whatever its arguments."""
         for rule in self.reach(agent, operation).denies:
             on_action = all(map(rule.selects, operation.actions))
@@ -162,7 +162,7 @@ class Policy:
         limits = (limit for agent in agents for limit in agent.limits)
         return any(li.spec.on_exceeded == "cache" and call.name in li.operations for li in limits)
 
-    def looks_inside(self, operation: Operation) -> bool:
+    def depends_on_folder_contents(self, operation: Operation) -> bool:
         """Whether a decision on this operation can depend on the contents of a folder."""
         return bool(operation.tool.labels) or operation.name in self._guarding_paths
 

@@ -42,7 +42,7 @@ def file_limits(
     }
     return FileLimits(
         protected=protection.files,
-        policy=[project.folder / name for name in (layout.MARKER, *layout.FOLDERS)],
+        policy=[project.folder / name for name in (layout.PROJECT_FILE, *layout.FOLDERS)],
         code=protection.code(),
         code_folders=protection.code_folders,
         reserved=protection.reserved,

@@ -11,7 +11,7 @@ from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote, series
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.policy import Policy
-from reachgate.project.layout import FOLDERS, MARKER
+from reachgate.project.layout import FOLDERS, PROJECT_FILE
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
 
@@ -38,17 +38,17 @@ def find_project(start: Path) -> Path:
     Returns `start` if there is none.
     """
     start = start.resolve()
-    if (start / MARKER).is_file():
+    if (start / PROJECT_FILE).is_file():
         return start
     try:
         top = _top(start)
     except GitError:
         return start
     for folder in start.parents:
-        if folder.is_relative_to(top) and (folder / MARKER).is_file():
+        if folder.is_relative_to(top) and (folder / PROJECT_FILE).is_file():
             return folder
     everything = "--cached", "--others", "--exclude-standard"
-    names = _git(top, "ls-files", "-z", *everything, "--", f":(glob)**/{MARKER}").split("\0")
+    names = _git(top, "ls-files", "-z", *everything, "--", f":(glob)**/{PROJECT_FILE}").split("\0")
     return _only_project(top, names) or start
 
 
@@ -85,8 +85,8 @@ def checked_out(folder: Path, commit: str) -> Iterator[Path | None]:
     """
     top = _top(folder)
     entries = [line.split("\t", 1) for line in _git(top, "ls-tree", "-rz", commit).split("\0")[:-1]]
-    markers = [name for _, name in entries if PurePosixPath(name).name == MARKER]
-    if folder.resolve() / MARKER not in (top / name for name in markers):
+    markers = [name for _, name in entries if PurePosixPath(name).name == PROJECT_FILE]
+    if folder.resolve() / PROJECT_FILE not in (top / name for name in markers):
         # The only project of the commit is this one, unless it is still there beside it.
         moved = (name for name in markers if not (top / name).exists())
         if (found := _only_project(top, moved)) is None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-MARKER = "reachgate.yaml"
-STATE = ".reachgate"
+PROJECT_FILE = "reachgate.yaml"
+STATE_FOLDER = ".reachgate"
 DATABASE_VARIABLE = "REACHGATE_DATABASE"
 ENVIRONMENT_FILES = (".env", "tools.env")
 """Files in which a deployment keeps its keys. The gateway never reads them."""
@@ -32,7 +32,7 @@ def walk(folder: Path) -> Iterator[Path]:
     Names that start with a dot are left out: editors keep their locks and backups there, and
     Kubernetes a second copy of a mounted volume.
     """
-    yield folder / MARKER
+    yield folder / PROJECT_FILE
     seen: set[Path] = set()
     for name in FOLDERS:
         yield folder / name

@@ -166,7 +166,7 @@ class Loader:
         return Settings()
 
     def _files(self) -> list[Path]:
-        marker = self.folder / layout.MARKER
+        marker = self.folder / layout.PROJECT_FILE
         self.stamps |= layout.stamps([marker])
         try:
             if not marker.is_file():

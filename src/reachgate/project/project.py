@@ -108,7 +108,7 @@ class Project:
             at = at.replace(tzinfo=self.policy.zone)
         facts = new_run_facts(at or datetime.now(UTC))
         if request is not None or context is not None:
-            facts = new_run_facts(facts.now, *opening(request, context))
+            facts = new_run_facts(facts.now, *run_inputs(request, context))
         return decide(self.policy, self.prepare(agent, operation, arguments), facts)
 
     def prepare(self, agent_id: str, name: str, given: object) -> Call:
@@ -139,7 +139,7 @@ class Project:
         """Whether `prepare` can tell what a call of this operation touches."""
         return True
 
-    def prepares_slowly(self, name: str) -> bool:
+    def needs_thread_to_prepare(self, name: str) -> bool:
         """Whether preparing may parse a statement or look at many files, and so needs a thread."""
         operation = self.policy.registry.find(name)
         if operation is None:
@@ -250,7 +250,7 @@ class Project:
         adapter.vet(site, operation, given)
         resources = operation.fixed_resources or self._resolved_resources(call, operation)
         if files := adapter.file_arguments(site, operation, given):
-            look_inside = self.policy.looks_inside(operation)
+            look_inside = self.policy.depends_on_folder_contents(operation)
             parts = self.root(site.tool.name).operands(files, look_inside=look_inside)
             first = resources[0]._replace(parts=(*resources[0].parts, *parts))
             resources = (first, *resources[1:])
@@ -276,7 +276,7 @@ class Project:
                 _check_program(root, program)
             resources = root.resolve_all(
                 resources,
-                look_inside=self.policy.looks_inside(operation),
+                look_inside=self.policy.depends_on_folder_contents(operation),
                 only_lists=only_lists(operation),
             )
             for selector in filter(None, (t.whole for t in _path_templates(operation))):
@@ -301,7 +301,7 @@ def _path_templates(operation: Operation) -> list[Template]:
     return [template for template in operation.templates if template.type == PATH]
 
 
-def opening(request: object, context: object) -> tuple[list[str], dict[str, Any]]:
+def run_inputs(request: object, context: object) -> tuple[list[str], dict[str, Any]]:
     """The messages and the context that a run starts with, as plain values. Raises Misuse."""
     if not isinstance(request, str | None) or not isinstance(context, Mapping | None):
         raise Misuse("A run's request is text, and its context a mapping.")

@@ -27,9 +27,11 @@ class Protection:
         modules: Iterable[Path],
         repositories: Mapping[Path, str],
     ) -> None:
-        self.reserved = {folder / name: True for name in (layout.STATE, *layout.FOLDERS)}
+        self.reserved = {folder / name: True for name in (layout.STATE_FOLDER, *layout.FOLDERS)}
         """The project's own names, and whether each is a folder."""
-        self.reserved |= {folder / n: False for n in (layout.MARKER, *layout.ENVIRONMENT_FILES)}
+        self.reserved |= {
+            folder / n: False for n in (layout.PROJECT_FILE, *layout.ENVIRONMENT_FILES)
+        }
         self.repositories = repositories
         """The Git folders of `git` tools, each with its tool."""
         modules = [module for module in modules if module.suffix == ".py"]

@@ -58,7 +58,7 @@ class StoredHistory(History):
         """The grants of the agent and of its askers, on any operation of the call's tool."""
         agents = (self._call.agent_id, *self._call.askers)
         tool = self._call.name.partition(".")[0]
-        return [grant for id in agents for grant in grants.unexpired(self._tx, id, tool)]
+        return [grant for id in agents for grant in grants.live_of_agent(self._tx, id, tool)]
 
     def suspensions(self) -> Sequence[Suspension]:
         return suspensions.of_run(self._tx, self._run, self._call.name)
@@ -83,7 +83,7 @@ class StoredHistory(History):
     def approval(self) -> Approval | None:
         return approvals.for_call(self._tx, self.fingerprint)
 
-    def pending_approvals(self) -> tuple[int, int]:
+    def held_calls(self) -> tuple[int, int]:
         return approvals.count_pending(self._tx, self._call.agent_id, self._run.trace_id)
 
     def _visibility(self) -> list[Any]:

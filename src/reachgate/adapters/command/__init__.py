@@ -14,7 +14,7 @@ from reachgate.adapters.command.file_arguments import declared_files, exec_files
 from reachgate.adapters.command.interpreters import is_interpreter
 from reachgate.adapters.command.sandbox import SYSTEM, WITHOUT_SANDBOX, Sandbox
 from reachgate.adapters.command.vectors import Command, checked_size
-from reachgate.adapters.edits import keep_shape, with_edits
+from reachgate.adapters.edits import reject_shape_edits, with_edits
 from reachgate.adapters.errors import Misconfigured, ToolError, Unusable
 from reachgate.adapters.processes import Output, Process
 from reachgate.adapters.programs import INSIDE_VARIABLE, locate, program_resource
@@ -116,7 +116,7 @@ class CommandAdapter(Adapter):
         operations = with_edits({"exec": EXEC} if has_exec else {}, tool)
         for name, spec in tool.operations.items():
             if name == "exec":
-                keep_shape(name, spec)
+                reject_shape_edits(name, spec)
                 if (spec.model_extra or {}).keys() - {"success"}:
                     raise Unusable("exec is built in. Give this another name.", "operations", name)
                 continue

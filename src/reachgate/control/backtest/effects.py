@@ -104,7 +104,7 @@ class CallEffects:
         past, is_certain = rebuilt.past_operation, rebuilt.is_certain
         run.add_labels(operation.labels(call.resources), is_certain=is_certain)
         is_unlisted = any(resource.subtree for resource in call.resources) and not (
-            past and rebuilt.past.looks_inside(past)
+            past and rebuilt.past.depends_on_folder_contents(past)
         )
         lacks_names = record.parts_left_out or "resources" in record.redacted or is_unlisted
         if lacks_names or rebuilt.is_unprepared or (record.cached and finds_resources(operation)):

@@ -156,7 +156,7 @@ def _uncertainties(
     lacks_folder_contents = record.parts_left_out or (
         past_operation
         and any(r.subtree for r in call.resources)
-        and not past.looks_inside(past_operation)
+        and not past.depends_on_folder_contents(past_operation)
     )
     if operation is None or call.fault or not (lacks_folder_contents or record.redactions):
         return

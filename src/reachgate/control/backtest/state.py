@@ -260,7 +260,7 @@ class RebuiltHistory(InMemoryHistory):
             return None
         return dataclasses.replace(self._find_approval(id), state=state or ApprovalState.REJECTED)
 
-    def pending_approvals(self) -> tuple[int, int]:
+    def held_calls(self) -> tuple[int, int]:
         rule = self._record.rule or ""
         if self._reason != Reason.RATE_LIMITED or "#limit" in rule:
             return 0, 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reachgate.base.enums import Verdict
 from reachgate.base.text import series
 from reachgate.control.targets import filtering_read
-from reachgate.policy.analysis.containment import Placed, selects_within, when_within, within
+from reachgate.policy.analysis.containment import RuleInPolicy, selects_within, when_within, within
 from reachgate.policy.analysis.examples import Goal
 from reachgate.policy.counter_key import ALL_AGENTS
 from reachgate.policy.declarations.agents import AgentSpec
@@ -125,14 +125,14 @@ class AgentComparison:
         operation, was = new.registry.operations[name], old.registry.operations.get(name)
         # A read's denies and asks also hide items from searches, whether or not it can be called.
         filters = name in self._filtered
-        if not filters and (not operation.active or new.bars(agent, operation)):
+        if not filters and (not operation.active or new.unconditional_deny(agent, operation)):
             return
         reach, observed = new.reach(agent, operation), agent.is_observed(self._now)
         old_reach = old.reach(before, was) if before and was else None
         known = _RulesAndLimits.of(old_reach) if old_reach else _RulesAndLimits()
         change = _AccessChange(old, new, agent.id, operation, known, _RulesAndLimits.of(reach))
         found = list(change.removed_denies())
-        if not new.bars(agent, operation):
+        if not new.unconditional_deny(agent, operation):
             found += change.added_access()
         dependents = [new.registry.operations[each] for each in self._filtered.get(name, ())]
         dependents = [each for each in dependents if self._may_call(agent, each)]
@@ -170,7 +170,11 @@ class AgentComparison:
                 operation = self._new.registry.operations[name]
                 for id in (id for id in lend.to if id in self._new.agents):
                     is_new = not (before and before.lends(name, to=id))
-                    if is_new and operation.active and not self._new.bars(agent, operation):
+                    if (
+                        is_new
+                        and operation.active
+                        and not self._new.unconditional_deny(agent, operation)
+                    ):
                         yield Widening("lend", id, None, None, agent.id, name, [id, agent.id])
 
 
@@ -255,9 +259,9 @@ class _AccessChange:
 
     def added_access(self) -> Iterator[Widening]:
         """The allows, and the agent's own asks, that the old rules do not contain."""
-        allows = [Placed(rule, self._old) for rule in self._before.allows]
+        allows = [RuleInPolicy(rule, self._old) for rule in self._before.allows]
         for rule in self._after.allows:
-            placed = Placed(rule, self._new)
+            placed = RuleInPolicy(rule, self._new)
             if not within(placed, allows, self._operation):
                 others = _alternatives(map(scope, self._before.allows))
                 yield self.widening("allow", None, others, scope(rule), meet=[rule])
@@ -268,9 +272,9 @@ class _AccessChange:
                 found = self.widening("otherwise", _approvers(rule), None, scope(rule), meet=[meet])
                 yield found._replace(goal=found.goal._replace(avoid=[rule, *found.goal.avoid]))
         for rule in (rule for rule in self._after.asks if not rule.by_owner):
-            placed = Placed(rule, self._new)
+            placed = RuleInPolicy(rule, self._new)
             own = (r for r in self._before.asks if not r.by_owner and _same_approvers(r, rule))
-            asks = [Placed(ask, self._old) for ask in own]
+            asks = [RuleInPolicy(ask, self._old) for ask in own]
             if not (
                 within(placed, asks, self._operation, opening=True)
                 or self._was_askable(placed, allows)
@@ -278,23 +282,25 @@ class _AccessChange:
                 yield self.widening("ask", _approvers(rule), None, _scope(rule), meet=[rule])
 
     def removed_denies(self) -> Iterator[Widening]:
-        denies = [Placed(rule, self._new) for rule in self._after.denies]
+        denies = [RuleInPolicy(rule, self._new) for rule in self._after.denies]
         for rule in self._before.denies:
-            if not within(Placed(rule, self._old), denies, self._operation):
+            if not within(RuleInPolicy(rule, self._old), denies, self._operation):
                 yield self.widening("deny", None, _scope(rule), meet=[rule], for_all=rule.by_owner)
 
     def removed_asks(self, observed: bool) -> Iterator[Widening]:
         for rule in self._before.asks:
             asks = [ask for ask in self._after.asks if _same_approvers(ask, rule)]
-            stricter = [Placed(other, self._new) for other in (*asks, *self._after.denies)]
-            if not within(Placed(rule, self._old), stricter, self._operation):
+            stricter = [RuleInPolicy(other, self._new) for other in (*asks, *self._after.denies)]
+            if not within(RuleInPolicy(rule, self._old), stricter, self._operation):
                 who, terms = _approvers(rule), _scope(rule)
                 yield self.widening("approval", who, terms, meet=[rule], for_all=rule.by_owner)
         # Without its `otherwise`, a call falls to observation, or to another rule's approvers.
         others = [rule for rule in self._after.allows if rule.spec.otherwise]
         for rule in (rule for rule in self._before.allows if rule.spec.otherwise):
-            same = [Placed(other, self._new) for other in others if _same_approvers(other, rule)]
-            placed = Placed(rule, self._old)
+            same = [
+                RuleInPolicy(other, self._new) for other in others if _same_approvers(other, rule)
+            ]
+            placed = RuleInPolicy(rule, self._old)
             kept = [
                 other.rule
                 for other in same
@@ -327,7 +333,7 @@ class _AccessChange:
                     "limit", None, was, is_now, for_all=limit.agent_id == ALL_AGENTS
                 )
 
-    def _was_askable(self, new: Placed, allows: Sequence[Placed]) -> bool:
+    def _was_askable(self, new: RuleInPolicy, allows: Sequence[RuleInPolicy]) -> bool:
         """Whether each call that a rule can hold was allowed, or held for the same people."""
         is_allow = new.rule.effect is Verdict.ALLOW
         fitting = [

@@ -20,7 +20,7 @@ from reachgate.base.values import Selector, canonical
 from reachgate.control.suggest.profiles import ArgumentProfile, ResourceProfile
 from reachgate.policy.analysis.patterns import pattern_within
 from reachgate.policy.declarations.agents import AgentSpec
-from reachgate.policy.facts import Granted
+from reachgate.policy.facts import GrantsOnlyHistory
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
@@ -164,7 +164,7 @@ class _Learner:
         allows = (
             past.reach(was, past.registry.operations[call.operation]).allows if approved else []
         )
-        facts = run_facts(run, call.at, Granted([], ""))
+        facts = run_facts(run, call.at, GrantsOnlyHistory([], ""))
         satisfied = [
             rule
             for rule in allows

@@ -16,7 +16,7 @@ from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.runs import enter
 from reachgate.gateway.runtime import webhooks
-from reachgate.policy.approvals import Approval, ApprovalState, Move
+from reachgate.policy.approvals import Approval, ApprovalState, Transition
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
@@ -91,7 +91,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     facts = run_facts(run, tx.now, history, definition_changed=prepared.definition_changed)
     if precheck or is_costly(prepared, run):
         current = Precheck(tx, prepared, run, history)
-        if not (precheck and precheck.holds_for(current, facts)):
+        if not (precheck and precheck.is_valid_for(current, facts)):
             if not (precheck and precheck.was_quick):
                 return current
             precheck = None
@@ -271,13 +271,13 @@ def _update_approval(
     """Open, reopen or use up the approval request that a decision calls for, and return its id."""
     approval, settings = decision.approval, prepared.project.policy.settings.approvals
     if decision.verdict is Verdict.ALLOW and approval:
-        approvals.move(tx, approval, Move.USE)
+        approvals.move(tx, approval, Transition.USE)
     elif decision.verdict is Verdict.ASK and approval is None:
         approval = _new_approval(prepared, run, decision, tx.now, settings.expire_after)
         approvals.add(tx, approval, history.fingerprint)
         webhooks.announce(tx, settings.webhooks, approval)
     elif decision.verdict is Verdict.ASK and approval and _is_outdated(approval, decision):
-        approval = approvals.move(tx, approval, Move.REOPEN, approvers=decision.approvers)
+        approval = approvals.move(tx, approval, Transition.REOPEN, approvers=decision.approvers)
         webhooks.announce(tx, settings.webhooks, approval)
     return approval.id if approval else None
 

@@ -53,16 +53,16 @@ class ExecutionResult:
 class _Deadline:
     """One timeout for all attempts."""
 
-    __slots__ = ("_at", "_loop", "_timer", "passed_in_queue")
+    __slots__ = ("_at", "_loop", "_timer", "expired_in_queue")
 
     def __init__(self, seconds: float) -> None:
         self._loop = asyncio.get_running_loop()
         self._at = self._loop.time() + seconds
         self._timer: asyncio.Timeout
-        self.passed_in_queue = False
+        self.expired_in_queue = False
 
-    def note_never_began(self) -> None:
-        self.passed_in_queue = True
+    def note_not_started(self) -> None:
+        self.expired_in_queue = True
 
     @property
     def left(self) -> float:
@@ -85,7 +85,7 @@ class _Deadline:
 
 
 async def execute(
-    tools: AdapterPool, store: Store, prepared: PreparedCall, admitted: AdmittedCall
+    adapters: AdapterPool, store: Store, prepared: PreparedCall, admitted: AdmittedCall
 ) -> ExecutionResult:
     """Run an admitted call."""
     request, remaining = prepared.request, prepared.timeout - prepared.seconds_used
@@ -104,17 +104,17 @@ async def execute(
         request.passing,
         deadline.paused,
         project.policy.restrictions(operation.tool.name),
-        partial(tools.function_loop, operation.tool),
-        deadline.note_never_began,
+        partial(adapters.function_loop, operation.tool),
+        deadline.note_not_started,
     )
     with MaskingWatch() as masking:
-        result = await _attempt(tools, admitted, invocation, deadline, prepared.timeout)
+        result = await _attempt(adapters, admitted, invocation, deadline, prepared.timeout)
     result.masked = masking.has_masked
     return result
 
 
 async def _attempt(
-    tools: AdapterPool,
+    adapters: AdapterPool,
     admitted: AdmittedCall,
     invocation: Invocation,
     deadline: _Deadline,
@@ -125,7 +125,7 @@ async def _attempt(
     attempts, never_sent = 0, True
     while True:
         attempts += 1
-        lease = tools.use(project, operation.tool.name)
+        lease = adapters.use(project, operation.tool.name)
         try:
             async with deadline.timer() as timer, lease:
                 result = await lease.call(admitted.call.agent_id, invocation)
@@ -135,7 +135,7 @@ async def _attempt(
         except Exception as raised:
             if not timer.expired():
                 error = ToolError(f"{type(raised).__name__}: {raised}")
-            elif deadline.passed_in_queue:
+            elif deadline.expired_in_queue:
                 error = Misconfigured("too many earlier calls of it are still running.")
             elif lease.adapter:
                 error = Interrupted(f"it timed out after {show_duration(timeout)}")

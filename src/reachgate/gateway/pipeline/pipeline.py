@@ -53,26 +53,26 @@ class Pipeline:
 
     def __init__(
         self,
-        source: PolicyProvider,
+        provider: PolicyProvider,
         store: Store,
         secrets: Secrets,
         loop_thread: LoopThread,
         observers: Iterable[Observer] = (trace_call,),
     ) -> None:
         try:
-            source.attach(store)
+            provider.attach(store)
         except Exception:  # No gateway is returned, so nobody else can close these.
             loop_thread.close()
             store.close()
             raise
-        source.watch()
+        provider.watch()
         self.observers = list(observers)
-        self.source = source
+        self.provider = provider
         self.store = store
         self.secrets = secrets
         self.loop_thread = loop_thread
-        self.tools = AdapterPool(secrets, on_host_loop=loop_thread.is_borrowed)
-        self.tools.follow(source.project)
+        self.adapters = AdapterPool(secrets, on_host_loop=loop_thread.is_borrowed)
+        self.adapters.follow(provider.project)
         self._bind(loop_thread.loop)
         loop_thread.on_restart.append(self._bind)
         reset_after_fork(self, Pipeline._after_fork)
@@ -80,19 +80,19 @@ class Pipeline:
     def _bind(self, loop: asyncio.AbstractEventLoop) -> None:
         """Make the parts that belong to one event loop."""
         self.dispatcher = WebhookDispatcher(
-            self.store, self.secrets, lambda: self.source.project.policy.settings
+            self.store, self.secrets, lambda: self.provider.project.policy.settings
         )
         self._recorder = CallRecorder(self.store, self.secrets, loop)
         self._limiter = ConcurrencyLimiter()
 
     def _after_fork(self) -> None:
         """The child starts its own tools: the inherited ones belong to the parent."""
-        inherited, self.tools = self.tools, AdapterPool(self.secrets)
-        self.tools.handed = inherited.handed
+        inherited, self.adapters = self.adapters, AdapterPool(self.secrets)
+        self.adapters.provided = inherited.provided
 
     async def call(self, request: CallRequest, /) -> Outcome:
         """Decide a call, run it if it is allowed, and record both."""
-        policy, limiter, outcome = self.source.project.policy, self._limiter, None
+        policy, limiter, outcome = self.provider.project.policy, self._limiter, None
         observation = Observation(self.observers, "execute_tool", policy, request)
         slots = limiter.slots(request.caller, policy.settings.max_parallel_calls)
         limiter.begin()
@@ -114,7 +114,7 @@ class Pipeline:
 
     async def admit(self, request: CallRequest, /) -> Ticket:
         """The first half of `call`, for a caller that runs the tool itself."""
-        observation = Observation(self.observers, "admit", self.source.project.policy, request)
+        observation = Observation(self.observers, "admit", self.provider.project.policy, request)
         ticket = None
         try:
             _, admitted = await self._admit(request, external=True)
@@ -128,7 +128,7 @@ class Pipeline:
 
     async def complete(self, caller: Caller, request_id: str, report: Report) -> Outcome:
         """The second half of `call`. Raises Misuse or StoreUnavailable."""
-        state = self.store, await self.project(), self.source.shadow, self.secrets
+        state = self.store, await self.project(), self.provider.shadow, self.secrets
 
         def complete() -> Completion:
             return Completion(*tickets.resume(*state, caller, request_id, report), report.trusted)
@@ -139,22 +139,22 @@ class Pipeline:
         self, request: CallRequest, *, external: bool
     ) -> tuple[PreparedCall, AdmittedCall | Outcome]:
         """Prepare and admit a call. Unless a tool must now run, it has its outcome."""
-        source, agent_id = self.source, request.caller.agent_id
+        provider, agent_id = self.provider, request.caller.agent_id
         if self._limiter.in_flight > 1:
             await asyncio.sleep(0)  # Calls that arrive together then share one check of the files.
         await self.project(request.made_at)
         # In this order: the store can be back at any moment, with another revision live.
-        unseen, project, shadow = source.unseen, source.project, source.shadow
+        store_error, project, shadow = provider.store_error, provider.project, provider.shadow
         given = project, shadow, self.secrets, request, external
         if prepare.is_quick(project, shadow, request):
             prepared = prepare.prepare(*given)
         else:
             prepared = await self._in_worker(agent_id, prepare.prepare, *given)
-        if unseen:
-            return prepared, self._recorder.unrecorded(prepared, unseen)
-        if not external and self.tools.can_drift(project, prepared.call):
+        if store_error:
+            return prepared, self._recorder.unrecorded(prepared, store_error)
+        if not external and self.adapters.can_drift(project, prepared.call):
             started = time.monotonic()
-            changed = await self.tools.has_changed(project, prepared.call, prepared.timeout)
+            changed = await self.adapters.has_changed(project, prepared.call, prepared.timeout)
             prepared.definition_changed, prepared.seconds_used = changed, time.monotonic() - started
         try:
             admission = await self._recorder.admit(prepared, None)
@@ -176,7 +176,7 @@ class Pipeline:
         """Run an admitted call, and record its outcome even if the caller leaves."""
         started = time.perf_counter()
         try:
-            execution = await execute(self.tools, self.store, prepared, admitted)
+            execution = await execute(self.adapters, self.store, prepared, admitted)
         except asyncio.CancelledError:
             execution = cut_off(admitted.operation, "it was cancelled")
             self._recorder.submit(Completion(admitted, execution, time.perf_counter() - started))
@@ -202,16 +202,16 @@ class Pipeline:
 
     async def _in_worker(self, agent_id: str, work: Callable[..., T], *args: Any) -> T:
         """Do costly work on one of an agent's threads, where it holds up no other agent."""
-        is_declared = agent_id in self.source.project.policy.agents
-        limit = self.tools.threads.of_agent(agent_id if is_declared else OTHER)
+        is_declared = agent_id in self.provider.project.policy.agents
+        limit = self.adapters.threads.of_agent(agent_id if is_declared else OTHER)
         return await limit.run(partial(work, *args))
 
     async def project(self, by: float = math.inf) -> Project:
         """The project in force, with at least every edit that was made before the time `by`."""
-        if self.source.is_stale(by):
-            await start_in_thread(partial(self.source.current, min(by, time.monotonic())))
-        project = self.source.project
-        self.tools.follow(project)
+        if self.provider.is_stale(by):
+            await start_in_thread(partial(self.provider.current, min(by, time.monotonic())))
+        project = self.provider.project
+        self.adapters.follow(project)
         return project
 
     async def offers(self, caller: Caller) -> list[Offer]:
@@ -220,7 +220,9 @@ class Pipeline:
         if agent is None:
             return []
         try:
-            given, now = await self.store.aread(lambda tx: (grants.unexpired(tx, agent.id), tx.now))
+            given, now = await self.store.aread(
+                lambda tx: (grants.live_of_agent(tx, agent.id), tx.now)
+            )
         except StoreUnavailable:
             return offers(policy, agent, [], observed=False)
         live = (grant for grant in given if grant.is_live(now))
@@ -228,13 +230,15 @@ class Pipeline:
 
     async def add_request(self, caller: Caller, text: str) -> None:
         mask, text = self.secrets.credential_mask, str(text)
-        given = await self._sized(caller, text, events.prepare_request, mask, text)
+        given = await self._run_by_size(caller, text, events.prepare_request, mask, text)
         await self.store.awrite(lambda tx: events.add_request(tx, caller, mask, *given))
 
     async def add_event(self, caller: Caller, content: Mapping[str, Any], tokens: int) -> str:
         policy, mask = (await self.project()).policy, self.secrets.credential_mask
-        body = await self._sized(caller, content, events.prepare_model_turn, policy, mask, content)
-        shadow = self.source.shadow
+        body = await self._run_by_size(
+            caller, content, events.prepare_model_turn, policy, mask, content
+        )
+        shadow = self.provider.shadow
 
         def add(tx: Transaction) -> str:
             id = events.add_model_turn(tx, policy, caller, mask, body, max(0, tokens))
@@ -244,7 +248,9 @@ class Pipeline:
 
         return await self.store.awrite(add, locks=caller.locks)
 
-    async def _sized(self, caller: Caller, value: object, work: Callable[..., T], *args: Any) -> T:
+    async def _run_by_size(
+        self, caller: Caller, value: object, work: Callable[..., T], *args: Any
+    ) -> T:
         """Do work whose cost grows with `value`: here if that is small, or else in a worker."""
         if is_small(value):
             return work(*args)
@@ -259,5 +265,9 @@ class Pipeline:
     async def close(self) -> None:
         """Let the calls in flight finish and be recorded, and then stop the tools."""
         await self._limiter.drain()
-        closing = self.tools.close(), self.dispatcher.close(), start_in_thread(self.source.close)
+        closing = (
+            self.adapters.close(),
+            self.dispatcher.close(),
+            start_in_thread(self.provider.close),
+        )
         await asyncio.gather(*closing, self._recorder.close())

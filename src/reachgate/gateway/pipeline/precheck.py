@@ -90,10 +90,12 @@ class Precheck:
                 )
         self.was_quick = time.thread_time() - began < QUICK_SECONDS
 
-    def holds_for(self, current: "Precheck", facts: Facts) -> bool:
+    def is_valid_for(self, current: "Precheck", facts: Facts) -> bool:
         """Whether these results are the ones that the `current` inputs would give."""
         both = filter(None, (self.results, self.shadow_results))
-        return self._inputs == current._inputs and all(each.is_timely(facts) for each in both)
+        return self._inputs == current._inputs and all(
+            each.time_checks_hold(facts) for each in both
+        )
 
     def _try(
         self,

@@ -59,7 +59,9 @@ class PreparedCall:
 def is_quick(project: Project, shadow: Shadow | None, request: CallRequest) -> bool:
     """Whether a call can be prepared on the event loop."""
     name = request.operation
-    if project.prepares_slowly(name) or (shadow and shadow.project.prepares_slowly(name)):
+    if project.needs_thread_to_prepare(name) or (
+        shadow and shadow.project.needs_thread_to_prepare(name)
+    ):
         return False
     # The check of a `***` reads files.
     return is_small((name, request.arguments)) and MASK not in repr(request.arguments)

@@ -44,11 +44,11 @@ class Completion:
         operation, record, cached = admitted.operation, admitted.record, admitted.cached
         self.admitted, self.trusted = admitted, trusted
         self.attempts, self.never_sent = execution.attempts, execution.never_sent
-        self.held_by = execution.approval_id
+        self.held_approval_id = execution.approval_id
         self.labels = admitted.found_labels
         self.marks: Set[str] = _NONE
         self.shadow_marks: Set[str] = _NONE
-        self.masked_places: Set[Place] = _NONE
+        self.masked_locations: Set[Place] = _NONE
         status, message, shown, true, masked = _present(admitted, execution)
         has_result = status is Status.DONE or shown is not None
         self.body = to_json_in_pieces(shown) if has_result else ""
@@ -58,7 +58,7 @@ class Completion:
         if masked := masked and MASK in self.body:
             # What an adapter has masked itself looks like a literal `***`.
             literal = None if execution.masked or operation.spec.trim else true
-            self.masked_places = shown_places(admitted.call, literal, shown)
+            self.masked_locations = shown_places(admitted.call, literal, shown)
             message = f"{message} {MASKED_NOTE}" if message else MASKED_NOTE
         if trusted and status is Status.DONE:
             policy = admitted.project.policy
@@ -85,7 +85,7 @@ class Completion:
     @property
     def is_large(self) -> bool:
         """Whether writing it takes too long for the event loop."""
-        rows = len(self.marks) + len(self.shadow_marks) + len(self.masked_places)
+        rows = len(self.marks) + len(self.shadow_marks) + len(self.masked_locations)
         return self.size > _LARGE_BODY or rows > 200
 
     @property
@@ -99,7 +99,7 @@ class Completion:
         return admitted.call.only_reads and not (
             self.marks
             or self.shadow_marks
-            or self.masked_places
+            or self.masked_locations
             or self.never_sent
             or (self.labels and self.has_new_labels)
             or admitted.cache_key
@@ -115,8 +115,8 @@ class Completion:
             run = runs.get(tx, run.id)  # Other calls may have changed it since.
             runs.remember(tx, run, self.marks)
             runs.label(tx, run, self.labels)
-        if self.masked_places:
-            placeholders.remember(tx, self.masked_places)
+        if self.masked_locations:
+            placeholders.remember(tx, self.masked_locations)
         if shadow:
             shadow.remember(tx, run, self.shadow_marks)
         if self.never_sent:
@@ -134,7 +134,7 @@ class Completion:
             latency_ms=outcome.latency_ms or 0.0,
             reason=None if outcome.reason is Reason.ALLOWED else outcome.reason,
             retries=self.attempts - 1,
-            approval_id=self.held_by,
+            approval_id=self.held_approval_id,
             labels=sorted(self.labels),
             refunded=self.never_sent,
             untrusted=not self.trusted,

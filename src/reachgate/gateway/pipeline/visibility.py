@@ -11,7 +11,7 @@ from reachgate.adapters.errors import Denied
 from reachgate.base.enums import Action, Reason, Verdict
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.decision import Decision
-from reachgate.policy.facts import Facts, Grant, Granted
+from reachgate.policy.facts import Facts, Grant, GrantsOnlyHistory
 from reachgate.policy.inputs import build_call, run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
@@ -45,7 +45,7 @@ class LazyMarks:
         return self._marks(mark)
 
 
-class LoadedHistory(Granted):
+class LoadedHistory(GrantsOnlyHistory):
     """The history that rules can ask about outside a transaction: grants and marks."""
 
     def __init__(self, grants: Sequence[Grant], operation: str, marks: LazyMarks | None) -> None:

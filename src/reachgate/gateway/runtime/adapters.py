@@ -42,7 +42,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class _Live:
-    made_from: Any
+    inputs: Any
     starting: "asyncio.Future[Adapter]"
     users: int = 0
 
@@ -58,7 +58,7 @@ class AdapterLease:
         self.adapter: Adapter | None = None
 
     async def __aenter__(self) -> Adapter:
-        if adapter := self._pool.handed.get(self._site.tool.adapter):
+        if adapter := self._pool.provided.get(self._site.tool.adapter):
             self.adapter = adapter
             return adapter
         self._live = live = self._pool._acquire(self._project, self._site)
@@ -86,7 +86,7 @@ class AdapterLease:
         outer, outer_limit = running_tool.set(running), thread_limit.set(limit)
         try:
             work = adapter.call(invocation)
-            return await (work if adapter.stops_at_once else self._pool._abandonable(work))
+            return await (work if adapter.cancels_promptly else self._pool._abandonable(work))
         finally:
             running.has_ended = True
             running_tool.reset(outer)
@@ -100,7 +100,7 @@ class AdapterPool:
         self._on_host_loop = on_host_loop
         self._function_loops: dict[object, LoopThread] = {}
         self._abandoned: set[asyncio.Task[Any]] = set()
-        self.handed: dict[str, Adapter] = {}
+        self.provided: dict[str, Adapter] = {}
         """Adapters that a higher layer made, by their adapter's name: `agents` is one."""
         self._secrets = secrets
         self._project: Project | None = None
@@ -117,7 +117,7 @@ class AdapterPool:
         for site in project.sites.values():
             self._secrets.of_tool(site.tool.name).learn(site.tool.config)
         for name, live in list(self._live.items()):
-            if name not in project.sites or _made_from(project.sites[name]) != live.made_from:
+            if name not in project.sites or _adapter_inputs(project.sites[name]) != live.inputs:
                 self._retired.add(self._live.pop(name))
                 self._release(live)
 
@@ -154,7 +154,7 @@ class AdapterPool:
         with contextlib.suppress(Exception):  # The adapter checks again before it sends.
             async with asyncio.timeout(timeout * _DRIFT_SHARE), lease as adapter:
                 work = adapter.changed(call.operation)
-                return await (work if adapter.stops_at_once else self._abandonable(work))
+                return await (work if adapter.cancels_promptly else self._abandonable(work))
         return False
 
     async def close(self) -> None:
@@ -186,11 +186,13 @@ class AdapterPool:
 
     def _acquire(self, project: Project, site: Site) -> _Live:
         live = self._live.get(site.tool.name)
-        outdated = project is not self._project and (not live or live.made_from != _made_from(site))
+        outdated = project is not self._project and (
+            not live or live.inputs != _adapter_inputs(site)
+        )
         if outdated or live is None or _has_failed(live.starting):
             if project.unreviewed_code(site.tool.name):
                 raise Misconfigured("its code is not the code that was reviewed.")
-            live = _Live(_made_from(site), start_in_thread(partial(self._start, site)))
+            live = _Live(_adapter_inputs(site), start_in_thread(partial(self._start, site)))
             if outdated:
                 self._retired.add(live)
             else:
@@ -217,7 +219,7 @@ class AdapterPool:
             closing.add_done_callback(self._closing.discard)
 
 
-def _made_from(site: Site) -> Any:
+def _adapter_inputs(site: Site) -> Any:
     sources = layout.stamps(find_adapter(site.tool.adapter).sources(site))
     return site.tool.adapter, site.tool.config, site.root, sources, site.tool.code
 

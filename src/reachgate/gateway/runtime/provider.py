@@ -21,7 +21,7 @@ from reachgate.gateway.runtime.watcher import ProjectWatcher
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.declarations.settings import Settings
 from reachgate.policy.policy import Policy
-from reachgate.project.layout import STATE
+from reachgate.project.layout import STATE_FOLDER
 from reachgate.project.loading import read_settings
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
@@ -35,12 +35,12 @@ from reachgate.store.tables import publications, revisions
 log = logging.getLogger("reachgate")
 
 POLL_SECONDS = 0.25
-NONE_LIVE = "No revision is live, so every call is refused. Run `reachgate publish`."
+NO_LIVE_REVISION = "No revision is live, so every call is refused. Run `reachgate publish`."
 NONE_LIVE_YET = (
     "No revision is live yet, so the last policy under `source: files` stays in force. "
     "Run `reachgate publish`."
 )
-_NOT_ANSWERED = "it does not answer"
+_NO_ANSWER = "it does not answer"
 PUBLISHED_MARKER = "published"
 """A file in the state folder. It stops a switch to an empty database from reviving the files."""
 
@@ -52,7 +52,7 @@ class PolicyProvider:
         """Raises ProjectError if the files are followed and do not load, with no `last_good`."""
         self._folder = folder
         self._functions = functions
-        self._marker = folder / STATE / PUBLISHED_MARKER
+        self._marker = folder / STATE_FOLDER / PUBLISHED_MARKER
         self._has_marker = self._marker.exists()
         # Loading can run a tool's module, which under published revisions may be unreviewed.
         self._files = ProjectWatcher(folder, functions, last_good, load=not self._has_marker)
@@ -66,7 +66,7 @@ class PolicyProvider:
         self._stop = threading.Event()
         self._watcher: threading.Thread | None = None
         self.shadow: Shadow | None = None
-        self.unseen = ""
+        self.store_error = ""
         """Why no call can be decided: the store has never answered, or is not usable."""
         self.published = False
         """Whether the policy comes from the live revision."""
@@ -88,9 +88,9 @@ class PolicyProvider:
 
     def attach(self, store: Store) -> None:
         """Read the live revision. Raises Misuse, or ProjectError if no policy can be loaded."""
-        self._store, self.unseen = store, _NOT_ANSWERED
+        self._store, self.store_error = store, _NO_ANSWER
         self.refresh()
-        if not self.unseen and self._has_marker and self._live is None:
+        if not self.store_error and self._has_marker and self._live is None:
             raise Misuse(
                 "This project follows published revisions, and this database has none. Name the "
                 f"right database; or, to start afresh, delete {self._marker}."
@@ -100,8 +100,8 @@ class PolicyProvider:
 
     def watch(self) -> None:
         """Poll the store for published revisions until `close`."""
-        if self.has_nothing_live and not self.unseen:
-            log.warning(NONE_LIVE)
+        if self.has_nothing_live and not self.store_error:
+            log.warning(NO_LIVE_REVISION)
         elif self.published and self.project is self._interim:
             log.warning(NONE_LIVE_YET)
         elif self.published and not _is_published(self._files.project or self._deny_all):
@@ -115,7 +115,7 @@ class PolicyProvider:
 
     def is_stale(self, by: float = math.inf) -> bool:
         """Whether `current` has work to do. Cheap enough to ask before every call."""
-        if self.unseen:
+        if self.store_error:
             return True
         if self._live and _is_published(self._live):
             return False
@@ -126,13 +126,13 @@ class PolicyProvider:
     def current(self, by: float | None = None) -> Project:
         """The project with every edit made before the time `by`, or now. Blocks while it loads."""
         by = time.monotonic() if by is None else by
-        if self.unseen:
+        if self.store_error:
             self._refresh(files=False, lock_timeout=1)
         with self._files_lock:
             if self.is_stale(by) and self._files.have_changed(by):
                 self._files.follow_edits()
                 self._select_project()
-                if self._store and not self.unseen:
+                if self._store and not self.store_error:
                     self._revoker.apply(self._store)
             return self.project
 
@@ -164,7 +164,7 @@ class PolicyProvider:
         """The child asks the store what is live before its first call, and then watches it."""
         self._store_lock, self._files_lock = threading.Lock(), threading.Lock()
         if self._store and not self._stop.is_set():
-            self._stop, self.unseen = threading.Event(), _NOT_ANSWERED
+            self._stop, self.store_error = threading.Event(), _NO_ANSWER
 
     def _watch(self) -> None:
         logged = ""
@@ -188,21 +188,21 @@ class PolicyProvider:
         try:
             if self._watcher and not self._watcher.is_alive() and not self._stop.is_set():
                 self._start_watching()  # After a fork.
-            had_marker, unseen, answered = self._has_marker, "", False
+            had_marker, store_error, answered = self._has_marker, "", False
             try:
                 self._read_publications()
                 answered = True
             except WrongStore as error:
-                unseen = str(error)
+                store_error = str(error)
             except StoreUnavailable as error:
-                unseen = self.unseen and (str(error) or self.unseen)
+                store_error = self.store_error and (str(error) or self.store_error)
             with self._files_lock:
                 if (files or had_marker) and not self._has_marker:
                     self._files.load()
                 self._select_project()
                 if self._store and answered:
                     self._revoker.apply(self._store)
-                self.unseen = unseen
+                self.store_error = store_error
         finally:
             self._store_lock.release()
 
@@ -222,7 +222,7 @@ class PolicyProvider:
                 project.require_reviewed_code()
                 self._live = project
                 self._update_marker(_is_published(self._live))
-            is_starting = self.unseen and not (live or self._interim or self._has_marker)
+            is_starting = self.store_error and not (live or self._interim or self._has_marker)
             if is_starting and _is_published(self._files.project or self._deny_all):
                 revision = last_files_revision(tx)
                 self._interim = load(revision) if revision else None
@@ -261,8 +261,10 @@ def last_files_revision(tx: Transaction) -> str | None:
 
 def mark_published(folder: Path) -> None:
     with contextlib.suppress(OSError):  # Where the folder is read-only, so are the files.
-        make_state_folder(folder / STATE)
-        (folder / STATE / PUBLISHED_MARKER).write_text("Gateways follow published revisions.\n")
+        make_state_folder(folder / STATE_FOLDER)
+        (folder / STATE_FOLDER / PUBLISHED_MARKER).write_text(
+            "Gateways follow published revisions.\n"
+        )
 
 
 def _is_published(project: Project) -> bool:

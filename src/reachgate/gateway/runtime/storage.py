@@ -6,7 +6,7 @@ from pathlib import Path
 from reachgate.base.errors import MissingSecret, Misuse
 from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.settings import Settings
-from reachgate.project.layout import DATABASE_VARIABLE, STATE
+from reachgate.project.layout import DATABASE_VARIABLE, STATE_FOLDER
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Clock
 
@@ -22,7 +22,7 @@ def open_store(
     return Store(
         resolved("settings.database", database, secrets),
         folder,
-        folder / STATE,
+        folder / STATE_FOLDER,
         clock,
         redis and resolved("settings.redis", redis, secrets),
         secrets,

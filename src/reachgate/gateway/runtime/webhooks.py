@@ -118,11 +118,11 @@ class WebhookDispatcher:
                 webhook = WebhookSpec(
                     **self._secrets.resolve(webhooks[delivery.webhook].model_dump())
                 )
-                event = notices.linked(delivery.event, self._settings().server.url)
+                event = notices.with_console_url(delivery.event, self._settings().server.url)
                 headers, body = notices.render(webhook, delivery.id, event, int(time.time()))
                 async with httpx2.AsyncClient() as client, asyncio.timeout(TIMEOUT_SECONDS):
                     response = await client.post(webhook.url, headers=headers, content=body)
-                error = notices.refusal(webhook, response.status_code, response.content)
+                error = notices.delivery_error(webhook, response.status_code, response.content)
         except (
             MissingSecret,
             httpx2.HTTPError,
@@ -133,4 +133,4 @@ class WebhookDispatcher:
             error = self._secrets.mask.text(f"{type(raised).__name__}: {raised}")
         if error:
             log.warning("A webhook was not delivered, and will be tried again: %s", error)
-        await self._store.awrite(lambda tx: deliveries.settle(tx, delivery, error))
+        await self._store.awrite(lambda tx: deliveries.record_attempt(tx, delivery, error))

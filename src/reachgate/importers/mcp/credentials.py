@@ -12,7 +12,7 @@ from reachgate.base.secrets import REFERENCE, is_credential
 from reachgate.base.values import map_leaves
 from reachgate.project import layout
 
-FOLDER = Path(layout.STATE, "secrets")
+FOLDER = Path(layout.STATE_FOLDER, "secrets")
 
 # Well-known settings whose values need not look like ordinary text.
 _SETTING = re.compile(r"(?i)(PYTHON)?PATH|HOME|LANG|LC_\w+|TZ|DEBUG|accept|content-type")

@@ -26,7 +26,7 @@ _OF_VALUE_ALONE = ("min", "max", "glob", "regex", "max_length", "email_domain", 
 _NO_FACTS = new_run_facts(datetime.min.replace(tzinfo=UTC))
 
 
-class Placed(NamedTuple):
+class RuleInPolicy(NamedTuple):
     """A rule, with the policy that gives its names and times their meaning."""
 
     rule: Rule
@@ -34,7 +34,11 @@ class Placed(NamedTuple):
 
 
 def within(
-    inner: Placed, outers: Sequence[Placed], operation: Operation, *, opening: bool = False
+    inner: RuleInPolicy,
+    outers: Sequence[RuleInPolicy],
+    operation: Operation,
+    *,
+    opening: bool = False,
 ) -> bool:
     """Whether on this operation some outer rule applies wherever the inner one does.
 
@@ -81,7 +85,7 @@ def _contains(outer: Rule, pattern: ResourcePattern | None, inner: Rule) -> bool
     return any(pattern_within(pattern, q) for q in outer.patterns if q.everything or is_exact)
 
 
-def checks_within(inner: Placed, outer: Placed, *, sure: bool) -> bool:
+def checks_within(inner: RuleInPolicy, outer: RuleInPolicy, *, sure: bool) -> bool:
     a, b = inner.rule.spec, outer.rule.spec
     return (
         _each_within(a.constraints, b.constraints, sure)
@@ -90,7 +94,7 @@ def checks_within(inner: Placed, outer: Placed, *, sure: bool) -> bool:
     )
 
 
-def when_within(inner: Placed, outer: Placed, *, sure: bool) -> bool:
+def when_within(inner: RuleInPolicy, outer: RuleInPolicy, *, sure: bool) -> bool:
     a, b = inner.rule.spec.when or WhenSpec(), outer.rule.spec.when
     if b is None:
         return True

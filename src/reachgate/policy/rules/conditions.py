@@ -257,7 +257,7 @@ def _comes_from(sources: list[str]) -> Test:
     def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
         if kind(value) not in ("string", "number"):
             return None
-        return either(facts.inquiry.vouches(source, value) for source in sources)
+        return either(facts.provenance_lookup.vouches(source, value) for source in sources)
 
     return test
 

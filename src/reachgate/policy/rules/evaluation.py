@@ -50,15 +50,15 @@ class RuleEvaluator:
         self._unmet: dict[Rule, list[Check]] = {}
         self._grants: list[Rule] | None = None
 
-    def rule_on(self, resource: Resource, *, lent: bool = False) -> ResourceVerdict:
+    def verdict_on(self, resource: Resource, *, lent: bool = False) -> ResourceVerdict:
         """The verdict on a resource: by a deny, an ask, an allow or grant, then `otherwise`.
 
         A call that is `lent` needs no allow, so any ask that fires holds it.
         """
-        if denies := self._firing(self.reach.near_denies, resource):
+        if denies := self._firing(self.reach.deny_index, resource):
             return ResourceVerdict(DENY, denies[0][1], [rule for rule, _ in denies])
         result = self._permit(resource)
-        if self.reach.asks and (asks := self._firing(self.reach.near_asks, resource)):
+        if self.reach.asks and (asks := self._firing(self.reach.ask_index, resource)):
             return self._hold(resource, asks, result, lent)
         return result
 
@@ -104,7 +104,7 @@ class RuleEvaluator:
 
     def _permit(self, resource: Resource) -> ResourceVerdict:
         askable = []
-        for rule in self.reach.near_allows.near(resource):
+        for rule in self.reach.allow_index.candidates(resource):
             if self.covers(rule, resource):
                 unmet = self.unmet(rule)
                 if not unmet:
@@ -138,7 +138,7 @@ class RuleEvaluator:
         """
         named = instead.subjects if instead else frozenset()
         permits = True
-        for rule in self.reach.near_allows.near(resource):
+        for rule in self.reach.allow_index.candidates(resource):
             if self.covers(rule, resource):
                 failed = list(filter(self._fails_context, self.unmet(rule)))
                 if any(check.on_run for check in failed):
@@ -173,7 +173,7 @@ class RuleEvaluator:
 
     def _firing(self, rules: PatternIndex[Rule], resource: Resource) -> list[tuple[Rule, Resource]]:
         firing = []
-        for rule in rules.near(resource):
+        for rule in rules.candidates(resource):
             part = rule.touched(resource)
             if part is not None and (not self.unmet(rule) or self.fires_as_given(rule, resource)):
                 firing.append((rule, part))

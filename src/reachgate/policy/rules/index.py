@@ -42,7 +42,7 @@ class PatternIndex(Generic[T]):
                 self._filed.setdefault(end, []).append(place)
         self._sizes = tuple({size for size, _ in self._filed})
 
-    def near(self, resource: Resource) -> Sequence[T]:
+    def candidates(self, resource: Resource) -> Sequence[T]:
         """The items that may match the resource, in their original order."""
         if not self._sizes:
             return self._items

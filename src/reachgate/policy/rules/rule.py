@@ -94,7 +94,7 @@ class Rule:
             return False
         if not self.patterns:
             return True
-        return any(pattern.covers(resource) for pattern in self._indexes[0].near(resource))
+        return any(pattern.covers(resource) for pattern in self._indexes[0].candidates(resource))
 
     def touched(self, resource: Resource) -> Resource | None:
         """The resource, or its first part, that this deny or ask selects."""
@@ -103,7 +103,7 @@ class Rule:
         for part in (resource, *resource.parts):
             if (not self._actions or part.action in self._actions) and (
                 not self.patterns
-                or any(pattern.touches(part) for pattern in self._indexes[1].near(part))
+                or any(pattern.touches(part) for pattern in self._indexes[1].candidates(part))
             ):
                 return part
         return None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.text import quote, series
-from reachgate.policy.analysis.containment import Placed, within
+from reachgate.policy.analysis.containment import RuleInPolicy, within
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation
@@ -15,7 +15,7 @@ from reachgate.policy.resources import PATH
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.cache import LintCache
 from reachgate.project.lint.findings import (
-    Finding,
+    LintProblem,
     under,
     unknown_agents,
     unknown_operations,
@@ -26,7 +26,9 @@ from reachgate.project.lint.shared_files import left_open
 from reachgate.project.lint.tools import unmapped_paths
 
 
-def lint_agent(policy: Policy, agent: Agent, folder: Path, cache: LintCache) -> Iterator[Finding]:
+def lint_agent(
+    policy: Policy, agent: Agent, folder: Path, cache: LintCache
+) -> Iterator[LintProblem]:
     spec = agent.spec
     yield from unknown_people(policy, "owner", [spec.owner])
     yield from unknown_agents(policy, "shares_with", spec.shares_with)
@@ -37,25 +39,27 @@ def lint_agent(policy: Policy, agent: Agent, folder: Path, cache: LintCache) -> 
         yield from _capabilities(policy, agent, spec.capabilities)
     ids: set[str] = set()
     for index, rule in enumerate(agent.rules):
-        check = partial(_lint_own_rule, policy, agent, rule, folder, cache)
+        check = partial(_lint_own_rule, policy, agent, rule, cache)
         yield from under(("policies", index), cache.findings(rule, (id(spec), index), check))
         yield from under(("policies", index), left_open(policy, agent, rule, folder))
         if rule.id in ids:
-            yield Finding(("policies", index, "id"), f"Another rule has the id {quote(rule.id)}.")
+            yield LintProblem(
+                ("policies", index, "id"), f"Another rule has the id {quote(rule.id)}."
+            )
         ids.add(rule.id)
     for index, limit in enumerate(agent.limits):
         yield from under(("limits", index), _limit(policy, limit))
 
 
 def _lint_own_rule(
-    policy: Policy, agent: Agent, rule: Rule, folder: Path, cache: LintCache
-) -> Iterator[Finding]:
+    policy: Policy, agent: Agent, rule: Rule, cache: LintCache
+) -> Iterator[LintProblem]:
     text = rule.spec.model_dump_json(exclude={"where"}, exclude_unset=True)  # Agents repeat rules.
-    yield from cache.findings(rule, text, partial(lint_rule, policy, rule, folder))
+    yield from cache.findings(rule, text, partial(lint_rule, policy, rule))
     yield from _overlaps(policy, agent, rule)
 
 
-def _capabilities(policy: Policy, agent: Agent, capabilities: list[str]) -> Iterator[Finding]:
+def _capabilities(policy: Policy, agent: Agent, capabilities: list[str]) -> Iterator[LintProblem]:
     yield from unknown_operations(policy, "capabilities", capabilities)
     capable = policy.registry.matching(capabilities)
     permitted: set[str] = set()
@@ -67,22 +71,24 @@ def _capabilities(policy: Policy, agent: Agent, capabilities: list[str]) -> Iter
             if beyond := sorted(reached - capable):
                 message = f"{series(beyond, 'and', 5)} is beyond this agent's capabilities. "
                 message += f"Add it there, or narrow this {rule.effect}."
-                yield Finding(("policies", index, "operation"), message)
+                yield LintProblem(("policies", index, "operation"), message)
     for index, capability in enumerate(capabilities):
         names = policy.registry.matching([capability])
         if names and not names & permitted:
             message = f"No rule allows {capability}, and a capability alone grants nothing."
-            yield Finding(("capabilities", index), message, warning=True, missing=("tools",))
+            yield LintProblem(("capabilities", index), message, warning=True, missing=("tools",))
 
 
-def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[Finding]:
+def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[LintProblem]:
     named = policy.registry.operations
     if rule.effect is Verdict.DENY:
         if any(pattern.type == PATH for pattern in rule.patterns):
             opened = (own.operations for own in agent.rules if own.effect is not Verdict.DENY)
             names = sorted(rule.operations & frozenset().union(*opened))
             allowed = [named[name] for name in names if policy.reach(agent, named[name]).open]
-            yield from unmapped_paths(rule, [op for op in allowed if not policy.bars(agent, op)])
+            yield from unmapped_paths(
+                rule, [op for op in allowed if not policy.unconditional_deny(agent, op)]
+            )
         return
     operations = [named[name] for name in sorted(rule.operations) if rule.concerns(named[name])]
     if rule.effect is Verdict.ALLOW:
@@ -94,7 +100,7 @@ def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[Finding]:
             message = (
                 f"This allow never takes effect: the deny at {deny.spec.where} covers all of it."
             )
-            yield Finding((), message, warning=True)
+            yield LintProblem((), message, warning=True)
         return
     # Compared as written: that an ask also fires on other spellings is nothing to warn of.
     assert isinstance(rule.spec, RuleSpec)
@@ -108,27 +114,29 @@ def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[Finding]:
             message += (
                 "them admits can be approved. If you mean less, repeat their conditions here."
             )
-            yield Finding((), message, warning=True)
+            yield LintProblem((), message, warning=True)
             return
 
 
 def _within(policy: Policy, inner: Rule, outer: Rule, operation: Operation) -> bool:
-    return within(Placed(inner, policy), [Placed(outer, policy)], operation)
+    return within(RuleInPolicy(inner, policy), [RuleInPolicy(outer, policy)], operation)
 
 
-def _limit(policy: Policy, limit: Limit) -> Iterator[Finding]:
+def _limit(policy: Policy, limit: Limit) -> Iterator[LintProblem]:
     yield from unknown_operations(policy, "operation", limit.spec.operation)
     operations = [policy.registry.operations[name] for name in sorted(limit.operations)]
     if not operations:
         return
     if limit.measure == "cost" and not any(operation.spec.cost for operation in operations):
-        yield Finding(("sum",), "None of these operations has a cost. Give one a cost.")
+        yield LintProblem(("sum",), "None of these operations has a cost. Give one a cost.")
     for operation in operations if limit.summed else ():
         assert limit.summed
         shape = operation.parameters.shape.at(limit.summed)
         if shape is None:
-            yield Finding(("sum",), unknown_argument(limit.summed.text, [operation]) or "")
+            yield LintProblem(("sum",), unknown_argument(limit.summed.text, [operation]) or "")
         elif "integer" not in (shape.items if shape.types == {"array"} else shape).types:
-            yield Finding(("sum",), f"{quote(limit.summed.text)} of {operation.name} is no number.")
+            yield LintProblem(
+                ("sum",), f"{quote(limit.summed.text)} of {operation.name} is no number."
+            )
     if limit.spec.on_exceeded == "cache" and all(op.action is not Action.READ for op in operations):
-        yield Finding(("on_exceeded",), "Only a read can be answered from the cache.")
+        yield LintProblem(("on_exceeded",), "Only a read can be answered from the cache.")

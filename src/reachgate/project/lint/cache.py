@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.rule import Rule
-from reachgate.project.lint.findings import Finding
+from reachgate.project.lint.findings import LintProblem
 
 
 class LintCache:
@@ -16,15 +16,15 @@ class LintCache:
 
     def __init__(self, policy: Policy, previous: "LintCache | None" = None) -> None:
         self._policy = policy
-        self._results: dict[Hashable, list[Finding]] = {}
+        self._results: dict[Hashable, list[LintProblem]] = {}
         self._earlier = previous._results if previous else {}
         self._names = frozenset(policy.people.names), frozenset(policy.agents)
         self._all_tools = frozenset(map(id, policy.declarations.tools.values()))
         self._tools_by_pattern: dict[str, frozenset[int]] = {}
 
     def findings(
-        self, rule: Rule, subject: Hashable, check: Callable[[], Iterable[Finding]]
-    ) -> list[Finding]:
+        self, rule: Rule, subject: Hashable, check: Callable[[], Iterable[LintProblem]]
+    ) -> list[LintProblem]:
         """The result of `check`, which may read `subject` and whatever the rule refers to."""
         key = subject, self._tools_used(rule), self._names if rule.spec.approvers else None
         if (found := self._results.get(key)) is None:

@@ -26,7 +26,7 @@ _HINTS = {
 }
 
 
-def misfits(name: str, condition: ConditionSpec, shape: Shape) -> Iterator[str]:
+def type_problems(name: str, condition: ConditionSpec, shape: Shape) -> Iterator[str]:
     is_list = "array" in shape.types
     types = shape.types - {"array", "null"} | (shape.items.types if is_list else set())
     what = f"{quote(name)} is {type_words(shape.types - {'null'})}"
@@ -47,9 +47,9 @@ def misfits(name: str, condition: ConditionSpec, shape: Shape) -> Iterator[str]:
             near = did_you_mean(str(option), map(str, choices))
             yield f"{quote(name)} is {series(map(quote, choices))}, never {quote(option)}.{near}"
     if condition.not_:
-        yield from misfits(name, condition.not_, shape)
+        yield from type_problems(name, condition.not_, shape)
     if condition.links:
-        yield from misfits("a link", condition.links, _LINK)
+        yield from type_problems("a link", condition.links, _LINK)
 
 
 def _has_type(value: Any, types: Set[str]) -> bool:

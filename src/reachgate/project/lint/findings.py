@@ -9,7 +9,7 @@ from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.problems import Keys
 
 
-class Finding(NamedTuple):
+class LintProblem(NamedTuple):
     keys: Keys
     message: str
     warning: bool = False
@@ -17,7 +17,7 @@ class Finding(NamedTuple):
     """What would have held a name that was not found, such as `("tools", "bank")`."""
 
 
-def under(keys: Keys, findings: Iterable[Finding]) -> Iterator[Finding]:
+def under(keys: Keys, findings: Iterable[LintProblem]) -> Iterator[LintProblem]:
     return (finding._replace(keys=(*keys, *finding.keys)) for finding in findings)
 
 
@@ -27,7 +27,7 @@ def hint(word: str, names: Iterable[str], what: str) -> str:
     return did_you_mean(word, known) or (f" {what} {series(known, 'and')}." if known else "")
 
 
-def unknown_operations(policy: Policy, key: str, patterns: Iterable[str]) -> Iterator[Finding]:
+def unknown_operations(policy: Policy, key: str, patterns: Iterable[str]) -> Iterator[LintProblem]:
     for index, pattern in enumerate(patterns):
         if not policy.registry.matching([pattern]):
             tools, names = policy.declarations.tools, list(policy.registry.operations)
@@ -40,21 +40,21 @@ def unknown_operations(policy: Policy, key: str, patterns: Iterable[str]) -> Ite
                 message += did_you_mean(pattern, names)
             tool = pattern.partition(".")[0]
             missing = ("tools",) if is_pattern(tool) else ("tools", tool)
-            yield Finding((key, index), message, missing=missing)
+            yield LintProblem((key, index), message, missing=missing)
 
 
-def unknown_agents(policy: Policy, key: str, ids: Iterable[str]) -> Iterator[Finding]:
+def unknown_agents(policy: Policy, key: str, ids: Iterable[str]) -> Iterator[LintProblem]:
     for index, id in enumerate(ids):
         if id not in policy.agents:
             message = f"There is no agent {quote(id)}.{did_you_mean(id, policy.agents)}"
-            yield Finding((key, index), message, missing=("agents", id))
+            yield LintProblem((key, index), message, missing=("agents", id))
 
 
-def unknown_people(policy: Policy, key: str, names: Iterable[str | None]) -> Iterator[Finding]:
+def unknown_people(policy: Policy, key: str, names: Iterable[str | None]) -> Iterator[LintProblem]:
     known = policy.people.names
     for index, name in enumerate(names):
         if name in policy.agents:
-            yield Finding((key, index), f"{quote(name)} is an agent. Name a person or a group.")
+            yield LintProblem((key, index), f"{quote(name)} is an agent. Name a person or a group.")
         elif name and known and name not in known:
             message = f"{quote(name)} is not among the people or their groups."
-            yield Finding((key, index), message + hint(name, known, "They are"))
+            yield LintProblem((key, index), message + hint(name, known, "They are"))

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from reachgate.adapters import find_adapter
 from reachgate.base.enums import Verdict
@@ -16,9 +15,9 @@ from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH
 from reachgate.policy.rules.expressions import FUNCTIONS, VARIABLES, Expression
 from reachgate.policy.rules.rule import Rule
-from reachgate.project.lint.conditions import bad_sources, misfits
+from reachgate.project.lint.conditions import bad_sources, type_problems
 from reachgate.project.lint.findings import (
-    Finding,
+    LintProblem,
     hint,
     under,
     unknown_operations,
@@ -27,22 +26,26 @@ from reachgate.project.lint.findings import (
 from reachgate.project.lint.tables import lint_tables
 
 
-def lint_rule(policy: Policy, rule: Rule, folder: Path) -> Iterator[Finding]:
+def lint_rule(policy: Policy, rule: Rule) -> Iterator[LintProblem]:
     spec = rule.spec
     if isinstance(spec, RuleSpec):
         yield from unknown_operations(policy, "operation", spec.operation)
     if spec.otherwise and rule.effect is not Verdict.ALLOW:
-        yield Finding(("otherwise",), "Only an allow has an otherwise.")
+        yield LintProblem(("otherwise",), "Only an allow has an otherwise.")
     elif spec.otherwise and not (spec.constraints or spec.expr):
-        yield Finding(("otherwise",), "otherwise needs constraints or an expr that can fail.")
+        yield LintProblem(("otherwise",), "otherwise needs constraints or an expr that can fail.")
     if spec.approvers and not (rule.effect is Verdict.ASK or spec.otherwise):
-        yield Finding(("approvers",), "This rule asks nobody. Use effect: ask, or otherwise: ask.")
+        yield LintProblem(
+            ("approvers",), "This rule asks nobody. Use effect: ask, or otherwise: ask."
+        )
     yield from unknown_people(policy, "approvers", spec.approvers or ())
     written = spec.model_dump(include={"resource", "constraints", "when"})
     if rule.effect is Verdict.ALLOW:  # A call's exact arguments can hold any text.
         written["constraints"].pop(ALL_ARGUMENTS, None)
     if any(references(written)):
-        yield Finding((), "A rule cannot use ${…}. Secrets belong in settings or a tool's config.")
+        yield LintProblem(
+            (), "A rule cannot use ${…}. Secrets belong in settings or a tool's config."
+        )
 
     operations = [policy.registry.operations[name] for name in sorted(rule.operations)]
     if not operations:
@@ -75,12 +78,12 @@ def _names(operations: Sequence[Operation]) -> str:
     return series((operation.name for operation in operations), "or", maximum=3)
 
 
-def _selection(rule: Rule, operations: Sequence[Operation]) -> Iterator[Finding]:
+def _selection(rule: Rule, operations: Sequence[Operation]) -> Iterator[LintProblem]:
     acted = [op for op in operations if rule.acts_on(op) or restricts_files(rule, op)]
     if not acted:
         actions = series(sorted({operation.action for operation in operations}))
         message = f"{_names(operations)} is a {actions}, never a {series(rule.spec.action or ())}."
-        yield Finding(("action",), message)
+        yield LintProblem(("action",), message)
         return
     for index, pattern in enumerate(rule.patterns):
         templates = [t for operation in acted for t in operation.templates]
@@ -90,12 +93,12 @@ def _selection(rule: Rule, operations: Sequence[Operation]) -> Iterator[Finding]
         if not typed and not is_on_files:
             message = f"{_names(acted)} touches no {quote(pattern.type)}."
             message += hint(pattern.type, (t.type for t in templates), "It touches")
-            yield Finding(("resource", index), message)
+            yield LintProblem(("resource", index), message)
         elif rule.effect is Verdict.ALLOW and not (pattern.everything or named):
             message = f"{_names(acted)} does not say which {pattern.type} it touches, so this "
-            yield Finding(("resource", index), f"{message}never holds. Write {pattern.type}.")
+            yield LintProblem(("resource", index), f"{message}never holds. Write {pattern.type}.")
         if mistake := _joined_patterns(pattern.pattern or "", (t.type for t in templates)):
-            yield Finding(("resource", index), mistake, warning=rule.effect is Verdict.ALLOW)
+            yield LintProblem(("resource", index), mistake, warning=rule.effect is Verdict.ALLOW)
 
 
 def _joined_patterns(pattern: str, types: Iterable[str] = ()) -> str | None:
@@ -133,32 +136,32 @@ def unknown_argument(name: str, operations: Sequence[Operation]) -> str | None:
 
 def _constraint(
     policy: Policy, rule: Rule, name: str, condition: ConditionSpec, operations: Sequence[Operation]
-) -> Iterator[Finding]:
+) -> Iterator[LintProblem]:
     if name == ALL_ARGUMENTS:
         yield from _all_arguments(condition, operations)
         return
     if unknown := unknown_argument(name, operations):
-        yield Finding((), unknown)
+        yield LintProblem((), unknown)
         return
     selector = Selector(name)
     shapes = [shape for op in operations if (shape := op.parameters.shape.at(selector))]
-    if all(found := [list(misfits(name, condition, shape)) for shape in shapes]):
-        yield from (Finding((), message) for message in found[0])
-    yield from (Finding((), m, missing=("tools",)) for m in bad_sources(policy, condition))
+    if all(found := [list(type_problems(name, condition, shape)) for shape in shapes]):
+        yield from (LintProblem((), message) for message in found[0])
+    yield from (LintProblem((), m, missing=("tools",)) for m in bad_sources(policy, condition))
     for option in (condition.in_ or ()) if rule.effect is not Verdict.ALLOW else ():
         if isinstance(option, str) and "*" in option:
             message = f"This would fire only on the text {quote(option)}. For a pattern, write "
-            yield Finding((), f"{message}{{glob: {quote(option)}}}; for a star, use equals.")
+            yield LintProblem((), f"{message}{{glob: {quote(option)}}}; for a star, use equals.")
     for pattern in condition.glob or ():
         if mistake := _joined_patterns(pattern):
-            yield Finding((), mistake, warning=rule.effect is Verdict.ALLOW)
+            yield LintProblem((), mistake, warning=rule.effect is Verdict.ALLOW)
         elif rule.effect is not Verdict.ALLOW and re.fullmatch(r"\*[^*/]+\*", pattern):
             message = f"A star stops at a slash. For any text that holds it, write *{pattern}*."
-            yield Finding((), f"{message} For one segment, write a regex.")
+            yield LintProblem((), f"{message} For one segment, write a regex.")
     says_nothing = condition.if_absent is None and not condition.absent
     optional = [op for op in operations if _may_be_absent(op, selector)]
     if optional and rule.effect is not Verdict.ALLOW and says_nothing:
-        yield Finding(
+        yield LintProblem(
             (),
             f"{quote(name)} can be left out of {_names(optional)}, and then this {rule.effect} "
             "fires. Say which you mean with if_absent: true or false, or give it a default.",
@@ -166,19 +169,21 @@ def _constraint(
         )
 
 
-def _all_arguments(condition: ConditionSpec, operations: Sequence[Operation]) -> Iterator[Finding]:
+def _all_arguments(
+    condition: ConditionSpec, operations: Sequence[Operation]
+) -> Iterator[LintProblem]:
     assert isinstance(condition.equals, dict)
     shapes = [operation.parameters.shape for operation in operations]
     for name in (*condition.equals, *(condition.except_ or ())):
         is_known = any(shape.field(name) for shape in shapes)
         if not is_known and (unknown := unknown_argument(name, operations)):
-            yield Finding((), unknown)
+            yield LintProblem((), unknown)
     for name, value in condition.equals.items():
         fields = [field for shape in shapes if (field := shape.field(name))]
         if fields and value is not None and value != []:
             exact = ConditionSpec.model_validate({"equals": value})
-            if all(found := [list(misfits(name, exact, field)) for field in fields]):
-                yield from (Finding((), message) for message in found[0])
+            if all(found := [list(type_problems(name, exact, field)) for field in fields]):
+                yield from (LintProblem((), message) for message in found[0])
 
 
 def _may_be_absent(operation: Operation, selector: Selector) -> bool:
@@ -195,25 +200,27 @@ def _may_be_absent(operation: Operation, selector: Selector) -> bool:
     return False
 
 
-def _expression(expression: Expression, operations: Sequence[Operation]) -> Iterator[Finding]:
+def _expression(expression: Expression, operations: Sequence[Operation]) -> Iterator[LintProblem]:
     for name in expression.arguments:
         if unknown := unknown_argument(name, operations):
-            yield Finding((), unknown)
+            yield LintProblem((), unknown)
     bound = re.findall(r"\.\w+\(\s*(\w+)\s*,(?:\s*(\w+)\s*,)?", expression.text)
     known = {*VARIABLES, *(name for names in bound for name in names)}
     known |= {"int", "uint", "double", "string", "bool", "bytes", "list", "map"}  # As in type(x).
     for name in sorted(set(expression.program.variables()) - known):
         arguments = (f"args.{p}" for op in operations for p in op.parameters.shape.properties)
         advice = did_you_mean(name, [*VARIABLES, *arguments])
-        yield Finding((), f"An expr sees args, context and now, not {quote(name)}.{advice}")
+        yield LintProblem((), f"An expr sees args, context and now, not {quote(name)}.{advice}")
     for name in expression.unknown_functions:
-        yield Finding((), f"An expr cannot call {quote(name)}.{hint(name, FUNCTIONS, 'It has')}")
+        yield LintProblem(
+            (), f"An expr cannot call {quote(name)}.{hint(name, FUNCTIONS, 'It has')}"
+        )
 
 
-def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> Iterator[Finding]:
+def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> Iterator[LintProblem]:
     for name, condition in when.context.items():
         for message in bad_sources(policy, condition):
-            yield Finding(("context", name), message, missing=("tools",))
+            yield LintProblem(("context", name), message, missing=("tools",))
     if when.seen:
         labels = {label for op in policy.registry.operations.values() for label in op.spec.labels}
         for tool in policy.declarations.tools.values():
@@ -221,7 +228,7 @@ def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> It
         for index, label in enumerate(when.seen):
             if label not in labels:
                 message = f"Nothing is labelled {quote(label)}." + hint(label, labels, "There are")
-                yield Finding(("seen", index), message, missing=("tools",))
+                yield LintProblem(("seen", index), message, missing=("tools",))
     yield from unknown_operations(policy, "after", (after.operation for after in when.after or ()))
     for index, after in enumerate(when.after or ()):
         names = sorted(policy.registry.matching([after.operation]))
@@ -230,4 +237,6 @@ def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> It
                 if not any(op.parameters.shape.field(name) for op in side):
                     message = f"{_names(side)} has no argument {quote(name)} to compare."
                     known = (p for op in side for p in op.parameters.shape.properties)
-                    yield Finding(("after", index, "same"), message + hint(name, known, "It takes"))
+                    yield LintProblem(
+                        ("after", index, "same"), message + hint(name, known, "It takes")
+                    )

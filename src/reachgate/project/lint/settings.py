@@ -7,34 +7,36 @@ from typing import Any
 from reachgate.base.secrets import written_out
 from reachgate.base.text import quote
 from reachgate.policy.policy import Policy
-from reachgate.project.lint.findings import Finding, under, unknown_people
+from reachgate.project.lint.findings import LintProblem, under, unknown_people
 from reachgate.project.problems import Keys
 
 _NEAR_REFERENCE = re.compile(r"\$\{(?!(?:env|file):[^}]+\})([^}]*)\}?")
 
 
-def lint_settings(policy: Policy) -> Iterator[Finding]:
+def lint_settings(policy: Policy) -> Iterator[LintProblem]:
     settings = policy.settings
     yield from under(("settings",), lint_secrets(settings.model_dump(exclude_unset=True)))
     if not re.match(r"sqlite:///.|postgres(ql)?(\+psycopg)?://|\$\{", settings.database):
         message = "The database is sqlite:///PATH or postgresql://…."
-        yield Finding(("settings", "database"), message)
+        yield LintProblem(("settings", "database"), message)
     if settings.redis is not None and not re.match(r"(rediss?|unix)://|\$\{", settings.redis):
-        yield Finding(("settings", "redis"), "Redis is redis://HOST:PORT, or rediss://… for TLS.")
+        yield LintProblem(
+            ("settings", "redis"), "Redis is redis://HOST:PORT, or rediss://… for TLS."
+        )
     elif settings.redis and settings.database.startswith("sqlite:"):
         message = "Redis is used only while the database is PostgreSQL."
-        yield Finding(("settings", "redis"), message, warning=True)
+        yield LintProblem(("settings", "redis"), message, warning=True)
     for index, webhook in enumerate(settings.approvals.webhooks):
         keys = ("settings", "approvals", "webhooks", index)
         yield from under(keys, unknown_people(policy, "approvers", webhook.approvers))
     for name in policy.declarations.people.keys() & policy.agents.keys():
-        yield Finding(("people", name), f"{quote(name)} is also an agent's id. Rename one.")
+        yield LintProblem(("people", name), f"{quote(name)} is also an agent's id. Rename one.")
 
 
-def lint_secrets(config: Any) -> Iterator[Finding]:
+def lint_secrets(config: Any) -> Iterator[LintProblem]:
     yield from _near_references(config, ())
     for keys, _ in written_out(config):
-        yield Finding(
+        yield LintProblem(
             keys,
             "This looks like a credential, and would be kept in Git. "
             "Write ${env:NAME} or ${file:PATH}.",
@@ -42,11 +44,11 @@ def lint_secrets(config: Any) -> Iterator[Finding]:
         )
 
 
-def _near_references(value: Any, keys: Keys) -> Iterator[Finding]:
+def _near_references(value: Any, keys: Keys) -> Iterator[LintProblem]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _near_references(item, (*keys, key))
     elif isinstance(value, str) and (near := _NEAR_REFERENCE.search(value)):
         name = re.split("[:：.]", near[1])[-1]
         message = f"{quote(near[0])} is not a reference, and stays as it is written. "
-        yield Finding(keys, f"{message}Did you mean ${{env:{name}}}?", warning=True)
+        yield LintProblem(keys, f"{message}Did you mean ${{env:{name}}}?", warning=True)

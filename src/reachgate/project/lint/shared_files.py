@@ -13,13 +13,13 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.rule import Rule
-from reachgate.project.lint.findings import Finding
+from reachgate.project.lint.findings import LintProblem
 
 _ANY = "_"
 """What stands for a wildcard in the example of a pattern."""
 
 
-def left_open(policy: Policy, agent: Agent, rule: Rule, folder: Path) -> Iterator[Finding]:
+def left_open(policy: Policy, agent: Agent, rule: Rule, folder: Path) -> Iterator[LintProblem]:
     """Warn of each path in a deny that the agent can reach through a tool which it leaves out."""
     patterns = [(i, p.pattern or "**") for i, p in enumerate(rule.patterns) if p.type == PATH]
     if rule.effect is not Verdict.DENY or not patterns:
@@ -47,7 +47,7 @@ def left_open(policy: Policy, agent: Agent, rule: Rule, folder: Path) -> Iterato
             and any(_example(pattern, r, repository) for r in roots.values())
         }
         if tools:
-            yield Finding(
+            yield LintProblem(
                 ("resource", index),
                 f"{agent.id} can still reach {quote(rule.patterns[index].text)} through "
                 f"{series(sorted(tools), 'and')}, which this deny leaves out. Deny it there too, "

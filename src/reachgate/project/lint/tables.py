@@ -6,16 +6,16 @@ from reachgate.base.enums import Verdict
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import COLUMN, TABLE, ResourcePattern
 from reachgate.policy.rules.rule import Rule
-from reachgate.project.lint.findings import Finding
+from reachgate.project.lint.findings import LintProblem
 
 
-def lint_tables(rule: Rule, operations: Sequence[Operation]) -> Iterator[Finding]:
+def lint_tables(rule: Rule, operations: Sequence[Operation]) -> Iterator[LintProblem]:
     databases = [operation for operation in operations if operation.tool.adapter == "sql"]
     for index, pattern in enumerate(rule.patterns if databases else ()):
         if pattern.type in (TABLE, COLUMN):
             errors = [_problem(rule, pattern, operation) for operation in databases]
             if errors[0] and all(errors):
-                yield Finding(("resource", index), errors[0])
+                yield LintProblem(("resource", index), errors[0])
 
 
 def _problem(rule: Rule, pattern: ResourcePattern, operation: Operation) -> str | None:

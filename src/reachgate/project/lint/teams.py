@@ -6,10 +6,10 @@ from reachgate.base.enums import Action, Verdict
 from reachgate.policy.declarations.teams import TeamSpec
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.resources import Resource
-from reachgate.project.lint.findings import Finding, under, unknown_agents
+from reachgate.project.lint.findings import LintProblem, under, unknown_agents
 
 
-def lint_teams(policy: Policy) -> Iterator[Finding]:
+def lint_teams(policy: Policy) -> Iterator[LintProblem]:
     teams = policy.declarations.teams
     yield from under(("settings", "agents"), _model(policy, policy.settings.agents.model))
     members = {step.agent for team in teams.values() for step in team.steps}
@@ -21,32 +21,32 @@ def lint_teams(policy: Policy) -> Iterator[Finding]:
         yield from under(("teams", id), _team(policy, team))
 
 
-def _model(policy: Policy, model: str | None) -> Iterator[Finding]:
+def _model(policy: Policy, model: str | None) -> Iterator[LintProblem]:
     try:
         if model:
             policy.settings.agents.find_model(model)
     except ValueError as error:
-        yield Finding(("model",), str(error))
+        yield LintProblem(("model",), str(error))
 
 
-def _team(policy: Policy, team: TeamSpec) -> Iterator[Finding]:
+def _team(policy: Policy, team: TeamSpec) -> Iterator[LintProblem]:
     mode, default = team.mode or policy.declarations.scheduler.mode, policy.settings.agents.model
-    yield from (Finding(keys, message) for keys, message in team.faults(mode))
+    yield from (LintProblem(keys, message) for keys, message in team.faults(mode))
     yield from _model(policy, team.model)
     hint = "has no model, so this team runs only with --model. Give it one, or set "
     hint += "settings.agents.model."
     if mode == "router" and not (team.model or default):
-        yield Finding(("mode",), f"The router {hint}", warning=True)
+        yield LintProblem(("mode",), f"The router {hint}", warning=True)
     members = {step.agent for step in team.steps}
     for position, step in enumerate(team.steps):
         yield from under(("steps", position), unknown_agents(policy, "agent", [step.agent]))
         agent = policy.agents.get(step.agent)
         if agent and not (agent.spec.model or default):
-            yield Finding(("steps", position, "agent"), f"{agent.id} {hint}", warning=True)
+            yield LintProblem(("steps", position, "agent"), f"{agent.id} {hint}", warning=True)
         for index, need in enumerate(step.needs):
             if agent and need in members and need in policy.agents:
                 for message in _edge(policy, agent, policy.agents[need]):
-                    yield Finding(("steps", position, "needs", index), message)
+                    yield LintProblem(("steps", position, "needs", index), message)
 
 
 def _edge(policy: Policy, reader: Agent, writer: Agent) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Checks on a tool's operations, and on the names that they refer to."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from reachgate.adapters import find_adapter
 from reachgate.adapters.python import UNKNOWN_PARAMETERS
@@ -15,7 +14,7 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, ResourcePattern
 from reachgate.policy.rules.rule import Rule
-from reachgate.project.lint.findings import Finding, hint, under, unknown_people
+from reachgate.project.lint.findings import LintProblem, hint, under, unknown_people
 from reachgate.project.lint.rules import lint_rule, unknown_argument
 from reachgate.project.lint.settings import lint_secrets
 from reachgate.project.problems import Keys
@@ -32,7 +31,7 @@ def path_arguments(shape: Shape, prefix: str = "", depth: int = 3) -> Iterator[s
             yield from path_arguments(inner, f"{prefix}{name}{'[]' * is_list}.", depth - 1)
 
 
-def unmapped_paths(rule: Rule, operations: Iterable[Operation]) -> Iterator[Finding]:
+def unmapped_paths(rule: Rule, operations: Iterable[Operation]) -> Iterator[LintProblem]:
     """Report path arguments that map to no resource, since a deny would miss them."""
     for operation in operations:
         if find_adapter(operation.tool.adapter).takes_files:
@@ -41,48 +40,52 @@ def unmapped_paths(rule: Rule, operations: Iterable[Operation]) -> Iterator[Find
         mapped = {s.text.removesuffix("[]") for t in operation.templates for s in t.selectors}
         for name in path_arguments(operation.parameters.shape) if acts else ():
             if name not in mapped and not operation.spec.derived:
-                yield Finding(
+                yield LintProblem(
                     ("resource",),
                     f"This deny would miss {quote(name)} of {operation.name}, which is mapped to "
                     f'no resource. Add "path:{{{name}}}" to its resources, or do not allow it.',
                 )
 
 
-def lint_tool(policy: Policy, tool: ToolSpec, folder: Path) -> Iterator[Finding]:
+def lint_tool(policy: Policy, tool: ToolSpec) -> Iterator[LintProblem]:
     yield from unknown_people(policy, "owner", [tool.owner])
     yield from under(("config",), lint_secrets(tool.config))
     operations = [policy.registry.operations[f"{tool.name}.{name}"] for name in tool.operations]
     types = {template.type for operation in operations for template in operation.templates}
     if PATH in types and tool.root is None:
-        yield Finding((), "This tool touches paths, so it needs a root: the folder they stay in.")
+        yield LintProblem(
+            (), "This tool touches paths, so it needs a root: the folder they stay in."
+        )
     if find_adapter(tool.adapter).takes_files:
         types.add(PATH)
     if tool.root is not None and REFERENCE.search(tool.root):
-        yield Finding(("root",), "A root cannot use ${…}. Write the folder, or a link to it.")
+        yield LintProblem(("root",), "A root cannot use ${…}. Write the folder, or a link to it.")
     if tool.root is not None and PATH not in types:
         message = 'This root confines nothing: no operation has a resource such as "path:{path}".'
-        yield Finding(("root",), message, warning=True)
+        yield LintProblem(("root",), message, warning=True)
     for text in tool.labels:
         if (type_ := ResourcePattern(text).type) not in types:
             message = f"No operation here touches a {quote(type_)}."
-            yield Finding(("labels", text), message + hint(type_, types, "They touch"))
+            yield LintProblem(("labels", text), message + hint(type_, types, "They touch"))
     names = set(tool.operations)
     for operation in operations:
         keys = ("operations", operation.short_name)
-        yield from under(keys, _operation(policy, operation, folder))
+        yield from under(keys, _operation(policy, operation))
         for index, alias in enumerate(operation.spec.aliases):
             if alias in names:
-                yield Finding((*keys, "aliases", index), f"{quote(alias)} is taken in this tool.")
+                yield LintProblem(
+                    (*keys, "aliases", index), f"{quote(alias)} is taken in this tool."
+                )
             names.add(alias)
 
 
-def _operation(policy: Policy, operation: Operation, folder: Path) -> Iterator[Finding]:
+def _operation(policy: Policy, operation: Operation) -> Iterator[LintProblem]:
     spec = operation.spec
     if spec.action is None:
-        yield Finding((), '"action" is missing. Say whether this is a read, write or execute.')
+        yield LintProblem((), '"action" is missing. Say whether this is a read, write or execute.')
     if spec.parameters is UNKNOWN_PARAMETERS:
         message = "Its arguments cannot be checked here: write its parameters, or name a module."
-        yield Finding((), message, warning=True)
+        yield LintProblem((), message, warning=True)
     yield from unknown_people(policy, "owner", [spec.owner])
     named: list[tuple[Keys, str]] = [
         *(
@@ -95,16 +98,16 @@ def _operation(policy: Policy, operation: Operation, folder: Path) -> Iterator[F
     ]
     for keys, name in named:
         if unknown := unknown_argument(name, [operation]):
-            yield Finding(keys, unknown)
+            yield LintProblem(keys, unknown)
     for wrong in spec.parameter_aliases:
         if wrong in operation.parameters.shape.properties:
             message = f"{quote(wrong)} is an argument itself. Write {{wrong name: right name}}."
-            yield Finding(("parameter_aliases", wrong), message)
+            yield LintProblem(("parameter_aliases", wrong), message)
     for index, rule in enumerate(policy.owner_rules[operation.name]):
         keys = ("policies", index)
         if rule.effect is Verdict.ALLOW:
             message = "An owner's rule is a deny or an ask. Put an allow in the agent's policies."
-            yield Finding((*keys, "effect"), message)
+            yield LintProblem((*keys, "effect"), message)
         if rule.effect is Verdict.DENY and any(p.type == PATH for p in rule.patterns):
             yield from under(keys, unmapped_paths(rule, [operation]))
-        yield from under(keys, lint_rule(policy, rule, folder))
+        yield from under(keys, lint_rule(policy, rule))

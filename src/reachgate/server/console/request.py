@@ -72,7 +72,7 @@ class AnonymousRequest:
         self.http, self.state, self.form = http, state, form
         self.query = http.query_params
         self.path: Mapping[str, str] = http.path_params
-        self.project = state.pipeline.source.project
+        self.project = state.pipeline.provider.project
         chosen = http.cookies.get(LANGUAGE_COOKIE)
         accepted = http.headers.get("accept-language", "")
         self.language = load_language(negotiate_language(chosen, accepted))

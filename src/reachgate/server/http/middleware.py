@@ -119,7 +119,7 @@ class AuthMiddleware:
 
     @property
     def _settings(self) -> ServerSettings:
-        return self._state.pipeline.source.project.policy.settings.server
+        return self._state.pipeline.provider.project.policy.settings.server
 
     async def _identify(self, exchange: Exchange) -> Identity:
         words = exchange.headers.get(b"authorization", b"").split()

@@ -30,7 +30,7 @@ class AppState:
 
     def url(self, scope: Scope) -> str:
         """The server's own address, as its clients know it."""
-        url = self.pipeline.source.project.policy.settings.server.url
+        url = self.pipeline.provider.project.policy.settings.server.url
         return (url or str(HTTPConnection(scope).base_url)).rstrip("/")
 
 

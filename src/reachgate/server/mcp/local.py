@@ -46,7 +46,7 @@ class LocalBackend:
 
     @property
     def max_waiting(self) -> int:
-        return max(1, self.pipeline.source.project.policy.settings.max_parallel_calls - 1)
+        return max(1, self.pipeline.provider.project.policy.settings.max_parallel_calls - 1)
 
     async def listing(self, kind: DefinitionKind) -> list[Json]:
         offered = await self._offered()
@@ -88,13 +88,13 @@ class LocalBackend:
         outcome = await self.pipeline.call(
             CallRequest(self.caller, name, arguments, progress=progress, passing=passing)
         )
-        operation = self.pipeline.source.project.policy.registry.find(outcome.operation)
+        operation = self.pipeline.provider.project.policy.registry.find(outcome.operation)
         about = {"uri": params["uri"]} if kind is RESOURCE else {}
         return convert.result(kind, operation, outcome, **about)
 
     def input_schema(self, name: str) -> Mapping[str, Any] | None:
         """Return the schema for checking a call's headers, if the agent may see the operation."""
-        policy = self.pipeline.source.project.policy
+        policy = self.pipeline.provider.project.policy
         operation, agent = policy.registry.find(name), policy.agents.get(self.caller.agent_id)
         is_open = operation and agent and policy.reach(agent, operation).open
         return operation.schema if operation and is_open else None
@@ -102,7 +102,7 @@ class LocalBackend:
     async def _offered(self) -> dict[Operation, str]:
         """Return the operations that the agent is offered, each with its terms."""
         offers = await self.pipeline.offers(self.caller)
-        operations = self.pipeline.source.project.policy.registry.operations
+        operations = self.pipeline.provider.project.policy.registry.operations
         return {operations[offer.name]: offer.terms for offer in offers if offer.name in operations}
 
     async def _find(self, kind: DefinitionKind, key: str, arguments: object) -> tuple[str, object]:

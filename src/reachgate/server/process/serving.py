@@ -76,7 +76,7 @@ class Server(uvicorn.Server):
         tls: ssl.SSLContext | None,
         worker: WorkerContext | None,
     ) -> None:
-        source = state.pipeline.source
+        source = state.pipeline.provider
         connection = functools.partial(
             BoundedConnection, lambda: source.project.policy.settings.server
         )
@@ -127,7 +127,7 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.app_state.stopping.set()
         self.server_state.lame_duck = True  # For a connection whose TLS handshake ends only later.
-        policy = self.app_state.pipeline.source.project.policy
+        policy = self.app_state.pipeline.provider.project.policy
         timeouts = [op.spec.timeout or 0 for op in policy.registry.operations.values()]
         longest = max([policy.settings.function_timeout, *timeouts])
         self.config.timeout_graceful_shutdown = math.ceil(longest) + _GRACE_SECONDS
@@ -149,7 +149,7 @@ async def open_server(
     """Open a server and its gateway on the running loop. `options` are those of `Gateway.open`."""
     loop, metrics = asyncio.get_running_loop(), Metrics()
     async with Gateway.open(folder, loop=loop, observers=[metrics.observe], **options) as gateway:
-        metrics.project_loads.set_function(lambda: gateway.pipeline.source.error is None)
+        metrics.project_loads.set_function(lambda: gateway.pipeline.provider.error is None)
         state = AppState(gateway, metrics)
         with contextlib.closing(state.identities):
             yield Server(state, listener, tls, worker)

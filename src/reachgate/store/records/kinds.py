@@ -14,7 +14,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 from pydantic import SkipValidation, ValidateAs
 
 from reachgate.base.enums import Reason, Status, Verdict
-from reachgate.policy.approvals import ApprovalState, Move
+from reachgate.policy.approvals import ApprovalState, Transition
 from reachgate.policy.facts import Scope
 from reachgate.policy.people import Approvers
 from reachgate.policy.resources import Resource
@@ -229,7 +229,7 @@ class ApprovalRecord(Record):
     kind = "approval"
     id: str
     state: ApprovalState
-    action: Move | None = None
+    action: Transition | None = None
     """None for the request itself."""
     by: str | None = None
     approvers: Approvers = ()

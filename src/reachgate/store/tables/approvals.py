@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, func, select
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote
 from reachgate.base.values import to_json
-from reachgate.policy.approvals import MOVES, Approval, ApprovalState, Move
+from reachgate.policy.approvals import TRANSITIONS, Approval, ApprovalState, Transition
 from reachgate.policy.people import Approvers
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
@@ -36,7 +36,7 @@ def _load(tx: Transaction, row: Row) -> Approval:
     """The approval in a row. It expires by the clock alone, so its state may not be stored."""
     state = ApprovalState(row.state)
     if row.expires_at <= to_micros(tx.now):
-        state = MOVES.get((state, Move.EXPIRE), state)
+        state = TRANSITIONS.get((state, Transition.EXPIRE), state)
     return Approval(
         id=row.id,
         state=state,
@@ -104,24 +104,24 @@ def add(tx: Transaction, approval: Approval, fingerprint: str) -> None:
 def move(
     tx: Transaction,
     approval: Approval,
-    how: Move,
+    how: Transition,
     *,
     by: str | None = None,
     reason: str = "",
     approvers: Approvers | None = None,
 ) -> Approval:
-    """Change an approval's state, or raise Misuse if `MOVES` forbids it. Lock its agent first."""
-    state = MOVES.get((approval.state, how))
+    """Change an approval's state, with its agent locked. Raises Misuse if it cannot change so."""
+    state = TRANSITIONS.get((approval.state, how))
     if state is None:
         raise Misuse(f"The request {approval.id} is already {approval.state}.")
-    signed = by is not None and how is not Move.REJECT
+    signed = by is not None and how is not Transition.REJECT
     moved = dataclasses.replace(
         approval,
         state=state,
         approvers=approvers or approval.approvers,
         approved_by=[*approval.approved_by, by] if by and signed else approval.approved_by,
-        rejected_by=by if how is Move.REJECT else None,
-        reason=reason or ("" if how is Move.REJECT else approval.reason),
+        rejected_by=by if how is Transition.REJECT else None,
+        reason=reason or ("" if how is Transition.REJECT else approval.reason),
     )
     tx.run(
         approvals.update().where(approvals.c.id == approval.id),
@@ -140,7 +140,7 @@ def _details(approval: Approval) -> str:
 
 
 def _record(
-    tx: Transaction, approval: Approval, action: Move | None, by: str | None, reason: str
+    tx: Transaction, approval: Approval, action: Transition | None, by: str | None, reason: str
 ) -> None:
     record = ApprovalRecord(
         agent_id=approval.agent_id,

@@ -44,7 +44,7 @@ def claim(tx: Transaction, maximum: int, lease: float) -> list[Delivery]:
     return [Delivery(row.id, row.webhook, loads(row.body), row.attempts + 1) for row in rows]
 
 
-def settle(tx: Transaction, delivery: Delivery, error: str | None) -> None:
+def record_attempt(tx: Transaction, delivery: Delivery, error: str | None) -> None:
     if error is None:
         tx.run(deliveries.delete().where(deliveries.c.id == delivery.id))
     else:

@@ -48,7 +48,7 @@ def get(tx: Transaction, id: str) -> Grant:
     return _load(row)
 
 
-def unexpired(tx: Transaction, agent_id: str, tool: str | None = None) -> list[Grant]:
+def live_of_agent(tx: Transaction, agent_id: str, tool: str | None = None) -> list[Grant]:
     """An agent's live grants: all of them, or those on one tool's operations."""
     now, pattern = tx.now_micros, "%" if tool is None else f"{literally(tool)}.%"
     # The time is rounded down, so that calls within one minute make the same lookup.

@@ -175,7 +175,7 @@ def save(tx: Transaction, task: StoredTask, memory: Any = ...) -> None:
         raise Superseded(task.run_id)
 
 
-def recall(tx: Transaction, run_id: str) -> Any:
+def load_memory(tx: Transaction, run_id: str) -> Any:
     """An open task's conversation, or a finished task's output. None once that is pruned."""
     row = tx.row(select(tasks.c.memory).where(tasks.c.run_id == run_id))
     if row is None or row.memory is None:

@@ -49,7 +49,7 @@ def agent(request: SignedInRequest) -> Response:
         "agent",
         agent=found,
         chart=chart(slots),
-        counts=activity.summed(slots),
+        counts=activity.total_counts(slots),
         rules=request.paginate([*found.rules, *found.limits], 50),
         budgets=request.paginate(budgets, 10, "budgets"),
         grants=[grant for grant in request.governance.grants() if grant.agent_id == found.id],

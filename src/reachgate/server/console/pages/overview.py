@@ -27,11 +27,11 @@ def overview(request: SignedInRequest) -> Response:
         span=span,
         spans=activity.SPANS,
         chart=chart(slots),
-        counts=activity.summed(slots),
+        counts=activity.total_counts(slots),
         refused=queries.most_denied(actor, _LISTED),
         waiting=queries.find_approvals(actor, Search(), _LISTED, held=True).items,
         budgets=budgets[:_LISTED],
         failing=checks and [check for check in checks if check.status == "failed"],
         suspensions=request.governance.suspensions(),
-        load_error=actor.sees_all and request.state.pipeline.source.error,
+        load_error=actor.sees_all and request.state.pipeline.provider.error,
     )

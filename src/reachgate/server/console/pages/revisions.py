@@ -25,7 +25,7 @@ def listing(request: SignedInRequest) -> Response:
         reviews=[review.get(request.actor, one.publication.id) for one in found[:LISTED]],
         number=number,
         has_more=len(found) > LISTED,
-        follows_files=not request.state.pipeline.source.published,
+        follows_files=not request.state.pipeline.provider.published,
     )
 
 

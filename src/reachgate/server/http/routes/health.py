@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from reachgate.admin import maintenance
 from reachgate.admin.models import KeyKind
-from reachgate.gateway.runtime.provider import NONE_LIVE
+from reachgate.gateway.runtime.provider import NO_LIVE_REVISION
 from reachgate.server.http.errors import Rejection
 from reachgate.server.http.state import ActorDep, StateDep
 
@@ -42,8 +42,8 @@ async def readiness(request: Request, state: StateDep) -> Health:
     await asyncio.wait([probe], timeout=_PROBE_TIMEOUT_SECONDS)
     if not probe.done() or probe.exception():
         raise Rejection(503, "The store is unavailable.")
-    if state.pipeline.source.has_nothing_live:
-        raise Rejection(503, NONE_LIVE)
+    if state.pipeline.provider.has_nothing_live:
+        raise Rejection(503, NO_LIVE_REVISION)
     return Health(status="ready")
 
 

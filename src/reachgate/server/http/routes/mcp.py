@@ -167,7 +167,7 @@ def _check_origin(state: AppState, scope: Scope) -> None:
     origin = next((value for name, value in scope["headers"] if name == b"origin"), None)
     if origin is None:
         return
-    settings = state.pipeline.source.project.policy.settings.server
+    settings = state.pipeline.provider.project.policy.settings.server
     port = (scope.get("server") or (None, None))[1]
     own = [f"{scope['scheme']}://{host}:{port}" for host in ("localhost", "127.0.0.1", "[::1]")]
     allowed = [

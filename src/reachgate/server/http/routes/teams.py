@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, FastAPI, Header, Response
 from pydantic import Field
 
-from reachgate.agents.plan import TEAM
-from reachgate.agents.scheduler import Busy
+from reachgate.agents.plan import TEAM_PREFIX
+from reachgate.agents.scheduler import TooManyTasks
 from reachgate.agents.tasks import Task
 from reachgate.gateway.runs import new_caller
 from reachgate.server.http.errors import Rejection
@@ -54,7 +54,7 @@ async def start_team(
 ) -> Task:
     """Start a team, and answer at once. Poll the `Location`, or set a callback in the project."""
     actor.require_admin()
-    caller = new_caller(TEAM + team, body.request, body.context)
+    caller = new_caller(TEAM_PREFIX + team, body.request, body.context)
     starting = state.gateway.scheduler.start_team(caller, body.model, body.mode, key)
     return await _started(starting, response)
 
@@ -72,7 +72,7 @@ async def start_agent(
 async def _started(starting: Awaitable[Task], response: Response) -> Task:
     try:
         task = await starting
-    except Busy as error:
+    except TooManyTasks as error:
         raise Rejection(429, str(error), retry_after=5) from None
     response.headers["Location"] = f"/api/v1/team-runs/{task.run_id}"
     return task
