@@ -72,7 +72,7 @@ def test_a_broken_project_that_never_ran_shows_its_error(cli, write):
         (["suspend", "--agent", ""], "Nothing was stopped"),
         ([*GRANT, "--constraints", ""], "--constraints is empty"),
         ([*GRANT, "--free", "text"], "--free goes with --from"),
-        (["check", "-C", "."], "-C goes before the verb"),
+        (["check", "-C", "."], "-C goes before the command"),
         (["trace", "--limit", "9" * 30], "--limit"),
     ],
 )

@@ -31,7 +31,7 @@ BUILT_IN = (
 
 @cache
 def find_adapter(name: str) -> type[Adapter]:
-    """Raises LookupError, with the likely mend."""
+    """The adapter of that name. Raises LookupError, with a hint."""
     if name in BUILT_IN:
         return cast(type[Adapter], import_module(f"{__name__}.{name}").ADAPTER)
     from importlib.metadata import entry_points  # Slow, so only for other packages' adapters.

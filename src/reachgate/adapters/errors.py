@@ -16,7 +16,7 @@ from reachgate.base.errors import ReachgateError
 
 
 class ToolError(ReachgateError):
-    """The tool answered that it cannot do this. The model reads the message, and may mend it."""
+    """The tool answered that it cannot do this. The model reads the message, and may retry."""
 
     def __init__(
         self, message: str, *, result: Any = None, retry_after: float | None = None

@@ -33,7 +33,7 @@ class TooDisruptive(Misuse):
     """A candidate in shadow is not known to let the agents go on working."""
 
 
-class Superseded(Misuse):
+class PublicationSuperseded(Misuse):
     """The publication that an action was meant for is no longer in the state for it."""
 
 
@@ -48,7 +48,7 @@ class InForce:
 
 
 @dataclass(frozen=True)
-class Status:
+class ReviewStatus:
     """Where a publication stands. Every person may see this."""
 
     publication: Publication
@@ -60,7 +60,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Review(Status):
+class Review(ReviewStatus):
     """A publication with what it changes, as one actor may see it."""
 
     diff: Diff
@@ -93,7 +93,7 @@ def in_force(actor: Actor) -> InForce:
     return InForce(project.revision, source, len(project.policy.agents), zone)
 
 
-def listed(actor: Actor, limit: int, skip: int = 0) -> list[Status]:
+def listed(actor: Actor, limit: int, skip: int = 0) -> list[ReviewStatus]:
     """The newest publications."""
     actor.require_reviewer()
     with actor.store.read() as tx:
@@ -161,7 +161,7 @@ def publish(
     note: str = "",
     commit: str | None = None,
     in_shadow: bool = False,
-) -> Status:
+) -> ReviewStatus:
     """Put a candidate up for review, or in shadow, which enforces nothing and so needs none.
 
     For a `ci` key, a revision that already waits or is live is no error: pipelines are run again.
@@ -203,7 +203,7 @@ def publish(
     return _commit(actor, publish)
 
 
-def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") -> Status:
+def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") -> ReviewStatus:
     """Approve a publication. It goes live with the last approval that it needs."""
     reason = _redact(actor, name, reason)
 
@@ -225,7 +225,7 @@ def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") ->
     return _act(actor, by, name, approve)
 
 
-def reject(actor: Actor, name: str, by: str | None = None, reason: str = "") -> Status:
+def reject(actor: Actor, name: str, by: str | None = None, reason: str = "") -> ReviewStatus:
     """Reject a publication, as its author, an approver or an admin. With no approver, as anyone."""
     reason = _redact(actor, name, reason)
 
@@ -244,7 +244,7 @@ def reject(actor: Actor, name: str, by: str | None = None, reason: str = "") -> 
 
 def rollback(
     actor: Actor, name: str | None = None, by: str | None = None, reason: str = ""
-) -> Status:
+) -> ReviewStatus:
     """Go back to the revision before the live one, which `name` must be if it is given.
 
     That happens at once if it widens nothing. Otherwise it waits for review like any publication.
@@ -276,7 +276,7 @@ def rollback(
 
 def promote(
     actor: Actor, name: str | None = None, by: str | None = None, *, force: bool = False
-) -> Status:
+) -> ReviewStatus:
     """End the shadow, and put its candidate up for review. Raises TooDisruptive unless forced."""
     name = name or _current(actor, Stage.SHADOW)
 
@@ -291,7 +291,7 @@ def promote(
     return _act(actor, by, name, promote)
 
 
-def stop_shadow(actor: Actor, name: str | None = None, by: str | None = None) -> Status:
+def stop_shadow(actor: Actor, name: str | None = None, by: str | None = None) -> ReviewStatus:
     name = name or _current(actor, Stage.SHADOW)
 
     def stop(tx: Transaction, person: str) -> Publication:
@@ -308,7 +308,7 @@ def _act(
     by: str | None,
     name: str | None,
     action: Callable[[Transaction, str], Publication],
-) -> Status:
+) -> ReviewStatus:
     """Run a person's action on a publication, if they have a stake in it."""
     person = actor.person(by)
     if not actor.sees_all and not (name and get(actor, name).has_stake):
@@ -316,7 +316,7 @@ def _act(
     return _commit(actor, lambda tx: action(tx, person))
 
 
-def _commit(actor: Actor, action: Callable[[Transaction], Publication]) -> Status:
+def _commit(actor: Actor, action: Callable[[Transaction], Publication]) -> ReviewStatus:
     """Run an action under the control lock, and put the result in force in this process."""
     provider = actor.deployment.provider
 
@@ -410,23 +410,27 @@ def _redact(actor: Actor, name: str, reason: str) -> str:
     return actor.redact(reason, candidate)
 
 
-def _status(tx: Transaction, publication: Publication) -> Status:
+def _status(tx: Transaction, publication: Publication) -> ReviewStatus:
     if publication.state is not Stage.PENDING:
-        return Status(publication, [])
+        return ReviewStatus(publication, [])
     policy = reviewing_policy(tx, publication)
-    return Status(publication, publishing.waiting_for(policy, publication))
+    return ReviewStatus(publication, publishing.waiting_for(policy, publication))
 
 
 def _require_state(tx: Transaction, name: str | None, state: Stage) -> None:
     """Check that a named publication is still in this state, so that a repeat does nothing."""
     if name and (found := publications.get(tx, name)).state is not state:
-        raise Superseded(f"{found.id} is no longer {state}: it is {found.state}.")
+        raise PublicationSuperseded(f"{found.id} is no longer {state}: it is {found.state}.")
 
 
 def _under_review(tx: Transaction, name: str) -> Publication:
     publication = publications.get(tx, name)
     if publication.state is Stage.OUTDATED:
-        raise Superseded(f"The live revision has changed since {publication.id}. Publish it again.")
+        raise PublicationSuperseded(
+            f"The live revision has changed since {publication.id}. Publish it again."
+        )
     if publication.state is not Stage.PENDING:
-        raise Superseded(f"{publication.id} does not wait for review: it is {publication.state}.")
+        raise PublicationSuperseded(
+            f"{publication.id} does not wait for review: it is {publication.state}."
+        )
     return publication

@@ -54,7 +54,7 @@ class _Commands(click.Group):
         except click.NoSuchOption as error:
             if error.option_name == "-C":
                 raise click.UsageError(
-                    "-C goes before the verb: reachgate -C FOLDER VERB."
+                    "-C goes before the command: reachgate -C FOLDER COMMAND."
                 ) from None
             raise
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):

@@ -11,13 +11,13 @@ from reachgate.cli import common, remote
 from reachgate.cli.changes import print_diff
 
 if TYPE_CHECKING:
-    from reachgate.admin.review import Status
+    from reachgate.admin.review import ReviewStatus
     from reachgate.control.shadow import ShadowReport
 
 _reason_option = click.option("--reason", default="", metavar="TEXT", help="Kept in the trace.")
 
 
-def _print_status(status: "Status", as_json: bool, *, with_diff: bool = False) -> int:
+def _print_status(status: "ReviewStatus", as_json: bool, *, with_diff: bool = False) -> int:
     """Print where a publication stands. Returns the exit status: whether it waits for review."""
     from reachgate.admin import review
 

@@ -14,7 +14,7 @@ from reachgate.admin import analysis, keys, maintenance, queries, review
 from reachgate.admin.actor import Actor
 from reachgate.admin.analysis import BacktestRun
 from reachgate.admin.keys import NewKey
-from reachgate.admin.review import InForce, Review, Status, TooDisruptive
+from reachgate.admin.review import InForce, Review, ReviewStatus, TooDisruptive
 from reachgate.audit.timeline import Part, Step
 from reachgate.audit.verify import Verification, read_checkpoint
 from reachgate.base.errors import Misuse
@@ -80,15 +80,15 @@ def _publish(
     note: str = "",
     commit: str | None = None,
     in_shadow: bool = False,
-) -> Status:
+) -> ReviewStatus:
     publishing.vet(candidate)  # Cases are not part of a revision, so they run here.
     about = {"by": by, "note": note, "commit": commit, "shadow": in_shadow}
-    return parsed(Status, _upload(host, "/publications", candidate, **about))
+    return parsed(ReviewStatus, _upload(host, "/publications", candidate, **about))
 
 
 @_instead_of(review.listed)
-def _publications(host: RemoteHost, limit: int, skip: int = 0) -> list[Status]:
-    return parsed(list[Status], host.request("GET", "/publications", limit=limit, skip=skip))
+def _publications(host: RemoteHost, limit: int, skip: int = 0) -> list[ReviewStatus]:
+    return parsed(list[ReviewStatus], host.request("GET", "/publications", limit=limit, skip=skip))
 
 
 @_instead_of(review.get)
@@ -102,23 +102,23 @@ def _declarations(host: RemoteHost, name: str) -> dict[str, Any]:
 
 
 @_instead_of(review.approve)
-def _approve(host: RemoteHost, name: str, by: str | None = None, reason: str = "") -> Status:
+def _approve(host: RemoteHost, name: str, by: str | None = None, reason: str = "") -> ReviewStatus:
     path = f"/publications/{escaped(name)}/approve"
-    return parsed(Status, host.request("POST", path, {"by": by, "reason": reason}))
+    return parsed(ReviewStatus, host.request("POST", path, {"by": by, "reason": reason}))
 
 
 @_instead_of(review.reject)
-def _reject(host: RemoteHost, name: str, by: str | None = None, reason: str = "") -> Status:
+def _reject(host: RemoteHost, name: str, by: str | None = None, reason: str = "") -> ReviewStatus:
     path = f"/publications/{escaped(name)}/reject"
-    return parsed(Status, host.request("POST", path, {"by": by, "reason": reason}))
+    return parsed(ReviewStatus, host.request("POST", path, {"by": by, "reason": reason}))
 
 
 @_instead_of(review.rollback)
 def _rollback(
     host: RemoteHost, name: str | None = None, by: str | None = None, reason: str = ""
-) -> Status:
+) -> ReviewStatus:
     body = {"id": name, "by": by, "reason": reason}
-    return parsed(Status, host.request("POST", "/rollback", body))
+    return parsed(ReviewStatus, host.request("POST", "/rollback", body))
 
 
 @_instead_of(review.shadow_report)
@@ -129,10 +129,10 @@ def _shadow_report(host: RemoteHost, name: str | None = None) -> ShadowReport:
 @_instead_of(review.promote)
 def _promote(
     host: RemoteHost, name: str | None = None, by: str | None = None, *, force: bool = False
-) -> Status:
+) -> ReviewStatus:
     body = {"id": name, "by": by, "force": force}
     try:
-        return parsed(Status, host.request("POST", "/shadow/promote", body))
+        return parsed(ReviewStatus, host.request("POST", "/shadow/promote", body))
     except Misuse as error:
         if str(error) == REMOTE[review.shadow_report](host, name).objection:
             raise TooDisruptive(str(error)) from None
@@ -140,8 +140,8 @@ def _promote(
 
 
 @_instead_of(review.stop_shadow)
-def _stop_shadow(host: RemoteHost, name: str | None = None, by: str | None = None) -> Status:
-    return parsed(Status, host.request("POST", "/shadow/stop", {"id": name, "by": by}))
+def _stop_shadow(host: RemoteHost, name: str | None = None, by: str | None = None) -> ReviewStatus:
+    return parsed(ReviewStatus, host.request("POST", "/shadow/stop", {"id": name, "by": by}))
 
 
 @_instead_of(keys.create)

@@ -60,6 +60,7 @@ class CallRequest:
     """The event in which the model asked for it."""
     progress: Progress | None = None
     passing: Mapping[str, Any] = field(default_factory=dict)
+    """Protocol data for an adapter of the same protocol, such as MCP's `_meta`."""
     caller_loop: asyncio.AbstractEventLoop | None = None
     claimed_agent: str | None = None
     """Set when the caller says that it is another agent than its key's. The call is refused."""

@@ -22,7 +22,7 @@ ResourceVerdicts = list[tuple[RuleEvaluator, ResourceVerdict]]
 class RuleResults:
     """The parts of a decision whose cost grows with the call, computed ahead of `decide`.
 
-    They stay valid while the run, the live grants and `is_timely` stay the same.
+    They stay valid while the run, the live grants and `time_checks_hold` stay the same.
     """
 
     def __init__(self, policy: Policy, call: Call, facts: Facts) -> None:
@@ -59,6 +59,7 @@ class RuleResults:
 
 
 def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None = None) -> Decision:
+    """Decide a call. `ahead`, if given, has its rules' results, computed earlier."""
     for agent_id in (call.agent_id, *call.askers):
         if agent_id not in policy.agents:
             return _deny(call, Reason.UNKNOWN_AGENT, messages.unknown_agent(agent_id))

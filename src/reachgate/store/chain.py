@@ -2,8 +2,8 @@
 
 Each agent has a chain of its own, so that unrelated agents never wait for each other. A record's
 MAC covers its columns and the MAC before it; a chain's last MAC is sealed; and the `directory`
-chain lists every other. So no record, run, tail or whole chain can go unnoticed, short of putting
-back an older copy of the database, which a checkpoint shows.
+chain lists every other. So `verify` finds any record, run or whole chain that was removed. Only a
+checkpoint shows that an older copy of the whole database was put back.
 """
 
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ def _head(tx: Transaction, chain: str) -> tuple[int, str]:
             _append(tx, DIRECTORY, ChainRecord(name=chain))
         return 0, ""
     [head] = found
-    # Going on from a head that was tampered with must leave a break, or it would hide the cut.
+    # After a head that was edited, the chain must show a break. Or removed records would go unseen.
     return head.seq, head.mac if head.seal == seal(tx, chain, head.seq, head.mac) else "unsealed"
 
 

@@ -31,7 +31,7 @@ _known: dict[Path, tuple[frozenset[str], frozenset[str]]] = {}
 """For each Git folder, the commits that have been read, and the names in their history."""
 
 
-class History(NamedTuple):
+class GitHistory(NamedTuple):
     names: frozenset[str]
     """Each file that is staged, or is in any commit that a ref or a reflog leads to."""
     has_submodules: bool
@@ -48,7 +48,7 @@ def work_trees(top: Path) -> Iterator[Path]:
         waiting += (f"{folder}/{name}" for name in found.folders if name != GIT)
 
 
-def read_history(work_tree: Path) -> History | None:
+def read_history(work_tree: Path) -> GitHistory | None:
     """The names of the files that a repository holds. None if Git cannot tell."""
     folder = git_folders_of(work_tree)[0]
     seen, names = _known.get(folder, (frozenset(), frozenset()))
@@ -65,7 +65,7 @@ def read_history(work_tree: Path) -> History | None:
         return None
     tracked = [line.partition("\t")[2] for line in staged]
     has_submodules = any(line.startswith(_SUBMODULE) for line in staged)
-    return History(names.union(tracked), has_submodules)
+    return GitHistory(names.union(tracked), has_submodules)
 
 
 def _git(work_tree: Path, folder: Path, words: Sequence[str], stdin: str = "") -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.catalog import Event, without_accents
+from reachgate.adapters.sql.catalog import TriggerEvent, without_accents
 from reachgate.adapters.sql.changes import assigned_columns, events_of
 from reachgate.adapters.sql.config import ParseSettings
 from reachgate.adapters.sql.functions import ROW_FUNCTIONS, SAFE_FUNCTIONS
@@ -44,7 +44,7 @@ class TableUse(NamedTuple):
     columns: frozenset[tuple[str, Action]]
     inspected: frozenset[str] = frozenset()
     """The columns that are read in any other way than as a whole column of the result."""
-    events: frozenset[Event] = frozenset()
+    events: frozenset[TriggerEvent] = frozenset()
     json_paths: frozenset[tuple[str, str]] = frozenset()
     """The columns of which a key is read, each with that key. This does not inspect them."""
 
@@ -255,9 +255,11 @@ class _Analyser:
         for source in self._scopes.of(tree).sources if isinstance(tree, DEFINITIONS) else ():
             source.actions.add(EXECUTE)
             if isinstance(tree, exp.TruncateTable):
-                source.events.add(Event.TRUNCATE)
+                source.events.add(TriggerEvent.TRUNCATE)
             elif isinstance(tree, exp.Drop) and (tree.kind, self._dialect) == ("TABLE", "sqlite"):
-                source.events.add(Event.DELETE)  # SQLite deletes the rows first, with cascades.
+                source.events.add(
+                    TriggerEvent.DELETE
+                )  # SQLite deletes the rows first, with cascades.
             # A new name, a copy or a constraint can show what any column holds.
             if isinstance(tree, exp.Alter) or not is_target(source.node):
                 source.columns |= {(EVERY_COLUMN, READ), (EVERY_COLUMN, WRITE)}

@@ -18,7 +18,7 @@ _WORD = re.compile(r"[\w$]+|\S")
 _TRIGGER_EVENTS = re.compile(r"\b(?:INSERT|UPDATE|DELETE|TRUNCATE)\b.*?\b(?:ON|TO)\b", re.I | re.S)
 
 
-class Event(StrEnum):
+class TriggerEvent(StrEnum):
     """A kind of change to a table's rows."""
 
     INSERT = "insert"
@@ -34,7 +34,7 @@ class Access(NamedTuple):
     """None if the catalog does not tell which. It is then any table, and any column."""
     column: str | None
     action: Action
-    event: Event | None = None
+    event: TriggerEvent | None = None
     inherited: bool = False
     """Whether it was reached from a partition. It then does not extend to the other partitions."""
 
@@ -42,7 +42,7 @@ class Access(NamedTuple):
 class Trigger(NamedTuple):
     """Code that runs when a table changes. A PostgreSQL rule is one too."""
 
-    events: frozenset[Event]
+    events: frozenset[TriggerEvent]
     columns: frozenset[str]
     """The columns of `UPDATE OF`. Empty if every update fires it."""
     body: str | None
@@ -54,9 +54,9 @@ class Trigger(NamedTuple):
         rest = re.sub(r'^\s*CREATE\b.*?\b(TRIGGER|RULE)\s+"(?:[^"]|"")*"', "", definition, count=1)
         header = _TRIGGER_EVENTS.search(rest)
         if header is None or re.search(r"--|/\*", rest[: header.end()]):
-            return cls(frozenset(Event), frozenset(), definition)
+            return cls(frozenset(TriggerEvent), frozenset(), definition)
         named = words(header[0])
-        events = frozenset(event for event in Event if event in named)
+        events = frozenset(event for event in TriggerEvent if event in named)
         columns = named[named.index("of") + 1 :] if "of" in named else ()
         return cls(events, frozenset(columns), rest[header.end() :])
 

@@ -2,23 +2,23 @@
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.catalog import Event
+from reachgate.adapters.sql.catalog import TriggerEvent
 from reachgate.adapters.sql.parsing import CHANGES
 
 
-def events_of(change: exp.Expr) -> set[Event]:
+def events_of(change: exp.Expr) -> set[TriggerEvent]:
     """The kinds of change that a statement can make to the rows of its target."""
     if isinstance(change, exp.Delete):
-        return {Event.DELETE}
+        return {TriggerEvent.DELETE}
     if isinstance(change, exp.Merge):
         branches = [when.args["then"] for when in change.args["whens"].expressions]
-        deletes = {Event.DELETE for branch in branches if branch.name.upper() == "DELETE"}
+        deletes = {TriggerEvent.DELETE for branch in branches if branch.name.upper() == "DELETE"}
         return deletes.union(*(events_of(b) for b in branches if isinstance(b, CHANGES)))
-    events = {Event.INSERT if isinstance(change, exp.Insert) else Event.UPDATE}
+    events = {TriggerEvent.INSERT if isinstance(change, exp.Insert) else TriggerEvent.UPDATE}
     if change.text("alternative").upper() == "REPLACE":
-        events.add(Event.DELETE)
+        events.add(TriggerEvent.DELETE)
     if (conflict := change.args.get("conflict")) and conflict.expressions:
-        events.add(Event.UPDATE)
+        events.add(TriggerEvent.UPDATE)
     return events
 
 

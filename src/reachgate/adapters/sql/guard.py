@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import Denied
 from reachgate.adapters.sql import results
-from reachgate.adapters.sql.catalog import Catalog, Event
+from reachgate.adapters.sql.catalog import Catalog, TriggerEvent
 from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.masks import (
     ColumnTrim,
@@ -144,7 +144,7 @@ class Guard:
 
     def _counts_unreadable_rows(self) -> bool:
         """Whether `changed` would tell how many rows a write-only table has."""
-        changed = (use.table for use in self._analysis.uses if use.events - {Event.INSERT})
+        changed = (use.table for use in self._analysis.uses if use.events - {TriggerEvent.INSERT})
         return self.writes and any(
             self._may.standing(table, self._reader(table)) is not Standing.ALLOWED
             for table in (Resource(TABLE, name, Action.READ) for name in changed)

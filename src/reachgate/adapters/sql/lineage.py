@@ -8,7 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from reachgate.adapters.sql.analysis import Analysis, TableUse
-from reachgate.adapters.sql.catalog import Access, Catalog, Event, Table, mentioned, name_key, words
+from reachgate.adapters.sql.catalog import (
+    Access,
+    Catalog,
+    Table,
+    TriggerEvent,
+    mentioned,
+    name_key,
+    words,
+)
 from reachgate.adapters.sql.routines import called_accesses, code_accesses, tables_in
 from reachgate.adapters.sql.scopes import is_system_table
 from reachgate.adapters.sql.views import analyse_view
@@ -27,7 +35,7 @@ def accesses(uses: Iterable[TableUse]) -> Iterator[Access]:
         yield from (Access(use.table, name_key(column), how) for column, how in use.columns)
         written = [name_key(column) for column, how in use.columns if how is WRITE]
         for event in use.events:
-            columns: Sequence[str | None] = written if event is Event.UPDATE else ()
+            columns: Sequence[str | None] = written if event is TriggerEvent.UPDATE else ()
             yield from (Access(use.table, column, WRITE, event) for column in columns or [None])
         if any(how is READ for _, how in use.columns):
             yield Access(use.table, None, READ)
@@ -146,23 +154,29 @@ class Lineage:
     def _effects(self, table: Table, access: Access) -> Iterator[Access]:
         """What a change to a table's rows sets off: cascades and triggers."""
         event, column = access.event, access.column
-        if table.replaces_rows and event in (Event.INSERT, Event.UPDATE):
-            yield Access(table.name, None, WRITE, Event.DELETE)
-        if event is Event.UPDATE and column:
+        if table.replaces_rows and event in (TriggerEvent.INSERT, TriggerEvent.UPDATE):
+            yield Access(table.name, None, WRITE, TriggerEvent.DELETE)
+        if event is TriggerEvent.UPDATE and column:
             for name, expression in table.generated.items():
                 if mentioned([column], words(expression)):
                     yield Access(table.name, name, WRITE, event)
         for key in table.referenced_by:
-            updated = event is Event.UPDATE and column in (None, key.column)
-            rule = key.on_delete if event is Event.DELETE else key.on_update if updated else None
+            updated = event is TriggerEvent.UPDATE and column in (None, key.column)
+            rule = (
+                key.on_delete
+                if event is TriggerEvent.DELETE
+                else key.on_update
+                if updated
+                else None
+            )
             if rule in _CHANGING_ACTIONS:
                 yield Access(key.child, None, WRITE)
-                if event is Event.DELETE and rule == "CASCADE":
-                    yield Access(key.child, None, WRITE, Event.DELETE)
+                if event is TriggerEvent.DELETE and rule == "CASCADE":
+                    yield Access(key.child, None, WRITE, TriggerEvent.DELETE)
                 else:
-                    yield Access(key.child, key.child_column, WRITE, Event.UPDATE)
+                    yield Access(key.child, key.child_column, WRITE, TriggerEvent.UPDATE)
         for trigger in table.triggers:
             listed = not trigger.columns or mentioned([column or ""], list(trigger.columns))
-            if event in trigger.events and (event is not Event.UPDATE or listed):
+            if event in trigger.events and (event is not TriggerEvent.UPDATE or listed):
                 yield from code_accesses(self.catalog, trigger.body, table)
                 yield from called_accesses(self.catalog, words(trigger.body or ""), table)

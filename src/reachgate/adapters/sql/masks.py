@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from reachgate.adapters.errors import Denied
 from reachgate.adapters.sql.analysis import Analysis
-from reachgate.adapters.sql.catalog import Access, Catalog, Event, Table, name_key
+from reachgate.adapters.sql.catalog import Access, Catalog, Table, TriggerEvent, name_key
 from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.operations import Statement, declared_sql
-from reachgate.adapters.sql.outputs import Origin, Output, declared_outputs
+from reachgate.adapters.sql.outputs import Origin, OutputColumn, declared_outputs
 from reachgate.base.enums import Action, Reason
 from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
@@ -152,7 +152,7 @@ def computed_columns_to_mask(
     }
 
 
-def _by_origin(trim: ColumnTrim, result: Sequence[Output]) -> ColumnTrim:
+def _by_origin(trim: ColumnTrim, result: Sequence[OutputColumn]) -> ColumnTrim:
     """The trim with each mask also on the columns that its column is only another name for."""
     masks = [
         f"{origin.table}.{origin.column}{field_key(mask).partition(name)[2]}"
@@ -193,7 +193,7 @@ def refuse_placeholder(tool: ToolSpec, statement: Statement, lineage: Lineage) -
         return
     trims = list(_tool_masks(tool, lineage.catalog))
     writes = [access for access in accesses(statement.analysis.uses) if access.action is WRITE]
-    if all(access.event in (None, Event.INSERT) for access in writes):
+    if all(access.event in (None, TriggerEvent.INSERT) for access in writes):
         writes = [access for access in writes if access.column != EVERY_COLUMN]
     # Without their events, the writes lead through views and set off no trigger.
     for table, column, *_ in sorted(lineage.follow(a for a in writes if not a.event), key=str):

@@ -10,9 +10,9 @@ from typing import Any
 
 from reachgate.adapters.sql.catalog import (
     Catalog,
-    Event,
     ForeignKey,
     Trigger,
+    TriggerEvent,
     mentioned,
     name_key,
     words,
@@ -84,7 +84,7 @@ def _read_tables(select: Query, catalog: Catalog, schema: str) -> Iterator[str]:
 def _read_effects(select: Query, catalog: Catalog, schema: str) -> Iterator[str]:
     """Add a database's triggers and foreign keys. Yields the text that can name other databases."""
     for name, event, body in select(_TRIGGERS, schema):
-        trigger = Trigger(frozenset([Event(event.lower())]), frozenset(), body or None)
+        trigger = Trigger(frozenset([TriggerEvent(event.lower())]), frozenset(), body or None)
         catalog.add(schema, name).triggers.append(trigger)
         yield body or ""
     actions = {row[:3]: row[3:] for row in select(_ACTIONS, schema)}

@@ -29,17 +29,17 @@ class Origin(NamedTuple):
     """The key inside the column's JSON, if only that is used."""
 
 
-class Output(NamedTuple):
+class OutputColumn(NamedTuple):
     name: str
     origins: frozenset[Origin]
 
 
-Relations = Sequence[tuple[str, Sequence[Output]]]
+Relations = Sequence[tuple[str, Sequence[OutputColumn]]]
 """The tables and subqueries that a query can see: the alias and the columns of each."""
-Ctes = Mapping[str, Sequence[Output]]
+Ctes = Mapping[str, Sequence[OutputColumn]]
 
 
-def declared_outputs(catalog: Catalog, sql: str, names: Sequence[str] = ()) -> list[Output]:
+def declared_outputs(catalog: Catalog, sql: str, names: Sequence[str] = ()) -> list[OutputColumn]:
     """The columns of a declared statement's result, under the `names` that it really has."""
     dialect = catalog.settings.dialect
     outline = bind(sql, dict.fromkeys(parameter_names(sql, dialect)), dialect).outline
@@ -50,9 +50,9 @@ def declared_outputs(catalog: Catalog, sql: str, names: Sequence[str] = ()) -> l
 class _Tracer:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._tables: dict[Table, list[Output]] = {}
+        self._tables: dict[Table, list[OutputColumn]] = {}
 
-    def query(self, node: exp.Expr, outer: Relations, ctes: Ctes) -> list[Output]:
+    def query(self, node: exp.Expr, outer: Relations, ctes: Ctes) -> list[OutputColumn]:
         with_ = node.args.get("with_")
         for cte in with_.expressions if with_ else ():
             ctes = self._with_cte(cte, outer, ctes)
@@ -61,19 +61,22 @@ class _Tracer:
         if isinstance(node, exp.SetOperation):
             left, right = (self.query(side, outer, ctes) for side in (node.this, node.expression))
             right = _aligned(right, [output.name for output in left])
-            return [Output(a.name, a.origins | b.origins) for a, b in zip(left, right, strict=True)]
-        own: list[tuple[str, Sequence[Output]]] = []
+            return [
+                OutputColumn(a.name, a.origins | b.origins)
+                for a, b in zip(left, right, strict=True)
+            ]
+        own: list[tuple[str, Sequence[OutputColumn]]] = []
         for source in _sources(node):
             columns = self._relation(source, [*own, *outer], ctes)
             own.append((name_key(source.alias_or_name), _renamed(columns, source)))
         listing = node.args.get("returning") if isinstance(node, CHANGES) else node
-        outputs: list[Output] = []
+        outputs: list[OutputColumn] = []
         for item in listing.expressions if listing else ():
             if isinstance(item, exp.Star | exp.Column) and item.is_star:
                 outputs += _columns_of(own, item.text("table"))
             else:
                 origins = self._expression(item.unalias(), [*own, *outer], ctes)
-                outputs.append(Output(name_key(item.alias_or_name), origins))
+                outputs.append(OutputColumn(name_key(item.alias_or_name), origins))
         return outputs
 
     def _with_cte(self, cte: exp.Expr, outer: Relations, ctes: Ctes) -> Ctes:
@@ -84,14 +87,15 @@ class _Tracer:
             again = self.query(cte.this, outer, {**ctes, name: columns})
             again = _aligned(again, [column.name for column in columns])
             grown = [
-                Output(a.name, a.origins | b.origins) for a, b in zip(columns, again, strict=True)
+                OutputColumn(a.name, a.origins | b.origins)
+                for a, b in zip(columns, again, strict=True)
             ]
             if grown == columns:
                 break
             columns = grown
         return {**ctes, name: columns}
 
-    def _relation(self, node: exp.Expr, outer: Relations, ctes: Ctes) -> Sequence[Output]:
+    def _relation(self, node: exp.Expr, outer: Relations, ctes: Ctes) -> Sequence[OutputColumn]:
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             if not node.db and name_key(node.name) in ctes:
                 return ctes[name_key(node.name)]
@@ -100,9 +104,9 @@ class _Tracer:
         if isinstance(node.this, exp.Query):
             return self.query(node.this, outer, ctes)
         origins = self._expression(node, outer, ctes)  # A function, whose columns are not known.
-        return [Output("", _computed(origins))]
+        return [OutputColumn("", _computed(origins))]
 
-    def _table(self, table: Table) -> list[Output]:
+    def _table(self, table: Table) -> list[OutputColumn]:
         if table not in self._tables:
             self._tables[table] = []  # A view can name itself.
             parsed = parse_query(table.query, self._catalog.settings) if table.query else None
@@ -110,7 +114,7 @@ class _Tracer:
             code = words(table.query or "")
             is_traced = parsed is not None and not mentioned(self._catalog.functions, code)
             self._tables[table] = [
-                Output(name, origins | self._from_catalog(table, name, is_traced=is_traced))
+                OutputColumn(name, origins | self._from_catalog(table, name, is_traced=is_traced))
                 for name, origins in behind
             ]
         return self._tables[table]
@@ -155,13 +159,13 @@ def _shows_no_value(node: exp.Expr) -> bool:
     return is_count or isinstance(node, exp.Exists)
 
 
-def _columns_of(relations: Relations, alias: str) -> list[Output]:
+def _columns_of(relations: Relations, alias: str) -> list[OutputColumn]:
     """The columns of the relation with this alias, or else of all of them."""
     named = [columns for name, columns in relations if alias and name == name_key(alias)]
     return [column for each in named or [c for _, c in relations] for column in each]
 
 
-def _named(visible: Relations, column: exp.Column) -> Sequence[Output]:
+def _named(visible: Relations, column: exp.Column) -> Sequence[OutputColumn]:
     """The columns that a name can mean. It can also be a whole row, or a function's column."""
     name, columns = name_key(column.name), _columns_of(visible, column.table)
     if found := [each for each in columns if each.name == name]:
@@ -171,21 +175,23 @@ def _named(visible: Relations, column: exp.Column) -> Sequence[Output]:
     return [each for each in columns if not each.name]
 
 
-def _renamed(columns: Sequence[Output], node: exp.Expr) -> list[Output]:
+def _renamed(columns: Sequence[OutputColumn], node: exp.Expr) -> list[OutputColumn]:
     """The columns under the names in `t (a, b)`."""
     names = list(map(name_key, node.alias_column_names))
     return _aligned(columns, [*names, *(column.name for column in columns[len(names) :])])
 
 
-def _aligned(outputs: Sequence[Output], names: Sequence[str]) -> list[Output]:
+def _aligned(outputs: Sequence[OutputColumn], names: Sequence[str]) -> list[OutputColumn]:
     """The outputs under these names: by position, or by name if their numbers differ."""
     if len(outputs) == len(names):
-        return [Output(name, output.origins) for name, output in zip(names, outputs, strict=True)]
+        return [
+            OutputColumn(name, output.origins) for name, output in zip(names, outputs, strict=True)
+        ]
     others = [output for output in outputs if output.name not in names]
-    return [Output(n, _all([o for o in outputs if o.name == n] or others)) for n in names]
+    return [OutputColumn(n, _all([o for o in outputs if o.name == n] or others)) for n in names]
 
 
-def _all(outputs: Iterable[Output]) -> frozenset[Origin]:
+def _all(outputs: Iterable[OutputColumn]) -> frozenset[Origin]:
     return frozenset(origin for output in outputs for origin in output.origins)
 
 

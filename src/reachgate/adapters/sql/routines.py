@@ -7,7 +7,7 @@ counts, and a body that builds statements from text can touch anything.
 import re
 from collections.abc import Iterator, Sequence
 
-from reachgate.adapters.sql.catalog import Access, Catalog, Event, Table, mentioned, words
+from reachgate.adapters.sql.catalog import Access, Catalog, Table, TriggerEvent, mentioned, words
 from reachgate.base.enums import Action
 from reachgate.policy.resources import EVERY_COLUMN
 
@@ -18,13 +18,13 @@ _NOT_A_ROW = re.compile(
 )
 """Uses of the words NEW and OLD that read nothing."""
 _VERBS = {
-    "insert": {Event.INSERT},
-    "update": {Event.UPDATE},
-    "delete": {Event.DELETE},
-    "replace": {Event.INSERT, Event.DELETE},
-    "merge": {Event.INSERT, Event.UPDATE, Event.DELETE},
-    "truncate": {Event.TRUNCATE},
-    "drop": {Event.DELETE},
+    "insert": {TriggerEvent.INSERT},
+    "update": {TriggerEvent.UPDATE},
+    "delete": {TriggerEvent.DELETE},
+    "replace": {TriggerEvent.INSERT, TriggerEvent.DELETE},
+    "merge": {TriggerEvent.INSERT, TriggerEvent.UPDATE, TriggerEvent.DELETE},
+    "truncate": {TriggerEvent.TRUNCATE},
+    "drop": {TriggerEvent.DELETE},
 }
 _BEFORE_A_TARGET = {"into", "from", "only", "table", "or", "ignore", "abort", "fail", "rollback"}
 _BEFORE_A_STATEMENT = {";", "begin", "then", "else", "set", "loop"}
@@ -58,8 +58,10 @@ def code_accesses(catalog: Catalog, body: str | None, row: Table | None) -> Iter
             yield Access(table.name, None, READ)
             yield from (Access(table.name, c, READ) for c in (table.columns if whole else columns))
         for event in events:
-            yield Access(table.name, None, WRITE, None if event is Event.UPDATE else event)
-            written = {Event.UPDATE: columns, Event.INSERT: table.columns}.get(event, ())
+            yield Access(table.name, None, WRITE, None if event is TriggerEvent.UPDATE else event)
+            written = {TriggerEvent.UPDATE: columns, TriggerEvent.INSERT: table.columns}.get(
+                event, ()
+            )
             yield from (Access(table.name, column, WRITE, event) for column in written)
 
 
@@ -101,20 +103,22 @@ def _row_accesses(code: Sequence[str], table: Table) -> Iterator[Access]:
         yield Access(table.name, column, WRITE if sets else READ)
 
 
-def _uses_in(code: Sequence[str], table: Table) -> tuple[set[Event], bool]:
+def _uses_in(code: Sequence[str], table: Table) -> tuple[set[TriggerEvent], bool]:
     """How the code changes a table that it names, and whether it also reads the table."""
     first = words(table.name.rpartition(".")[2])[:1]
-    events, is_read = set[Event](), False
+    events, is_read = set[TriggerEvent](), False
     for at in (at for at, word in enumerate(code) if [word] == first):
         start = at - 2 if code[at - 1 : at] == ["."] else at
-        verbs = set[Event]()
+        verbs = set[TriggerEvent]()
         for word in reversed(code[: max(start, 0)]):
             if word not in _VERBS and word not in _BEFORE_A_TARGET:
                 break
             verbs |= _VERBS.get(word, set())
-        is_read |= not verbs or Event.UPDATE in verbs or "where" in code or "returning" in code
-        if Event.INSERT in verbs and {"conflict", "duplicate"} & set(code):
-            verbs.add(Event.UPDATE)
+        is_read |= (
+            not verbs or TriggerEvent.UPDATE in verbs or "where" in code or "returning" in code
+        )
+        if TriggerEvent.INSERT in verbs and {"conflict", "duplicate"} & set(code):
+            verbs.add(TriggerEvent.UPDATE)
         events |= verbs
     return events, is_read
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.catalog import Event
+from reachgate.adapters.sql.catalog import TriggerEvent
 from reachgate.adapters.sql.config import ParseSettings
 from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS
 from reachgate.base.enums import Action
@@ -46,7 +46,7 @@ class Source:
     """The columns that are read in any other way than as a whole column of the result."""
     json_paths: set[tuple[str, str]] = field(default_factory=set)
     """The columns of which a key is read, each with that key. This does not inspect them."""
-    events: set[Event] = field(default_factory=set)
+    events: set[TriggerEvent] = field(default_factory=set)
 
 
 @dataclass(eq=False)

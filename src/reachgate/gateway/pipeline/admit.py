@@ -78,7 +78,8 @@ class AdmittedCall:
 
 
 Admission = AdmittedCall | Outcome | IdempotencyRecord | Precheck
-"""An allowed call; a refusal; the first call under the same key; or rules to try first."""
+"""The result of `admit`: an allowed call, a refusal, or the earlier call under the same idempotency
+key. Or a `Precheck`, which the caller must run outside the lock and pass to `admit` again."""
 
 
 def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = None) -> Admission:
@@ -91,10 +92,12 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     facts = run_facts(run, tx.now, history, definition_changed=prepared.definition_changed)
     if precheck or is_costly(prepared, run):
         current = Precheck(tx, prepared, run, history)
-        if not (precheck and precheck.is_valid_for(current, facts)):
-            if not (precheck and precheck.was_quick):
+        if precheck is None:
+            return current
+        if not precheck.is_valid_for(current, facts):  # The run or the grants changed meanwhile.
+            if not precheck.was_quick:
                 return current
-            precheck = None
+            precheck = None  # The rules are quick enough to try again here.
 
     key, conflict = None, None
     # A suspended agent is refused, and is not given earlier results either.
@@ -153,8 +156,8 @@ def _decide(
     if shadow is None:
         return decision, None
     shadow.call.fault = shadow.call.fault or conflict or overwrite
-    ahead = precheck.shadow_results if precheck else None
-    return decision, shadow.decide(tx, run, ahead, definition_changed=facts.definition_changed)
+    results = precheck.shadow_results if precheck else None
+    return decision, shadow.decide(tx, run, results, definition_changed=facts.definition_changed)
 
 
 def _lost_context(prepared: PreparedCall, run: StoredRun) -> Refused | None:

@@ -138,18 +138,21 @@ class Pipeline:
     async def _admit(
         self, request: CallRequest, *, external: bool
     ) -> tuple[PreparedCall, AdmittedCall | Outcome]:
-        """Prepare and admit a call. Unless a tool must now run, it has its outcome."""
+        """Prepare and admit a call. If no tool has to run, return the call's outcome.
+
+        A call is `external` if its caller will run the tool itself.
+        """
         provider, agent_id = self.provider, request.caller.agent_id
         if self._limiter.in_flight > 1:
             await asyncio.sleep(0)  # Calls that arrive together then share one check of the files.
         await self.project(request.made_at)
-        # In this order: the store can be back at any moment, with another revision live.
+        # The error is read first. Once it clears, `project` is the revision that is really live.
         store_error, project, shadow = provider.store_error, provider.project, provider.shadow
-        given = project, shadow, self.secrets, request, external
+        inputs = project, shadow, self.secrets, request, external
         if prepare.is_quick(project, shadow, request):
-            prepared = prepare.prepare(*given)
+            prepared = prepare.prepare(*inputs)
         else:
-            prepared = await self._in_worker(agent_id, prepare.prepare, *given)
+            prepared = await self._in_worker(agent_id, prepare.prepare, *inputs)
         if store_error:
             return prepared, self._recorder.unrecorded(prepared, store_error)
         if not external and self.adapters.can_drift(project, prepared.call):
@@ -158,7 +161,7 @@ class Pipeline:
             prepared.definition_changed, prepared.seconds_used = changed, time.monotonic() - started
         try:
             admission = await self._recorder.admit(prepared, None)
-            while isinstance(admission, Precheck):
+            while isinstance(admission, Precheck):  # Its rules are too slow to try in the lock.
                 await self._in_worker(agent_id, admission.run, self.store)
                 admission = await self._recorder.admit(prepared, admission)
             if isinstance(admission, IdempotencyRecord):
@@ -201,15 +204,15 @@ class Pipeline:
         return await asyncio.shield(task)
 
     async def _in_worker(self, agent_id: str, work: Callable[..., T], *args: Any) -> T:
-        """Do costly work on one of an agent's threads, where it holds up no other agent."""
+        """Do costly work on one of an agent's threads, so that the event loop stays free."""
         is_declared = agent_id in self.provider.project.policy.agents
         limit = self.adapters.threads.of_agent(agent_id if is_declared else OTHER)
         return await limit.run(partial(work, *args))
 
-    async def project(self, by: float = math.inf) -> Project:
-        """The project in force, with at least every edit that was made before the time `by`."""
-        if self.provider.is_stale(by):
-            await start_in_thread(partial(self.provider.current, min(by, time.monotonic())))
+    async def project(self, as_of: float = math.inf) -> Project:
+        """The project in force, with every edit that was made before the time `as_of`."""
+        if self.provider.is_stale(as_of):
+            await start_in_thread(partial(self.provider.current, min(as_of, time.monotonic())))
         project = self.provider.project
         self.adapters.follow(project)
         return project

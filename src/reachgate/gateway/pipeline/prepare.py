@@ -47,7 +47,7 @@ class PreparedCall:
     """The arguments with their credentials, if a ticket must keep them. Never a `secret` one."""
 
     def locks(self, *, in_redis: bool) -> Sequence[str]:
-        """The locks on all that it counts against. The shadow's windows are never in Redis."""
+        """The store's locks that the admission needs. The shadow's windows are never in Redis."""
         locks = self.request.caller.locks
         for call in (self.call, self.shadow.call) if self.shadow else (self.call,):
             if call.operation and call.operation.spec.rate_limit:
@@ -63,7 +63,7 @@ def is_quick(project: Project, shadow: Shadow | None, request: CallRequest) -> b
         shadow and shadow.project.needs_thread_to_prepare(name)
     ):
         return False
-    # The check of a `***` reads files.
+    # Arguments with `***` make `OverwriteCheck` read the files that they would replace.
     return is_small((name, request.arguments)) and MASK not in repr(request.arguments)
 
 
@@ -106,7 +106,7 @@ def _draft_record(
     arguments = redactor.arguments(call.arguments)
     checked = arguments if call.checked is call.arguments else redactor.arguments(call.checked)
     resources: Sequence[Resource] = call.resources
-    if many := sum([len(r.parts) for r in resources if r.type == PATH]) > MAX_RECORDED_PARTS:
+    if too_many := sum([len(r.parts) for r in resources if r.type == PATH]) > MAX_RECORDED_PARTS:
         resources = tuple(r._replace(parts=()) if r.type == PATH else r for r in resources)
     record = CallRecord(
         request_id=new_id("req"),
@@ -115,7 +115,7 @@ def _draft_record(
         reason=Reason.STORE_UNAVAILABLE,
         revision=project.revision,
         askers=call.askers,
-        parts_left_out=many,
+        parts_left_out=too_many,
         arguments=arguments,
         resources=tuple(map(redactor.resource, resources)),
         claimed_action=call.claimed_action and clip(redactor.text(call.claimed_action), 40),

@@ -49,10 +49,10 @@ class CallRecorder:
         self._secrets = secrets
         self._retries = OutcomeRetryQueue(store, loop)
         self._stored_snapshot: str | None = None
-        """Not the revision's id, which stays the same when a rule moves to another line."""
+        """The last snapshot that was stored. Its id would miss a rule that only moved."""
 
     async def admit(self, prepared: PreparedCall, precheck: Precheck | None) -> Admission:
-        """Run the admission until it is on disk. Raises StoreUnavailable or WrongStore."""
+        """Run `admit` in a transaction, and commit. Raises StoreUnavailable or WrongStore."""
         project, store = prepared.project, self._store
         is_new = project.snapshot is not self._stored_snapshot
         admission: Admission | None = None

@@ -27,7 +27,7 @@ blocked_loops = contextvars.ContextVar[tuple[asyncio.AbstractEventLoop, ...]]("b
 
 class LoopThread:
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        """With no `loop`, it runs one on a thread of its own. A server saves that hop."""
+        """Use the given `loop`, as the server does, or else start one on a new thread."""
         self.closed = False
         self.on_restart: list[Callable[[asyncio.AbstractEventLoop], None]] = []
         """Called with the new loop, when a forked child first uses the gateway."""
@@ -46,7 +46,7 @@ class LoopThread:
         return self._loop or self._restart()
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:
-        """From any thread but the loop's own, even one that is running another loop."""
+        """Run `work` on the loop, and block until it ends. Any other thread may call this."""
         loop, here = self._loop_for(work), running_loop()
         if here is loop:
             work.close()
@@ -71,7 +71,7 @@ class LoopThread:
         return task.result()
 
     async def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        """From any event loop."""
+        """Run `work` on the loop, and await it from any event loop."""
         loop = self._loop_for(work)
         return await (work if loop is running_loop() else on_loop(loop, work))
 

@@ -42,7 +42,8 @@ NONE_LIVE_YET = (
 )
 _NO_ANSWER = "it does not answer"
 PUBLISHED_MARKER = "published"
-"""A file in the state folder. It stops a switch to an empty database from reviving the files."""
+"""A file in the state folder. While it exists, the YAML files stay out of force, even if the
+database is replaced by an empty one."""
 
 
 class PolicyProvider:

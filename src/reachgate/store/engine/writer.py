@@ -195,7 +195,7 @@ class Writer:
             for running in jobs:
                 results.append(running.job(tx))
                 if tx.looked_up:
-                    self._learn(running, tx.looked_up)
+                    self._remember_lookups(running, tx.looked_up)
             running = None
             chain.seal_heads(tx)
             ran = time.monotonic()
@@ -235,7 +235,7 @@ class Writer:
             driver.close()
 
     def _expected(self, jobs: Sequence[QueuedJob]) -> Set[CacheKey]:
-        """The lookups that the jobs will probably make. A new topic goes by its agent's last."""
+        """The lookups that the jobs will probably make: those of the last similar job."""
         expected = set[CacheKey]()
         if not self._dialect.is_local:
             known = self._lookups.get
@@ -245,7 +245,7 @@ class Writer:
                     expected.update(known(job.topic) or known(min(job.exclusive, default=""), ()))
         return expected
 
-    def _learn(self, job: QueuedJob, looked_up: list[CacheKey]) -> None:
+    def _remember_lookups(self, job: QueuedJob, looked_up: list[CacheKey]) -> None:
         if job.topic is not None:
             if len(self._lookups) >= MAX_TOPICS:
                 self._lookups.clear()
@@ -277,7 +277,7 @@ class Writer:
                 job.failures += 1
                 job.alone |= job.failures > 1
             jobs = [job for job in jobs if job.failures >= _MAX_FAILURES]
-            time.sleep(_RETRY_SECONDS)  # Or it could get in the way of a deadlock's winner again.
+            time.sleep(_RETRY_SECONDS)  # After a deadlock, let the other transaction finish.
         elif can_repeat and len(jobs) > 1 and not (cause and self._dialect.is_general(cause)):
             # One job's error must not fail the others. A database error may be a deferred write's.
             for job in [running] if running and not cause else jobs:

@@ -47,12 +47,15 @@ def revision(request: SignedInRequest) -> Response:
 
 
 def _act(
-    request: SignedInRequest, done: str, action: Callable[..., review.Status], **options: object
+    request: SignedInRequest,
+    done: str,
+    action: Callable[..., review.ReviewStatus],
+    **options: object,
 ) -> Response:
     """Run an action of `admin.review` on this page's publication, and show the result."""
     try:
         result = action(request.actor, request.path["id"], **options).publication
-    except review.Superseded:
+    except review.PublicationSuperseded:
         message = request.language.gettext("This revision has moved on since the page was loaded.")
         raise Misuse(message) from None
     needs_review = action is review.rollback and result.state is Stage.PENDING

@@ -12,7 +12,7 @@ from pydantic import AwareDatetime, Field
 
 from reachgate.admin import analysis, review
 from reachgate.admin.actor import Actor
-from reachgate.admin.review import InForce, Review, Status
+from reachgate.admin.review import InForce, Review, ReviewStatus
 from reachgate.base.errors import Misuse
 from reachgate.control.diff.difference import Diff
 from reachgate.control.shadow import ShadowReport
@@ -132,7 +132,7 @@ def preview(body: CandidateBody, actor: ActorDep) -> Diff:
 
 
 @router.post("/publications")
-def publish(body: PublishBody, actor: ActorDep) -> Status:
+def publish(body: PublishBody, actor: ActorDep) -> ReviewStatus:
     """Put a candidate up for review, or in shadow."""
     with _uploaded(actor, body) as candidate:
         return review.publish(
@@ -145,7 +145,7 @@ def publications(
     actor: ActorDep,
     limit: Annotated[int, Query(ge=1, le=10**9)] = 20,
     skip: Annotated[int, Query(ge=0, le=10**9)] = 0,
-) -> list[Status]:
+) -> list[ReviewStatus]:
     """The newest publications, and whom each waits for."""
     return review.listed(actor, limit, skip)
 
@@ -163,19 +163,19 @@ def publication_policy(id: str, actor: ActorDep) -> dict[str, Any]:
 
 
 @router.post("/publications/{id}/approve", dependencies=_FOR_PEOPLE)
-def approve_publication(id: str, actor: ActorDep, body: ReviewBody | None = None) -> Status:
+def approve_publication(id: str, actor: ActorDep, body: ReviewBody | None = None) -> ReviewStatus:
     """Approve a publication. It goes live with the last approval that it needs."""
     return review.approve(actor, id, **(body or ReviewBody()).model_dump())
 
 
 @router.post("/publications/{id}/reject", dependencies=_FOR_PEOPLE)
-def reject_publication(id: str, actor: ActorDep, body: ReviewBody | None = None) -> Status:
+def reject_publication(id: str, actor: ActorDep, body: ReviewBody | None = None) -> ReviewStatus:
     """Reject a publication, or withdraw your own."""
     return review.reject(actor, id, **(body or ReviewBody()).model_dump())
 
 
 @router.post("/rollback", dependencies=_FOR_PEOPLE)
-def rollback(actor: ActorDep, body: RollbackBody | None = None) -> Status:
+def rollback(actor: ActorDep, body: RollbackBody | None = None) -> ReviewStatus:
     """Go back to the revision before the live one: at once, or after review if that may widen."""
     body = body or RollbackBody(id=None)
     return review.rollback(actor, body.id, body.by, body.reason)
@@ -188,14 +188,14 @@ def shadow(actor: ActorDep, id: str | None = None) -> ShadowReport:
 
 
 @router.post("/shadow/promote", dependencies=_FOR_PEOPLE)
-def promote(actor: ActorDep, body: PromoteBody | None = None) -> Status:
+def promote(actor: ActorDep, body: PromoteBody | None = None) -> ReviewStatus:
     """End the shadow, and put its candidate up for review."""
     body = body or PromoteBody(id=None)
     return review.promote(actor, body.id, body.by, force=body.force)
 
 
 @router.post("/shadow/stop", dependencies=_FOR_PEOPLE)
-def stop_shadow(actor: ActorDep, body: ShadowBody | None = None) -> Status:
+def stop_shadow(actor: ActorDep, body: ShadowBody | None = None) -> ReviewStatus:
     """End the shadow without promoting it."""
     body = body or ShadowBody(id=None)
     return review.stop_shadow(actor, body.id, body.by)
