@@ -94,8 +94,9 @@ def test_a_run_whose_true_context_was_not_kept_is_refused_where_a_rule_reads_it(
     refused = read.call("app.save")
     assert (refused.status, "open a new run" in refused.message) == ("denied", True)
     assert read.call("files.list").status == unread.call("app.save").status == "done"
+    candidate = app(deny_at(OTHER)).project
     with gateway.pipeline.store.read() as tx:
-        [change] = Backtest(tx, gateway.project).changes()
+        [change] = Backtest(tx, candidate).changes()
     assert (change.after, change.message) == ("undetermined", 'the "stage" of its run was masked')
 
 
