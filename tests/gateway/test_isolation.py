@@ -261,7 +261,7 @@ def test_a_tool_that_ignores_cancellation_ends_its_call(open_with, monkeypatch, 
     run.call("t.ping")
     if caller == "in an adapter":
         monkeypatch.setattr(PythonAdapter, "call", stubborn)
-        monkeypatch.setattr(PythonAdapter, "stops_at_once", False)
+        monkeypatch.setattr(PythonAdapter, "cancels_promptly", False)
     on_loop = gateway.pipeline.loop_thread.block
     outcome = run.call("t.slow") if caller == "blocking" else on_loop(run.acall("t.slow"))
     release.set()

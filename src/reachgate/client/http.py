@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from reachgate.adapters.network import NEVER_SENT
 from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
+from reachgate.gateway.runtime.nesting import outer_call_header
 from reachgate.project.problems import Problem, ProjectError
 
 T = TypeVar("T")
@@ -143,7 +144,9 @@ class ApiClient:
         except (httpx2.InvalidURL, TypeError, ValueError) as error:
             raise Misuse(f"The request cannot be sent: {error}") from None
         try:
-            response = await self._client.send(request)
+            with outer_call_header() as header:
+                request.headers.update(header)
+                response = await self._client.send(request)
         except httpx2.RequestError as error:
             cause = f"{self._address} gave no answer ({str(error) or type(error).__name__})"
             raise Unanswered(cause, may_have_arrived=not isinstance(error, NEVER_SENT)) from None

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
 from collections.abc import Awaitable, Coroutine
 from dataclasses import dataclass
@@ -98,7 +97,7 @@ class AdapterPool:
         """`on_host_loop` says that the gateway works on an event loop of the host program."""
         self.threads = ThreadLimits()
         self._on_host_loop = on_host_loop
-        self._function_loops: dict[object, LoopThread] = {}
+        self._function_loops: list[LoopThread] = []
         self._abandoned: set[asyncio.Task[Any]] = set()
         self.provided: dict[str, Adapter] = {}
         """Adapters that a higher layer made, by their adapter's name: `agents` is one."""
@@ -126,16 +125,18 @@ class AdapterPool:
         return AdapterLease(self, project, name)
 
     def function_loop(self, tool: ToolSpec) -> asyncio.AbstractEventLoop:
-        """The loop for a module's async functions, so that one that blocks stalls only those."""
-        module, blocked = tool.config.get("module"), blocked_loops.get()
-        if module is None and self._on_host_loop:
+        """The one loop of all async tool functions, which lets them share connections.
+
+        It is not the gateway's loop, which a function that blocks would freeze. If a function
+        blocks it to make a nested call, that call gets a spare loop.
+        """
+        if self._on_host_loop and tool.config.get("module") is None:
             return asyncio.get_running_loop()
-        for number in itertools.count():
-            if (module, number) not in self._function_loops:
-                self._function_loops[module, number] = LoopThread()
-            if (loop := self._function_loops[module, number].loop) not in blocked:
-                break
-        return loop
+        for thread in self._function_loops:
+            if thread.loop not in blocked_loops.get():
+                return thread.loop
+        self._function_loops.append(LoopThread())
+        return self._function_loops[-1].loop
 
     def can_drift(self, project: Project, call: Call) -> bool:
         """Whether to ask `has_changed`. A call that must be refused starts no upstream."""
@@ -165,7 +166,7 @@ class AdapterPool:
             await asyncio.wait(self._abandoned, timeout=CANCEL_SECONDS * 10)
         await asyncio.gather(*(_close(live.starting) for live in remaining), *self._closing)
         while self._function_loops:
-            await start_in_thread(partial(self._function_loops.popitem()[1].close, CANCEL_SECONDS))
+            await start_in_thread(partial(self._function_loops.pop().close, CANCEL_SECONDS))
 
     async def _abandonable(self, work: Coroutine[Any, Any, T]) -> T:
         """Await an adapter's work in a task, so that it cannot hold up its own cancellation."""

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from reachgate.admin.actor import Identity
 from reachgate.base.text import clip
 from reachgate.gateway.observers import OTHER, is_tracing, tracer
+from reachgate.gateway.runtime import nesting
 from reachgate.policy.declarations.server import ServerSettings
 from reachgate.server.http import errors, load_shedding
 from reachgate.server.http.connections import HEAD_TOO_LARGE, MAX_HEAD_BYTES
@@ -110,10 +111,12 @@ class AuthMiddleware:
                 raise Rejection(400, "A URL cannot hold a NUL character.")
             if await self._read_body(exchange, self._settings.max_body_mib << 20):
                 exchange.accepted = True
-                if is_tracing():
-                    await self._traced(exchange)
-                else:
-                    await self._app(scope, exchange.receive, exchange.send)
+                token = exchange.headers.get(nesting.HEADER.encode(), b"").decode("latin-1")
+                with nesting.inside_outer_call(token):
+                    if is_tracing():
+                        await self._traced(exchange)
+                    else:
+                        await self._app(scope, exchange.receive, exchange.send)
         finally:
             self._load.leave(identity)
 
