@@ -33,6 +33,8 @@ _VALUE_SIZE = 32
 """Working on one more value costs about as much as on this many characters."""
 _PIECE_SIZE = 1 << 18
 _PIECE_ITEMS = 256
+_SHORT_ESCAPES = b'"\\\b\f\n\r\t'
+_NOT_ESCAPED = bytes(range(32, 256)).translate(None, _SHORT_ESCAPES)
 _MAX_INTEGER_BITS = 1000
 _SPELT_OUT = 10**21
 _TOO_MANY_DIGITS = "out of range: an integer has more than 300 digits"
@@ -72,21 +74,56 @@ def is_small(value: object, size: int = SMALL) -> bool:
     return True
 
 
+def is_huge(value: object) -> bool:
+    """Whether a value is more than one piece of work. It does not look into other objects."""
+    size, pending = _PIECE_SIZE, [value]
+    for item in pending:
+        if isinstance(item, str | bytes):
+            size -= len(item)
+        elif isinstance(item, dict | list | tuple) and (size := size - _VALUE_SIZE * len(item)) > 0:
+            pending += item.values() if isinstance(item, dict) else item
+        if size <= 0:
+            return True
+    return False
+
+
+def text_pieces(text: str) -> Iterator[str]:
+    """A long text in short pieces. Other threads can run between two pieces."""
+    for start in range(0, len(text), _PIECE_SIZE):
+        yield text[start : start + _PIECE_SIZE]
+
+
+def utf8_size(text: str) -> int:
+    return len(text) if text.isascii() else sum(len(each.encode()) for each in text_pieces(text))
+
+
 def to_json_in_pieces(value: Any) -> str:
     """The same text as `to_json`. One native call on a large value would stop every thread."""
-    if type(value) not in (dict, list) or is_small(value, _PIECE_SIZE):
-        return to_json(value)
-    is_list = isinstance(value, list)
-    items = iter(value.items() if isinstance(value, dict) else value)
-    pieces = []
-    while batch := list(islice(items, _PIECE_ITEMS)):
-        if is_small(piece := batch if is_list else dict(batch), _PIECE_SIZE):
-            pieces.append(to_json(piece)[1:-1])
-        elif is_list:
-            pieces += map(to_json_in_pieces, batch)
-        else:
-            pieces += [f"{to_json(key)}:{to_json_in_pieces(item)}" for key, item in batch]
-    return f"[{','.join(pieces)}]" if is_list else f"{{{','.join(pieces)}}}"
+    return to_json(value) if is_small(value, _PIECE_SIZE) else "".join(json_pieces(value))
+
+
+def json_pieces(value: Any) -> Iterator[str]:
+    """The text of `to_json`, in pieces that each take a short time to make."""
+    if type(value) not in (str, dict, list) or is_small(value, _PIECE_SIZE):
+        yield to_json(value)
+    elif type(value) is str:
+        yield '"'
+        yield from (encode_basestring(piece)[1:-1] for piece in text_pieces(value))
+        yield '"'
+    else:
+        is_list = type(value) is list
+        items, comma = iter(value if is_list else value.items()), ""
+        yield "[" if is_list else "{"
+        while batch := list(islice(items, _PIECE_ITEMS)):
+            if is_small(piece := batch if is_list else dict(batch), _PIECE_SIZE):
+                yield comma + to_json(piece)[1:-1]
+            else:
+                for item in batch:
+                    yield comma if is_list else f"{comma}{to_json(item[0])}:"
+                    yield from json_pieces(item if is_list else item[1])
+                    comma = ","
+            comma = ","
+        yield "]" if is_list else "}"
 
 
 def parse_cooperatively(text: str | bytes, parse_float: Callable[[str], Any] = float) -> Any:
@@ -275,8 +312,10 @@ def as_json_values(value: Any) -> Any:
 
 def _convert(value: Any, depth: int, remaining: list[int]) -> Any:
     """`remaining` holds the bytes that are left. Each value counts with the comma after it."""
-    if type(value) is str:
+    if type(value) is str and len(value) <= SMALL:
         remaining[0] -= len(encode_basestring(value).encode()) + 1
+    elif type(value) is str:
+        remaining[0] -= sum(map(_escaped_size, text_pieces(value))) + 3
     elif type(value) is int or type(value) is float:
         remaining[0] -= len(repr(value)) + 1
         value = value if type(value) is int or math.isfinite(value) else None
@@ -298,6 +337,13 @@ def _convert(value: Any, depth: int, remaining: list[int]) -> Any:
     if remaining[0] < -1:
         raise ResultTooLarge
     return value
+
+
+def _escaped_size(text: str) -> int:
+    """The bytes that a text has inside a JSON string, counted without writing that string."""
+    raw = text.encode()
+    escaped = raw.translate(None, _NOT_ESCAPED)
+    return len(raw) + len(escaped) + 4 * len(escaped.translate(None, _SHORT_ESCAPES))
 
 
 def _json_form(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from reachgate.base.forks import reset_after_fork
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 from reachgate.base.threads import start_in_thread
-from reachgate.base.values import is_small
+from reachgate.base.values import is_huge, is_small
 from reachgate.gateway import events
 from reachgate.gateway.observers import (
     OTHER,
@@ -133,7 +133,9 @@ class Pipeline:
         def complete() -> Completion:
             return Completion(*tickets.resume(*state, caller, request_id, report), report.trusted)
 
-        return await self._recorder.finish_ticket(await self._in_worker(caller.agent_id, complete))
+        return await self._record(
+            caller.agent_id, report.result, complete, self._recorder.finish_ticket
+        )
 
     async def _admit(
         self, request: CallRequest, *, external: bool
@@ -172,7 +174,8 @@ class Pipeline:
             if admission.status is Status.PENDING:
                 self.dispatcher.wake()
         elif admission.cached:
-            return prepared, await self._record_in_worker(admission, record.from_cache)
+            complete = partial(record.from_cache, admission)
+            return prepared, await self._record_in_worker(agent_id, admission.cached.body, complete)
         return prepared, admission
 
     async def _execute(self, prepared: PreparedCall, admitted: AdmittedCall) -> Outcome:
@@ -187,21 +190,43 @@ class Pipeline:
         seconds = time.perf_counter() - started
         if record.is_quick(admitted, execution):
             return await self._recorder.finish(Completion(admitted, execution, seconds))
-        return await self._record_in_worker(admitted, Completion, execution, seconds)
+        complete = partial(Completion, admitted, execution, seconds)
+        return await self._record_in_worker(admitted.call.agent_id, execution.result, complete)
 
     async def _record_in_worker(
-        self, admitted: AdmittedCall, complete: Callable[..., Completion], *args: Any
+        self, agent_id: str, result: object, complete: Callable[[], Completion]
     ) -> Outcome:
         """Make a large `Completion` and write it, in a task that outlasts a caller who leaves."""
-
-        async def finish() -> Outcome:
-            completion = await self._in_worker(admitted.call.agent_id, complete, admitted, *args)
-            return await self._recorder.finish(completion)
-
         self._limiter.begin()
-        task = asyncio.create_task(finish())
+        task = asyncio.create_task(self._record(agent_id, result, complete, self._recorder.finish))
         task.add_done_callback(lambda _: self._limiter.end())
         return await asyncio.shield(task)
+
+    async def _record(
+        self,
+        agent_id: str,
+        result: object,
+        complete: Callable[[], Completion],
+        write: Callable[[Completion], Awaitable[Outcome]],
+    ) -> Outcome:
+        """Make and sign a `Completion` on a worker thread, and write it."""
+
+        def signed() -> Completion:
+            completion = complete()
+            completion.sign(self.store)
+            return completion
+
+        completion = await self.work_on_result(agent_id, result, signed)
+        if not completion.is_huge:
+            return await write(completion)
+        async with self._limiter.huge_write(agent_id):
+            return await write(completion)
+
+    async def work_on_result(self, agent_id: str, result: object, work: Callable[[], T]) -> T:
+        """Do work whose cost grows with `result` on a thread. An agent's huge ones take turns."""
+        if is_huge(result) and agent_id in self.provider.project.policy.agents:
+            return await self.adapters.threads.of_huge_results(agent_id).run(work)
+        return await self._in_worker(agent_id, work)
 
     async def _in_worker(self, agent_id: str, work: Callable[..., T], *args: Any) -> T:
         """Do costly work on one of an agent's threads, so that the event loop stays free."""

@@ -8,13 +8,20 @@ from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.secrets import MASK
 from reachgate.base.text import well_formed
 from reachgate.base.units import show_duration
-from reachgate.base.values import as_json_values, is_small, parse_cooperatively, to_json_in_pieces
+from reachgate.base.values import (
+    as_json_values,
+    is_small,
+    parse_cooperatively,
+    to_json_in_pieces,
+    utf8_size,
+)
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.placeholders import shown_places
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.store import calls, chain
+from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import OutcomeRecord
 from reachgate.store.tables import counters, idempotency, payloads, placeholders, runs
@@ -25,6 +32,7 @@ MASKED_NOTE = f"Masked: {MASK} stands for a hidden value in this result. Do not 
 
 
 _LARGE_BODY = 64_000
+_HUGE_BODY = 1_000_000
 _NONE: frozenset[Any] = frozenset()
 
 
@@ -53,7 +61,8 @@ class Completion:
         has_result = status is Status.DONE or shown is not None
         self.body = to_json_in_pieces(shown) if has_result else ""
         """The result as JSON text."""
-        self.size = len(self.body.encode())
+        self.size = utf8_size(self.body)
+        self._digests: tuple[str | None, list[str]] | None = None
         # What was masked may have been cut off since, or never have been part of the result.
         if masked := masked and MASK in self.body:
             # What an adapter has masked itself looks like a literal `***`.
@@ -89,6 +98,11 @@ class Completion:
         return self.size > _LARGE_BODY or rows > 200
 
     @property
+    def is_huge(self) -> bool:
+        """Whether writing it takes long enough for other agents to notice."""
+        return self.size > _HUGE_BODY or len(self.marks) + len(self.shadow_marks) > 5000
+
+    @property
     def has_new_labels(self) -> bool:
         return not self.labels <= self.admitted.run.labels
 
@@ -101,19 +115,29 @@ class Completion:
             or self.shadow_marks
             or self.masked_locations
             or self.never_sent
+            or self.size > _HUGE_BODY
             or (self.labels and self.has_new_labels)
             or admitted.cache_key
             or admitted.idempotency_key
         )
+
+    def sign(self, signer: Store | Transaction) -> tuple[str | None, list[str]]:
+        """The digests of the result and of its marks. Call it early, to shorten `write`."""
+        if self._digests is None:
+            id, body = self.outcome.request_id, self.body
+            digest = payloads.digest(signer, id, body) if body else None
+            self._digests = digest, runs.mark_digests(signer.digest, self.marks)
+        return self._digests
 
     def write(self, tx: Transaction) -> None:
         """Write the outcome. Only a refund takes its operation's lock, so no other write waits."""
         admitted, outcome = self.admitted, self.outcome
         run, request_id, shadow = admitted.run, outcome.request_id, admitted.shadow
         tx.lock(*admitted.locks)
+        payload_digest, mark_digests = self.sign(tx)
         if self.marks or (self.labels and self.has_new_labels):
             run = runs.get(tx, run.id)  # Other calls may have changed it since.
-            runs.remember(tx, run, self.marks)
+            runs.remember(tx, run, mark_digests)
             runs.label(tx, run, self.labels)
         if self.masked_locations:
             placeholders.remember(tx, self.masked_locations)
@@ -142,9 +166,10 @@ class Completion:
             result_masked=outcome.masked,
             result_bytes=self.size,
             message=outcome.message,
+            payload_digest=payload_digest,
         )
         if self.body:
-            record.payload_digest = payloads.keep(tx, request_id, run.trace_id, self.body)
+            payloads.add(tx, request_id, run.trace_id, self.body)
         chain.append(tx, record)
 
 

@@ -9,7 +9,11 @@ from contextvars import ContextVar
 from reachgate.base.threads import Slots, ThreadLimit
 from reachgate.gateway.transport import Caller
 
-MAX_TOOL_THREADS = 256
+MAX_TOOL_THREADS = 512
+MAX_OPERATION_THREADS = 256
+"""The share of a tool's threads that all agents together can hold with one operation."""
+MAX_AGENT_TOOL_THREADS = 128
+"""The share of a tool's threads that one agent can hold with all operations together."""
 MAX_CALLER_THREADS = 64
 """The share of a tool's threads that one agent can hold with one operation."""
 MAX_AGENT_THREADS = 8
@@ -36,6 +40,7 @@ class ConcurrencyLimiter:
 
     def __init__(self) -> None:
         self._slots = weakref.WeakValueDictionary[object, Slots]()
+        self._huge_writes = weakref.WeakValueDictionary[str, asyncio.Lock]()
         self.in_flight = 0
         self._idle: asyncio.Event | None = None
 
@@ -51,6 +56,10 @@ class ConcurrencyLimiter:
         if slots is None:
             slots = self._slots[key] = Slots(maximum)
         return slots
+
+    def huge_write(self, agent_id: str) -> asyncio.Lock:
+        """The lock that keeps an agent to one huge write, so that others' writes come between."""
+        return self._huge_writes.setdefault(agent_id, asyncio.Lock())
 
     def begin(self) -> None:
         self.in_flight += 1
@@ -80,7 +89,7 @@ class ThreadLimits:
     """The thread limits of one gateway. Only names that the project declares become keys."""
 
     def __init__(self) -> None:
-        self._tools: dict[tuple[str, int], Slots] = {}
+        self._shared: dict[object, Slots] = {}
         self._limits: dict[object, ThreadLimit] = {}
 
     def of_agent(self, agent_id: str) -> ThreadLimit:
@@ -88,10 +97,22 @@ class ThreadLimits:
             self._limits[agent_id] = ThreadLimit(Slots(MAX_AGENT_THREADS))
         return self._limits[agent_id]
 
+    def of_huge_results(self, agent_id: str) -> ThreadLimit:
+        """One thread for an agent. More would only compete for the interpreter lock."""
+        if (key := ("results", agent_id)) not in self._limits:
+            self._limits[key] = ThreadLimit(Slots(1))
+        return self._limits[key]
+
     def of_tool(self, tool: str, operation: str, agent_id: str, depth: int) -> ThreadLimit:
         """Each `depth` of nesting has its own threads, as outer calls hold theirs and wait."""
         key = operation, agent_id, depth
         if key not in self._limits:
-            shared = self._tools.setdefault((tool, depth), Slots(MAX_TOOL_THREADS))
-            self._limits[key] = ThreadLimit(Slots(MAX_CALLER_THREADS), shared)
+            share = self._shared.setdefault
+            # The narrowest comes first, so a call that waits holds none of the wider ones.
+            self._limits[key] = ThreadLimit(
+                Slots(MAX_CALLER_THREADS),
+                share(("agent", tool, agent_id, depth), Slots(MAX_AGENT_TOOL_THREADS)),
+                share(("operation", operation, depth), Slots(MAX_OPERATION_THREADS)),
+                share(("tool", tool, depth), Slots(MAX_TOOL_THREADS)),
+            )
         return self._limits[key]

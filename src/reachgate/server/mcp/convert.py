@@ -9,6 +9,7 @@ from reachgate.adapters.mcp import definitions
 from reachgate.adapters.mcp.definitions import PROMPT, TOOL, DefinitionKind, Json
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.base.enums import Action, Status
+from reachgate.base.values import is_huge, to_json_in_pieces
 from reachgate.gateway.outcome import Outcome
 from reachgate.policy.operations import Operation
 
@@ -88,5 +89,9 @@ def _is_mcp(operation: Operation) -> bool:
 def _text(value: Any) -> list[Json]:
     if value is None or value == "":
         return []
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return [{"type": "text", "text": text}]
+    return [{"type": "text", "text": value if isinstance(value, str) else _json_text(value)}]
+
+
+def _json_text(value: Any) -> str:
+    """A value as JSON. A huge one is written in pieces, and with no spaces."""
+    return to_json_in_pieces(value) if is_huge(value) else json.dumps(value, ensure_ascii=False)

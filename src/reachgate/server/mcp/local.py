@@ -3,6 +3,7 @@
 import time
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mcp import InvalidUriTemplate, UriTemplate
@@ -20,6 +21,7 @@ from reachgate.adapters.mcp.definitions import (
     DefinitionKind,
     Json,
 )
+from reachgate.base.values import is_huge
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.transport import Caller, CallRequest
 from reachgate.policy.operations import Operation
@@ -90,7 +92,10 @@ class LocalBackend:
         )
         operation = self.pipeline.provider.project.policy.registry.find(outcome.operation)
         about = {"uri": params["uri"]} if kind is RESOURCE else {}
-        return convert.result(kind, operation, outcome, **about)
+        converted = partial(convert.result, kind, operation, outcome, **about)
+        if not is_huge(outcome.result):
+            return converted()
+        return await self.pipeline.work_on_result(self.caller.agent_id, outcome.result, converted)
 
     def input_schema(self, name: str) -> Mapping[str, Any] | None:
         """Return the schema for checking a call's headers, if the agent may see the operation."""

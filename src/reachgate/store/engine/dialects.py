@@ -8,12 +8,25 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
+from sqlalchemy import (
+    ARRAY,
+    URL,
+    Connection,
+    Engine,
+    Table,
+    Text,
+    create_engine,
+    event,
+    func,
+    literal,
+    make_url,
+)
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from reachgate.base.errors import StoreUnavailable
 from reachgate.base.secrets import HOW_TO_ESCAPE, has_unescaped_password
+from reachgate.base.values import to_json
 from reachgate.store.engine import locks
 from reachgate.store.engine.drivers import Driver, SQLiteDriver
 from reachgate.store.engine.prepared import raw_connection
@@ -126,6 +139,11 @@ class SQLite:
     def insert(table: Table) -> Any:
         return sqlite.insert(table)
 
+    @staticmethod
+    def as_table(texts: list[str]) -> Any:
+        """A table with the column `value`. It is one parameter, however many texts there are."""
+        return func.json_each(to_json(texts)).table_valued("value")
+
 
 class PostgreSQL:
     """PostgreSQL has many writers. Each locks only the agents and operations that it counts for."""
@@ -203,6 +221,10 @@ class PostgreSQL:
         from sqlalchemy.dialects import postgresql
 
         return postgresql.insert(table)
+
+    @staticmethod
+    def as_table(texts: list[str]) -> Any:
+        return func.unnest(literal(texts, ARRAY(Text))).table_valued("value").render_derived()
 
 
 Dialect = SQLite | PostgreSQL

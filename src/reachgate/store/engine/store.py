@@ -186,6 +186,11 @@ class Store:
                     self._secrets.add(key.decode(errors="replace"))
                 self._signer = Signer(key)
 
+    def digest(self, *parts: str) -> str:
+        """A keyed digest, made outside any transaction. The store must have been used before."""
+        assert self._signer is not None
+        return self._signer.digest(*parts)
+
     def connect(self) -> Driver:
         """A connection outside any transaction. The caller must close it."""
         self._refuse_after_unsafe_fork()

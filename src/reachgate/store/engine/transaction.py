@@ -10,8 +10,9 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, CursorResult, Executable, Table
+from sqlalchemy import Column, Connection, CursorResult, Executable, Table, literal, select, true
 
+from reachgate.base.values import SMALL, text_pieces
 from reachgate.store.engine.dialects import Dialect
 from reachgate.store.engine.drivers import Driver
 from reachgate.store.engine.locks import NeedsLocks, missing
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from reachgate.store.engine.redis import Redis
 
 Clock = Callable[[], datetime]
+Digest = Callable[..., str]
+"""`Signer.digest`, as a store and its transactions offer it."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NONCE_BYTES = 12
@@ -50,8 +53,14 @@ class Signer:
 
     def digest(self, *parts: str) -> str:
         mac = self._keyed.copy()
-        encoded = [part.encode("utf-8", "surrogatepass") for part in parts]
-        mac.update(b"".join([b"%d:%b" % (len(part), part) for part in encoded]))
+        for part in parts:
+            if len(part) <= SMALL:
+                encoded = part.encode("utf-8", "surrogatepass")
+                mac.update(b"%d:%b" % (len(encoded), encoded))
+            else:
+                pieces = [piece.encode("utf-8", "surrogatepass") for piece in text_pieces(part)]
+                for piece in (b"%d:" % sum(map(len, pieces)), *pieces):
+                    mac.update(piece)
         return mac.hexdigest()[:32]
 
 
@@ -229,6 +238,17 @@ class Transaction:
         """Insert the rows that are not there yet, and return how many that was."""
         statement = self.dialect.insert(table).on_conflict_do_nothing()
         return self._execute(statement, rows, execution_options=_COUNTED).rowcount
+
+    def insert_new_texts(self, column: Column[str], texts: list[str], /, **same: str) -> int:
+        """Like `insert_new`, for rows that differ in one column. It is a single statement."""
+        given = select(self.dialect.as_table(texts).c.value, *map(literal, same.values()))
+        # Without a WHERE, SQLite reads ON CONFLICT as a part of the SELECT.
+        statement = self.dialect.insert(column.table).from_select(
+            [column.name, *same], given.where(true())
+        )
+        return self._execute(
+            statement.on_conflict_do_nothing(), {}, execution_options=_COUNTED
+        ).rowcount
 
     def _execute(self, statement: Any, values: Any, **options: Any) -> CursorResult[Any]:
         self._driver.flush()

@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, select
 
 from reachgate.base.values import to_json
 from reachgate.store.engine.prepared import Prepared
+from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import answers, payloads, summaries
 
@@ -25,14 +26,18 @@ _ANSWER = Prepared(
 _REDIS_SECONDS = 60
 
 
-def digest(tx: Transaction, request_id: str, body: str) -> str:
-    return tx.digest("payload", request_id, body)
+def digest(signer: Transaction | Store, request_id: str, body: str) -> str:
+    return signer.digest("payload", request_id, body)
 
 
 def keep(tx: Transaction, request_id: str, trace_id: str, body: str) -> str:
     """Store a payload's JSON text, and return the digest to put in its record."""
-    tx.insert(payloads, request_id=request_id, trace_id=trace_id, at=to_micros(tx.now), body=body)
+    add(tx, request_id, trace_id, body)
     return digest(tx, request_id, body)
+
+
+def add(tx: Transaction, request_id: str, trace_id: str, body: str) -> None:
+    tx.insert(payloads, request_id=request_id, trace_id=trace_id, at=to_micros(tx.now), body=body)
 
 
 def find(tx: Transaction, request_id: str) -> str | None:

@@ -14,7 +14,7 @@ from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.store import chain, unmasked
 from reachgate.store.engine.prepared import Lookup, Prepared, Row
-from reachgate.store.engine.transaction import Transaction, from_micros, new_id, to_micros
+from reachgate.store.engine.transaction import Digest, Transaction, from_micros, new_id, to_micros
 from reachgate.store.records.kinds import CloseRecord, LabelsRecord, RequestRecord, RunRecord
 from reachgate.store.schema import marks, runs
 from reachgate.store.tables import messages
@@ -268,13 +268,16 @@ def label(tx: Transaction, run: StoredRun, labels: Set[str]) -> None:
         chain.append(tx, LabelsRecord(**run.keys, labels=sorted(run.labels)))
 
 
-def remember(tx: Transaction, run: StoredRun, new: Set[str]) -> None:
-    """Add marks to a run. A full run adds no more, and can then rule out no value."""
+def mark_digests(digest: Digest, new: Set[str]) -> list[str]:
+    return [digest("mark", mark) for mark in sorted(new)]
+
+
+def remember(tx: Transaction, run: StoredRun, new: list[str]) -> None:
+    """Add `mark_digests` to a run. A full run adds no more, and can then rule out no value."""
     remaining = MAX_MARKS - run.marks
     if not new or remaining <= 0:
         return
-    digests = [tx.digest("mark", mark) for mark in sorted(new)[:remaining]]
-    added = tx.insert_new(marks, [{"run_id": run.id, "digest": digest} for digest in digests])
+    added = tx.insert_new_texts(marks.c.digest, new[:remaining], run_id=run.id)
     run.marks = MAX_MARKS if len(new) > remaining else run.marks + added
     _update(tx, run, marks=run.marks)
 

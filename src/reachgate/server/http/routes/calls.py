@@ -7,14 +7,13 @@ import pydantic_core
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from reachgate.adapters.threads import in_thread
 from reachgate.admin import callers
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
-from reachgate.base.values import MAX_BYTES, is_small, to_json_in_pieces
+from reachgate.base.values import MAX_BYTES, is_small, json_pieces
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.transport import CallRequest, Report
+from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.offers import Offer
 from reachgate.server.http.errors import ErrorBody, retry_header
 from reachgate.server.http.fields import ApiRoute, Body, header_fields
@@ -112,18 +111,21 @@ _CALLER_HEADERS = {"parameters": _headers("X-Agent-ID", "X-Reach-Run")}
 @router.post("/reach", name="reach_by_header", **_openapi_options(in_path=False))
 async def reach(request: Request) -> Response:
     """Decide a call, run it if it is allowed, and record both."""
-    outcome = await app_state(request.scope).pipeline.call(await _call_request(request))
-    return await _outcome_response(outcome, len(await request.body()))
+    call = await _call_request(request)
+    outcome = await app_state(request.scope).pipeline.call(call)
+    return await _outcome_response(request, call.caller, outcome)
 
 
 @router.post("/admit/{operation:path}", **_openapi_options(in_path=True, admits=True))
 @router.post("/admit", name="admit_by_header", **_openapi_options(in_path=False, admits=True))
 async def admit(request: Request) -> Response:
     """Decide and record a call that the caller will run itself. Run it only on 201."""
-    ticket = await app_state(request.scope).pipeline.admit(await _call_request(request))
+    call = await _call_request(request)
+    ticket = await app_state(request.scope).pipeline.admit(call)
     if ticket.outcome:
-        return await _outcome_response(ticket.outcome, len(await request.body()))
-    return await _json(vars(TicketBody(ticket.request_id, dict(ticket.arguments))), 201)
+        return await _outcome_response(request, call.caller, ticket.outcome)
+    fields = vars(TicketBody(ticket.request_id, dict(ticket.arguments)))
+    return await _json(request, call.caller, fields, 201)
 
 
 @router.post("/complete/{request_id}", response_model=Outcome, openapi_extra=_CALLER_HEADERS)
@@ -137,7 +139,7 @@ async def complete(
     )
     report = Report(body.result, body.error, body.unknown, actor.is_host, body.arguments)
     outcome = await state.pipeline.complete(caller, request_id, report)
-    return await _json(outcome.fields())
+    return await _json(request, caller, outcome.fields())
 
 
 @router.get("/tools", openapi_extra=_CALLER_HEADERS)
@@ -168,22 +170,31 @@ async def _call_request(request: Request) -> CallRequest:
     )
 
 
-async def _outcome_response(outcome: Outcome, sent: int) -> Response:
+async def _outcome_response(request: Request, caller: Caller, outcome: Outcome) -> Response:
     code = _BY_STATUS.get(outcome.status) or _BY_REASON.get(outcome.reason, 403)
-    if code == 422 and sent > MAX_BYTES:
+    if code == 422 and len(await request.body()) > MAX_BYTES:
         code = 413
     fields = outcome.fields()
     if code != 200:
         fields["detail"] = outcome.message
-    return await _json(fields, code, retry_header(5 if code == 503 else outcome.retry_after))
+    return await _json(
+        request, caller, fields, code, retry_header(5 if code == 503 else outcome.retry_after)
+    )
 
 
 async def _json(
-    fields: dict[str, Any], code: int = 200, headers: dict[str, str] | None = None
+    request: Request,
+    caller: Caller,
+    fields: dict[str, Any],
+    code: int = 200,
+    headers: dict[str, str] | None = None,
 ) -> Response:
     """A JSON response. A large result or argument is encoded off the event loop."""
     if is_small((fields.get("result"), fields.get("arguments"))):
         body = pydantic_core.to_json(fields)
     else:
-        body = await in_thread(lambda: to_json_in_pieces(fields).encode())
+        pipeline = app_state(request.scope).pipeline
+        body = await pipeline.work_on_result(
+            caller.agent_id, fields, lambda: b"".join(map(str.encode, json_pieces(fields)))
+        )
     return Response(body, code, headers, "application/json")
