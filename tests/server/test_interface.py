@@ -2,10 +2,13 @@
 
 import asyncio
 import inspect
+import re
 import subprocess
 import sys
 import threading
-from datetime import timedelta
+import uuid
+from datetime import UTC, timedelta
+from decimal import Decimal
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -176,6 +179,7 @@ def approvals(gateway, server):
     run = gateway.run("helper", request=unique())
     id = run.call("bank.refund", REFUND).approval_id
     assert gateway.approval(id) == server.gateway.approval(id) == gateway.approvals(limit=1)[0]
+    assert gateway.approval(id).created_at.tzinfo is UTC
     with pytest.raises(NotPermitted):
         gateway.approve(id, by="bob")
     with pytest.raises(Misuse, match="`by`"):
@@ -193,6 +197,7 @@ def grants(gateway, server):
     proposal = gateway.propose_grant(run.call("lab.echo", {"text": "a"}).request_id, free=["text"])
     grant = gateway.grant(**vars(proposal), duration=timedelta(hours=1), by="root", reason="test")
     assert gateway.grants() == [grant]
+    assert grant.expires_at.tzinfo is gateway.runs(limit=1)[0].opened_at.tzinfo is UTC
     assert grant.rule.constraints == proposal.rule.constraints
     assert run.call("lab.echo").status == "done"
     assert gateway.revoke(grant.id, by="root").revoked_by == "root"
@@ -203,7 +208,10 @@ def suspensions(gateway, server):
     run = gateway.run("helper")
     assert [gateway.suspend("run", run.id, by="root", reason="odd")] == gateway.suspensions()
     assert run.call("lab.echo").reason == "agent_suspended"
+    assert gateway.suspensions()[0].since.tzinfo is UTC
     assert gateway.lift("run", run.id, by="root") is None
+    gateway.suspend("everything", None, by="root")
+    gateway.lift("everything", None, by="root")
     assert run.call("lab.echo").status == "done"
 
 
@@ -312,6 +320,16 @@ VALID = {
     "reason": "test",
 }
 BAD_VALUES = [None, -1, 10**30, 1.5, object(), b"x", [5], {5: 5}, "", "\0", "\ud800", "x" * 70_000]
+BAD_VALUES += ["a/b", ".."]
+
+
+def without_ids(text):
+    return re.sub(r"\b(req|run|evt|apr)_[\w-]{8,}|latency_ms=[\d.]+", "", text)
+
+
+def described(error):
+    kind = next(c.__name__ for c in type(error).__mro__ if c.__name__ in reachgate.__all__)
+    return kind, without_ids(str(error))
 
 
 @pytest.mark.parametrize(
@@ -326,7 +344,7 @@ def test_both_kinds_raise_the_same_exception_for_a_bad_argument(name, gateways):
         try:
             getattr(gateway, name)(**{key: valid.get(key, "id_0") for key in required} | wrong)
         except ReachgateError as error:
-            return next(c.__name__ for c in type(error).__mro__ if c.__name__ in reachgate.__all__)
+            return described(error)
         return None
 
     found = {
@@ -337,7 +355,53 @@ def test_both_kinds_raise_the_same_exception_for_a_bad_argument(name, gateways):
         for value in BAD_VALUES
     }
     assert {key: kinds for key, kinds in found.items() if kinds[0] != kinds[1]} == {}
-    assert "StoreUnavailable" not in [kinds[0] for kinds in found.values()]
+    assert not [kinds for kinds in found.values() if "StoreUnavailable" in str(kinds[0])]
+
+
+@pytest.mark.parametrize("name", ["call", "admit", "complete", "add_request", "add_event"])
+def test_both_kinds_of_run_answer_an_odd_argument_alike(name, gateways):
+    odd = [
+        uuid.UUID(int=1),
+        ValueError("no"),
+        {"amount": b"5"},
+        {"amount": Decimal("0." + "1" * 30)},
+    ]
+
+    def answer(run, wrong):
+        given = {"content": {}, "text": "Hello", "operation": "bank.refund"}
+        if name == "complete":
+            given["request_id"] = run.admit("bank.refund", {"amount": 1}).request_id
+        elif name in ("call", "admit"):
+            given["arguments"] = {"amount": 1}
+        try:
+            value = getattr(run, name)(**{k: v for k, v in given.items() if k in names} | wrong)
+        except ReachgateError as error:
+            return described(error)
+        return without_ids(repr(value))
+
+    names = inspect.signature(getattr(gateways["embedded"].run("idle"), name)).parameters
+    found = {
+        (parameter, ascii(value)[:20]): [
+            answer(gateway.run("helper"), {parameter: value}) for gateway in gateways.values()
+        ]
+        for parameter in names
+        for value in BAD_VALUES + odd
+    }
+    assert {key: answers for key, answers in found.items() if answers[0] != answers[1]} == {}
+
+
+@pytest.mark.parametrize("kind", ["embedded", "connected"])
+def test_a_key_or_an_error_that_is_not_text_counts_as_its_text(kind, gateways):
+    run, key, arguments = gateways[kind].run("helper"), uuid.uuid4(), {"name": unique()}
+    counts = [run.call("lab.count", arguments, idempotency_key=k).result for k in (key, str(key))]
+    assert counts == [1, 1]
+    outcome = run.complete(run.admit("lab.fail").request_id, error=ValueError("no"))
+    assert (outcome.status, outcome.message) == ("failed", "lab.fail failed: no")
+
+
+def test_a_connected_ticket_takes_a_result_that_is_larger_than_other_requests(gateways):
+    run, text = gateways["connected"].run("helper"), "x" * (21 << 20)
+    assert len(run.complete(run.admit("lab.fail").request_id, text).result) == len(text)
 
 
 @pytest.mark.parametrize(

@@ -144,10 +144,11 @@ class Governance:
             ]
 
     def suspend(
-        self, scope: Scope, target: str = "*", *, by: str | None = None, reason: str = ""
+        self, scope: Scope, target: str | None = None, *, by: str | None = None, reason: str = ""
     ) -> Suspension:
         """Suspend an `agent`, an `operation`, a `run` or `everything`, from the next call on."""
         person, policy, reason = self.actor.person(by), self.actor.policy, self.actor.redact(reason)
+        target = "*" if target is None else target
 
         def suspend(tx: Transaction) -> Suspension:
             name = self._require_may_suspend(tx, policy, scope, target, person)
@@ -156,9 +157,10 @@ class Governance:
 
         return self._store.write(suspend)
 
-    def lift(self, scope: Scope, target: str = "*", *, by: str | None = None) -> None:
+    def lift(self, scope: Scope, target: str | None = None, *, by: str | None = None) -> None:
         """End a suspension."""
         person, policy = self.actor.person(by), self.actor.policy
+        target = "*" if target is None else target
 
         def lift(tx: Transaction) -> None:
             try:

@@ -2,18 +2,26 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from reachgate.base.errors import Misuse
-from reachgate.base.text import well_formed
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import quote, well_formed
 
 MAX_NAME_LENGTH = 500
 MAX_REASON_LENGTH = 20_000
 MAX_LISTED = 10**6
 _CHECKED_ELSEWHERE = {"request", "context", "duration", "expires_in", "path"}
+_NOT_FOUND = {
+    "run_id": "There is no run {}.",
+    "approval_id": "There is no approval request {}.",
+    "grant_id": "There is no grant {}.",
+    "request_id": "There is no call {} in the trace.",
+}
+_ID = re.compile(rf"[^/\0\ud800-\udfff]{{1,{MAX_NAME_LENGTH}}}")
 _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
 
 
@@ -30,6 +38,14 @@ def check_arguments(function: Callable[..., object], /, *args: object, **kwargs:
             continue
         if value is not parameter.default and (problem := _problem(parameter, value)):
             raise Misuse(f"`{name}` cannot be used: {problem}.")
+        if name in _NOT_FOUND:
+            require_id(name, value)
+
+
+def require_id(name: str, value: object) -> None:
+    """Raise NotFound for a value that cannot be an id. In a URL, it would name another route."""
+    if not (isinstance(value, str) and _ID.fullmatch(value)):
+        raise NotFound(_NOT_FOUND[name].format(quote(well_formed(str(value)))))
 
 
 def _problem(parameter: inspect.Parameter, value: object) -> str | None:

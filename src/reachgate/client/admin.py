@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
-from datetime import timedelta
 from typing import Any
 
 from reachgate.admin.hosting import KeyIdentity
 from reachgate.admin.proposals import Proposal
 from reachgate.base.arguments import MAX_LISTED
-from reachgate.base.errors import StoreUnavailable
+from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.base.units import parse_duration
 from reachgate.client.http import ApiClient, escaped, parsed
 from reachgate.client.transport import HttpTransport
 from reachgate.gateway.run import Run
@@ -41,8 +41,9 @@ class RemoteHost:
         return Run(self.transport, caller, run_id or "")
 
     def run_key(self, caller: Caller, expires_in: float | str | None) -> str:
+        seconds = None if expires_in is None else _duration(expires_in)
         run_id = self._block(self.transport.enter(caller))
-        body = {"agent": caller.agent_id, "run_id": run_id, "expires_in": _duration(expires_in)}
+        body = {"agent": caller.agent_id, "run_id": run_id, "expires_in": seconds}
         return parsed(str, self.request("POST", "/runs", body), "key")
 
     def identity(self) -> KeyIdentity:
@@ -124,15 +125,18 @@ class RemoteGovernance:
         return parsed(list[Suspension], self._request("GET", "/suspensions"))
 
     def suspend(
-        self, scope: Scope, target: str = "*", *, by: str | None = None, reason: str = ""
+        self, scope: Scope, target: str | None = None, *, by: str | None = None, reason: str = ""
     ) -> Suspension:
+        target = "*" if target is None else target
         body = {"scope": scope, "target": target, "by": by, "reason": reason}
         return parsed(Suspension, self._request("POST", "/suspensions", body))
 
-    def lift(self, scope: Scope, target: str = "*", *, by: str | None = None) -> None:
+    def lift(self, scope: Scope, target: str | None = None, *, by: str | None = None) -> None:
         self._request("DELETE", "/suspensions", scope=scope, target=target, by=by)
 
 
-def _duration(value: object) -> object:
-    """A duration as the server reads it. JSON would have a timedelta in ISO 8601."""
-    return value.total_seconds() if isinstance(value, timedelta) else value
+def _duration(value: object) -> float:
+    try:
+        return parse_duration(value)
+    except ValueError as error:
+        raise Misuse(str(error)) from None

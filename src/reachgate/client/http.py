@@ -1,11 +1,13 @@
 """Requests to a server, and its errors as the exceptions that an embedded gateway raises."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import ssl
 import urllib.parse
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import httpx2
@@ -64,11 +66,27 @@ def escaped(text: str) -> str:
 def parsed(kind: type[T], answer: Any, field: str | None = None) -> T:
     """The server's answer, or one field of it, as a value of that type. Raises Unanswered."""
     try:
-        value: T = _adapter(kind).validate_python(answer if field is None else answer[field])
+        value: T = _in_utc(_adapter(kind).validate_python(answer[field] if field else answer))
     except (ValidationError, KeyError, TypeError):
         cause = "that address sent an answer that this version of reachgate cannot read"
         raise Unanswered(cause, may_have_arrived=True) from None
     return value
+
+
+def _in_utc(value: Any) -> Any:
+    """A record or a list of them, with `datetime.UTC` in its times in place of pydantic's zone."""
+    if isinstance(value, list):
+        return [_in_utc(item) for item in value]
+    if is_tuple := hasattr(value, "_fields"):
+        fields = value._asdict()
+    elif dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    else:
+        return value
+    times = {name: at.astimezone(UTC) for name, at in fields.items() if isinstance(at, datetime)}
+    if not times:
+        return value
+    return value._replace(**times) if is_tuple else dataclasses.replace(value, **times)
 
 
 class ApiClient:

@@ -1,12 +1,14 @@
 """The transport of a connected gateway: calls as HTTP requests."""
 
+import contextlib
 import dataclasses
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
 from reachgate.admin.hosting import KeyIdentity
 from reachgate.base.enums import Reason, Status
-from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
+from reachgate.base.errors import Misuse, NotFound, NotPermitted, Refused, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
 from reachgate.base.text import clip, well_formed
 from reachgate.base.values import as_json_values, plain
@@ -24,9 +26,12 @@ from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
 from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.approvals import ApprovalState
+from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.offers import Offer
+from reachgate.project.project import run_inputs
 from reachgate.store.tables.keys import KeyKind
 
+_MAX_KEY_LENGTH = 2000
 _NOT_DECIDED = (StoreUnavailable, WrongKey, RequestTooLarge)
 """The errors that a call returns as an outcome."""
 
@@ -117,7 +122,8 @@ class HttpTransport:
         return parsed(list[Offer], await self._send_in_run(caller, "GET", "/tools"))
 
     async def add_request(self, caller: Caller, text: str) -> None:
-        await self._send_in_run(caller, "POST", "/runs/{}/events", {"request": str(text)})
+        message = "".join(run_inputs(str(text), None)[0])
+        await self._send_in_run(caller, "POST", "/runs/{}/events", {"request": message})
 
     async def add_event(self, caller: Caller, content: Mapping[str, Any], tokens: int) -> str:
         try:
@@ -141,20 +147,20 @@ class HttpTransport:
     async def _send_call(self, path: str, request: CallRequest) -> Any:
         headers = {
             "X-Reach-Resource": request.operation[:1000],
-            "X-Reach-Action": request.action,
+            "X-Reach-Action": request.action and request.action[:1000],
             "X-Reach-Prompted-By": request.prompted_by,
-            "Idempotency-Key": request.idempotency_key,
+            "Idempotency-Key": _short_key(request.idempotency_key),
         }
         try:
-            arguments, problem = plain(request.arguments), None
-        except ValueError as error:  # Something is sent all the same, to be refused and recorded.
-            arguments, problem = "unsendable", f"invalid arguments: they are {error}."
+            arguments, problem = _sendable(request.arguments), None
+        except Refused as error:  # Something is sent all the same, to be refused and recorded.
+            arguments, problem = "unsendable", str(error)
         body = arguments.encode() if isinstance(arguments, str) else arguments
         answer = await self._send_in_run(
             request.caller, "POST", path, body, headers, has_outcome=True
         )
         if problem and answer.get("reason") == Reason.INVALID_ARGUMENTS:
-            answer["message"] = problem
+            answer["message"] = f"invalid arguments for {answer.get('operation')}: {problem}"
         return answer
 
     async def _send_in_run(
@@ -191,6 +197,19 @@ class HttpTransport:
         except Unanswered as error:
             error.may_have_arrived = False  # The call itself has not been sent.
             raise
+
+
+def _sendable(arguments: object) -> Any:
+    """The arguments as JSON values or text. Raises Refused, in the gateway's own words."""
+    if isinstance(arguments, str):
+        with contextlib.suppress(ValueError):
+            return plain(arguments)  # The server reads the text, as it does any other client's.
+    return read_arguments(arguments)
+
+
+def _short_key(key: str | None) -> str | None:
+    """An idempotency key, or its digest if it would not fit in a header."""
+    return hashlib.sha256(key.encode()).hexdigest() if key and len(key) > _MAX_KEY_LENGTH else key
 
 
 def _unknown(request: CallRequest, error: Exception) -> Outcome:

@@ -2,11 +2,14 @@
 
 import asyncio
 import time
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from reachgate.base.arguments import require_id
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
+from reachgate.base.text import well_formed
 from reachgate.base.units import parse_duration
 from reachgate.formats.providers import find_format, read_turn
 from reachgate.formats.turns import Json, Reply, ToolCall, tool_from_offer
@@ -20,6 +23,7 @@ Arguments = Mapping[str, Any] | str | None
 """A mapping, or JSON text as a model wrote it."""
 
 _POLL_SECONDS = 0.1
+_MAX_TOKENS = 10**12
 
 
 class Run:
@@ -42,13 +46,13 @@ class Run:
         *,
         wait: float | str | None = None,
         action: str | None = None,
-        idempotency_key: str | None = None,
+        idempotency_key: str | int | uuid.UUID | None = None,
     ) -> Outcome:
         """Decide a call, run it if it is allowed, and record both. A refusal is returned.
 
         With `wait` (seconds, or such as "5m"), a held call waits that long for its answer.
         """
-        request = CallRequest(self.caller, operation, arguments, action, idempotency_key)
+        request = self._request(operation, arguments, action, idempotency_key)
         return self.transport.loop_thread.block(self._call(request, wait))
 
     async def acall(
@@ -58,23 +62,21 @@ class Run:
         *,
         wait: float | str | None = None,
         action: str | None = None,
-        idempotency_key: str | None = None,
+        idempotency_key: str | int | uuid.UUID | None = None,
     ) -> Outcome:
-        loop = asyncio.get_running_loop()
-        request = CallRequest(
-            self.caller, operation, arguments, action, idempotency_key, caller_loop=loop
-        )
+        request = self._request(operation, arguments, action, idempotency_key)
+        request.caller_loop = asyncio.get_running_loop()
         return await self.transport.loop_thread.wait(self._call(request, wait))
 
     def admit(self, operation: str, arguments: Arguments = None) -> Ticket:
         """Decide and record a call that the host will run itself, and then `complete`."""
         return self.transport.loop_thread.block(
-            self.transport.admit(CallRequest(self.caller, operation, arguments))
+            self.transport.admit(self._request(operation, arguments))
         )
 
     async def aadmit(self, operation: str, arguments: Arguments = None) -> Ticket:
         return await self.transport.loop_thread.wait(
-            self.transport.admit(CallRequest(self.caller, operation, arguments))
+            self.transport.admit(self._request(operation, arguments))
         )
 
     def complete(
@@ -82,7 +84,7 @@ class Run:
         request_id: str,
         result: Any = None,
         *,
-        error: str | None = None,
+        error: str | BaseException | None = None,
         unknown: bool = False,
         arguments: Mapping[str, Any] | None = None,
     ) -> Outcome:
@@ -91,7 +93,7 @@ class Run:
         Pass the ticket's `arguments`: without them, the result of an operation that has `secret`
         ones is withheld.
         """
-        report = Report(result, error, unknown, arguments=arguments)
+        report = _report(request_id, result, error, unknown, arguments)
         return self.transport.loop_thread.block(
             self.transport.complete(self.caller, request_id, report)
         )
@@ -101,11 +103,11 @@ class Run:
         request_id: str,
         result: Any = None,
         *,
-        error: str | None = None,
+        error: str | BaseException | None = None,
         unknown: bool = False,
         arguments: Mapping[str, Any] | None = None,
     ) -> Outcome:
-        report = Report(result, error, unknown, arguments=arguments)
+        report = _report(request_id, result, error, unknown, arguments)
         return await self.transport.loop_thread.wait(
             self.transport.complete(self.caller, request_id, report)
         )
@@ -119,11 +121,13 @@ class Run:
 
     def add_event(self, content: Mapping[str, Any], *, tokens: int = 0) -> str:
         """Keep a model's turn (`input`, `text`, `reasoning`) for replay, and count its tokens."""
-        return self.transport.loop_thread.block(
-            self.transport.add_event(self.caller, content, tokens)
-        )
+        return self.transport.loop_thread.block(self.aadd_event(content, tokens=tokens))
 
     async def aadd_event(self, content: Mapping[str, Any], *, tokens: int = 0) -> str:
+        if not isinstance(content, Mapping):
+            raise Misuse('`content` must be a mapping, such as {"text": "Hello"}.')
+        if not isinstance(tokens, int) or tokens > _MAX_TOKENS:
+            raise Misuse(f"`tokens` must be a whole number, of at most {_MAX_TOKENS:,}.")
         return await self.transport.loop_thread.wait(
             self.transport.add_event(self.caller, content, tokens)
         )
@@ -154,6 +158,13 @@ class Run:
     ) -> list[Json]:
         loop = asyncio.get_running_loop()
         return await self.transport.loop_thread.wait(self._handle(message, format, wait, loop))
+
+    def _request(
+        self, operation: object, arguments: Arguments, action: object = None, key: object = None
+    ) -> CallRequest:
+        """A call with its names as text, so that every transport carries the same."""
+        name = well_formed(str(operation))
+        return CallRequest(self.caller, name, arguments, _text(action), _text(key))
 
     async def _handle(
         self,
@@ -203,3 +214,17 @@ class Run:
             ):
                 return True
         return False
+
+
+def _report(
+    request_id: str, result: Any, error: object, unknown: bool, arguments: Mapping[str, Any] | None
+) -> Report:
+    """The checked arguments of `complete`. Raises Misuse."""
+    require_id("request_id", request_id)
+    if not isinstance(arguments, Mapping | None):
+        raise Misuse("`arguments` must be the ticket's arguments.")
+    return Report(result, _text(error), bool(unknown), arguments=dict(arguments or {}))
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else well_formed(str(value))

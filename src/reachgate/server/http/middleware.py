@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reachgate.admin.actor import Identity
 from reachgate.base.text import clip
+from reachgate.base.values import MAX_RESULT_BYTES
 from reachgate.gateway.observers import OTHER, is_tracing, tracer
 from reachgate.gateway.runtime import nesting
 from reachgate.policy.declarations.server import ServerSettings
@@ -109,7 +110,7 @@ class AuthMiddleware:
         try:
             if "\0" in path or b"%00" in query:
                 raise Rejection(400, "A URL cannot hold a NUL character.")
-            if await self._read_body(exchange, self._settings.max_body_mib << 20):
+            if await self._read_body(exchange, self._max_body(path)):
                 exchange.accepted = True
                 token = exchange.headers.get(nesting.HEADER.encode(), b"").decode("latin-1")
                 with nesting.inside_outer_call(token):
@@ -123,6 +124,13 @@ class AuthMiddleware:
     @property
     def _settings(self) -> ServerSettings:
         return self._state.pipeline.provider.project.policy.settings.server
+
+    def _max_body(self, path: str) -> int:
+        """The limit in bytes. Unless the project sets one, a ticket's largest result also fits."""
+        settings = self._settings
+        is_default = "max_body_mib" not in settings.model_fields_set
+        has_result = is_default and path.startswith("/api/v1/complete/")
+        return (settings.max_body_mib << 20) + (MAX_RESULT_BYTES if has_result else 0)
 
     async def _identify(self, exchange: Exchange) -> Identity:
         words = exchange.headers.get(b"authorization", b"").split()

@@ -48,7 +48,7 @@ def _key(actor: ActorDep, idempotency_key: Annotated[str | None, Header()] = Non
 Key = Annotated[str | None, Depends(_key)]
 
 
-@router.post("/teams/{team}/runs", status_code=202)
+@router.post("/teams/{team:path}/runs", status_code=202)
 async def start_team(
     team: str, body: TeamRequest, state: StateDep, actor: ActorDep, key: Key, response: Response
 ) -> Task:
@@ -59,7 +59,7 @@ async def start_team(
     return await _started(starting, response)
 
 
-@router.post("/agents/{agent}/runs", status_code=202)
+@router.post("/agents/{agent:path}/runs", status_code=202)
 async def start_agent(
     agent: str, body: AgentRequest, state: StateDep, actor: ActorDep, key: Key, response: Response
 ) -> Task:
