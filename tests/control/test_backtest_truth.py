@@ -8,6 +8,7 @@ import pytest
 
 from reachgate import Gateway, Project
 from reachgate.control.backtest.replay import UNDETERMINED, Backtest
+from reachgate.project.uploads import UploadedProject
 from tests.conftest import Clock
 from tests.control import office
 from tests.support import traced
@@ -48,7 +49,8 @@ def compare_with_live_run(opened, seed):
     for was, real in zip(traced(old), traced(new), strict=True):
         change = changes.get(was["request_id"])
         if change is None:
-            assert was["disposition"] == real["disposition"], (seed, was, real)
+            if was["status"] != "denied":
+                assert was["disposition"] == real["disposition"], (seed, was, real)
             assert (was["status"] == "denied") == (real["status"] == "denied"), (seed, was, real)
         elif change.after != UNDETERMINED:
             assert change.after == real["disposition"], (seed, change, real)
@@ -109,3 +111,66 @@ def test_what_an_earlier_call_gives_the_run(opened, before, after, call, expecte
 
     found = [changes.get(outcome.request_id) for outcome in outcomes]
     assert [change and change.after for change in found] == expected
+
+
+@pytest.mark.parametrize(("effect", "expected"), [("deny", None), ("ask", ("deny", "ask"))])
+def test_a_call_that_its_adapter_denied_was_denied_before(opened, effect, expected):
+    on_view = NO_PAY | {"effect": effect, "resource": "table:report"}
+    old, _ = opened("old", office_with(NO_PAY))
+    new, _ = opened("new", office_with(NO_PAY, on_view))
+    was, real = (gateway.run("a").call(*VIEW) for gateway in (old, new))
+    assert (was.status, real.status) == ("denied", "pending" if expected else "denied")
+
+    change = backtest(old, new.project).get(was.request_id)
+
+    assert (change and (change.before, change.after)) == expected
+
+
+TOP = """
+tool: {name: top, owner: it, adapter: files, root: .}
+agent: {id: a, policies: [{effect: allow, operation: top.*}]}
+"""
+DATABASE = "---\ntool: {name: db, owner: it, adapter: sql, config: {url: 'sqlite:///shop.db'}}"
+MODULE = """---
+tool:
+  name: bank
+  owner: it
+  adapter: python
+  config: {module: bank.py}
+  operations: {pay: {action: read}}
+"""
+
+
+@pytest.mark.parametrize("uploaded", [False, True])
+@pytest.mark.parametrize("is_added", [False, True])
+@pytest.mark.parametrize(("tool", "file"), [(DATABASE, "shop.db"), (MODULE, "bank.py")])
+def test_a_file_that_gains_or_loses_protection(tmp_path, tool, file, is_added, uploaded):
+    def read_all(text):
+        (tmp_path / "reachgate.yaml").write_text(text)
+        gateway = stack.enter_context(Gateway.open(tmp_path))
+        names = file, "notes.txt", "reachgate.yaml"
+        return gateway, [gateway.run("a").call("top.read", {"path": name}) for name in names]
+
+    for name in (file, "notes.txt"):
+        (tmp_path / name).write_text("def pay():\n    return 1\n")
+    before, after = (TOP, TOP + tool) if is_added else (TOP + tool, TOP)
+    with contextlib.ExitStack() as stack:
+        old, was = read_all(before)
+        in_force = old.project
+        old.close()
+        new, real = read_all(after)
+        assert [a.status != b.status for a, b in zip(was, real, strict=True)] == [
+            True,
+            False,
+            False,
+        ]
+        candidate = new.project
+        if uploaded:
+            candidate = UploadedProject(tmp_path, candidate.policy, in_force)
+
+        changes = backtest(new, candidate)
+
+    assert changes[was[0].request_id].after == UNDETERMINED
+    assert was[1].request_id not in changes
+    assert was[2].request_id not in changes or (uploaded and not is_added)
+    assert changes.keys().isdisjoint(outcome.request_id for outcome in real)

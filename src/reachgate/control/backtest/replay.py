@@ -11,11 +11,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reachgate.audit.revisions import past_projects
-from reachgate.base.enums import Reason, Verdict
+from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.text import quote
 from reachgate.base.values import canonical
-from reachgate.control.backtest.comparison import RunInputs, compare
+from reachgate.control.backtest.comparison import RunInputs, can_refuse, compare
 from reachgate.control.backtest.effects import CallEffects
+from reachgate.control.backtest.protection import protection_doubt, protection_inputs
 from reachgate.control.backtest.reconstruct import CallReconstructor
 from reachgate.control.backtest.state import (
     LabelDrift,
@@ -33,8 +34,9 @@ from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Facts
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.provenance.marks import Mark, MarkKind
+from reachgate.policy.resources import PATH
 from reachgate.project.project import Project
-from reachgate.store import records
+from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import (
     CallRecord,
@@ -85,7 +87,7 @@ class Backtest:
         """Calls before `since`, and other agents' calls, keep their recorded verdicts."""
         self.counts = Counter[str]()
         """The running totals of `calls`, `changed` and `undetermined`."""
-        self._tx, self._policy = tx, candidate.policy
+        self._tx, self._candidate, self._policy = tx, candidate, candidate.policy
         self._since, self._agent_id = since, agent_id
         self._reconstructor, self._past = (
             CallReconstructor(candidate),
@@ -201,6 +203,8 @@ class Backtest:
         doubt = doubt or unknown
         if not is_selected or (doubt and self._is_decided_as_before(rebuilt)):
             decision, doubt = None, None
+        if is_selected and not doubt:
+            doubt = protection_doubt(self._past(record.revision), self._candidate, rebuilt.call)
         after = UNDETERMINED if doubt else decision.verdict if decision else record.verdict
         rebuilt.is_certain = run.is_certain and not doubt
         rebuilt.is_reported = after != record.verdict
@@ -208,11 +212,20 @@ class Backtest:
             self._effects.start(rebuilt, None if doubt else decision, facts)
         self._note_divergence(rebuilt, decision)
         if doubt:
-            return _undetermined(record, doubt)
-        if decision and rebuilt.is_reported:
+            return _undetermined(record, self._verdict_before(rebuilt), doubt)
+        if decision and rebuilt.is_reported and (before := self._verdict_before(rebuilt)) != after:
             why = decision.reason, decision.rule, decision.message
-            return Change(*_about(record), after, *why)
+            return Change(*_about(record), before, after, *why)
         return None
+
+    def _verdict_before(self, rebuilt: RebuiltCall) -> str:
+        """The recorded verdict, or `deny` if the call's adapter then denied it."""
+        record, operation = rebuilt.record, rebuilt.past_operation
+        if record.verdict == Verdict.ALLOW and operation and can_refuse(operation):
+            outcome = calls.get(self._tx, record.request_id).ended
+            if outcome and outcome.status == Status.DENIED:
+                return Verdict.DENY
+        return record.verdict
 
     def _rebuild(
         self, run: RebuiltRun, record: CallRecord
@@ -227,6 +240,8 @@ class Backtest:
         same = compare(past.policy, self._policy, agents, record.operation)
         has_same_grants = not given or self._shared.diverged.isdisjoint(agents)
         is_same = same.filter and has_same_grants and run.is_as_recorded(same.filter_inputs)
+        if any(resource.type == PATH for resource in call.resources):
+            is_same &= protection_inputs(past.policy) == protection_inputs(self._policy)
         is_safe = same.adds_no_restriction and run.is_as_recorded(same.restriction_inputs)
         is_safe = is_safe and (has_same_grants or call.only_reads)
         rebuilt = RebuiltCall(record, call, run, past.policy, same, is_same, is_safe, is_unprepared)
@@ -294,7 +309,9 @@ class Backtest:
             return None
         self._shared.diverged.update([*rebuilt.agents, rebuilt.record.operation])
         is_news = self._is_selected(rebuilt.record) and not rebuilt.is_reported
-        return _undetermined(rebuilt.record, doubt) if is_news else None
+        return (
+            _undetermined(rebuilt.record, self._verdict_before(rebuilt), doubt) if is_news else None
+        )
 
     def _count_tokens(self, run: RebuiltRun, record: ModelRecord) -> None:
         stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
@@ -317,13 +334,13 @@ class Backtest:
         self._sweep_at = max(_SWEEP_FROM, 2 * self._shared.most.size)
 
 
-def _about(record: CallRecord) -> tuple[str, datetime, str, str, str, str]:
+def _about(record: CallRecord) -> tuple[str, datetime, str, str, str]:
     ids = record.run_id, record.agent_id, record.operation
-    return record.request_id, record.at, *ids, record.verdict
+    return record.request_id, record.at, *ids
 
 
-def _undetermined(record: CallRecord, why: str) -> Change:
-    return Change(*_about(record), UNDETERMINED, UNDETERMINED, None, why)
+def _undetermined(record: CallRecord, before: str, why: str) -> Change:
+    return Change(*_about(record), before, UNDETERMINED, UNDETERMINED, None, why)
 
 
 def _label_question(label: str) -> str:
