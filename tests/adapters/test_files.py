@@ -477,3 +477,67 @@ def test_a_folder_is_not_half_deleted(call, root, monkeypatch):
     monkeypatch.setattr(os, "access", but_for_one_folder)
     assert "so nothing was" in call("delete", path="src").message
     assert (root / "src/main.py").exists() and (root / "src/app/pool.py").exists()
+
+
+def finder(condition):
+    operations = "[files.list, files.search]"
+    return f"{{effect: allow, operation: {operations}, constraints: {{path: {condition}}}}}"
+
+
+@pytest.mark.parametrize("condition", ["[., src]", "{in: [., src], if_absent: true}"])
+def test_an_allow_on_an_exact_folder_shows_what_it_holds(agent, condition):
+    call = agent(finder(condition))
+    assert paths(call("list", path="src")) == ["src/app"]
+    assert paths(call("list")) == ["docs", "secrets", "src"]
+    found = call("search", path="src", text="pool")
+    assert paths(found) == ["src/app/pool.py"] and "note" not in found.result
+    assert call("list", path="docs").status == "denied"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "{effect: deny, operation: files.*, resource: 'path:secrets/**'}",
+        "{effect: deny, operation: files.read, resource: 'path:secrets/**'}",
+        "{effect: ask, operation: [files.list, files.search], constraints: {path: [secrets]}}",
+    ],
+)
+def test_denies_hold_beneath_an_exact_folder(agent, rule):
+    call = agent(finder("[.]"), rule)
+    assert paths(call("list")) == ["docs", "src"]
+    assert paths(call("search", text="pool")) == ["docs/plan.md", "src/app/pool.py"]
+
+
+def test_an_exact_folder_shows_no_link_out_of_it_and_labels_the_run(agent, root, write):
+    (root / "docs/key").symlink_to("../secrets/key.txt")
+    write("pool\n", "workspace/hr/pay.txt")
+    guard = "{effect: deny, operation: files.list, when: {seen: [confidential]}}"
+    call = agent(finder("[docs, .]"), guard)
+    assert paths(call("list", path="docs")) == ["docs/plan.md"]
+    assert "hr/pay.txt" in paths(call("search", text="pool"))
+    assert call("list", path="docs").status == "denied"
+
+
+def test_a_pattern_on_the_path_still_chooses_the_files(agent, write):
+    write("pool\n", "workspace/docs/private.txt")
+    found = agent(finder("{glob: [docs, 'docs/*.md']}"))("search", path="docs", text="pool")
+    assert paths(found) == ["docs/plan.md"] and found.result["note"]
+
+
+def test_a_file_is_not_moved_into_an_exact_folder_to_be_searched(agent):
+    call = agent(finder("[docs]"), "{effect: allow, operation: files.move}")
+    assert call("move", source="secrets/key.txt", destination="docs/a/key.txt").status == "failed"
+    assert call("move", source="docs/plan.md", destination="docs/a/plan.md").status == "done"
+
+
+@pytest.mark.parametrize("effect", ["ask", "deny"])
+@pytest.mark.parametrize("source", ["secrets/key.txt", "secrets"])
+def test_a_file_is_not_moved_to_where_only_others_can_read_it(agent, effect, source):
+    call = agent(
+        ALL,
+        f"{{effect: {effect}, operation: files.read, resource: 'path:secrets/**'}}",
+        "{effect: deny, operation: files.read, resource: 'path:docs/**'}",
+    )
+    assert call("move", source=source, destination="docs/key").status == "failed"
+    assert call("move", source="secrets/key.txt", destination="secrets/old").status == "done"
+    assert call("move", source="src/app", destination="docs/app").status == "done"

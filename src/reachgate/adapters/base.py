@@ -107,6 +107,19 @@ class May(Protocol):
     ) -> Standing:
         """The same question, answered in more detail. It marks nothing."""
 
+    def allows_whole_folder(
+        self, resource: Resource, operation: str, arguments: Mapping[str, Any]
+    ) -> bool:
+        """Whether a resource is allowed as part of the folder that the argument `path` names.
+
+        It is not if the allow has a pattern for `path`, which each name must then match itself.
+        """
+
+    def restricting_rules(
+        self, resource: Resource, operation: str, arguments: Mapping[str, Any]
+    ) -> set[str]:
+        """The ids of all the rules that deny the resource, or hold it for approval."""
+
     def protects(self, path: Path, *, subtree: bool = False) -> bool:
         """Whether a resolved path is, or with `subtree` holds, a file of the gateway's own."""
 
@@ -165,6 +178,8 @@ class Adapter(ABC):
     """True if `call` ends as soon as it is cancelled, which saves each call a task."""
     drifts: ClassVar[bool] = False
     """True if an upstream can change its definitions: `changed` is then asked before each call."""
+    checks_live: ClassVar[bool] = False
+    """True if it has a `check` that asks the live system."""
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
@@ -232,6 +247,9 @@ class Adapter(ABC):
     @abstractmethod
     async def call(self, invocation: Invocation) -> Any:
         """Try once, and return JSON values. Raises one of `errors`; any other is a `ToolError`."""
+
+    async def check(self, invocation: Invocation) -> None:  # noqa: B027
+        """For `explain`: make the checks that `call` begins with, and stop. Raises as `call`."""
 
     async def changed(self, operation: Operation) -> bool:
         """Whether the upstream's definition differs from the reviewed one."""

@@ -8,7 +8,7 @@ from reachgate.adapters.field_mask import FieldMask
 from reachgate.policy.declarations.tools import TrimSpec
 from reachgate.policy.resources import Resource
 
-_ANY_NAME = "\x01"
+ANY_NAME = "\x01"
 """A file name that no rule mentions."""
 
 
@@ -39,7 +39,7 @@ class ContentAccess:
     def denies_branch(self, argument: str, branch: str) -> bool:
         """Whether a deny or an ask closes a whole branch, which the read takes in `argument`."""
         repo = self._invocation.arguments["repo"]
-        arguments = {"repo": repo, argument: branch, "path": _ANY_NAME}
+        arguments = {"repo": repo, argument: branch, "path": ANY_NAME}
         return self.standing(self._invocation.resources[0], arguments) is Standing.BARRED
 
     def drops_field(self, name: str) -> bool:
@@ -66,7 +66,7 @@ class ContentAccess:
             return self._may.standing(resource, arguments={**given, "path": name})
 
         own = standing(path)
-        if own is Standing.UNCOVERED and standing(top + _ANY_NAME) is Standing.ALLOWED:
+        if own is Standing.UNCOVERED and standing(top + ANY_NAME) is Standing.ALLOWED:
             return True
         folders = (path[:end] for end in range(len(top), len(path)) if path[end] == "/")
         return own is Standing.BARRED or Standing.BARRED in map(standing, folders)

@@ -98,7 +98,7 @@ def _move(
     if view.move_reveals(source, destination):
         raise ToolError(
             f"You may not read all of {quote(view.name(source))}, so you cannot move it to where "
-            "you could."
+            "you or others could."
         )
     with _write_lock:
         disk.move(source, destination, checked_as_folder=checked_as_folder)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from reachgate.adapters.base import Invocation, Standing
-from reachgate.adapters.content import ContentAccess
+from reachgate.adapters.content import ANY_NAME, ContentAccess
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.files import disk
 from reachgate.adapters.text import (
@@ -40,6 +40,7 @@ class FolderView:
         self._root = root
         self._may = invocation.may
         self._arguments = invocation.arguments
+        self._operation = invocation.operation.short_name
 
     def name(self, path: Path) -> str:
         """A path's name from the root. Bytes that are not UTF-8 are escaped."""
@@ -102,13 +103,13 @@ class FolderView:
         return found | self._note(path)
 
     def move_reveals(self, source: Path, destination: Path) -> bool:
-        """Whether a move would put a file that the agent may not read where it may."""
+        """Whether a move would lift a restriction on reading one of its files."""
         stack = [(source, destination, disk.status(source))]
         while stack and not self.abandoned.is_set():
             old, new, status = stack.pop()
             if stat.S_ISDIR(status.st_mode):
                 stack += ((old / name, new / name, inner) for name, inner in disk.entries(old))
-            elif self._is_readable(new) and not self._is_readable(old):
+            elif not self._is_readable(old) and (self._is_readable(new) or self._escapes(old, new)):
                 return True
         return bool(stack)
 
@@ -126,13 +127,38 @@ class FolderView:
     def _is_readable(self, path: Path) -> bool:
         """Whether the agent can get a file's content, by `read` or else by `search`."""
         standing, resource = self._read_standing(path), self._resource(path)
-        if standing is Standing.UNMENTIONED:
-            standing = self._may.standing(resource, "search", {"path": resource.name, "text": "a"})
-        return standing is Standing.ALLOWED
+        if standing is not Standing.UNMENTIONED:
+            return standing is Standing.ALLOWED
+        for top in map(self._resource, (path, *path.parents[: self._depth(path)])):
+            arguments = {"path": top.name, "text": "a"}
+            standing = self._may.standing(resource, "search", arguments)
+            if standing is not Standing.UNCOVERED and top == resource:
+                return standing is Standing.ALLOWED
+            if self._may.standing(top, "search", arguments) is Standing.BARRED:
+                break
+            if self._may.allows_whole_folder(resource, "search", arguments):
+                return True
+        return False
+
+    def _depth(self, path: Path) -> int:
+        return len(path.parts) - len(self._root.parts)
+
+    def _escapes(self, old: Path, new: Path) -> bool:
+        """Whether a file would leave a deny or an ask on reading, so that others could read it."""
+        if self._read_standing(old) is not Standing.BARRED:
+            return False
+        before, after = (
+            self._may.restricting_rules(resource, "read", {"path": resource.name})
+            for resource in map(self._resource, (old, new))
+        )
+        return not before <= after
 
     def _note(self, path: Path) -> dict[str, str]:
         """Say if names were escaped, and if the agent may read only part of the folder."""
-        left_out = [] if self._standing(path) is Standing.ALLOWED else [LEFT_OUT]
+        is_whole = self._standing(path) is Standing.ALLOWED
+        if is_whole and path.is_dir() and self._read_standing(path) is Standing.UNMENTIONED:
+            is_whole = self._standing(path / ANY_NAME) is Standing.ALLOWED
+        left_out = [] if is_whole else [LEFT_OUT]
         return note(*left_out, *self._escape.notes)
 
     def _resource(self, path: Path) -> Resource:
@@ -151,13 +177,24 @@ class FolderView:
             return read
         resource = self._resource(path)
         own = self._may.standing(resource, arguments={**self._arguments, "path": resource.name})
+        if own is Standing.UNCOVERED and read is Standing.UNMENTIONED and self._is_included(path):
+            return Standing.ALLOWED
         return own if own is Standing.BARRED or read is Standing.UNMENTIONED else read
+
+    def _is_included(self, path: Path) -> bool:
+        """Whether an allow that names the call's folder exactly covers a path beneath it."""
+        folder = Path(self._arguments["path"])
+        arguments = {**self._arguments, "path": self._resource(folder).name}
+        return path.is_relative_to(folder) and self._may.allows_whole_folder(
+            self._resource(path), self._operation, arguments
+        )
 
     def _label(self, path: Path) -> None:
         """Give the run the labels of a file whose content it sees."""
         resource = self._resource(path)
         self.access.label(resource, {"path": resource.name})
-        self._may(resource, arguments={**self._arguments, "path": resource.name})
+        if not self._may(resource, arguments={**self._arguments, "path": resource.name}):
+            self._may(resource)  # An allow on the call's folder has admitted it.
 
     def _link_target(
         self, path: Path, status: os.stat_result

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 from reachgate.adapters.base import FileLimits, Standing
 from reachgate.adapters.errors import Denied
 from reachgate.base.enums import Action, Reason, Verdict
+from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Facts, Grant, GrantsOnlyHistory
 from reachgate.policy.inputs import build_call, run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
-from reachgate.policy.rules.evaluation import evaluators_for
+from reachgate.policy.rules.evaluation import RuleEvaluator, evaluators_for
+from reachgate.policy.rules.rule import Rule
 from reachgate.project.file_limits import file_limits
 from reachgate.project.paths import Root
 from reachgate.store.engine.store import Store
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from reachgate.gateway.pipeline.admit import AdmittedCall
 
 Marks = Callable[[str], bool | None]
+_EXACT_CONDITIONS = {"in_", "equals", "context", "from_", "if_absent"}
 
 
 class LazyMarks:
@@ -57,7 +60,8 @@ class LoadedHistory(GrantsOnlyHistory):
 
 
 class Visibility:
-    def __init__(self, admitted: "AdmittedCall", store: Store) -> None:
+    def __init__(self, admitted: "AdmittedCall", store: Store | None) -> None:
+        """The `store` is needed only for a run that has marks."""
         self._admitted = admitted
         self._project = admitted.project
         self._running = admitted.call
@@ -65,7 +69,7 @@ class Visibility:
         run = admitted.run
         self._labels = run.labels.difference(admitted.record.new_labels)
         """The run's labels as they were when the call was decided."""
-        self._marks = LazyMarks(store, run, runs.load_marks) if run.marks else None
+        self._marks = LazyMarks(store, run, runs.load_marks) if store and run.marks else None
         self._labelling = threading.Lock()
 
     def __call__(
@@ -103,20 +107,46 @@ class Visibility:
     ) -> Standing:
         return self._decide(resource, operation, arguments)[0]
 
-    def _decide(
-        self, resource: Resource, name: str | None, arguments: Mapping[str, Any] | None
-    ) -> tuple[Standing, Decision | None]:
-        admitted, policy, run = self._admitted, self._project.policy, self._admitted.run
-        operation, resource = self._find(name), self._with_link_names(resource)
-        if operation is None or (resource.type == PATH and self._root.protects(resource)):
-            return Standing.BARRED, None
+    def allows_whole_folder(
+        self, resource: Resource, operation: str, arguments: Mapping[str, Any]
+    ) -> bool:
+        found = self._find(operation)
+        if not found or self.standing(resource, operation, arguments) is not Standing.ALLOWED:
+            return False
+        _, evaluators = self._evaluators(resource, found, arguments)
+        deciding = (rule for each in evaluators for rule in each.verdict_on(resource).rules)
+        return not any(map(_has_path_pattern, deciding))
+
+    def restricting_rules(
+        self, resource: Resource, operation: str, arguments: Mapping[str, Any]
+    ) -> set[str]:
+        found, resource, rules = self._find(operation), self._with_link_names(resource), []
+        for each in self._evaluators(resource, found, arguments)[1] if found else ():
+            rules += [r for r in each.reach.asks if r.touched(resource) and not each.unmet(r)]
+            if (result := each.verdict_on(resource)).verdict is not Verdict.ALLOW:
+                rules += result.rules
+        return {rule.id for rule in rules}
+
+    def _evaluators(
+        self, resource: Resource, operation: Operation, arguments: Mapping[str, Any] | None
+    ) -> tuple[Call, list[RuleEvaluator]]:
+        policy, run = self._project.policy, self._admitted.run
         checked = (
             self._running.checked if arguments is None else _defaults(operation) | dict(arguments)
         )
         call = build_call(
             policy, run.agent_id, operation.name, checked, None, (resource,), askers=run.askers
         )
-        evaluators = evaluators_for(policy, call, operation, self._facts(operation))
+        return call, evaluators_for(policy, call, operation, self._facts(operation))
+
+    def _decide(
+        self, resource: Resource, name: str | None, arguments: Mapping[str, Any] | None
+    ) -> tuple[Standing, Decision | None]:
+        admitted, policy = self._admitted, self._project.policy
+        operation, resource = self._find(name), self._with_link_names(resource)
+        if operation is None or (resource.type == PATH and self._root.protects(resource)):
+            return Standing.BARRED, None
+        call, evaluators = self._evaluators(resource, operation, arguments)
         decision, _ = apply_rules(policy, call, evaluators)
         # What a person approved for this call covers what the same rules would hold again.
         approved = admitted.record.approval_id and set(decision.rules) <= set(admitted.record.rules)
@@ -160,6 +190,13 @@ class Visibility:
     @cached_property
     def _root(self) -> Root:
         return self._project.root(self._operation.tool.name)
+
+
+def _has_path_pattern(rule: Rule) -> bool:
+    """Whether a rule tests the argument `path` in another way than against exact values."""
+    condition = rule.spec.constraints.get("path")
+    is_exact = not condition or condition.model_fields_set <= _EXACT_CONDITIONS
+    return not is_exact or "path" in (rule.spec.expr or "")
 
 
 def _defaults(operation: Operation) -> dict[str, Any]:
