@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from reachgate.adapters import find_adapter
 from reachgate.base.secrets import Secrets
@@ -24,12 +24,15 @@ from reachgate.store.tables import revisions
 
 if TYPE_CHECKING:
     from reachgate.gateway.pipeline.pipeline import Pipeline
+    from reachgate.gateway.runtime.adapters import AdapterPool
     from reachgate.gateway.runtime.provider import PolicyProvider
 
 log = logging.getLogger("reachgate")
 
 ASK_SECONDS = 15
-"""How long an explanation waits for an upstream's definitions."""
+"""How long an explanation waits for an upstream's definitions, or for a database's catalog."""
+
+T = TypeVar("T")
 
 
 class Deployment:
@@ -55,11 +58,25 @@ class Deployment:
         self._pipeline.loop_thread.loop.call_soon_threadsafe(self._pipeline.dispatcher.wake)
 
     def definition_changed(self, project: Project, call: Call) -> bool:
-        """Whether the call's upstream now defines the operation in another way."""
-        tools = self._pipeline.adapters
-        if not tools.can_drift(project, call):
-            return False
-        return self._pipeline.loop_thread.block(tools.has_changed(project, call, ASK_SECONDS))
+        """Whether the call's upstream now defines the operation in another way.
+
+        One that cannot be reached counts as unchanged.
+        """
+
+        async def ask(tools: "AdapterPool") -> bool:
+            can_drift = tools.can_drift(project, call)
+            return can_drift and await tools.has_changed(project, call, ASK_SECONDS)
+
+        drifts = call.operation is not None and find_adapter(call.operation.tool.adapter).drifts
+        return drifts and self.ask_adapters(project, ask)
+
+    def ask_adapters(self, project: Project, ask: Callable[["AdapterPool"], Awaitable[T]]) -> T:
+        """Run `ask` with the gateway's live adapters, and wait for its answer."""
+
+        async def run() -> T:
+            return await ask(self._pipeline.adapters)
+
+        return self._pipeline.loop_thread.block(run())
 
     def last_used_project(self) -> Project | None:
         """The revision that decided the latest call."""
@@ -133,24 +150,21 @@ class FolderDeployment(Deployment):
 
         asyncio.run(send())
 
-    def definition_changed(self, project: Project, call: Call) -> bool:
-        """Start the upstream to ask it. One that cannot be reached counts as unchanged."""
-        if not (call.operation and find_adapter(call.operation.tool.adapter).drifts):
-            return False
+    def ask_adapters(self, project: Project, ask: Callable[["AdapterPool"], Awaitable[T]]) -> T:
+        """Start the adapters that `ask` uses, and close them afterwards."""
         import asyncio
 
         from reachgate.gateway.runtime.adapters import AdapterPool
 
-        async def ask() -> bool:
+        async def run() -> T:
             tools = AdapterPool(self.secrets)
             tools.follow(project)
             try:
-                can_drift = tools.can_drift(project, call)
-                return can_drift and await tools.has_changed(project, call, ASK_SECONDS)
+                return await ask(tools)
             finally:
                 await tools.close()
 
-        return asyncio.run(ask())
+        return asyncio.run(run())
 
     def __enter__(self) -> Self:
         return self

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import FolderDeployment
-from reachgate.admin.trial import decide_trial
+from reachgate.admin.trial import Trial, check_with_adapter, decide_trial
 from reachgate.audit.revisions import past_projects
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
 from reachgate.base.units import parse_timestamp
@@ -72,6 +72,8 @@ class Explanation(NamedTuple):
     call: Call
     decision: Decision
     considered: list[RuleExplanation]
+    not_checked: str | None
+    """Why the checks that need the tool's database could not be made."""
 
     def fields(self) -> dict[str, Any]:
         """The explanation as JSON values."""
@@ -81,6 +83,7 @@ class Explanation(NamedTuple):
             "reason": decision.reason,
             "message": decision.message,
             "rule": decision.rule,
+            "not_checked": self.not_checked,
             "arguments": call.arguments,
             "resources": [{"resource": str(r), "action": r.action} for r in call.resources],
             "rules": [considered.fields() for considered in self.considered],
@@ -114,15 +117,16 @@ def try_call(
     call = project.prepare(agent_id, operation, arguments)
     changed = actor.deployment.definition_changed(project, call)
 
-    def explain(tx: Transaction | None) -> Explanation:
+    def decide(tx: Transaction | None) -> Trial:
         now = given_time or (tx.now if tx else datetime.now(UTC))
         run = StoredRun(
             new_id("run"), call.agent_id, messages, entries, now, now, frozenset(labels)
         )
-        found = decide_trial(tx, project, secrets, run, call, definition_changed=changed)
-        return Explanation(call, *found)
+        return decide_trial(tx, project, secrets, run, call, definition_changed=changed)
 
-    return _read_if_stored(actor, explain)
+    trial = _read_if_stored(actor, decide)
+    decision, not_checked = check_with_adapter(actor.deployment, project, trial)
+    return Explanation(call, decision, trial.considered, not_checked)
 
 
 def rules_of_call(actor: Actor, call: RecordedCall) -> list[Rule | Limit]:

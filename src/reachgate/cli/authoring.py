@@ -106,7 +106,8 @@ def explain(
     """Show how a call would be decided, rule by rule. Nothing runs.
 
     It is decided as the first call of a new run, with the grants, suspensions, limits and
-    approvals in force. An MCP server is asked whether its definition has changed.
+    approvals in force. An MCP server is asked whether its definition has changed. For SQL,
+    the database's catalog is read, and the statement is never sent.
 
     \b
       reachgate explain helper notes.read '{"path": "welcome.md"}'
@@ -144,6 +145,11 @@ def _print_explanation(report: dict[str, Any]) -> None:
     by = f" by {report['rule']}" if report["rule"] else ""
     click.echo(f"{common.coloured(report['verdict'])} ({report['reason']})", nl=False)
     common.print_line(f"{by}\n{report['message']}".rstrip())
+    if report["not_checked"]:
+        common.print_line(
+            "\nViews, triggers, masks and what a statement reads were not checked, so the real "
+            "call could still be denied. The database could not be used: " + report["not_checked"]
+        )
     if report["resources"]:
         click.echo("\nArguments: ", nl=False)
         common.print_json(report["arguments"])

@@ -42,6 +42,7 @@ class SqlAdapter(Adapter):
     Config = SqlConfig
     Binding = SqlBinding
     config: SqlConfig
+    checks_live = True
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
@@ -103,6 +104,14 @@ class SqlAdapter(Adapter):
         if not guard.writes:
             results.refuse_if_nothing_fits(result)
         return result
+
+    async def check(self, invocation: Invocation) -> None:
+        work = partial(read_catalog, invocation=invocation, tables=[])
+        if invocation.operation.short_name == DESCRIBE:
+            await self._pool.run(work, writes=False, seconds=invocation.timeout)
+        else:
+            guard = Guard(invocation, await in_thread(self._recheck, invocation))
+            await self._pool.run(guard.check, writes=False, seconds=invocation.timeout)
 
     def _recheck(self, invocation: Invocation) -> Statement:
         """Parse the statement again in the real dialect, which a secret url may have hidden."""

@@ -56,11 +56,16 @@ class Guard:
         self.writes = any(resource.action is not Action.READ for resource in invocation.resources)
         self.column_trims = list(self._column_trims())
 
-    def run(self, session: Session) -> Result:
-        """Raises Denied, and the transaction is then rolled back."""
+    def check(self, session: Session) -> Catalog:
+        """Make every check that comes before the statement. Raises Denied."""
         catalog = self._catalog(session)
         refuse_placeholder(self._operation.tool, self._statement, Lineage(catalog))
         self._check(catalog)
+        return catalog
+
+    def run(self, session: Session) -> Result:
+        """Raises Denied, and the transaction is then rolled back."""
+        catalog = self.check(session)
         result = session.run(self._statement, writes=self.writes)
         # The schema can change between the check and the statement, which now locks its tables.
         if session.reusable and self._analysis.action is not Action.EXECUTE:

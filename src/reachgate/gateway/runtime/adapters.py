@@ -158,6 +158,12 @@ class AdapterPool:
                 return await (work if adapter.cancels_promptly else self._abandonable(work))
         return False
 
+    async def check(self, project: Project, invocation: Invocation) -> None:
+        """Make the adapter's own checks of a call, and not the call. Raises as a call does."""
+        lease = self.use(project, invocation.operation.tool.name)
+        async with asyncio.timeout(invocation.timeout), lease as adapter:
+            await self._abandonable(adapter.check(invocation))
+
     async def close(self) -> None:
         remaining = [*self._live.values(), *self._retired]
         self._live.clear()
