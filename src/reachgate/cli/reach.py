@@ -91,10 +91,10 @@ def who_can(target: str, live: bool, as_json: bool) -> None:
     reach = explain.reach_map(actor)
     routes = explain.who_can(actor, reach, target)
     hidden = explain.visible_routes(actor, reach.through_catalog(target))
-    pairs = {(route.agent_id, route.operation) for route in routes}
+    pairs = {(route.agent_id, route.operation) for route in (*routes, *hidden)}
     exposed = [
         exposure
-        for exposure in (exposures(reach) if routes else ())
+        for exposure in (exposures(reach) if pairs else ())
         if any((exposure.agent_id, name) in pairs for name in (*exposure.reads, *exposure.writes))
     ]
     if as_json:
@@ -108,7 +108,7 @@ def who_can(target: str, live: bool, as_json: bool) -> None:
         agents = series(dict.fromkeys(route.agent_id for route in hidden), "and")
         click.echo()
         common.print_line(
-            f"Possibly through a view, a trigger or a foreign key of the database: {agents}."
+            f"Possibly through a view, a generated column, a trigger or a foreign key: {agents}."
         )
     _print_exposures(exposed)
 
@@ -141,11 +141,18 @@ def _print_exposures(exposures: list["Exposure"]) -> None:
     for found in exposures:
         free = series(map(quote, found.arguments), "or", 6)
         common.print_line(
-            f"  {found.agent_id} can read {found.label} ({series(found.reads, 'and', 4)}), and "
-            f"then call {series(found.writes, 'or', 4)}."
+            f"  {found.agent_id} can {'possibly ' * found.possibly}read {found.label} "
+            f"({series(found.reads, 'and', 4)}), and then call {series(found.writes, 'or', 4)}."
             + f" No rule confines {free}."
             * bool(free)
         )
+        if found.possibly:
+            common.print_line("    A view could lead to it. A deny on that data stops this.")
+        if found.unlabelled:
+            common.print_line(
+                f"    The run gets no label from {series(found.unlabelled, 'or', 4)}, so `seen` "
+                "cannot stop it. Label the data there too."
+            )
     if exposures:
         common.print_line(
             f"To close one, deny or ask with `when: {{seen: [{exposures[0].label}]}}`."

@@ -1,12 +1,15 @@
 """Confirming example calls, with the preparation and the decision that real calls get."""
 
 import itertools
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+from reachgate.adapters import find_adapter
 from reachgate.base.enums import Action, Reason, Verdict
 from reachgate.control.targets import filtering_read
 from reachgate.policy.analysis.access import agents_operation
@@ -18,6 +21,7 @@ from reachgate.policy.facts import Grant, GrantsOnlyHistory
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
+from reachgate.policy.resources import PATH
 from reachgate.policy.rules.evaluation import RuleEvaluator
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
@@ -156,7 +160,7 @@ class ExampleSearch:
             needed = list(self._history(tuple(chain), meet)) if history else []
             if not all(step for step, _ in needed):
                 continue
-            for example in propose(policy, chain, operation, aim, self.now):
+            for example in filter(self._can_run, propose(policy, chain, operation, aim, self.now)):
                 earlier = [
                     Step(
                         s.operation, {**s.arguments, **{n: example.arguments.get(n) for n in same}}
@@ -165,6 +169,26 @@ class ExampleSearch:
                     if s
                 ]
                 yield replace(example, earlier=earlier)
+
+    def paths(self, example: Example) -> list[Path]:
+        """The paths that the example's arguments name."""
+        operation = self._policy.registry.operations[example.operation]
+        given = (
+            value
+            for template in operation.templates
+            if template.type == PATH and template.whole
+            for value in template.whole.select(example.arguments)
+        )
+        root = find_adapter(operation.tool.adapter).root
+        return [root(self.project.sites[operation.tool.name]) / v for v in given if type(v) is str]
+
+    def _can_run(self, example: Example) -> bool:
+        """Whether the paths make sense: none is given twice, and none lies beneath a file."""
+        if not self.project.can_prepare(example.operation):
+            return True
+        paths = self.paths(example)
+        folders = (folder for path in paths for folder in path.parents)
+        return len({*paths}) == len(paths) and not any(map(os.path.isfile, folders))
 
     def _history(
         self, chain: tuple[str, ...], rules: Sequence[Rule]

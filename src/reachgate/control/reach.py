@@ -1,6 +1,7 @@
 """Who can reach what: by their own rules, by grants, and through other agents."""
 
 import itertools
+import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +10,10 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from reachgate.base.enums import Action, Verdict
-from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.errors import Misuse, NotFound, Refused
 from reachgate.base.text import did_you_mean, quote
 from reachgate.control.confirm import ExampleSearch
-from reachgate.control.targets import Target, filtering_read
+from reachgate.control.targets import Target, filtering_read, table_of
 from reachgate.policy.analysis.access import (
     AgentRules,
     DirectAccess,
@@ -23,19 +24,20 @@ from reachgate.policy.analysis.access import (
     weakest,
 )
 from reachgate.policy.analysis.examples import Example, Goal
-from reachgate.policy.analysis.patterns import example_names
+from reachgate.policy.analysis.patterns import example_names, literal
 from reachgate.policy.delegation import MAX_DEPTH
 from reachgate.policy.facts import Grant
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent
-from reachgate.policy.resources import COLUMN, PATH, TABLE, ResourcePattern
-from reachgate.policy.rules.patterns import is_pattern
+from reachgate.policy.resources import COLUMN, PATH, TABLE, Resource, ResourcePattern
+from reachgate.policy.rules.patterns import fold, is_pattern
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
 
 MAX_EXAMPLES = 1000
 """The most routes of one answer for which an example is looked for."""
+_MAX_EXAMPLE_FILES = 5
 SHARED_OUTPUT = "shared output"
 
 
@@ -111,27 +113,34 @@ class ReachMap:
         return confirmed + routes[MAX_EXAMPLES:]
 
     def through_catalog(self, target: str) -> list[Route]:
-        """More routes that may reach a table or a column, by a view, a trigger or a foreign key.
-
-        Only the database knows those. They need no allow on what they lead to, but meet its denies.
-        """
+        """More routes that may reach a table or a column, by way of the database's catalog."""
         names, wanted = self._resolve(target)
         if wanted.type not in (TABLE, COLUMN):
             return []
         named = {(r.agent_id, r.operation) for name in names for r in self.routes(name, wanted)}
-        found = []
-        for operation in self._operations.values():
-            if operation.tool.adapter != "sql" or operation.short_name == "describe":
-                continue
-            actions = [Action.READ] if operation.action is Action.READ else list(Action)[:2]
-            hidden = [Touch((p,), a) for p in wanted.patterns(operation.tool.name) for a in actions]
-            for route in self.routes(operation.name, self.anything):
-                agents = (self.policy.agents[id] for id in route.path[route.via == SHARED_OUTPUT :])
-                rules = [self.rules(agent, operation) for agent in agents]
-                is_denied = any(all(map(each.is_denied, hidden)) for each in rules)
-                if not is_denied and (route.agent_id, route.operation) not in named:
-                    found.append(route)
-        return found
+        routes = (r for op in self._operations.values() for r in self.catalog_routes(op, wanted))
+        return [route for route in routes if (route.agent_id, route.operation) not in named]
+
+    def catalog_routes(
+        self, operation: Operation, target: Target, *, only_reads: bool = False
+    ) -> Iterator[Route]:
+        """The routes that may lead on by a view, a generated column, a trigger or a foreign key.
+
+        Only the database knows those. They need no allow on what they lead to, but meet its denies.
+        """
+        if operation.tool.adapter != "sql" or operation.short_name == "describe":
+            return
+        patterns = [p for p in target.patterns(operation.tool.name) if p.type in (TABLE, COLUMN)]
+        hidden = [Touch((pattern,), Action.READ) for pattern in patterns]
+        if operation.action is not Action.READ and not only_reads:
+            hidden += [Touch((table_of(pattern),), Action.WRITE) for pattern in patterns]
+        # A deny on a table also stops what would touch one of its columns.
+        ways = [(touch, touch._replace(names=(table_of(touch.names[0]),))) for touch in hidden]
+        for route in self.routes(operation.name, self.anything) if hidden else ():
+            agents = (self.policy.agents[id] for id in route.path[route.via == SHARED_OUTPUT :])
+            rules = [self.rules(agent, operation) for agent in agents]
+            if not all(any(r.is_denied(t) for r in rules for t in way) for way in ways):
+                yield route
 
     def routes(self, name: str, target: Target) -> Iterator[Route]:
         """The shortest path from each agent to each agent that can make the call. No examples."""
@@ -169,7 +178,9 @@ class ReachMap:
                 raise Misuse(str(error)) from None
             target = self.anything
         types = {t.type for operation in self._operations.values() for t in operation.templates}
-        types |= {PATH} if any(op.has_parts for op in self._operations.values()) else set()
+        if any(op.has_parts or op.tool.root for op in self._operations.values()):
+            types.add(PATH)
+        types |= {COLUMN} if TABLE in types else set()
         if target.type not in types:
             hint = did_you_mean(text.partition(":")[0], [*self._operations, *types])
             raise NotFound(f"{quote(text)} is neither an operation nor a resource.{hint}")
@@ -232,7 +243,23 @@ class ReachMap:
         if target.is_resource and (read := filtering_read(self.policy, operation)):
             reads, lent = self.rules(agent, read), bool(asked and asked.lends(read.name, agent.id))
             kinds = [shown for kind in kinds for shown in _filtered(kind, rules, reads, lent)]
-        return rules.access(kinds, lent=bool(asked and asked.lends(operation.name, agent.id)))
+        is_lent = bool(asked and asked.lends(operation.name, agent.id))
+        way = rules.access(kinds, lent=is_lent)
+        is_by_rules = target.type == PATH and way.rules and not (is_lent or rules.observed)
+        if is_by_rules and all(self._names_only_links(rule, operation) for rule in way.rules):
+            return DirectAccess(Extent.NONE)
+        return way
+
+    def _names_only_links(self, rule: Rule, operation: Operation) -> bool:
+        """Whether an allow covers nothing, because rules see the path that a link leads to."""
+        if rule.effect is not Verdict.ALLOW or {p.type for p in rule.patterns} != {PATH}:
+            return False
+        root = self.project.root(operation.tool.name)
+        names = ("/".join(_fixed_segments(pattern)) or "." for pattern in rule.patterns)
+        try:
+            return all(fold(root.name(name)) != fold(name) for name in names)
+        except Refused:
+            return False
 
     def _access_to_ask(self, agent: Agent, other: str, asked: Agent | None = None) -> Extent:
         assert self._ask is not None
@@ -314,12 +341,35 @@ class ReachMap:
         search, read = self._examples, filtering_read(self.policy, operation)
         if not target.is_resource:
             yield from search.proposals(chain, operation, Goal())
-        for wanted in target.patterns(operation.tool.name):
+        files = target.files(operation.tool.name) if operation.action is Action.READ else ()
+        for wanted in (
+            *self._covered(files, chain, operation),
+            *target.patterns(operation.tool.name),
+        ):
             if read and wanted.type == PATH:
-                yield from self._listings(chain, operation, read, wanted)
-                continue
-            proposals = search.proposals(chain, operation, Goal(on=[wanted]))
-            yield from (each for each in proposals if target.is_reached_by(search.prepared(each)))
+                proposals = self._listings(chain, operation, read, wanted)
+            else:
+                aimed = search.proposals(chain, operation, Goal(on=[wanted]))
+                proposals = (each for each in aimed if target.is_reached_by(search.prepared(each)))
+            # If the target has files, a read of a path that is not there proves nothing.
+            yield from (
+                each
+                for each in proposals
+                if not files or all(map(os.path.exists, search.paths(each)))
+            )
+
+    def _covered(
+        self, files: Sequence[Resource], chain: Sequence[str], operation: Operation
+    ) -> Iterator[ResourcePattern]:
+        """A few of the files that the rules of the agent which makes the call may cover."""
+        rules = self.rules(self.policy.agents[chain[-1]], operation)
+        opening = [*rules.allows, *rules.grants, *rules.asks]
+        patterns = [pattern for rule in opening for pattern in rule.patterns]
+        denied = [pattern for rule in rules.denies if not rule.checks for pattern in rule.patterns]
+        is_any = rules.observed or not all(rule.patterns for rule in opening)
+        covered = (f for f in files if is_any or any(pattern.covers(f) for pattern in patterns))
+        left = (f for f in covered if not any(pattern.touches(f) for pattern in denied))
+        return (ResourcePattern(str(file)) for file in itertools.islice(left, _MAX_EXAMPLE_FILES))
 
     def _listings(
         self, chain: Sequence[str], operation: Operation, read: Operation, wanted: ResourcePattern
@@ -356,9 +406,13 @@ def _filtered(kind: Footprint, own: AgentRules, reads: AgentRules, lent: bool) -
     if touch.names[0].type != PATH:
         return [kind]
     # The call itself needs an allow only on some folder above the file.
-    segments = touch.names[-1].index_key(loose=False).split("/")
-    fixed = list(itertools.takewhile(lambda segment: not is_pattern(segment), segments))
+    fixed = _fixed_segments(touch.names[-1])
     folders = [".", *itertools.accumulate(fixed, "{}/{}".format)]
-    folders += ["/".join([*fixed, "**"])] if fixed != segments else []
+    folders += ["/".join([*fixed, "**"])] if not literal(touch.names[-1]) else []
     names = ((touch.names[0], ResourcePattern(f"{PATH}:{folder or '.'}")) for folder in folders)
-    return [kind, *([Touch(each, Action.READ)] for each in names)]
+    return [kind, *([Touch(each, Action.READ, is_loose=touch.is_loose)] for each in names)]
+
+
+def _fixed_segments(pattern: ResourcePattern) -> list[str]:
+    segments = pattern.index_key(loose=False).split("/")
+    return list(itertools.takewhile(lambda segment: not is_pattern(segment), segments))

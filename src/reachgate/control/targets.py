@@ -1,6 +1,7 @@
 """What `who-can` is asked about, as each operation's calls would name it."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
@@ -8,8 +9,10 @@ from pathlib import Path, PurePosixPath
 from reachgate.adapters import find_adapter
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
+from reachgate.base.paths import is_path_argument
+from reachgate.control.places import Contents, Place
 from reachgate.policy.analysis.access import Footprint, Touch, template_touch
-from reachgate.policy.analysis.patterns import literal, may_overlap
+from reachgate.policy.analysis.patterns import folded, literal, may_overlap, pattern_within
 from reachgate.policy.call import Call
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
@@ -22,11 +25,12 @@ from reachgate.policy.resources import (
     ResourcePattern,
     Template,
 )
-from reachgate.policy.rules.patterns import glob, is_pattern
+from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.project import Project
 
 _FILTERED_BY = {("files", "list"): "read", ("sql", "execute"): "query"}
 """Beside each adapter's `direct_reads`: operations that show only what another one may read."""
+_DEFAULT_SCHEMAS = ("main", "public")
 
 
 def filtering_read(policy: Policy, operation: Operation) -> Operation | None:
@@ -39,21 +43,27 @@ def filtering_read(policy: Policy, operation: Operation) -> Operation | None:
 class Target:
     """A resource or a pattern of resources. With no text, it is all that an operation touches."""
 
-    def __init__(self, project: Project, text: str | None = None, tool: str | None = None) -> None:
-        """With `tool`, the text is in that tool's own names. Raises ValueError."""
-        self._project, self._tool = project, tool
+    _is_loose = False
+
+    def __init__(self, project: Project, text: str | None = None) -> None:
+        """Raises ValueError."""
+        self._project = project
         self.type, _, self._name = (piece.strip() for piece in (text or "").partition(":"))
         self.is_resource = text is not None
-        if text is not None and not (self.type == PATH and self._name):
+        if text is not None and not (self.type == PATH and self._name and "\\" not in text):
             ResourcePattern(text)
         self.footprints = cache(self._footprints)
         self.patterns = cache(self._patterns)
+        self.files = cache(self._files)
 
     def is_reached_by(self, call: Call) -> bool:
         """Whether a prepared call touches the target."""
         assert call.operation is not None
-        touched = (part for whole in call.resources for part in (whole, *whole.parts))
+        touched = [part for whole in call.resources for part in (whole, *whole.parts)]
         patterns = self.patterns(call.operation.tool.name)
+        if self.type == COLUMN:
+            rows = (r for r in call.resources if r.name and _changes_rows(r.action, r.parts))
+            touched += [Resource(COLUMN, f"{r.name}.*", r.action) for r in rows if r.type == TABLE]
         return not self.is_resource or any(_names(p, r) for r in touched for p in patterns)
 
     def _footprints(self, operation: Operation) -> list[Footprint]:
@@ -63,6 +73,8 @@ class Target:
             return kinds
         found: list[Footprint] = []
         for wanted in self.patterns(operation.tool.name):
+            if wanted.type == PATH and opens_unmapped_paths(self._project, operation):
+                return kinds
             for kind in kinds:
                 found += self._narrowed(operation, kind, wanted)
         return found
@@ -81,11 +93,18 @@ class Target:
         own, links = touch.names[0], self._link_names(operation, wanted, touch.action)
         if touch.is_no_table:
             return []
-        if wanted.type == COLUMN and own.type == TABLE and not touch.is_exact:
-            table = wanted.index_key(loose=False).rpartition(".")[0] or "**"
-            return [touch._replace(names=(own, ResourcePattern(f"{TABLE}:{table}")), holds=wanted)]
+        if self._is_loose:
+            own = folded(own)
+        narrowed = touch._replace(is_loose=self._is_loose)
+        if wanted.type == COLUMN and own.type == TABLE:
+            narrowed = narrowed._replace(names=(own, table_of(wanted)))
+            if not may_overlap(narrowed.names):
+                return []
+            if _changes_rows(touch.action, touch.parts):  # No rule on a column fires on a DELETE.
+                return [narrowed]
+            return [] if touch.is_exact else [narrowed._replace(holds=wanted)]
         if may_overlap([own, wanted]):
-            return [touch._replace(names=(own, wanted), parts=(*touch.parts, *links))]
+            return [narrowed._replace(names=(own, wanted), parts=(*touch.parts, *links))]
         takes_files = own.type == PROGRAM or find_adapter(operation.tool.adapter).takes_files
         if wanted.type == PATH and takes_files and operation.parameters.shape.properties:
             return [touch._replace(parts=links, holds=wanted)]
@@ -102,20 +121,51 @@ class Target:
 
     def _patterns(self, tool: str) -> Sequence[ResourcePattern]:
         """The target under each name that the tool's calls can have for it."""
-        if not self.is_resource or self._tool not in (None, tool):
+        if not self.is_resource:
             return []
-        site, names = self._project.sites[tool], [self._name or "**"]
-        if self.type == PATH and self._tool:
-            return [ResourcePattern(f"{PATH}:{names[0]}", restricts=True)]
+        is_sql, names = self._project.sites[tool].tool.adapter == "sql", [self._name or "**"]
+        if self.type == PATH and self._name and is_sql:
+            files = _database_files(self._project, tool)
+            is_held = any(place.holds(file) for place in self._places for file in files)
+            return [ResourcePattern(TABLE)] * is_held
         if self.type == PATH and self._name:
-            root = site.root or self._project.folder.resolve()
-            names = [name for place in self._places if (name := _from_root(root, *place))]
-        elif self.type in (TABLE, COLUMN) and site.tool.adapter == "sql":
+            found = self._contents
+            return self._from_root(tool, [*self._places, *found.linked, *found.hard_linked])
+        if self.type in (TABLE, COLUMN) and is_sql:
             names = list(_table_spellings(self._project, tool, self.type, names[0]))
+        elif self.type in (TABLE, COLUMN):
+            names += _usual_spellings(self.type, names[0])
         return [ResourcePattern(f"{self.type}:{name}") for name in dict.fromkeys(names)]
 
+    def _files(self, tool: str) -> Sequence[Resource]:
+        """The files that a path target stands for now, as the tool names them."""
+        files = self._contents.files if self.type == PATH and self._name else ()
+        prefix = str(self._root(tool)).rstrip("/") + "/"
+        names = (file.removeprefix(prefix) for file in files if file.startswith(prefix))
+        return [Resource(PATH, name, Action.READ) for name in names if _is_plain(name)]
+
+    def _root(self, tool: str) -> Path:
+        return self._project.sites[tool].root or self._project.folder.resolve()
+
+    def _from_root(self, tool: str, places: Sequence[Place]) -> list[ResourcePattern]:
+        open_ = (place for place in places if not self._project.protection.covers(place.path))
+        names = (place.from_root(self._root(tool), loose=self._is_loose) for place in open_)
+        # A pattern has no way to write a backslash, or `~` as a whole name.
+        names = (re.sub(r"\\|(?<![^/])~(?![^/])", "?", name) for name in names if name)
+        return [ResourcePattern(f"{PATH}:{name}") for name in dict.fromkeys(names)]
+
     @cached_property
-    def _places(self) -> list[tuple[Path, tuple[str, ...]]]:
+    def _roots(self) -> set[Path]:
+        operations = self._project.policy.registry.operations.values()
+        tools = {op.tool.name for op in operations if op.tool.root or _takes_paths(op)}
+        return set(map(self._root, tools))
+
+    @cached_property
+    def _contents(self) -> Contents:
+        return Contents(self._places, self._roots, loose=self._is_loose)
+
+    @cached_property
+    def _places(self) -> list[Place]:
         """Where a path target is: a real path, and the segments from its first wildcard on.
 
         A relative path starts at any tool's root or at the project's folder. If it exists under
@@ -124,17 +174,113 @@ class Target:
         project, segments = self._project, PurePosixPath(self._name).parts
         fixed = next((at for at, part in enumerate(segments) if is_pattern(part)), len(segments))
         head, rest = Path(*segments[:fixed]), segments[fixed:]
-        takes_paths = (op for op in project.policy.registry.operations.values() if _takes_paths(op))
-        roots = {project.sites[op.tool.name].root or project.folder for op in takes_paths}
         # `realpath` does not raise on a loop of links, or on a name that is too long.
-        paths = {Path(os.path.realpath(root / head)) for root in roots}
-        beside = {Path(os.path.realpath(project.folder / head))} if fixed else set()
+        paths = {Path(os.path.realpath(root / head)) for root in self._roots}
+        beside = {Path(os.path.realpath(project.folder / head))} if fixed or not paths else set()
         existing = set(filter(os.path.exists, paths)) or set(filter(os.path.exists, beside))
         return [
-            (path, rest or ("**",) * (os.path.isdir(path) or self._name.endswith("/")))  # noqa: PTH112
+            Place(path, rest or ("**",) * (os.path.isdir(path) or self._name.endswith("/")))  # noqa: PTH112
             for path in sorted(existing or paths)
-            if not project.protection.covers(path)
         ]
+
+
+class LabelledTarget(Target):
+    """The resources that bring one of a tool's labels: in any spelling, and through links."""
+
+    _is_loose = True
+
+    def __init__(self, project: Project, text: str, tool: str) -> None:
+        super().__init__(project, text)
+        self._tool, self._pattern = tool, folded(ResourcePattern(text, restricts=True))
+
+    def _footprints(self, operation: Operation) -> list[Footprint]:
+        """The kinds of call that may show the data. A write to a file or a table shows none."""
+        kinds = super()._footprints(operation)
+        if operation.tool.adapter not in ("files", "sql") or operation.short_name == "move":
+            return kinds
+        return [kind for kind in kinds if any(map(_reads, kind))]
+
+    def _patterns(self, tool: str) -> Sequence[ResourcePattern]:
+        if tool != self._tool:
+            return []
+        if self.type == PATH:
+            return [self._pattern, *map(folded, self._from_root(tool, self._contents.linked))]
+        return [self._pattern, *map(folded, super()._patterns(tool))]
+
+    @cached_property
+    def _places(self) -> list[Place]:
+        rest = self._pattern.index_key(loose=True).split("/")
+        return [Place(self._root(self._tool), tuple(filter(None, rest)))]
+
+
+class UnlabelledTarget(LabelledTarget):
+    """Labelled data where a call gets no label for it: in another tool, or by a hard link."""
+
+    def __init__(self, project: Project, text: str, tool: str, label: str) -> None:
+        super().__init__(project, text, tool)
+        self._label = label
+
+    def _patterns(self, tool: str) -> Sequence[ResourcePattern]:
+        site, found = self._project.sites[tool], list[ResourcePattern]()
+        if self.type == PATH:
+            elsewhere = [*self._places, *self._contents.linked] if tool != self._tool else []
+            found = self._from_root(tool, [*elsewhere, *self._contents.hard_linked])
+        elif tool != self._tool and _share_database(self._project, tool, self._tool):
+            found = list(Target._patterns(self, tool))
+        if not found:
+            return []
+        texts = (text for text, labels in site.tool.labels.items() if self._label in labels)
+        labelled = [ResourcePattern(text, restricts=True) for text in texts]
+        return [
+            pattern
+            for pattern in map(folded, found)
+            if not any(pattern_within(pattern, each, loose=True) for each in labelled)
+        ]
+
+
+def opens_unmapped_paths(project: Project, operation: Operation) -> bool:
+    """Whether a tool with a root may open a path that is not among the call's resources."""
+    tool = operation.tool
+    if not tool.root or not find_adapter(tool.adapter).local_folders(project.sites[tool.name]):
+        return False
+    templates = [template for template in operation.templates if template.type == PATH]
+    mapped = {selector.steps[0] for template in templates for selector in template.selectors}
+    others = operation.parameters.shape.properties.keys() - mapped
+    return not _takes_paths(operation) or any(map(is_path_argument, others))
+
+
+def table_of(pattern: ResourcePattern) -> ResourcePattern:
+    """The tables that a pattern of columns, or of tables, names."""
+    if pattern.type != COLUMN:
+        return pattern
+    return ResourcePattern(f"{TABLE}:{pattern.index_key(loose=False).rpartition('.')[0] or '**'}")
+
+
+def _reads(touch: Touch) -> bool:
+    return Action.READ in (touch.action, *(part.action for part in touch.parts))
+
+
+def _changes_rows(action: Action, parts: Sequence[Resource]) -> bool:
+    """Whether a use of a table changes whole rows, as DELETE and DROP do, and so every column."""
+    return action is not Action.READ and all(part.action is Action.READ for part in parts)
+
+
+def _is_plain(name: str) -> bool:
+    """Whether a file's name can be written as a pattern that means only that file."""
+    return not is_pattern(name) and "\\" not in name and "~" not in name and name == name.strip()
+
+
+def _database_files(project: Project, tool: str) -> list[Path]:
+    files = find_adapter("sql").guarded(project.sites[tool])
+    return [Path(os.path.realpath(project.folder / file)) for file in files]
+
+
+def _share_database(project: Project, *tools: str) -> bool:
+    """Whether two tools are `sql` tools with the same file or the same URL."""
+    if any(project.sites[tool].tool.adapter != "sql" for tool in tools):
+        return False
+    one, other = (_database_files(project, t) or project.sites[t].tool.config["url"] for t in tools)
+    return one == other
 
 
 def _takes_paths(operation: Operation) -> bool:
@@ -149,19 +295,13 @@ def _names(pattern: ResourcePattern, resource: Resource) -> bool:
     return pattern.touches(resource)
 
 
-def _from_root(root: Path, path: Path, rest: tuple[str, ...]) -> str | None:
-    """A place as a pattern from a root, or None if nothing in it is under the root."""
-    if path.is_relative_to(root):
-        return PurePosixPath(path.relative_to(root), *rest).as_posix()
-    if not rest or not root.is_relative_to(path):
-        return None
-    for folder in root.relative_to(path).parts:
-        if rest and "**" in rest[0]:
-            return "**" if "**" in rest[-1] else f"**/{rest[-1]}"
-        if not rest or not glob(rest[0])(folder):
-            return None
-        rest = rest[1:]
-    return "/".join(rest) or "."
+def _usual_spellings(type_: str, name: str) -> list[str]:
+    """A table's or a column's names in a tool whose database is unknown."""
+    words = [word.strip('"`') for word in name.split(".")]
+    has_default = len(words) == 2 + (type_ == COLUMN) and words[0].lower() in _DEFAULT_SCHEMAS
+    bare = ".".join(words[has_default:])
+    names = [bare, *(f"{schema}.{bare}" for schema in _DEFAULT_SCHEMAS)]
+    return [spell(each) for spell in (str, str.lower, str.upper) for each in names if bare]
 
 
 def _table_spellings(project: Project, tool: str, type_: str, name: str) -> Iterator[str]:

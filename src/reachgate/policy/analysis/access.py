@@ -65,6 +65,8 @@ class Touch(NamedTuple):
     """Whether `parts` are all that it holds, as for a declared statement."""
     holds: ResourcePattern | None = None
     """A pattern that one more of its parts matches."""
+    is_loose: bool = False
+    """Whether `names` are folded, and stand for every spelling, as a label's pattern does."""
 
     @property
     def is_no_table(self) -> bool:
@@ -178,7 +180,10 @@ class AgentRules:
             return any(_may_touch(pattern, touch) for pattern in rule.patterns)
         if touch.is_no_table:
             return any(pattern.type == TABLE for pattern in rule.patterns)
-        return any(may_overlap([pattern, *touch.names], excluded) for pattern in rule.patterns)
+        patterns = rule.patterns
+        if touch.is_loose:
+            patterns, excluded = [*map(folded, patterns)], [*map(folded, excluded)]
+        return any(may_overlap([pattern, *touch.names], excluded) for pattern in patterns)
 
     def _may_fire(self, rule: Rule, touch: Touch) -> bool:
         if _fires_on_parts(rule, touch):
@@ -196,6 +201,7 @@ class AgentRules:
         ):
             return True
         patterns = _unconditional(sure, touch)
+        patterns = [*map(folded, patterns)] if touch.is_loose else patterns
         if touch.is_no_table:
             return any(p.everything and p.type == TABLE for p in patterns)
         if touch.holds and not may_overlap([touch.holds], patterns):

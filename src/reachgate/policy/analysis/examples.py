@@ -21,7 +21,7 @@ from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance import REQUEST
-from reachgate.policy.resources import TABLE, ResourcePattern
+from reachgate.policy.resources import PATH, TABLE, ResourcePattern
 from reachgate.policy.rules.conditions import Condition, every
 from reachgate.policy.rules.rule import Rule
 
@@ -189,6 +189,9 @@ def _resource_names(operation: Operation, goal: Goal) -> dict[str, list[str]]:
             name for search in searches for name in itertools.islice(example_names(*search), 1)
         )
         found[type_] = list(dict.fromkeys(names))
+    if sum(template.type == PATH for template in operation.templates) > 1:
+        # A move needs a second name, which the same rules are likely to cover.
+        found[PATH] += [re.sub(r"(\.\w+)?$", r"2\1", n, count=1) for n in found[PATH] if n != "."]
     return found
 
 

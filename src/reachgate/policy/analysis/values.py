@@ -113,6 +113,9 @@ def _statements(type_: str, name: str) -> Iterator[str]:
         table = ".".join(words[:-1])
         yield f"SELECT {words[-1]} FROM {table}"
         yield f"UPDATE {table} SET {words[-1]} = NULL"
+        yield f"DELETE FROM {table}"
     elif type_ == TABLE:
+        if name == "x":  # Any table will do, so first try a statement that needs none.
+            yield "SELECT 1"
         verbs = "SELECT * FROM", "SELECT count(*) FROM", "DELETE FROM", "DROP TABLE"
         yield from (f"{verb} {'.'.join(words)}" for verb in verbs)
