@@ -191,3 +191,31 @@ def test_an_odd_target_gets_an_answer_or_an_error(declare, cli, target):
     result = cli("who-can", target, "--json")
 
     assert result.stderr or all(route["possibly"] for route in json.loads(result.stdout)["routes"])
+
+
+@pytest.mark.parametrize(("limit", "possibly"), [(200, False), (1, True)])
+def test_an_asker_that_cannot_use_the_shortest_path_is_listed(
+    folder, report, open_gateway, monkeypatch, limit, possibly
+):
+    def agent(asks, lends_to, *more):
+        rules = [allow("crm.get"), allow("agents.ask", *(f"agent:{id}" for id in asks)), *more]
+        return {"policies": rules, "lends": [{"to": lends_to, "operation": "agents.ask"}]}
+
+    agents = {
+        "a": {"policies": [allow("crm.get")]},
+        "near": agent(["a"], ["hub"]),
+        "other": agent(["a"], ["hub"]),
+        "hub": agent(["near", "other"], ["top"]),
+        "top": agent(["hub"], ["a"], deny("agents.ask", "agent:near")),
+    }
+    canaries.fill(folder)
+    canaries.loaded(folder, {"tools": canaries.TOOLS, "agents": agents})
+    monkeypatch.setattr("reachgate.control.reach._MAX_PATHS", limit)
+    gateway = open_gateway(functions=canaries.FUNCTIONS)
+
+    assert canaries.open_run(gateway, ["top", "hub", "near", "a"]) is None
+    run = canaries.open_run(gateway, ["top", "hub", "other", "a"])
+    assert run.call("crm.get", {"id": "1"}).status == "done"
+    routes = report("who-can", "crm.get")["routes"]
+    (route,) = [r for r in routes if (r["agent_id"], r["path"][-1]) == ("top", "a")]
+    assert (route["possibly"], "near" in route["path"]) == (possibly, possibly)

@@ -1,18 +1,17 @@
 """Who can reach what: by their own rules, by grants, and through other agents."""
 
 import itertools
-import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, cached_property
-from pathlib import PurePosixPath
 
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.errors import Misuse, NotFound, Refused
 from reachgate.base.text import did_you_mean, quote
 from reachgate.control.confirm import ExampleSearch
+from reachgate.control.target_examples import TargetExamples
 from reachgate.control.targets import Target, filtering_read, table_of
 from reachgate.policy.analysis.access import (
     AgentRules,
@@ -23,21 +22,22 @@ from reachgate.policy.analysis.access import (
     agents_operation,
     weakest,
 )
-from reachgate.policy.analysis.examples import Example, Goal
-from reachgate.policy.analysis.patterns import example_names, literal
+from reachgate.policy.analysis.examples import Example
+from reachgate.policy.analysis.patterns import literal
 from reachgate.policy.delegation import MAX_DEPTH
 from reachgate.policy.facts import Grant
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent
-from reachgate.policy.resources import COLUMN, PATH, TABLE, Resource, ResourcePattern
+from reachgate.policy.resources import COLUMN, PATH, TABLE, ResourcePattern
 from reachgate.policy.rules.patterns import fold, is_pattern
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
 
 MAX_EXAMPLES = 1000
 """The most routes of one answer for which an example is looked for."""
-_MAX_EXAMPLE_FILES = 5
+_MAX_PATHS = 200
+"""The most paths to one caller that are tried for askers who cannot use the shortest ones."""
 SHARED_OUTPUT = "shared output"
 
 
@@ -64,7 +64,7 @@ class ReachMap:
     def __init__(self, project: Project, grants: Sequence[Grant], now: datetime) -> None:
         self.project, self.policy, self._now = project, project.policy, now
         self._operations = self.policy.registry.operations
-        self._examples = ExampleSearch(project, now, grants)
+        self._examples = TargetExamples(ExampleSearch(project, now, grants), self.rules)
         self._grants = defaultdict[str, dict[str, list[Rule]]](dict)
         for grant in (grant for grant in grants if grant.operation in self._operations):
             rule = self.policy.compile_rule(grant.id, grant.rule)
@@ -153,14 +153,8 @@ class ReachMap:
                 continue
             terms = [f"{rule.id}: {scope(rule)}" for rule in way.rules]
             via = {Extent.GRANT: "grant", Extent.OBSERVE: "observe_until"}.get(way.access, "rule")
-            found = {caller.id: Route(caller.id, name, way.access, via, [caller.id], terms)}
-            queue = deque(found.values() if self._ask else ())
-            while queue:
-                route = queue.popleft()
-                for asker in self._candidates(route, ids) if len(route.path) <= MAX_DEPTH else ():
-                    if asker.id not in found and (longer := self._asked(asker, route, target)):
-                        found[asker.id] = longer
-                        queue.append(longer)
+            own = Route(caller.id, name, way.access, via, [caller.id], terms)
+            found = self._delegated(own, ids, target) if self._ask else {caller.id: own}
             queue = deque(found.values() if operation.action is Action.READ else ())
             while queue:
                 for longer in self._shared(queue.popleft()):
@@ -281,19 +275,63 @@ class ReachMap:
 
     def _candidates(self, route: Route, holders: set[str]) -> list[Agent]:
         """The agents that may ask the route's first agent, and that have or are lent the call."""
+        if len(route.path) > MAX_DEPTH:
+            return []
         asked = self.policy.agents[route.agent_id]
         key = ResourcePattern(f"agent:{asked.id}").index_key(loose=True)
         borrowers = {id for lend in asked.spec.lends for id in lend.to}
         groups = itertools.product((self._askers[None], self._askers[key]), (holders, borrowers))
         return [self.policy.agents[id] for id in sorted(set().union(*(a & b for a, b in groups)))]
 
-    def _asked(self, agent: Agent, route: Route, target: Target) -> Route | None:
-        """The route from one more agent, if each call on it is its own or is lent to it."""
+    def _delegated(self, own: Route, holders: set[str], target: Target) -> dict[str, Route]:
+        """By agent, the shortest path that it can use to the agent that makes the call."""
+        found, queue = {own.agent_id: own}, deque([own])
+        blocked = set[str]()
+        while queue:
+            route = queue.popleft()
+            for asker in self._candidates(route, holders):
+                if asker.id in found:
+                    continue
+                if longer := self._asked(asker, route, target):
+                    found[asker.id] = longer
+                    queue.append(longer)
+                elif route.path[2:] and self._asked(asker, route, target, any_path=True):
+                    blocked.add(asker.id)
+        if blocked - found.keys():
+            for route in self._every_path(own, holders, target):
+                found.setdefault(route.agent_id, route)
+        return found
+
+    def _every_path(self, own: Route, holders: set[str], target: Target) -> Iterator[Route]:
+        """All paths, the shortest first. Past `_MAX_PATHS`, one for each agent that may have one."""
+        routes = [own]
+        for route in routes:
+            askers = (a for a in self._candidates(route, holders) if a.id not in route.path)
+            routes += filter(None, (self._asked(asker, route, target) for asker in askers))
+            if len(routes) > _MAX_PATHS:
+                break
+        yield from routes
+        possible, listed = [own] * (len(routes) > _MAX_PATHS), {own.agent_id}
+        for route in possible:
+            for asker in (a for a in self._candidates(route, holders) if a.id not in listed):
+                if longer := self._asked(asker, route, target, any_path=True):
+                    listed.add(asker.id)
+                    possible.append(longer)
+        yield from possible
+
+    def _asked(
+        self, agent: Agent, route: Route, target: Target, *, any_path: bool = False
+    ) -> Route | None:
+        """The route from one more agent, if each call on it is its own or is lent to it.
+
+        With `any_path`, the agents between the first and the last do not count.
+        """
         operation, asked = self._operations[route.operation], self.policy.agents[route.agent_id]
         if not (first := self._may_ask(agent, asked.id)).is_open:
             return None
         extents = [route.access, first, self._direct(agent, operation, target, asked).access]
-        extents += [self._may_ask(agent, other, asked) for other in route.path[1:]]
+        others = route.path[1:][-1:] if any_path else route.path[1:]
+        extents += [self._may_ask(agent, other, asked) for other in others]
         if not (access := weakest(extents)).is_open:
             return None
         via = "agents.ask" if self._direct(agent, operation, target).is_open else "lends"
@@ -313,82 +351,15 @@ class ReachMap:
     def _confirmed(self, route: Route, target: Target) -> Route:
         operation = self._operations[route.operation]
         if route.via != SHARED_OUTPUT:
-            example = self._example(route.path, operation, target, route.access)
-        elif self._read_output and self._example(route.path[1:], operation, target, route.access):
+            example = self._examples.find(route.path, operation, target, route.access)
+        elif self._read_output and self._examples.find(
+            route.path[1:], operation, target, route.access
+        ):
             output = self._agent_target(f"output:{route.path[1]}")
-            example = self._example(route.path[:1], self._read_output, output, route.access)
+            example = self._examples.find(route.path[:1], self._read_output, output, route.access)
         else:
             example = None
         return replace(route, example=example, possibly=example is None)
-
-    def _example(
-        self, chain: Sequence[str], operation: Operation, target: Target, access: Extent
-    ) -> Example | None:
-        """An allowed call that reaches the target, or else a held one."""
-        held = None
-        for example in self._proposals(chain, operation, target):
-            verdict = self._examples.verdict(example)
-            if verdict is Verdict.ALLOW or (verdict is Verdict.ASK and access is Extent.ASK):
-                return replace(example, verdict=verdict)
-            if verdict is Verdict.ASK and held is None:
-                held = replace(example, verdict=verdict)
-        return held
-
-    def _proposals(
-        self, chain: Sequence[str], operation: Operation, target: Target
-    ) -> Iterator[Example]:
-        """Calls that reach the target if they are allowed."""
-        search, read = self._examples, filtering_read(self.policy, operation)
-        if not target.is_resource:
-            yield from search.proposals(chain, operation, Goal())
-        files = target.files(operation.tool.name) if operation.action is Action.READ else ()
-        for wanted in (
-            *self._covered(files, chain, operation),
-            *target.patterns(operation.tool.name),
-        ):
-            if read and wanted.type == PATH:
-                proposals = self._listings(chain, operation, read, wanted)
-            else:
-                aimed = search.proposals(chain, operation, Goal(on=[wanted]))
-                proposals = (each for each in aimed if target.is_reached_by(search.prepared(each)))
-            # If the target has files, a read of a path that is not there proves nothing.
-            yield from (
-                each
-                for each in proposals
-                if not files or all(map(os.path.exists, search.paths(each)))
-            )
-
-    def _covered(
-        self, files: Sequence[Resource], chain: Sequence[str], operation: Operation
-    ) -> Iterator[ResourcePattern]:
-        """A few of the files that the rules of the agent which makes the call may cover."""
-        rules = self.rules(self.policy.agents[chain[-1]], operation)
-        opening = [*rules.allows, *rules.grants, *rules.asks]
-        patterns = [pattern for rule in opening for pattern in rule.patterns]
-        denied = [pattern for rule in rules.denies if not rule.checks for pattern in rule.patterns]
-        is_any = rules.observed or not all(rule.patterns for rule in opening)
-        covered = (f for f in files if is_any or any(pattern.covers(f) for pattern in patterns))
-        left = (f for f in covered if not any(pattern.touches(f) for pattern in denied))
-        return (ResourcePattern(str(file)) for file in itertools.islice(left, _MAX_EXAMPLE_FILES))
-
-    def _listings(
-        self, chain: Sequence[str], operation: Operation, read: Operation, wanted: ResourcePattern
-    ) -> Iterator[Example]:
-        """Calls on a folder that show a wanted file in it."""
-        search, own = self._examples, self.policy.agents[chain[-1]]
-        allows = [*self.rules(own, read).allows, *self.rules(own, operation).allows]
-        mixes = [[wanted], *([wanted, pattern] for rule in allows for pattern in rule.patterns)]
-        files = dict.fromkeys(name for mix in mixes[:8] for name in example_names(mix))
-        for file in map(PurePosixPath, files):
-            folders = [file.parent] if operation.short_name == "list" else [file, *file.parents]
-            for folder in map(str, folders):
-                goal = Goal(on=[ResourcePattern(f"{PATH}:{folder}")])
-                item = {"path": str(file)}
-                for example in search.proposals(chain, operation, goal):
-                    if example.arguments.get("path") == folder and search.shows(
-                        example, read, item
-                    ):
-                        yield example
 
 
 def _filtered(kind: Footprint, own: AgentRules, reads: AgentRules, lent: bool) -> list[Footprint]:

@@ -180,7 +180,7 @@ class AgentRules:
             return any(_may_touch(pattern, touch) for pattern in rule.patterns)
         if touch.is_no_table:
             return any(pattern.type == TABLE for pattern in rule.patterns)
-        patterns = rule.patterns
+        patterns = list(rule.patterns)
         if touch.is_loose:
             patterns, excluded = [*map(folded, patterns)], [*map(folded, excluded)]
         return any(may_overlap([pattern, *touch.names], excluded) for pattern in patterns)
