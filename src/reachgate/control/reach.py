@@ -303,7 +303,7 @@ class ReachMap:
         return found
 
     def _every_path(self, own: Route, holders: set[str], target: Target) -> Iterator[Route]:
-        """All paths, the shortest first. Past `_MAX_PATHS`, one for each agent that may have one."""
+        """All paths, the shortest first. Past `_MAX_PATHS`, a possible one for each agent."""
         routes = [own]
         for route in routes:
             askers = (a for a in self._candidates(route, holders) if a.id not in route.path)
