@@ -169,6 +169,26 @@ def test_one_key_cannot_crowd_out_the_others(limited, tools):
     assert echo(server.agent) == (200, None)
 
 
+def test_one_key_cannot_fill_the_memory_for_bodies(limited, tools, monkeypatch):
+    monkeypatch.setattr(load_shedding, "BODIES_HELD_PER_KEY", 1)
+    monkeypatch.setattr(load_shedding, "BODIES_HELD", 3)
+    server = limited("max_body_mib: 1")
+
+    def post(operation, key):
+        return server.post(f"/api/v1/reach/lab.{operation}", key, content=b" " * 600_000)
+
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(post, "hold", server.agent)
+        assert tools.entered.acquire(timeout=60)
+        with connect(server) as upload:
+            upload.sendall(head(server, "Content-Length: 600000") + b" " * 500_000)
+            assert upload.recv(12) == b"HTTP/1.1 429"
+        assert post("echo", server.key("agent", "helper")).status_code == 200
+        tools.released.set()
+        assert held.result().status_code == 200
+    eventually(lambda: post("echo", server.agent).status_code == 200)
+
+
 def test_a_flood_from_one_key_does_not_reach_the_trace(limited, monkeypatch):
     server, now = limited("requests_per_second_per_key: 3"), [0]
     monkeypatch.setattr(load_shedding, "monotonic", lambda: now[0])

@@ -9,6 +9,7 @@ from reachgate.server.http.errors import Rejection
 
 BODIES_HELD = 16
 """The bodies in memory together are at most this many times `max_body_mib`."""
+BODIES_HELD_PER_KEY = 8
 
 
 class PerSecond:
@@ -30,7 +31,8 @@ class Load:
 
     def __init__(self) -> None:
         self.requests = 0
-        self.bytes = 0
+        self._bytes = 0
+        self._bytes_of = Counter[Hashable]()
         self._in_flight = Counter[Hashable]()
         self._recent = PerSecond()
 
@@ -46,14 +48,32 @@ class Load:
             self.requests += 1
             self._in_flight[holder] += 1
             return
-        message = f"rate limit exceeded: one key can make {excess}. Nothing was done. Retry in 1s."
-        raise Rejection(429, message, retry_after=1)
+        raise _rate_limited(f"make {excess}")
 
     def leave(self, holder: Hashable) -> None:
         self.requests -= 1
         self._in_flight[holder] -= 1
         if not self._in_flight[holder]:
             del self._in_flight[holder]
+
+    def check_memory(self, holder: Hashable, settings: ServerSettings) -> None:
+        """Raise Rejection if no more of a body may be read. Callers with no key share None."""
+        if self._bytes_of[holder] > (share := BODIES_HELD_PER_KEY * settings.max_body_mib) << 20:
+            raise _rate_limited(f"send {share} MiB at once")
+        if self._bytes > BODIES_HELD * (settings.max_body_mib << 20):
+            raise busy()
+
+    def add_bytes(self, holder: Hashable, size: int) -> None:
+        """Count a part of a body. A negative size gives it back."""
+        self._bytes += size
+        self._bytes_of[holder] += size
+        if not self._bytes_of[holder]:
+            del self._bytes_of[holder]
+
+
+def _rate_limited(limit: str) -> Rejection:
+    message = f"rate limit exceeded: one key can {limit}. Nothing was done. Retry in 1s."
+    return Rejection(429, message, retry_after=1)
 
 
 def busy() -> Rejection:

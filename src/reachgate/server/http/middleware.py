@@ -45,6 +45,7 @@ class Exchange:
         self.about: dict[str, Any] = {"http_request_id": self.id}
         self.code: int | None = None
         self.accepted = False
+        self.identity: Identity | None = None
         self.size = 0
         self.body: bytes | None = None
         self.receive_more = receive
@@ -91,7 +92,7 @@ class AuthMiddleware:
         except Exception as error:
             await self._reject(exchange, error)
         finally:
-            self._load.bytes -= exchange.size
+            self._load.add_bytes(exchange.identity, -exchange.size)
             self._report(exchange, time.perf_counter() - started)
             about_request.reset(token)
 
@@ -104,7 +105,7 @@ class AuthMiddleware:
             if await self._read_body(exchange, MAX_PUBLIC_BODY_BYTES):
                 await self._app(scope, exchange.receive, exchange.send)
             return
-        identity = scope["state"]["identity"] = await self._identify(exchange)
+        identity = exchange.identity = scope["state"]["identity"] = await self._identify(exchange)
         exchange.about.update(kind=identity.kind, name=identity.name, key_id=identity.key_id)
         self._load.enter(identity, self._settings)
         try:
@@ -142,14 +143,13 @@ class AuthMiddleware:
         """Read the body. Returns False if the client left. `connections` times out slow ones."""
         parts, declared = [], int(exchange.headers.get(b"content-length", 0))
         while max(declared, exchange.size) <= maximum:
-            if self._load.bytes > load_shedding.BODIES_HELD * (self._settings.max_body_mib << 20):
-                raise load_shedding.busy()
+            self._load.check_memory(exchange.identity, self._settings)
             message = await exchange.receive_more()
             if message["type"] != "http.request":
                 return False
             parts.append(message.get("body", b""))
             exchange.size += len(parts[-1])
-            self._load.bytes += len(parts[-1])
+            self._load.add_bytes(exchange.identity, len(parts[-1]))
             if not message.get("more_body") and exchange.size <= maximum:
                 exchange.body = b"".join(parts)
                 return True
