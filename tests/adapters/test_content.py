@@ -257,3 +257,14 @@ def test_a_denied_branch_is_not_listed(repo, open_gateway):
     rules = [ALLOW, *(deny | {"constraints": on} for on in ({"branch": "embargo"}, {"path": "b"}))]
     run = open_gateway(project("git", rules, config={"repos": {"r": "ws"}})).run("a")
     assert [branch["name"] for branch in run.call("t.list_branches").result["branches"]] == ["main"]
+
+
+def test_an_allow_on_exactly_one_folder_of_a_repository_shows_its_files(repo, open_gateway):
+    repo.commit("Start", {"pub/deep/a.txt": "needle", "pub/key": "needle", "b.txt": "needle"})
+    rules = [
+        {"effect": "allow", "operation": "t.search_code", "constraints": {"path": ["pub"]}},
+        {"effect": "deny", "operation": "t.search_code", "constraints": {"path": ["pub/key"]}},
+    ]
+    run = open_gateway(project("git", rules, config={"repos": {"r": "ws"}})).run("a")
+    found = run.call("t.search_code", {"repo": "r", "path": "pub", "keyword": "needle"})
+    assert [match["path"] for match in found.result["matches"]] == ["pub/deep/a.txt"]
