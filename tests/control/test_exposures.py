@@ -256,3 +256,25 @@ def test_an_allow_on_links_alone_is_no_proven_route(start, report, resource, pos
     for name in ("pub/staff/pay.txt", "pub/link.txt"):
         assert run.call(*read(name)).status == "denied"
     assert [r["possibly"] for r in report("who-can", "path:**/*.txt")["routes"]] == possibly
+
+
+@pytest.mark.parametrize("is_flagged", [True, False])
+def test_a_guard_on_one_path_leaves_another_open(folder, open_gateway, flags, is_flagged):
+    def agent(lends_to, *rules):
+        lends = [{"to": lends_to, "operation": ["agents.ask", "crm.put"]}]
+        return {"policies": [allow("crm.put"), *rules], "lends": lends}
+
+    guard, ask = deny("crm.put", when={"seen": PII}), allow("agents.ask", "agent:a")
+    agents = {
+        "a": {"policies": [allow("crm.put")]},
+        "near": agent(["top"], ask, guard),
+        "other": agent(["top"], ask, *[guard] * (not is_flagged)),
+        "top": {"policies": [allow("disk.read"), allow("agents.ask", "agent:near", "agent:other")]},
+    }
+    agents["top"]["policies"].append(allow("crm.put", constraints={"id": "1"}))
+    canaries.fill(folder)
+    canaries.loaded(folder, {"tools": canaries.TOOLS, "agents": agents})
+    run = canaries.open_run(open_gateway(functions=canaries.FUNCTIONS), ["top", "other", "a"])
+
+    assert run.call("crm.put", {"id": "2"}).status == "done"
+    assert [flag["agent_id"] for flag in flags()] == ["top"] * is_flagged

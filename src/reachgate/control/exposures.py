@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from reachgate.base.enums import Action, Verdict
@@ -61,6 +62,7 @@ def exposures(reach: ReachMap) -> list[Exposure]:
         reads[agent_id].setdefault(label, set()).add(read)
     writes = defaultdict[tuple[str, str], dict[str, set[str]]](dict)
     operations = reach.policy.registry.operations.values() if reads else ()
+    every_path = cache(reach.every_path)
     for operation in filter(_sends_out, operations):
         for route in reach.routes(operation.name, reach.anything):
             for label, found in reads[route.agent_id].items():
@@ -68,7 +70,13 @@ def exposures(reach: ReachMap) -> list[Exposure]:
                 if route.via == SHARED_OUTPUT or is_alone:
                     continue
                 seen = label if all(read.gives_label for read in found) else None
-                if (free := _free_destinations(reach, route, operation, seen)) is not None:
+                free = _free_destinations(reach, route, operation, seen)
+                if free is None and route.path[1:]:  # A longer path may avoid the guard.
+                    paths = every_path(operation.name, route.path[-1])
+                    own = (path for path in paths if path.agent_id == route.agent_id)
+                    left = (_free_destinations(reach, path, operation, seen) for path in own)
+                    free = next((names for names in left if names is not None), None)
+                if free is not None:
                     writes[route.agent_id, label].setdefault(operation.name, set()).update(free)
     return [_exposure(*key, reads[key[0]][key[1]], free) for key, free in sorted(writes.items())]
 

@@ -162,6 +162,12 @@ class ReachMap:
                         queue.append(longer)
             yield from found.values()
 
+    def every_path(self, name: str, caller_id: str) -> list[Route]:
+        """The routes to one agent's call of an operation, by long paths as well as short ones."""
+        access = self.way(caller_id, name).access
+        own = Route(caller_id, name, access, "rule", [caller_id], [])
+        return list(self._every_path(own, {a.id for a in self._holders(name)}, self.anything))
+
     def _find_target(self, text: str) -> tuple[list[str], Target]:
         if names := self.policy.registry.matching([text]):
             return sorted(names), self.anything
