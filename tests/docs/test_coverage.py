@@ -78,7 +78,7 @@ def test_links_lead_somewhere(path):
 def test_commands_in_the_text_exist(path):
     """Check the commands in prose. Those in code blocks are run by test_examples.py."""
     for line in re.findall(r"`reachgate ([^`]*)`", text_of(path)):
-        if "VERB" not in line and line != "--help":
+        if "COMMAND" not in line and line != "--help":
             check_command(line.split())
 
 
