@@ -541,3 +541,12 @@ def test_a_file_is_not_moved_to_where_only_others_can_read_it(agent, effect, sou
     assert call("move", source=source, destination="docs/key").status == "failed"
     assert call("move", source="secrets/key.txt", destination="secrets/old").status == "done"
     assert call("move", source="src/app", destination="docs/app").status == "done"
+
+
+def test_a_person_can_approve_a_move_out_from_under_an_ask(root, open_gateway):
+    ask = "{effect: ask, operation: files.*, resource: 'path:secrets/**'}"
+    people = "people: {platform: {}}"
+    gateway = open_gateway(f"{TOOL}---\n{people}\nagent: {{id: a, policies: [{ALL}, {ask}]}}")
+    run, arguments = gateway.run("a"), {"source": "secrets/key.txt", "destination": "docs/key"}
+    gateway.approve(run.call("files.move", arguments).approval_id, by="platform")
+    assert run.call("files.move", arguments).status == "done"

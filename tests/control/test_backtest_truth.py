@@ -174,3 +174,13 @@ def test_a_file_that_gains_or_loses_protection(tmp_path, tool, file, is_added, u
     assert was[1].request_id not in changes
     assert was[2].request_id not in changes or (uploaded and not is_added)
     assert changes.keys().isdisjoint(outcome.request_id for outcome in real)
+
+
+def test_a_move_that_failed_by_the_rules_on_reading_may_now_succeed(opened):
+    move = {"effect": "allow", "operation": "files.move"}
+    no_read = {"effect": "deny", "operation": "files.read", "resource": "path:hr/**"}
+    (old, _), (new, _) = opened("old", office_with(move, no_read)), opened("new", office_with(move))
+    arguments = {"source": "hr/pay.txt", "destination": "docs/pay.txt"}
+    was, real = (gateway.run("a").call("files.move", arguments) for gateway in (old, new))
+    assert (was.status, real.status) == ("failed", "done")
+    assert backtest(old, new.project)[was.request_id].after == UNDETERMINED

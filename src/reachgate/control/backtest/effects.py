@@ -27,6 +27,8 @@ from reachgate.store.records.kinds import OutcomeRecord
 from reachgate.store.tables import payloads
 
 _ANY_AMOUNT = Decimal(10**30)
+_COPIES = {("files", "move"), ("git", "create_branch")}
+"""Operations that fail if they would put content where it is easier to read."""
 
 
 class CallEffects:
@@ -151,6 +153,11 @@ def _adapter_doubt(
         return None
     if outcome.status == Status.DENIED:
         return "its adapter denied it while it ran, by rules that may now differ"
+    if (
+        outcome.status == Status.FAILED
+        and (operation.tool.adapter, operation.short_name) in _COPIES
+    ):
+        return "it failed, perhaps by rules on reading that may now differ"
     if can_refuse(operation) and not rebuilt.is_no_more_restricted:
         return "its adapter may now deny it for what the record does not list, as behind a view"
     return None
