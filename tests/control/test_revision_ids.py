@@ -3,10 +3,12 @@
 import json
 import shutil
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
 from reachgate import Project
+from reachgate.control.diff.compare import diff
 from reachgate.project.code import mask_code
 
 PEOPLE = "people: {ann: {admin: true}, bob: {admin: true}}\n"
@@ -215,3 +217,69 @@ def test_an_unreviewed_mcp_server_is_not_started(first, write, publish, open_gat
 
     assert open_gateway().run("a").call("notes.find").reason == "definition_changed"
     assert not (folder / "started").exists()
+
+
+LINKED = """settings: {source: published}
+people: {ann: {admin: true}, bob: {admin: true}}
+tool: {name: docs, owner: ann, adapter: files, root: current/inner}
+agent: {id: a, policies: [{effect: allow, operation: "*"}]}
+"""
+
+
+@pytest.mark.parametrize("was_link", [True, False])
+def test_where_a_root_leads_is_reviewed(publish, write, folder, open_gateway, was_link):
+    for name in ("public", "private"):
+        write(name, f"{name}/inner/file")
+    link = folder / "current"
+    link.symlink_to("public") if was_link else shutil.copytree(folder / "public", link)
+    write(LINKED)
+    publish()
+    gateway, before = open_gateway(), Project.load(folder)
+    copy = shutil.copytree(folder, folder.with_name("elsewhere"), symlinks=True)
+    assert Project.load(copy).revision == before.revision
+
+    def read():
+        return gateway.run("a").call("docs.read", {"path": "file"})
+
+    assert "public" in str(read().result)
+    link.rename(folder / "earlier")
+    link.symlink_to("private")
+    assert read().reason == "definition_changed"
+    (found,) = diff(before, Project.load(folder), datetime.now(UTC)).widening
+    assert (found.subject, found.after) == ("root_target", "private/inner")
+    publish()
+    gateway.reload()
+    assert "private" in str(read().result)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import sys\nsys.path.insert(0, LIB)\nimport shop_deep",
+        "import sys as system\nsystem.path += [LIB]\nimport shop_deep",
+        "from sys import path\npath.append(LIB)\nimport shop_deep",
+        "import site\nsite.addsitedir(LIB)\nimport shop_deep",
+    ],
+)
+def test_code_found_through_sys_path_is_reviewed(publish, write, open_gateway, start):
+    code = f"LIB = __file__.removesuffix('shop.py') + 'lib/more'\n{start}\nimport shop_rates\n"
+    write(code + "def price(): return shop_deep.PRICE\ndef customer(): ...\n", "shop.py")
+    write("from shop_deeper import PRICE\n", "lib/more/shop_deep.py")
+    write("PRICE = 7\n", "lib/more/shop_deeper.py")
+    write("---\n".join([LINKED.replace("current/inner", "."), SHOP]))
+    publish()
+    run = open_gateway().run("a")
+
+    def save(path):
+        return run.call("docs.write", {"path": path, "content": ""})
+
+    for path in ("shop_deeper.py", "shop_rates.py", "shop_deep/__init__.py"):
+        assert save(f"lib/more/{path}").reason == "protected"
+    assert save("lib/work.py").status == "done"
+    assert run.call("shop.price").result == 7
+    write("PRICE = 8\n", "lib/more/shop_deeper.py")
+    assert run.call("shop.price").reason == "definition_changed"
+    write("PRICE = 7\n", "lib/more/shop_deeper.py")
+    assert run.call("shop.price").result == 7
+    write("", "lib/shop_deep.py")
+    assert run.call("shop.price").reason == "definition_changed"

@@ -1,10 +1,10 @@
-"""The files besides YAML that are part of a revision: the code of tools, and JWKS files."""
+"""What a revision holds besides YAML: the code of tools, their linked roots, and JWKS files."""
 
 import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,9 @@ from reachgate.project import layout
 
 MAX_TEXT_BYTES = 200_000
 """Of a larger file, a revision keeps only the digest."""
+_MAX_LINKS = 40
+_MOUNTED_VERSION = re.compile(r"\.\.\d{4}_[\d_.]+")
+"""Kubernetes keeps the real files of a mounted volume in a folder such as `..2027_01_04`."""
 _SCRIPT_SUFFIX = re.compile(r"\.(py|[cm]?[jt]s|(ba|z)?sh|rb|pl|php|lua|ps1)")
 _PEM = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(-----END [A-Z ]*-----|\Z)", re.S)
 _CREDENTIAL_NAME = (
@@ -49,11 +52,14 @@ class Code(NamedTuple):
     """By path from the project's folder."""
     stamps: layout.Stamps
     """The status of the files, and of imports that are absent, taken before they were read."""
+    folders: Sequence[Path] = ()
+    """Other folders in which a new file could be imported."""
 
 
 def tool_code(site: Site) -> Code:
-    """A tool's module or declared scripts, and what they import from beside them."""
+    """A tool's module or declared scripts, and what they import from their own folders."""
     paths: list[Path] = []
+    folders: list[Path] = []
     stamps: dict[str, layout.Stamp | None] = {}
     for script in _scripts(site):
         stamps |= layout.stamps([script])
@@ -62,12 +68,36 @@ def tool_code(site: Site) -> Code:
             imports = local_imports(script.resolve())
             stamps |= layout.stamps([*imports.files, *imports.absent])
             paths += imports.files
+            folders += imports.folders
     files: dict[str, CodeFile] = {}
     for path in dict.fromkeys(path.resolve() for path in paths):
         if (content := read_code(path)) is not None:
             name = _name(site.folder, path)
             files[f"{name} ({len(files)})" if name in files else name] = code_file(content)
-    return Code(files, stamps)
+    return Code(files, stamps, folders)
+
+
+def root_target(site: Site) -> str | None:
+    """Where a relative root leads through links, or None if it leads where it says.
+
+    An absolute path is not followed further, since its links differ between machines.
+    """
+    root = site.tool.root
+    if root is None or root.startswith("~") or Path(root).is_absolute():
+        return None
+    current, parts, links = site.folder, Path(root).parts, 0
+    while parts and links < _MAX_LINKS:
+        path, parts = Path(os.path.normpath(current / parts[0])), parts[1:]
+        try:
+            target = path.readlink()
+        except (OSError, ValueError):
+            current = path
+            continue
+        if target.is_absolute():
+            return target.joinpath(*parts).as_posix()
+        parts, links = (*target.parts, *parts), links + 1
+    name = _unversioned(Path(os.path.relpath(current, site.folder))) if links else None
+    return None if name == Path(os.path.normpath(root)).as_posix() else name
 
 
 def key_sets(folder: Path, settings: Settings) -> Code:
@@ -96,7 +126,7 @@ class ReviewedCode:
             code = self._read()
             now = {name: file.digest for name, file in code.files.items()}
             # A new file can take the place of a library, and shows only in its folder's status.
-            folders = layout.stamps({Path(path).parent for path in code.stamps})
+            folders = layout.stamps({Path(path).parent for path in code.stamps} | {*code.folders})
             changed = sorted({name for name, _ in now.items() ^ self._digests.items()})
             self._last = {**folders, **code.stamps}, changed
         return self._last[1]
@@ -122,8 +152,11 @@ def _name(folder: Path, path: Path) -> str:
     """A file's name, which is the same wherever the project is checked out or mounted."""
     if not path.is_relative_to(folder):
         return f".../{path.name}"
-    # Kubernetes keeps the real files of a mounted volume in a folder such as `..2027_01_04`.
-    return "/".join(part for part in path.relative_to(folder).parts if not part.startswith(".."))
+    return _unversioned(path.relative_to(folder))
+
+
+def _unversioned(path: Path) -> str:
+    return Path(*(part for part in path.parts if not _MOUNTED_VERSION.fullmatch(part))).as_posix()
 
 
 def read_code(path: Path, size: int = -1) -> bytes | None:

@@ -20,7 +20,7 @@ from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.policy import Policy
 from reachgate.project import layout
-from reachgate.project.code import key_sets, tool_code
+from reachgate.project.code import key_sets, root_target, tool_code
 from reachgate.project.documents import Case, Document
 from reachgate.project.lint import lint
 from reachgate.project.lint.cache import LintCache
@@ -258,8 +258,9 @@ class Loader:
             _ = Site(tool, self.folder).root
         except (OSError, RuntimeError, ValueError) as error:
             self._report(located, ("root",), f"{quote(tool.root)} names no folder: {error}")
-        if "code" in located.value:
-            self._report(located, ("code",), unknown_key("code", keys_of(ToolSpec)))
+        for key in ("code", "root_target"):
+            if key in located.value:
+                self._report(located, (key,), unknown_key(key, keys_of(ToolSpec)))
         self._parse_model(adapter.Config, located, tool.config, ("config",))
         known = [*keys_of(OperationSpec), *keys_of(adapter.Binding)]
         operations = {}
@@ -279,6 +280,8 @@ class Loader:
         except Unusable as error:
             self._report(located, error.at, str(error))
             return None
+        if target := root_target(site):
+            tool = tool.model_copy(update={"root_target": target})
         code = tool_code(Site(tool, self.folder))
         other_files |= {**code.stamps, **other_files}
         return tool.model_copy(update={"code": code.files}) if code.stamps else tool

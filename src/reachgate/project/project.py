@@ -26,7 +26,7 @@ from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template, bounded
 from reachgate.policy.rules.patterns import fold
 from reachgate.project.arguments import refuse_protected
-from reachgate.project.code import ReviewedCode, key_sets, tool_code
+from reachgate.project.code import ReviewedCode, key_sets, root_target, tool_code
 from reachgate.project.documents import Case
 from reachgate.project.layout import DATABASE_VARIABLE
 from reachgate.project.links import Segments, split_patterns
@@ -35,7 +35,7 @@ from reachgate.project.paths import Root, only_lists
 from reachgate.project.problems import Problem
 from reachgate.project.protection import Protection, protected_refusal
 from reachgate.project.rechecking import load_errors
-from reachgate.project.snapshot import read_snapshot, revision_of, write_snapshot
+from reachgate.project.snapshot import is_earlier_format, read_snapshot, revision_of, write_snapshot
 
 log = logging.getLogger("reachgate")
 
@@ -72,6 +72,7 @@ class Project:
         """By operation, why a published revision would no longer load. Its calls are refused."""
         self._files = files
         self._reviewed_code: dict[str, ReviewedCode] = {}
+        self._has_reviewed_roots = False
         self._reviewed_keys: ReviewedCode | None = None
 
     @classmethod
@@ -178,7 +179,8 @@ class Project:
         return project
 
     def require_reviewed_code(self) -> None:
-        """From now on, refuse the calls of a tool whose code on disk is not this revision's."""
+        """From now on, refuse the calls of a tool whose code or root is not this revision's."""
+        self._has_reviewed_roots = not is_earlier_format(self.snapshot)
         for name, site in self.sites.items():
             if site.tool.code is not None:
                 self._reviewed_code[name] = ReviewedCode(site.tool.code, partial(tool_code, site))
@@ -188,6 +190,9 @@ class Project:
 
     def unreviewed_code(self, tool: str) -> Sequence[str]:
         """The tool's files that must not be used, as they differ from the live revision's."""
+        site = self.sites.get(tool)
+        if site and self._has_reviewed_roots and root_target(site) != site.tool.root_target:
+            return [str(site.tool.root)]
         reviewed = self._reviewed_code.get(tool)
         return reviewed.changed() if reviewed else ()
 

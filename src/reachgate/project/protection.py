@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from reachgate.adapters.python_modules import has_name, local_imports
 from reachgate.base.enums import Reason
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
@@ -38,6 +39,12 @@ class Protection:
         # A module can import what lies beside it, so that is the project's code too.
         self.code_folders = sorted({module.resolve().parent for module in modules})
         self._code_folders = set(map(_key, self.code_folders))
+        self._nested_names = [
+            (_key(module.parent).rstrip(os.sep) + os.sep, {name and fold(name) for name in names})
+            for module in {module.resolve() for module in modules}
+            if (names := local_imports(module).nested_names)
+        ]
+        """For each module that changes `sys.path`: its folder, and the names that it imports."""
         code = [*programs, *modules, Path(__file__).parent.parent]
         code += [each / "__pycache__" for each in self.code_folders]
         code += [p.parent for each in self.code_folders for p in each.glob("*/__init__.py")]
@@ -57,6 +64,11 @@ class Protection:
             return True
         if key.endswith(_CODE) and _key(path.parent) in self._code_folders:
             return True
+        for folder, names in self._nested_names:
+            parts = key.removeprefix(folder).split(os.sep) if key.startswith(folder) else []  # noqa: PTH206
+            is_package = subtree and parts and parts[-1] in names
+            if is_package or (parts and key.endswith(_CODE) and has_name(parts, names)):
+                return True
         inside = key.rstrip(os.sep) + os.sep
         return subtree and any(tree.startswith(inside) for tree in self._held)
 

@@ -37,6 +37,11 @@ def read_snapshot(snapshot: str) -> Declarations:
     return Declarations.model_validate_json(content)
 
 
+def is_earlier_format(snapshot: str) -> bool:
+    """Whether an earlier version wrote a snapshot, which then says nothing about links."""
+    return "\n" not in snapshot
+
+
 def revision_of(snapshot: str) -> str:
     """The id of a revision."""
     return hashlib.sha256(snapshot.encode().partition(b"\n")[0]).hexdigest()[:20]

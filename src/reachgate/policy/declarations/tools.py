@@ -103,3 +103,5 @@ class ToolSpec(Declared):
     operations: dict[OperationName, OperationSpec] = {}
     code: SkipJsonSchema[dict[str, CodeFile] | None] = None
     """Its module or scripts, and what they import, by path. Filled in on loading."""
+    root_target: SkipJsonSchema[str | None] = None
+    """Where its root leads, if that is through a link. Filled in on loading."""
