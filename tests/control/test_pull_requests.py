@@ -502,3 +502,42 @@ def test_the_server_runs_and_reads_nothing_on_an_uploads_word(live, tmp_path, mo
     assert touched
     assert [path for path in touched if str(private) in path or "new.py" in path] == []
     assert not ran.exists()
+
+
+def test_a_first_publication_is_compared_with_the_policy_in_force(team):
+    team.serve("source: published", "source: files")
+    team.edit("max: 100", "max: 500")
+    report, sent = team.remote("ci", "report").stdout, team.remote("ci", "publish").stdout
+    for text in (report, sent):
+        assert "at most 100" in text
+        assert "new agent" not in text
+    assert "{amount: 101} by helper was denied" in sent
+    assert "It needs 2 more approvals. The next can come from bob or root." in sent
+    first = team.publish()
+    waits = team.remote("root", "revisions", "approve", first).stdout
+    assert "It needs 1 more approval. The next can come from bob." in waits
+    assert team.remote("bob", "revisions", "approve", first).exit_code == 0
+
+
+def test_a_job_that_runs_again_does_not_undo_a_rollback(live):
+    live.edit("max: 100", "max: 1000")
+    live.go_live()
+    assert live.remote("bob", "rollback").exit_code == 0
+    again = live.remote("ci", "publish")
+    assert (again.exit_code, "is rolled back." in again.stdout) == (0, True)
+
+    live.commit()
+    reopened = live.publish()
+    live.edit("max: 1000", "max: 100")
+    (line,) = live.remote("ci", "publish").stdout.splitlines()
+    assert line.endswith("is live.")
+    assert "reverted" in live.remote("bob", "revisions", "approve", reopened).stderr
+    assert live.refund(500) == "denied"
+
+
+def test_the_report_tells_changes_of_earlier_revisions_apart(live):
+    assert live.refund(500) == "denied"
+    live.edit("max: 100", "max: 1000")
+    assert "An earlier revision" not in live.remote("ci", "report").stdout
+    live.go_live()
+    assert "than the live one decided 1 of these" in live.remote("ci", "report").stdout

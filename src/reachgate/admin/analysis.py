@@ -27,7 +27,10 @@ from reachgate.store.tables.keys import KeyKind
 
 class BacktestRun(NamedTuple):
     counts: Counter[str]
-    """The totals of `calls`, `changed` and `undetermined`, once the changes have been read."""
+    """The totals of `calls`, `changed` and `undetermined`, once the changes have been read.
+
+    `earlier` is how many of those changes are of calls that an earlier revision decided.
+    """
     changes: Callable[[Callable[[int], None] | None], Iterator[Change]]
     """Yields the changes, oldest first. It takes a function that gets each position, or None."""
 
@@ -84,9 +87,12 @@ def backtest(
         if agent_id and not calls.latest(tx, calls.Selection(agent_id), 1):
             candidate.policy.agent(agent_id)
         test = Backtest(tx, candidate, since=since, agent_id=agent_id)
+        live, _ = publications.in_use(tx)
 
         def changes(progress: Callable[[int], None] | None) -> Iterator[Change]:
             for change in test.changes(progress):
+                if live and calls.get(tx, change.request_id).decided.revision != live.revision:
+                    test.counts["earlier"] += 1
                 yield change._replace(message="") if actor.is_ci else change
 
         yield BacktestRun(test.counts, changes)

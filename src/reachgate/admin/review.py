@@ -54,9 +54,14 @@ class ReviewStatus:
     publication: Publication
     waiting_for: list[str]
     """Who must still approve it, in words."""
+    approvals_needed: int
+    """The least number of people who must still approve."""
+    next_approvers: list[str]
+    """The people whose approval would count for an owner or an admin that it waits for."""
 
     def fields(self) -> dict[str, Any]:
-        return {**vars(self.publication), "waiting_for": self.waiting_for}
+        names = "waiting_for", "approvals_needed", "next_approvers"
+        return vars(self.publication) | {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,8 @@ def get(actor: Actor, name: str) -> Review:
     publication = _as_seen(actor, publication, whole or bool(shown))
     previous = previous and _as_seen(actor, previous, _is_involved(actor, previous))
     hidden = len(diff.differences) - len(shown)
-    return Review(publication, status.waiting_for, diff, shown, hidden, whole, previous)
+    waiting = status.waiting_for, status.approvals_needed, status.next_approvers
+    return Review(publication, *waiting, diff, shown, hidden, whole, previous)
 
 
 def preview(actor: Actor, candidate: Project) -> Diff:
@@ -129,7 +135,9 @@ def preview(actor: Actor, candidate: Project) -> Diff:
         if live := publications.in_use(tx)[0]:
             before = project_of(tx, live)
         elif candidate.policy.settings.source == "published":
-            before = publishing.bare(candidate if candidate.is_trusted else _files(actor))
+            before = publishing.before_first(
+                candidate if candidate.is_trusted else _files(actor), before
+            )
         return publishing.diff_now(tx, before, candidate, examples=True)
 
 
@@ -183,8 +191,10 @@ def publish(
 
     def publish(tx: Transaction) -> Publication:
         live, running = publications.in_use(tx)
-        if actor.is_ci and (known := _already_sent(tx, live, candidate.revision)):
+        if actor.is_ci and (known := publishing.already_sent(tx, candidate.revision, commit)):
             return known
+        if actor.is_ci:
+            _limit_waiting_from_ci(tx)
         for project in filter(None, (candidate, files)):
             revisions.keep(tx, project.revision, project.snapshot)
         stage = Stage.SHADOW if in_shadow else Stage.PENDING
@@ -334,8 +344,9 @@ def _commit(actor: Actor, action: Callable[[Transaction], Publication]) -> Revie
 
 def _submit(actor: Actor, tx: Transaction, publication: Publication, by: str) -> Publication:
     """Open a review, and tell its approvers through the webhooks that are in force."""
-    saved = publishing.submit(tx, publication, by)
-    if webhooks := actor.deployment.provider.project.policy.settings.approvals.webhooks:
+    project = actor.deployment.provider.project
+    saved = publishing.submit(tx, publication, by, project)
+    if webhooks := project.policy.settings.approvals.webhooks:
         policy = reviewing_policy(tx, saved)
         waiting = publishing.waiting_for(policy, saved)
         names = {name for group in saved.approvers for name in group}
@@ -347,16 +358,12 @@ def _submit(actor: Actor, tx: Transaction, publication: Publication, by: str) ->
     return saved
 
 
-def _already_sent(tx: Transaction, live: Publication | None, revision: str) -> Publication | None:
-    """The publication that a `ci` key would repeat. Raises Misuse if it has sent too many."""
-    if known := live if live and live.revision == revision else publishing.waiting_as(tx, revision):
-        return known
+def _limit_waiting_from_ci(tx: Transaction) -> None:
     waiting = publications.newest(tx, state=Stage.PENDING)
     if sum(each.origin == "ci" for each in waiting) >= MAX_WAITING_FROM_CI:
         raise Misuse(
             f"{MAX_WAITING_FROM_CI} publications from CI wait for review. Approve or reject some."
         )
-    return None
 
 
 def _current(actor: Actor, state: Stage) -> str | None:
@@ -412,9 +419,10 @@ def _redact(actor: Actor, name: str, reason: str) -> str:
 
 def _status(tx: Transaction, publication: Publication) -> ReviewStatus:
     if publication.state is not Stage.PENDING:
-        return ReviewStatus(publication, [])
+        return ReviewStatus(publication, [], 0, [])
     policy = reviewing_policy(tx, publication)
-    return ReviewStatus(publication, publishing.waiting_for(policy, publication))
+    waiting = publishing.waiting_for(policy, publication)
+    return ReviewStatus(publication, waiting, *publishing.approvals_left(policy, publication))
 
 
 def _require_state(tx: Transaction, name: str | None, state: Stage) -> None:
@@ -427,7 +435,8 @@ def _under_review(tx: Transaction, name: str) -> Publication:
     publication = publications.get(tx, name)
     if publication.state is Stage.OUTDATED:
         raise PublicationSuperseded(
-            f"The live revision has changed since {publication.id}. Publish it again."
+            f"The live revision has changed since {publication.id}, or its commit was reverted. "
+            "Publish it again."
         )
     if publication.state is not Stage.PENDING:
         raise PublicationSuperseded(

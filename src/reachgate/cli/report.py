@@ -105,6 +105,11 @@ def _print_backtest(candidate: "Project", since: str | None) -> None:
     with remote.admin(analysis.backtest, candidate, common.time_range(since)[0], None) as test:
         groups, _ = changes.group_changes(each._replace(message="") for each in test.changes(None))
     proof = "" if test.counts["calls"] else " No recorded call matches, so this proves nothing."
+    if earlier := test.counts["earlier"]:
+        proof = (
+            f" An earlier revision than the live one decided {earlier:,} of these, so their "
+            "difference may come from changes that are live already."
+        )
     _print_section("Backtest", changes.backtest_summary(test.counts) + proof)
     if groups:
         rows = [list(map(str.capitalize, changes.HEADINGS)), ["---"] * len(changes.HEADINGS)]

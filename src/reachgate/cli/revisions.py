@@ -21,7 +21,10 @@ def _print_status(status: "ReviewStatus", as_json: bool, *, with_diff: bool = Fa
     """Print where a publication stands. Returns the exit status: whether it waits for review."""
     from reachgate.admin import review
 
-    changes = remote.admin(review.get, status.publication.id).diff if with_diff else None
+    is_open = status.publication.state in ("pending", "shadow")
+    changes = (
+        remote.admin(review.get, status.publication.id).diff if with_diff and is_open else None
+    )
     if as_json:
         common.print_json(status.fields() | ({"diff": changes.fields()} if changes else {}))
     else:
@@ -36,6 +39,9 @@ def _print_state(fields: dict[str, Any]) -> None:
     name, state = f"{fields['id']} (revision {fields['revision']})", fields["state"]
     if state == "pending":
         common.print_line(f"{name} waits for {series(fields['waiting_for'], 'and')}.")
+        needed = f"It needs {count(fields['approvals_needed'], 'more approval')}."
+        who = series(fields["next_approvers"], "or", 8)
+        common.print_line(f"{needed} The next can come from {who}." if who else needed)
         click.echo(f"To approve it: reachgate revisions approve {fields['id']} --as NAME")
     elif state == "shadow":
         click.echo(f"{name} is in shadow. `reachgate shadow` shows what it would do.")

@@ -5,14 +5,14 @@ anyone the right to approve it. `admin.review` has the actions that people take.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.secrets import written_out
 from reachgate.base.text import count, quote, series
 from reachgate.control.diff.compare import diff
 from reachgate.control.diff.difference import Diff
-from reachgate.policy.declarations import Declarations
 from reachgate.policy.people import Approvers, unmatched
 from reachgate.policy.policy import Policy
 from reachgate.project.cases import run_cases
@@ -47,8 +47,8 @@ def vet(candidate: Project) -> None:
         raise FailedCases(failures)
 
 
-def submit(tx: Transaction, publication: Publication, by: str) -> Publication:
-    """Open a publication's review, against what is live now. The control chain must be locked."""
+def submit(tx: Transaction, publication: Publication, by: str, in_force: Project) -> Publication:
+    """Open a publication's review, against what is in force. The control chain must be locked."""
     live, _ = publications.in_use(tx)
     candidate, policy = project_of(tx, publication), reviewing_policy(tx, publication)
     if publication.person:
@@ -63,7 +63,11 @@ def submit(tx: Transaction, publication: Publication, by: str) -> Publication:
     if waiting := waiting_as(tx, publication.revision):
         raise Misuse(f"That revision already waits for review, as {waiting.id}.")
     reviewing = reviewing_project(tx, publication)
-    approvers = diff_now(tx, reviewing if live else bare(reviewing), candidate).owners
+    if live is None and in_force.policy.settings.source == "files":
+        revisions.keep(tx, in_force.revision, in_force.snapshot)
+        publication = replace(publication, follows=in_force.revision)
+    before = reviewing if live else before_first(reviewing, in_force)
+    approvers = diff_now(tx, before, candidate).owners
     if policy.declarations.people and len(policy.declarations.people) < 2:
         raise Misuse("A review takes a second person, and `people` lists only one.")
     base = live.id if live else None
@@ -78,6 +82,27 @@ def waiting_as(tx: Transaction, revision: str) -> Publication | None:
     return next((each for each in waiting if each.revision == revision), None)
 
 
+def already_sent(tx: Transaction, revision: str, commit: str | None) -> Publication | None:
+    """The publication that a `ci` key would repeat: one that is live, waits, or was turned down.
+
+    A new commit that returns to such a revision is a revert. It withdraws what CI sent since.
+    """
+    live, _ = publications.in_use(tx)
+    known = live if live and live.revision == revision else waiting_as(tx, revision)
+    if known and commit and commit != known.commit:
+        for each in publications.newest(tx, state=Stage.PENDING):
+            if each.origin == "ci" and (known is live or each.at > known.at):
+                publications.save(tx, each, "outdate", each.author, state=Stage.OUTDATED)
+    if known or not commit:
+        return known
+    try:
+        last = publications.get(tx, revision)
+    except NotFound:
+        return None
+    was_turned_down = last.state in (Stage.ROLLED_BACK, Stage.REJECTED)
+    return last if was_turned_down and last.commit == commit else None
+
+
 def waiting_for(policy: Policy, publication: Publication) -> list[str]:
     """Who must still approve, in words. Each person counts for one of the required approvals.
 
@@ -87,7 +112,29 @@ def waiting_for(policy: Policy, publication: Publication) -> list[str]:
     Two different people always agree. Any of them may have written what a `ci` key sent, so there
     both must approve.
     """
-    author, groups = publication.person, publication.approvers
+    groups, acts_for = publication.approvers, _counts_for(policy, publication.person)
+    agreed = publication.agreed
+    left = unmatched(groups, agreed, acts_for)
+    everyone = policy.declarations.people
+    if everyone and len(left) == len(unmatched(groups, everyone, acts_for)):
+        left = [group for group in left if not any(acts_for(name, group) for name in agreed)]
+    missing = 2 - len(agreed) - len(left)
+    return approver_names(left) + {1: ["a second person"], 2: ["two people"]}.get(missing, [])
+
+
+def approvals_left(policy: Policy, publication: Publication) -> tuple[int, list[str]]:
+    """How many more people must approve, and who could count for an owner or an admin next."""
+    groups, acts_for = publication.approvers, _counts_for(policy, publication.person)
+    agreed, everyone = publication.agreed, policy.declarations.people
+    left = len(unmatched(groups, agreed, acts_for))
+    unfillable = len(unmatched(groups, everyone, acts_for)) if everyone else 0
+    helping = [
+        name for name in everyone if len(unmatched(groups, [*agreed, name], acts_for)) < left
+    ]
+    return max(left - unfillable, 2 - len(agreed), 1), helping
+
+
+def _counts_for(policy: Policy, author: str | None) -> Callable[[str, Sequence[str]], bool]:
     person = policy.declarations.people.get(author or "")
     own = {author, *(person.groups if person else ())}
 
@@ -96,13 +143,7 @@ def waiting_for(policy: Policy, publication: Publication) -> list[str]:
         is_own = name != author or not group or not own.isdisjoint(group)
         return is_own and policy.people.acts_for(name, group)
 
-    agreed = list(filter(None, [author, *publication.approved_by]))
-    left = unmatched(groups, agreed, acts_for)
-    everyone = policy.declarations.people
-    if everyone and len(left) == len(unmatched(groups, everyone, acts_for)):
-        left = [group for group in left if not any(acts_for(name, group) for name in agreed)]
-    missing = 2 - len(agreed) - len(left)
-    return approver_names(left) + {1: ["a second person"], 2: ["two people"]}.get(missing, [])
+    return acts_for
 
 
 def reviewing_policy(tx: Transaction, publication: Publication) -> Policy:
@@ -139,7 +180,9 @@ def changes(
     elif in_shadow and (followed := files()).policy.settings.source == "files":
         before = followed
     else:
-        before = bare(_first_reviewers(tx, publication))
+        had = publication.follows and revisions.snapshot(tx, publication.follows)
+        in_force = Project.from_snapshot(Path(), had) if had else None
+        before = before_first(_first_reviewers(tx, publication), in_force)
     return diff_now(tx, before, candidate, examples=True)
 
 
@@ -164,12 +207,22 @@ def diff_now(tx: Transaction, old: Project, new: Project, *, examples: bool = Fa
     return diff(old, new, tx.now, granted, examples=examples)
 
 
-def bare(first: Project) -> Project:
-    """What the first publication is compared with: a registry and people, and no agent."""
-    declared: Declarations = first.policy.declarations.model_copy(
-        update={"agents": {}, "teams": {}}
-    )
-    return Project(first.folder, Policy(declared))
+def before_first(reviewing: Project, in_force: Project | None) -> Project:
+    """What the first publication is compared with. It has the people who review that.
+
+    It is the policy in force under `source: files`. With none, it is a registry with no agent.
+    """
+    declared, people = reviewing.policy.declarations, reviewing.policy.people
+    if in_force and in_force.policy.settings.source == "files":
+        owners = {operation.owner for operation in in_force.policy.registry.operations.values()}
+        # An owner for whom nobody acts could never approve.
+        if all(any(people.acts_for(p, [o]) for p in declared.people or [o]) for o in owners):
+            kept = in_force.policy.declarations.model_copy(update={"people": declared.people})
+            project = Project(in_force.folder, Policy(kept))
+            project.snapshot = in_force.snapshot
+            return project
+    empty = declared.model_copy(update={"agents": {}, "teams": {}})
+    return Project(reviewing.folder, Policy(empty))
 
 
 def make_live(

@@ -18,6 +18,7 @@ from reachgate.control.diff.declarations import (
     unprotected_files,
 )
 from reachgate.control.diff.difference import KINDS, Diff, Difference, Direction
+from reachgate.control.diff.guards import lifted_refusals, opened_moves
 from reachgate.control.diff.widening import AgentComparison, GrantedPairs, Widening
 from reachgate.policy.analysis.examples import Example
 from reachgate.policy.people import Approvers
@@ -45,16 +46,16 @@ def diff(
     before, after = ExampleSearch(beside, now), ExampleSearch(new, now)
     maximum, found = MAX_EXAMPLES if examples else 0, []
     widenings = [*_widenings(old, new, granted, now), *unprotected_files(old, new)]
+    opposite = _widenings(new, old, granted, now, is_undo=True)
+    undone = [each for each in opposite if KINDS[each.kind].narrows]
+    widenings += opened_moves(old.policy, new.policy, undone, granted)
+    reviewed = {each.operation for each in widenings}
+    widenings += (w for w in lifted_refusals(old.policy, new.policy) if w.operation not in reviewed)
     for index, group in enumerate(_grouped(widenings)):
         example = _example(before, after, group) if index < maximum else None
         is_certain = KINDS[group[0].kind].narrows and group[0].kind not in _NEEDS_EXAMPLE
         direction = Direction.WIDENS if example or is_certain else Direction.MAY_WIDEN
         found.append(_difference(direction, group, example))
-    undone = (
-        each
-        for each in _widenings(new, old, granted, now, is_undo=True)
-        if KINDS[each.kind].narrows
-    )
     for index, group in enumerate(_grouped(undone)):
         example = _example(after, before, group) if index < maximum else None
         example = example and replace(example, before=example.verdict, verdict=example.before)

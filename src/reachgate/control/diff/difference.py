@@ -88,6 +88,8 @@ KINDS = {
     "keys": Wording(N_("the signing keys in %(subject)s change")),
     "seen": Wording(N_("a call now labels a run %(after)s, which %(subject)s looks for")),
     "protection": Wording(N_("may now reach the files that %(subject)s had")),
+    "move": Wording(N_("reads less in %(subject)s, so it may now move a file that it cannot read")),
+    "refusal": Wording(N_("may now run statements that were refused because of %(subject)s")),
 }
 NOT_ABOUT_CALLS = frozenset({"agent", "person", "admin", "group", "people", "keys"})
 """The kinds that no example call could show."""

@@ -66,11 +66,18 @@ class Publication:
     """Whether it was read beside the store, or sent to a server: by a person, or by a `ci` key."""
     baseline: str | None = None
     """For a first publication that was sent, the revision of the server's own files."""
+    follows: str | None = None
+    """For a first publication, the revision that gateways had under `source: files`, if any."""
 
     @property
     def person(self) -> str | None:
         """The author. Nobody knows who wrote what a `ci` key sent."""
         return None if self.origin == "ci" else self.author
+
+    @property
+    def agreed(self) -> list[str]:
+        """The author, if that is a person, and those who approved."""
+        return list(filter(None, [self.person, *self.approved_by]))
 
     @property
     def is_trusted(self) -> bool:
