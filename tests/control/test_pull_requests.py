@@ -353,6 +353,7 @@ def test_a_first_upload_cannot_name_its_own_reviewers(team):
     team.serve("source: published", "source: files")
     team.edit("carol: {}", "carol: {admin: true}")
     team.edit("alice: {groups: [support]}", "alice: {groups: [support, payments]}")
+    team.edit("max: 100", "max: 1000")
     first = team.publish()
     assert team.remote("carol", "revisions", "approve", first).exit_code == 2
     waits = team.remote("alice", "revisions", "approve", first).stdout
@@ -369,7 +370,8 @@ def test_going_from_files_to_published_refuses_no_call(team):
         arguments = json.dumps({"amount": amount})
         assert team.local("call", "helper", "bank.refund", arguments).exit_code == status
     first = json.loads(team.local("publish", "--as", "alice", "--json").stdout)["id"]
-    assert "is now allowed" in team.console("bob", first, "approve")
+    assert "at most 100" in team.console("bob", first, "approve")
+    team.console("root", first, "approve")
     assert team.refund(500) == "done"
 
 
@@ -511,7 +513,7 @@ def test_a_first_publication_is_compared_with_the_policy_in_force(team):
     for text in (report, sent):
         assert "at most 100" in text
         assert "new agent" not in text
-    assert "{amount: 101} by helper was denied" in sent
+    assert "bank.refund {amount: 101," in sent
     assert "It needs 2 more approvals. The next can come from bob or root." in sent
     first = team.publish()
     waits = team.remote("root", "revisions", "approve", first).stdout

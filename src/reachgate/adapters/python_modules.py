@@ -117,8 +117,8 @@ def _imported_names(source: bytes) -> list[tuple[int, str | None]]:
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("addsitedir"):
             names.append((0, _SEARCH_PATH))
         elif isinstance(node, ast.Attribute) and node.attr == "path":
-            if ast.unparse(node.value).rpartition(".")[2] in sys_names:
-                names.append((0, _SEARCH_PATH))
+            is_of_sys = ast.unparse(node.value).rpartition(".")[2] in sys_names
+            names += [(0, _SEARCH_PATH)] if is_of_sys else []
     return names
 
 

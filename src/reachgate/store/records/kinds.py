@@ -312,6 +312,7 @@ class PublicationRecord(Record):
     restores: str | None = None
     origin: str = "folder"
     baseline: str | None = None
+    follows: str | None = None
     note: Erasable[str] = ""
     comment: Erasable[str] = ""
 

@@ -28,7 +28,7 @@ _IN_USE = Prepared(
 _NEWEST_FIRST = publications.c.at.desc(), publications.c.id.desc()
 _DETAILS = (
     *("author", "commit", "note", "base", "approvers", "approved_by", "restores"),
-    *("origin", "baseline"),
+    *("origin", "baseline", "follows"),
 )
 
 
