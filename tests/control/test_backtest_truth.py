@@ -184,3 +184,18 @@ def test_a_move_that_failed_by_the_rules_on_reading_may_now_succeed(opened):
     was, real = (gateway.run("a").call("files.move", arguments) for gateway in (old, new))
     assert (was.status, real.status) == ("failed", "done")
     assert backtest(old, new.project)[was.request_id].after == UNDETERMINED
+
+
+def test_a_call_under_a_root_that_now_leads_elsewhere_is_undetermined(tmp_path):
+    def play(target):
+        (tmp_path / target).mkdir()
+        (tmp_path / target / "a.txt").write_text(target)
+        (tmp_path / "cur").unlink(missing_ok=True)
+        (tmp_path / "cur").symlink_to(target)
+        return Gateway.open(tmp_path)
+
+    (tmp_path / "reachgate.yaml").write_text(TOP.replace("root: .", "root: cur"))
+    with play("pub") as old:
+        was = old.run("a").call("top.read", {"path": "a.txt"})
+    with play("hr") as new:
+        assert backtest(new, new.project)[was.request_id].after == UNDETERMINED

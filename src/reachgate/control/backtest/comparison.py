@@ -138,12 +138,17 @@ def _limits(policy: Policy, operation: Operation, agents: Iterable[str]) -> Any:
     reaches = (policy.reach(policy.agents[id], operation) for id in agents)
     limits = [(limit.spec, limit.operations) for reach in reaches for limit in reach.limits]
     definition = operation.spec.model_dump(exclude=_NO_EFFECT | {"labels", "trim"})
-    return limits, definition, operation.tool.root, policy.settings.approvals
+    return (
+        limits,
+        definition,
+        (operation.tool.root, operation.tool.root_target),
+        policy.settings.approvals,
+    )
 
 
 def _source(_: Policy, operation: Operation, __: Iterable[str]) -> Any:
     tool = operation.tool
-    return tool.adapter, tool.config, tool.root, operation.spec.model_extra
+    return tool.adapter, tool.config, tool.root, tool.root_target, operation.spec.model_extra
 
 
 def _trims(policy: Policy, operation: Operation, _: Iterable[str]) -> Any:

@@ -132,7 +132,10 @@ def _with_recorded_paths(
     if past_operation is None or call.fault or operation.spec.derived:
         return None
     selectors = [selector for template in operation.templates for selector in template.selectors]
-    places = [(op.tool.root, op.action, op.spec.resources) for op in (past_operation, operation)]
+    places = [
+        (op.tool.root, op.tool.root_target, op.action, op.spec.resources)
+        for op in (past_operation, operation)
+    ]
     named = [[s.select(each.checked) for s in selectors] for each in (call, again)]
     again.resources = call.resources
     return again if places[0] == places[1] and named[0] == named[1] else None
@@ -141,7 +144,8 @@ def _with_recorded_paths(
 def _preparation(operation: Operation) -> str:
     tool, spec = operation.tool, operation.spec
     declared = spec.model_dump(mode="json", exclude=_NOT_USED_TO_PREPARE)
-    return canonical([tool.name, tool.root, spec.derived and [tool.adapter, tool.config], declared])
+    root = tool.root, tool.root_target
+    return canonical([tool.name, *root, spec.derived and [tool.adapter, tool.config], declared])
 
 
 def _uncertainties(
