@@ -310,7 +310,7 @@ class PublicationRecord(Record):
     approvers: Approvers = ()
     approved_by: _Texts = ()
     restores: str | None = None
-    origin: str = "folder"
+    origin: str = ""
     baseline: str | None = None
     follows: str | None = None
     note: Erasable[str] = ""
