@@ -68,6 +68,7 @@ class TextCache:
     """Large values that a process has parsed. A reader must check that a value is current."""
 
     MAX_CHARACTERS = 64 << 20
+    MAX_ENTRIES = 2048
 
     def __init__(self) -> None:
         self._entries: OrderedDict[str, tuple[Any, int]] = OrderedDict()
@@ -86,7 +87,7 @@ class TextCache:
         with self._lock:
             self._size += size - self._entries.pop(key, (None, 0))[1]
             self._entries[key] = value, size
-            while self._size > self.MAX_CHARACTERS:
+            while self._size > self.MAX_CHARACTERS or len(self._entries) > self.MAX_ENTRIES:
                 self._size -= self._entries.popitem(last=False)[1][1]
 
 
