@@ -160,11 +160,14 @@ def server_requests_at_once(folder):
 
 @scenario("200 ", '503 {"detail":"The server is busy', "200 ")
 def server_bodies_at_once(folder):
+    """Five bodies for each key, which is within a key's own share."""
     with served(folder) as clients:
-        head, most = clients.head(CALL, f"Content-Length: {BODY}"), MCP_CALL.ljust(BODY - 1)
-        begun = [clients.begin(head, most) for _ in range(15)]
+        keys = [clients.server.key("agent", "a") for _ in range(4)]
+        heads = [clients.head(CALL, f"Content-Length: {BODY}", key=key) for key in keys]
+        most = MCP_CALL.ljust(BODY - 1)
+        begun = [clients.begin(head, most) for head in heads[:3] * 5]
         yield clients.ask("POST /mcp", most + b" ", *AS_MCP_CALL)
-        begun += [clients.begin(head, most) for _ in range(5)]
+        begun += [clients.begin(heads[3], most) for _ in range(5)]
         yield answer(eventually(lambda: next(filter(has_answer, begun), None)))
         for client in begun:
             client.close()
