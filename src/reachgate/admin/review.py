@@ -352,7 +352,7 @@ def _submit(actor: Actor, tx: Transaction, publication: Publication, by: str) ->
         names = {name for group in saved.approvers for name in group}
         if not all(saved.approvers):
             names |= set(filter(policy.people.is_admin, policy.declarations.people))
-        if {"a second person", "two people"} & set(waiting):
+        if set(publishing.ANY_PEOPLE.values()) & set(waiting):
             names = {name for webhook in webhooks for name in webhook.approvers}
         announce_publication(tx, webhooks, saved, waiting, names)
     return saved

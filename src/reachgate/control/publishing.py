@@ -23,6 +23,9 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import grants, keys, publications, revisions
 from reachgate.store.tables.publications import Publication, Stage
 
+ANY_PEOPLE = {1: "a second person", 2: "two people"}
+"""The words for one or two missing approvals that need no particular owner or admin."""
+
 
 class FailedCases(Misuse):
     """A candidate does not do what its own cases say."""
@@ -119,7 +122,7 @@ def waiting_for(policy: Policy, publication: Publication) -> list[str]:
     if everyone and len(left) == len(unmatched(groups, everyone, acts_for)):
         left = [group for group in left if not any(acts_for(name, group) for name in agreed)]
     missing = 2 - len(agreed) - len(left)
-    return approver_names(left) + {1: ["a second person"], 2: ["two people"]}.get(missing, [])
+    return approver_names(left) + ([ANY_PEOPLE[missing]] if missing in ANY_PEOPLE else [])
 
 
 def approvals_left(policy: Policy, publication: Publication) -> tuple[int, list[str]]:
