@@ -13,7 +13,7 @@ from reachgate.adapters import find_adapter
 from reachgate.base.enums import Action, Reason, Verdict
 from reachgate.control.targets import filtering_read
 from reachgate.policy.analysis.access import agents_operation
-from reachgate.policy.analysis.examples import Example, Goal, Step, propose
+from reachgate.policy.analysis.examples import Example, ExampleCall, Goal, propose
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
@@ -50,9 +50,9 @@ class _ExampleRun(InMemoryHistory):
         wanted = agent_id, self._operation
         return [g for g in self._search.grants if (g.agent_id, g.operation) == wanted]
 
-    def call(self, step: Step, chain: Sequence[str]) -> Decision:
+    def call(self, example_call: ExampleCall, chain: Sequence[str]) -> Decision:
         project, example = self._search.project, self._example
-        call = project.prepare(chain[-1], step.operation, step.arguments)
+        call = project.prepare(chain[-1], example_call.operation, example_call.arguments)
         call.askers, self._operation = tuple(chain[:-1]), call.name
         request = [example.request] if example.request else []
         facts = new_run_facts(
@@ -80,11 +80,13 @@ class ExampleSearch:
         run, chain = _ExampleRun(self, example), example.chain
         ask = agents_operation(self._policy, "ask")
         verdicts = [
-            run.call(Step(ask.name if ask else "", {"agent": id, "task": "x"}), chain[:n]).verdict
+            run.call(
+                ExampleCall(ask.name if ask else "", {"agent": id, "task": "x"}), chain[:n]
+            ).verdict
             for n, id in enumerate(chain[1:], 1)
         ]
-        for step in (*example.earlier, *[example] * example.repeats):
-            if run.call(step, chain).verdict is not Verdict.ALLOW:
+        for example_call in (*example.earlier, *[example] * example.repeats):
+            if run.call(example_call, chain).verdict is not Verdict.ALLOW:
                 return None
         verdicts.append(run.call(example, chain).verdict)
         if verdicts[-1] is Verdict.ALLOW and self._reads_too_much(example):
@@ -96,8 +98,8 @@ class ExampleSearch:
 
         The read's rules decide, or the call's own if no agent has access to the read.
         """
-        own = self.decision(example, Step(example.operation, {**example.arguments, **item}))
-        direct = self.decision(example, Step(read.name, item))
+        own = self.decision(example, ExampleCall(example.operation, {**example.arguments, **item}))
+        direct = self.decision(example, ExampleCall(read.name, item))
         if not {own.reason, direct.reason} <= {Reason.ALLOWED, Reason.NO_MATCHING_ALLOW}:
             return False
         policy, facts = (
@@ -117,12 +119,12 @@ class ExampleSearch:
             return False
         return not self.shows(example, read, example.arguments)
 
-    def decision(self, example: Example, step: Step) -> Decision:
+    def decision(self, example: Example, example_call: ExampleCall) -> Decision:
         """The decision on another call, made in the example's place."""
         run = _ExampleRun(self, example)
         for earlier in example.earlier:
             run.call(earlier, example.chain)
-        return run.call(step, example.chain)
+        return run.call(example_call, example.chain)
 
     def prepared(self, example: Example) -> Call:
         return self.project.prepare(example.agent_id, example.operation, example.arguments)
@@ -130,8 +132,8 @@ class ExampleSearch:
     def repeats_allowed(self, example: Example) -> int:
         """How many times in a row the call is allowed. 0 if that takes too long to count."""
         run = _ExampleRun(self, example)
-        for step in example.earlier:
-            run.call(step, example.chain)
+        for example_call in example.earlier:
+            run.call(example_call, example.chain)
         for repeats in range(min(MAX_REPEATS, self._repeats_left)):
             self._repeats_left -= 1
             if run.call(example, example.chain).verdict is not Verdict.ALLOW:
@@ -158,11 +160,11 @@ class ExampleSearch:
             meet = [*goal.meet, *itertools.chain(*mix)]
             aim = goal._replace(meet=meet, avoid=[rule for rule in goal.avoid if rule not in meet])
             needed = list(self._history(tuple(chain), meet)) if history else []
-            if not all(step for step, _ in needed):
+            if not all(example_call for example_call, _ in needed):
                 continue
             for example in filter(self._can_run, propose(policy, chain, operation, aim, self.now)):
                 earlier = [
-                    Step(
+                    ExampleCall(
                         s.operation, {**s.arguments, **{n: example.arguments.get(n) for n in same}}
                     )
                     for s, same in needed
@@ -192,7 +194,7 @@ class ExampleSearch:
 
     def _history(
         self, chain: tuple[str, ...], rules: Sequence[Rule]
-    ) -> Iterator[tuple[Step | None, Sequence[str]]]:
+    ) -> Iterator[tuple[ExampleCall | None, Sequence[str]]]:
         """The calls that `after` and `seen` need, each with the arguments that must be the same."""
         for when in filter(None, (rule.spec.when for rule in rules)):
             for after in when.after or ():
@@ -202,7 +204,7 @@ class ExampleSearch:
 
     def _find_earlier(
         self, chain: tuple[str, ...], pattern: str, labels: tuple[str, ...]
-    ) -> Step | None:
+    ) -> ExampleCall | None:
         """An allowed call of a matching operation. With `labels`, it gives the run one of them."""
         registry, wanted = self._policy.registry, {*labels}
         named = {name for rule in self._policy.agents[chain[-1]].rules for name in rule.operations}
@@ -220,5 +222,5 @@ class ExampleSearch:
             for example in self.proposals(chain, operation, Goal(on=on[:1]), history=False):
                 decision = self.decision(example, example)
                 if decision.verdict is Verdict.ALLOW and (not labels or decision.labels & wanted):
-                    return Step(example.operation, example.arguments)
+                    return ExampleCall(example.operation, example.arguments)
         return None

@@ -16,7 +16,7 @@ OTHER = "?"
 ADMITTED = "admitted"
 """The status of a call that its caller will run itself."""
 
-Step = Literal["execute_tool", "admit"]
+ObservedStep = Literal["execute_tool", "admit"]
 
 tracer = trace.get_tracer("reachgate")
 
@@ -25,7 +25,7 @@ tracer = trace.get_tracer("reachgate")
 class ObservedCall:
     """What an observer may know of a call: names that the project declares, and never a value."""
 
-    step: Step
+    step: ObservedStep
     agent_id: str
     operation: str
     delegated: bool
@@ -58,7 +58,11 @@ class Observation:
     __slots__ = ("_call", "_ends")
 
     def __init__(
-        self, observers: Iterable[Observer], step: Step, policy: Policy, request: CallRequest
+        self,
+        observers: Iterable[Observer],
+        step: ObservedStep,
+        policy: Policy,
+        request: CallRequest,
     ) -> None:
         caller, operation = request.caller, policy.registry.find(request.operation)
         agent_id = caller.agent_id if caller.agent_id in policy.agents else OTHER

@@ -31,7 +31,7 @@ _MAX_PATTERNS = 12
 
 
 @dataclass(frozen=True)
-class Step:
+class ExampleCall:
     operation: str
     arguments: Mapping[str, Any]
 
@@ -43,7 +43,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Example(Step):
+class Example(ExampleCall):
     """A call, and the new run that it is made in."""
 
     agent_id: str
@@ -52,7 +52,7 @@ class Example(Step):
     context: Mapping[str, Any] = field(default_factory=dict)
     at: datetime | None = None
     """The time of the call, if that is not now."""
-    earlier: Sequence[Step] = ()
+    earlier: Sequence[ExampleCall] = ()
     """The calls that succeed in the run before this one."""
     repeats: int = 0
     """How many times this same call succeeds before, as it takes to reach a limit."""
