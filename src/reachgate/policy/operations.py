@@ -8,8 +8,9 @@ from functools import cached_property
 
 from reachgate.base.enums import Action
 from reachgate.policy.arguments.normalise import Parameters
-from reachgate.policy.arguments.shapes import Schema
+from reachgate.policy.arguments.shapes import Schema, Shape
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
+from reachgate.policy.guard.risk import RiskProfile
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template
 from reachgate.policy.rules.index import PatternIndex
 from reachgate.policy.rules.patterns import is_pattern, name_glob
@@ -60,6 +61,13 @@ class Operation:
     @cached_property
     def parameters(self) -> Parameters:
         return Parameters(self.schema, self.spec.parameter_aliases, secret=bool(self.spec.secret))
+
+    @cached_property
+    def risk(self) -> RiskProfile:
+        """What harm a call can do. It follows from the revision alone, at first use."""
+        from reachgate.policy.guard.risk_inference import infer_risk  # Its word lists are long.
+
+        return infer_risk(self.tool, self.short_name, self.spec, Shape(self.schema))
 
     @cached_property
     def labelled(self) -> list[tuple[ResourcePattern, list[str]]]:

@@ -1,0 +1,51 @@
+"""Risk profiles: what harm a call of an operation can do, and through which arguments."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+ANY_TEXT = "*"
+"""In `RiskProfile.untrusted`: all free text, wherever it is in the result."""
+
+
+class Risk(StrEnum):
+    SENDS = "sends"
+    """It sends data out, to other people or to a public place."""
+    FETCHES = "fetches"
+    """It contacts a host that an argument names, even as a read."""
+    SPENDS = "spends"
+    DESTROYS = "destroys"
+    ACCESS = "access"
+    """It changes credentials, keys, members, sharing or permissions."""
+    RUNS = "runs"
+    """It runs code or commands that its arguments dictate."""
+    UNKNOWN = "unknown"
+    """It is a write that could not be classified."""
+
+
+class Evidence(NamedTuple):
+    """One reason for a part of a profile."""
+
+    finding: str
+    """`reads`, `writes`, a `Risk`, `destinations`, `targets` or `untrusted`."""
+    source: str
+    """Where it was seen, such as `name`, `description`, `argument` or `declared`."""
+    text: str
+    """What was seen there."""
+
+
+@dataclass(frozen=True)
+class RiskProfile:
+    """An operation's risks. Paths are written as `Selector` reads them, and can lead to a list."""
+
+    writes: bool
+    """Whether it changes or sends something. A read that fetches a URL does not."""
+    risks: frozenset[Risk] = frozenset()
+    """Empty for a plain read, and for an ordinary write such as making a note or a draft."""
+    destinations: tuple[str, ...] = ()
+    """The arguments that say where data or money goes, or who gets access."""
+    targets: tuple[str, ...] = ()
+    """The arguments that name the thing that is acted on."""
+    untrusted: tuple[str, ...] = (ANY_TEXT,)
+    """The paths in the result that an outsider can write, or `ANY_TEXT` alone."""
+    reasons: tuple[Evidence, ...] = ()
