@@ -77,6 +77,31 @@ def postgresql():
         yield server
 
 
+@pytest.fixture(scope="session")
+def shared_oidc():
+    from tests.sign_in.providers import running_oidc_provider
+
+    with running_oidc_provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def oidc(shared_oidc):
+    """npm's oidc-provider. What a test changes with `set` is undone after it."""
+    yield shared_oidc
+    shared_oidc.reset()
+
+
+@pytest.fixture(scope="session")
+def gitea_provider():
+    """Gitea as an OpenID provider. It starts slowly, so mark its tests `xdist_group("gitea")`."""
+    from tests.http.servers import running_gitea
+    from tests.sign_in.providers import GiteaProvider
+
+    with running_gitea() as api:
+        yield GiteaProvider(api)
+
+
 @pytest.fixture
 def new_store(postgresql):
     """new_store() is the URL of an empty schema, which is quicker to make than a database."""
