@@ -29,7 +29,7 @@ PUBLIC = f"needle {VISIBLE}\n"
 FILES = {"hr/pay.txt": SECRET, "pub/a.txt": PUBLIC}
 PATHS = ["hr", "hr/pay.txt", "pub", "pub/a.txt"]
 CALLS_PER_OPERATION = 24
-NO_CONTENT_OF_THEIR_OWN = {"python", "mcp", "http", "agents", "claude_code"}
+NO_CONTENT_OF_THEIR_OWN = {"python", "mcp", "http", "agents", "claude_code", "coding"}
 """Adapters whose operations are declared by the user, or run by another program."""
 
 

@@ -26,6 +26,7 @@ BUILT_IN = (
     "jira",
     "agents",
     "claude_code",
+    "coding",
 )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -168,6 +168,8 @@ class Adapter(ABC):
     """The keys that this adapter adds to an operation: `spec.model_extra`."""
     filters: ClassVar[bool] = True
     """False if it never asks `may`, which saves each call a look at the grants."""
+    has_root: ClassVar[bool] = True
+    """False if its derived operations reach files anywhere: see `rootless_resources`."""
     takes_files: ClassVar[bool] = False
     """True if it has `file_arguments`, so that preparing a call can look at many files."""
     direct_reads: ClassVar[Mapping[str, str]] = {}
@@ -191,6 +193,21 @@ class Adapter(ABC):
         cls, site: Site, operation: Operation, arguments: Mapping[str, Any]
     ) -> Sequence[Resource]:
         """What a call of a `derived` operation touches. Raises Refused if that cannot be told."""
+        raise NotImplementedError
+
+    @classmethod
+    def rootless_resources(
+        cls,
+        operation: Operation,
+        arguments: Mapping[str, Any],
+        check_path: Callable[[Path, bool], None],
+        restrictions: Sequence[Rule],
+    ) -> Iterable[Resource]:
+        """Like `resources`, for an adapter that has no root and so resolves paths itself.
+
+        `check_path` raises Refused if a path is (or, with True, holds) a file of the gateway's.
+        `restrictions` are the denies and asks that say which files in a folder matter.
+        """
         raise NotImplementedError
 
     @classmethod  # noqa: B027

@@ -72,7 +72,9 @@ class TargetExamples:
         rules = self._rules(self._policy.agents[chain[-1]], operation)
         opening = [*rules.allows, *rules.grants, *rules.asks]
         patterns = [pattern for rule in opening for pattern in rule.patterns]
-        denied = [pattern for rule in rules.denies if not rule.checks for pattern in rule.patterns]
+        denied = [
+            pattern for rule in rules.denies if not rule.is_conditional for pattern in rule.patterns
+        ]
         is_any = rules.observed or not all(rule.patterns for rule in opening)
         covered = (f for f in files if is_any or any(pattern.covers(f) for pattern in patterns))
         left = (f for f in covered if not any(pattern.touches(f) for pattern in denied))

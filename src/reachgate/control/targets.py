@@ -328,7 +328,7 @@ def _kinds_of_call(project: Project, operation: Operation) -> list[Footprint]:
         return [kind]
     types = dict.fromkeys(t.type for t in operation.templates if t.type != COLUMN)
     # These built-in operations derive only resources with their own action.
-    is_fixed = adapter in ("sql", "claude_code", "command") and (
+    is_fixed = adapter in ("sql", "claude_code", "coding", "command") and (
         action is Action.READ or len(operation.templates) == 1
     )
     actions = [action] if is_fixed else operation.actions

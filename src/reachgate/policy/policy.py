@@ -142,7 +142,7 @@ class Policy:
             on_action = all(map(rule.selects, operation.actions))
             types = {pattern.type for pattern in rule.patterns if pattern.everything}
             on_resource = not rule.patterns or operation.templates[0].type in types
-            if on_action and on_resource and not rule.checks:
+            if on_action and on_resource and not rule.is_conditional:
                 return rule
         return None
 

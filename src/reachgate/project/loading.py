@@ -24,6 +24,7 @@ from reachgate.project.code import key_sets, root_target, tool_code
 from reachgate.project.documents import Case, Document
 from reachgate.project.lint import lint
 from reachgate.project.lint.cache import LintCache
+from reachgate.project.presets import preset_problems, with_preset
 from reachgate.project.problems import Keys, Problem, ProjectError
 from reachgate.project.reading import Position, YamlFile, read_file
 from reachgate.project.validation import keys_of, unknown_key, validation_messages
@@ -235,7 +236,9 @@ class Loader:
         other_files: dict[str, layout.Stamp | None] = {}
         spec: Any = self._parse_model(model, located)
         if isinstance(spec, AgentSpec):
-            spec = _with_lines(spec, located)
+            for keys, message in preset_problems(spec.preset) if spec.preset else ():
+                self._report(located, keys, message)
+            spec = with_preset(_with_lines(spec, located))
         if isinstance(spec, ToolSpec):
             spec = self._complete_tool(spec, located, other_files)
         # Later steps reuse their work on the same object, though its file has other edits. They

@@ -269,6 +269,12 @@ class Project:
     def _resolved_resources(self, call: Call, operation: Operation) -> tuple[Resource, ...]:
         """What a call touches. The paths among its arguments are replaced by resolved ones."""
         tool, action = operation.tool, operation.action
+        if operation.spec.derived and not (adapter := find_adapter(tool.adapter)).has_root:
+            rules = self.policy.restrictions(tool.name)
+            found = adapter.rootless_resources(
+                operation, call.arguments, self.protection.refuse, rules
+            )
+            return tuple(bounded(found))
         if operation.spec.derived:
             site = self.sites[tool.name]
             resources = find_adapter(tool.adapter).resources(site, operation, call.arguments)

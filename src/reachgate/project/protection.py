@@ -72,6 +72,11 @@ class Protection:
         inside = key.rstrip(os.sep) + os.sep
         return subtree and any(tree.startswith(inside) for tree in self._held)
 
+    def refuse(self, path: Path, subtree: bool) -> None:
+        """Raises Refused if `covers` holds."""
+        if self.covers(path, subtree=subtree):
+            raise protected_refusal(str(path))
+
     def code(self) -> list[Path]:
         """The protected modules and scripts, with the code that is now beside a module."""
         beside = (p for each in self.code_folders if each.is_dir() for p in each.iterdir())

@@ -36,7 +36,7 @@ _PREPARED_IN_MEMORY = {"python", "http", "sql", "git", "github", "gitlab", "jira
 """The adapters that name no folder of their own to prepare a call in."""
 _CHECKED_WHEN_LIVE = {"python", "command"}
 """The adapters that open a module or look for a program, to check a declared operation."""
-_FREELY_EDITED = {"agents", "claude_code", "github", "gitlab", "jira"}
+_FREELY_EDITED = {"agents", "claude_code", "coding", "github", "gitlab", "jira"}
 _FIXED_KEYS = {"parameters", "resources", "derived"}
 
 

@@ -10,9 +10,8 @@ from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.claude_code.lines import ShellCommand, parse_line
-from reachgate.adapters.claude_code.operations import FOLDER, OPERATIONS
+from reachgate.adapters.claude_code.operations import FOLDER, OPERATIONS, SHELL_TOOLS, with_added
 from reachgate.adapters.claude_code.words import cannot_check
-from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.programs import program_resource
 from reachgate.base.enums import Action, Reason
@@ -41,12 +40,7 @@ class ClaudeCodeAdapter(Adapter):
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
-        """The built-in operations and those that the file adds, which take any arguments."""
-        anything = {"parameters": {"type": "object", "additionalProperties": True}}
-        return {
-            name: spec if spec.parameters else spec.model_copy(update=anything)
-            for name, spec in with_edits(OPERATIONS, site.tool).items()
-        }
+        return with_added(OPERATIONS, site.tool)
 
     @classmethod
     def resources(
@@ -55,7 +49,7 @@ class ClaudeCodeAdapter(Adapter):
         root = site.root or site.folder
         if any("\0" in str(arguments.get(name, "")) for name in _PATH_ARGUMENTS):
             raise Refused("A command, a pattern or a path cannot hold a NUL.")
-        if operation.short_name == "Bash":
+        if operation.short_name in SHELL_TOOLS:
             return _line_resources(root, arguments["command"], str(root / arguments[FOLDER]))
         if operation.short_name in ("Glob", "Grep"):
             path = root / arguments[FOLDER] / _expanded(arguments.get("path", ""))

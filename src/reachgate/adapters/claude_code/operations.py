@@ -1,16 +1,19 @@
 """Claude Code's own tools. Unknown arguments are accepted, because new versions add some."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from reachgate.policy.declarations.tools import OperationSpec
+from reachgate.adapters.edits import with_edits
+from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 
 FOLDER = "cwd"
 """The argument in which the hook says where Claude Code is working."""
 
 
-def _operation(
+def client_tool(
     action: str, description: str, required: str = "", optional: str = "", **keys: Any
 ) -> OperationSpec:
+    """One of a client's own tools. `required` and `optional` list its text arguments."""
     properties = {name: {"type": "string"} for name in f"{required} {optional}".split()}
     parameters = {
         "type": "object",
@@ -24,7 +27,7 @@ def _operation(
 
 
 def _file(action: str, description: str, path: str, optional: str = "") -> OperationSpec:
-    return _operation(action, description, path, optional, resources=["path"], derived=True)
+    return client_tool(action, description, path, optional, resources=["path"], derived=True)
 
 
 def _search(description: str, optional: str = "") -> OperationSpec:
@@ -34,7 +37,10 @@ def _search(description: str, optional: str = "") -> OperationSpec:
 _BOOKKEEPING = (
     *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "TodoWrite", "ToolSearch"),
     *("TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop", "TaskUpdate"),
+    *("ListAgents", "ListMcpResourcesTool"),
 )
+SHELL_TOOLS = ("Bash", "Monitor")
+"""The operations that run a shell line."""
 OPERATIONS = {
     "Read": _file("read", "Read a file.", "file_path"),
     "Write": _file("write", "Create or replace a file.", "file_path", "content"),
@@ -42,24 +48,46 @@ OPERATIONS = {
     "NotebookEdit": _file("write", "Change a cell of a notebook.", "notebook_path", "new_source"),
     "Glob": _search("Find files by name."),
     "Grep": _search("Search in files.", "glob"),
-    "Bash": _operation(
-        "execute",
-        "Run a shell line.",
-        f"command {FOLDER}",
-        resources=["program", "path", "variable"],
-        derived=True,
-        free_form=True,
-    ),
-    "WebFetch": _operation("read", "Fetch a page.", "url", "prompt", resources=["web"]),
-    "WebSearch": _operation("read", "Search the web.", "query", resources=["web"]),
-    "Agent": _operation(
+    **{
+        name: client_tool(
+            "execute",
+            "Run a shell line.",
+            f"command {FOLDER}",
+            resources=["program", "path", "variable", "file"],
+            derived=True,
+            free_form=True,
+        )
+        for name in SHELL_TOOLS
+    },
+    "WebFetch": client_tool("read", "Fetch a page.", "url", "prompt", resources=["web"]),
+    "WebSearch": client_tool("read", "Search the web.", "query", resources=["web"]),
+    "Agent": client_tool(
         "execute", "Start a subagent.", "prompt", "subagent_type isolation", free_form=True
     ),
-    "Skill": _operation("execute", "Use a skill.", optional="skill", free_form=True),
+    "Skill": client_tool("execute", "Use a skill.", optional="skill", free_form=True),
     **{
-        name: _operation("read", "Keep track of the work.", resources=["session"], free_form=True)
+        name: client_tool("execute", description, free_form=True)
+        for name, description in (
+            ("EnterWorktree", "Go on in a Git worktree."),
+            ("ExitWorktree", "Leave a Git worktree."),
+            ("ScheduleWakeup", "Go on later."),
+            ("SendMessage", "Write to another agent."),
+            ("Workflow", "Run a script of subagents."),
+        )
+    },
+    **{
+        name: client_tool("read", "Keep track of the work.", resources=["session"], free_form=True)
         for name in _BOOKKEEPING
     },
 }
-WITH_FOLDER = ("Bash", "Glob", "Grep")
+WITH_FOLDER = (*SHELL_TOOLS, "Glob", "Grep")
 """The operations that take `FOLDER`."""
+
+
+def with_added(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, OperationSpec]:
+    """The built-in operations and those that the tool's file adds, which take any arguments."""
+    anything = {"parameters": {"type": "object", "additionalProperties": True}}
+    return {
+        name: spec if spec.parameters else spec.model_copy(update=anything)
+        for name, spec in with_edits(own, tool).items()
+    }

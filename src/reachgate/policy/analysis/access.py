@@ -195,7 +195,7 @@ class AgentRules:
         )
 
     def _always_fire(self, rules: Sequence[Rule], touch: Touch) -> bool:
-        sure = [rule for rule in rules if not rule.checks]
+        sure = [rule for rule in rules if not rule.is_conditional]
         if any(
             _fires_on_parts(r, touch) or (r.selects(touch.action) and not r.patterns) for r in sure
         ):
@@ -220,7 +220,9 @@ def _rules_of(ways: Iterable[DirectAccess]) -> list[Rule]:
 
 def _unconditional(rules: Sequence[Rule], touch: Touch) -> list[ResourcePattern]:
     """The patterns on which these denies or asks fire in every call."""
-    return [p for r in rules if not r.checks and r.selects(touch.action) for p in r.patterns]
+    return [
+        p for r in rules if not r.is_conditional and r.selects(touch.action) for p in r.patterns
+    ]
 
 
 def _fires_on_parts(rule: Rule, touch: Touch) -> bool:
@@ -237,8 +239,8 @@ def _may_touch(pattern: ResourcePattern, touch: Touch) -> bool:
 
 
 def _always_covers(rule: Rule, touch: Touch) -> bool:
-    if rule.checks or not rule.patterns:
-        return not rule.checks
+    if rule.is_conditional or not rule.patterns:
+        return not rule.is_conditional
     if named := next(_literals(touch), None):
         return any(pattern.covers(named) for pattern in rule.patterns)
     # The first pattern is a template's. No wildcard covers a name that an agent fills with `..`.

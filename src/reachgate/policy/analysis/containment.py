@@ -90,6 +90,7 @@ def checks_within(inner: RuleInPolicy, outer: RuleInPolicy, *, sure: bool) -> bo
     return (
         _each_within(a.constraints, b.constraints, sure)
         and b.expr in (None, a.expr)
+        and set(b.except_ or ()) <= set(a.except_ or ())
         and when_within(inner, outer, sure=sure)
     )
 

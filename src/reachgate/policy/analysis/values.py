@@ -65,7 +65,7 @@ def naming(operation: Operation, type_: str, name: str) -> Iterator[tuple[str, A
     properties = operation.parameters.shape.properties
     if type_ in (TABLE, COLUMN) and "sql" in properties:
         yield from (("sql", statement) for statement in _statements(type_, name))
-    if type_ == PROGRAM:
+    if type_ in (PROGRAM, "command"):
         yield from (("argv", name.split()), ("command", name))
     if type_ == PATH:
         yield from ((argument, name) for argument in _PATH_ARGUMENTS)

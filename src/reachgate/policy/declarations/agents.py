@@ -1,6 +1,6 @@
 """Agents and their limits, as written."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,6 +19,7 @@ from reachgate.policy.declarations.base import (
 from reachgate.policy.declarations.rules import (
     OperationPattern,
     Operations,
+    ResourceText,
     Restriction,
     RuleSpec,
     Words,
@@ -70,6 +71,23 @@ class TraceSpec(Declared):
     sample: Annotated[float, Field(ge=0, le=1)] = 1.0
 
 
+class PresetSpec(Restriction):
+    """Rules that ship with the package. A lone name is short for `name`."""
+
+    name: Literal["coding"]
+    without: Many[str] = []
+    except_: dict[str, Many[ResourceText]] = Field({}, alias="except")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, written: Any) -> Any:
+        return {"name": written} if isinstance(written, str) else written
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
+        return {"anyOf": [handler(core), {"type": "string"}]}
+
+
 class AgentSpec(Declared):
     """An agent, and all that it can reach."""
 
@@ -80,6 +98,8 @@ class AgentSpec(Declared):
     model: str | None = None
     instructions: str | None = None
     capabilities: Many[OperationPattern] | None = None
+    preset: PresetSpec | None = None
+    """Loading replaces it by its rules, at the end of `policies`."""
     policies: list[RuleSpec] = []
     limits: list[LimitSpec] = []
     shares_with: Many[str] = []

@@ -163,6 +163,8 @@ class OwnerRuleSpec(Restriction):
     effect: Annotated[Verdict, any_case]
     id: str | None = None
     resource: Annotated[Many[ResourceText], some] | None = None
+    except_: Annotated[Many[ResourceText], some] | None = Field(None, alias="except")
+    """The commands and files that a deny or an ask leaves alone."""
     action: Annotated[Many[Annotated[Action, any_case]], some] | None = None
     constraints: dict[ConstraintKey, ConditionSpec] = {}
     when: WhenSpec | None = None
@@ -179,6 +181,12 @@ class OwnerRuleSpec(Restriction):
         if ALL_ARGUMENTS in given and not isinstance(given[ALL_ARGUMENTS].equals, dict):
             raise ValueError('"." stands for all the arguments. Write {equals: {NAME: VALUE}}.')
         return given
+
+    @model_validator(mode="after")
+    def _excepts_from_a_restriction(self) -> Self:
+        if self.except_ and self.effect is Verdict.ALLOW:
+            raise ValueError("Only a deny or an ask has except. Write a deny beside this allow.")
+        return self
 
 
 class RuleSpec(OwnerRuleSpec):

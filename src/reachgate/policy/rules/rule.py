@@ -14,7 +14,7 @@ from reachgate.policy.rules.index import PatternIndex
 
 class Rule:
     __slots__ = (
-        *("_actions", "_indexes", "_failing", "by_owner", "checks", "effect"),
+        *("_actions", "_indexes", "_failing", "by_owner", "checks", "effect", "exceptions"),
         *("hint", "id", "operations", "otherwise", "patterns", "spec"),
     )
 
@@ -38,6 +38,7 @@ class Rule:
             ResourcePattern(text, restricts=spec.effect is not Verdict.ALLOW)
             for text in spec.resource or ()
         )
+        self.exceptions = tuple(map(ResourcePattern, spec.except_ or ()))
         self.checks = tuple(compiler.checks(spec))
         self._actions = spec.action
         self._indexes = [
@@ -51,6 +52,11 @@ class Rule:
         """The rule's title, such as `helper#2, deny notes.delete`."""
         operations = series(getattr(self.spec, "operation", self.operations), "and", 3)
         return f"{self.id}, {self.effect} {operations}"
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether the rule may not apply to something that its `resource` and `action` select."""
+        return bool(self.checks or self.exceptions)
 
     @property
     def subjects(self) -> frozenset[str]:
@@ -98,14 +104,14 @@ class Rule:
 
     def touched(self, resource: Resource) -> Resource | None:
         """The resource, or its first part, that this deny or ask selects."""
-        if not self._actions and not self.patterns:
-            return resource
-        for part in (resource, *resource.parts):
+        parts = (resource, *resource.parts)
+        for part in parts:
             if (not self._actions or part.action in self._actions) and (
                 not self.patterns
                 or any(pattern.touches(part) for pattern in self._indexes[1].candidates(part))
             ):
-                return part
+                is_excepted = any(each.covers(p) for each in self.exceptions for p in parts)
+                return None if is_excepted else part
         return None
 
     def unmet(self, arguments: Arguments, facts: Facts) -> list[Check]:

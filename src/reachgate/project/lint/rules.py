@@ -50,6 +50,8 @@ def lint_rule(policy: Policy, rule: Rule) -> Iterator[LintProblem]:
     operations = [policy.registry.operations[name] for name in sorted(rule.operations)]
     if not operations:
         return
+    if spec.except_:
+        yield from _exceptions(rule, operations)
     selection = list(_selection(rule, operations))
     yield from selection
     yield from lint_tables(rule, operations)
@@ -72,6 +74,18 @@ def restricts_files(rule: Rule, operation: Operation) -> bool:
         and any(pattern.type == PATH for pattern in rule.patterns)
         and find_adapter(operation.tool.adapter).takes_files
     )
+
+
+def _exceptions(rule: Rule, operations: Sequence[Operation]) -> Iterator[LintProblem]:
+    """Check a rule's `except`. In other tools, one excepted file would exempt its whole folder."""
+    if others := [op for op in operations if op.tool.adapter != "coding"]:
+        yield LintProblem(("except",), f"except is for coding tools, not for {_names(others)}.")
+        return
+    types = {template.type for operation in operations for template in operation.templates}
+    for pattern in rule.exceptions:
+        if pattern.type not in types:
+            message = f"{_names(operations)} touches no {quote(pattern.type)}."
+            yield LintProblem(("except",), message + hint(pattern.type, types, "It touches"))
 
 
 def _names(operations: Sequence[Operation]) -> str:

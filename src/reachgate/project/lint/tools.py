@@ -52,7 +52,10 @@ def lint_tool(policy: Policy, tool: ToolSpec) -> Iterator[LintProblem]:
     yield from under(("config",), lint_secrets(tool.config))
     operations = [policy.registry.operations[f"{tool.name}.{name}"] for name in tool.operations]
     types = {template.type for operation in operations for template in operation.templates}
-    if PATH in types and tool.root is None:
+    if not find_adapter(tool.adapter).has_root:
+        if tool.root is not None:
+            yield LintProblem(("root",), "This tool follows the agent's workspace. Leave root out.")
+    elif PATH in types and tool.root is None:
         yield LintProblem(
             (), "This tool touches paths, so it needs a root: the folder they stay in."
         )
