@@ -17,12 +17,18 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--agent", metavar="ID", help="Serve this project's tools to this agent.")
+@click.option("--tool", metavar="NAME", help="Serve only this tool, with its server's own names.")
 @click.option("--url", help=f"Or bridge to a server, with the agent's key in {KEY_VARIABLE}.")
 @common.request_option
 @common.context_option
 @click.option("--verbose", is_flag=True, help="Also show what the servers behind it print.")
 def mcp(
-    agent: str | None, url: str | None, request: str | None, context: dict[str, Any], verbose: bool
+    agent: str | None,
+    tool: str | None,
+    url: str | None,
+    request: str | None,
+    context: dict[str, Any],
+    verbose: bool,
 ) -> None:
     """Be one MCP server on stdio, in front of all the project's tools.
 
@@ -34,6 +40,8 @@ def mcp(
     """
     if bool(agent) == bool(url):
         raise click.UsageError("Give --agent ID; or --url, where the key says which agent it is.")
+    if url and tool:
+        raise click.UsageError("--tool goes with --agent. A server decides what it offers.")
     if url and (request or context):
         raise click.UsageError(
             "On a server only a host gives a request or a context: use a run's key."
@@ -52,7 +60,7 @@ def mcp(
     _log_to_stderr(verbose)
     common.freeze_gc()
     if agent:
-        uvloop.run(stdio.serve_project(pipes, common.folder(), agent, request, context))
+        uvloop.run(stdio.serve_project(pipes, common.folder(), agent, request, context, tool))
     elif url:
         uvloop.run(stdio.serve_bridge(pipes, url, key))
 

@@ -43,6 +43,8 @@ class McpAdapter(Adapter):
     @classmethod
     def local_folders(cls, site: Site) -> Sequence[Path]:
         working = programs.working_folder(site)
+        if working and programs.inherits(site):
+            return list(filter(None, (working, site.root)))
         return site.folders(working) if working else ()
 
     @classmethod

@@ -5,13 +5,15 @@ from typing import Self
 
 from pydantic import model_validator
 
-from reachgate.policy.declarations.base import Declared
+from reachgate.policy.declarations.base import Declared, Flag
 
 
 class McpConfig(Declared):
     command: list[str] = []
     env: dict[str, str] = {}
     cwd: str | None = None
+    inherit: Flag = False
+    """Start the server as the gateway's client would: in its folder, with its environment."""
     url: str | None = None
     headers: dict[str, str] = {}
 
@@ -19,8 +21,8 @@ class McpConfig(Declared):
     def _one_place(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("Give either the command that starts the server, or its url.")
-        if self.url and (self.env or self.cwd):
-            raise ValueError("env and cwd go with a command. A url takes headers.")
+        if self.url and (self.env or self.cwd or self.inherit):
+            raise ValueError("env, cwd and inherit go with a command. A url takes headers.")
         if self.command and self.headers:
             raise ValueError("headers go with a url. A command takes env.")
         if self.url and not re.match(r"(?i)https?://[^/\s]|\$\{", self.url):

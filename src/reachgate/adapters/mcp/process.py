@@ -24,10 +24,10 @@ from reachgate.adapters.mcp.pipes import (
     read_line,
     read_pipe,
 )
-from reachgate.adapters.mcp.programs import launch
+from reachgate.adapters.mcp.programs import inherited_variables, launch
 from reachgate.adapters.processes import REAPER
 from reachgate.adapters.threads import in_thread
-from reachgate.base.secrets import Secrets
+from reachgate.base.secrets import Secrets, is_credential
 from reachgate.base.text import clip, quote
 
 log = logging.getLogger("reachgate")
@@ -46,6 +46,10 @@ class ServerProcess:
         for value in config.env.values():  # Standard error is masked by line, and a key has many.
             if "\n" in value:
                 secrets.add(*(s for s in value.splitlines() if len(s) >= _SHORTEST_SECRET_LINE))
+        for variable, value in inherited_variables().items() if config.inherit else ():
+            # Both the name and the value must suggest it: PWD and XDG_SESSION_ID hold no secret.
+            if is_credential(variable, "x") and is_credential("", value) and value[0] != os.sep:
+                secrets.add(value)
 
     @contextlib.asynccontextmanager
     async def connect(self) -> AsyncIterator[tuple[MessageReader, MessageWriter]]:

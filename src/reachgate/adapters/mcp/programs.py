@@ -2,6 +2,7 @@
 
 A server starts outside the project, so that a file name from an agent cannot lead to the policy.
 Paths in its command and environment are still written from the project's folder.
+With `inherit`, it starts as the client that started the gateway would have started it.
 """
 
 import hashlib
@@ -19,6 +20,9 @@ import platformdirs
 from reachgate.adapters.base import Site
 from reachgate.adapters.mcp.config import McpConfig
 
+WORKSPACE = "{workspace}"
+"""With `inherit`, this stands for the client's open folder in a command or a variable."""
+WORKSPACE_VARIABLE = "REACHGATE_WORKSPACE"
 _NODE_FILES = ("node_modules", "package.json", ".npmrc")
 _PYTHON_FILES = ("pyproject.toml", "uv.toml", "uv.lock", ".venv")
 _LAUNCHER_FILES = {
@@ -48,22 +52,38 @@ class Launch(NamedTuple):
 
 def launch(project: Path, tool: str, config: McpConfig) -> Launch:
     """What to start, and where. With a `cwd`, the command and `env` are used as written."""
-    folder = _folder(project, tool, config.cwd)
+    folder = _folder(project, tool, config.cwd, config.inherit)
+    if config.inherit:
+        workspace = os.environ.get(WORKSPACE_VARIABLE) or str(folder)
+        command = [word.replace(WORKSPACE, workspace) for word in config.command]
+        env = {name: text.replace(WORKSPACE, workspace) for name, text in config.env.items()}
+        return Launch(folder, command, inherited_variables() | env)
     if config.cwd:
         return Launch(folder, config.command, config.env)
     project = project.resolve()
     return Launch(folder, _anchored_command(project, config.command), _environment(project, config))
 
 
+def inherited_variables() -> dict[str, str]:
+    """The gateway's environment, without its own settings and keys."""
+    return {name: text for name, text in os.environ.items() if not name.startswith("REACHGATE_")}
+
+
+def inherits(site: Site) -> bool:
+    return site.tool.config.get("inherit") is True
+
+
 def working_folder(site: Site) -> Path | None:
     """The folder where a tool's server starts, which may not exist yet. None for a `url`."""
     if not _words(site):
         return None
-    return _folder(site.folder, site.tool.name, site.tool.config.get("cwd"))
+    return _folder(site.folder, site.tool.name, site.tool.config.get("cwd"), inherits(site))
 
 
 def scripts(site: Site) -> list[Path]:
     """The Python files that a server's command runs. They can import any file beside them."""
+    if inherits(site):
+        return []
     modules = [
         folder / f"{module}.py" for folder in _folders(site) for module in _modules(_words(site))
     ]
@@ -71,8 +91,11 @@ def scripts(site: Site) -> list[Path]:
 
 
 def files(site: Site) -> list[Path]:
-    """The files that decide what a server runs. An agent that wrote one could run code."""
-    if not (words := _words(site)):
+    """The files that decide what a server runs. An agent that wrote one could run code.
+
+    None with `inherit`: they are the workspace's own files, which a coding agent edits and runs.
+    """
+    if inherits(site) or not (words := _words(site)):
         return []
     folders = _folders(site)
     named = (folders[0] / word.rpartition("=")[2] for word in words)
@@ -95,9 +118,11 @@ def _folders(site: Site) -> list[Path]:
     return [folder] if cwd else [site.folder, folder]
 
 
-def _folder(project: Path, tool: str, cwd: object) -> Path:
+def _folder(project: Path, tool: str, cwd: object, inherit: bool = False) -> Path:
     if cwd:
         return project.resolve() / Path(str(cwd)).expanduser()
+    if inherit:
+        return Path.cwd()
     key = hashlib.sha256(os.fsencode(project.resolve())).hexdigest()[:16]
     return platformdirs.user_state_path("reachgate") / "servers" / key / tool
 

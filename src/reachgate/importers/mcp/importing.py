@@ -1,6 +1,7 @@
 """Imports one MCP server: lists its definitions, and writes them to its tool's file."""
 
 import asyncio
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,6 +42,13 @@ class ImportOptions:
     prefix: bool | None = None
     likely_root: str | None = None
     """The root to use if the server has path arguments."""
+    replaces_config: bool = False
+    """Whether `config` is the whole config, and not only the keys that change."""
+    timeout: float | None = None
+    """The seconds that a call of each new operation may take."""
+    included: Collection[str] | None = None
+    excluded: Collection[str] = ()
+    """A new tool of the server is disabled if it is `excluded`, or is not `included`."""
 
 
 class ServerImport(NamedTuple):
@@ -64,7 +72,8 @@ def import_server(folder: Path, options: ImportOptions) -> ServerImport:
     folder.mkdir(parents=True, exist_ok=True)
     secret_files, baseline = SecretFiles(folder, options.name), Baseline(folder, options.name)
     try:
-        config = secret_files.with_settings_restored(written.get("config") or {})
+        kept = {} if options.replaces_config else written.get("config") or {}
+        config = secret_files.with_settings_restored(kept)
         tool["config"] = _config(config, secret_files.with_references(options.config))
         notes = _add_operations(folder, tool, written, options, baseline)
         imported = write_tool(folder, tool, SOURCE_KEYS, HEADING.format(name=options.name))
@@ -73,8 +82,8 @@ def import_server(folder: Path, options: ImportOptions) -> ServerImport:
         raise
     baseline.save()
     if secret_files.added:
-        kept = count(len(secret_files.added), "value")
-        notes.append(f"Moved {kept} to {FOLDER / options.name}, which is private and not in Git.")
+        moved = count(len(secret_files.added), "value")
+        notes.append(f"Moved {moved} to {FOLDER / options.name}, which is private and not in Git.")
     try:
         Project.load(folder)
     except ProjectError:  # A rule may name an argument that has gone, say.
@@ -127,12 +136,26 @@ def _add_operations(
             )
     if options.prefix is not None:
         tool["prefix"] = options.prefix
-    tool["operations"] = merger.operations
+    tool["operations"] = {
+        name: spec if name in old else _with_client_settings(name, spec, options)
+        for name, spec in merger.operations.items()
+    }
     return merger.notes + [
         f"It also offers {count(number, what[:-1])}. Add --{what} to register them."
         for what, number in left.items()
         if number and not written
     ]
+
+
+def _with_client_settings(name: str, spec: Json, options: ImportOptions) -> Json:
+    """A new operation, with the timeout and the choice of tools that the client's config had."""
+    own_name = spec.get("definition", {}).get("name", name)
+    is_included = options.included is None or own_name in options.included
+    is_off = "kind" not in spec and (own_name in options.excluded or not is_included)
+    settings: Json = {"status": "disabled"} if is_off else {}
+    if options.timeout:
+        settings["timeout"] = f"{math.ceil(options.timeout)}s"
+    return settings | spec
 
 
 async def _list_definitions(upstream: Upstream) -> tuple[list[Listing], Json]:

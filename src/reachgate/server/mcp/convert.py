@@ -21,16 +21,21 @@ def kind_of(operation: Operation) -> DefinitionKind:
     return definitions.kind_of(operation) if _is_mcp(operation) else TOOL
 
 
-def key_of(operation: Operation) -> str:
-    """Return the name or the URI that clients know an operation by."""
+def key_of(operation: Operation, *, alone: bool = False) -> str:
+    """Return the name or the URI that clients know an operation by.
+
+    A tool that is served `alone` keeps its server's own names.
+    """
     kind = kind_of(operation)
+    if alone and _is_mcp(operation):
+        return definitions.key_of(operation)
     if kind is TOOL:
         return operation.wire_name
     own = definitions.key_of(operation)
     return f"{operation.tool.name}__{own}" if kind is PROMPT and operation.tool.prefix else own
 
 
-def definition(operation: Operation, terms: str) -> Json:
+def definition(operation: Operation, terms: str, *, alone: bool = False) -> Json:
     """Return an operation's definition: as it was reviewed for MCP, and else with its terms."""
     kind = kind_of(operation)
     description = operation.description if kind is TOOL else operation.spec.description
@@ -41,7 +46,7 @@ def definition(operation: Operation, terms: str) -> Json:
     else:
         shown = {"annotations": {"readOnlyHint": operation.action is Action.READ}}
         description = f"{description}\n\n{terms}".strip()
-    shown[kind.key] = key_of(operation)
+    shown[kind.key] = key_of(operation, alone=alone)
     if description:
         shown["description"] = description
     return {**shown, "inputSchema": operation.schema} if kind is TOOL else shown

@@ -37,6 +37,8 @@ class LocalBackend:
     pipeline: Pipeline
     caller: Caller
     known_versions: Versions
+    tool: str | None = None
+    """The only tool that is served, if it is not all of them."""
 
     @property
     def owner(self) -> Caller:
@@ -53,9 +55,7 @@ class LocalBackend:
     async def listing(self, kind: DefinitionKind) -> list[Json]:
         offered = await self._offered()
         return [
-            convert.definition(*pair)
-            for pair in offered.items()
-            if convert.kind_of(pair[0]) is kind
+            self._definition(*pair) for pair in offered.items() if convert.kind_of(pair[0]) is kind
         ]
 
     async def versions(self) -> Mapping[str, object]:
@@ -66,7 +66,7 @@ class LocalBackend:
             lists: dict[str, list[Json]] = {kind.capability: [] for kind in LISTED}
             for operation, terms in (await self._offered()).items():
                 if (kind := convert.kind_of(operation)) is not COMPLETION:
-                    lists[kind.capability].append(convert.definition(operation, terms))
+                    lists[kind.capability].append(self._definition(operation, terms))
             self.known_versions[self.caller.agent_id] = time.monotonic(), lists
             return lists
         return versions
@@ -78,7 +78,7 @@ class LocalBackend:
         client: Client,
         progress: Progress | None,
     ) -> Json:
-        if kind is TOOL:
+        if kind is TOOL and not self.tool:
             name, arguments = params["name"], params.get("arguments")
         elif kind is COMPLETION:
             if (completing := await self._completing(params)) is None:
@@ -108,18 +108,29 @@ class LocalBackend:
         """Return the operations that the agent is offered, each with its terms."""
         offers = await self.pipeline.offers(self.caller)
         operations = self.pipeline.provider.project.policy.registry.operations
-        return {operations[offer.name]: offer.terms for offer in offers if offer.name in operations}
+        known = {operations[o.name]: o.terms for o in offers if o.name in operations}
+        return {operation: terms for operation, terms in known.items() if self._serves(operation)}
+
+    def _serves(self, operation: Operation) -> bool:
+        return self.tool in (None, operation.tool.name)
+
+    def _key(self, operation: Operation) -> str:
+        return convert.key_of(operation, alone=bool(self.tool))
+
+    def _definition(self, operation: Operation, terms: str) -> Json:
+        return convert.definition(operation, terms, alone=bool(self.tool))
 
     async def _find(self, kind: DefinitionKind, key: str, arguments: object) -> tuple[str, object]:
-        """Return the operation and arguments for a prompt or a URI.
+        """Return the operation and arguments for a name or a URI.
 
         If there is none, return a name that no operation can have, to be refused and recorded.
         """
-        operations = (await self.pipeline.project()).policy.registry.operations.values()
+        registry = (await self.pipeline.project()).policy.registry
+        operations = list(filter(self._serves, registry.operations.values()))
         found = [
             (operation, arguments)
             for operation in operations
-            if convert.kind_of(operation) is kind and convert.key_of(operation) == key
+            if convert.kind_of(operation) is kind and self._key(operation) == key
         ]
         if kind is RESOURCE:
             # A template must not open a URI that the same server's own resource denies.
@@ -137,9 +148,7 @@ class LocalBackend:
         kind, key = (PROMPT, "name") if reference["type"] == "ref/prompt" else (TEMPLATE, "uri")
         completers = {op.tool.name: op for op in offered if convert.kind_of(op) is COMPLETION}
         for operation in offered:
-            is_match = (
-                convert.kind_of(operation) is kind and convert.key_of(operation) == reference[key]
-            )
+            is_match = convert.kind_of(operation) is kind and self._key(operation) == reference[key]
             if is_match and operation.tool.name in completers:
                 given = {name: params[name] for name in ("argument", "context") if name in params}
                 own = {"type": reference["type"], key: definitions.key_of(operation)}

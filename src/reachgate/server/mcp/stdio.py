@@ -20,7 +20,8 @@ from mcp.types import PROTOCOL_VERSION_META_KEY
 
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.pipes import open_streams
-from reachgate.base.errors import Misuse
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import did_you_mean, quote
 from reachgate.server.mcp.server import Backend, McpServer
 
 Pipes = tuple[IO[bytes], IO[bytes]]
@@ -42,7 +43,12 @@ def claim_pipes() -> Pipes:
 
 
 async def serve_project(
-    pipes: Pipes, folder: Path, agent_id: str, request: str | None, context: Mapping[str, Any]
+    pipes: Pipes,
+    folder: Path,
+    agent_id: str,
+    request: str | None,
+    context: Mapping[str, Any],
+    tool: str | None = None,
 ) -> None:
     from reachgate.api import Gateway
     from reachgate.gateway.runs import new_caller
@@ -51,7 +57,9 @@ async def serve_project(
     caller = new_caller(agent_id, request, context, standing=True)
     async with Gateway.open(folder, loop=asyncio.get_running_loop()) as gateway:
         gateway.project.policy.agent(agent_id)
-        await _serve(pipes, LocalBackend(gateway.pipeline, caller, {}))
+        if tool and tool not in (tools := gateway.project.sites):
+            raise NotFound(f"There is no tool {quote(tool)}.{did_you_mean(tool, tools)}")
+        await _serve(pipes, LocalBackend(gateway.pipeline, caller, {}, tool))
 
 
 async def serve_bridge(pipes: Pipes, url: str, key: str) -> None:
