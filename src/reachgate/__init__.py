@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from reachgate.gateway.outcome import Outcome, Ticket
     from reachgate.gateway.run import Run
     from reachgate.policy.decision import Decision
+    from reachgate.policy.users import User
     from reachgate.project.problems import ProjectError
     from reachgate.project.project import Project
 
@@ -56,6 +57,7 @@ __all__ = [
     "ToolError",
     "Turn",
     "Unreachable",
+    "User",
     "Verdict",
 ]
 
@@ -71,6 +73,7 @@ _MODULES = {
     "gateway.outcome": ("Outcome", "Ticket"),
     "gateway.run": ("Run",),
     "policy.decision": ("Decision",),
+    "policy.users": ("User",),
     "project.problems": ("ProjectError",),
     "project.project": ("Project",),
 }

@@ -31,6 +31,7 @@ from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.run import Run
 from reachgate.gateway.runs import caller_of, new_caller
 from reachgate.gateway.transport import Caller
+from reachgate.policy.users import GivenUser
 from reachgate.project.project import Project
 from reachgate.store.engine.transaction import Clock
 
@@ -198,23 +199,52 @@ class Gateway:
 
     # Runs
 
-    def run(self, agent: str, *, request: str | None = None, context: Context = None) -> Run:
-        """Open a run. Rules trust `request` as the user's words and `context` as the host's."""
-        return self._host.open_run(self._new_caller(agent, request, context))
+    def run(
+        self,
+        agent: str,
+        *,
+        request: str | None = None,
+        context: Context = None,
+        user: GivenUser = None,
+    ) -> Run:
+        """Open a run. Rules trust `request` as the user's words and `context` as the host's.
 
-    async def arun(self, agent: str, *, request: str | None = None, context: Context = None) -> Run:
-        return await self._host.aopen_run(self._new_caller(agent, request, context))
+        `user` is the person whom it acts for: an id, or a mapping with `id`, `groups` and `email`.
+        """
+        return self._host.open_run(self._new_caller(agent, request, context, user))
+
+    async def arun(
+        self,
+        agent: str,
+        *,
+        request: str | None = None,
+        context: Context = None,
+        user: GivenUser = None,
+    ) -> Run:
+        return await self._host.aopen_run(self._new_caller(agent, request, context, user))
 
     def standing_run(
-        self, agent: str, *, request: str | None = None, context: Context = None
+        self,
+        agent: str,
+        *,
+        request: str | None = None,
+        context: Context = None,
+        user: GivenUser = None,
     ) -> Run:
         """Get the agent's standing run, which reconnecting does not end."""
-        return self._host.open_run(self._new_caller(agent, request, context, standing=True))
+        return self._host.open_run(self._new_caller(agent, request, context, user, standing=True))
 
     async def astanding_run(
-        self, agent: str, *, request: str | None = None, context: Context = None
+        self,
+        agent: str,
+        *,
+        request: str | None = None,
+        context: Context = None,
+        user: GivenUser = None,
     ) -> Run:
-        return await self._host.aopen_run(self._new_caller(agent, request, context, standing=True))
+        return await self._host.aopen_run(
+            self._new_caller(agent, request, context, user, standing=True)
+        )
 
     @_checked
     def resume(self, run_id: str) -> Run:
@@ -271,6 +301,7 @@ class Gateway:
         request: str | None = None,
         *,
         context: Context = None,
+        user: GivenUser = None,
         model: str | None = None,
         watch: "ProgressCallback | None" = None,
     ) -> "Task":
@@ -278,7 +309,7 @@ class Gateway:
 
         `model` replaces every agent's own. `watch` is told of each step as it happens.
         """
-        return await self._teams.run_agent(new_caller(agent, request, context), model, watch)
+        return await self._teams.run_agent(new_caller(agent, request, context, user), model, watch)
 
     async def _run_team(
         self,
@@ -286,6 +317,7 @@ class Gateway:
         request: str | None = None,
         *,
         context: Context = None,
+        user: GivenUser = None,
         model: str | None = None,
         mode: str | None = None,
         watch: "ProgressCallback | None" = None,
@@ -293,7 +325,7 @@ class Gateway:
         """Run a team, as `run_agent` runs one agent. `mode` replaces the team's own."""
         from reachgate.agents.plan import TEAM_PREFIX
 
-        caller = new_caller(TEAM_PREFIX + team, request, context)
+        caller = new_caller(TEAM_PREFIX + team, request, context, user)
         return await self._teams.run_team(caller, model, mode, watch)
 
     async def _resume_task(self, run_id: str, *, watch: "ProgressCallback | None" = None) -> "Task":
@@ -367,12 +399,18 @@ class Gateway:
         return self._teams
 
     def _new_caller(
-        self, agent: str, request: str | None, context: Context, *, standing: bool = False
+        self,
+        agent: str,
+        request: str | None,
+        context: Context,
+        user: GivenUser,
+        *,
+        standing: bool = False,
     ) -> Caller:
         self._require_open()
         if not isinstance(agent, str):
             raise Misuse("`agent` must be an agent's id.")
-        return new_caller(agent, request, context, standing=standing)
+        return new_caller(agent, request, context, user, standing=standing)
 
     def _require_open(self) -> None:
         if self._loop_thread.closed:

@@ -14,6 +14,7 @@ from reachgate.base.text import quote, remark
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant
 from reachgate.policy.policy import Policy
+from reachgate.policy.users import User
 from reachgate.project.project import Project
 from reachgate.store.browsing import VisibilityScope
 from reachgate.store.calls import RecordedCall
@@ -31,6 +32,8 @@ class Identity:
     run_id: str | None = None
     key_id: str | None = None
     """None for a JWT."""
+    user: User | None = None
+    """The user whom a verified token names. An agent's calls are then made for them."""
 
     @property
     def is_agent(self) -> bool:

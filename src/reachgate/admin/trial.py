@@ -134,4 +134,6 @@ def _invocation(
         record.request_id,
         run.id,
         restrictions=project.policy.restrictions(operation.tool.name),
+        user=run.user,
+        context=run.true.context,
     )

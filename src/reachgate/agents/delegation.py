@@ -72,7 +72,13 @@ def _find_or_open_task(
     """
     agent_id, parent = invocation.arguments["agent"], runs.get(tx, invocation.run_id)
     tx.lock(*map(chain.chain_of, (agent_id, parent.agent_id)))
-    same = [parent.agent_id, parent.askers, parent.true.request[:1], parent.true.context]
+    same: list[object] = [
+        parent.agent_id,
+        parent.askers,
+        parent.true.request[:1],
+        parent.true.context,
+    ]
+    same += [parent.user.fields()] if parent.user else []
     key = tx.digest("ask", canonical([asker.key if asker else same, invocation.arguments]))
     for existing in tasks.by_key(tx, key):
         if asker or existing.state is TaskState.PENDING:

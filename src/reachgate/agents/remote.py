@@ -83,7 +83,8 @@ def _path(run_id: str) -> str:
 
 
 def _body(caller: Caller, model: str | None) -> dict[str, Any]:
-    return {"request": next(iter(caller.request), None), "context": caller.context, "model": model}
+    request, user = next(iter(caller.request), None), caller.user and caller.user.fields()
+    return {"request": request, "context": caller.context, "user": user, "model": model}
 
 
 def _in_order(task: Task) -> Iterator[Task]:

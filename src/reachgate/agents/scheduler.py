@@ -71,7 +71,8 @@ class Scheduler:
         self, caller: Caller, details: Details, idempotency_key: str | None, mode: str | None = None
     ) -> Task:
         """Start a task in the background. A repeat with the same key returns the same run."""
-        asked = [caller.agent_id, caller.request, caller.context, details.model, mode]
+        asked: list[object] = [caller.agent_id, caller.request, caller.context, details.model, mode]
+        asked += [caller.user.fields()] if caller.user else []
         same = canonical([ascii(idempotency_key), *asked])
 
         def begin(tx: Transaction) -> StoredTask:

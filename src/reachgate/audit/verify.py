@@ -175,6 +175,9 @@ def _matches_record(
             stored = [loads(text) for text in (run.context, run.ancestors, run.askers)]
             if stored != [record.context, list(record.ancestors), list(record.askers)]:
                 return False
+            user = loads(run.user_details or "{}")
+            if (user, run.user_id) != (record.user, record.user.get("id")):
+                return False
             if request[: len(record.request)] != list(record.request):
                 return False
         same_ids = (run.agent_id, run.trace_id) == (record.agent_id, record.trace_id)

@@ -64,13 +64,14 @@ class HttpTransport:
                 "agent": caller.agent_id,
                 "request": next(iter(caller.request), None),
                 "context": caller.context,
+                "user": caller.user and caller.user.fields(),
                 "run_id": caller.run_id,
                 "standing": caller.run_id is None,
                 "key": False,
             }
             return parsed(str, await self.client.send("POST", "/runs", body), "run_id")
-        if caller.request or caller.context:
-            raise NotPermitted("Only a host's key can give a run its request or its context.")
+        if caller.request or caller.context or caller.user:
+            raise NotPermitted("Only a host's key can give a run its request, context or user.")
         return identity.run_id
 
     async def call(self, request: CallRequest) -> Outcome:

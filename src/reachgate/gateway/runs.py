@@ -1,5 +1,6 @@
 """Finding the run that a caller works in, and opening runs."""
 
+import dataclasses
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -9,8 +10,10 @@ from reachgate.base.secrets import MASK, Mask
 from reachgate.base.text import clip
 from reachgate.base.values import to_json
 from reachgate.gateway.transport import Caller
+from reachgate.policy.users import GivenUser, read_user
 from reachgate.project.project import run_inputs
 from reachgate.store import chain
+from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import runs, suspensions
 from reachgate.store.tables.runs import RunInput, StoredRun
@@ -19,15 +22,33 @@ STANDING_IDLE = timedelta(minutes=30)
 
 
 def new_caller(
-    agent_id: str, request: str | None, context: Mapping[str, Any] | None, *, standing: bool = False
+    agent_id: str,
+    request: str | None,
+    context: Mapping[str, Any] | None,
+    user: GivenUser = None,
+    *,
+    standing: bool = False,
 ) -> Caller:
-    """The caller of a new run. Raises Misuse for a request or context that cannot be stored."""
+    """The caller of a new run. Raises Misuse for a request, context or user that is unusable."""
     messages, entries = run_inputs(request, context)
-    return Caller(clip(agent_id, 200), None if standing else new_id("run"), messages, entries)
+    run_id = None if standing else new_id("run")
+    return Caller(clip(agent_id, 200), run_id, messages, entries, user=read_user(user))
 
 
 def caller_of(run: StoredRun) -> Caller:
-    return Caller(run.agent_id, run.id, askers=tuple(run.askers))
+    return Caller(run.agent_id, run.id, askers=tuple(run.askers), user=run.user)
+
+
+async def stored_caller(store: Store, caller: Caller) -> Caller:
+    """The caller with its run's true context and user, which a run's key does not bring.
+
+    Neither ever changes, so they can be read before the admission. Raises StoreUnavailable.
+    """
+    run_id = caller.run_id
+    run = await store.aread(lambda tx: runs.find(tx, run_id)) if run_id else None
+    if run is None:
+        return caller
+    return dataclasses.replace(caller, context=run.true.context, user=caller.user or run.user)
 
 
 def enter(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
@@ -38,6 +59,8 @@ def enter(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
     run = runs.find(tx, caller.run_id) or runs.add(tx, _new(tx, caller.run_id, caller, mask))
     if run.agent_id != caller.agent_id or tuple(run.askers) != caller.askers:
         raise Misuse(f"The run {run.id} belongs to another agent.")
+    if caller.user and caller.user != run.user:
+        raise Misuse(f"The run {run.id} keeps the user that it began with.")
     return run
 
 
@@ -48,7 +71,7 @@ def open_child(
     parent = runs.get(tx, parent_id)
     tx.lock(chain.chain_of(agent_id))
     child = StoredRun(new_id("run"), agent_id, parent.request, parent.context, tx.now, tx.now)
-    child.labels, child.unmasked = parent.labels, parent.unmasked
+    child.labels, child.unmasked, child.user = parent.labels, parent.unmasked, parent.user
     child.ancestors = [*parent.ancestors, parent.id]
     child.askers = [*parent.askers, parent.agent_id] if asked else parent.askers
     child.parent_request_id = request_id
@@ -63,7 +86,7 @@ def pass_labels(tx: Transaction, giver_id: str, taker_id: str) -> None:
 def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:
     true = RunInput(list(caller.request), dict(caller.context))
     request, context = mask(true)
-    run = StoredRun(id, caller.agent_id, request, context, tx.now, tx.now)
+    run = StoredRun(id, caller.agent_id, request, context, tx.now, tx.now, user=caller.user)
     run.unmasked = true if MASK in to_json([request, context]) else None
     return run
 
@@ -71,8 +94,8 @@ def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:
 def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
     """Get the standing run. An idle one is replaced but passes on its labels, unless suspended."""
     key = tx.digest("bare", caller.agent_id)
-    if caller.request or caller.context:  # A long request is hashed once, and not on each call.
-        known = caller.standing_keys
+    if caller.request or caller.context or caller.user:
+        known = caller.standing_keys  # A long request is hashed once, and not on each call.
         key = known.get(key) or known.setdefault(key, tx.digest("standing", caller.identity))
     old = runs.find_standing(tx, key)
     if old is not None:

@@ -14,6 +14,7 @@ from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.offers import Offer
+from reachgate.policy.users import User
 from reachgate.project.project import Project
 from reachgate.store.chain import chain_of
 
@@ -29,6 +30,8 @@ class Caller:
     context: Mapping[str, Any] = field(default_factory=dict)
     """With `request`, what the run is opened with if it is not in the store yet."""
     askers: tuple[str, ...] = ()
+    user: User | None = None
+    """Whom the run is opened for. A stored run keeps its own user, and refuses any other."""
 
     @cached_property
     def locks(self) -> Sequence[str]:
@@ -38,7 +41,8 @@ class Caller:
     @cached_property
     def identity(self) -> str:
         """The text that tells one standing run from another."""
-        return canonical([self.agent_id, self.request, self.context])
+        user = [self.user.fields()] if self.user else []
+        return canonical([self.agent_id, self.request, self.context, *user])
 
     @cached_property
     def standing_keys(self) -> dict[str, str]:

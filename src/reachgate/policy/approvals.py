@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from reachgate.policy.people import Approvers
+from reachgate.policy.users import User
 
 
 class ApprovalState(StrEnum):
@@ -64,3 +65,5 @@ class Approval:
     approved_by: Sequence[str] = ()
     rejected_by: str | None = None
     reason: str = ""
+    user: User | None = None
+    """The person whom the call was made for."""

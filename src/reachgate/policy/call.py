@@ -29,6 +29,8 @@ class Call:
     """The agents that delegated the call, in order. The last one asked the calling agent."""
     secret: Sequence[str] = ()
     """The arguments to mask."""
+    references: Sequence[str] = ()
+    """What the call needs of its run, such as `context.tenant`. A run that lacks one is refused."""
     _canonical: str = field(default="", init=False, compare=False, repr=False)
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Set
 from reachgate.base.values import Selector
 from reachgate.policy.call import Call
 from reachgate.policy.policy import Policy
+from reachgate.policy.references import CONTEXT
 
 
 def entry_read(policy: Policy, call: Call, entries: Set[str]) -> str | None:
@@ -18,6 +19,7 @@ def entry_read(policy: Policy, call: Call, entries: Set[str]) -> str | None:
 
 def _names_read(policy: Policy, call: Call) -> Iterator[str | None]:
     """None stands for any entry. A listing is filtered by the rules of the tool's other calls."""
+    yield from (name.removeprefix(CONTEXT) for name in call.references if name.startswith(CONTEXT))
     tool = call.operation and call.operation.tool.name
     operations = [each for each in policy.registry.operations.values() if each.tool.name == tool]
     for agent in filter(None, map(policy.agents.get, (call.agent_id, *call.askers))):

@@ -83,8 +83,11 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
         return _deny(call, Reason.ACTION_MISMATCH, message)
 
     evaluators = evaluators_for(policy, call, operation, facts)
+    if call.references and (missing := _missing_reference(call, facts)):
+        return _refuse_arguments(policy, call, evaluators[0], missing)
     if call.fault is not None or not call.resources:
-        return _refuse_arguments(policy, call, evaluators[0])
+        fault = call.fault or Refused("They name nothing to act on.")
+        return _refuse_arguments(policy, call, evaluators[0], fault)
 
     if ahead:
         decision, held = copy.copy(ahead.decision), ahead.held
@@ -107,8 +110,18 @@ def _deny(call: Call, reason: Reason, message: str, rules: Sequence[str] = ()) -
     return Decision(DENY, reason, message, call.arguments, rules)
 
 
-def _refuse_arguments(policy: Policy, call: Call, evaluator: RuleEvaluator) -> Decision:
-    fault = call.fault or Refused("They name nothing to act on.")
+def _missing_reference(call: Call, facts: Facts) -> Refused | None:
+    try:
+        for reference in call.references:
+            facts.resolve(reference)
+    except Refused as missing:
+        return missing
+    return None
+
+
+def _refuse_arguments(
+    policy: Policy, call: Call, evaluator: RuleEvaluator, fault: Refused
+) -> Decision:
     if evaluator.open:
         return _deny(
             call,

@@ -11,6 +11,8 @@ from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.provenance import ProvenanceLookup
 from reachgate.policy.provenance.marks import Mark
+from reachgate.policy.references import resolve
+from reachgate.policy.users import User
 
 T = TypeVar("T")
 
@@ -132,7 +134,12 @@ class Facts:
     history: History = _NO_HISTORY
     credentials: Set[str] = frozenset()
     """The values in the context that must not be stored, not even in a counter's key."""
+    user: User | None = None
     known: dict[object, Any] | None = field(default=None, init=False, compare=False, repr=False)
+
+    def resolve(self, reference: str) -> Any:
+        """The value of a reference such as `context.tenant` or `user.id`. Raises Refused."""
+        return resolve(reference, self.context, self.user)
 
     def once(self, key: object, work: Callable[["Facts"], T]) -> T:
         """Compute a value from these facts once, and reuse it for the rest of the call."""

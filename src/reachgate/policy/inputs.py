@@ -14,6 +14,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.facts import Facts, History
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource
+from reachgate.policy.users import User
 
 _NO_HISTORY = History()
 
@@ -28,6 +29,9 @@ class RunState(Protocol):
     @property
     def context(self) -> Mapping[str, Any]:
         """The context as it is shown, with credentials masked."""
+
+    @property
+    def user(self) -> User | None: ...
 
     @property
     def labels(self) -> Set[str]: ...
@@ -48,6 +52,7 @@ def run_facts(
     request, context = run.true
     labels = run.labels if labels is None else labels
     facts = Facts(now, request, context, labels, run.trace_id, definition_changed, history)
+    facts.user = run.user
     if context is not run.context:
         facts.credentials = set(leaves(context)) - set(leaves(run.context))
     return facts
@@ -57,12 +62,13 @@ def new_run_facts(
     now: datetime,
     request: Sequence[str] = (),
     context: Mapping[str, Any] | None = None,
+    user: User | None = None,
     *,
     labels: Set[str] = frozenset(),
     history: History = _NO_HISTORY,
 ) -> Facts:
     """The facts of a call in a run that is only imagined, as for a case or an explanation."""
-    return Facts(now, request, context or {}, labels, history=history)
+    return Facts(now, request, context or {}, labels, history=history, user=user)
 
 
 def build_call(

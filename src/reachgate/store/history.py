@@ -104,4 +104,6 @@ class StoredHistory(History):
             canonical(self._run.true.context),
             canonical(extra),
         ]
+        if user := self._run.user:
+            parts.append(canonical(user.fields()))
         return self._tx.digest(purpose, f"[{','.join(parts)}]")

@@ -107,6 +107,8 @@ runs = Table(
     *_texts("parent_request_id", "standing", "closed_by", nullable=True),
     *_numbers("marks", "opened_at", "active_at"),
     *_texts("unmasked", "opening_id", "last_message_id", nullable=True),
+    *_texts("user_id", "user_details", nullable=True),
+    Index("runs_by_user", "user_id", "opened_at", **_only("user_id IS NOT NULL")),
     Index("runs_standing", "standing", unique=True, **_only("standing IS NOT NULL")),
     Index("runs_by_trace", "trace_id"),
     Index("runs_by_time", "opened_at"),
@@ -177,6 +179,7 @@ grants = Table(
     *_texts("revoked_by", nullable=True),
     *_numbers("created_at", "expires_at"),
     *_numbers("uses_left", nullable=True),
+    *_texts("user_id", "run_id", nullable=True),
     Index("grants_by_agent", "agent_id", "expires_at"),
 )
 

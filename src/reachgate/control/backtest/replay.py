@@ -176,6 +176,7 @@ class Backtest:
             agent_id=record.agent_id,
             context=stored.context,
             true_context=true_context,
+            user=stored.user,
             askers=record.askers,
             parent_request_id=record.parent_request_id,
             standing=standing,
@@ -315,7 +316,7 @@ class Backtest:
 
     def _count_tokens(self, run: RebuiltRun, record: ModelRecord) -> None:
         stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
-        stored.askers, stored.unmasked = run.askers, RunInput(*run.true)
+        stored.askers, stored.unmasked, stored.user = run.askers, RunInput(*run.true), run.user
         charges = token_charges(self._policy, stored, record.at, record.tokens)
         for counters in (self._shared.least, self._shared.most):
             counters.charge(charges, record.at)

@@ -22,6 +22,7 @@ from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance.marks import Mark, MarkKind
+from reachgate.policy.users import User
 from reachgate.store.records.kinds import CallRecord
 
 # The open questions besides a `Mark`. Each is also the reason that a call is undetermined.
@@ -47,6 +48,7 @@ class RebuiltRun:
     agent_id: str
     context: Mapping[str, Any]
     true_context: Mapping[str, Any]
+    user: User | None
     askers: Sequence[str]
     parent_request_id: str | None
     standing: str | None
@@ -120,7 +122,8 @@ class RebuiltCall:
 
     @property
     def approval_key(self) -> str:
-        return canonical([self.agents, self.record.operation, self.record.arguments])
+        user = self.run.user and self.run.user.fields()
+        return canonical([self.agents, self.record.operation, self.record.arguments, user])
 
 
 @dataclass

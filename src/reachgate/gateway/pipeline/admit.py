@@ -103,7 +103,8 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     # A suspended agent is refused, and is not given earlier results either.
     if prepared.request.idempotency_key and not history.suspensions():
         given = ascii(prepared.request.idempotency_key)
-        key = tx.digest("repeat", caller.agent_id, caller.run_id or "", given)
+        user = [run.user.id] if run.user else []
+        key = tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *user)
         if first := idempotency.find(tx, key):
             if first.fingerprint == history.fingerprint:
                 chain.append(tx, RepeatRecord(**run.keys, request_id=first.request_id))
@@ -303,6 +304,7 @@ def _new_approval(
         resources=list(map(str, record.resources)),
         request=list(map(redactor.text, run.request)),
         context=run.context,
+        user=run.user,
         rule=decision.rule,
         why=redactor.message(decision.why_held, decision.resource),
         approvers=decision.approvers,

@@ -106,6 +106,8 @@ async def execute(
         project.policy.restrictions(operation.tool.name),
         partial(adapters.function_loop, operation.tool),
         deadline.note_not_started,
+        admitted.run.user,
+        admitted.run.true.context,
     )
     with MaskingWatch() as masking:
         result = await _attempt(adapters, admitted, invocation, deadline, prepared.timeout)

@@ -21,6 +21,10 @@ Word = Annotated[str, Field(max_length=500, pattern=r"^[^\x00]*$")]
 """A name or an id. PostgreSQL cannot store a NUL."""
 Sentence = Annotated[str, Field(max_length=20_000)]
 Entries = Annotated[dict[str, Any], AfterValidator(plain)]
+UserField = Annotated[
+    str | dict[str, Any] | None,
+    Field(description="Whom the run acts for: an id, or `id`, `groups` and `email`."),
+]
 By = Annotated[Word | None, Field(description="With a host's key: the person whom it acts for.")]
 _HEADER_FIELDS = {
     b"x-agent-id": "agent",

@@ -175,6 +175,7 @@ class RunRecord(Record):
     standing: bool = False
     request: Erasable[_Texts] = ()
     context: Erasable[_Object] = field(default_factory=dict)
+    user: Erasable[_Object] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

@@ -10,6 +10,7 @@ from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import TRANSITIONS, Approval, ApprovalState, Transition
 from reachgate.policy.people import Approvers
+from reachgate.policy.users import read_user
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
@@ -37,6 +38,8 @@ def _load(tx: Transaction, row: Row) -> Approval:
     state = ApprovalState(row.state)
     if row.expires_at <= to_micros(tx.now):
         state = TRANSITIONS.get((state, Transition.EXPIRE), state)
+    details = loads(row.details)
+    details["user"] = read_user(details.get("user"))
     return Approval(
         id=row.id,
         state=state,
@@ -47,7 +50,7 @@ def _load(tx: Transaction, row: Row) -> Approval:
         approved_by=loads(row.approved_by),
         rejected_by=row.rejected_by,
         reason=row.reason,
-        **loads(row.details),
+        **details,
     )
 
 
@@ -136,7 +139,8 @@ def move(
 
 
 def _details(approval: Approval) -> str:
-    return to_json({name: getattr(approval, name) for name in _DETAILS})
+    details = {name: getattr(approval, name) for name in _DETAILS}
+    return to_json({**details, "user": approval.user.fields()} if approval.user else details)
 
 
 def _record(

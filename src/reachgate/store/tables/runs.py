@@ -12,6 +12,7 @@ from reachgate.base.errors import NotFound
 from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
 from reachgate.base.values import to_json
+from reachgate.policy.users import User, read_user
 from reachgate.store import chain, unmasked
 from reachgate.store.engine.prepared import Lookup, Prepared, Row
 from reachgate.store.engine.transaction import Digest, Transaction, from_micros, new_id, to_micros
@@ -73,6 +74,8 @@ class StoredRun:
     """The key of a standing run: the run that a caller with no host works in."""
     closed_by: str | None = None
     marks: int = 0
+    user: User | None = None
+    """The person whom the run acts for. A child run has its parent's."""
     # Not a field, so that it is never printed or serialised with the run.
     unmasked = cast(RunInput | None, None)
     """The true input, if the masked form holds `***`. Schema 0005 and older did not keep it."""
@@ -104,6 +107,7 @@ class StoredRun:
             "opened_at": self.opened_at.isoformat(),
             "request": self.request,
             "context": self.context,
+            "user": self.user and self.user.fields(),
             "labels": sorted(self.labels),
             "askers": self.askers,
         }
@@ -136,6 +140,7 @@ def _load(tx: Transaction, row: Row) -> StoredRun:
         row.standing,
         row.closed_by,
         row.marks,
+        row.user_details and read_user(loads(row.user_details)),
     )
     if known.true_context is not None:
         run.unmasked = RunInput([*known.true], loads(known.true_context))
@@ -197,6 +202,7 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
         **run.keys,
         request=() if run.ancestors else run.request,
         context=run.context,
+        user=run.user.fields() if run.user else {},
         labels=sorted(run.labels),
         ancestors=run.ancestors,
         askers=run.askers,
@@ -216,6 +222,8 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
         active_at=to_micros(run.active_at),
         request=to_json(opening.request),
         context=to_json(run.context),
+        user_id=run.user and run.user.id,
+        user_details=run.user and to_json(opening.user),
         labels=to_json(opening.labels),
         ancestors=to_json(run.ancestors),
         askers=to_json(run.askers),

@@ -15,7 +15,7 @@ from reachgate.admin.models import KeyKind, StoredRun
 from reachgate.base.errors import Misuse
 from reachgate.gateway.runs import new_caller
 from reachgate.policy.declarations.base import Duration
-from reachgate.server.http.fields import ApiRoute, Body, By, Entries, Word, header_fields
+from reachgate.server.http.fields import ApiRoute, Body, By, Entries, UserField, Word, header_fields
 from reachgate.server.http.state import ActorDep, StateDep
 
 router = APIRouter(prefix="/api/v1", tags=["Runs"], route_class=ApiRoute)
@@ -28,12 +28,13 @@ class Opening(Body):
     agent: Word
     request: str | None = None
     context: Entries | None = None
+    user: UserField = None
     run_id: str | None = Field(
         None,
         pattern=r"^run_[0-9a-f]{25}$",
         description="The host's own choice, so that opening can be repeated.",
     )
-    standing: bool = Field(False, description="The standing run of this request and context.")
+    standing: bool = Field(False, description="The standing run of this request, context and user.")
     key: bool = Field(True, description="Whether to make a key for the run.")
     expires_in: Duration | None = Field(None, description="The key's life, such as 2h.")
 
@@ -85,7 +86,7 @@ def open_run(body: Opening, actor: ActorDep) -> Opened:
     actor.require(KeyKind.HOST)
     if body.standing and body.run_id:
         raise Misuse("A standing run's id cannot be chosen.")
-    caller = new_caller(body.agent, body.request, body.context, standing=body.standing)
+    caller = new_caller(body.agent, body.request, body.context, body.user, standing=body.standing)
     caller = dataclasses.replace(caller, run_id=body.run_id or caller.run_id)
     run_id, new = callers.open_run(actor, caller, with_key=body.key, seconds=body.expires_in)
     return Opened(run_id, new.secret, new.key.id, new.key.expires_at) if new else Opened(run_id)

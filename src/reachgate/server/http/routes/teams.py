@@ -8,12 +8,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, FastAPI, Header, Response
 from pydantic import Field
 
+from reachgate.admin.actor import Actor
+from reachgate.admin.models import KeyKind
 from reachgate.agents.plan import TEAM_PREFIX
 from reachgate.agents.scheduler import TooManyTasks
 from reachgate.agents.tasks import Task
 from reachgate.gateway.runs import new_caller
 from reachgate.server.http.errors import Rejection
-from reachgate.server.http.fields import ApiRoute, Body, Entries, Word
+from reachgate.server.http.fields import ApiRoute, Body, Entries, UserField, Word
 from reachgate.server.http.state import ActorDep, StateDep
 
 
@@ -33,6 +35,7 @@ router = APIRouter(prefix="/api/v1", tags=["Teams"], lifespan=_lifespan, route_c
 class AgentRequest(Body):
     request: str | None = None
     context: Entries | None = None
+    user: UserField = None
     model: Word | None = Field(None, description="In place of every agent's own.")
 
 
@@ -53,8 +56,8 @@ async def start_team(
     team: str, body: TeamRequest, state: StateDep, actor: ActorDep, key: Key, response: Response
 ) -> Task:
     """Start a team, and answer at once. Poll the `Location`, or set a callback in the project."""
-    actor.require_admin()
-    caller = new_caller(TEAM_PREFIX + team, body.request, body.context)
+    _require_starter(actor, body)
+    caller = new_caller(TEAM_PREFIX + team, body.request, body.context, body.user)
     starting = state.gateway.scheduler.start_team(caller, body.model, body.mode, key)
     return await _started(starting, response)
 
@@ -64,9 +67,16 @@ async def start_agent(
     agent: str, body: AgentRequest, state: StateDep, actor: ActorDep, key: Key, response: Response
 ) -> Task:
     """Start one agent on its model, as a team is started."""
-    actor.require_admin()
-    caller = new_caller(agent, body.request, body.context)
+    _require_starter(actor, body)
+    caller = new_caller(agent, body.request, body.context, body.user)
     return await _started(state.gateway.scheduler.start_agent(caller, body.model, key), response)
+
+
+def _require_starter(actor: Actor, body: AgentRequest) -> None:
+    """Require an admin or a host. Only a host vouches for a user."""
+    actor.require_admin()
+    if body.user is not None:
+        actor.require(KeyKind.HOST)
 
 
 async def _started(starting: Awaitable[Task], response: Response) -> Task:
