@@ -15,8 +15,10 @@ from reachgate.base.values import MAX_RESULT_BYTES as MAX_RESULT_BYTES
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
+from reachgate.policy.references import resolve
 from reachgate.policy.resources import Resource
 from reachgate.policy.rules.rule import Rule
+from reachgate.policy.users import User
 
 Functions = Mapping[str, Callable[..., Any]]
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
@@ -153,6 +155,14 @@ class Invocation:
     """Gives the loop for a tool's own async functions, when there is no `caller_loop`."""
     not_started: Callable[[], None] = lambda: None
     """Call it if the timeout comes while the call still waits for its turn. It is then refunded."""
+    user: User | None = None
+    """The person whom the run acts for."""
+    context: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The run's context, with nothing masked."""
+
+    def resolve(self, reference: str) -> Any:
+        """The value of a reference that the adapter's `references` lists, such as `user.id`."""
+        return resolve(reference, self.context, self.user)
 
 
 class Adapter(ABC):
@@ -209,6 +219,11 @@ class Adapter(ABC):
         `restrictions` are the denies and asks that say which files in a folder matter.
         """
         raise NotImplementedError
+
+    @classmethod
+    def references(cls, site: Site, operation: Operation) -> Sequence[str]:
+        """What a call needs of its run, such as `context.tenant`. A run without it is refused."""
+        return ()
 
     @classmethod  # noqa: B027
     def vet(cls, site: Site, operation: Operation, arguments: Mapping[str, Any]) -> None:

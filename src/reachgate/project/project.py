@@ -25,6 +25,7 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template, bounded
 from reachgate.policy.rules.patterns import fold
+from reachgate.policy.users import GivenUser, read_user
 from reachgate.project.arguments import refuse_protected
 from reachgate.project.code import ReviewedCode, key_sets, root_target, tool_code
 from reachgate.project.documents import Case
@@ -71,6 +72,7 @@ class Project:
         self.load_errors: Mapping[str, str] = {}
         """By operation, why a published revision would no longer load. Its calls are refused."""
         self._files = files
+        self._references: dict[str, Sequence[str]] = {}
         self._reviewed_code: dict[str, ReviewedCode] = {}
         self._has_reviewed_roots = False
         self._reviewed_keys: ReviewedCode | None = None
@@ -99,17 +101,18 @@ class Project:
         *,
         request: str | None = None,
         context: Mapping[str, Any] | None = None,
+        user: GivenUser = None,
         at: datetime | None = None,
     ) -> Decision:
         """The decision on the first call of a new run. It calls no tool and reads no store.
 
-        Raises Misuse only for a request or a context that no run could be opened with.
+        Raises Misuse only for a request, a context or a user that no run could be opened with.
         """
         if at is not None and at.tzinfo is None:
             at = at.replace(tzinfo=self.policy.zone)
         facts = new_run_facts(at or datetime.now(UTC))
-        if request is not None or context is not None:
-            facts = new_run_facts(facts.now, *run_inputs(request, context))
+        if request is not None or context is not None or user is not None:
+            facts = new_run_facts(facts.now, *run_inputs(request, context), read_user(user))
         return decide(self.policy, self.prepare(agent, operation, arguments), facts)
 
     def prepare(self, agent_id: str, name: str, given: object) -> Call:
@@ -121,6 +124,7 @@ class Project:
             if operation is not None:
                 if operation.name in self.load_errors:
                     raise Refused(_PUBLISH_AGAIN, Reason.DISABLED)
+                call.references = self.references(operation)
                 call.arguments = call.checked = operation.parameters.normalise(arguments)
                 self._derive_resources(call, operation)
         except Refused as fault:
@@ -135,6 +139,13 @@ class Project:
         if call.secret:
             _limit_secret_values(call)
         return call
+
+    def references(self, operation: Operation) -> Sequence[str]:
+        """What a call of this operation needs of its run, such as `context.tenant`."""
+        if operation.name not in self._references:
+            adapter, site = find_adapter(operation.tool.adapter), self.sites[operation.tool.name]
+            self._references[operation.name] = adapter.references(site, operation)
+        return self._references[operation.name]
 
     def can_prepare(self, name: str) -> bool:
         """Whether `prepare` can tell what a call of this operation touches."""
