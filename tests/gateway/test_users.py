@@ -50,7 +50,7 @@ def test_a_reference_has_its_value_or_is_refused():
 def test_a_run_keeps_its_user_and_the_trace_proves_it(bank, cli, in_store):
     gateway = bank()
     run = gateway.run("teller", user={"id": "ann", "groups": ["sales"]})
-    assert gateway.resume(run.id).call("bank.balance").ok
+    assert gateway.resume(run.id).call("bank.balance").status == "done"
     assert gateway.runs()[0].user == User("ann", ("sales",))
     assert cli("verify").exit_code == 0
     in_store("UPDATE runs SET user_id = 'ben'")
