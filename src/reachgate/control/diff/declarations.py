@@ -28,7 +28,10 @@ _HARMLESS_IN_TOOL = {"version", "description"}
 _HARMLESS_IN_OPERATION = {"description", "examples", "timeout"}
 _HARMLESS_IN_AGENT = {"name", "description", "model", "instructions", "capabilities", "trace"}
 _ANALYSED_IN_TOOL = {"operations", "labels", "owner", "prefix", "code"}
-_ANALYSED_IN_OPERATION = {"policies", "rate_limit", "status", "labels", "aliases", "cost", "owner"}
+_ANALYSED_IN_OPERATION = {
+    *("policies", "rate_limit", "status", "labels"),
+    *("aliases", "cost", "owner", "risk"),
+}
 _ANALYSED_IN_AGENT = {"policies", "limits", "lends", "shares_with", "observe_until"}
 
 
@@ -166,6 +169,9 @@ def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Widen
         yield Widening("cost", None, str(was.spec.cost), str(operation.spec.cost))
     if (was.spec.labels, was.tool.labels) != (operation.spec.labels, operation.tool.labels):
         yield from _labels(new, was, operation)
+    # All else that a profile is inferred from is reviewed whenever it changes.
+    if (was.spec.risk, was.spec.description) != (operation.spec.risk, operation.spec.description):
+        yield from (Widening("risk", lost) for lost in operation.risk.lost_from(was.risk))
 
 
 def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widening]:

@@ -73,6 +73,10 @@ KINDS = {
     "alias": Wording(N_("now answers to %(subject)s"), N_("no longer answers to %(subject)s")),
     "cost": Wording(N_("costs %(after)s, not %(before)s"), N_("costs %(after)s, not %(before)s")),
     "label": Wording(N_("no longer labels a run %(before)s"), N_("now labels a run %(after)s")),
+    "risk": Wording(
+        N_("no longer has %(subject)s in its risk profile"),
+        N_("now has %(subject)s in its risk profile"),
+    ),
     "agent": Wording(N_("is a new agent"), N_("is removed")),
     "person": Wording(N_("%(subject)s is a new person"), N_("%(subject)s is removed")),
     "admin": Wording(N_("%(subject)s becomes an admin"), N_("%(subject)s is no longer an admin")),

@@ -113,6 +113,10 @@ class Shape:
             shape = shape.items if step == Selector.EACH else shape.field(step)
         return shape
 
+    def texts(self, keyword: str) -> list[str]:
+        """The values of a keyword that holds text, such as `description`."""
+        return [text for part, _ in self._parts if isinstance(text := part.get(keyword), str)]
+
     def field(self, name: str) -> "Shape | None":
         return self.properties.get(name) or self.others
 

@@ -2,9 +2,9 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PositiveInt
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PositiveInt, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from reachgate.base.enums import Action
@@ -21,6 +21,7 @@ from reachgate.policy.declarations.base import (
     parsed_by,
 )
 from reachgate.policy.declarations.rules import ArgumentPath, OwnerRuleSpec, ResourceText
+from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
 from reachgate.policy.resources import Template
 
 
@@ -51,6 +52,29 @@ class TrimSpec(Declared):
     characters: PositiveInt | None = None
 
 
+class RiskSpec(Declared):
+    """Corrections to an operation's risk profile. A part that is left out is inferred."""
+
+    writes: Flag | None = None
+    risks: Many[Annotated[Risk, any_case]] | None = None
+    destinations: Many[ArgumentPath] | None = None
+    targets: Many[ArgumentPath] | None = None
+    untrusted: Many[ArgumentPath] | None = None
+    """Paths in the result, or `free_text`, or `all`."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.writes is False and (wrong := set(self.risks or ()) - {Risk.FETCHES}):
+            raise ValueError(
+                f"{quote(min(wrong).value)} is a risk of a write. Remove writes: false."
+            )
+        if "*" in (untrusted := self.untrusted or []) or "none" in untrusted:
+            raise ValueError(f"untrusted takes paths, {ANY_TEXT}, {WHOLE_RESULT}, or [] for none.")
+        if untrusted[1:] and {ANY_TEXT, WHOLE_RESULT}.intersection(untrusted):
+            raise ValueError(f"In untrusted, {ANY_TEXT} and {WHOLE_RESULT} each stand alone.")
+        return self
+
+
 class OperationSpec(Declared):
     """One thing that a tool can do. Keys beyond these belong to the tool's adapter."""
 
@@ -70,6 +94,7 @@ class OperationSpec(Declared):
     labels: Many[str] = []
     secret: Many[ArgumentPath] = []
     trim: TrimSpec | None = None
+    risk: RiskSpec | None = None
     aliases: Many[OperationName] = []
     parameter_aliases: dict[str, str] = {}
     policies: list[OwnerRuleSpec] = []

@@ -1,11 +1,14 @@
 """Risk profiles: what harm a call of an operation can do, and through which arguments."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-ANY_TEXT = "*"
-"""In `RiskProfile.untrusted`: all free text, wherever it is in the result."""
+ANY_TEXT = "free_text"
+"""In `RiskProfile.untrusted`: free text, wherever it is in the result."""
+WHOLE_RESULT = "all"
+"""In `RiskProfile.untrusted`: the result is a document, and none of it is a structured field."""
 
 
 class Risk(StrEnum):
@@ -47,5 +50,16 @@ class RiskProfile:
     targets: tuple[str, ...] = ()
     """The arguments that name the thing that is acted on."""
     untrusted: tuple[str, ...] = (ANY_TEXT,)
-    """The paths in the result that an outsider can write, or `ANY_TEXT` alone."""
+    """The paths in the result that an outsider can write, or `ANY_TEXT` or `WHOLE_RESULT`."""
     reasons: tuple[Evidence, ...] = ()
+
+    def lost_from(self, old: "RiskProfile") -> Iterator[str]:
+        """What an older profile has that this one lacks, in the words of `risk:`."""
+        if old.writes and not self.writes:
+            yield "writes: true"
+        yield from (f"risks: {risk}" for risk in sorted(old.risks - self.risks))
+        yield from (f"destinations: {p}" for p in old.destinations if p not in self.destinations)
+        checked = (*self.destinations, *self.targets)
+        yield from (f"targets: {path}" for path in old.targets if path not in checked)
+        if WHOLE_RESULT not in self.untrusted:
+            yield from (f"untrusted: {p}" for p in old.untrusted if p not in self.untrusted)

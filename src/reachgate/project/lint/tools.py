@@ -96,6 +96,11 @@ def _operation(policy: Policy, operation: Operation) -> Iterator[LintProblem]:
             for i, t in enumerate(operation.templates)
             for s in t.selectors
         ),
+        *(
+            (("risk", key, i), name)
+            for key in ("destinations", "targets")
+            for i, name in enumerate(getattr(spec.risk, key, None) or ())
+        ),
         *((("secret", i), name) for i, name in enumerate(spec.secret)),
         *((("parameter_aliases", wrong), right) for wrong, right in spec.parameter_aliases.items()),
     ]
