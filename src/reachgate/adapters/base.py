@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets
@@ -19,6 +19,9 @@ from reachgate.policy.references import resolve
 from reachgate.policy.resources import Resource
 from reachgate.policy.rules.rule import Rule
 from reachgate.policy.users import User
+
+if TYPE_CHECKING:
+    from reachgate.adapters.login.accounts import Account, ToolLogin
 
 Functions = Mapping[str, Callable[..., Any]]
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
@@ -192,6 +195,8 @@ class Adapter(ABC):
     """True if an upstream can change its definitions: `changed` is then asked before each call."""
     checks_live: ClassVar[bool] = False
     """True if it has a `check` that asks the live system."""
+    login: "ToolLogin | None" = None
+    """An instance's OAuth login, to which the gateway gives its storage."""
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
@@ -275,6 +280,10 @@ class Adapter(ABC):
         """An instance of `Config`, with secrets resolved."""
         self.secrets = secrets
         """Tell it of any credential that is derived here, such as an access token."""
+
+    def account_of(self, user: User | None) -> "Account | None":
+        """The account that a run's calls use, if the tool has a login. Raises NotConnected."""
+        return self.login.account(user.id if user else None) if self.login else None
 
     @abstractmethod
     async def call(self, invocation: Invocation) -> Any:

@@ -6,6 +6,7 @@
 | Interrupted   | if it's idempotent| no                | failed if idempotent, else unknown |
 | Unreachable   | yes               | yes               | failed                             |
 | Misconfigured | no                | yes               | failed                             |
+| NotConnected  | no                | yes               | denied                             |
 | Held          | no                | yes               | pending                            |
 """
 
@@ -42,6 +43,18 @@ class Misconfigured(ToolError):
 
 class DefinitionChanged(Misconfigured):
     """The upstream no longer defines the operation as it was reviewed."""
+
+
+class NotConnected(Misconfigured):
+    """The tool's login has no token for this call. The message is whole sentences."""
+
+
+class LoginNeeded(NotConnected):
+    """A person must log in first."""
+
+
+class AsksForLogin(Misconfigured):
+    """The server wants credentials, and the tool's config has none."""
 
 
 class Denied(Misconfigured):

@@ -35,6 +35,7 @@ class Reason(StrEnum):
     PROTECTED = "protected"
     DENIED_BY_RULE = "denied_by_rule"
     NO_MATCHING_ALLOW = "no_matching_allow"
+    NOT_CONNECTED = "not_connected"
     RATE_LIMITED = "rate_limited"
     BUDGET_EXHAUSTED = "budget_exhausted"
     NEEDS_APPROVAL = "needs_approval"

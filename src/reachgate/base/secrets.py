@@ -25,6 +25,7 @@ REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
 _SERVER_KEY = re.compile(r"rgk_[0-9a-f]{48}")  # Stored only hashed, so known by its shape.
 _SIGNATURE = re.compile(r"\.([\w-]{64})[\w-]*", re.A)  # A JWT's last part: 86 characters or more.
 MAX_TOKENS = 20_000
+MAX_RECENT = 256
 HOW_TO_ESCAPE = "Percent-encode the signs in a password: write @ as %40, / as %2F and % as %25"
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s/]+)@")
 _DATABASE_URL = re.compile(r"(postgres|mysql|mariadb|redis)[\w+]*://", re.I)
@@ -151,9 +152,15 @@ def report_masking() -> None:
 class Mask:
     """Hides the server's keys and some other texts, also as a URL, JSON or base64 spells them."""
 
-    def __init__(self, secrets: Iterable[str] = (), signatures: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        secrets: Iterable[str] = (),
+        signatures: Collection[str] = (),
+        spelled: Iterable[set[str]] = (),
+    ) -> None:
         # No regular expression: compiling one is slow, and `re` would keep the secret in its cache.
         self._forms = {form for secret in set(secrets) if secret for form in _spellings(secret)}
+        self._forms.update(*spelled)
         self._signatures = signatures
 
     def text(self, text: str) -> str:
@@ -248,6 +255,8 @@ class _Known:
         self.of_tool: defaultdict[str | None, set[str]] = defaultdict(set)
         """The values that could be ordinary text, by the tool whose config has them."""
         self.signatures: OrderedDict[str, None] = OrderedDict()
+        self.recent: OrderedDict[str, set[str]] = OrderedDict()
+        """The OAuth tokens that were used last, with their spellings."""
         self.masks: dict[object, Mask] = {}
         reset_after_fork(self, _Known._after_fork)
 
@@ -294,7 +303,8 @@ class Secrets:
         """A mask of every value that the output of some tool would hide."""
         known = self._known
         with known.lock:
-            return Mask(known.credentials.union(*known.of_tool.values()), known.signatures)
+            values = known.credentials.union(*known.of_tool.values())
+            return Mask(values, known.signatures, known.recent.values())
 
     def _mask(self, tool: str | None, *, passwords: bool) -> Mask:
         known = self._known
@@ -303,7 +313,7 @@ class Secrets:
                 values = known.credentials.union(
                     known.of_tool[tool] if tool else (), known.weak_passwords if passwords else ()
                 )
-                known.masks[tool, passwords] = Mask(values, known.signatures)
+                known.masks[tool, passwords] = Mask(values, known.signatures, known.recent.values())
             return known.masks[tool, passwords]
 
     def resolve(self, value: Any) -> Any:
@@ -336,6 +346,19 @@ class Secrets:
         """Mask these credentials from now on."""
         for secret in secrets:
             self._learn(secret, ["secret"])
+
+    def add_recent(self, *tokens: str) -> None:
+        """Mask these tokens while they are among the last used. Each one slows all masking."""
+        known = self._known
+        with known.lock:
+            for token in tokens:
+                if token in known.recent:
+                    known.recent.move_to_end(token)
+                elif not _COMMONPLACE.fullmatch(token):
+                    known.recent[token] = _spellings(token)
+                    known.masks.clear()
+            while len(known.recent) > MAX_RECENT:
+                known.recent.popitem(last=False)
 
     def _learn(self, value: str, names: Iterable[str]) -> None:
         """Mask a value; and of a URL or a `Bearer …`, the secret part on its own."""

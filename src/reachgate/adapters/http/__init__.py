@@ -26,6 +26,7 @@ from reachgate.policy.declarations.tools import OperationSpec
 
 if TYPE_CHECKING:
     from reachgate.adapters.http.responses import HttpResponse
+    from reachgate.adapters.login.accounts import Account
 
 PROBE_SECONDS = 20
 
@@ -51,6 +52,13 @@ class HttpAdapter(Adapter):
 
         super().__init__(site, config, secrets)
         self._client = HttpClient(config, site.folder, secrets)
+        if config.login:
+            from reachgate.adapters.login.accounts import ToolLogin
+
+            verify = self._client.verify
+            self.login = ToolLogin(
+                site.tool.name, config.login, config.url, secrets, is_mcp=False, verify=verify
+            )
 
     async def call(self, invocation: Invocation) -> Any:
         spec = invocation.operation.spec
@@ -59,6 +67,7 @@ class HttpAdapter(Adapter):
             self._request(binding, invocation.arguments),
             invocation.timeout,
             quote_body=not (spec.trim and spec.trim.mask),  # Only a result has its fields masked.
+            account=self.account_of(invocation.user),
         )
         try:
             result = reply.value(text_only=bool(spec.trim and (spec.trim.mask or spec.trim.fields)))
@@ -88,10 +97,15 @@ class HttpAdapter(Adapter):
         return request._replace(headers=headers)
 
     async def send(
-        self, request: Request, timeout: float, *, quote_body: bool = True
+        self,
+        request: Request,
+        timeout: float,
+        *,
+        quote_body: bool = True,
+        account: "Account | None" = None,
     ) -> "HttpResponse":
         """Send a request and return its successful response. Raises one of `errors`."""
-        reply = await self._client.send(request, timeout)
+        reply = await self._client.send(request, timeout, account)
         if error := self.vendor_error(reply) or reply.failure(quote_body=quote_body):
             raise error
         return reply
@@ -101,11 +115,15 @@ class HttpAdapter(Adapter):
         return None
 
     async def probe(self) -> None:
+        if self.login and self.login.spec.is_per_user:
+            await self.login.probe()
+            return
+        account = self.account_of(None)
         if self.config.probe is not None:
-            await self.send(Request("GET", self.config.probe), PROBE_SECONDS)
+            await self.send(Request("GET", self.config.probe), PROBE_SECONDS, account=account)
             return
         # Few APIs serve their bare URL, so only these two say that something is wrong.
-        reply = await self._client.send(Request("HEAD", ""), PROBE_SECONDS)
+        reply = await self._client.send(Request("HEAD", ""), PROBE_SECONDS, account)
         if (reply.status == 401 or reply.status >= 502) and (error := reply.failure()):
             raise error
 

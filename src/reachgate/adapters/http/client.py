@@ -1,6 +1,7 @@
 """A tool's server: its fixed URL, its credentials, and which redirects are followed."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import httpx2
 
@@ -13,6 +14,9 @@ from reachgate.adapters.http.templates import Request
 from reachgate.base.secrets import Secrets
 from reachgate.policy.rules.patterns import glob
 
+if TYPE_CHECKING:
+    from reachgate.adapters.login.accounts import Account
+
 MAX_REDIRECTS = 5
 
 
@@ -24,11 +28,30 @@ class HttpClient:
         self._connection = HttpConnection(
             folder / Path(config.ca_file).expanduser() if config.ca_file else None
         )
+        self.verify = self._connection.verify
         self._credentials = Credentials(config.auth, self._connection, secrets)
 
-    async def send(self, request: Request, timeout: float) -> HttpResponse:
+    async def send(
+        self, request: Request, timeout: float, account: "Account | None" = None
+    ) -> HttpResponse:
         """Send a request, follow redirects, and return the last response. Raises `errors`."""
-        base, auth_header = self._config.url, await self._credentials.header(timeout)
+        if account is None:
+            return await self._send(request, await self._credentials.header(timeout), timeout)
+        token = await account.token()
+        for is_last in (False, True):
+            reply = await self._send(request, {"Authorization": f"Bearer {token}"}, timeout)
+            account.keep_masked()
+            had_token = "authorization" in reply.response.request.headers
+            if not (had_token and account.is_refusal(reply.response)):
+                return reply
+            if not is_last:
+                token = await account.token_after(token, reply.response)
+        raise account.refusal()
+
+    async def _send(
+        self, request: Request, auth_header: dict[str, str], timeout: float
+    ) -> HttpResponse:
+        base = self._config.url
         url = (base.rstrip("/") if request.target.startswith("/") else base) + request.target
         headers = {
             name.lower(): value.strip()

@@ -26,11 +26,11 @@ logging.getLogger("httpx2").addFilter(lambda record: not _sending.get())
 class HttpConnection:
     def __init__(self, ca_file: Path | None) -> None:
         try:
-            verify = ssl.create_default_context(cafile=ca_file) if ca_file else True
+            self.verify = ssl.create_default_context(cafile=ca_file) if ca_file else True
         except OSError as error:
             raise Misconfigured(f"its ca_file cannot be used: {error.strerror}") from None
         self._client = httpx2.AsyncClient(
-            verify=verify,
+            verify=self.verify,
             headers={"User-Agent": "reachgate", "Accept": "application/json, */*;q=0.8"},
             # No cookies: all agents share the client, and must not get each other's.
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),

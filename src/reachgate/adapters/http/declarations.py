@@ -1,11 +1,13 @@
 """An `http` tool's `config`, and the keys that bind an operation to a request."""
 
 import re
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from reachgate.adapters.login.declarations import Login, check_tool_with_login
 from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import quote, series
 from reachgate.policy.declarations.base import Declared, Flag, Many, any_case, parsed_by
@@ -24,7 +26,7 @@ _AUTH_KEYS = {  # For each type: what it needs, and what else it takes.
 }
 
 
-def check_url(text: str) -> None:
+def check_url(text: str, *, with_query: bool = False) -> None:
     if REFERENCE.search(text):
         return  # It is checked again once it is filled in.
     url = urlsplit(text)
@@ -32,8 +34,9 @@ def check_url(text: str) -> None:
         raise ValueError("Write a whole URL, such as https://api.example.com/v1.")
     if url.username is not None:
         raise ValueError("A URL cannot hold credentials. Put them under auth.")
-    if re.search(r"[?#{}\s]", text):
-        raise ValueError("This URL is fixed: it cannot hold a query, a # or a {placeholder}.")
+    if re.search(r"[#{}\s]", text) or ("?" in text and not with_query):
+        query = "" if with_query else "a query, "
+        raise ValueError(f"This URL is fixed: it cannot hold {query}a # or a {{placeholder}}.")
 
 
 def check_header_name(text: str) -> None:
@@ -69,7 +72,7 @@ class Auth(Declared):
     user: str = ""
     password: str = ""
     name: HeaderName = ""
-    token_url: Url = ""
+    token_url: Annotated[str, parsed_by(partial(check_url, with_query=True))] = ""
     client_id: str = ""
     client_secret: str = ""
     scope: Many[str] = []
@@ -90,6 +93,7 @@ class Auth(Declared):
 class HttpConfig(Declared):
     url: Url
     auth: Auth | None = None
+    login: Login | None = None
     headers: dict[HeaderName, str] = {}
     ca_file: str | None = None
     """Certificates to trust instead of the system's."""
@@ -97,6 +101,16 @@ class HttpConfig(Declared):
     """The other hosts that `follow_redirects` may lead to. They get no credential."""
     probe: UrlPath | None = None
     """The path that `doctor` requests."""
+
+    @model_validator(mode="after")
+    def _has_one_credential(self) -> Self:
+        if self.login and self.auth:
+            raise ValueError("Give either auth or login.")
+        if self.login and self.login.type == "client_credentials":
+            raise ValueError("For client credentials, an http tool has auth with the type oauth.")
+        if self.login:
+            check_tool_with_login(self.url, self.headers)
+        return self
 
 
 class Binding(Declared):

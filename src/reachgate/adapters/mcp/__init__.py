@@ -3,6 +3,7 @@
     definitions   a server's tools, prompts and resources, as pinned operations
     results       the data inside a result
     upstream      starts a server when it is needed, and again when it has ended or hung
+    sessions      keeps each user's `upstream` apart, if the server knows who they are
     connection    the requests to one server, over a `process` and its `pipes`, or `remote`
     elicitation   routes a server's questions to the right client
     watchdog      tells a hung server from a slow one
@@ -11,9 +12,10 @@ The SDK takes a second to import, so nothing imports it until a server is used.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reachgate.adapters.base import Adapter, Invocation, Progress, Site
 from reachgate.adapters.errors import DefinitionChanged, ToolError, Unreachable
@@ -24,6 +26,10 @@ from reachgate.adapters.mcp.definitions import McpBinding
 from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
+
+if TYPE_CHECKING:
+    from reachgate.adapters.login.accounts import Account
+    from reachgate.adapters.mcp.upstream import Upstream
 
 _STARTUP_SHARE = 0.9
 
@@ -64,17 +70,47 @@ class McpAdapter(Adapter):
         return results.trimmed(result, trim)
 
     def __init__(self, site: Site, config: McpConfig, secrets: Secrets) -> None:
-        from reachgate.adapters.mcp.upstream import Upstream
+        from reachgate.adapters.mcp.sessions import UserSessions
 
         super().__init__(site, config, secrets)
-        self._upstream = Upstream(site.tool.name, config, site.folder, secrets)
+        if config.login and config.url:
+            from reachgate.adapters.login.accounts import ToolLogin
+
+            self.login = ToolLogin(site.tool.name, config.login, config.url, secrets, is_mcp=True)
+        self._sessions = UserSessions()
+        self._shared: Upstream | None = None
+        """The session of all runs. There is none if each user has their own login."""
+        if not (self.login and self.login.spec.is_per_user):
+            self._shared = self._new_upstream(self.account_of(None))
 
     async def call(self, invocation: Invocation) -> Any:
+        with self._session_for(invocation) as upstream:
+            return await self._call(upstream, invocation)
+
+    @contextlib.contextmanager
+    def _session_for(self, invocation: Invocation) -> Iterator["Upstream"]:
+        account = self.account_of(invocation.user)
+        try:
+            if self._shared:
+                yield self._shared
+            else:
+                with self._sessions.use(account, lambda: self._new_upstream(account)) as upstream:
+                    yield upstream
+        finally:
+            if account:
+                account.keep_masked()
+
+    def _new_upstream(self, account: "Account | None") -> "Upstream":
+        from reachgate.adapters.mcp.upstream import Upstream
+
+        return Upstream(self.site.tool.name, self.config, self.site.folder, self.secrets, account)
+
+    async def _call(self, upstream: "Upstream", invocation: Invocation) -> Any:
         operation = invocation.operation
         kind = definitions.kind_of(operation)
         try:  # This ends before the call's timeout, which would not know that nothing was sent.
             async with asyncio.timeout(invocation.timeout * _STARTUP_SHARE):
-                connection = await self._upstream.connection()
+                connection = await upstream.connection()
                 listing = await connection.listing(kind)
         except TimeoutError:
             raise Unreachable("its server is not ready.", retry_after=invocation.timeout) from None
@@ -101,14 +137,21 @@ class McpAdapter(Adapter):
         return result
 
     async def changed(self, operation: Operation) -> bool:
-        connection = await self._upstream.connection()
+        if self._shared is None:  # Only a user's session shows it, so each call checks.
+            return False
+        connection = await self._shared.connection()
         return (await connection.listing(definitions.kind_of(operation))).differs(operation)
 
     async def probe(self) -> None:
-        await (await self._upstream.connection()).listing(definitions.TOOL)
+        if self._shared:
+            await (await self._shared.connection()).listing(definitions.TOOL)
+        elif self.login:
+            await self.login.probe()
 
     async def close(self) -> None:
-        await self._upstream.close()
+        await asyncio.gather(
+            self._sessions.close(), *([self._shared.close()] if self._shared else [])
+        )
 
 
 def _without_message(report: Progress | None) -> Progress | None:

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from reachgate.adapters.login.declarations import Login, check_tool_with_login
 from reachgate.policy.declarations.base import Declared, Flag
 
 
@@ -16,6 +17,7 @@ class McpConfig(Declared):
     """Start the server as the gateway's client would: in its folder, with its environment."""
     url: str | None = None
     headers: dict[str, str] = {}
+    login: Login | None = None
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
@@ -27,4 +29,8 @@ class McpConfig(Declared):
             raise ValueError("headers go with a url. A command takes env.")
         if self.url and not re.match(r"(?i)https?://[^/\s]|\$\{", self.url):
             raise ValueError("The url starts with https:// or http://.")
+        if self.login and not self.url:
+            raise ValueError("A login goes with a url. A command takes env.")
+        if self.login and self.url:
+            check_tool_with_login(self.url, self.headers)
         return self

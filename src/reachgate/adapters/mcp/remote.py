@@ -4,8 +4,9 @@ import asyncio
 import codecs
 import contextlib
 import json
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import httpx2
@@ -15,9 +16,18 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
-from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
+from reachgate.adapters.errors import (
+    AsksForLogin,
+    Interrupted,
+    Misconfigured,
+    ToolError,
+    Unreachable,
+)
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.network import NEVER_SENT
+
+if TYPE_CHECKING:
+    from reachgate.adapters.login.accounts import Account
 
 CONNECT_SECONDS = 10
 ACKNOWLEDGE_SECONDS = 3
@@ -64,8 +74,34 @@ class _RequestWriter(ObjectSendStream[SessionMessage]):
         await self._stream.aclose()
 
 
+class _AccountAuth(httpx2.Auth):
+    """Adds an account's token to each request, and sends it again once if that is refused."""
+
+    def __init__(self, account: "Account", url: str) -> None:
+        self._account, self._url = account, httpx2.URL(url)
+
+    async def async_auth_flow(
+        self, request: httpx2.Request
+    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        account = self._account
+        try:
+            if (request.url.scheme, request.url.netloc) != (self._url.scheme, self._url.netloc):
+                raise Misconfigured("its server redirects to an address that gets no token.")
+            token = await account.token()
+            for is_last in (False, True):
+                request.headers["Authorization"] = f"Bearer {token}"
+                response = yield request
+                if request.method != "POST" or not account.is_refusal(response):
+                    return
+                if not is_last:
+                    token = await account.token_after(token, response)
+            raise account.refusal()
+        except ToolError as error:
+            raise _HttpFailure(error) from None
+
+
 @contextlib.asynccontextmanager
-async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
+async def connect(config: McpConfig, account: "Account | None") -> AsyncIterator[tuple[Any, Any]]:
     """Open the read stream and the write stream to a server. Raises Misconfigured."""
     assert config.url is not None
     if not all(text.isascii() and text.isprintable() for h in config.headers.items() for text in h):
@@ -75,7 +111,8 @@ async def connect(config: McpConfig) -> AsyncIterator[tuple[Any, Any]]:
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         # Most servers close an idle connection after 5 s. A write sent just then would be unknown.
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=3),
-        event_hooks={"request": [_limit_wait], "response": [_check_response]},
+        event_hooks={"request": [_limit_wait], "response": [partial(_check_response, account)]},
+        auth=_AccountAuth(account, config.url) if account else None,
     )
     transport = streamable_http_client(
         config.url,
@@ -104,14 +141,16 @@ async def _limit_wait(request: httpx2.Request) -> None:
         request.extensions["timeout"] = timeout.as_dict()
 
 
-async def _check_response(response: httpx2.Response) -> None:
+async def _check_response(account: "Account | None", response: httpx2.Response) -> None:
     status, headers = response.status_code, response.headers
     assert isinstance(response.stream, httpx2.AsyncByteStream)
     is_events = headers.get("content-type", "").lower().startswith("text/event-stream")
     if is_events and headers.get("content-encoding", "identity") == "identity":
         response.stream = _Utf8Stream(response.stream)
-    if response.request.method != "POST":
+    if response.request.method != "POST" or (account and account.is_refusal(response)):
         return
+    if status == 401 and "authorization" not in response.request.headers:
+        raise _HttpFailure(AsksForLogin("its server refused the credentials (HTTP 401)."))
     if status in (401, 403):
         raise _HttpFailure(Misconfigured(f"its server refused the credentials (HTTP {status})."))
     if status == 429:

@@ -5,6 +5,7 @@ import contextvars
 import logging
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.mcp import remote
@@ -12,6 +13,9 @@ from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.connection import Connection
 from reachgate.adapters.mcp.process import ServerProcess
 from reachgate.base.secrets import Secrets
+
+if TYPE_CHECKING:
+    from reachgate.adapters.login.accounts import Account
 
 log = logging.getLogger("reachgate")
 
@@ -22,7 +26,15 @@ RESTART_DELAY_SECONDS = 1
 
 
 class Upstream:
-    def __init__(self, name: str, config: McpConfig, folder: Path, secrets: Secrets) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: McpConfig,
+        folder: Path,
+        secrets: Secrets,
+        account: "Account | None" = None,
+    ) -> None:
+        self._account = account
         self._name, self._config, self._folder, self._secrets = name, config, folder, secrets
         self._current: asyncio.Future[Connection | ToolError] | None = None
         self._restart_at = 0.0
@@ -74,7 +86,8 @@ class Upstream:
             if process and earlier:  # The previous process may still hold a file or a port.
                 await asyncio.wait(earlier)
             for probe in (True, False):  # Some old servers exit on an unknown request.
-                async with process.connect() if process else remote.connect(config) as streams:
+                opening = process.connect() if process else remote.connect(config, self._account)
+                async with opening as streams:
                     connection = Connection(streams, self._secrets)
                     failure = await _negotiate_and_run(connection, started, probe=probe)
                     if connection.is_hung:
