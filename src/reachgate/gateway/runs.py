@@ -94,7 +94,7 @@ def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:
 def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
     """Get the standing run. An idle one is replaced but passes on its labels, unless suspended."""
     key = tx.digest("bare", caller.agent_id)
-    if caller.request or caller.context or caller.user:
+    if caller.request or caller.context or caller.user or caller.session:
         known = caller.standing_keys  # A long request is hashed once, and not on each call.
         key = known.get(key) or known.setdefault(key, tx.digest("standing", caller.identity))
     old = runs.find_standing(tx, key)

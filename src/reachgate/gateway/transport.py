@@ -32,6 +32,8 @@ class Caller:
     askers: tuple[str, ...] = ()
     user: User | None = None
     """Whom the run is opened for. A stored run keeps its own user, and refuses any other."""
+    session: str = ""
+    """Set to have a standing run that no other session shares, nor passes its labels to."""
 
     @cached_property
     def locks(self) -> Sequence[str]:
@@ -42,7 +44,8 @@ class Caller:
     def identity(self) -> str:
         """The text that tells one standing run from another."""
         user = [self.user.fields()] if self.user else []
-        return canonical([self.agent_id, self.request, self.context, *user])
+        session = [self.session] if self.session else []
+        return canonical([self.agent_id, self.request, self.context, *user, *session])
 
     @cached_property
     def standing_keys(self) -> dict[str, str]:
@@ -68,6 +71,8 @@ class CallRequest:
     caller_loop: asyncio.AbstractEventLoop | None = None
     claimed_agent: str | None = None
     """Set when the caller says that it is another agent than its key's. The call is refused."""
+    project: Project | None = None
+    """The project in force with a repository's rules added, to decide this call in its place."""
     made_at: float = field(default_factory=time.monotonic)
 
     def prepare(self, project: Project) -> Call:

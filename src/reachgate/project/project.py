@@ -1,5 +1,6 @@
 """A project: a policy, and the folder that its tools work in."""
 
+import copy
 import itertools
 import logging
 import os
@@ -187,6 +188,15 @@ class Project:
         """Rebuild a stored revision for new calls. The parts that no longer load will not run."""
         project = cls.from_snapshot(folder, snapshot, functions)
         project.load_errors = load_errors(project.policy, folder)
+        return project
+
+    def with_policy(self, policy: Policy) -> Self:
+        """A copy with other rules. Its tools, and all that was reviewed of them, stay the same."""
+        project = copy.copy(self)
+        for name, member in vars(Project).items():
+            if isinstance(member, cached_property):
+                vars(project).pop(name, None)
+        project.policy = policy
         return project
 
     def require_reviewed_code(self) -> None:

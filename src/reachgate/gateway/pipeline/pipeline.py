@@ -150,6 +150,7 @@ class Pipeline:
         await self.project(request.made_at)
         # The error is read first. Once it clears, `project` is the revision that is really live.
         store_error, project, shadow = provider.store_error, provider.project, provider.shadow
+        project = request.project or project
         inputs = project, shadow, self.secrets, request, external
         if prepare.is_quick(project, shadow, request):
             prepared = prepare.prepare(*inputs)

@@ -38,6 +38,8 @@ class Settings(Declared):
     database: str = "sqlite:///.reachgate/reach.db"
     redis: str | None = None
     source: Annotated[Literal["files", "published"], any_case] = "files"
+    personal: str | None = None
+    """The person who sits at the agents' clients, and can answer held calls there."""
     timezone: Annotated[str, parsed_by(time_zone)] = "UTC"
     max_parallel_calls: PositiveInt = 5
     function_timeout: Duration = 20.0

@@ -29,6 +29,9 @@ def lint_settings(policy: Policy) -> Iterator[LintProblem]:
     for index, webhook in enumerate(settings.approvals.webhooks):
         keys = ("settings", "approvals", "webhooks", index)
         yield from under(keys, unknown_people(policy, "approvers", webhook.approvers))
+    if settings.personal is not None and not policy.people.is_person(settings.personal):
+        message = f"{quote(settings.personal)} is not a person. Give the name of the tools' owner."
+        yield LintProblem(("settings", "personal"), message)
     for name in policy.declarations.people.keys() & policy.agents.keys():
         yield LintProblem(("people", name), f"{quote(name)} is also an agent's id. Rename one.")
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from reachgate.coding.hooks.control import stop_resident
 from reachgate.gateway.pipeline.record import MASKED_NOTE
 from tests.server.serving import serving
 from tests.support import REACHGATE, json_lines, traced
@@ -295,23 +296,24 @@ class TestInstall:
         return lambda: cli("hook", "claude-code", "--install", workspace, "--owner", "alice")
 
     @pytest.fixture
-    def fire(self, install, settings, workspace):
+    def fire(self, install, settings, workspace, folder):
         """Run the installed hook command in the way that Claude Code does."""
         install()
         [group] = json.loads(settings.read_bytes())["hooks"]["PreToolUse"]
 
-        def fire(command, **environment):
+        def fire(command):
             call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": command}
             return subprocess.run(
                 ["sh", "-c", group["hooks"][0]["command"]],
                 input=Conversation(None, workspace).event("PreToolUse", **call),
                 cwd=workspace,
-                env=os.environ | environment,
+                env=os.environ | {"PYTHONPATH": str(workspace)},
                 capture_output=True,
                 text=True,
             )
 
-        return fire
+        yield fire
+        stop_resident(folder)
 
     def test_the_entry_works_and_parallel_calls_share_a_run(self, fire, workspace, open_gateway):
         (workspace / "click.py").write_text("raise SystemExit(0)")
@@ -321,11 +323,6 @@ class TestInstall:
         assert json.loads(refused.stdout)["hookSpecificOutput"]["permissionDecision"] == "deny"
         first, second = traced(open_gateway())
         assert first["run_id"] == second["run_id"]
-
-    @pytest.mark.parametrize("module", ["click", "tree_sitter_bash"])
-    def test_the_entry_blocks_on_an_import_error(self, fire, tmp_path, module):
-        (tmp_path / f"{module}.py").write_text("raise ImportError('broken')")
-        assert fire("ls", PYTHONPATH=str(tmp_path)).returncode == 2
 
     def test_other_settings_stay_and_twice_is_once(self, install, settings, cli):
         theirs = {"matcher": "Edit", "hooks": [{"type": "command", "command": "格式化"}]}

@@ -1,0 +1,69 @@
+"""Answering held calls in a personal project, where the approver sits at the agent's client.
+
+A client's prompt proves only that someone was at the keyboard. So it answers only a request that
+waits for the project's own person and nobody else, even if that person is an admin.
+"""
+
+import dataclasses
+
+from reachgate.admin.actor import Actor
+from reachgate.admin.governance import Governance
+from reachgate.base.enums import Verdict
+from reachgate.policy.approvals import Approval, ApprovalState, Transition
+from reachgate.store import calls
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import approvals
+
+
+class OwnApprovals:
+    """The requests of the person whom `settings.personal` names. Without one, there are none."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor, self._governance = actor, Governance(actor)
+        self.person = actor.policy.settings.personal
+
+    def is_own(self, approval: Approval) -> bool:
+        """Whether a request waits for this person alone."""
+        groups = [list(group) for group in approval.approvers]
+        return approval.state is ApprovalState.PENDING and groups == [[self.person]]
+
+    def find(self, approval_id: str | None) -> Approval | None:
+        """The request with this id, if it waits for this person alone."""
+        approval = self._governance.approval(approval_id) if approval_id and self.person else None
+        return approval if approval and self.is_own(approval) else None
+
+    def reason(self, approval: Approval) -> str:
+        """Why a call is held: the hints of the rules that ask, and then the decision's words."""
+        with self._actor.store.read() as tx:
+            ids = calls.get(tx, approval.request_id).decided.rules
+        asks = (r for r in self._actor.policy.rules if r.effect is Verdict.ASK or r.otherwise)
+        hints = dict.fromkeys(rule.hint for rule in asks if rule.hint and rule.id in ids)
+        return " ".join([*hints, approval.why])
+
+    def agree(self, approval_id: str | None, where: str) -> bool:
+        """Approve a request, and return whether it was this person's to approve."""
+        if approval := self.find(approval_id):
+            self._governance.approve(approval.id, by=self.person, reason=f"Agreed in {where}.")
+        return approval is not None
+
+    def decline(self, approval_id: str, where: str) -> None:
+        """Record a no. It is for this one call: if the agent tries again, the person is asked."""
+
+        def decline(tx: Transaction) -> None:
+            approval = approvals.get(tx, approval_id, lock=True)
+            if self.is_own(approval):
+                ended = dataclasses.replace(approval, expires_at=tx.now)
+                reason = f"Declined or cancelled in {where}."
+                approvals.move(tx, ended, Transition.REJECT, by=self.person, reason=reason)
+
+        self._actor.store.write(decline)
+
+    def use_up(self, approval_id: str) -> None:
+        """Make sure that the approval of a call that has run cannot admit another."""
+
+        def use_up(tx: Transaction) -> None:
+            approval = approvals.get(tx, approval_id, lock=True)
+            if approval.state is ApprovalState.APPROVED:
+                approvals.move(tx, approval, Transition.USE)
+
+        self._actor.store.write(use_up)

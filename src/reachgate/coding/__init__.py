@@ -1,0 +1,1 @@
+"""Governing a developer's coding agents and MCP clients: their hooks, and setting them up."""

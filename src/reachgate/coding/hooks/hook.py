@@ -1,0 +1,223 @@
+"""What each kind of event does, for all clients."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from reachgate.adapters import coding
+from reachgate.adapters.claude_code.operations import FOLDER, SHELL_TOOLS, WITH_FOLDER
+from reachgate.adapters.coding.operations import OPERATIONS, WITH_WORKSPACE, WORKSPACE
+from reachgate.admin.actor import Actor
+from reachgate.admin.deployment import Deployment
+from reachgate.admin.personal import OwnApprovals
+from reachgate.api import Gateway
+from reachgate.base.enums import Reason, Status
+from reachgate.base.errors import Misuse
+from reachgate.base.values import same
+from reachgate.coding.hooks.control import hook_folder
+from reachgate.coding.hooks.conversations import Conversation, remember_scheduled, was_scheduled
+from reachgate.coding.hooks.events import (
+    Answer,
+    Called,
+    Calling,
+    Event,
+    Json,
+    Notice,
+    Permission,
+    Prompted,
+    Replacement,
+    ToolUse,
+)
+from reachgate.coding.hooks.options import HookOptions
+from reachgate.coding.personal import personal_command
+from reachgate.gateway.outcome import Outcome, Ticket
+from reachgate.gateway.run import Run
+from reachgate.gateway.transport import CallRequest
+from reachgate.integrations.tickets import as_text
+from reachgate.project.problems import ProjectError
+from reachgate.project.project import Project
+from reachgate.project.repository_rules import RULES_FILE, rules_files, with_repository_rules
+
+_OTHER = "Other"
+_DESCRIBED = (*SHELL_TOOLS, "Agent")
+"""The tools whose `description` is only a caption, so that rewording it makes no new call."""
+_SCHEDULING = re.compile(r"schedule|cron|wakeup|trigger|send_?(message|input)|spawn_agent", re.I)
+
+
+@dataclass
+class Hook:
+    """One event's view of its conversation."""
+
+    gateway: Gateway
+    folder: Path
+    """The project's folder. With a server, it only holds the hook's state."""
+    options: HookOptions
+    agent: str
+    conversation: Conversation
+    client: str
+    """The client's name, as a person reads it."""
+    can_ask: Callable[[], bool]
+
+    def answer(self, event: Event) -> Answer:
+        """Answer an event. Raises ProjectError if a call cannot be decided, or Misuse."""
+        if isinstance(event, Prompted):
+            return self._prompted(event.text)
+        if isinstance(event, Calling) and _SCHEDULING.search(event.use.name):
+            for name in ("prompt", "message"):
+                remember_scheduled(hook_folder(self.folder), str(event.use.arguments.get(name, "")))
+        if any(fnmatch.fnmatchcase(event.use.name, each) for each in self.options.ungoverned):
+            return None
+        return self._calling(event.use) if isinstance(event, Calling) else self._called(event)
+
+    def _prompted(self, text: str) -> Answer:
+        if text and not was_scheduled(hook_folder(self.folder), text):
+            # An agent's own key cannot speak for the user.
+            if self._run.caller.run_id is not None:
+                self._run.add_request(text)
+            # No event follows a call that the user declines, but now they have moved on.
+            for call in self.conversation.calls:
+                if call.approval_id:
+                    self._own_approvals().decline(call.approval_id, self.client)
+        folders = [self.conversation.workspace]
+        if self.options.url and rules_files(folders):
+            return Notice(f"The rules in {RULES_FILE} do not apply, as a server decides the calls.")
+        self._project(*folders)  # So the user hears of a mistake before a call is refused for it.
+        return None
+
+    def _calling(self, use: ToolUse) -> Answer:
+        project = self._project(self.conversation.workspace, use.folder)
+        name, arguments, ticket = self._admit(use, project)
+        if ticket.outcome:
+            return self._refused(use, ticket.outcome, project)
+        self.conversation.add(use.id, ticket.request_id)
+        checked = {} if name == _OTHER else ticket.arguments
+        changed = {k: v for k, v in checked.items() if not same(v, arguments.get(k))}
+        if self.options.approve and coding.only_reads(name, arguments | self._place(use)):
+            return Permission("allow", changed=changed)
+        # Changed input needs a verdict, and `ask` is the one that allows nothing more.
+        return Permission("ask", changed=changed) if changed else None
+
+    def _refused(self, use: ToolUse, outcome: Outcome, project: Project | None) -> Permission:
+        reason = as_text(outcome)
+        if project and outcome.status is Status.PENDING:
+            own = self._own_approvals(project)
+            if approval := own.find(outcome.approval_id):
+                if self.can_ask():
+                    self.conversation.add(use.id, outcome.request_id, approval.id)
+                    return Permission("ask", own.reason(approval))
+                watch = personal_command(self.folder, "approvals", "--watch")
+                reason += f" They can answer in another terminal, with `{watch}`."
+        return Permission("deny", reason)
+
+    def _called(self, event: Called) -> Answer:
+        call = self.conversation.take(event.use.id)
+        if call is None:
+            raise Misuse("This call has no ticket, so it was never admitted. Are all hooks set up?")
+        request_id = call.request_id
+        if call.approval_id and not event.ran:
+            self._own_approvals().decline(call.approval_id, self.client)
+            return None
+        if call.approval_id:
+            ticket = self._admit_agreed(event.use, call.approval_id)
+            if ticket.outcome:
+                note = f"The call ran, but its result is withheld. {ticket.outcome.message}"
+                return Replacement("", note)
+            request_id = ticket.request_id
+        outcome = self._run.complete(
+            request_id,
+            event.result,
+            error=event.error,
+            unknown=event.cut_off,
+            arguments=event.use.arguments,
+        )
+        if event.cut_off or same(outcome.result, event.result):
+            return None
+        return Replacement(outcome.result, outcome.message)
+
+    def _admit_agreed(self, use: ToolUse, approval_id: str) -> Ticket:
+        """Record the user's yes, and admit the call. A client tells of a yes only by running it."""
+        project = self._project(self.conversation.workspace, use.folder)
+        own = self._own_approvals(project)
+        own.agree(approval_id, self.client)
+        try:
+            ticket = self._admit(use, project)[2]
+            # The first request may have ended while the client's prompt was open.
+            if ticket.outcome and own.agree(ticket.outcome.approval_id, self.client):
+                ticket = self._admit(use, project)[2]
+            return ticket
+        finally:
+            own.use_up(approval_id)  # Having run, the call may no longer be one that is held.
+
+    def _admit(self, use: ToolUse, project: Project | None) -> tuple[str, Json, Ticket]:
+        """Admit a call. Returns its operation's short name and its arguments, with the ticket."""
+        tool, known = self._operations
+        is_coding = not known.keys().isdisjoint((_OTHER, "Patch")) or any(known.values())
+        given = {k: v for k, v in use.arguments.items() if not _is_caption(use.name, k)}
+        if is_coding and use.name in WITH_WORKSPACE:
+            given |= self._place(use)
+        elif use.name in WITH_FOLDER:
+            given |= {FOLDER: use.folder}
+
+        def admit(name: str, arguments: Json) -> tuple[str, Json, Ticket]:
+            request = CallRequest(self._run.caller, f"{tool}.{name}", arguments, project=project)
+            transport = self._run.transport
+            return name, arguments, transport.loop_thread.block(transport.admit(request))
+
+        other = {"tool": use.name, "input": use.arguments}
+        is_unknown = is_coding and use.name not in known and use.name not in OPERATIONS
+        if use.name == _OTHER or (is_unknown and project):
+            return admit(_OTHER, other)
+        admitted = admit(use.name, given)
+        # A server does not list the operations that the agent may not use, so it has to be asked.
+        outcome = admitted[2].outcome
+        if is_unknown and outcome and outcome.reason is Reason.NOT_REGISTERED:
+            return admit(_OTHER, other)
+        return admitted
+
+    def _place(self, use: ToolUse) -> Json:
+        return {FOLDER: use.folder, WORKSPACE: [self.conversation.workspace]}
+
+    @cached_property
+    def _operations(self) -> tuple[str, dict[str, bool]]:
+        """The tool's name, and for each of its known operations whether it takes a workspace."""
+        if self.options.url:
+            schemas = {offer.name: offer.parameters for offer in self._run.offers()}
+        else:
+            operations = self.gateway.project.policy.registry.operations
+            schemas = {name: operation.schema for name, operation in operations.items()}
+        tools = {name.partition(".")[0] for name in schemas}
+        is_coding = "coding" in tools and "claude_code" not in tools
+        tool = self.options.tool or ("coding" if is_coding else "claude_code")
+        return tool, {
+            name.partition(".")[2]: WORKSPACE in schema.get("properties", ())
+            for name, schema in schemas.items()
+            if name.startswith(f"{tool}.")
+        }
+
+    @cached_property
+    def _run(self) -> Run:
+        if self.conversation.run_id:
+            return self.gateway.resume(self.conversation.run_id)
+        run = self.gateway.run(self.agent)
+        self.conversation.run_id = run.caller.run_id or ""
+        return run
+
+    def _project(self, *folders: str) -> Project | None:
+        """The project that decides calls in these folders, or None if a server does."""
+        if self.options.url:
+            return None
+        project = self.gateway.project
+        # The last good policy would lack the very rule that the user has just tried to add.
+        if error := self.gateway.pipeline.provider.error:
+            raise ProjectError(error.problems)
+        return with_repository_rules(project, folders)
+
+    def _own_approvals(self, project: Project | None = None) -> OwnApprovals:
+        return OwnApprovals(Actor(Deployment.of(self.gateway.pipeline), pinned=project))
+
+
+def _is_caption(tool: str, argument: str) -> bool:
+    return argument == "description" and tool in _DESCRIBED

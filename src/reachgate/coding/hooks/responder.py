@@ -1,0 +1,83 @@
+"""Answers a client's event with an exit status and text. No failure lets a tool run."""
+
+import json
+import threading
+from pathlib import Path
+
+from reachgate.api import Gateway
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote
+from reachgate.coding.hooks.control import make_hook_folder
+from reachgate.coding.hooks.conversations import locked_conversation
+from reachgate.coding.hooks.events import Json, Notice, Origin, required
+from reachgate.coding.hooks.hook import Hook
+from reachgate.coding.hooks.options import HookOptions
+from reachgate.coding.hooks.protocols import CLIENTS, failure, parse_event
+from reachgate.project.problems import ProjectError
+
+KEY_VARIABLE = "REACHGATE_KEY"
+
+
+class Responder:
+    """Serves one project's events from any thread, and keeps its gateways open between them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._gateways: dict[tuple[str, str], Gateway] = {}
+        self._lock = threading.Lock()
+
+    def respond(
+        self, client: str, options: HookOptions, event: bytes, origin: Origin
+    ) -> tuple[int, str]:
+        """Return the exit status, and the text for standard output if it is 0, or else error."""
+        try:
+            output = self._answer(client, options, parse_event(event), origin)
+            return 0, f"{json.dumps(output)}\n" if output else ""
+        except ProjectError as error:
+            cause = (
+                f"The policy does not load, so no tool can run until the user corrects it.\n{error}"
+            )
+        except Misuse as error:
+            cause = str(error)
+        except BaseException as error:  # A module of the project can even call sys.exit(0).
+            cause = f"The hook failed. {type(error).__name__}: {error}"
+        return failure(client, event, cause)
+
+    def close(self) -> None:
+        for gateway in self._gateways.values():
+            gateway.close()
+
+    def _answer(self, client: str, options: HookOptions, raw: Json, origin: Origin) -> Json:
+        protocol, name = CLIENTS[client], required(raw, "hook_event_name")
+        if name not in (protocol.prompt_event, *protocol.tool_events):
+            raise Misuse(f"This hook is not for {protocol.title}'s event {quote(name)}.")
+        event, agent = protocol.read(raw), options.agent or protocol.agent
+        identity = agent, options.tool or "claude_code", required(raw, "session_id")
+        with locked_conversation(make_hook_folder(self._folder), *identity) as conversation:
+            conversation.workspace = conversation.workspace or protocol.workspace(raw, origin)
+            answer = Hook(
+                self._gateway(options.url, origin),
+                self._folder,
+                options,
+                agent,
+                conversation,
+                protocol.title,
+                lambda: protocol.can_ask(raw, origin),
+            ).answer(event)
+        if isinstance(answer, Notice):
+            return {"systemMessage": f"reachgate: {answer.text}"}
+        return protocol.write(raw, answer) if answer else {}
+
+    def _gateway(self, url: str | None, origin: Origin) -> Gateway:
+        key = origin.environment.get(KEY_VARIABLE, "") if url else ""
+        with self._lock:
+            if (url or "", key) not in self._gateways:
+                opened = _connect(url, key) if url else Gateway.open(self._folder)
+                self._gateways[url or "", key] = opened
+            return self._gateways[url or "", key]
+
+
+def _connect(url: str, key: str) -> Gateway:
+    if not key:
+        raise Misuse(f"--url needs a key in {KEY_VARIABLE}.")
+    return Gateway.connect(url, key)
