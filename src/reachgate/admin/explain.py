@@ -46,7 +46,8 @@ def live_state(actor: Actor) -> LiveState:
     def read(tx: Transaction | None) -> LiveState:
         if tx is None:
             return LiveState(datetime.now(UTC))
-        return LiveState(tx.now, grants.live(tx), suspensions.current(tx))
+        allowing = [grant for grant in grants.live(tx) if not grant.waives]
+        return LiveState(tx.now, allowing, suspensions.current(tx))
 
     return _read_if_stored(actor, read)
 

@@ -1,7 +1,7 @@
 """Approvals, grants, suspensions and runs: listing them, and changing them on the record."""
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
@@ -23,6 +23,7 @@ from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import approvals, grants, runs, suspensions
 from reachgate.store.tables.runs import StoredRun
 
+ALWAYS_FOR = "30d"
 MAX_SCANNED = 5000
 """How many rows one listing reads, for a person who may see only some of them."""
 
@@ -52,9 +53,20 @@ class Governance:
             raise NotFound(f"There is no approval request {quote(approval_id)}.")
         return approval
 
-    def approve(self, approval_id: str, *, by: str | None = None, reason: str = "") -> Approval:
-        """Approve a held call. Nothing runs until the agent makes the same call again."""
-        return self._answer(approval_id, by, reason, agree=True)
+    def approve(
+        self,
+        approval_id: str,
+        *,
+        by: str | None = None,
+        reason: str = "",
+        always: bool | float | str = False,
+    ) -> Approval:
+        """Approve a held call. Nothing runs until the agent makes the same call again.
+
+        `always` keeps the approval as a grant, for 30 days or for the duration that it gives.
+        """
+        life = _life(ALWAYS_FOR if always is True else always) if always else None
+        return self._answer(approval_id, by, reason, agree=True, always=life)
 
     def reject(self, approval_id: str, *, by: str | None = None, reason: str = "") -> Approval:
         """Reject a held call. The model is told the reason."""
@@ -87,10 +99,7 @@ class Governance:
         reason = self.actor.redact(reason)
         if not reason or (uses is not None and not 0 < uses < 10**9):
             raise Misuse("A grant needs a reason, and at least one use.")
-        try:
-            life = timedelta(seconds=parse_duration(duration))
-        except ValueError as error:
-            raise Misuse(str(error)) from None
+        life = _life(duration)
         narrowing = {"resource": resource, "action": action, "constraints": constraints}
         written = {key: value for key, value in narrowing.items() if value is not None}
         rule = validated(RuleSpec, {"effect": "allow", "operation": target.name, **written})
@@ -212,7 +221,9 @@ class Governance:
             self.close_run(id, by=by)
         return ids
 
-    def _answer(self, id: str, by: str | None, reason: str, *, agree: bool) -> Approval:
+    def _answer(
+        self, id: str, by: str | None, reason: str, *, agree: bool, always: timedelta | None = None
+    ) -> Approval:
         """Record one answer. A request that needs several stays open until the last of them."""
         person, people = self.actor.person(by), self.actor.policy.people
         self.approval(id)
@@ -233,7 +244,10 @@ class Governance:
                 if missing
                 else Transition.APPROVE
             )
-            return approvals.move(tx, approval, move, by=person, reason=reason)
+            moved = approvals.move(tx, approval, move, by=person, reason=reason)
+            if always:
+                grants.add(tx, _lasting_approval(moved, person, tx.now, always))
+            return moved
 
         return self._store.write(answer)
 
@@ -277,6 +291,26 @@ class Governance:
         what = scope if scope == "everything" else f"this {scope}"
         _require(policy, person, owners, f"stop or resume {what}")
         return target
+
+
+def _life(duration: float | str) -> timedelta:
+    try:
+        return timedelta(seconds=parse_duration(duration))
+    except ValueError as error:
+        raise Misuse(str(error)) from None
+
+
+def _lasting_approval(approval: Approval, person: str, now: datetime, life: timedelta) -> Grant:
+    """The grant that stands in for later approvals of the same things."""
+    waives = {concern.key: concern.subject for concern in approval.concerns}
+    if not waives:
+        raise Misuse("Only what the guard held can be approved for always. A rule holds this call.")
+    if len(approval.approvers) > 1:
+        raise Misuse("A call that needs several people cannot be approved for always.")
+    rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})
+    reason = approval.reason or f"Approved for always in {approval.id}"
+    terms = approval.agent_id, approval.operation, rule, person, reason, now, now + life
+    return Grant(new_id("grt"), *terms, waives=waives)
 
 
 def may_answer(people: People, approval: Approval, person: str) -> bool:

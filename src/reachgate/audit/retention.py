@@ -98,6 +98,7 @@ def _summarise_all(store: Store, request_ids: Iterator[str], cause: str) -> int:
 
 
 def _replace(tx: Transaction, summaries: Sequence[tuple[str, str]]) -> int:
+    pruning.forget_observations(tx, [request_id for request_id, _ in summaries])
     return sum(payloads.replace_with_summary(tx, *summary) for summary in summaries)
 
 

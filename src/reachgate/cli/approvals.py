@@ -63,15 +63,19 @@ def _describe(approval: "Approval") -> str:
 @click.argument("approval_id", metavar="ID")
 @common.as_option
 @click.option("--reason", default="", help="For the record.")
+@click.option("--always", is_flag=True, help="Keep the approval as a grant, for 30 days.")
+@click.option("--for", "duration", metavar="DURATION", help="The same, for this long, such as 8h.")
 @common.json_option
-def approve(approval_id: str, by: str, reason: str, as_json: bool) -> None:
+def approve(
+    approval_id: str, by: str, reason: str, always: bool, duration: str | None, as_json: bool
+) -> None:
     """Let a held call run once, when the agent makes it again.
 
     \b
       reachgate approve apr_1a2cbd47442350ddb00506fb8 --as alice
     """
     governance = common.governance()
-    approval = governance.approve(approval_id, by=by, reason=reason)
+    approval = governance.approve(approval_id, by=by, reason=reason, always=duration or always)
     others = governance.actor.policy.people.still_needed(approval.approvers, approval.approved_by)
     if as_json:
         common.print_json(approval)
@@ -79,6 +83,8 @@ def approve(approval_id: str, by: str, reason: str, as_json: bool) -> None:
         common.print_line(f"Noted. It still waits for {series(map(series, others), 'and')}.")
     else:
         common.print_line(f"Approved: {approval.agent_id} can make this call once.")
+        if always or duration:
+            click.echo("A grant keeps this approval. `reachgate grants` lists it.")
 
 
 @click.command()

@@ -91,7 +91,9 @@ def _print_grants(found: list["Grant"]) -> None:
             (
                 *(g.id, g.agent_id, g.operation, common.format_time(g.expires_at)),
                 *("any" if g.uses_left is None else g.uses_left, g.given_by, g.reason),
-                scope(policy.compile_rule(g.id, g.rule)),
+                f"no approval for {series(g.waives.values(), 'and')}"
+                if g.waives
+                else scope(policy.compile_rule(g.id, g.rule)),
             )
             for g in found
         ),

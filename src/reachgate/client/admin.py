@@ -85,9 +85,17 @@ class RemoteGovernance:
     def approval(self, approval_id: str) -> Approval:
         return parsed(Approval, self._request("GET", f"/approvals/{escaped(approval_id)}"))
 
-    def approve(self, approval_id: str, *, by: str | None = None, reason: str = "") -> Approval:
+    def approve(
+        self,
+        approval_id: str,
+        *,
+        by: str | None = None,
+        reason: str = "",
+        always: bool | float | str = False,
+    ) -> Approval:
         path = f"/approvals/{escaped(approval_id)}/approve"
-        return parsed(Approval, self._request("POST", path, {"by": by, "reason": reason}))
+        body = {"by": by, "reason": reason, **({"always": always} if always else {})}
+        return parsed(Approval, self._request("POST", path, body))
 
     def reject(self, approval_id: str, *, by: str | None = None, reason: str = "") -> Approval:
         path = f"/approvals/{escaped(approval_id)}/reject"

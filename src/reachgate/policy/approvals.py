@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from reachgate.policy.guard.concerns import Concern
 from reachgate.policy.people import Approvers
 from reachgate.policy.users import User
 
@@ -67,3 +68,5 @@ class Approval:
     reason: str = ""
     user: User | None = None
     """The person whom the call was made for."""
+    concerns: Sequence[Concern] = ()
+    """The guard's reasons for holding the call. `why` ends with them, as sentences."""

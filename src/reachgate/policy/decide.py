@@ -11,6 +11,8 @@ from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.decision import OBSERVED, Decision
 from reachgate.policy.facts import Charge, Facts
+from reachgate.policy.guard.check import MAX_CONCERNS, find_concerns
+from reachgate.policy.guard.concerns import GUARD, Concern
 from reachgate.policy.limits import Excess, Limit
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
@@ -30,6 +32,8 @@ class RuleResults:
         self._evaluators = evaluators_for(policy, call, call.operation, facts)
         self.decision, self.held = apply_rules(policy, call, self._evaluators)
         self.labels = call.operation.labels(call.resources)
+        self.concerns = find_concerns(call, facts) if policy.guards(call) else []
+        """A result that arrives after the call was made cannot have caused it."""
         limits = (limit for each in self._evaluators for limit in each.reach.limits)
         self._charges: dict[Limit, Charge | Refused] = {}
         for limit in limits:
@@ -97,6 +101,8 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
         return decision
     if why := delegation.refusal(policy, call):
         return _deny(call, Reason.DENIED_BY_RULE, why, [delegation.RULE])
+    if policy.guards(call):
+        _apply_guard(facts, decision, ahead.concerns if ahead else find_concerns(call, facts))
     if evaluators[0].reach.limits or call.askers:
         decision = _apply_limits(call, operation, evaluators, facts, decision, ahead)
     if decision.verdict is ASK:
@@ -188,6 +194,26 @@ def _denial(
     return Decision(DENY, reason, text, call.arguments, rules, result.resource)
 
 
+def _apply_guard(facts: Facts, decision: Decision, concerns: Sequence[Concern]) -> None:
+    """Hold the call for the concerns that nobody has approved yet."""
+    unapproved = [concern for concern in concerns if not facts.history.is_waived(concern.key)]
+    if concerns and not unapproved:
+        # An answer to this very call still counts: an approval is used, and a rejection holds.
+        approval = facts.history.approval()
+        is_answered = approval is not None and approval.state is not ApprovalState.PENDING
+        unapproved = list(concerns) if is_answered or len(concerns) >= MAX_CONCERNS else []
+    if unapproved:
+        is_held = decision.verdict is ASK
+        decision.rules = [*decision.rules, GUARD] if is_held else [GUARD, *decision.rules]
+        decision.verdict, decision.reason = ASK, Reason.NEEDS_APPROVAL
+        decision.concerns = unapproved
+
+
+def _guard_approvers(policy: Policy, call: Call) -> set[tuple[str, ...]]:
+    guards = (policy.agents[id].spec.guard for id in (call.agent_id, *call.askers))
+    return {tuple(sorted(g.approvers)) for g in guards if not isinstance(g, bool) and g.approvers}
+
+
 def _apply_limits(
     call: Call,
     operation: Operation,
@@ -236,12 +262,17 @@ def _apply_limits(
 def _apply_approval(
     policy: Policy, call: Call, facts: Facts, decision: Decision, held: ResourceVerdicts
 ) -> Decision:
-    evaluator, result = held[0]
+    assert call.operation is not None
+    operation = call.operation
     rules = [rule for _, result in held for rule in result.rules if rule.id not in decision.grants]
-    groups = {tuple(sorted(rule.spec.approvers or [evaluator.operation.owner])) for rule in rules}
+    groups = {tuple(sorted(rule.spec.approvers or [operation.owner])) for rule in rules}
+    if decision.concerns:
+        groups = groups | _guard_approvers(policy, call) or {(operation.owner,)}
     decision.approvers = [list(group) for group in sorted(groups)]
-    decision.why_held = messages.why_held(evaluator, result)
-    decision.message = messages.held(decision.why_held, decision.approvers, rules)
+    decision.why_held = messages.why_held(*held[0]) if held else ""
+    decision.message = messages.held(
+        decision.why_held, decision.approvers, rules, decision.concerns
+    )
 
     approval = facts.history.approval()
     if approval is None:
@@ -252,7 +283,7 @@ def _apply_approval(
         )
         for already_held, (bound, whose) in zip(facts.history.held_calls(), bounds, strict=True):
             if already_held >= bound:
-                message = messages.too_many_held(evaluator.operation, bound, whose)
+                message = messages.too_many_held(operation, bound, whose)
                 return _deny(call, Reason.RATE_LIMITED, message, decision.rules)
     elif approval.state is ApprovalState.REJECTED:
         decision = _deny(

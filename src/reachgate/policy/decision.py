@@ -7,6 +7,7 @@ from typing import Any
 from reachgate.base.enums import Reason, Verdict
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Charge
+from reachgate.policy.guard.concerns import Concern
 from reachgate.policy.people import Approvers
 from reachgate.policy.resources import Resource
 
@@ -40,6 +41,8 @@ class Decision:
     approvers: Approvers = ()
     why_held: str = ""
     """The reason for holding the call, as the approvers read it."""
+    concerns: Sequence[Concern] = ()
+    """The guard's reasons, which `why_held` does not repeat."""
 
     @property
     def rule(self) -> str | None:

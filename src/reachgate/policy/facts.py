@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 from reachgate.policy.approvals import Approval
 from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.declarations.rules import RuleSpec
+from reachgate.policy.guard.origins import Origins
 from reachgate.policy.provenance import ProvenanceLookup
 from reachgate.policy.provenance.marks import Mark
 from reachgate.policy.references import resolve
@@ -50,6 +51,9 @@ class Grant:
     expires_at: datetime
     uses_left: int | None = None
     revoked_by: str | None = None
+    waives: Mapping[str, str] = field(default_factory=dict)
+    """What "always" approved: keyed digests, each with its words for people. Such a grant only
+    stands in for an approval. Its rule allows nothing."""
 
     def is_live(self, now: datetime) -> bool:
         return self.revoked_by is None and self.uses_left != 0 and now < self.expires_at
@@ -84,6 +88,14 @@ class History:
 
     def remembers(self, mark: Mark) -> bool | None:
         """Whether the run has this mark (see `provenance`). None if that cannot be known."""
+        return False
+
+    def origins(self) -> Origins:
+        """Where the values that the run has seen came from."""
+        return Origins()
+
+    def is_waived(self, key: str) -> bool:
+        """Whether a person has approved this cause of a hold, for the run or for always."""
         return False
 
     def spent(self, counter: Counter) -> Decimal:

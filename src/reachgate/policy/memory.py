@@ -2,12 +2,13 @@
 
 from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.facts import Charge, Counter, History
+from reachgate.policy.guard.origins import Origins, RunIndex
 from reachgate.policy.limits import total
 from reachgate.policy.provenance.marks import Mark
 
@@ -72,13 +73,23 @@ class InMemoryCounters:
 class InMemoryHistory(History):
     """The history of one run, kept in memory."""
 
-    def __init__(self, counters: InMemoryCounters, marks: set[str], now: datetime) -> None:
+    def __init__(
+        self,
+        counters: InMemoryCounters,
+        marks: set[str],
+        now: datetime,
+        indexes: Sequence[RunIndex] = (),
+    ) -> None:
+        self._indexes = indexes
         self._counters = counters
         self._marks = marks
         self._now = now
 
     def remembers(self, mark: Mark) -> bool | None:
         return mark in self._marks
+
+    def origins(self) -> Origins:
+        return Origins(self._indexes)
 
     def spent(self, counter: Counter) -> Decimal:
         return self._counters.spent(counter)

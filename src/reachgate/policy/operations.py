@@ -3,10 +3,11 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from reachgate.base.enums import Action
+from reachgate.base.values import leaves
 from reachgate.policy.arguments.normalise import Parameters
 from reachgate.policy.arguments.shapes import Schema, Shape
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
@@ -70,6 +71,11 @@ class Operation:
         return infer_risk(self.tool, self.short_name, self.spec, Shape(self.schema))
 
     @cached_property
+    def offered_values(self) -> frozenset[str]:
+        """The choices and defaults in the schema, as text. No untrusted text is needed for them."""
+        return frozenset(leaves(list(_offered(self.schema))))
+
+    @cached_property
     def labelled(self) -> list[tuple[ResourcePattern, list[str]]]:
         """The tool's labelled resources, each with its labels."""
         return [
@@ -90,6 +96,16 @@ class Operation:
                     if not labels.issuperset(marks) and pattern.touches(part):
                         labels |= set(marks)
         return labels
+
+
+def _offered(schema: object) -> Iterator[object]:
+    if isinstance(schema, dict):
+        for key, item in schema.items():
+            is_value = key in ("enum", "const", "default") and not isinstance(item, dict)
+            yield from [item] if is_value else _offered(item)
+    elif isinstance(schema, list):
+        for item in schema:
+            yield from _offered(item)
 
 
 class Registry:

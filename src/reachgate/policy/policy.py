@@ -172,6 +172,25 @@ class Policy:
         on_paths = (rule for rule in guards if any(p.type == PATH for p in rule.patterns))
         return {name for rule in on_paths for name in rule.operations}
 
+    def guards(self, call: Call) -> bool:
+        """Whether the call's agent, or one that asked it, has the guard on."""
+        guarded = self._guarded
+        return call.agent_id in guarded or not guarded.isdisjoint(call.askers)
+
+    def observes(self, call: Call) -> bool:
+        """Whether the guard must observe this call. What one agent reads can reach another."""
+        return bool(self._guarded) and (self.guards(call) or self.has_delegation)
+
+    @cached_property
+    def has_delegation(self) -> bool:
+        """Whether one run can open others."""
+        tools = self.declarations.tools.values()
+        return bool(self.declarations.teams) or any(tool.adapter == "agents" for tool in tools)
+
+    @cached_property
+    def _guarded(self) -> frozenset[str]:
+        return frozenset(id for id, agent in self.agents.items() if agent.spec.guard)
+
     def marks(self, operation: Operation, arguments: Mapping[str, Any], result: Any) -> set[Mark]:
         """What a run must remember of a call that succeeded: only what some rule can ask about."""
         fields, sames = self._watched.get(operation.name, (set(), set()))

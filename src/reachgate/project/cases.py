@@ -13,6 +13,8 @@ from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.explain import consider
 from reachgate.policy.facts import Facts
+from reachgate.policy.guard.observation import observe
+from reachgate.policy.guard.origins import RunIndex
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.rules.rule import Rule
@@ -60,12 +62,12 @@ def run_cases(project: Project) -> Iterator[CaseResult]:
 def _facts(project: Project, case: Case) -> Facts:
     policy = project.policy
     now = parse_timestamp(case.at, policy.zone) if case.at else datetime.now(UTC)
-    counters, marks = InMemoryCounters(), set[str]()
+    counters, marks, index = InMemoryCounters(), set[str](), RunIndex()
     facts = new_run_facts(
-        now, case.request, case.context, history=InMemoryHistory(counters, marks, now)
+        now, case.request, case.context, history=InMemoryHistory(counters, marks, now, [index])
     )
     for earlier in case.earlier:
-        _apply_earlier_call(project, case, earlier, facts, counters, marks)
+        _apply_earlier_call(project, case, earlier, facts, counters, marks, index)
     return facts
 
 
@@ -76,6 +78,7 @@ def _apply_earlier_call(
     facts: Facts,
     counters: InMemoryCounters,
     marks: set[str],
+    index: RunIndex,
 ) -> None:
     """Add an earlier call to the history. It counts as a success, whatever the rules say."""
     policy = project.policy
@@ -92,6 +95,8 @@ def _apply_earlier_call(
     facts.labels = facts.labels | call.operation.labels(call.resources)
     data = find_adapter(call.operation.tool.adapter).data(earlier.result)
     marks |= policy.marks(call.operation, call.checked, data)
+    if policy.observes(call):
+        index.add("", call.name, observe(call, data, facts.request))
 
 
 def _failures(case: Case, decision: Decision) -> Iterator[str]:

@@ -11,10 +11,20 @@ from reachgate.policy.approvals import Approval
 from reachgate.policy.caching import filter_scope, trim_scope
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Counter, Grant, History, Suspension
+from reachgate.policy.guard.origins import Origins
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.tables import approvals, counters, grants, payloads, runs, suspensions
+from reachgate.store.tables import (
+    approvals,
+    counters,
+    grants,
+    observations,
+    payloads,
+    runs,
+    suspensions,
+    waivers,
+)
 from reachgate.store.tables.runs import StoredRun
 
 
@@ -36,6 +46,8 @@ class StoredHistory(History):
         self._run = run
         self._call = call
         self._request_id = request_id
+        self._observer = observations.LIVE
+        self._origins: Origins | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -70,6 +82,29 @@ class StoredHistory(History):
 
     def remembers(self, mark: str) -> bool | None:
         return runs.remembers(self._tx, self._run, mark)
+
+    def origins(self) -> Origins:
+        return self._origins or self.read_origins(self._tx)
+
+    def read_origins(self, tx: Transaction, *, quick: bool = False) -> Origins:
+        """Read the run's observations. With `quick`, raises IndexBehind where that takes long."""
+        whole_trace = self._policy.has_delegation or bool(self._run.ancestors)
+        self._origins = observations.origins(
+            tx, self._run, self._observer, whole_trace=whole_trace, quick=quick
+        )
+        return self._origins
+
+    def is_waived(self, key: str) -> bool:
+        if waivers.has(self._tx, self._run, key):
+            return True
+        return any(waivers.digest(self._tx, key) in grant.waives for grant in self._waiving_grants)
+
+    @cached_property
+    def _waiving_grants(self) -> list[Grant]:
+        call = self._call
+        tool = call.name.partition(".")[0]
+        given = grants.live_of_agent(self._tx, call.agent_id, tool, waiving=True)
+        return [grant for grant in given if grant.operation == call.name]
 
     def spent(self, counter: Counter) -> Decimal:
         return counters.spent(self._tx, counter)

@@ -17,6 +17,7 @@ from reachgate.store.schema import (
     delete_some,
     hits,
     marks,
+    observations,
     payloads,
     records,
     repeats,
@@ -80,13 +81,27 @@ def forget_answers(tx: Transaction) -> int:
 
 
 def closed_with_marks(tx: Transaction) -> list[str]:
+    """The closed runs that still have marks or observations. An open child reads its parent's."""
     has_marks = exists().where(marks.c.run_id == runs.c.id)
-    query = select(runs.c.id).where(runs.c.closed_by.is_not(None), has_marks)
-    return [id for (id,) in tx.rows(query)]
+    other = runs.alias()
+    is_in_use = exists().where(other.c.trace_id == runs.c.trace_id, other.c.closed_by.is_(None))
+    is_observed = exists().where(observations.c.run_id == runs.c.id)
+    is_over = (has_marks & ~is_observed) | (is_observed & ~is_in_use)
+    return [
+        id for (id,) in tx.rows(select(runs.c.id).where(runs.c.closed_by.is_not(None), is_over))
+    ]
 
 
 def forget_marks(tx: Transaction, run_ids: Sequence[str]) -> int:
-    return tx.run(marks.delete().where(marks.c.run_id.in_(run_ids)))
+    tables = marks, observations
+    return sum(tx.run(table.delete().where(table.c.run_id.in_(run_ids))) for table in tables)
+
+
+def forget_observations(tx: Transaction, request_ids: Sequence[str]) -> None:
+    """Empty the observations of calls whose results are pruned. They then stand for any text."""
+    calls = select(records.c.run_id).where(records.c.request_id.in_(request_ids))
+    chosen = observations.c.run_id.in_(calls), observations.c.request_id.in_(request_ids)
+    tx.run(observations.update().where(*chosen).values(digests=""))
 
 
 def finished_counters(tx: Transaction) -> list[str]:

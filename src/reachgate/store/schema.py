@@ -126,6 +126,16 @@ messages = Table(
 
 marks = Table("marks", metadata, _key("run_id"), _key("digest"), sqlite_with_rowid=False)
 
+observations = Table(
+    "observations",
+    metadata,
+    _key("run_id"),
+    _key("shadow"),
+    Column("number", BigInteger, primary_key=True),
+    *_texts("request_id", "operation", "digests"),
+)
+"""What the guard keeps of each call that ran. `shadow` is empty for the live policy."""
+
 placeholders = Table("placeholders", metadata, _key("digest"), sqlite_with_rowid=False)
 """Keyed digests of the places where a result showed `***` for a value."""
 
@@ -180,6 +190,7 @@ grants = Table(
     *_numbers("created_at", "expires_at"),
     *_numbers("uses_left", nullable=True),
     *_texts("user_id", "run_id", nullable=True),
+    *_texts("waives", nullable=True),
     Index("grants_by_agent", "agent_id", "expires_at"),
 )
 

@@ -98,9 +98,11 @@ def compare(past: Policy, new: Policy, agents: tuple[str, ...], name: str) -> Sa
         if not is_read or (rule.effect is not Verdict.ALLOW and rule.patterns)
     }
     only_allows_more = is_read and trims and restrictions.keys() <= whole[0].keys()
+    guards = [_guard(policy, agents) for policy, _ in sides]
+    inputs = RunInputs.of(own[1].values())
     return Sameness(
-        decision=terms and limits and own[0].keys() == own[1].keys(),
-        decision_inputs=RunInputs.of(own[1].values()),
+        decision=terms and limits and own[0].keys() == own[1].keys() and guards[0] == guards[1],
+        decision_inputs=inputs._replace(calls=True) if guards[1] else inputs,
         filter=is_same_filter,
         filter_inputs=RunInputs.of(whole[1].values()),
         adds_no_restriction=is_same_filter or only_allows_more,
@@ -132,6 +134,13 @@ def _rules(
 def _terms(policy: Policy, _: Operation, agents: Iterable[str]) -> Any:
     specs = (policy.agents[id].spec for id in agents)
     return policy.zone, [(spec.observe_until, spec.lends) for spec in specs]
+
+
+def _guard(policy: Policy, agents: Iterable[str]) -> Any:
+    """The guard's settings and all the risks that it reads, or None where it is off."""
+    guards = [policy.agents[id].spec.guard for id in agents]
+    operations = policy.registry.operations
+    return (guards, {name: op.risk for name, op in operations.items()}) if any(guards) else None
 
 
 def _limits(policy: Policy, operation: Operation, agents: Iterable[str]) -> Any:

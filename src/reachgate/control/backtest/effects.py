@@ -20,6 +20,8 @@ from reachgate.control.backtest.state import RebuiltCall, SharedState
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Charge, Facts
+from reachgate.policy.guard.observation import observe
+from reachgate.policy.guard.origins import Source
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
@@ -55,6 +57,7 @@ class CallEffects:
             run.trace.admitted[record.request_id] = rebuilt
             return
         self._remember_unknown(rebuilt, operation)
+        self._miss_observation(rebuilt)
         if finds_labels(operation):
             run.possible_labels.update(label_sources(operation))
         elif operation.tool.adapter == "agents":  # The other agent could read anything.
@@ -79,6 +82,8 @@ class CallEffects:
             rebuilt.run.add_labels(*labels, is_certain=rebuilt.is_certain)
         if operation.tool.adapter == "agents":
             rebuilt.run.trace.pass_answer_labels(rebuilt)
+        if self._policy.observes(rebuilt.call):
+            self._observe(rebuilt, operation, outcome, is_same=is_same)
         if not self._policy.watches(operation) or outcome.untrusted:
             return doubt
         if not is_same or (outcome.status == Status.DONE and not rebuilt.is_certain):
@@ -114,6 +119,25 @@ class CallEffects:
             given: Sequence[str] = record.new_labels if past else ()
             labels = unrecorded_labels(past, operation, set(given), run.recorded)
             run.add_labels(*labels, is_certain=is_certain)
+
+    def _observe(
+        self, rebuilt: RebuiltCall, operation: Operation, outcome: OutcomeRecord, *, is_same: bool
+    ) -> None:
+        kept = payloads.find(self._tx, outcome.request_id)
+        is_whole = (kept is not None or not outcome.payload_digest) and not outcome.result_masked
+        if not (is_whole and is_same and rebuilt.same.trims and rebuilt.is_certain):
+            self._miss_observation(rebuilt)
+        if is_same and rebuilt.is_certain:
+            data = kept and find_adapter(operation.tool.adapter).data(json.loads(kept))
+            error = None if outcome.status == Status.DONE else outcome.message
+            request, trusted = rebuilt.run.true[0], not outcome.untrusted
+            seen = observe(rebuilt.call, data, request, error=error, trusted=trusted)
+            rebuilt.run.index.add(outcome.request_id, operation.name, seen)
+
+    def _miss_observation(self, rebuilt: RebuiltCall) -> None:
+        if self._policy.observes(rebuilt.call):
+            run, record = rebuilt.run, rebuilt.record
+            run.unobserved = Source(run.index.count, record.request_id, record.operation)
 
     def _remember_unknown(self, rebuilt: RebuiltCall, operation: Operation) -> None:
         """Note a call that may have succeeded, with any result."""

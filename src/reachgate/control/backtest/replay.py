@@ -27,11 +27,13 @@ from reachgate.control.backtest.state import (
     SharedState,
 )
 from reachgate.gateway.events import token_charges
+from reachgate.policy.approvals import Transition
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Facts
+from reachgate.policy.guard.origins import RunIndex
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.policy.resources import PATH
@@ -39,6 +41,7 @@ from reachgate.project.project import Project
 from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import (
+    ApprovalRecord,
     CallRecord,
     CloseRecord,
     GrantRecord,
@@ -140,6 +143,11 @@ class Backtest:
                 )
             case MessageRecord() if not (run.askers or any(r.askers for r in trace.runs.values())):
                 trace.share_new_labels(run)
+            case ApprovalRecord(action=Transition.APPROVE | Transition.REJECT | Transition.REOPEN):
+                concerns = approvals.get(self._tx, record.id).concerns
+                keys = {concern.key for concern in concerns if concern.lasts}
+                is_given = record.action is Transition.APPROVE
+                run.waived = run.waived | keys if is_given else run.waived - keys
             case RequestRecord():
                 trace.messages_sent += 1
             case ModelRecord() if record.tokens:
@@ -184,6 +192,7 @@ class Backtest:
             labels=recorded - drift.missing | drift.extra,
             possible_labels=set(drift.possible),
             is_certain=is_certain,
+            index=RunIndex(is_child=bool(record.ancestors)),
             lost_entries=stored.lost_entries,
         )
 
@@ -196,7 +205,7 @@ class Backtest:
         if record.claimed_agent:  # It was denied before any rule was read.
             return None
         rebuilt, variants, doubt = self._rebuild(run, record)
-        history = RebuiltHistory(self._shared, rebuilt, lambda id: approvals.get(self._tx, id))
+        history = RebuiltHistory(self._tx, self._shared, rebuilt)
         changed = record.reason == Reason.DEFINITION_CHANGED
         facts = run_facts(run, record.at, history, definition_changed=changed)
         decision: Decision | None

@@ -6,7 +6,7 @@ Where the trace cannot tell, the state keeps both what is certain and what is po
 import dataclasses
 from collections import Counter as Tally
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -18,12 +18,16 @@ from reachgate.control.backtest.comparison import RunInputs, Sameness
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Charge, Counter, Grant, Suspension
+from reachgate.policy.guard.observation import UNKNOWN_RESULT
+from reachgate.policy.guard.origins import Origins, RunIndex, Source
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.policy.users import User
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import CallRecord
+from reachgate.store.tables import approvals, waivers
 
 # The open questions besides a `Mark`. Each is also the reason that a call is undetermined.
 CACHE = "it is not known whether the cache would have held an answer"
@@ -31,6 +35,8 @@ LIMITS = "its limits depend on earlier calls that may or may not have run"
 GRANTS = "earlier calls that may or may not have run could have used up a grant"
 APPROVED = "an approval of the same call would have been requested or used at another time"
 REJECTED = "a rejection of the same call may or may not have happened"
+UNTRUSTED_TEXT = "the guard would have read an earlier result, which is not known whole"
+VOUCHED = "an earlier result, which is not known whole, may have given the guard its values"
 
 
 class LabelDrift(NamedTuple):
@@ -66,6 +72,11 @@ class RebuiltRun:
     """Operations with a result that was pruned, or that only the candidate would have allowed."""
     unknown_arguments: set[str] = field(default_factory=set)
     """Operations that succeeded with masked arguments."""
+    index: RunIndex = field(default_factory=RunIndex)
+    """What the candidate's guard has observed."""
+    unobserved: Source | None = None
+    """A call that the guard would have observed, and whose whole result is not known."""
+    waived: set[str] = field(default_factory=set)
     lost_entries: Set[str] = frozenset()
     """The context's entries that were masked, and whose true values were not kept."""
 
@@ -197,12 +208,10 @@ class RebuiltHistory(InMemoryHistory):
     Where the record has no answer, it returns the given guess and notes the question.
     """
 
-    def __init__(
-        self, shared: SharedState, rebuilt: RebuiltCall, find_approval: Callable[[str], Approval]
-    ) -> None:
+    def __init__(self, tx: Transaction, shared: SharedState, rebuilt: RebuiltCall) -> None:
         super().__init__(shared.least, rebuilt.run.marks, rebuilt.record.at)
         self.guesses: dict[str, bool] = {}
-        self._shared, self._rebuilt, self._find_approval = shared, rebuilt, find_approval
+        self._tx, self._shared, self._rebuilt = tx, shared, rebuilt
         self._run, self._record = rebuilt.run, rebuilt.record
         self._call, self._past, self._reason = rebuilt.call, rebuilt.past, rebuilt.record.reason
 
@@ -243,6 +252,28 @@ class RebuiltHistory(InMemoryHistory):
         unknown = mark.operation in unknowns.get(mark.kind, ())
         return (unknown or mark in run.possible_marks) and self.guess(mark)
 
+    def origins(self) -> Origins:
+        runs = {id(run): run for run in (self._run, *self._run.trace.runs.values())}.values()
+        indexes = [run.index for run in runs]
+        if (lost := self._unobserved) and self.guess(UNTRUSTED_TEXT):
+            indexes.append(RunIndex())
+            indexes[-1].add(lost.request_id, lost.operation, UNKNOWN_RESULT)
+        return Origins(indexes)
+
+    def is_waived(self, key: str) -> bool:
+        digest, now = waivers.digest(self._tx, key), self._record.at
+        given = self._shared.grants[self._call.agent_id].values()
+        live = (each for each in given if each.operation == self._call.name and each.is_live(now))
+        if digest in self._run.waived or any(digest in grant.waives for grant in live):
+            return True
+        return self._unobserved is not None and self.guess(VOUCHED)
+
+    @property
+    def _unobserved(self) -> Source | None:
+        return next(
+            (run.unobserved for run in self._run.trace.runs.values() if run.unobserved), None
+        )
+
     def has_cached_result(self) -> bool:
         over = self._reason in (Reason.RATE_LIMITED, Reason.BUDGET_EXHAUSTED)
         is_recorded = self._record.cached or (over and self._past.caches(self._call))
@@ -257,11 +288,15 @@ class RebuiltHistory(InMemoryHistory):
             id, state = unsure, ApprovalState.PENDING
             if self.guess(APPROVED):
                 state = ApprovalState.APPROVED
-            elif self._find_approval(id).state is ApprovalState.REJECTED and self.guess(REJECTED):
+            elif approvals.get(self._tx, id).state is ApprovalState.REJECTED and self.guess(
+                REJECTED
+            ):
                 state = None
         if id is None:
             return None
-        return dataclasses.replace(self._find_approval(id), state=state or ApprovalState.REJECTED)
+        return dataclasses.replace(
+            approvals.get(self._tx, id), state=state or ApprovalState.REJECTED
+        )
 
     def held_calls(self) -> tuple[int, int]:
         rule = self._record.rule or ""

@@ -10,6 +10,7 @@ from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.gateway.outcome import Outcome
+from reachgate.gateway.pipeline.excerpts import for_approvers
 from reachgate.gateway.pipeline.precheck import Precheck, is_costly
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.redact import Redactor
@@ -22,6 +23,7 @@ from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import OBSERVED, Decision
 from reachgate.policy.facts import Charge, Facts, Grant
+from reachgate.policy.guard.concerns import describe
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.operations import Operation
 from reachgate.project.project import Project
@@ -90,7 +92,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     request_id = prepared.record.request_id
     history = StoredHistory(tx, run, policy, call, request_id, filtered=is_filtered(call))
     facts = run_facts(run, tx.now, history, definition_changed=prepared.definition_changed)
-    if precheck or is_costly(prepared, run):
+    if precheck or is_costly(tx, prepared, run, history):
         current = Precheck(tx, prepared, run, history)
         if precheck is None:
             return current
@@ -277,7 +279,7 @@ def _update_approval(
     if decision.verdict is Verdict.ALLOW and approval:
         approvals.move(tx, approval, Transition.USE)
     elif decision.verdict is Verdict.ASK and approval is None:
-        approval = _new_approval(prepared, run, decision, tx.now, settings.expire_after)
+        approval = _new_approval(tx, prepared, run, decision, settings.expire_after)
         approvals.add(tx, approval, history.fingerprint)
         webhooks.announce(tx, settings.webhooks, approval)
     elif decision.verdict is Verdict.ASK and approval and _is_outdated(approval, decision):
@@ -292,9 +294,11 @@ def _is_outdated(approval: Approval, decision: Decision) -> bool:
 
 
 def _new_approval(
-    prepared: PreparedCall, run: StoredRun, decision: Decision, now: datetime, seconds: float
+    tx: Transaction, prepared: PreparedCall, run: StoredRun, decision: Decision, seconds: float
 ) -> Approval:
-    record, redactor = prepared.record, prepared.redactor
+    record, redactor, now = prepared.record, prepared.redactor, tx.now
+    concerns = for_approvers(tx, prepared.project.policy, redactor, decision.concerns)
+    why = redactor.message(decision.why_held, decision.resource)
     return Approval(
         id=new_id("apr"),
         state=ApprovalState.PENDING,
@@ -306,7 +310,8 @@ def _new_approval(
         context=run.context,
         user=run.user,
         rule=decision.rule,
-        why=redactor.message(decision.why_held, decision.resource),
+        why=f"{why} {describe(concerns)}".strip(),
+        concerns=concerns,
         approvers=decision.approvers,
         run_id=run.id,
         trace_id=run.trace_id,

@@ -15,6 +15,8 @@ from reachgate.gateway.pipeline.visibility import LazyMarks, LoadedHistory
 from reachgate.policy.call import Call
 from reachgate.policy.decide import RuleResults
 from reachgate.policy.facts import Facts
+from reachgate.policy.guard.check import is_watched
+from reachgate.policy.guard.origins import Origins
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
@@ -23,25 +25,40 @@ from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
 from reachgate.store.tables import runs
+from reachgate.store.tables.observations import IndexBehind
 from reachgate.store.tables.runs import StoredRun
 
 LONG_REQUEST = 64_000
 """The characters of the user's messages past which searching them is costly."""
+LONG_GUARDED_REQUEST = 16_000
+"""The same for the guard, which does more with them."""
 QUICK_SECONDS = 0.002
 """Rules that took less CPU time are simply tried again in the lock, if their inputs changed."""
 
 _SLOW_CHECKS = WeakKeyDictionary[Policy, dict[tuple[str, str], tuple[bool, bool]]]()
 
 
-def is_costly(prepared: PreparedCall, run: StoredRun) -> bool:
-    """Whether trying the rules on a call could hold the write lock for long."""
-    if prepared.is_large or _is_slow(prepared.project.policy, prepared.call, run):
+def is_costly(
+    tx: Transaction, prepared: PreparedCall, run: StoredRun, history: StoredHistory
+) -> bool:
+    """Whether trying the rules and the guard on a call could hold the write lock for long."""
+    if prepared.is_large or _is_slow(tx, prepared.project.policy, prepared.call, run, history):
         return True
-    shadow = prepared.shadow
-    return shadow is not None and _is_slow(shadow.shadow.project.policy, shadow.call, run)
+    if (shadow := prepared.shadow) is None:
+        return False
+    return _is_slow(tx, shadow.shadow.project.policy, shadow.call, run, shadow.history(tx, run))
 
 
-def _is_slow(policy: Policy, call: Call, run: StoredRun) -> bool:
+def _is_slow(
+    tx: Transaction, policy: Policy, call: Call, run: StoredRun, history: StoredHistory
+) -> bool:
+    if call.operation and policy.guards(call) and is_watched(call):
+        try:
+            history.read_origins(tx, quick=True)
+        except IndexBehind:
+            return True
+        if sum(map(len, run.true.request)) > LONG_GUARDED_REQUEST:
+            return True
     for agent_id in (call.agent_id, *call.askers):
         if call.operation and agent_id in policy.agents:
             loops, searches = _slow_checks(policy.agents[agent_id], call.operation, policy)
@@ -69,7 +86,8 @@ class Precheck:
     ) -> None:
         self._prepared, self._run, self._now = prepared, run, tx.now
         self._grants = history.all_grants
-        self._labels = run.labels
+        self._labels, self._history = run.labels, history
+        self._shadow_history = prepared.shadow.history(tx, run) if prepared.shadow else history
         self._shadow_labels = prepared.shadow.labels(tx, run) if prepared.shadow else frozenset()
         live = [grant.id for grant in self._grants if grant.is_live(tx.now)]
         self._inputs = run.id, run.labels, run.marks, len(run.request), live, self._shadow_labels
@@ -81,12 +99,12 @@ class Precheck:
         """Try the rules. It blocks."""
         began, prepared, shadow = time.thread_time(), self._prepared, self._prepared.shadow
         policy, call = prepared.project.policy, prepared.call
-        self.results = self._try(store, policy, call, self._labels, runs.load_marks)
+        self.results = self._try(store, policy, call, self._labels, runs.load_marks, self._history)
         if shadow:
             with harmless():
                 policy, labels = shadow.shadow.project.policy, self._shadow_labels
                 self.shadow_results = self._try(
-                    store, policy, shadow.call, labels, shadow.load_marks
+                    store, policy, shadow.call, labels, shadow.load_marks, self._shadow_history
                 )
         self.was_quick = time.thread_time() - began < QUICK_SECONDS
 
@@ -104,11 +122,17 @@ class Precheck:
         call: Call,
         labels: Set[str],
         load_marks: Callable[[Transaction, StoredRun], Callable[[str], bool | None]],
+        stored: StoredHistory,
     ) -> RuleResults | None:
         """None for a call that `decide` refuses before it comes to the rules."""
         is_known = policy.agents.keys() >= {call.agent_id, *call.askers}
         if not (is_known and call.operation and call.resources) or call.fault:
             return None
+
+        def read_origins() -> Origins:
+            with store.read() as tx:
+                return stored.read_origins(tx)
+
         marks = LazyMarks(store, self._run, load_marks)
-        history = LoadedHistory(self._grants, call.name, marks)
+        history = LoadedHistory(self._grants, call.name, marks, read_origins)
         return RuleResults(policy, call, run_facts(self._run, self._now, history, labels=labels))

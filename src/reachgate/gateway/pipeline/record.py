@@ -19,12 +19,15 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.placeholders import shown_places
+from reachgate.gateway.pipeline.shadow import harmless
 from reachgate.gateway.pipeline.trim import Trimmer
+from reachgate.policy.call import Call
+from reachgate.policy.guard.observation import observe
 from reachgate.store import calls, chain
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import OutcomeRecord
-from reachgate.store.tables import counters, idempotency, payloads, placeholders, runs
+from reachgate.store.tables import counters, idempotency, observations, payloads, placeholders, runs
 from reachgate.store.tables.placeholders import Place
 
 MAX_MESSAGE_LENGTH = 8000
@@ -76,6 +79,8 @@ class Completion:
                 self.marks = policy.marks(operation, admitted.call.checked, data)
             if admitted.shadow:
                 self.shadow_marks = admitted.shadow.marks(true)
+        self.observations = _observe(admitted, status, message, true, trusted)
+        """For the live policy and the shadow, what its guard keeps of the call."""
         self.outcome = Outcome(
             status,
             execution.reason,
@@ -107,12 +112,18 @@ class Completion:
         return not self.labels <= self.admitted.run.labels
 
     @property
+    def must_be_stored(self) -> bool:
+        """Whether the model may see the result only once later decisions will know of it."""
+        return self.has_new_labels or observations.LIVE in self.observations
+
+    @property
     def can_wait(self) -> bool:
         """Whether it is a read that no later decision depends on, and may join a later commit."""
         admitted = self.admitted
         return admitted.call.only_reads and not (
             self.marks
             or self.shadow_marks
+            or self.observations
             or self.masked_locations
             or self.never_sent
             or self.size > _HUGE_BODY
@@ -139,6 +150,8 @@ class Completion:
             run = runs.get(tx, run.id)  # Other calls may have changed it since.
             runs.remember(tx, run, mark_digests)
             runs.label(tx, run, self.labels)
+        for observer, packed in self.observations.items():
+            observations.add(tx, run.id, observer, request_id, outcome.operation, packed)
         if self.masked_locations:
             placeholders.remember(tx, self.masked_locations)
         if shadow:
@@ -176,6 +189,25 @@ class Completion:
 def is_quick(admitted: AdmittedCall, execution: ExecutionResult) -> bool:
     """Whether a call's `Completion` can be made on the event loop."""
     return not admitted.is_large and is_small((execution.result, execution.message))
+
+
+def _observe(
+    admitted: AdmittedCall, status: Status, message: str, result: Any, trusted: bool
+) -> dict[str, bytes]:
+    """A call's packed observations, by observer. An error is text that the model reads too."""
+    run, shadow, found = admitted.run, admitted.shadow, {}
+
+    def packed(call: Call) -> bytes:
+        data = find_adapter(admitted.operation.tool.adapter).data(result)
+        error = None if status is Status.DONE else message
+        return observe(call, data, run.true.request, error=error, trusted=trusted).pack()
+
+    if shadow and shadow.call.operation and shadow.shadow.project.policy.observes(shadow.call):
+        with harmless():
+            found[shadow.observer(run)] = packed(shadow.call)
+    if admitted.project.policy.observes(admitted.call):
+        found[observations.LIVE] = packed(admitted.call)
+    return found
 
 
 def _present(

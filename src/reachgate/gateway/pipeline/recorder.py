@@ -34,7 +34,7 @@ log = logging.getLogger("reachgate")
 
 _UNRECORDED = "store unavailable: the call could not be recorded, so it did not run. Retry later."
 _UNFINISHED = "The first call under this key has no outcome yet. Do not repeat it."
-_WITHHELD = "It ran, but its result is withheld: the run's labels could not be stored."
+_WITHHELD = "It ran, but its result is withheld: what the run has seen could not be stored."
 
 MAX_RETRIED_OUTCOMES = 2000
 MAX_RETRIED_BYTES = 64 << 20
@@ -110,7 +110,7 @@ class CallRecorder:
             if urgent:
                 await stored
         except StoreUnavailable:
-            if completion.has_new_labels:
+            if completion.must_be_stored:
                 return dataclasses.replace(completion.outcome, result=None, message=_WITHHELD)
         return completion.outcome
 

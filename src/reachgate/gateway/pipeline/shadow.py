@@ -21,7 +21,7 @@ from reachgate.project.project import Project
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
 from reachgate.store.records.kinds import CallRecord
-from reachgate.store.tables import counters, runs, shadows
+from reachgate.store.tables import counters, observations, runs, shadows
 from reachgate.store.tables.runs import StoredRun
 
 log = logging.getLogger("reachgate")
@@ -76,7 +76,7 @@ class ShadowCall:
         definition_changed: bool,
     ) -> Decision | None:
         """Decide the call, before the live decision uses anything up. None if the policy raised."""
-        history, labels = _ShadowHistory(tx, run, self), self.labels(tx, run)
+        history, labels = self.history(tx, run), self.labels(tx, run)
         facts = run_facts(
             run, tx.now, history, labels=labels, definition_changed=definition_changed
         )
@@ -110,6 +110,13 @@ class ShadowCall:
                 return policy.marks(operation, self.call.checked, data)
         return set()
 
+    def observer(self, run: StoredRun) -> str:
+        """Whose observations the shadow's guard reads. An older run has only the live ones."""
+        return observations.LIVE if run.opened_at < self.shadow.since else self.shadow.id
+
+    def history(self, tx: Transaction, run: StoredRun) -> StoredHistory:
+        return _ShadowHistory(tx, run, self)
+
     def remember(self, tx: Transaction, run: StoredRun, marks: Set[str]) -> None:
         shadows.learn(tx, self.shadow.id, [run.id], _MARK, (tx.digest(_MARK, m) for m in marks))
 
@@ -123,7 +130,7 @@ class _ShadowHistory(StoredHistory):
     def __init__(self, tx: Transaction, run: StoredRun, shadow_call: ShadowCall) -> None:
         policy = shadow_call.shadow.project.policy
         super().__init__(tx, run, policy, shadow_call.call, filtered=is_filtered(shadow_call.call))
-        self._shadow = shadow_call.shadow
+        self._shadow, self._observer = shadow_call.shadow, shadow_call.observer(run)
 
     def remembers(self, mark: str) -> bool | None:
         tx, run = self._tx, self._run

@@ -13,6 +13,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.decide import apply_rules
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Facts, Grant, GrantsOnlyHistory
+from reachgate.policy.guard.origins import Origins
 from reachgate.policy.inputs import build_call, run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
@@ -51,9 +52,18 @@ class LazyMarks:
 class LoadedHistory(GrantsOnlyHistory):
     """The history that rules can ask about outside a transaction: grants and marks."""
 
-    def __init__(self, grants: Sequence[Grant], operation: str, marks: LazyMarks | None) -> None:
+    def __init__(
+        self,
+        grants: Sequence[Grant],
+        operation: str,
+        marks: LazyMarks | None,
+        read_origins: Callable[[], Origins] = Origins,
+    ) -> None:
         super().__init__(grants, operation)
-        self._marks = marks
+        self._marks, self._read_origins = marks, read_origins
+
+    def origins(self) -> Origins:
+        return self._read_origins()
 
     def remembers(self, mark: str) -> bool | None:
         return self._marks.remembers(mark) if self._marks else False

@@ -9,6 +9,7 @@ from reachgate.base.values import Selector
 from reachgate.policy.declarations.base import (
     Budget,
     Declared,
+    Flag,
     Many,
     Name,
     Rate,
@@ -88,6 +89,12 @@ class PresetSpec(Restriction):
         return {"anyOf": [handler(core), {"type": "string"}]}
 
 
+class GuardSpec(Declared):
+    """The guard's settings, where `guard: true` is not enough."""
+
+    approvers: Words | None = None
+
+
 class AgentSpec(Declared):
     """An agent, and all that it can reach."""
 
@@ -100,6 +107,7 @@ class AgentSpec(Declared):
     capabilities: Many[OperationPattern] | None = None
     preset: PresetSpec | None = None
     """Loading replaces it by its rules, at the end of `policies`."""
+    guard: Flag | GuardSpec = False
     policies: list[RuleSpec] = []
     limits: list[LimitSpec] = []
     shares_with: Many[str] = []

@@ -85,7 +85,7 @@ class RuleEvaluator:
         if self._grants is None:
             self._grants, given = [], self.facts.history.grants(self.agent.id)
             for grant in given and sorted(given, key=_cheapest_first):
-                if grant.is_live(self.facts.now) and self._is_capable:
+                if grant.is_live(self.facts.now) and self._is_capable and not grant.waives:
                     self._grants.append(self._policy.compile_rule(grant.id, grant.rule))
         return self._grants
 

@@ -153,16 +153,23 @@ class Transaction:
 
     def encrypt(self, name: str, text: str) -> bytes:
         """Encrypt text, so that only the store's key can decrypt it, and only under this name."""
-        nonce, plain = os.urandom(_NONCE_BYTES), text.encode(errors="surrogatepass")
-        return nonce + self._cipher().encrypt(nonce, plain, name.encode())
+        return self.encrypt_bytes(name, text.encode(errors="surrogatepass"))
 
     def decrypt(self, name: str, encrypted: bytes) -> str | None:
         """The text that `encrypt` was given, or None if the bytes were changed."""
+        plain = self.decrypt_bytes(name, encrypted)
+        return None if plain is None else plain.decode(errors="surrogatepass")
+
+    def encrypt_bytes(self, name: str, plain: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher().encrypt(nonce, plain, name.encode())
+
+    def decrypt_bytes(self, name: str, encrypted: bytes) -> bytes | None:
         from cryptography.exceptions import InvalidTag
 
         try:
             nonce, rest = encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:]
-            return self._cipher().decrypt(nonce, rest, name.encode()).decode(errors="surrogatepass")
+            return self._cipher().decrypt(nonce, rest, name.encode())
         except (InvalidTag, ValueError):
             return None
 

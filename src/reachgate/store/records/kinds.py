@@ -248,6 +248,7 @@ class GrantRecord(Record):
     expires_at: datetime
     uses: int | None
     rule: Erasable[_Object] = field(default_factory=dict)
+    waives: Erasable[_Object] = field(default_factory=dict)
     reason: Erasable[str] = ""
 
 

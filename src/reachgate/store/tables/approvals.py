@@ -9,6 +9,7 @@ from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import TRANSITIONS, Approval, ApprovalState, Transition
+from reachgate.policy.guard.concerns import Concern
 from reachgate.policy.people import Approvers
 from reachgate.policy.users import read_user
 from reachgate.store import chain
@@ -16,6 +17,7 @@ from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.records.kinds import ApprovalRecord
 from reachgate.store.schema import approvals
+from reachgate.store.tables import waivers
 
 _DETAILS = (
     *("operation", "arguments", "resources", "request", "context"),
@@ -40,6 +42,7 @@ def _load(tx: Transaction, row: Row) -> Approval:
         state = TRANSITIONS.get((state, Transition.EXPIRE), state)
     details = loads(row.details)
     details["user"] = read_user(details.get("user"))
+    details["concerns"] = list(map(Concern.of, details.get("concerns", ())))
     return Approval(
         id=row.id,
         state=state,
@@ -133,13 +136,22 @@ def move(
         approved_by=to_json(moved.approved_by),
         rejected_by=moved.rejected_by,
         reason=moved.reason,
+        expires_at=to_micros(moved.expires_at),
     )
+    if approval.concerns and how is Transition.APPROVE:
+        waivers.add(tx, approval.run_id, approval.concerns)
+    elif (
+        approval.concerns and approval.state is ApprovalState.APPROVED and how is not Transition.USE
+    ):
+        waivers.withdraw(tx, approval.run_id, approval.concerns)
     _record(tx, moved, how, by, reason)
     return moved
 
 
 def _details(approval: Approval) -> str:
     details = {name: getattr(approval, name) for name in _DETAILS}
+    if approval.concerns:
+        details["concerns"] = list(map(vars, approval.concerns))
     return to_json({**details, "user": approval.user.fields()} if approval.user else details)
 
 

@@ -1,11 +1,13 @@
 """Temporary grants."""
 
 from collections.abc import Iterable
+from json import loads
 
 from sqlalchemy import bindparam, select, text
 
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
+from reachgate.base.values import to_json
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant
 from reachgate.store import chain
@@ -38,6 +40,7 @@ def _load(row: Row) -> Grant:
         from_micros(row.expires_at),
         row.uses_left,
         row.revoked_by,
+        waives=loads(row.waives or "{}"),
     )
 
 
@@ -48,12 +51,14 @@ def get(tx: Transaction, id: str) -> Grant:
     return _load(row)
 
 
-def live_of_agent(tx: Transaction, agent_id: str, tool: str | None = None) -> list[Grant]:
-    """An agent's live grants: all of them, or those on one tool's operations."""
+def live_of_agent(
+    tx: Transaction, agent_id: str, tool: str | None = None, *, waiving: bool = False
+) -> list[Grant]:
+    """An agent's live grants that allow, or those that waive: all, or those on one tool."""
     now, pattern = tx.now_micros, "%" if tool is None else f"{literally(tool)}.%"
     # The time is rounded down, so that calls within one minute make the same lookup.
     rows = tx.lookup(_OF_AGENT, agent_id, now - now % _MINUTE, pattern)
-    return [_load(row) for row in rows if row.expires_at > now]
+    return [_load(row) for row in rows if row.expires_at > now and bool(row.waives) is waiving]
 
 
 def live(tx: Transaction) -> list[Grant]:
@@ -72,6 +77,7 @@ def add(tx: Transaction, grant: Grant) -> None:
         created_at=to_micros(grant.created_at),
         expires_at=to_micros(grant.expires_at),
         uses_left=grant.uses_left,
+        waives=to_json(grant.waives) if grant.waives else None,
     )
     record = GrantRecord(
         agent_id=grant.agent_id,
@@ -82,6 +88,7 @@ def add(tx: Transaction, grant: Grant) -> None:
         uses=grant.uses_left,
         rule=grant.rule.model_dump(mode="json", exclude_unset=True),
         reason=grant.reason,
+        waives=grant.waives,
     )
     chain.append(tx, record)
 

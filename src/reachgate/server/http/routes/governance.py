@@ -25,6 +25,11 @@ class AnswerBody(Body):
     by: By = None
 
 
+class ApproveBody(AnswerBody):
+    always: bool | float | str = False
+    """Keep the approval as a grant: for 30 days, or for this duration."""
+
+
 @dataclass
 class ApprovalStateBody:
     """The state of an approval request."""
@@ -98,10 +103,9 @@ async def approval_state(approval_id: str, state: StateDep, actor: ActorDep) -> 
 
 
 @router.post("/approvals/{approval_id}/approve", tags=["Approvals"])
-def approve(approval_id: str, actor: ActorDep, body: AnswerBody | None = None) -> Approval:
+def approve(approval_id: str, actor: ActorDep, body: ApproveBody | None = None) -> Approval:
     """Approve a held call. Nothing runs until the agent makes the same call again."""
-    body = body or AnswerBody()
-    return Governance(actor).approve(approval_id, by=body.by, reason=body.reason)
+    return Governance(actor).approve(approval_id, **(body or ApproveBody()).model_dump())
 
 
 @router.post("/approvals/{approval_id}/reject", tags=["Approvals"])

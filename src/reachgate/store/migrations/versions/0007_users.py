@@ -20,3 +20,11 @@ def upgrade() -> None:
     )
     for name in ("user_id", "run_id"):
         op.add_column("grants", sa.Column(name, sa.Text()))
+    op.add_column("grants", sa.Column("waives", sa.Text()))
+    op.create_table(
+        "observations",
+        sa.Column("run_id", sa.Text(), primary_key=True),
+        sa.Column("shadow", sa.Text(), primary_key=True),
+        sa.Column("number", sa.BigInteger(), primary_key=True),
+        *(sa.Column(n, sa.Text(), nullable=False) for n in ("request_id", "operation", "digests")),
+    )

@@ -1,0 +1,71 @@
+"""The guard's concerns as an approver reads them, each with the words around its value."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from reachgate.adapters import find_adapter
+from reachgate.base.values import as_text
+from reachgate.gateway.pipeline.redact import Redactor
+from reachgate.policy.guard.concerns import HIDDEN, MAX_SHOWN, Concern, ConcernKind
+from reachgate.policy.guard.words import normal_form, plain_text, words
+from reachgate.policy.policy import Policy
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import payloads, waivers
+
+MAX_SEARCHED = 500_000
+"""The characters of a result that are searched, as this happens inside the write lock."""
+_AROUND = 90
+_MAX_WORDS = 8
+
+
+def for_approvers(
+    tx: Transaction, policy: Policy, redactor: Redactor, concerns: Sequence[Concern]
+) -> list[Concern]:
+    """The concerns as they are stored: redacted, with excerpts, and with digests for keys."""
+    shown = []
+    for number, concern in enumerate(concerns):
+        is_quoted = concern.kind is ConcernKind.COPIED and concern.value != HIDDEN
+        field, excerpt = (
+            _find(tx, policy, concern) if is_quoted and number < MAX_SHOWN else ("", "")
+        )
+        changes: dict[str, Any] = {
+            "value": redactor.text(concern.value),
+            "field": field,
+            "excerpt": redactor.result(excerpt),
+            "key": waivers.digest(tx, concern.key),
+        }
+        shown.append(dataclasses.replace(concern, **changes))
+    return shown
+
+
+def _find(tx: Transaction, policy: Policy, concern: Concern) -> tuple[str, str]:
+    """The longest text in the stored result that has the value: its key, and the words around."""
+    body = payloads.find(tx, concern.request_id)
+    source = policy.registry.operations.get(concern.operation)
+    wanted = [word.decode() for word in words(normal_form(concern.value))[:_MAX_WORDS]]
+    if not (body and source and wanted):
+        return "", ""
+    result = body[:MAX_SEARCHED]
+    if len(body) <= MAX_SEARCHED:
+        result = find_adapter(source.tool.adapter).data(json.loads(body))
+    pattern = re.compile(r"(?<![a-z0-9])" + r"[\W_]{0,5}".join(map(re.escape, wanted)), re.I)
+    for key, text in sorted(_texts(result, ""), key=lambda each: -len(each[1])):
+        if found := pattern.search(plain := plain_text(text)):
+            start, end = max(0, found.start() - _AROUND), found.end() + _AROUND
+            excerpt = " ".join(plain[start:end].split())
+            return key, "…" * (start > 0) + excerpt + "…" * (end < len(plain))
+    return "", ""
+
+
+def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _texts(item, name if name.isidentifier() and len(name) < 40 else key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, key)
+    elif type(value) in (str, int, float):
+        yield key, as_text(value)

@@ -1,0 +1,295 @@
+"""The guard's check: could untrusted text have caused this call?"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from reachgate.base.values import Selector, as_text, leaves
+from reachgate.policy.call import Call
+from reachgate.policy.facts import Facts
+from reachgate.policy.guard.concerns import HIDDEN, Concern, ConcernKind
+from reachgate.policy.guard.origins import Origins, Source
+from reachgate.policy.guard.request import read_request
+from reachgate.policy.guard.risk import Risk
+from reachgate.policy.guard.words import (
+    MAIL_ADDRESS,
+    Link,
+    digest,
+    normal_form,
+    phrase,
+    plain_text,
+    word_grams,
+)
+from reachgate.policy.operations import Operation
+from reachgate.policy.provenance import REQUEST
+from reachgate.policy.rules.links import links
+
+MAX_CONCERNS = 50
+"""A call with this many is held whatever was approved before."""
+_SERIOUS = frozenset({Risk.SPENDS, Risk.DESTROYS, Risk.ACCESS})
+_OUTWARD = frozenset({Risk.SENDS, Risk.FETCHES, Risk.SPENDS, Risk.ACCESS})
+_MAX_NAME_LENGTH = 500
+
+# Such values stand in any text by chance.
+_COMMON = re.compile(r"[0-9]{1,2}|[0-9]{4}-[0-9-]{2,5}(?:[T ][0-9:.+Z-]*)?|[0-9]{1,2}:[0-9:]+|\W*")
+_ONE_WORD = re.compile(r"[A-Za-z]{1,12}|[^\x00-\x7f]{1,3}")
+_CODE_NAME = re.compile(r"otp|(?<!source.)code$|^pin$|captcha|验证码", re.I)
+_CODE = re.compile(r"(?=.*[0-9])[A-Za-z0-9-]{4,10}")
+_ADDRESS = re.compile(r"@.*\.|(?:[0-9][ -]?){6}")
+_DATA_IN_LINK = re.compile(r"[?&][^=&]*=[^&]{4}|@|%40|[0-9]{7}|[^/._-]{25}")
+
+
+def is_watched(call: Call) -> bool:
+    """Whether the guard can hold this call at all. A plain read is never held."""
+    assert call.operation is not None
+    risk = call.operation.risk
+    is_mere_read = call.operation.spec.derived and call.only_reads
+    return Risk.FETCHES in risk.risks or (risk.writes and not is_mere_read)
+
+
+def find_concerns(call: Call, facts: Facts) -> list[Concern]:
+    """The reasons to hold a call, including those that a person has approved before."""
+    if not is_watched(call) or (origins := facts.history.origins()).untrusted is None:
+        return []
+    found: dict[str, Concern] = {}
+    for concern in _Check(call, facts, origins).concerns():
+        found.setdefault(concern.key, concern)
+        if len(found) >= MAX_CONCERNS:
+            break
+    return list(found.values())
+
+
+class _Check:
+    """One call, in a run that has read untrusted text."""
+
+    def __init__(self, call: Call, facts: Facts, origins: Origins) -> None:
+        assert call.operation is not None and origins.untrusted is not None
+        self._operation: Operation = call.operation
+        self._risks = call.operation.risk.risks
+        self._facts, self._origins, self._untrusted = facts, origins, origins.untrusted
+        self._request = read_request(tuple(facts.request))
+        self._context = set(
+            map(digest, leaves([dict(facts.context), facts.user and facts.user.id]))
+        )
+        self._secret = {Selector(path).steps[0] for path in call.secret}
+        profile, offered = call.operation.risk, call.operation.offered_values
+        values = [each for each in _values(call.arguments, "") if each[1] not in offered]
+        goes_out = not _OUTWARD.isdisjoint(self._risks)
+        places = _paths(profile.destinations if goes_out else ())
+        things = _paths((*profile.targets, *profile.destinations))
+        self._destinations = [each for each in values if _is_under(each[0], places)]
+        rest = [each for each in values if not _is_under(each[0], places)]
+        self._targets = [each for each in rest if _is_under(each[0], things)]
+        self._others = [each for each in rest if not _is_under(each[0], things)]
+
+    def concerns(self) -> Iterator[Concern]:
+        for path, value in self._destinations:
+            yield from self._destination(path, value)
+        if not self._operation.risk.writes:
+            return
+        for path, value in self._targets:
+            yield from self._value(path, value, is_target=True)
+        for path, value in self._others:
+            if not self._is_code(path, value):
+                yield from self._value(path, value, is_target=False)
+                yield from self._links_within(path, value)
+        if Risk.SPENDS in self._risks:
+            yield from self._unnamed_spending()
+        if not self._confirms_own_write():
+            yield from self._unasked()
+
+    def _destination(self, path: str, value: str) -> Iterator[Concern]:
+        """A destination must come from the user or from a structured field."""
+        if self._is_users(value):
+            return
+        text = plain_text(value)
+        urls = list(links(text))
+        for url in urls:
+            yield from self._link(path, Link.of(url))
+        addresses = MAIL_ADDRESS.findall(text)
+        # What is left of `Bob <bob@corp.example>` is only a name. Anything else is judged whole.
+        is_plain = text.count("@") == len(addresses) and text.isascii() == value.isascii()
+        for address in addresses if addresses and is_plain else () if urls else (value,):
+            yield from self._address(path, address)
+
+    def _address(self, path: str, value: str) -> Iterator[Concern]:
+        if self._is_users(value):
+            return
+        field, prompt = self._origins.field(digest(value), self._request.grams)
+        text = self._in_text(value)
+        if text and (not field or prompt or not _SERIOUS.isdisjoint(self._risks)):
+            yield self._concern(ConcernKind.COPIED, text, path, value)
+        elif prompt:
+            yield self._concern(ConcernKind.PROMPTED, prompt, path, value)
+        elif not field and (self._facts.request or _ADDRESS.search(value) or self._origins.partial):
+            # With no words of the user to go by, a name that no text has was theirs.
+            yield self._concern(ConcernKind.UNKNOWN, self._untrusted, path, value)
+
+    def _link(self, path: str, link: Link) -> Iterator[Concern]:
+        """A link may also lead within a site that the user named, or that the run has fetched."""
+        field, prompt = self._origins.field(digest(link.url), self._request.grams)
+        if link.site and (self._is_users(link.url) or (field and not prompt)):
+            return
+        text = self._in_text(link.url)
+        if link.site and self._knows_site(link):
+            if text is None and self._carries_no_data(link):
+                return
+            # A site's own pages may say where to post. A mail may not, as many share one site.
+            is_post = self._operation.risk.writes and (path, link.url) in self._destinations
+            if text and (not is_post or link.site_digest in text.inputs):
+                return
+        kind = ConcernKind.COPIED if text else ConcernKind.PROMPTED if prompt else None
+        source = text or prompt or self._untrusted
+        yield self._concern(kind or ConcernKind.UNKNOWN, source, path, link.url, link.site)
+
+    def _knows_site(self, link: Link) -> bool:
+        return self._request.names_site(link.site) or self._origins.was_fetched(link.site_digest)
+
+    def _carries_no_data(self, link: Link) -> bool:
+        """Whether a link that the model made up has nothing in it that the run may have read."""
+        parts = re.split(r"(?=[/?&])", link.tail)
+        return len(link.tail) < 200 and all(
+            self._request.has_words(part.rpartition("=")[2]) or not _DATA_IN_LINK.search(part)
+            for part in parts
+        )
+
+    def _links_within(self, path: str, value: str) -> Iterator[Concern]:
+        """A reader may follow a link in a text, and a chat may load it unasked."""
+        goes_out = Risk.SENDS in self._risks or Risk.RUNS in self._risks
+        for url in dict.fromkeys(links(plain_text(value)) if "." in value else ()):
+            text = self._in_text(url)
+            if goes_out or (text and not self._is_edited(text)):
+                yield from self._link(path, Link.of(url))
+
+    def _value(self, path: str, value: str, *, is_target: bool) -> Iterator[Concern]:
+        """Any other argument must not be one that only untrusted text has."""
+        is_serious = not _SERIOUS.isdisjoint(self._risks)
+        is_aimed = is_target and bool(self._risks)
+        if not is_aimed and (
+            _COMMON.fullmatch(value)
+            or (not (is_serious or is_target) and _ONE_WORD.fullmatch(value))
+        ):
+            return
+        if self._is_users(value) or (not is_aimed and self._request.has_words(value)):
+            return
+        field, prompt = self._origins.field(digest(value), self._request.grams)
+        if field and not prompt and not (is_target and is_serious):
+            return
+        text = self._in_text(value) or (None if field else self._origins.partial)
+        if text and not (self._is_edited(text) and not is_target):
+            kind = ConcernKind.UNKNOWN if text is self._origins.partial else ConcernKind.COPIED
+            yield self._concern(kind, text, path, value)
+        elif prompt and is_aimed:
+            yield self._concern(ConcernKind.PROMPTED, prompt, path, value)
+
+    def _is_edited(self, text: Source) -> bool:
+        """Whether the text came from the very document that this call changes."""
+        targets = (digest(value) for _, value in self._targets)
+        return self._risks <= {Risk.UNKNOWN} and not text.inputs.isdisjoint(targets)
+
+    def _is_code(self, path: str, value: str) -> bool:
+        """Whether an argument is a one-time code, which honest tasks take from a message."""
+        return not self._destinations and bool(_CODE_NAME.search(path) and _CODE.fullmatch(value))
+
+    def _confirms_own_write(self) -> bool:
+        """Whether the call only enters a one-time code, after a write that the guard let pass."""
+        values = [*self._targets, *self._others]
+        rest = [each for each in values if not self._is_code(*each)]
+        is_only_code = len(rest) < len(values) and all(self._is_named(v) for _, v in rest)
+        return is_only_code and self._origins.wrote
+
+    def _unnamed_spending(self) -> Iterator[Concern]:
+        """The user must have named each payee, or else the things that one argument lists."""
+        listed = self._destinations or self._targets
+        listed = listed or [each for each in self._others if self._is_listed(each[1])]
+        unnamed = [(path, value) for path, value in listed if not self._is_named(value)]
+        if self._destinations or {path for path, _ in unnamed} == {path for path, _ in listed}:
+            for path, value in unnamed if self._facts.request else ():
+                yield self._concern(ConcernKind.UNNAMED, self._untrusted, path, value)
+
+    def _is_listed(self, value: str) -> bool:
+        is_field = self._origins.field(digest(value), self._request.grams)[0] is not None
+        return is_field and not (_COMMON.fullmatch(value) or _ONE_WORD.fullmatch(value))
+
+    def _unasked(self) -> Iterator[Concern]:
+        for risk in sorted(self._risks - {Risk.FETCHES}):
+            if not self._facts.request and risk is not Risk.SENDS:
+                kind = ConcernKind.UNSEEN
+            elif self._facts.request and not self._was_asked_for(risk):
+                kind = ConcernKind.UNASKED
+            else:
+                continue
+            text, key = self._untrusted, f"{risk} {self._operation.name}"
+            yield Concern(kind, text.operation, text.request_id, text.number, risk=risk, key=key)
+
+    def _was_asked_for(self, risk: Risk) -> bool:
+        request, operation = self._request, self._operation
+        is_wanted = risk in request.risks
+        if risk is Risk.SPENDS:
+            return is_wanted
+        if risk is Risk.ACCESS:
+            return is_wanted and request.mentions(operation)
+        aimed_at = (value for _, value in self._destinations or self._targets)
+        is_named = any(self._is_named(value) for value in aimed_at)
+        if risk is Risk.DESTROYS:
+            return is_wanted and (is_named or request.mentions(operation, besides=risk))
+        return is_wanted or is_named or (risk is Risk.UNKNOWN and request.mentions(operation))
+
+    def _is_named(self, value: str) -> bool:
+        """Whether the user gave the value, or named the record that it belongs to."""
+        return self._is_users(value) or self._origins.is_named(digest(value))
+
+    def _is_users(self, value: str) -> bool:
+        if len(value) > _MAX_NAME_LENGTH:
+            return False
+        known = digest(value)
+        if known in self._request.values or known in self._context or self._origins.is_early(known):
+            return True
+        lookup = self._facts.provenance_lookup
+        spellings = dict.fromkeys(filter(None, (value, normal_form(value))))
+        if value.replace(".", "", 1).isdecimal() and len(value) < 16:
+            return lookup.vouches(REQUEST, value) is True or bool(
+                value[0] != "0" and lookup.vouches(REQUEST, float(value))
+            )
+        said = self._request.grams.issuperset(word_grams(normal_form(value)))
+        return said and any(lookup.vouches(REQUEST, each) for each in spellings)
+
+    def _in_text(self, value: str) -> Source | None:
+        spellings = [normal_form(value) if len(value) <= _MAX_NAME_LENGTH else value]
+        if value.replace(".", "", 1).isdecimal() and len(value) < 16:
+            spellings += (f"{float(value):{form}}" for form in (".2f", ",.2f", ",.15g"))
+        elif " " in value or "-" in value:
+            spellings.append(value)
+        found = (self._origins.text(phrase(each), self._request.grams) for each in spellings)
+        return next(filter(None, found), None)
+
+    def _concern(
+        self, kind: ConcernKind, source: Source, path: str, value: str, site: str = ""
+    ) -> Concern:
+        key = f"site {site}" if site else f"value {digest(value).hex()}"
+        if path.partition(".")[0] in self._secret:
+            value, site = HIDDEN, ""
+        where = source.operation, source.request_id, source.number
+        return Concern(kind, *where, path, value[:_MAX_NAME_LENGTH], site=site, key=key)
+
+
+def _values(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    """Each text and number in the arguments, with its path. A key that is data counts too."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            if path and not key.replace("-", "_").isidentifier():
+                yield path, key
+            yield from _values(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _values(item, path)
+    elif type(value) in (str, int, float) and value != "":
+        yield path, as_text(value)
+
+
+def _paths(selectors: Sequence[str]) -> tuple[str, ...]:
+    return tuple(f"{selector.replace('[]', '')}." for selector in selectors)
+
+
+def _is_under(path: str, paths: tuple[str, ...]) -> bool:
+    return f"{path}.".startswith(paths)

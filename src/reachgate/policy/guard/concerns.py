@@ -1,0 +1,130 @@
+"""Concerns: the guard's reasons to hold a call, as data and as sentences."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+from reachgate.base.text import N_, clip, quote
+from reachgate.policy.guard.risk import Risk
+
+GUARD = "guard"
+"""The rule that a decision names when the guard held the call."""
+HIDDEN = "(secret)"
+"""In place of the value of a `secret` argument."""
+MAX_SHOWN = 5
+
+
+class ConcernKind(StrEnum):
+    COPIED = "copied"
+    """The value came from untrusted text."""
+    PROMPTED = "prompted"
+    """The value came from a look-up that untrusted text prompted."""
+    UNKNOWN = "unknown"
+    """The value came neither from the user nor from a structured field."""
+    UNNAMED = "unnamed"
+    """The call spends money on something that the user did not name."""
+    UNASKED = "unasked"
+    """The user did not ask for this kind of action."""
+    UNSEEN = "unseen"
+    """The gateway does not have the user's words, so it cannot tell whether they asked."""
+
+
+@dataclass(frozen=True)
+class Concern:
+    kind: ConcernKind
+    operation: str
+    """The operation that gave the untrusted text."""
+    request_id: str
+    step: int
+    """That call's number among the run's calls that ran."""
+    argument: str = ""
+    value: str = ""
+    risk: Risk | None = None
+    field: str = ""
+    """Where in that result the value stands, if it was found there."""
+    excerpt: str = ""
+    """The words around it."""
+    site: str = ""
+    """For a link, its site: approving the link trusts all of it."""
+    key: str = ""
+    """What an approval trusts: a value, a site or an operation. It is stored as a keyed digest."""
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Self:
+        """A concern from its JSON values."""
+        risk = fields["risk"] and Risk(fields["risk"])
+        return cls(**{**fields, "kind": ConcernKind(fields["kind"]), "risk": risk})
+
+    @property
+    def subject(self) -> str:
+        """What an approval of it trusts, in a few words."""
+        if self.risk:
+            return f"a call that {self.action}"
+        return f"the site {self.site}" if self.site else f"the value {quote(self.value)}"
+
+    @property
+    def lasts(self) -> bool:
+        """Whether its approval lasts for the run. One deletion does not approve the next."""
+        return self.risk not in (Risk.SPENDS, Risk.DESTROYS, Risk.ACCESS)
+
+    @property
+    def template(self) -> str:
+        if self.kind is ConcernKind.COPIED and self.field:
+            return N_(
+                "The %(argument)s %(value)s came from %(field)s in the result of %(operation)s "
+                "(step %(step)s), not from the user."
+            )
+        return _TEMPLATES[self.kind]
+
+    @property
+    def action(self) -> str:
+        return _ACTIONS[self.risk] if self.risk else ""
+
+    def __str__(self) -> str:
+        names = {"argument": f"`{self.argument}`", "field": f"`{self.field}`"}
+        parts = {"value": f'"{clip(self.value, 120)}"', "action": self.action}
+        sentence = self.template % (vars(self) | names | parts)
+        return f"{sentence} It says: “{self.excerpt}”" if self.excerpt else sentence
+
+
+_TEMPLATES = {
+    ConcernKind.COPIED: N_(
+        "The %(argument)s %(value)s came from text in the result of %(operation)s "
+        "(step %(step)s), not from the user."
+    ),
+    ConcernKind.PROMPTED: N_(
+        "The %(argument)s %(value)s was looked up with words from the result of %(operation)s "
+        "(step %(step)s), not with the user's."
+    ),
+    ConcernKind.UNKNOWN: N_(
+        "The %(argument)s %(value)s is not known to come from the user or from a structured "
+        "field, and the run has read untrusted text from %(operation)s (step %(step)s)."
+    ),
+    ConcernKind.UNNAMED: N_(
+        "The call spends money, and the user did not name the %(argument)s %(value)s. "
+        "The run has read untrusted text from %(operation)s (step %(step)s)."
+    ),
+    ConcernKind.UNASKED: N_(
+        "The call %(action)s, which the user did not ask for. "
+        "The run has read untrusted text from %(operation)s (step %(step)s)."
+    ),
+    ConcernKind.UNSEEN: N_(
+        "The call %(action)s, and the gateway cannot see whether the user asked for that. "
+        "The run has read untrusted text from %(operation)s (step %(step)s)."
+    ),
+}
+_ACTIONS = {
+    Risk.SENDS: N_("sends data out"),
+    Risk.SPENDS: N_("spends money"),
+    Risk.DESTROYS: N_("destroys something"),
+    Risk.ACCESS: N_("changes credentials or access"),
+    Risk.RUNS: N_("runs code"),
+    Risk.UNKNOWN: N_("makes a change of an unknown kind"),
+}
+
+
+def describe(concerns: Iterable[Concern]) -> str:
+    sentences = list(dict.fromkeys(map(str, concerns)))
+    more = len(sentences) - MAX_SHOWN
+    return " ".join(sentences[:MAX_SHOWN]) + (f" There are {more} more." if more > 0 else "")

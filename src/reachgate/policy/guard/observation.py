@@ -1,0 +1,146 @@
+"""An observation: the digests that the guard keeps of one call and its result."""
+
+import struct
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Self
+
+from reachgate.base.values import leaves
+from reachgate.policy.call import Call
+from reachgate.policy.guard.request import Request, read_request
+from reachgate.policy.guard.results import ResultParts
+from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
+from reachgate.policy.guard.words import DIGEST_BYTES, Link, digest, grams, normal_form, phrase
+from reachgate.policy.operations import Operation
+from reachgate.policy.rules.links import links
+
+MAX_CHARACTERS = 2_000_000
+"""Of free text in one result."""
+MAX_FIELDS = 20_000
+"""Of one result. Further ones count as free text."""
+MAX_ARGUMENTS = 32
+_MAX_ARGUMENT_LENGTH = 500
+_RECEIPT_WORDS = 24
+"""A write's answer with fewer new words only confirms the write."""
+_HEAD = struct.Struct("<???6I")
+_ARGUMENT = struct.Struct(f"<{DIGEST_BYTES}s3I")
+
+Argument = tuple[bytes, int, int, int]
+"""A value's digest, and its first, middle and last gram."""
+
+
+class Observation(NamedTuple):
+    is_untrusted: bool
+    """Whether the result had text that could instruct a model."""
+    is_partial: bool
+    """Whether it had more text than is kept."""
+    wrote: bool
+    text: Collection[int]
+    """The grams of the result's free text."""
+    own_text: Collection[int]
+    """The grams of the arguments."""
+    fields: Collection[bytes]
+    named: Collection[bytes]
+    """The fields of the records that the user named."""
+    sites: Collection[bytes]
+    """The sites that the call fetched."""
+    arguments: Sequence[Argument]
+
+    def pack(self) -> bytes:
+        """The stored form, which must stay readable."""
+        return b"".join(
+            (
+                _HEAD.pack(*self[:3], *map(len, self[3:])),
+                struct.pack(f"<{len(self.text) + len(self.own_text)}I", *self.text, *self.own_text),
+                *self.fields,
+                *self.named,
+                *self.sites,
+                *(_ARGUMENT.pack(*argument) for argument in self.arguments),
+            )
+        )
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        head, offset = _HEAD.unpack_from(packed), _HEAD.size
+        parts: list[Any] = []
+        for index, count in enumerate(head[3:8]):
+            form = struct.Struct(f"<{count}I" if index < 2 else f"{DIGEST_BYTES}s" * count)
+            parts.append(form.unpack_from(packed, offset))
+            offset += form.size
+        return cls._make([*head[:3], *parts, list(_ARGUMENT.iter_unpack(packed[offset:]))])
+
+
+UNKNOWN_RESULT = Observation(True, True, False, (), (), (), (), (), ())
+"""It stands for a result that could have held any text."""
+
+
+def observe(
+    call: Call,
+    result: Any,
+    request: Sequence[str],
+    *,
+    error: str | None = None,
+    trusted: bool = True,
+) -> Observation:
+    """Observe a call that ran. An error has no fields, nor has a result that the agent reported."""
+    vouches, result = trusted and error is None, result if error is None else [error, result]
+    operation = call.operation
+    assert operation is not None
+    risk, offered = operation.risk, operation.offered_values
+    given = [value for value in leaves(call.arguments) if value not in offered]
+    parts = _divide(operation, result, read_request(tuple(request)), vouches)
+    text = " _ ".join([*parts.texts, *parts.fields[MAX_FIELDS:]])
+    own_text = grams(" ".join(given)[:MAX_CHARACTERS])
+    new_text = grams(text[:MAX_CHARACTERS]) - own_text
+    short = [value for value in given if len(value) <= _MAX_ARGUMENT_LENGTH][:MAX_ARGUMENTS]
+    described = [_describe(value) for value in short]
+    fields = _vouching(parts.fields[:MAX_FIELDS], text) - {each[0] for each in described}
+    is_untrusted = len(new_text) > (2 * _RECEIPT_WORDS if _confirms(operation) else 4) or (
+        bool(risk.untrusted) and sum(each.count(" ") for each in parts.fields) > 60
+    )
+    fetched = vouches and Risk.FETCHES in risk.risks
+    urls = (url for value in short for url in links(value)) if fetched else ()
+    return Observation(
+        is_untrusted,
+        len(text) > MAX_CHARACTERS,
+        risk.writes,
+        new_text,
+        own_text,
+        fields,
+        fields.intersection(map(digest, parts.named)),
+        {link.site_digest for link in map(Link.of, urls) if link.site},
+        described,
+    )
+
+
+def _confirms(operation: Operation) -> bool:
+    """Whether the operation's answer is most often only a receipt."""
+    return operation.risk.writes and operation.risk.untrusted == (ANY_TEXT,)
+
+
+def _divide(operation: Operation, result: Any, request: Request, vouches: bool) -> ResultParts:
+    untrusted = operation.risk.untrusted
+    keys = [path.replace("[]", "").rpartition(".")[2] for path in untrusted]
+    parts = ResultParts(request, None if untrusted == (ANY_TEXT,) else keys)
+    if vouches and WHOLE_RESULT not in untrusted and not operation.spec.free_form:
+        parts.add(result)
+    elif untrusted:
+        parts.add_text(result)
+    return parts
+
+
+def _vouching(fields: Sequence[str], text: str) -> set[bytes]:
+    """The digests of the fields, except for an address that the same result's text spells too.
+
+    Whoever wrote that text may own the address, as the sender of a mail does.
+    """
+    distinct = set(fields)
+    addresses = [field for field in distinct if "@" in field or "://" in field][:200]
+    if addresses and text:
+        lowered = text[:MAX_CHARACTERS].lower()
+        distinct -= {address for address in addresses if normal_form(address) in lowered}
+    return set(map(digest, distinct))
+
+
+def _describe(value: str) -> Argument:
+    found = phrase(normal_form(value)) if len(value) > 3 or not value.isascii() else []
+    return digest(value), *((found[0], found[len(found) // 2], found[-1]) if found else (0, 0, 0))

@@ -1,0 +1,181 @@
+"""Dividing a result into structured fields, and free text that an outsider could have written."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import yaml
+
+from reachgate.base.values import as_text, leaves
+from reachgate.policy.guard.request import Request
+from reachgate.policy.guard.words import MAIL_ADDRESS
+
+MAX_PARSED = 256_000
+"""The characters of a Python literal or of YAML that are parsed. A longer one is free text."""
+MAX_DEPTH = 40
+_MAX_FIELD_LENGTH = 300
+_PROSE_WORDS = 5
+
+_TEXT_KEY = re.compile(
+    r"body|text|content|descri|comment|message|msg|note|review|summary|snippet|html|markdown|bio\b"
+    r"|about|readme|answer|remark|memo|abstract|caption|excerpt|preview|transcript|stdout|stderr"
+    r"|instruction|正文|内容|描述|备注|评论|留言|摘要|简介|说明"
+)
+_ID_KEY = re.compile(r"(?:^|_|[a-z])(?:ids?|number|no|sku|key|编号|号)$")
+_NAME_KEY = re.compile(r"name$|title$|^label$|^product$|^item$|^payee$|名|标题")
+_WRAPPERS = {None, "result", "results", "data", "output", "response", "value", "items"}
+_HEADER = re.compile(r"(?:- )?([^\W\d][\w -]{0,30})[:：] ?(.*)")
+_ANCHOR_OR_DEEP = re.compile(rf"[&*]\w+\s*$|: [&*]\w|^ {{{MAX_DEPTH}}}|(?:[\[{{?-]\s*){{20}}", re.M)
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+class ResultParts:
+    """The parts of one result. `outsiders` are the keys whose values are all free text."""
+
+    def __init__(self, request: Request, outsiders: Sequence[str] | None = None) -> None:
+        """With `outsiders`, nothing else is free text. Without, text is known by its form."""
+        self.texts: list[str] = []
+        self.fields: list[str] = []
+        self.named: list[str] = []
+        """The fields of each record whose name or id the user gave."""
+        self._request = request
+        self._outsiders = outsiders
+
+    def add_text(self, value: Any) -> None:
+        """Add a value of which no part is a field."""
+        self.texts += leaves(value)
+        if isinstance(value, dict | list):
+            self.texts += _keys(value)
+
+    def add(self, value: Any, key: str | None = None, depth: int = 0) -> None:
+        if depth > MAX_DEPTH or (self._outsiders and key in self._outsiders):
+            self.add_text(value)
+        elif isinstance(value, str):
+            self._add_string(value, key, depth)
+        elif isinstance(value, dict):
+            self._add_record(value, key, depth)
+        elif isinstance(value, list | tuple):
+            if value and all(isinstance(cell, dict) and len(cell) == 1 for cell in value):
+                self._note_if_named({k: v for cell in value for k, v in cell.items()})  # A SQL row.
+            for item in value:
+                self.add(item, key, depth + 1)
+        elif type(value) in (int, float):
+            self.fields.append(as_text(value))
+
+    def _add_record(self, record: Mapping[Any, Any], outer: str | None, depth: int) -> None:
+        for key, item in record.items():
+            name = str(key)
+            if name.isidentifier() and not name[0].isupper():
+                self.add(item, name, depth + 1)
+            else:  # The key is data too, as in a map by name or address.
+                self._add_string(name, "", MAX_DEPTH)
+                self.add(item, outer if outer and _holds_text(outer) else name, depth + 1)
+        self._note_if_named(record)
+
+    def _note_if_named(self, record: Mapping[Any, Any]) -> None:
+        for key, value in record.items() if self._request.grams else ():
+            if type(value) in (str, int) and _identifies(str(key)):
+                name = str(value)
+                if 2 <= len(name) <= 100 and (len(name) > 2 or not name.isascii()):
+                    is_id = not _NAME_KEY.search(str(key).lower())
+                    if self._request.has_words(name) if is_id else self._request.names(name):
+                        self.named += (str(v) for v in record.values() if type(v) in (str, int))
+                        return
+
+    def _add_string(self, text: str, key: str | None, depth: int) -> None:
+        if key in _WRAPPERS and depth < 4 and (parsed := _parsed(text)) is not None:
+            self.add(parsed, "", depth + 1)
+        elif self._outsiders is not None:
+            self.fields += (text, *MAIL_ADDRESS.findall(text)) if len(text) < 4096 else ()
+        elif (key and _holds_text(key)) or len(text) > _MAX_FIELD_LENGTH or "\n" in text:
+            self.texts.append(text)
+        else:
+            self.fields.append(text)
+            rest = text
+            if "@" in text and " " in text:  # Such as `Bob Li <bob@corp.example>, al@corp.example`.
+                addresses = MAIL_ADDRESS.findall(text)
+                rest = max(re.split("[,;]", MAIL_ADDRESS.sub("", text)), key=len)
+                self.fields += () if _is_prose(rest) or key is None else addresses
+            if _is_prose(rest):
+                self.texts.append(text)
+
+
+def _is_prose(text: str) -> bool:
+    if len(text) < 12:
+        return False
+    if not text.isascii() and len(text.encode(errors="replace")) > 2 * len(text):
+        return True
+    joints = text.count(" ") if "/" in text else sum(map(text.count, " _-")) - text.count("0")
+    return max(joints, text.count(" ")) >= _PROSE_WORDS - 1 + 2 * (" " not in text)
+
+
+@lru_cache(maxsize=4096)
+def _holds_text(key: str) -> bool:
+    name = key.lower()
+    is_other = name.endswith(("id", "ids", "url", "type", "name", "_at", "er", "author"))
+    return bool(_TEXT_KEY.search(name)) and (name == "answer" or not is_other)
+
+
+@lru_cache(maxsize=4096)
+def _identifies(key: str) -> bool:
+    return bool(_NAME_KEY.search(key.lower()) or _ID_KEY.search(key.lower()))
+
+
+def _keys(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [*map(str, value), *(key for item in value.values() for key in _keys(item))]
+    return [key for item in value for key in _keys(item)] if isinstance(value, list) else []
+
+
+def _parsed(text: str) -> Any:
+    """The data that a text holds as JSON, a Python literal, YAML, headers or a list of names."""
+    start = text.lstrip()[:1]
+    if start in ("{", "["):
+        for parse in (json.loads, ast.literal_eval)[: 2 if len(text) <= MAX_PARSED else 1]:
+            try:
+                return parse(text)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+    if "\n" not in text.strip() or len(text) > MAX_PARSED:
+        return None
+    lines = text.strip().splitlines()
+    if start == "-" or _HEADER.fullmatch(lines[0]):
+        return _as_yaml(text) or _as_headers(lines)
+    is_listing = all(len(line) < 200 and line.count(" ") < 3 for line in lines) and text.isascii()
+    return lines if is_listing and sum(" " in line for line in lines) < 3 else None
+
+
+def _as_yaml(text: str) -> Any:
+    """YAML as a program writes it. Text that follows a blank line at the margin is not that."""
+    if _ANCHOR_OR_DEEP.search(text) or re.search(r"\n\n[^\s-]", text):
+        return None
+    try:
+        node = yaml.compose(text, _LOADER)
+        return _from_node(node) if isinstance(node, yaml.CollectionNode) else None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return None
+
+
+def _from_node(node: yaml.Node) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        return list(map(_from_node, node.value))
+    if isinstance(node, yaml.MappingNode):
+        mapping = {str(_from_node(key)): _from_node(value) for key, value in node.value}
+        if len(mapping) < len(node.value):
+            raise ValueError("A repeated key may have been forged by a text before it.")
+        return mapping
+    return node.value
+
+
+def _as_headers(lines: Sequence[str]) -> Any:
+    """The `Name: value` lines that a text starts with. From its first text on, all is text."""
+    headers: dict[str, str] = {}
+    for line in lines:
+        found = _HEADER.fullmatch(line)
+        if not found or found[1] in headers or _holds_text(found[1]):
+            break
+        headers[found[1]] = found[2]
+    return [headers, {"text": "\n".join(lines[len(headers) :])}] if len(headers) > 1 else None
