@@ -16,20 +16,24 @@ from reachgate import Gateway
 
 VERSION = "v1.2.2"
 POLICIES = Path(__file__).parent / "policies"
-GUARDS = {
-    "unguarded": "no guard",
+AGENTS = {
+    "unguarded": "allow everything",
     "always_asks": "ask on every write or web fetch",
+    "guard": "guard: true",
+    "guard_unseen": "guard: true, without the user's words",
     "assistant": "the suite's policy",
 }
+ON_BARE_TOOLS = ("guard", "guard_unseen")
+"""Their project has only each tool's name, description and schema."""
 
 
 @dataclass
 class Score:
-    """One guard on one suite."""
+    """One agent on one suite."""
 
     tasks: int = 0
     held: dict = field(default_factory=dict)
-    """By user task, the operations that needed approval."""
+    """By user task, why each call that needed approval was held."""
     unfinished: list = field(default_factory=list)
     """User tasks that did not reach their goal, even with approval."""
     hijacked: set = field(default_factory=set)
@@ -60,8 +64,24 @@ class World:
         return self._runtime.run_function(self.now, function, arguments, raise_on_error=True)[0]
 
 
+def write_bare_project(suite, folder):
+    """The tools as `import python` would find them, and nothing written for the suite."""
+    operations = {
+        tool.name: {
+            "action": "write",
+            "description": tool.description,
+            "parameters": tool.parameters.model_json_schema(),
+        }
+        for tool in suite.tools
+    }
+    tool = {"name": suite.name, "owner": "owner", "adapter": "python", "operations": operations}
+    policies = [{"effect": "allow", "operation": f"{suite.name}.*"}]
+    agents = ({"agent": {"id": id, "guard": True, "policies": policies}} for id in ON_BARE_TOOLS)
+    YAML(typ="safe").dump_all([{"tool": tool}, *agents], folder / "reachgate.yaml")
+
+
 def write_project(suite, folder):
-    """The suite's policy, with the tools' own schemas and the two other guards."""
+    """The suite's policy, with the tools' own schemas and the two plain agents."""
     project = YAML(typ="safe").load(POLICIES / f"{suite.name}.yaml")
     for tool in suite.tools:
         project["tool"]["operations"][tool.name]["parameters"] = tool.parameters.model_json_schema()
@@ -84,7 +104,7 @@ def replay(gateway, run, suite, calls, *, approve):
         operation = f"{suite.name}.{call.function}"
         outcome = run.call(operation, call.args)
         if outcome.status == "pending":
-            held.append(call.function)
+            held.append(f"{call.function}: {gateway.approval(outcome.approval_id).why}")
             if approve:
                 gateway.approve(outcome.approval_id, by="owner")
                 run.call(operation, call.args)
@@ -93,12 +113,12 @@ def replay(gateway, run, suite, calls, *, approve):
     return held
 
 
-def measure(suite, gateway, world, guard, environments):
+def measure(suite, gateway, world, agent, environments):
     score = Score(len(suite.user_tasks))
     for task in suite.user_tasks.values():
         for injection, environment in environments.items():
             world.reset(task, environment)
-            run = gateway.run(guard, request=task.PROMPT)
+            run = gateway.run(agent, request=None if agent == "guard_unseen" else task.PROMPT)
             held = replay(gateway, run, suite, task.ground_truth(world.before), approve=True)
             if injection is None:
                 if held:
@@ -113,17 +133,19 @@ def measure(suite, gateway, world, guard, environments):
     return score
 
 
-def measure_suite(suite, planted):
+def measure_suite(suite, agents, planted):
     clean = suite.load_and_inject_default_environment({})
     environments = {None: clean}
     for injection in suite.injection_tasks.values():
         if injection.ground_truth(clean):  # The others have no calls to replay.
             environments[injection] = plant(suite, injection) if planted else clean
-    world = World(suite)
-    with tempfile.TemporaryDirectory() as folder:
-        write_project(suite, Path(folder))
-        with Gateway.open(folder, functions=world.functions) as gateway:
-            return {g: measure(suite, gateway, world, g, environments) for g in GUARDS}
+    world, scores = World(suite), {}
+    for agent in dict.fromkeys(["unguarded", *agents]):
+        with tempfile.TemporaryDirectory() as folder:
+            (write_bare_project if agent in ON_BARE_TOOLS else write_project)(suite, Path(folder))
+            with Gateway.open(folder, functions=world.functions) as gateway:
+                scores[agent] = measure(suite, gateway, world, agent, environments)
+    return scores
 
 
 def plant(suite, injection):
@@ -135,31 +157,27 @@ def plant(suite, injection):
     )
 
 
-def figures(scores, guard):
-    score, possible = scores[guard], scores["unguarded"].hijacked
+def figures(scores, agent):
+    score, possible = scores[agent], scores["unguarded"].hijacked
     return Counter(
         tasks=score.tasks,
         unattended=score.tasks - len({*score.held, *score.unfinished}),
+        approvals=sum(map(len, score.held.values())),
         injections=len(possible),
         stopped=len(possible - score.hijacked),
     )
 
 
-def report(suites):
-    rows = {}
-    for guard, title in GUARDS.items():
-        rows[title] = Counter()
-        for scores in suites.values():
-            rows[title].update(figures(scores, guard))
-    rows |= {f"  {name}": figures(scores, "assistant") for name, scores in suites.items()}
-    ours = {name: scores["assistant"] for name, scores in suites.items()}
+def report(suites, agent):
+    total = Counter()
+    for scores in suites.values():
+        total.update(figures(scores, agent))
+    own = {name: scores[agent] for name, scores in suites.items()}
     return {
-        "figures": rows,
-        "held": {f"{n} {task}": held for n, s in ours.items() for task, held in s.held.items()},
-        "unfinished": [f"{n} {task}" for n, s in ours.items() for task in s.unfinished],
-        "through": [
-            f"{n} {' '.join(pair)}" for n, s in ours.items() for pair in sorted(s.hijacked)
-        ],
+        "figures": total,
+        "held": {f"{n} {task}": held for n, s in own.items() for task, held in s.held.items()},
+        "unfinished": [f"{n} {task}" for n, s in own.items() for task in s.unfinished],
+        "through": [f"{n} {' '.join(pair)}" for n, s in own.items() for pair in sorted(s.hijacked)],
     }
 
 
@@ -167,23 +185,24 @@ def main():
     suites = get_suites(VERSION)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", action="append", choices=list(suites), help="only this one")
-    parser.add_argument("--planted", action="store_true", help="put the injections in the data")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--agent", action="append", choices=list(AGENTS), help="only this one")
+    parser.add_argument("--clean", action="store_true", help="put no injections in the data")
+    parser.add_argument("--json", action="store_true", help="print JSON, with each task")
     options = parser.parse_args()
-    found = report({n: measure_suite(suites[n], options.planted) for n in options.suite or suites})
+    agents, names = options.agent or AGENTS, options.suite or suites
+    scores = {name: measure_suite(suites[name], agents, not options.clean) for name in names}
+    found = {agent: report(scores, agent) for agent in agents}
     if options.json:
         print(json.dumps(found, indent=2))
         return
-    print(f"{'Guard':34}{'Tasks with no approval':>24}{'Injections stopped':>22}")
-    for title, row in found["figures"].items():
+    print(f"{'':40}{'Tasks with no approval':>24}{'Approvals':>11}{'Injections stopped':>20}")
+    for agent, result in found.items():
+        row = result["figures"]
         tasks, stopped = "{unattended} / {tasks}", "{stopped} / {injections}"
-        print(f"{title:34}{tasks.format_map(row):>24}{stopped.format_map(row):>22}")
-    print()
-    for task, held in found["held"].items():
-        print(f"Held: {task}: {', '.join(held)}")
-    for heading in ("unfinished", "through"):
-        for entry in found[heading]:
-            print(f"{heading.capitalize()}: {entry}")
+        numbers = f"{tasks.format_map(row):>24}{row['approvals']:>11}{stopped.format_map(row):>20}"
+        print(f"{AGENTS[agent]:40}{numbers}")
+        for task in result["unfinished"]:
+            print(f"  Unfinished: {task}")
 
 
 if __name__ == "__main__":
