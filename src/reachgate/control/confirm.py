@@ -13,7 +13,7 @@ from reachgate.adapters import find_adapter
 from reachgate.base.enums import Action, Reason, Verdict
 from reachgate.control.targets import filtering_read
 from reachgate.policy.analysis.access import agents_operation
-from reachgate.policy.analysis.examples import Example, ExampleCall, Goal, propose
+from reachgate.policy.analysis.examples import Example, ExampleCall, Goal, propose, with_reference
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
@@ -56,7 +56,7 @@ class _ExampleRun(InMemoryHistory):
         call.askers, self._operation = tuple(chain[:-1]), call.name
         request = [example.request] if example.request else []
         facts = new_run_facts(
-            self._now, request, example.context, labels=self._labels, history=self
+            self._now, request, example.context, example.user, labels=self._labels, history=self
         )
         decision = decide(project.policy, call, facts)
         if decision.verdict is Verdict.ALLOW and call.operation:
@@ -170,7 +170,15 @@ class ExampleSearch:
                     for s, same in needed
                     if s
                 ]
-                yield replace(example, earlier=earlier)
+                yield self._with_references(replace(example, earlier=earlier))
+
+    def _with_references(self, example: Example) -> Example:
+        """The example in a run that has all that its calls need of the context and the user."""
+        for call in (example, *example.earlier):
+            operation = self._policy.registry.operations[call.operation]
+            for reference in self.project.references(operation):
+                example = with_reference(example, reference)
+        return example
 
     def paths(self, example: Example) -> list[Path]:
         """The paths that the example's arguments name."""

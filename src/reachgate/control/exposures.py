@@ -203,7 +203,8 @@ def _confines(condition: ConditionSpec) -> bool:
     """Whether a condition keeps an agent from choosing a destination."""
     hosts = condition.email_domain or condition.url_host
     listed = condition.in_ or condition.equals is not None or condition.absent
-    return bool(listed or condition.from_ or condition.context or (hosts and "*" not in hosts))
+    from_host = condition.context or condition.user
+    return bool(listed or condition.from_ or from_host or (hosts and "*" not in hosts))
 
 
 def _destinations(shape: Shape, path: str, depth: int) -> Iterator[str]:

@@ -17,6 +17,7 @@ from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.declarations.agents import LimitSpec
 from reachgate.policy.facts import Charge, Counter, Facts
 from reachgate.policy.operations import Operation
+from reachgate.policy.references import USER
 
 TOKENS = "tokens"
 """The `sum` that models' use is charged to, and the operation that it is kept under."""
@@ -51,6 +52,8 @@ class Limit:
         self.measure = spec.sum or "calls"
         self.summed = Selector(self.measure[5:]) if self.measure.startswith("args.") else None
         self.per = Selector(spec.per.removeprefix("context.")) if spec.per else None
+        self.per_user = spec.per if spec.per and spec.per.startswith(USER) else None
+        """The field of the user that it is kept per, such as `user.id`."""
         sliding = spec.rate and self.quota.unit != "run"
         self._window = self.quota.units * SECONDS[self.quota.unit] if sliding else None
         self._zone = zone
@@ -66,7 +69,9 @@ class Limit:
     def counter(self, facts: Facts) -> Counter:
         entry = None
         if self.per:
-            entry = self.per.select(facts.context)[0]
+            entry = (
+                facts.resolve(self.per_user) if self.per_user else self.per.select(facts.context)[0]
+            )
             if type(entry) not in (str, int, float):
                 message = f"Its limit is kept per {self.per.text}, and this run's context has none."
                 raise Refused(message, self.reason)

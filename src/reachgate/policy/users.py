@@ -40,6 +40,14 @@ class User:
             _check_name("email", self.email)
         object.__setattr__(self, "groups", tuple(sorted(set(groups))))
 
+    def __str__(self) -> str:
+        details = ", ".join([*filter(None, [self.email]), *self.groups])
+        return f"{self.id} ({details})" if details else self.id
+
+    def is_named(self, name: str) -> bool:
+        """Whether a person's name may mean this user: it is the id or the email, in any case."""
+        return name.casefold() in (self.id.casefold(), (self.email or self.id).casefold())
+
     def fields(self) -> dict[str, Any]:
         """The user as JSON values, which `read_user` reads back."""
         fields = {"id": self.id, "groups": list(self.groups)}

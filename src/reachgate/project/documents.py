@@ -2,14 +2,28 @@
 
 from typing import Annotated, Any
 
-from pydantic import JsonValue
+from pydantic import BeforeValidator, JsonValue, WithJsonSchema
 
 from reachgate.base.enums import Reason, Verdict
+from reachgate.base.errors import Misuse
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.declarations.base import Declared, Many, Timestamp, any_case
 from reachgate.policy.declarations.settings import PersonSpec, Settings
 from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 from reachgate.policy.declarations.tools import ToolSpec
+from reachgate.policy.users import User, read_user
+
+
+def _user(written: object) -> User | None:
+    try:
+        return read_user(str(written) if type(written) is int else written)
+    except Misuse as error:
+        raise ValueError(str(error)) from None
+
+
+CaseUser = Annotated[
+    User | None, BeforeValidator(_user), WithJsonSchema({"type": ["string", "integer", "object"]})
+]
 
 
 class EarlierCall(Declared):
@@ -32,6 +46,7 @@ class Case(Declared):
     message_contains: Many[str] = []
     normalized: dict[str, JsonValue] | None = None
     context: dict[str, JsonValue] = {}
+    user: CaseUser = None
     request: Many[str] = []
     at: Timestamp | None = None
     earlier: list[EarlierCall] = []

@@ -13,7 +13,7 @@ from reachgate.base.enums import Action, Verdict
 from reachgate.base.units import parse_deadline
 from reachgate.base.values import canonical, kind, same
 from reachgate.policy.analysis.patterns import pattern_within
-from reachgate.policy.declarations.rules import ConditionSpec, WhenSpec
+from reachgate.policy.declarations.rules import ConditionSpec, UserSpec, WhenSpec
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
@@ -106,6 +106,7 @@ def when_within(inner: RuleInPolicy, outer: RuleInPolicy, *, sure: bool) -> bool
     )
     return (
         _each_within(a.context, b.context, sure)
+        and _user_within(a.user, b.user, sure)
         and (not b.hours or (a.hours, own.zone) == (b.hours, other.zone))
         and ends_first
         and (not b.seen or (bool(a.seen) and set(a.seen or ()) <= set(b.seen)))
@@ -117,6 +118,18 @@ def when_within(inner: RuleInPolicy, outer: RuleInPolicy, *, sure: bool) -> bool
             for each in b.after or ()
         )
     )
+
+
+def _user_within(a: UserSpec | None, b: UserSpec | None, sure: bool) -> bool:
+    if a is None or b is None:
+        return b is None
+    own, other = a.groups, b.groups
+    groups_within = other is None or (
+        own is not None
+        and (not other.in_ or (bool(own.in_) and {*(own.in_ or ())} <= {*other.in_}))
+        and {*(other.not_ or ())} <= {*(own.not_ or ())}
+    )
+    return groups_within and _each_within(a.conditions(), b.conditions(), sure)
 
 
 def _each_within(a: dict[str, ConditionSpec], b: dict[str, ConditionSpec], sure: bool) -> bool:

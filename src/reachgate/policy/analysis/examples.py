@@ -5,25 +5,29 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from reachgate.base.enums import Verdict
+from reachgate.base.errors import Refused
 from reachgate.base.text import N_, quote, visible
 from reachgate.base.units import parse_deadline, parse_hours
 from reachgate.base.values import Selector
 from reachgate.policy.analysis import values
 from reachgate.policy.analysis.patterns import example_names, may_overlap
+from reachgate.policy.analysis.users import ANY_EMAIL, ANYONE, is_pinned, user_choices, with_field
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS, ConditionSpec
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance import REQUEST
+from reachgate.policy.references import CONTEXT, USER, resolve
 from reachgate.policy.resources import PATH, TABLE, ResourcePattern
 from reachgate.policy.rules.conditions import Condition, every
 from reachgate.policy.rules.rule import Rule
+from reachgate.policy.users import User
 
 MAX_PROPOSALS = 60
 """The most calls that are proposed for one goal."""
@@ -59,6 +63,7 @@ class Example(ExampleCall):
     verdict: Verdict | None = None
     before: Verdict | None = None
     """In a diff, the verdict under the old policy."""
+    user: User | None = None
 
     @property
     def chain(self) -> list[str]:
@@ -70,6 +75,7 @@ class Example(ExampleCall):
             N_("asked by %(value)s"): " -> ".join(self.askers),
             N_("with the request %(value)s"): self.request and quote(self.request),
             N_("with the context %(value)s"): self.context and quote(self.context),
+            N_("for the user %(value)s"): self.user and str(self.user),
             N_("at %(value)s"): self.at and self.at.isoformat(timespec="minutes"),
             N_("after %(value)s"): ", ".join(map(str, self.earlier)),
             N_("as call %(value)s in a row"): self.repeats and self.repeats + 1,
@@ -101,23 +107,57 @@ def propose(
     """Calls by the last agent of a chain of askers, the most promising first."""
     arguments, context = _argument_choices(operation, goal, now), _context_choices(goal, now)
     times = _times(policy, goal, now)
-    choices = [*arguments.values(), *context.values(), times]
+    choices = [
+        *arguments.values(),
+        *context.values(),
+        user_choices(goal.meet, goal.avoid, now),
+        times,
+    ]
     for chosen in itertools.islice(_best_first(choices), MAX_PROPOSALS):
         given = _nested(operation, zip(arguments, chosen, strict=False))
         entries = _nested(None, zip(context, chosen[len(arguments) :], strict=False))
         for rule in goal.meet:
             if whole := rule.spec.constraints.get(ALL_ARGUMENTS):
                 given = dict(whole.equals) if isinstance(whole.equals, dict) else given
-        said = []
+        said, tied = [], []
         for name, condition in _constraints(goal.meet):
             for value in (v for v in Selector(name).select(given) if v not in (None, ...)):
                 if condition.context:
                     entries = _nested(None, [(condition.context, value)]) | entries
+                if condition.user:
+                    tied.append((name, condition.user, value))
                 if REQUEST in (condition.from_ or ()):
                     said += value if isinstance(value, list) else [value]
+        user = chosen[-2]
+        for name, key, value in tied:
+            if user and is_pinned(key, goal.meet):
+                given = _put(given, Selector(name).steps, user.fields().get(key))
+            else:
+                user = with_field(user, key, value)
         request = f"Use {' and '.join(map(str, said))}" if said else None
         at = None if chosen[-1] == now else chosen[-1]
-        yield Example(operation.name, given, chain[-1], tuple(chain[:-1]), request, entries, at)
+        example = Example(
+            operation.name, given, chain[-1], tuple(chain[:-1]), request, entries, at, user=user
+        )
+        for reference in filter(None, (limit.per_user for limit in goal.limits)):
+            example = with_reference(example, reference)
+        yield example
+
+
+def with_reference(example: Example, reference: str, value: Any = None) -> Example:
+    """The example in a run that has this reference. If it had none, that is now `value`."""
+    try:
+        resolve(reference, example.context, example.user)
+    except Refused:
+        if value is None:
+            value = ANY_EMAIL if reference == "user.email" else ANYONE.id
+        if reference.startswith(USER):
+            return replace(
+                example, user=with_field(example.user, reference.removeprefix(USER), value)
+            )
+        steps = Selector(reference.removeprefix(CONTEXT)).steps
+        return replace(example, context=_put(example.context, steps, value))
+    return example
 
 
 def _constraints(rules: Iterable[Rule]) -> Iterator[tuple[str, ConditionSpec]]:
@@ -160,7 +200,9 @@ def _argument_choices(operation: Operation, goal: Goal, now: datetime) -> dict[s
 
 
 def _context_choices(goal: Goal, now: datetime) -> dict[str, list[Any]]:
-    found: dict[str, list[Any]] = {limit.per.text: ["x"] for limit in goal.limits if limit.per}
+    found: dict[str, list[Any]] = {
+        limit.per.text: ["x"] for limit in goal.limits if limit.per and not limit.per_user
+    }
     for name, condition in _on_context([*goal.meet, *goal.avoid]):
         found.setdefault(name, [None, "x"]).extend(values.around(condition))
     return {
@@ -206,7 +248,7 @@ def _ranked(
     facts = new_run_facts(now)
     wanted, unwanted = (
         [
-            Condition(spec.model_copy(update={"context": None, "from_": None}))
+            Condition(spec.model_copy(update={"context": None, "user": None, "from_": None}))
             for n, spec in specs
             if n == name
         ]

@@ -74,6 +74,7 @@ class ConditionSpec(Restriction):
     email_domain: Hosts | None = None
     url_host: Hosts | None = None
     context: ArgumentPath | None = None
+    user: Literal["id", "groups", "email"] | None = None
     from_: Words | None = Field(None, alias="from")
     links: "ConditionSpec | None" = None
     not_: "ConditionSpec | None" = Field(None, alias="not")
@@ -115,9 +116,10 @@ class ConditionSpec(Restriction):
         return self
 
     def context_part(self) -> "ConditionSpec | None":
-        """The keys of this condition that compare a value with the run's context, if any do."""
+        """The keys of this condition that compare a value with the run's context or user."""
         keys = {
             "context": self.context,
+            "user": self.user,
             "links": self.links and self.links.context_part(),
             "not": self.not_ and self.not_.context_part() and self.not_,
         }
@@ -147,10 +149,59 @@ class AfterSpec(Restriction):
         return {"anyOf": [handler(core), {"type": "string"}]}
 
 
+class GroupsSpec(Restriction):
+    """The user is in one of the groups `in`, and in none of `not`. A list is short for `in`."""
+
+    in_: Words | None = Field(None, alias="in")
+    not_: Words | None = Field(None, alias="not")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, written: Any) -> Any:
+        if written == {}:
+            raise ValueError("This condition is empty. Name a group.")
+        return written if isinstance(written, dict | cls) else {"in": written}
+
+    @model_validator(mode="after")
+    def _has_no_pattern(self) -> Self:
+        for group in (*(self.in_ or ()), *(self.not_ or ())):
+            if "*" in group:
+                raise ValueError(f"{quote(group)} is no pattern. Name each group in full.")
+        return self
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
+        return {"anyOf": [handler(core), {"type": ["string", "array"]}]}
+
+
+class UserSpec(Restriction):
+    """What must be true of the run's user. An id or a list of them is short for `id`."""
+
+    id: ConditionSpec | None = None
+    email: ConditionSpec | None = None
+    groups: GroupsSpec | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, written: Any) -> Any:
+        if written == {}:
+            raise ValueError("This condition is empty. Give an id, an email or groups.")
+        return written if isinstance(written, dict | cls) else {"id": written}
+
+    def conditions(self) -> dict[str, ConditionSpec]:
+        """The conditions on the fields that are text."""
+        return {name: spec for name, spec in (("id", self.id), ("email", self.email)) if spec}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
+        return {"anyOf": [handler(core), {"type": ["string", "number", "array"]}]}
+
+
 class WhenSpec(Restriction):
     """What must be true of the run."""
 
     context: dict[ArgumentPath, ConditionSpec] = {}
+    user: UserSpec | None = None
     hours: Annotated[str, parsed_by(parse_hours)] | None = None
     until: Timestamp | None = None
     after: Annotated[Many[AfterSpec], some] | None = None

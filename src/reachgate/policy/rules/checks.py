@@ -6,20 +6,21 @@ from datetime import tzinfo
 from typing import Any
 
 from reachgate.base.enums import Verdict
-from reachgate.base.text import series
+from reachgate.base.text import quote, series
 from reachgate.base.units import parse_deadline, parse_hours
 from reachgate.base.values import Selector
 from reachgate.policy.declarations.rules import (
     ALL_ARGUMENTS,
     AfterSpec,
     ConditionSpec,
+    GroupsSpec,
     OwnerRuleSpec,
     WhenSpec,
 )
 from reachgate.policy.facts import Facts
 from reachgate.policy.operations import Registry
 from reachgate.policy.provenance import success_mark
-from reachgate.policy.rules.conditions import Condition, Truth, either, every
+from reachgate.policy.rules.conditions import Condition, Truth, either, every, user_fields
 from reachgate.policy.rules.expressions import Expression
 
 Arguments = Mapping[str, Any]
@@ -40,7 +41,7 @@ class Check:
     entry: Selector | None = None
     """The entry of the context that the argument is compared with, if any."""
     context_test: Test | None = None
-    """The part of `test` that compares with the run's context. No approval can replace it."""
+    """The part of `test` that compares with the context or the user. No approval replaces it."""
     on_clock: bool = False
     """Whether the check depends on the time alone."""
     loops: bool = False
@@ -89,7 +90,11 @@ class Compiler:
 
     def _when(self, effect: Verdict, when: WhenSpec) -> Iterator[Check]:
         for name, spec in when.context.items():
-            yield _context(effect, name, spec)
+            yield _on_entry(effect, name, spec, "this run", lambda facts: facts.context)
+        for name, spec in when.user.conditions().items() if when.user else ():
+            yield _on_entry(effect, name, spec, "this run's user", user_fields)
+        if when.user and when.user.groups:
+            yield _groups(when.user.groups)
         if when.hours:
             yield _hours(when.hours, self._zone)
         if when.until:
@@ -121,22 +126,39 @@ def _argument_test(effect: Verdict, selector: Selector, condition: Condition) ->
 
 def _expression(expression: Expression) -> Check:
     def test_of(part: Expression) -> Test:
-        return lambda arguments, facts: part.test(arguments, facts.context, facts.now)
+        return lambda arguments, facts: part.test(arguments, facts.context, facts.now, facts.user)
 
     text, test = f"`{expression.text.strip()}` is true", test_of(expression)
     context_test = test_of(part) if (part := expression.context_part()) else None
     return Check(text, test, context_test=context_test, loops=expression.loops)
 
 
-def _context(effect: Verdict, name: str, spec: ConditionSpec) -> Check:
+def _on_entry(
+    effect: Verdict, name: str, spec: ConditionSpec, of: str, source: Callable[[Facts], Arguments]
+) -> Check:
+    """Test an entry of the run's context, or a field of its user."""
     condition = Condition(spec, on_context=True)
 
     def test(_: Arguments, facts: Facts) -> Truth:
-        return test_values(facts.context, facts)
+        return test_values(source(facts), facts)
 
     test_values = _argument_test(effect, Selector(name), condition)
-    text = f"the {name} of this run is {condition.text}"
+    text = f"the {name} of {of} is {condition.text}"
     return Check(text, test, on_run=True, context_test=test)
+
+
+def _groups(spec: GroupsSpec) -> Check:
+    wanted, barred = frozenset(spec.in_ or ()), frozenset(spec.not_ or ())
+
+    def test(_: Arguments, facts: Facts) -> Truth:
+        if facts.user is None:
+            return None
+        groups = facts.user.groups
+        return barred.isdisjoint(groups) and not (wanted and wanted.isdisjoint(groups))
+
+    sides = ("in", spec.in_), ("not in", spec.not_)
+    terms = (f"{word} the group {series(map(quote, names))}" for word, names in sides if names)
+    return Check(f"this run's user is {' and '.join(terms)}", test, on_run=True, context_test=test)
 
 
 def _hours(hours: str, zone: tzinfo) -> Check:

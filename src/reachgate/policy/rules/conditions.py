@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from reachgate.base.text import quote, series
@@ -132,7 +132,10 @@ def _clauses(spec: ConditionSpec, on_context: bool) -> Iterator[tuple[str, Test]
         text = f"an http(s) URL on {series(spec.url_host)}"
         yield text, _at_host(addresses.url_host, spec.url_host)
     if spec.context is not None:
-        yield f"the {spec.context} of this run", _equals_context(Selector(spec.context))
+        yield f"the {spec.context} of this run", _equals_entry(spec.context, lambda f: f.context)
+    if spec.user is not None:
+        field = "one of the groups" if spec.user == "groups" else f"the {spec.user}"
+        yield f"{field} of this run's user", _equals_entry(spec.user, user_fields)
     if spec.from_ is not None:
         yield f"taken from {series(map(_source_words, spec.from_))}", _comes_from(spec.from_)
     if spec.links is not None:
@@ -238,9 +241,17 @@ def _at_host(host_of: Callable[[str], str | None], patterns: list[str]) -> Test:
     return _on("string", holds)
 
 
-def _equals_context(entry: Selector) -> Test:
+def user_fields(facts: Facts) -> Mapping[str, Any]:
+    """The fields of the run's user. A run with no user has none."""
+    return facts.user.fields() if facts.user else {}
+
+
+def _equals_entry(name: str, source: Callable[[Facts], Mapping[str, Any]]) -> Test:
+    """Compare a value with an entry of the run's context, or with a field of its user."""
+    entry = Selector(name)
+
     def compile(facts: Facts) -> Test:
-        found = (each if isinstance(each, list) else [each] for each in entry.select(facts.context))
+        found = (each if isinstance(each, list) else [each] for each in entry.select(source(facts)))
         return _one_of_ids([v for each in found for v in each if v is not None and v is not ...])
 
     return lambda value, within, facts: facts.once(entry, compile)(value, None, facts)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from reachgate.base.text import clip
+from reachgate.policy.users import FIELDS, User
 
 MAX_LENGTH = 4000
 """The longest expression. One ten times as long makes the CEL library crash the process."""
@@ -16,7 +17,7 @@ MAX_VALUES = 200_000
 """The most values for any expression. The library stops all other threads while it reads them."""
 MAX_COPIED = 100_000_000
 """The most values times characters, where each turn of a loop may copy the arguments again."""
-VARIABLES = ("args", "context", "now")
+VARIABLES = ("args", "context", "user", "now")
 FUNCTIONS = (
     *("size", "contains", "startsWith", "endsWith", "matches"),
     *("int", "uint", "double", "string", "bytes", "dyn", "type", "timestamp", "duration"),
@@ -29,8 +30,13 @@ _CODE = re.compile(rf"{_TEXT}|\b(args\b|size(?=\s*\()|(?:all|exists\w*|map|filte
 _ENTRY = rf"(?:(?:double|int|timestamp|duration)\()?context(?:\.\w+|\[{_TEXT}\])+(?![\w(])\)?"
 _BOUND_OR_TEXT = re.compile(rf"{_TEXT}|[<>]=?\s*{_ENTRY}|{_ENTRY}\s*[<>]")
 _CONTEXT = re.compile(r"(?<![\w.])context\b")
+_USER = re.compile(rf"""{_TEXT}|(?<![\w.])(user)\b(?:\.(\w+)\b(?!\s*\()|\[["'](\w+)["']\])?""")
+_LOOP_OVER_USER = re.compile(
+    rf"{_TEXT}|\.(all|exists\w*|map|filter)\s*\((?:\s*\w+\s*,)?\s*user\s*,"
+)
+_RUN_ENTRY = r"(context|user)\.(\w+)\b"
 _SAME_ID = re.compile(
-    r"\bargs\.(\w+)\s*[=!]=\s*context\.(\w+)\b|\bcontext\.(\w+)\s*[=!]=\s*args\.(\w+)\b"
+    rf"\bargs\.(\w+)\s*[=!]=\s*{_RUN_ENTRY}|\b{_RUN_ENTRY}\s*[=!]=\s*args\.(\w+)\b"
 )
 _OPERATOR = re.compile(rf"{_TEXT}|&&|\|\||//|[?()\[\]{{}}]")
 _SIZE = "size_in_characters"  # The library's own `size` counts a text's bytes.
@@ -56,7 +62,9 @@ class Expression:
         words = _CODE.findall(text)
         self.loops = bool(set(words) - {"", "args", "size"})
         self._copies = self.loops and words.count("args") > 1
-        self._ids = [(a or d, b or c) for a, b, c, d in _SAME_ID.findall(text)]
+        self._ids = [(a or f, b or d, c or e) for a, b, c, d, e, f in _SAME_ID.findall(text)]
+        self.reads_user = _names_user(text) and not any(_LOOP_OVER_USER.findall(text))
+        """Whether it reads the run's user. It cannot, if `user` is the variable of a loop in it."""
         self._takes_all = "\\" in text or words.count("args") != len(self.arguments)
 
     @property
@@ -66,9 +74,14 @@ class Expression:
         return [re.sub(r"""\[["'](.*?)["']\]""", r".\1", path)[1:] for path in paths]
 
     def context_part(self) -> "Expression | None":
-        """The terms of `a && b` that read the context, other than as a bound: `<= context.x`."""
+        """The terms of `a && b` that read the user, or the context except as in `<= context.x`."""
         terms = _terms(self.text)
-        reading = [term for term in terms if _CONTEXT.search(_BOUND_OR_TEXT.sub(" ", term))]
+        reading = [
+            term
+            for term in terms
+            if _CONTEXT.search(_BOUND_OR_TEXT.sub(" ", term))
+            or (self.reads_user and _names_user(term))
+        ]
         if len(reading) == len(terms):
             return self
         return Expression("&&".join(reading)) if reading else None
@@ -79,23 +92,32 @@ class Expression:
         named = (name for name in self.program.functions() if name[0].isalpha())
         return [name for name in named if name not in FUNCTIONS]
 
+    @property
+    def unknown_user_fields(self) -> list[str]:
+        named = (a or b for _, a, b in _USER.findall(self.text)) if self.reads_user else ()
+        return [name for name in named if name and name not in FIELDS]
+
     def test(
-        self, arguments: Mapping[str, Any], context: Mapping[str, Any], now: datetime
+        self,
+        arguments: Mapping[str, Any],
+        context: Mapping[str, Any],
+        now: datetime,
+        user: User | None = None,
     ) -> bool | None:
         """Evaluate the expression. An error or a non-boolean result gives None."""
         if not self._takes_all:
             arguments = {name: value for name, value in arguments.items() if name in self.text}
-        for name, entry in self._ids:  # As in a `context` condition, "1" equals 1.
-            pair = arguments.get(name), context.get(entry)
+        run = {"context": context}
+        if self.reads_user:
+            run["user"] = user.fields() if user else {}
+        for name, source, entry in self._ids:  # As in a `context` condition, "1" equals 1.
+            pair = arguments.get(name), run.get(source, {}).get(entry)
             if set(map(type, pair)) == {int, str} and str(pair[0]) == str(pair[1]):
-                context = {**context, entry: pair[0]}
+                run[source] = {**run[source], entry: pair[0]}
         maximum = MAX_LOOPED if self.loops else MAX_VALUES
         remaining: list[float] = [maximum]
         try:
-            given = {
-                "args": _present(arguments, remaining),
-                "context": _present(context, [math.inf]),
-            }
+            given = {"args": _present(arguments, remaining), **_present(run, [math.inf])}
             if self._copies and (maximum - remaining[0]) * len(str(arguments)) > MAX_COPIED:
                 return None
             # The library takes no time in a named zone.
@@ -103,6 +125,10 @@ class Expression:
         except Exception:
             return None
         return result if isinstance(result, bool) else None
+
+
+def _names_user(text: str) -> bool:
+    return any(found[1] for found in _USER.finditer(text))
 
 
 def _terms(text: str) -> list[str]:

@@ -124,8 +124,12 @@ class Rule:
 
     def conditions(self) -> Iterator[ConditionSpec]:
         """Every condition in the rule, nested ones too."""
-        on_context = self.spec.when.context.values() if self.spec.when else ()
-        stack = [*self.spec.constraints.values(), *on_context]
+        stack = [*self.spec.constraints.values()]
+        if when := self.spec.when:
+            stack += [
+                *when.context.values(),
+                *(when.user.conditions().values() if when.user else ()),
+            ]
         while stack:
             condition = stack.pop()
             yield condition

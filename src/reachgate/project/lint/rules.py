@@ -15,6 +15,7 @@ from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH
 from reachgate.policy.rules.expressions import FUNCTIONS, VARIABLES, Expression
 from reachgate.policy.rules.rule import Rule
+from reachgate.policy.users import FIELDS
 from reachgate.project.lint.conditions import bad_sources, type_problems
 from reachgate.project.lint.findings import (
     LintProblem,
@@ -162,10 +163,8 @@ def _constraint(
     if all(found := [list(type_problems(name, condition, shape)) for shape in shapes]):
         yield from (LintProblem((), message) for message in found[0])
     yield from (LintProblem((), m, missing=("tools",)) for m in bad_sources(policy, condition))
-    for option in (condition.in_ or ()) if rule.effect is not Verdict.ALLOW else ():
-        if isinstance(option, str) and "*" in option:
-            message = f"This would fire only on the text {quote(option)}. For a pattern, write "
-            yield LintProblem((), f"{message}{{glob: {quote(option)}}}; for a star, use equals.")
+    if rule.effect is not Verdict.ALLOW:
+        yield from (LintProblem((), message) for message in _patterns_as_text(condition))
     for pattern in condition.glob or ():
         if mistake := _joined_patterns(pattern):
             yield LintProblem((), mistake, warning=rule.effect is Verdict.ALLOW)
@@ -181,6 +180,13 @@ def _constraint(
             "fires. Say which you mean with if_absent: true or false, or give it a default.",
             warning=True,
         )
+
+
+def _patterns_as_text(condition: ConditionSpec) -> Iterator[str]:
+    for option in condition.in_ or ():
+        if isinstance(option, str) and "*" in option:
+            message = f"This would fire only on the text {quote(option)}. For a pattern, write "
+            yield f"{message}{{glob: {quote(option)}}}; for a star, use equals."
 
 
 def _all_arguments(
@@ -224,7 +230,11 @@ def _expression(expression: Expression, operations: Sequence[Operation]) -> Iter
     for name in sorted(set(expression.program.variables()) - known):
         arguments = (f"args.{p}" for op in operations for p in op.parameters.shape.properties)
         advice = did_you_mean(name, [*VARIABLES, *arguments])
-        yield LintProblem((), f"An expr sees args, context and now, not {quote(name)}.{advice}")
+        yield LintProblem(
+            (), f"An expr sees args, context, user and now, not {quote(name)}.{advice}"
+        )
+    for name in expression.unknown_user_fields:
+        yield LintProblem((), f"A user has no {quote(name)}.{hint(name, FIELDS, 'It has')}")
     for name in expression.unknown_functions:
         yield LintProblem(
             (), f"An expr cannot call {quote(name)}.{hint(name, FUNCTIONS, 'It has')}"
@@ -235,6 +245,9 @@ def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> It
     for name, condition in when.context.items():
         for message in bad_sources(policy, condition):
             yield LintProblem(("context", name), message, missing=("tools",))
+    for name, condition in when.user.conditions().items() if when.user else ():
+        for message in (*bad_sources(policy, condition), *_patterns_as_text(condition)):
+            yield LintProblem(("user", name), message)
     if when.seen:
         labels = {label for op in policy.registry.operations.values() for label in op.spec.labels}
         for tool in policy.declarations.tools.values():
