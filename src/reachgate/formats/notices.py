@@ -75,7 +75,9 @@ def _title_and_lines(event: Mapping[str, Any]) -> tuple[str, list[str]]:
         return event["type"], [_escape_and_truncate(json.dumps(data, ensure_ascii=False))]
     request = " / ".join(data["request"]) or "(nothing was given)"
     approvers = series((series(group) for group in data["approvers"]), "and")
+    users = [data["user"]["id"]] if data.get("user") else []
     return f"{data['agent_id']} asks to use {data['operation']}", [
+        *(f"User: {_escape_and_truncate(id)}" for id in users),
         f"Arguments: {_escape_and_truncate(json.dumps(data['arguments'], ensure_ascii=False))}",
         f"The user asked: {_escape_and_truncate(request)}",
         f"Rule {data['rule']}: {_escape_and_truncate(data['why'])}",

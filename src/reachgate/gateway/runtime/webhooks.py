@@ -36,7 +36,8 @@ def name_of(webhook: WebhookSpec) -> str:
 def announce(tx: Transaction, webhooks: Sequence[WebhookSpec], approval: Approval) -> None:
     approvers = {name for group in approval.approvers for name in group}
     times = {name: getattr(approval, name).isoformat() for name in ("created_at", "expires_at")}
-    event = {"type": "approval.requested", "data": vars(approval) | times}
+    user = {"user": approval.user and approval.user.fields()}
+    event = {"type": "approval.requested", "data": vars(approval) | times | user}
     _queue(tx, webhooks, approvers, event, approval.expires_at)
 
 
