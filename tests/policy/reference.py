@@ -6,6 +6,9 @@ It shares no code with the product. It takes rules as they are written, and norm
 import re
 import unicodedata
 
+USER = object()
+"""The key under which `decide` keeps the run's user beside its context."""
+
 
 def matches(pattern, name):
     """Whether a glob matches a name, segment by segment."""
@@ -70,6 +73,9 @@ def clause(key, wanted, value, whole, context, in_context):
         return None if truth is None else not truth
     if key == "max_items":
         return len(whole) <= wanted if isinstance(whole, list) else None
+    if key == "user":
+        field = context[USER].get(wanted)
+        return is_among(value, field if isinstance(field, list) else [field], in_context=True)
     if key in ("in", "context"):
         options = wanted if key == "in" else [context.get(wanted)]
         return is_among(value, options, in_context=in_context or key == "context")
@@ -91,7 +97,7 @@ def meets(condition, value, whole, context, in_context):
     return all_of(clause(key, condition[key], value, whole, context, in_context) for key in keys)
 
 
-def applies(effect, conditions, values, context):
+def applies(effect, conditions, values, context, in_context=False):
     for name, condition in conditions.items():
         value = values if name == "." else values.get(name)
         if value is None or value == []:
@@ -103,7 +109,7 @@ def applies(effect, conditions, values, context):
             truths = [identical(*pair)]
         else:
             elements = value if isinstance(value, list) else [value]
-            truths = [meets(condition, e, value, context, values is context) for e in elements]
+            truths = [meets(condition, e, value, context, in_context) for e in elements]
         if effect == "allow" and not all(truth is True for truth in truths):
             return False
         if effect != "allow" and all(truth is False for truth in truths):
@@ -111,11 +117,28 @@ def applies(effect, conditions, values, context):
     return True
 
 
+def applies_to_user(effect, wanted, context):
+    user, groups = context[USER], wanted.get("groups")
+    if groups and not user and effect == "allow":
+        return False
+    if groups and user:
+        if "in" in groups and not any(group in user["groups"] for group in groups["in"]):
+            return False
+        if any(group in user["groups"] for group in groups.get("not", ())):
+            return False
+    fields = {name: condition for name, condition in wanted.items() if name != "groups"}
+    return applies(effect, fields, user, context, True)
+
+
 def failed_context(rule, arguments, context):
-    """The arguments that fail a comparison with the context."""
+    """The arguments that fail a comparison with the context or the user."""
     failed = set()
     for name, condition in rule.get("constraints", {}).items():
-        part = {key: wanted for key, wanted in condition.items() if "context" in f"{key}{wanted}"}
+        part = {
+            key: wanted
+            for key, wanted in condition.items()
+            if re.search("context|user", f"{key}{wanted}")
+        }
         absence = {"if_absent": condition.get("if_absent")}
         if part and not applies("allow", {name: part | absence}, arguments, context):
             failed.add(name)
@@ -141,12 +164,15 @@ def selects(rule, action, resource):
     return not name or matches(*loose)
 
 
-def decide(rules, owner_rules, operation, action, resources, arguments, context):
+def decide(rules, owner_rules, operation, action, resources, arguments, context, user=None):
     """The verdict on a call, and its reason."""
+    context = {**context, USER: user or {}}
     mine = [r for r in rules if re.fullmatch(r["operation"].replace("*", ".*"), operation)]
 
     def on_run(rule):
-        return applies(rule["effect"], rule.get("when", {}).get("context", {}), context, context)
+        effect, when = rule["effect"], rule.get("when", {})
+        on_context = applies(effect, when.get("context", {}), context, context, True)
+        return on_context and applies_to_user(effect, when.get("user", {}), context)
 
     def holds(rule):
         return on_run(rule) and applies(

@@ -10,6 +10,7 @@ from reachgate.policy.policy import Policy
 from tests.policy import reference
 
 SCALARS = ["main", "dev", "Main", "f/x", "f/x/y", "", "1", "01", 0, 1, 1.0, 2.5, 10, True, False]
+IDS = ["main", "dev", "Main", "1", "01"]
 NAMES = ["web", "WEB", "ｗｅｂ", "pay", "org/web", "org/a/b", "org"]
 PATTERNS = [
     "repo",
@@ -43,6 +44,7 @@ def condition(rng, depth=0):
         "max_length": lambda: 3,
         "max_items": lambda: 1,
         "context": lambda: rng.choice("ab"),
+        "user": lambda: rng.choice(["id", "groups", "email"]),
         "not": lambda: condition(rng, depth + 1),
     }
     made = {key: makers[key]() for key in rng.sample(list(makers), rng.choice([1, 1, 1, 2]))}
@@ -51,13 +53,25 @@ def condition(rng, depth=0):
     return made if depth else made | some(rng, 0.4, if_absent=lambda: rng.random() < 0.5)
 
 
+def on_user(rng):
+    sides = rng.choice([["in"], ["not"], ["in", "not"]])
+    groups = {"groups": {side: rng.sample(IDS, rng.randint(1, 2)) for side in sides}}
+    field = {rng.choice(["id", "email"]): condition(rng)}
+    return rng.choice([groups, field, groups | field])
+
+
+def any_user(rng):
+    user = {"id": rng.choice(IDS), "groups": rng.sample(IDS, rng.randint(0, 3))}
+    return user | some(rng, 0.5, email=lambda: rng.choice(IDS)) if rng.random() < 0.8 else None
+
+
 def rule(rng, effects):
     made = {"effect": rng.choice(effects)} | some(
         rng,
         0.4,
         resource=lambda: rng.choice(PATTERNS),
         action=lambda: rng.choice(["read", "write"]),
-        when=lambda: {"context": {"a": condition(rng)}},
+        when=lambda: rng.choice([{"context": {"a": condition(rng)}}, {"user": on_user(rng)}]),
     )
     made["constraints"] = {
         name: condition(rng) for name in rng.sample("xy", rng.choice([0, 1, 1, 2]))
@@ -101,16 +115,16 @@ def test_both_evaluators_agree():
             name, repos = rng.choice(list(OPERATIONS)), rng.sample(NAMES, rng.randint(1, 2))
             arguments = {"repos": repos, "x": value(rng), "y": value(rng)}
             context = some(rng, 0.8, a=lambda: rng.choice(SCALARS), b=lambda: rng.choice(SCALARS))
-            action, templates = OPERATIONS[name]
+            user, (action, templates) = any_user(rng), OPERATIONS[name]
             resources = [t.format(repos=repo) for t in templates or ["t"] for repo in repos]
 
             expected = reference.decide(
-                rules, owner_rules, name, action, resources, arguments, context
+                rules, owner_rules, name, action, resources, arguments, context, user
             )
 
             reasons[expected[1]] += 1
             for ordered in orders:
-                decision = ordered.decide("a", name, arguments, context=context)
+                decision = ordered.decide("a", name, arguments, context=context, user=user)
                 assert (decision.verdict, decision.reason) == expected, (rules, name, arguments)
     assert len(reasons) == 4
     assert min(reasons.values()) > 500, reasons
