@@ -18,6 +18,7 @@ from reachgate.policy.facts import Grant, Suspension
 from reachgate.policy.limits import Limit
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.rule import Rule
+from reachgate.policy.users import GivenUser, read_user
 from reachgate.project.project import run_inputs
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
@@ -99,6 +100,7 @@ def try_call(
     *,
     request: str | None = None,
     context: Mapping[str, Any] | None = None,
+    user: GivenUser = None,
     labels: Set[str] = frozenset(),
     at: str | None = None,
 ) -> Explanation:
@@ -114,7 +116,7 @@ def try_call(
         given_time = parse_timestamp(at, project.policy.zone) if at else None
     except ValueError as error:
         raise Misuse(str(error)) from None
-    messages, entries = run_inputs(request, context)
+    (messages, entries), run_user = run_inputs(request, context), read_user(user)
     call = project.prepare(agent_id, operation, arguments)
     changed = actor.deployment.definition_changed(project, call)
 
@@ -123,6 +125,7 @@ def try_call(
         run = StoredRun(
             new_id("run"), call.agent_id, messages, entries, now, now, frozenset(labels)
         )
+        run.user = run_user
         return decide_trial(tx, project, secrets, run, call, definition_changed=changed)
 
     trial = _read_if_stored(actor, decide)

@@ -64,7 +64,11 @@ def _facts(project: Project, case: Case) -> Facts:
     now = parse_timestamp(case.at, policy.zone) if case.at else datetime.now(UTC)
     counters, marks, index = InMemoryCounters(), set[str](), RunIndex()
     facts = new_run_facts(
-        now, case.request, case.context, history=InMemoryHistory(counters, marks, now, [index])
+        now,
+        case.request,
+        case.context,
+        case.user,
+        history=InMemoryHistory(counters, marks, now, [index]),
     )
     for earlier in case.earlier:
         _apply_earlier_call(project, case, earlier, facts, counters, marks, index)

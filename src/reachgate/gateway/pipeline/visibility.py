@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from reachgate.gateway.pipeline.admit import AdmittedCall
 
 Marks = Callable[[str], bool | None]
-_EXACT_CONDITIONS = {"in_", "equals", "context", "from_", "if_absent"}
+_EXACT_CONDITIONS = {"in_", "equals", "context", "user", "from_", "if_absent"}
 
 
 class LazyMarks:

@@ -35,8 +35,11 @@ def _check_sum(text: str) -> None:
 
 
 def _check_per(text: str) -> None:
-    if not text.startswith("context."):
-        raise ValueError(f"{quote(text)} is not an entry of the context. Write context.NAME.")
+    if not text.startswith("context.") and text not in ("user.id", "user.email"):
+        raise ValueError(
+            f"{quote(text)} is not an entry of the context. Write context.NAME, user.id or "
+            "user.email."
+        )
     Selector(text)
 
 
