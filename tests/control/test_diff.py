@@ -154,8 +154,9 @@ def test_the_proofs_know_every_key_that_a_rule_or_a_limit_can_have():
     models = RuleSpec, WhenSpec, AfterSpec, LimitSpec, LendSpec, PersonSpec
 
     assert [" ".join(sorted(model.model_fields)) for model in models] == [
-        "action approvers constraints effect expr hint id operation otherwise resource when where",
-        "after context hours seen until",
+        "action approvers constraints effect except_ expr hint id operation otherwise resource "
+        "when where",
+        "after context hours seen until user",
         "operation same",
         "budget on_exceeded operation per rate sum",
         "operation to",

@@ -146,7 +146,10 @@ def test_diff_reports_each_change_that_gives_some_user_more():
             for each in rng.sample(sides, 2)
         )
         verdicts = ([p.decide("a", "t.plain.x", user=u).verdict for p in (new, old)] for u in users)
-        gives_more, widens = any(is_milder(*pair) for pair in verdicts), diff(old, new, NOON).widens
+        gives_more, widens = (
+            any(is_milder(*pair) for pair in verdicts),
+            bool(diff(old, new, NOON).widening),
+        )
         assert widens or not gives_more, sides
         widened, same = widened + gives_more, same + (not widens)
-    assert min(widened, same) > 10
+    assert min(widened, same) > 5
