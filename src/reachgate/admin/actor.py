@@ -3,6 +3,7 @@
 A host is trusted: a program with a host key, an embedded gateway, or the command line. It sees
 everything, and names the person for whom it acts. An admin also sees everything. Any other person
 sees the agents and operations that they own, and all that those take part in. Agents see nothing.
+A limited host key is no admin: it runs and sees its own agents, and may be unable to name a person.
 A `ci` key sees the policy and what a change would do to verdicts, and nothing that a call held.
 """
 
@@ -19,7 +20,7 @@ from reachgate.project.project import Project
 from reachgate.store.browsing import VisibilityScope
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.store import Store
-from reachgate.store.tables.keys import KeyKind
+from reachgate.store.tables.keys import HostLimits, KeyKind
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Identity:
     run_id: str | None = None
     key_id: str | None = None
     """None for a JWT."""
+    limits: HostLimits | None = None
     user: User | None = None
     """The user whom a verified token names. An agent's calls are then made for them."""
 
@@ -71,34 +73,55 @@ class Actor:
         return self.identity.kind is KeyKind.CI
 
     @property
-    def sees_all(self) -> bool:
+    def is_admin(self) -> bool:
+        """Whether the actor is an admin, or a host without limits."""
         return self.owns(None)
 
+    @property
+    def sees_all(self) -> bool:
+        return self.is_admin
+
     def require(self, *kinds: KeyKind) -> None:
+        """Require one of these kinds. What is for hosts alone is not for a limited host key."""
         if self.identity.kind not in kinds:
             raise NotPermitted(
                 f"permission denied: this needs a key of the kind {' or '.join(kinds)}, and this "
                 f"one's is {self.identity.kind}."
             )
+        if self.identity.limits and KeyKind.PERSON not in kinds:
+            raise NotPermitted("permission denied: this needs a host key without limits.")
+
+    def require_host_of(self, agent_id: str) -> None:
+        """Require a host that may open this agent's runs, and act in them."""
+        if not self.is_host:
+            self.require(KeyKind.HOST)
+        if not self.owns_agent(agent_id):
+            raise NotPermitted(f"permission denied: this key is not for {quote(agent_id)}.")
 
     def require_person_or_host(self) -> None:
         self.require(KeyKind.PERSON, KeyKind.HOST)
 
     def require_admin(self) -> None:
-        if not self.sees_all:
-            raise NotPermitted("permission denied: this is for an admin or a host.")
+        if not self.is_admin:
+            host = "a host key without limits" if self.is_host else "a host"
+            raise NotPermitted(f"permission denied: this is for an admin or {host}.")
 
     def require_reviewer(self) -> None:
         self.require(KeyKind.PERSON, KeyKind.HOST, KeyKind.CI)
 
     def require_publisher(self) -> None:
         """Require someone who may see the whole policy, which a diff against it shows."""
-        if not (self.is_ci or self.sees_all):
+        if not (self.is_ci or self.is_admin):
             raise NotPermitted("permission denied: this is for a ci key, an admin or a host.")
 
     def person(self, by: str | None = None) -> str:
         """The person in whose name an action is recorded. Only a host can name someone else."""
         self.require_person_or_host()
+        if self.identity.limits and not self.identity.limits.can_approve:
+            raise NotPermitted(
+                "permission denied: this key was made with --no-approve, so it cannot act in a "
+                "person's name."
+            )
         if self.is_host:
             if by is None:
                 raise Misuse("A host acts for a person: name them in `by`, or with --as.")
@@ -122,10 +145,12 @@ class Actor:
     def owns(self, owner: str | None) -> bool:
         """Whether the actor is this owner, is in this group, or is an admin or a host."""
         if self.identity.kind is not KeyKind.PERSON:
-            return self.is_host
+            return self.is_host and not self.identity.limits
         return self.policy.people.acts_for(self.identity.name, [owner] if owner else [])
 
     def owns_agent(self, agent_id: str) -> bool:
+        if limits := self.identity.limits:
+            return limits.agents is None or agent_id in limits.agents
         agent = None if self.is_host else self.policy.agents.get(agent_id)
         return self.owns(agent.spec.owner if agent else None)
 

@@ -27,14 +27,16 @@ def caller_for(identity: Identity) -> Caller:
 
 
 async def caller_in(actor: Actor, run_id: str | None) -> Caller:
-    """The caller in a named run. A host can name any run, and an agent only the one it is in."""
+    """The caller in a named run. A host can name its agents' runs, and an agent only its own."""
     if actor.is_host:
         if not run_id:
             raise NotPermitted(
                 "permission denied: a host acts only in a run. Open one with POST /api/v1/runs, "
                 "then use its key, or name it in X-Reach-Run."
             )
-        return caller_of(await actor.store.aread(lambda tx: runs.get(tx, visible(run_id))))
+        named = await actor.store.aread(lambda tx: runs.get(tx, visible(run_id)))
+        actor.require_host_of(named.agent_id)
+        return caller_of(named)
     caller = caller_for(actor.identity)
     if not run_id or run_id == caller.run_id:
         return caller
@@ -63,6 +65,7 @@ async def caller_of_ticket(
     """The caller that completes an admitted call. A host need not name the run."""
     if actor.is_host and run_id is None:
         call = await actor.store.aread(lambda tx: calls.get(tx, request_id))
+        actor.require_host_of(call.agent_id)
         return Caller(call.agent_id if claimed_agent is None else claimed_agent)
     caller = await checked_caller(actor, run_id, claimed_agent)
     if caller.run_id is None:
@@ -87,7 +90,7 @@ def open_run(
     actor: Actor, caller: Caller, *, with_key: bool, seconds: float | None = None
 ) -> tuple[str, NewKey | None]:
     """Open a caller's run unless it exists. Returns its id, and a new key for that run only."""
-    actor.require(KeyKind.HOST)
+    actor.require_host_of(caller.agent_id)
     policy, mask = actor.policy, actor.deployment.secrets.credential_mask
     life = timedelta(seconds=seconds or policy.settings.server.run_key_life)
 

@@ -94,6 +94,8 @@ class Governance:
         person, project = self.actor.person(by), self.actor.project
         policy, target = project.policy, _operation(project.policy, operation)
         _require(policy, person, [target.owner], f"grant {target.name}")
+        if self.actor.is_host:
+            self.actor.require_host_of(agent)
         holder = policy.agent(agent)
         require_capable(policy, agent, target.name)
         reason = self.actor.redact(reason)
@@ -206,6 +208,8 @@ class Governance:
         def close(tx: Transaction) -> None:
             if person is not None:
                 self._require_may_suspend(tx, policy, "run", run_id, person)
+            else:
+                self._require_owns(tx, "run", run_id)
             run = runs.get_locked(tx, run_id)
             if run.closed_by is None:
                 runs.close(tx, run, person or "host")

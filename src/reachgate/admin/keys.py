@@ -10,7 +10,7 @@ from reachgate.base.text import clip, did_you_mean, quote
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import keys, sessions
-from reachgate.store.tables.keys import Key, KeyKind
+from reachgate.store.tables.keys import HostLimits, Key, KeyKind
 
 SESSION_LIFE = timedelta(hours=12)
 MAX_LINK_LIFE = timedelta(days=7)
@@ -27,15 +27,27 @@ class NewKey(NamedTuple):
     """The key's secret, or a sign-in link. It cannot be shown again."""
 
 
-def create(actor: Actor, kind: KeyKind, name: str, seconds: float | None, note: str = "") -> NewKey:
+def create(
+    actor: Actor,
+    kind: KeyKind,
+    name: str,
+    seconds: float | None,
+    note: str = "",
+    limits: HostLimits | None = None,
+) -> NewKey:
     """Make a key. Without `seconds` it never expires."""
     actor.require_admin()
     if kind in (KeyKind.PERSON, KeyKind.HOST):  # With one, an admin could approve as two people.
         actor.require(KeyKind.HOST)
     _require_known(actor.policy, kind, name)
+    if limits and kind is not KeyKind.HOST:
+        raise Misuse("Only a host's key can be limited to some agents, or made unable to approve.")
+    for agent_id in (limits and limits.agents) or ():
+        actor.policy.agent(agent_id)
     life = timedelta(seconds=seconds) if seconds else None
     note = clip(actor.redact(note), MAX_NOTE_LENGTH)
-    return NewKey(*actor.store.write(lambda tx: keys.add(tx, kind, name, life, note=note)))
+    made = actor.store.write(lambda tx: keys.add(tx, kind, name, life, note=note, limits=limits))
+    return NewKey(*made)
 
 
 def listed(actor: Actor, *, everything: bool = False) -> list[Key]:
@@ -94,7 +106,7 @@ class KeyAuthenticator:
             raise InvalidKey("The key is not known.")
         if (state := key.state(datetime.now(UTC))) != "live":
             raise InvalidKey(f"The key is {state}.")
-        return Identity(key.kind, key.name, key.run_id, key.id)
+        return Identity(key.kind, key.name, key.run_id, key.id, limits=key.limits)
 
     def close(self) -> None:
         self._lookup.close()

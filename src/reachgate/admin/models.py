@@ -4,13 +4,14 @@ from reachgate.store.browsing import Counts, Search
 from reachgate.store.calls import FIELDS as CALL_FIELDS
 from reachgate.store.calls import RecordedCall, Selection
 from reachgate.store.engine.setup import WrongStore
-from reachgate.store.tables.keys import Key, KeyKind
+from reachgate.store.tables.keys import HostLimits, Key, KeyKind
 from reachgate.store.tables.publications import Publication, Stage
 from reachgate.store.tables.runs import StoredRun
 
 __all__ = [
     "CALL_FIELDS",
     "Counts",
+    "HostLimits",
     "Key",
     "KeyKind",
     "Publication",

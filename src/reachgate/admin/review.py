@@ -117,7 +117,7 @@ def get(actor: Actor, name: str) -> Review:
             # Nothing is live, so the project in force may not know who owns what.
             actor = dataclasses.replace(actor, pinned=publishing.reviewing_project(tx, publication))
     whole = actor.is_ci or _is_involved(actor, publication)
-    if publication.origin == "ci" and not whole:  # It needs two people who can see it.
+    if publication.origin == "ci" and not (whole or actor.is_host):  # Two people must see it.
         whole = len(_concerned(actor, publication, diff)) < 2
     shown = [each for each in diff.differences if whole or _concerns(actor, each)]
     publication = _as_seen(actor, publication, whole or bool(shown))
@@ -321,7 +321,9 @@ def _act(
 ) -> ReviewStatus:
     """Run a person's action on a publication, if they have a stake in it."""
     person = actor.person(by)
-    if not actor.sees_all and not (name and get(actor, name).has_stake):
+    if actor.is_host:
+        actor.require_admin()
+    if not actor.is_admin and not (name and get(actor, name).has_stake):
         raise NotPermitted("This revision changes nothing that you own.")
     return _commit(actor, lambda tx: action(tx, person))
 

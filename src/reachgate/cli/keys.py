@@ -1,5 +1,6 @@
 """The commands for the server's keys: `key create`, `key list` and `key revoke`."""
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,8 @@ def key() -> None:
 @click.option("--agent", metavar="ID", help="It can only act as this agent.")
 @click.option("--person", metavar="NAME", help="It sees and decides what this person owns.")
 @click.option("--host", is_flag=True, help="For a trusted program, which opens runs for any agent.")
+@click.option("--only", multiple=True, metavar="ID", help="Limit a host to this agent. Repeatable.")
+@click.option("--no-approve", is_flag=True, help="The host cannot approve, grant or publish.")
 @click.option("--metrics", is_flag=True, help="It can only read /metrics.")
 @click.option("--ci", is_flag=True, help="It can publish for review and backtest, and no more.")
 @click.option("--expires", default="90d", show_default=True, metavar="DURATION", help="Or never.")
@@ -31,6 +34,8 @@ def create(
     agent: str | None,
     person: str | None,
     host: bool,
+    only: tuple[str, ...],
+    no_approve: bool,
     metrics: bool,
     ci: bool,
     expires: str,
@@ -41,9 +46,10 @@ def create(
 
     \b
       KEY=$(reachgate key create --agent helper --expires 30d)
+      KEY=$(reachgate key create --host --only helper --no-approve)
     """
     from reachgate.admin import keys
-    from reachgate.admin.models import KeyKind
+    from reachgate.admin.models import HostLimits, KeyKind
 
     holders = {"agent": agent, "person": person, "host": host and "host"}
     holders |= {"metrics": metrics and "metrics", "ci": ci and "ci"}
@@ -54,9 +60,10 @@ def create(
         seconds = None if expires.lower() == "never" else parse_duration(expires)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--expires") from None
-    new_key, secret = remote.admin(keys.create, *chosen[0], seconds, note)
+    limits = HostLimits.of(only, can_approve=not no_approve)
+    new_key, secret = remote.admin(keys.create, *chosen[0], seconds, note, limits)
     if as_json:
-        common.print_json({**vars(new_key), "key": secret})
+        common.print_json({**asdict(new_key), "key": secret})
     else:
         click.echo(secret)
 
@@ -106,12 +113,13 @@ def revoke(which: str, as_json: bool) -> None:
 
 
 def _fields(one: "Key") -> dict[str, Any]:
-    return {**vars(one), "state": one.state(datetime.now(UTC))}
+    return {**asdict(one), "state": one.state(datetime.now(UTC))}
 
 
 def _row(one: "Key") -> tuple[str, ...]:
     expires = common.format_time(one.expires_at) if one.expires_at else "never"
-    return one.id, one.kind, one.name, one.state(datetime.now(UTC)), expires, one.run_id or one.note
+    holder = str(one.limits or one.name)
+    return one.id, one.kind, holder, one.state(datetime.now(UTC)), expires, one.run_id or one.note
 
 
 COMMANDS = {"Govern": [key]}

@@ -26,7 +26,7 @@ from reachgate.control.diff.difference import Diff
 from reachgate.control.shadow import ShadowReport
 from reachgate.project.project import Project
 from reachgate.project.uploads import Upload
-from reachgate.store.tables.keys import Key, KeyKind
+from reachgate.store.tables.keys import HostLimits, Key, KeyKind
 from reachgate.store.tables.runs import StoredRun
 
 P = ParamSpec("P")
@@ -146,10 +146,15 @@ def _stop_shadow(host: RemoteHost, name: str | None = None, by: str | None = Non
 
 @_instead_of(keys.create)
 def _create_key(
-    host: RemoteHost, kind: KeyKind, name: str, seconds: float | None, note: str = ""
+    host: RemoteHost,
+    kind: KeyKind,
+    name: str,
+    seconds: float | None,
+    note: str = "",
+    limits: HostLimits | None = None,
 ) -> NewKey:
     body = {"kind": kind, "name": name, "seconds": seconds or None, "note": note}
-    return parsed(NewKey, host.request("POST", "/keys", body))
+    return parsed(NewKey, host.request("POST", "/keys", body | (vars(limits) if limits else {})))
 
 
 @_instead_of(keys.listed)

@@ -222,6 +222,7 @@ keys = Table(
     *_texts("run_id", "issuer_id", nullable=True),
     *_numbers("created_at"),
     *_numbers("expires_at", "revoked_at", nullable=True),
+    *_texts("limits", "claims", nullable=True),
     Index("keys_by_digest", "digest", unique=True),
     Index("keys_by_expiry", "kind", "expires_at"),
 )

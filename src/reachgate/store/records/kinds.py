@@ -293,6 +293,8 @@ class KeyRecord(Record):
     name: str
     issuer_id: str | None = None
     expires_at: datetime | None = None
+    limits: _Object = field(default_factory=dict)
+    """For a limited host key: its `agents`, and `can_approve`."""
     note: Erasable[str] = ""
 
 

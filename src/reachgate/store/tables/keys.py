@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from pydantic import TypeAdapter
 from sqlalchemy import bindparam, func, select
 
 from reachgate.base.errors import NotFound
@@ -54,6 +55,26 @@ class KeyKind(StrEnum):
 
 
 @dataclass(frozen=True)
+class HostLimits:
+    """What a limited host key may do. It is never an admin, so it makes no key but a run's."""
+
+    agents: tuple[str, ...] | None = None
+    """The agents that it may run and see. None stands for all."""
+    can_approve: bool = True
+    """Whether it may act in a person's name: to answer, grant, revoke, suspend or resume."""
+
+    @classmethod
+    def of(cls, agents: Collection[str] | None, *, can_approve: bool) -> "HostLimits | None":
+        """The limits, or None if they limit nothing."""
+        limits = cls(tuple(dict.fromkeys(agents)) if agents else None, can_approve)
+        return None if limits == cls() else limits
+
+    def __str__(self) -> str:
+        agents = ", ".join(self.agents or ["all agents"])
+        return agents if self.can_approve else f"{agents}; cannot approve"
+
+
+@dataclass(frozen=True)
 class Key:
     id: str
     kind: KeyKind
@@ -66,6 +87,7 @@ class Key:
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None = None
+    limits: HostLimits | None = None
 
     def state(self, now: datetime) -> str:
         if self.revoked_at is not None:
@@ -73,11 +95,15 @@ class Key:
         return "expired" if self.expires_at is not None and now >= self.expires_at else "live"
 
 
+_LIMITS = TypeAdapter(HostLimits)
+
+
 def _load(row: Row) -> Key:
     times = (row.created_at, row.expires_at, row.revoked_at)
     created_at, expires_at, revoked_at = (at and from_micros(at) for at in times)
     holder = KeyKind(row.kind), row.name, row.note, row.run_id, row.issuer_id
-    return Key(row.id, *holder, created_at, expires_at, revoked_at)
+    limits = _LIMITS.validate_json(row.limits) if row.limits else None
+    return Key(row.id, *holder, created_at, expires_at, revoked_at, limits)
 
 
 def _digest(secret: str) -> str:
@@ -93,18 +119,20 @@ def add(
     note: str = "",
     run_id: str | None = None,
     issuer_id: str | None = None,
+    limits: HostLimits | None = None,
 ) -> tuple[Key, str]:
     """Returns the secret too, which can never be had again."""
     tx.lock(chain.chain_of(name if run_id else None))
-    made = Key(
-        new_id("key"), kind, name, note, run_id, issuer_id, tx.now, tx.now + life if life else None
-    )
+    end = tx.now + life if life else None
+    made = Key(new_id("key"), kind, name, note, run_id, issuer_id, tx.now, end, limits=limits)
     secret = PREFIX + secrets.token_hex(24)
-    times = {
+    encoded = {
+        "kind": kind.value,
         "created_at": to_micros(tx.now),
-        "expires_at": made.expires_at and to_micros(made.expires_at),
+        "expires_at": end and to_micros(end),
+        "limits": limits and json.dumps(vars(limits)),
     }
-    tx.insert(keys, **vars(made) | times | {"kind": kind.value}, digest=_digest(secret))
+    tx.insert(keys, **vars(made) | encoded, digest=_digest(secret))
     _record(tx, made, "create")
     if run_id:  # Hosts make one for each conversation.
         tx.run(_FORGET, before=to_micros(tx.now - _RUN_KEYS_KEPT))
@@ -175,6 +203,7 @@ def _record(tx: Transaction, key: Key, action: str) -> None:
         name=key.name,
         issuer_id=key.issuer_id,
         expires_at=key.expires_at,
+        limits=vars(key.limits) if key.limits else {},
         note=key.note,
     )
     chain.append(tx, record)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from reachgate.admin import keys
-from reachgate.admin.models import Key, KeyKind
+from reachgate.admin.models import HostLimits, Key, KeyKind
 from reachgate.server.http.fields import ApiRoute, Body, Sentence, Word
 from reachgate.server.http.state import ActorDep
 
@@ -36,6 +36,10 @@ class KeyBody(Body):
         90 * 86400, description="Its life. With null, it never expires."
     )
     note: Sentence = ""
+    agents: Annotated[list[Word], Field(min_length=1, max_length=1000)] | None = Field(
+        None, description="For a host: the only agents that it may run and see."
+    )
+    can_approve: StrictBool = Field(True, description="For a host: whether it may name a person.")
 
 
 class RevokeBody(Body):
@@ -46,7 +50,9 @@ class RevokeBody(Body):
 def create_key(body: KeyBody, actor: ActorDep) -> CreatedKey:
     """Make a key. Only a host can make one for a person or a host."""
     name = body.name if body.kind in ("agent", "person") else body.kind
-    return CreatedKey(*keys.create(actor, KeyKind(body.kind), name, body.seconds, body.note))
+    limits = HostLimits.of(body.agents, can_approve=body.can_approve)
+    made = keys.create(actor, KeyKind(body.kind), name, body.seconds, body.note, limits)
+    return CreatedKey(*made)
 
 
 @router.get("")

@@ -1,6 +1,7 @@
 """Routes for runs. A host opens them, and hands each one's key to its agent."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Self
@@ -9,9 +10,8 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field, model_validator
 
 from reachgate.admin import callers
-from reachgate.admin.actor import Identity
 from reachgate.admin.governance import Governance
-from reachgate.admin.models import KeyKind, StoredRun
+from reachgate.admin.models import HostLimits, KeyKind, StoredRun
 from reachgate.base.errors import Misuse
 from reachgate.gateway.runs import new_caller
 from reachgate.policy.declarations.base import Duration
@@ -74,16 +74,34 @@ class Closed:
     """The ids of the runs."""
 
 
+@dataclass
+class KeyHolder:
+    """Whom a key or a token stands for."""
+
+    kind: KeyKind
+    name: str
+    """The agent's id or the person's name; for the other kinds, the kind."""
+    run_id: str | None
+    key_id: str | None
+    """Null for a token."""
+    agents: Sequence[str] | None
+    """The agents to which a host's key is limited."""
+    can_approve: bool
+    """Whether it can answer requests and give grants."""
+
+
 @router.get("/whoami")
-async def who_am_i(actor: ActorDep) -> Identity:
+async def who_am_i(actor: ActorDep) -> KeyHolder:
     """Whom this key stands for."""
-    return actor.identity
+    who, limits = actor.identity, actor.identity.limits or HostLimits()
+    can_approve = who.kind in (KeyKind.HOST, KeyKind.PERSON) and limits.can_approve
+    return KeyHolder(who.kind, who.name, who.run_id, who.key_id, limits.agents, can_approve)
 
 
 @router.post("/runs")
 def open_run(body: Opening, actor: ActorDep) -> Opened:
     """Open a run, or get another key for one. For a host."""
-    actor.require(KeyKind.HOST)
+    actor.require_host_of(body.agent)
     if body.standing and body.run_id:
         raise Misuse("A standing run's id cannot be chosen.")
     caller = new_caller(body.agent, body.request, body.context, body.user, standing=body.standing)
@@ -111,7 +129,7 @@ async def add_event(
     run_id: str, event: Event, request: Request, state: StateDep, actor: ActorDep
 ) -> Added:
     """Add a user's message or a model's turn. An agent can write `current` as the id."""
-    if event.request is not None:
+    if event.request is not None and not actor.is_host:
         actor.require(KeyKind.HOST)
     claimed_agent = header_fields(request.scope).get("agent")
     caller = await callers.checked_caller(actor, "" if run_id == CURRENT else run_id, claimed_agent)

@@ -1,4 +1,4 @@
-"""The user of a run, and grants for one user or run."""
+"""Users, grants for one user or run, and the limits and claims of keys."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -28,3 +28,5 @@ def upgrade() -> None:
         sa.Column("number", sa.BigInteger(), primary_key=True),
         *(sa.Column(n, sa.Text(), nullable=False) for n in ("request_id", "operation", "digests")),
     )
+    for name in ("limits", "claims"):
+        op.add_column("keys", sa.Column(name, sa.Text()))
