@@ -31,7 +31,7 @@ def test_a_limited_key_does_all_that_a_run_needs(shop, limits):
         waiting = run.call("bank.refund", {"amount": 500, "note": unique()}).approval_id
         assert shop.get(f"/api/v1/approvals/{waiting}/state", key).json() == {"state": "pending"}
         assert shop.post("/api/v1/reach/lab.echo", gateway.run_key(run)).status_code == 200
-        assert gateway.stored_run(run.id).agent_id == "helper"
+        assert gateway.resume(run.id).agent_id == "helper"
         gateway.close_run(run.id)
         assert run.call("lab.echo").status == "denied"
 
@@ -80,6 +80,7 @@ def test_a_key_that_cannot_approve_decides_nothing_by_any_route(shop):
     bodies = {"/grants": {"agent": "idle", "operation": "lab.echo", **GRANT}, "/suspensions": stop}
     bodies |= {"/keys": {"kind": "host"}, "/keys/revoke": {"key": shop.keys["host"]}}
     bodies["/verify"] = {}
+    queries = {"/suspensions": stop, "/grants/x": {"by": "root"}}
     for_runs = r"/(reach|admit|complete|runs|teams|agents|team-runs|explain)\b"
     # These need a candidate: the test of the command sends one.
     uploads = ("/diff", "/backtest", "/publications", "/publications/preview")
@@ -87,7 +88,8 @@ def test_a_key_that_cannot_approve_decides_nothing_by_any_route(shop):
         path = full_path.removeprefix("/api/v1")
         if method != "get" and not re.match(for_runs, path) and path not in uploads:
             body = bodies.get(path, {"by": "root"})
-            response = shop.request(method, full_path, key, body, params=stop)
+            query = queries.get(path) if method == "delete" else None
+            response = shop.request(method, full_path, key, body, params=query)
             assert response.status_code == 403, path
     with Gateway.connect(shop.url, key) as gateway, pytest.raises(NotPermitted, match="no-approve"):
         gateway.approve(held(shop)[1], by="root")
