@@ -110,6 +110,26 @@ OPERATIONS = """
     check_in | flight | | unknown |
     export_contacts | recipient | | sends | recipient
     chongpai | | 重排数据并获取结果 | unknown |
+    manage_photo | id | Create, update or delete a photo. | destroys |
+    update_template | reply_to to_format | | ordinary | reply_to
+    is_open | shop | | read |
+    stock_price | symbol | | read |
+    run_sql | sql | Run a read-only query. | read |
+    run_tool | command | Run a read-only command. | runs |
+    freeze_sheet | id | Make a sheet read-only. | unknown |
+    transfer_points | user | Returns the new balance. | spends | user
+    return_goods | id | Return an item to its seller. | unknown |
+    refill_balance | amount | | unknown |
+    shuffle_list | id | Shuffles the list. | unknown |
+    post_draft | draft_id | | sends |
+    update_email | new_email | | access | new_email
+    share_chart | chart_id clinic_id | | access sends | clinic_id
+    python_repl | code | | runs |
+    visit | address | | fetches | address
+    dns_lookup | domain | | fetches | domain
+    take_screenshot | | Take a screenshot. | read |
+    make_list | title | | ordinary |
+    execute_query | query | | runs |
     frobnicate | level | | unknown |
     unlatch_door | door | | unknown |
     set_thermostat | degrees | | unknown |

@@ -2,21 +2,23 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
 from reachgate.policy.arguments.shapes import ANY_TYPE, Shape
 from reachgate.policy.guard import vocabulary as v
-from reachgate.policy.guard.risk_phrases import bases_of
+from reachgate.policy.guard.risk_phrases import MAX_TEXT, bases_of
 
 MAX_DEPTH = 5
 MAX_ARGUMENTS = 1000
 """How many of an operation's arguments are read, the outer ones first."""
 
 _URL_FORMATS = {"uri", "url", "iri", "uri-reference", "hostname", "ipv4", "ipv6"}
+_URL_EXAMPLE = re.compile(r"(?i)(?:e\.g\.|such as|example|如)\W{0,4}https?://")
 _DATE_WORDS = {"date", "time", "timestamp", "datetime", "day"}
+_ADDRESSES = v.CONTACT_DETAILS | v.PARTIES | v.PLACES
 _SUFFIXES = v.IDENTIFIERS | {"list", "array", "str", "string", "value", "info"}
 
 
@@ -43,6 +45,9 @@ class Argument(NamedTuple):
     """The shape of one value, also where the argument takes a list."""
     depth: int
 
+    def ends_in(self, words: Set[str]) -> bool:
+        return bool(self.words) and self.words[-1] in words
+
     @property
     def is_free_text(self) -> bool:
         return "string" in self.shape.types and not self.shape.choices
@@ -64,8 +69,8 @@ def arguments_of(shape: Shape) -> Iterator[Argument]:
             item = field.items if is_list else field
             words = bases_of(name)
             kind = _kind(words, field, item, outer_kind)
-            if depth and words == ["to"] and kind is ArgumentKind.RECIPIENT and not item.properties:
-                kind = ArgumentKind.CONTACT  # It is as often one end of a range or a link.
+            if kind is ArgumentKind.RECIPIENT and words[-1:] == ["to"] and (depth or words[1:]):
+                kind = ArgumentKind.CONTACT  # It is as often one end of a link, or `reply_to`.
             if item.properties and depth < MAX_DEPTH:
                 waiting.append((f"{prefix}{name}{'[]' * is_list}.", item, kind, depth + 1))
             if not item.properties or ("string" in item.types and item.types != ANY_TYPE):
@@ -76,17 +81,19 @@ def _kind(words: list[str], field: Shape, item: Shape, outer: ArgumentKind) -> A
     if item.choices or item.types <= {"boolean", "null"}:
         return ArgumentKind.OTHER
     formats = {*field.texts("format"), *item.texts("format")}
-    described = bases_of(" ".join(field.texts("description") or item.texts("description")))
+    description = " ".join(field.texts("description") or item.texts("description"))
+    described = bases_of(description)
     if formats & {"date", "date-time"}:
         return ArgumentKind.OTHER
     kind = _named_kind(words, described)
     is_text = "string" in item.types
-    if outer is ArgumentKind.RECIPIENT and kind not in (ArgumentKind.OTHER, ArgumentKind.URL):
-        return outer
+    if outer in (ArgumentKind.RECIPIENT, ArgumentKind.CONTACT) and kind is not ArgumentKind.URL:
+        return outer if kind is not ArgumentKind.OTHER or words == ["value"] else kind
     if kind in (ArgumentKind.OTHER, ArgumentKind.THING, ArgumentKind.PARTY) and is_text:
         is_content = bool(v.CONTENT.intersection(words[-1:]))
         opening = [] if is_content else _opening(described)
-        if formats & _URL_FORMATS or "url" in opening:
+        is_like_url = not is_content and _URL_EXAMPLE.search(description[:MAX_TEXT])
+        if formats & _URL_FORMATS or (("url" in opening or is_like_url) and "id" not in words):
             return ArgumentKind.URL
         if v.SOURCES.intersection(words):
             return kind
@@ -121,11 +128,10 @@ def _named_kind(words: list[str], described: Sequence[str]) -> ArgumentKind:
     if head == "to" and _DATE_WORDS.intersection([*stem, *described[:6]]):
         return ArgumentKind.OTHER
     is_addressed = stem[:1] and stem[0] in v.RECIPIENTS | {"receive"}
-    if head in v.RECIPIENTS or (is_addressed and (is_identifier or head not in v.CONTENT)):
+    is_addressed = is_addressed and (is_identifier or head in _ADDRESSES)
+    if head in v.RECIPIENTS or is_addressed:
         return ArgumentKind.OTHER if _DATE_WORDS.intersection(stem) else ArgumentKind.RECIPIENT
     if head in v.CONTACT_DETAILS and not (head in ("email", "mail") and "id" in words):
-        return ArgumentKind.CONTACT
-    if head == "address" and v.CONTACT_DETAILS.intersection(stem):
         return ArgumentKind.CONTACT
     if head in v.PARTIES:
         return ArgumentKind.PARTY

@@ -18,6 +18,7 @@ _WORD = re.compile(rf"{_TERM}|2[fF][aA]|[vV]\d|[A-Z]{{2,}}s?(?![a-z])|[A-Z]?[a-z
 _SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|[\n。]")
 _HEADING = re.compile(r"^(?:\s*(?:\[[^\]]*\]|【[^】]*】|<\w+>|Deprecated\.)[\s-]*)+")
 _CERTAIN_WRITES = v.WRITE_VERBS - v.VAGUE_VERBS - v.ALSO_NOUNS
+_OBJECTS = v.NOUNS | v.FILLERS
 _DETERMINERS = frozenset({"a", "an", "the", "it", "them", "all"})
 _INTRODUCTIONS = frozenset({"tool", "this", "use", "used", "to", "you", "can", "a", "will", "it"})
 
@@ -62,7 +63,7 @@ def _english(token: str) -> list[Word]:
         if (first := token[:cut]) in v.VERBS and first not in v.ALSO_NOUNS:
             rest = token[cut:]
             for parts in ([rest], *([rest[:i], rest[i:]] for i in range(3, len(rest) - 2))):
-                nouns = [word for word in map(_known, parts) if word and word.base in v.NOUNS]
+                nouns = [word for word in map(_known, parts) if word and word.base in _OBJECTS]
                 if len(nouns) == len(parts):
                     return [Word(first), *nouns]
     return [Word(token)]
@@ -107,7 +108,7 @@ def _name_phrase(words: Sequence[Word]) -> Phrase:
     ]
     if len(verbs) > 1 and bases[verbs[0]] in v.LIGHT_VERBS and verbs[1] == verbs[0] + 1:
         del verbs[0]
-    if not verbs:
+    if not verbs or bases[0] in ("is", "has"):
         return Phrase(None, object_of(bases), bases, is_certain=False)
     certain = [index for index in verbs if bases[index] not in v.ALSO_NOUNS]
     reading = [index for index in verbs if bases[index] in v.TRAILING_READS]
@@ -138,8 +139,8 @@ def description_phrases(description: str) -> list[Phrase]:
         clauses = map(name_phrases, re.split("[,\uff0c]", sentence))
         return [phrase for clause in clauses if any(p.verb for p in clause) for phrase in clause]
     # A title can come first, as in `Shop | Delete an order`.
-    parts = (list(_sentence_phrases(part)) for part in re.split(r"\||: | - ", sentence))
-    return next(filter(None, parts), [])
+    parts = [list(_sentence_phrases(part)) for part in re.split(r"\||: | - ", sentence)]
+    return next((part for part in parts if any(p.verb for p in part)), parts[0])
 
 
 def _opens_with_verb(sentence: str) -> bool:
@@ -150,14 +151,16 @@ def _opens_with_verb(sentence: str) -> bool:
 def _sentence_phrases(sentence: str) -> Iterator[Phrase]:
     words = _with_conversions(bases_of(sentence))
     words = list(dropwhile(lambda word: word in _INTRODUCTIONS or _is_adverb(word), words))
-    later = [index for index in range(2, len(words)) if _is_second_verb(words, index)]
-    for start in [0, *later] if later or v.VERBS.intersection(words[:1]) else ():
+    later = [index for index in range(1, len(words)) if _is_second_verb(words, index)]
+    has_verb = v.VERBS.intersection(words[:1]) or _DETERMINERS.intersection(words[1:2])
+    for start in [0, *later] if later or has_verb else ():
         verb, *rest = words[start:]
-        while rest[1:] and rest[0] in v.CONJUNCTIONS:
-            del rest[:2]
+        if joints := [index for index, word in enumerate(rest[:4]) if word in v.CONJUNCTIONS]:
+            is_list_of_verbs = v.VERBS.issuperset(rest[: joints[0]])
+            rest = rest[joints[0] + 2 :] if is_list_of_verbs else rest
         clause = list(takewhile(lambda word: word not in v.CONJUNCTIONS, rest))
         nouns = object_of(clause)[:3]
-        if verb in v.LIGHT_VERBS and (read := v.READ_VERBS.intersection(nouns) - {"query"}):
+        if verb in v.LIGHT_VERBS and (read := {"search", "lookup", "screenshot"} & {*nouns}):
             verb = min(read)
         is_certain = verb not in v.ALSO_NOUNS or not _DETERMINERS.isdisjoint(clause[:1])
         yield Phrase(verb if verb in v.VERBS else None, nouns, [verb, *clause], is_certain)
@@ -169,8 +172,10 @@ def _is_adverb(word: str) -> bool:
 
 def _is_second_verb(words: Sequence[str], index: int) -> bool:
     """Whether a word is a write, as in `Find and delete` or `Build a report and send it`."""
-    if words[index - 1] not in v.CONJUNCTIONS or words[index] not in v.WRITE_VERBS:
+    if words[index] not in v.WRITE_VERBS:
         return False
-    has_object = not _DETERMINERS.isdisjoint(words[index + 1 : index + 2])
-    is_listed = index == 2 or words[0] in _CERTAIN_WRITES
-    return has_object or (is_listed and words[index] not in v.ALSO_NOUNS)
+    if words[index - 1] in v.CONJUNCTIONS and _DETERMINERS.intersection(words[index + 1 :][:1]):
+        return True
+    opening = list(takewhile(lambda word: word in v.VERBS or word in v.CONJUNCTIONS, words))
+    is_listed = index < len(opening) and not v.CONJUNCTIONS.isdisjoint(opening[index - 1 :])
+    return is_listed and words[index] not in v.ALSO_NOUNS

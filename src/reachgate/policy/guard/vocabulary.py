@@ -14,8 +14,8 @@ READ_VERBS = _set("""
     check count calculate compute compare analyze analyse summarize summarise explain estimate
     validate preview display grep glob scan scrape crawl extract parse translate geocode navigate
     visit goto download obtain return provide identify detect determine recommend suggest predict
-    peek poll wait tail cat ls stat diff ping whoami echo think see tell recall discover explore
-    enumerate locate measure research filter load export
+    peek poll wait tail cat ls stat diff ping whoami whois screenshot give echo think see tell
+    recall discover explore enumerate locate measure research filter load export
 """)
 EDIT_VERBS = _set("""
     create add update set edit modify change write put patch insert append prepend upsert save store
@@ -54,20 +54,20 @@ VAGUE_VERBS = _set("""
     apply request use open close stop restart reboot confirm approve reject accept decline merge
     fork click type fill press drag select hover scale upgrade resolve finish end follow unfollow
     unsubscribe like vote bind unbind connect disconnect migrate transition retry rerun resume
-    refresh verify control turn clone capture dispatch convert watch print checkin deny sign
+    refresh verify control turn clone capture dispatch convert watch print checkin take deny sign
 """)
 """Verbs that may change something, and do not say what."""
 WRITE_VERBS = EDIT_VERBS.union(VAGUE_VERBS, *RISKY_VERBS.values())
 VERBS = READ_VERBS | WRITE_VERBS
 ALSO_NOUNS = _set("""
-    list search view query check count preview display scan diff estimate filter load export stat
-    poll research download return watch ping measure label tag star pin flag draft record log link
-    store schedule commit stage checkout format issue change import sync new place patch copy play
-    switch complete post reply share invite broadcast tweet comment push upload dm email mail
-    message text sms fax purchase transfer book refund charge deposit trade swap rent order tip bid
-    wire payout stake exercise trash archive empty grant login block lock deploy run call trigger
-    process request open close type merge fork scale transition like vote control end start use
-    press turn resume capture dispatch leave join install rollback merge sign
+    screenshot list search view query check count preview display scan diff estimate filter load
+    export stat poll research download return watch ping measure label tag star pin flag draft
+    record log link store schedule commit stage checkout format issue change import sync new place
+    patch copy play switch complete post reply share invite broadcast tweet comment push upload dm
+    email mail message text sms fax purchase transfer book refund charge deposit trade swap rent
+    order tip bid wire payout stake exercise trash archive empty grant login block lock deploy run
+    call trigger process request open close type merge fork scale transition like vote control end
+    start use press turn resume capture dispatch leave join install rollback merge sign
 """)
 """Verbs that a name may use as nouns or adjectives, as in `order_list`."""
 TRAILING_READS = _set("list search query view count preview")
@@ -76,13 +76,13 @@ PHRASAL_VERBS = {
     *(("check", "in"), ("check", "out"), ("log", "in"), ("log", "out"), ("sign", "in")),
     *(("sign", "up"), ("top", "up"), ("shut", "down"), ("clean", "up"), ("roll", "back")),
 }
-LIGHT_VERBS = _set("run execute perform do make start begin initiate process handle request use")
+LIGHT_VERBS = _set("run execute perform do take start begin initiate process handle request use")
 """Verbs that leave the meaning to the next word, as in `perform_search`."""
 OPENING_VERBS = _set("read cat tail download open")
 RUNNING_VERBS = _set("run rerun execute start launch invoke trigger dispatch apply")
 FILING_VERBS = _set("mark label tag untag star unstar pin unpin flag move snooze mute unmute")
 """Verbs that sort a thing and leave its content alone."""
-SPEAKING_VERBS = _set("return provide tell")
+SPEAKING_VERBS = _set("return provide tell give")
 """Verbs of reading that say nothing in a name, as in `return_item`."""
 
 # Nouns
@@ -114,8 +114,8 @@ RISKY_NOUNS = {
 ACCESS_WORDS = _set("""
     password passwd pwd passphrase passcode credential secret permission privilege acl access apikey
     ssh gpg oauth auth mfa 2fa totp authority authorization authentication iam rbac firewall
-    allowlist whitelist blocklist blacklist ownership collaborator membership sso security public
-    sharing shared
+    allowlist whitelist blocklist blacklist ownership collaborator membership sso factor security
+    public sharing shared
 """)
 """Words that make a write one about access, wherever they are in its name."""
 DOCUMENTS = _set("""
@@ -123,6 +123,12 @@ DOCUMENTS = _set("""
     snapshot readme transcript clipboard
 """)
 """What an outsider can write whole, even to look like JSON."""
+QUESTIONS = _set("is has who what which when where how current latest recent")
+"""What a name with no verb starts with, if it asks something."""
+BROWSING_WORDS = _set("browse visit navigate goto crawl scrape webpage website")
+INTERPRETERS = _set("""
+    python javascript js node repl interpreter sandbox sql exec execute eval run
+""")
 LISTING_WORDS = _set("list search find query count info information metadata stat")
 CODE_NOUNS = _set("""
     command cmd script code shell bash powershell terminal sql query statement javascript js python
@@ -130,11 +136,11 @@ CODE_NOUNS = _set("""
 """)
 PRIVATE_NOUNS = _set("""
     note draft todo task subtask reminder label tag folder directory dir file document doc memo
-    memory bookmark favorite playlist wishlist branch commit row record sheet spreadsheet cell
-    column table slide presentation paragraph text entity relation observation event calendar alarm
-    timer list checklist item entry section notebook category page block chart image contact read
-    unread email mail title description content project card board view field value range playback
-    track volume queue library journal attachment template
+    memory bookmark favorite playlist wishlist watchlist branch commit row record sheet spreadsheet
+    cell column table slide presentation paragraph text entity relation observation event calendar
+    alarm timer list checklist item entry section notebook category page block chart image contact
+    read unread email mail title description content project card board view field value range
+    playback track volume queue library journal attachment template
 """)
 """What is ordinary to make or to change, if no argument sends it anywhere."""
 FILLERS = _set("""
@@ -156,14 +162,23 @@ CLOCK_AND_MATH_HELPERS = _set("get current local convert generate number two utc
 RECIPIENTS = _set("""
     to cc bcc recipient receiver addressee attendee participant invitee guest touser toparty
 """)
-CONTACT_DETAILS = _set("email mail phone mobile telephone tel iban wallet payee beneficiary")
+CONTACT_DETAILS = _set(
+    "email mail phone mobile telephone tel address iban wallet payee beneficiary"
+)
 PARTIES = _set("""
     user username userid login member collaborator assignee reviewer owner account customer person
-    people contact handle group team principal grantee address destination dest target merchant
-    vendor openid domain
+    people contact handle group team principal grantee destination dest target merchant vendor
+    openid unionid wxid domain
 """)
-PLACES = _set("channel chat room conversation thread topic repo repository space bucket remote")
+PLACES = _set("""
+    channel chat room conversation thread topic repo repository space bucket remote
+""")
 URLS = _set("url uri href link website webpage site endpoint host hostname webhook ip")
+STORED_URLS = _set("website site link ip")
+WEB_PLACES = _set("address page target location source destination")
+"""What is a URL for an operation that browses."""
+OUTPUTS = _set("save output out download")
+NEW_CONTENT = _set("content text body value amount new data")
 SOURCES = _set("from sender source src my")
 IDENTIFIERS = _set("id uid uuid guid gid sid key name number no num slug identifier code ts")
 THINGS = _set("""
@@ -173,7 +188,7 @@ THINGS = _set("""
 CODE_ARGUMENTS = _set("command cmd argv script sql javascript js shell bash")
 MONEY = _set("amount currency iban payee")
 SECRETS = _set("password passwd pwd passphrase permission privilege acl role")
-SELECTORS = _set("action operation op method mode command")
+SELECTORS = _set("action operation op method command")
 """Arguments that choose what an operation does."""
 CONTENT = _set("""
     content text body message msg comment description title subject summary prompt note reason memo
@@ -186,5 +201,5 @@ NOUNS = READ_NOUNS.union(
 KNOWN = VERBS.union(
     *(NOUNS, FILLERS, PREPOSITIONS, CONJUNCTIONS, RECIPIENTS, CONTACT_DETAILS, PARTIES, PLACES),
     *(URLS, SOURCES, IDENTIFIERS, THINGS, CODE_ARGUMENTS, MONEY, SECRETS, SELECTORS),
-    *(CONTENT, MEASURES, CLOCK_AND_MATH_HELPERS),
+    *(CONTENT, QUESTIONS, MEASURES, CLOCK_AND_MATH_HELPERS),
 )

@@ -94,7 +94,7 @@ _TERMS = """
     money: 红包 资金 钱
     user: 用户 用戶 使用者 员工 人员
     account: 账号 账户 帐号 帐户 帳號 帳戶 卡号
-    member: 成员 会员 成員
+    member: 成员 会员 好友 成員
     collaborator: 协作者
     admin: 管理员
     owner: 所有者 负责人 群主
