@@ -1,10 +1,11 @@
 """The public `Gateway`, which has one interface whether it is embedded or connected to a server.
 
-It holds no logic of its own. It passes each method to one of three parts:
+It holds no logic of its own. It passes each method to one of four parts:
 
     part    does                                  embedded        connected
     host    opens runs, and owns the transport    EmbeddedHost    RemoteHost
     admin   approvals, grants and suspensions     Governance      RemoteGovernance
+    logins  tools' OAuth logins                   Logins          RemoteLogins
     teams   runs agents and teams                 EmbeddedTeams   RemoteTeams
 """
 
@@ -22,6 +23,7 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
 from reachgate.admin.governance import Governance
 from reachgate.admin.hosting import EmbeddedHost, KeyIdentity, open_pipeline
+from reachgate.admin.logins import Logins
 from reachgate.agents.hosting import EmbeddedTeams
 from reachgate.base.arguments import check_arguments
 from reachgate.base.errors import Misuse
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from reachgate.agents.tasks import Task
     from reachgate.agents.work import ProgressCallback
     from reachgate.client.admin import RemoteGovernance, RemoteHost
+    from reachgate.client.logins import RemoteLogins
 
 MAX_THREADS = 16
 """The most threads that one event loop's async forms keep busy, for each gateway."""
@@ -66,11 +69,19 @@ def _checked(method: Method[P, T]) -> Method[P, T]:
 
 
 def _from_admin(method: Callable[Concatenate[Governance, P], T]) -> Method[P, T]:
-    """A method of the admin part, with the signature and docstring that `Governance` gives it."""
+    return _from_part("_admin", method)
+
+
+def _from_logins(method: Callable[Concatenate[Logins, P], T]) -> Method[P, T]:
+    return _from_part("_logins", method)
+
+
+def _from_part(part: str, method: Callable[Concatenate[Any, P], T]) -> Method[P, T]:
+    """A method of a part, with the signature and docstring that the embedded part gives it."""
 
     @functools.wraps(method)
     def forward(self: "Gateway", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = getattr(self._admin, method.__name__)(*args, **kwargs)
+        result: T = getattr(getattr(self, part), method.__name__)(*args, **kwargs)
         return result
 
     return _checked(forward)
@@ -125,9 +136,10 @@ class Gateway:
         self,
         host: "EmbeddedHost | RemoteHost",
         admin: "Governance | RemoteGovernance",
+        logins: "Logins | RemoteLogins",
         teams: "EmbeddedTeams | RemoteTeams",
     ) -> None:
-        self._host, self._admin, self._teams = host, admin, teams
+        self._host, self._admin, self._logins, self._teams = host, admin, logins, teams
         self._loop_thread = host.transport.loop_thread
         self._closing = threading.RLock()
         self._threads = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Slots]()
@@ -150,8 +162,10 @@ class Gateway:
         """
         pipeline = open_pipeline(folder, functions or {}, clock, loop)
         pipeline.observers.extend(observers)
-        admin = Governance(Actor(Deployment.of(pipeline)))
-        gateway = Gateway(EmbeddedHost(pipeline), admin, EmbeddedTeams(pipeline))
+        actor = Actor(Deployment.of(pipeline))
+        gateway = Gateway(
+            EmbeddedHost(pipeline), Governance(actor), Logins(actor), EmbeddedTeams(pipeline)
+        )
         if loop is None:
             atexit.register(gateway.close)
         return gateway
@@ -167,9 +181,10 @@ class Gateway:
         from reachgate.agents.remote import RemoteTeams
         from reachgate.client.admin import RemoteGovernance, RemoteHost
         from reachgate.client.http import ApiClient
+        from reachgate.client.logins import RemoteLogins
 
         host = RemoteHost(ApiClient(url, key, timeout, ca))
-        gateway = Gateway(host, RemoteGovernance(host), RemoteTeams(host))
+        gateway = Gateway(host, RemoteGovernance(host), RemoteLogins(host), RemoteTeams(host))
         atexit.register(gateway.close)
         return gateway
 
@@ -292,6 +307,19 @@ class Gateway:
     asuspend = _async_form(suspend)
     lift = _from_admin(Governance.lift)
     alift = _async_form(lift)
+
+    # Tools' logins
+
+    logins = _from_logins(Logins.logins)
+    alogins = _async_form(logins)
+    start_login = _from_logins(Logins.start_login)
+    astart_login = _async_form(start_login)
+    finish_login = _from_logins(Logins.finish_login)
+    afinish_login = _async_form(finish_login)
+    revoke_login = _from_logins(Logins.revoke_login)
+    arevoke_login = _async_form(revoke_login)
+    set_user_token = _from_logins(Logins.set_user_token)
+    aset_user_token = _async_form(set_user_token)
 
     # Agents and teams
 

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json, text } from "node:stream/consumers";
 
-const { default: Provider } = await import(`${process.argv[2]}/node_modules/oidc-provider/lib/index.js`);
+const { default: Provider, errors } = await import(`${process.argv[2]}/node_modules/oidc-provider/lib/index.js`);
 const server = createServer().listen(0, "127.0.0.1");
 await once(server, "listening");
 const issuer = `http://127.0.0.1:${server.address().port}`;
@@ -46,6 +46,19 @@ const provider = new Provider(issuer, {
     },
   },
 });
+
+// Token exchange (RFC 8693), which the library leaves to its user. It takes opaque access tokens.
+provider.registerGrantType("urn:ietf:params:oauth:grant-type:token-exchange", async (context) => {
+  const { params, client } = context.oidc;
+  const subject = await provider.AccessToken.find(params.subject_token);
+  if (!subject) throw new errors.InvalidGrant();
+  const aud = params.audience ?? params.resource;
+  const token = new provider.AccessToken({ accountId: subject.accountId, client, scope: params.scope, aud });
+  context.body = {
+    access_token: await token.save(), token_type: "Bearer", expires_in: token.expiration,
+    issued_token_type: params.requested_token_type,
+  };
+}, ["subject_token", "subject_token_type", "requested_token_type", "audience", "resource", "scope"]);
 
 // One form both signs in and consents to all that the client asked for.
 async function interact(request, response) {

@@ -12,6 +12,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.call import Call
 from reachgate.policy.declarations.settings import Settings
+from reachgate.policy.users import User
 from reachgate.project.layout import STATE_FOLDER
 from reachgate.project.loading import read_settings
 from reachgate.project.problems import ProjectError
@@ -69,6 +70,17 @@ class Deployment:
 
         drifts = call.operation is not None and find_adapter(call.operation.tool.adapter).drifts
         return drifts and self.ask_adapters(project, ask)
+
+    def why_not_connected(self, project: Project, call: Call, user: User | None) -> str | None:
+        """Why the login of the call's tool has no token for this user, if it has none."""
+        from reachgate.gateway.pipeline import connected
+
+        if not (connected.needs_token(project, call) and self.may_have_store):
+            return None
+        return self.ask_adapters(
+            project,
+            lambda tools: connected.why_not_connected(tools, project, call, user, ASK_SECONDS),
+        )
 
     def ask_adapters(self, project: Project, ask: Callable[["AdapterPool"], Awaitable[T]]) -> T:
         """Run `ask` with the gateway's live adapters, and wait for its answer."""
@@ -157,7 +169,7 @@ class FolderDeployment(Deployment):
         from reachgate.gateway.runtime.adapters import AdapterPool
 
         async def run() -> T:
-            tools = AdapterPool(self.secrets)
+            tools = AdapterPool(self.secrets, lambda: self.store)
             tools.follow(project)
             try:
                 return await ask(tools)

@@ -118,6 +118,7 @@ def try_call(
         raise Misuse(str(error)) from None
     (messages, entries), run_user = run_inputs(request, context), read_user(user)
     call = project.prepare(agent_id, operation, arguments)
+    call.not_connected = actor.deployment.why_not_connected(project, call, run_user)
     changed = actor.deployment.definition_changed(project, call)
 
     def decide(tx: Transaction | None) -> Trial:

@@ -15,6 +15,7 @@ MAX_NAME_LENGTH = 500
 MAX_REASON_LENGTH = 20_000
 MAX_LISTED = 10**6
 _CHECKED_ELSEWHERE = {"request", "context", "user", "duration", "expires_in", "path"}
+_LONG_TEXTS = {"reason", "token", "session", "redirect_uri", "callback_url"}
 _NOT_FOUND = {
     "run_id": "There is no run {}.",
     "approval_id": "There is no approval request {}.",
@@ -56,7 +57,7 @@ def _problem(parameter: inspect.Parameter, value: object) -> str | None:
     if parameter.name == "limit" and isinstance(value, int) and not 1 <= value <= MAX_LISTED:
         return f"it must be from 1 to {MAX_LISTED:,}"
     if isinstance(value, str):
-        is_name = parameter.name != "reason"
+        is_name = parameter.name not in _LONG_TEXTS
         if len(value) > (maximum := MAX_NAME_LENGTH if is_name else MAX_REASON_LENGTH):
             return f"it must have at most {maximum:,} characters"
         if value != well_formed(value) or (is_name and "\0" in value):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.cli import common, importing
+from reachgate.cli.login import offer_login
 from reachgate.cli.remote import KEY_VARIABLE
 
 if TYPE_CHECKING:
@@ -73,6 +74,8 @@ def mcp(
 @click.option("--root", metavar="FOLDER", help="Keep its path arguments within this folder.")
 @click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Hand it this variable.")
 @click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="Send it this header.")
+@click.option("--login", type=click.Choice(["shared", "per_user"]), help="Log in with a browser.")
+@click.option("--user", metavar="ID", help="Whose login to use, if each user has their own.")
 @click.option("--resources", is_flag=True, help="Register its resources too.")
 @click.option("--prompts", is_flag=True, help="Register its prompts too.")
 @click.option("--prefix/--no-prefix", default=None, help="Show NAME in front of its tools' names.")
@@ -85,6 +88,8 @@ def import_mcp(
     root: str | None,
     env: Sequence[str],
     header: Sequence[str],
+    login: str | None,
+    user: str | None,
     resources: bool,
     prompts: bool,
     prefix: bool | None,
@@ -110,14 +115,15 @@ def import_mcp(
         "command": list(command),
         "env": {key: value if given else f"${{env:{key}}}" for key, given, value in variables},
         "url": url,
+        "login": login,
         "headers": {k.strip(): v.strip() for k, _, v in (text.partition(":") for text in header)},
     }
     more = ["resources"] * resources + ["prompts"] * prompts
     given = {key: value for key, value in config.items() if value}
     _log_to_stderr(verbose=False)
-    done = import_server(
-        common.folder().resolve(), ImportOptions(name, given, owner, root, more, prefix)
-    )
+    offer = (lambda _: True) if login else offer_login
+    options = ImportOptions(name, given, owner, root, more, prefix, offer_login=offer, user=user)
+    done = import_server(common.folder().resolve(), options)
     if as_json:
         common.print_json(_fields(done))
     else:

@@ -53,7 +53,7 @@ def admin(function: "Callable[Concatenate[Actor, P], T]", *args: P.args, **kwarg
         return function(common.actor(), *args, **kwargs)
     from reachgate.client.commands import REMOTE
 
-    result: T = REMOTE[function](_host(), *args, **kwargs)
+    result: T = REMOTE[function](host(), *args, **kwargs)
     return result
 
 
@@ -68,7 +68,7 @@ def timezone() -> str | None:
     return zone
 
 
-def _host() -> "RemoteHost":
+def host() -> "RemoteHost":
     from reachgate.client.admin import RemoteHost
     from reachgate.client.http import ApiClient
 
@@ -78,5 +78,5 @@ def _host() -> "RemoteHost":
             raise click.UsageError(f"--url needs a key in {KEY_VARIABLE}.")
         root.meta[_HOST] = RemoteHost(ApiClient(root.meta[_URL], key, _TIMEOUT_SECONDS, None))
         root.call_on_close(root.meta[_HOST].close)
-    host: RemoteHost = root.meta[_HOST]
-    return host
+    opened: RemoteHost = root.meta[_HOST]
+    return opened

@@ -5,13 +5,14 @@ No agent is involved and no operation runs, so nothing is recorded.
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from reachgate.adapters.base import Adapter, Functions, Site
-from reachgate.adapters.errors import ToolError
+from reachgate.adapters.errors import LoginNeeded, ToolError
 from reachgate.adapters.threads import in_thread
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.secrets import Mask, Secrets
@@ -82,14 +83,22 @@ async def examine(
         for problem in loader.problems
         if not problem.warning
     ]
-    tools = AdapterPool(secrets)
-    tools.follow(project)
-    try:
-        tried = await asyncio.gather(
-            try_tools(tools, project, timeout), _try_store(project, secrets, timeout)
-        )
-    finally:
-        await tools.close()
+    with contextlib.ExitStack() as opened:
+
+        @functools.cache
+        def store() -> Store:  # Only a tool with a login needs it.
+            return opened.enter_context(
+                contextlib.closing(open_store(folder, policy.settings, secrets))
+            )
+
+        tools = AdapterPool(secrets, store)
+        tools.follow(project)
+        try:
+            tried = await asyncio.gather(
+                try_tools(tools, project, timeout), _try_store(project, secrets, timeout)
+            )
+        finally:
+            await tools.close()
     found = [*errors, *_missing_owners(policy), *(result for some in tried for result in some)]
     return HealthReport(not errors, [result.masked(secrets.mask) for result in found])
 
@@ -137,6 +146,9 @@ async def _try_tool(
                 drifted = [op for op in operations if await adapter.changed(op)]
                 tool = project.policy.declarations.tools[name]
                 problems = await adapter.problems(tool, project.policy.restrictions(name))
+        except LoginNeeded as error:
+            cause = f"It is not connected. {error} Run `reachgate login {name}`.".replace("  ", " ")
+            return [CheckResult("tool", name, "failed", cause)]
         except Exception as error:
             if timer.expired():
                 cause = f"It did not answer within {show_duration(timeout)}."

@@ -27,6 +27,8 @@ class Transition(StrEnum):
     REOPEN = "reopen"
     """The rules or the people have changed, and those who agreed are no longer enough."""
     USE = "use"
+    RESTORE = "restore"
+    """The call that used it could not run, as its tool was not connected."""
     EXPIRE = "expire"
 
 
@@ -40,6 +42,7 @@ TRANSITIONS = {
     (ApprovalState.APPROVED, Transition.REJECT): ApprovalState.REJECTED,
     (ApprovalState.APPROVED, Transition.REOPEN): ApprovalState.PENDING,
     (ApprovalState.APPROVED, Transition.EXPIRE): ApprovalState.EXPIRED,
+    (ApprovalState.USED, Transition.RESTORE): ApprovalState.APPROVED,
 }
 
 

@@ -31,6 +31,8 @@ class Call:
     """The arguments to mask."""
     references: Sequence[str] = ()
     """What the call needs of its run, such as `context.tenant`. A run that lacks one is refused."""
+    not_connected: str | None = None
+    """The refusal's message, if the tool's login has no token for the run's user."""
     _canonical: str = field(default="", init=False, compare=False, repr=False)
 
     @property

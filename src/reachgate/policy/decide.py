@@ -101,6 +101,8 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
         return decision
     if why := delegation.refusal(policy, call):
         return _deny(call, Reason.DENIED_BY_RULE, why, [delegation.RULE])
+    if call.not_connected:  # Before a limit is charged or an approver is asked.
+        return _deny(call, Reason.NOT_CONNECTED, call.not_connected)
     if policy.guards(call):
         _apply_guard(facts, decision, ahead.concerns if ahead else find_concerns(call, facts))
     if evaluators[0].reach.limits or call.askers:

@@ -233,6 +233,17 @@ sessions = Table(
 )
 """The console's sessions and sign-in links."""
 
+logins = Table(
+    "logins",
+    metadata,
+    *map(_key, ("user_id", "tool", "kind", "key")),
+    *_texts("value"),
+    *_numbers("changed_at"),
+    *_numbers("expires_at", nullable=True),
+    Index("logins_by_expiry", "expires_at"),
+)
+"""The OAuth tokens of tools and of users, encrypted."""
+
 publications = Table(
     "publications",
     metadata,

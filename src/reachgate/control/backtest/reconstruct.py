@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from reachgate.adapters.login.declarations import has_login
+from reachgate.base.enums import Reason
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.values import canonical, same
@@ -64,6 +66,9 @@ class CallReconstructor:
             reconstructed = self._prepare_again(
                 call, past_operation, operation, bool(record.redactions)
             )
+        if record.reason == Reason.NOT_CONNECTED and operation and has_login(operation.tool):
+            for variant in reconstructed.variants:
+                variant.not_connected = record.message or "The tool was not connected."
         if operation and not reconstructed.uncertainty:
             uncertainties = _uncertainties(
                 policy, past.policy, reconstructed.variants[0], past_operation, record, grants

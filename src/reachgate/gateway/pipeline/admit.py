@@ -44,7 +44,12 @@ from reachgate.store.tables.runs import StoredRun
 
 _GRACE = timedelta(seconds=5)
 _NO_COST = Decimal(0)
-_COME_BACK_LATER = (Reason.NEEDS_APPROVAL, Reason.RATE_LIMITED, Reason.BUDGET_EXHAUSTED)
+_COME_BACK_LATER = (
+    Reason.NOT_CONNECTED,
+    Reason.NEEDS_APPROVAL,
+    Reason.RATE_LIMITED,
+    Reason.BUDGET_EXHAUSTED,
+)
 """After these refusals a caller gets a fresh decision, even under the same idempotency key."""
 
 

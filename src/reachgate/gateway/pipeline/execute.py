@@ -15,6 +15,7 @@ from reachgate.adapters.errors import (
     Held,
     Interrupted,
     Misconfigured,
+    NotConnected,
     ToolError,
     Unreachable,
 )
@@ -27,6 +28,7 @@ from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.gateway.pipeline.visibility import Visibility
 from reachgate.gateway.runtime.adapters import AdapterPool
+from reachgate.gateway.runtime.logins import not_connected_message
 from reachgate.policy import messages
 from reachgate.policy.operations import Operation
 from reachgate.store.engine.store import Store
@@ -150,7 +152,7 @@ async def _attempt(
         is_safe = isinstance(error, Interrupted) and operation.idempotent
         is_safe = is_safe or isinstance(error, Unreachable)
         if not is_safe or attempts > project.policy.settings.max_retries or pause >= deadline.left:
-            failure = _failure(operation, error)
+            failure = _failure(admitted, error)
             failure.attempts, failure.never_sent = attempts, never_sent
             return failure
         await asyncio.sleep(pause)
@@ -179,7 +181,12 @@ def cut_off(operation: Operation, cause: str) -> ExecutionResult:
     )
 
 
-def _failure(operation: Operation, error: ToolError) -> ExecutionResult:
+def _failure(admitted: AdmittedCall, error: ToolError) -> ExecutionResult:
+    operation = admitted.operation
+    if isinstance(error, NotConnected):
+        settings, user = admitted.project.policy.settings, admitted.run.user
+        message = not_connected_message(settings, operation, user, error)
+        return ExecutionResult(Status.DENIED, message=message, reason=Reason.NOT_CONNECTED)
     if isinstance(error, Held):
         reason, approval_id = Reason.NEEDS_APPROVAL, error.approval_id
         return ExecutionResult(

@@ -22,7 +22,7 @@ from reachgate.gateway.observers import (
     trace_call,
 )
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.pipeline import prepare, record, tickets
+from reachgate.gateway.pipeline import connected, prepare, record, tickets
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import cut_off, execute
 from reachgate.gateway.pipeline.precheck import Precheck
@@ -71,7 +71,7 @@ class Pipeline:
         self.store = store
         self.secrets = secrets
         self.loop_thread = loop_thread
-        self.adapters = AdapterPool(secrets, on_host_loop=loop_thread.is_borrowed)
+        self.adapters = AdapterPool(secrets, lambda: store, on_host_loop=loop_thread.is_borrowed)
         self.adapters.follow(provider.project)
         self._bind(loop_thread.loop)
         loop_thread.on_restart.append(self._bind)
@@ -87,7 +87,7 @@ class Pipeline:
 
     def _after_fork(self) -> None:
         """The child starts its own tools: the inherited ones belong to the parent."""
-        inherited, self.adapters = self.adapters, AdapterPool(self.secrets)
+        inherited, self.adapters = self.adapters, AdapterPool(self.secrets, lambda: self.store)
         self.adapters.provided = inherited.provided
 
     async def call(self, request: CallRequest, /) -> Outcome:
@@ -158,11 +158,11 @@ class Pipeline:
             prepared = await self._in_worker(agent_id, prepare.prepare, *inputs)
         if store_error:
             return prepared, self._recorder.unrecorded(prepared, store_error)
-        if not external and self.adapters.can_drift(project, prepared.call):
-            started = time.monotonic()
-            changed = await self.adapters.has_changed(project, prepared.call, prepared.timeout)
-            prepared.definition_changed, prepared.seconds_used = changed, time.monotonic() - started
         try:
+            if not external and connected.needs_token(project, prepared.call):
+                await connected.check(self.adapters, self.store, prepared)
+            if not external and self.adapters.can_drift(project, prepared.call):
+                await self._check_definition(prepared)
             admission = await self._recorder.admit(prepared, None)
             while isinstance(admission, Precheck):  # Its rules are too slow to try in the lock.
                 await self._in_worker(agent_id, admission.run, self.store)
@@ -178,6 +178,12 @@ class Pipeline:
             complete = partial(record.from_cache, admission)
             return prepared, await self._record_in_worker(agent_id, admission.cached.body, complete)
         return prepared, admission
+
+    async def _check_definition(self, prepared: PreparedCall) -> None:
+        started, left = time.monotonic(), prepared.timeout - prepared.seconds_used
+        changed = await self.adapters.has_changed(prepared.project, prepared.call, left)
+        prepared.definition_changed = changed
+        prepared.seconds_used += time.monotonic() - started
 
     async def _execute(self, prepared: PreparedCall, admitted: AdmittedCall) -> Outcome:
         """Run an admitted call, and record its outcome even if the caller leaves."""

@@ -27,7 +27,15 @@ from reachgate.store import calls, chain
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import OutcomeRecord
-from reachgate.store.tables import counters, idempotency, observations, payloads, placeholders, runs
+from reachgate.store.tables import (
+    approvals,
+    counters,
+    idempotency,
+    observations,
+    payloads,
+    placeholders,
+    runs,
+)
 from reachgate.store.tables.placeholders import Place
 
 MAX_MESSAGE_LENGTH = 8000
@@ -157,6 +165,8 @@ class Completion:
         if shadow:
             shadow.remember(tx, run, self.shadow_marks)
         if self.never_sent:
+            if outcome.reason is Reason.NOT_CONNECTED and admitted.record.approval_id:
+                approvals.restore(tx, admitted.record.approval_id)
             counters.refund(tx, admitted.charges, request_id)
             if admitted.idempotency_key:
                 idempotency.forget(tx, admitted.idempotency_key)

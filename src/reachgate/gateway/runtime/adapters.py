@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -22,11 +22,13 @@ from reachgate.gateway.runtime.concurrency import (
     ThreadLimits,
     running_tool,
 )
+from reachgate.gateway.runtime.logins import StoredLogins
 from reachgate.gateway.runtime.loop import LoopThread, blocked_loops
 from reachgate.policy.call import Call
 from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.project import layout
 from reachgate.project.project import Project
+from reachgate.store.engine.store import Store
 
 log = logging.getLogger("reachgate")
 
@@ -85,7 +87,7 @@ class AdapterLease:
         outer, outer_limit = running_tool.set(running), thread_limit.set(limit)
         try:
             work = adapter.call(invocation)
-            return await (work if adapter.cancels_promptly else self._pool._abandonable(work))
+            return await (work if adapter.cancels_promptly else self._pool.abandonable(work))
         finally:
             running.has_ended = True
             running_tool.reset(outer)
@@ -93,7 +95,9 @@ class AdapterLease:
 
 
 class AdapterPool:
-    def __init__(self, secrets: Secrets, *, on_host_loop: bool = False) -> None:
+    def __init__(
+        self, secrets: Secrets, store: Callable[[], Store], *, on_host_loop: bool = False
+    ) -> None:
         """`on_host_loop` says that the gateway works on an event loop of the host program."""
         self.threads = ThreadLimits()
         self._on_host_loop = on_host_loop
@@ -102,6 +106,7 @@ class AdapterPool:
         self.provided: dict[str, Adapter] = {}
         """Adapters that a higher layer made, by their adapter's name: `agents` is one."""
         self._secrets = secrets
+        self._logins = StoredLogins(store)
         self._project: Project | None = None
         self._live: dict[str, _Live] = {}
         self._retired: set[_Live] = set()
@@ -155,14 +160,14 @@ class AdapterPool:
         with contextlib.suppress(Exception):  # The adapter checks again before it sends.
             async with asyncio.timeout(timeout * _DRIFT_SHARE), lease as adapter:
                 work = adapter.changed(call.operation)
-                return await (work if adapter.cancels_promptly else self._abandonable(work))
+                return await (work if adapter.cancels_promptly else self.abandonable(work))
         return False
 
     async def check(self, project: Project, invocation: Invocation) -> None:
         """Make the adapter's own checks of a call, and not the call. Raises as a call does."""
         lease = self.use(project, invocation.operation.tool.name)
         async with asyncio.timeout(invocation.timeout), lease as adapter:
-            await self._abandonable(adapter.check(invocation))
+            await self.abandonable(adapter.check(invocation))
 
     async def close(self) -> None:
         remaining = [*self._live.values(), *self._retired]
@@ -174,7 +179,7 @@ class AdapterPool:
         while self._function_loops:
             await start_in_thread(partial(self._function_loops.pop().close, CANCEL_SECONDS))
 
-    async def _abandonable(self, work: Coroutine[Any, Any, T]) -> T:
+    async def abandonable(self, work: Coroutine[Any, Any, T]) -> T:
         """Await an adapter's work in a task, so that it cannot hold up its own cancellation."""
         task = asyncio.create_task(work)
         try:
@@ -216,7 +221,10 @@ class AdapterPool:
         except ValidationError as error:
             keys = ", ".join(str(e["loc"][0]) for e in error.errors() if e["loc"]) or "config"
             raise Misconfigured(f"with its secrets filled in, its {keys} is not valid") from None
-        return adapter(site, config, secrets)
+        started = adapter(site, config, secrets)
+        if started.login:
+            started.login.storage = self._logins
+        return started
 
     def _release(self, live: _Live) -> None:
         if live.users == 0 and live in self._retired:

@@ -1,6 +1,5 @@
 """Imports one MCP server: lists its definitions, and writes them to its tool's file."""
 
-import asyncio
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -9,13 +8,13 @@ from typing import Any, NamedTuple
 
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.mcp.config import McpConfig
-from reachgate.adapters.mcp.definitions import COMPLETION, KINDS, LISTED, TOOL, Json, Listing
-from reachgate.adapters.mcp.upstream import Upstream
+from reachgate.adapters.mcp.definitions import COMPLETION, KINDS, TOOL, Json
 from reachgate.base.errors import MissingSecret, Misuse
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import count, quote
 from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp.credentials import FOLDER, SecretFiles
+from reachgate.importers.mcp.listing import OfferLogin, list_server
 from reachgate.importers.mcp.operations import SOURCE_KEYS, OperationMerger
 from reachgate.importers.toolfile import Imported, declared_tool, write_tool
 from reachgate.policy.declarations.tools import ToolSpec
@@ -49,6 +48,9 @@ class ImportOptions:
     included: Collection[str] | None = None
     excluded: Collection[str] = ()
     """A new tool of the server is disabled if it is `excluded`, or is not `included`."""
+    offer_login: OfferLogin | None = None
+    user: str | None = None
+    """Whose login lists the definitions, if each user has their own."""
 
 
 class ServerImport(NamedTuple):
@@ -96,6 +98,8 @@ def _config(written: Json, given: Json) -> Json:
     moves = "url" in given and given["url"] != written.get("url")
     config = {} if moves or ("command" in given and "url" in written) else dict(written)
     for key, value in given.items():
+        if key == "login" and isinstance(config.get(key), dict):
+            value = {"type": value}
         config[key] = {**(config.get(key) or {}), **value} if isinstance(value, dict) else value
     validated(McpConfig, config)
     return config
@@ -107,9 +111,8 @@ def _add_operations(
     """Add the server's operations and the root to `tool`. Returns notes for the reviewer."""
     secrets, old = Secrets(folder), written.get("operations") or {}
     try:
-        config = validated(McpConfig, secrets.resolve(tool["config"]))
-        listings, capabilities = asyncio.run(
-            _list_definitions(Upstream(options.name, config, folder, secrets))
+        listings, capabilities = list_server(
+            folder, tool, secrets, options.user, options.offer_login
         )
     except (ToolError, MissingSecret) as error:
         raise Misuse(f"{options.name} cannot be imported: {secrets.mask(str(error))}") from None
@@ -156,11 +159,3 @@ def _with_client_settings(name: str, spec: Json, options: ImportOptions) -> Json
     if options.timeout:
         settings["timeout"] = f"{math.ceil(options.timeout)}s"
     return settings | spec
-
-
-async def _list_definitions(upstream: Upstream) -> tuple[list[Listing], Json]:
-    try:
-        connection = await upstream.connection()
-        return [await connection.listing(kind) for kind in LISTED], connection.capabilities
-    finally:
-        await upstream.close()

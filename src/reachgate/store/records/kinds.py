@@ -299,6 +299,19 @@ class KeyRecord(Record):
 
 
 @dataclass(kw_only=True)
+class LoginRecord(Record):
+    """A tool's login was connected or revoked."""
+
+    kind = "login"
+    action: str
+    tool: str
+    by: str = ""
+    """Empty if the user did it."""
+    user: Erasable[str] = ""
+    """Empty for a shared login."""
+
+
+@dataclass(kw_only=True)
 class PublicationRecord(Record):
     """A publication was created, or changed its state."""
 

@@ -75,6 +75,13 @@ def for_call(tx: Transaction, fingerprint: str) -> Approval | None:
     return row and _load(tx, row)
 
 
+def restore(tx: Transaction, id: str) -> None:
+    """Make a used approval usable again, unless the same call has a newer request."""
+    row = tx.row(select(approvals).where(approvals.c.id == id, approvals.c.state == "used"))
+    if row and for_call(tx, row.fingerprint) is None:
+        move(tx, _load(tx, row), Transition.RESTORE)
+
+
 def count_pending(tx: Transaction, agent_id: str, trace_id: str) -> tuple[int, int]:
     """The number of held calls in that run, and in all of the agent's runs."""
     in_run, in_all = tx.rows(_WAITING, agent_id=agent_id, trace_id=trace_id, now=to_micros(tx.now))[

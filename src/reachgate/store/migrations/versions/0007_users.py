@@ -30,3 +30,11 @@ def upgrade() -> None:
     )
     for name in ("limits", "claims"):
         op.add_column("keys", sa.Column(name, sa.Text()))
+    op.create_table(
+        "logins",
+        *(sa.Column(n, sa.Text(), primary_key=True) for n in ("user_id", "tool", "kind", "key")),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("changed_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger()),
+    )
+    op.create_index("logins_by_expiry", "logins", ["expires_at"])

@@ -1,0 +1,239 @@
+"""Tools' logins: connecting, listing and revoking them, and users' own tokens.
+
+A host acts for any user, as it does in a run. A person connects only their own account. A tool's
+owner and an admin also connect its shared login, and list and revoke all of its logins.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from reachgate.adapters.errors import ToolError
+from reachgate.adapters.login.declarations import LoginSpec, TokenType, declared_login
+from reachgate.adapters.login.storage import SHARED
+from reachgate.admin.actor import Actor
+from reachgate.admin.deployment import Deployment
+from reachgate.admin.models import KeyKind
+from reachgate.base.errors import Misuse, NotFound, NotPermitted
+from reachgate.base.text import did_you_mean, quote
+from reachgate.base.units import parse_duration
+from reachgate.gateway.runtime.adapters import AdapterPool
+from reachgate.policy.policy import Policy
+from reachgate.policy.users import User
+from reachgate.store.tables import logins
+from reachgate.store.tables.logins import StoredLogin
+
+if TYPE_CHECKING:
+    from reachgate.adapters.login.accounts import ToolLogin
+
+PROVIDER_SECONDS = 20
+"""How long a person waits for a tool's provider."""
+MAX_TOKEN_LENGTH = 16_000
+MAX_TOKEN_LIFE = timedelta(days=1)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Login:
+    """An account that has tokens for a tool. It holds no secret."""
+
+    tool: str
+    user: str | None
+    """None for a login that all users share."""
+    state: Literal["connected", "expired", "unused"]
+    """`unused`: the tool is gone, or has another URL or another type of login."""
+    scopes: list[str]
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class Revocation:
+    tool: str
+    user: str | None
+    at_provider: bool
+    """Whether the provider has ended the tokens too. The gateway's copy is gone in any case."""
+
+
+class Logins:
+    """The logins as one actor may use them. These are also the methods of `Gateway`."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+
+    def logins(self, tool: str | None = None, *, user: str | None = None) -> list[Login]:
+        """The accounts that are connected to tools."""
+        actor = self._actor
+        actor.require_person_or_host()
+        with actor.store.read() as tx:
+            stored = logins.with_tokens(tx, tool, user and User(user).id)
+        policy = actor.policy
+        seen = (each for each in stored if self._manages(policy, *each.entry[:2]))
+        return list(filter(None, (self._describe(policy, each) for each in seen)))
+
+    def start_login(
+        self, tool: str, *, user: str | None = None, session: str, redirect_uri: str
+    ) -> str:
+        """Begin to connect a tool. Returns the provider's URL, to send the browser to.
+
+        `user` is who is signed in at that browser, and `session` names that sign-in.
+        """
+        by = self.require_connecting(tool, user)
+        return self._ask(tool, lambda it: it.connecting(user, by).start(session, redirect_uri))
+
+    def finish_login(
+        self, tool: str, *, user: str | None = None, session: str, callback_url: str
+    ) -> None:
+        """Connect a tool, with the URL that the provider sent the browser back to.
+
+        Take `user` and `session` from the browser's sign-in, never from that URL.
+        """
+        by = self.require_connecting(tool, user)
+        self._ask(tool, lambda it: it.connecting(user, by).finish(session, callback_url))
+
+    def revoke_login(self, tool: str, *, user: str | None = None) -> Revocation:
+        """Delete an account's tokens on every gateway, and ask the provider to end them."""
+        actor, owner = self._actor, User(user).id if user is not None else SHARED
+        if not self._manages(actor.policy, tool, owner):
+            raise NotPermitted("permission denied: this is for its user, or the tool's owner.")
+        deleted = actor.store.write(lambda tx: logins.revoke(tx, tool, owner, actor.identity.name))
+        if not deleted:
+            whose = f"login of {quote(user)}" if user else "shared login"
+            raise NotFound(f"{quote(tool)} has no {whose}.")
+
+        async def revoke(login: "ToolLogin") -> bool:
+            return all([await login.revoke(each.value or "") for each in deleted])
+
+        try:
+            at_provider = bool(_login_of(actor.policy, tool)) and self._ask(tool, revoke)
+        except Misuse:
+            at_provider = False
+        return Revocation(tool, user, at_provider)
+
+    def set_user_token(
+        self,
+        user: str,
+        token: str,
+        *,
+        type: TokenType = "access_token",
+        expires_in: float | str = "1h",
+    ) -> None:
+        """Give the gateway a user's own token, to exchange for tools' tokens until it expires."""
+        actor, id = self._actor, User(user).id
+        actor.require(KeyKind.HOST)
+        if not (0 < len(token) <= MAX_TOKEN_LENGTH and token.isascii() and token.isprintable()):
+            raise Misuse(f"A token is 1 to {MAX_TOKEN_LENGTH:,} printable ASCII characters.")
+        try:
+            life = timedelta(
+                seconds=min(parse_duration(expires_in), MAX_TOKEN_LIFE.total_seconds())
+            )
+        except ValueError as error:
+            raise Misuse(str(error)) from None
+        actor.deployment.secrets.add_recent(token)
+        actor.store.write(lambda tx: logins.set_user_token(tx, id, type, token, tx.now + life))
+
+    def connect_locally(
+        self,
+        tool: str,
+        user: str | None,
+        port: int,
+        open_url: Callable[[str], Awaitable[object]] | None = None,
+    ) -> None:
+        """Connect a tool with a browser on this machine. With port 0, any free one is used."""
+        by = self.require_connecting(tool, user)
+        self._ask(tool, lambda it: it.connecting(user, by).connect_locally(port, open_url), None)
+
+    def login_of(self, tool: str) -> LoginSpec:
+        """The login of a tool that a person connects. Raises Misuse for any other."""
+        policy = self._actor.policy
+        if (login := _login_of(policy, tool)) is None:
+            names = [name for name in policy.declarations.tools if _login_of(policy, name)]
+            hint = did_you_mean(tool, names) if self._actor.sees_all else ""
+            raise NotFound(f"There is no tool {quote(tool)} with a `login`.{hint}")
+        if not login.uses_browser:
+            raise Misuse(f"The login of {tool} is of the type {login.type}, and needs no browser.")
+        return login
+
+    def require_connecting(self, tool: str, user: str | None) -> str:
+        """Require that the actor may connect this account, and return their name."""
+        actor = self._actor
+        if not self.login_of(tool).is_per_user:
+            if user is not None:
+                raise Misuse(f"All users share the login of {tool}. Name no user.")
+            if not self._manages(actor.policy, tool, SHARED):
+                raise NotPermitted(f"Only the owner of {tool} can connect its shared login.")
+        elif user is None:
+            raise Misuse(f"Each user has their own login to {tool}. Name the user.")
+        elif not (self._is(User(user).id) or actor.is_host):
+            raise NotPermitted("This link is for another user. Only they can use it.")
+        return actor.identity.name
+
+    def _is(self, user: str) -> bool:
+        identity = self._actor.identity
+        return identity.kind is KeyKind.PERSON and identity.name == user
+
+    def _manages(self, policy: Policy, tool: str, user: str) -> bool:
+        declared = policy.declarations.tools.get(tool)
+        return self._is(user) or self._actor.owns(declared.owner if declared else None)
+
+    def _describe(self, policy: Policy, stored: StoredLogin) -> Login | None:
+        from reachgate.adapters.login.accounts import parse_stored
+
+        tool, user = stored.entry[:2]
+        if (parsed := parse_stored(stored.value)) is None or parsed.tokens is None:
+            return None
+        login, state = _login_of(policy, tool), parsed.status.state
+        secrets = self._actor.deployment.secrets.of_tool(tool)
+        url = login and secrets.peek(str(policy.declarations.tools[tool].config["url"]))
+        is_used = login and login.is_per_user == bool(user) and url == parsed.context.server_url
+        return Login(
+            tool,
+            user or None,
+            "unused" if not is_used else "connected" if state == "authorized" else "expired",
+            list(parsed.tokens.scopes),
+            stored.changed_at,
+        )
+
+    def _ask(
+        self,
+        tool: str,
+        ask: Callable[["ToolLogin"], Awaitable[T]],
+        seconds: float | None = PROVIDER_SECONDS,
+    ) -> T:
+        """Run `ask` with a tool's live login. Raises Misuse or StoreUnavailable."""
+        deployment, project = self._actor.deployment, self._actor.project
+
+        async def run(adapters: AdapterPool) -> T:
+            async with asyncio.timeout(seconds), adapters.use(project, tool) as adapter:
+                assert adapter.login is not None
+                return await ask(adapter.login)
+
+        try:
+            return deployment.ask_adapters(project, run)
+        except TimeoutError:
+            raise Misuse(f"The provider of {tool} did not answer. Try again later.") from None
+        except ToolError as error:
+            raise Misuse(f"{tool} cannot be used: {deployment.secrets.mask(str(error))}") from None
+
+
+async def keep_verified_token(
+    deployment: Deployment, policy: Policy, user: str, token: str, expires: float, type: TokenType
+) -> None:
+    """Keep the token that a user signed in with, if a tool exchanges it. `expires` is Unix time.
+
+    Of a user's tokens, the one that lasts longest is kept. Raises StoreUnavailable.
+    """
+    declared = filter(None, map(declared_login, policy.declarations.tools.values()))
+    if len(token) > MAX_TOKEN_LENGTH or not any(it.exchanged_token == type for it in declared):
+        return
+    latest = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) + MAX_TOKEN_LIFE
+    store, until = deployment.store, datetime.fromtimestamp(min(expires, latest.timestamp()), UTC)
+    if not await store.aread(lambda tx: logins.has_user_token(tx, user, type, until)):
+        await store.awrite(lambda tx: logins.set_user_token(tx, user, type, token, until))
+
+
+def _login_of(policy: Policy, tool: str) -> LoginSpec | None:
+    declared = policy.declarations.tools.get(tool)
+    return declared_login(declared) if declared else None

@@ -1,0 +1,77 @@
+"""Routes for tools' logins. Tokens, codes and sessions go in bodies, as URLs end up in logs."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from reachgate.adapters.login.declarations import TokenType
+from reachgate.admin.logins import MAX_TOKEN_LENGTH, Login, Logins, Revocation
+from reachgate.server.http.fields import ApiRoute, Body, Word
+from reachgate.server.http.state import ActorDep
+
+router = APIRouter(prefix="/api/v1/logins", tags=["Logins"], route_class=ApiRoute)
+_Text = Annotated[str, Field(min_length=1, max_length=MAX_TOKEN_LENGTH)]
+
+
+class AccountBody(Body):
+    tool: Word
+    user: _Text | None = Field(None, description="Leave it out for a shared login.")
+
+
+class SessionBody(AccountBody):
+    session: _Text = Field(description="Names the sign-in of the user's browser at the host.")
+
+
+class StartLoginBody(SessionBody):
+    redirect_uri: _Text
+
+
+class FinishLoginBody(SessionBody):
+    callback_url: _Text = Field(description="The whole URL that the browser came back to.")
+
+
+class UserTokenBody(Body):
+    user: _Text
+    token: _Text
+    type: TokenType = "access_token"
+    expires_in: float | Word = "1h"
+
+
+@dataclass
+class StartedLogin:
+    url: str
+    """The provider's page, to send the browser to."""
+
+
+@router.get("")
+def list_logins(actor: ActorDep, tool: str | None = None, user: str | None = None) -> list[Login]:
+    """The connected accounts: one's own, and those of the tools that one owns."""
+    return Logins(actor).logins(tool, user=user)
+
+
+@router.post("/start")
+def start_login(body: StartLoginBody, actor: ActorDep) -> StartedLogin:
+    """Begin to connect a tool, for the user who is signed in at the host."""
+    return StartedLogin(Logins(actor).start_login(**dict(body)))
+
+
+@router.post("/finish")
+def finish_login(body: FinishLoginBody, actor: ActorDep) -> dict[str, bool]:
+    """Connect the tool. The user and the session must be those that began."""
+    Logins(actor).finish_login(**dict(body))
+    return {"connected": True}
+
+
+@router.post("/revoke")
+def revoke_login(body: AccountBody, actor: ActorDep) -> Revocation:
+    """Delete an account's tokens, and ask the provider to end them."""
+    return Logins(actor).revoke_login(**dict(body))
+
+
+@router.post("/user-token")
+def set_user_token(body: UserTokenBody, actor: ActorDep) -> dict[str, bool]:
+    """Keep a user's own token for token exchange. Only a host can."""
+    Logins(actor).set_user_token(**dict(body))
+    return {"kept": True}
