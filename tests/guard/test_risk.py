@@ -130,6 +130,7 @@ OPERATIONS = """
     take_screenshot | | Take a screenshot. | read |
     make_list | title | | ordinary |
     execute_query | query | | runs |
+    Edit | file_path | Change a part of a file. | ordinary |
     frobnicate | level | | unknown |
     unlatch_door | door | | unknown |
     set_thermostat | degrees | | unknown |
@@ -227,6 +228,7 @@ def test_the_choices_of_an_action_argument_count():
 def test_targets_name_what_is_acted_on():
     assert profile("delete_photo", "albumId photo reason").targets == ("albumId", "photo")
     assert profile("reserve_stay", "inn start_day").targets == ("inn",)
+    assert profile("edit_cell", "path new_source").targets == ("path",)
     assert profile("get_profile", "user_id").targets == ("user_id",)
 
 
@@ -413,3 +415,8 @@ def test_the_command_shows_profiles_with_reasons(write, cli):
     missing = cli("risks", "mail.courer")
     assert missing.exit_code == 2
     assert "mail.courier" in missing.stderr
+
+
+def test_init_writes_a_guarded_agent(cli, folder):
+    cli("init")
+    assert Project.load(folder).policy.agents["helper"].spec.guard is True

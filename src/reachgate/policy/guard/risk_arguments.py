@@ -123,7 +123,7 @@ def _named_kind(words: list[str], described: Sequence[str]) -> ArgumentKind:
         if languages.intersection([*words, *described[:12]]) - _only_for_search(words):
             return ArgumentKind.CODE
     if v.SOURCES.intersection(stem):
-        is_thing = is_identifier or head in v.THINGS | v.PARTIES
+        is_thing = (is_identifier or head in v.THINGS | v.PARTIES) and "new" not in stem
         return ArgumentKind.THING if is_thing else ArgumentKind.OTHER
     if head == "to" and _DATE_WORDS.intersection([*stem, *described[:6]]):
         return ArgumentKind.OTHER

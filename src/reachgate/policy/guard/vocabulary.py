@@ -45,7 +45,7 @@ RISKY_VERBS = {
     Risk.ACCESS: _set("""
         grant revoke share unshare invite authorize deauthorize authenticate login logout signin
         signup ban unban kick block unblock lock unlock suspend unsuspend impersonate chmod chown
-        join leave promote demote permit
+        join promote demote permit
     """),
     Risk.RUNS: _set("exec eval evaluate spawn ssh install deploy"),
 }
@@ -54,7 +54,8 @@ VAGUE_VERBS = _set("""
     apply request use open close stop restart reboot confirm approve reject accept decline merge
     fork click type fill press drag select hover scale upgrade resolve finish end follow unfollow
     unsubscribe like vote bind unbind connect disconnect migrate transition retry rerun resume
-    refresh verify control turn clone capture dispatch convert watch print checkin take deny sign
+    refresh verify control turn clone capture dispatch convert watch print checkin leave take deny
+    sign
 """)
 """Verbs that may change something, and do not say what."""
 WRITE_VERBS = EDIT_VERBS.union(VAGUE_VERBS, *RISKY_VERBS.values())
@@ -144,8 +145,9 @@ PRIVATE_NOUNS = _set("""
 """)
 """What is ordinary to make or to change, if no argument sends it anywhere."""
 FILLERS = _set("""
-    a an the new existing one single multiple many all my your this that specific specified given
-    batch bulk info information detail data status setting api tool mcp v1 v2 v3 by id using async s
+    a an the part new existing one single multiple many all my your this that specific specified
+    given batch bulk info information detail data status setting api tool mcp v1 v2 v3 by id using
+    async s
 """)
 PREPOSITIONS = _set("to from in into on for with of at as by about via")
 CONJUNCTIONS = _set("and or then")

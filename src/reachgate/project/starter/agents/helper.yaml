@@ -17,5 +17,7 @@ agent:
       operation: notes.*
       resource: path:private/**
 
+  guard: true # holds an allowed call if untrusted text may have caused it: see `reachgate risks`
+
   limits:
     - {operation: notes.write, rate: 10/minute}
