@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from reachgate.admin import keys
 from reachgate.coding.hooks.control import stop_resident
 from reachgate.gateway.pipeline.record import MASKED_NOTE
+from reachgate.store.tables.keys import HostLimits, KeyKind
 from tests.server.serving import serving
 from tests.support import REACHGATE, json_lines, traced
 
@@ -263,7 +265,15 @@ def test_with_a_server(cli, folder, workspace, monkeypatch):
     page = {"url": "https://docs.example/a"}
     with serving(folder) as server:
         claude = Conversation(cli, workspace, options=["--url", server.url])
-        monkeypatch.setenv("REACHGATE_KEY", server.key("host"))
+        for approving in (server.key("host"), server.key("person", "alice")):
+            monkeypatch.setenv("REACHGATE_KEY", approving)
+            event = claude.event("PreToolUse", tool_name="TaskList", tool_input={}, tool_use_id="t")
+            refused = cli("hook", "claude-code", "--url", server.url, input=event)
+            assert (refused.exit_code, "--no-approve" in refused.stderr) == (2, True)
+
+        limits = HostLimits(("claude",), can_approve=False)
+        key = keys.create(server.actor, KeyKind.HOST, "host", 3600, "", limits)
+        monkeypatch.setenv("REACHGATE_KEY", key.secret)
         claude.send("UserPromptSubmit", prompt="Read https://docs.example/a")
         assert claude.before("WebFetch", **page) == claude.after(tool_response="text") == {}
 

@@ -307,8 +307,9 @@ def _life(duration: float | str) -> timedelta:
 def _lasting_approval(approval: Approval, person: str, now: datetime, life: timedelta) -> Grant:
     """The grant that stands in for later approvals of the same things."""
     waives = {concern.key: concern.subject for concern in approval.concerns}
+    waives |= approval.waives
     if not waives:
-        raise Misuse("Only what the guard held can be approved for always. A rule holds this call.")
+        raise Misuse("An earlier version held this call, so it can only be approved once.")
     if len(approval.approvers) > 1:
         raise Misuse("A call that needs several people cannot be approved for always.")
     rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})

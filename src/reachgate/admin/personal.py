@@ -16,11 +16,11 @@ from reachgate.store.tables import approvals
 
 
 class OwnApprovals:
-    """The requests of the person whom `settings.personal` names. Without one, there are none."""
+    """The requests of the person whom `settings.personal` names, or else of `person`."""
 
-    def __init__(self, actor: Actor) -> None:
+    def __init__(self, actor: Actor, person: str | None = None) -> None:
         self._actor, self._governance = actor, Governance(actor)
-        self.person = actor.policy.settings.personal
+        self.person = actor.policy.settings.personal or person
 
     def is_own(self, approval: Approval) -> bool:
         """Whether a request waits for this person alone."""
@@ -40,10 +40,11 @@ class OwnApprovals:
         hints = dict.fromkeys(rule.hint for rule in asks if rule.hint and rule.id in ids)
         return " ".join([*hints, approval.why])
 
-    def agree(self, approval_id: str | None, where: str) -> bool:
+    def agree(self, approval_id: str | None, where: str, *, always: bool = False) -> bool:
         """Approve a request, and return whether it was this person's to approve."""
         if approval := self.find(approval_id):
-            self._governance.approve(approval.id, by=self.person, reason=f"Agreed in {where}.")
+            reason = f"Agreed in {where}."
+            self._governance.approve(approval.id, by=self.person, reason=reason, always=always)
         return approval is not None
 
     def decline(self, approval_id: str, where: str) -> None:

@@ -7,6 +7,7 @@ import click
 
 from reachgate.base.text import series, visible
 from reachgate.cli import common
+from reachgate.cli.watch import watch_approvals
 
 if TYPE_CHECKING:
     from reachgate.policy.approvals import Approval
@@ -17,13 +18,24 @@ if TYPE_CHECKING:
 @click.option("--all", "answered", is_flag=True, help="Also those that are answered or expired.")
 @click.option("--as", "by", metavar="NAME", help="Only those that this person can answer.")
 @click.option("--limit", type=click.IntRange(1), help="Only the newest.")
+@click.option("--watch", is_flag=True, help="Stay open, and answer each with one key.")
 @common.json_option
 def approvals(
-    approval_id: str | None, answered: bool, by: str | None, limit: int | None, as_json: bool
+    approval_id: str | None,
+    answered: bool,
+    by: str | None,
+    limit: int | None,
+    watch: bool,
+    as_json: bool,
 ) -> None:
     """Show the held calls, each with its exact arguments."""
     from reachgate.admin.governance import may_answer
 
+    if watch and (approval_id or answered or limit or as_json):
+        raise click.UsageError("--watch goes only with --as.")
+    if watch:
+        watch_approvals(by, _describe)
+        return
     governance = common.governance(last_good=True)
     people = governance.actor.policy.people
     found = (

@@ -1,7 +1,7 @@
 """An approval request, its states, and the transitions between them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -73,3 +73,5 @@ class Approval:
     """The person whom the call was made for."""
     concerns: Sequence[Concern] = ()
     """The guard's reasons for holding the call. `why` ends with them, as sentences."""
+    waives: Mapping[str, str] = field(default_factory=dict)
+    """What "always" would approve of the rules' ask: a keyed digest, with its words for people."""

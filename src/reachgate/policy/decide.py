@@ -7,9 +7,10 @@ from datetime import timedelta
 from reachgate.base.enums import ALLOW, ASK, DENY, Reason
 from reachgate.base.errors import Refused
 from reachgate.policy import delegation, messages
+from reachgate.policy.always import rule_waiver
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
-from reachgate.policy.decision import OBSERVED, Decision
+from reachgate.policy.decision import ALWAYS, OBSERVED, Decision
 from reachgate.policy.facts import Charge, Facts
 from reachgate.policy.guard.check import MAX_CONCERNS, find_concerns
 from reachgate.policy.guard.concerns import GUARD, Concern
@@ -103,6 +104,9 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
         return _deny(call, Reason.DENIED_BY_RULE, why, [delegation.RULE])
     if call.not_connected:  # Before a limit is charged or an approver is asked.
         return _deny(call, Reason.NOT_CONNECTED, call.not_connected)
+    if held and _is_waived(call, facts, decision, held):
+        decision.verdict, decision.reason, held = ALLOW, Reason.ALLOWED, []
+        decision.rules = [ALWAYS, *decision.rules]
     if policy.guards(call):
         _apply_guard(facts, decision, ahead.concerns if ahead else find_concerns(call, facts))
     if evaluators[0].reach.limits or call.askers:
@@ -196,14 +200,27 @@ def _denial(
     return Decision(DENY, reason, text, call.arguments, rules, result.resource)
 
 
+def _is_waived(call: Call, facts: Facts, decision: Decision, held: ResourceVerdicts) -> bool:
+    """Whether an "always" stands in for the approval that the rules ask for."""
+    asks = [rule for _, result in held for rule in result.rules if rule.id not in decision.grants]
+    waiver = rule_waiver(call, facts, asks)
+    if facts.history.has_waiving_grant(waiver.key) and not _is_answered(facts):
+        return True
+    decision.waiver = waiver
+    return False
+
+
+def _is_answered(facts: Facts) -> bool:
+    """Whether this very call has an answer. Then an approval is used, and a rejection holds."""
+    approval = facts.history.approval()
+    return approval is not None and approval.state is not ApprovalState.PENDING
+
+
 def _apply_guard(facts: Facts, decision: Decision, concerns: Sequence[Concern]) -> None:
     """Hold the call for the concerns that nobody has approved yet."""
     unapproved = [concern for concern in concerns if not facts.history.is_waived(concern.key)]
     if concerns and not unapproved:
-        # An answer to this very call still counts: an approval is used, and a rejection holds.
-        approval = facts.history.approval()
-        is_answered = approval is not None and approval.state is not ApprovalState.PENDING
-        unapproved = list(concerns) if is_answered or len(concerns) >= MAX_CONCERNS else []
+        unapproved = list(concerns) if _is_answered(facts) or len(concerns) >= MAX_CONCERNS else []
     if unapproved:
         is_held = decision.verdict is ASK
         decision.rules = [*decision.rules, GUARD] if is_held else [GUARD, *decision.rules]

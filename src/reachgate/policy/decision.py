@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reachgate.base.enums import Reason, Verdict
+from reachgate.policy.always import RuleWaiver
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Charge
 from reachgate.policy.guard.concerns import Concern
@@ -13,6 +14,8 @@ from reachgate.policy.resources import Resource
 
 OBSERVED = "observe_until"
 """The rule of a call that passed only because its agent is under observation."""
+ALWAYS = "always"
+"""The first rule of a call that rules would hold, had a person not approved it for always."""
 
 
 @dataclass(slots=True)
@@ -43,6 +46,8 @@ class Decision:
     """The reason for holding the call, as the approvers read it."""
     concerns: Sequence[Concern] = ()
     """The guard's reasons, which `why_held` does not repeat."""
+    waiver: RuleWaiver | None = None
+    """What the answer "always" would cover, if rules hold the call."""
 
     @property
     def rule(self) -> str | None:

@@ -98,6 +98,10 @@ class History:
         """Whether a person has approved this cause of a hold, for the run or for always."""
         return False
 
+    def has_waiving_grant(self, key: str) -> bool:
+        """Whether a person has approved this cause of a hold for always."""
+        return False
+
     def spent(self, counter: Counter) -> Decimal:
         return Decimal(0)
 

@@ -95,8 +95,9 @@ class StoredHistory(History):
         return self._origins
 
     def is_waived(self, key: str) -> bool:
-        if waivers.has(self._tx, self._run, key):
-            return True
+        return waivers.has(self._tx, self._run, key) or self.has_waiving_grant(key)
+
+    def has_waiving_grant(self, key: str) -> bool:
         return any(waivers.digest(self._tx, key) in grant.waives for grant in self._waiving_grants)
 
     @cached_property

@@ -32,7 +32,7 @@ from reachgate.coding.hooks.events import (
     ToolUse,
 )
 from reachgate.coding.hooks.options import HookOptions
-from reachgate.coding.personal import personal_command
+from reachgate.coding.personal import how_to_answer
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.run import Run
 from reachgate.gateway.transport import CallRequest
@@ -108,8 +108,7 @@ class Hook:
                 if self.can_ask():
                     self.conversation.add(use.id, outcome.request_id, approval.id)
                     return Permission("ask", own.reason(approval))
-                watch = personal_command(self.folder, "approvals", "--watch")
-                reason += f" They can answer in another terminal, with `{watch}`."
+                reason += f" {how_to_answer(self.folder)}"
         return Permission("deny", reason)
 
     def _called(self, event: Called) -> Answer:

@@ -1,5 +1,6 @@
 """Answers a client's event with an exit status and text. No failure lets a tool run."""
 
+import contextlib
 import json
 import threading
 from pathlib import Path
@@ -80,4 +81,14 @@ class Responder:
 def _connect(url: str, key: str) -> Gateway:
     if not key:
         raise Misuse(f"--url needs a key in {KEY_VARIABLE}.")
-    return Gateway.connect(url, key)
+    with contextlib.ExitStack() as on_failure:
+        gateway = on_failure.enter_context(Gateway.connect(url, key))
+        holder = gateway.request("GET", "/whoami")
+        # The agent's commands inherit the client's environment, and so can read the key.
+        if holder.get("can_approve", holder["kind"] in ("host", "person")):
+            raise Misuse(
+                f"The key in {KEY_VARIABLE} can approve calls, and the agent can read it. Revoke "
+                "it, and use one from `reachgate key create --host --only AGENT --no-approve`."
+            )
+        on_failure.pop_all()
+    return gateway

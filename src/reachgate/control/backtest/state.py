@@ -261,12 +261,15 @@ class RebuiltHistory(InMemoryHistory):
         return Origins(indexes)
 
     def is_waived(self, key: str) -> bool:
+        if waivers.digest(self._tx, key) in self._run.waived or self.has_waiving_grant(key):
+            return True
+        return self._unobserved is not None and self.guess(VOUCHED)
+
+    def has_waiving_grant(self, key: str) -> bool:
         digest, now = waivers.digest(self._tx, key), self._record.at
         given = self._shared.grants[self._call.agent_id].values()
         live = (each for each in given if each.operation == self._call.name and each.is_live(now))
-        if digest in self._run.waived or any(digest in grant.waives for grant in live):
-            return True
-        return self._unobserved is not None and self.guess(VOUCHED)
+        return any(digest in grant.waives for grant in live)
 
     @property
     def _unobserved(self) -> Source | None:

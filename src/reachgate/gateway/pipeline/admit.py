@@ -8,7 +8,8 @@ from decimal import Decimal
 from reachgate.adapters import is_filtered
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import Refused
-from reachgate.base.text import quote
+from reachgate.base.text import clip, quote, series
+from reachgate.base.values import to_json
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.excerpts import for_approvers
 from reachgate.gateway.pipeline.precheck import Precheck, is_costly
@@ -37,6 +38,7 @@ from reachgate.store.tables import (
     grants,
     idempotency,
     runs,
+    waivers,
 )
 from reachgate.store.tables.idempotency import IdempotencyRecord
 from reachgate.store.tables.payloads import CachedResult
@@ -317,6 +319,7 @@ def _new_approval(
         rule=decision.rule,
         why=f"{why} {describe(concerns)}".strip(),
         concerns=concerns,
+        waives=_rule_waiver(tx, record, decision),
         approvers=decision.approvers,
         run_id=run.id,
         trace_id=run.trace_id,
@@ -324,3 +327,11 @@ def _new_approval(
         created_at=now,
         expires_at=now + timedelta(seconds=seconds),
     )
+
+
+def _rule_waiver(tx: Transaction, record: CallRecord, decision: Decision) -> dict[str, str]:
+    if decision.waiver is None:
+        return {}
+    files = series(map(str, record.resources), "and", 3)
+    words = files if decision.waiver.by_files else f"the call {clip(to_json(record.arguments))}"
+    return {waivers.digest(tx, decision.waiver.key): words}

@@ -22,6 +22,7 @@ from reachgate.adapters.mcp.definitions import (
     Json,
 )
 from reachgate.base.values import is_huge
+from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.transport import Caller, CallRequest
 from reachgate.policy.operations import Operation
@@ -87,7 +88,7 @@ class LocalBackend:
         else:
             name, arguments = await self._find(kind, params[kind.key], params.get("arguments"))
         passing = {CLIENT_KEY: client}
-        outcome = await self.pipeline.call(
+        outcome = await self._send(
             CallRequest(self.caller, name, arguments, progress=progress, passing=passing)
         )
         operation = self.pipeline.provider.project.policy.registry.find(outcome.operation)
@@ -103,6 +104,9 @@ class LocalBackend:
         operation, agent = policy.registry.find(name), policy.agents.get(self.caller.agent_id)
         is_open = operation and agent and policy.reach(agent, operation).open
         return operation.schema if operation and is_open else None
+
+    async def _send(self, request: CallRequest) -> Outcome:
+        return await self.pipeline.call(request)
 
     async def _offered(self) -> dict[Operation, str]:
         """Return the operations that the agent is offered, each with its terms."""

@@ -1,6 +1,7 @@
 """Runs the MCP server on this process's standard input and output."""
 
 import asyncio
+import dataclasses
 import os
 import signal
 import stat
@@ -59,7 +60,16 @@ async def serve_project(
         gateway.project.policy.agent(agent_id)
         if tool and tool not in (tools := gateway.project.sites):
             raise NotFound(f"There is no tool {quote(tool)}.{did_you_mean(tool, tools)}")
-        await _serve(pipes, LocalBackend(gateway.pipeline, caller, {}, tool))
+        if not gateway.project.policy.settings.personal:
+            await _serve(pipes, LocalBackend(gateway.pipeline, caller, {}, tool))
+            return
+        from reachgate.coding.hooks.control import make_hook_folder
+        from reachgate.coding.personal import client_session
+        from reachgate.server.mcp.personal import PersonalBackend
+
+        with client_session(make_hook_folder(gateway.project.folder)) as session:
+            caller = dataclasses.replace(caller, session=session)
+            await _serve(pipes, PersonalBackend(gateway.pipeline, caller, {}, tool))
 
 
 async def serve_bridge(pipes: Pipes, url: str, key: str) -> None:

@@ -157,6 +157,8 @@ def move(
 
 def _details(approval: Approval) -> str:
     details = {name: getattr(approval, name) for name in _DETAILS}
+    if approval.waives:
+        details["waives"] = approval.waives
     if approval.concerns:
         details["concerns"] = list(map(vars, approval.concerns))
     return to_json({**details, "user": approval.user.fields()} if approval.user else details)
