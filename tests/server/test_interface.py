@@ -251,6 +251,20 @@ def methods_of_one_kind(gateway, server):
                 use()
 
 
+@covers("logins", "start_login", "finish_login", "revoke_login", "set_user_token")
+def logins(gateway, server):
+    """tests/logins uses them with real providers."""
+    assert gateway.set_user_token("alice", unique()) is None
+    assert gateway.logins(user="alice") == []
+    for use in (
+        lambda: gateway.start_login("lab", session="s", redirect_uri="https://app.example"),
+        lambda: gateway.finish_login("lab", session="s", callback_url="https://app.example"),
+        lambda: gateway.revoke_login("lab"),
+    ):
+        with pytest.raises(NotFound, match="login"):
+            use()
+
+
 @covers("reload")
 def reloading(gateway, server):
     assert gateway.reload() == server.gateway.project.revision
@@ -318,6 +332,7 @@ VALID = {
     "duration": "1ms",
     "by": "root",
     "reason": "test",
+    "token": "the-token-of-a-user",
 }
 BAD_VALUES = [None, -1, 10**30, 1.5, object(), b"x", [5], {5: 5}, "", "\0", "\ud800", "x" * 70_000]
 BAD_VALUES += ["a/b", ".."]

@@ -65,10 +65,10 @@ class Logins:
 
     def logins(self, tool: str | None = None, *, user: str | None = None) -> list[Login]:
         """The accounts that are connected to tools."""
-        actor = self._actor
+        actor, user = self._actor, checked_user(user)
         actor.require_person_or_host()
         with actor.store.read() as tx:
-            stored = logins.with_tokens(tx, tool, user and User(user).id)
+            stored = logins.with_tokens(tx, tool, user)
         policy = actor.policy
         seen = (each for each in stored if self._manages(policy, *each.entry[:2]))
         return list(filter(None, (self._describe(policy, each) for each in seen)))
@@ -95,7 +95,7 @@ class Logins:
 
     def revoke_login(self, tool: str, *, user: str | None = None) -> Revocation:
         """Delete an account's tokens on every gateway, and ask the provider to end them."""
-        actor, owner = self._actor, User(user).id if user is not None else SHARED
+        actor, owner = self._actor, checked_user(user) or SHARED
         if not self._manages(actor.policy, tool, owner):
             raise NotPermitted("permission denied: this is for its user, or the tool's owner.")
         deleted = actor.store.write(lambda tx: logins.revoke(tx, tool, owner, actor.identity.name))
@@ -121,18 +121,10 @@ class Logins:
         expires_in: float | str = "1h",
     ) -> None:
         """Give the gateway a user's own token, to exchange for tools' tokens until it expires."""
-        actor, id = self._actor, User(user).id
+        actor, life = self._actor, timedelta(seconds=checked_token_life(user, token, expires_in))
         actor.require(KeyKind.HOST)
-        if not (0 < len(token) <= MAX_TOKEN_LENGTH and token.isascii() and token.isprintable()):
-            raise Misuse(f"A token is 1 to {MAX_TOKEN_LENGTH:,} printable ASCII characters.")
-        try:
-            life = timedelta(
-                seconds=min(parse_duration(expires_in), MAX_TOKEN_LIFE.total_seconds())
-            )
-        except ValueError as error:
-            raise Misuse(str(error)) from None
         actor.deployment.secrets.add_recent(token)
-        actor.store.write(lambda tx: logins.set_user_token(tx, id, type, token, tx.now + life))
+        actor.store.write(lambda tx: logins.set_user_token(tx, user, type, token, tx.now + life))
 
     def connect_locally(
         self,
@@ -158,7 +150,7 @@ class Logins:
 
     def require_connecting(self, tool: str, user: str | None) -> str:
         """Require that the actor may connect this account, and return their name."""
-        actor = self._actor
+        actor, user = self._actor, checked_user(user)
         if not self.login_of(tool).is_per_user:
             if user is not None:
                 raise Misuse(f"All users share the login of {tool}. Name no user.")
@@ -166,7 +158,7 @@ class Logins:
                 raise NotPermitted(f"Only the owner of {tool} can connect its shared login.")
         elif user is None:
             raise Misuse(f"Each user has their own login to {tool}. Name the user.")
-        elif not (self._is(User(user).id) or actor.is_host):
+        elif not (self._is(user) or actor.is_host):
             raise NotPermitted("This link is for another user. Only they can use it.")
         return actor.identity.name
 
@@ -216,6 +208,22 @@ class Logins:
             raise Misuse(f"The provider of {tool} did not answer. Try again later.") from None
         except ToolError as error:
             raise Misuse(f"{tool} cannot be used: {deployment.secrets.mask(str(error))}") from None
+
+
+def checked_user(user: str | None) -> str | None:
+    """A user's id, or None for a shared login. Raises Misuse."""
+    return None if user is None else User(user).id
+
+
+def checked_token_life(user: str, token: str, expires_in: float | str) -> float:
+    """The seconds for which a user's own token is kept. Raises Misuse for any bad argument."""
+    User(user)
+    if not (0 < len(token) <= MAX_TOKEN_LENGTH and token.isascii() and token.isprintable()):
+        raise Misuse(f"A token is 1 to {MAX_TOKEN_LENGTH:,} printable ASCII characters.")
+    try:
+        return min(parse_duration(expires_in), MAX_TOKEN_LIFE.total_seconds())
+    except ValueError as error:
+        raise Misuse(str(error)) from None
 
 
 async def keep_verified_token(

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterator
 
 import httpx2
-from mcp.client import oauth
+import mcp.client.oauth as oauth
 from pydantic import ValidationError
 
 from reachgate.adapters.errors import LoginNeeded, NotConnected

@@ -1,12 +1,13 @@
 """The MCP SDK's settings and steps for a declared login, and its errors in our words."""
 
+import contextlib
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 import httpx2
-from mcp.client import oauth
+import mcp.client.oauth as oauth
 
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.login.declarations import LoginSpec
@@ -16,7 +17,7 @@ TOKEN_SECONDS = 10
 _EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 _TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
 _ASSERTION_SECONDS = 60
-_ALGORITHMS = {"P-256": "ES256", "P-384": "ES384", "P-521": "ES512"}
+_ALGORITHMS = {"RSA": "RS256", "P-256": "ES256", "P-384": "ES384", "P-521": "ES512"}
 _HINTS = {
     "issuer_not_listed": "Check the login's issuer.",
     "metadata_not_found": "Give the login an issuer, or its authorize_url and token_url.",
@@ -176,23 +177,20 @@ def _signer(client_id: str, private_key: str | None) -> oauth.AssertionProvider 
     if private_key is None:
         return None
     from authlib.oauth2.rfc7523 import private_key_jwt_sign
-    from cryptography.hazmat.primitives.asymmetric import ec, rsa
-    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+    from joserfc.errors import JoseError
+    from joserfc.jwk import ECKey, RSAKey
 
-    try:
-        key = load_pem_private_key(private_key.encode(), None)
-    except (ValueError, TypeError):
-        key = None
-    if isinstance(key, rsa.RSAPrivateKey):
-        algorithm = "RS256"
-    elif isinstance(key, ec.EllipticCurvePrivateKey) and f"P-{key.key_size}" in _ALGORITHMS:
-        algorithm = _ALGORITHMS[f"P-{key.key_size}"]
-    else:
-        raise Misconfigured("its login's private_key is not an RSA or EC key in PEM.")
+    key: ECKey | RSAKey | None = None
+    for kind in (ECKey, RSAKey):
+        with contextlib.suppress(JoseError, ValueError, TypeError):
+            key = kind.import_key(private_key)
+    algorithm = key and key.is_private and _ALGORITHMS.get(str(key.get("crv", "RSA")))
+    if not algorithm:
+        raise Misconfigured("its login's private_key is not a private RSA or EC key in PEM.")
 
     async def sign(audience: str) -> str:
         return private_key_jwt_sign(
-            private_key, client_id, audience, alg=algorithm, expires_in=_ASSERTION_SECONDS
+            key, client_id, audience, alg=algorithm, expires_in=_ASSERTION_SECONDS
         )
 
     return sign

@@ -1,40 +1,38 @@
 """Routes for tools' logins. Tokens, codes and sessions go in bodies, as URLs end up in logs."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from reachgate.adapters.login.declarations import TokenType
-from reachgate.admin.logins import MAX_TOKEN_LENGTH, Login, Logins, Revocation
-from reachgate.server.http.fields import ApiRoute, Body, Word
+from reachgate.admin.logins import Login, Logins, Revocation
+from reachgate.server.http.fields import ApiRoute, Body, Sentence, Word
 from reachgate.server.http.state import ActorDep
 
 router = APIRouter(prefix="/api/v1/logins", tags=["Logins"], route_class=ApiRoute)
-_Text = Annotated[str, Field(min_length=1, max_length=MAX_TOKEN_LENGTH)]
 
 
 class AccountBody(Body):
     tool: Word
-    user: _Text | None = Field(None, description="Leave it out for a shared login.")
+    user: Word | None = Field(None, description="Leave it out for a shared login.")
 
 
 class SessionBody(AccountBody):
-    session: _Text = Field(description="Names the sign-in of the user's browser at the host.")
+    session: Sentence = Field(description="Names the sign-in of the user's browser at the host.")
 
 
 class StartLoginBody(SessionBody):
-    redirect_uri: _Text
+    redirect_uri: Sentence
 
 
 class FinishLoginBody(SessionBody):
-    callback_url: _Text = Field(description="The whole URL that the browser came back to.")
+    callback_url: Sentence = Field(description="The whole URL that the browser came back to.")
 
 
 class UserTokenBody(Body):
-    user: _Text
-    token: _Text
+    user: Word
+    token: Sentence
     type: TokenType = "access_token"
     expires_in: float | Word = "1h"
 
