@@ -39,7 +39,7 @@ def test_each_user_acts_with_their_own_token(gateway, oidc, api, folder, cli):
     connect(gateway, oidc, "bob")
     for user in ("alice", "bob", "alice"):
         assert call(gateway, user).result == {"user": user, "audience": None, "token": "***"}
-    assert "this run has none" in call(gateway, None).message
+    assert "this run has no user" in call(gateway, None).message
     assert all(seen.method == "GET" for seen in api.seen)
     assert login_records(gateway) == [("connect", "crm", user, "host") for user in ("alice", "bob")]
     assert cli("verify").exit_code == 0

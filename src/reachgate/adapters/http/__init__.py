@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from reachgate.adapters import identity_headers
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import ToolError, Unusable
 from reachgate.adapters.http import declarations, templates
@@ -23,6 +24,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
+from reachgate.policy.operations import Operation
 
 if TYPE_CHECKING:
     from reachgate.adapters.http.responses import HttpResponse
@@ -39,7 +41,17 @@ class HttpAdapter(Adapter):
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
         check_operations(site.tool.operations)
+        for name, spec in site.tool.operations.items():
+            headers = declarations.Binding.model_validate(spec.model_extra).headers
+            try:
+                identity_headers.check_apart(identity_headers.declared(site), headers)
+            except ValueError as error:
+                raise Unusable(str(error), "operations", name, "headers") from None
         return dict(site.tool.operations)
+
+    @classmethod
+    def references(cls, site: Site, operation: Operation) -> Sequence[str]:
+        return identity_headers.references(site)
 
     @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
@@ -64,7 +76,7 @@ class HttpAdapter(Adapter):
         spec = invocation.operation.spec
         binding = declarations.Binding.model_validate(spec.model_extra)
         reply = await self.send(
-            self._request(binding, invocation.arguments),
+            self._request(binding, invocation),
             invocation.timeout,
             quote_body=not (spec.trim and spec.trim.mask),  # Only a result has its fields masked.
             account=self.account_of(invocation.user),
@@ -83,10 +95,10 @@ class HttpAdapter(Adapter):
         headers = {name: reply.response.headers.get(name) for name in binding.response_headers}
         return {"headers": headers, "body": result}
 
-    def _request(self, binding: declarations.Binding, arguments: Mapping[str, Any]) -> Request:
+    def _request(self, binding: declarations.Binding, invocation: Invocation) -> Request:
         """Build a request. An operation can replace the tool's headers, but an argument cannot."""
         request, fixed = (
-            templates.build(binding, arguments),
+            templates.build(binding, invocation.arguments),
             set(map(str.lower, self.config.headers)),
         )
         headers = {
@@ -94,6 +106,10 @@ class HttpAdapter(Adapter):
             for name, value in request.headers.items()
             if name.lower() not in fixed or "{" not in binding.headers.get(name, "")
         }
+        declared = fixed | set(map(str.lower, headers))
+        tracing = _tracing_headers(request.method, invocation.request_id).items()
+        headers |= {name: value for name, value in tracing if name not in declared}
+        headers |= identity_headers.render(self.config.identity_headers, invocation)
         return request._replace(headers=headers)
 
     async def send(
@@ -129,6 +145,18 @@ class HttpAdapter(Adapter):
 
     async def close(self) -> None:
         await self._client.close()
+
+
+def _tracing_headers(method: str, request_id: str) -> dict[str, str]:
+    """The current `traceparent`, and for a write a key that is the same in each of its attempts."""
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    headers: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(headers)
+    headers.pop("tracestate", None)  # An agent can write any text there, and no rule checks it.
+    if method not in declarations.SAFE_METHODS:
+        headers["idempotency-key"] = request_id
+    return headers
 
 
 def check_operations(operations: Mapping[str, OperationSpec]) -> None:

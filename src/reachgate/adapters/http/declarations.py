@@ -7,16 +7,17 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from reachgate.adapters.headers import check_header_name
+from reachgate.adapters.identity_headers import IdentityHeaders, check_apart
 from reachgate.adapters.login.declarations import Login, check_tool_with_login
 from reachgate.base.secrets import REFERENCE
-from reachgate.base.text import quote, series
+from reachgate.base.text import series
 from reachgate.policy.declarations.base import Declared, Flag, Many, any_case, parsed_by
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
 METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
 SAFE_METHODS = METHODS[:3]
-CLIENTS_OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 
 _AUTH_KEYS = {  # For each type: what it needs, and what else it takes.
     "bearer": (("token",), ()),
@@ -37,13 +38,6 @@ def check_url(text: str, *, with_query: bool = False) -> None:
     if re.search(r"[#{}\s]", text) or ("?" in text and not with_query):
         query = "" if with_query else "a query, "
         raise ValueError(f"This URL is fixed: it cannot hold {query}a # or a {{placeholder}}.")
-
-
-def check_header_name(text: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", text):
-        raise ValueError(f"{quote(text)} cannot name a header.")
-    if text.lower() in CLIENTS_OWN_HEADERS:
-        raise ValueError(f"{quote(text)} follows from the URL and the body. Leave it out.")
 
 
 def _check_path(text: str) -> None:
@@ -95,6 +89,7 @@ class HttpConfig(Declared):
     auth: Auth | None = None
     login: Login | None = None
     headers: dict[HeaderName, str] = {}
+    identity_headers: IdentityHeaders = {}
     ca_file: str | None = None
     """Certificates to trust instead of the system's."""
     redirect_hosts: Many[str] = []
@@ -110,6 +105,11 @@ class HttpConfig(Declared):
             raise ValueError("For client credentials, an http tool has auth with the type oauth.")
         if self.login:
             check_tool_with_login(self.url, self.headers)
+        return self
+
+    @model_validator(mode="after")
+    def _headers_apart(self) -> Self:
+        check_apart(self.identity_headers, [*self.headers, self.auth.name if self.auth else ""])
         return self
 
 

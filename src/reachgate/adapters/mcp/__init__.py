@@ -14,9 +14,11 @@ The SDK takes a second to import, so nothing imports it until a server is used.
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from reachgate.adapters import identity_headers
 from reachgate.adapters.base import Adapter, Invocation, Progress, Site
 from reachgate.adapters.errors import DefinitionChanged, ToolError, Unreachable
 from reachgate.adapters.mcp import definitions, programs, results
@@ -45,6 +47,10 @@ class McpAdapter(Adapter):
         for name, spec in site.tool.operations.items():
             definitions.check(name, spec)
         return dict(site.tool.operations)
+
+    @classmethod
+    def references(cls, site: Site, operation: Operation) -> Sequence[str]:
+        return identity_headers.references(site)
 
     @classmethod
     def local_folders(cls, site: Site) -> Sequence[Path]:
@@ -81,7 +87,7 @@ class McpAdapter(Adapter):
         self._shared: Upstream | None = None
         """The session of all runs. There is none if each user has their own login."""
         if not (self.login and self.login.spec.is_per_user):
-            self._shared = self._new_upstream(self.account_of(None))
+            self._shared = self._new_upstream(self.account_of(None), {})
 
     async def call(self, invocation: Invocation) -> Any:
         with self._session_for(invocation) as upstream:
@@ -90,20 +96,25 @@ class McpAdapter(Adapter):
     @contextlib.contextmanager
     def _session_for(self, invocation: Invocation) -> Iterator["Upstream"]:
         account = self.account_of(invocation.user)
+        headers = identity_headers.render(self.config.identity_headers, invocation)
         try:
-            if self._shared:
+            if self._shared and not headers:
                 yield self._shared
             else:
-                with self._sessions.use(account, lambda: self._new_upstream(account)) as upstream:
+                key = account, *headers.values()
+                with self._sessions.use(
+                    key, partial(self._new_upstream, account, headers)
+                ) as upstream:
                     yield upstream
         finally:
             if account:
                 account.keep_masked()
 
-    def _new_upstream(self, account: "Account | None") -> "Upstream":
+    def _new_upstream(self, account: "Account | None", headers: dict[str, str]) -> "Upstream":
         from reachgate.adapters.mcp.upstream import Upstream
 
-        return Upstream(self.site.tool.name, self.config, self.site.folder, self.secrets, account)
+        config = self.config.model_copy(update={"headers": self.config.headers | headers})
+        return Upstream(self.site.tool.name, config, self.site.folder, self.secrets, account)
 
     async def _call(self, upstream: "Upstream", invocation: Invocation) -> Any:
         operation = invocation.operation
@@ -137,8 +148,8 @@ class McpAdapter(Adapter):
         return result
 
     async def changed(self, operation: Operation) -> bool:
-        if self._shared is None:  # Only a user's session shows it, so each call checks.
-            return False
+        if self._shared is None or self.config.identity_headers:
+            return False  # Only a user's session shows it, so each call checks.
         connection = await self._shared.connection()
         return (await connection.listing(definitions.kind_of(operation))).differs(operation)
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from reachgate.adapters.identity_headers import IdentityHeaders, check_apart
 from reachgate.adapters.login.declarations import Login, check_tool_with_login
 from reachgate.policy.declarations.base import Declared, Flag
 
@@ -17,6 +18,7 @@ class McpConfig(Declared):
     """Start the server as the gateway's client would: in its folder, with its environment."""
     url: str | None = None
     headers: dict[str, str] = {}
+    identity_headers: IdentityHeaders = {}
     login: Login | None = None
 
     @model_validator(mode="after")
@@ -27,6 +29,9 @@ class McpConfig(Declared):
             raise ValueError("env, cwd and inherit go with a command. A url takes headers.")
         if self.command and self.headers:
             raise ValueError("headers go with a url. A command takes env.")
+        if self.command and self.identity_headers:
+            raise ValueError("identity_headers go with a url. For a command, bind an argument.")
+        check_apart(self.identity_headers, self.headers)
         if self.url and not re.match(r"(?i)https?://[^/\s]|\$\{", self.url):
             raise ValueError("The url starts with https:// or http://.")
         if self.login and not self.url:

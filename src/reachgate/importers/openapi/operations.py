@@ -5,9 +5,9 @@ from typing import Any
 from urllib.parse import quote as percent_encode
 
 from reachgate.adapters.errors import Unusable
+from reachgate.adapters.headers import CLIENTS_OWN_HEADERS
 from reachgate.adapters.http import check_operations
 from reachgate.adapters.http.declarations import (
-    CLIENTS_OWN_HEADERS,
     FORM,
     JSON,
     SAFE_METHODS,

@@ -115,7 +115,7 @@ class AuthMiddleware:
                 exchange.accepted = True
                 token = exchange.headers.get(nesting.HEADER.encode(), b"").decode("latin-1")
                 with nesting.inside_outer_call(token):
-                    if is_tracing():
+                    if is_tracing() or b"traceparent" in exchange.headers:
                         await self._traced(exchange)
                     else:
                         await self._app(scope, exchange.receive, exchange.send)
