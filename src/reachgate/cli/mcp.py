@@ -140,14 +140,17 @@ def import_mcp(
 @click.option("--agent", default="assistant", show_default=True, help="Who the client is.")
 @common.json_option
 def import_mcp_config(file: Path, owner: str | None, agent: str, as_json: bool) -> None:
-    """Import every server in a Claude Desktop, Cursor or VS Code config.
+    """Import every server in an MCP client's config.
 
     The file is left as it is. The one entry that replaces its servers goes to standard output.
+    For your own clients, `reachgate protect` also makes the edits.
 
     \b
       reachgate import mcp-config ~/.cursor/mcp.json --owner alice
     """
     import contextlib
+
+    import tomlkit
 
     from reachgate.importers.mcp.client_import import import_client_config
 
@@ -155,20 +158,25 @@ def import_mcp_config(file: Path, owner: str | None, agent: str, as_json: bool) 
     report = import_client_config(common.folder().resolve(), file, owner, agent)
     if as_json:
         imports = {key: _fields(done) for key, done in report.imports.items()}
-        common.print_json({"imported": imports, "failed": report.failures, "entry": report.entry})
+        rest = {"failed": report.failures, "skipped": report.skipped, "entry": report.entry}
+        common.print_json({"imported": imports, **rest})
     else:
         with contextlib.redirect_stdout(sys.stderr):
             for done in report.imports.values():
                 _report(done)
             for key, cause in report.failures.items():
                 common.print_line(f"Not imported, so keep its entry: {key}. {cause}")
+            if report.skipped:
+                common.print_line(f"Skipped, as disabled: {', '.join(report.skipped)}.")
             if report.agent_file:
                 common.print_line(
                     f"Wrote {report.agent_file}. It allows nothing until you edit it."
                 )
             if report.entry:
                 common.print_line(f"In {file}, replace the imported servers with:")
-        if report.entry:
+        if report.entry and file.suffix == ".toml":
+            click.echo(tomlkit.dumps(report.entry), nl=False)
+        elif report.entry:
             common.print_json(report.entry, indent=2)
     sys.exit(common.EXIT_PROBLEM if report.failures else common.EXIT_OK)
 

@@ -1,171 +1,241 @@
-"""The configs of MCP clients: Claude Desktop and Claude Code, Cursor, VS Code."""
+"""Turns a server's entry in a client's config into an import, and writes the gateway's entry."""
 
-import contextlib
-import json
 import os
 import re
 import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import json5
+import dotenv
 
 from reachgate.adapters.mcp.definitions import Json
+from reachgate.adapters.mcp.programs import WORKSPACE
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
-from reachgate.base.values import map_leaves
+from reachgate.importers.mcp.client_files import Dialect, ServerEntry
+from reachgate.importers.mcp.client_variables import ClientVariables
 from reachgate.importers.mcp.importing import ImportOptions
-from reachgate.project.problems import Problem, ProjectError
 
-ENTRY = "reachgate"
-_VARIABLE = re.compile(r"\$\{([^}]*)\}")
-_SERVER_KEYS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",))
-_WORKSPACE_FOLDERS = (".vscode", ".cursor")
-
-
-class ClientConfig:
-    def __init__(self, path: Path) -> None:
-        """Read a config file. Raises Misuse or ProjectError."""
-        document = _read(path)
-        self.passed_variables: dict[str, str] = {}
-        """The variables that the client must now hand to the gateway, as the client writes them."""
-        self._path = path.absolute()
-        for self._keys in _SERVER_KEYS:
-            servers: Any = document
-            for key in self._keys:
-                servers = servers.get(key) if isinstance(servers, dict) else None
-            if isinstance(servers, dict) and servers:
-                self.servers: Json = servers
-                return
-        raise Misuse(f'{path} names no servers under "mcpServers" or "servers".')
-
-    def options(self, key: str, folder: Path, owner: str | None) -> ImportOptions | None:
-        """One server's options, or None if it is disabled or is the gateway. Raises Misuse."""
-        entry = self.servers[key]
-        if not isinstance(entry, dict):
-            raise Misuse("Its entry is not an object.")
-        if entry.get("disabled") or key == ENTRY:
-            return None
-        if entry.get("type") == "sse" or entry.get("envFile"):
-            what = "envFile" if entry.get("envFile") else "the old SSE transport"
-            raise Misuse(f"It uses {what}, which the gateway does not. See `import mcp --help`.")
-        entry = map_leaves(entry, self._text)
-        for name, form in (("args", list), ("env", dict), ("headers", dict)):
-            inner = entry[name] = entry.get(name) or form()
-            values = inner.values() if isinstance(inner, dict) else inner
-            if not isinstance(inner, form) or any(isinstance(v, dict | list) for v in values):
-                shape = "a list" if form is list else "an object"
-                raise Misuse(f"Its {quote(name)} is not {shape} of texts.")
-        config = self._config(entry, folder)
-        name = re.sub(r"[^\w-]+", "_", key).lstrip("-")[:128]
-        return ImportOptions(name, config, owner, likely_root=_likely_root(config))
-
-    def replacement(self, command: list[str]) -> Json:
-        """The gateway's entry, which replaces all the servers, in this file's format."""
-        entry: Json = {"type": "stdio"} if self._keys != _SERVER_KEYS[0] else {}
-        entry |= {"command": command[0], "args": command[1:]}
-        document = {
-            ENTRY: {**entry, "env": self.passed_variables} if self.passed_variables else entry
-        }
-        for key in reversed(self._keys):
-            document = {key: document}
-        return document
-
-    def _config(self, entry: Json, folder: Path) -> Json:
-        def given(entries: Json) -> Json:
-            return {name: value for name, value in entries.items() if value is not None}
-
-        config: Json
-        command = entry.get("command")
-        if isinstance(url := entry.get("url") or entry.get("serverUrl"), str):
-            config = {"url": url, "headers": given(entry["headers"])}
-        elif isinstance(command, str) and command.strip():
-            whole_line = not entry["args"] and not os.path.exists(command)  # noqa: PTH110
-            try:
-                words = shlex.split(command) if whole_line else [command, *entry["args"]]
-            except ValueError as error:
-                raise Misuse(f"Its command cannot be split into words: {error}.") from None
-            words = [word for word in words if word is not None]
-            cwd = self._cwd(entry.get("cwd"), words)
-            config = {"command": words, "env": given(entry["env"])}
-            config["cwd"] = cwd and cwd != folder and str(cwd)
-        else:
-            raise Misuse('It has neither a "command" nor a "url".')
-        return {key: value for key, value in config.items() if value}
-
-    def _cwd(self, given: object, words: list[str]) -> Path | None:
-        """A server's `cwd`. One that is given folders starts elsewhere, to run no code in them."""
-        workspace = self._workspace
-        if isinstance(given, str):
-            return (workspace or Path.cwd()) / given
-        relative = (word for word in words if word and not word.startswith(os.sep))
-        needs_workspace = workspace and any(os.path.exists(workspace / word) for word in relative)  # noqa: PTH110
-        return workspace if needs_workspace or not _likely_root({"command": words}) else None
-
-    @property
-    def _workspace(self) -> Path | None:
-        """The workspace that the file belongs to, if any. The client starts its servers there."""
-        parent = self._path.parent
-        if parent.name in _WORKSPACE_FOLDERS and parent.parent != Path.home():
-            return parent.parent
-        return parent if self._path.name == ".mcp.json" else None
-
-    def _text(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return _VARIABLE.sub(self._variable, value)
-        return value if value is None else json.dumps(value)
-
-    def _variable(self, found: re.Match[str]) -> str:
-        workspace = self._workspace or Path.cwd()
-        fixed = {
-            "workspaceFolder": str(workspace),
-            "workspaceFolderBasename": workspace.name,
-            "userHome": str(Path.home()),
-            "pathSeparator": os.sep,
-            "/": os.sep,
-        }
-        if found[1] in fixed:
-            return fixed[found[1]]
-        if variable := re.fullmatch(r"(?:env:)?(\w+)", found[1]):
-            name = variable[1]
-        elif found[1].startswith("input:"):
-            name = re.sub(r"\W", "_", found[1].removeprefix("input:")).upper()
-        elif variable := re.fullmatch(r"(\w+):-(.*)", found[1]):
-            if (name := variable[1]) not in os.environ:
-                return variable[2]
-            self.passed_variables[name] = f"${{{name}}}"  # Its default may be a secret.
-            return f"${{env:{name}}}"
-        else:
-            raise Misuse("It uses a variable that only its client can fill in.")
-        self.passed_variables[name] = found[0]
-        return f"${{env:{name}}}"
+_URL_KEYS = ("httpUrl", "url", "serverUrl")
+TRANSPORT_KEYS = {
+    *_URL_KEYS,
+    *("type", "command", "args", "env", "environment", "oauth"),
+    *("headers", "http_headers", "env_http_headers", "bearer_token_env_var"),
+}
+"""The keys that say how to reach a server. The gateway's entry replaces them."""
+_INCLUDED_KEYS, _EXCLUDED_KEYS = (
+    ("includeTools", "enabled_tools"),
+    ("excludeTools", "disabled_tools", "disabledTools"),
+)
+_READ_KEYS = {
+    *TRANSPORT_KEYS,
+    *_INCLUDED_KEYS,
+    *_EXCLUDED_KEYS,
+    *("cwd", "envFile", "env_vars", "timeout", "tool_timeout_sec", "enabled", "disabled"),
+}
+_TYPES = {"stdio", "local", "http", "streamable-http", "streamablehttp", "remote"}
+_UNSUPPORTED = {
+    "sandboxEnabled": "It runs in its client's sandbox, which the gateway would take it out of",
+    "dev": "Its client watches or debugs it",
+    "tcp": "It uses WebSocket, which the gateway does not",
+    **dict.fromkeys(("headersHelper", "http_headers_helper"), "A program makes its headers"),
+    **dict.fromkeys(("environment_id", "experimental_environment"), "It runs on another machine"),
+    **dict.fromkeys(
+        ("oauth", "auth", "authProviderType", "oauth_resource", "scopes", "bearer_token"),
+        "It signs in with its client's own settings",
+    ),
+}
+_DEFAULTS = ("local", "dynamic_discovery", {"enabled": False})
 
 
-def _read(path: Path) -> Any:
-    """Parse a file of JSON, which may have comments and trailing commas."""
+@dataclass(frozen=True)
+class ClientServer:
+    options: ImportOptions
+    passed: Mapping[str, str]
+    """The variables that the client must now hand to the gateway, as the client writes them."""
+    variables: Mapping[str, str]
+    """What else the client sets for the gateway, as from an `envFile`. An import needs these."""
+    cwd: Path | None
+    """The folder that it needs to start in, if not any will do."""
+    notes: Sequence[str]
+
+
+def read_server(entry: ServerEntry, *, inherit: bool = False) -> ClientServer:
+    """Read an entry. Raises Misuse, with the reason why the gateway cannot run that server.
+
+    With `inherit`, the entry will keep its other keys, and the client will start the gateway in
+    the server's place. The client then still applies `cwd` and `envFile`.
+    """
+    value = entry.value
+    _check_supported(value)
+    env = _texts(value, env_key(entry.dialect), dict)
+    variables = ClientVariables(entry, env, inherit=inherit)
+    config: Json
+    from_file, cwd = {}, None
+    if url := next((value[key] for key in _URL_KEYS if isinstance(value.get(key), str)), None):
+        config = {"url": variables.rewrite(url), "headers": _headers(value, variables)}
+    else:
+        words = _command(value, variables)
+        env = {name: variables.rewrite(text) for name, text in env.items()}
+        config = {"command": words, "env": env, "inherit": inherit}
+        from_file = _env_file(entry)
+        cwd = _local_path(entry, "cwd") or _needed_workspace(entry, words)
+        if not inherit:
+            named = (name for name in _forwarded(value) if name in os.environ)
+            config["env"] = {name: variables.reference(name) for name in named} | from_file | env
+            # One that is given folders starts elsewhere, to run no code in them.
+            cwd = cwd or (None if _likely_root(words, None) else entry.workspace)
+            config["cwd"], from_file = cwd and str(cwd), {}
+    options = ImportOptions(
+        re.sub(r"[^\w-]+", "_", entry.name).lstrip("-")[:100],
+        {key: given for key, given in config.items() if given},
+        likely_root=_likely_root(config.get("command", []), None if inherit else cwd),
+        timeout=_timeout(value),
+        included=next((_texts(value, key, list) for key in _INCLUDED_KEYS if key in value), None),
+        excluded=[name for key in _EXCLUDED_KEYS for name in _texts(value, key, list)],
+    )
+    return ClientServer(
+        options, variables.passed, from_file | variables.values, cwd, variables.notes
+    )
+
+
+def unread_keys(entry: ServerEntry) -> list[str]:
+    """The keys of an entry that mean something only to its client."""
+    return [key for key in entry.value if key not in _READ_KEYS]
+
+
+def env_key(dialect: Dialect) -> str:
+    return "environment" if dialect is Dialect.OPENCODE else "env"
+
+
+def command_words(value: Any) -> list[Any]:
+    """The command and the arguments of an entry, as they are written."""
+    if not isinstance(value, dict):
+        return []
+    command, args = value.get("command"), value.get("args")
+    words = command if isinstance(command, list) else [command]
+    return [*words, *args] if isinstance(args, list) else words
+
+
+def is_gateway(entry: ServerEntry) -> bool:
+    words = list(map(str, command_words(entry.value)))
+    return "mcp" in words and any(Path(word).name == "reachgate" for word in words)
+
+
+def gateway_entry(dialect: Dialect, command: Sequence[str], passed: Mapping[str, str]) -> Json:
+    """An entry that starts the gateway, and hands it these variables."""
+    entry: Json = {"command": command[0], "args": list(command[1:])}
+    if dialect is Dialect.CODEX:
+        return entry | ({"env_vars": list(passed)} if passed else {})
+    if dialect is Dialect.OPENCODE:
+        entry = {"type": "local", "command": list(command)}
+    return entry | ({env_key(dialect): dict(passed)} if passed else {})
+
+
+def _check_supported(value: Any) -> None:
+    if not isinstance(value, dict):
+        raise Misuse("Its entry is not an object.")
+    kind = str(value.get("type") or "stdio")
+    if kind.lower() not in _TYPES:
+        what = "the old SSE transport" if kind == "sse" else f"the transport {quote(kind)}"
+        raise Misuse(f"It uses {what}, which the gateway does not.")
+    for key, reason in _UNSUPPORTED.items():
+        if value.get(key) and value[key] not in _DEFAULTS:
+            raise Misuse(f"{reason} ({key}).")
+
+
+def _texts(value: Json, key: str, form: type[list[Any]] | type[dict[str, Any]]) -> Any:
+    """A list or an object of plain values, without its nulls."""
+    inner = value.get(key) or form()
+    items = inner.values() if isinstance(inner, dict) else inner
+    if not isinstance(inner, form) or any(isinstance(item, dict | list) for item in items):
+        raise Misuse(
+            f"Its {quote(key)} is not {'a list' if form is list else 'an object'} of texts."
+        )
+    if isinstance(inner, dict):
+        return {name: item for name, item in inner.items() if item is not None}
+    return [item for item in inner if item is not None]
+
+
+def _headers(value: Json, variables: ClientVariables) -> dict[str, str]:
+    written = _texts(value, "headers", dict) | _texts(value, "http_headers", dict)
+    headers = {name: variables.rewrite(text) for name, text in written.items()}
+    for name, variable in _texts(value, "env_http_headers", dict).items():
+        headers[name] = variables.reference(str(variable))
+    if variable := value.get("bearer_token_env_var"):
+        headers["Authorization"] = f"Bearer {variables.reference(str(variable))}"
+    return headers
+
+
+def _command(value: Json, variables: ClientVariables) -> list[str]:
+    command, args = value.get("command"), _texts(value, "args", list)
+    if isinstance(command, list) and (words := _texts(value, "command", list)):
+        return [variables.rewrite(word) for word in (*words, *args)]
+    if not (isinstance(command, str) and command.strip()):
+        raise Misuse('It has neither a "command" nor a "url".')
+    command = variables.rewrite(command)
+    if args or os.path.exists(command):  # noqa: PTH110  Any text.
+        return [command, *map(variables.rewrite, args)]
     try:
-        text = path.read_text("utf-8-sig")
-        # Claude Code's file is plain JSON of several megabytes, for which json5 needs minutes.
-        with contextlib.suppress(json.JSONDecodeError):
-            return json.loads(text)
-        document, error, position = json5.parse(text)
-    except UnicodeError:
-        raise Misuse(f"{path} is not UTF-8. Save it as that.") from None
-    except RecursionError:
-        raise Misuse(f"{path} is nested too deeply.") from None
-    if error:
-        line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-        found = quote(text[position]) if position < len(text) else "end of the file"
-        problem = Problem(str(path), line, column, f"This is not JSON: unexpected {found}.")
-        raise ProjectError([problem])
-    return document
+        return shlex.split(command)
+    except ValueError as error:
+        raise Misuse(f"Its command cannot be split into words: {error}.") from None
 
 
-def _likely_root(config: Json) -> str | None:
+def _forwarded(value: Json) -> list[str]:
+    """The variables that Codex hands on from its own environment."""
+    named = value.get("env_vars")
+    items = named if isinstance(named, list) else []
+    return [str(item.get("name") if isinstance(item, dict) else item) for item in items]
+
+
+def _local_path(entry: ServerEntry, key: str) -> Path | None:
+    """The file or folder that a key names, as its client would find it now."""
+    if not isinstance(text := entry.value.get(key), str) or not text:
+        return None
+    text = ClientVariables(entry, (), inherit=False).rewrite(text)
+    text = os.path.expandvars(text.replace("${env:", "${"))
+    return (entry.workspace or Path.cwd()) / os.path.expanduser(text)  # noqa: PTH111
+
+
+def _env_file(entry: ServerEntry) -> dict[str, str]:
+    if not (path := _local_path(entry, "envFile")):
+        return {}
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            values = dotenv.dotenv_values(stream=file, interpolate=False)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", "it is not UTF-8")
+        raise Misuse(f"Its envFile {path} cannot be read: {cause}.") from None
+    return {name: text for name, text in values.items() if text is not None}
+
+
+def _needed_workspace(entry: ServerEntry, words: Sequence[str]) -> Path | None:
+    """The entry's workspace, if the command names a file in it."""
+    workspace = entry.workspace
+    paths = (word.replace(WORKSPACE, ".") for word in words if word and not word.startswith(os.sep))
+    is_needed = workspace and any(os.path.exists(workspace / path) for path in paths)  # noqa: PTH110
+    return workspace if is_needed else None
+
+
+def _timeout(value: Json) -> float | None:
+    """The seconds that a call may take. Most clients write milliseconds, and Cline seconds."""
+    for key in ("tool_timeout_sec", "timeout"):
+        if isinstance(given := value.get(key), int | float) and 0 < given < 1e12:
+            return float(given / 1000 if key == "timeout" and given >= 1000 else given)
+    return None
+
+
+def _likely_root(command: Sequence[str], cwd: Path | None) -> str | None:
     """The common parent of the folders at the end of a command, to which servers limit access."""
-    folders, words = [], config.get("command", [])[1:]
-    while words and (path := Path(config.get("cwd", ""), words.pop()).expanduser()).is_absolute():
-        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name too long.
+    folders = []
+    for word in reversed(command[1:]):
+        path = Path(cwd or "", os.path.expanduser(word))  # noqa: PTH111
+        if word.startswith(WORKSPACE) or (not cwd and word.partition(os.sep)[0] in (".", "..")):
+            return None  # This folder is another in each workspace.
+        if not (path.is_absolute() and os.path.isdir(path)):  # noqa: PTH112  Any text.
             break
         folders.append(path.resolve())
     return os.path.commonpath(folders) if folders else None
