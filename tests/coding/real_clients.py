@@ -19,6 +19,9 @@ MODEL = f"http://127.0.0.1:{PORT}"
 MARKER = "SCRIPTED"
 PROMPT = f"{MARKER} Do the work."
 SECONDS = 200
+FOLDER_VARIABLES = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME"]
+FOLDER_VARIABLES += ["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "XDG_CONFIG_HOME"]
+"""These would lead `protect` out of a test's home folder, to the settings of whoever runs it."""
 
 SETTINGS = {
     ".codex/config.toml": f"""\

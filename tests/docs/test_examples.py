@@ -21,6 +21,7 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from reachgate import Gateway, Project
+from tests.coding.real_clients import FOLDER_VARIABLES
 from tests.docs.pages import NOT_RUN, PAGES, examples, name_of_test, text_of
 from tests.docs.reader import expect
 from tests.http import vendors
@@ -244,6 +245,24 @@ def test_mcp(page):
     decide = Project.load(".").decide
     pages = [decide("helper", "wiki.resources.page", {"id": id}) for id in ("public-faq", "pay")]
     assert [decision.verdict for decision in pages] == ["allow", "deny"]
+
+
+def test_coding_agents(page):
+    for name in FOLDER_VARIABLES:
+        os.environ.pop(name, None)
+    settings = Path("~/.claude/settings.json").expanduser()
+    page.save("{}", str(settings))
+    page.read(until="terraform")
+    assert "PreToolUse" in settings.read_text()
+
+    os.chdir(Path("~/.config/reachgate").expanduser())
+    agent = Path("agents/claude.yaml").read_text().replace(" []", "\n    HERE")
+    page.save_within(agent, "agents/claude.yaml")
+    for line, status in {"terraform plan": 0, "terraform apply": 1}.items():
+        call = json.dumps({"command": line, "cwd": "/work", "workspace": ["/work"]})
+        page.run(f"reachgate explain claude coding.Bash {shlex.quote(call)}", status)
+    page.read()
+    assert settings.read_text() == "{}"
 
 
 def test_server(page):

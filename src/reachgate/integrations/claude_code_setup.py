@@ -1,23 +1,20 @@
-"""Setting Claude Code up: the tool's file, a first policy, and the entries in its settings."""
+"""Setting Claude Code up: the tool's file and a first policy."""
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from reachgate.base.errors import Misuse
 from reachgate.importers.toolfile import declared_tool, write_tool
 from reachgate.project.project import Project
 
-EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionDenied")
-_HOOK_MARKER = " hook claude-code "
 _HEADING = """\
 Claude Code's own tools. Read, Edit, Bash and the like are built in.
 Add any other under `operations` by its name there, such as mcp__docs__search: {action: read}."""
 _POLICY = """\
 agent:
   id: {agent}
+  guard: true
   policies:
     - effect: allow
       operation: [{tool}.Read, {tool}.Glob, {tool}.Grep, {tool}.Write, {tool}.Edit]
@@ -62,31 +59,3 @@ def write_project(
         with path.open("x", encoding="utf-8") as file:
             file.write(_POLICY.format(agent=agent, tool=tool, programs=programs))
         yield path
-
-
-def add_hooks(path: Path, command: str, seconds: float) -> None:
-    """Add the hook command to a settings file, replacing an earlier one. The rest is kept."""
-    # Any exit but 2 lets a tool run, as does Claude Code's own timeout; `onFailure` is newer.
-    handler = {
-        "type": "command",
-        "command": f"{command} || exit 2",
-        "timeout": int(seconds) + 30,
-        "onFailure": "block",
-    }
-    try:
-        settings = json.loads(path.read_bytes()) if path.exists() else {}
-        hooks = settings.setdefault("hooks", {})
-        for event in EVENTS:
-            others = [_without_our_hooks(group) for group in hooks.get(event, [])]
-            hooks[event] = [*(group for group in others if group["hooks"]), {"hooks": [handler]}]
-    except (ValueError, TypeError, AttributeError, KeyError) as error:
-        raise Misuse(f"{path} is not a settings file that can be added to: {error}") from None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(settings, ensure_ascii=False, indent=2) + "\n", "utf-8")
-
-
-def _without_our_hooks(group: Any) -> Any:
-    return {
-        **group,
-        "hooks": [h for h in group["hooks"] if _HOOK_MARKER not in h.get("command", "")],
-    }

@@ -1,0 +1,1 @@
+"""The clients that `protect` knows: where their settings are, and how to edit those files."""
