@@ -90,6 +90,28 @@ def git_folders_of(work_tree: Path) -> list[Path]:
     return [Path(os.path.realpath(path)) for path in ([own, own / common] if common else [own])]
 
 
+def work_tree_of(path: str) -> str | None:
+    """The top folder of the nearest work tree that holds an absolute path."""
+    while not os.path.lexists(os.path.join(path, GIT)):  # noqa: PTH118
+        path, child = os.path.dirname(path), path  # noqa: PTH120
+        if path == child:
+            return None
+    return path
+
+
+def main_work_tree(work_tree: str) -> str | None:
+    """The repository's own work tree, if this one was added by `git worktree`."""
+    folders = git_folders_of(Path(work_tree))
+    return str(folders[1].parent) if folders[1:] else None
+
+
+def in_main_work_tree(path: str) -> str | None:
+    """The same file in the repository's own work tree, if the path is in an added one."""
+    top = work_tree_of(path)
+    main = top and main_work_tree(top)
+    return main + path[len(top) :] if top and main else None
+
+
 def has_hooks(work_tree: Path) -> bool:
     """Whether Git would run a hook in this work tree."""
     places = [git_folders_of(work_tree)[-1] / HOOKS, *_configured(work_tree)]

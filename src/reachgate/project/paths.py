@@ -12,8 +12,9 @@ from pathlib import Path
 
 from reachgate.base.enums import Action, Reason
 from reachgate.base.errors import Refused
-from reachgate.base.git_files import controls_git
+from reachgate.base.git_files import controls_git, in_main_work_tree
 from reachgate.base.paths import (
+    GIT,
     MAX_PATH_LENGTH,
     final_link,
     is_path_argument,
@@ -88,6 +89,8 @@ class Root:
             found[index] = resource._replace(subtree=True, parts=tuple(parts))
         found = list(map(self._with_written_name, found, resources))
         found += self._changed_links(resources)
+        if self._unconfined and self._patterns:
+            found = list(map(self._with_main_names, found))
         for resource in found:
             if resource.type == PATH:
                 self._refuse_protected(resource)
@@ -143,6 +146,26 @@ class Root:
         path = Path(os.path.normpath(self._path / written.name))
         name = path.relative_to(self._path).as_posix() if path.is_relative_to(self._path) else None
         return resolved if name is None or name == resolved.name else resolved.given_as(name)
+
+    def _with_main_names(self, resource: Resource) -> Resource:
+        """The resource with more parts: the names of a worktree's files in the main work tree."""
+        if resource.type != PATH or not resource.name:
+            return resource
+        # The parts of a folder that holds worktrees lie in several. Each has a `.git` file.
+        inner = (
+            p.name.removesuffix(GIT)
+            for p in resource.parts
+            if p.name and p.name.endswith(f"/{GIT}")
+        )
+        others = []
+        for start in dict.fromkeys([f"{resource.name}/", *inner]):
+            main = in_main_work_tree(str(self._path / start))
+            if main and Path(main).is_relative_to(self._path):
+                for path in (resource, *resource.parts):
+                    if path.name and f"{path.name}/".startswith(start):
+                        name = Path(main, path.name[len(start) :]).relative_to(self._path)
+                        others.append(Resource(PATH, name.as_posix(), path.action))
+        return resource._replace(parts=(*resource.parts, *others))
 
     def _is_new(self, resource: Resource) -> bool:
         return resource.type == PATH and not os.path.lexists(self._path / (resource.name or "."))

@@ -88,7 +88,7 @@ def hook_events(folder):
 
 @scenario(
     *("allowed", "at most 1 MiB", "allowed", "at most 1,000 commands"),
-    *("allowed", "at most 100 deep", "allowed", "at most 100 deep"),
+    *("allowed", "at most 100 deep", "allowed", "at most 1,000 commands"),
     *("allowed", "too many arguments"),
 )
 def shell_lines(folder):

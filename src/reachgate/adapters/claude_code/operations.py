@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reachgate.adapters.edits import with_edits
+from reachgate.base.errors import Refused
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 
 FOLDER = "cwd"
@@ -53,7 +54,7 @@ OPERATIONS = {
             "execute",
             "Run a shell line.",
             f"command {FOLDER}",
-            resources=["program", "path", "variable", "file"],
+            resources=["program", "path", "variable"],
             derived=True,
             free_form=True,
         )
@@ -91,3 +92,10 @@ def with_added(own: Mapping[str, OperationSpec], tool: ToolSpec) -> dict[str, Op
         name: spec if spec.parameters else spec.model_copy(update=anything)
         for name, spec in with_edits(own, tool).items()
     }
+
+
+def refuse_nul(arguments: Mapping[str, Any]) -> None:
+    """Raises Refused for a NUL in an argument that names files."""
+    names = ("command", "pattern", "path", "file_path", "notebook_path", "patch", FOLDER)
+    if any("\0" in str(arguments.get(name, "")) for name in names):
+        raise Refused("A command, a pattern or a path cannot hold a NUL.")

@@ -2,8 +2,9 @@
 
 from reachgate.adapters.claude_code import operations as claude_code
 from reachgate.adapters.claude_code.operations import FOLDER, SHELL_TOOLS, client_tool
+from reachgate.base.enums import Action
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.resources import PATH, PROGRAM
+from reachgate.policy.resources import PATH, PROGRAM, Resource
 
 WORKSPACE = "workspace"
 """The argument in which the hook lists the folders that the user has opened."""
@@ -48,3 +49,13 @@ OPERATIONS = {
 }
 WITH_WORKSPACE = tuple(name for name, spec in OPERATIONS.items() if spec.derived)
 """The operations that take `FOLDER` and `WORKSPACE`."""
+
+
+def activity(name: str) -> Resource:
+    """The resource for something that a call does, which no one flag or file name says."""
+    return Resource(ACTIVITY, name, Action.EXECUTE)
+
+
+def unknown(cause: str) -> Resource:
+    """The resource for a part of a call whose effect cannot be told."""
+    return Resource(UNKNOWN, cause, Action.EXECUTE)

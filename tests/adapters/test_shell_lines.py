@@ -7,9 +7,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reachgate.adapters.claude_code.lines import MAX_COMMANDS, MAX_DEPTH, parse_line
+from reachgate.adapters.claude_code import redirected_paths
+from reachgate.adapters.shell import lines
+from reachgate.adapters.shell.lines import MAX_COMMANDS
+from reachgate.adapters.shell.tokens import MAX_DEPTH
 from reachgate.base.errors import Refused
 from tests.support import program
+
+
+def parse_line(text, folder):
+    """The line as `adapter: claude_code` takes it, with each file as a path and an action."""
+    line = lines.parse_line(text, folder, strict=True)
+    if line.doubts:
+        raise Refused(line.doubts[0].cause)
+    line.files = [(path, file.action) for file in line.files for path in redirected_paths(file)]
+    return line
 
 
 def programs(text):
@@ -29,7 +41,7 @@ def programs(text):
         ("cat <<-EOF\n\ttext\n\tEOF", "cat"),
         ('echo $(date) `id` <(sort a) "${x:-$(pwd)}"', "date echo id pwd sort"),
         ('for f in *.py; do wc -l "$f" "${f%.py}"; done', "wc"),
-        ("if [ -f a ] && [[ $a == b* ]]; then make; else ! true; fi", "make true"),
+        ("if [ -f a ] && [[ $a == b* ]]; then make; else ! true; fi", "[ make true"),
         ("while read -r line; do echo $line; done < a", "echo read"),
         ("case $1 in a|b) make;; *) ls;; esac", "ls make"),
         ("(cd src; make) && { ls; pwd; }", "cd ls make pwd"),
@@ -44,6 +56,14 @@ def programs(text):
         ('python3 -c "\nimport os\nprint(os.sep, \\"\\$(x)\\")\n"', "python3"),
         ("curl -s 'http://localhost/?a=1&b=2' -d '{\"a\": [1]}' 2>&1", "curl"),
         ("echo '中文　全角' 中文", "echo"),
+        ("python3 - <<'END'\nprint(1)\nEND", "python3"),
+        ("git checkout - 2>&1", "git"),
+        ("cat <<'EOF' > file | sort\nb\nEOF", "cat sort"),
+        ("a <<A && b <<B\n$(c)\nA\n`d`\nB", "a b c d"),
+        ("make; if [[ $? -ne 0 ]]; then ls $TMPDIR; fi", "ls make"),
+        ("i=0; while ((i < 3)); do make > run$i.log; i=$((i+1)); done", "make"),
+        ("for i in $(seq 9); do make > run$i.log; done", "make seq"),
+        ("$'\\x72m' a; {ls,b}; echo `echo \\`id\\``", "echo id ls rm"),
         ("", ""),
     ],
 )
@@ -68,6 +88,9 @@ def test_ordinary_lines(text, expected):
         ("cd src > out", ["write /w/out"]),
         ("{ cd src; } > out", ["write /w/out"]),
         ("cd $X && a > /w/out", ["write /w/out"]),
+        ("for i in 1 2; do a > run$i.log; done", ["write /w/run1.log", "write /w/run2.log"]),
+        ("f=a; b || f=c; d > $f", ["write /w/a", "write /w/c"]),
+        ("[ a > out ]", ["write /w/out"]),
         ("echo $(<in)", ["read /w/in"]),
     ],
 )
@@ -83,18 +106,19 @@ def test_variables_that_a_program_could_see():
 @pytest.mark.parametrize(
     "text",
     [
-        *("$X a", "$(echo rm) a", "r* a", "{rm,a}", "~/bin/x", "$'\\x72m' a", "r\\\nm a"),
+        *("$X a", "$(echo rm) a", "r* a", "~/bin/x", "r\\\nm a", "x=rm; $x a"),
         *("eval x", "trap x EXIT", "alias ls=x", "f() { x; }", "builtin eval x", "coproc x"),
-        *("echo 'open", "a &&", "a | | b", "ls\r\nx", "ls\x0bx"),
-        *("a > $F", "a > *.txt", "a > ~/x", "cd $X; a > out", "cd; a > out"),
-        *("for d in a b; do a > out; cd x; done", "find -execdir sh -c 'a > out' \\;"),
-        *("echo $((x))", "((x))", "echo ${!x}", "echo ${x@P}", "echo ${a[x]}", "echo ${x:y}"),
-        *("[[ $x -eq 1 ]]", "[ -v x ]", "printf -v x y", "read 'a[$(x)]'", "a[x]=1", "set -k"),
-        *("cat <<EOF\n`x`\nEOF", "cat <<EOF\n\t$(x)\nEOF", "echo ${a:-`x`}", "[ a > out ]"),
-        *("echo `echo \\`x\\``", "echo x | sh", 'bash -c "$X"', "env -S 'x y'", "xargs sh -c"),
-        *("cat <<EOF\n EOF\nls\nEOF", "xargs -I % % a", "timeout $T x", "declare -i x"),
-        *("ls`x`", "x=\\\n rm", "a > {  ]", "a > b $\n$x rm", "true {PATH}>out"),
-        *("x={  ]", "ls a =~ ; rm x"),
+        *("echo 'open", "a &&", "a | | b", "if a; then b", "a )"),
+        *("a > $F", "a > *.txt", "cd $X; a > out", "f=a; read f; b > $f", "f=a; . ./b; c > $f"),
+        *("for d in a b; do a > out; cd x; done", "f=a; while b; do c > $f; f=$(d); done"),
+        "f=a; for i in 1; do f=$(b); break; f=a; done; c > $f",
+        *("echo ${!x}", "echo ${x@P}", "echo $(($(a)))", "echo $(($1))", "echo $[x]"),
+        *(f"x=$(a); {use}" for use in ("((x))", "b $((x))", "b ${a[x]}", "b ${y:x}", "b $(($x))")),
+        *("x=$(a); [[ $x -eq 1 ]]", "x=$(a); y=x; ((y))", "a 'b[$(c)]'; ((_))"),
+        *("[ -v x ]", "printf -v x y", "read 'a[$(x)]'", "a[x]=1", "set -k", "IFS=/; a $HOME"),
+        *("echo x | sh", 'bash -c "$X"', "env -S 'x y'", "xargs sh -c"),
+        *("cat <<EOF\n EOF\nls", "xargs -I % % a", "timeout $T x", "declare -i x"),
+        *("ls`x`", "true {PATH}>out", "a \"${x:-'$(b)'}\""),
         "(" * MAX_DEPTH + "a" + " )" * MAX_DEPTH,
         "a\n" * (MAX_COMMANDS + 1),
     ],
@@ -109,6 +133,7 @@ PIECES = (
     *("aa", "bb", " aa ", " bb ", " ", "\n", ";", " && ", " | ", "'", '"', "\\", "#", "$", "`"),
     *("$(", ")", "(", "{ ", "; }", "${x:-", "}", " > ", ">", "<(", "x=", "\\\n", "$x", "! "),
     *(" <<E\n", " <<'E'\n", "\nE\n", "[ ", " ]", "'aa'", '"bb"', "$(bb)", "`bb`", " 2>&1"),
+    *("$((", "))", " [[ ", " ]] ", "{", ",", " - ", "$'", " <<-E\n", "\t", "&", " <<<", "=", "["),
 )
 
 
@@ -135,7 +160,9 @@ def check_against_bash(text, folder):
     for file in written:
         file.unlink()
     assert asked <= {command.program for command in line.commands}
-    assert set(map(str, written)) <= {path for path, _ in line.files}
+    assert all(
+        any(file.match(path) or str(file) == path for path, _ in line.files) for file in written
+    )
 
 
 @settings(max_examples=600)

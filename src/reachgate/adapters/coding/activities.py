@@ -1,0 +1,70 @@
+"""What a command does, where its subcommand and flags alone do not say."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from reachgate.adapters.coding.credentials import credential_activities
+from reachgate.adapters.coding.databases import database_activities
+from reachgate.adapters.coding.network import network_activities
+from reachgate.adapters.shell.options import Options
+from reachgate.adapters.shell.words import ShellCommand, names
+
+_DRY_FLAGS = ("--dry-run", "--dryrun", "--help", "--version", "--what-if", "--simulate")
+_DRY_WITH_N = (["git", "clean"], ["git", "push"], ["git", "prune"], ["make"], ["rsync"])
+_SYSTEM_PROCESSES = names("""
+    init systemd launchd sshd dockerd finder dock windowserver loginwindow xorg postgres mysqld
+    bash zsh . .* reachgate
+""")
+
+
+def activities(command: ShellCommand, options: Options) -> Iterator[str]:
+    """The name of each `activity` resource of a command."""
+    if _is_dry_run(command, options):
+        yield "dry-run"
+    if command.name == "git" and _discards_changes(command, options):
+        yield "discard-changes"
+    if _stops_system_processes(command, options):
+        yield "stop-system-processes"
+    if command.name == "crontab" and not options.has("-l"):
+        yield "schedule-commands"
+    yield from credential_activities(command, options)
+    yield from database_activities(command, options)
+    yield from network_activities(command, options)
+
+
+def _is_dry_run(command: ShellCommand, options: Options) -> bool:
+    if any(value.text in ("none", "false") for value in options.values(*_DRY_FLAGS)):
+        return False
+    start = [command.name, *options.texts[:1]]
+    if options.has("-n") and (start in _DRY_WITH_N or start[:1] in _DRY_WITH_N):
+        return True
+    asks_for_help = options.has("--help") or "help" in (*options.texts[:1], *command.texts[-1:])
+    # `publish --version 2` gives a version; `--version` alone asks for one.
+    is_dry = any(flag in _DRY_FLAGS and flag != "--version" for flag, _ in options.flags)
+    return asks_for_help or is_dry or command.texts == ["--version"]
+
+
+def _discards_changes(command: ShellCommand, options: Options) -> bool:
+    """Whether `git checkout` or `git restore` overwrites files, and not only the index or HEAD."""
+    subcommand, *operands = options.texts or [""]
+    if options.has("--ours", "--theirs"):
+        return False  # It settles a conflict.
+    if subcommand == "restore":
+        is_staged = "-S" in command.texts or options.has("--staged")
+        return not is_staged or options.has("-W", "--worktree")
+    if subcommand != "checkout" or not operands or options.has("-b", "-B", "--orphan", "--track"):
+        return False
+    if options.has("--") or len(operands) > 1 or options.operands[1].is_pattern:
+        return True
+    exists = any(os.path.lexists(f"{folder}/{operands[0]}") for folder in command.folders)
+    return exists or re.search(r"^:/|/$|^\.$|\.[A-Za-z]{2,5}$", operands[0]) is not None
+
+
+def _stops_system_processes(command: ShellCommand, options: Options) -> bool:
+    if command.name == "kill":
+        return command.texts[-1:] == ["1"] or "-1" in command.texts[1:]
+    if command.name not in ("pkill", "killall"):
+        return False
+    is_by_user = options.has("-u") and len(options.operands) == 1
+    return is_by_user or not _SYSTEM_PROCESSES.isdisjoint(map(str.lower, options.texts))

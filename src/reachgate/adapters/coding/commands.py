@@ -1,0 +1,89 @@
+"""The `command` resources of a command: its subcommands in order, alone and with each flag."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from reachgate.adapters.shell.launchers import SHELLS
+from reachgate.adapters.shell.operands import SEARCHES
+from reachgate.adapters.shell.options import Options
+from reachgate.adapters.shell.words import ANY_TEXT, ShellCommand, Word, names
+from reachgate.policy.rules.patterns import has_dotdot
+
+MAX_SUBCOMMANDS = 6
+MAX_FLAGS = 100
+_MAX_WORD_LENGTH = 100
+
+_ALSO_CALLED = {
+    name: usual
+    for usual, others in {
+        "docker": "podman nerdctl",
+        "docker compose": "docker-compose podman-compose",
+        "kubectl": "oc k microk8s.kubectl",
+        "terraform": "tofu terragrunt",
+        "npm": "pnpm yarn bun cnpm",
+        "gradle": "gradlew",
+        "mvn": "mvnw",
+        "make": "just task gmake",
+        "rails": "rake",
+        "django-admin": "manage.py django",
+        "fly": "flyctl",
+        "serverless": "sls",
+        "apt": "apt-get aptitude dnf yum zypper apk",
+        "gh": "glab",
+        "redis-cli": "valkey-cli",
+    }.items()
+    for name in others.split()
+}
+_RUN_TASKS = ("gradle", "mvn", "make", "rails")
+"""The programs of which each operand is a subcommand."""
+_RUN_SCRIPTS = SHELLS | names("python node ruby php perl tsx ts-node")
+_TAKE_ONLY_DATA = SEARCHES | names("""
+    echo printf cat head tail less ls tree cd pushd mkdir touch cp mv ln rm rmdir find fd wc sed awk
+    jq yq sort cut tr diff stat file du test [ which type man tee tar zip curl wget xargs env
+    timeout time nohup nice command exec eval ssh npx bunx uvx pytest jest vitest mocha rspec
+""")
+_GIT_FLAGS = ("--hard", "--force", "--force-with-lease", "--delete", "--mirror")
+
+
+def command_names(command: ShellCommand, options: Options) -> Iterator[str]:
+    """The names of `git -C x push -f origin`: `git`, `git push`, `git push -f` and so on."""
+    name, operands = command.name, options.operands
+    if name in _TAKE_ONLY_DATA:
+        operands = []
+    elif command.launches:
+        operands = operands[: 0 if name in _RUN_SCRIPTS else 2]
+    flags = list(dict.fromkeys(_flags(name, options)))[:MAX_FLAGS]
+    words = [_word(word) for word in operands[: MAX_SUBCOMMANDS + 1]]
+    yield from _spellings(name, words, flags)
+    if name in _RUN_SCRIPTS and words:
+        yield from _spellings(words[0].rpartition("/")[2], words[1:], flags)
+
+
+def _spellings(name: str, words: Sequence[str], flags: Sequence[str]) -> Iterator[str]:
+    for program in filter(None, (name, _ALSO_CALLED.get(name))):
+        starts = [[program, *words[:size]] for size in range(min(len(words), MAX_SUBCOMMANDS) + 1)]
+        if program in _RUN_TASKS:
+            starts += ([program, word] for word in words[1:])
+        for start in map(" ".join, starts):
+            yield start
+            yield from (f"{start} {flag}" for flag in flags)
+
+
+def _flags(name: str, options: Options) -> Iterator[str]:
+    for flag, value in options.flags:
+        yield _word(Word(flag))
+        if value is not None and (text := _word(value)) != "_" and name not in SEARCHES:
+            yield f"{flag}={text}"
+        if name == "git" and len(flag) > 3 and flag not in _GIT_FLAGS:  # Git takes `--har`.
+            yield from (full for full in _GIT_FLAGS if full.startswith(flag))
+    # A deny ignores letter case, so it could not tell `-D` from `-d`.
+    if name == "git" and options.texts[:1] == ["branch"] and options.has("-D"):
+        yield from ("--delete", "--force")
+
+
+def _word(word: Word) -> str:
+    """A word as rules see it: `$` if it is not known, and `_` if it is a text and not a name."""
+    if word.text == ANY_TEXT:
+        return "$"
+    is_name = re.fullmatch(rf"\S{{1,{_MAX_WORD_LENGTH}}}", word.text) and not has_dotdot(word.text)
+    return word.shown if is_name else "_"

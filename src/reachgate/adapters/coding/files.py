@@ -1,0 +1,223 @@
+"""The resources of the files that a call touches, wherever they are."""
+
+# pathlib raises on a name that is too long, and os.path does not.
+# ruff: noqa: PTH112, PTH113, PTH114, PTH118, PTH119, PTH120
+
+import fnmatch
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from reachgate.adapters.coding.deletions import Deletions, is_disposable
+from reachgate.adapters.coding.operations import (
+    DELETED,
+    FILE,
+    OUTSIDE,
+    TEMPORARY,
+    activity,
+    unknown,
+)
+from reachgate.adapters.coding.searches import Search
+from reachgate.adapters.coding.workspace import Location, Workspace
+from reachgate.adapters.shell.operands import FileUse, Use
+from reachgate.adapters.shell.walk import NOT_FILES
+from reachgate.adapters.shell.wildcards import entries, matches
+from reachgate.adapters.shell.words import ANY_TEXT, Folders, Place, Word
+from reachgate.base.enums import Action
+from reachgate.base.git_files import controls_git
+from reachgate.base.paths import MAX_PATH_LENGTH
+from reachgate.base.text import quote
+from reachgate.policy.resources import PATH, Resource
+from reachgate.policy.rules.rule import Rule
+
+_ACTIONS = {Use.NAME: Action.EXECUTE, Use.READ: Action.READ}
+_NOT_A_PATH = re.compile(r"^[^/].*\n|^\w+://")
+_MAX_FOUND = 200
+
+
+class FileResources:
+    """Turns the file uses of one call into resources."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        check_path: Callable[[Path, bool], None],
+        restrictions: Sequence[Rule],
+    ) -> None:
+        self.workspace = workspace
+        self.deletions = Deletions(workspace)
+        self._check_path = check_path
+        self._restrictions = tuple(restrictions)
+
+    def of(
+        self,
+        file: FileUse,
+        folders: Folders,
+        place: Place = Place.HERE,
+        search: Search | None = None,
+    ) -> Iterator[Resource]:
+        """The resources of one use. `search` says which files of a folder it shows."""
+        word, use = file.word, file.use
+        text = word.shown
+        if not text or len(text) > MAX_PATH_LENGTH or NOT_FILES.fullmatch(text):
+            return
+        if use in _ACTIONS and _NOT_A_PATH.search(text):
+            return
+        if place is not Place.HERE:
+            yield from self._elsewhere(file, place)
+            return
+        for folder in ["/"] if text.startswith("/") else sorted(folders, key=str):
+            if folder is None or word.text.startswith(ANY_TEXT):
+                yield from _in_unknown_folder(file)
+                continue
+            path = os.path.join(folder, text)
+            if use is Use.WRITE_INSIDE and not os.path.isdir(os.path.dirname(path)):
+                continue
+            is_wild = word.is_pattern or not word.is_known
+            if use in _ACTIONS and not is_wild and self._is_plain_word(text, path):
+                continue
+            yield from self._path(path, file, search, is_wild)
+            found = list(matches(text, folder)) if word.is_pattern else []
+            if use is Use.DELETE:
+                self.deletions.add_matches(found)
+            for match in self._worth_reporting(found, _ACTIONS.get(use, Action.WRITE), file):
+                if not search or os.path.isdir(match) or search.finds(match):
+                    yield from self._path(match, file, search, False)
+            if word.is_pattern and use is Use.READ and not found:
+                # `.env*` can match a `.env` that an earlier command makes.
+                yield Resource(FILE, self._full_name(path.rstrip("*")), Action.READ)
+
+    def _is_plain_word(self, text: str, path: str) -> bool:
+        """Whether an argument is only a word, such as the `test` of `npm test`."""
+        is_word = re.fullmatch(r"[^./_]+", text) and not os.path.lexists(path)
+        return bool(is_word) and not os.path.basename(os.path.dirname(path)).startswith(".")
+
+    def _worth_reporting(self, found: list[str], action: Action, file: FileUse) -> list[str]:
+        """All of a wildcard's matches if they are few, and otherwise those that a rule may name."""
+        if len(found) <= _MAX_FOUND // 10:
+            return found
+        is_named = _restricted_names(self._restrictions, action)
+        named = [path for path in found if any(map(is_named, path.split("/")))]
+        folders = [path for path in found if file.is_recursive and os.path.isdir(path)]
+        return [*named, *filter(os.path.islink, found), *folders][:_MAX_FOUND]
+
+    def _path(
+        self, given: str, file: FileUse, search: Search | None, is_wild: bool
+    ) -> Iterator[Resource]:
+        action, removes = _ACTIONS.get(file.use, Action.WRITE), file.use in (Use.DELETE, Use.MOVE)
+        written, real = os.path.normpath(given), os.path.realpath(given)
+        if removes and os.path.islink(given):  # The link goes, and its target stays.
+            real = os.path.join(os.path.realpath(os.path.dirname(given)), os.path.basename(given))
+        self._check_path(Path(real), removes)
+        location = self.workspace.locate(real)
+        parts = [activity("create")] if file.use is Use.CREATE else []
+        if removes:
+            location = self._of_removed(real, location, is_wild)
+        if file.use is Use.DELETE and location.top:
+            parts += self.deletions.add(real, location, file.is_recursive, is_wild)
+        if (
+            action is Action.WRITE
+            and location.type == PATH
+            and not is_wild
+            and controls_git(Path(real))
+        ):
+            parts.append(activity("change-git-hooks"))
+        yield self._resource(real, location, action, parts)
+        if written != real:
+            yield self._resource(
+                written, self.workspace.locate(written), action, parts, is_link=True
+            )
+        is_scratch = location.type == TEMPORARY or is_disposable(location.name)
+        if file.is_recursive and not (removes and is_scratch) and os.path.isdir(real):
+            # A copy of the workspace's own files shows nothing.
+            is_copy = file.use is Use.READ and not search and location.type != OUTSIDE
+            yield from self._inside(real, Action.EXECUTE if is_copy else action, search)
+
+    def _of_removed(self, path: str, location: Location, is_wild: bool) -> Location:
+        """To remove all of `/tmp`, or a part of a workspace that is the whole home, is outside."""
+        whole = path.rstrip("*").rstrip("/") if is_wild else path
+        is_shared = self.workspace.is_temporary_root(whole)
+        if is_shared or (location.top and self.workspace.holds_home(location.top)):
+            return Location(OUTSIDE, self._full_name(path))
+        return location
+
+    def _resource(
+        self,
+        path: str,
+        location: Location,
+        action: Action,
+        more: Sequence[Resource] = (),
+        *,
+        is_link: bool = False,
+    ) -> Resource:
+        file = Resource(FILE, self._full_name(path), action)
+        # Outside the workspace, the full path is a `path` too, for patterns that start with `**/`.
+        as_path = Resource(PATH, location.name if location.top else path, action)
+        parts = [file, *([] if location.top else [as_path]), *more]
+        if file.name != path:
+            parts.append(Resource(FILE, path, action))
+        if is_link and not location.top:  # Only where a link leads says whether it is outside.
+            return file._replace(parts=tuple(parts[1:]))
+        return Resource(location.type, location.name, action, parts=tuple(parts))
+
+    def _inside(self, folder: str, action: Action, search: Search | None) -> Iterator[Resource]:
+        """The files beneath a folder whose names a deny or an ask may match."""
+        is_named = _restricted_names(self._restrictions, action)
+        named_folders: tuple[str, ...] = ()
+        if any(map(is_named, folder.split("/"))):
+            named_folders = (folder + "/",)
+        count = 0
+        for entry in entries(folder):
+            if not (is_named(entry.name) or entry.path.startswith(named_folders)):
+                continue
+            if entry.is_dir():
+                named_folders += (entry.path + "/",)
+                continue
+            resource = self._resource(entry.path, self.workspace.locate(entry.path), action)
+            is_restricted = any(rule.touched(resource) for rule in self._restrictions)
+            if is_restricted and (not search or search.could_show(entry.path, folder)):
+                yield resource
+                if (count := count + 1) >= _MAX_FOUND:
+                    return
+
+    def _elsewhere(self, file: FileUse, place: Place) -> Iterator[Resource]:
+        """A file on another machine or in a container, of which only the name is known."""
+        name = self._full_name(file.word.shown)
+        if file.use is Use.READ:
+            yield Resource(FILE, name.replace("../", ""), Action.READ)
+        elif place is Place.ELSEWHERE and not (name.startswith("/tmp/") or is_disposable(name)):
+            is_system = name.startswith(("/etc/", "/dev/", "~/."))
+            if file.use is Use.DELETE or (file.use is Use.WRITE and is_system):
+                yield activity("change-remote-files")
+
+    def _full_name(self, path: str) -> str:
+        return self.workspace.full_name(os.path.normpath(path))
+
+
+def replaced(file: Word, folders: Folders) -> Iterator[Resource]:
+    """A `deleted` resource for a file that exists, and that `>` would empty."""
+    for folder in filter(None, folders):
+        if os.path.isfile(os.path.join(folder, file.text)):
+            yield Resource(DELETED, os.path.basename(file.text), Action.WRITE)
+
+
+def _in_unknown_folder(file: FileUse) -> Iterator[Resource]:
+    name = os.path.normpath(file.word.shown).replace("../", "").removesuffix("..") or "."
+    action = _ACTIONS.get(file.use, Action.WRITE)
+    if name != "*":
+        yield Resource(FILE, name, action, parts=(Resource(PATH, name, action),))
+    if file.use in (Use.WRITE, Use.MOVE, Use.DELETE) and not is_disposable(name):
+        yield unknown(f"which file {quote(file.word.shown)} is, is known only when it runs")
+
+
+@lru_cache(maxsize=16)
+def _restricted_names(rules: tuple[Rule, ...], action: Action) -> Callable[[str], object]:
+    """A quick test of whether a file's or a folder's own name can matter to one of the rules."""
+    names = set()
+    for rule in (rule for rule in rules if rule.selects(action)):
+        for pattern in (p.pattern for p in rule.patterns if p.type in (PATH, FILE) and p.pattern):
+            steps = [step for step in pattern.split("/") if step.strip("*")]
+            names.add(steps[-1].replace("[", "[[]") if steps else "*")
+    return re.compile("|".join(map(fnmatch.translate, names)) or "(?!)", re.I).match

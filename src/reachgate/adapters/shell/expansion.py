@@ -1,0 +1,252 @@
+"""Expanding a word as the shell would, as far as the line itself gives the values."""
+
+import fnmatch
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from reachgate.adapters.shell.syntax import (
+    Arithmetic,
+    Parameter,
+    Piece,
+    Substitution,
+    Text,
+    Token,
+    Unparsable,
+)
+from reachgate.adapters.shell.words import (
+    ANY_NAME,
+    ANY_NUMBER,
+    ANY_TEXT,
+    UNKNOWN_WORD,
+    Doubt,
+    Word,
+)
+from reachgate.base.text import quote
+
+MAX_VALUES = 64
+"""The most values that are followed for one word. With more, its value is not known."""
+_MAX_WORD_LENGTH = 2 << 20
+_MAX_TRIMMED_LENGTH = 256
+_BREAK = "\0"
+"""Marks where an unquoted value is split into words. No line can hold it."""
+_NUMERIC = re.compile(rf"[-+\s\d{ANY_NUMBER}]*")
+_BRACES = re.compile(r"\{([^{},]*,[^{}]*|-?\w+\.\.-?\w+(?:\.\.-?\d+)?)\}")
+_NUMBERS = {"?", "$", "#", "!", "RANDOM", "SECONDS", "PPID", "UID", "EUID", "LINENO", "PIPESTATUS"}
+
+Values = tuple[Word, ...]
+"""The values that a variable or a word may have."""
+
+
+class Expander:
+    """Expands words. `variable` and `output` give the values that only the caller knows."""
+
+    def __init__(
+        self,
+        variable: Callable[[str], Values | None],
+        output: Callable[[Substitution], Values],
+        assign: Callable[[str, Values], None],
+        doubts: list[Doubt],
+        strict: bool,
+    ) -> None:
+        self._strict = strict
+        self._variable = variable
+        self._output = output
+        self._assign = assign
+        self._doubts = doubts
+
+    def fields(self, token: Token) -> list[Values]:
+        """The words that a token becomes, each with the values that it may have."""
+        found: list[Values] = []
+        for pieces in _without_braces(token.pieces):
+            values = self._joined(self._with_home(pieces), splits=True)
+            if any(_BREAK in value.text for value in values):
+                split = ((v, text) for v in values for text in v.text.split(_BREAK) if text)
+                found += [(value.with_text(text),) for value, text in split]
+            elif any(value.text for value in values) or any(map(_is_quoted, pieces)):
+                found.append(values)
+        return found
+
+    def values(self, pieces: Sequence[Piece]) -> Values:
+        """The values of a word that is not split, as in an assignment."""
+        return self._joined(self._with_home(pieces), splits=False)
+
+    def evaluate(self, values: Values) -> None:
+        """Note an arithmetic evaluation. Bash runs the command in a value such as `a[$(…)]`."""
+        for value in values:
+            text = value.text
+            for name in re.findall(r"([A-Za-z_]\w*)\s*(?:[-+*/%]?=(?!=)|\+\+|--)", text):
+                self._check_numeric(name)
+                self._assign(name, (Word(ANY_NUMBER),))
+            for name in dict.fromkeys(re.findall(r"[A-Za-z_]\w*", text)):
+                self._check_numeric(name)
+            if re.search(f"[$`{ANY_TEXT}{ANY_NAME}]", text) or value.is_pattern:
+                self._doubt_arithmetic(text)
+
+    def _check_numeric(self, name: str) -> None:
+        for value in self._variable(name) or ([UNKNOWN_WORD] if name == "_" else ()):
+            if not _NUMERIC.fullmatch(value.text):
+                self._doubt_arithmetic(value.text)
+
+    def _doubt_arithmetic(self, text: str) -> None:
+        cause = "arithmetic evaluates text that may not be a number"
+        self._doubts.append(Doubt(cause, is_minor=not re.search(r"`|\$\(", text)))
+
+    def _with_home(self, pieces: Sequence[Piece]) -> Sequence[Piece]:
+        first = pieces[0] if pieces else None
+        if not isinstance(first, Text) or first.quoted:
+            return pieces
+        found = re.match(r"(\w+=)?~([\w.+-]*)(?=/|$)", first.value)
+        if not found or (found.end() == len(first.value) and pieces[1:]):
+            return pieces
+        home: Piece = Parameter({"": "HOME", "+": "PWD"}.get(found[2], "OLDPWD"), True)
+        if found[2] not in ("", "+", "-"):
+            home = Text(str(Path.home().parent / found[2]), True)
+        return [
+            Text(found[1] or "", True),
+            home,
+            Text(first.value[found.end() :], False),
+            *pieces[1:],
+        ]
+
+    def _joined(self, pieces: Sequence[Piece], *, splits: bool) -> Values:
+        choices = [self._piece(piece, splits) for piece in pieces]
+        joined = []
+        for words in itertools.islice(itertools.product(*choices), MAX_VALUES + 1):
+            if sum(len(word.text) for word in words) > _MAX_WORD_LENGTH:
+                raise Unparsable("a word grows too long")
+            text, is_pattern = "".join(w.text for w in words), any(w.is_pattern for w in words)
+            joined.append(Word(text, is_pattern, frozenset().union(*(w.sources for w in words))))
+        return bounded_values(joined)
+
+    def _piece(self, piece: Piece, splits: bool) -> Values:
+        if isinstance(piece, Arithmetic):
+            self.evaluate(self._joined(piece.pieces, splits=False))
+            return (Word(ANY_NUMBER),)
+        if isinstance(piece, Text):
+            return (Word(piece.value, splits and not piece.quoted and _has_wildcard(piece.value)),)
+        values = self._parameter(piece) if isinstance(piece, Parameter) else self._output(piece)
+        if piece.quoted or not splits:
+            return values
+        if self._variable("IFS") is not None:
+            self._doubts.append(Doubt("IFS changes how words are split", is_minor=True))
+        return tuple(
+            Word(re.sub(r"[ \t\n]+", _BREAK, text), is_pattern or _has_wildcard(text), sources)
+            for text, is_pattern, sources in values
+        )
+
+    def _parameter(self, parameter: Parameter) -> Values:
+        name, operator = parameter.name, parameter.operator
+        operand = self.values(parameter.operand or ())
+        if parameter.subscript not in ("", "@", "*"):
+            self.evaluate((Word(parameter.subscript.replace("$", " ")),))
+        if parameter.prefix == "!" or operator == "@":
+            is_keys = parameter.subscript in ("@", "*")
+            self._doubts.append(Doubt(f"{quote('$' + name)} is evaluated as text", is_keys))
+        if operator == ":":
+            self.evaluate(operand)
+        if parameter.prefix == "#" or name in _NUMBERS:
+            return (Word(ANY_NUMBER),)
+        if operator.endswith("+"):
+            return (*operand, Word(""))
+        known = self._variable(name)
+        if name == "IFS" and known is None:
+            known = (Word(" "),)
+        values = known or (UNKNOWN_WORD,)
+        values = tuple(v._replace(sources=v.sources | {f"${name}"}) for v in values)
+        if operator.endswith(("-", "=")):
+            if known is None and not self._strict:  # The default says what kind of value it has.
+                values = tuple(v._replace(sources=v.sources | {f"${name}"}) for v in operand)
+            elif not all(value.text and value.is_known for value in values):
+                values += operand
+            if operator.endswith("="):
+                self._assign(name, values)
+        elif parameter.prefix or (operator and not operator.endswith("?")):
+            values = tuple(_edited(value, operator, operand[0]) for value in values)
+        return values
+
+
+def bounded_values(values: Sequence[Word]) -> Values:
+    """Each value once, or an unknown one if they are too many to follow."""
+    distinct = tuple(dict.fromkeys(values))
+    if len(values) <= MAX_VALUES or len(distinct) < MAX_VALUES:
+        return distinct
+    return (Word(ANY_TEXT, False, frozenset().union(*(value.sources for value in values))),)
+
+
+def widened(before: Values, after: Values) -> Values:
+    """The values of a variable that a loop changes, after any number of rounds."""
+    if all(_NUMERIC.fullmatch(value.text) for value in (*before, *after)):
+        return (Word(ANY_NUMBER),)
+    return (Word(ANY_TEXT, False, frozenset().union(*(v.sources for v in (*before, *after)))),)
+
+
+def merged(first: Mapping[str, Values], second: Mapping[str, Values]) -> Mapping[str, Values]:
+    """The variables after either of two branches."""
+    if first is second:
+        return first
+    unset = (UNKNOWN_WORD,)
+    return {
+        name: bounded_values((*first.get(name, unset), *second.get(name, unset)))
+        for name in {**first, **second}
+    }
+
+
+def _edited(value: Word, operator: str, operand: Word) -> Word:
+    """A value after an operator such as `%` or `/`."""
+    text, pattern = value.text, operand.text
+    is_small = len(text) <= _MAX_TRIMMED_LENGTH and len(pattern) <= _MAX_TRIMMED_LENGTH
+    if not (is_small and operand.is_known and operator[:1] in ("#", "%", "/")) or ANY_TEXT in text:
+        return value.with_text(ANY_TEXT)
+    if operator[0] == "/":
+        old, _, new = pattern.partition("/")
+        if _has_wildcard(old) or operator not in ("/", "//"):
+            return value.with_text(ANY_TEXT)
+        return value.with_text(text.replace(old, new, 1 if operator == "/" else -1))
+    sizes = range(len(text) + 1)
+    for size in reversed(sizes) if len(operator) == 2 else sizes:
+        cut = size if operator[0] == "#" else len(text) - size
+        removed, kept = (text[:cut], text[cut:])[:: 1 if operator[0] == "#" else -1]
+        if fnmatch.fnmatchcase(removed, pattern):
+            return value.with_text(kept)
+    return value
+
+
+def _has_wildcard(text: str) -> bool:
+    return "*" in text or "?" in text or ("[" in text and text not in ("[", "[]"))
+
+
+def _is_quoted(piece: Piece) -> bool:
+    return not isinstance(piece, Arithmetic) and piece.quoted
+
+
+def _without_braces(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
+    """The words that `{a,b}` and `{1..3}` stand for."""
+    bare = [p.value if isinstance(p, Text) and not p.quoted else _BREAK for p in pieces]
+    if not _BRACES.search("".join(bare)):
+        yield pieces
+        return
+    # Each other piece is marked by its index, so that braces can span it.
+    waiting = ["".join(f"\0{i}\0" if text == _BREAK else text for i, text in enumerate(bare))]
+    for _ in range(16 * MAX_VALUES):
+        text = waiting.pop()
+        if found := _BRACES.search(text):
+            options = _brace_options(found[1])
+            waiting += (text[: found.start()] + o + text[found.end() :] for o in reversed(options))
+        else:
+            parts = enumerate(text.split(_BREAK))
+            yield [pieces[int(part)] if i % 2 else Text(part, False) for i, part in parts if part]
+        if not waiting:
+            return
+    raise Unparsable("braces make too many words")
+
+
+def _brace_options(inside: str) -> list[str]:
+    if "," in inside:
+        return inside.split(",")
+    if found := re.fullmatch(r"([1-9]?\d)\.\.([1-9]?\d)", inside):
+        numbers = range(int(found[1]), int(found[2]) + 1)
+        if 0 < len(numbers) <= 16:
+            return list(map(str, numbers))
+    return [ANY_NUMBER if re.fullmatch(r"[-\d.]+", inside) else ANY_NAME]

@@ -1,0 +1,290 @@
+"""A shell line, read into its commands, its redirected files and the variables that it sets."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from reachgate.adapters.shell.launchers import SHELLS, Launch, delegated, shell_options, wrapped
+from reachgate.adapters.shell.options import options_of, split_options
+from reachgate.adapters.shell.outputs import items_of, output_of
+from reachgate.adapters.shell.parser import DECLARATIONS, Parser
+from reachgate.adapters.shell.syntax import Unparsable
+from reachgate.adapters.shell.tokens import MAX_DEPTH, TOO_DEEP
+from reachgate.adapters.shell.walk import PIPE_FILE, Walker
+from reachgate.adapters.shell.words import (
+    ANY_NUMBER,
+    ANY_TEXT,
+    PLACEHOLDERS,
+    UNKNOWN_WORD,
+    Line,
+    Place,
+    ShellCommand,
+    Word,
+    names,
+)
+from reachgate.base.text import quote
+
+MAX_LINE_BYTES = 1024 * 1024
+MAX_COMMANDS = 1000
+
+# Builtins that run text, now or later, or change what a command's name means.
+_EVALUATORS = names("""
+    eval trap alias hash enable let fc bind shopt jobs mapfile readarray compgen complete getopts
+    declare typeset local readonly
+""")
+_PLAIN_SET = re.compile(r"( ?([-+][eux]*o (pipefail|errexit|nounset|xtrace)|[-+][eux]+))*")
+_DOWNLOADERS = ("curl", "wget")
+
+
+def parse_line(
+    text: str, folder: str, *, strict: bool, variables: Mapping[str, str] | None = None
+) -> Line:
+    """Read a line for a shell that starts in `folder`. What cannot be told is in its `doubts`.
+
+    With `strict`, the caller refuses a line with any doubt and needs an allow for each command.
+    Then any `cd` may fail, and the commands of package runners and remote shells are left out.
+    """
+    environment = {"HOME": str(Path.home()), "TMPDIR": tempfile.gettempdir(), **(variables or {})}
+    reader = _Reader(folder, {"USER": Path.home().name, **environment}, strict)
+    if len(text.encode(errors="replace")) > MAX_LINE_BYTES:
+        reader.doubt(f"a line has at most {MAX_LINE_BYTES >> 20} MiB")
+    elif PLACEHOLDERS.search(text) or "\0" in text:
+        reader.doubt("it holds a NUL or a Unicode noncharacter")
+    else:
+        try:
+            reader.read(text)
+        except RecursionError:
+            reader.doubt(TOO_DEEP)
+    return reader.line
+
+
+class _Reader(Walker):
+    def __init__(self, folder: str, environment: Mapping[str, str], strict: bool) -> None:
+        super().__init__(folder, environment, strict)
+        self._calls: list[str] = []
+        """The commands that are starting the present one."""
+        self._made: set[str | None] = set()
+        """The folders that the line creates."""
+        self._builtins: dict[str, Callable[[ShellCommand], None]] = {
+            **dict.fromkeys(("cd", "pushd", "popd"), self._change_folder),
+            **dict.fromkeys(("read", "mapfile", "readarray"), self._read_input),
+            **dict.fromkeys((*DECLARATIONS, "unset"), self._declare),
+            **dict.fromkeys(("eval", "trap", "alias"), self._evaluate),
+            **dict.fromkeys(("test", "[", "wait", "printf", "let", "set"), self._check_names),
+        }
+
+    def read(self, text: str) -> None:
+        try:
+            self.walk(Parser(text).script())
+        except Unparsable as cause:
+            if self._calls:
+                raise
+            self.doubt(str(cause))
+
+    def run(self, words: Sequence[Word]) -> None:
+        while words and self._calls and (found := re.match(r"([A-Za-z_]\w*)=", words[0].text)):
+            value = words[0].with_text(words[0].text[found.end() :])  # As after `env`.
+            if not value.is_known:
+                self.doubt(f"the value of {found[1]} is known only when it runs", is_minor=True)
+            self.assign(found[1], (value,), exported=True)
+            words = words[1:]
+        if not words:
+            return
+        if len(self.line.commands) >= MAX_COMMANDS:
+            raise Unparsable(f"a line has at most {MAX_COMMANDS:,} commands")
+        if len(self._calls) >= MAX_DEPTH:
+            raise Unparsable(TOO_DEEP)
+        place, given, is_assigned = self.around
+        command = ShellCommand(
+            words[0].text, words[1:], self.state.folders, place, given, is_assigned=is_assigned
+        )
+        self._check_program(words[0])
+        self.line.commands.append(command)
+        self._calls.append(command.program)
+        try:
+            self._follow(command)
+        finally:
+            self._calls.pop()
+
+    def _check_program(self, word: Word) -> None:
+        if word.text in _EVALUATORS:
+            cause = f"{quote(word.text)} can run text, or change what other commands mean"
+            self.doubt(cause, is_minor=word.text not in ("enable", "fc", "bind"))
+        elif word.is_pattern or not word.is_known or not re.fullmatch(r"[^\s=][^\n]*", word.text):
+            has_name = re.search(r"/\w[\w.+-]*$", word.text) is not None
+            cause = f"the program {quote(word.shown)} is known only when it runs"
+            self.doubt(cause, is_minor=has_name or word.text.startswith("#"))
+        elif word.sources:
+            self.doubt(f"the program {quote(word.text)} is computed", is_minor=True)
+
+    def _follow(self, command: ShellCommand) -> None:
+        """Read what a command changes in the shell, and the commands that it starts."""
+        name, count = command.name, len(self.line.commands)
+        if command.program in self.functions:
+            self._call_function(command)
+        elif builtin := self._builtins.get(command.program):
+            builtin(command)
+        elif name in SHELLS or name in ("source", "."):
+            self._shell(command)
+        elif name in ("break", "continue"):
+            self.loop_exits.append(self.state)
+        elif name == "exit" and len(self._calls) == 1 and not self.strict:
+            self.state = self.state._replace(folders=frozenset())
+        elif "/" in command.program and (script := self.content_of(Word(command.program))):
+            self._run_file(command, script)
+        else:
+            self._note_files(command)
+            launches = list(wrapped(command, self.line.doubts))
+            for launch in launches or ([] if self.strict else list(delegated(command))):
+                command.launches = name != "find"
+                self._launch(launch, subshell=name not in ("command", "builtin", "time"))
+        if len(self.line.commands) == count or name in ("find", "xargs"):
+            self.output = output_of(command)
+            if self.strict and self.output.text != ANY_NUMBER:
+                self.output = Word(ANY_TEXT, False, self.output.sources)
+
+    def _launch(self, launch: Launch, *, subshell: bool = True) -> None:
+        around = self.around._replace(place=launch.place or self.around.place)
+        with self.within(
+            around if launch.has_input else around._replace(input=None), subshell=subshell
+        ):
+            if launch.folder:
+                self.state = self.state.enter(launch.folder)
+            if not launch.is_text:
+                self.run(launch.words)
+                return
+            text = " ".join(word.text for word in launch.words)
+            if PLACEHOLDERS.search(text.replace(ANY_NUMBER, "")) or launch.words[0].is_pattern:
+                # An unknown value could hold commands. One that is a whole program is found below.
+                self.doubt("a shell is given text that is known only when it runs", is_minor=True)
+            self.read(text)
+
+    def _call_function(self, command: ShellCommand) -> None:
+        if command.program in self._calls[:-1]:
+            raise Unparsable(f"the function {quote(command.program)} calls itself")
+        self._set_arguments(command.arguments, first=1)
+        self.walk(self.functions[command.program])
+
+    def _set_arguments(self, words: Sequence[Word], first: int) -> None:
+        for number, word in enumerate(words[:10], first):
+            self.state = self.state.assign(str(number), (word,))
+        self.state = self.state.assign("@", tuple(words[1 - first :][:16]) or (Word(""),))
+
+    def _shell(self, command: ShellCommand) -> None:
+        options = shell_options(command.arguments)
+        is_source = command.name not in SHELLS
+        if options.has("--version", "--help", "-n"):
+            return
+        for flag in (flag for flag, _ in options.flags if not re.fullmatch(r"-[celuvx]", flag)):
+            self.doubt(f"the shell's option {quote(flag)} is not known here", is_minor=True)
+        operands = options.operands
+        if is_source and self.strict:  # The file can set any variable.
+            self.state = self.state._replace(
+                variables=dict.fromkeys(self.state.variables, (UNKNOWN_WORD,))
+            )
+        if options.has("-c"):
+            command.launches = True
+            with self.within(self.around, subshell=True):
+                self._set_arguments(operands[1:], first=0)
+                self._launch(Launch(operands[:1] or [UNKNOWN_WORD], is_text=True))
+        elif options.has("-s") or not operands or operands[0].text in ("-", "/dev/stdin"):
+            # With no input in the line, a client can type into the shell later, unchecked.
+            is_open = command.input is None and command.place is Place.HERE
+            self.doubt("a shell would read its commands from its input", is_minor=not is_open)
+            if command.input and command.input.sources != {"<"}:
+                self._launch(Launch([command.input], True, has_input=False), subshell=not is_source)
+        elif operands[0].text.startswith(PIPE_FILE):
+            self.doubt("a shell would run another command's output", is_minor=True)
+            command.script = self.content_of(operands[0]) or UNKNOWN_WORD
+            self._launch(Launch([command.script], is_text=True), subshell=not is_source)
+        elif script := self.content_of(operands[0]):
+            self._run_file(command, script)
+        elif not (operands[0].is_known or is_source):
+            self.doubt("the shell's argument is known only when it runs", is_minor=True)
+
+    def _run_file(self, command: ShellCommand, script: Word) -> None:
+        """Read a script that the line itself has written or downloaded."""
+        command.script = script
+        is_other_language = re.match(r"#!(?!.*sh\b)", script.text)
+        if not (self.strict or is_other_language or script.text == ANY_TEXT):
+            self._launch(Launch([script], is_text=True, has_input=False))
+
+    def _note_files(self, command: ShellCommand) -> None:
+        """Remember the folders and files that a command makes, and give it those that it reads."""
+        options = options_of(command.name, command.arguments)
+        files: list[str] = []
+        if command.name == "mkdir":
+            self._made.update(*(self.state.enter(word).folders for word in options.operands[:16]))
+        elif command.name in _DOWNLOADERS:
+            files = [word.text for word in options.values("-o", "-O", "--output")]
+            if options.has("-O") if command.name == "curl" else not files:
+                files += [text.rpartition("/")[2] for text in options.texts]
+        elif command.name == "cat" and len(options.operands) == 1:
+            command.input = self.content_of(options.operands[0]) or command.input
+        elif command.name == "tee" and command.input:
+            self.contents |= {text.removeprefix("./"): command.input for text in options.texts}
+        elif options.operands:
+            command.script = self.content_of(options.operands[0])
+        download = Word(ANY_TEXT, False, frozenset([command.name]))
+        self.contents |= {name.removeprefix("./"): download for name in files}
+
+    def _change_folder(self, command: ShellCommand) -> None:
+        operands = split_options(command.arguments, ()).operands
+        home = self.state.variables.get("HOME", [Word(str(Path.home()))])[0]
+        target = operands[0] if operands else home if command.program == "cd" else Word("-")
+        is_plain = command.program == "cd" and len(command.arguments) <= 1 and target.text != "-"
+        if self.strict and not (is_plain and target.is_known and not target.is_pattern):
+            target = UNKNOWN_WORD
+        before, self.state = self.state.folders, self.state.enter(target)
+        is_sure = not self.strict and all(
+            folder in self._made or (folder and (os.path.isdir(folder) or ANY_NUMBER in folder))  # noqa: PTH112
+            for folder in self.state.folders
+        )
+        if not (is_sure or command.place is not Place.HERE):
+            self.stays_in = before
+
+    def _read_input(self, command: ShellCommand) -> None:
+        options = split_options(command.arguments, ("-p", "-d", "-n", "-u"))
+        if options.flags and [flag for flag, _ in options.flags] != ["-r"]:
+            self.doubt(f"{command.program} has options that are not known here", is_minor=True)
+        given = command.input or UNKNOWN_WORD
+        is_one = len(options.operands) == 1 and not self.strict
+        values = tuple(items_of(given)) if is_one else ()
+        for name in options.texts or ["REPLY"]:
+            self.assign(name, values or (given.with_text(ANY_TEXT),))
+
+    def _declare(self, command: ShellCommand) -> None:
+        for word in command.arguments:
+            name, equals, value = word.text.partition("=")
+            if name.startswith("-") or not word.is_known:
+                self.doubt(f"{command.program} is given {quote(word.shown)}", is_minor=True)
+            elif equals or command.program == "unset":
+                self.assign(name, (word.with_text(value),), exported=True)
+            else:
+                self.assign(name, self.state.variables.get(name, (UNKNOWN_WORD,)), exported=True)
+
+    def _evaluate(self, command: ShellCommand) -> None:
+        words = command.arguments
+        if command.program == "trap":
+            words = [word for word in words[:1] if not word.text.startswith("-")]
+        elif command.program == "alias":
+            words = [word.with_text(word.text.partition("=")[2]) for word in words[:1]]
+        if words and not self.strict:
+            self._launch(Launch(words, is_text=True), subshell=command.program != "eval")
+
+    def _check_names(self, command: ShellCommand) -> None:
+        """Check builtins that can take a variable's name, in which `a[$(…)]` would run."""
+        program, texts = command.program, command.texts
+        if program == "let":
+            self.expander.evaluate(tuple(command.arguments))
+        elif program == "set" and not _PLAIN_SET.fullmatch(" ".join(texts)):
+            self.doubt("set can change how the shell reads commands", is_minor=True)
+        elif program == "printf":
+            if texts and (texts[0].startswith("-v") or not command.arguments[0].is_known):
+                self.doubt("printf can set a variable", is_minor=True)
+                for name in texts[1:2] if texts[0] == "-v" else ():
+                    self.assign(name, (UNKNOWN_WORD,))
+        elif "-v" in texts or (program == "wait" and "-p" in texts):
+            self.doubt(f"{program} is given a variable's name", is_minor=True)

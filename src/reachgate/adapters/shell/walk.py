@@ -1,0 +1,308 @@
+"""Walking a line's syntax tree in the order of the shell, up to each simple command."""
+
+import contextlib
+import functools
+import itertools
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from reachgate.adapters.shell.expansion import MAX_VALUES, Expander, Values, bounded_values
+from reachgate.adapters.shell.parser import DECLARATIONS
+from reachgate.adapters.shell.state import ShellState
+from reachgate.adapters.shell.syntax import (
+    Assignment,
+    Chain,
+    Compound,
+    Pipe,
+    Redirection,
+    Script,
+    SimpleCommand,
+    Substitution,
+    Token,
+    Unparsable,
+)
+from reachgate.adapters.shell.words import (
+    ANY_TEXT,
+    UNKNOWN_WORD,
+    Doubt,
+    Folders,
+    Line,
+    Place,
+    RedirectedFile,
+    ShellCommand,
+    Word,
+)
+from reachgate.base.enums import Action
+from reachgate.base.text import quote
+
+PIPE_FILE = "/dev/fd/"
+"""How the name of a `<(…)` starts."""
+_MAX_STEPS = 10_000
+NOT_FILES = re.compile(r"/dev/(null|stdin|stdout|stderr|tty|zero|u?random|fd/\d+)")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
+
+
+class Surroundings(NamedTuple):
+    """What a command takes from the commands around it."""
+
+    place: Place = Place.HERE
+    input: Word | None = None
+    is_assigned: bool = False
+
+
+class Walker(ABC):
+    """Follows lists, pipes, loops, variables and redirections. A subclass reads the commands."""
+
+    def __init__(self, folder: str, environment: Mapping[str, str], strict: bool) -> None:
+        self.line = Line()
+        self.strict = strict
+        self.state = ShellState(frozenset([folder]), {})
+        self.around = Surroundings()
+        self.output: Word | None = None
+        """What the last command printed."""
+        self.stays_in: Folders = frozenset()
+        """Where the shell still is if the last command was a `cd` that failed."""
+        self.loop_exits: list[ShellState] = []
+        """The states in which a round of the present loop may end."""
+        self.functions: dict[str, Script] = {}
+        self.contents: dict[str, Word] = {}
+        """The text that the line itself puts in a file, by the file's name as it is written."""
+        self.expander = Expander(
+            self._variable, self._substitute, self.assign, self.line.doubts, strict
+        )
+        self._environment = environment
+        self._steps = 0
+
+    @abstractmethod
+    def run(self, words: Sequence[Word]) -> None:
+        """Read one command."""
+
+    def doubt(self, cause: str, *, is_minor: bool = False) -> None:
+        self.line.doubts.append(Doubt(cause, is_minor))
+
+    def walk(self, script: Script) -> None:
+        outputs = []
+        for chain in script:
+            before = self.state
+            self._chain(chain)
+            outputs += [self.output] * len(chain.pipes)
+            if chain.in_background:
+                self.state = before
+        if len(outputs) != 1:
+            sources = frozenset().union(*(output.sources for output in outputs if output))
+            self.output = Word(ANY_TEXT if outputs else "", False, sources)
+
+    @contextlib.contextmanager
+    def within(self, around: Surroundings, *, subshell: bool = False) -> Iterator[None]:
+        state, outer = self.state, self.around
+        self.around = around
+        try:
+            yield
+        finally:
+            self.around = outer
+            if subshell:
+                self.state, self.stays_in = state, frozenset()
+
+    def assign(self, name: str, values: Values, *, exported: bool = False) -> None:
+        """Set a variable. A lower-case one is not reported, unless programs or zsh use it."""
+        if not _NAME.fullmatch(name):
+            self.doubt(f"{quote(name)} is not a plain variable")
+        elif exported or not name.islower() or re.fullmatch(r"(cd|f)?path|.*_proxy|npm_.*", name):
+            self.line.variables.append(name)
+        self.state = self.state.assign(name, values)
+
+    def content_of(self, file: Word) -> Word | None:
+        return self.contents.get(file.text.removeprefix("./"))
+
+    def _variable(self, name: str) -> Values | None:
+        if name in self.state.variables:
+            return self.state.variables[name]
+        if name in ("PWD", "OLDPWD"):
+            folders = self.state.folders if name == "PWD" else self.state.earlier_folders
+            return tuple(Word(folder or ANY_TEXT) for folder in sorted(folders, key=str))
+        return (Word(self._environment[name]),) if name in self._environment else None
+
+    def _substitute(self, piece: Substitution) -> Values:
+        with self.within(self.around, subshell=True):
+            self.walk(piece.script)
+        output = self.output or UNKNOWN_WORD
+        if not piece.is_file:
+            return (output.with_text(output.text.rstrip("\n")),)
+        name = f"{PIPE_FILE}{len(self.contents)}"
+        self.contents[name] = output
+        return (Word(name, False, output.sources),)
+
+    def _chain(self, chain: Chain) -> None:
+        """Read `a && b || c`. Each pipe starts from the states in which the shell would run it."""
+        exited = self.state._replace(folders=frozenset())
+        succeeded, failed = self.state, exited
+        for pipe in chain.pipes:
+            self.state = failed if pipe.operator == "||" else succeeded
+            if not self.state.folders:  # What follows an `exit` is read all the same.
+                self.state = self.state._replace(folders=frozenset([None]))
+            self.stays_in = frozenset()
+            self._pipe(pipe)
+            good = self.state
+            bad = good._replace(folders=self.stays_in) if self.stays_in else good
+            good, bad = (bad, good) if pipe.is_negated else (good, bad)
+            succeeded = succeeded.merge(good) if pipe.operator == "||" else good
+            failed = failed.merge(bad) if pipe.operator == "&&" else bad
+        self.state, self.stays_in = succeeded.merge(failed), frozenset()
+
+    def _pipe(self, pipe: Pipe) -> None:
+        around, writers = self.around, list[ShellCommand]()
+        for command in pipe.commands:
+            start = len(self.line.commands)
+            with self.within(around, subshell=len(pipe.commands) > 1):
+                self._command(command)
+            own = self.line.commands[start:]
+            for writer in writers if own else ():
+                writer.reader = writer.reader or own[-1]
+            around, writers = around._replace(input=self.output or UNKNOWN_WORD), own
+
+    def _command(self, command: SimpleCommand | Compound) -> None:
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            raise Unparsable("its loops and functions are too many to follow")
+        start = len(self.line.commands)
+        written = self._redirect(command.redirections)
+        if isinstance(command, Compound):
+            self._compound(command)
+        else:
+            self._simple_command(command)
+        for file in written:
+            self.contents[file.text.removeprefix("./")] = self.output or UNKNOWN_WORD
+        for each in self.line.commands[start:]:
+            each.output_files += written
+
+    def _simple_command(self, command: SimpleCommand) -> None:
+        fields = [values for token in command.words for values in self.expander.fields(token)]
+        before, declares = self.state.variables, command.words and command.words[0].written
+        for assignment in command.assignments:
+            self._assignment(assignment, exported=bool(command.words))
+        self.output = self.around.input
+        # A word with several values, such as a loop's variable, gives a command for each.
+        ends, outputs = None, []
+        start = self.state
+        for words in _combinations(fields):
+            self.state = start
+            count = len(self.line.commands)
+            self.run(words)
+            for first in self.line.commands[count : count + 1]:
+                first.sets_variables = bool(command.assignments)
+            ends = ends.merge(self.state) if ends else self.state
+            outputs.append(self.output or UNKNOWN_WORD)
+        self.state = ends or start
+        if len(set(outputs)) > 1:
+            text = "\n".join(output.text for output in outputs)
+            self.output = Word(text, *outputs[0][1:])
+        if fields and command.assignments and declares not in DECLARATIONS:
+            own = {assignment.name for assignment in command.assignments}
+            kept = {k: v for k, v in self.state.variables.items() if k not in own}
+            self.state = self.state._replace(variables={**before, **kept})
+
+    def _assignment(self, assignment: Assignment, *, exported: bool) -> None:
+        name = assignment.name
+        if assignment.subscript or any(token.written[:1] == "[" for token in assignment.values):
+            indexes = assignment.subscript + "".join(token.written for token in assignment.values)
+            self.doubt("an array's index is evaluated", is_minor=not re.search(r"`|\$\(", indexes))
+        with self.within(self.around._replace(is_assigned=True)):
+            if assignment.is_array:
+                values = self._all_values(assignment.values)
+            else:
+                values = self.expander.values(assignment.values[0].pieces)
+        if assignment.appends or assignment.subscript:
+            earlier = self._variable(name) or (UNKNOWN_WORD,)
+            joined = [b.with_text(a.text + b.text) for a in earlier for b in values]
+            values = bounded_values([*earlier, *values] if assignment.is_array else joined)
+        self.assign(name, values or (Word(""),), exported=exported)
+
+    def _all_values(self, tokens: Sequence[Token]) -> Values:
+        fields = (values for token in tokens for values in self.expander.fields(token))
+        return bounded_values([value for values in fields for value in values])
+
+    def _compound(self, compound: Compound) -> None:
+        if compound.kind == "function":
+            self.doubt(f"{quote(compound.name)} is defined as a function", is_minor=True)
+            self.functions[compound.name] = compound.scripts[0]
+        elif compound.kind in ("subshell", "group"):
+            with self.within(self.around, subshell=compound.kind == "subshell"):
+                self.walk(compound.scripts[0])
+        elif compound.kind == "loop":
+            self._loop(compound)
+        else:
+            self._test(compound.words)
+            for index, script in enumerate(compound.scripts):
+                before = self.state
+                self.walk(script)
+                self.state = self.state.merge(before) if index else self.state
+
+    def _test(self, tokens: Sequence[Token]) -> None:
+        texts = ["", *(token.written for token in tokens), ""]
+        for index, token in enumerate(tokens):
+            values = self.expander.values(token.pieces)
+            if texts[index] in _COMPARISONS or texts[index + 2] in _COMPARISONS:
+                self.expander.evaluate(values)
+            elif texts[index] == "-v" and not _NAME.fullmatch(token.written):
+                self.doubt("-v evaluates text")
+
+    def _loop(self, loop: Compound) -> None:
+        """Read a loop again until its variables and folders are those of any round."""
+        values = self._all_values(loop.words) or (Word(""),)
+        lists: list[list[Any]] = list(vars(self.line).values())
+        sizes, start, outer_exits = list(map(len, lists)), self.state, self.loop_exits
+        while True:
+            self.state, self.loop_exits = start, []
+            if loop.name:
+                self.assign(loop.name, values)
+            for script in loop.scripts:
+                self.walk(script)
+                self.loop_exits.append(self.state)
+            end = functools.reduce(ShellState.merge, self.loop_exits)
+            if (wider := start.widen(end)) == start:
+                self.state, self.loop_exits = end.merge(start), [*outer_exits, end]
+                return
+            start = wider
+            for found, size in zip(lists, sizes, strict=True):
+                del found[size:]
+
+    def _redirect(self, redirections: Sequence[Redirection]) -> list[Word]:
+        """Read a command's redirections, and return the files that its output goes to."""
+        written = []
+        for redirection in redirections:
+            operator, target = redirection.operator, redirection.target
+            if redirection.descriptor.startswith("{"):
+                self.doubt("a redirection sets a variable", is_minor=True)
+            if operator.startswith("<<"):
+                values = self.expander.values(target.pieces)
+                text = values[0].with_text("\n".join(value.text for value in values))
+                self.around = self.around._replace(input=text)
+                continue
+            for file in self._all_values([target]):
+                if operator == "<":
+                    content = self.content_of(file) or Word(ANY_TEXT, False, frozenset("<"))
+                    self.around = self.around._replace(input=content)
+                if operator.endswith("&") and re.fullmatch(r"[0-9]*-?", file.text):
+                    continue
+                if ">" in operator and redirection.descriptor in ("", "1"):
+                    written.append(file)
+                if not NOT_FILES.fullmatch(file.text):
+                    action = Action.WRITE if ">" in operator else Action.READ
+                    where = self.state.folders, self.around.place
+                    self.line.files.append(RedirectedFile(file, action, *where, operator == ">"))
+        return written
+
+
+def _combinations(fields: Sequence[Values]) -> Iterator[Sequence[Word]]:
+    """The commands that words with several values can make. If many, only one for each value."""
+    if not fields:
+        return
+    if math.prod(map(len, fields)) <= MAX_VALUES:
+        yield from itertools.product(*fields)
+        return
+    for index in range(max(map(len, fields))):
+        yield [values[index % len(values)] for values in fields]
