@@ -34,7 +34,7 @@ OPERATIONS = {
         "text",
         text={"type": "string", "pattern": ONE_LINE, "maxLength": 4096},
         path=_FOLDER,
-        ignore_case={"type": "boolean", "default": False},
+        ignore_case={"type": "boolean", "default": False, "description": "Also ignores accents."},
         limit=limit_parameter(100, 1000),
     ),
     "write": _operation(

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import stat
 import threading
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.content import ANY_NAME, ContentAccess
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.files import disk
+from reachgate.adapters.searching import TextSearch
 from reachgate.adapters.text import (
     LEFT_OUT,
     MAX_FILE_BYTES,
@@ -68,8 +68,7 @@ class FolderView:
             raise ToolError(
                 "The trim of read hides the content of files, so it cannot be searched."
             )
-        flags = re.IGNORECASE if self._arguments["ignore_case"] else 0
-        wanted = re.compile(re.escape(self._arguments["text"]), flags)
+        wanted = TextSearch(self._arguments["text"], exact=not self._arguments["ignore_case"])
         matches: list[dict[str, Any]] = []
         skipped: list[str] = []
         found: dict[str, Any] = {"matches": matches, "truncated": False}
@@ -80,17 +79,17 @@ class FolderView:
                 skipped.append(self.name(file))
                 continue
             if not (
-                wanted.search(content) and wanted.search(content := self.access.mask.lines(content))
+                wanted.is_in(content) and wanted.is_in(content := self.access.mask.lines(content))
             ):
                 continue
             self._label(file)
             for number, line in enumerate(lines_of(content), 1):
                 # Masked first: else a search could spell out a secret, one guess at a time.
-                if wanted.search(line) and (match := wanted.search(line := mask.text(line))):
+                if wanted.is_in(line) and wanted.is_in(line := mask.text(line)):
                     if len(matches) == self._arguments["limit"]:
                         found["truncated"] = True
                         break
-                    text = excerpt(line, match.start())
+                    text = excerpt(line, wanted.start(line))
                     matches.append({"path": self.name(file), "line": number, "text": text})
             if found["truncated"]:
                 break

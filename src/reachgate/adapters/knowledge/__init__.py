@@ -10,7 +10,8 @@ from reachgate.adapters.base import Adapter, Invocation, Site, Standing
 from reachgate.adapters.content import ContentAccess
 from reachgate.adapters.edits import built_in, only_edits
 from reachgate.adapters.errors import Misconfigured, ToolError
-from reachgate.adapters.knowledge.index import MAX_PROBLEMS, Index, Order, terms_of
+from reachgate.adapters.knowledge.index import MAX_PROBLEMS, Index, Order
+from reachgate.adapters.knowledge.terms import terms_of
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets

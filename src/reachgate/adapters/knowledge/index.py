@@ -1,9 +1,8 @@
-"""The full-text index of a knowledge base, which also finds Chinese words."""
+"""The full-text index of a knowledge base."""
 
 import contextlib
 import json
 import os
-import re
 import sqlite3
 import stat
 import threading
@@ -14,23 +13,21 @@ from typing import Any, Literal, NamedTuple
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.field_mask import FieldMask
 from reachgate.adapters.knowledge.passages import SUFFIXES, Passage, passages
+from reachgate.adapters.knowledge.terms import indexed_text
 from reachgate.base.text import well_formed
 from reachgate.base.values import leaves
-from reachgate.policy.rules.patterns import fold
 
 MAX_FILES = 100_000
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_TOTAL_BYTES = 512 * 1024 * 1024
 MAX_PROBLEMS = 10
 
-_UNSPACED = re.compile(
-    "[\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+"
-)
-"""A run of Chinese, Japanese or Korean, where spaces do not separate the words."""
 _SCHEMA = """
 CREATE TABLE passages (id INTEGER PRIMARY KEY, path TEXT, votes REAL, shown TEXT);
 CREATE INDEX passages_by_path ON passages (path);
-CREATE VIRTUAL TABLE words USING fts5 (title, text, tokenize = 'porter unicode61');
+CREATE VIRTUAL TABLE words USING fts5 (
+  title, text, tokenize = "porter unicode61 categories 'L* N* M* Co'"
+);
 """
 _SEARCH = """
 SELECT id, path FROM words JOIN passages ON id = words.rowid WHERE words MATCH ?
@@ -120,7 +117,7 @@ class Index:
                 "INSERT INTO words (rowid, title, text) VALUES (?, ?, ?)",
                 [
                     row.lastrowid,
-                    *(_with_bigrams("\n".join(leaves(part))) for part in (title, rest)),
+                    *(indexed_text("\n".join(leaves(part))) for part in (title, rest)),
                 ],
             )
         return problems[:MAX_PROBLEMS]
@@ -175,22 +172,3 @@ def _votes(passage: Passage) -> float:
         return float(passage.get("votes", 0))
     except (TypeError, ValueError):
         return 0
-
-
-def _with_bigrams(text: str) -> str:
-    """Split 高并发 into `高并 并发 发`. FTS5's trigrams cannot find a two-character word."""
-
-    def pairs(run: re.Match[str]) -> str:
-        return f" {' '.join(run[0][at : at + 2] for at in range(len(run[0])))} "
-
-    return _UNSPACED.sub(pairs, fold(text))
-
-
-def terms_of(query: str) -> list[str]:
-    """A query's search terms, each in quotes so that FTS5 reads none as syntax."""
-    query = fold(query)
-    words = re.split(r'[\s",;:?!()。、\0]+', _UNSPACED.sub(" ", query))
-    terms = [f'"{word}"' for word in words if any(map(str.isalnum, word))]
-    for run in _UNSPACED.findall(query):
-        terms += [f'"{run[at : at + 2]}"' for at in range(len(run) - 1)] or [f'"{run}"*']
-    return list(dict.fromkeys(terms))

@@ -1,6 +1,7 @@
 """A file of the knowledge base, cut into the passages that a search can find."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -47,8 +48,11 @@ def _document(path: str, text: str) -> Iterator[tuple[int, Passage]]:
     metadata, text = _front_matter(text) if is_markdown else ({}, text)
     votes = {"votes": metadata["votes"]} if type(metadata.get("votes")) in (int, float) else {}
     named = [metadata["title"]] if isinstance(metadata.get("title"), str) else []
-    for line, headings, body in _sections(text) if is_markdown else [(1, [], text)]:
+    sections = itertools.chain(_sections(text) if is_markdown else [(1, [], text)], [(0, [], "")])
+    for (line, headings, body), (_, following, _) in itertools.pairwise(sections):
         title = " > ".join(dict.fromkeys(named + headings)) or PurePosixPath(path).stem
+        if headings and not body.strip() and following[: len(headings)] != headings:
+            yield line - 1, {"title": title, "text": "", **votes}  # No other passage has its words.
         for piece in _pieces(body):
             if piece.strip():
                 blank = piece[: len(piece) - len(piece.lstrip())].count("\n")
