@@ -3,7 +3,8 @@
 Before the decision, with no connection: `binding` splits the text and binds its parameters,
 `parsing` refuses what it does not understand, and `scopes` and `analysis` name the tables and
 columns. After it, `pool` opens a transaction in a `session`. There `guard` reads the `catalog`,
-asks the rules about all that `lineage` finds behind the names, and runs that same text.
+asks the rules about all that `lineage` finds behind the names, and runs that same text, with the
+tool's row filters added by `rows`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site
-from reachgate.adapters.errors import Misconfigured
+from reachgate.adapters.errors import Misconfigured, Unusable
 from reachgate.adapters.sql import results
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.describing import describe
@@ -22,12 +23,16 @@ from reachgate.adapters.sql.operations import (
     DESCRIBE,
     SqlBinding,
     Statement,
+    declared_sql,
     operations,
     statement,
     touched,
 )
 from reachgate.adapters.sql.pool import Pool
-from reachgate.adapters.sql.session import CONNECT_SECONDS, BadValue, Session
+from reachgate.adapters.sql.rows.filters import row_filters
+from reachgate.adapters.sql.rows.running import filter_problems
+from reachgate.adapters.sql.rows.session_values import CHANGED, may_change
+from reachgate.adapters.sql.session import CONNECT_SECONDS, BadName, BadValue, Session
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
@@ -46,7 +51,21 @@ class SqlAdapter(Adapter):
 
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
-        return operations(site.tool)
+        found = operations(site.tool)
+        config = SqlConfig.model_validate(site.tool.config)
+        row_filters(config)
+        for name, spec in found.items():
+            if config.session and may_change(declared_sql(spec) or "", config.session):
+                raise Unusable(CHANGED, "operations", name, "sql")
+        return found
+
+    @classmethod
+    def references(cls, site: Site, operation: Operation) -> Sequence[str]:
+        if operation.short_name == DESCRIBE:
+            return ()
+        config = SqlConfig.model_validate(site.tool.config)
+        names = (name for each in row_filters(config) for name in each.names)
+        return list(dict.fromkeys([*names, *config.session.values()]))
 
     @classmethod
     def resources(
@@ -99,6 +118,8 @@ class SqlAdapter(Adapter):
         except BadValue as error:
             hide = found.analysis.reads_its_target or guard.column_trims
             raise (error.without_value() if hide else error) from None
+        except BadName as error:
+            raise error.with_hint(found.bound.outline) from None
         if guard.has_masked:
             report_masking()
         if not guard.writes:
@@ -139,8 +160,10 @@ class SqlAdapter(Adapter):
 
     async def problems(self, tool: ToolSpec, restrictions: Sequence[Rule]) -> list[str]:
         def find(session: Session) -> list[str]:
-            catalog = session.catalog(named_tables(tool, restrictions), writes=False)
-            return list(misspellings(catalog, tool, restrictions))
+            filters = row_filters(self.config)
+            catalog = session.catalog(named_tables(tool, restrictions, filters), writes=False)
+            mistakes = misspellings(catalog, tool, restrictions)
+            return [*mistakes, *filter_problems(session, catalog, filters)]
 
         return await self._pool.run(find, writes=False, seconds=CONNECT_SECONDS)
 

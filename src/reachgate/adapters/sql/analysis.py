@@ -31,7 +31,7 @@ from reachgate.policy.rules.patterns import fold
 
 READ, WRITE, EXECUTE = Action.READ, Action.WRITE, Action.EXECUTE
 
-_ROW_IDS = {"sqlite": {"rowid", "oid", "_rowid_"}, "mysql": {"_rowid"}, "postgresql": set()}
+ROW_IDS = {"sqlite": {"rowid", "oid", "_rowid_"}, "mysql": {"_rowid"}, "postgresql": set()}
 _CHANGED_ROW = {"excluded", "old", "new"}
 _MAX_CACHED_LENGTH = 20_000
 
@@ -64,6 +64,10 @@ class Analysis(NamedTuple):
     explains: bool
     uses: tuple[TableUse, ...]
     qualified_names: frozenset[QualifiedName]
+    counts_changes: bool
+    """Whether the database counts the rows that it changes. It does not inside a CTE."""
+    calls: frozenset[str]
+    """The names of the functions that it calls."""
 
     @property
     def action(self) -> Action:
@@ -90,10 +94,8 @@ def _analyse(outline: str, settings: ParseSettings, reviewed: bool) -> Analysis:
     parsed = parse(outline, settings.dialect)
     scopes = Scopes(parsed.tree, settings)
     for name in () if reviewed else _calls(scopes):
-        if (
-            name.removeprefix("pg_catalog.") not in SAFE_FUNCTIONS
-            and name not in settings.functions
-        ):
+        is_safe = name.removeprefix("pg_catalog.") in SAFE_FUNCTIONS[settings.dialect]
+        if not is_safe and name not in settings.functions:
             raise Refused(
                 f"The function {quote(name)} could reach beyond the tables, so it cannot be used."
             )
@@ -103,6 +105,13 @@ def _analyse(outline: str, settings: ParseSettings, reviewed: bool) -> Analysis:
 def analyse_parsed(parsed: Parsed, settings: ParseSettings) -> Analysis:
     """Analyse a query from the catalog, which may call any function. Raises Refused."""
     return _Analyser(parsed, Scopes(parsed.tree, settings, allow_system=True)).analysis()
+
+
+def resolve_names(parsed: Parsed, settings: ParseSettings) -> Scopes:
+    """A statement's scopes, in which each source has its columns and events. Raises Refused."""
+    scopes = Scopes(parsed.tree, settings, allow_system=True)
+    _Analyser(parsed, scopes)
+    return scopes
 
 
 def _calls(scopes: Scopes) -> Iterator[str]:
@@ -134,7 +143,7 @@ def _calls(scopes: Scopes) -> Iterator[str]:
     for node, _ in scopes.nodes if scopes.settings.dialect == "postgresql" else ():
         if isinstance(node, exp.Column) and node.table and not node.is_star:
             table = fold(node.table)
-            known = table in SAFE_FUNCTIONS or table in scopes.settings.functions
+            known = table in SAFE_FUNCTIONS["postgresql"] or table in scopes.settings.functions
             for alias in (table, "") if known else (table,):
                 if alias in results and fold(node.name) not in results[alias]:
                     yield node.name.lower()
@@ -181,7 +190,9 @@ class _Analyser:
             for s in self._scopes.sources
         )
         resources, qualified = tuple(self._resources()), frozenset(self._qualified)
-        return Analysis(resources, self._explains, tuple(dict.fromkeys(uses)), qualified)
+        counts = isinstance(self._tree, CHANGES) and not self._explains
+        calls, distinct = frozenset(_calls(self._scopes)), tuple(dict.fromkeys(uses))
+        return Analysis(resources, self._explains, distinct, qualified, counts, calls)
 
     def _resources(self) -> Iterator[Resource]:
         tables: dict[str, list[Source]] = {}
@@ -354,7 +365,7 @@ class _Analyser:
         names = {self._scopes.settings.fold(name, quoted=True).lower()}
         if self._dialect == "mysql" and not name.isascii():
             names.add(without_accents(name))
-        if names & _ROW_IDS[self._dialect]:  # Another name for the key, whichever column that is.
+        if names & ROW_IDS[self._dialect]:  # Another name for the key, whichever column that is.
             names, shown = {EVERY_COLUMN}, False
         self._spend(len(sources))
         for source in sources:

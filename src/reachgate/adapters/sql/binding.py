@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from reachgate.adapters.sql import comparisons
 from reachgate.adapters.sql.config import Dialect
+from reachgate.adapters.sql.pieces import PLACEHOLDER, Bound, Parameter, Piece, assemble
 from reachgate.base.errors import Refused
 from reachgate.base.text import count, did_you_mean, quote
 from reachgate.base.values import as_text
@@ -21,6 +22,7 @@ MAX_TOKENS = 100_000
 MAX_NESTING = 32
 MAX_LIST_ITEMS = 30_000
 MAX_BOUND_CHARACTERS = 64 * 1024 * 1024
+USE_BACKTICKS = "MySQL reads double quotes as text. Put a name in backticks."
 
 Params = Sequence[Any] | Mapping[str, Any]
 Key = Hashable
@@ -31,7 +33,7 @@ _WORD = rf"[{_LETTER}][{_LETTER}0-9$]*+"
 _SINGLE, _DOUBLE, _BACKTICK = (f"{q}(?>(?:[^{q}]++|{q}{q})*){q}" for q in "'\"`")
 _SINGLE_ESCAPED, _DOUBLE_ESCAPED = (rf"{q}(?>(?:[^{q}\\]++|\\.|{q}{q})*){q}" for q in "'\"")
 _SYMBOL = r"(?!/\*)[-(),.+*/%<>=!|&~^;]"
-_MARK = rf"\?[0-9]{{0,5}}|\$[0-9]{{1,5}}|%s(?![\w$])|%\({_WORD}\)s"
+_MARK = rf"\?[0-9]{{0,5}}|\$[0-9]{{1,5}}|(?<![\w)])%s(?![\w$.])|%\({_WORD}\)s"
 
 
 def _lexer(**kinds: str) -> re.Pattern[str]:
@@ -71,7 +73,7 @@ _LEXERS: dict[Dialect, re.Pattern[str]] = {
 }
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _PLAIN_STRING = re.compile(r"'[\w .:$-]{0,100}'")
-_ANY_VALUE = "'0'"
+_ANY_VALUE = " '0' "
 _LIST_AS_TEXT = re.compile(
     r"""\[\s*(?:["'\d-].*|[^,]*,.*)?\]|\((?:\s*["'\d-])[^,]*,.*\)|\{[^,:]*,[^:]*\}"""
     r"""|(["'])[^"']*\1\s*,.*["']|-?\d+(?>(?:\s*,\s*-?\d+)+)""",
@@ -85,19 +87,9 @@ class Token(NamedTuple):
     text: str
 
 
-class Bound(NamedTuple):
-    text: str
-    """The text for the database, with its driver's placeholders."""
-    values: Sequence[Any]
-    outline: str
-    """The text for the parser."""
-    untyped: Collection[int] = ()
-    """The positions of the values that the agent may give as text or as a number."""
-
-
 def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = ()) -> Bound:
     """Bind the parameters. An `untyped` one can be text or a number. Raises Refused."""
-    tokens = _tokens(sql, dialect)
+    tokens = tokens_of(sql, dialect)
     keys = _keys(tokens, params, dialect)
     given: Any = params
     uses = Counter(keys.values())
@@ -108,37 +100,30 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
         )
     tokens, keys, given = _expand_lists(tokens, keys, given)
     tested = {i: keys.pop(i) for i in _null_tests(tokens, keys)} if dialect == "postgresql" else {}
-    slots = {key: slot for slot, key in enumerate(dict.fromkeys(keys.values()), 1)}
-    text, outline = [], []
-    for index, (kind, piece) in enumerate(tokens):
+    loose = {k for k in keys.values() if (k[0] if isinstance(k, tuple) else k) in untyped}
+    parameters = {key: Parameter(given[key], key in loose) for key in keys.values()}
+    pieces = []
+    for index, (kind, text) in enumerate(tokens):
         if index in tested:
-            text.append(" NULL " if given[tested[index]] is None else " 0 ")
-            outline.append(f" {_ANY_VALUE} ")
-            continue
-        if index in keys:
-            slot = slots[keys[index]]
-            text.append({"sqlite": f" ?{slot} ", "postgresql": f" ${slot} "}.get(dialect, " %s "))
-            outline.append(f" {_ANY_VALUE} ")
-            continue
-        text.append(_for_database(piece, dialect))
-        # SQLite takes a string for a name in places, and has no escapes to disagree on.
-        hidden = kind == "string" and dialect != "sqlite" and not _PLAIN_STRING.fullmatch(piece)
-        outline.append(f" {_ANY_VALUE} " if hidden else piece)
-    values = [given[key] for key in slots]
-    if dialect == "sqlite" and any(map(comparisons.may_need_conversion, values)):
-        marked = (comparisons.marker(i) if i in keys else piece for i, piece in enumerate(outline))
+            pieces.append(Piece(" NULL " if given[tested[index]] is None else " 0 ", _ANY_VALUE))
+        elif index in keys:
+            parameter = parameters[key := keys[index]]
+            is_text = dialect == "mysql" and parameter.untyped
+            # MySQL compares text with a number as numbers: 0 equals any name.
+            if is_text and (isinstance(key, tuple) or not _counts_rows(tokens, index)):
+                parameter = Parameter(number_as_text(parameter.value))
+            pieces.append(Piece(f" {PLACEHOLDER} ", _ANY_VALUE, parameter))
+        else:
+            # SQLite takes a string for a name in places, and has no escapes to disagree on.
+            hidden = kind == "string" and dialect != "sqlite" and not _PLAIN_STRING.fullmatch(text)
+            pieces.append(Piece(_for_database(text, dialect), _ANY_VALUE if hidden else text))
+    if dialect == "sqlite" and any(comparisons.may_need_conversion(given[k]) for k in parameters):
+        marked = (comparisons.marker(i) if i in keys else p.outline for i, p in enumerate(pieces))
         found = comparisons.find("".join(marked))
         for index, key in keys.items():
-            text[index] = comparisons.converted(text[index], given[key], found.get(index))
-    loose = {key for key in slots if (key[0] if isinstance(key, tuple) else key) in untyped}
-    if dialect == "mysql":  # MySQL compares text with a number as numbers: 0 equals any name.
-        values = [
-            _as_text(given[key])
-            if key in loose and (isinstance(key, tuple) or not _counts_rows(tokens, index))
-            else given[key]
-            for index, key in keys.items()
-        ]
-    return Bound("".join(text), values, "".join(outline), {slots[key] - 1 for key in loose})
+            text = comparisons.converted(pieces[index].text, given[key], found.get(index))
+            pieces[index] = pieces[index]._replace(text=text)
+    return assemble(pieces, dialect)
 
 
 def _expand_lists(
@@ -211,7 +196,7 @@ def _in_lists(tokens: Sequence[Token]) -> set[int]:
 
 def list_parameters(sql: str, dialect: Dialect) -> set[str | None]:
     """The names of the placeholders that can take a list, because they stand in `IN (…)`."""
-    tokens = _tokens(sql, dialect)
+    tokens = tokens_of(sql, dialect)
     return {_name(tokens[index].text) for index in _in_lists(tokens)}
 
 
@@ -246,7 +231,7 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
-def _as_text(value: Any) -> Any:
+def number_as_text(value: Any) -> Any:
     return as_text(value) if is_number(value) else value
 
 
@@ -257,7 +242,7 @@ def _counts_rows(tokens: Sequence[Token], index: int) -> bool:
 
 
 def parameter_names(sql: str, dialect: Dialect) -> list[str]:
-    marks = [text for kind, text in _tokens(sql, dialect) if kind == "mark"]
+    marks = [text for kind, text in tokens_of(sql, dialect) if kind == "mark"]
     if any(not _name(mark) and (mark, dialect) != ("?", "postgresql") for mark in marks):
         raise Refused("Give each placeholder a name, as in :customer_id.")
     return list(dict.fromkeys(filter(None, map(_name, marks))))
@@ -295,7 +280,7 @@ def _keys(tokens: Sequence[Token], params: Params, dialect: Dialect) -> dict[int
     raise Refused(f"The statement has no placeholder for {quote(min(map(str, given - wanted)))}.")
 
 
-def _tokens(sql: str, dialect: Dialect) -> list[Token]:
+def tokens_of(sql: str, dialect: Dialect) -> list[Token]:
     """The tokens of exactly one statement, without its semicolon."""
     tokens: list[Token] = []
     last, depth, words, ended = Token("", ""), 0, 0, False
@@ -314,6 +299,8 @@ def _tokens(sql: str, dialect: Dialect) -> list[Token]:
                 raise Refused(f"The statement is nested more than {MAX_NESTING} levels deep.")
             if token.kind == last.kind == "string" and last.text[0] in "eE":
                 raise Refused("Join an E'…' string to the next with ||.")  # The next inherits E.
+            if token.text == "." and last.kind == "string" and last.text[0] == '"':
+                raise Refused(USE_BACKTICKS)
             if token.text == last.text == "-":  # With a comment cut out, MySQL would see another.
                 tokens.append(Token("space", " "))
             last = token
@@ -330,7 +317,7 @@ def _scan(sql: str, dialect: Dialect) -> Iterator[Token]:
     while at < len(sql):
         found = _LEXERS[dialect].match(sql, at)
         if found is None or found.lastgroup is None:
-            raise Refused(_syntax_message(sql[at : at + 20]))
+            raise Refused(_syntax_message(sql[at : at + 20], dialect))
         kind, text, at = found.lastgroup, found[0], found.end()
         if text == "/*":
             at = _end_of_nested_comment(sql, at)
@@ -347,7 +334,7 @@ def _end_of_nested_comment(sql: str, at: int) -> int:
         depth += 1 if edge[0] == "/*" else -1
         if depth == 0:
             return edge.end()
-    raise Refused(_syntax_message("/*"))
+    raise Refused(_syntax_message("/*", "postgresql"))
 
 
 def _check_word(word: str) -> None:
@@ -361,9 +348,11 @@ def _check_word(word: str) -> None:
         raise Refused(f"Quote the name {quote(word)}.")
 
 
-def _syntax_message(rest: str) -> str:
+def _syntax_message(rest: str, dialect: Dialect) -> str:
     if rest.startswith(("/*!", "/*M!")):
         return "A comment that the database would run cannot be used. Write its content out."
+    if rest[0] == "`" and dialect == "postgresql":
+        return "PostgreSQL has no backticks. Put a name in double quotes."
     if rest.startswith(("/*", "'", '"', "`", "[")) or re.match(r"\$\w*\$", rest):
         return f"The quote or comment at {quote(rest)} is never closed."
     if rest[0].isdigit():

@@ -79,8 +79,14 @@ class Table:
 
     name: str
     columns: list[str] = field(default_factory=list)
-    exact_columns: set[str] = field(default_factory=set)
+    exact_columns: list[str] = field(default_factory=list)
     """The columns as the database spells them."""
+    types: dict[str, str] = field(default_factory=dict)
+    """Each column's type, on MySQL."""
+    primary_key: list[str] = field(default_factory=list)
+    """Its `exact_columns`, on PostgreSQL."""
+    transactional: bool = True
+    materialized: bool = False
     generated: dict[str, str] = field(default_factory=dict)
     """The expression of each generated column."""
     query: str | None = None
@@ -101,7 +107,7 @@ class Table:
 
     def add_column(self, name: str, expression: str | None = None) -> None:
         self.columns.append(name_key(name))
-        self.exact_columns.add(name)
+        self.exact_columns.append(name)
         if expression:
             self.generated[name_key(name)] = expression
 

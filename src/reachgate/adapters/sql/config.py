@@ -1,5 +1,6 @@
 """A `sql` tool's settings, and how they make the database read a statement."""
 
+import re
 import string
 from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import unquote, urlsplit
@@ -9,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from reachgate.adapters.errors import Misconfigured
 from reachgate.base.secrets import HOW_TO_ESCAPE, REFERENCE, has_unescaped_password
 from reachgate.policy.declarations.base import Declared, Many
+from reachgate.policy.references import Reference
 
 Dialect = Literal["postgresql", "sqlite", "mysql"]
 
@@ -59,6 +61,8 @@ class SqlConfig(Declared):
     dialect: Annotated[Dialect, BeforeValidator(_standard_dialect)] | None = None
     default_schema: Annotated[str, Field(min_length=1)] | None = None
     functions: Many[str] = []
+    row_filters: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    session: dict[str, Reference] = {}
     max_rows: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
     max_connections: Annotated[int, Field(ge=1, le=100)] = 5
 
@@ -66,6 +70,7 @@ class SqlConfig(Declared):
     def _check(self) -> Self:
         if REFERENCE.search(" ".join([self.default_schema or "", *self.functions])):
             raise ValueError("Decisions depend on default_schema and functions: write them out.")
+        self._check_rows()
         scheme = self._scheme
         if scheme is None and not REFERENCE.match(self.url):
             raise ValueError("The url must start with sqlite:///, postgresql:// or mysql://.")
@@ -80,6 +85,20 @@ class SqlConfig(Declared):
         except ValueError:
             raise ValueError(f"The url cannot be read. {HOW_TO_ESCAPE}.") from None
         return self
+
+    def _check_rows(self) -> None:
+        if REFERENCE.search(" ".join(self.row_filters.values())):
+            raise ValueError("A row filter takes its values from the run, as in :tenant.")
+        dialect = self._scheme or self.dialect
+        if self.session and dialect not in (None, "postgresql"):
+            raise ValueError("session is for PostgreSQL. Use row_filters.")
+        for name in self.session:
+            if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+", name, re.ASCII):
+                raise ValueError(f"session sets only names with a dot, such as app.tenant: {name}")
+        if self.session and any(name.lower().endswith("set_config") for name in self.functions):
+            raise ValueError(
+                "set_config could change the session values. Take it out of functions."
+            )
 
     @property
     def _scheme(self) -> Dialect | None:

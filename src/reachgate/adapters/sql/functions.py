@@ -1,7 +1,8 @@
 """The functions that free SQL may call: those that compute from their arguments and nothing else.
 
-Any other could read a file, a catalog or a table that the statement does not name. All dialects
-share the list. A database that lacks one of the functions reports its usual error.
+Any other could read a file, a catalog or a table that the statement does not name, or the state
+that another call left on the connection. All dialects share the common ones, and a database that
+lacks one reports its usual error. The connection's own database, schema and user can be named too.
 """
 
 import re
@@ -60,13 +61,63 @@ all any bin_to_uuid coalesce gen_random_uuid greatest host if ifnull iif inet_at
 least likely num_nonnulls num_nulls nullif nvl pg_typeof randomblob some sqlite_version typeof
 unlikely uuid uuid_to_bin uuidv4 uuidv7 values version zeroblob
 """
+_ONLY_IN = {
+    "sqlite": """
+likelihood match matchinfo offsets percentile sqlite_source_id subtype unistr unistr_quote
+json_error_position jsonb_array_insert
+""",
+    "postgresql": """
+current_database current_schema current_schemas current_user getdatabaseencoding session_user
+pg_client_encoding pg_column_size pg_input_is_valid pg_size_bytes pg_size_pretty
+acosd asind atan2d atand cosd cotd erf erfc factorial gamma lgamma min_scale random_normal sind tand
+casefold crc32c get_bit get_byte is_normalized parse_ident set_bit set_byte to_ascii to_bin to_oct
+unistr cash_words date_subtract overlaps timeofday uuid_extract_timestamp uuid_extract_version
+bpchar bool float4 float8 int2 int4 int8 interval numeric text timestamptz timetz varchar
+enum_first enum_last enum_range array_reverse array_sample array_shuffle array_sort trim_array
+datemultirange int4multirange int8multirange multirange nummultirange tsmultirange tstzmultirange
+lower_inc lower_inf range_intersect_agg range_merge upper_inc upper_inf
+json_populate_record json_populate_recordset jsonb_populate_record jsonb_populate_recordset
+json_agg_strict jsonb_agg_strict json_object_agg_strict jsonb_object_agg_strict json_scalar
+json_object_agg_unique jsonb_object_agg_unique json_serialize jsonb_path_exists_tz jsonb_set_lax
+jsonb_path_match_tz jsonb_path_query_array_tz jsonb_path_query_first_tz jsonb_path_query_tz
+array_to_tsvector get_current_ts_config json_to_tsvector jsonb_to_tsvector numnode querytree strip
+ts_delete ts_filter ts_lexize tsquery_phrase tsvector_to_array
+abbrev broadcast family hostmask inet_merge inet_same_family macaddr8_set7bit masklen netmask
+network set_masklen area bound_box box center circle diagonal diameter height isclosed isopen line
+lseg npoints path pclose point polygon popen radius slope width
+xml_is_well_formed xml_is_well_formed_content xml_is_well_formed_document xmlagg xmlcomment
+xmlconcat xmltext xpath xpath_exists
+""",
+    "mysql": """
+current_role current_user database schema session_user system_user user charset coercibility
+collation add_months format_bytes format_pico_time get_format interval nvl2 crc32c
+aes_decrypt aes_encrypt compress random_bytes uncompress uncompressed_length sys_guid is_uuid
+export_set extractvalue lengthb make_set natural_sort_key sformat updatexml weight_string
+inet6_aton inet6_ntoa is_ipv4 is_ipv4_compat is_ipv4_mapped is_ipv6
+column_check column_create column_exists column_json column_list json_array_intersect json_compact
+json_detailed json_equals json_loose json_merge json_normalize json_schema_valid
+json_schema_validation_report json_storage_size
+geometrycollection linestring multilinestring multipoint multipolygon point polygon mbrcontains
+mbrcoveredby mbrcovers mbrdisjoint mbrequals mbrintersects mbroverlaps mbrtouches mbrwithin
+""",
+}
+_MYSQL_SPATIAL = """
+area asbinary asgeojson astext aswkb aswkt buffer centroid contains convexhull crosses difference
+dimension disjoint distance distance_sphere endpoint envelope equals exteriorring geohash geometryn
+geometrytype geomfromgeojson geomfromtext geomfromwkb interiorringn intersection intersects isclosed
+isempty issimple isvalid latitude length linefromtext longitude makeenvelope numgeometries
+numinteriorrings numpoints overlaps pointfromtext pointn polyfromtext simplify srid startpoint
+symdifference touches transform union within x y
+"""
 
-SAFE_FUNCTIONS = frozenset(
+COMMON_FUNCTIONS = frozenset(
     [
         *(_AGGREGATES + _NUMBERS + _TEXT + _TIME + _COLLECTIONS + _OTHERS).split(),
         *(f"{kind}_{name}" for kind in ("json", "jsonb") for name in _JSON.split()),
     ]
 )
+SAFE_FUNCTIONS = {dialect: COMMON_FUNCTIONS | {*own.split()} for dialect, own in _ONLY_IN.items()}
+SAFE_FUNCTIONS["mysql"] |= {f"st_{name}" for name in _MYSQL_SPATIAL.split()}
 
 SPECIAL_SYNTAX = frozenset(
     """

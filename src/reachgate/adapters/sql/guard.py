@@ -7,9 +7,10 @@ what those names lead to.
 from collections.abc import Iterator
 
 from reachgate.adapters.base import Invocation, Standing
-from reachgate.adapters.errors import Denied
+from reachgate.adapters.errors import Denied, ToolError
 from reachgate.adapters.sql import results
 from reachgate.adapters.sql.catalog import Catalog, TriggerEvent
+from reachgate.adapters.sql.functions import COMMON_FUNCTIONS
 from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.masks import (
     ColumnTrim,
@@ -19,8 +20,12 @@ from reachgate.adapters.sql.masks import (
     refuse_placeholder,
 )
 from reachgate.adapters.sql.misspellings import misspellings, named_tables
-from reachgate.adapters.sql.operations import EXECUTE, QUERY, Statement, declared_sql
+from reachgate.adapters.sql.operations import EXECUTE, QUERY, Statement, declared_sql, must_change
 from reachgate.adapters.sql.results import Result
+from reachgate.adapters.sql.rows.coverage import missing_tables
+from reachgate.adapters.sql.rows.filters import row_filters
+from reachgate.adapters.sql.rows.running import FilteredStatement
+from reachgate.adapters.sql.rows.session_values import CHANGED, refuse_changes, session_values
 from reachgate.adapters.sql.session import Session
 from reachgate.base.enums import Action, Reason
 from reachgate.base.text import quote
@@ -30,13 +35,14 @@ from reachgate.policy.resources import NO_TABLE, TABLE, Resource
 def read_catalog(
     session: Session, invocation: Invocation, tables: list[str], *, writes: bool = False
 ) -> Catalog:
-    """The catalog for these tables. Raises Denied while a rule names a missing column."""
+    """The catalog for these tables. Raises Denied while the policy names what is missing."""
     tool, rules = invocation.operation.tool, invocation.restrictions
-    guarded = rules or tool.labels or any(spec.trim for spec in tool.operations.values())
+    filters = row_filters(session.config)
+    guarded = rules or filters or tool.labels or any(s.trim for s in tool.operations.values())
     if not guarded and session.settings.dialect != "postgresql":  # There it also finds `u.f` calls.
         return Catalog(session.settings)
-    catalog = session.catalog([*tables, *named_tables(tool, rules)], writes=writes)
-    for problem in misspellings(catalog, tool, rules):
+    catalog = session.catalog([*tables, *named_tables(tool, rules, filters)], writes=writes)
+    for problem in (*missing_tables(catalog, filters), *misspellings(catalog, tool, rules)):
         message = f"{problem} Calls of {tool.name} are refused until the policy is corrected."
         raise Denied(message, Reason.DISABLED)
     return catalog
@@ -52,6 +58,7 @@ class Guard:
         self._is_declared = declared_sql(self._operation.spec) is not None
         self._is_execute = self._operation.short_name == EXECUTE
         self._masked: set[str] = set()
+        self._filtered: FilteredStatement | None = None
         self.has_masked = False
         self.writes = any(resource.action is not Action.READ for resource in invocation.resources)
         self.column_trims = list(self._column_trims())
@@ -61,17 +68,26 @@ class Guard:
         catalog = self._catalog(session)
         refuse_placeholder(self._operation.tool, self._statement, Lineage(catalog))
         self._check(catalog)
+        if session.config.session:
+            refuse_changes(self._statement, catalog, session.config.session)
+        self._filtered = self._filter(session, catalog)
+        if self._filtered:
+            self._filtered.check(session)
         return catalog
 
     def run(self, session: Session) -> Result:
         """Raises Denied, and the transaction is then rolled back."""
         catalog = self.check(session)
-        result = session.run(self._statement, writes=self.writes)
+        result = self._execute(session)
         # The schema can change between the check and the statement, which now locks its tables.
         if session.reusable and self._analysis.action is not Action.EXECUTE:
             latest = self._catalog(session)
             if latest is not catalog:
                 self._check(catalog := latest)
+                if (filtered := self._filter(session, latest)) and not filtered.is_same(
+                    self._filtered
+                ):
+                    raise Denied("The schema changed while the statement ran. Try it again.")
         if (sql := declared_sql(self._operation.spec)) and self.column_trims:
             trim, names = self.column_trims[0], result["columns"]
             self._masked = declared_columns_to_mask(trim, self._analysis, Lineage(catalog), names)
@@ -82,6 +98,24 @@ class Guard:
         shown = results.masked(result, self._masked) if self._masked else result
         self.has_masked = shown != result
         return shown
+
+    def _filter(self, session: Session, catalog: Catalog) -> FilteredStatement | None:
+        if filters := row_filters(session.config):
+            return FilteredStatement(self._statement, catalog, filters, self._invocation.resolve)
+        return None
+
+    def _execute(self, session: Session) -> Result:
+        if values := session_values(session.config.session, self._invocation.resolve):
+            session.configure(values)
+        if self._filtered:
+            result = self._filtered.run(session, writes=self.writes)
+        else:
+            result = session.run(self._statement, writes=self.writes)
+        if values and not session.has_settings(values):
+            raise Denied(CHANGED, Reason.INVALID_ARGUMENTS)
+        if must_change(self._operation.spec) and not result["changed"]:
+            raise ToolError("no row matched, so nothing was changed. Check the arguments")
+        return result
 
     def _column_trims(self) -> Iterator[ColumnTrim]:
         tool, own = self._operation.tool, self._operation.short_name
@@ -98,6 +132,7 @@ class Guard:
         lineage = Lineage(catalog)
         if not self._is_declared:
             self._refuse_row_functions(catalog)
+            self._refuse_overloads(catalog)
         found = lineage.follow([*accesses(self._analysis.uses), *lineage.row_calls(self._analysis)])
         parts = lineage.resources(found)
         if self._is_execute:
@@ -130,6 +165,17 @@ class Guard:
                     f"PostgreSQL can read {quote(name)} as a call of the function of that name, "
                     "which could reach beyond the tables. If you mean a column, write it without "
                     "a table in front.",
+                    Reason.INVALID_ARGUMENTS,
+                )
+
+    def _refuse_overloads(self, catalog: Catalog) -> None:
+        """PostgreSQL may choose the database's own `area` over the built-in one."""
+        names = self._analysis.calls - COMMON_FUNCTIONS - catalog.settings.functions
+        for name in sorted(names) if catalog.settings.dialect == "postgresql" else ():
+            if any(catalog.functions.get(name, ())):
+                raise Denied(
+                    f"The database has its own function {quote(name)}, which could reach beyond "
+                    f"the tables. For the built-in one, write pg_catalog.{name}.",
                     Reason.INVALID_ARGUMENTS,
                 )
 

@@ -109,7 +109,7 @@ class Lineage:
         if table.query is not None and column != EVERY_COLUMN:
             yield from self._through_view(table, access)
         if access.event:
-            yield from self._effects(table, access)
+            yield from self.effects(table, access)
 
     def _through_view(self, view: Table, access: Access) -> Iterator[Access]:
         if access.action is Action.EXECUTE:  # Dropping a view leaves its tables as they are.
@@ -151,7 +151,7 @@ class Lineage:
                     if not self.catalog.has_column(table, name)
                 )
 
-    def _effects(self, table: Table, access: Access) -> Iterator[Access]:
+    def effects(self, table: Table, access: Access) -> Iterator[Access]:
         """What a change to a table's rows sets off: cascades and triggers."""
         event, column = access.event, access.column
         if table.replaces_rows and event in (TriggerEvent.INSERT, TriggerEvent.UPDATE):

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from reachgate.adapters.sql.catalog import Catalog, mentioned, name_key, words
 from reachgate.adapters.sql.masks import field_key, names_column
 from reachgate.adapters.sql.operations import DESCRIBE, declared_sql
+from reachgate.adapters.sql.rows.filters import RowFilter
 from reachgate.base.enums import Action
 from reachgate.base.text import did_you_mean, quote
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
@@ -16,10 +17,11 @@ from reachgate.policy.rules.rule import Rule
 _NEAR_ENOUGH = 0.8
 
 
-def named_tables(tool: ToolSpec, rules: Sequence[Rule]) -> list[str]:
-    """The names in rules and masks that the catalog must cover."""
+def named_tables(tool: ToolSpec, rules: Sequence[Rule], filters: Sequence[RowFilter]) -> list[str]:
+    """The names in rules, masks and row filters that the catalog must cover."""
     masks = [mask for spec in tool.operations.values() if spec.trim for mask in spec.trim.mask]
-    return [*masks, *(pattern.pattern or "" for _, pattern in _column_patterns(rules))]
+    filtered = [name for each in filters for name in (each.table, *each.reads)]
+    return [*masks, *filtered, *(pattern.pattern or "" for _, pattern in _column_patterns(rules))]
 
 
 def misspellings(catalog: Catalog, tool: ToolSpec, rules: Sequence[Rule]) -> Iterator[str]:

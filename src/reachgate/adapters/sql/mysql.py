@@ -17,9 +17,11 @@ from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import INVALID_URL, SqlConfig, driver_url
 from reachgate.adapters.sql.mysql_catalog import read_catalog
 from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.pieces import Bound
 from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import (
     CONNECT_SECONDS,
+    BadName,
     BadValue,
     Column,
     Session,
@@ -38,7 +40,8 @@ _OTHER_GRAMMARS = re.compile(
 _LOGIN_REJECTED = (1044, 1045, 1049, 1130, 1698)
 _ROLLED_BACK = (1205, 1213)
 _CONNECTION_ENDED = (1053, 1927, 4031)
-_SAFE_TO_SHOW = (1048, 1052, 1054, 1064, 1136, 1142, 1143, 1146, 1364, 1406, 1451, 1452, 3819, 4025)
+_BAD_NAME = (1052, 1054, 1064, 1136, 1142, 1143, 1146)
+_SAFE_TO_SHOW = (1048, 1364, 1406, 1451, 1452, 3819, 4025)
 _DUPLICATE = (1022, 1062, 1586, 1761, 1762, 1859)
 _INCOMPLETE_ROLLBACK = 1196
 _COLUMNS = """
@@ -108,6 +111,11 @@ class MysqlSession(Session):
         cursor.close()
         return {**result, "changed": changed} if writes else result
 
+    def _select(self, query: Bound) -> Sequence[Any]:
+        with self._db.cursor() as cursor:
+            cursor.execute(query.text, [_literal(value) for value in as_scalars(query.values)])
+            return list(cursor)
+
     def columns(self) -> Sequence[Column]:
         return [Column._make([*row[:4], *map(bool, row[4:])]) for row in self._query(_COLUMNS)]
 
@@ -139,6 +147,8 @@ class MysqlSession(Session):
         if code in _DUPLICATE:  # A key's value can include columns that the statement did not name.
             key = re.search(r" for key '[^']*'\Z", message)
             return ToolError(f"Duplicate entry{key[0] if key else ''}")
+        if code in _BAD_NAME:
+            return BadName(message)
         return ToolError(message) if code in _SAFE_TO_SHOW else BadValue(message)
 
     def close(self) -> None:

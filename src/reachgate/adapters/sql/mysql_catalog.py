@@ -24,11 +24,12 @@ Query = Callable[..., Sequence[Any]]
 
 _ALL_ROWS = "LIMIT 18446744073709551615"
 """A read sets `sql_select_limit`, which must not cut the catalog short."""
-_COLUMNS = """table_name, column_name, generation_expression FROM information_schema.columns
-WHERE table_schema = %s ORDER BY ordinal_position"""
+_COLUMNS = """table_name, column_name, generation_expression, data_type
+FROM information_schema.columns WHERE table_schema = %s ORDER BY ordinal_position"""
 _VIEWS = "table_name, view_definition FROM information_schema.views WHERE table_schema = %s"
-_MERGED = """table_name FROM information_schema.tables
-WHERE table_schema = %s AND engine = 'MRG_MyISAM'"""
+_WITHOUT_TRANSACTIONS = """table_name, t.engine FROM information_schema.tables t
+JOIN information_schema.engines e USING (engine)
+WHERE table_schema = %s AND transactions != 'YES'"""
 _PARTIAL = """DISTINCT table_name FROM information_schema.column_privileges
 WHERE table_schema = %s"""
 _ROUTINES = """routine_name, routine_definition FROM information_schema.routines
@@ -69,12 +70,15 @@ def read_catalog(
 
 def _read_tables(select: Query, catalog: Catalog, schema: str) -> Iterator[str]:
     """Add a database's tables and views. Yields the text that can name other databases."""
-    for name, column, expression in select(_COLUMNS, schema):
-        catalog.add(schema, name).add_column(column, expression)
+    for name, column, expression, type_ in select(_COLUMNS, schema):
+        table = catalog.add(schema, name)
+        table.add_column(column, expression)
+        table.types[name_key(column)] = type_
     for (name,) in select(_PARTIAL, schema):
         catalog.add(schema, name).partial = True
-    for (name,) in select(_MERGED, schema):
-        catalog.add(schema, name).opaque = True
+    for name, engine in select(_WITHOUT_TRANSACTIONS, schema):
+        table = catalog.add(schema, name)
+        table.transactional, table.opaque = False, engine.lower() == "mrg_myisam"
     for name, query in select(_VIEWS, schema):
         view = catalog.add(schema, name)
         view.query, view.opaque = query or None, not query  # Empty without SHOW VIEW.

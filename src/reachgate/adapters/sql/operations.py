@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Unusable
 from reachgate.adapters.sql.analysis import Analysis, analyse
-from reachgate.adapters.sql.binding import Bound, Params, bind, list_parameters, parameter_names
+from reachgate.adapters.sql.binding import Params, bind, list_parameters, parameter_names
 from reachgate.adapters.sql.config import ParseSettings, SqlConfig
+from reachgate.adapters.sql.pieces import Bound
 from reachgate.adapters.sql.scopes import SystemTable
 from reachgate.adapters.sql.spellings import other_spellings
 from reachgate.base.enums import Action
@@ -21,6 +22,7 @@ from reachgate.policy.resources import COLUMN, NO_TABLE, TABLE, Resource, bounde
 QUERY, EXECUTE, DESCRIBE = "query", "execute", "describe"
 
 _DERIVED: dict[str, Any] = {"derived": True, "resources": [TABLE, COLUMN]}
+_FIXED = ("sql", "must_change", "action", "parameters", "resources", "free_form", "derived")
 _TITLES = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mysql": "MySQL"}
 _STATEMENT: dict[str, Any] = {
     "type": "object",
@@ -39,6 +41,7 @@ _STATEMENT: dict[str, Any] = {
 
 class SqlBinding(Declared):
     sql: str | None = None
+    must_change: bool = False
 
 
 class Statement(NamedTuple):
@@ -51,7 +54,7 @@ def operations(tool: ToolSpec) -> dict[str, OperationSpec]:
     built_in = _built_in(config)
     for name in built_in.keys() & tool.operations.keys():
         edit = tool.operations[name]
-        for key in ("sql", "action", "parameters", "resources", "free_form", "derived"):
+        for key in _FIXED:
             if key in edit.model_fields_set and getattr(edit, key) != getattr(
                 built_in[name], key, None
             ):
@@ -113,6 +116,10 @@ def touched(
 
 def declared_sql(spec: OperationSpec) -> str | None:
     return (spec.model_extra or {}).get("sql")
+
+
+def must_change(spec: OperationSpec) -> bool:
+    return bool((spec.model_extra or {}).get("must_change"))
 
 
 def _read(
@@ -182,7 +189,11 @@ def _declared(name: str, spec: OperationSpec, candidates: Sequence[ParseSettings
             raise Refused(f"{quote(used)} is not a parameter.{did_you_mean(used, declared)}")
     for unused in (parameter for parameter in declared if parameter not in names):
         raise Refused(f"The statement never uses :{unused}, so a rule on it would confine nothing.")
-    needed = _read(sql, dict.fromkeys(names), candidates, reviewed=True).analysis.action
+    analysis = _read(sql, dict.fromkeys(names), candidates, reviewed=True).analysis
+    if must_change(spec) and not analysis.counts_changes:
+        message = "must_change needs an INSERT, UPDATE, DELETE or MERGE as the main statement."
+        raise Unusable(message, "operations", name, "must_change")
+    needed = analysis.action
     if spec.action and list(Action).index(spec.action) < list(Action).index(needed):
         message = f"This statement needs action: {needed}."
         raise Unusable(message, "operations", name, "action")

@@ -1,7 +1,7 @@
 """A statement's syntax tree, or a refusal if any part of it is not understood."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -88,6 +88,8 @@ _BEFORE_A_TABLE = (
     _OPEN,
 )
 _STEPS_FOR_A_TOKEN = 40
+_WITH_SPANS = "delete equality expression insert limit on_conflict order returning update where"
+"""The parts of a statement whose place in the text is kept, in `meta["span"]`."""
 
 
 class Parsed(NamedTuple):
@@ -95,6 +97,8 @@ class Parsed(NamedTuple):
     explains: bool
     unresolved_words: Sequence[str]
     """Words that could be columns, and that the parser took for something else."""
+    offset: int
+    """What to add to a position in the tree to get the position in the outline."""
 
 
 def parse(outline: str, dialect: Dialect) -> Parsed:
@@ -103,6 +107,7 @@ def parse(outline: str, dialect: Dialect) -> Parsed:
     text = _TABLE.sub("SELECT * FROM", outline[explain.end() :] if explain else outline)
     if replace := _REPLACE.match(text):
         text = "INSERT OR REPLACE" + text[replace.end() :]
+    offset = len(outline) - len(text)
     if dialect == "sqlite" and _ADD_UNTYPED_COLUMN.fullmatch(text):
         text += " BLOB"  # The parser needs a type. SQLite does not.
     if not _VERBS.match(text):
@@ -125,7 +130,7 @@ def parse(outline: str, dialect: Dialect) -> Parsed:
     _check_keywords(tokens, dialect)
     for node in tree.walk():
         _check(node)
-    return Parsed(tree, bool(explain), _unresolved_words(tree, tokens, text))
+    return Parsed(tree, bool(explain), _unresolved_words(tree, tokens, text), offset)
 
 
 @cache
@@ -153,7 +158,24 @@ def _parser(grammar: type[sqlglot.Dialect]) -> Any:
         def _warn_unsupported(self) -> None:
             """Do nothing. The base parser would log the statement, which is refused anyway."""
 
+        def _parse_term(self, parse_mod: bool = True) -> Any:
+            """After LIMIT, the base parser reads % as "percent", and knows no other operators."""
+            return super()._parse_term() if parse_mod else self._parse_bitwise()
+
+    for name in (f"_parse_{part}" for part in _WITH_SPANS.split()):
+        setattr(Literal, name, _keeping_span(getattr(base, name)))
     return Literal
+
+
+def _keeping_span(method: Callable[..., Any]) -> Callable[..., Any]:
+    def parse_part(parser: Any, *arguments: Any, **options: Any) -> Any:
+        first, index = parser._curr, parser._index
+        node = method(parser, *arguments, **options)
+        if node is not None and parser._index > index:
+            node.meta["span"] = first.start, parser._prev.end
+        return node
+
+    return parse_part
 
 
 def _check_whole(tree: exp.Expr, tokens: Sequence[Token]) -> None:

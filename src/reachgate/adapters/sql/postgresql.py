@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -21,11 +21,13 @@ from reachgate.adapters.sql.binding import is_number
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import INVALID_URL, SqlConfig, driver_url
 from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.pieces import Bound
 from reachgate.adapters.sql.postgresql_catalog import CatalogReader
 from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import (
     CONNECT_SECONDS,
     STORE_TABLES,
+    BadName,
     BadValue,
     Column,
     Session,
@@ -44,6 +46,9 @@ _BEGIN = SQL(
     "BEGIN READ {}; SET LOCAL statement_timeout = {}; SET LOCAL search_path = {}; "
     "SET LOCAL standard_conforming_strings = on; SET LOCAL cursor_tuple_fraction = 1"
 )
+_SETTINGS = "FROM unnest($1::text[], $2::text[]) AS s(name, value)"
+_CONFIGURE = f"SELECT pg_catalog.set_config(name, value, true) {_SETTINGS}"
+_CHANGED = f"SELECT {_SETTINGS} WHERE pg_catalog.current_setting(name) != value"
 _RELATIONS = """
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
@@ -86,7 +91,7 @@ class PostgresqlSession(Session):
             raise (Misconfigured if _LOGIN_REJECTED.search(cause) else Unreachable)(cause) from None
         for name in _AS_TEXT:
             self._db.adapters.register_loader(name, TextLoader)
-        set_json_loads(partial(json.loads, parse_float=Decimal), self._db)
+        set_json_loads(partial(json.loads, parse_float=Decimal, parse_int=_integer), self._db)
         self._catalog = CatalogReader(self._db, self.settings)
 
     def begin(self, *, writes: bool, seconds: float) -> None:
@@ -96,7 +101,7 @@ class PostgresqlSession(Session):
 
     def run(self, statement: Statement, *, writes: bool) -> Result:
         bound = statement.bound
-        values = [Jsonb(v) if isinstance(v, dict) else _typed(v) for v in bound.values]
+        values = [_typed(value) for value in bound.values]
         numbers = [at for at in bound.untyped if is_number(bound.values[at])]
         if not numbers:
             return self._run(statement, values, writes=writes)
@@ -133,6 +138,16 @@ class PostgresqlSession(Session):
                 next(rows, None)  # Usually none remain, and then no cancel is needed.
         return result
 
+    def _select(self, query: Bound) -> Sequence[Any]:
+        with self._db.transaction():  # A savepoint.
+            return self._db.execute(query.text.encode(), [*map(_typed, query.values)]).fetchall()
+
+    def configure(self, values: Mapping[str, str]) -> None:
+        self._db.execute(_CONFIGURE, [list(values), list(values.values())])
+
+    def has_settings(self, values: Mapping[str, str]) -> bool:
+        return not self._db.execute(_CHANGED, [list(values), list(values.values())]).fetchone()
+
     def columns(self) -> Sequence[Column]:
         return [Column(*row) for row in self._db.execute(_COLUMNS)]
 
@@ -163,7 +178,9 @@ class PostgresqlSession(Session):
             return Unreachable(message)
         if code == "42P18":
             message += ". Cast it, as in CAST(:name AS text)"
-        safe_to_show = code.startswith(("23", "25", "42", "57"))
+        if code.startswith("42"):
+            return BadName(message)
+        safe_to_show = code.startswith(("23", "25", "57"))
         return ToolError(message) if safe_to_show else BadValue(message)
 
     def close(self) -> None:
@@ -172,6 +189,8 @@ class PostgresqlSession(Session):
 
 def _typed(value: Any) -> Any:
     """A number gets the type that PostgreSQL gives the same number written in a statement."""
+    if isinstance(value, dict):
+        return Jsonb(value)
     if isinstance(value, list):
         if value and all(type(item) is int and abs(item) < 2**31 for item in value):
             return [Int4(item) for item in value]
@@ -181,3 +200,8 @@ def _typed(value: Any) -> Any:
     if type(value) is int and abs(value) < 2**63:
         return Int4(value) if abs(value) < 2**31 else Int8(value)
     return exact_number(value)
+
+
+def _integer(digits: str) -> int | Decimal:
+    """A whole number inside JSON. Python limits the digits of an int."""
+    return int(digits) if len(digits) <= 18 else Decimal(digits)

@@ -26,7 +26,10 @@ _VERSION = " UNION ALL ".join(
 )
 """A changed row has a new `xmin`, so any change to the schema changes this."""
 _TABLES = f"""
-SELECT c.oid, n.nspname, c.relname, CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END
+SELECT c.oid, n.nspname, c.relname,
+  CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END,
+  c.relkind = 'm', ARRAY(SELECT attname::text FROM pg_constraint, pg_attribute WHERE contype = 'p'
+    AND conrelid = c.oid AND attrelid = c.oid AND attnum = ANY (conkey))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid {_OWN} AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence != 't'
 """
@@ -79,9 +82,10 @@ class CatalogReader:
             row_functions |= {name} if takes_row else set()
         catalog = Catalog(self._settings, {}, dict(functions), frozenset(row_functions))
         tables = {}
-        for oid, schema, name, query in self._db.execute(_TABLES):
+        for oid, schema, name, query, materialized, key in self._db.execute(_TABLES):
             tables[oid] = catalog.add(schema, name)
-            tables[oid].query = query
+            tables[oid].query, tables[oid].materialized = query, materialized
+            tables[oid].primary_key = key
         for oid, name, expression in self._db.execute(_COLUMNS):
             if oid in tables:
                 tables[oid].add_column(name, expression)
@@ -95,6 +99,6 @@ class CatalogReader:
         for parent, child, own, other, on_delete, on_update in self._db.execute(_FOREIGN_KEYS):
             if child in tables and parent in tables:
                 actions = _ACTIONS[on_delete], _ACTIONS[on_update]
-                key = ForeignKey(tables[child].name, name_key(own), name_key(other), *actions)
-                tables[parent].referenced_by.append(key)
+                reference = ForeignKey(tables[child].name, name_key(own), name_key(other), *actions)
+                tables[parent].referenced_by.append(reference)
         return catalog

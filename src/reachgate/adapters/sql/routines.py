@@ -17,6 +17,11 @@ _NOT_A_ROW = re.compile(
     r"'(new|old)'|\bRETURN\s+(COALESCE\s*\(\s*\w+\s*,\s*\w+\s*\)|NEW|OLD)\s*;", re.I
 )
 """Uses of the words NEW and OLD that read nothing."""
+_READS_BY_NAME = re.compile(
+    r"(query|table|schema|database|cursor)_to_xml\w*|dblink\w*|crosstab\d?|connectby|ts_stat"
+    r"|ts_rewrite"
+)
+"""PostgreSQL's functions that take a query, or the name of a table, as text."""
 _VERBS = {
     "insert": {TriggerEvent.INSERT},
     "update": {TriggerEvent.UPDATE},
@@ -30,22 +35,28 @@ _BEFORE_A_TARGET = {"into", "from", "only", "table", "or", "ignore", "abort", "f
 _BEFORE_A_STATEMENT = {";", "begin", "then", "else", "set", "loop"}
 
 
-def called_accesses(catalog: Catalog, code: Sequence[str], row: Table | None) -> Iterator[Access]:
-    """The accesses of the database's own functions that this code calls, at any depth."""
+def called_bodies(catalog: Catalog, code: Sequence[str]) -> Iterator[str | None]:
+    """The bodies of the database's own functions that this code calls, at any depth."""
     functions, seen = catalog.functions, set[str]()
     waiting = mentioned(functions, code)
     while waiting:
         if (name := waiting.pop()) not in seen:
             seen.add(name)
             for body in functions[name]:
-                yield from code_accesses(catalog, body, row)
+                yield body
                 waiting += mentioned(functions, words(body or ""))
+
+
+def called_accesses(catalog: Catalog, code: Sequence[str], row: Table | None) -> Iterator[Access]:
+    """The accesses of the functions that this code calls."""
+    for body in called_bodies(catalog, code):
+        yield from code_accesses(catalog, body, row)
 
 
 def code_accesses(catalog: Catalog, body: str | None, row: Table | None) -> Iterator[Access]:
     """The accesses of procedural code, judged by the names that occur in it."""
     code = words(_NOT_A_ROW.sub(";", body or ""))
-    if body is None or _builds_statements(code):
+    if body is None or builds_statements(code):
         yield from (Access(None, None, action) for action in (READ, WRITE))
     if row:
         yield from _row_accesses(code, row)
@@ -75,10 +86,10 @@ def tables_in(catalog: Catalog, code: Sequence[str]) -> list[Table]:
     ]
 
 
-def _builds_statements(code: Sequence[str]) -> bool:
+def builds_statements(code: Sequence[str]) -> bool:
     """Whether the code runs statements that it puts together as text."""
     return any(
-        word.startswith(("query_to_xml", "dblink"))
+        _READS_BY_NAME.fullmatch(word)
         or (word == "execute" and after not in ("function", "procedure"))
         for word, after in zip(code, [*code[1:], ""], strict=False)
     )

@@ -4,15 +4,17 @@ import json
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from reachgate.adapters.errors import Denied, Interrupted, Misconfigured, ToolError, Unreachable
+from reachgate.adapters.sql.binding import USE_BACKTICKS
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.pieces import Bound
 from reachgate.adapters.sql.results import Result
 
 CONNECT_SECONDS = 10
@@ -50,6 +52,31 @@ class Session(ABC):
 
     @abstractmethod
     def run(self, statement: Statement, *, writes: bool) -> Result: ...
+
+    def select(self, query: Bound) -> Sequence[Any]:
+        """The rows of one of the gateway's own queries. After BadQuery, the transaction goes on."""
+        try:
+            return self._select(query)
+        except self.Error as error:
+            cause = self.classify(error)
+            if isinstance(cause, Interrupted | Unreachable) or self.stopped.is_set():
+                raise
+            raise BadQuery(str(cause)) from None
+
+    @abstractmethod
+    def _select(self, query: Bound) -> Sequence[Any]: ...
+
+    def configure(self, values: Mapping[str, str]) -> None:
+        """Make these settings until the transaction ends."""
+        raise Misconfigured("config.session is for PostgreSQL. Use row_filters")
+
+    def has_settings(self, values: Mapping[str, str]) -> bool:
+        return not values
+
+    def is_about_rows(self, error: Exception) -> bool:
+        """Whether a driver's error can depend on the data, unlike one in the statement's names."""
+        cause = self.classify(error)
+        return not isinstance(cause, Interrupted | Unreachable | BadName)
 
     @abstractmethod
     def columns(self) -> Sequence[Column]:
@@ -136,6 +163,25 @@ class Session(ABC):
 
 class StaleConnection(Unreachable):
     """The connection was gone before the statement was sent."""
+
+
+class BadQuery(ToolError):
+    """The database rejected one of the gateway's own queries."""
+
+
+class BadName(ToolError):
+    """The database rejected the statement's syntax or names, before it read any row."""
+
+    def with_hint(self, outline: str) -> ToolError:
+        """The error, with advice if double quotes were used as in another database."""
+        found = re.fullmatch(r'no such column: (.*)|column "(.*)" does not exist', str(self), re.S)
+        name = found and (found[1] or found[2] or "").replace('"', '""')[:60]
+        is_quoted = found is not None and f'"{name}' in outline
+        if is_quoted or str(self).startswith("zero-length delimited identifier"):
+            return ToolError(f"{self}. Double quotes mark a name: put text in single quotes")
+        if "syntax to use near '\"" in str(self):
+            return ToolError(f"{self}. {USE_BACKTICKS}")
+        return self
 
 
 class BadValue(ToolError):

@@ -1,16 +1,26 @@
 """SQLite sessions. Each call opens the file again, so it sees a file that was replaced."""
 
 import contextlib
+import re
 import sqlite3
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from reachgate.adapters.errors import Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.pieces import Bound
 from reachgate.adapters.sql.results import Result, gather
-from reachgate.adapters.sql.session import STORE_TABLES, BadValue, Column, Session, as_scalars
+from reachgate.adapters.sql.session import (
+    STORE_TABLES,
+    BadName,
+    BadValue,
+    Column,
+    Session,
+    as_scalars,
+)
 from reachgate.adapters.sql.sqlite_catalog import read_catalog
 from reachgate.adapters.sql.sqlite_memory import longest_value
 
@@ -53,6 +63,9 @@ class SqliteSession(Session):
         if writes:  # The driver's own count misses a statement that starts with WITH.
             result["changed"] = self._db.execute("SELECT changes()").fetchone()[0]
         return result
+
+    def _select(self, query: Bound) -> Sequence[Any]:
+        return self._db.execute(query.text, as_scalars(query.values)).fetchall()
 
     def columns(self) -> Sequence[Column]:
         found = []
@@ -106,10 +119,10 @@ class SqliteSession(Session):
                 "each. "
                 "One that computes fewer rows or columns has more"
             )
-        safe_to_show = code == sqlite3.SQLITE_CONSTRAINT or str(error).startswith(
-            ("no such ", "ambiguous ", "near ")
-        )
-        return ToolError(str(error)) if safe_to_show else BadValue(str(error))
+        message = str(error)
+        if re.match(r"no such |ambiguous |near |table \S+ has (no column|\d+ columns)", message):
+            return BadName(message)
+        return ToolError(message) if code == sqlite3.SQLITE_CONSTRAINT else BadValue(message)
 
     def close(self) -> None:
         self._db.close()

@@ -1,0 +1,365 @@
+"""Row filters: writes, what cannot be filtered, mistakes in a filter, and indexes."""
+
+import pytest
+
+import reachgate
+from tests.sql.support import ANYTHING, WITH_DDL, M, P, S, only, query, sql
+from tests.sql.tenants import FILTERS, fill
+
+CACHED = "  limits: [{operation: shop.mine, budget: 5/month, on_exceeded: cache}]\n"
+ACME = {"tenant": "acme"}
+SALES = {"sales": "tenant = :tenant"}
+ADD = "INSERT INTO sales (id, tenant, name) "
+
+
+@pytest.fixture
+def acme(db, start):
+    """acme(policies, operations, **config) is a run for that tenant."""
+    fill(db)
+
+    def acme(*arguments, row_filters=FILTERS, **config):
+        return start(*arguments, context=ACME, row_filters=row_filters, **config)
+
+    return acme
+
+
+def rows(run, text, params=None):
+    outcome = query(run, text, params)
+    assert outcome.status == "done", (text, outcome.message)
+    return outcome.result["rows"]
+
+
+def changed(run, text, params=None):
+    outcome = sql(run, text, params)
+    assert outcome.status == "done", (text, outcome.message)
+    return outcome.result["changed"]
+
+
+def refuses(run, text, because):
+    outcome = sql(run, text)
+    assert outcome.status == "denied" and because in outcome.message, (text, outcome)
+    assert "CANARY" not in outcome.message
+
+
+def test_inserts_stay_within_the_filter(db, acme):
+    run = acme()
+    added = sql(run, ADD + "VALUES (?, ?, 'a'), (21, 'acme', 'b');", [20, "acme"]).result
+    assert added == {"columns": [], "rows": [], "truncated": False, "changed": 2}
+    returned = sql(run, ADD + "VALUES (22, lower('ACME'), 'c') RETURNING name").result
+    assert (returned["columns"], returned["rows"]) == (["name"], [["c"]])
+    assert changed(run, ADD + "SELECT id + 100, tenant, NULL FROM sales WHERE id < 4") == 2
+    assert changed(run, "INSERT INTO items VALUES (20, 21, 'x', 1)") == 1
+    before = db.run("SELECT count(*) FROM sales"), db.run("SELECT count(*) FROM items")
+    for text in (
+        ADD + "VALUES (30, 'acme', 'd'), (31, 'other', 'e')",
+        ADD + "SELECT id + 200, 'other', NULL FROM sales",
+        ADD + "SELECT id + 200, CASE WHEN id = 11 THEN 'x' ELSE tenant END, NULL FROM sales",
+        "INSERT INTO items VALUES (30, 2, 'x', 1)",
+        "INSERT INTO items (id) VALUES (30)",
+    ):
+        refuses(run, text, "within its row filter")
+    assert (db.run("SELECT count(*) FROM sales"), db.run("SELECT count(*) FROM items")) == before
+
+
+def test_a_key_tells_nothing_of_what_another_tenant_holds(db, acme):
+    run = acme()
+    ignoring = (
+        "INSERT IGNORE" + ADD[6:] + "{}" if db.dialect == M else ADD + "{} ON CONFLICT DO NOTHING"
+    )
+    for form in (ADD + "{}", ignoring):
+        for tenant in ("'other'", "lower('OTHER')"):
+            hit, miss = (
+                sql(run, form.format(f"VALUES (40, {tenant}, '{name}')"))
+                for name in ("CANARY-2", "x")
+            )
+            assert (hit.status, hit.message) == ("denied", miss.message)
+    own = sql(run, ADD + "VALUES (40, 'acme', '10')")
+    assert own.status == "failed" and own.message.lower().count("uplicate") + own.message.count(
+        "UNIQUE"
+    )
+    assert changed(run, ignoring.format("VALUES (40, 'acme', '10'), (41, 'acme', 'new')")) == 1
+    assert "nmae" in sql(run, "INSERT INTO sales (id, nmae) VALUES (1, 2)").message
+
+
+def test_updates_and_deletes_reach_only_rows_within_the_filter(db, acme):
+    run = acme()
+    hidden = db.run("SELECT * FROM sales WHERE tenant = 'other' ORDER BY id")
+    assert changed(run, "UPDATE sales AS s SET amount = 0 WHERE s.id = 2 OR id = ?", [3]) == 1
+    assert sql(run, "DELETE FROM sales WHERE id < 3 RETURNING id").result["rows"] == [[1]]
+    for text in ("'other'", "NULL WHERE id = 3", "'other', name = 'CANARY-2' WHERE id = 3"):
+        refuses(run, f"UPDATE sales SET amount = 1, TENANT = {text}", "within its row filter")
+    refuses(run, "UPDATE items SET sale_id = sale_id + 1", "within its row filter")
+    assert changed(run, "UPDATE sales SET tenant = 'acme', amount = 2") == 5
+    assert changed(run, "UPDATE items SET sale_id = sale_id + 2 WHERE sale_id = 3") == 2
+    if db.dialect == M:  # A comparison of text with a number fails on the first canary.
+        assert changed(run, "UPDATE sales SET amount = 1 WHERE id IN (2, 3) AND name = 30") == 1
+        assert changed(run, "INSERT INTO notes SELECT id, name FROM sales WHERE name = 30") == 1
+        assert changed(run, "UPDATE sales SET amount = 1 ORDER BY id DESC LIMIT 1") == 1
+        assert changed(run, "UPDATE regions r JOIN sales s ON s.id = r.id SET r.name = s.name") == 1
+        refuses(run, "UPDATE sales s JOIN regions r ON s.ref = r.id SET amount = 1", "subquery")
+        refuses(run, "DELETE s FROM sales s JOIN regions r ON s.ref = r.id", "subquery")
+    else:
+        refuses(run, "UPDATE sales SET (amount, tenant) = (1, 'x')", "within its row filter")
+        joined = "UPDATE sales AS s SET amount = c.id FROM customers c WHERE c.id = s.id"
+        assert changed(run, joined) == 3
+    assert len(sql(run, "DELETE FROM sales RETURNING id").result["rows"]) == 5
+    assert db.run("SELECT * FROM sales ORDER BY id") == hidden
+
+
+def test_an_upsert_never_overwrites_a_hidden_row(db, acme):
+    run, values = acme(), "VALUES (2, 'acme', 'x'), (3, 'acme', 'y'), (50, 'acme', 'z')"
+    if db.dialect == M:
+        refuses(run, f"{ADD}{values} ON DUPLICATE KEY UPDATE name = 'x'", "could overwrite")
+    else:
+        upsert = f"{ADD}{values} ON CONFLICT (id) DO UPDATE SET "
+        result = sql(run, upsert + "name = excluded.name RETURNING id").result
+        assert (result["rows"], result["changed"]) == ([[3], [50]], 2)
+        assert changed(run, upsert + "amount = 1 WHERE sales.id < 9 OR sales.id = 2") == 1
+        refuses(run, upsert + "tenant = excluded.tenant", "cannot set it")
+    for text in {
+        S: [f"REPLACE{ADD[6:]}{values}", "UPDATE OR REPLACE sales SET id = 2 WHERE id = 1"],
+        M: [f"REPLACE{ADD[6:]}{values}"],
+        P: ["MERGE INTO sales USING regions r ON r.id = sales.id WHEN MATCHED THEN DELETE"],
+    }[db.dialect]:
+        refuses(run, text, "could overwrite")
+    assert db.run("SELECT name FROM sales WHERE id = 2") == [("CANARY-2",)]
+
+
+def test_what_cannot_be_filtered_is_refused(db, acme):
+    db.run(
+        "CREATE TABLE shops (id int PRIMARY KEY)",
+        "CREATE TABLE tills (shop int, tenant varchar(9), "
+        "FOREIGN KEY (shop) REFERENCES shops (id) ON DELETE CASCADE)",
+        *{
+            S: [
+                "CREATE TRIGGER t AFTER INSERT ON notes BEGIN DELETE FROM sales; END",
+                "CREATE VIRTUAL TABLE found USING fts5 (name, content = 'sales')",
+                "CREATE TABLE seats (id int PRIMARY KEY ON CONFLICT REPLACE, tenant text)",
+            ],
+            P: [
+                "CREATE FUNCTION n() RETURNS int LANGUAGE sql AS 'SELECT count(*) FROM big'",
+                "CREATE RULE t AS ON INSERT TO notes DO ALSO DELETE FROM sales",
+                "CREATE MATERIALIZED VIEW kept AS SELECT * FROM sales",
+                "CREATE VIEW facts AS SELECT most_common_vals::text FROM pg_stats",
+                "CREATE TABLE seats (id int, tenant text)",
+            ],
+            M: [
+                "CREATE FUNCTION n() RETURNS int RETURN (SELECT count(*) FROM big)",
+                "CREATE TRIGGER t AFTER INSERT ON notes FOR EACH ROW DELETE FROM sales",
+                "CREATE TABLE seats (id int, tenant text) ENGINE = MyISAM",
+            ],
+        }[db.dialect],
+        *(["CREATE VIEW counted AS SELECT n() AS n"] if db.dialect != S else []),
+    )
+    filters = {**SALES, "tills": "tenant = :tenant", "seats": "tenant = :tenant"}
+    filters["items"] = "ref IN (SELECT id FROM regions WHERE name = :tenant)"
+    run = acme(WITH_DDL, row_filters=filters, functions=["n", "query_to_xml"])
+    functions = {"SELECT n()": "inside it", "SELECT * FROM counted": "inside it"}
+    for text, because in {
+        "EXPLAIN SELECT * FROM big": "EXPLAIN",
+        "INSERT INTO notes VALUES (1, 'x')": "trigger",
+        "DELETE FROM shops": "cascade",
+        "INSERT INTO regions VALUES (9, 'acme')": "A row filter reads regions",
+        "UPDATE big SET name = 'x'": "cannot confine",
+        "DROP TABLE sales": "definition",
+        "ALTER TABLE sales RENAME TO mine": "definition",
+        "CREATE UNIQUE INDEX one ON sales (ref)": "definition",
+        "CREATE TABLE mine AS SELECT * FROM bigger": "definition",
+        **{
+            S: {
+                "SELECT rowid FROM found WHERE found MATCH 'CANARY'": "can show rows of sales",
+                "SELECT * FROM found_data": "can show rows of sales",
+                "SELECT rowid FROM sales": "Use its key",
+                "SELECT * FROM sales INDEXED BY sales_by_ref": "index hint",
+                "INSERT INTO seats VALUES (1, 'acme')": "conflict rule",
+            },
+            P: {
+                **functions,
+                "TRUNCATE sales": "definition",
+                "SELECT * FROM kept": "can show rows of sales",
+                "SELECT * FROM facts": "pg_stats",
+                "SELECT query_to_xml('TABLE sales', true, true, '')": "inside it",
+                "SELECT * FROM sales TABLESAMPLE SYSTEM (50)": "a sample",
+                f"WITH a AS ({ADD}VALUES (77, 'other', 'x')) SELECT 1": "outside a CTE",
+            },
+            M: {
+                **functions,
+                "TRUNCATE sales": "definition",
+                "SELECT * FROM sales USE INDEX (sales_by_ref)": "index hint",
+                "INSERT INTO seats VALUES (1, 'other')": "could not undo",
+            },
+        }[db.dialect],
+    }.items():
+        refuses(run, text, because)
+    assert db.run("SELECT count(*) FROM sales") == [(12,)]
+    assert rows(run, "EXPLAIN SELECT * FROM regions")
+    assert sql(run, "CREATE TABLE mine (id int)").status == "done"
+
+
+def test_a_trigger_that_keeps_to_its_row_still_runs(db, acme):
+    copy = "INSERT INTO notes VALUES (NEW.id, NEW.name)"
+    moves = "AFTER UPDATE OF ref ON sales BEGIN UPDATE sales SET tenant = 'x'; END"
+    db.run(
+        *{
+            S: [
+                f"CREATE TRIGGER a AFTER INSERT ON sales BEGIN {copy}; END",
+                f"CREATE TRIGGER b {moves}",
+            ],
+            M: [
+                f"CREATE TRIGGER a AFTER INSERT ON sales FOR EACH ROW {copy}",
+                "CREATE TRIGGER b BEFORE UPDATE ON sales FOR EACH ROW SET NEW.tenant = 'x'",
+            ],
+            P: [
+                "CREATE FUNCTION a() RETURNS trigger LANGUAGE plpgsql "
+                f"AS $$BEGIN {copy}; RETURN NEW; END$$",
+                "CREATE FUNCTION b() RETURNS trigger LANGUAGE plpgsql "
+                "AS $$BEGIN NEW.tenant := 'x'; RETURN NEW; END$$",
+                "CREATE TRIGGER a AFTER INSERT ON sales FOR EACH ROW EXECUTE FUNCTION a()",
+                "CREATE TRIGGER b BEFORE UPDATE ON sales FOR EACH ROW EXECUTE FUNCTION b()",
+            ],
+        }[db.dialect]
+    )
+    run = acme()
+    assert changed(run, ADD + "VALUES (20, 'acme', 'x')") == 1
+    assert db.run("SELECT * FROM notes") == [(20, "x")]
+    refuses(run, "UPDATE sales SET ref = 1", "filter")
+
+
+@only(P)
+def test_partitions_children_and_changes_inside_a_cte(db, acme):
+    db.run(
+        "CREATE TABLE events (tenant text, n int) PARTITION BY RANGE (n)",
+        "CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (9)",
+        "INSERT INTO events VALUES ('acme', 1), ('other', 2)",
+        "CREATE TABLE private (tenant text) INHERITS (notes)",
+        "CREATE TABLE open () INHERITS (notes)",
+        "CREATE MATERIALIZED VIEW kept AS SELECT * FROM sales",
+    )
+    names = ("sales", "public.events", "private", "kept")
+    run = acme(row_filters=dict.fromkeys(names, "tenant = :tenant"))
+    assert rows(run, "SELECT n FROM early") == rows(run, "SELECT n FROM events") == [[1]]
+    assert rows(run, "SELECT DISTINCT tenant FROM kept") == [["acme"]]
+    assert rows(run, "SELECT * FROM open") == []
+    refuses(run, "SELECT * FROM notes", "can show rows of private")
+    refuses(run, "DELETE FROM notes", "private")
+    refuses(run, "INSERT INTO early VALUES ('other', 3)", "within its row filter")
+    assert changed(run, "INSERT INTO events AS e (tenant, n) VALUES ('acme', 3)") == 1
+    gone = "WITH gone AS (DELETE FROM early RETURNING n) SELECT sum(n) FROM gone"
+    assert sql(run, gone).result["rows"] == [[4]]
+    assert sql(run, "SELECT count(*) FROM (SELECT * FROM sales FOR UPDATE) s").result["rows"] == [
+        [6]
+    ]
+
+
+def test_values_come_from_the_run_and_are_bound(db, open_gateway):
+    fill(db)
+    filters = {
+        "sales": "tenant = :tenant AND name NOT LIKE '%x'",
+        "customers": "name = :user.id OR name IN (:user.groups)",
+        "items": "sale_id = :context.account.id",
+    }
+    operations = "mine: {sql: 'SELECT count(*) FROM sales WHERE id < :below'}"
+    gateway = open_gateway(db.project(ANYTHING, operations, row_filters=filters) + CACHED)
+
+    def run(tenant, user="10", account=3):
+        context = {"tenant": tenant, "account": {"id": account}}
+        return gateway.run("analyst", context=context, user=user)
+
+    for tenant, count in (("acme", 3), ("other", 2), (0, 0), ("' OR ''='", 0), ("\\", 0)):
+        assert run(tenant).call("shop.mine", {"below": 6}).result["rows"] == [[count]]
+    assert rows(run("acme"), "SELECT id FROM customers") == [[1]]
+    member = run("acme", {"id": "10", "groups": ["30", "40"]})
+    assert rows(member, "SELECT id FROM customers ORDER BY id") == [[1], [3], [4]]
+    for account in (3, "3"):
+        assert rows(run("acme", account=account), "SELECT DISTINCT sale_id FROM items") == [[3]]
+        for written in (3, "3"):
+            added = "INSERT INTO items (id, sale_id) SELECT max(id) + 100, ? FROM items"
+            assert changed(run("acme", account=account), added, [written]) == 1
+    if db.dialect != S:
+        assert query(run("acme", account="3f2a"), "SELECT * FROM items").status == "denied"
+    assert run("other").call("shop.mine", {"below": 6}).result["rows"] == [[2]]  # From the cache.
+    for other in (run("third"), run("other", "20")):
+        assert other.call("shop.mine", {"below": 6}).status == "denied"
+    spoofed = rows(
+        run("acme"), "SELECT count(*) FROM sales WHERE tenant = :tenant", {"tenant": "other"}
+    )
+    assert spoofed == [[0]]
+    for lacking, name in ((run(None), "context.tenant"), (run("acme", None), "user.id")):
+        refuses(lacking, "SELECT * FROM sales", name)
+
+
+@pytest.mark.parametrize(
+    ("filters", "message"),
+    [
+        ({"sale": "tenant = :tenant"}, 'no such table. Did you mean "sales"?'),
+        ({"sales": "tenat = :tenant"}, "tenat"),
+    ],
+)
+def test_a_filter_with_a_wrong_name_refuses_and_is_reported(acme, cli, filters, message):
+    run = acme(row_filters=filters)
+    outcome = query(run, "SELECT (SELECT max(name) FROM sales) FROM (SELECT 'acme' AS tenat) t")
+    assert (outcome.status, outcome.reason) == ("denied", "disabled")
+    assert message in outcome.message and message in " ".join(cli("doctor").output.split())
+
+
+@only(S)
+@pytest.mark.parametrize(
+    ("filters", "message"),
+    [
+        ({"sales": "tenant = "}, "syntax"),
+        ({"sales": "tenant = :tenant) OR (1 = 1"}, "syntax"),
+        ({"sales": "tenant = :tenant ORDER BY 1"}, "one condition"),
+        ({"sales": "tenant = :tenant UNION SELECT 1"}, "one condition"),
+        ({"sales": ":tenant = :tenant"}, "names no column"),
+        ({"sales": "tenant = ':tenant'"}, "without quotes"),
+        ({"sales": "tenant = ?"}, ":user.id"),
+        ({"sales": "tenant = :user.name"}, "user.email"),
+        ({"sales": "tenant = '${env:TENANT}'"}, "from the run"),
+        ({"sales_*": "tenant = :tenant"}, "one table"),
+        ({"sales": "a = 1", "SALES": "b = 1"}, "another filter"),
+        ({"a": "id IN (SELECT id FROM b)", "b": "id IN (SELECT id FROM a)"}, "read each other"),
+    ],
+)
+def test_a_filter_that_cannot_work_fails_to_load(start, filters, message):
+    with pytest.raises(reachgate.ReachgateError, match=message):
+        start(row_filters=filters)
+
+
+def test_queries_and_changes_still_use_indexes(db, acme):
+    """The filter fails on one of the tenant's rows, which only a scan of the table would reach."""
+    numbers = ", ".join(f"({i}, 'acme', {i}, 1)" for i in range(100, 3100))
+    db.run(f"INSERT INTO sales (id, tenant, ref, amount) VALUES {numbers}")
+    db.run("UPDATE sales SET amount = -1 WHERE id = 2000")
+    db.run("ANALYZE TABLE sales" if db.dialect == M else "ANALYZE")
+    trap = {
+        S: "json(CASE WHEN amount < 0 THEN 'x' ELSE 1 END)",
+        P: "sqrt(amount) >= 0",
+        M: "exp(9999 * (amount < 0)) > 0",
+    }[db.dialect]
+    run = acme(row_filters={"sales": f"{trap} AND lower(tenant) = :tenant"})
+    assert query(run, "SELECT sum(amount) FROM sales").status == "failed"
+    for text in (
+        "SELECT upper(name), amount / 2 FROM sales WHERE id = 3",
+        "SELECT * FROM sales s WHERE s.id IN (1, 2, 3) AND abs(amount) + 1 > 0",
+        "SELECT ref, sum(amount) FROM sales WHERE ref BETWEEN 1 AND 5 GROUP BY ref",
+        "SELECT r.name, sum(amount) FROM regions r JOIN sales s ON s.id = r.id WHERE r.id = 3 "
+        "GROUP BY r.name",
+        "SELECT id FROM sales WHERE id < 1000 ORDER BY id LIMIT 3",
+        "SELECT id FROM big WHERE id < 12",
+    ):
+        assert rows(run, text), text
+    if db.dialect != M:
+        inner = "SELECT sum(amount) FROM sales s WHERE s.ref = r.id AND abs(s.amount) > 0"
+        assert rows(run, f"SELECT ({inner}) FROM regions r")
+    assert changed(run, "UPDATE sales SET name = 'x' WHERE id = ? AND abs(amount) >= 0", [3]) == 1
+    assert changed(run, "DELETE FROM sales WHERE ref = 200") == 1
+
+
+@only(S)
+def test_removing_or_changing_a_filter_widens_reach(db, write, cli, folder, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    (old / "reachgate.yaml").write_text(db.project(row_filters=FILTERS))
+    for filters in ({}, SALES, {**FILTERS, "sales": "tenant != :tenant"}):
+        write(db.project(row_filters=filters))
+        shown = cli("diff", old, folder, "--fail-on-widen")
+        assert shown.exit_code == 1 and "config.row_filters" in shown.output, shown.output
