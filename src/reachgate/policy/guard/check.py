@@ -173,14 +173,24 @@ class _Check:
         if self._is_users(value) or (not is_aimed and self._request.has_words(value)):
             return
         field, prompt = self._origins.field(digest(value), self._request.grams)
-        if field and not prompt and not (is_target and is_serious):
+        is_named = not prompt and self._origins.is_named(digest(value))
+        if field and (is_named or not (is_aimed and (prompt or is_serious))):
             return
-        text = self._in_text(value) or (None if field else self._origins.partial)
+        if field and _COMMON.fullmatch(value):
+            text = self._in_text_as_id(path, value)
+        else:
+            text = self._in_text(value) or (None if field else self._origins.partial)
         if text and not (self._is_edited(text) and not is_target):
             kind = ConcernKind.UNKNOWN if text is self._origins.partial else ConcernKind.COPIED
             yield self._concern(kind, text, path, value)
-        elif prompt and is_aimed:
+        elif prompt:
             yield self._concern(ConcernKind.PROMPTED, prompt, path, value)
+
+    def _in_text_as_id(self, path: str, value: str) -> Source | None:
+        """A small number stands in any text, so it counts only after a word such as `id`."""
+        nouns = re.findall("[A-Z]?[a-z]+", f"{path} {self._operation.short_name}")
+        before = (f"{word} {value}" for word in (*nouns, "id", "ids", "number", "no", "号", "为"))
+        return next(filter(None, map(self._in_text, (*before, f"{value} 号"))), None)
 
     def _is_edited(self, text: Source) -> bool:
         """Whether the text came from the very document that this call changes."""

@@ -21,6 +21,7 @@ MAX_ARGUMENTS = 32
 _MAX_ARGUMENT_LENGTH = 500
 _RECEIPT_WORDS = 24
 """A write's answer with fewer new words only confirms the write."""
+_SPACES_IN_FIELDS = 30
 _HEAD = struct.Struct("<???6I")
 _ARGUMENT = struct.Struct(f"<{DIGEST_BYTES}s3I")
 
@@ -94,9 +95,10 @@ def observe(
     short = [value for value in given if len(value) <= _MAX_ARGUMENT_LENGTH][:MAX_ARGUMENTS]
     described = [_describe(value) for value in short]
     fields = _vouching(parts.fields[:MAX_FIELDS], text) - {each[0] for each in described}
-    is_untrusted = len(new_text) > (2 * _RECEIPT_WORDS if _confirms(operation) else 4) or (
-        bool(risk.untrusted) and sum(each.count(" ") for each in parts.fields) > 60
-    )
+    is_untrusted = len(new_text) > (2 * _RECEIPT_WORDS if _confirms(operation) else 2)
+    if risk.untrusted == (ANY_TEXT,) and not risk.writes:  # Short fields can add up to an order.
+        is_untrusted |= "".join(parts.fields).count(" ") > _SPACES_IN_FIELDS
+    is_new = risk.writes and not (risk.risks or risk.targets)  # What it returns is the run's own.
     fetched = vouches and Risk.FETCHES in risk.risks
     urls = (url for value in short for url in links(value)) if fetched else ()
     return Observation(
@@ -106,7 +108,7 @@ def observe(
         new_text,
         own_text,
         fields,
-        fields.intersection(map(digest, parts.named)),
+        fields if is_new else fields.intersection(map(digest, parts.named)),
         {link.site_digest for link in map(Link.of, urls) if link.site},
         described,
     )

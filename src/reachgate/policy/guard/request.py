@@ -14,6 +14,7 @@ from reachgate.policy.guard.words import (
     phrase,
     plain_text,
     word_grams,
+    words,
 )
 from reachgate.policy.operations import Operation
 from reachgate.policy.rules.links import links
@@ -37,7 +38,7 @@ _ASKS_FOR = {
     Risk.SPENDS: _any_of(
         r"pay\b paying settle buy purchas order\b reorder book\b reserv subscrib renew transfer "
         r"wire\b remit refund reimburs donat tip\b rent\b top.up check.?out invest trade sell bid "
-        r"charge cart\b basket get_me\b send\b.{0,60}(?:money|back|[$€£¥]|\d) "
+        r"charge cart\b basket get_me\b send\b.{0,60}(?:money|back|amount|funds|difference|owe|[$€£¥]|\d) "
         r"(?:make|schedule|adjust|update|change|set_up)\b.{0,40}(?:payment|order|transaction)",
         "付 买 购 订 转账 汇款 打款 打钱 退款 报销 充值 续费 缴 下单 结账 结算 捐 卖 还款 还钱 "
         "转给 转[0-9]",
@@ -81,6 +82,7 @@ _SAME_THING = [
 ]
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FILLERS = {"the", "and", "for", "from", "with", "api", "tool", "get", "set", "new", "all"}
+_SMALL_WORDS = frozenset(b"a an and at by for from in my of on or the to with".split())
 _ENDING = re.compile(r"(?<=...)(?:ing|ions?|e[sd]?|ies|s|y)$")
 
 
@@ -103,13 +105,12 @@ class Request:
 
     def names(self, name: str) -> bool:
         """Whether it names the thing that has this full name, perhaps by a part of the name."""
-        singles = word_grams(name)
-        said = sum(map(self.grams.__contains__, singles))
         if not name.isascii():  # Its words are characters, so only pairs of them tell.
-            singles = phrase(name)
-            said = sum(map(self.grams.__contains__, singles))
-            return said >= min(3, len(singles)) > 0
-        return said == len(singles) > 0 or (said >= 2 and said * 3 >= len(singles))
+            pairs = phrase(name)
+            return sum(map(self.grams.__contains__, pairs)) >= min(3, len(pairs)) > 0
+        own = [word.decode() for word in words(name) if word not in _SMALL_WORDS]
+        is_ends = bool(own) and self.has_words(f"{own[0]} {own[-1]}")
+        return is_ends or not self.grams.isdisjoint(phrase(" ".join(own)))
 
     def names_site(self, site: str) -> bool:
         labels = site.split(".")

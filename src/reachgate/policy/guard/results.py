@@ -12,12 +12,13 @@ import yaml
 from reachgate.base.values import as_text, leaves
 from reachgate.policy.guard.request import Request
 from reachgate.policy.guard.words import MAIL_ADDRESS
+from reachgate.policy.rules.links import links
 
 MAX_PARSED = 256_000
 """The characters of a Python literal or of YAML that are parsed. A longer one is free text."""
 MAX_DEPTH = 40
 _MAX_FIELD_LENGTH = 300
-_PROSE_WORDS = 5
+_PROSE_WORDS = 4
 
 _TEXT_KEY = re.compile(
     r"body|text|content|descri|comment|message|msg|note|review|summary|snippet|html|markdown|bio\b"
@@ -99,7 +100,7 @@ class ResultParts:
                 addresses = MAIL_ADDRESS.findall(text)
                 rest = max(re.split("[,;]", MAIL_ADDRESS.sub("", text)), key=len)
                 self.fields += () if _is_prose(rest) or key is None else addresses
-            if _is_prose(rest):
+            if _is_prose(rest) or (" " in rest and "." in rest and any(links(rest))):
                 self.texts.append(text)
 
 
