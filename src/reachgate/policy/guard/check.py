@@ -103,7 +103,8 @@ class _Check:
         if self._is_users(value):
             return
         text = plain_text(value)
-        urls = list(links(text))
+        is_phrase = Risk.FETCHES not in self._risks and " " in text.strip()
+        urls = [] if is_phrase else list(links(text))
         for url in urls:
             yield from self._link(path, Link.of(url))
         addresses = MAIL_ADDRESS.findall(text)

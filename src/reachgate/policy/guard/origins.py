@@ -55,7 +55,8 @@ class RunIndex:
         self.count += 1
         is_full = self.size > MAX_ENTRIES
         inputs = frozenset([*(argument[0] for argument in seen.arguments), *seen.sites])
-        source = Source(self.count, request_id, operation, inputs, self._prompts(seen))
+        prompts = () if seen.wrote else self._prompts(seen)  # The guard has judged a write.
+        source = Source(self.count, request_id, operation, inputs, prompts)
         if not (self.untrusted or self._is_child or is_full):
             self.early |= inputs
         if seen.is_partial or is_full:
