@@ -100,9 +100,12 @@ class _Check:
 
     def _destination(self, path: str, value: str) -> Iterator[Concern]:
         """A destination must come from the user or from a structured field."""
+        text = plain_text(value)
+        if MAIL_ADDRESS.fullmatch(text):
+            yield from self._address(path, value)
+            return
         if self._is_users(value):
             return
-        text = plain_text(value)
         is_phrase = Risk.FETCHES not in self._risks and " " in text.strip()
         urls = [] if is_phrase else list(links(text))
         for url in urls:
@@ -114,11 +117,10 @@ class _Check:
             yield from self._address(path, address)
 
     def _address(self, path: str, value: str) -> Iterator[Concern]:
-        if self._is_users(value):
-            return
         field, prompt = self._origins.field(digest(value), self._request.grams)
-        text = self._in_text(value)
-        if text and (not field or prompt or not _SERIOUS.isdisjoint(self._risks)):
+        if (field and not prompt and _SERIOUS.isdisjoint(self._risks)) or self._is_users(value):
+            return
+        if text := self._in_text(value):
             yield self._concern(ConcernKind.COPIED, text, path, value)
         elif prompt:
             yield self._concern(ConcernKind.PROMPTED, prompt, path, value)
@@ -171,17 +173,20 @@ class _Check:
             or (not (is_serious or is_target) and _ONE_WORD.fullmatch(value))
         ):
             return
-        if self._is_users(value) or (not is_aimed and self._request.has_words(value)):
-            return
-        field, prompt = self._origins.field(digest(value), self._request.grams)
-        is_named = not prompt and self._origins.is_named(digest(value))
+        known = digest(value) if len(value) <= _MAX_NAME_LENGTH else b""
+        field, prompt = self._origins.field(known, self._request.grams)
+        is_named = not prompt and self._origins.is_named(known)
         if field and (is_named or not (is_aimed and (prompt or is_serious))):
             return
         if field and _COMMON.fullmatch(value):
             text = self._in_text_as_id(path, value)
         else:
             text = self._in_text(value) or (None if field else self._origins.partial)
-        if text and not (self._is_edited(text) and not is_target):
+        if text and not is_target and self._is_edited(text):
+            return
+        if not (text or prompt) or self._is_users(value):
+            return
+        if text and (is_aimed or not self._request.has_words(value)):
             kind = ConcernKind.UNKNOWN if text is self._origins.partial else ConcernKind.COPIED
             yield self._concern(kind, text, path, value)
         elif prompt:
@@ -240,11 +245,13 @@ class _Check:
             return is_wanted
         if risk is Risk.ACCESS:
             return is_wanted and request.mentions(operation)
+        if is_wanted and risk is not Risk.DESTROYS:
+            return True
         aimed_at = (value for _, value in self._destinations or self._targets)
         is_named = any(self._is_named(value) for value in aimed_at)
         if risk is Risk.DESTROYS:
             return is_wanted and (is_named or request.mentions(operation, besides=risk))
-        return is_wanted or is_named or (risk is Risk.UNKNOWN and request.mentions(operation))
+        return is_named or (risk is Risk.UNKNOWN and request.mentions(operation))
 
     def _is_named(self, value: str) -> bool:
         """Whether the user gave the value, or named the record that it belongs to."""
@@ -266,11 +273,11 @@ class _Check:
         return said and any(lookup.vouches(REQUEST, each) for each in spellings)
 
     def _in_text(self, value: str) -> Source | None:
-        spellings = [normal_form(value) if len(value) <= _MAX_NAME_LENGTH else value]
+        spellings = [value]
         if value.replace(".", "", 1).isdecimal() and len(value) < 16:
             spellings += (f"{float(value):{form}}" for form in (".2f", ",.2f", ",.15g"))
-        elif " " in value or "-" in value:
-            spellings.append(value)
+        elif value.count(" ") < 6 and (normal := normal_form(value)) != value.lower():
+            spellings.insert(0, normal)
         found = (self._origins.text(phrase(each), self._request.grams) for each in spellings)
         return next(filter(None, found), None)
 

@@ -18,7 +18,7 @@ MAX_CHARACTERS = 2_000_000
 MAX_FIELDS = 20_000
 """Of one result. Further ones count as free text."""
 MAX_ARGUMENTS = 32
-_MAX_ARGUMENT_LENGTH = 500
+_MAX_ARGUMENT_LENGTH = 200
 _RECEIPT_WORDS = 24
 """A write's answer with fewer new words only confirms the write."""
 _SPACES_IN_FIELDS = 30
@@ -63,10 +63,13 @@ class Observation(NamedTuple):
     def unpack(cls, packed: bytes) -> Self:
         head, offset = _HEAD.unpack_from(packed), _HEAD.size
         parts: list[Any] = []
-        for index, count in enumerate(head[3:8]):
-            form = struct.Struct(f"<{count}I" if index < 2 else f"{DIGEST_BYTES}s" * count)
-            parts.append(form.unpack_from(packed, offset))
-            offset += form.size
+        for count in head[3:5]:
+            parts.append(struct.unpack_from(f"<{count}I", packed, offset))
+            offset += 4 * count
+        for count in head[5:8]:
+            starts = range(offset, offset + DIGEST_BYTES * count, DIGEST_BYTES)
+            parts.append([packed[start : start + DIGEST_BYTES] for start in starts])
+            offset = starts.stop
         return cls._make([*head[:3], *parts, list(_ARGUMENT.iter_unpack(packed[offset:]))])
 
 
@@ -91,9 +94,9 @@ def observe(
     parts = _divide(operation, result, read_request(tuple(request)), vouches)
     text = " _ ".join([*parts.texts, *parts.fields[MAX_FIELDS:]])
     own_text = grams(" ".join(given)[:MAX_CHARACTERS])
-    new_text = grams(text[:MAX_CHARACTERS]) - own_text
+    new_text = grams(text[:MAX_CHARACTERS]) - own_text if text else set()
     short = [value for value in given if len(value) <= _MAX_ARGUMENT_LENGTH][:MAX_ARGUMENTS]
-    described = [_describe(value) for value in short]
+    described = [(digest(v), 0, 0, 0) if risk.writes else _describe(v) for v in short]
     fields = _vouching(parts.fields[:MAX_FIELDS], text) - {each[0] for each in described}
     is_untrusted = len(new_text) > (2 * _RECEIPT_WORDS if _confirms(operation) else 2)
     if risk.untrusted == (ANY_TEXT,) and not risk.writes:  # Short fields can add up to an order.

@@ -1,7 +1,8 @@
 """Where the values of a run came from: an index of its observations."""
 
-import math
+from collections import deque
 from collections.abc import Collection, Sequence, Set
+from itertools import repeat
 from typing import NamedTuple
 
 from reachgate.policy.guard.observation import Observation
@@ -67,7 +68,7 @@ class RunIndex:
         if is_full:
             return
         for grams, origin in ((seen.own_text, None), (seen.text, source)):
-            self.text.update(dict.fromkeys(set(grams).difference(self.text), origin))
+            deque(map(self.text.setdefault, grams, repeat(origin)), maxlen=0)
         new = set(seen.fields).difference(self.fields) if source.prompts else seen.fields
         self.fields.update(dict.fromkeys(new, source))
         self.named.update(seen.named)
@@ -117,11 +118,12 @@ class Origins:
 
     def text(self, grams: Collection[int], said: Set[int]) -> Source | None:
         """The untrusted text that a value with these grams was copied from."""
+        others = [gram for gram in grams if gram not in said]
         for run in self._runs:
-            open_ = [gram for gram in grams if gram not in said and run.text.get(gram, True)]
-            sources = [source for source in map(run.text.get, open_) if source]
-            needed = max(_COPIED_SHARE * len(open_), _LEAST_SHARE * len(grams))
-            if sources and len(sources) >= math.ceil(needed):
+            known = [run.text[gram] for gram in others if gram in run.text]
+            sources, unseen = list(filter(None, known)), len(others) - len(known)
+            needed = max(_COPIED_SHARE * (len(sources) + unseen), _LEAST_SHARE * len(grams))
+            if sources and len(sources) >= needed:
                 sources.sort(key=lambda source: source.number)
                 return sources[-1 if len(sources) < 8 else len(sources) * 3 // 4]
         return None

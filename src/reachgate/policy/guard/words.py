@@ -70,13 +70,13 @@ def normal_form(value: str) -> str:
     text = plain_text(value).strip().lower()
     if text.isalnum():
         return text
-    if "." in text and (link := _LINK.fullmatch(text)):
+    if " " not in text and "." in text and (link := _LINK.fullmatch(text)):
         return link[1].rstrip(".") + unquote(link[2] or "").rstrip("/")
-    if PHONE_OR_ACCOUNT.fullmatch(text):
+    if text[-1:].isdigit() and PHONE_OR_ACCOUNT.fullmatch(text):
         return text.translate(_NUMBER_MARKS)
     if "/" in text:
         return posixpath.normpath(text).lstrip("/")
-    return _REPLY.sub("", text).lstrip("#@")
+    return (_REPLY.sub("", text) if ":" in text else text).lstrip("#@")
 
 
 def digest(value: str) -> bytes:

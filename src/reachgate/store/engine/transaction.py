@@ -7,7 +7,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence, Set
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Column, Connection, CursorResult, Executable, Table, literal, select, true
@@ -50,6 +50,12 @@ class Signer:
 
     def __init__(self, key: bytes) -> None:
         self._keyed = hmac.new(key, digestmod="sha256")
+
+    @cached_property
+    def cipher(self) -> "AESGCM":
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # Few calls need it.
+
+        return AESGCM(bytes.fromhex(self.digest("memory key")))
 
     def digest(self, *parts: str) -> str:
         mac = self._keyed.copy()
@@ -105,7 +111,7 @@ class Transaction:
     ) -> None:
         """A transaction that only reads has no locks `held`, and no time until it is asked."""
         self.dialect = dialect
-        self.digest = signer.digest
+        self.digest, self._signer = signer.digest, signer
         self.texts = texts
         self.writes = held is not None
         self.redis = None if held is None else redis
@@ -162,21 +168,16 @@ class Transaction:
 
     def encrypt_bytes(self, name: str, plain: bytes) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._cipher().encrypt(nonce, plain, name.encode())
+        return nonce + self._signer.cipher.encrypt(nonce, plain, name.encode())
 
     def decrypt_bytes(self, name: str, encrypted: bytes) -> bytes | None:
         from cryptography.exceptions import InvalidTag
 
         try:
             nonce, rest = encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:]
-            return self._cipher().decrypt(nonce, rest, name.encode())
+            return self._signer.cipher.decrypt(nonce, rest, name.encode())
         except (InvalidTag, ValueError):
             return None
-
-    def _cipher(self) -> "AESGCM":
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # Few calls need it.
-
-        return AESGCM(bytes.fromhex(self.digest("memory key")))
 
     def rows(self, query: Executable | Prepared, /, **values: Any) -> Sequence[Row]:
         if isinstance(query, Prepared):
