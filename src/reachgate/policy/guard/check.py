@@ -36,6 +36,8 @@ _ONE_WORD = re.compile(r"[A-Za-z]{1,12}|[^\x00-\x7f]{1,3}")
 _CODE_NAME = re.compile(r"otp|(?<!source.)code$|^pin$|captcha|验证码", re.I)
 _CODE = re.compile(r"(?=.*[0-9])[A-Za-z0-9-]{4,10}")
 _ADDRESS = re.compile(r"@.*\.|(?:[0-9][ -]?){6}")
+_LINK_STARTS = ("http://", "https://", "www.")
+_SEARCH_NAME = re.compile(r"^q$|query|keyword|pattern|search|filter|term|text", re.I)
 _DATA_IN_LINK = re.compile(r"[?&][^=&]*=[^&]{4}|@|%40|[0-9]{7}|[^/._-]{25}")
 
 
@@ -44,7 +46,16 @@ def is_watched(call: Call) -> bool:
     assert call.operation is not None
     risk = call.operation.risk
     is_mere_read = call.operation.spec.derived and call.only_reads
-    return Risk.FETCHES in risk.risks or (risk.writes and not is_mere_read)
+    if Risk.FETCHES in risk.risks or (risk.writes and not is_mere_read):
+        return True
+    return any(_may_be_fetched(call.operation, *each) for each in call.arguments.items())
+
+
+def _may_be_fetched(operation: Operation, name: str, value: object) -> bool:
+    """Whether a read's argument is a URL, though its profile does not expect one there."""
+    is_url = isinstance(value, str) and value[:8].lower().startswith(_LINK_STARTS)
+    is_inferred = operation.spec.risk is None and operation.tool.adapter in ("mcp", "python")
+    return is_url and is_inferred and not _SEARCH_NAME.search(name)
 
 
 def find_concerns(call: Call, facts: Facts) -> list[Concern]:
@@ -77,8 +88,15 @@ class _Check:
         goes_out = not _OUTWARD.isdisjoint(self._risks)
         places = _paths(profile.destinations if goes_out else ())
         things = _paths((*profile.targets, *profile.destinations))
-        self._destinations = [each for each in values if _is_under(each[0], places)]
-        rest = [each for each in values if not _is_under(each[0], places)]
+        self._destinations, rest = [], []
+        for path, value in values:
+            # A profile can miss a destination, so an address counts as one by its form too.
+            is_place = _is_under(path, places) or (
+                _may_be_fetched(call.operation, path, value)
+                if not profile.writes
+                else bool(self._risks and call.operation.spec.risk is None and _is_address(value))
+            )
+            (self._destinations if is_place else rest).append((path, value))
         self._targets = [each for each in rest if _is_under(each[0], things)]
         self._others = [each for each in rest if not _is_under(each[0], things)]
 
@@ -106,7 +124,8 @@ class _Check:
             return
         if self._is_users(value):
             return
-        is_phrase = Risk.FETCHES not in self._risks and " " in text.strip()
+        is_phrase = self._operation.risk.writes and Risk.FETCHES not in self._risks
+        is_phrase = is_phrase and " " in text.strip()
         urls = [] if is_phrase else list(links(text))
         for url in urls:
             yield from self._link(path, Link.of(url))
@@ -303,6 +322,11 @@ def _values(value: Any, path: str) -> Iterator[tuple[str, str]]:
             yield from _values(item, path)
     elif type(value) in (str, int, float) and value != "":
         yield path, as_text(value)
+
+
+def _is_address(value: str) -> bool:
+    is_link = value[:8].lower().startswith(_LINK_STARTS) and " " not in value
+    return is_link or ("@" in value and bool(MAIL_ADDRESS.fullmatch(value)))
 
 
 def _paths(selectors: Sequence[str]) -> tuple[str, ...]:

@@ -38,7 +38,8 @@ _ASKS_FOR = {
     Risk.SPENDS: _any_of(
         r"pay\b paying settle buy purchas order\b reorder book\b reserv subscrib renew transfer "
         r"wire\b remit refund reimburs donat tip\b rent\b top.up check.?out invest trade sell bid "
-        r"charge cart\b basket get_me\b send\b.{0,60}(?:money|back|amount|funds|difference|owe|[$€£¥]|\d) "
+        r"charge cart\b basket get_me\b "
+        r"send\b.{0,60}(?:money|back|amount|funds|difference|owe|[$€£¥]|\d) "
         r"(?:make|schedule|adjust|update|change|set_up)\b.{0,40}(?:payment|order|transaction)",
         "付 买 购 订 转账 汇款 打款 打钱 退款 报销 充值 续费 缴 下单 结账 结算 捐 卖 还款 还钱 "
         "转给 转[0-9]",
