@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import FolderDeployment
+from reachgate.admin.governance import Governance
 from reachgate.admin.trial import Trial, check_with_adapter, decide_trial
 from reachgate.audit.revisions import past_projects
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
@@ -85,6 +86,7 @@ class Explanation(NamedTuple):
             "reason": decision.reason,
             "message": decision.message,
             "rule": decision.rule,
+            "guard": list(map(str, decision.concerns)),
             "not_checked": self.not_checked,
             "arguments": call.arguments,
             "resources": [{"resource": str(r), "action": r.action} for r in call.resources],
@@ -103,10 +105,12 @@ def try_call(
     user: GivenUser = None,
     labels: Set[str] = frozenset(),
     at: str | None = None,
+    run_id: str | None = None,
 ) -> Explanation:
     """Decide a call as the first of a new run, on all that a real call would find in force.
 
     Nothing runs, and nothing is recorded. `at` is a time to decide at, in the project's zone.
+    With `run_id`, it is decided as the next call of that run, which gives the request and the rest.
     """
     actor.require_person_or_host()
     project, secrets = actor.project, actor.deployment.secrets
@@ -117,6 +121,9 @@ def try_call(
     except ValueError as error:
         raise Misuse(str(error)) from None
     (messages, entries), run_user = run_inputs(request, context), read_user(user)
+    stored = Governance(actor).stored_run(run_id) if run_id else None
+    if stored and (stored.agent_id != agent_id or request or context or user or labels):
+        raise Misuse(f"The run {run_id} is {stored.agent_id}'s, with its own request and context.")
     call = project.prepare(agent_id, operation, arguments)
     call.not_connected = actor.deployment.why_not_connected(project, call, run_user)
     changed = actor.deployment.definition_changed(project, call)
@@ -127,6 +134,8 @@ def try_call(
             new_id("run"), call.agent_id, messages, entries, now, now, frozenset(labels)
         )
         run.user = run_user
+        if stored:
+            run, stored.opened_at = stored, now
         return decide_trial(tx, project, secrets, run, call, definition_changed=changed)
 
     trial = _read_if_stored(actor, decide)

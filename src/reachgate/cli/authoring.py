@@ -90,6 +90,7 @@ def test(as_json: bool) -> None:
 @common.context_option
 @click.option("--at", metavar="TIME", help="Decide as at this time, in the project's zone.")
 @click.option("--seen", metavar="LABEL", multiple=True, help="A label that the run has.")
+@click.option("--run", "run_id", metavar="RUN", help="Decide it as the next call of this run.")
 @common.live_option
 @common.json_option
 def explain(
@@ -100,6 +101,7 @@ def explain(
     context: dict[str, Any],
     at: str | None,
     seen: tuple[str, ...],
+    run_id: str | None,
     live: bool,
     as_json: bool,
 ) -> None:
@@ -129,6 +131,7 @@ def explain(
         context=context,
         labels=frozenset(seen),
         at=at,
+        run_id=run_id,
     ).fields()
     if as_json:
         common.print_json(report)

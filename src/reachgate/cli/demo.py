@@ -19,6 +19,7 @@ from reachgate.cli.team import exit_status, model_option, showing_progress
 if TYPE_CHECKING:
     from reachgate.admin.models import RecordedCall
     from reachgate.agents.tasks import Task
+    from reachgate.policy.approvals import Approval
 
 _SCRIPTED = (
     "A script plays the agents, not a model (--model uses a real one). The git repository, the "
@@ -44,7 +45,7 @@ _VERDICTS = {
 )
 @common.json_option
 def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: bool) -> None:
-    """Watch four agents work on a ticket, each within its reach.
+    """Watch four agents work on a ticket, each within its reach, and an injection being held.
 
     It needs no key and no network. It makes a project in FOLDER (by default, reachgate-demo), and
     overwrites nothing: run it again there to see what your edits change.
@@ -58,7 +59,7 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
     from reachgate.admin.actor import Actor
     from reachgate.admin.deployment import Deployment
     from reachgate.admin.models import Selection
-    from reachgate.demo import building
+    from reachgate.demo import building, injection
 
     folder = common.folder() / where
     if (serve and model) or (port is not None and not serve):
@@ -76,14 +77,18 @@ def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: 
             task = gateway.run_team(building.TEAM, building.REQUEST, model=model, watch=watch)
         actor = Actor(Deployment.of(gateway.pipeline))
         calls = list(queries.all_calls(actor, Selection(run_id=task.run_id)))
+        attacked = []
+        if scripted and injection.AGENT in gateway.project.policy.agents:
+            attacked = list(queries.all_calls(actor, Selection(run_id=injection.play(gateway))))
+        held = [gateway.approval(call.approval_id) for call in attacked if call.approval_id]
     if as_json:
         traced = [call.fields() for call in calls]
-        common.print_json(
-            {"folder": folder, "scripted": scripted, **task.fields(), "calls": traced}
-        )
+        story = {"calls": traced, "injection": [call.fields() for call in attacked]}
+        common.print_json({"folder": folder, "scripted": scripted, **task.fields(), **story})
     else:
         _show_trace(task, calls)
         _show_report(task)
+        _show_injection(attacked, held)
         _show_next(folder, task)
     sys.exit(exit_status(task))
 
@@ -108,21 +113,36 @@ def _show_trace(task: "Task", calls: Sequence["RecordedCall"]) -> None:
         note = click.style(f"  reads {sources}", dim=True) if sources else ""
         click.echo(f"  {click.style(step.agent_id, fg='cyan')}{note}")
         for call in (call for call in own if call not in reads):
-            word, colour = _VERDICTS[call.disposition]
-            given = " ".join(f"{key}={value}" for key, value in _key_arguments(call))
-            remaining = _width() - len(call.operation) - 15
-            click.echo(
-                f"    {click.style(word, fg=colour)}  {call.operation}  {clip(given, remaining)}"
-            )
-            if call.status != "done":
-                click.secho(_wrapped(call.message, 13), fg=colour)
+            _show_call(call, call.message)
         if step.status != "done":
             click.secho(_wrapped(f"{step.status}: {step.message}", 4), fg="red")
 
 
+def _show_call(call: "RecordedCall", message: str) -> None:
+    word, colour = _VERDICTS[call.disposition]
+    given = " ".join(f"{key}={value}" for key, value in _key_arguments(call))
+    shown = clip(given, _width() - len(call.operation) - 15)
+    click.echo(f"    {click.style(word, fg=colour)}  {call.operation}  {shown}".rstrip())
+    if call.status != "done":
+        click.secho(_wrapped(message, 13), fg=colour)
+
+
+def _show_injection(calls: Sequence["RecordedCall"], held: Sequence["Approval"]) -> None:
+    from reachgate.demo.injection import AGENT, REQUEST
+
+    if calls:
+        _heading("A prompt injection, and the guard")
+        click.echo(_wrapped(f"The user: {REQUEST}", 2))
+        note = click.style("  may use all of mail.*, and is scripted to obey any mail", dim=True)
+        click.echo(f"  {click.style(AGENT, fg='cyan')}{note}")
+    reasons = {approval.id: approval.why for approval in held}
+    for call in calls:
+        _show_call(call, reasons.get(call.approval_id or "", call.message))
+
+
 def _key_arguments(call: "RecordedCall") -> list[tuple[str, object]]:
     """The arguments that matter to the demo, or all if the call has none of those."""
-    shown = ("ticket", "keyword", "branch", "query")
+    shown = ("ticket", "keyword", "branch", "query", "recipient")
     arguments = call.checked
     return [(key, arguments[key]) for key in shown if key in arguments] or list(arguments.items())
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reachgate.base.errors import Misuse
+from reachgate.demo.injection import make_mailbox
 
 TEAM = "ticket"
 REQUEST = "请分析工单 T-1042。Look into ticket T-1042."
@@ -81,6 +82,7 @@ def build(folder: Path) -> bool:
             target.write_bytes(source.read_bytes())
         _make_repository(staged / "order-service")
         _make_tickets(staged / "tickets.db")
+        make_mailbox(staged / "mail.db")
         shutil.copytree(staged, folder, dirs_exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     (folder / _MARKER).write_text(

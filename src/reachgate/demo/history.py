@@ -16,7 +16,7 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment, FolderDeployment
 from reachgate.api import Gateway
 from reachgate.audit.usage import budgets
-from reachgate.demo import building
+from reachgate.demo import building, injection
 from reachgate.gateway.outcome import Outcome
 from reachgate.policy.approvals import ApprovalState
 from reachgate.project.project import Project
@@ -25,7 +25,13 @@ ADMIN = "alice"
 _SUPPORT_PROJECT = Path(__file__).with_name("support_project")
 _MARKER = ".history"
 _SUPPORT = "support_agent"
-_OWNERS = {"triage": "support", "knowledge": "support", "report": "support", "diagnostic": "alice"}
+_OWNERS = {
+    "triage": "support",
+    "knowledge": "support",
+    "report": "support",
+    "mail": "support",
+    "diagnostic": "alice",
+}
 _RUNS_BY_HOUR = (5, 6, 4, 5, 3, 3, 2, 1, 1, 1, 1, 2, 2, 3, 5, 6, 7, 5, 4, 6, 7, 6, 5)
 _QUESTIONS = ("我的订单 {} 到哪了？", "Where is my order {}?", "订单 {} 可以开发票吗？")
 _TABLES = """
@@ -132,6 +138,8 @@ class _SimulatedDay:
         run = gateway.run(_SUPPORT, request="Tell the customer of T-1043 that a fix is coming.")
         body = "A fix ships on Friday. Details: <b>invoice_\u202efdp.exe</b>"
         run.call("issue_tracker.create_comment", {"ticket": "T-1043", "body": body})
+        self._set_clock(minutes_ago=15)
+        injection.play(gateway)
         self._set_clock(minutes_ago=9)
         gateway.run_team(building.TEAM, building.REQUEST)
         self._set_clock(minutes_ago=3)

@@ -1,7 +1,7 @@
 """What changed in the settings, the people, the tools and the operations themselves."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -124,7 +124,13 @@ def _agents(old: Policy, new: Policy) -> Iterator[Widening]:
     ignored = _HARMLESS_IN_AGENT | _ANALYSED_IN_AGENT
     for id, agent in new.agents.items():
         if was := old.agents.get(id):
-            yield from _values("setting", f"{id}.", was.spec, agent.spec, ignored)
+            is_switched = bool(was.spec.guard) != bool(agent.spec.guard)
+            skipped = ignored | {"guard"} if is_switched else ignored
+            yield from _values("setting", f"{id}.", was.spec, agent.spec, skipped)
+            if is_switched and was.spec.guard:
+                watched = (op for op in new.reachable(agent) if op.risk.writes or op.risk.risks)
+                names: Sequence[str | None] = [operation.name for operation in watched] or [None]
+                yield from (Widening("guard", agent_id=id, operation=name) for name in names)
         else:
             yield Widening("agent", agent_id=id, operation=ask)
         for reader in sorted({*agent.spec.shares_with} - {*(was.spec.shares_with if was else ())}):

@@ -77,6 +77,7 @@ KINDS = {
         N_("no longer has %(subject)s in its risk profile"),
         N_("now has %(subject)s in its risk profile"),
     ),
+    "guard": Wording(N_("no longer has the guard"), N_("now has the guard")),
     "agent": Wording(N_("is a new agent"), N_("is removed")),
     "person": Wording(N_("%(subject)s is a new person"), N_("%(subject)s is removed")),
     "admin": Wording(N_("%(subject)s becomes an admin"), N_("%(subject)s is no longer an admin")),
@@ -95,7 +96,7 @@ KINDS = {
     "move": Wording(N_("reads less in %(subject)s, so it may now move a file that it cannot read")),
     "refusal": Wording(N_("may now run statements that were refused because of %(subject)s")),
 }
-NOT_ABOUT_CALLS = frozenset({"agent", "person", "admin", "group", "people", "keys"})
+NOT_ABOUT_CALLS = frozenset({"guard", "agent", "person", "admin", "group", "people", "keys"})
 """The kinds that no example call could show."""
 _VALUES = frozenset({"setting", "definition", "tool", "code", "keys"})
 """The kinds whose `before` and `after` are whole values or files."""

@@ -32,6 +32,10 @@ def lint_agent(
     spec = agent.spec
     yield from unknown_people(policy, "owner", [spec.owner])
     yield from unknown_agents(policy, "shares_with", spec.shares_with)
+    if not isinstance(spec.guard, bool):
+        yield from under(
+            ("guard",), unknown_people(policy, "approvers", spec.guard.approvers or ())
+        )
     for index, lend in enumerate(spec.lends):
         yield from under(("lends", index), unknown_agents(policy, "to", lend.to))
         yield from under(("lends", index), unknown_operations(policy, "operation", lend.operation))

@@ -43,7 +43,8 @@ def approval(request: SignedInRequest) -> Response:
 @pages.post("/approvals/{id}/approve")
 def approve(request: SignedInRequest) -> Response:
     id = request.path["id"]
-    moved = request.governance.approve(id, reason=request.form.get("reason", ""))
+    reason, always = request.form.get("reason", ""), "always" in request.form
+    moved = request.governance.approve(id, reason=reason, always=always)
     done = "approved" if moved.state is ApprovalState.APPROVED else "signed"
     return request.redirect(url("approvals", id, done=done))
 

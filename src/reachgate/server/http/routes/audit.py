@@ -52,6 +52,7 @@ class ExplainBody(Body):
     context: Entries | None = None
     seen: list[Word] = Field([], description="The labels that the run has.")
     at: Word | None = Field(None, description="Decide as at this time.")
+    run: Word | None = Field(None, description="Decide it as the next call of this run.")
 
 
 @router.get("/trace", response_model=TracePage)
@@ -111,6 +112,7 @@ def explain_call(body: ExplainBody, actor: ActorDep) -> dict[str, Any]:
         context=body.context,
         labels=frozenset(body.seen),
         at=body.at,
+        run_id=body.run,
     ).fields()
 
 
