@@ -501,7 +501,8 @@ def test_the_server_runs_and_reads_nothing_on_an_uploads_word(live, tmp_path, mo
     assert "disk.read" in live.console("root", change, "reject")
     shadow = live.server.post("/api/v1/publications", live.keys["root"], body | {"shadow": True})
     assert "Publish it for review instead" in shadow.text
-    assert touched
+    tmp_path.stat()
+    assert str(tmp_path) in touched  # The watch works.
     assert [path for path in touched if str(private) in path or "new.py" in path] == []
     assert not ran.exists()
 

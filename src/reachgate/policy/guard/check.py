@@ -88,7 +88,8 @@ class _Check:
         goes_out = not _OUTWARD.isdisjoint(self._risks)
         places = _paths(profile.destinations if goes_out else ())
         things = _paths((*profile.targets, *profile.destinations))
-        self._destinations, rest = [], []
+        self._destinations: list[tuple[str, str]] = []
+        rest: list[tuple[str, str]] = []
         for path, value in values:
             # A profile can miss a destination, so an address counts as one by its form too.
             is_place = _is_under(path, places) or (
