@@ -390,6 +390,17 @@ def test_frameworks(page):
         follow_with(arguments={"amount": "20"})
     assert statuses(page) == ["denied", "denied", "denied", "done", "done"]
 
+
+def test_hooks(page):
+    page.read(until="migrations")
+    Path(".reachgate.yaml").write_text(page.take())
+    call = {"tool_name": "Bash", "tool_input": {"command": "npm ci"}, "tool_use_id": "2"}
+    event = {"hook_event_name": "PreToolUse", "session_id": "2", "cwd": str(Path.cwd()), **call}
+    answer = page.run(f"echo {shlex.quote(json.dumps(event))} | reachgate hook claude-code")
+    assert "uses pnpm" in answer
+
+
+def test_adapters_claude_code(page):
     page.follow()
     assert "PreToolUse" in Path(".claude/settings.local.json").read_text()
     page.run("cd ~/reach")
