@@ -13,6 +13,7 @@ import re
 import shlex
 import shutil
 import time
+import webbrowser
 from pathlib import Path
 
 import jwt
@@ -26,6 +27,7 @@ from tests.docs.pages import NOT_RUN, PAGES, examples, name_of_test, text_of
 from tests.docs.reader import expect
 from tests.http import vendors
 from tests.http.servers import Scripted, reply
+from tests.logins.servers import browser, mcp_server
 from tests.mcp.support import direct, git_server, node_program
 from tests.server.serving import serving
 from tests.support import ROOT, eventually, json_lines, program
@@ -209,6 +211,13 @@ def test_changing_policy(page, shop):
     assert in_one_run(refund) == ["done"]
     page.read(until="reachgate shadow")
     assert in_one_run(refund) == ["denied"]
+
+
+def test_upstream_login(page, oidc, monkeypatch):
+    oidc.set(opaque=True)
+    monkeypatch.setattr(webbrowser, "open", browser(oidc, "alice"))
+    os.environ.update(GITEA_CLIENT_ID="an-id", GITEA_CLIENT_SECRET="k3y", CLIENT_SECRET="k3y")
+    page.substitute("https://wiki.example/mcp", page.enter_context(mcp_server(oidc)).url)
 
 
 def test_mcp(page):

@@ -154,7 +154,10 @@ def test_pending_requests_are_bounded(bank):
 
 
 def test_nothing_leaves_a_final_state():
-    assert {state for state, _ in TRANSITIONS} == {ApprovalState.PENDING, ApprovalState.APPROVED}
+    """Only a use is ever undone, for a call whose token the tool's server refused."""
+    left = {state for state, how in TRANSITIONS if how != "restore"}
+    assert left == {ApprovalState.PENDING, ApprovalState.APPROVED}
+    assert [state for state, how in TRANSITIONS if how == "restore"] == [ApprovalState.USED]
 
 
 def test_from_the_command_line(cli, write):

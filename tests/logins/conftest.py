@@ -1,10 +1,9 @@
 import time
 import webbrowser
 
-import httpx2
 import pytest
 
-from tests.logins.servers import Api, mcp_server
+from tests.logins.servers import Api, browser, mcp_server
 
 
 @pytest.fixture
@@ -35,12 +34,4 @@ def later(monkeypatch):
 @pytest.fixture
 def browser_of(oidc, monkeypatch):
     """browser_of(name): the browser that a command opens signs in as this person."""
-
-    def browser_of(name):
-        def visit(url):
-            with httpx2.Client(trust_env=False) as browser:
-                browser.get(oidc.authorize(browser.get(url).headers["location"], name))
-
-        monkeypatch.setattr(webbrowser, "open", visit)
-
-    return browser_of
+    return lambda name: monkeypatch.setattr(webbrowser, "open", browser(oidc, name))

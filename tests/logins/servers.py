@@ -4,6 +4,7 @@ import contextlib
 import socket
 import threading
 
+import httpx2
 import uvicorn
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.provider import AccessToken
@@ -16,6 +17,16 @@ from tests.support import eventually
 
 BACK = "http://127.0.0.1:1/back"
 EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
+
+
+def browser(oidc, name):
+    """A `webbrowser.open` that signs in as this person."""
+
+    def visit(url):
+        with httpx2.Client(trust_env=False) as http:
+            http.get(oidc.authorize(http.get(url).headers["location"], name))
+
+    return visit
 
 
 class Introspection:

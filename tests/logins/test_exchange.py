@@ -1,6 +1,9 @@
 """Token exchange: a user's own token is traded at the provider, and never sent to the tool."""
 
+import threading
+
 import pytest
+from joserfc.jwk import RSAKey
 
 import reachgate
 from tests.http.servers import Scripted, reply
@@ -78,3 +81,32 @@ def test_the_users_own_token_is_never_passed_on(open_gateway, api):
 def test_a_token_that_cannot_be_one_is_refused(open_gateway, token):
     with pytest.raises(reachgate.Misuse):
         open_gateway("people: {}").set_user_token("alice", token)
+
+
+def test_a_provider_that_hangs_holds_a_call_no_longer_than_its_timeout(open_gateway, api):
+    answered = threading.Event()
+    with Scripted() as provider:
+        provider.answer = lambda seen: answered.wait(60) and reply({"access_token": "a-late-token"})
+        login = {"type": "token_exchange", "token_url": provider.url, "client_id": "a"}
+        gateway = open_gateway(project(api, login).replace("/me}", "/me, timeout: 100ms}"))
+        gateway.set_user_token("alice", "the-users-own")
+        refused = call(gateway, "alice")
+        answered.set()
+    assert (refused.reason, "did not answer in time" in refused.message) == ("not_connected", True)
+
+
+def test_a_client_can_sign_with_its_key(open_gateway, oidc, api, write):
+    key = RSAKey.generate_key(2048)
+    id, _ = oidc.register(
+        BACK,
+        grant_types=["authorization_code", EXCHANGE],
+        token_endpoint_auth_method="private_key_jwt",
+        jwks={"keys": [key.as_dict(private=False)]},
+    )
+    login = {"type": "token_exchange", "issuer": oidc.issuer, "client_id": id}
+    write(key.as_pem(private=False), "client.pem")
+    gateway = open_gateway(project(api, login | {"private_key": "${file:client.pem}"}))
+    gateway.set_user_token("alice", own_token(oidc, "alice"))
+    assert "not a private RSA or EC key" in call(gateway, "alice").message
+    write(key.as_pem(private=True), "client.pem")
+    assert call(gateway, "alice").result["user"] == "alice"

@@ -103,3 +103,23 @@ def test_the_api_keeps_people_to_their_own_logins(serve, oidc, cli, monkeypatch)
     assert "bob" in cli("logins", "--url", server.url).output
     assert cli("logout", "crm", "--user", "bob", "--url", server.url).exit_code == 0
     assert host.logins() == []
+
+
+def test_a_host_key_for_some_agents_changes_no_login(serve, oidc):
+    server = serve(in_console=False)
+
+    def host(**limits):
+        body = {"kind": "host", **limits}
+        key = server.post("/api/v1/keys", server.key("host"), body).json()["secret"]
+        return reachgate.Gateway.connect(server.url, key)
+
+    with host(can_approve=False) as for_all, host(agents=["helper"]) as for_one:
+        connect(for_all, oidc, "bob")
+        assert (len(for_all.logins()), for_one.logins()) == (1, [])
+        for refused in (
+            lambda: connect(for_one, oidc, "bob"),
+            lambda: for_one.revoke_login("crm", user="bob"),
+            lambda: for_one.set_user_token("bob", "a-token"),
+        ):
+            with pytest.raises(reachgate.NotPermitted):
+                refused()

@@ -1,7 +1,8 @@
 """Tools' logins: connecting, listing and revoking them, and users' own tokens.
 
-A host acts for any user, as it does in a run. A person connects only their own account. A tool's
-owner and an admin also connect its shared login, and list and revoke all of its logins.
+A host acts for any user, unless its key is only for some agents: all agents share a user's logins.
+A person connects only their own account. A tool's owner and an admin also connect its shared
+login, and list and revoke all of its logins.
 """
 
 import asyncio
@@ -32,6 +33,7 @@ PROVIDER_SECONDS = 20
 """How long a person waits for a tool's provider."""
 MAX_TOKEN_LENGTH = 16_000
 MAX_TOKEN_LIFE = timedelta(days=1)
+_NEEDS_HOST = "permission denied: this needs a host key that is for all agents."
 
 T = TypeVar("T")
 
@@ -122,7 +124,8 @@ class Logins:
     ) -> None:
         """Give the gateway a user's own token, to exchange for tools' tokens until it expires."""
         actor, life = self._actor, timedelta(seconds=checked_token_life(user, token, expires_in))
-        actor.require(KeyKind.HOST)
+        if not self._hosts_all:
+            raise NotPermitted(_NEEDS_HOST)
         actor.deployment.secrets.add_recent(token)
         actor.store.write(lambda tx: logins.set_user_token(tx, user, type, token, tx.now + life))
 
@@ -158,17 +161,25 @@ class Logins:
                 raise NotPermitted(f"Only the owner of {tool} can connect its shared login.")
         elif user is None:
             raise Misuse(f"Each user has their own login to {tool}. Name the user.")
-        elif not (self._is(user) or actor.is_host):
+        elif actor.is_host and not self._hosts_all:
+            raise NotPermitted(_NEEDS_HOST)
+        elif not self._acts_for(user):
             raise NotPermitted("This link is for another user. Only they can use it.")
         return actor.identity.name
 
-    def _is(self, user: str) -> bool:
+    @property
+    def _hosts_all(self) -> bool:
+        limits = self._actor.identity.limits
+        return self._actor.is_host and (limits is None or limits.agents is None)
+
+    def _acts_for(self, user: str) -> bool:
         identity = self._actor.identity
-        return identity.kind is KeyKind.PERSON and identity.name == user
+        is_self = identity.kind is KeyKind.PERSON and identity.name == user
+        return user != SHARED and (is_self or self._hosts_all)
 
     def _manages(self, policy: Policy, tool: str, user: str) -> bool:
         declared = policy.declarations.tools.get(tool)
-        return self._is(user) or self._actor.owns(declared.owner if declared else None)
+        return self._acts_for(user) or self._actor.owns(declared.owner if declared else None)
 
     def _describe(self, policy: Policy, stored: StoredLogin) -> Login | None:
         from reachgate.adapters.login.accounts import parse_stored

@@ -22,6 +22,7 @@ _HINTS = {
     "issuer_not_listed": "Check the login's issuer.",
     "metadata_not_found": "Give the login an issuer, or its authorize_url and token_url.",
     "pkce_not_advertised": "If it has PKCE, give the login its authorize_url and token_url.",
+    "insecure_server_url": "A login needs https:// addresses.",
     "resource_mismatch": "If that is right, give the login its resource.",
     "client_rejected": "Check the login's client_id and its secret or key.",
 }
