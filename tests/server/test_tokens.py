@@ -11,7 +11,7 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from reachgate.server.auth import tokens
+from reachgate.server.auth import signatures
 from tests.server.serving import serving
 from tests.support import eventually, stored_bytes
 
@@ -161,27 +161,27 @@ def provider():
 
 
 def test_keys_are_cached_rotated_and_kept_during_a_short_outage(serve, monkeypatch):
-    monkeypatch.setattr(tokens, "RETRY_SECONDS", 3600)
+    monkeypatch.setattr(signatures, "RETRY_SECONDS", 3600)
     with provider() as found:
         monkeypatch.setenv("JWKS", f"http://127.0.0.1:{found.server_port}/keys")
         server = serve(PROJECT.replace("PLACE", '"${env:JWKS}"'))
         assert [whoami(server, token(name)) for name in KEYS] == [401, "helper", 401]
         assert found.fetches == 1
 
-        monkeypatch.setattr(tokens, "RETRY_SECONDS", 0)
+        monkeypatch.setattr(signatures, "RETRY_SECONDS", 0)
         found.text = jwks("RS256")
         assert [whoami(server, token(name)) for name in KEYS] == ["helper", 401, 401]
 
         found.text = "<h1>Down for maintenance</h1>"
-        monkeypatch.setattr(tokens, "FRESH_SECONDS", 0)
+        monkeypatch.setattr(signatures, "FRESH_SECONDS", 0)
         assert whoami(server, token("RS256")) == "helper"
-        monkeypatch.setattr(tokens, "USABLE_SECONDS", 0)
+        monkeypatch.setattr(signatures, "USABLE_SECONDS", 0)
         assert whoami(server, token("RS256")) == 503
 
 
 def test_a_provider_that_hangs_is_asked_once_and_blocks_no_other_request(serve, monkeypatch):
-    monkeypatch.setattr(tokens, "RETRY_SECONDS", 0)
-    monkeypatch.setattr(tokens, "FETCH_SECONDS", 60)
+    monkeypatch.setattr(signatures, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(signatures, "FETCH_SECONDS", 60)
     with provider() as found, ThreadPoolExecutor(3) as pool:
         found.answering.clear()
         monkeypatch.setenv("JWKS", f"http://127.0.0.1:{found.server_port}/keys")
@@ -189,7 +189,7 @@ def test_a_provider_that_hangs_is_asked_once_and_blocks_no_other_request(serve, 
         first = pool.submit(whoami, server, token())
         eventually(lambda: found.fetches)
 
-        monkeypatch.setattr(tokens, "FETCH_SECONDS", 0)
+        monkeypatch.setattr(signatures, "FETCH_SECONDS", 0)
         assert [whoami(server, token()) for _ in range(3)] == [503] * 3
 
         found.answering.set()

@@ -80,6 +80,11 @@ class OidcProvider:
             assert page.is_redirect, page.text
             return page.headers["location"]
 
+    def revoke(self, token):
+        client = self.register("http://127.0.0.1/back")
+        form = {"token": token, "client_id": client.id, "client_secret": client.secret}
+        self.http.post(f"{self.issuer}/token/revocation", data=form).raise_for_status()
+
     def tokens(self, name, resource=None, scope="openid email profile groups api"):
         """The token endpoint's answer to a new client, after `name` has signed in."""
         back, verifier = "http://127.0.0.1/back", "v" * 43

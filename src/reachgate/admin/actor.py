@@ -1,12 +1,14 @@
 """Who is acting, and what they may see.
 
 A host is trusted: a program with a host key, an embedded gateway, or the command line. It sees
-everything, and names the person for whom it acts. An admin also sees everything. Any other person
-sees the agents and operations that they own, and all that those take part in. Agents see nothing.
+everything, and names the person for whom it acts. Admins and auditors also see everything. Any
+other person sees the agents and operations that they own, and all that those take part in. Someone
+who has signed in but has no role sees only their own requests. Agents see nothing.
 A limited host key is no admin: it runs and sees its own agents, and may be unable to name a person.
 A `ci` key sees the policy and what a change would do to verdicts, and nothing that a call held.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reachgate.admin.deployment import Deployment
@@ -14,6 +16,7 @@ from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.text import quote, remark
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant
+from reachgate.policy.people import Claims, People
 from reachgate.policy.policy import Policy
 from reachgate.policy.users import User
 from reachgate.project.project import Project
@@ -34,6 +37,8 @@ class Identity:
     key_id: str | None = None
     """None for a JWT."""
     limits: HostLimits | None = None
+    claims: Claims | None = None
+    """Set for a person whom the provider of `sign_in` has vouched for."""
     user: User | None = None
     """The user whom a verified token names. An agent's calls are then made for them."""
 
@@ -65,6 +70,25 @@ class Actor:
         return self.project.policy
 
     @property
+    def people(self) -> People:
+        """The project's people, with the actor among them if they signed in with the provider."""
+        return self.policy.people.including(self.with_claims({}))
+
+    def with_claims(self, others: Mapping[str, Claims], by: str | None = None) -> dict[str, Claims]:
+        """Claims by name, once the actor has acted as `by`. Earlier claims of that name go."""
+        name, own = by or self.identity.name, self.identity.claims
+        kept = {other: claims for other, claims in others.items() if other != name}
+        return kept | {name: own} if own else kept
+
+    @property
+    def has_role(self) -> bool:
+        return self.identity.claims is None or self.people.has_role(self.identity.name)
+
+    @property
+    def is_auditor(self) -> bool:
+        return self.identity.kind is KeyKind.PERSON and self.people.is_auditor(self.identity.name)
+
+    @property
     def is_host(self) -> bool:
         return self.identity.kind is KeyKind.HOST
 
@@ -79,7 +103,7 @@ class Actor:
 
     @property
     def sees_all(self) -> bool:
-        return self.is_admin
+        return self.is_admin or self.is_auditor
 
     def require(self, *kinds: KeyKind) -> None:
         """Require one of these kinds. What is for hosts alone is not for a limited host key."""
@@ -100,6 +124,16 @@ class Actor:
 
     def require_person_or_host(self) -> None:
         self.require(KeyKind.PERSON, KeyKind.HOST)
+        self.require_role()
+
+    def require_role(self) -> None:
+        if not self.has_role:
+            raise NotPermitted("permission denied: you can see and answer only your own requests.")
+
+    def require_auditor(self) -> None:
+        """Require someone who sees everything. That gives no right to change anything."""
+        if not self.is_auditor:
+            self.require_admin()
 
     def require_admin(self) -> None:
         if not self.is_admin:
@@ -108,6 +142,7 @@ class Actor:
 
     def require_reviewer(self) -> None:
         self.require(KeyKind.PERSON, KeyKind.HOST, KeyKind.CI)
+        self.require_role()
 
     def require_publisher(self) -> None:
         """Require someone who may see the whole policy, which a diff against it shows."""
@@ -116,7 +151,7 @@ class Actor:
 
     def person(self, by: str | None = None) -> str:
         """The person in whose name an action is recorded. Only a host can name someone else."""
-        self.require_person_or_host()
+        self.require(KeyKind.PERSON, KeyKind.HOST)
         if self.identity.limits and not self.identity.limits.can_approve:
             raise NotPermitted(
                 "permission denied: this key was made with --no-approve, so it cannot act in a "
@@ -146,7 +181,7 @@ class Actor:
         """Whether the actor is this owner, is in this group, or is an admin or a host."""
         if self.identity.kind is not KeyKind.PERSON:
             return self.is_host and not self.identity.limits
-        return self.policy.people.acts_for(self.identity.name, [owner] if owner else [])
+        return self.people.acts_for(self.identity.name, [owner] if owner else [])
 
     def owns_agent(self, agent_id: str) -> bool:
         if limits := self.identity.limits:
@@ -158,9 +193,16 @@ class Actor:
         operation = None if self.is_host else self.policy.registry.find(name)
         return self.owns(operation.owner if operation else None)
 
+    def sees_agent(self, agent_id: str) -> bool:
+        """Whether the actor sees all of this agent, as its owner does."""
+        return self.owns_agent(agent_id) or self.is_auditor
+
+    def sees_operation(self, name: str) -> bool:
+        return self.owns_operation(name) or self.is_auditor
+
     def sees(self, agent_id: str, operation: str) -> bool:
         """Whether the actor may see what this agent does with this operation."""
-        return self.owns_agent(agent_id) or self.owns_operation(operation)
+        return self.sees_agent(agent_id) or self.owns_operation(operation)
 
     def sees_call(self, call: RecordedCall) -> bool:
         return self.sees(call.agent_id, call.operation)
@@ -175,11 +217,12 @@ class Actor:
 
     @property
     def own_agents(self) -> list[str]:
-        return list(filter(self.owns_agent, self.policy.agents))
+        """The agents that the actor owns or audits."""
+        return list(filter(self.sees_agent, self.policy.agents))
 
     @property
     def own_operations(self) -> list[str]:
-        return list(filter(self.owns_operation, self.policy.registry.operations))
+        return list(filter(self.sees_operation, self.policy.registry.operations))
 
     @property
     def visible_agents(self) -> list[str]:

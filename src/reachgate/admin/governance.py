@@ -1,6 +1,7 @@
 """Approvals, grants, suspensions and runs: listing them, and changing them on the record."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
@@ -21,6 +22,7 @@ from reachgate.project.validation import validated
 from reachgate.store import calls, chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import approvals, grants, runs, suspensions
+from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
 
 ALWAYS_FOR = "30d"
@@ -35,7 +37,7 @@ class Governance:
     """
 
     def __init__(self, actor: Actor) -> None:
-        actor.require_person_or_host()
+        actor.require(KeyKind.PERSON, KeyKind.HOST)
         self.actor = actor
         self._store = actor.store
 
@@ -91,9 +93,10 @@ class Governance:
         uses: int | None = None,
     ) -> Grant:
         """Allow an agent one operation for a while. A grant never beats a deny or an ask."""
+        self.actor.require_role()
         person, project = self.actor.person(by), self.actor.project
         policy, target = project.policy, _operation(project.policy, operation)
-        _require(policy, person, [target.owner], f"grant {target.name}")
+        _require(self.actor, person, [target.owner], f"grant {target.name}")
         if self.actor.is_host:
             self.actor.require_host_of(agent)
         holder = policy.agent(agent)
@@ -138,7 +141,7 @@ class Governance:
                 raise NotFound(f"There is no grant {quote(grant_id)}.")
             operation = policy.registry.find(grant.operation)
             owners = [grant.given_by, *([operation.owner] if operation else [])]
-            _require(policy, person, owners, "revoke this grant")
+            _require(self.actor, person, owners, "revoke this grant")
             tx.lock(chain.chain_of(grant.agent_id))
             if grant.revoked_by is None:
                 grants.revoke(tx, grant, person)
@@ -147,11 +150,14 @@ class Governance:
         return self._store.write(revoke)
 
     def suspensions(self) -> list[Suspension]:
+        self.actor.require_role()
         with self._store.read() as tx:
             return [
                 each
                 for each in suspensions.current(tx)
-                if each.scope == "everything" or self._owns(tx, each.scope, each.target)
+                if each.scope == "everything"
+                or self.actor.sees_all
+                or self._owns(tx, each.scope, each.target)
             ]
 
     def suspend(
@@ -177,7 +183,7 @@ class Governance:
             try:
                 name = self._require_may_suspend(tx, policy, scope, target, person)
             except NotFound:  # The target has since been removed from the project.
-                _require(policy, person, [], "resume this")
+                _require(self.actor, person, [], "resume this")
                 name = target
             if not suspensions.lift(tx, scope, name, person):
                 raise NotFound(f"There is no suspension of {scope} {quote(name)}.")
@@ -196,7 +202,7 @@ class Governance:
     def stored_run(self, run_id: str) -> StoredRun:
         with self._store.read() as tx:
             run = runs.get(tx, run_id)
-        if not self.actor.owns_agent(run.agent_id):
+        if not self.actor.sees_agent(run.agent_id):
             raise NotFound(f"There is no run {quote(run_id)}.")
         return run
 
@@ -229,12 +235,14 @@ class Governance:
         self, id: str, by: str | None, reason: str, *, agree: bool, always: timedelta | None = None
     ) -> Approval:
         """Record one answer. A request that needs several stays open until the last of them."""
-        person, people = self.actor.person(by), self.actor.policy.people
+        person, listed = self.actor.person(by), self.actor.policy.people
         self.approval(id)
         reason = self.actor.redact(reason)
 
         def answer(tx: Transaction) -> Approval:
             approval = approvals.get(tx, id, lock=True)
+            approval = replace(approval, claims=self.actor.with_claims(approval.claims, person))
+            people = listed.including(approval.claims)
             if not may_answer(people, approval, person):
                 who = series(dict.fromkeys(name for group in approval.approvers for name in group))
                 raise NotPermitted(
@@ -256,7 +264,7 @@ class Governance:
         return self._store.write(answer)
 
     def _owns(self, tx: Transaction, scope: Scope, target: str) -> bool:
-        if self.actor.sees_all:
+        if self.actor.is_admin:
             return True
         if scope == "run":
             run = runs.find(tx, target)
@@ -291,9 +299,9 @@ class Governance:
         else:
             raise Misuse("One can suspend an agent, an operation, a run or everything.")
         # A project with no people has no admin, so there a host can name anyone.
-        owners = [owner] if owner and policy.declarations.people else []
+        owners = [owner] if owner and not policy.people.takes_any_name else []
         what = scope if scope == "everything" else f"this {scope}"
-        _require(policy, person, owners, f"stop or resume {what}")
+        _require(self.actor, person, owners, f"stop or resume {what}")
         return target
 
 
@@ -330,8 +338,8 @@ def _operation(policy: Policy, name: str) -> Operation:
     return operation
 
 
-def _require(policy: Policy, person: str, owners: Sequence[str], action: str) -> None:
-    allowed = owners if owners or policy.declarations.people else [person]
-    if not policy.people.acts_for(person, allowed):
+def _require(actor: Actor, person: str, owners: Sequence[str], action: str) -> None:
+    people = actor.people
+    if not people.acts_for(person, [person] if people.takes_any_name and not owners else owners):
         who = series([*dict.fromkeys(owners), "an admin"])
         raise NotPermitted(f"{quote(person)} cannot {action}. That is for {who}.")

@@ -7,8 +7,11 @@ from reachgate.admin.actor import Actor, Identity
 from reachgate.admin.deployment import Deployment
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import clip, did_you_mean, quote
+from reachgate.policy.people import Claims
 from reachgate.policy.policy import Policy
+from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records.kinds import SignInRecord
 from reachgate.store.tables import keys, sessions
 from reachgate.store.tables.keys import HostLimits, Key, KeyKind
 
@@ -52,7 +55,7 @@ def create(
 
 def listed(actor: Actor, *, everything: bool = False) -> list[Key]:
     """The live keys, oldest first; with `everything`, also the ended ones and those of runs."""
-    actor.require_admin()
+    actor.require_auditor()
     with actor.store.read() as tx:
         return keys.listed(tx, everything=everything)
 
@@ -122,7 +125,9 @@ class Sessions:
         """The person who is signed in, and the time. A revocation applies at once."""
         with self._store.read() as tx:
             key = self._of_person(sessions.key_of(tx, "session", session))
-            return (Identity(key.kind, key.name, key_id=key.id), tx.now) if key else None
+            if key is None:
+                return None
+            return Identity(key.kind, key.name, key_id=key.id, claims=key.claims), tx.now
 
     def key_of_link(self, link: str) -> Key | None:
         """The key of a link that can still be used. This does not use it up."""
@@ -133,9 +138,10 @@ class Sessions:
         """Use up a link, and return the secret of a new session."""
 
         def redeem(tx: Transaction) -> str | None:
+            tx.lock(chain.CONTROL)  # In the order in which a link is made.
             tx.lock("sessions")
             key = sessions.key_of(tx, "link", link)
-            return _begin(tx, key) if key and sessions.end(tx, "link", link) else None
+            return _begin(tx, key, "link") if key and sessions.end(tx, "link", link) else None
 
         # The read comes first, so that a wrong guess costs no write.
         return self._store.write(redeem) if self.key_of_link(link) else None
@@ -150,15 +156,33 @@ class Sessions:
             except NotFound:
                 return None
             is_valid = key.state(tx.now) == "live" and self._of_person(key)
-        return self._store.write(lambda tx: _begin(tx, key)) if is_valid else None
+        return self._store.write(lambda tx: _begin(tx, key, "key")) if is_valid else None
+
+    def sign_in_by_provider(self, name: str, claims: Claims, seconds: float) -> str:
+        """Return the secret of a new session, for someone whom the provider has vouched for.
+
+        Like a link, the session has a key of its own, so that it can be listed and revoked.
+        """
+        life = timedelta(seconds=seconds)
+
+        def begin(tx: Transaction) -> str:
+            key, _ = keys.add(tx, KeyKind.PERSON, name, life, note="single sign-on", claims=claims)
+            return _begin(tx, key, "provider", life)
+
+        return self._store.write(begin)
 
     def sign_out(self, session: str) -> None:
         self._store.write(lambda tx: sessions.end(tx, "session", session))
 
     def _of_person(self, key: Key | None) -> Key | None:
-        is_person = key and key.kind is KeyKind.PERSON and self._people.is_person(key.name)
-        return key if is_person else None
+        if key is None or key.kind is not KeyKind.PERSON:
+            return None
+        people = self._people.including({key.name: key.claims} if key.claims else {})
+        return key if people.is_person(key.name) else None
 
 
-def _begin(tx: Transaction, key: Key) -> str:
-    return sessions.add(tx, "session", key.id, SESSION_LIFE)
+def _begin(tx: Transaction, key: Key, method: str, life: timedelta = SESSION_LIFE) -> str:
+    tx.lock(chain.CONTROL)
+    claims = vars(key.claims) if key.claims else {}
+    chain.append(tx, SignInRecord(name=key.name, method=method, key_id=key.id, claims=claims))
+    return sessions.add(tx, "session", key.id, life)

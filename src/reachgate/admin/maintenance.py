@@ -38,7 +38,7 @@ class Moved:
 
 def verify(actor: Actor, checkpoint: bytes | None = None) -> Verification:
     """Find records that were edited or removed; with a checkpoint, also those cut off since."""
-    actor.require_admin()
+    actor.require_auditor()
     earlier = None if checkpoint is None else verifying.read_checkpoint(checkpoint)
     if not actor.store.exists():
         raise Misuse(

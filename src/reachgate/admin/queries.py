@@ -179,7 +179,7 @@ def root_run(actor: Actor, name: str) -> StoredRun:
     """The root run of a run or a call, for the owner of any agent that took part in it."""
     with actor.store.read() as tx:
         root = timeline.root_run(tx, name)
-        if not actor.sees_all and not any(map(actor.owns_agent, browsing.agents_of(tx, root.id))):
+        if not actor.sees_all and not any(map(actor.sees_agent, browsing.agents_of(tx, root.id))):
             raise NotFound(f"There is no run or call {quote(name)}. See `reachgate runs`.")
     return root
 
@@ -206,7 +206,7 @@ def replay_html(actor: Actor, root: StoredRun) -> Iterator[str]:
     """Stream a whole run as one HTML page."""
     from reachgate.audit import report
 
-    actor.require_admin()
+    actor.require_auditor()
     with actor.store.browse() as tx:
         yield from report.html(tx, root)
 
@@ -250,7 +250,7 @@ def count_by_agent(actor: Actor, span: str) -> dict[str, Counts]:
 
 
 def count_over_time(actor: Actor, span: str, agent_id: str = "") -> list[Slot]:
-    scope = None if agent_id and actor.owns_agent(agent_id) else actor.scope
+    scope = None if agent_id and actor.sees_agent(agent_id) else actor.scope
     with actor.store.read() as tx:
         return activity.activity(tx, scope, span, actor.policy.zone, agent_id)
 
@@ -290,14 +290,14 @@ def usage(
     policy = actor.policy
     with actor.store.read(slow=True) as tx:
         used = metering.usage(tx, policy, since, until, by, agent=agent_id, visible=actor.sees_call)
-    return dataclasses.replace(used, budgets=[b for b in used.budgets if actor.owns_agent(b.agent)])
+    return dataclasses.replace(used, budgets=[b for b in used.budgets if actor.sees_agent(b.agent)])
 
 
 def budgets(actor: Actor) -> list[BudgetUse]:
     """The budgets of the actor's agents, the fullest first."""
     policy = actor.policy
     with actor.store.read() as tx:
-        own = [use for use in metering.budgets(tx, policy) if actor.owns_agent(use.agent)]
+        own = [use for use in metering.budgets(tx, policy) if actor.sees_agent(use.agent)]
     return sorted(own, key=lambda use: -share_of(use))
 
 

@@ -15,7 +15,7 @@ from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.text import quote, series
 from reachgate.control import publishing, shadow
 from reachgate.control.diff.difference import Diff, Difference
-from reachgate.control.publishing import project_of, require_person, reviewing_policy
+from reachgate.control.publishing import project_of, require_person, reviewers
 from reachgate.control.shadow import ShadowReport
 from reachgate.gateway.runtime.webhooks import announce_publication
 from reachgate.project.project import Project
@@ -77,6 +77,8 @@ class Review(ReviewStatus):
     """Whether the actor sees all of it: as its author, an approver, an admin or a host."""
     previous: Publication | None
     """The publication that a rollback would restore."""
+    read_only: bool = False
+    """Whether the actor sees it only as an auditor."""
 
     @property
     def has_stake(self) -> bool:
@@ -117,14 +119,17 @@ def get(actor: Actor, name: str) -> Review:
             # Nothing is live, so the project in force may not know who owns what.
             actor = dataclasses.replace(actor, pinned=publishing.reviewing_project(tx, publication))
     whole = actor.is_ci or _is_involved(actor, publication)
-    if publication.origin == "ci" and not (whole or actor.is_host):  # Two people must see it.
+    if publication.origin == "ci" and not whole and _may_stand_in(actor):  # Two people must see it.
         whole = len(_concerned(actor, publication, diff)) < 2
     shown = [each for each in diff.differences if whole or _concerns(actor, each)]
+    read_only = actor.is_auditor and not (whole or shown)
+    if actor.is_auditor:
+        whole, shown = True, list(diff.differences)
     publication = _as_seen(actor, publication, whole or bool(shown))
     previous = previous and _as_seen(actor, previous, _is_involved(actor, previous))
     hidden = len(diff.differences) - len(shown)
     waiting = status.waiting_for, status.approvals_needed, status.next_approvers
-    return Review(publication, *waiting, diff, shown, hidden, whole, previous)
+    return Review(publication, *waiting, diff, shown, hidden, whole, previous, read_only)
 
 
 def preview(actor: Actor, candidate: Project) -> Diff:
@@ -143,7 +148,7 @@ def preview(actor: Actor, candidate: Project) -> Diff:
 
 def declarations(actor: Actor, name: str) -> dict[str, Any]:
     """The whole revision of a publication, as JSON values."""
-    actor.require_admin()
+    actor.require_auditor()
     with actor.store.read() as tx:
         declared = project_of(tx, publications.get(tx, name)).policy.declarations
     return declared.model_dump(mode="json", exclude_unset=True)
@@ -202,10 +207,11 @@ def publish(
             *(new_id("pub"), stage, candidate.revision, tx.now, author, commit, note),
             origin="ci" if actor.is_ci else "folder" if candidate.is_trusted else "upload",
             baseline=files.revision if files else None,
+            claims=actor.with_claims({}),
         )
         if not in_shadow:
             return _submit(actor, tx, new, author)
-        require_person(reviewing_policy(tx, new), author)
+        require_person(reviewers(tx, new), author)
         if running is not None:
             publications.save(tx, running, "replace", author, state=Stage.STOPPED)
         return publications.save(tx, new, "shadow", author, base=live.id if live else None)
@@ -218,16 +224,16 @@ def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") ->
     reason = _redact(actor, name, reason)
 
     def approve(tx: Transaction, person: str) -> Publication:
-        publication = _under_review(tx, name)
-        policy = reviewing_policy(tx, publication)
-        require_person(policy, person)
+        publication = _with_actor(actor, _under_review(tx, name), person)
+        people = reviewers(tx, publication)
+        require_person(people, person)
         if person == publication.person:
             raise NotPermitted(
                 f"{quote(person)} put this forward, so a second person must approve it."
             )
         agreed = list(dict.fromkeys([*publication.approved_by, person]))
         saved = publications.save(tx, publication, "approve", person, reason, approved_by=agreed)
-        if publishing.waiting_for(policy, saved):
+        if publishing.waiting_for(people, saved):
             return saved
         ending = Stage.ROLLED_BACK if saved.restores else Stage.REPLACED
         return publishing.make_live(tx, saved, person, ending)
@@ -240,8 +246,8 @@ def reject(actor: Actor, name: str, by: str | None = None, reason: str = "") -> 
     reason = _redact(actor, name, reason)
 
     def reject(tx: Transaction, person: str) -> Publication:
-        publication = _under_review(tx, name)
-        people, groups = reviewing_policy(tx, publication).people, publication.approvers
+        publication = _with_actor(actor, _under_review(tx, name), person)
+        people, groups = reviewers(tx, publication), publication.approvers
         # Anyone who has a stake in what a `ci` key sent may be its author.
         allowed = *(groups or [[person]]), [publication.person or person]
         if not any(people.acts_for(person, group) for group in allowed):
@@ -268,7 +274,7 @@ def rollback(
         if live is None or earlier is None:
             raise Misuse("There is no earlier revision to go back to.")
         current = project_of(tx, live)
-        require_person(current.policy, person)
+        require_person(current.policy.people.including(actor.with_claims({})), person)
         snapshot = revisions.snapshot(tx, earlier.revision)
         for part, cause in Project.to_enforce(Path(), snapshot).load_errors.items():
             raise Misuse(
@@ -279,7 +285,7 @@ def rollback(
             return publishing.make_live(tx, earlier, person, Stage.ROLLED_BACK, reason)
         about = earlier.revision, tx.now, person, earlier.commit, reason
         new = Publication(new_id("pub"), Stage.PENDING, *about, restores=earlier.id)
-        return _submit(actor, tx, new, person)
+        return _submit(actor, tx, _with_actor(actor, new, person), person)
 
     return _act(actor, by, name, rollback)
 
@@ -295,7 +301,8 @@ def promote(
         report = shadow.report(tx)
         if report.objection and not force:
             raise TooDisruptive(report.objection)
-        saved = publications.save(tx, report.publication, "promote", person, "forced" * force)
+        candidate = _with_actor(actor, report.publication, person)
+        saved = publications.save(tx, candidate, "promote", person, "forced" * force)
         return _submit(actor, tx, saved, person)
 
     return _act(actor, by, name, promote)
@@ -306,8 +313,8 @@ def stop_shadow(actor: Actor, name: str | None = None, by: str | None = None) ->
 
     def stop(tx: Transaction, person: str) -> Publication:
         _require_state(tx, name, Stage.SHADOW)
-        running = shadow.running(tx)
-        require_person(reviewing_policy(tx, running), person)
+        running = _with_actor(actor, shadow.running(tx), person)
+        require_person(reviewers(tx, running), person)
         return publications.save(tx, running, "stop", person, state=Stage.STOPPED)
 
     return _act(actor, by, name, stop)
@@ -323,9 +330,16 @@ def _act(
     person = actor.person(by)
     if actor.is_host:
         actor.require_admin()
-    if not actor.is_admin and not (name and get(actor, name).has_stake):
-        raise NotPermitted("This revision changes nothing that you own.")
+    if not actor.is_admin:
+        seen = get(actor, name) if name else None
+        if seen is None or seen.read_only or not seen.has_stake:
+            raise NotPermitted("This revision changes nothing that you own.")
     return _commit(actor, lambda tx: action(tx, person))
+
+
+def _with_actor(actor: Actor, publication: Publication, person: str) -> Publication:
+    """A publication with the claims of the person who acts on it now."""
+    return dataclasses.replace(publication, claims=actor.with_claims(publication.claims, person))
 
 
 def _commit(actor: Actor, action: Callable[[Transaction], Publication]) -> ReviewStatus:
@@ -349,12 +363,13 @@ def _submit(actor: Actor, tx: Transaction, publication: Publication, by: str) ->
     project = actor.deployment.provider.project
     saved = publishing.submit(tx, publication, by, project)
     if webhooks := project.policy.settings.approvals.webhooks:
-        policy = reviewing_policy(tx, saved)
-        waiting = publishing.waiting_for(policy, saved)
+        people = reviewers(tx, saved)
+        waiting = publishing.waiting_for(people, saved)
         names = {name for group in saved.approvers for name in group}
         if not all(saved.approvers):
-            names |= set(filter(policy.people.is_admin, policy.declarations.people))
-        if set(publishing.ANY_PEOPLE.values()) & set(waiting):
+            names |= set(filter(people.is_admin, people.listed))
+        needs_any_admin = not all(saved.approvers) and people.may_sign_in_for([])
+        if needs_any_admin or set(publishing.ANY_PEOPLE.values()) & set(waiting):
             names = {name for webhook in webhooks for name in webhook.approvers}
         announce_publication(tx, webhooks, saved, waiting, names)
     return saved
@@ -393,6 +408,13 @@ def _concerns(actor: Actor, difference: Difference) -> bool:
     return bool(is_own_agent) or any(map(actor.owns_operation, difference.operations))
 
 
+def _may_stand_in(actor: Actor) -> bool:
+    """Whether the actor reviews what too few people own. The provider's admins are enough."""
+    people = actor.policy.people
+    is_named = people.takes_any_name or actor.identity.name in people.listed
+    return is_named and not (actor.is_host or actor.is_auditor or people.may_sign_in_for([]))
+
+
 def _concerned(actor: Actor, publication: Publication, diff: Diff) -> list[str]:
     """The people who see a part of a publication because of what they own."""
     project = actor.project
@@ -406,7 +428,7 @@ def _concerned(actor: Actor, publication: Publication, diff: Diff) -> list[str]:
 
 def _as_seen(actor: Actor, publication: Publication, has_stake: bool) -> Publication:
     """A publication without its note, unless the actor may read it: a note can quote a call."""
-    may_read = publication.origin == "ci" if actor.is_ci else has_stake
+    may_read = publication.origin == "ci" if actor.is_ci else has_stake or actor.is_auditor
     return publication if may_read else dataclasses.replace(publication, note="")
 
 
@@ -422,9 +444,9 @@ def _redact(actor: Actor, name: str, reason: str) -> str:
 def _status(tx: Transaction, publication: Publication) -> ReviewStatus:
     if publication.state is not Stage.PENDING:
         return ReviewStatus(publication, [], 0, [])
-    policy = reviewing_policy(tx, publication)
-    waiting = publishing.waiting_for(policy, publication)
-    return ReviewStatus(publication, waiting, *publishing.approvals_left(policy, publication))
+    people = reviewers(tx, publication)
+    waiting = publishing.waiting_for(people, publication)
+    return ReviewStatus(publication, waiting, *publishing.approvals_left(people, publication))
 
 
 def _require_state(tx: Transaction, name: str | None, state: Stage) -> None:

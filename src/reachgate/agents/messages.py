@@ -66,7 +66,7 @@ def in_trace(tx: Transaction, trace_id: str) -> list[dict[str, Any]]:
 
 def task_with_messages(actor: Actor, run_id: str) -> tuple[Task, list[dict[str, Any]]]:
     """A team's or an agent's run with its messages, for an admin. It needs no gateway."""
-    actor.require_admin()
+    actor.require_auditor()
     with actor.store.read() as tx:
         task = read_task(tx, run_id)
         return task, in_trace(tx, task.trace_id or "")

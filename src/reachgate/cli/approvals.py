@@ -88,7 +88,7 @@ def approve(
     """
     governance = common.governance()
     approval = governance.approve(approval_id, by=by, reason=reason, always=duration or always)
-    others = governance.actor.policy.people.still_needed(approval.approvers, approval.approved_by)
+    others = approval.still_needed(governance.actor.policy.people)
     if as_json:
         common.print_json(approval)
     elif others:

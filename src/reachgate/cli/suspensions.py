@@ -40,7 +40,7 @@ def _person(by: str | None) -> str:
     """The name to record. In a project with no people, it defaults to the user's login."""
     import getpass
 
-    if by is None and common.actor().policy.declarations.people:
+    if by is None and not common.actor().policy.people.takes_any_name:
         raise click.UsageError("Say who you are with --as NAME.")
     return by or getpass.getuser()
 

@@ -228,6 +228,8 @@ def _problem_of(grant: Grant, project: Project) -> str | None:
             return problem.message
     if deny := policy.unconditional_deny(agent, operation):
         return f"The deny at {deny.spec.where} covers all of it."
-    if not policy.people.acts_for(grant.given_by, [operation.owner]):
+    people, owners = policy.people, [operation.owner]
+    is_unlisted = grant.given_by not in people.listed and people.may_sign_in_for(owners)
+    if not (is_unlisted or people.acts_for(grant.given_by, owners)):
         return f"{quote(grant.given_by)}, who gave it, no longer acts for {operation.owner}."
     return None

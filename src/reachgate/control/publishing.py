@@ -13,7 +13,7 @@ from reachgate.base.secrets import written_out
 from reachgate.base.text import count, quote, series
 from reachgate.control.diff.compare import diff
 from reachgate.control.diff.difference import Diff
-from reachgate.policy.people import Approvers, unmatched
+from reachgate.policy.people import Approvers, People, unmatched
 from reachgate.policy.policy import Policy
 from reachgate.project.cases import run_cases
 from reachgate.project.project import Project
@@ -53,9 +53,9 @@ def vet(candidate: Project) -> None:
 def submit(tx: Transaction, publication: Publication, by: str, in_force: Project) -> Publication:
     """Open a publication's review, against what is in force. The control chain must be locked."""
     live, _ = publications.in_use(tx)
-    candidate, policy = project_of(tx, publication), reviewing_policy(tx, publication)
+    candidate, people = project_of(tx, publication), reviewers(tx, publication)
     if publication.person:
-        require_person(policy, by)
+        require_person(people, by)
     if live is None and candidate.policy.settings.source != "published":
         raise Misuse(
             "Gateways follow this project's files, so there is nothing to publish to. To have "
@@ -71,8 +71,11 @@ def submit(tx: Transaction, publication: Publication, by: str, in_force: Project
         publication = replace(publication, follows=in_force.revision)
     before = reviewing if live else before_first(reviewing, in_force)
     approvers = diff_now(tx, before, candidate).owners
-    if policy.declarations.people and len(policy.declarations.people) < 2:
-        raise Misuse("A review takes a second person, and `people` lists only one.")
+    if len(people.listed) < 2 and not (
+        people.takes_any_name or people.may_sign_in_for(people.names)
+    ):
+        listed = "only one" if people.listed else "nobody"
+        raise Misuse(f"A review takes a second person, and `people` lists {listed}.")
     base = live.id if live else None
     return publications.save(
         tx, publication, "publish", by, state=Stage.PENDING, base=base, approvers=approvers
@@ -106,7 +109,7 @@ def already_sent(tx: Transaction, revision: str, commit: str | None) -> Publicat
     return last if was_turned_down and last.commit == commit else None
 
 
-def waiting_for(policy: Policy, publication: Publication) -> list[str]:
+def waiting_for(people: People, publication: Publication) -> list[str]:
     """Who must still approve, in words. Each person counts for one of the required approvals.
 
     Where the project has too few people for that, as many different people as it has are needed:
@@ -115,42 +118,54 @@ def waiting_for(policy: Policy, publication: Publication) -> list[str]:
     Two different people always agree. Any of them may have written what a `ci` key sent, so there
     both must approve.
     """
-    groups, acts_for = publication.approvers, _counts_for(policy, publication.person)
-    agreed = publication.agreed
+    groups, acts_for = publication.approvers, _counts_for(people, publication.person)
+    agreed = _agreed(people, publication)
     left = unmatched(groups, agreed, acts_for)
-    everyone = policy.declarations.people
-    if everyone and len(left) == len(unmatched(groups, everyone, acts_for)):
+    if len(left) == _unfillable(people, publication):
         left = [group for group in left if not any(acts_for(name, group) for name in agreed)]
     missing = 2 - len(agreed) - len(left)
     return approver_names(left) + ([ANY_PEOPLE[missing]] if missing in ANY_PEOPLE else [])
 
 
-def approvals_left(policy: Policy, publication: Publication) -> tuple[int, list[str]]:
+def approvals_left(people: People, publication: Publication) -> tuple[int, list[str]]:
     """How many more people must approve, and who could count for an owner or an admin next."""
-    groups, acts_for = publication.approvers, _counts_for(policy, publication.person)
-    agreed, everyone = publication.agreed, policy.declarations.people
+    groups, acts_for = publication.approvers, _counts_for(people, publication.person)
+    agreed, everyone = _agreed(people, publication), people.listed
     left = len(unmatched(groups, agreed, acts_for))
-    unfillable = len(unmatched(groups, everyone, acts_for)) if everyone else 0
     helping = [
         name for name in everyone if len(unmatched(groups, [*agreed, name], acts_for)) < left
     ]
-    return max(left - unfillable, 2 - len(agreed), 1), helping
+    return max(left - _unfillable(people, publication), 2 - len(agreed), 1), helping
 
 
-def _counts_for(policy: Policy, author: str | None) -> Callable[[str, Sequence[str]], bool]:
-    person = policy.declarations.people.get(author or "")
-    own = {author, *(person.groups if person else ())}
+def _agreed(people: People, publication: Publication) -> list[str]:
+    """Those who agreed, but not by claims that the live revision gives no role."""
+    claimed = publication.claims
+    return [name for name in publication.agreed if name not in claimed or people.has_role(name)]
+
+
+def _unfillable(people: People, publication: Publication) -> int:
+    """How many approvals are left when everyone agrees. The provider may have any number more."""
+    if people.takes_any_name:
+        return 0
+    groups = [group for group in publication.approvers if not people.may_sign_in_for(group)]
+    return len(unmatched(groups, people.listed, _counts_for(people, publication.person)))
+
+
+def _counts_for(people: People, author: str | None) -> Callable[[str, Sequence[str]], bool]:
+    own = {author, *people.groups_of(author or "")}
 
     def acts_for(name: str, group: Sequence[str]) -> bool:
         """An author counts for what they own, but not for the other owners as an admin."""
         is_own = name != author or not group or not own.isdisjoint(group)
-        return is_own and policy.people.acts_for(name, group)
+        return is_own and people.acts_for(name, group)
 
     return acts_for
 
 
-def reviewing_policy(tx: Transaction, publication: Publication) -> Policy:
-    return reviewing_project(tx, publication).policy
+def reviewers(tx: Transaction, publication: Publication) -> People:
+    """The people who count, with those who signed in with the provider to act on it."""
+    return reviewing_project(tx, publication).policy.people.including(publication.claims)
 
 
 def reviewing_project(tx: Transaction, publication: Publication) -> Project:
@@ -219,6 +234,7 @@ def before_first(reviewing: Project, in_force: Project | None) -> Project:
     if in_force and in_force.policy.settings.source == "files":
         owners = {operation.owner for operation in in_force.policy.registry.operations.values()}
         # An owner for whom nobody acts could never approve.
+        owners = {owner for owner in owners if not people.may_sign_in_for([owner])}
         if all(any(people.acts_for(p, [o]) for p in declared.people or [o]) for o in owners):
             kept = in_force.policy.declarations.model_copy(update={"people": declared.people})
             project = Project(in_force.folder, Policy(kept))
@@ -242,8 +258,8 @@ def make_live(
     return publications.save(tx, publication, "enforce", by, state=Stage.LIVE)
 
 
-def require_person(policy: Policy, name: str) -> None:
-    if not policy.people.is_person(name):
+def require_person(people: People, name: str) -> None:
+    if not people.is_person(name):
         raise NotPermitted(f"{quote(name)} is not one of the people of the revision in force.")
 
 

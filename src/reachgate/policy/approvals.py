@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from reachgate.policy.guard.concerns import Concern
-from reachgate.policy.people import Approvers
+from reachgate.policy.people import Approvers, Claims, People
 from reachgate.policy.users import User
 
 
@@ -75,3 +75,10 @@ class Approval:
     """The guard's reasons for holding the call. `why` ends with them, as sentences."""
     waives: Mapping[str, str] = field(default_factory=dict)
     """What "always" would approve of the rules' ask: a keyed digest, with its words for people."""
+    claims: Mapping[str, Claims] = field(default_factory=dict)
+    """By name, what the provider said of those who answered after a single sign-on."""
+
+    def still_needed(self, people: People, approvers: Approvers | None = None) -> Approvers:
+        """The approvals that are missing: of `approvers`, or else of those that it asked for."""
+        wanted = self.approvers if approvers is None else approvers
+        return people.including(self.claims).still_needed(wanted, self.approved_by)

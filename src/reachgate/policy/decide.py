@@ -308,8 +308,8 @@ def _apply_approval(
         decision = _deny(
             call, Reason.APPROVAL_REJECTED, messages.rejected(approval), decision.rules
         )
-    elif approval.state is ApprovalState.APPROVED and not policy.people.still_needed(
-        decision.approvers, approval.approved_by
+    elif approval.state is ApprovalState.APPROVED and not approval.still_needed(
+        policy.people, decision.approvers
     ):
         decision.verdict, decision.reason, decision.message = ALLOW, Reason.ALLOWED, ""
     decision.approval = approval

@@ -1,42 +1,136 @@
 """Who may act for an owner."""
 
+import copy
+import unicodedata
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any
 
+from reachgate.policy.declarations.server import ClaimsSpec, SignInSpec
 from reachgate.policy.declarations.settings import PersonSpec
 
 Approvers = Sequence[Sequence[str]]
 """The required approvals. Each inner list needs a different person from its names or groups."""
 
+_NO_ROLE = PersonSpec.model_construct()
+_BUILT_IN_NAMES = ("admin", "host", "ci", "user")
+"""Names that can own, publish or approve, though no file lists them."""
+
+
+@dataclass(frozen=True)
+class Claims:
+    """What the provider of `sign_in` said of a person. A policy gives it a meaning."""
+
+    issuer: str
+    """As the settings write it."""
+    subject: str
+    groups: tuple[str, ...]
+    """By the provider's names."""
+
+    @classmethod
+    def read(cls, fields: Mapping[str, Any]) -> "Claims":
+        return cls(fields["issuer"], fields["subject"], tuple(fields["groups"]))
+
+
+def read_claims(fields: Mapping[str, Any] | None) -> dict[str, Claims]:
+    return {name: Claims.read(each) for name, each in (fields or {}).items()}
+
+
+def claims_fields(claims: Mapping[str, Claims]) -> dict[str, Any]:
+    """Claims by name as JSON values, which `read_claims` reads back."""
+    return {name: vars(each) | {"groups": list(each.groups)} for name, each in claims.items()}
+
 
 class People:
-    """The project's people. With no `people` list, any name can act, but only for itself."""
+    """The project's people. With no `people` and no `sign_in`, any name can act for itself.
 
-    def __init__(self, people: Mapping[str, PersonSpec], agents: Set[str]) -> None:
-        self._people = people
-        self._agents = agents
+    Someone who signs in with the provider is one of them only after `including` their claims.
+    """
 
-    @property
-    def names(self) -> set[str]:
-        """Every person and group."""
-        return {*self._people, *(group for spec in self._people.values() for group in spec.groups)}
+    def __init__(
+        self, people: Mapping[str, PersonSpec], agents: Set[str], sign_in: SignInSpec | None = None
+    ) -> None:
+        self.listed = people
+        self.takes_any_name = not people and sign_in is None
+        self._people, self._barred, self._sign_in = people, agents, sign_in
+        self._provider_groups = set(sign_in.groups.values()) if sign_in else set()
+        groups = (group for spec in people.values() for group in spec.groups)
+        self.names = {*people, *groups, *self._provider_groups}
+        """Every listed person, and every group."""
+        self._taken = set(map(_folded, (*self.names, *agents, *_BUILT_IN_NAMES)))
+
+    def name_for(self, spec: ClaimsSpec, subject: str) -> str | None:
+        """The name of someone whom a token names. None if it would pass for another."""
+        if subject in spec.names:
+            return spec.names[subject]
+        return None if _folded(subject) in self._taken else subject
+
+    def including(self, claims: Mapping[str, Claims]) -> "People":
+        """These people, and also those who signed in with these claims, by name.
+
+        If the settings no longer give some claims that name, the name counts for nobody.
+        """
+        if not claims:
+            return self
+        specs = {name: self._spec_of(name, each) for name, each in claims.items()}
+        known = {name: spec for name, spec in specs.items() if spec}
+        people = copy.copy(self)
+        people._people = ChainMap(known, self._people)  # type: ignore[arg-type]
+        people._barred = {*self._barred, *(specs.keys() - known.keys())}
+        return people
+
+    def _spec_of(self, name: str, claims: Claims) -> PersonSpec | None:
+        spec = self._sign_in
+        if not spec or spec.issuer != claims.issuer or self.name_for(spec, claims.subject) != name:
+            return None
+        listed, held = self.listed.get(name, _NO_ROLE), set(claims.groups)
+        return PersonSpec(
+            groups=[*listed.groups, *(spec.groups[group] for group in held & spec.groups.keys())],
+            admin=listed.admin or not held.isdisjoint(spec.admins),
+            auditor=listed.auditor or not held.isdisjoint(spec.auditors),
+        )
+
+    def may_sign_in_for(self, owners: Iterable[str]) -> bool:
+        """Whether the provider can have people who act for these owners. Nobody knows how many."""
+        has_admins = bool(self._sign_in and self._sign_in.admins)
+        return has_admins or not self._provider_groups.isdisjoint(owners)
 
     def is_person(self, name: str) -> bool:
-        known = name in self._people if self._people else bool(name.strip())
-        return known and name not in self._agents
+        known = bool(name.strip()) if self.takes_any_name else name in self._people
+        return known and name not in self._barred
+
+    def has_role(self, name: str) -> bool:
+        """Whether someone is more than a user who has signed in."""
+        spec = self._spec(name)
+        is_listed = self.takes_any_name or name in self.listed
+        return self.is_person(name) and any((is_listed, spec.groups, spec.admin, spec.auditor))
+
+    def groups_of(self, name: str) -> Sequence[str]:
+        return self._spec(name).groups
+
+    def is_auditor(self, name: str) -> bool:
+        return self._spec(name).auditor
 
     def is_admin(self, name: str) -> bool:
-        return self.is_person(name) and name in self._people and self._people[name].admin
+        return self._spec(name).admin
+
+    def _spec(self, name: str) -> PersonSpec:
+        return (self.is_person(name) and self._people.get(name)) or _NO_ROLE
 
     def acts_for(self, name: str, owners: Iterable[str]) -> bool:
         """Whether someone is one of these owners, belongs to one, or is an admin."""
-        groups = self._people[name].groups if name in self._people else []
         return self.is_person(name) and (
-            self.is_admin(name) or not {name, *groups}.isdisjoint(owners)
+            self.is_admin(name) or not {name, *self.groups_of(name)}.isdisjoint(owners)
         )
 
     def still_needed(self, approvers: Approvers, agreed: Sequence[str]) -> Approvers:
         """The approvals that are missing, when each person who agreed counts for only one."""
         return unmatched(approvers, agreed, self.acts_for)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def unmatched(

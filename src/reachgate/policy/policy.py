@@ -78,7 +78,8 @@ class Policy:
         self._restrictions: dict[str, list[Rule]] = {}
         self.settings = declarations.settings
         self.zone = time_zone(self.settings.timezone)
-        self.people = People(declarations.people, declarations.agents.keys())
+        sign_in = self.settings.server.sign_in
+        self.people = People(declarations.people, declarations.agents.keys(), sign_in)
         compiled: dict[str, Agent] = {}
         if previous and previous.zone == self.zone and _same_tools(previous, self):
             self.registry: Registry = previous.registry

@@ -112,17 +112,21 @@ def _reviewed(
 
 def _owners(difference: Difference, live: Policy, candidate: Policy) -> Approvers:
     """The live owner of each operation that may be widened; for the rest, an admin."""
-    people, tools = live.declarations.people, live.declarations.tools
+    people, tools = live.people, live.declarations.tools
     owners, needs_admin = set[str](), not difference.operations and not difference.agent_id
     for name in difference.operations:
         if holder := live.registry.operations.get(name) or tools.get(name.partition(".")[0]):
             owners.add(holder.owner)
-        elif people:  # A new tool names its own owner, and can name any credential.
+        elif (
+            not people.takes_any_name
+        ):  # A new tool names its own owner, and can name any credential.
             needs_admin = True
         else:
             owners.add(candidate.registry.operations[name].owner)
-    has_admin = needs_admin and any(person.admin for person in people.values())
-    if needs_admin and people and not has_admin:
+    has_admin = needs_admin and (
+        people.may_sign_in_for([]) or any(map(people.is_admin, people.listed))
+    )
+    if needs_admin and not people.takes_any_name and not has_admin:
         owners |= {operation.owner for operation in live.registry.operations.values()}
     return [[owner] for owner in sorted(owners)] + ([[]] if has_admin else [])
 

@@ -141,7 +141,7 @@ def _agents(old: Policy, new: Policy) -> Iterator[Widening]:
 
 def _people(old: Policy, new: Policy) -> Iterator[Widening]:
     before, after = old.declarations.people, new.declarations.people
-    if before and not after:
+    if new.people.takes_any_name and not old.people.takes_any_name:
         yield Widening("people")
     for name, person in after.items():
         was = before.get(name)
@@ -149,6 +149,8 @@ def _people(old: Policy, new: Policy) -> Iterator[Widening]:
             yield Widening("person", name)
         if person.admin and not (was and was.admin):
             yield Widening("admin", name)
+        if person.auditor and not (was and was.auditor):
+            yield Widening("auditor", name)
         for group in sorted({*person.groups} - {*(was.groups if was else ())}):
             yield Widening("group", name, after=group)
 

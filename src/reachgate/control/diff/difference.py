@@ -81,6 +81,9 @@ KINDS = {
     "agent": Wording(N_("is a new agent"), N_("is removed")),
     "person": Wording(N_("%(subject)s is a new person"), N_("%(subject)s is removed")),
     "admin": Wording(N_("%(subject)s becomes an admin"), N_("%(subject)s is no longer an admin")),
+    "auditor": Wording(
+        N_("%(subject)s becomes an auditor"), N_("%(subject)s is no longer an auditor")
+    ),
     "group": Wording(N_("%(subject)s joins %(after)s"), N_("%(subject)s leaves %(before)s")),
     "people": Wording(
         N_("anyone can now act under any name"), N_("only the listed people can now act")
@@ -96,7 +99,9 @@ KINDS = {
     "move": Wording(N_("reads less in %(subject)s, so it may now move a file that it cannot read")),
     "refusal": Wording(N_("may now run statements that were refused because of %(subject)s")),
 }
-NOT_ABOUT_CALLS = frozenset({"guard", "agent", "person", "admin", "group", "people", "keys"})
+NOT_ABOUT_CALLS = frozenset(
+    {"guard", "agent", "person", "admin", "auditor", "group", "people", "keys"}
+)
 """The kinds that no example call could show."""
 _VALUES = frozenset({"setting", "definition", "tool", "code", "keys"})
 """The kinds whose `before` and `after` are whole values or files."""

@@ -37,7 +37,8 @@ def announce(tx: Transaction, webhooks: Sequence[WebhookSpec], approval: Approva
     approvers = {name for group in approval.approvers for name in group}
     times = {name: getattr(approval, name).isoformat() for name in ("created_at", "expires_at")}
     user = {"user": approval.user and approval.user.fields()}
-    event = {"type": "approval.requested", "data": vars(approval) | times | user}
+    shown = {name: value for name, value in vars(approval).items() if name != "claims"}
+    event = {"type": "approval.requested", "data": shown | times | user}
     _queue(tx, webhooks, approvers, event, approval.expires_at)
 
 

@@ -1,22 +1,43 @@
 """The server's settings, as written."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from reachgate.base.text import quote
-from reachgate.policy.declarations.base import Declared, Duration, Many, any_case, parsed_by
+from reachgate.policy.declarations.base import Declared, Duration, Flag, Many, any_case, parsed_by
 
 Text = Annotated[str, Field(min_length=1)]
 
 
-def _check_jwks(text: str) -> None:
-    """Check the address of a key set. Whoever controls it can sign in as anyone."""
+def _is_secure(text: str) -> bool:
     url = urlsplit(text)
     is_local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
-    if "://" in text and not (url.scheme == "https" and url.hostname) and not is_local:
+    return is_local or bool(url.scheme == "https" and url.hostname)
+
+
+def _check_jwks(text: str) -> None:
+    """Check the address of a key set. Whoever controls it can sign in as anyone."""
+    if "://" in text and not _is_secure(text):
         raise ValueError(f"{quote(text)} is neither an https URL nor the path of a file.")
+
+
+def check_provider_url(text: str) -> None:
+    if not _is_secure(text):
+        raise ValueError(f"{quote(text)} is not an https URL.")
+
+
+def _check_issuer(text: str) -> None:
+    """Check an issuer. A reference is checked again once it is resolved."""
+    if not text.startswith("${"):
+        check_provider_url(text)
+
+
+def _check_scope(text: str) -> None:
+    if not re.fullmatch(r"[!#-\[\]-~]+", text):
+        raise ValueError(f"{quote(text)} is not one scope. Write a list, like [openid, email].")
 
 
 def _check_url(text: str) -> None:
@@ -24,6 +45,52 @@ def _check_url(text: str) -> None:
     is_plain = text.isascii() and text.isprintable() and not set(text) & set(' "\\?#@')
     if url.scheme not in ("http", "https") or not url.hostname or not is_plain:
         raise ValueError(f"{quote(text)} is not an address. Write it like https://gate.example.")
+
+
+Scopes = Many[Annotated[str, parsed_by(_check_scope)]]
+
+
+class ClaimsSpec(Declared):
+    """How a token's claims name a person and their groups."""
+
+    claim: Text = "sub"
+    names: dict[str, Text] = {}
+    """From the claim's value to one of `people`. Nobody else passes for one of those."""
+    groups_claim: Text = "groups"
+    groups: dict[str, Text] = {}
+    """From the provider's name for a group to the project's. Other groups count for nothing."""
+    require: dict[str, Annotated[Many[Text], Field(min_length=1)]] = {}
+
+    @property
+    def provider_groups(self) -> set[str]:
+        """The provider's groups that have a meaning in the project."""
+        return set(self.groups)
+
+
+class McpSignInSpec(Declared):
+    """The agent that an employee's MCP client acts as."""
+
+    agent: Text
+    audience: Many[Text] = []
+
+
+class SignInSpec(ClaimsSpec):
+    """The OpenID provider that people sign in with."""
+
+    issuer: Annotated[Text, parsed_by(_check_issuer)]
+    client_id: Text
+    client_secret: Text | None = None
+    scopes: Scopes = ["openid", "profile", "email"]
+    admins: Many[Text] = []
+    auditors: Many[Text] = []
+    session_life: Annotated[Duration, Field(le=30 * 86400)] = 12 * 3600.0
+    mcp: McpSignInSpec | None = None
+    api_audience: Many[Text] = []
+    introspect: Flag = False
+
+    @property
+    def provider_groups(self) -> set[str]:
+        return {*self.groups, *self.admins, *self.auditors}
 
 
 class IssuerSpec(Declared):
@@ -35,6 +102,13 @@ class IssuerSpec(Declared):
     kind: Annotated[Literal["agent", "person"], any_case]
     claim: Text = "sub"
     names: dict[str, str] | None = None
+    user: ClaimsSpec | None = None
+
+    @model_validator(mode="after")
+    def _only_an_agent_has_a_user(self) -> Self:
+        if self.user and self.kind != "agent":
+            raise ValueError("`user` names whom an agent acts for, so it needs `kind: agent`.")
+        return self
 
 
 class ServerSettings(Declared):
@@ -43,6 +117,8 @@ class ServerSettings(Declared):
     url: Annotated[str, parsed_by(_check_url)] | None = None
     origins: Many[Annotated[str, parsed_by(_check_url)]] = []
     jwt: Many[IssuerSpec] = []
+    sign_in: SignInSpec | None = None
+    scopes: Scopes = []
     run_key_life: Duration = 86400.0
     client_timeout: Duration = 30.0
     max_body_mib: PositiveInt = 20

@@ -61,3 +61,4 @@ class PersonSpec(Declared):
 
     groups: Many[str] = []
     admin: Flag = False
+    auditor: Flag = False

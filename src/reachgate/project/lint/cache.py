@@ -18,7 +18,8 @@ class LintCache:
         self._policy = policy
         self._results: dict[Hashable, list[LintProblem]] = {}
         self._earlier = previous._results if previous else {}
-        self._names = frozenset(policy.people.names), frozenset(policy.agents)
+        people = policy.people
+        self._names = frozenset(people.names), people.takes_any_name, frozenset(policy.agents)
         self._all_tools = frozenset(map(id, policy.declarations.tools.values()))
         self._tools_by_pattern: dict[str, frozenset[int]] = {}
 

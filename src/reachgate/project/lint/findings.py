@@ -55,6 +55,6 @@ def unknown_people(policy: Policy, key: str, names: Iterable[str | None]) -> Ite
     for index, name in enumerate(names):
         if name in policy.agents:
             yield LintProblem((key, index), f"{quote(name)} is an agent. Name a person or a group.")
-        elif name and known and name not in known:
+        elif name and not policy.people.takes_any_name and name not in known:
             message = f"{quote(name)} is not among the people or their groups."
             yield LintProblem((key, index), message + hint(name, known, "They are"))

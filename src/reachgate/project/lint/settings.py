@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from reachgate.base.secrets import written_out
-from reachgate.base.text import quote
+from reachgate.base.text import did_you_mean, quote
+from reachgate.policy.declarations.server import ClaimsSpec
 from reachgate.policy.policy import Policy
-from reachgate.project.lint.findings import LintProblem, under, unknown_people
+from reachgate.project.lint.findings import LintProblem, under, unknown_agents, unknown_people
 from reachgate.project.problems import Keys
 
 _NEAR_REFERENCE = re.compile(r"\$\{(?!(?:env|file):[^}]+\})([^}]*)\}?")
@@ -34,6 +35,36 @@ def lint_settings(policy: Policy) -> Iterator[LintProblem]:
         yield LintProblem(("settings", "personal"), message)
     for name in policy.declarations.people.keys() & policy.agents.keys():
         yield LintProblem(("people", name), f"{quote(name)} is also an agent's id. Rename one.")
+    yield from under(("settings", "server"), _lint_sign_in(policy))
+
+
+def _lint_sign_in(policy: Policy) -> Iterator[LintProblem]:
+    server = policy.settings.server
+    for index, entry in enumerate(server.jwt):
+        if entry.user:
+            yield from under(("jwt", index, "user"), _lint_claims(policy, entry.user))
+    if (spec := server.sign_in) is None:
+        return
+    yield from under(("sign_in",), _lint_claims(policy, spec))
+    if spec.mcp:
+        yield from under(("sign_in", "mcp"), unknown_agents(policy, "agent", [spec.mcp.agent]))
+        if not (spec.mcp.audience or server.url):
+            message = (
+                "Tokens are checked against this server's address, so set settings.server.url."
+            )
+            yield LintProblem(("sign_in", "mcp"), message)
+
+
+def _lint_claims(policy: Policy, spec: ClaimsSpec) -> Iterator[LintProblem]:
+    listed = policy.people.listed
+    for subject, name in spec.names.items():
+        if name not in listed:
+            message = f"{quote(name)} is not one of `people`.{did_you_mean(name, listed)}"
+            yield LintProblem(("names", subject), message)
+    for given, group in spec.groups.items():
+        if group in listed or group in policy.agents:
+            message = f"{quote(group)} is a person or an agent. Give the group another name."
+            yield LintProblem(("groups", given), message)
 
 
 def lint_secrets(config: Any) -> Iterator[LintProblem]:

@@ -1,109 +1,85 @@
-"""JWTs from a company's identity provider, mapped to an agent or a person."""
+"""Bearer tokens from a company's identity provider, mapped to an agent, its user, or a person."""
 
-import asyncio
 import logging
-import math
-import time
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import httpx2
 import jwt
 
-from reachgate.adapters.threads import in_thread
+from reachgate.admin.actor import Identity
 from reachgate.admin.models import KeyKind
 from reachgate.base.errors import MissingSecret
 from reachgate.base.secrets import Secrets
-from reachgate.policy.declarations.server import IssuerSpec
+from reachgate.policy.declarations.server import IssuerSpec, SignInSpec
 from reachgate.policy.policy import Policy
 from reachgate.project.project import Project
+from reachgate.server.auth.claims import Payload, person_of, user_of, values_of
+from reachgate.server.auth.provider import OpenIdProvider
+from reachgate.server.auth.signatures import KeySet
 from reachgate.server.http.errors import Rejection, Unauthenticated
 
 log = logging.getLogger("reachgate")
 
-# HMAC algorithms are left out: with one, anyone could sign a token with the public key.
-ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)]
-ALGORITHMS.append("EdDSA")
-LEEWAY_SECONDS = 30
-FRESH_SECONDS = 300
-USABLE_SECONDS = 3600
-RETRY_SECONDS = 10
-FETCH_SECONDS = 5
-
-
-class KeySet:
-    """One provider's public keys, from a URL or a file.
-
-    `PyJWKClient` fetches them. Its own cache is off, because that neither serves the last keys
-    during an outage nor limits how often a failed fetch is repeated.
-    """
-
-    def __init__(self, location: str, folder: Path) -> None:
-        self._location, self._folder = location, folder
-        self._keys: list[jwt.PyJWK] = []
-        self._fetched_at = self._tried_at = -math.inf
-        self._fetch: asyncio.Task[None] | None = None
-
-    async def with_id(self, key_id: object) -> list[jwt.PyJWK]:
-        """The signing keys with this id. An unknown id may be a new key, so it causes a fetch."""
-        if time.monotonic() - self._fetched_at > FRESH_SECONDS or not self._with_id(key_id):
-            is_idle = self._fetch is None or self._fetch.done()  # So there is one thread at most.
-            if is_idle and time.monotonic() - self._tried_at >= RETRY_SECONDS:
-                self._tried_at = time.monotonic()
-                self._fetch = asyncio.create_task(self._refresh())
-            if self._fetch and not self._fetch.done():
-                remaining = self._tried_at + FETCH_SECONDS - time.monotonic()
-                await asyncio.wait([self._fetch], timeout=max(remaining, 0))
-        if time.monotonic() - self._fetched_at > USABLE_SECONDS:
-            message = "The identity provider's keys cannot be read, so no token can be checked."
-            raise Rejection(503, message, retry_after=RETRY_SECONDS)
-        return self._with_id(key_id)
-
-    def _with_id(self, key_id: object) -> list[jwt.PyJWK]:
-        signing = (key for key in self._keys if key.public_key_use in (None, "sig"))
-        return [key for key in signing if key_id in (None, key.key_id)]
-
-    async def _refresh(self) -> None:
-        try:
-            self._keys, self._fetched_at = (await in_thread(self._read)).keys, time.monotonic()
-        except Exception as error:  # Whatever the provider sent, the last keys stay.
-            log.error("The JWKS at %s cannot be read: %r", self._location, error)
-
-    def _read(self) -> jwt.PyJWKSet:
-        if "://" not in self._location:
-            return jwt.PyJWKSet.from_json((self._folder / self._location).read_text("utf-8-sig"))
-        return jwt.PyJWKClient(
-            self._location,
-            cache_jwk_set=False,
-            headers={"User-Agent": "reachgate"},  # Some firewalls refuse urllib's own.
-            timeout=FETCH_SECONDS,
-            ssl_context=httpx2.create_ssl_context(),
-        ).get_jwk_set()
+_Spec = TypeVar("_Spec", IssuerSpec, SignInSpec)
 
 
 class Tokens:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._sets: dict[tuple[str, str | None], KeySet] = {}
+        self._provider: OpenIdProvider | None = None
 
-    async def holder(self, project: Project, token: str) -> tuple[KeyKind, str]:
-        """The token's agent or person, by the first `settings.server.jwt` entry that accepts it."""
-        try:
-            unchecked = jwt.decode_complete(token, options={"verify_signature": False})
-        except (jwt.PyJWTError, RecursionError):
-            raise Unauthenticated("The key is not known.") from None
+    async def holder(self, project: Project, token: str) -> tuple[Identity, Payload]:
+        """Whom a token stands for: by the first `jwt` entry that accepts it, else by `sign_in`."""
+        settings, issuer = project.policy.settings.server, _unchecked_issuer(token)
         errors = []
-        for spec in map(self._resolved, project.policy.settings.server.jwt):
-            if spec.issuer != unchecked["payload"].get("iss"):
+        for spec in map(self._resolved, settings.jwt):
+            if spec.issuer != issuer:
                 continue
-            keys = await self._key_set(project, spec.jwks).with_id(unchecked["header"].get("kid"))
             try:
-                claims = _claims(token, spec, keys)
+                keys = self._key_set(project, spec.jwks)
+                payload = await keys.verify(token, spec.issuer, spec.audience)
                 self._secrets.add_token(token)
-                return KeyKind(spec.kind), _name(project.policy, spec, claims)
+                return _by_entry(project.policy, spec, payload), payload
             except Unauthenticated as error:
                 errors.append(error)
-        raise errors[0] if errors else Unauthenticated("The token's issuer is not trusted.")
+        if (sign_in := settings.sign_in) and (sign_in.mcp or sign_in.api_audience):
+            provider = self.provider(sign_in)
+            if issuer == provider.spec.issuer or (issuer is None and sign_in.introspect):
+                return await self._by_sign_in(project.policy, sign_in, token)
+        unknown = "The token's issuer is not trusted." if issuer else "The key is not known."
+        raise errors[0] if errors else Unauthenticated(unknown)
+
+    def provider(self, spec: SignInSpec) -> OpenIdProvider:
+        resolved = self._resolved(spec)
+        if self._provider is None or self._provider.spec != resolved:
+            self._provider = OpenIdProvider(resolved)
+        return self._provider
+
+    def agent_issuers(self, policy: Policy) -> list[str]:
+        """Where an MCP client can get a token. Clients try the first."""
+        settings = policy.settings.server
+        found = [self._resolved(spec).issuer for spec in settings.jwt if spec.kind == "agent"]
+        if settings.sign_in and settings.sign_in.mcp:
+            found.insert(0, self._resolved(settings.sign_in).issuer)
+        return list(dict.fromkeys(found))
+
+    async def _by_sign_in(
+        self, policy: Policy, spec: SignInSpec, token: str
+    ) -> tuple[Identity, Payload]:
+        provider, url = self.provider(spec), policy.settings.server.url or ""
+        mcp = provider.spec.mcp
+        for_mcp = (mcp.audience or [f"{url.rstrip('/')}/mcp"]) if mcp else []
+        payload = await provider.verify(token, [*for_mcp, *provider.spec.api_audience])
+        if _unchecked_issuer(token):
+            self._secrets.add_token(token)
+        else:
+            self._secrets.add_recent(token)
+        # An agent holds an MCP client's token, so that never has the person's own rights.
+        if mcp and not set(for_mcp).isdisjoint(values_of(payload, "aud")):
+            user = user_of(policy.people, spec, payload)
+            return Identity(KeyKind.AGENT, mcp.agent, user=user), payload
+        name, claims = person_of(policy.people, spec, payload)
+        return Identity(KeyKind.PERSON, name, claims=claims), payload
 
     def _key_set(self, project: Project, location: str) -> KeySet:
         """A provider's keys. A file is read again as soon as a revision has other keys in it."""
@@ -117,40 +93,32 @@ class Tokens:
             self._sets[key] = KeySet(location, project.folder)
         return self._sets[key]
 
-    def _resolved(self, spec: IssuerSpec) -> IssuerSpec:
+    def _resolved(self, spec: _Spec) -> _Spec:
         try:
-            return IssuerSpec.model_validate(self._secrets.resolve(spec.model_dump()))
+            return spec.model_validate(self._secrets.resolve(spec.model_dump()))
         except (MissingSecret, ValueError) as error:
-            log.error("settings.server.jwt cannot be used: %s", error)
-            raise Rejection(503, "The server's JWT settings cannot be used.") from None
+            name = "jwt" if isinstance(spec, IssuerSpec) else "sign_in"
+            log.error("settings.server.%s cannot be used: %s", name, error)
+            message = f"The server's `{name}` settings cannot be used. Its log says why."
+            raise Rejection(503, message) from None
 
 
-def _claims(token: str, spec: IssuerSpec, keys: list[jwt.PyJWK]) -> dict[str, Any]:
-    for key in keys:
-        try:
-            return jwt.decode(
-                token,
-                key.key,
-                ALGORITHMS,
-                {"require": ["exp", "iss", "aud"]},
-                audience=spec.audience,
-                issuer=spec.issuer,
-                leeway=LEEWAY_SECONDS,
-            )
-        except (jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
-            continue  # The last two errors mean that the key is not of the token's type.
-        except (jwt.PyJWTError, OverflowError) as error:
-            raise Unauthenticated(f"The token is not valid: {str(error).rstrip('.')}.") from None
-    raise Unauthenticated("The token is not signed with a key of its issuer.")
+def _unchecked_issuer(token: str) -> Any:
+    """A JWT's `iss`, which only chooses the keys to check it with. None for any other token."""
+    try:
+        return jwt.decode(token, options={"verify_signature": False}).get("iss")
+    except (jwt.PyJWTError, RecursionError):
+        return None
 
 
-def _name(policy: Policy, spec: IssuerSpec, claims: dict[str, Any]) -> str:
-    if spec.claim == "email" and claims.get("email_verified") in (False, "false"):
+def _by_entry(policy: Policy, spec: IssuerSpec, payload: Payload) -> Identity:
+    if spec.claim == "email" and payload.get("email_verified") in (False, "false"):
         raise Unauthenticated("The token's email address is not verified.")
-    value = claims.get(spec.claim)
+    value = payload.get(spec.claim)
     name = value if isinstance(value, str) else ""
     if spec.names is not None:
         name = spec.names.get(name, "")
     if not (name in policy.agents if spec.kind == "agent" else policy.people.is_person(name)):
         raise Unauthenticated(f"The token's {spec.claim} names no {spec.kind} of this project.")
-    return name
+    user = user_of(policy.people, spec.user, payload) if spec.user else None
+    return Identity(KeyKind(spec.kind), name, user=user)

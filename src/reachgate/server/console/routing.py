@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import json
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -43,7 +44,9 @@ Handler = TypeVar("Handler", bound=Callable[[Any], Response])
 class Pages:
     """Routes whose handlers run in a thread. Only public ones get an `AnonymousRequest`."""
 
-    def __init__(self, *, public: bool = False) -> None:
+    def __init__(self, *, public: bool = False, for_users: bool = False, queue: str = "") -> None:
+        """`for_users` lets in people who have no role. Pages that can be slow name a `queue`."""
+        self._for_users, self._queue = for_users, queue
         self.router = APIRouter(prefix=ROOT)
         self._public = public
 
@@ -56,10 +59,10 @@ class Pages:
     def _add(self, method: str, path: str, handler: Handler) -> Handler:
         async def endpoint(http: Request) -> Response:
             state, shared = app_state(http.scope), http.app.state
-            if not hasattr(shared, "console_limiter"):
-                shared.console_limiter = _PageLimiter()
+            if not hasattr(shared, "console_limiters"):
+                shared.console_limiters = defaultdict(_PageLimiter)
             anonymous = AnonymousRequest(http, state, _form(await http.body()))
-            async with shared.console_limiter:
+            async with shared.console_limiters[self._queue]:
                 anonymous.project = await state.pipeline.project()
                 response = await run_in_threadpool(self._answer, anonymous, handler)
             response.headers.update(HEADERS)
@@ -82,6 +85,10 @@ class Pages:
                 wanted = anonymous.current_url if http.method == "GET" else None
                 return anonymous.redirect(url("sign-in", next=wanted if wanted != ROOT else None))
             request = known
+            if not (self._for_users or known.actor.has_role):
+                if http.scope["path"] == ROOT:
+                    return known.redirect(url("approvals"))
+                raise NotPermitted(known.language.gettext("You can see only your own requests."))
             sent = known.form.get("token", "").encode()
             if http.method == "POST" and not hmac.compare_digest(sent, known.token.encode()):
                 raise NotPermitted(

@@ -19,7 +19,7 @@ from reachgate.server.console.routing import Pages, local_address
 _YEAR = 365 * 86400
 _TYPES = {"console.css": "text/css", "icon.svg": "image/svg+xml"}
 
-public, private, fallback = Pages(public=True), Pages(), Pages()
+public, private, fallback = Pages(public=True), Pages(for_users=True), Pages(for_users=True)
 
 
 @public.get("/sign-in")
@@ -28,7 +28,7 @@ def ask(request: AnonymousRequest) -> Response:
     if not (link := request.query.get("link")):
         return request.render("sign_in", invited=None, problem=None)
     if (key := request.sessions.key_of_link(link)) is None:
-        return _refuse(request, "link")
+        return refuse(request, "link")
     return request.render("sign_in", invited=key.name, problem=None)
 
 
@@ -39,14 +39,24 @@ def sign_in(request: AnonymousRequest) -> Response:
     else:
         secret = request.sessions.sign_in_by_key(request.form.get("key", "").strip())
     if not secret:
-        return _refuse(request, "link" if link else "key")
-    response = request.redirect(local_address(request.query.get("next", ROOT)))
-    request.set_cookie(response, SESSION_COOKIE, secret, int(SESSION_LIFE.total_seconds()))
+        return refuse(request, "link" if link else "key")
+    return enter(request, secret, local_address(request.query.get("next", ROOT)))
+
+
+def enter(
+    request: AnonymousRequest,
+    session: str,
+    address: str,
+    seconds: float = SESSION_LIFE.total_seconds(),
+) -> Response:
+    """Give the browser its new session, and send it to a page."""
+    response = request.redirect(address)
+    request.set_cookie(response, SESSION_COOKIE, session, int(seconds))
     return response
 
 
-def _refuse(request: AnonymousRequest, problem: str) -> Response:
-    return request.render("sign_in", 403, invited=None, problem=problem)
+def refuse(request: AnonymousRequest, problem: str, cause: str = "", status: int = 403) -> Response:
+    return request.render("sign_in", status, invited=None, problem=problem, cause=cause)
 
 
 @private.post("/sign-out")

@@ -193,8 +193,10 @@ class AuthMiddleware:
         parts = ['realm="reachgate"']
         if b"authorization" in exchange.headers:
             parts.append('error="invalid_token"')
-        if self._settings.jwt:
-            suffix = "/mcp" if exchange.scope["path"] == "/mcp" else ""
+        if self._settings.scopes:
+            parts.append(f'scope="{" ".join(self._settings.scopes)}"')
+        if self._settings.jwt or self._settings.sign_in:
+            suffix = "/mcp" if exchange.scope["path"] in ("/mcp", "/mcp/") else ""
             url = f"{self._state.url(exchange.scope)}/.well-known/oauth-protected-resource{suffix}"
             parts.append(f'resource_metadata="{url}"')
         return f"Bearer {', '.join(parts)}"

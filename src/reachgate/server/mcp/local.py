@@ -29,8 +29,8 @@ from reachgate.policy.operations import Operation
 from reachgate.server.mcp import convert
 from reachgate.server.mcp.server import WATCH_SECONDS
 
-Versions = dict[str, tuple[float, Mapping[str, object]]]
-"""Each agent's latest lists, which all its sessions share, and the time when they were read."""
+Versions = dict[Hashable, tuple[float, Mapping[str, object]]]
+"""The latest lists of each agent and user, which their sessions share, and when they were read."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class LocalBackend:
 
     @property
     def quota_key(self) -> Hashable:
-        return self.caller.agent_id, self.caller.run_id
+        return self.caller.agent_id, self.caller.run_id, self.caller.user and self.caller.user.id
 
     @property
     def max_waiting(self) -> int:
@@ -60,15 +60,16 @@ class LocalBackend:
         ]
 
     async def versions(self) -> Mapping[str, object]:
-        taken, versions = self.known_versions.get(self.caller.agent_id, (0, None))
+        key = self.caller.agent_id, self.caller.user
+        taken, versions = self.known_versions.get(key, (0, None))
         if versions is None or time.monotonic() - taken > WATCH_SECONDS / 2:
             if versions is not None:  # The agent's other sessions reuse the old lists meanwhile.
-                self.known_versions[self.caller.agent_id] = time.monotonic(), versions
+                self.known_versions[key] = time.monotonic(), versions
             lists: dict[str, list[Json]] = {kind.capability: [] for kind in LISTED}
             for operation, terms in (await self._offered()).items():
                 if (kind := convert.kind_of(operation)) is not COMPLETION:
                     lists[kind.capability].append(self._definition(operation, terms))
-            self.known_versions[self.caller.agent_id] = time.monotonic(), lists
+            self.known_versions[key] = time.monotonic(), lists
             return lists
         return versions
 

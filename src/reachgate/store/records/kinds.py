@@ -235,6 +235,8 @@ class ApprovalRecord(Record):
     by: str | None = None
     approvers: Approvers = ()
     expires_at: datetime | None = None
+    claims: Erasable[_Object] = field(default_factory=dict)
+    """By name, what the provider said of those who answered after a single sign-on."""
     reason: Erasable[str] = ""
 
 
@@ -312,6 +314,20 @@ class LoginRecord(Record):
 
 
 @dataclass(kw_only=True)
+class SignInRecord(Record):
+    """A person signed in to the console."""
+
+    kind = "sign_in"
+    name: str
+    method: str
+    """`key`, `link` or `provider`."""
+    key_id: str
+    """The key that the session lives and ends with."""
+    claims: Erasable[_Object] = field(default_factory=dict)
+    """What the provider said: `issuer`, `subject` and `groups`."""
+
+
+@dataclass(kw_only=True)
 class PublicationRecord(Record):
     """A publication was created, or changed its state."""
 
@@ -330,6 +346,7 @@ class PublicationRecord(Record):
     origin: str = ""
     baseline: str | None = None
     follows: str | None = None
+    claims: Erasable[_Object] = field(default_factory=dict)
     note: Erasable[str] = ""
     comment: Erasable[str] = ""
 

@@ -10,7 +10,7 @@ from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import TRANSITIONS, Approval, ApprovalState, Transition
 from reachgate.policy.guard.concerns import Concern
-from reachgate.policy.people import Approvers
+from reachgate.policy.people import Approvers, claims_fields, read_claims
 from reachgate.policy.users import read_user
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
@@ -41,6 +41,7 @@ def _load(tx: Transaction, row: Row) -> Approval:
     if row.expires_at <= to_micros(tx.now):
         state = TRANSITIONS.get((state, Transition.EXPIRE), state)
     details = loads(row.details)
+    details["claims"] = read_claims(details.get("claims"))
     details["user"] = read_user(details.get("user"))
     details["concerns"] = list(map(Concern.of, details.get("concerns", ())))
     return Approval(
@@ -157,6 +158,7 @@ def move(
 
 def _details(approval: Approval) -> str:
     details = {name: getattr(approval, name) for name in _DETAILS}
+    details["claims"] = claims_fields(approval.claims)
     if approval.waives:
         details["waives"] = approval.waives
     if approval.concerns:
@@ -179,6 +181,7 @@ def _record(
         by=by,
         approvers=approval.approvers,
         expires_at=approval.expires_at,
+        claims=claims_fields(approval.claims),
         reason=reason,
     )
     chain.append(tx, record)

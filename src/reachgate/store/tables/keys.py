@@ -15,6 +15,7 @@ from sqlalchemy import bindparam, func, select
 
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
+from reachgate.policy.people import Claims
 from reachgate.store import chain
 from reachgate.store.engine.dialects import SQLite, unavailable
 from reachgate.store.engine.drivers import Driver
@@ -25,7 +26,7 @@ from reachgate.store.records.kinds import KeyRecord
 from reachgate.store.schema import about, delete_some, keys
 
 PREFIX = "rgk_"
-_RUN_KEYS_KEPT = timedelta(days=1)
+_BRIEF_KEYS_KEPT = timedelta(days=1)
 _LOOKUPS_AT_ONCE = 4
 """Anyone can cause a lookup, so they must not take the connections that calls need."""
 
@@ -35,8 +36,9 @@ _KEYS = select(
     func.coalesce(keys.c.revoked_at, _issuers.c.revoked_at).label("revoked_at"),
 ).outerjoin(_issuers, _issuers.c.id == keys.c.issuer_id)
 _BY_DIGEST = Prepared(_KEYS.where(keys.c.digest == bindparam("digest")))
-_OLD = (keys.c.kind == "run") & (keys.c.expires_at < bindparam("before"))
-_FORGET = Prepared(delete_some(keys, _OLD, 100))  # Each run adds only one.
+_IS_BRIEF = (keys.c.kind == "run") | ((keys.c.kind == "person") & keys.c.claims.is_not(None))
+_OLD = _IS_BRIEF & (keys.c.expires_at < bindparam("before"))
+_FORGET = Prepared(delete_some(keys, _OLD, 100))  # Each run or sign-in adds only one.
 _PEOPLE = "people"
 """The row of `about` that lists the people of the latest policy in force."""
 
@@ -88,6 +90,8 @@ class Key:
     expires_at: datetime | None
     revoked_at: datetime | None = None
     limits: HostLimits | None = None
+    claims: Claims | None = None
+    """For the key behind a single sign-on: what the provider said of the person."""
 
     def state(self, now: datetime) -> str:
         if self.revoked_at is not None:
@@ -103,7 +107,8 @@ def _load(row: Row) -> Key:
     created_at, expires_at, revoked_at = (at and from_micros(at) for at in times)
     holder = KeyKind(row.kind), row.name, row.note, row.run_id, row.issuer_id
     limits = _LIMITS.validate_json(row.limits) if row.limits else None
-    return Key(row.id, *holder, created_at, expires_at, revoked_at, limits)
+    claims = Claims.read(json.loads(row.claims)) if row.claims else None
+    return Key(row.id, *holder, created_at, expires_at, revoked_at, limits, claims)
 
 
 def _digest(secret: str) -> str:
@@ -120,22 +125,26 @@ def add(
     run_id: str | None = None,
     issuer_id: str | None = None,
     limits: HostLimits | None = None,
+    claims: Claims | None = None,
 ) -> tuple[Key, str]:
     """Returns the secret too, which can never be had again."""
     tx.lock(chain.chain_of(name if run_id else None))
     end = tx.now + life if life else None
-    made = Key(new_id("key"), kind, name, note, run_id, issuer_id, tx.now, end, limits=limits)
+    made = Key(
+        new_id("key"), kind, name, note, run_id, issuer_id, tx.now, end, None, limits, claims
+    )
     secret = PREFIX + secrets.token_hex(24)
     encoded = {
         "kind": kind.value,
         "created_at": to_micros(tx.now),
         "expires_at": end and to_micros(end),
         "limits": limits and json.dumps(vars(limits)),
+        "claims": claims and json.dumps(vars(claims)),
     }
     tx.insert(keys, **vars(made) | encoded, digest=_digest(secret))
     _record(tx, made, "create")
-    if run_id:  # Hosts make one for each conversation.
-        tx.run(_FORGET, before=to_micros(tx.now - _RUN_KEYS_KEPT))
+    if run_id or claims:  # There is one for each conversation, and for each sign-in.
+        tx.run(_FORGET, before=to_micros(tx.now - _BRIEF_KEYS_KEPT))
     return made, secret
 
 
@@ -184,7 +193,9 @@ def _of_removed(tx: Transaction, people: Collection[str]) -> list[Key]:
     """With no list of people any name can act, so only those of the last list count as removed."""
     held = _KEYS.where(keys.c.kind == KeyKind.PERSON.value, keys.c.revoked_at.is_(None))
     removed = keys.c.name.not_in(people) if people else keys.c.name.in_(_last_people(tx))
-    return [key for key in map(_load, tx.rows(held.where(removed))) if key.state(tx.now) == "live"]
+    live = (key for key in map(_load, tx.rows(held.where(removed))) if key.state(tx.now) == "live")
+    # Someone who signed in under the provider's name for them was never on the list.
+    return [key for key in live if not (key.claims and key.claims.subject == key.name)]
 
 
 def _last_people(tx: Transaction) -> set[str]:

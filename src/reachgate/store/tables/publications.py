@@ -1,8 +1,8 @@
 """Revisions that someone put forward, and which of them is live or in shadow."""
 
 import dataclasses
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from json import loads
@@ -13,7 +13,7 @@ from sqlalchemy import select
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
 from reachgate.base.values import to_json
-from reachgate.policy.people import Approvers
+from reachgate.policy.people import Approvers, Claims, claims_fields, read_claims
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
@@ -68,6 +68,8 @@ class Publication:
     """For a first publication that was sent, the revision of the server's own files."""
     follows: str | None = None
     """For a first publication, the revision that gateways had under `source: files`, if any."""
+    claims: Mapping[str, Claims] = field(default_factory=dict)
+    """By name, what the provider said of those who acted on it after a single sign-on."""
 
     @property
     def person(self) -> str | None:
@@ -87,9 +89,9 @@ class Publication:
 
 
 def _load(row: Row) -> Publication:
-    return Publication(
-        row.id, Stage(row.state), row.revision, from_micros(row.at), **loads(row.details)
-    )
+    details = loads(row.details)
+    details["claims"] = read_claims(details.get("claims"))
+    return Publication(row.id, Stage(row.state), row.revision, from_micros(row.at), **details)
 
 
 def get(tx: Transaction, name: str) -> Publication:
@@ -129,6 +131,7 @@ def save(
     """Every change goes through here, and into the chain. The control chain must be locked."""
     saved = dataclasses.replace(publication, **changes)
     details = {name: getattr(saved, name) for name in _DETAILS}
+    details["claims"] = claims_fields(saved.claims)
     known: dict[str, Any] = {"id": saved.id, "state": saved.state.value, "revision": saved.revision}
     tx.put(publications, **known, at=to_micros(saved.at), details=to_json(details))
     chain.append(tx, PublicationRecord(**known, **details, action=action, by=by, comment=said))

@@ -10,7 +10,7 @@ from reachgate.server.console.routing import Pages
 
 _RECENT_CALLS = 12
 
-pages = Pages()
+pages = Pages(for_users=True)
 
 
 @pages.get("/approvals")
@@ -24,7 +24,7 @@ def listing(request: SignedInRequest) -> Response:
 
 @pages.get("/approvals/{id}")
 def approval(request: SignedInRequest) -> Response:
-    found, people = request.governance.approval(request.path["id"]), request.policy.people
+    found, people = request.governance.approval(request.path["id"]), request.actor.people
     latest = queries.calls_before(request.actor, found, _RECENT_CALLS + 1)
     return request.render(
         "approval",
@@ -36,7 +36,7 @@ def approval(request: SignedInRequest) -> Response:
         run=queries.find_root_run(request.actor, found.trace_id),
         rules=explain.rules_of_approval(request.actor, found),
         may_answer=may_answer(people, found, request.viewer),
-        needed=people.still_needed(found.approvers, found.approved_by),
+        needed=found.still_needed(request.policy.people),
     )
 
 

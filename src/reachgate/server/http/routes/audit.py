@@ -135,7 +135,7 @@ def replay(
 @router.get("/replay/{id}/html")
 def replay_html(id: str, actor: ActorDep) -> dict[str, str]:
     """A whole run as one page that needs no other file, in `html`."""
-    actor.require_admin()
+    actor.require_auditor()
     return {"html": "".join(queries.replay_html(actor, queries.root_run(actor, id)))}
 
 

@@ -12,12 +12,15 @@ from reachgate.server.http.fields import ApiRoute, Body, Sentence, Word
 from reachgate.server.http.state import ActorDep
 
 
-async def _for_admins(actor: ActorDep) -> None:
-    actor.require_admin()
+async def _for_admins_and_auditors(actor: ActorDep) -> None:
+    actor.require_auditor()
 
 
 router = APIRouter(
-    prefix="/api/v1/keys", tags=["Keys"], route_class=ApiRoute, dependencies=[Depends(_for_admins)]
+    prefix="/api/v1/keys",
+    tags=["Keys"],
+    route_class=ApiRoute,
+    dependencies=[Depends(_for_admins_and_auditors)],
 )
 _MAX_SECONDS = 100 * 366 * 86400
 

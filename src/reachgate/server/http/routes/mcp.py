@@ -117,7 +117,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     logging.getLogger("mcp").setLevel(logging.WARNING)  # Below that it logs the ids of sessions.
     AppStatus.enable_automatic_graceful_drain = False  # It cuts off calls in flight at SIGTERM.
     sessions = app.state.mcp = _Sessions()
-    app.router.routes.insert(0, _ROUTE)  # Trying the other routes first costs a tenth of a call.
+    app.router.routes[:0] = _ROUTES  # Trying the other routes first costs a tenth of a call.
 
     async def end_streams() -> None:
         await app.state.app_state.stopping.wait()
@@ -143,11 +143,12 @@ class _Endpoint:
         backend = scope["state"]["backend"] = LocalBackend(
             state.pipeline, caller, sessions.versions
         )
-        scope["route"] = _ROUTE  # For the metrics and the log.
+        scope["route"] = _ROUTES[0]  # For the metrics and the log.
         if scope["method"] != "POST":
             receive = _until_stopping(state, receive)
         # The SDK lets only a session's owner use it. It never sees the key.
-        who = AccessToken(token="", client_id=caller.agent_id, subject=caller.run_id, scopes=[])
+        owner = repr(backend.quota_key)
+        who = AccessToken(token="", client_id=caller.agent_id, subject=owner, scopes=[])
         scope["user"] = AuthenticatedUser(who)
         token = _backend.set(backend)
         try:
@@ -156,7 +157,10 @@ class _Endpoint:
             _backend.reset(token)
 
 
-_ROUTE = Route("/mcp", _Endpoint(), methods=["GET", "POST", "DELETE"], include_in_schema=False)
+_ROUTES = [
+    Route(path, _Endpoint(), methods=["GET", "POST", "DELETE"], include_in_schema=False)
+    for path in ("/mcp", "/mcp/")
+]
 
 
 def _check_origin(state: AppState, scope: Scope) -> None:
@@ -202,11 +206,12 @@ def _until_stopping(state: AppState, receive: Receive) -> Receive:
 @router.get(f"{METADATA}/mcp", include_in_schema=False)
 async def protected_resource(state: StateDep, request: Request) -> Mapping[str, Any]:
     """Describe this server as a protected resource (RFC 9728)."""
-    settings = (await state.pipeline.project()).policy.settings.server
-    issuers = list(dict.fromkeys(spec.issuer for spec in settings.jwt if spec.kind == "agent"))
+    policy = (await state.pipeline.project()).policy
+    issuers, scopes = state.identities.tokens.agent_issuers(policy), policy.settings.server.scopes
     return {
         "resource": state.url(request.scope) + request.scope["path"].removeprefix(METADATA),
         "resource_name": "Agent-Reach",
         "bearer_methods_supported": ["header"],
         **({"authorization_servers": issuers} if issuers else {}),
+        **({"scopes_supported": scopes} if scopes else {}),
     }

@@ -86,7 +86,7 @@ def _require_may_follow(actor: Actor, run_id: str) -> None:
     if actor.identity.limits:
         Governance(actor).stored_run(run_id)
     else:
-        actor.require_admin()
+        actor.require_auditor()
 
 
 async def _started(starting: Awaitable[Task], response: Response) -> Task:
@@ -115,5 +115,7 @@ def list_team_messages(run_id: str, state: StateDep, actor: ActorDep) -> list[di
 @router.post("/team-runs/{run_id}/resume", status_code=202)
 async def resume_team_run(run_id: str, state: StateDep, actor: ActorDep) -> Task:
     """Resume a run now. A run that this server started also resumes by itself when it can."""
+    if not actor.is_host:
+        actor.require_admin()
     await run_in_threadpool(_require_may_follow, actor, run_id)
     return await state.gateway.scheduler.resume(run_id, None, wait=False)
