@@ -12,12 +12,17 @@ from langchain.agents import create_agent
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic_ai.messages import ModelResponse, RetryPromptPart, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 from reachgate.integrations import langchain, openai_agents
 from reachgate.integrations import pydantic_ai as for_pydantic_ai
+
+
+def on_schemas(schemas):
+    """Called with the parameters of the tools that a model is shown. A test can replace it."""
 
 
 def openai_model(*turns):
@@ -30,6 +35,7 @@ def openai_model(*turns):
 
 async def run_openai(agent, model):
     await agents.Runner.run(agent, "Go.", run_config=agents.RunConfig(tracing_disabled=True))
+    on_schemas(getattr(each, "params_json_schema", None) for each in model.last_call.tools)
     outputs = [i for i in model.last_call.input if i.get("type") == "function_call_output"]
     return [item["output"] for item in sorted(outputs, key=lambda item: item["call_id"])]
 
@@ -43,6 +49,7 @@ async def drive_openai(run, functions, calls, **options):
 
 class ChatModel(GenericFakeChatModel):
     def bind_tools(self, tools, **options):
+        on_schemas(convert_to_openai_tool(each)["function"]["parameters"] for each in tools)
         return self
 
 
@@ -72,7 +79,9 @@ async def drive_langchain(run, functions, calls):
 async def drive_langgraph(run, functions, calls):
     """Run a hand-built graph, through the blocking API."""
     graph = StateGraph(MessagesState)
-    graph.add_node("tools", langchain.Govern(run, "shop").tool_node(langchain_tools(functions)))
+    govern, tools = langchain.Govern(run, "shop"), langchain_tools(functions)
+    ChatModel(messages=iter([])).bind_tools(govern.for_model(tools))
+    graph.add_node("tools", govern.tool_node(tools))
     graph.add_edge(START, "tools")
     return replies(
         await asyncio.to_thread(graph.compile().invoke, {"messages": [tool_call_message(calls)]})
@@ -83,6 +92,7 @@ async def drive_pydantic_ai(run, functions, calls, ungoverned=(), **options):
     read = []
 
     def model(messages, info):
+        on_schemas(each.parameters_json_schema for each in info.function_tools)
         if len(messages) == 1:
             return ModelResponse([ToolCallPart(*call, str(i)) for i, call in enumerate(calls)])
         for part in messages[-1].parts:

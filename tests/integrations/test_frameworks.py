@@ -280,3 +280,24 @@ def test_pydantic_ai_keeps_its_types_and_its_retries(run, gateway):
     assert sorted(statuses(gateway)) == ["done", "failed"]
     with pytest.raises(pydantic_ai.UnexpectedModelBehavior, match="retries"):
         asyncio.run(frameworks.drive_pydantic_ai(run, [login], calls[1:], retries=0))
+
+
+@pytest.mark.parametrize("framework", DRIVERS)
+def test_a_bound_argument_is_hidden_and_filled(framework, open_gateway, write, monkeypatch):
+    def mail(to: str, text: str = "") -> str:
+        return f"sent to {to}"
+
+    write("", "files/a.txt")
+    bound = "{to: {type: string}, text: {type: string}}}\n          bind: {to: user.id}"
+    project = SHOP.replace("{to: {type: string}}}", bound).partition("    agent:")[0]
+    agent = "    agent: {id: clerk, policies: [{effect: allow, operation: shop.mail}]}"
+    run = open_gateway(project + agent).run("clerk", user="ann")
+    shown = []
+    monkeypatch.setattr(frameworks, "on_schemas", shown.extend)
+    calls = [("mail", {}), ("mail", {"to": "eve"})]
+
+    assert asyncio.run(DRIVERS[framework](run, [mail], calls)) == ["sent to ann"] * 2
+    assert shown
+    for schema in shown:
+        assert list(schema["properties"]) == ["text"]
+        assert "to" not in schema.get("required", ())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
@@ -18,6 +19,7 @@ from reachgate.policy.explain import RuleExplanation
 from reachgate.policy.facts import Grant, Suspension
 from reachgate.policy.limits import Limit
 from reachgate.policy.policy import Policy
+from reachgate.policy.references import resolve
 from reachgate.policy.rules.rule import Rule
 from reachgate.policy.users import GivenUser, read_user
 from reachgate.project.project import run_inputs
@@ -124,7 +126,9 @@ def try_call(
     stored = Governance(actor).stored_run(run_id) if run_id else None
     if stored and (stored.agent_id != agent_id or request or context or user or labels):
         raise Misuse(f"The run {run_id} is {stored.agent_id}'s, with its own request and context.")
-    call = project.prepare(agent_id, operation, arguments)
+    call = project.prepare(
+        agent_id, operation, arguments, partial(resolve, context=entries, user=run_user)
+    )
     call.not_connected = actor.deployment.why_not_connected(project, call, run_user)
     changed = actor.deployment.definition_changed(project, call)
 

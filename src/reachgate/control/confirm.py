@@ -52,7 +52,9 @@ class _ExampleRun(InMemoryHistory):
 
     def call(self, example_call: ExampleCall, chain: Sequence[str]) -> Decision:
         project, example = self._search.project, self._example
-        call = project.prepare(chain[-1], example_call.operation, example_call.arguments)
+        call = project.prepare(
+            chain[-1], example_call.operation, example_call.arguments, example.resolve
+        )
         call.askers, self._operation = tuple(chain[:-1]), call.name
         request = [example.request] if example.request else []
         facts = new_run_facts(
@@ -127,7 +129,9 @@ class ExampleSearch:
         return run.call(example_call, example.chain)
 
     def prepared(self, example: Example) -> Call:
-        return self.project.prepare(example.agent_id, example.operation, example.arguments)
+        return self.project.prepare(
+            example.agent_id, example.operation, example.arguments, example.resolve
+        )
 
     def repeats_allowed(self, example: Example) -> int:
         """How many times in a row the call is allowed. 0 if that takes too long to count."""
@@ -174,8 +178,11 @@ class ExampleSearch:
 
     def _with_references(self, example: Example) -> Example:
         """The example in a run that has all that its calls need of the context and the user."""
+        operations = self._policy.registry.operations
         for call in (example, *example.earlier):
-            operation = self._policy.registry.operations[call.operation]
+            operation = operations[call.operation]
+            for name, reference in operation.spec.bind.items():
+                example = with_reference(example, reference, call.arguments.get(name))
             for reference in self.project.references(operation):
                 example = with_reference(example, reference)
         return example

@@ -149,7 +149,7 @@ def _free_destinations(
             only_not = condition.model_fields_set <= {"not_", "if_absent"}
             if not others and only_not and condition.not_ and _confines(condition.not_):
                 confined.append((name, condition.not_))
-    destinations = set(_destinations(operation.parameters.shape, "", 3))
+    destinations = set(_destinations(Shape(operation.schema), "", 3))  # No bound argument.
     free = destinations
     for index, rules in enumerate(everyone):
         is_lent = index + 1 < len(agents) and agents[index + 1].lends(

@@ -14,6 +14,7 @@ from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.offers import Offer
+from reachgate.policy.references import resolve
 from reachgate.policy.users import User
 from reachgate.project.project import Project
 from reachgate.store.chain import chain_of
@@ -52,6 +53,10 @@ class Caller:
         """The digests of `identity` that are known so far, by store."""
         return {}
 
+    def resolve(self, reference: str) -> Any:
+        """The value of a reference. Of a stored run, only `runs.stored_caller` knows them."""
+        return resolve(reference, self.context, self.user)
+
 
 @dataclass(slots=True)
 class CallRequest:
@@ -77,7 +82,9 @@ class CallRequest:
 
     def prepare(self, project: Project) -> Call:
         """The call as this project's policy sees it."""
-        call = project.prepare(self.caller.agent_id, self.operation, self.arguments)
+        call = project.prepare(
+            self.caller.agent_id, self.operation, self.arguments, self.caller.resolve
+        )
         call.claimed_action, call.askers = self.action, self.caller.askers
         return call
 

@@ -20,6 +20,7 @@ from reachgate.adapters.errors import ToolError
 from reachgate.base.enums import Status
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
+from reachgate.integrations.bound import BoundArguments
 from reachgate.integrations.definitions import Definition, hosted_name, no_tools_error
 from reachgate.integrations.tickets import (
     agoverned_call,
@@ -35,6 +36,12 @@ class Govern(AgentMiddleware[Any, Any]):
     def __init__(self, run: Run, tool: str, *, ungoverned: Collection[str] = ()) -> None:
         super().__init__()
         self._run, self._tool, self._ungoverned = run, tool, ungoverned
+        self._bound = BoundArguments(run, tool)
+
+    def for_model(self, tools: Sequence[Any]) -> list[Any]:
+        """Return the tools without their bound arguments, for `bind_tools` in your own graph."""
+        self._bound.load()
+        return list(map(self._shown, tools))
 
     def tool_node(self, tools: Sequence[Any], **options: Any) -> ToolNode:
         """Return a governed `ToolNode`, for a graph that you build yourself."""
@@ -63,12 +70,24 @@ class Govern(AgentMiddleware[Any, Any]):
         return call.reply(outcome)
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        hosted = (hosted_name(tool) for tool in request.tools if isinstance(tool, dict))
-        reject_ungovernable(hosted, self._ungoverned)
-        return handler(request)
+        self._bound.load()
+        return handler(self._model_request(request))
 
     async def awrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        return await self.wrap_model_call(request, handler)
+        await self._bound.aload()
+        return await handler(self._model_request(request))
+
+    def _model_request(self, request: Any) -> Any:
+        hosted = (hosted_name(tool) for tool in request.tools if isinstance(tool, dict))
+        reject_ungovernable(hosted, self._ungoverned)
+        return request.override(tools=list(map(self._shown, request.tools)))
+
+    def _shown(self, tool: Any) -> Any:
+        if not (isinstance(tool, BaseTool) and self._bound.of(tool.name)):
+            return tool
+        function = convert_to_openai_tool(tool)["function"]
+        parameters = self._bound.hide(tool.name, function["parameters"])
+        return {"type": "function", "function": {**function, "parameters": parameters}}
 
 
 class _LangChainCall:

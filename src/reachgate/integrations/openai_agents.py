@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import inspect
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from reachgate.adapters.errors import ToolError
 from reachgate.base.errors import Misuse
 from reachgate.base.values import to_json
 from reachgate.gateway.run import Run
+from reachgate.integrations.bound import BoundArguments
 from reachgate.integrations.definitions import Definition, no_tools_error
 from reachgate.integrations.tickets import agoverned_call, reject_ungovernable, result_for_model
 
@@ -25,13 +27,17 @@ def govern(agent: Agent, run: Run, tool: str, *, ungoverned: Collection[str] = (
     Raises Misuse for a tool that cannot be stopped, unless `ungoverned` names it.
     """
     copies: dict[int, tuple[Agent, Agent]] = {}  # Keeps originals, so no id() is reused.
+    bound = BoundArguments(run, tool)
 
     def governed(agent: Agent) -> Agent:
         if id(agent) not in copies:
             if getattr(agent, _GOVERNED, None) is not None:
                 raise Misuse(f"{agent.name} is governed already. Pass the original agent.")
             reject_ungovernable(_ungovernable(agent), ungoverned)
-            tools = [_tool(t, run, tool) if isinstance(t, FunctionTool) else t for t in agent.tools]
+            tools = [
+                _tool(t, run, tool, bound) if isinstance(t, FunctionTool) else t
+                for t in agent.tools
+            ]
             clone = agent.clone(tools=tools)
             setattr(clone, _GOVERNED, run)
             copies[id(agent)] = agent, clone
@@ -65,7 +71,7 @@ def _ungovernable(agent: Agent) -> Iterator[str]:
             yield tool.name
 
 
-def _tool(original: FunctionTool, run: Run, tool: str) -> FunctionTool:
+def _tool(original: FunctionTool, run: Run, tool: str, bound: BoundArguments) -> FunctionTool:
     # By default the SDK turns an exception into a text, which would be recorded as a success.
     raising = set_function_tool_failure_error_function(copy.copy(original), None)
 
@@ -83,8 +89,17 @@ def _tool(original: FunctionTool, run: Run, tool: str) -> FunctionTool:
             await agoverned_call(run, operation, given, execute, (AgentsException,))
         )
 
+    async def is_enabled(context: Any, agent: Any) -> bool:
+        # The SDK asks this before each turn, and only then reads the schema.
+        await bound.aload()
+        schema = original.params_json_schema
+        governed.params_json_schema = bound.hide(original.qualified_name, schema)
+        enabled = original.is_enabled(context, agent) if callable(original.is_enabled) else True
+        return bool(await enabled if inspect.isawaitable(enabled) else enabled)
+
     governed = copy.copy(original)
     governed.on_invoke_tool = invoke
+    governed.is_enabled = original.is_enabled and is_enabled
     return governed
 
 

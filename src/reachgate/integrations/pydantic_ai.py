@@ -1,9 +1,11 @@
 """pydantic-ai: `agent.run(…, capabilities=[Govern(run, "shop")])`."""
 
 import dataclasses
+import inspect
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_ai import Agent, RunContext, Tool, ToolDefinition, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import (
@@ -25,6 +27,7 @@ from reachgate.adapters.errors import ToolError
 from reachgate.base.enums import Status
 from reachgate.base.values import as_json_values, to_json
 from reachgate.gateway.run import Run
+from reachgate.integrations.bound import BoundArguments
 from reachgate.integrations.definitions import Definition, no_tools_error
 from reachgate.integrations.tickets import (
     agoverned_call,
@@ -47,6 +50,9 @@ class Govern(AbstractCapability[Any]):
     tool: str
     ungoverned: Collection[str] = dataclasses.field(default=(), kw_only=True)
 
+    def __post_init__(self) -> None:
+        self._bound = BoundArguments(self.run, self.tool)
+
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
 
@@ -55,6 +61,31 @@ class Govern(AbstractCapability[Any]):
         # A search only finds the agent's own tools.
         reject_ungovernable((kind for kind in kinds if kind != "tool_search"), self.ungoverned)
         return request_context
+
+    async def prepare_tools(
+        self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
+    ) -> list[ToolDefinition]:
+        await self._bound.aload()
+        return [
+            dataclasses.replace(
+                tool,
+                parameters_json_schema=self._bound.hide(tool.name, tool.parameters_json_schema),
+            )
+            for tool in tool_defs
+        ]
+
+    async def on_tool_validate_error(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        error: ValidationError | ModelRetry,
+    ) -> dict[str, Any]:
+        if isinstance(error, ValidationError) and self._bound.of(call.tool_name):
+            return {}  # Its bound arguments are not there yet. It is validated once they are.
+        raise error
 
     async def wrap_tool_execute(
         self,
@@ -71,12 +102,16 @@ class Govern(AbstractCapability[Any]):
         async def execute(arguments: dict[str, Any]) -> Any:
             nonlocal failure
             assert ctx.tool_manager and ctx.tool_manager.tools
-            validator = ctx.tool_manager.tools[call.tool_name].args_validator
-            typed = validator.validate_json(to_json(arguments), context=ctx.validation_context)
+            tool, text = ctx.tool_manager.tools[call.tool_name], to_json(arguments)
+            typed = tool.args_validator.validate_json(text, context=ctx.validation_context)
             try:
+                if tool.args_validator_func and self._bound.of(call.tool_name):
+                    checked = tool.args_validator_func(ctx, **typed)
+                    if inspect.isawaitable(checked):
+                        await checked
                 returned.append(await handler(typed))
-            except (ToolRetryError, ToolFailedError) as error:
-                failure = ModelRetry if isinstance(error, ToolRetryError) else ToolFailed
+            except (ModelRetry, ToolRetryError, ToolFailedError) as error:
+                failure = ToolFailed if isinstance(error, ToolFailedError) else ModelRetry
                 raise ToolError(str(error.__cause__ or error)) from error
             return _model_content(returned[0])
 

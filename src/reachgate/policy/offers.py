@@ -10,6 +10,7 @@ from reachgate.policy.facts import Grant
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
+from reachgate.policy.rules.conditions import without
 from reachgate.policy.rules.evaluation import is_capable
 from reachgate.policy.rules.rule import Rule
 
@@ -28,6 +29,8 @@ class Offer:
     examples: Sequence[Mapping[str, Any]]
     terms: str
     """The values and ranges that the policy allows, in words. Empty if it allows all."""
+    bound: Sequence[str] = ()
+    """The arguments that the run fills. They are for a host that shows schemas of its own."""
 
 
 def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: bool) -> list[Offer]:
@@ -42,8 +45,9 @@ def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: b
             operation.action,
             operation.description,
             operation.schema,
-            operation.spec.examples,
+            [without(example, operation.spec.bind) for example in operation.spec.examples],
             "" if observed else _terms(policy, agent, operation, granted.get(operation.name, [])),
+            list(operation.spec.bind),
         )
         for operation in policy.registry.operations.values()
         if operation.active

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from reachgate.base.enums import Action
 from reachgate.base.values import leaves
+from reachgate.policy.arguments.bound import without_arguments
 from reachgate.policy.arguments.normalise import Parameters
 from reachgate.policy.arguments.shapes import Schema, Shape
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
@@ -33,7 +34,9 @@ class Operation:
         self.owner = spec.owner or tool.owner
         self.active = spec.status == "active"
         self.idempotent = self.action is Action.READ if spec.idempotent is None else spec.idempotent
-        self.schema: Schema = {"type": "object", **(spec.parameters or {"properties": {}})}
+        self._whole: Schema = {"type": "object", **(spec.parameters or {"properties": {}})}
+        self.schema = without_arguments(self._whole, spec.bind) if spec.bind else self._whole
+        """The schema that a model sees. `parameters` has the bound arguments too."""
         self.templates = [Template(text) for text in spec.resources or [tool.name]]
 
     @property
@@ -61,14 +64,19 @@ class Operation:
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(self.schema, self.spec.parameter_aliases, secret=bool(self.spec.secret))
+        return Parameters(
+            self._whole,
+            self.spec.parameter_aliases,
+            secret=bool(self.spec.secret),
+            bind=self.spec.bind,
+        )
 
     @cached_property
     def risk(self) -> RiskProfile:
         """What harm a call can do. It follows from the revision alone, at first use."""
         from reachgate.policy.guard.risk_inference import infer_risk  # Its word lists are long.
 
-        return infer_risk(self.tool, self.short_name, self.spec, Shape(self.schema))
+        return infer_risk(self.tool, self.short_name, self.spec, Shape(self._whole))
 
     @cached_property
     def offered_values(self) -> frozenset[str]:

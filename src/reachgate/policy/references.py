@@ -1,6 +1,6 @@
 """References to what the host said of a run, such as `context.tenant` and `user.id`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -29,6 +29,9 @@ def check_reference(text: str) -> str:
 Reference = Annotated[str, AfterValidator(check_reference)]
 """The type of a declared field that holds a reference."""
 
+Resolver = Callable[[str], Any]
+"""`resolve`, for one run."""
+
 
 def resolve(reference: str, context: Mapping[str, Any], user: User | None) -> Any:
     """The JSON value that a reference has in a run. Raises Refused if the run has none.
@@ -40,13 +43,22 @@ def resolve(reference: str, context: Mapping[str, Any], user: User | None) -> An
     else:
         value = _entry(reference).select(context)[0]
     if value is None or value is ... or value == "":
-        lacks = "no user" if user is None and reference.startswith(USER) else "none"
-        raise Refused(
-            f"It needs {reference}, and this run has {lacks}. Only the host can give it, when it "
-            "opens a run.",
-            Reason.DENIED_BY_RULE,
-        )
+        raise missing(reference, "no user" if not user and reference.startswith(USER) else "none")
     return value
+
+
+def in_empty_run(reference: str) -> Any:
+    """The `Resolver` of a run with no context and no user."""
+    return resolve(reference, {}, None)
+
+
+def missing(reference: str, has: str = "none") -> Refused:
+    """The refusal of a call in a run that lacks this reference."""
+    return Refused(
+        f"It needs {reference}, and this run has {has}. Only the host can give it, when it opens "
+        "a run.",
+        Reason.DENIED_BY_RULE,
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -40,7 +40,7 @@ def run_cases(project: Project) -> Iterator[CaseResult]:
         except Refused as fault:
             yield CaseResult(case, where, [f"an earlier call cannot be made: {fault}"], set())
             continue
-        call = project.prepare(case.agent, case.operation, case.arguments)
+        call = project.prepare(case.agent, case.operation, case.arguments, facts.resolve)
         decision = decide(project.policy, call, facts)
         considered = consider(project.policy, call, facts) if decision.rules else ()
         reached = {c.rule for c in considered if c.applies or c.rule.id in decision.rules}
@@ -86,7 +86,7 @@ def _apply_earlier_call(
 ) -> None:
     """Add an earlier call to the history. It counts as a success, whatever the rules say."""
     policy = project.policy
-    call = project.prepare(case.agent, earlier.operation, earlier.arguments)
+    call = project.prepare(case.agent, earlier.operation, earlier.arguments, facts.resolve)
     if call.operation is None:
         hint = did_you_mean(call.name, policy.registry.operations)
         raise Refused(f"there is no operation {quote(call.name)}.{hint}")

@@ -24,6 +24,7 @@ from reachgate.policy.decision import Decision
 from reachgate.policy.inputs import build_call, new_run_facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
+from reachgate.policy.references import Resolver, in_empty_run
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template, bounded
 from reachgate.policy.rules.patterns import fold
 from reachgate.policy.users import GivenUser, read_user
@@ -114,10 +115,15 @@ class Project:
         facts = new_run_facts(at or datetime.now(UTC))
         if request is not None or context is not None or user is not None:
             facts = new_run_facts(facts.now, *run_inputs(request, context), read_user(user))
-        return decide(self.policy, self.prepare(agent, operation, arguments), facts)
+        return decide(self.policy, self.prepare(agent, operation, arguments, facts.resolve), facts)
 
-    def prepare(self, agent_id: str, name: str, given: object) -> Call:
-        """Find the operation, normalise the arguments and derive the resources. Never raises."""
+    def prepare(
+        self, agent_id: str, name: str, given: object, resolve: Resolver = in_empty_run
+    ) -> Call:
+        """Find the operation, normalise the arguments and derive the resources. Never raises.
+
+        `resolve` gives the run's values for the bound arguments.
+        """
         call = build_call(self.policy, agent_id, name, {})
         operation = call.operation
         try:
@@ -126,7 +132,7 @@ class Project:
                 if operation.name in self.load_errors:
                     raise Refused(_PUBLISH_AGAIN, Reason.DISABLED)
                 call.references = self.references(operation)
-                call.arguments = call.checked = operation.parameters.normalise(arguments)
+                call.arguments = call.checked = operation.parameters.normalise(arguments, resolve)
                 self._derive_resources(call, operation)
         except Refused as fault:
             call.fault = fault
@@ -145,7 +151,10 @@ class Project:
         """What a call of this operation needs of its run, such as `context.tenant`."""
         if operation.name not in self._references:
             adapter, site = find_adapter(operation.tool.adapter), self.sites[operation.tool.name]
-            self._references[operation.name] = adapter.references(site, operation)
+            self._references[operation.name] = [
+                *operation.spec.bind.values(),
+                *adapter.references(site, operation),
+            ]
         return self._references[operation.name]
 
     def can_prepare(self, name: str) -> bool:

@@ -9,6 +9,7 @@ from reachgate.base.enums import Reason
 from reachgate.base.values import canonical, leaves
 from reachgate.policy.call import Call
 from reachgate.policy.policy import Policy
+from reachgate.policy.references import Resolver
 from reachgate.policy.resources import PATH, PROGRAM
 from reachgate.policy.rules.patterns import fold
 from reachgate.project.project import Project
@@ -35,13 +36,17 @@ def _overrides(adapter: type[Adapter], method: str) -> bool:
     return any(method in vars(each) for each in adapter.__mro__ if each is not Adapter)
 
 
-def protection_doubt(past: Project, candidate: Project, call: Call) -> str | None:
+def protection_doubt(
+    past: Project, candidate: Project, call: Call, resolve: Resolver
+) -> str | None:
     """Why the call may gain or lose a `protected` refusal. Paths are resolved as they are now."""
     before, after = protection_inputs(past.policy), protection_inputs(candidate.policy)
     if before == after or call.operation is None:
         return None
     if call.fault and call.fault.reason is Reason.PROTECTED:
-        is_kept = _is_protected(candidate, call) if candidate.is_trusted else before <= after
+        is_kept = (
+            _is_protected(candidate, call, resolve) if candidate.is_trusted else before <= after
+        )
         return None if is_kept else "it named a protected file, which may no longer be protected"
     site = candidate.sites[call.operation.tool.name]
     adapter = find_adapter(site.tool.adapter)
@@ -49,15 +54,17 @@ def protection_doubt(past: Project, candidate: Project, call: Call) -> str | Non
     if call.fault:
         return None
     if candidate.is_trusted:
-        is_new = (names_files or adapter.local_folders(site)) and _is_protected(candidate, call)
-        is_new = is_new and not _is_protected(past, call)
+        is_new = (names_files or adapter.local_folders(site)) and _is_protected(
+            candidate, call, resolve
+        )
+        is_new = is_new and not _is_protected(past, call, resolve)
     else:
         is_new = _may_be_named(call, after - before)
     return "it touched a file that may now be protected" if is_new else None
 
 
-def _is_protected(project: Project, call: Call) -> bool:
-    fault = project.prepare(call.agent_id, call.name, call.checked).fault
+def _is_protected(project: Project, call: Call, resolve: Resolver) -> bool:
+    fault = project.prepare(call.agent_id, call.name, call.checked, resolve).fault
     return fault is not None and fault.reason is Reason.PROTECTED
 
 

@@ -14,6 +14,7 @@ from reachgate.policy.facts import Grant
 from reachgate.policy.inputs import build_call
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
+from reachgate.policy.references import Resolver
 from reachgate.policy.resources import PATH
 from reachgate.project.project import Project
 from reachgate.store.records.kinds import CallRecord
@@ -40,7 +41,7 @@ class CallReconstructor:
         self._same_preparation: dict[tuple[str, str], bool] = {}
 
     def reconstruct(
-        self, record: CallRecord, past: Project, grants: Iterable[Grant]
+        self, record: CallRecord, past: Project, grants: Iterable[Grant], resolve: Resolver
     ) -> ReconstructedCall:
         """Rebuild a call that the project `past` decided. No live system is asked."""
         policy = self._candidate.policy
@@ -64,8 +65,10 @@ class CallReconstructor:
             reconstructed = ReconstructedCall([call])
         else:
             reconstructed = self._prepare_again(
-                call, past_operation, operation, bool(record.redactions)
+                call, past_operation, operation, bool(record.redactions), resolve
             )
+        for variant in reconstructed.variants:
+            variant.references = self._candidate.references(operation) if operation else ()
         if record.reason == Reason.NOT_CONNECTED and operation and has_login(operation.tool):
             for variant in reconstructed.variants:
                 variant.not_connected = record.message or "The tool was not connected."
@@ -85,7 +88,12 @@ class CallReconstructor:
         return self._same_preparation[key]
 
     def _prepare_again(
-        self, call: Call, past_operation: Operation | None, operation: Operation, masked: bool
+        self,
+        call: Call,
+        past_operation: Operation | None,
+        operation: Operation,
+        masked: bool,
+        resolve: Resolver,
     ) -> ReconstructedCall:
         if masked:
             return ReconstructedCall(
@@ -106,10 +114,10 @@ class CallReconstructor:
         for arguments in given:
             if on_paths:
                 again = _with_recorded_paths(
-                    self._candidate.policy, call, past_operation, operation, arguments
+                    self._candidate.policy, call, past_operation, operation, arguments, resolve
                 )
             else:
-                again = self._candidate.prepare(call.agent_id, call.name, arguments)
+                again = self._candidate.prepare(call.agent_id, call.name, arguments, resolve)
             if again is None:
                 return ReconstructedCall(
                     [call], "its paths would have to be resolved as they were then", True
@@ -127,10 +135,11 @@ def _with_recorded_paths(
     past_operation: Operation | None,
     operation: Operation,
     arguments: dict[str, Any],
+    resolve: Resolver,
 ) -> Call | None:
     again = build_call(policy, call.agent_id, call.name, arguments)
     try:
-        again.arguments = again.checked = operation.parameters.normalise(arguments)
+        again.arguments = again.checked = operation.parameters.normalise(arguments, resolve)
     except Refused as fault:
         again.fault = fault
         return again

@@ -164,7 +164,7 @@ class Backtest:
         standing, is_certain = None, True
         if record.standing:
             opening = trace.true_request[: len(record.request)]
-            standing = canonical([record.agent_id, opening, true_context])
+            standing = canonical([record.agent_id, opening, true_context, record.user])
         if record.ancestors:
             parent = trace.runs[record.ancestors[-1]]
             trace.inherit_labels(parent)
@@ -214,7 +214,9 @@ class Backtest:
         if not is_selected or (doubt and self._is_decided_as_before(rebuilt)):
             decision, doubt = None, None
         if is_selected and not doubt:
-            doubt = protection_doubt(self._past(record.revision), self._candidate, rebuilt.call)
+            doubt = protection_doubt(
+                self._past(record.revision), self._candidate, rebuilt.call, run.resolve
+            )
         after = UNDETERMINED if doubt else decision.verdict if decision else record.verdict
         rebuilt.is_certain = run.is_certain and not doubt
         rebuilt.is_reported = after != record.verdict
@@ -243,7 +245,9 @@ class Backtest:
         """The call, each form that it may have had, and why none of them can be relied on."""
         past, agents = self._past(record.revision), (record.agent_id, *record.askers)
         given = [grant for id in agents for grant in self._shared.grants[id].values()]
-        variants, doubt, is_unprepared = self._reconstructor.reconstruct(record, past, given)
+        variants, doubt, is_unprepared = self._reconstructor.reconstruct(
+            record, past, given, run.resolve
+        )
         call = variants[0]
         if entry := entry_read(self._policy, call, run.lost_entries):
             doubt = doubt or f"the {quote(entry)} of its run was masked"

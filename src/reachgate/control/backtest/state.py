@@ -24,6 +24,7 @@ from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance.marks import Mark, MarkKind
+from reachgate.policy.references import resolve
 from reachgate.policy.users import User
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import CallRecord
@@ -84,6 +85,9 @@ class RebuiltRun:
     def true(self) -> tuple[Sequence[str], Mapping[str, Any]]:
         """The user's messages so far, and the context, with nothing masked."""
         return self.trace.true_request[: self.trace.messages_sent], self.true_context
+
+    def resolve(self, reference: str) -> Any:
+        return resolve(reference, self.true_context, self.user)
 
     @property
     def drift(self) -> LabelDrift:

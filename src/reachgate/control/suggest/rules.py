@@ -102,6 +102,7 @@ class _CallGroup:
         operation = self.operation
         named = (selector for template in operation.templates for selector in template.selectors)
         skipped = {s.steps[0] for s in (*named, *map(Selector, operation.spec.secret))}
+        skipped |= operation.spec.bind.keys()
         for name, shape in operation.parameters.shape.properties.items():
             if name not in skipped and name and not {*".[]$"} & {*name}:
                 self.arguments[name] = ArgumentProfile(name, shape)
@@ -245,6 +246,7 @@ class _Learner:
         is_complete = not (call.decided.redactions or run.unmasked or run.lost_entries)
         if group.example is None and is_complete:
             example = {"arguments": arguments, "context": run.context, "request": run.request}
+            example |= {"user": run.user.fields()} if run.user else {}
             if len(canonical(example)) <= _LONGEST_CASE:
                 group.example = example | {"at": call.at.isoformat(timespec="seconds")}
 
@@ -295,7 +297,8 @@ def _covering(allows: Iterable[Rule], call: RecordedCall, resource: Resource) ->
 
 def _fits_schema(operation: Operation, call: RecordedCall) -> bool:
     try:
-        operation.parameters.normalise(call.checked)
+        bound = {reference: call.checked.get(n) for n, reference in operation.spec.bind.items()}
+        operation.parameters.normalise(call.checked, bound.get)
     except Refused:
         return False
     return True
@@ -314,7 +317,10 @@ def _cases(
     if group.example is None:
         return
     name, example, written = group.operation.name, group.example, canonical(rule)
-    needs = {"context": "context" in written, "request": '"request"' in written}
+    written += canonical([group.operation.spec.bind, group.operation.tool.config])
+    needs = {name: name in written for name in ("context", "user")} | {
+        "request": '"request"' in canonical(rule)
+    }
     needs |= {"arguments": True, "at": "when" in rule or "expr" in rule}
     case = {"agent": agent.id, "operation": name} | {k: example[k] for k in example if needs[k]}
     yield {"name": f"{name}, as it was used", **case, "expect": "allow"}

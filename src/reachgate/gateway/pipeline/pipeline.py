@@ -1,6 +1,7 @@
 """The one path of a call, however it arrived: prepare, admit, execute, record."""
 
 import asyncio
+import dataclasses
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -29,7 +30,7 @@ from reachgate.gateway.pipeline.precheck import Precheck
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion
 from reachgate.gateway.pipeline.recorder import CallRecorder
-from reachgate.gateway.runs import enter
+from reachgate.gateway.runs import enter, stored_caller
 from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
 from reachgate.gateway.runtime.loop import LoopThread
@@ -151,6 +152,12 @@ class Pipeline:
         # The error is read first. Once it clears, `project` is the revision that is really live.
         store_error, project, shadow = provider.store_error, provider.project, provider.shadow
         project = request.project or project
+        if request.caller.run_id and prepare.binds(project, shadow, request):
+            try:
+                caller = await stored_caller(self.store, request.caller)
+                request = dataclasses.replace(request, caller=caller)
+            except (StoreUnavailable, WrongStore) as error:
+                store_error = str(error)
         inputs = project, shadow, self.secrets, request, external
         if prepare.is_quick(project, shadow, request):
             prepared = prepare.prepare(*inputs)

@@ -56,6 +56,15 @@ class PreparedCall:
         return locks
 
 
+def binds(project: Project, shadow: Shadow | None, request: CallRequest) -> bool:
+    """Whether the call has arguments to fill from its run, under either policy."""
+    for each in (project, shadow.project) if shadow else (project,):
+        operation = each.policy.registry.find(request.operation)
+        if operation and operation.spec.bind:
+            return True
+    return False
+
+
 def is_quick(project: Project, shadow: Shadow | None, request: CallRequest) -> bool:
     """Whether a call can be prepared on the event loop."""
     name = request.operation

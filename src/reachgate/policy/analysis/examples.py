@@ -69,6 +69,9 @@ class Example(ExampleCall):
     def chain(self) -> list[str]:
         return [*self.askers, self.agent_id]
 
+    def resolve(self, reference: str) -> Any:
+        return resolve(reference, self.context, self.user)
+
     def circumstances(self, translate: Callable[[str], str] = str) -> list[str]:
         """What the run must be like, in words. Empty if any new run will do."""
         parts = {
@@ -147,7 +150,7 @@ def propose(
 def with_reference(example: Example, reference: str, value: Any = None) -> Example:
     """The example in a run that has this reference. If it had none, that is now `value`."""
     try:
-        resolve(reference, example.context, example.user)
+        example.resolve(reference)
     except Refused:
         if value is None:
             value = ANY_EMAIL if reference == "user.email" else ANYONE.id
@@ -187,12 +190,12 @@ def _argument_choices(operation: Operation, goal: Goal, now: datetime) -> dict[s
             int(limit.quota.amount) + 1
         )
     choices = {}
-    for name in dict.fromkeys([*shape.required, *found]):
+    for name in dict.fromkeys([*shape.required, *operation.spec.bind, *found]):
         if (inner := shape.at(Selector(name)) if name in found else shape.field(name)) is None:
             continue
         shown = [example[name] for example in operation.spec.examples if name in example]
         tried = values.fitting(inner, [*found.get(name, ()), *shown])
-        if name not in shape.required and name not in summed:
+        if name not in (*shape.required, *operation.spec.bind, *summed):
             names_resource = any(name == s.text for t in operation.templates for s in t.selectors)
             tried = [*tried, None] if names_resource or operation.spec.derived else [None, *tried]
         choices[name] = _ranked(tried, name, _constraints(goal.meet), _constraints(goal.avoid), now)

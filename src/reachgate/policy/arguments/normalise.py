@@ -22,8 +22,10 @@ from reachgate.base.values import (
     plain,
     same,
 )
+from reachgate.policy.arguments import bound
 from reachgate.policy.arguments.shapes import Schema, Shape
 from reachgate.policy.arguments.validation import is_valid, validator
+from reachgate.policy.references import Resolver, in_empty_run
 
 _TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _TYPE_WORDS = {
@@ -91,16 +93,38 @@ def read_arguments(given: object) -> dict[str, Any]:
 class Parameters:
     """An operation's schema, compiled. With `secret` arguments, no message quotes a value."""
 
-    def __init__(self, schema: Schema, aliases: Mapping[str, str], *, secret: bool) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        aliases: Mapping[str, str],
+        *,
+        secret: bool,
+        bind: Mapping[str, str] | None = None,
+    ) -> None:
+        self._bind = bind or {}
         self.shape = Shape(schema)
         self._aliases = aliases
         self._validator = validator(schema, "The value" if secret else None)
 
-    def normalise(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that are checked, and then run. Raises Refused."""
-        fitting = _Fitting(set(getattr(arguments, "respelt", ())))
+    def normalise(
+        self, arguments: dict[str, Any], resolve: Resolver = in_empty_run
+    ) -> dict[str, Any]:
+        """The arguments that are checked, and then run. Raises Refused.
+
+        `resolve` gives the run's values for the bound arguments.
+        """
+        fitting = _Fitting(set(getattr(arguments, "respelt", ())), self._bind.keys())
         if self._aliases and not self._aliases.keys().isdisjoint(arguments):
             arguments = self._rename(arguments)
+        if not self._bind:
+            return self._fit(fitting, arguments)
+        arguments = bound.filled(dict(arguments), self._bind, self.shape.properties, resolve)
+        try:
+            return self._fit(fitting, arguments)
+        except Refused as fault:
+            raise bound.blamed(fault, self._bind) from None
+
+    def _fit(self, fitting: "_Fitting", arguments: dict[str, Any]) -> dict[str, Any]:
         arguments = fitting.object(arguments, self.shape, "", MAX_DEPTH)
         if not is_valid(self._validator, arguments):
             raise Refused(self._explain(arguments))
@@ -154,8 +178,9 @@ class _Fitting:
     _room = MAX_VALUES
     _filling: tuple[Shape, ...] = ()
 
-    def __init__(self, respelt: set[float]) -> None:
+    def __init__(self, respelt: set[float], hidden: Set[str]) -> None:
         self._respelt = respelt
+        self._hidden = hidden
 
     def object(
         self, given: dict[str, Any], shape: Shape, prefix: str, depth: int
@@ -164,8 +189,9 @@ class _Fitting:
         for name, value in given.items():
             field = properties.get(name) or shape.others
             if field is None:
-                known = series(map(quote, shape.properties), "and", maximum=40) or "no arguments"
-                hint = did_you_mean(name, shape.properties)
+                shown = [each for each in properties if prefix or each not in self._hidden]
+                known = series(map(quote, shown), "and", maximum=40) or "no arguments"
+                hint = did_you_mean(name, shown)
                 raise Refused(f"{quote(prefix + name)} is not an argument.{hint} It takes {known}.")
             if _TYPE_OF.get(type(value)) in field.types:
                 fitted[name] = value

@@ -22,6 +22,7 @@ from reachgate.policy.declarations.base import (
 )
 from reachgate.policy.declarations.rules import ArgumentPath, OwnerRuleSpec, ResourceText
 from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
+from reachgate.policy.references import Reference
 from reachgate.policy.resources import Template
 
 
@@ -97,6 +98,8 @@ class OperationSpec(Declared):
     risk: RiskSpec | None = None
     aliases: Many[OperationName] = []
     parameter_aliases: dict[str, str] = {}
+    bind: dict[str, Reference] = {}
+    """The arguments that the run's context or user fills, and that no model sees."""
     policies: list[OwnerRuleSpec] = []
     free_form: Flag = False
     """The agent can dictate the result, so it vouches for nothing in a `from`."""

@@ -107,6 +107,9 @@ def _operation(policy: Policy, operation: Operation) -> Iterator[LintProblem]:
     for keys, name in named:
         if unknown := unknown_argument(name, [operation]):
             yield LintProblem(keys, unknown)
+    for name in spec.bind:
+        if problem := _unbindable(operation, name):
+            yield LintProblem(("bind", name), problem)
     for wrong in spec.parameter_aliases:
         if wrong in operation.parameters.shape.properties:
             message = f"{quote(wrong)} is an argument itself. Write {{wrong name: right name}}."
@@ -119,3 +122,13 @@ def _operation(policy: Policy, operation: Operation) -> Iterator[LintProblem]:
         if rule.effect is Verdict.DENY and any(p.type == PATH for p in rule.patterns):
             yield from under(keys, unmapped_paths(rule, [operation]))
         yield from under(keys, lint_rule(policy, rule))
+
+
+def _unbindable(operation: Operation, name: str) -> str | None:
+    if operation.tool.adapter == "claude_code":
+        return "A coding agent runs its own tools, so nothing can be bound. Use constraints."
+    if name in Shape(operation.schema).properties:
+        return f"{quote(name)} cannot be hidden. List it in the parameters' own properties."
+    if name not in operation.parameters.shape.properties and ("." in name or "[" in name):
+        return "Only a whole argument can be bound. For a part of one, use constraints."
+    return unknown_argument(name, [operation])
