@@ -74,7 +74,9 @@ def result(
         if kind is not TOOL:
             return value
         note = _text(outcome.message) if outcome.status is Status.DONE or masked else []
-        return {**value, "content": [*value.get("content", []), *note]}
+        # Some clients show structured content only if there is no text, which a note would be.
+        own = value.get("content") or (_text(value.get(STRUCTURED)) if note else [])
+        return {**value, "content": [*own, *note]}
     if kind is not TOOL:
         is_refused = outcome.status in (Status.DENIED, Status.PENDING)
         code = types.INVALID_PARAMS if is_refused else types.INTERNAL_ERROR
