@@ -165,11 +165,12 @@ def test_every_client_is_protected_once_and_restored_to_the_byte(user):
     assert set(before.values()) <= {path.read_bytes() for path in backups}
     assert {stat.S_IMODE(path.stat().st_mode) for path in backups} == {0o600}
     agents = reachgate.Project.load(user.project).policy.agents
-    assert len(agents) == 7 and all(agent.spec.guard for agent in agents.values())
+    unguarded = {name for name, agent in agents.items() if not agent.spec.guard}
+    assert (len(agents), unguarded) == (10, {"claude", "codex", "gemini"})
     # Four clients have the very same server, so one rule about it can hold for all of them.
-    assert {user.verdict(a, "notes.echo") for a in ("claude", "codex", "gemini", "cursor")} == {
-        "allow"
-    }
+    assert {
+        user.verdict(a, "notes.echo") for a in ("claude-mcp", "codex-mcp", "gemini-mcp", "cursor")
+    } == {"allow"}
     assert user.verdict("vscode", "notes.echo") == "deny"
 
     assert "Nothing to change" in user.run("protect")
@@ -193,7 +194,7 @@ def test_what_the_user_changes_in_between_is_kept(user):
     name = ".gemini/settings.json"
     path = user.write(name, FILES[name])
     user.run("protect", input="y\n")
-    agent = user.project / "agents/gemini.yaml"
+    agent = user.project / "agents/gemini-mcp.yaml"
     edit(agent, "operation: notes.*", "operation: notes.echo  # Mine.")
     mine = {"hooks": [{"type": "command", "command": "mine"}]}
     settings = user.read(name) | {"theme": "dark"}
@@ -212,7 +213,7 @@ def test_what_the_user_changes_in_between_is_kept(user):
     token = declared_tool(user.project, "notes")["config"]["env"]["TOKEN"]
     assert (user.project / token[len("${file:") : -1]).read_text() == f"{CANARY}-new"
     verdicts = [
-        user.verdict("gemini", name) for name in ("notes.echo", "notes.about", "more.about")
+        user.verdict("gemini-mcp", name) for name in ("notes.echo", "notes.about", "more.about")
     ]
     assert verdicts == ["allow", "deny", "allow"] and "# Mine." in agent.read_text()
 
@@ -240,13 +241,13 @@ def test_a_moved_installation_is_brought_up_to_date(user, monkeypatch):
     user.write(".codex/config.toml", FILES[".codex/config.toml"])
     before = user.files()
     user.run("protect", "--yes")
-    user.write(".config/reachgate/agents/codex.yaml", {"agent": {"id": "codex"}})
+    user.write(".config/reachgate/agents/codex-mcp.yaml", {"agent": {"id": "codex-mcp"}})
     monkeypatch.setattr(sys, "executable", "/new/bin/python")
     assert set(user.states("codex").values()) == {"new", "outdated"}
     user.run("protect", "--yes")
     assert user.read(".codex/config.toml")["mcp_servers"]["notes"]["command"] == "/new/bin/python"
     assert {len(groups) for groups in user.read(".codex/hooks.json")["hooks"].values()} == {1}
-    assert user.verdict("codex", "notes.echo") == "deny"
+    assert user.verdict("codex-mcp", "notes.echo") == "deny"
     user.run("unprotect", "--yes")
     assert user.files() == before
 
@@ -358,8 +359,8 @@ def test_servers_of_one_name_keep_their_projects(user):
 
     written = user.read(".claude.json")
     tools = [place["mcpServers"]["db"]["args"][-1] for place in written["projects"].values()]
-    assert tools == ["db", "db-claude", "--files=."]
-    assert written["mcpServers"]["coding"]["args"][-1] == "coding-claude"
+    assert tools == ["db", "db-claude-code", "--files=."]
+    assert written["mcpServers"]["coding"]["args"][-1] == "coding-claude-code"
 
 
 @pytest.fixture

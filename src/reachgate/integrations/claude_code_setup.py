@@ -14,7 +14,6 @@ Add any other under `operations` by its name there, such as mcp__docs__search: {
 _POLICY = """\
 agent:
   id: {agent}
-  guard: true
   policies:
     - effect: allow
       operation: [{tool}.Read, {tool}.Glob, {tool}.Grep, {tool}.Write, {tool}.Edit]

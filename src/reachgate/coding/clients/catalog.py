@@ -8,6 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
+from reachgate.coding.hooks.entries import CLIENTS
 from reachgate.importers.mcp.client_files import Dialect
 
 
@@ -28,8 +29,13 @@ class ClientApp:
     hook_file: Path | None = None
 
     @property
-    def agent(self) -> str:
-        return "claude" if self.name == "claude-code" else self.name
+    def hook_agent(self) -> str:
+        return CLIENTS[self.name].agent
+
+    @property
+    def mcp_agent(self) -> str:
+        """Its own agent, because the guard would hold most edits that follow a shell command."""
+        return f"{self.hook_agent}-mcp" if self.hook_file else self.name
 
     @property
     def has_workspace(self) -> bool:

@@ -36,8 +36,8 @@ class Protector:
         digest = servers.server_digest(part.server) if part.server else ""
         self.journal.failures.pop(digest, None)
         try:
-            person = owner(write_missing_files(self.folder, self.app))
-            notes = self._route(part, digest, person) if part.server else self._add_hooks()
+            write_missing_files(self.folder, self.app, for_hooks=not part.server)
+            notes = self._route(part, digest) if part.server else self._add_hooks()
         except FILE_ERRORS as error:
             if digest:
                 self.journal.failures[digest] = describe_error(error)
@@ -51,19 +51,21 @@ class Protector:
             editor.save(self.folder)
         return []
 
-    def _route(self, part: ClientPart, digest: str, person: str) -> list[str]:
+    def _route(self, part: ClientPart, digest: str) -> list[str]:
         entry, server, folder, journal = part.entry, part.server, self.folder, self.journal
         assert entry and server
         tool, notes = self._tool_name(entry, server, digest), list(server.notes)
         if journal.tools.get(tool) != digest or not declared_tool(folder, tool):
-            notes += self._import(entry, server, tool, person)
+            notes += self._import(entry, server, tool)
             journal.tools[tool] = digest
             journal.save(folder)
         if tool != entry.name:
             notes.append(f"Rules name it {tool}.")
         previous = journal.edit_at(entry.file, entry.keys)
         if not (part.coverage is Coverage.OUTDATED and previous and previous.tool == tool):
-            allow_tool(folder, self.app.agent, tool)  # A rule that the user deleted stays deleted.
+            allow_tool(
+                folder, self.app.mcp_agent, tool
+            )  # A rule that the user deleted stays deleted.
         # The file is read only now, as a running client may have written it during the import.
         editor = FileEditor(self.app.name, entry.file, journal)
         now = dataclasses.replace(entry, value=editor.get(entry.keys))
@@ -71,7 +73,7 @@ class Protector:
         if (servers.unrouted(now, edit) if edit else now) != entry:
             raise Misuse("Its entry has just changed. Run protect again.")
         editor.restore(entry.keys, entry.value)
-        routed = servers.routed_value(entry, server, folder, self.app.agent, tool)
+        routed = servers.routed_value(entry, server, folder, self.app.mcp_agent, tool)
         editor.set("server", entry.keys, routed, tool)
         editor.save(folder)
         return notes
@@ -83,7 +85,7 @@ class Protector:
             return same
         previous = journal.edit_at(entry.file, entry.keys)
         used = {CODING_TOOL, *(edit.tool for edit in journal.edits if edit is not previous)}
-        longer = f"{name}-{self.app.agent}"
+        longer = f"{name}-{self.app.name}"
         names = itertools.chain(
             [previous.tool] if previous and previous.tool else [],
             (name, longer),
@@ -92,13 +94,11 @@ class Protector:
         free = (tool for tool in names if tool not in used)
         return next(t for t in free if t in journal.tools or not declared_tool(self.folder, t))
 
-    def _import(
-        self, entry: ServerEntry, server: ClientServer, tool: str, person: str
-    ) -> list[str]:
+    def _import(self, entry: ServerEntry, server: ClientServer, tool: str) -> list[str]:
         path = self.folder / "tools" / f"{tool}.yaml"
         old = path.read_bytes() if path.exists() else None
         options = dataclasses.replace(
-            server.options, name=tool, owner=person, offer_login=self.offer_login
+            server.options, name=tool, owner=owner(self.folder), offer_login=self.offer_login
         )
         with contextlib.chdir(server.cwd or entry.workspace or "."), _set(server.variables):
             done = import_server(self.folder, options)

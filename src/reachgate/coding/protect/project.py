@@ -29,32 +29,45 @@ _TOOL = """\
 # The coding agents' own tools: the shell, files and the web.
 tool: {{name: coding, owner: {person}, adapter: coding}}
 """
-_AGENT = """\
-# What {title} may do. Add your own rules under `policies`. A deny always wins.
+_HOOK_AGENT = """\
+# What {title}'s own tools may do. `reachgate preset` shows the preset's rules.
+# Add yours under `policies`. Its MCP servers are those of the agent {mcp}.
 agent:
   id: {id}
   owner: {person}
-{preset}  guard: true
+  preset: coding
+  policies: []
+"""
+_MCP_AGENT = """\
+# What {title} may do with its MCP servers. Add your own rules under `policies`.
+agent:
+  id: {id}
+  owner: {person}
+  guard: true
   policies: []
 """
 
 
-def write_missing_files(folder: Path, app: ClientApp) -> Project:
-    """Write what the project lacks for a client, and load it. Raises Misuse or ProjectError."""
+def write_missing_files(folder: Path, app: ClientApp, *, for_hooks: bool) -> None:
+    """Write what a client's hooks or servers need. Raises Misuse or ProjectError."""
     if not (folder / PROJECT_FILE).exists():
         write_atomically(folder / PROJECT_FILE, _SETTINGS.format(person=_yaml(getpass.getuser())))
     project = Project.load(folder)
-    person = _yaml(owner(project))
-    if app.hook_file and CODING_TOOL not in project.sites:
+    person = _yaml(_owner(project))
+    if for_hooks and CODING_TOOL not in project.sites:
         _create(folder / "tools" / f"{CODING_TOOL}.yaml", _TOOL.format(person=person))
-    if app.agent not in project.policy.agents:
-        preset = "  preset: coding\n" if app.hook_file else ""
-        text = _AGENT.format(title=app.title, id=app.agent, person=person, preset=preset)
-        _create(_agent_file(folder, app.agent), text)
-    return Project.load(folder)
+    agent, template = (app.hook_agent, _HOOK_AGENT) if for_hooks else (app.mcp_agent, _MCP_AGENT)
+    if agent not in project.policy.agents:
+        text = template.format(title=app.title, id=agent, mcp=app.mcp_agent, person=person)
+        _create(_agent_file(folder, agent), text)
 
 
-def owner(project: Project) -> str:
+def owner(folder: Path) -> str:
+    """The person who answers the project's asks. Raises ProjectError."""
+    return _owner(Project.load(folder))
+
+
+def _owner(project: Project) -> str:
     return project.policy.settings.personal or getpass.getuser()
 
 

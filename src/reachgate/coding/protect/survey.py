@@ -104,7 +104,10 @@ class Surveyor:
             return part.marked(Coverage.LEFT, describe_error(error))
         if reason := hooks.switched_off(editors):
             return part.marked(Coverage.LEFT, reason)
-        is_whole = self._declares(app, CODING_TOOL) and (hook_folder(self.folder) / RELAY).exists()
+        is_whole = (
+            self._declares(app.hook_agent, CODING_TOOL)
+            and (hook_folder(self.folder) / RELAY).exists()
+        )
         if is_whole and not any(editor.has_changed for editor in editors):
             return part
         settings = dict.fromkeys(
@@ -137,7 +140,7 @@ class Surveyor:
     def _server(self, app: ClientApp, entry: ServerEntry, part: ClientPart) -> ClientPart:
         tool = servers.routed_tool(entry, self.folder)
         edit = servers.routing_edit(entry, self.folder, self.journal)
-        is_declared = self._declares(app, tool)
+        is_declared = self._declares(app.mcp_agent, tool)
         if tool and not edit:
             reason = f"Its tool {tool} is gone, and so is its old entry. Add the server again."
             return part if is_declared else part.marked(Coverage.LEFT, reason)
@@ -147,7 +150,7 @@ class Surveyor:
             part = dataclasses.replace(part, entry=original, server=server)
             digest = servers.server_digest(server)
             if tool and is_declared and self.journal.tools.get(tool) == digest:
-                wanted = servers.routed_value(original, server, self.folder, app.agent, tool)
+                wanted = servers.routed_value(original, server, self.folder, app.mcp_agent, tool)
                 return part if wanted == entry.value else part.marked(Coverage.OUTDATED)
             if digest not in self.journal.tools.values():
                 _check_can_start(original, server)
@@ -158,11 +161,11 @@ class Surveyor:
         coverage = Coverage.OUTDATED if edit and is_declared else Coverage.NEW
         return part.marked(coverage, self.journal.failures.get(digest, ""))
 
-    def _declares(self, app: ClientApp, tool: str | None) -> bool:
-        """Whether the project has the client's agent and a tool. One with an error may have."""
+    def _declares(self, agent: str, tool: str | None) -> bool:
+        """Whether the project has an agent and a tool. One with an error may have."""
         if self.project is None:
             return (self.folder / PROJECT_FILE).exists()
-        return app.agent in self.project.policy.agents and tool in self.project.sites
+        return agent in self.project.policy.agents and tool in self.project.sites
 
 
 def _workspace_folders() -> list[Path]:
