@@ -197,13 +197,11 @@ class OpenIdProvider:
         if metadata and spec.client_secret:
             is_basic = "client_secret_basic" in metadata.token_endpoint_auth_methods_supported
             method = "client_secret_basic" if is_basic else "client_secret_post"
-        # The second method is the one for revocation, which Authlib also uses for introspection.
-        login = spec.client_id, spec.client_secret, method, method
         try:
             async with (
                 asyncio.timeout(FETCH_SECONDS),
                 self._slots,
-                AsyncOAuth2Client(*login, verify=self._tls) as client,
+                AsyncOAuth2Client(spec.client_id, spec.client_secret, method, verify=self._tls) as client,
             ):
                 yield client
         except AuthlibBaseError as error:
