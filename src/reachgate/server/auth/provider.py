@@ -36,7 +36,8 @@ log = logging.getLogger("reachgate")
 
 INTROSPECTION_SECONDS = 10
 """How long the provider's word that a token is active is relied on."""
-_REQUESTS_AT_ONCE = 8
+_INTROSPECTIONS_AT_ONCE = 8
+"""Anyone can send a token, and that must not flood the provider."""
 _Endpoint = Annotated[str, parsed_by(check_provider_url)]
 
 
@@ -79,7 +80,7 @@ class OpenIdProvider:
         """The references in `spec` must be resolved."""
         self.spec = spec
         self._tls = httpx2.create_ssl_context()
-        self._slots, self._discovering = asyncio.Semaphore(_REQUESTS_AT_ONCE), asyncio.Lock()
+        self._slots, self._discovering = asyncio.Semaphore(_INTROSPECTIONS_AT_ONCE), asyncio.Lock()
         self._known: tuple[_Metadata, KeySet] | None = None
         self._fetched_at = self._tried_at = -math.inf
         self._active: dict[bytes, tuple[float, Payload]] = {}
@@ -133,7 +134,7 @@ class OpenIdProvider:
         until, payload = self._active.get(digest, (0, {}))
         if time.time() < until:
             return payload
-        async with self._client(metadata) as client:
+        async with self._client(metadata) as client, self._slots:
             if metadata.introspection_endpoint is None:
                 raise ValueError("It has no introspection_endpoint, which `introspect` needs.")
             response = await client.introspect_token(
@@ -200,8 +201,9 @@ class OpenIdProvider:
         try:
             async with (
                 asyncio.timeout(FETCH_SECONDS),
-                self._slots,
-                AsyncOAuth2Client(spec.client_id, spec.client_secret, method, verify=self._tls) as client,
+                AsyncOAuth2Client(
+                    spec.client_id, spec.client_secret, method, verify=self._tls
+                ) as client,
             ):
                 yield client
         except AuthlibBaseError as error:
