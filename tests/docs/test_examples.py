@@ -16,6 +16,7 @@ import time
 import webbrowser
 from pathlib import Path
 
+import httpx2
 import jwt
 import pytest
 import yaml
@@ -274,16 +275,39 @@ def test_coding_agents(page):
     assert settings.read_text() == "{}"
 
 
-def test_server(page):
+def test_sign_in(page, oidc):
+    people = "people: {me: {groups: [platform], admin: true}}\n"
+    client = oidc.register("https://gate.corp.example/console/sign-in/callback")
+    os.environ["SIGN_IN_SECRET"] = client.secret
+    oidc.set(accounts={"ann": {"groups": ["Platform Team", "Finance Approvers"]}})
     page.substitute("https://login.corp.example/keys", "cluster-keys.json")
-    page.read(until="jwt:")
+    page.substitute("https://login.corp.example", oidc.issuer)
+    page.substitute("client_id: reachgate", f"client_id: '{client.id}'")
+    page.run("reachgate init")
+    page.save(people + page.take(), "reachgate.yaml")
+    page.run("reachgate serve")
+    server = f"http://127.0.0.1:{page.port}"
+    with httpx2.Client(base_url=server, trust_env=False) as browser:
+        response = browser.get("/console/sign-in/start")
+        for path in (
+            httpx2.URL(oidc.authorize(response.headers["location"], "ann")).raw_path,
+            b"/console",
+        ):
+            cookie = response.headers.get_list("set-cookie")[0].partition(";")[0]
+            response = browser.get(path.decode(), headers={"Cookie": cookie})
+        assert "<b>ann</b> <small>Admin" in response.text
+
+    page.save(people + page.take(), "reachgate.yaml")
+    token = oidc.tokens("ann", "https://gate.corp.example/mcp")["access_token"]
+    with Gateway.connect(server, token) as gateway:
+        assert gateway.run("helper").call("notes.read", {"path": "welcome.md"}).status == "done"
+
     key = Ed25519PrivateKey.generate()
     public = jwt.algorithms.OKPAlgorithm.to_jwk(key.public_key(), as_dict=True)
     page.save(json.dumps({"keys": [public]}), "cluster-keys.json")
-    people = "people: {me: {groups: [platform], admin: true}}\n"
     page.save(people + page.take(), "reachgate.yaml")
     holders = {
-        "me": {"iss": "https://login.corp.example", "email": "me@corp.example"},
+        "me": {"iss": oidc.issuer, "sub": "00u1a2b3c4"},
         "helper": {
             "iss": "https://kubernetes.default.svc",
             "sub": "system:serviceaccount:support:helper",
