@@ -110,3 +110,10 @@ def test_a_client_can_sign_with_its_key(open_gateway, oidc, api, write):
     assert "not a private RSA or EC key" in call(gateway, "alice").message
     write(key.as_pem(private=True), "client.pem")
     assert call(gateway, "alice").result["user"] == "alice"
+
+
+@pytest.mark.parametrize(("more", "warns"), [("exchanges", False), ("private_key", True)])
+def test_only_a_credential_that_is_written_out_gets_a_warning(write, cli, api, more, warns):
+    login = {"type": "token_exchange", "token_url": api.url, "client_id": "a", more: "id_token"}
+    write(project(api, login))
+    assert (cli("check", "--strict").exit_code != 0) is warns

@@ -8,6 +8,7 @@ import pytest
 from reachgate.adapters.errors import Unreachable
 from reachgate.adapters.mcp import sessions
 from reachgate.cli import mcp
+from tests.http.servers import Scripted, reply
 from tests.logins.support import call, connect, login_records
 from tests.mcp.support import allow
 from tests.support import eventually
@@ -89,3 +90,15 @@ def test_a_session_in_use_is_never_closed_for_another(monkeypatch):
             pass
 
     asyncio.run(use_two())
+
+
+def test_a_redirect_takes_the_token_nowhere(cli, write):
+    with Scripted() as provider, Scripted() as server, Scripted() as other:
+        provider.says(reply({"access_token": "the-gateways-token"}))
+        server.says(reply(status=307, Location=f"{other.url}/mcp"))
+        login = {"type": "client_credentials", "token_url": provider.url, "client_id": "a"}
+        config = {"url": f"{server.url}/mcp", "login": login}
+        write(repr({"tool": {"name": "wiki", "owner": "olga", "adapter": "mcp", "config": config}}))
+        assert cli("doctor").exit_code == 1
+    assert server.seen[0].headers["Authorization"] == "Bearer the-gateways-token"
+    assert other.seen == []

@@ -30,7 +30,9 @@ HOW_TO_ESCAPE = "Percent-encode the signs in a password: write @ as %40, / as %2
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s/]+)@")
 _DATABASE_URL = re.compile(r"(postgres|mysql|mariadb|redis)[\w+]*://", re.I)
 _SPILT_PASSWORD = re.compile(r"^[^:]*://[^:]*:(.+)@", re.S)
-_CREDENTIAL_KEY = re.compile(r"(token|secret|password|passwd|api[_-]?key|authorization)$", re.I)
+_CREDENTIAL_KEY = re.compile(
+    r"(token|secret|password|passwd|(api|private)[_-]?key|authorization)$", re.I
+)
 # Settings are passed by reference too. Masking these would garble results and hide nothing.
 _COMMONPLACE = re.compile(r".{0,3}|true|false|none|null|debug|info|warn(ing)?|error", re.I | re.S)
 _MASKED_INSIDE_WORDS = 8

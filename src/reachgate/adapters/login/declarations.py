@@ -18,8 +18,8 @@ _BROWSER_KEYS = ("authorize_url", "revoke_url", "client_metadata_url", "page")
 _KEYS = {  # For each type: what it needs, and what else it takes.
     "shared": ((), _BROWSER_KEYS),
     "per_user": ((), _BROWSER_KEYS),
-    "token_exchange": (("client_id",), ("audience", "user_token")),
-    "enterprise": (("issuer", "client_id", "identity_provider"), ("user_token",)),
+    "token_exchange": (("client_id",), ("audience", "exchanges")),
+    "enterprise": (("issuer", "client_id", "identity_provider"), ("exchanges",)),
     "client_credentials": (("client_id",), ()),
 }
 _PROTOCOL_PARAMS = frozenset(
@@ -75,7 +75,7 @@ class LoginSpec(Declared):
     """More parameters: of the authorization URL if there is one, or else of the token request."""
     page: Annotated[PrivateUrl, Field(pattern=r"^[^$]*$")] | None = None
     """The host's own page for connecting, to which the link leads instead of the console."""
-    user_token: TokenType | None = None
+    exchanges: TokenType | None = None
     identity_provider: ExchangeProvider | None = None
 
     @model_validator(mode="after")
@@ -111,7 +111,7 @@ class LoginSpec(Declared):
     def exchanged_token(self) -> TokenType | None:
         """Which of the user's own tokens is exchanged, if any."""
         usual: dict[str, TokenType] = {"token_exchange": "access_token", "enterprise": "id_token"}
-        return self.user_token or usual.get(self.type)
+        return self.exchanges or usual.get(self.type)
 
 
 def _type_alone(value: Any) -> Any:
