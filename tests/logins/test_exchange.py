@@ -9,7 +9,8 @@ import reachgate
 from tests.http.servers import Scripted, reply
 from tests.logins.servers import BACK, EXCHANGE
 from tests.logins.support import call, login_records, project
-from tests.support import stored_bytes
+from tests.server.serving import serving
+from tests.support import free_port, stored_bytes
 
 
 @pytest.fixture
@@ -117,3 +118,17 @@ def test_only_a_credential_that_is_written_out_gets_a_warning(write, cli, api, m
     login = {"type": "token_exchange", "token_url": api.url, "client_id": "a", more: "id_token"}
     write(project(api, login))
     assert (cli("check", "--strict").exit_code != 0) is warns
+
+
+def test_the_token_that_a_user_came_with_is_exchanged(folder, write, oidc, api, login):
+    oidc.set(opaque=True)
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    id, secret = oidc.register(f"{url}/console/sign-in/callback")
+    client = {"issuer": oidc.issuer, "client_id": id, "client_secret": secret}
+    sign_in = {**client, "introspect": True, "mcp": {"agent": "helper"}}
+    write(project(api, login, url=url).replace("{url:", f"{{sign_in: {sign_in}, url:", 1))
+    with serving(folder, port) as server:
+        for user in ("carol", "dave"):
+            own = oidc.tokens(user, f"{url}/mcp")["access_token"]
+            assert server.post("/api/v1/reach/crm.me", own).json()["result"]["user"] == user
+            assert own not in api.tokens

@@ -115,8 +115,9 @@ def test_a_host_key_for_some_agents_changes_no_login(serve, oidc):
 
     with host(can_approve=False) as for_all, host(agents=["helper"]) as for_one:
         connect(for_all, oidc, "bob")
-        assert (len(for_all.logins()), for_one.logins()) == (1, [])
+        assert len(for_all.logins()) == 1
         for refused in (
+            for_one.logins,
             lambda: connect(for_one, oidc, "bob"),
             lambda: for_one.revoke_login("crm", user="bob"),
             lambda: for_one.set_user_token("bob", "a-token"),

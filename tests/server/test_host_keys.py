@@ -81,7 +81,7 @@ def test_a_key_that_cannot_approve_decides_nothing_by_any_route(shop):
     bodies |= {"/keys": {"kind": "host"}, "/keys/revoke": {"key": shop.keys["host"]}}
     bodies["/verify"] = {}
     queries = {"/suspensions": stop, "/grants/x": {"by": "root"}}
-    for_runs = r"/(reach|admit|complete|runs|teams|agents|team-runs|explain)\b"
+    for_runs = r"/(reach|admit|complete|runs|teams|agents|team-runs|explain|logins)\b"
     # These need a candidate: the test of the command sends one.
     uploads = ("/diff", "/backtest", "/publications", "/publications/preview")
     for method, full_path, _ in routes(shop):

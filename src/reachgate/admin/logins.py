@@ -68,11 +68,11 @@ class Logins:
     def logins(self, tool: str | None = None, *, user: str | None = None) -> list[Login]:
         """The accounts that are connected to tools."""
         actor, user = self._actor, checked_user(user)
-        actor.require_person_or_host()
+        self.require_access()
         with actor.store.read() as tx:
             stored = logins.with_tokens(tx, tool, user)
-        policy = actor.policy
-        seen = (each for each in stored if self._manages(policy, *each.entry[:2]))
+        policy, sees_all = actor.policy, actor.sees_all
+        seen = (each for each in stored if sees_all or self._manages(policy, *each.entry[:2]))
         return list(filter(None, (self._describe(policy, each) for each in seen)))
 
     def start_login(
@@ -140,6 +140,12 @@ class Logins:
         by = self.require_connecting(tool, user)
         self._ask(tool, lambda it: it.connecting(user, by).connect_locally(port, open_url), None)
 
+    def require_access(self) -> None:
+        """Require a person, even one with no role, or a host of all agents."""
+        self._actor.require(KeyKind.PERSON, KeyKind.HOST)
+        if self._actor.is_host and not self._hosts_all:
+            raise NotPermitted(_NEEDS_HOST)
+
     def login_of(self, tool: str) -> LoginSpec:
         """The login of a tool that a person connects. Raises Misuse for any other."""
         policy = self._actor.policy
@@ -161,8 +167,6 @@ class Logins:
                 raise NotPermitted(f"Only the owner of {tool} can connect its shared login.")
         elif user is None:
             raise Misuse(f"Each user has their own login to {tool}. Name the user.")
-        elif actor.is_host and not self._hosts_all:
-            raise NotPermitted(_NEEDS_HOST)
         elif not self._acts_for(user):
             raise NotPermitted("This link is for another user. Only they can use it.")
         return actor.identity.name

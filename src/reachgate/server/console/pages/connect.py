@@ -6,7 +6,7 @@ from reachgate.admin.logins import Logins
 from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
 
-pages = Pages(for_users=True)
+pages = Pages(for_users=True, queue="connect")
 
 
 def _account(request: SignedInRequest) -> tuple[Logins, str, str | None]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from pydantic import Field
 
 from reachgate.adapters.login.declarations import TokenType
@@ -10,7 +10,14 @@ from reachgate.admin.logins import Login, Logins, Revocation
 from reachgate.server.http.fields import ApiRoute, Body, Sentence, Word
 from reachgate.server.http.state import ActorDep
 
-router = APIRouter(prefix="/api/v1/logins", tags=["Logins"], route_class=ApiRoute)
+
+async def _allowed(actor: ActorDep) -> None:
+    Logins(actor).require_access()
+
+
+router = APIRouter(
+    prefix="/api/v1/logins", tags=["Logins"], route_class=ApiRoute, dependencies=[Depends(_allowed)]
+)
 
 
 class AccountBody(Body):
