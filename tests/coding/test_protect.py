@@ -344,6 +344,35 @@ def test_mistakes_are_named(user):
     assert tuple(client_apps()) == CLIENT_NAMES
 
 
+def test_desktop_clients_are_found_in_the_folders_of_macos(user, monkeypatch):
+    for name in ("Claude/claude_desktop_config.json", "Code/User/profiles/a1/mcp.json"):
+        user.write(f"Library/Application Support/{name}", {"mcpServers": {"notes": SERVER}})
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(user.home / ".config"))
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert [user.states(name) for name in ("claude-desktop", "vscode")] == [{"notes": "new"}] * 2
+
+
+@pytest.mark.parametrize(
+    "client, name, keys",
+    [
+        ("gemini", ".gemini/settings.json", '"hooksConfig": {"disabled": ["reachgate"]}, "hooks":'),
+        ("codex", ".codex/config.toml", "enabled = false\ntrusted_hash"),
+    ],
+)
+def test_a_hook_that_the_user_turned_off_is_not_called_governed(user, client, name, keys):
+    user.run("protect", client, "--yes")
+    edit(user.home / name, keys.split()[-1], keys)
+    assert user.states(client) == {"hooks": "left"}
+
+
+def test_only_a_file_server_has_its_paths_rewritten(user):
+    read = {"name": "read_note", "inputSchema": {"type": "object", "properties": {"path": {}}}}
+    user.write("work/extra", [read])
+    cursor(user, vault={**SERVER, "args": [*ARGS, str(user.home / "work")]})
+    user.run("protect", "--yes")
+    assert "resources" not in declared_tool(user.project, "vault")["operations"]["read_note"]
+
+
 def test_servers_of_one_name_keep_their_projects(user):
     projects = {
         str(user.home / name): {"mcpServers": {"db": SERVER}} for name in ("work1", "work2", "gone")

@@ -155,6 +155,7 @@ def test_the_entry_for_codex_is_toml(cli, tmp_path):
         ("a.toml", f'\na = "{CANARY}" b', ":2:28: This is not TOML"),
         ("a.toml", "a = [", "This is not TOML"),
         ("a.json", '{"theme": {"name": "dark"}}', "names no servers"),
+        pytest.param("a.json", "[" + "1, " * 2_000_000, "unexpected end of the file", id="cut"),
         ("a.json", "[1]", "names no servers"),
     ],
 )

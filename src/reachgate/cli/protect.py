@@ -76,7 +76,7 @@ def _change(surveys: "Sequence[Survey]", folder: Path) -> bool:
             if planned:
                 common.print_line(f"\n{app.title}")
             for part in map(Protector(app, folder, journal, offer_login).change, planned):
-                _print_part(part, _PRESENT, max(len(part.label) for part in planned))
+                _print_part(part, _PRESENT)
                 if part.needs_change:
                     is_complete = False
                 else:
@@ -138,6 +138,7 @@ def status(names: Sequence[str], as_json: bool) -> None:
     folder = _personal_folder()
 
     from reachgate.coding.hooks.control import resident_status
+    from reachgate.coding.personal import personal_command
     from reachgate.coding.protect.journal import Journal
     from reachgate.coding.protect.survey import Surveyor
     from reachgate.project.layout import PROJECT_FILE
@@ -159,6 +160,8 @@ def status(names: Sequence[str], as_json: bool) -> None:
         for found in surveys:
             _print_survey(found, _PRESENT)
         common.print_line(f"\nProject: {folder if project or error else 'none yet'}")
+        if project:
+            common.print_line(f"To see the calls: {personal_command(folder, 'trace')}")
         if resident:
             common.print_line(f"The hooks' resident process is running, as process {resident.pid}.")
         if error:
@@ -202,17 +205,16 @@ def _print_survey(found: "Survey", words: dict[str, str]) -> None:
     common.print_line(app.title if app.hook_file else f"{app.title} (only its MCP servers)")
     if not found.parts:
         common.print_line("  It has no MCP servers.")
-    width = max((len(part.label) for part in found.parts), default=0)
     for part in found.parts:
-        _print_part(part, words, width)
+        _print_part(part, words)
 
 
-def _print_part(part: "ClientPart", words: dict[str, str], width: int) -> None:
+def _print_part(part: "ClientPart", words: dict[str, str]) -> None:
     is_planned = words is _PLANNED and part.needs_change
-    state = words.get(part.coverage, part.coverage) + (f": edits {part.file}" * is_planned)
-    common.print_line(f"  {part.label:{width}}  {state}")
-    for line in (part.plan if is_planned else part.detail).splitlines():
-        common.print_line(f"  {'':{width}}    {line}")
+    state = words.get(part.coverage, part.coverage) + (f": edits {part.file}" if is_planned else "")
+    details = (part.plan if is_planned else part.detail).splitlines()
+    for line in (f"{part.label:16}  {state}", *(f"    {detail}" for detail in details)):
+        common.print_line(f"  {line}".replace(f" {Path.home()}/", " ~/"))
 
 
 def _fields(part: "ClientPart") -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -136,7 +137,9 @@ def _opencode() -> ClientApp:
 
 
 def _desktop_folder(name: str) -> Path:
-    """Under ~/.config, ~/Library/Application Support or %APPDATA%."""
+    """An Electron app's folder. On macOS it ignores XDG_CONFIG_HOME, which platformdirs follows."""
+    if sys.platform == "darwin":
+        return Path.home() / "Library" / "Application Support" / name
     return platformdirs.user_config_path(name, appauthor=False, roaming=True)
 
 

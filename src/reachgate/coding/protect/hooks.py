@@ -64,9 +64,13 @@ def has_hooks(editor: FileEditor, project: Path) -> bool:
     return next(_commands(editor, project), None) is not None
 
 
-def switched_off(editors: list[FileEditor]) -> str | None:
+def switched_off(editors: list[FileEditor], project: Path) -> str | None:
     """Why the client will not run the hooks, if one of its own settings says so."""
     for editor in editors:
+        # Gemini CLI lists single hooks, each by its name or else its command.
+        ours = {"reachgate", *_commands(editor, project)}
+        if ours & set(map(str, _list(editor.get(("hooksConfig", "disabled"))))):
+            return f"hooksConfig.disabled in {editor.file.path} turns the hooks off."
         trusted = (edit.keys for edit in editor.edits if edit.keys[-1] == "trusted_hash")
         switches = {**_SWITCHES, **{(*keys[:-1], "enabled"): False for keys in trusted}}
         for keys, value in switches.items():

@@ -102,7 +102,7 @@ class Surveyor:
             editors = hooks.add_hooks(app, self.folder, self.journal)
         except FILE_ERRORS as error:
             return part.marked(Coverage.LEFT, describe_error(error))
-        if reason := hooks.switched_off(editors):
+        if reason := hooks.switched_off(editors, self.folder):
             return part.marked(Coverage.LEFT, reason)
         is_whole = (
             self._declares(app.hook_agent, CODING_TOOL)
@@ -177,10 +177,13 @@ def _workspace_folders() -> list[Path]:
 
 def _read(app: ClientApp, entry: ServerEntry) -> ClientServer:
     server = read_server(entry, inherit=app.has_workspace)
+    # A root makes path arguments absolute, which other servers, such as a vault's, may not take.
+    takes_root = any("filesystem" in word for word in server.options.config.get("command", ()))
     # The client goes on applying its own lists of tools, and another may share this import.
     options = dataclasses.replace(
         server.options,
         capabilities=("prompts", "resources"),
+        likely_root=server.options.likely_root if takes_root else None,
         replaces_config=True,
         timeout=server.options.timeout or DEFAULT_SECONDS,
         included=None,

@@ -1,6 +1,5 @@
 """Parses the config files of MCP clients, and finds the servers' entries in them."""
 
-import contextlib
 import json
 import re
 import tomllib
@@ -18,6 +17,8 @@ from reachgate.project.problems import Problem, ProjectError
 
 KeyPath = tuple[str, ...]
 
+MAX_COMMENTED_LENGTH = 500_000
+"""A longer file must be plain JSON."""
 _WRAPPERS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",), ("mcp_servers",))
 _PLACE_KEYS = {"command", "url", "httpUrl", "serverUrl"}
 _GEMINI_KEYS = {"httpUrl", "includeTools", "excludeTools", "trust"}
@@ -98,10 +99,12 @@ def _parse_toml(path: Path, text: str) -> Any:
 def _parse_json(path: Path, text: str) -> Any:
     if not text.strip():  # VS Code and Cursor create their files empty.
         return {}
-    # Claude Code's file is plain JSON of several megabytes, for which json5 needs minutes.
-    with contextlib.suppress(json.JSONDecodeError):
+    try:
         return json.loads(text)
-    document, error, position = json5.parse(text)
+    except json.JSONDecodeError as plain:
+        # Claude Code's file is plain JSON of several megabytes, for which json5 needs minutes.
+        is_large = len(text) > MAX_COMMENTED_LENGTH
+        document, error, position = (None, plain.msg, plain.pos) if is_large else json5.parse(text)
     if error:
         found = quote(text[position]) if position < len(text) else "end of the file"
         raise _problem(path, text, position, f"This is not JSON: unexpected {found}.")

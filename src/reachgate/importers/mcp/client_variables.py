@@ -21,7 +21,7 @@ _VARIABLE = re.compile(r"(?:env:)?(?P<name>[\w-]+)(?::-(?P<default>.*))?", re.S)
 
 class ClientVariables:
     def __init__(self, entry: ServerEntry, own: Collection[str], *, inherit: bool) -> None:
-        """`own` are the variables that the entry sets. With `inherit`, the workspace can vary."""
+        """`own` are the variables that the entry gives a fixed value."""
         self.passed: dict[str, str] = {}
         """The variables that the client must now hand to the gateway, as the client writes them."""
         self.values: dict[str, str] = {}
@@ -57,7 +57,7 @@ class ClientVariables:
                 self.notes.append(f"{name} is not set, so its default is used from now on.")
                 return default
             # Clients leave it as it is, and a launcher such as mcp-remote fills it in.
-            if name in self._own and kind != "env" and found.string != found[0]:
+            if name in self._own and kind != "env":
                 return found[0]
         # An entry that is printed must not show a default, which may be a secret.
         return self.reference(name, found[0] if self._inherit or not default else f"${{{name}}}")

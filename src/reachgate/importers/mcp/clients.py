@@ -71,7 +71,9 @@ def read_server(entry: ServerEntry, *, inherit: bool = False) -> ClientServer:
     value = entry.value
     _check_supported(value)
     env = _texts(value, env_key(entry.dialect), dict)
-    variables = ClientVariables(entry, env, inherit=inherit)
+    variables = ClientVariables(
+        entry, [name for name in env if "$" not in str(env[name])], inherit=inherit
+    )
     config: Json
     from_file, cwd = {}, None
     if url := next((value[key] for key in _URL_KEYS if isinstance(value.get(key), str)), None):
