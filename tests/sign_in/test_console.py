@@ -147,8 +147,11 @@ def test_while_the_provider_is_down_nobody_new_gets_in(company, oidc, monkeypatc
     assert not is_in(alice)
 
 
-def test_a_session_ends_with_its_life(company, in_store):
-    alice = company.start(session_life="1h").person("alice")
+def test_a_session_ends_with_its_life_or_by_signing_out(company, in_store):
+    carol = company.start(session_life="1h").person("carol")
+    carol.post("/sign-out")
+    assert (is_in(carol), keys.listed(company.server.actor)) == (False, [])
+    alice = company.person("alice")
     [(end,)] = in_store("SELECT expires_at FROM sessions")
     assert end / 1e6 - time.time() == pytest.approx(3600, abs=600)
     in_store("UPDATE keys SET expires_at = 1")

@@ -172,7 +172,13 @@ class Sessions:
         return self._store.write(begin)
 
     def sign_out(self, session: str) -> None:
-        self._store.write(lambda tx: sessions.end(tx, "session", session))
+        def end(tx: Transaction) -> None:
+            key = sessions.key_of(tx, "session", session)
+            if key and key.claims:  # It was made for this session alone.
+                keys.revoke(tx, key.id)
+            sessions.end(tx, "session", session)
+
+        self._store.write(end)
 
     def _of_person(self, key: Key | None) -> Key | None:
         if key is None or key.kind is not KeyKind.PERSON:
