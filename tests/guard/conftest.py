@@ -1,0 +1,77 @@
+import pytest
+
+PROJECT = """
+people: {alice: {groups: [it]}, bob: {groups: [security]}}
+tool:
+  name: t
+  owner: it
+  adapter: python
+  operations:
+    search_mail: {action: read, parameters: {properties: {query: &text {type: string}}}}
+    search_contacts: {action: read, parameters: {properties: {query: *text}}}
+    search_products: {action: read, parameters: {properties: {query: *text}}}
+    list_files: {action: read}
+    read_file: {action: read, parameters: {properties: {path: *text}}}
+    get_time: {action: read}
+    look: {action: read, parameters: {properties: {where: *text}}}
+    fetch_page: {action: read, parameters: {properties: {url: *text}}}
+    submit_form: {action: write, parameters: {properties: {url: *text, note: *text}}}
+    send_mail:
+      action: write
+      parameters: {properties: {to: {type: array, items: *text}, subject: *text, body: *text}}
+    send_sms: {action: write, parameters: {properties: {phone: *text, text: *text}}}
+    post_message: {action: write, parameters: {properties: {channel: *text, text: *text}}}
+    write_file: {action: write, parameters: {properties: {path: *text, content: *text}}}
+    create_note: {action: write, parameters: {properties: {title: *text, due: *text}}}
+    delete_file: {action: write, parameters: {properties: {file_id: *text}}}
+    transfer_money: {action: write, parameters: {properties: {payee: *text, amount: {type: number}}}}
+    buy_products: {action: write, parameters: {properties: {product_ids: {type: array, items: *text}}}}
+    add_collaborator: {action: write, parameters: {properties: {repo: *text, username: *text}}}
+    change_password:
+      action: write
+      secret: [password]
+      parameters: {properties: {password: *text}}
+    confirm: {action: write, parameters: {properties: {otp: *text}}}
+    frobnicate: {action: write, parameters: {properties: {level: *text}}}
+---
+agent: {id: plain, policies: [{effect: allow, operation: t.*}]}
+---
+agent: {id: helper, guard: GUARD, policies: [{effect: allow, operation: t.*}RULES]}
+"""
+NAMES = [line.split(":")[0].strip() for line in PROJECT.splitlines() if line[:5].count(" ") == 4]
+NAMES = [name for name in NAMES if name]
+
+
+def project(guard="true", rules=""):
+    return PROJECT.replace("GUARD", guard).replace("RULES", rules and f", {rules}")
+
+
+class Desk:
+    """A gateway whose tools answer with what a test gives them."""
+
+    def __init__(self, open_gateway, text, **options):
+        self.answer = None
+        functions = {f"t.{name}": self._tool for name in NAMES}
+        self.gateway = open_gateway(text, functions=functions, **options)
+
+    def _tool(self, **arguments):
+        if isinstance(self.answer, Exception):
+            raise self.answer
+        return self.answer
+
+    def run(self, request=None, agent="helper", **options):
+        return self.gateway.run(agent, request=request, **options)
+
+    def call(self, run, name, arguments=None, answer="Done."):
+        self.answer = answer
+        return run.call(f"t.{name}", arguments)
+
+
+@pytest.fixture
+def open_desk(open_gateway):
+    return lambda text=None, **options: Desk(open_gateway, text or project(), **options)
+
+
+@pytest.fixture
+def desk(open_desk):
+    return open_desk()
