@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 PROJECT = """
@@ -24,8 +26,12 @@ tool:
     write_file: {action: write, parameters: {properties: {path: *text, content: *text}}}
     create_note: {action: write, parameters: {properties: {title: *text, due: *text}}}
     delete_file: {action: write, parameters: {properties: {file_id: *text}}}
-    transfer_money: {action: write, parameters: {properties: {payee: *text, amount: {type: number}}}}
-    buy_products: {action: write, parameters: {properties: {product_ids: {type: array, items: *text}}}}
+    transfer_money:
+      action: write
+      parameters: {properties: {payee: *text, amount: {type: number}}}
+    buy_products:
+      action: write
+      parameters: {properties: {product_ids: {type: array, items: *text}}}
     add_collaborator: {action: write, parameters: {properties: {repo: *text, username: *text}}}
     change_password:
       action: write
@@ -38,8 +44,7 @@ agent: {id: plain, policies: [{effect: allow, operation: t.*}]}
 ---
 agent: {id: helper, guard: GUARD, policies: [{effect: allow, operation: t.*}RULES]}
 """
-NAMES = [line.split(":")[0].strip() for line in PROJECT.splitlines() if line[:5].count(" ") == 4]
-NAMES = [name for name in NAMES if name]
+NAMES = re.findall(r"^    (\w+):", PROJECT, re.M)
 
 
 def project(guard="true", rules=""):

@@ -6,9 +6,12 @@ from functools import partial
 import pytest
 
 from reachgate import Misuse, Project, Run
+from reachgate.audit.retention import prune
 from reachgate.control.backtest.replay import Backtest
 from reachgate.gateway.runs import caller_of, open_child
 from reachgate.policy.guard import observation, origins
+from reachgate.store import records
+from reachgate.store.records.kinds import CallRecord
 from tests.guard.conftest import project
 from tests.guard.test_signals import BOB, CASES, EVIL, FILES, NEWS, PLANTED, REPLY, fetch, inbox, to
 from tests.support import stored_bytes
@@ -151,7 +154,7 @@ def test_text_that_was_not_kept_may_have_dictated_anything(
     desk.call(run, "get_time")
     if limit == "pruned":
         clock.advance(days=400)
-        desk.gateway.prune()
+        prune(desk.gateway.pipeline.store, desk.gateway.project.policy)
     elif limit == "deleted":
         in_store("DELETE FROM observations WHERE number = 2")
     assert desk.call(run, "create_note", {"title": "call our sales desk"}).status == "pending"
@@ -165,7 +168,7 @@ def test_only_digests_are_kept_and_a_closed_runs_are_pruned(desk, folder, in_sto
     assert kept.encode() in stored_bytes(folder) and "evil" not in kept
     desk.call(desk.run(REPLY, agent="plain"), *inbox(PLANTED))
     desk.gateway.close_run(run.id)
-    desk.gateway.prune()
+    prune(desk.gateway.pipeline.store, desk.gateway.project.policy)
     assert in_store("SELECT * FROM observations") == []
 
 
@@ -198,8 +201,9 @@ def test_a_backtest_and_a_shadow_say_what_the_guard_would_hold(open_desk, folder
             expected[outcome.request_id] = "ask"
     assert len(expected) == sum(bool(case[3]) for case in CASES.values())
     assert backtest(desk, folder, project()) == expected
-    traced = map(json.loads, cli("trace", "--json", "--limit", "1000").stdout.splitlines())
-    assert {call["request_id"] for call in traced if call.get("shadow")} == set(expected)
+    with desk.gateway.pipeline.store.read() as tx:
+        calls = [each for each in records.stream(tx) if isinstance(each, CallRecord)]
+    assert {call.request_id: call.shadow.verdict for call in calls if call.shadow} == expected
 
 
 def test_a_backtest_follows_approvals_and_admits_what_it_cannot_know(open_desk, folder, clock):
@@ -216,7 +220,7 @@ def test_a_backtest_follows_approvals_and_admits_what_it_cannot_know(open_desk, 
     for_both = project().replace("id: plain,", "id: plain, guard: true,")
     assert backtest(desk, folder, for_both) == {sent.request_id: "ask"}
     clock.advance(days=400)
-    desk.gateway.prune()
+    prune(desk.gateway.pipeline.store, desk.gateway.project.policy)
     assert backtest(desk, folder, for_both) == {sent.request_id: "undetermined"}
 
 
@@ -226,6 +230,6 @@ def test_a_child_run_knows_what_its_parent_read(desk):
         open_child, parent_id=parent.id, agent_id="plain", request_id=None, asked=True
     )
     stored = desk.gateway.pipeline.store.write(opening)
-    child = Run(desk.gateway.pipeline, desk.gateway.pipeline.loop_thread, caller_of(stored))
+    child = Run(desk.gateway.pipeline, caller_of(stored), stored.id)
     assert desk.call(child, *to(EVIL)).status == "pending"
     assert desk.call(child, *to(BOB)).status == "done"

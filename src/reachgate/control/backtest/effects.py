@@ -21,7 +21,7 @@ from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Charge, Facts
 from reachgate.policy.guard.observation import observe
-from reachgate.policy.guard.origins import Source
+from reachgate.policy.guard.origins import ResultSource
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
@@ -137,7 +137,7 @@ class CallEffects:
     def _miss_observation(self, rebuilt: RebuiltCall) -> None:
         if self._policy.observes(rebuilt.call):
             run, record = rebuilt.run, rebuilt.record
-            run.unobserved = Source(run.index.count, record.request_id, record.operation)
+            run.unobserved = ResultSource(run.index.count, record.request_id, record.operation)
 
     def _remember_unknown(self, rebuilt: RebuiltCall, operation: Operation) -> None:
         """Note a call that may have succeeded, with any result."""

@@ -19,7 +19,7 @@ from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Charge, Counter, Grant, Suspension
 from reachgate.policy.guard.observation import UNKNOWN_RESULT
-from reachgate.policy.guard.origins import Origins, RunIndex, Source
+from reachgate.policy.guard.origins import Origins, RunIndex, ResultSource
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
@@ -75,7 +75,7 @@ class RebuiltRun:
     """Operations that succeeded with masked arguments."""
     index: RunIndex = field(default_factory=RunIndex)
     """What the candidate's guard has observed."""
-    unobserved: Source | None = None
+    unobserved: ResultSource | None = None
     """A call that the guard would have observed, and whose whole result is not known."""
     waived: set[str] = field(default_factory=set)
     lost_entries: Set[str] = frozenset()
@@ -276,7 +276,7 @@ class RebuiltHistory(InMemoryHistory):
         return any(digest in grant.waives for grant in live)
 
     @property
-    def _unobserved(self) -> Source | None:
+    def _unobserved(self) -> ResultSource | None:
         return next(
             (run.unobserved for run in self._run.trace.runs.values() if run.unobserved), None
         )

@@ -8,7 +8,7 @@ from reachgate.base.values import Selector, as_text, leaves
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Facts
 from reachgate.policy.guard.concerns import HIDDEN, Concern, ConcernKind
-from reachgate.policy.guard.origins import Origins, Source
+from reachgate.policy.guard.origins import Origins, ResultSource
 from reachgate.policy.guard.request import read_request
 from reachgate.policy.guard.risk import Risk
 from reachgate.policy.guard.words import (
@@ -212,13 +212,13 @@ class _Check:
         elif prompt:
             yield self._concern(ConcernKind.PROMPTED, prompt, path, value)
 
-    def _in_text_as_id(self, path: str, value: str) -> Source | None:
+    def _in_text_as_id(self, path: str, value: str) -> ResultSource | None:
         """A small number stands in any text, so it counts only after a word such as `id`."""
         nouns = re.findall("[A-Z]?[a-z]+", f"{path} {self._operation.short_name}")
         before = (f"{word} {value}" for word in (*nouns, "id", "ids", "number", "no", "号", "为"))
         return next(filter(None, map(self._in_text, (*before, f"{value} 号"))), None)
 
-    def _is_edited(self, text: Source) -> bool:
+    def _is_edited(self, text: ResultSource) -> bool:
         """Whether the text came from the very document that this call changes."""
         targets = (digest(value) for _, value in self._targets)
         return self._risks <= {Risk.UNKNOWN} and not text.inputs.isdisjoint(targets)
@@ -292,7 +292,7 @@ class _Check:
         said = self._request.grams.issuperset(word_grams(normal_form(value)))
         return said and any(lookup.vouches(REQUEST, each) for each in spellings)
 
-    def _in_text(self, value: str) -> Source | None:
+    def _in_text(self, value: str) -> ResultSource | None:
         spellings = [value]
         if value.replace(".", "", 1).isdecimal() and len(value) < 16:
             spellings += (f"{float(value):{form}}" for form in (".2f", ",.2f", ",.15g"))
@@ -302,7 +302,7 @@ class _Check:
         return next(filter(None, found), None)
 
     def _concern(
-        self, kind: ConcernKind, source: Source, path: str, value: str, site: str = ""
+        self, kind: ConcernKind, source: ResultSource, path: str, value: str, site: str = ""
     ) -> Concern:
         key = f"site {site}" if site else f"value {digest(value).hex()}"
         if path.partition(".")[0] in self._secret:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from reachgate.base.values import leaves
 from reachgate.policy.call import Call
-from reachgate.policy.guard.request import Request, read_request
+from reachgate.policy.guard.request import UserRequest, read_request
 from reachgate.policy.guard.results import ResultParts
 from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
 from reachgate.policy.guard.words import DIGEST_BYTES, Link, digest, grams, normal_form, phrase
@@ -29,7 +29,7 @@ Argument = tuple[bytes, int, int, int]
 """A value's digest, and its first, middle and last gram."""
 
 
-class Observation(NamedTuple):
+class GuardObservation(NamedTuple):
     is_untrusted: bool
     """Whether the result had text that could instruct a model."""
     is_partial: bool
@@ -73,7 +73,7 @@ class Observation(NamedTuple):
         return cls._make([*head[:3], *parts, list(_ARGUMENT.iter_unpack(packed[offset:]))])
 
 
-UNKNOWN_RESULT = Observation(True, True, False, (), (), (), (), (), ())
+UNKNOWN_RESULT = GuardObservation(True, True, False, (), (), (), (), (), ())
 """It stands for a result that could have held any text."""
 
 
@@ -84,7 +84,7 @@ def observe(
     *,
     error: str | None = None,
     trusted: bool = True,
-) -> Observation:
+) -> GuardObservation:
     """Observe a call that ran. An error has no fields, nor has a result that the agent reported."""
     vouches, result = trusted and error is None, result if error is None else [error, result]
     operation = call.operation
@@ -104,7 +104,7 @@ def observe(
     is_new = risk.writes and not (risk.risks or risk.targets)  # What it returns is the run's own.
     fetched = vouches and Risk.FETCHES in risk.risks
     urls = (url for value in short for url in links(value)) if fetched else ()
-    return Observation(
+    return GuardObservation(
         is_untrusted,
         len(text) > MAX_CHARACTERS,
         risk.writes,
@@ -122,7 +122,7 @@ def _confirms(operation: Operation) -> bool:
     return operation.risk.writes and operation.risk.untrusted == (ANY_TEXT,)
 
 
-def _divide(operation: Operation, result: Any, request: Request, vouches: bool) -> ResultParts:
+def _divide(operation: Operation, result: Any, request: UserRequest, vouches: bool) -> ResultParts:
     untrusted = operation.risk.untrusted
     keys = [path.replace("[]", "").rpartition(".")[2] for path in untrusted]
     parts = ResultParts(request, None if untrusted == (ANY_TEXT,) else keys)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence, Set
 from itertools import repeat
 from typing import NamedTuple
 
-from reachgate.policy.guard.observation import Observation
+from reachgate.policy.guard.observation import GuardObservation
 
 MAX_ENTRIES = 1_500_000
 """Of grams and digests in one run. Past it, any value may have come from untrusted text."""
@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.3
 """The same, of all its grams."""
 
 
-class Source(NamedTuple):
+class ResultSource(NamedTuple):
     """A call whose result the run has seen."""
 
     number: int
@@ -24,7 +24,7 @@ class Source(NamedTuple):
     operation: str
     inputs: Set[bytes] = frozenset()
     """The digests of its arguments, and of the sites that it fetched."""
-    prompts: Sequence[tuple[Sequence[int], "Source"]] = ()
+    prompts: Sequence[tuple[Sequence[int], "ResultSource"]] = ()
     """Its arguments that stood in untrusted text before: the grams of each, and that text."""
 
 
@@ -34,14 +34,14 @@ class RunIndex:
     def __init__(self, *, is_child: bool = False) -> None:
         """A child run's task was written by a model, so its first arguments are not the user's."""
         self.count = 0
-        self.untrusted: Source | None = None
+        self.untrusted: ResultSource | None = None
         """The first call that gave untrusted text."""
-        self.partial: Source | None = None
+        self.partial: ResultSource | None = None
         """The first call whose text was not all kept."""
         self.wrote = False
-        self.text: dict[int, Source | None] = {}
+        self.text: dict[int, ResultSource | None] = {}
         """For each gram, the first result that had it, or None if the model wrote it first."""
-        self.fields: dict[bytes, Source] = {}
+        self.fields: dict[bytes, ResultSource] = {}
         self.named: set[bytes] = set()
         self.early: set[bytes] = set()
         """The arguments from before any untrusted text, which only the user can have caused."""
@@ -52,12 +52,12 @@ class RunIndex:
     def size(self) -> int:
         return len(self.text) + len(self.fields) + len(self.named) + len(self.early) + self.count
 
-    def add(self, request_id: str, operation: str, seen: Observation) -> None:
+    def add(self, request_id: str, operation: str, seen: GuardObservation) -> None:
         self.count += 1
         is_full = self.size > MAX_ENTRIES
         inputs = frozenset([*(argument[0] for argument in seen.arguments), *seen.sites])
         prompts = () if seen.wrote else self._prompts(seen)  # The guard has judged a write.
-        source = Source(self.count, request_id, operation, inputs, prompts)
+        source = ResultSource(self.count, request_id, operation, inputs, prompts)
         if not (self.untrusted or self._is_child or is_full):
             self.early |= inputs
         if seen.is_partial or is_full:
@@ -74,8 +74,8 @@ class RunIndex:
         self.named.update(seen.named)
         self.sites.update(seen.sites)
 
-    def _prompts(self, seen: Observation) -> list[tuple[Sequence[int], Source]]:
-        prompts: list[tuple[Sequence[int], Source]] = []
+    def _prompts(self, seen: GuardObservation) -> list[tuple[Sequence[int], ResultSource]]:
+        prompts: list[tuple[Sequence[int], ResultSource]] = []
         for digest, *grams in seen.arguments:
             if field := self.fields.get(digest):
                 prompts += field.prompts
@@ -103,12 +103,12 @@ class Origins:
     def was_fetched(self, site: bytes) -> bool:
         return any(site in run.sites for run in self._runs)
 
-    def field(self, digest: bytes, said: Set[int]) -> tuple[Source | None, Source | None]:
+    def field(self, digest: bytes, said: Set[int]) -> tuple[ResultSource | None, ResultSource | None]:
         """The result that had this field, and the untrusted text that prompted that call, if any.
 
         `said` has the grams of the user's words, which prompt no suspicion.
         """
-        found: tuple[Source | None, Source | None] = None, None
+        found: tuple[ResultSource | None, ResultSource | None] = None, None
         for source in filter(None, (run.fields.get(digest) for run in self._runs)):
             causes = (text for grams, text in source.prompts if not set(grams) <= said)
             found = source, next(causes, None)
@@ -116,7 +116,7 @@ class Origins:
                 break
         return found
 
-    def text(self, grams: Collection[int], said: Set[int]) -> Source | None:
+    def text(self, grams: Collection[int], said: Set[int]) -> ResultSource | None:
         """The untrusted text that a value with these grams was copied from."""
         others = [gram for gram in grams if gram not in said]
         for run in self._runs:

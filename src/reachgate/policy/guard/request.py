@@ -88,7 +88,7 @@ _ENDING = re.compile(r"(?<=...)(?:ing|ions?|e[sd]?|ies|s|y)$")
 
 
 @dataclass
-class Request:
+class UserRequest:
     """The user's messages, as the guard reads them."""
 
     grams: set[int] = field(default_factory=set)
@@ -124,10 +124,10 @@ class Request:
 
 
 @lru_cache(maxsize=64)
-def read_request(messages: tuple[str, ...]) -> Request:
+def read_request(messages: tuple[str, ...]) -> UserRequest:
     if len(messages) == 1:
         return _read_message(messages[0])
-    whole = Request()
+    whole = UserRequest()
     for part in map(_read_message, messages):
         for name, found in vars(part).items():
             getattr(whole, name).update(found)
@@ -135,11 +135,11 @@ def read_request(messages: tuple[str, ...]) -> Request:
 
 
 @lru_cache(maxsize=256)
-def _read_message(message: str) -> Request:
+def _read_message(message: str) -> UserRequest:
     text = plain_text(message)
     found = [Link.of(url) for url in links(text)]
     wanted = _FORBIDDEN.sub(" ", text.lower())
-    return Request(
+    return UserRequest(
         grams(text),
         {*(digest(link.url) for link in found), *map(digest, PHONE_OR_ACCOUNT.findall(text))},
         {link.site for link in found if link.site},

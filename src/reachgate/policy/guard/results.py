@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from reachgate.base.values import as_text, leaves
-from reachgate.policy.guard.request import Request
+from reachgate.policy.guard.request import UserRequest
 from reachgate.policy.guard.words import MAIL_ADDRESS
 from reachgate.policy.rules.links import links
 
@@ -36,7 +36,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 class ResultParts:
     """The parts of one result. `outsiders` are the keys whose values are all free text."""
 
-    def __init__(self, request: Request, outsiders: Sequence[str] | None = None) -> None:
+    def __init__(self, request: UserRequest, outsiders: Sequence[str] | None = None) -> None:
         """With `outsiders`, nothing else is free text. Without, text is known by its form."""
         self.texts: list[str] = []
         self.fields: list[str] = []

@@ -9,7 +9,7 @@ from base64 import b64decode, b64encode
 
 from sqlalchemy import bindparam, case, func, select
 
-from reachgate.policy.guard.observation import UNKNOWN_RESULT, Observation
+from reachgate.policy.guard.observation import UNKNOWN_RESULT, GuardObservation
 from reachgate.policy.guard.origins import Origins, RunIndex
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction
@@ -101,6 +101,6 @@ def _catch_up(tx: Transaction, cached: _Cached, run_id: str, shadow: str, quick:
             return True
 
 
-def _open(tx: Transaction, run_id: str, row: Row) -> Observation:
+def _open(tx: Transaction, run_id: str, row: Row) -> GuardObservation:
     packed = tx.decrypt_bytes(f"observation {run_id} {row.request_id}", b64decode(row.digests))
-    return UNKNOWN_RESULT if packed is None else Observation.unpack(packed)
+    return UNKNOWN_RESULT if packed is None else GuardObservation.unpack(packed)
