@@ -19,7 +19,7 @@ from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Charge, Counter, Grant, Suspension
 from reachgate.policy.guard.observation import UNKNOWN_RESULT
-from reachgate.policy.guard.origins import Origins, RunIndex, ResultSource
+from reachgate.policy.guard.origins import Origins, ResultSource, RunIndex
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy

@@ -103,7 +103,9 @@ class Origins:
     def was_fetched(self, site: bytes) -> bool:
         return any(site in run.sites for run in self._runs)
 
-    def field(self, digest: bytes, said: Set[int]) -> tuple[ResultSource | None, ResultSource | None]:
+    def field(
+        self, digest: bytes, said: Set[int]
+    ) -> tuple[ResultSource | None, ResultSource | None]:
         """The result that had this field, and the untrusted text that prompted that call, if any.
 
         `said` has the grams of the user's words, which prompt no suspicion.

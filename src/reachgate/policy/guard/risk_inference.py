@@ -12,11 +12,24 @@ from reachgate.policy.guard import vocabulary as v
 from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Evidence, Risk, RiskProfile
 from reachgate.policy.guard.risk_arguments import Argument, ArgumentKind
 from reachgate.policy.guard.risk_kinds import risks_of
+from reachgate.policy.guard.risk_phrases import bases_of
 from reachgate.policy.guard.risk_signs import Signs
 from reachgate.policy.guard.risk_writes import READS, WRITES, Sign, reads_or_writes
 from reachgate.policy.resources import Template
 
 _DECLARED = "declared", "risk:"
+_RECORD_TOOLS = {
+    "mail",
+    "email",
+    "gmail",
+    "inbox",
+    "message",
+    "calendar",
+    "contact",
+    "crm",
+    "order",
+}
+"""A bare `read` of a tool with such a name gives a record, and not a document."""
 _OUTWARD = {Risk.SENDS, Risk.SPENDS, Risk.ACCESS}
 
 
@@ -95,10 +108,11 @@ def _sign_of_document(signs: Signs, risks: frozenset[Risk]) -> Sign | None:
         return "risk", Risk.RUNS if Risk.RUNS in risks else Risk.FETCHES
     if signs.is_mcp_content:
         return "adapter", str(signs.binding["kind"])
+    keeps_records = not _RECORD_TOOLS.isdisjoint(bases_of(signs.tool.name))
     for source, phrases in (("name", signs.named), ("description", signs.described)):
         for verb, nouns, words, _ in phrases[:1]:
             is_listing = v.LISTING_WORDS.intersection([*words, *signs.first.words])
-            is_opened = verb in v.OPENING_VERBS and not nouns
+            is_opened = verb in v.OPENING_VERBS and not nouns and not keeps_records
             is_document = is_opened or v.DOCUMENTS.intersection([*nouns[-1:], *nouns[:1]])
             if is_document and not is_listing and verb not in v.WRITE_VERBS:
                 return source, " ".join(filter(None, [verb, *nouns]))
