@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from reachgate.adapters.headers import check_header_name
 from reachgate.adapters.identity_headers import IdentityHeaders, check_apart
-from reachgate.adapters.login.declarations import Login, check_tool_with_login
+from reachgate.adapters.login.declarations import LoginField, check_tool_with_login
 from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import series
 from reachgate.policy.declarations.base import Declared, Flag, Many, any_case, parsed_by
@@ -87,7 +87,7 @@ class Auth(Declared):
 class HttpConfig(Declared):
     url: Url
     auth: Auth | None = None
-    login: Login | None = None
+    login: LoginField | None = None
     headers: dict[HeaderName, str] = {}
     identity_headers: IdentityHeaders = {}
     ca_file: str | None = None

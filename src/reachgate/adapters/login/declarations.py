@@ -118,7 +118,7 @@ def _type_alone(value: Any) -> Any:
     return {"type": value} if isinstance(value, str) else value
 
 
-Login = Annotated[LoginSpec, BeforeValidator(_type_alone)]
+LoginField = Annotated[LoginSpec, BeforeValidator(_type_alone)]
 
 
 def check_tool_with_login(url: str, headers: dict[str, Any]) -> None:

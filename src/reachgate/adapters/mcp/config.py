@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import model_validator
 
 from reachgate.adapters.identity_headers import IdentityHeaders, check_apart
-from reachgate.adapters.login.declarations import Login, check_tool_with_login
+from reachgate.adapters.login.declarations import LoginField, check_tool_with_login
 from reachgate.policy.declarations.base import Declared, Flag
 
 
@@ -19,7 +19,7 @@ class McpConfig(Declared):
     url: str | None = None
     headers: dict[str, str] = {}
     identity_headers: IdentityHeaders = {}
-    login: Login | None = None
+    login: LoginField | None = None
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:

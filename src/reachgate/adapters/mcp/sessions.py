@@ -15,7 +15,7 @@ IDLE_SECONDS = 600
 
 
 @dataclass
-class _Session:
+class _OpenSession:
     upstream: Upstream
     calls: int = 0
     expiry: asyncio.TimerHandle | None = None
@@ -23,7 +23,7 @@ class _Session:
 
 class UserSessions:
     def __init__(self) -> None:
-        self._open: OrderedDict[Hashable, _Session] = OrderedDict()
+        self._open: OrderedDict[Hashable, _OpenSession] = OrderedDict()
         self._closing: set[asyncio.Task[None]] = set()
 
     @contextlib.contextmanager
@@ -32,7 +32,7 @@ class UserSessions:
         session = self._open.get(key)
         if session is None:
             self._make_room()
-            session = self._open[key] = _Session(new())
+            session = self._open[key] = _OpenSession(new())
         if session.expiry:
             session.expiry.cancel()
         session.calls += 1
