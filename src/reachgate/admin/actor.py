@@ -16,7 +16,7 @@ from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.text import quote, remark
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant
-from reachgate.policy.people import Claims, People
+from reachgate.policy.people import RUN_USER, Claims, People
 from reachgate.policy.policy import Policy
 from reachgate.policy.users import User
 from reachgate.project.project import Project
@@ -211,9 +211,15 @@ class Actor:
         return self.sees(grant.agent_id, grant.operation) or self.owns(grant.given_by)
 
     def sees_approval(self, approval: Approval) -> bool:
-        return self.sees(approval.agent_id, approval.operation) or any(
-            self.owns(name) for group in approval.approvers for name in group
-        )
+        names = {name for group in approval.approvers for name in group}
+        is_asked = RUN_USER in names and self.is_user(approval.user)
+        is_approver = is_asked or any(map(self.owns, names - {RUN_USER}))
+        return is_approver or self.sees(approval.agent_id, approval.operation)
+
+    def is_user(self, user: User | None) -> bool:
+        """Whether the actor is this user in person, and not an agent that acts for them."""
+        is_person = self.identity.kind is KeyKind.PERSON
+        return is_person and user is not None and user.id == self.identity.name
 
     @property
     def own_agents(self) -> list[str]:

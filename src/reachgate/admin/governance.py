@@ -15,11 +15,12 @@ from reachgate.policy.approvals import Approval, Transition
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant, Scope, Suspension
 from reachgate.policy.operations import Operation
-from reachgate.policy.people import People
+from reachgate.policy.people import RUN_USER, People
 from reachgate.policy.policy import Policy
+from reachgate.policy.users import User
 from reachgate.project.lint.rules import lint_rule
 from reachgate.project.validation import validated
-from reachgate.store import calls, chain
+from reachgate.store import browsing, calls, chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import approvals, grants, runs, suspensions
 from reachgate.store.tables.keys import KeyKind
@@ -91,8 +92,13 @@ class Governance:
         action: str | Sequence[str] | None = None,
         constraints: Mapping[str, Any] | None = None,
         uses: int | None = None,
+        user: str | None = None,
+        run_id: str | None = None,
     ) -> Grant:
-        """Allow an agent one operation for a while. A grant never beats a deny or an ask."""
+        """Allow an agent one operation for a while. A grant never beats a deny or an ask.
+
+        `user` limits it to the runs of the user with that id, and `run_id` to one run.
+        """
         self.actor.require_role()
         person, project = self.actor.person(by), self.actor.project
         policy, target = project.policy, _operation(project.policy, operation)
@@ -106,7 +112,11 @@ class Governance:
             raise Misuse("A grant needs a reason, and at least one use.")
         life = _life(duration)
         narrowing = {"resource": resource, "action": action, "constraints": constraints}
-        written = {key: value for key, value in narrowing.items() if value is not None}
+        written: dict[str, Any] = {
+            key: value for key, value in narrowing.items() if value is not None
+        }
+        if user is not None:
+            written["when"] = {"user": {"id": {"equals": User(user).id}}}
         rule = validated(RuleSpec, {"effect": "allow", "operation": target.name, **written})
         problems = lint_rule(policy, policy.compile_rule("grant", rule))
         if errors := [problem.message for problem in problems if not problem.warning]:
@@ -117,7 +127,10 @@ class Governance:
         def give(tx: Transaction) -> Grant:
             tx.lock(chain.chain_of(agent))
             end = tx.now + life
-            new = Grant(new_id("grt"), agent, target.name, rule, person, reason, tx.now, end, uses)
+            if run_id is not None:
+                _require_in_run(tx, agent, run_id, user)
+            terms = agent, target.name, rule, person, reason, tx.now, end, uses
+            new = Grant(new_id("grt"), *terms, user=user, run_id=run_id)
             grants.add(tx, new)
             return new
 
@@ -243,12 +256,11 @@ class Governance:
             approval = approvals.get(tx, id, lock=True)
             approval = replace(approval, claims=self.actor.with_claims(approval.claims, person))
             people = listed.including(approval.claims)
-            if not may_answer(people, approval, person):
-                who = series(dict.fromkeys(name for group in approval.approvers for name in group))
-                raise NotPermitted(
-                    f"{quote(person)} cannot answer this request. It is for {who}, or an admin."
-                )
-            missing = people.still_needed(approval.approvers, [*approval.approved_by, person])
+            can_reject = not agree and people.is_admin(person)
+            if not (can_reject or may_answer(people, approval, person)):
+                raise NotPermitted(f"{quote(person)} cannot {_why_not(approval, person)}")
+            agreed = [*approval.approved_by, person]
+            missing = people.still_needed(approval.approvers, agreed, approval.user)
             move = (
                 Transition.REJECT
                 if not agree
@@ -323,11 +335,29 @@ def _lasting_approval(approval: Approval, person: str, now: datetime, life: time
     rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})
     reason = approval.reason or f"Approved for always in {approval.id}"
     terms = approval.agent_id, approval.operation, rule, person, reason, now, now + life
-    return Grant(new_id("grt"), *terms, waives=waives)
+    return Grant(new_id("grt"), *terms, waives=waives, user=approval.user and approval.user.id)
+
+
+def _require_in_run(tx: Transaction, agent_id: str, run_id: str, user: str | None) -> None:
+    """Raises Misuse or NotFound if a grant for this run could never be used."""
+    run = runs.get(tx, run_id)
+    if run.agent_id != agent_id and agent_id not in browsing.agents_of(tx, run.trace_id):
+        raise Misuse(f"{agent_id} has no part in the run {run.id}.")
+    if user is not None and user != (run.user and run.user.id):
+        raise Misuse(f"The run {run.id} is not for the user {quote(user)}.")
 
 
 def may_answer(people: People, approval: Approval, person: str) -> bool:
-    return any(people.acts_for(person, group) for group in approval.approvers)
+    return any(people.can_approve(person, group, approval.user) for group in approval.approvers)
+
+
+def _why_not(approval: Approval, person: str) -> str:
+    names = dict.fromkeys(name for group in approval.approvers for name in group)
+    who = "the run's user alone" if [*names] == [RUN_USER] else f"{series(names)}, or an admin"
+    is_own = approval.user and approval.user.is_named(person) and RUN_USER not in names
+    return (
+        f"answer {'a call that was made for them' if is_own else 'this request'}. It is for {who}."
+    )
 
 
 def _operation(policy: Policy, name: str) -> Operation:

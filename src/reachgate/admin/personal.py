@@ -10,6 +10,7 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.governance import Governance
 from reachgate.base.enums import Verdict
 from reachgate.policy.approvals import Approval, ApprovalState, Transition
+from reachgate.policy.people import RUN_USER
 from reachgate.store import calls
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import approvals
@@ -25,7 +26,8 @@ class OwnApprovals:
     def is_own(self, approval: Approval) -> bool:
         """Whether a request waits for this person alone."""
         groups = [list(group) for group in approval.approvers]
-        return approval.state is ApprovalState.PENDING and groups == [[self.person]]
+        name = RUN_USER if approval.user and approval.user.id == self.person else self.person
+        return approval.state is ApprovalState.PENDING and groups == [[name]]
 
     def find(self, approval_id: str | None) -> Approval | None:
         """The request with this id, if it waits for this person alone."""

@@ -42,6 +42,7 @@ class Proposal:
     action: list[str]
     constraints: dict[str, Any]
     uses: int = 1
+    user: str | None = None
 
     @property
     def fixed(self) -> list[str]:
@@ -93,12 +94,14 @@ def propose(
                 f"The trace does not hold the value of {quote(name)}, as it had a secret in it. "
                 "To allow any value there, name it as free."
             )
+    user = runs.get(tx, call.run_id).user
     proposal = Proposal(
         call.agent_id,
         operation.name,
         list(dict.fromkeys(map(_exact_pattern, call.resources))),
         sorted({resource.action.value for resource in call.resources}),
         {ALL_ARGUMENTS: exact | ({"except": left_open} if left_open else {})},
+        user=user and user.id,
     )
     if obstacle := _obstacle_to(tx, policy, operation, call, proposal):
         raise Misuse(f"Even with a grant, the answer would be: {obstacle}")
@@ -170,8 +173,19 @@ def _obstacle_to(
     """Why the rules would still deny or hold a recorded call, given the proposed grant."""
     run = runs.get(tx, denied.run_id)
     end = tx.now + timedelta(hours=1)
-    grant = Grant("grant", run.agent_id, operation.name, proposal.rule, "", "", tx.now, end)
-    history = GrantsOnlyHistory([grant], operation.name)
+    grant = Grant(
+        "grant",
+        run.agent_id,
+        operation.name,
+        proposal.rule,
+        "",
+        "",
+        tx.now,
+        end,
+        user=proposal.user,
+    )
+    given = [grant] if grant.is_for(run.user, run.lineage) else []
+    history = GrantsOnlyHistory(given, operation.name)
     facts = run_facts(run, tx.now, history)
     checked = denied.checked
     call = build_call(

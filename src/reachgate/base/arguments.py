@@ -39,7 +39,7 @@ def check_arguments(function: Callable[..., object], /, *args: object, **kwargs:
             continue
         if value is not parameter.default and (problem := _problem(parameter, value)):
             raise Misuse(f"`{name}` cannot be used: {problem}.")
-        if name in _NOT_FOUND:
+        if name in _NOT_FOUND and value is not parameter.default:
             require_id(name, value)
 
 

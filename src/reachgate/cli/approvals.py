@@ -56,6 +56,7 @@ def _describe(approval: "Approval") -> str:
     """Describe a request, one line for each field, so that an agent's text cannot forge a line."""
     lines = [
         *(("Request", message) for message in approval.request),
+        ("User", approval.user),
         ("Context", approval.context and json.dumps(approval.context, ensure_ascii=False)),
         ("Arguments", json.dumps(approval.arguments, ensure_ascii=False)),
         ("Touches", series(approval.resources, "and")),

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 @click.option("--action", multiple=True, help="Only with this action. Can be repeated.")
 @click.option("--constraints", metavar="YAML|JSON", help="As in a rule: '{branch: dev}'.")
 @click.option("--uses", type=common.LIMIT, help="Only for this many calls.")
+@click.option("--user", metavar="ID", help="Only in this user's runs.")
+@click.option("--run", "run_id", metavar="ID", help="Only in this run and its child runs.")
 @click.option("--from", "request_id", metavar="REQUEST_ID", help="Fit it to this denied call.")
 @click.option(
     "--free", metavar="ARGUMENT", multiple=True, help="With --from, allow any value here."
@@ -73,6 +75,8 @@ def _print_proposal(terms: dict[str, Any], left_open: list[str], as_json: bool) 
     ]
     constraints = json.dumps(terms["constraints"], ensure_ascii=False)
     words += ["--constraints", constraints, "--uses", str(terms["uses"])]
+    for flag, name in (("--user", "user"), ("--run", "run_id")):
+        words += [flag, terms[name]] if terms.get(name) else []
     common.print_line("This is the narrowest grant that would have admitted the call.")
     names = series(map(quote, left_open), "and")
     common.print_line(
@@ -86,11 +90,12 @@ def _print_grants(found: list["Grant"]) -> None:
 
     policy = common.actor().policy
     common.print_table(
-        ("GRANT", "AGENT", "OPERATION", "UNTIL", "USES", "BY", "REASON", "ONLY"),
+        ("GRANT", "AGENT", "OPERATION", "UNTIL", "USES", "BY", "REASON", "USER", "RUN", "ONLY"),
         (
             (
                 *(g.id, g.agent_id, g.operation, common.format_time(g.expires_at)),
                 *("any" if g.uses_left is None else g.uses_left, g.given_by, g.reason),
+                *(g.user or "", g.run_id or ""),
                 f"no approval for {series(g.waives.values(), 'and')}"
                 if g.waives
                 else scope(policy.compile_rule(g.id, g.rule)),

@@ -116,8 +116,16 @@ class RemoteGovernance:
         action: str | Sequence[str] | None = None,
         constraints: Mapping[str, Any] | None = None,
         uses: int | None = None,
+        user: str | None = None,
+        run_id: str | None = None,
     ) -> Grant:
-        terms = {"agent": agent, "operation": operation, "uses": uses}
+        terms = {
+            "agent": agent,
+            "operation": operation,
+            "uses": uses,
+            "user": user,
+            "run_id": run_id,
+        }
         narrowing = {"resource": resource, "action": action, "constraints": constraints}
         body = {**terms, **narrowing, "duration": _duration(duration), "by": by, "reason": reason}
         return parsed(Grant, self._request("POST", "/grants", body))

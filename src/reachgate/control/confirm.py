@@ -48,7 +48,8 @@ class _ExampleRun(InMemoryHistory):
 
     def grants(self, agent_id: str) -> Sequence[Grant]:
         wanted = agent_id, self._operation
-        return [g for g in self._search.grants if (g.agent_id, g.operation) == wanted]
+        given = (g for g in self._search.grants if (g.agent_id, g.operation) == wanted)
+        return [grant for grant in given if grant.is_for(self._example.user, ())]
 
     def call(self, example_call: ExampleCall, chain: Sequence[str]) -> Decision:
         project, example = self._search.project, self._example

@@ -64,6 +64,13 @@ def enter(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
     return run
 
 
+def find_run(tx: Transaction, caller: Caller) -> StoredRun | None:
+    """The caller's run, if it is in the store."""
+    if caller.run_id:
+        return runs.find(tx, caller.run_id)
+    return runs.find_standing(tx, _standing_key(tx, caller))
+
+
 def open_child(
     tx: Transaction, parent_id: str, agent_id: str, request_id: str | None, *, asked: bool
 ) -> StoredRun:
@@ -91,12 +98,17 @@ def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:
     return run
 
 
-def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
-    """Get the standing run. An idle one is replaced but passes on its labels, unless suspended."""
+def _standing_key(tx: Transaction, caller: Caller) -> str:
     key = tx.digest("bare", caller.agent_id)
     if caller.request or caller.context or caller.user or caller.session:
         known = caller.standing_keys  # A long request is hashed once, and not on each call.
         key = known.get(key) or known.setdefault(key, tx.digest("standing", caller.identity))
+    return key
+
+
+def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
+    """Get the standing run. An idle one is replaced but passes on its labels, unless suspended."""
+    key = _standing_key(tx, caller)
     old = runs.find_standing(tx, key)
     if old is not None:
         idle = tx.now - old.active_at >= STANDING_IDLE

@@ -81,4 +81,4 @@ class Approval:
     def still_needed(self, people: People, approvers: Approvers | None = None) -> Approvers:
         """The approvals that are missing: of `approvers`, or else of those that it asked for."""
         wanted = self.approvers if approvers is None else approvers
-        return people.including(self.claims).still_needed(wanted, self.approved_by)
+        return people.including(self.claims).still_needed(wanted, self.approved_by, self.user)

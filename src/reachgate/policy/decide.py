@@ -16,6 +16,7 @@ from reachgate.policy.guard.check import MAX_CONCERNS, find_concerns
 from reachgate.policy.guard.concerns import GUARD, Concern
 from reachgate.policy.limits import Excess, Limit
 from reachgate.policy.operations import Operation
+from reachgate.policy.people import RUN_USER, approver_group
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator, evaluators_for
 
@@ -88,8 +89,8 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
         return _deny(call, Reason.ACTION_MISMATCH, message)
 
     evaluators = evaluators_for(policy, call, operation, facts)
-    if call.references and (missing := _missing_reference(call, facts)):
-        return _refuse_arguments(policy, call, evaluators[0], missing)
+    if call.references and (lacking := _missing_reference(call, facts)):
+        return _refuse_arguments(policy, call, evaluators[0], lacking)
     if call.fault is not None or not call.resources:
         fault = call.fault or Refused("They name nothing to act on.")
         return _refuse_arguments(policy, call, evaluators[0], fault)
@@ -126,8 +127,8 @@ def _missing_reference(call: Call, facts: Facts) -> Refused | None:
     try:
         for reference in call.references:
             facts.resolve(reference)
-    except Refused as missing:
-        return missing
+    except Refused as fault:
+        return fault
     return None
 
 
@@ -230,7 +231,7 @@ def _apply_guard(facts: Facts, decision: Decision, concerns: Sequence[Concern]) 
 
 def _guard_approvers(policy: Policy, call: Call) -> set[tuple[str, ...]]:
     guards = (policy.agents[id].spec.guard for id in (call.agent_id, *call.askers))
-    return {tuple(sorted(g.approvers)) for g in guards if not isinstance(g, bool) and g.approvers}
+    return {approver_group(g.approvers) for g in guards if not isinstance(g, bool) and g.approvers}
 
 
 def _apply_limits(
@@ -284,9 +285,15 @@ def _apply_approval(
     assert call.operation is not None
     operation = call.operation
     rules = [rule for _, result in held for rule in result.rules if rule.id not in decision.grants]
-    groups = {tuple(sorted(rule.spec.approvers or [operation.owner])) for rule in rules}
+    groups = {approver_group(rule.spec.approvers or ()) or (operation.owner,) for rule in rules}
     if decision.concerns:
         groups = groups | _guard_approvers(policy, call) or {(operation.owner,)}
+    if facts.user is None:
+        groups = {tuple(name for name in group if name != RUN_USER) for group in groups}
+        if () in groups:
+            cause = "It needs the approval of the run's user, and this run has no user."
+            message = messages.argument_problem(operation, Reason.DENIED_BY_RULE, cause)
+            return _deny(call, Reason.DENIED_BY_RULE, message, decision.rules)
     decision.approvers = [list(group) for group in sorted(groups)]
     decision.why_held = messages.why_held(*held[0]) if held else ""
     decision.message = messages.held(

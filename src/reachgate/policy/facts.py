@@ -1,6 +1,6 @@
 """All that a decision may know beyond the policy and the call."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -54,6 +54,19 @@ class Grant:
     waives: Mapping[str, str] = field(default_factory=dict)
     """What "always" approved: keyed digests, each with its words for people. Such a grant only
     stands in for an approval. Its rule allows nothing."""
+    user: str | None = None
+    """The id of the one user whom it is for."""
+    run_id: str | None = None
+    """The one run that it is for, with that run's child runs."""
+
+    def is_for(self, user: User | None, run_ids: Collection[str]) -> bool:
+        """Whether it counts in a run. `run_ids` are that run's id, and those of the runs above.
+
+        An "always" is for the user of the call that was approved, or else for runs with no user.
+        """
+        is_for_anyone = self.user is None and not self.waives
+        is_for_user = is_for_anyone or self.user == (user and user.id)
+        return is_for_user and (self.run_id is None or self.run_id in run_ids)
 
     def is_live(self, now: datetime) -> bool:
         return self.revoked_by is None and self.uses_left != 0 and now < self.expires_at

@@ -5,13 +5,25 @@ import unicodedata
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from reachgate.policy.declarations.server import ClaimsSpec, SignInSpec
 from reachgate.policy.declarations.settings import PersonSpec
+from reachgate.policy.users import User
 
 Approvers = Sequence[Sequence[str]]
 """The required approvals. Each inner list needs a different person from its names or groups."""
+WRITTEN_USER = "user"
+"""The word for the run's user in a declaration's `approvers`."""
+RUN_USER = "the run's user"
+"""The name of the run's user in `Approvers`, where `user` could be the name of an owner."""
+
+
+def approver_group(written: Iterable[str]) -> tuple[str, ...]:
+    """A declaration's `approvers`, as one group of `Approvers`."""
+    return tuple(sorted(RUN_USER if name == WRITTEN_USER else name for name in written))
+
 
 _NO_ROLE = PersonSpec.model_construct()
 _BUILT_IN_NAMES = ("admin", "host", "ci", "user")
@@ -124,9 +136,21 @@ class People:
             self.is_admin(name) or not {name, *self.groups_of(name)}.isdisjoint(owners)
         )
 
-    def still_needed(self, approvers: Approvers, agreed: Sequence[str]) -> Approvers:
+    def can_approve(self, name: str, group: Sequence[str], user: User | None) -> bool:
+        """Whether someone can give one group's approval of a call that is made for `user`.
+
+        The user can only if the group names them. Nobody stands in for them, not even an admin.
+        """
+        if user and user.is_named(name):
+            return name == user.id and RUN_USER in group
+        others = [each for each in group if each != RUN_USER]
+        return bool(others or not group) and self.acts_for(name, others)
+
+    def still_needed(
+        self, approvers: Approvers, agreed: Sequence[str], user: User | None = None
+    ) -> Approvers:
         """The approvals that are missing, when each person who agreed counts for only one."""
-        return unmatched(approvers, agreed, self.acts_for)
+        return unmatched(approvers, agreed, partial(self.can_approve, user=user))
 
 
 def _folded(name: str) -> str:

@@ -70,7 +70,8 @@ class StoredHistory(History):
         """The grants of the agent and of its askers, on any operation of the call's tool."""
         agents = (self._call.agent_id, *self._call.askers)
         tool = self._call.name.partition(".")[0]
-        return [grant for id in agents for grant in grants.live_of_agent(self._tx, id, tool)]
+        given = (grant for id in agents for grant in grants.live_of_agent(self._tx, id, tool))
+        return list(filter(self._is_for_run, given))
 
     def suspensions(self) -> Sequence[Suspension]:
         return suspensions.of_run(self._tx, self._run, self._call.name)
@@ -105,7 +106,12 @@ class StoredHistory(History):
         call = self._call
         tool = call.name.partition(".")[0]
         given = grants.live_of_agent(self._tx, call.agent_id, tool, waiving=True)
-        return [grant for grant in given if grant.operation == call.name]
+        return [
+            grant for grant in given if grant.operation == call.name and self._is_for_run(grant)
+        ]
+
+    def _is_for_run(self, grant: Grant) -> bool:
+        return grant.is_for(self._run.user, self._run.lineage)
 
     def spent(self, counter: Counter) -> Decimal:
         return counters.spent(self._tx, counter)

@@ -185,6 +185,7 @@ class Backtest:
             context=stored.context,
             true_context=true_context,
             user=stored.user,
+            lineage=stored.lineage,
             askers=record.askers,
             parent_request_id=record.parent_request_id,
             standing=standing,

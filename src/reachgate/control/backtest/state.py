@@ -56,6 +56,7 @@ class RebuiltRun:
     context: Mapping[str, Any]
     true_context: Mapping[str, Any]
     user: User | None
+    lineage: Sequence[str]
     askers: Sequence[str]
     parent_request_id: str | None
     standing: str | None
@@ -244,9 +245,13 @@ class RebuiltHistory(InMemoryHistory):
         return [
             grant
             for grant in given
-            if grant.operation == self._call.name
+            if self._applies(grant)
             and not (0 < (grant.uses_left or 0) <= uses[grant.id] and self.guess(GRANTS))
         ]
+
+    def _applies(self, grant: Grant) -> bool:
+        run = self._run
+        return grant.operation == self._call.name and grant.is_for(run.user, run.lineage)
 
     def remembers(self, mark: Mark) -> bool | None:
         if super().remembers(mark):
@@ -272,7 +277,7 @@ class RebuiltHistory(InMemoryHistory):
     def has_waiving_grant(self, key: str) -> bool:
         digest, now = waivers.digest(self._tx, key), self._record.at
         given = self._shared.grants[self._call.agent_id].values()
-        live = (each for each in given if each.operation == self._call.name and each.is_live(now))
+        live = (each for each in given if self._applies(each) and each.is_live(now))
         return any(digest in grant.waives for grant in live)
 
     @property

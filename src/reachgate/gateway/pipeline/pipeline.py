@@ -5,6 +5,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -30,7 +31,7 @@ from reachgate.gateway.pipeline.precheck import Precheck
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion
 from reachgate.gateway.pipeline.recorder import CallRecorder
-from reachgate.gateway.runs import enter, stored_caller
+from reachgate.gateway.runs import enter, find_run, stored_caller
 from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
 from reachgate.gateway.runtime.loop import LoopThread
@@ -38,6 +39,7 @@ from reachgate.gateway.runtime.provider import PolicyProvider
 from reachgate.gateway.runtime.webhooks import WebhookDispatcher
 from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.approvals import ApprovalState
+from reachgate.policy.facts import Grant
 from reachgate.policy.offers import Offer, offers
 from reachgate.project.project import Project
 from reachgate.store.engine.setup import WrongStore
@@ -256,15 +258,23 @@ class Pipeline:
         self.adapters.follow(project)
         return project
 
-    async def offers(self, caller: Caller) -> list[Offer]:
+    async def offers(self, caller: Caller, *, in_any_run: bool = False) -> list[Offer]:
+        """The caller's offers. `in_any_run` also counts the grants for other users and runs."""
         policy = (await self.project()).policy
         agent = policy.agents.get(caller.agent_id)
         if agent is None:
             return []
+
+        def read(tx: Transaction) -> tuple[list[Grant], datetime]:
+            given = grants.live_of_agent(tx, agent.id)
+            if in_any_run or not any(grant.user or grant.run_id for grant in given):
+                return given, tx.now
+            run = find_run(tx, caller)
+            user, run_ids = (run.user, run.lineage) if run else (caller.user, [])
+            return [grant for grant in given if grant.is_for(user, run_ids)], tx.now
+
         try:
-            given, now = await self.store.aread(
-                lambda tx: (grants.live_of_agent(tx, agent.id), tx.now)
-            )
+            given, now = await self.store.aread(read)
         except StoreUnavailable:
             return offers(policy, agent, [], observed=False)
         live = (grant for grant in given if grant.is_live(now))
@@ -300,7 +310,8 @@ class Pipeline:
 
     async def approval_state(self, caller: Caller, approval_id: str) -> ApprovalState:
         approval = await self.store.aread(lambda tx: approvals.get(tx, approval_id))
-        if approval.agent_id != caller.agent_id:
+        user = (await stored_caller(self.store, caller)).user
+        if (approval.agent_id, approval.user) != (caller.agent_id, user):
             raise NotFound(f"There is no approval request {quote(approval_id)}.")
         return approval.state
 

@@ -15,6 +15,7 @@ from reachgate.formats import notices
 from reachgate.policy.approvals import Approval
 from reachgate.policy.declarations.settings import Settings
 from reachgate.policy.declarations.webhooks import WebhookSpec
+from reachgate.policy.people import approver_group
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import deliveries
@@ -64,7 +65,7 @@ def _queue(
     expires_at: datetime,
 ) -> None:
     for webhook in webhooks:
-        if not webhook.approvers or approvers & set(webhook.approvers):
+        if not webhook.approvers or approvers & set(approver_group(webhook.approvers)):
             deliveries.add(tx, name_of(webhook), event, expires_at)
 
 

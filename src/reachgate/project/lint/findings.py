@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from reachgate.base.text import did_you_mean, quote, series
+from reachgate.policy.people import WRITTEN_USER
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.problems import Keys
@@ -53,7 +54,11 @@ def unknown_agents(policy: Policy, key: str, ids: Iterable[str]) -> Iterator[Lin
 def unknown_people(policy: Policy, key: str, names: Iterable[str | None]) -> Iterator[LintProblem]:
     known = policy.people.names
     for index, name in enumerate(names):
-        if name in policy.agents:
+        if name == WRITTEN_USER and key == "approvers":
+            if name in known:
+                message = "This means the run's user. Rename the person or the group of that name."
+                yield LintProblem((key, index), message)
+        elif name in policy.agents:
             yield LintProblem((key, index), f"{quote(name)} is an agent. Name a person or a group.")
         elif name and not policy.people.takes_any_name and name not in known:
             message = f"{quote(name)} is not among the people or their groups."

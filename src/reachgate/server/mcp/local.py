@@ -66,7 +66,7 @@ class LocalBackend:
             if versions is not None:  # The agent's other sessions reuse the old lists meanwhile.
                 self.known_versions[key] = time.monotonic(), versions
             lists: dict[str, list[Json]] = {kind.capability: [] for kind in LISTED}
-            for operation, terms in (await self._offered()).items():
+            for operation, terms in (await self._offered(in_any_run=True)).items():
                 if (kind := convert.kind_of(operation)) is not COMPLETION:
                     lists[kind.capability].append(self._definition(operation, terms))
             self.known_versions[key] = time.monotonic(), lists
@@ -109,9 +109,9 @@ class LocalBackend:
     async def _send(self, request: CallRequest) -> Outcome:
         return await self.pipeline.call(request)
 
-    async def _offered(self) -> dict[Operation, str]:
+    async def _offered(self, *, in_any_run: bool = False) -> dict[Operation, str]:
         """Return the operations that the agent is offered, each with its terms."""
-        offers = await self.pipeline.offers(self.caller)
+        offers = await self.pipeline.offers(self.caller, in_any_run=in_any_run)
         operations = self.pipeline.provider.project.policy.registry.operations
         known = {operations[o.name]: o.terms for o in offers if o.name in operations}
         return {operation: terms for operation, terms in known.items() if self._serves(operation)}

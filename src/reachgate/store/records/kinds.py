@@ -249,6 +249,8 @@ class GrantRecord(Record):
     by: str
     expires_at: datetime
     uses: int | None
+    for_run: str | None = None
+    for_user: Erasable[str | None] = None
     rule: Erasable[_Object] = field(default_factory=dict)
     waives: Erasable[_Object] = field(default_factory=dict)
     reason: Erasable[str] = ""

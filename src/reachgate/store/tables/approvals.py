@@ -10,7 +10,7 @@ from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import TRANSITIONS, Approval, ApprovalState, Transition
 from reachgate.policy.guard.concerns import Concern
-from reachgate.policy.people import Approvers, claims_fields, read_claims
+from reachgate.policy.people import RUN_USER, Approvers, claims_fields, read_claims
 from reachgate.policy.users import read_user
 from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
@@ -178,7 +178,7 @@ def _record(
         id=approval.id,
         state=approval.state,
         action=action,
-        by=by,
+        by=RUN_USER if approval.user and by == approval.user.id else by,  # Not erasable.
         approvers=approval.approvers,
         expires_at=approval.expires_at,
         claims=claims_fields(approval.claims),

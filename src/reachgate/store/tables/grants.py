@@ -40,6 +40,8 @@ def _load(row: Row) -> Grant:
         from_micros(row.expires_at),
         row.uses_left,
         row.revoked_by,
+        user=row.user_id,
+        run_id=row.run_id,
         waives=loads(row.waives or "{}"),
     )
 
@@ -77,6 +79,8 @@ def add(tx: Transaction, grant: Grant) -> None:
         created_at=to_micros(grant.created_at),
         expires_at=to_micros(grant.expires_at),
         uses_left=grant.uses_left,
+        user_id=grant.user,
+        run_id=grant.run_id,
         waives=to_json(grant.waives) if grant.waives else None,
     )
     record = GrantRecord(
@@ -89,6 +93,8 @@ def add(tx: Transaction, grant: Grant) -> None:
         rule=grant.rule.model_dump(mode="json", exclude_unset=True),
         reason=grant.reason,
         waives=grant.waives,
+        for_user=grant.user,
+        for_run=grant.run_id,
     )
     chain.append(tx, record)
 

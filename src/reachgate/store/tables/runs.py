@@ -96,6 +96,11 @@ class StoredRun:
         return self.ancestors[0] if self.ancestors else self.id
 
     @property
+    def lineage(self) -> list[str]:
+        """The ids of the runs above it, and its own."""
+        return [*self.ancestors, self.id]
+
+    @property
     def state(self) -> str:
         return "closed" if self.closed_by else "standing" if self.standing else "open"
 

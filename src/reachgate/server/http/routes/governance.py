@@ -46,6 +46,8 @@ class GrantBody(Body):
     action: Word | list[Word] | None = None
     constraints: Entries | None = None
     uses: StrictInt | None = None
+    user: Word | None = Field(None, description="Only in the runs of the user with this id.")
+    run_id: Word | None = Field(None, description="Only in this run and its child runs.")
     by: By = None
 
 
