@@ -148,6 +148,7 @@ def test_an_mcp_prompt_and_a_combined_schema_hide_it_too(write, folder):
               bind: {who: user.id}
     """)
     operation = Project.load(folder).policy.registry.find("t.greet")
+    assert convert.definition(operation, "")["arguments"] == [{"name": "tone"}]
     assert (list(Shape(operation.schema).properties), Shape(operation.schema).required) == (
         ["tone"],
         [],

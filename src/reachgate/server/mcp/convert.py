@@ -43,6 +43,9 @@ def definition(operation: Operation, terms: str, *, alone: bool = False) -> Json
         shown = {"name": operation.short_name, **definitions.extra_fields(operation)}
         if operation.spec.trim:  # A trimmed result may no longer fit the schema.
             shown.pop("outputSchema", None)
+        if kind is PROMPT and operation.spec.bind:
+            listed = shown.get("arguments", ())
+            shown["arguments"] = [a for a in listed if a.get("name") not in operation.spec.bind]
     else:
         shown = {"annotations": {"readOnlyHint": operation.action is Action.READ}}
         description = f"{description}\n\n{terms}".strip()
