@@ -329,7 +329,7 @@ class Gateway:
         request: str | None = None,
         *,
         context: Context = None,
-        user: GivenUser = None,
+        user: "GivenUser" = None,
         model: str | None = None,
         watch: "ProgressCallback | None" = None,
     ) -> "Task":
@@ -345,7 +345,7 @@ class Gateway:
         request: str | None = None,
         *,
         context: Context = None,
-        user: GivenUser = None,
+        user: "GivenUser" = None,
         model: str | None = None,
         mode: str | None = None,
         watch: "ProgressCallback | None" = None,

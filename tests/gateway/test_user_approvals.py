@@ -129,7 +129,7 @@ def test_a_grant_for_one_user_or_run_gives_and_shows_nothing_to_others(bank, cli
     assert [each.status == "done" for each in outcomes] == expected
     assert [bool(run.offers()) for run in runs] == expected
     assert "ann" not in outcomes[2].message
-    assert json.loads(cli("backtest", folder, "--json").stdout)["changed"] == 0
+    assert json.loads(cli("backtest", folder, "--json").stdout)["changed"] == []
     (route,) = (
         r
         for r in json.loads(cli("who-can", "bank.balance", "--json").stdout)["routes"]

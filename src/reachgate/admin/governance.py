@@ -335,7 +335,8 @@ def _lasting_approval(approval: Approval, person: str, now: datetime, life: time
     rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})
     reason = approval.reason or f"Approved for always in {approval.id}"
     terms = approval.agent_id, approval.operation, rule, person, reason, now, now + life
-    return Grant(new_id("grt"), *terms, waives=waives, user=approval.user and approval.user.id)
+    user = approval.user.id if approval.user else None
+    return Grant(new_id("grt"), *terms, waives=waives, user=user)
 
 
 def _require_in_run(tx: Transaction, agent_id: str, run_id: str, user: str | None) -> None:

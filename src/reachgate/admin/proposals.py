@@ -101,7 +101,7 @@ def propose(
         list(dict.fromkeys(map(_exact_pattern, call.resources))),
         sorted({resource.action.value for resource in call.resources}),
         {ALL_ARGUMENTS: exact | ({"except": left_open} if left_open else {})},
-        user=user and user.id,
+        user=user.id if user else None,
     )
     if obstacle := _obstacle_to(tx, policy, operation, call, proposal):
         raise Misuse(f"Even with a grant, the answer would be: {obstacle}")

@@ -14,7 +14,7 @@ from reachgate.base.text import quote, well_formed
 MAX_NAME_LENGTH = 500
 MAX_REASON_LENGTH = 20_000
 MAX_LISTED = 10**6
-_CHECKED_ELSEWHERE = {"request", "context", "user", "duration", "expires_in", "path"}
+_CHECKED_ELSEWHERE = {"request", "context", "duration", "expires_in", "path"}
 _LONG_TEXTS = {"reason", "token", "session", "redirect_uri", "callback_url"}
 _NOT_FOUND = {
     "run_id": "There is no run {}.",
