@@ -3,6 +3,7 @@
 import pytest
 
 import reachgate
+from tests.databases import PASSWORD
 from tests.sql.support import ANYTHING, WITH_DDL, M, P, S, only, query, sql
 from tests.sql.tenants import FILTERS, fill
 
@@ -90,7 +91,7 @@ def test_updates_and_deletes_reach_only_rows_within_the_filter(db, acme):
         refuses(run, f"UPDATE sales SET amount = 1, TENANT = {text}", "within its row filter")
     refuses(run, "UPDATE items SET sale_id = sale_id + 1", "within its row filter")
     assert changed(run, "UPDATE sales SET tenant = 'acme', amount = 2") == 5
-    assert changed(run, "UPDATE items SET sale_id = sale_id + 2 WHERE sale_id = 3") == 2
+    assert changed(run, "UPDATE items SET sale_id = 5 WHERE sale_id = 3") == 2
     if db.dialect == M:  # A comparison of text with a number fails on the first canary.
         assert changed(run, "UPDATE sales SET amount = 1 WHERE id IN (2, 3) AND name = 30") == 1
         assert changed(run, "INSERT INTO notes SELECT id, name FROM sales WHERE name = 30") == 1
@@ -185,6 +186,7 @@ def test_what_cannot_be_filtered_is_refused(db, acme):
             M: {
                 **functions,
                 "TRUNCATE sales": "definition",
+                "WITH SALES AS (SELECT 1) SELECT * FROM sales": "CTE",
                 "SELECT * FROM sales USE INDEX (sales_by_ref)": "index hint",
                 "INSERT INTO seats VALUES (1, 'other')": "could not undo",
             },
@@ -363,3 +365,25 @@ def test_removing_or_changing_a_filter_widens_reach(db, write, cli, folder, tmp_
         write(db.project(row_filters=filters))
         shown = cli("diff", old, folder, "--fail-on-widen")
         assert shown.exit_code == 1 and "config.row_filters" in shown.output, shown.output
+
+
+@only(S)
+def test_no_name_in_the_statement_changes_what_a_filter_means(acme):
+    run = acme(row_filters={"sales": "(tenant = :tenant) = TRUE"})
+    assert rows(run, "SELECT count(*) FROM sales") == [[6]]
+    for name in ('"true"', "'TRUE'", "[true]", "true"):
+        text = f"SELECT 0 AS {name} WHERE EXISTS (SELECT 1 FROM sales WHERE tenant = 'other')"
+        assert query(run, text).status == "denied"
+
+
+@only(P, M)
+def test_a_role_needs_only_the_columns_that_are_used(db, acme):
+    name = "few_" + db.url.rpartition("/")[2]
+    role = name if db.dialect == P else f"{name}@'127.0.0.1'"
+    create = "ROLE {} LOGIN PASSWORD '{}'" if db.dialect == P else "USER {} IDENTIFIED BY '{}'"
+    db.run(
+        f"CREATE {create.format(role, PASSWORD)}", f"GRANT SELECT (id, tenant) ON sales TO {role}"
+    )
+    run = acme(row_filters=SALES, url=db.url.replace("tester:", f"{name}:"))
+    assert rows(run, "SELECT count(*) FROM sales") == [[6]]
+    assert rows(run, "SELECT id FROM sales WHERE abs(id) < 3") == [[1]]

@@ -87,6 +87,8 @@ class MysqlSession(Session):
         )
         # Set for the session, because DDL would commit a read-only transaction and then run.
         self._query(f"SET SESSION TRANSACTION READ {'WRITE' if writes else 'ONLY'}")
+        if writes and self.config.row_filters:  # New rows are checked by counting in a snapshot.
+            self._query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         self._query("START TRANSACTION")
 
     def run(self, statement: Statement, *, writes: bool) -> Result:

@@ -41,18 +41,28 @@ def keep_grouping(editor: Editor, source: Source, table: Table) -> None:
     group = select.args.get("group") if select else None
     if not select or not group or not table.primary_key or node.alias_column_names:
         return
-    keys = {}
-    for key in group.expressions:
-        is_position = key.is_int and 0 < int(key.name) <= len(select.expressions)
-        column = select.expressions[int(key.name) - 1].unalias() if is_position else key
-        if isinstance(column, exp.Column) and fold(column.table) in {"", *source.aliases}:
-            keys[name_key(column.name)] = key
+    keys = {
+        name_key(column.name): key.unnest()
+        for key in group.expressions
+        if isinstance(column := _grouped(select, key.unnest(), table), exp.Column)
+        and fold(column.table) in {"", *source.aliases}
+    }
     if all(name_key(column) in keys for column in table.primary_key):
-        used = {name_key(column.name) for column in _ungrouped(select, source)}
-        alias = editor.alias(node)
+        used, alias = {name_key(c.name) for c in _ungrouped(select, source)}, editor.alias(node)
         columns = (c for c in table.exact_columns if {name_key(c), EVERY_COLUMN} & used)
-        text = "".join(f" {alias}.{quoted(column, editor.dialect)}, " for column in columns)
-        editor.insert_before(editor.span(keys[name_key(table.primary_key[0])]).first, text)
+        added = [f"{alias}.{quoted(column, editor.dialect)}" for column in columns]
+        added += [alias] if name_key(node.alias_or_name) in used - {*table.columns} else []
+        first = editor.span(keys[name_key(table.primary_key[0])]).first
+        editor.insert_before(first, *(f" {item}, " for item in added))
+
+
+def _grouped(select: exp.Select, key: exp.Expr, table: Table) -> exp.Expr:
+    """What a key of GROUP BY stands for. It can be the number or the alias of a result column."""
+    is_alias = isinstance(key, exp.Column) and not key.table and key.name not in table.exact_columns
+    for position, item in enumerate(select.expressions, 1):
+        if (key.is_int and key.name == str(position)) or (is_alias and item.alias == key.name):
+            return item.unalias()
+    return key
 
 
 def _ungrouped(select: exp.Select, source: Source) -> Iterator[exp.Expr]:

@@ -52,7 +52,7 @@ class RowCheck(NamedTuple):
     """A query that counts the rows inside. None if the statement's RETURNING checks its rows."""
     adds_rows: bool
     needs_constants: bool
-    """Whether the statement could succeed or fail by what hidden rows hold, even without errors."""
+    """Whether the later check is not enough. ON CONFLICT tells of hidden rows with no error."""
 
     def run(self, session: Session, statement: Statement) -> Result:
         """Raises Denied, and the transaction is then rolled back."""
@@ -113,7 +113,10 @@ class NewRows:
             self._outside(self._inserted() if is_insert else [self._assigned()]),
             self._check_stored_rows(),
             adds_rows=is_insert,
-            needs_constants=bool(ignores or conflict),
+            # MySQL's UPDATE can change rows that are newer than the count's snapshot.
+            needs_constants=bool(
+                ignores or conflict or (self._dialect == "mysql" and not is_insert)
+            ),
         )
 
     def _moved(self, change: exp.Expr) -> str | None:

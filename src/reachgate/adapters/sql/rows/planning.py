@@ -14,6 +14,7 @@ from sqlglot import exp
 
 from reachgate.adapters.sql.binding import is_number
 from reachgate.adapters.sql.catalog import Table, name_key
+from reachgate.adapters.sql.parsing import CHANGES
 from reachgate.adapters.sql.pieces import Piece, compose
 from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.adapters.sql.scopes import Source
@@ -137,7 +138,7 @@ def plain_conditions(
     Each is false or unknown for a row of NULLs, so to apply it early changes no outer join.
     `strict` is for MySQL's writes, where to compare text with a number is an error.
     """
-    query = source.node.find_ancestor(exp.Select, exp.Update, exp.Delete)
+    query = source.node.find_ancestor(exp.Select, *CHANGES)
     if query is None or table.query is not None or not _keeps_its_names(source.node, query):
         return
     clauses = [query.args["where"].this] if query.args.get("where") else []
@@ -164,7 +165,7 @@ def plain_conditions(
 
 def _keeps_its_names(node: exp.Table, query: exp.Expr) -> bool:
     """Whether the table's columns have their own names in the query's conditions."""
-    around = node.find_ancestor(exp.Subquery, exp.Select, exp.Update, exp.Delete)
+    around = node.find_ancestor(exp.Subquery, exp.Select, *CHANGES)
     return around is query and not node.alias_column_names
 
 

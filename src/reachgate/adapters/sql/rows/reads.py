@@ -1,4 +1,4 @@
-"""Filtered reads: `FROM sales s` becomes `FROM (SELECT * FROM sales WHERE …) s`."""
+"""Filtered reads: `FROM sales s` becomes `FROM (SELECT … FROM sales WHERE …) s`."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -27,6 +27,7 @@ from reachgate.adapters.sql.rows.planning import (
 from reachgate.adapters.sql.scopes import Source
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
+from reachgate.policy.resources import EVERY_COLUMN
 from reachgate.policy.rules.patterns import fold
 
 ROW = "reachgate_row"
@@ -124,14 +125,23 @@ class ReadFilter:
             conditions = [self.condition(filters, ROW)]
             if barrier:
                 conditions += plain_conditions(editor, source, tables[0], ROW, strict=strict)
+            columns = self._columns(source, tables[0])
             where, end = joined(" AND ", conditions), _BARRIERS[self._dialect] if barrier else ""
-            name = compose("(SELECT * FROM ", name, f" AS {ROW} WHERE ", where, end, ")")
+            name = compose(f"(SELECT {columns} FROM ", name, f" AS {ROW} WHERE ", where, end, ")")
         is_list = editor.pieces[editor.previous_word(span.first)].text.upper() == "IN"
         editor.replace(span, name, "" if node.alias or is_list else f" AS {editor.text(node.this)}")
         first = next(at for at, piece in enumerate(editor.pieces) if piece.text.strip())
         if editor.pieces[first].text.upper() == "TABLE":
             editor.replace(Span(first, first), "SELECT * FROM")
         return True
+
+    def _columns(self, source: Source, table: Table) -> str:
+        """The columns that the statement may use. The database role may not be granted the rest."""
+        used = {name_key(column) for column, _ in source.columns}
+        if EVERY_COLUMN in used or not used.isdisjoint(map(name_key, self._catalog.row_functions)):
+            return "*"
+        names = (quoted(c, self._dialect) for c in table.exact_columns if name_key(c) in used)
+        return ", ".join(names) or f"1 AS {ROW}"
 
     def _qualified(self, editor: Editor, node: exp.Table) -> str:
         """The table's name with its schema, so that no CTE of the statement can stand in for it."""
@@ -244,8 +254,11 @@ def _refuse_text_for_numbers(editor: Editor, tables: Sequence[Table]) -> None:
 
 
 def _refuse_modifiers(editor: Editor, source: Source, table: Table) -> None:
-    """Refuse what only a real table can take."""
+    """Refuse what only a real table can take, and a name that MariaDB would take for a CTE."""
     node = source.node
+    for cte in editor.tree.find_all(exp.CTE) if editor.dialect == "mysql" and not node.db else ():
+        if cte.alias != node.name and name_key(cte.alias) == name_key(node.name):
+            raise Refused(f"Give the CTE {cte.alias} a name that is not so like {node.name}.")
     if any(value for key, value in node.args.items() if key not in _TABLE_PARTS):
         raise Refused(
             f"{source.name} has a row filter. Name it without an index hint, a partition, a sample "

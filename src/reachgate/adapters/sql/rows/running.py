@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from sqlglot import exp
+
 from reachgate.adapters.errors import Denied
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.operations import Statement
@@ -16,6 +18,7 @@ from reachgate.adapters.sql.rows.writes import confine, refuse_side_effects
 from reachgate.adapters.sql.session import BadQuery, Session
 from reachgate.base.enums import Action, Reason
 from reachgate.base.errors import Refused
+from reachgate.base.text import quote
 
 
 class FilteredStatement:
@@ -47,6 +50,8 @@ class FilteredStatement:
             raise Refused(
                 "EXPLAIN tells of rows that a row filter hides, so it cannot be used here."
             )
+        if reads.used and editor.dialect == "sqlite":
+            _refuse_truth_names(editor)
         return assemble(editor.edited(), editor.dialect)
 
     def is_same(self, other: "FilteredStatement | None") -> bool:
@@ -63,6 +68,13 @@ class FilteredStatement:
         if self._new_rows:
             return self._new_rows.run(session, self.statement)
         return session.run(self.statement, writes=writes)
+
+
+def _refuse_truth_names(editor: Editor) -> None:
+    """SQLite reads the TRUE in a filter as a column, if the statement gives one that name."""
+    for name in editor.tree.find_all(exp.Identifier):
+        if name.name.lower() in ("true", "false"):
+            raise Refused(f"Use another name than {quote(name.name)}.")
 
 
 def filter_problems(

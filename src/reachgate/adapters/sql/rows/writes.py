@@ -95,7 +95,7 @@ def _add_filter(reads: ReadFilter, editor: Editor, target: Source, change: exp.E
             condition = compose(f"EXISTS (SELECT 1 FROM {one_row} WHERE ", condition, ")")
         first, last = editor.span(where)
         editor.insert_after(first, " ", conditions, " AND CASE WHEN ", condition, " THEN (")
-        editor.insert_after(last, ") ELSE FALSE END ")
+        editor.insert_after(last, ") ELSE 0 = 1 END ")
     elif later := [c for key in ("returning", "order", "limit") if (c := change.args.get(key))]:
         first = min(editor.span(clause).first for clause in later)
         editor.insert_before(first, " WHERE ", condition, " ")
