@@ -16,6 +16,7 @@ SCHEMA = [
     "ref int, amount int, UNIQUE (tenant, name))",
     "CREATE TABLE items (id int PRIMARY KEY, sale_id int, name varchar(30), ref int)",
     "CREATE INDEX sales_by_ref ON sales (ref)",
+    "CREATE INDEX items_by_ref ON items (ref, name)",
     "CREATE TABLE notes (id int, name varchar(30))",
     "CREATE VIEW big (id, name, ref) AS SELECT id, name, ref FROM sales WHERE amount > 20",
     "CREATE VIEW bigger AS SELECT b.id, r.name, b.ref + 1 AS ref FROM big b "

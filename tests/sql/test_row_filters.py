@@ -5,7 +5,7 @@ import pytest
 import reachgate
 from tests.databases import PASSWORD
 from tests.sql.support import ANYTHING, WITH_DDL, M, P, S, only, query, sql
-from tests.sql.tenants import FILTERS, fill
+from tests.sql.tenants import FILTERS, Queries, fill
 
 CACHED = "  limits: [{operation: shop.mine, budget: 5/month, on_exceeded: cache}]\n"
 ACME = {"tenant": "acme"}
@@ -105,6 +105,15 @@ def test_updates_and_deletes_reach_only_rows_within_the_filter(db, acme):
         assert changed(run, joined) == 3
     assert len(sql(run, "DELETE FROM sales RETURNING id").result["rows"]) == 5
     assert db.run("SELECT * FROM sales ORDER BY id") == hidden
+
+
+def test_no_condition_fails_on_a_hidden_row(db, acme):
+    """An index that covers a condition lets the database test it before it reads the row."""
+    failing = Queries(db.dialect, "", 0).failing("items")
+    run = acme(row_filters={"items": "sale_id % 2 = 1"})
+    for start in ("SELECT id FROM items", "UPDATE items SET id = id", "DELETE FROM items"):
+        outcome = sql(run, f"{start} WHERE ref = 2 AND {failing}")
+        assert outcome.status == "done", outcome.message
 
 
 def test_an_upsert_never_overwrites_a_hidden_row(db, acme):
