@@ -45,7 +45,8 @@ ONLY_ON = {
     P: [
         "TABLE sales",
         "SELECT s.id AS k, s.name, to_json(s), count(*) FROM sales s GROUP BY (k)",
-        "SELECT id FROM items WHERE name > 'B' AND ref = '-1'::information_schema.cardinal_number",
+        "SELECT id FROM items WHERE name > 'B' "
+        "AND '-1'::information_schema.cardinal_number IN (id, sale_id)",
         "SELECT id FROM sales WHERE id = ANY ('{1,2,3}') AND name::int > 0",
         "WITH sales AS (SELECT * FROM sales) SELECT * FROM sales",
         "SELECT * FROM ONLY sales",

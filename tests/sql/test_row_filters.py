@@ -111,9 +111,25 @@ def test_no_condition_fails_on_a_hidden_row(db, acme):
     """An index that covers a condition lets the database test it before it reads the row."""
     failing = Queries(db.dialect, "", 0).failing("items")
     run = acme(row_filters={"items": "sale_id % 2 = 1"})
-    for start in ("SELECT id FROM items", "UPDATE items SET id = id", "DELETE FROM items"):
-        outcome = sql(run, f"{start} WHERE ref = 2 AND {failing}")
-        assert outcome.status == "done", outcome.message
+    item = f"(SELECT {failing} FROM items i WHERE i.id = 1)"
+    some = f"SELECT (id < 0) = SOME (SELECT {failing} FROM items WHERE ref = 2) FROM regions"
+    by_text = f"SELECT {item} FROM items WHERE ref = 2 AND `{item}`"
+    for text in (
+        by_text if db.dialect == S else some,
+        f"SELECT (id > 0) IN (SELECT {failing} FROM items WHERE ref = 2) FROM regions WHERE id = 1",
+        f"SELECT id FROM items WHERE ref = 2 AND {failing}",
+        f"UPDATE items SET id = id WHERE ref = 2 AND {failing}",
+        f"DELETE FROM items WHERE ref = 2 AND {failing}",
+    ):
+        outcome = sql(run, text)
+        assert outcome.status == "done", (text, outcome.message)
+
+
+@only(S)
+def test_the_work_of_filtering_is_bounded(acme):
+    run, many = acme(), " UNION ALL ".join(["SELECT id FROM sales"] * 200)
+    assert rows(run, f"SELECT count(*) FROM ({many})") == [[1200]]
+    refuses(run, f"{many} WHERE id IN ({', '.join(['1'] * 4000)})", "Split it")
 
 
 def test_an_upsert_never_overwrites_a_hidden_row(db, acme):
@@ -374,6 +390,9 @@ def test_removing_or_changing_a_filter_widens_reach(db, write, cli, folder, tmp_
         write(db.project(row_filters=filters))
         shown = cli("diff", old, folder, "--fail-on-widen")
         assert shown.exit_code == 1 and "config.row_filters" in shown.output, shown.output
+    write(db.project())
+    first = cli("diff", folder, old, "--fail-on-widen")
+    assert first.exit_code == 0 and "row_filters" in first.output, first.output
 
 
 @only(S)

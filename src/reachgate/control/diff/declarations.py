@@ -65,6 +65,9 @@ def harmless_changes(old: Policy, new: Policy) -> Iterator[Widening]:
         yield from edited(
             "setting", f"{name}.", before.tools[name], after.tools[name], _HARMLESS_IN_TOOL
         )
+        if _gets_first_filters(before.tools[name], after.tools[name]):
+            filters = _shown(after.tools[name].config["row_filters"])
+            yield Widening("setting", f"{name}.config.row_filters", None, filters)
     for name, operation in new.registry.operations.items():
         if was := old.registry.operations.get(name):
             found = edited("definition", "", was.spec, operation.spec, _HARMLESS_IN_OPERATION)
@@ -113,8 +116,16 @@ def _files(
 
 
 def _tool(old: ToolSpec, new: ToolSpec) -> Iterator[Widening]:
-    yield from _values("tool", "", old, new, _HARMLESS_IN_TOOL | _ANALYSED_IN_TOOL)
+    for change in _values("tool", "", old, new, _HARMLESS_IN_TOOL | _ANALYSED_IN_TOOL):
+        if change.subject != "config.row_filters" or not _gets_first_filters(old, new):
+            yield change
     yield from _files("code", old.code, new.code)
+
+
+def _gets_first_filters(old: ToolSpec, new: ToolSpec) -> bool:
+    """Only these always narrow. A later filter can open a table that was refused without it."""
+    is_sql = old.adapter == new.adapter == "sql"
+    return is_sql and bool(new.config.get("row_filters")) and not old.config.get("row_filters")
 
 
 def _agents(old: Policy, new: Policy) -> Iterator[Widening]:

@@ -45,11 +45,7 @@ def can_fail_early(editor: Editor, *, outermost: bool) -> bool:
     while waiting:
         node, is_late = waiting.pop()
         if is_late and isinstance(node, exp.Select):
-            named = _aliases_in_conditions(node)
-            waiting += [
-                (child, child.arg_key in _AFTER_THE_FILTER and fold(child.alias) not in named)
-                for child in node.iter_expressions()
-            ]
+            waiting += _clauses(node)
         elif is_late:
             waiting += [(child, child.arg_key != "with_") for child in node.iter_expressions()]
         elif outermost and is_aggregate(node) and node.parent_select is editor.tree:
@@ -61,10 +57,18 @@ def can_fail_early(editor: Editor, *, outermost: bool) -> bool:
     return False
 
 
-def _aliases_in_conditions(select: exp.Select) -> set[str]:
-    """The names by which a condition could use an item of the select list."""
-    clauses = (c for c in select.iter_expressions() if c.arg_key not in _AFTER_THE_FILTER)
-    return {fold(c.name) for clause in clauses for c in clause.find_all(exp.Column) if not c.table}
+def _clauses(select: exp.Select) -> Iterator[tuple[exp.Expr, bool]]:
+    """The parts of a SELECT, each with whether it is evaluated only after all conditions."""
+    conditions = (c for c in select.iter_expressions() if c.arg_key not in _AFTER_THE_FILTER)
+    columns = (column for clause in conditions for column in clause.find_all(exp.Column))
+    names = {fold(column.name) for column in columns if not column.table}
+    # MySQL moves the select list of `x IN (SELECT …)` into its WHERE. And a condition can name an
+    # item of the select list by its alias, or by its text.
+    is_moved = select.find_ancestor(exp.In, exp.Any, exp.All, exp.Anonymous) is not None
+    is_moved |= any("(" in name for name in names)
+    for child in select.iter_expressions():
+        is_late = child.arg_key in _AFTER_THE_FILTER and fold(child.alias) not in names
+        yield child, is_late and not is_moved
 
 
 def is_aggregate(node: exp.Expr) -> bool:
@@ -145,13 +149,18 @@ def plain_conditions(
     join = source.node.parent
     if isinstance(join, exp.Join) and join.side in ("", "LEFT") and join.args.get("on"):
         clauses.append(join.args["on"])
+    inner = query.find_all(exp.Table, exp.TableAlias, exp.Anonymous, exp.Unnest)
+    aliases = {fold(each.name or each.key) for each in inner}
+    merges = any(join.method or join.args.get("using") for join in query.find_all(exp.Join))
     for condition in (c for clause in clauses for c in conjuncts(clause)):
         operands = _operands(editor, condition)
         own = [node for node in operands if _is_column_of(editor, node, source, table)]
         others = [node for node in operands if not own or node is not own[0]]
         if not own or (own[0] is not operands[0] and not isinstance(condition, _COMPARISONS)):
             continue
-        if not all(_is_constant(editor, n) or _is_outer_column(editor, n, query) for n in others):
+        if merges and not own[0].table:  # The name can stand for the joined column of two tables.
+            continue
+        if not all(_is_constant(editor, n) or _is_outer_column(editor, n, aliases) for n in others):
             continue
         if strict and not all(
             _has_type(constant_value(editor, n), table, own[0].name) for n in others
@@ -198,24 +207,18 @@ def _is_column_of(editor: Editor, node: exp.Expr, source: Source, table: Table) 
     def exact(name: exp.Expr) -> str:
         return settings.fold(name.name, quoted=bool(name.args.get("quoted")))
 
-    if node.table:
-        if node.db or exact(node.args["table"]) != exact((alias or source.node).this):
-            return False
-    elif (query := source.node.parent_select) and any(
-        join.method or join.args.get("using") for join in query.find_all(exp.Join)
-    ):
-        return False  # The name can stand for the joined column of two tables.
+    if node.db or (node.table and exact(node.args["table"]) != exact((alias or source.node).this)):
+        return False
     if editor.dialect == "postgresql":
         return exact(node.this) in table.exact_columns
     return node.name.isascii() and node.name.lower() in map(str.lower, table.exact_columns)
 
 
-def _is_outer_column(editor: Editor, node: exp.Expr, query: exp.Expr) -> bool:
+def _is_outer_column(editor: Editor, node: exp.Expr, inner_aliases: set[str]) -> bool:
     """Whether this is a column of an enclosing query. MySQL hides those from a FROM."""
     if editor.dialect == "mysql" or not isinstance(node, exp.Column) or not node.table or node.db:
         return False
-    inner = query.find_all(exp.Table, exp.TableAlias, exp.Anonymous, exp.Unnest)
-    return fold(node.table) not in {fold(each.name or each.key) for each in inner}
+    return fold(node.table) not in inner_aliases
 
 
 def holds_numbers(table: Table, column: str) -> bool:

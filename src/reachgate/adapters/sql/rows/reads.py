@@ -31,7 +31,9 @@ from reachgate.policy.resources import EVERY_COLUMN
 from reachgate.policy.rules.patterns import fold
 
 ROW = "reachgate_row"
-MAX_EXPANSIONS = 2000
+_MAX_WORK = 2_000_000
+"""The limit on the pieces that are gone through. Each filtered table costs its statement's."""
+_WORK_OF_A_DEFINITION = 500
 
 _BARRIERS = {
     "postgresql": " OFFSET 0",
@@ -50,7 +52,7 @@ class ReadFilter:
         self._catalog, self._settings = coverage.catalog, coverage.catalog.settings
         self._dialect = self._settings.dialect
         self._open: list[RowFilter | Table] = []
-        self._remaining = MAX_EXPANSIONS
+        self._remaining = _MAX_WORK
         self._ctes: set[str] = set()
         self.used: dict[RowFilter, None] = {}
         """The filters that were applied."""
@@ -112,12 +114,11 @@ class ReadFilter:
         hidden = next(filter(None, map(self.coverage.behind, tables)), None)
         if not filters and not hidden:
             return False
+        self._spend(len(editor.pieces))
         span, name = editor.span(node), compose(self._qualified(editor, node))
         if node.args.get("only"):
-            span, name = (
-                span._replace(first=editor.previous_word(span.first)),
-                compose("ONLY ", name),
-            )
+            span = span._replace(first=editor.previous_word(span.first))
+            name = compose("ONLY ", name)
         if hidden:
             name = self._expanded(tables, hidden, barrier=barrier)
         _refuse_modifiers(editor, source, tables[0])
@@ -177,10 +178,10 @@ class ReadFilter:
         self._spend()
         return Editor(bind(view.query or "", (), self._dialect), self._settings)
 
-    def _spend(self) -> None:
-        self._remaining -= 1
+    def _spend(self, work: int = _WORK_OF_A_DEFINITION) -> None:
+        self._remaining -= work
         if self._remaining < 0:
-            raise Refused(f"A statement can use views and row filters {MAX_EXPANSIONS:,} times.")
+            raise Refused("The statement is too long for its number of filtered tables. Split it.")
 
     def _apply_inside(
         self,
@@ -217,9 +218,10 @@ class ReadFilter:
         """A function would read tables unfiltered. Only a filter itself may call such a one."""
         if any(isinstance(owner, RowFilter) for owner in self._open):
             return
-        for name in called_names(editor, self._catalog.row_functions):
-            found = self.coverage.lineage.follow(called_accesses(self._catalog, words(name), None))
-            table = self.coverage.first_filtered(found) or self.coverage.first_deciding(found)
+        coverage = self.coverage
+        for name in _called_names(editor, self._catalog.row_functions):
+            found = coverage.lineage.follow(called_accesses(self._catalog, words(name), None))
+            table = found and (coverage.first_filtered(found) or coverage.first_deciding(found))
             if table or builds_statements([name]):
                 raise Refused(
                     f"The function {quote(name)} can reach {table or 'any table'}, and row filters "
@@ -227,18 +229,11 @@ class ReadFilter:
                 )
 
 
-def called_names(editor: Editor, row_functions: Collection[str]) -> set[str]:
+def _called_names(editor: Editor, row_functions: frozenset[str]) -> set[str]:
     """The functions that a statement may call. PostgreSQL can read `s.total` as `total(s)`."""
-    return {
-        name_key(node.name)
-        for node, _ in editor.scopes.nodes
-        if isinstance(node, exp.Anonymous | exp.Dot)
-        or (
-            isinstance(node, exp.Column)
-            and node.table
-            and {node.name, node.name.lower()} & {*row_functions}
-        )
-    } - {""}
+    calls = {name_key(node.name) for node in editor.tree.find_all(exp.Anonymous, exp.Dot)}
+    fields = {name_key(column.name) for column in editor.tree.find_all(exp.Column) if column.table}
+    return (calls | fields.intersection(map(name_key, row_functions))) - {""}
 
 
 def _refuse_text_for_numbers(editor: Editor, tables: Sequence[Table]) -> None:
@@ -264,16 +259,9 @@ def _refuse_modifiers(editor: Editor, source: Source, table: Table) -> None:
             f"{source.name} has a row filter. Name it without an index hint, a partition, a sample "
             "or a time."
         )
-    for column, context in editor.scopes.nodes if editor.dialect == "sqlite" else ():
-        if isinstance(column, exp.Column) and column.name.lower() in ROW_IDS["sqlite"] - {
-            *table.columns
-        }:
-            is_own = (
-                fold(column.table) in source.aliases
-                if column.table
-                else source in context.scope.sources
-            )
-            if is_own:  # A subquery's is NULL.
-                raise Refused(
-                    f"{source.name} has a row filter. Use its key, and not {column.name}."
-                )
+    row_ids = ROW_IDS[editor.dialect] - {*table.columns}
+    for column, context in editor.scopes.nodes if row_ids else ():
+        if isinstance(column, exp.Column) and (name := column.name.lower()) in row_ids:
+            is_near = not column.table and source in context.scope.sources
+            if is_near or fold(column.table) in source.aliases:  # A subquery's would be NULL.
+                raise Refused(f"{source.name} has a row filter. Use its key, and not {name}.")
