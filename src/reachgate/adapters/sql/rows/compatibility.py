@@ -61,7 +61,8 @@ def _grouped(select: exp.Select, key: exp.Expr, table: Table) -> exp.Expr:
     is_alias = isinstance(key, exp.Column) and not key.table and key.name not in table.exact_columns
     for position, item in enumerate(select.expressions, 1):
         if (key.is_int and key.name == str(position)) or (is_alias and item.alias == key.name):
-            return item.unalias()
+            key = item.unalias()
+            break
     return key
 
 

@@ -158,7 +158,7 @@ def plain_conditions(
         others = [node for node in operands if not own or node is not own[0]]
         if not own or (own[0] is not operands[0] and not isinstance(condition, _COMPARISONS)):
             continue
-        if merges and not own[0].table:  # The name can stand for the joined column of two tables.
+        if merges and not own[0].text("table"):  # It can be the joined column of two tables.
             continue
         if not all(_is_constant(editor, n) or _is_outer_column(editor, n, aliases) for n in others):
             continue
