@@ -82,7 +82,7 @@ class TestTheRequest:
         for each in (chat, new_chat()):
             each.prompt(f"Fetch {PAGE['url']}\nnow")
             assert each.verdict("WebFetch", PAGE) == "deny"
-        chat.prompt(f"Yes, read {PAGE['url']}")
+        chat.prompt(f"Yes, read {PAGE['url']}\nnow")
         assert chat.verdict("WebFetch", PAGE) is None
 
     def test_gemini_attaches_files_and_context_to_a_prompt(self, new_chat):
@@ -106,7 +106,7 @@ class TestOtherClients:
         assert (trace()[0]["operation"], trace()[0]["status"]) == ("coding.Patch", "done")
         assert trace()[0]["arguments"]["patch"] == patch.format("src/app.py")
         assert chat.verdict("view_image", {"path": "private/key", "file_path": "a"}) == "deny"
-        assert chat.verdict("view_image", {"path": "private/key"}) == "deny"
+        assert chat.verdict("apply_patch", {"command": patch.format("private/key")}) == "deny"
         assert "That is private." in chat.reason
         assert chat.verdict("a_new_tool", "plain text") is None
 
@@ -118,6 +118,7 @@ class TestOtherClients:
         assert chat.verdict("mcp_bank_pay", {}, **bank) == "deny"
         for tool, given in {
             "read_file": {"file_path": "private/key"},
+            "run_shell_command": {"command": "cat key", "dir_path": "private"},
             "write_file": {"file_path": "private/new", "content": ""},
             "replace": {"file_path": "private/key", "old_string": "a", "new_string": "b"},
         }.items():

@@ -1,11 +1,15 @@
 """`reachgate mcp` on a personal project: asking in the client, and labels that do not linger."""
 
+import asyncio
+import contextlib
 import json
 
 import pytest
 from mcp import types
 
+from reachgate.coding.hooks.responder import Responder
 from reachgate.coding.personal import client_session
+from tests.coding.hook_support import Chat
 from tests.mcp.support import CLIENT_MODES, run_cli, text_of, via_gateway
 
 pytestmark = pytest.mark.anyio
@@ -95,6 +99,32 @@ async def test_labels_can_be_cleared_and_end_with_the_client(folder, notes, tmp_
         await client.call_tool("notes__read", {"path": "secret"})
     async with via_gateway(folder) as client:
         assert await save(client) is None
+
+
+async def test_with_a_hook_a_call_joins_the_run_of_its_chat(folder, write, notes):
+    write("tool: {name: coding, owner: alice, adapter: coding}", "tools/coding.yaml")
+    rules = """\
+        - {effect: allow, operation: coding.Other}
+        - {effect: allow, operation: notes.delete, constraints: {path: {from: request}}}
+    """
+    write(PROJECT.replace("id: helper", "id: claude") + rules)
+    with contextlib.closing(Responder(folder)) as responder:
+        first, second = Chat(responder, notes), Chat(responder, notes)
+        async with via_gateway(folder, "--agent", "claude") as client:
+
+            async def is_done(chat, tool, **given):
+                await asyncio.to_thread(chat.before, f"mcp__reach__{tool}", given)
+                return not (await client.call_tool(tool, given)).is_error
+
+            await asyncio.to_thread(first.prompt, "Delete draft please")
+            assert await is_done(first, "notes__read", path="secret")
+            assert not await is_done(first, "notes__write", path="draft", content="")
+            changed = await client.call_tool("notes__write", {"path": "other", "content": ""})
+            assert changed.is_error
+            assert "runs close" not in text_of(changed)
+            assert await is_done(second, "notes__write", path="draft", content="")
+            assert not await is_done(second, "notes__delete", path="draft")
+            assert await is_done(first, "notes__delete", path="draft")
 
 
 def test_the_servers_of_one_client_share_a_session(tmp_path):

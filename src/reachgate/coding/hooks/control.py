@@ -43,9 +43,14 @@ def install_relay(project: Path) -> None:
     """Copy the relay to the hook's folder, where an upgrade of the package cannot move it."""
     source, folder = Path(__file__).with_name(RELAY).read_bytes(), make_hook_folder(project)
     if not (folder / RELAY).exists() or (folder / RELAY).read_bytes() != source:
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
-            draft.write(source)
-        Path(draft.name).replace(folder / RELAY)
+        replace_file(folder / RELAY, source)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a file in one step, as another process may be reading it."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(content)
+    Path(draft.name).replace(path)
 
 
 def resident_status(project: Path) -> ResidentStatus | None:

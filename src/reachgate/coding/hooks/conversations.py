@@ -32,11 +32,11 @@ class Conversation:
     calls: list[OpenCall] = field(default_factory=list)
 
     def add(self, use_id: str, request_id: str, approval_id: str | None = None) -> None:
-        self.calls.append(OpenCall(_digest(use_id), request_id, approval_id, time.time()))
+        self.calls.append(OpenCall(short_digest(use_id), request_id, approval_id, time.time()))
 
     def take(self, use_id: str) -> OpenCall | None:
         """Remove and return the latest call with this id."""
-        key = _digest(use_id)
+        key = short_digest(use_id)
         call = next((each for each in reversed(self.calls) if each.key == key), None)
         if call:
             self.calls.remove(call)
@@ -46,7 +46,7 @@ class Conversation:
 @contextlib.contextmanager
 def locked_conversation(folder: Path, *identity: str) -> Iterator[Conversation]:
     """Read a conversation, and write it back at the end. Its other events wait meanwhile."""
-    path = folder / f"run-{_digest(ascii([*identity, '']))}"
+    path = folder / f"run-{short_digest(ascii([*identity, '']))}"
     with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         # The run comes first and is never changed, so a write that is cut off cannot lose it.
@@ -69,19 +69,19 @@ def locked_conversation(folder: Path, *identity: str) -> Iterator[Conversation]:
 
 def remember_scheduled(folder: Path, text: str) -> None:
     """Note text that a model wrote, and that a client may later submit as a prompt."""
-    for path in _line_files(folder, text):
-        path.touch()
+    for line in filter(str.strip, text.splitlines()):
+        _line_file(folder, line).touch()
 
 
-def was_scheduled(folder: Path, text: str) -> bool:
-    """Whether any line of a prompt is one that a model scheduled, in any conversation."""
-    return any(path.exists() for path in _line_files(folder, text))
+def without_scheduled(folder: Path, prompt: str) -> str:
+    """A prompt without the lines that a model has scheduled, in any conversation."""
+    lines = prompt.splitlines(keepends=True)
+    return "".join(line for line in lines if not _line_file(folder, line).exists())
 
 
-def _line_files(folder: Path, text: str) -> Iterator[Path]:
-    lines = (" ".join(line.split()) for line in text.splitlines())
-    return (folder / f"scheduled-{_digest(line)}" for line in lines if any(map(str.isalnum, line)))
+def _line_file(folder: Path, line: str) -> Path:
+    return folder / f"scheduled-{short_digest(' '.join(line.split()))}"
 
 
-def _digest(text: str) -> str:
+def short_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]

@@ -16,9 +16,10 @@ from reachgate.admin.personal import OwnApprovals
 from reachgate.api import Gateway
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
+from reachgate.base.text import visible
 from reachgate.base.values import same
 from reachgate.coding.hooks.control import hook_folder
-from reachgate.coding.hooks.conversations import Conversation, remember_scheduled, was_scheduled
+from reachgate.coding.hooks.conversations import Conversation, remember_scheduled, without_scheduled
 from reachgate.coding.hooks.events import (
     Answer,
     Called,
@@ -31,6 +32,7 @@ from reachgate.coding.hooks.events import (
     Replacement,
     ToolUse,
 )
+from reachgate.coding.hooks.handoff import forget_call, note_call
 from reachgate.coding.hooks.options import HookOptions
 from reachgate.coding.personal import how_to_answer
 from reachgate.gateway.outcome import Outcome, Ticket
@@ -64,23 +66,32 @@ class Hook:
     def answer(self, event: Event) -> Answer:
         """Answer an event. Raises ProjectError if a call cannot be decided, or Misuse."""
         if isinstance(event, Prompted):
-            return self._prompted(event.text)
+            return self._prompted(without_scheduled(hook_folder(self.folder), event.text))
         if isinstance(event, Calling) and _SCHEDULING.search(event.use.name):
             for name in ("prompt", "message"):
                 remember_scheduled(hook_folder(self.folder), str(event.use.arguments.get(name, "")))
+        if "mcp" in event.use.name.lower() and not self.options.url:
+            self._hand_off(event)
         if any(fnmatch.fnmatchcase(event.use.name, each) for each in self.options.ungoverned):
             return None
         return self._calling(event.use) if isinstance(event, Calling) else self._called(event)
 
+    def _hand_off(self, event: Calling | Called) -> None:
+        call = hook_folder(self.folder), self.agent, event.use.arguments
+        if isinstance(event, Calling):
+            note_call(*call, self._run.id)
+        else:
+            forget_call(*call)
+
     def _prompted(self, text: str) -> Answer:
-        if text and not was_scheduled(hook_folder(self.folder), text):
+        if text.strip():
             # An agent's own key cannot speak for the user.
             if self._run.caller.run_id is not None:
                 self._run.add_request(text)
             # No event follows a call that the user declines, but now they have moved on.
             for call in self.conversation.calls:
-                if call.approval_id:
-                    self._own_approvals().decline(call.approval_id, self.client)
+                if call.approval_id and (own := self._own_approvals()).find(call.approval_id):
+                    own.decline(call.approval_id, self.client)
         folders = [self.conversation.workspace]
         if self.options.url and rules_files(folders):
             return Notice(f"The rules in {RULES_FILE} do not apply, as a server decides the calls.")
@@ -107,7 +118,7 @@ class Hook:
             if approval := own.find(outcome.approval_id):
                 if self.can_ask():
                     self.conversation.add(use.id, outcome.request_id, approval.id)
-                    return Permission("ask", own.reason(approval))
+                    return Permission("ask", visible(own.reason(approval)))
                 reason += f" {how_to_answer(self.folder)}"
         return Permission("deny", reason)
 
@@ -153,7 +164,7 @@ class Hook:
     def _admit(self, use: ToolUse, project: Project | None) -> tuple[str, Json, Ticket]:
         """Admit a call. Returns its operation's short name and its arguments, with the ticket."""
         tool, known = self._operations
-        is_coding = not known.keys().isdisjoint((_OTHER, "Patch")) or any(known.values())
+        is_coding = _OTHER in known or any(known.values())
         given = {k: v for k, v in use.arguments.items() if not _is_caption(use.name, k)}
         if is_coding and use.name in WITH_WORKSPACE:
             given |= self._place(use)
@@ -188,8 +199,8 @@ class Hook:
             operations = self.gateway.project.policy.registry.operations
             schemas = {name: operation.schema for name, operation in operations.items()}
         tools = {name.partition(".")[0] for name in schemas}
-        is_coding = "coding" in tools and "claude_code" not in tools
-        tool = self.options.tool or ("coding" if is_coding else "claude_code")
+        default = "coding" if "coding" in tools and "claude_code" not in tools else "claude_code"
+        tool = self.options.tool or default
         return tool, {
             name.partition(".")[2]: WORKSPACE in schema.get("properties", ())
             for name, schema in schemas.items()

@@ -3,8 +3,8 @@
 A copy runs from the hook's folder, as `python -I -S relay.py CLIENT OPTION...`. It starts for every
 event, so it imports only modules that are built in.
 
-A request is its fields, each ended by a NUL, then a NUL, then the event. A reply is an exit status
-as one digit, then the text to print. After an empty reply, the request is sent again.
+A request is its fields, each ended by a NUL, then a NUL, then the event. A reply is the text to
+print, a NUL, and the exit status as one digit. Without a whole reply, the request is sent again.
 """
 
 import _socket
@@ -29,7 +29,8 @@ def exchange(name: str, request: bytes, deadline: float) -> bytes:
         connection.connect(f"{name}.sock")  # Relative, as macOS allows only 104 bytes.
         connection.sendall(request)
         connection.shutdown(_socket.SHUT_WR)
-        return b"".join(iter(lambda: connection.recv(1 << 20), b""))
+        reply = b"".join(iter(lambda: connection.recv(1 << 20), b""))
+        return reply if reply[-2:-1] == b"\0" else b""
     except OSError:
         return b""
     finally:
@@ -52,11 +53,11 @@ def start_and_exchange(name: str, request: bytes, deadline: float) -> bytes:
                     start_new_session=True,
                 )
         elif process.returncode:
-            return encode(f"2reachgate: The hook failed. See {posix.getcwd()}/{name}.log\n")
+            return encode(f"reachgate: The hook failed. See {posix.getcwd()}/{name}.log\n\x002")
         time.sleep(0.05)
         if reply := exchange(name, request, deadline):
             return reply
-    return b"2reachgate: The hook gave no answer in time.\n"
+    return b"reachgate: The hook gave no answer in time.\n\x002"
 
 
 def main() -> None:
@@ -69,10 +70,10 @@ def main() -> None:
     name = f"resident-{int.from_bytes(identity) % (2**61 - 31):x}"
     posix.chdir(__file__.rpartition("/")[0])
     reply = exchange(name, request, deadline) or start_and_exchange(name, request, deadline)
-    stream = sys.stdout if reply[:1] == b"0" else sys.stderr
-    stream.buffer.write(reply[1:])
+    stream = sys.stdout if reply[-1:] == b"0" else sys.stderr
+    stream.buffer.write(reply[:-2])
     stream.flush()
-    posix._exit(0 if reply[:1] == b"0" else 2)
+    posix._exit(0 if reply[-1:] == b"0" else 2)
 
 
 if __name__ == "__main__":

@@ -19,8 +19,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import reachgate
-
 if TYPE_CHECKING:
     from reachgate.coding.hooks.responder import Responder
 
@@ -36,7 +34,9 @@ class Resident:
         from reachgate.project import layout
 
         self._listener, self._responder = listener, responder
-        watched = reachgate.__file__, project / layout.PROJECT_FILE, listener.getsockname()
+        ours = (m for name, m in list(sys.modules.items()) if name.partition(".")[0] == "reachgate")
+        code = filter(None, (module.__file__ for module in ours))
+        watched = *code, project / layout.PROJECT_FILE, listener.getsockname()
         self._is_outdated = partial(layout.have_changed, layout.stamps(watched))
         self._last_event = time.monotonic()
         self._deadlines: dict[threading.Thread, float] = {}
@@ -49,6 +49,8 @@ class Resident:
             try:
                 connection, _ = self._listener.accept()
             except TimeoutError:
+                if self._is_outdated():
+                    return
                 continue
             if self._is_outdated():
                 connection.close()
@@ -68,7 +70,7 @@ class Resident:
     def _is_useful(self, idle_seconds: float) -> bool:
         now, deadlines = time.monotonic(), list(self._deadlines.values())
         is_idle = not deadlines and now - self._last_event >= idle_seconds
-        return not (is_idle or any(now > each for each in deadlines) or self._is_outdated())
+        return not (is_idle or any(now > each for each in deadlines))
 
     def _answer(self, connection: socket.socket) -> None:
         try:
@@ -76,11 +78,12 @@ class Resident:
                 connection.settimeout(_READ_SECONDS)
                 with connection.makefile("rb") as stream:
                     request = stream.read()
-                connection.sendall(self._reply(request))
+                status, text = self._respond(request)
+                connection.sendall(f"{text}\0{status}".encode(errors="backslashreplace"))
         finally:
             del self._deadlines[threading.current_thread()]
 
-    def _reply(self, request: bytes) -> bytes:
+    def _respond(self, request: bytes) -> tuple[int, str]:
         from reachgate.coding.hooks.events import Origin
         from reachgate.coding.hooks.options import HookOptions
 
@@ -89,17 +92,12 @@ class Resident:
             parent, *fields = os.fsdecode(header).split("\0")
             start = next(index for index, field in enumerate(fields) if "=" not in field)
             environment = dict(field.split("=", 1) for field in fields[:start])
-            origin, options = (
-                Origin(environment, int(parent)),
-                HookOptions.from_words(fields[start + 1 :]),
-            )
+            origin, (client, *words) = Origin(environment, int(parent)), fields[start:]
+            options = HookOptions.from_words(words)
         except (ValueError, TypeError, StopIteration) as error:
-            return f"2reachgate: The hook's command is not valid: {error}\n".encode(
-                errors="replace"
-            )
+            return 2, f"reachgate: The hook's command is not valid: {error}\n"
         self._deadlines[threading.current_thread()] = time.monotonic() + 2 * options.timeout
-        status, text = self._responder.respond(fields[start], options, event, origin)
-        return f"{status}{text}".encode(errors="backslashreplace")
+        return self._responder.respond(client, options, event, origin)
 
 
 def main(name: str) -> None:

@@ -19,9 +19,11 @@ from reachgate.admin.governance import Governance
 from reachgate.admin.personal import OwnApprovals
 from reachgate.base.enums import Reason, Status
 from reachgate.base.text import series, visible
+from reachgate.coding.hooks.control import hook_folder
+from reachgate.coding.hooks.handoff import run_of_call
 from reachgate.coding.personal import how_to_answer, personal_command
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.transport import CallRequest
+from reachgate.gateway.transport import Caller, CallRequest
 from reachgate.policy.approvals import Approval
 from reachgate.project.problems import ProjectError
 from reachgate.project.repository_rules import with_repository_rules
@@ -43,6 +45,7 @@ _FORM = {
 @dataclass(frozen=True)
 class PersonalBackend(LocalBackend):
     async def _send(self, request: CallRequest) -> Outcome:
+        request.caller = await in_thread(self._caller_of, request.arguments)
         try:
             project = await self.pipeline.project()
             request.project = await in_thread(with_repository_rules, project, [str(Path.cwd())])
@@ -72,11 +75,20 @@ class PersonalBackend(LocalBackend):
             )
         return _with_notes(outcome, how_to_answer(project.folder), labels)
 
+    def _caller_of(self, arguments: object) -> Caller:
+        """The caller in the run of the conversation, if the client's hook has seen the call."""
+        own, state = self.caller, hook_folder(self.pipeline.provider.project.folder)
+        if own.request or own.context or own.user:  # Rules must see what the command line gave.
+            return own
+        run_id = run_of_call(state, own.agent_id, arguments)
+        return Caller(own.agent_id, run_id) if run_id else own
+
     def _about_labels(self, actor: Actor, outcome: Outcome) -> str:
         """How to clear the run's labels. MCP does not say when a client starts a new chat."""
         if outcome.reason not in _BY_POLICY:
             return ""
-        labels = sorted(Governance(actor).stored_run(outcome.run_id).labels)
+        run = Governance(actor).stored_run(outcome.run_id)
+        labels = sorted(run.labels) if run.standing else []
         close = personal_command(actor.project.folder, "runs", "close", outcome.run_id)
         seen = f"Earlier calls read data labelled {series(labels, 'and')}."
         clear = f"If that was in another chat, the user can clear the labels with `{close}`."
