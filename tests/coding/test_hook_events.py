@@ -155,6 +155,11 @@ class TestOtherClients:
         os.close(theirs)
         assert answer is can_ask
 
+    def test_cursor_s_events_are_left_alone(self, chat, trace):
+        assert chat.send("preToolUse", tool_name="Shell", cursor_version="2.0") == {}
+        assert chat.bash("pay x", cursor_version="2.0") == "deny"
+        assert len(trace()) == 1
+
     def test_a_model_cannot_name_its_own_workspace(self, new_chat, repository, trace):
         chat = new_chat(environment={"CLAUDE_PROJECT_DIR": str(repository / "src")})
         chat.bash("make", cwd="/", workspace=["/"])

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 
 import pytest
 from mcp import types
@@ -10,7 +11,8 @@ from mcp import types
 from reachgate.coding.hooks.responder import Responder
 from reachgate.coding.personal import client_session
 from tests.coding.hook_support import Chat
-from tests.mcp.support import CLIENT_MODES, run_cli, text_of, via_gateway
+from tests.mcp.support import CLIENT_MODES, direct, run_cli, text_of, via_gateway
+from tests.support import REACHGATE
 
 pytestmark = pytest.mark.anyio
 
@@ -101,22 +103,30 @@ async def test_labels_can_be_cleared_and_end_with_the_client(folder, notes, tmp_
         assert await save(client) is None
 
 
-async def test_with_a_hook_a_call_joins_the_run_of_its_chat(folder, write, notes):
+@pytest.mark.parametrize(
+    ("agent", "database"),
+    [("claude", "sqlite"), ("claude-mcp", "sqlite"), ("claude-mcp", "postgresql")],
+    indirect=["database"],
+)
+async def test_with_a_hook_a_call_belongs_to_its_chat(folder, write, notes, agent):
     write("tool: {name: coding, owner: alice, adapter: coding}", "tools/coding.yaml")
     rules = """\
         - {effect: allow, operation: coding.Other}
         - {effect: allow, operation: notes.delete, constraints: {path: {from: request}}}
     """
-    write(PROJECT.replace("id: helper", "id: claude") + rules)
+    write(PROJECT.replace("id: helper", f"id: {agent}") + rules)
+    if agent != "claude":
+        write("agent: {id: claude, preset: coding}", "agents/claude.yaml")
+    command = [*REACHGATE, "-C", folder, "mcp", "--agent", agent]
     with contextlib.closing(Responder(folder)) as responder:
         first, second = Chat(responder, notes), Chat(responder, notes)
-        async with via_gateway(folder, "--agent", "claude") as client:
+        async with direct(command, env=dict(os.environ)) as client:
 
             async def is_done(chat, tool, **given):
                 await asyncio.to_thread(chat.before, f"mcp__reach__{tool}", given)
                 return not (await client.call_tool(tool, given)).is_error
 
-            await asyncio.to_thread(first.prompt, "Delete draft please")
+            await asyncio.to_thread(first.prompt, "Hello")
             assert await is_done(first, "notes__read", path="secret")
             assert not await is_done(first, "notes__write", path="draft", content="")
             changed = await client.call_tool("notes__write", {"path": "other", "content": ""})
@@ -124,6 +134,7 @@ async def test_with_a_hook_a_call_joins_the_run_of_its_chat(folder, write, notes
             assert "runs close" not in text_of(changed)
             assert await is_done(second, "notes__write", path="draft", content="")
             assert not await is_done(second, "notes__delete", path="draft")
+            await asyncio.to_thread(first.prompt, "Delete draft please")
             assert await is_done(first, "notes__delete", path="draft")
 
 

@@ -1,4 +1,4 @@
-"""Answering held calls in a personal project, where the approver sits at the agent's client.
+"""A personal project, whose one person sits at the agents' clients and answers held calls there.
 
 A client's prompt proves only that someone was at the keyboard. So it answers only a request that
 waits for the project's own person and nobody else, even if that person is an admin.
@@ -9,11 +9,13 @@ import dataclasses
 from reachgate.admin.actor import Actor
 from reachgate.admin.governance import Governance
 from reachgate.base.enums import Verdict
+from reachgate.gateway.runs import caller_of, enter
+from reachgate.gateway.transport import Caller
 from reachgate.policy.approvals import Approval, ApprovalState, Transition
 from reachgate.policy.people import RUN_USER
 from reachgate.store import calls
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.tables import approvals
+from reachgate.store.tables import approvals, runs
 
 
 class OwnApprovals:
@@ -70,3 +72,26 @@ class OwnApprovals:
                 approvals.move(tx, approval, Transition.USE)
 
         self._actor.store.write(use_up)
+
+
+def join_run(actor: Actor, agent_id: str, run_id: str) -> Caller | None:
+    """The caller with which an agent takes part in a conversation. None if its run is not stored.
+
+    Another agent than the run's gets a run of its own, with the same request and the labels so far.
+    """
+    actor.require_host_of(agent_id)
+    mask = actor.deployment.secrets.credential_mask
+
+    def join(tx: Transaction) -> Caller | None:
+        if (chat := runs.find(tx, run_id)) is None:
+            return None
+        if chat.agent_id == agent_id:
+            return caller_of(chat)
+        caller = Caller(agent_id, f"run_{tx.digest('joined', agent_id, run_id)[:25]}")
+        known = len(enter(tx, caller, mask).request)
+        for text in chat.true.request[known:]:
+            runs.add_request(tx, enter(tx, caller, mask), text, mask.text(text))
+        runs.label(tx, enter(tx, caller, mask), chat.labels)
+        return caller
+
+    return actor.store.write(join)

@@ -1,7 +1,7 @@
 """Tells `reachgate mcp` which conversation a call belongs to, which MCP itself does not say.
 
 The hook sees each MCP call just before the server does, and notes its run in a file that is named
-after the arguments. The call then has the conversation's request, labels and results.
+after the arguments. The server can then give the call that conversation's request and labels.
 """
 
 import contextlib
@@ -12,6 +12,8 @@ from reachgate.base.values import canonical, plain
 from reachgate.coding.hooks.control import replace_file
 from reachgate.coding.hooks.conversations import short_digest
 
+MCP_SUFFIX = "-mcp"
+"""The agent `NAME-mcp` stands for the MCP calls of the client whose hook has the agent `NAME`."""
 _CALL_SECONDS = 24 * 3600
 """How long a note lasts. The client's own permission prompt can stay open for long."""
 _LATEST_SECONDS = 600
@@ -29,6 +31,7 @@ def forget_call(folder: Path, agent: str, arguments: object) -> None:
 
 def run_of_call(folder: Path, agent: str, arguments: object) -> str | None:
     """The run of the conversation that makes this call. None if the client has no hook."""
+    agent = agent.removesuffix(MCP_SUFFIX)
     notes = {
         _note(folder, agent, arguments): _CALL_SECONDS,
         _latest(folder, agent): _LATEST_SECONDS,

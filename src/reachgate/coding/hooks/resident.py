@@ -19,6 +19,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import reachgate
+
 if TYPE_CHECKING:
     from reachgate.coding.hooks.responder import Responder
 
@@ -34,9 +36,11 @@ class Resident:
         from reachgate.project import layout
 
         self._listener, self._responder = listener, responder
-        ours = (m for name, m in list(sys.modules.items()) if name.partition(".")[0] == "reachgate")
-        code = filter(None, (module.__file__ for module in ours))
-        watched = *code, project / layout.PROJECT_FILE, listener.getsockname()
+        ours = (m for name, m in list(sys.modules.items()) if name.startswith("reachgate."))
+        code = layout.stamps(filter(None, (module.__file__ for module in ours)))
+        self._is_code_edited = partial(layout.have_changed, code)
+        """Checked between events. An upgrade also replaces the one file that each event checks."""
+        watched = reachgate.__file__, project / layout.PROJECT_FILE, listener.getsockname()
         self._is_outdated = partial(layout.have_changed, layout.stamps(watched))
         self._last_event = time.monotonic()
         self._deadlines: dict[threading.Thread, float] = {}
@@ -49,7 +53,7 @@ class Resident:
             try:
                 connection, _ = self._listener.accept()
             except TimeoutError:
-                if self._is_outdated():
+                if self._is_outdated() or self._is_code_edited():
                     return
                 continue
             if self._is_outdated():

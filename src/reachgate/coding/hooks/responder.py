@@ -49,6 +49,8 @@ class Responder:
             gateway.close()
 
     def _answer(self, client: str, options: HookOptions, raw: Json, origin: Origin) -> Json:
+        if "cursor_version" in raw:  # Cursor also runs Claude Code's hooks, with other events.
+            return {}
         protocol, name = CLIENTS[client], required(raw, "hook_event_name")
         if name not in (protocol.prompt_event, *protocol.tool_events):
             raise Misuse(f"This hook is not for {protocol.title}'s event {quote(name)}.")

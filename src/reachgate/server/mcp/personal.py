@@ -16,7 +16,7 @@ from reachgate.adapters.threads import in_thread
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
 from reachgate.admin.governance import Governance
-from reachgate.admin.personal import OwnApprovals
+from reachgate.admin.personal import OwnApprovals, join_run
 from reachgate.base.enums import Reason, Status
 from reachgate.base.text import series, visible
 from reachgate.coding.hooks.control import hook_folder
@@ -45,7 +45,7 @@ _FORM = {
 @dataclass(frozen=True)
 class PersonalBackend(LocalBackend):
     async def _send(self, request: CallRequest) -> Outcome:
-        request.caller = await in_thread(self._caller_of, request.arguments)
+        request.caller = await self._caller_of(request.arguments)
         try:
             project = await self.pipeline.project()
             request.project = await in_thread(with_repository_rules, project, [str(Path.cwd())])
@@ -75,13 +75,18 @@ class PersonalBackend(LocalBackend):
             )
         return _with_notes(outcome, how_to_answer(project.folder), labels)
 
-    def _caller_of(self, arguments: object) -> Caller:
-        """The caller in the run of the conversation, if the client's hook has seen the call."""
+    async def _caller_of(self, arguments: object) -> Caller:
+        """The caller in a run of the call's conversation, if a hook has seen the call."""
         own, state = self.caller, hook_folder(self.pipeline.provider.project.folder)
         if own.request or own.context or own.user:  # Rules must see what the command line gave.
             return own
-        run_id = run_of_call(state, own.agent_id, arguments)
-        return Caller(own.agent_id, run_id) if run_id else own
+        run_id = await in_thread(run_of_call, state, own.agent_id, arguments)
+        if run_id is None:
+            return own
+        return (
+            await in_thread(join_run, Actor(Deployment.of(self.pipeline)), own.agent_id, run_id)
+            or own
+        )
 
     def _about_labels(self, actor: Actor, outcome: Outcome) -> str:
         """How to clear the run's labels. MCP does not say when a client starts a new chat."""
