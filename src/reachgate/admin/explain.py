@@ -126,6 +126,8 @@ def try_call(
     stored = Governance(actor).stored_run(run_id) if run_id else None
     if stored and (stored.agent_id != agent_id or request or context or user or labels):
         raise Misuse(f"The run {run_id} is {stored.agent_id}'s, with its own request and context.")
+    if stored:
+        entries, run_user = dict(stored.true.context), stored.user
     call = project.prepare(
         agent_id, operation, arguments, partial(resolve, context=entries, user=run_user)
     )

@@ -22,6 +22,7 @@ from reachgate.project.lint.rules import lint_rule
 from reachgate.project.validation import validated
 from reachgate.store import browsing, calls, chain
 from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.tables import approvals, grants, runs, suspensions
 from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
@@ -42,11 +43,22 @@ class Governance:
         self.actor = actor
         self._store = actor.store
 
-    def approvals(self, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
-        """The requests for held calls, newest first; with `answered`, the others too."""
+    def approvals(
+        self,
+        *,
+        answered: bool = False,
+        limit: int | None = None,
+        user: str | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> list[Approval]:
+        """The requests for held calls, newest first; with `answered`, the others too.
+
+        `user` and `context` keep only those of such runs.
+        """
+        only = RunFilter.of(user, context)
         scanned = limit if self.actor.sees_all else MAX_SCANNED if answered else None
         with self._store.read() as tx:
-            found = approvals.listed(tx, answered=answered, limit=scanned)
+            found = approvals.listed(tx, only, answered=answered, limit=scanned)
         return list(islice(filter(self.actor.sees_approval, found), limit))
 
     def approval(self, approval_id: str) -> Approval:
@@ -203,13 +215,21 @@ class Governance:
 
         self._store.write(lift)
 
-    def runs(self, agent: str | None = None, *, limit: int = 50) -> list[StoredRun]:
+    def runs(
+        self,
+        agent: str | None = None,
+        *,
+        limit: int = 50,
+        user: str | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> list[StoredRun]:
         """The newest runs. A run holds the user's words, so only its agent's owner sees it."""
+        only = RunFilter.of(user, context)
         wanted: Sequence[str | None] = [agent]
         if not self.actor.sees_all:
             wanted = [id for id in self.actor.own_agents if id == agent or not agent]
         with self._store.read() as tx:
-            found = [run for id in wanted for run in runs.newest(tx, id, limit)]
+            found = [run for id in wanted for run in runs.newest(tx, id, limit, only)]
         return sorted(found, key=lambda run: run.opened_at, reverse=True)[:limit]
 
     def stored_run(self, run_id: str) -> StoredRun:

@@ -4,6 +4,7 @@ from reachgate.store.browsing import Counts, Search
 from reachgate.store.calls import FIELDS as CALL_FIELDS
 from reachgate.store.calls import RecordedCall, Selection
 from reachgate.store.engine.setup import WrongStore
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.tables.keys import HostLimits, Key, KeyKind
 from reachgate.store.tables.publications import Publication, Stage
 from reachgate.store.tables.runs import StoredRun
@@ -16,6 +17,7 @@ __all__ = [
     "KeyKind",
     "Publication",
     "RecordedCall",
+    "RunFilter",
     "Search",
     "Selection",
     "Stage",

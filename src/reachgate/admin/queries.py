@@ -22,6 +22,7 @@ from reachgate.store import browsing, calls, records
 from reachgate.store.browsing import Counts, Search
 from reachgate.store.calls import RecordedCall, Selection
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.tables import approvals, runs
 from reachgate.store.tables.runs import StoredRun
 
@@ -88,10 +89,21 @@ def _parse_time(
 
 def call(actor: Actor, request_id: str) -> RecordedCall:
     with actor.store.read() as tx:
-        found = calls.get(tx, request_id)
-    if not actor.sees_call(found):
+        (found,) = calls.with_runs(tx, [calls.get(tx, request_id)])
+    if not _shows(actor, found, RunFilter()):
         raise NotFound(f"There is no call {quote(request_id)} in the trace.")
     return found
+
+
+def _shows(actor: Actor, found: RecordedCall, only: RunFilter) -> bool:
+    """Whether the actor sees a call. Its run's context is removed if they own only its operation.
+
+    Nor can they then find the call by that context.
+    """
+    if actor.sees_agent(found.agent_id):
+        return True
+    found.context = {}
+    return not only.entries and actor.sees_call(found)
 
 
 def trace_end(actor: Actor) -> int:
@@ -107,7 +119,7 @@ def all_calls(actor: Actor, selection: Selection) -> Iterator[RecordedCall]:
         for found in calls.matching(tx, selection):
             if found.position > end:
                 return
-            if actor.sees_call(found):
+            if _shows(actor, found, selection.runs):
                 yield found
 
 
@@ -126,7 +138,7 @@ def trace_page(
                 batch = list(calls.matching(tx, selection, after=past or 0, limit=size))
             for found in batch:
                 past = found.position
-                if actor.sees_call(found):
+                if _shows(actor, found, selection.runs):
                     page.append(found)
                 if len(page) == limit:
                     return page, past
@@ -146,10 +158,14 @@ def calls_before(actor: Actor, approval: Approval, limit: int) -> list[RecordedC
 
 
 def find_calls(actor: Actor, search: Search, size: int, before: str = "") -> Page[RecordedCall]:
+    scope = actor.scope
+    if scope and search.runs.entries:
+        scope = scope._replace(operations=())
     with actor.store.read() as tx:
-        ids = browsing.find_calls(tx, actor.scope, search, size + 1, before=before)
+        ids = browsing.find_calls(tx, scope, search, size + 1, before=before)
         older = ids[size - 1] if len(ids) > size else None
-        return Page([calls.get(tx, id) for id in ids[:size]], older)
+        found = calls.with_runs(tx, [calls.get(tx, id) for id in ids[:size]])
+    return Page([each for each in found if _shows(actor, each, search.runs)], older)
 
 
 def find_approvals(

@@ -234,7 +234,8 @@ def _opening(step: Step, record: RunRecord) -> None:
     step.kind = "user" if record.request else "run"
     step.set_title(N_("The user asks") if record.request else N_("The run opens"))
     step.parts = [Part("user", text) for text in record.request]
-    parts = Part("context", record.context), Part("labels", list(record.labels))
+    parts = [Part("for", record.user), Part("context", record.context)]
+    parts.append(Part("labels", list(record.labels)))
     step.parts += [part for part in parts if part.value]
 
 

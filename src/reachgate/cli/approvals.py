@@ -1,7 +1,7 @@
 """The commands for held calls: `approvals`, `approve` and `reject`."""
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 @click.argument("approval_id", metavar="[ID]", required=False)
 @click.option("--all", "answered", is_flag=True, help="Also those that are answered or expired.")
 @click.option("--as", "by", metavar="NAME", help="Only those that this person can answer.")
+@common.only_user_option
+@common.only_context_option
 @click.option("--limit", type=click.IntRange(1), help="Only the newest.")
 @click.option("--watch", is_flag=True, help="Stay open, and answer each with one key.")
 @common.json_option
@@ -27,11 +29,12 @@ def approvals(
     limit: int | None,
     watch: bool,
     as_json: bool,
+    **only: Any,
 ) -> None:
     """Show the held calls, each with its exact arguments."""
     from reachgate.admin.governance import may_answer
 
-    if watch and (approval_id or answered or limit or as_json):
+    if watch and (approval_id or answered or limit or as_json or any(only.values())):
         raise click.UsageError("--watch goes only with --as.")
     if watch:
         watch_approvals(by, _describe)
@@ -41,7 +44,7 @@ def approvals(
     found = (
         [governance.approval(approval_id)]
         if approval_id
-        else governance.approvals(answered=answered)
+        else governance.approvals(answered=answered, **only)
     )
     found = [one for one in found if by is None or may_answer(people, one, by)][:limit]
     if as_json:

@@ -88,6 +88,7 @@ def test(as_json: bool) -> None:
 @click.argument("arguments", metavar="[JSON]", required=False)
 @common.request_option
 @common.context_option
+@common.user_option
 @click.option("--at", metavar="TIME", help="Decide as at this time, in the project's zone.")
 @click.option("--seen", metavar="LABEL", multiple=True, help="A label that the run has.")
 @click.option("--run", "run_id", metavar="RUN", help="Decide it as the next call of this run.")
@@ -99,6 +100,7 @@ def explain(
     arguments: str | None,
     request: str | None,
     context: dict[str, Any],
+    user: Any,
     at: str | None,
     seen: tuple[str, ...],
     run_id: str | None,
@@ -129,6 +131,7 @@ def explain(
         common.text_or_stdin(arguments),
         request=request,
         context=context,
+        user=user,
         labels=frozenset(seen),
         at=at,
         run_id=run_id,

@@ -15,6 +15,7 @@ from reachgate.cli import common
 @click.option("--run", "run_id", metavar="ID", help="Go on in this run, instead of a new one.")
 @common.request_option
 @common.context_option
+@common.user_option
 @click.option(
     "--wait", metavar="DURATION", help="If the call is held, wait this long for an answer."
 )
@@ -26,6 +27,7 @@ def call(
     run_id: str | None,
     request: str | None,
     context: dict[str, Any],
+    user: Any,
     wait: str | None,
     as_json: bool,
 ) -> None:
@@ -47,11 +49,13 @@ def call(
     # What a Python tool prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr), common.open_gateway() as gateway:
         if run_id is None:
-            run = gateway.run(agent, request=request, context=context)
+            run = gateway.run(agent, request=request, context=context, user=user)
         else:
             run = gateway.resume(run_id)
-            if run.agent_id != agent or context:
-                raise Misuse(f"That run is {run.agent_id}'s, and keeps the context it began with.")
+            if run.agent_id != agent or context or user:
+                raise Misuse(
+                    f"That run is {run.agent_id}'s, and keeps the context and user it began with."
+                )
             if request:
                 run.add_request(request)
         outcome = run.call(operation, arguments, wait=wait)

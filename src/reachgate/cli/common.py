@@ -55,6 +55,19 @@ class _Context(click.ParamType[dict[str, Any]]):
         return entries if isinstance(entries, dict) else self.fail("The JSON must be an object.")
 
 
+class _User(click.ParamType[Any]):
+    name = "id|json"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from reachgate.base.errors import Misuse
+        from reachgate.policy.users import read_typed_user
+
+        try:
+            return read_typed_user(value)
+        except Misuse as error:
+            self.fail(str(error))
+
+
 def _merged(ctx: click.Context, param: click.Parameter, parts: Sequence[Any]) -> dict[str, Any]:
     return {key: value for part in parts for key, value in part.items()}
 
@@ -74,6 +87,19 @@ context_option = click.option(
     multiple=True,
     callback=_merged,
     help="The run's trusted context. A VALUE is text: for a number, give JSON. Can be repeated.",
+)
+user_option = click.option(
+    "--user",
+    type=_User(),
+    help='Whom the run acts for: an id, or JSON such as {"id": "ann", "groups": ["sales"]}.',
+)
+only_user_option = click.option("--user", metavar="ID", help="Only in this user's runs.")
+only_context_option = click.option(
+    "--context",
+    type=_Context(),
+    multiple=True,
+    callback=_merged,
+    help="Only in runs with this in their context. Can be repeated.",
 )
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--url", help=f"Or bridge to a server, with the agent's key in {KEY_VARIABLE}.")
 @common.request_option
 @common.context_option
+@common.user_option
 @click.option("--verbose", is_flag=True, help="Also show what the servers behind it print.")
 def mcp(
     agent: str | None,
@@ -29,6 +30,7 @@ def mcp(
     url: str | None,
     request: str | None,
     context: dict[str, Any],
+    user: Any,
     verbose: bool,
 ) -> None:
     """Be one MCP server on stdio, in front of all the project's tools.
@@ -43,9 +45,9 @@ def mcp(
         raise click.UsageError("Give --agent ID; or --url, where the key says which agent it is.")
     if url and tool:
         raise click.UsageError("--tool goes with --agent. A server decides what it offers.")
-    if url and (request or context):
+    if url and (request or context or user):
         raise click.UsageError(
-            "On a server only a host gives a request or a context: use a run's key."
+            "On a server only a host gives a request, a context or a user: use a run's key."
         )
     if url and not url.lower().startswith(("http://", "https://")):
         raise click.UsageError("The URL starts with https:// or http://.")
@@ -61,7 +63,7 @@ def mcp(
     _log_to_stderr(verbose)
     common.freeze_gc()
     if agent:
-        uvloop.run(stdio.serve_project(pipes, common.folder(), agent, request, context, tool))
+        uvloop.run(stdio.serve_project(pipes, common.folder(), agent, request, context, user, tool))
     elif url:
         uvloop.run(stdio.serve_bridge(pipes, url, key))
 

@@ -1,5 +1,7 @@
 """The commands for runs: `runs` and `runs close`."""
 
+from typing import Any
+
 import click
 
 from reachgate.base.text import clip, count
@@ -8,29 +10,35 @@ from reachgate.cli import common
 
 @click.group(invoke_without_command=True)
 @click.option("--agent", metavar="ID")
+@common.only_user_option
+@common.only_context_option
 @click.option("--limit", type=common.LIMIT, default=50, show_default=True)
 @common.json_option
 @click.pass_context
-def runs(ctx: click.Context, agent: str | None, limit: int, as_json: bool) -> None:
+def runs(ctx: click.Context, /, agent: str | None, limit: int, as_json: bool, **only: Any) -> None:
     """List the latest runs, or close one."""
+    from reachgate.base.values import to_json
+
     if ctx.invoked_subcommand:
         return
-    found = common.governance().runs(agent, limit=limit)[::-1]
+    found = common.governance().runs(agent, limit=limit, **only)[::-1]
     if as_json:
         common.print_json([run.fields() for run in found])
     elif found:
         common.print_table(
-            ("OPENED", "RUN", "AGENT", "STATE", "LABELS", "REQUEST"),
+            ("OPENED", "RUN", "AGENT", "STATE", "USER", "CONTEXT", "LABELS", "REQUEST"),
             (
                 (
                     *(common.format_time(run.opened_at), run.id, run.agent_id, run.state),
+                    run.user.id if run.user else "",
+                    clip(to_json(run.context), 40) if run.context else "",
                     *(", ".join(sorted(run.labels)), clip(" / ".join(run.request), 60)),
                 )
                 for run in found
             ),
         )
     else:
-        click.echo("There are no runs yet.")
+        click.echo("No run matches." if any(only.values()) else "There are no runs yet.")
 
 
 @runs.command()

@@ -30,6 +30,7 @@ def team() -> None:
 @click.argument("words", metavar="[REQUEST]", required=False)
 @common.request_option
 @common.context_option
+@common.user_option
 @model_option
 @click.option(
     "--mode",
@@ -42,6 +43,7 @@ def run(
     words: str | None,
     request: str | None,
     context: dict[str, Any],
+    user: Any,
     model: str | None,
     mode: str | None,
     as_json: bool,
@@ -60,7 +62,7 @@ def run(
     # What a Python tool prints must not mix with the output.
     with contextlib.redirect_stdout(sys.stderr), common.open_gateway() as gateway:
         declared = gateway.project.policy.declarations
-        options: dict[str, Any] = {"context": context, "model": model}
+        options: dict[str, Any] = {"context": context, "user": user, "model": model}
         with showing_progress() as options["watch"]:
             if name in declared.agents and name not in declared.teams and not mode:
                 task = gateway.run_agent(name, request, **options)

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,6 +24,8 @@ _DEFAULT_ROWS = 50
 @click.option("--operation", metavar="NAME", help="A name, or a pattern such as 'bank.*'.")
 @click.option("--disposition", type=click.Choice(["allow", "deny", "ask"], case_sensitive=False))
 @click.option("--observed", is_flag=True, help="Only calls that observe_until let through.")
+@common.only_user_option
+@common.only_context_option
 @click.option("--since", metavar="TIME", help="A time, or how long ago, such as 2h.")
 @click.option("--until", metavar="TIME")
 @click.option("--limit", type=common.LIMIT, help=f"Only the latest. A table shows {_DEFAULT_ROWS}.")
@@ -36,6 +38,8 @@ def trace(
     operation: str | None,
     disposition: str | None,
     observed: bool,
+    user: str | None,
+    context: dict[str, Any],
     since: str | None,
     until: str | None,
     limit: int | None,
@@ -47,12 +51,13 @@ def trace(
       reachgate trace --disposition deny --since 1h
     """
     from reachgate.admin import queries
-    from reachgate.admin.models import CALL_FIELDS, Selection
+    from reachgate.admin.models import CALL_FIELDS, RunFilter, Selection
     from reachgate.base.enums import Verdict
 
     verdict = Verdict(disposition) if disposition else None
     times = common.time_range(since, until)
-    selection = Selection(agent, run_id, request_id, operation, verdict, *times, observed)
+    only = RunFilter.of(user, context)
+    selection = Selection(agent, run_id, request_id, operation, verdict, *times, observed, only)
     found: Iterable[RecordedCall]
     if form and limit is None:
         found = _export(selection)
@@ -83,11 +88,14 @@ def print_calls(found: list["RecordedCall"], cut_at: int | None = None) -> None:
     if not found:
         click.echo("No recorded call matches.")
         return
+    users = ["USER"] * any(call.user for call in found)
     common.print_table(
-        ("TIME", "REQUEST", "AGENT", "OPERATION", "STATUS", "REASON", "ARGUMENTS"),
+        ("TIME", "REQUEST", "AGENT", *users, "OPERATION", "STATUS", "REASON", "ARGUMENTS"),
         (
             (
-                *(common.format_time(call.at), call.request_id, call.agent_id, call.operation),
+                *(common.format_time(call.at), call.request_id, call.agent_id),
+                *(call.user.id if call.user else "" for _ in users),
+                call.operation,
                 *(call.status, "observed" if call.observed else call.fields()["reason"]),
                 clip(json.dumps(call.checked, ensure_ascii=False), 80),
             )

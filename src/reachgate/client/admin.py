@@ -17,6 +17,7 @@ from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.transport import Caller
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant, Scope, Suspension
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
 
@@ -66,8 +67,16 @@ class RemoteGovernance:
     def __init__(self, host: RemoteHost) -> None:
         self._request = host.request
 
-    def runs(self, agent: str | None = None, *, limit: int = 50) -> list[StoredRun]:
-        return parsed(list[StoredRun], self._request("GET", "/runs", agent=agent, limit=limit))
+    def runs(
+        self,
+        agent: str | None = None,
+        *,
+        limit: int = 50,
+        user: str | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> list[StoredRun]:
+        found = self._request("GET", "/runs", agent=agent, limit=limit, **_only(user, context))
+        return parsed(list[StoredRun], found)
 
     def close_run(self, run_id: str, *, by: str | None = None) -> None:
         self._request("POST", f"/runs/{escaped(run_id)}/close", by=by)
@@ -78,8 +87,21 @@ class RemoteGovernance:
     def close_standing_runs(self, agent: str, *, by: str | None = None) -> list[str]:
         return parsed(list[str], self._request("POST", "/runs/close", agent=agent, by=by), "closed")
 
-    def approvals(self, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
-        found = self._request("GET", "/approvals", answered=answered, limit=limit or MAX_LISTED)
+    def approvals(
+        self,
+        *,
+        answered: bool = False,
+        limit: int | None = None,
+        user: str | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> list[Approval]:
+        found = self._request(
+            "GET",
+            "/approvals",
+            answered=answered,
+            limit=limit or MAX_LISTED,
+            **_only(user, context),
+        )
         return parsed(list[Approval], found)
 
     def approval(self, approval_id: str) -> Approval:
@@ -149,6 +171,11 @@ class RemoteGovernance:
 
     def lift(self, scope: Scope, target: str | None = None, *, by: str | None = None) -> None:
         self._request("DELETE", "/suspensions", scope=scope, target=target, by=by)
+
+
+def _only(user: str | None, context: Mapping[str, Any] | None) -> dict[str, Any]:
+    only = RunFilter.of(user, context)
+    return {"user": only.user, "context": only.pairs}
 
 
 def _duration(value: object) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
+from reachgate.base.values import parse_json
 
 FIELDS = ("id", "groups", "email")
 MAX_LENGTH = 320
@@ -74,6 +75,14 @@ def read_user(given: object) -> User | None:
             )
     groups = given.get("groups")
     return User(given["id"], () if groups is None else groups, given.get("email"))
+
+
+def read_typed_user(text: str) -> User | None:
+    """A user as a person types it: an id, or a JSON object. Raises Misuse."""
+    try:
+        return read_user(parse_json(text) if text.lstrip().startswith("{") else text)
+    except (ValueError, RecursionError) as error:
+        raise Misuse(f"The user is not valid JSON: {error}") from None
 
 
 def _check_name(what: str, value: object) -> None:

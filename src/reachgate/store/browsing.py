@@ -1,7 +1,7 @@
 """Counting and paging through a long history, from indexes alone wherever that can be done."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Select, exists, func, select, true
 from reachgate.base.enums import Verdict
 from reachgate.base.values import to_json
 from reachgate.store.engine.transaction import Transaction, to_micros
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import approvals, literally, messages, records, runs
 from reachgate.store.tables.approvals import PENDING
 
@@ -48,6 +49,7 @@ class Search:
     """Part of a run's request, a call's operation, or what an approval request shows."""
     agent_id: str = ""
     verdict: Verdict | None = None
+    runs: RunFilter = field(default_factory=RunFilter)
 
 
 def count_calls(
@@ -104,7 +106,7 @@ def find_runs(
     tx: Transaction, agents: Collection[str] | None, search: Search, limit: int, before: str = ""
 ) -> tuple[list[str], str | None]:
     """The root runs that these agents took part in, newest first, and the next page's start."""
-    query = select(runs.c.id).where(runs.c.id == runs.c.trace_id)
+    query = select(runs.c.id).where(runs.c.id == runs.c.trace_id, search.runs.on_runs())
     if agents is not None:
         query = query.where(_took_part(agents))
     if search.agent_id:
@@ -135,6 +137,7 @@ def find_approvals(
 ) -> list[str]:
     """The ids of the pending requests, or of all the others, newest first."""
     query = select(approvals.c.id).where(PENDING if pending else ~PENDING)
+    query = query.where(search.runs.on(approvals.c.trace_id))
     if search.agent_id:
         query = query.where(approvals.c.agent_id == search.agent_id)
     if search.text:
@@ -160,7 +163,7 @@ def _calls(query: Select[*tuple[Any, ...]], scope: VisibilityScope | None, searc
     seen: ColumnElement[bool] = true()
     if scope is not None:
         seen = records.c.agent_id.in_(scope.agents) | records.c.operation.in_(scope.operations)
-    query = query.select_from(records).where(_IS_CALL, seen)
+    query = query.select_from(records).where(_IS_CALL, seen, search.runs.on(records.c.trace_id))
     if search.agent_id:
         query = query.where(records.c.agent_id == search.agent_id)
     if search.verdict:

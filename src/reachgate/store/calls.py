@@ -1,9 +1,10 @@
 """Recorded calls: each decision, with the outcome that followed it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
+from json import loads
 from typing import Any, cast
 
 from sqlalchemy import Select, bindparam, func, literal_column, select
@@ -12,17 +13,19 @@ from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
 from reachgate.base.units import show_timestamp
+from reachgate.policy.users import User, read_user
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction, to_micros
 from reachgate.store.records.codec import decode
 from reachgate.store.records.kinds import CallRecord, OutcomeRecord
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import literally, records, runs
 
 FIELDS = (
     *("timestamp", "request_id", "parent_request_id", "run_id", "trace_id", "agent_id"),
     *("operation", "action", "resource", "resources", "arguments", "disposition", "reason"),
     *("rule", "revision", "status", "latency_ms", "result_bytes", "cost"),
-    *("message", "approval_id", "cached", "observed"),
+    *("message", "approval_id", "cached", "observed", "user", "context"),
 )
 _PAGE = 200
 _CALLS = select(records).where(records.c.kind == "call")
@@ -36,6 +39,9 @@ class RecordedCall:
 
     decided: CallRecord
     ended: OutcomeRecord | None
+    user: User | None = None
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """With `user`, its run's. `get` leaves both out: see `with_runs`."""
 
     def __post_init__(self) -> None:
         call = self.decided
@@ -102,6 +108,8 @@ class RecordedCall:
             "approval_id": self.approval_id,
             "cached": decided.cached,
             "observed": self.observed,
+            "user": self.user and self.user.id,
+            "context": self.context,
         }
 
 
@@ -120,6 +128,7 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
     observed: bool = False
+    runs: RunFilter = field(default_factory=RunFilter)
 
 
 def get(tx: Transaction, request_id: str) -> RecordedCall:
@@ -143,6 +152,21 @@ def latest(
     return list(_paged(tx, selection, limit, before, newest_first=True))
 
 
+def with_runs(tx: Transaction, found: list[RecordedCall]) -> list[RecordedCall]:
+    """Fill in each call's user and context."""
+    query = select(runs.c.id, runs.c.user_details, runs.c.context).where(
+        runs.c.id.in_({call.run_id for call in found}),
+        runs.c.user_id.is_not(None) | (runs.c.context != "{}"),
+    )
+    known = {
+        row.id: (read_user(loads(row.user_details or "null")), loads(row.context))
+        for row in tx.rows(query)
+    }
+    for call in found:
+        call.user, call.context = known.get(call.run_id, (None, {}))
+    return found
+
+
 def _paged(
     tx: Transaction,
     selection: Selection,
@@ -161,7 +185,7 @@ def _paged(
         ended = {r.request_id: r for r in tx.rows(_OUTCOMES.where(records.c.request_id.in_(ids)))}
         found = [_load(row, ended.get(row.request_id)) for row in rows]
         found = [call for call in found if call.observed or not selection.observed][:limit]
-        yield from found
+        yield from with_runs(tx, found)
         if len(rows) < size:
             return
         past, limit = rows[-1].id, None if limit is None else limit - len(found)
@@ -173,7 +197,7 @@ def _load(call: Row, outcome: Row | None) -> RecordedCall:
 
 
 def _narrowed(tx: Transaction, selection: Selection) -> Select[*tuple[Any, ...]]:
-    query = _CALLS
+    query = _CALLS.where(selection.runs.on(records.c.trace_id))
     if selection.agent_id is not None:
         query = query.where(records.c.agent_id == selection.agent_id)
     if selection.run_id is not None:

@@ -121,6 +121,7 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
         },
         "part": {
             "user": pgettext("part", "The user's words"),
+            "for": pgettext("part", "User"),
             "context": pgettext("part", "Context"),
             "labels": pgettext("part", "Labels"),
             "model": pgettext("part", "Model"),

@@ -17,7 +17,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from reachgate.admin.actor import Actor
 from reachgate.admin.governance import Governance
 from reachgate.admin.keys import Sessions
-from reachgate.admin.models import Search
+from reachgate.admin.models import RunFilter, Search
 from reachgate.base.enums import Verdict
 from reachgate.policy.policy import Agent
 from reachgate.server.console import filters
@@ -143,7 +143,9 @@ class SignedInRequest(AnonymousRequest):
     def search(self) -> Search:
         verdict = next((v for v in Verdict if v == self.query.get("verdict")), None)
         text = self.query.get("q", "").strip()[:MAX_SEARCH_LENGTH]
-        return Search(text, self.query.get("agent", ""), verdict)
+        user, entry = (self.query.get(name, "").strip() for name in ("user", "context"))
+        only = RunFilter.parse(user or None, [entry] if entry else [])
+        return Search(text, self.query.get("agent", ""), verdict, only)
 
     def query_int(self, name: str) -> int:
         """Return a query parameter as a whole number, or 0 if it is not one."""

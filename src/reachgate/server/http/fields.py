@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, get_args, get_origin
 from urllib.parse import unquote_to_bytes
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 from starlette.types import Scope
@@ -24,6 +24,10 @@ Entries = Annotated[dict[str, Any], AfterValidator(plain)]
 UserField = Annotated[
     str | dict[str, Any] | None,
     Field(description="Whom the run acts for: an id, or `id`, `groups` and `email`."),
+]
+UserQuery = Annotated[str | None, Query(description="Only in the runs of the user with this id.")]
+ContextQuery = Annotated[
+    list[str] | None, Query(description="Only in runs with this KEY=VALUE. Can be repeated.")
 ]
 By = Annotated[Word | None, Field(description="With a host's key: the person whom it acts for.")]
 _HEADER_FIELDS = {

@@ -23,6 +23,7 @@ from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.pipes import open_streams
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import did_you_mean, quote
+from reachgate.policy.users import User
 from reachgate.server.mcp.server import Backend, McpServer
 
 Pipes = tuple[IO[bytes], IO[bytes]]
@@ -49,13 +50,14 @@ async def serve_project(
     agent_id: str,
     request: str | None,
     context: Mapping[str, Any],
+    user: User | None,
     tool: str | None = None,
 ) -> None:
     from reachgate.api import Gateway
     from reachgate.gateway.runs import new_caller
     from reachgate.server.mcp.local import LocalBackend
 
-    caller = new_caller(agent_id, request, context, standing=True)
+    caller = new_caller(agent_id, request, context, user, standing=True)
     async with Gateway.open(folder, loop=asyncio.get_running_loop()) as gateway:
         gateway.project.policy.agent(agent_id)
         if tool and tool not in (tools := gateway.project.sites):

@@ -16,6 +16,7 @@ from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.records.kinds import ApprovalRecord
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import approvals
 from reachgate.store.tables import waivers
 
@@ -91,9 +92,12 @@ def count_pending(tx: Transaction, agent_id: str, trace_id: str) -> tuple[int, i
     return in_run, in_all
 
 
-def listed(tx: Transaction, *, answered: bool = False, limit: int | None = None) -> list[Approval]:
+def listed(
+    tx: Transaction, only: RunFilter, *, answered: bool = False, limit: int | None = None
+) -> list[Approval]:
     """The pending requests, or with `answered` all requests, newest first."""
-    query = select(approvals).order_by(approvals.c.created_at.desc()).limit(limit)
+    query = select(approvals).where(only.on(approvals.c.trace_id))
+    query = query.order_by(approvals.c.created_at.desc()).limit(limit)
     rows = tx.rows(query) if answered else tx.rows(query.where(PENDING), now=to_micros(tx.now))
     return [_load(tx, row) for row in rows]
 

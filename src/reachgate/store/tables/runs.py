@@ -17,6 +17,7 @@ from reachgate.store import chain, unmasked
 from reachgate.store.engine.prepared import Lookup, Prepared, Row
 from reachgate.store.engine.transaction import Digest, Transaction, from_micros, new_id, to_micros
 from reachgate.store.records.kinds import CloseRecord, LabelsRecord, RequestRecord, RunRecord
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import marks, runs
 from reachgate.store.tables import messages
 
@@ -190,8 +191,11 @@ def find_standing(tx: Transaction, standing: str) -> StoredRun | None:
     return _load(tx, rows[0]) if rows else None
 
 
-def newest(tx: Transaction, agent_id: str | None, limit: int) -> Iterator[StoredRun]:
-    query = _RUNS.order_by(runs.c.opened_at.desc(), runs.c.id.desc()).limit(limit)
+def newest(
+    tx: Transaction, agent_id: str | None, limit: int, only: RunFilter
+) -> Iterator[StoredRun]:
+    query = _RUNS.where(only.on_runs())
+    query = query.order_by(runs.c.opened_at.desc(), runs.c.id.desc()).limit(limit)
     if agent_id is not None:
         query = query.where(runs.c.agent_id == agent_id)
     return (_load(tx, row) for row in tx.rows(query))

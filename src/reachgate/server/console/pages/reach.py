@@ -7,6 +7,7 @@ from fastapi import Response
 from reachgate.admin import explain
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.values import parse_json
+from reachgate.policy.users import read_typed_user
 from reachgate.server.console.filters import as_json
 from reachgate.server.console.request import SignedInRequest
 from reachgate.server.console.routing import Pages
@@ -86,8 +87,14 @@ def attempt(request: SignedInRequest) -> Response:
     if not isinstance(context := _context(form.get("context", "")), dict):
         problem = request.language.gettext("The context must be a JSON object.")
         return request.render("try", 422, given=given, decision=None, problem=problem)
+    try:
+        user = read_typed_user(typed) if (typed := form.get("user", "").strip()) else None
+    except Misuse as error:
+        return request.render("try", 422, given=given, decision=None, problem=str(error))
     arguments, asked = form.get("arguments", "").strip() or None, form.get("request")
-    tried = explain.try_call(request.actor, id, name, arguments, request=asked, context=context)
+    tried = explain.try_call(
+        request.actor, id, name, arguments, request=asked, context=context, user=user
+    )
     return request.render("try", given=given, problem=None, **tried._asdict())
 
 

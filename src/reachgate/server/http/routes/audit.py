@@ -11,13 +11,21 @@ from pydantic_core import to_json
 
 from reachgate.admin import explain, maintenance, queries
 from reachgate.admin.actor import Actor
-from reachgate.admin.models import Selection, StoredRun
+from reachgate.admin.models import RunFilter, Selection, StoredRun
 from reachgate.admin.queries import Refusals
 from reachgate.audit.timeline import Step
 from reachgate.audit.usage import GROUPS, Usage
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotFound
-from reachgate.server.http.fields import ApiRoute, Body, Entries, Word
+from reachgate.server.http.fields import (
+    ApiRoute,
+    Body,
+    ContextQuery,
+    Entries,
+    UserField,
+    UserQuery,
+    Word,
+)
 from reachgate.server.http.state import ActorDep
 
 router = APIRouter(prefix="/api/v1", tags=["Audit"], route_class=ApiRoute)
@@ -50,6 +58,7 @@ class ExplainBody(Body):
     arguments: Entries | None = None
     request: str | None = Field(None, description="What the user asked for.")
     context: Entries | None = None
+    user: UserField = None
     seen: list[Word] = Field([], description="The labels that the run has.")
     at: Word | None = Field(None, description="Decide as at this time.")
     run: Word | None = Field(None, description="Decide it as the next call of this run.")
@@ -64,6 +73,8 @@ def trace(
     operation: Annotated[str | None, Query(max_length=500, description="Or a pattern.")] = None,
     disposition: Verdict | None = None,
     observed: Annotated[bool, Query(description="Only what observe_until allowed.")] = False,
+    user: UserQuery = None,
+    context: ContextQuery = None,
     since: When = None,
     until: When = None,
     order: Literal["oldest", "newest"] = "oldest",
@@ -72,7 +83,8 @@ def trace(
 ) -> Response:
     """Recorded calls, a page at a time."""
     times = _time_range(actor, since, until)
-    selection = Selection(agent, run, request, operation, disposition, *times, observed)
+    only = RunFilter.parse(user, context)
+    selection = Selection(agent, run, request, operation, disposition, *times, observed, only)
     found, following = queries.trace_page(
         actor, selection, limit, past=cursor, newest=order == "newest"
     )
@@ -110,6 +122,7 @@ def explain_call(body: ExplainBody, actor: ActorDep) -> dict[str, Any]:
         body.arguments,
         request=body.request,
         context=body.context,
+        user=body.user,
         labels=frozenset(body.seen),
         at=body.at,
         run_id=body.run,

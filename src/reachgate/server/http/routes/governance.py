@@ -11,10 +11,20 @@ from pydantic import Field, StrictFloat, StrictInt
 from reachgate.admin import maintenance
 from reachgate.admin.callers import caller_for
 from reachgate.admin.governance import Governance
+from reachgate.admin.models import RunFilter
 from reachgate.admin.proposals import Proposal
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.facts import Grant, Scope
-from reachgate.server.http.fields import ApiRoute, Body, By, Entries, Sentence, Word
+from reachgate.server.http.fields import (
+    ApiRoute,
+    Body,
+    By,
+    ContextQuery,
+    Entries,
+    Sentence,
+    UserQuery,
+    Word,
+)
 from reachgate.server.http.state import ActorDep, StateDep
 
 router = APIRouter(prefix="/api/v1", route_class=ApiRoute)
@@ -80,10 +90,13 @@ def list_approvals(
     actor: ActorDep,
     answered: bool = False,
     limit: Annotated[int | None, Query(ge=1, le=10**6)] = None,
+    user: UserQuery = None,
+    context: ContextQuery = None,
 ) -> list[Approval]:
     """The requests for held calls, newest first; with `answered`, the others too."""
+    entries = dict(RunFilter.parse(user, context).entries)
     return Governance(actor).approvals(
-        answered=answered, limit=limit or (1000 if answered else None)
+        answered=answered, limit=limit or (1000 if answered else None), user=user, context=entries
     )
 
 

@@ -11,11 +11,21 @@ from pydantic import Field, model_validator
 
 from reachgate.admin import callers
 from reachgate.admin.governance import Governance
-from reachgate.admin.models import HostLimits, KeyKind, StoredRun
+from reachgate.admin.models import HostLimits, KeyKind, RunFilter, StoredRun
 from reachgate.base.errors import Misuse
 from reachgate.gateway.runs import new_caller
 from reachgate.policy.declarations.base import Duration
-from reachgate.server.http.fields import ApiRoute, Body, By, Entries, UserField, Word, header_fields
+from reachgate.server.http.fields import (
+    ApiRoute,
+    Body,
+    By,
+    ContextQuery,
+    Entries,
+    UserField,
+    UserQuery,
+    Word,
+    header_fields,
+)
 from reachgate.server.http.state import ActorDep, StateDep
 
 router = APIRouter(prefix="/api/v1", tags=["Runs"], route_class=ApiRoute)
@@ -112,10 +122,15 @@ def open_run(body: Opening, actor: ActorDep) -> Opened:
 
 @router.get("/runs")
 def list_runs(
-    actor: ActorDep, agent: str | None = None, limit: Annotated[int, Query(ge=1, le=10**6)] = 50
+    actor: ActorDep,
+    agent: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=10**6)] = 50,
+    user: UserQuery = None,
+    context: ContextQuery = None,
 ) -> list[StoredRun]:
     """The runs, newest first."""
-    return Governance(actor).runs(agent, limit=limit)
+    entries = dict(RunFilter.parse(user, context).entries)
+    return Governance(actor).runs(agent, limit=limit, user=user, context=entries)
 
 
 @router.get("/runs/{run_id}")

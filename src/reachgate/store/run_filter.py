@@ -1,0 +1,75 @@
+"""Choosing runs, and so their calls and approvals, by user and context."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+from sqlalchemy import ColumnElement, and_, func, or_, select, true
+
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote
+from reachgate.base.values import parse_json, plain, to_json
+from reachgate.policy.users import User
+from reachgate.store.schema import runs
+
+MAX_ENTRIES = 20
+
+
+class RunFilter(NamedTuple):
+    """Which runs: those of a user, and with some entries in their context, at any depth."""
+
+    user: str | None = None
+    entries: tuple[tuple[str, str], ...] = ()
+    """Each name with its value as text, so `7` finds both 7 and "7"."""
+
+    @classmethod
+    def of(cls, user: str | None, context: Mapping[str, Any] | None = None) -> Self:
+        """Raises Misuse for a user or a context that cannot be searched for."""
+        try:
+            entries = plain({} if context is None else context)
+        except ValueError as error:
+            raise Misuse(f"The context to look for is {error}.") from None
+        if not isinstance(entries, dict) or len(entries) > MAX_ENTRIES:
+            raise Misuse(f"The context to look for is a mapping of at most {MAX_ENTRIES} entries.")
+        for name, value in entries.items():
+            if "=" in name or isinstance(value, dict | list | None):
+                raise Misuse(f"Look for {quote(name)} by a name and a text or a number.")
+        texts = ((k, v if isinstance(v, str) else to_json(v)) for k, v in entries.items())
+        return cls(None if user is None else User(user).id, tuple(texts))
+
+    @classmethod
+    def parse(cls, user: str | None, pairs: Iterable[str] | None) -> Self:
+        """Like `of`, from entries that are written `KEY=VALUE`."""
+        parts = [pair.partition("=") for pair in pairs or ()]
+        if not all(equals for _, equals, _ in parts):
+            raise Misuse("Write an entry of the context as KEY=VALUE.")
+        return cls.of(user, {name: value for name, _, value in parts})
+
+    @property
+    def pairs(self) -> list[str]:
+        """The entries as `parse` reads them."""
+        return [f"{name}={value}" for name, value in self.entries]
+
+    def on_runs(self) -> ColumnElement[bool]:
+        """The condition on a row of `runs`."""
+        conditions = [runs.c.user_id == self.user] if self.user else []
+        for name, value in self.entries:
+            conditions.append(or_(*map(_in_context, _spellings(name, value))))
+        return and_(true(), *conditions)
+
+    def on(self, trace_id: ColumnElement[str]) -> ColumnElement[bool]:
+        """The condition on a row with this column. All runs of a trace share a user and context."""
+        return trace_id.in_(select(runs.c.id).where(self.on_runs())) if any(self) else true()
+
+
+def _spellings(name: str, value: str) -> Iterator[str]:
+    """How the entry can be written in a context's JSON. A text in it has its quotes escaped."""
+    forms = [to_json(value)]
+    with contextlib.suppress(ValueError):
+        forms += [value] if isinstance(parse_json(value), int | float) else []
+    return (f"{a}{to_json(name)}:{form}{z}" for form in forms for a in "{," for z in ",}")
+
+
+def _in_context(text: str) -> ColumnElement[bool]:
+    # LIKE ignores case in SQLite, and PostgreSQL's JSON types refuse a NUL.
+    return func.replace(runs.c.context, text, "") != runs.c.context
