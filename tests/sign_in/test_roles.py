@@ -5,9 +5,10 @@ import re
 import pytest
 
 from reachgate import Gateway, Project, ProjectError
-from reachgate.admin import analysis, review
+from reachgate.admin import analysis, keys, review
+from reachgate.admin.models import HostLimits, KeyKind
 from reachgate.base.errors import NotFound, NotPermitted
-from tests.console.desk import SECTIONS
+from tests.console.desk import SECTIONS, links_in
 from tests.server.test_access import routes
 from tests.sign_in.conftest import FUNCTIONS, PROJECT
 
@@ -87,6 +88,34 @@ def test_a_user_with_no_role_sees_nothing_of_the_project(company):
         response = company.server.request(method, path, token)
         if needs_key and response.is_success and not path.endswith("whoami"):
             assert response.json() == [], path
+
+
+def test_a_user_answers_only_the_requests_that_ask_them(company):
+    asks_user = "    - {effect: ask, operation: bank.balance, approvers: [user]}\n"
+    company.start(PROJECT + asks_user, api_audience=API, mcp={"agent": "helper"})
+    names = "carol", "alice"
+    tokens = {n: company.provider.tokens(n, f"{company.url}/mcp")["access_token"] for n in names}
+
+    def call(name, operation, **arguments):
+        return company.server.post(f"/api/v1/reach/{operation}", tokens[name], arguments).json()
+
+    own, others = (call(name, "bank.balance")["approval_id"] for name in names)
+    for_finance = call("carol", "bank.refund", amount=1)["approval_id"]
+    carol = company.person("carol")
+    assert links_in(carol.get("/approvals"), "/approvals/") == [f"/approvals/{own}"]
+    ids = others, for_finance, own
+    codes = [carol.post(f"/approvals/{id}/approve").status_code for id in ids]
+    assert codes == [404, 404, 303]
+    assert [call(name, "bank.balance")["status"] for name in names] == ["done", "pending"]
+    with connected(company, "alice") as alice:
+        assert alice.approve(for_finance).state == "approved"
+        with pytest.raises(NotPermitted, match="made for them"):
+            alice.approve(call("alice", "bank.refund", amount=1)["approval_id"])
+    cannot_approve = keys.create(
+        company.server.actor, KeyKind.HOST, "host", 60, limits=HostLimits(can_approve=False)
+    )
+    path = f"/api/v1/approvals/{others}/approve"
+    assert company.server.post(path, cannot_approve.secret, {"by": "alice"}).status_code == 403
 
 
 @pytest.mark.parametrize("listed", [False, True])
