@@ -160,7 +160,7 @@ def test_the_proofs_know_every_key_that_a_rule_or_a_limit_can_have():
         "operation same",
         "budget on_exceeded operation per rate sum",
         "operation to",
-        "admin groups",
+        "admin auditor groups",
     ]
 
 

@@ -1,6 +1,7 @@
 """What people whose groups came from a provider see and decide."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 
@@ -8,6 +9,7 @@ from reachgate import Gateway, Project, ProjectError
 from reachgate.admin import analysis, keys, review
 from reachgate.admin.models import HostLimits, KeyKind
 from reachgate.base.errors import NotFound, NotPermitted
+from reachgate.control.diff.compare import diff
 from tests.console.desk import SECTIONS, links_in
 from tests.server.test_access import routes
 from tests.sign_in.conftest import FUNCTIONS, PROJECT
@@ -214,3 +216,16 @@ def test_with_sign_in_an_owner_must_be_known_even_if_nobody_is_listed(write, fol
     write(settings % "http://id.example")
     with pytest.raises(ProjectError, match="not an https URL"):
         Project.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("lena: {", "lena: {auditor: true, "), ("a: finance", "c: finance")]
+)
+def test_a_new_auditor_or_mapping_needs_an_admins_review(write, folder, old, new):
+    sign_in = "{issuer: 'https://id.example', client_id: x, groups: {a: finance, b: support}}"
+    text = f"settings: {{server: {{sign_in: {sign_in}}}}}\n---{PROJECT}"
+    projects = []
+    for version in (text, text.replace(old, new)):
+        write(version)
+        projects.append(Project.load(folder, functions=FUNCTIONS))
+    assert diff(*projects, datetime.now(UTC), set()).owners == [[]]
