@@ -147,3 +147,12 @@ def test_a_stopped_shadow_keeps_its_diff_from_the_live_revision(shadowed, report
 
     assert report("revisions", "show", id)["diff"] == while_running
     assert while_running["direction"] == "narrows"
+
+
+def test_a_candidate_that_binds_an_argument_gets_it_from_the_stored_run(shadowed, report):
+    edit = "secret: [pin]", "secret: [pin]\n      bind: {customer: user.id}"
+    gateway = shadowed([REFUND], [REFUND], edit=edit)
+    for user in ("ann", "ann", None):
+        gateway.resume(gateway.run("helper", user=user).id).call("bank.refund", {"amount": 1})
+
+    assert differences(report) == {("bank.refund", "deny", "denied_by_rule"): 1}

@@ -1,15 +1,17 @@
 """`bind`: the run fills an argument, and no model sees it or sets it."""
 
+import itertools
 import json
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from reachgate import Gateway, Project, ProjectError
+from reachgate import Gateway, Project, ProjectError, ToolCall, Turn
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.server.mcp import convert
 from tests.server.serving import serving
+from tests.support import traced
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -191,3 +193,32 @@ def test_cases_and_the_analyses_say_what_real_calls_do(shop, write, folder, cli)
     assert json.loads(cli("diff", folder, unbound, "--json").stdout)["direction"] == "may widen"
     report = cli("backtest", candidate("context.customer", "context.other"), "--json").stdout
     assert "needs context.other" in report
+
+
+def test_a_delegated_call_is_made_for_the_same_user(open_gateway):
+    boss = """
+---
+tool: {name: agents, owner: alice, adapter: agents}
+---
+agent: {id: boss, model: "host:boss", policies: [{effect: allow, operation: "*"}]}
+"""
+    project = SHOP.replace("OPEN", "false").replace("id: clerk", "id: clerk\n  model: host:clerk")
+    gateway = open_gateway(project + boss, functions=FUNCTIONS)
+
+    def calls_once(name, arguments):
+        turns = itertools.cycle([Turn(calls=[ToolCall("1", name, arguments)]), Turn(text="Done.")])
+
+        async def model(prompt):
+            return next(turns)
+
+        return model
+
+    gateway.add_model("boss", calls_once("agents__ask", {"agent": "clerk", "task": "Look."}))
+    gateway.add_model("clerk", calls_once("shop__orders", {"by": "root"}))
+    for user in ("ann", "ben"):
+        assert gateway.run_agent("boss", "Go.", user=user, context={"customer": 7}).status == "done"
+    made = traced(gateway, operation="shop.orders")
+    assert [(call["user"], call["arguments"]["by"]) for call in made] == [
+        ("ann",) * 2,
+        ("ben",) * 2,
+    ]
