@@ -95,7 +95,7 @@ def open_run(
     life = timedelta(seconds=seconds or policy.settings.server.run_key_life)
 
     def open_(tx: Transaction) -> tuple[str, NewKey | None]:
-        run = enter(tx, caller, mask)
+        run = enter(tx, caller, mask, policy)
         pairs = (
             (list(caller.request), list(run.true.request[:1])),
             (caller.context, run.true.context),

@@ -107,4 +107,5 @@ class EmbeddedHost:
         self.transport.store.close()
 
     def _enter(self, tx: Transaction, caller: Caller) -> StoredRun:
-        return enter(tx, caller, self.transport.secrets.credential_mask)
+        policy = self.transport.provider.project.policy
+        return enter(tx, caller, self.transport.secrets.credential_mask, policy)

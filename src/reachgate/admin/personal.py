@@ -9,6 +9,7 @@ import dataclasses
 from reachgate.admin.actor import Actor
 from reachgate.admin.governance import Governance
 from reachgate.base.enums import Verdict
+from reachgate.gateway.personal import redact_in_run
 from reachgate.gateway.runs import caller_of, enter
 from reachgate.gateway.transport import Caller
 from reachgate.policy.approvals import Approval, ApprovalState, Transition
@@ -81,6 +82,7 @@ def join_run(actor: Actor, agent_id: str, run_id: str) -> Caller | None:
     """
     actor.require_host_of(agent_id)
     mask = actor.deployment.secrets.credential_mask
+    policy = actor.policy
 
     def join(tx: Transaction) -> Caller | None:
         if (chat := runs.find(tx, run_id)) is None:
@@ -88,10 +90,11 @@ def join_run(actor: Actor, agent_id: str, run_id: str) -> Caller | None:
         if chat.agent_id == agent_id:
             return caller_of(chat)
         caller = Caller(agent_id, f"run_{tx.digest('joined', agent_id, run_id)[:25]}")
-        known = len(enter(tx, caller, mask).request)
-        for text in chat.true.request[known:]:
-            runs.add_request(tx, enter(tx, caller, mask), text, mask.text(text))
-        runs.label(tx, enter(tx, caller, mask), chat.labels)
+        joined = enter(tx, caller, mask, policy)
+        for text in chat.true.request[len(joined.request) :]:
+            shown = redact_in_run(tx, policy.redaction([agent_id]), joined.id, mask.text(text))
+            runs.add_request(tx, enter(tx, caller, mask, policy), text, shown)
+        runs.label(tx, enter(tx, caller, mask, policy), chat.labels)
         return caller
 
     return actor.store.write(join)

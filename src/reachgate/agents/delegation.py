@@ -8,8 +8,10 @@ from reachgate.agents.models import model_name
 from reachgate.agents.teams import Drive
 from reachgate.agents.work import ActiveTask, open_task
 from reachgate.base.values import canonical
+from reachgate.gateway.personal import redact_in_run
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runs import open_child, pass_labels
+from reachgate.policy.policy import Policy
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import runs, tasks
@@ -37,11 +39,12 @@ async def read_output(pipeline: Pipeline, invocation: Invocation) -> str:
 async def ask(pipeline: Pipeline, invocation: Invocation, drive: Drive) -> str:
     given, agent_id = invocation.passing.get(ASKER), invocation.arguments["agent"]
     asker = given if isinstance(given, AskingTask) else None
-    model_name(
-        pipeline.provider.project.policy, agent_id, asker and asker.active.task.details.model
-    )
+    policy = pipeline.provider.project.policy
+    model_name(policy, agent_id, asker and asker.active.task.details.model)
     text = pipeline.secrets.credential_mask.text(invocation.arguments["task"])
-    task = await pipeline.store.awrite(lambda tx: _find_or_open_task(tx, invocation, text, asker))
+    task = await pipeline.store.awrite(
+        lambda tx: _find_or_open_task(tx, policy, invocation, text, asker)
+    )
     active = ActiveTask(pipeline, task, asker.active.watch if asker else None)
     if not task.state.is_final:
         await drive(active)
@@ -63,7 +66,7 @@ async def ask(pipeline: Pipeline, invocation: Invocation, drive: Drive) -> str:
 
 
 def _find_or_open_task(
-    tx: Transaction, invocation: Invocation, text: str, asker: AskingTask | None
+    tx: Transaction, policy: Policy, invocation: Invocation, text: str, asker: AskingTask | None
 ) -> StoredTask:
     """Return the task that the same call started earlier, or else a new one.
 
@@ -85,5 +88,6 @@ def _find_or_open_task(
             pass_labels(tx, parent.id, existing.run_id)
             return tasks.claim(tx, existing.run_id, force=True) or existing
     run = open_child(tx, parent.id, agent_id, invocation.request_id, asked=True)
+    text = redact_in_run(tx, policy.redaction([agent_id, *run.askers]), run.trace_id, text)
     memory, above = Conversation.begin(run, text).dump(), asker.active.task if asker else None
     return open_task(tx, run, "ask", Details(), text, memory, parent=above, key=key)

@@ -29,6 +29,7 @@ from reachgate.base.values import canonical
 from reachgate.formats.turns import ToolCall, tool_from_offer
 from reachgate.gateway.events import secrets_in
 from reachgate.gateway.outcome import Outcome
+from reachgate.gateway.personal import redact_in_run
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import Caller, CallRequest
 from reachgate.gateway.turns import gather_as_completed, reply_body
@@ -57,7 +58,13 @@ async def run_agent(active: ActiveTask, models: Models) -> TaskResult:
     run, memory = await active.pipeline.store.aread(
         lambda tx: (runs.get(tx, id), tasks.load_memory(tx, id))
     )
-    return await _AgentLoop(active, models, caller_of(run), Conversation.load(memory)).run()
+    conversation = Conversation.load(memory)
+    if redaction := active.pipeline.provider.project.policy.redaction([run.agent_id]):
+        # A child run has its root's messages, which were redacted for the root's agent.
+        conversation.opening = await active.pipeline.store.awrite(
+            lambda tx: redact_in_run(tx, redaction, run.trace_id, conversation.opening)
+        )
+    return await _AgentLoop(active, models, caller_of(run), conversation).run()
 
 
 class _AgentLoop:

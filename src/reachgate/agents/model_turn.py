@@ -53,7 +53,7 @@ async def take_turn(
 def record(tx: Transaction, active: ActiveTask, turn: Turn, content: dict[str, Any]) -> str:
     pipeline, caller = active.pipeline, caller_of(runs.get(tx, active.task.run_id))
     policy, mask = pipeline.provider.project.policy, pipeline.secrets.credential_mask
-    body = events.prepare_model_turn(policy, mask, content)
+    body = events.prepare_model_turn(policy, caller, mask, content)
     return events.add_model_turn(tx, policy, caller, mask, body, turn.tokens, in_progress=True)
 
 

@@ -211,7 +211,8 @@ class Scheduler:
         *,
         background: bool = False,
     ) -> StoredTask:
-        run = enter(tx, caller, self.pipeline.secrets.credential_mask)
+        policy = self.pipeline.provider.project.policy
+        run = enter(tx, caller, self.pipeline.secrets.credential_mask, policy)
         request = "\n\n".join(run.request)
         if details.plan:
             return open_task(tx, run, "team", details, request, key=key, background=background)

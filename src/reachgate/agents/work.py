@@ -17,6 +17,8 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.runs import pass_labels
 from reachgate.gateway.runtime import webhooks
+from reachgate.policy.personal.replace import Replacer
+from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import deliveries, runs, tasks
 from reachgate.store.tables.runs import StoredRun
@@ -130,11 +132,12 @@ class ActiveTask:
             self.task.details, message="" if is_done else text, approvals=result.approvals
         )
         task = dataclasses.replace(self.task, state=result.state, details=details)
-        callback = self.pipeline.provider.project.policy.settings.agents.callback
+        policy = self.pipeline.provider.project.policy
+        callback = policy.settings.agents.callback
 
         def record(tx: Transaction) -> None:
             if task.state.is_final:
-                _record_end(tx, task, text)
+                _record_end(tx, policy, task, text)
             else:
                 tasks.save(tx, task)
             if callback and task.background:
@@ -155,7 +158,7 @@ class ActiveTask:
                     await self.pipeline.store.awrite(lambda tx: tasks.save(tx, self.task))
 
 
-def _record_end(tx: Transaction, task: StoredTask, text: str) -> None:
+def _record_end(tx: Transaction, policy: Policy, task: StoredTask, text: str) -> None:
     """Record the task's end. Its output replaces the stored conversation."""
     is_done, details = task.state is TaskState.DONE, task.details
     tasks.save(tx, task, text if is_done else None)
@@ -163,6 +166,7 @@ def _record_end(tx: Transaction, task: StoredTask, text: str) -> None:
         for step in tasks.in_trace(tx, task.trace_id):
             pass_labels(tx, step.run_id, task.run_id)
     run = runs.get(tx, task.run_id)
+    text = Replacer(policy.redaction([run.agent_id, *run.askers]))(text)
     messages.send(
         tx, run, "result" if is_done else "error", details.sender, details.message_id, text
     )

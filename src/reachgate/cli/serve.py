@@ -102,7 +102,9 @@ async def _serve(
 
     with logs.json_logging(level) as formatter:
         async with serving.open_server(folder, listener, tls, context) as server:
-            formatter.secrets = server.app_state.pipeline.secrets
+            pipeline = server.app_state.pipeline
+            formatter.secrets = pipeline.secrets
+            formatter.redaction = lambda: pipeline.provider.project.policy.widest_redaction
             if not context:
                 _announce(listener, tls)
             await server.until_stopped()

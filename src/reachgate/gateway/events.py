@@ -15,12 +15,14 @@ from reachgate.base.values import (
     leaves,
     to_json_in_pieces,
 )
+from reachgate.gateway.personal import redact_in_run
 from reachgate.gateway.runs import enter
 from reachgate.gateway.transport import Caller
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.facts import CLOSED, Charge, Counter
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.limits import TOKENS, Limit
+from reachgate.policy.personal.replace import Replacer
 from reachgate.policy.policy import Policy
 from reachgate.project.project import run_inputs
 from reachgate.store import chain
@@ -42,17 +44,22 @@ def prepare_request(mask: Mask, text: str) -> tuple[str, str]:
     return text, mask.text(text)
 
 
-def add_request(tx: Transaction, caller: Caller, mask: Mask, text: str, masked: str) -> None:
-    run = enter(tx, caller, mask)
+def add_request(
+    tx: Transaction, policy: Policy, caller: Caller, mask: Mask, text: str, masked: str
+) -> None:
+    run = enter(tx, caller, mask, policy)
     require_open(tx, run)
     if run.ancestors:
         raise Misuse("Only a root run takes the user's messages. Its child runs share them.")
     if len(text) + runs.request_length(tx, run) > MAX_BYTES:
         raise Misuse(f"A run's messages are at most {MAX_BYTES:,} characters. Open a new run.")
-    runs.add_request(tx, run, text, masked)
+    shown = redact_in_run(tx, policy.redaction([run.agent_id]), run.id, masked)
+    runs.add_request(tx, run, text, shown)
 
 
-def prepare_model_turn(policy: Policy, mask: Mask, content: Mapping[str, Any]) -> str:
+def prepare_model_turn(
+    policy: Policy, caller: Caller, mask: Mask, content: Mapping[str, Any]
+) -> str:
     """A model's turn as masked JSON text. Raises Misuse if it cannot be stored.
 
     Its `calls` have records of their own. Here they only tell which of its words are secret.
@@ -62,7 +69,8 @@ def prepare_model_turn(policy: Policy, mask: Mask, content: Mapping[str, Any]) -
     except ValueError as error:
         raise Misuse(f"The event cannot be stored: {error}.") from None
     secrets = secrets_in(policy, words.pop("calls", None))
-    return to_json_in_pieces(mask(secrets(words)))
+    redact = Replacer(policy.redaction([caller.agent_id, *caller.askers]))
+    return to_json_in_pieces(redact(mask(secrets(words))))
 
 
 def add_model_turn(
@@ -80,7 +88,7 @@ def add_model_turn(
     A closed run takes only a turn that the gateway itself had `in_progress`.
     """
     tx.lock(*caller.locks)
-    run, id = enter(tx, caller, mask), new_id("evt")
+    run, id = enter(tx, caller, mask, policy), new_id("evt")
     if not in_progress:
         require_open(tx, run)
     counters.charge(tx, token_charges(policy, run, tx.now, tokens), id)

@@ -29,7 +29,9 @@ class Outcome:
     """Seconds since a cached result was fetched."""
     latency_ms: float | None = None
     masked: bool = False
-    """Whether `***` stands for a hidden value somewhere in the result. `message` says so too."""
+    """Whether `***` or a token stands for a hidden value in the result. `message` says so too."""
+    redacted: list[str] = field(default_factory=list)
+    """The kinds of personal data that were redacted in the result or the message."""
 
     def fields(self) -> dict[str, Any]:
         """The outcome as JSON values."""

@@ -9,7 +9,9 @@ from reachgate.base.errors import Misuse
 from reachgate.base.secrets import MASK, Mask
 from reachgate.base.text import clip
 from reachgate.base.values import to_json
+from reachgate.gateway.personal import redact_in_run
 from reachgate.gateway.transport import Caller
+from reachgate.policy.policy import Policy
 from reachgate.policy.users import GivenUser, read_user
 from reachgate.project.project import run_inputs
 from reachgate.store import chain
@@ -51,12 +53,14 @@ async def stored_caller(store: Store, caller: Caller) -> Caller:
     return dataclasses.replace(caller, context=run.true.context, user=caller.user or run.user)
 
 
-def enter(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
+def enter(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> StoredRun:
     """Lock the caller's agent and get its run, opening it if need be."""
     tx.lock(chain.chain_of(caller.agent_id))
     if caller.run_id is None:
-        return _standing(tx, caller, mask)
-    run = runs.find(tx, caller.run_id) or runs.add(tx, _new(tx, caller.run_id, caller, mask))
+        return _standing(tx, caller, mask, policy)
+    run = runs.find(tx, caller.run_id) or runs.add(
+        tx, _new(tx, caller.run_id, caller, mask, policy)
+    )
     if run.agent_id != caller.agent_id or tuple(run.askers) != caller.askers:
         raise Misuse(f"The run {run.id} belongs to another agent.")
     if caller.user and caller.user != run.user:
@@ -90,11 +94,11 @@ def pass_labels(tx: Transaction, giver_id: str, taker_id: str) -> None:
     runs.label(tx, runs.get_locked(tx, taker_id), runs.get(tx, giver_id).labels)
 
 
-def _new(tx: Transaction, id: str, caller: Caller, mask: Mask) -> StoredRun:
+def _new(tx: Transaction, id: str, caller: Caller, mask: Mask, policy: Policy) -> StoredRun:
     true = RunInput(list(caller.request), dict(caller.context))
-    request, context = mask(true)
+    request, context = redact_in_run(tx, policy.redaction([caller.agent_id]), id, mask(true))
     run = StoredRun(id, caller.agent_id, request, context, tx.now, tx.now, user=caller.user)
-    run.unmasked = true if MASK in to_json([request, context]) else None
+    run.unmasked = true if (request, context) != true or MASK in to_json(true) else None
     return run
 
 
@@ -106,7 +110,7 @@ def _standing_key(tx: Transaction, caller: Caller) -> str:
     return key
 
 
-def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
+def _standing(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> StoredRun:
     """Get the standing run. An idle one is replaced but passes on its labels, unless suspended."""
     key = _standing_key(tx, caller)
     old = runs.find_standing(tx, key)
@@ -119,6 +123,6 @@ def _standing(tx: Transaction, caller: Caller, mask: Mask) -> StoredRun:
                 runs.keep_unmasked(tx, old, RunInput([*caller.request, *later], caller.context))
             return old
         runs.retire(tx, old)
-    run = _new(tx, new_id("run"), caller, mask)
+    run = _new(tx, new_id("run"), caller, mask, policy)
     run.standing, run.labels = key, old.labels if old else frozenset()
     return runs.add(tx, run)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from reachgate.adapters.base import Progress
 from reachgate.base.values import canonical
@@ -14,6 +14,7 @@ from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.offers import Offer
+from reachgate.policy.personal.echoes import HiddenValue
 from reachgate.policy.references import resolve
 from reachgate.policy.users import User
 from reachgate.project.project import Project
@@ -58,6 +59,13 @@ class Caller:
         return resolve(reference, self.context, self.user)
 
 
+class RunTokens(NamedTuple):
+    """Some of a root run's tokens, with their values."""
+
+    run_id: str
+    values: Mapping[str, HiddenValue]
+
+
 @dataclass(slots=True)
 class CallRequest:
     """A call as it was made, before anything is known of it."""
@@ -78,13 +86,20 @@ class CallRequest:
     """Set when the caller says that it is another agent than its key's. The call is refused."""
     project: Project | None = None
     """The project in force with a repository's rules added, to decide this call in its place."""
+    by_agent: bool = False
+    """Whether the agent itself reads the answer, so that a ticket may hold no revealed value."""
+    tokens: RunTokens | None = field(default=None, repr=False)
+    """The tokens in its revealed arguments. The pipeline looks them up."""
     made_at: float = field(default_factory=time.monotonic)
 
     def prepare(self, project: Project) -> Call:
         """The call as this project's policy sees it."""
+        caller, tokens = self.caller, self.tokens.values if self.tokens else None
         call = project.prepare(
-            self.caller.agent_id, self.operation, self.arguments, self.caller.resolve
+            caller.agent_id, self.operation, self.arguments, caller.resolve, tokens
         )
+        if caller.askers:
+            call.redaction |= project.policy.redaction(caller.askers)
         call.claimed_action, call.askers = self.action, self.caller.askers
         return call
 

@@ -8,6 +8,8 @@ from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.values import canonical
 from reachgate.policy.operations import Operation
+from reachgate.policy.personal.echoes import HiddenValue
+from reachgate.policy.personal.redaction import NO_REDACTION, Redaction
 from reachgate.policy.resources import Resource
 
 
@@ -33,6 +35,10 @@ class Call:
     """What the call needs of its run, such as `context.tenant`. A run that lacks one is refused."""
     not_connected: str | None = None
     """The refusal's message, if the tool's login has no token for the run's user."""
+    redaction: Redaction = NO_REDACTION
+    """The personal data to hide: for its operation, its agent and its askers together."""
+    revealed: Mapping[str, HiddenValue] = field(default_factory=dict, repr=False)
+    """The values in `arguments` that the caller gave as tokens, by those tokens."""
     _canonical: str = field(default="", init=False, compare=False, repr=False)
 
     @property

@@ -99,4 +99,5 @@ def build_call(
         claimed_action,
         tuple(askers),
         policy.registry.secret_arguments(operation),
+        redaction=policy.redaction((agent_id, *askers), operation),
     )

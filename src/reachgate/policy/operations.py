@@ -13,6 +13,8 @@ from reachgate.policy.arguments.normalise import Parameters
 from reachgate.policy.arguments.shapes import Schema, Shape
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.guard.risk import RiskProfile
+from reachgate.policy.personal.redaction import Redaction
+from reachgate.policy.personal.reveal import schema_with_tokens
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template
 from reachgate.policy.rules.index import PatternIndex
 from reachgate.policy.rules.patterns import is_pattern, name_glob
@@ -35,7 +37,8 @@ class Operation:
         self.active = spec.status == "active"
         self.idempotent = self.action is Action.READ if spec.idempotent is None else spec.idempotent
         self._whole: Schema = {"type": "object", **(spec.parameters or {"properties": {}})}
-        self.schema = without_arguments(self._whole, spec.bind) if spec.bind else self._whole
+        unbound = without_arguments(self._whole, spec.bind) if spec.bind else self._whole
+        self.schema = schema_with_tokens(unbound, spec.reveal)
         """The schema that a model sees. `parameters` has the bound arguments too."""
         self.templates = [Template(text) for text in spec.resources or [tool.name]]
 
@@ -70,6 +73,10 @@ class Operation:
             secret=bool(self.spec.secret),
             bind=self.spec.bind,
         )
+
+    @cached_property
+    def redaction(self) -> Redaction:
+        return Redaction.of(self.tool.redact).refined_by(Redaction.of(self.spec.redact))
 
     @cached_property
     def risk(self) -> RiskProfile:

@@ -1,6 +1,6 @@
 """A project's declarations, compiled and indexed by agent and operation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -19,6 +19,7 @@ from reachgate.policy.declarations.settings import time_zone
 from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation, Registry
 from reachgate.policy.people import People
+from reachgate.policy.personal.redaction import NO_REDACTION, Redaction
 from reachgate.policy.provenance import REQUEST, success_mark, value_marks
 from reachgate.policy.provenance.marks import Mark
 from reachgate.policy.resources import PATH
@@ -43,11 +44,12 @@ class Reach:
 
 
 class Agent:
-    __slots__ = ("_lent", "id", "limits", "observed_until", "reaches", "rules", "spec")
+    __slots__ = ("_lent", "id", "limits", "observed_until", "reaches", "redaction", "rules", "spec")
 
     def __init__(self, spec: AgentSpec, policy: "Policy") -> None:
         self.id = spec.id
         self.spec = spec
+        self.redaction = Redaction.of(spec.redact)
         self.rules = [
             policy.compile_rule(f"{spec.id}#{number}", rule)
             for number, rule in enumerate(spec.policies, 1)
@@ -191,6 +193,29 @@ class Policy:
     @cached_property
     def _guarded(self) -> frozenset[str]:
         return frozenset(id for id, agent in self.agents.items() if agent.spec.guard)
+
+    def redaction(self, agent_ids: Iterable[str], operation: Operation | None = None) -> Redaction:
+        """What these agents must not see, in a call of this operation. A team has its members'."""
+        redaction = operation.redaction if operation else NO_REDACTION
+        for id in agent_ids:
+            if agent := self.agents.get(id):
+                redaction |= agent.redaction
+            elif team := self.declarations.teams.get(id.removeprefix("team:")):
+                redaction |= self.redaction(step.agent for step in team.steps)
+        return redaction
+
+    @cached_property
+    def has_reveal(self) -> bool:
+        """Whether some tool can be given a value that the model has not seen."""
+        return any(operation.spec.reveal for operation in self.registry.operations.values())
+
+    @cached_property
+    def widest_redaction(self) -> Redaction:
+        """All that any agent or operation redacts."""
+        redaction = self.redaction(self.agents)
+        for operation in self.registry.operations.values():
+            redaction |= operation.redaction
+        return redaction
 
     def marks(self, operation: Operation, arguments: Mapping[str, Any], result: Any) -> set[Mark]:
         """What a run must remember of a call that succeeded: only what some rule can ask about."""

@@ -17,6 +17,7 @@ from reachgate.policy.guard.observation import observe
 from reachgate.policy.guard.origins import RunIndex
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
+from reachgate.policy.personal.replace import Replacer
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.documents import Case, EarlierCall
 from reachgate.project.project import Project
@@ -98,6 +99,8 @@ def _apply_earlier_call(
     counters.charge({charge.counter.key: charge for charge in charges}.values(), facts.now)
     facts.labels = facts.labels | call.operation.labels(call.resources)
     data = find_adapter(call.operation.tool.adapter).data(earlier.result)
+    (replacer := Replacer(call.redaction))(data)
+    facts.labels = facts.labels | call.redaction.labels_for(replacer.found)
     marks |= policy.marks(call.operation, call.checked, data)
     if policy.observes(call):
         index.add("", call.name, observe(call, data, facts.request))

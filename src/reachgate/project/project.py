@@ -23,6 +23,8 @@ from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.inputs import build_call, new_run_facts
 from reachgate.policy.operations import Operation
+from reachgate.policy.personal.echoes import HiddenValue
+from reachgate.policy.personal.reveal import normalise_revealed, tokens_in
 from reachgate.policy.policy import Policy
 from reachgate.policy.references import Resolver, in_empty_run
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template, bounded
@@ -118,11 +120,16 @@ class Project:
         return decide(self.policy, self.prepare(agent, operation, arguments, facts.resolve), facts)
 
     def prepare(
-        self, agent_id: str, name: str, given: object, resolve: Resolver = in_empty_run
+        self,
+        agent_id: str,
+        name: str,
+        given: object,
+        resolve: Resolver = in_empty_run,
+        tokens: Mapping[str, HiddenValue] | None = None,
     ) -> Call:
         """Find the operation, normalise the arguments and derive the resources. Never raises.
 
-        `resolve` gives the run's values for the bound arguments.
+        `resolve` gives the run's values for the bound arguments, and `tokens` for revealed ones.
         """
         call = build_call(self.policy, agent_id, name, {})
         operation = call.operation
@@ -132,7 +139,13 @@ class Project:
                 if operation.name in self.load_errors:
                     raise Refused(_PUBLISH_AGAIN, Reason.DISABLED)
                 call.references = self.references(operation)
-                call.arguments = call.checked = operation.parameters.normalise(arguments, resolve)
+                if operation.spec.reveal:
+                    used = tokens_in(operation, arguments)
+                    call.revealed = {t: value for t, value in (tokens or {}).items() if t in used}
+                    arguments = normalise_revealed(operation, arguments, resolve, call.revealed)
+                else:
+                    arguments = operation.parameters.normalise(arguments, resolve)
+                call.arguments = call.checked = arguments
                 self._derive_resources(call, operation)
         except Refused as fault:
             call.fault = fault

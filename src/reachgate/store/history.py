@@ -59,7 +59,10 @@ class StoredHistory(History):
         """The digest by which the cache recognises the same read.
 
         It leaves out the request, but covers all that decides what a result may show."""
-        return self._identify("answer", self._visibility())
+        redaction, scope = self._call.redaction, self._visibility()
+        if redaction:  # A token is of no use in another run.
+            scope = [*scope, redaction.fields(), self._run.trace_id * redaction.has_tokens]
+        return self._identify("answer", scope)
 
     @cached_property
     def answer(self) -> payloads.CachedResult | None:

@@ -136,6 +136,11 @@ observations = Table(
 )
 """What the guard keeps of each call that ran. `shadow` is empty for the live policy."""
 
+personal_values = Table(
+    "personal_values", metadata, *map(_key, ("run_id", "kind", "name")), *_texts("value")
+)
+"""What a root run's tokens stand for, and its approvals' true fields. Encrypted."""
+
 placeholders = Table("placeholders", metadata, _key("digest"), sqlite_with_rowid=False)
 """Keyed digests of the places where a result showed `***` for a value."""
 

@@ -146,7 +146,7 @@ def _guard(policy: Policy, agents: Iterable[str]) -> Any:
 def _limits(policy: Policy, operation: Operation, agents: Iterable[str]) -> Any:
     reaches = (policy.reach(policy.agents[id], operation) for id in agents)
     limits = [(limit.spec, limit.operations) for reach in reaches for limit in reach.limits]
-    definition = operation.spec.model_dump(exclude=_NO_EFFECT | {"labels", "trim"})
+    definition = operation.spec.model_dump(exclude=_NO_EFFECT | {"labels", "trim", "redact"})
     return (
         limits,
         definition,

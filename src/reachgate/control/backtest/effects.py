@@ -58,6 +58,7 @@ class CallEffects:
             return
         self._remember_unknown(rebuilt, operation)
         self._miss_observation(rebuilt)
+        run.possible_labels.update(call.redaction.all_labels)
         if finds_labels(operation):
             run.possible_labels.update(label_sources(operation))
         elif operation.tool.adapter == "agents":  # The other agent could read anything.
@@ -80,6 +81,8 @@ class CallEffects:
             past = rebuilt.past_operation if is_same else None
             labels = unrecorded_labels(past, operation, set(outcome.labels if is_same else ()))
             rebuilt.run.add_labels(*labels, is_certain=rebuilt.is_certain)
+        if rebuilt.call.redaction.labels:
+            self._label_finds(rebuilt, outcome, is_same=is_same)
         if operation.tool.adapter == "agents":
             rebuilt.run.trace.pass_answer_labels(rebuilt)
         if self._policy.observes(rebuilt.call):
@@ -120,11 +123,23 @@ class CallEffects:
             labels = unrecorded_labels(past, operation, set(given), run.recorded)
             run.add_labels(*labels, is_certain=is_certain)
 
+    def _label_finds(self, rebuilt: RebuiltCall, outcome: OutcomeRecord, *, is_same: bool) -> None:
+        """Label the run for personal data. The record tells only of what was looked for then."""
+        now, then = (
+            rebuilt.call.redaction,
+            rebuilt.past.redaction(rebuilt.agents, rebuilt.past_operation),
+        )
+        unknown = now.styles.keys() - (then.styles.keys() if is_same else ())
+        unknown |= {kind for kind, _ in now.patterns ^ then.patterns}
+        certain = now.labels_for(set(outcome.redacted_kinds) - unknown)
+        rebuilt.run.add_labels(certain, now.labels_for(unknown), is_certain=rebuilt.is_certain)
+
     def _observe(
         self, rebuilt: RebuiltCall, operation: Operation, outcome: OutcomeRecord, *, is_same: bool
     ) -> None:
         kept = payloads.find(self._tx, outcome.request_id)
         is_whole = (kept is not None or not outcome.payload_digest) and not outcome.result_masked
+        is_whole = is_whole and not outcome.redacted_kinds
         if not (is_whole and is_same and rebuilt.same.trims and rebuilt.is_certain):
             self._miss_observation(rebuilt)
         if is_same and rebuilt.is_certain:

@@ -13,6 +13,7 @@ from reachgate.policy.declarations.rules import OwnerRuleSpec
 from reachgate.policy.facts import Grant
 from reachgate.policy.inputs import build_call
 from reachgate.policy.operations import Operation
+from reachgate.policy.personal.reveal import tokens_in
 from reachgate.policy.policy import Policy
 from reachgate.policy.references import Resolver
 from reachgate.policy.resources import PATH
@@ -22,7 +23,7 @@ from reachgate.store.records.redactions import redacted_input
 
 _NOT_USED_TO_PREPARE = {
     *("description", "examples", "status", "owner", "timeout", "idempotent", "rate_limit"),
-    *("cost", "labels", "secret", "trim", "aliases", "policies", "free_form"),
+    *("cost", "labels", "secret", "trim", "aliases", "policies", "free_form", "redact"),
 }
 
 
@@ -99,6 +100,8 @@ class CallReconstructor:
             return ReconstructedCall(
                 [call], "its arguments were masked, and its definition has changed", True
             )
+        if tokens_in(operation, call.arguments):
+            return ReconstructedCall([call], "it had a token, which would now be revealed", True)
         if not self._candidate.can_prepare(call.name):
             return ReconstructedCall([call], "its files are not read until it is reviewed", True)
         given = [dict(call.checked)]

@@ -10,6 +10,7 @@ from reachgate.adapters import find_adapter
 from reachgate.base.enums import Verdict
 from reachgate.base.secrets import Mask, references, written_out
 from reachgate.base.values import canonical
+from reachgate.control.diff.redaction import redaction_widenings
 from reachgate.control.diff.widening import Widening
 from reachgate.policy.analysis.access import agents_operation
 from reachgate.policy.analysis.examples import Goal
@@ -27,12 +28,12 @@ _HARMLESS_SETTINGS = {
 _HARMLESS_IN_TOOL = {"version", "description"}
 _HARMLESS_IN_OPERATION = {"description", "examples", "timeout"}
 _HARMLESS_IN_AGENT = {"name", "description", "model", "instructions", "capabilities", "trace"}
-_ANALYSED_IN_TOOL = {"operations", "labels", "owner", "prefix", "code"}
+_ANALYSED_IN_TOOL = {"operations", "labels", "owner", "prefix", "code", "redact"}
 _ANALYSED_IN_OPERATION = {
     *("policies", "rate_limit", "status", "labels"),
-    *("aliases", "cost", "owner", "risk"),
+    *("aliases", "cost", "owner", "risk", "redact", "reveal"),
 }
-_ANALYSED_IN_AGENT = {"policies", "limits", "lends", "shares_with", "observe_until"}
+_ANALYSED_IN_AGENT = {"policies", "limits", "lends", "shares_with", "observe_until", "redact"}
 
 
 def declared_widenings(before: Policy, after: Policy) -> Iterator[Widening]:
@@ -49,6 +50,7 @@ def declared_widenings(before: Policy, after: Policy) -> Iterator[Widening]:
             found = (*_operation(before, after, operation), *tools.get(operation.tool.name, ()))
             yield from (each._replace(operation=each.operation or name) for each in found)
     yield from _agents(before, after)
+    yield from redaction_widenings(before, after)
 
 
 def harmless_changes(old: Policy, new: Policy) -> Iterator[Widening]:

@@ -77,6 +77,10 @@ KINDS = {
         N_("no longer has %(subject)s in its risk profile"),
         N_("now has %(subject)s in its risk profile"),
     ),
+    "redact": Wording(N_("no longer redacts %(subject)s"), N_("now redacts %(subject)s")),
+    "reveal": Wording(
+        N_("now reveals a token in %(subject)s"), N_("no longer reveals a token in %(subject)s")
+    ),
     "guard": Wording(N_("no longer has the guard"), N_("now has the guard")),
     "agent": Wording(N_("is a new agent"), N_("is removed")),
     "person": Wording(N_("%(subject)s is a new person"), N_("%(subject)s is removed")),
@@ -100,7 +104,7 @@ KINDS = {
     "refusal": Wording(N_("may now run statements that were refused because of %(subject)s")),
 }
 NOT_ABOUT_CALLS = frozenset(
-    {"guard", "agent", "person", "admin", "auditor", "group", "people", "keys"}
+    {"guard", "agent", "person", "admin", "auditor", "group", "people", "keys", "redact", "reveal"}
 )
 """The kinds that no example call could show."""
 _VALUES = frozenset({"setting", "definition", "tool", "code", "keys"})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 from reachgate.adapters import is_filtered
 from reachgate.base.enums import Reason, Status, Verdict
@@ -11,6 +12,7 @@ from reachgate.base.errors import Refused
 from reachgate.base.text import clip, quote, series
 from reachgate.base.values import to_json
 from reachgate.gateway.outcome import Outcome
+from reachgate.gateway.pipeline import tokens
 from reachgate.gateway.pipeline.excerpts import for_approvers
 from reachgate.gateway.pipeline.precheck import Precheck, is_costly
 from reachgate.gateway.pipeline.prepare import PreparedCall
@@ -31,12 +33,19 @@ from reachgate.project.project import Project
 from reachgate.store import calls, chain, unmasked
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.history import StoredHistory
-from reachgate.store.records.kinds import CallProblem, CallRecord, RepeatRecord, ShadowDecision
+from reachgate.store.records.kinds import (
+    CallProblem,
+    CallRecord,
+    OutcomeRecord,
+    RepeatRecord,
+    ShadowDecision,
+)
 from reachgate.store.tables import (
     approvals,
     counters,
     grants,
     idempotency,
+    personal,
     runs,
     waivers,
 )
@@ -74,7 +83,8 @@ class AdmittedCall:
     """Set if its result may later answer calls whose budget is spent."""
     cached: CachedResult | None = None
     """The stored result that answers it, so that no tool runs."""
-    cached_is_masked: bool = False
+    cached_outcome: OutcomeRecord | None = None
+    """The outcome of the call that gave that result."""
     grants: Sequence[Grant] = ()
     """The grants that the decision saw, for the adapter's `may`."""
     found_labels: frozenset[str] = frozenset()
@@ -95,7 +105,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     """Decide a call and record the decision. After a rollback it can be run again."""
     call, caller, policy = prepared.call, prepared.request.caller, prepared.project.policy
     tx.lock(*caller.locks)
-    run = enter(tx, caller, prepared.redactor.credentials)
+    run = enter(tx, caller, prepared.redactor.credentials, policy)
     request_id = prepared.record.request_id
     history = StoredHistory(tx, run, policy, call, request_id, filtered=is_filtered(call))
     facts = run_facts(run, tx.now, history, definition_changed=prepared.definition_changed)
@@ -155,6 +165,7 @@ def _decide(
     """The live policy's decision, and the shadow's."""
     call, policy, shadow = prepared.call, prepared.project.policy, prepared.shadow
     call.fault = conflict or call.fault or _lost_context(prepared, run)
+    call.fault = call.fault or tokens.refusal(tx, prepared, run)
     if prepared.request.claimed_agent is not None:
         return _refuse_impostor(prepared), None
     decision = decide(policy, call, facts, precheck.results if precheck else None)
@@ -239,6 +250,8 @@ def _allow(
         prepared.request.caller.locks,
         prepared.is_large,
     )
+    personal.add_revealed(tx, run.trace_id, call.revealed)
+    prepared.redactor.enter_run(tx, project.policy, run.trace_id)
     if is_filtered(call):
         admitted.grants = history.all_grants
     if decision.charges:
@@ -248,9 +261,8 @@ def _allow(
         grants.use(tx, decision.grants)
     labels = decision.labels
     if decision.cached and history.answer:
-        first = calls.get(tx, history.answer.request_id).ended
         admitted.cached = history.answer
-        admitted.cached_is_masked = bool(first and first.result_masked)
+        admitted.cached_outcome = calls.get(tx, history.answer.request_id).ended
         labels |= frozenset(history.answer.labels)
     elif project.policy.caches(call):
         admitted.cache_key = history.answer_key
@@ -288,6 +300,7 @@ def _update_approval(
     elif decision.verdict is Verdict.ASK and approval is None:
         approval = _new_approval(tx, prepared, run, decision, settings.expire_after)
         approvals.add(tx, approval, history.fingerprint)
+        personal.add_true_fields(tx, approval, _true_fields(prepared, run))
         webhooks.announce(tx, settings.webhooks, approval)
     elif decision.verdict is Verdict.ASK and approval and _is_outdated(approval, decision):
         approval = approvals.move(tx, approval, Transition.REOPEN, approvers=decision.approvers)
@@ -314,7 +327,7 @@ def _new_approval(
         arguments=record.arguments,
         resources=list(map(str, record.resources)),
         request=list(map(redactor.text, run.request)),
-        context=run.context,
+        context=redactor.personal(run.context),
         user=run.user,
         rule=decision.rule,
         why=f"{why} {describe(concerns)}".strip(),
@@ -335,3 +348,17 @@ def _rule_waiver(tx: Transaction, record: CallRecord, decision: Decision) -> dic
     files = series(map(str, record.resources), "and", 3)
     words = files if decision.waiver.by_files else f"the call {clip(to_json(record.arguments))}"
     return {waivers.digest(tx, decision.waiver.key): words}
+
+
+def _true_fields(prepared: PreparedCall, run: StoredRun) -> dict[str, Any]:
+    """The fields of an approval with their personal data, which an approver must see to judge."""
+    call, redactor = prepared.call, prepared.redactor
+    if not (redactor.hides_personal or run.unmasked):
+        return {}
+    request, context = redactor.credentials(run.true)
+    return {
+        "arguments": redactor.arguments_for_approvers(call.arguments),
+        "resources": [str(redactor.resource_for_approvers(each)) for each in call.resources],
+        "request": request,
+        "context": context,
+    }

@@ -11,6 +11,7 @@ from reachgate.base.values import as_text
 from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.policy.guard.concerns import HIDDEN, MAX_SHOWN, Concern, ConcernKind
 from reachgate.policy.guard.words import normal_form, plain_text, words
+from reachgate.policy.personal.kinds import TOKEN
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import payloads, waivers
@@ -28,13 +29,14 @@ def for_approvers(
     shown = []
     for number, concern in enumerate(concerns):
         is_quoted = concern.kind is ConcernKind.COPIED and concern.value != HIDDEN
-        field, excerpt = (
-            _find(tx, policy, concern) if is_quoted and number < MAX_SHOWN else ("", "")
-        )
+        value = redactor.text(concern.value)
+        # The stored result has the value's token, if it has one.
+        stored = dataclasses.replace(concern, value=value) if TOKEN.search(value) else concern
+        field, excerpt = _find(tx, policy, stored) if is_quoted and number < MAX_SHOWN else ("", "")
         changes: dict[str, Any] = {
-            "value": redactor.text(concern.value),
+            "value": value,
             "field": field,
-            "excerpt": redactor.result(excerpt),
+            "excerpt": redactor.personal(redactor.result(excerpt)),
             "key": waivers.digest(tx, concern.key),
         }
         shown.append(dataclasses.replace(concern, **changes))

@@ -101,7 +101,7 @@ async def execute(
         remaining,
         admitted.record.request_id,
         admitted.run.id,
-        request.progress and _trimmed_progress(operation, request.progress),
+        request.progress and _trimmed_progress(admitted, request.progress),
         request.caller_loop,
         request.passing,
         deadline.paused,
@@ -158,9 +158,11 @@ async def _attempt(
         await asyncio.sleep(pause)
 
 
-def _trimmed_progress(operation: Operation, progress: Progress) -> Progress:
+def _trimmed_progress(admitted: AdmittedCall, progress: Progress) -> Progress:
     async def report(done: float, total: float | None, message: str | None) -> None:
-        trimmer = Trimmer.of(operation)
+        trimmer = Trimmer.of(admitted.operation)
+        if message and admitted.redactor.hides_personal:
+            message = await sized(message, admitted.redactor.personal, message)
         if trimmer and message:
             message = await sized(message, trimmer.message, message)
         await progress(done, total, message)

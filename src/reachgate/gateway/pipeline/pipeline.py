@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -31,6 +31,7 @@ from reachgate.gateway.pipeline.precheck import Precheck
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion
 from reachgate.gateway.pipeline.recorder import CallRecorder
+from reachgate.gateway.pipeline.tokens import with_tokens
 from reachgate.gateway.runs import enter, find_run, stored_caller
 from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
@@ -41,6 +42,7 @@ from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.facts import Grant
 from reachgate.policy.offers import Offer, offers
+from reachgate.policy.operations import Operation
 from reachgate.project.project import Project
 from reachgate.store.engine.setup import WrongStore
 from reachgate.store.engine.store import Store
@@ -154,10 +156,9 @@ class Pipeline:
         # The error is read first. Once it clears, `project` is the revision that is really live.
         store_error, project, shadow = provider.store_error, provider.project, provider.shadow
         project = request.project or project
-        if request.caller.run_id and prepare.binds(project, shadow, request):
+        if operations := prepare.filled_from_run(project, shadow, request):
             try:
-                caller = await stored_caller(self.store, request.caller)
-                request = dataclasses.replace(request, caller=caller)
+                request = await self._with_run_values(request, operations)
             except (StoreUnavailable, WrongStore) as error:
                 store_error = str(error)
         inputs = project, shadow, self.secrets, request, external
@@ -187,6 +188,18 @@ class Pipeline:
             complete = partial(record.from_cache, admission)
             return prepared, await self._record_in_worker(agent_id, admission.cached.body, complete)
         return prepared, admission
+
+    async def _with_run_values(
+        self, request: CallRequest, operations: Sequence[Operation]
+    ) -> CallRequest:
+        """The request with what its bound and revealed arguments need from the store."""
+        if request.caller.run_id and any(operation.spec.bind for operation in operations):
+            caller = await stored_caller(self.store, request.caller)
+            request = dataclasses.replace(request, caller=caller)
+        if any(operation.spec.reveal for operation in operations):
+            agent_id = request.caller.agent_id
+            request = await self._in_worker(agent_id, with_tokens, self.store, operations, request)
+        return request
 
     async def _check_definition(self, prepared: PreparedCall) -> None:
         started, left = time.monotonic(), prepared.timeout - prepared.seconds_used
@@ -281,21 +294,21 @@ class Pipeline:
         return offers(policy, agent, live, observed=agent.is_observed(now))
 
     async def add_request(self, caller: Caller, text: str) -> None:
-        mask, text = self.secrets.credential_mask, str(text)
+        policy, mask, text = (await self.project()).policy, self.secrets.credential_mask, str(text)
         given = await self._run_by_size(caller, text, events.prepare_request, mask, text)
-        await self.store.awrite(lambda tx: events.add_request(tx, caller, mask, *given))
+        await self.store.awrite(lambda tx: events.add_request(tx, policy, caller, mask, *given))
 
     async def add_event(self, caller: Caller, content: Mapping[str, Any], tokens: int) -> str:
         policy, mask = (await self.project()).policy, self.secrets.credential_mask
         body = await self._run_by_size(
-            caller, content, events.prepare_model_turn, policy, mask, content
+            caller, content, events.prepare_model_turn, policy, caller, mask, content
         )
         shadow = self.provider.shadow
 
         def add(tx: Transaction) -> str:
             id = events.add_model_turn(tx, policy, caller, mask, body, max(0, tokens))
             if shadow and tokens > 0:
-                shadow.count_tokens(tx, id, enter(tx, caller, mask), tokens)
+                shadow.count_tokens(tx, id, enter(tx, caller, mask, policy), tokens)
             return id
 
         return await self.store.awrite(add, locks=caller.locks)

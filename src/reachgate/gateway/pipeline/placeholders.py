@@ -3,7 +3,7 @@
 An agent that reads a masked value and saves the text again would destroy that value. A write to a
 file on disk is refused if it adds a line with `***` and drops a masked value. For other resources
 the old content is not known. There each `***` is described by the text around it, and compared
-with those that earlier results showed.
+with those that earlier results showed. A token counts as a `***`.
 """
 
 import contextlib
@@ -19,8 +19,12 @@ from reachgate.adapters.field_mask import FieldMask
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.secrets import MASK, Mask, Secrets
-from reachgate.base.values import leaves
+from reachgate.base.values import leaves, map_leaves
 from reachgate.policy.call import Call
+from reachgate.policy.operations import Operation
+from reachgate.policy.personal.kinds import TOKEN
+from reachgate.policy.personal.redaction import Redaction
+from reachgate.policy.personal.replace import PARTIAL_MASK, tokens_as_masks, values_in
 from reachgate.policy.resources import COLUMN, PATH, TABLE, Resource
 from reachgate.project.project import Project
 from reachgate.store.engine.transaction import Transaction
@@ -41,13 +45,22 @@ _REPLACES = {"edit", "overwrite", "replace", "save", "set", "update", "upsert", 
 
 _OVERWRITES = (
     f"They have {MASK} where a value was masked, so this write would destroy that value. Change "
-    "only the parts that were not masked, or ask the user to make this change."
+    "only the parts that were not masked, or ask the user to make this change. "
+    "A token is a mask too."
 )
+
+
+def has_placeholder(text: str) -> bool:
+    return MASK in text or TOKEN.search(text) is not None
+
+
+def _with_masks(value: Any) -> Any:
+    return map_leaves(value, lambda each: tokens_as_masks(each) if type(each) is str else each)
 
 
 def could_overwrite(call: Call) -> bool:
     """Whether the call writes a `***`, with an operation that does more than add something new."""
-    if call.only_reads or call.fault or not any(MASK in text for text in leaves(call.arguments)):
+    if call.only_reads or call.fault or not any(map(has_placeholder, leaves(call.arguments))):
         return False
     words = {word.lower() for word in _NAME_WORD.findall(call.name.partition(".")[2])}
     return words.isdisjoint(_ADDS) or not words.isdisjoint(_REPLACES)
@@ -71,15 +84,17 @@ def _check_files(project: Project, secrets: Secrets, call: Call) -> Refused | No
     root = project.sites[call.operation.tool.name].root or project.folder
     replaced = "\n".join(_replaced_texts(call.arguments))
     written = "\n".join(leaves(_without_replaced(call.arguments)))
+    written = tokens_as_masks(written)
     for path in (root / (each.name or "") for each in _written(call) if each.type == PATH):
         with contextlib.suppress(OSError):  # A file that cannot be read was not shown either.
             if not path.is_file():
                 continue
             with path.open("rb") as file:
                 before = replaced or file.read(MAX_FILE_BYTES).decode(errors="replace")
-            if _placeholder_lines(written) - _placeholder_lines(before) and (
+            if _placeholder_lines(written) - _placeholder_lines(tokens_as_masks(before)) and (
                 _drops_secret(secrets.widest_mask(), before, written)
                 or _drops_field(_field_masks(project, path), before, written)
+                or _drops_personal(_redaction(project, call, path), before, written)
             ):
                 return Refused(_OVERWRITES)
     return None
@@ -120,11 +135,27 @@ def _drops_field(names: Sequence[str], before: str, after: str) -> bool:
     )
 
 
+def _drops_personal(redaction: Redaction, before: str, after: str) -> bool:
+    return bool(redaction) and bool(values_in(before, redaction) - values_in(after, redaction))
+
+
+def _operations_on(project: Project, path: Path) -> list[Operation]:
+    """The operations of the tools whose root holds the file."""
+    tools = {n for n, s in project.sites.items() if (root := s.root) and path.is_relative_to(root)}
+    return [op for op in project.policy.registry.operations.values() if op.tool.name in tools]
+
+
 def _field_masks(project: Project, path: Path) -> list[str]:
-    """The `trim.mask` of each operation of the tools whose root holds the file."""
-    sites = (s for s in project.sites.values() if (root := s.root) and path.is_relative_to(root))
-    trims = (spec.trim for site in sites for spec in site.tool.operations.values())
+    trims = (operation.spec.trim for operation in _operations_on(project, path))
     return [name for trim in trims if trim for name in trim.mask]
+
+
+def _redaction(project: Project, call: Call, path: Path) -> Redaction:
+    """All that a read of the file could have redacted, for this agent or one that passed it on."""
+    redaction = call.redaction | project.policy.redaction(project.policy.agents)
+    for operation in _operations_on(project, path):
+        redaction |= operation.redaction
+    return redaction
 
 
 def _check_shown(tx: Transaction, places: Sequence[Place]) -> Refused | None:
@@ -160,7 +191,7 @@ def _written(call: Call) -> list[Resource]:
 def _places(call: Call, resources: Sequence[Resource], value: Any) -> Iterator[Place]:
     """Each `***` in a result or in arguments, once for each resource that it may belong to."""
     assert call.operation is not None
-    tool = call.operation.tool.name
+    tool, value = call.operation.tool.name, _with_masks(value)
     if files := [resource for resource in resources if resource.type == PATH]:
         for anchor in (anchor for text in leaves(value) for anchor in _anchors(text)):
             yield from ((tool, anchor, PATH, file.name or "") for file in files)
@@ -170,6 +201,8 @@ def _places(call: Call, resources: Sequence[Resource], value: Any) -> Iterator[P
     for field, text in _fields(value, "", is_sql=is_sql) if resources else ():
         if text == MASK:  # A listing shows the fields of records that its resources do not name.
             yield tool, field.casefold()
+        if len(text) < 300 and PARTIAL_MASK.fullmatch(text):
+            yield tool, text
         for line in _lines(text):
             for resource in resources:
                 yield tool, line, resource.type

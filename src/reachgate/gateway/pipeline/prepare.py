@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from reachgate.base.enums import Reason, Verdict
-from reachgate.base.secrets import MASK, Secrets
+from reachgate.base.secrets import Secrets
 from reachgate.base.text import clip
 from reachgate.base.values import is_small
-from reachgate.gateway.pipeline.placeholders import OverwriteCheck, could_overwrite
+from reachgate.gateway.pipeline.placeholders import OverwriteCheck, could_overwrite, has_placeholder
 from reachgate.gateway.pipeline.redact import Redactor, redacted_fields
 from reachgate.gateway.pipeline.shadow import Shadow, ShadowCall
 from reachgate.gateway.transport import CallRequest
 from reachgate.policy.call import Call
+from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
 from reachgate.project.project import Project
 from reachgate.store.engine.locks import operation_lock, shared
@@ -56,13 +57,16 @@ class PreparedCall:
         return locks
 
 
-def binds(project: Project, shadow: Shadow | None, request: CallRequest) -> bool:
-    """Whether the call has arguments to fill from its run, under either policy."""
+def filled_from_run(
+    project: Project, shadow: Shadow | None, request: CallRequest
+) -> list[Operation]:
+    """The call's operation under each policy in which it binds or reveals an argument."""
+    found = []
     for each in (project, shadow.project) if shadow else (project,):
         operation = each.policy.registry.find(request.operation)
-        if operation and operation.spec.bind:
-            return True
-    return False
+        if operation and (operation.spec.bind or operation.spec.reveal):
+            found.append(operation)
+    return found
 
 
 def is_quick(project: Project, shadow: Shadow | None, request: CallRequest) -> bool:
@@ -72,8 +76,8 @@ def is_quick(project: Project, shadow: Shadow | None, request: CallRequest) -> b
         shadow and shadow.project.needs_thread_to_prepare(name)
     ):
         return False
-    # Arguments with `***` make `OverwriteCheck` read the files that they would replace.
-    return is_small((name, request.arguments)) and MASK not in repr(request.arguments)
+    # Arguments with a placeholder make `OverwriteCheck` read the files that they would replace.
+    return is_small((name, request.arguments)) and not has_placeholder(repr(request.arguments))
 
 
 def prepare(
@@ -144,15 +148,19 @@ def _draft_record(
 def _redactions(
     redactor: Redactor, call: Call, resources: Sequence[Resource]
 ) -> dict[str, list[str]]:
-    """The redacted fields by kind: a `secret` argument, or a value that holds a `credential`."""
-    secret, credential = set[str](), set[str]()
+    """The redacted fields by kind: a `secret` argument, a `credential`, or `personal` data."""
+    secret, credential, personal = set[str](), set[str](), set[str]()
     for true in (call.arguments, call.checked):
         without_secrets = redactor.without_secret_arguments(true)
         secret.update(redacted_fields(true, without_secrets, "arguments"))
-        credential.update(redacted_fields(without_secrets, redactor.arguments(true), "arguments"))
+        masked = redactor.arguments_for_approvers(true)
+        credential.update(redacted_fields(without_secrets, masked, "arguments"))
+        personal.update(redacted_fields(masked, redactor.personal(masked), "arguments"))
     for resource in resources:
-        if (shown := redactor.resource(resource)) != resource:
-            only_credential = shown == resource._replace(name=redactor.text(resource.name or ""))
-            (credential if only_credential else secret).add("resources")
-    kinds = {"secret": secret, "credential": credential}
+        if (shown := redactor.resource_for_approvers(resource)) != resource:
+            name = redactor.credentials.text(resource.name or "")
+            (credential if shown == resource._replace(name=name) else secret).add("resources")
+        if redactor.resource(resource) != shown:
+            personal.add("resources")
+    kinds = {"secret": secret, "credential": credential, "personal": personal}
     return {kind: sorted(paths) for kind, paths in kinds.items() if paths}

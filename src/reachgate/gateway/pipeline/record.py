@@ -6,7 +6,7 @@ from typing import Any
 from reachgate.adapters import find_adapter
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.secrets import MASK
-from reachgate.base.text import well_formed
+from reachgate.base.text import series, well_formed
 from reachgate.base.units import show_duration
 from reachgate.base.values import (
     as_json_values,
@@ -18,11 +18,13 @@ from reachgate.base.values import (
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult
-from reachgate.gateway.pipeline.placeholders import shown_places
+from reachgate.gateway.pipeline.placeholders import has_placeholder, shown_places
 from reachgate.gateway.pipeline.shadow import harmless
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.policy.call import Call
 from reachgate.policy.guard.observation import observe
+from reachgate.policy.personal.kinds import TOKEN
+from reachgate.policy.personal.replace import NewToken, Replacer
 from reachgate.store import calls, chain
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
@@ -33,6 +35,7 @@ from reachgate.store.tables import (
     idempotency,
     observations,
     payloads,
+    personal,
     placeholders,
     runs,
 )
@@ -40,6 +43,10 @@ from reachgate.store.tables.placeholders import Place
 
 MAX_MESSAGE_LENGTH = 8000
 MASKED_NOTE = f"Masked: {MASK} stands for a hidden value in this result. Do not write it back."
+TOKEN_NOTE = (
+    "Each tok_… stands for a hidden value. Pass it, whole, to an argument that takes a token. "
+    "Anywhere else it is only text."
+)
 
 
 _LARGE_BODY = 64_000
@@ -64,22 +71,27 @@ class Completion:
         self.admitted, self.trusted = admitted, trusted
         self.attempts, self.never_sent = execution.attempts, execution.never_sent
         self.held_approval_id = execution.approval_id
-        self.labels = admitted.found_labels
         self.marks: Set[str] = _NONE
         self.shadow_marks: Set[str] = _NONE
         self.masked_locations: Set[Place] = _NONE
-        status, message, shown, true, masked = _present(admitted, execution)
+        replacer = admitted.redactor.replacer()
+        status, message, shown, true, masked = _present(admitted, execution, replacer)
+        first = admitted.cached_outcome
+        kinds = sorted({*replacer.found, *(first.redacted_kinds if first else ())})
+        self.labels = admitted.found_labels | admitted.call.redaction.labels_for(replacer.found)
         has_result = status is Status.DONE or shown is not None
         self.body = to_json_in_pieces(shown) if has_result else ""
         """The result as JSON text."""
         self.size = utf8_size(self.body)
         self._digests: tuple[str | None, list[str]] | None = None
         # What was masked may have been cut off since, or never have been part of the result.
-        if masked := masked and MASK in self.body:
+        if masked := masked and has_placeholder(self.body):
             # What an adapter has masked itself looks like a literal `***`.
             literal = None if execution.masked or operation.spec.trim else true
             self.masked_locations = shown_places(admitted.call, literal, shown)
-            message = f"{message} {MASKED_NOTE}" if message else MASKED_NOTE
+        self.tokens = _shown_tokens(replacer, self.body, message)
+        notes = _notes(kinds, self.body if masked else "", message)
+        message = " ".join(filter(None, (message, *notes)))
         if trusted and status is Status.DONE:
             policy = admitted.project.policy
             if policy.watches(operation):
@@ -87,7 +99,8 @@ class Completion:
                 self.marks = policy.marks(operation, admitted.call.checked, data)
             if admitted.shadow:
                 self.shadow_marks = admitted.shadow.marks(true)
-        self.observations = _observe(admitted, status, message, true, trusted)
+        error = well_formed(execution.message) if kinds else message
+        self.observations = _observe(admitted, status, error, true, trusted)
         """For the live policy and the shadow, what its guard keeps of the call."""
         self.outcome = Outcome(
             status,
@@ -102,12 +115,14 @@ class Completion:
             cache_age=cached and (admitted.at - cached.at).total_seconds(),
             latency_ms=round(seconds * 1000, 3),
             masked=masked,
+            redacted=kinds,
         )
 
     @property
     def is_large(self) -> bool:
         """Whether writing it takes too long for the event loop."""
         rows = len(self.marks) + len(self.shadow_marks) + len(self.masked_locations)
+        rows += len(self.tokens)
         return self.size > _LARGE_BODY or rows > 200
 
     @property
@@ -122,7 +137,7 @@ class Completion:
     @property
     def must_be_stored(self) -> bool:
         """Whether the model may see the result only once later decisions will know of it."""
-        return self.has_new_labels or observations.LIVE in self.observations
+        return self.has_new_labels or bool(self.tokens) or observations.LIVE in self.observations
 
     @property
     def can_wait(self) -> bool:
@@ -133,6 +148,7 @@ class Completion:
             or self.shadow_marks
             or self.observations
             or self.masked_locations
+            or self.tokens
             or self.never_sent
             or self.size > _HUGE_BODY
             or (self.labels and self.has_new_labels)
@@ -160,6 +176,7 @@ class Completion:
             runs.label(tx, run, self.labels)
         for observer, packed in self.observations.items():
             observations.add(tx, run.id, observer, request_id, outcome.operation, packed)
+        personal.add_tokens(tx, run.trace_id, self.tokens)
         if self.masked_locations:
             placeholders.remember(tx, self.masked_locations)
         if shadow:
@@ -187,6 +204,7 @@ class Completion:
             untrusted=not self.trusted,
             cached_from=admitted.cached.request_id if admitted.cached else None,
             result_masked=outcome.masked,
+            redacted_kinds=outcome.redacted,
             result_bytes=self.size,
             message=outcome.message,
             payload_digest=payload_digest,
@@ -199,6 +217,22 @@ class Completion:
 def is_quick(admitted: AdmittedCall, execution: ExecutionResult) -> bool:
     """Whether a call's `Completion` can be made on the event loop."""
     return not admitted.is_large and is_small((execution.result, execution.message))
+
+
+def _shown_tokens(replacer: Replacer, *texts: str) -> dict[str, NewToken]:
+    """The new tokens that `trim` has left in."""
+    shown = (found[0] for text in texts if replacer.tokens for found in TOKEN.finditer(text))
+    return {token: replacer.tokens[token] for token in shown if token in replacer.tokens}
+
+
+def _notes(kinds: list[str], masked_body: str, message: str) -> list[str]:
+    """What the model must know of the values that were hidden from it."""
+    has_tokens = kinds and (TOKEN.search(masked_body) or TOKEN.search(message))
+    return [
+        f"Redacted: {series(kinds, 'and')}." if kinds else "",
+        MASKED_NOTE if MASK in masked_body else "",
+        TOKEN_NOTE if has_tokens else "",
+    ]
 
 
 def _observe(
@@ -221,7 +255,7 @@ def _observe(
 
 
 def _present(
-    admitted: AdmittedCall, execution: ExecutionResult
+    admitted: AdmittedCall, execution: ExecutionResult, replacer: Replacer
 ) -> tuple[Status, str, Any, Any, bool]:
     """The status, the message, the result to show, the true result, and whether any was masked.
 
@@ -238,6 +272,7 @@ def _present(
         cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
         true, message = None, message or cause
     shown = redactor.result(true) if status is Status.DONE else redactor.error(true)
+    shown, message = replacer(shown), replacer(message)
     masked = shown != true
     if admitted.cached is None and (trimmer := Trimmer.of(operation)):
         if shown is not None:
@@ -254,7 +289,8 @@ def from_cache(admitted: AdmittedCall) -> Completion:
     assert admitted.cached is not None
     age = show_duration((admitted.at - admitted.cached.at).total_seconds())
     message = f"The budget is spent, so this is a cached result from {age} ago."
-    result, masked = parse_cooperatively(admitted.cached.body), admitted.cached_is_masked
+    result, first = parse_cooperatively(admitted.cached.body), admitted.cached_outcome
+    masked = bool(first and first.result_masked)
     return Completion(admitted, ExecutionResult(Status.DONE, result, message, masked=masked), 0)
 
 
@@ -277,4 +313,5 @@ def recorded(tx: Transaction, request_id: str) -> Outcome | None:
         cached=call.decided.cached,
         latency_ms=ended.latency_ms if ended else None,
         masked=bool(body and ended and ended.result_masked),
+        redacted=list(ended.redacted_kinds) if ended else [],
     )

@@ -3,6 +3,9 @@
 Credentials are masked by value, wherever they are. A `secret` argument is redacted by its path,
 since the agent chooses its value: to mask that value elsewhere would let the agent hide any text
 from an approver. Only what the tool itself says is searched for echoes of it.
+
+Personal data is redacted by value too, after the credentials. Only a result, an error or a progress
+message gets new tokens. Elsewhere a revealed value gets its token back, and any other a mask.
 """
 
 import re
@@ -13,9 +16,14 @@ from reachgate.base.secrets import MASK, Mask, Secrets
 from reachgate.base.text import clip
 from reachgate.base.values import Selector, leaves, map_leaves, to_json
 from reachgate.policy.call import Call
+from reachgate.policy.personal.replace import Replacer, Signer
+from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, Resource, Template
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables import personal
 
 _T = TypeVar("_T")
+_AT_CUT = re.compile(r'(?<=["\'\[,:])[^"\'\[,:…]{1,300}(?=…)|(?<=…)[^"\',]{1,300}')
 
 
 class Redactor:
@@ -29,6 +37,8 @@ class Redactor:
         # In a call that does not fit its schema, the secret can be under any name.
         self._is_faulty = bool(call.secret) and call.fault is not None
         self._echoes = None
+        self._revealed = call.revealed
+        self._sign: Signer | None = None
         self._names: dict[tuple[str, str | None], str] = {}
         if call.secret:
             self._echoes = Mask(leaves([s.select(call.arguments) for s in self._selectors]))
@@ -40,11 +50,34 @@ class Redactor:
         operation = self._call.operation
         return self._secrets.of_tool(operation.tool.name) if operation else self._secrets
 
+    def enter_run(self, tx: Transaction, policy: Policy, root_id: str) -> None:
+        """Learn how the call's run makes tokens, and which values its tools have been given."""
+        self._sign = personal.signer(tx.digest, root_id)
+        if policy.has_reveal:
+            self._revealed = personal.revealed(tx, root_id) | dict(self._call.revealed)
+
+    @property
+    def hides_personal(self) -> bool:
+        return bool(self._call.redaction or self._revealed)
+
+    def replacer(self) -> Replacer:
+        """For all that the tool says in one answer. It remembers the kinds and the new tokens."""
+        return Replacer(self._call.redaction, self._revealed, self._sign)
+
+    def personal(self, value: _T) -> _T:
+        """JSON values without personal data. It makes no new token."""
+        return (
+            Replacer(self._call.redaction, self._revealed)(value) if self.hides_personal else value
+        )
+
     def text(self, text: str) -> str:
-        """A text that a person or an agent wrote, without credentials."""
-        return self.credentials.text(text)
+        """A text that a person or an agent wrote, without credentials or personal data."""
+        return self.personal(self.credentials.text(text))
 
     def arguments(self, arguments: Mapping[str, Any]) -> Any:
+        return self.personal(self.arguments_for_approvers(arguments))
+
+    def arguments_for_approvers(self, arguments: Mapping[str, Any]) -> Any:
         return self.credentials(self.without_secret_arguments(arguments))
 
     def without_secret_arguments(self, arguments: Mapping[str, Any]) -> Any:
@@ -55,18 +88,30 @@ class Redactor:
         return arguments
 
     def resource(self, resource: Resource) -> Resource:
+        resource = self.resource_for_approvers(resource)
+        return self._without_personal(resource) if self.hides_personal else resource
+
+    def _without_personal(self, resource: Resource) -> Resource:
+        parts = tuple(map(self._without_personal, resource.parts))
+        return resource._replace(name=self.personal(resource.name), parts=parts)
+
+    def resource_for_approvers(self, resource: Resource) -> Resource:
         if (name := self._names.get((resource.type, resource.name))) is not None:
             resource = resource._replace(name=name, parts=())
-        name = resource.name and self.text(resource.name)
+        name = resource.name and self.credentials.text(resource.name)
         return resource if name == resource.name else resource._replace(name=name)
 
     def message(self, message: str, resource: Resource | None = None) -> str:
         """A decision's message, which may name `resource`. Only a fault's can quote a secret."""
         if resource and (shown := self.resource(resource)).name != resource.name:
             message = message.replace(clip(str(resource), 200), clip(str(shown), 200), 1)
-        return self._without_echoes(self.text(message)) if self._is_faulty else self.text(message)
+        message = self.text(message)
+        if self._call.revealed:  # Whatever is left at a cut could be a piece of a revealed value.
+            message = _AT_CUT.sub(MASK, message)
+        return self._without_echoes(message) if self._is_faulty else message
 
     def result(self, result: Any) -> Any:
+        """A result without credentials and secret arguments. It still has its personal data."""
         return self._without_echoes(self._tool_secrets.mask(result))
 
     def error(self, error: Any) -> Any:

@@ -53,6 +53,9 @@ def resume(
     can_mask, operation = _restore_secrets(call, secrets, report.arguments), call.operation
     assert operation is not None
     redactor, is_large = Redactor(secrets, call), not is_small(call.arguments)
+    if call.redaction or project.policy.has_reveal:
+        with store.read() as tx:
+            redactor.enter_run(tx, project.policy, run.trace_id)
     admitted = AdmittedCall(
         project, call, operation, redactor, record, run, record.at, caller.locks, is_large
     )

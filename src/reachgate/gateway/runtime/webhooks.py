@@ -39,6 +39,7 @@ def announce(tx: Transaction, webhooks: Sequence[WebhookSpec], approval: Approva
     times = {name: getattr(approval, name).isoformat() for name in ("created_at", "expires_at")}
     user = {"user": approval.user and approval.user.fields()}
     shown = {name: value for name, value in vars(approval).items() if name != "claims"}
+    shown["concerns"] = list(map(vars, approval.concerns))
     event = {"type": "approval.requested", "data": shown | times | user}
     _queue(tx, webhooks, approvers, event, approval.expires_at)
 

@@ -17,6 +17,7 @@ from reachgate.policy.declarations.base import (
     any_case,
     parsed_by,
 )
+from reachgate.policy.declarations.redact import RedactSpec
 from reachgate.policy.declarations.rules import (
     OperationPattern,
     Operations,
@@ -111,6 +112,7 @@ class AgentSpec(Declared):
     preset: PresetSpec | None = None
     """Loading replaces it by its rules, at the end of `policies`."""
     guard: Flag | GuardSpec = False
+    redact: Many[RedactSpec] = []
     policies: list[RuleSpec] = []
     limits: list[LimitSpec] = []
     shares_with: Many[str] = []

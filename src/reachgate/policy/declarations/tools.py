@@ -20,6 +20,7 @@ from reachgate.policy.declarations.base import (
     any_case,
     parsed_by,
 )
+from reachgate.policy.declarations.redact import RedactSpec
 from reachgate.policy.declarations.rules import ArgumentPath, OwnerRuleSpec, ResourceText
 from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
 from reachgate.policy.references import Reference
@@ -95,6 +96,9 @@ class OperationSpec(Declared):
     labels: Many[str] = []
     secret: Many[ArgumentPath] = []
     trim: TrimSpec | None = None
+    redact: Many[RedactSpec] = []
+    reveal: Many[ArgumentPath] = []
+    """The arguments in which a token becomes the value that it stands for."""
     risk: RiskSpec | None = None
     aliases: Many[OperationName] = []
     parameter_aliases: dict[str, str] = {}
@@ -128,6 +132,7 @@ class ToolSpec(Declared):
     prefix: Flag = True
     """Whether models and MCP clients see the tool's name in front of its operations."""
     labels: dict[ResourceText, Many[str]] = {}
+    redact: Many[RedactSpec] = []
     operations: dict[OperationName, OperationSpec] = {}
     code: SkipJsonSchema[dict[str, CodeFile] | None] = None
     """Its module or scripts, and what they import, by path. Filled in on loading."""

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import re2
 
@@ -32,17 +32,24 @@ def fold(text: str) -> str:
 @lru_cache(maxsize=4096)
 def regex(pattern: str) -> Matcher:
     """Compile a regex that must match in full. Raises ValueError if RE2 cannot."""
+    compiled = compiled_regex(pattern.encode())
+    return lambda text: compiled.fullmatch(text.encode(errors="replace")) is not None
+
+
+@lru_cache(maxsize=4096)
+def compiled_regex(pattern: str | bytes) -> Any:
+    """RE2's own object, for text of the pattern's type. Raises ValueError."""
     options = re2.Options()
     options.log_errors = False
     try:
-        compiled = re2.compile(pattern.encode(), options)
+        return re2.compile(pattern, options)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace")
+        pattern = pattern if isinstance(pattern, str) else pattern.decode()
         raise ValueError(
             f"{quote(pattern)} is not a regular expression: {cause}. "
             "The syntax is RE2's, which has no look-around or back-references."
         ) from None
-    return lambda text: compiled.fullmatch(text.encode(errors="replace")) is not None
 
 
 def is_pattern(text: str) -> bool:

@@ -35,7 +35,8 @@ class LintCache:
 
     def _tools_used(self, rule: Rule) -> Hashable:
         if rule.spec.when or any(condition.from_ for condition in rule.conditions()):
-            return self._all_tools  # These can name any operation or label.
+            # These can name any operation or label.
+            return self._all_tools, self._policy.widest_redaction.all_labels
         return tuple(map(self._tools_matching, getattr(rule.spec, "operation", ())))
 
     def _tools_matching(self, pattern: str) -> frozenset[int]:

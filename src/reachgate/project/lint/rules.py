@@ -250,6 +250,7 @@ def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> It
             yield LintProblem(("user", name), message)
     if when.seen:
         labels = {label for op in policy.registry.operations.values() for label in op.spec.labels}
+        labels |= policy.widest_redaction.all_labels
         for tool in policy.declarations.tools.values():
             labels.update(*tool.labels.values())
         for index, label in enumerate(when.seen):

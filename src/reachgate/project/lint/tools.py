@@ -102,6 +102,7 @@ def _operation(policy: Policy, operation: Operation) -> Iterator[LintProblem]:
             for i, name in enumerate(getattr(spec.risk, key, None) or ())
         ),
         *((("secret", i), name) for i, name in enumerate(spec.secret)),
+        *((("reveal", i), name) for i, name in enumerate(spec.reveal)),
         *((("parameter_aliases", wrong), right) for wrong, right in spec.parameter_aliases.items()),
     ]
     for keys, name in named:

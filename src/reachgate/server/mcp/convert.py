@@ -14,7 +14,15 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.policy.operations import Operation
 
 OUTCOME_KEY = "reachgate/outcome"
-_OUTCOME_FIELDS = ("status", "reason", "request_id", "approval_id", "retry_after", "masked")
+_OUTCOME_FIELDS = (
+    "status",
+    "reason",
+    "request_id",
+    "approval_id",
+    "retry_after",
+    "masked",
+    "redacted",
+)
 
 
 def kind_of(operation: Operation) -> DefinitionKind:
@@ -35,13 +43,17 @@ def key_of(operation: Operation, *, alone: bool = False) -> str:
     return f"{operation.tool.name}__{own}" if kind is PROMPT and operation.tool.prefix else own
 
 
-def definition(operation: Operation, terms: str, *, alone: bool = False) -> Json:
+def definition(
+    operation: Operation, terms: str, *, alone: bool = False, redacts: bool = False
+) -> Json:
     """Return an operation's definition: as it was reviewed for MCP, and else with its terms."""
     kind = kind_of(operation)
     description = operation.description if kind is TOOL else operation.spec.description
     if _is_mcp(operation):
         shown = {"name": operation.short_name, **definitions.extra_fields(operation)}
-        if operation.spec.trim:  # A trimmed result may no longer fit the schema.
+        if (
+            operation.spec.trim or redacts
+        ):  # A trimmed or redacted result may no longer fit the schema.
             shown.pop("outputSchema", None)
         if kind is PROMPT and operation.spec.bind:
             listed = shown.get("arguments", ())
@@ -61,7 +73,7 @@ def result(
     """Return an outcome as a result. A failed prompt or resource raises MCPError, with `about`."""
     value = outcome.result
     facts = {name: given for name in _OUTCOME_FIELDS if (given := getattr(outcome, name))}
-    masked = {"_meta": {OUTCOME_KEY: facts}} if outcome.masked else {}
+    masked = {"_meta": {OUTCOME_KEY: facts}} if outcome.masked or outcome.redacted else {}
     is_upstream_result = (
         operation and _is_mcp(operation) and definitions.kind_of(operation).method == kind.method
     )

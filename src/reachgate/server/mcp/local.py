@@ -123,7 +123,9 @@ class LocalBackend:
         return convert.key_of(operation, alone=bool(self.tool))
 
     def _definition(self, operation: Operation, terms: str) -> Json:
-        return convert.definition(operation, terms, alone=bool(self.tool))
+        policy = self.pipeline.provider.project.policy
+        redacts = policy.has_reveal or bool(policy.redaction([self.caller.agent_id], operation))
+        return convert.definition(operation, terms, alone=bool(self.tool), redacts=redacts)
 
     async def _find(self, kind: DefinitionKind, key: str, arguments: object) -> tuple[str, object]:
         """Return the operation and arguments for a name or a URI.

@@ -7,7 +7,7 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from logging.handlers import QueueHandler, QueueListener
@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from reachgate.base.secrets import Secrets
+from reachgate.policy.personal.redaction import NO_REDACTION, Redaction
+from reachgate.policy.personal.replace import Replacer
 
 about_request: ContextVar[dict[str, Any] | None] = ContextVar("about_request", default=None)
 """The fields of the current HTTP request, which are added to each log line."""
@@ -27,6 +29,8 @@ _CLOSE_SECONDS = 2
 class JsonFormatter(logging.Formatter):
     secrets = Secrets(Path())
     """The credentials to mask. The server sets the gateway's once that is open."""
+    redaction: Callable[[], Redaction] = staticmethod(lambda: NO_REDACTION)
+    """Gives the personal data to mask in a line's text, such as an MCP server's error output."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -35,7 +39,8 @@ class JsonFormatter(logging.Formatter):
             "logger": record.name,
             **vars(record)["fields"],
         }
-        masked = self.secrets.mask(line)
+        masked, redact = self.secrets.mask(line), Replacer(self.redaction())
+        masked |= {key: redact(masked[key]) for key in masked.keys() & {"message", "exception"}}
         text = json.dumps(masked, ensure_ascii=False)
         return text if text.isprintable() else json.dumps(masked)
 

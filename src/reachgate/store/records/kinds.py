@@ -152,6 +152,8 @@ class OutcomeRecord(Record):
     cached_from: str | None = None
     """The call whose stored result answered this one."""
     result_masked: bool = False
+    redacted_kinds: _Texts = ()
+    """The kinds of personal data that were redacted in the result or the message."""
     result_bytes: int = 0
     payload_digest: str | None = None
     message: Erasable[str] = ""

@@ -167,6 +167,7 @@ async def _call_request(request: Request) -> CallRequest:
         headers.get("idempotency_key") if claim_matches else None,
         headers.get("prompted_by"),
         claimed_agent=None if claim_matches else headers["agent"],
+        by_agent=not actor.is_host,
     )
 
 

@@ -38,3 +38,8 @@ def upgrade() -> None:
         sa.Column("expires_at", sa.BigInteger()),
     )
     op.create_index("logins_by_expiry", "logins", ["expires_at"])
+    op.create_table(
+        "personal_values",
+        *(sa.Column(n, sa.Text(), primary_key=True) for n in ("run_id", "kind", "name")),
+        sa.Column("value", sa.Text(), nullable=False),
+    )

@@ -1,0 +1,104 @@
+"""Finding each kind of personal data in a folded text, in time that is linear in its length."""
+
+import re
+from collections.abc import Container, Iterator
+from functools import cache
+from itertools import islice
+
+from reachgate.base.text import well_formed
+from reachgate.policy.personal.kinds import CARD, CN_ID, CREDENTIAL, EMAIL, IBAN, PHONE, Find
+from reachgate.policy.personal.numbers import find_numbers
+from reachgate.policy.rules.patterns import compiled_regex
+
+_LETTER = "A-Za-z0-9À-ÖØ-öø-ɏЀ-ӿ"
+_DOMAIN = re.compile(rf"@(?:[{_LETTER}][{_LETTER}-]{{0,62}}\.){{1,8}}([A-Za-zЀ-ӿ]{{2,24}})")
+_REVERSED_NAME = re.compile(rf"[{_LETTER}._%+'-]*[{_LETTER}_]|[一-鿿]{{1,4}}")
+_MAX_NAME = 64
+_FILE_ENDING = re.compile(r"png|jpe?g|gif|svg|webp|js|css|json|ts|tgz|service|socket|timer")
+
+_IBAN_START = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]{2}[0-9]{2}(?=(?:[ .-]?[A-Za-z0-9]){11})")
+_IBAN_CHARACTER = re.compile(r"[ .-]?[A-Za-z0-9]")
+
+_CREDENTIAL = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----[^-]*(?:-(?!----)[^-]*){0,16}"
+    r"(?:-----END [A-Z ]{0,40}-----)?"
+    r"|(?<![A-Za-z0-9])(?:"
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}\b|LTAI[A-Za-z0-9]{12,24}\b|AKID[A-Za-z0-9]{32}\b|AIza[\w-]{35}"
+    r"|gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{40,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{36}"
+    r"|pypi-AgE[\w-]{50,}|hf_[A-Za-z]{34}\b|xox[abeprs]-[0-9][\w-]{18,}|SG\.[\w-]{22}\.[\w-]{43}"
+    r"|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/=]{24,}"
+    r"|sk-(?:(?:proj|ant|svcacct|admin|or)-[\w-]{32,}|[A-Za-z0-9]{32,})"
+    r"|(?<![_-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,})",
+    re.A,
+)
+
+_CUT = re.compile(r"\n\[… [0-9,]+ bytes left out …\]\n|(?<!…)…(?!…)")  # Chinese prose doubles it.
+_DIGITS_AT_CUT = re.compile(r"[0-9](?:[ -]?[0-9Xx]){3,30}")
+_ADDRESS_AT_CUT = re.compile(r"[\w.+-]{0,64}@[\w.-]{0,64}", re.A)
+_CUT_REACH = 64
+
+
+def find_built_in(text: str, kinds: Container[str], key: str = "") -> Iterator[Find]:
+    """The values of these kinds. Finds can overlap. `key` is the field that holds the text."""
+    yield from find_numbers(text, kinds, key)
+    if EMAIL in kinds and "@" in text:
+        yield from _emails(text)
+    if IBAN in kinds:
+        yield from _ibans(text)
+    if CREDENTIAL in kinds:
+        yield from (Find(*m.span(), CREDENTIAL, m[0]) for m in _CREDENTIAL.finditer(text))
+    if "…" in text:
+        yield from _pieces(text, kinds)
+
+
+def find_pattern(text: str, kind: str, pattern: str) -> Iterator[Find]:
+    """The matches of a user's pattern: of its group `value`, if it has one."""
+    compiled = compiled_regex(pattern)
+    group = compiled.groupindex.get("value", 0)
+    for match in compiled.finditer(well_formed(text)):
+        if value := match.group(group):
+            yield Find(match.start(group), match.end(group), kind, value)
+
+
+def _emails(text: str) -> Iterator[Find]:
+    for domain in _DOMAIN.finditer(text):
+        at, end = domain.span()
+        name = _REVERSED_NAME.match(text[max(0, at - _MAX_NAME) : at][::-1])
+        if name and not _FILE_ENDING.fullmatch(domain[1]) and name[0][::-1] != "git":
+            start = at - name.end()
+            yield Find(start, end, EMAIL, text[start:end].lower())
+
+
+def _ibans(text: str) -> Iterator[Find]:
+    for start in _IBAN_START.finditer(text):
+        if length := _iban_length(start[0][:2].upper()):
+            from stdnum import iban
+
+            nearby = _IBAN_CHARACTER.finditer(text, start.start(), start.start() + 2 * length)
+            characters = list(islice(nearby, length))
+            normal = "".join(each[0][-1] for each in characters).upper()
+            if iban.is_valid(normal, check_country=False):
+                yield Find(start.start(), characters[-1].end(), IBAN, normal)
+
+
+@cache
+def _iban_length(country: str) -> int:
+    """The length of a country's IBANs, from a structure such as `8!n10!n`. 0 if it has none."""
+    from stdnum import numdb
+
+    structure = numdb.get("iban").info(country)[0][1].get("bban")
+    return 4 + sum(map(int, re.findall("[0-9]+", structure))) if structure else 0
+
+
+def _pieces(text: str, kinds: Container[str]) -> Iterator[Find]:
+    """What may be left of a value where an adapter or a message has cut the text."""
+    numeric = next((kind for kind in (PHONE, CN_ID, CARD, IBAN) if kind in kinds), None)
+    shapes = [(numeric, _DIGITS_AT_CUT), (EMAIL if EMAIL in kinds else None, _ADDRESS_AT_CUT)]
+    for cut in _CUT.finditer(text):
+        at, after = cut.span()
+        before = text[max(0, at - _CUT_REACH) : at][::-1]
+        for kind, shape in shapes:
+            if kind and (piece := shape.match(before)):
+                yield Find(at - piece.end(), at, kind, "")
+            if kind and (piece := shape.match(text, after)):
+                yield Find(*piece.span(), kind, "")

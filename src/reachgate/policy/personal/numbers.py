@@ -1,0 +1,252 @@
+"""Finding phone numbers, Chinese ID numbers and card numbers among the digits of a folded text.
+
+A run is groups of digits with separators between them. Each stretch of up to 21 digits in it is
+judged by its grouping, and by its checksum or numbering plan. A label, such as `Tel:` or the key
+`phone`, stands in for that proof.
+"""
+
+import re
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import NamedTuple
+
+from reachgate.policy.personal.kinds import CARD, CN_ID, PHONE, Find
+
+_SEPARATOR = r"(?: ?[-.·/] ?|[ +]| {2}|\) ?-?|[ -]?\()"
+_RUN = re.compile(rf"[0-9](?=(?:[-.·/ +()]{{0,3}}[0-9]){{6}})[0-9]*(?:{_SEPARATOR}[0-9]+)*")
+_GROUP = re.compile(r"[0-9]+")
+_MIN_DIGITS, _MAX_DIGITS = 7, 21
+_LABEL_REACH = 32
+
+_CN_MOBILE = re.compile(r"(?:0{0,2}86)?(1[3-9][0-9]{9})")
+_CN_MOBILE_GROUPS = {(11,), (3, 4, 4), (3, 8), (7, 4), (4, 4, 3), (4, 3, 4), (3, 3, 5), (1,) * 11}
+_CN_LANDLINE_GROUPS = {(a, *b) for a in (3, 4) for b in ((7,), (8,), (4, 4), (3, 4))}
+_CN_ID_GROUPS = {(18,), (17, 1), (6, 8, 4), (6, 4, 4, 4), (6, 4, 2, 2, 4), (4, 4, 4, 4, 2), (14, 4)}
+_CN_ID_GROUPS |= {(3, 3, 4, 4, 4), (6, 6, 6), (6, 12), (6, 8, 3, 1)}
+_CARD_GROUPS = {(4, 4, 4, 4), (4, 4, 4, 3), (4, 6, 5), (4, 6, 4), (6, 13), (6, 10), (8, 8)}
+_CARD_GROUPS |= {(4, 4, 4, 4, last) for last in (1, 2, 3)}
+_USUAL_GROUPS = {(3, 4, 4), (2, 3, 4, 4), (4, 4, 4, 4), (4, 6, 5), (6, 8, 4)}
+_CARD_ISSUERS = re.compile(
+    r"(?:4...|5[1-5]..|222[1-9]|22[3-9].|2[3-6]..|27[01].|2720|220[0-4]|35[2-8].|6011|64[4-9]."
+    r"|65..|9558)[0-9]{12}|3[47][0-9]{13}|3(?:0[0-5]|[689].)[0-9]{11}|62[0-9]{14,17}"
+    r"|(?:4367|9558|9559|6013)[0-9]{15}"
+)
+_DATE = re.compile(r"(?:19|20)[0-9]{2}[-./][0-9]{1,2}[-./][0-9]{1,2}\b")
+_TIED_WORD = re.compile(r"(?<![a-z0-9])(?:tel|phone|mobile|mob|call|wx|vx|id|no|card)$", re.I)
+_EXTENSION = re.compile(r"(?:x|ext\.?)[0-9]{1,5}\b", re.I)
+
+
+def _label(words: str) -> re.Pattern[str]:
+    ending = r"(?:[ _-]?(?i:numbers?|num|no|is|at|me|us|on)|s|号码|号|是|为){0,3}"
+    return re.compile(rf"(?:{words}){ending}[\s:=\"'\\.#>*\[(+]{{0,6}}$")
+
+
+_LABELS = {
+    PHONE: _label(
+        r"(?:(?<![A-Za-z])|(?=[A-Z][a-z]))(?i:(?:tele|cell)?phone|mobile|tel|fax|whatsapp|msisdn)"
+        r"|电话|手机|座机|传真|電話|手機"
+    ),
+    CN_ID: _label(r"身份证|身份證|证件|(?i:id[ _-]?card)"),
+    CARD: _label(r"(?<![A-Za-z])(?i:card|pan)|卡"),
+}
+
+
+class _Stretch(NamedTuple):
+    """Neighbouring groups of a run."""
+
+    digits: str
+    groups: tuple[int, ...]
+    written: str
+    has_plus: bool
+    label: str | None
+    """The kind that the words or the key before it announce."""
+    is_last: bool
+
+
+def find_numbers(text: str, kinds: Container[str], key: str = "") -> Iterator[Find]:
+    """The numbers of these kinds in a text. `key` is the field that holds the text."""
+    judges = [(kind, judge) for kind, judge in _JUDGES.items() if kind in kinds]
+    for run in _RUN.finditer(text) if judges else ():
+        spans = _groups(text, run)
+        before = text[max(0, run.start() - _LABEL_REACH) : run.start()]
+        before = before if before.strip("+( ") else key
+        label = next((kind for kind, _ in judges if _LABELS[kind].search(before)), None)
+        index = free = 0
+        while index < len(spans):
+            found = _longest(text, spans, index, judges, None if index else label, index == free)
+            if found:
+                yield found[0]
+                free = found[1]
+            index = max(free, index + 1)
+
+
+def _groups(text: str, run: re.Match[str]) -> list[tuple[int, int]]:
+    """A run's groups, without those that are part of a word, as in a hash."""
+    spans = [group.span() for group in _GROUP.finditer(text, *run.span())]
+    start, end = run.span()
+    if text[end : end + 1] in ("X", "x") and not _is_in_word(text, end + 1):
+        spans[-1] = spans[-1][0], end + 1
+    elif _is_in_word(text, end) and not _EXTENSION.match(text, end):
+        spans.pop()
+    if start and _is_in_word(text, start - 1):
+        return spans if _TIED_WORD.search(text[max(0, start - 8) : start]) else spans[1:]
+    return spans
+
+
+def _is_in_word(text: str, position: int) -> bool:
+    character = text[position : position + 1]
+    return character.isascii() and character.isalnum()
+
+
+def _longest(
+    text: str,
+    spans: list[tuple[int, int]],
+    first: int,
+    judges: Sequence[tuple[str, Callable[[_Stretch], str | None]]],
+    label: str | None,
+    starts_row: bool,
+) -> tuple[Find, int] | None:
+    """The longest number that starts at a group, and the index of the group after it.
+
+    The group `starts_row` if it is the run's first, or follows a number that was found.
+    """
+    start = spans[first][0]
+    follows_dot = first > 0 and text[spans[first - 1][1] : start] == "."
+    has_plus = not first and text[max(0, start - 1) : start] == "+"
+    digits, groups, candidates = "", tuple[int, ...](), []
+    for index in range(first, min(len(spans), first + _MAX_DIGITS)):
+        begin, end = spans[index]
+        if len(digits) + end - begin > _MAX_DIGITS:
+            break
+        digits, groups = digits + text[begin:end], (*groups, end - begin)
+        if len(digits) >= _MIN_DIGITS:
+            candidates.append((digits, groups, index + 1))
+    for digits, groups, following in reversed(candidates):
+        end, is_last = spans[following - 1][1], following == len(spans)
+        fraction = "" if is_last else text[end : spans[following][1]]
+        if fraction == ".0":  # As a table of floats prints a number.
+            end += 2
+        elif fraction.startswith(".") and len(fraction) < 7:
+            continue
+        if groups not in _USUAL_GROUPS and _is_in_row(text, spans, first, following, starts_row):
+            continue
+        stretch = _Stretch(digits, groups, text[start:end], has_plus, label, is_last)
+        for kind, judge in judges:
+            # After a dot it is a fraction, unless it is a phone number in a numbered list.
+            if follows_dot and (kind == CARD or text[spans[first - 1][0] : start] == "0."):
+                continue
+            if normal := judge(stretch):
+                return Find(_opening(text, start, end, has_plus), end, kind, normal), following
+    return None
+
+
+def _is_in_row(
+    text: str, spans: list[tuple[int, int]], first: int, following: int, starts_row: bool
+) -> bool:
+    """Whether some short groups are only a part of a row of such, with spaces between them all."""
+    if (
+        following - first < 2
+        or not text[spans[first][0] : spans[following - 1][1]].replace(" ", "").isdigit()
+    ):
+        return False
+    neighbours = spans[following : following + 1] + ([] if starts_row else [spans[first - 1]])
+    is_prefixed = text[spans[first][0]] == "0" or text.endswith("+", 0, spans[first][0])
+    return not is_prefixed and any(3 <= end - start <= 4 for start, end in neighbours)
+
+
+def _opening(text: str, start: int, end: int, has_plus: bool) -> int:
+    """Where a number starts, with its `+` and its opening bracket."""
+    start -= has_plus
+    is_open = text.count(")", start, end) > text.count("(", start, end)
+    return start - 1 if is_open and text[max(0, start - 1) : start] == "(" else start
+
+
+def _cn_id(stretch: _Stretch) -> str | None:
+    digits, is_labelled = stretch.digits.upper(), stretch.label == CN_ID
+    if is_labelled and stretch.groups == (15,) and digits.isdigit():
+        return digits if _has_birth_date(f"{digits[:6]}19{digits[6:]}0") else None
+    if len(digits) != 18 or not (is_labelled or stretch.groups in _CN_ID_GROUPS):
+        return None
+    from stdnum.cn import ric
+
+    is_id = _has_birth_date(digits) and (is_labelled or ric.calc_check_digit(digits) == digits[-1])
+    return digits if is_id else None
+
+
+def _has_birth_date(digits: str) -> bool:
+    from stdnum.cn import ric
+    from stdnum.exceptions import ValidationError
+
+    try:
+        return digits[6:8] in ("19", "20") and bool(ric.get_birth_date(digits))
+    except ValidationError:
+        return False
+
+
+def _card(stretch: _Stretch) -> str | None:
+    digits, groups = stretch.digits, stretch.groups
+    if not (13 <= len(digits) <= 19 and (len(groups) == 1 or groups in _CARD_GROUPS)):
+        return None
+    if not digits.isdigit() or not (stretch.label == CARD or _CARD_ISSUERS.fullmatch(digits)):
+        return None
+    from stdnum import luhn
+
+    return digits if luhn.is_valid(digits) else None
+
+
+def _phone(stretch: _Stretch) -> str | None:
+    digits, groups = stretch.digits, stretch.groups
+    if len(digits) > 17 or not digits.isdigit():
+        return None
+    if stretch.has_plus and (normal := _international(digits, stretch)):
+        return normal
+    if mobile := _CN_MOBILE.fullmatch(digits):
+        prefix = len(digits) - 11
+        national = groups[1:] if groups[0] == prefix else (groups[0] - prefix, *groups[1:])
+        if national in _CN_MOBILE_GROUPS:
+            return f"+86{mobile[1]}"
+    normal = None
+    if digits.startswith("00") and len(groups) > 1 and groups[0] <= 5:
+        normal = _valid(f"+{digits[2:]}")
+    elif digits.startswith("0") and groups in _CN_LANDLINE_GROUPS:
+        normal = _valid(f"+86{digits[1:]}")
+    elif groups == (3, 3, 4) or (groups == (1, 3, 3, 4) and digits[0] == "1"):
+        normal = _valid(f"+1{digits[-10:]}")
+    is_announced = stretch.label == PHONE and stretch.is_last and len(digits) <= 15
+    if not normal and is_announced and not _DATE.match(stretch.written):
+        return "+" * stretch.has_plus + digits
+    return normal
+
+
+def _international(digits: str, stretch: _Stretch) -> str | None:
+    """A number after a `+`. One that is grouped as people write it need only have a fit length."""
+    groups = stretch.groups
+    if len(groups) == 2 and groups[1] <= 2:  # An amount, such as +4912345.67.
+        return None
+    is_grouped = len(groups) > 2 and stretch.is_last and len(digits) >= 10
+    return _valid(f"+{digits}", or_possible=is_grouped)
+
+
+def _valid(international: str, *, or_possible: bool = False) -> str | None:
+    """The number in E.164 form, if its country's numbering plan has it."""
+    import phonenumbers
+
+    try:
+        number = phonenumbers.parse(international)
+    except phonenumbers.NumberParseException:
+        return None
+    is_phone = phonenumbers.is_possible_number if or_possible else phonenumbers.is_valid_number
+    e164 = phonenumbers.PhoneNumberFormat.E164
+    return phonenumbers.format_number(number, e164) if is_phone(number) else None
+
+
+def national_digits(normal: str) -> str:
+    """A phone number without its country code."""
+    import phonenumbers
+
+    try:
+        return phonenumbers.national_significant_number(phonenumbers.parse(normal))
+    except phonenumbers.NumberParseException:
+        return normal.lstrip("+0")
+
+
+_JUDGES = {CN_ID: _cn_id, CARD: _card, PHONE: _phone}
