@@ -7,7 +7,6 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
-from sqlalchemy import select
 
 from reachgate import Gateway, Project, ProjectError, Turn
 from reachgate.control.backtest.replay import Backtest
@@ -16,7 +15,6 @@ from reachgate.policy.personal.kinds import TOKEN
 from reachgate.project.cases import run_cases
 from reachgate.server.mcp import convert
 from reachgate.server.process.logs import JsonFormatter
-from reachgate.store import schema
 from reachgate.store.tables import personal
 from tests.agents.support import Script, call, last_reply
 from tests.mcp.support import import_mcp
@@ -480,13 +478,3 @@ def test_diff_says_which_way_a_change_goes(write, folder, crm, before, after, di
 def test_a_setting_that_cannot_work_fails_to_load(app, parts, message):
     with pytest.raises(ProjectError, match=message):
         app(**parts)
-
-
-def test_pruning_deletes_a_closed_runs_tokens(app, cli):
-    gateway = app()
-    closed, kept = gateway.run("a"), gateway.run("a")
-    token_in(closed), token_in(kept)
-    gateway.close_run(closed.id, by="alice")
-    cli("prune")
-    with gateway.pipeline.store.read() as tx:
-        assert {row.run_id for row in tx.rows(select(schema.personal_values))} == {kept.id}

@@ -1,6 +1,7 @@
 """Why a call was decided as it was, how one would be decided, and who can reach what."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -12,6 +13,10 @@ from reachgate.admin.trial import Trial, check_with_adapter, decide_trial
 from reachgate.audit.revisions import past_projects
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
 from reachgate.base.units import parse_timestamp
+from reachgate.gateway.pipeline.redact import Redactor
+from reachgate.gateway.pipeline.tokens import with_tokens
+from reachgate.gateway.runs import caller_of
+from reachgate.gateway.transport import CallRequest
 from reachgate.policy.approvals import Approval
 from reachgate.policy.call import Call
 from reachgate.policy.decision import Decision
@@ -128,8 +133,16 @@ def try_call(
         raise Misuse(f"The run {run_id} is {stored.agent_id}'s, with its own request and context.")
     if stored:
         entries, run_user = dict(stored.true.context), stored.user
+    tokens = None
+    if stored and (found := project.policy.registry.find(operation)):
+        asked = CallRequest(caller_of(stored), operation, arguments)
+        tokens = with_tokens(actor.store, [found], asked).tokens
     call = project.prepare(
-        agent_id, operation, arguments, partial(resolve, context=entries, user=run_user)
+        agent_id,
+        operation,
+        arguments,
+        partial(resolve, context=entries, user=run_user),
+        tokens.values if tokens else None,
     )
     call.not_connected = actor.deployment.why_not_connected(project, call, run_user)
     changed = actor.deployment.definition_changed(project, call)
@@ -146,7 +159,20 @@ def try_call(
 
     trial = _read_if_stored(actor, decide)
     decision, not_checked = check_with_adapter(actor.deployment, project, trial)
-    return Explanation(call, decision, trial.considered, not_checked)
+    explanation = Explanation(call, decision, trial.considered, not_checked)
+    return _with_tokens_back(explanation, Redactor(secrets, call)) if call.revealed else explanation
+
+
+def _with_tokens_back(explanation: Explanation, redactor: Redactor) -> Explanation:
+    """An explanation without the values of its call's tokens, which only an approver may see."""
+    call, decision = explanation.call, explanation.decision
+    arguments, checked = redactor.personal(call.arguments), redactor.personal(call.checked)
+    resources = tuple(map(redactor.resource, call.resources))
+    call = replace(call, arguments=arguments, checked=checked, resources=resources, revealed={})
+    concerns = [replace(each, value=redactor.text(each.value)) for each in decision.concerns]
+    message = redactor.message(decision.message, decision.resource)
+    decision = replace(decision, message=message, arguments=arguments, concerns=concerns)
+    return explanation._replace(call=call, decision=decision)
 
 
 def rules_of_call(actor: Actor, call: RecordedCall) -> list[Rule | Limit]:

@@ -11,7 +11,7 @@ from reachgate.admin.proposals import Proposal, propose, require_capable
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.units import parse_duration
-from reachgate.policy.approvals import Approval, Transition
+from reachgate.policy.approvals import Approval, ApprovalState, Transition
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant, Scope, Suspension
 from reachgate.policy.operations import Operation
@@ -23,7 +23,7 @@ from reachgate.project.validation import validated
 from reachgate.store import browsing, calls, chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.run_filter import RunFilter
-from reachgate.store.tables import approvals, grants, runs, suspensions
+from reachgate.store.tables import approvals, grants, personal, runs, suspensions
 from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
 
@@ -59,11 +59,12 @@ class Governance:
         scanned = limit if self.actor.sees_all else MAX_SCANNED if answered else None
         with self._store.read() as tx:
             found = approvals.listed(tx, only, answered=answered, limit=scanned)
-        return list(islice(filter(self.actor.sees_approval, found), limit))
+            seen = islice(filter(self.actor.sees_approval, found), limit)
+            return [for_actor(tx, self.actor, approval) for approval in seen]
 
     def approval(self, approval_id: str) -> Approval:
         with self._store.read() as tx:
-            approval = approvals.get(tx, approval_id)
+            approval = for_actor(tx, self.actor, approvals.get(tx, approval_id))
         if not self.actor.sees_approval(approval):
             raise NotFound(f"There is no approval request {quote(approval_id)}.")
         return approval
@@ -366,6 +367,13 @@ def _require_in_run(tx: Transaction, agent_id: str, run_id: str, user: str | Non
         raise Misuse(f"{agent_id} has no part in the run {run.id}.")
     if user is not None and user != (run.user and run.user.id):
         raise Misuse(f"The run {run.id} is not for the user {quote(user)}.")
+
+
+def for_actor(tx: Transaction, actor: Actor, approval: Approval) -> Approval:
+    """An approval with its personal data, while it waits and if the actor may answer it."""
+    is_approver = actor.is_host or may_answer(actor.people, approval, actor.identity.name)
+    is_shown = is_approver and approval.state is ApprovalState.PENDING
+    return personal.with_true_fields(tx, approval) if is_shown else approval
 
 
 def may_answer(people: People, approval: Approval, person: str) -> bool:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Generic, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
-from reachgate.admin.governance import MAX_SCANNED
+from reachgate.admin.governance import MAX_SCANNED, for_actor
 from reachgate.audit import activity, timeline
 from reachgate.audit import usage as metering
 from reachgate.audit.activity import AgentDenials, Slot
@@ -178,7 +178,7 @@ def find_approvals(
         for approval in filter(actor.sees_approval, (approvals.get(tx, id) for id in ids)):
             if len(seen) == size:
                 return Page(seen, seen[-1].id)
-            seen.append(approval)
+            seen.append(for_actor(tx, actor, approval))
     return Page(seen, ids[-1] if len(ids) == APPROVALS_SCANNED else None)
 
 

@@ -94,6 +94,7 @@ class RecordedCall:
             "action": decided.action,
             "resource": decided.resource,
             "redacted": decided.redacted,
+            "redacted_kinds": list(ended.redacted_kinds) if ended else [],
             "resources": list(map(str, self.resources)),
             "arguments": decided.arguments,
             "disposition": self.disposition,
