@@ -18,9 +18,9 @@ from urllib.parse import quote, quote_plus, unquote
 
 from reachgate.base.errors import MissingSecret
 from reachgate.base.forks import reset_after_fork
+from reachgate.base.text import MASK as MASK
 from reachgate.base.values import as_text, leaves, map_leaves
 
-MASK = "***"
 REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
 _SERVER_KEY = re.compile(r"rgk_[0-9a-f]{48}")  # Stored only hashed, so known by its shape.
 _SIGNATURE = re.compile(r"\.([\w-]{64})[\w-]*", re.A)  # A JWT's last part: 86 characters or more.

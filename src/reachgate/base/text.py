@@ -4,6 +4,7 @@ import difflib
 import json
 from collections.abc import Iterable
 
+MASK = "***"
 MAX_REMARK = 2000
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from reachgate.base.secrets import MASK
+from reachgate.base.text import MASK
 from reachgate.base.values import as_text, json_pieces
 from reachgate.policy.personal.echoes import Echoes, HiddenValue
 from reachgate.policy.personal.finders import find_built_in, find_pattern
