@@ -105,9 +105,8 @@ def test_two_users_ask_one_agent_the_same_question(served, folder, gitea_provide
     assert [list(map(json.loads, each)) for each in answers] == list(map(json_lines, shown))
     served.gateway.pipeline.store.flush()
     calls = json_lines(cli("trace", "--json").stdout)
-    user_of = {run.id: run.user.id for run in served.gateway.runs()}
     for user in REPOSITORIES:
-        own = [each for each in calls if user_of[each["run_id"]] == user]
+        own = [each for each in calls if each["user"] == user]
         assert [(each["operation"], each["reason"]) for each in own] == [
             ("sales.query", "allowed"),
             ("gitea.repositories", "not_connected"),
