@@ -116,7 +116,9 @@ class Hook:
         if project and outcome.status is Status.PENDING:
             own = self._own_approvals(project)
             if approval := own.find(outcome.approval_id):
-                if self.can_ask():
+                # After a yes the client would run the model's value of a bound argument.
+                is_bound = project.policy.registry.operations[outcome.operation].spec.bind
+                if not is_bound and self.can_ask():
                     self.conversation.add(use.id, outcome.request_id, approval.id)
                     return Permission("ask", visible(own.reason(approval)))
                 reason += f" {how_to_answer(self.folder)}"
