@@ -118,23 +118,23 @@ class Home:
     def reachgate(self, *words, status=0):
         return self.run(*REACHGATE, *words, status=status)
 
+    def client(self, program, *words):
+        """Run a client's command that needs no model."""
+        return self.run(*_isolation(program), program, *words)
+
     def session(self, client, steps, *options, talk=None):
         """Run a client until the model has taken the steps.
 
         `steps` is a list, or lists by the marker in each conversation's first message.
         `talk(process)` can drive the client through its standard input and output.
         """
-        if not (PROGRAMS / COMMANDS[client][0]).exists():
-            missing(client, "run .ci/servers/clients")
-        if os.geteuid() != 0:
-            missing("a network namespace", "run as root")
         folder = Path(tempfile.mkdtemp(dir=self.path.parent))
         script = steps if isinstance(steps, dict) else {MARKER: steps}
         (folder / "script.json").write_text(json.dumps(script))
         model = [sys.executable, "-I", "-S", Path(__file__).with_name("scripted_model.py"), folder]
         with (folder / "output").open("w") as output:
             process = subprocess.Popen(
-                ["unshare", "--net", *model, *COMMANDS[client], *options],
+                [*_isolation(COMMANDS[client][0]), *model, *COMMANDS[client], *options],
                 cwd=self.repository,
                 env=self.env,
                 stdin=subprocess.PIPE if talk else subprocess.DEVNULL,
@@ -150,6 +150,14 @@ class Home:
         assert process.returncode == 0, printed
         seen = json.loads((folder / "seen.json").read_text())
         return Session(seen["results"], seen["tools"], printed)
+
+
+def _isolation(program):
+    if not (PROGRAMS / program).exists():
+        missing(program, "run .ci/servers/clients")
+    if os.geteuid() != 0:
+        missing("a network namespace", "run as root")
+    return ["unshare", "--net"]
 
 
 @contextlib.contextmanager

@@ -260,6 +260,7 @@ def test_a_server_that_cannot_be_moved_stays_and_is_named(user):
         "asks": ({**SERVER, "env": {"KEY": "${input:api-key}"}}, "set API_KEY"),
         "fileless": ({**SERVER, "envFile": "absent.env"}, "absent.env"),
         "broken": ({"command": "no-such-program", "env": {"TOKEN": CANARY}}, "no such program"),
+        "torn": ({**SERVER, "env": {"A": "\ud800"}}, "half of a Unicode"),
         "wrong": ("text", "not an object"),
     }
     servers = {name: entry for name, (entry, _) in left.items()}

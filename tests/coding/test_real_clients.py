@@ -98,7 +98,7 @@ def shell_steps(home, name, key):
 
 
 def test_claude_code(home):
-    home.run("claude", "mcp", "add", "notes", "-e", f"TOKEN={CANARY}", "--", *home.server)
+    home.client("claude", "mcp", "add", "notes", "-e", f"TOKEN={CANARY}", "--", *home.server)
     permissions = {"allow": ["Bash", "Read", "mcp__notes"], "deny": ["mcp__notes__list_people"]}
     settings = home.write(".claude/settings.json", {"permissions": permissions})
     before = settings.read_bytes()
@@ -155,7 +155,7 @@ def test_claude_code(home):
 
 
 def test_codex(home):
-    home.run("codex", "mcp", "add", "notes", "--env", f"TOKEN={CANARY}", "--", *home.server)
+    home.client("codex", "mcp", "add", "notes", "--env", f"TOKEN={CANARY}", "--", *home.server)
     config = home.path / ".codex/config.toml"
     approved = '[mcp_servers.notes]\ndefault_tools_approval_mode = "approve"\nrequired = true\n'
     edit(config, "[mcp_servers.notes]\n", approved)

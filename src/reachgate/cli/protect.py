@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reachgate.base.text import series
+from reachgate.base.text import series, visible
 from reachgate.cli import common
 from reachgate.cli.login import offer_login
 
@@ -75,7 +75,10 @@ def _change(surveys: "Sequence[Survey]", folder: Path) -> bool:
             planned = [part for part in parts if part.needs_change]
             if planned:
                 common.print_line(f"\n{app.title}")
-            for part in map(Protector(app, folder, journal, offer_login).change, planned):
+            for before in planned:
+                if before.server and sys.stdout.isatty():  # A server can take minutes to start.
+                    click.echo(f"  {visible(before.label)} …\r", nl=False)
+                part = Protector(app, folder, journal, offer_login).change(before)
                 _print_part(part, _PRESENT)
                 if part.needs_change:
                     is_complete = False

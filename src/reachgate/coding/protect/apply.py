@@ -19,6 +19,7 @@ from reachgate.coding.protect.survey import FILE_ERRORS, ClientPart, Coverage, d
 from reachgate.importers.mcp.client_files import ServerEntry
 from reachgate.importers.mcp.clients import ClientServer
 from reachgate.importers.mcp.importing import import_server
+from reachgate.importers.mcp.listing import LoginDeclined
 from reachgate.importers.toolfile import declared_tool
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
@@ -100,8 +101,11 @@ class Protector:
         options = dataclasses.replace(
             server.options, name=tool, owner=owner(self.folder), offer_login=self.offer_login
         )
-        with contextlib.chdir(server.cwd or entry.workspace or "."), _set(server.variables):
-            done = import_server(self.folder, options)
+        try:
+            with contextlib.chdir(server.cwd or entry.workspace or "."), _set(server.variables):
+                done = import_server(self.folder, options)
+        except LoginDeclined:
+            raise Misuse("It asks for a login. To log in, run protect in a terminal.") from None
         try:
             Project.load(self.folder)
         except ProjectError:  # That would block every client.

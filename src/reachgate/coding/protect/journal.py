@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import itertools
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from reachgate.base.errors import Misuse
 from reachgate.coding.clients.config_file import ConfigFile, with_value, write_atomically
@@ -55,15 +56,16 @@ class Journal(BaseModel):
     @classmethod
     def load(cls, project: Path) -> Self:
         try:
-            return cls.model_validate_json((project / _FILE).read_bytes())
+            return cls.model_validate(json.loads((project / _FILE).read_bytes()))
         except FileNotFoundError:
             return cls()
-        except ValidationError:
+        except ValueError:
             advice = f"Restore the clients' files from {project / BACKUPS}, and delete it."
             raise Misuse(f"{project / _FILE} is damaged. {advice}") from None
 
     def save(self, project: Path) -> None:
-        write_atomically(project / _FILE, self.model_dump_json(indent=1))
+        # pydantic's own JSON has no form for half a surrogate pair, which a client's file can hold.
+        write_atomically(project / _FILE, json.dumps(self.model_dump(), indent=1, default=str))
 
     def edit_at(self, file: Path, keys: KeyPath) -> ClientEdit | None:
         return next((e for e in reversed(self.edits) if (e.file, e.keys) == (file, keys)), None)

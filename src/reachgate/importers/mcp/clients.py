@@ -13,7 +13,8 @@ import dotenv
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.programs import WORKSPACE
 from reachgate.base.errors import Misuse
-from reachgate.base.text import quote
+from reachgate.base.text import quote, well_formed
+from reachgate.base.values import leaves
 from reachgate.importers.mcp.client_files import Dialect, ServerEntry
 from reachgate.importers.mcp.client_variables import ClientVariables
 from reachgate.importers.mcp.importing import ImportOptions
@@ -139,6 +140,8 @@ def gateway_entry(dialect: Dialect, command: Sequence[str], passed: Mapping[str,
 def _check_supported(value: Any) -> None:
     if not isinstance(value, dict):
         raise Misuse("Its entry is not an object.")
+    if any(text != well_formed(text) for text in leaves(value)):
+        raise Misuse("Its entry holds half of a Unicode character.")
     kind = str(value.get("type") or "stdio")
     if kind.lower() not in _TYPES:
         what = "the old SSE transport" if kind == "sse" else f"the transport {quote(kind)}"
