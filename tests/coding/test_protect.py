@@ -228,6 +228,15 @@ def test_what_the_user_changes_in_between_is_kept(user):
     }
 
 
+def test_a_change_in_one_client_leaves_a_shared_tool_to_the_other(user):
+    cursor(user, notes=SERVER)
+    user.write(".gemini/settings.json", {"mcpServers": {"notes": SERVER}})
+    user.run("protect", "--yes")
+    cursor(user, notes={**SERVER, "env": {"REGION": "eu"}})
+    assert "now the tool notes-cursor. Rules on notes do not" in user.run("protect", "--yes")
+    assert "env" not in declared_tool(user.project, "notes")["config"]
+
+
 def test_a_server_that_was_removed_or_replaced_is_not_brought_back(user):
     path = cursor(user, gone=SERVER, swapped=SERVER)
     user.run("protect", "--yes")

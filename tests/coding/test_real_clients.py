@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -159,6 +160,7 @@ def test_codex(home):
     config = home.path / ".codex/config.toml"
     approved = '[mcp_servers.notes]\ndefault_tools_approval_mode = "approve"\nrequired = true\n'
     edit(config, "[mcp_servers.notes]\n", approved)
+    servers = tomllib.loads(config.read_text())["mcp_servers"]
     home.protect("codex", "codex-mcp")
 
     shell, search = (
@@ -176,7 +178,8 @@ def test_codex(home):
     assert {("coding.Bash", "denied"), ("coding.Patch", "done")} <= home.traced()
 
     home.unprotect()
-    assert "reachgate" not in config.read_text() and "hooks" not in config.read_text()
+    restored = tomllib.loads(config.read_text())
+    assert "hooks" not in restored and restored["mcp_servers"] == servers
     steps = [shell[1], search, mcp_steps("")[1]]
     shown, _, found = home.session("codex", steps, "--sandbox=danger-full-access").results
     assert CANARY in shown and "secret plans" in found

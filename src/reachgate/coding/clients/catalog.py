@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from reachgate.coding.hooks.entries import CLIENTS
+from reachgate.coding.hooks.handoff import MCP_SUFFIX
 from reachgate.importers.mcp.client_files import Dialect
 
 
@@ -36,7 +37,7 @@ class ClientApp:
     @property
     def mcp_agent(self) -> str:
         """Its own agent, because the guard would hold most edits that follow a shell command."""
-        return f"{self.hook_agent}-mcp" if self.hook_file else self.name
+        return self.hook_agent + MCP_SUFFIX if self.hook_file else self.name
 
     @property
     def has_workspace(self) -> bool:

@@ -60,9 +60,11 @@ class Protector:
             notes += self._import(entry, server, tool)
             journal.tools[tool] = digest
             journal.save(folder)
-        if tool != entry.name:
-            notes.append(f"Rules name it {tool}.")
         previous = journal.edit_at(entry.file, entry.keys)
+        if previous and previous.tool != tool:
+            notes.append(f"It is now the tool {tool}. Rules on {previous.tool} do not apply to it.")
+        elif tool != entry.name:
+            notes.append(f"Rules name it {tool}.")
         if not (part.coverage is Coverage.OUTDATED and previous and previous.tool == tool):
             allow_tool(
                 folder, self.app.mcp_agent, tool
