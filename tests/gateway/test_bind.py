@@ -222,3 +222,18 @@ agent: {id: boss, model: "host:boss", policies: [{effect: allow, operation: "*"}
         ("ann",) * 2,
         ("ben",) * 2,
     ]
+
+
+def test_an_idempotency_key_is_kept_apart_for_each_bound_value(shop):
+    runs = [shop.standing_run("clerk", user="ann", context={"customer": n}) for n in (1, 2, 1)]
+    outcomes = [run.call("shop.orders", idempotency_key="k") for run in runs]
+    assert [each.result["customer_id"] for each in outcomes] == [1, 2, 1]
+    assert outcomes[0].request_id == outcomes[2].request_id
+
+
+@pytest.mark.parametrize("adapter", ["claude_code", "coding"])
+def test_a_coding_agents_own_tools_cannot_be_bound(write, folder, adapter):
+    read = "{Read: {bind: {file_path: user.id}}}"
+    write(f"tool: {{name: t, owner: o, adapter: {adapter}, operations: {read}}}")
+    with pytest.raises(ProjectError, match="nothing can be bound"):
+        Project.load(folder)

@@ -10,7 +10,7 @@ from reachgate.adapters import is_filtered
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import Refused
 from reachgate.base.text import clip, quote, series
-from reachgate.base.values import to_json
+from reachgate.base.values import canonical, to_json
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline import tokens
 from reachgate.gateway.pipeline.excerpts import for_approvers
@@ -122,8 +122,9 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     # A suspended agent is refused, and is not given earlier results either.
     if prepared.request.idempotency_key and not history.suspensions():
         given = ascii(prepared.request.idempotency_key)
-        user = [run.user.id] if run.user else []
-        key = tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *user)
+        whose = [run.user.id] if run.user else []  # An agent's standing runs share their keys.
+        whose += [canonical(run.true.context)] if call.references else []
+        key = tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *whose)
         if first := idempotency.find(tx, key):
             if first.fingerprint == history.fingerprint:
                 chain.append(tx, RepeatRecord(**run.keys, request_id=first.request_id))

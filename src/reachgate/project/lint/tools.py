@@ -126,7 +126,7 @@ def _operation(policy: Policy, operation: Operation) -> Iterator[LintProblem]:
 
 
 def _unbindable(operation: Operation, name: str) -> str | None:
-    if operation.tool.adapter == "claude_code":
+    if operation.tool.adapter in ("claude_code", "coding"):
         return "A coding agent runs its own tools, so nothing can be bound. Use constraints."
     if name in Shape(operation.schema).properties:
         return f"{quote(name)} cannot be hidden. List it in the parameters' own properties."
