@@ -32,6 +32,7 @@ VALUES = {
     "scope": "run",
     "cost": Decimal("0.10"),
     "expires_at": LATER,
+    "last_at": LATER,
     "latency_ms": 0.125,
     "approvers": [["a", "b"], []],
     "resources": [Resource("path", PRIVATE, Action.READ, True, (PART,))],

@@ -64,7 +64,8 @@ records = Table(
     *_texts("operation", "disposition", nullable=True),
     *_texts("mac", "body"),
     *_numbers("version", "observed", nullable=True),
-    *_texts("content", "content_digest", nullable=True),
+    *_texts("content", "content_digest", "erased", nullable=True),
+    *_numbers("removal_seq", nullable=True),
     Index("records_in_chain", "chain", "seq", unique=True),
     Index("records_by_time", "at"),
     Index("records_by_trace", "trace_id"),
@@ -77,7 +78,18 @@ records = Table(
         **_only("disposition IS NOT NULL"),
     ),
 )
-"""The trace. Rows are only ever added. `records.codec` reads and writes them."""
+"""The trace. `records.codec` reads and writes its rows, and only `records.removal` changes one."""
+
+archived_spans = Table(
+    "archived_spans",
+    metadata,
+    _key("chain"),
+    Column("last", BigInteger, primary_key=True),
+    *_numbers("first"),
+    *_texts("previous", "mac", "archive"),
+    Index("spans_by_archive", "archive"),
+)
+"""The parts of the chains that are in archives, each with the MACs before it and at its end."""
 
 chains = Table("chains", metadata, _key("name"), *_numbers("seq"), *_texts("mac", "seal"))
 
@@ -108,6 +120,7 @@ runs = Table(
     *_numbers("marks", "opened_at", "active_at"),
     *_texts("unmasked", "opening_id", "last_message_id", nullable=True),
     *_texts("user_id", "user_details", nullable=True),
+    *_texts("erased", "archive", "archive_key", nullable=True),
     Index("runs_by_user", "user_id", "opened_at", **_only("user_id IS NOT NULL")),
     Index("runs_standing", "standing", unique=True, **_only("standing IS NOT NULL")),
     Index("runs_by_trace", "trace_id"),
@@ -145,6 +158,9 @@ placeholders = Table("placeholders", metadata, _key("digest"), sqlite_with_rowid
 """Keyed digests of the places where a result showed `***` for a value."""
 
 counters = Table("counters", metadata, _key("key"), _key("operation"), *_texts("used"))
+
+hidden_entries = Table("hidden_entries", metadata, _key("digest"), sqlite_with_rowid=False)
+"""Keyed digests of the erased values that limits are kept per. Their counters use the digest."""
 
 hits = Table(
     "hits",

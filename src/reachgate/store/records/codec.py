@@ -5,7 +5,7 @@ metadata is the JSON object in `body`: both are signed. Its erasable fields are 
 `content`, with a random salt, and only a keyed digest of that text is signed. So the content can be
 removed without breaking the chain, and the digest that stays gives no way to guess it.
 
-Format 1 has no `version`, and keeps everything in `body`. Such rows are never rewritten.
+Format 1 has no `version`, and keeps everything in `body`. Only an erasure rewrites such a row.
 """
 
 import dataclasses
@@ -27,9 +27,9 @@ from reachgate.store.records.kinds import Record
 VERSION = 2
 
 _IDS = ("agent_id", "run_id", "trace_id", "request_id", "parent_request_id", "operation")
-_IN_COLUMNS = {"position", "at", *_IDS, "verdict", "observed"}
+_IN_COLUMNS = {"position", "at", *_IDS, "verdict", "observed", "erased"}
 _SIGNED_IN_1 = ("chain", "seq", "at", "kind", *_IDS, "disposition")
-_SIGNED = (*_SIGNED_IN_1, "version", "observed", "content_digest")
+_SIGNED = (*_SIGNED_IN_1, "version", "observed", "content_digest", "erased")
 _RENAMED_SINCE_1 = {
     "checked": "resolved_arguments",
     "fault": "problem",
@@ -93,6 +93,7 @@ def encode(tx: Transaction, record: Record) -> dict[str, Any]:
         "operation": record.operation if verdict else record.operation or None,
         "disposition": verdict and str(verdict),
         "observed": 1 if values.get("observed") else None,
+        "erased": record.erased or None,
         "body": _dump(body),
         "content": content,
         "content_digest": content_digest(tx, content),
@@ -109,6 +110,7 @@ def decode(row: Row) -> Record:
             if id := getattr(row, name):
                 values[name] = id
         values |= {"position": row.id, "at": from_micros(row.at), "verdict": row.disposition}
+        values["erased"] = row.erased or ""
         return _validator(row.kind).validate_python(values)
     except (ValueError, TypeError, LookupError, AttributeError):
         raise UnreadableRecord(
@@ -124,6 +126,10 @@ def require_known_version(row: Row) -> None:
         )
 
 
+def erasable_fields(kind: str) -> list[str]:
+    return _LAYOUTS[kind].erasable
+
+
 def content_digest(tx: Transaction, content: str | None) -> str | None:
     return None if content is None else tx.digest("content", content)
 
@@ -133,7 +139,7 @@ def signed_columns(row: Mapping[str, Any]) -> str:
 
     Format 2 names each column that has a value, so a new column leaves the older MACs valid.
     """
-    if row["version"] is row["observed"] is row["content_digest"] is None:
+    if row["version"] is row["observed"] is row["content_digest"] is row["erased"] is None:
         return to_json([row[name] for name in _SIGNED_IN_1])
     return _dump({name: row[name] for name in _SIGNED if row[name] is not None})
 

@@ -27,6 +27,11 @@ _Object = SkipValidation[Mapping[str, Any]]
 _Resources = Annotated[Sequence[Resource], ValidateAs(list[Resource], list)]
 _NOT_STORED = datetime.min.replace(tzinfo=UTC)
 
+ERASED, EXPIRED, ARCHIVED = "erased", "expired", "archived"
+"""Why a record or a run has no content."""
+ERASED_NAME = "(erased)"
+"""What stands in a record for a name that was erased."""
+
 
 @dataclass(kw_only=True)
 class Record:
@@ -42,6 +47,8 @@ class Record:
     request_id: str = ""
     parent_request_id: str | None = None
     operation: str = ""
+    erased: str = ""
+    """Why its erasable fields were removed or never stored, if that is so."""
 
 
 class CallProblem(NamedTuple):
@@ -353,6 +360,61 @@ class PublicationRecord(Record):
     claims: Erasable[_Object] = field(default_factory=dict)
     note: Erasable[str] = ""
     comment: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class ErasureRecord(Record):
+    """The erasure of a person began, or finished. It does not say who that is."""
+
+    kind = "erasure"
+    id: str
+    action: str
+    """`begin` or `finish`."""
+    by: str
+    subject: str
+    """What the runs were chosen by: `user`, or names of the context such as `context.customer`."""
+    subject_digest: str
+    runs: int
+    reason: Erasable[str] = ""
+
+
+@dataclass(kw_only=True)
+class RemovalRecord(Record):
+    """Earlier records of its chain lost their content, through an erasure or through retention."""
+
+    kind = "removal"
+    cause: str
+    """`erased` or `expired`."""
+    erasure_id: str | None = None
+    digests: _Object = field(default_factory=dict)
+    """By its number in the chain, the digest of what is left of each record."""
+    ends_run: bool = False
+    """Nothing is left of what the root run and its children said and saw."""
+
+
+@dataclass(kw_only=True)
+class ArchiveRecord(Record):
+    """Whole runs were moved from the database to a file."""
+
+    kind = "archive"
+    name: str
+    sha256: str
+    by: str
+    runs: int
+    records: int
+    last_at: datetime
+    """The time of the file's last call, or other activity."""
+    spans_digest: str
+
+
+@dataclass(kw_only=True)
+class RotationRecord(Record):
+    """The chain key was replaced. This is the first record that the new key signs."""
+
+    kind = "rotation"
+    by: str
+    fingerprint: str
+    previous_fingerprint: str
 
 
 @dataclass(kw_only=True)

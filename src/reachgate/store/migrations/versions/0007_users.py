@@ -43,3 +43,22 @@ def upgrade() -> None:
         *(sa.Column(n, sa.Text(), primary_key=True) for n in ("run_id", "kind", "name")),
         sa.Column("value", sa.Text(), nullable=False),
     )
+    _add_erasure()
+
+
+def _add_erasure() -> None:
+    op.add_column("records", sa.Column("erased", sa.Text()))
+    op.add_column("records", sa.Column("removal_seq", sa.BigInteger()))
+    for name in ("erased", "archive", "archive_key"):
+        op.add_column("runs", sa.Column(name, sa.Text()))
+    op.create_table(
+        "archived_spans",
+        sa.Column("chain", sa.Text(), primary_key=True),
+        sa.Column("last", sa.BigInteger(), primary_key=True),
+        sa.Column("first", sa.BigInteger(), nullable=False),
+        *(sa.Column(n, sa.Text(), nullable=False) for n in ("previous", "mac", "archive")),
+    )
+    op.create_index("spans_by_archive", "archived_spans", ["archive"])
+    op.create_table(
+        "hidden_entries", sa.Column("digest", sa.Text(), primary_key=True), sqlite_with_rowid=False
+    )
