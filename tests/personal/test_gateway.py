@@ -1,5 +1,6 @@
 """`redact` and `reveal` on real calls."""
 
+import base64
 import json
 import logging
 import sqlite3
@@ -8,9 +9,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from reachgate import Gateway, Project, ProjectError, Turn
+from reachgate import Gateway, Misuse, Project, ProjectError, Turn
 from reachgate.control.backtest.replay import Backtest
 from reachgate.control.diff.compare import diff
+from reachgate.gateway.personal import MAX_REDACTED_INPUT
 from reachgate.policy.personal.kinds import TOKEN
 from reachgate.project.cases import run_cases
 from reachgate.server.mcp import convert
@@ -144,6 +146,7 @@ def test_a_cut_leaves_no_piece_of_a_value(app, crm):
     assert app(redact="phone").run("a").call("crm.short").result == "Call *** aft…"
 
 
+@pytest.mark.databases
 def test_nothing_that_is_stored_has_a_value(app, crm, folder, caplog):
     rules = f"{ALLOW}, {{effect: ask, operation: crm.send}}"
     gateway = app(agent=f"redact: {TOKENS}, guard: true,", rules=rules)
@@ -167,6 +170,7 @@ def test_nothing_that_is_stored_has_a_value(app, crm, folder, caplog):
     assert [value for value in (PHONE, OTHER, EMAIL) if value.encode() in everything] == []
 
 
+@pytest.mark.databases
 def test_a_token_is_revealed_only_where_it_is_listed_and_never_comes_back(app, crm):
     run = app().run("a")
     token = token_in(run)
@@ -177,6 +181,7 @@ def test_a_token_is_revealed_only_where_it_is_listed_and_never_comes_back(app, c
     assert run.call("crm.outbox").result[0]["to"] == token
 
 
+@pytest.mark.databases
 def test_a_token_works_in_any_process_but_only_in_its_run(app, crm):
     gateway = app()
     run, other = gateway.run("a"), gateway.run("a")
@@ -187,6 +192,19 @@ def test_a_token_works_in_any_process_but_only_in_its_run(app, crm):
     assert app().resume(run.id).call("crm.send", json.dumps({"to": token})).status == "done"
     gateway.pipeline.store.write(lambda tx: personal.forget(tx, [run.id]))
     assert (run.call("crm.send", {"to": token}).status, len(crm.sent)) == ("denied", 1)
+
+
+def test_a_revealed_value_does_not_come_back_in_base64(app, crm):
+    crm.functions["crm.send"] = lambda to: base64.b64encode(to.encode()).decode()
+    run = app().run("a")
+    assert run.call("crm.send", {"to": token_in(run)}).result.rstrip("=") == "***"
+
+
+def test_a_message_too_long_to_redact_is_refused(app):
+    run, text = app(agent="redact: phone,").run("a"), "a" * (MAX_REDACTED_INPUT + 1)
+    with pytest.raises(Misuse, match="250,000"):
+        run.add_request(text)
+    app().run("a").add_request(text)
 
 
 def test_a_standing_runs_tokens_end_with_it(app, clock):
@@ -269,6 +287,7 @@ def test_the_guard_judges_the_real_value(app, crm):
     assert approval.arguments["to"] == OTHER and "text it all to" in approval.concerns[0].excerpt
 
 
+@pytest.mark.databases
 def test_a_ticket_has_the_value_and_its_report_is_redacted(app):
     run = app().run("a")
     token = run.complete(run.admit("crm.get").request_id, result=PHONE).result
@@ -326,6 +345,7 @@ def test_a_child_run_shares_tokens_and_hides_what_its_asker_must_not_see(app, cr
     assert PHONE not in answer and token_in(run) in answer
 
 
+@pytest.mark.databases
 def test_a_hosted_agent_gets_the_users_number_as_a_token(app, crm):
     def text_them(prompt):
         assert PHONE not in prompt.opening

@@ -15,7 +15,7 @@ from reachgate.base.values import (
     leaves,
     to_json_in_pieces,
 )
-from reachgate.gateway.personal import redact_in_run
+from reachgate.gateway.personal import redact_input
 from reachgate.gateway.runs import enter
 from reachgate.gateway.transport import Caller
 from reachgate.policy.arguments.normalise import read_arguments
@@ -53,7 +53,7 @@ def add_request(
         raise Misuse("Only a root run takes the user's messages. Its child runs share them.")
     if len(text) + runs.request_length(tx, run) > MAX_BYTES:
         raise Misuse(f"A run's messages are at most {MAX_BYTES:,} characters. Open a new run.")
-    shown = redact_in_run(tx, policy.redaction([run.agent_id]), run.id, masked)
+    shown = redact_input(tx, policy.redaction([run.agent_id]), run.id, masked)
     runs.add_request(tx, run, text, shown)
 
 

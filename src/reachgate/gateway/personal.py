@@ -2,10 +2,25 @@
 
 from typing import Any
 
+from reachgate.base.errors import Misuse
+from reachgate.base.values import to_json
 from reachgate.policy.personal.redaction import Redaction
 from reachgate.policy.personal.replace import Replacer
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import personal
+
+MAX_REDACTED_INPUT = 250_000
+"""The characters of one message, or of a run's opening, as they are redacted in the write lock."""
+
+
+def redact_input(tx: Transaction, redaction: Redaction, root_id: str, value: Any) -> Any:
+    """Like `redact_in_run`, for what a host gives a run. Raises Misuse if that is too large."""
+    if redaction and len(to_json(value)) > MAX_REDACTED_INPUT:
+        raise Misuse(
+            f"For an agent with redact, a message and its context are at most "
+            f"{MAX_REDACTED_INPUT:,} characters. Let the agent read a longer text with a tool."
+        )
+    return redact_in_run(tx, redaction, root_id, value)
 
 
 def redact_in_run(tx: Transaction, redaction: Redaction, root_id: str, value: Any) -> Any:

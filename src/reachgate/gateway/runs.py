@@ -9,7 +9,7 @@ from reachgate.base.errors import Misuse
 from reachgate.base.secrets import MASK, Mask
 from reachgate.base.text import clip
 from reachgate.base.values import to_json
-from reachgate.gateway.personal import redact_in_run
+from reachgate.gateway.personal import redact_input
 from reachgate.gateway.transport import Caller
 from reachgate.policy.policy import Policy
 from reachgate.policy.users import GivenUser, read_user
@@ -96,7 +96,7 @@ def pass_labels(tx: Transaction, giver_id: str, taker_id: str) -> None:
 
 def _new(tx: Transaction, id: str, caller: Caller, mask: Mask, policy: Policy) -> StoredRun:
     true = RunInput(list(caller.request), dict(caller.context))
-    request, context = redact_in_run(tx, policy.redaction([caller.agent_id]), id, mask(true))
+    request, context = redact_input(tx, policy.redaction([caller.agent_id]), id, mask(true))
     run = StoredRun(id, caller.agent_id, request, context, tx.now, tx.now, user=caller.user)
     run.unmasked = true if (request, context) != true or MASK in to_json(true) else None
     return run

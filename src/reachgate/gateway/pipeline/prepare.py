@@ -21,6 +21,8 @@ from reachgate.store.engine.transaction import new_id
 from reachgate.store.records.kinds import CallRecord
 
 MAX_RECORDED_PARTS = 1000
+_FEW_CHARACTERS = 256
+"""Longer arguments are searched for personal data on a thread."""
 FEW_RESOURCES = 32
 """Rules are tried on up to this many resources and parts inside the admission's transaction."""
 
@@ -75,6 +77,8 @@ def is_quick(project: Project, shadow: Shadow | None, request: CallRequest) -> b
     if project.needs_thread_to_prepare(name) or (
         shadow and shadow.project.needs_thread_to_prepare(name)
     ):
+        return False
+    if project.policy.widest_redaction and not is_small(request.arguments, _FEW_CHARACTERS):
         return False
     # Arguments with a placeholder make `OverwriteCheck` read the files that they would replace.
     return is_small((name, request.arguments)) and not has_placeholder(repr(request.arguments))

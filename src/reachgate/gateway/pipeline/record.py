@@ -216,7 +216,8 @@ class Completion:
 
 def is_quick(admitted: AdmittedCall, execution: ExecutionResult) -> bool:
     """Whether a call's `Completion` can be made on the event loop."""
-    return not admitted.is_large and is_small((execution.result, execution.message))
+    is_costly = admitted.is_large or admitted.redactor.hides_personal
+    return not is_costly and is_small((execution.result, execution.message))
 
 
 def _shown_tokens(replacer: Replacer, *texts: str) -> dict[str, NewToken]:
@@ -272,7 +273,7 @@ def _present(
         cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
         true, message = None, message or cause
     shown = redactor.result(true) if status is Status.DONE else redactor.error(true)
-    shown, message = replacer(shown), replacer(message)
+    shown, message = (redactor.without_encoded(replacer(each)) for each in (shown, message))
     masked = shown != true
     if admitted.cached is None and (trimmer := Trimmer.of(operation)):
         if shown is not None:

@@ -64,6 +64,11 @@ class Redactor:
         """For all that the tool says in one answer. It remembers the kinds and the new tokens."""
         return Replacer(self._call.redaction, self._revealed, self._sign)
 
+    def without_encoded(self, value: _T) -> _T:
+        """A redacted answer without the base64 forms of the values that this call revealed."""
+        values = [form for each in self._call.revealed.values() for form in each if len(form) >= 8]
+        return Mask(values)(value) if values else value
+
     def personal(self, value: _T) -> _T:
         """JSON values without personal data. It makes no new token."""
         return (

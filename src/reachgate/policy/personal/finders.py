@@ -77,7 +77,7 @@ def _ibans(text: str) -> Iterator[Find]:
             nearby = _IBAN_CHARACTER.finditer(text, start.start(), start.start() + 2 * length)
             characters = list(islice(nearby, length))
             normal = "".join(each[0][-1] for each in characters).upper()
-            if iban.is_valid(normal, check_country=False):
+            if len(normal) == length and iban.is_valid(normal, check_country=False):
                 yield Find(start.start(), characters[-1].end(), IBAN, normal)
 
 

@@ -7,6 +7,7 @@ judged by its grouping, and by its checksum or numbering plan. A label, such as 
 
 import re
 from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from reachgate.policy.personal.kinds import CARD, CN_ID, PHONE, Find
@@ -24,6 +25,13 @@ _CN_ID_GROUPS = {(18,), (17, 1), (6, 8, 4), (6, 4, 4, 4), (6, 4, 2, 2, 4), (4, 4
 _CN_ID_GROUPS |= {(3, 3, 4, 4, 4), (6, 6, 6), (6, 12), (6, 8, 3, 1)}
 _CARD_GROUPS = {(4, 4, 4, 4), (4, 4, 4, 3), (4, 6, 5), (4, 6, 4), (6, 13), (6, 10), (8, 8)}
 _CARD_GROUPS |= {(4, 4, 4, 4, last) for last in (1, 2, 3)}
+_AMERICAN_GROUPS = {(3, 3, 4), (1, 3, 3, 4)}
+_KNOWN_GROUPS = {
+    *(_CN_MOBILE_GROUPS | _CN_LANDLINE_GROUPS | _CN_ID_GROUPS | _CARD_GROUPS | _AMERICAN_GROUPS),
+    *((code, *groups) for code in (2, 3, 4) for groups in _CN_MOBILE_GROUPS),
+    *((code + groups[0], *groups[1:]) for code in (2, 3, 4) for groups in _CN_MOBILE_GROUPS),
+}
+_KNOWN_STARTS = {groups[:count] for groups in _KNOWN_GROUPS for count in range(2, 13)}
 _USUAL_GROUPS = {(3, 4, 4), (2, 3, 4, 4), (4, 4, 4, 4), (4, 6, 5), (6, 8, 4)}
 _CARD_ISSUERS = re.compile(
     r"(?:4...|5[1-5]..|222[1-9]|22[3-9].|2[3-6]..|27[01].|2720|220[0-4]|35[2-8].|6011|64[4-9]."
@@ -31,8 +39,10 @@ _CARD_ISSUERS = re.compile(
     r"|(?:4367|9558|9559|6013)[0-9]{15}"
 )
 _DATE = re.compile(r"(?:19|20)[0-9]{2}[-./][0-9]{1,2}[-./][0-9]{1,2}\b")
-_TIED_WORD = re.compile(r"(?<![a-z0-9])(?:tel|phone|mobile|mob|call|wx|vx|id|no|card)$", re.I)
-_EXTENSION = re.compile(r"(?:x|ext\.?)[0-9]{1,5}\b", re.I)
+# A word can touch a number. Capitals, or letters among more digits, make it a code or a hash.
+_WORD = r"(?=[A-Za-z]*[g-z])[A-Za-z]{1,15}"
+_WORD_BEFORE = re.compile(rf"(?<![A-Za-z0-9])(?:{_WORD}|TEL|ID|NO|WX|VX|IBAN|CARD)$")
+_WORD_AFTER = re.compile(rf"(?:{_WORD}|(?i:x|ext)[0-9]{{1,5}})(?![A-Za-z0-9])")
 
 
 def _label(words: str) -> re.Pattern[str]:
@@ -83,12 +93,13 @@ def _groups(text: str, run: re.Match[str]) -> list[tuple[int, int]]:
     """A run's groups, without those that are part of a word, as in a hash."""
     spans = [group.span() for group in _GROUP.finditer(text, *run.span())]
     start, end = run.span()
-    if text[end : end + 1] in ("X", "x") and not _is_in_word(text, end + 1):
+    lengths = accumulate(b - a for a, b in reversed(spans[-5:]))
+    if text[end : end + 1] in ("X", "x") and not _is_in_word(text, end + 1) and 17 in lengths:
         spans[-1] = spans[-1][0], end + 1
-    elif _is_in_word(text, end) and not _EXTENSION.match(text, end):
+    elif _is_in_word(text, end) and not _WORD_AFTER.match(text, end):
         spans.pop()
     if start and _is_in_word(text, start - 1):
-        return spans if _TIED_WORD.search(text[max(0, start - 8) : start]) else spans[1:]
+        return spans if _WORD_BEFORE.search(text, max(0, start - 20), start) else spans[1:]
     return spans
 
 
@@ -112,15 +123,9 @@ def _longest(
     start = spans[first][0]
     follows_dot = first > 0 and text[spans[first - 1][1] : start] == "."
     has_plus = not first and text[max(0, start - 1) : start] == "+"
-    digits, groups, candidates = "", tuple[int, ...](), []
-    for index in range(first, min(len(spans), first + _MAX_DIGITS)):
-        begin, end = spans[index]
-        if len(digits) + end - begin > _MAX_DIGITS:
-            break
-        digits, groups = digits + text[begin:end], (*groups, end - begin)
-        if len(digits) >= _MIN_DIGITS:
-            candidates.append((digits, groups, index + 1))
-    for digits, groups, following in reversed(candidates):
+    is_free_form = has_plus or bool(label) or text.startswith("00", start)
+    for digits, groups in reversed(_stretches(text, spans, first, is_free_form)):
+        following = first + len(groups)
         end, is_last = spans[following - 1][1], following == len(spans)
         fraction = "" if is_last else text[end : spans[following][1]]
         if fraction == ".0":  # As a table of floats prints a number.
@@ -137,6 +142,22 @@ def _longest(
             if normal := judge(stretch):
                 return Find(_opening(text, start, end, has_plus), end, kind, normal), following
     return None
+
+
+def _stretches(
+    text: str, spans: list[tuple[int, int]], first: int, is_free_form: bool
+) -> list[tuple[str, tuple[int, ...]]]:
+    """The digits and the grouping of each stretch from a group on that could be a number."""
+    digits, groups, found = "", tuple[int, ...](), []
+    for start, end in spans[first : first + _MAX_DIGITS]:
+        groups = (*groups, end - start)
+        is_any = is_free_form or not digits
+        if len(digits) + end - start > _MAX_DIGITS or not (is_any or groups in _KNOWN_STARTS):
+            break
+        digits += text[start:end]
+        if len(digits) >= _MIN_DIGITS and (is_any or groups in _KNOWN_GROUPS):
+            found.append((digits, groups))
+    return found
 
 
 def _is_in_row(
@@ -209,7 +230,7 @@ def _phone(stretch: _Stretch) -> str | None:
         normal = _valid(f"+{digits[2:]}")
     elif digits.startswith("0") and groups in _CN_LANDLINE_GROUPS:
         normal = _valid(f"+86{digits[1:]}")
-    elif groups == (3, 3, 4) or (groups == (1, 3, 3, 4) and digits[0] == "1"):
+    elif groups in _AMERICAN_GROUPS and digits[:-10] in ("", "1"):
         normal = _valid(f"+1{digits[-10:]}")
     is_announced = stretch.label == PHONE and stretch.is_last and len(digits) <= 15
     if not normal and is_announced and not _DATE.match(stretch.written):
