@@ -68,16 +68,26 @@ class Run:
         request.caller_loop = asyncio.get_running_loop()
         return await self.transport.loop_thread.wait(self._call(request, wait))
 
-    def admit(self, operation: str, arguments: Arguments = None) -> Ticket:
+    def admit(
+        self,
+        operation: str,
+        arguments: Arguments = None,
+        *,
+        idempotency_key: str | int | uuid.UUID | None = None,
+    ) -> Ticket:
         """Decide and record a call that the host will run itself, and then `complete`."""
-        return self.transport.loop_thread.block(
-            self.transport.admit(self._request(operation, arguments))
-        )
+        request = self._request(operation, arguments, key=idempotency_key)
+        return self.transport.loop_thread.block(self.transport.admit(request))
 
-    async def aadmit(self, operation: str, arguments: Arguments = None) -> Ticket:
-        return await self.transport.loop_thread.wait(
-            self.transport.admit(self._request(operation, arguments))
-        )
+    async def aadmit(
+        self,
+        operation: str,
+        arguments: Arguments = None,
+        *,
+        idempotency_key: str | int | uuid.UUID | None = None,
+    ) -> Ticket:
+        request = self._request(operation, arguments, key=idempotency_key)
+        return await self.transport.loop_thread.wait(self.transport.admit(request))
 
     def complete(
         self,

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -47,9 +47,15 @@ def turn_content(turn: Turn) -> Json:
     return {key: well_formed(text) for key, text in said.items() if text}
 
 
-async def store_turn(transport: Transport, caller: Caller, turn: Turn) -> str | None:
-    """Store a turn's words and tokens. Returns the event's id, or None if none was stored."""
-    content = turn_content(turn)
+async def store_turn(
+    transport: Transport, caller: Caller, turn: Turn, prompt: Mapping[str, str] | None = None
+) -> str | None:
+    """Store a turn's words and tokens. Returns the event's id, or None if none was stored.
+
+    `prompt` has the `instructions` and `input` that the model was given.
+    """
+    content = {key: well_formed(text) for key, text in (prompt or {}).items() if text}
+    content |= turn_content(turn)
     if not content and not turn.tokens:
         return None
     calls = [{"name": call.name, "arguments": call.arguments} for call in turn.calls]

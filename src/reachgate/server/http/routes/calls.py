@@ -1,10 +1,10 @@
 """Routes for calls: reach, or admit and complete for a caller that runs the tool itself."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import pydantic_core
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from reachgate.admin import callers
@@ -12,7 +12,9 @@ from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
 from reachgate.base.values import MAX_BYTES, is_small, json_pieces
+from reachgate.formats.providers import FORMATS
 from reachgate.gateway.outcome import Outcome
+from reachgate.gateway.run import Run
 from reachgate.gateway.transport import Caller, CallRequest, Report
 from reachgate.policy.offers import Offer
 from reachgate.server.http.errors import ErrorBody, retry_header
@@ -105,6 +107,7 @@ def _openapi_options(*, in_path: bool, admits: bool = False) -> dict[str, Any]:
 
 
 _CALLER_HEADERS = {"parameters": _headers("X-Agent-ID", "X-Reach-Run")}
+_FORMAT_NAMES: dict[str, Any] = {"enum": list(FORMATS)}
 
 
 @router.post("/reach/{operation:path}", **_openapi_options(in_path=True))
@@ -143,11 +146,19 @@ async def complete(
 
 
 @router.get("/tools", openapi_extra=_CALLER_HEADERS)
-async def tools(request: Request, state: StateDep, actor: ActorDep) -> list[Offer]:
+async def tools(
+    request: Request,
+    state: StateDep,
+    actor: ActorDep,
+    format: Annotated[
+        str | None, Query(description="A provider's format.", json_schema_extra=_FORMAT_NAMES)
+    ] = None,
+) -> list[Offer] | list[dict[str, Any]]:
     """The operations that this key's agent could be allowed, and on what terms."""
     headers = header_fields(request.scope)
     caller = await callers.checked_caller(actor, headers.get("run"), headers.get("agent"))
-    return await state.pipeline.offers(caller)
+    run = Run(state.pipeline, caller, caller.run_id or "")
+    return await (run.aoffers() if format is None else run.atools(format))
 
 
 async def _call_request(request: Request) -> CallRequest:
