@@ -64,6 +64,17 @@ def test_the_candidate_keeps_its_own_labels_and_provenance(shadowed, report, cli
     assert "in shadow    ask (needs_approval) by helper#3" in cli("replay", run.id).stdout
 
 
+def test_the_candidate_labels_a_run_for_the_personal_data_that_it_finds(shadowed, report):
+    rules = [ALL, "{effect: deny, operation: bank.refund, when: {seen: [people]}}"]
+    gateway = shadowed([ALL], rules, agent="redact: {kinds: email, labels: people}")
+    for result in ("nobody", "ann@corp.example"):
+        run = gateway.run("helper")
+        assert run.complete(run.admit("mail.contacts").request_id, result).result == result
+        run.call("bank.refund", {"amount": 1})
+
+    assert differences(report) == {("bank.refund", "deny", "helper#2"): 1}
+
+
 @pytest.mark.parametrize(("most", "status"), [(10, 3), (11, 1)])
 def test_promote_refuses_past_a_fifth_of_the_calls(shadowed, cli, most, status):
     run = shadowed([REFUND], [SMALL]).run("helper")

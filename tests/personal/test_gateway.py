@@ -309,6 +309,8 @@ def test_over_http_an_agent_gets_no_ticket_with_a_value_and_only_an_approver_see
         got = server.post("/api/v1/reach/crm.get", opened["key"], {}).json()
         arguments = {"to": got["result"]["phone"], "body": "hi"}
         refused = server.post("/api/v1/admit/crm.send", opened["key"], arguments)
+        ticket = server.post("/api/v1/admit/crm.get", opened["key"], {}).json()["request_id"]
+        guess = server.post(f"/api/v1/complete/{ticket}", opened["key"], {"result": PHONE})
         with Gateway.connect(server.url, key=host) as remote:
             run = remote.resume(opened["run_id"])
             assert run.admit("crm.send", arguments).arguments["to"] == PHONE
@@ -318,7 +320,7 @@ def test_over_http_an_agent_gets_no_ticket_with_a_value_and_only_an_approver_see
         seen = [PHONE in server.get("/api/v1/approvals", key).text for key in keys]
 
     assert "Only a host" in refused.text and PHONE not in refused.text
-    assert seen == [True, False]
+    assert (seen, guess.json()["result"]) == ([True, False], "***")
 
 
 def test_a_cached_result_has_only_the_runs_own_tokens(app):

@@ -4,9 +4,9 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Self
 
+from reachgate.policy.declarations.teams import TEAM_PREFIX as TEAM_PREFIX
 from reachgate.policy.declarations.teams import SchedulerSpec, TeamSpec
 
-TEAM_PREFIX = "team:"
 """The prefix that makes a team's id usable as an agent id. No agent's id has a colon."""
 
 

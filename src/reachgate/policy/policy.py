@@ -16,6 +16,7 @@ from reachgate.policy.declarations import Declarations
 from reachgate.policy.declarations.agents import AgentSpec, LimitSpec
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.declarations.settings import time_zone
+from reachgate.policy.declarations.teams import TEAM_PREFIX
 from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation, Registry
 from reachgate.policy.people import People
@@ -200,7 +201,7 @@ class Policy:
         for id in agent_ids:
             if agent := self.agents.get(id):
                 redaction |= agent.redaction
-            elif team := self.declarations.teams.get(id.removeprefix("team:")):
+            elif team := self.declarations.teams.get(id.removeprefix(TEAM_PREFIX)):
                 redaction |= self.redaction(step.agent for step in team.steps)
         return redaction
 

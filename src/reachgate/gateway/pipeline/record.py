@@ -79,6 +79,8 @@ class Completion:
         first = admitted.cached_outcome
         kinds = sorted({*replacer.found, *(first.redacted_kinds if first else ())})
         self.labels = admitted.found_labels | admitted.call.redaction.labels_for(replacer.found)
+        shadow, said = admitted.shadow, [true, execution.message]
+        self.shadow_labels = shadow.found_labels(said) if shadow else _NONE
         has_result = status is Status.DONE or shown is not None
         self.body = to_json_in_pieces(shown) if has_result else ""
         """The result as JSON text."""
@@ -146,6 +148,7 @@ class Completion:
         return admitted.call.only_reads and not (
             self.marks
             or self.shadow_marks
+            or self.shadow_labels
             or self.observations
             or self.masked_locations
             or self.tokens
@@ -170,6 +173,8 @@ class Completion:
         run, request_id, shadow = admitted.run, outcome.request_id, admitted.shadow
         tx.lock(*admitted.locks)
         payload_digest, mark_digests = self.sign(tx)
+        if shadow:
+            shadow.relabel(tx, run, self.labels - admitted.found_labels, self.shadow_labels)
         if self.marks or (self.labels and self.has_new_labels):
             run = runs.get(tx, run.id)  # Other calls may have changed it since.
             runs.remember(tx, run, mark_digests)

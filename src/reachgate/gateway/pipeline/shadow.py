@@ -17,6 +17,7 @@ from reachgate.policy.decide import RuleResults, decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Charge, Counter
 from reachgate.policy.inputs import build_call, run_facts
+from reachgate.policy.personal.replace import Replacer
 from reachgate.project.project import Project
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
@@ -109,6 +110,19 @@ class ShadowCall:
                 data = find_adapter(operation.tool.adapter).data(result)
                 return policy.marks(operation, self.call.checked, data)
         return set()
+
+    def found_labels(self, said: Any) -> Set[str]:
+        """The labels that the candidate's `redact` gives for what the tool said."""
+        replacer = Replacer(self.call.redaction)
+        if self.call.redaction.labels:
+            replacer(said)
+        return self.call.redaction.labels_for(replacer.found)
+
+    def relabel(self, tx: Transaction, run: StoredRun, live: Set[str], own: Set[str]) -> None:
+        """Note the `live` labels that a find is about to give a run, and the shadow's `own`."""
+        askers = run.ancestors[len(run.ancestors) - len(run.askers) :]
+        shadows.learn(tx, self.shadow.id, [run.id], _LIVE_LABEL, live - run.labels)
+        shadows.learn(tx, self.shadow.id, [*askers, run.id], _LABEL, own)
 
     def observer(self, run: StoredRun) -> str:
         """Whose observations the shadow's guard reads. An older run has only the live ones."""

@@ -53,7 +53,8 @@ def resume(
     can_mask, operation = _restore_secrets(call, secrets, report.arguments), call.operation
     assert operation is not None
     redactor, is_large = Redactor(secrets, call), not is_small(call.arguments)
-    if call.redaction or project.policy.has_reveal:
+    # An agent gets no tokens for what it reports, or it could match guesses against them in bulk.
+    if report.trusted and (call.redaction or project.policy.has_reveal):
         with store.read() as tx:
             redactor.enter_run(tx, project.policy, run.trace_id)
     admitted = AdmittedCall(

@@ -22,6 +22,8 @@ _BUILT_IN: Mapping[str, tuple[Api, str]] = {
     "anthropic": ("anthropic", "ANTHROPIC_API_KEY"),
     "gemini": ("gemini", "GEMINI_API_KEY"),
 }
+TEAM_PREFIX = "team:"
+"""With its id after it, what a team's own run has for an agent."""
 
 
 class ProviderSpec(Declared):
