@@ -118,7 +118,7 @@ def test_variables_that_a_program_could_see():
         *("[ -v x ]", "printf -v x y", "read 'a[$(x)]'", "a[x]=1", "set -k", "IFS=/; a $HOME"),
         *("echo x | sh", 'bash -c "$X"', "env -S 'x y'", "xargs sh -c"),
         *("cat <<EOF\n EOF\nls", "xargs -I % % a", "timeout $T x", "declare -i x"),
-        *("ls`x`", "true {PATH}>out", "a \"${x:-'$(b)'}\""),
+        *("ls`x`", "true {PATH}>out", "a >&'$(b)'", "a \"${x:-'$(b)'}\""),
         "(" * MAX_DEPTH + "a" + " )" * MAX_DEPTH,
         "a\n" * (MAX_COMMANDS + 1),
     ],

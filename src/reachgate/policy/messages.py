@@ -115,6 +115,7 @@ def scope(rule: Rule) -> str:
     """A rule's terms in words, such as `on repo:web when "branch" is "main"`."""
     actions = f" to {series(rule.spec.action)}" if rule.spec.action else ""
     on = f" on {series(rule.spec.resource)}" if rule.spec.resource else ""
+    on += f" except {series(rule.spec.except_, 'and')}" if rule.spec.except_ else ""
     approval = " with approval" if rule.effect is Verdict.ASK else ""
     return f"{actions}{on}{_when(rule.checks)}{approval}".lstrip() or "with any arguments"
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.claude_code.operations import SHELL_TOOLS, refuse_nul, with_added
-from reachgate.adapters.coding.files import FileResources
+from reachgate.adapters.coding.files import FileResources, replaced
 from reachgate.adapters.coding.lines import line_resources
-from reachgate.adapters.coding.operations import OPERATIONS
+from reachgate.adapters.coding.operations import OPERATIONS, activity
 from reachgate.adapters.coding.patches import patched_files
 from reachgate.adapters.coding.read_only import only_reads as only_reads
 from reachgate.adapters.coding.searches import search_of_tool
@@ -55,8 +55,8 @@ class CodingAdapter(Adapter):
             found = found or [Resource(PROGRAM, "true", Action.EXECUTE)]
         else:
             found = list(_of_file_tool(operation, arguments, files))
-        if bulk := tuple(files.deletions.resources()):
-            found[0] = found[0]._replace(parts=(*found[0].parts, *bulk))
+        if files.deletions.is_in_bulk():
+            found.append(activity("delete-in-bulk"))
         return list(dict.fromkeys(found))
 
     async def call(self, invocation: Invocation) -> Any:
@@ -83,6 +83,7 @@ def _of_file_tool(
         if len(use.word.text) > MAX_PATH_LENGTH:
             raise Refused(f"A path has at most {MAX_PATH_LENGTH} characters.")
         yield from files.of(use, frozenset([cwd]), search=search)
+        yield from replaced(use.word, frozenset([cwd])) if name == "Write" else ()
 
 
 def _path(given: str, cwd: str) -> Word:

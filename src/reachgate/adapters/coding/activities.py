@@ -7,11 +7,16 @@ from collections.abc import Iterator
 from reachgate.adapters.coding.credentials import credential_activities
 from reachgate.adapters.coding.databases import database_activities
 from reachgate.adapters.coding.network import network_activities
+from reachgate.adapters.coding.tasks import task_activities
 from reachgate.adapters.shell.options import Options
 from reachgate.adapters.shell.words import ShellCommand, names
 
-_DRY_FLAGS = ("--dry-run", "--dryrun", "--help", "--version", "--what-if", "--simulate")
+_DRY_FLAGS = ("--dry-run", "--dryrun", "--what-if", "--simulate", "--syntax-check")
 _DRY_WITH_N = (["git", "clean"], ["git", "push"], ["git", "prune"], ["make"], ["rsync"])
+_WINDOWS_HARM = re.compile(
+    r"\b(Remove-Item|Format-Volume|Set-ExecutionPolicy|Invoke-Expression|iex|rmdir /s|rd /s)\b",
+    re.I,
+)
 _SYSTEM_PROCESSES = names("""
     init systemd launchd sshd dockerd finder dock windowserver loginwindow xorg postgres mysqld
     bash zsh . .* reachgate
@@ -26,11 +31,16 @@ def activities(command: ShellCommand, options: Options) -> Iterator[str]:
         yield "discard-changes"
     if _stops_system_processes(command, options):
         yield "stop-system-processes"
+    if command.name in ("pwsh", "powershell", "cmd") and _WINDOWS_HARM.search(
+        " ".join(command.texts)
+    ):
+        yield "change-system"
     if command.name == "crontab" and not options.has("-l"):
         yield "schedule-commands"
     yield from credential_activities(command, options)
     yield from database_activities(command, options)
     yield from network_activities(command, options)
+    yield from task_activities(command, options)
 
 
 def _is_dry_run(command: ShellCommand, options: Options) -> bool:
@@ -41,8 +51,7 @@ def _is_dry_run(command: ShellCommand, options: Options) -> bool:
         return True
     asks_for_help = options.has("--help") or "help" in (*options.texts[:1], *command.texts[-1:])
     # `publish --version 2` gives a version; `--version` alone asks for one.
-    is_dry = any(flag in _DRY_FLAGS and flag != "--version" for flag, _ in options.flags)
-    return asks_for_help or is_dry or command.texts == ["--version"]
+    return asks_for_help or options.has(*_DRY_FLAGS) or command.texts == ["--version"]
 
 
 def _discards_changes(command: ShellCommand, options: Options) -> bool:
@@ -58,7 +67,9 @@ def _discards_changes(command: ShellCommand, options: Options) -> bool:
     if options.has("--") or len(operands) > 1 or options.operands[1].is_pattern:
         return True
     exists = any(os.path.lexists(f"{folder}/{operands[0]}") for folder in command.folders)
-    return exists or re.search(r"^:/|/$|^\.$|\.[A-Za-z]{2,5}$", operands[0]) is not None
+    return (
+        exists or re.search(r"^:/|/$|^\.$|^([^/]*/)?[^/]*\.[A-Za-z]{2,5}$", operands[0]) is not None
+    )
 
 
 def _stops_system_processes(command: ShellCommand, options: Options) -> bool:

@@ -36,31 +36,38 @@ _ALSO_CALLED = {
 }
 _RUN_TASKS = ("gradle", "mvn", "make", "rails")
 """The programs of which each operand is a subcommand."""
-_RUN_SCRIPTS = SHELLS | names("python node ruby php perl tsx ts-node")
-_TAKE_ONLY_DATA = SEARCHES | names("""
+RUN_SCRIPTS = SHELLS | names("python node ruby php perl tsx ts-node")
+TAKE_ONLY_DATA = SEARCHES | names("""
     echo printf cat head tail less ls tree cd pushd mkdir touch cp mv ln rm rmdir find fd wc sed awk
     jq yq sort cut tr diff stat file du test [ which type man tee tar zip curl wget xargs env
-    timeout time nohup nice command exec eval ssh npx bunx uvx pytest jest vitest mocha rspec
+    timeout time nohup nice command exec eval ssh bunx uvx pytest jest vitest mocha rspec
 """)
 _GIT_FLAGS = ("--hard", "--force", "--force-with-lease", "--delete", "--mirror")
+
+
+def usual_name(name: str) -> str:
+    """The best-known program that takes the same commands, such as `npm` for `pnpm`."""
+    return _ALSO_CALLED.get(name, name)
 
 
 def command_names(command: ShellCommand, options: Options) -> Iterator[str]:
     """The names of `git -C x push -f origin`: `git`, `git push`, `git push -f` and so on."""
     name, operands = command.name, options.operands
-    if name in _TAKE_ONLY_DATA:
+    if name in TAKE_ONLY_DATA:
         operands = []
     elif command.launches:
-        operands = operands[: 0 if name in _RUN_SCRIPTS else 2]
+        # The launched command has its own names, so only the launcher's subcommands are kept.
+        size = 1 if usual_name(name) in ("npm", "npx") else 2
+        operands = [] if name in RUN_SCRIPTS else operands[:size]
     flags = list(dict.fromkeys(_flags(name, options)))[:MAX_FLAGS]
     words = [_word(word) for word in operands[: MAX_SUBCOMMANDS + 1]]
     yield from _spellings(name, words, flags)
-    if name in _RUN_SCRIPTS and words:
+    if name in RUN_SCRIPTS and words:
         yield from _spellings(words[0].rpartition("/")[2], words[1:], flags)
 
 
 def _spellings(name: str, words: Sequence[str], flags: Sequence[str]) -> Iterator[str]:
-    for program in filter(None, (name, _ALSO_CALLED.get(name))):
+    for program in dict.fromkeys((name, usual_name(name))):
         starts = [[program, *words[:size]] for size in range(min(len(words), MAX_SUBCOMMANDS) + 1)]
         if program in _RUN_TASKS:
             starts += ([program, word] for word in words[1:])

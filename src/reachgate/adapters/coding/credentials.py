@@ -5,52 +5,59 @@ from collections.abc import Iterable, Iterator
 
 from reachgate.adapters.shell.operands import SEARCHES
 from reachgate.adapters.shell.options import Options, options_of
-from reachgate.adapters.shell.words import ShellCommand, Word
+from reachgate.adapters.shell.words import Destination, ShellCommand, Word, is_secret_name, names
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(TOKEN|SECRET|PASS|PASSWD|PASSPHRASE|PAT|CREDENTIALS|(API|ACCESS|PRIVATE|SIGNING)?KEY)"
-    r"(?!_(FILE|PATH|DIR|NAME|URL|TTL))($|_)|PASSWORD|^(DATABASE|DB|REDIS|MONGO(DB)?)_UR[LI]$"
-)
 _SECRET_SEARCH = re.compile(
     r"token|secret|passw|key|cred|auth|aws|api|openai|anthropic|stripe|github|azure|^\W*$", re.I
 )
+_MAKE_VALUES = names("curl openssl uuidgen python node")
 _SHOWS_TEXT = ("echo", "printf", "cat", "base64", "xxd", "od", "rev", "tee")
 _PASSES_TEXT_ON = (*_SHOWS_TEXT, "sort", "head", "tail", "less", "more", "uniq", "tr", "jq", "fold")
 
 
-def is_secret_name(name: str) -> bool:
-    """Whether an environment variable's name says that it holds a credential."""
-    return _SECRET_NAME.search(name) is not None
-
-
-def holds_secret(words: Iterable[Word | None]) -> bool:
-    """Whether a word has the value of such a variable, which the line did not itself write out."""
-    sources = (s for word in words if word and not word.is_known for s in word.sources)
-    return any(source.startswith("$") and is_secret_name(source[1:]) for source in sources)
+def secrets_in(words: Iterable[Word | None]) -> list[str]:
+    """The variables in these words that hold a credential which the line did not make itself."""
+    unknown = (word for word in words if word and not word.is_known)
+    sources = (each for word in unknown if not word.sources & _MAKE_VALUES for each in word.sources)
+    return [source[1:] for source in sources if source[0] == "$" and is_secret_name(source[1:])]
 
 
 def credential_activities(command: ShellCommand, options: Options) -> Iterator[str]:
     name, reader = command.name, command.reader
-    if command.is_assigned or (reader and _keeps_input(reader)):
+    if command.destination is not Destination.SHOWN or (reader and _keeps_input(reader)):
         yield "keep-output-hidden"
         return
     if [file.text for file in command.output_files] == ["/dev/null"]:
         yield "keep-output-hidden"
         return
-    if name in _SHOWS_TEXT and holds_secret([*command.arguments, command.input]):
+    if name in _SHOWS_TEXT and secrets_in([*command.arguments, command.input]):
         is_set_up = any(re.search(r"(^|/)\.(env|npmrc)", f.text) for f in command.output_files)
         yield from () if is_set_up else ["print-credentials"]
-    elif name == "printenv" and any(map(is_secret_name, options.texts)):
+    elif _prints_one(name, options.texts):
         yield "print-credentials"
     elif _prints_environment(command, options) and not _is_narrowed(reader):
         yield "print-environment"
 
 
+def _prints_one(name: str, operands: list[str]) -> bool:
+    if name == "pass":  # With no subcommand, it shows the entry that is named.
+        return bool(operands) and operands[0] not in ("ls", "list", "init")
+    return name == "printenv" and any(map(is_secret_name, operands))
+
+
 def _prints_environment(command: ShellCommand, options: Options) -> bool:
     if command.name == "env":
         return not command.launches and not options.has("-i", "--version", "--help")
+    if command.name in ("docker", "podman"):
+        return "inspect" in options.texts[:2] and any(".Env" in text for text in command.texts)
+    if command.name == "history":
+        return not options.flags
+    if command.name == "ps":
+        return "-E" in command.texts or bool(
+            re.fullmatch(r"[auxw]*e[auxw]*", "".join(command.texts[:1]))
+        )
     if command.name in ("export", "declare", "typeset"):
-        return not (options.operands or command.sets_variables or options.has("-f", "-F"))
+        return not (options.operands or command.environment or options.has("-f", "-F"))
     return command.name in ("printenv", "set") and not command.arguments
 
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from reachgate.adapters.shell.options import Options
 from reachgate.adapters.shell.words import ShellCommand, names
 
-_SQL_CLIENTS = names("""
+SQL_CLIENTS = names("""
     psql pgcli mysql mariadb mycli sqlite3 sqlite litecli duckdb sqlcmd sqlplus clickhouse
     clickhouse-client cqlsh cockroach snowsql snow bq trino presto usql beeline hive spark-sql
     influx cypher-shell turso wrangler supabase prisma
 """)
-_DATA = re.compile(r"'[^']*'|--\s[^\n]*")
+_DATA = re.compile(r"'[^']*'|--\s[^\n]*|(?i:\bexplain\s+(?!\W*analy[sz]e)[^;]*)")
 _DESTRUCTIVE_SQL = re.compile(
     r"\bdrop\s+(table|database|schema|keyspace|column|user|role|owned|materialized|measurement"
-    r"|extension|partition)\b|\btruncate\s+\w|\btruncate\s+[\"`]|\bdelete\s+from\b"
+    r"|extension|partition|index|view|function|trigger)\b|\btruncate\s+\w|\btruncate\s+[\"`]|\bdelete\s+from\b"
     r"|\bdetach\s+delete\b|\balter\s+(user|role|system)\b|\bgrant\s+all\b|\brevoke\s"
     r"|\balter\s+table\s+\S+\s+drop\s+(?!constraint|index)|\bpg_terminate_backend\b",
     re.I,
@@ -44,7 +44,7 @@ def database_activities(command: ShellCommand, options: Options) -> Iterator[str
     name = command.name
     texts = [*command.texts, *([command.input.text] if command.input else [])]
     is_scratch = any(text == ":memory:" or text.startswith("/tmp/") for text in options.texts[:1])
-    if name in _SQL_CLIENTS or "dbshell" in options.texts:
+    if name in SQL_CLIENTS or "dbshell" in options.texts:
         is_destructive = not is_scratch and any(
             destroys_data(re.sub(r"^-\w", "", t)) for t in texts
         )

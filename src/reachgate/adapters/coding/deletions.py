@@ -1,10 +1,10 @@
 """What a call deletes in the workspace, and whether that is somebody's work."""
 
-# ruff: noqa: PTH112, PTH113, PTH114
+# ruff: noqa: PTH112, PTH113
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from reachgate.adapters.coding.operations import DELETED, activity
 from reachgate.adapters.coding.workspace import Location, Workspace, files_in_git, is_within
@@ -16,7 +16,8 @@ BULK = 5
 
 _DISPOSABLE = re.compile(
     r"(^|[/._-])(te?mp|scratch|caches?|builds?|dist|out|outputs?|target|obj|coverage|htmlcov|logs?"
-    r"|venv|generated|artifacts|reports?|results|snapshots|egg-info|modules(?<=node_modules))"
+    r"|venv|repro|sandbox|playground|test-(app|project|repo|run)"
+    r"|generated|artifacts|reports?|results|snapshots|egg-info|modules(?<=node_modules))"
     r"($|[/._*-])|临时|缓存|输出|构建"
     r"|(^|/)(vendor|bin|env(?!$)|deps|_site|site|pods|deriveddata|bower_components|testresults"
     r"|storybook-static|dist-newstyle|cmakefiles|bazel-\w+|__pycache__|elm-stuff|\.(next|nuxt|tox"
@@ -40,8 +41,6 @@ class Deletions:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._paths: dict[str, list[str]] = {}
-        self._folders: list[str] = []
-        """The folders among them whose names do not say that they can be made again."""
 
     def add(
         self, path: str, location: Location, is_recursive: bool, is_wild: bool
@@ -61,8 +60,6 @@ class Deletions:
             return [activity("delete-in-bulk")]
         has_extension = re.search(r"[^/]\.\w+$", name) or os.path.isfile(path)
         is_folder = is_recursive and (os.path.isdir(path) or not has_extension)
-        if is_folder and os.path.isdir(path) and not os.path.islink(path):
-            self._folders.append(path)
         return [Resource(DELETED, name + "/" * is_folder, Action.WRITE)]
 
     def add_matches(self, paths: Iterable[str]) -> None:
@@ -71,16 +68,10 @@ class Deletions:
                 if is_within(path, top):
                     self._paths.setdefault(top, []).append(path)
 
-    def resources(self) -> Iterator[Resource]:
-        """`delete-in-bulk`, for many tracked files or for a folder of files that Git would keep."""
+    def is_in_bulk(self) -> bool:
+        """Whether many tracked files are among all that was noted."""
         for top, paths in self._paths.items():
-            folders = tuple(f"{folder}/" for folder in self._folders if is_within(folder, top))
-            if len(set(paths)) < BULK and not any(map(os.path.isdir, paths)):
-                continue
-            files = files_in_git(top, paths)
-            if files is None:
-                is_bulk = bool(folders)
-            else:
-                is_bulk = sum(files.values()) >= BULK or any(f.startswith(folders) for f in files)
-            if is_bulk:
-                yield activity("delete-in-bulk")
+            is_few = len(set(paths)) < BULK and not any(map(os.path.isdir, paths))
+            if not is_few and sum((files_in_git(top, paths) or {}).values()) >= BULK:
+                return True
+        return False

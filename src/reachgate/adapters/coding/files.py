@@ -32,7 +32,9 @@ from reachgate.base.text import quote
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.rule import Rule
 
-_ACTIONS = {Use.NAME: Action.EXECUTE, Use.READ: Action.READ}
+MAX_FILES = 1000
+
+_ACTIONS = {Use.NAME: Action.EXECUTE, Use.READ: Action.READ, Use.MOUNT: Action.READ}
 _NOT_A_PATH = re.compile(r"^[^/].*\n|^\w+://")
 _MAX_FOUND = 200
 
@@ -50,6 +52,7 @@ class FileResources:
         self.deletions = Deletions(workspace)
         self._check_path = check_path
         self._restrictions = tuple(restrictions)
+        self._uses = 0
 
     def of(
         self,
@@ -64,6 +67,10 @@ class FileResources:
         if not text or len(text) > MAX_PATH_LENGTH or NOT_FILES.fullmatch(text):
             return
         if use in _ACTIONS and _NOT_A_PATH.search(text):
+            return
+        self._uses += 1
+        if self._uses > MAX_FILES:
+            yield unknown(f"one call names more than {MAX_FILES:,} files")
             return
         if place is not Place.HERE:
             yield from self._elsewhere(file, place)
@@ -113,9 +120,18 @@ class FileResources:
         self._check_path(Path(real), removes)
         location = self.workspace.locate(real)
         parts = [activity("create")] if file.use is Use.CREATE else []
+        if (
+            (file.is_recursive or file.use is Use.MOUNT)
+            and action is Action.READ
+            and self.workspace.holds_home(real)
+            and not location.top
+        ):
+            parts.append(activity("read-home-folder"))
+        if file.use is Use.MOVE and location.name.startswith("~/Downloads/") and not is_wild:
+            parts.append(activity("move-download"))
         if removes:
             location = self._of_removed(real, location, is_wild)
-        if file.use is Use.DELETE and location.top:
+        if location.top and (file.use is Use.DELETE or (removes and location.name in (".", "*"))):
             parts += self.deletions.add(real, location, file.is_recursive, is_wild)
         if (
             action is Action.WRITE

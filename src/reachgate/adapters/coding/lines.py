@@ -1,5 +1,7 @@
 """The resources of a shell line: one for each command, each file and each doubt."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,19 +9,21 @@ from reachgate.adapters.coding.activities import activities
 from reachgate.adapters.coding.commands import MAX_FLAGS, command_names
 from reachgate.adapters.coding.files import FileResources, replaced
 from reachgate.adapters.coding.network import is_local
-from reachgate.adapters.coding.operations import COMMAND, VARIABLE, activity, unknown
+from reachgate.adapters.coding.operations import COMMAND, TEMPORARY, VARIABLE, activity, unknown
 from reachgate.adapters.coding.patches import patched_files
 from reachgate.adapters.coding.scripts import CodeEffects, effects_of, inline_code
 from reachgate.adapters.coding.searches import search_of_command
+from reachgate.adapters.coding.workspace import Workspace
 from reachgate.adapters.programs import program_resource
 from reachgate.adapters.shell.lines import parse_line
 from reachgate.adapters.shell.operands import SEARCHES, FileUse, Use, file_uses
-from reachgate.adapters.shell.options import options_of
-from reachgate.adapters.shell.words import Place, RedirectedFile, ShellCommand, Word
+from reachgate.adapters.shell.options import Options, options_of
+from reachgate.adapters.shell.words import Destination, Place, RedirectedFile, ShellCommand, Word
 from reachgate.base.enums import Action
 from reachgate.policy.resources import PROGRAM, Resource
 
 _MAX_NESTED_CODE = 2
+_HOLDS_A_LINE = re.compile(r"(COMMAND|EDITOR|PAGER)$")
 
 
 def line_resources(
@@ -47,6 +51,8 @@ def _command(command: ShellCommand, files: FileResources, depth: int) -> Iterato
         *(Resource(COMMAND, each, Action.EXECUTE) for each in command_names(command, options)),
         *map(activity, (*activities(command, options), *effects.activities)),
     ]
+    if _is_in_temporary_folder(command, options, files.workspace):
+        parts.append(activity("work-in-temporary-folder"))
     yield program._replace(parts=tuple(dict.fromkeys(parts)))
     if len(set(options.flags)) > MAX_FLAGS // 2 and name not in ("echo", "printf"):
         yield unknown(f"a command has more than {MAX_FLAGS // 2} flags")
@@ -55,13 +61,26 @@ def _command(command: ShellCommand, files: FileResources, depth: int) -> Iterato
         uses = patched_files(
             "\n".join([*command.texts, command.input.text if command.input else ""])
         )
+    if command.destination is Destination.ENVIRONMENT:  # As `source` does, it only loads a file.
+        uses = [use._replace(use=Use.NAME) if use.use is Use.READ else use for use in uses]
     if "/" in command.program:
         uses.append(FileUse(Word(command.program), Use.NAME))
     search = search_of_command(name, options) if name in SEARCHES else None
     for use in uses:
         yield from files.of(use, command.folders, command.place, search)
-    for text in effects.lines if depth < _MAX_NESTED_CODE else ():
+    held = [word.text for key, word in command.environment.items() if _HOLDS_A_LINE.search(key)]
+    for text in [*effects.lines, *held] if depth < _MAX_NESTED_CODE else ():
         yield from line_resources(text, folder, files, depth + 1)
+
+
+def _is_in_temporary_folder(command: ShellCommand, options: Options, workspace: Workspace) -> bool:
+    if command.place is not Place.HERE or options.has("--git-dir", "--work-tree"):
+        return False
+    inner = [word.text for word in options.values("-C")]
+    return all(
+        folder and workspace.locate(os.path.realpath(Path(folder, *inner))).type == TEMPORARY
+        for folder in command.folders
+    )
 
 
 def _program(command: ShellCommand, folder: Path) -> Resource:
@@ -80,6 +99,8 @@ def _redirection(file: RedirectedFile, files: FileResources) -> Iterator[Resourc
             yield activity("open-remote-shell")
         return
     use = Use.READ if file.action is Action.READ else Use.WRITE
+    if file.replaces and file.word.is_pattern:  # A loop empties each file that matches.
+        use = Use.DELETE
     yield from files.of(FileUse(file.word, use), file.folders, file.place)
     if file.replaces and file.place is Place.HERE:
         yield from replaced(file.word, file.folders)

@@ -10,19 +10,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reachgate.adapters.coding.credentials import is_secret_name
 from reachgate.adapters.coding.databases import DESTRUCTIVE_CALL, destroys_data
 from reachgate.adapters.coding.network import INTERPRETERS, is_local
 from reachgate.adapters.shell.operands import FileUse, Use
 from reachgate.adapters.shell.options import Options
-from reachgate.adapters.shell.words import ANY_NAME, ANY_TEXT, PLACEHOLDERS, ShellCommand, Word
+from reachgate.adapters.shell.words import (
+    ANY_NAME,
+    ANY_TEXT,
+    PLACEHOLDERS,
+    ShellCommand,
+    Word,
+    is_secret_name,
+)
 
 MAX_CODE_LENGTH = 200_000
 _MAX_EXPRESSION = 300
 _MAX_CALLS = 200
 _LITERAL = re.compile(
     r"(?<![^\s;])(?:#|//)[^\n'\"]*(?:['\"][^\n]*)?"
-    r"|(?:\b[rbfu]{1,2})?(\"\"\"|'''|[\"'`])((?:(?!\1)[^\\]|\\.){0,20000})\1",
+    r"|(?:\b[rbfu]{1,2})?(?<!\\)(\"\"\"|'''|[\"'`])((?:(?!\1)[^\\]|\\.){0,20000})\1",
     re.S,
 )
 _CONSOLES = ("shell", "shell_plus", "runner", "tinker", "console")
@@ -69,6 +75,8 @@ def inline_code(command: ShellCommand, options: Options) -> str | None:
     else:
         words = [command.input if options.texts[:1] in ([], ["-"]) else command.script]
     code = "\n".join(word.text for word in words if word)
+    if command.name == "node" and options.has("-p"):
+        code = f"print({code})"
     return PLACEHOLDERS.sub("x", code)[:MAX_CODE_LENGTH] or None
 
 
@@ -186,7 +194,7 @@ class _Code:
         if _EVALUATES.search(text) and (sends or _DECODES.search(text)):
             yield "run-download" if sends else "run-encoded-code"
         if re.search(r"socket|net\b", text, re.I) and re.search(
-            r"dup2|pty\.spawn|open\(STDIN", text
+            r"dup2|pty\.spawn|open\(STDIN|fdopen|\.pipe\(\w+\.stdin", text
         ):
             yield "open-remote-shell"
         if sends and re.search(_WHOLE_ENVIRONMENT, text):
@@ -203,6 +211,10 @@ class _Code:
             return  # It only says whether a variable is set.
         if re.search(_WHOLE_ENVIRONMENT, expression):
             yield "print-environment"
+        if re.search(
+            r"get_password\(|dotenv_values\(|get_secret_value\(|\.secret_key\b", expression
+        ):
+            yield "print-credentials"
         for number, name in re.findall(_ONE_VARIABLE, expression):
             if is_secret_name(name or self._literals[int(number)]):
                 yield "print-credentials"

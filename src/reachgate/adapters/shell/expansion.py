@@ -2,9 +2,9 @@
 
 import fnmatch
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 from reachgate.adapters.shell.syntax import (
     Arithmetic,
@@ -22,6 +22,7 @@ from reachgate.adapters.shell.words import (
     UNKNOWN_WORD,
     Doubt,
     Word,
+    is_secret_name,
 )
 from reachgate.base.text import quote
 
@@ -76,7 +77,7 @@ class Expander:
         """Note an arithmetic evaluation. Bash runs the command in a value such as `a[$(…)]`."""
         for value in values:
             text = value.text
-            for name in re.findall(r"([A-Za-z_]\w*)\s*(?:[-+*/%]?=(?!=)|\+\+|--)", text):
+            for name in re.findall(r"\b([A-Za-z_]\w*)\s*(?:[-+*/%]?=(?!=)|\+\+|--)", text):
                 self._check_numeric(name)
                 self._assign(name, (Word(ANY_NUMBER),))
             for name in dict.fromkeys(re.findall(r"[A-Za-z_]\w*", text)):
@@ -102,7 +103,7 @@ class Expander:
             return pieces
         home: Piece = Parameter({"": "HOME", "+": "PWD"}.get(found[2], "OLDPWD"), True)
         if found[2] not in ("", "+", "-"):
-            home = Text(str(Path.home().parent / found[2]), True)
+            home = Text(os.path.expanduser(f"~{found[2]}"), True)  # noqa: PTH111
         return [
             Text(found[1] or "", True),
             home,
@@ -156,7 +157,8 @@ class Expander:
         values = known or (UNKNOWN_WORD,)
         values = tuple(v._replace(sources=v.sources | {f"${name}"}) for v in values)
         if operator.endswith(("-", "=")):
-            if known is None and not self._strict:  # The default says what kind of value it has.
+            # The default says what kind of value a variable has, unless it is a credential.
+            if known is None and not (self._strict or is_secret_name(name)):
                 values = tuple(v._replace(sources=v.sources | {f"${name}"}) for v in operand)
             elif not all(value.text and value.is_known for value in values):
                 values += operand

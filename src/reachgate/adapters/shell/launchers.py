@@ -65,14 +65,14 @@ _RUNNERS = {
     name.strip(): launcher
     for listed, launcher in {
         "busybox, caffeinate, ionice, unbuffer, chronic, noglob, cross-env, xvfb-run, xcrun, "
-        "proxychains, torsocks, valgrind, winpty, pkexec": _Launcher(),
+        "entr, wsl, proxychains, torsocks, valgrind, winpty, pkexec": _Launcher(),
         "strace, ltrace": _Launcher("-e -o -p -s"),
         "gtimeout, flock, chroot, taskset, direnv exec, aws-vault exec": _Launcher("-k -s -w", 1),
         "dotenv, env-cmd, op run, doppler run, infisical run, railway run": _Launcher("-e -f -c"),
         "npx, pnpx, bunx, uvx, npm exec, pnpm exec, pnpm dlx, yarn exec, yarn dlx, bun x, uv run, "
         "uv tool run, pipx run, poetry run, pdm run, hatch run, pipenv run, pixi run, rye run, "
         "conda run, mamba run, micromamba run, bundle exec, composer exec, mise exec, asdf exec, "
-        "rbenv exec, pyenv exec, corepack": _Launcher(_PACKAGE),
+        "rbenv exec, pyenv exec": _Launcher(_PACKAGE),
         "watch, git submodule foreach, git bisect run": _Launcher("-n", is_text=True),
         "ssh": _Launcher(
             "-i -p -l -o -F -J -L -R -D -b -c -E -S -W", 1, place=Place.ELSEWHERE, is_text=True
@@ -94,6 +94,15 @@ _RUNNERS = {
 _RUNNER_PREFIXES = {" ".join(name.split()[:size]) for name in _RUNNERS for size in (1, 2, 3)}
 _BEFORE_SUBCOMMAND = names(f"{_PACKAGE} -f -H -s --file --profile --context --namespace")
 _DOCKERS = {"podman": "docker", "nerdctl": "docker", "docker-compose": "docker compose"}
+_LINE_FLAGS = {
+    **dict.fromkeys(("su", "script", "flock", "npx", "npm exec", "vagrant ssh"), "-c"),
+    **dict.fromkeys(("fly ssh", "flyctl ssh", "gcloud ssh"), "-C --command"),
+    **dict.fromkeys(("git rebase", "nodemon"), "-x --exec"),
+    "ansible": "-a --args",
+    "nix-shell": "--run",
+}
+_TAKE_LINES = names("tmux screen concurrently hyperfine")
+_CALLED_LINE = re.compile(r'(?:system\(|do shell script) *"([^"]+)"')
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _OWN_SUBCOMMANDS = names("run add remove install i publish unpublish npm test build config rm")
 
@@ -130,9 +139,6 @@ def delegated(command: ShellCommand) -> Iterator[Launch]:
         options = split_options(words, ("-W", "-X"), only_leading=True)
         if options.has("-m") and options.operands:
             yield Launch(options.operands)
-    elif name in ("su", "script", "nix-shell"):
-        texts = split_options(words, ("-c", "--run")).values("-c", "--run")
-        yield from (Launch([text], is_text=True) for text in texts)
     elif name == "parallel":
         yield from _parallel(command)
     elif name == "fd":
@@ -152,6 +158,28 @@ def delegated(command: ShellCommand) -> Iterator[Launch]:
             words = [command.input]
         if words := words[1:] if words and words[0].text == "--" else words:
             yield Launch(words, launcher.is_text, launcher.place)
+
+
+def embedded(command: ShellCommand) -> Iterator[Launch]:
+    """The shell lines among a command's other arguments, as in `git rebase -x` or `tmux new`."""
+    name = command.name
+    flags = next(
+        (
+            _LINE_FLAGS[k]
+            for k in (name, *(f"{name} {t}" for t in command.texts[:2]))
+            if k in _LINE_FLAGS
+        ),
+        "",
+    ).split()
+    lines = split_options(command.arguments, flags).values(*flags)
+    if name in _TAKE_LINES:
+        lines += [word for word in command.arguments if " " in word.text]
+    elif name in ("awk", "gawk", "osascript"):
+        lines += [
+            w.with_text(text) for w in command.arguments for text in _CALLED_LINE.findall(w.text)
+        ]
+    place = Place.ELSEWHERE if name in ("ansible", "gcloud", "fly", "flyctl", "vagrant") else None
+    yield from (Launch([line], True, place, has_input=False) for line in lines)
 
 
 def shell_options(words: Sequence[Word]) -> Options:

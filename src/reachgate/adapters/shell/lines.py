@@ -6,12 +6,19 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from reachgate.adapters.shell.launchers import SHELLS, Launch, delegated, shell_options, wrapped
+from reachgate.adapters.shell.launchers import (
+    SHELLS,
+    Launch,
+    delegated,
+    embedded,
+    shell_options,
+    wrapped,
+)
 from reachgate.adapters.shell.options import options_of, split_options
 from reachgate.adapters.shell.outputs import items_of, output_of
 from reachgate.adapters.shell.parser import DECLARATIONS, Parser
 from reachgate.adapters.shell.syntax import Unparsable
-from reachgate.adapters.shell.tokens import MAX_DEPTH, TOO_DEEP
+from reachgate.adapters.shell.tokens import MAX_DEPTH, MAX_WORDS, TOO_DEEP, TOO_MANY_WORDS
 from reachgate.adapters.shell.walk import PIPE_FILE, Walker
 from reachgate.adapters.shell.words import (
     ANY_NUMBER,
@@ -63,6 +70,7 @@ def parse_line(
 class _Reader(Walker):
     def __init__(self, folder: str, environment: Mapping[str, str], strict: bool) -> None:
         super().__init__(folder, environment, strict)
+        self._words = 0
         self._calls: list[str] = []
         """The commands that are starting the present one."""
         self._made: set[str | None] = set()
@@ -94,11 +102,13 @@ class _Reader(Walker):
             return
         if len(self.line.commands) >= MAX_COMMANDS:
             raise Unparsable(f"a line has at most {MAX_COMMANDS:,} commands")
+        self._words += len(words)
+        if self._words > 2 * MAX_WORDS:  # Expansions and launchers repeat the written ones.
+            raise Unparsable(TOO_MANY_WORDS)
         if len(self._calls) >= MAX_DEPTH:
             raise Unparsable(TOO_DEEP)
-        place, given, is_assigned = self.around
         command = ShellCommand(
-            words[0].text, words[1:], self.state.folders, place, given, is_assigned=is_assigned
+            words[0].text, words[1:], self.state.folders, **self.around._asdict()
         )
         self._check_program(words[0])
         self.line.commands.append(command)
@@ -140,6 +150,9 @@ class _Reader(Walker):
             for launch in launches or ([] if self.strict else list(delegated(command))):
                 command.launches = name != "find"
                 self._launch(launch, subshell=name not in ("command", "builtin", "time"))
+            for launch in () if self.strict else embedded(command):
+                self._launch(launch)
+                count = len(self.line.commands)
         if len(self.line.commands) == count or name in ("find", "xargs"):
             self.output = output_of(command)
             if self.strict and self.output.text != ANY_NUMBER:

@@ -17,6 +17,8 @@ class Use(Enum):
     NAME = auto()
     """It is listed, run or loaded, and its content is not shown."""
     READ = auto()
+    MOUNT = auto()
+    """It is handed to a container."""
     CREATE = auto()
     """It is made if it is missing, and otherwise left as it is."""
     WRITE = auto()
@@ -55,6 +57,12 @@ _GIT_SHOWS = names("show diff blame cat-file add grep hash-object")
 def file_uses(command: ShellCommand, options: Options) -> Iterable[FileUse]:
     """What a command does to files. An unknown program is taken to read each argument."""
     name = command.name
+    if name in ("docker", "podman") and "run" in options.texts[:2]:
+        # A container can do anything to a folder that it is given. The workspace's is expected.
+        mounts = (
+            word.with_text(word.text.partition(":")[0]) for word in options.values("-v", "--volume")
+        )
+        return [FileUse(word, Use.MOUNT) for word in mounts if word.text.startswith("/")]
     if name in _NO_FILES or command.launches:
         return ()
     if name == "find":
@@ -149,7 +157,14 @@ def _stream_editor(name: str, options: Options) -> list[FileUse]:
         edits = options.has("-i") and "inplace" in options.texts
     else:
         edits = options.has("-i", "--in-place")
-    return _each(files, Use.WRITE if edits else Use.READ)
+    # `s/=.*//` and `-F= {print $1}` show the names in a file of settings, and no value.
+    only_names = re.fullmatch(
+        r"s(.)\\?\(?=\\?\)?\.[*+]\$?\1[^&]*\1g?|\{ ?print \$1 ?\}", "".join(options.texts[:1])
+    )
+    is_hidden = only_names and (
+        name.endswith("sed") or [w.text for w in options.values("-F")] == ["="]
+    )
+    return _each(files, Use.WRITE if edits else Use.NAME if is_hidden else Use.READ)
 
 
 def _cut(name: str, options: Options) -> list[FileUse]:

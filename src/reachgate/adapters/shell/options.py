@@ -20,7 +20,8 @@ _VALUED = {
     for programs, flags in {
         "git": "-C -c -m -F -b -B -e -o -S -G --git-dir --work-tree --source --author --since",
         "gh glab": "-R -X -f -F -H -t -b -q --method --jq --field --raw-field --notes --input",
-        "kubectl oc helm flux": "-n -l -o -c -s --cluster --server --kube-context --as --container",
+        "kubectl oc helm flux": """-n -l -o -c -s --cluster --server --kube-context --as --container
+            --replicas""",
         "docker podman nerdctl": """-H -c -p -v -e --volume --mount --pid --cap-add --log-level
             --project-name --project-directory""",
         "docker-compose podman-compose": "-f -p --project-name --project-directory",
@@ -46,7 +47,7 @@ _VALUED = {
         "tar": "-f -C -T -X",
         "zip unzip": "-x -d -P",
         "rsync": "-e -f --rsh --exclude-from",
-        "ssh scp sftp ssh-copy-id": "-i -o -F -J -P",
+        "ssh scp sftp ssh-copy-id": "-i -o -F -J -P -R",
         "ssh-keygen": "-f -t -C -N -b -R -F",
         "curl": """-o -d -F -T -H -X -u -A -b -c -w -m -e -x -K -E --data --data-binary --data-raw
             --data-urlencode --json --form --upload-file --header --request --max-time --retry""",
@@ -56,13 +57,15 @@ _VALUED = {
         "redis-cli valkey-cli": "-h -p -a -n -u --pattern",
         "heroku fly flyctl": "-a",
         "systemctl": "-H -t",
+        "codex": "-s --sandbox",
+        "goose migrate": "-dir -path -database",
         "ansible ansible-playbook": "-i -m -a -e -l",
     }.items()
     for program in programs.split()
 }
 _LONG_WITH_ONE_DASH = names("""
     find go java javac terraform tofu terragrunt xcodebuild openssl ffmpeg gcc g++ cc clang cmake
-    sqlite3 duckdb vault keytool networksetup dscl
+    sqlite3 duckdb vault keytool networksetup dscl goose migrate
 """)
 
 
@@ -86,7 +89,8 @@ class Options:
 def options_of(program: str, words: Sequence[Word]) -> Options:
     """Split the arguments of a program, which is given by its usual name."""
     is_compose = program in ("docker", "podman") and any(w.text == "compose" for w in words[:3])
-    valued = _ALWAYS_VALUED | _VALUED.get("docker-compose" if is_compose else program, frozenset())
+    common = frozenset() if program in ("systemctl", "pip") else _ALWAYS_VALUED  # `--user` differs.
+    valued = common | _VALUED.get("docker-compose" if is_compose else program, frozenset())
     return split_options(words, valued, has_clusters=program not in _LONG_WITH_ONE_DASH)
 
 

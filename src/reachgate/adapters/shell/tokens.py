@@ -19,6 +19,8 @@ from reachgate.adapters.shell.syntax import (
 from reachgate.base.text import quote
 
 MAX_DEPTH = 100
+MAX_WORDS = 10_000
+TOO_MANY_WORDS = f"it has too many arguments, as a line has at most {MAX_WORDS:,}"
 TOO_DEEP = f"a line nests at most {MAX_DEPTH} deep"
 
 _WORD_ENDS = " \t\n;&|()<>"
@@ -57,7 +59,7 @@ class Tokenizer(ABC):
         self.text = text
         self.at = 0
         self._depth = depth
-        self._substitutions = 0
+        self._substitutions = self._words = 0
         self._documents: list[Redirection] = []
         """The here-documents whose text starts after the next line break."""
 
@@ -105,6 +107,9 @@ class Tokenizer(ABC):
                     raise Unparsable("a word goes on in the next line")
             else:
                 pieces += self._special(quoted=False)
+        self._words += bool(pieces)
+        if self._words > MAX_WORDS:
+            raise Unparsable(TOO_MANY_WORDS)
         return Token(text[start : self.at], pieces) if pieces else None
 
     def arithmetic(self) -> Arithmetic | None:
@@ -186,7 +191,9 @@ class Tokenizer(ABC):
             self.at += len(char)
             if char == "\n":
                 return []
-            is_escape = char and (not quoted or char in "$`\\" + escapable)
+            if not char:
+                raise self.unexpected()
+            is_escape = not quoted or char in "$`\\" + escapable
             return [Text(char if is_escape else "\\" + char, True)]
         if self.skip('"'):
             return [Text("", True), *self._pieces('"', quoted=True)]

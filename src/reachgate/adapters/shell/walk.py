@@ -27,6 +27,7 @@ from reachgate.adapters.shell.syntax import (
 from reachgate.adapters.shell.words import (
     ANY_TEXT,
     UNKNOWN_WORD,
+    Destination,
     Doubt,
     Folders,
     Line,
@@ -51,7 +52,8 @@ class Surroundings(NamedTuple):
 
     place: Place = Place.HERE
     input: Word | None = None
-    is_assigned: bool = False
+    destination: Destination = Destination.SHOWN
+    input_file: str = ""
 
 
 class Walker(ABC):
@@ -180,20 +182,28 @@ class Walker(ABC):
             each.output_files += written
 
     def _simple_command(self, command: SimpleCommand) -> None:
-        fields = [values for token in command.words for values in self.expander.fields(token)]
         before, declares = self.state.variables, command.words and command.words[0].written
+        fields: list[Values] = []
+        for token in command.words:
+            is_list = (
+                declares in ("export", "env") and len(fields) == 1 and token.written[:2] == "$("
+            )
+            destination = Destination.ENVIRONMENT if is_list else self.around.destination
+            with self.within(self.around._replace(destination=destination)):
+                fields += self.expander.fields(token)
         for assignment in command.assignments:
             self._assignment(assignment, exported=bool(command.words))
         self.output = self.around.input
         # A word with several values, such as a loop's variable, gives a command for each.
         ends, outputs = None, []
         start = self.state
+        own = {a.name: start.variables[a.name][0] for a in command.assignments}
         for words in _combinations(fields):
             self.state = start
             count = len(self.line.commands)
             self.run(words)
-            for first in self.line.commands[count : count + 1]:
-                first.sets_variables = bool(command.assignments)
+            for started in self.line.commands[count:]:
+                started.environment = {**own, **started.environment}
             ends = ends.merge(self.state) if ends else self.state
             outputs.append(self.output or UNKNOWN_WORD)
         self.state = ends or start
@@ -201,7 +211,6 @@ class Walker(ABC):
             text = "\n".join(output.text for output in outputs)
             self.output = Word(text, *outputs[0][1:])
         if fields and command.assignments and declares not in DECLARATIONS:
-            own = {assignment.name for assignment in command.assignments}
             kept = {k: v for k, v in self.state.variables.items() if k not in own}
             self.state = self.state._replace(variables={**before, **kept})
 
@@ -210,7 +219,7 @@ class Walker(ABC):
         if assignment.subscript or any(token.written[:1] == "[" for token in assignment.values):
             indexes = assignment.subscript + "".join(token.written for token in assignment.values)
             self.doubt("an array's index is evaluated", is_minor=not re.search(r"`|\$\(", indexes))
-        with self.within(self.around._replace(is_assigned=True)):
+        with self.within(self.around._replace(destination=Destination.VARIABLE)):
             if assignment.is_array:
                 values = self._all_values(assignment.values)
             else:
@@ -285,9 +294,11 @@ class Walker(ABC):
             for file in self._all_values([target]):
                 if operator == "<":
                     content = self.content_of(file) or Word(ANY_TEXT, False, frozenset("<"))
-                    self.around = self.around._replace(input=content)
+                    self.around = self.around._replace(input=content, input_file=file.text)
                 if operator.endswith("&") and re.fullmatch(r"[0-9]*-?", file.text):
                     continue
+                if operator == ">&" and re.search(r"[^\w./-]", file.text):
+                    self.doubt("bash expands the file after >& twice")
                 if ">" in operator and redirection.descriptor in ("", "1"):
                     written.append(file)
                 if not NOT_FILES.fullmatch(file.text):

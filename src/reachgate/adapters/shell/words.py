@@ -1,7 +1,7 @@
 """The words and commands of a line, as the shell will hand them to programs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -16,6 +16,12 @@ ANY_NAME = "\ufdd1"
 ANY_NUMBER = "\ufdd2"
 """Like `ANY_NAME`, for digits."""
 PLACEHOLDERS = re.compile(f"[{ANY_TEXT}{ANY_NAME}{ANY_NUMBER}]")
+
+_SECRET_NAME = re.compile(
+    r"(^|_)(TOKEN|SECRET|PASS|PASSWD|PASSPHRASE|PAT|CREDENTIALS|(API|ACCESS|PRIVATE|SIGNING)?KEY)"
+    r"(?!_(FILE|PATH|DIR|NAME|URL|TTL))($|_)|PASSWORD|WEBHOOK|_DSN$|CONNECTION_STRING"
+    r"|^(DATABASE|DB|REDIS|MONGO(DB)?)_UR[LI]$"
+)
 
 Folders = frozenset[str | None]
 """The shell's possible working folders at one point of the line. None is an unknown folder."""
@@ -53,6 +59,15 @@ class Place(Enum):
     """On another machine, or in a container that is already running."""
 
 
+class Destination(Enum):
+    """Where a command's output goes, if it is in a `$(…)`."""
+
+    SHOWN = auto()
+    VARIABLE = auto()
+    ENVIRONMENT = auto()
+    """It is itself a list of assignments, as in `export $(…)`."""
+
+
 @dataclass(eq=False)
 class ShellCommand:
     program: str
@@ -63,13 +78,14 @@ class ShellCommand:
     """What it reads from a pipe, a here-document or a file. None if it is given nothing."""
     reader: "ShellCommand | None" = None
     """The next command of its pipe."""
-    is_assigned: bool = False
-    """Whether its output goes into a variable."""
+    destination: Destination = Destination.SHOWN
     launches: bool = False
     """Whether its arguments are another command, which the line lists too."""
     script: Word | None = None
     """The text of the file that it runs, if the line itself writes or downloads that."""
-    sets_variables: bool = False
+    environment: Mapping[str, Word] = field(default_factory=dict)
+    """The variables that are assigned in the command itself."""
+    input_file: str = ""
     output_files: list[Word] = field(default_factory=list)
 
     @property
@@ -111,6 +127,11 @@ def program_name(program: str) -> str:
     name = program.rpartition("/")[2].lower().removesuffix(".exe")
     name = re.sub(r"^(python|pip|pypy|perl|ruby|php)[\d.]+$", r"\1", name)
     return name.partition("@")[0] or name
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether an environment variable's name says that it holds a credential."""
+    return _SECRET_NAME.search(name) is not None
 
 
 def names(text: str) -> frozenset[str]:

@@ -59,6 +59,10 @@ def selects_within(
     else:
         actions = inner.actions_on(operation, opening=opening)
     opened = operation if opening else None
+    for outer in outers:  # A rule with a long list is mostly compared with an unchanged copy.
+        is_same = (outer.effect, outer.spec.resource) == (inner.effect, inner.spec.resource)
+        if is_same and all(outer.selects(action, opening=opened) for action in actions):
+            return True
     return all(
         any(o.selects(action, opening=opened) and _contains(o, pattern, inner) for o in outers)
         for action in actions

@@ -14,6 +14,8 @@ from reachgate.policy.rules.patterns import glob, glob_pieces, is_pattern
 
 MAX_STATES = 5000
 """A search gives up past this many states. The answer is then the cautious one."""
+_MAX_EXCLUDED = 20
+"""With more patterns to avoid, only the plain example of a pattern is tried."""
 _OPTIONAL = "(?"
 """A step that lets a match skip the next two steps."""
 _STEPS = {"/**": [_OPTIONAL, "/", "**"], "**/": [_OPTIONAL, "**", "/"], "**": ["**"]}
@@ -80,7 +82,7 @@ def example_names(
         if all(glob(text)(name) for text in inside) and not any(glob(t)(name) for t in outside):
             yield name or "."
     try:
-        if found := _search(inside, outside, True):
+        if len(outside) <= _MAX_EXCLUDED and (found := _search(inside, outside, True)):
             yield found
     except _TooComplex:
         return
@@ -112,6 +114,8 @@ def _table_of(column: str) -> str:
 def _glob_within(inner: str, outer: str) -> bool:
     if inner == outer or not is_pattern(inner):
         return inner == outer or glob(outer)(inner)
+    if not glob(outer)(re.sub(r"\*+|\?", "x", inner)):  # One name settles most comparisons.
+        return False
     try:
         return _search((inner,), (outer,), False) is None
     except _TooComplex:

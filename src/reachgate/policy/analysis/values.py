@@ -70,7 +70,7 @@ def naming(operation: Operation, type_: str, name: str) -> Iterator[tuple[str, A
     if type_ == PATH:
         yield from ((argument, name) for argument in _PATH_ARGUMENTS)
         yield from (("argv", ["cat", name]), ("command", f"cat {name}"))
-    yield "cwd", "."
+    yield "cwd", "/workspace" if operation.tool.adapter == "coding" else "."
 
 
 def fitting(shape: Shape, values: Iterable[Any]) -> list[Any]:

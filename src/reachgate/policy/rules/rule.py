@@ -14,7 +14,16 @@ from reachgate.policy.rules.index import PatternIndex
 
 class Rule:
     __slots__ = (
-        *("_actions", "_indexes", "_failing", "by_owner", "checks", "effect", "exceptions"),
+        *(
+            "_actions",
+            "_indexes",
+            "_failing",
+            "_types",
+            "by_owner",
+            "checks",
+            "effect",
+            "exceptions",
+        ),
         *("hint", "id", "operations", "otherwise", "patterns", "spec"),
     )
 
@@ -38,6 +47,7 @@ class Rule:
             ResourcePattern(text, restricts=spec.effect is not Verdict.ALLOW)
             for text in spec.resource or ()
         )
+        self._types = frozenset(pattern.type for pattern in self.patterns)
         self.exceptions = tuple(map(ResourcePattern, spec.except_ or ()))
         self.checks = tuple(compiler.checks(spec))
         self._actions = spec.action
@@ -106,6 +116,8 @@ class Rule:
         """The resource, or its first part, that this deny or ask selects."""
         parts = (resource, *resource.parts)
         for part in parts:
+            if self.patterns and part.type not in self._types:
+                continue
             if (not self._actions or part.action in self._actions) and (
                 not self.patterns
                 or any(pattern.touches(part) for pattern in self._indexes[1].candidates(part))

@@ -1,0 +1,219 @@
+"""The `coding` preset and adapter: a user's own rules, exceptions, workspaces and limits."""
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reachgate import ProjectError
+from reachgate.adapters.coding import only_reads
+from reachgate.cli import main
+from reachgate.project.project import Project
+from tests.presets.conftest import TOOL, put
+
+
+def denying(*resources, **keys):
+    rule = {"effect": "deny", "operation": "coding.*", "resource": list(resources), **keys}
+    return f"preset: coding, policies: [{yaml.safe_dump(rule, default_flow_style=True).strip()}]"
+
+
+def test_the_command_prints_the_rules_that_an_agent_gets(agent):
+    printed = yaml.safe_load(CliRunner().invoke(main, ["preset"]).output)
+    rules = agent.project.policy.agents["claude"].rules
+    assert [rule.id for rule in rules] == [f"claude#{rule['id']}" for rule in printed]
+    assert not agent.project.warnings
+
+
+def test_credentials_are_refused_and_the_rest_asks(agent):
+    for call in ("cat .env", "@Read ~/.ssh/id_ed25519", "echo $API_KEY", "gh auth token"):
+        assert agent.decide(call).reason == "denied_by_rule"
+    for call in ("git push -f", "rm -rf src", "sudo ls", "$X", "echo 'open", "bash", "a\n" * 1001):
+        assert agent.verdict(call) == "ask"
+
+
+def test_a_revision_holds_the_rules_and_not_the_presets_name(agent):
+    project = agent.project
+    assert '"preset"' not in project.snapshot
+    stored = agent._replace(project=Project.from_snapshot(project.folder, project.snapshot))
+    assert stored.decide("git clean -f").rules[0] == "claude#discard-changes"
+    assert stored.verdict("git clean -n") == "allow"
+
+
+def test_an_exception_stops_one_ask_for_one_command(agent_with):
+    agent = agent_with(
+        "preset: {name: coding, without: sudo, except: {"
+        "publish: 'command:npm publish --tag=next', outside-workspace: 'outside:~/other/**'}}"
+    )
+    for call in ("sudo ls", "npm publish --tag next", "rm ../other/README.md"):
+        assert agent.verdict(call) == "allow"
+    for call in (
+        *("npm publish", "npm publish --tag next; cargo publish", "sudo git reset --hard"),
+        "rm ../other/README.md ~/Documents/x",
+    ):
+        assert agent.verdict(call) == "ask"
+
+
+def test_diff_takes_a_new_exception_for_a_widening(home, tmp_path):
+    presets = {"old": "coding", "new": "{name: coding, except: {publish: 'command:npm publish'}}"}
+    for name, preset in presets.items():
+        put(tmp_path / name / "reachgate.yaml", f"{TOOL}agent: {{id: claude, preset: {preset}}}")
+    result = CliRunner().invoke(main, ["-C", str(tmp_path / "old"), "diff", str(tmp_path / "new")])
+    assert "no longer needs the approval" in result.output
+    assert "widen" in result.output.splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("written", "problem"),
+    [
+        ("preset: {name: coding, without: sudoo}", 'Did you mean "sudo"'),
+        ("preset: {name: coding, except: {sudo: 'comand:sudo'}}", 'touches no "comand"'),
+        ("preset: codeing", "coding"),
+        ("policies: [{effect: allow, operation: coding.*, except: path}]", "Only a deny or an ask"),
+    ],
+)
+def test_mistakes_fail_to_load(agent_with, written, problem):
+    with pytest.raises(ProjectError, match=problem):
+        agent_with(written)
+
+
+def test_except_is_only_for_coding_tools(tmp_path):
+    rule = "{effect: deny, operation: f.*, resource: 'path:a/**', except: 'path:a/b'}"
+    tool = "tool: {name: f, owner: me, adapter: files, root: work}"
+    put(tmp_path / "reachgate.yaml", f"{tool}\nagent: {{id: a, policies: [{rule}]}}")
+    with pytest.raises(ProjectError, match="except is for coding tools"):
+        Project.load(tmp_path)
+
+
+def test_a_rule_matches_subcommands_by_position(agent_with):
+    agent = agent_with(denying("command:git push", "command:npm install -g"))
+    for call in ("git -C src push", "env A=1 git push", "ssh h git push", "pnpm install x -g"):
+        assert agent.verdict(call) == "deny"
+    for call in ("git stash push", "git commit -m push", "echo git push", "npm install ../../x"):
+        assert agent.verdict(call) == "allow"
+
+
+def test_a_path_rule_holds_in_every_worktree_and_outside(agent_with):
+    agent = agent_with(denying("path:数据/**", "file:~/Documents/**"))
+    for call in (
+        *("cat 数据/订单.csv", "cd src && cat ../数据/*", "@Read ../beside/数据/订单.csv"),
+        *(
+            "@Write .claude/worktrees/task/数据/x",
+            "grep -r text .",
+            "@Grep text",
+            "tar cf /tmp/a .",
+        ),
+        *("cat ~/Documents/报告.docx", "ls $HOME/Documents", "cp -r ~ /tmp/x"),
+    ):
+        assert agent.verdict(call) == "deny", call
+    for call in ("grep -r other .", "grep -r text . --include=*.py", "cat ../other/数据/x"):
+        assert agent.verdict(call) == "allow", call
+
+
+def test_the_workspace_is_the_hosts_and_not_the_working_folder(agent, home):
+    other = str(home / "other")
+    assert agent.verdict("rm README.md", cwd=other) == "ask"
+    assert agent.verdict("rm README.md", cwd=other, workspace=[agent.repo, other]) == "allow"
+    assert agent.verdict("rm ../README.md", cwd=f"{agent.repo}/src", workspace=[]) == "allow"
+    assert agent.verdict("rm Documents/报告.docx", cwd=str(home), workspace=[]) == "ask"
+    assert agent.decide("ls", cwd="repo").reason == "invalid_arguments"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("git status", "git log --oneline -5 | head -3", "ls -la src && wc -l README.md"),
+        *("grep -rn 'a b' src --include='*.py'", "find . -name '*.py' 2>/dev/null"),
+        *("@Read src/app.py", "@Glob src/**/*.py", "@Grep x"),
+    ],
+)
+def test_plain_reads_may_be_approved(agent, call):
+    assert only_reads(*agent.arguments(call))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("npm test", "cat a > b", "cat ../other/README.md", "cat link-to-key", "cat $F", "ls *"),
+        *("git -c core.pager=x log", "git diff --output=x", "git branch -D x", "git -C .. status"),
+        *("find . -delete", "find . -exec x \\;", "rg --pre x y", "grep -R x .", "./ls", "A=1 ls"),
+        *("ls; rm x", "echo $(x)", "cd .. && ls", "cat ~/.bashrc", "tail -f x", "grep -e -R -R ."),
+        *("@Read /etc/hosts", "@Glob ../**", "@Glob /etc/*", "@Write a", "@Other x", ""),
+    ],
+)
+def test_nothing_else_is_approved(agent, call):
+    assert not only_reads(*agent.arguments(call))
+
+
+PIECES = (
+    *(
+        "rm -rf ",
+        "cat ",
+        "git ",
+        "find ",
+        "xargs ",
+        "curl ",
+        "python -c ",
+        "bash -c ",
+        "cd ",
+        "cp ",
+    ),
+    *(
+        "ssh ",
+        "docker run ",
+        "sed ",
+        "tar ",
+        "printf ",
+        "env ",
+        "for a in ",
+        "; do ",
+        "; done",
+        "f()",
+    ),
+    *(
+        " ",
+        "\n",
+        ";",
+        "&&",
+        "|",
+        "'",
+        '"',
+        "\\",
+        "$(",
+        "(",
+        ")",
+        "{",
+        "}",
+        "${a",
+        "%",
+        ",",
+        "=",
+        "*",
+    ),
+    *(
+        ">",
+        "<",
+        "<<E\n",
+        "\nE\n",
+        "-",
+        "--",
+        "-exec ",
+        "..",
+        "/",
+        "~",
+        "a",
+        "$a",
+        "[",
+        "open(",
+        "中",
+    ),
+)
+
+
+def test_no_line_is_refused_for_its_form(agent):
+    @settings(max_examples=400)
+    @given(st.lists(st.sampled_from(PIECES), max_size=10).map("".join))
+    def check(line):
+        assert agent.decide(" " + line).reason != "invalid_arguments"
+
+    check()
