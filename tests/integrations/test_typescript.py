@@ -12,7 +12,7 @@ def test_the_api_lists_tools_in_each_providers_format(open_gateway, write, folde
         key = server.key("agent", "clerk")
         for name in FORMATS:
             assert server.get(f"/api/v1/tools?format={name}", key).json() == run.tools(name)
-        assert server.get("/api/v1/tools", key).json()[0]["wire_name"] == "shop_refund"
+        assert server.get("/api/v1/tools", key).json()[0]["wire_name"] == "shop__refund"
         wrong = server.get("/api/v1/tools?format=claude", key)
         assert wrong.is_client_error
         assert "anthropic" in wrong.text
