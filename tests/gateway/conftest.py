@@ -26,6 +26,7 @@ tool:
         properties:
           amount: {type: number}
           account: {type: string}
+          reason: {type: string}
           tags: {type: array, items: {type: string}}
     sms: {action: write, rate_limit: 3/minute, parameters: {type: object}}
     login:

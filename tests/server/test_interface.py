@@ -191,6 +191,26 @@ def approvals(gateway, server):
     assert "太多" in run.call("bank.refund", REFUND).message
 
 
+@covers("approve")
+def approved_calls(gateway, server):
+    run = gateway.run("helper", request=unique())
+    held = run.call("bank.refund", REFUND)
+    assert run.call_approved(held.approval_id) == held
+    gateway.approve(held.approval_id, by="alice")
+    with pytest.raises(NotFound):
+        gateway.run("helper").call_approved(held.approval_id)
+    done = run.call_approved(held.approval_id)
+    assert (done.result, run.call_approved(held.approval_id)) == ({"refunded": 500}, done)
+
+    id = run.admit("bank.refund", REFUND).outcome.approval_id
+    gateway.approve(id, by="alice")
+    with pytest.raises(Misuse, match="admit_approved"):
+        run.call_approved(id)
+    ticket = run.admit_approved(id)
+    assert ticket.arguments["amount"] == 500
+    assert run.complete(ticket.request_id, "paid") == run.admit_approved(id).outcome
+
+
 @covers("propose_grant", "grant", "grants", "revoke")
 def grants(gateway, server):
     run = gateway.run("idle")

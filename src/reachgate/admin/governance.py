@@ -253,6 +253,7 @@ class Governance:
             run = runs.get_locked(tx, run_id)
             if run.closed_by is None:
                 runs.close(tx, run, person or "host")
+                approvals.withdraw_all(tx, run)
 
         self._store.write(close)
 

@@ -40,6 +40,8 @@ class Reason(StrEnum):
     BUDGET_EXHAUSTED = "budget_exhausted"
     NEEDS_APPROVAL = "needs_approval"
     APPROVAL_REJECTED = "approval_rejected"
+    APPROVAL_EXPIRED = "approval_expired"
+    APPROVAL_WITHDRAWN = "approval_withdrawn"
     STORE_UNAVAILABLE = "store_unavailable"
     ALLOWED = "allowed"
 

@@ -146,6 +146,10 @@ class HttpTransport:
         await self.client.close()
 
     async def _send_call(self, path: str, request: CallRequest) -> Any:
+        if request.approval_id:
+            step = "call" if path == "/reach" else "admit"
+            path = f"/approvals/{escaped(request.approval_id)}/{step}"
+            return await self._send_in_run(request.caller, "POST", path, has_outcome=True)
         headers = {
             "X-Reach-Resource": request.operation[:1000],
             "X-Reach-Action": request.action and request.action[:1000],

@@ -68,6 +68,26 @@ class Run:
         request.caller_loop = asyncio.get_running_loop()
         return await self.transport.loop_thread.wait(self._call(request, wait))
 
+    def call_approved(self, approval_id: str, *, wait: float | str | None = None) -> Outcome:
+        """Decide a held call afresh and run it as it was approved: once, from any process.
+
+        Until the request is answered the outcome is `pending`. A repeat returns the first outcome.
+        """
+        return self.transport.loop_thread.block(self._call(self._resuming(approval_id), wait))
+
+    async def acall_approved(self, approval_id: str, *, wait: float | str | None = None) -> Outcome:
+        request = self._resuming(approval_id)
+        request.caller_loop = asyncio.get_running_loop()
+        return await self.transport.loop_thread.wait(self._call(request, wait))
+
+    def admit_approved(self, approval_id: str) -> Ticket:
+        """`call_approved` for a call that `admit` held. Use the ticket's arguments."""
+        return self.transport.loop_thread.block(self.transport.admit(self._resuming(approval_id)))
+
+    async def aadmit_approved(self, approval_id: str) -> Ticket:
+        request = self._resuming(approval_id)
+        return await self.transport.loop_thread.wait(self.transport.admit(request))
+
     def admit(
         self,
         operation: str,
@@ -176,6 +196,10 @@ class Run:
         name = well_formed(str(operation))
         return CallRequest(self.caller, name, arguments, _text(action), _text(key))
 
+    def _resuming(self, approval_id: str) -> CallRequest:
+        require_id("approval_id", approval_id)
+        return CallRequest(self.caller, "", approval_id=approval_id)
+
     async def _handle(
         self,
         message: Any,
@@ -214,6 +238,8 @@ class Run:
             self.id = outcome.run_id or self.id
             if outcome.status is not Status.PENDING or not await self._answered(outcome, deadline):
                 return outcome
+            if request.approval_id:  # The call may be held under a new request by now.
+                request.approval_id = outcome.approval_id
 
     async def _answered(self, held: Outcome, deadline: float) -> bool:
         while held.approval_id and (left := deadline - time.monotonic()) > 0:

@@ -66,6 +66,18 @@ class RunTokens(NamedTuple):
     values: Mapping[str, HiddenValue]
 
 
+class Resumption(NamedTuple):
+    """The approval whose stored call a request carries."""
+
+    approval_id: str
+    revealed: Mapping[str, HiddenValue] = {}
+    replaced: Sequence[str] = ()
+    """The arguments that differ from those which the agent sent."""
+    sent: Mapping[str, Any] = {}
+    fingerprint: str | None = None
+    """With `sent`, that of the agent's own call, if it resumed by repeating it."""
+
+
 @dataclass(slots=True)
 class CallRequest:
     """A call as it was made, before anything is known of it."""
@@ -90,6 +102,10 @@ class CallRequest:
     """Whether the agent itself reads the answer, so that a ticket may hold no revealed value."""
     tokens: RunTokens | None = field(default=None, repr=False)
     """The tokens in its revealed arguments. The pipeline looks them up."""
+    approval_id: str | None = None
+    """Set in place of an operation and arguments, to make the call that this request holds."""
+    resumes: Resumption | None = field(default=None, repr=False)
+    """Set by the pipeline, once it has read that call."""
     made_at: float = field(default_factory=time.monotonic)
 
     def prepare(self, project: Project) -> Call:
@@ -98,6 +114,8 @@ class CallRequest:
         call = project.prepare(
             caller.agent_id, self.operation, self.arguments, caller.resolve, tokens
         )
+        if self.resumes:
+            call.revealed = self.resumes.revealed
         if caller.askers:
             call.redaction |= project.policy.redaction(caller.askers)
         call.claimed_action, call.askers = self.action, self.caller.askers

@@ -17,6 +17,7 @@ class ApprovalState(StrEnum):
     REJECTED = "rejected"
     USED = "used"
     EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
 
 
 class Transition(StrEnum):
@@ -30,6 +31,10 @@ class Transition(StrEnum):
     RESTORE = "restore"
     """The call that used it could not run, as its tool was not connected."""
     EXPIRE = "expire"
+    EDIT = "edit"
+    """An approver changed the arguments. Those who agreed to the old ones must agree again."""
+    WITHDRAW = "withdraw"
+    """Its run was closed, or its call no longer needs it."""
 
 
 TRANSITIONS = {
@@ -38,6 +43,9 @@ TRANSITIONS = {
     (ApprovalState.PENDING, Transition.REJECT): ApprovalState.REJECTED,
     (ApprovalState.PENDING, Transition.REOPEN): ApprovalState.PENDING,
     (ApprovalState.PENDING, Transition.EXPIRE): ApprovalState.EXPIRED,
+    (ApprovalState.PENDING, Transition.EDIT): ApprovalState.PENDING,
+    (ApprovalState.PENDING, Transition.WITHDRAW): ApprovalState.WITHDRAWN,
+    (ApprovalState.APPROVED, Transition.WITHDRAW): ApprovalState.WITHDRAWN,
     (ApprovalState.APPROVED, Transition.USE): ApprovalState.USED,
     (ApprovalState.APPROVED, Transition.REJECT): ApprovalState.REJECTED,
     (ApprovalState.APPROVED, Transition.REOPEN): ApprovalState.PENDING,
@@ -77,6 +85,11 @@ class Approval:
     """What "always" would approve of the rules' ask: a keyed digest, with its words for people."""
     claims: Mapping[str, Claims] = field(default_factory=dict)
     """By name, what the provider said of those who answered after a single sign-on."""
+    edited: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments that approvers changed, each with the value that the agent gave it."""
+    edited_by: str | None = None
+    used_by: str | None = None
+    """The `request_id` under which the call was let through."""
 
     def still_needed(self, people: People, approvers: Approvers | None = None) -> Approvers:
         """The approvals that are missing: of `approvers`, or else of those that it asked for."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
@@ -11,6 +11,15 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.personal.echoes import HiddenValue
 from reachgate.policy.personal.redaction import NO_REDACTION, Redaction
 from reachgate.policy.resources import Resource
+
+
+class RetryKeys(NamedTuple):
+    """The digests of what a call has in common with its retries. See `retries`."""
+
+    wording: str
+    """Equal for calls that differ only in an explanation, such as `reason`."""
+    subject: str
+    """Equal for calls about the same thing, whatever their amounts and optional arguments."""
 
 
 @dataclass(slots=True)
@@ -39,6 +48,7 @@ class Call:
     """The personal data to hide: for its operation, its agent and its askers together."""
     revealed: Mapping[str, HiddenValue] = field(default_factory=dict, repr=False)
     """The values in `arguments` that the caller gave as tokens, by those tokens."""
+    known_retry_keys: RetryKeys | None = field(default=None, init=False, compare=False, repr=False)
     _canonical: str = field(default="", init=False, compare=False, repr=False)
 
     @property

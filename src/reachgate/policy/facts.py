@@ -129,6 +129,10 @@ class History:
         """The pending, approved or rejected request for this same call, unless it has expired."""
         return None
 
+    def overruled(self) -> Approval | None:
+        """An unexpired request about the same thing, which a person rejected or edited."""
+        return None
+
     def held_calls(self) -> tuple[int, int]:
         """The number of held calls in this run, and the number for this agent."""
         return 0, 0

@@ -49,6 +49,7 @@ class Limit:
         self.operations = operations
         self.quota = parse_rate(spec.rate) if spec.rate else parse_budget(spec.budget or "")
         self.reason = Reason.RATE_LIMITED if spec.rate else Reason.BUDGET_EXHAUSTED
+        self.asks = str(spec.on_exceeded) == "ask"
         self.measure = spec.sum or "calls"
         self.summed = Selector(self.measure[5:]) if self.measure.startswith("args.") else None
         self.per = Selector(spec.per.removeprefix("context.")) if spec.per else None

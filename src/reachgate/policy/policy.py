@@ -39,6 +39,8 @@ class Reach:
     limits: Sequence[Limit]
     open: bool
     """Whether the agent has an allow or an ask of its own here."""
+    can_ask: bool
+    """Whether a rule or a limit here holds some calls for approval."""
     deny_index: PatternIndex[Rule]
     ask_index: PatternIndex[Rule]
     allow_index: PatternIndex[Rule]
@@ -260,7 +262,8 @@ class Policy:
             PatternIndex(rules, lambda rule: rule.patterns, loose=loose)
             for rules, loose in ((denies, True), (asks, True), (allows, False))
         )
-        return Reach(denies, asks, allows, tuple(limits), is_open, *indexes)
+        can_ask = any([*asks, *(r.otherwise for r in allows), *(limit.asks for limit in limits)])
+        return Reach(denies, asks, allows, tuple(limits), is_open, can_ask, *indexes)
 
 
 def _same_tools(*policies: Policy) -> bool:

@@ -7,13 +7,15 @@ from functools import cached_property
 from typing import Any
 
 from reachgate.base.values import canonical
-from reachgate.policy.approvals import Approval
+from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.caching import filter_scope, trim_scope
-from reachgate.policy.call import Call
+from reachgate.policy.call import Call, RetryKeys
 from reachgate.policy.facts import Counter, Grant, History, Suspension
 from reachgate.policy.guard.origins import Origins
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.policy import Policy
+from reachgate.policy.retries import may_ask, retry_keys
+from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import (
     approvals,
@@ -53,6 +55,33 @@ class StoredHistory(History):
     def fingerprint(self) -> str:
         """The digest by which an approval or an idempotency key recognises the same call."""
         return self._identify("call", list(self._run.true.request[:1]))
+
+    @cached_property
+    def digests(self) -> approvals.CallDigests:
+        """The digests by which a retry finds this call's request."""
+        wording = self._identify("wording", list(self._run.true.request[:1]), self._keys.wording)
+        return approvals.CallDigests(self.fingerprint, wording, self._subject)
+
+    @property
+    def _keys(self) -> RetryKeys:
+        return retry_keys(self._call)
+
+    @cached_property
+    def _subject(self) -> str:
+        return self._identify("subject", [], self._keys.subject)
+
+    @cached_property
+    def _related(self) -> list[Row]:
+        is_askable = may_ask(self._policy, self._call)
+        return approvals.on_subject(self._tx, self._subject) if is_askable else []
+
+    @cached_property
+    def earlier_request(self) -> Approval | None:
+        """The request that this call repeats: as it is, reworded, or as it was before an edit."""
+        live = [row for row in self._related if row.state not in ("used", "withdrawn")]
+        found = [row for row in live if row.fingerprint == self.fingerprint]
+        found = found or [row for row in live if row.wording == self.digests.wording]
+        return approvals.get(self._tx, found[0].id) if found else None
 
     @cached_property
     def answer_key(self) -> str:
@@ -126,7 +155,14 @@ class StoredHistory(History):
         return self.answer is not None
 
     def approval(self) -> Approval | None:
-        return approvals.for_call(self._tx, self.fingerprint)
+        if same := approvals.for_call(self._tx, self.fingerprint):
+            return same
+        similar = self.earlier_request  # Its approval is for other arguments than these.
+        return similar if similar and similar.state is not ApprovalState.APPROVED else None
+
+    def overruled(self) -> Approval | None:
+        ids = (r.id for r in self._related if r.state == "rejected" or r.edited)
+        return next((approvals.get(self._tx, id) for id in ids), None)
 
     def held_calls(self) -> tuple[int, int]:
         return approvals.count_pending(self._tx, self._call.agent_id, self._run.trace_id)
@@ -139,13 +175,13 @@ class StoredHistory(History):
         facts = run_facts(run, self._tx.now, self)
         return filter_scope(self._policy, self._call, facts, self.all_grants, [run.id, run.marks])
 
-    def _identify(self, purpose: str, extra: list[Any]) -> str:
+    def _identify(self, purpose: str, extra: list[Any], arguments: str = "") -> str:
         call = self._call
         who = map(canonical, (call.agent_id, call.askers, call.name))
         # The same text as `canonical` gives for the list, but the arguments' part is made earlier.
         parts = [
             *who,
-            call.canonical_arguments,
+            arguments or call.canonical_arguments,
             canonical(self._run.true.context),
             canonical(extra),
         ]

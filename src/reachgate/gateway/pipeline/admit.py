@@ -4,34 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any
 
 from reachgate.adapters import is_filtered
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import Refused
-from reachgate.base.text import clip, quote, series
-from reachgate.base.values import canonical, to_json
+from reachgate.base.text import quote
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.pipeline import tokens
-from reachgate.gateway.pipeline.excerpts import for_approvers
+from reachgate.gateway.pipeline import holding, tokens
 from reachgate.gateway.pipeline.precheck import Precheck, is_costly
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.redact import Redactor
+from reachgate.gateway.pipeline.resume import Resume, replaced_note
 from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.runs import enter
-from reachgate.gateway.runtime import webhooks
-from reachgate.policy.approvals import Approval, ApprovalState, Transition
+from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import OBSERVED, Decision
 from reachgate.policy.facts import Charge, Facts, Grant
-from reachgate.policy.guard.concerns import describe
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.operations import Operation
 from reachgate.project.project import Project
 from reachgate.store import calls, chain, unmasked
-from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
 from reachgate.store.records.kinds import (
     CallProblem,
@@ -47,13 +43,11 @@ from reachgate.store.tables import (
     idempotency,
     personal,
     runs,
-    waivers,
 )
 from reachgate.store.tables.idempotency import IdempotencyRecord
 from reachgate.store.tables.payloads import CachedResult
 from reachgate.store.tables.runs import StoredRun
 
-_GRACE = timedelta(seconds=5)
 _NO_COST = Decimal(0)
 _COME_BACK_LATER = (
     Reason.NOT_CONNECTED,
@@ -96,9 +90,10 @@ class AdmittedCall:
     idempotency_key: str | None = None
 
 
-Admission = AdmittedCall | Outcome | IdempotencyRecord | Precheck
+Admission = AdmittedCall | Outcome | IdempotencyRecord | Precheck | Resume
 """The result of `admit`: an allowed call, a refusal, or the earlier call under the same idempotency
-key. Or a `Precheck`, which the caller must run outside the lock and pass to `admit` again."""
+key. Or a `Precheck`, which the caller must run outside the lock and pass to `admit` again.
+Or a `Resume`: the caller must read that request, and admit its stored call in place of this one."""
 
 
 def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = None) -> Admission:
@@ -118,29 +113,38 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
                 return current
             precheck = None  # The rules are quick enough to try again here.
 
+    resumes = prepared.request.resumes
     key, conflict = None, None
     # A suspended agent is refused, and is not given earlier results either.
     if prepared.request.idempotency_key and not history.suspensions():
         given = ascii(prepared.request.idempotency_key)
-        whose = [run.user.id] if run.user else []  # An agent's standing runs share their keys.
-        whose += [canonical(run.true.context)] if call.references else []
-        key = tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *whose)
+        user = [run.user.id] if run.user else []
+        key = tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *user)
         if first := idempotency.find(tx, key):
-            if first.fingerprint == history.fingerprint:
+            if first.fingerprint == _as_sent(prepared, history):
                 chain.append(tx, RepeatRecord(**run.keys, request_id=first.request_id))
                 return first
             key, conflict = None, Refused("That idempotency key was used for another call.")
+    if resumes and approvals.get(tx, resumes.approval_id).state is not ApprovalState.APPROVED:
+        return Resume(resumes.approval_id, history.fingerprint)  # Another process was first.
+    is_plain = not (resumes or conflict or prepared.request.claimed_agent is not None)
+    approved = holding.approved_otherwise(history) if is_plain else None
+    if approved and not holding.is_run_as_sent(prepared):
+        return Resume(approved.id, history.fingerprint)
 
     decision, in_shadow = _decide(tx, prepared, run, facts, conflict, precheck)
+    decision = holding.point_to(approved, decision) if approved else decision
     _fill_record(tx, prepared, run, decision, in_shadow)
     record = prepared.record
-    if decision.approval or decision.verdict is Verdict.ASK:
-        record.approval_id = _update_approval(tx, prepared, run, decision, history)
+    record.approval_id = (
+        approved.id if approved else holding.update(tx, prepared, run, decision, history)
+    )
     if decision.reason in _COME_BACK_LATER:
         key = None
     if key:
-        deadline = tx.now + timedelta(seconds=prepared.timeout) + _GRACE
-        idempotency.add(tx, key, IdempotencyRecord(history.fingerprint, request_id, deadline))
+        deadline = tx.now + timedelta(seconds=prepared.timeout) + idempotency.GRACE
+        first = IdempotencyRecord(_as_sent(prepared, history), request_id, deadline)
+        idempotency.add(tx, key, first)
     admission: Admission
     if decision.verdict is Verdict.ALLOW:
         admission = _allow(tx, prepared, run, decision, history)
@@ -153,6 +157,12 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
         prepared.shadow.record(tx, run, in_shadow, record)
     chain.append(tx, record)
     return admission
+
+
+def _as_sent(prepared: PreparedCall, history: StoredHistory) -> str:
+    """The fingerprint of the call that the agent made, which an approved call may stand in for."""
+    resumes = prepared.request.resumes
+    return (resumes and resumes.fingerprint) or history.fingerprint
 
 
 def _decide(
@@ -219,6 +229,8 @@ def _fill_record(
     deciding = decision.resource or next(iter(call.resources), None)
     record.resource = str(redactor.resource(deciding)) if deciding else None
     record.message = decision.message and redactor.message(decision.message, decision.resource)
+    if record.replaced and not is_allowed:
+        record.message = f"{record.message} {replaced_note(record)}"
     record.cost = call.operation.spec.cost if call.operation and runs_tool else _NO_COST
     if call.fault:
         record.problem = CallProblem(call.fault.reason, redactor.message(call.fault.message))
@@ -285,81 +297,3 @@ def _refusal(record: CallRecord, decision: Decision) -> Outcome:
         approval_id=record.approval_id,
         retry_after=decision.retry_after,
     )
-
-
-def _update_approval(
-    tx: Transaction,
-    prepared: PreparedCall,
-    run: StoredRun,
-    decision: Decision,
-    history: StoredHistory,
-) -> str | None:
-    """Open, reopen or use up the approval request that a decision calls for, and return its id."""
-    approval, settings = decision.approval, prepared.project.policy.settings.approvals
-    if decision.verdict is Verdict.ALLOW and approval:
-        approvals.move(tx, approval, Transition.USE)
-    elif decision.verdict is Verdict.ASK and approval is None:
-        approval = _new_approval(tx, prepared, run, decision, settings.expire_after)
-        approvals.add(tx, approval, history.fingerprint)
-        personal.add_true_fields(tx, approval, _true_fields(prepared, run))
-        webhooks.announce(tx, settings.webhooks, approval)
-    elif decision.verdict is Verdict.ASK and approval and _is_outdated(approval, decision):
-        approval = approvals.move(tx, approval, Transition.REOPEN, approvers=decision.approvers)
-        webhooks.announce(tx, settings.webhooks, approval)
-    return approval.id if approval else None
-
-
-def _is_outdated(approval: Approval, decision: Decision) -> bool:
-    """Whether the call is still held though it was approved, or now waits for other people."""
-    return approval.state is ApprovalState.APPROVED or approval.approvers != decision.approvers
-
-
-def _new_approval(
-    tx: Transaction, prepared: PreparedCall, run: StoredRun, decision: Decision, seconds: float
-) -> Approval:
-    record, redactor, now = prepared.record, prepared.redactor, tx.now
-    concerns = for_approvers(tx, prepared.project.policy, redactor, decision.concerns)
-    why = redactor.message(decision.why_held, decision.resource)
-    return Approval(
-        id=new_id("apr"),
-        state=ApprovalState.PENDING,
-        agent_id=run.agent_id,
-        operation=prepared.call.name,
-        arguments=record.arguments,
-        resources=list(map(str, record.resources)),
-        request=list(map(redactor.text, run.request)),
-        context=redactor.personal(run.context),
-        user=run.user,
-        rule=decision.rule,
-        why=f"{why} {describe(concerns)}".strip(),
-        concerns=concerns,
-        waives=_rule_waiver(tx, record, decision),
-        approvers=decision.approvers,
-        run_id=run.id,
-        trace_id=run.trace_id,
-        request_id=record.request_id,
-        created_at=now,
-        expires_at=now + timedelta(seconds=seconds),
-    )
-
-
-def _rule_waiver(tx: Transaction, record: CallRecord, decision: Decision) -> dict[str, str]:
-    if decision.waiver is None:
-        return {}
-    files = series(map(str, record.resources), "and", 3)
-    words = files if decision.waiver.by_files else f"the call {clip(to_json(record.arguments))}"
-    return {waivers.digest(tx, decision.waiver.key): words}
-
-
-def _true_fields(prepared: PreparedCall, run: StoredRun) -> dict[str, Any]:
-    """The fields of an approval with their personal data, which an approver must see to judge."""
-    call, redactor = prepared.call, prepared.redactor
-    if not (redactor.hides_personal or run.unmasked):
-        return {}
-    request, context = redactor.credentials(run.true)
-    return {
-        "arguments": redactor.arguments_for_approvers(call.arguments),
-        "resources": [str(redactor.resource_for_approvers(each)) for each in call.resources],
-        "request": request,
-        "context": context,
-    }

@@ -10,10 +10,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from reachgate.base.enums import Status
-from reachgate.base.errors import NotFound, StoreUnavailable
+from reachgate.base.errors import StoreUnavailable
 from reachgate.base.forks import reset_after_fork
 from reachgate.base.secrets import Secrets
-from reachgate.base.text import quote
 from reachgate.base.threads import start_in_thread
 from reachgate.base.values import is_huge, is_small
 from reachgate.gateway import events
@@ -24,13 +23,14 @@ from reachgate.gateway.observers import (
     trace_call,
 )
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.pipeline import connected, prepare, record, tickets
+from reachgate.gateway.pipeline import connected, prepare, record, resume, tickets
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import cut_off, execute
 from reachgate.gateway.pipeline.precheck import Precheck
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion
 from reachgate.gateway.pipeline.recorder import CallRecorder
+from reachgate.gateway.pipeline.resume import AlreadyUsed, Resume
 from reachgate.gateway.pipeline.tokens import with_tokens
 from reachgate.gateway.runs import enter, find_run, stored_caller
 from reachgate.gateway.runtime.adapters import AdapterPool
@@ -38,7 +38,7 @@ from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
 from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.runtime.provider import PolicyProvider
 from reachgate.gateway.runtime.webhooks import WebhookDispatcher
-from reachgate.gateway.transport import Caller, CallRequest, Report
+from reachgate.gateway.transport import Caller, CallRequest, Report, Resumption
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.facts import Grant
 from reachgate.policy.offers import Offer, offers
@@ -47,7 +47,7 @@ from reachgate.project.project import Project
 from reachgate.store.engine.setup import WrongStore
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.tables import approvals, grants
+from reachgate.store.tables import grants
 from reachgate.store.tables.idempotency import IdempotencyRecord
 
 T = TypeVar("T")
@@ -105,11 +105,10 @@ class Pipeline:
             if not slots.take():
                 await slots.acquire()  # A call that waits here is not yet decided.
             try:
-                prepared, admitted = await self._admit(request, external=False)
-                if isinstance(admitted, Outcome):
-                    outcome = admitted
-                else:
-                    outcome = await self._execute(prepared, admitted)
+                admitted = await self._admit(request, external=False)
+                outcome = (
+                    admitted if isinstance(admitted, Outcome) else await self._execute(*admitted)
+                )
                 return outcome
             finally:
                 slots.release()
@@ -122,11 +121,11 @@ class Pipeline:
         observation = Observation(self.observers, "admit", self.provider.project.policy, request)
         ticket = None
         try:
-            _, admitted = await self._admit(request, external=True)
+            admitted = await self._admit(request, external=True)
             if isinstance(admitted, Outcome):
                 ticket = Ticket(admitted.request_id, outcome=admitted)
             else:
-                ticket = Ticket(admitted.record.request_id, admitted.call.arguments)
+                ticket = Ticket(admitted[1].record.request_id, admitted[1].call.arguments)
             return ticket
         finally:
             observation.end(ticket)
@@ -144,11 +143,54 @@ class Pipeline:
 
     async def _admit(
         self, request: CallRequest, *, external: bool
-    ) -> tuple[PreparedCall, AdmittedCall | Outcome]:
+    ) -> tuple[PreparedCall, AdmittedCall] | Outcome:
         """Prepare and admit a call. If no tool has to run, return the call's outcome.
 
         A call is `external` if its caller will run the tool itself.
         """
+        given, approval_id = request, request.approval_id
+        while True:
+            if approval_id:
+                found = await self._look_up(given, approval_id, external=external)
+                if isinstance(found, Outcome):
+                    return found
+                request = found
+            prepared, admission = await self._decide(request, external=external)
+            if isinstance(admission, AdmittedCall):
+                return prepared, admission
+            if isinstance(admission, Outcome):
+                return admission
+            approval_id = admission.approval_id
+            if not (given.approval_id or given.resumes):  # The agent has repeated its call.
+                sent, fingerprint = prepared.call.arguments, admission.fingerprint
+                resumes = Resumption(approval_id, sent=sent, fingerprint=fingerprint)
+                given = dataclasses.replace(given, resumes=resumes)
+
+    async def _look_up(
+        self, request: CallRequest, approval_id: str, *, external: bool
+    ) -> CallRequest | Outcome:
+        """The call that an approval holds, or its outcome if there is nothing to decide."""
+        policy, caller = (await self.project(request.made_at)).policy, request.caller
+        try:
+            found = await self.store.aread(
+                lambda tx: resume.look_up(tx, policy, request, approval_id, external=external)
+            )
+            if not isinstance(found, AlreadyUsed):
+                return found
+            first = await self._recorder.first_outcome(found.first, wait=not found.is_ticket)
+            if first.run_id == caller.run_id:
+                return first
+            mask = self.secrets.credential_mask
+            return await self.store.awrite(
+                lambda tx: resume.in_run(tx, policy, enter(tx, caller, mask, policy), first),
+                locks=caller.locks,
+            )
+        except (StoreUnavailable, WrongStore) as error:
+            return self._recorder.unrecorded(caller, None, str(error))
+
+    async def _decide(
+        self, request: CallRequest, *, external: bool
+    ) -> tuple[PreparedCall, AdmittedCall | Outcome | Resume]:
         provider, agent_id = self.provider, request.caller.agent_id
         if self._limiter.in_flight > 1:
             await asyncio.sleep(0)  # Calls that arrive together then share one check of the files.
@@ -167,7 +209,7 @@ class Pipeline:
         else:
             prepared = await self._in_worker(agent_id, prepare.prepare, *inputs)
         if store_error:
-            return prepared, self._recorder.unrecorded(prepared, store_error)
+            return prepared, self._recorder.unrecorded(request.caller, prepared.record, store_error)
         try:
             if not external and connected.needs_token(project, prepared.call):
                 await connected.check(self.adapters, self.store, prepared)
@@ -178,13 +220,13 @@ class Pipeline:
                 await self._in_worker(agent_id, admission.run, self.store)
                 admission = await self._recorder.admit(prepared, admission)
             if isinstance(admission, IdempotencyRecord):
-                return prepared, await self._recorder.first_outcome(admission, prepared)
+                return prepared, await self._recorder.first_outcome(admission, wait=not external)
         except (StoreUnavailable, WrongStore) as error:
-            return prepared, self._recorder.unrecorded(prepared, str(error))
+            return prepared, self._recorder.unrecorded(request.caller, prepared.record, str(error))
         if isinstance(admission, Outcome):
             if admission.status is Status.PENDING:
                 self.dispatcher.wake()
-        elif admission.cached:
+        elif isinstance(admission, AdmittedCall) and admission.cached:
             complete = partial(record.from_cache, admission)
             return prepared, await self._record_in_worker(agent_id, admission.cached.body, complete)
         return prepared, admission
@@ -196,7 +238,7 @@ class Pipeline:
         if request.caller.run_id and any(operation.spec.bind for operation in operations):
             caller = await stored_caller(self.store, request.caller)
             request = dataclasses.replace(request, caller=caller)
-        if any(operation.spec.reveal for operation in operations):
+        if not request.resumes and any(operation.spec.reveal for operation in operations):
             agent_id = request.caller.agent_id
             request = await self._in_worker(agent_id, with_tokens, self.store, operations, request)
         return request
@@ -322,11 +364,7 @@ class Pipeline:
         return await self._in_worker(caller.agent_id, work, *args)
 
     async def approval_state(self, caller: Caller, approval_id: str) -> ApprovalState:
-        approval = await self.store.aread(lambda tx: approvals.get(tx, approval_id))
-        user = (await stored_caller(self.store, caller)).user
-        if (approval.agent_id, approval.user) != (caller.agent_id, user):
-            raise NotFound(f"There is no approval request {quote(approval_id)}.")
-        return approval.state
+        return await self.store.aread(lambda tx: resume.state_for(tx, caller, approval_id))
 
     async def close(self) -> None:
         """Let the calls in flight finish and be recorded, and then stop the tools."""

@@ -15,6 +15,7 @@ from reachgate.gateway.transport import CallRequest
 from reachgate.policy.call import Call
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import PATH, Resource
+from reachgate.policy.retries import retry_keys
 from reachgate.project.project import Project
 from reachgate.store.engine.locks import operation_lock, shared
 from reachgate.store.engine.transaction import new_id
@@ -105,7 +106,7 @@ def prepare(
         prepared.ticket_arguments = true if true[0] != record.arguments else None
     if prepared.is_large:  # Approvals and keys identify a call by this text, inside the lock.
         for each in (call, prepared.shadow.call) if prepared.shadow else (call,):
-            _ = each.canonical_arguments
+            _ = each.canonical_arguments, each.operation and not each.fault and retry_keys(each)
     return prepared
 
 
@@ -138,6 +139,8 @@ def _draft_record(
         claimed_action=call.claimed_action and clip(redactor.text(call.claimed_action), 40),
         prompted_by=request.prompted_by and clip(request.prompted_by, 40),
     )
+    if request.resumes:
+        record.replaced = [redactor.text(name) for name in request.resumes.replaced]
     if request.claimed_agent is not None:
         record.claimed_agent = clip(redactor.text(request.claimed_agent), 200) or " "
     if call.operation:

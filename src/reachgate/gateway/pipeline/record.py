@@ -19,6 +19,7 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.placeholders import has_placeholder, shown_places
+from reachgate.gateway.pipeline.resume import replaced_note
 from reachgate.gateway.pipeline.shadow import harmless
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.policy.call import Call
@@ -93,7 +94,7 @@ class Completion:
             self.masked_locations = shown_places(admitted.call, literal, shown)
         self.tokens = _shown_tokens(replacer, self.body, message)
         notes = _notes(kinds, self.body if masked else "", message)
-        message = " ".join(filter(None, (message, *notes)))
+        message = " ".join(filter(None, (message, *notes, replaced_note(record))))
         if trusted and status is Status.DONE:
             policy = admitted.project.policy
             if policy.watches(operation):
@@ -157,6 +158,7 @@ class Completion:
             or (self.labels and self.has_new_labels)
             or admitted.cache_key
             or admitted.idempotency_key
+            or admitted.record.approval_id
         )
 
     def sign(self, signer: Store | Transaction) -> tuple[str | None, list[str]]:

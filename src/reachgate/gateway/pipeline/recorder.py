@@ -21,6 +21,8 @@ from reachgate.gateway.pipeline.precheck import Precheck
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion, recorded
 from reachgate.gateway.pipeline.tickets import no_open_ticket
+from reachgate.gateway.transport import Caller
+from reachgate.store import calls
 from reachgate.store.engine.prepared import Prepared
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
@@ -33,7 +35,7 @@ from reachgate.store.tables.idempotency import IdempotencyRecord
 log = logging.getLogger("reachgate")
 
 _UNRECORDED = "store unavailable: the call could not be recorded, so it did not run. Retry later."
-_UNFINISHED = "The first call under this key has no outcome yet. Do not repeat it."
+_UNFINISHED = "The first such call has no outcome yet. Do not repeat it."
 _WITHHELD = "It ran, but its result is withheld: what the run has seen could not be stored."
 
 MAX_RETRIED_OUTCOMES = 2000
@@ -77,29 +79,29 @@ class CallRecorder:
         self._stored_snapshot = project.snapshot
         return admission
 
-    def unrecorded(self, prepared: PreparedCall, cause: str) -> Outcome:
+    def unrecorded(self, caller: Caller, record: CallRecord | None, cause: str) -> Outcome:
         """The refusal of a call whose decision cannot be written."""
         log.error("A call was refused: the store is unavailable: %s", self._secrets.mask(cause))
         return Outcome(
             Status.DENIED,
             Reason.STORE_UNAVAILABLE,
             _UNRECORDED,
-            request_id=prepared.record.request_id,
-            run_id=prepared.request.caller.run_id or "",
-            operation=prepared.record.operation,
+            request_id=record.request_id if record else "",
+            run_id=caller.run_id or "",
+            operation=record.operation if record else "",
         )
 
-    async def first_outcome(self, first: IdempotencyRecord, prepared: PreparedCall) -> Outcome:
-        """The outcome of the call that this one repeats under an idempotency key."""
-        id, record = first.request_id, prepared.record
+    async def first_outcome(self, first: IdempotencyRecord, *, wait: bool) -> Outcome:
+        """The outcome of the call that is being repeated. With `wait`, it may still be running."""
+        id = first.request_id
         while True:
             outcome, now = await self._store.aread(lambda tx: (recorded(tx, id), tx.now))
             if outcome:
                 return outcome
-            if now > first.deadline or record.external:
-                return Outcome(
-                    Status.UNKNOWN, Reason.ALLOWED, _UNFINISHED, None, id, "", record.operation
-                )
+            if now > first.deadline or not wait:
+                call = await self._store.aread(lambda tx: calls.get(tx, id))
+                ids = id, call.run_id, call.operation, call.approval_id
+                return Outcome(Status.UNKNOWN, Reason.ALLOWED, _UNFINISHED, None, *ids)
             await asyncio.sleep(0.05)
 
     async def finish(self, completion: Completion) -> Outcome:

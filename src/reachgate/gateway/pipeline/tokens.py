@@ -42,9 +42,10 @@ def with_tokens(store: Store, operations: Iterable[Operation], request: CallRequ
 def refusal(tx: Transaction, prepared: "PreparedCall", run: StoredRun) -> Refused | None:
     """Why the call may not have the values that were looked up for it."""
     tokens, request = prepared.call.revealed, prepared.request
-    if not (tokens and request.tokens):
+    if not (tokens and (request.tokens or request.resumes)):
         return None
-    if request.tokens.run_id != run.trace_id:  # Its standing run was idle, and has been replaced.
+    # Its standing run was idle, and has been replaced.
+    if not request.resumes and request.tokens and request.tokens.run_id != run.trace_id:
         return Refused(f"{min(tokens)} is not a token of this run. Read the value again.")
     if prepared.record.external and request.by_agent:
         return Refused("A ticket would show what a token stands for. Only a host may ask for it.")

@@ -34,6 +34,7 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "rejected": pgettext("approval", "Rejected"),
             "used": pgettext("approval", "Approved and run"),
             "expired": pgettext("approval", "Expired"),
+            "withdrawn": pgettext("approval", "Withdrawn"),
         },
         "reason": {
             "unknown_agent": pgettext("reason", "Unknown agent"),
@@ -52,6 +53,8 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "budget_exhausted": pgettext("reason", "Budget used up"),
             "needs_approval": pgettext("reason", "Needs approval"),
             "approval_rejected": pgettext("reason", "Approval rejected"),
+            "approval_expired": pgettext("reason", "Approval expired"),
+            "approval_withdrawn": pgettext("reason", "Approval withdrawn"),
             "store_unavailable": pgettext("reason", "Store unavailable"),
             "allowed": pgettext("reason", "Allowed"),
         },

@@ -106,6 +106,8 @@ class CallRecord(Record):
     claimed_agent: Erasable[str | None] = None
     prompted_by: Erasable[str | None] = None
     """The model's turn that asked for the call."""
+    replaced: Erasable[_Texts] = ()
+    """For an approved call: the arguments that differ from those which the agent sent."""
     encrypted_arguments: Erasable[str | None] = None
     """For a ticket: the arguments with their credentials."""
     cache_key: Erasable[str | None] = None
@@ -247,6 +249,8 @@ class ApprovalRecord(Record):
     claims: Erasable[_Object] = field(default_factory=dict)
     """By name, what the provider said of those who answered after a single sign-on."""
     reason: Erasable[str] = ""
+    arguments: Erasable[_Object] = field(default_factory=dict)
+    """For an edit: the call's new arguments."""
 
 
 @dataclass(kw_only=True)

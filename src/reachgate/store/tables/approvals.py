@@ -1,7 +1,9 @@
 """Approval requests. Every change of state goes through `move`, and into the chain."""
 
 import dataclasses
+from collections.abc import Mapping
 from json import loads
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
@@ -11,14 +13,16 @@ from reachgate.base.values import to_json
 from reachgate.policy.approvals import TRANSITIONS, Approval, ApprovalState, Transition
 from reachgate.policy.guard.concerns import Concern
 from reachgate.policy.people import RUN_USER, Approvers, claims_fields, read_claims
+from reachgate.policy.personal.echoes import HiddenValue
 from reachgate.policy.users import read_user
-from reachgate.store import chain
-from reachgate.store.engine.prepared import Row
+from reachgate.store import chain, unmasked
+from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.records.kinds import ApprovalRecord
 from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import approvals
-from reachgate.store.tables import waivers
+from reachgate.store.tables import runs, waivers
+from reachgate.store.tables.runs import StoredRun
 
 _DETAILS = (
     *("operation", "arguments", "resources", "request", "context"),
@@ -26,14 +30,41 @@ _DETAILS = (
 )
 _UNEXPIRED = approvals.c.expires_at > bindparam("now")
 PENDING = (approvals.c.state == "pending") & _UNEXPIRED
-_FOR_CALL = select(approvals).where(
-    approvals.c.fingerprint == bindparam("fingerprint"), approvals.c.state != "used", _UNEXPIRED
+_OPEN = approvals.c.state.in_(["pending", "approved"]) & _UNEXPIRED
+_ROWS = select(*(column for column in approvals.c if column.name != "held_call"))
+_FOR_CALL = _ROWS.where(
+    approvals.c.fingerprint == bindparam("fingerprint"),
+    approvals.c.state.not_in(["used", "withdrawn"]),
+    _UNEXPIRED,
+)
+_ON_SUBJECT = Prepared(
+    select(*approvals.c["id", "state", "fingerprint", "wording", "edited"])
+    .where(approvals.c.subject == bindparam("subject"), _UNEXPIRED)
+    .order_by(approvals.c.created_at.desc())
 )
 _WAITING = (
     select(func.count().filter(approvals.c.trace_id == bindparam("trace_id")), func.count())
     .select_from(approvals)
     .where(PENDING, approvals.c.agent_id == bindparam("agent_id"))
 )
+
+
+class HeldCall(NamedTuple):
+    """A held call as it would run, with nothing masked. It is stored encrypted."""
+
+    arguments: Mapping[str, Any]
+    revealed: Mapping[str, HiddenValue]
+    is_ticket: bool
+    """Whether its caller runs the tool."""
+
+
+class CallDigests(NamedTuple):
+    """The keyed digests by which later calls find a request."""
+
+    fingerprint: str
+    """Of the very call. An edit changes this one alone."""
+    wording: str
+    subject: str
 
 
 def _load(tx: Transaction, row: Row) -> Approval:
@@ -55,13 +86,14 @@ def _load(tx: Transaction, row: Row) -> Approval:
         approved_by=loads(row.approved_by),
         rejected_by=row.rejected_by,
         reason=row.reason,
+        used_by=row.used_by,
         **details,
     )
 
 
 def get(tx: Transaction, id: str, *, lock: bool = False) -> Approval:
     """Get an approval. With `lock`, its agent is locked so that it cannot change."""
-    query = select(approvals).where(approvals.c.id == id)
+    query = _ROWS.where(approvals.c.id == id)
     row = tx.row(query)
     if row is not None and lock:
         tx.lock(chain.chain_of(row.agent_id))
@@ -77,9 +109,44 @@ def for_call(tx: Transaction, fingerprint: str) -> Approval | None:
     return row and _load(tx, row)
 
 
+def on_subject(tx: Transaction, subject: str) -> list[Row]:
+    """The ids, states and digests of the unexpired requests about one thing, newest first."""
+    return list(tx.rows(_ON_SUBJECT, subject=subject, now=tx.now_micros))
+
+
+def has_subject(tx: Transaction, id: str) -> bool:
+    """Whether a request can be found by its subject. Those of earlier versions cannot."""
+    return bool(tx.rows(select(approvals.c.subject).where(approvals.c.id == id))[0].subject)
+
+
+def held_call(tx: Transaction, id: str) -> HeldCall | None:
+    [row] = tx.rows(select(approvals.c.held_call).where(approvals.c.id == id))
+    if (kept := unmasked.decrypt(tx, id, row.held_call)) is None:
+        return None
+    arguments, revealed, is_ticket = kept
+    return HeldCall(arguments, {t: HiddenValue(*each) for t, each in revealed.items()}, is_ticket)
+
+
+def replace_call(tx: Transaction, id: str, fingerprint: str, held: HeldCall) -> None:
+    """Keep an edited call in place of the one that was held."""
+    encrypted = unmasked.encrypt(tx, id, held)
+    changed = approvals.update().where(approvals.c.id == id)
+    tx.run(changed, fingerprint=fingerprint, held_call=encrypted, edited=1)
+
+
+def withdraw_all(tx: Transaction, run: StoredRun) -> None:
+    """Withdraw the open requests of a run that was closed, and of the runs below it."""
+    in_trace = _ROWS.where(_OPEN, approvals.c.trace_id == run.trace_id)
+    for row in tx.rows(in_trace.order_by(approvals.c.agent_id), now=tx.now_micros):
+        approval = get(tx, row.id, lock=True)
+        is_open = (approval.state, Transition.WITHDRAW) in TRANSITIONS
+        if is_open and run.id in runs.get(tx, approval.run_id).lineage:
+            move(tx, approval, Transition.WITHDRAW, reason="Its run was closed.")
+
+
 def restore(tx: Transaction, id: str) -> None:
     """Make a used approval usable again, unless the same call has a newer request."""
-    row = tx.row(select(approvals).where(approvals.c.id == id, approvals.c.state == "used"))
+    row = tx.row(_ROWS.where(approvals.c.id == id, approvals.c.state == "used"))
     if row and for_call(tx, row.fingerprint) is None:
         move(tx, _load(tx, row), Transition.RESTORE)
 
@@ -96,18 +163,19 @@ def listed(
     tx: Transaction, only: RunFilter, *, answered: bool = False, limit: int | None = None
 ) -> list[Approval]:
     """The pending requests, or with `answered` all requests, newest first."""
-    query = select(approvals).where(only.on(approvals.c.trace_id))
+    query = _ROWS.where(only.on(approvals.c.trace_id))
     query = query.order_by(approvals.c.created_at.desc()).limit(limit)
     rows = tx.rows(query) if answered else tx.rows(query.where(PENDING), now=to_micros(tx.now))
     return [_load(tx, row) for row in rows]
 
 
-def add(tx: Transaction, approval: Approval, fingerprint: str) -> None:
+def add(tx: Transaction, approval: Approval, digests: CallDigests, held: HeldCall) -> None:
     tx.insert(
         approvals,
         id=approval.id,
         state=approval.state.value,
-        fingerprint=fingerprint,
+        **digests._asdict(),
+        held_call=unmasked.encrypt(tx, approval.id, held),
         agent_id=approval.agent_id,
         trace_id=approval.trace_id,
         details=_details(approval),
@@ -127,17 +195,20 @@ def move(
     by: str | None = None,
     reason: str = "",
     approvers: Approvers | None = None,
+    used_by: str | None = None,
 ) -> Approval:
     """Change an approval's state, with its agent locked. Raises Misuse if it cannot change so."""
     state = TRANSITIONS.get((approval.state, how))
     if state is None:
         raise Misuse(f"The request {approval.id} is already {approval.state}.")
-    signed = by is not None and how is not Transition.REJECT
+    signed = by is not None and how in (Transition.SIGN, Transition.APPROVE)
+    approved_by = [] if how is Transition.EDIT else approval.approved_by
     moved = dataclasses.replace(
         approval,
         state=state,
         approvers=approvers or approval.approvers,
-        approved_by=[*approval.approved_by, by] if by and signed else approval.approved_by,
+        approved_by=[*approved_by, by] if by and signed else approved_by,
+        used_by=used_by,
         rejected_by=by if how is Transition.REJECT else None,
         reason=reason or ("" if how is Transition.REJECT else approval.reason),
     )
@@ -148,6 +219,7 @@ def move(
         approved_by=to_json(moved.approved_by),
         rejected_by=moved.rejected_by,
         reason=moved.reason,
+        used_by=used_by,
         expires_at=to_micros(moved.expires_at),
     )
     if approval.concerns and how is Transition.APPROVE:
@@ -165,6 +237,8 @@ def _details(approval: Approval) -> str:
     details["claims"] = claims_fields(approval.claims)
     if approval.waives:
         details["waives"] = approval.waives
+    if approval.edited:
+        details |= {"edited": approval.edited, "edited_by": approval.edited_by}
     if approval.concerns:
         details["concerns"] = list(map(vars, approval.concerns))
     return to_json({**details, "user": approval.user.fields()} if approval.user else details)
@@ -187,5 +261,6 @@ def _record(
         expires_at=approval.expires_at,
         claims=claims_fields(approval.claims),
         reason=reason,
+        arguments=approval.arguments if action is Transition.EDIT else {},
     )
     chain.append(tx, record)

@@ -1,6 +1,6 @@
 """Idempotency keys: the first call that each key was used for."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
@@ -8,6 +8,8 @@ from sqlalchemy import bindparam, select
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.schema import repeats
 
+GRACE = timedelta(seconds=5)
+"""The time past its timeout in which a call's outcome can still be written."""
 _BY_KEY = select(repeats).where(repeats.c.key == bindparam("key"))
 
 

@@ -11,6 +11,7 @@ from reachgate.admin import callers
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
+from reachgate.base.text import visible
 from reachgate.base.values import MAX_BYTES, is_small, json_pieces
 from reachgate.formats.providers import FORMATS
 from reachgate.gateway.outcome import Outcome
@@ -82,6 +83,16 @@ def _headers(*names: str) -> list[dict[str, Any]]:
     ]
 
 
+def _responses(*, admits: bool = False) -> dict[int | str, Any]:
+    responses: dict[int | str, Any] = {
+        code: {"model": Outcome if code < 300 else Outcome | ErrorBody, "description": meaning}
+        for code, meaning in _STATUS_DESCRIPTIONS.items()
+    }
+    if admits:
+        responses[201] = {"model": TicketBody, "description": "Admitted: run the tool."}
+    return responses
+
+
 def _openapi_options(*, in_path: bool, admits: bool = False) -> dict[str, Any]:
     """The OpenAPI description of a route that reads its request itself.
 
@@ -91,14 +102,8 @@ def _openapi_options(*, in_path: bool, admits: bool = False) -> dict[str, Any]:
     if in_path:
         named |= {"name": "operation", "in": "path"}
     arguments = {"application/json": {"schema": {"type": "object"}}}
-    responses: dict[int, Any] = {
-        code: {"model": Outcome if code < 300 else Outcome | ErrorBody, "description": meaning}
-        for code, meaning in _STATUS_DESCRIPTIONS.items()
-    }
-    if admits:
-        responses[201] = {"model": TicketBody, "description": "Admitted: run the tool."}
     return {
-        "responses": responses,
+        "responses": _responses(admits=admits),
         "openapi_extra": {
             "parameters": [named, *others],
             "requestBody": {"description": "The arguments.", "content": arguments},
@@ -114,21 +119,30 @@ _FORMAT_NAMES: dict[str, Any] = {"enum": list(FORMATS)}
 @router.post("/reach", name="reach_by_header", **_openapi_options(in_path=False))
 async def reach(request: Request) -> Response:
     """Decide a call, run it if it is allowed, and record both."""
-    call = await _call_request(request)
-    outcome = await app_state(request.scope).pipeline.call(call)
-    return await _outcome_response(request, call.caller, outcome)
+    return await _run(request, await _call_request(request))
 
 
 @router.post("/admit/{operation:path}", **_openapi_options(in_path=True, admits=True))
 @router.post("/admit", name="admit_by_header", **_openapi_options(in_path=False, admits=True))
 async def admit(request: Request) -> Response:
     """Decide and record a call that the caller will run itself. Run it only on 201."""
-    call = await _call_request(request)
-    ticket = await app_state(request.scope).pipeline.admit(call)
-    if ticket.outcome:
-        return await _outcome_response(request, call.caller, ticket.outcome)
-    fields = vars(TicketBody(ticket.request_id, dict(ticket.arguments)))
-    return await _json(request, call.caller, fields, 201)
+    return await _admit(request, await _call_request(request))
+
+
+@router.post("/approvals/{approval_id}/call", responses=_responses(), openapi_extra=_CALLER_HEADERS)
+async def call_approved(approval_id: str, request: Request, actor: ActorDep) -> Response:
+    """Run a held call as it was approved, once. A repeat returns the first outcome."""
+    return await _run(request, await _resuming(request, actor, approval_id))
+
+
+@router.post(
+    "/approvals/{approval_id}/admit",
+    responses=_responses(admits=True),
+    openapi_extra=_CALLER_HEADERS,
+)
+async def admit_approved(approval_id: str, request: Request, actor: ActorDep) -> Response:
+    """Admit a held call that the caller will run itself. Only one request gets 201."""
+    return await _admit(request, await _resuming(request, actor, approval_id))
 
 
 @router.post("/complete/{request_id}", response_model=Outcome, openapi_extra=_CALLER_HEADERS)
@@ -159,6 +173,25 @@ async def tools(
     caller = await callers.checked_caller(actor, headers.get("run"), headers.get("agent"))
     run = Run(state.pipeline, caller, caller.run_id or "")
     return await (run.aoffers() if format is None else run.atools(format))
+
+
+async def _run(request: Request, call: CallRequest) -> Response:
+    outcome = await app_state(request.scope).pipeline.call(call)
+    return await _outcome_response(request, call.caller, outcome)
+
+
+async def _admit(request: Request, call: CallRequest) -> Response:
+    ticket = await app_state(request.scope).pipeline.admit(call)
+    if ticket.outcome:
+        return await _outcome_response(request, call.caller, ticket.outcome)
+    fields = vars(TicketBody(ticket.request_id, dict(ticket.arguments)))
+    return await _json(request, call.caller, fields, 201)
+
+
+async def _resuming(request: Request, actor: Actor, approval_id: str) -> CallRequest:
+    headers = header_fields(request.scope)
+    caller = await callers.checked_caller(actor, headers.get("run"), headers.get("agent"))
+    return CallRequest(caller, "", approval_id=visible(approval_id), by_agent=not actor.is_host)
 
 
 async def _call_request(request: Request) -> CallRequest:

@@ -62,3 +62,7 @@ def _add_erasure() -> None:
     op.create_table(
         "hidden_entries", sa.Column("digest", sa.Text(), primary_key=True), sqlite_with_rowid=False
     )
+    for name in ("subject", "wording", "held_call", "used_by"):
+        op.add_column("approvals", sa.Column(name, sa.Text()))
+    op.add_column("approvals", sa.Column("edited", sa.BigInteger()))
+    op.create_index("approvals_by_subject", "approvals", ["subject"])

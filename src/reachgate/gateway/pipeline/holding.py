@@ -1,0 +1,152 @@
+"""The admission's work on approval requests: opening them, finding them again and using them."""
+
+from datetime import timedelta
+from typing import Any
+
+from reachgate.base.enums import Reason, Verdict
+from reachgate.base.text import clip, series
+from reachgate.base.values import to_json
+from reachgate.gateway.pipeline.excerpts import for_approvers
+from reachgate.gateway.pipeline.prepare import PreparedCall
+from reachgate.gateway.pipeline.resume import changes
+from reachgate.gateway.runtime import webhooks
+from reachgate.policy.approvals import Approval, ApprovalState, Transition
+from reachgate.policy.decision import Decision
+from reachgate.policy.guard.concerns import describe
+from reachgate.policy.retries import EXPLANATIONS
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.history import StoredHistory
+from reachgate.store.records.kinds import CallRecord
+from reachgate.store.tables import approvals, personal, waivers
+from reachgate.store.tables.approvals import HeldCall
+from reachgate.store.tables.runs import StoredRun
+
+
+def approved_otherwise(history: StoredHistory) -> Approval | None:
+    """The request that this call repeats, if it was approved with other arguments than these."""
+    earlier = history.earlier_request
+    is_approved = earlier and earlier.state is ApprovalState.APPROVED
+    return earlier if is_approved and history.approval() is None else None
+
+
+def is_run_as_sent(prepared: PreparedCall) -> bool:
+    """Whether a coding agent's client runs the call. It may not take a ticket's arguments."""
+    operation = prepared.call.operation
+    return operation is not None and operation.tool.adapter in ("coding", "claude_code")
+
+
+def point_to(approval: Approval, decision: Decision) -> Decision:
+    """Hold a call that was approved in another form, and tell the model to send that form."""
+    if decision.verdict is Verdict.DENY:
+        return decision
+    names = [*approval.edited, *sorted(EXPLANATIONS & approval.arguments.keys())]
+    message = (
+        "approval needed: this call was approved with other arguments, and nothing has run. Tell "
+        f"the user, and make it again with these: {changes(names, approval.arguments)}."
+    )
+    parts = decision.arguments, decision.rules, decision.resource
+    return Decision(Verdict.ASK, Reason.NEEDS_APPROVAL, message, *parts)
+
+
+def update(
+    tx: Transaction,
+    prepared: PreparedCall,
+    run: StoredRun,
+    decision: Decision,
+    history: StoredHistory,
+) -> str | None:
+    """Open, reopen or use up the approval request that a decision calls for, and return its id."""
+    approval, settings = decision.approval, prepared.project.policy.settings.approvals
+    resumes, call, record = prepared.request.resumes, prepared.call, prepared.record
+    resumed = approvals.get(tx, resumes.approval_id) if resumes else None
+    if decision.verdict is Verdict.ALLOW:
+        # A request ends with its call even if that no longer needs it, or it could run twice.
+        found = (approval, resumed or history.earlier_request)
+        return _use(tx, {each.id: each for each in found if each}, record.request_id)
+    if decision.verdict is Verdict.ASK and approval is None:
+        approval = new_approval(tx, prepared, run, decision, settings.expire_after)
+        held = HeldCall(call.arguments, call.revealed, record.external)
+        approvals.add(tx, approval, history.digests, held)
+        personal.add_true_fields(tx, approval, true_fields(prepared, run))
+        if resumed:
+            reason = f"The operation has changed, so {approval.id} takes its place."
+            approvals.move(tx, resumed, Transition.WITHDRAW, reason=reason)
+        webhooks.announce(tx, settings.webhooks, approval)
+    elif (
+        decision.verdict is Verdict.ASK
+        and approval
+        and _is_outdated(approval, decision)
+        and approvals.for_call(tx, history.fingerprint)  # And not only a similar call's request.
+    ):
+        approval = approvals.move(tx, approval, Transition.REOPEN, approvers=decision.approvers)
+        webhooks.announce(tx, settings.webhooks, approval)
+    return approval.id if approval else None
+
+
+def _use(tx: Transaction, found: dict[str, Approval], request_id: str) -> str | None:
+    """End the requests of a call that is let through. Returns the approval that it used."""
+    used = None
+    for approval in found.values():
+        if approval.state is ApprovalState.APPROVED:
+            approvals.move(tx, approval, Transition.USE, used_by=request_id)
+            used = used or approval.id
+        elif approval.state is ApprovalState.PENDING:
+            reason = "The call has run without it."
+            approvals.move(tx, approval, Transition.WITHDRAW, reason=reason, used_by=request_id)
+    return used
+
+
+def _is_outdated(approval: Approval, decision: Decision) -> bool:
+    """Whether the call is still held though it was approved, or now waits for other people."""
+    return approval.state is ApprovalState.APPROVED or approval.approvers != decision.approvers
+
+
+def new_approval(
+    tx: Transaction, prepared: PreparedCall, run: StoredRun, decision: Decision, seconds: float
+) -> Approval:
+    record, redactor, now = prepared.record, prepared.redactor, tx.now
+    concerns = for_approvers(tx, prepared.project.policy, redactor, decision.concerns)
+    why = redactor.message(decision.why_held, decision.resource)
+    return Approval(
+        id=new_id("apr"),
+        state=ApprovalState.PENDING,
+        agent_id=run.agent_id,
+        operation=prepared.call.name,
+        arguments=record.arguments,
+        resources=list(map(str, record.resources)),
+        request=list(map(redactor.text, run.request)),
+        context=redactor.personal(run.context),
+        user=run.user,
+        rule=decision.rule,
+        why=f"{why} {describe(concerns)}".strip(),
+        concerns=concerns,
+        waives=_rule_waiver(tx, record, decision),
+        approvers=decision.approvers,
+        run_id=run.id,
+        trace_id=run.trace_id,
+        request_id=record.request_id,
+        created_at=now,
+        expires_at=now + timedelta(seconds=seconds),
+    )
+
+
+def _rule_waiver(tx: Transaction, record: CallRecord, decision: Decision) -> dict[str, str]:
+    if decision.waiver is None:
+        return {}
+    files = series(map(str, record.resources), "and", 3)
+    words = files if decision.waiver.by_files else f"the call {clip(to_json(record.arguments))}"
+    return {waivers.digest(tx, decision.waiver.key): words}
+
+
+def true_fields(prepared: PreparedCall, run: StoredRun) -> dict[str, Any]:
+    """The fields of an approval with their personal data, which an approver must see to judge."""
+    call, redactor = prepared.call, prepared.redactor
+    if not (redactor.hides_personal or run.unmasked):
+        return {}
+    request, context = redactor.credentials(run.true)
+    return {
+        "arguments": redactor.arguments_for_approvers(call.arguments),
+        "resources": [str(redactor.resource_for_approvers(each)) for each in call.resources],
+        "request": request,
+        "context": context,
+    }

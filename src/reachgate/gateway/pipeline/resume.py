@@ -1,0 +1,202 @@
+"""Resuming a held call: from an approval's id to the call that was approved, or to its outcome."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from reachgate.base.enums import Reason, Status
+from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.text import clip, quote
+from reachgate.base.values import canonical, to_json
+from reachgate.gateway.outcome import Outcome
+from reachgate.gateway.runs import find_run
+from reachgate.gateway.transport import Caller, CallRequest, Resumption
+from reachgate.policy import messages
+from reachgate.policy.approvals import Approval, ApprovalState
+from reachgate.policy.policy import Policy
+from reachgate.policy.retries import EXPLANATIONS
+from reachgate.store import calls
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.records.kinds import CallRecord
+from reachgate.store.tables import approvals, runs, suspensions
+from reachgate.store.tables.approvals import HeldCall
+from reachgate.store.tables.idempotency import GRACE, IdempotencyRecord
+from reachgate.store.tables.runs import StoredRun
+
+_ENDED = {
+    ApprovalState.EXPIRED: (
+        Reason.APPROVAL_EXPIRED,
+        "approval expired: the request ran out of time, and nothing has run. If the user still "
+        "wants this, make the call again.",
+    ),
+    ApprovalState.WITHDRAWN: (
+        Reason.APPROVAL_WITHDRAWN,
+        "approval withdrawn: the request was taken back, and nothing has run.",
+    ),
+}
+_ELSEWHERE = "It has already run, in another run, which has its result. Do not repeat it."
+_UNTRACKED = "That approval has been used. Do not repeat the call."
+
+
+class Resume(NamedTuple):
+    """The admission's answer when it is this request's stored call that must be decided."""
+
+    approval_id: str
+    fingerprint: str
+    """Of the call that was being admitted."""
+
+
+class AlreadyUsed(NamedTuple):
+    """The call that used an approval."""
+
+    first: IdempotencyRecord
+    is_ticket: bool
+
+
+def look_up(
+    tx: Transaction, policy: Policy, request: CallRequest, approval_id: str, *, external: bool
+) -> CallRequest | AlreadyUsed | Outcome:
+    """What resuming a request comes to: a call to decide, an earlier call, or an outcome.
+
+    Raises NotFound if it is not the caller's, and Misuse if it cannot be resumed in this way.
+    """
+    approval, run = approvals.get(tx, approval_id), find_run(tx, request.caller)
+    held_in = runs.get(tx, approval.run_id)
+    asking = _asking_call(tx, held_in, run, request.caller)
+    if not (asking or _is_same_caller(held_in, run, request.caller)):
+        raise NotFound(f"There is no approval request {quote(approval_id)}.")
+    if approval.state is ApprovalState.PENDING:
+        message = calls.get(tx, approval.request_id).message
+        return _outcome(approval, Status.PENDING, Reason.NEEDS_APPROVAL, message)
+    if asking:
+        return _ask_again(tx, request, approval, asking)
+    if approval.used_by:
+        if run and (stopped := suspensions.of_run(tx, run)):
+            message = messages.suspended(stopped[0])
+            return _outcome(approval, Status.DENIED, Reason.AGENT_SUSPENDED, message)
+        return _already_used(tx, policy, approval.used_by)
+    if approval.state is not ApprovalState.APPROVED:
+        return _ended(approval)
+
+    held = held_call(tx, approval)
+    if held.is_ticket != external and request.resumes is None:
+        method = "admit_approved" if held.is_ticket else "call_approved"
+        runner = "its caller" if held.is_ticket else "the gateway"
+        raise Misuse(f"That call is run by {runner}. Resume it with `{method}`.")
+    sent = request.resumes.sent if request.resumes else held.arguments
+    reworded = (name for name in sorted(EXPLANATIONS) if sent.get(name) != held.arguments.get(name))
+    changed = list(dict.fromkeys([*approval.edited, *reworded]))
+    resumes = Resumption(approval.id, held.revealed, changed, sent)
+    if request.resumes:
+        resumes = resumes._replace(fingerprint=request.resumes.fingerprint)
+    return dataclasses.replace(
+        request, operation=approval.operation, arguments=held.arguments, resumes=resumes
+    )
+
+
+def state_for(tx: Transaction, caller: Caller, approval_id: str) -> ApprovalState:
+    """The state of a request of the caller's agent and user, or of an agent that it asked."""
+    approval, run = approvals.get(tx, approval_id), find_run(tx, caller)
+    is_own = (approval.agent_id, approval.user) == (caller.agent_id, (run or caller).user)
+    if not (is_own or _asking_call(tx, runs.get(tx, approval.run_id), run, caller)):
+        raise NotFound(f"There is no approval request {quote(approval_id)}.")
+    return approval.state
+
+
+def held_call(tx: Transaction, approval: Approval) -> HeldCall:
+    """A request's true call. Earlier versions kept only its record. Raises Misuse."""
+    if held := approvals.held_call(tx, approval.id):
+        return held
+    record = calls.get(tx, approval.request_id).decided
+    if record.redactions or approval.edited or record.arguments != approval.arguments:
+        raise Misuse("The true arguments of that call are not kept. The agent must make it again.")
+    return HeldCall(record.arguments, {}, record.external)
+
+
+def in_run(tx: Transaction, policy: Policy, run: StoredRun, first: Outcome) -> Outcome:
+    """Another run's outcome, as this run may see it. The result's labels come with it."""
+    if first.run_id == run.id:
+        return first
+    runs.label(tx, run, runs.get(tx, first.run_id).labels)
+    agents = filter(None, map(policy.agents.get, (run.agent_id, *run.askers)))
+    if any(agent.spec.guard for agent in agents):
+        return dataclasses.replace(first, result=None, message=_ELSEWHERE)  # The guard missed it.
+    return first
+
+
+def replaced_note(record: CallRecord) -> str:
+    """What the model is told when an approved call is not quite the one that it made."""
+    if not record.replaced:
+        return ""
+    return (
+        "The approved call has these arguments in place of yours: "
+        f"{changes(record.replaced, record.arguments)}. Tell the user so."
+    )
+
+
+def changes(names: Sequence[str], arguments: Mapping[str, Any]) -> str:
+    """The arguments that differ from the model's own, as JSON. One that was removed is null."""
+    return clip(to_json({name: arguments.get(name) for name in names}), 2000)
+
+
+def _is_same_caller(held_in: StoredRun, run: StoredRun | None, caller: Caller) -> bool:
+    """Whether the same call in the caller's run would match the request."""
+    request, context = run.true if run else (caller.request, caller.context)
+    user = run.user if run else caller.user
+    return (
+        (held_in.agent_id, [*held_in.askers]) == (caller.agent_id, [*caller.askers])
+        and held_in.user == user
+        and canonical([held_in.true.request[:1], held_in.true.context])
+        == canonical([request[:1], context])
+    )
+
+
+def _asking_call(
+    tx: Transaction, held_in: StoredRun, run: StoredRun | None, caller: Caller
+) -> str | None:
+    """The caller's `agents.ask` that led to the held call, if that is how it came about."""
+    if run is None or run.agent_id != caller.agent_id or run.id not in held_in.ancestors:
+        return None
+    child = runs.get(tx, [*held_in.ancestors, held_in.id][held_in.ancestors.index(run.id) + 1])
+    return child.parent_request_id if len(child.askers) > len(run.askers) else None
+
+
+def _ask_again(
+    tx: Transaction, request: CallRequest, approval: Approval, request_id: str
+) -> CallRequest:
+    """The `agents.ask` again. The agent that was asked then goes on from its held call."""
+    record = calls.get(tx, request_id).decided
+    if record.redactions:
+        raise Misuse(f"Another agent made that call. Repeat {record.operation} to let it go on.")
+    return dataclasses.replace(
+        request,
+        operation=record.operation,
+        arguments=record.arguments,
+        idempotency_key=f"resume {approval.id}",
+    )
+
+
+def _already_used(tx: Transaction, policy: Policy, request_id: str) -> AlreadyUsed:
+    record = calls.get(tx, request_id).decided
+    operation = policy.registry.find(record.operation)
+    seconds = (operation and operation.spec.timeout) or policy.settings.function_timeout
+    deadline = record.at + timedelta(seconds=seconds) + GRACE
+    return AlreadyUsed(IdempotencyRecord("", request_id, deadline), record.external)
+
+
+def _ended(approval: Approval) -> Outcome:
+    if approval.state is ApprovalState.USED:
+        return _outcome(approval, Status.UNKNOWN, Reason.ALLOWED, _UNTRACKED)
+    if approval.state is ApprovalState.REJECTED:
+        message = messages.rejected(approval)
+        return _outcome(approval, Status.DENIED, Reason.APPROVAL_REJECTED, message)
+    reason, message = _ENDED[approval.state]
+    if approval.state is ApprovalState.WITHDRAWN:
+        message = f"{message} {approval.reason}"
+    return _outcome(approval, Status.DENIED, reason, message)
+
+
+def _outcome(approval: Approval, status: Status, reason: Reason, message: str) -> Outcome:
+    ids = approval.request_id, approval.run_id, approval.operation, approval.id
+    return Outcome(status, reason, message, None, *ids)
