@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from reachgate.policy.personal.kinds import CARD, CN_ID, PHONE, Find
 
-_SEPARATOR = r"(?: ?[-.·/] ?|[ +]| {2}|\) ?-?|[ -]?\()"
-_RUN = re.compile(rf"[0-9](?=(?:[-.·/ +()]{{0,3}}[0-9]){{6}})[0-9]*(?:{_SEPARATOR}[0-9]+)*")
+_SEPARATOR = r"(?: ?[-.·/] ?|[ +_]| {2}|\) ?-?|[ -]?\()"
+_RUN = re.compile(rf"[0-9](?=(?:[-.·/ +_()]{{0,3}}[0-9]){{6}})[0-9]*(?:{_SEPARATOR}[0-9]+)*")
 _GROUP = re.compile(r"[0-9]+")
 _MIN_DIGITS, _MAX_DIGITS = 7, 21
 _LABEL_REACH = 32
@@ -39,6 +39,7 @@ _CARD_ISSUERS = re.compile(
     r"|(?:4367|9558|9559|6013)[0-9]{15}"
 )
 _DATE = re.compile(r"(?:19|20)[0-9]{2}[-./][0-9]{1,2}[-./][0-9]{1,2}\b")
+_CHECK_LETTER = re.compile(r"[ -]?([Xx])(?![A-Za-z0-9])")
 # A word can touch a number. Capitals, or letters among more digits, make it a code or a hash.
 _WORD = r"(?=[A-Za-z]*[g-z])[A-Za-z]{1,15}"
 _WORD_BEFORE = re.compile(rf"(?<![A-Za-z0-9])(?:{_WORD}|TEL|ID|NO|WX|VX|IBAN|CARD)$")
@@ -94,8 +95,10 @@ def _groups(text: str, run: re.Match[str]) -> list[tuple[int, int]]:
     spans = [group.span() for group in _GROUP.finditer(text, *run.span())]
     start, end = run.span()
     lengths = accumulate(b - a for a, b in reversed(spans[-5:]))
-    if text[end : end + 1] in ("X", "x") and not _is_in_word(text, end + 1) and 17 in lengths:
-        spans[-1] = spans[-1][0], end + 1
+    if (check := _CHECK_LETTER.match(text, end)) and 17 in lengths:
+        spans[-1:] = (
+            [spans[-1], check.span(1)] if check.start(1) > end else [(spans[-1][0], end + 1)]
+        )
     elif _is_in_word(text, end) and not _WORD_AFTER.match(text, end):
         spans.pop()
     if start and _is_in_word(text, start - 1):
