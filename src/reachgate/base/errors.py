@@ -4,6 +4,7 @@ ReachgateError
     Misuse              the host or a person asked for something that cannot be done
         NotFound
         NotPermitted
+        EventsGone
     StoreUnavailable    the database, or the server, cannot be reached now
     MissingSecret
     Refused             an adapter rejects a call's arguments
@@ -39,6 +40,10 @@ class NotFound(Misuse):
 
 class NotPermitted(Misuse):
     """That person may not do this."""
+
+
+class EventsGone(Misuse):
+    """The event stream cannot go on from that cursor without a gap."""
 
 
 class StoreUnavailable(ReachgateError):

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from reachgate.admin import analysis, keys, maintenance, queries, review
+from reachgate.admin import analysis, events, keys, maintenance, queries, review
 from reachgate.admin.actor import Actor
 from reachgate.admin.analysis import BacktestRun
 from reachgate.admin.keys import NewKey
 from reachgate.admin.review import InForce, Review, ReviewStatus, TooDisruptive
+from reachgate.audit.events.stream import EventPage
 from reachgate.audit.timeline import Part, Step
 from reachgate.audit.verify import Verification, read_checkpoint
 from reachgate.base.errors import Misuse
@@ -171,6 +172,17 @@ def _revoke(host: RemoteHost, id_or_secret: str) -> Key:
 def _verify(host: RemoteHost, checkpoint: bytes | None = None) -> Verification:
     earlier = None if checkpoint is None else read_checkpoint(checkpoint)
     return parsed(Verification, host.request("POST", "/verify", {"checkpoint": earlier}))
+
+
+@_instead_of(events.page)
+def _events(
+    host: RemoteHost,
+    after: str | None = None,
+    limit: int = events.MAX_PAGE,
+    format: events.EventFormat = "json",
+) -> EventPage:
+    answer = host.request("GET", "/events", after=after, limit=limit, format=format)
+    return parsed(EventPage, answer)
 
 
 @_instead_of(queries.root_run)

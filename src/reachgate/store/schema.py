@@ -93,6 +93,19 @@ archived_spans = Table(
 
 chains = Table("chains", metadata, _key("name"), *_numbers("seq"), *_texts("mac", "seal"))
 
+event_order = Table(
+    "event_order",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    *_texts("tag", "name"),
+    *_numbers("first", "last"),
+    sqlite_with_rowid=False,
+)
+"""The event stream: for each number, the part of a chain that it stands for."""
+
+event_chains = Table("event_chains", metadata, _key("name"), *_numbers("seq"))
+"""How far each chain is in `event_order`."""
+
 payloads = Table(
     "payloads",
     metadata,
@@ -200,6 +213,7 @@ approvals = Table(
     *_texts("subject", "wording", "held_call", "used_by", nullable=True),
     *_numbers("edited", nullable=True),
     Index("approvals_by_subject", "subject"),
+    *_texts("webhooks", nullable=True),
     Index("approvals_by_call", "fingerprint"),
     Index("approvals_by_state", "state", "agent_id", "expires_at"),
     Index("approvals_by_time", "created_at"),
@@ -232,11 +246,22 @@ deliveries = Table(
     metadata,
     _key("id"),
     *_texts("webhook", "body"),
-    *_texts("error", nullable=True),
+    *_texts("error", "subject", nullable=True),
     *_numbers("attempts", "due_at", "expires_at"),
+    Index("deliveries_by_subject", "subject"),
     Index("deliveries_by_time", "due_at"),
 )
 """Webhook messages that have not arrived yet."""
+
+webhook_states = Table(
+    "webhook_states",
+    metadata,
+    _key("name"),
+    *_texts("sent_at"),
+    *_texts("error", nullable=True),
+    *_numbers("paused_until", "dropped"),
+)
+"""For each webhook: its latest sends, for its rate limit, and how they went."""
 
 keys = Table(
     "keys",

@@ -137,9 +137,11 @@ class _PageReader:
             self._require_not_expected(row, past)
         else:
             try:
-                event = event_of(codec.decode(row), f"{row.chain}:{row.seq}", str(past))
+                record = codec.decode(row)
             except codec.UnreadableRecord as error:
                 raise _gone(str(error), past) from None
+            record.operation = record.operation or row.called or ""
+            event = event_of(record, f"{row.chain}:{row.seq}", str(past))
         self._cursor = past
         return event
 

@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse
 
 from reachgate.admin.models import WrongStore
 from reachgate.base.enums import Reason, Status
-from reachgate.base.errors import Misuse, NotFound, NotPermitted, StoreUnavailable
+from reachgate.base.errors import EventsGone, Misuse, NotFound, NotPermitted, StoreUnavailable
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, well_formed
 from reachgate.gateway.outcome import Outcome
@@ -45,7 +45,7 @@ _CLEARER_DETAILS = {
     "/mcp in it.",
     "Method Not Allowed": "This route does not take that method: /docs says which it does.",
 }
-_MISUSE_STATUSES = ((NotFound, 404), (NotPermitted, 403))
+_MISUSE_STATUSES = ((NotFound, 404), (NotPermitted, 403), (EventsGone, 410))
 
 
 def retry_header(seconds: float | None) -> dict[str, str]:

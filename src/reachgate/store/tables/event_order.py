@@ -38,6 +38,14 @@ _NEW = (
     .order_by(records.c.id)
 )
 _ITS_RECORD = (records.c.chain == event_order.c.name) & (records.c.seq == event_order.c.last)
+_calls = records.alias("calls")
+_CALLED = (
+    select(_calls.c.operation)
+    .where(_calls.c.request_id == records.c.request_id, _calls.c.disposition.is_not(None))
+    .limit(1)
+    .scalar_subquery()
+    .label("called")
+)
 
 
 class ChainPart(NamedTuple):
@@ -86,7 +94,10 @@ def tag_of(tx: Transaction, number: int) -> str | None:
 
 
 def following(tx: Transaction, number: int, limit: int) -> Sequence[Row]:
-    """The next numbers, each with the columns of its record. They are None if it is gone."""
-    query = select(event_order, records).outerjoin_from(event_order, records, _ITS_RECORD)
-    query = query.where(event_order.c.number > number)
+    """The next numbers, each with the columns of its record. They are None if it is gone.
+
+    `called` is the operation of the record's call, which the record of an outcome does not repeat.
+    """
+    query = select(event_order, records, _CALLED)
+    query = query.outerjoin_from(event_order, records, _ITS_RECORD).where(event_order.c.number > number)
     return tx.rows(query.order_by(event_order.c.number).limit(limit))

@@ -22,4 +22,6 @@ def events(
 ) -> Response:
     """Every record once, a page at a time. It answers 410 if the next events are gone."""
     # A page can be large, so it is serialised in this thread.
-    return Response(to_json(stream.page(actor, after, limit, format)), media_type="application/json")
+    return Response(
+        to_json(stream.page(actor, after, limit, format)), media_type="application/json"
+    )

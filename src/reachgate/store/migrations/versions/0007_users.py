@@ -44,6 +44,32 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=False),
     )
     _add_erasure()
+    _add_events_and_webhooks()
+
+
+def _add_events_and_webhooks() -> None:
+    op.create_table(
+        "event_order",
+        sa.Column("number", sa.BigInteger(), primary_key=True, autoincrement=False),
+        *(sa.Column(n, sa.Text(), nullable=False) for n in ("tag", "name")),
+        *(sa.Column(n, sa.BigInteger(), nullable=False) for n in ("first", "last")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "event_chains",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("seq", sa.BigInteger(), nullable=False),
+    )
+    op.create_table(
+        "webhook_states",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("sent_at", sa.Text(), nullable=False),
+        sa.Column("error", sa.Text()),
+        *(sa.Column(n, sa.BigInteger(), nullable=False) for n in ("paused_until", "dropped")),
+    )
+    op.add_column("approvals", sa.Column("webhooks", sa.Text()))
+    op.add_column("deliveries", sa.Column("subject", sa.Text()))
+    op.create_index("deliveries_by_subject", "deliveries", ["subject"])
 
 
 def _add_erasure() -> None:
