@@ -105,14 +105,19 @@ def test_a_record_with_only_its_required_fields_is_valid_ocsf(kind):
 def test_real_events_say_who_did_what(open_gateway, write, cli):
     project = """
         settings: {source: published}
-        people: {alice: {admin: true}}
+        people: {alice: {admin: true}, bob: {admin: true}}
         tool: {name: bank, owner: alice, adapter: python, config: {module: bank.py}, operations:
           {refund: &op {action: write, resources: ["account:{to}"]}, delete: *op}}
         agent: {id: teller, policies: [{effect: ask, operation: bank.refund}]}
     """
     write(project)
     write("def refund(to: str): ...\ndef delete(to: str): ...", "bank.py")
-    assert not cli("publish", "--as", "alice").stderr
+
+    def publish():
+        id = re.search(r"pub_\w+", cli("publish", "--as", "alice").stdout)[0]
+        cli("revisions", "approve", id, "--as", "bob")
+
+    publish()
     gateway = open_gateway()
     run = gateway.run("teller", request="退款", user="ann")
     gateway.approve(run.call("bank.refund", {"to": "a"}).approval_id, by="alice", reason="Fine.")
@@ -122,7 +127,7 @@ def test_real_events_say_who_did_what(open_gateway, write, cli):
     cli("suspend", "teller", "--as", "alice")
     cli("key", "create", "--host")
     write(project.replace("effect: ask", "effect: deny"))
-    assert cli("publish", "--as", "alice").exit_code == 0
+    publish()
     cli("rollback", "--as", "alice")
 
     translated = json_lines(cli("events", "--format", "ocsf").stdout)
