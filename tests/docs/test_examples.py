@@ -158,6 +158,15 @@ def test_trace(page):
     assert all("notes.move" in printed for printed in page.printed[2:4])
 
 
+def test_events(page):
+    page.run("reachgate init")
+    page.run("reachgate call helper notes.move", status=1)
+    page.read()
+    stored = json_lines(Path("events.jsonl").read_text("utf-8"))
+    assert stored == json_lines(page.run("reachgate events --json"))
+    assert stored[-1]["type"] == "suspension.started"
+
+
 def test_troubleshooting(page):
     """Run the read-only commands in this page's tables and sentences."""
     page.run("reachgate init")
