@@ -161,10 +161,12 @@ def test_trace(page):
 def test_events(page):
     page.run("reachgate init")
     page.run("reachgate call helper notes.move", status=1)
+    page.read(until="CURSOR=")
+    page.run("reachgate call helper notes.list")
     page.read()
     stored = json_lines(Path("events.jsonl").read_text("utf-8"))
     assert stored == json_lines(page.run("reachgate events --json"))
-    assert stored[-1]["type"] == "suspension.started"
+    assert stored[-1]["type"] == "call.outcome"
 
 
 def test_troubleshooting(page):

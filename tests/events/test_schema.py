@@ -126,7 +126,7 @@ def test_real_events_say_who_did_what(open_gateway, write, cli):
     gateway.grant("teller", "bank.delete", duration="1h", by="alice", reason="Incident")
     cli("suspend", "teller", "--as", "alice")
     cli("key", "create", "--host")
-    write(project.replace("effect: ask", "effect: deny"))
+    write(project.replace("effect: ask", "effect: allow"))
     publish()
     cli("rollback", "--as", "alice")
 

@@ -40,7 +40,7 @@ SCHEMAS = {
         "call.decision",
         "verdict reason message action owner arguments resolved_arguments resources resource "
         "redacted rules grants askers new_labels revision cost approval_id shadow observed cached "
-        "external claimed_action claimed_agent prompted_by",
+        "external claimed_action claimed_agent prompted_by replaced",
     ),
     "outcome": EventSchema(
         "call.outcome",
@@ -56,7 +56,7 @@ SCHEMAS = {
     "close": EventSchema("run.closed", "by"),
     "approval": EventSchema(
         "approval",
-        "id state by reason approvers expires_at claims",
+        "id state by reason arguments approvers expires_at claims",
         {
             None: "requested",
             "sign": "signed",
@@ -66,6 +66,8 @@ SCHEMAS = {
             "use": "used",
             "restore": "restored",
             "expire": "expired",
+            "edit": "edited",
+            "withdraw": "withdrawn",
         },
     ),
     "grant": EventSchema(
