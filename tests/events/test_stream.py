@@ -205,7 +205,8 @@ def test_expiry_is_an_event_once(gateway, bank, clock):  # noqa: F811
 
 def test_the_command_prints_lines_for_people_and_for_programs(gateway, cli):
     work(gateway)
-    assert json_lines(cli("events", "--json").stdout) == (found := read(gateway))
+    found = read(gateway)
+    assert json_lines(cli("events", "--json").stdout) == found
     as_ocsf = json_lines(cli("events", "--format", "ocsf", "--after", found[2]["cursor"]).stdout)
     assert [event["unmapped"] for event in as_ocsf] == found[3:]
     assert "call.outcome          teller bank.balance done" in cli("events").stdout

@@ -98,6 +98,6 @@ def following(tx: Transaction, number: int, limit: int) -> Sequence[Row]:
 
     `called` is the operation of the record's call, which the record of an outcome does not repeat.
     """
-    query = select(event_order, records, _CALLED)
-    query = query.outerjoin_from(event_order, records, _ITS_RECORD).where(event_order.c.number > number)
+    query = select(event_order, records, _CALLED).outerjoin_from(event_order, records, _ITS_RECORD)
+    query = query.where(event_order.c.number > number)
     return tx.rows(query.order_by(event_order.c.number).limit(limit))
