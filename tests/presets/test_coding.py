@@ -32,6 +32,16 @@ def test_credentials_are_refused_and_the_rest_asks(agent):
         assert agent.verdict(call) == "ask"
 
 
+def test_a_new_shell_has_only_exported_variables(agent):
+    assert agent.verdict("D=/tmp/x; sh -c 'rm -rf $D/'") == "ask"
+    assert agent.verdict("export D=/tmp/x; sh -c 'rm -rf $D/'") == "allow"
+
+
+def test_many_tracked_files_count_together(agent):
+    assert agent.verdict("rm src/a.py src/b.py; rm src/c.py src/app.py") == "allow"
+    assert agent.verdict("rm src/a.py src/b.py; rm src/c.py src/app.py README.md") == "ask"
+
+
 def test_a_revision_holds_the_rules_and_not_the_presets_name(agent):
     project = agent.project
     assert '"preset"' not in project.snapshot

@@ -18,7 +18,6 @@ from reachgate.adapters.claude_code.operations import (
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.programs import program_resource
 from reachgate.adapters.shell.lines import parse_line
-from reachgate.adapters.shell.walk import PIPE_FILE
 from reachgate.adapters.shell.wildcards import fixed_part, matches
 from reachgate.adapters.shell.words import ANY_NAME, ANY_TEXT, RedirectedFile, ShellCommand
 from reachgate.base.enums import Action, Reason
@@ -115,8 +114,6 @@ def _line_resources(root: Path, text: str, folder: str) -> list[Resource]:
 def redirected_paths(file: RedirectedFile) -> Iterator[str]:
     """The absolute paths that a redirection may open. Raises Refused if they are not known."""
     word = file.word
-    if word.text.startswith(PIPE_FILE):
-        return
     if word.is_pattern or ANY_TEXT in word.text or ANY_NAME in word.text:
         raise _cannot_tell(
             f"the file {quote(word.shown)} is known only when it runs", "Write it out"
@@ -151,12 +148,8 @@ def _parts(root: Path, command: ShellCommand) -> Iterator[Resource]:
     actions = [Action.READ] if name in _READ_ONLY_PROGRAMS else [Action.READ, Action.WRITE]
     for word in () if name in ("echo", "printf") else command.arguments:
         text = word.shown
-        if (
-            not text
-            or text == "*" * (not word.is_known)
-            or len(text) > _MAX_OPERAND_LENGTH
-            or "\n" in text
-        ):
+        is_unknown = word.text == ANY_TEXT
+        if not text or is_unknown or len(text) > _MAX_OPERAND_LENGTH or "\n" in text:
             continue
         if re.fullmatch(r"[\w:=-]+", text):
             yield Resource(PROGRAM, f"{name} {text}", Action.EXECUTE)

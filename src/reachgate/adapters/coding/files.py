@@ -119,27 +119,11 @@ class FileResources:
             real = os.path.join(os.path.realpath(os.path.dirname(given)), os.path.basename(given))
         self._check_path(Path(real), removes)
         location = self.workspace.locate(real)
-        parts = [activity("create")] if file.use is Use.CREATE else []
-        if (
-            (file.is_recursive or file.use is Use.MOUNT)
-            and action is Action.READ
-            and self.workspace.holds_home(real)
-            and not location.top
-        ):
-            parts.append(activity("read-home-folder"))
-        if file.use is Use.MOVE and location.name.startswith("~/Downloads/") and not is_wild:
-            parts.append(activity("move-download"))
+        parts = list(map(activity, self._activities(real, location, file, is_wild)))
         if removes:
             location = self._of_removed(real, location, is_wild)
         if location.top and (file.use is Use.DELETE or (removes and location.name in (".", "*"))):
             parts += self.deletions.add(real, location, file.is_recursive, is_wild)
-        if (
-            action is Action.WRITE
-            and location.type == PATH
-            and not is_wild
-            and controls_git(Path(real))
-        ):
-            parts.append(activity("change-git-hooks"))
         yield self._resource(real, location, action, parts)
         if written != real:
             yield self._resource(
@@ -150,6 +134,17 @@ class FileResources:
             # A copy of the workspace's own files shows nothing.
             is_copy = file.use is Use.READ and not search and location.type != OUTSIDE
             yield from self._inside(real, Action.EXECUTE if is_copy else action, search)
+
+    def _activities(self, path: str, at: Location, file: FileUse, is_wild: bool) -> Iterator[str]:
+        reads_all = file.use is Use.MOUNT or (file.use is Use.READ and file.is_recursive)
+        if reads_all and self.workspace.holds_home(path) and not at.top:
+            yield "read-home-folder"
+        if file.use is Use.CREATE:
+            yield "create"
+        if file.use is Use.MOVE and at.name.startswith("~/Downloads/") and not is_wild:
+            yield "move-download"
+        if file.use not in _ACTIONS and at.top and not is_wild and controls_git(Path(path)):
+            yield "change-git-hooks"
 
     def _of_removed(self, path: str, location: Location, is_wild: bool) -> Location:
         """To remove all of `/tmp`, or a part of a workspace that is the whole home, is outside."""

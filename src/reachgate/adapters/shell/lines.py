@@ -168,11 +168,21 @@ class _Reader(Walker):
             if not launch.is_text:
                 self.run(launch.words)
                 return
+            if subshell and self._calls[-1] not in self._builtins:
+                self._start_new_shell()
             text = " ".join(word.text for word in launch.words)
             if PLACEHOLDERS.search(text.replace(ANY_NUMBER, "")) or launch.words[0].is_pattern:
                 # An unknown value could hold commands. One that is a whole program is found below.
                 self.doubt("a shell is given text that is known only when it runs", is_minor=True)
             self.read(text)
+
+    def _start_new_shell(self) -> None:
+        """Forget the variables that were not exported. The shell's own arguments stay."""
+        kept = {
+            name: values if name in self.exported or not name.isidentifier() else (UNKNOWN_WORD,)
+            for name, values in self.state.variables.items()
+        }
+        self.state = self.state._replace(variables=kept)
 
     def _call_function(self, command: ShellCommand) -> None:
         if command.program in self._calls[:-1]:

@@ -70,6 +70,7 @@ class Walker(ABC):
         """Where the shell still is if the last command was a `cd` that failed."""
         self.loop_exits: list[ShellState] = []
         """The states in which a round of the present loop may end."""
+        self.exported: set[str] = set()
         self.functions: dict[str, Script] = {}
         self.contents: dict[str, Word] = {}
         """The text that the line itself puts in a file, by the file's name as it is written."""
@@ -115,6 +116,7 @@ class Walker(ABC):
             self.doubt(f"{quote(name)} is not a plain variable")
         elif exported or not name.islower() or re.fullmatch(r"(cd|f)?path|.*_proxy|npm_.*", name):
             self.line.variables.append(name)
+        self.exported |= {name} if exported else set()
         self.state = self.state.assign(name, values)
 
     def content_of(self, file: Word) -> Word | None:
@@ -170,12 +172,15 @@ class Walker(ABC):
         self._steps += 1
         if self._steps > _MAX_STEPS:
             raise Unparsable("its loops and functions are too many to follow")
-        start = len(self.line.commands)
+        start, before = len(self.line.commands), self.state.variables
         written = self._redirect(command.redirections)
         if isinstance(command, Compound):
             self._compound(command)
         else:
             self._simple_command(command)
+            used = {source[1:] for file in written for source in file.sources if source[0] == "$"}
+            if any(before.get(name) != self.state.variables.get(name) for name in used):
+                self.doubt("a command changes the variable that names its output file")
         for file in written:
             self.contents[file.text.removeprefix("./")] = self.output or UNKNOWN_WORD
         for each in self.line.commands[start:]:
