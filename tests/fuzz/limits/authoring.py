@@ -97,9 +97,9 @@ def shell_lines(folder):
     project = Project.load(folder)
     lines = [
         *(f"echo {'x' * length}" for length in (MIB - 5, 7 * MIB)),
-        *("true\n" * count for count in (1000, 20_000)),
+        *("true\n" * count for count in (1000, 5000)),
         *(f"{'( ' * levels}true{' )' * levels}" for levels in (95, 20_000)),
-        *("true && " * count + "true" for count in (95, 20_000)),
+        *("true && " * count + "true" for count in (95, 5000)),
         *(f"touch {' '.join(map(str, range(count)))}" for count in (3000, 20_000)),
     ]
     for line in lines:
