@@ -217,3 +217,19 @@ def decide(rules, owner_rules, operation, action, resources, arguments, context,
         "allowed": "allow",
     }
     return next((verdict, reason) for reason, verdict in strictest.items() if reason in found)
+
+
+def under_limits(limits, calls):
+    """The verdicts on allowed calls within one period, if nobody answers those that are held."""
+    ran, verdicts = [], []
+    for call in calls:
+        exceeded = set()
+        for limit in limits:
+            per, summed = (limit.get(key, "").removeprefix("args.") for key in ("per", "sum"))
+            counted = [each for each in (*ran, call) if not per or each[per] == call[per]]
+            allowed = int((limit.get("rate") or limit["budget"]).split("/")[0])
+            if sum(each[summed] if summed else 1 for each in counted) > allowed:
+                exceeded.add(limit.get("on_exceeded", "deny"))
+        verdicts.append("deny" if "deny" in exceeded else "ask" if exceeded else "allow")
+        ran += [] if exceeded else [call]
+    return verdicts

@@ -1,21 +1,21 @@
 """Approvals, grants, suspensions and runs: listing them, and changing them on the record."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
+from reachgate.admin import answers
 from reachgate.admin.actor import Actor
+from reachgate.admin.answers import may_answer
 from reachgate.admin.proposals import Proposal, propose, require_capable
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.units import parse_duration
-from reachgate.policy.approvals import Approval, ApprovalState, Transition
+from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant, Scope, Suspension
 from reachgate.policy.operations import Operation
-from reachgate.policy.people import RUN_USER, People
 from reachgate.policy.policy import Policy
 from reachgate.policy.users import User
 from reachgate.project.lint.rules import lint_rule
@@ -76,17 +76,23 @@ class Governance:
         by: str | None = None,
         reason: str = "",
         always: bool | float | str = False,
+        arguments: Mapping[str, Any] | None = None,
+        version: int | None = None,
     ) -> Approval:
-        """Approve a held call. Nothing runs until the agent makes the same call again.
+        """Approve a held call. Nothing runs until `call_approved`, or until the agent repeats it.
 
         `always` keeps the approval as a grant, for 30 days or for the duration that it gives.
+        `arguments` are the ones to change first. With `version`, an edit that the person has not
+        seen is refused.
         """
         life = _life(ALWAYS_FOR if always is True else always) if always else None
-        return self._answer(approval_id, by, reason, agree=True, always=life)
+        person, found = self.actor.person(by), self.approval(approval_id)
+        return answers.approve(self.actor, found, person, reason, life, arguments, version)
 
     def reject(self, approval_id: str, *, by: str | None = None, reason: str = "") -> Approval:
         """Reject a held call. The model is told the reason."""
-        return self._answer(approval_id, by, reason, agree=False)
+        person = self.actor.person(by)
+        return answers.reject(self.actor, self.approval(approval_id).id, person, reason)
 
     def grants(self) -> list[Grant]:
         """The live grants, soonest to end first."""
@@ -266,37 +272,6 @@ class Governance:
             self.close_run(id, by=by)
         return ids
 
-    def _answer(
-        self, id: str, by: str | None, reason: str, *, agree: bool, always: timedelta | None = None
-    ) -> Approval:
-        """Record one answer. A request that needs several stays open until the last of them."""
-        person, listed = self.actor.person(by), self.actor.policy.people
-        self.approval(id)
-        reason = self.actor.redact(reason)
-
-        def answer(tx: Transaction) -> Approval:
-            approval = approvals.get(tx, id, lock=True)
-            approval = replace(approval, claims=self.actor.with_claims(approval.claims, person))
-            people = listed.including(approval.claims)
-            can_reject = not agree and people.is_admin(person)
-            if not (can_reject or may_answer(people, approval, person)):
-                raise NotPermitted(f"{quote(person)} cannot {_why_not(approval, person)}")
-            agreed = [*approval.approved_by, person]
-            missing = people.still_needed(approval.approvers, agreed, approval.user)
-            move = (
-                Transition.REJECT
-                if not agree
-                else Transition.SIGN
-                if missing
-                else Transition.APPROVE
-            )
-            moved = approvals.move(tx, approval, move, by=person, reason=reason)
-            if always:
-                grants.add(tx, _lasting_approval(moved, person, tx.now, always))
-            return moved
-
-        return self._store.write(answer)
-
     def _owns(self, tx: Transaction, scope: Scope, target: str) -> bool:
         if self.actor.is_admin:
             return True
@@ -346,21 +321,6 @@ def _life(duration: float | str) -> timedelta:
         raise Misuse(str(error)) from None
 
 
-def _lasting_approval(approval: Approval, person: str, now: datetime, life: timedelta) -> Grant:
-    """The grant that stands in for later approvals of the same things."""
-    waives = {concern.key: concern.subject for concern in approval.concerns}
-    waives |= approval.waives
-    if not waives:
-        raise Misuse("An earlier version held this call, so it can only be approved once.")
-    if len(approval.approvers) > 1:
-        raise Misuse("A call that needs several people cannot be approved for always.")
-    rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})
-    reason = approval.reason or f"Approved for always in {approval.id}"
-    terms = approval.agent_id, approval.operation, rule, person, reason, now, now + life
-    user = approval.user.id if approval.user else None
-    return Grant(new_id("grt"), *terms, waives=waives, user=user)
-
-
 def _require_in_run(tx: Transaction, agent_id: str, run_id: str, user: str | None) -> None:
     """Raises Misuse or NotFound if a grant for this run could never be used."""
     run = runs.get(tx, run_id)
@@ -375,19 +335,6 @@ def for_actor(tx: Transaction, actor: Actor, approval: Approval) -> Approval:
     is_approver = actor.is_host or may_answer(actor.people, approval, actor.identity.name)
     is_shown = is_approver and approval.state is ApprovalState.PENDING
     return personal.with_true_fields(tx, approval) if is_shown else approval
-
-
-def may_answer(people: People, approval: Approval, person: str) -> bool:
-    return any(people.can_approve(person, group, approval.user) for group in approval.approvers)
-
-
-def _why_not(approval: Approval, person: str) -> str:
-    names = dict.fromkeys(name for group in approval.approvers for name in group)
-    who = "the run's user alone" if [*names] == [RUN_USER] else f"{series(names)}, or an admin"
-    is_own = approval.user and approval.user.is_named(person) and RUN_USER not in names
-    return (
-        f"answer {'a call that was made for them' if is_own else 'this request'}. It is for {who}."
-    )
 
 
 def _operation(policy: Policy, name: str) -> Operation:

@@ -32,7 +32,7 @@ def approvals(
     **only: Any,
 ) -> None:
     """Show the held calls, each with its exact arguments."""
-    from reachgate.admin.governance import may_answer
+    from reachgate.admin.answers import may_answer
 
     if watch and (approval_id or answered or limit or as_json or any(only.values())):
         raise click.UsageError("--watch goes only with --as.")
@@ -62,6 +62,7 @@ def _describe(approval: "Approval") -> str:
         ("User", approval.user),
         ("Context", approval.context and json.dumps(approval.context, ensure_ascii=False)),
         ("Arguments", json.dumps(approval.arguments, ensure_ascii=False)),
+        ("Edited", approval.edited and _edit(approval)),
         ("Touches", series(approval.resources, "and")),
         ("Rule", f"{approval.rule}: {approval.why}"),
         ("For", series((series(group) for group in approval.approvers), "and")),
@@ -75,23 +76,45 @@ def _describe(approval: "Approval") -> str:
     return "\n".join([title, *(f"  {name:10}{visible(str(text))}" for name, text in lines if text)])
 
 
+def _edit(approval: "Approval") -> str:
+    asked = json.dumps(approval.edited, ensure_ascii=False)
+    return f"by {approval.edited_by}, to version {approval.version}. The agent asked for {asked}"
+
+
 @click.command()
 @click.argument("approval_id", metavar="ID")
 @common.as_option
 @click.option("--reason", default="", help="For the record.")
 @click.option("--always", is_flag=True, help="Keep the approval as a grant, for 30 days.")
 @click.option("--for", "duration", metavar="DURATION", help="The same, for this long, such as 8h.")
+@click.option("--arguments", metavar="YAML|JSON", help="Change these first: '{amount: 50}'.")
+@click.option("--version", type=click.IntRange(0), help="Only if it has had this many edits.")
 @common.json_option
 def approve(
-    approval_id: str, by: str, reason: str, always: bool, duration: str | None, as_json: bool
+    approval_id: str,
+    always: bool,
+    duration: str | None,
+    arguments: str | None,
+    as_json: bool,
+    **answer: Any,
 ) -> None:
-    """Let a held call run once, when the agent makes it again.
+    """Let a held call run once.
 
     \b
       reachgate approve apr_1a2cbd47442350ddb00506fb8 --as alice
     """
+    from reachgate.project.reading import read_value
+
+    changes = None if arguments is None else read_value(arguments, "--arguments")
+    if arguments is not None and not (changes and isinstance(changes, dict)):
+        raise click.UsageError("--arguments takes names with their values: '{amount: 50}'.")
     governance = common.governance()
-    approval = governance.approve(approval_id, by=by, reason=reason, always=duration or always)
+    approval = governance.approve(
+        approval_id, always=duration or always, arguments=changes, **answer
+    )
+    if approval.edited and not as_json:
+        shown = json.dumps(approval.arguments, ensure_ascii=False)
+        common.print_line(f"As {approval.edited_by} edited it, its arguments are {shown}.")
     others = approval.still_needed(governance.actor.policy.people)
     if as_json:
         common.print_json(approval)

@@ -114,9 +114,12 @@ class RemoteGovernance:
         by: str | None = None,
         reason: str = "",
         always: bool | float | str = False,
+        arguments: Mapping[str, Any] | None = None,
+        version: int | None = None,
     ) -> Approval:
         path = f"/approvals/{escaped(approval_id)}/approve"
-        body = {"by": by, "reason": reason, **({"always": always} if always else {})}
+        given = {"always": always or None, "arguments": arguments, "version": version}
+        body = {"by": by, "reason": reason, **{k: v for k, v in given.items() if v is not None}}
         return parsed(Approval, self._request("POST", path, body))
 
     def reject(self, approval_id: str, *, by: str | None = None, reason: str = "") -> Approval:

@@ -88,6 +88,8 @@ class Approval:
     edited: Mapping[str, Any] = field(default_factory=dict)
     """The arguments that approvers changed, each with the value that the agent gave it."""
     edited_by: str | None = None
+    version: int = 0
+    """The number of edits so far."""
     used_by: str | None = None
     """The `request_id` under which the call was let through."""
 

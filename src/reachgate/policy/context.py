@@ -24,7 +24,7 @@ def _names_read(policy: Policy, call: Call) -> Iterator[str | None]:
     operations = [each for each in policy.registry.operations.values() if each.tool.name == tool]
     for agent in filter(None, map(policy.agents.get, (call.agent_id, *call.askers))):
         for reach in (policy.reach(agent, operation) for operation in operations):
-            yield from (limit.per.text for limit in reach.limits if limit.per)
+            yield from (li.per.text for li in reach.limits if li.per and not li.per_argument)
             for rule in (*reach.denies, *reach.asks, *reach.allows):
                 yield from rule.spec.when.context if rule.spec.when else ()
                 yield from (c.context for c in rule.conditions() if c.context)

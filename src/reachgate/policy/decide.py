@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import NamedTuple
 
 from reachgate.base.enums import ALLOW, ASK, DENY, Reason
 from reachgate.base.errors import Refused
@@ -10,17 +11,24 @@ from reachgate.policy import delegation, messages
 from reachgate.policy.always import rule_waiver
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.call import Call
-from reachgate.policy.decision import ALWAYS, OBSERVED, Decision
+from reachgate.policy.decision import ALWAYS, OBSERVED, RETRY, Decision
 from reachgate.policy.facts import Charge, Facts
 from reachgate.policy.guard.check import MAX_CONCERNS, find_concerns
 from reachgate.policy.guard.concerns import GUARD, Concern
 from reachgate.policy.limits import Excess, Limit
 from reachgate.policy.operations import Operation
-from reachgate.policy.people import RUN_USER, approver_group
+from reachgate.policy.people import RUN_USER, Approvers, approver_group
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator, evaluators_for
 
 ResourceVerdicts = list[tuple[RuleEvaluator, ResourceVerdict]]
+
+
+class _Cause(NamedTuple):
+    """A reason to hold a call, other than a rule or the guard."""
+
+    why: str
+    approvers: Approvers
 
 
 class RuleResults:
@@ -33,6 +41,7 @@ class RuleResults:
         assert call.operation is not None
         self._evaluators = evaluators_for(policy, call, call.operation, facts)
         self.decision, self.held = apply_rules(policy, call, self._evaluators)
+        self._arguments = call.checked
         self.labels = call.operation.labels(call.resources)
         self.concerns = find_concerns(call, facts) if policy.guards(call) else []
         """A result that arrives after the call was made cannot have caused it."""
@@ -49,7 +58,7 @@ class RuleResults:
         """The amount that was summed ahead, on the counter of the present time. Raises Refused."""
         if isinstance(charge := self._charges[limit], Refused):
             raise charge
-        return charge._replace(counter=limit.counter(facts))
+        return charge._replace(counter=limit.counter(facts, self._arguments))
 
     def time_checks_hold(self, facts: Facts) -> bool:
         """Whether the conditions on the time still have the same answers."""
@@ -110,10 +119,14 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
         decision.rules = [ALWAYS, *decision.rules]
     if policy.guards(call):
         _apply_guard(facts, decision, ahead.concerns if ahead else find_concerns(call, facts))
+    causes: list[_Cause] = []
+    if earlier := facts.history.overruled():
+        _hold(decision, RETRY)
+        causes.append(_Cause(messages.why_retry_is_held(earlier), earlier.approvers))
     if evaluators[0].reach.limits or call.askers:
-        decision = _apply_limits(call, operation, evaluators, facts, decision, ahead)
+        decision = _apply_limits(call, operation, evaluators, facts, decision, ahead, causes)
     if decision.verdict is ASK:
-        decision = _apply_approval(policy, call, facts, decision, held)
+        decision = _apply_approval(policy, call, facts, decision, held, causes)
     if decision.verdict is ALLOW:
         decision.labels = ahead.labels if ahead else operation.labels(call.resources)
     return decision
@@ -223,10 +236,15 @@ def _apply_guard(facts: Facts, decision: Decision, concerns: Sequence[Concern]) 
     if concerns and not unapproved:
         unapproved = list(concerns) if _is_answered(facts) or len(concerns) >= MAX_CONCERNS else []
     if unapproved:
-        is_held = decision.verdict is ASK
-        decision.rules = [*decision.rules, GUARD] if is_held else [GUARD, *decision.rules]
-        decision.verdict, decision.reason = ASK, Reason.NEEDS_APPROVAL
+        _hold(decision, GUARD)
         decision.concerns = unapproved
+
+
+def _hold(decision: Decision, rule: str) -> None:
+    """Make a decision ask. Its first rule stays the one that first held the call."""
+    is_held = decision.verdict is ASK
+    decision.rules = [*decision.rules, rule] if is_held else [rule, *decision.rules]
+    decision.verdict, decision.reason = ASK, Reason.NEEDS_APPROVAL
 
 
 def _guard_approvers(policy: Policy, call: Call) -> set[tuple[str, ...]]:
@@ -241,7 +259,9 @@ def _apply_limits(
     facts: Facts,
     decision: Decision,
     ahead: RuleResults | None,
+    causes: list[_Cause],
 ) -> Decision:
+    """The decision with its charges, or a refusal. A limit that asks is added to `causes`."""
     charges = {}
     excesses: list[Excess] = []
     for limit in (limit for evaluator in evaluators for limit in evaluator.reach.limits):
@@ -258,10 +278,20 @@ def _apply_limits(
             charges[charge.counter.key] = charge  # Limits that share a counter charge it once.
         if excess := limit.excess(charge, facts):
             excesses.append(excess)
-    if not excesses:
-        decision.charges = list(charges.values())
-        return decision
+    if refusing := [excess for excess in excesses if not excess.limit.asks]:
+        return _over_limit(call, operation, facts, decision, refusing)
+    decision.charges = list(charges.values())
+    for excess in excesses:
+        _hold(decision, excess.limit.id)
+        group = approver_group(excess.limit.spec.approvers or ()) or (operation.owner,)
+        causes.append(_Cause(messages.why_limit_asks(operation, excess), [group]))
+    return decision
 
+
+def _over_limit(
+    call: Call, operation: Operation, facts: Facts, decision: Decision, excesses: Sequence[Excess]
+) -> Decision:
+    """The decision on a call that limits refuse: an answer from the cache, or a denial."""
     use_cache = call.only_reads and all(
         excess.limit.spec.on_exceeded == "cache" for excess in excesses
     )
@@ -280,7 +310,12 @@ def _apply_limits(
 
 
 def _apply_approval(
-    policy: Policy, call: Call, facts: Facts, decision: Decision, held: ResourceVerdicts
+    policy: Policy,
+    call: Call,
+    facts: Facts,
+    decision: Decision,
+    held: ResourceVerdicts,
+    causes: Sequence[_Cause],
 ) -> Decision:
     assert call.operation is not None
     operation = call.operation
@@ -288,6 +323,7 @@ def _apply_approval(
     groups = {approver_group(rule.spec.approvers or ()) or (operation.owner,) for rule in rules}
     if decision.concerns:
         groups = groups | _guard_approvers(policy, call) or {(operation.owner,)}
+    groups |= {tuple(group) for cause in causes for group in cause.approvers}
     if facts.user is None:
         groups = {tuple(name for name in group if name != RUN_USER) for group in groups}
         if () in groups:
@@ -295,7 +331,8 @@ def _apply_approval(
             message = messages.argument_problem(operation, Reason.DENIED_BY_RULE, cause)
             return _deny(call, Reason.DENIED_BY_RULE, message, decision.rules)
     decision.approvers = [list(group) for group in sorted(groups)]
-    decision.why_held = messages.why_held(*held[0]) if held else ""
+    by_rule = [messages.why_held(*held[0])] if held else []
+    decision.why_held = " ".join([*by_rule, *(cause.why for cause in causes)])
     decision.message = messages.held(
         decision.why_held, decision.approvers, rules, decision.concerns
     )

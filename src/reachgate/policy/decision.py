@@ -16,6 +16,8 @@ OBSERVED = "observe_until"
 """The rule of a call that passed only because its agent is under observation."""
 ALWAYS = "always"
 """The first rule of a call that rules would hold, had a person not approved it for always."""
+RETRY = "retry"
+"""The rule of a call that is held because a person rejected or edited a similar one."""
 
 
 @dataclass(slots=True)

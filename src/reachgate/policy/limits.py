@@ -2,6 +2,8 @@
 
 import decimal
 import hashlib
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
 from decimal import Decimal
@@ -23,6 +25,7 @@ TOKENS = "tokens"
 """The `sum` that models' use is charged to, and the operation that it is kept under."""
 
 _EXACT = decimal.Context(prec=decimal.MAX_PREC)
+_PLAIN_ID = re.compile(r"(?!(\D*\d){7})[a-z0-9_-]{1,24}")
 
 
 def total(amounts: Iterable[Decimal]) -> Decimal:
@@ -49,10 +52,11 @@ class Limit:
         self.operations = operations
         self.quota = parse_rate(spec.rate) if spec.rate else parse_budget(spec.budget or "")
         self.reason = Reason.RATE_LIMITED if spec.rate else Reason.BUDGET_EXHAUSTED
-        self.asks = str(spec.on_exceeded) == "ask"
+        self.asks = spec.on_exceeded == "ask"
         self.measure = spec.sum or "calls"
         self.summed = Selector(self.measure[5:]) if self.measure.startswith("args.") else None
-        self.per = Selector(spec.per.removeprefix("context.")) if spec.per else None
+        self.per = Selector(re.sub(r"^(context|args)\.", "", spec.per)) if spec.per else None
+        self.per_argument = self.per if spec.per and spec.per.startswith("args.") else None
         self.per_user = spec.per if spec.per and spec.per.startswith(USER) else None
         """The field of the user that it is kept per, such as `user.id`."""
         sliding = spec.rate and self.quota.unit != "run"
@@ -67,9 +71,12 @@ class Limit:
             return CounterKey.run_period(facts.trace_id), None
         return calendar_period(facts.now, self.quota.unit, self._zone)
 
-    def counter(self, facts: Facts) -> Counter:
+    def counter(self, facts: Facts, arguments: Mapping[str, Any] | None = None) -> Counter:
+        """The counter for a run and a call. Raises Refused if they lack the value of `per`."""
         entry = None
-        if self.per:
+        if self.per_argument:
+            entry = _argument_entry(self.per_argument, arguments or {})
+        elif self.per:
             entry = (
                 facts.resolve(self.per_user) if self.per_user else self.per.select(facts.context)[0]
             )
@@ -95,7 +102,7 @@ class Limit:
             amount = total(self._amounts(self.summed, arguments))
         else:
             amount = {"cost": operation.spec.cost, TOKENS: Decimal(0)}.get(self.measure, Decimal(1))
-        return Charge(self.counter(facts), operation.name, amount)
+        return Charge(self.counter(facts, arguments), operation.name, amount)
 
     def excess(self, charge: Charge, facts: Facts) -> Excess | None:
         allowed = self.quota.amount
@@ -118,3 +125,18 @@ class Limit:
                         "zero or more."
                     )
                 yield Decimal(str(amount))
+
+
+def _argument_entry(per: Selector, arguments: Mapping[str, Any]) -> str:
+    """An argument's name in a counter's key. The agent spells it, so spellings share a counter.
+
+    Only a short id is kept readable: anything else could be a credential or personal data.
+    """
+    found = per.select(arguments)
+    if len(found) != 1 or type(found[0]) not in (str, int, float):
+        raise Refused(f"A limit is kept per {quote(per.text)}, so it must be one text or number.")
+    text = unicodedata.normalize("NFKC", as_text(found[0])).casefold().strip()
+    text = (text.lstrip("0") or "0") if text.isdecimal() else text
+    if _PLAIN_ID.fullmatch(text):
+        return text
+    return f"…{hashlib.sha256(text.encode()).hexdigest()[:32]}"

@@ -121,19 +121,33 @@ def scope(rule: Rule) -> str:
 
 
 def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
-    limit = excess.limit
-    what = "calls" if limit.measure == "calls" else limit.measure.removeprefix("args.")
-    per = f" per {limit.per.text}" if limit.per else ""
-    shared = " for all agents together" if limit.agent_id == ALL_AGENTS else ""
-    text = f"{operation.name} is limited to {limit.quota} in {what}{per}{shared}"
-    if excess.left:
-        text += f", and {excess.left:f} is left"
+    limit, text = excess.limit, f"{operation.name} is limited to {_allowance(excess)}"
     if excess.retry_at:
         retry = f"Retry in {show_duration((excess.retry_at - now).total_seconds())}."
     else:
         retry = "Waiting will not help."
     rate = limit.reason is Reason.RATE_LIMITED
     return f"{'rate limit exceeded' if rate else 'budget exhausted'}: {text}. {retry}"
+
+
+def why_limit_asks(operation: Operation, excess: Excess) -> str:
+    return f"{operation.name} runs without approval up to {_allowance(excess)}."
+
+
+def _allowance(excess: Excess) -> str:
+    limit = excess.limit
+    what = "calls" if limit.measure == "calls" else limit.measure.removeprefix("args.")
+    per = f" per {limit.per.text}" if limit.per else ""
+    shared = " for all agents together" if limit.agent_id == ALL_AGENTS else ""
+    left = f", and {excess.left:f} is left" if excess.left else ""
+    return f"{limit.quota} in {what}{per}{shared}{left}"
+
+
+def why_retry_is_held(earlier: Approval) -> str:
+    answer = "rejected" if earlier.rejected_by else "changed"
+    if earlier.used_by:
+        return f"A similar call has already run, with an approver's changes ({earlier.id})."
+    return f"An approver {answer} a similar call ({earlier.id})."
 
 
 def why_held(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:

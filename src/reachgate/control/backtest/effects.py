@@ -1,5 +1,6 @@
 """What a call leaves behind under the candidate: charges, used grants, labels and marks."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from decimal import Decimal
@@ -103,8 +104,10 @@ class CallEffects:
                     charge = limit.charge(operation, rebuilt.call.checked, facts)
                 except Refused:
                     if limit.summed and rebuilt.record.is_redacted(limit.summed.text):
-                        unknown = Charge(limit.counter(facts), operation.name, _ANY_AMOUNT)
-                        self._shared.most.charge([unknown], facts.now)
+                        with contextlib.suppress(Refused):  # Then no call can use that counter.
+                            counter = limit.counter(facts, rebuilt.call.checked)
+                            unknown = Charge(counter, operation.name, _ANY_AMOUNT)
+                            self._shared.most.charge([unknown], facts.now)
                     continue
                 charges[charge.counter.key] = charge
         return list(charges.values())

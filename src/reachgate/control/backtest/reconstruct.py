@@ -193,8 +193,9 @@ def _uncertainties(
             yield "what was in the folder is not in the record"
         rules += (rule.spec for rule in (*guards, *reach.allows))
         for limit in reach.limits:
-            if limit.summed and record.is_redacted(limit.summed.text):
-                yield f"the argument {quote(limit.summed.text)} was masked"
+            for counted in filter(None, (limit.summed, limit.per_argument)):
+                if record.is_redacted(counted.text):
+                    yield f"the argument {quote(counted.text)} was masked"
     for rule in rules:
         if field := redacted_input(record, rule):
             yield f"{field} was masked"

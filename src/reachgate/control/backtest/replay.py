@@ -22,6 +22,7 @@ from reachgate.control.backtest.state import (
     LabelDrift,
     RebuiltCall,
     RebuiltHistory,
+    RebuiltRequest,
     RebuiltRun,
     RebuiltTrace,
     SharedState,
@@ -31,7 +32,7 @@ from reachgate.policy.approvals import Transition
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
-from reachgate.policy.decision import Decision
+from reachgate.policy.decision import RETRY, Decision
 from reachgate.policy.facts import Facts
 from reachgate.policy.guard.origins import RunIndex
 from reachgate.policy.inputs import run_facts
@@ -126,6 +127,8 @@ class Backtest:
 
     def _apply(self, trace: RebuiltTrace, run: RebuiltRun, record: Record) -> Change | None:
         change = None
+        if isinstance(record, ApprovalRecord):
+            self._note_answer(record)
         match record:
             case CallRecord():
                 trace.inherit_labels(run, set(record.new_labels))
@@ -224,12 +227,26 @@ class Backtest:
         if after in (Verdict.ALLOW, UNDETERMINED):
             self._effects.start(rebuilt, None if doubt else decision, facts)
         self._note_divergence(rebuilt, decision)
+        id = record.approval_id
+        if id and record.verdict == Verdict.ASK and after in (Verdict.ASK, UNDETERMINED):
+            request = RebuiltRequest(id, rebuilt.retry_scope, rebuilt.subject, rebuilt.is_certain)
+            self._shared.requests.setdefault(id, request)
         if doubt:
             return _undetermined(record, self._verdict_before(rebuilt), doubt)
         if decision and rebuilt.is_reported and (before := self._verdict_before(rebuilt)) != after:
             why = decision.reason, decision.rule, decision.message
             return Change(*_about(record), before, after, *why)
         return None
+
+    def _note_answer(self, record: ApprovalRecord) -> None:
+        """Remember a rejection or an edit, as it holds the retries of its call."""
+        request, shared = self._shared.requests.get(record.id), self._shared
+        is_overruled = record.action in (Transition.REJECT, Transition.EDIT)
+        if request and is_overruled and approvals.has_subject(self._tx, record.id):
+            approval = approvals.get(self._tx, record.id)
+            shared.overruled[request.scope].append((request, approval))
+        if record.action in (Transition.REJECT, Transition.USE, Transition.WITHDRAW):
+            shared.requests.pop(record.id, None)
 
     def _verdict_before(self, rebuilt: RebuiltCall) -> str:
         """The recorded verdict, or `deny` if the call's adapter then denied it."""
@@ -273,6 +290,7 @@ class Backtest:
             shared.grants[id] or self._policy.reach(self._policy.agents[id], operation).limits
             for id in rebuilt.agents
         )
+        is_counted |= RETRY in rebuilt.record.rules or rebuilt.retry_scope in shared.overruled
         return not is_counted or shared.diverged.isdisjoint([*rebuilt.agents, operation.name])
 
     def _note_divergence(self, rebuilt: RebuiltCall, decision: Decision | None) -> None:
@@ -287,7 +305,7 @@ class Backtest:
             is_unknown = rebuilt.call.operation is None and rebuilt.past_operation is None
             self._shared.diverged.update(() if is_unknown else [*rebuilt.agents, record.operation])
         is_unused = decision and decision.verdict is Verdict.ALLOW and not decision.approval
-        if record.approval_id and (differs or is_unused):
+        if record.approval_id and (differs or (is_unused and not rebuilt.same.decision)):
             self._shared.unsure_approvals[rebuilt.approval_key] = record.approval_id
 
     def _decide(

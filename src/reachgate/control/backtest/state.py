@@ -25,6 +25,7 @@ from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.policy.references import resolve
+from reachgate.policy.retries import retry_keys
 from reachgate.policy.users import User
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import CallRecord
@@ -36,6 +37,7 @@ LIMITS = "its limits depend on earlier calls that may or may not have run"
 GRANTS = "earlier calls that may or may not have run could have used up a grant"
 APPROVED = "an approval of the same call would have been requested or used at another time"
 REJECTED = "a rejection of the same call may or may not have happened"
+OVERRULED = "an approver may or may not have rejected or edited a similar call"
 UNTRUSTED_TEXT = "the guard would have read an earlier result, which is not known whole"
 VOUCHED = "an earlier result, which is not known whole, may have given the guard its values"
 
@@ -141,6 +143,27 @@ class RebuiltCall:
         user = self.run.user and self.run.user.fields()
         return canonical([self.agents, self.record.operation, self.record.arguments, user])
 
+    @property
+    def retry_scope(self) -> str:
+        """What a call and its retries have in common, besides their arguments."""
+        user = self.run.user and self.run.user.fields()
+        return canonical([self.agents, self.record.operation, self.run.true_context, user])
+
+    @property
+    def subject(self) -> str | None:
+        """What it is about, or None if the record does not tell."""
+        is_known = self.call.operation and not (self.record.redactions or self.is_unprepared)
+        return retry_keys(self.call).subject if is_known else None
+
+
+class RebuiltRequest(NamedTuple):
+    """An approval request that the candidate may have opened too."""
+
+    id: str
+    scope: str
+    subject: str | None
+    is_certain: bool
+
 
 @dataclass
 class RebuiltTrace:
@@ -194,6 +217,9 @@ class SharedState:
         """By grant: the calls that may or may not have used it."""
         self.unsure_approvals: dict[str, str] = {}
         """By `approval_key`: an approval that the candidate would have treated in another way."""
+        self.requests: dict[str, RebuiltRequest] = {}
+        self.overruled = defaultdict[str, list[tuple[RebuiltRequest, Approval]]](list)
+        """By `retry_scope`: the requests that a person has rejected or edited so far."""
         self.diverged: set[str] = set()
         """The agents and operations whose counters or grants may differ from the real ones."""
 
@@ -309,6 +335,20 @@ class RebuiltHistory(InMemoryHistory):
         return dataclasses.replace(
             approvals.get(self._tx, id), state=state or ApprovalState.REJECTED
         )
+
+    def overruled(self) -> Approval | None:
+        if not self._shared.overruled:
+            return None
+        subject = self._rebuilt.subject
+        for request, approval in reversed(
+            self._shared.overruled.get(self._rebuilt.retry_scope, ())
+        ):
+            is_known = None not in (subject, request.subject)
+            if approval.expires_at <= self._record.at or (is_known and subject != request.subject):
+                continue
+            if (is_known and request.is_certain) or self.guess(OVERRULED):
+                return approval
+        return None
 
     def held_calls(self) -> tuple[int, int]:
         rule = self._record.rule or ""

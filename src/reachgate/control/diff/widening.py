@@ -364,11 +364,14 @@ def _is_as_tight(new: Limit, old: Limit, facts: Facts) -> bool:
     def counts(limit: Limit) -> tuple[object, ...]:
         return limit.agent_id, limit.measure, limit.spec.per, limit.period(facts)[0]
 
+    def past_it(limit: Limit) -> tuple[object, ...]:
+        return limit.spec.on_exceeded, set(limit.spec.approvers or ())
+
     return (
         counts(new) == counts(old)
         and new.quota.amount <= old.quota.amount
         and new.operations >= old.operations
-        and (new.spec.on_exceeded == "deny" or old.spec.on_exceeded == "cache")
+        and (new.spec.on_exceeded == "deny" or past_it(new) == past_it(old))
     )
 
 
@@ -377,6 +380,10 @@ def _describe_limit(limit: Limit) -> str:
     phrase += f" per {limit.per.text}" if limit.per else ""
     if len(limit.operations) > 1:
         phrase += f", over {series(sorted(limit.operations), 'and', 4)} together"
+    if limit.asks:
+        return (
+            f"{phrase}, then with the approval of {series(limit.spec.approvers or ['its owner'])}"
+        )
     return phrase + (", then from the cache" if limit.spec.on_exceeded == "cache" else "")
 
 

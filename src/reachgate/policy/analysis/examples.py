@@ -184,7 +184,9 @@ def _argument_choices(operation: Operation, goal: Goal, now: datetime) -> dict[s
     for expression in filter(None, (rule.spec.expr for rule in rules)):
         for name in re.findall(r"\bargs\.(\w+)", expression):
             found.setdefault(name, []).extend(values.in_expression(expression))
-    summed = [limit.summed.text for limit in goal.limits if limit.summed]
+    counted = [s.text for limit in goal.limits for s in (limit.summed, limit.per_argument) if s]
+    for name in counted:
+        found.setdefault(name, [])
     for limit in (limit for limit in goal.limits if limit.summed):
         found.setdefault(limit.measure.removeprefix("args."), []).append(
             int(limit.quota.amount) + 1
@@ -195,7 +197,7 @@ def _argument_choices(operation: Operation, goal: Goal, now: datetime) -> dict[s
             continue
         shown = [example[name] for example in operation.spec.examples if name in example]
         tried = values.fitting(inner, [*found.get(name, ()), *shown])
-        if name not in (*shape.required, *operation.spec.bind, *summed):
+        if name not in (*shape.required, *operation.spec.bind, *counted):
             names_resource = any(name == s.text for t in operation.templates for s in t.selectors)
             tried = [*tried, None] if names_resource or operation.spec.derived else [None, *tried]
         choices[name] = _ranked(tried, name, _constraints(goal.meet), _constraints(goal.avoid), now)
@@ -204,7 +206,9 @@ def _argument_choices(operation: Operation, goal: Goal, now: datetime) -> dict[s
 
 def _context_choices(goal: Goal, now: datetime) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {
-        limit.per.text: ["x"] for limit in goal.limits if limit.per and not limit.per_user
+        limit.per.text: ["x"]
+        for limit in goal.limits
+        if limit.per and not (limit.per_user or limit.per_argument)
     }
     for name, condition in _on_context([*goal.meet, *goal.avoid]):
         found.setdefault(name, [None, "x"]).extend(values.around(condition))

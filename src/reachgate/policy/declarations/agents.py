@@ -36,10 +36,10 @@ def _check_sum(text: str) -> None:
 
 
 def _check_per(text: str) -> None:
-    if not text.startswith("context.") and text not in ("user.id", "user.email"):
+    if not text.startswith(("context.", "args.")) and text not in ("user.id", "user.email"):
         raise ValueError(
-            f"{quote(text)} is not an entry of the context. Write context.NAME, user.id or "
-            "user.email."
+            f"{quote(text)} is not an entry of the context. Write context.NAME, args.NAME, user.id "
+            "or user.email."
         )
     Selector(text)
 
@@ -52,7 +52,8 @@ class LimitSpec(Restriction):
     budget: Budget | None = None
     sum: Annotated[str, parsed_by(_check_sum)] | None = None
     per: Annotated[str, parsed_by(_check_per)] | None = None
-    on_exceeded: Annotated[Literal["deny", "cache"], any_case] = "deny"
+    on_exceeded: Annotated[Literal["deny", "cache", "ask"], any_case] = "deny"
+    approvers: Words | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -60,6 +61,12 @@ class LimitSpec(Restriction):
             raise ValueError("A limit has either a rate or a budget. For both, write two limits.")
         if self.rate and self.sum:
             raise ValueError("A rate counts calls. To limit a sum, write a budget.")
+        if self.approvers and self.on_exceeded != "ask":
+            raise ValueError("This limit asks nobody. Add on_exceeded: ask, or remove approvers.")
+        if self.sum == "tokens" and (
+            self.on_exceeded == "ask" or str(self.per).startswith("args.")
+        ):
+            raise ValueError("A model's turn has no arguments, and cannot be held for approval.")
         return self
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.text import quote, series
+from reachgate.base.values import Selector
 from reachgate.policy.analysis.containment import RuleInPolicy, within
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.limits import Limit
@@ -129,8 +130,12 @@ def _within(policy: Policy, inner: Rule, outer: Rule, operation: Operation) -> b
 def _limit(policy: Policy, limit: Limit) -> Iterator[LintProblem]:
     yield from unknown_operations(policy, "operation", limit.spec.operation)
     operations = [policy.registry.operations[name] for name in sorted(limit.operations)]
+    yield from unknown_people(policy, "approvers", limit.spec.approvers or ())
     if not operations:
         return
+    for operation in operations if limit.per_argument else ():
+        assert limit.per_argument
+        yield from _per_argument(limit.per_argument, operation)
     if limit.measure == "cost" and not any(operation.spec.cost for operation in operations):
         yield LintProblem(("sum",), "None of these operations has a cost. Give one a cost.")
     for operation in operations if limit.summed else ():
@@ -144,3 +149,13 @@ def _limit(policy: Policy, limit: Limit) -> Iterator[LintProblem]:
             )
     if limit.spec.on_exceeded == "cache" and all(op.action is not Action.READ for op in operations):
         yield LintProblem(("on_exceeded",), "Only a read can be answered from the cache.")
+
+
+def _per_argument(per: Selector, operation: Operation) -> Iterator[LintProblem]:
+    shape, name = operation.parameters.shape.at(per), f"{quote(per.text)} of {operation.name}"
+    if shape is None:
+        yield LintProblem(("per",), unknown_argument(per.text, [operation]) or "")
+    elif Selector.EACH in per.steps or {"string", "integer"}.isdisjoint(shape.types):
+        yield LintProblem(("per",), f"{name} is not one text or number.")
+    elif any(Selector(secret).steps[0] == per.steps[0] for secret in operation.spec.secret):
+        yield LintProblem(("per",), f"{name} is secret, and a counter would show it.")

@@ -238,7 +238,7 @@ def _details(approval: Approval) -> str:
     if approval.waives:
         details["waives"] = approval.waives
     if approval.edited:
-        details |= {"edited": approval.edited, "edited_by": approval.edited_by}
+        details |= {name: getattr(approval, name) for name in ("edited", "edited_by", "version")}
     if approval.concerns:
         details["concerns"] = list(map(vars, approval.concerns))
     return to_json({**details, "user": approval.user.fields()} if approval.user else details)

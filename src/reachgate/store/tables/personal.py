@@ -72,6 +72,13 @@ def add_true_fields(tx: Transaction, approval: Approval, true: Mapping[str, Any]
         _add(tx, approval.trace_id, {(_RowKind.APPROVAL, approval.id): changed})
 
 
+def replace_true_fields(tx: Transaction, approval: Approval, true: Mapping[str, Any]) -> None:
+    """The same after an edit, under the lock of the approval's agent."""
+    own = (_COLUMNS.run_id == approval.trace_id) & (_COLUMNS.name == approval.id)
+    tx.run(personal_values.delete().where(own))
+    add_true_fields(tx, approval, true)
+
+
 def with_true_fields(tx: Transaction, approval: Approval) -> Approval:
     """An approval as its approver sees it."""
     row = tx.row(_ONE, run=approval.trace_id, of=_RowKind.APPROVAL.value, named=approval.id)

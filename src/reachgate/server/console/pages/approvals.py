@@ -1,14 +1,21 @@
 """Held calls, and answering them."""
 
+import json
+from typing import Any
+
 from fastapi import Response
 
 from reachgate.admin import explain, queries
-from reachgate.admin.governance import may_answer
-from reachgate.policy.approvals import ApprovalState
+from reachgate.admin.answers import may_answer
+from reachgate.base.errors import Misuse
+from reachgate.base.text import quote
+from reachgate.base.values import parse_json
+from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.server.console.request import PAGE_SIZE, SignedInRequest, url
 from reachgate.server.console.routing import Pages
 
 _RECENT_CALLS = 12
+_ARGUMENT = "argument."
 
 pages = Pages(for_users=True)
 
@@ -36,6 +43,7 @@ def approval(request: SignedInRequest) -> Response:
         run=queries.find_root_run(request.actor, found.trace_id),
         rules=explain.rules_of_approval(request.actor, found),
         may_answer=may_answer(people, found, request.viewer),
+        fields={name: _field_text(value) for name, value in found.arguments.items()},
         needed=found.still_needed(request.policy.people),
     )
 
@@ -44,7 +52,12 @@ def approval(request: SignedInRequest) -> Response:
 def approve(request: SignedInRequest) -> Response:
     id = request.path["id"]
     reason, always = request.form.get("reason", ""), "always" in request.form
-    moved = request.governance.approve(id, reason=reason, always=always)
+    seen = request.form.get("version", "")
+    version = int(seen) if seen.isdecimal() and len(seen) < 10 else None
+    arguments = _edited(request, request.governance.approval(id))
+    moved = request.governance.approve(
+        id, reason=reason, always=always, arguments=arguments, version=version
+    )
     done = "approved" if moved.state is ApprovalState.APPROVED else "signed"
     return request.redirect(url("approvals", id, done=done))
 
@@ -54,3 +67,29 @@ def reject(request: SignedInRequest) -> Response:
     id = request.path["id"]
     request.governance.reject(id, reason=request.form.get("reason", ""))
     return request.redirect(url("approvals", id, done="rejected"))
+
+
+def _is_plain(value: object) -> bool:
+    """Whether a browser's one-line field gives this value back as it was. Others go as JSON."""
+    return isinstance(value, str) and value.isprintable()
+
+
+def _field_text(value: Any) -> str:
+    if _is_plain(value):
+        return str(value)
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(value)
+
+
+def _edited(request: SignedInRequest, approval: Approval) -> dict[str, Any]:
+    """The arguments that the form changes."""
+    changes = {}
+    for name, value in approval.arguments.items():
+        text = request.form.get(_ARGUMENT + name)
+        if text is not None and text != _field_text(value):
+            try:
+                changes[name] = text if _is_plain(value) else parse_json(text)
+            except ValueError:
+                message = request.language.gettext("Write %(name)s as a number, or as JSON.")
+                raise Misuse(message % {"name": quote(name)}) from None
+    return changes

@@ -36,8 +36,10 @@ class AnswerBody(Body):
 
 
 class ApproveBody(AnswerBody):
-    always: bool | float | str = False
+    always: bool | int | float | str = False
     """Keep the approval as a grant: for 30 days, or for this duration."""
+    arguments: Entries | None = Field(None, description="The ones to change. Null removes one.")
+    version: StrictInt | None = Field(None, description="That of the request which was read.")
 
 
 @dataclass
@@ -119,7 +121,7 @@ async def approval_state(approval_id: str, state: StateDep, actor: ActorDep) -> 
 
 @router.post("/approvals/{approval_id}/approve", tags=["Approvals"])
 def approve(approval_id: str, actor: ActorDep, body: ApproveBody | None = None) -> Approval:
-    """Approve a held call. Nothing runs until the agent makes the same call again."""
+    """Approve a held call. Nothing runs until it is called by its id, or made again."""
     return Governance(actor).approve(approval_id, **(body or ApproveBody()).model_dump())
 
 

@@ -1,0 +1,110 @@
+"""A person's answer to an approval request. One that needs several stays open until the last."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from reachgate.admin.actor import Actor
+from reachgate.admin.edits import apply_edit, check_edit
+from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.text import quote, series
+from reachgate.gateway.runtime import webhooks
+from reachgate.policy.approvals import Approval, ApprovalState, Transition
+from reachgate.policy.declarations.rules import RuleSpec
+from reachgate.policy.facts import Grant
+from reachgate.policy.people import RUN_USER, People
+from reachgate.project.validation import validated
+from reachgate.store.engine.transaction import Transaction, new_id
+from reachgate.store.tables import approvals, grants
+
+
+def approve(
+    actor: Actor,
+    found: Approval,
+    person: str,
+    reason: str,
+    always: timedelta | None,
+    arguments: Mapping[str, Any] | None,
+    version: int | None,
+) -> Approval:
+    """Sign a request, after changing these `arguments`. Raises Misuse or NotPermitted."""
+    listed, reason, edit = actor.policy.people, actor.redact(reason), None
+    hooks = actor.policy.settings.approvals.webhooks
+    if arguments and found.state is ApprovalState.PENDING:
+        with actor.store.read() as tx:
+            stored = _as_answered_by(actor, listed, approvals.get(tx, found.id), person)
+        edit = check_edit(actor, stored, arguments)
+        version = stored.version if version is None else version
+
+    def sign(tx: Transaction) -> Approval:
+        approval = _as_answered_by(actor, listed, approvals.get(tx, found.id, lock=True), person)
+        if version not in (None, approval.version):
+            raise Misuse(f"The request {approval.id} has been edited since. Read it again.")
+        approval = apply_edit(tx, approval, edit, person) if edit else approval
+        people, agreed = listed.including(approval.claims), [*approval.approved_by, person]
+        missing = people.still_needed(approval.approvers, agreed, approval.user)
+        how = Transition.SIGN if missing else Transition.APPROVE
+        moved = approvals.move(tx, approval, how, by=person, reason=reason)
+        if edit and missing:
+            webhooks.announce(tx, hooks, moved)
+        if always:
+            grants.add(tx, _lasting_approval(moved, person, tx.now, always))
+        return moved
+
+    return actor.store.write(sign)
+
+
+def reject(actor: Actor, id: str, person: str, reason: str) -> Approval:
+    listed, reason = actor.policy.people, actor.redact(reason)
+
+    def reject(tx: Transaction) -> Approval:
+        found = approvals.get(tx, id, lock=True)
+        approval = _as_answered_by(actor, listed, found, person, or_admin=True)
+        return approvals.move(tx, approval, Transition.REJECT, by=person, reason=reason)
+
+    return actor.store.write(reject)
+
+
+def _as_answered_by(
+    actor: Actor, listed: People, approval: Approval, person: str, *, or_admin: bool = False
+) -> Approval:
+    """The request with the person's claims. Raises NotPermitted unless they may answer it."""
+    approval = replace(approval, claims=actor.with_claims(approval.claims, person))
+    people = listed.including(approval.claims)
+    if not ((or_admin and people.is_admin(person)) or may_answer(people, approval, person)):
+        raise NotPermitted(f"{quote(person)} cannot {_why_not(approval, person)}")
+    return approval
+
+
+def may_answer(people: People, approval: Approval, person: str) -> bool:
+    return any(people.can_approve(person, group, approval.user) for group in approval.approvers)
+
+
+def _why_not(approval: Approval, person: str) -> str:
+    names = dict.fromkeys(name for group in approval.approvers for name in group)
+    who = "the run's user alone" if [*names] == [RUN_USER] else f"{series(names)}, or an admin"
+    is_own = approval.user and approval.user.is_named(person) and RUN_USER not in names
+    return (
+        f"answer {'a call that was made for them' if is_own else 'this request'}. It is for {who}."
+    )
+
+
+def _lasting_approval(approval: Approval, person: str, now: datetime, life: timedelta) -> Grant:
+    """The grant that stands in for later approvals of the same things."""
+    waives = {concern.key: concern.subject for concern in approval.concerns}
+    waives |= approval.waives
+    if approval.edited:
+        raise Misuse("An edited call can only be approved once.")
+    if not waives:
+        raise Misuse(
+            "A limit, an earlier answer or an earlier version held this call, so it can only "
+            "be approved once."
+        )
+    if len(approval.approvers) > 1:
+        raise Misuse("A call that needs several people cannot be approved for always.")
+    rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})
+    reason = approval.reason or f"Approved for always in {approval.id}"
+    terms = approval.agent_id, approval.operation, rule, person, reason, now, now + life
+    user = approval.user.id if approval.user else None
+    return Grant(new_id("grt"), *terms, waives=waives, user=user)

@@ -1,0 +1,145 @@
+"""An approver's edit of a held call: checking it, and putting it in the call's place."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from reachgate.adapters import is_filtered
+from reachgate.admin.actor import Actor
+from reachgate.base.enums import Reason, Verdict
+from reachgate.base.errors import Misuse, Refused
+from reachgate.base.text import quote
+from reachgate.base.values import same, to_json
+from reachgate.gateway.pipeline import holding
+from reachgate.gateway.pipeline.placeholders import has_placeholder
+from reachgate.gateway.pipeline.prepare import PreparedCall, prepare
+from reachgate.gateway.pipeline.resume import held_call
+from reachgate.gateway.runs import caller_of
+from reachgate.gateway.transport import CallRequest, Resumption
+from reachgate.policy.approvals import Approval, Transition
+from reachgate.policy.arguments.normalise import read_arguments
+from reachgate.policy.decide import decide
+from reachgate.policy.decision import Decision
+from reachgate.policy.inputs import run_facts
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.history import StoredHistory
+from reachgate.store.tables import approvals, personal, runs
+from reachgate.store.tables.approvals import HeldCall
+from reachgate.store.tables.runs import StoredRun
+
+_TEMPORARY = (
+    Reason.RATE_LIMITED,
+    Reason.BUDGET_EXHAUSTED,
+    Reason.AGENT_SUSPENDED,
+    Reason.DISABLED,
+)
+"""The refusals that may have ended by the time of the call, and so are left to that."""
+
+
+class _UnheldHistory(StoredHistory):
+    """The stored history, as if no call had been held."""
+
+    def approval(self) -> None:
+        return None
+
+    def overruled(self) -> None:
+        return None
+
+    def held_calls(self) -> tuple[int, int]:
+        return 0, 0
+
+
+@dataclass
+class Edit:
+    """An edited call that fits its schema, and that no rule denies."""
+
+    names: list[str]
+    """The arguments that change."""
+    prepared: PreparedCall
+    run: StoredRun
+    decision: Decision
+    fingerprint: str
+
+
+def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Edit | None:
+    """Decide a held call with these arguments changed. None if they change nothing.
+
+    Raises Misuse if the edited call could not run.
+    """
+    project, secrets = actor.project, actor.deployment.secrets
+    with actor.store.read() as tx:
+        held, run = held_call(tx, approval), runs.get(tx, approval.run_id)
+        shown = approval.arguments, personal.with_true_fields(tx, approval).arguments
+    operation = project.policy.registry.find(approval.operation)
+    changes = _changes(given, shown, operation.spec.bind if operation else {})
+    if not changes:
+        return None
+    caller = replace(caller_of(run), context=run.true.context)
+    arguments = {name: value for name, value in held.arguments.items() if name not in changes}
+    arguments |= {name: value for name, value in changes.items() if value is not None}
+    resumes = Resumption(approval.id, held.revealed)
+    request = CallRequest(caller, approval.operation, arguments, resumes=resumes)
+    prepared = prepare(project, None, secrets, request, held.is_ticket)
+    call, redactor = prepared.call, prepared.redactor
+    with actor.store.read() as tx:
+        tx.redis = None  # Its windows can only be used under a lock. The table has the same calls.
+        history = _UnheldHistory(tx, run, project.policy, call, filtered=is_filtered(call))
+        decision = decide(project.policy, call, run_facts(run, tx.now, history))
+        fingerprint = history.fingerprint
+    if decision.verdict is Verdict.DENY and (call.fault or decision.reason not in _TEMPORARY):
+        cause = redactor.message(decision.message, decision.resource)
+        raise Misuse(f"The edited call would be refused, so nothing has changed: {cause}")
+    both = dict.fromkeys([*held.arguments, *call.arguments])
+    names = [name for name in both if not same(held.arguments.get(name), call.arguments.get(name))]
+    return Edit(names, prepared, run, decision, fingerprint) if names else None
+
+
+def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> Approval:
+    """Put the edited call in a locked request. All who signed the old one must sign again."""
+    prepared, decision = edit.prepared, edit.decision
+    other = approvals.for_call(tx, edit.fingerprint)
+    if other and other.id != approval.id:
+        raise Misuse(f"The request {other.id}, which is {other.state}, is for that very call.")
+    fresh = holding.new_approval(tx, prepared, edit.run, decision, 0)
+    is_held = decision.verdict is Verdict.ASK
+    edited = replace(
+        approval,
+        arguments=fresh.arguments,
+        resources=fresh.resources,
+        rule=fresh.rule if is_held else approval.rule,
+        why=fresh.why if is_held else approval.why,
+        concerns=fresh.concerns,  # Approving must not make the run trust a value that was removed.
+        waives={},
+        edited={prepared.redactor.text(name): approval.arguments.get(name) for name in edit.names}
+        | dict(approval.edited),
+        edited_by=person,
+        version=approval.version + 1,
+    )
+    groups = {tuple(group) for group in (*approval.approvers, *decision.approvers)}
+    approvers = [list(group) for group in sorted(groups)]
+    moved = approvals.move(tx, edited, Transition.EDIT, by=person, approvers=approvers)
+    held = HeldCall(prepared.call.arguments, prepared.call.revealed, prepared.record.external)
+    approvals.replace_call(tx, approval.id, edit.fingerprint, held)
+    personal.replace_true_fields(tx, moved, holding.true_fields(prepared, edit.run))
+    return moved
+
+
+def _changes(
+    given: Mapping[str, Any], shown: tuple[Mapping[str, Any], ...], bound: Mapping[str, str]
+) -> dict[str, Any]:
+    """The given arguments, without those that are as the approver saw them, masked or not."""
+    try:
+        given = read_arguments(given)
+    except Refused as fault:
+        raise Misuse(f"`arguments` cannot be used: {fault.message}") from None
+    changes = {
+        name: value
+        for name, value in given.items()
+        if not any(name in each and same(each[name], value) for each in shown)
+    }
+    for name, value in changes.items():
+        if name in bound:
+            raise Misuse(f"{quote(name)} comes from the run's {bound[name]}, and cannot be edited.")
+        if has_placeholder(to_json(value)) and has_placeholder(to_json(shown[0].get(name))):
+            raise Misuse(f"{quote(name)} has a masked part. Give all of its new value.")
+    return changes

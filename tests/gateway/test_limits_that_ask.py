@@ -1,0 +1,247 @@
+"""Limits that ask, limits per argument, and what a rejection means for smaller retries."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from reachgate import Misuse, Project, ProjectError
+from reachgate.control.backtest.replay import Backtest
+from reachgate.control.diff.compare import diff
+from reachgate.project.cases import run_cases
+from tests.policy import reference
+
+SHOP = """\
+people: {alice: {groups: [payments]}, bob: {groups: [fraud]}}
+tool:
+  name: shop
+  owner: payments
+  adapter: python
+  operations:
+    refund:
+      action: write
+      secret: [pin]
+      parameters:
+        type: object
+        required: [order_id, amount]
+        properties:
+          order_id: {type: [string, integer]}
+          amount: {type: number}
+          reason: {type: string}
+          channel: {type: string}
+          pin: {type: string}
+          tags: {type: array, items: {type: string}}
+agent:
+  id: desk
+  policies: [RULE]
+  limits: [LIMITS]
+"""
+ALLOW = "{effect: allow, operation: shop.refund}"
+UP_TO_200 = ALLOW[:-1] + ", constraints: {amount: {max: 200}}, otherwise: ask}"
+DAILY = "{budget: 200/day, sum: args.amount, on_exceeded: ask}"
+PER_ORDER = "{budget: 200/month, sum: args.amount, per: args.order_id, on_exceeded: ask}"
+
+
+def shop(limits="", rule=ALLOW):
+    return SHOP.replace("RULE", rule).replace("LIMITS", limits)
+
+
+@pytest.fixture
+def desk(open_gateway, clock, effects):
+    def refund(order_id, amount, **_):
+        effects.append((order_id, amount))
+
+    return lambda *args: open_gateway(shop(*args), functions={"shop.refund": refund}, clock=clock)
+
+
+@pytest.fixture
+def load(tmp_path_factory):
+    def load(text):
+        folder = tmp_path_factory.mktemp("candidate")
+        (folder / "reachgate.yaml").write_text(text, encoding="utf-8")
+        return Project.load(folder)
+
+    return load
+
+
+def refund(run, amount, order_id="A-1", **more):
+    return run.call("shop.refund", {"order_id": order_id, "amount": amount, **more})
+
+
+def changes(gateway, candidate):
+    gateway.pipeline.store.flush()
+    with gateway.pipeline.store.read() as tx:
+        return [(each.before, each.after) for each in Backtest(tx, candidate).changes()]
+
+
+def test_past_its_budget_an_agent_needs_approval_and_approved_calls_count(desk, clock, cli):
+    gateway = desk(DAILY)
+    run = gateway.run("desk")
+    assert refund(run, 150).status == "done"
+    held = refund(run, 80, "A-2")
+    approval = gateway.approval(held.approval_id)
+    assert (approval.rule, approval.approvers) == ("desk#limit1", [["payments"]])
+    assert "without approval up to 200/day in amount, and 50 is left" in approval.why
+    with pytest.raises(Misuse, match="only be approved once"):
+        gateway.approve(approval.id, by="alice", always=True)
+    gateway.approve(approval.id, by="alice")
+    assert run.call_approved(approval.id).status == "done"
+    assert refund(run, 1, "A-3").status == "pending"
+    clock.advance(days=1)
+    assert refund(run, 200).status == "done"
+
+
+@pytest.mark.parametrize("is_approved", [True, False])
+def test_a_held_call_that_comes_to_fit_runs_only_once(desk, clock, effects, is_approved):
+    gateway = desk(DAILY.replace("day", "hour"))
+    run = gateway.run("desk")
+    refund(run, 150)
+    id = refund(run, 80).approval_id
+    if is_approved:
+        gateway.approve(id, by="alice")
+    clock.advance(hours=1)
+    assert refund(run, 80) == run.call_approved(id)
+    assert (effects, gateway.approvals()) == ([("A-1", 150), ("A-1", 80)], [])
+
+
+def test_a_limit_that_denies_beats_an_approval(desk):
+    gateway = desk(f"{DAILY}, {{budget: 500/day, sum: args.amount}}")
+    run = gateway.run("desk")
+    assert refund(run, 501).reason == "budget_exhausted"
+    ids = [refund(run, 300, order).approval_id for order in "AB"]
+    for id in ids:
+        gateway.approve(id, by="alice")
+    assert [run.call_approved(id).reason for id in ids] == ["allowed", "budget_exhausted"]
+
+
+def test_an_always_for_a_rule_does_not_lift_a_limit(desk):
+    limit = "{rate: 1/minute, on_exceeded: ask, approvers: [fraud]}"
+    gateway = desk(limit, "{effect: ask, operation: shop.refund}")
+    run = gateway.run("desk")
+    gateway.approve(refund(run, 5).approval_id, by="alice", always=True)
+    assert refund(run, 5).status == "done"
+    assert gateway.approval(refund(run, 5).approval_id).approvers == [["fraud"]]
+
+
+def test_an_order_is_not_refunded_three_times_unasked(desk, cli):
+    gateway = desk(PER_ORDER.replace("200", "199"))
+    statuses = [refund(gateway.run("desk"), 100, o).status for o in ("A-1", "A-1", " ａ-1", "A-2")]
+    assert statuses == ["done", "pending", "pending", "done"]
+    run = gateway.run("desk")
+    assert [refund(run, 100, o).status for o in (7, "7", "007")] == ["done", "pending", "pending"]
+
+
+def test_usage_lists_short_ids_and_a_counter_keeps_no_other_value(desk):
+    from reachgate.audit.usage import budgets
+
+    gateway = desk(PER_ORDER)
+    for order in ("A-1", "li@example.com", "13800138000"):
+        refund(gateway.run("desk"), 10, order)
+    with gateway.pipeline.store.read() as tx:
+        used = {use.per: use.used for use in budgets(tx, gateway.project.policy)}
+    assert used.pop("order_id=a-1") == 10
+    assert [per[:10] for per in used] == ["order_id=…"] * 2
+
+
+def test_a_call_without_the_argument_is_invalid(desk):
+    refused = refund(desk("{rate: 1/run, per: args.channel}").run("desk"), 1)
+    assert (refused.reason, '"channel"' in refused.message) == ("invalid_arguments", True)
+
+
+def test_after_a_rejection_smaller_retries_need_the_same_approvers(desk, clock, load):
+    rule = UP_TO_200.replace("ask", "ask, approvers: [fraud]")
+    gateway = desk("", rule)
+    run = gateway.run("desk", request="Refund 300", user="eve")
+    gateway.reject(refund(run, 300, 7).approval_id, by="bob", reason="Fraud.")
+
+    new_chat = gateway.run("desk", request="Refund 150", user="eve")
+    retries = [refund(run, 150, 7), refund(new_chat, 150, 7, reason="Half", channel="card")]
+    assert [each.status for each in retries] == ["pending"] * 2
+    approval = gateway.approval(retries[0].approval_id)
+    assert (approval.rule, approval.approvers) == ("retry", [["fraud"]])
+    assert "rejected a similar call" in approval.why
+    assert refund(run, 150, 8).status == refund(gateway.run("desk"), 150, 7).status == "done"
+
+    gateway.approve(approval.id, by="bob")
+    assert [refund(run, 150, 7).status for _ in range(2)] == ["done", "pending"]
+    clock.advance(days=1)
+    assert refund(run, 150, 7).status == "done"
+    assert changes(gateway, load(shop("", rule))) == []
+    assert changes(gateway, load(shop())) == [("ask", "allow")] * 4
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ("{rate: 1/run, per: args.order}", "order_id"),
+        ("{rate: 1/run, per: args.tags}", "not one text or number"),
+        ("{rate: 1/run, per: 'args.tags[]'}", "not one text or number"),
+        ("{rate: 1/run, per: args.pin}", "is secret"),
+        ("{rate: 1/run, approvers: [fraud]}", "asks nobody"),
+        ("{rate: 1/run, on_exceeded: ask, approvers: [frau]}", "fraud"),
+        ("{budget: 9/day, sum: tokens, on_exceeded: ask}", "model's turn"),
+        ("{budget: 9/day, sum: tokens, per: args.order_id}", "model's turn"),
+    ],
+)
+def test_a_limit_that_cannot_work_does_not_load(load, limit, cause):
+    with pytest.raises(ProjectError, match=cause):
+        load(shop(limit))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "widens"),
+    [
+        (PER_ORDER.replace("ask", "deny"), PER_ORDER, True),
+        (PER_ORDER, PER_ORDER.replace("ask", "deny"), False),
+        (PER_ORDER, PER_ORDER.replace("ask", "ask, approvers: [user]"), True),
+        (PER_ORDER, PER_ORDER.replace("200", "100"), False),
+        (PER_ORDER, PER_ORDER.replace("200", "300"), True),
+        (PER_ORDER, PER_ORDER.replace("order_id", "channel"), True),
+        (PER_ORDER, "", True),
+        ("", PER_ORDER, False),
+    ],
+)
+def test_diff(load, before, after, widens):
+    assert bool(diff(load(shop(before)), load(shop(after))).widens) == widens
+
+
+def test_cases_count_earlier_calls_by_argument(load):
+    case = "{name: %s, agent: desk, operation: shop.refund, expect: %s, arguments: %s, earlier: %s}"
+    earlier = "[{operation: shop.refund, arguments: {order_id: A, amount: 150}}]"
+    cases = [
+        case % (order, expect, f"{{order_id: {order}, amount: 100}}", earlier)
+        for order, expect in (("A", "ask"), ("B", "allow"))
+    ]
+    results = list(run_cases(load(f"{shop(PER_ORDER)}cases: [{', '.join(cases)}]")))
+    assert [each.failures for each in results] == [[], []]
+
+
+@pytest.mark.databases("sqlite")
+@pytest.mark.parametrize("seed", range(4))
+def test_calls_and_the_backtest_agree_with_the_naive_evaluator(desk, load, seed):
+    rng = random.Random(seed)
+
+    def some_limits():
+        return [
+            {"on_exceeded": mode, **rng.choice([{}, {"per": "args.order_id"}]), **kind}
+            for mode, scale in (("ask", 1), (rng.choice(["ask", "deny"]), 2))
+            for kind in rng.sample(
+                [
+                    {"budget": f"{scale * 150}/day", "sum": "args.amount"},
+                    {"rate": f"{scale * 3}/h"},
+                ],
+                1,
+            )
+        ]
+
+    live, candidate = some_limits(), some_limits()
+    gateway = desk(str(live)[1:-1])
+    calls = [
+        {"order_id": rng.choice("ABC"), "amount": 10 + 7 * n} for n in rng.sample(range(25), 25)
+    ]
+    got = [gateway.run("desk").call("shop.refund", each).status for each in calls]
+    before, after = reference.under_limits(live, calls), reference.under_limits(candidate, calls)
+    assert got == [{"allow": "done", "ask": "pending", "deny": "denied"}[v] for v in before]
+    expected = [pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]]
+    assert changes(gateway, load(shop(str(candidate)[1:-1]))) == expected
+    assert Counter(before)["ask"]
