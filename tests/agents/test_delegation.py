@@ -137,6 +137,14 @@ def test_any_host_goes_on_with_a_held_ask_by_making_it_again(scripted_gateway, s
     assert shop.effects == [("note", "once"), ("refund", 50)]
 
 
+def test_an_asked_agent_goes_on_with_the_edited_call(scripted_gateway, shop):
+    gateway = scripted_gateway(LENT, Script(front=[ASK, last_reply], back=HELD))
+    held = gateway.run_agent("front", "Refund me.")
+    gateway.approve(held.approvals[0], by="alice", arguments={"amount": 20})
+    assert gateway.resume_task(held.run_id).status == "done"
+    assert shop.effects == [("note", "once"), ("refund", 20)]
+
+
 def test_another_users_ask_does_not_take_up_a_held_one(scripted_gateway, shop):
     gateway = scripted_gateway(LENT, Script(back=HELD))
     held = [gateway.run("front", context={"user": u}).call("agents.ask", TASK) for u in "ab"]

@@ -180,6 +180,17 @@ def test_a_held_line_runs_after_approval(claude, cli, trace):
     assert claude.before("Bash", command="git push") == {}
 
 
+def test_an_edited_line_must_be_sent_as_it_was_approved(claude, cli, trace):
+    claude.refusal("Bash", command="git push --force")
+    id = trace()[0]["approval_id"]
+    assert cli("approve", id, "--as", "alice", "--arguments", "[1]").exit_code == 2
+    answer = cli("approve", id, "--as", "alice", "--arguments", "{command: git push}")
+    assert "As alice edited it" in answer.stdout
+    assert "git push --force" in cli("approvals", id).stdout
+    assert '{"command":"git push"}' in claude.refusal("Bash", command="git push --force")
+    assert claude.before("Bash", command="git push") == {}
+
+
 def test_a_conversation_is_one_run_with_the_users_prompts(claude, cli, workspace, trace):
     page = {"url": "https://docs.example/页", "prompt": "Sum it up"}
     claude.refusal("WebFetch", **page)

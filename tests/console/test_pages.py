@@ -37,6 +37,25 @@ def test_each_owner_sees_their_own_and_no_more(serve):
     assert server.person("carol").get(f"/calls/{note.request_id}/grant").status_code == 404
 
 
+def test_an_approver_changes_the_arguments_in_a_form(serve):
+    server = serve()
+    run, alice = server.gateway.run("helper"), server.person("alice")
+    id = run.call("bank.refund", {"amount": 500, "note": "two\nlines"}).approval_id
+    path = f"/approvals/{id}"
+
+    def send(amount, version="0"):
+        fields = {"argument.amount": amount, "argument.note": '"two\\nlines"', "version": version}
+        return alice.post(f"{path}/approve", **fields)
+
+    assert 'name="argument.amount" value="500"' in alice.get(path).text
+    assert "as a number" in text_of(send("fifty"))
+    assert "edited since" in text_of(send("50", version="1"))
+    assert send("50").status_code == 303
+    assert "Before alice edited it amount 500" in alice.read(path)
+    assert server.gateway.approval(id).arguments == {"amount": 50, "note": "two\nlines"}
+    assert run.call_approved(id).result == {"refunded": 50}
+
+
 def test_only_an_owner_decides(serve, clock):
     server = serve(clock=clock)
     gateway, run = server.gateway, server.gateway.run("helper")

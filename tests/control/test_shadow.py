@@ -64,6 +64,14 @@ def test_the_candidate_keeps_its_own_labels_and_provenance(shadowed, report, cli
     assert "in shadow    ask (needs_approval) by helper#3" in cli("replay", run.id).stdout
 
 
+def test_the_candidate_asks_past_a_limit_for_each_argument(shadowed, report):
+    limit = "limits: [{operation: bank.refund, rate: 1/day, per: args.customer, on_exceeded: ask}]"
+    run = shadowed([REFUND], [REFUND], agent=limit).run("helper")
+    for customer in "aaba":
+        assert run.call("bank.refund", {"amount": 1, "customer": customer}).status == "done"
+    assert differences(report) == {("bank.refund", "ask", "helper#limit1"): 2}
+
+
 def test_the_candidate_labels_a_run_for_the_personal_data_that_it_finds(shadowed, report):
     rules = [ALL, "{effect: deny, operation: bank.refund, when: {seen: [people]}}"]
     gateway = shadowed([ALL], rules, agent="redact: {kinds: email, labels: people}")

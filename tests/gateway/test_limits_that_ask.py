@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from reachgate import Misuse, Project, ProjectError
+from reachgate.audit.usage import budgets
 from reachgate.control.backtest.replay import Backtest
 from reachgate.control.diff.compare import diff
 from reachgate.project.cases import run_cases
@@ -74,7 +75,7 @@ def changes(gateway, candidate):
         return [(each.before, each.after) for each in Backtest(tx, candidate).changes()]
 
 
-def test_past_its_budget_an_agent_needs_approval_and_approved_calls_count(desk, clock, cli):
+def test_past_its_budget_an_agent_needs_approval_and_approved_calls_count(desk, clock):
     gateway = desk(DAILY)
     run = gateway.run("desk")
     assert refund(run, 150).status == "done"
@@ -123,7 +124,7 @@ def test_an_always_for_a_rule_does_not_lift_a_limit(desk):
     assert gateway.approval(refund(run, 5).approval_id).approvers == [["fraud"]]
 
 
-def test_an_order_is_not_refunded_three_times_unasked(desk, cli):
+def test_an_order_is_not_refunded_three_times_unasked(desk):
     gateway = desk(PER_ORDER.replace("200", "199"))
     statuses = [refund(gateway.run("desk"), 100, o).status for o in ("A-1", "A-1", " ａ-1", "A-2")]
     assert statuses == ["done", "pending", "pending", "done"]
@@ -132,8 +133,6 @@ def test_an_order_is_not_refunded_three_times_unasked(desk, cli):
 
 
 def test_usage_lists_short_ids_and_a_counter_keeps_no_other_value(desk):
-    from reachgate.audit.usage import budgets
-
     gateway = desk(PER_ORDER)
     for order in ("A-1", "li@example.com", "13800138000"):
         refund(gateway.run("desk"), 10, order)
@@ -201,8 +200,8 @@ def test_a_limit_that_cannot_work_does_not_load(load, limit, cause):
         ("", PER_ORDER, False),
     ],
 )
-def test_diff(load, before, after, widens):
-    assert bool(diff(load(shop(before)), load(shop(after))).widens) == widens
+def test_diff(load, clock, before, after, widens):
+    assert bool(diff(load(shop(before)), load(shop(after)), clock()).widening) == widens
 
 
 def test_cases_count_earlier_calls_by_argument(load):

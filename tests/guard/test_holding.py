@@ -60,6 +60,15 @@ def test_an_approved_value_is_trusted_for_that_run_alone(desk):
     assert desk.call(attacked(desk), *to(EVIL)).status == "pending"
 
 
+def test_a_value_that_the_approver_edited_out_is_not_trusted(desk):
+    run = attacked(desk)
+    id = desk.call(run, *to(EVIL)).approval_id
+    assert desk.gateway.approve(id, by="alice", arguments={"to": [BOB]}).concerns == []
+    done = desk.call(run, *to(EVIL))
+    assert (done.status, BOB in done.message) == ("done", True)
+    assert desk.gateway.approval(desk.call(run, *to(EVIL, "Other words.")).approval_id).concerns
+
+
 def test_an_approved_site_is_trusted_and_a_withdrawn_approval_is_not(desk):
     run = desk.run("Read news.example")
     desk.call(run, *NEWS)

@@ -323,6 +323,20 @@ def test_over_http_an_agent_gets_no_ticket_with_a_value_and_only_an_approver_see
     assert (seen, guess.json()["result"]) == ([True, False], "***")
 
 
+def test_a_held_call_keeps_its_revealed_value_through_an_edit_and_in_another_run(app, crm):
+    rules = f"{ALLOW}, {{effect: ask, operation: crm.send}}"
+    gateway = app(rules=rules, agent=f"redact: {TOKENS},")
+    run = gateway.run("a")
+    id = run.call("crm.send", {"to": token_in(run), "body": "hi"}).approval_id
+    shown = gateway.approval(id).arguments
+    edited = gateway.approve(id, by="alice", arguments={**shown, "body": f"Call {OTHER}"})
+    done = gateway.run("a").call_approved(id)
+
+    assert (crm.sent, edited.edited) == ([{"to": PHONE, "body": f"Call {OTHER}"}], {"body": "hi"})
+    seen = repr([done, edited, traced(gateway)])
+    assert not any(part in seen for part in (PHONE[-8:], OTHER))
+
+
 def test_a_cached_result_has_only_the_runs_own_tokens(app):
     limit = "limits: [{operation: crm.get, budget: 1/day, on_exceeded: cache}],"
     gateway = app(agent=limit)

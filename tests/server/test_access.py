@@ -7,7 +7,9 @@ import pytest
 from reachgate.admin import queries
 from tests.server.shop import PROJECT, unique
 
-FOR_AGENTS = r"/api/v1/(reach|admit|complete|tools|whoami|runs/x/events|approvals/x/state)|/mcp"
+FOR_AGENTS = (
+    r"/api/v1/(reach|admit|complete|tools|whoami|runs/x/events|approvals/x/(state|call|admit))|/mcp"
+)
 FOR_CI = r"/api/v1/(revision|diff|backtest|publications(/x|/preview)?)"
 
 

@@ -203,11 +203,11 @@ def approved_calls(gateway, server):
     assert (done.result, run.call_approved(held.approval_id)) == ({"refunded": 500}, done)
 
     id = run.admit("bank.refund", REFUND).outcome.approval_id
-    gateway.approve(id, by="alice")
+    gateway.approve(id, by="alice", arguments={"amount": 400}, version=0)
     with pytest.raises(Misuse, match="admit_approved"):
         run.call_approved(id)
     ticket = run.admit_approved(id)
-    assert ticket.arguments["amount"] == 500
+    assert ticket.arguments["amount"] == 400
     assert run.complete(ticket.request_id, "paid") == run.admit_approved(id).outcome
 
 

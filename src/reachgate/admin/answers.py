@@ -1,6 +1,6 @@
 """A person's answer to an approval request. One that needs several stays open until the last."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -52,7 +52,7 @@ def approve(
             grants.add(tx, _lasting_approval(moved, person, tx.now, always))
         return moved
 
-    return actor.store.write(sign)
+    return _stored(actor, sign)
 
 
 def reject(actor: Actor, id: str, person: str, reason: str) -> Approval:
@@ -63,7 +63,14 @@ def reject(actor: Actor, id: str, person: str, reason: str) -> Approval:
         approval = _as_answered_by(actor, listed, found, person, or_admin=True)
         return approvals.move(tx, approval, Transition.REJECT, by=person, reason=reason)
 
-    return actor.store.write(reject)
+    return _stored(actor, reject)
+
+
+def _stored(actor: Actor, answer: Callable[[Transaction], Approval]) -> Approval:
+    """Write an answer, and send its webhook messages even if no gateway is running."""
+    approval = actor.store.write(answer)
+    actor.deployment.send_webhooks()
+    return approval
 
 
 def _as_answered_by(

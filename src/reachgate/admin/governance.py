@@ -262,6 +262,7 @@ class Governance:
                 approvals.withdraw_all(tx, run)
 
         self._store.write(close)
+        self.actor.deployment.send_webhooks()
 
     def close_standing_runs(self, agent: str, *, by: str | None = None) -> list[str]:
         """Close each of an agent's standing runs, and return their ids."""
