@@ -115,6 +115,12 @@ def test_policy(page, shop):
     assert json.loads(page.run("reachgate test --json"))["passed"] == 1
 
 
+def test_approvals(page):
+    page.read()
+    assert statuses(page) == ["pending", "done", "pending", "pending"]
+    assert "As alice edited it" in "".join(page.printed)
+
+
 def test_history(page, shop, upstream):
     page.substitute("https://ops.corp.example", upstream.url)
     os.environ.update(
