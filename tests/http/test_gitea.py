@@ -109,6 +109,18 @@ def test_issues_and_comments(github, gitea):
     assert "404" in github("get_issue", repo="alice/web", number=99).message
 
 
+def test_creating_assigning_and_closing(connect, config, gitea):
+    on = {name: {"status": "active"} for name in ("create_issue", "assign_issue", "close_issue")}
+    github = connect(config, adapter="github", **on)
+    number = github("create_issue", repo="alice/web", title="搜索很慢", body="x").result["number"]
+    issue = {"repo": "alice/web", "number": number}
+    assert github("assign_issue", **issue, assignees=["alice"]).result["assignees"] == ["alice"]
+    assert "title" not in github("close_issue", **issue).result
+    stored = gitea("GET", f"/repos/alice/web/issues/{number}")
+    assert (stored["title"], stored["state"]) == ("搜索很慢", "closed")
+    assert [user["login"] for user in stored["assignees"]] == ["alice"]
+
+
 def test_branches_and_files(github):
     branches = github("list_branches", repo="alice/web").result["branches"]
     assert {branch["name"] for branch in branches} == {"main", "feature/文档"}

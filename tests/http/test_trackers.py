@@ -186,8 +186,78 @@ def test_a_gitlab_comment_runs_no_quick_action(gitlab):
         ("/close", "\\/close"),
         ("好的\r\n/move acme/payroll\n  /cl\rone x", "好的\n\\/move acme/payroll\n  \\/clone x"),
         ("/usr/bin/env is in a/b /close\n// note", "/usr/bin/env is in a/b /close\n// note"),
+        ("See `df`:\n```sh\n/data 95%\n```\n/close", "See `df`:\n```sh\n/data 95%\n```\n\\/close"),
+        *(
+            (f"{start}\n```\n/close\n```", f"{start}\n```\n\\/close\n```")
+            for start in ("a ` b", "```", "<div>", "~~~", ">>>")
+        ),
     ]:
         assert gitlab("create_comment", **WEB, number=1, body=body).result["body"] == stored
+
+
+TURNED_ON = {name: {"status": "active"} for name in ("create_issue", "assign_issue", "close_issue")}
+
+
+def test_changing_an_issue_is_off_until_the_tool_turns_it_on(forge, connect, server):
+    assert forge("close_issue", **WEB, number=1).reason == "disabled"
+    own = connect(CONFIG, adapter="github", close_issue=operation(method="POST", path="/own"))
+    server.says(reply({"ok": True}))
+    assert (own("close_issue").result, server.seen[-1].path) == ({"ok": True}, "/own")
+
+
+def test_gitlab_creates_assigns_and_closes(connect, server):
+    server.answer = vendors.gitlab
+    gitlab, issue = connect(CONFIG, adapter="gitlab", policies=FORGE, **TURNED_ON), {"number": 1}
+    assert gitlab("create_issue", **WEB, title="慢", body="/move a/b").result["state"] == "open"
+    assert server.seen[-1].json == {"title": "慢", "description": "\\/move a/b"}
+    assigned = gitlab("assign_issue", **WEB, **issue, assignees=["Alice", "outsider"]).result
+    assert (assigned["assignees"], assigned["not_assigned"]) == (["alice"], ["outsider"])
+    assert 'no user "ghost"' in gitlab("assign_issue", **WEB, **issue, assignees=["ghost"]).message
+    assert gitlab("close_issue", **WEB, **issue).result["state"] == "closed"
+    assert gitlab("close_issue", **WEB, number=2).status == "denied"
+    assert gitlab("list_comments", **WEB, **issue).result["comments"][0]["internal"] is True
+
+
+def test_gitlab_finds_short_chinese_words(gitlab, server, monkeypatch):
+    for text, sent, titles in [
+        ("并发", None, ["并发下单失败"]),
+        ("并发 timeout", '"timeout"', ["并发下单失败"]),
+        ("退款", None, []),
+    ]:
+        found = gitlab("search_issues", **WEB, text=text).result
+        assert [issue["title"] for issue in found["issues"]] == titles
+        assert (server.seen[-1].query.get("search"), "incomplete" in found) == (sent, False)
+    monkeypatch.setattr("reachgate.adapters.trackers.search.VENDOR_PAGE_SIZE", 1)
+    monkeypatch.setattr("reachgate.adapters.gitlab.MAX_FILTERED_PAGES", 2)
+    assert gitlab("search_issues", **WEB, text="退款").result["incomplete"] is True
+
+
+def test_a_jira_comment_is_kept_from_the_customer_unless_it_is_public(jira, server):
+    for given_, is_internal in [({}, True), ({"public": False}, True), ({"public": True}, False)]:
+        assert (
+            jira("create_comment", key="OPS-1", body="x", **given_).result["internal"]
+            is is_internal
+        )
+        [mark] = server.seen[-1].json["properties"]
+        assert mark == {"key": "sd.public.comment", "value": {"internal": is_internal}}
+
+
+@pytest.mark.parametrize(("deployment", "field"), [("cloud", "accountId"), ("data_center", "name")])
+def test_jira_creates_assigns_and_closes(connect, server, deployment, field):
+    server.answer, config = vendors.jira(False), CONFIG | {"deployment": deployment}
+    jira = connect(config, adapter="jira", policies=rules("issue:OPS*", "issue:OPS-2"), **TURNED_ON)
+    assert jira("create_issue", project="OPS", title="慢").result == {"key": "OPS-10"}
+    sent = {"project": {"id": "55"}, "issuetype": {"name": "Task"}, "summary": "慢"}
+    assert server.seen[-1].json == {"fields": sent}
+    assert "new key" in jira("create_issue", project="OPSOLD", title="x").message
+    assert jira("create_issue", project="HR", title="x").status == "denied"
+    assert jira("assign_issue", key="OPS-1", assignee="a1").status == "done"
+    assert server.seen[-1].json == {field: "a1"}
+    for unclear in ({}, {"transition": "Start"}):
+        assert '"Resolve" or "Decline"' in jira("close_issue", key="OPS-1", **unclear).message
+    assert jira("close_issue", key="OPS-1", transition="resolve").result["state"] == "Resolved"
+    assert server.seen[-1].json == {"transition": {"id": "R"}}
+    assert "has moved" in jira("close_issue", key="OPS-9").message
 
 
 def test_gitlab_does_not_follow_a_moved_project(gitlab, server):

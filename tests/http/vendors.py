@@ -60,6 +60,8 @@ def github(seen):
     if content := FILES.get(path.removeprefix("/repos/acme/web/contents/")):
         if "raw" in accept:
             return reply(content)
+        if content[2**20 :] and "object" not in accept:
+            return reply({"message": "Only the raw and object media types are supported"}, 403)
         small = {"encoding": "base64", "content": base64.encodebytes(content).decode()}
         large = {"encoding": "none", "content": ""}
         return reply(
@@ -73,6 +75,9 @@ def gitlab(seen):
         return reply({"message": "401 Unauthorized"}, 401)
     if seen.path == "/api/v4/user":
         return reply({"username": "bot"})
+    if seen.path == "/api/v4/users":
+        users = [{"id": 7, "username": "alice"}, {"id": 8, "username": "outsider"}]
+        return reply([user for user in users if user["username"] == seen.query["username"].lower()])
     project, _, rest = seen.path.removeprefix("/api/v4/projects/").partition("/")
     if project == "acme%2Fold" and seen.method == "GET":
         return reply(b"moved", 301, Location=f"/api/v4/projects/2/{rest}")
@@ -87,6 +92,10 @@ def gitlab(seen):
     ]
     if (seen.method, rest) == ("POST", "issues/1/notes"):
         return reply({"id": 5, "body": seen.json["body"], **author}, 201)
+    if seen.method in ("POST", "PUT") and rest in ("issues", "issues/1"):
+        members = [{"username": "alice"} for id in seen.json.get("assignee_ids", ()) if id == 7]
+        state = "closed" if seen.json.get("state_event") == "close" else "opened"
+        return reply(issues[0] | {"state": state, "assignees": members})
     if found := re.fullmatch(r"repository/files/([^/]+)/raw", rest):
         return reply(FILES[unquote(found[1])], Content_Type="text/plain; charset=utf-8")
     single = {
@@ -97,7 +106,7 @@ def gitlab(seen):
         "issues": issues,
         "issues/1/notes": [
             {"id": 1, "body": "mentioned in issue acme/payroll#1", "system": True, **author},
-            {"id": 2, "body": "我来看看", "system": False, **author},
+            {"id": 2, "body": "我来看看", "system": False, "internal": True, **author},
         ],
         "search": [
             {"project_id": n, "path": f"{n}.py", "startline": 4, "data": "lock()"} for n in (1, 2)
@@ -149,6 +158,18 @@ def jira(cloud):
             return reply({"issues": issues, **(token if cloud else {"startAt": start, "total": 4})})
         if (seen.method, path) == ("POST", "issue/10000/comment"):
             return reply({"id": "7", "author": {"displayName": "Bot"}, **seen.json}, 201)
+        if path.startswith("project/"):
+            return reply({"id": "55", "key": {"OPSOLD": "HR"}.get(path[8:], path[8:])})
+        if (seen.method, path) == ("POST", "issue"):
+            return reply({"id": "10009", "key": "OPS-10"}, 201)
+        if seen.method != "GET" and path in ("issue/10000/assignee", "issue/10000/transitions"):
+            return reply(b"", 204)
+        if path == "issue/10000/transitions":
+            ways = {"Start": "indeterminate", "Resolve": "done", "Decline": "done"}
+            to = {
+                name: {"name": f"{name}d", "statusCategory": {"key": ways[name]}} for name in ways
+            }
+            return reply({"transitions": [{"id": n[0], "name": n, "to": to[n]} for n in ways]})
         if path == "issue/10000/comment":
             comments = [{"id": str(n), "body": f"第{n}条"} for n in range(3)]
             return reply({"startAt": start, "total": 3, "comments": comments[start:end]})

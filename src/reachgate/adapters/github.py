@@ -34,6 +34,11 @@ PAGING: dict[str, Any] = {"page": "{page}", "per_page": "{limit}"}
 GET_ISSUE = Binding(path="/repos/{+repo}/issues/{number}")
 LIST_COMMENTS = Binding(path="/repos/{+repo}/issues/{number}/comments", query=PAGING)
 CREATE_COMMENT = Binding(method="POST", path=LIST_COMMENTS.path, body={"body": "{body}"})
+CREATE_ISSUE = Binding(
+    method="POST", path="/repos/{+repo}/issues", body={"title": "{title}", "body": "{body}"}
+)
+ASSIGN_ISSUE = Binding(method="PATCH", path=GET_ISSUE.path, body={"assignees": "{assignees}"})
+CLOSE_ISSUE = Binding(method="PATCH", path=GET_ISSUE.path, body={"state": "closed"})
 SEARCH_ISSUES = Binding(path="/search/issues", query={"q": "{q}", **PAGING})
 SEARCH_CODE = Binding(
     path="/search/code",
@@ -112,6 +117,19 @@ class GitHub(Tracker):
     async def create_comment(self, invocation: Invocation) -> Any:
         return pick(json_of(await self.request(CREATE_COMMENT, invocation)), COMMENT)
 
+    async def create_issue(self, invocation: Invocation) -> Any:
+        return await self._change(CREATE_ISSUE, invocation)
+
+    async def assign_issue(self, invocation: Invocation) -> Any:
+        return await self._change(ASSIGN_ISSUE, invocation)
+
+    async def close_issue(self, invocation: Invocation) -> Any:
+        return await self._change(CLOSE_ISSUE, invocation)
+
+    async def _change(self, binding: Binding, invocation: Invocation) -> Any:
+        issue = pick(json_of(await self.request(binding, invocation)), ISSUE)
+        return trackers.changed_issue(issue, invocation.arguments.get("assignees", ()))
+
     async def search_issues(self, invocation: Invocation) -> Any:
         repo, state = invocation.arguments["repo"], invocation.arguments["state"]
         qualifiers = ["is:issue"] if state == "all" else ["is:issue", f"state:{state}"]
@@ -146,9 +164,10 @@ class GitHub(Tracker):
         return trackers.file_result(path, await self._content(invocation, path))
 
     async def _content(self, invocation: Invocation, path: str) -> bytes:
-        found = json_of(await self.request(READ_FILE, invocation, path=path))
+        media = "application/vnd.github.object+json"  # The default type ends at 1 MB.
+        found = json_of(await self.request(READ_FILE, invocation, path=path, media=media))
         if isinstance(found, list) or found["type"] != "file":
-            kind = "folder" if isinstance(found, list) else found["type"]
+            kind = "folder" if isinstance(found, list) or found["type"] == "dir" else found["type"]
             raise ToolError(f"{quote(path)} is a {kind}, not a file.")
         # For a link, GitHub answers with the file that the link leads to.
         target = {**invocation.arguments, "path": found.get("path", path)}

@@ -8,14 +8,23 @@ from pydantic import model_validator
 
 from reachgate.adapters import trackers
 from reachgate.adapters.base import Invocation, Site
-from reachgate.adapters.errors import Interrupted, ToolError, Unreachable
+from reachgate.adapters.errors import ToolError
 from reachgate.adapters.http.declarations import Binding
 from reachgate.adapters.http.templates import Unsendable
 from reachgate.adapters.trackers import Tracker, TrackerConfig, json_of, pick
-from reachgate.adapters.trackers.operations import BODY, LIMIT, STATE, WORDS, operation
+from reachgate.adapters.trackers.operations import (
+    BODY,
+    LIMIT,
+    STATE,
+    TITLE,
+    WORDS,
+    issue_change,
+    operation,
+)
 from reachgate.adapters.trackers.search import IssueFilter, Item, visible_items
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets
+from reachgate.base.text import quote, series
 from reachgate.policy.declarations.base import any_case
 
 if TYPE_CHECKING:
@@ -51,9 +60,31 @@ LISTED = "summary,status,issuetype,priority,reporter,assignee,labels,created,upd
 GET_ISSUE = Binding(path="/rest/api/2/issue/{key}", query={"fields": f"{LISTED},description"})
 LIST_COMMENTS = Binding(
     path="/rest/api/2/issue/{id}/comment",
-    query={"orderBy": "created", "startAt": "{start}", "maxResults": "{limit}"},
+    query={
+        "orderBy": "created",
+        "startAt": "{start}",
+        "maxResults": "{limit}",
+        "expand": "properties",
+    },
 )
-CREATE_COMMENT = Binding(method="POST", path=LIST_COMMENTS.path, body={"body": "{body}"})
+_VISIBILITY = "sd.public.comment"
+"""The property by which Jira Service Management keeps a comment from the customer."""
+CREATE_COMMENT = Binding(
+    method="POST",
+    path=LIST_COMMENTS.path,
+    query={"expand": "properties"},
+    body={"body": "{body}", "properties": [{"key": _VISIBILITY, "value": {"internal": "{hide}"}}]},
+)
+GET_PROJECT = Binding(path="/rest/api/2/project/{project}")
+_NEW_FIELDS: dict[str, Any] = {"summary": "{title}", "description": "{body}"}
+CREATE_ISSUE = Binding(
+    method="POST",
+    path="/rest/api/2/issue",
+    body={"fields": {"project": {"id": "{id}"}, "issuetype": {"name": "{type}"}, **_NEW_FIELDS}},
+)
+ASSIGN_ISSUE = Binding(method="PUT", path="/rest/api/2/issue/{id}/assignee", body="{user}")
+LIST_TRANSITIONS = Binding(path="/rest/api/2/issue/{id}/transitions")
+TRANSITION = Binding(method="POST", path=LIST_TRANSITIONS.path, body={"transition": {"id": "{to}"}})
 _SEARCH: dict[str, Any] = {"jql": "{jql}", "fields": LISTED, "maxResults": "{limit}"}
 SEARCH_CLOUD = Binding(path="/rest/api/2/search/jql", query={**_SEARCH, "nextPageToken": "{page}"})
 SEARCH_DATA_CENTER = Binding(path="/rest/api/2/search", query={**_SEARCH, "startAt": "{start}"})
@@ -84,7 +115,25 @@ class Jira(Tracker):
             "Comment on an issue, in Jira's wiki markup.",
             ["issue:{key}"],
             {"key": KEY, "body": BODY},
+            {"public": {"type": "boolean", "description": "Show it to a service desk's customer."}},
             action=Action.WRITE,
+        ),
+        "create_issue": issue_change(
+            "Create an issue. Its body is Jira's wiki markup.",
+            ["issue:{project}-new"],
+            {"project": PROJECT, "title": TITLE},
+            {"body": BODY, "type": BODY | {"default": "Task"}},
+        ),
+        "assign_issue": issue_change(
+            "Assign an issue.",
+            ["issue:{key}"],
+            {"key": KEY, "assignee": BODY | {"description": "An account id, or a user name."}},
+        ),
+        "close_issue": issue_change(
+            "Close an issue: move it to a state that counts as done.",
+            ["issue:{key}"],
+            {"key": KEY},
+            {"transition": BODY | {"description": "Its name, if there are several."}},
         ),
         "search_issues": operation(
             "Search one project's issues, latest first. With no text, list them.",
@@ -120,17 +169,44 @@ class Jira(Tracker):
     async def list_comments(self, invocation: Invocation) -> Any:
         start, issue = _start(invocation.arguments.get("page")), await self._issue(invocation)
         found = json_of(await self.request(LIST_COMMENTS, invocation, id=issue["id"], start=start))
-        comments = [pick(item, COMMENT) for item in found["comments"]]
+        comments = list(map(_comment, found["comments"]))
         return {"comments": comments, "next_page": _next_start(found, len(comments))}
 
     async def create_comment(self, invocation: Invocation) -> Any:
-        try:
+        with trackers.before_writing():
+            id, hide = (await self._issue(invocation))["id"], not invocation.arguments.get("public")
+        return _comment(json_of(await self.request(CREATE_COMMENT, invocation, id=id, hide=hide)))
+
+    async def create_issue(self, invocation: Invocation) -> Any:
+        with trackers.before_writing():
+            project = json_of(await self.request(GET_PROJECT, invocation))
+        if project["key"] != invocation.arguments["project"]:
+            raise ToolError("the project has a new key. Use that.")
+        created = json_of(await self.request(CREATE_ISSUE, invocation, id=project["id"]))
+        return {"key": created["key"]}
+
+    async def assign_issue(self, invocation: Invocation) -> Any:
+        with trackers.before_writing():
+            issue, assignee = await self._issue(invocation), invocation.arguments["assignee"]
+        user = {"accountId" if self._is_cloud else "name": assignee}
+        await self.request(ASSIGN_ISSUE, invocation, id=issue["id"], user=user)
+        return {"key": issue["key"], "assignee": assignee}
+
+    async def close_issue(self, invocation: Invocation) -> Any:
+        with trackers.before_writing():
             issue = await self._issue(invocation)
-        except Interrupted as error:  # The comment was not sent, so a retry is safe.
-            raise Unreachable(str(error), retry_after=error.retry_after) from None
-        return pick(
-            json_of(await self.request(CREATE_COMMENT, invocation, id=issue["id"])), COMMENT
-        )
+            found = json_of(await self.request(LIST_TRANSITIONS, invocation, id=issue["id"]))
+        closing = [t for t in found["transitions"] if t["to"]["statusCategory"]["key"] == "done"]
+        wanted = invocation.arguments.get("transition", "").casefold()
+        chosen = [each for each in closing if wanted in ("", each["name"].casefold())]
+        if len(chosen) != 1:
+            names = series(quote(each["name"]) for each in closing)
+            advice = (
+                f'give "transition": {names}.' if closing else "no transition can close it now."
+            )
+            raise ToolError(advice)
+        await self.request(TRANSITION, invocation, id=issue["id"], to=chosen[0]["id"])
+        return {"key": issue["key"], "state": chosen[0]["to"]["name"]}
 
     async def search_issues(self, invocation: Invocation) -> Any:
         arguments = invocation.arguments
@@ -166,6 +242,14 @@ class Jira(Tracker):
             known = invocation.may(f"issue:{issue['key']}", invocation.operation.action)
             raise ToolError(f"{key} has moved" + (f". It is {issue['key']} now." if known else "."))
         return issue
+
+
+def _comment(item: Item) -> Item:
+    """A comment. It is `internal` if it is kept from the customer, or for one group or role."""
+    marks = (each["value"] for each in item.get("properties", ()) if each["key"] == _VISIBILITY)
+    is_marked = any(mark.get("internal") in (True, "true") for mark in marks)
+    is_internal = not item.get("jsdPublic", not is_marked) or bool(item.get("visibility"))
+    return pick(item, COMMENT) | {"internal": is_internal}
 
 
 def _jql(project: str, text: str, state: str) -> str:

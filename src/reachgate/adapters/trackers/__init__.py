@@ -4,14 +4,15 @@ Each built-in operation is the method of its name: it sends a declared request, 
 fields of the answer. The vendors' whole answers are long, and can quote other issues.
 """
 
+import contextlib
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from reachgate.adapters.base import Invocation, Site
 from reachgate.adapters.edits import with_edits
-from reachgate.adapters.errors import Interrupted, ToolError, Unusable
+from reachgate.adapters.errors import Interrupted, ToolError, Unreachable, Unusable
 from reachgate.adapters.http import HttpAdapter, check_operations, templates
 from reachgate.adapters.http.declarations import Binding, HttpConfig, Url
 from reachgate.base.enums import Action
@@ -39,13 +40,14 @@ class Tracker(HttpAdapter):
     @classmethod
     def operations(cls, site: Site) -> dict[str, OperationSpec]:
         """The built-in operations with the file's edits, and any that it declares as in `http`."""
-        declared = site.tool.operations
-        for name in declared.keys() & cls.BUILT_IN.keys():
-            for key in declared[name].model_extra or ():
+        declared, own = site.tool.operations, dict(cls.BUILT_IN)
+        for name in declared.keys() & own.keys():
+            keys = list(declared[name].model_extra or ())
+            if keys and own.pop(name).status == "active":  # One that is off can be replaced.
                 message = f"{name} is built in. Declare your own request under another name."
-                raise Unusable(message, "operations", name, key)
-        check_operations({name: op for name, op in declared.items() if name not in cls.BUILT_IN})
-        return with_edits(cls.BUILT_IN, site.tool)
+                raise Unusable(message, "operations", name, keys[0])
+        check_operations({name: op for name, op in declared.items() if name not in own})
+        return with_edits(own, site.tool)
 
     def __init__(self, site: Site, config: Any, secrets: Secrets) -> None:
         settings = {"url": config.url, "ca_file": config.ca_file, **self.connection(config)}
@@ -59,7 +61,7 @@ class Tracker(HttpAdapter):
 
     async def call(self, invocation: Invocation) -> Any:
         name = invocation.operation.short_name
-        if name not in self.BUILT_IN:
+        if name not in self.BUILT_IN or invocation.operation.spec.model_extra:
             return await super().call(invocation)
         try:
             return await getattr(self, name)(invocation)
@@ -76,6 +78,24 @@ class Tracker(HttpAdapter):
         binding = binding.model_copy(update={"query": binding.query or {}})
         request = templates.build(binding, {**invocation.arguments, **derived})
         return await self.send(request, invocation.timeout)
+
+
+@contextlib.contextmanager
+def before_writing() -> Iterator[None]:
+    """A block that only reads what a write needs. If it breaks off, a retry is safe."""
+    try:
+        yield
+    except Interrupted as error:
+        raise Unreachable(str(error), retry_after=error.retry_after) from None
+
+
+def changed_issue(issue: Mapping[str, Any], wanted: Sequence[str] = ()) -> dict[str, Any]:
+    """What a write returns of a forge's issue. It has no text, which the agent may not read."""
+    result = {name: issue[name] for name in ("number", "state", "assignees", "url")}
+    assigned = {name.lower() for name in issue["assignees"]}
+    if left_out := [name for name in wanted if name.lower() not in assigned]:
+        result["not_assigned"] = left_out  # Both forges drop a user without an error.
+    return result
 
 
 def json_of(reply: "HttpResponse") -> Any:

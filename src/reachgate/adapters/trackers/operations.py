@@ -11,12 +11,14 @@ NUMBER = {"type": "integer", "minimum": 1, "maximum": 2**31 - 1}
 PAGE = NUMBER | {"default": 1, "description": "The next_page of the last result."}
 LIMIT = {"type": "integer", "minimum": 1, "maximum": 100, "default": 30}
 BODY = {"type": "string", "minLength": 1}
+TITLE = {"type": "string", "minLength": 1, "maxLength": 255}
 STATE = {"type": "string", "enum": ["open", "closed", "all"], "default": "all"}
 WORDS = {
     "type": "string",
     "maxLength": 1000,
     "description": 'Words that must all occur, and "phrases in quotes". There are no operators.',
 }
+_USER_NAMES = {"type": "array", "items": BODY, "minItems": 1, "maxItems": 10}
 REF = {
     "type": "string",
     "minLength": 1,
@@ -33,6 +35,17 @@ def operation(
 ) -> OperationSpec:
     properties = required | (optional or {})
     return built_in(action, description, properties, required, resources=resources)
+
+
+def issue_change(
+    description: str,
+    resources: list[str],
+    required: dict[str, Any],
+    optional: dict[str, Any] | None = None,
+) -> OperationSpec:
+    """A write that is off until the tool's file turns it on, so that no `TOOL.*` opens it."""
+    spec = operation(description, resources, required, optional, Action.WRITE)
+    return spec.model_copy(update={"status": "disabled"})
 
 
 def forge_operations(repo: Schema, code_search: Schema) -> dict[str, OperationSpec]:
@@ -52,6 +65,18 @@ def forge_operations(repo: Schema, code_search: Schema) -> dict[str, OperationSp
             {**issue, "body": BODY},
             action=Action.WRITE,
         ),
+        "create_issue": issue_change(
+            "Create an issue. Its body is Markdown.",
+            [*on_repo, "issue:{repo}#new"],
+            {"repo": repo, "title": TITLE},
+            {"body": BODY},
+        ),
+        "assign_issue": issue_change(
+            "Assign an issue to these users, in place of those who have it now.",
+            on_issue,
+            {**issue, "assignees": _USER_NAMES},
+        ),
+        "close_issue": issue_change("Close an issue.", on_issue, issue),
         "search_issues": operation(
             "Search one repository's issues. With no text, list them.",
             [*on_repo, "issue:{repo}#*"],
