@@ -92,6 +92,15 @@ def test_an_error_is_reported_at_its_line(problems, old, new, line, expected):
     assert any(p.startswith(f"reachgate.yaml:{line}:") and expected in p for p in found), found
 
 
+@pytest.mark.parametrize(
+    ("start", "line"), [("```yaml", 1), ("Here is the policy:\n\n```", 3), ("\ufeff~~~ yaml", 1)]
+)
+def test_a_markdown_fence_is_named(folder, write, start, line):
+    write(f"{start}\nagent:\n  id: helper\n```\n")
+    with pytest.raises(ProjectError, match=f"reachgate.yaml:{line}:1: .*Markdown fence"):
+        Project.load(folder)
+
+
 def test_an_encoding_that_yaml_does_not_allow_is_named(problems):
     [problem] = problems(CLEAN.encode("gbk"))
     assert problem.startswith("reachgate.yaml:3:")

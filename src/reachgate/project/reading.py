@@ -42,6 +42,9 @@ _LOOKALIKES = {
     r"[:,\[-] *[【｛［]": "This line has full-width brackets, which are text. Write [ or {.",
 }
 
+MARKDOWN_FENCE = "This is a Markdown fence. Delete the {} lines, and any text around them."
+_FENCE = re.compile(rb"^(?:\xef\xbb\xbf)?(```|~~~)", re.MULTILINE)
+
 
 class YamlFile:
     """A parsed file: its documents, and the position of each key and list element."""
@@ -221,6 +224,9 @@ class YamlFile:
 
     def _fail_on(self, error: yaml.MarkedYAMLError) -> None:
         marks = [(m.line + 1, m.column + 1) for m in (error.problem_mark, error.context_mark) if m]
+        if fence := _FENCE.search(self._content):
+            line = self._content.count(b"\n", 0, fence.start()) + 1
+            self._fail((line, 1), MARKDOWN_FENCE.format(fence[1].decode()))
         # The parser often reports an error a line or two after the character that caused it.
         earlier = [(line, 1) for line in range(marks[0][0] - 1, max(0, marks[-1][0] - 3), -1)]
         for position in (*marks, *earlier[:50]):

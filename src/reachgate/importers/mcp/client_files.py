@@ -14,6 +14,7 @@ import json5
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
 from reachgate.project.problems import Problem, ProjectError
+from reachgate.project.reading import MARKDOWN_FENCE
 
 KeyPath = tuple[str, ...]
 
@@ -80,9 +81,7 @@ def parse_config(path: Path, text: str) -> Any:
     except ProjectError:
         if not (fence := _FENCE.search(text)):
             raise
-        message = (
-            f"This is a Markdown fence. Delete the {fence[1]} lines, and any text around them."
-        )
+        message = MARKDOWN_FENCE.format(fence[1])
         raise _problem(path, text, fence.start(1), message) from None
 
 
