@@ -145,6 +145,11 @@ def test_what_an_operator_sees_and_that_no_secret_is_in_it(folder, key, collecto
     call, request = (s for scope in scopes for s in scope.spans if s.trace_id.hex() == trace_id)
     assert (call.name, request.name) == ("execute_tool lab.leak", "POST /api/v1/reach/{operation}")
     assert (request.parent_span_id.hex(), call.parent_span_id) == (parent_id, request.span_id)
+    of_call, of_request = (
+        {each.key: each.value.string_value for each in span.attributes} for span in (call, request)
+    )
+    assert of_call["gen_ai.operation.name"] == "execute_tool"
+    assert (of_request["url.path"], of_request["url.scheme"]) == (of_request["http.route"], "http")
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ OTHER = "?"
 """The label for an agent, an operation or a route that is not declared."""
 ADMITTED = "admitted"
 """The status of a call that its caller will run itself."""
+MCP_METHOD = "mcp.method.name"
+"""A span's attribute, and its key in the context of a call that came over MCP."""
 
 ObservedStep = Literal["execute_tool", "admit"]
 
@@ -89,15 +91,20 @@ def trace_call(call: ObservedCall) -> Callable[[], None] | None:
     """The observer that gives each call an OpenTelemetry span, if the program has a tracer."""
     if not is_tracing():
         return None
-    span = tracer.start_span(f"{call.step} {call.operation}")
+    known = {"gen_ai.agent.id": call.agent_id, "gen_ai.tool.name": call.operation}
+    if call.step == "execute_tool":
+        known["gen_ai.operation.name"] = call.step
+    if method := context.get_value(MCP_METHOD):
+        known[MCP_METHOD] = str(method)
+    span = tracer.start_span(f"{call.step} {call.operation}", attributes=known)
     token = context.attach(trace.set_span_in_context(span))
 
     def end() -> None:  # An exception's text is not masked, so it stays out.
         if call.outcome and span.is_recording():
             span.set_attributes({f"reachgate.{key}": text for key, text in call.fields().items()})
-            span.set_attribute("gen_ai.agent.id", call.agent_id)
-            span.set_attribute("gen_ai.tool.name", call.operation)
             if call.status in (Status.FAILED, Status.UNKNOWN):
+                is_failure = call.status == Status.FAILED
+                span.set_attribute("error.type", "tool_error" if is_failure else "unknown_outcome")
                 span.set_status(trace.StatusCode.ERROR)
         context.detach(token)
         span.end()

@@ -176,7 +176,11 @@ class AuthMiddleware:
                 span.update_name(f"{method} {exchange.route}")
                 span.set_attributes({"http.request.method": method, "http.route": exchange.route})
                 span.set_attribute("http.response.status_code", code)
+                # A path can hold an agent's text or a sign-in code, so its route stands for it.
+                scheme = exchange.scope["scheme"]
+                span.set_attributes({"url.path": exchange.route, "url.scheme": scheme})
                 if code >= 500:
+                    span.set_attribute("error.type", str(code))
                     span.set_status(trace.StatusCode.ERROR)
 
     async def _reject(self, exchange: Exchange, error: Exception) -> None:
