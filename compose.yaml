@@ -12,7 +12,8 @@ services:
       REACHGATE_CHAIN_KEY: ${REACHGATE_CHAIN_KEY:?put it in .env}
       REACHGATE_REDIS: ${REACHGATE_REDIS:-}
     env_file:
-      - {path: tools.env, required: false}  # What the tools' config names as ${env:NAME}.
+      # What the tools' config names as ${env:NAME}. `raw` keeps a $ in a value (Compose 2.30+).
+      - {path: tools.env, required: false, format: raw}
     volumes:
       - ${PROJECT:-./examples/support}:/project:ro
     ports: ["127.0.0.1:8000:8000"]

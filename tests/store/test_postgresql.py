@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -80,6 +81,19 @@ def test_a_database_that_cannot_be_used_is_refused(bank, postgresql, in_store, m
         monkeypatch.setenv("REACHGATE_DATABASE", url)
         with pytest.raises(Misuse, match=says):
             bank()
+
+
+@pytest.mark.parametrize(
+    "hosts",
+    ["127.0.0.1:{off},127.0.0.1:{on}/stores?", "/stores?host=127.0.0.1:{off}&host=127.0.0.1:{on}&"],
+)
+def test_the_database_is_found_among_several_hosts(hosts, bank, url, postgresql, monkeypatch):
+    login, options = url.partition("@")[0], url.partition("?")[2]
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        named = hosts.format(off=unused.getsockname()[1], on=postgresql.port)
+        monkeypatch.setenv("REACHGATE_DATABASE", f"{login}@{named}{options}")
+        assert bank().run("teller").call("bank.balance").status == "done"
 
 
 def test_commits_are_durable_whatever_the_servers_default(url, folder):

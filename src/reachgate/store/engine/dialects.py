@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterable
@@ -249,7 +250,7 @@ def dialect_for(database: str, folder: Path) -> Dialect:
     if scheme in ("postgres", "postgresql", "postgresql+psycopg"):
         try:
             if not has_unescaped_password(database):
-                return PostgreSQL(make_url(database))
+                return PostgreSQL(_postgresql_url(database))
         except ImportError:
             raise ValueError(
                 "PostgreSQL needs its driver: install reachgate[postgresql]."
@@ -260,3 +261,18 @@ def dialect_for(database: str, folder: Path) -> Dialect:
             f"Write the database as postgresql://USER:PASSWORD@HOST:PORT/NAME. {HOW_TO_ESCAPE}."
         )
     raise ValueError("The database must be sqlite:///PATH or postgresql://….")
+
+
+def _postgresql_url(text: str) -> URL:
+    """SQLAlchemy cannot read libpq's list of hosts, or its percent-encoded socket folder."""
+    rest = text.partition("://")[2]
+    if not re.search("[,%]", re.split("[/?]", rest)[0].rpartition("@")[2]):
+        return make_url(text)
+    from psycopg import ProgrammingError, conninfo
+
+    try:
+        parts = {k: str(v) for k, v in conninfo.conninfo_to_dict(f"postgresql://{rest}").items()}
+    except ProgrammingError:
+        raise ValueError from None
+    user, password, name = (parts.pop(key, None) for key in ("user", "password", "dbname"))
+    return URL.create("postgresql", user, password, database=name, query=parts)
