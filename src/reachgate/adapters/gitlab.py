@@ -182,7 +182,8 @@ class GitLab(Tracker):
 
 def without_quick_actions(markdown: str) -> str:
     """Escape each line that GitLab would run. It runs none in a plain code block."""
-    text, parts, position = markdown.replace("\r", ""), [], 0  # GitLab removes these first.
+    text, position = markdown.replace("\r", ""), 0  # GitLab removes these first.
+    parts: list[str] = []
     for block in _CODE_BLOCK.finditer(text):
         before = text[position : block.start()]
         if _UNCLEAR.search(_INLINE_CODE.sub("", before)):
