@@ -97,6 +97,16 @@ def as_events(message):
     yield {"type": "message_stop"}
 
 
+def as_chunks(completion):
+    """Convert a chat completion to a stream."""
+    [choice] = completion["choices"]
+    delta = choice["message"]
+    calls = [call | {"index": index} for index, call in enumerate(delta.get("tool_calls", ()))]
+    head = completion | {"object": "chat.completion.chunk"}
+    yield head | {"choices": [{"index": 0, "delta": delta | {"tool_calls": calls}}], "usage": None}
+    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+
+
 class Received(NamedTuple):
     headers: dict
     body: dict
@@ -110,7 +120,10 @@ class Handler(BaseHTTPRequestHandler):
         shape = RESPONSE_BUILDERS.get(self.path.split("/")[1], lambda first: {})
         status, answer = self.server.answer or (200, shape(b"request_id" not in raw))
         kind, text = "application/json", json.dumps(answer)
-        if body.get("stream") and status == 200:
+        if body.get("stream") and "choices" in answer:
+            chunks = (f"data: {json.dumps(chunk)}\n\n" for chunk in as_chunks(answer))
+            kind, text = "text/event-stream", "".join(chunks)
+        elif body.get("stream") and status == 200:
             events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in as_events(answer))
             kind, text = "text/event-stream", "".join(events)
         self.send_response(status)

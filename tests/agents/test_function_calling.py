@@ -243,13 +243,8 @@ def test_calls_overlap_up_to_the_limit(scripted_gateway, shop):
     assert max(peaks) == 3
 
 
-@pytest.mark.parametrize(
-    ("ids", "order"),
-    [("ab", ["shop__look", "shop__note"]), ([None] * 2, ["shop__note", "shop__look"])],
-)
-def test_replies_come_as_they_finish_unless_only_their_order_matches_them(
-    scripted_gateway, shop, ids, order
-):
+@pytest.mark.parametrize("ids", ["ab", [None] * 2])
+def test_replies_come_in_the_order_of_the_calls(scripted_gateway, shop, ids):
     async def note(text=""):
         while not any(made["status"] == "done" for made in traced(gateway)):
             await asyncio.sleep(0.01)
@@ -261,7 +256,8 @@ def test_replies_come_as_they_finish_unless_only_their_order_matches_them(
         {"function_call": {"id": ids[1], "name": "shop__look", "args": {"item": "tea"}}},
     ]
     [content] = gateway.run("clerk").handle({"parts": parts}, "gemini")
-    assert [part["function_response"]["name"] for part in content["parts"]] == order
+    names = [part["function_response"]["name"] for part in content["parts"]]
+    assert names == ["shop__note", "shop__look"]
 
 
 def two_notes(format, stop):
@@ -298,3 +294,8 @@ def test_the_last_call_of_an_answer_that_was_cut_off_does_not_run(
     assert sorted(call["reason"] for call in traced(gateway)) == ["allowed", "invalid_arguments"]
     run.handle(two_notes(format, whole), format)
     assert ("note", "") in shop.effects
+
+
+def test_no_call_runs_if_the_provider_says_to_discard_the_answer(run, shop):
+    [message] = run.handle(two_notes("anthropic", "schema_enforcement_failed"), "anthropic")
+    assert not shop.effects and [block["is_error"] for block in message["content"]] == [True] * 2

@@ -6,6 +6,7 @@ import pytest
 
 from tests.agents.fake_provider import RESPONSE_BUILDERS, SIGNATURE, chat
 from tests.agents.support import project
+from tests.agents.test_portable_tools import PNG
 from tests.support import stored_bytes
 
 CLERK = """
@@ -74,6 +75,46 @@ def test_an_answer_that_was_cut_off_runs_nothing(scripted_gateway, fake_provider
         "clerk", "Any tea?"
     )
     assert (task.status, task.tokens) == ("failed", 15) and "cut off" in task.message
+
+
+@pytest.mark.parametrize(
+    ("stop", "more"), [("insufficient_system_resource", ""), (None, ", stream: true")]
+)
+def test_an_interrupted_answer_is_not_the_output(scripted_gateway, fake_provider, stop, more):
+    answer = chat(False)
+    answer["choices"][0]["finish_reason"] = stop
+    fake_provider.answer = 200, answer
+    gateway = scripted_gateway(CLERK, settings=provider_settings(fake_provider, "openai", more))
+    task = gateway.run_agent("clerk", "Any tea?")
+    assert task.status == "failed" and "did not finish" in task.message
+
+
+def test_a_provider_can_stream_and_take_more_fields(scripted_gateway, fake_provider):
+    more = ", stream: true, extra_body: {enable_thinking: true}"
+    settings = provider_settings(fake_provider, "openai", more)
+    task = scripted_gateway(CLERK.replace("ask", "allow"), settings=settings).run_agent("clerk")
+    assert (task.output, task.tokens) == ("Done.", 30), task.message
+    assert all(body["stream"] and body["enable_thinking"] for _, body in fake_provider.received)
+
+
+def test_deepseek_gets_its_reasoning_field_back_even_if_empty(scripted_gateway, fake_provider):
+    answer = chat(True)
+    answer["choices"][0]["message"]["reasoning_content"] = ""
+    fake_provider.answer = 200, answer
+    settings = provider_settings(fake_provider, "openai").replace("{model", "{max_turns: 2, model")
+    gateway = scripted_gateway(CLERK.replace("ask", "allow"), settings=settings)
+    gateway.run_agent("clerk", model="near:deepseek-v4-pro")
+    [turn] = [m for m in fake_provider.received[-1].body["messages"] if m["role"] == "assistant"]
+    assert "reasoning_content" in turn
+
+
+@pytest.mark.parametrize(("api", "copies"), [("anthropic", 1), ("openai", 0)])
+def test_an_agent_sees_an_image_as_an_image(scripted_gateway, fake_provider, shop, api, copies):
+    shop.functions["shop.look"] = lambda item: {"content_type": "image/png", "base64": PNG}
+    settings = provider_settings(fake_provider, api)
+    task = scripted_gateway(CLERK.replace("ask", "allow"), settings=settings).run_agent("clerk")
+    sent = json.dumps(fake_provider.received[-1].body)
+    assert task.output == "Done." and sent.count(PNG) == sent.count(f'"data": "{PNG}"') == copies
 
 
 def test_a_call_loads_nothing_of_agents_and_a_model_says_what_to_install(write, folder):

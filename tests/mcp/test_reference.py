@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from mcp import types
 
+from reachgate.server.mcp.structured import output_schema
 from tests.mcp.support import (
     allow,
     as_json,
@@ -76,6 +77,8 @@ async def test_files_and_git_stay_within_what_is_allowed(folder, work):
                     assert name not in shown
                     continue
                 definition.pop("execution", None)  # MCP 2026-07-28 has no such field.
+                if "outputSchema" in definition:
+                    definition["outputSchema"] = output_schema(definition["outputSchema"])
                 assert shown[name] == {**definition, "name": name}
         for name, arguments in reads:
             through = await gateway.call_tool(f"files__{name}", arguments)

@@ -65,7 +65,9 @@ def truncate_reply(reply: Json, remaining: int) -> Json:
 
 def _truncate_results(prompt: Prompt, remaining: int) -> Prompt:
     rounds = [
-        Round(round.turn, [truncate_reply(reply, remaining // age) for reply in round.replies])
+        dataclasses.replace(
+            round, replies=[truncate_reply(r, remaining // age) for r in round.replies]
+        )
         for age, round in zip(range(len(prompt.rounds), 0, -1), prompt.rounds, strict=True)
     ]
     inputs = {agent: _truncate(output, remaining) for agent, output in prompt.inputs.items()}

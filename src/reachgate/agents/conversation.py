@@ -20,6 +20,8 @@ class Round:
     replies: list[Json]
     """The replies, in the order of the calls. A call with no reply yet has an empty one."""
     event_id: str | None = None
+    images: dict[str, list[list[str]]] = field(default_factory=dict)
+    """By a call's position, each image's type and data. They are kept for one turn only."""
 
     @classmethod
     def of(cls, turn: Turn, event_id: str | None = None) -> Self:
@@ -29,7 +31,7 @@ class Round:
     def load(cls, stored: Json) -> Self:
         calls = [ToolCall(**call) for call in stored["turn"]["calls"]]
         turn = dataclasses.replace(Turn(**stored["turn"]), calls=calls)
-        return cls(turn, stored["replies"], stored["event_id"])
+        return cls(turn, stored["replies"], stored["event_id"], stored.get("images", {}))
 
 
 @dataclass

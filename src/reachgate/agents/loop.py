@@ -7,6 +7,7 @@ that is resumed after an approval or a crash repeats nothing that has run.
 import asyncio
 import collections
 import contextlib
+import dataclasses
 import json
 from typing import Any, NamedTuple
 
@@ -26,13 +27,15 @@ from reachgate.base.errors import Refused
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip
 from reachgate.base.values import canonical
-from reachgate.formats.turns import ToolCall, tool_from_offer
+from reachgate.formats import overflow
+from reachgate.formats.images import split_images
+from reachgate.formats.turns import MAX_TOOLS, ToolCall, tool_from_offer
 from reachgate.gateway.events import secrets_in
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.personal import redact_in_run
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import Caller, CallRequest
-from reachgate.gateway.turns import gather_as_completed, reply_body
+from reachgate.gateway.turns import gather_as_completed, reply_body, search_tools
 from reachgate.policy import messages
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.policy import Policy
@@ -112,6 +115,8 @@ class _AgentLoop:
         # In a short prompt, the provider's own preamble would outweigh all the rest.
         if turn.input_tokens > self.policy.settings.context_token_limit / 4:
             conversation.density = max(1.0, turn.input_tokens / estimate_tokens(prompt))
+        for earlier in conversation.rounds:
+            earlier.images.clear()
         conversation.rounds.append(round := Round.of(turn))
         content = self._secret_mask()(content)
 
@@ -123,7 +128,8 @@ class _AgentLoop:
 
     async def _prompt(self) -> Prompt:
         conversation, agent_id = self.conversation, self.caller.agent_id
-        tools = list(map(tool_from_offer, await self.pipeline.offers(self.caller)))
+        offers = await self.pipeline.offers(self.caller)
+        tools = overflow.within_limit(list(map(tool_from_offer, offers)), MAX_TOOLS)
         agent, limit = self.policy.agents.get(agent_id), self.policy.settings.context_token_limit
         if agent is None:
             raise TaskFailed(messages.unknown_agent(agent_id))
@@ -157,7 +163,8 @@ class _AgentLoop:
         return TaskResult(TaskState.PENDING, f"It waits for approval: {waiting}.", approvals)
 
     async def _call(self, round: Round, position: int) -> Outcome:
-        call, key = round.turn.calls[position], f"{round.event_id or 'input'} {position}"
+        call = overflow.unwrapped(round.turn.calls[position])
+        key = f"{round.event_id or 'input'} {position}"
         operation = self.policy.registry.find(call.name)
         asks = operation and (operation.tool.adapter, operation.short_name) == ("agents", "ask")
         request = CallRequest(
@@ -169,12 +176,20 @@ class _AgentLoop:
             passing={ASKER: AskingTask(self.active, key)} if asks else {},
         )
         async with self._slots:
-            calling = self.pipeline.call(request)
+            calling = (
+                search_tools(self.pipeline, self.caller, call.arguments)
+                if call.name == overflow.FIND
+                else self.pipeline.call(request)
+            )
             # A started call finishes even if the task is cancelled, so its outcome is known.
             outcome = await (calling if asks else asyncio.shield(calling))
         if outcome.status is not Status.PENDING:
             maximum = self.policy.settings.context_token_limit * BYTES_PER_TOKEN
-            round.replies[position] = truncate_reply(reply_body(outcome), maximum)
+            result, images = split_images(outcome.result)
+            if images:
+                round.images[str(position)] = list(map(list, images))
+            body = reply_body(dataclasses.replace(outcome, result=result))
+            round.replies[position] = truncate_reply(body, maximum)
         self.active.report_progress(outcome.message, outcome)
         return outcome
 
@@ -210,5 +225,5 @@ class _AgentLoop:
 
     def _secret_mask(self) -> Mask:
         """Return a mask for `secret` arguments, which a model may repeat in its own text."""
-        calls = [vars(call) for round in self.conversation.rounds for call in round.turn.calls]
-        return secrets_in(self.policy, calls)
+        calls = (call for round in self.conversation.rounds for call in round.turn.calls)
+        return secrets_in(self.policy, [vars(overflow.unwrapped(call)) for call in calls])

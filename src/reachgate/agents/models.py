@@ -11,6 +11,7 @@ from reachgate.agents.conversation import Prompt
 from reachgate.base.errors import MissingSecret
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
+from reachgate.base.values import to_json
 from reachgate.formats.turns import Turn
 from reachgate.policy.declarations.teams import DEMO, HOST, AgentSettings, ProviderSpec
 from reachgate.policy.policy import Policy
@@ -56,7 +57,7 @@ class Models:
             given = self._secrets.resolve(settings.provider(provider).model_dump())
         except MissingSecret as error:
             raise Misconfigured(f"the model {model} cannot be used: {error}") from None
-        key = (name, *given.values())
+        key = (name, to_json(given))
         async with self._connect_lock:
             if key not in self._clients:
                 made = await in_thread(_connect, ProviderSpec.model_construct(**given), name)

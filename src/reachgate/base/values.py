@@ -27,6 +27,8 @@ MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
 MAX_RESULT_BYTES = 32 * 1024 * 1024
 MAX_RESULT_DEPTH = 200
+MAX_SAFE_INTEGER = 2**53 - 1
+"""The largest integer that a program whose numbers are doubles, as in JavaScript, keeps exact."""
 SMALL = 4096
 """The size up to which work on a value takes too little time to be worth a thread."""
 _VALUE_SIZE = 32
@@ -126,12 +128,16 @@ def json_pieces(value: Any) -> Iterator[str]:
         yield "]" if is_list else "}"
 
 
-def parse_cooperatively(text: str | bytes, parse_float: Callable[[str], Any] = float) -> Any:
+def parse_cooperatively(
+    text: str | bytes,
+    parse_float: Callable[[str], Any] = float,
+    parse_int: Callable[[str], Any] = int,
+) -> Any:
     """Parse JSON with hooks written in Python, at which the parser lets other threads run."""
     return json.loads(
         text if isinstance(text, str) else text.decode("utf-8-sig"),
         object_hook=lambda value: value,
-        parse_int=lambda digits: int(digits),
+        parse_int=lambda digits: parse_int(digits),
         parse_float=lambda digits: parse_float(digits),
     )
 
@@ -178,6 +184,14 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
+def big_integers_as_text(value: Any) -> Any:
+    """A copy in which each integer that a double could round is text."""
+    return map_leaves(
+        value,
+        lambda leaf: str(leaf) if type(leaf) is int and abs(leaf) > MAX_SAFE_INTEGER else leaf,
+    )
+
+
 def leaves(value: Any) -> Iterator[str]:
     """Every text and number in a value, as text."""
     if isinstance(value, dict | list):
@@ -191,7 +205,25 @@ class InexactNumber(ValueError):
     """A number has more digits than a float keeps."""
 
     def __init__(self, written: object) -> None:
-        super().__init__(f"not exact: {clip(str(written), 60)} has more digits than a number keeps")
+        is_rounded = isinstance(written, RoundedInteger)
+        cause = "may have been rounded" if is_rounded else "has more digits than a number keeps"
+        super().__init__(f"not exact: {clip(str(written), 60)} {cause}")
+        self.advice = (
+            "Give the exact integer as text, in quotes."
+            if is_rounded
+            else "Round it, or give it as text."
+        )
+
+
+class RoundedInteger(int):
+    """An integer that a client may have rounded on the way. `plain` refuses it."""
+
+
+def suspect_integer(written: str) -> int:
+    """A JSON integer. It is a RoundedInteger if JavaScript would write a longer one like this."""
+    number = int(written)
+    is_long = MAX_SAFE_INTEGER < abs(number) < _SPELT_OUT and len(written.strip("-0")) >= 15
+    return RoundedInteger(number) if is_long and Decimal(repr(float(number))) == number else number
 
 
 def exact_float(written: str) -> float:
@@ -203,6 +235,14 @@ def exact_float(written: str) -> float:
         if Decimal(written) in map(Decimal, (repr(number), f"{number:.17g}")):
             return number
     raise InexactNumber(written)
+
+
+def float_or_text(written: str) -> float | str:
+    """A JSON number as a float, or as text if a float would round it."""
+    try:
+        return exact_float(written)
+    except InexactNumber:
+        return written
 
 
 def parse_json(text: str, parse_float: Callable[[str], float] = exact_float) -> Any:
@@ -281,6 +321,8 @@ def _as_json(value: object) -> Any:
 
 
 def _number(value: float | Decimal) -> float:
+    if isinstance(value, RoundedInteger):
+        raise InexactNumber(value)
     if isinstance(value, int):
         if value.bit_length() > _MAX_INTEGER_BITS:
             raise ValueError(_TOO_MANY_DIGITS)

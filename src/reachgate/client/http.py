@@ -113,7 +113,11 @@ class ApiClient:
         self._new_client = functools.partial(
             httpx2.AsyncClient,
             base_url=f"{str(url).rstrip('/')}/api/v1",
-            headers={"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
+            headers={
+                "Authorization": f"Bearer {key}",
+                "Content-Type": "application/json",
+                "X-Reach-Integers": "number",
+            },
             timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
             verify=verify,
             # A proxy named in the environment is for other machines, and must not get the key.

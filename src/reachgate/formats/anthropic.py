@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from reachgate.base.values import to_json
 from reachgate.formats.turns import (
     Format,
     Json,
@@ -15,7 +16,6 @@ from reachgate.formats.turns import (
 )
 
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "refusal")
 
 
 def _tools(tools: Sequence[Tool]) -> list[Json]:
@@ -43,16 +43,29 @@ def _read(given: Any) -> Turn:
         join_text(blocks, "thinking"),
         sum(usage.get(key) or 0 for key in _INPUT),
         usage.get("output_tokens") or 0,
-        cut_short=cut_short_reason(message.get("stop_reason"), *_CUT_OFF),
+        cut_short=cut_short_reason(message.get("stop_reason")),
+        discarded=message.get("stop_reason") == "schema_enforcement_failed",
     )
 
 
 def _write(replies: Sequence[Reply]) -> list[Json]:
-    results = [
-        {"type": "tool_result", "tool_use_id": r.call.id, "content": r.text, "is_error": r.is_error}
-        for r in replies
-    ]
-    return [{"role": "user", "content": results}]
+    return [{"role": "user", "content": list(map(_tool_result, replies))}]
+
+
+def _tool_result(reply: Reply) -> Json:
+    body, images = reply.split()
+    content: str | list[Json] = to_json(body)
+    if images and not reply.is_error:  # An error can hold only text.
+        sources = ({"type": "base64", **image._asdict()} for image in images)
+        blocks = [{"type": "image", "source": source} for source in sources]
+        content = [{"type": "text", "text": content}, *blocks]
+    id = reply.call.id
+    return {
+        "type": "tool_result",
+        "tool_use_id": id,
+        "content": content,
+        "is_error": reply.is_error,
+    }
 
 
 MESSAGES = Format(_tools, _read, _write)

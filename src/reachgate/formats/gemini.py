@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from reachgate.base.values import big_integers_as_text, to_json
 from reachgate.formats.turns import (
     Format,
     Json,
@@ -13,6 +14,8 @@ from reachgate.formats.turns import (
     cut_short_reason,
     join_text,
 )
+
+_MAX_TOOLS = 512
 
 
 def _tools(tools: Sequence[Tool]) -> list[Json]:
@@ -35,8 +38,9 @@ def _read(given: Any) -> Turn:
     usage = _get(response, "usage_metadata") or {}
     candidate = (response.get("candidates") or [response])[0]
     content = candidate.get("content") or candidate
-    stopped = _get(candidate, "finish_reason") or _get(response, "prompt_feedback")
-    parts = content.get("parts") or [] if stopped else content["parts"]
+    feedback = _get(response, "prompt_feedback")
+    stop = _get(candidate, "finish_reason") or _get(feedback or {}, "block_reason")
+    parts = content.get("parts") or [] if stop or feedback else content["parts"]
     if any("type" in part for part in parts):
         raise TypeError
     calls = filter(None, (_get(part, "function_call") for part in parts))
@@ -46,19 +50,31 @@ def _read(given: Any) -> Turn:
         join_text([part for part in parts if part.get("thought")], "text"),
         _get(usage, "prompt_token_count") or 0,
         sum(_get(usage, f"{kind}_token_count") or 0 for kind in ("candidates", "thoughts")),
-        cut_short=cut_short_reason(getattr(stopped, "value", stopped), "MAX_TOKENS", "SAFETY"),
+        cut_short=cut_short_reason(stop),
     )
 
 
 def _write(replies: Sequence[Reply]) -> list[Json]:
-    if not all(reply.call.id for reply in replies):  # Without ids, replies are matched by order.
-        replies = sorted(replies, key=lambda reply: reply.position)
-    parts = []
+    """Write images as parts after the replies. Only Gemini 3 takes them inside a reply."""
+    parts: list[Json] = []
+    attached: list[Json] = []
     for reply in replies:
-        response = {"error" if reply.is_error else "output": reply.body}
+        body, images = reply.split()
+        response = {"error" if reply.is_error else "output": _as_struct(body)}
         id = {"id": reply.call.id} if reply.call.id else {}
         parts.append({"function_response": {**id, "name": reply.call.name, "response": response}})
-    return [{"role": "user", "parts": parts}]
+        attached += [
+            {"inline_data": {"mime_type": image.media_type, "data": image.data}}
+            for image in images
+            if image.media_type != "image/gif"
+        ]
+    return [{"role": "user", "parts": parts + attached}]
 
 
-CONTENT = Format(_tools, _read, _write)
+def _as_struct(body: Json) -> Any:
+    """Gemini reads each number of a reply as a double, and refuses a `$ref` that names no part."""
+    result = to_json(body.get("result"))
+    return body | {"result": result} if '"$ref":' in result else big_integers_as_text(body)
+
+
+CONTENT = Format(_tools, _read, _write, _MAX_TOOLS)

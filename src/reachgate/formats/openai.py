@@ -1,9 +1,11 @@
-"""OpenAI's Chat Completions and Responses. Both match a reply to its call by id."""
+"""OpenAI's Chat Completions and Responses."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from reachgate.base.values import to_json
 from reachgate.formats.turns import (
+    MAX_TOOLS,
     Format,
     Json,
     Reply,
@@ -37,7 +39,7 @@ def _read_chat(given: Any) -> Turn:
         message.get("reasoning_content") or message.get("reasoning") or "",
         usage.get("prompt_tokens") or 0,
         usage.get("completion_tokens") or 0,
-        cut_short=cut_short_reason(choice.get("finish_reason"), "length", "content_filter"),
+        cut_short=cut_short_reason(choice.get("finish_reason")),
     )
 
 
@@ -49,7 +51,11 @@ def _chat_call(call: Json) -> ToolCall:
 
 
 def _write_chat(replies: Sequence[Reply]) -> list[Json]:
-    return [{"role": "tool", "tool_call_id": r.call.id, "content": r.text} for r in replies]
+    """Write the replies without their images, as a tool's message holds only text."""
+    return [
+        {"role": "tool", "tool_call_id": reply.call.id, "content": to_json(reply.split()[0])}
+        for reply in replies
+    ]
 
 
 def _responses_tools(tools: Sequence[Tool]) -> list[Json]:
@@ -81,16 +87,22 @@ def _read_responses(given: Any) -> Turn:
         join_text(parts("reasoning", "summary", "content"), "text"),
         usage.get("input_tokens") or 0,
         usage.get("output_tokens") or 0,
-        cut_short=cut_short_reason(status, "incomplete", "in_progress", "failed", "cancelled"),
+        cut_short=cut_short_reason(status),
     )
 
 
 def _write_responses(replies: Sequence[Reply]) -> list[Json]:
     return [
-        {"type": "function_call_output", "call_id": reply.call.id, "output": reply.text}
+        {"type": "function_call_output", "call_id": reply.call.id, "output": _output(reply)}
         for reply in replies
     ]
 
 
-CHAT = Format(_chat_tools, _read_chat, _write_chat)
-RESPONSES = Format(_responses_tools, _read_responses, _write_responses)
+def _output(reply: Reply) -> str | list[Json]:
+    body, images = reply.split()
+    items = [{"type": "input_image", "image_url": image.url} for image in images]
+    return [{"type": "input_text", "text": to_json(body)}, *items] if items else to_json(body)
+
+
+CHAT = Format(_chat_tools, _read_chat, _write_chat, MAX_TOOLS)
+RESPONSES = Format(_responses_tools, _read_responses, _write_responses, MAX_TOOLS)

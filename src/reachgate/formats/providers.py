@@ -1,12 +1,14 @@
 """The formats by name, and reading a message that may be made of an SDK's objects."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
 from reachgate.formats import anthropic, gemini, openai
-from reachgate.formats.turns import Format, Turn
+from reachgate.formats.overflow import within_limit
+from reachgate.formats.turns import Format, Json, Turn, tool_from_offer
+from reachgate.policy.offers import Offer
 
 FORMATS: dict[str, Format] = {
     "openai": openai.CHAT,
@@ -22,6 +24,12 @@ def find_format(name: str) -> Format:
     if name not in FORMATS:
         raise Misuse(f"There is no format {quote(name)}. Use {series(FORMATS)}.")
     return FORMATS[name]
+
+
+def tool_definitions(offers: Iterable[Offer], format: str, *, limited: bool = True) -> list[Json]:
+    """The offers as a provider takes them. If `limited`, there are no more than it takes."""
+    found, tools = find_format(format), list(map(tool_from_offer, offers))
+    return found.tools(within_limit(tools, found.max_tools if limited else None))
 
 
 def read_turn(message: Any, format: str) -> Turn:

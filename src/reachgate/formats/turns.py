@@ -1,18 +1,27 @@
 """Provider-neutral types for function calling: tools, a model's turn, and replies."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from reachgate.base.values import to_json
+from reachgate.formats.images import Image, split_images
+from reachgate.formats.schemas import portable, with_wire_names
+from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.offers import Offer
 
 Json = dict[str, Any]
 
 _MAX_EXAMPLES = 3
-# OpenAI and Anthropic reject a whole request if one tool has these at the top of its schema.
-_BANNED_AT_TOP_LEVEL = ("oneOf", "anyOf", "allOf", "enum", "not")
+MAX_TOOLS = 128
+"""The most tools that OpenAI and DeepSeek take in one request. No provider's limit is lower."""
+# The stop reasons of a whole answer, with those of OpenAI-compatible servers. Providers keep
+# adding reasons for failure, so any other reason counts as one.
+_FINISHED = {
+    *("stop", "tool_calls", "function_call", "completed"),
+    *("end_turn", "stop_sequence", "tool_use", "compaction"),
+    *("tool_call", "eos", "eos_token", "end", "complete", "finished", "normal"),
+}
 
 
 class Tool(NamedTuple):
@@ -41,7 +50,9 @@ class Turn:
     native: str | None = None
     """The turn in the provider's own format, with the signatures that must be sent back."""
     cut_short: str = ""
-    """Why the model could not finish, if it could not."""
+    """Why the model could not finish, if it could not. Its last call may then be incomplete."""
+    discarded: bool = False
+    """Whether the provider says that none of the calls may run."""
 
     @property
     def tokens(self) -> int:
@@ -59,9 +70,10 @@ class Reply(NamedTuple):
     def is_error(self) -> bool:
         return bool(self.body["status"] != "done")
 
-    @property
-    def text(self) -> str:
-        return to_json(self.body)
+    def split(self) -> tuple[Json, list[Image]]:
+        """The body with a note in place of each image, and the images."""
+        result, images = split_images(self.body.get("result"))
+        return self.body | {"result": result} if "result" in self.body else self.body, images
 
 
 class Format(NamedTuple):
@@ -71,29 +83,26 @@ class Format(NamedTuple):
     read: Callable[[Any], Turn]
     """Reads plain values. Raises LookupError, TypeError or AttributeError for another format."""
     write: Callable[[Sequence[Reply]], list[Json]]
-    """Writes the replies, which are given in the order in which they finished."""
+    """Writes the replies, given in the order of the calls: some models pair them by position."""
+    max_tools: int | None = None
 
 
-def cut_short_reason(stop: object, *reasons: str) -> str:
-    """Return the text for `Turn.cut_short`: empty unless `stop` is one of `reasons`."""
-    return f"its answer was cut off ({stop})" if stop in reasons else ""
+def cut_short_reason(stop: object) -> str:
+    """Return the text for `Turn.cut_short`, from a provider's stop reason if it gave one."""
+    stop = getattr(stop, "value", stop)
+    return f"its answer was cut off ({stop})" if stop and str(stop).lower() not in _FINISHED else ""
 
 
 def tool_from_offer(offer: Offer) -> Tool:
     """Convert an offer to a tool. Its description includes the policy's terms and examples."""
-    schema = json.loads(json.dumps(offer.parameters))
-    schema.pop("$schema", None)
-    schema.setdefault("properties", {})
-    lifted = {key: schema.pop(key) for key in _BANNED_AT_TOP_LEVEL if key in schema}
-    for branches in (lifted.get(key, ()) for key in ("oneOf", "anyOf", "allOf")):
-        for branch in (branch for branch in branches if isinstance(branch, Mapping)):
-            for name, shape in branch.get("properties", {}).items():
-                schema["properties"].setdefault(name, shape if len(branches) == 1 else {})
+    schema, note = portable(offer.parameters, offer.wire_names)
+    shape = Shape(offer.parameters)
+    examples = (with_wire_names(e, shape, offer.wire_names) for e in offer.examples[:_MAX_EXAMPLES])
     lines = [
         offer.description.strip(),
         offer.terms,
-        f"The arguments must also fit this schema: {to_json(lifted)}" if lifted else "",
-        *(f"Example: {to_json(example)}" for example in offer.examples[:_MAX_EXAMPLES]),
+        note,
+        *(f"Example: {to_json(example)}" for example in examples),
     ]
     return Tool(offer.wire_name, "\n".join(filter(None, lines)) or offer.name, schema)
 

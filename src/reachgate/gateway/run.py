@@ -1,6 +1,7 @@
 """A run: one conversation or task of one agent, as its host holds it."""
 
 import asyncio
+import dataclasses
 import time
 import uuid
 from collections.abc import Mapping
@@ -11,8 +12,9 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
 from reachgate.base.text import well_formed
 from reachgate.base.units import parse_duration
-from reachgate.formats.providers import find_format, read_turn
-from reachgate.formats.turns import Json, Reply, ToolCall, tool_from_offer
+from reachgate.formats import overflow
+from reachgate.formats.providers import find_format, read_turn, tool_definitions
+from reachgate.formats.turns import Json, Reply, ToolCall
 from reachgate.gateway import turns
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.transport import Caller, CallRequest, Report, Transport
@@ -174,7 +176,7 @@ class Run:
         return self.transport.loop_thread.block(self.atools(format))
 
     async def atools(self, format: str) -> list[Json]:
-        return find_format(format).tools([tool_from_offer(offer) for offer in await self.aoffers()])
+        return tool_definitions(await self.aoffers(), format)
 
     def handle(self, message: Any, format: str, *, wait: float | str | None = None) -> list[Json]:
         """Answer every call in a model's message, and return the messages to append after it.
@@ -207,11 +209,15 @@ class Run:
         wait: float | str | None,
         loop: asyncio.AbstractEventLoop | None,
     ) -> list[Json]:
-        turn = read_turn(message, format)
+        written = read_turn(message, format)
+        turn = dataclasses.replace(written, calls=list(map(overflow.unwrapped, written.calls)))
         event = await turns.store_turn(self.transport, self.caller, turn)
 
         async def answer(position: int, call: ToolCall) -> Reply:
-            is_cut = turn.cut_short and position == len(turn.calls) - 1
+            if call.name == overflow.FIND:
+                found = await turns.search_tools(self.transport, self.caller, call.arguments)
+                return Reply(position, call, turns.reply_body(found))
+            is_cut = turn.discarded or (turn.cut_short and position == len(turn.calls) - 1)
             arguments = turns.mark_cut_off(call.arguments) if is_cut else call.arguments
             request = CallRequest(
                 self.caller, call.name, arguments, prompted_by=event, caller_loop=loop
@@ -223,9 +229,10 @@ class Run:
                     f"Nothing ran, as the model did not finish this call: {turn.cut_short}. "
                     "Make it again, or in smaller parts."
                 )
-            return Reply(position, call, body)
+            return Reply(position, written.calls[position], body)
 
         replies = await turns.gather_as_completed(answer(*each) for each in enumerate(turn.calls))
+        replies.sort(key=lambda reply: reply.position)
         return find_format(format).write(replies) if replies else []
 
     async def _call(self, request: CallRequest, wait: float | str | None) -> Outcome:

@@ -7,11 +7,13 @@ from collections.abc import Coroutine, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from reachgate.base.enums import Status
-from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.adapters.threads import in_thread
+from reachgate.base.enums import Reason, Status
+from reachgate.base.errors import Misuse, Refused, StoreUnavailable
 from reachgate.base.text import well_formed
 from reachgate.base.units import show_timestamp
-from reachgate.formats.turns import Json, Turn
+from reachgate.formats import overflow
+from reachgate.formats.turns import Json, Turn, tool_from_offer
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.transport import Caller, Transport
 
@@ -31,6 +33,18 @@ def reply_body(outcome: Outcome) -> Json:
     if outcome.result is not None or outcome.status is Status.DONE:
         body["result"] = outcome.result
     return body
+
+
+async def search_tools(transport: Transport, caller: Caller, arguments: Any) -> Outcome:
+    """Answer a model's search for tools. Like a listing, it runs and records nothing."""
+    try:
+        offers = await transport.offers(caller)
+        found = await in_thread(lambda: overflow.search([*map(tool_from_offer, offers)], arguments))
+    except Refused as error:
+        return Outcome(Status.DENIED, error.reason, error.message)
+    except StoreUnavailable as error:
+        return Outcome(Status.DENIED, Reason.STORE_UNAVAILABLE, f"gateway unavailable: {error}")
+    return Outcome(Status.DONE, Reason.ALLOWED, result=found)
 
 
 def mark_cut_off(arguments: Any) -> str:

@@ -1,11 +1,12 @@
 """What an agent is shown: the operations that it could be allowed, and on what terms."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from reachgate.base.enums import Action, Verdict
 from reachgate.policy.arguments.shapes import Schema
+from reachgate.policy.arguments.wire_names import reword
 from reachgate.policy.facts import Grant
 from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
@@ -31,6 +32,8 @@ class Offer:
     """The values and ranges that the policy allows, in words. Empty if it allows all."""
     bound: Sequence[str] = ()
     """The arguments that the run fills. They are for a host that shows schemas of its own."""
+    wire_names: Mapping[str, str] = field(default_factory=dict)
+    """The name for models of each argument whose own name providers refuse. Calls take either."""
 
 
 def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: bool) -> list[Offer]:
@@ -48,6 +51,7 @@ def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: b
             [without(example, operation.spec.bind) for example in operation.spec.examples],
             "" if observed else _terms(policy, agent, operation, granted.get(operation.name, [])),
             list(operation.spec.bind),
+            operation.wire_names,
         )
         for operation in policy.registry.operations.values()
         if operation.active
@@ -70,7 +74,7 @@ def _terms(policy: Policy, agent: Agent, operation: Operation, granted: list[Rul
         sentences.append("Each call needs a person's approval.")
     if denies := [rule for rule in reach.denies if _is_bounded(rule)]:
         sentences.append(f"Refused {_alternatives(denies)}.")
-    return " ".join(sentences)
+    return reword(" ".join(sentences), operation.wire_names)
 
 
 def _is_bounded(rule: Rule) -> bool:

@@ -11,6 +11,7 @@ from reachgate.base.values import leaves
 from reachgate.policy.arguments.bound import without_arguments
 from reachgate.policy.arguments.normalise import Parameters
 from reachgate.policy.arguments.shapes import Schema, Shape
+from reachgate.policy.arguments.wire_names import pick_wire_names, wire_path
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.guard.risk import RiskProfile
 from reachgate.policy.personal.redaction import Redaction
@@ -72,7 +73,13 @@ class Operation:
             self.spec.parameter_aliases,
             secret=bool(self.spec.secret),
             bind=self.spec.bind,
+            wire_names=self.wire_names,
         )
+
+    @cached_property
+    def wire_names(self) -> Mapping[str, str]:
+        """The name for models of each argument whose own name providers refuse."""
+        return pick_wire_names(self._whole, self.spec.parameter_aliases)
 
     @cached_property
     def redaction(self) -> Redaction:
@@ -161,7 +168,9 @@ class Registry:
     @cached_property
     def _all_secret(self) -> list[str]:
         names = set[str]()
-        for spec in (operation.spec for operation in self.operations.values()):
+        for operation in (each for each in self.operations.values() if each.spec.secret):
+            spec = operation.spec
+            names.update(wire_path(path, operation.wire_names) for path in spec.secret)
             aliases = spec.parameter_aliases.items()
             names.update(spec.secret, (wrong for wrong, right in aliases if right in spec.secret))
         return sorted(names)

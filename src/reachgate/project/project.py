@@ -139,6 +139,8 @@ class Project:
                 if operation.name in self.load_errors:
                     raise Refused(_PUBLISH_AGAIN, Reason.DISABLED)
                 call.references = self.references(operation)
+                arguments = operation.parameters.with_own_names(arguments)
+                call.arguments = call.checked = arguments
                 if operation.spec.reveal:
                     used = tokens_in(operation, arguments)
                     call.revealed = {t: value for t, value in (tokens or {}).items() if t in used}

@@ -13,7 +13,7 @@ from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, ToolError, Unreachable
 from reachgate.adapters.http.declarations import SAFE_METHODS, is_json
 from reachgate.base.units import show_duration
-from reachgate.base.values import InexactNumber, exact_float
+from reachgate.base.values import float_or_text
 
 # Servers that say GB2312 or GBK send characters of the whole family, as browsers expect.
 _CHARSET_SUPERSETS = dict.fromkeys(("gb2312", "gbk"), "gb18030")
@@ -56,7 +56,7 @@ class HttpResponse(NamedTuple):
         # JSON under another content type is parsed too, so that `trim` sees its fields.
         if is_json(media_type) or text.lstrip().startswith(("{", "[")):
             with contextlib.suppress(ValueError, RecursionError):
-                return json.loads(text, parse_float=_unrounded)
+                return json.loads(text, parse_float=float_or_text)
         return text
 
     @property
@@ -101,11 +101,3 @@ class HttpResponse(NamedTuple):
             asked = f" It asks for a pause of {show_duration(wait)}." if wait else ""
             return Interrupted(message + asked, result=body, retry_after=wait)
         return ToolError(message, result=body, retry_after=wait)
-
-
-def _unrounded(written: str) -> float | str:
-    """A decimal that a float would round stays text."""
-    try:
-        return exact_float(written)
-    except InexactNumber:
-        return written

@@ -18,6 +18,7 @@ from reachgate.gateway.pipeline.resume import Resume, replaced_note
 from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.runs import enter
 from reachgate.policy.approvals import ApprovalState
+from reachgate.policy.arguments.wire_names import reword
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
@@ -152,7 +153,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
         if in_shadow and in_shadow.verdict is Verdict.ALLOW:
             admission.shadow, admission.shadow_charges = prepared.shadow, in_shadow.charges
     else:
-        admission = _refusal(record, decision)
+        admission = _refusal(record, decision, prepared.call.operation)
     if prepared.shadow and in_shadow:
         prepared.shadow.record(tx, run, in_shadow, record)
     chain.append(tx, record)
@@ -286,11 +287,11 @@ def _allow(
     return admitted
 
 
-def _refusal(record: CallRecord, decision: Decision) -> Outcome:
+def _refusal(record: CallRecord, decision: Decision, operation: Operation | None) -> Outcome:
     return Outcome(
         Status.PENDING if decision.verdict is Verdict.ASK else Status.DENIED,
         decision.reason,
-        record.message,
+        reword(record.message, operation.wire_names) if operation else record.message,
         request_id=record.request_id,
         run_id=record.run_id,
         operation=record.operation,

@@ -21,7 +21,7 @@ from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.placeholders import has_placeholder, shown_places
 from reachgate.gateway.pipeline.resume import replaced_note
 from reachgate.gateway.pipeline.shadow import harmless
-from reachgate.gateway.pipeline.trim import Trimmer
+from reachgate.gateway.pipeline.trim import NOTE, Trimmer
 from reachgate.policy.call import Call
 from reachgate.policy.guard.observation import observe
 from reachgate.policy.personal.kinds import TOKEN
@@ -288,7 +288,8 @@ def _present(
             shown = trimmed(shown, trimmer)
             true = trimmed(true, Trimmer.of(operation) or trimmer) if masked else shown
         masked |= trimmer.masked
-        message = trimmer.message(message) if message else trimmer.note
+        note = trimmer.note if status is Status.DONE or not message else ""
+        message = f"{message and trimmer.message(message)} {note}".strip()
     return status, message[:MAX_MESSAGE_LENGTH], shown, true, masked or execution.masked
 
 
@@ -299,6 +300,8 @@ def from_cache(admitted: AdmittedCall) -> Completion:
     message = f"The budget is spent, so this is a cached result from {age} ago."
     result, first = parse_cooperatively(admitted.cached.body), admitted.cached_outcome
     masked = bool(first and first.result_masked)
+    if first and (trimmed := NOTE.search(first.message)):
+        message += f" {trimmed[0]}"
     return Completion(admitted, ExecutionResult(Status.DONE, result, message, masked=masked), 0)
 
 

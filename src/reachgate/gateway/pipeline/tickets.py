@@ -7,7 +7,7 @@ from reachgate.base.enums import Status, Verdict
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
-from reachgate.base.values import Selector, is_small, plain, same
+from reachgate.base.values import Selector, big_integers_as_text, is_small, plain, same
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult, cut_off
 from reachgate.gateway.pipeline.redact import Redactor
@@ -83,7 +83,8 @@ def _restore_secrets(call: Call, secrets: Secrets, reported: Mapping[str, Any] |
     recorded = {name: call.arguments[name] for name in names}
     call.arguments, call.checked = {**call.arguments, **given}, {**call.checked, **given}
     redactor = Redactor(secrets, call)
-    return not names or same(redactor.arguments(given), redactor.arguments(recorded))
+    # A JavaScript host was given the ticket's large integers as text.
+    return not names or same(*big_integers_as_text([*map(redactor.arguments, (given, recorded))]))
 
 
 def _reported(operation: Operation, report: Report) -> ExecutionResult:

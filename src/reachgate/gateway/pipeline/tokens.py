@@ -28,7 +28,8 @@ def with_tokens(store: Store, operations: Iterable[Operation], request: CallRequ
     tokens = set[str]()
     with contextlib.suppress(Refused):  # Preparing the call says what is wrong.
         arguments = read_arguments(request.arguments)
-        tokens.update(*(tokens_in(operation, arguments) for operation in operations))
+        for operation in operations:
+            tokens |= tokens_in(operation, operation.parameters.with_own_names(arguments))
     if not 0 < len(tokens) <= MAX_REVEALED:
         return request
     with store.read() as tx:

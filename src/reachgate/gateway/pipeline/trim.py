@@ -9,7 +9,7 @@ from reachgate.adapters import find_adapter
 from reachgate.adapters.field_mask import WITHHELD, FieldMask, json_text
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, count, series
-from reachgate.base.values import leaves
+from reachgate.base.values import float_or_text, leaves
 from reachgate.policy.declarations.tools import TrimSpec
 from reachgate.policy.operations import Operation
 
@@ -17,6 +17,8 @@ MAX_RECORD_KEYS = 100
 """A mapping with more keys is taken for a collection, which can lose entries as a list can."""
 
 _JSON_START = re.compile(r"""(?:\[\s*){0,32}\{\s*\\*["']""")
+NOTE = re.compile(r"Trimmed: left out .*?\.(?= |$)")
+"""Finds `Trimmer.note` in a message."""
 _JSON_PIECE = re.compile(r'"\s*[:}]')
 
 
@@ -90,7 +92,7 @@ class Trimmer:
         stripped = text.lstrip("\ufeff \t\r\n")
         if stripped.startswith(("{", "[", '"')):
             try:
-                data = json.loads(stripped)
+                data = json.loads(stripped, parse_float=float_or_text)
                 selected = self._select(data)
                 return text if selected == data else json_text(selected)
             except (ValueError, RecursionError):
@@ -99,7 +101,7 @@ class Trimmer:
 
     def _keep_in_text(self, text: str, prefix: str) -> str:
         """Apply `fields` to each JSON object in a text. JSON that is not whole is withheld."""
-        pieces, position, decoder = [], 0, json.JSONDecoder()
+        pieces, position, decoder = [], 0, json.JSONDecoder(parse_float=float_or_text)
         while start := _JSON_START.search(text, position):
             pieces.append(self._plain(text[position : start.start()]))
             try:

@@ -25,6 +25,7 @@ from reachgate.base.values import (
 from reachgate.policy.arguments import bound
 from reachgate.policy.arguments.shapes import Schema, Shape
 from reachgate.policy.arguments.validation import is_valid, validator
+from reachgate.policy.arguments.wire_names import rename
 from reachgate.policy.references import Resolver, in_empty_run
 
 _TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
@@ -76,7 +77,7 @@ def read_arguments(given: object) -> dict[str, Any]:
         else:
             arguments = plain(given)
     except InexactNumber as error:
-        raise Refused(f"The arguments are {error}. Round it, or give it as text.") from None
+        raise Refused(f"The arguments are {error}. {error.advice}") from None
     except ValueError as error:
         cause = f"not valid JSON: {error}" if type(error) is not ValueError else error
         raise Refused(f"The arguments are {cause}.") from None
@@ -100,11 +101,18 @@ class Parameters:
         *,
         secret: bool,
         bind: Mapping[str, str] | None = None,
+        wire_names: Mapping[str, str] | None = None,
     ) -> None:
+        self._wire_names = wire_names or {}
+        self._own_names = {wire: own for own, wire in self._wire_names.items()}
         self._bind = bind or {}
         self.shape = Shape(schema)
         self._aliases = aliases
         self._validator = validator(schema, "The value" if secret else None)
+
+    def with_own_names(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments with the schema's own name for each wire name. Raises Refused."""
+        return rename(arguments, self.shape, self._own_names) if self._own_names else arguments
 
     def normalise(
         self, arguments: dict[str, Any], resolve: Resolver = in_empty_run
@@ -113,9 +121,11 @@ class Parameters:
 
         `resolve` gives the run's values for the bound arguments.
         """
-        fitting = _Fitting(set(getattr(arguments, "respelt", ())), self._bind.keys())
+        respelt = set(getattr(arguments, "respelt", ()))
+        fitting = _Fitting(respelt, self._bind.keys(), self._wire_names, self._own_names)
         if self._aliases and not self._aliases.keys().isdisjoint(arguments):
             arguments = self._rename(arguments)
+        arguments = self.with_own_names(arguments)
         if not self._bind:
             return self._fit(fitting, arguments)
         arguments = bound.filled(dict(arguments), self._bind, self.shape.properties, resolve)
@@ -178,7 +188,14 @@ class _Fitting:
     _room = MAX_VALUES
     _filling: tuple[Shape, ...] = ()
 
-    def __init__(self, respelt: set[float], hidden: Set[str]) -> None:
+    def __init__(
+        self,
+        respelt: set[float],
+        hidden: Set[str],
+        wire_names: Mapping[str, str],
+        own_names: Mapping[str, str],
+    ) -> None:
+        self._wire_names, self._own_names = wire_names, own_names
         self._respelt = respelt
         self._hidden = hidden
 
@@ -190,6 +207,7 @@ class _Fitting:
             field = properties.get(name) or shape.others
             if field is None:
                 shown = [each for each in properties if prefix or each not in self._hidden]
+                shown = [self._wire_names.get(each, each) for each in shown]
                 known = series(map(quote, shown), "and", maximum=40) or "no arguments"
                 hint = did_you_mean(name, shown)
                 raise Refused(f"{quote(prefix + name)} is not an argument.{hint} It takes {known}.")
@@ -228,7 +246,7 @@ class _Fitting:
         if _TYPE_OF.get(type(value)) in types:
             return value
         if kind(value) not in types:
-            value = _convert(value, shape, where, self._respelt)
+            value = rename(_convert(value, shape, where, self._respelt), shape, self._own_names)
         if not isinstance(value, dict | list):
             return value
         if depth == 0:

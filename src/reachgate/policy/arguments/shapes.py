@@ -61,6 +61,13 @@ class Shape:
             return self._inner([])
         return self._inner([part["items"] for part, _ in self._parts if "items" in part])
 
+    def item(self, index: int) -> "Shape":
+        """The shape of one item. In a tuple, it depends on the position."""
+        tuples = (_list(part, "prefixItems") or _list(part, "items") for part, _ in self._parts)
+        members = [each[index] for each in tuples if index < len(each)]
+        rest = (part.get(key) for part, _ in self._parts for key in ("items", "additionalItems"))
+        return self._inner(members or [each for each in rest if isinstance(each, dict)])
+
     @cached_property
     def required(self) -> list[str]:
         return [name for part, sure in self._parts if sure for name in _names(part, "required")]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.policy.declarations.base import Declared, Duration, Many, Name, any_case
@@ -32,6 +32,10 @@ class ProviderSpec(Declared):
     api: Api = "openai"
     url: Annotated[str, Field(pattern=r"^(https?://|\$\{)")] | None = None
     api_key: str | None = None
+    extra_body: dict[str, JsonValue] = {}
+    """More fields for each request, such as DashScope's `enable_thinking`."""
+    stream: bool | None = None
+    """Whether to ask for a stream. By default only for DashScope, where some models need one."""
 
     @model_validator(mode="after")
     def _has_address(self) -> Self:

@@ -16,6 +16,7 @@ from reachgate.adapters.threads import in_thread
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
 from reachgate.base.values import SMALL, parse_cooperatively, plain
+from reachgate.server.http.integers import exact_for_any_client
 
 Word = Annotated[str, Field(max_length=500, pattern=r"^[^\x00]*$")]
 """A name or an id. PostgreSQL cannot store a NUL."""
@@ -93,7 +94,10 @@ class ApiRoute(APIRoute):
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             return await handle(_JsonRequest(request.scope, request.receive))
 
-        return read
+        async def answer(request: Request) -> Response:
+            return await exact_for_any_client(request, await read(request))
+
+        return answer
 
 
 def _serialising(endpoint: Callable[..., Any], exclude_unset: bool) -> Callable[..., Any]:

@@ -6,14 +6,18 @@ from typing import Any
 from mcp import MCPError, types
 
 from reachgate.adapters.mcp import definitions
-from reachgate.adapters.mcp.definitions import PROMPT, TOOL, DefinitionKind, Json
+from reachgate.adapters.mcp.definitions import PROMPT, RESOURCE, TOOL, DefinitionKind, Json
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.base.enums import Action, Status
-from reachgate.base.values import is_huge, to_json_in_pieces
+from reachgate.base.values import big_integers_as_text, is_huge, to_json_in_pieces
+from reachgate.formats.images import split_images
+from reachgate.formats.schemas import portable
 from reachgate.gateway.outcome import Outcome
 from reachgate.policy.operations import Operation
+from reachgate.server.mcp import structured
 
 OUTCOME_KEY = "reachgate/outcome"
+INTEGERS_NOTE = "Large integers are written as text here, to keep them exact. Pass them as text."
 _OUTCOME_FIELDS = (
     "status",
     "reason",
@@ -55,6 +59,8 @@ def definition(
             operation.spec.trim or redacts
         ):  # A trimmed or redacted result may no longer fit the schema.
             shown.pop("outputSchema", None)
+        if isinstance(shown.get("outputSchema"), dict):
+            shown["outputSchema"] = structured.output_schema(shown["outputSchema"])
         if kind is PROMPT and operation.spec.bind:
             listed = shown.get("arguments", ())
             shown["arguments"] = [a for a in listed if a.get("name") not in operation.spec.bind]
@@ -62,9 +68,19 @@ def definition(
         shown = {"annotations": {"readOnlyHint": operation.action is Action.READ}}
         description = f"{description}\n\n{terms}".strip()
     shown[kind.key] = key_of(operation, alone=alone)
+    if kind is TOOL:
+        shown["inputSchema"], note = input_schema(operation)
+        description = f"{description}\n\n{note}".strip() if note else description
     if description:
         shown["description"] = description
-    return {**shown, "inputSchema": operation.schema} if kind is TOOL else shown
+    return shown
+
+
+def input_schema(operation: Operation) -> tuple[Json, str]:
+    """Return a schema that a client can pass to any provider, and a note for the description."""
+    schema, note = portable(structured.input_schema(operation.schema), operation.wire_names)
+    is_unchanged = schema == {k: v for k, v in operation.schema.items() if k != "$schema"}
+    return operation.schema if is_unchanged else schema, note
 
 
 def result(
@@ -86,12 +102,8 @@ def result(
         if masked:
             meta = value.get("_meta")
             value = {**value, "_meta": (meta if isinstance(meta, dict) else {}) | masked["_meta"]}
-        if kind is not TOOL:
-            return value
-        note = _text(outcome.message) if outcome.status is Status.DONE or masked else []
-        # Some clients show structured content only if there is no text, which a note would be.
-        own = value.get("content") or (_text(value.get(STRUCTURED)) if note else [])
-        return {**value, "content": [*own, *note]}
+        note = outcome.message if outcome.status is Status.DONE or masked else ""
+        return _tool_result(value, note) if kind is TOOL else _with_note(kind, value, note)
     if kind is not TOOL:
         is_refused = outcome.status in (Status.DENIED, Status.PENDING)
         code = types.INVALID_PARAMS if is_refused else types.INTERNAL_ERROR
@@ -99,9 +111,38 @@ def result(
     if outcome.status is not Status.DONE or is_upstream_result:
         content = [*_text(outcome.message), *_text(value)]
         return {"content": content, "isError": True, "_meta": {OUTCOME_KEY: facts}}
-    content = [*_text(value), *_text(outcome.message)]
-    structured = {STRUCTURED: value} if isinstance(value, dict) else {}
-    return {"content": content, **structured, **masked}
+    if isinstance(value, dict) and value.keys() == {"content_type", "base64"}:
+        for image in split_images(value)[1]:
+            block = {"type": "image", "data": image.data, "mimeType": image.media_type}
+            return {"content": [block, *_text(outcome.message)], **masked}
+    value, note = _exact(value, outcome.message)
+    shown = {STRUCTURED: structured.with_note(value, note)} if isinstance(value, dict) else {}
+    return {"content": [*_text(value), *_text(note)], **shown, **masked}
+
+
+def _exact(value: Any, note: str) -> tuple[Any, str]:
+    """Return a value that a JavaScript client will not round, and the note to go with it."""
+    exact = big_integers_as_text(value)
+    return (value, note) if exact == value else (exact, f"{note} {INTEGERS_NOTE}".strip())
+
+
+def _tool_result(value: Json, note: str) -> Json:
+    """Return an upstream's result with the note, in both its text and its structured content."""
+    data, note = _exact(value.get(STRUCTURED), note)
+    shown = {STRUCTURED: structured.with_note(data, note)} if STRUCTURED in value else {}
+    # Some clients show structured content only if there is no text, which a note would be.
+    own = value.get("content") or (_text(data) if note else [])
+    return {**value, **shown, "content": [*own, *_text(note)]}
+
+
+def _with_note(kind: DefinitionKind, value: Json, note: str) -> Json:
+    """Return a prompt or a resource with the note as its last part."""
+    if note and kind is PROMPT and isinstance(messages := value.get("messages"), list):
+        return {**value, "messages": [*messages, {"role": "user", "content": _text(note)[0]}]}
+    if note and kind is RESOURCE and isinstance(contents := value.get("contents"), list):
+        part = {"uri": "reachgate:note", "mimeType": "text/plain", "text": note}
+        return {**value, "contents": [*contents, part]}
+    return value
 
 
 def _is_mcp(operation: Operation) -> bool:

@@ -104,7 +104,7 @@ class LocalBackend:
         policy = self.pipeline.provider.project.policy
         operation, agent = policy.registry.find(name), policy.agents.get(self.caller.agent_id)
         is_open = operation and agent and policy.reach(agent, operation).open
-        return operation.schema if operation and is_open else None
+        return convert.input_schema(operation)[0] if operation and is_open else None
 
     async def _send(self, request: CallRequest) -> Outcome:
         return await self.pipeline.call(request)

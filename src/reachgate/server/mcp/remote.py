@@ -56,7 +56,7 @@ class RemoteBackend:
         try:
             plain(request.get("arguments"))
         except InexactNumber as error:  # The SDK would send the Decimal as text.
-            return _tool_error(f"The arguments are {error}.")
+            return _tool_error(f"The arguments are {error}. {error.advice}")
         except ValueError:
             pass  # The server refuses these arguments too, and records the call.
         try:

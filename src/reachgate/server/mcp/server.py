@@ -44,7 +44,7 @@ from reachgate.adapters.mcp.definitions import (
 from reachgate.adapters.mcp.pipes import LARGE_MESSAGE_BYTES
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.adapters.threads import in_thread
-from reachgate.base.values import InexactNumber, exact_float, parse_cooperatively
+from reachgate.base.values import InexactNumber, exact_float, parse_cooperatively, suspect_integer
 from reachgate.server.mcp import elicitation
 from reachgate.server.mcp.elicitation import WaitingCalls
 
@@ -59,6 +59,8 @@ SESSION_HEADER = "mcp-session-id"
 _CALLED = {kind.method: kind for kind in (TOOL, PROMPT, RESOURCE, COMPLETION)}
 _TRACE_KEYS = ("traceparent", "tracestate")
 _MAYBE_INEXACT = re.compile(rb"[\d.]{16}|\d[eE][-+]?\d{3}")
+_EXACT_CLIENTS = (IDENTITY["name"], "mcp")
+"""The gateway's own client and the Python SDK's, which never round an integer."""
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _EVENTS: dict[str, ServerEvent] = {
     "tools": ToolsListChanged(),
@@ -247,16 +249,19 @@ class _RawParams(BaseModel):
 async def _exact_params(context: Context) -> Mapping[str, Any]:
     """Return a call's parameters, with a Decimal for each number that the SDK has rounded.
 
-    The pipeline refuses such a Decimal, so that no call runs with a number that nobody sent.
+    The pipeline refuses such a Decimal, and an integer that the client may have rounded, so that
+    no call runs with a number that nobody sent.
     """
     params, request = context.params or {}, cast(Any, context.request)
     message = request if isinstance(request, bytes) else await request.body()
     if "arguments" not in params:
         return params
+    client = context.session.client_params
+    integer = int if client and client.client_info.name in _EXACT_CLIENTS else suspect_integer
     if len(message) >= LARGE_MESSAGE_BYTES:
-        exact = await in_thread(parse_cooperatively, message, _float_or_decimal)
+        exact = await in_thread(parse_cooperatively, message, _float_or_decimal, integer)
     elif _MAYBE_INEXACT.search(message):
-        exact = parse_cooperatively(message, _float_or_decimal)
+        exact = parse_cooperatively(message, _float_or_decimal, integer)
     else:
         return params
     return {**params, "arguments": exact["params"]["arguments"]}
