@@ -401,15 +401,17 @@ def test_teams(page, openai, upstream):
     page.run("reachgate demo")
 
 
-def test_frameworks(page):
+def test_frameworks(page, tmp_path_factory):
     from agents import set_tracing_disabled
     from langgraph.graph import START, MessagesState, StateGraph
     from pydantic_ai import Agent as PydanticAgent
     from pydantic_ai.models.test import TestModel
 
+    from tests.docs.frameworks import follow_the_pausing_examples
     from tests.integrations import frameworks
 
     set_tracing_disabled(True)
+    follow_the_pausing_examples(page, tmp_path_factory.mktemp("shop"))
     app = (
         "from agents import Agent, function_tool\n"
         "def refund(amount: int): return 'refunded'\n"

@@ -1,10 +1,12 @@
 """What must hold with every framework, and then what is particular to each."""
 
 import asyncio
+import json
 from pathlib import Path
 from typing import Annotated
 
 import agents
+import pydantic
 import pydantic_ai
 import pytest
 from langchain_core.messages import ToolMessage
@@ -220,6 +222,19 @@ def test_openai_keeps_its_own_approval_check_and_the_original_agent(run, gateway
     agent = agents.Agent(name="clerk", model=model, tools=[tool])
     assert asyncio.run(run_openai(govern(agent, run, "shop"), model)) == ["refunded 5 n"]
     assert agent.tools[0] is tool
+
+
+def test_openai_goes_on_after_a_refusal_of_a_tool_with_an_output_schema(run):
+    class Receipt(pydantic.BaseModel):
+        amount: int
+
+    def refund(amount: int, note: str = "") -> Receipt:
+        return Receipt(amount=amount)
+
+    calls = [*REFUND, ("refund", {"amount": 500})]
+    done, held = asyncio.run(frameworks.drive_openai(run, [refund], calls, output_type=Receipt))
+    assert json.loads(done) == {"amount": 5}
+    assert "approval" in held
 
 
 def test_openai_tools_that_cannot_be_stopped_must_be_named(run):

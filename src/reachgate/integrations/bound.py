@@ -7,35 +7,28 @@ from typing import Any
 from reachgate.base.errors import StoreUnavailable
 from reachgate.gateway.run import Run
 from reachgate.policy.arguments.bound import without_arguments
-from reachgate.policy.offers import Offer
 
 
 class BoundArguments:
-    """The bound arguments of one tool's operations. They are read once.
+    """The bound arguments of one tool's operations. They are read once for each agent.
 
     This only shapes schemas. The gateway fills the arguments in any case.
     """
 
-    def __init__(self, run: Run, tool: str) -> None:
-        self._run, self._tool = run, tool
-        self._names: dict[str, Sequence[str]] | None = None
+    def __init__(self, tool: str | None) -> None:
+        self._tool = tool
+        self._agents: set[str] = set()
+        self._names: dict[str, Sequence[str]] = {}
 
-    def load(self) -> None:
-        if self._names is None:
+    async def load(self, run: Run) -> None:
+        if self._tool and run.agent_id not in self._agents:
             with contextlib.suppress(StoreUnavailable):
-                self._names = _by_operation(self._run.offers())
-
-    async def aload(self) -> None:
-        if self._names is None:
-            with contextlib.suppress(StoreUnavailable):
-                self._names = _by_operation(await self._run.aoffers())
+                offers = await run.aoffers()
+                self._names.update({offer.name: offer.bound for offer in offers})
+                self._agents.add(run.agent_id)
 
     def of(self, name: str) -> Sequence[str]:
-        return (self._names or {}).get(f"{self._tool}.{name}", ())
+        return self._names.get(f"{self._tool}.{name}", ())
 
     def hide(self, name: str, schema: Mapping[str, Any]) -> dict[str, Any]:
         return without_arguments(dict(schema), self.of(name))
-
-
-def _by_operation(offers: Sequence[Offer]) -> dict[str, Sequence[str]]:
-    return {offer.name: offer.bound for offer in offers}

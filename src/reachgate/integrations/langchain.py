@@ -1,150 +1,253 @@
 """LangChain and LangGraph: `create_agent(…, middleware=[Govern(run, "shop")])`."""
 
-import contextlib
-import dataclasses
-import json
+import itertools
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import ToolMessage
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    convert_to_messages,
+)
+from langchain_core.prompt_values import PromptValue
+from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import Pregel
-from langgraph.types import Command
 
-from reachgate.adapters.errors import ToolError
+from reachgate.api import Gateway
 from reachgate.base.enums import Status
-from reachgate.gateway.outcome import Outcome
+from reachgate.formats.openai import CHAT
+from reachgate.formats.turns import ToolCall, Turn, join_text
+from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.run import Run
-from reachgate.integrations.bound import BoundArguments
 from reachgate.integrations.definitions import Definition, hosted_name, no_tools_error
-from reachgate.integrations.tickets import (
-    agoverned_call,
-    as_text,
-    governed_call,
-    reject_ungovernable,
-)
+from reachgate.integrations.governor import Governor, RunSource, is_new_request
+from reachgate.integrations.langgraph_calls import GraphCall, ResumableToolNode, configurable
+from reachgate.integrations.tickets import agoverned_call, governed_call, reject_ungovernable
+
+_NAMING_A_RUN = 'config={"configurable": {}}'
 
 
 class Govern(AgentMiddleware[Any, Any]):
-    """Middleware that governs tools as operations of `tool`. Put it last, to see what runs."""
+    """Middleware that governs an agent's tools. Put it last, to see what runs.
 
-    def __init__(self, run: Run, tool: str, *, ungoverned: Collection[str] = ()) -> None:
+    The agent's own tools are operations of `tool`. It also gets the gateway's `operations`: by
+    default all if there is no `tool`, and otherwise none. With `pause`, a held call interrupts the
+    graph. Given a gateway, it takes the run from `reachgate_run` in each invocation's config.
+    """
+
+    def __init__(
+        self,
+        run: Run | Gateway,
+        tool: str | None = None,
+        *,
+        operations: str | Collection[str] | None = None,
+        pause: bool = False,
+        record: bool = True,
+        ungoverned: Collection[str] = (),
+    ) -> None:
         super().__init__()
-        self._run, self._tool, self._ungoverned = run, tool, ungoverned
-        self._bound = BoundArguments(run, tool)
+        self._runs, self._pause = RunSource(run, _NAMING_A_RUN), pause
+        self._governor = Governor(tool, operations, ungoverned, record)
 
-    def for_model(self, tools: Sequence[Any]) -> list[Any]:
-        """Return the tools without their bound arguments, for `bind_tools` in your own graph."""
-        self._bound.load()
-        return list(map(self._shown, tools))
+    # A graph that you build yourself
 
-    def tool_node(self, tools: Sequence[Any], **options: Any) -> ToolNode:
-        """Return a governed `ToolNode`, for a graph that you build yourself."""
+    def model(
+        self, model: BaseChatModel, tools: Sequence[Any] = (), **options: Any
+    ) -> Runnable[Any, AIMessage]:
+        """Return the model with its tools bound, and its turns recorded."""
+
+        def invoke(input: Any) -> AIMessage:
+            run = self._runs.find(configurable())
+            shown = run.transport.loop_thread.block(self._tools(run, tools))
+            answer = model.bind_tools(shown, **options).invoke(input)
+            run.transport.loop_thread.block(self._record(run, _as_messages(input), [answer]))
+            return answer
+
+        async def ainvoke(input: Any) -> AIMessage:
+            run = await self._runs.afind(configurable())
+            answer = await model.bind_tools(await self._tools(run, tools), **options).ainvoke(input)
+            await self._record(run, _as_messages(input), [answer])
+            return answer
+
+        return RunnableLambda(invoke, ainvoke, name="governed_model")
+
+    def for_model(self, tools: Sequence[Any] = ()) -> list[Any]:
+        """Return the tools for `bind_tools`: with the gateway's, and without bound arguments."""
+        run = self._runs.find(configurable())
+        return run.transport.loop_thread.block(self._tools(run, tools))
+
+    def tool_node(self, tools: Sequence[Any] = (), **options: Any) -> ToolNode:
+        """Return a governed `ToolNode`."""
         options |= {"wrap_tool_call": self.wrap_tool_call, "awrap_tool_call": self.awrap_tool_call}
-        return ToolNode(tools, **options)
+        return (ResumableToolNode if self._pause else ToolNode)(tools, **options)
+
+    # Tool calls
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
-        call = _LangChainCall(request, self._tool)
+        run, call = self._runs.find(configurable()), GraphCall(request, self._pause)
+        block = run.transport.loop_thread.block
+        if request.tool is None and block(self._is_gateway_tool(run, call.name)):
+            return call.reply(run.call(call.name, call.given, idempotency_key=call.key()))
+        if not (operation := self._operation(request)):
+            return handler(request)
 
         def execute(arguments: dict[str, Any]) -> Any:
             return call.result(handler(call.checked(arguments)))
 
-        return call.reply(
-            governed_call(self._run, call.name, call.given, execute, (GraphBubbleUp,))
-        )
+        ticket = block(_admit(run, operation, call))
+        return call.reply(governed_call(run, operation, ticket, execute, (GraphBubbleUp,)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]]
     ) -> Any:
-        call = _LangChainCall(request, self._tool)
+        run, call = await self._runs.afind(configurable()), GraphCall(request, self._pause)
+        if request.tool is None and await self._is_gateway_tool(run, call.name):
+            return call.reply(await run.acall(call.name, call.given, idempotency_key=call.key()))
+        if not (operation := self._operation(request)):
+            return await handler(request)
 
         async def execute(arguments: dict[str, Any]) -> Any:
             return call.result(await handler(call.checked(arguments)))
 
-        outcome = await agoverned_call(self._run, call.name, call.given, execute, (GraphBubbleUp,))
-        return call.reply(outcome)
+        ticket = await _admit(run, operation, call)
+        return call.reply(await agoverned_call(run, operation, ticket, execute, (GraphBubbleUp,)))
+
+    async def _is_gateway_tool(self, run: Run, name: str) -> bool:
+        """Whether a name that the graph does not know goes to the gateway."""
+        if self._governor.tool is None and "*" in self._governor.patterns:
+            return True  # The gateway refuses and records a name that it did not offer.
+        return any(tool.name == name for tool in await self._governor.gateway_tools(run))
+
+    def _operation(self, request: ToolCallRequest) -> str | None:
+        if request.tool is None and self._governor.tool is None:
+            return None  # The node answers that it has no such tool.
+        return self._governor.operation(request.tool_call["name"])
+
+    # Model calls
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        self._bound.load()
-        return handler(self._model_request(request))
+        run = self._runs.find(configurable())
+        block = run.transport.loop_thread.block
+        self._reject_hosted(request.tools)
+        response = handler(request.override(tools=block(self._tools(run, request.tools))))
+        block(self._record(run, [request.system_message, *request.messages], response.result))
+        return response
 
     async def awrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        await self._bound.aload()
-        return await handler(self._model_request(request))
+        run = await self._runs.afind(configurable())
+        self._reject_hosted(request.tools)
+        response = await handler(request.override(tools=await self._tools(run, request.tools)))
+        await self._record(run, [request.system_message, *request.messages], response.result)
+        return response
 
-    def _model_request(self, request: Any) -> Any:
-        hosted = (hosted_name(tool) for tool in request.tools if isinstance(tool, dict))
-        reject_ungovernable(hosted, self._ungoverned)
-        return request.override(tools=list(map(self._shown, request.tools)))
+    def _reject_hosted(self, tools: Sequence[Any]) -> None:
+        hosted = (hosted_name(tool) for tool in tools if isinstance(tool, dict))
+        reject_ungovernable(hosted, self._governor.ungoverned)
+
+    async def _tools(self, run: Run, tools: Sequence[Any]) -> list[Any]:
+        """Return the tools to show to the model."""
+        own = [tool.name for tool in tools if isinstance(tool, BaseTool)]
+        self._governor.require_registered(own)
+        await self._governor.bound.load(run)
+        added = await self._governor.gateway_tools(run, own)
+        return [*map(self._shown, tools), *CHAT.tools(added)]
 
     def _shown(self, tool: Any) -> Any:
-        if not (isinstance(tool, BaseTool) and self._bound.of(tool.name)):
+        bound = self._governor.bound
+        if not (isinstance(tool, BaseTool) and bound.of(tool.name)):
             return tool
         function = convert_to_openai_tool(tool)["function"]
-        parameters = self._bound.hide(tool.name, function["parameters"])
+        parameters = bound.hide(tool.name, function["parameters"])
         return {"type": "function", "function": {**function, "parameters": parameters}}
 
-
-class _LangChainCall:
-    """One tool call. Its response is a message, or graph commands that contain one."""
-
-    def __init__(self, request: ToolCallRequest, tool: str) -> None:
-        self._request = request
-        self.name = f"{tool}.{request.tool_call['name']}"
-        self.given = request.tool_call["args"]
-        self._response: Any = None
-        self._message: ToolMessage | None = None
-        self._result: Any = None
-
-    def checked(self, arguments: dict[str, Any]) -> ToolCallRequest:
-        return self._request.override(tool_call={**self._request.tool_call, "args": arguments})
-
-    def result(self, response: Any) -> Any:
-        self._response, call_id = response, self._request.tool_call["id"]
-        self._message = next((m for m in _messages(response) if m.tool_call_id == call_id), None)
-        self._result = content = self._message and self._message.content
-        if self._message and self._message.status == "error":
-            raise ToolError(self._message.text)
-        if isinstance(content, str) and content.startswith(("{", "[")):
-            with contextlib.suppress(ValueError, RecursionError):  # For `trim` and `from`.
-                self._result = json.loads(content)
-        return self._result
-
-    def reply(self, outcome: Outcome) -> Any:
-        call, done = self._request.tool_call, outcome.status is Status.DONE
-        if done and not outcome.message and self._response and outcome.result == self._result:
-            return self._response
-        message = self._message or ToolMessage("", tool_call_id=call["id"], name=call["name"])
-        has_blocks = done and isinstance(message.content, list) and not outcome.message
-        content = outcome.result if has_blocks else as_text(outcome)
-        status = "success" if done else "error"
-        new = message.model_copy(update={"content": content, "status": status})
-        return _replaced(self._response, message, new) if self._message else self._response or new
+    async def _record(self, run: Run, sent: Sequence[Any], answers: Sequence[BaseMessage]) -> None:
+        answer = next((each for each in answers if isinstance(each, AIMessage)), None)
+        if not (self._governor.record and answer):
+            return
+        instructions = "\n".join(each.text for each in sent if isinstance(each, SystemMessage))
+        latest = itertools.takewhile(lambda each: not isinstance(each, AIMessage), reversed(sent))
+        said = [each.text for each in latest if isinstance(each, HumanMessage)]
+        earlier = [call for each in sent if isinstance(each, AIMessage) for call in _calls(each)]
+        input = "\n".join(reversed(said))
+        await self._governor.record_turn(run, _turn(answer), instructions, input, earlier)
 
 
-def _messages(value: Any) -> Iterator[ToolMessage]:
-    if isinstance(value, ToolMessage):
-        yield value
-    elif isinstance(value, Command):
-        yield from _messages(value.update)
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _messages(item)
+class UserMessages(AgentMiddleware[Any, Any]):
+    """Middleware that adds the message which starts each invocation to the run, as the user's.
+
+    Put it first, before other middleware adds text. In a graph of your own, it is the first node.
+    """
+
+    def __init__(self, run: Run | Gateway) -> None:
+        super().__init__()
+        self._runs = RunSource(run, _NAMING_A_RUN)
+
+    def before_agent(self, state: Any, runtime: Any = None) -> None:
+        run, text = self._runs.find(configurable()), _user_text(state)
+        if is_new_request(run, text):
+            run.add_request(text)
+
+    async def abefore_agent(self, state: Any, runtime: Any = None) -> None:
+        run, text = await self._runs.afind(configurable()), _user_text(state)
+        if is_new_request(run, text):
+            await run.aadd_request(text)
+
+    def __call__(self, state: Any) -> None:
+        self.before_agent(state)
 
 
-def _replaced(value: Any, old: ToolMessage, new: ToolMessage) -> Any:
-    if not any(message is old for message in _messages(value)):
-        return value
-    if isinstance(value, Command):
-        return dataclasses.replace(value, update=_replaced(value.update, old, new))
-    if isinstance(value, dict):
-        return {key: _replaced(item, old, new) for key, item in value.items()}
-    return [_replaced(item, old, new) for item in value] if isinstance(value, list) else new
+def _user_text(state: Any) -> str:
+    """Return the user's latest message. A nested graph has none: a model may have written it."""
+    messages = state["messages"] if isinstance(state, dict) else state.messages
+    if not messages or "|" in configurable().get("checkpoint_ns", ""):
+        return ""
+    [last] = convert_to_messages(messages[-1:])
+    return str(last.text) if isinstance(last, HumanMessage) else ""
+
+
+async def _admit(run: Run, operation: str, call: GraphCall) -> Ticket:
+    """Admit a call. One that its tool's own `interrupt` ended is made again, under the next key."""
+    for attempt in itertools.count():
+        ticket = await run.aadmit(operation, call.given, idempotency_key=call.key(attempt))
+        if not (call.pauses and _was_interrupted(ticket.outcome)):
+            break
+    return ticket
+
+
+def _was_interrupted(outcome: Outcome | None) -> bool:
+    if outcome is None or outcome.status not in (Status.FAILED, Status.UNKNOWN):
+        return False
+    return f": {GraphInterrupt.__name__}: " in outcome.message
+
+
+def _as_messages(input: Any) -> list[BaseMessage]:
+    if isinstance(input, PromptValue):
+        return input.to_messages()
+    return convert_to_messages([input] if isinstance(input, str) else input)
+
+
+def _calls(message: AIMessage) -> list[ToolCall]:
+    return [ToolCall(call["id"], call["name"], call["args"]) for call in message.tool_calls]
+
+
+def _turn(message: AIMessage) -> Turn:
+    usage: Any = message.usage_metadata or {}
+    return Turn(
+        str(message.text),
+        _calls(message),
+        join_text(message.content_blocks, "reasoning"),
+        usage.get("input_tokens", 0),
+        usage.get("output_tokens", 0),
+    )
 
 
 def definitions(source: Any) -> Iterator[Definition]:

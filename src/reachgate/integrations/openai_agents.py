@@ -1,44 +1,61 @@
 """OpenAI Agents: `Runner.run(govern(agent, run, "shop"), …)`."""
 
-import copy
 import dataclasses
-import inspect
+import itertools
+import weakref
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from agents import Agent, AgentsException, FunctionTool, Handoff, ModelBehaviorError
-from agents.tool import set_function_tool_failure_error_function
+from agents import Agent, AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper
+from agents.lifecycle import AgentHooksBase
 from agents.tool_context import ToolContext
 
-from reachgate.adapters.errors import ToolError
+from reachgate.api import Gateway
 from reachgate.base.errors import Misuse
-from reachgate.base.values import to_json
+from reachgate.formats.providers import read_turn
+from reachgate.formats.turns import ToolCall, join_text
 from reachgate.gateway.run import Run
-from reachgate.integrations.bound import BoundArguments
 from reachgate.integrations.definitions import Definition, no_tools_error
-from reachgate.integrations.tickets import agoverned_call, reject_ungovernable, result_for_model
+from reachgate.integrations.governor import Governor, RunSource, is_new_request
+from reachgate.integrations.openai_tools import GovernedTools
+from reachgate.integrations.tickets import reject_ungovernable
 
 _GOVERNED = "_reachgate_governed"
+_FORMAT = "openai-responses"
 
 
-def govern(agent: Agent, run: Run, tool: str, *, ungoverned: Collection[str] = ()) -> Agent:
-    """Copy an agent and its handoffs, with their tools governed as operations of `tool`.
+def govern(
+    agent: Agent,
+    run: Run | Gateway,
+    tool: str | None = None,
+    *,
+    operations: str | Collection[str] | None = None,
+    pause: bool = False,
+    user_messages: bool = False,
+    record: bool = True,
+    ungoverned: Collection[str] = (),
+) -> Agent:
+    """Copy an agent and its handoffs, with their tools governed.
 
+    Their own tools are operations of `tool`. They also get the gateway's `operations`: by default
+    all if there is no `tool`, and otherwise none. With `pause`, a held call is an interruption.
+    Given a gateway, they take the run from `reachgate_run` in each invocation's context.
     Raises Misuse for a tool that cannot be stopped, unless `ungoverned` names it.
     """
     copies: dict[int, tuple[Agent, Agent]] = {}  # Keeps originals, so no id() is reused.
-    bound = BoundArguments(run, tool)
+    runs, governor = RunSource(run, "context={}"), Governor(tool, operations, ungoverned, record)
+    tools = GovernedTools(runs, governor, pause)
 
     def governed(agent: Agent) -> Agent:
         if id(agent) not in copies:
             if getattr(agent, _GOVERNED, None) is not None:
                 raise Misuse(f"{agent.name} is governed already. Pass the original agent.")
             reject_ungovernable(_ungovernable(agent), ungoverned)
-            tools = [
-                _tool(t, run, tool, bound) if isinstance(t, FunctionTool) else t
-                for t in agent.tools
-            ]
-            clone = agent.clone(tools=tools)
+            clone = agent.clone(
+                tools=[tools.own(t) if isinstance(t, FunctionTool) else t for t in agent.tools],
+                hooks=_Hooks(agent.hooks or AgentHooks(), runs, governor, user_messages),
+            )
+            tools.extend(clone)
             setattr(clone, _GOVERNED, run)
             copies[id(agent)] = agent, clone
             clone.handoffs = [handoff(target) for target in agent.handoffs]
@@ -71,36 +88,51 @@ def _ungovernable(agent: Agent) -> Iterator[str]:
             yield tool.name
 
 
-def _tool(original: FunctionTool, run: Run, tool: str, bound: BoundArguments) -> FunctionTool:
-    # By default the SDK turns an exception into a text, which would be recorded as a success.
-    raising = set_function_tool_failure_error_function(copy.copy(original), None)
+class _Hooks(AgentHooks[Any]):
+    """Hooks that pass the user's message and the model's turns to the run, and call the agent's."""
 
-    async def invoke(context: ToolContext[Any], given: str) -> Any:
-        async def execute(arguments: dict[str, Any]) -> Any:
-            context.tool_arguments = to_json(arguments)
-            context._function_tool_arguments = None  # Parsed from what the model sent.
-            try:
-                return await raising.on_invoke_tool(context, context.tool_arguments)
-            except ModelBehaviorError as error:  # The tool's own validation failed.
-                raise ToolError(str(error)) from None
+    def __init__(
+        self, own: AgentHooks[Any], runs: RunSource, governor: Governor, user_messages: bool
+    ) -> None:
+        self._own, self._runs, self._governor = own, runs, governor
+        self._user_messages = user_messages
+        self._sent = weakref.WeakKeyDictionary[RunContextWrapper[Any], tuple[str, list[Any]]]()
+        for name in vars(AgentHooksBase).keys() - vars(_Hooks).keys():
+            if name.startswith("on_"):
+                setattr(self, name, getattr(own, name))
 
-        operation = f"{tool}.{original.qualified_name}"
-        return result_for_model(
-            await agoverned_call(run, operation, given, execute, (AgentsException,))
-        )
+    async def on_llm_start(
+        self, context: RunContextWrapper[Any], agent: Any, system_prompt: Any, input_items: Any
+    ) -> None:
+        self._sent[context] = system_prompt or "", list(input_items)
+        is_nested = isinstance(context, ToolContext)  # An agent as a tool: a model wrote its input.
+        if self._user_messages and not is_nested and not context.usage.requests:
+            run, text = await self._runs.afind(context.context), _said(context.turn_input[-1:])
+            if is_new_request(run, text):
+                await run.aadd_request(text)
+        await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
-    async def is_enabled(context: Any, agent: Any) -> bool:
-        # The SDK asks this before each turn, and only then reads the schema.
-        await bound.aload()
-        schema = original.params_json_schema
-        governed.params_json_schema = bound.hide(original.qualified_name, schema)
-        enabled = original.is_enabled(context, agent) if callable(original.is_enabled) else True
-        return bool(await enabled if inspect.isawaitable(enabled) else enabled)
+    async def on_llm_end(
+        self, context: RunContextWrapper[Any], agent: Any, response: ModelResponse
+    ) -> None:
+        instructions, sent = self._sent.pop(context, ("", []))
+        if self._governor.record:
+            whole = {"output": response.output, "usage": vars(response.usage)}
+            earlier = [
+                ToolCall(item["call_id"], item["name"], item["arguments"])
+                for item in sent
+                if item.get("type") == "function_call"
+            ]
+            run, turn = await self._runs.afind(context.context), read_turn(whole, _FORMAT)
+            await self._governor.record_turn(run, turn, instructions, _said(sent), earlier)
+        await self._own.on_llm_end(context, agent, response)
 
-    governed = copy.copy(original)
-    governed.on_invoke_tool = invoke
-    governed.is_enabled = original.is_enabled and is_enabled
-    return governed
+
+def _said(items: list[Any]) -> str:
+    """Return the text of the user's messages that end these input items."""
+    latest = itertools.takewhile(lambda item: item.get("role") == "user", reversed(items))
+    contents = reversed([item["content"] for item in latest])
+    return "\n".join(c if isinstance(c, str) else join_text(c, "text") for c in contents)
 
 
 def definitions(source: Any, seen: set[int] | None = None) -> Iterator[Definition]:

@@ -20,15 +20,18 @@ from pydantic_ai.exceptions import (
     UsageLimitExceeded,
     UserError,
 )
-from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.messages import ModelResponse, TextContent, ToolCallPart, UserPromptPart
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
 from reachgate.adapters.errors import ToolError
+from reachgate.api import Gateway
 from reachgate.base.enums import Status
 from reachgate.base.values import as_json_values, to_json
+from reachgate.formats.turns import ToolCall, Turn
+from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
-from reachgate.integrations.bound import BoundArguments
 from reachgate.integrations.definitions import Definition, no_tools_error
+from reachgate.integrations.governor import Governor, RunSource, call_key, held_call, is_new_request
 from reachgate.integrations.tickets import (
     agoverned_call,
     as_text,
@@ -40,18 +43,56 @@ _SIGNALS = (
     *(ApprovalRequired, CallDeferred, RunCancelled),
     *(UnexpectedModelBehavior, UsageLimitExceeded, UserError),
 )
+_GATEWAY_TOOL = "reachgate_tool"
 
 
 @dataclasses.dataclass
 class Govern(AbstractCapability[Any]):
-    """A capability that governs the agent's tools as operations of `tool`."""
+    """A capability that governs an agent's tools.
 
-    run: Run
-    tool: str
-    ungoverned: Collection[str] = dataclasses.field(default=(), kw_only=True)
+    The agent's own tools are operations of `tool`. It also gets the gateway's `operations`: by
+    default all if there is no `tool`, and otherwise none. With `pause`, a held call is deferred.
+    Given a gateway, it takes the run from `reachgate_run` in each invocation's metadata.
+    """
+
+    run: Run | Gateway
+    tool: str | None = None
+    _: dataclasses.KW_ONLY
+    operations: str | Collection[str] | None = None
+    pause: bool = False
+    user_messages: bool = False
+    record: bool = True
+    ungoverned: Collection[str] = ()
 
     def __post_init__(self) -> None:
-        self._bound = BoundArguments(self.run, self.tool)
+        self._runs = RunSource(self.run, "metadata={}")
+        self._governor = Governor(self.tool, self.operations, self.ungoverned, self.record)
+        self._bound = self._governor.bound
+
+    def get_toolset(self) -> Any:
+        return self._gateway_toolset if self._governor.patterns else None
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        run, text = await self._runs.afind(ctx.metadata), _text(ctx.prompt)
+        if self.user_messages and is_new_request(run, text):
+            await run.aadd_request(text)
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: Any, response: ModelResponse
+    ) -> ModelResponse:
+        if self.record:
+            sent, usage = request_context.messages, response.usage
+            said = (_text(p.content) for p in sent[-1].parts if isinstance(p, UserPromptPart))
+            earlier = [c for each in sent if isinstance(each, ModelResponse) for c in _calls(each)]
+            words = response.text or "", _calls(response), response.thinking or ""
+            await self._governor.record_turn(
+                await self._runs.afind(ctx.metadata),
+                Turn(*words, usage.input_tokens, usage.output_tokens),
+                getattr(sent[-1], "instructions", None) or "",
+                "\n".join(said),
+                earlier,
+            )
+        return response
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -65,7 +106,9 @@ class Govern(AbstractCapability[Any]):
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
-        await self._bound.aload()
+        own = (tool for tool in tool_defs if tool.kind != "external" and not _is_gateway_tool(tool))
+        self._governor.require_registered([tool.name for tool in own])
+        await self._bound.load(await self._runs.afind(ctx.metadata))
         return [
             dataclasses.replace(
                 tool,
@@ -96,6 +139,9 @@ class Govern(AbstractCapability[Any]):
         args: Any,
         handler: Any,
     ) -> Any:
+        operation = None if _is_gateway_tool(tool_def) else self._governor.operation(call.tool_name)
+        if operation is None:
+            return await handler(args)
         returned: list[Any] = []
         failure: type[ModelRetry | ToolFailed] = ToolFailed
 
@@ -115,8 +161,10 @@ class Govern(AbstractCapability[Any]):
                 raise ToolError(str(error.__cause__ or error)) from error
             return _model_content(returned[0])
 
-        operation = f"{self.tool}.{call.tool_name}"
-        outcome = await agoverned_call(self.run, operation, call.args, execute, _SIGNALS)
+        run = await self._runs.afind(ctx.metadata)
+        ticket = await run.aadmit(operation, call.args, idempotency_key=self._key(ctx))
+        outcome = await agoverned_call(run, operation, ticket, execute, _SIGNALS)
+        self._defer_if_held(outcome)
         if outcome.status is not Status.DONE:
             # A call with an unknown outcome is never retried.
             raise (failure if outcome.status is Status.FAILED else ToolFailed)(as_text(outcome))
@@ -130,6 +178,48 @@ class Govern(AbstractCapability[Any]):
                 original, return_value=result_for_model(outcome), content=None
             )
         return result_for_model(outcome)
+
+    async def _gateway_toolset(self, ctx: RunContext[Any]) -> FunctionToolset[Any]:
+        run = await self._runs.afind(ctx.metadata)
+
+        def native(name: str, description: str, parameters: dict[str, Any]) -> Tool[Any]:
+            async def call(ctx: RunContext[Any], /, **arguments: Any) -> Any:
+                outcome = await run.acall(name, arguments, idempotency_key=self._key(ctx))
+                self._defer_if_held(outcome)
+                if outcome.status is not Status.DONE:
+                    raise ToolFailed(as_text(outcome))
+                return result_for_model(outcome)
+
+            options: dict[str, Any] = {"strict": False, "metadata": {_GATEWAY_TOOL: True}}
+            return Tool.from_schema(call, name, description, parameters, True, **options)
+
+        return FunctionToolset([native(*tool) for tool in await self._governor.gateway_tools(run)])
+
+    def _key(self, ctx: RunContext[Any]) -> str | None:
+        """Return the key of a resumed call, so that resuming twice runs it once."""
+        if not (self.pause and ctx.tool_call_approved):
+            return None
+        times = [each.timestamp for each in ctx.messages if isinstance(each, ModelResponse)]
+        return call_key(times[-1].timestamp(), ctx.tool_call_id)
+
+    def _defer_if_held(self, outcome: Outcome) -> None:
+        if self.pause and outcome.status is Status.PENDING:
+            raise ApprovalRequired(held_call(outcome))
+
+
+def _is_gateway_tool(tool: ToolDefinition) -> bool:
+    return _GATEWAY_TOOL in (tool.metadata or {})
+
+
+def _text(prompt: Any) -> str:
+    """Return the text of a user's prompt, without its images and files."""
+    parts = [prompt] if isinstance(prompt, str) else prompt or ()
+    texts = (part.content if isinstance(part, TextContent) else part for part in parts)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _calls(response: ModelResponse) -> list[ToolCall]:
+    return [ToolCall(call.tool_call_id, call.tool_name, call.args) for call in response.tool_calls]
 
 
 def _model_content(returned: Any) -> Any:

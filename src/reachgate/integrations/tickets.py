@@ -5,6 +5,7 @@ import contextlib
 import copy
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 from reachgate.adapters.errors import Interrupted, ToolError
@@ -13,7 +14,7 @@ from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.text import quote, series
 from reachgate.base.values import to_json
 from reachgate.gateway.outcome import Outcome, Ticket
-from reachgate.gateway.run import Arguments, Run
+from reachgate.gateway.run import Run
 from reachgate.gateway.transport import Report
 
 log = logging.getLogger("reachgate")
@@ -21,18 +22,21 @@ log = logging.getLogger("reachgate")
 Signals = tuple[type[Exception], ...]
 """Exceptions that a framework uses to pause or steer its run. They are recorded and re-raised."""
 
+in_tool = ContextVar("in_tool", default=False)
+"""Whether the current code runs inside a governed tool."""
+
 
 def governed_call(
     run: Run,
     operation: str,
-    arguments: Arguments,
+    ticket: Ticket,
     execute: Callable[[dict[str, Any]], Any],
     signals: Signals = (),
 ) -> Outcome:
-    """Admit a call, run `execute` on the checked arguments, and return even a failed outcome."""
-    ticket = run.admit(operation, arguments)
+    """Run `execute` on an admitted call's checked arguments, and return even a failed outcome."""
     if ticket.outcome:
         return ticket.outcome
+    entered = in_tool.set(True)
     try:
         report = Report(execute(copy.deepcopy(dict(ticket.arguments))))
     except BaseException as error:
@@ -41,6 +45,8 @@ def governed_call(
             with contextlib.suppress(StoreUnavailable):
                 run.complete(ticket.request_id, **_completion_arguments(ticket, report))
             raise
+    finally:
+        in_tool.reset(entered)
     try:
         return run.complete(ticket.request_id, **_completion_arguments(ticket, report))
     except StoreUnavailable:
@@ -50,27 +56,31 @@ def governed_call(
 async def agoverned_call(
     run: Run,
     operation: str,
-    arguments: Arguments,
+    ticket: Ticket,
     execute: Callable[[dict[str, Any]], Awaitable[Any]],
     signals: Signals = (),
 ) -> Outcome:
-    async def complete(report: Report) -> Outcome:
-        try:
-            return await run.acomplete(ticket.request_id, **_completion_arguments(ticket, report))
-        except StoreUnavailable:
-            return _unrecorded(run, operation, ticket)
-
-    ticket = await run.aadmit(operation, arguments)
     if ticket.outcome:
         return ticket.outcome
+    entered = in_tool.set(True)
     try:
         report = Report(await execute(copy.deepcopy(dict(ticket.arguments))))
     except BaseException as error:
         report = _report_of(error, signals)
         if _must_reraise(error, signals):
-            await asyncio.shield(complete(report))
+            await asyncio.shield(complete(run, operation, ticket, report))
             raise
-    return await asyncio.shield(complete(report))
+    finally:
+        in_tool.reset(entered)
+    return await asyncio.shield(complete(run, operation, ticket, report))
+
+
+async def complete(run: Run, operation: str, ticket: Ticket, report: Report) -> Outcome:
+    """Report how an admitted call ended. If the store is unavailable, the outcome says so."""
+    try:
+        return await run.acomplete(ticket.request_id, **_completion_arguments(ticket, report))
+    except StoreUnavailable:
+        return _unrecorded(run, operation, ticket)
 
 
 def result_for_model(outcome: Outcome) -> Any:
@@ -86,12 +96,14 @@ def as_text(outcome: Outcome) -> str:
     return "\n\n".join(filter(None, (body, outcome.message)))
 
 
-def reject_ungovernable(names: Iterable[str], ungoverned: Collection[str]) -> None:
+def reject_ungovernable(
+    names: Iterable[str], ungoverned: Collection[str], fix: str = "Take each from the agent"
+) -> None:
     """Raise Misuse for tools whose calls cannot be stopped, unless `ungoverned` names them."""
     if unnamed := [name for name in names if name not in ungoverned]:
         raise Misuse(
-            f"The gateway cannot stop calls to {series(map(quote, unnamed), 'and')}. Take each "
-            f"from the agent, or accept that it is not governed: ungoverned={unnamed!r}."
+            f"The gateway cannot stop calls to {series(map(quote, unnamed), 'and')}. {fix}, "
+            f"or accept that it is not governed: ungoverned={unnamed!r}."
         )
 
 
