@@ -145,6 +145,19 @@ def test_an_asked_agent_goes_on_with_the_edited_call(scripted_gateway, shop):
     assert shop.effects == [("note", "once"), ("refund", 20)]
 
 
+@pytest.mark.parametrize("was_repeated", [False, True])
+def test_a_host_goes_on_with_a_held_ask_by_the_approvals_id(scripted_gateway, shop, was_repeated):
+    gateway = scripted_gateway(LENT, Script(back=HELD))
+    run = gateway.run("front", request="Refund me.")
+    id = run.call("agents.ask", TASK).approval_id
+    assert run.call_approved(id, wait=0.01).status == "pending"
+    gateway.approve(id, by="alice")
+    done = run.call("agents.ask", TASK) if was_repeated else run.call_approved(id)
+    assert done.result == "done: refunded"
+    assert run.call_approved(id).status == ("unknown" if was_repeated else "done")
+    assert shop.effects == [("note", "once"), ("refund", 50)]
+
+
 def test_another_users_ask_does_not_take_up_a_held_one(scripted_gateway, shop):
     gateway = scripted_gateway(LENT, Script(back=HELD))
     held = [gateway.run("front", context={"user": u}).call("agents.ask", TASK) for u in "ab"]

@@ -158,7 +158,7 @@ def test_the_proofs_know_every_key_that_a_rule_or_a_limit_can_have():
         "when where",
         "after context hours seen until user",
         "operation same",
-        "budget on_exceeded operation per rate sum",
+        "approvers budget on_exceeded operation per rate sum",
         "operation to",
         "admin auditor groups",
     ]

@@ -19,6 +19,8 @@ from reachgate.policy.references import resolve
 from reachgate.policy.users import User
 from reachgate.project.project import Project
 from reachgate.store.chain import chain_of
+from reachgate.store.engine.transaction import Transaction
+from reachgate.store.tables.runs import StoredRun
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,13 @@ class CallRequest:
     resumes: Resumption | None = field(default=None, repr=False)
     """Set by the pipeline, once it has read that call."""
     made_at: float = field(default_factory=time.monotonic)
+
+    def stored_key(self, tx: Transaction, run: StoredRun, *, is_bound: bool) -> str:
+        """Its idempotency key as the store has it. A bound call reads its run's values."""
+        caller, given = self.caller, ascii(self.idempotency_key)
+        whose = [run.user.id] if run.user else []  # An agent's standing runs share their keys.
+        whose += [canonical(run.true.context)] if is_bound else []
+        return tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *whose)
 
     def prepare(self, project: Project) -> Call:
         """The call as this project's policy sees it."""

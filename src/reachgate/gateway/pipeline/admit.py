@@ -118,9 +118,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     key, conflict = None, None
     # A suspended agent is refused, and is not given earlier results either.
     if prepared.request.idempotency_key and not history.suspensions():
-        given = ascii(prepared.request.idempotency_key)
-        user = [run.user.id] if run.user else []
-        key = tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *user)
+        key = prepared.request.stored_key(tx, run, is_bound=bool(call.references))
         if first := idempotency.find(tx, key):
             if first.fingerprint == _as_sent(prepared, history):
                 chain.append(tx, RepeatRecord(**run.keys, request_id=first.request_id))

@@ -19,10 +19,11 @@ from reachgate.policy.retries import EXPLANATIONS
 from reachgate.store import calls
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import CallRecord
-from reachgate.store.tables import approvals, runs, suspensions
+from reachgate.store.tables import approvals, idempotency, runs, suspensions, tasks
 from reachgate.store.tables.approvals import HeldCall
 from reachgate.store.tables.idempotency import GRACE, IdempotencyRecord
 from reachgate.store.tables.runs import StoredRun
+from reachgate.store.tables.tasks import TaskState
 
 _ENDED = {
     ApprovalState.EXPIRED: (
@@ -36,7 +37,7 @@ _ENDED = {
     ),
 }
 _ELSEWHERE = "It has already run, in another run, which has its result. Do not repeat it."
-_UNTRACKED = "That approval has been used. Do not repeat the call."
+_UNTRACKED = "That request has already been acted on. Do not repeat the call."
 
 
 class Resume(NamedTuple):
@@ -63,14 +64,14 @@ def look_up(
     """
     approval, run = approvals.get(tx, approval_id), find_run(tx, request.caller)
     held_in = runs.get(tx, approval.run_id)
-    asking = _asking_call(tx, held_in, run, request.caller)
-    if not (asking or _is_same_caller(held_in, run, request.caller)):
+    asked = _asked_run(tx, held_in, run)
+    if not (asked or _is_same_caller(held_in, run, request.caller)):
         raise NotFound(f"There is no approval request {quote(approval_id)}.")
     if approval.state is ApprovalState.PENDING:
         message = calls.get(tx, approval.request_id).message
         return _outcome(approval, Status.PENDING, Reason.NEEDS_APPROVAL, message)
-    if asking:
-        return _ask_again(tx, request, approval, asking)
+    if asked:
+        return _ask_again(tx, request, approval, asked)
     if approval.used_by:
         if run and (stopped := suspensions.of_run(tx, run)):
             message = messages.suspended(stopped[0])
@@ -99,7 +100,7 @@ def state_for(tx: Transaction, caller: Caller, approval_id: str) -> ApprovalStat
     """The state of a request of the caller's agent and user, or of an agent that it asked."""
     approval, run = approvals.get(tx, approval_id), find_run(tx, caller)
     is_own = (approval.agent_id, approval.user) == (caller.agent_id, (run or caller).user)
-    if not (is_own or _asking_call(tx, runs.get(tx, approval.run_id), run, caller)):
+    if not (is_own or _asked_run(tx, runs.get(tx, approval.run_id), run)):
         raise NotFound(f"There is no approval request {quote(approval_id)}.")
     return approval.state
 
@@ -152,29 +153,31 @@ def _is_same_caller(held_in: StoredRun, run: StoredRun | None, caller: Caller) -
     )
 
 
-def _asking_call(
-    tx: Transaction, held_in: StoredRun, run: StoredRun | None, caller: Caller
-) -> str | None:
-    """The caller's `agents.ask` that led to the held call, if that is how it came about."""
-    if run is None or run.agent_id != caller.agent_id or run.id not in held_in.ancestors:
+def _asked_run(tx: Transaction, held_in: StoredRun, run: StoredRun | None) -> StoredRun | None:
+    """The run that this one opened with `agents.ask`, if the call was held in it or below it."""
+    if run is None or run.id not in held_in.ancestors:
         return None
     child = runs.get(tx, [*held_in.ancestors, held_in.id][held_in.ancestors.index(run.id) + 1])
-    return child.parent_request_id if len(child.askers) > len(run.askers) else None
+    return child if len(child.askers) > len(run.askers) else None
 
 
 def _ask_again(
-    tx: Transaction, request: CallRequest, approval: Approval, request_id: str
-) -> CallRequest:
+    tx: Transaction, request: CallRequest, approval: Approval, asked: StoredRun
+) -> CallRequest | Outcome:
     """The `agents.ask` again. The agent that was asked then goes on from its held call."""
-    record = calls.get(tx, request_id).decided
+    record = calls.get(tx, asked.parent_request_id or "").decided
     if record.redactions:
         raise Misuse(f"Another agent made that call. Repeat {record.operation} to let it go on.")
-    return dataclasses.replace(
+    again = dataclasses.replace(
         request,
         operation=record.operation,
         arguments=record.arguments,
         idempotency_key=f"resume {approval.id}",
     )
+    is_repeat = idempotency.find(tx, again.stored_key(tx, asked, is_bound=False))
+    if is_repeat or tasks.get(tx, asked.id).state is TaskState.PENDING:
+        return again
+    return _outcome(approval, Status.UNKNOWN, Reason.ALLOWED, _UNTRACKED)  # It would start anew.
 
 
 def _already_used(tx: Transaction, policy: Policy, request_id: str) -> AlreadyUsed:
