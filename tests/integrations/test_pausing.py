@@ -5,13 +5,14 @@ import operator
 import shutil
 import subprocess
 import sys
+from datetime import timedelta
 from typing import Annotated
 
 import agents
 import pytest
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import InjectedToolCallId
-from langgraph.graph import MessagesState
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from reachgate import Gateway, Misuse
@@ -233,6 +234,18 @@ def test_the_model_is_shown_the_chosen_operations(new_host, run, shop, framework
     assert both == ["refund", "shop__login"]
 
 
+@each_framework
+def test_a_renamed_argument_reaches_the_tool_by_its_own_name(open_gateway, new_host, framework):
+    functions = {"shop.refund": lambda 金额: f"refunded {金额}"}
+    gateway = open_gateway(SHOP.replace("amount", "金额"), functions=functions)
+    run = gateway.run("clerk")
+    [tool] = (each for each in run.tools("anthropic") if each["name"] == "shop__refund")
+    [name] = tool["input_schema"]["properties"]
+    assert name.isascii()
+    host = new_host(framework, calls=[("refund", {name: 5})], source=gateway)
+    assert host.start(run.id) == (0, ["refunded 5"])
+
+
 @pytest.mark.parametrize("framework", GRAPHS)
 def test_an_operation_that_was_not_chosen_does_not_run(new_host, run, shop, framework):
     [reply] = new_host(framework, 5, operations="shop.login").start(run.id).replies
@@ -298,6 +311,34 @@ def test_a_siblings_state_update_outlasts_the_pause(new_host, gateway, run, monk
     gateway.approve(request_for(gateway, 500), by="alice")
     assert host.resume(run.id) == (0, ["ok", "ok"])
     assert host.state["paid"] == [5, 500]
+
+
+@pytest.mark.parametrize("framework", GRAPHS)
+def test_a_subgraph_pauses_but_adds_no_users_message(new_host, gateway, run, shop, framework):
+    host = new_host(framework, 500, 5)
+    host.graph = StateGraph(MessagesState).add_node("a", host.graph).add_edge(START, "a").compile()
+    assert host.start(run.id).held == 1
+    [request] = gateway.approvals()
+    assert request.request == []
+    gateway.approve(request.id, by="alice")
+    assert host.resume(run.id) == (0, ["refunded 500", "refunded 5"])
+    assert shop.refunded == [5, 500]
+
+
+@each_framework
+def test_an_expired_request_is_made_again_until_the_run_is_closed(
+    open_gateway, new_host, shop, clock, framework
+):
+    gateway = open_gateway(clock=clock, functions=shop.functions)
+    run, host = gateway.run("clerk"), new_host(framework, 500, source=gateway)
+    host.start(run.id)
+    expired = request_for(gateway, 500)
+    clock.now += timedelta(days=9)
+    assert host.resume(run.id).held == 1
+    assert request_for(gateway, 500) != expired
+    gateway.close_run(run.id)
+    assert "closed" in host.resume(run.id).replies[0]
+    assert shop.refunded == []
 
 
 def test_pydantic_ai_gives_the_request_with_the_deferred_call(new_host, gateway, run):

@@ -71,7 +71,9 @@ class LangChainHost(Host):
         self.interrupts, messages = self.state.get("__interrupt__", ()), self.state["messages"]
         replies = [] if self.interrupts else [m for m in messages if m.type == "tool"]
         replies = sorted(replies[-len(self.calls) :], key=lambda message: message.tool_call_id)
-        return Result(len(self.interrupts), [message.text for message in replies])
+        return Result(
+            len({each.id for each in self.interrupts}), [message.text for message in replies]
+        )
 
     async def invoke(self, input, config):
         if self.mode == "async":
