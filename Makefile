@@ -18,11 +18,11 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Brings the console's catalog up to date with the messages in the source.
+# Brings the catalog up to date with the messages in the source.
 messages: .venv/installed-dev
 	$(BIN)/pybabel -q extract -F pyproject.toml --no-location -o .venv/messages.pot src/reachgate
 	$(BIN)/pybabel -q update -i .venv/messages.pot -l zh_Hans --no-wrap --ignore-obsolete \
-		--no-fuzzy-matching --ignore-pot-creation-date -o src/reachgate/server/console/locales/zh_Hans.po
+		--no-fuzzy-matching --ignore-pot-creation-date -o src/reachgate/base/locales/zh_Hans.po
 
 # The real servers that tests start. It needs apt, npm and micromamba.
 servers: $(SERVERS)

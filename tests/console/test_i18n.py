@@ -28,7 +28,7 @@ def placeholders(text):
 
 @pytest.fixture(scope="module")
 def chinese():
-    with (HOME / "locales/zh_Hans.po").open("rb") as source:
+    with (HOME.parents[1] / "base/locales/zh_Hans.po").open("rb") as source:
         return by_key(read_po(source, abort_invalid=True))
 
 

@@ -1,6 +1,6 @@
 import json
 
-from reachgate.formats import notices
+from reachgate.formats.webhooks import services
 from tests.console.desk import PROJECT
 from tests.gateway.test_webhooks import receiver  # noqa: F401
 
@@ -22,4 +22,4 @@ def test_each_webhook_format_links_to_the_request(serve, receiver):  # noqa: F81
 
 def test_without_the_servers_address_there_is_no_link():
     event = {"type": "approval.requested", "data": {"id": "apr_1"}}
-    assert notices.with_console_url(event, None) == event
+    assert services.with_console_url(event, None) == event

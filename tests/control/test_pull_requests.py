@@ -387,7 +387,7 @@ def test_owners_review_the_very_first_revision_in_the_console(team):
 def test_a_waiting_publication_is_announced_to_its_approvers(team, where):
     with Scripted() as hooks:
         listed = ", ".join(
-            f"{{url: '{hooks.url}/{name}', approvers: {name}, format: {format}}}"
+            f"{{url: '{hooks.url}/{name}', approvers: {name}, format: {format}, events: all}}"
             for name, format in [("payments", "json"), ("bob", "slack"), ("support", "json")]
         ).replace("approvers: bob", "approvers: payments")
         settings = f"approvals: {{webhooks: [{listed}]}}, server: {{url: 'https://gate.example'}}"

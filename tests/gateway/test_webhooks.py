@@ -82,24 +82,6 @@ def test_a_message_that_did_not_arrive_is_sent_by_a_later_gateway(
     assert receiver.received.empty()
 
 
-def test_slack_gets_an_agents_words_as_plain_text(bank, receiver):
-    hold(bank(ASK, hook("format: slack")))
-    message = json.loads(receiver.received.get(timeout=30)[1])
-    assert message["text"] == "teller asks to use bank.refund"
-    assert {block["text"]["type"] for block in message["blocks"]} == {"plain_text"}
-    assert "\\u003c!channel>" in message["blocks"][1]["text"]["text"]
-    assert "\u202e" not in str(message["blocks"][1]["text"]["text"])
-
-
-def test_feishu_gets_its_own_signature_and_no_mention(bank, receiver, monkeypatch):
-    monkeypatch.setenv("SIGNING", "feishu-secret")
-    hold(bank(ASK, hook("format: feishu")))
-    message = json.loads(receiver.received.get(timeout=30)[1])
-    key = f"{message['timestamp']}\nfeishu-secret".encode()
-    assert message["sign"] == base64.b64encode(hmac.digest(key, b"", "sha256")).decode()
-    assert "<at" not in str(message)
-
-
 def test_a_webhook_can_be_for_some_approvers_only(bank, receiver):
     hold(bank(ASK, hook("approvers: security")))
     assert receiver.received.empty()

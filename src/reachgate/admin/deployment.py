@@ -150,9 +150,11 @@ class FolderDeployment(Deployment):
 
     def send_webhooks(self) -> None:
         """Try each message once. A running gateway tries again those that do not arrive."""
+        if not self.provider.project.policy.settings.webhooks:
+            return
         import asyncio
 
-        from reachgate.gateway.runtime.webhooks import WebhookDispatcher
+        from reachgate.gateway.runtime.dispatcher import WebhookDispatcher
 
         async def send() -> None:
             settings = self.provider.project.policy.settings

@@ -6,7 +6,6 @@ import dataclasses
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 from reachgate.agents import messages
@@ -25,8 +24,6 @@ from reachgate.store.tables.runs import StoredRun
 from reachgate.store.tables.tasks import Details, StoredTask, Superseded, TaskKind, TaskState
 
 log = logging.getLogger("reachgate")
-
-_CALLBACK_TTL = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -142,7 +139,7 @@ class ActiveTask:
                 tasks.save(tx, task)
             if callback and task.background:
                 event = {"type": f"team.{task.state}", "data": read_task(tx, task.run_id).fields()}
-                deliveries.add(tx, webhooks.name_of(callback), event, tx.now + _CALLBACK_TTL)
+                deliveries.add(tx, webhooks.name_of(callback), event, tx.now + deliveries.TRIED_FOR)
 
         await self.pipeline.store.awrite(record)
         self.task = task

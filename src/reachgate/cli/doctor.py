@@ -16,9 +16,10 @@ from reachgate.cli import common
     metavar="DURATION",
     help="How long each tool may take. By default, settings.function_timeout.",
 )
+@click.option("--test-webhooks", is_flag=True, help="Send a test message to each webhook.")
 @common.json_option
-def doctor(timeout: float | None, as_json: bool) -> None:
-    """Try each tool and the store, and find what has gone stale.
+def doctor(timeout: float | None, test_webhooks: bool, as_json: bool) -> None:
+    """Try tools, webhooks and the store, and find what has gone stale.
 
     Connections and credentials are tried outside any agent, and no operation runs. It also lists
     owners who are no longer among the people, schemas that have drifted, and grants that point at
@@ -33,7 +34,7 @@ def doctor(timeout: float | None, as_json: bool) -> None:
     from reachgate.control.doctor import examine
 
     with contextlib.redirect_stdout(sys.stderr):  # What a Python tool prints is not the report.
-        report = asyncio.run(examine(common.folder(), timeout=timeout))
+        report = asyncio.run(examine(common.folder(), timeout=timeout, test_webhooks=test_webhooks))
     if as_json:
         common.print_json({"ok": report.ok, "loads": report.loads, "symptoms": report.symptoms})
     else:

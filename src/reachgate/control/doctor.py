@@ -6,7 +6,7 @@ No agent is involved and no operation runs, so nothing is recorded.
 import asyncio
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -39,7 +39,7 @@ MAX_MESSAGE_LENGTH = 1000
 class CheckResult:
     """The result of one health check."""
 
-    kind: Literal["project", "owner", "tool", "schema", "store", "grant"]
+    kind: Literal["project", "owner", "tool", "schema", "store", "grant", "webhook"]
     subject: str
     status: Literal["ok", "untried", "failed"]
     message: str = ""
@@ -59,11 +59,16 @@ class HealthReport:
 
 
 async def examine(
-    folder: Path, *, functions: Functions | None = None, timeout: float | None = None
+    folder: Path,
+    *,
+    functions: Functions | None = None,
+    timeout: float | None = None,
+    test_webhooks: bool = False,
 ) -> HealthReport:
     """Check the project in a folder. If it does not load, check the parts that do.
 
     Each tool, and the store, gets `timeout` seconds; by default `settings.function_timeout`.
+    With `test_webhooks`, each webhook is sent a test message.
     Raises ProjectError only if there is no project to read.
     """
     folder = await in_thread(folder.resolve)
@@ -86,7 +91,7 @@ async def examine(
     with contextlib.ExitStack() as opened:
 
         @functools.cache
-        def store() -> Store:  # Only a tool with a login needs it.
+        def store() -> Store:  # Only webhooks, and tools with a login, need it.
             return opened.enter_context(
                 contextlib.closing(open_store(folder, policy.settings, secrets))
             )
@@ -95,7 +100,9 @@ async def examine(
         tools.follow(project)
         try:
             tried = await asyncio.gather(
-                try_tools(tools, project, timeout), _try_store(project, secrets, timeout)
+                try_tools(tools, project, timeout),
+                _try_store(project, secrets, timeout),
+                _try_webhooks(policy, secrets, store, timeout, post=test_webhooks),
             )
         finally:
             await tools.close()
@@ -110,6 +117,19 @@ async def try_tools(tools: AdapterPool, project: Project, timeout: float) -> lis
         *(_try_tool(tools, project, name, timeout, slots) for name in project.sites)
     )
     return [result for some in tried for result in some]
+
+
+async def _try_webhooks(
+    policy: Policy, secrets: Secrets, store: Callable[[], Store], timeout: float, *, post: bool
+) -> list[CheckResult]:
+    if not policy.settings.webhooks:
+        return []
+    from reachgate.control.webhook_checks import check_webhooks  # Its imports are slow.
+
+    return [
+        CheckResult("webhook", check.setting, "ok" if check.is_ok else "failed", check.message)
+        for check in await check_webhooks(policy.settings, secrets, store, timeout, post=post)
+    ]
 
 
 def _missing_owners(policy: Policy) -> Iterator[CheckResult]:

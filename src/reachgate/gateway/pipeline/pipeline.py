@@ -35,9 +35,9 @@ from reachgate.gateway.pipeline.tokens import with_tokens
 from reachgate.gateway.runs import enter, find_run, stored_caller
 from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.gateway.runtime.concurrency import ConcurrencyLimiter
+from reachgate.gateway.runtime.dispatcher import WebhookDispatcher
 from reachgate.gateway.runtime.loop import LoopThread
 from reachgate.gateway.runtime.provider import PolicyProvider
-from reachgate.gateway.runtime.webhooks import WebhookDispatcher
 from reachgate.gateway.transport import Caller, CallRequest, Report, Resumption
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.facts import Grant

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from reachgate.base.secrets import written_out
-from reachgate.base.text import did_you_mean, quote
+from reachgate.base.text import did_you_mean, quote, series
 from reachgate.policy.declarations.server import ClaimsSpec
+from reachgate.policy.declarations.webhooks import WebhookSpec
 from reachgate.policy.policy import Policy
 from reachgate.project.lint.findings import LintProblem, under, unknown_agents, unknown_people
 from reachgate.project.problems import Keys
 
+_RENDERING = ("language", "request", "arguments")
 _NEAR_REFERENCE = re.compile(r"\$\{(?!(?:env|file):[^}]+\})([^}]*)\}?")
 
 
@@ -27,9 +29,19 @@ def lint_settings(policy: Policy) -> Iterator[LintProblem]:
     elif settings.redis and settings.database.startswith("sqlite:"):
         message = "Redis is used only while the database is PostgreSQL."
         yield LintProblem(("settings", "redis"), message, warning=True)
+    first_entries: dict[tuple[str, str], WebhookSpec] = {}
     for index, webhook in enumerate(settings.approvals.webhooks):
         keys = ("settings", "approvals", "webhooks", index)
         yield from under(keys, unknown_people(policy, "approvers", webhook.approvers))
+        if webhook.format == "wecom" and webhook.secret:
+            message = "WeCom checks no signature. Remove `secret`, and keep the url secret."
+            yield LintProblem((*keys, "secret"), message, warning=True)
+        # The store knows a webhook by its address, so a message is rendered for the first entry.
+        first = first_entries.setdefault((webhook.format, webhook.url), webhook)
+        if any(getattr(first, key) != getattr(webhook, key) for key in _RENDERING):
+            same = series(_RENDERING, "and")
+            message = f"An earlier webhook has this url. Give both the same {same}."
+            yield LintProblem(keys, message)
     if settings.personal is not None and not policy.people.is_person(settings.personal):
         message = f"{quote(settings.personal)} is not a person. Give the name of the tools' owner."
         yield LintProblem(("settings", "personal"), message)

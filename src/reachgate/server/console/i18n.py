@@ -1,23 +1,15 @@
 """The console's languages: message catalogs, and formats for dates, numbers and durations."""
 
-import gettext
-import io
 import math
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
-from importlib.resources import files
 from typing import Literal
 
 from babel import Locale, dates, negotiate_locale, numbers
-from babel.messages.mofile import write_mo
-from babel.messages.pofile import read_po
 
+from reachgate.base.translations import LOCALES, SOURCE_LANGUAGE, load_translations
 from reachgate.server.console.labels import translated_labels
-
-LOCALES = {"en": "en", "zh": "zh_Hans"}
-"""The locale for each language code that a browser or the language cookie can give."""
-SOURCE_LANGUAGE = "en"
 
 
 class Language:
@@ -27,7 +19,7 @@ class Language:
         self.code = code
         self.locale = Locale.parse(LOCALES[code])
         self.tag = LOCALES[code].replace("_", "-")
-        self.translations = _load_translations(code)
+        self.translations = load_translations(code)
         self.labels = translated_labels(self.translations.pgettext)
 
     def gettext(self, message: str) -> str:
@@ -68,14 +60,3 @@ def negotiate_language(chosen: str | None, accept_language: str) -> str:
     """Return the code of the chosen language, or else of the first one that the browser lists."""
     accepted = [tag.partition(";")[0].strip().lower() for tag in accept_language.split(",")]
     return negotiate_locale([(chosen or "").lower(), *accepted], LOCALES, "-") or SOURCE_LANGUAGE
-
-
-def _load_translations(code: str) -> gettext.NullTranslations:
-    """Compile the language's `.po` file in memory, so that the package needs no build step."""
-    if code == SOURCE_LANGUAGE:
-        return gettext.NullTranslations()
-    compiled = io.BytesIO()
-    with (files(__package__) / "locales" / f"{LOCALES[code]}.po").open("rb") as source:
-        write_mo(compiled, read_po(source))
-    compiled.seek(0)
-    return gettext.GNUTranslations(compiled)

@@ -8,8 +8,10 @@ from typing import Any
 
 import prometheus_client as prometheus
 from opentelemetry import trace
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from reachgate.admin.backlog import Backlog
 from reachgate.base.errors import Misuse
 from reachgate.gateway.observers import ObservedCall, is_tracing
 from reachgate.server.process.logs import about_request
@@ -63,6 +65,28 @@ class Metrics:
                 about.update(call.fields())
 
         return end
+
+
+class BacklogMetrics(Collector):
+    """What waits in the store. Every server of one store reports the same values."""
+
+    def __init__(self, backlog: Backlog) -> None:
+        self._backlog = backlog
+
+    def collect(self) -> Iterator[prometheus.Metric]:
+        waiting, oldest_seconds, undelivered, dropped = self._backlog
+        yield GaugeMetricFamily("reachgate_approvals_waiting", "Unanswered requests.", waiting)
+        yield GaugeMetricFamily(
+            "reachgate_approvals_oldest_seconds", "The age of the oldest one.", oldest_seconds
+        )
+        for kind, name, meaning, counts in (
+            (GaugeMetricFamily, "undelivered", "Messages that are still tried.", undelivered),
+            (CounterMetricFamily, "dropped", "Messages that were given up.", dropped),
+        ):
+            family = kind(f"reachgate_webhook_messages_{name}", meaning, labels=["webhook"])
+            for webhook, value in counts.items():
+                family.add_metric([webhook], value)
+            yield family
 
 
 @contextlib.contextmanager

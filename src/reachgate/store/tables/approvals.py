@@ -21,20 +21,21 @@ from reachgate.store.engine.transaction import Transaction, from_micros, to_micr
 from reachgate.store.records.kinds import ApprovalRecord
 from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import approvals
-from reachgate.store.tables import runs, waivers
+from reachgate.store.tables import deliveries, runs, waivers
 from reachgate.store.tables.runs import StoredRun
 
 _DETAILS = (
     *("operation", "arguments", "resources", "request", "context"),
     *("rule", "why", "approvers", "run_id", "request_id"),
 )
+_REPORTED = (Transition.APPROVE, Transition.REJECT, Transition.EXPIRE, Transition.WITHDRAW)
 _UNEXPIRED = approvals.c.expires_at > bindparam("now")
 PENDING = (approvals.c.state == "pending") & _UNEXPIRED
 _OPEN = approvals.c.state.in_(["pending", "approved"]) & _UNEXPIRED
 _ROWS = select(*(column for column in approvals.c if column.name != "held_call"))
 _FOR_CALL = _ROWS.where(
     approvals.c.fingerprint == bindparam("fingerprint"),
-    approvals.c.state.not_in(["used", "withdrawn"]),
+    approvals.c.state.not_in(["used", "withdrawn", "expired"]),
     _UNEXPIRED,
 )
 _ON_SUBJECT = Prepared(
@@ -229,6 +230,8 @@ def move(
     ):
         waivers.withdraw(tx, approval.run_id, approval.concerns)
     _record(tx, moved, how, by, reason)
+    if how in _REPORTED:
+        deliveries.add_new_state(tx, moved)
     return moved
 
 

@@ -1,6 +1,7 @@
 """Routes for health, readiness and metrics."""
 
 import asyncio
+import contextlib
 import time
 
 import prometheus_client
@@ -8,10 +9,14 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from reachgate.admin import maintenance
+from reachgate.admin.backlog import backlog
 from reachgate.admin.models import KeyKind
+from reachgate.base.errors import StoreUnavailable
+from reachgate.base.threads import start_in_thread
 from reachgate.gateway.runtime.provider import NO_LIVE_REVISION
 from reachgate.server.http.errors import Rejection
 from reachgate.server.http.state import ActorDep, StateDep
+from reachgate.server.process.telemetry import BacklogMetrics
 
 router = APIRouter(tags=["Operations"])
 PUBLIC = ("/healthz", "/readyz")
@@ -48,9 +53,17 @@ async def readiness(request: Request, state: StateDep) -> Health:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(state: StateDep, actor: ActorDep) -> Response:
+async def metrics(state: StateDep, actor: ActorDep) -> Response:
     """This server's metrics, for Prometheus. For a metrics key, a host or an admin."""
-    if actor.identity.kind is not KeyKind.METRICS:
-        actor.require_admin()
-    text = prometheus_client.generate_latest(state.metrics.shown)
+
+    def own_metrics() -> bytes:
+        if actor.identity.kind is not KeyKind.METRICS:
+            actor.require_admin()
+        return prometheus_client.generate_latest(state.metrics.shown)
+
+    text = await start_in_thread(own_metrics)
+    with contextlib.suppress(StoreUnavailable, TimeoutError):  # The others matter most then.
+        reading = start_in_thread(lambda: backlog(actor))
+        counts = await asyncio.wait_for(reading, _PROBE_TIMEOUT_SECONDS)
+        text += prometheus_client.generate_latest(BacklogMetrics(counts))
     return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,25 @@
+"""The gettext catalogs of the console and of chat messages."""
+
+import gettext
+import io
+from functools import cache
+from importlib.resources import files
+
+from babel.messages.mofile import write_mo
+from babel.messages.pofile import read_po
+
+LOCALES = {"en": "en", "zh": "zh_Hans"}
+"""The locale for each language code."""
+SOURCE_LANGUAGE = "en"
+
+
+@cache
+def load_translations(code: str) -> gettext.NullTranslations:
+    """Compile the language's `.po` file in memory, so that the package needs no build step."""
+    if code == SOURCE_LANGUAGE:
+        return gettext.NullTranslations()
+    compiled = io.BytesIO()
+    with (files(__package__) / "locales" / f"{LOCALES[code]}.po").open("rb") as source:
+        write_mo(compiled, read_po(source))
+    compiled.seek(0)
+    return gettext.GNUTranslations(compiled)
