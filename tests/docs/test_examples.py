@@ -121,13 +121,7 @@ def test_approvals(page):
     assert "As alice edited it" in "".join(page.printed)
 
 
-def test_history(page, shop, upstream):
-    page.substitute("https://ops.corp.example", upstream.url)
-    os.environ.update(
-        SLACK_WEBHOOK=f"{upstream.url}/slack", FEISHU_WEBHOOK=f"{upstream.url}/feishu"
-    )
-    os.environ.update(FEISHU_SECRET="for-feishu-only", WEBHOOK_SECRET="for-ops-only")
-
+def test_history(page, shop):
     def save_beside_allows_on(*operations):
         page.save_within(agent_with(*map(allow, operations), "HERE"), "agents/helper.yaml")
 
@@ -153,8 +147,17 @@ def test_history(page, shop, upstream):
     save_beside_allows_on("mail.list", "contacts.search")
     bob, eve = (("mail.send", {"to": to}) for to in ("bob@a.example", "eve@b.example"))
     assert in_one_run(("mail.list", {}), bob, eve) == ["done", "done", "pending"]
-    with Gateway.open("."):  # It delivers. Slack hears only of requests for payments.
-        eventually(lambda: {seen.path for seen in upstream.seen} == {"/feishu", "/approvals"})
+
+
+def test_webhooks(page, shop, upstream):
+    page.substitute("https://ops.corp.example", upstream.url)
+    chats = ("slack", "feishu", "dingtalk", "wecom")
+    os.environ.update({f"{chat.upper()}_WEBHOOK": f"{upstream.url}/{chat}" for chat in chats})
+    for name in ("FEISHU", "DINGTALK", "WEBHOOK"):
+        os.environ[f"{name}_SECRET"] = f"only-for-{name}"
+    page.read()
+    posted = sorted(seen.path for seen in upstream.seen if seen.method == "POST")
+    assert posted == sorted(f"/{name}" for name in (*chats, "approvals"))
 
 
 def test_trace(page):
