@@ -31,7 +31,7 @@ from tests.http.servers import Scripted, reply
 from tests.logins.servers import browser, mcp_server
 from tests.mcp.support import direct, git_server, node_program
 from tests.server.serving import serving
-from tests.support import ROOT, eventually, json_lines, program
+from tests.support import ROOT, json_lines, program
 
 
 def agent_with(*rules, id="helper"):
