@@ -194,7 +194,7 @@ def test_replay(page):
     page.read(until="from: [request]")
     rules = Path("agents/support.yaml").read_text("utf-8").splitlines(keepends=True)
     page.save("".join([*rules[:7], page.take(), *rules[8:]]), "agents/support.yaml")
-    page.read(until="payload_retention")
+    page.read()
     assert len(Path("calls.csv").read_text("utf-8").splitlines()) == 1 + 4
 
 

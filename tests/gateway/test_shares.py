@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from reachgate.base import values
 from reachgate.gateway.pipeline import record
 from reachgate.gateway.runtime import concurrency
+from reachgate.store.engine.keyring import Signer
 from reachgate.store.engine.store import Store
-from reachgate.store.engine.transaction import Signer
 
 PROJECT = """
 settings: {max_retries: 0}

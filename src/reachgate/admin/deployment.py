@@ -54,6 +54,10 @@ class Deployment:
     def may_have_store(self) -> bool:
         return True
 
+    @property
+    def archive_folder(self) -> Path:
+        return self.folder / self.provider.project.policy.settings.archive_folder
+
     def send_webhooks(self) -> None:
         """Have the webhook messages that were just stored sent."""
         self._pipeline.loop_thread.loop.call_soon_threadsafe(self._pipeline.dispatcher.wake)
@@ -131,6 +135,10 @@ class FolderDeployment(Deployment):
     def may_have_store(self) -> bool:
         """False where no gateway has run and no chain key is given, as in a fresh checkout."""
         return (self.folder / STATE_FOLDER).exists() or KEY_VARIABLE in os.environ
+
+    @property
+    def archive_folder(self) -> Path:
+        return self.folder / self.settings.archive_folder
 
     def load_or_use_last_good(self) -> None:
         """Load the policy. If the files have an error, use the revision of the latest call.

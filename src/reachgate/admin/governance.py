@@ -257,7 +257,7 @@ class Governance:
             else:
                 self._require_owns(tx, "run", run_id)
             run = runs.get_locked(tx, run_id)
-            if run.closed_by is None:
+            if run.closed_by is None or run.standing:  # An erased one still passes on its labels.
                 runs.close(tx, run, person or "host")
                 approvals.withdraw_all(tx, run)
 

@@ -36,7 +36,9 @@ class Moved:
     """The check of the copy. Any problem in it is one that the source has too."""
 
 
-def verify(actor: Actor, checkpoint: bytes | None = None) -> Verification:
+def verify(
+    actor: Actor, checkpoint: bytes | None = None, *, with_archives: bool = True
+) -> Verification:
     """Find records that were edited or removed; with a checkpoint, also those cut off since."""
     actor.require_auditor()
     earlier = None if checkpoint is None else verifying.read_checkpoint(checkpoint)
@@ -46,7 +48,8 @@ def verify(actor: Actor, checkpoint: bytes | None = None) -> Verification:
             f"settings.database or {DATABASE_VARIABLE} names the wrong one."
         )
     with actor.store.read(slow=True) as tx:
-        return verifying.verify(tx, earlier)
+        folder = actor.deployment.archive_folder if with_archives else None
+        return verifying.verify(tx, earlier, folder)
 
 
 def prune(actor: Actor) -> retention.Pruned:

@@ -89,8 +89,9 @@ def join_run(actor: Actor, agent_id: str, run_id: str) -> Caller | None:
             return None
         if chat.agent_id == agent_id:
             return caller_of(chat)
-        caller = Caller(agent_id, f"run_{tx.digest('joined', agent_id, run_id)[:25]}")
-        joined = enter(tx, caller, mask, policy)
+        caller = Caller(agent_id, runs.joined_id(tx, agent_id, run_id))
+        if (joined := enter(tx, caller, mask, policy)).erased:
+            return caller
         for text in chat.true.request[len(joined.request) :]:
             shown = redact_in_run(tx, policy.redaction([agent_id]), joined.id, mask.text(text))
             runs.add_request(tx, enter(tx, caller, mask, policy), text, shown)

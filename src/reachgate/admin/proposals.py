@@ -72,6 +72,8 @@ def propose(
     Raises Misuse where no grant would help.
     """
     call = calls.get(tx, request_id)
+    if call.decided.erased:
+        raise Misuse(f"The call's arguments are {call.decided.erased}, so no grant can match it.")
     operation = policy.registry.find(call.operation)
     reason = call.decided.reason
     if reason not in (Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL):
@@ -147,7 +149,7 @@ def also_allowed(actor: Actor, proposal: Proposal, besides: str) -> AlsoAllowed:
 def wants_grant(call: RecordedCall) -> bool:
     """Whether an allow may be all that the call lacked."""
     reasons = Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL
-    return call.decided.reason in reasons and not call.decided.problem
+    return call.decided.reason in reasons and not (call.decided.problem or call.decided.erased)
 
 
 def _exact_pattern(resource: Resource) -> str:

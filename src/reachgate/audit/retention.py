@@ -1,4 +1,4 @@
-"""Pruning: a summary replaces each old payload, and unused rows are deleted. Records stay."""
+"""Pruning: old content is removed, a summary replaces each old payload, and unused rows go."""
 
 import hashlib
 import itertools
@@ -15,6 +15,9 @@ from reachgate.policy.policy import Policy
 from reachgate.store import chain, pruning
 from reachgate.store.engine.store import Job, Store
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.erasure import finding
+from reachgate.store.erasure.jobs import Remover, repeat_step
+from reachgate.store.records.kinds import EXPIRED
 from reachgate.store.tables import payloads, publications, shadows, tasks
 
 MIN_KEY_LIFE = timedelta(days=1)
@@ -32,6 +35,8 @@ class Pruned:
     """Payloads of finished runs that `trace.sample` leaves out."""
     spent: int = 0
     """Rows that no decision can need any more."""
+    emptied: int = 0
+    """Root runs past `content_retention`."""
 
 
 def prune(store: Store, policy: Policy) -> Pruned:
@@ -40,6 +45,8 @@ def prune(store: Store, policy: Policy) -> Pruned:
     with store.read() as tx:
         now = tx.now
     pruned = Pruned()
+    if seconds := policy.settings.content_retention:
+        pruned.emptied = _expire_content(store, policy, now - timedelta(seconds=seconds))
     pruned.expired = _summarise_all(store, _expired(store, now - retention), "expired")
     pruned.unsampled = _summarise_all(store, _unsampled(store, policy, now), "not sampled")
     keys_before = now - max(retention, MIN_KEY_LIFE)
@@ -48,6 +55,7 @@ def prune(store: Store, policy: Policy) -> Pruned:
         pruning.forget_hits,
         pruning.forget_window_counts,
         pruning.forget_answers,
+        pruning.forget_personal_values,
     ):
         while pruned_count := store.write(job):
             pruned.spent += pruned_count
@@ -60,6 +68,23 @@ def prune(store: Store, policy: Policy) -> Pruned:
     jobs += (partial(pruning.forget_counters, keys=batch) for batch in _batches(keys))
     pruned.spent += sum(map(store.write, jobs))
     return pruned
+
+
+def _expire_content(store: Store, policy: Policy, before: datetime) -> int:
+    """Empty the runs that have been idle since then, and the older calls of all other runs."""
+    remover = Remover(EXPIRED, "retention", policy.people.listed)
+    is_expired, after, emptied = finding.is_expired(before), "", 0
+    while True:
+        with store.read(slow=True) as tx:
+            page = finding.traces_where(tx, is_expired, after, _PAGE)
+        if not page:
+            break
+        for id in page:
+            repeat_step(store, partial(remover.trace_step, trace_id=id, only_if=is_expired))
+        after, emptied = page[-1], emptied + len(page)
+    for step in (remover.old_calls_step, remover.old_approvals_step, remover.old_grants_step):
+        repeat_step(store, partial(step, before=before))
+    return emptied
 
 
 def is_sampled(trace_id: str, share: float) -> bool:

@@ -15,6 +15,8 @@ from reachgate.policy.approvals import Transition
 from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import (
+    ERASED,
+    EXPIRED,
     ApprovalRecord,
     CallRecord,
     CloseRecord,
@@ -23,6 +25,7 @@ from reachgate.store.records.kinds import (
     MessageRecord,
     ModelRecord,
     Record,
+    RemovalRecord,
     RepeatRecord,
     RequestRecord,
     RunRecord,
@@ -34,6 +37,10 @@ _APPROVAL_TITLES = {
     Transition.SIGN: N_("%(name)s agreed, and another approver is needed"),
     Transition.APPROVE: N_("%(name)s approved"),
     Transition.REJECT: N_("%(name)s rejected"),
+}
+_REMOVAL_TITLES = {
+    ERASED: N_("The run's content was erased"),
+    EXPIRED: N_("The run's content expired"),
 }
 _MESSAGE_TITLES = {
     "task": N_("Task from %(sender)s to %(recipient)s"),
@@ -55,7 +62,10 @@ class Step:
     """The step's place in the trace, for paging."""
     at: datetime
     kind: str
-    """One of user, model, call, approval, message, run, labels, close, repeat and key."""
+    """One of user, model, call, approval, message, run, labels, close, repeat, key and removal.
+
+    An archived run has one step, of the kind archive.
+    """
     agent_id: str
     run_id: str
     request_id: str | None
@@ -93,6 +103,10 @@ def steps(
     tx: Transaction, root: StoredRun, *, after: int = 0, limit: int | None = None
 ) -> Iterator[Step]:
     """A run's steps after the position `after`, oldest first, in bounded memory."""
+    if root.archive:
+        step = Step(1, root.opened_at, "archive", root.agent_id, root.id, None, 0)
+        step.set_title(N_("The run is in the archive %(name)s"), name=root.archive)
+        return iter([] if after else [step])
     reader = _StepBuilder(tx)
     pairs = itertools.pairwise(itertools.chain(records.stream(tx, root.id, after=after), [None]))
     found = (
@@ -159,8 +173,13 @@ class _StepBuilder:
                 step.set_title(N_("Repeats %(call)s, and gets its outcome"), call=record.request_id)
             case KeyRecord():
                 step.title, step.parts = record.kind, _key_parts(record)
+            case RemovalRecord(ends_run=True) if record.run_id == record.trace_id:
+                step.set_title(_REMOVAL_TITLES[record.cause])
             case _:
                 return None
+        if record.erased:
+            kept = (part for part in step.parts if part.value and "(pruned)" not in part.label)
+            step.parts = [Part("content", record.erased), *kept]
         return step
 
     def _model(self, step: Step, record: ModelRecord) -> None:

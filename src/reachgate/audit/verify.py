@@ -1,19 +1,23 @@
 """Verification that the trace is as it was written. It reads one snapshot, in bounded memory."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from json import loads
+from pathlib import Path
 
 from sqlalchemy import bindparam, func, select
 
+from reachgate.audit.archive_checks import archive_problems
 from reachgate.base.errors import Misuse
 from reachgate.base.text import count
 from reachgate.project.snapshot import revision_of
-from reachgate.store import chain
+from reachgate.store import archives, chain
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import codec
 from reachgate.store.records.kinds import (
+    ArchiveRecord,
     CallRecord,
     ChainRecord,
     LabelsRecord,
@@ -25,7 +29,8 @@ from reachgate.store.records.kinds import (
     RequestRecord,
     RunRecord,
 )
-from reachgate.store.schema import chains, records, revisions, runs
+from reachgate.store.records.removal import RowChecker
+from reachgate.store.schema import archived_spans, chains, records, revisions, runs
 from reachgate.store.tables import messages, payloads
 
 Checkpoint = Mapping[str, tuple[int, str]]
@@ -48,10 +53,16 @@ class Verification:
     findings: list[str] = field(default_factory=list)
     """The problems that were found. The name is a key of `verify --json`."""
     checkpoint: dict[str, tuple[int, str]] = field(default_factory=dict)
+    archived: int = 0
+    """How many of the records are in archives."""
 
 
-def verify(tx: Transaction, earlier: Checkpoint | None = None) -> Verification:
-    verifier = _Verifier(tx, earlier or {})
+def verify(
+    tx: Transaction, earlier: Checkpoint | None = None, archive_folder: Path | None = None
+) -> Verification:
+    """Verify the database, and with their folder also the archives' files."""
+    tx.refresh_keys()
+    verifier = _Verifier(tx, earlier or {}, archive_folder)
     for finding in verifier.findings():
         verifier.result.findings.append(finding)
         if len(verifier.result.findings) == MAX_PROBLEMS:
@@ -70,13 +81,16 @@ def read_checkpoint(saved: bytes) -> Checkpoint:
 
 
 class _Verifier:
-    def __init__(self, tx: Transaction, earlier: Checkpoint) -> None:
+    def __init__(self, tx: Transaction, earlier: Checkpoint, folder: Path | None) -> None:
         self.result = Verification()
         self._tx = tx
         self._earlier = earlier
         self._listed: set[str] = set()
         self._revisions: set[str] = set()
         self._runs = 0
+        self._folder = folder
+        self._archives: set[str] = set()
+        self._rows = RowChecker(tx)
 
     def findings(self) -> Iterator[str]:
         tx = self._tx
@@ -87,6 +101,9 @@ class _Verifier:
             if name in written and name not in self._listed:
                 yield f"{name}: the directory has no entry for this chain."
             yield from self._chain(name, heads.get(name))
+        for (name,) in tx.rows(select(archived_spans.c.archive).distinct()):
+            if name not in self._archives:
+                yield f"Records were removed, and no archive {name} is on record."
         if (extra := tx.rows(select(func.count()).select_from(runs))[0][0] - self._runs) > 0:
             yield f"The records of {count(extra, 'run')} were removed, or never written."
         for id in sorted(self._revisions):
@@ -97,21 +114,23 @@ class _Verifier:
     def _chain(self, name: str, head: Row | None) -> Iterator[str]:
         tx, seq, mac = self._tx, 0, ""
         known_seq, known_mac = self._earlier.get(name, (0, ""))
-        while page := tx.rows(_OF_CHAIN, chain=name, after=seq if seq else -(2**62)):
-            for record in page:
-                self.result.records += 1
-                self._runs += record.kind == RunRecord.kind
-                if record.seq != seq + 1:
-                    yield f"{name}: {_span(seq + 1, record.seq - 1)} removed."
-                else:
-                    yield from self._record(record, mac)
-                seq, mac = record.seq, record.mac
-                if seq == known_seq and mac != known_mac:
-                    yield f"{name}: record {seq} is not the one in the checkpoint."
-            if seq == 0:
-                break
+        pinned = dict(key.ends[name] for key in tx.keys.retired if name in key.ends)
+        for first, last, row in self._links(name):
+            if first != seq + 1:
+                yield f"{name}: {_span(seq + 1, first - 1)} removed."
+            elif "previous" not in row._fields:
+                yield from self._record(row, mac)
+            elif row.previous != mac:
+                yield f"{name}: record {seq} is not the one that the archive {row.archive} follows."
+            seq, mac = last, row.mac
+            if seq == known_seq and mac != known_mac:
+                yield f"{name}: record {seq} is not the one in the checkpoint."
+            if pinned.get(seq, mac) != mac:
+                yield f"{name}: record {seq} is not the last that an earlier key signed."
         if seq < known_seq:
             yield f"{name}: {_span(seq + 1, known_seq)} cut off since the checkpoint."
+        elif seq < max(pinned, default=0):
+            yield f"{name}: {_span(seq + 1, max(pinned))} cut off since the key was replaced."
         elif head is None:
             if seq or name in self._listed:
                 yield f"{name}: {'its end is not sealed' if seq else 'all of it was removed'}."
@@ -124,27 +143,48 @@ class _Verifier:
         if seq:
             self.result.checkpoint[name] = seq, mac
 
+    def _links(self, name: str) -> Iterator[tuple[int, int, Row]]:
+        """A chain's records and archived spans in order, each with its first and last number."""
+        tx, seq = self._tx, 0
+        for record in itertools.chain(self._records(name), [None]):
+            while not record or record.seq > seq + 1:
+                span = archives.span_after(tx, name, seq)
+                if span is None or (record and span.last >= record.seq):
+                    break
+                yield span.first, (seq := span.last), span
+            if record:
+                self.result.records += 1
+                self._runs += record.kind == RunRecord.kind
+                yield record.seq, (seq := record.seq), record
+
+    def _records(self, name: str) -> Iterator[Row]:
+        after = -(2**62)
+        while page := self._tx.rows(_OF_CHAIN, chain=name, after=after):
+            yield from page
+            after = page[-1].seq
+
     def _record(self, row: Row, previous: str) -> Iterator[str]:
         try:
             codec.require_known_version(row)
         except codec.UnreadableRecord as error:
             yield str(error)
             return
-        name = f"{row.chain}: record {row.seq} ({_describe(row)})"
-        if not _is_text(row) or chain.sign(self._tx, previous, row._asdict()) != row.mac:
-            yield f"{name} was edited."
-        elif codec.content_digest(self._tx, row.content) == row.content_digest:
-            yield from self._references(codec.decode(row))
-        elif row.content:
-            yield f"{name} was edited: its content is not what was signed."
+        if problem := self._rows.problem(row, previous):
+            yield f"{row.chain}: record {row.seq} ({_describe(row)}) {problem}."
         else:
-            yield f"{name} has lost its content, and no erasure is on record."
+            yield from self._references(codec.decode(row))
 
     def _references(self, record: Record) -> Iterator[str]:
         """Check what a sound record says about rows in other tables."""
         match record:
             case ChainRecord():
                 self._listed.add(record.name)
+            case ArchiveRecord():
+                self._archives.add(record.name)
+                self._runs += record.runs
+                self.result.records += record.records
+                self.result.archived += record.records
+                yield from archive_problems(self._tx, record, self._folder, self._earlier)
             case CallRecord() | PublicationRecord():
                 self._revisions.add(record.revision)
             case OutcomeRecord() | ModelRecord() | MessageRecord() if record.payload_digest:
@@ -170,7 +210,11 @@ def _matches_record(
     try:
         request, labels = loads(run.request), set(loads(run.labels))
         if isinstance(record, RequestRecord):
-            return record.text in request or messages.is_stored(tx, run.id, record.text)
+            return (
+                bool(record.erased)
+                or record.text in request
+                or messages.is_stored(tx, run.id, record.text)
+            )
         if isinstance(record, RunRecord):
             stored = [loads(text) for text in (run.context, run.ancestors, run.askers)]
             if stored != [record.context, list(record.ancestors), list(record.askers)]:
@@ -178,17 +222,16 @@ def _matches_record(
             user = loads(run.user_details or "{}")
             if (user, run.user_id) != (record.user, record.user.get("id")):
                 return False
+            if bool(record.erased) != bool(run.erased) or (run.erased and not run.closed_by):
+                return False
+            if record.erased and (request or run.last_message_id):
+                return False
             if request[: len(record.request)] != list(record.request):
                 return False
         same_ids = (run.agent_id, run.trace_id) == (record.agent_id, record.trace_id)
         return same_ids and labels >= set(record.labels)
     except (ValueError, TypeError):
         return False
-
-
-def _is_text(row: Row) -> bool:
-    """Whether a row holds text where it should. SQLite lets any column hold bytes."""
-    return not any(isinstance(value, bytes) for value in row) and isinstance(row.body, str)
 
 
 def _describe(record: Row) -> str:

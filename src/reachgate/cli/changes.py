@@ -203,9 +203,11 @@ def _print_changes(
 
 
 def backtest_summary(counts: Counter[str]) -> str:
+    erased = f" Left out: {count(counts['erased'], 'call')} with no content left."
     return (
         f"{count(counts['calls'], 'call')} decided again: "
         f"{counts['changed']:,} would change, {counts['undetermined']:,} undetermined."
+        f"{erased if counts['erased'] else ''}"
     )
 
 

@@ -90,10 +90,10 @@ def _print_step(step: "Step", root: "StoredRun", full: bool) -> None:
 @click.command()
 @common.json_option
 def prune(as_json: bool) -> None:
-    """Replace old results and model text by summaries.
+    """Remove results, messages and arguments that are past their time.
 
-    It follows settings.payload_retention and each agent's trace.sample. Decisions and arguments
-    stay. A server does this by itself.
+    It follows settings.payload_retention, settings.content_retention and each agent's
+    trace.sample. Who called what, when, and the verdict stay. A server does this by itself.
 
     \b
       reachgate prune && reachgate verify
@@ -108,6 +108,8 @@ def prune(as_json: bool) -> None:
             f"Summarised {count(pruned.expired, 'expired payload')} and {pruned.unsampled:,} "
             f"outside the sample. Deleted {count(pruned.spent, 'spent row')}."
         )
+        if pruned.emptied:
+            click.echo(f"Removed the content of {count(pruned.emptied, 'expired run')}.")
 
 
 COMMANDS = {"Audit": [replay, prune]}

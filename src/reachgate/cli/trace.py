@@ -97,7 +97,9 @@ def print_calls(found: list["RecordedCall"], cut_at: int | None = None) -> None:
                 *(call.user.id if call.user else "" for _ in users),
                 call.operation,
                 *(call.status, "observed" if call.observed else call.fields()["reason"]),
-                clip(json.dumps(call.checked, ensure_ascii=False), 80),
+                f"({call.decided.erased})"
+                if call.decided.erased
+                else clip(json.dumps(call.checked, ensure_ascii=False), 80),
             )
             for call in found
         ),
@@ -117,9 +119,10 @@ def print_calls(found: list["RecordedCall"], cut_at: int | None = None) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="If all is well, write a checkpoint here. Keep it away from the database.",
 )
+@click.option("--skip-archives", is_flag=True, help="Do not read the archives' files.")
 @remote.url_option
 @common.json_option
-def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
+def verify(checkpoint: Path | None, save: Path | None, skip_archives: bool, as_json: bool) -> None:
     """Find any record or run that was edited or removed.
 
     \b
@@ -127,7 +130,8 @@ def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     """
     from reachgate.admin import maintenance
 
-    result = remote.admin(maintenance.verify, checkpoint.read_bytes() if checkpoint else None)
+    earlier = checkpoint.read_bytes() if checkpoint else None
+    result = remote.admin(maintenance.verify, earlier, with_archives=not skip_archives)
     report = {"ok": not result.findings, **vars(result)}
     if save and not result.findings:
         save.write_text(json.dumps(report) + "\n")
@@ -140,6 +144,9 @@ def verify(checkpoint: Path | None, save: Path | None, as_json: bool) -> None:
     else:
         chains = count(len(result.checkpoint), "chain")
         click.echo(f"The trace is whole: {count(result.records, 'record')} in {chains}.")
+        if result.archived:
+            unread = ", which were not read" if skip_archives else ""
+            click.echo(f"{result.archived:,} of them are in archives{unread}.")
     sys.exit(common.EXIT_PROBLEM if result.findings else common.EXIT_OK)
 
 

@@ -6,15 +6,16 @@ a `RemoteHost` in place of the actor. The type checker holds the two signatures 
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from reachgate.admin import analysis, events, keys, maintenance, queries, review
+from reachgate.admin import analysis, erasure, events, keys, maintenance, queries, review
 from reachgate.admin.actor import Actor
 from reachgate.admin.analysis import BacktestRun
 from reachgate.admin.keys import NewKey
 from reachgate.admin.review import InForce, Review, ReviewStatus, TooDisruptive
+from reachgate.audit.erasure import Erasure
 from reachgate.audit.events.stream import EventPage
 from reachgate.audit.timeline import Part, Step
 from reachgate.audit.verify import Verification, read_checkpoint
@@ -169,9 +170,26 @@ def _revoke(host: RemoteHost, id_or_secret: str) -> Key:
 
 
 @_instead_of(maintenance.verify)
-def _verify(host: RemoteHost, checkpoint: bytes | None = None) -> Verification:
+def _verify(
+    host: RemoteHost, checkpoint: bytes | None = None, *, with_archives: bool = True
+) -> Verification:
     earlier = None if checkpoint is None else read_checkpoint(checkpoint)
-    return parsed(Verification, host.request("POST", "/verify", {"checkpoint": earlier}))
+    body = {"checkpoint": earlier, "archives": with_archives}
+    return parsed(Verification, host.request("POST", "/verify", body))
+
+
+@_instead_of(erasure.erase)
+def _erase(
+    host: RemoteHost,
+    user: str | None,
+    context: Mapping[str, Any] | None,
+    by: str | None,
+    reason: str,
+    *,
+    confirm: bool,
+) -> Erasure:
+    body = {"user": user, "context": context, "by": by, "reason": reason, "confirm": confirm}
+    return parsed(Erasure, host.request("POST", "/erase", body))
 
 
 @_instead_of(events.page)

@@ -92,7 +92,7 @@ def add_model_turn(
     if not in_progress:
         require_open(tx, run)
     counters.charge(tx, token_charges(policy, run, tx.now, tokens), id)
-    digest = payloads.keep(tx, id, run.trace_id, body)
+    digest = payloads.keep(tx, id, run.trace_id, "{}" if run.erased else body)
     chain.append(tx, ModelRecord(**run.keys, request_id=id, tokens=tokens, payload_digest=digest))
     return id
 

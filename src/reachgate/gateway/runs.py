@@ -63,7 +63,7 @@ def enter(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> Stored
     )
     if run.agent_id != caller.agent_id or tuple(run.askers) != caller.askers:
         raise Misuse(f"The run {run.id} belongs to another agent.")
-    if caller.user and caller.user != run.user:
+    if caller.user and caller.user != run.user and not run.erased:
         raise Misuse(f"The run {run.id} keeps the user that it began with.")
     return run
 
@@ -79,7 +79,9 @@ def open_child(
     tx: Transaction, parent_id: str, agent_id: str, request_id: str | None, *, asked: bool
 ) -> StoredRun:
     """Open a run for an agent that the parent's agent `asked`, or else for a team's step."""
-    parent = runs.get(tx, parent_id)
+    parent = runs.get_locked(tx, parent_id)
+    if parent.erased:
+        raise Misuse(f"The run {parent.id} is closed for good. Open a new one.")
     tx.lock(chain.chain_of(agent_id))
     child = StoredRun(new_id("run"), agent_id, parent.request, parent.context, tx.now, tx.now)
     child.labels, child.unmasked, child.user = parent.labels, parent.unmasked, parent.user
@@ -115,10 +117,11 @@ def _standing(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> St
     key = _standing_key(tx, caller)
     old = runs.find_standing(tx, key)
     if old is not None:
-        idle = tx.now - old.active_at >= STANDING_IDLE
+        idle = old.closed_by or tx.now - old.active_at >= STANDING_IDLE
         if not idle or suspensions.concerning(tx, (), [old.id], None):
             runs.touch(tx, old)
-            if old.lost_entries:  # Its key was made of the true values, so the caller has them.
+            # Its key was made of the true values, so the caller has them.
+            if old.lost_entries and not old.erased:
                 later = old.request[len(caller.request) :]
                 runs.keep_unmasked(tx, old, RunInput([*caller.request, *later], caller.context))
             return old

@@ -71,6 +71,9 @@ class CounterKey(str):
     def in_shadow(self, publication: str) -> Self:
         return self.of(self.agent_id, self.measure, self.period, self.per, self.entry, publication)
 
+    def with_entry(self, entry: str) -> Self:
+        return self.of(self.agent_id, self.measure, self.period, self.per, entry, self.shadow)
+
     def is_finished(self, now: datetime, run_is_over: Callable[[str], bool]) -> bool:
         """Whether its run is over, or its hour, day or month has ended in every time zone."""
         if self.period.startswith(_RUN):

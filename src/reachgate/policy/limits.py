@@ -33,6 +33,13 @@ def total(amounts: Iterable[Decimal]) -> Decimal:
     return reduce(_EXACT.add, amounts, Decimal(0))
 
 
+def counter_entry(text: str) -> str:
+    """A value of `per`, as its counter's key has it. PostgreSQL indexes at most 2,704 bytes."""
+    if len(text) <= 100:
+        return text
+    return f"{text[:60]}…{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+
+
 class Excess(NamedTuple):
     """A limit that has no room for a call."""
 
@@ -75,7 +82,7 @@ class Limit:
         """The counter for a run and a call. Raises Refused if they lack the value of `per`."""
         entry = None
         if self.per_argument:
-            entry = _argument_entry(self.per_argument, arguments or {})
+            entry = argument_entry(self.per_argument, arguments or {})
         elif self.per:
             entry = (
                 facts.resolve(self.per_user) if self.per_user else self.per.select(facts.context)[0]
@@ -86,8 +93,7 @@ class Limit:
             entry = as_text(entry)
             if entry in facts.credentials:
                 entry = f"…{hashlib.sha256(entry.encode()).hexdigest()[:32]}"
-            elif len(entry) > 100:  # PostgreSQL indexes no key of more than 2,704 bytes.
-                entry = f"{entry[:60]}…{hashlib.sha256(entry.encode()).hexdigest()[:32]}"
+            entry = counter_entry(entry)
         return self.counter_at(self.key(self.period(facts)[0], entry))
 
     def key(self, period: str, entry: str | None) -> CounterKey:
@@ -127,7 +133,7 @@ class Limit:
                 yield Decimal(str(amount))
 
 
-def _argument_entry(per: Selector, arguments: Mapping[str, Any]) -> str:
+def argument_entry(per: Selector, arguments: Mapping[str, Any]) -> str:
     """An argument's name in a counter's key. The agent spells it, so spellings share a counter.
 
     Only a short id is kept readable: anything else could be a credential or personal data.

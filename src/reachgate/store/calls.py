@@ -25,7 +25,7 @@ FIELDS = (
     *("timestamp", "request_id", "parent_request_id", "run_id", "trace_id", "agent_id"),
     *("operation", "action", "resource", "resources", "arguments", "disposition", "reason"),
     *("rule", "revision", "status", "latency_ms", "result_bytes", "cost"),
-    *("message", "approval_id", "cached", "observed", "user", "context"),
+    *("message", "approval_id", "cached", "observed", "user", "context", "erased"),
 )
 _PAGE = 200
 _CALLS = select(records).where(records.c.kind == "call")
@@ -109,6 +109,7 @@ class RecordedCall:
             "approval_id": self.approval_id,
             "cached": decided.cached,
             "observed": self.observed,
+            "erased": decided.erased or None,
             "user": self.user and self.user.id,
             "context": self.context,
         }

@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from reachgate.store.engine.prepared import Lookup
+from reachgate.store.engine.prepared import Lookup, Row
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import codec
 from reachgate.store.records.kinds import ChainRecord, Record
@@ -36,7 +36,7 @@ def append(tx: Transaction, record: Record) -> None:
 
 def _append(tx: Transaction, chain: str, record: Record) -> None:
     tx.lock(chain)
-    seq, previous = tx.heads.get(chain) or _head(tx, chain)
+    seq, previous = head(tx, chain)
     row = codec.encode(tx, record)
     row["chain"], row["seq"], row["at"] = chain, seq + 1, tx.now_micros
     row["mac"] = mac = sign(tx, previous, row)
@@ -44,26 +44,38 @@ def _append(tx: Transaction, chain: str, record: Record) -> None:
     tx.heads[chain] = seq + 1, mac
 
 
-def _head(tx: Transaction, chain: str) -> tuple[int, str]:
+def head(tx: Transaction, chain: str) -> tuple[int, str]:
+    """The last number and MAC of a chain that is locked, and that a record is about to follow."""
+    if chain in tx.heads:
+        return tx.heads[chain]
     found = tx.lookup(HEAD, chain)
     if not found:
-        if chain != DIRECTORY:
+        if chain == DIRECTORY:
+            tx.refresh_keys()
+        else:
             _append(tx, DIRECTORY, ChainRecord(name=chain))
         return 0, ""
-    [head] = found
+    [row] = found
+    if _is_sealed(tx, row) or (tx.refresh_keys() and _is_sealed(tx, row)):
+        return row.seq, row.mac
     # After a head that was edited, the chain must show a break. Or removed records would go unseen.
-    return head.seq, head.mac if head.seal == seal(tx, chain, head.seq, head.mac) else "unsealed"
+    return row.seq, "unsealed"
+
+
+def _is_sealed(tx: Transaction, row: Row) -> bool:
+    return bool(row.seal == seal(tx, row.name, row.seq, row.mac))
 
 
 def sign(tx: Transaction, previous: str, row: Mapping[str, Any]) -> str:
-    return tx.digest("record", previous, codec.signed_columns(row), row["body"])
+    signer = tx.keys.signer_of(row["chain"], row["seq"])
+    return signer.digest("record", previous, codec.signed_columns(row), row["body"])
 
 
 def seal(tx: Transaction, chain: str, seq: int, mac: str) -> str:
-    return tx.digest("head", chain, str(seq), mac)
+    return tx.keys.current.digest("head", chain, str(seq), mac)
 
 
 def seal_heads(tx: Transaction) -> None:
     for name, (seq, mac) in tx.heads.items():
-        head = {"name": name, "seq": seq, "mac": mac, "seal": seal(tx, name, seq, mac)}
-        tx.write_through(tx.upserting(chains), head, {(HEAD, name): [HEAD.one.row_type(**head)]})
+        row = {"name": name, "seq": seq, "mac": mac, "seal": seal(tx, name, seq, mac)}
+        tx.write_through(tx.upserting(chains), row, {(HEAD, name): [HEAD.one.row_type(**row)]})

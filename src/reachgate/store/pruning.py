@@ -13,12 +13,14 @@ from reachgate.store.records import stream
 from reachgate.store.records.kinds import CallRecord
 from reachgate.store.schema import (
     answers,
+    approvals,
     counters,
     delete_some,
     hits,
     marks,
     observations,
     payloads,
+    personal_values,
     records,
     repeats,
     runs,
@@ -78,6 +80,14 @@ def forget_window_counts(tx: Transaction) -> int:
 def forget_answers(tx: Transaction) -> int:
     kept = exists().where(payloads.c.request_id == answers.c.request_id)
     return tx.run(delete_some(answers, ~kept, AT_ONCE))
+
+
+def forget_personal_values(tx: Transaction) -> int:
+    """Delete the values behind the tokens of closed runs, unless an approver may need them."""
+    id = personal_values.c.run_id
+    open_runs = select(runs.c.trace_id).where(runs.c.closed_by.is_(None))
+    live = select(approvals.c.trace_id).where(approvals.c.expires_at > tx.now_micros)
+    return tx.run(delete_some(personal_values, id.not_in(open_runs.union(live)), AT_ONCE))
 
 
 def closed_with_marks(tx: Transaction) -> list[str]:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 from reachgate.adapters import find_adapter
@@ -17,7 +16,7 @@ from reachgate.control.backtest.comparison import (
     leaves_out,
     unrecorded_labels,
 )
-from reachgate.control.backtest.state import RebuiltCall, SharedState
+from reachgate.control.backtest.state import ANY_AMOUNT, RebuiltCall, RebuiltRun, SharedState
 from reachgate.gateway.pipeline.trim import Trimmer
 from reachgate.policy.decision import Decision
 from reachgate.policy.facts import Charge, Facts
@@ -26,10 +25,9 @@ from reachgate.policy.guard.origins import ResultSource
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.store.engine.transaction import Transaction
-from reachgate.store.records.kinds import OutcomeRecord
+from reachgate.store.records.kinds import CallRecord, OutcomeRecord
 from reachgate.store.tables import payloads
 
-_ANY_AMOUNT = Decimal(10**30)
 _COPIES = {("files", "move"), ("git", "create_branch")}
 """Operations that fail if they would put content where it is easier to read."""
 
@@ -65,6 +63,21 @@ class CallEffects:
         elif operation.tool.adapter == "agents":  # The other agent could read anything.
             for each in self._policy.registry.operations.values():
                 run.possible_labels.update(label_sources(each))
+
+    def start_erased(self, run: RebuiltRun, record: CallRecord, past: Policy) -> None:
+        """Apply a call that has no content. It keeps its verdict, with any arguments and result."""
+        if record.verdict != Verdict.ALLOW:
+            return
+        name, shared = record.operation, self._shared
+        shared.lose_charges(run, record.at, [record.agent_id, *record.askers, name])
+        shared.possible_uses.update(record.grants)
+        run.unknown_results.add(name)
+        run.unknown_arguments.add(name)
+        run.unobserved = ResultSource(run.index.count, record.request_id, name)
+        if operation := self._policy.registry.operations.get(name):
+            earlier, given = past.registry.operations.get(name), set(record.new_labels)
+            labels = unrecorded_labels(earlier, operation, given, run.recorded - given)
+            run.add_labels(*labels, is_certain=run.is_certain)
 
     def end(self, rebuilt: RebuiltCall, outcome: OutcomeRecord) -> str | None:
         """Apply a call's outcome. Returns the reason if its adapter may have ruled otherwise."""
@@ -106,7 +119,7 @@ class CallEffects:
                     if limit.summed and rebuilt.record.is_redacted(limit.summed.text):
                         with contextlib.suppress(Refused):  # Then no call can use that counter.
                             counter = limit.counter(facts, rebuilt.call.checked)
-                            unknown = Charge(counter, operation.name, _ANY_AMOUNT)
+                            unknown = Charge(counter, operation.name, ANY_AMOUNT)
                             self._shared.most.charge([unknown], facts.now)
                     continue
                 charges[charge.counter.key] = charge

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from reachgate.audit import archive
 from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.text import quote
@@ -34,7 +35,7 @@ from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import RETRY, Decision
 from reachgate.policy.facts import Facts
-from reachgate.policy.guard.origins import RunIndex
+from reachgate.policy.guard.origins import ResultSource, RunIndex
 from reachgate.policy.inputs import run_facts
 from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.policy.resources import PATH
@@ -90,7 +91,7 @@ class Backtest:
     ) -> None:
         """Calls before `since`, and other agents' calls, keep their recorded verdicts."""
         self.counts = Counter[str]()
-        """The running totals of `calls`, `changed` and `undetermined`."""
+        """The running totals of `calls`, `changed` and `undetermined`. `erased` are left out."""
         self._tx, self._candidate, self._policy = tx, candidate, candidate.policy
         self._since, self._agent_id = since, agent_id
         self._reconstructor, self._past = (
@@ -102,6 +103,9 @@ class Backtest:
         self._labels_read = RunInputs.of(self._policy.rules).labels
         self._traces: dict[str, RebuiltTrace] = {}
         self._standing: dict[str, LabelDrift] = {}
+        self._erased_grants: set[str] = set()
+        if times := [record.last_at for record in archive.recorded(tx)]:
+            self._shared.archived_until = max(times)
 
     def changes(self, progress: Callable[[int], None] | None = None) -> Iterator[Change]:
         """Yield the changes, oldest first. `progress` gets each position, up to `records.end`."""
@@ -130,6 +134,10 @@ class Backtest:
         if isinstance(record, ApprovalRecord):
             self._note_answer(record)
         match record:
+            case CallRecord() if record.erased or run.is_erased:
+                trace.inherit_labels(run, set(record.new_labels))
+                self.counts["erased"] += self._is_selected(record)
+                self._effects.start_erased(run, record, self._past(record.revision).policy)
             case CallRecord():
                 trace.inherit_labels(run, set(record.new_labels))
                 # Its own labels were recorded ahead of it, but it was decided without them.
@@ -146,6 +154,8 @@ class Backtest:
                 )
             case MessageRecord() if not (run.askers or any(r.askers for r in trace.runs.values())):
                 trace.share_new_labels(run)
+            case ApprovalRecord(action=Transition.APPROVE) if record.erased:  # It waived anything.
+                run.unobserved = ResultSource(run.index.count, record.request_id, record.operation)
             case ApprovalRecord(action=Transition.APPROVE | Transition.REJECT | Transition.REOPEN):
                 concerns = approvals.get(self._tx, record.id).concerns
                 keys = {concern.key for concern in concerns if concern.lasts}
@@ -198,6 +208,7 @@ class Backtest:
             is_certain=is_certain,
             index=RunIndex(is_child=bool(record.ancestors)),
             lost_entries=stored.lost_entries,
+            is_erased=bool(stored.erased),
         )
 
     def _is_selected(self, record: CallRecord) -> bool:
@@ -269,6 +280,8 @@ class Backtest:
         call = variants[0]
         if entry := entry_read(self._policy, call, run.lost_entries):
             doubt = doubt or f"the {quote(entry)} of its run was masked"
+        if not self._erased_grants.isdisjoint(record.grants):
+            doubt = doubt or "the grant that it used is no longer kept"
         same = compare(past.policy, self._policy, agents, record.operation)
         has_same_grants = not given or self._shared.diverged.isdisjoint(agents)
         is_same = same.filter and has_same_grants and run.is_as_recorded(same.filter_inputs)
@@ -349,6 +362,8 @@ class Backtest:
     def _count_tokens(self, run: RebuiltRun, record: ModelRecord) -> None:
         stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
         stored.askers, stored.unmasked, stored.user = run.askers, RunInput(*run.true), run.user
+        if run.is_erased:  # Its context, and so its counters, are not known.
+            self._shared.lose_charges(run, record.at, [run.agent_id, *run.askers])
         charges = token_charges(self._policy, stored, record.at, record.tokens)
         for counters in (self._shared.least, self._shared.most):
             counters.charge(charges, record.at)
@@ -357,7 +372,9 @@ class Backtest:
         id, given = record.id, self._shared.grants[record.agent_id]
         for ended_id in [g.id for g in given.values() if g.id == id or not g.is_live(record.at)]:
             del given[ended_id]
-        if isinstance(record, GrantRecord):
+        if isinstance(record, GrantRecord) and record.erased:
+            self._erased_grants.add(id)
+        elif isinstance(record, GrantRecord):
             grant = grants.get(self._tx, id)
             given[id] = dataclasses.replace(grant, uses_left=record.uses, revoked_by=None)
 

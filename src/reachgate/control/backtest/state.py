@@ -8,7 +8,7 @@ from collections import Counter as Tally
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -40,6 +40,10 @@ REJECTED = "a rejection of the same call may or may not have happened"
 OVERRULED = "an approver may or may not have rejected or edited a similar call"
 UNTRUSTED_TEXT = "the guard would have read an earlier result, which is not known whole"
 VOUCHED = "an earlier result, which is not known whole, may have given the guard its values"
+
+ANY_AMOUNT = Decimal(10**30)
+_LONGEST = defaultdict(lambda: timedelta(hours=1), {7: timedelta(days=32), 10: timedelta(hours=25)})
+"""How long a calendar period can be, by the length of its name: a month, a day, or else an hour."""
 
 
 class LabelDrift(NamedTuple):
@@ -83,6 +87,7 @@ class RebuiltRun:
     waived: set[str] = field(default_factory=set)
     lost_entries: Set[str] = frozenset()
     """The context's entries that were masked, and whose true values were not kept."""
+    is_erased: bool = False
 
     @property
     def true(self) -> tuple[Sequence[str], Mapping[str, Any]]:
@@ -178,6 +183,7 @@ class RebuiltTrace:
     """The calls that wait for their outcome."""
     has_diverged: bool = False
     """Whether a verdict or a result in it may differ from the recorded one."""
+    has_lost_charges: bool = False
 
     def inherit_labels(self, run: RebuiltRun, own: Set[str] = frozenset()) -> None:
         """Add the labels that came from other runs, unless the candidate gives them to no run."""
@@ -222,6 +228,23 @@ class SharedState:
         """By `retry_scope`: the requests that a person has rejected or edited so far."""
         self.diverged: set[str] = set()
         """The agents and operations whose counters or grants may differ from the real ones."""
+        self.archived_until: datetime | None = None
+        self._lost: dict[str, datetime] = {}
+        """By agent and by operation: the time of the last call whose charges are not known."""
+
+    def lose_charges(self, run: RebuiltRun, at: datetime, names: Sequence[str]) -> None:
+        run.trace.has_lost_charges = True
+        self._lost.update(dict.fromkeys(names, at))
+
+    def may_lack_charges(self, counter: Counter, run: RebuiltRun, now: datetime) -> bool:
+        """Whether calls that were erased or archived may have counted against this counter."""
+        key = counter.key
+        if key.period == key.run_period(run.trace_id):
+            return run.trace.has_lost_charges
+        span = timedelta(seconds=counter.window) if counter.window else _LONGEST[len(key.period)]
+        names = counter.operations if key.is_shared else [key.agent_id]
+        times = (self.archived_until, *map(self._lost.get, names))
+        return any(at is not None and now - at < span for at in times)
 
     def use_grants(self, call: Call, used: Sequence[str] | None) -> None:
         """Count the uses of these grants. None means that the call may have used any."""
@@ -248,11 +271,15 @@ class RebuiltHistory(InMemoryHistory):
 
     def spent(self, counter: Counter) -> Decimal:
         least, most = super().spent(counter), self._shared.most.spent(counter)
+        if self._shared.may_lack_charges(counter, self._run, self._record.at):
+            most = ANY_AMOUNT
         return most if most != least and self.guess(LIMITS) else least
 
     def full_until(self, counter: Counter, calls: int) -> datetime | None:
         least = super().full_until(counter, calls)
         most = self._shared.most.full_until(counter, calls, self._record.at)
+        if self._shared.may_lack_charges(counter, self._run, self._record.at):
+            most = self._record.at + timedelta(seconds=counter.window or 0)
         return least or (most if most and self.guess(LIMITS) else None)
 
     def suspensions(self) -> Sequence[Suspension]:

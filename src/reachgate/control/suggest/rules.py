@@ -156,7 +156,8 @@ class _Learner:
         if call.disposition is not Verdict.ALLOW or was is None:
             return
         operation = self._project.policy.registry.operations.get(call.operation)
-        if operation is None or not (call.decided.redactions or _fits_schema(operation, call)):
+        fits = operation and (call.decided.redactions or _fits_schema(operation, call))
+        if operation is None or not fits or call.decided.erased:
             self._left_out += 1
             return
         self._calls += 1

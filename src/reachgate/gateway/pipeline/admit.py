@@ -37,6 +37,7 @@ from reachgate.store.records.kinds import (
     RepeatRecord,
     ShadowDecision,
 )
+from reachgate.store.records.removal import without_content
 from reachgate.store.tables import (
     approvals,
     counters,
@@ -152,6 +153,8 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
             admission.shadow, admission.shadow_charges = prepared.shadow, in_shadow.charges
     else:
         admission = _refusal(record, decision, prepared.call.operation)
+    if run.erased:  # It is closed, so this is a refusal.
+        record = without_content(record, run.erased)
     if prepared.shadow and in_shadow:
         prepared.shadow.record(tx, run, in_shadow, record)
     chain.append(tx, record)

@@ -30,6 +30,7 @@ from reachgate.store import calls, chain
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import OutcomeRecord
+from reachgate.store.records.removal import without_content
 from reachgate.store.tables import (
     approvals,
     counters,
@@ -174,6 +175,10 @@ class Completion:
         admitted, outcome = self.admitted, self.outcome
         run, request_id, shadow = admitted.run, outcome.request_id, admitted.shadow
         tx.lock(*admitted.locks)
+        if cause := runs.why_erased(tx, run.id):  # That happened while the tool ran.
+            runs.label(tx, runs.get(tx, run.id), self.labels)
+            chain.append(tx, without_content(self._record(None), cause))
+            return
         payload_digest, mark_digests = self.sign(tx)
         if shadow:
             shadow.relabel(tx, run, self.labels - admitted.found_labels, self.shadow_labels)
@@ -198,9 +203,15 @@ class Completion:
                 shadow.refund(tx, admitted.shadow_charges, request_id)
         if admitted.cache_key and outcome.status is Status.DONE and self.trusted:
             payloads.keep_answer(tx, admitted.cache_key, request_id, self.labels)
-        record = OutcomeRecord(
-            **run.keys,
-            request_id=request_id,
+        if self.body:
+            payloads.add(tx, request_id, run.trace_id, self.body)
+        chain.append(tx, self._record(payload_digest))
+
+    def _record(self, payload_digest: str | None) -> OutcomeRecord:
+        admitted, outcome = self.admitted, self.outcome
+        return OutcomeRecord(
+            **admitted.run.keys,
+            request_id=outcome.request_id,
             status=outcome.status,
             latency_ms=outcome.latency_ms or 0.0,
             reason=None if outcome.reason is Reason.ALLOWED else outcome.reason,
@@ -216,9 +227,6 @@ class Completion:
             message=outcome.message,
             payload_digest=payload_digest,
         )
-        if self.body:
-            payloads.add(tx, request_id, run.trace_id, self.body)
-        chain.append(tx, record)
 
 
 def is_quick(admitted: AdmittedCall, execution: ExecutionResult) -> bool:
@@ -311,7 +319,7 @@ def recorded(tx: Transaction, request_id: str) -> Outcome | None:
     if call.disposition is Verdict.ALLOW and call.ended is None:
         return None
     ended, body = call.ended, payloads.find(tx, request_id)
-    expired = body is None and ended and ended.payload_digest
+    expired = body is None and (call.decided.erased or (ended and ended.payload_digest))
     return Outcome(
         call.status,
         call.reason,

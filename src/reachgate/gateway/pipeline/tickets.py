@@ -42,6 +42,8 @@ def resume(
             raise NotFound(f"There is no call {quote(request_id)} in the trace.")
         if not record.external or record.verdict is not Verdict.ALLOW or recorded.ended:
             raise no_open_ticket(request_id)
+        if record.erased:  # Without its arguments, the result could not be masked.
+            raise Misuse(f"The call {request_id} is {record.erased}, so it takes no result.")
         if record.operation not in project.policy.registry.operations:
             project = Project.from_snapshot(project.folder, revisions.snapshot(tx, record.revision))
         true = unmasked.decrypt(tx, request_id, record.encrypted_arguments)

@@ -46,6 +46,9 @@ class Settings(Declared):
     max_retries: Annotated[NonNegativeInt, Field(le=10)] = 2
     context_token_limit: PositiveInt = 24000
     payload_retention: Duration = 7 * 86400.0
+    content_retention: Duration | None = None
+    """How long the user's messages, the context and arguments are kept. By default, always."""
+    archive_folder: str = ".reachgate/archives"
     approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)
     server: ServerSettings = Field(default_factory=ServerSettings)
     agents: AgentSettings = Field(default_factory=AgentSettings)

@@ -126,6 +126,7 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "user": pgettext("part", "The user's words"),
             "for": pgettext("part", "User"),
             "context": pgettext("part", "Context"),
+            "content": pgettext("part", "No longer kept"),
             "labels": pgettext("part", "Labels"),
             "model": pgettext("part", "Model"),
             "instructions": pgettext("part", "Instructions"),

@@ -9,12 +9,13 @@ import bisect
 import itertools
 import threading
 import time
-from collections.abc import Callable, Hashable, Set
+from collections.abc import Callable, Hashable, Sequence, Set
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from reachgate.base.errors import StoreUnavailable
 from reachgate.store.engine import locks
+from reachgate.store.engine.prepared import CacheKey
 
 DELAY_SECONDS = 0.05
 """How long a job that is not urgent waits for another job, whose commit it can share."""
@@ -44,6 +45,7 @@ class QueuedJob:
         urgent: bool = True,
         small: bool = False,
         topic: Hashable = None,
+        reads: Sequence[CacheKey] = (),
     ) -> None:
         self.job = job
         self.future = future
@@ -52,6 +54,7 @@ class QueuedJob:
         self.urgent = urgent
         self.small = small
         self.topic = topic
+        self.reads = reads
         self.since = time.monotonic()
         self.number = next(_numbers)
 

@@ -121,6 +121,12 @@ class Redis:
             with self._catching_errors():
                 self._client.set(f"reachgate:kept:{name}", value, ex=seconds)
 
+    def forget(self, names: Iterable[str]) -> None:
+        """Delete what `put` stored. If that fails, it still expires."""
+        if self.is_up:
+            with self._catching_errors():
+                self._client.unlink(*(f"reachgate:kept:{name}" for name in names))
+
     def announce(self) -> None:
         if self.is_up:
             with self._catching_errors():

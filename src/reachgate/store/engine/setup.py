@@ -1,25 +1,29 @@
 """Making a store ready: its private folder, its key and its schema."""
 
 import contextlib
-import hashlib
 import logging
 import os
 import secrets
 import tempfile
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, inspect, select
 
 from reachgate.base.errors import Misuse
+from reachgate.base.files import sync_folder
 from reachgate.project.layout import DATABASE_VARIABLE
 from reachgate.store.engine.dialects import Dialect, SQLite
+from reachgate.store.engine.keyring import FINGERPRINT, RETIRED, Keyring, fingerprint
 from reachgate.store.schema import about, metadata
 
 log = logging.getLogger("reachgate")
 
 KEY_VARIABLE = "REACHGATE_CHAIN_KEY"
 KEY_FILE = "chain.key"
+NEXT_KEY_VARIABLE = "REACHGATE_NEXT_CHAIN_KEY"
+NEXT_KEY_FILE = "chain.key.next"
 _MOVED = "moved"
 MIGRATIONS = Path(__file__).parent.with_name("migrations")
 
@@ -32,8 +36,8 @@ class WrongChainKey(WrongStore):
     """The database was chained with another key."""
 
 
-def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
-    """Bring the schema up to date, and return the key. A store that is ready is only read."""
+def prepare(connection: Connection, dialect: Dialect, state: Path) -> Keyring:
+    """Bring the schema up to date, and return the keys. A store that is ready is only read."""
     versions = _known_versions()
     if _version(connection) != versions[-1]:
         _migrate(connection, dialect, state, versions)
@@ -43,9 +47,16 @@ def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
             f"This store has moved to {known[_MOVED]}, and what is done here would not hold there. "
             f"Name that database in settings.database or {DATABASE_VARIABLE}."
         )
-    key = _read_key(state)
-    if key is not None and known.get("key") == _fingerprint(key):
-        return key
+    return open_keyring(known, dialect, state)
+
+
+def open_keyring(known: Mapping[str, str], dialect: Dialect, state: Path) -> Keyring:
+    """The keys of the store whose table `about` has these rows. Raises WrongStore."""
+    for key in known_keys(state):
+        if known.get(FINGERPRINT) == fingerprint(key):
+            if keys := Keyring.open(key, known.get(RETIRED, "")):
+                return keys
+            raise WrongStore("The earlier chain keys were edited in the database. Restore it.")
     if isinstance(dialect, SQLite):
         hint = f"Put that key back in {state / KEY_FILE}, or in {KEY_VARIABLE}."
     else:
@@ -53,6 +64,8 @@ def prepare(connection: Connection, dialect: Dialect, state: Path) -> bytes:
             f"All gateways on one database share one key: set {KEY_VARIABLE} as it is set for the "
             f"first of them, or else to the text of that one's {state.name}/{KEY_FILE}."
         )
+    if RETIRED in known:
+        hint += " The key has been rotated, and only the newest opens the store."
     raise WrongChainKey(f"The trace was chained with another key. {hint}")
 
 
@@ -93,8 +106,8 @@ def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: li
     version = _version(connection)
     if version is None:
         _create(connection, dialect, versions[-1])
-        key = _read_key(state) or _make_key(state, dialect)
-        connection.execute(about.insert(), {"name": "key", "value": _fingerprint(key)})
+        key = read_key(state) or _make_key(state, dialect)
+        connection.execute(about.insert(), {"name": FINGERPRINT, "value": fingerprint(key)})
     elif version != versions[-1]:
         dialect.disable_timeouts(connection)
         upgrade(connection)
@@ -129,21 +142,6 @@ def upgrade(connection: Connection, version: str = "head") -> None:
     command.upgrade(config, version)
 
 
-def _fingerprint(key: bytes) -> str:
-    return hashlib.sha256(b"fingerprint:" + key).hexdigest()[:16]
-
-
-def _read_key(state: Path) -> bytes | None:
-    if given := os.environ.get(KEY_VARIABLE, "").strip():
-        if len(given) < 32:
-            raise WrongStore(f"{KEY_VARIABLE} must be at least 32 random characters.")
-        return given.encode()
-    try:
-        return (state / KEY_FILE).read_bytes().strip()
-    except FileNotFoundError:
-        return None
-
-
 def _make_key(state: Path, dialect: Dialect) -> bytes:
     if not isinstance(dialect, SQLite):
         log.warning(
@@ -152,14 +150,44 @@ def _make_key(state: Path, dialect: Dialect) -> bytes:
             *(state / KEY_FILE, KEY_VARIABLE),
         )
     make_state_folder(state)
+    return make_key_file(state / KEY_FILE)
+
+
+def read_key(state: Path) -> bytes | None:
+    return key_in_variable(KEY_VARIABLE) or key_in_file(state / KEY_FILE)
+
+
+def known_keys(state: Path) -> list[bytes]:
+    """The keys that this process was given. The next is read first, as a rotation renames it."""
+    following = key_in_variable(NEXT_KEY_VARIABLE), key_in_file(state / NEXT_KEY_FILE)
+    return [key for key in (*following, read_key(state)) if key]
+
+
+def key_in_variable(name: str) -> bytes | None:
+    given = os.environ.get(name, "").strip()
+    if 0 < len(given) < 32:
+        raise WrongStore(f"{name} must be at least 32 random characters.")
+    return given.encode() or None
+
+
+def key_in_file(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes().strip()
+    except FileNotFoundError:
+        return None
+
+
+def make_key_file(path: Path, key: bytes | None = None) -> bytes:
+    """Write a key, by default a random one, unless the file exists. Returns the file's key."""
     # The file is private, and is complete before it gets its name.
-    with tempfile.NamedTemporaryFile(dir=state) as file:
-        file.write(secrets.token_hex(32).encode() + b"\n")
+    with tempfile.NamedTemporaryFile(dir=path.parent) as file:
+        file.write((key or secrets.token_hex(32).encode()) + b"\n")
         file.flush()
         os.fsync(file.fileno())
         with contextlib.suppress(FileExistsError):
-            os.link(file.name, state / KEY_FILE)
-    return (state / KEY_FILE).read_bytes().strip()
+            os.link(file.name, path)
+    sync_folder(path.parent)
+    return path.read_bytes().strip()
 
 
 def make_state_folder(state: Path) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,9 +14,10 @@ from reachgate.base.secrets import HOW_TO_ESCAPE, Secrets, has_unescaped_passwor
 from reachgate.store.engine import setup
 from reachgate.store.engine.dialects import SQLite, dialect_for, unavailable
 from reachgate.store.engine.drivers import Driver
-from reachgate.store.engine.prepared import raw_connection
+from reachgate.store.engine.keyring import Keyring
+from reachgate.store.engine.prepared import CacheKey, raw_connection
 from reachgate.store.engine.queue import QueuedJob
-from reachgate.store.engine.transaction import Clock, Signer, TextCache, Transaction
+from reachgate.store.engine.transaction import Clock, TextCache, Transaction
 from reachgate.store.engine.writer import WriteFuture, Writer
 
 if TYPE_CHECKING:
@@ -45,10 +46,10 @@ class Store:
             self._make_pools()
         except ValueError as error:
             raise Misuse(str(error)) from None
-        self._state = state
+        self.state = state
         self._clock = clock
         self._secrets = secrets
-        self._signer: Signer | None = None
+        self._keys: Keyring | None = None
         if isinstance(self.dialect, SQLite):
             sqlite_forks.GUARD.closers[self] = Store._close_connections
         reset_after_fork(self, Store._after_fork)
@@ -79,6 +80,7 @@ class Store:
         urgent: bool = True,
         small: bool = False,
         topic: Hashable = None,
+        reads: Sequence[CacheKey] = (),
     ) -> WriteFuture[T]:
         """Queue a job. The future is done once the job's work is durable.
 
@@ -87,10 +89,12 @@ class Store:
         - A `small` job may run on this thread, even on its event loop, and may share a commit with
           other agents' jobs.
         - Jobs of one `topic` tend to look up the same rows, which are then fetched with the locks.
+          So are the lookups in `reads`.
         """
         future: WriteFuture[T] = WriteFuture()
         names = self.dialect.locks(locks)
-        self._writer.submit(QueuedJob(job, future, names, urgent=urgent, small=small, topic=topic))
+        queued = QueuedJob(job, future, names, urgent=urgent, small=small, topic=topic, reads=reads)
+        self._writer.submit(queued)
         return future
 
     def write(self, job: Job[T], *, locks: Iterable[str] = ()) -> T:
@@ -176,25 +180,35 @@ class Store:
         """Make or migrate the database now. Raises StoreUnavailable or WrongStore."""
         self._refuse_after_unsafe_fork()
         with self._acquired(self._preparing), self._as_unavailable():
-            if self._signer is None:
+            if self._keys is None:
                 try:
                     with self.dialect.engine.connect() as connection:
-                        key = setup.prepare(connection, self.dialect, self._state)
+                        self._use(setup.prepare(connection, self.dialect, self.state))
                 except OSError as error:
                     raise StoreUnavailable(f"{error.filename}: {error.strerror}") from error
-                if self._secrets:
-                    self._secrets.add(key.decode(errors="replace"))
-                self._signer = Signer(key)
+
+    def _current_keys(self, stored: Mapping[str, str]) -> Keyring:
+        return self._use(setup.open_keyring(stored, self.dialect, self.state))
+
+    def _use(self, keys: Keyring) -> Keyring:
+        if self._secrets:
+            for key in (*setup.known_keys(self.state), *(signer.key for signer in keys.signers)):
+                self._secrets.add(key.decode(errors="replace"))
+        self._keys = keys
+        return keys
+
+    def forget_cached_texts(self) -> None:
+        self._texts.clear()
 
     def digest(self, *parts: str) -> str:
         """A keyed digest, made outside any transaction. The store must have been used before."""
-        assert self._signer is not None
-        return self._signer.digest(*parts)
+        assert self._keys is not None
+        return self._keys.digest(*parts)
 
     def connect(self) -> Driver:
         """A connection outside any transaction. The caller must close it."""
         self._refuse_after_unsafe_fork()
-        if self._signer is None:
+        if self._keys is None:
             self.prepare()
         return self.dialect.driver(self.dialect.engine.connect())
 
@@ -210,10 +224,9 @@ class Store:
     def _transaction(
         self, driver: Driver, held: Set[str] | None = None, now: int | None = None
     ) -> Transaction:
-        assert self._signer is not None
-        return Transaction(
-            driver, self.dialect, self._signer, self._texts, self._clock, self.redis, held, now
-        )
+        assert self._keys is not None
+        shared = self._keys, self._current_keys, self._texts, self._clock, self.redis
+        return Transaction(driver, self.dialect, *shared, held, now)
 
     @contextlib.contextmanager
     def _acquired(self, lock: "threading.Lock | threading.Semaphore") -> Iterator[None]:

@@ -1,34 +1,32 @@
 """One transaction, and how values are written in the tables."""
 
-import hmac
 import os
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence, Set
 from datetime import UTC, datetime, timedelta
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Column, Connection, CursorResult, Executable, Table, literal, select, true
 
-from reachgate.base.values import SMALL, text_pieces
 from reachgate.store.engine.dialects import Dialect
 from reachgate.store.engine.drivers import Driver
+from reachgate.store.engine.keyring import FINGERPRINT, RETIRED, Keyring
 from reachgate.store.engine.locks import NeedsLocks, missing
 from reachgate.store.engine.prepared import CacheKey, Lookup, Prepared, Row
+from reachgate.store.schema import about
 
 if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
     from reachgate.store.engine.redis import Redis
 
 Clock = Callable[[], datetime]
 Digest = Callable[..., str]
-"""`Signer.digest`, as a store and its transactions offer it."""
+"""`Keyring.digest`, as a store and its transactions offer it."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_NONCE_BYTES = 12
+_KEY_ROWS = select(about).where(about.c.name.in_([FINGERPRINT, RETIRED]))
 _COUNTED = {"preserve_rowcount": True}
 
 
@@ -43,31 +41,6 @@ def from_micros(micros: int) -> datetime:
 def new_id(prefix: str) -> str:
     """A new random id. Ids sort by time, which keeps new rows together in each index."""
     return f"{prefix}_{time.time_ns() // 1_000_000:011x}{os.urandom(7).hex()}"
-
-
-class Signer:
-    """Keyed digests, which one who has only the database can neither forge nor guess from."""
-
-    def __init__(self, key: bytes) -> None:
-        self._keyed = hmac.new(key, digestmod="sha256")
-
-    @cached_property
-    def cipher(self) -> "AESGCM":
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # Few calls need it.
-
-        return AESGCM(bytes.fromhex(self.digest("memory key")))
-
-    def digest(self, *parts: str) -> str:
-        mac = self._keyed.copy()
-        for part in parts:
-            if len(part) <= SMALL:
-                encoded = part.encode("utf-8", "surrogatepass")
-                mac.update(b"%d:%b" % (len(encoded), encoded))
-            else:
-                pieces = [piece.encode("utf-8", "surrogatepass") for piece in text_pieces(part)]
-                for piece in (b"%d:" % sum(map(len, pieces)), *pieces):
-                    mac.update(piece)
-        return mac.hexdigest()[:32]
 
 
 class TextCache:
@@ -88,6 +61,11 @@ class TextCache:
             self._entries.move_to_end(key)
             return self._entries[key][0]
 
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._size = 0
+
     def put(self, key: str, value: Any, size: int) -> None:
         """Store a value, and drop the least recently used ones that no longer fit."""
         with self._lock:
@@ -102,7 +80,8 @@ class Transaction:
         self,
         driver: Driver,
         dialect: Dialect,
-        signer: Signer,
+        keys: Keyring,
+        current_keys: Callable[[Mapping[str, str]], Keyring],
         texts: TextCache,
         clock: Clock | None,
         redis: "Redis | None",
@@ -111,7 +90,8 @@ class Transaction:
     ) -> None:
         """A transaction that only reads has no locks `held`, and no time until it is asked."""
         self.dialect = dialect
-        self.digest, self._signer = signer.digest, signer
+        self.keys, self.digest = keys, keys.digest
+        self._current_keys = current_keys
         self.texts = texts
         self.writes = held is not None
         self.redis = None if held is None else redis
@@ -167,17 +147,21 @@ class Transaction:
         return None if plain is None else plain.decode(errors="surrogatepass")
 
     def encrypt_bytes(self, name: str, plain: bytes) -> bytes:
-        nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._signer.cipher.encrypt(nonce, plain, name.encode())
+        return self.keys.current.encrypt(name, plain)
 
     def decrypt_bytes(self, name: str, encrypted: bytes) -> bytes | None:
-        from cryptography.exceptions import InvalidTag
+        plain = self.keys.decrypt(name, encrypted)
+        if plain is None and self.refresh_keys():
+            return self.keys.decrypt(name, encrypted)
+        return plain
 
-        try:
-            nonce, rest = encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:]
-            return self._signer.cipher.decrypt(nonce, rest, name.encode())
-        except (InvalidTag, ValueError):
-            return None
+    def refresh_keys(self) -> bool:
+        """Follow a rotation of the key, and say whether there was one. Raises WrongChainKey."""
+        stored = {row.name: row.value for row in self.rows(_KEY_ROWS)}
+        if is_rotated := stored != self.keys.rows:
+            self.keys = self._current_keys(stored)
+            self.digest = self.keys.digest
+        return is_rotated
 
     def rows(self, query: Executable | Prepared, /, **values: Any) -> Sequence[Row]:
         if isinstance(query, Prepared):

@@ -240,7 +240,7 @@ class Writer:
         if not self._dialect.is_local:
             known = self._lookups.get
             for job in jobs:
-                expected.update([(chain.HEAD, name, ()) for name in job.exclusive])
+                expected.update([(chain.HEAD, name, ()) for name in job.exclusive], job.reads)
                 if job.topic is not None:
                     expected.update(known(job.topic) or known(min(job.exclusive, default=""), ()))
         return expected

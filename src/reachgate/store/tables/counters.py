@@ -1,5 +1,6 @@
 """What rates and budgets have used."""
 
+import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -10,14 +11,16 @@ from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.facts import Charge, Counter
 from reachgate.policy.limits import total
 from reachgate.policy.memory import CLOCK_SLACK
+from reachgate.store.chain import chain_of
 from reachgate.store.engine.locks import operation_lock
 from reachgate.store.engine.prepared import Lookup, Prepared
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
-from reachgate.store.schema import counters, delete_some, hits, window_counts
+from reachgate.store.schema import counters, delete_some, hidden_entries, hits, window_counts
 from reachgate.store.tables.windows import Window, count_name
 
 _USED = Lookup(counters, select(counters), counters.c.key)
 _COUNT = Lookup(window_counts, select(window_counts), window_counts.c.name)
+_HIDDEN = Lookup(hidden_entries, select(hidden_entries), hidden_entries.c.digest)
 _LIVE = (hits.c.key == bindparam("key")) & (hits.c.expires_at > bindparam("now"))
 _HITS = (
     select(hits.c.operation, func.count().label("calls")).where(_LIVE).group_by(hits.c.operation)
@@ -42,7 +45,38 @@ _DELETE_HIT = hits.delete().where(
 )
 
 
+def hide_entry(tx: Transaction, key: CounterKey) -> None:
+    """Count under a digest, from now on, all that this key's agent counts for the same entry."""
+    tx.lock(chain_of(key.agent_id))
+    digest = _entry_digest(tx, key)
+    tx.insert_new(hidden_entries, [{"digest": digest}])
+    ending = json.dumps([key.per, key.entry])[1:]
+    for table in (counters, hits):
+        query = select(table.c.key).where(table.c.key.endswith(ending, autoescape=True))
+        for found in (CounterKey.parse(row.key) for row in tx.rows(query.distinct())):
+            if (found.agent_id, found.per, found.entry) == (key.agent_id, key.per, key.entry):
+                hidden = _hidden(found, digest)
+                tx.run(table.update().where(table.c.key == found).values(key=hidden))
+    tx.run(window_counts.delete().where(window_counts.c.name.endswith(ending, autoescape=True)))
+
+
+def _entry_digest(tx: Transaction, key: CounterKey) -> str:
+    return tx.digest("entry", key.agent_id, key.per or "", key.entry or "")
+
+
+def _hidden(key: CounterKey, digest: str) -> CounterKey:
+    return key.with_entry(f"(erased {digest})")
+
+
+def _as_stored(tx: Transaction, counter: Counter) -> Counter:
+    key = counter.key
+    if key.entry is not None and tx.lookup(_HIDDEN, digest := _entry_digest(tx, key)):
+        return counter._replace(key=_hidden(key, digest))
+    return counter
+
+
 def spent(tx: Transaction, counter: Counter) -> Decimal:
+    counter = _as_stored(tx, counter)
     _lock(tx, counter)
     if counter.window:
         rows = tx.rows(_HITS, key=counter.key, now=tx.now_micros)
@@ -53,6 +87,7 @@ def spent(tx: Transaction, counter: Counter) -> Decimal:
 
 def full_until(tx: Transaction, counter: Counter, calls: int, request_id: str) -> datetime | None:
     """When the window next has room, or None if it has room now."""
+    counter = _as_stored(tx, counter)
     until = _full_until(tx, counter, calls, request_id)
     if until is None:
         return None
@@ -117,7 +152,8 @@ def keys_like(tx: Transaction, prefix: str) -> Iterator[str]:
 
 
 def charge(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
-    for counter, operation, amount in charges:
+    for charged, operation, amount in charges:
+        counter = _as_stored(tx, charged)
         if counter.window:
             _add_hit(tx, counter, operation, request_id)
         else:
@@ -125,7 +161,8 @@ def charge(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
 
 
 def refund(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
-    for counter, operation, amount in charges:
+    for charged, operation, amount in charges:
+        counter = _as_stored(tx, charged)
         if counter.window:
             if _can_use_redis(counter):
                 Window(tx, counter, request_id).refund()

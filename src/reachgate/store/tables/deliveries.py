@@ -164,6 +164,12 @@ def clear_error(tx: Transaction, webhook: str) -> None:
     tx.run(webhook_states.update().where(webhook_states.c.name == webhook), error=None)
 
 
+def forget_run(tx: Transaction, trace_id: str) -> None:
+    """Delete the messages about a root run or its children. Each of them names the root."""
+    names_it = deliveries.c.body.contains(to_json(trace_id), autoescape=True)
+    tx.run(deliveries.delete().where(names_it))
+
+
 def state_of(tx: Transaction, name: str) -> WebhookState:
     row = tx.row(select(webhook_states).where(webhook_states.c.name == name))
     if row is None:

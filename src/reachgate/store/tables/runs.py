@@ -14,7 +14,7 @@ from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.policy.users import User, read_user
 from reachgate.store import chain, unmasked
-from reachgate.store.engine.prepared import Lookup, Prepared, Row
+from reachgate.store.engine.prepared import CacheKey, Lookup, Prepared, Row
 from reachgate.store.engine.transaction import Digest, Transaction, from_micros, new_id, to_micros
 from reachgate.store.records.kinds import CloseRecord, LabelsRecord, RequestRecord, RunRecord
 from reachgate.store.run_filter import RunFilter
@@ -25,7 +25,7 @@ MAX_MARKS = 200_000
 _SECOND = timedelta(seconds=1)
 
 _RUNS = select(
-    *(column for column in runs.c if column.name not in ("request", "unmasked")),
+    *(column for column in runs.c if column.name not in ("request", "unmasked", "archive_key")),
     runs.c.unmasked.is_not(None).label("has_unmasked"),
 )
 """Runs without their messages, which can be large."""
@@ -77,6 +77,10 @@ class StoredRun:
     marks: int = 0
     user: User | None = None
     """The person whom the run acts for. A child run has its parent's."""
+    erased: str | None = None
+    """Why its content is gone: `erased`, `expired` or `archived`. Such a run is closed."""
+    archive: str | None = None
+    """The name of the file that has its records."""
     # Not a field, so that it is never printed or serialised with the run.
     unmasked = cast(RunInput | None, None)
     """The true input, if the masked form holds `***`. Schema 0005 and older did not keep it."""
@@ -103,6 +107,8 @@ class StoredRun:
 
     @property
     def state(self) -> str:
+        if self.erased:
+            return self.erased
         return "closed" if self.closed_by else "standing" if self.standing else "open"
 
     def fields(self) -> dict[str, Any]:
@@ -147,6 +153,8 @@ def _load(tx: Transaction, row: Row) -> StoredRun:
         row.closed_by,
         row.marks,
         row.user_details and read_user(loads(row.user_details)),
+        row.erased,
+        row.archive,
     )
     if known.true_context is not None:
         run.unmasked = RunInput([*known.true], loads(known.true_context))
@@ -178,6 +186,21 @@ def find(tx: Transaction, id: str) -> StoredRun | None:
 
 def get(tx: Transaction, id: str) -> StoredRun:
     return _load(tx, _row(tx, id))
+
+
+def lookup_of(id: str) -> CacheKey:
+    """What `why_erased` reads, for a job's `reads`."""
+    return _BY_ID, id, ()
+
+
+def why_erased(tx: Transaction, id: str) -> str | None:
+    cause: str | None = _row(tx, id).erased
+    return cause
+
+
+def joined_id(tx: Transaction, agent_id: str, run_id: str) -> str:
+    """The id of the run in which an agent takes part in another agent's conversation."""
+    return f"run_{tx.digest('joined', agent_id, run_id)[:25]}"
 
 
 def get_locked(tx: Transaction, id: str) -> StoredRun:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
-from pydantic import Field
+from pydantic import Field, StrictBool
 from pydantic_core import to_json
 
 from reachgate.admin import explain, maintenance, queries
@@ -50,6 +50,7 @@ class ReplayedRun:
 
 class VerifyBody(Body):
     checkpoint: dict[str, tuple[int, str]] | None = Field(None, description="An earlier answer's.")
+    archives: StrictBool = Field(True, description="Whether to read the archives' files too.")
 
 
 class ExplainBody(Body):
@@ -156,7 +157,7 @@ def replay_html(id: str, actor: ActorDep) -> dict[str, str]:
 def verify(actor: ActorDep, body: VerifyBody | None = None) -> dict[str, Any]:
     """Find records that were edited or removed; with a checkpoint, also those cut off since."""
     earlier = body.model_dump_json().encode() if body and body.checkpoint is not None else None
-    return vars(maintenance.verify(actor, earlier))
+    return vars(maintenance.verify(actor, earlier, with_archives=not body or body.archives))
 
 
 def _time_range(

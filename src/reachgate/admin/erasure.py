@@ -1,0 +1,62 @@
+"""Erasing a person, archiving old runs and rotating the chain key. These are for admins."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from reachgate.admin.actor import Actor
+from reachgate.audit import archive as archiving
+from reachgate.audit import erasure
+from reachgate.audit.archive import Archived
+from reachgate.audit.erasure import Erasure
+from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.text import quote
+from reachgate.store import rotation
+from reachgate.store.erasure.finding import Subject
+from reachgate.store.rotation import Rotated
+from reachgate.store.tables.keys import KeyKind
+
+
+def erase(
+    actor: Actor,
+    user: str | None,
+    context: Mapping[str, Any] | None,
+    by: str | None,
+    reason: str,
+    *,
+    confirm: bool,
+) -> Erasure:
+    """Erase a user, or the runs with these entries in their context. Or only preview that."""
+    person, subject = _admin(actor, by), Subject(user, context or {})
+    if not confirm:
+        return erasure.preview(actor.store, subject)
+    if not (reason := actor.redact(reason)).strip():
+        raise Misuse("An erasure needs a reason, for the record.")
+    return erasure.erase(actor.store, subject, person, reason, actor.policy.people.listed)
+
+
+def archive(actor: Actor, before: datetime, by: str | None) -> Archived:
+    actor.require(KeyKind.HOST)
+    person, staff = _admin(actor, by), actor.policy.people.listed
+    return archiving.archive(actor.store, actor.deployment.archive_folder, before, person, staff)
+
+
+def read_archive(actor: Actor, path: Path) -> Iterator[dict[str, Any]]:
+    actor.require(KeyKind.HOST)
+    with actor.store.browse() as tx:
+        yield from archiving.read(tx, path)
+
+
+def rotate_key(actor: Actor, by: str | None) -> Rotated:
+    actor.require(KeyKind.HOST)
+    return rotation.rotate(actor.store, _admin(actor, by))
+
+
+def _admin(actor: Actor, by: str | None) -> str:
+    """The admin in whose name it is done. A project with no people takes any name."""
+    actor.require_admin()
+    person, people = actor.person(by), actor.people
+    if not (people.is_person(person) if people.takes_any_name else people.is_admin(person)):
+        raise NotPermitted(f"permission denied: this is for an admin, and {quote(person)} is none.")
+    return person

@@ -1,0 +1,225 @@
+"""Finding the runs, and the other records, that an erasure or retention is for."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from datetime import datetime
+from json import loads
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, func, or_, select
+
+from reachgate.base.errors import Misuse, Refused
+from reachgate.base.values import Selector, as_text, canonical
+from reachgate.policy.counter_key import CounterKey
+from reachgate.policy.limits import argument_entry, counter_entry
+from reachgate.policy.references import CONTEXT, check_reference, resolve
+from reachgate.policy.users import User, read_user
+from reachgate.store import chain
+from reachgate.store.engine.prepared import Row
+from reachgate.store.engine.transaction import Digest, Transaction, to_micros
+from reachgate.store.records import codec, stream
+from reachgate.store.records.kinds import (
+    ARCHIVED,
+    CallRecord,
+    KeyRecord,
+    LoginRecord,
+    RemovalRecord,
+    SignInRecord,
+    SuspendRecord,
+)
+from reachgate.store.schema import approvals, chains, counters, grants, hits, records, repeats
+from reachgate.store.schema import runs as table
+from reachgate.store.tables import runs
+
+_PAGE = 2000
+_IS_ROOT = table.c.id == table.c.trace_id
+_HAS_CONTENT = table.c.erased.is_(None) | (table.c.erased == ARCHIVED)
+IS_ACTIVITY = records.c.kind != RemovalRecord.kind
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Whom an erasure is for: a user, or the runs whose context has all of these entries."""
+
+    user: str | None
+    context: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        if (self.user is None) == (not self.context):
+            raise Misuse("Name either a user or an entry of the context.")
+        if self.user is not None:
+            User(self.user)
+        for name, value in self.context.items():
+            try:
+                check_reference(CONTEXT + name)
+            except ValueError as error:
+                raise Misuse(str(error)) from None
+            if type(value) not in (str, int, float) or value == "":
+                raise Misuse(f"{CONTEXT}{name} must be a text or a number, and not empty.")
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Its values as text, by what they are. A number matches the same digits in a text."""
+        if self.user is not None:
+            return {"user": self.user}
+        return {CONTEXT + name: as_text(self.context[name]) for name in sorted(self.context)}
+
+    def digest(self, keyed: Digest) -> str:
+        return keyed("subject", canonical(self.values))
+
+    def has_context(self, context: Mapping[str, Any]) -> bool:
+        return all(text in _texts(name, context, None) for name, text in self.values.items())
+
+
+def _texts(reference: str, context: Mapping[str, Any], user: User | None) -> list[str]:
+    """The value of a reference as text, or the items of a list."""
+    try:
+        value = resolve(reference, context, user)
+    except Refused:
+        return []
+    items = value if isinstance(value, list) else [value]
+    return [as_text(item) for item in items if type(item) in (str, int, float)]
+
+
+def _roots(tx: Transaction, *conditions: ColumnElement[bool]) -> Iterator[tuple[Row, Any]]:
+    """The root runs that still have content, each with its true context."""
+    columns = table.c.id, table.c.context, table.c.user_details
+    query = select(*columns, table.c.unmasked.is_not(None).label("is_masked")).order_by(table.c.id)
+    query, after = query.where(_IS_ROOT, _HAS_CONTENT, *conditions).limit(_PAGE), ""
+    while page := tx.rows(query.where(table.c.id > after)):
+        for row in page:
+            yield row, runs.get(tx, row.id).true.context if row.is_masked else loads(row.context)
+        after = page[-1].id
+
+
+def traces_of(tx: Transaction, subject: Subject) -> list[str]:
+    """The subject's root runs. Those that joined them come first, as only the others name them."""
+    if subject.user is not None:
+        found = [row.id for row, _ in _roots(tx, table.c.user_id == subject.user)]
+    else:
+        candidates = _roots(tx, table.c.context != "{}")
+        found = [row.id for row, context in candidates if subject.has_context(context)]
+    agents = [name.partition(":")[2] for (name,) in tx.rows(select(chains.c.name))]
+    ids = [runs.joined_id(tx, agent, id) for id in found for agent in agents if agent]
+    joined = select(table.c.id).where(_HAS_CONTENT, is_in(tx, table.c.id, ids))
+    return [*(row.id for row in tx.rows(joined)), *found]
+
+
+def is_in(tx: Transaction, column: ColumnElement[str], texts: Collection[str]) -> Any:
+    """Like `column.in_`, for any number of texts."""
+    return column.in_(select(tx.dialect.as_table([*texts]).c.value))
+
+
+def count_records(tx: Transaction, trace_ids: Collection[str]) -> dict[str, int]:
+    """The number of these runs' records in the database, by kind."""
+    query = select(records.c.kind, func.count()).where(is_in(tx, records.c.trace_id, trace_ids))
+    return {row[0]: row[1] for row in tx.rows(query.group_by(records.c.kind))}
+
+
+def count_archived(tx: Transaction, trace_ids: Collection[str]) -> int:
+    archived = table.c.archive.is_not(None), is_in(tx, table.c.id, trace_ids)
+    return int(tx.rows(select(func.count()).where(*archived))[0][0])
+
+
+def grants_of(tx: Transaction, user: str | None, trace_ids: Collection[str]) -> list[str]:
+    """The grants for this user or these runs, and those that approve their calls for always."""
+    run_ids = select(table.c.id).where(is_in(tx, table.c.trace_id, trace_ids))
+    own = [grants.c.run_id.in_(run_ids), *([grants.c.user_id == user] if user else [])]
+    found = [row.id for row in tx.rows(select(grants.c.id).where(or_(*own)))]
+    waived = set[str]()
+    approved = approvals.c.approved_by != "[]", is_in(tx, approvals.c.trace_id, trace_ids)
+    for row in tx.rows(select(approvals.c.details).where(*approved)):
+        details = loads(row.details)
+        if "user" not in details:
+            waived.update(
+                details.get("waives", ()), (c["key"] for c in details.get("concerns", ()))
+            )
+    lasting = select(grants).where(grants.c.waives.is_not(None), grants.c.user_id.is_(None))
+    found += (row.id for row in tx.rows(lasting) if not waived.isdisjoint(loads(row.waives)))
+    return found
+
+
+def control_records(
+    tx: Transaction, user: str | None, names: Set[str], trace_ids: Collection[str]
+) -> Iterator[int]:
+    """The positions of these runs' suspensions, the user's logins, and sign-ins under `names`."""
+    in_traces = select(table.c.id).where(is_in(tx, table.c.trace_id, trace_ids))
+    run_ids = {row.id for row in tx.rows(in_traces)}
+    kinds = [each.kind for each in (SuspendRecord, LoginRecord, SignInRecord, KeyRecord)]
+    query = select(records).where(records.c.chain == chain.CONTROL, records.c.kind.in_(kinds))
+    query, after = query.where(records.c.erased.is_(None)).order_by(records.c.seq).limit(_PAGE), 0
+    while page := tx.rows(query.where(records.c.seq > after)):
+        for record in map(codec.decode, page):
+            match record:
+                case SuspendRecord(scope="run") if record.target in run_ids and record.reason:
+                    yield record.position
+                case LoginRecord() if record.user == user:
+                    yield record.position
+                case SignInRecord() | KeyRecord(key_kind="person") if record.name in names:
+                    yield record.position
+        after = page[-1].seq
+
+
+def counted_entries(tx: Transaction, subject: Subject, trace_ids: Set[str]) -> list[CounterKey]:
+    """One key for each agent's limit that is kept per a value of these runs.
+
+    A value of the context that other runs have too, such as a tier, is left out.
+    """
+    stored = (key for each in (counters, hits) for (key,) in tx.rows(select(each.c.key).distinct()))
+    keys = {(k.agent_id, k.per, k.entry): k for k in map(CounterKey.parse, stored) if k.entry}
+    pers = {per for _, per, _ in keys if per}
+
+    def entries(*conditions: ColumnElement[bool]) -> Iterator[tuple[str | None, str | None]]:
+        for row, context in _roots(tx, *conditions):
+            user = read_user(row.user_details and loads(row.user_details))
+            for per in pers:
+                yield from ((per, counter_entry(text)) for text in _texts(per, context, user))
+
+    chosen = is_in(tx, table.c.id, trace_ids)
+    own = set(entries(chosen)) if pers else set()
+    # The subject's own value goes in any case, even if its runs have expired.
+    named = {("user.id" if k == "user" else k, counter_entry(v)) for k, v in subject.values.items()}
+    named = named if len(named) == 1 else set()
+    if own := own - named:
+        own.difference_update(entries(~chosen))
+    own.update(_argument_entries(tx, pers, trace_ids))
+    return [key for key in keys.values() if (key.per, key.entry) in own | named]
+
+
+def _argument_entries(
+    tx: Transaction, pers: Set[str], trace_ids: Set[str]
+) -> Iterator[tuple[str, str]]:
+    selectors = {per: Selector(per.removeprefix("args.")) for per in pers if per[:5] == "args."}
+    found = (record for id in trace_ids if selectors for record in stream(tx, id))
+    for call in (record for record in found if isinstance(record, CallRecord)):
+        for per, selector in selectors.items():
+            with contextlib.suppress(Refused):
+                yield per, argument_entry(selector, call.checked)
+
+
+def is_idle(before: datetime) -> ColumnElement[bool]:
+    """The condition on a root run that nothing has happened in it or its children since then."""
+    # `+ 0` keeps the database on the index of traces.
+    recent = records.c.trace_id == table.c.id, records.c.at + 0 >= to_micros(before), IS_ACTIVITY
+    return _IS_ROOT & (table.c.opened_at < to_micros(before)) & ~exists().where(*recent)
+
+
+def is_expired(before: datetime) -> ColumnElement[bool]:
+    was_active = table.c.archive.is_not(None) & (table.c.active_at >= to_micros(before))
+    return _HAS_CONTENT & is_idle(before) & ~was_active
+
+
+def can_be_archived(tx: Transaction, before: datetime) -> ColumnElement[bool]:
+    """The condition on an idle root run that no live approval or idempotency key needs it."""
+    live = approvals.c.state != "used", approvals.c.expires_at > tx.now_micros
+    keyed = records.c.trace_id == table.c.id, records.c.request_id.in_(select(repeats.c.request_id))
+    is_needed = table.c.id.in_(select(approvals.c.trace_id).where(*live)) | exists().where(*keyed)
+    return table.c.archive.is_(None) & is_idle(before) & ~is_needed
+
+
+def traces_where(
+    tx: Transaction, condition: ColumnElement[bool], after: str, limit: int
+) -> Sequence[str]:
+    query = select(table.c.id).where(condition, table.c.id > after).order_by(table.c.id)
+    return [row.id for row in tx.rows(query.limit(limit))]
