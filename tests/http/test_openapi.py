@@ -286,3 +286,71 @@ def test_an_unusable_document_is_refused_with_the_cause(
     done = run_import(document, name=name)
     assert done.exit_code == 2 and message in done.output
     assert list(folder.iterdir()) == []
+
+
+BASE = {"properties": {"id": {"type": "string", "readOnly": True}, "kind": {"type": "string"}}}
+CLOSED = {"properties": {"kind": {"type": "string"}}, "additionalProperties": False}
+LINK = {"id": "7", "kind": "a"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "example", "accepted", "refused"),
+    [
+        ({"allOf": [ref("Base"), {"required": ["id", "kind"]}]}, None, [LINK, {"kind": "a"}], {}),
+        (ref("Base") | {"required": ["id"]}, None, [LINK, {}], {"other": 1}),
+        (ref("Base") | {"oneOf": [{"required": ["id"]}]}, None, [LINK], {"other": 1}),
+        (BASE | {"required": ["id", "kind"]}, None, [{"kind": "a"}], LINK),
+        ({"allOf": [ref("Base"), {"required": ["kind"]}]}, None, [{"kind": "a"}], LINK),
+        ({"properties": {"id": {"allOf": [{"readOnly": True}]}, "b": {}}}, None, [{}], {"id": 1}),
+        (ref("Base"), LINK | {"note": 1}, [LINK, {"note": "any"}], {"other": 1}),
+        (BASE | {"required": ["name"]}, None, [{"name": "a"}], {"kind": "a"}),
+        (BASE | {"required": ["kind"]}, {"id": "7"}, [{"id": "7"}], {"kind": []}),
+        ({"properties": {"a": {"type": "object"}}}, {"a": "b"}, [{"a": "c"}, {"a": {}}], {"a": []}),
+        ({"allOf": [CLOSED, {"properties": {"id": {}}}]}, None, [LINK], {"other": 1}),
+        ({"oneOf": [CLOSED], "additionalProperties": False}, None, [{"kind": "a"}], LINK),
+        (ref("Pet"), None, [{"kind": "Cat", "lives": 9}], {"kind": "Cat", "id": "7"}),
+    ],
+)
+def test_a_body_takes_what_its_document_shows_and_no_more(
+    run_import, server, open_gateway, schema, example, accepted, refused
+):
+    pet = {"properties": {"kind": {}}, "discriminator": {"propertyName": "kind"}}
+    cat = {"allOf": [ref("Pet"), {"properties": {"lives": {"type": "integer"}}}]}
+    document = document_with_body({"properties": {"it": schema}}, Base=BASE, Pet=pet, Cat=cat)
+    content = document["paths"]["/a"]["post"]["requestBody"]["content"]["application/json"]
+    content["examples"] = {"first": {"value": example and {"it": example}}}
+    run_import(document, "--url", server.url)
+    run = open_gateway(AGENT).run("helper")
+    outcomes = [run.call("shop.add", {"it": value}) for value in (*accepted, refused)]
+    assert [seen.json["it"] for seen in server.seen] == accepted
+    assert outcomes[-1].reason == "invalid_arguments"
+
+
+def test_names_that_differ_only_in_symbols_can_be_told_apart(
+    run_import, server, open_gateway, folder
+):
+    names = ["Due<", "Due>=", "Due", "Due!=", "Due^", "tag[]", "tag"]
+    parameters = [{"name": name, "in": "query", "description": "Filter."} for name in names]
+    paths = {"/a": {"get": {"operationId": "find", "parameters": parameters}}}
+    run_import({"paths": paths}, "--url", server.url)
+    shown = declared_tool(folder, "shop")["operations"]["find"]["parameters"]["properties"]
+    assert list(shown) == ["Due_lt", "Due_gte", "Due", "Due_not", "query_Due", "tag", "query_tag"]
+    assert shown["query_Due"]["description"] == "Sent as `Due^`. Filter."
+    assert shown["query_tag"]["description"] == "Sent as `tag`. Filter."
+    open_gateway(AGENT).run("helper").call("shop.find", dict(zip(shown, names, strict=True)))
+    assert server.seen[0].query == {name: name for name in names}
+
+
+def test_a_path_can_have_a_fragment_or_a_query(run_import, server, open_gateway):
+    targets = {
+        "/a/{id}#share": "/a/7",
+        "/a/{id}?acl&view=full#x": "/a/7?acl=&view=full",
+        "/a?key={id}": "/a?key=7",
+        "/a/{id}{?page}": "/a/7",
+    }
+    paths = {path: {"get": {"operationId": f"op{n}"}} for n, path in enumerate(targets)}
+    run_import({"paths": paths}, "--url", server.url)
+    run = open_gateway(AGENT).run("helper")
+    for number, name in enumerate(["id", "id", "key", "id"]):
+        run.call(f"shop.op{number}", {name: "7"})
+    assert [seen.target for seen in server.seen] == list(targets.values())

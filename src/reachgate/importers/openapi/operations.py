@@ -1,7 +1,11 @@
 """One operation of a document, as an operation of the `http` adapter."""
 
+import contextlib
+import json
 import re
+from collections.abc import Iterator
 from typing import Any
+from urllib.parse import parse_qsl
 from urllib.parse import quote as percent_encode
 
 from reachgate.adapters.errors import Unusable
@@ -24,6 +28,12 @@ from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.validation import validated
 
 _SEPARATORS = {"form": ",", "spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
+_OPERATORS = {
+    **{"<=": "lte", ">=": "gte", "!=": "not", "<>": "not", "<": "lt", ">": "gt"},
+    **{"!": "not", "~": "like"},
+}
+_OPERATOR = re.compile("|".join(_OPERATORS))
+_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _NOT_FROM_AGENTS = {*CLIENTS_OWN_HEADERS, "authorization", "accept", "content-type", "cookie"}
 
 
@@ -35,6 +45,8 @@ class Conversion:
         self._schemas = Schemas(document, self.left_out)
         self._properties: dict[str, Any] = {}
         self._required: list[str] = []
+        self._names: dict[str, str] = {}
+        """For each argument, its name in the request."""
         self._binding: dict[str, Any] = {"query": {}, "headers": {}, "separators": {}}
 
     def run(self, method: str, path: str, item: dict[str, Any]) -> dict[str, Any]:
@@ -51,6 +63,7 @@ class Conversion:
         if self._document.is_swagger:
             consumes = source.get("consumes", root.get("consumes", []))
             parameters, body = swagger.request(parameters, consumes)
+        path, parameters = self._without_query(path, parameters)
         path = self._path(path, {p["name"]: p for p in parameters if p["in"] == "path"})
         for parameter in (p for p in parameters if p["in"] != "path"):
             try:
@@ -77,21 +90,53 @@ class Conversion:
         self, name: str, place: str, schema: Any, required: bool, text: Any = None
     ) -> str:
         """Add an argument, under a unique name that models can write. Returns that name."""
-        short = re.sub(r"[^\w-]+", "_", name).strip("_-")[:56] or place
+        spelt = _OPERATOR.sub(lambda found: f"_{_OPERATORS[found[0]]}_", name)
+        short = re.sub(r"[^\w-]+", "_", spelt).strip("_-")[:56] or place
         short = name if re.fullmatch(r"[\w-]{1,64}", name) else short
         own = unique_name(
             f"{place}_{short}" if short in self._properties else short, self._properties
         )
         schema = schema if isinstance(schema, dict) else {}
+        # Other symbols, such as those of `name^` or `-sort`, can be all that tells two apart.
+        if re.search(r"[^\w\s.:/$@\[\]-]", name) or (
+            own != short and self._names.get(short) != name
+        ):
+            text = one_line(
+                f"Sent as `{name}`.", text or self._document.follow(schema).get("description")
+            )
+        self._names[own] = name
         self._properties[own] = schema | {"description": text} if text else schema
         self._required += [own] if required else []
         return own
 
+    def _without_query(
+        self, path: str, parameters: list[dict[str, Any]]
+    ) -> tuple[str, list[dict[str, Any]]]:
+        """The path and the parameters, once a query in the path has become parameters.
+
+        Documents add a `?query` or a `#fragment` to give one path several operations of a method.
+        """
+        path, _, query = re.sub(r"\{[?&#][^{}]*\}", "", path).partition("#")[0].partition("?")
+        by_place = {(p["in"], p["name"]): p for p in parameters}
+        for name, value in parse_qsl(query, keep_blank_values=True):
+            if found := _PLACEHOLDER.fullmatch(value):
+                declared = by_place.pop(("query", found[1]), None) or by_place.get(
+                    ("path", found[1])
+                )
+                parameter = declared or {"required": True, "schema": {"type": "string"}}
+                by_place.setdefault(("query", name), parameter | {"in": "query", "name": name})
+            elif "{" in value or "}" in value:
+                raise Skipped(f"the query in its path builds {quote(name)} from several parts")
+            elif value or ("query", name) not in by_place:
+                by_place.pop(("query", name), None)
+                self._binding["query"][name] = value
+            else:
+                by_place["query", name] = by_place["query", name] | {"required": True}
+        return path, list(by_place.values())
+
     def _path(self, path: str, declared: dict[str, Any]) -> str:
-        if "?" in path or "#" in path:
-            raise Skipped("its path holds a ? or a #")
         placeholders: dict[str, str] = {}
-        for name in dict.fromkeys(re.findall(r"\{([^{}]+)\}", path)):
+        for name in dict.fromkeys(_PLACEHOLDER.findall(path)):
             parameter = declared.get(name, {})
             if parameter.get("style") in ("label", "matrix"):
                 raise Skipped(f"{quote(name)} has the style {parameter['style']}")
@@ -115,6 +160,7 @@ class Conversion:
         schema, style = parameter.get("schema", {}), parameter.get("style", "form")
         explodes = parameter.get("explode", style == "form")
         known = self._document.follow(schema)
+        self._schemas.request_fields.study(schema)
         target = self._binding["query" if place == "query" else "headers"]
         if (known.get("type") == "object" or "properties" in known) and style != "deepObject":
             fields = self._schemas.fields(schema)
@@ -141,7 +187,9 @@ class Conversion:
         if not ranked:
             raise Skipped(f"its body is {series(offered)}")
         media = JSON if "*" in ranked[0] else ranked[0]
-        schema = (body["content"][offered[ranked[0]]] or {}).get("schema", {})
+        content = body["content"][offered[ranked[0]]] or {}
+        schema = content.get("schema", {})
+        self._schemas.request_fields.study(schema, self._examples(content))
         if media != JSON:
             self._binding["content_type"] = media
         if media.startswith("text/") and not is_json(media):
@@ -156,6 +204,16 @@ class Conversion:
             name: f"{{{self._argument(name, 'body', field, required and name in needed)}}}"
             for name, field in properties.items()
         }
+
+    def _examples(self, content: dict[str, Any]) -> Iterator[Any]:
+        """A body's examples. Those in a schema are left out: it may describe responses too."""
+        found = [content.get("example")]
+        for example in named.values() if isinstance(named := content.get("examples"), dict) else ():
+            with contextlib.suppress(Skipped):
+                found.append(self._document.follow(example).get("value"))
+        for value in found:
+            with contextlib.suppress(ValueError, RecursionError):
+                yield json.loads(value) if isinstance(value, str) else value
 
     def _shortest_binding(self, method: str) -> dict[str, Any]:
         """The binding without the entries that only repeat the adapter's defaults."""

@@ -8,10 +8,10 @@ from typing import Any
 
 from reachgate.base.text import quote
 from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
+from reachgate.importers.openapi.fields import MAX_DEPTH, RequestFields
 from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
 from reachgate.policy.arguments.validation import validator
 
-MAX_DEPTH = 40
 _INLINE_DEPTH = 12
 _SINGLE_SCHEMAS = (
     "items",
@@ -41,6 +41,7 @@ class Schemas:
     def __init__(self, document: OpenApiDocument, notes: list[str]) -> None:
         self._document = document
         self._notes = notes
+        self.request_fields = RequestFields(document)
         self._uses: Counter[str] = Counter()
         self._names: dict[str, str] = {}
         self._pending: list[str] = []
@@ -68,7 +69,7 @@ class Schemas:
         branches = schema.keys() & {"oneOf", "anyOf", "if", "not", "patternProperties"}
         if not is_object or is_open or branches or depth > _INLINE_DEPTH:
             return None
-        properties, required = self._writable(schema)
+        properties, required = self.request_fields.of(schema)
         for part in schema.get("allOf", ()):
             if (inner := self.fields(part, depth + 1)) is None:
                 return None
@@ -77,18 +78,6 @@ class Schemas:
                 properties[name] = {"allOf": [properties[name], field]} if both else field
             required += inner[1]
         return properties, required
-
-    def _writable(self, schema: Schema) -> tuple[dict[str, Any], list[str]]:
-        """The properties and the required names, without the `readOnly` ones."""
-        properties = schema.get("properties") or {}
-        unsent = {
-            n for n, field in properties.items() if self._document.follow(field).get("readOnly")
-        }
-        required = schema["required"] if isinstance(schema.get("required"), list) else []
-        return (
-            {name: field for name, field in properties.items() if name not in unsent},
-            [name for name in dict.fromkeys(required) if name not in unsent],
-        )
 
     def _count(self, schema: Any) -> None:
         waiting = [schema]
@@ -106,7 +95,7 @@ class Schemas:
         if depth > MAX_DEPTH:
             raise Skipped(f"a schema is nested more than {MAX_DEPTH} levels deep")
         converted = self._scalar_keywords(schema)
-        properties, required = self._writable(schema)
+        properties, required = self.request_fields.of(schema)
         inner = {**schema, "properties": properties}
         for key in filter(inner.get, _SCHEMA_MAPS):
             converted[key] = {n: self._convert(item, depth + 1) for n, item in inner[key].items()}
@@ -114,6 +103,10 @@ class Schemas:
         converted |= {
             key: self._convert(schema[key], depth + 1) for key in _SINGLE_SCHEMAS if key in schema
         }
+        if converted.get("additionalProperties") is False and self.request_fields.is_extended(
+            schema
+        ):
+            del converted["additionalProperties"]  # The gateway refuses what no schema names.
         for key in filter(schema.get, _SCHEMA_LISTS):
             # Real documents list alternatives that overlap, and `oneOf` would refuse valid values.
             loose = key == "oneOf" and "anyOf" not in schema
