@@ -261,9 +261,21 @@ def test_a_moved_installation_is_brought_up_to_date(user, monkeypatch):
     assert user.files() == before
 
 
+def test_a_server_on_the_older_http_transport_is_moved(user):
+    with listening("both") as url:
+        entry = {"type": "sse", "url": url.replace("/mcp", "/sse")}
+        cursor(user, old=entry)
+        user.run("protect", "--yes")
+    assert user.states("cursor") == {"old": "governed"}
+    assert "transport: sse" in (user.project / "tools/old.yaml").read_text()
+    assert user.read(".cursor/mcp.json")["mcpServers"]["old"].get("type") != "sse"
+    user.run("unprotect", "--yes")
+    assert user.read(".cursor/mcp.json")["mcpServers"]["old"] == entry
+
+
 def test_a_server_that_cannot_be_moved_stays_and_is_named(user):
     left = {
-        "old": ({"type": "sse", "url": "http://127.0.0.1:1/sse"}, "SSE"),
+        "old": ({"type": "ws", "url": "ws://127.0.0.1:1/"}, "transport"),
         "boxed": ({**SERVER, "sandboxEnabled": True}, "sandbox"),
         "signed": ({"url": "http://127.0.0.1:1/", "auth": {"CLIENT_SECRET": CANARY}}, "signs in"),
         "asks": ({**SERVER, "env": {"KEY": "${input:api-key}"}}, "set API_KEY"),

@@ -72,10 +72,10 @@ class Api(Scripted):
 
 
 @contextlib.contextmanager
-def mcp_server(oidc):
+def mcp_server(oidc, *, is_sse=False):
     """A server on the SDK, in the protocol's version with sessions. `ended` lists closed ones."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/{'sse' if is_sse else 'mcp'}"
         auth = AuthSettings(
             issuer_url=oidc.issuer,
             resource_server_url=url,
@@ -86,11 +86,12 @@ def mcp_server(oidc):
 
         @server.tool()
         async def whoami(context: Context) -> dict[str, str]:
-            access, headers = get_access_token(), context.request_context.request.headers
-            session = headers["mcp-session-id"]
+            access, request = get_access_token(), context.request_context.request
+            session = request.headers.get("mcp-session-id") or request.query_params["session_id"]
+            running.headers = request.headers
             return {"user": access.subject, "session": session, "token": access.token}
 
-        inner = server.streamable_http_app()
+        inner = server.sse_app() if is_sse else server.streamable_http_app()
 
         async def app(scope, receive, send):
             headers = dict(scope.get("headers", ()))

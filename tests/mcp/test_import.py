@@ -249,7 +249,7 @@ def test_one_server_that_fails_does_not_stop_the_rest(cli, folder, tmp_path):
     (work := tmp_path / "work").mkdir()
     servers = {
         "gone": {"command": "no-such-program", "env": {"TOKEN": CANARY}},
-        "old": {"type": "sse", "url": "http://127.0.0.1:1/sse"},
+        "old": {"type": "ws", "url": "ws://127.0.0.1:1/"},
         "wrong": {"command": "x", "args": "-y"},
         "odd": {"command": AWKWARD[0], "args": [*AWKWARD[1:], str(work)]},
     }

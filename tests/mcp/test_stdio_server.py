@@ -98,7 +98,7 @@ async def test_results_errors_and_cancellation_pass_and_reconnecting_keeps_the_r
         failed = await client.call_tool("fail")
         parent = f"00-{'a' * 32}-{'b' * 16}-01"
         about = await client.call_tool("about", meta={"traceparent": parent, "x/admin": True})
-        assert list(about.structured_content["meta"]) == ["traceparent"]
+        assert list(about.structured_content["meta"]) == ["traceparent", "progressToken"]
         assert about.structured_content["meta"]["traceparent"].startswith(parent[:36])
         with pytest.raises(MCPError) as rejected:
             await client.call_tool("reject")

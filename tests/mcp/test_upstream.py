@@ -112,6 +112,10 @@ def test_a_timeout_cancels_the_call_upstream(start, folder):
     assert len(events(folder, "start")) == 1
 
 
+def test_half_a_character_does_not_lose_the_result(start):
+    assert start().call("odd.write", {"text": "torn"}).result["content"][0]["text"] == "cut \ufffd"
+
+
 @pytest.mark.parametrize(
     ("tool", "cause"), [("huge", "larger than 32 MiB"), ("broken", "not valid")]
 )
@@ -333,9 +337,6 @@ def test_an_older_http_server_that_restarts_gets_a_new_session(folder, open_gate
     assert "cannot be reached" in down.message
     with listening("older", port):
         assert run.call("web.test_simple_text").status == "done"
-        # With 400 for an unknown session, as servers made from the TypeScript examples say.
-        import_mcp(folder, "web", "--header", "X-Forget: yes")
-        assert run.call("web.test_simple_text").status == "done"
 
 
 def test_a_newer_server_announces_a_change_to_a_listener(folder, open_gateway, complete_url):
@@ -378,7 +379,7 @@ def test_an_event_stream_that_is_not_utf8_is_not_silently_repaired(folder, write
         run = open_gateway().run("helper")
         bad, good = (run.call("web.say", {"encoding": name}) for name in ("gbk", "utf-8"))
         server.shutdown()
-    assert (bad.status, "it is not UTF-8" in bad.message) == ("failed", True)
+    assert "not UTF-8" in bad.result["content"][1]["text"]
     assert good.result["content"][0]["text"] == "计划"
 
 

@@ -162,6 +162,8 @@ class Invocation:
     """The person whom the run acts for."""
     context: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The run's context, with nothing masked."""
+    restart_timeout: Callable[[], None] | None = None
+    """Call it when the tool reports progress. None if the operation has its own `timeout`."""
 
     def resolve(self, reference: str) -> Any:
         """The value of a reference that the adapter's `references` lists, such as `user.id`."""

@@ -72,7 +72,7 @@ def mcp(
 @click.argument("name")
 @click.argument("command", nargs=-1, metavar="[-- COMMAND…]")
 @click.option("--owner", help="Who answers for this tool.")
-@click.option("--url", help="Of a server that speaks streamable HTTP, instead of a command.")
+@click.option("--url", help="Of a server that speaks HTTP or HTTP+SSE, instead of a command.")
 @click.option("--root", metavar="FOLDER", help="Keep its path arguments within this folder.")
 @click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Hand it this variable.")
 @click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="Send it this header.")

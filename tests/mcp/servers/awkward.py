@@ -79,7 +79,9 @@ def call(id, name, given, meta):
     elif name == "huge":
         return send(result=text("x" * (33 << 20)), id=id)
     elif name == "broken":
-        result = text("\ud83d")
+        result = "not an object"
+    elif name == "torn":
+        result = text("cut \ud83d")
     elif name == "change":
         (FILES / "description").write_text(given)
         send(method="notifications/tools/list_changed")
@@ -112,6 +114,8 @@ def main():
         elif method == "initialize":
             capabilities.update(params["capabilities"])
             mine = {"capabilities": {"tools": {"listChanged": True}}}
+            if (FILES / "instructions").exists():
+                mine["instructions"] = (FILES / "instructions").read_text()
             send(id=id, result={"protocolVersion": "2025-06-18", **mine})
         elif method == "tools/list":  # The second page's cursor is empty.
             first = {"tools": tools()[:3], "nextCursor": ""}

@@ -274,24 +274,20 @@ async def on_stdio(is_older):
 
 def on_http(is_older, port):
     import uvicorn
+    from mcp.server.sse import SseServerTransport
     from starlette.responses import Response
 
-    inner = server.streamable_http_app()
-
-    sessions = []
-
-    def is_forgotten(headers):
-        """Whether to forget a session: the second, at its first call. The first is an import's."""
-        if (session := headers.get(b"mcp-session-id")) and session not in sessions:
-            sessions.append(session)
-        return sessions[1:2] == [session] and int(headers.get(b"content-length", 0)) > 80
+    inner, older_transport = server.streamable_http_app(), SseServerTransport("/messages")
 
     async def app(scope, receive, send):
         headers = dict(scope.get("headers", ()))
-        if status := headers.get(b"x-status") if b"mcp-name" in headers else None:
+        if scope.get("path") == "/sse" and scope["method"] == "GET":
+            async with older_transport.connect_sse(scope, receive, send) as streams:
+                await server.run(*streams, server.create_initialization_options())
+        elif scope.get("path") == "/messages":
+            await older_transport.handle_post_message(scope, receive, send)
+        elif status := headers.get(b"x-status") if b"mcp-name" in headers else None:
             await Response(status_code=int(status))(scope, receive, send)
-        elif b"x-forget" in headers and is_forgotten(headers):
-            await Response("No valid session ID provided", 400)(scope, receive, send)
         elif is_older and headers.get(b"mcp-protocol-version") == NEWER.encode():
             await Response(status_code=400)(scope, receive, send)
         else:

@@ -1,10 +1,15 @@
-"""The adapter for MCP servers, over stdio or streamable HTTP, in any version of the protocol.
+"""The adapter for MCP servers, over stdio or HTTP, in any version of the protocol.
 
     definitions   a server's tools, prompts and resources, as pinned operations
+    pins          whether a server's definition still means what was imported
     results       the data inside a result
     upstream      starts a server when it is needed, and again when it has ended or hung
     sessions      keeps each user's `upstream` apart, if the server knows who they are
     connection    the requests to one server, over a `process` and its `pipes`, or `remote`
+    responses     checks HTTP responses, for `remote` and the older transport in `sse`
+    repair        makes a message with broken Unicode or long decimals readable
+    paging        reads a whole list
+    recovery      finds out that a restarted server has forgotten the session
     elicitation   routes a server's questions to the right client
     watchdog      tells a hung server from a slow one
 
@@ -21,7 +26,7 @@ from typing import TYPE_CHECKING, Any
 from reachgate.adapters import identity_headers
 from reachgate.adapters.base import Adapter, Invocation, Progress, Site
 from reachgate.adapters.errors import DefinitionChanged, ToolError, Unreachable
-from reachgate.adapters.mcp import definitions, programs, results
+from reachgate.adapters.mcp import definitions, pins, programs, results
 from reachgate.adapters.mcp.call import CLIENT_KEY, ErrorResponse, UpstreamCall
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.definitions import McpBinding
@@ -125,7 +130,7 @@ class McpAdapter(Adapter):
                 listing = await connection.listing(kind)
         except TimeoutError:
             raise Unreachable("its server is not ready.", retry_after=invocation.timeout) from None
-        if listing.differs(operation):
+        if pins.has_changed(listing, operation):
             raise DefinitionChanged(operation.name)
         call = UpstreamCall(
             invocation.run_id,
@@ -134,6 +139,7 @@ class McpAdapter(Adapter):
             invocation.paused,
             operation.idempotent,
             invocation.timeout,
+            invocation.restart_timeout,
         )
         params = definitions.params(operation, invocation.arguments)
         try:
@@ -151,7 +157,7 @@ class McpAdapter(Adapter):
         if self._shared is None or self.config.identity_headers:
             return False  # Only a user's session shows it, so each call checks.
         connection = await self._shared.connection()
-        return (await connection.listing(definitions.kind_of(operation))).differs(operation)
+        return pins.has_changed(await connection.listing(definitions.kind_of(operation)), operation)
 
     async def probe(self) -> None:
         if self._shared:

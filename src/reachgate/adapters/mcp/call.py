@@ -38,6 +38,7 @@ class UpstreamCall:
     idempotent: bool = False
     timeout: float = MAX_ANSWER_SECONDS
     """How long the server may work on the call, in seconds."""
+    restart_timeout: Callable[[], None] | None = None
 
 
 class ErrorResponse(ToolError):

@@ -1,7 +1,7 @@
 """Where an MCP server is, as written."""
 
 import re
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
@@ -17,6 +17,8 @@ class McpConfig(Declared):
     inherit: Flag = False
     """Start the server as the gateway's client would: in its folder, with its environment."""
     url: str | None = None
+    transport: Literal["http", "sse"] | None = None
+    """Streamable HTTP, or the older HTTP+SSE. Without it, they are tried in that order."""
     headers: dict[str, str] = {}
     identity_headers: IdentityHeaders = {}
     login: LoginField | None = None
@@ -27,6 +29,8 @@ class McpConfig(Declared):
             raise ValueError("Give either the command that starts the server, or its url.")
         if self.url and (self.env or self.cwd or self.inherit):
             raise ValueError("env, cwd and inherit go with a command. A url takes headers.")
+        if self.command and self.transport:
+            raise ValueError("transport goes with a url. A command speaks stdio.")
         if self.command and self.headers:
             raise ValueError("headers go with a url. A command takes env.")
         if self.command and self.identity_headers:

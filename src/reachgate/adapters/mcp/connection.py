@@ -6,7 +6,6 @@ fields from definitions and results. It offers the server neither roots nor samp
 
 import asyncio
 import contextlib
-import itertools
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import Context
@@ -16,8 +15,9 @@ from importlib.metadata import version
 from typing import Any
 
 import anyio
+import httpx2
 from anyio.abc import ObjectReceiveStream
-from mcp import ConnectionClosedError, MCPError, SessionNotFoundError, types
+from mcp import ConnectionClosedError, MCPError, types
 from mcp.shared import inbound
 from mcp.shared.dispatcher import CallOptions
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
@@ -30,11 +30,13 @@ from mcp.types.version import (
 from opentelemetry import baggage, context
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
-from reachgate.adapters.mcp import remote
+from reachgate.adapters.mcp import paging, responses
 from reachgate.adapters.mcp.call import ErrorResponse, UpstreamCall
 from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json, Listing
 from reachgate.adapters.mcp.elicitation import MODES, ElicitationRouter
 from reachgate.adapters.mcp.pipes import UNREADABLE
+from reachgate.adapters.mcp.recovery import Failure, SessionCheck
+from reachgate.adapters.mcp.remote import Endpoint
 from reachgate.adapters.mcp.watchdog import Watchdog
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
@@ -43,7 +45,6 @@ LIST_CACHE_SECONDS = 30
 """How long a list is trusted if the server announces no change."""
 PROBE_SECONDS = 5
 PAGE_SECONDS = 30
-MAX_ITEMS = 10_000
 MAX_ROUNDS = 20
 IDENTITY = {"name": "reachgate", "version": version("reachgate")}
 _PROTOCOL_KEYS = ("resultType", "ttlMs", "cacheScope")
@@ -77,9 +78,16 @@ class _ServerMessages(ObjectReceiveStream[SessionMessage | Exception]):
 
 
 class Connection:
-    def __init__(self, streams: tuple[Any, Any], secrets: Secrets) -> None:
+    def __init__(
+        self, streams: tuple[Any, Any], secrets: Secrets, endpoint: Endpoint | None = None
+    ) -> None:
         """`streams` are a transport's read stream and write stream."""
         self.capabilities: Json = {}
+        self.instructions = ""
+        self._endpoint = endpoint
+        self._session: SessionCheck | None = None
+        self._is_session_lost = False
+        self._calls = 0
         self.is_hung = False
         self._watchdog = Watchdog(self._end_as_hung)
         incoming = _ServerMessages(streams[0], self._watchdog.note_response)
@@ -95,7 +103,8 @@ class Connection:
 
     @property
     def is_closed(self) -> bool:
-        return self._closed.is_set()
+        """Whether it takes no more calls."""
+        return self._closed.is_set() or self._is_session_lost
 
     async def wait_closed(self) -> None:
         await self._closed.wait()
@@ -142,6 +151,9 @@ class Connection:
         self._set_capabilities(answer)
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self._version}
         await self._dispatcher.notify("notifications/initialized", None, {"headers": headers})
+        if self._endpoint:
+            request = partial(self._request, params={}, options={})
+            self._session = SessionCheck(request, self._harmless_methods[0], self._end_session)
 
     async def listing(self, kind: DefinitionKind, *, anew: bool = False) -> Listing:
         """Return the server's list of one kind. Raises Unreachable or Misconfigured."""
@@ -164,36 +176,64 @@ class Connection:
 
     async def call(self, kind: DefinitionKind, params: Json, call: UpstreamCall) -> Json:
         """Return a call's final result, after any questions to the user. Raises ToolError."""
+        if self._is_session_lost:
+            raise Unreachable("its server has ended the session.")
+        self._calls += 1
+        try:
+            has_id = self._endpoint and self._endpoint.has_session_id
+            if self._session and has_id and not call.idempotent:
+                await self._session.before_write(call.timeout / 4)
+            with self._elicitation.during(call):
+                return await self._call(kind, params, call)
+        finally:
+            self._calls -= 1
+            if self._is_session_lost:
+                self._end_session()
+
+    async def _call(self, kind: DefinitionKind, params: Json, call: UpstreamCall) -> Json:
         options: CallOptions = {}
         if kind is TOOL and (header_map := self._header_maps.get(params["name"])):
             options["headers"] = inbound.mcp_param_headers(header_map, params.get("arguments", {}))
         in_order = asyncio.Lock()
-        if report := call.progress:
 
-            async def forward(progress: float, total: float | None, message: str | None) -> None:
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+            if call.restart_timeout:
+                call.restart_timeout()
+                self._watchdog.note_progress(call.timeout)
+            if call.progress:
                 async with in_order:
-                    await report(progress, total, self._secrets.mask(message))
+                    await call.progress(progress, total, self._secrets.mask(message))
 
-            options["on_progress"] = forward
+        if call.progress or call.restart_timeout:
+            options["on_progress"] = on_progress
         answers: Json = {}
-        with self._elicitation.during(call):
-            for round_ in range(MAX_ROUNDS):
-                try:
-                    with self._watchdog.watch(call.timeout):
-                        result = await self._send(kind.method, params | answers, options, call)
-                except (Unreachable, Misconfigured) as error:
-                    raise Interrupted(str(error)) if round_ else error from None
-                async with in_order:  # The last progress goes out before the result.
-                    if result.get("resultType") != "input_required":
-                        return _without_protocol_fields(result)
-                answers = await self._elicitation.answer(result, call)
+        for round_ in range(MAX_ROUNDS):
+            try:
+                with self._watchdog.watch(call.timeout):
+                    result = await self._send(kind.method, params | answers, options, call)
+            except (Unreachable, Misconfigured) as error:
+                raise Interrupted(str(error)) if round_ else error from None
+            async with in_order:  # The last progress goes out before the result.
+                if result.get("resultType") != "input_required":
+                    return _without_protocol_fields(result)
+            answers = await self._elicitation.answer(result, call)
         raise ToolError(f"its server asked for input more than {MAX_ROUNDS} times.")
 
     def _set_capabilities(self, answer: Json) -> None:
         self.capabilities = answer.get("capabilities") or {}
-        # Some servers ignore `ping`, and some are slow to list, so the watchdog tries both.
-        methods = ["tools/list", "ping"] if TOOL.capability in self.capabilities else ["ping"]
-        self._watchdog.probes = [partial(self._send, method, {}, {}) for method in methods]
+        self.instructions = text if isinstance(text := answer.get("instructions"), str) else ""
+        self._watchdog.probes = [partial(self._send, m, {}, {}) for m in self._harmless_methods]
+
+    @property
+    def _harmless_methods(self) -> list[str]:
+        """The methods that test a server. Some ignore `ping`, and some list slowly."""
+        return ["tools/list", "ping"] if TOOL.capability in self.capabilities else ["ping"]
+
+    def _end_session(self) -> None:
+        """Take no more calls, and close once each call in flight has its own answer."""
+        self._is_session_lost = True
+        if not self._calls:
+            self._closed.set()
 
     def _end_as_hung(self) -> None:
         self.is_hung = True
@@ -210,34 +250,22 @@ class Connection:
         return self._version in answer.get("supportedVersions", ())
 
     async def _list(self, kind: DefinitionKind) -> Listing | ToolError:
-        items: list[Any] = []
-        if kind.list_method is None or kind.capability not in self.capabilities:
-            return Listing(kind, items)
+        if (method := kind.list_method) is None or kind.capability not in self.capabilities:
+            return Listing(kind, [])
         if self._version == LATEST_MODERN_VERSION and self._listening is None:
             self._listening = asyncio.create_task(self._listen())
-        params: Json = {}
-        cursors: set[str] = set()
-        for pages in itertools.count(1):
-            try:
-                async with asyncio.timeout(PAGE_SECONDS):
-                    with self._watchdog.watch(0):
-                        page = await self._send(kind.list_method, params, {})
-            except TimeoutError:
-                return ToolError(f"it gave no answer in {PAGE_SECONDS} seconds.")
-            except ToolError as error:
-                code = isinstance(error, ErrorResponse) and error.result["error"]["code"]
-                if code == types.METHOD_NOT_FOUND and kind is not TOOL:
-                    break
-                return error
-            items += found if isinstance(found := page.get(kind.plural), list) else []
-            if max(len(items), pages) > MAX_ITEMS:
-                return Misconfigured(f"its server lists more than {MAX_ITEMS:,} {kind.capability}.")
-            # "" is a valid cursor, but some servers send it on their last page.
-            if (cursor := page.get("nextCursor")) is None or str(cursor) in cursors:
-                break
-            cursors.add(str(cursor))
-            params = {"cursor": cursor}
-        items = [i for i in items if isinstance(i, dict) and isinstance(i.get(kind.key), str)]
+
+        async def read_page(params: Json) -> Json:
+            async with asyncio.timeout(PAGE_SECONDS):
+                with self._watchdog.watch(0):
+                    return await self._send(method, params, {})
+
+        try:
+            items = await paging.all_items(kind, read_page)
+        except TimeoutError:
+            return ToolError(f"it gave no answer in {PAGE_SECONDS} seconds.")
+        except ToolError as error:
+            return error
         if kind is TOOL and self._version == LATEST_MODERN_VERSION:
             self._header_maps = {
                 tool["name"]: inbound.x_mcp_header_map(tool.get("inputSchema")) for tool in items
@@ -270,8 +298,18 @@ class Connection:
     async def _send(
         self, method: str, params: Json, options: CallOptions, call: UpstreamCall | None = None
     ) -> Json:
-        if self.is_closed:
-            raise Unreachable("its server has ended.")
+        answer = await self._request(method, params, options, call)
+        if not isinstance(answer, Failure):
+            return answer
+        if self._session:
+            raise await self._session.error_for(answer)
+        raise answer.error
+
+    async def _request(
+        self, method: str, params: Json, options: CallOptions, call: UpstreamCall | None = None
+    ) -> Json | Failure:
+        if self._closed.is_set():
+            return Failure(Unreachable("its server has ended."))
         client = call.client if call else None
         meta: Json = dict(client.trace) if client else {}
         headers = dict(options.get("headers", {}))
@@ -290,25 +328,30 @@ class Connection:
             return await self._dispatcher.send_raw_request(
                 method, {**params, "_meta": meta}, {**options, "headers": headers}
             )
-        except MCPError as error:
-            raise self._as_tool_error(error, bool(call and call.idempotent)) from None
+        except (MCPError, httpx2.RequestError) as error:
+            cause = error.__cause__ if isinstance(error, MCPError) else error
+            status = cause.status if isinstance(cause, responses.HttpFailure) else None
+            return Failure(
+                self._as_tool_error(error, cause, bool(call and call.idempotent)), status
+            )
         finally:
             context.detach(token)
 
-    def _as_tool_error(self, error: MCPError, idempotent: bool) -> ToolError:
+    def _as_tool_error(
+        self, error: Exception, cause: BaseException | None, idempotent: bool
+    ) -> ToolError:
+        if failure := responses.failure(cause):
+            if not isinstance(failure, ErrorResponse):
+                self._listings.clear()
+            return failure
+        if not isinstance(error, MCPError):
+            return Interrupted("the connection to its server broke.")
         if isinstance(error.data, types.ErrorData):  # `_ServerMessages` has wrapped it.
             error.error = error.data
-        cause = error.__cause__
-        if isinstance(error, SessionNotFoundError) or isinstance(cause, remote.SessionLost):
-            self._closed.set()
-            return Unreachable("its server has ended the session.")
-        if failure := remote.failure(cause):
-            self._listings.clear()
-            return failure
         is_unreadable = error.message.startswith(
             ("SSE stream failed", "Failed to parse", UNREADABLE)
         )
-        if isinstance(cause, remote.UnreadableResponse) or is_unreadable:
+        if isinstance(cause, responses.UnreadableResponse) or is_unreadable:
             why = cause or error.message.partition(": ")[2].partition("\n")[0].rstrip(".")
             message = f"its answer cannot be read: {why}."
             return ToolError(f"{message} Ask for less.") if idempotent else Interrupted(message)

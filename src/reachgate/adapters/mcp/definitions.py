@@ -1,18 +1,26 @@
 """What a server offers, as operations: each tool, prompt, resource and resource template is one."""
 
-import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from pydantic import JsonValue
 
 from reachgate.adapters.errors import Unusable
-from reachgate.base.values import as_text, canonical, map_leaves
+from reachgate.base.values import as_text, map_leaves
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 
 Json = dict[str, Any]
+_SCHEMA_MAPS = {
+    *("properties", "patternProperties", "dependentSchemas", "dependencies"),
+    *("$defs", "definitions"),
+}
+_SCHEMA_HOLDERS = {
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+}
 
 
 class DefinitionKind(NamedTuple):
@@ -91,8 +99,18 @@ def lasting(kind: DefinitionKind, item: Json) -> Json:
     return {key: value for key, value in item.items() if key not in passing}
 
 
-def digest(kind: DefinitionKind, item: Json) -> str:
-    return "sha256:" + hashlib.sha256(canonical(lasting(kind, item)).encode()).hexdigest()[:32]
+def subschemas(schema: Any) -> Iterator[Json]:
+    """Yield a JSON Schema and all the schemas in it, each before those that it holds."""
+    if isinstance(schema, list):
+        for item in schema:
+            yield from subschemas(item)
+    elif isinstance(schema, dict):
+        yield schema
+        for key, value in schema.items():
+            if key in _SCHEMA_MAPS and isinstance(value, dict):
+                yield from subschemas(list(value.values()))
+            elif key in _SCHEMA_HOLDERS:
+                yield from subschemas(value)
 
 
 class Listing:
@@ -101,16 +119,8 @@ class Listing:
     def __init__(self, kind: DefinitionKind, items: Iterable[Json]) -> None:
         self.kind = kind
         self.items = {item[kind.key]: item for item in items}
-        self._digests: dict[str, str] = {}
-
-    def differs(self, operation: Operation) -> bool:
-        """Whether the server's definition is not the pinned one. False if there is no digest."""
-        key, pinned = key_of(operation), _binding(operation).get("digest")
-        if pinned is None or key not in self.items:
-            return pinned is not None
-        if key not in self._digests:
-            self._digests[key] = digest(self.kind, self.items[key])
-        return bool(self._digests[key] != pinned)
+        self.compared: dict[tuple[str, str], bool] = {}
+        """For a key and a digest, whether the item matches it."""
 
 
 def params(operation: Operation, arguments: Mapping[str, Any]) -> Json:

@@ -20,13 +20,13 @@ from mcp import types
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
+from reachgate.adapters.mcp.repair import LARGE_MESSAGE_BYTES, repaired
 from reachgate.adapters.threads import in_thread
 from reachgate.base.values import parse_cooperatively
 
 UNREADABLE = "The message cannot be read"
 _KEPT_BYTES = 256
 """How much is kept of each end of a line that is too long. The message's id is at one of them."""
-LARGE_MESSAGE_BYTES = 256 * 1024
 _ID = rb'"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[\w.:-]{1,100}")'
 _ID_FIRST = re.compile(rb'\s*\{\s*(?:"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*,\s*)*' + _ID)
 _ID_LAST = re.compile(_ID + rb'\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$')
@@ -64,10 +64,10 @@ class MessageReader(ObjectReceiveStream[SessionMessage | Exception]):
             line, is_whole = await read_line(self.pipe)
             if not line:
                 raise anyio.EndOfStream
-            if is_whole and (message := await _parse(line)):
+            if is_whole and (message := await parse(line if self.client else await repaired(line))):
                 # Handlers find the line in `context.request`, where HTTP puts its request.
                 return SessionMessage(message, ServerMessageMetadata(request_context=line))
-            error = _parse_error(line, is_whole)
+            error = parse_error(line, is_whole)
             if self.client is None and error.id is not None:
                 return SessionMessage(error)
             if self.client and line.strip():
@@ -119,7 +119,7 @@ async def read_line(reader: asyncio.StreamReader) -> tuple[bytes, bool]:
         return (ends + line[-_KEPT_BYTES:], False) if ends else (line, True)
 
 
-async def _parse(line: bytes) -> types.JSONRPCMessage | None:
+async def parse(line: bytes) -> types.JSONRPCMessage | None:
     """Return the line's JSON-RPC message, or None if it holds none."""
     line = line.removeprefix(codecs.BOM_UTF8)
     try:
@@ -139,7 +139,8 @@ async def _parse(line: bytes) -> types.JSONRPCMessage | None:
         return None
 
 
-def _parse_error(line: bytes, is_whole: bool) -> types.JSONRPCError:
+def parse_error(line: bytes, is_whole: bool) -> types.JSONRPCError:
+    """Return the error for a message that cannot be read, with its id if that can be found."""
     found = _ID_FIRST.match(line[:_KEPT_BYTES]) or _ID_LAST.search(line[-_KEPT_BYTES:])
     cause = (
         "it is not valid JSON-RPC, or is nested too deeply"

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from reachgate.adapters.mcp.definitions import Json
+from reachgate.adapters.mcp.repair import without_half_characters
+from reachgate.base.values import float_or_text
 
 STRUCTURED = "structuredContent"
 
@@ -73,8 +75,10 @@ def _content_blocks(value: Any, kind: str = "text") -> Iterator[Json]:
 
 
 def _read(text: str) -> Any:
+    if not text.lstrip().startswith(("{", "[")):
+        return text
     try:
-        return json.loads(text) if text.lstrip().startswith(("{", "[")) else text
+        return json.loads(without_half_characters(text), parse_float=float_or_text)
     except (ValueError, RecursionError):
         return text
 

@@ -50,6 +50,10 @@ class Watchdog:
     def note_response(self) -> None:
         self._last_response = time.monotonic()
 
+    def note_progress(self, timeout: float) -> None:
+        """Note that a call's timeout has started again."""
+        self._busy_until = max(self._busy_until, time.monotonic() + timeout)
+
     def close(self) -> None:
         self.probes = ()
         if self._check:

@@ -25,7 +25,7 @@ _HARMLESS_SETTINGS = {
     *("max_parallel_calls", "function_timeout", "max_retries"),
     *("context_token_limit", "payload_retention"),
 }
-_HARMLESS_IN_TOOL = {"version", "description"}
+_HARMLESS_IN_TOOL = {"version", "description", "instructions"}
 _HARMLESS_IN_OPERATION = {"description", "examples", "timeout"}
 _HARMLESS_IN_AGENT = {"name", "description", "model", "instructions", "capabilities", "trace"}
 _ANALYSED_IN_TOOL = {"operations", "labels", "owner", "prefix", "code", "redact"}

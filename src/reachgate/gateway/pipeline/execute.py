@@ -34,6 +34,7 @@ from reachgate.policy.operations import Operation
 from reachgate.store.engine.store import Store
 
 FIRST_PAUSE_SECONDS = 0.1
+MAX_SECONDS_WITH_PROGRESS = 300
 
 
 @dataclass(slots=True)
@@ -55,13 +56,26 @@ class ExecutionResult:
 class _Deadline:
     """One timeout for all attempts."""
 
-    __slots__ = ("_at", "_loop", "_timer", "expired_in_queue")
+    __slots__ = ("_at", "_loop", "_seconds", "_timer", "expired_in_queue", "extension")
 
     def __init__(self, seconds: float) -> None:
         self._loop = asyncio.get_running_loop()
         self._at = self._loop.time() + seconds
         self._timer: asyncio.Timeout
+        self._seconds = seconds
         self.expired_in_queue = False
+        self.extension = 0.0
+        """The seconds that progress has added."""
+
+    def restart(self) -> None:
+        """Give the call its whole timeout again, up to the maximum."""
+        remaining = MAX_SECONDS_WITH_PROGRESS - self._seconds - self.extension
+        added = min(self._seconds - self.left, remaining)
+        if added > 0 and self._timer.when() is not None:  # It is not paused.
+            with contextlib.suppress(RuntimeError):  # The attempt has ended meanwhile.
+                self._timer.reschedule(self._at + added)
+                self._at += added
+                self.extension += added
 
     def note_not_started(self) -> None:
         self.expired_in_queue = True
@@ -110,6 +124,7 @@ async def execute(
         deadline.note_not_started,
         admitted.run.user,
         admitted.run.true.context,
+        None if operation.spec.timeout else deadline.restart,
     )
     with MaskingWatch() as masking:
         result = await _attempt(adapters, admitted, invocation, deadline, prepared.timeout)
@@ -142,7 +157,8 @@ async def _attempt(
             elif deadline.expired_in_queue:
                 error = Misconfigured("too many earlier calls of it are still running.")
             elif lease.adapter:
-                error = Interrupted(f"it timed out after {show_duration(timeout)}")
+                waited = show_duration(timeout + round(deadline.extension))
+                error = Interrupted(f"it timed out after {waited}")
             else:
                 error = Misconfigured(f"its tool did not start within {show_duration(timeout)}.")
         never_sent &= isinstance(error, Unreachable | Misconfigured | Held)

@@ -36,7 +36,7 @@ _READ_KEYS = {
     *_EXCLUDED_KEYS,
     *("cwd", "envFile", "env_vars", "timeout", "tool_timeout_sec", "enabled", "disabled"),
 }
-_TYPES = {"stdio", "local", "http", "streamable-http", "streamablehttp", "remote"}
+_TYPES = {"stdio", "local", "http", "streamable-http", "streamablehttp", "remote", "sse"}
 _UNSUPPORTED = {
     "sandboxEnabled": "It runs in its client's sandbox, which the gateway would take it out of",
     "dev": "Its client watches or debugs it",
@@ -79,6 +79,7 @@ def read_server(entry: ServerEntry, *, inherit: bool = False) -> ClientServer:
     from_file, cwd = {}, None
     if url := next((value[key] for key in _URL_KEYS if isinstance(value.get(key), str)), None):
         config = {"url": variables.rewrite(url), "headers": _headers(value, variables)}
+        config["transport"] = "sse" if str(value.get("type")).lower() == "sse" else None
     else:
         words = _command(value, variables)
         env = {name: variables.rewrite(text) for name, text in env.items()}
@@ -144,8 +145,7 @@ def _check_supported(value: Any) -> None:
         raise Misuse("Its entry holds half of a Unicode character.")
     kind = str(value.get("type") or "stdio")
     if kind.lower() not in _TYPES:
-        what = "the old SSE transport" if kind == "sse" else f"the transport {quote(kind)}"
-        raise Misuse(f"It uses {what}, which the gateway does not.")
+        raise Misuse(f"It uses the transport {quote(kind)}, which the gateway does not.")
     for key, reason in _UNSUPPORTED.items():
         if value.get(key) and value[key] not in _DEFAULTS:
             raise Misuse(f"{reason} ({key}).")

@@ -15,7 +15,7 @@ from reachgate.base.text import count, quote
 from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp.credentials import FOLDER, SecretFiles
 from reachgate.importers.mcp.listing import OfferLogin, list_server
-from reachgate.importers.mcp.operations import SOURCE_KEYS, OperationMerger
+from reachgate.importers.mcp.operations import SOURCE_KEYS, OperationMerger, hides_text
 from reachgate.importers.toolfile import Imported, declared_tool, write_tool
 from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.project.problems import ProjectError
@@ -26,6 +26,9 @@ HEADING = """\
 Imported from an MCP server. Review it: `action` and every description are the server's own claims.
 An operation that the server changes is refused until `reachgate import mcp {name}` is run again.
 That shows the difference, and keeps your edits."""
+MAX_INSTRUCTIONS = 50_000
+_INSTRUCTIONS_KEY = "(instructions)"
+"""Their name in the baseline, which no operation can have."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def _add_operations(
     """Add the server's operations and the root to `tool`. Returns notes for the reviewer."""
     secrets, old = Secrets(folder), written.get("operations") or {}
     try:
-        listings, capabilities = list_server(
+        listings, capabilities, instructions = list_server(
             folder, tool, secrets, options.user, options.offer_login
         )
     except (ToolError, MissingSecret) as error:
@@ -130,6 +133,7 @@ def _add_operations(
     if COMPLETION.capability in capabilities and len(taken) > 1:
         merger.add_completions()
     merger.finish()
+    merger.notes += _add_instructions(tool, written, secrets.mask(instructions).strip(), baseline)
     if root and (options.root or any("resources" in spec for spec in merger.operations.values())):
         tool["root"] = root
         if folder.is_relative_to((folder / Path(root).expanduser()).resolve()):
@@ -148,6 +152,24 @@ def _add_operations(
         for what, number in left.items()
         if number and not written
     ]
+
+
+def _add_instructions(tool: Json, written: Json, text: str, baseline: Baseline) -> list[str]:
+    """Add the server's instructions to `tool`, unless the user has edited them. Returns notes."""
+    if len(text) > MAX_INSTRUCTIONS:
+        return [f"Left out its instructions, of more than {MAX_INSTRUCTIONS:,} characters."]
+    own = written.get("instructions", "")
+    if not (text or own):
+        return []
+    merge = baseline.merge(_INSTRUCTIONS_KEY, {}, {"text": text})
+    before = merge.base["text"] if written and merge.base else ""
+    if text in (before, own):
+        return []
+    if own != before:
+        return ["The server's instructions have changed. Your own are kept."]
+    tool["instructions"] = text
+    hidden = " They hold invisible characters." if hides_text(text) else ""
+    return [f"Review its instructions, which the models of its agents will read.{hidden}"]
 
 
 def _with_client_settings(name: str, spec: Json, options: ImportOptions) -> Json:

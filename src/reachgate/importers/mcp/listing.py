@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from reachgate.adapters.errors import AsksForLogin, LoginNeeded
 from reachgate.adapters.login.accounts import Account, ToolLogin
@@ -26,7 +27,12 @@ MAX_LOGINS = 2
 
 OfferLogin = Callable[[str], bool]
 """Asks whether to log in to the server of the tool with this name."""
-Listings = tuple[list[Listing], Json]
+
+
+class Listings(NamedTuple):
+    lists: list[Listing]
+    capabilities: Json
+    instructions: str
 
 
 class LoginDeclined(Misuse):
@@ -36,7 +42,7 @@ class LoginDeclined(Misuse):
 def list_server(
     folder: Path, tool: Json, secrets: Secrets, user: str | None, offer: OfferLogin | None
 ) -> Listings:
-    """A server's lists and capabilities. A login that it asks for is added to the tool's config."""
+    """What a server offers. A login that it asks for is added to the tool's config."""
     name, config = tool["name"], validated(McpConfig, secrets.resolve(tool["config"]))
     if config.login:
         return _list_with_login(folder, name, config, secrets, user, offer)
@@ -87,6 +93,7 @@ def _list_with_login(
 async def _list(upstream: Upstream) -> Listings:
     try:
         connection = await upstream.connection()
-        return [await connection.listing(kind) for kind in LISTED], connection.capabilities
+        lists = [await connection.listing(kind) for kind in LISTED]
+        return Listings(lists, connection.capabilities, connection.instructions)
     finally:
         await upstream.close()

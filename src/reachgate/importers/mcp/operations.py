@@ -8,7 +8,7 @@ from typing import Any
 from mcp import UriTemplate, types
 from pydantic import ValidationError
 
-from reachgate.adapters.mcp import definitions
+from reachgate.adapters.mcp import definitions, pins
 from reachgate.adapters.mcp.definitions import (
     COMPLETION,
     PROMPT,
@@ -21,9 +21,10 @@ from reachgate.adapters.mcp.definitions import (
 )
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, quote, series
-from reachgate.base.values import leaves
+from reachgate.base.values import leaves, same
 from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp import paths
+from reachgate.importers.mcp.defaults import without_invalid_defaults
 from reachgate.importers.merging import DEFINITION
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import OperationSpec
@@ -77,7 +78,12 @@ class OperationMerger:
             except (ValueError, TypeError, KeyError, AttributeError) as error:
                 self.notes.append(f"Left out {quote(key)}: its definition is faulty: {error}")
             else:
-                self.operations[name] = self._merged(name, imported)
+                old = self._written.get(name, {})
+                is_same = pins.matches(kind, item, old.get("digest"), old)
+                self.operations[name] = spec = self._merged(name, imported, is_same=is_same)
+                # 0.1.0 wrote invalid defaults. In an edited schema, one may be a limit's doing.
+                if is_same and kind is TOOL and same(old.get("parameters"), item["inputSchema"]):
+                    spec["parameters"] = imported["parameters"]
 
     def add_completions(self) -> None:
         name = self._names.get((COMPLETION.name, ""), "completions")
@@ -109,7 +115,11 @@ class OperationMerger:
     def _imported(self, kind: DefinitionKind, name: str, item: Json) -> Json:
         rest = self._mask(definitions.lasting(kind, item))
         description = rest.pop("description", None)
-        parameters = rest.pop("inputSchema", None) if kind is TOOL else _parameters(kind, rest)
+        parameters = (
+            without_invalid_defaults(rest.pop("inputSchema"))
+            if kind is TOOL
+            else _parameters(kind, rest)
+        )
         if kind is TOOL and rest["name"] == name:
             del rest["name"]
         is_read = kind is not TOOL or _claims_to_read(rest)
@@ -119,13 +129,12 @@ class OperationMerger:
             "description": description,
             "parameters": parameters,
             "definition": rest,
-            "digest": definitions.digest(kind, item),
+            "digest": pins.digest(kind, item),
         }
         return {key: value for key, value in keys.items() if value}
 
-    def _merged(self, name: str, imported: Json) -> Json:
+    def _merged(self, name: str, imported: Json, *, is_same: bool) -> Json:
         old = self._written.get(name, {})
-        is_same = old.get("digest") == imported["digest"]
         spec = dict(old if is_same else imported)
         merge = self._baseline.merge(name, old, {key: imported.get(key) for key in DEFINITION})
         if old and not is_same:
@@ -139,7 +148,7 @@ class OperationMerger:
             )
             if old.get("action") != "read" or not began_to_write:
                 spec["action"] = old.get("action", imported["action"])
-        if not is_same and any(map(_hides_text, leaves(imported))):
+        if not is_same and any(map(hides_text, leaves(imported))):
             self.notes.append(
                 f"The definition of {name} holds invisible characters. Read it closely."
             )
@@ -186,7 +195,7 @@ def _is_unedited(name: str, spec: Json) -> bool:
     """Whether a tool's written definition still has the digest that its server's had."""
     item = {"name": name, **(spec.get("definition") or {}), "inputSchema": spec.get("parameters")}
     item |= {"description": spec["description"]} if "description" in spec else {}
-    return definitions.digest(TOOL, item) == spec.get("digest")
+    return pins.matches(TOOL, item, spec.get("digest"), spec)
 
 
 def _claims_to_read(rest: Json | None) -> bool:
@@ -217,6 +226,6 @@ def _template_fields(item: Json) -> Iterator[tuple[str, tuple[Json, bool]]]:
         yield variable.name, (schema, variable.name not in template.query_variable_names)
 
 
-def _hides_text(text: str) -> bool:
+def hides_text(text: str) -> bool:
     """Whether a text has format characters, which a model reads and a reviewer cannot see."""
     return not text.isascii() and any(unicodedata.category(c) == "Cf" for c in text)

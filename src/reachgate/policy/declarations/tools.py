@@ -125,6 +125,8 @@ class ToolSpec(Declared):
     name: Name
     version: str | None = None
     description: str = ""
+    instructions: str = ""
+    """How to use it, for the MCP clients of the agents that can reach it."""
     owner: Owner
     adapter: Annotated[str, any_case]
     config: dict[str, JsonValue] = {}

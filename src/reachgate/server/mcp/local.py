@@ -59,6 +59,17 @@ class LocalBackend:
             self._definition(*pair) for pair in offered.items() if convert.kind_of(pair[0]) is kind
         ]
 
+    async def instructions(self) -> str:
+        sites = (await self.pipeline.project()).sites
+        if not any(site.tool.instructions for site in sites.values()):
+            return ""
+        tools = {operation.tool.name: operation.tool for operation in await self._offered()}
+        return "\n\n".join(
+            tool.instructions if self.tool else f"# {name}\n\n{tool.instructions}"
+            for name, tool in sorted(tools.items())
+            if tool.instructions
+        )
+
     async def versions(self) -> Mapping[str, object]:
         key = self.caller.agent_id, self.caller.user
         taken, versions = self.known_versions.get(key, (0, None))

@@ -1,5 +1,6 @@
 """The remote backend, which forwards each request to a gateway's server and keeps nothing."""
 
+import asyncio
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from reachgate.adapters.mcp.upstream import Upstream
 from reachgate.base.secrets import Secrets
 from reachgate.base.values import InexactNumber, plain
 
+INSTRUCTIONS_SECONDS = 10
 _REQUEST_KEYS = ("name", "uri", "arguments", "ref", "argument", "context")
 
 
@@ -24,7 +26,9 @@ class RemoteBackend:
 
     def __init__(self, url: str, key: str) -> None:
         endpoint = url.rstrip("/").removesuffix("/mcp") + "/mcp"
-        config = McpConfig(url=endpoint, headers={"authorization": f"Bearer {key}"})
+        config = McpConfig(
+            url=endpoint, transport="http", headers={"authorization": f"Bearer {key}"}
+        )
         self._upstream = Upstream("the gateway", config, Path(), Secrets(Path()))
 
     async def listing(self, kind: DefinitionKind) -> list[Json]:
@@ -33,6 +37,14 @@ class RemoteBackend:
         except ToolError as error:
             raise MCPError(types.INTERNAL_ERROR, _error_message(error)) from None
         return list(listing.items.values())
+
+    async def instructions(self) -> str:
+        """Return the gateway's instructions. The client can still connect while that is down."""
+        try:
+            async with asyncio.timeout(INSTRUCTIONS_SECONDS):
+                return (await self._upstream.connection()).instructions
+        except (ToolError, TimeoutError):
+            return ""
 
     async def versions(self) -> Mapping[str, object]:
         """Return the lists. They are seldom fetched, because the server announces changes."""

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import logging
-import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from decimal import Decimal
@@ -41,7 +40,7 @@ from reachgate.adapters.mcp.definitions import (
     DefinitionKind,
     Json,
 )
-from reachgate.adapters.mcp.pipes import LARGE_MESSAGE_BYTES
+from reachgate.adapters.mcp.repair import LARGE_MESSAGE_BYTES, MAYBE_INEXACT
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.adapters.threads import in_thread
 from reachgate.base.values import InexactNumber, exact_float, parse_cooperatively, suspect_integer
@@ -58,7 +57,6 @@ MAX_REQUESTS = 10_000
 SESSION_HEADER = "mcp-session-id"
 _CALLED = {kind.method: kind for kind in (TOOL, PROMPT, RESOURCE, COMPLETION)}
 _TRACE_KEYS = ("traceparent", "tracestate")
-_MAYBE_INEXACT = re.compile(rb"[\d.]{16}|\d[eE][-+]?\d{3}")
 _EXACT_CLIENTS = (IDENTITY["name"], "mcp")
 """The gateway's own client and the Python SDK's, which never round an integer."""
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -86,6 +84,9 @@ class Backend(Protocol):
 
     async def listing(self, kind: DefinitionKind) -> list[Json]: ...
 
+    async def instructions(self) -> str:
+        """Return the instructions of the tools that the caller is offered."""
+
     async def versions(self) -> Mapping[str, object]:
         """Return, for each capability, a value that changes when its lists do."""
 
@@ -102,7 +103,7 @@ class McpServer(Server[Any]):
     def __init__(self, backend_of: Callable[[Context], Backend]) -> None:
         super().__init__(IDENTITY["name"], version=IDENTITY["version"], title="Agent-Reach")
         # These replace the SDK's middleware, whose spans hold unmasked names and errors.
-        self.middleware = [self._guard, self._forward_unchanged]
+        self.middleware = [self._guard, self._add_instructions, self._forward_unchanged]
         self._backend_of = backend_of
         self._waiting = WaitingCalls()
         self._listeners: set[ListenHandler] = set()
@@ -159,6 +160,15 @@ class McpServer(Server[Any]):
             self._requests[key] -= 1
             if not self._requests[key]:
                 del self._requests[key]
+
+    async def _add_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """Give each caller its own instructions. The SDK has one text for all."""
+        result = await call_next(ctx)
+        is_first = ctx.method in ("initialize", "server/discover")
+        if is_first and (text := await self._backend_of(ctx).instructions()):
+            uncached = {} if ctx.method == "initialize" else _UNCACHED
+            return {**cast(Json, result), **uncached, "instructions": text}
+        return result
 
     async def _forward_unchanged(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """Answer a call without the SDK's result models, which drop the fields they do not know."""
@@ -260,7 +270,7 @@ async def _exact_params(context: Context) -> Mapping[str, Any]:
     integer = int if client and client.client_info.name in _EXACT_CLIENTS else suspect_integer
     if len(message) >= LARGE_MESSAGE_BYTES:
         exact = await in_thread(parse_cooperatively, message, _float_or_decimal, integer)
-    elif _MAYBE_INEXACT.search(message):
+    elif MAYBE_INEXACT.search(message):
         exact = parse_cooperatively(message, _float_or_decimal, integer)
     else:
         return params

@@ -1,0 +1,58 @@
+"""Repairs a server's JSON message where the SDK's parser would refuse it or round a number."""
+
+import json
+import re
+from typing import Any
+
+from reachgate.adapters.threads import in_thread
+from reachgate.base.values import float_or_text, parse_cooperatively
+
+LARGE_MESSAGE_BYTES = 256 * 1024
+MAYBE_INEXACT = re.compile(rb"[\d.]{16}|\d[eE][-+]?\d{3}")
+REPAIRED_KEY = "reachgate/repaired"
+NOT_UTF8_NOTE = "[The server sent bytes that are not UTF-8. They are shown as \ufffd.]"
+_SURROGATE = re.compile(r"(?i)\\ud[89a-f]")
+_ESCAPE = re.compile(r"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>\\ud[89a-f][\da-f]{2})")
+
+
+async def repaired(message: bytes) -> bytes:
+    """Return a message with U+FFFD for broken Unicode, and long decimals as text."""
+    if len(message) < LARGE_MESSAGE_BYTES:
+        return _repaired(message)
+    return await in_thread(_repaired, message)
+
+
+def without_half_characters(json_text: str) -> str:
+    """Replace each escape of half a surrogate pair, which is left when a text is cut in one."""
+    if not _SURROGATE.search(json_text):
+        return json_text
+    return _ESCAPE.sub(lambda found: r"\ufffd" if found["half"] else found[0], json_text)
+
+
+def _repaired(message: bytes) -> bytes:
+    decoded = message.decode(errors="replace")
+    is_utf8 = decoded.count("\ufffd") == message.count("\ufffd".encode())
+    text = without_half_characters(decoded)
+    is_broken = not is_utf8 or text != decoded
+    may_round = b'"structuredContent"' in message and MAYBE_INEXACT.search(message)
+    if not (is_broken or may_round):
+        return message
+    text = text.removeprefix("\ufeff")
+    try:
+        fields = parse_cooperatively(text)
+        result = fields["result"]
+        if may_round and "structuredContent" in result:
+            exact = parse_cooperatively(text, float_or_text)["result"]
+            result["structuredContent"] = exact["structuredContent"]
+        if is_broken:
+            _mark(result, is_utf8)
+        return json.dumps(fields, ensure_ascii=False).encode()
+    except (ValueError, TypeError, KeyError, RecursionError):  # It is not a whole result.
+        return text.encode()
+
+
+def _mark(result: dict[str, Any], is_utf8: bool) -> None:
+    """Say in a result that it was repaired. The model is told too if whole words may be lost."""
+    result["_meta"] = {**(dict(result).get("_meta") or {}), REPAIRED_KEY: True}
+    if not is_utf8 and isinstance(result.get("content"), list):
+        result["content"].append({"type": "text", "text": NOT_UTF8_NOTE})
