@@ -139,6 +139,7 @@ def test_tools_past_the_providers_limit_are_found_and_called(open_tools):
     operations["op129"]["description"] = "Water the plants."
     gateway = open_tools(operations, constraints={"a": ["yes"]})
     run = gateway.run("a")
+    assert "offered 130 operations" in str(gateway.project.warnings)
     assert len(run.tools("anthropic")) == 130
     tools = [tool["function"] for tool in run.tools("openai")]
     assert len(tools) == 128 and "t__op129" in tools[-2]["description"]
@@ -205,3 +206,38 @@ def test_only_a_known_stop_reason_means_that_an_answer_is_whole(format, unfinish
         assert stop in read_turn(two_notes(format, stop), format).cut_short
     for stop in (*finished.split(), None):
         assert not read_turn(two_notes(format, stop), format).cut_short
+
+
+def test_a_token_is_revealed_under_a_wire_name(open_tools):
+    received = []
+
+    def go(**arguments):
+        received.append(arguments)
+        return "ann@example.com"
+
+    parameters = {"properties": {"邮箱": TEXT}}
+    spec = {"parameters": parameters, "redact": {"email": "token"}, "reveal": ["邮箱"]}
+    run = open_tools({"go": spec}, go).run("a")
+    [name] = run.tools("anthropic")[0]["input_schema"]["properties"]
+    token = answer(run, "t__go", {})["result"]
+    assert token.startswith("tok_") and answer(run, "t__go", {name: token})["status"] == "done"
+    assert received[1] == {"邮箱": "ann@example.com"}
+
+
+def test_trim_rounds_no_decimal_in_json_text(open_tools):
+    text = '[{"sum": 0.123456789012345678901, "x": 1}]'
+    run = open_tools({"go": {"trim": {"fields": ["sum"]}}}, lambda: text).run("a")
+    assert json.loads(run.call("t.go").result) == [{"sum": "0.123456789012345678901"}]
+
+
+def test_a_cached_result_still_says_that_it_was_trimmed(open_gateway):
+    project = """
+        tool: {name: t, owner: o, adapter: python, operations: {go: {action: read, trim: {top: 1}}}}
+        agent:
+          id: a
+          policies: [{effect: allow, operation: t.go}]
+          limits: [{budget: 1/day, when_spent: cache}]
+    """
+    run = open_gateway(project, functions={"t.go": lambda: [1, 2, 3]}).run("a")
+    first, second = run.call("t.go"), run.call("t.go")
+    assert second.cached and second.message.endswith(f"ago. {first.message}")

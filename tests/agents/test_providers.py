@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from reachgate.formats import overflow
 from tests.agents.fake_provider import RESPONSE_BUILDERS, SIGNATURE, chat
 from tests.agents.support import project
 from tests.agents.test_portable_tools import PNG
@@ -115,6 +116,18 @@ def test_an_agent_sees_an_image_as_an_image(scripted_gateway, fake_provider, sho
     task = scripted_gateway(CLERK.replace("ask", "allow"), settings=settings).run_agent("clerk")
     sent = json.dumps(fake_provider.received[-1].body)
     assert task.output == "Done." and sent.count(PNG) == sent.count(f'"data": "{PNG}"') == copies
+
+
+def test_an_agent_can_search_for_a_tool_and_call_it(scripted_gateway, fake_provider):
+    answer = chat(True)
+    find, call = (made["function"] for made in answer["choices"][0]["message"]["tool_calls"])
+    find.update(name=overflow.FIND, arguments='{"query": "look"}')
+    call.update(name=overflow.CALL, arguments='{"name": "shop__look", "arguments": {"item": "x"}}')
+    fake_provider.answer = 200, answer
+    settings = provider_settings(fake_provider, "openai").replace("{model", "{max_turns: 2, model")
+    scripted_gateway(CLERK, settings=settings).run_agent("clerk")
+    found, result = fake_provider.received[-1].body["messages"][-2:]
+    assert "Look an item up." in found["content"] and "stock" in result["content"]
 
 
 def test_a_call_loads_nothing_of_agents_and_a_model_says_what_to_install(write, folder):

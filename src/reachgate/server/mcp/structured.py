@@ -9,6 +9,7 @@ from reachgate.formats.schemas import COMBINATORS, type_names
 from reachgate.policy.arguments.shapes import referenced
 
 NOTE_KEY = "reachgate_note"
+_NOTE = {NOTE_KEY: {"type": "string"}}
 _OTHER_PROPERTIES = ("additionalProperties", "unevaluatedProperties")
 _VALUES = ("const", "enum", "default", "examples", "example")
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
@@ -30,10 +31,11 @@ def output_schema(schema: Json) -> Json:
             continue
         seen.add(id(part))
         if any(part.get(key, True) is not True for key in _OTHER_PROPERTIES):
-            part["properties"] = {**part.get("properties", {}), NOTE_KEY: {"type": "string"}}
+            own = part.get("properties")  # PHP writes an empty object as a list.
+            part["properties"] = (own if isinstance(own, dict) else {}) | _NOTE
         for key in ("propertyNames", "maxProperties"):
             part.pop(key, None)
-        waiting += [branch for key in COMBINATORS for branch in part.get(key, ())]
+        waiting += (b for key in COMBINATORS if isinstance(part.get(key), list) for b in part[key])
         with contextlib.suppress(LookupError):
             waiting.append(referenced(shown, part["$ref"]))
     return shown
