@@ -279,8 +279,13 @@ def _convert(value: Any, shape: Shape, where: str, respelt: set[float]) -> Any:
         return str(value)
     if value is not None and "array" in types and shape.items.types - {"array", "null"}:
         return [value]
+    expected = f"{quote(where)} must be {type_words(types)}"
+    if type(meant) is float and meant.is_integer() and "integer" in types:
+        raise Refused(f"{expected}. This may have been rounded. Give the exact integer as text.")
+    if meant is None and "number" in types and _NUMBER.fullmatch(str(value).strip()):
+        raise Refused(f"{expected}. This has more digits than a number keeps. Round it.")
     given = "a fraction" if type(meant) is float else type_words(frozenset([kind(value)]))
-    raise Refused(f"{quote(where)} must be {type_words(types)}, not {given}.")
+    raise Refused(f"{expected}, not {given}.")
 
 
 def _read_text(text: str, respelt: set[float]) -> Any:

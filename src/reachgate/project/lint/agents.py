@@ -7,6 +7,7 @@ from pathlib import Path
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.text import quote, series
 from reachgate.base.values import Selector
+from reachgate.formats.turns import MAX_TOOLS
 from reachgate.policy.analysis.containment import RuleInPolicy, within
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.limits import Limit
@@ -42,6 +43,7 @@ def lint_agent(
         yield from under(("lends", index), unknown_operations(policy, "operation", lend.operation))
     if spec.capabilities is not None:
         yield from _capabilities(policy, agent, spec.capabilities)
+    yield from _too_many_tools(policy, agent)
     ids: set[str] = set()
     for index, rule in enumerate(agent.rules):
         check = partial(_lint_own_rule, policy, agent, rule, cache)
@@ -54,6 +56,19 @@ def lint_agent(
         ids.add(rule.id)
     for index, limit in enumerate(agent.limits):
         yield from under(("limits", index), _limit(policy, limit))
+
+
+def _too_many_tools(policy: Policy, agent: Agent) -> Iterator[LintProblem]:
+    allowed = {name for r in agent.rules if r.effect is not Verdict.DENY for name in r.operations}
+    if len(allowed) <= MAX_TOOLS:
+        return
+    if (number := len(policy.reachable(agent))) > MAX_TOOLS:
+        message = (
+            f"{agent.id} is offered {number:,} operations, and OpenAI takes {MAX_TOOLS} tools. "
+            "In function calling the model must search for the rest, and an MCP client may fail. "
+            "Allow only those that it needs."
+        )
+        yield LintProblem((), message, warning=True)
 
 
 def _lint_own_rule(

@@ -7,17 +7,22 @@ import pydantic_core
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from reachgate.adapters.threads import in_thread
 from reachgate.admin import callers
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
 from reachgate.base.text import visible
 from reachgate.base.values import MAX_BYTES, is_small, json_pieces
+from reachgate.formats import overflow
 from reachgate.formats.providers import FORMATS
+from reachgate.formats.turns import ToolCall
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
 from reachgate.gateway.transport import Caller, CallRequest, Report
+from reachgate.gateway.turns import search_tools
 from reachgate.policy.offers import Offer
+from reachgate.server.http import integers
 from reachgate.server.http.errors import ErrorBody, retry_header
 from reachgate.server.http.fields import ApiRoute, Body, header_fields
 from reachgate.server.http.state import ActorDep, StateDep, app_state, identity_in
@@ -47,6 +52,7 @@ _HEADERS = {
     "X-Reach-Run": "With a host's key: the run to act in. With any other, a claim.",
     "X-Reach-Action": "A claim, which must match the registry: read, write or execute.",
     "X-Reach-Prompted-By": "The event in which the model asked for this call, for replay.",
+    integers.HEADER: "`number` gets integers beyond 2^53 as numbers, and not as text.",
     "Idempotency-Key": "A repeat under the same key returns the first outcome.",
 }
 
@@ -176,7 +182,11 @@ async def tools(
 
 
 async def _run(request: Request, call: CallRequest) -> Response:
-    outcome = await app_state(request.scope).pipeline.call(call)
+    pipeline = app_state(request.scope).pipeline
+    if call.operation == overflow.FIND and call.claimed_agent is None:
+        outcome = await search_tools(pipeline, call.caller, call.arguments)
+    else:
+        outcome = await pipeline.call(call)
     return await _outcome_response(request, call.caller, outcome)
 
 
@@ -203,10 +213,13 @@ async def _call_request(request: Request) -> CallRequest:
     if operation is None or headers.get("operation", operation) != operation:
         raise Misuse("Name one operation: in the path, or in X-Reach-Resource.")
     claim_matches = headers.get("agent", caller.agent_id) == caller.agent_id
+    call = ToolCall(None, operation, (await request.body()).decode("utf-8-sig", "surrogateescape"))
+    if operation == overflow.CALL:
+        call = await in_thread(overflow.unwrapped, call)
     return CallRequest(
         caller,
-        operation,
-        (await request.body()).decode("utf-8-sig", "surrogateescape"),
+        call.name,
+        call.arguments,
         headers.get("action"),
         headers.get("idempotency_key") if claim_matches else None,
         headers.get("prompted_by"),
