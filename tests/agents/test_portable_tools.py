@@ -216,7 +216,11 @@ def test_a_token_is_revealed_under_a_wire_name(open_tools):
         return "ann@example.com"
 
     parameters = {"properties": {"邮箱": TEXT}}
-    spec = {"parameters": parameters, "redact": {"kinds": ["email"], "as": "token"}, "reveal": ["邮箱"]}
+    spec = {
+        "parameters": parameters,
+        "redact": {"kinds": ["email"], "as": "token"},
+        "reveal": ["邮箱"],
+    }
     run = open_tools({"go": spec}, go).run("a")
     [name] = run.tools("anthropic")[0]["input_schema"]["properties"]
     token = answer(run, "t__go", {})["result"]
@@ -236,7 +240,7 @@ def test_a_cached_result_still_says_that_it_was_trimmed(open_gateway):
         agent:
           id: a
           policies: [{effect: allow, operation: t.go}]
-          limits: [{budget: 1/day, on_exceeded: cached}]
+          limits: [{budget: 1/day, on_exceeded: cache}]
     """
     run = open_gateway(project, functions={"t.go": lambda: [1, 2, 3]}).run("a")
     first, second = run.call("t.go"), run.call("t.go")

@@ -1,16 +1,18 @@
-"""The arguments that a run fills, which a framework's own schemas must not show to a model."""
+"""A framework's own schemas as a model sees them: portable, and without the bound arguments."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from reachgate.base.errors import StoreUnavailable
+from reachgate.formats.schemas import portable
 from reachgate.gateway.run import Run
 from reachgate.policy.arguments.bound import without_arguments
+from reachgate.policy.offers import Offer
 
 
 class BoundArguments:
-    """The bound arguments of one tool's operations. They are read once for each agent.
+    """The bound and renamed arguments of one tool's operations, read once for each agent.
 
     This only shapes schemas. The gateway fills the arguments in any case.
     """
@@ -18,17 +20,24 @@ class BoundArguments:
     def __init__(self, tool: str | None) -> None:
         self._tool = tool
         self._agents: set[str] = set()
-        self._names: dict[str, Sequence[str]] = {}
+        self._offers: dict[str, Offer] = {}
 
     async def load(self, run: Run) -> None:
         if self._tool and run.agent_id not in self._agents:
             with contextlib.suppress(StoreUnavailable):
                 offers = await run.aoffers()
-                self._names.update({offer.name: offer.bound for offer in offers})
+                self._offers.update({offer.name: offer for offer in offers})
                 self._agents.add(run.agent_id)
 
-    def of(self, name: str) -> Sequence[str]:
-        return self._names.get(f"{self._tool}.{name}", ())
+    def are_changed(self, name: str) -> bool:
+        """Whether the arguments fit the tool's own schema only after the gateway has had them."""
+        offer = self._offers.get(f"{self._tool}.{name}")
+        return bool(offer and (offer.bound or offer.wire_names))
 
     def hide(self, name: str, schema: Mapping[str, Any]) -> dict[str, Any]:
-        return without_arguments(dict(schema), self.of(name))
+        if not (offer := self._offers.get(f"{self._tool}.{name}")):
+            return dict(schema)
+        shown, note = portable(without_arguments(dict(schema), offer.bound), offer.wire_names)
+        if note:
+            shown["description"] = f"{shown.get('description', '')} {note}".strip()
+        return shown

@@ -163,10 +163,12 @@ class Govern(AgentMiddleware[Any, Any]):
 
     def _shown(self, tool: Any) -> Any:
         bound = self._governor.bound
-        if not (isinstance(tool, BaseTool) and bound.of(tool.name)):
+        if not isinstance(tool, BaseTool):
             return tool
-        function = convert_to_openai_tool(tool)["function"]
-        parameters = bound.hide(tool.name, function["parameters"])
+        function = convert_to_openai_tool(tool).get("function", {})
+        own = function.get("parameters")
+        if not own or (parameters := bound.hide(tool.name, own)) == own:
+            return tool
         return {"type": "function", "function": {**function, "parameters": parameters}}
 
     async def _record(self, run: Run, sent: Sequence[Any], answers: Sequence[BaseMessage]) -> None:

@@ -126,8 +126,8 @@ class Govern(AbstractCapability[Any]):
         args: Any,
         error: ValidationError | ModelRetry,
     ) -> dict[str, Any]:
-        if isinstance(error, ValidationError) and self._bound.of(call.tool_name):
-            return {}  # Its bound arguments are not there yet. It is validated once they are.
+        if isinstance(error, ValidationError) and self._bound.are_changed(call.tool_name):
+            return {}  # It is validated once the gateway has filled and renamed its arguments.
         raise error
 
     async def wrap_tool_execute(
@@ -151,7 +151,7 @@ class Govern(AbstractCapability[Any]):
             tool, text = ctx.tool_manager.tools[call.tool_name], to_json(arguments)
             typed = tool.args_validator.validate_json(text, context=ctx.validation_context)
             try:
-                if tool.args_validator_func and self._bound.of(call.tool_name):
+                if tool.args_validator_func and self._bound.are_changed(call.tool_name):
                     checked = tool.args_validator_func(ctx, **typed)
                     if inspect.isawaitable(checked):
                         await checked

@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reachgate.server.http import errors, routes
+from reachgate.server.http.integers import exact_for_any_client
 from reachgate.server.http.middleware import AuthMiddleware
 from reachgate.server.http.routes import calls
 from reachgate.server.http.state import AppState
@@ -79,7 +80,8 @@ def _with_calls_first(app: FastAPI) -> ASGIApp:
             for route in direct:
                 if match := route.path_regex.match(scope["path"]):
                     scope.update(app=app, route=route, path_params=match.groupdict())
-                    response = await route.endpoint(Request(scope, receive))
+                    request = Request(scope, receive)
+                    response = await exact_for_any_client(request, await route.endpoint(request))
                     await response(scope, receive, send)
                     return
         await app(scope, receive, send)

@@ -7,7 +7,7 @@ from reachgate.base.values import SMALL, big_integers_as_text, json_pieces, pars
 
 HEADER = "X-Reach-Integers"
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_LONG_NUMBER = b"0" * 16
+_QUICK_TO_SEARCH = 1 << 18
 
 
 async def exact_for_any_client(request: Request, response: Response) -> Response:
@@ -17,15 +17,20 @@ async def exact_for_any_client(request: Request, response: Response) -> Response
         return response
     if request.scope["path"].endswith("/api/v1/tools"):  # A schema's bounds must be numbers.
         return response
-    if not (body := bytes(response.body)):
+    body = bytes(response.body)
+    if len(body) <= _QUICK_TO_SEARCH and not _has_long_number(body):
         return response
     response.body = _rewritten(body) if len(body) <= SMALL else await in_thread(_rewritten, body)
     response.headers["content-length"] = str(len(response.body))
     return response
 
 
+def _has_long_number(body: bytes) -> bool:
+    return b"0" * 16 in body.translate(_DIGITS_AS_ZEROS)
+
+
 def _rewritten(body: bytes) -> bytes:
-    if _LONG_NUMBER not in body.translate(_DIGITS_AS_ZEROS):
+    if not _has_long_number(body):
         return body
     value = big_integers_as_text(parse_cooperatively(body))
     return b"".join(piece.encode(errors="backslashreplace") for piece in json_pieces(value))
