@@ -1,6 +1,7 @@
 """Every kind of record gives documented events, and each event is valid OCSF."""
 
 import dataclasses
+import json
 import re
 from datetime import UTC, datetime
 from functools import cache
@@ -13,6 +14,7 @@ from reachgate.audit.events.ocsf import OCSF_VERSION, to_ocsf
 from reachgate.audit.events.schema import SCHEMAS, event_of
 from reachgate.policy.approvals import Transition
 from reachgate.store.records.kinds import Record
+from tests.store.test_released import known  # noqa: F401
 from tests.support import ROOT, json_lines
 
 KINDS = {kind.kind: kind for kind in Record.__subclasses__()}
@@ -100,6 +102,18 @@ def test_a_record_with_only_its_required_fields_is_valid_ocsf(kind):
         check_ocsf(to_ocsf(event))
         types.append(event["type"])
     assert types == SCHEMAS[kind].types
+
+
+@pytest.mark.databases
+def test_a_released_versions_records_are_events_too(known, cli):  # noqa: F811
+    translated = json_lines(cli("events", "--format", "ocsf").stdout)
+    types = {type for schema in SCHEMAS.values() for type in schema.types}
+    for event in translated:
+        check_ocsf(event)
+        assert event["metadata"]["event_code"] in types
+    verified = json.loads(cli("verify", "--json").stdout)
+    assert verified["ok"]
+    assert len(translated) == verified["records"] >= known["verification"]["records"]
 
 
 def test_real_events_say_who_did_what(open_gateway, write, cli):
