@@ -16,7 +16,7 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 
 from reachgate.adapters.base import MAX_RESULT_BYTES
-from reachgate.adapters.errors import Misconfigured, Unreachable
+from reachgate.adapters.errors import Interrupted, Misconfigured, Unreachable
 from reachgate.adapters.mcp import responses
 from reachgate.adapters.mcp.pipes import parse, parse_error
 
@@ -112,7 +112,9 @@ async def _send(client: httpx2.AsyncClient, request: httpx2.Request) -> httpx2.R
         if following.method != request.method or not is_same_origin(following.url, request.url):
             break
         request = following
-    raise responses.HttpFailure(NoEventStream("its server redirects to another address."))
+    # A redirect can also be the answer to a POST that has run.
+    kind = NoEventStream if request.method == "GET" else Interrupted
+    raise responses.HttpFailure(kind("its server redirects to another address."))
 
 
 def is_same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:
