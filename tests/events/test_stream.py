@@ -1,17 +1,19 @@
 """Each record reaches a reader once, whatever the order of commits and wherever it resumes."""
 
 import contextlib
+from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
-from reachgate.admin import events
+from reachgate.admin import erasure, events
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
 from reachgate.audit.events import stream
 from reachgate.base.errors import EventsGone
 from reachgate.store import chain
-from reachgate.store.records.kinds import ArchiveRecord, CloseRecord
-from reachgate.store.schema import archived_spans, records
+from reachgate.store.records.kinds import CloseRecord
+from reachgate.store.schema import records
 from reachgate.store.tables import event_order
 from tests.gateway.conftest import bank, effects  # noqa: F401
 from tests.support import json_lines
@@ -103,16 +105,18 @@ def test_of_two_readers_that_number_the_same_records_one_wins(gateway, in_store)
     assert read(gateway) == first
 
 
-def archive(gateway, run, name):
-    def move(tx):
-        for row in tx.rows(records.select().where(records.c.trace_id == run.id)):
-            span = {"chain": row.chain, "first": row.seq, "last": row.seq}
-            tx.insert(archived_spans, **span, previous="", mac="", archive=name)
-        tx.run(records.delete().where(records.c.trace_id == run.id))
-        unused = {"sha256": "", "by": "", "runs": 1, "records": 1, "spans_digest": ""}
-        chain.append(tx, ArchiveRecord(name=name, last_at=tx.now, **unused))
+def keep_in_use(runs, clock):
+    clock.advance(days=1)
+    for run in runs:
+        run.call("bank.balance")
 
-    gateway.pipeline.store.write(move)
+
+def archive_idle(gateway, clock):
+    """Archive the one run that is not in use, and return the file's name."""
+    before = clock.now - timedelta(hours=1)
+    done = erasure.archive(Actor(Deployment.of(gateway.pipeline)), before, "root")
+    assert done.runs == 1
+    return Path(done.files[0]).name
 
 
 def read_accepting_gaps(gateway, after):
@@ -132,30 +136,44 @@ def read_accepting_gaps(gateway, after):
 
 @pytest.mark.parametrize("was_read", [True, False])
 @pytest.mark.parametrize("which", [0, 1, 2])
-def test_a_cursor_before_archived_records_gets_an_error(gateway, in_store, was_read, which):
-    gateway.run("other")
-    gateway.pipeline.store.write(lambda tx: chain.append(tx, CloseRecord(by="control chain")))
+def test_a_cursor_before_archived_records_gets_an_error(gateway, in_store, clock, was_read, which):
+    gateway.suspend("bank.sms", by="root")
     early = read(gateway)
     runs = work(gateway)
+    keep_in_use(runs[:which] + runs[which + 1 :], clock)
     caught_up = read(gateway)[-1]["cursor"] if was_read else None
-    archive(gateway, runs[which], "first.gz")
+    name = archive_idle(gateway, clock)
 
-    rest, gaps = read_accepting_gaps(gateway, early[-1]["cursor"])
-    assert len(gaps) == 1
-    assert "moved to the archive first.gz" in gaps[0]
+    rest, (gap,) = read_accepting_gaps(gateway, early[-1]["cursor"])
+    assert f"moved to the archive {name}" in gap
     assert ids(early + rest) == ids(read(gateway)) == stored_ids(in_store)
     if caught_up:
         assert [event["type"] for event in read(gateway, caught_up)] == ["trace.archived"]
 
 
-def test_a_reader_that_began_after_one_archive_still_hears_of_the_next(gateway):
+def test_a_reader_that_began_after_one_archive_still_hears_of_the_next(gateway, clock, cli):
     runs = work(gateway)
-    archive(gateway, runs[0], "first.gz")
+    keep_in_use(runs[1:], clock)
+    archive_idle(gateway, clock)
     cursor = read(gateway)[0]["cursor"]
-    assert read_accepting_gaps(gateway, cursor)[1] == []
-    archive(gateway, runs[1], "second.gz")
-    (gap,) = read_accepting_gaps(gateway, cursor)[1]
-    assert "second.gz" in gap
+    assert cli("events", "--after", cursor).exit_code == 0
+    keep_in_use(runs[2:], clock)
+    name = archive_idle(gateway, clock)
+    refused = cli("events", "--after", cursor)
+    assert (refused.exit_code, name in refused.stderr) == (2, True)
+
+
+def test_an_erasure_is_an_event_and_leaves_cursors_valid(gateway, cli):
+    gateway.run("teller", user="ann-7f3a", request="canary").call("bank.balance")
+    before = read(gateway)
+    erased = cli("erase", "--user", "ann-7f3a", "--as", "root", "--reason", "Asked", "--yes")
+    assert erased.exit_code == 0, erased.output
+
+    after = read(gateway)
+    assert after[len(before) :] == read(gateway, before[-1]["cursor"])
+    assert ids(after[: len(before)]) == ids(before)
+    assert {"erasure.started", "erasure.finished"} <= {event["type"] for event in after}
+    assert ("canary" in str(after), "ann-7f3a" in str(after)) == (False, False)
 
 
 @pytest.mark.parametrize("damage", ["DELETE FROM records", "UPDATE records SET body = '['"])

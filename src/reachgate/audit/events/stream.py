@@ -7,16 +7,15 @@ from typing import Any, NamedTuple, Self
 
 from sqlalchemy import select
 
+from reachgate.audit import archive
 from reachgate.audit.events.schema import event_of
 from reachgate.base.errors import EventsGone, Misuse
 from reachgate.base.text import quote
-from reachgate.store import chain
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import codec
-from reachgate.store.records.kinds import ArchiveRecord
-from reachgate.store.schema import archived_spans, records
+from reachgate.store.schema import archived_spans
 from reachgate.store.tables import event_order
 
 MAX_PAGE_CHARACTERS = 4 << 20
@@ -98,11 +97,7 @@ def _number_up_to(store: Store, wanted: int) -> bool:
 
 def _archive_names(tx: Transaction) -> list[str]:
     """The archives, oldest first."""
-    query = select(records).where(
-        records.c.chain == chain.CONTROL, records.c.kind == ArchiveRecord.kind
-    )
-    found = map(codec.decode, tx.rows(query.order_by(records.c.seq)))
-    return [record.name for record in found if isinstance(record, ArchiveRecord)]
+    return [record.name for record in archive.recorded(tx)]
 
 
 class _PageReader:
