@@ -49,7 +49,12 @@ class _HistoryAt(StoredHistory):
         return until if until and until > self._at else None
 
     def approval(self) -> Approval | None:
-        found = super().approval()
+        return self._if_open(super().approval())
+
+    def overruled(self) -> Approval | None:
+        return self._if_open(super().overruled())
+
+    def _if_open(self, found: Approval | None) -> Approval | None:
         return found if found and found.created_at <= self._at < found.expires_at else None
 
 
