@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reachgate import Misuse, NotFound
-from tests.support import traced
+from reachgate.store.tables import approvals
+from tests.support import stored_bytes, traced
 
 ASK = "policies: [{effect: ask, operation: 'bank.*'}]"
 BIG = {"amount": 500}
@@ -59,14 +60,16 @@ def test_a_repeated_call_and_the_id_share_one_use(bank, effects):
     assert len(effects) == 1
 
 
-def test_a_secret_argument_runs_as_it_was_given_and_is_stored_encrypted(bank, effects, tmp_path):
+def test_a_secret_argument_runs_as_it_was_given_and_is_stored_encrypted(bank, effects, folder):
     gateway = bank(ASK)
     run = gateway.run("teller")
     id = approved(gateway, run, "bank.login", {"password": "correct horse"})
     assert gateway.approval(id).arguments == {"password": "***"}
     assert run.call_approved(id).status == "done"
     assert effects == [("login", {"password": "correct horse"})]
-    assert not any(b"correct horse" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())
+    run.call("bank.login", {"password": "correct horse"})  # It is held again.
+    gateway.close()
+    assert b"correct horse" not in stored_bytes(folder)
 
 
 @pytest.mark.parametrize(
@@ -121,6 +124,17 @@ def test_it_is_decided_afresh_and_a_refusal_keeps_the_approval(bank, effects):
     assert (run.call_approved(id).reason, effects) == ("disabled", [])
     gateway.lift("operation", "bank.refund", by="root")
     assert run.call_approved(id).status == "done"
+
+
+def test_true_arguments_are_deleted_when_their_request_ends(bank):
+    gateway = bank(ASK)
+    run = gateway.run("teller")
+    used, waiting = approved(gateway, run), run.call("bank.sms").approval_id
+    run.call_approved(used)
+    rejected = gateway.reject(run.call("bank.balance").approval_id, by="alice").id
+    with gateway.pipeline.store.read() as tx:
+        kept = [bool(approvals.held_call(tx, id)) for id in (used, rejected, waiting)]
+    assert kept == [False, False, True]
 
 
 def test_a_ticket_is_given_once(bank, effects):

@@ -44,7 +44,7 @@ def test_the_edited_call_runs_once_and_the_model_is_told(held, effects, way):
     assert effects == [("refund", SMALL)]
 
 
-def test_the_edit_is_on_the_record(held):
+def test_the_edit_is_on_the_record(held, cli):
     gateway, run, id = held
     gateway.approve(id, by="alice", arguments=SMALL)
     with gateway.pipeline.store.read() as tx:
@@ -53,6 +53,7 @@ def test_the_edit_is_on_the_record(held):
         ("edit", "alice", SMALL),
         ("approve", "alice", {}),
     ]
+    assert "alice changed the arguments" in cli("replay", run.id).stdout
 
 
 @pytest.mark.parametrize(

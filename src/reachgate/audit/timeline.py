@@ -37,6 +37,7 @@ _APPROVAL_TITLES = {
     Transition.SIGN: N_("%(name)s agreed, and another approver is needed"),
     Transition.APPROVE: N_("%(name)s approved"),
     Transition.REJECT: N_("%(name)s rejected"),
+    Transition.EDIT: N_("%(name)s changed the arguments"),
 }
 _REMOVAL_TITLES = {
     ERASED: N_("The run's content was erased"),
@@ -164,6 +165,7 @@ class _StepBuilder:
                 step.status = record.state
                 step.parts = [Part("request", f"{record.id}, for {record.operation}")]
                 step.parts += [Part("reason", record.reason)] if record.reason else []
+                step.parts += [Part("arguments", record.arguments)] if record.arguments else []
             case LabelsRecord():
                 labels = series(record.labels, "and")
                 step.set_title(N_("The run is now labelled %(labels)s"), labels=labels)

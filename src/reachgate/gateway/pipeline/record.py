@@ -193,9 +193,10 @@ class Completion:
             placeholders.remember(tx, self.masked_locations)
         if shadow:
             shadow.remember(tx, run, self.shadow_marks)
+        if approval_id := admitted.record.approval_id:
+            can_retry = self.never_sent and outcome.reason is Reason.NOT_CONNECTED
+            (approvals.restore if can_retry else approvals.forget_call)(tx, approval_id)
         if self.never_sent:
-            if outcome.reason is Reason.NOT_CONNECTED and admitted.record.approval_id:
-                approvals.restore(tx, admitted.record.approval_id)
             counters.refund(tx, admitted.charges, request_id)
             if admitted.idempotency_key:
                 idempotency.forget(tx, admitted.idempotency_key)

@@ -135,6 +135,11 @@ def replace_call(tx: Transaction, id: str, fingerprint: str, held: HeldCall) -> 
     tx.run(changed, fingerprint=fingerprint, held_call=encrypted, edited=1)
 
 
+def forget_call(tx: Transaction, id: str) -> None:
+    """Delete the true arguments of a request whose call cannot be made any more."""
+    tx.run(approvals.update().where(approvals.c.id == id), held_call=None)
+
+
 def withdraw_all(tx: Transaction, run: StoredRun) -> None:
     """Withdraw the open requests of a run that was closed, and of the runs below it."""
     in_trace = _ROWS.where(_OPEN, approvals.c.trace_id == run.trace_id)
@@ -223,6 +228,8 @@ def move(
         used_by=used_by,
         expires_at=to_micros(moved.expires_at),
     )
+    if how in (Transition.REJECT, Transition.WITHDRAW, Transition.EXPIRE):
+        forget_call(tx, approval.id)
     if approval.concerns and how is Transition.APPROVE:
         waivers.add(tx, approval.run_id, approval.concerns)
     elif (
