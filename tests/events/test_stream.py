@@ -137,7 +137,7 @@ def read_accepting_gaps(gateway, after):
 @pytest.mark.parametrize("was_read", [True, False])
 @pytest.mark.parametrize("which", [0, 1, 2])
 def test_a_cursor_before_archived_records_gets_an_error(gateway, in_store, clock, was_read, which):
-    gateway.suspend("bank.sms", by="root")
+    gateway.suspend("operation", "bank.sms", by="root")
     early = read(gateway)
     runs = work(gateway)
     keep_in_use(runs[:which] + runs[which + 1 :], clock)
