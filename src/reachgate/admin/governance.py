@@ -9,6 +9,7 @@ from reachgate.admin import answers
 from reachgate.admin.actor import Actor
 from reachgate.admin.answers import may_answer
 from reachgate.admin.proposals import Proposal, propose, require_capable
+from reachgate.admin.run_access import own_teams, visible_run
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.base.units import parse_duration
@@ -234,17 +235,28 @@ class Governance:
         only = RunFilter.of(user, context)
         wanted: Sequence[str | None] = [agent]
         if not self.actor.sees_all:
-            wanted = [id for id in self.actor.own_agents if id == agent or not agent]
+            own = *self.actor.own_agents, *own_teams(self.actor)
+            wanted = [id for id in own if id == agent or not agent]
         with self._store.read() as tx:
             found = [run for id in wanted for run in runs.newest(tx, id, limit, only)]
-        return sorted(found, key=lambda run: run.opened_at, reverse=True)[:limit]
+            found.sort(key=lambda run: run.opened_at, reverse=True)
+            seen = filter(None, (visible_run(tx, self.actor, run) for run in found))
+            return list(islice(seen, limit))
 
     def stored_run(self, run_id: str) -> StoredRun:
         with self._store.read() as tx:
-            run = runs.get(tx, run_id)
-        if not self.actor.sees_agent(run.agent_id):
+            run = visible_run(tx, self.actor, runs.get(tx, run_id))
+        if run is None:
             raise NotFound(f"There is no run {quote(run_id)}.")
         return run
+
+    def require_sees_whole_run(self, run_id: str) -> None:
+        """Require someone who sees a run and every agent that took part in its trace."""
+        run = self.stored_run(run_id)
+        with self._store.read() as tx:
+            others = set(browsing.agents_of(tx, run.trace_id)) - {run.agent_id}
+        if not all(map(self.actor.sees_agent, others)):
+            raise NotPermitted("permission denied: other owners' agents took part. See its replay.")
 
     def close_run(self, run_id: str, *, by: str | None = None) -> None:
         """End a run for good. The next standing run has no labels. A host needs no `by`."""

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.governance import MAX_SCANNED, for_actor
+from reachgate.admin.run_access import run_access
 from reachgate.audit import activity, timeline
 from reachgate.audit import usage as metering
 from reachgate.audit.activity import AgentDenials, Slot
@@ -188,7 +189,7 @@ def find_runs(actor: Actor, search: Search, size: int, before: str = "") -> Page
     agents = None if actor.sees_all else actor.own_agents
     with actor.store.read() as tx:
         ids, older = browsing.find_runs(tx, agents, search, size, before)
-        return Page([runs.get(tx, id) for id in ids], older)
+        return Page([run_access(tx, actor, id).run(runs.get(tx, id)) for id in ids], older)
 
 
 def root_run(actor: Actor, name: str) -> StoredRun:
@@ -197,7 +198,7 @@ def root_run(actor: Actor, name: str) -> StoredRun:
         root = timeline.root_run(tx, name)
         if not actor.sees_all and not any(map(actor.sees_agent, browsing.agents_of(tx, root.id))):
             raise NotFound(f"There is no run or call {quote(name)}. See `reachgate runs`.")
-    return root
+        return run_access(tx, actor, root.id).run(root)
 
 
 def find_root_run(actor: Actor, name: str) -> StoredRun | None:
@@ -205,11 +206,6 @@ def find_root_run(actor: Actor, name: str) -> StoredRun | None:
         return root_run(actor, name)
     except NotFound:
         return None
-
-
-def sees_step(actor: Actor, step: Step) -> bool:
-    """Whether the actor sees a step's content. Of other steps, they see only name and outcome."""
-    return step.kind == "user" or actor.sees(step.agent_id, step.title if step.call else "")
 
 
 def replay(actor: Actor, root: StoredRun) -> Iterator[Step]:
@@ -250,8 +246,8 @@ def position_of(actor: Actor, root: StoredRun, request_id: str) -> int:
 def _visible_steps(
     actor: Actor, tx: Transaction, root: StoredRun, after: int = 0, limit: int | None = None
 ) -> Iterator[Step]:
-    for step in timeline.steps(tx, root, after=after, limit=limit):
-        yield step if sees_step(actor, step) else dataclasses.replace(step, parts=[])
+    access = run_access(tx, actor, root.id)
+    return map(access.step, timeline.steps(tx, root, after=after, limit=limit))
 
 
 def count_by_run(actor: Actor, roots: Sequence[StoredRun]) -> dict[str, Counts]:

@@ -77,6 +77,8 @@ class Step:
     parts: list[Part] = field(default_factory=list)
     call: dict[str, Any] | None = None
     """The step's call, as `trace --json` prints it."""
+    hidden: bool = False
+    """The reader may see only the step's name and outcome."""
     title_message: str | None = None
     """The title's gettext message id. None if the title is a name, such as an operation's."""
     title_values: dict[str, str] = field(default_factory=dict)
@@ -86,7 +88,7 @@ class Step:
 
     def fields(self) -> dict[str, Any]:
         fields = {**vars(self), "at": self.at.isoformat(), "parts": dict(self.parts)}
-        del fields["title_message"], fields["title_values"]
+        del fields["hidden"], fields["title_message"], fields["title_values"]
         return fields
 
 

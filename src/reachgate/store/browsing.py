@@ -112,12 +112,12 @@ def find_runs(
     if search.agent_id:
         query = query.where(_took_part([search.agent_id]))
     if search.text:
+        later = messages.c.run_id == runs.c.id, _contains(messages.c.text, search.text)
+        is_own = true() if agents is None else runs.c.agent_id.in_(agents)
         query = query.where(
             _contains(runs.c.request, search.text)
             | _contains(runs.c.context, search.text)
-            | exists().where(
-                messages.c.run_id == runs.c.id, _contains(messages.c.text, search.text)
-            )
+            | (is_own & exists().where(*later))
         )
     if before and (row := tx.row(select(runs.c.opened_at).where(runs.c.id == before))):
         query = query.where(_earlier(runs.c.opened_at, runs.c.id, row.opened_at, before))

@@ -40,7 +40,7 @@ def replay(request: SignedInRequest) -> Response:
     last = before - 1 if before else at_call or request.query_int("step")
     index = max(0, sum(step.position <= last for step in steps) - 1)
     step = steps[index]
-    is_seen = queries.sees_step(actor, step)
+    is_seen = not step.hidden
     is_call = is_seen and step.call is not None
     decision = explained(request, queries.call(actor, str(step.request_id))) if is_call else None
 

@@ -85,8 +85,8 @@ def _require_starter(actor: Actor, agent_id: str, body: AgentRequest) -> None:
 def _require_may_follow(actor: Actor, run_id: str) -> None:
     if actor.identity.limits:
         Governance(actor).stored_run(run_id)
-    else:
-        actor.require_auditor()
+    elif not actor.sees_all:
+        Governance(actor).require_sees_whole_run(run_id)
 
 
 async def _started(starting: Awaitable[Task], response: Response) -> Task:
