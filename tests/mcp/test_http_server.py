@@ -13,6 +13,7 @@ from tests.mcp.support import (
     COMPLETE,
     allow,
     as_json,
+    direct,
     events,
     import_mcp,
     listening,
@@ -22,7 +23,7 @@ from tests.mcp.support import (
     wait_until,
 )
 from tests.server.serving import serving
-from tests.support import eventually, traced
+from tests.support import REACHGATE, eventually, traced
 
 pytestmark = pytest.mark.anyio
 
@@ -47,6 +48,7 @@ def served(tmp_path_factory, complete_url):
         for name, place in zip(UPSTREAMS, places, strict=True):
             import_mcp(folder, name, "--prompts", "--resources", *place)
             allow(folder, f"{name}.*", agent=name)
+        (folder / "instructions").write_text("Echo first.")
         import_mcp(folder, "odd", "--", *AWKWARD)
         allow(folder, "odd.*", agent="first")
         allow(folder, "odd.*", agent="second")
@@ -348,3 +350,14 @@ async def test_a_shutdown_is_not_held_up_by_open_streams(folder, write):
         await older.list_tools()
         await anyio.to_thread.run_sync(running.__exit__, None, None, None)
         assert [change async for change in changes] == []
+
+
+async def test_each_agent_gets_the_instructions_of_its_own_servers(served):
+    for mode in ("legacy", "auto"):
+        async with served.client("first", mode=mode) as first:
+            assert first.instructions == "# odd\n\nEcho first."
+        async with served.client("thrifty", mode=mode) as other:
+            assert "Echo" not in (other.instructions or "")
+    env = {"REACHGATE_KEY": served.key("agent", "first")}
+    async with direct([*REACHGATE, "mcp", "--url", served.url], env=env) as bridged:
+        assert bridged.instructions == "# odd\n\nEcho first."
