@@ -21,7 +21,7 @@ from reachgate.base.enums import Status
 from reachgate.base.errors import Misuse
 from reachgate.gateway.outcome import Outcome
 from reachgate.integrations.governor import call_key, held_call
-from reachgate.integrations.tickets import as_text
+from reachgate.integrations.tickets import as_text, without_images
 
 
 def configurable() -> dict[str, Any]:
@@ -124,6 +124,9 @@ class GraphCall:
         if done and not outcome.message and self._response and outcome.result == self._result:
             return self._response
         message = self._message or ToolMessage("", tool_call_id=call["id"], name=call["name"])
+        if self._response is None:  # Chat Completions refuses an image in a tool's message.
+            outcome, images = without_images(outcome)
+            message.artifact = [image.url for image in images] or None
         has_blocks = done and isinstance(message.content, list) and not outcome.message
         content = outcome.result if has_blocks else as_text(outcome)
         status = "success" if done else "error"

@@ -15,7 +15,7 @@ from typing import Any
 
 from agents import Agent, AgentsException, FunctionTool, ModelBehaviorError, RunContextWrapper
 from agents.run_internal.guardrails import raise_if_input_guardrail_rejected
-from agents.tool import set_function_tool_failure_error_function
+from agents.tool import ToolOutputImage, ToolOutputText, set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval, parse_function_tool_arguments
 
@@ -27,7 +27,13 @@ from reachgate.gateway.outcome import Ticket
 from reachgate.gateway.run import Arguments, Run
 from reachgate.gateway.transport import Report
 from reachgate.integrations.governor import Governor, RunSource, call_key
-from reachgate.integrations.tickets import agoverned_call, as_text, complete, result_for_model
+from reachgate.integrations.tickets import (
+    agoverned_call,
+    as_text,
+    complete,
+    result_for_model,
+    without_images,
+)
 
 Context = RunContextWrapper[Any]
 Send = Callable[[Run, Arguments, str | None], Awaitable[Ticket]]
@@ -108,11 +114,13 @@ class GovernedTools:
             outcome = await run.acall(tool.name, arguments, idempotency_key=key)
             return Ticket(outcome.request_id, outcome=outcome)
 
-        async def invoke(context: ToolContext[Any], given: str) -> str:
+        async def invoke(context: ToolContext[Any], given: str) -> Any:
             run = await self._runs.afind(context.context)
             ticket = _take_ticket(context) or await send(run, given, None)
             assert ticket.outcome
-            return as_text(ticket.outcome)
+            outcome, images = without_images(ticket.outcome)
+            items = [ToolOutputImage(image_url=image.url) for image in images]
+            return [ToolOutputText(text=as_text(outcome)), *items] if items else as_text(outcome)
 
         native = FunctionTool(*tool, invoke, strict_json_schema=False)
         if self._pause:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_ai import Agent, RunContext, Tool, ToolDefinition, ToolReturn
+from pydantic_ai import Agent, BinaryContent, RunContext, Tool, ToolDefinition, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import (
     ApprovalRequired,
@@ -37,6 +37,7 @@ from reachgate.integrations.tickets import (
     as_text,
     reject_ungovernable,
     result_for_model,
+    without_images,
 )
 
 _SIGNALS = (
@@ -186,9 +187,11 @@ class Govern(AbstractCapability[Any]):
             async def call(ctx: RunContext[Any], /, **arguments: Any) -> Any:
                 outcome = await run.acall(name, arguments, idempotency_key=self._key(ctx))
                 self._defer_if_held(outcome)
+                outcome, images = without_images(outcome)
                 if outcome.status is not Status.DONE:
                     raise ToolFailed(as_text(outcome))
-                return result_for_model(outcome)
+                files = [BinaryContent.from_data_uri(image.url) for image in images]
+                return [as_text(outcome), *files] if files else result_for_model(outcome)
 
             options: dict[str, Any] = {"strict": False, "metadata": {_GATEWAY_TOOL: True}}
             return Tool.from_schema(call, name, description, parameters, True, **options)

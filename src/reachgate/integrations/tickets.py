@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import dataclasses
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.text import quote, series
 from reachgate.base.values import to_json
+from reachgate.formats.images import Image, split_images
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.run import Run
 from reachgate.gateway.transport import Report
@@ -88,6 +90,12 @@ def result_for_model(outcome: Outcome) -> Any:
     if outcome.status is Status.DONE and not outcome.message:
         return outcome.result
     return as_text(outcome)
+
+
+def without_images(outcome: Outcome) -> tuple[Outcome, list[Image]]:
+    """Return a gateway tool's outcome with a note in place of each image, and the images."""
+    result, images = split_images(outcome.result)
+    return dataclasses.replace(outcome, result=result), images
 
 
 def as_text(outcome: Outcome) -> str:
