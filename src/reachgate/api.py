@@ -282,6 +282,8 @@ class Gateway:
     aclose_run = _async_form(close_run)
     close_standing_runs = _from_admin(Governance.close_standing_runs)
     aclose_standing_runs = _async_form(close_standing_runs)
+    erase = _from_admin(Governance.erase)
+    aerase = _async_form(erase)
 
     # Approvals, grants and suspensions
 

@@ -123,7 +123,7 @@ def test_others_keep_all_that_they_had_and_no_limit_starts_again(shop, erase, cl
     assert second.resume(run.id).call("shop.news").status == "done"  # It now has the run cached.
 
     erase("--context", "customer=canary-7")
-    assert (cli("replay", other.id, "--json").stdout, len(gateway.grants()) + 1) == theirs
+    assert (cli("replay", other.id, "--json").stdout, len(gateway.grants()) + 3) == theirs
     assert story.stored(second, run).true.request == []
     assert [approval.user.id for approval in gateway.approvals()] == ["other-user"]
     usage = cli("usage").stdout

@@ -16,10 +16,12 @@ from reachgate.store.engine.store import Store
 from reachgate.store.records import codec
 from reachgate.store.schema import records
 from reachgate.store.tables import logins
+from tests.console.desk import Person
 from tests.erasure import story
 from tests.erasure.story import CANARY, CONTEXT, USER, actor_of
+from tests.server.serving import serving
 from tests.store.released.write import NOW
-from tests.support import json_lines, traced
+from tests.support import json_lines, stored_bytes, traced
 
 on_both = pytest.mark.databases()
 OLD, NEW = "old-" + "k" * 32, "new-" + "k" * 32
@@ -79,7 +81,7 @@ def test_archives_verify_can_be_read_and_are_reached_by_an_erasure(
     gateway = shop("payload_retention: 9d", clock=clock)
     run, busy = story.tell(gateway), gateway.run("support", user="busy")
     busy.call("shop.news")
-    earlier = checkpoint()
+    earlier, cursor = checkpoint(), json_lines(cli("events", "--json").stdout)[0]["cursor"]
     story.tell(gateway, "other")
     before = clock.now + timedelta(hours=1)
     assert erasure.archive(actor_of(gateway), before - timedelta(days=1), "alice").runs == 0
@@ -93,6 +95,8 @@ def test_archives_verify_can_be_read_and_are_reached_by_an_erasure(
     assert [call["run_id"] for call in traced(gateway)] == [busy.id] * 2
     verified = json.loads(cli("verify", "--json", *earlier).stdout)
     assert (verified["ok"], verified["records"]) == (True, total + 2)
+    assert "moved to the archive 20" in cli("events", "--after", cursor).stderr
+    assert cli("events", "--json").exit_code == 0
     assert "is in the archive 20" in cli("replay", run.id).stdout
     assert run.call("shop.news", {"id": CANARY}).reason == "agent_suspended"
     assert busy.call("shop.news").status == "done" and cli("backtest", folder).exit_code == 0
@@ -111,6 +115,25 @@ def test_archives_verify_can_be_read_and_are_reached_by_an_erasure(
     clock.advance(days=30)
     prune(shop("content_retention: 35d", clock=clock))
     assert "other" not in read() and problems(*earlier) == ""
+
+
+def test_an_archived_run_is_shown_plainly_and_its_lasting_approval_can_be_erased(
+    write, folder, clock, erase
+):
+    write(story.project())
+    with serving(folder, functions=story.FUNCTIONS, clock=clock) as server:
+        gateway = server.gateway
+        run = gateway.run("support", context={"customer": 1})
+        held = run.call("shop.refund", {"id": CANARY})
+        gateway.approve(held.approval_id, by="alice", always=True)
+        clock.advance(days=2)
+        assert archive_all(gateway).runs == 1
+        with Person(server, "alice") as alice:
+            assert "Archived" in alice.read("/runs")
+            assert "is in the archive" in alice.read(f"/runs/{run.id}")
+            assert "no longer kept" in alice.read(f"/approvals/{held.approval_id}")
+        assert erase("--context", "customer=1")["grants"] == 1 and gateway.grants() == []
+    assert CANARY.encode() not in stored_bytes(folder)
 
 
 def test_a_run_that_something_still_needs_is_not_archived(shop):

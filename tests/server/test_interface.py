@@ -163,6 +163,18 @@ def standing_runs(gateway, server):
     assert gateway.standing_run("helper").id != first
 
 
+@covers("erase")
+def erasures(gateway, server):
+    run = gateway.run("helper", request="Hello", context={"erased": 1})
+    terms = {"context": {"erased": 1}, "by": "root"}
+    assert (gateway.erase(**terms).runs, gateway.erase(**terms).id) == (1, None)
+    assert gateway.erase(**terms, reason="Asked", confirm=True).complete
+    assert run.call("lab.echo").status == "denied"
+    for bad in ({}, {"context": {"erased": None}}, {"user": " "}):
+        with pytest.raises(Misuse):
+            gateway.erase(by="root", **bad)
+
+
 @covers("run_key", "identity")
 def keys(gateway, server):
     assert gateway.identity() == ("host", "host", None)

@@ -31,7 +31,7 @@ from reachgate.project.project import run_inputs
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction, new_id
-from reachgate.store.tables import grants, suspensions
+from reachgate.store.tables import grants, runs, suspensions
 from reachgate.store.tables.runs import StoredRun
 
 if TYPE_CHECKING:
@@ -188,6 +188,8 @@ def rules_of_call(actor: Actor, call: RecordedCall) -> list[Rule | Limit]:
 def rules_of_approval(actor: Actor, approval: Approval) -> list[Rule | Limit]:
     """The rules that held a call. Its approvers see them, even if they own no part of the call."""
     with actor.store.read() as tx:
+        if runs.get(tx, approval.trace_id).archive:
+            return []
         call = calls.get(tx, approval.request_id)
     return rules_of_call(actor, call) if actor.sees_approval(approval) else []
 

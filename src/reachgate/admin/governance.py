@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reachgate.admin import answers
 from reachgate.admin.actor import Actor
@@ -27,6 +27,9 @@ from reachgate.store.run_filter import RunFilter
 from reachgate.store.tables import approvals, grants, personal, runs, suspensions
 from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.runs import StoredRun
+
+if TYPE_CHECKING:
+    from reachgate.audit.erasure import Erasure
 
 ALWAYS_FOR = "30d"
 MAX_SCANNED = 5000
@@ -275,6 +278,20 @@ class Governance:
 
         self._store.write(close)
         self.actor.deployment.send_webhooks()
+
+    def erase(
+        self,
+        *,
+        user: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        reason: str = "",
+        confirm: bool = False,
+    ) -> "Erasure":
+        """Erase a user's runs, or those with this context. Without `confirm`, it is a preview."""
+        from reachgate.admin import erasure
+
+        return erasure.erase(self.actor, user, context, by, reason, confirm=confirm)
 
     def close_standing_runs(self, agent: str, *, by: str | None = None) -> list[str]:
         """Close each of an agent's standing runs, and return their ids."""

@@ -24,8 +24,8 @@ from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction, from_micros, new_id
 from reachgate.store.erasure import finding, jobs, rows
 from reachgate.store.records import codec, removal
-from reachgate.store.records.kinds import ARCHIVED, ArchiveRecord, Record, RemovalRecord
-from reachgate.store.schema import approvals, archived_spans, records
+from reachgate.store.records.kinds import ARCHIVED, ArchiveRecord, Record
+from reachgate.store.schema import archived_spans, records
 from reachgate.store.schema import runs as run_table
 from reachgate.store.tables import payloads, runs
 
@@ -108,7 +108,7 @@ def _read_trace(
         plain.append(archives.filled(row._asdict() | codec.encode(tx, emptied)))
         links.append(Span(row.chain, row.seq, row.seq, previous, row.mac))
     content, key = (None, None) if root.erased else archives.encrypt(tx, trace_id, found, results)
-    times = (row.at for row in found if row.kind != RemovalRecord.kind)
+    times = (row.at for row in found if row.kind not in finding.NOT_ACTIVITY)
     line = ArchivedTrace(trace_id, plain, content)
     return _Trace(line, key, links, max(times, default=root.opened_at))
 
@@ -147,7 +147,6 @@ def _commit(tx: Transaction, traces: Sequence[_Trace], name: str, sha256: str, b
     jobs.forget_beside(tx, tx.rows(select(records).where(chosen)))
     for trace, family in zip(traces, families, strict=True):
         _empty(tx, trace, family, name, by)
-    tx.run(approvals.delete().where(approvals.c.trace_id.in_(sizes)))
     tx.run(records.delete().where(chosen))
     return set()
 

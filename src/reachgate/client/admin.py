@@ -7,6 +7,7 @@ from typing import Any
 
 from reachgate.admin.hosting import KeyIdentity
 from reachgate.admin.proposals import Proposal
+from reachgate.audit.erasure import Erasure
 from reachgate.base.arguments import MAX_LISTED
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.units import parse_duration
@@ -83,6 +84,9 @@ class RemoteGovernance:
 
     def stored_run(self, run_id: str) -> StoredRun:
         return parsed(StoredRun, self._request("GET", f"/runs/{escaped(run_id)}"))
+
+    def erase(self, **request: Any) -> Erasure:
+        return parsed(Erasure, self._request("POST", "/erase", request))
 
     def close_standing_runs(self, agent: str, *, by: str | None = None) -> list[str]:
         return parsed(list[str], self._request("POST", "/runs/close", agent=agent, by=by), "closed")

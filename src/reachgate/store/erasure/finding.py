@@ -21,6 +21,7 @@ from reachgate.store.engine.transaction import Digest, Transaction, to_micros
 from reachgate.store.records import codec, stream
 from reachgate.store.records.kinds import (
     ARCHIVED,
+    ApprovalRecord,
     CallRecord,
     KeyRecord,
     LoginRecord,
@@ -35,7 +36,8 @@ from reachgate.store.tables import runs
 _PAGE = 2000
 _IS_ROOT = table.c.id == table.c.trace_id
 _HAS_CONTENT = table.c.erased.is_(None) | (table.c.erased == ARCHIVED)
-IS_ACTIVITY = records.c.kind != RemovalRecord.kind
+NOT_ACTIVITY = RemovalRecord.kind, ApprovalRecord.kind
+"""The kinds of record that an idle run can still get. A request may expire long afterwards."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,11 @@ class Subject:
             raise Misuse("Name either a user or an entry of the context.")
         if self.user is not None:
             User(self.user)
+        if not isinstance(self.context, Mapping):
+            raise Misuse("The context to look for is a mapping of names to values.")
         for name, value in self.context.items():
             try:
-                check_reference(CONTEXT + name)
+                check_reference(f"{CONTEXT}{name}")
             except ValueError as error:
                 raise Misuse(str(error)) from None
             if type(value) not in (str, int, float) or value == "":
@@ -127,17 +131,19 @@ def grants_of(tx: Transaction, user: str | None, trace_ids: Collection[str]) -> 
     run_ids = select(table.c.id).where(is_in(tx, table.c.trace_id, trace_ids))
     own = [grants.c.run_id.in_(run_ids), *([grants.c.user_id == user] if user else [])]
     found = [row.id for row in tx.rows(select(grants.c.id).where(or_(*own)))]
-    waived = set[str]()
     approved = approvals.c.approved_by != "[]", is_in(tx, approvals.c.trace_id, trace_ids)
-    for row in tx.rows(select(approvals.c.details).where(*approved)):
-        details = loads(row.details)
-        if "user" not in details:
-            waived.update(
-                details.get("waives", ()), (c["key"] for c in details.get("concerns", ()))
-            )
-    lasting = select(grants).where(grants.c.waives.is_not(None), grants.c.user_id.is_(None))
+    details = (loads(row.details) for row in tx.rows(select(approvals.c.details).where(*approved)))
+    waived = {key for each in details for key in waived_keys(each)}
+    users = select(table.c.user_id).where(is_in(tx, table.c.id, trace_ids))
+    is_theirs = grants.c.user_id.is_(None) | grants.c.user_id.in_(users)
+    lasting = select(grants).where(grants.c.waives.is_not(None), is_theirs)
     found += (row.id for row in tx.rows(lasting) if not waived.isdisjoint(loads(row.waives)))
-    return found
+    return list(dict.fromkeys(found))
+
+
+def waived_keys(details: Mapping[str, Any]) -> list[str]:
+    """The keyed digests that a grant has, if the request with these details was kept as one."""
+    return [*details.get("waives", ()), *(each["key"] for each in details.get("concerns", ()))]
 
 
 def control_records(
@@ -201,7 +207,8 @@ def _argument_entries(
 def is_idle(before: datetime) -> ColumnElement[bool]:
     """The condition on a root run that nothing has happened in it or its children since then."""
     # `+ 0` keeps the database on the index of traces.
-    recent = records.c.trace_id == table.c.id, records.c.at + 0 >= to_micros(before), IS_ACTIVITY
+    is_activity = records.c.kind.not_in(NOT_ACTIVITY)
+    recent = records.c.trace_id == table.c.id, records.c.at + 0 >= to_micros(before), is_activity
     return _IS_ROOT & (table.c.opened_at < to_micros(before)) & ~exists().where(*recent)
 
 

@@ -17,7 +17,7 @@ from reachgate.store import chain, pruning
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.store import Job, Store
 from reachgate.store.engine.transaction import Transaction, new_id, to_micros
-from reachgate.store.erasure import finding, rows
+from reachgate.store.erasure import rows
 from reachgate.store.records import codec, removal
 from reachgate.store.records.kinds import (
     ERASED_NAME,
@@ -78,8 +78,9 @@ class Remover:
             return False
         close_trace(tx, trace_id, self.by)
         names, run_ids = self.names | user_names(family, self.staff), [run.id for run in family]
-        left = records.c.trace_id == trace_id, records.c.erased.is_(None), finding.IS_ACTIVITY
-        query = select(records).where(*left).order_by(records.c.id)
+        left = records.c.trace_id == trace_id, records.c.erased.is_(None)
+        query = select(records).where(*left, records.c.kind != RemovalRecord.kind)
+        query = query.order_by(records.c.id)
         found = tx.rows(query.where(records.c.kind != RunRecord.kind).limit(RECORDS_AT_ONCE))
         if len(found) == RECORDS_AT_ONCE:
             self._remove(tx, found, names)
@@ -102,7 +103,9 @@ class Remover:
         self._remove(tx, tx.rows(query), self.names)
 
     def remove_grant(self, tx: Transaction, id: str) -> None:
-        self._remove(tx, rows.empty_grant(tx, id, self.by, self.names), self.names)
+        own = tx.rows(select(grants.c.user_id).where(grants.c.id == id))
+        names = self.names | user_names(own, self.staff)
+        self._remove(tx, rows.empty_grant(tx, id, self.by, names), names)
 
     def old_calls_step(self, tx: Transaction, before: datetime) -> bool:
         """Erase some of the old calls of runs that are still in use."""
@@ -161,8 +164,8 @@ def lock_trace(tx: Transaction, trace_id: str) -> Sequence[Row]:
     return family
 
 
-def user_names(family: Sequence[Row], staff: Collection[str]) -> set[str]:
-    return {run.user_id for run in family if run.user_id and run.user_id not in staff}
+def user_names(found: Sequence[Row], staff: Collection[str]) -> set[str]:
+    return {row.user_id for row in found if row.user_id and row.user_id not in staff}
 
 
 def close_trace(tx: Transaction, trace_id: str, by: str) -> None:

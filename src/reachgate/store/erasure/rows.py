@@ -12,6 +12,7 @@ from reachgate.policy.people import RUN_USER
 from reachgate.store import chain, schema
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction
+from reachgate.store.erasure.finding import waived_keys
 from reachgate.store.records.codec import decode
 from reachgate.store.records.kinds import ERASED_NAME, CallRecord
 from reachgate.store.schema import approvals, delete_some, records
@@ -60,10 +61,12 @@ def empty_approvals(tx: Transaction, ids: Collection[str]) -> None:
         details = loads(row.details)
         user = (details.get("user") or {}).get("id")
         agreed = [RUN_USER if name == user else name for name in loads(row.approved_by)]
+        # By these digests, a later erasure finds the grant that was made of the request.
+        emptied = _EMPTY_DETAILS | {"waives": dict.fromkeys(waived_keys(details), "")}
         is_open = row.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
         tx.run(
             approvals.update().where(approvals.c.id == row.id),
-            details=to_json({name: details[name] for name in _KEPT_DETAILS} | _EMPTY_DETAILS),
+            details=to_json({name: details[name] for name in _KEPT_DETAILS} | emptied),
             state=ApprovalState.EXPIRED.value if is_open else row.state,
             fingerprint="",
             subject=None,

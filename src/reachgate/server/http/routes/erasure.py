@@ -1,6 +1,6 @@
 """The route that erases a person."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from pydantic import Field, StrictBool
 
 from reachgate.admin import erasure
@@ -8,7 +8,14 @@ from reachgate.audit.erasure import Erasure
 from reachgate.server.http.fields import ApiRoute, Body, Entries, Sentence, Word
 from reachgate.server.http.state import ActorDep
 
-router = APIRouter(prefix="/api/v1", tags=["Audit"], route_class=ApiRoute)
+
+async def _for_admins(actor: ActorDep) -> None:
+    actor.require_admin()
+
+
+router = APIRouter(
+    prefix="/api/v1", tags=["Audit"], route_class=ApiRoute, dependencies=[Depends(_for_admins)]
+)
 
 
 class EraseBody(Body):
