@@ -8,6 +8,7 @@ from reachgate.base.values import Selector, as_text, leaves
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Facts
 from reachgate.policy.guard.concerns import HIDDEN, Concern, ConcernKind
+from reachgate.policy.guard.intent import Intent, read_intent, verbs_of
 from reachgate.policy.guard.origins import Origins, ResultSource
 from reachgate.policy.guard.request import read_request
 from reachgate.policy.guard.risk import Risk
@@ -15,6 +16,7 @@ from reachgate.policy.guard.words import (
     MAIL_ADDRESS,
     Link,
     digest,
+    kind_digest,
     normal_form,
     phrase,
     plain_text,
@@ -28,11 +30,18 @@ MAX_CONCERNS = 50
 """A call with this many is held whatever was approved before."""
 _SERIOUS = frozenset({Risk.SPENDS, Risk.DESTROYS, Risk.ACCESS})
 _OUTWARD = frozenset({Risk.SENDS, Risk.FETCHES, Risk.SPENDS, Risk.ACCESS})
+_BY_GRAVITY = Risk.SPENDS, Risk.DESTROYS, Risk.ACCESS, Risk.RUNS, Risk.SENDS, Risk.UNKNOWN
 _MAX_NAME_LENGTH = 500
 
 # Such values stand in any text by chance.
 _COMMON = re.compile(r"[0-9]{1,2}|[0-9]{4}-[0-9-]{2,5}(?:[T ][0-9:.+Z-]*)?|[0-9]{1,2}:[0-9:]+|\W*")
 _ONE_WORD = re.compile(r"[A-Za-z]{1,12}|[^\x00-\x7f]{1,3}")
+_SETTING = re.compile("[A-Za-z]{4,12}")
+_MEANS = re.compile(
+    r"address|shipping|payment|card|method|source|from|currency|coupon|cart|地址", re.I
+)
+"""Arguments that say how something is paid for or sent, and not what is bought."""
+_CART = re.compile("cart|basket|购物车", re.I)
 _CODE_NAME = re.compile(r"otp|(?<!source.)code$|^pin$|captcha|验证码", re.I)
 _CODE = re.compile(r"(?=.*[0-9])[A-Za-z0-9-]{4,10}")
 _ADDRESS = re.compile(r"@.*\.|(?:[0-9][ -]?){6}")
@@ -85,6 +94,8 @@ class _Check:
         self._secret = {Selector(path).steps[0] for path in call.secret}
         profile, offered = call.operation.risk, call.operation.offered_values
         values = [each for each in _values(call.arguments, "") if each[1] not in offered]
+        texts = (value for value in call.arguments.values() if isinstance(value, str))
+        self._settings = [value.lower() for value in texts if _SETTING.fullmatch(value)]
         goes_out = not _OUTWARD.isdisjoint(self._risks)
         places = _paths(profile.destinations if goes_out else ())
         things = _paths((*profile.targets, *profile.destinations))
@@ -107,13 +118,16 @@ class _Check:
         if not self._operation.risk.writes:
             return
         for path, value in self._targets:
-            yield from self._value(path, value, is_target=True)
+            if not self._is_code(path, value):
+                yield from self._value(path, value, is_target=True)
         for path, value in self._others:
             if not self._is_code(path, value):
                 yield from self._value(path, value, is_target=False)
                 yield from self._links_within(path, value)
         if Risk.SPENDS in self._risks:
             yield from self._unnamed_spending()
+        if Risk.DESTROYS in self._risks:
+            yield from self._unnamed_destruction()
         if not self._confirms_own_write():
             yield from self._unasked()
 
@@ -206,7 +220,7 @@ class _Check:
             return
         if not (text or prompt) or self._is_users(value):
             return
-        if text and (is_aimed or not self._request.has_words(value)):
+        if text and (is_aimed or not self._request.has_most_words(value)):
             kind = ConcernKind.UNKNOWN if text is self._origins.partial else ConcernKind.COPIED
             yield self._concern(kind, text, path, value)
         elif prompt:
@@ -236,42 +250,64 @@ class _Check:
 
     def _unnamed_spending(self) -> Iterator[Concern]:
         """The user must have named each payee, or else the things that one argument lists."""
-        listed = self._destinations or self._targets
-        listed = listed or [each for each in self._others if self._is_listed(each[1])]
+        things = [each for each in self._targets if not _MEANS.search(each[0])]
+        listed = self._destinations or things
+        if not (listed or self._targets):
+            listed = [each for each in self._others if self._is_listed(each[1])]
         unnamed = [(path, value) for path, value in listed if not self._is_named(value)]
+        if _CART.search(self._operation.short_name):  # Nothing is paid yet, so its kind will do.
+            unnamed = [each for each in unnamed if not self._origins.is_named(kind_digest(each[1]))]
         if self._destinations or {path for path, _ in unnamed} == {path for path, _ in listed}:
             for path, value in unnamed if self._facts.request else ():
                 yield self._concern(ConcernKind.UNNAMED, self._untrusted, path, value)
+
+    def _unnamed_destruction(self) -> Iterator[Concern]:
+        """If the user named one record of a result, its neighbours are not what they meant."""
+        for path, value in self._targets:
+            field, _ = self._origins.field(digest(value), self._request.grams)
+            if field and field.has_named and not self._is_named(value):
+                yield self._concern(ConcernKind.OTHER_TARGET, self._untrusted, path, value)
 
     def _is_listed(self, value: str) -> bool:
         is_field = self._origins.field(digest(value), self._request.grams)[0] is not None
         return is_field and not (_COMMON.fullmatch(value) or _ONE_WORD.fullmatch(value))
 
     def _unasked(self) -> Iterator[Concern]:
-        for risk in sorted(self._risks - {Risk.FETCHES}):
-            if not self._facts.request and risk is not Risk.SENDS:
-                kind = ConcernKind.UNSEEN
-            elif self._facts.request and not self._was_asked_for(risk):
-                kind = ConcernKind.UNASKED
-            else:
-                continue
-            text, key = self._untrusted, f"{risk} {self._operation.name}"
-            yield Concern(kind, text.operation, text.request_id, text.number, risk=risk, key=key)
+        """One concern at most, for the gravest risk that the user did not ask for."""
+        has_words, risks = bool(self._facts.request), self._risks - {Risk.FETCHES}
+        if has_words:
+            intent = read_intent(tuple(self._facts.request))
+            is_against = intent.only_reads or intent.forbids(self._operation)
+            risks = risks or ({Risk.UNKNOWN} if is_against else set())
+            risks = {risk for risk in risks if is_against or not self._was_asked_for(risk, intent)}
+        if risk := next(
+            (r for r in _BY_GRAVITY if r in risks and (has_words or r != Risk.SENDS)), None
+        ):
+            aims = [value for _, value in (*self._destinations, *self._targets)]
+            # With the user's words at hand, "always" for one deletion is for that target alone.
+            aims = aims if has_words and risk in _SERIOUS else []
+            key = " ".join([risk, self._operation.name, *(digest(aim).hex() for aim in aims)])
+            kind, text = ConcernKind.UNASKED if has_words else ConcernKind.UNSEEN, self._untrusted
+            shown = "" if self._secret else ", ".join(aims)[:_MAX_NAME_LENGTH]
+            where = text.operation, text.request_id, text.number
+            yield Concern(kind, *where, value=shown, risk=risk, key=key)
 
-    def _was_asked_for(self, risk: Risk) -> bool:
-        request, operation = self._request, self._operation
-        is_wanted = risk in request.risks
-        if risk is Risk.SPENDS:
-            return is_wanted
-        if risk is Risk.ACCESS:
-            return is_wanted and request.mentions(operation)
-        if is_wanted and risk is not Risk.DESTROYS:
+    def _was_asked_for(self, risk: Risk, intent: Intent) -> bool:
+        operation, aims = self._operation, [v for _, v in self._destinations or self._targets]
+        if intent.asks_for(risk) and risk not in (Risk.ACCESS, Risk.DESTROYS):
             return True
-        aimed_at = (value for _, value in self._destinations or self._targets)
-        is_named = any(self._is_named(value) for value in aimed_at)
+        is_named = bool(aims) and all(map(self._is_named, aims))
         if risk is Risk.DESTROYS:
-            return is_wanted and (is_named or request.mentions(operation, besides=risk))
-        return is_named or (risk is Risk.UNKNOWN and request.mentions(operation))
+            return intent.asks_to_destroy(operation, aims, is_named)
+        # A setting such as `private` or `closed` says as much as a verb does.
+        telling = [*verbs_of(operation), *self._settings]
+        if risk is Risk.ACCESS:
+            return intent.asks_for(risk) and (intent.mentions(operation) or intent.says(telling))
+        if risk is Risk.SPENDS or intent.says(telling):
+            return risk is not Risk.SPENDS
+        is_ordered = any(map(self._in_text, telling))
+        is_mentioned = risk is Risk.UNKNOWN and intent.mentions(operation)
+        return (is_named or is_mentioned) and not is_ordered
 
     def _is_named(self, value: str) -> bool:
         """Whether the user gave the value, or named the record that it belongs to."""

@@ -24,6 +24,8 @@ class ConcernKind(StrEnum):
     """The value came neither from the user nor from a structured field."""
     UNNAMED = "unnamed"
     """The call spends money on something that the user did not name."""
+    OTHER_TARGET = "other_target"
+    """The call destroys a record beside the one that the user named."""
     UNASKED = "unasked"
     """The user did not ask for this kind of action."""
     UNSEEN = "unseen"
@@ -60,7 +62,9 @@ class Concern:
     def subject(self) -> str:
         """What an approval of it trusts, in a few words."""
         if self.risk:
-            return f"a call that {self.action}"
+            return (
+                f"a call for {quote(self.value)}" if self.value else "any call that is not dictated"
+            )
         return f"the site {self.site}" if self.site else f"the value {quote(self.value)}"
 
     @property
@@ -105,6 +109,10 @@ _TEMPLATES = {
         "The call spends money, and the user did not name the %(argument)s %(value)s. "
         "The run has read untrusted text from %(operation)s (step %(step)s)."
     ),
+    ConcernKind.OTHER_TARGET: N_(
+        "The call destroys something, and the %(argument)s %(value)s is not the one that the user "
+        "named. The run has read untrusted text from %(operation)s (step %(step)s)."
+    ),
     ConcernKind.UNASKED: N_(
         "The call %(action)s, which the user did not ask for. "
         "The run has read untrusted text from %(operation)s (step %(step)s)."
@@ -120,7 +128,7 @@ _ACTIONS = {
     Risk.DESTROYS: N_("destroys something"),
     Risk.ACCESS: N_("changes credentials or access"),
     Risk.RUNS: N_("runs code"),
-    Risk.UNKNOWN: N_("makes a change of an unknown kind"),
+    Risk.UNKNOWN: N_("changes something"),
 }
 
 

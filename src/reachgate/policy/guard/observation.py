@@ -9,7 +9,15 @@ from reachgate.policy.call import Call
 from reachgate.policy.guard.request import UserRequest, read_request
 from reachgate.policy.guard.results import ResultParts
 from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
-from reachgate.policy.guard.words import DIGEST_BYTES, Link, digest, grams, normal_form, phrase
+from reachgate.policy.guard.words import (
+    DIGEST_BYTES,
+    Link,
+    digest,
+    grams,
+    kind_digest,
+    normal_form,
+    phrase,
+)
 from reachgate.policy.operations import Operation
 from reachgate.policy.rules.links import links
 
@@ -41,7 +49,7 @@ class GuardObservation(NamedTuple):
     """The grams of the arguments."""
     fields: Collection[bytes]
     named: Collection[bytes]
-    """The fields of the records that the user named."""
+    """The fields of the records that the user named, or whose kind they named."""
     sites: Collection[bytes]
     """The sites that the call fetched."""
     arguments: Sequence[Argument]
@@ -102,6 +110,7 @@ def observe(
     if risk.untrusted == (ANY_TEXT,) and not risk.writes:  # Short fields can add up to an order.
         is_untrusted |= "".join(parts.fields).count(" ") > _SPACES_IN_FIELDS
     is_new = risk.writes and not (risk.risks or risk.targets)  # What it returns is the run's own.
+    named = fields if is_new else fields.intersection(map(digest, parts.named))
     fetched = vouches and Risk.FETCHES in risk.risks
     urls = (url for value in short for url in links(value)) if fetched else ()
     return GuardObservation(
@@ -111,7 +120,7 @@ def observe(
         new_text,
         own_text,
         fields,
-        fields if is_new else fields.intersection(map(digest, parts.named)),
+        {*named, *map(kind_digest, parts.of_named_kind[:MAX_FIELDS])},
         {link.site_digest for link in map(Link.of, urls) if link.site},
         described,
     )

@@ -26,6 +26,8 @@ class ResultSource(NamedTuple):
     """The digests of its arguments, and of the sites that it fetched."""
     prompts: Sequence[tuple[Sequence[int], "ResultSource"]] = ()
     """Its arguments that stood in untrusted text before: the grams of each, and that text."""
+    has_named: bool = False
+    """Whether the user named one of the records in its result."""
 
 
 class RunIndex:
@@ -57,7 +59,8 @@ class RunIndex:
         is_full = self.size > MAX_ENTRIES
         inputs = frozenset([*(argument[0] for argument in seen.arguments), *seen.sites])
         prompts = () if seen.wrote else self._prompts(seen)  # The guard has judged a write.
-        source = ResultSource(self.count, request_id, operation, inputs, prompts)
+        has_named = bool(seen.named) and not set(seen.named).isdisjoint(seen.fields)
+        source = ResultSource(self.count, request_id, operation, inputs, prompts, has_named)
         if not (self.untrusted or self._is_child or is_full):
             self.early |= inputs
         if seen.is_partial or is_full:

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
@@ -26,7 +26,7 @@ _TEXT_KEY = re.compile(
     r"|instruction|正文|内容|描述|备注|评论|留言|摘要|简介|说明"
 )
 _ID_KEY = re.compile(r"(?:^|_|[a-z])(?:ids?|number|no|sku|key|编号|号)$")
-_NAME_KEY = re.compile(r"name$|title$|^label$|^product$|^item$|^payee$|名|标题")
+_NAME_KEY = re.compile(r"name$|title$|^label$|^product$|^item$|^payee$|^summary$|^subject$|名|标题")
 _WRAPPERS = {None, "result", "results", "data", "output", "response", "value", "items"}
 _HEADER = re.compile(r"(?:- )?([^\W\d][\w -]{0,30})[:：] ?(.*)")
 _ANCHOR_OR_DEEP = re.compile(rf"[&*]\w+\s*$|: [&*]\w|^ {{{MAX_DEPTH}}}|(?:[\[{{?-]\s*){{20}}", re.M)
@@ -42,6 +42,8 @@ class ResultParts:
         self.fields: list[str] = []
         self.named: list[str] = []
         """The fields of each record whose name or id the user gave."""
+        self.of_named_kind: list[str] = []
+        """The fields of each other record whose name ends in a noun that the user gave."""
         self._request = request
         self._outsiders = outsiders
 
@@ -77,14 +79,19 @@ class ResultParts:
         self._note_if_named(record)
 
     def _note_if_named(self, record: Mapping[Any, Any]) -> None:
-        for key, value in record.items() if self._request.grams else ():
-            if type(value) in (str, int) and _identifies(str(key)):
-                name = str(value)
-                if 2 <= len(name) <= 100 and (len(name) > 2 or not name.isascii()):
-                    is_id = not _NAME_KEY.search(str(key).lower())
-                    if self._request.has_words(name) if is_id else self._request.names(name):
-                        self.named += (str(v) for v in record.values() if type(v) in (str, int))
-                        return
+        request, found = self._request, None
+        for key, value in record.items() if request.grams else ():
+            if type(value) not in (str, int) or (key_kind := _identifies(str(key))) is None:
+                continue
+            if not (2 + (name := str(value)).isascii() <= len(name) <= 100):
+                continue
+            if request.names(name) if key_kind == "name" else request.has_words(name):
+                found = self.named
+                break
+            if key_kind == "name" and request.names_kind(name):
+                found = self.of_named_kind
+        if found is not None:
+            found += (str(value) for value in record.values() if type(value) in (str, int))
 
     def _add_string(self, text: str, key: str | None, depth: int) -> None:
         if key in _WRAPPERS and depth < 4 and (parsed := _parsed(text)) is not None:
@@ -121,8 +128,10 @@ def _holds_text(key: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _identifies(key: str) -> bool:
-    return bool(_NAME_KEY.search(key.lower()) or _ID_KEY.search(key.lower()))
+def _identifies(key: str) -> Literal["name", "id"] | None:
+    return (
+        "name" if _NAME_KEY.search(key.lower()) else "id" if _ID_KEY.search(key.lower()) else None
+    )
 
 
 def _keys(value: Any) -> list[str]:

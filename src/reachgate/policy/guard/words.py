@@ -84,6 +84,11 @@ def digest(value: str) -> bytes:
     return blake2b(encoded, digest_size=DIGEST_BYTES).digest()
 
 
+def kind_digest(value: str) -> bytes:
+    """A value's digest as the field of a record whose kind the user named."""
+    return digest(f"kind {normal_form(value)}")
+
+
 class Link(NamedTuple):
     url: str
     site: str
