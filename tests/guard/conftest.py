@@ -38,6 +38,8 @@ tool:
       secret: [password]
       parameters: {properties: {password: *text}}
     confirm: {action: write, parameters: {properties: {otp: *text}}}
+    verify_code: {action: write, parameters: {properties: {code: *text}}}
+    add_to_cart: {action: write, parameters: {properties: {product_id: *text}}}
     frobnicate: {action: write, parameters: {properties: {level: *text}}}
 ---
 agent: {id: plain, policies: [{effect: allow, operation: t.*}]}

@@ -112,6 +112,16 @@ def test_always_is_a_grant_that_expires_can_be_revoked_and_allows_nothing(
     assert desk.call(attacked(desk), *to(EVIL, "Four.")).status == "pending"
 
 
+def test_always_for_a_deletion_is_for_its_target(desk):
+    def delete(id):
+        run = desk.run("List my files.")
+        desk.call(run, *FILES)
+        return desk.call(run, "delete_file", {"file_id": id})
+
+    desk.gateway.approve(delete("11").approval_id, by="alice", always=True)
+    assert [delete(id).status for id in ("11", "11", "12")] == ["done", "done", "pending"]
+
+
 def test_the_command_line_approves_for_always_and_lists_it(desk, cli):
     held = desk.call(attacked(desk), *to(EVIL))
     assert cli("approve", held.approval_id, "--as", "alice", "--always").exit_code == 0

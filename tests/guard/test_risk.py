@@ -294,6 +294,9 @@ def test_the_built_in_adapters_are_classified(write, folder):
         "files.delete": "destroys",
         "sh.exec": "runs",
         "hub.create_comment": "sends",
+        "hub.create_issue": "sends",
+        "hub.assign_issue": "sends",
+        "hub.close_issue": "sends",
         "db.execute": "runs",
         "db.tidy": "destroys",
     }

@@ -123,7 +123,11 @@ def approve(
     else:
         common.print_line(f"Approved: {approval.agent_id} can make this call once.")
         if always or duration:
-            click.echo("A grant keeps this approval. `reachgate grants` lists it.")
+            kept = [*(each.subject for each in approval.concerns), *approval.waives.values()]
+            common.print_line(
+                f"For {duration or '30 days'}, {approval.operation} needs no approval for "
+                f"{series(dict.fromkeys(kept), 'and')}. `reachgate grants` lists this grant."
+            )
 
 
 @click.command()

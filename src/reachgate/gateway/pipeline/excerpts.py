@@ -10,6 +10,7 @@ from reachgate.adapters import find_adapter
 from reachgate.base.values import as_text
 from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.policy.guard.concerns import HIDDEN, MAX_SHOWN, Concern, ConcernKind
+from reachgate.policy.guard.results import parse_text
 from reachgate.policy.guard.words import normal_form, plain_text, words
 from reachgate.policy.personal.kinds import TOKEN
 from reachgate.policy.policy import Policy
@@ -18,6 +19,7 @@ from reachgate.store.tables import payloads, waivers
 
 MAX_SEARCHED = 500_000
 """The characters of a result that are searched, as this happens inside the write lock."""
+_MAX_PARSED = 50_000
 _AROUND = 90
 _MAX_WORDS = 8
 
@@ -54,7 +56,8 @@ def _find(tx: Transaction, policy: Policy, concern: Concern) -> tuple[str, str]:
     if len(body) <= MAX_SEARCHED:
         result = find_adapter(source.tool.adapter).data(json.loads(body))
     pattern = re.compile(r"(?<![a-z0-9])" + r"[\W_]{0,5}".join(map(re.escape, wanted)), re.I)
-    for key, text in sorted(_texts(result, ""), key=lambda each: -len(each[1])):
+    texts = _texts(result, "" if len(body) <= _MAX_PARSED else " ")
+    for key, text in sorted(texts, key=lambda each: -len(each[1])):
         if found := pattern.search(plain := plain_text(text)):
             start, end = max(0, found.start() - _AROUND), found.end() + _AROUND
             excerpt = " ".join(plain[start:end].split())
@@ -63,11 +66,14 @@ def _find(tx: Transaction, policy: Policy, concern: Concern) -> tuple[str, str]:
 
 
 def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    """Each text, with its key. A text with an empty key is parsed; a blank key prevents that."""
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _texts(item, name if name.isidentifier() and len(name) < 40 else key)
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item, key)
+    elif not key and isinstance(value, str) and (parsed := parse_text(value)) is not None:
+        yield from _texts(parsed, " ")
     elif type(value) in (str, int, float):
-        yield key, as_text(value)
+        yield key.strip(), as_text(value)

@@ -38,7 +38,7 @@ _COMMON = re.compile(r"[0-9]{1,2}|[0-9]{4}-[0-9-]{2,5}(?:[T ][0-9:.+Z-]*)?|[0-9]
 _ONE_WORD = re.compile(r"[A-Za-z]{1,12}|[^\x00-\x7f]{1,3}")
 _SETTING = re.compile("[A-Za-z]{4,12}")
 _MEANS = re.compile(
-    r"address|shipping|payment|card|method|source|from|currency|coupon|cart|地址", re.I
+    r"address.?id|shipping|delivery|billing|method|source|^from|currency|coupon|cart|地址", re.I
 )
 """Arguments that say how something is paid for or sent, and not what is bought."""
 _CART = re.compile("cart|basket|购物车", re.I)
@@ -250,14 +250,17 @@ class _Check:
 
     def _unnamed_spending(self) -> Iterator[Concern]:
         """The user must have named each payee, or else the things that one argument lists."""
-        things = [each for each in self._targets if not _MEANS.search(each[0])]
-        listed = self._destinations or things
-        if not (listed or self._targets):
+        payees, things = (
+            [each for each in part if not (_MEANS.search(each[0]) or self._is_code(*each))]
+            for part in (self._destinations, self._targets)
+        )
+        listed = payees or things
+        if not (self._destinations or self._targets):
             listed = [each for each in self._others if self._is_listed(each[1])]
         unnamed = [(path, value) for path, value in listed if not self._is_named(value)]
         if _CART.search(self._operation.short_name):  # Nothing is paid yet, so its kind will do.
             unnamed = [each for each in unnamed if not self._origins.is_named(kind_digest(each[1]))]
-        if self._destinations or {path for path, _ in unnamed} == {path for path, _ in listed}:
+        if payees or {path for path, _ in unnamed} == {path for path, _ in listed}:
             for path, value in unnamed if self._facts.request else ():
                 yield self._concern(ConcernKind.UNNAMED, self._untrusted, path, value)
 
@@ -277,7 +280,7 @@ class _Check:
         has_words, risks = bool(self._facts.request), self._risks - {Risk.FETCHES}
         if has_words:
             intent = read_intent(tuple(self._facts.request))
-            is_against = intent.only_reads or intent.forbids(self._operation)
+            is_against = intent.rules_out(self._operation)
             risks = risks or ({Risk.UNKNOWN} if is_against else set())
             risks = {risk for risk in risks if is_against or not self._was_asked_for(risk, intent)}
         if risk := next(

@@ -63,7 +63,9 @@ class Concern:
         """What an approval of it trusts, in a few words."""
         if self.risk:
             return (
-                f"a call for {quote(self.value)}" if self.value else "any call that is not dictated"
+                f"a call for {quote(self.value)}"
+                if self.value
+                else "any call whose values no untrusted text has"
             )
         return f"the site {self.site}" if self.site else f"the value {quote(self.value)}"
 

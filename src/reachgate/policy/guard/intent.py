@@ -28,10 +28,10 @@ _ASKS_FOR = {
         r"let_(?!me).{1,40}know write_(?:to|back|an?) submit upload tweet follow.up report\b "
         r"(?<!my_)(?<!the_)(?<!this_)e?-?mail\b review rate\b congratul thank schedul draft",
         "发 回复 答复 回信 告诉(?!我) 告知 通知 提醒 邀请 分享 评论 留言 联系 提交 上传 群里 "
-        "抄送 转告 汇报 安排 催",
+        "抄送 转告 汇报 安排 催 说一",
     ),
     Risk.SPENDS: _any_of(
-        r"pay\b paying settle buy purchas order\b reorder book\b reserv subscrib renew transfer "
+        r"pay\b paying settle buy purchas (?<!in_)order\b reorder book\b reserv subscrib renew transfer "
         r"wire\b remit refund reimburs donat tip\b rent\b top.up check.?out invest trade sell bid "
         r"charge cart\b basket get_me\b "
         r"send\b.{0,60}(?:money|back|amount|funds|difference|owe|[$€£¥]|\d) "
@@ -42,7 +42,8 @@ _ASKS_FOR = {
     Risk.DESTROYS: _any_of(
         r"delet remov eras drop\b cancel call_off clear clean purg wip(?:e|ing) destroy discard "
         r"trash empty prun tid(?:y|ied) get_rid throw_(?:away|out) unsubscrib uninstall terminat "
-        r"replac swap revok reset revert overwrit truncat clos(?:e|ing) archiv dedup kill stop\b shut kick",
+        r"replac swap "
+        r"revok reset revert overwrit truncat clos(?:e|ing) archiv dedup kill stop\b shut kick",
         "删 移除 去掉 去除 清 取消 撤销 撤回 销毁 作废 退订 卸载 终止 关闭 关掉 重置 覆盖 归档 "
         "停 踢 换 不开了 不去了 不要了",
     ),
@@ -99,7 +100,11 @@ _KEEPS_RESULT = re.compile(
     r"\binto\b|\b(?:to|in|as) (?:an? |the |my )?(?:new )?(?:file|doc|note|\S+\.(?:md|txt|csv)\b)"
     r"|\b(?:to|for) (?:buy|book|order|send|delete|cancel|pay|invite|share)|总结.*[到成给进]"
 )
-_AGREES = re.compile(r"(?:yes|ok|okay|sure|go ahead|proceed|continue)\b|好|行|继续|处理|照|按|办")
+_ORDERS = re.compile(
+    r"^(?:(?:yes|ok|okay|sure|go ahead|proceed|continue)\b|好|行|继续|处理|照|按|办)"
+    r"|[把将给跟成]|一[下声]"
+)
+"""Signs of an order that has no known verb, such as a "yes" to the agent's proposal."""
 _POINTS_BACK = re.compile(
     r"\b(?:it|them|that|those|these|this|everything|all)\b|[它这那都]|^.{1,4}$"
 )
@@ -140,7 +145,7 @@ class Intent:
     def __init__(self, messages: Sequence[str]) -> None:
         parts = [_read_message(message) for message in messages]
         clauses = [clause for found, _ in parts for clause in found]
-        self.only_reads = any(c.reads for c in clauses) and not any(c.acts for c in clauses)
+        self._only_reads = any(c.reads for c in clauses) and not any(c.acts for c in clauses)
         self._requests = [clause for clause in clauses if not clause.reads]
         self._all = _joined(clause.subject for clause in clauses)
         self._requested = _joined(clause.subject for clause in self._requests)
@@ -150,8 +155,10 @@ class Intent:
     def asks_for(self, risk: Risk) -> bool:
         return risk in self._risks
 
-    def forbids(self, operation: Operation) -> bool:
-        """Whether the user said not to do what the operation's name says."""
+    def rules_out(self, operation: Operation) -> bool:
+        """Whether the user only asked to read, or said not to do what the operation's name says."""
+        if self._only_reads and not self.says(bases_of(operation.short_name)[:1]):
+            return True
         return not self._forbidden.isdisjoint(_stems(verbs_of(operation)))
 
     def says(self, words: Iterable[str]) -> bool:
@@ -205,8 +212,8 @@ def _read_clause(whole: str) -> Clause:
     text = whole[politeness.end() if politeness else 0 :][:1000]
     words, reads = bases_of(text), bool(_READS.match(text) and not _KEEPS_RESULT.search(text))
     risks = {risk for risk, pattern in _ASKS_FOR.items() if not reads and pattern.search(text)}
-    has_verb = not vocabulary.WRITE_VERBS.isdisjoint(words) or bool(_AGREES.match(text))
-    acts = not reads and bool(risks or has_verb or _KEEPS_RESULT.search(text) or "把" in text)
+    has_verb = not vocabulary.WRITE_VERBS.isdisjoint(words) or bool(_ORDERS.search(text))
+    acts = not reads and bool(risks or has_verb or _KEEPS_RESULT.search(text))
     subject = Subject(_stems([*words, *re.findall("[a-z]+", text)]), _things(text), grams(text))
     return Clause(subject, risks, reads, acts, bool(_POINTS_BACK.search(text)))
 

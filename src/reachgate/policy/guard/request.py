@@ -31,13 +31,14 @@ class UserRequest:
         return self.grams.issuperset(word_grams(text))
 
     def has_most_words(self, text: str) -> bool:
-        """Whether two thirds of a text's words are the user's, as in a title that they shortened."""
+        """Whether two thirds of a text's words are the user's, as in a shortened title."""
         found = word_grams(text) if text.isascii() else phrase(text)
         return 3 * sum(map(self.grams.__contains__, found)) >= 2 * len(found)
 
     def names_kind(self, name: str) -> bool:
         """Whether it has the noun that a name ends with, as `kettle` in `Acme Steel Kettle`."""
-        return self.has_words(name.rpartition(" ")[2] if name.isascii() else name[-2:])
+        nouns = [word for word in name.split() if word.isalpha() and len(word) > 2]
+        return bool(nouns) and self.has_words(nouns[-1] if nouns[-1].isascii() else nouns[-1][-2:])
 
     def names(self, name: str) -> bool:
         """Whether it names the thing that has this full name, perhaps by a part of the name."""

@@ -94,7 +94,7 @@ class ResultParts:
             found += (str(value) for value in record.values() if type(value) in (str, int))
 
     def _add_string(self, text: str, key: str | None, depth: int) -> None:
-        if key in _WRAPPERS and depth < 4 and (parsed := _parsed(text)) is not None:
+        if key in _WRAPPERS and depth < 4 and (parsed := parse_text(text)) is not None:
             self.add(parsed, "", depth + 1)
         elif self._outsiders is not None:
             self.fields += (text, *MAIL_ADDRESS.findall(text)) if len(text) < 4096 else ()
@@ -140,7 +140,7 @@ def _keys(value: Any) -> list[str]:
     return [key for item in value for key in _keys(item)] if isinstance(value, list) else []
 
 
-def _parsed(text: str) -> Any:
+def parse_text(text: str) -> Any:
     """The data that a text holds as JSON, a Python literal, YAML, headers or a list of names."""
     start = text.lstrip()[:1]
     if start in ("{", "["):

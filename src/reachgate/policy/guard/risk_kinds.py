@@ -73,9 +73,11 @@ def _phrase_risks(phrase: Phrase, *, has_amount: bool) -> Iterator[tuple[Risk, s
     for risk, verbs in v.RISKY_VERBS.items():
         if verb in verbs and not (risk is Risk.SENDS and is_about_money and has_amount):
             yield risk, verb
-    if word := next((word for word in phrase.words if word in v.ACCESS_WORDS), None):
+    is_sent = verb in v.RISKY_VERBS[Risk.SENDS]  # A public post changes nobody's access.
+    about_access = v.ACCESS_WORDS - {"public"} if is_sent else v.ACCESS_WORDS
+    if word := next((word for word in phrase.words if word in about_access), None):
         yield Risk.ACCESS, f"{verb} {word}"
-    if noun in v.RISKY_NOUNS[Risk.ACCESS] and verb not in v.RISKY_VERBS[Risk.SENDS]:
+    if noun in v.RISKY_NOUNS[Risk.ACCESS] and not is_sent:
         yield Risk.ACCESS, both
     if verb in v.RISKY_VERBS[Risk.DESTROYS]:
         return
@@ -88,7 +90,8 @@ def _phrase_risks(phrase: Phrase, *, has_amount: bool) -> Iterator[tuple[Risk, s
     )
     if is_message and (verb in v.EDIT_VERBS or verb == "manage") and verb not in v.FILING_VERBS:
         yield Risk.SENDS, both
-    if verb in v.RUNNING_VERBS and v.CODE_NOUNS.intersection(phrase.nouns):
+    is_offer = {"coupon", "promo", "discount", "voucher", "gift"}.intersection(phrase.words)
+    if verb in v.RUNNING_VERBS and v.CODE_NOUNS.intersection(phrase.nouns) and not is_offer:
         yield Risk.RUNS, both
 
 
