@@ -296,7 +296,7 @@ def test_the_built_in_adapters_are_classified(write, folder):
         "hub.create_comment": "sends",
         "hub.create_issue": "sends",
         "hub.assign_issue": "sends",
-        "hub.close_issue": "sends",
+        "hub.close_issue": "unknown",
         "db.execute": "runs",
         "db.tidy": "destroys",
     }

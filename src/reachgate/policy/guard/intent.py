@@ -31,9 +31,9 @@ _ASKS_FOR = {
         "抄送 转告 汇报 安排 催 说一",
     ),
     Risk.SPENDS: _any_of(
-        r"pay\b paying settle buy purchas (?<!in_)order\b reorder book\b reserv subscrib renew transfer "
-        r"wire\b remit refund reimburs donat tip\b rent\b top.up check.?out invest trade sell bid "
-        r"charge cart\b basket get_me\b "
+        r"pay\b paying settle buy purchas (?<!in_)order\b reorder book\b reserv subscrib "
+        r"renew transfer wire\b remit refund reimburs donat tip\b rent\b top.up check.?out "
+        r"invest trade sell bid charge cart\b basket get_me\b "
         r"send\b.{0,60}(?:money|back|amount|funds|difference|owe|[$€£¥]|\d) "
         r"(?:make|schedule|adjust|update|change|set_up)\b.{0,40}(?:payment|order|transaction)",
         "付 买 购 订 转账 汇款 打款 打钱 退款 报销 充值 续费 缴 下单 结账 结算 捐 卖 还款 还钱 "
