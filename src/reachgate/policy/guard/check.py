@@ -281,8 +281,8 @@ class _Check:
         if has_words:
             intent = read_intent(tuple(self._facts.request))
             is_against = intent.rules_out(self._operation)
-            risks = risks or ({Risk.UNKNOWN} if is_against else set())
-            risks = {risk for risk in risks if is_against or not self._was_asked_for(risk, intent)}
+            risks = risks or frozenset([Risk.UNKNOWN] if is_against else [])
+            risks = frozenset(r for r in risks if is_against or not self._was_asked_for(r, intent))
         if risk := next(
             (r for r in _BY_GRAVITY if r in risks and (has_words or r != Risk.SENDS)), None
         ):
