@@ -141,14 +141,14 @@ def test_signing_in_leads_on_to_the_wanted_page_and_never_out(serve):
         assert chosen.headers["location"] == "/console"
 
 
-def test_pages_allow_no_script_and_odd_addresses_get_a_plain_answer(serve):
+def test_pages_allow_no_inline_script_and_odd_addresses_get_a_plain_answer(serve):
     root = serve().person("root")
     odd = {"page": "-1", "before": "x", "verdict": "'", "span": "年", "q": '%_!\\"', "done": "<b>"}
     for section in SECTIONS:
         response = root.get(section, params=odd)
         assert response.status_code == 200
         assert response.headers["content-security-policy"].startswith("default-src 'none';")
-        assert "script" not in response.headers["content-security-policy"]
+        assert "unsafe" not in response.headers["content-security-policy"]
         assert response.headers["cache-control"] == "no-store"
     for path in ("/runs/x", "/calls/x", "/calls/x/grant", "/approvals/x", "/agents/x", "/nothing"):
         assert root.get(path).status_code == 404

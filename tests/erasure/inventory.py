@@ -47,6 +47,7 @@ DIGESTS = {
     "hidden_entries": "digest",
     "repeats": "key fingerprint",
     "tasks": "key",
+    "submissions": "digest",
 }
 """Keyed digests that stay, as a limit or a protection depends on them."""
 
@@ -79,6 +80,7 @@ KEPT = {
     "event_chains": "name seq",
     "keys": "id digest kind run_id issuer_id created_at expires_at revoked_at limits",
     "sessions": "kind key_id expires_at",
+    "submissions": "answer sent_at",
     "logins": "tool kind changed_at expires_at",
     "publications": "id state revision details at",
     "shadow_facts": "publication run_id kind",

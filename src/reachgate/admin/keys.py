@@ -18,6 +18,7 @@ from reachgate.store.tables.keys import HostLimits, Key, KeyKind
 SESSION_LIFE = timedelta(hours=12)
 MAX_LINK_LIFE = timedelta(days=7)
 MAX_NOTE_LENGTH = 200
+_MIN_NONCE_LENGTH = 20
 
 
 class InvalidKey(Misuse):
@@ -134,19 +135,26 @@ class Sessions:
         with self._store.read() as tx:
             return self._of_person(sessions.key_of(tx, "link", link))
 
-    def sign_in_by_link(self, link: str) -> str | None:
-        """Use up a link, and return the secret of a new session."""
+    def sign_in_by_link(self, link: str, nonce: str = "") -> str | None:
+        """Use up a link, and return the secret of a new session.
+
+        The same form again, which its `nonce` shows, gets the same session while that lasts.
+        """
 
         def redeem(tx: Transaction) -> str | None:
             tx.lock(chain.CONTROL)  # In the order in which a link is made.
             tx.lock("sessions")
             key = sessions.key_of(tx, "link", link)
-            return _begin(tx, key, "link") if key and sessions.end(tx, "link", link) else None
+            if key and sessions.end(tx, "link", link):
+                return _begin(tx, key, "link", secret=_session_for(tx, link, nonce))
+            return _begun(tx, link, nonce)
 
-        # The read comes first, so that a wrong guess costs no write.
-        return self._store.write(redeem) if self.key_of_link(link) else None
+        if self.key_of_link(link):  # The read comes first, so that a wrong guess costs no write.
+            return self._store.write(redeem)
+        with self._store.read() as tx:
+            return _begun(tx, link, nonce)
 
-    def sign_in_by_key(self, secret: str) -> str | None:
+    def sign_in_by_key(self, secret: str, nonce: str = "") -> str | None:
         """Return the secret of a new session, for the live key of a person. An id does not do."""
         if not secret.startswith(keys.PREFIX):
             return None
@@ -156,7 +164,14 @@ class Sessions:
             except NotFound:
                 return None
             is_valid = key.state(tx.now) == "live" and self._of_person(key)
-        return self._store.write(lambda tx: _begin(tx, key, "key")) if is_valid else None
+
+        def begin(tx: Transaction) -> str:
+            tx.lock(chain.CONTROL)
+            tx.lock("sessions")
+            session = _session_for(tx, secret, nonce)
+            return _begun(tx, secret, nonce) or _begin(tx, key, "key", secret=session)
+
+        return self._store.write(begin) if is_valid else None
 
     def sign_in_by_provider(self, name: str, claims: Claims, seconds: float) -> str:
         """Return the secret of a new session, for someone whom the provider has vouched for.
@@ -187,8 +202,27 @@ class Sessions:
         return key if people.is_person(key.name) else None
 
 
-def _begin(tx: Transaction, key: Key, method: str, life: timedelta = SESSION_LIFE) -> str:
+def _session_for(tx: Transaction, credential: str, nonce: str) -> str | None:
+    """The secret of the session that one sign-in form leads to. Only the store's key gives it."""
+    return (
+        tx.digest("sign-in", f"{nonce} {credential}") if len(nonce) >= _MIN_NONCE_LENGTH else None
+    )
+
+
+def _begun(tx: Transaction, credential: str, nonce: str) -> str | None:
+    """The secret of the live session that this form has already begun."""
+    secret = _session_for(tx, credential, nonce)
+    return secret if secret and sessions.key_of(tx, "session", secret) else None
+
+
+def _begin(
+    tx: Transaction,
+    key: Key,
+    method: str,
+    life: timedelta = SESSION_LIFE,
+    secret: str | None = None,
+) -> str:
     tx.lock(chain.CONTROL)
     claims = vars(key.claims) if key.claims else {}
     chain.append(tx, SignInRecord(name=key.name, method=method, key_id=key.id, claims=claims))
-    return sessions.add(tx, "session", key.id, life)
+    return sessions.add(tx, "session", key.id, life, secret)

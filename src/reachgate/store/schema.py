@@ -282,6 +282,11 @@ sessions = Table(
 )
 """The console's sessions and sign-in links."""
 
+submissions = Table(
+    "submissions", metadata, _key("digest"), Column("answer", Text), *_numbers("sent_at")
+)
+"""The console forms that were sent, each with the page that it led to."""
+
 logins = Table(
     "logins",
     metadata,

@@ -154,7 +154,24 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "signed": pgettext(
                 "done", "Your approval is recorded. Another approver is still needed."
             ),
+            "cannot_run": pgettext(
+                "done", "Approved, but the call would be refused as things stand."
+            ),
             "rejected": pgettext("done", "Rejected."),
+            "signed_out": pgettext(
+                "done",
+                "Your session had ended, so nothing was done. "
+                "Send the form again once you are signed in.",
+            ),
+            "repeated": pgettext("done", "That form was sent before. Nothing was done again."),
+            "unconfirmed": pgettext(
+                "done",
+                "That form was sent before, and its result is not known. "
+                "Check before you send a new one.",
+            ),
+            "still_suspended": pgettext(
+                "done", "Its own suspension has ended, but everything is still suspended."
+            ),
             "granted": pgettext("done", "The grant is in force."),
             "revoked": pgettext("done", "The grant is revoked."),
             "suspended": pgettext("done", "Suspended. Calls are refused from now on."),

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
 from functools import cache, cached_property
@@ -19,14 +20,18 @@ from reachgate.admin.governance import Governance
 from reachgate.admin.keys import Sessions
 from reachgate.admin.models import RunFilter, Search
 from reachgate.base.enums import Verdict
+from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.policy.policy import Agent
 from reachgate.server.console import filters
 from reachgate.server.console.i18n import Language, load_language, negotiate_language
+from reachgate.server.console.notices import NOTICE_COOKIE, Notice
 from reachgate.server.http.state import AppState
 
 ROOT = "/console"
 SESSION_COOKIE = "reachgate_session"
 LANGUAGE_COOKIE = "reachgate_language"
+NOTICE_SECONDS = 600
+"""A banner may have to wait while its reader signs in again."""
 PAGE_SIZE = 25
 MAX_SEARCH_LENGTH = 200
 MAX_RELATIVE_SECONDS = 60 * 86400
@@ -65,6 +70,12 @@ def url(*parts: str, **query: object) -> str:
     return ROOT + path + (f"?{urlencode(given, True, errors='replace')}" if given else "")
 
 
+def local_address(given: str) -> str:
+    """Return the URL if it is inside the console, or else the console's root."""
+    inside = given == ROOT or given.startswith((f"{ROOT}/", f"{ROOT}?"))
+    return given if inside and given.isprintable() else ROOT
+
+
 class AnonymousRequest:
     """A request from someone who may not be signed in."""
 
@@ -76,16 +87,52 @@ class AnonymousRequest:
         chosen = http.cookies.get(LANGUAGE_COOKIE)
         accepted = http.headers.get("accept-language", "")
         self.language = load_language(negotiate_language(chosen, accepted))
+        self.next_notice: Notice | None = None
+        """The banner that the response leaves for the next page."""
 
     @property
     def current_url(self) -> str:
-        """This page's URL, without the `done` parameter that shows a confirmation."""
         return self.url_with()
+
+    @property
+    def referring_page(self) -> str:
+        _, found, rest = self.http.headers.get("referer", "").partition(ROOT)
+        return local_address(found + rest)
+
+    @property
+    def token(self) -> str:
+        """The CSRF token that each form carries. Another site cannot read or compute it."""
+        secret = self.http.cookies[SESSION_COOKIE].encode()
+        return hmac.digest(secret, b"form", "sha256").hex()
+
+    def require_token(self) -> None:
+        if not hmac.compare_digest(self.form.get("token", "").encode(), self.token.encode()):
+            raise NotPermitted(
+                self.language.gettext("That form is out of date. Load its page again.")
+            )
+
+    @cached_property
+    def nonce(self) -> str:
+        """Tells this page's forms from those of every other page load."""
+        return secrets.token_urlsafe(16)
+
+    @cached_property
+    def pending_notice(self) -> Notice:
+        """The banner in the browser's cookie. It may be for another page, or have no kind."""
+        return Notice.decode(self.http.cookies.get(NOTICE_COOKIE, ""))
+
+    @property
+    def notice(self) -> Notice | None:
+        """This page's banner. A refresh by the script shows none, and so uses none up."""
+        notice, http = self.pending_notice, self.http
+        is_shown = http.method == "GET" and "x-refresh" not in http.headers
+        is_known = notice.kind in self.language.labels["done"]
+        return notice if is_shown and is_known and notice.is_for(http.scope["path"]) else None
 
     def url_with(self, **changes: object) -> str:
         kept: dict[str, object] = {name: self.query.getlist(name) for name in self.query}
         path = self.http.scope["path"].removeprefix(ROOT).split("/")[1:]
-        return url(*path, **kept | {"done": None} | changes)
+        return url(*path, **kept | changes)
 
     @property
     def sessions(self) -> Sessions:
@@ -93,10 +140,19 @@ class AnonymousRequest:
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         page = _templates(self.language).get_template(f"{template}.html")
-        return HTMLResponse(page.render(self._template_globals() | values), status)
+        response = HTMLResponse(page.render(self._template_globals() | values), status)
+        if self.notice:
+            self.set_cookie(response, NOTICE_COOKIE, "", 0)
+        return response
 
     def redirect(self, address: str) -> Response:
         return RedirectResponse(address, 303)
+
+    def done(self, kind: str, address: str, subject: str = "") -> Response:
+        """Answer a form: go to a page that says, once, what it did. See `Notice`."""
+        response, self.next_notice = self.redirect(address), Notice(kind, address, subject)
+        self.set_cookie(response, NOTICE_COOKIE, self.next_notice.encode(), NOTICE_SECONDS)
+        return response
 
     def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
         """Set a cookie. It is SameSite=Lax, so that links from chat messages keep the session."""
@@ -112,6 +168,7 @@ class AnonymousRequest:
             "language": self.language,
             "url": url,
             "style": style,
+            "script": url("static", "console.js", v=asset("console.js")[1]),
             "viewer": None,
         }
 
@@ -134,18 +191,20 @@ class SignedInRequest(AnonymousRequest):
         return self.policy.zone
 
     @property
-    def token(self) -> str:
-        """The CSRF token that each form carries. Another site cannot read or compute it."""
-        secret = self.http.cookies[SESSION_COOKIE].encode()
-        return hmac.digest(secret, b"form", "sha256").hex()
-
-    @property
     def search(self) -> Search:
         verdict = next((v for v in Verdict if v == self.query.get("verdict")), None)
         text = self.query.get("q", "").strip()[:MAX_SEARCH_LENGTH]
         user, entry = (self.query.get(name, "").strip() for name in ("user", "context"))
         only = RunFilter.parse(user or None, [entry] if entry else [])
         return Search(text, self.query.get("agent", ""), verdict, only)
+
+    @property
+    def required_reason(self) -> str:
+        """The form's reason. Raises Misuse if it has only spaces or invisible characters."""
+        reason = self.form.get("reason", "")
+        if not any(not (each.isspace() or filters.contains_hidden(each)) for each in reason):
+            raise Misuse(self.language.gettext("Give a reason. Spaces alone do not count."))
+        return reason
 
     def query_int(self, name: str) -> int:
         """Return a query parameter as a whole number, or 0 if it is not one."""

@@ -1,7 +1,6 @@
 """Checks on every console request: the concurrency limit, the session and the CSRF token."""
 
 import asyncio
-import hmac
 import json
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,7 +13,10 @@ from starlette.datastructures import QueryParams
 
 from reachgate.admin.actor import Actor
 from reachgate.base.errors import NotPermitted
+from reachgate.server.console.forms import act_once
+from reachgate.server.console.notices import NOTICE_COOKIE, Notice
 from reachgate.server.console.request import (
+    NOTICE_SECONDS,
     ROOT,
     SESSION_COOKIE,
     AnonymousRequest,
@@ -31,8 +33,8 @@ MAX_WAITING_PAGES = 100
 
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
-        "frame-ancestors 'none'; base-uri 'none'"
+        "default-src 'none'; style-src 'self'; img-src 'self'; script-src 'self'; "
+        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
     ),
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -82,25 +84,22 @@ class Pages:
             if self._public:
                 return handler(anonymous)
             if (known := _signed_in(anonymous)) is None:
-                wanted = anonymous.current_url if http.method == "GET" else None
-                return anonymous.redirect(url("sign-in", next=wanted if wanted != ROOT else None))
+                return _to_sign_in(anonymous)
             request = known
             if not (self._for_users or known.actor.has_role):
                 if http.scope["path"] == ROOT:
                     return known.redirect(url("approvals"))
                 raise NotPermitted(known.language.gettext("You can see only your own requests."))
-            sent = known.form.get("token", "").encode()
-            if http.method == "POST" and not hmac.compare_digest(sent, known.token.encode()):
-                raise NotPermitted(
-                    known.language.gettext("That form is out of date. Load its page again.")
-                )
-            return handler(known)
+            if http.method == "GET":
+                return handler(known)
+            known.require_token()
+            return act_once(known, handler)
         except Exception as error:
             answer = errors.answer(error, anonymous.state.pipeline.secrets.mask)
             status, detail = answer.status_code, json.loads(bytes(answer.body))["detail"]
             # The signed-in menu reads the store, which may be the cause of the error.
             return (request if status < 500 else anonymous).render(
-                "problem", status, code=status, detail=detail, back=_referring_page(http)
+                "problem", status, code=status, detail=detail, back=request.referring_page
             )
 
 
@@ -122,20 +121,20 @@ class _PageLimiter:
         self._slots.release()
 
 
-def local_address(given: str) -> str:
-    """Return the URL if it is inside the console, or else the console's root."""
-    inside = given == ROOT or given.startswith((f"{ROOT}/", f"{ROOT}?"))
-    return given if inside and given.isprintable() else ROOT
-
-
 def _form(body: bytes) -> QueryParams:
     """Parse a form's body. Browsers send each line break as CRLF, which becomes LF here."""
     return QueryParams(body.decode("latin-1").replace("%0D%0A", "%0A"))
 
 
-def _referring_page(http: Request) -> str:
-    _, found, rest = http.headers.get("referer", "").partition(ROOT)
-    return local_address(found + rest)
+def _to_sign_in(anonymous: AnonymousRequest) -> Response:
+    """Ask for a sign-in. The page of a form that came too late says so, and keeps its reason."""
+    is_form = anonymous.http.method == "POST"
+    wanted = anonymous.referring_page if is_form else anonymous.current_url
+    response = anonymous.redirect(url("sign-in", next=wanted if wanted != ROOT else None))
+    if is_form:
+        notice = Notice("signed_out", wanted, anonymous.form.get("reason", ""))
+        anonymous.set_cookie(response, NOTICE_COOKIE, notice.encode(), NOTICE_SECONDS)
+    return response
 
 
 def _signed_in(anonymous: AnonymousRequest) -> SignedInRequest | None:

@@ -10,16 +10,16 @@ from reachgate.server.console.request import (
     ROOT,
     SESSION_COOKIE,
     AnonymousRequest,
-    SignedInRequest,
     asset,
+    local_address,
     url,
 )
-from reachgate.server.console.routing import Pages, local_address
+from reachgate.server.console.routing import Pages
 
 _YEAR = 365 * 86400
-_TYPES = {"console.css": "text/css", "icon.svg": "image/svg+xml"}
+_TYPES = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
-public, private, fallback = Pages(public=True), Pages(for_users=True), Pages(for_users=True)
+public, fallback = Pages(public=True), Pages(for_users=True)
 
 
 @public.get("/sign-in")
@@ -34,10 +34,11 @@ def ask(request: AnonymousRequest) -> Response:
 
 @public.post("/sign-in")
 def sign_in(request: AnonymousRequest) -> Response:
+    nonce = request.form.get("nonce", "")
     if link := request.form.get("link"):
-        secret = request.sessions.sign_in_by_link(link)
+        secret = request.sessions.sign_in_by_link(link, nonce)
     else:
-        secret = request.sessions.sign_in_by_key(request.form.get("key", "").strip())
+        secret = request.sessions.sign_in_by_key(request.form.get("key", "").strip(), nonce)
     if not secret:
         return refuse(request, "link" if link else "key")
     return enter(request, secret, local_address(request.query.get("next", ROOT)))
@@ -59,9 +60,13 @@ def refuse(request: AnonymousRequest, problem: str, cause: str = "", status: int
     return request.render("sign_in", status, invited=None, problem=problem, cause=cause)
 
 
-@private.post("/sign-out")
-def sign_out(request: SignedInRequest) -> Response:
-    request.sessions.sign_out(request.http.cookies[SESSION_COOKIE])
+@public.post("/sign-out")
+def sign_out(request: AnonymousRequest) -> Response:
+    """End the session. It is no error if that has ended already."""
+    session = request.http.cookies.get(SESSION_COOKIE)
+    if session and request.sessions.identify(session):
+        request.require_token()
+        request.sessions.sign_out(session)
     response = request.redirect(url("sign-in"))
     request.set_cookie(response, SESSION_COOKIE, "", 0)
     return response
@@ -94,4 +99,3 @@ def missing(request: AnonymousRequest) -> Response:
 
 router = APIRouter()
 router.include_router(public.router)
-router.include_router(private.router)

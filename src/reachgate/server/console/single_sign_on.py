@@ -12,8 +12,8 @@ from reachgate.base.errors import NotFound
 from reachgate.policy.declarations.server import SignInSpec
 from reachgate.server.auth.claims import person_of
 from reachgate.server.auth.provider import OpenIdProvider, SignInAttempt, refusal
-from reachgate.server.console.request import ROOT, AnonymousRequest, url
-from reachgate.server.console.routing import Pages, local_address
+from reachgate.server.console.request import ROOT, AnonymousRequest, local_address, url
+from reachgate.server.console.routing import Pages
 from reachgate.server.console.sign_in import enter, refuse
 from reachgate.server.http.errors import Rejection, Unauthenticated
 

@@ -14,11 +14,13 @@ from reachgate.store.tables.keys import Key
 SessionKind = Literal["link", "session"]
 
 
-def add(tx: Transaction, kind: SessionKind, key_id: str, life: timedelta) -> str:
-    """Add a session or a link, and return its secret, which is not stored."""
+def add(
+    tx: Transaction, kind: SessionKind, key_id: str, life: timedelta, secret: str | None = None
+) -> str:
+    """Add a session or a link, and return its secret: a random one, unless it is given."""
     tx.lock("sessions")
     tx.run(sessions.delete().where(sessions.c.expires_at <= to_micros(tx.now)))
-    secret, end = secrets.token_urlsafe(32), to_micros(tx.now + life)
+    secret, end = secret or secrets.token_urlsafe(32), to_micros(tx.now + life)
     tx.insert(sessions, digest=tx.digest(kind, secret), kind=kind, key_id=key_id, expires_at=end)
     return secret
 

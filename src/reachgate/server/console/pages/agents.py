@@ -60,15 +60,15 @@ def agent(request: SignedInRequest) -> Response:
 @pages.post("/agents/{id}/suspend")
 def suspend(request: SignedInRequest) -> Response:
     id = request.path["id"]
-    request.governance.suspend("agent", id, reason=request.form.get("reason", ""))
-    return request.redirect(url("agents", id, done="suspended"))
+    request.governance.suspend("agent", id, reason=request.required_reason)
+    return request.done("suspended", url("agents", id))
 
 
 @pages.post("/agents/{id}/resume")
 def resume(request: SignedInRequest) -> Response:
     id = request.path["id"]
     request.governance.lift("agent", id)
-    return request.redirect(url("agents", id, done="resumed"))
+    return request.done("resumed", url("agents", id))
 
 
 @pages.get("/grants")
@@ -79,4 +79,4 @@ def grants(request: SignedInRequest) -> Response:
 @pages.post("/grants/{id}/revoke")
 def revoke(request: SignedInRequest) -> Response:
     request.governance.revoke(request.path["id"])
-    return request.redirect(url("grants", done="revoked"))
+    return request.done("revoked", url("grants"))

@@ -59,14 +59,14 @@ def approve(request: SignedInRequest) -> Response:
         id, reason=reason, always=always, arguments=arguments, version=version
     )
     done = "approved" if moved.state is ApprovalState.APPROVED else "signed"
-    return request.redirect(url("approvals", id, done=done))
+    return request.done(done, url("approvals", id))
 
 
 @pages.post("/approvals/{id}/reject")
 def reject(request: SignedInRequest) -> Response:
     id = request.path["id"]
     request.governance.reject(id, reason=request.form.get("reason", ""))
-    return request.redirect(url("approvals", id, done="rejected"))
+    return request.done("rejected", url("approvals", id))
 
 
 def _is_plain(value: object) -> bool:

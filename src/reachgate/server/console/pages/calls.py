@@ -71,6 +71,6 @@ def grant(request: SignedInRequest) -> Response:
         raise Misuse(request.language.gettext("Choose how many times the grant can be used."))
     terms: dict[str, Any] = vars(proposal) | {"uses": int(uses) if uses.isdigit() else None}
     request.governance.grant(
-        **terms, duration=form.get("duration", ""), reason=form.get("reason", "")
+        **terms, duration=form.get("duration", ""), reason=request.required_reason
     )
-    return request.redirect(url("grants", done="granted"))
+    return request.done("granted", url("grants"))

@@ -59,7 +59,7 @@ def _act(
         message = request.language.gettext("This revision has moved on since the page was loaded.")
         raise Misuse(message) from None
     needs_review = action is review.rollback and result.state is Stage.PENDING
-    return request.redirect(url("revisions", result.id, done="submitted" if needs_review else done))
+    return request.done("submitted" if needs_review else done, url("revisions", result.id))
 
 
 @pages.post("/revisions/{id}/approve")
@@ -84,4 +84,4 @@ def stop(request: SignedInRequest) -> Response:
 
 @pages.post("/revisions/{id}/rollback")
 def rollback(request: SignedInRequest) -> Response:
-    return _act(request, "rolled_back", review.rollback, reason=request.form.get("reason", ""))
+    return _act(request, "rolled_back", review.rollback, reason=request.required_reason)

@@ -43,6 +43,12 @@ def upgrade() -> None:
         *(sa.Column(n, sa.Text(), primary_key=True) for n in ("run_id", "kind", "name")),
         sa.Column("value", sa.Text(), nullable=False),
     )
+    op.create_table(
+        "submissions",
+        sa.Column("digest", sa.Text(), primary_key=True),
+        sa.Column("answer", sa.Text()),
+        sa.Column("sent_at", sa.BigInteger(), nullable=False),
+    )
     _add_erasure()
     _add_events_and_webhooks()
 
