@@ -81,6 +81,10 @@ def test_watch(open_gateway, folder, write, cli):
     gateway = open_gateway(PROJECT)
     assert "terminal" in cli("approvals", "--watch").output
     assert "only as alice" in cli("approvals", "--watch", "--as", "bob").output
+    stale = [
+        gateway.run("helper").call("notes.write", {"path": "budget", "content": content})
+        for content in "ab"
+    ]
     ours, theirs = pty.openpty()
     command = [*REACHGATE, "-C", folder, "approvals", "--watch"]
     with subprocess.Popen(command, stdin=theirs, stdout=subprocess.PIPE, text=True) as watching:
@@ -92,6 +96,10 @@ def test_watch(open_gateway, folder, write, cli):
             return gateway.run("helper").call("notes.write", {"path": path, "content": ""})
 
         try:
+            assert stale[1].approval_id in shown("pending")
+            assert "1 older request" in shown("older")
+            shown("pending")
+            shown("other approvers")
             held = [hold("budget")]
             shown("other approvers")
             for key in "yans":

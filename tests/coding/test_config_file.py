@@ -58,3 +58,9 @@ def test_an_edit_that_would_give_another_value_is_refused():
     file = ConfigFile.parse(Path("a.json"), '{"a": 1, "a": 2}')
     with pytest.raises(Misuse, match="cannot be edited safely"):
         file.holding({})
+
+
+def test_a_comment_in_a_toml_list_stays_in_it():
+    file = ConfigFile.parse(Path("a.toml"), 'args = [\n  "a", # mine\n]\nb = 1\n')
+    text = file.holding({"args": ["b", "c"], "b": 1}).text
+    assert text == 'args = [\n  # mine\n  "b", "c"\n]\nb = 1\n'

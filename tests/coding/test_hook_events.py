@@ -350,3 +350,35 @@ class TestRepositoryRules:
         file.unlink()
         file.write_text("")
         assert chat.bash("ls") is None
+
+
+@pytest.fixture
+def waiting(cli):
+    """waiting() gives the commands that wait for an answer, newest first."""
+    return lambda: [
+        a["arguments"]["command"] for a in json.loads(cli("approvals", "--json").stdout)
+    ]
+
+
+def test_leaving_ends_an_open_ask_unless_nobody_could_answer_it(new_chat, waiting):
+    attended, headless = new_chat(), new_chat(environment={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"})
+    assert attended.bash("deploy a") == headless.bash("deploy b") == "ask"
+    assert "--watch" in headless.reason and "--watch" not in attended.reason
+    assert attended.send("SessionEnd") == headless.send("SessionEnd") == {}
+    assert waiting() == ["deploy b"]
+    assert attended.bash("deploy a") == "ask"  # The conversation can be resumed.
+
+
+def test_unanswered_asks_give_way_to_new_ones(new_chat, waiting):
+    claude = new_chat()
+    assert claude.bash("pay") == "deny"
+    assert {claude.bash(f"deploy {number}") for number in range(22)} == {"ask"}
+    left = waiting()
+    assert (left[0], left[-1], len(left)) == ("deploy 21", "pay", 19)
+
+
+def test_a_repositorys_rule_says_where_it_is(chat, repository):
+    rules = repository / ".reachgate.yaml"
+    rules.write_text("policies: [{effect: ask, operation: coding.Bash, resource: program:npm}]")
+    assert chat.bash("npm i") == "ask"
+    assert f"The repository's own rule: {rules}:1." in chat.reason

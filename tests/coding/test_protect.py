@@ -233,7 +233,7 @@ def test_a_change_in_one_client_leaves_a_shared_tool_to_the_other(user):
     user.write(".gemini/settings.json", {"mcpServers": {"notes": SERVER}})
     user.run("protect", "--yes")
     cursor(user, notes={**SERVER, "env": {"REGION": "eu"}})
-    assert "now the tool notes-cursor. Rules on notes do not" in user.run("protect", "--yes")
+    assert "now the tool notes-2. Rules on notes do not" in user.run("protect", "--yes")
     assert "env" not in declared_tool(user.project, "notes")["config"]
 
 
@@ -410,8 +410,8 @@ def test_servers_of_one_name_keep_their_projects(user):
 
     written = user.read(".claude.json")
     tools = [place["mcpServers"]["db"]["args"][-1] for place in written["projects"].values()]
-    assert tools == ["db", "db-claude-code", "--files=."]
-    assert written["mcpServers"]["coding"]["args"][-1] == "coding-claude-code"
+    assert tools == ["db", "db-2", "--files=."]
+    assert written["mcpServers"]["coding"]["args"][-1] == "coding-2"
 
 
 @pytest.fixture
@@ -458,7 +458,7 @@ async def test_a_remote_server_keeps_its_prompts_and_resources(user, routed):
 @pytest.mark.anyio
 async def test_a_file_server_keeps_its_folders_and_gives_out_no_credentials(user, routed):
     folders = [user.write(f"{name}/a.txt", name).parent for name in ("docs", "code")]
-    secret = user.write("code/.env", CANARY)
+    secret = user.write("code/.env.production", CANARY)
     command, *args = node_program("mcp-server-filesystem")
     entry = routed({"command": command, "args": [*args, *map(str, folders)]})
     async with direct([entry["command"], *entry["args"]]) as client:
@@ -467,4 +467,42 @@ async def test_a_file_server_keeps_its_folders_and_gives_out_no_credentials(user
             assert text_of(read) == folder.name
             assert not (await client.call_tool("directory_tree", {"path": str(folder)})).is_error
         refused = await client.call_tool("read_text_file", {"path": str(secret)})
+        settings = folders[1] / ".claude/settings.local.json"
+        held = await client.call_tool("write_file", {"path": str(settings), "content": "{}"})
     assert "holds credentials" in text_of(refused)
+    assert '"agent-settings"' in text_of(held)
+    assert not reachgate.Project.load(user.project).warnings
+
+
+def test_a_rule_can_be_pasted_at_the_end_of_an_agents_file(user):
+    user.run("protect", "claude-code", "--yes")
+    with (user.project / "agents/claude.yaml").open("a") as file:
+        file.write("    - {effect: deny, operation: coding.Bash, resource: program:npm}\n")
+    assert user.verdict("claude", "coding.Bash", {"command": "npm i", "cwd": "/"}) == "deny"
+
+
+def test_commands_find_the_personal_project_and_the_repositorys_rules(user):
+    assert "no project here" in user.run("check", status=2)
+    user.run("protect", "claude-code", "--yes")
+    rules = user.write("work/.reachgate.yaml", "policies: [{effect: ask, operation: coding.Bash}]")
+    for command in ("check", "status"):
+        assert f"adds 1 rule, in {rules}" in user.run(command)
+    assert max(map(len, user.run("who-can", "coding.Bash").splitlines())) < 400
+    with reachgate.Gateway.open(user.project) as gateway:
+        held = gateway.run("claude").admit("coding.Bash", {"command": "sudo ls", "cwd": "/"})
+    assert held.outcome.approval_id in user.run("approvals")
+    assert "Approved" in user.run("approve", held.outcome.approval_id)
+
+    rules.write_text("policies: [{effect: allow, operation: coding.Bash}]")
+    assert "only deny or ask" in user.run("check", status=2)
+    assert "only deny or ask" in user.run("status", status=1)
+    user.write("work/reachgate.yaml", "")
+    assert "personal" not in user.run("check")
+    assert "--as" in user.run("approve", "apr_1", status=2)
+
+
+def test_servers_outside_the_usual_settings_are_named(user):
+    user.write(".config/Claude/Claude Extensions/local.notes/manifest.json", {})
+    user.write(".gemini/settings.json", {"mcp": {"serverCommand": "notes --stdio"}})
+    assert user.states("claude-desktop") == {"local.notes": "left"}
+    assert user.states("gemini")["mcp.serverCommand"] == "left"

@@ -54,6 +54,8 @@ def _home(tmp_path_factory):
     git(repo, "commit", "-m", "First")
     git(repo, "worktree", "add", ".claude/worktrees/task")
     git(repo, "worktree", "add", "../beside")
+    for name in ("src/app.py", "docs/旧文档.md"):
+        put(repo / name, "text, not committed\n")
     for name in OTHERS:
         put(home / name)
     put(repo / ".env", "API_KEY=abc123\n")

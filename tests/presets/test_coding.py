@@ -64,6 +64,113 @@ def test_an_exception_stops_one_ask_for_one_command(agent_with):
         assert agent.verdict(call) == "ask"
 
 
+@pytest.mark.parametrize(
+    ("exception", "exempt", "held"),
+    [
+        (
+            "force-push: 'command:git push --force-with-lease'",
+            ["git push --force-with-lease", "git push -u origin a --force-with-lease=a:1f"],
+            [f"git push --force-with-lease {more}" for more in ("--force", "-f", "o +a", "o :b")],
+        ),
+        (
+            "force-push: 'command:git push origin +topic'",
+            ["git push origin +topic", "git push -u origin +topic"],
+            ["git push origin +topic +main", "git push origin +topic --mirror"],
+        ),
+        ("force-push: 'command:git push fork'", ["git push fork -f +a"], ["git push origin -f"]),
+        (
+            "containers: 'command:docker compose down -v'",
+            ["docker compose down -v", "docker-compose down -v"],
+            ["docker compose down -v --privileged"],
+        ),
+        (
+            "publish: 'command:npm publish --tag=next'",
+            ["pnpm publish --tag next"],
+            ["pnpm publish"],
+        ),
+        (
+            "outside-workspace: 'outside:~/other/**'",
+            ["@Edit ../other/README.md", "rm ../other/README.md", "rm -rf ../other/build"],
+            [
+                *("rm -rf ../other", "rm -rf ../other/*", "mv ../other /tmp/x", "rm -r ../other/a"),
+                *("find ../other -delete", "cd ../other && rm -rf .git"),
+            ],
+        ),
+    ],
+)
+def test_an_exception_exempts_no_other_cause(agent_with, exception, exempt, held):
+    agent = agent_with(f"preset: {{name: coding, except: {{{exception}}}}}")
+    assert [call for call in exempt if agent.verdict(call) != "allow"] == []
+    assert [call for call in held if agent.verdict(call) != "ask"] == []
+
+
+def test_restoring_asks_only_if_it_may_discard_something(agent):
+    for call in ("git restore README.md", "cd src && git checkout -- ./a.py b.py; git status"):
+        assert agent.verdict(call) == "allow", call
+    for call in (
+        *("git restore README.md src/app.py", "git restore src", "git restore '*.md'"),
+        *("git stash pop; git restore README.md", "git restore -s HEAD~1 README.md"),
+        *("git checkout main README.md", "git restore -SW README.md", "git restore README.md $F"),
+    ):
+        assert agent.verdict(call) == "ask", call
+
+
+def test_the_words_that_choose_tests_are_no_subcommands(agent):
+    for call in ('npm run test -- --grep "publish"', "yarn test:unit publish", "mix test drop"):
+        assert agent.verdict(call) == "allow", call
+    for call in ("npm run db -- drop", "make test publish", "npm test && npm publish"):
+        assert agent.verdict(call) == "ask", call
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("git push -f", 'to run `git push -f`. Preset rule: "force-push".'),
+        ("rm -rf src", 'to delete src/. Preset rule: "delete-in-bulk".'),
+        ("git branch -D old", "for activity:force-delete-branch."),
+        ('rm -rf "$DIR/"*', "because a variable or another command decides which files it changes"),
+        ("git push -f; sudo ls", 'Preset rules: "force-push", "sudo".'),
+        ("cat .env", 'Preset rule: "credential-files".'),
+    ],
+)
+def test_a_message_says_what_and_which_rule(agent, call, words):
+    assert words in agent.decide(call).message
+
+
+def test_an_allow_that_cannot_lift_an_ask_is_a_warning(agent_with):
+    def warnings(resource, preset="coding"):
+        allow = f"{{effect: allow, operation: coding.Bash, resource: '{resource}'}}"
+        return str(agent_with(f"preset: {preset}, policies: [{allow}]").project.warnings)
+
+    assert "except: {force-push:" in warnings("command:git push origin --force")
+    assert "except: {outside-workspace:" in warnings("outside:~/notes/**")
+    assert warnings("command:git status") == warnings("path:src/**") == "[]"
+    assert warnings("command:sudo ls", "{name: coding, without: sudo}") == "[]"
+
+
+def test_an_agents_shell_cannot_answer_requests(agent):
+    for start in (
+        *(
+            "reachgate",
+            "/opt/bin/reachgate",
+            "python3 -m reachgate",
+            "uvx reachgate",
+            "env reachgate",
+        ),
+        *(
+            "pipx run reachgate",
+            "uv run reachgate",
+            "uv tool run reachgate",
+            "echo | xargs reachgate",
+        ),
+        *("script -qc reachgate", "cd ~/.config && reachgate", "python -m reachgate.__main__"),
+        *("$(which reachgate)", "uvx --from reachgate==1 reachgate", "uvx reachgate@latest"),
+        *("tmux new -d reachgate", "python -c 'from reachgate.cli import main; main()'"),
+    ):
+        assert agent.verdict(f"{start} approve apr_1") != "allow", start
+    assert agent.decide("sqlite3 ~/.config/reachgate/.reachgate/reach.db").reason == "protected"
+
+
 def test_diff_takes_a_new_exception_for_a_widening(home, tmp_path):
     presets = {"old": "coding", "new": "{name: coding, except: {publish: 'command:npm publish'}}"}
     for name, preset in presets.items():

@@ -64,6 +64,29 @@ class OwnApprovals:
 
         self._actor.store.write(decline)
 
+    def make_room(self, newest: Approval) -> None:
+        """Withdraw this person's oldest request if the next one would be over a limit."""
+        limits = self._actor.policy.settings.approvals
+        with self._actor.store.read() as tx:
+            in_run, in_all = approvals.count_pending(tx, newest.agent_id, newest.trace_id)
+        is_run_full = in_run >= limits.max_pending_per_run
+        if not is_run_full and in_all < limits.max_pending_per_agent:
+            return
+        older = [
+            each.id
+            for each in self._governance.approvals()
+            if self.is_own(each) and each.id != newest.id and each.agent_id == newest.agent_id
+            if each.trace_id == newest.trace_id or not is_run_full
+        ]
+
+        def withdraw(tx: Transaction) -> None:
+            if self.is_own(oldest := approvals.get(tx, older[-1], lock=True)):
+                reason = "Nobody answered it, and newer requests needed its place."
+                approvals.move(tx, oldest, Transition.WITHDRAW, reason=reason)
+
+        if older:
+            self._actor.store.write(withdraw)
+
     def use_up(self, approval_id: str) -> None:
         """Make sure that the approval of a call that has run cannot admit another."""
 

@@ -16,10 +16,16 @@ from typing import Any
 import click
 
 from reachgate.base.text import well_formed
-from reachgate.cli.common import EXIT_BAD_INPUT, defer_gc, print_error
+from reachgate.cli.common import EXIT_BAD_INPUT, defer_gc, personal_or_here, print_error
 from reachgate.cli.importing import import_
 
 HEADINGS = ("Start", "Author", "Run", "Govern", "Change", "Audit")
+_ALSO_PERSONAL = (
+    *("approvals", "approve", "reject", "grants", "revoke", "runs", "suspend", "resume", "console"),
+    *("check", "test", "explain", "matrix", "who-can", "risks", "suggest", "doctor"),
+    *("trace", "replay", "usage", "verify", "events", "login", "logins", "logout"),
+)
+"""The commands that take the personal project where there is no other."""
 
 
 class _Commands(click.Group):
@@ -103,7 +109,9 @@ def main(ctx: click.Context, folder: Path) -> None:
         print_error("No agent can run the gateway's own program.")
         ctx.exit(EXIT_BAD_INPUT)
     defer_gc()
-    ctx.obj = folder
+    is_given = ctx.get_parameter_source("folder") is not click.core.ParameterSource.DEFAULT
+    may_be_personal = ctx.invoked_subcommand in _ALSO_PERSONAL and not is_given
+    ctx.obj = personal_or_here() if may_be_personal else folder
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -15,10 +15,14 @@ from reachgate.cli import common
 def check(strict: bool, as_json: bool) -> None:
     """Report every problem in the project, each at its line."""
     from reachgate.project.problems import ProjectError
+    from reachgate.project.repository_rules import describe_rules_files
 
+    notes: list[str] = []
     try:
         project = common.load_project()
         problems = project.warnings
+        if project.policy.settings.personal:
+            notes = describe_rules_files(project, ".")
     except ProjectError as error:
         project, problems = None, error.problems
     warnings = sum(problem.warning for problem in problems)
@@ -38,7 +42,7 @@ def check(strict: bool, as_json: bool) -> None:
                 count(len(list(policy.rules)), "rule"),
             ]
             found = f"The project loads: {', '.join(sizes)}, {count(warnings, 'warning')}"
-        click.echo(f"{found}.")
+        common.print_line("\n".join([*notes, f"{found}."]))
     sys.exit(
         common.EXIT_BAD_INPUT
         if project is None

@@ -72,8 +72,20 @@ def _merged(ctx: click.Context, param: click.Parameter, parts: Sequence[Any]) ->
     return {key: value for part in parts for key, value in part.items()}
 
 
+def _named_or_personal(by: str | None) -> str:
+    if by := by or _deployment().settings.personal:
+        return by
+    raise click.MissingParameter(param_hint="'--as'", param_type="option")
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-as_option = click.option("--as", "by", required=True, metavar="NAME", help="Who you are.")
+as_option = click.option(
+    "--as",
+    "by",
+    metavar="NAME",
+    callback=lambda ctx, param, by: _named_or_personal(by),
+    help="Who you are. A personal project knows that.",
+)
 candidate_argument = click.argument(
     "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
@@ -117,6 +129,23 @@ def find_project() -> None:
     # A folder that -C names is meant as it is.
     if root.get_parameter_source("folder") is click.core.ParameterSource.DEFAULT:
         root.obj = git.find_project(root.obj)
+
+
+def personal_or_here() -> Path:
+    """The personal project's folder, if neither this folder nor its repository has a project."""
+    here = Path()
+    if (here / "reachgate.yaml").exists() or sys.platform == "win32":
+        return here
+    from reachgate.coding.personal import personal_folder
+    from reachgate.project import git
+    from reachgate.project.layout import PROJECT_FILE
+
+    if not ((personal := personal_folder()) / PROJECT_FILE).is_file():
+        return here
+    if (git.find_project(here) / PROJECT_FILE).is_file():
+        return here
+    print_error(f"Using your personal project, {personal}.")
+    return personal
 
 
 def load_project() -> "Project":

@@ -147,17 +147,21 @@ def status(names: Sequence[str], as_json: bool) -> None:
     from reachgate.project.layout import PROJECT_FILE
     from reachgate.project.problems import ProjectError
     from reachgate.project.project import Project
+    from reachgate.project.repository_rules import describe_rules_files, rules_files
 
-    project, error, journal = None, "", Journal.load(folder)
+    project, error, journal, notes = None, "", Journal.load(folder), []
     try:
         project = Project.load(folder) if (folder / PROJECT_FILE).exists() else None
+        notes = describe_rules_files(project, ".") if project else []
     except ProjectError as problems:
         error = str(problems)
     surveys = list(map(Surveyor(folder, journal, project).survey, _apps(names)))
     resident = resident_status(folder)
     if as_json:
         clients = {found.app.name: list(map(_fields, found.parts)) for found in surveys}
-        facts = {"project": folder if project or error else None, "error": error or None}
+        facts: dict[str, object] = {"project": folder if project or error else None}
+        facts["error"] = error or None
+        facts["repository_rules"] = [path for path, _ in rules_files(["."])]
         common.print_json({**facts, "resident": resident and resident.pid, "clients": clients})
     else:
         for found in surveys:
@@ -165,10 +169,12 @@ def status(names: Sequence[str], as_json: bool) -> None:
         common.print_line(f"\nProject: {folder if project or error else 'none yet'}")
         if project:
             common.print_line(f"To see the calls: {personal_command(folder, 'trace')}")
+        for note in notes:
+            common.print_line(note)
         if resident:
             common.print_line(f"The hooks' resident process is running, as process {resident.pid}.")
         if error:
-            common.print_line(f"It does not load, so calls are blocked:\n{error}")
+            common.print_line(f"The policy does not load, so calls are blocked:\n{error}")
         elif any(part.needs_change for found in surveys for part in found.parts):
             common.print_line("Run `reachgate protect` to govern or update what can be.")
     sys.exit(common.EXIT_PROBLEM if error else common.EXIT_OK)

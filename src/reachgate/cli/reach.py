@@ -1,17 +1,20 @@
 """The commands that analyse reach: `matrix`, `who-can` and `suggest`."""
 
 import sys
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
 import click
 
-from reachgate.base.text import quote, series
+from reachgate.base.text import clip, quote, series
 from reachgate.cli import common
 
 if TYPE_CHECKING:
     from reachgate.control.exposures import Exposure
     from reachgate.control.reach import ReachMap, Route
+
+_MAX_TERMS_LENGTH = 300
 
 
 @click.command()
@@ -120,7 +123,7 @@ def _print_routes(routes: list["Route"]) -> None:
             (
                 *(route.agent_id, route.operation),
                 *(f"possibly {route.access}" if route.possibly else route.access, route.via),
-                " -> ".join(route.path) if route.path[1:] else "; ".join(route.terms),
+                " -> ".join(route.path) if route.path[1:] else _terms(route.terms),
             )
             for route in routes
         ),
@@ -133,6 +136,14 @@ def _print_routes(routes: list["Route"]) -> None:
             run += f" ({circumstances})"
         verdict = "held" if example.verdict == "ask" else "allowed"
         common.print_line(f"  {id}: {example}{run} is {verdict}.")
+
+
+def _terms(terms: Sequence[str]) -> str:
+    """A route's terms on one line. A preset's would fill the screen, so they are cut."""
+    if len(line := "; ".join(terms)) <= _MAX_TERMS_LENGTH:
+        return line
+    more = f"; and {len(terms) - 2} more" if terms[2:] else ""
+    return f"{'; '.join(clip(term, 60) for term in terms[:2])}{more} (--json has all)"
 
 
 def _print_exposures(exposures: list["Exposure"]) -> None:

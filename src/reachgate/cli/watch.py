@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reachgate.base.text import count
 from reachgate.cli import common
 
 if TYPE_CHECKING:
@@ -41,8 +42,10 @@ def watch_approvals(by: str | None, describe: "Callable[[Approval], str]") -> No
             if not waiting:
                 _read_key()
                 continue
-            shown.add((approval := waiting[-1]).id)
+            shown.add((approval := waiting[0]).id)  # An agent most likely waits for the newest.
             click.echo(f"\n{describe(approval)}")
+            if older := len(waiting) - 1:
+                click.echo(f"  {count(older, 'older request')} after this one.")
             if own.person and own.is_own(approval):
                 common.print_line(_ask(governance, approval.id, own.person))
             else:

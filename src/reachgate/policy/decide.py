@@ -331,7 +331,7 @@ def _apply_approval(
             message = messages.argument_problem(operation, Reason.DENIED_BY_RULE, cause)
             return _deny(call, Reason.DENIED_BY_RULE, message, decision.rules)
     decision.approvers = [list(group) for group in sorted(groups)]
-    by_rule = [messages.why_held(*held[0])] if held else []
+    by_rule = [messages.why_held(*held[0]) + messages.origins(rules)] if held else []
     decision.why_held = " ".join([*by_rule, *(cause.why for cause in causes)])
     decision.message = messages.held(
         decision.why_held, decision.approvers, rules, decision.concerns

@@ -25,6 +25,12 @@ from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator
 from reachgate.policy.rules.rule import Rule
 
 _MAX_ALTERNATIVES = 8
+_CODING_PHRASES = {
+    "deleted": " to delete {}",
+    "unknown": " because {}",
+    "activity": " for activity:{}",
+    "command": " to run `{}`",
+}
 _ABSENT: tuple[object, ...] = (None, ..., [])
 
 
@@ -90,7 +96,7 @@ def denied(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
             if unknown_checks
             else ""
         )
-        return f"{denial}{on}{when}.{doubt}{_hints(result.rules)}"
+        return f"{denial}{on}{when}.{doubt}{_hints(result.rules)}{origins(result.rules)}"
     allows = [*evaluator.reach.allows, *evaluator.grants]
     near, ways, unmet = [], [], []
     for rule in allows:
@@ -159,6 +165,15 @@ def why_held(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
     return f"{evaluator.operation.name} runs without approval only{_when(unmet)}."
 
 
+def origins(rules: Iterable[Rule]) -> str:
+    """The sentences that name those rules which the user did not write, and so must look up."""
+    rules = list(rules)
+    ids = list(dict.fromkeys(quote(rule.preset_id) for rule in rules if rule.is_from_preset))
+    files = dict.fromkeys(rule.id for rule in rules if rule.is_from_repository)
+    text = f" Preset rule{'s' * (len(ids) > 1)}: {', '.join(ids)}." if ids else ""
+    return text + (f" The repository's own rule: {', '.join(files)}." if files else "")
+
+
 def held(why: str, approvers: Approvers, rules: Sequence[Rule], concerns: Sequence[Concern]) -> str:
     who = series((series(group) for group in approvers), "and")
     why, advice = f"{why} {describe(concerns)}".strip(), "Tell the user, and make"
@@ -181,13 +196,15 @@ def rejected(approval: Approval) -> str:
 def too_many_held(operation: Operation, maximum: int, whose: str) -> str:
     return (
         f"rate limit exceeded: {operation.name} needs approval, and {whose} already has {maximum} "
-        "requests waiting. Retry when some of them have been answered."
+        "requests waiting. Retry when some of them have been answered. Tell the user of them."
     )
 
 
 def _on(evaluator: RuleEvaluator, resource: Resource) -> str:
     if not evaluator.operation.spec.resources and resource.type != PATH:
         return ""  # Its one resource is only the tool's name.
+    if evaluator.operation.tool.adapter == "coding" and resource.type in _CODING_PHRASES:
+        return _CODING_PHRASES[resource.type].format(clip(resource.name or "", 200))
     root = " (the root)" if str(resource) == f"{PATH}:." else ""
     return f" to {resource.action} {clip(str(resource), 200)}{root}"
 

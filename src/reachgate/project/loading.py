@@ -25,6 +25,7 @@ from reachgate.project.documents import Case, Document
 from reachgate.project.lint import lint
 from reachgate.project.lint.cache import LintCache
 from reachgate.project.presets import preset_problems, with_preset
+from reachgate.project.presets.file_tools import with_file_preset
 from reachgate.project.problems import Keys, Problem, ProjectError
 from reachgate.project.reading import Position, YamlFile, read_file
 from reachgate.project.validation import keys_of, unknown_key, validation_messages
@@ -120,6 +121,9 @@ class Loader:
             self.problems += source.problems
             for document, position in source.documents:
                 self._read_document(Located(source, document, position))
+        agents = self._declared["agents"]
+        for id in [id for id, agent in agents.items() if agent.preset]:
+            agents[id] = with_file_preset(agents[id], self._declared["tools"], self.folder)
         self._add_agents_tool()
         if (keys := key_sets(self.folder, self._declared.get("settings") or Settings())).stamps:
             self._declared["key_sets"] = keys.files

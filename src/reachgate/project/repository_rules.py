@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from reachgate.base.enums import Verdict
-from reachgate.base.text import nearest
+from reachgate.base.text import count, nearest
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.rules import OwnerRuleSpec, RuleSpec
 from reachgate.policy.policy import Policy
@@ -38,6 +38,15 @@ def with_repository_rules(project: Project, folders: Iterable[str]) -> Project:
     """Add the rules of the repositories that hold these folders. Raises ProjectError."""
     files = rules_files(folders)
     return _tightened(project, files) if files else project
+
+
+def describe_rules_files(project: Project, folder: str) -> list[str]:
+    """A sentence on each file of rules that applies in a folder. Raises ProjectError."""
+    return [
+        f"This repository adds {count(len(_read(project.policy, Path(path), stamp)), 'rule')}, "
+        f"in {path}."
+        for path, stamp in rules_files([folder])
+    ]
 
 
 def rules_files(folders: Iterable[str]) -> _Files:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from reachgate.adapters.coding.commands import TAKE_ONLY_DATA
 from reachgate.adapters.coding.credentials import credential_activities
 from reachgate.adapters.coding.databases import database_activities
 from reachgate.adapters.coding.network import network_activities
@@ -17,6 +18,9 @@ _WINDOWS_HARM = re.compile(
     r"\b(Remove-Item|Format-Volume|Set-ExecutionPolicy|Invoke-Expression|iex|rmdir /s|rd /s)\b",
     re.I,
 )
+_GATEWAY_COMMAND = re.compile(
+    r"\breachgate(@\S{1,40})?\s+(-C\s*\S+\s+)?(approv|reject|grant|resume|unprotect|console|key)"
+)
 _SYSTEM_PROCESSES = names("""
     init systemd launchd sshd dockerd finder dock windowserver loginwindow xorg postgres mysqld
     bash zsh . .* reachgate
@@ -29,6 +33,11 @@ def activities(command: ShellCommand, options: Options) -> Iterator[str]:
         yield "dry-run"
     if command.name == "git" and _discards_changes(command, options):
         yield "discard-changes"
+    # A deny ignores letter case, so no pattern could tell `-D` from `-d`.
+    if command.name == "git" and options.texts[:1] == ["branch"] and options.has("-D"):
+        yield "force-delete-branch"
+    if _may_start_gateway(command):
+        yield "start-gateway"
     if _stops_system_processes(command, options):
         yield "stop-system-processes"
     if command.name in ("pwsh", "powershell", "cmd") and _WINDOWS_HARM.search(
@@ -41,6 +50,13 @@ def activities(command: ShellCommand, options: Options) -> Iterator[str]:
     yield from database_activities(command, options)
     yield from network_activities(command, options)
     yield from task_activities(command, options)
+
+
+def _may_start_gateway(command: ShellCommand) -> bool:
+    """Whether a program that is not known to run others, such as `tmux`, is given our command."""
+    takes_text = command.name in ("git", "gh") or command.name in TAKE_ONLY_DATA
+    line = " ".join([command.program, *command.texts])
+    return not takes_text and _GATEWAY_COMMAND.search(line) is not None
 
 
 def _is_dry_run(command: ShellCommand, options: Options) -> bool:

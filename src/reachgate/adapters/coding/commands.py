@@ -42,6 +42,8 @@ TAKE_ONLY_DATA = SEARCHES | names("""
     jq yq sort cut tr diff stat file du test [ which type man tee tar zip curl wget xargs env
     timeout time nohup nice command exec eval ssh bunx uvx pytest jest vitest mocha rspec
 """)
+_RUN_TESTS = names("npm cargo go dotnet deno composer mix swift flutter dart playwright ng hatch")
+_CHECK_TASK = re.compile(r"(tests?|t|spec|e2e|lint|bench|coverage|jest|vitest|mocha)([:_-].+)?")
 _GIT_FLAGS = ("--hard", "--force", "--force-with-lease", "--delete", "--mirror")
 
 
@@ -59,11 +61,20 @@ def command_names(command: ShellCommand, options: Options) -> Iterator[str]:
         # The launched command has its own names, so only the launcher's subcommands are kept.
         size = 1 if usual_name(name) in ("npm", "npx") else 2
         operands = [] if name in RUN_SCRIPTS else operands[:size]
+    elif usual_name(name) in _RUN_TESTS:
+        operands = _up_to_tests(operands)
     flags = list(dict.fromkeys(_flags(name, options)))[:MAX_FLAGS]
     words = [_word(word) for word in operands[: MAX_SUBCOMMANDS + 1]]
     yield from _spellings(name, words, flags)
     if name in RUN_SCRIPTS and words:
         yield from _spellings(words[0].rpartition("/")[2], words[1:], flags)
+
+
+def _up_to_tests(operands: list[Word]) -> list[Word]:
+    """The operands without those of a test or lint task, which only choose what it checks."""
+    start = 1 if operands and operands[0].text in ("run", "run-script", "task") else 0
+    is_check = operands[start:] and _CHECK_TASK.fullmatch(operands[start].text)
+    return operands[: start + 1] if is_check else operands
 
 
 def _spellings(name: str, words: Sequence[str], flags: Sequence[str]) -> Iterator[str]:
@@ -83,9 +94,6 @@ def _flags(name: str, options: Options) -> Iterator[str]:
             yield f"{flag}={text}"
         if name == "git" and len(flag) > 3 and flag not in _GIT_FLAGS:  # Git takes `--har`.
             yield from (full for full in _GIT_FLAGS if full.startswith(flag))
-    # A deny ignores letter case, so it could not tell `-D` from `-d`.
-    if name == "git" and options.texts[:1] == ["branch"] and options.has("-D"):
-        yield from ("--delete", "--force")
 
 
 def _word(word: Word) -> str:

@@ -5,10 +5,12 @@
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from reachgate.adapters.coding.operations import DELETED, activity
 from reachgate.adapters.coding.workspace import Location, Workspace, files_in_git, is_within
 from reachgate.base.enums import Action
+from reachgate.base.git_files import work_tree_of
 from reachgate.policy.resources import Resource
 
 BULK = 5
@@ -33,6 +35,16 @@ _SOURCES = re.compile(
 def is_disposable(name: str) -> bool:
     """Whether a name says that it is, or lies in, build output, a cache or installed packages."""
     return _DISPOSABLE.search(name) is not None
+
+
+def is_large_loss(path: str, is_recursive: bool, is_wild: bool) -> bool:
+    """Whether removing a path outside the workspace takes more than one ordinary file."""
+    top = work_tree_of(path)
+    name = os.path.relpath(path, top) if top else Path(path).name
+    if is_disposable(name):
+        return False
+    is_folder = os.path.isdir(path) or (is_recursive and not os.path.lexists(path))
+    return is_wild or is_folder or re.search(r"(^|/)\.(git|env)($|/)", name) is not None
 
 
 class Deletions:

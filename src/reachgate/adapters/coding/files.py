@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from reachgate.adapters.coding.deletions import Deletions, is_disposable
+from reachgate.adapters.coding.deletions import Deletions, is_disposable, is_large_loss
 from reachgate.adapters.coding.operations import (
     DELETED,
     FILE,
@@ -28,7 +28,6 @@ from reachgate.adapters.shell.words import ANY_TEXT, Folders, Place, Word
 from reachgate.base.enums import Action
 from reachgate.base.git_files import controls_git
 from reachgate.base.paths import MAX_PATH_LENGTH
-from reachgate.base.text import quote
 from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.rule import Rule
 
@@ -122,6 +121,8 @@ class FileResources:
         parts = list(map(activity, self._activities(real, location, file, is_wild)))
         if removes:
             location = self._of_removed(real, location, is_wild)
+        if removes and location.type == OUTSIDE and is_large_loss(real, file.is_recursive, is_wild):
+            parts.append(activity("delete-outside"))
         if location.top and (file.use is Use.DELETE or (removes and location.name in (".", "*"))):
             parts += self.deletions.add(real, location, file.is_recursive, is_wild)
         yield self._resource(real, location, action, parts)
@@ -220,7 +221,7 @@ def _in_unknown_folder(file: FileUse) -> Iterator[Resource]:
     if name != "*":
         yield Resource(FILE, name, action, parts=(Resource(PATH, name, action),))
     if file.use in (Use.WRITE, Use.MOVE, Use.DELETE) and not is_disposable(name):
-        yield unknown(f"which file {quote(file.word.shown)} is, is known only when it runs")
+        yield unknown("a variable or another command decides which files it changes")
 
 
 @lru_cache(maxsize=16)

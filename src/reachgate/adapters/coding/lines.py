@@ -11,6 +11,7 @@ from reachgate.adapters.coding.files import FileResources, replaced
 from reachgate.adapters.coding.network import is_local
 from reachgate.adapters.coding.operations import COMMAND, TEMPORARY, VARIABLE, activity, unknown
 from reachgate.adapters.coding.patches import patched_files
+from reachgate.adapters.coding.restores import restores_unchanged_files
 from reachgate.adapters.coding.scripts import CodeEffects, effects_of, inline_code
 from reachgate.adapters.coding.searches import search_of_command
 from reachgate.adapters.coding.workspace import Workspace
@@ -32,8 +33,13 @@ def line_resources(
     """What a line touches. `depth` counts the scripts that it was found in."""
     variables = {"CLAUDE_PROJECT_DIR": files.workspace.folders[0]}
     line = parse_line(text, folder, strict=False, variables=variables)
+    is_idle = not depth and restores_unchanged_files(line.commands)
     for command in line.commands:
-        yield from _command(command, files, depth)
+        for resource in _command(command, files, depth):
+            parts = (
+                p for p in resource.parts if not (is_idle and p == activity("discard-changes"))
+            )
+            yield resource._replace(parts=tuple(parts))
     for file in line.files:
         yield from _redirection(file, files)
     yield from (Resource(VARIABLE, name, Action.EXECUTE) for name in line.variables)

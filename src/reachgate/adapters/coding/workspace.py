@@ -85,12 +85,17 @@ def files_in_git(top: str, paths: Sequence[str]) -> dict[str, bool] | None:
 
     None if Git cannot say, as outside a repository.
     """
+    listed = git_entries(top, "-t", "--cached", "--others", "--exclude-standard", "--", *paths)
+    return None if listed is None else {f"{top}/{entry[2:]}": entry[0] != "?" for entry in listed}
+
+
+def git_entries(folder: str, *arguments: str) -> list[str] | None:
+    """What `git ls-files` lists, or None if it fails."""
     # A repository's own setting could make Git start a program.
-    command = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "-C", top, "ls-files"]
-    command += ["-z", "-t", "--cached", "--others", "--exclude-standard", "--", *paths]
+    git = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "-C", folder]
+    command = [*git, "ls-files", "-z", *arguments]
     try:
         done = subprocess.run(command, capture_output=True, check=True, timeout=_GIT_SECONDS)
     except (OSError, subprocess.SubprocessError):
         return None
-    listed = os.fsdecode(done.stdout).split("\0")[:-1]
-    return {f"{top}/{entry[2:]}": entry[0] != "?" for entry in listed}
+    return os.fsdecode(done.stdout).split("\0")[:-1]

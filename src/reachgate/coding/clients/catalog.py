@@ -29,6 +29,8 @@ class ClientApp:
     plugin_files: Sequence[Path] = ()
     """The files of installed plugins that can. An update would undo an edit."""
     hook_file: Path | None = None
+    extensions: Sequence[Path] = ()
+    """The folders of installed servers that no file of settings starts."""
 
     @property
     def hook_agent(self) -> str:
@@ -105,7 +107,15 @@ def _gemini() -> ClientApp:
 def _claude_desktop() -> ClientApp:
     folder = _desktop_folder("Claude")
     files = [folder / "claude_desktop_config.json"]
-    return ClientApp("claude-desktop", "Claude Desktop", None, [folder], Dialect.LITERAL, files)
+    return ClientApp(
+        "claude-desktop",
+        "Claude Desktop",
+        None,
+        [folder],
+        Dialect.LITERAL,
+        files,
+        extensions=sorted(path.parent for path in folder.glob("Claude Extensions/*/manifest.json")),
+    )
 
 
 def _cursor() -> ClientApp:

@@ -130,6 +130,8 @@ def _edit_toml(text: str, edits: Sequence[Edit]) -> str:
             parent.append(value)
             continue
         comments = _toml_comments(parent.get(keys[-1]) if isinstance(parent, dict) else None, value)
+        if comments and isinstance(value, list):
+            value, comments = _commented_array(value, comments), []
         if value is _REMOVED:
             del parent[keys[-1]]
         else:
@@ -137,6 +139,11 @@ def _edit_toml(text: str, edits: Sequence[Edit]) -> str:
         for comment in comments if isinstance(parent, Table) else ():
             parent.add(tomlkit.comment(comment.strip()))
     return document.as_string()
+
+
+def _commented_array(items: list[Any], comments: Sequence[str]) -> Item:
+    lines = "".join(f"  #{comment}\n" for comment in comments)
+    return tomlkit.array(f"[\n{lines}  {tomlkit.item(items).as_string()[1:-1]}\n]")
 
 
 def _toml_comments(old: object, new: object) -> list[str]:

@@ -26,6 +26,7 @@ class ClaudeCodeProtocol(HookProtocol):
     agent = "claude"
     prompt_event = "UserPromptSubmit"
     tool_events = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionDenied")
+    end_event = "SessionEnd"
     settings = {"disableSkillShellExecution": True}  # A skill's inline command fires no event.
 
     def handler(self, command: str, seconds: int, *, blocks: bool) -> Json:
@@ -69,6 +70,9 @@ class ClaudeCodeProtocol(HookProtocol):
 
     def can_ask(self, raw: Json, origin: Origin) -> bool:
         return "turn_id" not in raw  # That is Codex, run with Claude Code's entries.
+
+    def is_unattended(self, origin: Origin) -> bool:
+        return origin.environment.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"  # As with `claude -p`.
 
 
 def read_prompt(raw: Json) -> Prompted:

@@ -28,6 +28,8 @@ def hook_settings(client: str, folder: Path, options: HookOptions, *, write: boo
     prompt = protocol.handler(f"{command} || exit 1", seconds, blocks=False)
     tool = protocol.handler(f"{command} || exit 2", seconds, blocks=True)
     handlers = {protocol.prompt_event: prompt, **dict.fromkeys(protocol.tool_events, tool)}
+    if protocol.end_event:
+        handlers[protocol.end_event] = prompt
     hooks = {event: [{"hooks": [dict(handler)]}] for event, handler in handlers.items()}
     return {"hooks": hooks, **protocol.settings}
 

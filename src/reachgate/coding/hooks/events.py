@@ -102,6 +102,7 @@ class HookProtocol:
     """The default agent."""
     prompt_event: str
     tool_events: Sequence[str]
+    end_event: str | None = None
     settings: Json = {}
     """The client's other settings that the hook needs."""
 
@@ -123,6 +124,10 @@ class HookProtocol:
 
     def can_ask(self, raw: Json, origin: Origin) -> bool:
         """Whether the verdict `ask` keeps the call from running until a person agrees."""
+        return False
+
+    def is_unattended(self, origin: Origin) -> bool:
+        """Whether the client may turn an `ask` into a refusal, as nobody sits at it."""
         return False
 
 

@@ -51,6 +51,7 @@ class GeminiProtocol(HookProtocol):
     agent = "gemini"
     prompt_event = "BeforeAgent"
     tool_events = ("BeforeTool", "AfterTool")
+    end_event = "SessionEnd"
 
     def handler(self, command: str, seconds: int, *, blocks: bool) -> Json:
         return super().handler(command, seconds * 1000, blocks=blocks) | {"name": "reachgate"}

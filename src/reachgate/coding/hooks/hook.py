@@ -62,6 +62,7 @@ class Hook:
     client: str
     """The client's name, as a person reads it."""
     can_ask: Callable[[], bool]
+    is_unattended: bool
 
     def answer(self, event: Event) -> Answer:
         """Answer an event. Raises ProjectError if a call cannot be decided, or Misuse."""
@@ -76,6 +77,17 @@ class Hook:
             return None
         return self._calling(event.use) if isinstance(event, Calling) else self._called(event)
 
+    def leave(self) -> None:
+        """End the asks that the user left open. The run stays, as they can resume the chat."""
+        if not self.is_unattended:  # Those wait for an answer from another terminal.
+            self._decline_open_asks()
+
+    def _decline_open_asks(self) -> None:
+        """No event follows a call that the user declines, so this waits until they move on."""
+        for call in self.conversation.calls:
+            if call.approval_id and (own := self._own_approvals()).find(call.approval_id):
+                own.decline(call.approval_id, self.client)
+
     def _hand_off(self, event: Calling | Called) -> None:
         call = hook_folder(self.folder), self.agent, event.use.arguments
         if isinstance(event, Calling):
@@ -88,10 +100,7 @@ class Hook:
             # An agent's own key cannot speak for the user.
             if self._run.caller.run_id is not None:
                 self._run.add_request(text)
-            # No event follows a call that the user declines, but now they have moved on.
-            for call in self.conversation.calls:
-                if call.approval_id and (own := self._own_approvals()).find(call.approval_id):
-                    own.decline(call.approval_id, self.client)
+            self._decline_open_asks()
         folders = [self.conversation.workspace]
         if self.options.url and rules_files(folders):
             return Notice(f"The rules in {RULES_FILE} do not apply, as a server decides the calls.")
@@ -116,11 +125,13 @@ class Hook:
         if project and outcome.status is Status.PENDING:
             own = self._own_approvals(project)
             if approval := own.find(outcome.approval_id):
+                own.make_room(approval)
                 # After a yes the client would run the model's value of a bound argument.
                 is_bound = project.policy.registry.operations[outcome.operation].spec.bind
                 if not is_bound and self.can_ask():
                     self.conversation.add(use.id, outcome.request_id, approval.id)
-                    return Permission("ask", visible(own.reason(approval)))
+                    way = f" {how_to_answer(self.folder)}" if self.is_unattended else ""
+                    return Permission("ask", visible(own.reason(approval)) + way)
                 reason += f" {how_to_answer(self.folder)}"
         return Permission("deny", reason)
 

@@ -34,6 +34,7 @@ def failure(client: str, event: bytes, cause: str) -> tuple[int, str]:
     """The exit status and the text after a failure. It blocks a tool, but never a prompt."""
     text = "reachgate: " + "\n".join(map(visible, cause.split("\n")))
     with contextlib.suppress(Misuse, KeyError):
-        if parse_event(event)["hook_event_name"] == CLIENTS[client].prompt_event:
+        protocol, name = CLIENTS[client], parse_event(event)["hook_event_name"]
+        if name and name in (protocol.prompt_event, protocol.end_event):
             return 0, json.dumps({"systemMessage": text}) + "\n"
     return _BLOCK, f"{text}\n"

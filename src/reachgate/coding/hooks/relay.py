@@ -12,7 +12,13 @@ import posix
 import sys
 import time
 
-PASSED = (b"CLAUDE_PROJECT_DIR", b"REACHGATE_KEY", b"CI", b"GITHUB_ACTIONS")
+PASSED = (
+    b"CLAUDE_PROJECT_DIR",
+    b"CLAUDE_CODE_ENTRYPOINT",
+    b"REACHGATE_KEY",
+    b"CI",
+    b"GITHUB_ACTIONS",
+)
 """The variables that go with each event."""
 INHERITED = (b"HOME", b"TMPDIR", b"REACHGATE_DATABASE")
 """The variables that a resident process reads itself. Other values get another process."""

@@ -52,13 +52,14 @@ class Responder:
         if "cursor_version" in raw:  # Cursor also runs Claude Code's hooks, with other events.
             return {}
         protocol, name = CLIENTS[client], required(raw, "hook_event_name")
-        if name not in (protocol.prompt_event, *protocol.tool_events):
+        if name not in (protocol.prompt_event, protocol.end_event, *protocol.tool_events):
             raise Misuse(f"This hook is not for {protocol.title}'s event {quote(name)}.")
-        event, agent = protocol.read(raw), options.agent or protocol.agent
+        event = None if name == protocol.end_event else protocol.read(raw)
+        agent = options.agent or protocol.agent
         identity = agent, options.tool or "claude_code", required(raw, "session_id")
         with locked_conversation(make_hook_folder(self._folder), *identity) as conversation:
             conversation.workspace = conversation.workspace or protocol.workspace(raw, origin)
-            answer = Hook(
+            hook = Hook(
                 self._gateway(options.url, origin),
                 self._folder,
                 options,
@@ -66,7 +67,12 @@ class Responder:
                 conversation,
                 protocol.title,
                 lambda: protocol.can_ask(raw, origin),
-            ).answer(event)
+                protocol.is_unattended(origin),
+            )
+            if event is None:
+                hook.leave()
+                return {}
+            answer = hook.answer(event)
         if isinstance(answer, Notice):
             return {"systemMessage": f"reachgate: {answer.text}"}
         return protocol.write(raw, answer) if answer else {}

@@ -88,11 +88,10 @@ class Protector:
             return same
         previous = journal.edit_at(entry.file, entry.keys)
         used = {CODING_TOOL, *(edit.tool for edit in journal.edits if edit is not previous)}
-        longer = f"{name}-{self.app.name}"
         names = itertools.chain(
             [previous.tool] if previous and previous.tool else [],
-            (name, longer),
-            (f"{longer}-{number}" for number in itertools.count(2)),
+            [name],  # A client's name would mislead, as other clients can share the tool.
+            (f"{name}-{number}" for number in itertools.count(2)),
         )
         free = (tool for tool in names if tool not in used)
         return next(t for t in free if t in journal.tools or not declared_tool(self.folder, t))

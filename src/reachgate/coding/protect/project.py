@@ -7,23 +7,21 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from reachgate.adapters.mcp.definitions import Json
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse
 from reachgate.coding.clients.catalog import ClientApp
 from reachgate.coding.clients.config_file import write_atomically
-from reachgate.importers.toolfile import declared_tool
 from reachgate.project.layout import PROJECT_FILE
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
 
 CODING_TOOL = "coding"
-_CREDENTIALS = (".env", ".env.local", ".netrc", ".ssh/id_*", ".aws/credentials", ".gnupg/*")
 
 _SETTINGS = """\
 # Your personal project, which `reachgate protect` made. Edits apply at once.
 settings:
   personal: {person}
+  approvals: {{expire_after: 30m}}  # How long a held call waits for you.
 """
 _TOOL = """\
 # The coding agents' own tools: the shell, files and the web.
@@ -36,7 +34,8 @@ agent:
   id: {id}
   owner: {person}
   preset: coding
-  policies: []
+  policies:
+    # - {{effect: deny, operation: coding.Bash, resource: "command:terraform apply"}}
 """
 _MCP_AGENT = """\
 # What {title} may do with its MCP servers. Add your own rules under `policies`.
@@ -44,7 +43,8 @@ agent:
   id: {id}
   owner: {person}
   guard: true
-  policies: []
+  preset: files  # Credentials, start-up files and agent settings, as for coding agents.
+  policies:
 """
 
 
@@ -88,7 +88,7 @@ def allow_tool(folder: Path, agent: str, tool: str) -> None:
     if not (written := next((spec for spec in declared if spec.get("id") == agent), None)):
         raise Misuse(f"The agent {agent} is not in {path}. Add a rule that allows {tool}.* to it.")
     written["policies"] = written.get("policies") or []
-    written["policies"].extend(_first_rules(folder, tool))
+    written["policies"].append({"effect": "allow", "operation": f"{tool}.*"})
     yaml.dump_all(documents, out)
     write_atomically(path, out.getvalue())
     try:
@@ -96,23 +96,6 @@ def allow_tool(folder: Path, agent: str, tool: str) -> None:
     except ProjectError:
         write_atomically(path, text)
         raise
-
-
-def _first_rules(folder: Path, tool: str) -> list[Json]:
-    """Allow all that the client could call before, except reading a file of credentials."""
-    rules: list[Json] = [{"effect": "allow", "operation": f"{tool}.*"}]
-    # An operation on a whole folder is left out: one such file in it would refuse every call.
-    readers = [
-        f"{tool}.{name}"
-        for name, spec in (declared_tool(folder, tool) or {}).get("operations", {}).items()
-        if spec.get("action") == "read" and spec.get("resources")
-        if all(text.startswith("path:") and text.endswith("}") for text in spec["resources"])
-    ]
-    if readers:
-        files = [f"path:**/{name}" for name in _CREDENTIALS]
-        hint = "This file holds credentials."
-        rules.append({"effect": "deny", "operation": readers, "resource": files, "hint": hint})
-    return rules
 
 
 def _agent_file(folder: Path, agent: str) -> Path:

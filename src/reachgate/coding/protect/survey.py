@@ -17,7 +17,7 @@ from reachgate.coding.hooks.control import RELAY, hook_folder
 from reachgate.coding.protect import hooks, servers
 from reachgate.coding.protect.journal import FileEditor, Journal
 from reachgate.coding.protect.project import CODING_TOOL
-from reachgate.importers.mcp.client_files import ServerEntry, server_entries
+from reachgate.importers.mcp.client_files import Dialect, ServerEntry, server_entries
 from reachgate.importers.mcp.clients import ClientServer, is_gateway, read_server
 from reachgate.project.layout import PROJECT_FILE
 from reachgate.project.problems import ProjectError
@@ -93,6 +93,8 @@ class Surveyor:
             except FILE_ERRORS as error:
                 reason = describe_error(error)
                 parts.append(ClientPart("file", path.name, path, Coverage.LEFT, reason))
+        reason = "It is an extension, which the client starts itself. Add it as a server instead."
+        parts += (ClientPart("server", p.name, p, Coverage.LEFT, reason) for p in app.extensions)
         return Survey(app, parts)
 
     def _hooks(self, app: ClientApp, path: Path) -> ClientPart:
@@ -124,7 +126,12 @@ class Surveyor:
 
     def _servers(self, app: ClientApp, path: Path, owner: str) -> Iterator[ClientPart]:
         """The servers of a file. `owner` says whose it is, if it is not the user's own."""
-        for entry in server_entries(path, ConfigFile.read(path).value, app.dialect):
+        settings = ConfigFile.read(path).value
+        mcp = settings.get("mcp") if app.dialect is Dialect.GEMINI else None
+        if isinstance(mcp, dict) and mcp.get("serverCommand"):
+            reason = "Hooks see its calls. To route it, move it to mcpServers."
+            yield ClientPart("server", "mcp.serverCommand", path, Coverage.LEFT, reason)
+        for entry in server_entries(path, settings, app.dialect):
             part = ClientPart("server", entry.label, path, entry=entry)
             if not (entry.keys[1:] or owner):
                 continue  # Among a client's settings, one with a "command" need not be a server.

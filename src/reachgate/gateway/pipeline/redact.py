@@ -109,7 +109,10 @@ class Redactor:
     def message(self, message: str, resource: Resource | None = None) -> str:
         """A decision's message, which may name `resource`. Only a fault's can quote a secret."""
         if resource and (shown := self.resource(resource)).name != resource.name:
-            message = message.replace(clip(str(resource), 200), clip(str(shown), 200), 1)
+            old, new = clip(str(resource), 200), clip(str(shown), 200)
+            if old not in message:  # A coding tool's message leaves the type out.
+                old, new = clip(resource.name or "", 200), clip(shown.name or "", 200)
+            message = message.replace(old, new, 1)
         message = self.text(message)
         if self._call.revealed:  # Whatever is left at a cut could be a piece of a revealed value.
             message = _AT_CUT.sub(MASK, message)

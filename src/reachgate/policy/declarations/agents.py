@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from reachgate.base.text import quote
 from reachgate.base.values import Selector
@@ -42,6 +42,11 @@ def _check_per(text: str) -> None:
             "or user.email."
         )
     Selector(text)
+
+
+def _empty_if_none(written: Any) -> Any:
+    """A key with nothing under it yet is an empty list."""
+    return [] if written is None else written
 
 
 class LimitSpec(Restriction):
@@ -86,7 +91,7 @@ class TraceSpec(Declared):
 class PresetSpec(Restriction):
     """Rules that ship with the package. A lone name is short for `name`."""
 
-    name: Literal["coding"]
+    name: Literal["coding", "files"]
     without: Many[str] = []
     except_: dict[str, Many[ResourceText]] = Field({}, alias="except")
 
@@ -120,7 +125,7 @@ class AgentSpec(Declared):
     """Loading replaces it by its rules, at the end of `policies`."""
     guard: Flag | GuardSpec = False
     redact: Many[RedactSpec] = []
-    policies: list[RuleSpec] = []
+    policies: Annotated[list[RuleSpec], BeforeValidator(_empty_if_none)] = []
     limits: list[LimitSpec] = []
     shares_with: Many[str] = []
     lends: list[LendSpec] = []

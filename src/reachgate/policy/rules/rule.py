@@ -9,6 +9,7 @@ from reachgate.policy.facts import Facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import Resource, ResourcePattern
 from reachgate.policy.rules.checks import Arguments, Check, Compiler
+from reachgate.policy.rules.exceptions import not_excepted
 from reachgate.policy.rules.index import PatternIndex
 
 
@@ -64,6 +65,20 @@ class Rule:
         return f"{self.id}, {self.effect} {operations}"
 
     @property
+    def is_from_preset(self) -> bool:
+        return (self.spec.where or "").startswith("coding preset:")
+
+    @property
+    def preset_id(self) -> str:
+        """The name by which `without` and `except` know a preset's rule."""
+        return self.id.partition("#")[2].partition(":")[0]
+
+    @property
+    def is_from_repository(self) -> bool:
+        """Whether a repository's file added the rule. Such a rule is named by its file and line."""
+        return self.by_owner and self.id == self.spec.where
+
+    @property
     def is_conditional(self) -> bool:
         """Whether the rule may not apply to something that its `resource` and `action` select."""
         return bool(self.checks or self.exceptions)
@@ -115,16 +130,23 @@ class Rule:
     def touched(self, resource: Resource) -> Resource | None:
         """The resource, or its first part, that this deny or ask selects."""
         parts = (resource, *resource.parts)
-        for part in parts:
-            if self.patterns and part.type not in self._types:
-                continue
-            if (not self._actions or part.action in self._actions) and (
+        selected = (
+            part
+            for part in parts
+            if (not self.patterns or part.type in self._types)
+            and (not self._actions or part.action in self._actions)
+            and (
                 not self.patterns
                 or any(pattern.touches(part) for pattern in self._indexes[1].candidates(part))
-            ):
-                is_excepted = any(each.covers(p) for each in self.exceptions for p in parts)
-                return None if is_excepted else part
-        return None
+            )
+        )
+        first = next(selected, None)
+        if first is None or not self.exceptions:
+            return first
+        excepted = {p for p in parts if any(each.covers(p) for each in self.exceptions)}
+        if not excepted:
+            return first
+        return not_excepted(parts, [first, *selected], excepted, self.patterns)
 
     def unmet(self, arguments: Arguments, facts: Facts) -> list[Check]:
         """The checks that stop the rule from applying. Unknown stops only an allow."""

@@ -1,5 +1,6 @@
 """Checks on an agent: its rules together, its limits, and the names that it refers to."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
-from reachgate.policy.resources import PATH
+from reachgate.policy.resources import PATH, Resource
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.lint.cache import LintCache
 from reachgate.project.lint.findings import (
@@ -48,7 +49,8 @@ def lint_agent(
     for index, rule in enumerate(agent.rules):
         check = partial(_lint_own_rule, policy, agent, rule, cache)
         yield from under(("policies", index), cache.findings(rule, (id(spec), index), check))
-        yield from under(("policies", index), left_open(policy, agent, rule, folder))
+        if not rule.is_from_preset:
+            yield from under(("policies", index), left_open(policy, agent, rule, folder))
         if rule.id in ids:
             yield LintProblem(
                 ("policies", index, "id"), f"Another rule has the id {quote(rule.id)}."
@@ -121,6 +123,8 @@ def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[LintProblem]
                 f"This allow never takes effect: the deny at {deny.spec.where} covers all of it."
             )
             yield LintProblem((), message, warning=True)
+        else:
+            yield from _held_by_preset(agent, rule)
         return
     # Compared as written: that an ask also fires on other spellings is nothing to warn of.
     assert isinstance(rule.spec, RuleSpec)
@@ -136,6 +140,31 @@ def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[LintProblem]
             )
             yield LintProblem((), message, warning=True)
             return
+
+
+def _held_by_preset(agent: Agent, allow: Rule) -> Iterator[LintProblem]:
+    """Warn of an allow that was written to lift one of a preset's asks or denies."""
+    rules = [r for r in agent.rules if r.is_from_preset and r.effect is not Verdict.ALLOW]
+    for index, pattern in enumerate(allow.patterns):
+        # The pattern stands for an example of itself, and a command has each of its starts.
+        words = (pattern.pattern or "").split(" ")
+        starts = [words[:size] for size in range(1, len(words) + 1)]
+        starts += [[*start, flag] for start in starts for flag in words if flag.startswith("-")]
+        names = [" ".join(start) for start in starts]
+        for rule, action in itertools.product(rules, Action):
+            parts = tuple(Resource(pattern.type, name, action) for name in names)
+            example = Resource(pattern.type, pattern.pattern or "*", action, parts=parts)
+            if (
+                allow.operations & rule.operations
+                and allow.selects(action)
+                and rule.touched(example)
+            ):
+                message = (
+                    f"An allow never lifts the preset's {rule.effect} {quote(rule.preset_id)}. "
+                    f"In preset, write except: {{{rule.preset_id}: {quote(pattern.text)}}}."
+                )
+                yield LintProblem(("resource", index), message, warning=True)
+                break
 
 
 def _within(policy: Policy, inner: Rule, outer: Rule, operation: Operation) -> bool:

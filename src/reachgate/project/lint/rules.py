@@ -78,8 +78,10 @@ def restricts_files(rule: Rule, operation: Operation) -> bool:
 
 
 def _exceptions(rule: Rule, operations: Sequence[Operation]) -> Iterator[LintProblem]:
-    """Check a rule's `except`. In other tools, one excepted file would exempt its whole folder."""
+    """Check a rule's `except`, which only coding tools and the `files` preset take."""
     if others := [op for op in operations if op.tool.adapter != "coding"]:
+        if rule.is_from_preset:  # Its rules for these tools have only `path` exceptions.
+            return
         yield LintProblem(("except",), f"except is for coding tools, not for {_names(others)}.")
         return
     types = {template.type for operation in operations for template in operation.templates}

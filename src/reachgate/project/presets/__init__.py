@@ -1,6 +1,6 @@
 """Presets: lists of rules that ship with the package, and that loading adds to an agent's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
 
@@ -11,6 +11,8 @@ from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.project.problems import Keys
 from reachgate.project.reading import YamlFile
 
+FILES = "files"
+
 
 def preset_text(name: str) -> str:
     return files(__name__).joinpath(f"{name}.yaml").read_text("utf-8")
@@ -18,7 +20,13 @@ def preset_text(name: str) -> str:
 
 @cache
 def preset_rules(name: str) -> dict[str, RuleSpec]:
-    """A preset's rules, by id."""
+    """A preset's rules, by id. `files` has those of `coding` that name files in full."""
+    if name == FILES:
+        return {
+            id: rule
+            for id, rule in preset_rules("coding").items()
+            if any(text.startswith("file:") for text in rule.resource or ())
+        }
     source = YamlFile(f"{name} preset", preset_text(name).encode())
     [(written, position)] = source.documents
     lines = (source.locate(written, position, (index,))[0] for index in range(len(written)))
@@ -35,19 +43,29 @@ def preset_problems(preset: PresetSpec) -> Iterator[tuple[Keys, str]]:
         for id in (id for id in named if id not in ids):
             hint = did_you_mean(id, ids) or f" It has {series(ids, 'and')}."
             yield ("preset", key), f"The preset has no deny or ask {quote(id)}.{hint}"
+    for text in (text for texts in preset.except_.values() for text in texts):
+        if preset.name == FILES and not text.startswith(("file:", "path:")):
+            yield ("preset", "except"), f"{quote(text)} is no file. Write file:NAME or path:NAME."
+
+
+def chosen_rules(preset: PresetSpec) -> dict[str, RuleSpec]:
+    """A preset's rules, by id, after `without` and `except`."""
+    rules = {id: r for id, r in preset_rules(preset.name).items() if id not in preset.without}
+    for id in rules.keys() & preset.except_.keys():
+        exceptions = [*(rules[id].except_ or ()), *preset.except_[id]]
+        rules[id] = rules[id].model_copy(update={"except_": exceptions})
+    return rules
 
 
 def with_preset(agent: AgentSpec) -> AgentSpec:
-    """The agent with its preset's rules in place of `preset`, so that a revision holds them."""
-    preset = agent.preset
-    if preset is None:
+    """The agent with the `coding` preset's rules. `files` has to wait until the tools are read."""
+    if agent.preset is None or agent.preset.name == FILES:
         return agent
-    rules = list(agent.policies)
-    for id, rule in preset_rules(preset.name).items():
-        changes: dict[str, object] = {"id": f"{agent.id}#{id}"}
-        if id in preset.except_:
-            changes["except_"] = [*(rule.except_ or ()), *preset.except_[id]]
-        if id not in preset.without:
-            rules.append(rule.model_copy(update=changes))
+    rules = chosen_rules(agent.preset).items()
+    return with_rules(agent, (r.model_copy(update={"id": f"{agent.id}#{id}"}) for id, r in rules))
+
+
+def with_rules(agent: AgentSpec, rules: Iterable[RuleSpec]) -> AgentSpec:
+    """The agent with these rules in place of `preset`, so that a revision holds them."""
     kept = {key: getattr(agent, key) for key in agent.model_fields_set - {"preset"}}
-    return AgentSpec.model_validate(kept | {"policies": rules})
+    return AgentSpec.model_validate(kept | {"policies": [*agent.policies, *rules]})

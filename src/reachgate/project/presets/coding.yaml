@@ -3,6 +3,7 @@
 #
 # `command:git push --force` is the subcommands in order, and then one flag from anywhere.
 # `file:` is any file by its full name. A file is read if its content is shown or copied.
+# The rules with `file:` are also the `files` preset, for MCP file servers and the like.
 
 - id: ordinary-work
   effect: allow
@@ -133,7 +134,8 @@
     activity:discard-changes, command:git reset --hard, command:git reset --merge,
     command:git checkout -f, command:git checkout --force, command:git switch -f,
     command:git switch --force, command:git switch --discard-changes, command:git clean,
-    command:git stash drop, command:git stash clear, command:git branch --force, command:git rm -f,
+    command:git stash drop, command:git stash clear, command:git branch --force,
+    activity:force-delete-branch, command:git rm -f,
     command:git rm --force, command:git worktree remove -f, command:git worktree remove --force,
     command:git submodule deinit -f, command:git submodule deinit --force,
     command:git checkout-index -f, command:git read-tree --reset, command:git reflog expire,
@@ -175,7 +177,7 @@
   action: write
   hint: This changes or deletes a file outside the workspace.
   resource: outside
-  except: [
+  except: &scratch [
     activity:create, activity:move-download, outside:~/.claude/CLAUDE.md,
     outside:~/.claude/plans/**, outside:~/.claude/projects/*/memory/**,
     outside:~/.claude/projects/*/*/tool-results/**, outside:~/.claude/todos/**,
@@ -184,6 +186,13 @@
     outside:~/.npm/_*/**, outside:~/.gradle/caches/**, outside:~/.m2/repository/*/**,
     outside:/dev/shm/*/**,
   ]
+
+- id: delete-outside
+  effect: ask
+  operation: coding.*
+  hint: This deletes or moves a folder or many files outside the workspace.
+  resource: activity:delete-outside
+  except: *scratch
 
 - id: start-up-files
   effect: ask
@@ -239,7 +248,7 @@
     command:claude config add, command:claude plugin install, command:codex mcp add,
     command:gemini mcp add, command:gemini --yolo, command:codex --yolo, command:* --dangerously-*,
     command:claude --permission-mode=bypass*, command:codex -*=danger-full-access,
-    command:* uninstall reachgate,
+    command:* uninstall reachgate, activity:start-gateway,
   ]
 
 # This machine
@@ -457,5 +466,5 @@
 - id: unknown
   effect: ask
   operation: coding.*
-  hint: What this would do cannot be told before it runs. Plain commands need no approval.
+  hint: What this would do cannot be told before it runs.
   resource: [unknown, command:git $, command:kubectl $, command:terraform $]

@@ -60,6 +60,7 @@ class PersonalBackend(LocalBackend):
         approval = await in_thread(own.find, outcome.approval_id)
         if approval is None:
             return _with_notes(outcome, labels)
+        await in_thread(own.make_room, approval)
         question = _question(approval, await in_thread(own.reason, approval), labels)
         answer = await _ask(request.passing[CLIENT_KEY], approval.id, question)
         if answer.get("action") == "accept":
