@@ -38,7 +38,8 @@ def test_everything_moves_and_goes_on(used_store, bank, cli, new_store, in_store
 
     monkeypatch.setattr(copying, "_CHARACTERS_AT_ONCE", 500)
     for table in metadata.sorted_tables:  # Whatever tables there are by now, none is empty.
-        if not in_store(f"SELECT 1 FROM {table}"):
+        # A made-up span would fail `verify`. tests/erasure moves a real one.
+        if table.name != "archived_spans" and not in_store(f"SELECT 1 FROM {table}"):
             in_store(f"INSERT INTO {table} VALUES ({', '.join('0' * len(table.c))})")
     (run_id, calls), url, before = used_store, new_store(), rows()
     result = cli("move", url, "--json")

@@ -151,5 +151,4 @@ def test_only_the_codec_reads_the_stored_text_of_a_record():
     assert {path for path, _ in found} == {
         "store/chain.py",  # It signs the text.
         "store/records/removal.py",  # It checks the text's digest, and erases it.
-        "audit/events/stream.py",  # It measures a page.
     }
