@@ -42,7 +42,7 @@ def private_uses(source, sdk_private_names):
                 if any(map(is_private, parts)) or is_unlisted:
                     yield ".".join(parts)
         elif isinstance(node, ast.Attribute) and node.attr in sdk_private_names:
-            if not (isinstance(node.value, ast.Name) and node.value.id == "self"):
+            if ast.unparse(node.value) not in ("self", "super()"):  # See the next function.
                 yield node.attr
         elif isinstance(node, ast.keyword) and node.arg in sdk_private_names:
             yield node.arg
@@ -59,7 +59,7 @@ def inherited_private_uses(path):
                 b for b in getattr(module, node.name).__mro__ if b.__module__.startswith("mcp")
             ]
             theirs = " ".join(map(inspect.getsource, bases))
-            for name in set(re.findall(r"(?:self\.|def )(_\w+)", ast.unparse(node))):
+            for name in set(re.findall(r"(?:self\.|super\(\)\.|def )(_\w+)", ast.unparse(node))):
                 if is_private(name) and re.search(rf"(self\.|def ){name}\b", theirs):
                     yield name
 

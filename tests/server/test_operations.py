@@ -122,6 +122,12 @@ def test_what_an_operator_sees_and_that_no_secret_is_in_it(folder, key, collecto
         for path in ("trace", "refusals", "usage", "runs"):
             assert send("GET", f"/api/v1/{path}", host).is_success
         send("POST", "/mcp", agent, {})
+        version, ours = "2026-07-28", "io.modelcontextprotocol/"
+        meta = {f"{ours}protocolVersion": version, f"{ours}clientCapabilities": {}}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+        routing = {"MCP-Protocol-Version": version, "Mcp-Method": "tools/call", "Mcp-Name": "x"}
+        routing["Accept"] = "application/json, text/event-stream"
+        send("POST", "/mcp", agent, message | {"params": {"name": "x", "_meta": meta}}, **routing)
         metrics = send("GET", "/metrics", host).text
     assert server.returncode == 0
 
@@ -141,7 +147,11 @@ def test_what_an_operator_sees_and_that_no_secret_is_in_it(folder, key, collecto
     assert (during["message"], after["request_id"]) == ("Using *** for", first.json()["request_id"])
 
     exports = [ExportTraceServiceRequest.FromString(body) for body in collector.received]
-    scopes = (scope for e in exports for r in e.resource_spans for scope in r.scope_spans)
+    scopes = [scope for e in exports for r in e.resource_spans for scope in r.scope_spans]
+    attributes = (a for scope in scopes for span in scope.spans for a in span.attributes)
+    assert [a.value.string_value for a in attributes if a.key == "mcp.method.name"] == [
+        "tools/call"
+    ]
     call, request = (s for scope in scopes for s in scope.spans if s.trace_id.hex() == trace_id)
     assert (call.name, request.name) == ("execute_tool lab.leak", "POST /api/v1/reach/{operation}")
     assert (request.parent_span_id.hex(), call.parent_span_id) == (parent_id, request.span_id)

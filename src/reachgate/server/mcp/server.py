@@ -24,7 +24,7 @@ from mcp.server.subscriptions import (
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp.types.methods import validate_client_request
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
-from opentelemetry.trace import get_current_span, use_span
+from opentelemetry.context import attach, detach, set_value
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from pydantic import BaseModel, ValidationError
 
@@ -44,6 +44,7 @@ from reachgate.adapters.mcp.repair import LARGE_MESSAGE_BYTES, MAYBE_INEXACT
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.adapters.threads import in_thread
 from reachgate.base.values import InexactNumber, exact_float, parse_cooperatively, suspect_integer
+from reachgate.gateway.observers import MCP_METHOD
 from reachgate.server.mcp import elicitation
 from reachgate.server.mcp.elicitation import WaitingCalls
 
@@ -195,7 +196,7 @@ class McpServer(Server[Any]):
         progress = context.session.report_progress if wants_progress else None
 
         async def call(ask: Ask | None, progress: Progress | None) -> Json:
-            with _parent_span(trace):
+            with _span_context(kind, trace):
                 return await backend.call(kind, params, Client(trace, modes, ask), progress)
 
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
@@ -297,12 +298,15 @@ async def _watch(
         known = {**known, **now}
 
 
-def _parent_span(trace: Mapping[str, str]) -> contextlib.AbstractContextManager[object]:
-    """Make the span that the client names in `_meta` the parent of the call's span."""
-    parent = get_current_span(TraceContextTextMapPropagator().extract(trace)) if trace else None
-    if parent is None or not parent.get_span_context().is_valid:
-        return contextlib.nullcontext()
-    return use_span(parent)
+@contextlib.contextmanager
+def _span_context(kind: DefinitionKind, trace: Mapping[str, str]) -> Iterator[None]:
+    """Give the call's span its MCP method, and the parent that the client names in `_meta`."""
+    current = set_value(MCP_METHOD, kind.method)
+    token = attach(TraceContextTextMapPropagator().extract(trace, current) if trace else current)
+    try:
+        yield
+    finally:
+        detach(token)
 
 
 def _legacy_tool(tool: Json) -> Json:
