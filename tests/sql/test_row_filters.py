@@ -415,3 +415,107 @@ def test_a_role_needs_only_the_columns_that_are_used(db, acme):
     run = acme(row_filters=SALES, url=db.url.replace("tester:", f"{name}:"))
     assert rows(run, "SELECT count(*) FROM sales") == [[6]]
     assert rows(run, "SELECT id FROM sales WHERE abs(id) < 3") == [[1]]
+
+
+def described(run):
+    return {table["name"] for table in run.call("shop.describe", {}).result["tables"]}
+
+
+def test_a_table_that_lacks_its_filter_is_refused_unless_it_is_shared(db, acme, cli):
+    run = acme()
+    assert cli("doctor").exit_code == 0
+    db.run(
+        "CREATE TABLE invoices (id int, TENANT varchar(9))",
+        "CREATE TABLE refunds (of_sale int, FOREIGN KEY (of_sale) REFERENCES sales (id))",
+        "CREATE VIEW billed AS SELECT id FROM invoices",
+    )
+    for text in (
+        "SELECT count(*) FROM invoices",
+        "SELECT * FROM billed",
+        "SELECT id FROM sales WHERE id IN (SELECT of_sale FROM refunds)",
+        "INSERT INTO invoices VALUES (1, 'other')",
+        "DELETE FROM invoices",
+    ):
+        refuses(run, text, "list it in shared_tables")
+    assert rows(run, "SELECT count(*) FROM regions") == [[4]]
+    assert described(run) & {"invoices", "refunds", "billed", "big"} == {"big"}
+    report = cli("doctor")
+    assert report.exit_code == 1 and "invoices has the column tenant" in report.output
+    run = acme(shared_tables=["invoices", "refunds"])
+    assert rows(run, "SELECT * FROM billed, refunds") == []
+    assert cli("doctor").exit_code == 0
+
+
+@only(S)
+def test_only_a_column_that_tells_whose_a_row_is_needs_a_filter(db, acme):
+    db.run(
+        "CREATE TABLE log (tenant text)",
+        "CREATE VIEW own_log AS SELECT * FROM log",
+        "CREATE TRIGGER t AFTER UPDATE ON sales BEGIN INSERT INTO log VALUES (NEW.tenant); END",
+    )
+    own = {"sales": "tenant = :tenant AND name != 'x'", "own_log": "tenant = :tenant"}
+    run = acme(row_filters={**own, "users": "id = :tenant"})
+    assert rows(run, "SELECT count(*) FROM regions") == [[4]]
+    assert changed(run, "UPDATE sales SET ref = 1 WHERE id = 1") == 1
+    assert rows(run, "SELECT * FROM own_log") == [["acme"]]
+    refuses(run, "SELECT * FROM log", "shared_tables")
+    for shared, message in ((["sales"], "Take it out"), (["*"], "in full")):
+        with pytest.raises(reachgate.ReachgateError, match=message):
+            acme(shared_tables=shared)
+
+
+def test_a_delete_cascades_only_to_the_runs_own_rows(db, acme):
+    key = "FOREIGN KEY (sale) REFERENCES sales (id) ON DELETE CASCADE"
+    db.run(
+        f"CREATE TABLE parts (sale int, {key})",
+        f"CREATE TABLE fees (sale int, tenant varchar(9), {key})",
+        "INSERT INTO parts VALUES (1), (2), (3)",
+        "INSERT INTO fees VALUES (1, 'acme'), (2, 'other')",
+    )
+    filters = {"parts": "sale IN (SELECT id FROM sales)", "fees": "tenant = :tenant"}
+    run = acme(row_filters={**FILTERS, **filters})
+    assert changed(run, "DELETE FROM sales WHERE id < 3") == 1
+    assert db.run("SELECT sale FROM parts ORDER BY 1") == [(2,), (3,)]
+    assert db.run("SELECT sale FROM fees") == [(2,)]
+    db.run("INSERT INTO fees VALUES (3, 'other')")
+    refuses(run, "DELETE FROM sales WHERE id = 3", "outside the row filter")
+    assert db.run("SELECT count(*) FROM fees") == [(2,)]
+
+
+@only(S)
+@pytest.mark.parametrize(
+    ("when", "body", "runs"),
+    [
+        ("AFTER", "SET amount = strftime('%s', 'now') WHERE id = NEW.id", True),
+        ("AFTER", "SET amount = 1 WHERE rowid = OLD.rowid AND amount != 1", True),
+        ("BEFORE", "SET amount = 1 WHERE id = OLD.id", True),
+        ("BEFORE", "SET amount = 1 WHERE id = NEW.id", False),
+        ("AFTER", "SET amount = 1 WHERE ref = NEW.ref", False),
+        ("AFTER", "SET amount = 1 WHERE NEW.id = NEW.id", False),
+        ("AFTER", "SET amount = 1 WHERE id = NEW.id AND 1 OR 1", False),
+        ("AFTER", "SET tenant = 'other' WHERE id = NEW.id", False),
+        ("AFTER", "SET amount = (SELECT count(*) FROM sales) WHERE id = NEW.id", False),
+        ("AFTER", "SET amount = 1 WHERE id = NEW.id; DELETE FROM sales", False),
+    ],
+)
+def test_a_sqlite_trigger_can_update_its_own_row(db, acme, when, body, runs):
+    db.run(f"CREATE TRIGGER touch {when} UPDATE ON sales BEGIN UPDATE sales {body}; END")
+    if runs:
+        assert changed(acme(), "UPDATE sales SET ref = 9 WHERE id < 3") == 1
+    else:
+        refuses(acme(), "UPDATE sales SET ref = 9 WHERE id < 3", "trigger")
+
+
+def test_an_insert_is_told_which_value_it_lacks(acme):
+    advice = 'gives tenant no value. In this run, set tenant to "acme".'
+    refuses(acme(), "INSERT INTO sales (id, name) VALUES (50, 'x')", advice)
+
+
+@only(P)
+def test_describe_leaves_out_what_cannot_be_filtered(db, acme):
+    db.run(
+        "CREATE MATERIALIZED VIEW kept AS SELECT * FROM sales",
+        "CREATE VIEW over_kept AS SELECT * FROM kept",
+    )
+    assert described(acme()) & {"kept", "over_kept", "bigger"} == {"bigger"}
+    assert described(acme(row_filters={**FILTERS, "kept": "tenant = :tenant"})) > {"over_kept"}

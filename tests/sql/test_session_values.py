@@ -85,3 +85,74 @@ def test_no_statement_changes_them(run_for):
 def test_a_session_that_cannot_be_kept_fails_to_load(start, config, operations, message):
     with pytest.raises(reachgate.ReachgateError, match=message):
         start(ANYTHING, operations, **{"url": "postgresql:///db", "session": SESSION, **config})
+
+
+def role_of(db):
+    return "app_" + db.url.rpartition("/")[2]
+
+
+def refusal(run, text):
+    outcome = sql(run, text)
+    assert outcome.status == "denied", (text, outcome)
+    return outcome.message
+
+
+@only(P)
+def test_nothing_reads_around_the_policies(db, run_for, cli):
+    db.run(
+        "CREATE MATERIALIZED VIEW kept AS SELECT * FROM sales",
+        "CREATE VIEW outer_view WITH (security_invoker) AS SELECT * FROM big",
+        "CREATE FUNCTION n() RETURNS bigint LANGUAGE sql SECURITY DEFINER "
+        "AS 'SELECT count(*) FROM sales'",
+        "CREATE VIEW counted WITH (security_invoker) AS SELECT n()",
+        "CREATE TABLE old_sales () INHERITS (sales)",
+        "CREATE POLICY own ON items USING (true)",
+        "CREATE RULE wipe AS ON UPDATE TO regions DO ALSO DELETE FROM sales",
+        "UPDATE sales SET ref = NULL",
+        "ALTER TABLE sales ADD FOREIGN KEY (ref) REFERENCES regions ON DELETE CASCADE",
+        f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role_of(db)}",
+    )
+    run, report = run_for("acme"), " ".join(cli("doctor").output.split())
+    for table, fix in {
+        "big": "ALTER VIEW big SET (security_invoker = true)",
+        "outer_view": "ALTER VIEW big SET",
+        "kept": "materialized view kept",
+        "counted": "SECURITY INVOKER",
+        "old_sales": "ALTER TABLE old_sales ENABLE ROW LEVEL SECURITY",
+        "items": "ALTER TABLE items ENABLE ROW LEVEL SECURITY",
+        "customers": "customers has the column tenant",
+    }.items():
+        assert fix in refusal(run, f"SELECT * FROM {table}") and fix in report
+        assert run.call("shop.describe", {"table": table}).status == "failed"
+    assert "rule" in refusal(run, "UPDATE regions SET name = 'x'")
+    assert "cascade" in refusal(run, "DELETE FROM regions")
+    db.run("ALTER VIEW big SET (security_invoker = on)", "ALTER FUNCTION n SECURITY INVOKER")
+    assert query(run, "SELECT * FROM counted").result["rows"] == [[6]]
+    shown = query(run, "SELECT name FROM bigger UNION SELECT name FROM outer_view").result
+    assert shown["rows"] and "CANARY" not in str(shown)
+
+
+@only(P)
+def test_a_role_that_is_exempt_from_the_policies_is_refused(db, run_for, cli):
+    run, role, count = run_for("acme"), role_of(db), "SELECT count(*) FROM sales"
+    for change, cause, fix in (
+        (f"ALTER ROLE {role} SUPERUSER", "is a superuser", f"ALTER ROLE {role} NOSUPERUSER"),
+        (f"ALTER ROLE {role} BYPASSRLS", "another role", f"ALTER ROLE {role} NOBYPASSRLS"),
+        (
+            f"ALTER TABLE sales OWNER TO {role}",
+            "FORCE",
+            "ALTER TABLE sales FORCE ROW LEVEL SECURITY",
+        ),
+    ):
+        db.run(change)
+        assert cause in refusal(run, count) and cause in " ".join(cli("doctor").output.split())
+        db.run(fix)
+        assert query(run, count).result["rows"] == [[6]]
+    db.run(
+        f"CREATE ROLE {role}_reports",
+        f"GRANT SELECT ON sales TO {role}_reports",
+        f"ALTER VIEW totals OWNER TO {role}_reports",
+    )
+    assert query(run, "SELECT sum(ref) FROM totals").result["rows"] == [[6]]
+    db.run(f"CREATE POLICY everything ON sales TO {role}_reports USING (true)")
+    assert "other policies" in refusal(run, "SELECT * FROM totals")

@@ -16,7 +16,7 @@ from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import Misconfigured, Unusable
 from reachgate.adapters.sql import results
 from reachgate.adapters.sql.config import SqlConfig
-from reachgate.adapters.sql.describing import describe
+from reachgate.adapters.sql.describing import describe, read_columns, table_names
 from reachgate.adapters.sql.guard import Guard, read_catalog
 from reachgate.adapters.sql.misspellings import misspellings, named_tables
 from reachgate.adapters.sql.operations import (
@@ -30,6 +30,7 @@ from reachgate.adapters.sql.operations import (
 )
 from reachgate.adapters.sql.pool import Pool
 from reachgate.adapters.sql.rows.filters import row_filters
+from reachgate.adapters.sql.rows.refusals import open_tables
 from reachgate.adapters.sql.rows.running import filter_problems
 from reachgate.adapters.sql.rows.session_values import CHANGED, may_change
 from reachgate.adapters.sql.session import CONNECT_SECONDS, BadName, BadValue, Session
@@ -106,7 +107,7 @@ class SqlAdapter(Adapter):
         seconds = invocation.timeout
         if invocation.operation.short_name == DESCRIBE:
             columns, catalog = await self._pool.run(
-                lambda session: (session.columns(), read_catalog(session, invocation, [])),
+                partial(read_columns, invocation=invocation),
                 writes=False,
                 seconds=seconds,
             )
@@ -161,9 +162,14 @@ class SqlAdapter(Adapter):
     async def problems(self, tool: ToolSpec, restrictions: Sequence[Rule]) -> list[str]:
         def find(session: Session) -> list[str]:
             filters = row_filters(self.config)
-            catalog = session.catalog(named_tables(tool, restrictions, filters), writes=False)
-            mistakes = misspellings(catalog, tool, restrictions)
-            return [*mistakes, *filter_problems(session, catalog, filters)]
+            names = named_tables(tool, restrictions, filters)
+            catalog = session.catalog(names, writes=bool(filters))
+            found = open_tables(session, catalog, table_names(session.columns(), catalog))
+            return [
+                *misspellings(catalog, tool, restrictions),
+                *filter_problems(session, catalog, filters),
+                *dict.fromkeys(found.values()),
+            ]
 
         return await self._pool.run(find, writes=False, seconds=CONNECT_SECONDS)
 

@@ -16,6 +16,9 @@ from reachgate.base.enums import Action
 
 _WORD = re.compile(r"[\w$]+|\S")
 _TRIGGER_EVENTS = re.compile(r"\b(?:INSERT|UPDATE|DELETE|TRUNCATE)\b.*?\b(?:ON|TO)\b", re.I | re.S)
+_CHANGING_ACTIONS = ("CASCADE", "SET NULL", "SET DEFAULT")
+TOOL_ROLE = 0
+"""In place of a PostgreSQL role's oid, the role that the tool connects as."""
 
 
 class TriggerEvent(StrEnum):
@@ -47,6 +50,8 @@ class Trigger(NamedTuple):
     """The columns of `UPDATE OF`. Empty if every update fires it."""
     body: str | None
     """None if the tool's database role may not see it."""
+    is_after: bool = False
+    is_rule: bool = False
 
     @classmethod
     def from_definition(cls, definition: str) -> "Trigger":
@@ -58,7 +63,9 @@ class Trigger(NamedTuple):
         named = words(header[0])
         events = frozenset(event for event in TriggerEvent if event in named)
         columns = named[named.index("of") + 1 :] if "of" in named else ()
-        return cls(events, frozenset(columns), rest[header.end() :])
+        is_after = words(rest[: header.start()])[-1:] == ["after"]
+        is_rule = definition.startswith("CREATE RULE")
+        return cls(events, frozenset(columns), rest[header.end() :], is_after, is_rule)
 
 
 class ForeignKey(NamedTuple):
@@ -71,6 +78,15 @@ class ForeignKey(NamedTuple):
     on_delete: str
     on_update: str
     """The action as SQL spells it, such as `CASCADE` or `SET NULL`."""
+    constraint: str
+    """The same for all columns of one of the child's keys."""
+
+    def rule_for(self, change: Access) -> str | None:
+        """The action, if this change to the referenced table makes it change the child's rows."""
+        is_updated = change.event is TriggerEvent.UPDATE and change.column in (None, self.column)
+        rule = self.on_update if is_updated else None
+        rule = self.on_delete if change.event is TriggerEvent.DELETE else rule
+        return rule if rule in _CHANGING_ACTIONS else None
 
 
 @dataclass(eq=False)
@@ -84,7 +100,7 @@ class Table:
     types: dict[str, str] = field(default_factory=dict)
     """Each column's type, on MySQL."""
     primary_key: list[str] = field(default_factory=list)
-    """Its `exact_columns`, on PostgreSQL."""
+    """Its `exact_columns`, on PostgreSQL and SQLite."""
     transactional: bool = True
     materialized: bool = False
     generated: dict[str, str] = field(default_factory=dict)
@@ -105,6 +121,16 @@ class Table:
     replaces_rows: bool = False
     """Whether a conflict deletes the older row, as with SQLite's ON CONFLICT REPLACE."""
 
+    # What PostgreSQL's row-level security depends on.
+    oid: int = 0
+    owner: int = TOOL_ROLE
+    row_security: bool = False
+    policies: list[str] = field(default_factory=list)
+    """Their conditions."""
+    security_invoker: bool = False
+    sources: list[str] = field(default_factory=list)
+    """The tables that a view's query names."""
+
     def add_column(self, name: str, expression: str | None = None) -> None:
         self.columns.append(name_key(name))
         self.exact_columns.append(name)
@@ -122,6 +148,8 @@ class Catalog:
     """The bodies of the database's own functions by `name_key`. None for a hidden body."""
     row_functions: frozenset[str] = frozenset()
     """The functions that PostgreSQL can call on a row, written as `row.function`."""
+    definers: dict[str, list[int]] = field(default_factory=dict)
+    """The owners of PostgreSQL's SECURITY DEFINER functions, by `name_key`."""
     _by_key: dict[str, list[Table]] = field(default_factory=lambda: defaultdict(list))
 
     def name(self, schema: str, table: str) -> str:

@@ -63,6 +63,7 @@ class SqlConfig(Declared):
     functions: Many[str] = []
     row_filters: dict[str, Annotated[str, Field(min_length=1)]] = {}
     session: dict[str, Reference] = {}
+    shared_tables: Many[str] = []
     max_rows: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
     max_connections: Annotated[int, Field(ge=1, le=100)] = 5
 
@@ -89,6 +90,13 @@ class SqlConfig(Declared):
     def _check_rows(self) -> None:
         if REFERENCE.search(" ".join(self.row_filters.values())):
             raise ValueError("A row filter takes its values from the run, as in :tenant.")
+        if self.shared_tables and not (self.row_filters or self.session):
+            raise ValueError("Without row_filters or session, every table is shared. Add one.")
+        for name in self.shared_tables:
+            if re.search(r"""[*?"`]|^table:""", name) or REFERENCE.search(name):
+                raise ValueError(f"shared_tables names each table in full, without quotes: {name}")
+            if name.lower() in map(str.lower, self.row_filters):
+                raise ValueError(f"{name} has a row filter. Take it out of shared_tables.")
         dialect = self._scheme or self.dialect
         if self.session and dialect not in (None, "postgresql"):
             raise ValueError("session is for PostgreSQL. Use row_filters.")

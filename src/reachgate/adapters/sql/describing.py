@@ -7,9 +7,11 @@ from typing import Any
 from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.sql.catalog import Access, Catalog, name_key
+from reachgate.adapters.sql.guard import read_catalog
 from reachgate.adapters.sql.lineage import Lineage
+from reachgate.adapters.sql.rows.refusals import unreadable_tables
 from reachgate.adapters.sql.scopes import is_system_table
-from reachgate.adapters.sql.session import Column
+from reachgate.adapters.sql.session import Column, Session
 from reachgate.base.enums import Action
 from reachgate.base.text import did_you_mean, quote
 from reachgate.policy.resources import TABLE, Resource
@@ -17,6 +19,19 @@ from reachgate.policy.rules.patterns import fold
 
 MAX_COLUMNS = 5000
 """After this many columns, the remaining tables are listed by name only."""
+
+
+def read_columns(session: Session, invocation: Invocation) -> tuple[list[Column], Catalog]:
+    """The columns of the tables that are not refused for the rows that they would show."""
+    columns = session.columns()
+    schemas = {column.schema for column in columns} if session.config.row_filters else ()
+    catalog = read_catalog(session, invocation, sorted(schemas))
+    refused = unreadable_tables(session, catalog, table_names(columns, catalog))
+    return [c for c in columns if catalog.name(c.schema, c.table) not in refused], catalog
+
+
+def table_names(columns: Sequence[Column], catalog: Catalog) -> list[str]:
+    return list(dict.fromkeys(catalog.name(column.schema, column.table) for column in columns))
 
 
 def describe(columns: Sequence[Column], catalog: Catalog, invocation: Invocation) -> dict[str, Any]:

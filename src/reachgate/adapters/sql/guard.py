@@ -24,6 +24,7 @@ from reachgate.adapters.sql.operations import EXECUTE, QUERY, Statement, declare
 from reachgate.adapters.sql.results import Result
 from reachgate.adapters.sql.rows.coverage import missing_tables
 from reachgate.adapters.sql.rows.filters import row_filters
+from reachgate.adapters.sql.rows.refusals import refuse_open_tables
 from reachgate.adapters.sql.rows.running import FilteredStatement
 from reachgate.adapters.sql.rows.session_values import CHANGED, refuse_changes, session_values
 from reachgate.adapters.sql.session import Session
@@ -41,7 +42,8 @@ def read_catalog(
     guarded = rules or filters or tool.labels or any(s.trim for s in tool.operations.values())
     if not guarded and session.settings.dialect != "postgresql":  # There it also finds `u.f` calls.
         return Catalog(session.settings)
-    catalog = session.catalog([*tables, *named_tables(tool, rules, filters)], writes=writes)
+    names = [*tables, *named_tables(tool, rules, filters)]
+    catalog = session.catalog(names, writes=writes or bool(filters))  # Filters need foreign keys.
     for problem in (*missing_tables(catalog, filters), *misspellings(catalog, tool, rules)):
         message = f"{problem} Calls of {tool.name} are refused until the policy is corrected."
         raise Denied(message, Reason.DISABLED)
@@ -73,6 +75,7 @@ class Guard:
         self._filtered = self._filter(session, catalog)
         if self._filtered:
             self._filtered.check(session)
+        refuse_open_tables(session, catalog, self._statement)
         return catalog
 
     def run(self, session: Session) -> Result:
@@ -84,6 +87,7 @@ class Guard:
             latest = self._catalog(session)
             if latest is not catalog:
                 self._check(catalog := latest)
+                refuse_open_tables(session, latest, self._statement)
                 if (filtered := self._filter(session, latest)) and not filtered.is_same(
                     self._filtered
                 ):

@@ -4,7 +4,7 @@ Each step is one access, such as reading a column or deleting rows. A step leads
 through views, generated columns, partitions, full-text indexes, foreign keys and triggers.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from reachgate.adapters.sql.analysis import Analysis, TableUse
@@ -24,8 +24,6 @@ from reachgate.base.enums import Action
 from reachgate.policy.resources import COLUMN, EVERY_COLUMN, TABLE, Resource
 
 READ, WRITE = Action.READ, Action.WRITE
-
-_CHANGING_ACTIONS = ("CASCADE", "SET NULL", "SET DEFAULT")
 
 
 def accesses(uses: Iterable[TableUse]) -> Iterator[Access]:
@@ -51,14 +49,18 @@ class Lineage:
         self.catalog = catalog
         self._steps = _steps.setdefault(catalog, {})
 
-    def follow(self, start: Iterable[Access]) -> set[Access]:
-        """These accesses, and all that they lead to."""
+    def follow(
+        self, start: Iterable[Access], until: Callable[[Access], bool] | None = None
+    ) -> set[Access]:
+        """These accesses, and all that they lead to. One that meets `until` leads no further."""
         found = set(start)
         waiting = list(found)
         while waiting:
-            fresh = self._next(waiting.pop()) - found
-            found |= fresh
-            waiting += fresh
+            access = waiting.pop()
+            if not (until and until(access)):
+                fresh = self._next(access) - found
+                found |= fresh
+                waiting += fresh
         return found
 
     def resources(self, found: Iterable[Access]) -> tuple[Resource, ...]:
@@ -161,15 +163,7 @@ class Lineage:
                 if mentioned([column], words(expression)):
                     yield Access(table.name, name, WRITE, event)
         for key in table.referenced_by:
-            updated = event is TriggerEvent.UPDATE and column in (None, key.column)
-            rule = (
-                key.on_delete
-                if event is TriggerEvent.DELETE
-                else key.on_update
-                if updated
-                else None
-            )
-            if rule in _CHANGING_ACTIONS:
+            if rule := key.rule_for(access):
                 yield Access(key.child, None, WRITE)
                 if event is TriggerEvent.DELETE and rule == "CASCADE":
                     yield Access(key.child, None, WRITE, TriggerEvent.DELETE)

@@ -95,6 +95,7 @@ def _read_effects(select: Query, catalog: Catalog, schema: str) -> Iterator[str]
     for other in {key[0] for key in actions}:
         for child, constraint, own, parent, column in select(_KEY_COLUMNS, other, schema):
             rules = actions.get((other, child, constraint), ("CASCADE", "CASCADE"))
-            key = ForeignKey(catalog.name(other, child), name_key(own), name_key(column), *rules)
+            names = catalog.name(other, child), name_key(own), name_key(column)
+            key = ForeignKey(*names, rules[0], rules[1], constraint)
             catalog.add(schema, parent).referenced_by.append(key)
         yield other

@@ -22,7 +22,7 @@ from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import INVALID_URL, SqlConfig, driver_url
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.pieces import Bound
-from reachgate.adapters.sql.postgresql_catalog import CatalogReader
+from reachgate.adapters.sql.postgresql_catalog import EXEMPTIONS, CatalogReader
 from reachgate.adapters.sql.results import Result, gather
 from reachgate.adapters.sql.session import (
     CONNECT_SECONDS,
@@ -30,6 +30,7 @@ from reachgate.adapters.sql.session import (
     BadName,
     BadValue,
     Column,
+    Exemptions,
     Session,
     exact_number,
 )
@@ -147,6 +148,10 @@ class PostgresqlSession(Session):
 
     def has_settings(self, values: Mapping[str, str]) -> bool:
         return not self._db.execute(_CHANGED, [list(values), list(values.values())]).fetchone()
+
+    def exemptions(self, uses: Collection[tuple[int, int]]) -> Exemptions:
+        rows = self._db.execute(EXEMPTIONS, [list(each) for each in zip(*uses, strict=True)])
+        return {(role, table): (name, cause) for role, table, name, cause in rows if cause}
 
     def columns(self) -> Sequence[Column]:
         return [Column(*row) for row in self._db.execute(_COLUMNS)]

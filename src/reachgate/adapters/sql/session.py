@@ -22,6 +22,8 @@ STORE_TABLES = ("approvals", "chains", "grants", "suspensions")
 """The tables that identify a gateway's own store, whatever its path or address."""
 
 T = TypeVar("T")
+Exemptions = Mapping[tuple[int, int], tuple[str, str]]
+"""By the oids of a role and a table: the role's name, and why the policies do not apply to it."""
 
 
 class Column(NamedTuple):
@@ -72,6 +74,10 @@ class Session(ABC):
 
     def has_settings(self, values: Mapping[str, str]) -> bool:
         return not values
+
+    def exemptions(self, uses: Collection[tuple[int, int]]) -> Exemptions:
+        """Those of these roles that are exempt from the row-level security of their tables."""
+        return {}
 
     def is_about_rows(self, error: Exception) -> bool:
         """Whether a driver's error can depend on the data, unlike one in the statement's names."""

@@ -58,6 +58,7 @@ def _build(db: sqlite3.Connection, settings: ParseSettings, entries: Sequence[An
             continue
         with contextlib.suppress(sqlite3.OperationalError):  # Then no statement can use it either.
             _read_columns(db, table, tokens)
+            table.primary_key = _primary_key(db, table.name)
             _read_foreign_keys(db, catalog, table)
         if kind == "view":
             start = next(at for at, token in enumerate(tokens) if token.upper() == "AS")
@@ -80,16 +81,17 @@ def _read_columns(db: sqlite3.Connection, table: Table, tokens: Sequence[str]) -
         table.add_column(name, definitions[position] if hidden in _GENERATED else None)
 
 
+def _primary_key(db: sqlite3.Connection, table: str) -> list[str]:
+    listing = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
+    return [name for (name,) in db.execute(listing, [table])]
+
+
 def _read_foreign_keys(db: sqlite3.Connection, catalog: Catalog, table: Table) -> None:
-    listing = 'SELECT "table", "from", "to", on_delete, on_update FROM pragma_foreign_key_list(?)'
-    for parent, own, column, on_delete, on_update in db.execute(listing, [table.name]).fetchall():
-        if column is None:
-            key = "SELECT name FROM pragma_table_info(?) WHERE pk"
-            columns = [name for (name,) in db.execute(key, [parent])]
-        else:
-            columns = [column]
+    rows = db.execute("SELECT * FROM pragma_foreign_key_list(?)", [table.name]).fetchall()
+    for id, at, parent, own, column, on_update, on_delete, _ in rows:
+        columns = [column] if column else _primary_key(db, parent)[at : at + 1]
         catalog.add("main", parent).referenced_by += [
-            ForeignKey(table.name, name_key(own), name_key(name), on_delete, on_update)
+            ForeignKey(table.name, name_key(own), name_key(name), on_delete, on_update, str(id))
             for name in columns
         ]
 

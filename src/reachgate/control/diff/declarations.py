@@ -119,7 +119,8 @@ def _files(
 
 def _tool(old: ToolSpec, new: ToolSpec) -> Iterator[Widening]:
     for change in _values("tool", "", old, new, _HARMLESS_IN_TOOL | _ANALYSED_IN_TOOL):
-        if change.subject != "config.row_filters" or not _gets_first_filters(old, new):
+        is_on_rows = change.subject in ("config.row_filters", "config.shared_tables")
+        if not is_on_rows or not _gets_first_filters(old, new):
             yield change
     yield from _files("code", old.code, new.code)
 
@@ -127,7 +128,9 @@ def _tool(old: ToolSpec, new: ToolSpec) -> Iterator[Widening]:
 def _gets_first_filters(old: ToolSpec, new: ToolSpec) -> bool:
     """Only these always narrow. A later filter can open a table that was refused without it."""
     is_sql = old.adapter == new.adapter == "sql"
-    return is_sql and bool(new.config.get("row_filters")) and not old.config.get("row_filters")
+    had_none = not (old.config.get("row_filters") or old.config.get("shared_tables"))
+    same_shared = not (old.config.get("session") and new.config.get("shared_tables"))
+    return is_sql and bool(new.config.get("row_filters")) and had_none and same_shared
 
 
 def _agents(old: Policy, new: Policy) -> Iterator[Widening]:

@@ -5,5 +5,8 @@ filtered subquery in place of each such table. `writes` confines changes, and `n
 they store. All work through `editing`, which changes the text in place. `planning` says what the
 database may evaluate before a filter. `running` joins them for one call.
 
-`session_values` serves PostgreSQL's own row-level security.
+`side_effects` finds the cascades and triggers that keep to the filters.
+
+`session_values` serves PostgreSQL's own row-level security. `refusals` refuses what would show all
+rows: a way around that security (`row_security`), or a table that lacks a filter (`shared_tables`).
 """

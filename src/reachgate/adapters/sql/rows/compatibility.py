@@ -38,7 +38,7 @@ def keep_result_names(editor: Editor) -> None:
 def keep_grouping(editor: Editor, source: Source, table: Table) -> None:
     """PostgreSQL lets GROUP BY a key stand for all columns of a table, but not of a subquery."""
     select, node = source.node.parent_select, source.node
-    group = select.args.get("group") if select else None
+    group = select.args.get("group") if select and editor.dialect == "postgresql" else None
     if not select or not group or not table.primary_key or node.alias_column_names:
         return
     keys = {

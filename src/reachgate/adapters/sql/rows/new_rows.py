@@ -5,6 +5,7 @@ database checks keys before that, and a duplicate would tell what another tenant
 values are checked first too. If that does not show the rows to be inside, all errors read the same.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ from reachgate.adapters.sql.scopes import Source
 from reachgate.adapters.sql.session import BadQuery, Session
 from reachgate.base.enums import Action, Reason
 from reachgate.base.errors import Refused
+from reachgate.base.text import quote, series
 from reachgate.policy.resources import EVERY_COLUMN
 
 _OUTSIDE = "reachgate_outside_the_filter"
@@ -41,6 +43,7 @@ _FAIL_UNLESS = {
 }
 """What goes around a condition to make it an error, with that text, if it does not hold."""
 _MAX_CONSTANT_ROWS = 400
+_EQUALITY = re.compile(r"""(\w+)["`]?\s*=\s*:p(\d+)""")
 
 
 class RowCheck(NamedTuple):
@@ -92,7 +95,7 @@ class NewRows:
         self._dialect, catalog = editor.dialect, reads.coverage.catalog
         self._filters = reads.coverage.filters(target.name)
         self._table = catalog.find(target.name)[0]
-        self._columns = _deciding_columns(catalog, self._table, self._filters)
+        self._columns = deciding_columns(catalog, self._table, self._filters)
 
     def check(self) -> RowCheck | None:
         """None if no row can leave the filter. Raises Refused."""
@@ -109,7 +112,7 @@ class NewRows:
         conditions = " AND ".join(each.condition.strip() for each in self._filters)
         ignores = change.args.get("ignore") or change.text("alternative").upper() == "IGNORE"
         return RowCheck(
-            f"Each row of {name} must be within its row filter: {conditions}.",
+            f"Each row of {name} must be within its row filter: {conditions}.{self._advice()}",
             self._outside(self._inserted() if is_insert else [self._assigned()]),
             self._check_stored_rows(),
             adds_rows=is_insert,
@@ -118,6 +121,20 @@ class NewRows:
                 ignores or conflict or (self._dialect == "mysql" and not is_insert)
             ),
         )
+
+    def _advice(self) -> str:
+        """The filter's columns that an insert leaves out, and the value that each must have."""
+        is_insert = isinstance(self._change, exp.Insert)
+        given = next(self._inserted(), {}) if is_insert else {}
+        advice = ""
+        if given and (lacking := [column for column in self._columns if column not in given]):
+            advice = f" The statement gives {series(lacking, 'and')} no value."
+        for each in self._filters:
+            for column, at in _EQUALITY.findall(each.query):
+                if name_key(column) in self._columns:
+                    value = quote(self._reads.lookup(each.names[int(at)]))
+                    advice += f" In this run, set {column} to {value}."
+        return advice
 
     def _moved(self, change: exp.Expr) -> str | None:
         """A column that the filter reads and that an update sets, itself or by a trigger."""
@@ -207,7 +224,7 @@ def _outer_names(row_filter: RowFilter, catalog: Catalog) -> Iterator[str]:
                 yield name_key(node.name)
 
 
-def _deciding_columns(catalog: Catalog, table: Table, filters: Sequence[RowFilter]) -> list[str]:
+def deciding_columns(catalog: Catalog, table: Table, filters: Sequence[RowFilter]) -> list[str]:
     """The columns that the filters may read, and those that these are computed from."""
     if any(not each.columns <= set(table.columns) for each in filters):  # The whole row.
         return table.columns

@@ -48,7 +48,7 @@ class ReadFilter:
     """Applies the filters to what one statement reads. Its methods raise Refused."""
 
     def __init__(self, coverage: Coverage, lookup: Lookup) -> None:
-        self.coverage, self._lookup = coverage, lookup
+        self.coverage, self.lookup = coverage, lookup
         self._catalog, self._settings = coverage.catalog, coverage.catalog.settings
         self._dialect = self._settings.dialect
         self._open: list[RowFilter | Table] = []
@@ -89,6 +89,16 @@ class ReadFilter:
             keep_result_names(editor)
         for source in replaced:
             keep_grouping(editor, source, self._catalog.find(source.name)[0])
+
+    def can_filter(self, name: str) -> bool:
+        """Whether a query can read this table. Some show filtered rows that no filter reaches."""
+        tables = self._catalog.find(name)
+        try:
+            if hidden := next(filter(None, map(self.coverage.behind, tables)), None):
+                self._expanded(tables, hidden, barrier=False)
+        except Refused:
+            return False
+        return True
 
     def condition(self, filters: Sequence[RowFilter], alias: str) -> list[Piece]:
         """The filters as one condition on the table that has this alias."""
@@ -198,7 +208,7 @@ class ReadFilter:
     def _condition(self, row_filter: RowFilter, alias: str) -> list[Piece]:
         self._spend()
         self.used[row_filter] = None
-        editor = Editor(row_filter.bind(self._lookup, self._dialect), self._settings)
+        editor = Editor(row_filter.bind(self.lookup, self._dialect), self._settings)
         top = editor.scopes.of(editor.tree)
         self._apply_inside(row_filter, editor, barrier=False, skip=top.sources)
         table = self._catalog.find(row_filter.table)[0]

@@ -14,6 +14,7 @@ from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.adapters.sql.rows.filters import Lookup, RowFilter
 from reachgate.adapters.sql.rows.new_rows import RowCheck
 from reachgate.adapters.sql.rows.reads import ReadFilter
+from reachgate.adapters.sql.rows.side_effects import CascadeCheck
 from reachgate.adapters.sql.rows.writes import confine, refuse_side_effects
 from reachgate.adapters.sql.session import BadQuery, Session
 from reachgate.base.enums import Action, Reason
@@ -28,6 +29,7 @@ class FilteredStatement:
         """Rewrite the statement. Raises Denied."""
         self._reads = ReadFilter(Coverage(catalog, filters), lookup)
         self._new_rows: RowCheck | None = None
+        self._cascades: list[CascadeCheck] = []
         try:
             self.statement = statement._replace(bound=self._rewrite(statement))
         except Refused as error:
@@ -39,7 +41,7 @@ class FilteredStatement:
         editor = Editor(statement.bound, coverage.catalog.settings)
         writes = analysis.action is not Action.READ
         if writes:
-            refuse_side_effects(coverage, analysis)
+            self._cascades = refuse_side_effects(reads, analysis)
         targets = [source for source in editor.scopes.sources if source.events]
         barrier = writes or reads.needs_barrier(editor)
         strict = writes and editor.dialect == "mysql"
@@ -65,6 +67,8 @@ class FilteredStatement:
 
     def run(self, session: Session, *, writes: bool) -> Result:
         """Raises Denied, and the transaction is then rolled back."""
+        for cascade in self._cascades:
+            cascade.run(session)
         if self._new_rows:
             return self._new_rows.run(session, self.statement)
         return session.run(self.statement, writes=writes)

@@ -9,18 +9,23 @@ from reachgate.adapters.sql.catalog import Access
 from reachgate.adapters.sql.lineage import accesses
 from reachgate.adapters.sql.parsing import CHANGES
 from reachgate.adapters.sql.pieces import Piece, compose, joined
-from reachgate.adapters.sql.rows.coverage import ANY_TABLE, Coverage, whole_reads
+from reachgate.adapters.sql.rows.coverage import ANY_TABLE, whole_reads
 from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.adapters.sql.rows.new_rows import NewRows, RowCheck
 from reachgate.adapters.sql.rows.planning import conjuncts, plain_conditions
 from reachgate.adapters.sql.rows.reads import ROW, ReadFilter
+from reachgate.adapters.sql.rows.side_effects import CascadeCheck, SideEffects
 from reachgate.adapters.sql.scopes import Source
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 
 
-def refuse_side_effects(coverage: Coverage, analysis: Analysis) -> None:
-    """Refuse the changes that no condition can confine. Raises Refused."""
+def refuse_side_effects(reads: ReadFilter, analysis: Analysis) -> list[CascadeCheck]:
+    """Refuse the changes that no condition can confine, and return checks for the others.
+
+    Raises Refused.
+    """
+    coverage, effects = reads.coverage, SideEffects(reads)
     lineage = coverage.lineage
 
     def reached(found: Sequence[Access]) -> str | None:
@@ -35,13 +40,15 @@ def refuse_side_effects(coverage: Coverage, analysis: Analysis) -> None:
     for access in (access for access in found if access.event):
         for changed in coverage.catalog.find(access.table or ""):
             # A trigger's use of NEW and OLD is an access to columns, and stays within the row.
-            if table := reached([e for e in lineage.effects(changed, access) if not e.column]):
+            if table := reached([e for e in effects.unconfined(changed, access) if not e.column]):
                 raise Refused(
                     f"This change to {changed.name} can reach {table} through a trigger, a cascade "
-                    "or a conflict rule, where row filters cannot be applied."
+                    "or a conflict rule, where row filters cannot be applied. The tool's owner can "
+                    "declare this change in another tool, as a statement that names the run's rows."
                 )
     if table := coverage.first_deciding(found):
         raise Refused(f"A row filter reads {table}, so it cannot be changed.")
+    return list(effects.checks.values())
 
 
 def confine(reads: ReadFilter, editor: Editor, target: Source) -> RowCheck | None:

@@ -1,0 +1,49 @@
+"""The tables and statements that would show every tenant's rows, and are therefore refused."""
+
+from collections.abc import Collection
+
+from reachgate.adapters.errors import Denied
+from reachgate.adapters.sql.catalog import Catalog, words
+from reachgate.adapters.sql.lineage import accesses
+from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.routines import called_accesses
+from reachgate.adapters.sql.rows.coverage import Coverage, whole_reads
+from reachgate.adapters.sql.rows.filters import row_filters
+from reachgate.adapters.sql.rows.reads import ReadFilter
+from reachgate.adapters.sql.rows.row_security import RowSecurity
+from reachgate.adapters.sql.rows.shared_tables import UnfilteredTables
+from reachgate.adapters.sql.session import Session
+from reachgate.base.enums import Reason
+
+
+def refuse_open_tables(session: Session, catalog: Catalog, statement: Statement) -> None:
+    """Raises Denied if the statement reaches rows that neither a filter nor a policy limits."""
+    config, analysis, outline = session.config, statement.analysis, statement.bound.outline
+    if not (config.row_filters or config.session):
+        return
+    tables = UnfilteredTables(catalog, config)
+    bypass = config.session and RowSecurity(session, tables.coverage).refusal(analysis, outline)
+    named = [*accesses(analysis.uses), *called_accesses(catalog, words(outline), None)]
+    if message := bypass or tables.refusal(named):
+        raise Denied(message, Reason.DISABLED)
+
+
+def open_tables(session: Session, catalog: Catalog, names: Collection[str]) -> dict[str, str]:
+    """Those of these tables that `refuse_open_tables` lets no query read, each with the cause."""
+    config = session.config
+    if not (config.row_filters or config.session):
+        return {}
+    tables = UnfilteredTables(catalog, config)
+    found = {name: cause for name in names if (cause := tables.refusal(whole_reads([name])))}
+    if config.session:
+        found |= RowSecurity(session, tables.coverage).read_refusals(names)
+    return found
+
+
+def unreadable_tables(session: Session, catalog: Catalog, names: Collection[str]) -> set[str]:
+    """Those of these tables that are open, or that the row filters cannot be applied to."""
+    found = set(open_tables(session, catalog, names))
+    if filters := row_filters(session.config):
+        coverage = Coverage(catalog, filters)
+        found |= {n for n in names if not ReadFilter(coverage, lambda _: None).can_filter(n)}
+    return found
