@@ -36,13 +36,16 @@ def test_every_message_has_a_translation_and_every_translation_is_used(chinese, 
     command = ExtractMessages()
     command.mapping_file = str(Path(__file__).parents[2] / "pyproject.toml")
     command.input_paths, command.output_file = [str(HOME.parents[1])], str(tmp_path / "all.pot")
+    command.keywords = ["phrase"]
     command.ensure_finalized()
     command.run()
     with (tmp_path / "all.pot").open("rb") as source:
         assert by_key(read_po(source)).keys() == chinese.keys(), "Run `make messages`."
     for message in chinese.values():
         translated = message.string[0] if message.pluralizable else message.string
-        assert re.search("[一-鿿]", translated) and not message.fuzzy, message.id
+        has_words = re.search("[A-Za-z]", re.sub(r"%\(\w+\)s", "", str(message.id)))
+        assert translated and translated != message.id and not message.fuzzy, message.id
+        assert re.search("[一-鿿]", translated) or not has_words, message.id
 
 
 def test_messages_are_plain_text_and_translations_keep_their_placeholders(chinese):

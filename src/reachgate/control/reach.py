@@ -9,6 +9,7 @@ from functools import cache, cached_property
 
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.errors import Misuse, NotFound, Refused
+from reachgate.base.phrases import phrase
 from reachgate.base.text import did_you_mean, quote
 from reachgate.control.confirm import ExampleSearch
 from reachgate.control.target_examples import TargetExamples
@@ -25,8 +26,8 @@ from reachgate.policy.analysis.access import (
 from reachgate.policy.analysis.examples import Example
 from reachgate.policy.analysis.patterns import literal
 from reachgate.policy.delegation import MAX_DEPTH
+from reachgate.policy.descriptions import scope
 from reachgate.policy.facts import Grant
-from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent
 from reachgate.policy.resources import COLUMN, PATH, TABLE, ResourcePattern
@@ -151,7 +152,7 @@ class ReachMap:
             way = self._direct(caller, operation, target)
             if not way.is_open:
                 continue
-            terms = [f"{rule.id}: {scope(rule)}" for rule in way.rules]
+            terms = [phrase("%(rule)s: %(terms)s", rule=r.id, terms=scope(r)) for r in way.rules]
             via = {Extent.GRANT: "grant", Extent.OBSERVE: "observe_until"}.get(way.access, "rule")
             own = Route(caller.id, name, way.access, via, [caller.id], terms)
             found = self._delegated(own, ids, target) if self._ask else {caller.id: own}

@@ -3,14 +3,20 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from reachgate.base.enums import Verdict
-from reachgate.base.text import series
+from reachgate.base.enums import Action, Verdict
+from reachgate.base.phrases import one_of, phrase
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Facts
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.conditions import Truth
 from reachgate.policy.rules.evaluation import RuleEvaluator
 from reachgate.policy.rules.rule import Rule
+
+_DOES = {
+    Action.READ: phrase("reads"),
+    Action.WRITE: phrase("writes"),
+    Action.EXECUTE: phrase("executes"),
+}
 
 
 class RuleExplanation(NamedTuple):
@@ -51,14 +57,21 @@ def consider(policy: Policy, call: Call, facts: Facts) -> Iterator[RuleExplanati
         )
         steps = [(check.text, check.test(call.checked, facts)) for check in rule.checks]
         if rule.spec.resource or rule.spec.action or not selects:
-            does = series(f"{action}s" for action in rule.spec.action or ())
-            does = does or ("touches" if rule.spec.resource else "only reads or writes")
-            steps.insert(
-                0, (f"the call {does} {series(rule.spec.resource or ())}".strip(), selects)
-            )
+            steps.insert(0, (_selection(rule), selects))
         as_given = rule.effect is not Verdict.ALLOW and any(
             evaluator.fires_as_given(rule, resource) for resource in call.resources
         )
         if as_given and evaluator.unmet(rule):
-            steps.append(("its conditions hold for the link that was given", True))
+            steps.append((phrase("its conditions hold for the link that was given"), True))
         yield RuleExplanation(rule, selects and (as_given or not evaluator.unmet(rule)), steps)
+
+
+def _selection(rule: Rule) -> str:
+    """What a call must do for the rule to select it."""
+    does = one_of(_DOES[action] for action in rule.spec.action or ())
+    if rule.spec.resource:
+        on = one_of(rule.spec.resource)
+        return phrase(
+            "the call %(does)s %(resources)s", does=does or phrase("touches"), resources=on
+        )
+    return phrase("the call %(does)s", does=does or phrase("only reads or writes"))

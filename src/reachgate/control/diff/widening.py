@@ -6,17 +6,17 @@ from functools import cache
 from typing import NamedTuple
 
 from reachgate.base.enums import Verdict
-from reachgate.base.text import series
+from reachgate.base.phrases import chain, one_of, phrase
 from reachgate.control.targets import filtering_read
 from reachgate.policy.analysis.containment import RuleInPolicy, selects_within, when_within, within
 from reachgate.policy.analysis.examples import Goal
 from reachgate.policy.counter_key import ALL_AGENTS
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.declarations.rules import RuleSpec
+from reachgate.policy.descriptions import describe_limit, scope
 from reachgate.policy.facts import Facts
 from reachgate.policy.inputs import new_run_facts
 from reachgate.policy.limits import Limit
-from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy, Reach
 from reachgate.policy.rules.evaluation import is_capable
@@ -328,7 +328,7 @@ class _AccessChange:
         for limit in self._before.limits:
             if not any(_is_as_tight(other, limit, facts) for other in self._after.limits):
                 others = (o for o in self._after.limits if o.measure == limit.measure)
-                was, is_now = _describe_limit(limit), _alternatives(map(_describe_limit, others))
+                was, is_now = describe_limit(limit), _alternatives(map(describe_limit, others))
                 yield self.widening(
                     "limit", None, was, is_now, for_all=limit.agent_id == ALL_AGENTS
                 )
@@ -375,29 +375,18 @@ def _is_as_tight(new: Limit, old: Limit, facts: Facts) -> bool:
     )
 
 
-def _describe_limit(limit: Limit) -> str:
-    phrase = f"{limit.quota} in {limit.measure.removeprefix('args.')}"
-    phrase += f" per {limit.per.text}" if limit.per else ""
-    if len(limit.operations) > 1:
-        phrase += f", over {series(sorted(limit.operations), 'and', 4)} together"
-    if limit.asks:
-        return (
-            f"{phrase}, then with the approval of {series(limit.spec.approvers or ['its owner'])}"
-        )
-    return phrase + (", then from the cache" if limit.spec.on_exceeded == "cache" else "")
-
-
 def _same_approvers(a: Rule, b: Rule) -> bool:
     return set(a.spec.approvers or ()) == set(b.spec.approvers or ())
 
 
 def _approvers(rule: Rule) -> str | None:
-    return series(rule.spec.approvers or ()) or None
+    return one_of(rule.spec.approvers or ()) or None
 
 
 def _alternatives(texts: Iterable[str]) -> str | None:
-    return "; or ".join(list(dict.fromkeys(texts))[:4]) or None
+    distinct = list(dict.fromkeys(texts))[:4]
+    return chain(distinct, lambda a, b: phrase("%(way)s; or %(next)s", way=a, next=b)) or None
 
 
 def _scope(rule: Rule) -> str:
-    return scope(rule).removesuffix("with approval").strip() or "with any arguments"
+    return scope(rule, with_effect=False)

@@ -6,7 +6,8 @@ from datetime import tzinfo
 from typing import Any
 
 from reachgate.base.enums import Verdict
-from reachgate.base.text import quote, series
+from reachgate.base.phrases import all_of, conjunction, one_of, phrase
+from reachgate.base.text import N_, quote
 from reachgate.base.units import parse_deadline, parse_hours
 from reachgate.base.values import Selector
 from reachgate.policy.declarations.rules import (
@@ -26,6 +27,8 @@ from reachgate.policy.rules.expressions import Expression
 Arguments = Mapping[str, Any]
 Test = Callable[[Arguments, Facts], Truth]
 _SCALARS = frozenset({str, int, float, bool})
+_OF_RUN = N_("the %(name)s of this run is %(condition)s")
+_OF_USER = N_("the %(name)s of this run's user is %(condition)s")
 
 
 @dataclass(slots=True)
@@ -78,10 +81,10 @@ class Compiler:
     def _constraint(self, effect: Verdict, name: str, spec: ConditionSpec) -> Check:
         condition = Condition(spec)
         if name == ALL_ARGUMENTS:
-            text = f"the arguments are {condition.text}"
+            text = phrase("the arguments are %(condition)s", condition=condition.text)
             return Check(text, lambda arguments, facts: condition.test(arguments, None, facts))
         selector = self._selectors.get(name) or self._selectors.setdefault(name, Selector(name))
-        text = f"{selector.quoted} is {condition.text}"
+        text = phrase("%(name)s is %(condition)s", name=selector.quoted, condition=condition.text)
         check = Check(text, _argument_test(effect, selector, condition), argument=selector)
         if part := spec.context_part():
             check.entry = Selector(spec.context) if spec.context else None
@@ -90,9 +93,9 @@ class Compiler:
 
     def _when(self, effect: Verdict, when: WhenSpec) -> Iterator[Check]:
         for name, spec in when.context.items():
-            yield _on_entry(effect, name, spec, "this run", lambda facts: facts.context)
+            yield _on_entry(effect, name, spec, _OF_RUN, lambda facts: facts.context)
         for name, spec in when.user.conditions().items() if when.user else ():
-            yield _on_entry(effect, name, spec, "this run's user", user_fields)
+            yield _on_entry(effect, name, spec, _OF_USER, user_fields)
         if when.user and when.user.groups:
             yield _groups(when.user.groups)
         if when.hours:
@@ -100,7 +103,7 @@ class Compiler:
         if when.until:
             end = parse_deadline(when.until, self._zone)
             yield Check(
-                f"it is not past {when.until}",
+                phrase("it is not past %(time)s", time=when.until),
                 lambda _, facts: facts.now < end,
                 True,
                 on_clock=True,
@@ -108,7 +111,7 @@ class Compiler:
         for after in when.after or ():
             yield _after(after, self._registry.matching([after.operation]))
         if seen := when.seen:
-            text = f"this run has seen data labelled {series(seen)}"
+            text = phrase("this run has seen data labelled %(labels)s", labels=one_of(seen))
             yield Check(text, lambda _, facts: not facts.labels.isdisjoint(seen), True)
 
 
@@ -128,13 +131,17 @@ def _expression(expression: Expression) -> Check:
     def test_of(part: Expression) -> Test:
         return lambda arguments, facts: part.test(arguments, facts.context, facts.now, facts.user)
 
-    text, test = f"`{expression.text.strip()}` is true", test_of(expression)
+    text = phrase("`%(expression)s` is true", expression=expression.text.strip())
     context_test = test_of(part) if (part := expression.context_part()) else None
-    return Check(text, test, context_test=context_test, loops=expression.loops)
+    return Check(text, test_of(expression), context_test=context_test, loops=expression.loops)
 
 
 def _on_entry(
-    effect: Verdict, name: str, spec: ConditionSpec, of: str, source: Callable[[Facts], Arguments]
+    effect: Verdict,
+    name: str,
+    spec: ConditionSpec,
+    message: str,
+    source: Callable[[Facts], Arguments],
 ) -> Check:
     """Test an entry of the run's context, or a field of its user."""
     condition = Condition(spec, on_context=True)
@@ -143,7 +150,7 @@ def _on_entry(
         return test_values(source(facts), facts)
 
     test_values = _argument_test(effect, Selector(name), condition)
-    text = f"the {name} of {of} is {condition.text}"
+    text = phrase(message, name=name, condition=condition.text)
     return Check(text, test, on_run=True, context_test=test)
 
 
@@ -156,9 +163,10 @@ def _groups(spec: GroupsSpec) -> Check:
         groups = facts.user.groups
         return barred.isdisjoint(groups) and not (wanted and wanted.isdisjoint(groups))
 
-    sides = ("in", spec.in_), ("not in", spec.not_)
-    terms = (f"{word} the group {series(map(quote, names))}" for word, names in sides if names)
-    return Check(f"this run's user is {' and '.join(terms)}", test, on_run=True, context_test=test)
+    sides = (N_("in the group %(names)s"), spec.in_), (N_("not in the group %(names)s"), spec.not_)
+    terms = [phrase(message, names=one_of(map(quote, names))) for message, names in sides if names]
+    text = phrase("this run's user is %(condition)s", condition=conjunction(terms))
+    return Check(text, test, on_run=True, context_test=test)
 
 
 def _hours(hours: str, zone: tzinfo) -> Check:
@@ -169,7 +177,8 @@ def _hours(hours: str, zone: tzinfo) -> Check:
         minute = local.hour * 60 + local.minute
         return start <= minute < end if start < end else not end <= minute < start
 
-    return Check(f"the time is {hours} ({zone})", test, on_run=True, on_clock=True)
+    text = phrase("the time is %(hours)s (%(zone)s)", hours=hours, zone=zone)
+    return Check(text, test, on_run=True, on_clock=True)
 
 
 def _after(after: AfterSpec, operations: frozenset[str]) -> Check:
@@ -177,5 +186,7 @@ def _after(after: AfterSpec, operations: frozenset[str]) -> Check:
         marks = (success_mark(name, after.same, arguments) for name in operations)
         return either(facts.history.remembers(mark) if mark else None for mark in marks)
 
-    same = f" with the same {series(after.same, 'and')}" if after.same else ""
-    return Check(f"{after.operation} has succeeded in this run{same}", test, on_run=True)
+    text = phrase("%(operation)s has succeeded in this run", operation=after.operation)
+    if after.same:
+        text = phrase("%(call)s with the same %(names)s", call=text, names=all_of(after.same))
+    return Check(text, test, on_run=True)

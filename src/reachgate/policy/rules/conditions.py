@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from reachgate.base.text import quote, series
+from reachgate.base.phrases import all_of, conjunction, one_of, phrase
+from reachgate.base.text import quote
 from reachgate.base.values import Selector, as_text, canonical, kind, same
 from reachgate.policy import provenance
 from reachgate.policy.declarations.rules import ConditionSpec
@@ -80,10 +81,10 @@ class Condition:
         self._takes_whole_list = spec.equals is not None
         self._tests = [test for _, test in clauses]
         self._if_absent = spec.absent or spec.if_absent
-        self.text = " and ".join(text for text, _ in clauses) or "given"
+        self.text = conjunction([text for text, _ in clauses]) or phrase("given")
         """What the value must be, such as `"main" or "release"`."""
         if spec.if_absent:
-            self.text += ", or left out"
+            self.text = phrase("%(condition)s, or left out", condition=self.text)
         self.test: Test = self._tests[0] if len(self._tests) == 1 else self._all
 
     def _all(self, value: Any, within: list[Any] | None, facts: Facts) -> Truth:
@@ -103,50 +104,67 @@ class Condition:
 
 
 def _clauses(spec: ConditionSpec, on_context: bool) -> Iterator[tuple[str, Test]]:
-    one_of, on_number = (_one_of_ids, _on_spelt_number) if on_context else (_one_of, _on_number)
+    is_in, on_number = (_one_of_ids, _on_spelt_number) if on_context else (_one_of, _on_number)
     if spec.absent:
-        yield "left out", lambda value, within, facts: False
+        yield phrase("left out"), lambda value, within, facts: False
     if spec.in_ is not None:
-        yield series(map(quote, spec.in_)), one_of(spec.in_)
+        yield phrase("%(values)s", values=one_of(map(quote, spec.in_))), is_in(spec.in_)
     if spec.equals is not None:
         yield _equals(spec.equals, spec.except_ or ())
     if (low := spec.min) is not None:
-        yield f"at least {low}", on_number(lambda number: number >= low)
+        yield phrase("at least %(num)s", num=low), on_number(lambda number: number >= low)
     if (high := spec.max) is not None:
-        yield f"at most {high}", on_number(lambda number: number <= high)
+        yield phrase("at most %(num)s", num=high), on_number(lambda number: number <= high)
     if spec.glob is not None:
-        yield f"text like {series(map(quote, spec.glob))}", _on("string", _like(spec.glob))
+        text = phrase("text like %(patterns)s", patterns=one_of(map(quote, spec.glob)))
+        yield text, _on("string", _like(spec.glob))
     if spec.regex is not None:
-        yield f"text that matches /{spec.regex}/", _on("string", _matches(spec.regex))
+        text = phrase("text that matches /%(regex)s/", regex=spec.regex)
+        yield text, _on("string", _matches(spec.regex))
     if (length := spec.max_length) is not None:
-        yield f"at most {length} characters long", _on("string", lambda text: len(text) <= length)
+        text = phrase("at most %(num)s characters long", num=length)
+        yield text, _on("string", lambda text: len(text) <= length)
     if (maximum := spec.max_items) is not None:
         yield (
-            f"a list of at most {maximum}",
+            phrase("a list of at most %(num)s", num=maximum),
             lambda value, within, facts: None if within is None else len(within) <= maximum,
         )
     if spec.email_domain is not None:
-        text = f"one address at {series(spec.email_domain)}"
+        text = phrase("one address at %(domains)s", domains=one_of(spec.email_domain))
         yield text, _at_host(addresses.email_domain, spec.email_domain)
     if spec.url_host is not None:
-        text = f"an http(s) URL on {series(spec.url_host)}"
+        text = phrase("an http(s) URL on %(hosts)s", hosts=one_of(spec.url_host))
         yield text, _at_host(addresses.url_host, spec.url_host)
     if spec.context is not None:
-        yield f"the {spec.context} of this run", _equals_entry(spec.context, lambda f: f.context)
+        text = phrase("the %(entry)s of this run", entry=spec.context)
+        yield text, _equals_entry(spec.context, lambda facts: facts.context)
     if spec.user is not None:
-        field = "one of the groups" if spec.user == "groups" else f"the {spec.user}"
-        yield f"{field} of this run's user", _equals_entry(spec.user, user_fields)
+        yield _user_words(spec.user), _equals_entry(spec.user, user_fields)
     if spec.from_ is not None:
-        yield f"taken from {series(map(_source_words, spec.from_))}", _comes_from(spec.from_)
+        text = phrase("taken from %(sources)s", sources=one_of(map(_source_words, spec.from_)))
+        yield text, _comes_from(spec.from_)
     if spec.links is not None:
         link = Condition(spec.links)
-        yield f"text whose every link is {link.text}", _every_link(link)
+        text = phrase("text whose every link is %(condition)s", condition=link.text)
+        yield text, _every_link(link)
     if spec.not_ is not None:
         inner = Condition(spec.not_, on_context=on_context)
         yield (
-            f"not ({inner.text})" if " " in inner.text else f"not {inner.text}",
+            _negation_words(inner.text),
             lambda value, within, facts: negate(inner.test(value, within, facts)),
         )
+
+
+def _negation_words(condition: str) -> str:
+    if " " in condition:
+        return phrase("not (%(condition)s)", condition=condition)
+    return phrase("not %(condition)s", condition=condition)
+
+
+def _user_words(field: str) -> str:
+    if field == "groups":
+        return phrase("one of the groups of this run's user")
+    return phrase("the %(field)s of this run's user", field=field)
 
 
 def _on(wanted: str, holds: Callable[[Any], Truth]) -> Test:
@@ -167,11 +185,11 @@ def _on_spelt_number(holds: Callable[[Any], Truth]) -> Test:
 
 def _equals(expected: Any, ignored: Sequence[str]) -> tuple[str, Test]:
     fixed = without(expected, ignored)
-    apart = f", apart from {series(map(quote, ignored), 'and')}" if ignored else ""
-    return (
-        f"exactly {quote(fixed)}{apart}",
-        lambda value, within, facts: same(without(value, ignored), fixed),
-    )
+    text = phrase("exactly %(value)s", value=quote(fixed))
+    if ignored:
+        names = all_of(map(quote, ignored))
+        text = phrase("%(condition)s, apart from %(fields)s", condition=text, fields=names)
+    return text, lambda value, within, facts: same(without(value, ignored), fixed)
 
 
 def _one_of(options: list[Any]) -> Test:
@@ -260,8 +278,12 @@ def _equals_entry(name: str, source: Callable[[Facts], Mapping[str, Any]]) -> Te
 def _source_words(source: str) -> str:
     operation, _, field = source.partition(":")
     if source == provenance.REQUEST:
-        return "the user's request"
-    return f"the {field} in a result of {operation}" if field else f"a result of {operation}"
+        return phrase("the user's request")
+    if field:
+        return phrase(
+            "the %(field)s in a result of %(operation)s", field=field, operation=operation
+        )
+    return phrase("a result of %(operation)s", operation=operation)
 
 
 def _comes_from(sources: list[str]) -> Test:

@@ -8,8 +8,15 @@ from typing import Literal
 
 from babel import Locale, dates, negotiate_locale, numbers
 
+from reachgate.admin.models import Stage
+from reachgate.base.enums import Reason
+from reachgate.base.phrases import translate
 from reachgate.base.translations import LOCALES, SOURCE_LANGUAGE, load_translations
+from reachgate.policy.approvals import ApprovalState
 from reachgate.server.console.labels import translated_labels
+
+_LABELLED: dict[type, str] = {ApprovalState: "approval", Reason: "reason", Stage: "stage"}
+"""The fixed values that a phrase can hold, with the kind of their labels."""
 
 
 class Language:
@@ -24,6 +31,14 @@ class Language:
 
     def gettext(self, message: str) -> str:
         return self.translations.gettext(message)
+
+    def words(self, text: str) -> str:
+        """Translate a phrase. Any other value is data, and is returned as it is."""
+        return text if self.code == SOURCE_LANGUAGE else translate(text, self.gettext, self._value)
+
+    def _value(self, value: object) -> str:
+        kind = _LABELLED.get(type(value))
+        return self.label(kind, str(value)) if kind else str(value)
 
     def label(self, kind: str, value: str) -> str:
         """Return the label for a fixed value. A value that has none is shown as it is."""

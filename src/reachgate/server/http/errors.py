@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse
 from reachgate.admin.models import WrongStore
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import EventsGone, Misuse, NotFound, NotPermitted, StoreUnavailable
+from reachgate.base.phrases import phrase
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, well_formed
 from reachgate.gateway.outcome import Outcome
@@ -52,11 +53,14 @@ def retry_header(seconds: float | None) -> dict[str, str]:
     return {} if seconds is None else {"Retry-After": str(max(1, math.ceil(seconds)))}
 
 
-def answer(error: Exception, mask: Mask) -> JSONResponse:
-    """The response for an error. If it is not `EXPECTED`, its cause goes only to the log."""
+def answer(error: Exception, mask: Mask, words: Callable[[str], str] = str) -> JSONResponse:
+    """The response for an error. If it is not `EXPECTED`, its cause goes only to the log.
+
+    `words` translates a phrase.
+    """
 
     def shown(text: str) -> str:
-        return mask.text(well_formed(text))
+        return mask.text(well_formed(words(text)))
 
     more: dict[str, Any] = {}
     headers: Mapping[str, str] | None = None
@@ -70,7 +74,7 @@ def answer(error: Exception, mask: Mask) -> JSONResponse:
     elif isinstance(error, StoreUnavailable | WrongStore):
         log.error("The store is unavailable: %s", error)
         status, headers = 503, retry_header(5)
-        detail = "store unavailable: nothing was done. Retry later."
+        detail = phrase("store unavailable: nothing was done. Retry later.")
         more = Outcome(Status.DENIED, Reason.STORE_UNAVAILABLE, detail).fields()
     elif isinstance(error, Misuse | ProjectError):
         statuses = (code for kind, code in _MISUSE_STATUSES if isinstance(error, kind))
@@ -86,7 +90,10 @@ def answer(error: Exception, mask: Mask) -> JSONResponse:
             ]
     else:
         log.error("A request failed.", exc_info=error)
-        status, detail = 500, "The server failed. Its log says why, under this X-Request-ID."
+        status, detail = (
+            500,
+            phrase("The server failed. Its log says why, under this X-Request-ID."),
+        )
     return JSONResponse({**more, "detail": shown(detail)}, status, headers)
 
 
