@@ -1,11 +1,12 @@
 """A difference between two revisions, as data. The renderers and the console put it into words."""
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from reachgate.base.phrases import phrase
 from reachgate.base.text import N_, series
 from reachgate.policy.analysis.examples import Example
 from reachgate.policy.people import Approvers
@@ -139,20 +140,20 @@ class Difference:
         """The agent and the operations that it concerns."""
         return " on ".join(filter(None, [self.agent_id, series(self.operations, "and", 6)]))
 
-    def describe(self, translate: Callable[[str], str] = str) -> str:
-        """The difference in one sentence. `translate` gives each message in another language."""
+    def describe(self) -> str:
+        """The difference in one sentence, as a phrase."""
         wording = KINDS[self.kind]
         message = wording.narrows if self.direction is Direction.NARROWS else wording.widens
         values = {"subject": self.subject, "before": self.before, "after": self.after}
         if self.kind in ("otherwise", "ask", "approval", "fallback") and not self.subject:
-            values["subject"] = translate(N_("its owner"))
-        text = translate(message) % values
+            values["subject"] = phrase("its owner")
+        text = phrase(message, **values)
         for key, more in (
-            ("before", N_("(before: %(before)s)")),
-            ("after", N_("(now: %(after)s)")),
+            ("before", N_("%(change)s (before: %(before)s)")),
+            ("after", N_("%(change)s (now: %(after)s)")),
         ):
             if values[key] and f"%({key})s" not in message and self.kind not in _VALUES:
-                text += " " + translate(more) % values
+                text = phrase(more, change=text, **values)
         return text
 
     @property

@@ -44,7 +44,7 @@ def _templates(language: Language) -> jinja2.Environment:
         loader=jinja2.PackageLoader(__package__),
         extensions=["jinja2.ext.i18n"],
         autoescape=True,
-        finalize=filters.escape_hidden,
+        finalize=lambda value: filters.escape_hidden(language.words(value)),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -52,7 +52,7 @@ def _templates(language: Language) -> jinja2.Environment:
     )
     # With `newstyle`, the values that fill a message's placeholders are escaped.
     templates.install_gettext_translations(language.translations, newstyle=True)  # type: ignore[attr-defined]
-    templates.filters.update(filters.FILTERS, number=language.number)
+    templates.filters.update(filters.FILTERS, number=language.number, words=language.words)
     return templates
 
 
