@@ -52,7 +52,7 @@ class Route:
     """One of rule, grant, observe_until, agents.ask, lends and shared output."""
     path: list[str]
     """The agents, from this one to the one which makes the call."""
-    terms: list[str]
+    terms: Sequence[str]
     example: Example | None = None
     """A call on this route that the real decision allows or holds."""
     possibly: bool = True
