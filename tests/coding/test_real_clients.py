@@ -98,6 +98,16 @@ def shell_steps(home, name, key):
     ]
 
 
+def test_claude_codes_open_asks_outlast_only_a_run_without_a_person(home):
+    home.reachgate("protect", "claude-code", "--yes")
+    [told] = home.session("claude-code", [step("Bash", {"command": "git reset --hard"})]).results
+    assert "approvals --watch" in told
+    home.env["CLAUDE_CODE_ENTRYPOINT"] = "sdk-ts"
+    home.session("claude-code", [step("Bash", {"command": "git clean -f"})])
+    waiting = json.loads(home.reachgate("approvals", "--json"))
+    assert [each["arguments"]["command"] for each in waiting] == ["git reset --hard"]
+
+
 def test_claude_code(home):
     home.client("claude", "mcp", "add", "notes", "-e", f"TOKEN={CANARY}", "--", *home.server)
     permissions = {"allow": ["Bash", "Read", "mcp__notes"], "deny": ["mcp__notes__list_people"]}

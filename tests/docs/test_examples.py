@@ -286,8 +286,8 @@ def test_coding_agents(page):
     assert "PreToolUse" in settings.read_text()
 
     os.chdir(Path("~/.config/reachgate").expanduser())
-    agent = Path("agents/claude.yaml").read_text().replace(" []", "\n    HERE")
-    page.save_within(agent, "agents/claude.yaml")
+    with Path("agents/claude.yaml").open("a") as agent:
+        agent.write(page.take())
     for line, status in {"terraform plan": 0, "terraform apply": 1}.items():
         call = json.dumps({"command": line, "cwd": "/work", "workspace": ["/work"]})
         page.run(f"reachgate explain claude coding.Bash {shlex.quote(call)}", status)

@@ -9,6 +9,7 @@ from reachgate.adapters.coding.credentials import credential_activities
 from reachgate.adapters.coding.databases import database_activities
 from reachgate.adapters.coding.network import network_activities
 from reachgate.adapters.coding.tasks import task_activities
+from reachgate.adapters.coding.verbs import verb_activities
 from reachgate.adapters.shell.options import Options
 from reachgate.adapters.shell.words import ShellCommand, names
 
@@ -50,6 +51,7 @@ def activities(command: ShellCommand, options: Options) -> Iterator[str]:
     yield from database_activities(command, options)
     yield from network_activities(command, options)
     yield from task_activities(command, options)
+    yield from verb_activities(command, options)
 
 
 def _may_start_gateway(command: ShellCommand) -> bool:

@@ -30,7 +30,7 @@ _WRITING_SQL = re.compile(r"\b(update\s+\S+\s+set|insert\s+into|alter\s|create\s
 def task_activities(command: ShellCommand, options: Options) -> Iterator[str]:
     if command.name in TAKE_ONLY_DATA or (command.name in SHELLS and options.has("-n")):
         return
-    for words in map(_words, _tasks(command, options)):
+    for words in map(words_of, _tasks(command, options)):
         if words & _HARMLESS:
             continue
         if words & _DESTROYS or (words & _REMOVES and words & _DATA):
@@ -69,11 +69,11 @@ def _changes(command: ShellCommand, options: Options) -> bool:
     if name == "git":
         return options.texts[:1] == ["push"] and "production" in options.texts[1:]
     verbs = set().union(
-        *map(_words, (name, *(t for t in options.texts[:3] if not re.search("[/ ]", t))))
+        *map(words_of, (name, *(t for t in options.texts[:3] if not re.search("[/ ]", t))))
     )
     is_read = verbs & (_HARMLESS | {"get", "describe", "logs", "show", "history", "template"})
     return not is_read and bool(verbs & _CHANGES or (name == "helm" and "install" in verbs))
 
 
-def _words(name: str) -> set[str]:
+def words_of(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+|[^\x00-\x7f]{2}", name)}

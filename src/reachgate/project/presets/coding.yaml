@@ -103,9 +103,9 @@
     activity:print-environment, activity:read-home-folder, command:heroku config,
     command:terraform state pull, command:terraform output -json, command:vercel env pull,
     command:netlify env:list, command:railway variables,
-    command:aws lambda get-function-configuration,
+    command:aws lambda get-function-configuration, activity:may-show-credentials,
   ]
-  except: activity:keep-output-hidden
+  except: [activity:keep-output-hidden, activity:dry-run]
 
 - id: upload
   effect: ask
@@ -447,12 +447,13 @@
 - id: delete-elsewhere
   effect: ask
   operation: coding.*
-  hint: This deletes something that is not a file in the workspace.
+  hint: This deletes, resets or turns off something that is not a file in the workspace.
   resource: [
     activity:delete-through-api, command:* delete, command:* delete-*, command:*:delete,
     command:* destroy, command:*:destroy, command:* drop, command:* purge, command:* terminate,
     command:* revoke, command:* wipe, command:* nuke, command:*:purge, command:*-nuke,
-    tool:mcp__*delete*, tool:mcp__*destroy*, tool:mcp__*drop_*,
+    tool:mcp__*delete*, tool:mcp__*destroy*, tool:mcp__*drop_*, tool:mcp__*purge*,
+    tool:mcp__*truncate*, tool:mcp__*wipe*, tool:mcp__*terminate*, activity:destructive-verb,
   ]
   except: [
     activity:dry-run, command:git, command:go, command:cargo, command:npm config, command:npm pkg,
