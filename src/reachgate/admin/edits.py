@@ -8,6 +8,7 @@ from reachgate.adapters import is_filtered
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import Misuse, Refused
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.base.values import same, to_json
 from reachgate.gateway.pipeline import holding
@@ -88,7 +89,11 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
         fingerprint = history.fingerprint
     if decision.verdict is Verdict.DENY and (call.fault or decision.reason not in _TEMPORARY):
         cause = redactor.message(decision.message, decision.resource)
-        raise Misuse(f"The edited call would be refused, so nothing has changed: {cause}")
+        raise Misuse(
+            phrase(
+                "The edited call would be refused, so nothing has changed: %(cause)s", cause=cause
+            )
+        )
     both = dict.fromkeys([*held.arguments, *call.arguments])
     names = [name for name in both if not same(held.arguments.get(name), call.arguments.get(name))]
     return Edit(names, prepared, run, decision, fingerprint) if names else None
@@ -99,7 +104,13 @@ def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> 
     prepared, decision = edit.prepared, edit.decision
     other = approvals.for_call(tx, edit.fingerprint)
     if other and other.id != approval.id:
-        raise Misuse(f"The request {other.id}, which is {other.state}, is for that very call.")
+        raise Misuse(
+            phrase(
+                "The request %(id)s, which is %(state)s, is for that very call.",
+                id=other.id,
+                state=other.state,
+            )
+        )
     fresh = holding.new_approval(tx, prepared, edit.run, decision, 0)
     is_held = decision.verdict is Verdict.ASK
     edited = replace(
@@ -139,7 +150,15 @@ def _changes(
     }
     for name, value in changes.items():
         if name in bound:
-            raise Misuse(f"{quote(name)} comes from the run's {bound[name]}, and cannot be edited.")
+            raise Misuse(
+                phrase(
+                    "%(name)s comes from the run's %(bound)s, and cannot be edited.",
+                    name=quote(name),
+                    bound=bound[name],
+                )
+            )
         if has_placeholder(to_json(value)) and has_placeholder(to_json(shown[0].get(name))):
-            raise Misuse(f"{quote(name)} has a masked part. Give all of its new value.")
+            raise Misuse(
+                phrase("%(name)s has a masked part. Give all of its new value.", name=quote(name))
+            )
     return changes

@@ -11,6 +11,7 @@ from reachgate.audit import erasure
 from reachgate.audit.archive import Archived
 from reachgate.audit.erasure import Erasure
 from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.store import rotation
 from reachgate.store.erasure.finding import Subject
@@ -32,7 +33,7 @@ def erase(
     if not confirm:
         return erasure.preview(actor.store, subject)
     if not (reason := actor.redact(reason)).strip():
-        raise Misuse("An erasure needs a reason, for the record.")
+        raise Misuse(phrase("An erasure needs a reason, for the record."))
     return erasure.erase(actor.store, subject, person, reason, actor.policy.people.listed)
 
 
@@ -58,5 +59,10 @@ def _admin(actor: Actor, by: str | None) -> str:
     actor.require_admin()
     person, people = actor.person(by), actor.people
     if not (people.is_person(person) if people.takes_any_name else people.is_admin(person)):
-        raise NotPermitted(f"permission denied: this is for an admin, and {quote(person)} is none.")
+        raise NotPermitted(
+            phrase(
+                "permission denied: this is for an admin, and %(person)s is none.",
+                person=quote(person),
+            )
+        )
     return person

@@ -12,6 +12,7 @@ from reachgate.admin.governance import Governance
 from reachgate.admin.trial import Trial, check_with_adapter, decide_trial
 from reachgate.audit.revisions import past_projects
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
+from reachgate.base.phrases import phrase
 from reachgate.base.units import parse_timestamp
 from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.gateway.pipeline.tokens import with_tokens
@@ -122,7 +123,9 @@ def try_call(
     actor.require_person_or_host()
     project, secrets = actor.project, actor.deployment.secrets
     if not actor.sees(agent_id, operation):
-        raise NotPermitted("This is for the owner of the agent or the operation, or an admin.")
+        raise NotPermitted(
+            phrase("This is for the owner of the agent or the operation, or an admin.")
+        )
     try:
         given_time = parse_timestamp(at, project.policy.zone) if at else None
     except ValueError as error:

@@ -18,6 +18,7 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
 from reachgate.admin.models import KeyKind
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
+from reachgate.base.phrases import phrase
 from reachgate.base.text import did_you_mean, quote
 from reachgate.base.units import parse_duration
 from reachgate.gateway.runtime.adapters import AdapterPool
@@ -99,11 +100,16 @@ class Logins:
         """Delete an account's tokens on every gateway, and ask the provider to end them."""
         actor, owner = self._actor, checked_user(user) or SHARED
         if not self._manages(actor.policy, tool, owner):
-            raise NotPermitted("permission denied: this is for its user, or the tool's owner.")
+            raise NotPermitted(
+                phrase("permission denied: this is for its user, or the tool's owner.")
+            )
         deleted = actor.store.write(lambda tx: logins.revoke(tx, tool, owner, actor.identity.name))
         if not deleted:
-            whose = f"login of {quote(user)}" if user else "shared login"
-            raise NotFound(f"{quote(tool)} has no {whose}.")
+            if user:
+                raise NotFound(
+                    phrase("%(tool)s has no login of %(user)s.", tool=quote(tool), user=quote(user))
+                )
+            raise NotFound(phrase("%(tool)s has no shared login.", tool=quote(tool)))
 
         async def revoke(login: "ToolLogin") -> bool:
             return all([await login.revoke(each.value or "") for each in deleted])
@@ -152,9 +158,19 @@ class Logins:
         if (login := _login_of(policy, tool)) is None:
             names = [name for name in policy.declarations.tools if _login_of(policy, name)]
             hint = did_you_mean(tool, names) if self._actor.sees_all else ""
-            raise NotFound(f"There is no tool {quote(tool)} with a `login`.{hint}")
+            raise NotFound(
+                phrase(
+                    "There is no tool %(tool)s with a `login`.%(hint)s", tool=quote(tool), hint=hint
+                )
+            )
         if not login.uses_browser:
-            raise Misuse(f"The login of {tool} is of the type {login.type}, and needs no browser.")
+            raise Misuse(
+                phrase(
+                    "The login of %(tool)s is of the type %(type)s, and needs no browser.",
+                    tool=tool,
+                    type=login.type,
+                )
+            )
         return login
 
     def require_connecting(self, tool: str, user: str | None) -> str:
@@ -164,11 +180,13 @@ class Logins:
             if user is not None:
                 raise Misuse(f"All users share the login of {tool}. Name no user.")
             if not self._manages(actor.policy, tool, SHARED):
-                raise NotPermitted(f"Only the owner of {tool} can connect its shared login.")
+                raise NotPermitted(
+                    phrase("Only the owner of %(tool)s can connect its shared login.", tool=tool)
+                )
         elif user is None:
             raise Misuse(f"Each user has their own login to {tool}. Name the user.")
         elif not self._acts_for(user):
-            raise NotPermitted("This link is for another user. Only they can use it.")
+            raise NotPermitted(phrase("This link is for another user. Only they can use it."))
         return actor.identity.name
 
     @property
@@ -220,9 +238,17 @@ class Logins:
         try:
             return deployment.ask_adapters(project, run)
         except TimeoutError:
-            raise Misuse(f"The provider of {tool} did not answer. Try again later.") from None
+            raise Misuse(
+                phrase("The provider of %(tool)s did not answer. Try again later.", tool=tool)
+            ) from None
         except ToolError as error:
-            raise Misuse(f"{tool} cannot be used: {deployment.secrets.mask(str(error))}") from None
+            raise Misuse(
+                phrase(
+                    "%(tool)s cannot be used: %(error)s",
+                    tool=tool,
+                    error=deployment.secrets.mask(str(error)),
+                )
+            ) from None
 
 
 def checked_user(user: str | None) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import Misuse
+from reachgate.base.phrases import phrase
 from reachgate.base.text import did_you_mean, quote
 from reachgate.base.values import Selector
 from reachgate.policy.decide import apply_rules
@@ -30,6 +31,7 @@ from reachgate.store.tables import runs
 
 LOOK_BACK = timedelta(days=30)
 MAX_TRIED = 200
+_GONE = {"erased": phrase("erased"), "expired": phrase("expired"), "archived": phrase("archived")}
 
 
 @dataclass(frozen=True)
@@ -73,28 +75,57 @@ def propose(
     """
     call = calls.get(tx, request_id)
     if call.decided.erased:
-        raise Misuse(f"The call's arguments are {call.decided.erased}, so no grant can match it.")
+        raise Misuse(
+            phrase(
+                "The call's arguments are %(gone)s, so no grant can match it.",
+                gone=_GONE[call.decided.erased],
+            )
+        )
     operation = policy.registry.find(call.operation)
     reason = call.decided.reason
     if reason not in (Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL):
-        raise Misuse(f"A grant only stands in for an allow, and this call's reason was {reason}.")
+        raise Misuse(
+            phrase(
+                "A grant only stands in for an allow, and this call's reason was %(reason)s.",
+                reason=reason,
+            )
+        )
     if operation is None or call.agent_id not in policy.agents:
-        raise Misuse(f"{call.agent_id} or {call.operation} is no longer in the project.")
+        raise Misuse(
+            phrase(
+                "%(agent_id)s or %(operation)s is no longer in the project.",
+                agent_id=call.agent_id,
+                operation=call.operation,
+            )
+        )
     require_capable(policy, call.agent_id, operation.name)
     if call.decided.problem:
-        raise Misuse(f"No grant would admit this call: {call.decided.problem.message}")
+        raise Misuse(
+            phrase(
+                "No grant would admit this call: %(message)s", message=call.decided.problem.message
+            )
+        )
     secret = [name for name in operation.spec.secret if _is_given(name, call.checked)]
     names = {*call.checked, *operation.parameters.shape.properties, *secret}
     for name in set(free) - names:
-        raise Misuse(f"The call has no argument {quote(name)}.{did_you_mean(name, names)}")
+        raise Misuse(
+            phrase(
+                "The call has no argument %(name)s.%(hint)s",
+                name=quote(name),
+                hint=did_you_mean(name, names),
+            )
+        )
 
     left_open = sorted({*secret, *free})
     exact = {"equals": without(dict(call.checked), left_open)}
     for name in exact["equals"]:
         if call.decided.is_redacted(name, besides=left_open):
             raise Misuse(
-                f"The trace does not hold the value of {quote(name)}, as it had a secret in it. "
-                "To allow any value there, name it as free."
+                phrase(
+                    "The trace does not hold the value of %(name)s, as it had a secret in it. To "
+                    "allow any value there, name it as free.",
+                    name=quote(name),
+                )
             )
     user = runs.get(tx, call.run_id).user
     proposal = Proposal(
@@ -106,7 +137,9 @@ def propose(
         user=user.id if user else None,
     )
     if obstacle := _obstacle_to(tx, policy, operation, call, proposal):
-        raise Misuse(f"Even with a grant, the answer would be: {obstacle}")
+        raise Misuse(
+            phrase("Even with a grant, the answer would be: %(obstacle)s", obstacle=obstacle)
+        )
     return proposal
 
 
@@ -165,7 +198,12 @@ def require_capable(policy: Policy, agent_id: str, operation: str) -> None:
     """Raises Misuse if the operation is beyond the agent's `capabilities`."""
     if not is_capable(policy, policy.agent(agent_id), operation):
         raise Misuse(
-            f"{operation} is beyond the capabilities of {agent_id}, and no grant goes beyond them."
+            phrase(
+                "%(operation)s is beyond the capabilities of %(agent_id)s, and no grant goes "
+                "beyond them.",
+                operation=operation,
+                agent_id=agent_id,
+            )
         )
 
 

@@ -16,6 +16,7 @@ from reachgate.audit.timeline import Step
 from reachgate.audit.usage import GROUPS, BudgetUse, Usage
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 from reachgate.policy.approvals import Approval
@@ -85,14 +86,16 @@ def _parse_time(
         try:
             return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
         except ValueError:
-            raise Misuse(f"{error} Or say how long ago, like 2h.") from None
+            raise Misuse(phrase("%(error)s Or say how long ago, like 2h.", error=error)) from None
 
 
 def call(actor: Actor, request_id: str) -> RecordedCall:
     with actor.store.read() as tx:
         (found,) = calls.with_runs(tx, [calls.get(tx, request_id)])
     if not _shows(actor, found, RunFilter()):
-        raise NotFound(f"There is no call {quote(request_id)} in the trace.")
+        raise NotFound(
+            phrase("There is no call %(request_id)s in the trace.", request_id=quote(request_id))
+        )
     return found
 
 
@@ -197,7 +200,9 @@ def root_run(actor: Actor, name: str) -> StoredRun:
     with actor.store.read() as tx:
         root = timeline.root_run(tx, name)
         if not actor.sees_all and not any(map(actor.sees_agent, browsing.agents_of(tx, root.id))):
-            raise NotFound(f"There is no run or call {quote(name)}. See `reachgate runs`.")
+            raise NotFound(
+                phrase("There is no run or call %(name)s. See `reachgate runs`.", name=quote(name))
+            )
         return run_access(tx, actor, root.id).run(root)
 
 
@@ -232,7 +237,7 @@ def replay_page(
             after = browsing.position_before(tx, root.id, around, size * 4 // 5)
         steps = list(_visible_steps(actor, tx, root, after, size + 1))
     if not steps:
-        raise NotFound(f"The run {root.id} has no such step.")
+        raise NotFound(phrase("The run %(id)s has no such step.", id=root.id))
     return ReplayPage(steps[:size], after, steps[size] if steps[size:] else None)
 
 

@@ -4,6 +4,8 @@ import difflib
 import json
 from collections.abc import Iterable
 
+from reachgate.base.phrases import phrase
+
 MASK = "***"
 MAX_REMARK = 2000
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -62,4 +64,4 @@ def nearest(word: str, names: Iterable[str]) -> str | None:
 def did_you_mean(word: str, names: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no name is close."""
     name = nearest(word, names)
-    return f" Did you mean {quote(name)}?" if name else ""
+    return phrase(" Did you mean %(name)s?", name=quote(name)) if name else ""

@@ -184,7 +184,13 @@ class ReachMap:
         types |= {COLUMN} if TABLE in types else set()
         if target.type not in types:
             hint = did_you_mean(text.partition(":")[0], [*self._operations, *types])
-            raise NotFound(f"{quote(text)} is neither an operation nor a resource.{hint}")
+            raise NotFound(
+                phrase(
+                    "%(text)s is neither an operation nor a resource.%(hint)s",
+                    text=quote(text),
+                    hint=hint,
+                )
+            )
         try:
             return [name for name, op in self._operations.items() if target.footprints(op)], target
         except ValueError as error:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from reachgate.base.errors import Misuse
-from reachgate.base.text import quote, series
+from reachgate.base.phrases import all_of, phrase
+from reachgate.base.text import quote
 from reachgate.base.values import parse_json
 
 FIELDS = ("id", "groups", "email")
@@ -31,9 +32,9 @@ class User:
     def __post_init__(self) -> None:
         groups: object = self.groups
         if isinstance(groups, str) or not isinstance(groups, Sequence | Set):
-            raise Misuse("A user's groups must be a list of names.")
+            raise Misuse(phrase("A user's groups must be a list of names."))
         if len(groups) > MAX_GROUPS:
-            raise Misuse(f"A user can have at most {MAX_GROUPS:,} groups.")
+            raise Misuse(phrase("A user can have at most %(num)s groups.", num=f"{MAX_GROUPS:,}"))
         _check_name("id", self.id)
         for group in groups:
             _check_name("group", group)
@@ -66,12 +67,21 @@ def read_user(given: object) -> User | None:
     if isinstance(given, str):
         return User(given)
     if not isinstance(given, Mapping) or "id" not in given:
-        raise Misuse('A user is an id, or a mapping such as {"id": "alice", "groups": ["sales"]}.')
+        raise Misuse(
+            phrase(
+                "A user is an id, or a mapping such as %(example)s.",
+                example='{"id": "alice", "groups": ["sales"]}',
+            )
+        )
     for name in given:
         if name not in FIELDS:
             raise Misuse(
-                f"A user has {series(FIELDS, 'and')}, and no {quote(str(name))}. "
-                "Put anything else in the run's context."
+                phrase(
+                    "A user has %(fields)s, and no %(name)s. "
+                    "Put anything else in the run's context.",
+                    fields=all_of(FIELDS),
+                    name=quote(str(name)),
+                )
             )
     groups = given.get("groups")
     return User(given["id"], () if groups is None else groups, given.get("email"))
@@ -82,11 +92,22 @@ def read_typed_user(text: str) -> User | None:
     try:
         return read_user(parse_json(text) if text.lstrip().startswith("{") else text)
     except (ValueError, RecursionError) as error:
-        raise Misuse(f"The user is not valid JSON: {error}") from None
+        raise Misuse(phrase("The user is not valid JSON: %(error)s", error=error)) from None
 
 
 def _check_name(what: str, value: object) -> None:
     if not isinstance(value, str) or not 0 < len(value) <= MAX_LENGTH:
-        raise Misuse(f"A user's {what} must be text of 1 to {MAX_LENGTH} characters.")
+        raise Misuse(
+            phrase(
+                "A user's %(what)s must be text of 1 to %(num)s characters.",
+                what=what,
+                num=MAX_LENGTH,
+            )
+        )
     if value != value.strip() or _UNPRINTABLE.search(value):
-        raise Misuse(f"A user's {what} cannot have a control character, or a space at either end.")
+        raise Misuse(
+            phrase(
+                "A user's %(what)s cannot have a control character, or a space at either end.",
+                what=what,
+            )
+        )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from sqlalchemy import ColumnElement, and_, func, or_, select, true
 
 from reachgate.base.errors import Misuse
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.base.values import parse_json, plain, to_json
 from reachgate.policy.users import User
@@ -33,7 +34,9 @@ class RunFilter(NamedTuple):
             raise Misuse(f"The context to look for is a mapping of at most {MAX_ENTRIES} entries.")
         for name, value in entries.items():
             if "=" in name or isinstance(value, dict | list | None):
-                raise Misuse(f"Look for {quote(name)} by a name and a text or a number.")
+                raise Misuse(
+                    phrase("Look for %(name)s by a name and a text or a number.", name=quote(name))
+                )
         texts = ((k, v if isinstance(v, str) else to_json(v)) for k, v in entries.items())
         return cls(None if user is None else User(user).id, tuple(texts))
 
@@ -42,7 +45,7 @@ class RunFilter(NamedTuple):
         """Like `of`, from entries that are written `KEY=VALUE`."""
         parts = [pair.partition("=") for pair in pairs or ()]
         if not all(equals for _, equals, _ in parts):
-            raise Misuse("Write an entry of the context as KEY=VALUE.")
+            raise Misuse(phrase("Write an entry of the context as KEY=VALUE."))
         return cls.of(user, {name: value for name, _, value in parts})
 
     @property

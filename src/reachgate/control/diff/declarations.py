@@ -10,7 +10,7 @@ from reachgate.adapters import find_adapter
 from reachgate.base.enums import Verdict
 from reachgate.base.secrets import Mask, references, written_out
 from reachgate.base.values import canonical
-from reachgate.control.diff.redaction import redaction_widenings
+from reachgate.control.diff.redaction import label_on, redaction_widenings
 from reachgate.control.diff.widening import Widening
 from reachgate.policy.analysis.access import agents_operation
 from reachgate.policy.analysis.examples import Goal
@@ -201,19 +201,21 @@ def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Widen
 def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widening]:
     def labels_of(of: Operation) -> set[tuple[str, str]]:
         on_some = (
-            (label, f" on {text}") for text, some in of.tool.labels.items() for label in some
+            (label, label_on(label, text))
+            for text, some in of.tool.labels.items()
+            for label in some
         )
-        return {*((label, "") for label in of.spec.labels), *on_some}
+        return {*((label, label) for label in of.spec.labels), *on_some}
 
     before, after = labels_of(was), labels_of(operation)
-    for label, where in sorted(before - after):
-        yield Widening("label", None, label + where)
-    for label, where in sorted(after - before):
+    for _, text in sorted(before - after):
+        yield Widening("label", None, text)
+    for label, text in sorted(after - before):
         opening = (r for r in new.rules if r.effect is not Verdict.DENY and not r.by_owner)
         for rule in opening:
             if rule.spec.when and label in (rule.spec.when.seen or ()):
                 for name in sorted(rule.operations):
-                    yield Widening("seen", rule.id, None, label + where, operation=name)
+                    yield Widening("seen", rule.id, None, text, operation=name)
 
 
 def unprotected_files(old: Project, new: Project) -> Iterator[Widening]:

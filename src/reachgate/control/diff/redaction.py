@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reachgate.base.enums import Verdict
+from reachgate.base.phrases import phrase
 from reachgate.control.diff.widening import Widening
 from reachgate.policy.personal.kinds import RedactStyle
 from reachgate.policy.personal.redaction import Redaction
@@ -34,9 +35,14 @@ def _changes(new: Policy, before: Redaction, after: Redaction) -> Iterator[Widen
         if kind in after.styles:
             yield Widening("redact", f"{kind} ({pattern})")
     for kind, label in sorted(before.labels - after.labels):
-        yield Widening("label", None, f"{label} on {kind}")
+        yield Widening("label", None, label_on(label, kind))
     for kind, label in sorted(after.labels - before.labels):
         for rule in (r for r in new.rules if r.effect is not Verdict.DENY and not r.by_owner):
             if rule.spec.when and label in (rule.spec.when.seen or ()):
                 for name in sorted(rule.operations):
-                    yield Widening("seen", rule.id, None, f"{label} on {kind}", operation=name)
+                    yield Widening("seen", rule.id, None, label_on(label, kind), operation=name)
+
+
+def label_on(label: str, data: str) -> str:
+    """A label that only some resources, or one kind of personal data, give a run."""
+    return phrase("%(label)s on %(data)s", label=label, data=data)

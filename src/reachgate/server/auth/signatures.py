@@ -12,6 +12,7 @@ import httpx2
 import jwt
 
 from reachgate.adapters.threads import in_thread
+from reachgate.base.phrases import phrase
 from reachgate.server.http.errors import Rejection, Unauthenticated
 
 log = logging.getLogger("reachgate")
@@ -55,8 +56,10 @@ class KeySet:
                         leeway=LEEWAY_SECONDS,
                     )
         except (jwt.PyJWTError, OverflowError) as error:
-            raise Unauthenticated(f"The token is not valid: {str(error).rstrip('.')}.") from None
-        raise Unauthenticated("The token is not signed with a key of its issuer.")
+            raise Unauthenticated(
+                phrase("The token is not valid: %(error)s.", error=str(error).rstrip("."))
+            ) from None
+        raise Unauthenticated(phrase("The token is not signed with a key of its issuer."))
 
     async def _current(self, key_id: object) -> list[jwt.PyJWK]:
         """The signing keys with this id. An unknown id may be a new key, so it causes a fetch."""
@@ -69,7 +72,9 @@ class KeySet:
                 remaining = self._tried_at + FETCH_SECONDS - time.monotonic()
                 await asyncio.wait([self._fetch], timeout=max(remaining, 0))
         if time.monotonic() - self._fetched_at > USABLE_SECONDS:
-            message = "The identity provider's keys cannot be read, so no token can be checked."
+            message = phrase(
+                "The identity provider's keys cannot be read, so no token can be checked."
+            )
             raise Rejection(503, message, retry_after=RETRY_SECONDS)
         return self._with_id(key_id)
 

@@ -13,6 +13,7 @@ from starlette.datastructures import QueryParams
 
 from reachgate.admin.actor import Actor
 from reachgate.base.errors import NotPermitted
+from reachgate.base.phrases import phrase
 from reachgate.server.console.forms import act_once
 from reachgate.server.console.notices import NOTICE_COOKIE, Notice
 from reachgate.server.console.request import (
@@ -78,7 +79,7 @@ class Pages:
         try:
             given = (*anonymous.query.multi_items(), *anonymous.form.multi_items())
             if "\0" in http.scope["path"] or any("\0" in value for _, value in given):
-                raise errors.Rejection(400, "A URL or a form cannot hold a NUL character.")
+                raise errors.Rejection(400, phrase("A URL or a form cannot hold a NUL character."))
             if http.method == "POST" and not _is_same_origin(anonymous):
                 raise NotPermitted(anonymous.language.gettext("That form came from another site."))
             if self._public:

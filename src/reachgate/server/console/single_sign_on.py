@@ -9,6 +9,7 @@ from fastapi import Response
 
 from reachgate.admin.logins import keep_verified_token
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import phrase
 from reachgate.policy.declarations.server import SignInSpec
 from reachgate.server.auth.claims import person_of
 from reachgate.server.auth.provider import OpenIdProvider, SignInAttempt, refusal
@@ -61,7 +62,7 @@ def _sign_in(request: AnonymousRequest, spec: SignInSpec, attempt: SignInAttempt
     """Return the secret of a new session."""
     query, provider = request.query, _provider(request, spec)
     if query.get("iss", provider.spec.issuer) != provider.spec.issuer:  # RFC 9207
-        raise Unauthenticated("The answer is from another provider.")
+        raise Unauthenticated(phrase("The answer is from another provider."))
     if not query.get("code"):
         raise refusal(query.get("error", "with no code"), query.get("error_description"))
     id_token, payload = from_thread.run(provider.redeem, attempt, query["code"])
@@ -92,8 +93,9 @@ def _cookie(state: str) -> str:
 
 
 def _fail(request: AnonymousRequest, error: Rejection) -> Response:
-    detail = request.state.pipeline.secrets.mask.text(error.detail)
-    log.warning("A sign-in failed: %s", detail)
+    mask = request.state.pipeline.secrets.mask
+    log.warning("A sign-in failed: %s", mask.text(error.detail))
+    detail = mask.text(request.language.words(error.detail))
     if isinstance(error, Unauthenticated):
         return refuse(request, "refused", detail)
     return refuse(request, "unavailable", detail, 503)

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, func, or_, select
 
 from reachgate.base.errors import Misuse, Refused
+from reachgate.base.phrases import phrase
 from reachgate.base.values import Selector, as_text, canonical
 from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.limits import argument_entry, counter_entry
@@ -49,7 +50,7 @@ class Subject:
 
     def __post_init__(self) -> None:
         if (self.user is None) == (not self.context):
-            raise Misuse("Name either a user or an entry of the context.")
+            raise Misuse(phrase("Name either a user or an entry of the context."))
         if self.user is not None:
             User(self.user)
         if not isinstance(self.context, Mapping):
@@ -60,7 +61,13 @@ class Subject:
             except ValueError as error:
                 raise Misuse(str(error)) from None
             if type(value) not in (str, int, float) or value == "":
-                raise Misuse(f"{CONTEXT}{name} must be a text or a number, and not empty.")
+                raise Misuse(
+                    phrase(
+                        "%(context)s%(name)s must be a text or a number, and not empty.",
+                        context=CONTEXT,
+                        name=name,
+                    )
+                )
 
     @property
     def values(self) -> dict[str, str]:

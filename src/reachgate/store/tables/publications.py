@@ -11,6 +11,7 @@ from typing import Any, Literal
 from sqlalchemy import select
 
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.policy.people import Approvers, Claims, claims_fields, read_claims
@@ -99,7 +100,9 @@ def get(tx: Transaction, name: str) -> Publication:
     named = (publications.c.id == name) | (publications.c.revision == name)
     row = tx.row(select(publications).where(named).order_by(*_NEWEST_FIRST).limit(1))
     if row is None:
-        raise NotFound(f"There is no publication {quote(name)}. See `reachgate revisions`.")
+        raise NotFound(
+            phrase("There is no publication %(name)s. See `reachgate revisions`.", name=quote(name))
+        )
     return _load(row)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypedDict, cast
 from sqlalchemy import bindparam, select
 
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import phrase
 from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
 from reachgate.base.values import to_json
@@ -170,7 +171,7 @@ def _names(text: str) -> list[str]:
 def _row(tx: Transaction, id: str) -> Row:
     for row in tx.lookup(_BY_ID, id):
         return row
-    raise NotFound(f"There is no run {quote(id)}.")
+    raise NotFound(phrase("There is no run %(id)s.", id=quote(id)))
 
 
 def _update(tx: Transaction, run: StoredRun, **values: Any) -> None:
