@@ -30,14 +30,18 @@ def test_headers_carry_the_user_and_the_context_and_no_value_can_leave_its_heade
     for seen in server.seen:
         assert seen.headers.get_all("X-User") == ["ann+1@corp.example"]
         assert seen.headers["X-Groups"] == "a%2Cb,c"
-    assert call("ben", tenant=7).status == "done"
-    assert [server.seen[-1].headers[name] for name in HEADERS] == ["ben", "", "7"]
+    assert call({"id": "ben", "groups": ["c"]}, tenant=7).status == "done"
+    assert [server.seen[-1].headers[name] for name in HEADERS] == ["ben", "c", "7"]
 
 
 def test_nothing_is_sent_for_a_run_without_a_value_that_fits(call, server):
     assert "has no user" in call(None, tenant="acme").message
-    assert [call("ann", **given).status for given in ({}, {"tenant": ""})] == ["denied"] * 2
-    assert [call("ann", tenant=v).status for v in ({"a": 1}, "x" * 9000)] == ["failed"] * 2
+    assert "needs user.groups" in call("ann", tenant="acme").message
+    ann = {"id": "ann", "groups": ["a"]}
+    assert {call(ann, **given).status for given in ({}, {"tenant": ""}, {"tenant": []})} == {
+        "denied"
+    }
+    assert [call(ann, tenant=v).status for v in ({"a": 1}, "x" * 9000)] == ["failed"] * 2
     assert server.seen == []
 
 

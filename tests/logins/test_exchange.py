@@ -93,7 +93,7 @@ def test_a_provider_that_hangs_holds_a_call_no_longer_than_its_timeout(open_gate
         gateway.set_user_token("alice", "the-users-own")
         refused = call(gateway, "alice")
         answered.set()
-    assert (refused.reason, "did not answer in time" in refused.message) == ("not_connected", True)
+    assert refused.reason == "login_unavailable" and "did not answer in time" in refused.message
 
 
 def test_a_client_can_sign_with_its_key(open_gateway, oidc, api, write):

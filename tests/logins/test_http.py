@@ -137,7 +137,7 @@ def test_a_provider_that_is_down_loses_no_login(gateway, oidc, api, later):
     oidc.set(down=True)
     later(4000)
     refused = call(gateway, "alice")
-    assert (refused.reason, api.tokens) == ("not_connected", [])
+    assert (refused.reason, api.tokens) == ("login_unavailable", [])
     assert "The provider is unavailable" in refused.message and "http" in refused.message
     with pytest.raises(reachgate.Misuse, match="The provider is unavailable"):
         begin(gateway, oidc, "bob")
@@ -304,3 +304,13 @@ def test_a_token_url_can_have_a_query(open_gateway, api):
         auth = {"type": "oauth", "token_url": f"{provider.url}/token?p=b2c", **client}
         call(open_gateway(project(api, None, auth=auth)), None)
     assert (provider.seen[0].target, api.tokens[0]) == ("/token?p=b2c", "the-new-token")
+
+
+def test_a_late_refusal_gives_a_grants_use_back(gateway, oidc, api):
+    connect(gateway, oidc, "alice")
+    gateway.grant("helper", "crm.closed", duration="1h", uses=1, reason="Once", by="olga")
+    api.refused.add("*")
+    assert call(gateway, "alice", "crm.closed").reason == "not_connected"
+    api.refused.clear()
+    assert call(gateway, "alice", "crm.closed").status == "done"
+    assert call(gateway, "alice", "crm.closed").reason == "no_matching_allow"

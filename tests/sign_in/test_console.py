@@ -172,5 +172,5 @@ def test_a_claim_passes_for_nothing_in_the_files_unless_they_say_so(company, oid
     oidc.set(accounts={**STAFF, "eve": unverified})
     company.change(claim="email", require={"groups": ["finance"]})
     assert_refused(*company.try_sign_in("eve"), "is verified")
-    assert_refused(*company.try_sign_in("bob"), "groups is not one that this server lets in")
+    assert_refused(*company.try_sign_in("bob"), "This account is not allowed here")
     assert "alice@corp.example" in company.person("alice").get("/grants").text

@@ -48,6 +48,14 @@ class DefinitionChanged(Misconfigured):
 class NotConnected(Misconfigured):
     """The tool's login has no token for this call. The message is whole sentences."""
 
+    reason = Reason.NOT_CONNECTED
+
+
+class LoginUnavailable(NotConnected):
+    """No token can be had right now, though nobody needs to log in: a server is down."""
+
+    reason = Reason.LOGIN_UNAVAILABLE
+
 
 class LoginNeeded(NotConnected):
     """A person must log in first."""

@@ -9,7 +9,8 @@ A `ci` key sees the policy and what a change would do to verdicts, and nothing t
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from reachgate.admin.deployment import Deployment
 from reachgate.base.errors import Misuse, NotPermitted
@@ -41,6 +42,8 @@ class Identity:
     """Set for a person whom the provider of `sign_in` has vouched for."""
     user: User | None = None
     """The user whom a verified token names. An agent's calls are then made for them."""
+    context: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The context that such a token's claims give those calls."""
 
     @property
     def is_agent(self) -> bool:

@@ -80,7 +80,10 @@ def _as_answered_by(
     approval = replace(approval, claims=actor.with_claims(approval.claims, person))
     people = listed.including(approval.claims)
     if not ((or_admin and people.is_admin(person)) or may_answer(people, approval, person)):
-        raise NotPermitted(f"{quote(person)} cannot {_why_not(approval, person)}")
+        is_own = approval.user and approval.user.is_named(person)
+        is_for_others = any({*group} != {RUN_USER} for group in approval.approvers)
+        unknown = people.why_unknown(person) if is_for_others and not is_own else ""
+        raise NotPermitted(f"{quote(person)} cannot {_why_not(approval, person)}{unknown}")
     return approval
 
 

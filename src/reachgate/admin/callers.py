@@ -9,7 +9,6 @@ from reachgate.base.text import quote, visible
 from reachgate.gateway.events import require_open
 from reachgate.gateway.runs import caller_of, enter
 from reachgate.gateway.transport import Caller
-from reachgate.policy.users import User
 from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import RunRecord
@@ -23,7 +22,7 @@ def caller_for(identity: Identity) -> Caller:
         raise NotPermitted(
             f"permission denied: this is for an agent's or a run's key, not a {identity.kind} key."
         )
-    return Caller(identity.name, identity.run_id, user=identity.user)
+    return Caller(identity.name, identity.run_id, context=identity.context, user=identity.user)
 
 
 async def caller_in(actor: Actor, run_id: str | None) -> Caller:
@@ -42,8 +41,7 @@ async def caller_in(actor: Actor, run_id: str | None) -> Caller:
         return caller
     if caller.run_id is None:
         run = await actor.store.aread(lambda tx: runs.find(tx, visible(run_id)))
-        is_plain = run and run.standing and not run.request and not run.context
-        if run and is_plain and (run.agent_id, run.user) == (caller.agent_id, caller.user):
+        if run and run.standing and run.agent_id == caller.agent_id and _opened_as(run, caller):
             return caller
     raise NotPermitted(f"permission denied: this key is not for the run {quote(run_id)}.")
 
@@ -69,11 +67,11 @@ async def caller_of_ticket(
         return Caller(call.agent_id if claimed_agent is None else claimed_agent)
     caller = await checked_caller(actor, run_id, claimed_agent)
     if caller.run_id is None:
-        await actor.store.aread(lambda tx: _require_in_standing_run(tx, request_id, caller.user))
+        await actor.store.aread(lambda tx: _require_in_standing_run(tx, request_id, caller))
     return caller
 
 
-def _require_in_standing_run(tx: Transaction, request_id: str, user: User | None) -> None:
+def _require_in_standing_run(tx: Transaction, request_id: str, caller: Caller) -> None:
     """Raises NotFound unless the call is in a run that an agent's own key acts in, or acted in."""
     run = runs.get(tx, calls.get(tx, request_id).run_id)
     # A standing run can end while a tool is running. Its first record says what it was.
@@ -82,8 +80,13 @@ def _require_in_standing_run(tx: Transaction, request_id: str, user: User | None
         and isinstance(first := next(records.stream(tx, run.id)), RunRecord)
         and first.standing
     )
-    if not was_standing or run.request or run.context or run.user != user:
+    if not was_standing or not _opened_as(run, caller):
         raise NotFound(f"There is no call {quote(request_id)} in the trace.")
+
+
+def _opened_as(run: runs.StoredRun, caller: Caller) -> bool:
+    """Whether a run has the user and the context of an agent's key or token, and nothing more."""
+    return not run.request and (run.user, run.true.context) == (caller.user, caller.context)
 
 
 def open_run(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from reachgate.adapters import find_adapter
+from reachgate.base.errors import Refused
 from reachgate.base.secrets import Secrets
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.call import Call
@@ -75,7 +76,7 @@ class Deployment:
         drifts = call.operation is not None and find_adapter(call.operation.tool.adapter).drifts
         return drifts and self.ask_adapters(project, ask)
 
-    def why_not_connected(self, project: Project, call: Call, user: User | None) -> str | None:
+    def why_not_connected(self, project: Project, call: Call, user: User | None) -> Refused | None:
         """Why the login of the call's tool has no token for this user, if it has none."""
         from reachgate.gateway.pipeline import connected
 

@@ -313,11 +313,17 @@ class Governance:
         return scope == "agent" and self.actor.owns_agent(target)
 
     def _require_owns(self, tx: Transaction, scope: Scope, target: str) -> None:
-        if not self._owns(tx, scope, target):
+        if self._owns(tx, scope, target):
+            return
+        what = scope if scope == "everything" else f"this {scope}"
+        if self.actor.is_host:
             raise NotPermitted(
-                f"{quote(self.actor.identity.name)} cannot stop or resume this {scope}. That is "
-                "for its owner or an admin."
+                f"This host key is limited, so it cannot stop or resume {what}, whoever it names. "
+                "Use a host key without limits, or that person's own key."
             )
+        who = "an admin" if scope == "everything" else "its owner or an admin"
+        name = quote(self.actor.identity.name)
+        raise NotPermitted(f"{name} cannot stop or resume {what}. That is for {who}.")
 
     def _require_may_suspend(
         self, tx: Transaction, policy: Policy, scope: Scope, target: str, person: str
@@ -379,4 +385,5 @@ def _require(actor: Actor, person: str, owners: Sequence[str], action: str) -> N
     people = actor.people
     if not people.acts_for(person, [person] if people.takes_any_name and not owners else owners):
         who = series([*dict.fromkeys(owners), "an admin"])
-        raise NotPermitted(f"{quote(person)} cannot {action}. That is for {who}.")
+        unknown = people.why_unknown(person)
+        raise NotPermitted(f"{quote(person)} cannot {action}. That is for {who}.{unknown}")

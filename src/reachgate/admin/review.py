@@ -252,7 +252,8 @@ def reject(actor: Actor, name: str, by: str | None = None, reason: str = "") -> 
         allowed = *(groups or [[person]]), [publication.person or person]
         if not any(people.acts_for(person, group) for group in allowed):
             who = series([publication.author, *publishing.approver_names([*groups, []])])
-            raise NotPermitted(f"{quote(person)} cannot reject this. That is for {who}.")
+            unknown = people.why_unknown(person)
+            raise NotPermitted(f"{quote(person)} cannot reject this. That is for {who}.{unknown}")
         return publications.save(tx, publication, "reject", person, reason, state=Stage.REJECTED)
 
     return _act(actor, by, name, reject)

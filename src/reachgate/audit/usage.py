@@ -115,7 +115,7 @@ def _budget(tx: Transaction, limit: Limit) -> Iterator[BudgetUse]:
         entry = key.entry
         yield BudgetUse(
             limit.agent_id,
-            ", ".join(limit.spec.operation),
+            " when ".join(filter(None, (", ".join(limit.spec.operation), limit.condition))),
             limit.measure,
             f"{limit.per.text}={'*' if entry is None else entry}" if limit.per else None,
             period,

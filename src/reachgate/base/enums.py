@@ -36,6 +36,7 @@ class Reason(StrEnum):
     DENIED_BY_RULE = "denied_by_rule"
     NO_MATCHING_ALLOW = "no_matching_allow"
     NOT_CONNECTED = "not_connected"
+    LOGIN_UNAVAILABLE = "login_unavailable"
     RATE_LIMITED = "rate_limited"
     BUDGET_EXHAUSTED = "budget_exhausted"
     NEEDS_APPROVAL = "needs_approval"
@@ -44,6 +45,10 @@ class Reason(StrEnum):
     APPROVAL_WITHDRAWN = "approval_withdrawn"
     STORE_UNAVAILABLE = "store_unavailable"
     ALLOWED = "allowed"
+
+
+NO_TOKEN = (Reason.NOT_CONNECTED, Reason.LOGIN_UNAVAILABLE)
+"""The reasons of a call whose tool's login gave it no token."""
 
 
 class Status(StrEnum):

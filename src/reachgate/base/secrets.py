@@ -33,6 +33,7 @@ _SPILT_PASSWORD = re.compile(r"^[^:]*://[^:]*:(.+)@", re.S)
 _CREDENTIAL_KEY = re.compile(
     r"(token|secret|password|passwd|(api|private)[_-]?key|authorization)$", re.I
 )
+_KEYED_BY_NAMES = ("groups", "names", "row_filters", "identity_headers")
 # Settings are passed by reference too. Masking these would garble results and hide nothing.
 _COMMONPLACE = re.compile(r".{0,3}|true|false|none|null|debug|info|warn(ing)?|error", re.I | re.S)
 _MASKED_INSIDE_WORDS = 8
@@ -108,10 +109,17 @@ def written_out(config: Any, at: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[A
             yield from written_out(value, (*at, key))
         return
     for text in leaves(config):
-        named = [text] if at and _CREDENTIAL_KEY.search(str(at[-1])) else []
+        named = [text] if _is_credential_key(at, text) else []
         for value in named or _url_passwords(REFERENCE.sub("${}", text)):
             if value and "${" not in value:
                 yield at, value
+
+
+def _is_credential_key(at: tuple[Any, ...], value: str) -> bool:
+    """In some mappings a key is the name of a group, a person, a table or the like."""
+    is_name = len(at) > 1 and at[-2] in _KEYED_BY_NAMES
+    is_name |= len(at) > 1 and at[-2] == "session" and value.startswith(("context.", "user."))
+    return bool(at and not is_name and _CREDENTIAL_KEY.search(str(at[-1])))
 
 
 def has_unescaped_password(url: str) -> bool:

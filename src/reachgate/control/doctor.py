@@ -39,7 +39,7 @@ MAX_MESSAGE_LENGTH = 1000
 class CheckResult:
     """The result of one health check."""
 
-    kind: Literal["project", "owner", "tool", "schema", "store", "grant", "webhook"]
+    kind: Literal["project", "owner", "tool", "schema", "store", "grant", "webhook", "sign-in"]
     subject: str
     status: Literal["ok", "untried", "failed"]
     message: str = ""
@@ -103,6 +103,7 @@ async def examine(
                 try_tools(tools, project, timeout),
                 _try_store(project, secrets, timeout),
                 _try_webhooks(policy, secrets, store, timeout, post=test_webhooks),
+                _try_providers(project, secrets, timeout),
             )
         finally:
             await tools.close()
@@ -129,6 +130,19 @@ async def _try_webhooks(
     return [
         CheckResult("webhook", check.setting, "ok" if check.is_ok else "failed", check.message)
         for check in await check_webhooks(policy.settings, secrets, store, timeout, post=post)
+    ]
+
+
+async def _try_providers(project: Project, secrets: Secrets, timeout: float) -> list[CheckResult]:
+    server = project.policy.settings.server
+    if not (server.sign_in or server.jwt):
+        return []
+    from reachgate.control.sign_in_checks import check_providers  # Its imports are slow.
+
+    problems = await check_providers(server, project.folder, secrets, timeout)
+    return [
+        CheckResult("sign-in", setting, "failed" if problem else "ok", problem)
+        for setting, problem in problems.items()
     ]
 
 

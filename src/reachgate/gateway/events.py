@@ -104,6 +104,8 @@ def token_counters(
     facts = run_facts(run, now)
     for agent in filter(None, map(policy.agents.get, (run.agent_id, *run.askers))):
         for limit in (limit for limit in agent.limits if limit.measure == TOKENS):
+            if not limit.applies(facts):
+                continue
             # If its `per` is not in the context, the run's calls are refused anyway.
             with contextlib.suppress(Refused):
                 yield limit, limit.counter(facts)

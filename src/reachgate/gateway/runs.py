@@ -72,7 +72,8 @@ def find_run(tx: Transaction, caller: Caller) -> StoredRun | None:
     """The caller's run, if it is in the store."""
     if caller.run_id:
         return runs.find(tx, caller.run_id)
-    return runs.find_standing(tx, _standing_key(tx, caller))
+    run = runs.find_standing(tx, _standing_key(tx, caller))
+    return run if run and (run.erased or run.user == caller.user) else None
 
 
 def open_child(
@@ -113,12 +114,16 @@ def _standing_key(tx: Transaction, caller: Caller) -> str:
 
 
 def _standing(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> StoredRun:
-    """Get the standing run. An idle one is replaced but passes on its labels, unless suspended."""
+    """Get the standing run.
+
+    Unless it is suspended, it is replaced once it is idle, or its user's groups or email have
+    changed. It then passes on its labels.
+    """
     key = _standing_key(tx, caller)
     old = runs.find_standing(tx, key)
     if old is not None:
         idle = old.closed_by or tx.now - old.active_at >= STANDING_IDLE
-        if not idle or suspensions.concerning(tx, (), [old.id], None):
+        if not (idle or old.user != caller.user) or suspensions.concerning(tx, (), [old.id], None):
             runs.touch(tx, old)
             # Its key was made of the true values, so the caller has them.
             if old.lost_entries and not old.erased:

@@ -46,8 +46,8 @@ class Caller:
 
     @cached_property
     def identity(self) -> str:
-        """The text that tells one standing run from another."""
-        user = [self.user.fields()] if self.user else []
+        """The text that tells one standing run from another. A user's groups can change."""
+        user = [{"id": self.user.id}] if self.user else []
         session = [self.session] if self.session else []
         return canonical([self.agent_id, self.request, self.context, *user, *session])
 

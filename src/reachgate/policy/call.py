@@ -42,8 +42,8 @@ class Call:
     """The arguments to mask."""
     references: Sequence[str] = ()
     """What the call needs of its run, such as `context.tenant`. A run that lacks one is refused."""
-    not_connected: str | None = None
-    """The refusal's message, if the tool's login has no token for the run's user."""
+    not_connected: Refused | None = None
+    """The refusal, if the tool's login has no token for the run's user."""
     redaction: Redaction = NO_REDACTION
     """The personal data to hide: for its operation, its agent and its askers together."""
     revealed: Mapping[str, HiddenValue] = field(default_factory=dict, repr=False)

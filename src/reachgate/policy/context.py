@@ -25,6 +25,9 @@ def _names_read(policy: Policy, call: Call) -> Iterator[str | None]:
     for agent in filter(None, map(policy.agents.get, (call.agent_id, *call.askers))):
         for reach in (policy.reach(agent, operation) for operation in operations):
             yield from (li.per.text for li in reach.limits if li.per and not li.per_argument)
+            for when in filter(None, (limit.spec.when for limit in reach.limits)):
+                yield from when.context
+                yield from (c.context for c in when.context.values() if c.context)
             for rule in (*reach.denies, *reach.asks, *reach.allows):
                 yield from rule.spec.when.context if rule.spec.when else ()
                 yield from (c.context for c in rule.conditions() if c.context)

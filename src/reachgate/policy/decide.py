@@ -19,6 +19,7 @@ from reachgate.policy.limits import Excess, Limit
 from reachgate.policy.operations import Operation
 from reachgate.policy.people import RUN_USER, Approvers, approver_group
 from reachgate.policy.policy import Policy
+from reachgate.policy.references import missing
 from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator, evaluators_for
 
 ResourceVerdicts = list[tuple[RuleEvaluator, ResourceVerdict]]
@@ -113,7 +114,7 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
     if why := delegation.refusal(policy, call):
         return _deny(call, Reason.DENIED_BY_RULE, why, [delegation.RULE])
     if call.not_connected:  # Before a limit is charged or an approver is asked.
-        return _deny(call, Reason.NOT_CONNECTED, call.not_connected)
+        return _deny(call, call.not_connected.reason, call.not_connected.message)
     if held and _is_waived(call, facts, decision, held):
         decision.verdict, decision.reason, held = ALLOW, Reason.ALLOWED, []
         decision.rules = [ALWAYS, *decision.rules]
@@ -137,9 +138,12 @@ def _deny(call: Call, reason: Reason, message: str, rules: Sequence[str] = ()) -
 
 
 def _missing_reference(call: Call, facts: Facts) -> Refused | None:
+    # In SQL an empty list matches no row. To a server, an empty header can mean anything.
+    takes_empty = call.operation and call.operation.tool.adapter == "sql"
     try:
         for reference in call.references:
-            facts.resolve(reference)
+            if facts.resolve(reference) == [] and not takes_empty:
+                return missing(reference)
     except Refused as fault:
         return fault
     return None
@@ -265,6 +269,8 @@ def _apply_limits(
     charges = {}
     excesses: list[Excess] = []
     for limit in (limit for evaluator in evaluators for limit in evaluator.reach.limits):
+        if limit.checks and not limit.applies(facts):
+            continue
         try:
             charge = (
                 ahead.charge(limit, facts)

@@ -14,12 +14,13 @@ from reachgate.base.enums import Reason
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.units import SECONDS, calendar_period, parse_budget, parse_rate
-from reachgate.base.values import Selector, as_text, kind
+from reachgate.base.values import Selector, as_text, canonical, kind
 from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.declarations.agents import LimitSpec
 from reachgate.policy.facts import Charge, Counter, Facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.references import USER
+from reachgate.policy.rules.checks import Check
 
 TOKENS = "tokens"
 """The `sum` that models' use is charged to, and the operation that it is kept under."""
@@ -51,8 +52,18 @@ class Excess(NamedTuple):
 
 class Limit:
     def __init__(
-        self, id: str, agent_id: str, spec: LimitSpec, operations: frozenset[str], zone: tzinfo
+        self,
+        id: str,
+        agent_id: str,
+        spec: LimitSpec,
+        operations: frozenset[str],
+        zone: tzinfo,
+        checks: Iterable[Check] = (),
     ) -> None:
+        """`checks` are those of its `when`."""
+        self.checks = tuple(checks)
+        self.condition = " and ".join(sorted(check.text for check in self.checks))
+        """Its `when` in words. Empty if it has none."""
         self.id = id
         self.agent_id = agent_id
         self.spec = spec
@@ -69,6 +80,14 @@ class Limit:
         sliding = spec.rate and self.quota.unit != "run"
         self._window = self.quota.units * SECONDS[self.quota.unit] if sliding else None
         self._zone = zone
+        self._counted = self.measure
+        if spec.when:  # It must not share a counter with a limit on other runs.
+            written = canonical(spec.when.model_dump(mode="json", exclude_defaults=True))
+            self._counted += f" when {hashlib.sha256(written.encode()).hexdigest()[:16]}"
+
+    def applies(self, facts: Facts) -> bool:
+        """Whether it counts this run's calls. Like a deny, it does where `when` is unknown."""
+        return all(check.test({}, facts) is not False for check in self.checks)
 
     def period(self, facts: Facts) -> tuple[str, datetime | None]:
         """The name of the span that is being counted, and its end if the calendar gives one."""
@@ -97,7 +116,7 @@ class Limit:
         return self.counter_at(self.key(self.period(facts)[0], entry))
 
     def key(self, period: str, entry: str | None) -> CounterKey:
-        return CounterKey.of(self.agent_id, self.measure, period, self.spec.per, entry)
+        return CounterKey.of(self.agent_id, self._counted, period, self.spec.per, entry)
 
     def counter_at(self, key: CounterKey) -> Counter:
         return Counter(key, {TOKENS} if self.measure == TOKENS else self.operations, self._window)

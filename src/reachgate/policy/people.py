@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from reachgate.base.text import quote
 from reachgate.policy.declarations.server import ClaimsSpec, SignInSpec
 from reachgate.policy.declarations.settings import PersonSpec
 from reachgate.policy.users import User
@@ -111,6 +112,15 @@ class People:
     def is_person(self, name: str) -> bool:
         known = bool(name.strip()) if self.takes_any_name else name in self._people
         return known and name not in self._barred
+
+    def why_unknown(self, name: str) -> str:
+        """A sentence to add to a refusal, if its cause is that a host named an unlisted person."""
+        if self.is_person(name) or self._sign_in is None:
+            return ""
+        return (
+            f" {quote(name)} is not one of `people`. Someone's groups at the provider count only "
+            "when they sign in: they must act in the console, or with their own token."
+        )
 
     def has_role(self, name: str) -> bool:
         """Whether someone is more than a user who has signed in."""

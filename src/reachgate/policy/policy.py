@@ -14,7 +14,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.counter_key import ALL_AGENTS
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.declarations.agents import AgentSpec, LimitSpec
-from reachgate.policy.declarations.rules import RuleSpec
+from reachgate.policy.declarations.rules import OwnerRuleSpec, RuleSpec
 from reachgate.policy.declarations.settings import time_zone
 from reachgate.policy.declarations.teams import TEAM_PREFIX
 from reachgate.policy.limits import Limit
@@ -59,7 +59,7 @@ class Agent:
         ]
         matching, zone = policy.registry.matching, policy.zone
         self.limits = [
-            Limit(f"{spec.id}#limit{number}", spec.id, limit, matching(limit.operation), zone)
+            policy.compile_limit(f"{spec.id}#limit{number}", spec.id, limit)
             for number, limit in enumerate(spec.limits, 1)
         ]
         self.observed_until = (
@@ -122,6 +122,12 @@ class Policy:
         if id not in self.agents:
             raise NotFound(f"There is no agent {quote(id)}.{did_you_mean(id, self.agents)}")
         return self.agents[id]
+
+    def compile_limit(self, id: str, agent_id: str, spec: LimitSpec) -> Limit:
+        checks = self._compiler.checks(
+            OwnerRuleSpec.model_construct(effect=Verdict.DENY, when=spec.when)
+        )
+        return Limit(id, agent_id, spec, self.registry.matching(spec.operation), self.zone, checks)
 
     def compile_rule(self, id: str, spec: RuleSpec) -> Rule:
         return Rule(id, spec, self.registry.matching(spec.operation), self._compiler)

@@ -95,7 +95,11 @@ def _apply_earlier_call(
         raise call.fault
     agent = policy.agents.get(case.agent)
     limits = policy.reach(agent, call.operation).limits if agent else []
-    charges = (limit.charge(call.operation, call.checked, facts) for limit in limits)
+    charges = (
+        limit.charge(call.operation, call.checked, facts)
+        for limit in limits
+        if limit.applies(facts)
+    )
     counters.charge({charge.counter.key: charge for charge in charges}.values(), facts.now)
     facts.labels = facts.labels | call.operation.labels(call.resources)
     data = find_adapter(call.operation.tool.adapter).data(earlier.result)

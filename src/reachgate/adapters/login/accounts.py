@@ -10,7 +10,7 @@ import httpx2
 import mcp.client.oauth as oauth
 from pydantic import ValidationError
 
-from reachgate.adapters.errors import LoginNeeded, NotConnected
+from reachgate.adapters.errors import LoginNeeded, LoginUnavailable, NotConnected
 from reachgate.adapters.login.declarations import LoginSpec
 from reachgate.adapters.login.provider import Provider, describe
 from reachgate.adapters.login.storage import CONNECTION, EXCHANGED, SHARED, Entry, LoginStorage
@@ -239,6 +239,8 @@ def tokens_in(stored: str | None) -> oauth.Tokens | None:
 def _as_not_connected(*, can_log_in: bool = False) -> Iterator[None]:
     try:
         yield
+    except oauth.OAuthUnavailableError as error:
+        raise LoginUnavailable(describe(error)) from None
     except oauth.OAuthError as error:
         if not (can_log_in and isinstance(error, oauth.AuthorizationRequiredError)):
             raise NotConnected(describe(error)) from None
@@ -246,7 +248,7 @@ def _as_not_connected(*, can_log_in: bool = False) -> Iterator[None]:
         cause = causes.get(error.reason, "The login has expired or was revoked.")
         raise LoginNeeded(cause) from None
     except StoreUnavailable:
-        raise NotConnected("The store is unavailable. Try again later.") from None
+        raise LoginUnavailable("The store is unavailable. Try again later.") from None
 
 
 @contextlib.contextmanager

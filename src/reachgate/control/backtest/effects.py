@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from reachgate.adapters import find_adapter
-from reachgate.base.enums import Reason, Status, Verdict
+from reachgate.base.enums import NO_TOKEN, Reason, Status, Verdict
 from reachgate.base.errors import Refused
 from reachgate.control.backtest.comparison import (
     can_refuse,
@@ -50,6 +50,7 @@ class CallEffects:
         if rebuilt.is_certain and not (is_new and can_refuse(operation)):
             shared.least.charge(rebuilt.charges, record.at)
         used = decision.grants if decision else record.grants
+        rebuilt.used_grants = used if rebuilt.is_certain else ()
         shared.use_grants(call, used if rebuilt.is_certain else None)
         self._label_resources(rebuilt, operation)
         if not is_new:
@@ -86,6 +87,8 @@ class CallEffects:
         doubt = _adapter_doubt(rebuilt, operation, outcome)
         if rebuilt.is_certain and (outcome.refunded or doubt):
             shared.least.refund(rebuilt.charges, at)
+        if outcome.refunded and outcome.reason in NO_TOKEN:
+            shared.give_back_grants(rebuilt.call, rebuilt.used_grants)
         if outcome.refunded and not doubt:
             shared.most.refund(rebuilt.charges, at)
         is_same = rebuilt.same.source and not (doubt and outcome.status == Status.DENIED)
@@ -113,6 +116,8 @@ class CallEffects:
         charges = {}
         for agent in filter(None, map(self._policy.agents.get, rebuilt.agents)):
             for limit in self._policy.reach(agent, operation).limits:
+                if not limit.applies(facts):
+                    continue
                 try:
                     charge = limit.charge(operation, rebuilt.call.checked, facts)
                 except Refused:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from reachgate.adapters.login.declarations import has_login
-from reachgate.base.enums import Reason
+from reachgate.base.enums import NO_TOKEN, Reason
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.values import canonical, same
@@ -70,9 +70,10 @@ class CallReconstructor:
             )
         for variant in reconstructed.variants:
             variant.references = self._candidate.references(operation) if operation else ()
-        if record.reason == Reason.NOT_CONNECTED and operation and has_login(operation.tool):
+        if record.reason in NO_TOKEN and operation and has_login(operation.tool):
             for variant in reconstructed.variants:
-                variant.not_connected = record.message or "The tool was not connected."
+                message = record.message or "The tool was not connected."
+                variant.not_connected = Refused(message, Reason(record.reason))
         if operation and not reconstructed.uncertainty:
             uncertainties = _uncertainties(
                 policy, past.policy, reconstructed.variants[0], past_operation, record, grants

@@ -177,7 +177,7 @@ class Backtest:
         standing, is_certain = None, True
         if record.standing:
             opening = trace.true_request[: len(record.request)]
-            standing = canonical([record.agent_id, opening, true_context, record.user])
+            standing = canonical([record.agent_id, opening, true_context, record.user.get("id")])
         if record.ancestors:
             parent = trace.runs[record.ancestors[-1]]
             trace.inherit_labels(parent)

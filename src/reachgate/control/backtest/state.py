@@ -134,6 +134,7 @@ class RebuiltCall:
     """False if it may or may not run."""
     is_reported: bool = False
     charges: Sequence[Charge] = ()
+    used_grants: Sequence[str] = ()
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -245,6 +246,12 @@ class SharedState:
         names = counter.operations if key.is_shared else [key.agent_id]
         times = (self.archived_until, *map(self._lost.get, names))
         return any(at is not None and now - at < span for at in times)
+
+    def give_back_grants(self, call: Call, used: Sequence[str]) -> None:
+        for given in (self.grants[id] for id in (call.agent_id, *call.askers)):
+            for grant in filter(None, map(given.get, used)):
+                if grant.uses_left is not None:
+                    given[grant.id] = dataclasses.replace(grant, uses_left=grant.uses_left + 1)
 
     def use_grants(self, call: Call, used: Sequence[str] | None) -> None:
         """Count the uses of these grants. None means that the call may have used any."""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from reachgate.adapters import is_filtered
-from reachgate.base.enums import Reason, Status, Verdict
+from reachgate.base.enums import NO_TOKEN, Reason, Status, Verdict
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.gateway.outcome import Outcome
@@ -52,7 +52,7 @@ from reachgate.store.tables.runs import StoredRun
 
 _NO_COST = Decimal(0)
 _COME_BACK_LATER = (
-    Reason.NOT_CONNECTED,
+    *NO_TOKEN,
     Reason.NEEDS_APPROVAL,
     Reason.RATE_LIMITED,
     Reason.BUDGET_EXHAUSTED,

@@ -3,8 +3,9 @@
 import asyncio
 import time
 
-from reachgate.adapters.errors import Misconfigured, NotConnected
+from reachgate.adapters.errors import LoginUnavailable, Misconfigured, NotConnected
 from reachgate.adapters.login.declarations import has_login
+from reachgate.base.errors import Refused
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.runs import stored_caller
 from reachgate.gateway.runtime.adapters import AdapterPool
@@ -39,8 +40,8 @@ async def check(adapters: AdapterPool, store: Store, prepared: PreparedCall) -> 
 
 async def why_not_connected(
     adapters: AdapterPool, project: Project, call: Call, user: User | None, timeout: float
-) -> str | None:
-    """Get or refresh the call's token. If there is none, return the message for the model."""
+) -> Refused | None:
+    """Get or refresh the call's token. If there is none, return the refusal."""
     assert call.operation is not None
     try:
         async with (
@@ -52,9 +53,10 @@ async def why_not_connected(
     except NotConnected as raised:
         error = raised
     except TimeoutError:
-        error = NotConnected("The provider did not answer in time. Try again later.")
+        error = LoginUnavailable("The provider did not answer in time. Try again later.")
     except Misconfigured as raised:
         error = NotConnected(f"The tool cannot start: {raised}")
     else:
         return None
-    return not_connected_message(project.policy.settings, call.operation, user, error)
+    message = not_connected_message(project.policy.settings, call.operation, user, error)
+    return Refused(message, error.reason)

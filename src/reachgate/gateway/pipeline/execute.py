@@ -204,7 +204,7 @@ def _failure(admitted: AdmittedCall, error: ToolError) -> ExecutionResult:
     if isinstance(error, NotConnected):
         settings, user = admitted.project.policy.settings, admitted.run.user
         message = not_connected_message(settings, operation, user, error)
-        return ExecutionResult(Status.DENIED, message=message, reason=Reason.NOT_CONNECTED)
+        return ExecutionResult(Status.DENIED, message=message, reason=error.reason)
     if isinstance(error, Held):
         reason, approval_id = Reason.NEEDS_APPROVAL, error.approval_id
         return ExecutionResult(

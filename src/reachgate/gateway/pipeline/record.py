@@ -4,7 +4,7 @@ from collections.abc import Set
 from typing import Any
 
 from reachgate.adapters import find_adapter
-from reachgate.base.enums import Reason, Status, Verdict
+from reachgate.base.enums import NO_TOKEN, Reason, Status, Verdict
 from reachgate.base.secrets import MASK
 from reachgate.base.text import series, well_formed
 from reachgate.base.units import show_duration
@@ -34,6 +34,7 @@ from reachgate.store.records.removal import without_content
 from reachgate.store.tables import (
     approvals,
     counters,
+    grants,
     idempotency,
     observations,
     payloads,
@@ -193,8 +194,10 @@ class Completion:
             placeholders.remember(tx, self.masked_locations)
         if shadow:
             shadow.remember(tx, run, self.shadow_marks)
+        can_retry = self.never_sent and outcome.reason in NO_TOKEN
+        if can_retry:
+            grants.give_back(tx, admitted.record.grants)
         if approval_id := admitted.record.approval_id:
-            can_retry = self.never_sent and outcome.reason is Reason.NOT_CONNECTED
             (approvals.restore if can_retry else approvals.forget_call)(tx, approval_id)
         if self.never_sent:
             counters.refund(tx, admitted.charges, request_id)

@@ -23,7 +23,7 @@ from reachgate.policy.limits import Limit
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.policy.provenance import REQUEST
-from reachgate.policy.references import CONTEXT, USER, resolve
+from reachgate.policy.references import CONTEXT, USER, missing, resolve
 from reachgate.policy.resources import PATH, TABLE, ResourcePattern
 from reachgate.policy.rules.conditions import Condition, every
 from reachgate.policy.rules.rule import Rule
@@ -150,7 +150,8 @@ def propose(
 def with_reference(example: Example, reference: str, value: Any = None) -> Example:
     """The example in a run that has this reference. If it had none, that is now `value`."""
     try:
-        example.resolve(reference)
+        if example.resolve(reference) == []:
+            raise missing(reference)
     except Refused:
         if value is None:
             value = ANY_EMAIL if reference == "user.email" else ANYONE.id

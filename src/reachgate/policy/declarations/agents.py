@@ -24,6 +24,7 @@ from reachgate.policy.declarations.rules import (
     ResourceText,
     Restriction,
     RuleSpec,
+    WhenSpec,
     Words,
 )
 
@@ -57,6 +58,7 @@ class LimitSpec(Restriction):
     budget: Budget | None = None
     sum: Annotated[str, parsed_by(_check_sum)] | None = None
     per: Annotated[str, parsed_by(_check_per)] | None = None
+    when: WhenSpec | None = None
     on_exceeded: Annotated[Literal["deny", "cache", "ask"], any_case] = "deny"
     approvers: Words | None = None
 
@@ -64,6 +66,8 @@ class LimitSpec(Restriction):
     def _one_kind(self) -> Self:
         if (self.rate is None) == (self.budget is None):
             raise ValueError("A limit has either a rate or a budget. For both, write two limits.")
+        if self.when and any((self.when.hours, self.when.until, self.when.after, self.when.seen)):
+            raise ValueError("A limit can depend only on the run's user and context.")
         if self.rate and self.sum:
             raise ValueError("A rate counts calls. To limit a sum, write a budget.")
         if self.approvers and self.on_exceeded != "ask":

@@ -40,6 +40,11 @@ def _check_scope(text: str) -> None:
         raise ValueError(f"{quote(text)} is not one scope. Write a list, like [openid, email].")
 
 
+def _check_entry(text: str) -> None:
+    if not re.fullmatch(r"[^.\[\]]+", text):
+        raise ValueError(f"{quote(text)} is not one name. Write it like {{tenant: org_id}}.")
+
+
 def _check_url(text: str) -> None:
     url = urlsplit(text)
     is_plain = text.isascii() and text.isprintable() and not set(text) & set(' "\\?#@')
@@ -60,6 +65,8 @@ class ClaimsSpec(Declared):
     groups: dict[str, Text] = {}
     """From the provider's name for a group to the project's. Other groups count for nothing."""
     require: dict[str, Annotated[Many[Text], Field(min_length=1)]] = {}
+    context: dict[Annotated[str, parsed_by(_check_entry)], Text] = {}
+    """From an entry of the run's context to the claim that gives its value."""
 
     @property
     def provider_groups(self) -> set[str]:
@@ -91,6 +98,10 @@ class SignInSpec(ClaimsSpec):
     @property
     def provider_groups(self) -> set[str]:
         return {*self.groups, *self.admins, *self.auditors}
+
+    @property
+    def discovery_url(self) -> str:
+        return f"{self.issuer.rstrip('/')}/.well-known/openid-configuration"
 
 
 class IssuerSpec(Declared):

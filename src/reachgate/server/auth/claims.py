@@ -8,6 +8,7 @@ from reachgate.base.text import quote
 from reachgate.policy.declarations.server import ClaimsSpec, SignInSpec
 from reachgate.policy.people import Claims, People
 from reachgate.policy.users import User
+from reachgate.project.project import run_inputs
 from reachgate.server.http.errors import Unauthenticated
 
 Payload = Mapping[str, Any]
@@ -18,7 +19,10 @@ def user_of(people: People, spec: ClaimsSpec, payload: Payload) -> User:
     """The user whom a token names, with the project's names for their groups."""
     for claim, accepted in spec.require.items():
         if set(accepted).isdisjoint(values_of(payload, claim)):
-            raise Unauthenticated(f"The token's {claim} is not one that this server lets in.")
+            raise Unauthenticated(
+                f"This account is not allowed here: its {quote(claim)} claim has none of the "
+                "values that `require` lists. Ask an admin for access."
+            )
     subject = _subject(spec, payload)
     if (name := people.name_for(spec, subject)) is None:
         raise Unauthenticated(
@@ -33,6 +37,15 @@ def user_of(people: People, spec: ClaimsSpec, payload: Payload) -> User:
         raise Unauthenticated(f"The token names no usable user. {error}") from None
 
 
+def context_of(spec: ClaimsSpec, payload: Payload) -> dict[str, Any]:
+    """The context that a token gives its runs. An entry whose claim is absent is left out."""
+    found = {entry: _find(payload, claim) for entry, claim in spec.context.items()}
+    try:
+        return run_inputs(None, {k: value for k, value in found.items() if value is not None})[1]
+    except Misuse as error:
+        raise Unauthenticated(f"The token gives no usable context. {error}") from None
+
+
 def person_of(people: People, spec: SignInSpec, payload: Payload) -> tuple[str, Claims]:
     """The person whom a token names, and those of their claims that the project uses."""
     name, used = user_of(people, spec, payload).id, spec.provider_groups
@@ -42,7 +55,8 @@ def person_of(people: People, spec: SignInSpec, payload: Payload) -> tuple[str, 
 
 def is_complete(spec: ClaimsSpec, payload: Payload) -> bool:
     """Whether a token has each claim that is read. A provider may keep some for its userinfo."""
-    wanted = [spec.claim, *spec.require, *([spec.groups_claim] if spec.provider_groups else [])]
+    wanted = [spec.claim, *spec.require, *spec.context.values()]
+    wanted += [spec.groups_claim] if spec.provider_groups else []
     return all(_find(payload, claim) is not None for claim in wanted)
 
 

@@ -181,9 +181,8 @@ class OpenIdProvider:
         return self._known
 
     async def _fetch_metadata(self) -> None:
-        url = f"{self.spec.issuer.rstrip('/')}/.well-known/openid-configuration"
         async with self._client(None) as client:
-            response = await client.request("GET", url, withhold_token=True)
+            response = await client.request("GET", self.spec.discovery_url, withhold_token=True)
             metadata = _Metadata.model_validate_json(response.raise_for_status().content)
             if metadata.issuer != self.spec.issuer:
                 raise ValueError(f"It calls itself {metadata.issuer}, so `issuer` must be that.")

@@ -12,7 +12,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.policy.declarations.server import IssuerSpec, SignInSpec
 from reachgate.policy.policy import Policy
 from reachgate.project.project import Project
-from reachgate.server.auth.claims import Payload, person_of, user_of, values_of
+from reachgate.server.auth.claims import Payload, context_of, person_of, user_of, values_of
 from reachgate.server.auth.provider import OpenIdProvider
 from reachgate.server.auth.signatures import KeySet
 from reachgate.server.http.errors import Rejection, Unauthenticated
@@ -76,8 +76,8 @@ class Tokens:
             self._secrets.add_recent(token)
         # An agent holds an MCP client's token, so that never has the person's own rights.
         if mcp and not set(for_mcp).isdisjoint(values_of(payload, "aud")):
-            user = user_of(policy.people, spec, payload)
-            return Identity(KeyKind.AGENT, mcp.agent, user=user), payload
+            user, context = user_of(policy.people, spec, payload), context_of(spec, payload)
+            return Identity(KeyKind.AGENT, mcp.agent, user=user, context=context), payload
         name, claims = person_of(policy.people, spec, payload)
         return Identity(KeyKind.PERSON, name, claims=claims), payload
 
@@ -121,4 +121,5 @@ def _by_entry(policy: Policy, spec: IssuerSpec, payload: Payload) -> Identity:
     if not (name in policy.agents if spec.kind == "agent" else policy.people.is_person(name)):
         raise Unauthenticated(f"The token's {spec.claim} names no {spec.kind} of this project.")
     user = user_of(policy.people, spec.user, payload) if spec.user else None
-    return Identity(KeyKind(spec.kind), name, user=user)
+    context = context_of(spec.user, payload) if spec.user else {}
+    return Identity(KeyKind(spec.kind), name, user=user, context=context)

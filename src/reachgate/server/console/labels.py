@@ -49,6 +49,7 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "denied_by_rule": pgettext("reason", "Denied by a rule"),
             "no_matching_allow": pgettext("reason", "No rule allows it"),
             "not_connected": pgettext("reason", "Not connected"),
+            "login_unavailable": pgettext("reason", "Login unavailable"),
             "rate_limited": pgettext("reason", "Over a rate limit"),
             "budget_exhausted": pgettext("reason", "Budget used up"),
             "needs_approval": pgettext("reason", "Needs approval"),

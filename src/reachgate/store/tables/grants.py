@@ -104,6 +104,12 @@ def use(tx: Transaction, ids: Iterable[str]) -> None:
         tx.run(_UPDATE.values(uses_left=grants.c.uses_left - 1), grant_id=id)
 
 
+def give_back(tx: Transaction, ids: Iterable[str]) -> None:
+    """Undo `use`, for a call that did not run."""
+    for id in ids:
+        tx.run(_UPDATE.values(uses_left=grants.c.uses_left + 1), grant_id=id)
+
+
 def revoke(tx: Transaction, grant: Grant, by: str) -> None:
     tx.run(_UPDATE, grant_id=grant.id, revoked_by=by)
     record = RevokeRecord(agent_id=grant.agent_id, operation=grant.operation, id=grant.id, by=by)
