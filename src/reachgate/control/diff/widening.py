@@ -362,7 +362,13 @@ def _context_signature(allow: Rule) -> tuple[str, frozenset[str]]:
 
 def _is_as_tight(new: Limit, old: Limit, facts: Facts) -> bool:
     def counts(limit: Limit) -> tuple[object, ...]:
-        return limit.agent_id, limit.measure, limit.spec.per, limit.period(facts)[0]
+        return (
+            limit.agent_id,
+            limit.measure,
+            limit.spec.per,
+            limit.spec.when,
+            limit.period(facts)[0],
+        )
 
     def past_it(limit: Limit) -> tuple[object, ...]:
         return limit.spec.on_exceeded, set(limit.spec.approvers or ())
