@@ -260,7 +260,8 @@ def make_live(
 
 def require_person(people: People, name: str) -> None:
     if not people.is_person(name):
-        raise NotPermitted(f"{quote(name)} is not one of the people of the revision in force.")
+        unlisted = f"{quote(name)} is not one of the people of the revision in force."
+        raise NotPermitted(people.why_unknown(name).strip() or unlisted)
 
 
 def approver_names(groups: Approvers) -> list[str]:

@@ -68,6 +68,9 @@ def allowance(limit: Limit) -> str:
 def describe_limit(limit: Limit) -> str:
     """A limit's allowance, with its operations and what happens past it."""
     text = allowance(limit)
+    if limit.checks:
+        condition = all_of([check.text for check in limit.checks])
+        text = phrase("%(limit)s, when %(condition)s", limit=text, condition=condition)
     if len(limit.operations) > 1:
         names = all_of(sorted(limit.operations), 4)
         text = phrase("%(limit)s, over %(operations)s together", limit=text, operations=names)
