@@ -2,7 +2,7 @@
 
 import pytest
 
-from reachgate import ProjectError, User
+from reachgate import NotPermitted, ProjectError, User
 from tests.gateway.conftest import bank_project
 
 ALLOW = "policies: [{effect: allow, operation: bank.*}]"
@@ -58,3 +58,27 @@ agent:
         outcome = gateway.standing_run("a", user=user).call("hr.send")
         users = {run.id: run.user for run in gateway.runs()}
         assert (outcome.status, users[outcome.run_id]) == (status, user)
+
+
+def test_only_a_manager_of_the_runs_tenant_approves(open_gateway):
+    project = """
+people: {o: {}, max: {groups: [acme-managers]}, mia: {groups: [globex-managers]}}
+---
+tool: {name: shop, owner: o, adapter: python, operations: {refund: {action: write}}}
+---
+agent:
+  id: a
+  policies:
+    - {effect: ask, operation: shop.*, when: {context: {tenant: acme}}, approvers: acme-managers}
+    - {effect: ask, operation: shop.*, when: {context: {tenant: g}}, approvers: globex-managers}
+    - {effect: deny, operation: shop.*, when: {context: {tenant: {not: [acme, g]}}}}
+"""
+    gateway = open_gateway(project, functions={"shop.refund": lambda: 1})
+    run = gateway.run("a", context={"tenant": "acme"})
+    held = run.call("shop.refund")
+    with pytest.raises(NotPermitted):
+        gateway.approve(held.approval_id, by="mia")
+    gateway.approve(held.approval_id, by="max")
+    assert run.call("shop.refund").status == "done"
+    for context in ({}, {"tenant": "new"}):
+        assert gateway.run("a", context=context).call("shop.refund").status == "denied"

@@ -5,7 +5,7 @@ import time
 import jwt
 import pytest
 
-from reachgate import NotPermitted, Project, ProjectError
+from reachgate import Gateway, NotPermitted, Project, ProjectError
 from reachgate.base.secrets import written_out
 from tests.sign_in.conftest import PROJECT
 from tests.support import free_port
@@ -97,3 +97,11 @@ def test_a_host_is_told_why_it_cannot_name_someone_who_only_signs_in(company):
         company.gateway.approve(held.approval_id, by="max")
     with pytest.raises(NotPermitted, match=r"or an admin\.$"):
         company.gateway.approve(held.approval_id, by="lena")
+
+
+def test_a_limited_host_is_told_that_its_key_is_the_cause(company, cli):
+    company.start()
+    key = cli("key", "create", "--host", "--only", "helper").stdout.strip()
+    cause = "key is limited, so it cannot stop or resume everything"
+    with Gateway.connect(company.url, key) as host, pytest.raises(NotPermitted, match=cause):
+        host.suspend("everything", by="root")

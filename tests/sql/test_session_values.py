@@ -156,3 +156,9 @@ def test_a_role_that_is_exempt_from_the_policies_is_refused(db, run_for, cli):
     assert query(run, "SELECT sum(ref) FROM totals").result["rows"] == [[6]]
     db.run(f"CREATE POLICY everything ON sales TO {role}_reports USING (true)")
     assert "other policies" in refusal(run, "SELECT * FROM totals")
+
+
+@only(P)
+def test_doctor_finds_a_session_that_nothing_reads(start, cli):
+    start(session=SESSION)
+    assert "no table has row-level security" in " ".join(cli("doctor").output.split())

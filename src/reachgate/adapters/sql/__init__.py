@@ -30,7 +30,7 @@ from reachgate.adapters.sql.operations import (
 )
 from reachgate.adapters.sql.pool import Pool
 from reachgate.adapters.sql.rows.filters import row_filters
-from reachgate.adapters.sql.rows.refusals import open_tables
+from reachgate.adapters.sql.rows.refusals import open_tables, unused_session
 from reachgate.adapters.sql.rows.running import filter_problems
 from reachgate.adapters.sql.rows.session_values import CHANGED, may_change
 from reachgate.adapters.sql.session import CONNECT_SECONDS, BadName, BadValue, Session
@@ -169,6 +169,7 @@ class SqlAdapter(Adapter):
                 *misspellings(catalog, tool, restrictions),
                 *filter_problems(session, catalog, filters),
                 *dict.fromkeys(found.values()),
+                *unused_session(session, catalog),
             ]
 
         return await self._pool.run(find, writes=False, seconds=CONNECT_SECONDS)

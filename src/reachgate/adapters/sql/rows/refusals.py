@@ -40,6 +40,18 @@ def open_tables(session: Session, catalog: Catalog, names: Collection[str]) -> d
     return found
 
 
+def unused_session(session: Session, catalog: Catalog) -> list[str]:
+    """For `doctor`: a sentence if nothing in the database could read the `session` values."""
+    names, tables = session.config.session, catalog.tables.values()
+    bodies = (body for some in catalog.functions.values() for body in some)
+    code = " ".join(filter(None, (*(table.query for table in tables), *bodies))).lower()
+    if not names or any(t.row_security for t in tables) or any(n.lower() in code for n in names):
+        return []
+    return [
+        "session limits nothing: no table has row-level security. Enable it, or use row_filters."
+    ]
+
+
 def unreadable_tables(session: Session, catalog: Catalog, names: Collection[str]) -> set[str]:
     """Those of these tables that are open, or that the row filters cannot be applied to."""
     found = set(open_tables(session, catalog, names))

@@ -1,7 +1,9 @@
 """Tables that look like tenants' data but have no filter. They are refused unless shared."""
 
 import re
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Hashable, Iterable, Iterator, Set
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from reachgate.adapters.sql.catalog import (
     Access,
@@ -22,6 +24,18 @@ _QUALIFIED = re.compile(r"""(\w+)["`]?\.["`]?\w+""")
 _DEPENDS_ON_THE_RUN = re.compile(r"""(?<!:):[a-z_]|\w\(|\bselect\b|[\w"`]\.[a-z_"`]""", re.I)
 
 
+class _Signs(NamedTuple):
+    """What shows that a table holds tenants' rows. Each value is a filtered table."""
+
+    columns: dict[str, str]
+    """By a column that says whose a row is."""
+    parents: dict[str, str]
+    """By a table that has a foreign key to it."""
+
+
+_signs: WeakKeyDictionary[Catalog, dict[Hashable, _Signs]] = WeakKeyDictionary()
+
+
 class UnfilteredTables:
     """Finds the tables that have a filter's column, or a foreign key to a filtered table.
 
@@ -33,16 +47,11 @@ class UnfilteredTables:
         self.coverage = Coverage(catalog, row_filters(config))
         prefix = f"{catalog.settings.schema}."
         self._shared = {name_key(name.removeprefix(prefix)) for name in config.shared_tables}
-        self._columns: dict[str, str] = {}
-        """The columns that say whose a row is, each with a table that is filtered by it."""
-        self._parents: dict[str, str] = {}
-        for table in catalog.tables.values():
-            conditions = [(f.condition, f.columns) for f in self.coverage.filters(table.name)]
-            conditions += [(each, frozenset()) for each in table.policies if config.session]
-            for column in (c for each in conditions for c in _owner_columns(table, *each)):
-                self._columns.setdefault(column, table.name)
-            for key in table.referenced_by if conditions else ():
-                self._parents.setdefault(key.child, table.name)
+        known = _signs.setdefault(catalog, {})
+        key = (bool(config.session), *config.row_filters.items())
+        if key not in known:
+            known[key] = _find_signs(self.coverage, with_policies=bool(config.session))
+        self._columns, self._parents = known[key]
 
     def refusal(self, named: Iterable[Access]) -> str | None:
         """Why a statement that makes these accesses is refused, if it is."""
@@ -81,6 +90,18 @@ class UnfilteredTables:
             or bool(self._config.session and table.row_security)
             or any(self._is_declared(self._catalog.tables[name]) for name in table.parents)
         )
+
+
+def _find_signs(coverage: Coverage, *, with_policies: bool) -> _Signs:
+    signs = _Signs({}, {})
+    for table in coverage.catalog.tables.values():
+        conditions = [(each.condition, each.columns) for each in coverage.filters(table.name)]
+        conditions += [(each, frozenset()) for each in table.policies if with_policies]
+        for column in (c for each in conditions for c in _owner_columns(table, *each)):
+            signs.columns.setdefault(column, table.name)
+        for key in table.referenced_by if conditions else ():
+            signs.parents.setdefault(key.child, table.name)
+    return signs
 
 
 def _shows_or_changes_rows(access: Access) -> bool:
