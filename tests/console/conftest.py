@@ -1,9 +1,11 @@
 import contextlib
 
 import pytest
+from playwright.sync_api import sync_playwright
 
-from tests.console.desk import FUNCTIONS, PROJECT, Person
+from tests.console.desk import FUNCTIONS, PROJECT, QUIET, Person
 from tests.server.serving import serving
+from tests.support import program
 
 
 @pytest.fixture
@@ -18,3 +20,12 @@ def serve(folder, write):
             return server
 
         yield serve
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = program("chromium", "apt install chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield browser
+        browser.close()

@@ -8,27 +8,16 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import reachgate
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
 from tests.console.desk import SECTIONS, link_for
-from tests.support import REACHGATE, eventually, program
+from tests.support import REACHGATE, eventually
 
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-QUIET += ["--disable-component-update", "--disable-sync"]
 PHONE = {"width": 375, "height": 667}
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium", "apt install chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser
-        browser.close()
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +92,7 @@ def test_a_held_call_is_approved_on_a_phone_and_then_runs(demo, sign_in):
     click(page, "批准", "button")
     expect(page.get_by_role("status")).to_contain_text("已批准")
     assert eventually(refunds) == [(1250,)]
-    page.reload()
+    page.get_by_role("status").get_by_role("link").click()
     expect(page.locator("main")).to_contain_text(re.compile("已批准并执行.*alice.*照片属实", re.S))
 
 

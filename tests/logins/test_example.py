@@ -10,7 +10,7 @@ import pytest
 from mcp.client.oauth import BrowserAuth
 from playwright.async_api import async_playwright
 
-from tests.console.test_browser import QUIET
+from tests.console.desk import QUIET
 from tests.server.serving import serving
 from tests.support import ROOT, free_port, json_lines, program
 

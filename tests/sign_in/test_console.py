@@ -10,8 +10,7 @@ from reachgate.admin import keys, maintenance
 from reachgate.server.auth import provider
 from reachgate.store import records
 from reachgate.store.records.kinds import SignInRecord
-from tests.console.desk import text_of
-from tests.console.test_browser import QUIET
+from tests.console.desk import QUIET, text_of
 from tests.sign_in.conftest import STAFF
 from tests.support import program, stored_bytes
 
@@ -52,6 +51,7 @@ def test_a_member_of_a_gitea_team_approves_in_a_real_browser(gitea_provider, com
         page.press("#password", "Enter")
         page.click("#authorize-app")
         page.get_by_role("button", name="Approve").click()
+        page.get_by_role("status").get_by_role("link").click()
         expect(page.locator("main")).to_contain_text("Approved by bob")
     assert company.refund().status == "done"
 

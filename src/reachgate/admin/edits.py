@@ -67,7 +67,7 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
 
     Raises Misuse if the edited call could not run.
     """
-    project, secrets = actor.project, actor.deployment.secrets
+    project = actor.project
     with actor.store.read() as tx:
         held, run = held_call(tx, approval), runs.get(tx, approval.run_id)
         shown = approval.arguments, personal.with_true_fields(tx, approval).arguments
@@ -75,18 +75,12 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
     changes = _changes(given, shown, operation.spec.bind if operation else {})
     if not changes:
         return None
-    caller = replace(caller_of(run), context=run.true.context)
     arguments = {name: value for name, value in held.arguments.items() if name not in changes}
     arguments |= {name: value for name, value in changes.items() if value is not None}
-    resumes = Resumption(approval.id, held.revealed)
-    request = CallRequest(caller, approval.operation, arguments, resumes=resumes)
-    prepared = prepare(project, None, secrets, request, held.is_ticket)
+    prepared, decision, fingerprint = _decide(
+        actor, approval, run, held._replace(arguments=arguments)
+    )
     call, redactor = prepared.call, prepared.redactor
-    with actor.store.read() as tx:
-        tx.redis = None  # Its windows can only be used under a lock. The table has the same calls.
-        history = _UnheldHistory(tx, run, project.policy, call, filtered=is_filtered(call))
-        decision = decide(project.policy, call, run_facts(run, tx.now, history))
-        fingerprint = history.fingerprint
     if decision.verdict is Verdict.DENY and (call.fault or decision.reason not in _TEMPORARY):
         cause = redactor.message(decision.message, decision.resource)
         raise Misuse(
@@ -97,6 +91,29 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
     both = dict.fromkeys([*held.arguments, *call.arguments])
     names = [name for name in both if not same(held.arguments.get(name), call.arguments.get(name))]
     return Edit(names, prepared, run, decision, fingerprint) if names else None
+
+
+def decide_held(actor: Actor, approval: Approval) -> Decision:
+    """Decide a held call as if it were made now, for the first time. Raises Misuse."""
+    with actor.store.read() as tx:
+        held, run = held_call(tx, approval), runs.get(tx, approval.run_id)
+    return _decide(actor, approval, run, held)[1]
+
+
+def _decide(
+    actor: Actor, approval: Approval, run: StoredRun, held: HeldCall
+) -> tuple[PreparedCall, Decision, str]:
+    """A request's call with its decision and its fingerprint. Nothing is recorded."""
+    project, caller = actor.project, replace(caller_of(run), context=run.true.context)
+    resumes = Resumption(approval.id, held.revealed)
+    request = CallRequest(caller, approval.operation, held.arguments, resumes=resumes)
+    prepared = prepare(project, None, actor.deployment.secrets, request, held.is_ticket)
+    call = prepared.call
+    with actor.store.read() as tx:
+        tx.redis = None  # Its windows can only be used under a lock. The table has the same calls.
+        history = _UnheldHistory(tx, run, project.policy, call, filtered=is_filtered(call))
+        decision = decide(project.policy, call, run_facts(run, tx.now, history))
+        return prepared, decision, history.fingerprint
 
 
 def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> Approval:

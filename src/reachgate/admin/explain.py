@@ -36,7 +36,7 @@ from reachgate.store.tables import grants, runs, suspensions
 from reachgate.store.tables.runs import StoredRun
 
 if TYPE_CHECKING:
-    from reachgate.control.reach import ReachMap, Route
+    from reachgate.control.reach import ReachMap
 
 T = TypeVar("T")
 
@@ -218,12 +218,3 @@ def reach_map(actor: Actor) -> "ReachMap":
 
     state = live_state(actor)
     return ReachMap(actor.project, state.grants, state.now)
-
-
-def who_can(actor: Actor, reach: "ReachMap", target: str) -> list["Route"]:
-    """The routes to an operation or a resource, if the actor sees every agent on them."""
-    return visible_routes(actor, reach.who_can(target))
-
-
-def visible_routes(actor: Actor, routes: list["Route"]) -> list["Route"]:
-    return [route for route in routes if all(actor.sees(id, route.operation) for id in route.path)]

@@ -10,20 +10,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reachgate.admin.actor import Actor, Identity
+from reachgate.admin.actor import Actor
+from reachgate.admin.reviewers import (
+    announce,
+    as_seen,
+    concerned,
+    concerns,
+    is_involved,
+    may_reject,
+    may_stand_in,
+)
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.text import quote, series
 from reachgate.control import publishing, shadow
 from reachgate.control.diff.difference import Diff, Difference
 from reachgate.control.publishing import project_of, require_person, reviewers
 from reachgate.control.shadow import ShadowReport
-from reachgate.gateway.runtime.webhooks import announce_publication
 from reachgate.project.project import Project
 from reachgate.project.uploads import UploadedProject
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.tables import publications, revisions
-from reachgate.store.tables.keys import KeyKind
 from reachgate.store.tables.publications import Publication, Stage
 
 MAX_WAITING_FROM_CI = 50
@@ -105,7 +112,7 @@ def listed(actor: Actor, limit: int, skip: int = 0) -> list[ReviewStatus]:
     actor.require_reviewer()
     with actor.store.read() as tx:
         found = publications.newest(tx, limit, skip=skip)
-        return [_status(tx, _as_seen(actor, each, _is_involved(actor, each))) for each in found]
+        return [_status(tx, as_seen(actor, each, is_involved(actor, each))) for each in found]
 
 
 def get(actor: Actor, name: str) -> Review:
@@ -118,15 +125,15 @@ def get(actor: Actor, name: str) -> Review:
         if publication.state is Stage.PENDING and not (publication.base or actor.is_host):
             # Nothing is live, so the project in force may not know who owns what.
             actor = dataclasses.replace(actor, pinned=publishing.reviewing_project(tx, publication))
-    whole = actor.is_ci or _is_involved(actor, publication)
-    if publication.origin == "ci" and not whole and _may_stand_in(actor):  # Two people must see it.
-        whole = len(_concerned(actor, publication, diff)) < 2
-    shown = [each for each in diff.differences if whole or _concerns(actor, each)]
+    whole = actor.is_ci or is_involved(actor, publication)
+    if publication.origin == "ci" and not whole and may_stand_in(actor):  # Two people must see it.
+        whole = len(concerned(actor, publication, diff)) < 2
+    shown = [each for each in diff.differences if whole or concerns(actor, each)]
     read_only = actor.is_auditor and not (whole or shown)
     if actor.is_auditor:
         whole, shown = True, list(diff.differences)
-    publication = _as_seen(actor, publication, whole or bool(shown))
-    previous = previous and _as_seen(actor, previous, _is_involved(actor, previous))
+    publication = as_seen(actor, publication, whole or bool(shown))
+    previous = previous and as_seen(actor, previous, is_involved(actor, previous))
     hidden = len(diff.differences) - len(shown)
     waiting = status.waiting_for, status.approvals_needed, status.next_approvers
     return Review(publication, *waiting, diff, shown, hidden, whole, previous, read_only)
@@ -162,7 +169,11 @@ def shadow_report(actor: Actor, name: str | None = None) -> ShadowReport:
     return dataclasses.replace(
         report,
         differences=[t for t in report.differences if actor.sees(t.agent_id, t.operation)],
-        unregistered=report.unregistered if actor.sees_all else {},
+        unregistered={
+            operation: own
+            for operation, tries in report.unregistered.items()
+            if (own := {id: calls for id, calls in tries.items() if actor.sees(id, operation)})
+        },
     )
 
 
@@ -233,7 +244,7 @@ def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") ->
             )
         agreed = list(dict.fromkeys([*publication.approved_by, person]))
         saved = publications.save(tx, publication, "approve", person, reason, approved_by=agreed)
-        if publishing.waiting_for(people, saved):
+        if publishing.missing_approvals(people, saved).total:
             return saved
         ending = Stage.ROLLED_BACK if saved.restores else Stage.REPLACED
         return publishing.make_live(tx, saved, person, ending)
@@ -248,9 +259,7 @@ def reject(actor: Actor, name: str, by: str | None = None, reason: str = "") -> 
     def reject(tx: Transaction, person: str) -> Publication:
         publication = _with_actor(actor, _under_review(tx, name), person)
         people, groups = reviewers(tx, publication), publication.approvers
-        # Anyone who has a stake in what a `ci` key sent may be its author.
-        allowed = *(groups or [[person]]), [publication.person or person]
-        if not any(people.acts_for(person, group) for group in allowed):
+        if not may_reject(people, publication, person):
             who = series([publication.author, *publishing.approver_names([*groups, []])])
             unknown = people.why_unknown(person)
             raise NotPermitted(f"{quote(person)} cannot reject this. That is for {who}.{unknown}")
@@ -356,23 +365,14 @@ def _commit(actor: Actor, action: Callable[[Transaction], Publication]) -> Revie
     if publication.state is Stage.PENDING:
         actor.deployment.send_webhooks()
     with actor.store.read() as tx:
-        return _status(tx, _as_seen(actor, publication, True))
+        return _status(tx, as_seen(actor, publication, True))
 
 
 def _submit(actor: Actor, tx: Transaction, publication: Publication, by: str) -> Publication:
     """Open a review, and tell its approvers through the webhooks that are in force."""
     project = actor.deployment.provider.project
     saved = publishing.submit(tx, publication, by, project)
-    if webhooks := project.policy.settings.approvals.webhooks:
-        people = reviewers(tx, saved)
-        waiting = publishing.waiting_for(people, saved)
-        names = {name for group in saved.approvers for name in group}
-        if not all(saved.approvers):
-            names |= set(filter(people.is_admin, people.listed))
-        needs_any_admin = not all(saved.approvers) and people.may_sign_in_for([])
-        if needs_any_admin or set(publishing.ANY_PEOPLE.values()) & set(waiting):
-            names = {name for webhook in webhooks for name in webhook.approvers}
-        announce_publication(tx, webhooks, saved, waiting, names)
+    announce(tx, project.policy.settings.approvals.webhooks, saved)
     return saved
 
 
@@ -398,41 +398,6 @@ def _files(actor: Actor) -> Project:
     return project if project.policy.settings.source == "files" else Project.load(project.folder)
 
 
-def _is_involved(actor: Actor, publication: Publication) -> bool:
-    """Whether the actor is a publication's author or approver, an admin or a host."""
-    names = publication.person, *(name for group in publication.approvers for name in group)
-    return any(map(actor.owns, names))
-
-
-def _concerns(actor: Actor, difference: Difference) -> bool:
-    is_own_agent = difference.agent_id and actor.owns_agent(difference.agent_id)
-    return bool(is_own_agent) or any(map(actor.owns_operation, difference.operations))
-
-
-def _may_stand_in(actor: Actor) -> bool:
-    """Whether the actor reviews what too few people own. The provider's admins are enough."""
-    people = actor.policy.people
-    is_named = people.takes_any_name or actor.identity.name in people.listed
-    return is_named and not (actor.is_host or actor.is_auditor or people.may_sign_in_for([]))
-
-
-def _concerned(actor: Actor, publication: Publication, diff: Diff) -> list[str]:
-    """The people who see a part of a publication because of what they own."""
-    project = actor.project
-    people = (Identity(KeyKind.PERSON, name) for name in project.policy.declarations.people)
-    return [
-        each.identity.name
-        for each in (Actor(actor.deployment, person, project) for person in people)
-        if _is_involved(each, publication) or any(_concerns(each, d) for d in diff.differences)
-    ]
-
-
-def _as_seen(actor: Actor, publication: Publication, has_stake: bool) -> Publication:
-    """A publication without its note, unless the actor may read it: a note can quote a call."""
-    may_read = publication.origin == "ci" if actor.is_ci else has_stake or actor.is_auditor
-    return publication if may_read else dataclasses.replace(publication, note="")
-
-
 def _redact(actor: Actor, name: str, reason: str) -> str:
     """Redact a reviewer's reason. It can quote a credential that only the publication names."""
     if not reason:
@@ -446,7 +411,7 @@ def _status(tx: Transaction, publication: Publication) -> ReviewStatus:
     if publication.state is not Stage.PENDING:
         return ReviewStatus(publication, [], 0, [])
     people = reviewers(tx, publication)
-    waiting = publishing.waiting_for(people, publication)
+    waiting = publishing.missing_approvals(people, publication).in_words()
     return ReviewStatus(publication, waiting, *publishing.approvals_left(people, publication))
 
 

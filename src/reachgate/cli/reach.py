@@ -87,19 +87,9 @@ def who_can(target: str, live: bool, as_json: bool) -> None:
       reachgate who-can bank.refund
       reachgate who-can repo:payroll
     """
-    from reachgate.admin import explain
-    from reachgate.control.exposures import exposures
+    from reachgate.admin.who_can import who_can
 
-    actor = common.actor(files=not live)
-    reach = explain.reach_map(actor)
-    routes = explain.who_can(actor, reach, target)
-    hidden = explain.visible_routes(actor, reach.through_catalog(target))
-    pairs = {(route.agent_id, route.operation) for route in (*routes, *hidden)}
-    exposed = [
-        exposure
-        for exposure in (exposures(reach) if pairs else ())
-        if any((exposure.agent_id, name) in pairs for name in (*exposure.reads, *exposure.writes))
-    ]
+    routes, hidden, exposed = who_can(common.actor(files=not live), target)
     if as_json:
         common.print_json({"routes": routes, "through_catalog": hidden, "exposures": exposed})
         return

@@ -100,7 +100,7 @@ async def examine(
         tools.follow(project)
         try:
             tried = await asyncio.gather(
-                try_tools(tools, project, timeout),
+                _try_tools(tools, project, timeout),
                 _try_store(project, secrets, timeout),
                 _try_webhooks(policy, secrets, store, timeout, post=test_webhooks),
                 _try_providers(project, secrets, timeout),
@@ -111,12 +111,15 @@ async def examine(
     return HealthReport(not errors, [result.masked(secrets.mask) for result in found])
 
 
-async def try_tools(tools: AdapterPool, project: Project, timeout: float) -> list[CheckResult]:
+async def _try_tools(tools: AdapterPool, project: Project, timeout: float) -> list[CheckResult]:
     """Check each tool of a project, on these adapters. The messages are not masked yet."""
     slots = asyncio.Semaphore(TOOLS_AT_ONCE)
-    tried = await asyncio.gather(
-        *(_try_tool(tools, project, name, timeout, slots) for name in project.sites)
-    )
+
+    async def in_turn(name: str) -> list[CheckResult]:
+        async with slots:
+            return await try_tool(tools, project, name, timeout)
+
+    tried = await asyncio.gather(*map(in_turn, project.sites))
     return [result for some in tried for result in some]
 
 
@@ -165,34 +168,32 @@ def _missing_owners(policy: Policy) -> Iterator[CheckResult]:
             yield CheckResult("owner", owner, "failed", message)
 
 
-async def _try_tool(
-    tools: AdapterPool, project: Project, name: str, timeout: float, slots: asyncio.Semaphore
+async def try_tool(
+    tools: AdapterPool, project: Project, name: str, timeout: float
 ) -> list[CheckResult]:
+    """Check one tool, and its operations' definitions. The messages are not masked yet."""
     operations = [
         operation
         for operation in project.policy.registry.operations.values()
         if operation.tool.name == name and operation.active
     ]
-    async with slots:
-        try:
-            async with asyncio.timeout(timeout) as timer, tools.use(project, name) as adapter:
-                await adapter.probe()
-                drifted = [op for op in operations if await adapter.changed(op)]
-                tool = project.policy.declarations.tools[name]
-                problems = await adapter.problems(tool, project.policy.restrictions(name))
-        except LoginNeeded as error:
-            cause = f"It is not connected. {error} Run `reachgate login {name}`.".replace("  ", " ")
-            return [CheckResult("tool", name, "failed", cause)]
-        except Exception as error:
-            if timer.expired():
-                cause = f"It did not answer within {show_duration(timeout)}."
-            else:
-                cause = (
-                    str(error)
-                    if isinstance(error, ToolError)
-                    else f"{type(error).__name__}: {error}"
-                )
-            return [CheckResult("tool", name, "failed", cause)]
+    try:
+        async with asyncio.timeout(timeout) as timer, tools.use(project, name) as adapter:
+            await adapter.probe()
+            drifted = [op for op in operations if await adapter.changed(op)]
+            tool = project.policy.declarations.tools[name]
+            problems = await adapter.problems(tool, project.policy.restrictions(name))
+    except LoginNeeded as error:
+        cause = f"It is not connected. {error} Run `reachgate login {name}`.".replace("  ", " ")
+        return [CheckResult("tool", name, "failed", cause)]
+    except Exception as error:
+        if timer.expired():
+            cause = f"It did not answer within {show_duration(timeout)}."
+        else:
+            cause = (
+                str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+            )
+        return [CheckResult("tool", name, "failed", cause)]
     if problems:
         return [CheckResult("tool", name, "failed", problem) for problem in problems]
     result = CheckResult("tool", name, "ok")

@@ -7,6 +7,7 @@ anyone the right to approve it. `admin.review` has the actions that people take.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.secrets import written_out
@@ -23,7 +24,7 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import grants, keys, publications, revisions
 from reachgate.store.tables.publications import Publication, Stage
 
-ANY_PEOPLE = {1: "a second person", 2: "two people"}
+_ANY_PEOPLE = {1: "a second person", 2: "two people"}
 """The words for one or two missing approvals that need no particular owner or admin."""
 
 
@@ -33,6 +34,22 @@ class FailedCases(Misuse):
     def __init__(self, failures: Sequence[str]) -> None:
         super().__init__(f"Nothing was published: {count(len(failures), 'case')} failed.")
         self.failures = failures
+
+
+class MissingApprovals(NamedTuple):
+    """Who must still approve a publication."""
+
+    owners: Approvers
+    """An empty group stands for an admin."""
+    others: int
+    """How many more people are needed, who can be anyone with a stake in it."""
+
+    @property
+    def total(self) -> int:
+        return len(self.owners) + self.others
+
+    def in_words(self) -> list[str]:
+        return approver_names(self.owners) + ([_ANY_PEOPLE[self.others]] if self.others else [])
 
 
 def vet(candidate: Project) -> None:
@@ -109,8 +126,8 @@ def already_sent(tx: Transaction, revision: str, commit: str | None) -> Publicat
     return last if was_turned_down and last.commit == commit else None
 
 
-def waiting_for(people: People, publication: Publication) -> list[str]:
-    """Who must still approve, in words. Each person counts for one of the required approvals.
+def missing_approvals(people: People, publication: Publication) -> MissingApprovals:
+    """Who must still approve. Each person counts for one of the required approvals.
 
     Where the project has too few people for that, as many different people as it has are needed:
     otherwise nobody could ever publish the revision that adds more.
@@ -123,8 +140,7 @@ def waiting_for(people: People, publication: Publication) -> list[str]:
     left = unmatched(groups, agreed, acts_for)
     if len(left) == _unfillable(people, publication):
         left = [group for group in left if not any(acts_for(name, group) for name in agreed)]
-    missing = 2 - len(agreed) - len(left)
-    return approver_names(left) + ([ANY_PEOPLE[missing]] if missing in ANY_PEOPLE else [])
+    return MissingApprovals(left, max(0, 2 - len(agreed) - len(left)))
 
 
 def approvals_left(people: People, publication: Publication) -> tuple[int, list[str]]:

@@ -161,7 +161,7 @@ class McpAdapter(Adapter):
 
     async def probe(self) -> None:
         if self._shared:
-            await (await self._shared.connection()).listing(definitions.TOOL)
+            await (await self._shared.connection()).listing(definitions.TOOL, anew=True)
         elif self.login:
             await self.login.probe()
 

@@ -15,12 +15,16 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from reachgate.adapters.login.declarations import declared_login
 from reachgate.admin.actor import Actor
+from reachgate.admin.approval_queue import ApprovalQueue, approval_queue
 from reachgate.admin.governance import Governance
 from reachgate.admin.keys import Sessions
-from reachgate.admin.models import RunFilter, Search
+from reachgate.admin.models import Publication, RunFilter, Search
+from reachgate.admin.reviewers import waiting_for_actor
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.policy.facts import Suspension
 from reachgate.policy.policy import Agent
 from reachgate.server.console import filters
 from reachgate.server.console.i18n import Language, load_language, negotiate_language
@@ -145,6 +149,10 @@ class AnonymousRequest:
             self.set_cookie(response, NOTICE_COOKIE, "", 0)
         return response
 
+    def describe(self, error: Misuse) -> str:
+        """An error as the person reads it: in their language, and with no secret."""
+        return self.state.pipeline.secrets.mask.text(self.language.words(str(error)))
+
     def redirect(self, address: str) -> Response:
         return RedirectResponse(address, 303)
 
@@ -185,6 +193,30 @@ class SignedInRequest(AnonymousRequest):
     @cached_property
     def own_agents(self) -> dict[str, Agent]:
         return {id: self.policy.agents[id] for id in self.actor.own_agents}
+
+    @cached_property
+    def approval_queue(self) -> ApprovalQueue:
+        return approval_queue(self.actor)
+
+    @cached_property
+    def waiting_revisions(self) -> list[Publication]:
+        return waiting_for_actor(self.actor)
+
+    @cached_property
+    def global_suspension(self) -> Suspension | None:
+        """The suspension of everything, which every operator's page shows."""
+        current = self.governance.suspensions() if self.actor.has_role else ()
+        return next((each for each in current if each.scope == "everything"), None)
+
+    @cached_property
+    def is_operator(self) -> bool:
+        """Whether the person owns or audits anything. Others need only their own requests."""
+        actor = self.actor
+        return actor.has_role and bool(actor.sees_all or self.own_agents or actor.own_operations)
+
+    @property
+    def has_logins(self) -> bool:
+        return any(map(declared_login, self.policy.declarations.tools.values()))
 
     @property
     def zone(self) -> tzinfo:

@@ -1,4 +1,4 @@
-"""Pages for agents, their grants and their suspensions."""
+"""Pages for agents and their suspensions."""
 
 from fastapi import Response
 
@@ -68,15 +68,6 @@ def suspend(request: SignedInRequest) -> Response:
 def resume(request: SignedInRequest) -> Response:
     id = request.path["id"]
     request.governance.lift("agent", id)
-    return request.done("resumed", url("agents", id))
-
-
-@pages.get("/grants")
-def grants(request: SignedInRequest) -> Response:
-    return request.render("grants", paginator=request.paginate(request.governance.grants()))
-
-
-@pages.post("/grants/{id}/revoke")
-def revoke(request: SignedInRequest) -> Response:
-    request.governance.revoke(request.path["id"])
-    return request.done("revoked", url("grants"))
+    return request.done(
+        "still_suspended" if request.global_suspension else "resumed", url("agents", id)
+    )

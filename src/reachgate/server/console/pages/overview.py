@@ -6,7 +6,7 @@ from reachgate.admin import queries
 from reachgate.admin.models import Search
 from reachgate.audit import activity
 from reachgate.server.console.chart import chart
-from reachgate.server.console.request import SignedInRequest
+from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
 
 BUDGET_WARNING_SHARE = 0.8
@@ -17,11 +17,13 @@ pages = Pages()
 
 @pages.get("")
 def overview(request: SignedInRequest) -> Response:
+    if not request.is_operator:
+        return request.redirect(url("approvals"))
     actor, wanted = request.actor, request.query.get("span", "")
     span = wanted if wanted in activity.SPANS else "day"
     slots = queries.count_over_time(actor, span)
     budgets = [b for b in queries.budgets(actor) if queries.share_of(b) >= BUDGET_WARNING_SHARE]
-    checks = request.state.tool_health.results(actor)
+    health = request.state.tool_health.results(actor)
     return request.render(
         "overview",
         span=span,
@@ -31,7 +33,8 @@ def overview(request: SignedInRequest) -> Response:
         refused=queries.most_denied(actor, _LISTED),
         waiting=queries.find_approvals(actor, Search(), _LISTED, held=True).items,
         budgets=budgets[:_LISTED],
-        failing=checks and [check for check in checks if check.status == "failed"],
-        suspensions=request.governance.suspensions(),
+        failing=[check for check in health.results if check.status == "failed"],
+        checking=health.checking,
+        suspensions=[s for s in request.governance.suspensions() if s.scope != "everything"],
         load_error=actor.sees_all and request.state.pipeline.provider.error,
     )

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import Response
 
 from reachgate.admin import explain
+from reachgate.admin.who_can import WhoCan, who_can
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.values import parse_json
 from reachgate.policy.users import read_typed_user
@@ -58,14 +59,16 @@ def why(request: SignedInRequest) -> Response:
 
 
 @pages.get("/reach/who")
-def who_can(request: SignedInRequest) -> Response:
-    target, routes, problem = request.search.text, [], None
+def who(request: SignedInRequest) -> Response:
+    target, found, problem = request.search.text, WhoCan([], [], []), None
     if target:
         try:
-            routes = explain.who_can(request.actor, explain.reach_map(request.actor), target)
+            found = who_can(request.actor, target)
         except Misuse as error:
             problem = str(error)
-    return request.render("who", target=target, routes=request.paginate(routes), problem=problem)
+    return request.render(
+        "who", target=target, found=found, routes=request.paginate(found.routes), problem=problem
+    )
 
 
 @pages.get("/reach/try")

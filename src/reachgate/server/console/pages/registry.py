@@ -15,7 +15,7 @@ pages = Pages()
 @pages.get("/registry")
 def registry(request: SignedInRequest) -> Response:
     wanted, operations = request.search.text.lower(), request.policy.registry.operations
-    check_results = request.state.tool_health.results(request.actor)
+    check_results = request.state.tool_health.results(request.actor).results
     found = [
         operation
         for operation in map(operations.__getitem__, request.actor.own_operations)
@@ -27,8 +27,8 @@ def registry(request: SignedInRequest) -> Response:
         "registry",
         paginator=paginator,
         tools=[list(group) for _, group in by_tool],
-        health={s.subject: s for s in check_results or () if s.kind == "tool"},
-        drifted={s.subject for s in check_results or () if s.kind == "schema"},
+        health={s.subject: s for s in check_results if s.kind == "tool"},
+        drifted={s.subject for s in check_results if s.kind == "schema"},
         stopped={
             suspension.target
             for suspension in request.governance.suspensions()

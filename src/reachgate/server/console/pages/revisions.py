@@ -6,7 +6,9 @@ from fastapi import Response
 
 from reachgate.admin import review
 from reachgate.admin.models import Stage
+from reachgate.admin.reviewers import review_options
 from reachgate.base.errors import Misuse
+from reachgate.control.shadow import MAX_BLOCKED_SHARE
 from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
 
@@ -41,7 +43,10 @@ def revision(request: SignedInRequest) -> Response:
         report=report if report.calls or found.publication.state is Stage.SHADOW else None,
         tallies=request.paginate(report.differences, name="tallies"),
         disruptive=report.objection is not None,
-        waiting=found.waiting_for,
+        options=review_options(request.actor, found.publication)
+        if found.publication.state is Stage.PENDING
+        else None,
+        max_blocked=round(100 * MAX_BLOCKED_SHARE),
         base=found.previous,
     )
 
