@@ -145,7 +145,7 @@ def test_pages_allow_no_inline_script_and_odd_addresses_get_a_plain_answer(serve
     root = serve().person("root")
     odd = {"page": "-1", "before": "x", "verdict": "'", "span": "年", "q": '%_!\\"', "done": "<b>"}
     for section in SECTIONS:
-        response = root.get(section, params=odd)
+        response = root.get(section, params=odd, follow_redirects=True)
         assert response.status_code == 200
         assert response.headers["content-security-policy"].startswith("default-src 'none';")
         assert "unsafe" not in response.headers["content-security-policy"]

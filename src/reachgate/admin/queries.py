@@ -173,13 +173,20 @@ def find_calls(actor: Actor, search: Search, size: int, before: str = "") -> Pag
 
 
 def find_approvals(
-    actor: Actor, search: Search, size: int, before: str = "", *, held: bool
+    actor: Actor,
+    search: Search,
+    size: int,
+    before: str = "",
+    *,
+    held: bool,
+    keep: Callable[[Approval], bool] | None = None,
 ) -> Page[Approval]:
-    """The requests whose calls are still `held`, or else all the others."""
+    """The requests whose calls are still `held`, or else all the others, that `keep` accepts."""
     with actor.store.read() as tx:
         ids = browsing.find_approvals(tx, search, APPROVALS_SCANNED, pending=held, before=before)
         seen: list[Approval] = []
-        for approval in filter(actor.sees_approval, (approvals.get(tx, id) for id in ids)):
+        visible = filter(actor.sees_approval, (approvals.get(tx, id) for id in ids))
+        for approval in filter(keep, visible):
             if len(seen) == size:
                 return Page(seen, seen[-1].id)
             seen.append(for_actor(tx, actor, approval))
