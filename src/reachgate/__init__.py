@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from reachgate.api import Gateway
     from reachgate.base.enums import Reason, Status, Verdict
     from reachgate.base.errors import (
+        CutShort,
         Misuse,
         NotFound,
         NotPermitted,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from reachgate.project.project import Project
 
 __all__ = [
+    "CutShort",
     "Decision",
     "Gateway",
     "Interrupted",
@@ -68,7 +70,10 @@ _MODULES = {
     "agents.tasks": ("Task",),
     "api": ("Gateway",),
     "base.enums": ("Reason", "Status", "Verdict"),
-    "base.errors": ("Misuse", "NotFound", "NotPermitted", "ReachgateError", "StoreUnavailable"),
+    "base.errors": (
+        *("CutShort", "Misuse", "NotFound", "NotPermitted"),
+        *("ReachgateError", "StoreUnavailable"),
+    ),
     "formats.turns": ("ToolCall", "Turn"),
     "gateway.outcome": ("Outcome", "Ticket"),
     "gateway.run": ("Run",),

@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 from pydantic import TypeAdapter
 
-from reachgate import Misuse
+from reachgate import CutShort, Misuse
 from reachgate.formats.providers import FORMATS
 from reachgate.store import calls
 from reachgate.store.tables import payloads
@@ -163,8 +163,27 @@ def test_a_message_in_another_format_is_an_error_and_not_an_end(run):
     "blocked",
     [{"promptFeedback": {"blockReason": "SAFETY"}}, {"candidates": [{"finishReason": "SAFETY"}]}],
 )
-def test_an_answer_that_gemini_withheld_has_no_calls(run, blocked):
-    assert run.handle(blocked, "gemini") == []
+def test_an_answer_that_gemini_withheld_is_not_finished(run, blocked):
+    with pytest.raises(CutShort, match="SAFETY"):
+        run.handle(blocked, "gemini")
+
+
+@pytest.mark.parametrize(
+    ("format", "answer", "cut", "whole"),
+    [
+        ("openai", {"message": {"content": "It is"}, "finish_reason": "?"}, "length", "stop"),
+        ("openai-responses", {"output": [], "status": "?"}, "incomplete", "completed"),
+        ("anthropic", {"content": [], "stop_reason": "?"}, "max_tokens", "end_turn"),
+        ("gemini", {"parts": [{"text": "It is"}], "finishReason": "?"}, "MAX_TOKENS", "STOP"),
+    ],
+)
+def test_only_a_whole_answer_with_no_calls_ends_a_loop(run, format, answer, cut, whole):
+    def stopped(reason):
+        return json.loads(json.dumps(answer).replace("?", reason))
+
+    with pytest.raises(CutShort, match=cut):
+        run.handle(stopped(cut), format)
+    assert run.handle(stopped(whole), format) == []
 
 
 def test_a_description_has_the_policys_terms_and_the_examples(run):

@@ -10,6 +10,7 @@ from reachgate.formats import overflow
 from reachgate.formats.patterns import portable_pattern
 from reachgate.formats.providers import FORMATS, read_turn
 from reachgate.formats.schemas import portable
+from reachgate.formats.turns import Tool
 from reachgate.server.mcp import convert
 from tests.agents.odd_schemas import ODD, TEXT, assert_providers_accept, takes
 from tests.agents.test_function_calling import assert_sdk_accepts, chat, two_notes
@@ -116,6 +117,41 @@ def test_names_that_would_be_alike_stay_apart(open_tools):
     assert_providers_accept(schema)
     sent = dict(zip(schema["properties"], names, strict=True))
     assert answer(run, "t__go", sent)["result"] == {name: name for name in names}
+
+
+def test_gemini_gets_only_identifiers_and_others_keep_their_names(open_tools):
+    names = ["x-id", "a.b", "a-b", "2fa", "3[x]", "p[s]", "p-s", "tenant-id", "plain"]
+    parameters = {"properties": dict.fromkeys([*names, "tenant_id"], TEXT)}
+    spec = {"parameters": parameters, "bind": {"tenant_id": "context.tenant"}}
+    run = open_tools({"go": spec}).run("a", context={"tenant": "ours"})
+    [tool] = run.tools("gemini")[0]["function_declarations"]
+    shown = list(tool["parameters_json_schema"]["properties"])
+    assert shown[0] == "x_id" and all(name.isidentifier() for name in shown)
+    result = answer(run, "t__go", dict(zip(shown, names, strict=True)))["result"]
+    assert result == {name: name for name in names} | {"tenant_id": "ours"}
+    assert "x-id" in run.tools("anthropic")[0]["input_schema"]["properties"]
+
+
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        ("list contacts", "crm__getContacts"),
+        ("contact", "crm__getContacts"),
+        ("list companies", "crm__getCompany"),
+        ("whitelist", "box__get_whitelist_0"),
+        ("getcontacts", "crm__getContacts"),
+        ("cont", "crm__getContacts"),
+        ("查询订单", "shop__order"),
+        ("单", "shop__order"),
+    ],
+)
+def test_a_search_for_tools_goes_by_whole_and_rare_words(query, best):
+    about = {f"box__get_whitelist_{n}": "List the whitelist." for n in range(12)}
+    about |= {f"box__list_files_{n}": "List files." for n in range(12)}
+    about |= {"crm__getContactHistory": "A contact's past.", "crm__getContacts": "All contacts."}
+    about |= {"crm__getCompany": "One company.", "shop__order": "查询一个订单"}
+    tools = [Tool(name, text, {}) for name, text in about.items()]
+    assert overflow.search(tools, {"query": query})["tools"][0]["name"] == best
 
 
 def test_rules_bind_and_secret_hold_under_wire_names(open_tools, folder):

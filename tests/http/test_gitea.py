@@ -119,6 +119,14 @@ def test_creating_assigning_and_closing(connect, config, gitea):
     stored = gitea("GET", f"/repos/alice/web/issues/{number}")
     assert (stored["title"], stored["state"]) == ("搜索很慢", "closed")
     assert [user["login"] for user in stored["assignees"]] == ["alice"]
+    assert github("assign_issue", **issue, assignees=[]).result["assignees"] == []
+    assert not gitea("GET", f"/repos/alice/web/issues/{number}")["assignees"]
+
+
+def test_a_search_says_that_gitea_has_none(github):
+    for name in ("search_issues", "search_code"):
+        assert "as Gitea" in github(name, repo="alice/web", text="x").message
+    assert "Gitea" not in github("read_file", repo="alice/web", path="search/code").message
 
 
 def test_branches_and_files(github):

@@ -354,3 +354,24 @@ def test_a_path_can_have_a_fragment_or_a_query(run_import, server, open_gateway)
     for number, name in enumerate(["id", "id", "key", "id"]):
         run.call(f"shop.op{number}", {name: "7"})
     assert [seen.target for seen in server.seen] == list(targets.values())
+
+
+@pytest.mark.parametrize(("version", "status"), [("3.0.0", "done"), ("3.1.0", "denied")])
+def test_constraints_beside_a_reference_count_only_from_3_1(
+    run_import, server, open_gateway, version, status
+):
+    fields = {
+        "tax": {**ref("Tax"), "type": "string", "nullable": True},
+        "code": {**ref("Code"), "maxLength": 1, "x-nullable": True},
+    }
+    content = {"application/json": {"schema": {"properties": fields}}}
+    paths = {"/": {"post": {"operationId": "add", "requestBody": {"content": content}}}}
+    tax = {"type": "object", "properties": {"rate": {"type": "integer"}}}
+    document = {"openapi": version, "servers": [{"url": server.url}], "paths": paths}
+    document["components"] = {"schemas": {"Tax": tax, "Code": {"type": "string"}}}
+    run_import(json.dumps(document))
+    run = open_gateway(AGENT).run("helper")
+    for given in ({"tax": {"rate": 5}}, {"code": "long"}):
+        assert run.call("shop.add", given).status == status
+    run.call("shop.add", {"tax": None, "code": None})
+    assert server.seen[-1].json == {"tax": None, "code": None}

@@ -185,3 +185,13 @@ def test_a_value_inside_xml_is_escaped_and_a_whole_body_is_not():
 
     assert sent("<a>{x}</a>") == b"<a>&quot;/&gt;&lt;b&gt;&amp;</a>"
     assert sent("{x}") == b'"/><b>&'
+
+
+def test_a_null_that_only_json_could_carry_is_reported(connect, server):
+    takes = {"optional": {"a": ["string", "null"], "b": "object"}}
+    form = operation("/", "POST", **takes, content_type=FORM)
+    call = connect(find=operation(**takes), form=form, put=operation("/", "PUT", **takes))
+    given = {"a": None, "b": {"c": None}}
+    for name in ("find", "form"):
+        assert 'the null for "a" and "b.c"' in call(name, **given).message
+    assert (call("put", **given).message, server.seen[-1].json) == ("", given)

@@ -212,6 +212,8 @@ def test_gitlab_creates_assigns_and_closes(connect, server):
     assert server.seen[-1].json == {"title": "慢", "description": "\\/move a/b"}
     assigned = gitlab("assign_issue", **WEB, **issue, assignees=["Alice", "outsider"]).result
     assert (assigned["assignees"], assigned["not_assigned"]) == (["alice"], ["outsider"])
+    assert gitlab("assign_issue", **WEB, **issue, assignees=[]).result["assignees"] == []
+    assert server.seen[-1].json == {"assignee_ids": []}
     assert 'no user "ghost"' in gitlab("assign_issue", **WEB, **issue, assignees=["ghost"]).message
     assert gitlab("close_issue", **WEB, **issue).result["state"] == "closed"
     assert gitlab("close_issue", **WEB, number=2).status == "denied"
@@ -253,6 +255,8 @@ def test_jira_creates_assigns_and_closes(connect, server, deployment, field):
     assert jira("create_issue", project="HR", title="x").status == "denied"
     assert jira("assign_issue", key="OPS-1", assignee="a1").status == "done"
     assert server.seen[-1].json == {field: "a1"}
+    assert jira("assign_issue", key="OPS-1", assignee=None).status == "done"
+    assert server.seen[-1].json == {field: None}
     for unclear in ({}, {"transition": "Start"}):
         assert '"Resolve" or "Decline"' in jira("close_issue", key="OPS-1", **unclear).message
     assert jira("close_issue", key="OPS-1", transition="resolve").result["state"] == "Resolved"

@@ -192,6 +192,24 @@ def test_broken_unicode_and_long_decimals_lose_nothing(server, connect, media):
     assert numbers["structuredContent"] == {"a": [0.1, "12345678901234567.89"]}
 
 
+def test_the_forms_of_older_drafts_are_imported_and_enforced(server, connect):
+    text = {"type": "string"}
+    properties = {
+        "n": {"type": "number", "minimum": 0, "exclusiveMinimum": True, "required": True},
+        "pair": {"type": "array", "items": [text, {"type": "integer"}], "additionalItems": False},
+        "inner": {"properties": {"a": {**text, "required": False}}, "required": None},
+        "name": {"type": "str", "description": None, "nullable": True},
+        "free": {"type": "any"},
+    }
+    schema = {"type": "object", "properties": properties, "required": None}
+    server.tools = [{**READ, "inputSchema": schema}]
+    run, given = connect(), {"n": 1, "pair": ["a", 1], "inner": {}, "name": None, "free": [1]}
+    assert run.call("web.read", given).status == "done"
+    assert server.calls[0]["arguments"] == given
+    for wrong in ({}, {"n": 0}, {"n": 1, "pair": [1, "a"]}, {"n": 1, "pair": ["a", 1, 2]}):
+        assert run.call("web.read", wrong).reason == "invalid_arguments"
+
+
 def test_a_default_that_its_own_schema_refuses_is_not_filled_in(server, connect, folder):
     properties = {
         "sort": {"type": "string", "enum": ["new", "old"], "default": ""},

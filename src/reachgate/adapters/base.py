@@ -232,6 +232,11 @@ class Adapter(ABC):
         """What a call needs of its run, such as `context.tenant`. A run without it is refused."""
         return ()
 
+    @classmethod
+    def unsent_nulls(cls, operation: Operation, arguments: Mapping[str, Any]) -> Sequence[str]:
+        """The paths of the nulls that a request has no way to write. The model is told of them."""
+        return ()
+
     @classmethod  # noqa: B027
     def vet(cls, site: Site, operation: Operation, arguments: Mapping[str, Any]) -> None:
         """Raises Refused for arguments that fit the schema but must not run. Paths are as given."""

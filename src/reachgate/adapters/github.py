@@ -1,6 +1,7 @@
 """GitHub and GitHub Enterprise Server. All but the two searches also work on Gitea."""
 
 import base64
+import re
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -27,6 +28,11 @@ if TYPE_CHECKING:
 
 API_VERSION = "2022-11-28"
 SECONDARY_LIMIT_SECONDS = 60
+_SEARCH_PATH = re.compile(r"(?!.*/repos/).*/search/(issues|code)")
+_NO_SEARCH = (
+    "this server does not have GitHub's search (HTTP 404), as Gitea and Forgejo do not. "
+    "Trying again will not help: get an issue by its number, or read a file by its path."
+)
 
 REPO = {"pattern": r"^[A-Za-z0-9_][A-Za-z0-9_.-]*/[A-Za-z0-9_.-]+$", "description": "owner/name"}
 PAGING: dict[str, Any] = {"page": "{page}", "per_page": "{limit}"}
@@ -93,7 +99,9 @@ class GitHub(Tracker):
         }
 
     def vendor_error(self, reply: "HttpResponse") -> ToolError | None:
-        """The error for a rate limit. GitHub often sends 403, and gives the wait in three ways."""
+        """The error for a missing search, or for a rate limit, which is often a 403."""
+        if reply.status == 404 and _SEARCH_PATH.fullmatch(reply.response.request.url.path):
+            return ToolError(_NO_SEARCH)
         if reply.status not in (403, 429):
             return None
         headers, wait = reply.response.headers, reply.retry_after

@@ -34,6 +34,7 @@ CLOUD_DOMAINS = (".atlassian.net", ".atlassian.com", ".jira.com")
 
 _PROJECT = "[A-Z][A-Z0-9_]{0,254}"
 PROJECT = {"type": "string", "pattern": f"^{_PROJECT}$", "description": "Its key, such as OPS."}
+ASSIGNEE = BODY | {"type": ["string", "null"], "description": "An account id, or a user name."}
 KEY = {"type": "string", "pattern": f"^{_PROJECT}-[1-9][0-9]*$", "description": "Such as OPS-7."}
 PAGING = {
     "page": {"type": "string", "description": "The next_page of the last result."},
@@ -125,9 +126,9 @@ class Jira(Tracker):
             {"body": BODY, "type": BODY | {"default": "Task"}},
         ),
         "assign_issue": issue_change(
-            "Assign an issue.",
+            "Assign an issue, in place of whoever has it now. null unassigns it.",
             ["issue:{key}"],
-            {"key": KEY, "assignee": BODY | {"description": "An account id, or a user name."}},
+            {"key": KEY, "assignee": ASSIGNEE},
         ),
         "close_issue": issue_change(
             "Close an issue: move it to a state that counts as done.",

@@ -23,13 +23,15 @@ _PLAIN_LETTERS = {
 }
 """Letters that Unicode does not split into a base and a mark, and Arabic's variant forms."""
 _OTHER_LETTER = re.compile(f"[{''.join(_PLAIN_LETTERS)}]")
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
 
 
 def search_key(text: str) -> str:
-    """The text without its letter case, accents and full-width forms."""
+    """The text without its letter case, accents and full-width forms, and with ASCII digits."""
     if text.isascii():
         return text.lower()
     bare = _OPTIONAL.sub("", normal("NFKD", normal("NFKD", text).casefold()))
+    bare = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), bare)
     return normal("NFC", _OTHER_LETTER.sub(lambda letter: _PLAIN_LETTERS[letter[0]], bare))
 
 

@@ -6,6 +6,7 @@ ReachgateError
         NotPermitted
         EventsGone
     StoreUnavailable    the database, or the server, cannot be reached now
+    CutShort            a model's answer is not whole, and has no call to reply to
     MissingSecret
     Refused             an adapter rejects a call's arguments
     ProjectError        in `project.problems`
@@ -48,6 +49,10 @@ class EventsGone(Misuse):
 
 class StoreUnavailable(ReachgateError):
     """The database cannot be read or written now."""
+
+
+class CutShort(ReachgateError):
+    """The provider cut a model's answer short, and it has no calls. Its text is not final."""
 
 
 class MissingSecret(ReachgateError):

@@ -201,6 +201,9 @@ def leaves(value: Any) -> Iterator[str]:
         yield as_text(value)
 
 
+ROUND_IT = "Round it to 15 significant digits."
+
+
 class InexactNumber(ValueError):
     """A number has more digits than a float keeps."""
 
@@ -211,7 +214,7 @@ class InexactNumber(ValueError):
         self.advice = (
             "Give the exact integer as text, in quotes."
             if is_rounded
-            else "Round it, or give it as text."
+            else f"{ROUND_IT} Only an argument that takes text can have them all, in quotes."
         )
 
 

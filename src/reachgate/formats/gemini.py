@@ -77,4 +77,4 @@ def _as_struct(body: Json) -> Any:
     return body | {"result": result} if '"$ref":' in result else big_integers_as_text(body)
 
 
-CONTENT = Format(_tools, _read, _write, _MAX_TOOLS)
+CONTENT = Format(_tools, _read, _write, _MAX_TOOLS, needs_identifiers=True)

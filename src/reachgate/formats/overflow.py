@@ -1,5 +1,6 @@
 """More tools than a provider takes: the model finds and calls the rest through two extra tools."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,12 @@ CALL = "reachgate_call_tool"
 _PAGE = 10
 _MAX_NAMED = 200
 _MAX_WORDS = 30
+_PART_WEIGHT = 0.05
+_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CJK = "\u3041-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"(?=([{_CJK}]{{2}}))[{_CJK}]|((?<![{_CJK}])[{_CJK}]|[^\W_{_CJK}]+)")
+"""A word, or each pair of characters in Chinese and Japanese, which have no spaces."""
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|es|y|e|(?<!s)s)$")
 
 
 def within_limit(tools: Sequence[Tool], limit: int | None) -> Sequence[Tool]:
@@ -64,14 +71,36 @@ def search(tools: Sequence[Tool], arguments: Any) -> Json:
     query, offset = given.get("query") or "", given.get("offset") or 0
     if not isinstance(query, str) or type(offset) is not int or offset < 0:
         raise Refused('"query" must be text, and "offset" a whole number.')
-    words = re.findall(r"[^\W_]+", query[:1000].casefold())[:_MAX_WORDS]
-
-    def score(tool: Tool) -> int:
-        name, description = tool.name.casefold(), tool.description.casefold()
-        return sum(2 * (word in name) + (word in description) for word in words)
-
-    found = [tool for tool in tools if tool.name == query.strip()] or sorted(
-        (tool for tool in tools if not words or score(tool)), key=score, reverse=True
-    )
+    found = [tool for tool in tools if tool.name == query.strip()] or _ranked(tools, query)
     page = [tool._asdict() for tool in found[offset : offset + _PAGE]]
     return {"matches": len(found), "tools": page}
+
+
+def _ranked(tools: Sequence[Tool], query: str) -> Sequence[Tool]:
+    """The tools that match, best first. A word weighs more the fewer tools have it."""
+    if not (words := _words(query[:1000])[:_MAX_WORDS]):
+        return tools
+    texts = [(_name_words(tool.name), set(_words(tool.description))) for tool in tools]
+    scores = [0.0] * len(tools)
+    for word in words:
+        hits = [2 * _match(word, name) + _match(word, about) for name, about in texts]
+        rarity = math.log(1 + len(tools) / (sum(map(bool, hits)) or 1))
+        scores = [score + hit * rarity for score, hit in zip(scores, hits, strict=True)]
+    matches = (at for at, score in enumerate(scores) if score)
+    return [tools[at] for at in sorted(matches, key=lambda at: (-scores[at], len(texts[at][0])))]
+
+
+def _match(word: str, words: set[str]) -> float:
+    """1 for a whole word, and little for a part of one, as "list" is of "whitelist"."""
+    return 1 if word in words else _PART_WEIGHT * any(word in each for each in words)
+
+
+def _name_words(name: str) -> set[str]:
+    """A name's words. `getContacts` is also one, for a query that has it in lower case."""
+    return {*_words(name), *_words(name.casefold())}
+
+
+def _words(text: str) -> list[str]:
+    """A text's words, also those of a camelCase name, without a plural's ending."""
+    found = _WORD.findall(_CAMEL_HUMP.sub(" ", text).casefold())
+    return list(dict.fromkeys(_ENDING.sub("", pair or word) for pair, word in found))

@@ -1,5 +1,6 @@
 """The formats by name, and reading a message that may be made of an SDK's objects."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -28,7 +29,10 @@ def find_format(name: str) -> Format:
 
 def tool_definitions(offers: Iterable[Offer], format: str, *, limited: bool = True) -> list[Json]:
     """The offers as a provider takes them. If `limited`, there are no more than it takes."""
-    found, tools = find_format(format), list(map(tool_from_offer, offers))
+    found = find_format(format)
+    if found.needs_identifiers:
+        offers = (dataclasses.replace(offer, wire_names=offer.identifiers) for offer in offers)
+    tools = list(map(tool_from_offer, offers))
     return found.tools(within_limit(tools, found.max_tools if limited else None))
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from reachgate.base.errors import Refused
 from reachgate.base.values import MAX_SAFE_INTEGER, to_json
 from reachgate.formats.patterns import portable_pattern
+from reachgate.policy.arguments.dialects import update_keywords
 from reachgate.policy.arguments.shapes import Schema, Shape, referenced
 from reachgate.policy.arguments.wire_names import rename
 
@@ -232,21 +233,11 @@ def _described(node: Schema, keywords: Schema) -> Schema:
 
 def _update_draft(node: Schema) -> None:
     """Write the forms of drafts 4 to 2019-09 as 2020-12 does. Anthropic takes no other."""
-    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
-            node[exclusive] = node.pop(bound)
+    update_keywords(node)
     for key in node.keys() & {*BOUNDS, *_COUNTS}:
         if type(node[key]) not in (int, float):
             del node[key]
-    for name, needs in node.pop("dependencies", {}).items():
-        key = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
-        node[key] = {**node.get(key, {}), name: needs}
-    rest = node.pop("additionalItems", True)
-    if isinstance(node.get("items"), list):
-        node["prefixItems"], node["items"] = node["items"], rest
     members = node.get("prefixItems", [])
-    if not members:
-        node.pop("prefixItems", None)
     if node.get("items") is False:
         node["maxItems"], node["items"] = min(len(members), node.get("maxItems", len(members))), {}
     if members and node.get("maxItems", len(members) + 1) <= len(members):

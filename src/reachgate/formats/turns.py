@@ -85,6 +85,8 @@ class Format(NamedTuple):
     write: Callable[[Sequence[Reply]], list[Json]]
     """Writes the replies, given in the order of the calls: some models pair them by position."""
     max_tools: int | None = None
+    needs_identifiers: bool = False
+    """Whether each argument's name must be an identifier."""
 
 
 def cut_short_reason(stop: object) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from reachgate.base.arguments import require_id
 from reachgate.base.enums import Reason, Status
-from reachgate.base.errors import Misuse
+from reachgate.base.errors import CutShort, Misuse
 from reachgate.base.text import well_formed
 from reachgate.base.units import parse_duration
 from reachgate.formats import overflow
@@ -182,6 +182,7 @@ class Run:
         """Answer every call in a model's message, and return the messages to append after it.
 
         With no calls in it, there are none. Pass the whole response to have its tokens counted.
+        Raises CutShort if the answer has no calls and is not whole.
         """
         return self.transport.loop_thread.block(self._handle(message, format, wait, None))
 
@@ -212,6 +213,8 @@ class Run:
         written = read_turn(message, format)
         turn = dataclasses.replace(written, calls=list(map(overflow.unwrapped, written.calls)))
         event = await turns.store_turn(self.transport, self.caller, turn)
+        if turn.cut_short and not turn.calls:  # No replies would mean that it has finished.
+            raise CutShort(f"The model did not finish: {turn.cut_short}.")
 
         async def answer(position: int, call: ToolCall) -> Reply:
             if call.name == overflow.FIND:

@@ -48,6 +48,8 @@ class Call:
     """The personal data to hide: for its operation, its agent and its askers together."""
     revealed: Mapping[str, HiddenValue] = field(default_factory=dict, repr=False)
     """The values in `arguments` that the caller gave as tokens, by those tokens."""
+    dropped_nulls: list[str] = field(default_factory=list, compare=False)
+    """The paths at which the caller gave a null that the tool will not get."""
     known_retry_keys: RetryKeys | None = field(default=None, init=False, compare=False, repr=False)
     _canonical: str = field(default="", init=False, compare=False, repr=False)
 

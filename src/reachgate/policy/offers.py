@@ -34,6 +34,8 @@ class Offer:
     """The arguments that the run fills. They are for a host that shows schemas of its own."""
     wire_names: Mapping[str, str] = field(default_factory=dict)
     """The name for models of each argument whose own name providers refuse. Calls take either."""
+    identifiers: Mapping[str, str] = field(default_factory=dict)
+    """`wire_names` for Gemini, which takes no `-`, `.` or leading digit. Calls take these too."""
 
 
 def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: bool) -> list[Offer]:
@@ -52,6 +54,7 @@ def offers(policy: Policy, agent: Agent, grants: Iterable[Grant], *, observed: b
             "" if observed else _terms(policy, agent, operation, granted.get(operation.name, [])),
             list(operation.spec.bind),
             operation.wire_names,
+            operation.identifiers,
         )
         for operation in policy.registry.operations.values()
         if operation.active

@@ -9,9 +9,10 @@ from functools import cached_property
 from reachgate.base.enums import Action
 from reachgate.base.values import leaves
 from reachgate.policy.arguments.bound import without_arguments
+from reachgate.policy.arguments.dialects import with_null_types
 from reachgate.policy.arguments.normalise import Parameters
-from reachgate.policy.arguments.shapes import Schema, Shape
-from reachgate.policy.arguments.wire_names import pick_wire_names, wire_path
+from reachgate.policy.arguments.shapes import Shape
+from reachgate.policy.arguments.wire_names import pick_identifiers, pick_wire_names, wire_path
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.guard.risk import RiskProfile
 from reachgate.policy.personal.redaction import Redaction
@@ -37,7 +38,7 @@ class Operation:
         self.owner = spec.owner or tool.owner
         self.active = spec.status == "active"
         self.idempotent = self.action is Action.READ if spec.idempotent is None else spec.idempotent
-        self._whole: Schema = {"type": "object", **(spec.parameters or {"properties": {}})}
+        self._whole = with_null_types({"type": "object", **(spec.parameters or {"properties": {}})})
         unbound = without_arguments(self._whole, spec.bind) if spec.bind else self._whole
         self.schema = schema_with_tokens(unbound, spec.reveal)
         """The schema that a model sees. `parameters` has the bound arguments too."""
@@ -74,12 +75,18 @@ class Operation:
             secret=bool(self.spec.secret),
             bind=self.spec.bind,
             wire_names=self.wire_names,
+            identifiers=self.identifiers,
         )
 
     @cached_property
     def wire_names(self) -> Mapping[str, str]:
         """The name for models of each argument whose own name providers refuse."""
         return pick_wire_names(self._whole, self.spec.parameter_aliases)
+
+    @cached_property
+    def identifiers(self) -> Mapping[str, str]:
+        """`wire_names` for a provider that takes no `-`, `.` or leading digit either."""
+        return pick_identifiers(self._whole, self.spec.parameter_aliases, self.wire_names)
 
     @cached_property
     def redaction(self) -> Redaction:

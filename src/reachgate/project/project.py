@@ -141,12 +141,16 @@ class Project:
                 call.references = self.references(operation)
                 arguments = operation.parameters.with_own_names(arguments)
                 call.arguments = call.checked = arguments
+                adapter, nulls = find_adapter(operation.tool.adapter), call.dropped_nulls
+                nulls += adapter.unsent_nulls(operation, arguments)
                 if operation.spec.reveal:
                     used = tokens_in(operation, arguments)
                     call.revealed = {t: value for t, value in (tokens or {}).items() if t in used}
-                    arguments = normalise_revealed(operation, arguments, resolve, call.revealed)
+                    arguments = normalise_revealed(
+                        operation, arguments, resolve, call.revealed, nulls
+                    )
                 else:
-                    arguments = operation.parameters.normalise(arguments, resolve)
+                    arguments = operation.parameters.normalise(arguments, resolve, nulls)
                 call.arguments = call.checked = arguments
                 self._derive_resources(call, operation)
         except Refused as fault:

@@ -54,6 +54,15 @@ class HttpAdapter(Adapter):
         return identity_headers.references(site)
 
     @classmethod
+    def unsent_nulls(cls, operation: Operation, arguments: Mapping[str, Any]) -> Sequence[str]:
+        nulls = {name: list(templates.null_paths(value, name)) for name, value in arguments.items()}
+        if not (operation.spec.model_extra and any(nulls.values())):
+            return ()
+        binding = declarations.Binding.model_validate(operation.spec.model_extra)
+        unsent = (name for name in nulls if not templates.is_sent_as_json(binding, name))
+        return [path for name in unsent for path in nulls[name]]
+
+    @classmethod
     def guarded(cls, site: Site) -> Sequence[Path]:
         """The `ca_file`. An agent that could add a certificate could pose as the server."""
         ca_file = site.tool.config.get("ca_file")

@@ -102,6 +102,24 @@ def _is_structured(binding: Binding) -> bool:
     return is_json(binding.media_type) or binding.media_type == FORM
 
 
+def is_sent_as_json(binding: Binding, argument: str) -> bool:
+    """Whether an argument goes into a JSON body. A URL, a header and a form have no null."""
+    places = {key for key, name, _, _ in _placeholders(binding) if name == argument}
+    is_in_body = "body" in places if places else _default_location(binding) == "body"
+    return is_in_body and is_json(binding.media_type)
+
+
+def null_paths(value: Any, path: str) -> Iterator[str]:
+    if value is None:
+        yield path
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from null_paths(item, f"{path}.{key}")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from null_paths(item, f"{path}[{index}]")
+
+
 def _default_location(binding: Binding) -> str | None:
     """Where arguments with no placeholder go. They never join fixed values to override them."""
     if binding.method in (*SAFE_METHODS, "DELETE"):

@@ -1,6 +1,6 @@
 """What a server offers, as operations: each tool, prompt, resource and resource template is one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from pydantic import JsonValue
@@ -12,15 +12,6 @@ from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
 
 Json = dict[str, Any]
-_SCHEMA_MAPS = {
-    *("properties", "patternProperties", "dependentSchemas", "dependencies"),
-    *("$defs", "definitions"),
-}
-_SCHEMA_HOLDERS = {
-    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
-    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
-    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
-}
 
 
 class DefinitionKind(NamedTuple):
@@ -97,20 +88,6 @@ def lasting(kind: DefinitionKind, item: Json) -> Json:
     """Return a definition without the fields that change whenever a resource's content does."""
     passing = ("size", "annotations") if kind is RESOURCE else ()
     return {key: value for key, value in item.items() if key not in passing}
-
-
-def subschemas(schema: Any) -> Iterator[Json]:
-    """Yield a JSON Schema and all the schemas in it, each before those that it holds."""
-    if isinstance(schema, list):
-        for item in schema:
-            yield from subschemas(item)
-    elif isinstance(schema, dict):
-        yield schema
-        for key, value in schema.items():
-            if key in _SCHEMA_MAPS and isinstance(value, dict):
-                yield from subschemas(list(value.values()))
-            elif key in _SCHEMA_HOLDERS:
-                yield from subschemas(value)
 
 
 class Listing:

@@ -8,6 +8,7 @@ from typing import Any
 from reachgate.adapters.mcp import definitions
 from reachgate.adapters.mcp.definitions import DefinitionKind, Json, Listing
 from reachgate.base.values import canonical
+from reachgate.policy.arguments.dialects import subschemas
 from reachgate.policy.operations import Operation
 
 _SETS = ("required", "enum", "type", "examples", "allOf", "anyOf", "oneOf")
@@ -53,7 +54,7 @@ def _meaning(item: Json) -> Json:
     """A copy of a definition, with one spelling for all that means the same."""
     item = {key: copy.deepcopy(value) for key, value in item.items() if value not in (None, {}, [])}
     for key in ("inputSchema", "outputSchema"):
-        schemas = list(definitions.subschemas(item.get(key)))
+        schemas = list(subschemas(item.get(key)))
         for schema in reversed(schemas):  # A list is sorted after the lists inside it.
             _sort_sets(schema)
     for key in item.keys() & {"annotations", "icons", "_meta", "arguments"}:

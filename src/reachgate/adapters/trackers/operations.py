@@ -18,7 +18,7 @@ WORDS = {
     "maxLength": 1000,
     "description": 'Words that must all occur, and "phrases in quotes". There are no operators.',
 }
-_USER_NAMES = {"type": "array", "items": BODY, "minItems": 1, "maxItems": 10}
+_USER_NAMES = {"type": "array", "items": BODY, "maxItems": 10}
 REF = {
     "type": "string",
     "minLength": 1,
@@ -72,7 +72,7 @@ def forge_operations(repo: Schema, code_search: Schema) -> dict[str, OperationSp
             {"body": BODY},
         ),
         "assign_issue": issue_change(
-            "Assign an issue to these users, in place of those who have it now.",
+            "Assign an issue to these users, in place of those who have it now. [] unassigns it.",
             on_issue,
             {**issue, "assignees": _USER_NAMES},
         ),

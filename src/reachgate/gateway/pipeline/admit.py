@@ -8,7 +8,7 @@ from decimal import Decimal
 from reachgate.adapters import is_filtered
 from reachgate.base.enums import NO_TOKEN, Reason, Status, Verdict
 from reachgate.base.errors import Refused
-from reachgate.base.text import quote
+from reachgate.base.text import quote, series
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline import holding, tokens
 from reachgate.gateway.pipeline.precheck import Precheck, is_costly
@@ -18,7 +18,7 @@ from reachgate.gateway.pipeline.resume import Resume, replaced_note
 from reachgate.gateway.pipeline.shadow import ShadowCall
 from reachgate.gateway.runs import enter
 from reachgate.policy.approvals import ApprovalState
-from reachgate.policy.arguments.wire_names import reword
+from reachgate.policy.arguments.wire_names import reword, wire_path
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
 from reachgate.policy.decide import decide
@@ -233,6 +233,8 @@ def _fill_record(
     record.message = decision.message and redactor.message(decision.message, decision.resource)
     if record.replaced and not is_allowed:
         record.message = f"{record.message} {replaced_note(record)}"
+    if call.dropped_nulls and decision.verdict is not Verdict.DENY:
+        record.message = f"{record.message} {redactor.text(_null_note(call))}".strip()
     record.cost = call.operation.spec.cost if call.operation and runs_tool else _NO_COST
     if call.fault:
         record.problem = CallProblem(call.fault.reason, redactor.message(call.fault.message))
@@ -242,6 +244,16 @@ def _fill_record(
         record.shadow = ShadowDecision(in_shadow.verdict, in_shadow.reason, in_shadow.rule)
     if runs_tool and (true := prepared.ticket_arguments):
         record.encrypted_arguments = unmasked.encrypt(tx, record.request_id, true)
+
+
+def _null_note(call: Call) -> str:
+    """The note on dropped nulls. A model may have meant "clear this", and not "not given"."""
+    wire_names = call.operation.wire_names if call.operation else {}
+    paths = (quote(wire_path(path, wire_names)) for path in dict.fromkeys(call.dropped_nulls))
+    return (
+        f"Left out: the null for {series(paths, 'and', maximum=10)}. This operation takes no null "
+        "there, so it counts as not given and clears nothing."
+    )
 
 
 def _allow(

@@ -96,7 +96,7 @@ class Completion:
             self.masked_locations = shown_places(admitted.call, literal, shown)
         self.tokens = _shown_tokens(replacer, self.body, message)
         notes = _notes(kinds, self.body if masked else "", message)
-        message = " ".join(filter(None, (message, *notes, replaced_note(record))))
+        message = " ".join(filter(None, (message, *notes, record.message, replaced_note(record))))
         if trusted and status is Status.DONE:
             policy = admitted.project.policy
             if policy.watches(operation):

@@ -8,7 +8,8 @@ tighter limit that refuses it: the server would then apply a default that the us
 import contextlib
 import copy
 
-from reachgate.adapters.mcp.definitions import Json, subschemas
+from reachgate.adapters.mcp.definitions import Json
+from reachgate.policy.arguments.dialects import subschemas
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.arguments.validation import validator
 

@@ -26,6 +26,7 @@ from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp import paths
 from reachgate.importers.mcp.defaults import without_invalid_defaults
 from reachgate.importers.merging import DEFINITION
+from reachgate.policy.arguments.dialects import in_current_draft
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.lint.tools import path_arguments
@@ -116,7 +117,7 @@ class OperationMerger:
         rest = self._mask(definitions.lasting(kind, item))
         description = rest.pop("description", None)
         parameters = (
-            without_invalid_defaults(rest.pop("inputSchema"))
+            without_invalid_defaults(in_current_draft(rest.pop("inputSchema")))
             if kind is TOOL
             else _parameters(kind, rest)
         )

@@ -12,6 +12,12 @@ from reachgate.project.reading import MAX_FILE_BYTES, YamlFile
 
 MAX_JSON_BYTES = 128 * 1024 * 1024
 MAX_DESCRIPTION = 1000
+_CONSTRAINTS = {
+    *("type", "format", "enum", "pattern", "minLength", "maxLength", "multipleOf"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("items", "minItems", "maxItems", "uniqueItems", "allOf", "anyOf", "oneOf", "not"),
+    *("properties", "required", "additionalProperties", "minProperties", "maxProperties"),
+}
 
 
 class Skipped(Exception):
@@ -28,6 +34,8 @@ class OpenApiDocument:
         self.root: dict[str, Any] = root
         self.is_swagger = version.startswith("2")
         """Whether it is Swagger 2.0, which Gitea and many Java services still serve."""
+        if self.is_swagger or version.split(".")[:2] == ["3", "0"]:
+            _drop_constraints_beside_references(root)
 
     def target(self, reference: Any) -> Any:
         if not isinstance(reference, str) or not reference.startswith("#/"):
@@ -48,6 +56,23 @@ class OpenApiDocument:
             beside = {key: item for key, item in value.items() if key != "$ref"}
             value = target | beside if isinstance(target, dict) else target
         return value if isinstance(value, dict) else {}
+
+
+def _drop_constraints_beside_references(root: Any) -> None:
+    """Before OpenAPI 3.1, keys beside a `$ref` are ignored, so they can contradict its target.
+
+    `description`, `nullable` and `readOnly` stay: they say what the author means.
+    """
+    waiting, seen = [root], set()
+    while waiting:
+        if id(node := waiting.pop()) in seen:  # YAML's aliases share a node.
+            continue
+        seen.add(id(node))
+        if isinstance(node, dict) and isinstance(node.get("$ref"), str):
+            for key in node.keys() & _CONSTRAINTS:
+                del node[key]
+        inner = node.values() if isinstance(node, dict) else node
+        waiting += (each for each in inner if isinstance(each, dict | list))
 
 
 def one_line(*texts: Any) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 from reachgate.base.text import quote
 from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
 from reachgate.importers.openapi.fields import MAX_DEPTH, RequestFields
+from reachgate.policy.arguments.dialects import compiles, is_nullable, or_null
 from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
-from reachgate.policy.arguments.validation import validator
 
 _INLINE_DEPTH = 12
 _SINGLE_SCHEMAS = (
@@ -115,7 +115,7 @@ class Schemas:
             ]
         if "$ref" in schema:
             converted = self._with_target(converted, schema["$ref"], depth)
-        return _or_null(converted) if schema.get("nullable") is True else converted
+        return or_null(converted) if is_nullable(schema) else converted
 
     def _scalar_keywords(self, schema: Schema) -> Schema:
         """The keywords that hold no schema."""
@@ -173,18 +173,6 @@ def _subschemas(schema: Schema) -> Iterator[Any]:
         yield from schema[key].values()
 
 
-def _or_null(schema: Schema) -> Schema:
-    if not isinstance(schema.get("type"), str) or schema.keys() & {"$ref", *_SCHEMA_LISTS}:
-        return {"anyOf": [schema, {"type": "null"}]}
-    choices = schema.get("enum", [None])
-    types = list(dict.fromkeys([schema["type"], "null"]))
-    return schema | {"type": types} | ({} if None in choices else {"enum": [*choices, None]})
-
-
 @lru_cache(maxsize=1024)
 def _compiles(pattern: str) -> bool:
-    try:
-        validator({"pattern": pattern})
-    except ValueError:
-        return False
-    return True
+    return compiles({"pattern": pattern})

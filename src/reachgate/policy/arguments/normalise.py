@@ -15,6 +15,7 @@ from reachgate.base.text import clip, did_you_mean, quote, series
 from reachgate.base.values import (
     MAX_DEPTH,
     MAX_VALUES,
+    ROUND_IT,
     InexactNumber,
     exact_float,
     kind,
@@ -102,9 +103,11 @@ class Parameters:
         secret: bool,
         bind: Mapping[str, str] | None = None,
         wire_names: Mapping[str, str] | None = None,
+        identifiers: Mapping[str, str] | None = None,
     ) -> None:
         self._wire_names = wire_names or {}
-        self._own_names = {wire: own for own, wire in self._wire_names.items()}
+        spellings = (*self._wire_names.items(), *(identifiers or {}).items())
+        self._own_names = {wire: own for own, wire in spellings}
         self._bind = bind or {}
         self.shape = Shape(schema)
         self._aliases = aliases
@@ -115,24 +118,30 @@ class Parameters:
         return rename(arguments, self.shape, self._own_names) if self._own_names else arguments
 
     def normalise(
-        self, arguments: dict[str, Any], resolve: Resolver = in_empty_run
+        self,
+        arguments: dict[str, Any],
+        resolve: Resolver = in_empty_run,
+        dropped_nulls: list[str] | None = None,
     ) -> dict[str, Any]:
         """The arguments that are checked, and then run. Raises Refused.
 
-        `resolve` gives the run's values for the bound arguments.
+        `resolve` gives the run's values for the bound arguments. The path of each null that the
+        schema does not allow, and that is left out, is added to `dropped_nulls`.
         """
         respelt = set(getattr(arguments, "respelt", ()))
         fitting = _Fitting(respelt, self._bind.keys(), self._wire_names, self._own_names)
         if self._aliases and not self._aliases.keys().isdisjoint(arguments):
             arguments = self._rename(arguments)
         arguments = self.with_own_names(arguments)
-        if not self._bind:
-            return self._fit(fitting, arguments)
-        arguments = bound.filled(dict(arguments), self._bind, self.shape.properties, resolve)
+        if self._bind:
+            arguments = bound.filled(dict(arguments), self._bind, self.shape.properties, resolve)
         try:
-            return self._fit(fitting, arguments)
+            arguments = self._fit(fitting, arguments)
         except Refused as fault:
             raise bound.blamed(fault, self._bind) from None
+        if dropped_nulls is not None:
+            dropped_nulls += fitting.dropped_nulls
+        return arguments
 
     def _fit(self, fitting: "_Fitting", arguments: dict[str, Any]) -> dict[str, Any]:
         arguments = fitting.object(arguments, self.shape, "", MAX_DEPTH)
@@ -198,6 +207,7 @@ class _Fitting:
         self._wire_names, self._own_names = wire_names, own_names
         self._respelt = respelt
         self._hidden = hidden
+        self.dropped_nulls: list[str] = []
 
     def object(
         self, given: dict[str, Any], shape: Shape, prefix: str, depth: int
@@ -215,6 +225,8 @@ class _Fitting:
                 fitted[name] = value
             elif value is not None:
                 fitted[name] = self._value(value, field, prefix + name[:120], depth - 1)
+            elif not self._filling:
+                self.dropped_nulls.append(prefix + name[:120])
         for name in shape.defaults:
             if name not in fitted:
                 self._fill(fitted, shape, name, depth - 1)
@@ -283,7 +295,7 @@ def _convert(value: Any, shape: Shape, where: str, respelt: set[float]) -> Any:
     if type(meant) is float and meant.is_integer() and "integer" in types:
         raise Refused(f"{expected}. This may have been rounded. Give the exact integer as text.")
     if meant is None and "number" in types and _NUMBER.fullmatch(str(value).strip()):
-        raise Refused(f"{expected}. This has more digits than a number keeps. Round it.")
+        raise Refused(f"{quote(where)} has more digits than a number keeps. {ROUND_IT}")
     given = "a fraction" if type(meant) is float else type_words(frozenset([kind(value)]))
     raise Refused(f"{expected}, not {given}.")
 

@@ -15,6 +15,8 @@ from reachgate.policy.arguments.shapes import Schema, Shape
 
 _ACCEPTED = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 """Anthropic refuses a whole request for one property that has another name."""
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+"""The rule for parameters in the reference of Gemini's `FunctionDeclaration`."""
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"(?=(: | (?:is|was|must|does|did) )?)')
 """A quoted text in a message, and the words after it that show it to be an argument."""
 
@@ -23,7 +25,25 @@ def pick_wire_names(schema: Schema, aliases: Collection[str] = ()) -> dict[str, 
     """A wire name for each property, at any depth, that needs one. No two names become alike."""
     names = set(_property_names(schema))
     wanted = {name: _in_ascii(name) for name in sorted(names) if not _ACCEPTED.fullmatch(name)}
-    taken = Counter([*names, *aliases, *wanted.values()])
+    return _kept_apart(wanted, [*names, *aliases])
+
+
+def pick_identifiers(
+    schema: Schema, aliases: Collection[str], wire_names: Mapping[str, str]
+) -> dict[str, str]:
+    """The wire names, and a new one for each property that is still no identifier."""
+    names = set(_property_names(schema))
+    wanted = {
+        name: re.sub(r"^(?=[0-9])", "arg_", _in_ascii(name))[:64]
+        for name in sorted(names)
+        if not _IDENTIFIER.fullmatch(wire_names.get(name, name))
+    }
+    return {**wire_names, **_kept_apart(wanted, [*names, *aliases, *wire_names.values()])}
+
+
+def _kept_apart(wanted: dict[str, str], others: Collection[str]) -> dict[str, str]:
+    """The wanted names, with a digest after each that is taken or has lost letters."""
+    taken = Counter([*others, *wanted.values()])
     for name, short in wanted.items():
         if not short or not _without_accents(name).isascii() or taken[short] > 1:
             digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]

@@ -43,6 +43,7 @@ def normalise_revealed(
     arguments: dict[str, Any],
     resolve: Resolver,
     values: Mapping[str, HiddenValue],
+    dropped_nulls: list[str],
 ) -> dict[str, Any]:
     """The normalised arguments, with `values` in place of their tokens. Raises Refused.
 
@@ -51,7 +52,7 @@ def normalise_revealed(
     """
     normalise = operation.parameters.normalise
     if not (tokens := tokens_in(operation, arguments)):
-        return _without_tokens(operation, normalise(arguments, resolve))
+        return _without_tokens(operation, normalise(arguments, resolve, dropped_nulls))
     if len(tokens) > MAX_REVEALED:
         raise Refused(f"One call can hold at most {MAX_REVEALED} tokens.")
     if unknown := tokens - values.keys():
@@ -61,7 +62,7 @@ def normalise_revealed(
     for index in range(_FORMS):
         filled = _filled(operation, arguments, {t: each[index] for t, each in forms.items()})
         try:
-            return _without_tokens(operation, normalise(filled, resolve))
+            return _without_tokens(operation, normalise(filled, resolve, dropped_nulls))
         except Refused as refusal:
             refusals.append(refusal)
     raise refusals[0]
