@@ -14,6 +14,7 @@ from typing import Any
 
 from reachgate.admin.deployment import Deployment
 from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote, remark
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant
@@ -131,7 +132,9 @@ class Actor:
 
     def require_role(self) -> None:
         if not self.has_role:
-            raise NotPermitted("permission denied: you can see and answer only your own requests.")
+            raise NotPermitted(
+                phrase("permission denied: you can see and answer only your own requests.")
+            )
 
     def require_auditor(self) -> None:
         """Require someone who sees everything. That gives no right to change anything."""
@@ -140,8 +143,10 @@ class Actor:
 
     def require_admin(self) -> None:
         if not self.is_admin:
-            host = "a host key without limits" if self.is_host else "a host"
-            raise NotPermitted(f"permission denied: this is for an admin or {host}.")
+            host = phrase("a host key without limits") if self.is_host else phrase("a host")
+            raise NotPermitted(
+                phrase("permission denied: this is for an admin or %(host)s.", host=host)
+            )
 
     def require_reviewer(self) -> None:
         self.require(KeyKind.PERSON, KeyKind.HOST, KeyKind.CI)

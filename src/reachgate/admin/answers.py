@@ -8,7 +8,8 @@ from typing import Any
 from reachgate.admin.actor import Actor
 from reachgate.admin.edits import apply_edit, check_edit
 from reachgate.base.errors import Misuse, NotPermitted
-from reachgate.base.text import quote, series
+from reachgate.base.phrases import one_of, phrase, sentences
+from reachgate.base.text import N_, quote
 from reachgate.gateway.runtime import webhooks
 from reachgate.policy.approvals import Approval, ApprovalState, Transition
 from reachgate.policy.declarations.rules import RuleSpec
@@ -40,7 +41,9 @@ def approve(
     def sign(tx: Transaction) -> Approval:
         approval = _as_answered_by(actor, listed, approvals.get(tx, found.id, lock=True), person)
         if version not in (None, approval.version):
-            raise Misuse(f"The request {approval.id} has been edited since. Read it again.")
+            raise Misuse(
+                phrase("The request %(id)s has been edited since. Read it again.", id=approval.id)
+            )
         approval = apply_edit(tx, approval, edit, person) if edit else approval
         people, agreed = listed.including(approval.claims), [*approval.approved_by, person]
         missing = people.still_needed(approval.approvers, agreed, approval.user)
@@ -83,7 +86,7 @@ def _as_answered_by(
         is_own = approval.user and approval.user.is_named(person)
         is_for_others = any({*group} != {RUN_USER} for group in approval.approvers)
         unknown = people.why_unknown(person) if is_for_others and not is_own else ""
-        raise NotPermitted(f"{quote(person)} cannot {_why_not(approval, person)}{unknown}")
+        raise NotPermitted(sentences(_why_not(approval, person), unknown.lstrip()))
     return approval
 
 
@@ -93,11 +96,16 @@ def may_answer(people: People, approval: Approval, person: str) -> bool:
 
 def _why_not(approval: Approval, person: str) -> str:
     names = dict.fromkeys(name for group in approval.approvers for name in group)
-    who = "the run's user alone" if [*names] == [RUN_USER] else f"{series(names)}, or an admin"
-    is_own = approval.user and approval.user.is_named(person) and RUN_USER not in names
-    return (
-        f"answer {'a call that was made for them' if is_own else 'this request'}. It is for {who}."
+    who = phrase(
+        "%(names)s, or an admin",
+        names=one_of(phrase("the run's user") if n == RUN_USER else n for n in names),
     )
+    if [*names] == [RUN_USER]:
+        who = phrase("the run's user alone")
+    message = N_("%(person)s cannot answer this request. It is for %(who)s.")
+    if approval.user and approval.user.is_named(person) and RUN_USER not in names:
+        message = N_("%(person)s cannot answer a call that was made for them. It is for %(who)s.")
+    return phrase(message, person=quote(person), who=who)
 
 
 def _lasting_approval(approval: Approval, person: str, now: datetime, life: timedelta) -> Grant:
@@ -105,14 +113,16 @@ def _lasting_approval(approval: Approval, person: str, now: datetime, life: time
     waives = {concern.key: concern.subject for concern in approval.concerns}
     waives |= approval.waives
     if approval.edited:
-        raise Misuse("An edited call can only be approved once.")
+        raise Misuse(phrase("An edited call can only be approved once."))
     if not waives:
         raise Misuse(
-            "A limit, an earlier answer or an earlier version held this call, so it can only "
-            "be approved once."
+            phrase(
+                "A limit, an earlier answer or an earlier version held this call, so it can "
+                "only be approved once."
+            )
         )
     if len(approval.approvers) > 1:
-        raise Misuse("A call that needs several people cannot be approved for always.")
+        raise Misuse(phrase("A call that needs several people cannot be approved for always."))
     rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})
     reason = approval.reason or f"Approved for always in {approval.id}"
     terms = approval.agent_id, approval.operation, rule, person, reason, now, now + life

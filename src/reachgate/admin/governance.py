@@ -11,7 +11,8 @@ from reachgate.admin.answers import may_answer
 from reachgate.admin.proposals import Proposal, propose, require_capable
 from reachgate.admin.run_access import own_teams, visible_run
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
-from reachgate.base.text import did_you_mean, quote, series
+from reachgate.base.phrases import one_of, phrase
+from reachgate.base.text import did_you_mean, quote
 from reachgate.base.units import parse_duration
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.declarations.rules import RuleSpec
@@ -34,6 +35,12 @@ if TYPE_CHECKING:
 ALWAYS_FOR = "30d"
 MAX_SCANNED = 5000
 """How many rows one listing reads, for a person who may see only some of them."""
+_SCOPES = {
+    "agent": phrase("this agent"),
+    "operation": phrase("this operation"),
+    "run": phrase("this run"),
+    "everything": phrase("everything"),
+}
 
 
 class Governance:
@@ -70,7 +77,11 @@ class Governance:
         with self._store.read() as tx:
             approval = for_actor(tx, self.actor, approvals.get(tx, approval_id))
         if not self.actor.sees_approval(approval):
-            raise NotFound(f"There is no approval request {quote(approval_id)}.")
+            raise NotFound(
+                phrase(
+                    "There is no approval request %(approval_id)s.", approval_id=quote(approval_id)
+                )
+            )
         return approval
 
     def approve(
@@ -125,14 +136,16 @@ class Governance:
         self.actor.require_role()
         person, project = self.actor.person(by), self.actor.project
         policy, target = project.policy, _operation(project.policy, operation)
-        _require(self.actor, person, [target.owner], f"grant {target.name}")
+        _require(
+            self.actor, person, [target.owner], phrase("grant %(operation)s", operation=target.name)
+        )
         if self.actor.is_host:
             self.actor.require_host_of(agent)
         holder = policy.agent(agent)
         require_capable(policy, agent, target.name)
         reason = self.actor.redact(reason)
         if not reason or (uses is not None and not 0 < uses < 10**9):
-            raise Misuse("A grant needs a reason, and at least one use.")
+            raise Misuse(phrase("A grant needs a reason, and at least one use."))
         life = _life(duration)
         narrowing = {"resource": resource, "action": action, "constraints": constraints}
         written: dict[str, Any] = {
@@ -145,7 +158,12 @@ class Governance:
         if errors := [problem.message for problem in problems if not problem.warning]:
             raise Misuse(" ".join(errors))
         if deny := policy.unconditional_deny(holder, target):
-            raise Misuse(f"A grant never beats a deny, and {deny.spec.where} denies all of this.")
+            raise Misuse(
+                phrase(
+                    "A grant never beats a deny, and %(where)s denies all of this.",
+                    where=deny.spec.where,
+                )
+            )
 
         def give(tx: Transaction) -> Grant:
             tx.lock(chain.chain_of(agent))
@@ -165,7 +183,12 @@ class Governance:
         with self._store.read() as tx:
             call = calls.get(tx, request_id)
             if not self.actor.sees(call.agent_id, call.operation):
-                raise NotFound(f"There is no call {quote(request_id)} in the trace.")
+                raise NotFound(
+                    phrase(
+                        "There is no call %(request_id)s in the trace.",
+                        request_id=quote(request_id),
+                    )
+                )
             return propose(tx, policy, request_id, free)
 
     def revoke(self, grant_id: str, *, by: str | None = None) -> Grant:
@@ -174,10 +197,10 @@ class Governance:
         def revoke(tx: Transaction) -> Grant:
             grant = grants.get(tx, grant_id)
             if not self.actor.sees_grant(grant):
-                raise NotFound(f"There is no grant {quote(grant_id)}.")
+                raise NotFound(phrase("There is no grant %(grant_id)s.", grant_id=quote(grant_id)))
             operation = policy.registry.find(grant.operation)
             owners = [grant.given_by, *([operation.owner] if operation else [])]
-            _require(self.actor, person, owners, "revoke this grant")
+            _require(self.actor, person, owners, phrase("revoke this grant"))
             tx.lock(chain.chain_of(grant.agent_id))
             if grant.revoked_by is None:
                 grants.revoke(tx, grant, person)
@@ -219,10 +242,16 @@ class Governance:
             try:
                 name = self._require_may_suspend(tx, policy, scope, target, person)
             except NotFound:  # The target has since been removed from the project.
-                _require(self.actor, person, [], "resume this")
+                _require(self.actor, person, [], phrase("resume this"))
                 name = target
             if not suspensions.lift(tx, scope, name, person):
-                raise NotFound(f"There is no suspension of {scope} {quote(name)}.")
+                raise NotFound(
+                    phrase(
+                        "There is no suspension of %(scope)s %(name)s.",
+                        scope=scope,
+                        name=quote(name),
+                    )
+                )
 
         self._store.write(lift)
 
@@ -250,7 +279,7 @@ class Governance:
         with self._store.read() as tx:
             run = visible_run(tx, self.actor, runs.get(tx, run_id))
         if run is None:
-            raise NotFound(f"There is no run {quote(run_id)}.")
+            raise NotFound(phrase("There is no run %(run_id)s.", run_id=quote(run_id)))
         return run
 
     def require_sees_whole_run(self, run_id: str) -> None:
@@ -315,15 +344,22 @@ class Governance:
     def _require_owns(self, tx: Transaction, scope: Scope, target: str) -> None:
         if self._owns(tx, scope, target):
             return
-        what = scope if scope == "everything" else f"this {scope}"
+        what = _SCOPES[scope]
         if self.actor.is_host:
             raise NotPermitted(
                 f"This host key is limited, so it cannot stop or resume {what}, whoever it names. "
                 "Use a host key without limits, or that person's own key."
             )
-        who = "an admin" if scope == "everything" else "its owner or an admin"
+        who = phrase("an admin") if scope == "everything" else phrase("its owner or an admin")
         name = quote(self.actor.identity.name)
-        raise NotPermitted(f"{name} cannot stop or resume {what}. That is for {who}.")
+        raise NotPermitted(
+            phrase(
+                "%(name)s cannot stop or resume %(what)s. That is for %(who)s.",
+                name=name,
+                what=what,
+                who=who,
+            )
+        )
 
     def _require_may_suspend(
         self, tx: Transaction, policy: Policy, scope: Scope, target: str, person: str
@@ -346,7 +382,7 @@ class Governance:
         # A project with no people has no admin, so there a host can name anyone.
         owners = [owner] if owner and not policy.people.takes_any_name else []
         what = scope if scope == "everything" else f"this {scope}"
-        _require(self.actor, person, owners, f"stop or resume {what}")
+        _require(self.actor, person, owners, phrase("stop or resume %(what)s", what=what))
         return target
 
 
@@ -377,13 +413,23 @@ def _operation(policy: Policy, name: str) -> Operation:
     operation = policy.registry.find(name)
     if operation is None:
         hint = did_you_mean(name, policy.registry.operations)
-        raise NotFound(f"There is no operation {quote(name)}.{hint}")
+        raise NotFound(
+            phrase("There is no operation %(name)s.%(hint)s", name=quote(name), hint=hint)
+        )
     return operation
 
 
 def _require(actor: Actor, person: str, owners: Sequence[str], action: str) -> None:
     people = actor.people
     if not people.acts_for(person, [person] if people.takes_any_name and not owners else owners):
-        who = series([*dict.fromkeys(owners), "an admin"])
+        who = one_of([*dict.fromkeys(owners), phrase("an admin")])
         unknown = people.why_unknown(person)
-        raise NotPermitted(f"{quote(person)} cannot {action}. That is for {who}.{unknown}")
+        raise NotPermitted(
+            phrase(
+                "%(person)s cannot %(action)s. That is for %(who)s.%(unknown)s",
+                person=quote(person),
+                action=action,
+                who=who,
+                unknown=unknown,
+            )
+        )

@@ -146,6 +146,20 @@ class Logins:
         by = self.require_connecting(tool, user)
         self._ask(tool, lambda it: it.connecting(user, by).connect_locally(port, open_url), None)
 
+    def connectable(self) -> list[str]:
+        """The tools that the actor can connect in a browser, for themselves or for all users."""
+        policy = self._actor.policy
+        declared = ((tool, _login_of(policy, tool)) for tool in policy.declarations.tools)
+        return [
+            tool
+            for tool, login in declared
+            if login and login.uses_browser and (login.is_per_user or self.manages(tool, None))
+        ]
+
+    def manages(self, tool: str, user: str | None) -> bool:
+        """Whether the actor may revoke this account's login."""
+        return self._manages(self._actor.policy, tool, user or SHARED)
+
     def require_access(self) -> None:
         """Require a person, even one with no role, or a host of all agents."""
         self._actor.require(KeyKind.PERSON, KeyKind.HOST)

@@ -86,7 +86,7 @@ def _print_proposal(terms: dict[str, Any], left_open: list[str], as_json: bool) 
 
 
 def _print_grants(found: list["Grant"]) -> None:
-    from reachgate.policy.messages import scope
+    from reachgate.policy.descriptions import scope
 
     policy = common.actor().policy
     common.print_table(

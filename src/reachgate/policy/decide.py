@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from reachgate.base.enums import ALLOW, ASK, DENY, Reason
 from reachgate.base.errors import Refused
+from reachgate.base.phrases import sentences
 from reachgate.policy import delegation, messages
 from reachgate.policy.always import rule_waiver
 from reachgate.policy.approvals import ApprovalState
@@ -337,8 +338,8 @@ def _apply_approval(
             message = messages.argument_problem(operation, Reason.DENIED_BY_RULE, cause)
             return _deny(call, Reason.DENIED_BY_RULE, message, decision.rules)
     decision.approvers = [list(group) for group in sorted(groups)]
-    by_rule = [messages.why_held(*held[0]) + messages.origins(rules)] if held else []
-    decision.why_held = " ".join([*by_rule, *(cause.why for cause in causes)])
+    by_rule = [messages.why_held(*held[0]), *messages.origins(rules)] if held else []
+    decision.why_held = sentences(*by_rule, *(cause.why for cause in causes))
     decision.message = messages.held(
         decision.why_held, decision.approvers, rules, decision.concerns
     )

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from reachgate.base.enums import Action, Reason, Verdict
-from reachgate.base.text import clip, did_you_mean, quote, series
+from reachgate.base.phrases import phrase
+from reachgate.base.text import N_, clip, did_you_mean, quote, series
 from reachgate.base.units import show_duration
 from reachgate.base.values import Selector
 from reachgate.policy.approvals import Approval
 from reachgate.policy.counter_key import ALL_AGENTS
+from reachgate.policy.descriptions import ACTIONS, allowance, clauses, conditions
+from reachgate.policy.descriptions import scope as scope
 from reachgate.policy.facts import CLOSED, Suspension
 from reachgate.policy.guard.concerns import Concern, describe
 from reachgate.policy.limits import Excess
@@ -26,10 +29,10 @@ from reachgate.policy.rules.rule import Rule
 
 _MAX_ALTERNATIVES = 8
 _CODING_PHRASES = {
-    "deleted": " to delete {}",
-    "unknown": " because {}",
-    "activity": " for activity:{}",
-    "command": " to run `{}`",
+    "deleted": N_("to delete %(name)s"),
+    "unknown": N_("because %(name)s"),
+    "activity": N_("for activity:%(name)s"),
+    "command": N_("to run `%(name)s`"),
 }
 _ABSENT: tuple[object, ...] = (None, ..., [])
 
@@ -96,7 +99,8 @@ def denied(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
             if unknown_checks
             else ""
         )
-        return f"{denial}{on}{when}.{doubt}{_hints(result.rules)}{origins(result.rules)}"
+        text = f"{denial}{on}{when}.{doubt}{_hints(result.rules)}"
+        return " ".join([text, *origins(result.rules)])
     allows = [*evaluator.reach.allows, *evaluator.grants]
     near, ways, unmet = [], [], []
     for rule in allows:
@@ -117,15 +121,6 @@ def denied(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
     return f"{denial}{_on(evaluator, result.resource)}.{instead}{_hints(others)}"
 
 
-def scope(rule: Rule) -> str:
-    """A rule's terms in words, such as `on repo:web when "branch" is "main"`."""
-    actions = f" to {series(rule.spec.action)}" if rule.spec.action else ""
-    on = f" on {series(rule.spec.resource)}" if rule.spec.resource else ""
-    on += f" except {series(rule.spec.except_, 'and')}" if rule.spec.except_ else ""
-    approval = " with approval" if rule.effect is Verdict.ASK else ""
-    return f"{actions}{on}{_when(rule.checks)}{approval}".lstrip() or "with any arguments"
-
-
 def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
     limit, text = excess.limit, f"{operation.name} is limited to {_allowance(excess)}"
     if excess.retry_at:
@@ -137,41 +132,52 @@ def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
 
 
 def why_limit_asks(operation: Operation, excess: Excess) -> str:
-    return f"{operation.name} runs without approval up to {_allowance(excess)}."
+    return phrase(
+        "%(operation)s runs without approval up to %(limit)s.",
+        operation=operation.name,
+        limit=_allowance(excess),
+    )
 
 
 def _allowance(excess: Excess) -> str:
-    limit = excess.limit
-    what = "calls" if limit.measure == "calls" else limit.measure.removeprefix("args.")
-    per = f" per {limit.per.text}" if limit.per else ""
-    shared = " for all agents together" if limit.agent_id == ALL_AGENTS else ""
-    left = f", and {excess.left:f} is left" if excess.left else ""
-    return f"{limit.quota} in {what}{per}{shared}{left}"
+    text = allowance(excess.limit)
+    if excess.limit.agent_id == ALL_AGENTS:
+        text = phrase("%(limit)s for all agents together", limit=text)
+    if excess.left:
+        return phrase("%(limit)s, and %(num)s is left", limit=text, num=format(excess.left, "f"))
+    return text
 
 
 def why_retry_is_held(earlier: Approval) -> str:
-    answer = "rejected" if earlier.rejected_by else "changed"
     if earlier.used_by:
-        return f"A similar call has already run, with an approver's changes ({earlier.id})."
-    return f"An approver {answer} a similar call ({earlier.id})."
+        message = N_("A similar call has already run, with an approver's changes (%(id)s).")
+    elif earlier.rejected_by:
+        message = N_("An approver rejected a similar call (%(id)s).")
+    else:
+        message = N_("An approver changed a similar call (%(id)s).")
+    return phrase(message, id=earlier.id)
 
 
 def why_held(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
-    rule = result.rules[0]
-    if rule.effect is Verdict.ASK:
-        on = _on(evaluator, result.resource) if rule.patterns else ""
-        return f"{evaluator.operation.name} needs approval{on}{_when(rule.checks)}."
-    unmet = evaluator.unmet(rule)
-    return f"{evaluator.operation.name} runs without approval only{_when(unmet)}."
+    rule, name = result.rules[0], evaluator.operation.name
+    if rule.effect is not Verdict.ASK:
+        unmet = conditions(evaluator.unmet(rule))
+        return phrase("%(name)s runs without approval only %(terms)s.", name=name, terms=unmet)
+    on = _touching(evaluator, result.resource) if rule.patterns else ""
+    if terms := clauses(on, conditions(rule.checks)):
+        return phrase("%(name)s needs approval %(terms)s.", name=name, terms=terms)
+    return phrase("%(name)s needs approval.", name=name)
 
 
-def origins(rules: Iterable[Rule]) -> str:
+def origins(rules: Sequence[Rule]) -> list[str]:
     """The sentences that name those rules which the user did not write, and so must look up."""
-    rules = list(rules)
-    ids = list(dict.fromkeys(quote(rule.preset_id) for rule in rules if rule.is_from_preset))
-    files = dict.fromkeys(rule.id for rule in rules if rule.is_from_repository)
-    text = f" Preset rule{'s' * (len(ids) > 1)}: {', '.join(ids)}." if ids else ""
-    return text + (f" The repository's own rule: {', '.join(files)}." if files else "")
+    found: list[str] = []
+    if ids := dict.fromkeys(quote(rule.preset_id) for rule in rules if rule.is_from_preset):
+        message = N_("Preset rules: %(ids)s.") if len(ids) > 1 else N_("Preset rule: %(ids)s.")
+        found.append(phrase(message, ids=", ".join(ids)))
+    if files := dict.fromkeys(rule.id for rule in rules if rule.is_from_repository):
+        found.append(phrase("The repository's own rule: %(ids)s.", ids=", ".join(files)))
+    return found
 
 
 def held(why: str, approvers: Approvers, rules: Sequence[Rule], concerns: Sequence[Concern]) -> str:
@@ -201,12 +207,19 @@ def too_many_held(operation: Operation, maximum: int, whose: str) -> str:
 
 
 def _on(evaluator: RuleEvaluator, resource: Resource) -> str:
+    text = _touching(evaluator, resource)
+    return text and f" {text}"
+
+
+def _touching(evaluator: RuleEvaluator, resource: Resource) -> str:
     if not evaluator.operation.spec.resources and resource.type != PATH:
         return ""  # Its one resource is only the tool's name.
     if evaluator.operation.tool.adapter == "coding" and resource.type in _CODING_PHRASES:
-        return _CODING_PHRASES[resource.type].format(clip(resource.name or "", 200))
-    root = " (the root)" if str(resource) == f"{PATH}:." else ""
-    return f" to {resource.action} {clip(str(resource), 200)}{root}"
+        return phrase(_CODING_PHRASES[resource.type], name=clip(resource.name or "", 200))
+    name = clip(str(resource), 200)
+    if name == f"{PATH}:.":
+        name = phrase("%(path)s (the root)", path=name)
+    return phrase("to %(action)s %(resource)s", action=ACTIONS[resource.action], resource=name)
 
 
 def _when(checks: Sequence[Check]) -> str:

@@ -34,7 +34,9 @@ class User:
         if isinstance(groups, str) or not isinstance(groups, Sequence | Set):
             raise Misuse(phrase("A user's groups must be a list of names."))
         if len(groups) > MAX_GROUPS:
-            raise Misuse(phrase("A user can have at most %(num)s groups.", num=f"{MAX_GROUPS:,}"))
+            raise Misuse(
+                phrase("A user can have at most %(num)s groups.", num=format(MAX_GROUPS, ","))
+            )
         _check_name("id", self.id)
         for group in groups:
             _check_name("group", group)

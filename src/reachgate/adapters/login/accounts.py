@@ -15,6 +15,7 @@ from reachgate.adapters.login.declarations import LoginSpec
 from reachgate.adapters.login.provider import Provider, describe
 from reachgate.adapters.login.storage import CONNECTION, EXCHANGED, SHARED, Entry, LoginStorage
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
+from reachgate.base.phrases import phrase
 from reachgate.base.secrets import Secrets
 
 log = logging.getLogger("reachgate")
@@ -22,8 +23,10 @@ log = logging.getLogger("reachgate")
 CLIENT_NAME = "Agent-Reach"
 BROWSER_SECONDS = 300
 _CHALLENGE_SECONDS = 86400
-_UNKNOWN_LOGIN = "This login is unknown or has expired, or someone else began it. Begin again."
-_USED_LOGIN = "This answer from the provider has been used already."
+_UNKNOWN_LOGIN = phrase(
+    "This login is unknown or has expired, or someone else began it. Begin again."
+)
+_USED_LOGIN = phrase("This answer from the provider has been used already.")
 
 
 class ToolLogin:
@@ -262,4 +265,6 @@ def _as_misuse() -> Iterator[None]:
             raise NotPermitted(_UNKNOWN_LOGIN) from None
         raise Misuse(describe(error)) from None
     except ValueError as error:  # The SDK's answer to a redirect URI or a session that is no use.
-        raise error if isinstance(error, Misuse) else Misuse(f"{error}.") from None
+        raise (
+            error if isinstance(error, Misuse) else Misuse(phrase("%(error)s.", error=error))
+        ) from None

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from babel.lists import format_list
 
-from reachgate.base.text import MASK, N_, clip, visible
+from reachgate.base.phrases import phrase, translate
+from reachgate.base.text import MASK, N_, visible
 from reachgate.base.translations import LOCALES, load_translations
 from reachgate.formats.webhooks.privacy import reasons
-from reachgate.policy.guard.concerns import MAX_SHOWN, Concern
+from reachgate.policy.guard.concerns import MAX_SHOWN
 from reachgate.policy.rules.links import links
 
 MAX_LINE_LENGTH = 1200
@@ -75,7 +76,7 @@ class _Words:
         self._locale, self._zone = LOCALES[language], zone
 
     def say(self, message: str, **values: object) -> str:
-        return self._gettext(message) % values
+        return translate(phrase(message, **values), self._gettext)
 
     def request(self, data: Mapping[str, Any]) -> Iterable[str]:
         yield from self._call(data)
@@ -84,7 +85,7 @@ class _Words:
         why, concerns = reasons(data)
         if why:
             yield self.say(N_("Rule %(rule)s: %(why)s"), rule=data["rule"], why=why)
-        sentences = list(dict.fromkeys(map(self._concern, concerns)))
+        sentences = list(dict.fromkeys(translate(str(each), self._gettext) for each in concerns))
         yield from sentences[:MAX_SHOWN]
         if more := len(sentences[MAX_SHOWN:]):
             yield self.say(N_("Further reasons: %(num)s"), num=more)
@@ -127,15 +128,6 @@ class _Words:
             yield self.say(N_("User: %(id)s"), id=data["user"]["id"])
         if data["arguments"]:
             yield self.say(N_("Arguments: %(arguments)s"), arguments=_json(data["arguments"]))
-
-    def _concern(self, concern: Concern) -> str:
-        parts = {"argument": f"`{concern.argument}`", "field": f"`{concern.field}`"}
-        parts["value"] = f'"{clip(concern.value)}"'
-        parts["action"] = concern.action and self.say(concern.action)
-        sentence = self.say(concern.template, **vars(concern) | parts)
-        if not concern.excerpt:
-            return sentence
-        return self.say(N_("%(reason)s It says: “%(text)s”"), reason=sentence, text=concern.excerpt)
 
     def _all_of(self, names: Sequence[str]) -> str:
         return format_list(names, locale=self._locale)

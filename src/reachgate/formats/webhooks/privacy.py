@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from reachgate.base.phrases import redact_phrase, sentences
 from reachgate.policy.declarations.webhooks import WebhookSpec
+from reachgate.policy.descriptions import rules_reason
 from reachgate.policy.guard.concerns import Concern, describe
 from reachgate.policy.personal.kinds import BUILT_IN_KINDS, EMAIL, RedactStyle
 from reachgate.policy.personal.redaction import Redaction
@@ -41,7 +43,7 @@ def shown_data(webhook: WebhookSpec, data: Mapping[str, Any]) -> dict[str, Any]:
     if arguments != "full" and "why" in data:
         why, concerns = reasons(data)
         concerns = [_redacted(concern, redact) for concern in concerns]
-        shown["why"] = f"{redact(why)} {describe(concerns)}".strip()
+        shown["why"] = sentences(redact_phrase(why, redact), describe(concerns))
         shown["concerns"] = list(map(vars, concerns))
     if arguments != "full" and (user := data.get("user")):
         # The user's id is often a mail address, and they may have answered.
@@ -56,7 +58,7 @@ def shown_data(webhook: WebhookSpec, data: Mapping[str, Any]) -> dict[str, Any]:
 def reasons(data: Mapping[str, Any]) -> tuple[str, list[Concern]]:
     """Why a call is held: the rules' sentence, and the guard's concerns."""
     concerns = list(map(Concern.of, data.get("concerns", ())))
-    return data["why"].removesuffix(describe(concerns)).strip(), concerns
+    return rules_reason(data["why"], concerns), concerns
 
 
 def _redacted(concern: Concern, redact: Replacer) -> Concern:

@@ -13,6 +13,7 @@ from datetime import tzinfo
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
+from reachgate.base.phrases import load_phrase
 from reachgate.base.text import clip
 from reachgate.formats.webhooks.chat import ChatMessage, chat_message
 from reachgate.formats.webhooks.privacy import shown_data
@@ -75,7 +76,9 @@ def render(
 ) -> WebhookRequest:
     """The request for a message. `webhook` has its secrets resolved, and `now` is Unix time."""
     url, secret = webhook.url, webhook.secret
-    message = {**event, "data": shown_data(webhook, event["data"])}
+    message = dict(event)
+    phrases = {name: load_phrase(each) for name, each in message.pop("phrases", {}).items()}
+    message["data"] = shown_data(webhook, {**event["data"], **phrases})
     if webhook.is_chat:
         chat = chat_message(message, webhook.language, zone, CHATS[webhook.format].max_text_bytes)
         if webhook.format == "slack":

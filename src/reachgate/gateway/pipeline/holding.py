@@ -4,7 +4,8 @@ from datetime import timedelta
 from typing import Any
 
 from reachgate.base.enums import Reason, Verdict
-from reachgate.base.text import clip, series
+from reachgate.base.phrases import all_of, phrase, redact_phrase, sentences
+from reachgate.base.text import clip
 from reachgate.base.values import to_json
 from reachgate.gateway.pipeline.excerpts import for_approvers
 from reachgate.gateway.pipeline.prepare import PreparedCall
@@ -69,7 +70,7 @@ def update(
         approvals.add(tx, approval, history.digests, held)
         personal.add_true_fields(tx, approval, true_fields(prepared, run))
         if resumed:
-            reason = f"The operation has changed, so {approval.id} takes its place."
+            reason = phrase("The operation has changed, so %(id)s takes its place.", id=approval.id)
             approvals.move(tx, resumed, Transition.WITHDRAW, reason=reason)
         webhooks.announce(tx, settings.webhooks, approval)
     elif (
@@ -91,7 +92,7 @@ def _use(tx: Transaction, found: dict[str, Approval], request_id: str) -> str | 
             approvals.move(tx, approval, Transition.USE, used_by=request_id)
             used = used or approval.id
         elif approval.state is ApprovalState.PENDING:
-            reason = "The call has run without it."
+            reason = phrase("The call has run without it.")
             approvals.move(tx, approval, Transition.WITHDRAW, reason=reason, used_by=request_id)
     return used
 
@@ -106,7 +107,7 @@ def new_approval(
 ) -> Approval:
     record, redactor, now = prepared.record, prepared.redactor, tx.now
     concerns = for_approvers(tx, prepared.project.policy, redactor, decision.concerns)
-    why = redactor.message(decision.why_held, decision.resource)
+    why = redact_phrase(decision.why_held, lambda text: redactor.message(text, decision.resource))
     return Approval(
         id=new_id("apr"),
         state=ApprovalState.PENDING,
@@ -118,7 +119,7 @@ def new_approval(
         context=redactor.personal(run.context),
         user=run.user,
         rule=decision.rule,
-        why=f"{why} {describe(concerns)}".strip(),
+        why=sentences(why, describe(concerns)),
         concerns=concerns,
         waives=_rule_waiver(tx, record, decision),
         approvers=decision.approvers,
@@ -133,8 +134,9 @@ def new_approval(
 def _rule_waiver(tx: Transaction, record: CallRecord, decision: Decision) -> dict[str, str]:
     if decision.waiver is None:
         return {}
-    files = series(map(str, record.resources), "and", 3)
-    words = files if decision.waiver.by_files else f"the call {clip(to_json(record.arguments))}"
+    words = all_of(map(str, record.resources), 3)
+    if not decision.waiver.by_files:
+        words = phrase("the call %(arguments)s", arguments=clip(to_json(record.arguments)))
     return {waivers.digest(tx, decision.waiver.key): words}
 
 

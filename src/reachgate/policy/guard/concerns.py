@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Self
 
+from reachgate.base.phrases import phrase
 from reachgate.base.text import N_, clip, quote
 from reachgate.policy.guard.risk import Risk
 
@@ -61,13 +62,13 @@ class Concern:
     @property
     def subject(self) -> str:
         """What an approval of it trusts, in a few words."""
+        if self.risk and self.value:
+            return phrase("a call for %(value)s", value=quote(self.value))
         if self.risk:
-            return (
-                f"a call for {quote(self.value)}"
-                if self.value
-                else "any call whose values no untrusted text has"
-            )
-        return f"the site {self.site}" if self.site else f"the value {quote(self.value)}"
+            return phrase("any call whose values no untrusted text has")
+        if self.site:
+            return phrase("the site %(site)s", site=self.site)
+        return phrase("the value %(value)s", value=quote(self.value))
 
     @property
     def lasts(self) -> bool:
@@ -85,13 +86,19 @@ class Concern:
 
     @property
     def action(self) -> str:
-        return _ACTIONS[self.risk] if self.risk else ""
+        return phrase(_ACTIONS[self.risk]) if self.risk else ""
 
-    def __str__(self) -> str:
+    @property
+    def sentence(self) -> str:
+        """The concern as a phrase, without its excerpt."""
         names = {"argument": f"`{self.argument}`", "field": f"`{self.field}`"}
         parts = {"value": f'"{clip(self.value, 120)}"', "action": self.action}
-        sentence = self.template % (vars(self) | names | parts)
-        return f"{sentence} It says: “{self.excerpt}”" if self.excerpt else sentence
+        return phrase(self.template, **names, **parts, operation=self.operation, step=self.step)
+
+    def __str__(self) -> str:
+        if not self.excerpt:
+            return self.sentence
+        return phrase("%(reason)s It says: “%(text)s”", reason=self.sentence, text=self.excerpt)
 
 
 _TEMPLATES = {

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reachgate.base.errors import Misuse
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.policy.declarations.server import ClaimsSpec, SignInSpec
 from reachgate.policy.people import Claims, People
@@ -20,21 +21,30 @@ def user_of(people: People, spec: ClaimsSpec, payload: Payload) -> User:
     for claim, accepted in spec.require.items():
         if set(accepted).isdisjoint(values_of(payload, claim)):
             raise Unauthenticated(
-                f"This account is not allowed here: its {quote(claim)} claim has none of the "
-                "values that `require` lists. Ask an admin for access."
+                phrase(
+                    "This account is not allowed here: its %(claim)s claim has none of the values "
+                    "that `require` lists. Ask an admin for access.",
+                    claim=quote(claim),
+                )
             )
     subject = _subject(spec, payload)
     if (name := people.name_for(spec, subject)) is None:
         raise Unauthenticated(
-            f"The token's {spec.claim}, {quote(subject)}, is a name that the project already uses. "
-            "If it is the same person, an admin can say so in `names`."
+            phrase(
+                "The token's %(claim)s, %(subject)s, is a name that the project already uses. "
+                "If it is the same person, an admin can say so in `names`.",
+                claim=spec.claim,
+                subject=quote(subject),
+            )
         )
     groups = [spec.groups[each] for each in _groups(spec, payload) if each in spec.groups]
     email = payload.get("email") if _has_verified_email(payload) else None
     try:
         return User(name, tuple(groups), email or None)
     except Misuse as error:
-        raise Unauthenticated(f"The token names no usable user. {error}") from None
+        raise Unauthenticated(
+            phrase("The token names no usable user. %(error)s", error=error)
+        ) from None
 
 
 def context_of(spec: ClaimsSpec, payload: Payload) -> dict[str, Any]:
@@ -43,7 +53,9 @@ def context_of(spec: ClaimsSpec, payload: Payload) -> dict[str, Any]:
     try:
         return run_inputs(None, {k: value for k, value in found.items() if value is not None})[1]
     except Misuse as error:
-        raise Unauthenticated(f"The token gives no usable context. {error}") from None
+        raise Unauthenticated(
+            phrase("The token gives no usable context. %(error)s", error=error)
+        ) from None
 
 
 def person_of(people: People, spec: SignInSpec, payload: Payload) -> tuple[str, Claims]:
@@ -72,10 +84,14 @@ def _subject(spec: ClaimsSpec, payload: Payload) -> str:
     subject = _find(payload, spec.claim)
     if not isinstance(subject, str):
         raise Unauthenticated(
-            f"The token has no {spec.claim}. Check the scopes that are asked for."
+            phrase(
+                "The token has no %(claim)s. Check the scopes that are asked for.", claim=spec.claim
+            )
         )
     if spec.claim == "email" and not _has_verified_email(payload):
-        raise Unauthenticated("The provider does not say that this email address is verified.")
+        raise Unauthenticated(
+            phrase("The provider does not say that this email address is verified.")
+        )
     return subject
 
 
@@ -84,8 +100,10 @@ def _groups(spec: ClaimsSpec, payload: Payload) -> list[str]:
     elsewhere = payload.get("_claim_names")
     if spec.provider_groups and isinstance(elsewhere, dict) and spec.groups_claim in elsewhere:
         raise Unauthenticated(
-            "The provider left the groups out of the token, as it does when there are too many. "
-            "Have it send only the groups of this application."
+            phrase(
+                "The provider left the groups out of the token, as it does when there are too "
+                "many. Have it send only the groups of this application."
+            )
         )
     return values_of(payload, spec.groups_claim)
 

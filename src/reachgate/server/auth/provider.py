@@ -19,6 +19,7 @@ from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from pydantic import BaseModel
 
+from reachgate.base.phrases import phrase
 from reachgate.base.text import clip
 from reachgate.policy.declarations.base import parsed_by
 from reachgate.policy.declarations.server import SignInSpec, check_provider_url
@@ -43,7 +44,9 @@ _Endpoint = Annotated[str, parsed_by(check_provider_url)]
 
 class ProviderUnavailable(Rejection):
     def __init__(self) -> None:
-        message = "The identity provider does not answer as it should. The server's log says how."
+        message = phrase(
+            "The identity provider does not answer as it should. The server's log says how."
+        )
         super().__init__(503, message, retry_after=RETRY_SECONDS)
 
 
@@ -115,7 +118,7 @@ class OpenIdProvider:
         payload = await keys.verify(id_token, self.spec.issuer, [client_id])
         is_ours = payload.get("azp", client_id) == client_id and payload.get("sub")
         if not is_ours or payload.get("nonce") != attempt.value("nonce"):
-            raise Unauthenticated("The provider's ID token is not for this sign-in.")
+            raise Unauthenticated(phrase("The provider's ID token is not for this sign-in."))
         return id_token, await self._with_userinfo(metadata, payload, access_token)
 
     async def verify(self, token: str, audiences: list[str]) -> Payload:
@@ -125,7 +128,7 @@ class OpenIdProvider:
             return await keys.verify(token, self.spec.issuer, audiences)
         payload = await self._introspect(metadata, token)
         if set(audiences).isdisjoint(values_of(payload, "aud")):
-            raise Unauthenticated("The token is not valid: it is for another audience.")
+            raise Unauthenticated(phrase("The token is not valid: it is for another audience."))
         return payload
 
     async def _introspect(self, metadata: _Metadata, token: str) -> Payload:
@@ -147,7 +150,7 @@ class OpenIdProvider:
             now = time.time()
             until = min(now + INTROSPECTION_SECONDS, float(payload.get("exp") or math.inf))
         if payload.get("active") is not True:
-            raise Unauthenticated("The token has expired, was revoked, or is not known.")
+            raise Unauthenticated(phrase("The token has expired, was revoked, or is not known."))
         payload = await self._with_userinfo(metadata, payload, token)
         self._active = {key: kept for key, kept in self._active.items() if now < kept[0]}
         self._active[digest] = until, payload
@@ -165,7 +168,7 @@ class OpenIdProvider:
                 return payload
             userinfo = dict(response.raise_for_status().json())
         if userinfo.get("sub") != payload.get("sub"):
-            raise Unauthenticated("The provider's userinfo is about another person.")
+            raise Unauthenticated(phrase("The provider's userinfo is about another person."))
         return {**userinfo, **payload}
 
     async def _discover(self) -> tuple[_Metadata, KeySet]:
@@ -215,4 +218,4 @@ class OpenIdProvider:
 def refusal(code: object, description: object) -> Unauthenticated:
     """The error for a provider's `error` and `error_description`."""
     said = ": ".join(clip(str(part), 200) for part in (code, description) if part)
-    return Unauthenticated(f"The provider answered {said.rstrip('.')}.")
+    return Unauthenticated(phrase("The provider answered %(said)s.", said=said.rstrip(".")))

@@ -9,6 +9,9 @@ import yaml
 from markupsafe import Markup, escape
 
 from reachgate.policy.declarations.base import Declared
+from reachgate.policy.descriptions import describe_limit, rules_reason, scope
+from reachgate.policy.limits import Limit
+from reachgate.policy.rules.rule import Rule
 
 _BLANK = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
 _INVISIBLE = re.compile(f"[{_BLANK}\U000e0100-\U000e01ef]")
@@ -95,7 +98,21 @@ def _entry(key: str, value: Any) -> str:
     return line.strip()[1:-1]
 
 
+def terms(item: Rule | Limit) -> str:
+    """What a rule selects, or what a limit allows, as a phrase."""
+    return describe_limit(item) if isinstance(item, Limit) else scope(item, with_effect=False)
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (contains_hidden, mark_hidden, as_json, summarize, shorten, as_yaml)
+    for function in (
+        contains_hidden,
+        mark_hidden,
+        as_json,
+        summarize,
+        shorten,
+        as_yaml,
+        terms,
+        rules_reason,
+    )
 }

@@ -59,6 +59,68 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "store_unavailable": pgettext("reason", "Store unavailable"),
             "allowed": pgettext("reason", "Allowed"),
         },
+        "cause": {
+            "unknown_agent": pgettext(
+                "cause", "The agent is not declared, so it can reach nothing."
+            ),
+            "agent_suspended": pgettext(
+                "cause", "The agent or its run was suspended or closed, or everything was."
+            ),
+            "not_registered": pgettext("cause", "No operation of that name is registered."),
+            "disabled": pgettext("cause", "The operation was disabled or suspended."),
+            "definition_changed": pgettext(
+                "cause", "The upstream changed the operation after its owner had reviewed it."
+            ),
+            "action_mismatch": pgettext(
+                "cause", "The caller named another action than the operation has."
+            ),
+            "invalid_arguments": pgettext(
+                "cause", "The arguments do not fit the operation or its limits."
+            ),
+            "outside_root": pgettext("cause", "The path leads out of the tool's root."),
+            "protected": pgettext(
+                "cause", "The gateway protects this from agents, whatever the rules say."
+            ),
+            "denied_by_rule": pgettext(
+                "cause",
+                "A rule or the gateway forbids this call, and no grant can change that.",
+            ),
+            "no_matching_allow": pgettext(
+                "cause", "The call meets the terms of no allow and no grant."
+            ),
+            "not_connected": pgettext("cause", "No account is connected for this tool."),
+            "rate_limited": pgettext(
+                "cause", "Too many calls were made in a short time, or too many wait for approval."
+            ),
+            "budget_exhausted": pgettext("cause", "The budget has too little left for this call."),
+            "needs_approval": pgettext(
+                "cause", "The call runs only after a person has approved it."
+            ),
+            "approval_rejected": pgettext("cause", "An approver rejected this call."),
+            "approval_expired": pgettext("cause", "Its approval request expired."),
+            "approval_withdrawn": pgettext("cause", "Its approval request was withdrawn."),
+            "store_unavailable": pgettext(
+                "cause", "The call could not be recorded, so it did not run."
+            ),
+        },
+        "risk": {
+            "sends": pgettext("risk", "Sends data out"),
+            "fetches": pgettext("risk", "Contacts any host"),
+            "spends": pgettext("risk", "Spends money"),
+            "destroys": pgettext("risk", "Destroys data"),
+            "access": pgettext("risk", "Changes access"),
+            "runs": pgettext("risk", "Runs code"),
+            "unknown": pgettext("risk", "Unclassified write"),
+        },
+        "untrusted": {
+            "free_text": pgettext("untrusted", "Any free text"),
+            "all": pgettext("untrusted", "All of it"),
+        },
+        "login": {
+            "connected": pgettext("login", "Connected"),
+            "expired": pgettext("login", "Expired"),
+            "unused": pgettext("login", "No longer used"),
+        },
         "access": {
             "allow": pgettext("access", "Allowed"),
             "some": pgettext("access", "Conditional"),
@@ -151,6 +213,19 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "turn (pruned)": pgettext("part", "The model's words (no longer kept)"),
         },
         "done": {
+            "erased": pgettext("done", "The data is erased."),
+            "partly_erased": pgettext(
+                "done",
+                "The data is erased, but the database's files may hold old copies. "
+                "Run reachgate erase again, until it says that it is complete.",
+            ),
+            "disconnected": pgettext(
+                "done", "Disconnected. The provider has revoked the tokens too."
+            ),
+            "disconnected_here": pgettext(
+                "done",
+                "Disconnected. The provider did not confirm it, so revoke the tokens there too.",
+            ),
             "approved": pgettext("done", "Approved. The call runs when the agent makes it again."),
             "signed": pgettext(
                 "done", "Your approval is recorded. Another approver is still needed."

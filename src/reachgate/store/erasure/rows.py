@@ -6,6 +6,7 @@ from json import loads
 from sqlalchemy import ColumnElement, Table, select
 
 from reachgate.base.enums import Reason
+from reachgate.base.phrases import dump_phrase, phrase
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.people import RUN_USER
@@ -19,11 +20,17 @@ from reachgate.store.schema import approvals, delete_some, records
 from reachgate.store.tables import deliveries, grants, shadows
 from reachgate.store.tables.tasks import Details, TaskState
 
-REMOVED = "Its content is no longer kept."
+REMOVED = phrase("Its content is no longer kept.")
 """What stands in an approval request or a task, in place of the words that it had."""
 _ROWS_AT_ONCE = 5000
 _BY_RUN = (schema.marks, schema.observations, schema.shadow_facts, schema.personal_values)
-_EMPTY_DETAILS = {"arguments": {}, "resources": [], "request": [], "context": {}, "why": REMOVED}
+_EMPTY_DETAILS = {
+    "arguments": {},
+    "resources": [],
+    "request": [],
+    "context": {},
+    "why": dump_phrase(REMOVED),
+}
 _KEPT_DETAILS = ("operation", "rule", "approvers", "run_id", "request_id")
 _REASONS_OF_UNREGISTERED = (Reason.NOT_REGISTERED, Reason.UNKNOWN_AGENT, Reason.AGENT_SUSPENDED)
 

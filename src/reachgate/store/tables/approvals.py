@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, func, select
 
 from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.phrases import Phrase, dump_phrase, load_phrase, phrase
 from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import TRANSITIONS, Approval, ApprovalState, Transition
@@ -26,7 +27,7 @@ from reachgate.store.tables.runs import StoredRun
 
 _DETAILS = (
     *("operation", "arguments", "resources", "request", "context"),
-    *("rule", "why", "approvers", "run_id", "request_id"),
+    *("rule", "approvers", "run_id", "request_id"),
 )
 _REPORTED = (Transition.APPROVE, Transition.REJECT, Transition.EXPIRE, Transition.WITHDRAW)
 _UNEXPIRED = approvals.c.expires_at > bindparam("now")
@@ -74,6 +75,9 @@ def _load(tx: Transaction, row: Row) -> Approval:
     if row.expires_at <= to_micros(tx.now):
         state = TRANSITIONS.get((state, Transition.EXPIRE), state)
     details = loads(row.details)
+    details["why"] = load_phrase(details["why"])
+    details["waives"] = {key: load_phrase(v) for key, v in details.get("waives", {}).items()}
+    details["reason"] = load_phrase(details.get("reason", row.reason))
     details["claims"] = read_claims(details.get("claims"))
     details["user"] = read_user(details.get("user"))
     details["concerns"] = list(map(Concern.of, details.get("concerns", ())))
@@ -86,7 +90,6 @@ def _load(tx: Transaction, row: Row) -> Approval:
         expires_at=from_micros(row.expires_at),
         approved_by=loads(row.approved_by),
         rejected_by=row.rejected_by,
-        reason=row.reason,
         used_by=row.used_by,
         **details,
     )
@@ -100,8 +103,14 @@ def get(tx: Transaction, id: str, *, lock: bool = False) -> Approval:
         tx.lock(chain.chain_of(row.agent_id))
         row = tx.row(query)
     if row is None:
-        hint = " That is a publication: use `reachgate revisions`." if id.startswith("pub_") else ""
-        raise NotFound(f"There is no approval request {quote(id)}.{hint}")
+        hint = (
+            phrase(" That is a publication: use `reachgate revisions`.")
+            if id.startswith("pub_")
+            else ""
+        )
+        raise NotFound(
+            phrase("There is no approval request %(id)s.%(hint)s", id=quote(id), hint=hint)
+        )
     return _load(tx, row)
 
 
@@ -147,7 +156,7 @@ def withdraw_all(tx: Transaction, run: StoredRun) -> None:
         approval = get(tx, row.id, lock=True)
         is_open = (approval.state, Transition.WITHDRAW) in TRANSITIONS
         if is_open and run.id in runs.get(tx, approval.run_id).lineage:
-            move(tx, approval, Transition.WITHDRAW, reason="Its run was closed.")
+            move(tx, approval, Transition.WITHDRAW, reason=phrase("Its run was closed."))
 
 
 def restore(tx: Transaction, id: str) -> None:
@@ -206,7 +215,9 @@ def move(
     """Change an approval's state, with its agent locked. Raises Misuse if it cannot change so."""
     state = TRANSITIONS.get((approval.state, how))
     if state is None:
-        raise Misuse(f"The request {approval.id} is already {approval.state}.")
+        raise Misuse(
+            phrase("The request %(id)s is already %(state)s.", id=approval.id, state=approval.state)
+        )
     signed = by is not None and how in (Transition.SIGN, Transition.APPROVE)
     approved_by = [] if how is Transition.EDIT else approval.approved_by
     moved = dataclasses.replace(
@@ -245,8 +256,11 @@ def move(
 def _details(approval: Approval) -> str:
     details = {name: getattr(approval, name) for name in _DETAILS}
     details["claims"] = claims_fields(approval.claims)
+    details["why"] = dump_phrase(approval.why)
+    if isinstance(approval.reason, Phrase):  # The gateway's own reason, and not a person's.
+        details["reason"] = dump_phrase(approval.reason)
     if approval.waives:
-        details["waives"] = approval.waives
+        details["waives"] = {key: dump_phrase(words) for key, words in approval.waives.items()}
     if approval.edited:
         details |= {name: getattr(approval, name) for name in ("edited", "edited_by", "version")}
     if approval.concerns:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import exists, func, select
 
+from reachgate.base.phrases import dump_phrase
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import Approval
 from reachgate.store.engine.transaction import Transaction, new_id, to_micros
@@ -87,11 +88,13 @@ def add(tx: Transaction, webhook: str, event: dict[str, Any], expires_at: dateti
 
 
 def approval_event(type: str, approval: Approval) -> dict[str, Any]:
+    """The message about an approval. `phrases` is for chats, which can be in another language."""
+    phrases = {"why": dump_phrase(approval.why), "reason": dump_phrase(approval.reason)}
     data = {name: value for name, value in vars(approval).items() if name != "claims"}
     data |= {name: data[name].isoformat() for name in ("created_at", "expires_at")}
     data["user"] = approval.user and approval.user.fields()
     data["concerns"] = list(map(vars, approval.concerns))
-    return {"type": type, "data": data}
+    return {"type": type, "data": data, "phrases": phrases}
 
 
 def subscribe(tx: Transaction, approval_id: str, types: Mapping[str, Sequence[str]]) -> None:

@@ -6,6 +6,7 @@ from json import loads
 from sqlalchemy import bindparam, select, text
 
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import dump_phrase, load_phrase, phrase
 from reachgate.base.text import quote
 from reachgate.base.values import to_json
 from reachgate.policy.declarations.rules import RuleSpec
@@ -42,14 +43,14 @@ def _load(row: Row) -> Grant:
         row.revoked_by,
         user=row.user_id,
         run_id=row.run_id,
-        waives=loads(row.waives or "{}"),
+        waives={key: load_phrase(words) for key, words in loads(row.waives or "{}").items()},
     )
 
 
 def get(tx: Transaction, id: str) -> Grant:
     row = tx.row(select(grants).where(grants.c.id == id))
     if row is None:
-        raise NotFound(f"There is no grant {quote(id)}.")
+        raise NotFound(phrase("There is no grant %(id)s.", id=quote(id)))
     return _load(row)
 
 
@@ -68,6 +69,7 @@ def live(tx: Transaction) -> list[Grant]:
 
 
 def add(tx: Transaction, grant: Grant) -> None:
+    waives = {key: dump_phrase(words) for key, words in grant.waives.items()}
     tx.insert(
         grants,
         id=grant.id,
@@ -81,7 +83,7 @@ def add(tx: Transaction, grant: Grant) -> None:
         uses_left=grant.uses_left,
         user_id=grant.user,
         run_id=grant.run_id,
-        waives=to_json(grant.waives) if grant.waives else None,
+        waives=to_json(waives) if waives else None,
     )
     record = GrantRecord(
         agent_id=grant.agent_id,
