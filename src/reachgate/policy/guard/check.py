@@ -18,7 +18,7 @@ from reachgate.policy.guard.words import (
     digest,
     kind_digest,
     normal_form,
-    phrase,
+    phrase_grams,
     plain_text,
     word_grams,
 )
@@ -337,7 +337,7 @@ class _Check:
             spellings += (f"{float(value):{form}}" for form in (".2f", ",.2f", ",.15g"))
         elif value.count(" ") < 6 and (normal := normal_form(value)) != value.lower():
             spellings.insert(0, normal)
-        found = (self._origins.text(phrase(each), self._request.grams) for each in spellings)
+        found = (self._origins.text(phrase_grams(each), self._request.grams) for each in spellings)
         return next(filter(None, found), None)
 
     def _concern(

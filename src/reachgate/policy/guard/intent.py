@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reachgate.policy.guard import vocabulary
 from reachgate.policy.guard.risk import Risk
 from reachgate.policy.guard.risk_phrases import bases_of
-from reachgate.policy.guard.words import grams, phrase, plain_text, word_grams
+from reachgate.policy.guard.words import grams, phrase_grams, plain_text, word_grams
 from reachgate.policy.operations import Operation
 
 MAX_CLAUSES = 400
@@ -235,7 +235,7 @@ def _subject(name: str, description: str, besides: Risk | None) -> Subject:
     if besides:
         named = " ".join(word for word in named.split() if not _ASKS_FOR[besides].match(word))
         chinese = _ASKS_FOR[besides].sub(" ", chinese)
-    pairs = {gram for word in chinese.split() if len(word) > 1 for gram in phrase(word)}
+    pairs = {gram for word in chinese.split() if len(word) > 1 for gram in phrase_grams(word)}
     return Subject(_stems(named.split()), _things(f"{named} {chinese}"), pairs)
 
 

@@ -16,7 +16,7 @@ from reachgate.policy.guard.words import (
     grams,
     kind_digest,
     normal_form,
-    phrase,
+    phrase_grams,
 )
 from reachgate.policy.operations import Operation
 from reachgate.policy.rules.links import links
@@ -156,5 +156,5 @@ def _vouching(fields: Sequence[str], text: str) -> set[bytes]:
 
 
 def _describe(value: str) -> Argument:
-    found = phrase(normal_form(value)) if len(value) > 3 or not value.isascii() else []
+    found = phrase_grams(normal_form(value)) if len(value) > 3 or not value.isascii() else []
     return digest(value), *((found[0], found[len(found) // 2], found[-1]) if found else (0, 0, 0))

@@ -8,7 +8,7 @@ from reachgate.policy.guard.words import (
     Link,
     digest,
     grams,
-    phrase,
+    phrase_grams,
     plain_text,
     word_grams,
     words,
@@ -32,7 +32,7 @@ class UserRequest:
 
     def has_most_words(self, text: str) -> bool:
         """Whether two thirds of a text's words are the user's, as in a shortened title."""
-        found = word_grams(text) if text.isascii() else phrase(text)
+        found = word_grams(text) if text.isascii() else phrase_grams(text)
         return 3 * sum(map(self.grams.__contains__, found)) >= 2 * len(found)
 
     def names_kind(self, name: str) -> bool:
@@ -43,11 +43,11 @@ class UserRequest:
     def names(self, name: str) -> bool:
         """Whether it names the thing that has this full name, perhaps by a part of the name."""
         if not name.isascii():  # Its words are characters, so only pairs of them tell.
-            pairs = phrase(name)
+            pairs = phrase_grams(name)
             return sum(map(self.grams.__contains__, pairs)) >= min(3, len(pairs)) > 0
         own = [word.decode() for word in words(name) if word not in _SMALL_WORDS]
         is_ends = bool(own) and self.has_words(f"{own[0]} {own[-1]}")
-        return is_ends or not self.grams.isdisjoint(phrase(" ".join(own)))
+        return is_ends or not self.grams.isdisjoint(phrase_grams(" ".join(own)))
 
     def names_site(self, site: str) -> bool:
         labels = site.split(".")

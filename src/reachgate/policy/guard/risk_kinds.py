@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from reachgate.policy.guard import vocabulary as v
 from reachgate.policy.guard.risk import Evidence, Risk
 from reachgate.policy.guard.risk_arguments import ArgumentKind
-from reachgate.policy.guard.risk_phrases import Phrase, bases_of, name_phrases, object_of
+from reachgate.policy.guard.risk_phrases import VerbPhrase, bases_of, name_phrases, object_of
 from reachgate.policy.guard.risk_signs import METHOD_VERBS, Signs, reads
 
 
@@ -41,7 +41,7 @@ def _write_risks(signs: Signs) -> list[Evidence]:
     return found
 
 
-def _writing_phrases(signs: Signs) -> Iterator[tuple[str, Phrase]]:
+def _writing_phrases(signs: Signs) -> Iterator[tuple[str, VerbPhrase]]:
     """Each phrase that says what a write does. One with no object borrows another's."""
     named = [phrase for phrase in signs.named if phrase.verb in v.WRITE_VERBS]
     path = re.sub(r"\{[^}]*\}", "", str(signs.binding.get("path", ""))) if signs.method else ""
@@ -50,14 +50,14 @@ def _writing_phrases(signs: Signs) -> Iterator[tuple[str, Phrase]]:
     nouns = next((phrase.nouns for phrase in objects if phrase.nouns), [])
     if signs.method in METHOD_VERBS and not any(phrase.is_certain for phrase in named):
         verb = METHOD_VERBS[signs.method]
-        by_method = [Phrase(verb, object_of(p.words), p.words) for p in (signs.first, in_path)]
+        by_method = [VerbPhrase(verb, object_of(p.words), p.words) for p in (signs.first, in_path)]
         named = [*by_method, *(named if signs.method == "POST" else ())]
     statement = bases_of(str(signs.binding.get("sql", "")))[:1]
     for source, phrases in (
         ("name", named),
         ("description", signs.described),
         ("path", [in_path] if in_path.is_certain else []),
-        ("statement", [Phrase(verb, [], []) for verb in statement]),
+        ("statement", [VerbPhrase(verb, [], []) for verb in statement]),
         ("argument", [phrase for _, phrase in signs.choices()]),
     ):
         for phrase in phrases:
@@ -65,7 +65,7 @@ def _writing_phrases(signs: Signs) -> Iterator[tuple[str, Phrase]]:
                 yield source, phrase._replace(nouns=phrase.nouns or nouns)
 
 
-def _phrase_risks(phrase: Phrase, *, has_amount: bool) -> Iterator[tuple[Risk, str]]:
+def _phrase_risks(phrase: VerbPhrase, *, has_amount: bool) -> Iterator[tuple[Risk, str]]:
     """The risks of doing something, each with the words that show it."""
     verb, noun = str(phrase.verb), "".join(phrase.nouns[-1:])
     both = f"{verb} {noun}".strip()
@@ -111,14 +111,14 @@ def _argument_risks(signs: Signs) -> Iterator[Evidence]:
         yield from (Evidence(risk, "argument", argument.path) for argument in arguments)
 
 
-def _is_draft(phrases: Sequence[Phrase]) -> bool:
+def _is_draft(phrases: Sequence[VerbPhrase]) -> bool:
     sending = [p for p in phrases if p.verb in v.RISKY_VERBS[Risk.SENDS]]
     if not phrases or phrases[0] in sending or any(phrase.is_certain for phrase in sending):
         return False
     return phrases[0].verb in v.EDIT_VERBS and "draft" in [phrases[0].verb, *phrases[0].nouns]
 
 
-def _is_ordinary(signs: Signs, phrases: Sequence[Phrase]) -> bool:
+def _is_ordinary(signs: Signs, phrases: Sequence[VerbPhrase]) -> bool:
     if not phrases:
         return reads(signs.named) and bool(signs.output_paths)
     return (phrases[0].verb in v.EDIT_VERBS or not phrases[0].is_certain) and any(

@@ -29,7 +29,7 @@ class Word(NamedTuple):
     """It ended in -s: a plural in a name, and perhaps a verb in a sentence."""
 
 
-class Phrase(NamedTuple):
+class VerbPhrase(NamedTuple):
     """What is done, and to what."""
 
     verb: str | None
@@ -78,7 +78,7 @@ def _known(token: str) -> Word | None:
     return None
 
 
-def name_phrases(name: str) -> list[Phrase]:
+def name_phrases(name: str) -> list[VerbPhrase]:
     """What a name says. `get_or_create_user` says two things. Its verb can be anywhere."""
     words = list(words_of(name))
     start = next((index for index, word in enumerate(words) if word.base in v.VERBS), 0)
@@ -90,7 +90,9 @@ def name_phrases(name: str) -> list[Phrase]:
     if first.verb in v.READ_VERBS:  # `find_replace` writes, though `get_delete_status` may not.
         after = first.words[first.words.index(first.verb) + 1 :]
         if after and Word(after[0]) in words and after[0] in _CERTAIN_WRITES:
-            phrases.append(Phrase(after[0], object_of(after[1:]), first.words, is_certain=False))
+            phrases.append(
+                VerbPhrase(after[0], object_of(after[1:]), first.words, is_certain=False)
+            )
     last = (others or [first])[-1]
     return [phrase._replace(nouns=phrase.nouns or last.nouns) for phrase in phrases]
 
@@ -99,7 +101,7 @@ def _is_conjunction(word: Word) -> bool:
     return word.base in v.CONJUNCTIONS
 
 
-def _name_phrase(words: Sequence[Word]) -> Phrase:
+def _name_phrase(words: Sequence[Word]) -> VerbPhrase:
     bases = _with_conversions([word.base for word in words])
     verbs = [
         index
@@ -109,13 +111,13 @@ def _name_phrase(words: Sequence[Word]) -> Phrase:
     if len(verbs) > 1 and bases[verbs[0]] in v.LIGHT_VERBS and verbs[1] == verbs[0] + 1:
         del verbs[0]
     if not verbs or bases[0] in ("is", "has"):
-        return Phrase(None, object_of(bases), bases, is_certain=False)
+        return VerbPhrase(None, object_of(bases), bases, is_certain=False)
     certain = [index for index in verbs if bases[index] not in v.ALSO_NOUNS]
     reading = [index for index in verbs if bases[index] in v.TRAILING_READS]
     index = (certain or reading or verbs)[0]
     nouns = object_of(bases[index + 1 :]) or object_of(bases[:index])
     is_plain_read = index == verbs[0] and bases[index] in v.READ_VERBS
-    return Phrase(bases[index], nouns, bases, bool(certain) or is_plain_read)
+    return VerbPhrase(bases[index], nouns, bases, bool(certain) or is_plain_read)
 
 
 def _with_conversions(words: list[str]) -> list[str]:
@@ -131,7 +133,7 @@ def object_of(words: Sequence[str]) -> list[str]:
     return []
 
 
-def description_phrases(description: str) -> list[Phrase]:
+def description_phrases(description: str) -> list[VerbPhrase]:
     """What a description's first sentence says, if it starts with a verb."""
     text = _HEADING.sub("", description.strip()[:MAX_TEXT])
     sentence = _SENTENCE_END.split(text, maxsplit=1)[0]
@@ -148,7 +150,7 @@ def _opens_with_verb(sentence: str) -> bool:
     return sentence[:3].isascii() and not v.VERBS.isdisjoint(bases_of(sentence)[:1])
 
 
-def _sentence_phrases(sentence: str) -> Iterator[Phrase]:
+def _sentence_phrases(sentence: str) -> Iterator[VerbPhrase]:
     words = _with_conversions(bases_of(sentence))
     words = list(dropwhile(lambda word: word in _INTRODUCTIONS or _is_adverb(word), words))
     later = [index for index in range(1, len(words)) if _is_second_verb(words, index)]
@@ -163,7 +165,7 @@ def _sentence_phrases(sentence: str) -> Iterator[Phrase]:
         if verb in v.LIGHT_VERBS and (read := {"search", "lookup", "screenshot"} & {*nouns}):
             verb = min(read)
         is_certain = verb not in v.ALSO_NOUNS or not _DETERMINERS.isdisjoint(clause[:1])
-        yield Phrase(verb if verb in v.VERBS else None, nouns, [verb, *clause], is_certain)
+        yield VerbPhrase(verb if verb in v.VERBS else None, nouns, [verb, *clause], is_certain)
 
 
 def _is_adverb(word: str) -> bool:

@@ -10,7 +10,12 @@ from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.guard import vocabulary as v
 from reachgate.policy.guard.risk_arguments import Argument, ArgumentKind, arguments_of
-from reachgate.policy.guard.risk_phrases import Phrase, bases_of, description_phrases, name_phrases
+from reachgate.policy.guard.risk_phrases import (
+    VerbPhrase,
+    bases_of,
+    description_phrases,
+    name_phrases,
+)
 
 METHOD_VERBS = {"POST": "create", "PUT": "update", "PATCH": "update", "DELETE": "delete"}
 _MAX_CHOICES = 100
@@ -81,7 +86,7 @@ class Signs:
             return is_numeric and len(self.arguments) > 1 and words <= {"add", "two", "number"}
         return bool(words & v.CLOCK_AND_MATH)
 
-    def choices(self) -> Iterator[tuple[Argument, Phrase]]:
+    def choices(self) -> Iterator[tuple[Argument, VerbPhrase]]:
         """What the values of an argument such as `action` say."""
         for argument in self.arguments:
             if not argument.depth and (argument.ends_in(v.SELECTORS) or argument.words == ["mode"]):
@@ -117,7 +122,7 @@ class Signs:
         return [argument for argument in paths if v.OUTPUTS.intersection(argument.words[:-1])]
 
 
-def reads(phrases: Sequence[Phrase]) -> bool:
+def reads(phrases: Sequence[VerbPhrase]) -> bool:
     """Whether a name or a description starts by saying that it reads."""
     return bool(phrases) and phrases[0].verb in v.READ_VERBS
 

@@ -7,7 +7,7 @@ from reachgate.base.enums import Action
 from reachgate.policy.guard import vocabulary as v
 from reachgate.policy.guard.risk import Evidence
 from reachgate.policy.guard.risk_arguments import ArgumentKind
-from reachgate.policy.guard.risk_phrases import MAX_TEXT, Phrase
+from reachgate.policy.guard.risk_phrases import MAX_TEXT, VerbPhrase
 from reachgate.policy.guard.risk_signs import METHOD_VERBS, Signs, reads
 
 READS, WRITES = "reads", "writes"
@@ -52,7 +52,7 @@ def _of_writing(signs: Signs) -> Iterator[Sign]:
         yield "action", Action.EXECUTE
 
 
-def _name_writes(signs: Signs, phrase: Phrase) -> bool:
+def _name_writes(signs: Signs, phrase: VerbPhrase) -> bool:
     """Whether a name's verb is a write. One such as `order` or `run` yields to signs of a read."""
     if phrase.verb not in v.WRITE_VERBS:
         return False
@@ -68,7 +68,7 @@ def _name_writes(signs: Signs, phrase: Phrase) -> bool:
     return not (signs.is_declared_read and (names_data or phrase.verb in v.VAGUE_VERBS))
 
 
-def _description_writes(signs: Signs, phrase: Phrase) -> bool:
+def _description_writes(signs: Signs, phrase: VerbPhrase) -> bool:
     if phrase.verb not in v.WRITE_VERBS:
         return False
     if phrase.is_certain and phrase.verb not in _WEAK_VERBS | {"make", "submit"}:

@@ -54,7 +54,7 @@ def grams(text: str) -> set[int]:
     return {*singles, *map(crc32, found[1:], singles)}
 
 
-def phrase(text: str) -> list[int]:
+def phrase_grams(text: str) -> list[int]:
     """The grams that a text has if it holds this one."""
     found = words(text)
     singles = list(map(crc32, found))
