@@ -43,7 +43,7 @@ def test_every_message_has_a_translation_and_every_translation_is_used(chinese, 
         assert by_key(read_po(source)).keys() == chinese.keys(), "Run `make messages`."
     for message in chinese.values():
         translated = message.string[0] if message.pluralizable else message.string
-        has_words = re.search("[A-Za-z]", re.sub(r"%\(\w+\)s", "", str(message.id)))
+        has_words = re.search("[A-Za-z]", re.sub(r"%\(\w+\)s", "", translated))
         assert translated and translated != message.id and not message.fuzzy, message.id
         assert re.search("[一-鿿]", translated) or not has_words, message.id
 

@@ -21,7 +21,8 @@ from reachgate.admin.reviewers import (
     may_stand_in,
 )
 from reachgate.base.errors import Misuse, NotPermitted
-from reachgate.base.text import quote, series
+from reachgate.base.phrases import one_of, phrase
+from reachgate.base.text import quote
 from reachgate.control import publishing, shadow
 from reachgate.control.diff.difference import Diff, Difference
 from reachgate.control.publishing import project_of, require_person, reviewers
@@ -240,7 +241,10 @@ def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") ->
         require_person(people, person)
         if person == publication.person:
             raise NotPermitted(
-                f"{quote(person)} put this forward, so a second person must approve it."
+                phrase(
+                    "%(person)s put this forward, so a second person must approve it.",
+                    person=quote(person),
+                )
             )
         agreed = list(dict.fromkeys([*publication.approved_by, person]))
         saved = publications.save(tx, publication, "approve", person, reason, approved_by=agreed)
@@ -260,9 +264,16 @@ def reject(actor: Actor, name: str, by: str | None = None, reason: str = "") -> 
         publication = _with_actor(actor, _under_review(tx, name), person)
         people, groups = reviewers(tx, publication), publication.approvers
         if not may_reject(people, publication, person):
-            who = series([publication.author, *publishing.approver_names([*groups, []])])
+            who = one_of([publication.author, *publishing.approver_names([*groups, []])])
             unknown = people.why_unknown(person)
-            raise NotPermitted(f"{quote(person)} cannot reject this. That is for {who}.{unknown}")
+            raise NotPermitted(
+                phrase(
+                    "%(person)s cannot reject this. That is for %(who)s.%(unknown)s",
+                    person=quote(person),
+                    who=who,
+                    unknown=unknown,
+                )
+            )
         return publications.save(tx, publication, "reject", person, reason, state=Stage.REJECTED)
 
     return _act(actor, by, name, reject)
@@ -282,14 +293,19 @@ def rollback(
         live, _ = publications.in_use(tx)
         earlier = publications.previous(tx, live) if live else None
         if live is None or earlier is None:
-            raise Misuse("There is no earlier revision to go back to.")
+            raise Misuse(phrase("There is no earlier revision to go back to."))
         current = project_of(tx, live)
         require_person(current.policy.people.including(actor.with_claims({})), person)
         snapshot = revisions.snapshot(tx, earlier.revision)
         for part, cause in Project.to_enforce(Path(), snapshot).load_errors.items():
             raise Misuse(
-                f"The revision {earlier.revision} no longer loads, because of {part}: {cause} "
-                "Correct its files, and publish them."
+                phrase(
+                    "The revision %(revision)s no longer loads, because of %(part)s: %(cause)s "
+                    "Correct its files, and publish them.",
+                    revision=earlier.revision,
+                    part=part,
+                    cause=cause,
+                )
             )
         if not publishing.diff_now(tx, current, project_of(tx, earlier)).widening:
             return publishing.make_live(tx, earlier, person, Stage.ROLLED_BACK, reason)
@@ -343,7 +359,7 @@ def _act(
     if not actor.is_admin:
         seen = get(actor, name) if name else None
         if seen is None or seen.read_only or not seen.has_stake:
-            raise NotPermitted("This revision changes nothing that you own.")
+            raise NotPermitted(phrase("This revision changes nothing that you own."))
     return _commit(actor, lambda tx: action(tx, person))
 
 
@@ -418,18 +434,32 @@ def _status(tx: Transaction, publication: Publication) -> ReviewStatus:
 def _require_state(tx: Transaction, name: str | None, state: Stage) -> None:
     """Check that a named publication is still in this state, so that a repeat does nothing."""
     if name and (found := publications.get(tx, name)).state is not state:
-        raise PublicationSuperseded(f"{found.id} is no longer {state}: it is {found.state}.")
+        raise PublicationSuperseded(
+            phrase(
+                "%(id)s is no longer %(state)s: it is %(other_state)s.",
+                id=found.id,
+                state=state,
+                other_state=found.state,
+            )
+        )
 
 
 def _under_review(tx: Transaction, name: str) -> Publication:
     publication = publications.get(tx, name)
     if publication.state is Stage.OUTDATED:
         raise PublicationSuperseded(
-            f"The live revision has changed since {publication.id}, or its commit was reverted. "
-            "Publish it again."
+            phrase(
+                "The live revision has changed since %(id)s, or its commit was reverted. "
+                "Publish it again.",
+                id=publication.id,
+            )
         )
     if publication.state is not Stage.PENDING:
         raise PublicationSuperseded(
-            f"{publication.id} does not wait for review: it is {publication.state}."
+            phrase(
+                "%(id)s does not wait for review: it is %(state)s.",
+                id=publication.id,
+                state=publication.state,
+            )
         )
     return publication

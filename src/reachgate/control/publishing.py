@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
+from reachgate.base.phrases import one_of, phrase
 from reachgate.base.secrets import written_out
-from reachgate.base.text import count, quote, series
+from reachgate.base.text import count, quote
 from reachgate.control.diff.compare import diff
 from reachgate.control.diff.difference import Diff
 from reachgate.policy.people import Approvers, People, unmatched
@@ -79,9 +80,9 @@ def submit(tx: Transaction, publication: Publication, by: str, in_force: Project
             "changes reviewed, put `source: published` under settings."
         )
     if live and live.revision == publication.revision:
-        raise Misuse(f"The revision {live.revision} is live already.")
+        raise Misuse(phrase("The revision %(revision)s is live already.", revision=live.revision))
     if waiting := waiting_as(tx, publication.revision):
-        raise Misuse(f"That revision already waits for review, as {waiting.id}.")
+        raise Misuse(phrase("That revision already waits for review, as %(id)s.", id=waiting.id))
     reviewing = reviewing_project(tx, publication)
     if live is None and in_force.policy.settings.source == "files":
         revisions.keep(tx, in_force.revision, in_force.snapshot)
@@ -91,8 +92,10 @@ def submit(tx: Transaction, publication: Publication, by: str, in_force: Project
     if len(people.listed) < 2 and not (
         people.takes_any_name or people.may_sign_in_for(people.names)
     ):
-        listed = "only one" if people.listed else "nobody"
-        raise Misuse(f"A review takes a second person, and `people` lists {listed}.")
+        listed = phrase("only one") if people.listed else phrase("nobody")
+        raise Misuse(
+            phrase("A review takes a second person, and `people` lists %(listed)s.", listed=listed)
+        )
     base = live.id if live else None
     return publications.save(
         tx, publication, "publish", by, state=Stage.PENDING, base=base, approvers=approvers
@@ -276,9 +279,11 @@ def make_live(
 
 def require_person(people: People, name: str) -> None:
     if not people.is_person(name):
-        unlisted = f"{quote(name)} is not one of the people of the revision in force."
+        unlisted = phrase(
+            "%(name)s is not one of the people of the revision in force.", name=quote(name)
+        )
         raise NotPermitted(people.why_unknown(name).strip() or unlisted)
 
 
 def approver_names(groups: Approvers) -> list[str]:
-    return list(dict.fromkeys(series(group) or "an admin" for group in groups))
+    return list(dict.fromkeys(one_of(group) or phrase("an admin") for group in groups))

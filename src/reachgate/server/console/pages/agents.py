@@ -5,6 +5,7 @@ from fastapi import Response
 from reachgate.admin import queries
 from reachgate.audit import activity
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.policy.facts import Suspension
 from reachgate.server.console.chart import chart
@@ -42,7 +43,7 @@ def listing(request: SignedInRequest) -> Response:
 @pages.get("/agents/{id}")
 def agent(request: SignedInRequest) -> Response:
     if (found := request.own_agents.get(request.path["id"])) is None:
-        raise NotFound(f"There is no agent {quote(request.path['id'])}.")
+        raise NotFound(phrase("There is no agent %(path)s.", path=quote(request.path["id"])))
     slots = queries.count_over_time(request.actor, "day", found.id)
     budgets = [use for use in queries.budgets(request.actor) if use.agent == found.id]
     return request.render(
