@@ -1,6 +1,7 @@
 """Pages for the users whom agents work for: a list, one user, and erasing their data."""
 
 from dataclasses import replace
+from typing import Any
 
 from fastapi import Response
 
@@ -55,7 +56,8 @@ def blank(request: SignedInRequest) -> Response:
 def preview(request: SignedInRequest) -> Response:
     """Count what an erasure covers. It is a POST, to keep the name out of the browser's history."""
     request.actor.require_admin()
-    given = {"user": request.form.get("user", ""), "entry": request.form.get("context", "")}
+    form = request.form
+    given: dict[str, Any] = {"user": form.get("user", ""), "entry": form.get("context", "")}
     try:
         user, context = _subject(request)
         found = erasure.erase(request.actor, user, context, None, "", confirm=False)
