@@ -4,13 +4,14 @@ Each page gives its forms a random `nonce`. A sending is a repeat if its session
 with that nonce, are the same as an earlier one's.
 """
 
+import contextlib
 import json
 from collections.abc import Callable
 
 from fastapi import Response
 
 from reachgate.admin import submissions
-from reachgate.base.errors import Misuse
+from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.server.console.notices import Notice
 from reachgate.server.console.request import SignedInRequest
 
@@ -28,10 +29,11 @@ def act_once(request: SignedInRequest, handler: Callable[[SignedInRequest], Resp
     except Misuse:  # After any other error, nobody knows what was done.
         submissions.release(actor, key)
         raise
-    if address := response.headers.get("location"):
-        submissions.finish(actor, key, json.dumps(request.next_notice or Notice("", address)))
-    else:
-        submissions.release(actor, key)
+    with contextlib.suppress(StoreUnavailable):  # That error would say that nothing was done.
+        if address := response.headers.get("location"):
+            submissions.finish(actor, key, json.dumps(request.next_notice or Notice("", address)))
+        else:
+            submissions.release(actor, key)
     return response
 
 
