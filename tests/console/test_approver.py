@@ -26,7 +26,8 @@ def hold(server, amount=500, **options):
 
 
 def buttons(response):
-    return re.findall(r"<button[^>]*>([^<]*)", response.text.partition("<main")[2])
+    found = re.findall(r"<button[^>]*>([^<]*)", response.text.partition("<main")[2])
+    return [name for name in found if not name.startswith("Always")]
 
 
 def landing(person, response):
@@ -270,3 +271,16 @@ tool:
     assert "No rule confines to" in page
     assert "through an operation that others own" in carol.read("/reach/who", q="mail.send")
     assert "Possibly through a view" in root.read("/reach/who", q="table:payroll")
+
+
+def test_always_and_a_refused_edit_work_from_the_requests_page(serve):
+    server = serve()
+    alice, path = server.person("alice"), f"/approvals/{hold(server).approval_id}"
+    assert "Always, for 30 days" in alice.read(path) and "Always" not in alice.read(path, edit=1)
+    assert buttons(alice.get(f"{path}?edit=1")) == ["Approve with these changes"]
+    edit = {"argument.amount": "true", "version": "0", "reason": "my words"}
+    refused = alice.post(f"{path}/approve", **edit)
+    assert "nothing has changed" in text_of(refused)
+    assert 'value="true"' in refused.text and "my words" in refused.text
+    assert "Approved." in landing(alice, alice.post(f"{path}/approve", always="1"))
+    assert len(server.gateway.grants()) == 1

@@ -85,11 +85,11 @@ def test_a_held_call_is_approved_on_a_phone_and_then_runs(demo, sign_in):
     click(page, "申请调用 billing.refund")
     for words in ("1250", "显示器到货就是碎的", "billing.get_order"):
         expect(page.locator("main")).to_contain_text(words)
-    assert page.get_by_role("button", name="批准").bounding_box()["height"] >= 44
+    assert page.get_by_role("button", name="批准", exact=True).bounding_box()["height"] >= 44
     assert refunds() == []
 
     page.get_by_label("理由").fill("照片属实")
-    click(page, "批准", "button")
+    click(page, re.compile("^批准$"), "button")
     expect(page.get_by_role("status")).to_contain_text("已批准")
     assert eventually(refunds) == [(1250,)]
     page.get_by_role("status").get_by_role("link").click()

@@ -82,7 +82,7 @@ def test_only_mapped_groups_own_anything(company):
 def test_a_user_with_no_role_sees_nothing_of_the_project(company):
     held, carol = company.start(api_audience=API).refund().approval_id, company.person("carol")
     assert carol.get().headers["location"] == "/console/approvals"
-    assert "Nothing is waiting" in carol.read("/approvals")
+    assert "Nothing needs you" in carol.read("/approvals")
     assert {carol.get(path).status_code for path in SECTIONS[2:]} == {403}
     assert carol.get(f"/approvals/{held}").status_code == 404
     token = token_of(company, "carol")

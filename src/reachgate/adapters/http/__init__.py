@@ -147,9 +147,12 @@ class HttpAdapter(Adapter):
         if self.config.probe is not None:
             await self.send(Request("GET", self.config.probe), PROBE_SECONDS, account=account)
             return
-        # Few APIs serve their bare URL, so only these two say that something is wrong.
+        # Few APIs serve their bare URL, so only 401 and a server error say that something is wrong.
         reply = await self._client.send(Request("HEAD", ""), PROBE_SECONDS, account)
-        if (reply.status == 401 or reply.status >= 502) and (error := reply.failure()):
+        if reply.status in (405, 501):  # It does not know HEAD.
+            reply = await self._client.send(Request("GET", ""), PROBE_SECONDS, account)
+        is_server_error = reply.status >= 500 and reply.status != 501
+        if (reply.status == 401 or is_server_error) and (error := reply.failure()):
             raise error
 
     async def close(self) -> None:
