@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 SERVERS := $(wildcard .ci/servers/*)
 
-.PHONY: demo test lint messages servers $(SERVERS)
+.PHONY: demo test lint messages reference servers $(SERVERS)
 
 demo: .venv/installed
 	@$(BIN)/reachgate demo
@@ -24,6 +24,10 @@ messages: .venv/installed-dev
 		-o .venv/messages.pot src/reachgate
 	$(BIN)/pybabel -q update -i .venv/messages.pot -l zh_Hans --no-wrap --ignore-obsolete \
 		--no-fuzzy-matching --ignore-pot-creation-date -o src/reachgate/base/locales/zh_Hans.po
+
+# Writes the tables of commands, settings and routes in docs/.
+reference: .venv/installed-dev
+	$(BIN)/python scripts/reference.py
 
 # The real servers that tests start. It needs apt, npm and micromamba.
 servers: $(SERVERS)

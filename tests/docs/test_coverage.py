@@ -1,5 +1,9 @@
-"""The manual mentions every command, option and setting, and none that does not exist."""
+"""The manual names nothing that does not exist, and every reason and variable that does.
 
+Generated pages list every command, option, setting and route: see test_generated.py.
+"""
+
+import json
 import re
 
 import click
@@ -7,12 +11,13 @@ import pytest
 
 from reachgate import Reason
 from reachgate.cli import main
-from reachgate.project.documents import editor_schema
+from scripts import reference
 from tests.docs.pages import PAGES, text_of
 from tests.support import ROOT
 
 MANUAL = "\n".join(map(text_of, PAGES))
 CODE = "\n".join(re.findall(r"^```.*?^```|`[^`\n]+`", MANUAL, re.S | re.M))
+ROUTES = [re.sub(r"\{\w+\}", "[^/]+", f"{row[1]} {row[2]}") for row in reference.api_routes()]
 each_page = pytest.mark.parametrize("path", PAGES)
 
 
@@ -23,37 +28,41 @@ def all_commands(group=main, above=()):
             yield from all_commands(command, (*above, name))
 
 
-def is_shown(param):
-    return isinstance(param, click.Option) and not param.hidden
-
-
 def unmentioned(names):
     return sorted({n for n in names if not re.search(rf"(?<![\w-]){re.escape(n)}(?![\w-])", CODE)})
 
 
-def test_every_command_and_option_is_mentioned():
-    called = [" ".join(words) for words, _ in all_commands()]
-    assert [
-        command
-        for command in called
-        if not re.search(rf"(reachgate (-C \S+ )?|`|: ){command}\b", CODE)
-    ] == []
-    options = (
-        param for _, command in all_commands() for param in command.params if is_shown(param)
-    )
-    assert unmentioned(max(option.opts, key=len) for option in options) == []
+def test_every_command_and_option_is_in_the_table():
+    rows = re.findall(r"^\|`([a-z -]+?)(?: [^a-z].*?)?`\|(.*)", text_of("docs/commands.md"), re.M)
+    for words, command in all_commands():
+        if not isinstance(command, click.Group):
+            shown = [p for p in command.params if isinstance(p, click.Option) and not p.hidden]
+            row = dict(rows)[" ".join(words)]
+            assert all(f"`{max(option.opts, key=len)}`" in row for option in shown)
 
 
-def test_every_setting_and_key_is_mentioned():
-    schema = editor_schema()
-    models = [schema, *schema["$defs"].values()]
-    forms = [form for model in models for form in model.get("anyOf", [model])]
-    assert unmentioned(key for form in forms for key in form.get("properties", ())) == []
+@each_page
+def test_settings_in_the_text_exist(path):
+    for name in re.findall(r"`(settings(?!\.json|\.local)(?:\.[a-z_]+)+)[`:.]", text_of(path)):
+        models = ["Document"]
+        for key in name.split("."):
+            keys = [reference.long_form(model).get("properties", {}) for model in models]
+            found = [one[key] for one in keys if key in one]
+            assert found, name
+            if '"additionalProperties"' in json.dumps(found):
+                break  # The user chooses the next name.
+            models = re.findall(r"#/\$defs/(\w+)", json.dumps(found))
+
+
+@each_page
+def test_routes_in_the_text_exist(path):
+    for method, url in re.findall(r"`(GET|POST|DELETE) (/api/v1/[^`? ]*)", text_of(path)):
+        assert any(re.fullmatch(route, f"{method} {url}") for route in ROUTES), (method, url)
 
 
 def test_every_reason_is_in_the_policy_reference():
-    reference = (ROOT / "docs/policy.md").read_text("utf-8")
-    assert [reason for reason in Reason if f"`{reason}`" not in reference] == []
+    page = text_of("docs/policy.md")
+    assert [reason for reason in Reason if f"`{reason}`" not in page] == []
 
 
 def test_every_variable_is_mentioned():

@@ -3,8 +3,10 @@
 import re
 import subprocess
 
-from reachgate.policy.declarations.server import IssuerSpec, ServerSettings
-from tests.support import ROOT, SERVERS, program, traced
+import pytest
+
+from scripts.reference import api_routes
+from tests.support import SERVERS, program, traced
 
 
 def test_the_page_shows_every_route_and_loads_nothing(shop):
@@ -16,13 +18,33 @@ def test_the_page_shows_every_route_and_loads_nothing(shop):
     assert "<script" not in page.text
 
 
-def test_the_docs_name_every_route_and_setting(shop):
-    docs = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
-    docs = re.sub(r"\{\w+\}", "{}", docs)
-    paths = (re.sub(r"\{\w+\}", "{}", path) for path in shop.get("/openapi.json").json()["paths"])
-    names = [*ServerSettings.model_fields, *IssuerSpec.model_fields]
-    wanted = [*(path.removeprefix("/api/v1") for path in paths), *(f"`{name}`" for name in names)]
-    assert [word for word in wanted if word not in docs] == []
+def test_the_table_has_every_route(shop):
+    paths = shop.get("/openapi.json").json()["paths"]
+    served = {(method.upper(), path) for path, methods in paths.items() for method in methods}
+    assert {(method, path) for _, method, path, *_ in api_routes()} == served
+
+
+@pytest.mark.parametrize(
+    ("holder", "roles"),
+    [
+        ("helper", {"agent"}),
+        ("ci", {"ci"}),
+        ("metrics", {"metrics"}),
+        ("carol", {"person"}),
+        ("root", {"person", "admin"}),
+        ("host", {"host"}),
+    ],
+)
+def test_the_table_says_who_may_call_each_route(shop, holder, roles):
+    key, wrong = shop.keys.get(holder) or shop.key(holder), []
+    for _, method, path, callers, _ in api_routes():
+        answer = shop.request(method, re.sub(r"\{\w+\}", "x", path), key)
+        is_listed = (roles | {"anyone", "any key"}) & set(callers.split(", "))
+        if is_listed and "permission denied" in answer.text and "X-Reach-Run" not in answer.text:
+            wrong.append((method, path, answer.text))
+        if not is_listed and answer.status_code not in (403, 422):  # 422: it needs a body.
+            wrong.append((method, path, answer.text))
+    assert wrong == []
 
 
 def test_schemathesis_finds_no_problem(shop, tmp_path):

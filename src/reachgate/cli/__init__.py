@@ -31,17 +31,17 @@ _ALSO_PERSONAL = (
 class _Commands(click.Group):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._by_heading: dict[str, list[click.Command]] = {heading: [] for heading in HEADINGS}
+        self.by_heading: dict[str, list[click.Command]] = {heading: [] for heading in HEADINGS}
         for module in pkgutil.iter_modules(__path__):
             found = vars(import_module(f"{__name__}.{module.name}"))
             for heading, commands in found.get("COMMANDS", {}).items():
-                self._by_heading[heading] += commands
+                self.by_heading[heading] += commands
                 self.commands.update({command.name: command for command in commands})
             for command in found.get("IMPORTS", ()):
                 import_.add_command(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, commands in self._by_heading.items():
+        for heading, commands in self.by_heading.items():
             if commands:
                 with formatter.section(heading):
                     formatter.write_dl(
