@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from reachgate.admin.actor import Actor
+from reachgate.admin.review_status import Review, ReviewStatus, status_of
 from reachgate.admin.reviewers import (
     announce,
     as_seen,
@@ -24,7 +25,7 @@ from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.phrases import one_of, phrase
 from reachgate.base.text import quote
 from reachgate.control import publishing, shadow
-from reachgate.control.diff.difference import Diff, Difference
+from reachgate.control.diff.difference import Diff
 from reachgate.control.publishing import project_of, require_person, reviewers
 from reachgate.control.shadow import ShadowReport
 from reachgate.project.project import Project
@@ -55,49 +56,6 @@ class InForce:
     """The project's, if it sets one."""
 
 
-@dataclass(frozen=True)
-class ReviewStatus:
-    """Where a publication stands. Every person may see this."""
-
-    publication: Publication
-    waiting_for: list[str]
-    """Who must still approve it, in words."""
-    approvals_needed: int
-    """The least number of people who must still approve."""
-    next_approvers: list[str]
-    """The people whose approval would count for an owner or an admin that it waits for."""
-
-    def fields(self) -> dict[str, Any]:
-        names = "waiting_for", "approvals_needed", "next_approvers"
-        return vars(self.publication) | {name: getattr(self, name) for name in names}
-
-
-@dataclass(frozen=True)
-class Review(ReviewStatus):
-    """A publication with what it changes, as one actor may see it."""
-
-    diff: Diff
-    shown: list[Difference]
-    """The differences that the actor may see."""
-    hidden: int
-    """How many others there are."""
-    whole: bool
-    """Whether the actor sees all of it: as its author, an approver, an admin or a host."""
-    previous: Publication | None
-    """The publication that a rollback would restore."""
-    read_only: bool = False
-    """Whether the actor sees it only as an auditor."""
-
-    @property
-    def has_stake(self) -> bool:
-        return self.whole or bool(self.shown)
-
-    def without_hidden(self) -> "Review":
-        return dataclasses.replace(
-            self, diff=dataclasses.replace(self.diff, differences=self.shown)
-        )
-
-
 def in_force(actor: Actor) -> InForce:
     """The revision that decides calls now."""
     actor.require_reviewer()
@@ -113,7 +71,7 @@ def listed(actor: Actor, limit: int, skip: int = 0) -> list[ReviewStatus]:
     actor.require_reviewer()
     with actor.store.read() as tx:
         found = publications.newest(tx, limit, skip=skip)
-        return [_status(tx, as_seen(actor, each, is_involved(actor, each))) for each in found]
+        return [status_of(tx, as_seen(actor, each, is_involved(actor, each))) for each in found]
 
 
 def get(actor: Actor, name: str) -> Review:
@@ -122,7 +80,7 @@ def get(actor: Actor, name: str) -> Review:
     with actor.store.read() as tx:
         publication = publications.get(tx, name)
         diff = publishing.changes(tx, publication, actor.deployment.folder, lambda: actor.project)
-        status, previous = _status(tx, publication), publications.previous(tx, publication)
+        status, previous = status_of(tx, publication), publications.previous(tx, publication)
         if publication.state is Stage.PENDING and not (publication.base or actor.is_host):
             # Nothing is live, so the project in force may not know who owns what.
             actor = dataclasses.replace(actor, pinned=publishing.reviewing_project(tx, publication))
@@ -381,7 +339,7 @@ def _commit(actor: Actor, action: Callable[[Transaction], Publication]) -> Revie
     if publication.state is Stage.PENDING:
         actor.deployment.send_webhooks()
     with actor.store.read() as tx:
-        return _status(tx, as_seen(actor, publication, True))
+        return status_of(tx, as_seen(actor, publication, True))
 
 
 def _submit(actor: Actor, tx: Transaction, publication: Publication, by: str) -> Publication:
@@ -421,14 +379,6 @@ def _redact(actor: Actor, name: str, reason: str) -> str:
     with actor.store.read() as tx:
         candidate = project_of(tx, publications.get(tx, name))
     return actor.redact(reason, candidate)
-
-
-def _status(tx: Transaction, publication: Publication) -> ReviewStatus:
-    if publication.state is not Stage.PENDING:
-        return ReviewStatus(publication, [], 0, [])
-    people = reviewers(tx, publication)
-    waiting = publishing.missing_approvals(people, publication).in_words()
-    return ReviewStatus(publication, waiting, *publishing.approvals_left(people, publication))
 
 
 def _require_state(tx: Transaction, name: str | None, state: Stage) -> None:

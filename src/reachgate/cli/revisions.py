@@ -11,7 +11,7 @@ from reachgate.cli import common, remote
 from reachgate.cli.changes import print_diff
 
 if TYPE_CHECKING:
-    from reachgate.admin.review import ReviewStatus
+    from reachgate.admin.review_status import ReviewStatus
     from reachgate.control.shadow import ShadowReport
 
 _reason_option = click.option("--reason", default="", metavar="TEXT", help="Kept in the trace.")

@@ -14,7 +14,8 @@ from reachgate.admin import analysis, erasure, events, keys, maintenance, querie
 from reachgate.admin.actor import Actor
 from reachgate.admin.analysis import BacktestRun
 from reachgate.admin.keys import NewKey
-from reachgate.admin.review import InForce, Review, ReviewStatus, TooDisruptive
+from reachgate.admin.review import InForce, TooDisruptive
+from reachgate.admin.review_status import Review, ReviewStatus
 from reachgate.audit.erasure import Erasure
 from reachgate.audit.events.stream import EventPage
 from reachgate.audit.timeline import Part, Step

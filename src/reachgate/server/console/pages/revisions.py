@@ -6,6 +6,7 @@ from fastapi import Response
 
 from reachgate.admin import review
 from reachgate.admin.models import Stage
+from reachgate.admin.review_status import ReviewStatus
 from reachgate.admin.reviewers import review_options
 from reachgate.base.errors import Misuse
 from reachgate.control.shadow import MAX_BLOCKED_SHARE
@@ -54,7 +55,7 @@ def revision(request: SignedInRequest) -> Response:
 def _act(
     request: SignedInRequest,
     done: str,
-    action: Callable[..., review.ReviewStatus],
+    action: Callable[..., ReviewStatus],
     **options: object,
 ) -> Response:
     """Run an action of `admin.review` on this page's publication, and show the result."""

@@ -12,7 +12,8 @@ from pydantic import AwareDatetime, Field
 
 from reachgate.admin import analysis, review
 from reachgate.admin.actor import Actor
-from reachgate.admin.review import InForce, Review, ReviewStatus
+from reachgate.admin.review import InForce
+from reachgate.admin.review_status import Review, ReviewStatus
 from reachgate.base.errors import Misuse
 from reachgate.control.diff.difference import Diff
 from reachgate.control.shadow import ShadowReport
