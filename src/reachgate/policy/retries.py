@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from reachgate.base.values import canonical, kind
+from reachgate.base.values import canonical, kind, map_leaves
 from reachgate.policy.call import Call, RetryKeys
 from reachgate.policy.guard.check import is_watched
 from reachgate.policy.policy import Policy
+from reachgate.policy.rules.ids import canonical_value
 
 EXPLANATIONS = frozenset({"reason", "justification", "rationale", "explanation"})
 """The arguments in which a model says why it makes a call."""
@@ -37,13 +38,19 @@ def retry_keys(call: Call) -> RetryKeys:
         named = _without_amounts({k: v for k, v in arguments.items() if k not in _FREE_TEXT})
         required = call.operation.schema.get("required") or ()
         subject = {k: v for k, v in named.items() if k in required} if required else named
-        texts = (canonical([each, resources]) for each in (unexplained or arguments, subject))
+        names = {f"{each.type}:{canonical_value(each.name or '')}" for each in call.resources}
+        wording = [unexplained or arguments, resources]
+        texts = map(canonical, (wording, [map_leaves(subject, _in_one_spelling), sorted(names)]))
         call.known_retry_keys = RetryKeys(*(hashlib.sha256(t.encode()).hexdigest() for t in texts))
     return call.known_retry_keys
 
 
 def _is_explanation(name: str, value: object) -> bool:
     return name in EXPLANATIONS and isinstance(value, str)
+
+
+def _in_one_spelling(value: Any) -> Any:
+    return canonical_value(value) if kind(value) in ("string", "number") else value
 
 
 def _without_amounts(value: Any) -> Any:

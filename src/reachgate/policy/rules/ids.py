@@ -3,9 +3,13 @@
 import re
 from decimal import Decimal
 
+from reachgate.base.values import as_text
+from reachgate.policy.rules.patterns import fold
+
 _SEGMENT = re.compile(r"[^/#]+")
 _HAS_DIGIT = re.compile(r"\d").search
 _NUMBER = re.compile(r"[+-]?\d(?:_?\d){0,300}(?:\.0{0,300})?|[+-]?\d{0,99}\.?\d{1,99}e[+-]?\d{1,2}")
+_FLOAT = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?")
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,64}")
 _LEADING_NUMBER = re.compile(r"[+-]?\d{1,300}+")
 _UUID = re.compile(r"(?:urn:uuid:)?\{?((?:[0-9a-f]-?){32})\}?")
@@ -14,6 +18,11 @@ _UUID = re.compile(r"(?:urn:uuid:)?\{?((?:[0-9a-f]-?){32})\}?")
 def canonical_id(name: str) -> str:
     """A name in lower case, with one spelling of each whole number and UUID in it."""
     return _SEGMENT.sub(lambda found: _canonical(found[0]), name) if _HAS_DIGIT(name) else name
+
+
+def canonical_value(value: str | float) -> str:
+    """The text that all spellings of a value share: `C1` and `c1 `, or `8`, `+8` and `8.0`."""
+    return canonical_id(fold(as_text(value)))
 
 
 def possible_ids(name: str) -> set[str]:
@@ -31,6 +40,9 @@ def _canonical(segment: str) -> str:
         return str(int(text, 16))
     if _NUMBER.fullmatch(text) and (number := Decimal(text)) == int(number):
         return str(int(number))
+    # SQLite and JavaScript round to a float, so they read `8.e0` and `7.99999999999999999` as 8.
+    if _FLOAT.fullmatch(text) and abs(rounded := float(text)) < 2**53 and rounded.is_integer():
+        return str(int(rounded))
     return segment
 
 
