@@ -37,10 +37,16 @@ async function send<T>(url: string, key: string, body?: object): Promise<T> {
   return answer;
 }
 
-/** Open a run, or get another key for one. Only this step uses the host's key. */
+/** Open a run, or get another key for one. Only this and `isClosed` use the host's key. */
 function openRun(fields: { request: string } | { run_id: string }) {
   const [url, key] = [`${gateway}/api/v1/runs`, setting("REACHGATE_KEY")];
   return send<{ run_id: string; key: string }>(url, key, { agent: "clerk", ...fields });
+}
+
+/** Whether a run is closed. Its requests are then withdrawn, and it gets no more keys. */
+async function isClosed(runId: string): Promise<boolean> {
+  const [url, key] = [`${gateway}/api/v1/runs/${runId}`, setting("REACHGATE_KEY")];
+  return Boolean((await send<{ closed_by: string | null }>(url, key)).closed_by);
 }
 
 /** Get the model's next turn, and keep it for replay. */
@@ -118,14 +124,20 @@ const [command, text] = process.argv.slice(2);
 if (!text || (command !== "start" && command !== "resume")) {
   throw new Error("Usage: node agent.ts start TEXT, or node agent.ts resume RUN_ID");
 }
-const run = await openRun(command === "start" ? { request: text } : { run_id: text });
-const file = `${run.run_id}.json`;
 const conversation: Conversation =
   command === "start"
     ? { messages: [{ role: "user", content: text }], held: {} }
-    : JSON.parse(await readFile(file, "utf8"));
-try {
-  console.log(`${run.run_id}: ${await converse(run.key, conversation)}`);
-} finally {
-  await writeFile(file, JSON.stringify(conversation));
+    : JSON.parse(await readFile(`${text}.json`, "utf8"));
+const last = conversation.messages.at(-1);
+if (last?.role === "assistant" && !last.tool_calls?.length) {
+  console.log(`${text}: ${last.content ?? ""}`); // It has finished already.
+} else if (command === "resume" && (await isClosed(text))) {
+  console.log(`${text}: The run is closed.`);
+} else {
+  const run = await openRun(command === "start" ? { request: text } : { run_id: text });
+  try {
+    console.log(`${run.run_id}: ${await converse(run.key, conversation)}`);
+  } finally {
+    await writeFile(`${run.run_id}.json`, JSON.stringify(conversation));
+  }
 }

@@ -181,3 +181,26 @@ def test_a_rejection_holds_for_a_reworded_reason(bank):
     run = gateway.run("teller")
     gateway.reject(run.call("bank.refund", {"amount": 7, "reason": "a"}).approval_id, by="alice")
     assert run.call("bank.refund", {"amount": 7, "reason": "b"}).reason == "approval_rejected"
+
+
+def test_a_held_calls_key_gets_the_outcome_of_its_request(bank, effects):
+    gateway = bank(ASK)
+    run = gateway.run("teller")
+    id = run.call("bank.refund", {"amount": 7}, idempotency_key="k").approval_id
+    gateway.approve(id, by="alice", arguments={"amount": 5})
+    done = run.call_approved(id)
+    assert run.call("bank.refund", {"amount": 7}, idempotency_key="k") == done
+    assert run.call("bank.refund", {"amount": 7}, idempotency_key="new").status == "pending"
+    assert effects == [("refund", {"amount": 5})]
+
+
+def test_two_keys_that_wait_for_one_request_stay_two_calls(bank):
+    gateway = bank(ASK)
+    run = gateway.run("teller")
+
+    def both():
+        return [run.call("bank.refund", {"amount": 7}, idempotency_key=key) for key in "ab"]
+
+    [id] = {each.approval_id for each in both()}
+    gateway.approve(id, by="alice")
+    assert [each.status for each in both()] == ["done", "pending"]

@@ -325,20 +325,55 @@ def test_a_subgraph_pauses_but_adds_no_users_message(new_host, gateway, run, sho
     assert shop.refunded == [5, 500]
 
 
+@each_side
 @each_framework
-def test_an_expired_request_is_made_again_until_the_run_is_closed(
-    open_gateway, new_host, shop, clock, framework
+def test_a_resume_after_the_host_ran_the_call_gives_its_outcome(
+    new_host, gateway, run, shop, framework, side
+):
+    host = new_host(framework, 500, side=side)
+    host.start(run.id)
+    id = request_for(gateway, 500)
+    gateway.approve(id, by="alice")
+    if side == "gateway":
+        run.call_approved(id)
+    else:
+        ticket = run.admit_approved(id)
+        run.complete(ticket.request_id, shop.refund(**ticket.arguments))
+    assert host.resume(run.id) == (0, ["refunded 500"])
+    assert (shop.refunded, gateway.approvals()) == ([500], [])
+
+    assert host.start(run.id, "Again.").held == 1
+    gateway.approve(request_for(gateway, 500), by="alice")
+    assert (host.resume(run.id).held, shop.refunded) == (0, [500, 500])
+
+
+@each_framework
+@pytest.mark.parametrize("end", ["approval expired", "run closed"])
+def test_a_request_that_ended_unanswered_ends_the_pause(
+    open_gateway, new_host, shop, clock, framework, end
 ):
     gateway = open_gateway(clock=clock, functions=shop.functions)
     run, host = gateway.run("clerk"), new_host(framework, 500, source=gateway)
+    host.counts_requests = False
     host.start(run.id)
-    expired = request_for(gateway, 500)
-    clock.now += timedelta(days=9)
-    assert host.resume(run.id).held == 1
-    assert request_for(gateway, 500) != expired
-    gateway.close_run(run.id)
-    assert "closed" in host.resume(run.id).replies[0]
-    assert shop.refunded == []
+    if end == "run closed":
+        gateway.close_run(run.id)
+    else:
+        clock.now += timedelta(days=9)
+    assert end in host.resume(run.id).replies[0]
+    assert (shop.refunded, gateway.approvals()) == ([], [])
+
+
+@each_framework
+@pytest.mark.parametrize("opening", [None, "Refund order 7."])
+def test_the_run_has_each_message_once(new_host, gateway, framework, opening):
+    run, host = gateway.run("clerk", request=opening), new_host(framework, 500)
+    host.counts_requests = False
+    host.start(run.id)
+    gateway.approve(request_for(gateway, 500), by="alice")
+    host.resume(run.id)
+    host.start(run.id)  # The user really says it again.
+    assert gateway.approvals()[0].request == ["Refund order 7."] * 2
 
 
 def test_pydantic_ai_gives_the_request_with_the_deferred_call(new_host, gateway, run):

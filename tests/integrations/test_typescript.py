@@ -78,12 +78,18 @@ def test_the_example_resumes_after_an_approval(example):
         assert (waiting, request.request) == (f"Waiting for {request.id}", ["Refund order 7."])
         assert agent("resume", run_id) == [run_id, waiting]
         server.gateway.approve(request.id, by="alice")
-        assert agent("resume", run_id) == [run_id, "Refunded."]
+        assert agent("resume", run_id) == agent("resume", run_id) == [run_id, "Refunded."]
+        assert len(model.seen) == 2
 
         done = [call["arguments"] for call in traced(server.gateway) if call["status"] == "done"]
         assert sorted(arguments["amount"] for arguments in done) == [5, 500]
         assert "It was broken." in server.get(f"/api/v1/replay/{run_id}", key).text
-    last = model.seen[-1].json
+
+        model.says(completion(tool_calls=[refund(600)]))
+        closed_id, _ = agent("start", "Refund more.")
+        server.gateway.close_run(closed_id)
+        assert agent("resume", closed_id) == [closed_id, "The run is closed."]
+    last = model.seen[1].json
     assert last["tools"][0]["function"]["name"] == "shop__refund"
     small, large = (message["content"] for message in last["messages"][2:])
     assert small == "Refunded 5 for order 7."

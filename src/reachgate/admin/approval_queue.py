@@ -6,10 +6,9 @@ from typing import Literal, NamedTuple
 from reachgate.admin import queries
 from reachgate.admin.actor import Actor
 from reachgate.admin.answers import may_answer
-from reachgate.admin.edits import decide_held
+from reachgate.admin.edits import present_refusal
 from reachgate.admin.governance import MAX_SCANNED
-from reachgate.base.enums import Reason, Status, Verdict
-from reachgate.base.errors import Misuse
+from reachgate.base.enums import Reason, Status
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.store.calls import RecordedCall
@@ -70,13 +69,8 @@ def may_reject(actor: Actor, approval: Approval) -> bool:
 
 def obstacle(actor: Actor, approval: Approval) -> Reason | None:
     """Why an open request's call would be refused now, even if it were approved."""
-    if approval.state not in _OPEN:
-        return None
-    try:
-        decision = decide_held(actor, approval)
-    except Misuse:  # An earlier version held it, and kept too little to decide it again.
-        return None
-    return decision.reason if decision.verdict is Verdict.DENY else None
+    refusal = present_refusal(actor, approval)
+    return refusal.reason if refusal else None
 
 
 @dataclass

@@ -17,7 +17,7 @@ from reachgate.gateway.pipeline.prepare import PreparedCall, prepare
 from reachgate.gateway.pipeline.resume import held_call
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import CallRequest, Resumption
-from reachgate.policy.approvals import Approval, Transition
+from reachgate.policy.approvals import Approval, ApprovalState, Transition
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
@@ -93,11 +93,18 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
     return Edit(names, prepared, run, decision, fingerprint) if names else None
 
 
-def decide_held(actor: Actor, approval: Approval) -> Decision:
-    """Decide a held call as if it were made now, for the first time. Raises Misuse."""
-    with actor.store.read() as tx:
-        held, run = held_call(tx, approval), runs.get(tx, approval.run_id)
-    return _decide(actor, approval, run, held)[1]
+def present_refusal(actor: Actor, approval: Approval) -> Decision | None:
+    """The refusal that an open request's call would get now, even if it were approved."""
+    if approval.state not in (ApprovalState.PENDING, ApprovalState.APPROVED):
+        return None
+    try:
+        with actor.store.read() as tx:
+            held, run = held_call(tx, approval), runs.get(tx, approval.run_id)
+    except Misuse:  # An earlier version held it, and kept too little to decide it again.
+        return None
+    prepared, decision, _ = _decide(actor, approval, run, held)
+    decision.message = prepared.redactor.message(decision.message, decision.resource)
+    return decision if decision.verdict is Verdict.DENY else None
 
 
 def _decide(

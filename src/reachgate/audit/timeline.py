@@ -8,10 +8,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from reachgate.audit.revisions import past_projects
-from reachgate.base.enums import Reason
+from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import NotFound
 from reachgate.base.text import N_, quote, series
 from reachgate.policy.approvals import Transition
+from reachgate.policy.decision import RETRY
 from reachgate.store import calls, records
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import (
@@ -204,9 +205,11 @@ class _StepBuilder:
         step.call = call.fields()
         step.title, step.status = call.operation, call.status
         decision = record.verdict + ("" if call.reason is Reason.ALLOWED else f" ({call.reason})")
-        if record.rule:
-            location = self._location(record.revision, record.rule)
-            decision += f" by {record.rule}{f' at {location}' if location else ''}"
+        if record.verdict is Verdict.ALLOW and record.approval_id:
+            decision += " with approval"
+        if rule := _shown_rule(record):
+            location = self._location(record.revision, rule)
+            decision += f" by {rule}{f' at {location}' if location else ''}"
         has_names = any(resource.name for resource in record.resources)
         in_shadow = ""
         if shadow := record.shadow:
@@ -245,6 +248,12 @@ class _StepBuilder:
                 locations[rule.id] = None if rule.id in locations else rule.spec.where
             self._locations[revision] = locations
         return self._locations[revision].get(rule_id)
+
+
+def _shown_rule(record: CallRecord) -> str | None:
+    """The rule that decided a call. `retry` can hold a call, but it never allows one."""
+    is_allowed = record.verdict is Verdict.ALLOW
+    return next((rule for rule in record.rules if not (is_allowed and rule == RETRY)), None)
 
 
 def _opening(step: Step, record: RunRecord) -> None:

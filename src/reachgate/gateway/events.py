@@ -25,9 +25,9 @@ from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.personal.replace import Replacer
 from reachgate.policy.policy import Policy
 from reachgate.project.project import run_inputs
-from reachgate.store import chain
+from reachgate.store import chain, records
 from reachgate.store.engine.transaction import Transaction, new_id
-from reachgate.store.records.kinds import ModelRecord
+from reachgate.store.records.kinds import CallRecord, ModelRecord, RequestRecord
 from reachgate.store.tables import counters, payloads, runs, suspensions
 from reachgate.store.tables.runs import StoredRun
 
@@ -51,10 +51,17 @@ def add_request(
     require_open(tx, run)
     if run.ancestors:
         raise Misuse("Only a root run takes the user's messages. Its child runs share them.")
+    if [text] == list(run.true.request) and _has_only_opened(tx, run):
+        return  # The host opened the run with this message, and its framework now reports it.
     if len(text) + runs.request_length(tx, run) > MAX_BYTES:
         raise Misuse(f"A run's messages are at most {MAX_BYTES:,} characters. Open a new run.")
     shown = redact_input(tx, policy.redaction([run.agent_id]), run.id, masked)
     runs.add_request(tx, run, text, shown)
+
+
+def _has_only_opened(tx: Transaction, run: StoredRun) -> bool:
+    later = CallRecord, ModelRecord, RequestRecord
+    return not any(isinstance(record, later) for record in records.stream(tx, run.id))
 
 
 def prepare_model_turn(

@@ -22,6 +22,10 @@ from reachgate.store.chain import chain_of
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables.runs import StoredRun
 
+IF_HELD = "reachgate-if-held:"
+"""Put before an idempotency key that is to be kept only if its call is held. Any other call runs
+as if it had no key. It is for a framework whose ids of calls can repeat."""
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -78,6 +82,8 @@ class Resumption(NamedTuple):
     sent: Mapping[str, Any] = {}
     fingerprint: str | None = None
     """With `sent`, that of the agent's own call, if it resumed by repeating it."""
+    reason: str = ""
+    """What the approver said of their edit."""
 
 
 @dataclass(slots=True)
@@ -110,9 +116,13 @@ class CallRequest:
     """Set by the pipeline, once it has read that call."""
     made_at: float = field(default_factory=time.monotonic)
 
+    @property
+    def is_key_only_if_held(self) -> bool:
+        return (self.idempotency_key or "").startswith(IF_HELD)
+
     def stored_key(self, tx: Transaction, run: StoredRun, *, is_bound: bool) -> str:
         """Its idempotency key as the store has it. A bound call reads its run's values."""
-        caller, given = self.caller, ascii(self.idempotency_key)
+        caller, given = self.caller, ascii((self.idempotency_key or "").removeprefix(IF_HELD))
         whose = [run.user.id] if run.user else []  # An agent's standing runs share their keys.
         whose += [canonical(run.true.context)] if is_bound else []
         return tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *whose)

@@ -13,6 +13,7 @@ from reachgate.base.threads import start_in_thread
 from reachgate.formats.turns import Tool, ToolCall, Turn, tool_from_offer
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
+from reachgate.gateway.transport import IF_HELD
 from reachgate.gateway.turns import store_turn
 from reachgate.integrations.bound import BoundArguments
 from reachgate.integrations.tickets import in_tool, reject_ungovernable
@@ -116,6 +117,11 @@ def is_new_request(run: Run, text: str) -> bool:
 def call_key(*parts: object) -> str:
     """Return an idempotency key for the call that these parts identify, in any process."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def pausing_key(*parts: object, is_resumed: bool) -> str:
+    """Return the key of a call that may pause. On resume, it finds the request that held it."""
+    return ("" if is_resumed else IF_HELD) + call_key(*parts)
 
 
 def held_call(outcome: Outcome) -> dict[str, Any]:

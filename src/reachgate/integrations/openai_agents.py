@@ -20,7 +20,7 @@ from reachgate.integrations.governor import Governor, RunSource, is_new_request
 from reachgate.integrations.openai_tools import GovernedTools
 from reachgate.integrations.tickets import reject_ungovernable
 
-_GOVERNED = "_reachgate_governed"
+_GOVERNED, _STARTED = "_reachgate_governed", "_reachgate_started"
 _FORMAT = "openai-responses"
 
 
@@ -106,7 +106,9 @@ class _Hooks(AgentHooks[Any]):
     ) -> None:
         self._sent[context] = system_prompt or "", list(input_items)
         is_nested = isinstance(context, ToolContext)  # An agent as a tool: a model wrote its input.
-        if self._user_messages and not is_nested and not context.usage.requests:
+        is_first = not (vars(context).get(_STARTED) or _is_resumed(context, input_items))
+        vars(context)[_STARTED] = True
+        if self._user_messages and is_first and not is_nested:
             run, text = await self._runs.afind(context.context), _said(context.turn_input[-1:])
             if is_new_request(run, text):
                 await run.aadd_request(text)
@@ -126,6 +128,13 @@ class _Hooks(AgentHooks[Any]):
             run, turn = await self._runs.afind(context.context), read_turn(whole, _FORMAT)
             await self._governor.record_turn(run, turn, instructions, _said(sent), earlier)
         await self._own.on_llm_end(context, agent, response)
+
+
+def _is_resumed(context: RunContextWrapper[Any], items: list[Any]) -> bool:
+    """Whether the model has had a turn since the user's message. Not every model counts them."""
+    since = itertools.takewhile(lambda item: item.get("role") != "user", reversed(items))
+    has_reply = any(item.get("type") == "function_call_output" for item in since)
+    return has_reply or bool(context.usage.requests)
 
 
 def _said(items: list[Any]) -> str:

@@ -26,7 +26,7 @@ from reachgate.formats.turns import Tool
 from reachgate.gateway.outcome import Ticket
 from reachgate.gateway.run import Arguments, Run
 from reachgate.gateway.transport import Report
-from reachgate.integrations.governor import Governor, RunSource, call_key
+from reachgate.integrations.governor import Governor, RunSource, pausing_key
 from reachgate.integrations.tickets import (
     agoverned_call,
     as_text,
@@ -155,10 +155,10 @@ class _Pause:
     send: Send
 
     async def __call__(self, context: Context, arguments: dict[str, Any], call_id: str) -> bool:
-        key = None
-        if call_id in vars(context).get(_APPROVED, ()):  # With a key, resuming twice runs it once.
-            key = call_key(len(context.turn_input), context.usage.requests, call_id, arguments)
-        else:
+        is_resumed = call_id in vars(context).get(_APPROVED, ())
+        turn = len(context.turn_input), context.usage.requests
+        key = pausing_key(*turn, call_id, arguments, is_resumed=is_resumed)
+        if not is_resumed:
             text = json.dumps(arguments)
             own = await evaluate_function_tool_approval(self.original, context, text, call_id)
             if own.outcome != "invoke":

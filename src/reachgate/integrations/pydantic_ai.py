@@ -31,7 +31,13 @@ from reachgate.formats.turns import ToolCall, Turn
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
 from reachgate.integrations.definitions import Definition, no_tools_error
-from reachgate.integrations.governor import Governor, RunSource, call_key, held_call, is_new_request
+from reachgate.integrations.governor import (
+    Governor,
+    RunSource,
+    held_call,
+    is_new_request,
+    pausing_key,
+)
 from reachgate.integrations.tickets import (
     agoverned_call,
     as_text,
@@ -199,11 +205,11 @@ class Govern(AbstractCapability[Any]):
         return FunctionToolset([native(*tool) for tool in await self._governor.gateway_tools(run)])
 
     def _key(self, ctx: RunContext[Any]) -> str | None:
-        """Return the key of a resumed call, so that resuming twice runs it once."""
-        if not (self.pause and ctx.tool_call_approved):
+        """Return a key that is the same when this call is resumed, so that it runs once."""
+        if not self.pause:
             return None
-        times = [each.timestamp for each in ctx.messages if isinstance(each, ModelResponse)]
-        return call_key(times[-1].timestamp(), ctx.tool_call_id)
+        times = [m.timestamp.timestamp() for m in ctx.messages if isinstance(m, ModelResponse)]
+        return pausing_key(*times[-1:], ctx.tool_call_id, is_resumed=ctx.tool_call_approved)
 
     def _defer_if_held(self, outcome: Outcome) -> None:
         if self.pause and outcome.status is Status.PENDING:

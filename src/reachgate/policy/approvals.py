@@ -92,6 +92,12 @@ class Approval:
     """The number of edits so far."""
     used_by: str | None = None
     """The `request_id` under which the call was let through."""
+    earlier_arguments: Mapping[str, Any] = field(default_factory=dict)
+    """For a retry: what the agent asked for in the call that an approver rejected or changed."""
+    earlier_reason: str = ""
+    """What that approver said."""
+    warning: str = ""
+    """Only in the answer to `approve`: why the call would be refused now all the same."""
 
     def still_needed(self, people: People, approvers: Approvers | None = None) -> Approvers:
         """The approvals that are missing: of `approvers`, or else of those that it asked for."""

@@ -45,7 +45,7 @@ def suspended(suspension: Suspension) -> str:
     if suspension.scope == "operation":
         return f"resource disabled: {suspension.target} is suspended. Go on without it."
     if suspension.reason == CLOSED:
-        return "agent suspended: this run is closed for good. Stop, and tell the user."
+        return "run closed: this run is closed for good. Make no more calls, and tell the user."
     what = {"agent": f"{suspension.target} is", "run": "this run is"}.get(suspension.scope)
     return f"agent suspended: {what or 'all agents are'} suspended. Stop, and tell the user."
 

@@ -11,6 +11,7 @@ CONFIG = agents.RunConfig(tracing_disabled=True)
 class OpenAIHost(Host):
     read = ()
     """The replies that the model last read."""
+    counts_requests = True
 
     def build(self, **tool_options):
         tools = [agents.function_tool(function, **tool_options) for function in self.functions]
@@ -20,7 +21,10 @@ class OpenAIHost(Host):
 
     def answer(self, call):
         self.shown = [tool.name for tool in call.tools]
-        usage = agents.Usage(requests=1, input_tokens=100, output_tokens=20, total_tokens=120)
+        requests = int(self.counts_requests)
+        usage = agents.Usage(
+            requests=requests, input_tokens=100, output_tokens=20, total_tokens=120
+        )
         if call.input[-1].get("role") != "user":
             outputs = [item for item in call.input if item.get("type") == "function_call_output"]
             self.read = [item["output"] for item in sorted(outputs, key=lambda i: i["call_id"])]

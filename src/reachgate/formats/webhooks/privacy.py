@@ -18,8 +18,8 @@ _REDACTION = Redaction(
     dict.fromkeys(BUILT_IN_KINDS, RedactStyle.MASK) | {EMAIL: RedactStyle.PARTIAL}
 )
 _OF_REQUEST = ("request", "context")
-_OF_ARGUMENTS = ("arguments", "edited", "resources", "waives")
-_CAN_QUOTE_ARGUMENTS = ("reason", "user", "output", "message", "steps")
+_OF_ARGUMENTS = ("arguments", "edited", "earlier_arguments", "resources", "waives")
+_CAN_QUOTE_ARGUMENTS = ("reason", "earlier_reason", "user", "output", "message", "steps")
 _VALUE_PIECE = r"[\dA-Za-z@._+-]*(?:[ ()-]{1,2}\d+)*"
 _CUT_START = re.compile(rf"^…{_VALUE_PIECE}")
 _CUT_END = re.compile(r"(?:\d[\d ()-]{0,40})?[\dA-Za-z@._+-]{0,80}…$")

@@ -10,7 +10,7 @@ from reachgate.base.enums import NO_TOKEN, Reason, Status, Verdict
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote, series
 from reachgate.gateway.outcome import Outcome
-from reachgate.gateway.pipeline import holding, tokens
+from reachgate.gateway.pipeline import held_keys, holding, tokens
 from reachgate.gateway.pipeline.precheck import Precheck, is_costly
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.redact import Redactor
@@ -120,11 +120,11 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     # A suspended agent is refused, and is not given earlier results either.
     if prepared.request.idempotency_key and not history.suspensions():
         key = prepared.request.stored_key(tx, run, is_bound=bool(call.references))
-        if first := idempotency.find(tx, key):
-            if first.fingerprint == _as_sent(prepared, history):
-                chain.append(tx, RepeatRecord(**run.keys, request_id=first.request_id))
-                return first
-            key, conflict = None, Refused("That idempotency key was used for another call.")
+        earlier = _under_key(tx, prepared, run, history, key)
+        if isinstance(earlier, Refused):
+            key, conflict = None, earlier
+        elif earlier:
+            return earlier
     if resumes and approvals.get(tx, resumes.approval_id).state is not ApprovalState.APPROVED:
         return Resume(resumes.approval_id, history.fingerprint)  # Another process was first.
     is_plain = not (resumes or conflict or prepared.request.claimed_agent is not None)
@@ -139,12 +139,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     record.approval_id = (
         approved.id if approved else holding.update(tx, prepared, run, decision, history)
     )
-    if decision.reason in _COME_BACK_LATER:
-        key = None
-    if key:
-        deadline = tx.now + timedelta(seconds=prepared.timeout) + idempotency.GRACE
-        first = IdempotencyRecord(_as_sent(prepared, history), request_id, deadline)
-        idempotency.add(tx, key, first)
+    key = key and _keep_key(tx, prepared, history, key)
     admission: Admission
     if decision.verdict is Verdict.ALLOW:
         admission = _allow(tx, prepared, run, decision, history)
@@ -159,6 +154,43 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
         prepared.shadow.record(tx, run, in_shadow, record)
     chain.append(tx, record)
     return admission
+
+
+def _under_key(
+    tx: Transaction, prepared: PreparedCall, run: StoredRun, history: StoredHistory, key: str
+) -> IdempotencyRecord | Resume | Refused | None:
+    """What came of the earlier call under this idempotency key, if there was one."""
+    if prepared.request.is_key_only_if_held:
+        return None
+    if first := idempotency.find(tx, key):
+        if first.fingerprint != _as_sent(prepared, history):
+            return Refused("That idempotency key was used for another call.")
+        chain.append(tx, RepeatRecord(**run.keys, request_id=first.request_id))
+        return first
+    if prepared.request.resumes or prepared.request.approval_id:
+        return None
+    ended = held_keys.ended_request(tx, key, history.fingerprint)
+    return Resume(ended.id, history.fingerprint) if ended else None
+
+
+def _keep_key(
+    tx: Transaction, prepared: PreparedCall, history: StoredHistory, key: str
+) -> str | None:
+    """Store a decided call's idempotency key. Returns it if a repeat gets this call's outcome."""
+    record, fingerprint = prepared.record, _as_sent(prepared, history)
+    is_only_if_held = prepared.request.is_key_only_if_held
+    if record.verdict is Verdict.ASK and record.approval_id:
+        held_keys.keep(tx, key, fingerprint, record.approval_id)
+        if is_only_if_held:
+            idempotency.forget(tx, key)  # An earlier call may have had the same id.
+    if is_only_if_held or record.reason in _COME_BACK_LATER:
+        return None
+    deadline = tx.now + timedelta(seconds=prepared.timeout) + idempotency.GRACE
+    first = IdempotencyRecord(fingerprint, record.request_id, deadline)
+    idempotency.add(tx, key, first)
+    if record.approval_id:
+        held_keys.note_use(tx, first)
+    return key
 
 
 def _as_sent(prepared: PreparedCall, history: StoredHistory) -> str:
@@ -231,8 +263,9 @@ def _fill_record(
     deciding = decision.resource or next(iter(call.resources), None)
     record.resource = str(redactor.resource(deciding)) if deciding else None
     record.message = decision.message and redactor.message(decision.message, decision.resource)
-    if record.replaced and not is_allowed:
-        record.message = f"{record.message} {replaced_note(record)}"
+    if record.replaced and prepared.request.resumes:
+        note = replaced_note(record, prepared.request.resumes.reason)
+        record.message = f"{record.message} {note}".lstrip()
     if call.dropped_nulls and decision.verdict is not Verdict.DENY:
         record.message = f"{record.message} {redactor.text(_null_note(call))}".strip()
     record.cost = call.operation.spec.cost if call.operation and runs_tool else _NO_COST

@@ -1,5 +1,6 @@
 """The admission's work on approval requests: opening them, finding them again and using them."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -9,7 +10,7 @@ from reachgate.base.text import clip
 from reachgate.base.values import to_json
 from reachgate.gateway.pipeline.excerpts import for_approvers
 from reachgate.gateway.pipeline.prepare import PreparedCall
-from reachgate.gateway.pipeline.resume import changes
+from reachgate.gateway.pipeline.resume import changes, edit_reason
 from reachgate.gateway.runtime import webhooks
 from reachgate.policy.approvals import Approval, ApprovalState, Transition
 from reachgate.policy.decision import Decision
@@ -18,7 +19,7 @@ from reachgate.policy.retries import EXPLANATIONS
 from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.history import StoredHistory
 from reachgate.store.records.kinds import CallRecord
-from reachgate.store.tables import approvals, personal, waivers
+from reachgate.store.tables import approvals, idempotency, personal, waivers
 from reachgate.store.tables.approvals import HeldCall
 from reachgate.store.tables.runs import StoredRun
 
@@ -44,7 +45,7 @@ def point_to(approval: Approval, decision: Decision) -> Decision:
     message = (
         "approval needed: this call was approved with other arguments, and nothing has run. Tell "
         f"the user, and make it again with these: {changes(names, approval.arguments)}."
-    )
+    ) + edit_reason(approval)
     parts = decision.arguments, decision.rules, decision.resource
     return Decision(Verdict.ASK, Reason.NEEDS_APPROVAL, message, *parts)
 
@@ -66,12 +67,16 @@ def update(
         return _use(tx, {each.id: each for each in found if each}, record.request_id)
     if decision.verdict is Verdict.ASK and approval is None:
         approval = new_approval(tx, prepared, run, decision, settings.expire_after)
+        if earlier := history.overruled():
+            asked = {**earlier.arguments, **earlier.edited}
+            approval = replace(approval, earlier_arguments=asked, earlier_reason=earlier.reason)
         held = HeldCall(call.arguments, call.revealed, record.external)
         approvals.add(tx, approval, history.digests, held)
         personal.add_true_fields(tx, approval, true_fields(prepared, run))
         if resumed:
             reason = phrase("The operation has changed, so %(id)s takes its place.", id=approval.id)
             approvals.move(tx, resumed, Transition.WITHDRAW, reason=reason)
+            idempotency.pass_on(tx, resumed.id, approval.id)
         webhooks.announce(tx, settings.webhooks, approval)
     elif (
         decision.verdict is Verdict.ASK

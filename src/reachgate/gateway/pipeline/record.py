@@ -19,7 +19,6 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.placeholders import has_placeholder, shown_places
-from reachgate.gateway.pipeline.resume import replaced_note
 from reachgate.gateway.pipeline.shadow import harmless
 from reachgate.gateway.pipeline.trim import NOTE, Trimmer
 from reachgate.policy.call import Call
@@ -96,7 +95,7 @@ class Completion:
             self.masked_locations = shown_places(admitted.call, literal, shown)
         self.tokens = _shown_tokens(replacer, self.body, message)
         notes = _notes(kinds, self.body if masked else "", message)
-        message = " ".join(filter(None, (message, *notes, record.message, replaced_note(record))))
+        message = " ".join(filter(None, (message, *notes, record.message)))
         if trusted and status is Status.DONE:
             policy = admitted.project.policy
             if policy.watches(operation):

@@ -88,7 +88,7 @@ def look_up(
     sent = request.resumes.sent if request.resumes else held.arguments
     reworded = (name for name in sorted(EXPLANATIONS) if sent.get(name) != held.arguments.get(name))
     changed = list(dict.fromkeys([*approval.edited, *reworded]))
-    resumes = Resumption(approval.id, held.revealed, changed, sent)
+    resumes = Resumption(approval.id, held.revealed, changed, sent, reason=edit_reason(approval))
     if request.resumes:
         resumes = resumes._replace(fingerprint=request.resumes.fingerprint)
     return dataclasses.replace(
@@ -126,14 +126,18 @@ def in_run(tx: Transaction, policy: Policy, run: StoredRun, first: Outcome) -> O
     return first
 
 
-def replaced_note(record: CallRecord) -> str:
+def replaced_note(record: CallRecord, reason: str) -> str:
     """What the model is told when an approved call is not quite the one that it made."""
-    if not record.replaced:
-        return ""
     return (
         "The approved call has these arguments in place of yours: "
         f"{changes(record.replaced, record.arguments)}. Tell the user so."
-    )
+    ) + reason
+
+
+def edit_reason(approval: Approval) -> str:
+    """The sentence that tells the model why its call was edited. It starts with a space."""
+    is_given = approval.edited and approval.reason
+    return f" The approver's reason: {approval.reason}" if is_given else ""
 
 
 def changes(names: Sequence[str], arguments: Mapping[str, Any]) -> str:

@@ -263,6 +263,8 @@ def _details(approval: Approval) -> str:
         details["waives"] = {key: dump_phrase(words) for key, words in approval.waives.items()}
     if approval.edited:
         details |= {name: getattr(approval, name) for name in ("edited", "edited_by", "version")}
+    if approval.earlier_arguments or approval.earlier_reason:
+        details |= {n: getattr(approval, n) for n in ("earlier_arguments", "earlier_reason")}
     if approval.concerns:
         details["concerns"] = list(map(vars, approval.concerns))
     return to_json({**details, "user": approval.user.fields()} if approval.user else details)

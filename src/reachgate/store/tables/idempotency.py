@@ -31,5 +31,15 @@ def add(tx: Transaction, key: str, first: IdempotencyRecord) -> None:
     tx.insert(repeats, key=key, **first._asdict() | {"deadline": to_micros(first.deadline)})
 
 
+def put(tx: Transaction, key: str, first: IdempotencyRecord) -> None:
+    """Like `add`, for a key that may be stored already."""
+    tx.put(repeats, key=key, **first._asdict() | {"deadline": to_micros(first.deadline)})
+
+
+def pass_on(tx: Transaction, old_id: str, new_id: str) -> None:
+    """Make the keys that stand for one request stand for the one that takes its place."""
+    tx.run(repeats.update().where(repeats.c.request_id == old_id), request_id=new_id)
+
+
 def forget(tx: Transaction, key: str) -> None:
     tx.run(repeats.delete().where(repeats.c.key == key))
