@@ -65,6 +65,7 @@ def _describe(approval: "Approval") -> str:
         ("Edited", approval.edited and _edit(approval)),
         ("Touches", series(approval.resources, "and")),
         ("Rule", f"{approval.rule}: {approval.why}"),
+        ("Earlier", approval.earlier_arguments and _earlier(approval)),
         ("For", series((series(group) for group in approval.approvers), "and")),
         ("Agreed", series(approval.approved_by, "and")),
         ("Rejected", approval.rejected_by),
@@ -76,6 +77,12 @@ def _describe(approval: "Approval") -> str:
     return "\n".join([title, *(f"  {name:10}{visible(str(text))}" for name, text in lines if text)])
 
 
+def _earlier(approval: "Approval") -> str:
+    asked = json.dumps(approval.earlier_arguments, ensure_ascii=False)
+    said = approval.earlier_reason and f" The approver said: {approval.earlier_reason}"
+    return f"The agent asked for {asked}.{said}"
+
+
 def _edit(approval: "Approval") -> str:
     asked = json.dumps(approval.edited, ensure_ascii=False)
     return f"by {approval.edited_by}, to version {approval.version}. The agent asked for {asked}"
@@ -84,11 +91,11 @@ def _edit(approval: "Approval") -> str:
 @click.command()
 @click.argument("approval_id", metavar="ID")
 @common.as_option
-@click.option("--reason", default="", help="For the record.")
+@click.option("--reason", default="", help="For the record. With --arguments, the model reads it.")
 @click.option("--always", is_flag=True, help="Keep the approval as a grant, for 30 days.")
 @click.option("--for", "duration", metavar="DURATION", help="The same, for this long, such as 8h.")
 @click.option("--arguments", metavar="YAML|JSON", help="Change these first: '{amount: 50}'.")
-@click.option("--version", type=click.IntRange(0), help="Only if it has had this many edits.")
+@click.option("--version", type=click.IntRange(0), help="The edit that you have read.")
 @common.json_option
 def approve(
     approval_id: str,
@@ -128,6 +135,8 @@ def approve(
                 f"For {duration or '30 days'}, {approval.operation} needs no approval for "
                 f"{series(dict.fromkeys(kept), 'and')}. `reachgate grants` lists this grant."
             )
+    if approval.warning and not as_json:
+        common.print_line(f"Warning: {approval.warning}")
 
 
 @click.command()

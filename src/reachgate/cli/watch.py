@@ -69,9 +69,9 @@ def _ask(governance: "Governance", approval_id: str, person: str) -> str:
                 return "Rejected."
             if key in ("y", "a"):
                 reason = f"Agreed in {_WHERE}."
-                governance.approve(approval_id, by=person, reason=reason, always=key == "a")
+                done = governance.approve(approval_id, by=person, reason=reason, always=key == "a")
                 kept = " A grant keeps this approval: see `reachgate grants`." * (key == "a")
-                return f"Approved. Tell the agent to try again.{kept}"
+                return f"Approved. {done.warning or 'Tell the agent to try again.'}{kept}"
         except Misuse as error:
             common.print_error(str(error))
     return f"It is now {state}."
