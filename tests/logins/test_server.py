@@ -124,3 +124,23 @@ def test_a_host_key_for_some_agents_changes_no_login(serve, oidc):
         ):
             with pytest.raises(reachgate.NotPermitted):
                 refused()
+
+
+@pytest.mark.parametrize("revoker", ["alice", "olga"])
+def test_a_user_and_the_tools_owner_list_and_revoke_a_login(serve, oidc, revoker):
+    server = serve()
+    alice, bob, olga = map(server.person, ("alice", "bob", "olga"))
+    assert "crm Not connected Connect" in alice.read("/connections")
+    alice.http.get(oidc.authorize(provider_url(alice), "alice"))
+    assert "crm Connected Disconnect For alice" in alice.read("/connections")
+    assert "For alice" in olga.read("/connections") and "For alice" in olga.read(
+        "/user", id="alice"
+    )
+    assert "For alice" not in bob.read("/connections") + olga.read("/connections", q="zoe")
+    assert bob.post("/connections/revoke", tool="crm", user="alice").status_code == 403
+    assert call(server.gateway, "alice").status == "done"
+
+    person = {"alice": alice, "olga": olga}[revoker]
+    assert person.post("/connections/revoke", tool="crm", user="alice").status_code == 303
+    assert "Disconnected." in person.read("/connections")
+    assert call(server.gateway, "alice").reason == "not_connected"

@@ -8,6 +8,7 @@ import sqlite3
 import pytest
 
 from reachgate import Gateway
+from tests.console.desk import Person
 from tests.server.serving import serving
 from tests.store.released.write import CHAIN_KEY, HERE, NOW, copy_project
 from tests.support import json_lines
@@ -107,3 +108,12 @@ def test_its_keys_still_let_their_holders_in(known, folder):
         for name, key in known["keys"].items():
             with Gateway.connect(server.url, key) as gateway:
                 assert gateway.identity().name == name
+
+
+def test_its_approvals_show_their_english_reason_in_the_chinese_console(known, folder):
+    with serving(folder) as server:
+        people, approvals = server.actor.people, server.gateway.approvals(answered=True)
+        with Person(server, next(filter(people.is_admin, people.listed))) as admin:
+            admin.http.headers["accept-language"] = "zh"
+            pages = {each.why: admin.read(f"/approvals/{each.id}") for each in approvals}
+    assert pages and all(f"为何需要审批 {why}" in page for why, page in pages.items())

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import chain, phrase
 from reachgate.base.text import N_, quote, series
 from reachgate.policy.approvals import Transition
 from reachgate.policy.decision import RETRY
@@ -166,7 +167,14 @@ class _StepBuilder:
             case ApprovalRecord(action=action) if action in _APPROVAL_TITLES:
                 step.set_title(_APPROVAL_TITLES[action], name=record.by or "")
                 step.status = record.state
-                step.parts = [Part("request", f"{record.id}, for {record.operation}")]
+                step.parts = [
+                    Part(
+                        "request",
+                        phrase(
+                            "%(id)s, for %(operation)s", id=record.id, operation=record.operation
+                        ),
+                    )
+                ]
                 step.parts += [Part("reason", record.reason)] if record.reason else []
                 step.parts += [Part("arguments", record.arguments)] if record.arguments else []
             case LabelsRecord():
@@ -213,14 +221,20 @@ class _StepBuilder:
         has_names = any(resource.name for resource in record.resources)
         in_shadow = ""
         if shadow := record.shadow:
-            in_shadow = f"{shadow.verdict} ({shadow.reason})"
-            in_shadow += f" by {shadow.rule}" if shadow.rule else ""
+            in_shadow = phrase(
+                "%(verdict)s (%(reason)s)", verdict=shadow.verdict, reason=shadow.reason
+            )
+            if shadow.rule:
+                in_shadow = phrase("%(decision)s by %(rule)s", decision=in_shadow, rule=shadow.rule)
         parts = [
             Part("resources", has_names and ", ".join(map(str, record.resources))),
-            Part("asked by", ", then ".join(record.askers)),
+            Part("asked by", chain(record.askers, _then)),
             Part("decision", decision),
             Part("revision", record.revision != self._revision and record.revision),
-            Part("flagged", record.observed and "No rule allows this. It ran under observe_until."),
+            Part(
+                "flagged",
+                record.observed and phrase("No rule allows this. It ran under observe_until."),
+            ),
             Part("in shadow", in_shadow),
             Part("labels", ", ".join(record.new_labels)),
             Part("approval", call.approval_id),
@@ -231,13 +245,15 @@ class _StepBuilder:
         if ended := call.ended:
             if ended.payload_digest:
                 step.parts += self._payload("result", call.request_id)
-            attempts = f", in {ended.retries + 1} attempts" if ended.retries else ""
-            step.parts.append(Part("took", f"{ended.latency_ms:,.1f} ms{attempts}"))
+            took = f"{ended.latency_ms:,.1f} ms"
+            if ended.retries:
+                took = phrase("%(time)s, in %(num)s attempts", time=took, num=ended.retries + 1)
+            step.parts.append(Part("took", took))
 
     def _payload(self, label: str, request_id: str) -> list[Part]:
         if (body := payloads.find(self._tx, request_id)) is not None:
             return [Part(label, json.loads(body))]
-        summary = payloads.summary(self._tx, request_id) or "it is no longer kept"
+        summary = payloads.summary(self._tx, request_id) or phrase("it is no longer kept")
         return [Part(f"{label} (pruned)", summary)]
 
     def _location(self, revision: str, rule_id: str) -> str | None:
@@ -281,3 +297,7 @@ def _key_parts(key: KeyRecord) -> list[Part]:
         Part("issuer_id", key.issuer_id),
         Part("expires_at", key.expires_at and key.expires_at.isoformat()),
     ]
+
+
+def _then(agent: str, next: str) -> str:
+    return phrase("%(agent)s, then %(next)s", agent=agent, next=next)

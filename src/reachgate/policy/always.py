@@ -5,6 +5,7 @@ touches, it covers any call of that operation on the same files. It ends if such
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from reachgate.base.enums import Action
@@ -33,7 +34,12 @@ def rule_waiver(call: Call, facts: Facts, asks: Sequence[Rule]) -> RuleWaiver:
     )
     # An adapter that has no root says in a file's parts which repository it is in.
     files = sorted({f"{p.action} {p}" for r in call.resources for p in (r, *r.parts)})
-    rules = sorted({r.spec.model_dump_json(exclude_unset=True, exclude={"where"}) for r in asks})
+    rules = sorted(set(map(_as_written, asks)))
     who = [call.askers, facts.context, facts.user and facts.user.id, operation.owner]
     covered = files if by_files else call.canonical_arguments
     return RuleWaiver(canonical(["rules", rules, who, covered]), by_files)
+
+
+@lru_cache(maxsize=1024)
+def _as_written(rule: Rule) -> str:
+    return rule.spec.model_dump_json(exclude_unset=True, exclude={"where"})

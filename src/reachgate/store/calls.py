@@ -11,6 +11,7 @@ from sqlalchemy import Select, bindparam, func, literal_column, select
 
 from reachgate.base.enums import Reason, Status, Verdict
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.base.units import show_timestamp
 from reachgate.policy.users import User, read_user
@@ -136,7 +137,9 @@ class Selection:
 def get(tx: Transaction, request_id: str) -> RecordedCall:
     rows = {row.kind: row for row in tx.rows(_OF_REQUEST, request_id=request_id)}
     if CallRecord.kind not in rows:
-        raise NotFound(f"There is no call {quote(request_id)} in the trace.")
+        raise NotFound(
+            phrase("There is no call %(request_id)s in the trace.", request_id=quote(request_id))
+        )
     return _load(rows[CallRecord.kind], rows.get(OutcomeRecord.kind))
 
 

@@ -9,13 +9,18 @@ from typing import Literal
 from babel import Locale, dates, negotiate_locale, numbers
 
 from reachgate.admin.models import Stage
-from reachgate.base.enums import Reason
+from reachgate.base.enums import Reason, Verdict
 from reachgate.base.phrases import translate
 from reachgate.base.translations import LOCALES, SOURCE_LANGUAGE, load_translations
 from reachgate.policy.approvals import ApprovalState
 from reachgate.server.console.labels import translated_labels
 
-_LABELLED: dict[type, str] = {ApprovalState: "approval", Reason: "reason", Stage: "stage"}
+_LABELLED: dict[type, str] = {
+    ApprovalState: "approval",
+    Reason: "reason",
+    Verdict: "verdict",
+    Stage: "stage",
+}
 """The fixed values that a phrase can hold, with the kind of their labels."""
 
 

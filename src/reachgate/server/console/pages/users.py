@@ -37,7 +37,7 @@ def user(request: SignedInRequest) -> Response:
         id=id,
         runs=queries.find_runs(request.actor, search, RECENT).items,
         approvals=governance.approvals(answered=True, limit=RECENT, user=id),
-        approvals_url=url("approvals", all=1, user=id),
+        approvals_url=url("approvals", answered=1, user=id),
         grants=[grant for grant in governance.grants() if grant.user == id],
         logins=logins.logins(user=id),
         manages=logins.manages,
