@@ -13,7 +13,7 @@ from reachgate.policy.personal.echoes import HiddenValue
 from reachgate.policy.personal.kinds import BUILT_IN_KINDS, TOKEN, token_of
 from reachgate.policy.personal.redaction import Redaction
 from reachgate.policy.personal.replace import MAX_TOKENS, Replacer
-from reachgate.store.engine.transaction import Signer
+from reachgate.store.engine.keyring import Signer
 from tests.personal.corpus import is_right, samples
 
 ID, CARD, IBAN = "11010519491231002X", "4111111111111111", "DE89370400440532013000"
@@ -111,6 +111,90 @@ def test_an_ordinary_value_is_left_alone(text):
 )
 def test_each_shape_of_data_keeps_its_form(value, shown):
     assert replacer()(value) == shown
+
+
+SECRET = "wJalrXUtnFEMI/K7MDENG" + "/bPxRfiCYq8Zk3mN7pR"
+
+
+@pytest.mark.parametrize(
+    ("around", "value"),
+    [
+        *((text, SECRET) for text in ("aws_secret_access_key={}", "AccessKeySecret={}&Action=a")),
+        *((text, SECRET) for text in ("SecretKey: {}", "X-Api-Key: {}", "AccountKey={};Suffix=a")),
+        *((text, "two words") for text in ('{{"client_secret": "{}"}}', "db_password = '{}'")),
+        *(
+            (text, "Ab&c1,2!")
+            for text in ("密码：{}，请保管", "密码是{}", "The password is {} now")
+        ),
+        *((text, "S3cr@t" + "Pw9") for text in ("mysql://root:{}@10.0.0.5/a", "redis://:{}@db:1")),
+        *((text, "9f8e7d6c" * 4) for text in ("Authorization: Bearer {}", "-H 'bearer {}'")),
+        ("authorization: Basic {}", "dXNlcjpwYXNz"),
+        ('"{{\\"password\\": \\"{}\\"}}"', "hunter2"),
+        ("password={} user=li", "letmein"),
+        ("初始密码{}请修改", "123456"),
+        *((text, "13912345678") for text in ("加V{}", "+V{}", "QQ{}", "订单 {} 是他的手机")),
+        *((text, "13912345678") for text in ("订单号202612300001 {}", "order {}", "{}元先生")),
+        *((text, "13912345678") for text in ("手机号/订单号：{}", "order_id=7 {}", "TEL-{}")),
+        *((text, "13912345678") for text in ("手机{}元", "120.{}", "123456 {}*", "1:00 +0800 {}")),
+        *(("固话：{}", "01062345678"), ("联系方式：{}", "01062345678"), ("电话 {}", "20261230")),
+        *(("{}", value) for value in ("013912345678", "0139 1234 5678", "li@163。com")),
+        *(("{}", value) for value in ("li @ 163.com", "li@ qq。com。cn", ID[:-1] + "×")),
+        *(("身份证 {}", ID[:-1] + "*"), ("{}。Thanks", "li@163.com"), ("订单号{}", ID)),
+        *(("卡号{}", "6222021001123456780"), ("卡号：{}", "6222 0210 0112 3456 780")),
+        *(("card_no={}", "1111111111111112"), ("卡号 {} 123", "4111 1111 1111 1111")),
+        ("订单号 {}", "4111 1111 1111 1111"),
+    ],
+)
+def test_a_value_is_found_by_what_stands_beside_it(around, value):
+    assert replacer()(around.format(value)) == around.format("***")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("订单号6212345678901232", '{"order_id": "6212345678901232"}', "订单号：13912345678"),
+        *({"orderNo": 6212345678901232}, "ORD-13912345678", "13912345678元", "took 13912345678 ns"),
+        *("手机 20261230 下单", "经度116.13912345678", {"lat": 39.13912345678}),
+        *("116.13912345678,39.9", "13:45:12 +0800 200 1391", "card 20261230134513"),
+        *(
+            "password = input()",
+            "password: str",
+            '{"password": null}',
+            "密码：错误",
+            "PWD=/home/li",
+        ),
+        *("Wrong password: please try again", "The password is wrong.", "password=${DB_PASSWORD}"),
+        *(
+            "max_tokens=4096",
+            "the bearer of bad news",
+            "http://host:8080/a@b",
+            "find us @ shop.com",
+        ),
+        *('[{"a": "密码："}, {"a": 1}]', 'input("Password: ").strip()'),
+        {"password_policy": "strong", "next_page_token": "abcd1234"},
+    ],
+)
+def test_a_value_that_is_plainly_something_else_is_left_alone(value):
+    assert replacer()(value) == value
+
+
+def test_a_key_speaks_only_for_its_own_value():
+    given = {"SecretAccessKey": SECRET, "Authorization": "Bearer abcd", "password": 1234}
+    assert replacer()(given) == {**dict.fromkeys(given, "***"), "Authorization": "Bearer ***"}
+    order = {"order_id": "13912345678 is her number", "order_no": {"to": "13912345678"}}
+    assert replacer()(order) == {"order_id": "*** is her number", "order_no": {"to": "***"}}
+
+
+def test_a_field_is_exempt_only_if_every_setting_for_its_kind_says_so():
+    def of(**written):
+        return Redaction.of([RedactSpec.model_validate(written)])
+
+    lenient, strict = of(kinds=["phone", "card"], **{"except": "sku"}), of(kinds="card")
+    given = [{"sku": ["13800138000", CARD], "to": "13800138000"}, '{"sku": "13800138000"}']
+    assert Replacer(lenient)(given) == [{**given[0], "to": "***"}, given[1]]
+    for both in lenient | strict, strict | lenient, lenient.refined_by(strict):
+        assert Replacer(both)(given)[0]["sku"] == ["13800138000", "***"]
+    assert Replacer(strict.refined_by(lenient))(given)[0]["sku"] == given[0]["sku"]
 
 
 def test_base64_text_is_redacted_and_a_picture_is_left_whole():

@@ -218,6 +218,14 @@ class Policy:
         """Whether some tool can be given a value that the model has not seen."""
         return any(operation.spec.reveal for operation in self.registry.operations.values())
 
+    def gives_tokens(self, agent_ids: Iterable[str]) -> bool:
+        """Whether some call of these agents could get a token."""
+        return self._operations_give_tokens or self.redaction(agent_ids).has_tokens
+
+    @cached_property
+    def _operations_give_tokens(self) -> bool:
+        return any(each.redaction.has_tokens for each in self.registry.operations.values())
+
     @cached_property
     def widest_redaction(self) -> Redaction:
         """All that any agent or operation redacts."""

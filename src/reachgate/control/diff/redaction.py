@@ -34,6 +34,9 @@ def _changes(new: Policy, before: Redaction, after: Redaction) -> Iterator[Widen
     for kind, pattern in sorted(before.patterns - after.patterns):
         if kind in after.styles:
             yield Widening("redact", f"{kind} ({pattern})")
+    for kind, name in sorted(after.exempt - before.exempt):
+        if kind in before.styles:
+            yield Widening("redact", f"{kind} ({name})")
     for kind, label in sorted(before.labels - after.labels):
         yield Widening("label", None, label_on(label, kind))
     for kind, label in sorted(after.labels - before.labels):

@@ -42,6 +42,7 @@ class RedactSpec(Declared):
     ] = {}
     as_: Annotated[RedactStyle, any_case] = Field(RedactStyle.MASK, alias="as")
     labels: Many[str] = []
+    except_: Many[Annotated[str, Field(min_length=1)]] = Field([], alias="except")
 
     @model_validator(mode="before")
     @classmethod

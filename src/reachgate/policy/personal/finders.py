@@ -6,31 +6,26 @@ from functools import cache
 from itertools import islice
 
 from reachgate.base.text import well_formed
+from reachgate.policy.personal.credentials import find_credentials
 from reachgate.policy.personal.kinds import CARD, CN_ID, CREDENTIAL, EMAIL, IBAN, PHONE, Find
 from reachgate.policy.personal.numbers import find_numbers
 from reachgate.policy.rules.patterns import compiled_regex
 
 _LETTER = "A-Za-z0-9À-ÖØ-öø-ɏЀ-ӿ"
 _DOMAIN = re.compile(rf"@(?:[{_LETTER}][{_LETTER}-]{{0,62}}\.){{1,8}}([A-Za-zЀ-ӿ]{{2,24}})")
+# With spaces or a Chinese full stop, only a usual ending tells an address from a sentence.
+_LOOSE_DOMAIN = re.compile(
+    r"@ ?(?:[A-Za-z0-9][A-Za-z0-9-]{0,62}[.。｡]){1,8}"
+    r"(?i:com|cn|net|org|edu|gov|hk|tw)(?![A-Za-z0-9])"
+)
+_NOT_A_NAME = re.compile(r"us|me|it|them|here|now|online|more|available|[一-鿿]+", re.I)
+_PLAIN_ADDRESS = str.maketrans("。｡", "..", " ")
 _REVERSED_NAME = re.compile(rf"[{_LETTER}._%+'-]*[{_LETTER}_]|[一-鿿]{{1,4}}")
 _MAX_NAME = 64
 _FILE_ENDING = re.compile(r"png|jpe?g|gif|svg|webp|js|css|json|ts|tgz|service|socket|timer")
 
 _IBAN_START = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]{2}[0-9]{2}(?=(?:[ .-]?[A-Za-z0-9]){11})")
 _IBAN_CHARACTER = re.compile(r"[ .-]?[A-Za-z0-9]")
-
-_CREDENTIAL = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----[^-]*(?:-(?!----)[^-]*){0,16}"
-    r"(?:-----END [A-Z ]{0,40}-----)?"
-    r"|(?<![A-Za-z0-9])(?:"
-    r"(?:AKIA|ASIA)[A-Z0-9]{16}\b|LTAI[A-Za-z0-9]{12,24}\b|AKID[A-Za-z0-9]{32}\b|AIza[\w-]{35}"
-    r"|gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{40,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{36}"
-    r"|pypi-AgE[\w-]{50,}|hf_[A-Za-z]{34}\b|xox[abeprs]-[0-9][\w-]{18,}|SG\.[\w-]{22}\.[\w-]{43}"
-    r"|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/=]{24,}"
-    r"|sk-(?:(?:proj|ant|svcacct|admin|or)-[\w-]{32,}|[A-Za-z0-9]{32,})"
-    r"|(?<![_-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,})",
-    re.A,
-)
 
 _CUT = re.compile(r"\n\[… [0-9,]+ bytes left out …\]\n|(?<!…)…(?!…)")  # Chinese prose doubles it.
 _DIGITS_AT_CUT = re.compile(r"[0-9](?:[ -]?[0-9Xx]){3,30}")
@@ -46,7 +41,7 @@ def find_built_in(text: str, kinds: Container[str], key: str = "") -> Iterator[F
     if IBAN in kinds:
         yield from _ibans(text)
     if CREDENTIAL in kinds:
-        yield from (Find(*m.span(), CREDENTIAL, m[0]) for m in _CREDENTIAL.finditer(text))
+        yield from find_credentials(text, key)
     if "…" in text:
         yield from _pieces(text, kinds)
 
@@ -61,12 +56,17 @@ def find_pattern(text: str, kind: str, pattern: str) -> Iterator[Find]:
 
 
 def _emails(text: str) -> Iterator[Find]:
-    for domain in _DOMAIN.finditer(text):
-        at, end = domain.span()
-        name = _REVERSED_NAME.match(text[max(0, at - _MAX_NAME) : at][::-1])
-        if name and not _FILE_ENDING.fullmatch(domain[1]) and name[0][::-1] != "git":
-            start = at - name.end()
-            yield Find(start, end, EMAIL, text[start:end].lower())
+    domains = [each for each in _DOMAIN.finditer(text) if not _FILE_ENDING.fullmatch(each[1])]
+    for shape, found in (_DOMAIN, domains), (_LOOSE_DOMAIN, _LOOSE_DOMAIN.finditer(text)):
+        for domain in found:
+            at, end = domain.span()
+            is_spaced = shape is _LOOSE_DOMAIN and text.endswith(" ", 0, at)
+            at -= is_spaced
+            reversed_name = _REVERSED_NAME.match(text[max(0, at - _MAX_NAME) : at][::-1])
+            name = reversed_name[0][::-1] if reversed_name else ""
+            if name not in ("", "git") and not (is_spaced and _NOT_A_NAME.fullmatch(name)):
+                start = at - len(name)
+                yield Find(start, end, EMAIL, text[start:end].lower().translate(_PLAIN_ADDRESS))
 
 
 def _ibans(text: str) -> Iterator[Find]:

@@ -11,14 +11,16 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from reachgate.policy.personal.kinds import CARD, CN_ID, PHONE, Find
+from reachgate.policy.personal.labels import CARD_NUMBER, LABELS, REACH, is_other_number
 
 _SEPARATOR = r"(?: ?[-.·/] ?|[ +_]| {2}|\) ?-?|[ -]?\()"
 _RUN = re.compile(rf"[0-9](?=(?:[-.·/ +_()]{{0,3}}[0-9]){{6}})[0-9]*(?:{_SEPARATOR}[0-9]+)*")
 _GROUP = re.compile(r"[0-9]+")
 _MIN_DIGITS, _MAX_DIGITS = 7, 21
-_LABEL_REACH = 32
+_CARD_NUMBER = "card number"
+"""A label that stands in for a card's check digit too."""
 
-_CN_MOBILE = re.compile(r"(?:0{0,2}86)?(1[3-9][0-9]{9})")
+_CN_MOBILE = re.compile(r"(?:0{0,2}86|0)?(1[3-9][0-9]{9})")
 _CN_MOBILE_GROUPS = {(11,), (3, 4, 4), (3, 8), (7, 4), (4, 4, 3), (4, 3, 4), (3, 3, 5), (1,) * 11}
 _CN_LANDLINE_GROUPS = {(a, *b) for a in (3, 4) for b in ((7,), (8,), (4, 4), (3, 4))}
 _CN_ID_GROUPS = {(18,), (17, 1), (6, 8, 4), (6, 4, 4, 4), (6, 4, 2, 2, 4), (4, 4, 4, 4, 2), (14, 4)}
@@ -30,6 +32,8 @@ _KNOWN_GROUPS = {
     *(_CN_MOBILE_GROUPS | _CN_LANDLINE_GROUPS | _CN_ID_GROUPS | _CARD_GROUPS | _AMERICAN_GROUPS),
     *((code, *groups) for code in (2, 3, 4) for groups in _CN_MOBILE_GROUPS),
     *((code + groups[0], *groups[1:]) for code in (2, 3, 4) for groups in _CN_MOBILE_GROUPS),
+    (4, 4, 4),  # A mobile number after the 0 that a landline dials.
+    (4, 8),
 }
 _KNOWN_STARTS = {groups[:count] for groups in _KNOWN_GROUPS for count in range(2, 13)}
 _USUAL_GROUPS = {(3, 4, 4), (2, 3, 4, 4), (4, 4, 4, 4), (4, 6, 5), (6, 8, 4)}
@@ -39,26 +43,12 @@ _CARD_ISSUERS = re.compile(
     r"|(?:4367|9558|9559|6013)[0-9]{15}"
 )
 _DATE = re.compile(r"(?:19|20)[0-9]{2}[-./][0-9]{1,2}[-./][0-9]{1,2}\b")
-_CHECK_LETTER = re.compile(r"[ -]?([Xx])(?![A-Za-z0-9])")
+_CHECK_LETTER = re.compile(r"(?:[ -](?=[Xx]))?([Xx×✕✖ХхΧχⅩⅹ*])(?![A-Za-z0-9])")
 # A word can touch a number. Capitals, or letters among more digits, make it a code or a hash.
 _WORD = r"(?=[A-Za-z]*[g-z])[A-Za-z]{1,15}"
-_WORD_BEFORE = re.compile(rf"(?<![A-Za-z0-9])(?:{_WORD}|TEL|ID|NO|WX|VX|IBAN|CARD)$")
+_CAPITALS = "TEL|PHONE|MOBILE|ID|SFZ|NO|V|VX|WX|WECHAT|QQ|IBAN|CARD"
+_WORD_BEFORE = re.compile(rf"(?<![A-Za-z0-9])(?:{_WORD}|{_CAPITALS})$")
 _WORD_AFTER = re.compile(rf"(?:{_WORD}|(?i:x|ext)[0-9]{{1,5}})(?![A-Za-z0-9])")
-
-
-def _label(words: str) -> re.Pattern[str]:
-    ending = r"(?:[ _-]?(?i:numbers?|num|no|is|at|me|us|on)|s|号码|号|是|为){0,3}"
-    return re.compile(rf"(?:{words}){ending}[\s:=\"'\\.#>*\[(+]{{0,6}}$")
-
-
-_LABELS = {
-    PHONE: _label(
-        r"(?:(?<![A-Za-z])|(?=[A-Z][a-z]))(?i:(?:tele|cell)?phone|mobile|tel|fax|whatsapp|msisdn)"
-        r"|电话|手机|座机|传真|電話|手機"
-    ),
-    CN_ID: _label(r"身份证|身份證|证件|(?i:id[ _-]?card)"),
-    CARD: _label(r"(?<![A-Za-z])(?i:card|pan)|卡"),
-}
 
 
 class _Stretch(NamedTuple):
@@ -78,11 +68,15 @@ def find_numbers(text: str, kinds: Container[str], key: str = "") -> Iterator[Fi
     judges = [(kind, judge) for kind, judge in _JUDGES.items() if kind in kinds]
     for run in _RUN.finditer(text) if judges else ():
         spans = _groups(text, run)
-        before = text[max(0, run.start() - _LABEL_REACH) : run.start()]
+        before = text[max(0, run.start() - REACH) : run.start()]
         before = before if before.strip("+( ") else key
-        label = next((kind for kind, _ in judges if _LABELS[kind].search(before)), None)
+        label = next((kind for kind, _ in judges if LABELS[kind].search(before)), None)
+        label = _CARD_NUMBER if label == CARD and CARD_NUMBER.search(before) else label
         index = free = 0
         while index < len(spans):
+            if is_other_number(text, *spans[index], key, is_labelled=bool(label)):
+                index = free = index + 1
+                continue
             found = _longest(text, spans, index, judges, None if index else label, index == free)
             if found:
                 yield found[0]
@@ -94,8 +88,7 @@ def _groups(text: str, run: re.Match[str]) -> list[tuple[int, int]]:
     """A run's groups, without those that are part of a word, as in a hash."""
     spans = [group.span() for group in _GROUP.finditer(text, *run.span())]
     start, end = run.span()
-    lengths = accumulate(b - a for a, b in reversed(spans[-5:]))
-    if (check := _CHECK_LETTER.match(text, end)) and 17 in lengths:
+    if (check := _CHECK_LETTER.match(text, end)) and _lacks_check_digit(text, spans[-5:]):
         spans[-1:] = (
             [spans[-1], check.span(1)] if check.start(1) > end else [(spans[-1][0], end + 1)]
         )
@@ -104,6 +97,13 @@ def _groups(text: str, run: re.Match[str]) -> list[tuple[int, int]]:
     if start and _is_in_word(text, start - 1):
         return spans if _WORD_BEFORE.search(text, max(0, start - 20), start) else spans[1:]
     return spans
+
+
+def _lacks_check_digit(text: str, spans: list[tuple[int, int]]) -> bool:
+    """Whether the last of these groups are the first 17 digits of an ID number."""
+    digits = "".join(text[start:end] for start, end in spans)
+    lengths = accumulate(end - start for start, end in reversed(spans))
+    return 17 in lengths and _has_birth_date(f"{digits[-17:]}0")
 
 
 def _is_in_word(text: str, position: int) -> bool:
@@ -185,7 +185,8 @@ def _opening(text: str, start: int, end: int, has_plus: bool) -> int:
 
 
 def _cn_id(stretch: _Stretch) -> str | None:
-    digits, is_labelled = stretch.digits.upper(), stretch.label == CN_ID
+    digits, is_labelled = stretch.digits, stretch.label == CN_ID
+    digits = digits if digits.isdigit() else f"{digits[:-1]}X"
     if is_labelled and stretch.groups == (15,) and digits.isdigit():
         return digits if _has_birth_date(f"{digits[:6]}19{digits[6:]}0") else None
     if len(digits) != 18 or not (is_labelled or stretch.groups in _CN_ID_GROUPS):
@@ -210,11 +211,19 @@ def _card(stretch: _Stretch) -> str | None:
     digits, groups = stretch.digits, stretch.groups
     if not (13 <= len(digits) <= 19 and (len(groups) == 1 or groups in _CARD_GROUPS)):
         return None
-    if not digits.isdigit() or not (stretch.label == CARD or _CARD_ISSUERS.fullmatch(digits)):
+    is_labelled, is_issued = stretch.label in (CARD, _CARD_NUMBER), _CARD_ISSUERS.fullmatch(digits)
+    if not digits.isdigit() or not (is_labelled or is_issued):
         return None
     from stdnum import luhn
 
-    return digits if luhn.is_valid(digits) else None
+    if luhn.is_valid(digits):
+        return digits
+    if len(groups) == 5 and luhn.is_valid(digits[:16]):  # An expiry date or a code follows it.
+        return None
+    is_mistyped = (is_labelled and is_issued) or (
+        stretch.label == _CARD_NUMBER and len(digits) > 14
+    )
+    return digits if is_mistyped else None
 
 
 def _phone(stretch: _Stretch) -> str | None:
@@ -226,7 +235,7 @@ def _phone(stretch: _Stretch) -> str | None:
     if mobile := _CN_MOBILE.fullmatch(digits):
         prefix = len(digits) - 11
         national = groups[1:] if groups[0] == prefix else (groups[0] - prefix, *groups[1:])
-        if national in _CN_MOBILE_GROUPS:
+        if national in _CN_MOBILE_GROUPS and (prefix, groups[0]) != (1, 1):
             return f"+86{mobile[1]}"
     normal = None
     if digits.startswith("00") and len(groups) > 1 and groups[0] <= 5:

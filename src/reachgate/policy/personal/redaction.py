@@ -14,6 +14,8 @@ class Redaction:
     patterns: frozenset[tuple[str, str]] = frozenset()
     labels: frozenset[tuple[str, str]] = frozenset()
     """Each kind with a label that a find of it gives the run."""
+    exempt: frozenset[tuple[str, str]] = frozenset()
+    """Each kind with a field in which it is not looked for."""
 
     @classmethod
     def of(cls, specs: Iterable[RedactSpec]) -> "Redaction":
@@ -22,7 +24,8 @@ class Redaction:
             kinds = [*spec.kinds, *spec.patterns]
             labels = frozenset((kind, label) for kind in kinds for label in spec.labels)
             styles = dict.fromkeys(kinds, spec.as_)
-            redaction |= cls(styles, frozenset(spec.patterns.items()), labels)
+            exempt = frozenset((kind, name) for kind in kinds for name in spec.except_)
+            redaction |= cls(styles, frozenset(spec.patterns.items()), labels, exempt)
         return redaction
 
     def __bool__(self) -> bool:
@@ -34,12 +37,17 @@ class Redaction:
             return self or other
         styles = {**self.styles, **other.styles}
         styles |= {k: s for k, s in self.styles.items() if styles[k].is_weaker_than(s)}
-        return Redaction(styles, self.patterns | other.patterns, self.labels | other.labels)
+        exempt = (self.exempt & other.exempt) | self._exempt_beside(other)
+        exempt |= other._exempt_beside(self)
+        return Redaction(styles, self.patterns | other.patterns, self.labels | other.labels, exempt)
+
+    def _exempt_beside(self, other: "Redaction") -> frozenset[tuple[str, str]]:
+        return frozenset(each for each in self.exempt if each[0] not in other.styles)
 
     def refined_by(self, other: "Redaction") -> "Redaction":
-        """Both together, with the other's style for each kind that it names."""
-        both = self | other
-        return Redaction({**both.styles, **other.styles}, both.patterns, both.labels)
+        """Both together, with the other's style and exempt fields for each kind that it names."""
+        both, exempt = self | other, other.exempt | self._exempt_beside(other)
+        return Redaction({**both.styles, **other.styles}, both.patterns, both.labels, exempt)
 
     @property
     def has_tokens(self) -> bool:
@@ -54,7 +62,7 @@ class Redaction:
 
     def fields(self) -> list[list[tuple[str, str]]]:
         """The redaction as JSON values that are equal for equal redactions."""
-        return [sorted(self.styles.items()), sorted(self.patterns), sorted(self.labels)]
+        return list(map(sorted, (self.styles.items(), self.patterns, self.labels, self.exempt)))
 
 
 NO_REDACTION = Redaction()

@@ -5,7 +5,7 @@ import contextlib
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from reachgate.base.text import MASK
@@ -23,6 +23,7 @@ from reachgate.policy.personal.kinds import (
     TOKEN_PREFIX,
     Find,
     RedactStyle,
+    kind_of,
     token_of,
 )
 from reachgate.policy.personal.redaction import Redaction
@@ -31,9 +32,10 @@ MAX_TOKENS = 10_000
 """Of different values in one result or message. Further ones are masked."""
 PARTIAL_MASK = re.compile(r"[^\W_]{0,4}\*{4}[0-9A-Z]{4}|\w\*{3}@[\w.-]+")
 
-_MIN_BUILT_IN = 6
+_MIN_BUILT_IN = 4
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _JSON_NUMBER_START = re.compile(r'[^\\]":\s?$')
+_JSON_KEY = re.compile(r'[{,]\s*"([^"\\]+)":\s?"?$')
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 _MIN_BINARY = 64
 
@@ -48,14 +50,19 @@ class NewToken(NamedTuple):
 
 
 class Replacer:
-    """Redacts values, and remembers what it found. With no `sign`, a new token becomes a mask."""
+    """Redacts values, and remembers what it found. With no `sign`, a new token becomes a mask.
+
+    So does the token of a value that the agent has `typed`, which would confirm a guess.
+    """
 
     def __init__(
         self,
         redaction: Redaction,
         revealed: Mapping[str, HiddenValue] | None = None,
         sign: Signer | None = None,
+        typed: Container[str] = (),
     ) -> None:
+        self._typed = typed
         self._redaction, self._revealed, self._sign = redaction, revealed, sign
         self._echoes: Echoes | None = None
         self.found: set[str] = set()
@@ -98,7 +105,7 @@ class Replacer:
         with contextlib.suppress(ValueError):
             text = base64.b64decode(encoded).decode()
             if self._revealed:
-                inner = Replacer(Redaction(), self._revealed)
+                inner = Replacer(Redaction(), self._revealed, typed=self._typed)
                 encoded = _encode(text := inner(text))
                 self.found |= inner.found
             if (shown := self._text(text, "")) != text:
@@ -139,24 +146,40 @@ class Replacer:
     def _all_finds(self, text: str, key: str) -> Iterator[tuple[Find, str]]:
         folded, redaction = FoldedText(text), self._redaction
         finds = list(find_built_in(folded.text, redaction.styles, key)) if redaction else []
-        finds += self._echoes.find(folded.text) if self._echoes else ()
+        found_as_written = list[Find]()
         for kind, pattern in sorted(redaction.patterns):
             finds += find_pattern(folded.text, kind, folded_pattern(pattern))
             if folded.text != text:  # The pattern itself may spell an escape.
-                yield from ((find, find.normal) for find in find_pattern(text, kind, pattern))
+                found_as_written += find_pattern(text, kind, pattern)
+        if redaction.exempt:
+            finds = [f for f in finds if not self._is_exempt(f, folded.text, key)]
+            found_as_written = [f for f in found_as_written if not self._is_exempt(f, text, key)]
+        yield from ((find, find.normal) for find in found_as_written)
+        finds += self._echoes.find(folded.text) if self._echoes else ()
+        if self._revealed and self._typed:  # Or the right guess would be the only one that changes.
+            kinds = {*map(kind_of, self._revealed)} - redaction.styles.keys()
+            finds += (f for f in find_built_in(folded.text, kinds, key) if f.normal in self._typed)
         for start, end, kind, normal in finds:
             yield Find(*folded.original_span(start, end), kind, normal), folded.text[start:end]
+
+    def _is_exempt(self, find: Find, text: str, key: str) -> bool:
+        """Whether a find is in an exempt field, or is the whole of one in JSON text."""
+        if (find.kind, key) in self._redaction.exempt:
+            return True
+        named = _JSON_KEY.search(text, max(0, find.start - 100), find.start)
+        is_whole = text[find.end : find.end + 1] in ('"', ",", "}", "\n")
+        return bool(named and is_whole and (find.kind, named[1]) in self._redaction.exempt)
 
     def _is_echo(self, find: Find) -> bool:
         return find.normal in (self._revealed or ())
 
     def _replacement(self, find: Find, written: str, is_field: bool) -> str:
-        if self._is_echo(find):
-            return find.normal
+        if echoed := (self._revealed or {}).get(find.normal):
+            return MASK if echoed.normal in self._typed else find.normal
         style = self._redaction.styles.get(find.kind) if find.normal else None
         if style is RedactStyle.PARTIAL:
             return _partial(find.kind, find.normal)
-        if style is not RedactStyle.TOKEN or self._sign is None:
+        if style is not RedactStyle.TOKEN or self._sign is None or find.normal in self._typed:
             return MASK
         token = token_of(find.kind, self._sign(find.kind, find.normal))
         known = self.tokens.get(token)
@@ -226,3 +249,9 @@ def tokens_as_masks(text: str) -> str:
 def values_in(text: str, redaction: Redaction) -> Counter[str]:
     """How often a text has each value that the redaction hides."""
     return Counter(find.normal for find, _ in Replacer(redaction).finds(text))
+
+
+def masked(text: str, redaction: Redaction) -> str:
+    """A text that belongs to no run, and so has masks in place of tokens."""
+    shown: str = Replacer(redaction)(text)
+    return shown
