@@ -278,6 +278,16 @@ def test_rows_that_once_moved_leave_no_copy_in_their_old_page(tmp_path):
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+def test_an_erasure_that_matches_nobody_fails_and_a_repeated_one_does_not(shop, cli):
+    story.tell(shop())
+    confirm = "--reason", "Request 7", "--yes"
+    for words in (), confirm, confirm:
+        wrong = cli("erase", "--user", USER["id"].upper(), "--as", "alice", *words)
+        assert (wrong.exit_code, wrong.stdout) == (1, "") and "Nobody matches" in wrong.stderr
+    done, again = (cli("erase", "--user", USER["id"], "--as", "alice", *confirm) for _ in "12")
+    assert "and kept the counts" in done.stdout and again.exit_code == 0
+
+
 def test_a_reader_of_the_old_data_is_reported(shop, cli, erase, folder, monkeypatch):
     monkeypatch.setattr(scrubbing, "WAIT_SECONDS", 0)
     gateway = shop()

@@ -90,7 +90,14 @@ def test_archives_verify_can_be_read_and_are_reached_by_an_erasure(
     in_store("DELETE FROM repeats")
     [(total,)] = in_store("SELECT count(*) FROM records")
 
+    reports = [("trace",), ("usage", "--since", "2000-01-01"), ("backtest", folder)]
+    assert not any("Archived calls" in cli(*words).stderr for words in reports)
+    calls = gateway.erase(user=story.USER["id"], by="alice").calls
+
     done = erasure.archive(actor_of(gateway), before, "alice")
+    assert all("Archived calls are left out" in cli(*words).stderr for words in reports)
+    assert cli("trace", "--since", "2200-01-01").stderr == ""
+    assert gateway.erase(user=story.USER["id"], by="alice").calls == calls > 0
     assert (done.runs, len(done.files)) == (8, 2)
     assert [call["run_id"] for call in traced(gateway)] == [busy.id] * 2
     verified = json.loads(cli("verify", "--json", *earlier).stdout)

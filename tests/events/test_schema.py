@@ -156,3 +156,4 @@ def test_real_events_say_who_did_what(open_gateway, write, cli):
     calls = [event for event in translated if event["class_uid"] == 6003]
     assert [event["status"] for event in calls] == ["Held", "Success", "Success", "Failure"]
     assert calls[0]["resources"] == [{"name": "account:a"}]
+    assert [event["actor"]["user"] for event in calls] == [{"uid": "ann"}] * 4

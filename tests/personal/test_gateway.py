@@ -17,11 +17,10 @@ from reachgate.policy.personal.kinds import TOKEN
 from reachgate.project.cases import run_cases
 from reachgate.server.mcp import convert
 from reachgate.server.process.logs import JsonFormatter
-from reachgate.store.tables import personal
 from tests.agents.support import Script, call, last_reply
 from tests.mcp.support import import_mcp
 from tests.server.serving import serving
-from tests.support import stored_bytes, traced
+from tests.support import json_lines, stored_bytes, traced
 
 PHONE, OTHER, EMAIL = "13800138000", "13900139000", "li.lei@example.com"
 PROJECT = """\
@@ -190,8 +189,45 @@ def test_a_token_works_in_any_process_but_only_in_its_run(app, crm):
     assert token_in(other) != token
     assert "is not a token of this run" in other.call("crm.send", {"to": token}).message
     assert app().resume(run.id).call("crm.send", json.dumps({"to": token})).status == "done"
-    gateway.pipeline.store.write(lambda tx: personal.forget(tx, [run.id]))
-    assert (run.call("crm.send", {"to": token}).status, len(crm.sent)) == ("denied", 1)
+
+
+@pytest.mark.databases
+def test_pruning_and_erasure_delete_the_values(app, cli, in_store, clock):
+    gateway = app()
+    runs = closed, erased, kept = [gateway.run("a", user=name) for name in ("ann", "bo", "cy")]
+    for run in runs:
+        run.call("crm.send", {"to": token_in(run), "body": OTHER})
+
+    def having_values():
+        return {id for (id,) in in_store("SELECT run_id FROM personal_values")}
+
+    assert having_values() == {run.id for run in runs}
+    gateway.close_run(closed.id, by="alice")
+    assert cli("prune").exit_code == 0 and having_values() == {erased.id, kept.id}
+    gateway.erase(user="bo", by="alice", reason="Request 7", confirm=True)
+    assert having_values() == {kept.id}
+
+
+@pytest.mark.databases
+def test_a_persons_reason_is_redacted_and_erased(app, crm, cli, folder):
+    crm.record["phone"] = "62345678"  # Only its key says what it is.
+    gateway = app(rules=f"{ALLOW}, {{effect: ask, operation: crm.send}}", pattern=".")
+    run, said = gateway.run("a", user="ann"), {"by": "alice", "reason": f"Zebra {OTHER} {EMAIL}"}
+    arguments = {"to": token_in(run)}
+    id = run.call("crm.send", arguments).approval_id
+    gateway.reject(id, by="alice", reason=f"Zebra 62345678 {OTHER}")
+    assert "Zebra *** ***" in run.call("crm.send", arguments).message
+    id = run.call("crm.send", {"to": "1", "body": "x"}).approval_id
+    gateway.approve(id, always=True, **said)
+    gateway.grant("a", "crm.get", duration="1h", user="ann", **said)
+    gateway.suspend("run", run.id, **said)
+
+    events = json_lines(cli("events", "--json").stdout)
+    reasons = [e["data"]["reason"] for e in events if "Zebra" in (e["data"].get("reason") or "")]
+    assert reasons == ["Zebra *** ***"] * 5
+    gateway.erase(user="ann", by="alice", reason=f"Asked from {OTHER}", confirm=True)
+    gateway.close()
+    assert [v for v in ("Zebra", OTHER) if v.encode() in stored_bytes(folder)] == []
 
 
 def test_a_revealed_value_does_not_come_back_in_base64(app, crm):
@@ -486,6 +522,8 @@ def test_explain_reveals_a_runs_token_without_showing_it(app, cli):
         ({"redact": "{patterns: {s: a+}}"}, {"redact": "{patterns: {s: b+}}"}, "widens"),
         ({"redact": "{kinds: phone, labels: p}"}, {"redact": "phone"}, "widens"),
         ({"redact": "[phone, card]"}, {"redact": "{kinds: [card, phone]}"}, "changes no reach"),
+        ({"redact": "phone"}, {"redact": "{kinds: phone, except: sku}"}, "widens"),
+        ({"redact": "{kinds: phone, except: sku}"}, {"redact": "phone"}, "narrows"),
         ({"agent": "redact: phone,"}, {}, "widens"),
         ({}, {"reveal": "[to, 'copies[].to', body]"}, "widens"),
         ({}, {"reveal": "to"}, "narrows"),

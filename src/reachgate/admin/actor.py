@@ -19,6 +19,7 @@ from reachgate.base.text import quote, remark
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant
 from reachgate.policy.people import RUN_USER, Claims, People
+from reachgate.policy.personal.replace import masked
 from reachgate.policy.policy import Policy
 from reachgate.policy.users import User
 from reachgate.project.project import Project
@@ -138,15 +139,23 @@ class Actor:
 
     def require_auditor(self) -> None:
         """Require someone who sees everything. That gives no right to change anything."""
-        if not self.is_auditor:
-            self.require_admin()
+        if not (self.is_auditor or self.is_admin):
+            raise NotPermitted(
+                phrase(
+                    "permission denied: this is for an auditor, an admin or %(host)s.",
+                    host=self._a_host,
+                )
+            )
 
     def require_admin(self) -> None:
         if not self.is_admin:
-            host = phrase("a host key without limits") if self.is_host else phrase("a host")
             raise NotPermitted(
-                phrase("permission denied: this is for an admin or %(host)s.", host=host)
+                phrase("permission denied: this is for an admin or %(host)s.", host=self._a_host)
             )
+
+    @property
+    def _a_host(self) -> str:
+        return phrase("a host key without limits") if self.is_host else phrase("a host")
 
     def require_reviewer(self) -> None:
         self.require(KeyKind.PERSON, KeyKind.HOST, KeyKind.CI)
@@ -176,14 +185,18 @@ class Actor:
         return self.identity.name
 
     def redact(self, text: str, *others: Project) -> str:
-        """A reason or note as it is stored: without the credentials of this project or `others`."""
+        """A reason or note as it is stored.
+
+        It lacks the credentials of this project and `others`, and all that any `redact` here hides.
+        """
         secrets = self.deployment.secrets
         trusted = (project for project in others if project.is_trusted)
         for project in (self.project, *trusted) if text else ():
             secrets.learn(project.policy.settings.model_dump(exclude_unset=True))
             for name, tool in project.policy.declarations.tools.items():
                 secrets.of_tool(name).learn(tool.config)
-        return remark(secrets.credential_mask.text(text.replace("\0", "")))
+        text = remark(secrets.credential_mask.text(text.replace("\0", "")))
+        return text and masked(text, self.policy.widest_redaction)
 
     def owns(self, owner: str | None) -> bool:
         """Whether the actor is this owner, is in this group, or is an admin or a host."""

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.explain import live_state
+from reachgate.audit import archived
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote
 from reachgate.control.backtest.replay import Backtest, Change
@@ -88,6 +89,8 @@ def backtest(
             candidate.policy.agent(agent_id)
         test = Backtest(tx, candidate, since=since, agent_id=agent_id)
         live, _ = publications.in_use(tx)
+        if archived.has_calls_since(tx, since):
+            test.counts["omits_archived"] = 1
 
         def changes(progress: Callable[[int], None] | None) -> Iterator[Change]:
             for change in test.changes(progress):

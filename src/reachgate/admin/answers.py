@@ -10,14 +10,18 @@ from reachgate.admin.edits import apply_edit, check_edit
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.phrases import one_of, phrase, sentences
 from reachgate.base.text import N_, quote
+from reachgate.base.values import to_json
 from reachgate.gateway.runtime import webhooks
 from reachgate.policy.approvals import Approval, ApprovalState, Transition
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant
 from reachgate.policy.people import RUN_USER, People
+from reachgate.policy.personal.kinds import TOKEN
+from reachgate.policy.personal.redaction import NO_REDACTION
+from reachgate.policy.personal.replace import Replacer, tokens_as_masks
 from reachgate.project.validation import validated
 from reachgate.store.engine.transaction import Transaction, new_id
-from reachgate.store.tables import approvals, grants
+from reachgate.store.tables import approvals, grants, personal
 
 
 def approve(
@@ -30,7 +34,7 @@ def approve(
     version: int | None,
 ) -> Approval:
     """Sign a request, after changing these `arguments`. Raises Misuse or NotPermitted."""
-    listed, reason, edit = actor.policy.people, actor.redact(reason), None
+    listed, reason, edit = actor.policy.people, _redacted(actor, found.id, reason), None
     hooks = actor.policy.settings.approvals.webhooks
     if arguments and found.state is ApprovalState.PENDING:
         with actor.store.read() as tx:
@@ -59,7 +63,7 @@ def approve(
 
 
 def reject(actor: Actor, id: str, person: str, reason: str) -> Approval:
-    listed, reason = actor.policy.people, actor.redact(reason)
+    listed, reason = actor.policy.people, _redacted(actor, id, reason)
 
     def reject(tx: Transaction) -> Approval:
         found = approvals.get(tx, id, lock=True)
@@ -67,6 +71,17 @@ def reject(actor: Actor, id: str, person: str, reason: str) -> Approval:
         return approvals.move(tx, approval, Transition.REJECT, by=person, reason=reason)
 
     return _stored(actor, reject)
+
+
+def _redacted(actor: Actor, id: str, reason: str) -> str:
+    """A reason as it is stored. It can quote a token's value, which no finder knows by itself."""
+    if reason := actor.redact(reason):
+        with actor.store.read() as tx:
+            approval = approvals.get(tx, id)
+            held = to_json([approval.arguments, approval.request, approval.context])
+            values = personal.values_of(tx, approval.trace_id, {m[0] for m in TOKEN.finditer(held)})
+        reason = tokens_as_masks(Replacer(NO_REDACTION, values)(reason)) if values else reason
+    return reason
 
 
 def _stored(actor: Actor, answer: Callable[[Transaction], Approval]) -> Approval:

@@ -7,7 +7,7 @@ from typing import Any
 
 from reachgate.admin.actor import Actor
 from reachgate.audit import archive as archiving
-from reachgate.audit import erasure
+from reachgate.audit import archived, erasure
 from reachgate.audit.archive import Archived
 from reachgate.audit.erasure import Erasure
 from reachgate.base.errors import Misuse, NotPermitted
@@ -30,17 +30,23 @@ def erase(
 ) -> Erasure:
     """Erase a user, or the runs with these entries in their context. Or only preview that."""
     person, subject = _admin(actor, by), Subject(user, context or {})
+    folder, staff = actor.deployment.archive_folder, actor.policy.people.listed
     if not confirm:
-        return erasure.preview(actor.store, subject)
+        return erasure.preview(actor.store, folder, subject, staff)
     if not (reason := actor.redact(reason)).strip():
         raise Misuse(phrase("An erasure needs a reason, for the record."))
-    return erasure.erase(actor.store, subject, person, reason, actor.policy.people.listed)
+    return erasure.erase(actor.store, folder, subject, person, reason, staff)
 
 
 def archive(actor: Actor, before: datetime, by: str | None) -> Archived:
     actor.require(KeyKind.HOST)
     person, staff = _admin(actor, by), actor.policy.people.listed
     return archiving.archive(actor.store, actor.deployment.archive_folder, before, person, staff)
+
+
+def omits_archived(actor: Actor, since: datetime | None) -> bool:
+    with actor.store.read() as tx:
+        return archived.has_calls_since(tx, since)
 
 
 def read_archive(actor: Actor, path: Path) -> Iterator[dict[str, Any]]:
@@ -61,7 +67,7 @@ def _admin(actor: Actor, by: str | None) -> str:
     if not (people.is_person(person) if people.takes_any_name else people.is_admin(person)):
         raise NotPermitted(
             phrase(
-                "permission denied: this is for an admin, and %(person)s is none.",
+                "permission denied: this is for an admin, and %(person)s is not one.",
                 person=quote(person),
             )
         )

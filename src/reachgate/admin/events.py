@@ -21,5 +21,8 @@ def page(
     found = stream.read_page(actor.store, after, limit)
     found.more |= more_expired
     if format == "ocsf":
-        found.events = list(map(to_ocsf, found.events))
+        run_ids = {each["run_id"] for each in found.events if each["run_id"]}
+        with actor.store.read() as tx:
+            users = stream.users_of(tx, run_ids)
+        found.events = [to_ocsf(each, users.get(each["run_id"])) for each in found.events]
     return found

@@ -4,9 +4,11 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from sqlalchemy import true
 
+from reachgate.audit import archived
 from reachgate.store import chain
 from reachgate.store.engine import scrubbing
 from reachgate.store.engine.dialects import SQLite
@@ -28,34 +30,51 @@ class Erasure:
     archived_runs: int
     """How many of those are in archives."""
     calls: int
+    """These and `records` include those in archives, if their files are at hand."""
     records: int
     grants: int
     limits: int
     """The limits that go on counting for this person, under a digest."""
+    matched: bool
+    """Whether the store knows this person, or an earlier erasure of them found runs."""
     id: str | None = None
     """None for a preview."""
     complete: bool = False
     """False for a preview, and if SQLite's files may still hold old copies."""
 
 
-def preview(store: Store, subject: Subject) -> Erasure:
+def preview(
+    store: Store, archive_folder: Path, subject: Subject, staff: Collection[str]
+) -> Erasure:
     with store.read(slow=True) as tx:
         traces = finding.traces_of(tx, subject)
-        kinds = finding.count_records(tx, traces)
+        kinds = archived.count_records(tx, archive_folder, traces)
+        kinds.update(finding.count_records(tx, traces))
+        grants = finding.grants_of(tx, subject.user, traces)
+        limits = finding.counted_entries(tx, subject, {*traces})
+        own_records = finding.control_records(tx, subject.user, subject.names(staff), traces)
         return Erasure(
             len(traces),
             finding.count_archived(tx, traces),
-            kinds.get(CallRecord.kind, 0),
-            sum(kinds.values()),
-            len(finding.grants_of(tx, subject.user, traces)),
-            len(finding.counted_entries(tx, subject, {*traces})),
+            kinds[CallRecord.kind],
+            kinds.total(),
+            len(grants),
+            len(limits),
+            bool(traces or grants or limits) or any(own_records) or finding.was_erased(tx, subject),
         )
 
 
-def erase(store: Store, subject: Subject, by: str, reason: str, staff: Collection[str]) -> Erasure:
+def erase(
+    store: Store,
+    archive_folder: Path,
+    subject: Subject,
+    by: str,
+    reason: str,
+    staff: Collection[str],
+) -> Erasure:
     """Erase in short transactions, while calls go on. If it is cut off, do it again."""
-    found, id = preview(store, subject), new_id("ers")
-    names = {subject.user} - {*staff} if subject.user else set()
+    found, id = preview(store, archive_folder, subject, staff), new_id("ers")
+    names = subject.names(staff)
     remover = Remover(ERASED, ERASED_NAME if by in names else by, staff, id, names)
     record = ErasureRecord(
         id=id,

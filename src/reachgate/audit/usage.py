@@ -6,6 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from reachgate.audit import archived
 from reachgate.base.enums import Verdict
 from reachgate.base.units import calendar_period
 from reachgate.policy.counter_key import CounterKey
@@ -66,6 +67,8 @@ class Usage:
     until: datetime | None
     uses: list[GroupUsage]
     budgets: list[BudgetUse]
+    omits_archived: bool = False
+    """Whether `uses` may lack calls, as they are in archives."""
 
 
 def usage(
@@ -95,7 +98,8 @@ def usage(
             uses[key] = GroupUsage(key[0], key[1], key[2])
         uses[key].add(call)
     spent = [use for use in budgets(tx, policy) if agent in (None, use.agent)]
-    return Usage(since, until, [uses[key] for key in sorted(uses)], spent)
+    omits_archived = archived.has_calls_since(tx, since)
+    return Usage(since, until, [uses[key] for key in sorted(uses)], spent, omits_archived)
 
 
 def budgets(tx: Transaction, policy: Policy) -> Iterator[BudgetUse]:

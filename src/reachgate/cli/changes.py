@@ -11,6 +11,7 @@ import click
 
 from reachgate.base.text import clip, count, quote
 from reachgate.cli import common, remote
+from reachgate.cli.erasure import ARCHIVED_NOTE
 
 if TYPE_CHECKING:
     from reachgate.admin.analysis import BacktestRun
@@ -144,6 +145,8 @@ def backtest(
             grouped = group_changes(test.changes(progress))
     if not as_json:
         _print_changes(test.counts, *grouped)
+    if test.counts["omits_archived"]:
+        common.print_error(ARCHIVED_NOTE)
     if not test.counts["calls"]:
         common.print_error("No recorded call matches, so this proves nothing.")
     failed = (fail_on_change and test.counts["changed"]) or (

@@ -12,6 +12,8 @@ from reachgate.cli import common, remote
 if TYPE_CHECKING:
     from reachgate.audit.erasure import Erasure
 
+ARCHIVED_NOTE = "Archived calls are left out. `reachgate archive --read FILE` prints them."
+
 
 @click.command()
 @click.option("--user", metavar="ID", help="Erase the runs of this user.")
@@ -38,25 +40,32 @@ def erase(
     result = remote.admin(erasure.erase, user, context, remote.person(by), reason, confirm=yes)
     if as_json:
         common.print_json(result)
-    elif yes:
-        click.echo(f"Erased {_summary(result)}. The erasure is on record as {result.id}.")
-    else:
-        click.echo(f"This would erase {_summary(result)}.")
+    elif result.matched and yes:
+        summary = _summary(result, "kept")
+        click.echo(f"Erased {summary}. The erasure is on record as {result.id}.")
+    elif result.matched:
+        click.echo(f"This would erase {_summary(result, 'keep')}.")
         click.echo("Nothing has changed. To erase for good, add --reason TEXT and --yes.")
+    if not result.matched:
+        common.print_error(
+            "Nobody matches, so there is nothing to erase. Check the spelling and the letter case "
+            "with `reachgate trace`."
+        )
     if yes and not result.complete:
         common.print_error(
             "Another process is still reading the old data, so SQLite's files may hold copies. "
             "Run this again when it has finished."
         )
+    if not result.matched or (yes and not result.complete):
         sys.exit(common.EXIT_PROBLEM)
 
 
-def _summary(result: "Erasure") -> str:
+def _summary(result: "Erasure", keep: str) -> str:
     runs = count(result.runs, "run")
     runs += f" ({result.archived_runs:,} in archives)" if result.archived_runs else ""
     text = f"{runs}, {count(result.calls, 'call')} and {count(result.grants, 'grant')}"
     return text + (
-        f", and keep the counts of {count(result.limits, 'limit')}" * bool(result.limits)
+        f", and {keep} the counts of {count(result.limits, 'limit')}" * bool(result.limits)
     )
 
 

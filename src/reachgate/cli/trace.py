@@ -10,6 +10,7 @@ import click
 
 from reachgate.base.text import clip, count
 from reachgate.cli import common, remote
+from reachgate.cli.erasure import ARCHIVED_NOTE
 
 if TYPE_CHECKING:
     from reachgate.admin.models import RecordedCall, Selection
@@ -50,7 +51,7 @@ def trace(
     \b
       reachgate trace --disposition deny --since 1h
     """
-    from reachgate.admin import queries
+    from reachgate.admin import erasure, queries
     from reachgate.admin.models import CALL_FIELDS, RunFilter, Selection
     from reachgate.base.enums import Verdict
 
@@ -72,6 +73,8 @@ def trace(
         common.print_csv(CALL_FIELDS, (call.fields() for call in found))
     else:
         print_calls(list(found), cut_at=None if limit else _DEFAULT_ROWS)
+    if erasure.omits_archived(common.actor(), selection.since):
+        common.print_error(ARCHIVED_NOTE)
 
 
 def _export(selection: "Selection") -> Iterator["RecordedCall"]:

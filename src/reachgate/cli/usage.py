@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.cli import common
+from reachgate.cli.erasure import ARCHIVED_NOTE
 
 if TYPE_CHECKING:
     from reachgate.audit.usage import Usage
@@ -43,6 +44,8 @@ def usage(
         common.print_csv(["kind", *dict.fromkeys(field.name for field in fields)], rows)
     else:
         _print_tables(report, groups)
+    if report.omits_archived:
+        common.print_error(ARCHIVED_NOTE)
 
 
 def _print_tables(report: "Usage", groups: list[str]) -> None:

@@ -25,7 +25,8 @@ def redact_input(tx: Transaction, redaction: Redaction, root_id: str, value: Any
 
 def redact_in_run(tx: Transaction, redaction: Redaction, root_id: str, value: Any) -> Any:
     """JSON values as a model may see them. The values of new tokens are stored for the root run."""
-    replacer = Replacer(redaction, sign=personal.signer(tx.digest, root_id))
+    typed = personal.typed(tx, root_id) if redaction.has_tokens else ()
+    replacer = Replacer(redaction, sign=personal.signer(tx.digest, root_id), typed=typed)
     shown = replacer(value)
     personal.add_tokens(tx, root_id, replacer.tokens)
     return shown

@@ -55,12 +55,12 @@ _INFORMATIONAL, _LOW, _MEDIUM = _Term(1, "Informational"), _Term(2, "Low"), _Ter
 _UNUSUAL = ("suspension.started", "publication.rolled_back", "erasure.started", "trace.key_rotated")
 
 
-def to_ocsf(event: Mapping[str, Any]) -> dict[str, Any]:
-    """The OCSF form of an event from `event_of`."""
+def to_ocsf(event: Mapping[str, Any], user_id: str | None = None) -> dict[str, Any]:
+    """The OCSF form of an event from `event_of`, whose run is for this user."""
     type, data = event["type"], event["data"]
     status = _SUCCESS
     if type.startswith("call."):
-        event_class, activity, own = _API, _call_activity(event), _call(event)
+        event_class, activity, own = _API, _call_activity(event), _call(event, user_id)
         status = _STATUSES.get(data.get("disposition") or data.get("status"), _SUCCESS)
     elif type == "console.sign_in":
         event_class, activity, own = _AUTHENTICATION, _Term(1, "Logon"), _sign_in(data)
@@ -81,7 +81,7 @@ def to_ocsf(event: Mapping[str, Any]) -> dict[str, Any]:
         "severity": severity.name,
         "status_id": status.id,
         "status": status.name,
-        "message": data.get("message") or type,
+        "message": type if status is _SUCCESS else _cause(data) or type,
         "metadata": {
             "version": OCSF_VERSION,
             "product": {"name": _PRODUCT, "vendor_name": _PRODUCT, "version": _product_version()},
@@ -96,12 +96,19 @@ def to_ocsf(event: Mapping[str, Any]) -> dict[str, Any]:
     return {**_without_empty(translated), "unmapped": event}
 
 
+def _cause(data: Mapping[str, Any]) -> str:
+    """Why a call did not succeed, without the notes on redaction, which are for the model."""
+    message: str = data.get("message") or ""
+    cause = message.rpartition("Redacted: ")[0] if data.get("redacted_kinds") else message
+    return cause.strip()
+
+
 def _call_activity(event: Mapping[str, Any]) -> _Term:
     action = event["data"].get("action") or event["type"].removeprefix("call.")
     return _CALL_ACTIVITIES.get(action) or _Term(_OTHER, action.capitalize())
 
 
-def _call(event: Mapping[str, Any]) -> dict[str, Any]:
+def _call(event: Mapping[str, Any], user_id: str | None) -> dict[str, Any]:
     data = event["data"]
     decisions = [
         {"decision": data["disposition"], "policy": {"uid": rule, "version": data["revision"]}}
@@ -109,7 +116,7 @@ def _call(event: Mapping[str, Any]) -> dict[str, Any]:
     ]
     return {
         "api": {"operation": event["operation"] or "?", "request": {"uid": event["request_id"]}},
-        "actor": {**_agent(event), "authorizations": decisions},
+        "actor": {**_agent(event), "user": {"uid": user_id}, "authorizations": decisions},
         "src_endpoint": {"svc_name": event["agent_id"] or "?"},
         "resources": [{"name": name} for name in data.get("resources", ())],
         "status_code": data.get("reason"),

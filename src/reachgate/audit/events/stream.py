@@ -1,6 +1,7 @@
 """Reading the event stream: every record once, in one order for all readers, from any cursor."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -15,7 +16,7 @@ from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import codec
-from reachgate.store.schema import archived_spans
+from reachgate.store.schema import archived_spans, runs
 from reachgate.store.tables import event_order
 
 MAX_PAGE_CHARACTERS = 4 << 20
@@ -67,6 +68,12 @@ def read_page(store: Store, after: str | None, limit: int) -> EventPage:
         page = _PageReader(tx, cursor).read(limit)
     page.more |= more
     return page
+
+
+def users_of(tx: Transaction, run_ids: Collection[str]) -> dict[str, str | None]:
+    """The ids of these runs' users. An erased run has none."""
+    query = select(runs.c.id, runs.c.user_id).where(runs.c.id.in_(run_ids))
+    return {row.id: row.user_id for row in tx.rows(query)}
 
 
 def _checked(tx: Transaction, cursor: Cursor) -> Cursor:

@@ -140,6 +140,8 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
         approved.id if approved else holding.update(tx, prepared, run, decision, history)
     )
     key = key and _keep_key(tx, prepared, history, key)
+    if decision.verdict is not Verdict.DENY:
+        personal.add_typed(tx, run.trace_id, request_id, prepared.redactor.typed)
     admission: Admission
     if decision.verdict is Verdict.ALLOW:
         admission = _allow(tx, prepared, run, decision, history)

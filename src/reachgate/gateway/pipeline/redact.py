@@ -6,6 +6,7 @@ from an approver. Only what the tool itself says is searched for echoes of it.
 
 Personal data is redacted by value too, after the credentials. Only a result, an error or a progress
 message gets new tokens. Elsewhere a revealed value gets its token back, and any other a mask.
+A value that the agent has typed itself always gets a mask.
 """
 
 import re
@@ -17,6 +18,7 @@ from reachgate.base.text import clip
 from reachgate.base.values import Selector, leaves, map_leaves, to_json
 from reachgate.policy.call import Call
 from reachgate.policy.personal.replace import Replacer, Signer
+from reachgate.policy.personal.typed import NOTHING_TYPED, TypedValues
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import PATH, Resource, Template
 from reachgate.store.engine.transaction import Transaction
@@ -29,8 +31,9 @@ _AT_CUT = re.compile(r'(?<=["\'\[,:])[^"\'\[,:…]{1,300}(?=…)|(?<=…)[^"\',]
 class Redactor:
     """Redacts the parts of one call."""
 
-    def __init__(self, secrets: Secrets, call: Call) -> None:
+    def __init__(self, secrets: Secrets, call: Call, typed: TypedValues = NOTHING_TYPED) -> None:
         self._secrets = secrets
+        self.typed = self._typed_in_run = typed
         self._call = call
         self.credentials = secrets.credential_mask
         self._selectors = list(map(Selector, call.secret))
@@ -55,6 +58,8 @@ class Redactor:
         self._sign = personal.signer(tx.digest, root_id)
         if policy.has_reveal:
             self._revealed = personal.revealed(tx, root_id) | dict(self._call.revealed)
+        if self._call.redaction.has_tokens or self._revealed:
+            self._typed_in_run = personal.typed(tx, root_id) | self.typed
 
     @property
     def hides_personal(self) -> bool:
@@ -62,7 +67,7 @@ class Redactor:
 
     def replacer(self) -> Replacer:
         """For all that the tool says in one answer. It remembers the kinds and the new tokens."""
-        return Replacer(self._call.redaction, self._revealed, self._sign)
+        return Replacer(self._call.redaction, self._revealed, self._sign, self._typed_in_run)
 
     def without_encoded(self, value: _T) -> _T:
         """A redacted answer without the base64 forms of the values that this call revealed."""
@@ -71,9 +76,10 @@ class Redactor:
 
     def personal(self, value: _T) -> _T:
         """JSON values without personal data. It makes no new token."""
-        return (
-            Replacer(self._call.redaction, self._revealed)(value) if self.hides_personal else value
-        )
+        if not self.hides_personal:
+            return value
+        shown: _T = Replacer(self._call.redaction, self._revealed, None, self._typed_in_run)(value)
+        return shown
 
     def text(self, text: str) -> str:
         """A text that a person or an agent wrote, without credentials or personal data."""

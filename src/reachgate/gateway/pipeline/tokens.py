@@ -11,6 +11,8 @@ from reachgate.gateway.transport import CallRequest, RunTokens
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.operations import Operation
 from reachgate.policy.personal.reveal import MAX_REVEALED, tokens_in
+from reachgate.policy.personal.typed import NOTHING_TYPED, TypedValues, typed_in
+from reachgate.policy.policy import Policy
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import personal
@@ -38,6 +40,15 @@ def with_tokens(store: Store, operations: Iterable[Operation], request: CallRequ
             RunTokens(run.trace_id, personal.values_of(tx, run.trace_id, tokens)) if run else None
         )
     return dataclasses.replace(request, tokens=found)
+
+
+def typed_by_agent(policy: Policy, request: CallRequest) -> TypedValues:
+    """The personal values that the agent wrote out. A resumed call's were stored when held."""
+    caller = request.caller
+    if not request.resumes and policy.gives_tokens([caller.agent_id, *caller.askers]):
+        with contextlib.suppress(Refused):
+            return typed_in(read_arguments(request.arguments), policy.widest_redaction)
+    return NOTHING_TYPED
 
 
 def refusal(tx: Transaction, prepared: "PreparedCall", run: StoredRun) -> Refused | None:

@@ -24,6 +24,7 @@ from reachgate.store.records.kinds import (
     ARCHIVED,
     ApprovalRecord,
     CallRecord,
+    ErasureRecord,
     KeyRecord,
     LoginRecord,
     RemovalRecord,
@@ -75,6 +76,10 @@ class Subject:
         if self.user is not None:
             return {"user": self.user}
         return {CONTEXT + name: as_text(self.context[name]) for name in sorted(self.context)}
+
+    def names(self, staff: Collection[str]) -> set[str]:
+        """The names to erase. One of the project's people keeps theirs."""
+        return {self.user} - {*staff} if self.user else set()
 
     def digest(self, keyed: Digest) -> str:
         return keyed("subject", canonical(self.values))
@@ -131,6 +136,16 @@ def count_records(tx: Transaction, trace_ids: Collection[str]) -> dict[str, int]
 def count_archived(tx: Transaction, trace_ids: Collection[str]) -> int:
     archived = table.c.archive.is_not(None), is_in(tx, table.c.id, trace_ids)
     return int(tx.rows(select(func.count()).where(*archived))[0][0])
+
+
+def was_erased(tx: Transaction, subject: Subject) -> bool:
+    """Whether an earlier erasure found runs of this subject."""
+    own = records.c.chain == chain.CONTROL, records.c.kind == ErasureRecord.kind
+    earlier = map(codec.decode, tx.rows(select(records).where(*own)))
+    digests = {
+        each.subject_digest for each in earlier if isinstance(each, ErasureRecord) and each.runs
+    }
+    return subject.digest(tx.digest) in digests
 
 
 def grants_of(tx: Transaction, user: str | None, trace_ids: Collection[str]) -> list[str]:

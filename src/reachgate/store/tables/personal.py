@@ -1,7 +1,7 @@
 """The personal values behind a run's tokens and approvals, encrypted.
 
-Every row is under the id of a root run, which its child runs share, so `forget` deletes all of a
-run's at once. Rows are only added, and so none needs a lock.
+Every row is under the id of a root run, which its child runs share. Pruning and erasure delete
+them by that id. Rows are only added, and so none needs a lock.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -14,6 +14,7 @@ from sqlalchemy import bindparam, select
 from reachgate.policy.approvals import Approval
 from reachgate.policy.personal.echoes import HiddenValue
 from reachgate.policy.personal.replace import NewToken, Signer
+from reachgate.policy.personal.typed import TypedValues
 from reachgate.store import unmasked
 from reachgate.store.engine.prepared import Prepared, Row
 from reachgate.store.engine.transaction import Digest, Transaction
@@ -34,6 +35,8 @@ class _RowKind(StrEnum):
     """A token's value, as a longer text spelt it."""
     REVEALED = "revealed"
     """A token's value that a tool was given, and so could say again."""
+    TYPED = "typed"
+    """The values that an agent first wrote out in one call."""
     APPROVAL = "approval"
     """The fields of an approval request that are stored redacted."""
 
@@ -66,6 +69,17 @@ def revealed(tx: Transaction, run_id: str) -> dict[str, HiddenValue]:
     return _values(tx, tx.rows(_ALL, run=run_id, of=_RowKind.REVEALED.value))
 
 
+def add_typed(tx: Transaction, run_id: str, request_id: str, values: TypedValues) -> None:
+    if values and not (known := typed(tx, run_id)).is_full and values.normals - known.normals:
+        _add(tx, run_id, {(_RowKind.TYPED, request_id): sorted(values.normals - known.normals)})
+
+
+def typed(tx: Transaction, run_id: str) -> TypedValues:
+    """The values that this run's agents have written out in their calls."""
+    rows = tx.rows(_ALL, run=run_id, of=_RowKind.TYPED.value)
+    return TypedValues(frozenset(normal for row in rows for normal in _decrypted(tx, row) or ()))
+
+
 def add_true_fields(tx: Transaction, approval: Approval, true: Mapping[str, Any]) -> None:
     """Keep the true form of those of an approval's fields that differ from it."""
     if changed := {name: true[name] for name in true if true[name] != getattr(approval, name)}:
@@ -83,11 +97,6 @@ def with_true_fields(tx: Transaction, approval: Approval) -> Approval:
     """An approval as its approver sees it."""
     row = tx.row(_ONE, run=approval.trace_id, of=_RowKind.APPROVAL.value, named=approval.id)
     return replace(approval, **true) if row and (true := _decrypted(tx, row)) else approval
-
-
-def forget(tx: Transaction, run_ids: Sequence[str]) -> int:
-    """Delete all values of these root runs. Their tokens then stand for nothing."""
-    return tx.run(personal_values.delete().where(_COLUMNS.run_id.in_(run_ids)))
 
 
 def _add(tx: Transaction, run_id: str, values: Mapping[tuple[_RowKind, str], Any]) -> None:
