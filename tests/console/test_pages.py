@@ -3,7 +3,6 @@ import pytest
 from reachgate.adapters.base import Adapter
 from reachgate.admin import review
 from reachgate.project.project import Project
-from reachgate.store import browsing
 from reachgate.store.tables import publications
 from tests.console.desk import FUNCTIONS, PROJECT, SECTIONS, links_in, text_of
 from tests.support import eventually, traced
@@ -133,8 +132,7 @@ def walk(person, path, pattern):
 
 
 @pytest.mark.databases()
-def test_lists_are_paged_and_searched_without_loss(serve, clock, monkeypatch):
-    monkeypatch.setattr(browsing, "RUNS_SCANNED", 7)
+def test_lists_are_paged_and_searched_without_loss(serve, clock):
     server = serve(clock=clock)  # It stands still, so only ids tell the rows apart.
     made = []
     for number in range(28):
@@ -168,6 +166,7 @@ def test_a_long_run_is_stepped_through_across_stretches(serve, monkeypatch):
     from reachgate.server.console.pages import runs
 
     monkeypatch.setattr(runs, "STEPS_SHOWN", 5)
+    monkeypatch.setattr(runs, "STEPS_LISTED", 3)
     server = serve()
     run = server.gateway.run("helper", request="Read them all")
     made = [run.call("notes.read", {"name": f"note-{n}."}) for n in range(11)]

@@ -14,7 +14,7 @@ REMOVED = {
     "observations": "digests",
     "personal_values": "name value",
     "answers": "key",
-    "approvals": "fingerprint subject wording held_call reason",
+    "approvals": "fingerprint subject wording held_call reason search_text",
     "grants": "reason user_id waives",
     "suspensions": "reason",
     "deliveries": "body error",
@@ -28,6 +28,7 @@ REMOVED = {
 
 REWRITTEN = {
     "records": "body operation",
+    "search_texts": "text operation",
     "runs": "closed_by",
     "counters": "key",
     "hits": "key",
@@ -56,6 +57,7 @@ KEPT = {
     "records": "id chain seq at kind agent_id run_id trace_id request_id parent_request_id "
     "disposition version observed erased removal_seq",
     "archived_spans": "chain last first previous mac archive",
+    "search_texts": "at agent_id seq kind trace_id disposition",
     "chains": "name seq mac seal",
     "payloads": "id request_id trace_id at",
     "summaries": "request_id",

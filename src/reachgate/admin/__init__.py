@@ -14,6 +14,9 @@ actor may see, and raises NotPermitted for what they may not do. Unless it is as
     explain       why a call was decided so, how one would be, and who can reach what
     analysis      diff, backtest and suggest
     queries       the trace, runs, replay, usage and counts
+    run_access    what the owners of different agents see of one run
+    causes        the rule, limit or setting that decided a recorded call
+    history       who did what, when and why
     maintenance   verify, prune, move and reload
     health        the checks of `doctor`, on a running gateway
     models        the store's value types, which these functions take and return

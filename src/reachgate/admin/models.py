@@ -1,6 +1,6 @@
 """The store's value types that the admin functions take and return. None can reach the database."""
 
-from reachgate.store.browsing import Counts, Search
+from reachgate.store.browsing import Counts, Period, Search
 from reachgate.store.calls import FIELDS as CALL_FIELDS
 from reachgate.store.calls import RecordedCall, Selection
 from reachgate.store.engine.setup import WrongStore
@@ -15,6 +15,7 @@ __all__ = [
     "HostLimits",
     "Key",
     "KeyKind",
+    "Period",
     "Publication",
     "RecordedCall",
     "RunFilter",

@@ -23,7 +23,7 @@ from reachgate.policy.rules.evaluation import evaluators_for, is_capable
 from reachgate.policy.rules.patterns import is_pattern
 from reachgate.project.validation import validated
 from reachgate.store import browsing, calls
-from reachgate.store.browsing import Search
+from reachgate.store.browsing import Period, Search
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.redactions import redacted_input
@@ -159,12 +159,11 @@ def also_allowed(actor: Actor, proposal: Proposal, besides: str) -> AlsoAllowed:
         found = [
             calls.get(tx, id)
             for verdict in (Verdict.DENY, Verdict.ASK)
-            for id in browsing.find_calls(
+            for id in browsing.newest_calls(
                 tx,
                 scope,
-                Search("", proposal.agent, verdict),
+                Search("", proposal.agent, verdict, period=Period(tx.now - LOOK_BACK)),
                 MAX_TRIED + 1,
-                since=tx.now - LOOK_BACK,
             )
             if id != besides
         ]

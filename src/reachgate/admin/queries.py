@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import chain, islice
 from typing import Generic, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
@@ -12,7 +13,8 @@ from reachgate.admin.run_access import run_access
 from reachgate.audit import activity, timeline
 from reachgate.audit import usage as metering
 from reachgate.audit.activity import AgentDenials, Slot
-from reachgate.audit.timeline import Step
+from reachgate.audit.outline import Outline, outline
+from reachgate.audit.timeline import Part, Step
 from reachgate.audit.usage import GROUPS, BudgetUse, Usage
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotFound
@@ -21,7 +23,7 @@ from reachgate.base.text import quote
 from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 from reachgate.policy.approvals import Approval
 from reachgate.store import browsing, calls, records
-from reachgate.store.browsing import Counts, Search
+from reachgate.store.browsing import Counts, Period, Search
 from reachgate.store.calls import RecordedCall, Selection
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.run_filter import RunFilter
@@ -40,6 +42,10 @@ class Page(Generic[T]):
     items: list[T]
     older: str | None
     """The `before` of the next page, if there may be one."""
+    total: int
+    """The number of items on all pages."""
+    is_exact: bool = True
+    """False if there were too many to look into, so that `total` is only a lower bound."""
 
 
 @dataclass
@@ -57,8 +63,6 @@ class Refusals:
 
 class ReplayPage(NamedTuple):
     steps: list[Step]
-    after: int
-    """The position after which the page starts. 0 on the first page."""
     following: Step | None
     """The first step of the next page."""
 
@@ -161,15 +165,23 @@ def calls_before(actor: Actor, approval: Approval, limit: int) -> list[RecordedC
         return calls.latest(tx, selection, limit) if actor.sees_approval(approval) else []
 
 
+def result_of(actor: Actor, found: RecordedCall) -> list[Part]:
+    """The result of a call from `call`, if it had one that was not erased."""
+    if not (found.ended and found.ended.payload_digest) or found.decided.erased:
+        return []
+    with actor.store.read() as tx:
+        return timeline.payload_parts(tx, "result", found.request_id)
+
+
 def find_calls(actor: Actor, search: Search, size: int, before: str = "") -> Page[RecordedCall]:
     scope = actor.scope
     if scope and search.runs.entries:
         scope = scope._replace(operations=())
     with actor.store.read() as tx:
-        ids = browsing.find_calls(tx, scope, search, size + 1, before=before)
-        older = ids[size - 1] if len(ids) > size else None
+        ids, total = browsing.find_calls(tx, scope, search, size + 1, before)
         found = calls.with_runs(tx, [calls.get(tx, id) for id in ids[:size]])
-    return Page([each for each in found if _shows(actor, each, search.runs)], older)
+    shown = [each for each in found if _shows(actor, each, search.runs)]
+    return Page(shown, ids[size - 1] if ids[size:] else None, total)
 
 
 def find_approvals(
@@ -183,23 +195,28 @@ def find_approvals(
 ) -> Page[Approval]:
     """The requests whose calls are still `held`, or else all the others, that `keep` accepts."""
     with actor.store.read() as tx:
-        ids = browsing.find_approvals(tx, search, APPROVALS_SCANNED, pending=held, before=before)
-        seen: list[Approval] = []
-        visible = filter(actor.sees_approval, (approvals.get(tx, id) for id in ids))
-        for approval in filter(keep, visible):
-            if len(seen) == size:
-                return Page(seen, seen[-1].id)
-            seen.append(for_actor(tx, actor, approval))
-    return Page(seen, ids[-1] if len(ids) == APPROVALS_SCANNED else None)
+
+        def scan(start: str) -> tuple[Iterator[Approval], str | None]:
+            ids = browsing.find_approvals(tx, search, APPROVALS_SCANNED, pending=held, before=start)
+            seen = filter(actor.sees_approval, approvals.each(tx, ids))
+            return filter(keep, seen), ids[-1] if len(ids) == APPROVALS_SCANNED else None
+
+        matching, unread = scan(before)
+        found = list(islice(matching, size + 1))
+        older = found[size - 1].id if found[size:] else unread
+        items = [for_actor(tx, actor, approval) for approval in found[:size]]
+        if actor.sees_all and keep is None:
+            return Page(items, older, browsing.count_approvals(tx, search, pending=held))
+        counted, unread = scan("") if before else (chain(found, matching), unread)
+        return Page(items, older, sum(1 for _ in counted), is_exact=unread is None)
 
 
 def find_runs(actor: Actor, search: Search, size: int, before: str = "") -> Page[StoredRun]:
-    if named := find_root_run(actor, search.text):
-        return Page([named], None)
-    agents = None if actor.sees_all else actor.own_agents
+    scope = actor.scope
     with actor.store.read() as tx:
-        ids, older = browsing.find_runs(tx, agents, search, size, before)
-        return Page([run_access(tx, actor, id).run(runs.get(tx, id)) for id in ids], older)
+        ids, total = browsing.find_runs(tx, scope, search, size + 1, before)
+        found = [run_access(tx, actor, id).run(runs.get(tx, id)) for id in ids[:size]]
+    return Page(found, ids[size - 1] if ids[size:] else None, total)
 
 
 def root_run(actor: Actor, name: str) -> StoredRun:
@@ -235,17 +252,18 @@ def replay_html(actor: Actor, root: StoredRun) -> Iterator[str]:
         yield from report.html(tx, root)
 
 
-def replay_page(
-    actor: Actor, root: StoredRun, size: int, *, after: int = 0, around: int = 0
-) -> ReplayPage:
-    """The steps `after` a position, or a page that leads up to the position `around`."""
+def replay_page(actor: Actor, root: StoredRun, size: int, *, after: int = 0) -> ReplayPage:
+    """The steps `after` a position."""
     with actor.store.read() as tx:
-        if around:  # A record is at most one step, so a page from this far back reaches it.
-            after = browsing.position_before(tx, root.id, around, size * 4 // 5)
         steps = list(_visible_steps(actor, tx, root, after, size + 1))
     if not steps:
         raise NotFound(phrase("The run %(id)s has no such step.", id=root.id))
-    return ReplayPage(steps[:size], after, steps[size] if steps[size:] else None)
+    return ReplayPage(steps[:size], steps[size] if steps[size:] else None)
+
+
+def outline_of(actor: Actor, root: StoredRun) -> Outline:
+    with actor.store.read() as tx:
+        return outline(tx, root)
 
 
 def position_of(actor: Actor, root: StoredRun, request_id: str) -> int:
@@ -263,26 +281,26 @@ def _visible_steps(
 
 
 def count_by_run(actor: Actor, roots: Sequence[StoredRun]) -> dict[str, Counts]:
+    """The calls of each run that the actor sees."""
     with actor.store.read() as tx:
-        return browsing.count_by_run(tx, [root.id for root in roots])
+        return browsing.count_by_run(tx, actor.scope, [root.id for root in roots])
 
 
-def count_by_agent(actor: Actor, span: str) -> dict[str, Counts]:
+def count_by_agent(actor: Actor, period: Period) -> dict[str, Counts]:
     with actor.store.read() as tx:
-        since = activity.start_of(span, tx.now, actor.policy.zone)
-        return browsing.count_by_agent(tx, actor.scope, since)
+        return browsing.count_by_agent(tx, actor.scope, period)
 
 
-def count_over_time(actor: Actor, span: str, agent_id: str = "") -> list[Slot]:
+def count_over_time(actor: Actor, span: str, now: datetime, agent_id: str = "") -> list[Slot]:
     scope = None if agent_id and actor.sees_agent(agent_id) else actor.scope
     with actor.store.read() as tx:
-        return activity.activity(tx, scope, span, actor.policy.zone, agent_id)
+        return activity.activity(tx, scope, span, now.astimezone(actor.policy.zone), agent_id)
 
 
-def most_denied(actor: Actor, limit: int) -> list[AgentDenials]:
-    """The agents with the most recently denied calls. Unlike `refusals`, it reads only indexes."""
+def most_denied(actor: Actor, period: Period, limit: int) -> list[AgentDenials]:
+    """The agents with the most denied calls. Unlike `refusals`, it reads only indexes."""
     with actor.store.read() as tx:
-        return activity.most_denied(tx, actor.scope, tx.now - RECENT, limit)
+        return activity.most_denied(tx, actor.scope, period, limit)
 
 
 def refusals(actor: Actor) -> list[Refusals]:

@@ -1,11 +1,12 @@
 """Counts of allowed, held and denied calls over time."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
+import itertools
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from reachgate.base.enums import Verdict
 from reachgate.store import browsing, calls
-from reachgate.store.browsing import Counts, Search, VisibilityScope
+from reachgate.store.browsing import Counts, Period, Search, VisibilityScope
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction
 
@@ -19,6 +20,8 @@ SPANS = {
 
 class Slot(NamedTuple):
     start: datetime
+    """A round time. The first slot's period begins after it."""
+    period: Period
     counts: Counts
 
 
@@ -29,20 +32,28 @@ class AgentDenials(NamedTuple):
     last: RecordedCall
 
 
+def last(span: str, now: datetime) -> Period:
+    """Exactly the last hour, day or week, up to and including `now`."""
+    number, length = SPANS[span]
+    return Period(now - length * number, now + timedelta.resolution)
+
+
 def activity(
-    tx: Transaction, scope: VisibilityScope | None, span: str, zone: tzinfo, agent_id: str = ""
+    tx: Transaction, scope: VisibilityScope | None, span: str, now: datetime, agent_id: str = ""
 ) -> list[Slot]:
-    """The slots of a span, oldest first. They begin at round times, and the last includes now."""
+    """The slots that make up `last`, oldest first. They meet at round times in `now`'s zone."""
     number, length = SPANS[span]
-    starts = (start_of(span, tx.now, zone) + length * index for index in range(number))
-    return [Slot(at, browsing.count_calls(tx, scope, at, at + length, agent_id)) for at in starts]
-
-
-def start_of(span: str, now: datetime, zone: tzinfo) -> datetime:
-    number, length = SPANS[span]
-    wall = now.astimezone(zone).replace(tzinfo=UTC)
+    wall = now.replace(tzinfo=UTC)
     since_midnight = wall - wall.replace(hour=0, minute=0, second=0, microsecond=0)
-    return now - since_midnight % length - length * (number - 1)
+    now = now.astimezone(UTC)
+    first = now - since_midnight % length - length * number
+    starts = [first + length * index for index in range(number + 1)]
+    since, until = last(span, now)
+    periods = map(Period._make, itertools.pairwise([since, *starts[1:], until]))
+    return [
+        Slot(at, period, browsing.count_calls(tx, scope, Search("", agent_id, period=period)))
+        for at, period in zip(starts, periods, strict=True)
+    ]
 
 
 def total_counts(slots: list[Slot]) -> Counts:
@@ -50,13 +61,15 @@ def total_counts(slots: list[Slot]) -> Counts:
 
 
 def most_denied(
-    tx: Transaction, scope: VisibilityScope | None, since: datetime, limit: int
+    tx: Transaction, scope: VisibilityScope | None, period: Period, limit: int
 ) -> list[AgentDenials]:
     """The agents with the most denied calls, highest first."""
-    counted = browsing.count_by_agent(tx, scope, since)
+    counted = browsing.count_by_agent(tx, scope, period)
     ranked = sorted((-counts.refused, id) for id, counts in counted.items() if counts.refused)
     return [
-        AgentDenials(-negated, calls.get(tx, last))
+        AgentDenials(-negated, calls.get(tx, newest))
         for negated, id in ranked[:limit]
-        for last in browsing.find_calls(tx, scope, Search("", id, Verdict.DENY), 1, since=since)
+        for newest in browsing.newest_calls(
+            tx, scope, Search("", id, Verdict.DENY, period=period), 1
+        )
     ]

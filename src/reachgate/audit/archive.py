@@ -27,7 +27,7 @@ from reachgate.store.records import codec, removal
 from reachgate.store.records.kinds import ARCHIVED, ArchiveRecord, Record
 from reachgate.store.schema import archived_spans, records
 from reachgate.store.schema import runs as run_table
-from reachgate.store.tables import payloads, runs
+from reachgate.store.tables import payloads, runs, search_texts
 
 RECORDS_IN_FILE = 2000
 RUNS_IN_FILE = 100
@@ -144,7 +144,9 @@ def _commit(tx: Transaction, traces: Sequence[_Trace], name: str, sha256: str, b
     chain.append(tx, record)  # First, or SQLite could give it the position of a deleted record.
     for span in spans:
         tx.insert(archived_spans, **span._asdict(), archive=name)
-    jobs.forget_beside(tx, tx.rows(select(records).where(chosen)))
+    leaving = tx.rows(select(records).where(chosen))
+    jobs.forget_beside(tx, leaving)
+    search_texts.delete(tx, leaving)
     for trace, family in zip(traces, families, strict=True):
         _empty(tx, trace, family, name, by)
     tx.run(records.delete().where(chosen))

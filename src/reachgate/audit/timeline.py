@@ -35,6 +35,8 @@ from reachgate.store.records.kinds import (
 from reachgate.store.tables import payloads, runs
 from reachgate.store.tables.runs import StoredRun
 
+ALWAYS_STEPS = ("call", "run", "request", "model", "message", "close", "repeat", "key")
+"""The kinds of record that are a step whatever they hold."""
 _APPROVAL_TITLES = {
     Transition.SIGN: N_("%(name)s agreed, and another approver is needed"),
     Transition.APPROVE: N_("%(name)s approved"),
@@ -115,18 +117,29 @@ def steps(
     reader = _StepBuilder(tx)
     pairs = itertools.pairwise(itertools.chain(records.stream(tx, root.id, after=after), [None]))
     found = (
-        reader.step(record)
-        for record, following in pairs
-        if record and not _is_shown_with(record, following)
+        reader.step(record) for record, following in pairs if record and is_step(record, following)
     )
-    return itertools.islice(filter(None, found), limit)
+    return itertools.islice(found, limit)
 
 
-def _is_shown_with(record: Record, following: Record | None) -> bool:
-    """Whether a record holds labels that are shown with the call that follows it."""
-    if not isinstance(record, LabelsRecord) or not isinstance(following, CallRecord):
-        return False
-    return following.run_id == record.run_id and bool(following.new_labels)
+def is_step(record: Record, following: Record | None) -> bool:
+    """Whether a record is a step. An outcome is shown with its call, and so are its new labels."""
+    match record, following:
+        case LabelsRecord(), CallRecord() as call:
+            return call.run_id != record.run_id or not call.new_labels
+        case ApprovalRecord() as approval, _:
+            return approval.action in _APPROVAL_TITLES
+        case RemovalRecord() as removal, _:
+            return removal.ends_run and record.run_id == record.trace_id
+    return record.kind in (*ALWAYS_STEPS, LabelsRecord.kind)
+
+
+def payload_parts(tx: Transaction, label: str, request_id: str) -> list[Part]:
+    """A stored result or text, or what is left of it."""
+    if (body := payloads.find(tx, request_id)) is not None:
+        return [Part(label, json.loads(body))]
+    summary = payloads.summary(tx, request_id) or phrase("it is no longer kept")
+    return [Part(f"{label} (pruned)", summary)]
 
 
 def format_value(value: Any, *, indent: int | None = None) -> str:
@@ -143,8 +156,7 @@ class _StepBuilder:
         self._depths: dict[str, int] = {}
         self._locations: dict[str, dict[str, str | None]] = {}
 
-    def step(self, record: Record) -> Step | None:
-        """The step for a record. None if another step already shows it."""
+    def step(self, record: Record) -> Step:
         if record.run_id not in self._depths:
             run = runs.find(self._tx, record.run_id)
             self._depths[record.run_id] = len(run.ancestors) if run else 0
@@ -163,7 +175,7 @@ class _StepBuilder:
             case MessageRecord():
                 title = _MESSAGE_TITLES[record.type]
                 step.set_title(title, sender=record.sender, recipient=record.recipient)
-                step.parts = self._payload(record.type, record.request_id)
+                step.parts = payload_parts(self._tx, record.type, record.request_id)
             case ApprovalRecord(action=action) if action in _APPROVAL_TITLES:
                 step.set_title(_APPROVAL_TITLES[action], name=record.by or "")
                 step.status = record.state
@@ -186,17 +198,15 @@ class _StepBuilder:
                 step.set_title(N_("Repeats %(call)s, and gets its outcome"), call=record.request_id)
             case KeyRecord():
                 step.title, step.parts = record.kind, _key_parts(record)
-            case RemovalRecord(ends_run=True) if record.run_id == record.trace_id:
+            case RemovalRecord():
                 step.set_title(_REMOVAL_TITLES[record.cause])
-            case _:
-                return None
         if record.erased:
             kept = (part for part in step.parts if part.value and "(pruned)" not in part.label)
             step.parts = [Part("content", record.erased), *kept]
         return step
 
     def _model(self, step: Step, record: ModelRecord) -> None:
-        step.parts = self._payload("turn", record.request_id)
+        step.parts = payload_parts(self._tx, "turn", record.request_id)
         if step.parts and isinstance(content := step.parts[0].value, dict):
             parts = [
                 Part(name, value) for name, value in content.items() if value not in (None, "")
@@ -244,17 +254,11 @@ class _StepBuilder:
         step.parts = [Part("arguments", record.checked), *(part for part in parts if part.value)]
         if ended := call.ended:
             if ended.payload_digest:
-                step.parts += self._payload("result", call.request_id)
+                step.parts += payload_parts(self._tx, "result", call.request_id)
             took = f"{ended.latency_ms:,.1f} ms"
             if ended.retries:
                 took = phrase("%(time)s, in %(num)s attempts", time=took, num=ended.retries + 1)
             step.parts.append(Part("took", took))
-
-    def _payload(self, label: str, request_id: str) -> list[Part]:
-        if (body := payloads.find(self._tx, request_id)) is not None:
-            return [Part(label, json.loads(body))]
-        summary = payloads.summary(self._tx, request_id) or phrase("it is no longer kept")
-        return [Part(f"{label} (pruned)", summary)]
 
     def _location(self, revision: str, rule_id: str) -> str | None:
         if revision not in self._locations:

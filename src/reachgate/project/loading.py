@@ -156,6 +156,22 @@ class Loader:
             raise ProjectError(self.problems)
         return policy
 
+    def positions(self) -> Iterator[tuple[str, str]]:
+        """The `FILE:LINE` of all but rules that can refuse a call, after a load with no error."""
+        for id, agent in self._declared["agents"].items():
+            located = self._origins["agents", id]
+            yield id, str(located)
+            if agent.shares_with:
+                yield f"{id}#shares_with", str(located.at("shares_with"))
+            for index in range(len(agent.limits)):
+                yield f"{id}#limit{index + 1}", str(located.at("limits").at(index))
+        for name in self._declared["tools"]:
+            located = self._origins["tools", name]
+            for key, written in (located.value.get("operations") or {}).items():
+                if "rate_limit" in (written or ()):
+                    limit = located.at("operations").at(key).at("rate_limit")
+                    yield f"{name}.{key}#limit", str(limit)
+
     def settings(self) -> Settings:
         """Read only the settings, and ignore errors in the rest of the project."""
         for path in self._files():

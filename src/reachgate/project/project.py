@@ -40,7 +40,13 @@ from reachgate.project.paths import Root, only_lists
 from reachgate.project.problems import Problem
 from reachgate.project.protection import Protection, protected_refusal
 from reachgate.project.rechecking import load_errors
-from reachgate.project.snapshot import is_earlier_format, read_snapshot, revision_of, write_snapshot
+from reachgate.project.snapshot import (
+    is_earlier_format,
+    read_positions,
+    read_snapshot,
+    revision_of,
+    write_snapshot,
+)
 
 log = logging.getLogger("reachgate")
 
@@ -75,6 +81,8 @@ class Project:
         self.sites = {name: Site(tool, folder, functions or {}) for name, tool in tools.items()}
         self.load_errors: Mapping[str, str] = {}
         """By operation, why a published revision would no longer load. Its calls are refused."""
+        self.positions: Mapping[str, str] = {}
+        """The `FILE:LINE` of each agent and limit by its id, and of each `ID#shares_with`."""
         self._files = files
         self._references: dict[str, Sequence[str]] = {}
         self._reviewed_code: dict[str, ReviewedCode] = {}
@@ -95,7 +103,9 @@ class Project:
             raise loader.error
         assert loader.policy is not None
         policy, files = loader.policy, list(map(Path, loader.stamps))
-        return cls(loader.folder, policy, loader.functions, loader.cases, loader.problems, files)
+        project = cls(loader.folder, policy, loader.functions, loader.cases, loader.problems, files)
+        project.positions = dict(loader.positions())
+        return project
 
     def decide(
         self,
@@ -198,7 +208,7 @@ class Project:
     @cached_property
     def snapshot(self) -> str:
         """The declarations as text, to store."""
-        return write_snapshot(self.policy.declarations)
+        return write_snapshot(self.policy.declarations, self.positions)
 
     @cached_property
     def revision(self) -> str:
@@ -208,7 +218,7 @@ class Project:
     def from_snapshot(cls, folder: Path, snapshot: str, functions: Functions | None = None) -> Self:
         """Rebuild a stored revision. It was checked when it was made, and needs no live system."""
         project = cls(folder, Policy(read_snapshot(snapshot)), functions)
-        project.snapshot = snapshot
+        project.snapshot, project.positions = snapshot, read_positions(snapshot)
         return project
 
     @classmethod

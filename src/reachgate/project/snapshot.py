@@ -1,20 +1,20 @@
 """A revision as it is stored, and its id.
 
-A snapshot is two lines of JSON: the declarations, and the `FILE:LINE` of each rule. The id is a
-digest of the first line alone, so that moving a rule does not change it. Snapshots of earlier
-versions are one line, with the positions inside it.
+A snapshot is three lines of JSON: the declarations, the `FILE:LINE` of each rule, and those of
+agents, limits and sharing. The id is a digest of the first line alone, so that moving a rule does
+not change it. Snapshots of earlier versions are one line, with the rules' positions inside it.
 """
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reachgate.base.secrets import Mask, written_out
 from reachgate.policy.declarations import Declarations
 
 
-def write_snapshot(declarations: Declarations) -> str:
+def write_snapshot(declarations: Declarations, others: Mapping[str, str]) -> str:
     """The declarations as text. A credential that is written out is masked."""
     declared = dict(sorted(declarations.model_dump(mode="json", exclude_unset=True).items()))
     for kind in declared.keys() & {"people", "tools", "agents", "teams"}:
@@ -24,17 +24,26 @@ def write_snapshot(declarations: Declarations) -> str:
         if key in holder:
             holder[key] = Mask(secret for _, secret in written_out(holder[key]))(holder[key])
     positions = [rule.pop("where", None) for rule in _rules(declared)]
-    return f"{json.dumps(declared, ensure_ascii=False)}\n{json.dumps(positions)}"
+    lines = json.dumps(declared, ensure_ascii=False), json.dumps(positions), json.dumps(others)
+    return "\n".join(lines)
 
 
 def read_snapshot(snapshot: str) -> Declarations:
     content, _, positions = snapshot.partition("\n")
     if positions:
         declared = json.loads(content)
-        for rule, where in zip(_rules(declared), json.loads(positions), strict=True):
+        for rule, where in zip(
+            _rules(declared), json.loads(positions.partition("\n")[0]), strict=True
+        ):
             rule.update({"where": where} if where else {})
         content = json.dumps(declared)
     return Declarations.model_validate_json(content)
+
+
+def read_positions(snapshot: str) -> dict[str, str]:
+    """What `Loader.positions` gave, if the snapshot has that."""
+    lines = snapshot.split("\n")
+    return {id: str(where) for id, where in json.loads(lines[2]).items()} if lines[2:] else {}
 
 
 def is_earlier_format(snapshot: str) -> bool:

@@ -28,7 +28,7 @@ from reachgate.project.lint import lint
 from reachgate.project.lint.cache import LintCache
 from reachgate.project.project import Project
 from reachgate.project.protection import Protection
-from reachgate.project.snapshot import read_snapshot
+from reachgate.project.snapshot import read_positions, read_snapshot
 from reachgate.project.validation import validated, validation_messages
 
 MAX_UPLOAD_BYTES = 16 << 20
@@ -67,6 +67,7 @@ class Upload:
             for problem in _problems(declared, self.files):
                 raise Misuse(problem)
             project = UploadedProject(in_force.folder, Policy(declared), in_force)
+            project.positions = read_positions(self.snapshot)
             for finding in lint(project.policy, project.folder, LintCache(project.policy)):
                 if not finding.warning:
                     raise Misuse(f"{'.'.join(map(str, finding.keys))}: {finding.message}")

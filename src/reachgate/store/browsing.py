@@ -1,27 +1,31 @@
-"""Counting and paging through a long history, from indexes alone wherever that can be done."""
+"""Counting, searching and paging through a long history, without reading its records."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from json import loads
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, exists, func, select, true
+from sqlalchemy import ColumnElement, Select, Table, and_, exists, func, select, true, tuple_
 
 from reachgate.base.enums import Verdict
-from reachgate.base.values import to_json
+from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, to_micros
+from reachgate.store.records.kinds import RequestRecord, RunRecord
 from reachgate.store.run_filter import RunFilter
-from reachgate.store.schema import approvals, literally, messages, records, runs
+from reachgate.store.schema import approvals, records, runs, search_texts
 from reachgate.store.tables.approvals import PENDING
+from reachgate.store.tables.search_texts import contains
 
-RUNS_SCANNED = 2000
-"""How many runs one page looks into, when it must read their calls to choose among them."""
-
+_ID = re.compile(r"(req|run|apr)_[0-9a-f]{25}")
+"""Only a whole id is looked up. Pieces of random ids would match any short number."""
 _IS_CALL = records.c.disposition.is_not(None)
 _VERDICTS = [
     func.count().filter(records.c.disposition == verdict.value)
     for verdict in (Verdict.ALLOW, Verdict.ASK, Verdict.DENY)
 ]
+_Query = Select[*tuple[Any, ...]]
 
 
 class VisibilityScope(NamedTuple):
@@ -41,135 +45,230 @@ class Counts(NamedTuple):
         return sum(self)
 
 
+class Period(NamedTuple):
+    """A range of time that includes `since` and not `until`. None leaves an end open."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def on(self, time: ColumnElement[int]) -> ColumnElement[bool]:
+        start = [time >= to_micros(self.since)] if self.since else []
+        return and_(true(), *start, *([time < to_micros(self.until)] if self.until else []))
+
+
 @dataclass(frozen=True)
 class Search:
     """What to search for. Every field that is set must match."""
 
     text: str = ""
-    """Part of a run's request, a call's operation, or what an approval request shows."""
+    """A piece of any value that `search_texts` has, or a whole id."""
     agent_id: str = ""
     verdict: Verdict | None = None
     runs: RunFilter = field(default_factory=RunFilter)
+    period: Period = field(default_factory=Period)
+    trace_id: str = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return self == Search()
+
+    @property
+    def id(self) -> str | None:
+        return self.text.lower() if _ID.fullmatch(self.text.lower()) else None
 
 
-def count_calls(
-    tx: Transaction,
-    scope: VisibilityScope | None,
-    since: datetime,
-    until: datetime,
-    agent_id: str = "",
-) -> Counts:
-    span = records.c.at >= to_micros(since), records.c.at < to_micros(until)
-    query = _calls(select(*_VERDICTS), scope, Search(agent_id=agent_id)).where(*span)
-    return Counts(*tx.rows(query)[0])
+class Found(NamedTuple):
+    """One page of ids, newest first, and the number of matches on all pages."""
+
+    ids: list[str]
+    total: int
+
+
+def count_calls(tx: Transaction, scope: VisibilityScope | None, search: Search) -> Counts:
+    """Count by verdict. The search must have no text."""
+    return Counts(*tx.rows(select(*_VERDICTS).where(_calls(records, scope, search)))[0])
 
 
 def count_by_agent(
-    tx: Transaction, scope: VisibilityScope | None, since: datetime
+    tx: Transaction, scope: VisibilityScope | None, period: Period
 ) -> dict[str, Counts]:
-    query = _calls(select(records.c.agent_id, *_VERDICTS), scope, Search())
-    query = query.where(records.c.at >= to_micros(since)).group_by(records.c.agent_id)
+    chosen = _calls(records, scope, Search(period=period))
+    query = select(records.c.agent_id, *_VERDICTS).where(chosen).group_by(records.c.agent_id)
     return {agent_id: Counts(*counts) for agent_id, *counts in tx.rows(query)}
 
 
-def count_by_run(tx: Transaction, trace_ids: Collection[str]) -> dict[str, Counts]:
-    query = select(records.c.trace_id, *_VERDICTS).where(records.c.trace_id.in_(trace_ids))
-    found = {id: Counts(*counts) for id, *counts in tx.rows(query.group_by(records.c.trace_id))}
+def count_by_run(
+    tx: Transaction, scope: VisibilityScope | None, trace_ids: Collection[str]
+) -> dict[str, Counts]:
+    chosen = records.c.trace_id.in_(trace_ids), _visible(records, scope)
+    query = select(records.c.trace_id, *_VERDICTS).where(*chosen).group_by(records.c.trace_id)
+    found = {id: Counts(*counts) for id, *counts in tx.rows(query)}
     return {id: found.get(id, Counts()) for id in trace_ids}
 
 
-def find_calls(
-    tx: Transaction,
-    scope: VisibilityScope | None,
-    search: Search,
-    limit: int,
-    *,
-    before: str = "",
-    since: datetime | None = None,
+def newest_calls(
+    tx: Transaction, scope: VisibilityScope | None, search: Search, limit: int
 ) -> list[str]:
-    """The request ids of matching calls that are older than the call `before`, newest first."""
-    query = _calls(select(records.c.id), scope, search)
-    if since is not None:
-        query = query.where(records.c.at >= to_micros(since))
-    last = select(records.c.at, records.c.id).where(records.c.request_id == before, _IS_CALL)
-    if before and (row := tx.row(last)):
-        query = query.where(_earlier(records.c.at, records.c.id + 0, *row))
-    # `+ 0` keeps SQLite off the plain index of times, from which it would fetch every row.
-    newest = records.c.at.desc(), (records.c.id + 0).desc()
-    positions = _column(tx, query.order_by(*newest).limit(limit))
-    return _column(
-        tx, select(records.c.request_id).where(records.c.id.in_(positions)).order_by(*newest)
-    )
+    """Like `find_calls`, for the first page and with no total."""
+    return _CallQuery(tx, scope, search).page(limit, None)[0]
+
+
+def find_calls(
+    tx: Transaction, scope: VisibilityScope | None, search: Search, limit: int, before: str = ""
+) -> Found:
+    """The matching calls that are older than the call `before`. It passes over each row once."""
+    query = _CallQuery(tx, scope, search)
+    start = query.key_of(before) if before else None
+    ids, last = query.page(limit, start)
+    total = len(ids) + (query.count(~query.earlier(start)) if start else 0)
+    return Found(ids, total + (query.count(query.earlier(last)) if len(ids) == limit else 0))
+
+
+class _CallQuery:
+    """A search of calls: in `search_texts` if it needs text or runs, and else in an index."""
+
+    def __init__(self, tx: Transaction, scope: VisibilityScope | None, search: Search) -> None:
+        self._tx, named = tx, _calls_named(tx, search.id) if search.id else None
+        self._table = table = (
+            search_texts if named is None and (search.text or any(search.runs)) else records
+        )
+        self._chosen = _calls(table, scope, search)
+        if named is not None or search.text:
+            self._chosen &= contains(table.c.text, search.text) if named is None else named
+        # `+ 0` keeps SQLite off the plain index of times, from which it would fetch every row.
+        self._key: list[ColumnElement[Any]] = (
+            [records.c.at, records.c.id + 0] if table is records else [*table.primary_key]
+        )
+
+    def key_of(self, request_id: str) -> Sequence[Any] | None:
+        names = ("at", "id") if self._table is records else ("at", "agent_id", "seq")
+        query = select(*records.c[names]).where(records.c.request_id == request_id, _IS_CALL)
+        return self._tx.row(query)
+
+    def earlier(self, key: Sequence[Any]) -> ColumnElement[bool]:
+        return _earlier(self._key, key)
+
+    def count(self, condition: ColumnElement[bool]) -> int:
+        return _count(self._tx, self._table, self._chosen, condition)
+
+    def page(self, limit: int, start: Sequence[Any] | None) -> tuple[list[str], Sequence[Any]]:
+        """The request ids, and the last one's key."""
+        query = select(*self._key).where(self._chosen, self.earlier(start) if start else true())
+        keys = self._tx.rows(query.order_by(*(part.desc() for part in self._key)).limit(limit))
+        ids = [self._tx.rows(self._request_at(key))[0][0] for key in keys]
+        return ids, keys[-1] if keys else ()
+
+    def _request_at(self, key: Sequence[Any]) -> _Query:
+        query = select(records.c.request_id)
+        if self._table is records:
+            return query.where(records.c.id == key[1])
+        name = chain.chain_of(key[1] or None)
+        return query.where(records.c.chain == name, records.c.seq == key[2])
 
 
 def find_runs(
-    tx: Transaction, agents: Collection[str] | None, search: Search, limit: int, before: str = ""
-) -> tuple[list[str], str | None]:
-    """The root runs that these agents took part in, newest first, and the next page's start."""
-    query = select(runs.c.id).where(runs.c.id == runs.c.trace_id, search.runs.on_runs())
-    if agents is not None:
-        query = query.where(_took_part(agents))
-    if search.agent_id:
-        query = query.where(_took_part([search.agent_id]))
-    if search.text:
-        later = messages.c.run_id == runs.c.id, _contains(messages.c.text, search.text)
-        is_own = true() if agents is None else runs.c.agent_id.in_(agents)
-        query = query.where(
-            _contains(runs.c.request, search.text)
-            | _contains(runs.c.context, search.text)
-            | (is_own & exists().where(*later))
-        )
-    if before and (row := tx.row(select(runs.c.opened_at).where(runs.c.id == before))):
-        query = query.where(_earlier(runs.c.opened_at, runs.c.id, row.opened_at, before))
-    query = query.order_by(runs.c.opened_at.desc(), runs.c.id.desc())
-    maximum = limit if search.verdict is None else RUNS_SCANNED
-    scanned = _column(tx, query.limit(maximum + 1))
-    found = scanned[:maximum] if search.verdict is None else []
-    for start in range(0, len(scanned[:maximum]) if search.verdict else 0, 200):
-        found += _having(tx, scanned[start : min(start + 200, maximum)], str(search.verdict))
-        if len(found) > limit:
-            return found[:limit], found[limit - 1]
-    return found, scanned[maximum - 1] if len(scanned) > maximum else None
+    tx: Transaction, scope: VisibilityScope | None, search: Search, limit: int, before: str = ""
+) -> Found:
+    """The root runs that the scope's agents took part in, and that are older than `before`."""
+    chosen = _runs(tx, scope, search)
+    start = tx.row(select(runs.c.opened_at, runs.c.id).where(runs.c.id == before))
+    listed = select(runs.c.opened_at, runs.c.id).where(chosen)
+    is_scan = bool(search.text or search.verdict)  # Then one pass also gives the total.
+    found = (listed.add_columns(func.count().over()) if is_scan else listed).subquery()
+    query = select(found).where(_earlier(found.c[:2], start) if start else true())
+    rows = tx.rows(query.order_by(found.c.opened_at.desc(), found.c.id.desc()).limit(limit))
+    if is_scan and (rows or not start):
+        return Found([row.id for row in rows], rows[0][2] if rows else 0)
+    return Found([row.id for row in rows], _count(tx, runs, chosen))
 
 
 def find_approvals(
     tx: Transaction, search: Search, limit: int, *, pending: bool, before: str = ""
 ) -> list[str]:
     """The ids of the pending requests, or of all the others, newest first."""
-    query = select(approvals.c.id).where(PENDING if pending else ~PENDING)
-    query = query.where(search.runs.on(approvals.c.trace_id))
-    if search.agent_id:
-        query = query.where(approvals.c.agent_id == search.agent_id)
-    if search.text:
-        query = query.where(_contains(approvals.c.details, search.text))
-    if before and (row := tx.row(select(approvals.c.created_at).where(approvals.c.id == before))):
-        query = query.where(_earlier(approvals.c.created_at, approvals.c.id, row[0], before))
-    query = query.order_by(approvals.c.created_at.desc(), approvals.c.id.desc()).limit(limit)
-    return [id for (id,) in tx.rows(query, now=to_micros(tx.now))]
+    key = approvals.c.created_at, approvals.c.id
+    query = select(approvals.c.id).where(_approvals(tx, search, pending))
+    if start := tx.row(select(*key).where(approvals.c.id == before)):
+        query = query.where(_earlier(key, start))
+    query = query.order_by(*(part.desc() for part in key)).limit(limit)
+    return _column(tx, query.params(now=tx.now_micros))
+
+
+def count_approvals(tx: Transaction, search: Search, *, pending: bool) -> int:
+    query = select(func.count()).select_from(approvals).where(_approvals(tx, search, pending))
+    return int(tx.rows(query, now=tx.now_micros)[0][0])
 
 
 def agents_of(tx: Transaction, trace_id: str) -> list[str]:
     return _column(tx, select(runs.c.agent_id).where(runs.c.trace_id == trace_id).distinct())
 
 
-def position_before(tx: Transaction, trace_id: str, position: int, back: int) -> int:
-    """Where to read a run from, so that `back` of its records come before this position."""
-    query = select(records.c.id).where(records.c.trace_id == trace_id, records.c.id < position)
-    row = tx.row(query.order_by(records.c.id.desc()).offset(back).limit(1))
-    return row.id if row else 0
+def _visible(table: Table, scope: VisibilityScope | None) -> ColumnElement[bool]:
+    if scope is None:
+        return true()
+    return table.c.agent_id.in_(scope.agents) | table.c.operation.in_(scope.operations)
 
 
-def _calls(query: Select[*tuple[Any, ...]], scope: VisibilityScope | None, search: Search) -> Any:
-    seen: ColumnElement[bool] = true()
-    if scope is not None:
-        seen = records.c.agent_id.in_(scope.agents) | records.c.operation.in_(scope.operations)
-    query = query.select_from(records).where(_IS_CALL, seen, search.runs.on(records.c.trace_id))
+def _calls(table: Table, scope: VisibilityScope | None, search: Search) -> ColumnElement[bool]:
+    """All of a search but its text, on `records` or on `search_texts`."""
+    is_call = table.c.disposition.is_not(None)
+    chosen = is_call & _visible(table, scope) & search.period.on(table.c.at)
+    if search.trace_id:
+        chosen &= table.c.trace_id == search.trace_id
     if search.agent_id:
-        query = query.where(records.c.agent_id == search.agent_id)
+        chosen &= table.c.agent_id == search.agent_id
     if search.verdict:
         # `concat` keeps the database off the index of refusals, which holds no names.
-        query = query.where(records.c.disposition.concat("") == search.verdict.value)
-    return query.where(_contains(records.c.operation, search.text)) if search.text else query
+        chosen &= table.c.disposition.concat("") == search.verdict.value
+    return chosen & search.runs.on(table.c.trace_id)
+
+
+def _calls_named(tx: Transaction, id: str) -> ColumnElement[bool] | None:
+    """The condition for the calls of a call's, a run's or an approval's id, if there is one."""
+    if (trace_id := _trace_named(tx, id)) is None:
+        return None
+    in_trace = records.c.trace_id == trace_id
+    if id.startswith("req_"):
+        return records.c.request_id == id
+    if id.startswith("run_"):
+        return in_trace if id == trace_id else in_trace & (records.c.run_id == id)
+    [row] = tx.rows(select(approvals.c.details, approvals.c.used_by).where(approvals.c.id == id))
+    retries = _column(tx, select(records.c.request_id).where(in_trace, records.c.body.contains(id)))
+    return records.c.request_id.in_({loads(row.details)["request_id"], row.used_by, *retries})
+
+
+def _trace_named(tx: Transaction, id: str) -> str | None:
+    column = {"req": records.c.request_id, "run": runs.c.id, "apr": approvals.c.id}[id[:3]]
+    return next(iter(_column(tx, select(column.table.c.trace_id).where(column == id))), None)
+
+
+def _runs(tx: Transaction, scope: VisibilityScope | None, search: Search) -> ColumnElement[bool]:
+    chosen = (runs.c.id == runs.c.trace_id) & search.period.on(runs.c.opened_at)
+    chosen &= search.runs.on_runs() & (_took_part(scope.agents) if scope else true())
+    traces = select(search_texts.c.trace_id)
+    if search.agent_id:
+        chosen &= _took_part([search.agent_id])
+    if search.verdict:
+        decided = _calls(search_texts, scope, Search(verdict=search.verdict))
+        chosen &= runs.c.id.in_(traces.where(decided))
+    if named := search.id and _trace_named(tx, search.id):
+        return chosen & (runs.c.id == named)
+    if search.text:
+        matches = contains(search_texts.c.text, search.text), _visible_in_run(scope)
+        chosen &= runs.c.id.in_(traces.where(*matches))
+    return chosen
+
+
+def _visible_in_run(scope: VisibilityScope | None) -> ColumnElement[bool]:
+    """The texts that one may search in a run that one sees. `admin.run_access` has the rules."""
+    if scope is None:
+        return true()
+    own, text = runs.alias(), search_texts.c
+    was_given = exists().where(
+        own.c.trace_id == text.trace_id, own.c.agent_id.in_(scope.agents), own.c.opened_at > text.at
+    )
+    is_given = (text.kind == RequestRecord.kind) & was_given
+    return _visible(search_texts, scope) | (text.kind == RunRecord.kind) | is_given
 
 
 def _took_part(agents: Collection[str]) -> ColumnElement[bool]:
@@ -180,21 +279,27 @@ def _took_part(agents: Collection[str]) -> ColumnElement[bool]:
     return runs.c.agent_id.in_(agents) | runs.c.id.in_(below)
 
 
-def _having(tx: Transaction, trace_ids: Sequence[str], verdict: str) -> list[str]:
-    decided = records.c.disposition.concat("") == verdict
-    query = select(records.c.trace_id).where(records.c.trace_id.in_(trace_ids), decided)
-    having = set(_column(tx, query.distinct()))
-    return [id for id in trace_ids if id in having]
+def _approvals(tx: Transaction, search: Search, pending: bool) -> ColumnElement[bool]:
+    chosen = (PENDING if pending else ~PENDING) & search.period.on(approvals.c.created_at)
+    chosen &= search.runs.on(approvals.c.trace_id)
+    if search.agent_id:
+        chosen &= approvals.c.agent_id == search.agent_id
+    if (id := search.id) and (trace_id := _trace_named(tx, id)):
+        if id == trace_id:
+            return chosen & (approvals.c.trace_id == id)
+        is_own = (approvals.c.trace_id == trace_id) & approvals.c.details.contains(id)
+        return chosen & ((approvals.c.id == id) | (approvals.c.used_by == id) | is_own)
+    return chosen & contains(approvals.c.search_text, search.text) if search.text else chosen
 
 
-def _contains(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
-    """Whether a JSON column contains the text, in which quotes and backslashes are escaped."""
-    return column.ilike(f"%{literally(to_json(text)[1:-1])}%", escape="!")
+def _earlier(key: Any, last: Sequence[Any]) -> ColumnElement[bool]:
+    """Whether a key sorts before another. The first part is repeated so that an index is used."""
+    return and_(key[0] <= last[0], tuple_(*key) < tuple(last))
 
 
-def _earlier(time: ColumnElement[int], id: ColumnElement[Any], at: int, last: Any) -> Any:
-    return (time <= at) & ((time < at) | (id < last))
+def _count(tx: Transaction, table: Table, *conditions: ColumnElement[bool]) -> int:
+    return int(tx.rows(select(func.count()).select_from(table).where(*conditions))[0][0])
 
 
-def _column(tx: Transaction, query: Select[*tuple[Any, ...]]) -> list[Any]:
+def _column(tx: Transaction, query: _Query) -> list[Any]:
     return [row[0] for row in tx.rows(query)]

@@ -38,6 +38,13 @@ def _only(condition: str) -> dict[str, Any]:
     return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
 
 
+IS_BY_PERSON = (
+    "kind IN ('approval', 'grant', 'revoke', 'suspend', 'resume', 'publication', 'sign_in', "
+    "'login', 'erasure', 'archive', 'rotation') OR (kind = 'key' AND run_id IS NULL)"
+)
+"""The records of what people do. A query must repeat this text for SQLite to use its index."""
+
+
 def delete_some(table: Table, condition: ColumnElement[bool], maximum: int) -> Delete:
     """Delete up to `maximum` rows. Locked rows are skipped, so the statement never waits."""
     some = select(*table.primary_key).where(condition).correlate(None).limit(maximum)
@@ -72,6 +79,7 @@ records = Table(
     Index("records_by_request", "request_id"),
     Index("records_by_parent", "parent_request_id", **_only("parent_request_id IS NOT NULL")),
     Index("refusals_by_time", "at", **_only("disposition = 'deny'")),
+    Index("history_by_time", "at", **_only(IS_BY_PERSON)),
     Index(
         "calls_by_time",
         *("at", "disposition", "agent_id", "operation"),
@@ -79,6 +87,19 @@ records = Table(
     ),
 )
 """The trace. `records.codec` reads and writes its rows, and only `records.removal` changes one."""
+
+search_texts = Table(
+    "search_texts",
+    metadata,
+    Column("at", BigInteger, primary_key=True),
+    _key("agent_id"),
+    Column("seq", BigInteger, primary_key=True),
+    *_texts("kind", "trace_id"),
+    *_texts("operation", "disposition", nullable=True),
+    *_texts("text"),
+    sqlite_with_rowid=False,
+)
+"""What a search looks at in the record with this time, agent and number in its chain."""
 
 archived_spans = Table(
     "archived_spans",
@@ -213,7 +234,7 @@ approvals = Table(
     *_texts("subject", "wording", "held_call", "used_by", nullable=True),
     *_numbers("edited", nullable=True),
     Index("approvals_by_subject", "subject"),
-    *_texts("webhooks", nullable=True),
+    *_texts("webhooks", "search_text", nullable=True),
     Index("approvals_by_call", "fingerprint"),
     Index("approvals_by_state", "state", "agent_id", "expires_at"),
     Index("approvals_by_time", "created_at"),

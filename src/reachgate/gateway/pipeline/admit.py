@@ -45,6 +45,7 @@ from reachgate.store.tables import (
     idempotency,
     personal,
     runs,
+    search_texts,
 )
 from reachgate.store.tables.idempotency import IdempotencyRecord
 from reachgate.store.tables.payloads import CachedResult
@@ -155,6 +156,8 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
     if prepared.shadow and in_shadow:
         prepared.shadow.record(tx, run, in_shadow, record)
     chain.append(tx, record)
+    text = search_texts.of_record(record) if run.erased else prepared.search_text
+    search_texts.add(tx, record, text, None if run.erased else run.user)
     return admission
 
 

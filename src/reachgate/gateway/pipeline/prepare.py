@@ -20,6 +20,7 @@ from reachgate.project.project import Project
 from reachgate.store.engine.locks import operation_lock, shared
 from reachgate.store.engine.transaction import new_id
 from reachgate.store.records.kinds import CallRecord
+from reachgate.store.tables import search_texts
 
 MAX_RECORDED_PARTS = 1000
 _FEW_CHARACTERS = 256
@@ -41,6 +42,7 @@ class PreparedCall:
     timeout: float
     is_large: bool
     """Whether its arguments or resources are too large for work on the loop or in the lock."""
+    search_text: str
     shadow: ShadowCall | None = None
     """The same call under the policy in shadow."""
     overwrite_check: OverwriteCheck | None = None
@@ -94,7 +96,8 @@ def prepare(
     record = _draft_record(project, request, call, redactor)
     timeout = call.operation and call.operation.spec.timeout
     timeout = timeout or project.policy.settings.function_timeout
-    prepared = PreparedCall(project, request, call, redactor, record, timeout, _is_large(call))
+    is_large, text = _is_large(call), search_texts.of_record(record)
+    prepared = PreparedCall(project, request, call, redactor, record, timeout, is_large, text)
     if shadow and (in_shadow := shadow.prepare(request)):
         prepared.shadow = in_shadow
         prepared.is_large = prepared.is_large or _is_large(in_shadow.call)

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import secrets
 from collections.abc import Mapping
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
@@ -20,10 +20,12 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.approval_queue import ApprovalQueue, approval_queue
 from reachgate.admin.governance import Governance
 from reachgate.admin.keys import Sessions
-from reachgate.admin.models import Publication, RunFilter, Search
+from reachgate.admin.models import Period, Publication, RunFilter, Search
+from reachgate.admin.queries import time_range
 from reachgate.admin.reviewers import waiting_for_actor
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.units import show_timestamp
 from reachgate.policy.facts import Suspension
 from reachgate.policy.policy import Agent
 from reachgate.server.console import filters
@@ -228,7 +230,26 @@ class SignedInRequest(AnonymousRequest):
         text = self.query.get("q", "").strip()[:MAX_SEARCH_LENGTH]
         user, entry = (self.query.get(name, "").strip() for name in ("user", "context"))
         only = RunFilter.parse(user or None, [entry] if entry else [])
-        return Search(text, self.query.get("agent", ""), verdict, only)
+        agent, run = (self.query.get(name, "") for name in ("agent", "run"))
+        return Search(text, agent, verdict, only, self.period, run)
+
+    @cached_property
+    def period(self) -> Period:
+        """The time range of a list. Each end is a time, a date, or how long ago."""
+        since, until = (self.query.get(name, "").strip() or None for name in ("since", "until"))
+        return Period(*time_range(since, until, self.zone))
+
+    def calls_url(self, period: Period | None = None, **filters: object) -> str:
+        """The list of exactly the calls that were counted."""
+        ends = period._asdict().items() if period else ()
+        return url("calls", **filters, **{name: end and show_timestamp(end) for name, end in ends})
+
+    def field_time(self, timestamp: datetime | None, *, round_up: bool = False) -> str:
+        """Format a time for a `datetime-local` field, in whole seconds."""
+        if timestamp is None:
+            return ""
+        timestamp += timedelta(microseconds=999_999 if round_up else 0)
+        return timestamp.astimezone(self.zone).replace(tzinfo=None).isoformat(timespec="seconds")
 
     @property
     def required_reason(self) -> str:

@@ -78,6 +78,7 @@ def empty_approvals(tx: Transaction, ids: Collection[str]) -> None:
             fingerprint="",
             subject=None,
             wording=None,
+            search_text=None,
             held_call=None,
             approved_by=to_json(agreed),
             rejected_by=RUN_USER if user and row.rejected_by == user else row.rejected_by,

@@ -26,6 +26,7 @@ from reachgate.store.records.kinds import (
     SignInRecord,
 )
 from reachgate.store.schema import archived_spans, records
+from reachgate.store.tables import search_texts
 
 R = TypeVar("R", bound=Record)
 
@@ -134,8 +135,10 @@ def _rewrite(
         if checker.problem(row, previous) is None:
             digests[str(row.seq)] = _digest(tx, previous, row._asdict() | columns)
         changes.append({"position": row.id, "removal_seq": removal_seq, **columns})
-    for change in changes:  # After all reads, so that PostgreSQL gets them in one round trip.
+    # After all reads, so that PostgreSQL gets them in one round trip.
+    for row, change in zip(rows, changes, strict=True):
         tx.write(_REWRITE, **change)
+        search_texts.empty(tx, row, change.get("operation"))
     return digests
 
 

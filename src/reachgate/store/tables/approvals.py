@@ -1,7 +1,7 @@
 """Approval requests. Every change of state goes through `move`, and into the chain."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from json import loads
 from typing import Any, NamedTuple
 
@@ -22,18 +22,21 @@ from reachgate.store.engine.transaction import Transaction, from_micros, to_micr
 from reachgate.store.records.kinds import ApprovalRecord
 from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import approvals
-from reachgate.store.tables import deliveries, runs, waivers
+from reachgate.store.tables import deliveries, runs, search_texts, waivers
 from reachgate.store.tables.runs import StoredRun
 
 _DETAILS = (
     *("operation", "arguments", "resources", "request", "context"),
     *("rule", "approvers", "run_id", "request_id"),
 )
+_AT_ONCE = 50
 _REPORTED = (Transition.APPROVE, Transition.REJECT, Transition.EXPIRE, Transition.WITHDRAW)
 _UNEXPIRED = approvals.c.expires_at > bindparam("now")
 PENDING = (approvals.c.state == "pending") & _UNEXPIRED
 _OPEN = approvals.c.state.in_(["pending", "approved"]) & _UNEXPIRED
-_ROWS = select(*(column for column in approvals.c if column.name != "held_call"))
+_ROWS = select(
+    *(column for column in approvals.c if column.name not in ("held_call", "search_text"))
+)
 _FOR_CALL = _ROWS.where(
     approvals.c.fingerprint == bindparam("fingerprint"),
     approvals.c.state.not_in(["used", "withdrawn", "expired"]),
@@ -112,6 +115,14 @@ def get(tx: Transaction, id: str, *, lock: bool = False) -> Approval:
             phrase("There is no approval request %(id)s.%(hint)s", id=quote(id), hint=hint)
         )
     return _load(tx, row)
+
+
+def each(tx: Transaction, ids: Sequence[str]) -> Iterator[Approval]:
+    """These requests, in this order. They are read a few at a time."""
+    for start in range(0, len(ids), _AT_ONCE):
+        some = ids[start : start + _AT_ONCE]
+        rows = {row.id: row for row in tx.rows(_ROWS.where(approvals.c.id.in_(some)))}
+        yield from (_load(tx, rows[id]) for id in some)
 
 
 def for_call(tx: Transaction, fingerprint: str) -> Approval | None:
@@ -193,7 +204,7 @@ def add(tx: Transaction, approval: Approval, digests: CallDigests, held: HeldCal
         held_call=unmasked.encrypt(tx, approval.id, held),
         agent_id=approval.agent_id,
         trace_id=approval.trace_id,
-        details=_details(approval),
+        **_described(approval),
         approved_by="[]",
         reason="",
         created_at=to_micros(approval.created_at),
@@ -232,7 +243,7 @@ def move(
     tx.run(
         approvals.update().where(approvals.c.id == approval.id),
         state=state.value,
-        details=_details(moved),
+        **_described(moved),
         approved_by=to_json(moved.approved_by),
         rejected_by=moved.rejected_by,
         reason=moved.reason,
@@ -253,7 +264,8 @@ def move(
     return moved
 
 
-def _details(approval: Approval) -> str:
+def _described(approval: Approval) -> dict[str, str]:
+    """The columns that say what the request is about."""
     details = {name: getattr(approval, name) for name in _DETAILS}
     details["claims"] = claims_fields(approval.claims)
     details["why"] = dump_phrase(approval.why)
@@ -267,7 +279,9 @@ def _details(approval: Approval) -> str:
         details |= {n: getattr(approval, n) for n in ("earlier_arguments", "earlier_reason")}
     if approval.concerns:
         details["concerns"] = list(map(vars, approval.concerns))
-    return to_json({**details, "user": approval.user.fields()} if approval.user else details)
+    if approval.user:
+        details["user"] = approval.user.fields()
+    return {"details": to_json(details), "search_text": search_texts.of_approval(details)}
 
 
 def _record(

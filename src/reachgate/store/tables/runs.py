@@ -20,7 +20,7 @@ from reachgate.store.engine.transaction import Digest, Transaction, from_micros,
 from reachgate.store.records.kinds import CloseRecord, LabelsRecord, RequestRecord, RunRecord
 from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import marks, runs
-from reachgate.store.tables import messages
+from reachgate.store.tables import messages, search_texts
 
 MAX_MARKS = 200_000
 _SECOND = timedelta(seconds=1)
@@ -262,6 +262,8 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
         askers=to_json(run.askers),
     )
     chain.append(tx, opening)
+    if not run.ancestors:
+        search_texts.add(tx, opening, search_texts.of_record(opening))
     return run
 
 
@@ -269,7 +271,9 @@ def add_request(tx: Transaction, run: StoredRun, text: str, masked: str) -> None
     """Add a message from the user to a root run. `text` is its true form."""
     id = messages.add(tx, _row(tx, run.id), masked, masked if run.lost_entries else text)
     _update(tx, run, last_message_id=id)
-    chain.append(tx, RequestRecord(**run.keys, text=masked))
+    record = RequestRecord(**run.keys, text=masked)
+    chain.append(tx, record)
+    search_texts.add(tx, record, search_texts.of_record(record))
 
 
 def request_length(tx: Transaction, run: StoredRun) -> int:

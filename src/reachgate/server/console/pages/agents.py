@@ -34,7 +34,8 @@ def listing(request: SignedInRequest) -> Response:
     return request.render(
         "agents",
         paginator=request.paginate(found),
-        counts=queries.count_by_agent(request.actor, "day"),
+        period=(period := activity.last("day", request.now)),
+        counts=queries.count_by_agent(request.actor, period),
         fullest={use.agent: use for use in reversed(queries.budgets(request.actor))},
         suspensions=_agent_suspensions(request),
     )
@@ -44,12 +45,13 @@ def listing(request: SignedInRequest) -> Response:
 def agent(request: SignedInRequest) -> Response:
     if (found := request.own_agents.get(request.path["id"])) is None:
         raise NotFound(phrase("There is no agent %(path)s.", path=quote(request.path["id"])))
-    slots = queries.count_over_time(request.actor, "day", found.id)
+    slots = queries.count_over_time(request.actor, "day", request.now, found.id)
     budgets = [use for use in queries.budgets(request.actor) if use.agent == found.id]
     return request.render(
         "agent",
         agent=found,
         chart=chart(slots),
+        period=activity.last("day", request.now),
         counts=activity.total_counts(slots),
         rules=request.paginate([*found.rules, *found.limits], 50),
         budgets=request.paginate(budgets, 10, "budgets"),

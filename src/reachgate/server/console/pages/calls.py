@@ -4,7 +4,8 @@ from typing import Any
 
 from fastapi import Response
 
-from reachgate.admin import explain, queries
+from reachgate.admin import queries
+from reachgate.admin.causes import causes_of
 from reachgate.admin.models import RecordedCall
 from reachgate.admin.proposals import wants_grant
 from reachgate.server.console.request import PAGE_SIZE, SignedInRequest
@@ -14,10 +15,10 @@ pages = Pages()
 
 
 def explained(request: SignedInRequest, call: RecordedCall) -> dict[str, Any]:
-    """Return a call with its rules, as they were in the revision that decided it."""
+    """Return a call with what decided it."""
     return {
         "call": call,
-        "rules": explain.rules_of_call(request.actor, call),
+        "causes": causes_of(request.actor, call),
         "grants": call.decided.grants,
         "wants_grant": wants_grant(call),
     }
@@ -34,4 +35,5 @@ def listing(request: SignedInRequest) -> Response:
 def call(request: SignedInRequest) -> Response:
     found = queries.call(request.actor, request.path["id"])
     decision, run = explained(request, found), queries.find_root_run(request.actor, found.trace_id)
-    return request.render("call", call=found, decision=decision, run=run)
+    result = queries.result_of(request.actor, found)
+    return request.render("call", call=found, decision=decision, run=run, result=result)

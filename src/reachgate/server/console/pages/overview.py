@@ -21,7 +21,8 @@ def overview(request: SignedInRequest) -> Response:
         return request.redirect(url("approvals"))
     actor, wanted = request.actor, request.query.get("span", "")
     span = wanted if wanted in activity.SPANS else "day"
-    slots = queries.count_over_time(actor, span)
+    slots = queries.count_over_time(actor, span, request.now)
+    last_hour = activity.last("hour", request.now)
     budgets = [b for b in queries.budgets(actor) if queries.share_of(b) >= BUDGET_WARNING_SHARE]
     health = request.state.tool_health.results(actor)
     return request.render(
@@ -29,8 +30,10 @@ def overview(request: SignedInRequest) -> Response:
         span=span,
         spans=activity.SPANS,
         chart=chart(slots),
+        period=activity.last(span, request.now),
         counts=activity.total_counts(slots),
-        refused=queries.most_denied(actor, _LISTED),
+        refused=queries.most_denied(actor, last_hour, _LISTED),
+        last_hour=last_hour,
         waiting=queries.find_approvals(actor, Search(), _LISTED, held=True).items,
         budgets=budgets[:_LISTED],
         failing=[check for check in health.results if check.status == "failed"],

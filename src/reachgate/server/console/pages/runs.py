@@ -1,15 +1,19 @@
 """Runs, and stepping through one."""
 
+import bisect
+
 from fastapi import Response
 
 from reachgate.admin import queries
 from reachgate.base.errors import NotFound
 from reachgate.base.text import quote
 from reachgate.server.console.pages.calls import explained
-from reachgate.server.console.request import PAGE_SIZE, SignedInRequest, url
+from reachgate.server.console.request import PAGE_SIZE, SignedInRequest
 from reachgate.server.console.routing import Pages
 
 STEPS_SHOWN = 50
+STEPS_LISTED = 15
+"""Few enough that the open step, which is in their middle, is in view without scrolling."""
 
 pages = Pages()
 
@@ -25,40 +29,36 @@ def listing(request: SignedInRequest) -> Response:
 
 @pages.get("/runs/{id}")
 def replay(request: SignedInRequest) -> Response:
-    """Show a page of a run's steps, with one step open.
-
-    The page starts after the position `after` and opens `step`, or it opens the step before
-    `before`. With a call's id in place of the run's, it opens that call.
-    """
-    actor, name, before = request.actor, request.path["id"], request.query_int("before")
+    """Show a run at the position `step`, or with a call's id in place of the run's at that call."""
+    actor, name = request.actor, request.path["id"]
     if (root := queries.find_root_run(actor, name)) is None:
         raise NotFound(f"There is no run {quote(name)}.")
     at_call = queries.position_of(actor, root, name) if name.startswith("req_") else 0
-    steps, after, following = queries.replay_page(
-        actor, root, STEPS_SHOWN, after=request.query_int("after"), around=before or at_call
-    )
-    last = before - 1 if before else at_call or request.query_int("step")
-    index = max(0, sum(step.position <= last for step in steps) - 1)
-    step = steps[index]
-    is_seen = not step.hidden
-    is_call = is_seen and step.call is not None
+    positions, refusals = queries.outline_of(actor, root)
+    index = max(0, bisect.bisect(positions, at_call or request.query_int("step")) - 1)
+    shown, listed = (_around(index, size, len(positions)) for size in (STEPS_SHOWN, STEPS_LISTED))
+    after = positions[shown.start - 1] if shown.start else 0
+    steps = queries.replay_page(actor, root, STEPS_SHOWN, after=after).steps
+    step = steps[index - shown.start]
+    is_call = step.call is not None and not step.hidden
     decision = explained(request, queries.call(actor, str(step.request_id))) if is_call else None
-
-    links = [url("runs", root.id, after=after or None, step=one.position) for one in steps]
-    earlier = url("runs", root.id, before=steps[0].position) if after else None
-    later = url("runs", root.id, after=following.position - 1) if following else None
+    later_refusals = refusals[bisect.bisect(refusals, step.position) :]
     return request.render(
         "replay",
         run=root,
         counts=queries.count_by_run(actor, [root])[root.id],
-        steps=list(zip(steps, links, strict=True)),
+        positions=positions,
+        index=index,
+        steps=list(enumerate(steps, shown.start)),
+        listed=listed,
         lanes=list(dict.fromkeys(one.agent_id for one in steps)),
         step=step,
-        parts=step.parts if is_seen else None,
-        index=index,
         decision=decision,
-        previous=[earlier, *links][index],
-        next=[*links, later][index + 1],
-        earlier=earlier,
-        later=later,
+        next_refusal=next(iter(later_refusals), None),
     )
+
+
+def _around(index: int, size: int, total: int) -> range:
+    """Up to `size` indexes, with this one as near their middle as the ends allow."""
+    start = max(0, min(index - size // 2, total - size))
+    return range(start, min(start + size, total))

@@ -141,7 +141,7 @@ def replay(
     actor.require_person_or_host()
     root = queries.root_run(actor, id)
     with contextlib.suppress(NotFound):  # There is no further step.
-        steps, _, following = queries.replay_page(actor, root, limit, after=cursor)
+        steps, following = queries.replay_page(actor, root, limit, after=cursor)
         return ReplayedRun(root, steps, steps[-1].position if following else None)
     return ReplayedRun(root, [], None)
 

@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from reachgate.store.migrations.search_backfill import fill_search_texts
+
 revision = "0007"
 down_revision = "0006"
 
@@ -51,6 +53,7 @@ def upgrade() -> None:
     )
     _add_erasure()
     _add_events_and_webhooks()
+    _add_search()
 
 
 def _add_events_and_webhooks() -> None:
@@ -98,3 +101,25 @@ def _add_erasure() -> None:
         op.add_column("approvals", sa.Column(name, sa.Text()))
     op.add_column("approvals", sa.Column("edited", sa.BigInteger()))
     op.create_index("approvals_by_subject", "approvals", ["subject"])
+
+
+def _add_search() -> None:
+    op.create_table(
+        "search_texts",
+        sa.Column("at", sa.BigInteger(), primary_key=True),
+        sa.Column("agent_id", sa.Text(), primary_key=True),
+        sa.Column("seq", sa.BigInteger(), primary_key=True),
+        *(sa.Column(n, sa.Text(), nullable=False) for n in ("kind", "trace_id")),
+        *(sa.Column(n, sa.Text()) for n in ("operation", "disposition")),
+        sa.Column("text", sa.Text(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.add_column("approvals", sa.Column("search_text", sa.Text()))
+    by_person = sa.text(
+        "kind IN ('approval', 'grant', 'revoke', 'suspend', 'resume', 'publication', 'sign_in', "
+        "'login', 'erasure', 'archive', 'rotation') OR (kind = 'key' AND run_id IS NULL)"
+    )
+    op.create_index(
+        "history_by_time", "records", ["at"], sqlite_where=by_person, postgresql_where=by_person
+    )
+    fill_search_texts(op.get_bind())
