@@ -62,7 +62,7 @@ FUNCTIONS = {"bank.refund": refund, "bank.balance": balance, "notes.read": read}
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
 SECTIONS = ("", "/approvals", "/runs", "/calls", "/reach", "/reach/who", "/reach/try")
-SECTIONS += ("/agents", "/grants", "/registry", "/revisions")
+SECTIONS += ("/agents", "/grants", "/registry", "/revisions", "/history")
 
 
 def link_for(server, name, life=timedelta(minutes=15)):
