@@ -141,8 +141,8 @@ def test_every_count_is_the_traces_and_links_to_exactly_its_rows(serve, clock):
                 counted += 1
         assert counted >= 3
 
-    for path, total in {"/calls": 8, "/runs": 2, "/approvals": 2}.items():
-        listed = bob.get(path, params={"since": "2027-01-05T08:01:30", "until": "2027-01-05T09:00"})
+    for path, total in {"/calls?": 8, "/runs?": 2, "/approvals?answered=1&": 2}.items():
+        listed = bob.get(f"{path}since=2027-01-05T08:01:30&until=2027-01-05T09:00")
         assert len(ids_in(listed, "[a-z]+")) == total, path
     assert bob.get("/calls?since=yesterday-ish").status_code == 422
 

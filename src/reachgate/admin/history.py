@@ -83,7 +83,7 @@ def find_acts(
 
         start = tx.row(select(records.c.at, records.c.id).where(records.c.id == before))
         found, last = acts(start, size + 1 if is_plain else MAX_READ)
-        older = found[size - 1].record.position if found[size:] else last and last.id
+        older = str(found[size - 1].record.position) if found[size:] else last and str(last.id)
         if is_plain:
             total, unread = (
                 tx.rows(select(func.count()).select_from(records).where(chosen))[0][0],
@@ -92,7 +92,7 @@ def find_acts(
         else:
             counted, unread = acts(None, MAX_READ) if start else (found, last)
             total = len(counted)
-    return Page(found[:size], older and str(older), total, is_exact=unread is None)
+    return Page(found[:size], older or None, total, is_exact=unread is None)
 
 
 def _newest(
