@@ -116,7 +116,7 @@ def test_every_count_is_the_traces_and_links_to_exactly_its_rows(serve, clock):
         run = server.gateway.run("helper")
         for arguments in ({"customer": "c-1"}, {"customer": "c-2"}, {"customer": "c-3"}):
             run.call("bank.balance", arguments)
-        run.call("bank.refund", {"amount": 500})
+        run.call("bank.refund", {"amount": 500, "note": str(minutes)})
         clock.advance(minutes=minutes)
     bob = server.person("bob")
     assert "Calls 8 Allowed 2 Held 2 Refused 4" in bob.read(span="hour")
@@ -141,7 +141,7 @@ def test_every_count_is_the_traces_and_links_to_exactly_its_rows(serve, clock):
                 counted += 1
         assert counted >= 3
 
-    for path, total in {"/calls?": 8, "/runs?": 2, "/approvals?answered=1&": 2}.items():
+    for path, total in {"/calls?": 8, "/runs?": 2, "/approvals?": 2}.items():
         listed = bob.get(f"{path}since=2027-01-05T08:01:30&until=2027-01-05T09:00")
         assert len(ids_in(listed, "[a-z]+")) == total, path
     assert bob.get("/calls?since=yesterday-ish").status_code == 422
