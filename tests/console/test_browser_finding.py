@@ -38,6 +38,7 @@ def test_from_a_count_or_a_search_to_a_call_its_cause_and_the_history(server, pa
     page.reload()
     click(page, re.compile("helper.*1 refused"))
     expect(rows).to_have_count(1)
+    page.locator("summary", has_text="11:00:00").click()
     expect(page.get_by_label("From")).to_have_value(re.compile("2027-01-04T11:00"))
     page.get_by_label("From").fill("2027-01-04T09:00")
     click(page, "Search", "button")
