@@ -4,12 +4,14 @@
 
 The small trace is that of large_trace.py, at one call a second. The large one repeats its rows in
 SQL with new ids and later times, which is quick, but leaves chains that do not verify. The figures
-are the shortest of a few waits for each page, so other work on the machine adds little.
+are CPU time for one request, in the server and in PostgreSQL, so other work on the machine adds
+little. PostgreSQL's is read from Linux's /proc, in steps of 10 ms.
 """
 
 import argparse
 import contextlib
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -17,6 +19,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import httpx2
+from cluster import server_seconds
 from large_trace import Trace
 from sqlalchemy import func, literal, select
 
@@ -95,8 +98,13 @@ def pages(trace):
     }
 
 
+def cpu_seconds(postgresql):
+    seconds = time.process_time() - time.thread_time()  # This thread is the client.
+    return seconds + (server_seconds(postgresql) if postgresql else 0)
+
+
 @contextlib.contextmanager
-def served(trace):
+def served(trace, postgresql):
     """A function that loads one page, by its name."""
     path = trace.folder / "reachgate.yaml"
     path.write_text(PEOPLE + path.read_text("utf-8"), "utf-8")
@@ -110,9 +118,9 @@ def served(trace):
 
         def load(page):
             name, place = places[page]
-            started = time.perf_counter()
+            started = cpu_seconds(postgresql)
             clients[name].get(f"{server.url}/console{place}").raise_for_status()
-            return (time.perf_counter() - started) * 1000
+            return (cpu_seconds(postgresql) - started) * 1000
 
         yield load
 
@@ -130,8 +138,8 @@ def measure(options, size, postgresql):
             repeat(trace, size // options.small)
             if postgresql:
                 postgresql.run(url, "VACUUM ANALYZE")  # As autovacuum would have by then.
-            with served(trace) as load:
-                return {page: min(load(page) for _ in range(ROUNDS)) for page in pages(trace)}
+            with served(trace, postgresql) as load:
+                return {page: statistics.median(load(page) for _ in range(ROUNDS)) for page in pages(trace)}
 
 
 def main():
@@ -142,7 +150,7 @@ def main():
     options = parser.parse_args()
     with databases.postgresql() if options.postgresql else contextlib.nullcontext() as server:
         few, many = (measure(options, size, server) for size in (options.small, options.calls))
-    print(f"{'ms':28}{options.small:>12,}{options.calls:>12,}{'ratio':>8}")
+    print(f"{'CPU ms':28}{options.small:>12,}{options.calls:>12,}{'ratio':>8}")
     for page in few:
         print(f"{page:28}{few[page]:>12,.1f}{many[page]:>12,.1f}{many[page] / few[page]:>8.1f}")
 
