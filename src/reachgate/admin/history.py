@@ -38,7 +38,7 @@ TOPICS = {
 """The kinds of record in each topic."""
 MAX_READ = 10_000
 """How many events one page reads, when it must look into each."""
-_IS_ANSWER = (records.c.kind != ApprovalRecord.kind) | records.c.body.contains('"by":"')
+_IS_ANSWER = (records.c.kind != ApprovalRecord.kind) | codec.has_text("by")
 """A request, and its use or expiry, is no act of a person."""
 
 

@@ -17,9 +17,7 @@ from reachgate.store.tables.runs import StoredRun
 
 _PLAIN_KINDS = (*timeline.ALWAYS_STEPS, OutcomeRecord.kind)
 """The kinds that are a step, or are none, whatever they hold."""
-_WAS_DENIED = (records.c.kind == OutcomeRecord.kind) & records.c.body.contains(
-    f'"status":"{Status.DENIED}"'
-)
+_WAS_DENIED = (records.c.kind == OutcomeRecord.kind) & codec.has_text("status", Status.DENIED)
 
 
 class Outline(NamedTuple):

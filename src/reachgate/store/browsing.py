@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Select, Table, and_, exists, func, select,
 from reachgate.base.enums import Verdict
 from reachgate.store import chain
 from reachgate.store.engine.transaction import Transaction, to_micros
+from reachgate.store.records import codec
 from reachgate.store.records.kinds import RequestRecord, RunRecord
 from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import approvals, records, runs, search_texts
@@ -233,7 +234,8 @@ def _calls_named(tx: Transaction, id: str) -> ColumnElement[bool] | None:
     if id.startswith("run_"):
         return in_trace if id == trace_id else in_trace & (records.c.run_id == id)
     [row] = tx.rows(select(approvals.c.details, approvals.c.used_by).where(approvals.c.id == id))
-    retries = _column(tx, select(records.c.request_id).where(in_trace, records.c.body.contains(id)))
+    held = codec.has_text("approval_id", id)
+    retries = _column(tx, select(records.c.request_id).where(in_trace, held))
     return records.c.request_id.in_({loads(row.details)["request_id"], row.used_by, *retries})
 
 

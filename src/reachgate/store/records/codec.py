@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, get_args
 
 import pydantic_core
 from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement
 
 from reachgate.base.errors import Misuse
 from reachgate.base.secrets import MASK
@@ -23,6 +24,7 @@ from reachgate.base.values import to_json
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, from_micros
 from reachgate.store.records.kinds import Record
+from reachgate.store.schema import records
 
 VERSION = 2
 
@@ -124,6 +126,11 @@ def require_known_version(row: Row) -> None:
             f"Record {row.seq} of the chain {row.chain} has format {row.version}, and this "
             f"version of reachgate reads formats up to {VERSION}. Upgrade reachgate."
         )
+
+
+def has_text(name: str, value: str | None = None) -> ColumnElement[bool]:
+    """The condition that a record's metadata has a text under this name: this one, or else any."""
+    return records.c.body.contains(f'"{name}":"' + ("" if value is None else f'{value}"'))
 
 
 def erasable_fields(kind: str) -> list[str]:
