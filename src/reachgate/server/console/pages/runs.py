@@ -6,6 +6,7 @@ from fastapi import Response
 
 from reachgate.admin import queries
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.server.console.pages.calls import explained
 from reachgate.server.console.request import PAGE_SIZE, SignedInRequest
@@ -32,7 +33,7 @@ def replay(request: SignedInRequest) -> Response:
     """Show a run at the position `step`, or with a call's id in place of the run's at that call."""
     actor, name = request.actor, request.path["id"]
     if (root := queries.find_root_run(actor, name)) is None:
-        raise NotFound(f"There is no run {quote(name)}.")
+        raise NotFound(phrase("There is no run %(name)s.", name=quote(name)))
     at_call = queries.position_of(actor, root, name) if name.startswith("req_") else 0
     positions, refusals = queries.outline_of(actor, root)
     index = max(0, bisect.bisect(positions, at_call or request.query_int("step")) - 1)
