@@ -149,6 +149,7 @@ def test_only_the_codec_reads_the_stored_text_of_a_record():
                 if name in ("body", "content"):
                     found.add((path.relative_to(SOURCE).as_posix(), ast.unparse(node)))
     assert {path for path, _ in found} == {
+        "store/records/codec.py",
         "store/chain.py",  # It signs the text.
         "store/records/removal.py",  # It checks the text's digest, and erases it.
     }
