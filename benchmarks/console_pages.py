@@ -139,7 +139,10 @@ def measure(options, size, postgresql):
             if postgresql:
                 postgresql.run(url, "VACUUM ANALYZE")  # As autovacuum would have by then.
             with served(trace, postgresql) as load:
-                return {page: statistics.median(load(page) for _ in range(ROUNDS)) for page in pages(trace)}
+                return {
+                    page: statistics.median(load(page) for _ in range(ROUNDS))
+                    for page in pages(trace)
+                }
 
 
 def main():
