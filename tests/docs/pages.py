@@ -23,6 +23,8 @@ NOT_RUN = {
     ("CONTRIBUTING.md", ".ci/run"): _TESTS,
     ("docs/benchmarks.md", "pip install "): _INSTALLS,
     ("docs/benchmarks.md", "python benchmarks/"): "It needs peers that CI does not install.",
+    ("docs/guides/govern-mcp-servers.md", "npm install "): _INSTALLS,
+    ("docs/guides/govern-mcp-servers.md", "python3 -m venv "): _INSTALLS,
     ("docs/deployment.md", "pip install "): _INSTALLS,
     ("docs/deployment.md", "docker compose "): "It needs Docker, and images from the network.",
 }
@@ -52,6 +54,13 @@ def text_of(page):
 
 def name_of_test(page):
     return "test_" + re.sub(r"\W", "_", page.removeprefix("docs/").removesuffix(".md")).lower()
+
+
+def pages_with_no_test():
+    """The pages that no test here is named after. A translation is compared, and is not run."""
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests/docs").glob("test_*.py"))
+    originals = (page for page in PAGES if not page.endswith(".zh-CN.md"))
+    return [page for page in originals if f"def {name_of_test(page)}(" not in tests]
 
 
 def examples(page):

@@ -24,7 +24,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from reachgate import Gateway, Project
 from tests.coding.real_clients import FOLDER_VARIABLES
-from tests.docs.pages import NOT_RUN, PAGES, examples, name_of_test, text_of
+from tests.docs.pages import NOT_RUN, examples, pages_with_no_test, text_of
 from tests.docs.reader import expect
 from tests.http import vendors
 from tests.http.servers import Scripted, reply
@@ -553,9 +553,7 @@ def test_adapters_writing(page, monkeypatch):
     monkeypatch.syspath_prepend(*Path("dist").resolve().glob("*.whl"))
 
 
-@pytest.mark.parametrize(
-    "page", [path for path in PAGES if name_of_test(path) not in globals()], indirect=True
-)
+@pytest.mark.parametrize("page", pages_with_no_test(), indirect=True)
 def test_a_page_that_needs_nothing(page):
     page.read()
 

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 
 import pytest
 
 from tests.coding.real_clients import FOLDER_VARIABLES
-from tests.docs.pages import examples, text_of
+from tests.docs.pages import text_of
 from tests.docs.test_examples import listed_for_a_client, statuses
 from tests.mcp.support import git_server, node_program
 
@@ -50,6 +51,7 @@ def test_guides_govern_mcp_servers(page):
 
 @pytest.mark.parametrize("name", ["protect-a-coding-agent", "govern-mcp-servers"])
 def test_a_chinese_guide_has_the_same_examples(name):
-    english, chinese = f"docs/guides/{name}.md", f"docs/guides/{name}.zh-CN.md"
-    assert list(examples(chinese)) == list(examples(english))
-    assert "本页由模型撰写" in text_of(chinese)
+    english, chinese = (text_of(f"docs/guides/{name}{end}") for end in (".md", ".zh-CN.md"))
+    blocks = re.compile(r"^```.*?^```", re.S | re.M).findall
+    assert blocks(chinese) == blocks(english) != []
+    assert "本页由模型撰写" in chinese
