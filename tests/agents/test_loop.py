@@ -61,7 +61,7 @@ def test_a_model_that_repeats_a_refused_call_is_warned_and_then_stopped(scripted
     assert task.status == "failed"
     assert "same refused call 3 times: permission denied" in task.message
     assert len(script.prompts) == 3
-    assert "Once more will end" in script.prompts[-1].rounds[-1].replies[0]["message"]
+    assert "your task will end" in script.prompts[-1].rounds[-1].replies[0]["message"]
 
 
 def test_different_refusals_and_repeated_successes_do_not_stop_it(scripted_gateway):

@@ -134,7 +134,7 @@ def test_a_search_touches_its_whole_folder(claude, workspace, trace):
     assert ".env" in claude.refusal("Grep", pattern="KEY")
     assert ".env" in claude.refusal("Grep", pattern="KEY", cwd=f"{workspace}/src")
     assert "outside" in claude.refusal("Glob", pattern="/absent/*", path="src")
-    assert "cannot be told" in claude.refusal("Glob", pattern="*/../../**", path="src")
+    assert "is not known" in claude.refusal("Glob", pattern="*/../../**", path="src")
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_lines_that_pass(claude, command):
         ("cd config && cat .e*", "Ask the user."),
         ("GIT_PAGER=x git log", "variable:GIT_PAGER"),
         ("git -C src push", "approval"),
-        ("$X status", "cannot be told"),
+        ("$X status", "cannot tell"),
         ("reachgate approvals", "own program"),
         ("git rm .claude/settings.local.json", "guard"),
         ("git rm ../project/reachgate.yaml", "gateway's own"),

@@ -268,7 +268,7 @@ def test_authentication_follows_the_document(run_import, folder, scheme, auth):
         (SHOP.encode("gbk"), "a.yaml", "UTF-8"),
         ('{"openapi": "商店"}'.encode("gbk"), "a.json", "UTF-8"),
         ("[" * 100_000, "a.json", "too deeply"),
-        ({"paths": [1]}, "", "not laid out"),
+        ({"paths": [1]}, "", "does not follow"),
         (document_with_body({}) | {"servers": [{"url": "/v1"}]}, "", "--url"),
         (
             document_with_body({}) | {"servers": [{"url": "https://x.invalid/${env:HOME}"}]},

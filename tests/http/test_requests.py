@@ -146,7 +146,7 @@ def test_no_cookie_passes_from_one_call_to_another(connect, server):
         (operation("/../a"), "cannot hold"),
         (operation("/a?b=1"), "under query"),
         (operation("/a", "FETCH"), "GET"),
-        (operation("/a", takes=ID, headers={"Host": "{id}"}), "follows from the URL"),
+        (operation("/a", takes=ID, headers={"Host": "{id}"}), "is set from the URL"),
         (operation("/a", headers={"X-Key": "${env:KEY}"}), "only be used in the tool's config"),
         (operation("/a", "POST", content_type="text/csv"), "is text"),
         (operation("/a", separators={"tags": ","}), "not among the parameters"),

@@ -158,13 +158,13 @@ def test_a_proxys_json_in_place_of_the_api_is_no_success(forge, server):
         forge("list_branches", **WEB),
         forge("search_issues", **WEB),
     ):
-        assert outcome.status == "failed" and "not in the vendor's form" in outcome.message
+        assert outcome.status == "failed" and "not in the format of" in outcome.message
     assert forge("create_comment", **WEB, number=1, body="x").status == "unknown"
 
 
 def test_jira_names_an_answer_that_is_not_its_own(jira, server):
     server.says(reply({"code": 401, "msg": "未登录"}))
-    assert "not in the vendor's form" in jira("get_issue", key="OPS-1").message
+    assert "not in the format of" in jira("get_issue", key="OPS-1").message
 
 
 def test_gitlab_passes_a_search_as_it_is(gitlab, server):

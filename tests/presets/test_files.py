@@ -84,5 +84,5 @@ def test_without_and_except(verdicts):
     preset = "{name: files, without: start-up-files, except: {credential-files: 'file:~/a/*.key'}}"
     assert verdicts("read_file", "a/b.key", "b.key", preset=preset) == ["allow", "deny"]
     assert verdicts("write_file", ".zshrc", preset=preset) == ["allow"]
-    with pytest.raises(ProjectError, match="is no file"):
+    with pytest.raises(ProjectError, match="is not a file"):
         verdicts("tree", preset="{name: files, except: {credential-files: 'command:cat'}}")

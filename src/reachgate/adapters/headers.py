@@ -11,4 +11,4 @@ def check_header_name(text: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", text):
         raise ValueError(f"{quote(text)} cannot name a header.")
     if text.lower() in CLIENTS_OWN_HEADERS:
-        raise ValueError(f"{quote(text)} follows from the URL and the body. Leave it out.")
+        raise ValueError(f"{quote(text)} is set from the URL and the body. Leave it out.")

@@ -154,7 +154,7 @@ class FolderDeployment(Deployment):
             self.provider = self._load(last_good)
             self.warn(
                 "The project does not load (see `reachgate check`). "
-                "Going by the last call's policy."
+                "Using the policy of the last call."
             )
 
     def send_webhooks(self) -> None:

@@ -378,7 +378,7 @@ class Governance:
         elif scope == "everything":
             target = suspensions.EVERYTHING
         else:
-            raise Misuse("One can suspend an agent, an operation, a run or everything.")
+            raise Misuse("You can suspend an agent, an operation, a run or everything.")
         # A project with no people has no admin, so there a host can name anyone.
         owners = [owner] if owner and not policy.people.takes_any_name else []
         what = scope if scope == "everything" else f"this {scope}"
@@ -397,7 +397,7 @@ def _require_in_run(tx: Transaction, agent_id: str, run_id: str, user: str | Non
     """Raises Misuse or NotFound if a grant for this run could never be used."""
     run = runs.get(tx, run_id)
     if run.agent_id != agent_id and agent_id not in browsing.agents_of(tx, run.trace_id):
-        raise Misuse(f"{agent_id} has no part in the run {run.id}.")
+        raise Misuse(f"{agent_id} did not take part in the run {run.id}.")
     if user is not None and user != (run.user and run.user.id):
         raise Misuse(f"The run {run.id} is not for the user {quote(user)}.")
 

@@ -81,7 +81,7 @@ class OwnApprovals:
 
         def withdraw(tx: Transaction) -> None:
             if self.is_own(oldest := approvals.get(tx, older[-1], lock=True)):
-                reason = "Nobody answered it, and newer requests needed its place."
+                reason = "Nobody answered it, and it was removed to make room for newer requests."
                 approvals.move(tx, oldest, Transition.WITHDRAW, reason=reason)
 
         if older:

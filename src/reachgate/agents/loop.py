@@ -204,7 +204,9 @@ class _AgentLoop:
                     + clip(reply["message"], 600)
                 )
             if times[same] > 1:
-                reply["message"] += " You have tried this before. Once more will end your task."
+                reply["message"] += (
+                    " You have tried this before. If you try it again, your task will end."
+                )
         if len(rounds) >= maximum:
             raise TaskFailed(
                 f"It has not finished in {maximum} turns, which is settings.agents.max_turns."

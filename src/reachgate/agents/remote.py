@@ -73,7 +73,7 @@ class RemoteTeams:
             except StoreUnavailable as error:
                 if time.monotonic() >= deadline:
                     raise StoreUnavailable(
-                        f"{error}. The task has begun: go on with resume_task({run_id!r})."
+                        f"{error}. The task has started. Continue it with resume_task({run_id!r})."
                     ) from None
             await asyncio.sleep(_LONGEST_PAUSE)
 

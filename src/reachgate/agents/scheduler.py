@@ -104,7 +104,9 @@ class Scheduler:
         def claim(tx: Transaction) -> StoredTask | None:
             task = tasks.get(tx, run_id)
             if task.parent_run_id:
-                raise Misuse(f"That run is a part of {task.trace_id}, and goes on when that does.")
+                raise Misuse(
+                    f"That run is a part of {task.trace_id}, and continues when that run continues."
+                )
             return tasks.claim(tx, run_id)
 
         task = await self.pipeline.store.awrite(claim)

@@ -47,7 +47,7 @@ def notify(watch: ProgressCallback | None, progress: Progress) -> ProgressCallba
         if watch:
             watch(progress)
     except Exception:  # A callback's error, such as a closed pipe, must not fail the task.
-        log.exception("A watcher failed, and is told no more.")
+        log.exception("A watcher failed, and gets no more events.")
         return None
     return watch
 

@@ -26,7 +26,9 @@ _SERVER_KEY = re.compile(r"rgk_[0-9a-f]{48}")  # Stored only hashed, so known by
 _SIGNATURE = re.compile(r"\.([\w-]{64})[\w-]*", re.A)  # A JWT's last part: 86 characters or more.
 MAX_TOKENS = 20_000
 MAX_RECENT = 256
-HOW_TO_ESCAPE = "Percent-encode the signs in a password: write @ as %40, / as %2F and % as %25"
+HOW_TO_ESCAPE = (
+    "Percent-encode the special characters in a password: write @ as %40, / as %2F and % as %25"
+)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s/]+)@")
 _DATABASE_URL = re.compile(r"(postgres|mysql|mariadb|redis)[\w+]*://", re.I)
 _SPILT_PASSWORD = re.compile(r"^[^:]*://[^:]*:(.+)@", re.S)

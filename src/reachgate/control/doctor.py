@@ -199,7 +199,9 @@ async def try_tool(
     result = CheckResult("tool", name, "ok")
     if reason := _untried(adapter, project.sites[name]):
         result = replace(result, status="untried", message=reason)
-    message = "Upstream it is gone, or no longer as it was reviewed. Its calls are refused."
+    message = (
+        "Its server no longer offers it, or changed it after the review. Its calls are refused."
+    )
     return [result, *(CheckResult("schema", op.name, "failed", message) for op in drifted)]
 
 

@@ -59,7 +59,7 @@ def write_tool(
     if path is None:
         path = folder / "tools" / f"{tool['name']}.yaml"
         if path.exists():
-            raise Misuse(f"{path} is there already, with something else in it. Pick another name.")
+            raise Misuse(f"{path} already exists, with different content. Pick another name.")
         out.write("".join(f"# {line}".rstrip() + "\n" for line in heading.splitlines()))
         yaml.dump({"tool": dict(tool)}, out)
     else:
@@ -68,7 +68,7 @@ def write_tool(
         try:
             text = path.read_text("utf-8-sig")
         except UnicodeDecodeError:
-            raise Misuse(f"{path} is not UTF-8. Save it as that, and import again.") from None
+            raise Misuse(f"{path} is not UTF-8. Save it as UTF-8, and import again.") from None
         documents = list(yaml.load_all(text))
         written = documents[index]["tool"]
         _rewrite(written, before, tool, [key for key in tool if key != "operations"])

@@ -38,7 +38,7 @@ _LOOKALIKES = {
     r"""(^|[{,-])\s*["']?[\w.\[\]-]+["']?\s*：""": _FULL_WIDTH_COLON,
     r"(^|:)[ -]*[\u3000\xa0]": "This line has a full-width or no-break space. Use plain spaces.",
     r"[\[{][^\"'#]*，": 'This line has a full-width comma "，". Write ", ", or quote the text.',
-    r"[:,\[-] *[“‘]": "This line has curly quotes, which YAML takes for text. Write straight ones.",
+    r"[:,\[-] *[“‘]": "This line has curly quotes, which YAML reads as text. Write straight ones.",
     r"[:,\[-] *[【｛［]": "This line has full-width brackets, which are text. Write [ or {.",
 }
 

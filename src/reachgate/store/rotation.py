@@ -46,7 +46,7 @@ def rotate(store: Store, by: str) -> Rotated:
     if in_file:  # It is on disk before anything depends on it.
         written = setup.make_key_file(next_file, key)
         if key not in (None, written):
-            raise Misuse(f"A rotation to the key in {next_file} was cut off. Finish it first.")
+            raise Misuse(f"A rotation to the key in {next_file} was interrupted. Finish it first.")
         key = written
     assert key is not None
     store.write(lambda tx: _replace_key(tx, key, by))

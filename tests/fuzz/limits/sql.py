@@ -17,7 +17,7 @@ def on_sqlite(folder, *statements):
 
 
 @scenario(
-    *("done", "over 100,000 words and signs", "over 100,000 words and signs"),
+    *("done", "over 100,000 words and symbols", "over 100,000 words and symbols"),
     *("done", "more than 32 levels", "more than 32 levels"),
     *("done", "tables at most 500 times", "done", "at most 500 CTEs"),
 )

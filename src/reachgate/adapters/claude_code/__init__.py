@@ -71,12 +71,12 @@ def _expanded(path: str) -> str:
 
 def _glob_folder(pattern: str) -> str:
     if (folder := fixed_part(pattern)) is None:
-        raise Refused(f"Where {quote(pattern)} leads cannot be told. Give its folder as the path.")
+        raise Refused(f"Where {quote(pattern)} leads is not known. Give its folder as the path.")
     return _expanded(folder)
 
 
 def _cannot_tell(cause: str, hint: str = "Write it as plain commands") -> Refused:
-    return Refused(f"What this line would do cannot be told: {cause}. {hint}.")
+    return Refused(f"The gateway cannot tell what this line would do: {cause}. {hint}.")
 
 
 def _file(root: Path, path: str, action: Action) -> Resource:

@@ -94,7 +94,7 @@ def _move(
     source: Path, destination: Path, view: FolderView, checked_as_folder: bool
 ) -> dict[str, Any]:
     if destination.is_relative_to(source):
-        raise ToolError("The destination is the source, or lies inside it.")
+        raise ToolError("The destination is the source, or is inside it.")
     if view.move_reveals(source, destination):
         raise ToolError(
             f"You may not read all of {quote(view.name(source))}, so you cannot move it to where "

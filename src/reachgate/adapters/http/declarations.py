@@ -32,7 +32,7 @@ def check_url(text: str, *, with_query: bool = False) -> None:
         return  # It is checked again once it is filled in.
     url = urlsplit(text)
     if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-        raise ValueError("Write a whole URL, such as https://api.example.com/v1.")
+        raise ValueError("Write an absolute URL, such as https://api.example.com/v1.")
     if url.username is not None:
         raise ValueError("A URL cannot hold credentials. Put them under auth.")
     if re.search(r"[#{}\s]", text) or ("?" in text and not with_query):

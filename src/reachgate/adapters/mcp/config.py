@@ -30,7 +30,7 @@ class McpConfig(Declared):
         if self.url and (self.env or self.cwd or self.inherit):
             raise ValueError("env, cwd and inherit go with a command. A url takes headers.")
         if self.command and self.transport:
-            raise ValueError("transport goes with a url. A command speaks stdio.")
+            raise ValueError("transport goes with a url. A command uses stdio.")
         if self.command and self.headers:
             raise ValueError("headers go with a url. A command takes env.")
         if self.command and self.identity_headers:

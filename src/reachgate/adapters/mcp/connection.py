@@ -147,7 +147,9 @@ class Connection:
             raise
         self._version = str(answer.get("protocolVersion"))
         if self._version not in HANDSHAKE_PROTOCOL_VERSIONS:
-            raise Misconfigured(f"its server speaks the unknown version {quote(self._version)}.")
+            raise Misconfigured(
+                f"its server uses the unknown protocol version {quote(self._version)}."
+            )
         self._set_capabilities(answer)
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self._version}
         await self._dispatcher.notify("notifications/initialized", None, {"headers": headers})

@@ -229,7 +229,7 @@ class _Analyser:
         if self._dialect == "mysql" and (len(scope.sources) > 1 or not targets):
             targets = self._joined_targets(node, scope)
         if not targets:
-            raise Refused("The table that the statement changes cannot be told.")
+            raise Refused("The gateway cannot tell which table the statement changes.")
         for source in targets:
             source.actions.add(WRITE)
             source.events |= events_of(node)

@@ -287,7 +287,7 @@ def tokens_of(sql: str, dialect: Dialect) -> list[Token]:
     for number, token in enumerate(_scan(sql, dialect)):
         words += token.kind != "space"
         if words > MAX_TOKENS or number > 4 * MAX_TOKENS:  # The rest are spaces and comments.
-            raise Refused(f"The statement has over {MAX_TOKENS:,} words and signs. Split it up.")
+            raise Refused(f"The statement has over {MAX_TOKENS:,} words and symbols. Split it up.")
         if token.text == ";":
             ended = True
             continue

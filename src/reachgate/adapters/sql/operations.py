@@ -188,7 +188,7 @@ def _declared(name: str, spec: OperationSpec, candidates: Sequence[ParseSettings
         if used not in declared:
             raise Refused(f"{quote(used)} is not a parameter.{did_you_mean(used, declared)}")
     for unused in (parameter for parameter in declared if parameter not in names):
-        raise Refused(f"The statement never uses :{unused}, so a rule on it would confine nothing.")
+        raise Refused(f"The statement never uses :{unused}, so a rule on it would have no effect.")
     analysis = _read(sql, dict.fromkeys(names), candidates, reviewed=True).analysis
     if must_change(spec) and not analysis.counts_changes:
         message = "must_change needs an INSERT, UPDATE, DELETE or MERGE as the main statement."

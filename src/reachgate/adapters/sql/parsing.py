@@ -152,7 +152,7 @@ def _parser(grammar: type[sqlglot.Dialect]) -> Any:
         def _advance(self, times: int = 1) -> None:
             self.steps -= 1  # Backtracking can take exponential time.
             if self.steps < 0:
-                raise Refused("The statement is too involved to analyse. Write it more simply.")
+                raise Refused("The statement is too complex to analyse. Write it more simply.")
             super()._advance(times)
 
         def _warn_unsupported(self) -> None:

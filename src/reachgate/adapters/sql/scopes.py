@@ -178,9 +178,7 @@ class Scopes:
         schema = self._fold(node.args["db"]) if node.db else default
         full = name if schema == default else f"{schema}.{name}"
         if is_system_table(full, self.settings) and not self._allow_system:
-            raise SystemTable(
-                f"{quote(full)} is the database's own. To see the tables, use describe."
-            )
+            raise SystemTable(f"{quote(full)} is a system table. To see the tables, use describe.")
         if schema != default and (dialect == "sqlite" or schema.lower() == default.lower()):
             raise Refused(f"Leave the schema off {quote(full)}.")
         if not name or (dialect != "sqlite" and "." in schema + name):

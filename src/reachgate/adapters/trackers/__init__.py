@@ -68,7 +68,7 @@ class Tracker(HttpAdapter):
         except (LookupError, TypeError, AttributeError) as error:  # A proxy's refusal, with a 200.
             kind = ToolError if self.BUILT_IN[name].action is Action.READ else Interrupted
             raise kind(
-                "the answer is not in the vendor's form. The tool's url may not be the API's."
+                "the answer is not in the format of this API. The tool's url may not be the API's."
             ) from error
 
     async def request(
@@ -145,5 +145,5 @@ def file_result(path: str, content: bytes) -> dict[str, Any]:
         return {"path": path, "content": content.decode("utf-8-sig")}
     except UnicodeDecodeError:
         raise ToolError(
-            f"{quote(path)} is not UTF-8 text: it is binary, or in GBK or the like."
+            f"{quote(path)} is not UTF-8 text: it is binary, or in another encoding such as GBK."
         ) from None

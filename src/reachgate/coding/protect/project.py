@@ -104,7 +104,7 @@ def _agent_file(folder: Path, agent: str) -> Path:
 
 def _create(path: Path, text: str) -> None:
     if path.exists():
-        raise Misuse(f"{path} is there already, with something else in it. Rename it.")
+        raise Misuse(f"{path} already exists, with different content. Rename it.")
     write_atomically(path, text)
 
 

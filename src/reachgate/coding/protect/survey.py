@@ -149,7 +149,7 @@ class Surveyor:
         edit = servers.routing_edit(entry, self.folder, self.journal)
         is_declared = self._declares(app.mcp_agent, tool)
         if tool and not edit:
-            reason = f"Its tool {tool} is gone, and so is its old entry. Add the server again."
+            reason = f"Its tool {tool} and its old entry no longer exist. Add the server again."
             return part if is_declared else part.marked(Coverage.LEFT, reason)
         original = servers.unrouted(entry, edit) if edit else entry
         try:

@@ -308,7 +308,7 @@ def from_cache(admitted: AdmittedCall) -> Completion:
     """Complete a call that a stored result answers."""
     assert admitted.cached is not None
     age = show_duration((admitted.at - admitted.cached.at).total_seconds())
-    message = f"The budget is spent, so this is a cached result from {age} ago."
+    message = f"The budget is used up, so this is a cached result from {age} ago."
     result, first = parse_cooperatively(admitted.cached.body), admitted.cached_outcome
     masked = bool(first and first.result_masked)
     if first and (trimmed := NOTE.search(first.message)):

@@ -33,7 +33,7 @@ _ENDED = {
     ),
     ApprovalState.WITHDRAWN: (
         Reason.APPROVAL_WITHDRAWN,
-        "approval withdrawn: the request was taken back, and nothing has run.",
+        "approval withdrawn: the request is no longer open, and nothing has run.",
     ),
 }
 _ELSEWHERE = "It has already run, in another run, which has its result. Do not repeat it."
@@ -111,7 +111,9 @@ def held_call(tx: Transaction, approval: Approval) -> HeldCall:
         return held
     record = calls.get(tx, approval.request_id).decided
     if record.redactions or approval.edited or record.arguments != approval.arguments:
-        raise Misuse("The true arguments of that call are not kept. The agent must make it again.")
+        raise Misuse(
+            "The unmasked arguments of that call are not kept. The agent must make it again."
+        )
     return HeldCall(record.arguments, {}, record.external)
 
 
@@ -171,7 +173,7 @@ def _ask_again(
     """The `agents.ask` again. The agent that was asked then goes on from its held call."""
     record = calls.get(tx, asked.parent_request_id or "").decided
     if record.redactions:
-        raise Misuse(f"Another agent made that call. Repeat {record.operation} to let it go on.")
+        raise Misuse(f"Another agent made that call. Repeat {record.operation} to let it continue.")
     again = dataclasses.replace(
         request,
         operation=record.operation,

@@ -94,7 +94,7 @@ class PolicyProvider:
         if not self.store_error and self._has_marker and self._live is None:
             raise Misuse(
                 "This project follows published revisions, and this database has none. Name the "
-                f"right database; or, to start afresh, delete {self._marker}."
+                f"right database; or, to start again, delete {self._marker}."
             )
         if self._files.project is None and self.error:
             raise self.error

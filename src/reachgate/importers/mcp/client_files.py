@@ -68,7 +68,7 @@ def read_text(path: Path) -> str:
     try:
         return path.read_bytes().decode()
     except UnicodeError:
-        raise Misuse(f"{path} is not UTF-8. Save it as that.") from None
+        raise Misuse(f"{path} is not UTF-8. Save it as UTF-8.") from None
 
 
 def parse_config(path: Path, text: str) -> Any:

@@ -85,7 +85,7 @@ def _client_notes(entry: ServerEntry) -> Iterator[str]:
     if entry.value.get("envFile"):
         yield "Its envFile was copied. Import again when that file changes."
     if keys := unread_keys(entry):
-        yield f"Not carried over, as only its client knows them: {series(keys, 'and')}."
+        yield f"Not imported, because only its client uses them: {series(keys, 'and')}."
 
 
 def _replacement(first: ServerEntry, command: list[str], passed: dict[str, str]) -> Json:

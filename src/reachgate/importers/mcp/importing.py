@@ -69,7 +69,7 @@ def import_server(folder: Path, options: ImportOptions) -> ServerImport:
     if not written and not options.config.keys() & {"command", "url"}:
         raise Misuse(f"There is no tool {quote(options.name)} yet. Give --url, or -- COMMAND.")
     if not (owner := options.owner or written.get("owner")):
-        raise Misuse("Say who answers for this tool, with --owner.")
+        raise Misuse("Name the tool's owner with --owner.")
     if options.root and not (folder / Path(options.root).expanduser()).is_dir():
         raise Misuse(f"The root {quote(options.root)} is not a folder. It starts at {folder}.")
     tool: Json = {"name": options.name, "owner": owner, "adapter": "mcp"}

@@ -103,8 +103,8 @@ class OperationMerger:
         ]
         if unconfined:
             self.notes.append(
-                f"{series(unconfined, 'and', 3)} may take paths on this machine, which nothing "
-                "confines. If so, import it again with --root FOLDER."
+                f"{series(unconfined, 'and', 3)} may take paths on this machine, and nothing "
+                "restricts them. If so, import it again with --root FOLDER."
             )
 
     def _free_name(self, kind: DefinitionKind, item: Json) -> str:
@@ -174,7 +174,8 @@ class OperationMerger:
             ):
                 spec["status"] = "disabled"
                 self.notes.append(
-                    f"{name} may read files past the root's rules, so it is disabled."
+                    f"{name} could read files without the root's rules being checked, so it is "
+                    "disabled."
                 )
             return []
         proposed = dict(paths.proposed(name, shape, resources))

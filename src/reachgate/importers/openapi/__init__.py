@@ -78,7 +78,7 @@ def import_openapi(
     """Write `tools/NAME.yaml`, or bring it up to date. Raises Misuse or ProjectError."""
     document, before = OpenApiDocument(source), declared_tool(folder, name) or {}
     if not (owner := owner or before.get("owner")):
-        raise Misuse("Say who answers for the tool, with --owner.")
+        raise Misuse("Name the tool's owner with --owner.")
     skipped: list[ImportNote] = []
     notes: list[ImportNote] = []
     try:
@@ -94,7 +94,7 @@ def import_openapi(
             "description": one_line(info.get("title")),
         }
     except (Skipped, *_MALFORMED) as error:
-        raise Misuse(f"{source} is not laid out as OpenAPI says: {_cause(error)}.") from None
+        raise Misuse(f"{source} does not follow the OpenAPI format: {_cause(error)}.") from None
     validated(HttpConfig, config)
     if not config.keys() & {"auth", "headers"}:
         why = "names none that the adapter has" if schemes else "names none"

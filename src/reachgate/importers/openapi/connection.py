@@ -20,7 +20,7 @@ def server_url(document: OpenApiDocument) -> str:
         url = url.replace(f"{{{name}}}", str(variable.get("default", "")))
     if not _is_plain_url(url):
         said = f"Its server is {quote(url)}" if url else "It names no server"
-        raise Misuse(f"The document has no whole URL. {said}. Give the API's with --url.")
+        raise Misuse(f"The document has no absolute URL. {said}. Give the API's with --url.")
     return url.rstrip("/")
 
 

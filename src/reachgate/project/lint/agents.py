@@ -135,9 +135,7 @@ def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[LintProblem]
         ]
         if allows and not any(_within(policy, written, allow, operation) for allow in allows):
             message = f"This ask is wider than the allows of {operation.name}: a call that none of "
-            message += (
-                "them admits can be approved. If you mean less, repeat their conditions here."
-            )
+            message += "them matches can be approved. To avoid that, repeat their conditions here."
             yield LintProblem((), message, warning=True)
             return
 
@@ -160,7 +158,7 @@ def _held_by_preset(agent: Agent, allow: Rule) -> Iterator[LintProblem]:
                 and rule.touched(example)
             ):
                 message = (
-                    f"An allow never lifts the preset's {rule.effect} {quote(rule.preset_id)}. "
+                    f"An allow never overrides the preset's {rule.effect} {quote(rule.preset_id)}. "
                     f"In preset, write except: {{{rule.preset_id}: {quote(pattern.text)}}}."
                 )
                 yield LintProblem(("resource", index), message, warning=True)

@@ -65,6 +65,6 @@ def bad_sources(policy: Policy, condition: ConditionSpec) -> Iterator[str]:
             hint = did_you_mean(name, [REQUEST, *operations])
             yield f"{quote(name)} is neither request nor a registered operation.{hint}"
         elif source != REQUEST and operations[name].spec.free_form:
-            yield f"{name} cannot vouch for a value: the agent can dictate what it returns."
+            yield f"{name} is not a trusted source of values: the agent controls what it returns."
     for inner in filter(None, (condition.not_, condition.links)):
         yield from bad_sources(policy, inner)

@@ -123,8 +123,8 @@ def _joined_patterns(pattern: str, types: Iterable[str] = ()) -> str | None:
     others = (rf"[,，、;；|] ?{re.escape(type_)}[:：]" for type_ in types)
     if found := re.search("|".join([r"\{[^{}]*[,，][^{}]*\}", *others]), pattern):
         return (
-            f"{quote(found[0])} is matched as text. Write a list of patterns, as [a, b]. For a "
-            "name that does hold it, write ? for the comma."
+            f"{quote(found[0])} is matched as text. Write a list of patterns, as [a, b]. "
+            "For a name that contains a comma, write ? for the comma."
         )
     return None
 
@@ -171,7 +171,9 @@ def _constraint(
         if mistake := _joined_patterns(pattern):
             yield LintProblem((), mistake, warning=rule.effect is Verdict.ALLOW)
         elif rule.effect is not Verdict.ALLOW and re.fullmatch(r"\*[^*/]+\*", pattern):
-            message = f"A star stops at a slash. For any text that holds it, write *{pattern}*."
+            message = (
+                f"A * does not match a slash. For any text that contains it, write *{pattern}*."
+            )
             yield LintProblem((), f"{message} For one segment, write a regex.")
     says_nothing = condition.if_absent is None and not condition.absent
     optional = [op for op in operations if _may_be_absent(op, selector)]
@@ -179,7 +181,7 @@ def _constraint(
         yield LintProblem(
             (),
             f"{quote(name)} can be left out of {_names(optional)}, and then this {rule.effect} "
-            "fires. Say which you mean with if_absent: true or false, or give it a default.",
+            "applies. Say which you mean with if_absent: true or false, or give it a default.",
             warning=True,
         )
 
@@ -187,7 +189,7 @@ def _constraint(
 def _patterns_as_text(condition: ConditionSpec) -> Iterator[str]:
     for option in condition.in_ or ():
         if isinstance(option, str) and "*" in option:
-            message = f"This would fire only on the text {quote(option)}. For a pattern, write "
+            message = f"This would match only the text {quote(option)}. For a pattern, write "
             yield f"{message}{{glob: {quote(option)}}}; for a star, use equals."
 
 

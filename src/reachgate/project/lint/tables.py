@@ -23,7 +23,7 @@ def _problem(rule: Rule, pattern: ResourcePattern, operation: Operation) -> str 
 
     name, candidates = pattern.pattern or "", SqlConfig(**operation.tool.config).parse_settings()
     if pattern.type == COLUMN and rule.effect is Verdict.ALLOW:
-        return "An allow on a column never holds. Allow its table, and deny the other columns."
+        return "An allow on a column never matches. Allow its table, and deny the other columns."
     if pattern.type == COLUMN and "." not in name and name.strip("*"):
         return f"A column is named with its table. Write column:TABLE.{name}, or column:*.{name}."
     schema, _, rest = name.partition(".")
@@ -33,5 +33,7 @@ def _problem(rule: Rule, pattern: ResourcePattern, operation: Operation) -> str 
         return f"Tables are named without the default schema. Write {pattern.type}:{rest}."
     if rule.effect is Verdict.ALLOW and all(r.fold(name, quoted=True) != name for r in candidates):
         folded = candidates[0].fold(name, quoted=True)
-        return f"This database folds the name, so this never holds. Write {TABLE}:{folded}."
+        return (
+            f"This database changes the name's case, so this never matches. Write {TABLE}:{folded}."
+        )
     return None

@@ -64,7 +64,7 @@ def lint_tool(policy: Policy, tool: ToolSpec) -> Iterator[LintProblem]:
     if tool.root is not None and REFERENCE.search(tool.root):
         yield LintProblem(("root",), "A root cannot use ${…}. Write the folder, or a link to it.")
     if tool.root is not None and PATH not in types:
-        message = 'This root confines nothing: no operation has a resource such as "path:{path}".'
+        message = 'This root has no effect: no operation has a resource such as "path:{path}".'
         yield LintProblem(("root",), message, warning=True)
     for text in tool.labels:
         if (type_ := ResourcePattern(text).type) not in types:

@@ -45,7 +45,10 @@ def preset_problems(preset: PresetSpec) -> Iterator[tuple[Keys, str]]:
             yield ("preset", key), f"The preset has no deny or ask {quote(id)}.{hint}"
     for text in (text for texts in preset.except_.values() for text in texts):
         if preset.name == FILES and not text.startswith(("file:", "path:")):
-            yield ("preset", "except"), f"{quote(text)} is no file. Write file:NAME or path:NAME."
+            yield (
+                ("preset", "except"),
+                f"{quote(text)} is not a file. Write file:NAME or path:NAME.",
+            )
 
 
 def chosen_rules(preset: PresetSpec) -> dict[str, RuleSpec]:

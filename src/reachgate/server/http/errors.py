@@ -65,7 +65,7 @@ def answer(error: Exception, mask: Mask, words: Callable[[str], str] = str) -> J
     more: dict[str, Any] = {}
     headers: Mapping[str, str] | None = None
     if isinstance(error, HTTPException) and isinstance(error.__cause__, UnicodeDecodeError):
-        status, detail = 422, "The body is not UTF-8. Save or send it as that."
+        status, detail = 422, "The body is not UTF-8. Send it as UTF-8."
     elif isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers
         detail = _CLEARER_DETAILS.get(error.detail, str(error.detail))

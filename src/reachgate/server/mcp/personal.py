@@ -69,7 +69,10 @@ class PersonalBackend(LocalBackend):
             return await super()._send(dataclasses.replace(request, made_at=time.monotonic()))
         if answer.get("action") == "decline":
             await in_thread(own.decline, approval.id, _WHERE)
-            message = "approval rejected: The user declined this call. Do not repeat it unasked."
+            message = (
+                "approval rejected: The user declined this call. "
+                "Do not repeat it unless the user asks."
+            )
             reason = Reason.APPROVAL_REJECTED
             return dataclasses.replace(
                 outcome, status=Status.DENIED, reason=reason, message=message

@@ -93,5 +93,5 @@ def _tool_error(message: str) -> Json:
 
 def _error_message(error: ToolError) -> str:
     if isinstance(error, Interrupted):
-        return f"The call may or may not have happened: {error} Do not repeat it unchecked."
+        return f"The call may or may not have happened: {error} Check before you repeat it."
     return f"The gateway cannot be used: {error}"

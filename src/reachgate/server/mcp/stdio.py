@@ -34,8 +34,8 @@ def claim_pipes() -> Pipes:
     nothing = os.open(os.devnull, os.O_RDONLY)
     if any(stat.S_ISREG(os.fstat(n).st_mode) or os.path.sameopenfile(n, nothing) for n in (0, 1)):
         raise Misuse(
-            "This speaks MCP on its standard input and output, which must be pipes and not files. "
-            "Let a client start it."
+            "This command uses MCP on its standard input and output, which must be pipes and not "
+            "files. Let a client start it."
         )
     pipes = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(nothing, 0)

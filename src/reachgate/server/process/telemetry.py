@@ -80,8 +80,8 @@ class BacklogMetrics(Collector):
             "reachgate_approvals_oldest_seconds", "The age of the oldest one.", oldest_seconds
         )
         for kind, name, meaning, counts in (
-            (GaugeMetricFamily, "undelivered", "Messages that are still tried.", undelivered),
-            (CounterMetricFamily, "dropped", "Messages that were given up.", dropped),
+            (GaugeMetricFamily, "undelivered", "Messages that are being retried.", undelivered),
+            (CounterMetricFamily, "dropped", "Messages that are no longer retried.", dropped),
         ):
             family = kind(f"reachgate_webhook_messages_{name}", meaning, labels=["webhook"])
             for webhook, value in counts.items():

@@ -44,7 +44,7 @@ def prepare(connection: Connection, dialect: Dialect, state: Path) -> Keyring:
     known = {row.name: row.value for row in connection.execute(select(about))}
     if _MOVED in known:
         raise WrongStore(
-            f"This store has moved to {known[_MOVED]}, and what is done here would not hold there. "
+            f"This store has moved to {known[_MOVED]}, so changes made here would be lost. "
             f"Name that database in settings.database or {DATABASE_VARIABLE}."
         )
     return open_keyring(known, dialect, state)

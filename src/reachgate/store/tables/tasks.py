@@ -196,7 +196,7 @@ def forget(tx: Transaction, settings: Settings) -> int:
         tx.lock(chain.chain_of(task.agent_id))
         if get(tx, task.run_id).changed_at != task.changed_at:
             continue  # It has just been resumed.
-        message = "Nobody went on with it in time."
+        message = "Nobody resumed it in time."
         details = dataclasses.replace(task.details, message=message, approvals=())
         tx.run(
             tasks.update().where(tasks.c.run_id == task.run_id),

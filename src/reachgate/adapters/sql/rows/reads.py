@@ -263,7 +263,7 @@ def _refuse_modifiers(editor: Editor, source: Source, table: Table) -> None:
     node = source.node
     for cte in editor.tree.find_all(exp.CTE) if editor.dialect == "mysql" and not node.db else ():
         if cte.alias != node.name and name_key(cte.alias) == name_key(node.name):
-            raise Refused(f"Give the CTE {cte.alias} a name that is not so like {node.name}.")
+            raise Refused(f"Give the CTE {cte.alias} a name that is less similar to {node.name}.")
     if any(value for key, value in node.args.items() if key not in _TABLE_PARTS):
         raise Refused(
             f"{source.name} has a row filter. Name it without an index hint, a partition, a sample "

@@ -106,7 +106,7 @@ class RowSecurity:
             elif cause := self._why_unsecured(table):
                 yield (
                     f"{table.name} {cause}, but no row-level security. Run ALTER TABLE "
-                    f"{table.name} ENABLE ROW LEVEL SECURITY, and see that it has a policy."
+                    f"{table.name} ENABLE ROW LEVEL SECURITY, and check that it has a policy."
                 )
 
     def _materialized(self, view: Table) -> Iterator[str]:

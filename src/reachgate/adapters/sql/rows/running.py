@@ -50,7 +50,7 @@ class FilteredStatement:
             self._new_rows = confine(reads, editor, target) or self._new_rows
         if analysis.explains and reads.used:
             raise Refused(
-                "EXPLAIN tells of rows that a row filter hides, so it cannot be used here."
+                "EXPLAIN reveals rows that a row filter hides, so it cannot be used here."
             )
         if reads.used and editor.dialect == "sqlite":
             _refuse_truth_names(editor)

@@ -38,7 +38,7 @@ def may_change(code: str, settings: Collection[str]) -> bool:
 def refuse_changes(statement: Statement, catalog: Catalog, settings: Collection[str]) -> None:
     """Raises Denied if the statement, or code that it leads to, could change or bypass them."""
     if statement.analysis.explains:
-        message = "EXPLAIN tells of rows that row security hides, so it cannot be used here."
+        message = "EXPLAIN reveals rows that row security hides, so it cannot be used here."
         raise Denied(message, Reason.INVALID_ARGUMENTS)
     code = [statement.bound.outline]
     found = Lineage(catalog).follow(accesses(statement.analysis.uses))

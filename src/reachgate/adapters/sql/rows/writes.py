@@ -36,7 +36,9 @@ def refuse_side_effects(reads: ReadFilter, analysis: Analysis) -> list[CascadeCh
     if analysis.action is Action.EXECUTE:
         unnamed = any(resource.name is None for resource in analysis.resources)
         if table := ANY_TABLE if unnamed else reached(found):
-            raise Refused(f"This definition reaches {table}, and cannot keep to its row filter.")
+            raise Refused(
+                f"This definition reaches {table}, and its row filter cannot be applied there."
+            )
     for access in (access for access in found if access.event):
         for changed in coverage.catalog.find(access.table or ""):
             # A trigger's use of NEW and OLD is an access to columns, and stays within the row.

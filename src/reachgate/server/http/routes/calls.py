@@ -72,7 +72,7 @@ class CompletionBody(Body):
     error: str | None = Field(None, description="Set if it failed.")
     unknown: bool = Field(False, description="It was cut off, and may have happened.")
     arguments: dict[str, Any] | None = Field(
-        None, description="The ticket's, to mask secret ones by."
+        None, description="The ticket's arguments, so that secret ones can be masked."
     )
 
 

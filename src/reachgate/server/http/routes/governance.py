@@ -31,7 +31,7 @@ router = APIRouter(prefix="/api/v1", route_class=ApiRoute)
 
 
 class AnswerBody(Body):
-    reason: Sentence = Field("", description="A rejection's goes back to the model.")
+    reason: Sentence = Field("", description="The model reads the reason for a rejection.")
     by: By = None
 
 
@@ -39,7 +39,7 @@ class ApproveBody(AnswerBody):
     always: bool | int | float | str = False
     """Keep the approval as a grant: for 30 days, or for this duration."""
     arguments: Entries | None = Field(None, description="The ones to change. Null removes one.")
-    version: StrictInt | None = Field(None, description="That of the request which was read.")
+    version: StrictInt | None = Field(None, description="The version of the request that you read.")
 
 
 @dataclass
@@ -140,7 +140,7 @@ def list_grants(actor: ActorDep) -> list[Grant]:
 
 @router.post("/grants", tags=["Grants"], response_model_exclude_unset=True)
 def grant(body: GrantBody, actor: ActorDep) -> Grant:
-    """Allow an agent one operation for a while. It never beats a deny or an ask."""
+    """Allow an agent one operation for a while. It never overrides a deny or an ask."""
     return Governance(actor).grant(**body.model_dump())
 
 
@@ -150,7 +150,7 @@ def propose_grant(
     actor: ActorDep,
     free: Annotated[list[str] | None, Query(description="Arguments to leave unpinned.")] = None,
 ) -> Proposal:
-    """The narrowest grant that would have admitted a denied call. Nothing is granted."""
+    """The narrowest grant that would have allowed a denied call. Nothing is granted."""
     return Governance(actor).propose_grant(request_id, free=free or ())
 
 

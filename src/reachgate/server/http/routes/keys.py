@@ -36,7 +36,7 @@ class KeyBody(Body):
     kind: Literal["agent", "person", "host", "metrics", "ci"]
     name: Word = Field("", description="The agent's id, or the person's name.")
     seconds: Annotated[float, Field(gt=0, le=_MAX_SECONDS)] | None = Field(
-        90 * 86400, description="Its life. With null, it never expires."
+        90 * 86400, description="How long the key is valid. With null, it never expires."
     )
     note: Sentence = ""
     agents: Annotated[list[Word], Field(min_length=1, max_length=1000)] | None = Field(

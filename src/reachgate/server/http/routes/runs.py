@@ -102,7 +102,7 @@ class KeyHolder:
 
 @router.get("/whoami")
 async def who_am_i(actor: ActorDep) -> KeyHolder:
-    """Whom this key stands for."""
+    """The holder of this key."""
     who, limits = actor.identity, actor.identity.limits or HostLimits()
     can_approve = who.kind in (KeyKind.HOST, KeyKind.PERSON) and limits.can_approve
     return KeyHolder(who.kind, who.name, who.run_id, who.key_id, limits.agents, can_approve)
