@@ -311,5 +311,7 @@ def test_drift_is_shown_to_the_operations_owner(serve, monkeypatch):
     server = serve()
     alice = server.person("alice")
     eventually(lambda: "bank.balance Changed upstream" in alice.read())
-    assert "refund Write Active balance Read Changed upstream" in alice.read("/registry")
+    assert "refund Write Spends money Active balance Read Changed upstream" in alice.read(
+        "/registry"
+    )
     assert "bank.balance Changed upstream" in server.person("bob").read()
