@@ -158,7 +158,7 @@ def test_the_proofs_know_every_key_that_a_rule_or_a_limit_can_have():
         "when where",
         "after context hours seen until user",
         "operation same",
-        "approvers budget on_exceeded operation per rate sum",
+        "approvers budget on_exceeded operation per rate sum when",
         "operation to",
         "admin auditor groups",
     ]
@@ -166,8 +166,8 @@ def test_the_proofs_know_every_key_that_a_rule_or_a_limit_can_have():
 
 def test_a_changed_limit_is_shown_with_both_amounts(compare):
     low, high = ({"agent": f"limits: [{{operation: mail.send, rate: {n}/day}}]"} for n in (2, 5))
-    assert "no longer limited to 2/day in calls (now: 5/day in calls)" in str(compare(low, high))
-    assert "is now limited to 2/day in calls (before: 5/day in calls)" in str(compare(high, low))
+    assert "no longer limited to 2 calls per day (now: 5 calls per day)" in str(compare(low, high))
+    assert "is now limited to 2 calls per day (before: 5 calls per day)" in str(compare(high, low))
 
 
 def test_what_a_context_condition_kept_from_an_ask_is_compared(compare):

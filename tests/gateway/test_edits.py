@@ -82,7 +82,10 @@ def test_a_larger_call_also_needs_those_whom_it_asks(held, effects):
     assert (raised.state, raised.approvers) == ("pending", [["payments"], ["security"]])
     assert run.call("bank.refund", BIG).approval_id == run.call_approved(id).approval_id == id
 
-    lowered = gateway.approve(id, by="bob", arguments={"amount": 1500})
+    for unseen in ({}, {"arguments": {"amount": 1500}}):
+        with pytest.raises(Misuse, match="alice has edited"):
+            gateway.approve(id, by="bob", **unseen)
+    lowered = gateway.approve(id, by="bob", arguments={"amount": 1500}, version=raised.version)
     assert (lowered.state, lowered.approved_by, lowered.edited) == ("pending", ["bob"], BIG)
     with pytest.raises(Misuse, match="edited since"):
         gateway.approve(id, by="alice", version=raised.version)
@@ -125,7 +128,7 @@ def test_the_user_cannot_edit_their_way_past_other_approvers(bank):
     run = gateway.run("teller", user="dora")
     id = run.call("bank.refund", BIG).approval_id
     assert gateway.approve(id, by="dora", arguments={"amount": 2000}).state == "pending"
-    gateway.approve(id, by="bob")
+    gateway.approve(id, by="bob", version=1)
     assert run.call_approved(id).status == "done"
 
 
@@ -140,3 +143,20 @@ def test_a_bound_argument_comes_from_the_run_and_cannot_be_edited(open_gateway):
         gateway.approve(id, by="alice", arguments={"account": "c-2"})
     gateway.approve(id, by="alice", arguments={"account": "c-1", **SMALL})
     assert gateway.resume(run.id).call_approved(id).result == {"account": "c-1", **SMALL}
+
+
+def test_the_model_and_the_replay_say_why_an_edited_call_ran(held, cli):
+    gateway, run, id = held
+    gateway.approve(id, by="alice", arguments=SMALL, reason="Only one item broke.")
+    assert run.call_approved(id).message.endswith("The approver's reason: Only one item broke.")
+    assert "allow with approval by teller#1" in cli("replay", run.id).stdout
+
+
+def test_the_command_warns_of_a_limit_that_will_refuse_the_call(bank, cli):
+    gateway = bank(
+        RULES + ", limits: [{budget: 600/ever, sum: args.amount, operation: '*.refund'}]"
+    )
+    run = gateway.run("teller")
+    id = run.call("bank.refund", BIG).approval_id
+    run.call("bank.refund", {"amount": 150, "reason": "Another"})
+    assert "Warning: The call would be refused now" in cli("approve", id, "--as", "alice").stdout

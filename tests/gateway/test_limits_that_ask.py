@@ -9,6 +9,7 @@ from reachgate import Misuse, Project, ProjectError
 from reachgate.audit.usage import budgets
 from reachgate.control.backtest.replay import Backtest
 from reachgate.control.diff.compare import diff
+from reachgate.policy.counter_key import CounterKey
 from reachgate.project.cases import run_cases
 from tests.policy import reference
 
@@ -82,12 +83,12 @@ def test_past_its_budget_an_agent_needs_approval_and_approved_calls_count(desk, 
     held = refund(run, 80, "A-2")
     approval = gateway.approval(held.approval_id)
     assert (approval.rule, approval.approvers) == ("desk#limit1", [["payments"]])
-    assert "without approval up to 200/day in amount, and 50 is left" in approval.why
+    assert approval.why.endswith("200 in amount per day. When this call was made, 50 was left.")
     with pytest.raises(Misuse, match="only be approved once"):
         gateway.approve(approval.id, by="alice", always=True)
     gateway.approve(approval.id, by="alice")
     assert run.call_approved(approval.id).status == "done"
-    assert refund(run, 1, "A-3").status == "pending"
+    assert "made, 0 was left" in gateway.approval(refund(run, 1, "A-3").approval_id).why
     clock.advance(days=1)
     assert refund(run, 200).status == "done"
 
@@ -113,6 +114,15 @@ def test_a_limit_that_denies_beats_an_approval(desk):
     for id in ids:
         gateway.approve(id, by="alice")
     assert [run.call_approved(id).reason for id in ids] == ["allowed", "budget_exhausted"]
+
+
+def test_an_approver_is_warned_if_another_limit_will_refuse_the_call(desk):
+    gateway = desk(f"{DAILY}, {{budget: 500/day, sum: args.amount}}")
+    run = gateway.run("desk")
+    first, second = (refund(run, 300, order).approval_id for order in "AB")
+    assert gateway.approve(first, by="alice").warning == ""
+    run.call_approved(first)
+    assert "500 in amount per day, and 200 is left" in gateway.approve(second, by="alice").warning
 
 
 def test_an_always_for_a_rule_does_not_lift_a_limit(desk):
@@ -159,6 +169,7 @@ def test_after_a_rejection_smaller_retries_need_the_same_approvers(desk, clock, 
     approval = gateway.approval(retries[0].approval_id)
     assert (approval.rule, approval.approvers) == ("retry", [["fraud"]])
     assert "rejected a similar call" in approval.why
+    assert (approval.earlier_arguments["amount"], approval.earlier_reason) == (300, "Fraud.")
     assert refund(run, 150, 8).status == refund(gateway.run("desk"), 150, 7).status == "done"
 
     gateway.approve(approval.id, by="bob")
@@ -244,3 +255,44 @@ def test_calls_and_the_backtest_agree_with_the_naive_evaluator(desk, load, seed)
     expected = [pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]]
     assert changes(gateway, load(shop(str(candidate)[1:-1]))) == expected
     assert Counter(before)["ask"]
+
+
+EIGHTS = [8, "8.0", "+8", "8e0", "8.", "80e-1", "8.e0", "8e000", " 08", "８", "7." + "9" * 20]
+
+
+def test_each_spelling_of_an_id_has_one_counter(desk):
+    run = desk("{budget: 100/month, sum: args.amount, per: args.order_id}").run("desk")
+    assert refund(run, 100, "8").status == "done"
+    assert {refund(run, 100, each).reason for each in EIGHTS} == {"budget_exhausted"}
+    others = ["80", "8.5", "-8", "8-1", "8-2", str(2**53), str(2**53 + 1)]
+    assert {refund(run, 100, each).status for each in others} == {"done"}
+
+
+@pytest.mark.parametrize("answer", ["reject", "edit"])
+@pytest.mark.parametrize(("id", "spellings"), [("C1", ["c1", "C1 ", "Ｃ１"]), ("8", EIGHTS)])
+def test_no_spelling_gets_past_an_approvers_answer(desk, answer, id, spellings):
+    gateway = desk("", UP_TO_200)
+    run = gateway.run("desk")
+    held = refund(run, 500, id).approval_id
+    if answer == "reject":
+        gateway.reject(held, by="alice")
+    else:
+        gateway.approve(held, by="alice", arguments={"amount": 100})
+    assert {refund(run, 150, each).status for each in spellings} == {"pending"}
+    assert refund(run, 150, f"{id}0").status == "done"
+
+
+@pytest.mark.parametrize(("period", "later"), [("year", "done"), ("ever", "denied")])
+def test_a_budget_can_last_a_year_or_for_ever(desk, clock, period, later):
+    clock.now = clock.now.replace(month=2, day=1)
+    gateway = desk(f"{{budget: 100/{period}, sum: args.amount, per: args.order_id}}")
+    run = gateway.run("desk")
+    assert refund(run, 60).status == "done"
+    clock.advance(days=300)
+    with gateway.pipeline.store.read() as tx:
+        [use] = budgets(tx, gateway.pipeline.provider.project.policy)
+    assert (use.used, use.resets_at is None) == (60, period == "ever")
+    assert not CounterKey.of("desk", "calls", use.period).is_finished(clock.now, bool)
+    assert [refund(run, 60, order).status for order in ("A-1", "A-2")] == ["denied", "done"]
+    clock.advance(days=100)
+    assert refund(run, 60).status == later

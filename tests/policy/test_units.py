@@ -43,7 +43,7 @@ def test_not_rates(text):
 
 def test_a_budget_is_for_a_calendar_period():
     assert str(units.parse_budget("0.30 per day")) == "0.30/day"
-    with pytest.raises(ValueError, match="hour, day, month or run"):
+    with pytest.raises(ValueError, match="hour, day, month, year or run"):
         units.parse_budget("5/minute")
 
 

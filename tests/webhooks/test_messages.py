@@ -185,3 +185,14 @@ def test_answers(format, status, body, expected):
 
 def test_a_proxys_page_is_no_delivery():
     assert services.failure_of(WebhookSpec(url="x", format="wecom"), 200, b"<html>", None)
+
+
+@each_chat
+def test_an_edit_and_a_retry_show_what_came_before(format):
+    edit = {"edited": {"amount": 900}, "edited_by": "alice", "approved_by": ["alice"]}
+    for type in "approval.requested", "approval.approved":
+        assert 'had asked for: {"amount": 900}' in text(format, edit, type)
+    retry = {"earlier_arguments": {"amount": 777, "to": PHONE}, "earlier_reason": f"@x <5 {PHONE}"}
+    shown = text(format, retry)
+    assert ("777" in shown, "＠x ＜5" in shown, PHONE in shown) == (True, True, False)
+    assert "777" not in text(format, retry, arguments="hidden")

@@ -1,13 +1,14 @@
 """A person's answer to an approval request. One that needs several stays open until the last."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from reachgate.admin.actor import Actor
-from reachgate.admin.edits import apply_edit, check_edit
-from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.admin.edits import apply_edit, check_edit, present_refusal
+from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
 from reachgate.base.phrases import one_of, phrase, sentences
 from reachgate.base.text import N_, quote
 from reachgate.base.values import to_json
@@ -40,14 +41,12 @@ def approve(
         with actor.store.read() as tx:
             stored = _as_answered_by(actor, listed, approvals.get(tx, found.id), person)
         edit = check_edit(actor, stored, arguments)
-        version = stored.version if version is None else version
+        _require_seen(stored, person, version)
+        version = stored.version
 
     def sign(tx: Transaction) -> Approval:
         approval = _as_answered_by(actor, listed, approvals.get(tx, found.id, lock=True), person)
-        if version not in (None, approval.version):
-            raise Misuse(
-                phrase("The request %(id)s has been edited since. Read it again.", id=approval.id)
-            )
+        _require_seen(approval, person, version)
         approval = apply_edit(tx, approval, edit, person) if edit else approval
         people, agreed = listed.including(approval.claims), [*approval.approved_by, person]
         missing = people.still_needed(approval.approvers, agreed, approval.user)
@@ -59,7 +58,25 @@ def approve(
             grants.add(tx, _lasting_approval(moved, person, tx.now, always))
         return moved
 
-    return _stored(actor, sign)
+    signed = _stored(actor, sign)
+    with suppress(StoreUnavailable):  # The answer is stored, so it must not look as if it failed.
+        if refusal := present_refusal(actor, signed):
+            return replace(signed, warning=f"The call would be refused now: {refusal.message}")
+    return signed
+
+
+def _require_seen(approval: Approval, person: str, version: int | None) -> None:
+    """Raises Misuse if the person may not have seen the request's latest edit."""
+    if version not in (None, approval.version):
+        raise Misuse(
+            phrase("The request %(id)s has been edited since. Read it again.", id=approval.id)
+        )
+    is_open = approval.state is ApprovalState.PENDING
+    if is_open and version is None and approval.edited_by not in (None, person):
+        raise Misuse(
+            f"{approval.edited_by} has edited the request {approval.id}. Read it again, and then "
+            f"approve it with version {approval.version}."
+        )
 
 
 def reject(actor: Actor, id: str, person: str, reason: str) -> Approval:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from reachgate.base.text import quote
 
+EVER = "ever"
+"""The period of a budget that never starts again."""
 _SPELLINGS = {
     "millisecond": "ms msec msecs milliseconds 毫秒",
     "second": "s sec secs seconds 秒",
@@ -16,6 +18,8 @@ _SPELLINGS = {
     "day": "d days 天 日",
     "week": "w wk weeks 周",
     "month": "mo months 月",
+    "year": "y yr years 年",
+    EVER: "forever lifetime total 永久",
     "run": "runs",
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in (unit, *words.split())}
@@ -90,8 +94,12 @@ def _parse_quota(text: str) -> Quota | None:
 def parse_rate(text: str) -> Quota:
     """Calls in a sliding window or a run: `10/min`, `10 per minute`, `5/30s`, `2/run`."""
     quota = _parse_quota(text)
-    if quota and quota.unit == "month":
-        raise ValueError("A month has no fixed length. Use a budget, or a rate per 30 days.")
+    if quota and (days := {"month": 30, "year": 365}.get(quota.unit)):
+        raise ValueError(
+            f"A {quota.unit} has no fixed length. Use a budget, or a rate per {days} days."
+        )
+    if quota and quota.unit == EVER:
+        raise ValueError(f"A rate starts again. Write `budget: {quota}`.")
     if quota and quota.amount == int(quota.amount):
         per_run = quota.unit == "run" and quota.units == 1
         if per_run or 0 < quota.units * SECONDS.get(quota.unit, 0) <= LONGEST:
@@ -100,12 +108,13 @@ def parse_rate(text: str) -> Quota:
 
 
 def parse_budget(text: str) -> Quota:
-    """An amount in a calendar period or a run: `500/day`, `3000 per month`."""
+    """An amount in a calendar period, in a run or in all: `500/day`, `3000 per month`, `5/ever`."""
     quota = _parse_quota(text)
-    if quota and quota.units == 1 and quota.unit in ("hour", "day", "month", "run"):
+    if quota and quota.units == 1 and quota.unit in ("hour", "day", "month", "year", "run", EVER):
         return quota
     raise ValueError(
-        f"{quote(text)} is not a budget. Write it like 500/day, per hour, day, month or run."
+        f"{quote(text)} is not a budget. Write it like 500/day, per hour, day, month, year or run, "
+        "or 500/ever for one that never starts again."
     )
 
 
@@ -152,12 +161,14 @@ def parse_deadline(text: str, zone: tzinfo) -> datetime:
 
 
 def calendar_period(now: datetime, unit: str, zone: tzinfo) -> tuple[str, datetime]:
-    """The name of the hour, day or month that `now` lies in, and the moment that it ends."""
+    """The name of the hour, day, month or year that `now` lies in, and when it ends."""
     local = now.astimezone(zone)
     if unit == "hour":  # The offset tells apart the two 01:00s of a night when clocks go back.
         past = timedelta(minutes=local.minute, seconds=local.second, microseconds=local.microsecond)
         return f"{local:%Y-%m-%dT%H%z}", now - past + timedelta(hours=1)
     if unit == "day":
         return f"{local:%Y-%m-%d}", datetime.combine(local.date() + timedelta(1), time.min, zone)
+    if unit == "year":
+        return f"{local:%Y}", datetime(local.year + 1, 1, 1, tzinfo=zone)
     following = (local.date().replace(day=28) + timedelta(4)).replace(day=1)
     return f"{local:%Y-%m}", datetime.combine(following, time.min, zone)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Self
 
+from reachgate.base.units import EVER
+
 ALL_AGENTS = "*"
 """The `agent_id` of an operation's own limit."""
 _SHADOW = "shadow "
@@ -18,7 +20,7 @@ class CounterKey(str):
     agent_id: str
     measure: str
     period: str
-    """A window such as `60s`, a calendar period such as `2027-01`, or a `run_period`."""
+    """A window such as `60s`, a calendar period such as `2027-01`, `ever`, or a `run_period`."""
     per: str | None
     entry: str | None
     """The value of `per` in the run's context."""
@@ -75,8 +77,8 @@ class CounterKey(str):
         return self.of(self.agent_id, self.measure, self.period, self.per, entry, self.shadow)
 
     def is_finished(self, now: datetime, run_is_over: Callable[[str], bool]) -> bool:
-        """Whether its run is over, or its hour, day or month has ended in every time zone."""
+        """Whether its run is over, or its calendar period has ended in every time zone."""
         if self.period.startswith(_RUN):
             return run_is_over(self.period.removeprefix(_RUN))
         day = self.period[:10]
-        return day < f"{now - timedelta(days=2):%Y-%m-%d}"[: len(day)]
+        return day != EVER and day < f"{now - timedelta(days=2):%Y-%m-%d}"[: len(day)]

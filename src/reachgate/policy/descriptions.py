@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.phrases import Phrase, all_of, chain, conjunction, one_of, phrase
-from reachgate.base.text import N_, clip
+from reachgate.base.text import N_
+from reachgate.base.units import EVER
 from reachgate.policy.guard.concerns import Concern, describe
 from reachgate.policy.limits import TOKENS, Limit
 from reachgate.policy.rules.checks import Check
@@ -16,7 +17,7 @@ ACTIONS = {
     Action.WRITE: phrase("write"),
     Action.EXECUTE: phrase("execute"),
 }
-_MEASURES = {"calls": phrase("calls"), "cost": phrase("cost"), TOKENS: phrase("tokens")}
+_MEASURES = {"cost": phrase("cost"), TOKENS: phrase("tokens")}
 _SPANS = {
     "millisecond": (N_("millisecond"), N_("%(num)s milliseconds")),
     "second": (N_("second"), N_("%(num)s seconds")),
@@ -25,6 +26,7 @@ _SPANS = {
     "day": (N_("day"), N_("%(num)s days")),
     "week": (N_("week"), N_("%(num)s weeks")),
     "month": (N_("month"), N_("%(num)s months")),
+    "year": (N_("year"), N_("%(num)s years")),
     "run": (N_("run"), N_("%(num)s runs")),
 }
 
@@ -57,12 +59,21 @@ def scope(rule: Rule, *, with_effect: bool = True) -> str:
 
 @lru_cache(maxsize=1024)
 def allowance(limit: Limit) -> str:
-    """What a limit counts, and how much of it: `1000/day in amount per customer`."""
+    """What a limit counts, and how much of it: `1000 in amount per day for each customer`."""
     amount, units, unit = limit.quota
-    span = phrase(_SPANS[unit][units != 1], num=units)
-    what = _MEASURES.get(limit.measure) or limit.measure.removeprefix("args.")
-    text = phrase("%(amount)s/%(span)s in %(what)s", amount=amount, span=span, what=what)
-    return phrase("%(limit)s per %(key)s", limit=text, key=limit.per.text) if limit.per else text
+    if limit.measure == "calls":
+        text = phrase("1 call") if amount == 1 else phrase("%(amount)s calls", amount=amount)
+    else:
+        what = _MEASURES.get(limit.measure) or limit.measure.removeprefix("args.")
+        text = phrase("%(amount)s in %(what)s", amount=amount, what=what)
+    if unit == EVER:
+        text = phrase("%(quantity)s in total", quantity=text)
+    else:
+        span = phrase(_SPANS[unit][units != 1], num=units)
+        text = phrase("%(quantity)s per %(span)s", quantity=text, span=span)
+    if limit.per:
+        return phrase("%(limit)s for each %(key)s", limit=text, key=limit.per.text)
+    return text
 
 
 def describe_limit(limit: Limit) -> str:
@@ -80,13 +91,6 @@ def describe_limit(limit: Limit) -> str:
     if limit.spec.on_exceeded == "cache":
         return phrase("%(limit)s, then from the cache", limit=text)
     return text
-
-
-def concern_sentence(concern: Concern) -> str:
-    """A concern without its excerpt."""
-    names = {"argument": f"`{concern.argument}`", "field": f"`{concern.field}`"}
-    parts = {"value": f'"{clip(concern.value)}"', "action": phrase(concern.action)}
-    return phrase(concern.template, **vars(concern) | names | parts)
 
 
 def rules_reason(why: str, concerns: Sequence[Concern]) -> str:

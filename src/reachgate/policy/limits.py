@@ -3,7 +3,6 @@
 import decimal
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
 from decimal import Decimal
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 from reachgate.base.enums import Reason
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
-from reachgate.base.units import SECONDS, calendar_period, parse_budget, parse_rate
+from reachgate.base.units import EVER, SECONDS, calendar_period, parse_budget, parse_rate
 from reachgate.base.values import Selector, as_text, canonical, kind
 from reachgate.policy.counter_key import CounterKey
 from reachgate.policy.declarations.agents import LimitSpec
@@ -21,6 +20,7 @@ from reachgate.policy.facts import Charge, Counter, Facts
 from reachgate.policy.operations import Operation
 from reachgate.policy.references import USER
 from reachgate.policy.rules.checks import Check
+from reachgate.policy.rules.ids import canonical_value
 
 TOKENS = "tokens"
 """The `sum` that models' use is charged to, and the operation that it is kept under."""
@@ -95,6 +95,8 @@ class Limit:
             return f"{self._window}s", None
         if self.quota.unit == "run":
             return CounterKey.run_period(facts.trace_id), None
+        if self.quota.unit == EVER:
+            return EVER, None
         return calendar_period(facts.now, self.quota.unit, self._zone)
 
     def counter(self, facts: Facts, arguments: Mapping[str, Any] | None = None) -> Counter:
@@ -160,8 +162,7 @@ def argument_entry(per: Selector, arguments: Mapping[str, Any]) -> str:
     found = per.select(arguments)
     if len(found) != 1 or type(found[0]) not in (str, int, float):
         raise Refused(f"A limit is kept per {quote(per.text)}, so it must be one text or number.")
-    text = unicodedata.normalize("NFKC", as_text(found[0])).casefold().strip()
-    text = (text.lstrip("0") or "0") if text.isdecimal() else text
+    text = canonical_value(found[0])
     if _PLAIN_ID.fullmatch(text):
         return text
     return f"…{hashlib.sha256(text.encode()).hexdigest()[:32]}"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from reachgate.base.enums import Action, Reason, Verdict
-from reachgate.base.phrases import phrase
+from reachgate.base.phrases import phrase, sentences
 from reachgate.base.text import N_, clip, did_you_mean, quote, series
 from reachgate.base.units import show_duration
 from reachgate.base.values import Selector
@@ -123,6 +123,7 @@ def denied(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
 
 def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
     limit, text = excess.limit, f"{operation.name} is limited to {_allowance(excess)}"
+    text += f", and {excess.left:f} is left" if excess.left else ""
     if excess.retry_at:
         retry = f"Retry in {show_duration((excess.retry_at - now).total_seconds())}."
     else:
@@ -132,20 +133,20 @@ def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
 
 
 def why_limit_asks(operation: Operation, excess: Excess) -> str:
-    return phrase(
+    """Why a limit holds a call. People read it later, when other calls may have used the rest."""
+    why = phrase(
         "%(operation)s runs without approval up to %(limit)s.",
         operation=operation.name,
         limit=_allowance(excess),
     )
+    left = format(excess.left, "f")
+    return sentences(why, phrase("When this call was made, %(num)s was left.", num=left))
 
 
 def _allowance(excess: Excess) -> str:
     text = allowance(excess.limit)
-    if excess.limit.agent_id == ALL_AGENTS:
-        text = phrase("%(limit)s for all agents together", limit=text)
-    if excess.left:
-        return phrase("%(limit)s, and %(num)s is left", limit=text, num=format(excess.left, "f"))
-    return text
+    is_shared = excess.limit.agent_id == ALL_AGENTS
+    return phrase("%(limit)s for all agents together", limit=text) if is_shared else text
 
 
 def why_retry_is_held(earlier: Approval) -> str:

@@ -13,6 +13,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from reachgate.base.enums import Reason, Verdict
+from reachgate.base.units import EVER
 from reachgate.base.values import canonical
 from reachgate.control.backtest.comparison import RunInputs, Sameness
 from reachgate.policy.approvals import Approval, ApprovalState
@@ -42,8 +43,11 @@ UNTRUSTED_TEXT = "the guard would have read an earlier result, which is not know
 VOUCHED = "an earlier result, which is not known whole, may have given the guard its values"
 
 ANY_AMOUNT = Decimal(10**30)
-_LONGEST = defaultdict(lambda: timedelta(hours=1), {7: timedelta(days=32), 10: timedelta(hours=25)})
-"""How long a calendar period can be, by the length of its name: a month, a day, or else an hour."""
+_LONGEST = defaultdict(
+    lambda: timedelta(hours=1),
+    {4: timedelta(days=367), 7: timedelta(days=32), 10: timedelta(hours=25)},
+)
+"""How long a year, a month, a day or else an hour can be, by the length of the period's name."""
 
 
 class LabelDrift(NamedTuple):
@@ -243,6 +247,7 @@ class SharedState:
         if key.period == key.run_period(run.trace_id):
             return run.trace.has_lost_charges
         span = timedelta(seconds=counter.window) if counter.window else _LONGEST[len(key.period)]
+        span = timedelta.max if key.period == EVER else span
         names = counter.operations if key.is_shared else [key.agent_id]
         times = (self.archived_until, *map(self._lost.get, names))
         return any(at is not None and now - at < span for at in times)

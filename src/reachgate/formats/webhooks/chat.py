@@ -85,6 +85,10 @@ class _Words:
         why, concerns = reasons(data)
         if why:
             yield self.say(N_("Rule %(rule)s: %(why)s"), rule=data["rule"], why=why)
+        if earlier := data.get("earlier_arguments"):
+            yield self.say(N_("The earlier call: %(arguments)s"), arguments=_json(earlier))
+        if said := data.get("earlier_reason"):
+            yield self.say(N_("The approver then said: %(reason)s"), reason=said)
         sentences = list(dict.fromkeys(translate(str(each), self._gettext) for each in concerns))
         yield from sentences[:MAX_SHOWN]
         if more := len(sentences[MAX_SHOWN:]):
@@ -104,8 +108,6 @@ class _Words:
 
     def answer(self, type: str, data: Mapping[str, Any]) -> Iterable[str]:
         yield from self._call(data)
-        if data.get("edited_by"):
-            yield self.say(N_("%(name)s changed the arguments."), name=data["edited_by"])
         if type == "approval.rejected":
             yield self.say(N_("Rejected by %(name)s."), name=data["rejected_by"])
         elif type == "approval.approved":
@@ -128,6 +130,10 @@ class _Words:
             yield self.say(N_("User: %(id)s"), id=data["user"]["id"])
         if data["arguments"]:
             yield self.say(N_("Arguments: %(arguments)s"), arguments=_json(data["arguments"]))
+        if data.get("edited_by"):
+            yield self.say(N_("%(name)s changed the arguments."), name=data["edited_by"])
+        if asked := data.get("edited"):
+            yield self.say(N_("The agent had asked for: %(arguments)s"), arguments=_json(asked))
 
     def _all_of(self, names: Sequence[str]) -> str:
         return format_list(names, locale=self._locale)
@@ -148,8 +154,8 @@ def _without_links(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """One line in which `<` and `@`, which start mentions, are spelled out. A mail's `@` stays."""
-    return _MENTION.sub(r"\\u0040", visible(text).replace("<", "\\u003c"))
+    """One line in which `<` and `@`, which start mentions, are full-width. A mail's `@` stays."""
+    return _MENTION.sub("＠", visible(text).replace("<", "＜"))
 
 
 def _size(text: str) -> int:
