@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.desk import link_for
-from tests.console.test_browser import PHONE, browser, click  # noqa: F401
+from tests.console.test_browser import PHONE, click
 
 pytestmark = pytest.mark.databases()
 
@@ -17,7 +17,7 @@ def server(serve, clock):
 
 
 @pytest.fixture
-def page(browser, server):  # noqa: F811
+def page(browser, server):
     with browser.new_context(locale="en-US") as context:
         page = context.new_page()
         page.goto(link_for(server, "bob"))
