@@ -13,6 +13,7 @@ from reachgate import Gateway, Misuse, Project, ProjectError, Turn
 from reachgate.control.backtest.replay import Backtest
 from reachgate.control.diff.compare import diff
 from reachgate.gateway.personal import MAX_REDACTED_INPUT
+from reachgate.policy.personal import typed
 from reachgate.policy.personal.kinds import TOKEN
 from reachgate.project.cases import run_cases
 from reachgate.server.mcp import convert
@@ -151,11 +152,11 @@ def test_nothing_that_is_stored_has_a_value(app, crm, folder, caplog):
     gateway = app(agent=f"redact: {TOKENS}, guard: true,", rules=rules)
     run = gateway.run("a", request=f"Text {OTHER}.", context={"mail": EMAIL})
     run.add_request(f"Or {PHONE}.")
+    arguments = {"to": token_in(run), "body": f"From {OTHER}"}
     run.call("crm.get", {"id": PHONE, "fail": True})
     run.call("crm.nothing", {EMAIL: int(OTHER)})
     run.call("crm.send", {"to": EMAIL})
     gateway.pipeline.loop_thread.block(gateway.pipeline.add_event(run.caller, {"text": PHONE}, 1))
-    arguments = {"to": token_in(run), "body": f"From {OTHER}"}
     held = run.call("crm.send", arguments)
 
     [shown] = gateway.approvals()
@@ -228,6 +229,54 @@ def test_a_persons_reason_is_redacted_and_erased(app, crm, cli, folder):
     gateway.erase(user="ann", by="alice", reason=f"Asked from {OTHER}", confirm=True)
     gateway.close()
     assert [v for v in ("Zebra", OTHER) if v.encode() in stored_bytes(folder)] == []
+
+
+GUESSES = f"{OTHER},{PHONE},13700137000"
+
+
+@pytest.mark.parametrize("agent", ["", f"redact: {TOKENS},"])
+@pytest.mark.parametrize("revealed", [False, True])
+def test_an_echo_does_not_tell_which_guess_is_a_tokens_value(app, crm, agent, revealed):
+    crm.functions["crm.update"] = lambda body, **_: body
+    crm.functions["crm.send"] = lambda to, body: body
+    run = app(agent=agent).run("a")
+    token = token_in(run)
+    name, more = ("crm.send", {"to": token}) if revealed else ("crm.update", {})
+    assert run.call(name, {"body": GUESSES, **more}).result == "***,***,***"
+
+
+@pytest.mark.databases
+@pytest.mark.parametrize("guess", [PHONE, int(PHONE), f"ORD-{PHONE}", "１３８ ００１３ ８０００"])
+def test_a_guess_that_is_written_and_read_later_gets_a_mask(app, crm, guess):
+    gateway = app()
+    run = gateway.run("a")
+    token = token_in(run)
+    run.call("crm.update", {"note": [guess]})
+    again = app().resume(run.id).call("crm.get").result
+
+    assert again["phone"] == "***" and TOKEN.search(again["note"])
+    assert run.call("crm.send", {"to": token}).status == "done" and crm.sent == [{"to": PHONE}]
+    assert TOKEN.fullmatch(token_in(gateway.run("a")))
+
+
+def test_a_run_that_has_typed_too_many_values_gets_no_more_tokens(app, monkeypatch):
+    monkeypatch.setattr(typed, "MAX_TYPED", 1)
+    run = app().run("a")
+    run.call("crm.update", {"note": f"{OTHER},13700137000,{PHONE}"})
+    assert token_in(run) == "***"
+
+
+def test_notes_for_the_model_stand_apart_from_an_error_and_reach_no_siem(app, cli):
+    gateway = app()
+    run = gateway.run("a")
+    _, failed = (run.call("crm.get", {"fail": fail}) for fail in (0, 1))
+    gateway.close()
+    events = json_lines(cli("events", "--format", "ocsf").stdout)
+    error, notes = failed.message.split("\n")
+
+    assert error.endswith("is blocked") and notes.startswith("Redacted: phone.")
+    outcomes = [each for each in events if each["metadata"]["event_code"] == "call.outcome"]
+    assert [each["message"] for each in outcomes] == ["call.outcome", error]
 
 
 def test_a_revealed_value_does_not_come_back_in_base64(app, crm):

@@ -11,6 +11,7 @@ from reachgate.base.values import is_small
 from reachgate.gateway.pipeline.placeholders import OverwriteCheck, could_overwrite, has_placeholder
 from reachgate.gateway.pipeline.redact import Redactor, redacted_fields
 from reachgate.gateway.pipeline.shadow import Shadow, ShadowCall
+from reachgate.gateway.pipeline.tokens import typed_by_agent
 from reachgate.gateway.transport import CallRequest
 from reachgate.policy.call import Call
 from reachgate.policy.operations import Operation
@@ -92,7 +93,7 @@ def prepare(
 ) -> PreparedCall:
     """Prepare a call. It is `external` if the caller will run the tool itself."""
     call = request.prepare(project)
-    redactor = Redactor(secrets, call)
+    redactor = Redactor(secrets, call, typed_by_agent(project.policy, request))
     record = _draft_record(project, request, call, redactor)
     timeout = call.operation and call.operation.spec.timeout
     timeout = timeout or project.policy.settings.function_timeout

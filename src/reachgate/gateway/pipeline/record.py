@@ -95,7 +95,7 @@ class Completion:
             self.masked_locations = shown_places(admitted.call, literal, shown)
         self.tokens = _shown_tokens(replacer, self.body, message)
         notes = _notes(kinds, self.body if masked else "", message)
-        message = " ".join(filter(None, (message, *notes, record.message)))
+        message = _with_notes(message, *notes, record.message)
         if trusted and status is Status.DONE:
             policy = admitted.project.policy
             if policy.watches(operation):
@@ -252,6 +252,14 @@ def _notes(kinds: list[str], masked_body: str, message: str) -> list[str]:
         MASKED_NOTE if MASK in masked_body else "",
         TOKEN_NOTE if has_tokens else "",
     ]
+
+
+def _with_notes(message: str, *notes: str) -> str:
+    """A message and the gateway's notes. A tool's error need not end as a sentence does."""
+    added = " ".join(filter(None, notes))
+    if not (message and added):
+        return message or added
+    return f"{message} {added}" if message.endswith((*".!?。！？",)) else f"{message}\n{added}"
 
 
 def _observe(
