@@ -121,20 +121,40 @@ def test_approvals(page):
     assert "As alice edited it" in "".join(page.printed)
 
 
-def test_history(page, shop):
-    def save_beside_allows_on(*operations):
-        page.save_within(agent_with(*map(allow, operations), "HERE"), "agents/helper.yaml")
-
-    helper = agent_with(allow("*"), "- {effect: ask, operation: mail.send}")
-    page.save(helper, "agents/helper.yaml")
+@pytest.fixture
+def standing_run(page, shop):
+    page.save(agent_with(allow("*")), "agents/helper.yaml")
     with Gateway.open(".") as gateway:
         gateway.standing_run("helper").call("mail.send", {"to": "bob@a.example"})
-    page.read(until="limits:")
 
-    page.save_within(helper + "  HERE", "agents/helper.yaml")
+
+def test_runs(page, standing_run):
+    page.read()
+    assert "run_" in page.printed[-2]
+
+
+def test_grants(page, standing_run):
+    page.read()
+    assert "grt_" in page.printed[-2]
+
+
+def test_suspensions(page, standing_run):
+    fetch = "web.fetch", {}
+    page.read(until="reachgate resume helper")
+    assert in_one_run(fetch) == ["denied"]
+    page.read()
+    assert in_one_run(fetch) == ["done"]
+
+
+def test_limits(page, shop):
+    page.save_within(agent_with(allow("*")) + "  HERE", "agents/helper.yaml")
     sms = "sms.send", {"to": "555-0100"}
     assert in_one_run(sms, sms, sms) == ["done", "done", "denied"]
-    page.read(until="seen: [pii]")
+
+
+def test_provenance(page, shop):
+    def save_beside_allows_on(*operations):
+        page.save_within(agent_with(*map(allow, operations), "HERE"), "agents/helper.yaml")
 
     save_beside_allows_on("web.fetch", "orders.get")
     fetch, order = ("web.fetch", {}), ("orders.get", {"order_id": 7})
@@ -198,35 +218,41 @@ def test_replay(page):
     assert len(Path("calls.csv").read_text("utf-8").splitlines()) == 1 + 4
 
 
-def test_changing_policy(page, shop):
-    def allow_refunds(most):
-        declared = """
-            agent:
-              id: helper
-              shares_with: [reporter]
-              lends: [{to: front, operation: bank.statement}]
-              policies:
-                - {effect: allow, operation: bank.statement}
-                - {effect: allow, operation: bank.refund, constraints: {amount: {max: MOST}}}
-        """
-        page.save(declared.replace("MOST", str(most)), "agents/helper.yaml")
+def allow_refunds(page, most):
+    declared = """
+        agent:
+          id: helper
+          shares_with: [reporter]
+          lends: [{to: front, operation: bank.statement}]
+          policies:
+            - {effect: allow, operation: bank.statement}
+            - {effect: allow, operation: bank.refund, constraints: {amount: {max: MOST}}}
+    """
+    page.save(declared.replace("MOST", str(most)), "agents/helper.yaml")
 
+
+@pytest.fixture
+def three_agents(page, shop):
     page.save(
         "agent: {id: front, policies: [{effect: allow, operation: agents.ask}]}\n---\n"
         "agent: {id: reporter, policies: [{effect: allow, operation: agents.read_output}]}",
         "agents/others.yaml",
     )
-    allow_refunds(100)
+    allow_refunds(page, 100)
+
+
+def test_analysis(page, three_agents):
     page.read(until="reachgate diff")
     shutil.copytree(".", "../main")
-    allow_refunds(500)
-    page.follow()
+    allow_refunds(page, 500)
 
+
+def test_publishing(page, three_agents):
     Path("agents/people.yaml").unlink()
     page.follow()
     page.run("reachgate publish --as alice", status=3)
     page.run("reachgate revisions approve pub_… --as bob")
-    allow_refunds(600)
+    allow_refunds(page, 600)
     page.read(until="reachgate rollback")
     refund = "bank.refund", {"amount": 600}
     assert in_one_run(refund) == ["done"]
