@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 from fastapi.routing import APIRoute
 
+from reachgate.cli import HEADINGS as COMMAND_HEADINGS
 from reachgate.cli import main
 from reachgate.project.documents import editor_schema
 from reachgate.server.http import routes
@@ -31,7 +32,7 @@ COMMANDS_INTRO = """# Commands
 
 This page lists every `reachgate` command. `reachgate COMMAND --help` explains each option, and
 most commands show an example there. To use a project in another folder, write `-C FOLDER` before
-the command.
+the command. `reachgate completion --help` shows how to set up Tab completion.
 
 The exit status is 0 for success, 1 for a problem such as a denied call or a failed case, 2 for
 input that cannot be used, and 3 when a call or a publication waits for approval."""
@@ -60,8 +61,8 @@ def command_row(words, command):
 def commands_page():
     uses = Counter()
     sections = []
-    for heading, commands in main.by_heading.items():
-        found = [pair for command in commands for pair in with_subcommands(command)]
+    for heading, names in COMMAND_HEADINGS.items():
+        found = [pair for name in names.split() for pair in with_subcommands(main.commands[name])]
         uses.update((o.opts[0], o.help) for _, command in found for o in options_of(command))
         rows = [command_row(*pair) for pair in found]
         sections += [f"## {heading}", table(["Command", "What it does", "Options"], rows)]

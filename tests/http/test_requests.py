@@ -165,7 +165,7 @@ def test_an_operation_that_cannot_work_does_not_load(declare, folder, declared, 
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"url": "api.invalid/v1"}, "whole URL"),
+        ({"url": "api.invalid/v1"}, "absolute URL"),
         ({"url": "https://{tenant}.invalid"}, "fixed"),
         ({"url": "https://me:pw@api.invalid"}, "under auth"),
         ({"auth": {"type": "basic", "user": "me"}}, "needs password"),

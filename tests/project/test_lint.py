@@ -65,7 +65,10 @@ def agent_problems(problems, write):
             "not a host name",
         ),
         ("allow, operation: t.pay, constraints: {note: {from: reqest}}", 'Did you mean "request"?'),
-        ("allow, operation: t.pay, constraints: {note: {links: {from: t.sql}}}", "cannot vouch"),
+        (
+            "allow, operation: t.pay, constraints: {note: {links: {from: t.sql}}}",
+            "not a trusted source",
+        ),
         ("allow, operation: t.pay, constraints: {note: '${env:A}'}", "Secrets belong in"),
         ("allow, operation: t.pay, expr: 'args.amount >'", "not a CEL expression"),
         ("allow, operation: t.pay, expr: 'amount > 1'", 'Did you mean "args.amount"?'),

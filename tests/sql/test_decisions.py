@@ -184,7 +184,7 @@ def test_a_url_that_cannot_be_read_is_named_without_its_password(write, folder):
 
 def test_backtracking_is_bounded(load):
     sql = "SELECT 1 FROM a" + " JOIN a" * 60 + " WHERE " + "date(" * 25 + "1" + ")" * 25
-    assert "too involved" in load().decide("analyst", "shop.query", {"sql": sql}).message
+    assert "too complex" in load().decide("analyst", "shop.query", {"sql": sql}).message
 
 
 def test_a_declared_operation_with_its_own_resources_still_meets_denies(load):
@@ -215,7 +215,7 @@ def test_a_declared_operation_with_its_own_resources_still_meets_denies(load):
         ({"operations": "query: {action: write}"}, "its action is fixed"),
         ({"dialect": "oracle"}, "sqlite"),
         ({"dialect": S, "config": "default_schema: x"}, "no schemas"),
-        ({"rules": "{effect: allow, operation: shop.*, resource: 'column:a.b'}"}, "never holds"),
+        ({"rules": "{effect: allow, operation: shop.*, resource: 'column:a.b'}"}, "never matches"),
         ({"rules": "{effect: deny, operation: shop.*, resource: 'column:pay'}"}, "column:TABLE.pay"),
         ({"rules": "{effect: deny, operation: shop.*, resource: 'table:public.a'}"}, "Write table:a"),
         ({"dialect": S, "rules": "{effect: allow, operation: shop.*, resource: 'table:Album'}"}, "Write table:album"),

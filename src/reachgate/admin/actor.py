@@ -115,7 +115,7 @@ class Actor:
         if self.identity.kind not in kinds:
             raise NotPermitted(
                 f"permission denied: this needs a key of the kind {' or '.join(kinds)}, and this "
-                f"one's is {self.identity.kind}."
+                f"key's kind is {self.identity.kind}."
             )
         if self.identity.limits and KeyKind.PERSON not in kinds:
             raise NotPermitted("permission denied: this needs a host key without limits.")

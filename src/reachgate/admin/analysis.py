@@ -111,7 +111,7 @@ def suggest(
         suggestion = rules.suggest(tx, project, agent_id, since=since, progress=progress)
     if not suggestion.calls:
         raise Misuse(
-            f"{agent_id} has made no call to learn from. To let it work meanwhile, give it "
+            f"{agent_id} has made no call to learn from. To let it work until then, give it "
             "`observe_until: DATE`."
         )
     return suggestion

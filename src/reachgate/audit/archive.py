@@ -191,7 +191,7 @@ def read(tx: Transaction, path: Path) -> Iterator[dict[str, Any]]:
     """An archive's records as JSON values, with the content of the runs that still have it."""
     sha256 = archives.sha256(path)
     if not any(record.sha256 == sha256 for record in recorded(tx)):
-        raise NotFound(f"{quote(str(path))} is no archive of this store, or it was edited.")
+        raise NotFound(f"{quote(str(path))} is not an archive of this store, or it was edited.")
     for trace in archives.read(path):
         run = tx.row(select(run_table).where(run_table.c.id == trace.trace_id))
         whole = trace.decrypt(tx, run) if run else None

@@ -1,8 +1,8 @@
 """The `reachgate` command.
 
-Each module here that sets `COMMANDS` adds its commands to the help, under a heading; one that sets
-`IMPORTS` adds to `import`. All are imported at start, so they import nothing heavy until a
-command runs.
+Each module here that sets `COMMANDS` adds those commands, and `HEADINGS` places them in the help.
+One that sets `IMPORTS` adds to `import`. All are imported at start, so they import nothing heavy
+until a command runs.
 """
 
 import io
@@ -19,7 +19,17 @@ from reachgate.base.text import well_formed
 from reachgate.cli.common import EXIT_BAD_INPUT, defer_gc, personal_or_here, print_error
 from reachgate.cli.importing import import_
 
-HEADINGS = ("Start", "Author", "Run", "Govern", "Change", "Audit")
+HEADINGS = {
+    "Start here": "demo protect init import",
+    "Coding agents and MCP clients": "status unprotect hook mcp",
+    "Write and test a policy": "check test explain matrix who-can risks suggest preset schema",
+    "Run agents": "call team serve console key login logins logout",
+    "Approve, grant and suspend": "approvals approve reject grant grants revoke suspend resume",
+    "Change a policy": "diff backtest report publish revisions shadow promote rollback reload",
+    "See what happened": "trace runs replay usage events verify",
+    "Maintain": "doctor prune archive erase rotate-key move completion",
+}
+"""The commands, in the order in which the help shows them."""
 _ALSO_PERSONAL = (
     *("approvals", "approve", "reject", "grants", "revoke", "runs", "suspend", "resume", "console"),
     *("check", "test", "explain", "matrix", "who-can", "risks", "suggest", "doctor"),
@@ -31,22 +41,21 @@ _ALSO_PERSONAL = (
 class _Commands(click.Group):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.by_heading: dict[str, list[click.Command]] = {heading: [] for heading in HEADINGS}
         for module in pkgutil.iter_modules(__path__):
             found = vars(import_module(f"{__name__}.{module.name}"))
-            for heading, commands in found.get("COMMANDS", {}).items():
-                self.by_heading[heading] += commands
-                self.commands.update({command.name: command for command in commands})
+            for command in found.get("COMMANDS", ()):
+                self.add_command(command)
             for command in found.get("IMPORTS", ()):
                 import_.add_command(command)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, commands in self.by_heading.items():
-            if commands:
-                with formatter.section(heading):
-                    formatter.write_dl(
-                        [(f"{c.name:10}", c.get_short_help_str(66)) for c in commands]
-                    )
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the commands before the options, so that a newcomer reads them first."""
+        for heading, names in HEADINGS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(f"{n:10}", self.commands[n].get_short_help_str(64)) for n in names.split()]
+                )
+        click.Command.format_options(self, ctx, formatter)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         for argument in args:  # Only a file's name may be invalid UTF-8.
@@ -88,23 +97,28 @@ def _print_user_error(error: Exception) -> bool:
     return True
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+_EPILOG = """\
+`reachgate COMMAND --help` explains a command. `reachgate completion --help` sets up the Tab key.
+
+The exit status is 0 for success, 1 for a problem such as a denied call or a failed case, 2 for
+input that cannot be used, and 3 when something waits for approval."""
+
+
+@click.group(
+    cls=_Commands, epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.option(
     "-C",
     "folder",
     type=click.Path(file_okay=False, path_type=Path),
     default=".",
     metavar="FOLDER",
-    help="The project's folder. By default, this one.",
+    help="The project's folder. The default is the current folder.",
 )
 @click.version_option(package_name="reachgate")
 @click.pass_context
 def main(ctx: click.Context, folder: Path) -> None:
-    """Declare, check and record everything that AI agents can touch.
-
-    Exit status: 0 fine, 1 a problem (such as a denied call or a failed case), 2 unusable input,
-    3 held for approval.
-    """
+    """Declare, check and record everything that AI agents can touch."""
     if "REACHGATE_INSIDE_COMMAND" in os.environ:  # Set by the command adapter.
         print_error("No agent can run the gateway's own program.")
         ctx.exit(EXIT_BAD_INPUT)

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("approval_id", metavar="[ID]", required=False)
-@click.option("--all", "answered", is_flag=True, help="Also those that are answered or expired.")
+@click.option("--all", "answered", is_flag=True, help="Include answered and expired requests.")
 @click.option("--as", "by", metavar="NAME", help="Only those that this person can answer.")
 @common.only_user_option
 @common.only_context_option
-@click.option("--limit", type=click.IntRange(1), help="Only the newest.")
-@click.option("--watch", is_flag=True, help="Stay open, and answer each with one key.")
+@click.option("--limit", type=click.IntRange(1), help="Show only this many of the newest.")
+@click.option("--watch", is_flag=True, help="Stay open, and answer each with one key press.")
 @common.json_option
 def approvals(
     approval_id: str | None,
@@ -35,7 +35,7 @@ def approvals(
     from reachgate.admin.answers import may_answer
 
     if watch and (approval_id or answered or limit or as_json or any(only.values())):
-        raise click.UsageError("--watch goes only with --as.")
+        raise click.UsageError("--watch takes no other option than --as.")
     if watch:
         watch_approvals(by, _describe)
         return
@@ -93,8 +93,12 @@ def _edit(approval: "Approval") -> str:
 @common.as_option
 @click.option("--reason", default="", help="For the record. With --arguments, the model reads it.")
 @click.option("--always", is_flag=True, help="Keep the approval as a grant, for 30 days.")
-@click.option("--for", "duration", metavar="DURATION", help="The same, for this long, such as 8h.")
-@click.option("--arguments", metavar="YAML|JSON", help="Change these first: '{amount: 50}'.")
+@click.option(
+    "--for", "duration", metavar="DURATION", help="Keep it as a grant for this long, such as 8h."
+)
+@click.option(
+    "--arguments", metavar="YAML|JSON", help="Change these arguments first: '{amount: 50}'."
+)
 @click.option("--version", type=click.IntRange(0), help="The edit that you have read.")
 @common.json_option
 def approve(
@@ -105,7 +109,7 @@ def approve(
     as_json: bool,
     **answer: Any,
 ) -> None:
-    """Let a held call run once.
+    """Approve a held call, so that it can run once.
 
     \b
       reachgate approve apr_1a2cbd47442350ddb00506fb8 --as alice
@@ -142,7 +146,7 @@ def approve(
 @click.command()
 @click.argument("approval_id", metavar="ID")
 @common.as_option
-@click.option("--reason", default="", help="The model reads this.")
+@click.option("--reason", default="", help="The reason, which the model reads.")
 @common.json_option
 def reject(approval_id: str, by: str, reason: str, as_json: bool) -> None:
     """Reject a held call, and tell the model why."""
@@ -153,4 +157,4 @@ def reject(approval_id: str, by: str, reason: str, as_json: bool) -> None:
         common.print_line(f"Rejected: {approval.agent_id} is told so if it makes this call again.")
 
 
-COMMANDS = {"Govern": [approvals, approve, reject]}
+COMMANDS = [approvals, approve, reject]

@@ -13,7 +13,7 @@ from reachgate.cli import common
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings.")
 @common.json_option
 def check(strict: bool, as_json: bool) -> None:
-    """Report every problem in the project, each at its line."""
+    """Report every problem in the project, with its file and line."""
     from reachgate.project.problems import ProjectError
     from reachgate.project.repository_rules import describe_rules_files
 
@@ -55,7 +55,7 @@ def check(strict: bool, as_json: bool) -> None:
 @click.command()
 @common.json_option
 def test(as_json: bool) -> None:
-    """Run the project's cases, and show the rules that none reached."""
+    """Run the test cases, and list the rules that no case tests."""
     from reachgate.project.cases import run_cases
 
     project = common.load_project()
@@ -93,7 +93,7 @@ def test(as_json: bool) -> None:
 @common.request_option
 @common.context_option
 @common.user_option
-@click.option("--at", metavar="TIME", help="Decide as at this time, in the project's zone.")
+@click.option("--at", metavar="TIME", help="Decide as if it were this time, in the project's zone.")
 @click.option("--seen", metavar="LABEL", multiple=True, help="A label that the run has.")
 @click.option("--run", "run_id", metavar="RUN", help="Decide it as the next call of this run.")
 @common.live_option
@@ -191,4 +191,4 @@ def schema() -> None:
     common.print_json(editor_schema(), indent=2)
 
 
-COMMANDS = {"Author": [check, test, explain, schema]}
+COMMANDS = [check, test, explain, schema]

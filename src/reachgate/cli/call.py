@@ -12,7 +12,9 @@ from reachgate.cli import common
 @click.argument("agent")
 @click.argument("operation")
 @click.argument("arguments", metavar="[JSON]", required=False)
-@click.option("--run", "run_id", metavar="ID", help="Go on in this run, instead of a new one.")
+@click.option(
+    "--run", "run_id", metavar="ID", help="Continue this run instead of starting a new one."
+)
 @common.request_option
 @common.context_option
 @common.user_option
@@ -31,10 +33,11 @@ def call(
     wait: str | None,
     as_json: bool,
 ) -> None:
-    """Make one call as an agent: decided, run and recorded.
+    """Make one call as an agent.
 
-    The result goes to standard output, and all else to standard error. For JSON, - reads standard
-    input. With --run, --request adds the user's next message.
+    The gateway decides the call, runs it if it is allowed, and records it. The result goes to
+    standard output, and everything else to standard error. Write - in place of JSON to read
+    standard input. With --run, --request adds the user's next message.
 
     \b
       reachgate call helper notes.read '{"path": "welcome.md"}'
@@ -77,4 +80,4 @@ def call(
     sys.exit(statuses.get(outcome.status, common.EXIT_PROBLEM))
 
 
-COMMANDS = {"Run": [call]}
+COMMANDS = [call]

@@ -27,15 +27,17 @@ _MAX_GROUPS = 10_000
 @click.command()
 @click.argument("names", metavar="[[OLD] NEW | OLD..NEW]", nargs=-1)
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
-@click.option("--fail-on-widen", is_flag=True, help="Exit 1 unless it is proven not to widen.")
+@click.option(
+    "--fail-on-widen", is_flag=True, help="Exit 1 unless the change is proven to allow nothing new."
+)
 @remote.url_option
 @common.json_option
 def diff(names: tuple[str, ...], markdown: bool, fail_on_widen: bool, as_json: bool) -> None:
-    """Say what a change widens and narrows.
+    """Show what a policy change newly allows or forbids.
 
-    Each side is a folder, a Git ref, a revision or a publication. NEW is this project's files
-    unless named. OLD is what is in force; or, for the files against themselves, what decided the
-    latest call. With OLD...NEW, the old side is the commit where NEW left OLD.
+    Each side is a folder, a Git ref, a revision or a publication. By default, NEW is this project's
+    files and OLD is the policy in force. If those are the same, OLD is the policy that decided the
+    latest call. With OLD...NEW, the old side is the last commit that both have in common.
 
     \b
       reachgate diff
@@ -110,10 +112,12 @@ def print_diff(found: "Diff", *, markdown: bool = False) -> None:
 
 @click.command()
 @common.candidate_argument
-@click.option("--since", metavar="TIME", help="Only calls from then on: a time, or such as 7d.")
+@click.option(
+    "--since", metavar="TIME", help="Only calls since this time, or in this period, such as 7d."
+)
 @click.option("--agent", metavar="ID", help="Only this agent's calls.")
 @click.option("--fail-on-change", is_flag=True, help="Exit 1 if any decision would change.")
-@click.option("--fail-on-undetermined", is_flag=True, help="Exit 1 if any cannot be told.")
+@click.option("--fail-on-undetermined", is_flag=True, help="Exit 1 if any decision is unknown.")
 @remote.url_option
 @common.json_option
 def backtest(
@@ -124,9 +128,10 @@ def backtest(
     fail_on_undetermined: bool,
     as_json: bool,
 ) -> None:
-    """Decide the recorded calls again under a candidate.
+    """Decide the recorded calls again under a new policy.
 
-    FOLDER holds the candidate; by default, this project's files. No tool runs.
+    FOLDER holds the new policy, which is called the candidate. The default is this project's files.
+    No tool runs.
 
     \b
       reachgate backtest ../candidate --since 30d --fail-on-change
@@ -214,4 +219,4 @@ def backtest_summary(counts: Counter[str]) -> str:
     )
 
 
-COMMANDS = {"Change": [diff, backtest]}
+COMMANDS = [diff, backtest]

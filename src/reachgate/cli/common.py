@@ -84,13 +84,13 @@ as_option = click.option(
     "by",
     metavar="NAME",
     callback=lambda ctx, param, by: _named_or_personal(by),
-    help="Who you are. A personal project knows that.",
+    help="Your name. A personal project does not need it.",
 )
 candidate_argument = click.argument(
     "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
 live_option = click.option(
-    "--live", is_flag=True, help="Use the revision in force, where that is not the files."
+    "--live", is_flag=True, help="Use the revision in force instead of the files."
 )
 request_option = click.option("--request", metavar="TEXT", help="What the user asked for.")
 context_option = click.option(
@@ -98,12 +98,12 @@ context_option = click.option(
     type=_Context(),
     multiple=True,
     callback=_merged,
-    help="The run's trusted context. A VALUE is text: for a number, give JSON. Can be repeated.",
+    help="The run's trusted context. Use JSON for a value that is not text. Can be repeated.",
 )
 user_option = click.option(
     "--user",
     type=_User(),
-    help='Whom the run acts for: an id, or JSON such as {"id": "ann", "groups": ["sales"]}.',
+    help='The run acts for this user: an id, or JSON like {"id": "ann", "groups": ["sales"]}.',
 )
 only_user_option = click.option("--user", metavar="ID", help="Only in this user's runs.")
 only_context_option = click.option(

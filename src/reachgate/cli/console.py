@@ -16,12 +16,20 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--person", required=True, metavar="NAME", help="Whom the link signs in.")
-@click.option("--expires", default="15m", show_default=True, metavar="DURATION", help="Up to 7d.")
-@click.option("--url", help="The server's. By default settings.server.url, or 127.0.0.1:8000.")
+@click.option("--person", required=True, metavar="NAME", help="The person who signs in.")
+@click.option(
+    "--expires",
+    default="15m",
+    show_default=True,
+    metavar="DURATION",
+    help="How long the link is valid, up to 7d.",
+)
+@click.option(
+    "--url", help="The server's address. By default settings.server.url, or 127.0.0.1:8000."
+)
 @common.json_option
 def console(person: str, expires: str, url: str | None, as_json: bool) -> None:
-    """Print a link that signs a person in to the web console, once.
+    """Print a one-time link that signs a person in to the console.
 
     `reachgate serve` serves the console. To end the link or its session early, revoke the key that
     `reachgate key list` shows for it.
@@ -108,4 +116,4 @@ def _has_display() -> bool:
     return sys.platform in ("darwin", "win32") or bool(windows)
 
 
-COMMANDS = {"Govern": [console]}
+COMMANDS = [console]

@@ -45,10 +45,11 @@ _VERDICTS = {
 )
 @common.json_option
 def demo(where: str, model: str | None, serve: bool, port: int | None, as_json: bool) -> None:
-    """Watch four agents work on a ticket, each within its reach, and an injection being held.
+    """Watch a demo of agents, their rules and a blocked attack.
 
-    It needs no key and no network. It makes a project in FOLDER (by default, reachgate-demo), and
-    overwrites nothing: run it again there to see what your edits change.
+    Four agents work on a ticket, and a call that comes from a prompt injection is held. The demo
+    needs no API key and no network. It makes a project in FOLDER (by default, reachgate-demo), and
+    overwrites nothing. Run it again to see what your edits change.
 
     \b
       reachgate demo
@@ -178,4 +179,4 @@ def _wrapped(text: str, indent: int) -> str:
     return textwrap.fill(visible(text), _width(), initial_indent=margin, subsequent_indent=margin)
 
 
-COMMANDS = {"Start": [demo]}
+COMMANDS = [demo]

@@ -19,11 +19,11 @@ from reachgate.cli import common
 @click.option("--test-webhooks", is_flag=True, help="Send a test message to each webhook.")
 @common.json_option
 def doctor(timeout: float | None, test_webhooks: bool, as_json: bool) -> None:
-    """Try tools, webhooks and the store, and find what has gone stale.
+    """Test the connections to tools, webhooks and the store.
 
-    Connections and credentials are tried outside any agent, and no operation runs. It also lists
-    owners who are no longer among the people, schemas that have drifted, and grants that point at
-    nothing. Of a project that does not load, it tries the parts that do.
+    It tests connections and credentials, and runs no operation. It also lists owners who are no
+    longer in `people`, schemas that have changed at their source, and grants for agents or
+    operations that no longer exist. If the project does not load, it tests the parts that do.
 
     \b
       reachgate doctor --timeout 5s
@@ -42,7 +42,7 @@ def doctor(timeout: float | None, test_webhooks: bool, as_json: bool) -> None:
         common.print_table(["STATUS", "KIND", "SUBJECT", "DETAIL"], rows)
         failed = sum(check.status == "failed" for check in report.symptoms)
         note = (
-            "" if report.loads else " The project does not load: only its sound parts were tried."
+            "" if report.loads else " The project does not load: only its valid parts were tested."
         )
         click.echo(f"\n{count(failed, 'problem')} found.{note}")
     sys.exit(
@@ -54,4 +54,4 @@ def doctor(timeout: float | None, test_webhooks: bool, as_json: bool) -> None:
     )
 
 
-COMMANDS = {"Audit": [doctor]}
+COMMANDS = [doctor]

@@ -19,17 +19,19 @@ ARCHIVED_NOTE = "Archived calls are left out. `reachgate archive --read FILE` pr
 @click.option("--user", metavar="ID", help="Erase the runs of this user.")
 @common.context_option
 @remote.as_option
-@click.option("--reason", default="", help="For the record. Leave personal data out of it.")
+@click.option(
+    "--reason", default="", help="The reason, which the trace keeps. Leave personal data out of it."
+)
 @click.option("--yes", is_flag=True, help="Erase. Without it, you get a preview.")
 @remote.url_option
 @common.json_option
 def erase(
     user: str | None, context: dict[str, Any], by: str | None, reason: str, yes: bool, as_json: bool
 ) -> None:
-    """Remove all that a person's runs said and saw.
+    """Erase the content of a person's runs.
 
-    Name a user, or entries that the runs have in their context. Who called what, when, and the
-    verdict remain. It cannot be undone.
+    Name a user, or entries that the runs have in their context. The trace still shows who called
+    what, when, and the decision. An erasure cannot be undone.
 
     \b
       reachgate erase --user u-1042 --as alice
@@ -70,8 +72,12 @@ def _summary(result: "Erasure", keep: str) -> str:
 
 
 @click.command()
-@click.option("--before", metavar="TIME", help="Runs idle since then: a time, or such as 90d.")
-@click.option("--as", "by", metavar="NAME", help="Who you are.")
+@click.option(
+    "--before",
+    metavar="TIME",
+    help="Archive runs that are idle since this time, or for this long, such as 90d.",
+)
+@click.option("--as", "by", metavar="NAME", help="Your name.")
 @click.option(
     "--read",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -80,7 +86,7 @@ def _summary(result: "Erasure", keep: str) -> str:
 )
 @common.json_option
 def archive(before: str | None, by: str | None, read: Path | None, as_json: bool) -> None:
-    """Move old runs from the database to sealed, compressed files.
+    """Move old runs from the database to signed, compressed files.
 
     \b
       reachgate archive --before 90d --as alice
@@ -106,10 +112,10 @@ def archive(before: str | None, by: str | None, read: Path | None, as_json: bool
 @click.command("rotate-key")
 @common.as_option
 def rotate_key(by: str) -> None:
-    """Replace the chain key, while gateways go on.
+    """Replace the key that signs the trace, with no downtime.
 
-    On SQLite with a key file, it makes the new key. Elsewhere, first give every gateway the new
-    key in REACHGATE_NEXT_CHAIN_KEY.
+    On SQLite with a key file, this makes the new key. In any other setup, first give every gateway
+    the new key in REACHGATE_NEXT_CHAIN_KEY.
 
     \b
       reachgate rotate-key --as alice
@@ -124,4 +130,4 @@ def rotate_key(by: str) -> None:
         click.echo("Now put it in REACHGATE_CHAIN_KEY, and remove REACHGATE_NEXT_CHAIN_KEY.")
 
 
-COMMANDS = {"Audit": [erase, archive, rotate_key]}
+COMMANDS = [erase, archive, rotate_key]

@@ -18,7 +18,7 @@ _RETRY_SECONDS = 2
 
 @click.command()
 @click.option("--after", metavar="CURSOR", help="Start after the event that has this cursor.")
-@click.option("--follow", is_flag=True, help="Go on, and print new events as they happen.")
+@click.option("--follow", is_flag=True, help="Keep running, and print new events as they happen.")
 @click.option(
     "--format",
     "form",
@@ -74,4 +74,4 @@ def _summary(event: dict[str, Any]) -> str:
     return f"{when}  {event['cursor']:>18}  {event['type']:20}  {' '.join(filter(None, about))}"
 
 
-COMMANDS = {"Audit": [events]}
+COMMANDS = [events]

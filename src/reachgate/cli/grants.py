@@ -17,23 +17,35 @@ if TYPE_CHECKING:
 @click.argument("agent", required=False)
 @click.argument("operation", required=False)
 @click.option("--for", "duration", metavar="DURATION", help="How long it lasts, such as 2h.")
-@click.option("--as", "by", metavar="NAME", help="Who you are: the operation's owner, or an admin.")
-@click.option("--reason", help="Why, for the record.")
+@click.option(
+    "--as", "by", metavar="NAME", help="Your name. You must be the operation's owner or an admin."
+)
+@click.option("--reason", help="The reason, which the trace keeps.")
 @click.option("--resource", multiple=True, help="Only on this resource. Can be repeated.")
 @click.option("--action", multiple=True, help="Only with this action. Can be repeated.")
-@click.option("--constraints", metavar="YAML|JSON", help="As in a rule: '{branch: dev}'.")
+@click.option(
+    "--constraints",
+    metavar="YAML|JSON",
+    help="Conditions on the arguments, as in a rule: '{branch: dev}'.",
+)
 @click.option("--uses", type=common.LIMIT, help="Only for this many calls.")
 @click.option("--user", metavar="ID", help="Only in this user's runs.")
 @click.option("--run", "run_id", metavar="ID", help="Only in this run and its child runs.")
-@click.option("--from", "request_id", metavar="REQUEST_ID", help="Fit it to this denied call.")
 @click.option(
-    "--free", metavar="ARGUMENT", multiple=True, help="With --from, allow any value here."
+    "--from", "request_id", metavar="REQUEST_ID", help="Make the grant match this denied call."
+)
+@click.option(
+    "--free",
+    metavar="ARGUMENT",
+    multiple=True,
+    help="With --from, allow any value for this argument.",
 )
 @common.json_option
 def grant(request_id: str | None, free: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Allow an agent an operation for a while. It never beats a deny.
+    """Allow an agent to use an operation for a limited time.
 
-    With --from alone, it only prints the narrowest grant that would have admitted that call.
+    A grant never overrides a deny. With --from alone, this only prints the narrowest grant that
+    would have allowed that call.
 
     \b
       reachgate grant helper repo.search --for 2h --as alice --reason "Incident 4711"
@@ -134,4 +146,4 @@ def revoke(grant_id: str, by: str, as_json: bool) -> None:
         )
 
 
-COMMANDS = {"Govern": [grant, grants, revoke]}
+COMMANDS = [grant, grants, revoke]

@@ -20,7 +20,9 @@ _OPTIONS = (
     click.option("--agent", help="Whose policy applies. By default claude, codex or gemini."),
     click.option("--tool", help="The registered tool. By default claude_code, or else coding."),
     click.option("--url", help=f"Ask this server, with the key in {KEY_VARIABLE}."),
-    click.option("--ungoverned", multiple=True, metavar="PATTERN", help="Let these tools pass."),
+    click.option(
+        "--ungoverned", multiple=True, metavar="PATTERN", help="Do not check these tools."
+    ),
     click.option(
         "--timeout",
         type=click.FloatRange(0, 3600, min_open=True),
@@ -39,10 +41,10 @@ def _with_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.group()
 def hook() -> None:
-    """Govern a coding agent's own tools, from its hooks.
+    """Check a coding agent's own tool calls, from its hooks.
 
-    Each command decides and records one event, read from standard input. On any failure of its own
-    it exits with 2, which blocks the call. It never blocks the user's prompt.
+    Each command reads one event from standard input, then decides and records it. If the command
+    itself fails, it exits with 2, which blocks the call. It never blocks the user's prompt.
     """
 
 
@@ -55,7 +57,7 @@ def hook() -> None:
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     help="Set the hook up for the folder that Claude Code works in.",
 )
-@click.option("--owner", metavar="NAME", help="With --install: who answers for the tool.")
+@click.option("--owner", metavar="NAME", help="With --install: the tool's owner.")
 def claude_code(workspace: Path | None, owner: str | None, **given: Any) -> None:
     """Answer one of Claude Code's events.
 
@@ -143,9 +145,9 @@ def _install(workspace: Path, owner: str | None, options: "HookOptions") -> None
     common.print_line(f"Added the hook to {settings}. It also turns off skills' inline commands.")
     if folder.is_relative_to(workspace):
         common.print_error(
-            "The project lies in the workspace, so a search of the whole workspace will be "
+            "The project is inside the workspace, so a search of the whole workspace will be "
             "refused. To avoid that, keep it elsewhere with -C."
         )
 
 
-COMMANDS = {"Run": [hook]}
+COMMANDS = [hook]

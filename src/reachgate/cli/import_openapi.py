@@ -11,17 +11,21 @@ from reachgate.cli import common, importing
 @click.command("openapi")
 @click.argument("name")
 @click.argument("document", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--owner", metavar="NAME", help="Who answers for the tool. Needed the first time.")
+@click.option("--owner", metavar="NAME", help="The tool's owner. Needed the first time.")
 @click.option("--url", metavar="URL", help="The API's address, if not the document's first server.")
 @click.option(
     "--only",
     "patterns",
     metavar="PATTERN",
     multiple=True,
-    help="Take the operations whose name or METHOD /path fits. Can be repeated.",
+    help="Import only operations whose name or METHOD /path matches. Can be repeated.",
 )
 @click.option(
-    "--tag", "tags", metavar="TAG", multiple=True, help="Take those with this tag. Can be repeated."
+    "--tag",
+    "tags",
+    metavar="TAG",
+    multiple=True,
+    help="Import only operations with this tag. Can be repeated.",
 )
 @common.json_option
 def openapi(

@@ -11,7 +11,7 @@ from reachgate.cli import common, importing
 @click.command("python")
 @click.argument("name")
 @click.argument("source", metavar="MODULE:OBJECT")
-@click.option("--owner", required=True, help="Who answers for the tool.")
+@click.option("--owner", required=True, help="The tool's owner.")
 def python(name: str, source: str, owner: str) -> None:
     """Register the tools of an OpenAI Agents, LangChain or pydantic-ai agent.
 

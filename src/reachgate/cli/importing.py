@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 @click.group("import")
 def import_() -> None:
-    """Register tools from their own definitions, in a file to review."""
+    """Register tools from MCP servers, OpenAPI or Python code.
+
+    Each tool is written to a file for you to review.
+    """
 
 
 def report(imported: "Imported") -> None:
@@ -34,4 +37,4 @@ def report(imported: "Imported") -> None:
                 common.print_line(f"{heading}: {series(names, 'and')}.")
 
 
-COMMANDS = {"Start": [import_]}
+COMMANDS = [import_]

@@ -14,7 +14,10 @@ _STARTER = Path(__file__).parent.parent / "project" / "starter"
 @click.argument("where", metavar="[FOLDER]", type=click.Path(file_okay=False), default=".")
 @common.json_option
 def init(where: str, as_json: bool) -> None:
-    """Write a small commented project, with cases. It overwrites nothing."""
+    """Start a project for your own agent.
+
+    It writes a small example with comments and test cases, and overwrites nothing.
+    """
     from reachgate.base.errors import Misuse
 
     folder = common.folder() / where
@@ -36,4 +39,4 @@ def init(where: str, as_json: bool) -> None:
     )
 
 
-COMMANDS = {"Start": [init]}
+COMMANDS = [init]

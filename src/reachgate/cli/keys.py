@@ -19,14 +19,22 @@ def key() -> None:
 
 
 @key.command()
-@click.option("--agent", metavar="ID", help="It can only act as this agent.")
-@click.option("--person", metavar="NAME", help="It sees and decides what this person owns.")
+@click.option("--agent", metavar="ID", help="The key can only act as this agent.")
+@click.option("--person", metavar="NAME", help="The key sees and decides what this person owns.")
 @click.option("--host", is_flag=True, help="For a trusted program, which opens runs for any agent.")
-@click.option("--only", multiple=True, metavar="ID", help="Limit a host to this agent. Repeatable.")
+@click.option(
+    "--only", multiple=True, metavar="ID", help="Limit a host to this agent. Can be repeated."
+)
 @click.option("--no-approve", is_flag=True, help="The host cannot approve, grant or publish.")
-@click.option("--metrics", is_flag=True, help="It can only read /metrics.")
-@click.option("--ci", is_flag=True, help="It can publish for review and backtest, and no more.")
-@click.option("--expires", default="90d", show_default=True, metavar="DURATION", help="Or never.")
+@click.option("--metrics", is_flag=True, help="The key can only read /metrics.")
+@click.option("--ci", is_flag=True, help="The key can only publish for review, diff and backtest.")
+@click.option(
+    "--expires",
+    default="90d",
+    show_default=True,
+    metavar="DURATION",
+    help="How long the key is valid, or `never`.",
+)
 @click.option("--note", default="", metavar="TEXT", help="What it is for, to show in the list.")
 @remote.url_option
 @common.json_option
@@ -69,7 +77,12 @@ def create(
 
 
 @key.command("list")
-@click.option("--all", "everything", is_flag=True, help="Also revoked, expired and runs' keys.")
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Include revoked keys, expired keys and the keys of runs.",
+)
 @remote.url_option
 @common.json_option
 def list_(everything: bool, as_json: bool) -> None:
@@ -95,10 +108,10 @@ def list_(everything: bool, as_json: bool) -> None:
 @remote.url_option
 @common.json_option
 def revoke(which: str, as_json: bool) -> None:
-    """End a key at once, on every server. A host's takes its runs' keys with it.
+    """Revoke a key at once, on every server.
 
-    Name it by its id, or by the key itself; - reads that from standard input. This works even
-    while the project has an error.
+    Revoking a host's key also revokes the keys of its runs. Give the key's id or the key itself, or
+    - to read it from standard input. This works even while the project has an error.
 
     \b
       reachgate key revoke key_1a2b3c4d5e6f7a8b9c0d1e2f3
@@ -122,4 +135,4 @@ def _row(one: "Key") -> tuple[str, ...]:
     return one.id, one.kind, holder, one.state(datetime.now(UTC)), expires, one.run_id or one.note
 
 
-COMMANDS = {"Govern": [key]}
+COMMANDS = [key]

@@ -21,7 +21,7 @@ _user_option = click.option("--user", metavar="ID", help="Whose login, if each u
     "--port",
     type=click.IntRange(0, 65535),
     default=0,
-    help="Of the redirect URI, http://127.0.0.1:PORT/callback. By default, any free one.",
+    help="The port in the redirect URI, http://127.0.0.1:PORT/callback. By default, any free port.",
 )
 def login(tool: str, user: str | None, port: int) -> None:
     """Connect a tool that needs OAuth, in a browser.
@@ -63,7 +63,7 @@ def logins(tool: str | None, user: str | None, as_json: bool) -> None:
 @remote.url_option
 @common.json_option
 def logout(tool: str, user: str | None, as_json: bool) -> None:
-    """Delete a login's tokens, and ask its provider to end them.
+    """Delete a login's tokens, and ask its provider to revoke them.
 
     \b
       reachgate logout wiki --user alice
@@ -74,7 +74,9 @@ def logout(tool: str, user: str | None, as_json: bool) -> None:
         return
     common.print_line(f"{tool} is disconnected for {user or 'all users'}.")
     if not done.at_provider:
-        click.echo("The provider did not end the tokens. To end them, use its own settings.")
+        click.echo(
+            "The provider did not revoke the tokens. Revoke them in the provider's own settings."
+        )
 
 
 def offer_login(tool: str) -> bool:
@@ -98,4 +100,4 @@ def _logins() -> "Logins | RemoteLogins":
     return Logins(common.actor(last_good=True))
 
 
-COMMANDS = {"Govern": [login, logins, logout]}
+COMMANDS = [login, logins, logout]

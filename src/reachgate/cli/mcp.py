@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--agent", metavar="ID", help="Serve this project's tools to this agent.")
 @click.option("--tool", metavar="NAME", help="Serve only this tool, with its server's own names.")
-@click.option("--url", help=f"Or bridge to a server, with the agent's key in {KEY_VARIABLE}.")
+@click.option(
+    "--url", help=f"Forward to this server instead, with the agent's key in {KEY_VARIABLE}."
+)
 @common.request_option
 @common.context_option
 @common.user_option
@@ -33,10 +35,10 @@ def mcp(
     user: Any,
     verbose: bool,
 ) -> None:
-    """Be one MCP server on stdio, in front of all the project's tools.
+    """Serve the project's tools as one MCP server on stdio.
 
-    It lists what the agent could be allowed. Every call is decided and recorded, in the agent's
-    standing run. Put this command in your MCP client's config:
+    It lists the operations that the agent could be allowed to call. Every call is decided and
+    recorded in the agent's standing run. Put this command in your MCP client's config:
 
     \b
       reachgate -C /path/to/project mcp --agent helper
@@ -71,11 +73,20 @@ def mcp(
 @click.command("mcp")
 @click.argument("name")
 @click.argument("command", nargs=-1, metavar="[-- COMMAND…]")
-@click.option("--owner", help="Who answers for this tool.")
-@click.option("--url", help="Of a server that speaks HTTP or HTTP+SSE, instead of a command.")
+@click.option("--owner", help="The tool's owner.")
+@click.option(
+    "--url", help="The address of an HTTP or HTTP+SSE server. Use it instead of a command."
+)
 @click.option("--root", metavar="FOLDER", help="Keep its path arguments within this folder.")
-@click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Hand it this variable.")
-@click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="Send it this header.")
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="Give the server this environment variable.",
+)
+@click.option(
+    "--header", multiple=True, metavar="'NAME: VALUE'", help="Send the server this header."
+)
 @click.option("--login", type=click.Choice(["shared", "per_user"]), help="Log in with a browser.")
 @click.option("--user", metavar="ID", help="Whose login to use, if each user has their own.")
 @click.option("--resources", is_flag=True, help="Register its resources too.")
@@ -138,8 +149,10 @@ def import_mcp(
 
 @click.command("mcp-config")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--owner", help="Who answers for these tools. By default, you.")
-@click.option("--agent", default="assistant", show_default=True, help="Who the client is.")
+@click.option("--owner", help="The owner of these tools. By default, you.")
+@click.option(
+    "--agent", default="assistant", show_default=True, help="The agent that the client acts as."
+)
 @common.json_option
 def import_mcp_config(file: Path, owner: str | None, agent: str, as_json: bool) -> None:
     """Import every server in an MCP client's config.
@@ -202,5 +215,5 @@ def _log_to_stderr(verbose: bool) -> None:
         logging.getLogger("reachgate").addHandler(logging.StreamHandler())
 
 
-COMMANDS = {"Run": [mcp]}
+COMMANDS = [mcp]
 IMPORTS = [import_mcp, import_mcp_config]

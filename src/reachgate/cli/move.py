@@ -12,9 +12,10 @@ from reachgate.cli import common
 @click.argument("url")
 @common.json_option
 def move(url: str, as_json: bool) -> None:
-    """Copy the SQLite store to an empty PostgreSQL database, and verify it.
+    """Copy the SQLite store to an empty PostgreSQL database.
 
-    Stop the project's gateways first. The SQLite file keeps its rows, but is not opened again.
+    Stop the project's gateways first. The copy is verified. The SQLite file keeps its rows, but is
+    not opened again.
 
     \b
       reachgate move '${env:NEW_DATABASE}'
@@ -41,4 +42,4 @@ def move(url: str, as_json: bool) -> None:
     sys.exit(common.EXIT_PROBLEM if findings else common.EXIT_OK)
 
 
-COMMANDS = {"Run": [move]}
+COMMANDS = [move]

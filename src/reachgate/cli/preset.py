@@ -12,4 +12,4 @@ def preset(name: str) -> None:
     click.echo(preset_text(name), nl=False)
 
 
-COMMANDS = {"Author": [preset]}
+COMMANDS = [preset]

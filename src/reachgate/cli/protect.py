@@ -30,7 +30,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @clients_argument
 @yes_option
 def protect(names: Sequence[str], yes: bool) -> None:
-    """Govern your coding agents and MCP clients.
+    """Put your coding agents and MCP clients behind the gateway.
 
     It finds the installed clients, shows what it will change, and asks. It adds hooks, and puts the
     gateway in front of each MCP server. Run it again after you add a server.
@@ -100,7 +100,7 @@ def _change(surveys: "Sequence[Survey]", folder: Path) -> bool:
 def unprotect(names: Sequence[str], yes: bool) -> None:
     """Undo `protect`, and stop what it started.
 
-    Settings that you have changed since then stay. So do your policy and the trace.
+    It keeps your policy, the trace, and any setting that you changed after `protect`.
     """
     folder = _personal_folder()
 
@@ -134,7 +134,7 @@ def unprotect(names: Sequence[str], yes: bool) -> None:
 @clients_argument
 @common.json_option
 def status(names: Sequence[str], as_json: bool) -> None:
-    """Show what is governed in your coding agents and MCP clients.
+    """Show which of your clients and MCP servers are governed.
 
     The exit status is 1 if the personal project has an error, which blocks their calls.
     """
@@ -176,7 +176,7 @@ def status(names: Sequence[str], as_json: bool) -> None:
         if error:
             common.print_line(f"The policy does not load, so calls are blocked:\n{error}")
         elif any(part.needs_change for found in surveys for part in found.parts):
-            common.print_line("Run `reachgate protect` to govern or update what can be.")
+            common.print_line("Run `reachgate protect` to govern or update the rest.")
     sys.exit(common.EXIT_PROBLEM if error else common.EXIT_OK)
 
 
@@ -203,7 +203,9 @@ def _confirm(yes: bool) -> None:
     try:
         is_agreed = yes or click.confirm("Go on?")
     except click.Abort:
-        raise click.UsageError("Nothing was changed. To go on unasked, add --yes.") from None
+        raise click.UsageError(
+            "Nothing was changed. To continue without this question, add --yes."
+        ) from None
     if not is_agreed:
         common.print_line("Nothing was changed.")
         sys.exit(common.EXIT_PROBLEM)
@@ -231,4 +233,4 @@ def _fields(part: "ClientPart") -> dict[str, object]:
     return {**facts, "state": part.coverage, "detail": part.detail or None}
 
 
-COMMANDS = {"Start": [protect, unprotect, status]}
+COMMANDS = [protect, unprotect, status]

@@ -19,10 +19,10 @@ _MAX_TERMS_LENGTH = 300
 
 @click.command()
 @common.live_option
-@click.option("--strict", is_flag=True, help="Exit 1 if labelled data has an open way out.")
+@click.option("--strict", is_flag=True, help="Exit 1 if an agent can send labelled data out.")
 @common.json_option
 def matrix(live: bool, strict: bool, as_json: bool) -> None:
-    """Show every agent against every operation.
+    """Show a table of which agent may call which operation.
 
     A cell is allow, some (resources or values), ask, grant, observe, deny, or - for no rule.
 
@@ -162,10 +162,14 @@ def _print_exposures(exposures: list["Exposure"]) -> None:
 
 @click.command()
 @click.argument("agent")
-@click.option("--since", metavar="TIME", help="Learn only from then on: a time, or such as 30d.")
+@click.option(
+    "--since",
+    metavar="TIME",
+    help="Use only calls since this time, or in this period, such as 30d.",
+)
 @common.json_option
 def suggest(agent: str, since: str | None, as_json: bool) -> None:
-    """Write the least policy that admits what an agent really did.
+    """Suggest the smallest policy that allows an agent's past calls.
 
     It prints YAML, with cases, and changes no file.
 
@@ -184,4 +188,4 @@ def suggest(agent: str, since: str | None, as_json: bool) -> None:
         common.print_line(as_yaml(suggestion).rstrip("\n"))
 
 
-COMMANDS = {"Author": [matrix, who_can, suggest]}
+COMMANDS = [matrix, who_can, suggest]

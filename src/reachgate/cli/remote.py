@@ -32,7 +32,7 @@ url_option = click.option(
     help=f"Use this server, with the key in {KEY_VARIABLE}.",
 )
 as_option = click.option(
-    "--as", "by", metavar="NAME", help="Who you are. With --url, a person's key says so itself."
+    "--as", "by", metavar="NAME", help="Your name. With --url and a person's key, leave it out."
 )
 
 

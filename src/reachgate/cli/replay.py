@@ -90,10 +90,10 @@ def _print_step(step: "Step", root: "StoredRun", full: bool) -> None:
 @click.command()
 @common.json_option
 def prune(as_json: bool) -> None:
-    """Remove results, messages and arguments that are past their time.
+    """Remove results, messages and arguments that have expired.
 
-    It follows settings.payload_retention, settings.content_retention and each agent's
-    trace.sample. Who called what, when, and the verdict stay. A server does this by itself.
+    It follows settings.payload_retention, settings.content_retention and each agent's trace.sample.
+    The trace still shows who called what, when, and the decision. A server does this by itself.
 
     \b
       reachgate prune && reachgate verify
@@ -112,4 +112,4 @@ def prune(as_json: bool) -> None:
             click.echo(f"Removed the content of {count(pruned.emptied, 'expired run')}.")
 
 
-COMMANDS = {"Audit": [replay, prune]}
+COMMANDS = [replay, prune]

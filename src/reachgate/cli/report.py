@@ -19,8 +19,14 @@ _MAX_LINES = 50
 
 @click.command()
 @click.argument("commits", metavar="[OLD..NEW]", required=False)
-@click.option("--since", metavar="TIME", help="Backtest only from then on: a time, or such as 7d.")
-@click.option("--fail-on-widen", is_flag=True, help="Exit 1 unless it is proven not to widen.")
+@click.option(
+    "--since",
+    metavar="TIME",
+    help="Backtest only calls since this time, or in this period, such as 7d.",
+)
+@click.option(
+    "--fail-on-widen", is_flag=True, help="Exit 1 unless the change is proven to allow nothing new."
+)
 @remote.url_option
 def report(commits: str | None, since: str | None, fail_on_widen: bool) -> None:
     """Print a pull request's check, cases, diff and backtest.
@@ -119,4 +125,4 @@ def _print_backtest(candidate: "Project", since: str | None) -> None:
         click.echo(f"\nThese are the {_MAX_LINES} largest of {len(groups):,} groups.")
 
 
-COMMANDS = {"Change": [report]}
+COMMANDS = [report]

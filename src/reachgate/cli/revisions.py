@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from reachgate.admin.review_status import ReviewStatus
     from reachgate.control.shadow import ShadowReport
 
-_reason_option = click.option("--reason", default="", metavar="TEXT", help="Kept in the trace.")
+_reason_option = click.option(
+    "--reason", default="", metavar="TEXT", help="The reason, which the trace keeps."
+)
 
 
 def _print_status(status: "ReviewStatus", as_json: bool, *, with_diff: bool = False) -> int:
@@ -52,14 +54,19 @@ def _print_state(fields: dict[str, Any]) -> None:
 @click.command()
 @common.candidate_argument
 @remote.as_option
-@click.option("--note", default="", metavar="TEXT", help="Why, for the reviewers.")
-@click.option("--shadow", is_flag=True, help="Only have it decide beside the live policy.")
+@click.option("--note", default="", metavar="TEXT", help="A note for the reviewers.")
+@click.option(
+    "--shadow",
+    is_flag=True,
+    help="Only record what it would decide. The live policy stays in force.",
+)
 @remote.url_option
 @common.json_option
 def publish(folder: Path | None, by: str | None, note: str, shadow: bool, as_json: bool) -> None:
-    """Check a candidate, run its cases, and put it up for review.
+    """Check and test a new policy, and submit it for review.
 
-    FOLDER holds the candidate; by default, this project's files. Exits 3 while it waits.
+    FOLDER holds the new policy, which is called the candidate. The default is this project's files.
+    The exit status is 3 if it waits for review.
 
     \b
       reachgate publish --as alice --note "Let support read refunds"
@@ -87,12 +94,14 @@ def publish(folder: Path | None, by: str | None, note: str, shadow: bool, as_jso
 
 
 @click.group(invoke_without_command=True)
-@click.option("--limit", type=click.IntRange(1), default=20, help="How many of the latest.")
+@click.option(
+    "--limit", type=click.IntRange(1), default=20, help="Show only this many of the newest."
+)
 @remote.url_option
 @common.json_option
 @click.pass_context
 def revisions(ctx: click.Context, limit: int, as_json: bool) -> None:
-    """List what was published, and review what waits.
+    """List published policies, and approve or reject them.
 
     \b
       reachgate revisions
@@ -181,9 +190,10 @@ def reject(name: str, by: str | None, reason: str, as_json: bool) -> None:
 @remote.url_option
 @common.json_option
 def rollback(by: str | None, reason: str, as_json: bool) -> None:
-    """Make the revision before the live one live again.
+    """Go back to the previous revision of the policy.
 
-    If that widens nothing, it happens at once. Otherwise it waits for review, and exits 3.
+    If that allows nothing new, it happens at once. Otherwise it waits for review, and the exit
+    status is 3.
 
     \b
       reachgate rollback --as alice --reason "Refunds are refused"
@@ -199,9 +209,10 @@ def rollback(by: str | None, reason: str, as_json: bool) -> None:
 @remote.url_option
 @common.json_option
 def reload(as_json: bool) -> None:
-    """Load what gateways follow, and name the revision in force.
+    """Load the policy now, and print the revision in force.
 
-    Running gateways take it up by themselves. Exits 2 if the files are followed and do not load.
+    Running gateways load changes by themselves. The exit status is 2 if they follow the files, and
+    the files do not load.
 
     \b
       reachgate reload --json
@@ -223,9 +234,9 @@ def reload(as_json: bool) -> None:
 @remote.url_option
 @common.json_option
 def shadow(name: str | None, stop: bool, by: str | None, as_json: bool) -> None:
-    """Show where the candidate in shadow differs from the live policy.
+    """Compare the shadow policy's decisions with the live policy's.
 
-    With an ID, the report of one that was in shadow earlier.
+    With an ID, it shows the report of an earlier shadow policy.
 
     \b
       reachgate publish --shadow --as alice
@@ -270,11 +281,15 @@ def _print_report(report: "ShadowReport") -> None:
 
 @click.command()
 @remote.as_option
-@click.option("--force", is_flag=True, help="Even if it would block over 20%, or has seen no call.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Promote it even if it would block over 20% of calls, or has seen none.",
+)
 @remote.url_option
 @common.json_option
 def promote(by: str | None, force: bool, as_json: bool) -> None:
-    """Put the candidate in shadow up for review, if it did well.
+    """Submit the shadow policy for review.
 
     \b
       reachgate promote --as alice
@@ -290,9 +305,9 @@ def promote(by: str | None, force: bool, as_json: bool) -> None:
     except review.TooDisruptive as error:
         if as_json:
             common.print_json({"error": str(error), **report.fields()})
-        common.print_error(f"{error} It stays in shadow. To promote it all the same, add --force.")
+        common.print_error(f"{error} It stays in shadow. To promote it anyway, add --force.")
         sys.exit(common.EXIT_PROBLEM)
     sys.exit(_print_status(status, as_json, with_diff=True))
 
 
-COMMANDS = {"Change": [publish, revisions, shadow, promote, rollback, reload]}
+COMMANDS = [publish, revisions, shadow, promote, rollback, reload]

@@ -66,4 +66,4 @@ def _details(profile: "RiskProfile") -> Iterator[str]:
             yield f"{finding:14}{', '.join(paths[finding]) or 'none'}{''.join(why)}"
 
 
-COMMANDS = {"Author": [risks]}
+COMMANDS = [risks]

@@ -9,10 +9,16 @@ from reachgate.cli import common
 
 
 @click.group(invoke_without_command=True)
-@click.option("--agent", metavar="ID")
+@click.option("--agent", metavar="ID", help="Only this agent.")
 @common.only_user_option
 @common.only_context_option
-@click.option("--limit", type=common.LIMIT, default=50, show_default=True)
+@click.option(
+    "--limit",
+    type=common.LIMIT,
+    default=50,
+    show_default=True,
+    help="Show only this many of the newest.",
+)
 @common.json_option
 @click.pass_context
 def runs(ctx: click.Context, /, agent: str | None, limit: int, as_json: bool, **only: Any) -> None:
@@ -44,12 +50,15 @@ def runs(ctx: click.Context, /, agent: str | None, limit: int, as_json: bool, **
 @runs.command()
 @click.argument("run_id", metavar="[RUN]", required=False)
 @click.option("--agent", metavar="ID", help="Close this agent's standing runs instead.")
-@click.option("--as", "by", metavar="NAME", help="Who you are: the agent's owner, or an admin.")
+@click.option(
+    "--as", "by", metavar="NAME", help="Your name. You must be the agent's owner or an admin."
+)
 @common.json_option
 def close(run_id: str | None, agent: str | None, by: str | None, as_json: bool) -> None:
-    """End a run for good. An agent's next standing run starts with no labels.
+    """Close a run permanently.
 
-    Close a standing run only when the model has also lost what it read in it.
+    The agent's next standing run starts with no labels. So close a standing run only when the model
+    no longer has what it read in that run.
     """
     if (run_id is None) == (agent is None):
         raise click.UsageError("Name a run, or an agent with --agent.")
@@ -62,4 +71,4 @@ def close(run_id: str | None, agent: str | None, by: str | None, as_json: bool) 
         click.echo(f"Closed {count(len(closed), 'run')}.")
 
 
-COMMANDS = {"Govern": [runs]}
+COMMANDS = [runs]

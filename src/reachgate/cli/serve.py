@@ -25,14 +25,14 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     type=click.IntRange(0, 65535),
     default=8000,
     show_default=True,
-    help="0 takes any free one.",
+    help="The port to listen on. 0 picks a free port.",
 )
 @click.option(
     "--workers",
     type=click.IntRange(1, 64),
     default=1,
     show_default=True,
-    help="Processes that answer on the port. One uses about one core.",
+    help="The number of server processes. Each uses about one core.",
 )
 @click.option("--worker", type=(int, int, int, Path), hidden=True)
 @click.option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain.")
@@ -42,7 +42,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     default="info",
     show_default=True,
-    help="At info, each request has a line.",
+    help="At info, each request is logged.",
 )
 def serve(
     host: str,
@@ -136,9 +136,9 @@ def _announce(listener: "socket.socket", tls: "ssl.SSLContext | None") -> None:
 
     if not tls and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
         log = logging.getLogger("reachgate")
-        log.warning("Keys cross the network in the clear, unless a proxy adds TLS.")
+        log.warning("Keys cross the network unencrypted, unless a proxy adds TLS.")
     url = url_of(listener, tls)
     click.echo(f"Serving on {url} with the API described at {url}/docs")
 
 
-COMMANDS = {"Run": [serve]}
+COMMANDS = [serve]

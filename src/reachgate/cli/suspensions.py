@@ -14,11 +14,13 @@ if TYPE_CHECKING:
 def _target_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         common.json_option,
-        click.option("--as", "by", metavar="NAME", help="Who you are: its owner, or an admin."),
-        click.option("--all", "everything", is_flag=True, help="Every agent."),
+        click.option(
+            "--as", "by", metavar="NAME", help="Your name. You must be its owner or an admin."
+        ),
+        click.option("--all", "everything", is_flag=True, help="All agents."),
         click.option("--run", metavar="ID", help="A run, with its child runs."),
-        click.option("--operation", metavar="NAME"),
-        click.option("--agent", metavar="ID"),
+        click.option("--operation", metavar="NAME", help="Only this operation."),
+        click.option("--agent", metavar="ID", help="Only this agent."),
         click.argument("name", metavar="[AGENT|OPERATION|RUN]", required=False),
     ):
         command = option(command)
@@ -47,11 +49,12 @@ def _person(by: str | None) -> str:
 
 @click.command()
 @_target_options
-@click.option("--reason", default="", help="For the record.")
+@click.option("--reason", default="", help="The reason, which the trace keeps.")
 def suspend(by: str | None, reason: str, as_json: bool, **what: Any) -> None:
-    """Suspend an agent, an operation, a run or everything, from the next call.
+    """Suspend an agent, an operation, a run or everything.
 
-    With nothing named, it lists what is suspended.
+    This is the kill switch. It applies from the next call. If you name nothing, it lists what is
+    suspended.
 
     \b
       reachgate suspend helper --as alice --reason "It is looping"
@@ -89,4 +92,4 @@ def resume(by: str | None, as_json: bool, **what: Any) -> None:
         common.print_line(f"Resumed {' '.join(target).removesuffix(' *')}.")
 
 
-COMMANDS = {"Govern": [suspend, resume]}
+COMMANDS = [suspend, resume]

@@ -35,7 +35,7 @@ def team() -> None:
 @click.option(
     "--mode",
     type=click.Choice(["sequential", "parallel", "router"], case_sensitive=False),
-    help="In place of the team's own.",
+    help="Use this mode instead of the team's own.",
 )
 @common.json_option
 def run(
@@ -75,7 +75,7 @@ def run(
 @click.argument("run_id", metavar="RUN")
 @common.json_option
 def resume(run_id: str, as_json: bool) -> None:
-    """Go on with a run that waited for approval, or was interrupted.
+    """Continue a run that waited for approval, or was interrupted.
 
     \b
       reachgate team resume run_19b74…
@@ -94,7 +94,7 @@ def resume(run_id: str, as_json: bool) -> None:
 @click.option("--messages", is_flag=True, help="Print what passed between the agents, as JSON.")
 @common.json_option
 def show(run_id: str, messages: bool, as_json: bool) -> None:
-    """Show how a run stands, and who took part.
+    """Show the status of a run, and which agents took part.
 
     \b
       reachgate team show run_19b74… --messages
@@ -183,4 +183,4 @@ def _next_steps(task: "Task") -> Iterator[str]:
         yield f"To see it all: reachgate replay {task.run_id}"
 
 
-COMMANDS = {"Run": [team]}
+COMMANDS = [team]

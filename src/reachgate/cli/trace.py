@@ -19,17 +19,25 @@ _DEFAULT_ROWS = 50
 
 
 @click.command()
-@click.option("--agent", metavar="ID")
+@click.option("--agent", metavar="ID", help="Only this agent.")
 @click.option("--run", "run_id", metavar="ID", help="A run, with its child runs.")
 @click.option("--request", "request_id", metavar="ID", help="A call, with the calls it led to.")
 @click.option("--operation", metavar="NAME", help="A name, or a pattern such as 'bank.*'.")
-@click.option("--disposition", type=click.Choice(["allow", "deny", "ask"], case_sensitive=False))
+@click.option(
+    "--disposition",
+    type=click.Choice(["allow", "deny", "ask"], case_sensitive=False),
+    help="Only calls with this decision.",
+)
 @click.option("--observed", is_flag=True, help="Only calls that observe_until let through.")
 @common.only_user_option
 @common.only_context_option
 @click.option("--since", metavar="TIME", help="A time, or how long ago, such as 2h.")
-@click.option("--until", metavar="TIME")
-@click.option("--limit", type=common.LIMIT, help=f"Only the latest. A table shows {_DEFAULT_ROWS}.")
+@click.option("--until", metavar="TIME", help="The end of the period, written like --since.")
+@click.option(
+    "--limit",
+    type=common.LIMIT,
+    help=f"Show only this many of the newest. A table shows {_DEFAULT_ROWS}.",
+)
 @click.option("--json", "form", flag_value="json", help="Print every call as one JSON line.")
 @click.option("--csv", "form", flag_value="csv", help="Print every call as a row of CSV.")
 def trace(
@@ -115,12 +123,12 @@ def print_calls(found: list["RecordedCall"], cut_at: int | None = None) -> None:
 @click.option(
     "--checkpoint",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A file from an earlier --save: also find what has been cut off since.",
+    help="A file from an earlier --save. It also finds records that were removed from the end.",
 )
 @click.option(
     "--save",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="If all is well, write a checkpoint here. Keep it away from the database.",
+    help="If no problem is found, write a checkpoint here. Keep it away from the database.",
 )
 @click.option("--skip-archives", is_flag=True, help="Do not read the archives' files.")
 @remote.url_option
@@ -153,4 +161,4 @@ def verify(checkpoint: Path | None, save: Path | None, skip_archives: bool, as_j
     sys.exit(common.EXIT_PROBLEM if result.findings else common.EXIT_OK)
 
 
-COMMANDS = {"Audit": [trace, verify]}
+COMMANDS = [trace, verify]

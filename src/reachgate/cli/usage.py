@@ -15,16 +15,21 @@ _GROUPS = ("agent", "operation", "owner")
 
 
 @click.command()
-@click.option("--by", type=click.Choice(_GROUPS), multiple=True, help="By default, by all three.")
-@click.option("--agent", metavar="ID")
+@click.option(
+    "--by",
+    type=click.Choice(_GROUPS),
+    multiple=True,
+    help="What to group by. By default, all three.",
+)
+@click.option("--agent", metavar="ID", help="Only this agent.")
 @click.option("--since", metavar="TIME", help="A time, or how long ago. By default, this month.")
-@click.option("--until", metavar="TIME")
+@click.option("--until", metavar="TIME", help="The end of the period, written like --since.")
 @click.option("--json", "form", flag_value="json", help="Print JSON.")
 @click.option("--csv", "form", flag_value="csv", help="Print CSV: uses, then budgets.")
 def usage(
     by: tuple[str, ...], agent: str | None, since: str | None, until: str | None, form: str | None
 ) -> None:
-    """Report calls, time, bytes and cost, against the budgets.
+    """Report calls, time, bytes and cost, and the use of budgets.
 
     \b
       reachgate usage --by owner --since 7d --csv
@@ -78,4 +83,4 @@ def _print_tables(report: "Usage", groups: list[str]) -> None:
         )
 
 
-COMMANDS = {"Audit": [usage]}
+COMMANDS = [usage]

@@ -168,7 +168,7 @@ def _tool_problems(tool: ToolSpec) -> Iterator[str]:
     for name, own in _as_the_adapter_makes(tool).items():
         sent = tool.operations.get(name)
         if sent and sent.model_dump(include=_FIXED_KEYS) != own.model_dump(include=_FIXED_KEYS):
-            yield f"{name} is not as its adapter makes it. Use the server's version of reachgate."
+            yield f"{name} is not what its adapter makes. Use the server's version of reachgate."
 
 
 def _as_the_adapter_makes(tool: ToolSpec) -> dict[str, OperationSpec]:

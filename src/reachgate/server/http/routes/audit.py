@@ -61,7 +61,7 @@ class ExplainBody(Body):
     context: Entries | None = None
     user: UserField = None
     seen: list[Word] = Field([], description="The labels that the run has.")
-    at: Word | None = Field(None, description="Decide as at this time.")
+    at: Word | None = Field(None, description="Decide as if it were this time.")
     run: Word | None = Field(None, description="Decide it as the next call of this run.")
 
 
@@ -137,7 +137,7 @@ def replay(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: Annotated[int, Query(ge=0, le=2**53)] = 0,
 ) -> ReplayedRun:
-    """The run of a run's or a call's id as it happened, across its agents, a page at a time."""
+    """Replay a run across its agents, a page at a time. The id is a run's or a call's."""
     actor.require_person_or_host()
     root = queries.root_run(actor, id)
     with contextlib.suppress(NotFound):  # There is no further step.
