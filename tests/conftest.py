@@ -113,7 +113,11 @@ def new_store(postgresql):
         return f"{url}?options=-csearch_path%3D{names[-1]}"
 
     yield new_store
-    postgresql.run(url, *(f"DROP SCHEMA {name} CASCADE" for name in names), "SELECT 1")
+    from psycopg.errors import DeadlockDetected
+
+    # A gateway that the test opened earlier is closed later, and may still poll for webhooks.
+    with contextlib.suppress(DeadlockDetected):
+        postgresql.run(url, *(f"DROP SCHEMA {name} CASCADE" for name in names), "SELECT 1")
 
 
 @pytest.fixture(autouse=True)

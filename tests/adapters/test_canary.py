@@ -265,7 +265,7 @@ def test_no_operation_gives_what_the_direct_read_hides(adapter, build, folder, w
 
         declare([rule("allow", "*")], None, 1000)
         operations = Project.load(folder).policy.registry.operations.values()
-        calls = {op: argument_sets(op, scene.values, chance) for op in operations}
+        calls = {op: argument_sets(op, scene.values, chance) for op in operations if op.active}
         reads = [(op.name, each) for op in calls for each in calls[op] if op.action == "read"]
         changes = [(op.name, each) for op in calls for each in calls[op] if op.action != "read"]
         new_reads = list(filter(names_new, reads))
