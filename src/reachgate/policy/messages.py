@@ -3,7 +3,7 @@
 No message says how to approve, grant or resume: that is for people, and the model must not try.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
 from reachgate.base.enums import Action, Reason, Verdict
@@ -13,8 +13,7 @@ from reachgate.base.units import show_duration
 from reachgate.base.values import Selector
 from reachgate.policy.approvals import Approval
 from reachgate.policy.counter_key import ALL_AGENTS
-from reachgate.policy.descriptions import ACTIONS, allowance, clauses, conditions
-from reachgate.policy.descriptions import scope as scope
+from reachgate.policy.descriptions import ACTIONS, allowance, clauses, conditions, scope
 from reachgate.policy.facts import CLOSED, Suspension
 from reachgate.policy.guard.concerns import Concern, describe
 from reachgate.policy.limits import Excess
@@ -208,11 +207,14 @@ def too_many_held(operation: Operation, maximum: int, whose: str) -> str:
 
 
 def _on(evaluator: RuleEvaluator, resource: Resource) -> str:
-    text = _touching(evaluator, resource)
+    """What a refused call touches. A refusal is only for the model, so it builds no phrase."""
+    text = _touching(evaluator, resource, lambda message, **values: message % values)
     return text and f" {text}"
 
 
-def _touching(evaluator: RuleEvaluator, resource: Resource) -> str:
+def _touching(
+    evaluator: RuleEvaluator, resource: Resource, phrase: Callable[..., str] = phrase
+) -> str:
     if not evaluator.operation.spec.resources and resource.type != PATH:
         return ""  # Its one resource is only the tool's name.
     if evaluator.operation.tool.adapter == "coding" and resource.type in _CODING_PHRASES:

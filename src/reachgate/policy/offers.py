@@ -7,8 +7,8 @@ from typing import Any
 from reachgate.base.enums import Action, Verdict
 from reachgate.policy.arguments.shapes import Schema
 from reachgate.policy.arguments.wire_names import reword
+from reachgate.policy.descriptions import scope
 from reachgate.policy.facts import Grant
-from reachgate.policy.messages import scope
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.rules.conditions import without
