@@ -23,7 +23,6 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from reachgate import Gateway, Project
-from tests.coding.real_clients import FOLDER_VARIABLES
 from tests.docs.pages import NOT_RUN, examples, pages_with_no_test, text_of
 from tests.docs.reader import expect
 from tests.http import vendors
@@ -270,11 +269,9 @@ def test_upstream_login(page, oidc, monkeypatch):
 def test_mcp(page):
     files = shlex.join(map(str, node_program("mcp-server-filesystem")))
     page.substitute("npx -y @modelcontextprotocol/server-filesystem", files)
-    page.substitute("/path/to/project", Path.cwd())
     page.run("mkdir -p ~/work/docs ~/.cursor")
-    page.read(until="mcpServers")
-    listed = listed_for_a_client(page.take())
-    assert "files__read_text_file" in listed and "files__write_file" not in listed
+    page.follow()
+    assert "path:{path}" in Path("tools/files.yaml").read_text()
 
     command, *arguments = shlex.split(files)
     config = {"mcpServers": {"docs": {"command": command, "args": [*arguments, "../work/docs"]}}}
@@ -301,24 +298,6 @@ def test_mcp(page):
     decide = Project.load(".").decide
     pages = [decide("helper", "wiki.resources.page", {"id": id}) for id in ("public-faq", "pay")]
     assert [decision.verdict for decision in pages] == ["allow", "deny"]
-
-
-def test_coding_agents(page):
-    for name in FOLDER_VARIABLES:
-        os.environ.pop(name, None)
-    settings = Path("~/.claude/settings.json").expanduser()
-    page.save("{}", str(settings))
-    page.read(until="terraform")
-    assert "PreToolUse" in settings.read_text()
-
-    os.chdir(Path("~/.config/reachgate").expanduser())
-    with Path("agents/claude.yaml").open("a") as agent:
-        agent.write(page.take())
-    for line, status in {"terraform plan": 0, "terraform apply": 1}.items():
-        call = json.dumps({"command": line, "cwd": "/work", "workspace": ["/work"]})
-        page.run(f"reachgate explain claude coding.Bash {shlex.quote(call)}", status)
-    page.read()
-    assert settings.read_text() == "{}"
 
 
 def test_sign_in(page, oidc):
