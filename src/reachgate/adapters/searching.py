@@ -35,7 +35,7 @@ def search_key(text: str) -> str:
     return normal("NFC", _OTHER_LETTER.sub(lambda letter: _PLAIN_LETTERS[letter[0]], bare))
 
 
-class TextSearch:
+class KeywordSearch:
     """A search for plain text. Even an exact one finds `é` written as one character or as two."""
 
     def __init__(self, text: str, *, exact: bool) -> None:

@@ -14,7 +14,7 @@ from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.store import rotation
-from reachgate.store.erasure.finding import Subject
+from reachgate.store.erasure.finding import ErasureSubject
 from reachgate.store.rotation import Rotated
 from reachgate.store.tables.keys import KeyKind
 
@@ -29,7 +29,7 @@ def erase(
     confirm: bool,
 ) -> Erasure:
     """Erase a user, or the runs with these entries in their context. Or only preview that."""
-    person, subject = _admin(actor, by), Subject(user, context or {})
+    person, subject = _admin(actor, by), ErasureSubject(user, context or {})
     folder, staff = actor.deployment.archive_folder, actor.policy.people.listed
     if not confirm:
         return erasure.preview(actor.store, folder, subject, staff)

@@ -19,7 +19,7 @@ RECENT_SECONDS = 60
 """How old a result may be, to stand in for a check that is still running."""
 
 
-class Health(NamedTuple):
+class ToolChecks(NamedTuple):
     results: list[CheckResult]
     checking: list[str]
     """The tools that have no result yet."""
@@ -45,7 +45,7 @@ class ToolHealth:
         self._project: Project | None = None
         self._probes: dict[str, _Probe] = {}
 
-    def results(self, actor: Actor) -> Health:
+    def results(self, actor: Actor) -> ToolChecks:
         """The health of the actor's operations, and of those that their agents may call.
 
         A result has its message only for an owner of the tool or the operation.
@@ -66,7 +66,7 @@ class ToolHealth:
             for check in checks or ()
             if check.kind == "tool" or check.subject in own or check.subject in used
         ]
-        return Health(results, [name for name, checks in found.items() if checks is None])
+        return ToolChecks(results, [name for name, checks in found.items() if checks is None])
 
     def _probe(self, project: Project, tool: str) -> _Probe:
         """The tool's running or recent check. Starts one if there is neither."""

@@ -15,7 +15,7 @@ from reachgate.store.engine.dialects import SQLite
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import new_id
 from reachgate.store.erasure import finding, rows
-from reachgate.store.erasure.finding import Subject
+from reachgate.store.erasure.finding import ErasureSubject
 from reachgate.store.erasure.jobs import RECORDS_AT_ONCE, Remover, repeat_step, write_in_turn
 from reachgate.store.records.kinds import ERASED, ERASED_NAME, CallRecord, ErasureRecord
 from reachgate.store.tables import counters
@@ -44,7 +44,7 @@ class Erasure:
 
 
 def preview(
-    store: Store, archive_folder: Path, subject: Subject, staff: Collection[str]
+    store: Store, archive_folder: Path, subject: ErasureSubject, staff: Collection[str]
 ) -> Erasure:
     with store.read(slow=True) as tx:
         traces = finding.traces_of(tx, subject)
@@ -67,7 +67,7 @@ def preview(
 def erase(
     store: Store,
     archive_folder: Path,
-    subject: Subject,
+    subject: ErasureSubject,
     by: str,
     reason: str,
     staff: Collection[str],
@@ -94,7 +94,7 @@ def erase(
     return replace(found, id=id, complete=complete)
 
 
-def _remove(store: Store, subject: Subject, remover: Remover) -> None:
+def _remove(store: Store, subject: ErasureSubject, remover: Remover) -> None:
     write = partial(write_in_turn, store)
     with store.read(slow=True) as tx:
         traces = finding.traces_of(tx, subject)
@@ -118,7 +118,7 @@ def _remove(store: Store, subject: Subject, remover: Remover) -> None:
         repeat_step(store, partial(remover.trace_step, trace_id=trace_id, only_if=true()))
 
 
-def _without_subject(reason: str, subject: Subject) -> str:
+def _without_subject(reason: str, subject: ErasureSubject) -> str:
     for value in subject.values.values():
         whole = rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
         reason = re.sub(whole, ERASED_NAME, reason, flags=re.IGNORECASE)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from reachgate.policy.rules.patterns import fold, glob
 
 
-class Place(NamedTuple):
+class PathPattern(NamedTuple):
     """A real path, and the segments of a pattern beneath it."""
 
     path: Path
@@ -44,11 +44,11 @@ class Contents:
     """What some places hold now. Only the links that lead into `roots` are followed."""
 
     def __init__(
-        self, places: Iterable[Place], roots: Collection[Path], *, loose: bool = False
+        self, places: Iterable[PathPattern], roots: Collection[Path], *, loose: bool = False
     ) -> None:
         """With `loose`, the patterns are folded, and match names in any letter case."""
         self._roots, self._loose = roots, loose
-        self.linked: list[Place] = []
+        self.linked: list[PathPattern] = []
         """Where the symbolic links among them lead."""
         waiting, files = list(places), set[str]()
         seen = set(waiting)
@@ -60,15 +60,15 @@ class Contents:
         self.files = sorted(files)
 
     @cached_property
-    def hard_linked(self) -> list[Place]:
+    def hard_linked(self) -> list[PathPattern]:
         """The other names that hard links give to the files."""
         if not (shared := set(filter(None, map(_shared_inode, self.files)))):
             return []
-        everything = Contents((Place(root, ("**",)) for root in self._roots), ()).files
+        everything = Contents((PathPattern(root, ("**",)) for root in self._roots), ()).files
         others = sorted({*everything} - {*self.files})
-        return [Place(Path(file)) for file in others if _shared_inode(file) in shared]
+        return [PathPattern(Path(file)) for file in others if _shared_inode(file) in shared]
 
-    def _visit(self, place: Place, files: set[str]) -> Iterator[Place]:
+    def _visit(self, place: PathPattern, files: set[str]) -> Iterator[PathPattern]:
         """Record a folder's files and links, and return the places to visit next."""
         for entry in _entries(place.path) if place.rest else ():
             for rest in _beneath(place.rest, fold(entry.name) if self._loose else entry.name):
@@ -81,9 +81,9 @@ class Contents:
                     is_inside = any(map(Path(path).is_relative_to, self._roots))
                     if not is_inside or place.path.is_relative_to(path):
                         continue
-                    self.linked.append(Place(Path(path), rest if is_folder else ()))
+                    self.linked.append(PathPattern(Path(path), rest if is_folder else ()))
                 if is_folder:
-                    yield Place(Path(path), rest)
+                    yield PathPattern(Path(path), rest)
                 elif os.path.isfile(path):
                     files.add(path)
 

@@ -10,7 +10,7 @@ from reachgate.adapters import find_adapter
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.paths import is_path_argument
-from reachgate.control.places import Contents, Place
+from reachgate.control.places import Contents, PathPattern
 from reachgate.policy.analysis.access import Footprint, Touch, template_touch
 from reachgate.policy.analysis.patterns import folded, literal, may_overlap, pattern_within
 from reachgate.policy.call import Call
@@ -147,7 +147,7 @@ class Target:
     def _root(self, tool: str) -> Path:
         return self._project.sites[tool].root or self._project.folder.resolve()
 
-    def _from_root(self, tool: str, places: Sequence[Place]) -> list[ResourcePattern]:
+    def _from_root(self, tool: str, places: Sequence[PathPattern]) -> list[ResourcePattern]:
         open_ = (place for place in places if not self._project.protection.covers(place.path))
         names = (place.from_root(self._root(tool), loose=self._is_loose) for place in open_)
         # A pattern has no way to write a backslash, or `~` as a whole name.
@@ -165,7 +165,7 @@ class Target:
         return Contents(self._places, self._roots, loose=self._is_loose)
 
     @cached_property
-    def _places(self) -> list[Place]:
+    def _places(self) -> list[PathPattern]:
         """Where a path target is: a real path, and the segments from its first wildcard on.
 
         A relative path starts at any tool's root or at the project's folder. If it exists under
@@ -179,7 +179,7 @@ class Target:
         beside = {Path(os.path.realpath(project.folder / head))} if fixed or not paths else set()
         existing = set(filter(os.path.exists, paths)) or set(filter(os.path.exists, beside))
         return [
-            Place(path, rest or ("**",) * (os.path.isdir(path) or self._name.endswith("/")))  # noqa: PTH112
+            PathPattern(path, rest or ("**",) * (os.path.isdir(path) or self._name.endswith("/")))  # noqa: PTH112
             for path in sorted(existing or paths)
         ]
 
@@ -208,9 +208,9 @@ class LabelledTarget(Target):
         return [self._pattern, *map(folded, super()._patterns(tool))]
 
     @cached_property
-    def _places(self) -> list[Place]:
+    def _places(self) -> list[PathPattern]:
         rest = self._pattern.index_key(loose=True).split("/")
-        return [Place(self._root(self._tool), tuple(filter(None, rest)))]
+        return [PathPattern(self._root(self._tool), tuple(filter(None, rest)))]
 
 
 class UnlabelledTarget(LabelledTarget):

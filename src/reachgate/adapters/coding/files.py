@@ -19,7 +19,7 @@ from reachgate.adapters.coding.operations import (
     activity,
     unknown,
 )
-from reachgate.adapters.coding.searches import Search
+from reachgate.adapters.coding.searches import ContentSearch
 from reachgate.adapters.coding.workspace import Location, Workspace
 from reachgate.adapters.shell.operands import FileUse, Use
 from reachgate.adapters.shell.walk import NOT_FILES
@@ -58,7 +58,7 @@ class FileResources:
         file: FileUse,
         folders: Folders,
         place: Place = Place.HERE,
-        search: Search | None = None,
+        search: ContentSearch | None = None,
     ) -> Iterator[Resource]:
         """The resources of one use. `search` says which files of a folder it shows."""
         word, use = file.word, file.use
@@ -110,7 +110,7 @@ class FileResources:
         return [*named, *filter(os.path.islink, found), *folders][:_MAX_FOUND]
 
     def _path(
-        self, given: str, file: FileUse, search: Search | None, is_wild: bool
+        self, given: str, file: FileUse, search: ContentSearch | None, is_wild: bool
     ) -> Iterator[Resource]:
         action, removes = _ACTIONS.get(file.use, Action.WRITE), file.use in (Use.DELETE, Use.MOVE)
         written, real = os.path.normpath(given), os.path.realpath(given)
@@ -174,7 +174,9 @@ class FileResources:
             return file._replace(parts=tuple(parts[1:]))
         return Resource(location.type, location.name, action, parts=tuple(parts))
 
-    def _inside(self, folder: str, action: Action, search: Search | None) -> Iterator[Resource]:
+    def _inside(
+        self, folder: str, action: Action, search: ContentSearch | None
+    ) -> Iterator[Resource]:
         """The files beneath a folder whose names a deny or an ask may match."""
         is_named = _restricted_names(self._restrictions, action)
         named_folders: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ from reachgate.policy.rules.patterns import regex
 _MAX_FILE_BYTES = 1 << 20
 
 
-class Search(NamedTuple):
+class ContentSearch(NamedTuple):
     expression: str | None
     """In RE2's syntax. None if any line may be shown."""
     included: Sequence[str]
@@ -47,7 +47,7 @@ class Search(NamedTuple):
         return len(content) > _MAX_FILE_BYTES or found(content.decode(errors="replace"))
 
 
-def search_of_command(name: str, options: Options) -> Search:
+def search_of_command(name: str, options: Options) -> ContentSearch:
     """The search that `grep -r`, `rg` or the like makes."""
     given = [word.text for word in options.values("-e", "--regexp") or options.operands[:1]]
     patterns = [line for text in given for line in text.split("\n")]
@@ -60,7 +60,7 @@ def search_of_command(name: str, options: Options) -> Search:
     globs = [word.text for word in options.values("-g", "--glob", "--iglob", "--include")]
     excluded = [word.text for word in options.values("--exclude", "--exclude-dir")]
     is_choosy = name in ("rg", "ag") and not options.has("-u", "--unrestricted")
-    return Search(
+    return ContentSearch(
         None if shows_all or PLACEHOLDERS.search(expression) else expression,
         _included(globs, [word.text for word in options.values("-t", "--type")]),
         [*excluded, *(text[1:] for text in globs if text.startswith("!"))],
@@ -69,10 +69,10 @@ def search_of_command(name: str, options: Options) -> Search:
     )
 
 
-def search_of_tool(arguments: Mapping[str, Any]) -> Search:
+def search_of_tool(arguments: Mapping[str, Any]) -> ContentSearch:
     """The search that a client's `Grep` makes. It is ripgrep's, with hidden files."""
     globs = arguments.get("glob", "").split()
-    return Search(
+    return ContentSearch(
         f"(?i:{arguments['pattern']})",
         _included(globs, [str(arguments["type"])] if arguments.get("type") else []),
         [text[1:] for text in globs if text.startswith("!")],

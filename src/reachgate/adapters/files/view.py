@@ -13,7 +13,7 @@ from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.content import ANY_NAME, ContentAccess
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.files import disk
-from reachgate.adapters.searching import TextSearch
+from reachgate.adapters.searching import KeywordSearch
 from reachgate.adapters.text import (
     LEFT_OUT,
     MAX_FILE_BYTES,
@@ -68,7 +68,7 @@ class FolderView:
             raise ToolError(
                 "The trim of read hides the content of files, so it cannot be searched."
             )
-        wanted = TextSearch(self._arguments["text"], exact=not self._arguments["ignore_case"])
+        wanted = KeywordSearch(self._arguments["text"], exact=not self._arguments["ignore_case"])
         matches: list[dict[str, Any]] = []
         skipped: list[str] = []
         found: dict[str, Any] = {"matches": matches, "truncated": False}

@@ -44,24 +44,26 @@ _PATH_VARIABLE = re.compile(r"(?i)PATH|DIR|FOLDER|ROOT|HOME|FILE")
 _WORD_PARTS = re.compile(r"(sqlite[\w+]*:///|[\w.-]+=)?(.*)", re.S)
 
 
-class Launch(NamedTuple):
+class ServerLaunch(NamedTuple):
     folder: Path
     command: list[str]
     env: dict[str, str]
 
 
-def launch(project: Path, tool: str, config: McpConfig) -> Launch:
+def launch(project: Path, tool: str, config: McpConfig) -> ServerLaunch:
     """What to start, and where. With a `cwd`, the command and `env` are used as written."""
     folder = _folder(project, tool, config.cwd, config.inherit)
     if config.inherit:
         workspace = os.environ.get(WORKSPACE_VARIABLE) or str(folder)
         command = [word.replace(WORKSPACE, workspace) for word in config.command]
         env = {name: text.replace(WORKSPACE, workspace) for name, text in config.env.items()}
-        return Launch(folder, command, inherited_variables() | env)
+        return ServerLaunch(folder, command, inherited_variables() | env)
     if config.cwd:
-        return Launch(folder, config.command, config.env)
+        return ServerLaunch(folder, config.command, config.env)
     project = project.resolve()
-    return Launch(folder, _anchored_command(project, config.command), _environment(project, config))
+    return ServerLaunch(
+        folder, _anchored_command(project, config.command), _environment(project, config)
+    )
 
 
 def inherited_variables() -> dict[str, str]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from reachgate.adapters.sql import comparisons
 from reachgate.adapters.sql.config import Dialect
-from reachgate.adapters.sql.pieces import PLACEHOLDER, Bound, Parameter, Piece, assemble
+from reachgate.adapters.sql.pieces import PLACEHOLDER, Bound, BoundValue, Piece, assemble
 from reachgate.base.errors import Refused
 from reachgate.base.text import count, did_you_mean, quote
 from reachgate.base.values import as_text
@@ -82,7 +82,7 @@ _LIST_AS_TEXT = re.compile(
 _BEFORE_A_CONDITION = ("(", "WHERE", "AND", "OR", "WHEN", "HAVING", "ON")
 
 
-class Token(NamedTuple):
+class SqlToken(NamedTuple):
     kind: str
     text: str
 
@@ -101,7 +101,7 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
     tokens, keys, given = _expand_lists(tokens, keys, given)
     tested = {i: keys.pop(i) for i in _null_tests(tokens, keys)} if dialect == "postgresql" else {}
     loose = {k for k in keys.values() if (k[0] if isinstance(k, tuple) else k) in untyped}
-    parameters = {key: Parameter(given[key], key in loose) for key in keys.values()}
+    parameters = {key: BoundValue(given[key], key in loose) for key in keys.values()}
     pieces = []
     for index, (kind, text) in enumerate(tokens):
         if index in tested:
@@ -111,7 +111,7 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
             is_text = dialect == "mysql" and parameter.untyped
             # MySQL compares text with a number as numbers: 0 equals any name.
             if is_text and (isinstance(key, tuple) or not _counts_rows(tokens, index)):
-                parameter = Parameter(number_as_text(parameter.value))
+                parameter = BoundValue(number_as_text(parameter.value))
             pieces.append(Piece(f" {PLACEHOLDER} ", _ANY_VALUE, parameter))
         else:
             # SQLite takes a string for a name in places, and has no escapes to disagree on.
@@ -127,11 +127,11 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
 
 
 def _expand_lists(
-    tokens: Sequence[Token], keys: Mapping[int, Key], params: Any
-) -> tuple[list[Token], dict[int, Key], dict[Key, Any]]:
+    tokens: Sequence[SqlToken], keys: Mapping[int, Key], params: Any
+) -> tuple[list[SqlToken], dict[int, Key], dict[Key, Any]]:
     """Give each item of a list in `IN (…)` a placeholder of its own."""
     in_lists, items = _in_lists(tokens), 0
-    expanded: list[Token] = []
+    expanded: list[SqlToken] = []
     new_keys: dict[int, Key] = {}
     given = {key: params[key] for key in keys.values()}
     for index, token in enumerate(tokens):
@@ -153,7 +153,7 @@ def _expand_lists(
                 _refuse_separators(given[key])
         for member in members:
             new_keys[len(expanded)] = member
-            expanded += [token, Token("symbol", ",")]
+            expanded += [token, SqlToken("symbol", ",")]
         expanded.pop()
     return expanded, new_keys, given
 
@@ -164,7 +164,7 @@ def _refuse_list_as_text(value: Any) -> None:
         raise Refused("A value for IN is a list written as text. Send a real list, as in [1, 2].")
 
 
-def _is_excluded(tokens: Sequence[Token], index: int) -> bool:
+def _is_excluded(tokens: Sequence[SqlToken], index: int) -> bool:
     """Whether a placeholder comes right after `NOT IN (`."""
     before = (
         tokens[at].text.upper() for at in range(index - 1, -1, -1) if tokens[at].kind != "space"
@@ -178,7 +178,7 @@ def _refuse_separators(text: str) -> None:
         raise Refused("A text for NOT IN could be several values. Send a real list, even of one.")
 
 
-def _in_lists(tokens: Sequence[Token]) -> set[int]:
+def _in_lists(tokens: Sequence[SqlToken]) -> set[int]:
     """The indexes of the placeholders that are whole items of an `IN (…)`."""
     places = [index for index, token in enumerate(tokens) if token.kind != "space"]
     words = ["", *(tokens[index].text.upper() for index in places), ""]
@@ -211,7 +211,7 @@ def _for_database(piece: str, dialect: Dialect) -> str:
     return piece.replace("%", "%%") if dialect == "mysql" else piece
 
 
-def _null_tests(tokens: Sequence[Token], marks: Collection[int]) -> list[int]:
+def _null_tests(tokens: Sequence[SqlToken], marks: Collection[int]) -> list[int]:
     """The placeholders that stand as in `:since IS NULL OR …`, where PostgreSQL finds no type."""
     places = [index for index, token in enumerate(tokens) if token.kind != "space"]
     words = [tokens[index].text.upper() for index in places]
@@ -235,10 +235,10 @@ def number_as_text(value: Any) -> Any:
     return as_text(value) if is_number(value) else value
 
 
-def _counts_rows(tokens: Sequence[Token], index: int) -> bool:
+def _counts_rows(tokens: Sequence[SqlToken], index: int) -> bool:
     nearby = (tokens[at] for at in range(index - 1, -1, -1))
     before = (t for t in nearby if t.kind in ("word", "symbol") and t.text != ",")
-    return next(before, Token("", "")).text.upper() in ("LIMIT", "OFFSET")
+    return next(before, SqlToken("", "")).text.upper() in ("LIMIT", "OFFSET")
 
 
 def parameter_names(sql: str, dialect: Dialect) -> list[str]:
@@ -254,7 +254,7 @@ def _name(mark: str) -> str | None:
     return mark[1:] if re.fullmatch(_WORD, mark[1:]) else None
 
 
-def _keys(tokens: Sequence[Token], params: Params, dialect: Dialect) -> dict[int, Key]:
+def _keys(tokens: Sequence[SqlToken], params: Params, dialect: Dialect) -> dict[int, Key]:
     """For the index of each placeholder, its key in `params`."""
     marks = {index: text for index, (kind, text) in enumerate(tokens) if kind == "mark"}
     listed = bool(params) and not isinstance(params, Mapping)
@@ -280,10 +280,10 @@ def _keys(tokens: Sequence[Token], params: Params, dialect: Dialect) -> dict[int
     raise Refused(f"The statement has no placeholder for {quote(min(map(str, given - wanted)))}.")
 
 
-def tokens_of(sql: str, dialect: Dialect) -> list[Token]:
+def tokens_of(sql: str, dialect: Dialect) -> list[SqlToken]:
     """The tokens of exactly one statement, without its semicolon."""
-    tokens: list[Token] = []
-    last, depth, words, ended = Token("", ""), 0, 0, False
+    tokens: list[SqlToken] = []
+    last, depth, words, ended = SqlToken("", ""), 0, 0, False
     for number, token in enumerate(_scan(sql, dialect)):
         words += token.kind != "space"
         if words > MAX_TOKENS or number > 4 * MAX_TOKENS:  # The rest are spaces and comments.
@@ -302,7 +302,7 @@ def tokens_of(sql: str, dialect: Dialect) -> list[Token]:
             if token.text == "." and last.kind == "string" and last.text[0] == '"':
                 raise Refused(USE_BACKTICKS)
             if token.text == last.text == "-":  # With a comment cut out, MySQL would see another.
-                tokens.append(Token("space", " "))
+                tokens.append(SqlToken("space", " "))
             last = token
         tokens.append(token)
     if not last.text:
@@ -310,7 +310,7 @@ def tokens_of(sql: str, dialect: Dialect) -> list[Token]:
     return tokens
 
 
-def _scan(sql: str, dialect: Dialect) -> Iterator[Token]:
+def _scan(sql: str, dialect: Dialect) -> Iterator[SqlToken]:
     if "\0" in sql:
         raise Refused('The statement holds a NUL character. Pass such text in "params".')
     at = int(sql.startswith("\ufeff"))
@@ -325,7 +325,7 @@ def _scan(sql: str, dialect: Dialect) -> Iterator[Token]:
             _check_word(text)
         elif text in ("u", "U") and dialect == "postgresql" and sql[at : at + 2] in ("&'", '&"'):
             raise Refused("Write the characters themselves, without U& escapes.")
-        yield Token("space", " ") if kind == "comment" else Token(kind, text)
+        yield SqlToken("space", " ") if kind == "comment" else SqlToken(kind, text)
 
 
 def _end_of_nested_comment(sql: str, at: int) -> int:

@@ -13,7 +13,7 @@ from reachgate.adapters.sql.analysis import Analysis
 from reachgate.adapters.sql.catalog import Access, Catalog, Table, TriggerEvent, name_key
 from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.operations import Statement, declared_sql
-from reachgate.adapters.sql.outputs import Origin, OutputColumn, declared_outputs
+from reachgate.adapters.sql.outputs import OutputColumn, SourceColumn, declared_outputs
 from reachgate.base.enums import Action, Reason
 from reachgate.base.secrets import MASK
 from reachgate.base.text import quote
@@ -139,7 +139,7 @@ def computed_columns_to_mask(
     origins = declared_outputs(catalog, sql, result)
     masks = _by_origin(trim, origins)
 
-    def is_masked(origin: Origin) -> bool:
+    def is_masked(origin: SourceColumn) -> bool:
         if origin.path:
             return masks.masks_key(origin.table, origin.column, origin.path)
         return masks.masks(origin.table, origin.column)
@@ -171,7 +171,7 @@ def _by_origin(trim: ColumnTrim, result: Sequence[OutputColumn]) -> ColumnTrim:
     return trim._replace(spec=TrimSpec(mask=[*trim.spec.mask, *masks, *named]))
 
 
-def _is_whole(trim: ColumnTrim, origin: Origin) -> bool:
+def _is_whole(trim: ColumnTrim, origin: SourceColumn) -> bool:
     """Whether a mask names all of this column, and not only a key inside it."""
     names = origin.column, f"{name_key(origin.table)}.{origin.column}"
     return any(field_key(mask) in names for mask in trim.spec.mask)

@@ -18,7 +18,7 @@ from reachgate.adapters.sql.views import parse_query
 from reachgate.base.enums import Action
 
 
-class Origin(NamedTuple):
+class SourceColumn(NamedTuple):
     """A column of a table or a view that a value comes from."""
 
     table: str
@@ -31,7 +31,7 @@ class Origin(NamedTuple):
 
 class OutputColumn(NamedTuple):
     name: str
-    origins: frozenset[Origin]
+    origins: frozenset[SourceColumn]
 
 
 Relations = Sequence[tuple[str, Sequence[OutputColumn]]]
@@ -119,17 +119,19 @@ class _Tracer:
             ]
         return self._tables[table]
 
-    def _from_catalog(self, table: Table, column: str, *, is_traced: bool) -> set[Origin]:
+    def _from_catalog(self, table: Table, column: str, *, is_traced: bool) -> set[SourceColumn]:
         """The column itself, and what a generated column, a partition or a function reads."""
         start = [] if is_traced else [Access(table.name, column, Action.READ)]
-        return {Origin(table.name, column)} | {
-            Origin(access.table, access.column, unchanged=access.column == column)
+        return {SourceColumn(table.name, column)} | {
+            SourceColumn(access.table, access.column, unchanged=access.column == column)
             for access in Lineage(self._catalog).follow(start)
             if access.table and access.column
         }
 
-    def _expression(self, node: exp.Expr, visible: Relations, ctes: Ctes) -> frozenset[Origin]:
-        origins: set[Origin] = set()
+    def _expression(
+        self, node: exp.Expr, visible: Relations, ctes: Ctes
+    ) -> frozenset[SourceColumn]:
+        origins: set[SourceColumn] = set()
         for part in node.walk(prune=lambda n: isinstance(n, exp.Query) or _shows_no_value(n)):
             if isinstance(part, exp.Query):
                 origins |= _all(self.query(part, visible, ctes))
@@ -191,9 +193,9 @@ def _aligned(outputs: Sequence[OutputColumn], names: Sequence[str]) -> list[Outp
     return [OutputColumn(n, _all([o for o in outputs if o.name == n] or others)) for n in names]
 
 
-def _all(outputs: Iterable[OutputColumn]) -> frozenset[Origin]:
+def _all(outputs: Iterable[OutputColumn]) -> frozenset[SourceColumn]:
     return frozenset(origin for output in outputs for origin in output.origins)
 
 
-def _computed(origins: Iterable[Origin]) -> frozenset[Origin]:
+def _computed(origins: Iterable[SourceColumn]) -> frozenset[SourceColumn]:
     return frozenset(origin._replace(unchanged=False) for origin in origins)

@@ -11,7 +11,7 @@ PLACEHOLDER = "\0"
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
+class BoundValue:
     """A bound value. Pieces that share the object share a numbered placeholder."""
 
     value: Any
@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     """The text for the database."""
     outline: str = ""
     """The text for the parser."""
-    parameter: Parameter | None = None
+    parameter: BoundValue | None = None
 
 
 class Bound(NamedTuple):

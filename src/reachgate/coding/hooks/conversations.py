@@ -26,7 +26,7 @@ class OpenCall(NamedTuple):
 
 
 @dataclass
-class Conversation:
+class ClientConversation:
     run_id: str = ""
     workspace: str = ""
     calls: list[OpenCall] = field(default_factory=list)
@@ -44,14 +44,14 @@ class Conversation:
 
 
 @contextlib.contextmanager
-def locked_conversation(folder: Path, *identity: str) -> Iterator[Conversation]:
+def locked_conversation(folder: Path, *identity: str) -> Iterator[ClientConversation]:
     """Read a conversation, and write it back at the end. Its other events wait meanwhile."""
     path = folder / f"run-{short_digest(ascii([*identity, '']))}"
     with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         # The run comes first and is never changed, so a write that is cut off cannot lose it.
         run_id, _, rest = (before := file.read()).partition("\n")
-        conversation = Conversation(run_id)
+        conversation = ClientConversation(run_id)
         with contextlib.suppress(ValueError):
             conversation.workspace, calls = json.loads(rest)
             conversation.calls = [OpenCall(*call) for call in calls]

@@ -64,7 +64,7 @@ Event = Prompted | Calling | Called
 
 
 @dataclass(frozen=True)
-class Notice:
+class UserNotice:
     """Text for the user, which stops nothing."""
 
     text: str
@@ -91,7 +91,7 @@ class Replacement:
         return "\n\n".join(filter(None, (body, self.note))) or "The result is empty."
 
 
-Answer = Notice | Permission | Replacement | None
+Answer = UserNotice | Permission | Replacement | None
 
 
 class HookProtocol:

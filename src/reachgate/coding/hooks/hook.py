@@ -19,18 +19,22 @@ from reachgate.base.errors import Misuse
 from reachgate.base.text import visible
 from reachgate.base.values import same
 from reachgate.coding.hooks.control import hook_folder
-from reachgate.coding.hooks.conversations import Conversation, remember_scheduled, without_scheduled
+from reachgate.coding.hooks.conversations import (
+    ClientConversation,
+    remember_scheduled,
+    without_scheduled,
+)
 from reachgate.coding.hooks.events import (
     Answer,
     Called,
     Calling,
     Event,
     Json,
-    Notice,
     Permission,
     Prompted,
     Replacement,
     ToolUse,
+    UserNotice,
 )
 from reachgate.coding.hooks.handoff import forget_call, note_call
 from reachgate.coding.hooks.options import HookOptions
@@ -58,7 +62,7 @@ class Hook:
     """The project's folder. With a server, it only holds the hook's state."""
     options: HookOptions
     agent: str
-    conversation: Conversation
+    conversation: ClientConversation
     client: str
     """The client's name, as a person reads it."""
     can_ask: Callable[[], bool]
@@ -103,7 +107,9 @@ class Hook:
             self._decline_open_asks()
         folders = [self.conversation.workspace]
         if self.options.url and rules_files(folders):
-            return Notice(f"The rules in {RULES_FILE} do not apply, as a server decides the calls.")
+            return UserNotice(
+                f"The rules in {RULES_FILE} do not apply, as a server decides the calls."
+            )
         self._project(*folders)  # So the user hears of a mistake before a call is refused for it.
         return None
 

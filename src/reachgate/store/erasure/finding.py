@@ -43,7 +43,7 @@ NOT_ACTIVITY = RemovalRecord.kind, ApprovalRecord.kind
 
 
 @dataclass(frozen=True)
-class Subject:
+class ErasureSubject:
     """Whom an erasure is for: a user, or the runs whose context has all of these entries."""
 
     user: str | None
@@ -109,7 +109,7 @@ def _roots(tx: Transaction, *conditions: ColumnElement[bool]) -> Iterator[tuple[
         after = page[-1].id
 
 
-def traces_of(tx: Transaction, subject: Subject) -> list[str]:
+def traces_of(tx: Transaction, subject: ErasureSubject) -> list[str]:
     """The subject's root runs. Those that joined them come first, as only the others name them."""
     if subject.user is not None:
         found = [row.id for row, _ in _roots(tx, table.c.user_id == subject.user)]
@@ -138,7 +138,7 @@ def count_archived(tx: Transaction, trace_ids: Collection[str]) -> int:
     return int(tx.rows(select(func.count()).where(*archived))[0][0])
 
 
-def was_erased(tx: Transaction, subject: Subject) -> bool:
+def was_erased(tx: Transaction, subject: ErasureSubject) -> bool:
     """Whether an earlier erasure found runs of this subject."""
     own = records.c.chain == chain.CONTROL, records.c.kind == ErasureRecord.kind
     earlier = map(codec.decode, tx.rows(select(records).where(*own)))
@@ -189,7 +189,9 @@ def control_records(
         after = page[-1].seq
 
 
-def counted_entries(tx: Transaction, subject: Subject, trace_ids: Set[str]) -> list[CounterKey]:
+def counted_entries(
+    tx: Transaction, subject: ErasureSubject, trace_ids: Set[str]
+) -> list[CounterKey]:
     """One key for each agent's limit that is kept per a value of these runs.
 
     A value of the context that other runs have too, such as a tier, is left out.

@@ -22,7 +22,7 @@ def missing_tables(catalog: Catalog, filters: Sequence[RowFilter]) -> Iterator[s
             yield f"row_filters names {each.table}, but there is no such table.{hint}"
 
 
-class Coverage:
+class FilterCoverage:
     def __init__(self, catalog: Catalog, filters: Sequence[RowFilter]) -> None:
         self.catalog, self.lineage = catalog, Lineage(catalog)
         self._filters: dict[str, list[RowFilter]] = {}

@@ -22,7 +22,7 @@ from reachgate.base.errors import Refused
 _MAX_CACHED_LENGTH = 5000
 
 
-class Span(NamedTuple):
+class PieceRange(NamedTuple):
     """The indexes of a node's first and last piece."""
 
     first: int
@@ -50,14 +50,16 @@ class Editor:
         self._after = defaultdict[int, list[Piece]](list)
         self._replaced: dict[int, Sequence[Piece]] = {}
 
-    def span(self, node: exp.Expr, last: exp.Expr | None = None) -> Span:
+    def span(self, node: exp.Expr, last: exp.Expr | None = None) -> PieceRange:
         """The place of a node, or of all from it to `last`."""
         if isinstance(node, exp.Table | exp.Column) and last is None:
             return self.span(node.parts[0], node.parts[-1])
         start, end = _positions(node)[0], _positions(last or node)[1]
-        return Span(*(bisect.bisect_right(self._ends, at + self._offset) for at in (start, end)))
+        return PieceRange(
+            *(bisect.bisect_right(self._ends, at + self._offset) for at in (start, end))
+        )
 
-    def original(self, span: Span) -> Sequence[Piece]:
+    def original(self, span: PieceRange) -> Sequence[Piece]:
         return self.pieces[span.first : span.last + 1]
 
     def text(self, node: exp.Expr) -> str:
@@ -78,14 +80,14 @@ class Editor:
     def insert_after(self, index: int, *parts: str | Iterable[Piece]) -> None:
         self._after[index] += compose(*parts)
 
-    def replace(self, span: Span, *parts: str | Iterable[Piece]) -> None:
+    def replace(self, span: PieceRange, *parts: str | Iterable[Piece]) -> None:
         self._replaced |= dict.fromkeys(range(span.first, span.last + 1), ())
         self._replaced[span.first] = compose(" ", *parts, " ")
 
-    def is_edited(self, span: Span) -> bool:
+    def is_edited(self, span: PieceRange) -> bool:
         return any(at in self._replaced for at in range(span.first, span.last + 1))
 
-    def edited(self, span: Span | None = None) -> list[Piece]:
+    def edited(self, span: PieceRange | None = None) -> list[Piece]:
         """The pieces of the statement, or of a part of it, with the edits."""
         first, last = span or (0, len(self.pieces) - 1)
         found: list[Piece] = []

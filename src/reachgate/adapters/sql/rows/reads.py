@@ -15,8 +15,8 @@ from reachgate.adapters.sql.rows.compatibility import (
     keep_grouping,
     keep_result_names,
 )
-from reachgate.adapters.sql.rows.coverage import Coverage
-from reachgate.adapters.sql.rows.editing import Editor, Span
+from reachgate.adapters.sql.rows.coverage import FilterCoverage
+from reachgate.adapters.sql.rows.editing import Editor, PieceRange
 from reachgate.adapters.sql.rows.filters import Lookup, RowFilter, own_columns
 from reachgate.adapters.sql.rows.planning import (
     can_fail_early,
@@ -47,7 +47,7 @@ _TABLE_PARTS = {"this", "db", "catalog", "alias", "joins", "only"}
 class ReadFilter:
     """Applies the filters to what one statement reads. Its methods raise Refused."""
 
-    def __init__(self, coverage: Coverage, lookup: Lookup) -> None:
+    def __init__(self, coverage: FilterCoverage, lookup: Lookup) -> None:
         self.coverage, self.lookup = coverage, lookup
         self._catalog, self._settings = coverage.catalog, coverage.catalog.settings
         self._dialect = self._settings.dialect
@@ -143,7 +143,7 @@ class ReadFilter:
         editor.replace(span, name, "" if node.alias or is_list else f" AS {editor.text(node.this)}")
         first = next(at for at, piece in enumerate(editor.pieces) if piece.text.strip())
         if editor.pieces[first].text.upper() == "TABLE":
-            editor.replace(Span(first, first), "SELECT * FROM")
+            editor.replace(PieceRange(first, first), "SELECT * FROM")
         return True
 
     def _columns(self, source: Source, table: Table) -> str:

@@ -7,7 +7,7 @@ from reachgate.adapters.sql.catalog import Catalog, words
 from reachgate.adapters.sql.lineage import accesses
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.routines import called_accesses
-from reachgate.adapters.sql.rows.coverage import Coverage, whole_reads
+from reachgate.adapters.sql.rows.coverage import FilterCoverage, whole_reads
 from reachgate.adapters.sql.rows.filters import row_filters
 from reachgate.adapters.sql.rows.reads import ReadFilter
 from reachgate.adapters.sql.rows.row_security import RowSecurity
@@ -56,6 +56,6 @@ def unreadable_tables(session: Session, catalog: Catalog, names: Collection[str]
     """Those of these tables that are open, or that the row filters cannot be applied to."""
     found = set(open_tables(session, catalog, names))
     if filters := row_filters(session.config):
-        coverage = Coverage(catalog, filters)
+        coverage = FilterCoverage(catalog, filters)
         found |= {n for n in names if not ReadFilter(coverage, lambda _: None).can_filter(n)}
     return found

@@ -18,7 +18,7 @@ from reachgate.adapters.sql.catalog import (
 )
 from reachgate.adapters.sql.lineage import accesses
 from reachgate.adapters.sql.routines import code_accesses
-from reachgate.adapters.sql.rows.coverage import Coverage, whole_reads
+from reachgate.adapters.sql.rows.coverage import FilterCoverage, whole_reads
 from reachgate.adapters.sql.session import Session
 from reachgate.base.enums import Action
 
@@ -30,7 +30,7 @@ _CAUSES = {
 }
 
 
-class _Reader(NamedTuple):
+class _TableRole(NamedTuple):
     """The role with whose rights a table is used."""
 
     role: int = TOOL_ROLE
@@ -38,12 +38,12 @@ class _Reader(NamedTuple):
     fix: str = "Connect as another role"
 
 
-_Finding = str | tuple[_Reader, Table]
+_Finding = str | tuple[_TableRole, Table]
 """A refusal, or a use of a table that is refused if the role is exempt from its policies."""
 
 
 class RowSecurity:
-    def __init__(self, session: Session, coverage: Coverage) -> None:
+    def __init__(self, session: Session, coverage: FilterCoverage) -> None:
         self._session, self._coverage, self._catalog = session, coverage, coverage.catalog
 
     def refusal(self, analysis: Analysis, outline: str) -> str | None:
@@ -54,15 +54,17 @@ class RowSecurity:
             return f"This definition reaches {table}, and row-level security does not apply to it."
         seen = set[object]()
         findings = [
-            *self._uses({use.table for use in analysis.uses}, _Reader(), _Reader(), seen),
-            *self._calls(outline, _Reader(), seen),
+            *self._uses({use.table for use in analysis.uses}, _TableRole(), _TableRole(), seen),
+            *self._calls(outline, _TableRole(), seen),
             *self._changes(found, seen),
         ]
         return self._refusals({"": findings}).get("")
 
     def read_refusals(self, names: Iterable[str]) -> dict[str, str]:
         """For each of these tables that cannot be read, the cause."""
-        return self._refusals({n: [*self._uses([n], _Reader(), _Reader(), set())] for n in names})
+        return self._refusals(
+            {n: [*self._uses([n], _TableRole(), _TableRole(), set())] for n in names}
+        )
 
     def _refusals(self, findings: Mapping[str, Sequence[_Finding]]) -> dict[str, str]:
         uses = (each for some in findings.values() for each in some if not isinstance(each, str))
@@ -86,7 +88,7 @@ class RowSecurity:
         return {key: text for key, text in first.items() if text}
 
     def _uses(
-        self, names: Iterable[str], reader: _Reader, caller: _Reader, seen: set[object]
+        self, names: Iterable[str], reader: _TableRole, caller: _TableRole, seen: set[object]
     ) -> Iterator[_Finding]:
         """`caller` is the current user, which a view does not change."""
         for table in (table for name in sorted(names) for table in self._catalog.find(name)):
@@ -97,7 +99,7 @@ class RowSecurity:
                 yield from self._materialized(table)
             elif table.query is not None:
                 fix = f"Run ALTER VIEW {table.name} SET (security_invoker = true)"
-                owner = _Reader(table.owner, f"the owner of the view {table.name}", fix)
+                owner = _TableRole(table.owner, f"the owner of the view {table.name}", fix)
                 inner = caller if table.security_invoker else owner
                 yield from self._uses(table.sources, inner, caller, seen)
                 yield from self._calls(table.query, caller, seen)
@@ -128,12 +130,12 @@ class RowSecurity:
         other = self._first_secured(family)
         return other and f"shares rows with {other}, which has policies"
 
-    def _calls(self, code: str, caller: _Reader, seen: set[object]) -> Iterator[_Finding]:
+    def _calls(self, code: str, caller: _TableRole, seen: set[object]) -> Iterator[_Finding]:
         """The uses of tables in the functions that this code calls."""
         for name in mentioned(self._catalog.functions, words(code)):
             title = f"the owner of the SECURITY DEFINER function {name}"
             fix = "Make the function SECURITY INVOKER"
-            owners = [_Reader(role, title, fix) for role in self._catalog.definers.get(name, ())]
+            owners = [_TableRole(role, title, fix) for role in self._catalog.definers.get(name, ())]
             bodies = self._catalog.functions[name]
             for reader in owners + [caller] * (len(owners) < len(bodies)):
                 if (key := (name, reader.role)) not in seen:
@@ -147,11 +149,13 @@ class RowSecurity:
         for access in sorted((each for each in found if each.event), key=str):
             for table in self._catalog.find(access.table or ""):
                 fix = "Replace the rule by a trigger"
-                owner = _Reader(table.owner, f"the owner of the rule on {table.name}", fix)
+                owner = _TableRole(table.owner, f"the owner of the rule on {table.name}", fix)
                 for trigger in (each for each in table.triggers if access.event in each.events):
                     names = self._named_in(trigger.body, table)
-                    yield from self._uses(names if trigger.is_rule else (), owner, _Reader(), seen)
-                    yield from self._calls(trigger.body or "", _Reader(), seen)
+                    yield from self._uses(
+                        names if trigger.is_rule else (), owner, _TableRole(), seen
+                    )
+                    yield from self._calls(trigger.body or "", _TableRole(), seen)
                 is_shared = not (table.row_security or table.parents)
                 for key in table.referenced_by if is_shared else ():
                     if key.rule_for(access) and self._catalog.tables[key.child].row_security:

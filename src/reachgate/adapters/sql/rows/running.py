@@ -9,7 +9,7 @@ from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.pieces import Bound, assemble
 from reachgate.adapters.sql.results import Result
-from reachgate.adapters.sql.rows.coverage import Coverage, missing_tables
+from reachgate.adapters.sql.rows.coverage import FilterCoverage, missing_tables
 from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.adapters.sql.rows.filters import Lookup, RowFilter
 from reachgate.adapters.sql.rows.new_rows import RowCheck
@@ -27,7 +27,7 @@ class FilteredStatement:
         self, statement: Statement, catalog: Catalog, filters: Sequence[RowFilter], lookup: Lookup
     ) -> None:
         """Rewrite the statement. Raises Denied."""
-        self._reads = ReadFilter(Coverage(catalog, filters), lookup)
+        self._reads = ReadFilter(FilterCoverage(catalog, filters), lookup)
         self._new_rows: RowCheck | None = None
         self._cascades: list[CascadeCheck] = []
         try:
@@ -87,7 +87,7 @@ def filter_problems(
     """For `doctor`: a sentence for each filter that cannot work."""
     yield from missing_tables(catalog, filters)
     for row_filter in (each for each in filters if catalog.find(each.table)):
-        reads = ReadFilter(Coverage(catalog, filters), lambda name: None)
+        reads = ReadFilter(FilterCoverage(catalog, filters), lambda name: None)
         if problem := _problem(session, reads, row_filter):
             yield problem
 

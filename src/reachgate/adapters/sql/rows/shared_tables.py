@@ -15,7 +15,7 @@ from reachgate.adapters.sql.catalog import (
     words,
 )
 from reachgate.adapters.sql.config import SqlConfig
-from reachgate.adapters.sql.rows.coverage import Coverage
+from reachgate.adapters.sql.rows.coverage import FilterCoverage
 from reachgate.adapters.sql.rows.filters import row_filters
 from reachgate.base.enums import Action
 
@@ -44,7 +44,7 @@ class UnfilteredTables:
 
     def __init__(self, catalog: Catalog, config: SqlConfig) -> None:
         self._catalog, self._config = catalog, config
-        self.coverage = Coverage(catalog, row_filters(config))
+        self.coverage = FilterCoverage(catalog, row_filters(config))
         prefix = f"{catalog.settings.schema}."
         self._shared = {name_key(name.removeprefix(prefix)) for name in config.shared_tables}
         known = _signs.setdefault(catalog, {})
@@ -92,7 +92,7 @@ class UnfilteredTables:
         )
 
 
-def _find_signs(coverage: Coverage, *, with_policies: bool) -> _Signs:
+def _find_signs(coverage: FilterCoverage, *, with_policies: bool) -> _Signs:
     signs = _Signs({}, {})
     for table in coverage.catalog.tables.values():
         conditions = [(each.condition, each.columns) for each in coverage.filters(table.name)]
