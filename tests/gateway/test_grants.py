@@ -67,7 +67,7 @@ def test_a_grant_beats_neither_an_ask_nor_a_limit(bank):
         ({"by": "teller"}, "cannot grant"),
         ({"agent": "teler"}, 'Did you mean "teller"'),
         ({"operation": "bank.*"}, "There is no operation"),
-        ({"operation": "bank.sms"}, "never beats a deny"),
+        ({"operation": "bank.sms"}, "never overrides a deny"),
         ({"duration": "ever"}, "not a duration"),
         ({"reason": " "}, "needs a reason"),
         ({"resource": "acount:1"}, "touches no"),

@@ -149,8 +149,8 @@ def test_a_provider_that_is_down_loses_no_login(gateway, oidc, api, later):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"user": "bob"}, "someone else began it"),
-        ({"session": "another"}, "someone else began it"),
+        ({"user": "bob"}, "someone else started it"),
+        ({"session": "another"}, "someone else started it"),
         ({"callback_url": ("state=", "state=x")}, "unknown or has expired"),
         ({"callback_url": ("code=", "code=x")}, "invalid_grant"),
         ({"callback_url": ("iss=http", "iss=ftp")}, "iss is not"),

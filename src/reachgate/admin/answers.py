@@ -154,7 +154,9 @@ def _lasting_approval(approval: Approval, person: str, now: datetime, life: time
             )
         )
     if len(approval.approvers) > 1:
-        raise Misuse(phrase("A call that needs several people cannot be approved for always."))
+        raise Misuse(
+            phrase("A call that needs several people cannot have its approval kept as a grant.")
+        )
     rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})
     reason = approval.reason or f"Approved for always in {approval.id}"
     terms = approval.agent_id, approval.operation, rule, person, reason, now, now + life

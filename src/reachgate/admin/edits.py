@@ -130,7 +130,7 @@ def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> 
     if other and other.id != approval.id:
         raise Misuse(
             phrase(
-                "The request %(id)s, which is %(state)s, is for that very call.",
+                "The request %(id)s, which is %(state)s, is for the same call.",
                 id=other.id,
                 state=other.state,
             )

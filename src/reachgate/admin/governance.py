@@ -160,7 +160,7 @@ class Governance:
         if deny := policy.unconditional_deny(holder, target):
             raise Misuse(
                 phrase(
-                    "A grant never beats a deny, and %(where)s denies all of this.",
+                    "A grant never overrides a deny, and %(where)s denies all of this.",
                     where=deny.spec.where,
                 )
             )

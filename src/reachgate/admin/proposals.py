@@ -86,7 +86,7 @@ def propose(
     if reason not in (Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL):
         raise Misuse(
             phrase(
-                "A grant only stands in for an allow, and this call's reason was %(reason)s.",
+                "A grant can only replace a missing allow, and this call's reason was %(reason)s.",
                 reason=reason,
             )
         )
@@ -102,7 +102,7 @@ def propose(
     if call.decided.problem:
         raise Misuse(
             phrase(
-                "No grant would admit this call: %(message)s", message=call.decided.problem.message
+                "No grant would allow this call: %(message)s", message=call.decided.problem.message
             )
         )
     secret = [name for name in operation.spec.secret if _is_given(name, call.checked)]

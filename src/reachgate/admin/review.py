@@ -200,7 +200,7 @@ def approve(actor: Actor, name: str, by: str | None = None, reason: str = "") ->
         if person == publication.person:
             raise NotPermitted(
                 phrase(
-                    "%(person)s put this forward, so a second person must approve it.",
+                    "%(person)s submitted this, so a second person must approve it.",
                     person=quote(person),
                 )
             )

@@ -24,7 +24,7 @@ CLIENT_NAME = "Agent-Reach"
 BROWSER_SECONDS = 300
 _CHALLENGE_SECONDS = 86400
 _UNKNOWN_LOGIN = phrase(
-    "This login is unknown or has expired, or someone else began it. Begin again."
+    "This login is unknown or has expired, or someone else started it. Start again."
 )
 _USED_LOGIN = phrase("This answer from the provider has been used already.")
 

@@ -45,7 +45,7 @@ _Endpoint = Annotated[str, parsed_by(check_provider_url)]
 class ProviderUnavailable(Rejection):
     def __init__(self) -> None:
         message = phrase(
-            "The identity provider does not answer as it should. The server's log says how."
+            "The identity provider gave an invalid answer. The server's log has the details."
         )
         super().__init__(503, message, retry_after=RETRY_SECONDS)
 
