@@ -200,11 +200,9 @@ def test_the_walk_through_the_support_example(folder, cli, report):
         "sms.send",
     ]
 
-    mend = re.search(
-        r"^    - .*sms\.send.*from.*$", (ROOT / "docs/replay.md").read_text("utf-8"), re.M
-    )
+    rule = "    - {effect: allow, operation: sms.send, constraints: {to: {from: [request]}}}"
     rules = folder / "agents/support.yaml"
-    rules.write_text(re.sub(r".*sms\.send.*", mend[0], rules.read_text("utf-8")), "utf-8")
+    rules.write_text(re.sub(r".*sms\.send.*", rule, rules.read_text("utf-8")), "utf-8")
 
     assert [c["request_id"] for c in report("backtest")["changed"]] == [calls[2]["request_id"]]
     assert report("diff")["direction"] == "narrows"

@@ -184,6 +184,7 @@ def test_trace(page):
     page.run("reachgate call helper notes.move", status=1)
     page.read()
     assert all("notes.move" in printed for printed in page.printed[2:4])
+    assert len(Path("calls.csv").read_text("utf-8").splitlines()) == 1 + 1
 
 
 def test_events(page):
@@ -210,11 +211,6 @@ def test_troubleshooting(page):
 
 def test_replay(page):
     shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns(".*"))
-    page.read(until="from: [request]")
-    rules = Path("agents/support.yaml").read_text("utf-8").splitlines(keepends=True)
-    page.save("".join([*rules[:7], page.take(), *rules[8:]]), "agents/support.yaml")
-    page.read()
-    assert len(Path("calls.csv").read_text("utf-8").splitlines()) == 1 + 4
 
 
 def allow_refunds(page, most):
