@@ -31,6 +31,11 @@ def prune(gateway):
     return maintenance.prune(actor_of(gateway))
 
 
+def let_pass(gateway, clock, **span):
+    gateway.pipeline.store.flush()  # Or a read's outcome could be written at the later time.
+    clock.advance(**span)
+
+
 def archive_all(gateway):
     prune(gateway)
     return erasure.archive(actor_of(gateway), datetime(2100, 1, 1, tzinfo=UTC), "alice")
@@ -43,7 +48,7 @@ def test_content_expires_only_if_a_retention_is_set(shop, clock, problems, check
     busy = gateway.run("support", request="Mail c-1", context={"customer": 1})
     held = busy.call("shop.refund", {"id": "c-1", "note": CANARY})
     busy.call("shop.get", {"id": CANARY})
-    clock.advance(days=400)
+    let_pass(gateway, clock, days=400)
     assert prune(gateway).emptied == 0 and not any(call["erased"] for call in traced(gateway))
 
     earlier, gateway = checkpoint(), shop("content_retention: 30d", clock=clock)
@@ -85,7 +90,7 @@ def test_archives_verify_can_be_read_and_are_reached_by_an_erasure(
     story.tell(gateway, "other")
     before = clock.now + timedelta(hours=1)
     assert erasure.archive(actor_of(gateway), before - timedelta(days=1), "alice").runs == 0
-    clock.advance(days=10)
+    let_pass(gateway, clock, days=10)
     busy.call("shop.news")
     in_store("DELETE FROM repeats")
     [(total,)] = in_store("SELECT count(*) FROM records")
@@ -119,7 +124,7 @@ def test_archives_verify_can_be_read_and_are_reached_by_an_erasure(
     assert len(json_lines(read())) == done.records and problems(*earlier) == ""
     assert [Path(file).read_bytes() for file in done.files] == files
 
-    clock.advance(days=30)
+    let_pass(gateway, clock, days=30)
     prune(shop("content_retention: 35d", clock=clock))
     assert "other" not in read() and problems(*earlier) == ""
 
@@ -133,7 +138,7 @@ def test_an_archived_run_is_shown_plainly_and_its_lasting_approval_can_be_erased
         run = gateway.run("support", context={"customer": 1})
         held = run.call("shop.refund", {"id": CANARY})
         gateway.approve(held.approval_id, by="alice", always=True)
-        clock.advance(days=2)
+        let_pass(gateway, clock, days=2)
         assert archive_all(gateway).runs == 1
         with Person(server, "alice") as alice:
             assert "Archived" in alice.read("/runs")
