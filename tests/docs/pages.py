@@ -7,6 +7,7 @@ from tests.support import ROOT
 
 PAGES = [
     "README.md",
+    "README.zh-CN.md",
     "CONTRIBUTING.md",
     *sorted(page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md")),
 ]
@@ -16,9 +17,6 @@ _TESTS = "It is what runs the tests."
 NOT_RUN = {
     ("README.md", "make demo"): _INSTALLS,
     ("README.md", "make test"): _TESTS,
-    ("README.md", "python3 -m venv "): _INSTALLS,
-    ("README.md", "pip install "): _INSTALLS,
-    ("README.md", "npm install "): _INSTALLS,
     ("CONTRIBUTING.md", "make "): _TESTS,
     ("CONTRIBUTING.md", ".ci/run"): _TESTS,
     ("docs/benchmarks.md", "pip install "): _INSTALLS,

@@ -6,6 +6,7 @@
 | `python` | Run, with the names of the page's earlier blocks |
 | `text` | Compared with what was printed last, as is the output in a `console` block |
 | `yaml` | Saved, by default as reachgate.yaml, and the project must then load with no warning |
+| `mermaid` | A picture, and left alone |
 | any other | Saved under the name that the page gives it. SQL is run on that file |
 
 In output, `…` stands for anything. In a command, `req_…` is the latest such id that was printed.
@@ -43,7 +44,9 @@ class PageRunner(contextlib.ExitStack):
         self.path, self.port = path, free_port()
         not_run = tuple(start for page, start in NOT_RUN if page == path)
         self.remaining = [
-            example for example in examples(path) if not example.text.startswith(not_run)
+            example
+            for example in examples(path)
+            if example.language != "mermaid" and not example.text.startswith(not_run)
         ]
         self.names = {}
         """The global names that the page's Python examples share."""

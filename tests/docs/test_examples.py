@@ -28,7 +28,7 @@ from tests.docs.reader import expect
 from tests.http import vendors
 from tests.http.servers import Scripted, reply
 from tests.logins.servers import browser, mcp_server
-from tests.mcp.support import direct, git_server, node_program
+from tests.mcp.support import direct, node_program
 from tests.server.serving import serving
 from tests.support import ROOT, json_lines, program
 
@@ -88,20 +88,11 @@ def listed_for_a_client(config):
 
 
 def test_readme(page, shop):
-    files = shlex.join(map(str, node_program("mcp-server-filesystem")))
-    page.substitute("../files-server/node_modules/.bin/mcp-server-filesystem", files)
-    page.substitute("../git-server/bin/mcp-server-git", shlex.join(git_server()))
-    page.substitute("/path/to/gate", Path("gate").resolve())
-    page.read(until="mkdir -p work")
+    page.read(until="reachgate init")
     fetch = "web.fetch", {}
     calls = fetch, ("orders.get", {}), fetch, ("bank.refund", {"amount": 101})
     made = in_one_run(*calls, agent="support", context={"customer_id": "c-1"})
     assert made == ["done", "done", "denied", "pending"]
-
-    page.read(until="mcpServers")
-    assert "Hello" in "".join(page.printed) and "Secret" not in "".join(page.printed)
-    assert {"files__read_text_file", "git__git_status"} <= listed_for_a_client(page.take())
-    page.run("""reachgate call helper git.git_status '{"repo_path": "repo"}'""")
 
 
 def test_policy(page, shop):

@@ -49,9 +49,11 @@ def test_guides_govern_mcp_servers(page):
     page.run("""reachgate call helper git.git_status '{"repo_path": "repo"}'""")
 
 
-@pytest.mark.parametrize("name", ["protect-a-coding-agent", "govern-mcp-servers"])
+@pytest.mark.parametrize(
+    "name", ["README", "docs/guides/protect-a-coding-agent", "docs/guides/govern-mcp-servers"]
+)
 def test_a_chinese_guide_has_the_same_examples(name):
-    english, chinese = (text_of(f"docs/guides/{name}{end}") for end in (".md", ".zh-CN.md"))
+    english, chinese = (text_of(f"{name}{end}") for end in (".md", ".zh-CN.md"))
     blocks = re.compile(r"^```.*?^```", re.S | re.M).findall
     assert blocks(chinese) == blocks(english) != []
     assert "本页由模型撰写" in chinese
