@@ -51,6 +51,7 @@ def text_of(page):
 
 
 def name_of_test(page):
+    page = "index" if page == "docs/README.md" else page
     return "test_" + re.sub(r"\W", "_", page.removeprefix("docs/").removesuffix(".md")).lower()
 
 

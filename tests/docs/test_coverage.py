@@ -98,6 +98,6 @@ def check_command(words):
     assert command is not main, words
     known = {option for param in command.params for option in (*param.opts, *param.secondary_opts)}
     for word in words:
-        if word in ("--", "|", "&&"):
+        if word in ("--", "|", "&&", "--help"):
             break
         assert not word.startswith("--") or word.partition("=")[0] in known, (command.name, word)

@@ -17,7 +17,6 @@ from tests.mcp.support import git_server, node_program
 def test_guides_protect_a_coding_agent(page):
     for name in FOLDER_VARIABLES:
         os.environ.pop(name, None)
-    page.substitute("| sed -n 1p", "| sed -n 1p || true")  # A reader's shell has no pipefail.
     settings = Path("~/.claude/settings.json").expanduser()
     page.save("{}", str(settings))
     page.read(until="terraform")

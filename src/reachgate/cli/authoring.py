@@ -5,8 +5,11 @@ from typing import Any
 
 import click
 
-from reachgate.base.text import count
+from reachgate.base.text import clip, count
 from reachgate.cli import common
+
+_MAX_RULES_SHOWN = 12
+"""With more rules on a call, as a preset has, `explain` shows only those that apply."""
 
 
 @click.command()
@@ -166,7 +169,11 @@ def _print_explanation(report: dict[str, Any]) -> None:
         touched = (f"{r['action']} {r['resource']}" for r in report["resources"])
         common.print_line(f"Touches: {', '.join(touched)}")
         click.echo("\nRules considered:" if report["rules"] else "\nNo rule concerns this call.")
-    for rule in report["rules"]:
+    is_long = len(report["rules"]) > _MAX_RULES_SHOWN
+    rules = [rule for rule in report["rules"] if rule["applies"] or not is_long]
+    if not rules and report["verdict"] == "deny":  # The allows say what the call lacks.
+        rules = [rule for rule in report["rules"] if rule["effect"] == "allow"]
+    for rule in rules:
         yes, no = (
             ("holds", "does not hold") if rule["effect"] == "allow" else ("fires", "does not fire")
         )
@@ -175,7 +182,9 @@ def _print_explanation(report: dict[str, Any]) -> None:
         )
         for step in rule["checks"]:
             answer = {True: "yes", False: "no", None: "unknown"}[step["result"]]
-            common.print_line(f"    {answer:8} {step['check']}")
+            common.print_line(f"    {answer:8} {clip(step['check'], 400)}")
+    if others := len(report["rules"]) - len(rules):
+        click.echo(f"  Not shown: {count(others, 'rule')} that did not apply. `--json` has all.")
 
 
 @click.command()
