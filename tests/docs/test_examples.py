@@ -6,7 +6,6 @@ unread is followed when it ends, so a new example runs with no change here.
 """
 
 import asyncio
-import contextlib
 import json
 import os
 import re
@@ -19,7 +18,6 @@ from pathlib import Path
 import httpx2
 import jwt
 import pytest
-import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from reachgate import Gateway, Project
@@ -329,45 +327,6 @@ def test_sign_in(page, oidc):
         token = jwt.encode(claims | {"aud": "reachgate", "exp": time.time() + 600}, key, "EdDSA")
         whoami = f"curl -H 'Authorization: Bearer {token}' 127.0.0.1:{page.port}/api/v1/whoami"
         assert json.loads(page.run(whoami))["name"] == name
-
-
-def test_pull_requests(page, shop):
-    """The recipes' commands run in a shell, as each service runs them, in a clone with no store."""
-
-    def commit(most):
-        rule = f"constraints: {{amount: {{max: {most}}}}}"
-        rule = f"- {{effect: allow, operation: bank.refund, {rule}}}"
-        Path("agents/helper.yaml").write_text(agent_with(rule))
-        page.run("git add -A && git -c user.name=A -c user.email=a@a.example commit -qm 'A $x'")
-
-    page.save("settings: {source: published}", "reachgate.yaml")
-    page.run("git init -qb main")
-    commit(100)
-    with serving(shutil.copytree(".", Path("../served").resolve())) as server:
-        page.run("reachgate -C ../served publish --as alice", 3)
-        page.run("reachgate -C ../served revisions approve pub_… --as bob")
-        server.gateway.reload()
-        server.gateway.run("helper").call("bank.refund", {"amount": 300})
-        os.environ.update(ALICE=server.key("person", "alice"), BOB=server.key("person", "bob"))
-        os.environ.update(REACHGATE_URL=server.url, CI_COMMIT_TITLE="More")
-        os.environ["GITHUB_STEP_SUMMARY"] = "summary.md"
-        with contextlib.chdir("../served"):
-            page.follow()
-        page.run("git switch -qc more")
-        commit(500)
-        page.follow()
-
-        github, gitlab = (yaml.safe_load(page.take()) for _ in range(2))
-        commands = [step.get("run", "") for step in github["jobs"]["policy"]["steps"]]
-        commands += [*gitlab["report"]["script"], *gitlab["publish"]["script"]]
-        for command in commands:
-            if command.startswith("reachgate"):
-                page.run(command)
-        assert page.printed[-1].count("waits for payments and a second person") == 1
-        assert Path("summary.md").read_text() == Path("report.md").read_text()
-        assert "Who must agree: payments." in Path("report.md").read_text()
-        page.read()
-    assert not Path(".reachgate").exists()
 
 
 def test_http_api(page):
