@@ -32,7 +32,7 @@ COMMANDS_INTRO = """# Commands
 
 This page lists every `reachgate` command. `reachgate COMMAND --help` explains each option, and
 most commands show an example there. To use a project in another folder, write `-C FOLDER` before
-the command. `reachgate completion --help` shows how to set up Tab completion.
+the command. The help of `reachgate completion` shows how to set up Tab completion.
 
 The exit status is 0 for success, 1 for a problem such as a denied call or a failed case, 2 for
 input that cannot be used, and 3 when a call or a publication waits for approval."""

@@ -93,7 +93,7 @@ def test_no_approval_stands_in_for_a_comparison_with_the_user(decide, own):
     [
         ("when: {user: {group: sales}}", "groups"),
         ("when: {user: {}}", "empty"),
-        ("when: {user: {groups: 'team-*'}}", "no pattern"),
+        ("when: {user: {groups: 'team-*'}}", "cannot be a pattern"),
         ("when: {user: {email: '*@corp.example'}}", "glob"),
         ("constraints: {x: {user: name}}", "email"),
         ("expr: \"'a' in user.group\"", 'no "group"'),

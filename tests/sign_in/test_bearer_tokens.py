@@ -133,7 +133,7 @@ def test_with_introspection_a_revoked_token_stops(company, oidc, monkeypatch):
     assert_refused(company, oidc.tokens("bob", "https://a.example")["access_token"], "audience")
     assert_refused(company, forged(company), "not known")
     oidc.set(down=True)
-    assert_refused(company, token, "does not answer", 503)
+    assert_refused(company, token, "gave an invalid answer", 503)
     oidc.set(down=False)
     oidc.revoke(token)
     assert_refused(company, token, "was revoked")

@@ -22,7 +22,9 @@ def check_reference(text: str) -> str:
         entry = text.removeprefix(CONTEXT)
         if entry == text or not all(entry.split(".")) or "[" in entry or "]" in entry:
             choices = series(["context.NAME", *USER_REFERENCES])
-            raise ValueError(f"{quote(text)} is not of the context or the user. Write {choices}.")
+            raise ValueError(
+                f"{quote(text)} does not name an entry of the context or the user. Write {choices}."
+            )
     return text
 
 

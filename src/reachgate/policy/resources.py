@@ -239,7 +239,7 @@ class Template:
             # A tool that joins the two, as os.path.join does, would start again from there.
             if self.type == PATH and name.endswith("/") and value.startswith("/"):
                 raise Refused(
-                    f"{quote(selector.text)} lies in a folder, so it cannot start with /."
+                    f"{quote(selector.text)} is inside a folder, so it cannot start with /."
                 )
             name += value + after
         return name

@@ -161,7 +161,7 @@ class Parameters:
         causes = " ".join(map(_describe, itertools.islice(errors, 3)))
         return (
             causes
-            or f"{series(heavy, maximum=5)} does not fit the schema. Send less to be told why."
+            or f"{series(heavy, maximum=5)} does not fit the schema. Send less to get the details."
         )
 
     def _rename(self, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -95,7 +95,10 @@ class ConditionSpec(Restriction):
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"No number is at least {self.min} and at most {self.max}.")
         if self.absent and len(self.model_fields_set) > 1:
-            raise ValueError("absent stands alone. For a value or none, write if_absent: true.")
+            raise ValueError(
+                "absent cannot be combined with other keys. For a value or none, write if_absent: "
+                "true."
+            )
         if any(i and (i.absent or i.if_absent is not None) for i in (self.not_, self.links)):
             raise ValueError(
                 "Absence has no meaning inside not or links. Put if_absent beside them."
@@ -112,7 +115,7 @@ class ConditionSpec(Restriction):
         if self.except_ and not isinstance(self.equals, dict):
             raise ValueError("except names fields of the object that equals gives. Give one.")
         if any(inner and inner.equals is not None for inner in (self.not_, self.links)):
-            raise ValueError("equals cannot stand inside not or links. Write in.")
+            raise ValueError("equals cannot be used inside not or links. Write in.")
         return self
 
     def context_part(self) -> "ConditionSpec | None":
@@ -166,7 +169,7 @@ class GroupsSpec(Restriction):
     def _has_no_pattern(self) -> Self:
         for group in (*(self.in_ or ()), *(self.not_ or ())):
             if "*" in group:
-                raise ValueError(f"{quote(group)} is no pattern. Name each group in full.")
+                raise ValueError(f"{quote(group)} cannot be a pattern. Name each group in full.")
         return self
 
     @classmethod

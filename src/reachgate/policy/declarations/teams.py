@@ -133,5 +133,5 @@ class TeamSpec(Declared):
                 TopologicalSorter({step.agent: step.needs for step in self.steps}).prepare()
             except CycleError as error:
                 ring = error.args[1][::-1]
-                message = f"These steps wait for each other: {' needs '.join(ring)}. Drop one need."
+                message = f"These steps wait for each other: {' needs '.join(ring)}. Remove a need."
                 yield ("steps", agents.index(ring[0]), "needs"), message

@@ -23,7 +23,7 @@ _DETERMINERS = frozenset({"a", "an", "the", "it", "them", "all"})
 _INTRODUCTIONS = frozenset({"tool", "this", "use", "used", "to", "you", "can", "a", "will", "it"})
 
 
-class Word(NamedTuple):
+class PhraseWord(NamedTuple):
     base: str
     is_inflected: bool = False
     """It ended in -s: a plural in a name, and perhaps a verb in a sentence."""
@@ -41,14 +41,14 @@ class VerbPhrase(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def words_of(text: str) -> tuple[Word, ...]:
+def words_of(text: str) -> tuple[PhraseWord, ...]:
     """The words of a text in any naming style. Chinese terms become English words."""
-    found: list[Word] = []
+    found: list[PhraseWord] = []
     for token in _WORD.findall(unicodedata.normalize("NFKC", text[:MAX_TEXT])):
-        found += map(Word, CHINESE[token]) if token in CHINESE else _english(token.lower())
+        found += map(PhraseWord, CHINESE[token]) if token in CHINESE else _english(token.lower())
     for index in reversed(range(len(found) - 1)):
         if (pair := tuple(word.base for word in found[index : index + 2])) in v.PHRASAL_VERBS:
-            found[index : index + 2] = [Word("".join(pair))]
+            found[index : index + 2] = [PhraseWord("".join(pair))]
     return tuple(found)
 
 
@@ -56,7 +56,7 @@ def bases_of(text: str) -> list[str]:
     return [word.base for word in words_of(text)]
 
 
-def _english(token: str) -> list[Word]:
+def _english(token: str) -> list[PhraseWord]:
     if word := _known(token):
         return [word]
     for cut in range(3, min(len(token) - 2, 12)):  # Words can be run together, as in `sendmail`.
@@ -65,16 +65,16 @@ def _english(token: str) -> list[Word]:
             for parts in ([rest], *([rest[:i], rest[i:]] for i in range(3, len(rest) - 2))):
                 nouns = [word for word in map(_known, parts) if word and word.base in _OBJECTS]
                 if len(nouns) == len(parts):
-                    return [Word(first), *nouns]
-    return [Word(token)]
+                    return [PhraseWord(first), *nouns]
+    return [PhraseWord(token)]
 
 
-def _known(token: str) -> Word | None:
+def _known(token: str) -> PhraseWord | None:
     if token in v.KNOWN:
-        return Word(token)
+        return PhraseWord(token)
     for ending, replacement in (("s", ""), ("es", ""), ("ies", "y")):
         if token.endswith(ending) and (base := token[: -len(ending)] + replacement) in v.KNOWN:
-            return Word(base, is_inflected=True)
+            return PhraseWord(base, is_inflected=True)
     return None
 
 
@@ -89,7 +89,7 @@ def name_phrases(name: str) -> list[VerbPhrase]:
     phrases = [first, *(p for p in others if p.verb and (p.is_certain or not p.words[1:]))]
     if first.verb in v.READ_VERBS:  # `find_replace` writes, though `get_delete_status` may not.
         after = first.words[first.words.index(first.verb) + 1 :]
-        if after and Word(after[0]) in words and after[0] in _CERTAIN_WRITES:
+        if after and PhraseWord(after[0]) in words and after[0] in _CERTAIN_WRITES:
             phrases.append(
                 VerbPhrase(after[0], object_of(after[1:]), first.words, is_certain=False)
             )
@@ -97,11 +97,11 @@ def name_phrases(name: str) -> list[VerbPhrase]:
     return [phrase._replace(nouns=phrase.nouns or last.nouns) for phrase in phrases]
 
 
-def _is_conjunction(word: Word) -> bool:
+def _is_conjunction(word: PhraseWord) -> bool:
     return word.base in v.CONJUNCTIONS
 
 
-def _name_phrase(words: Sequence[Word]) -> VerbPhrase:
+def _name_phrase(words: Sequence[PhraseWord]) -> VerbPhrase:
     bases = _with_conversions([word.base for word in words])
     verbs = [
         index
