@@ -299,7 +299,7 @@ def test_a_revision_is_reviewed_in_the_name_of_who_is_signed_in(serve, write, fo
 
     assert carol.post(f"/revisions/{wider}/rollback", reason="no").status_code == 403
     assert alice.post(f"/revisions/{wider}/rollback", reason="no").status_code == 303
-    assert "moved on" in text_of(alice.post(f"/revisions/{wider}/rollback", reason="no"))
+    assert "has changed since" in text_of(alice.post(f"/revisions/{wider}/rollback", reason="no"))
     assert (state(first), state(wider)) == ("live", "rolled_back")
 
 

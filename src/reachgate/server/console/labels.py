@@ -231,7 +231,7 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
                 "done", "Your approval is recorded. Another approver is still needed."
             ),
             "cannot_run": pgettext(
-                "done", "Approved, but the call would be refused as things stand."
+                "done", "Approved, but the call would be refused under the current policy."
             ),
             "rejected": pgettext("done", "Rejected."),
             "signed_out": pgettext(

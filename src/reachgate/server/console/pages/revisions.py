@@ -62,7 +62,7 @@ def _act(
     try:
         result = action(request.actor, request.path["id"], **options).publication
     except review.PublicationSuperseded:
-        message = request.language.gettext("This revision has moved on since the page was loaded.")
+        message = request.language.gettext("This revision has changed since the page was loaded.")
         raise Misuse(message) from None
     needs_review = action is review.rollback and result.state is Stage.PENDING
     return request.done("submitted" if needs_review else done, url("revisions", result.id))
