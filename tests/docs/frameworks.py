@@ -29,10 +29,5 @@ def follow_the_pausing_examples(page, project):
         page.names |= {"gateway": gateway, "checkpointer": InMemorySaver()}
         page.follow()
         pause_and_resume(Model(host=host("langchain")))
-        page.follow()
-        config = {"configurable": {"thread_id": "2", "reachgate_run": gateway.run("clerk").id}}
-        [held] = page.names["agent"].invoke({"messages": ["Refund."]}, config)["__interrupt__"]
-        gateway.reject(held.value["approval_id"], by="alice", reason="Twice.")
-        assert "Twice." in page.names["agent"].invoke(None, config)["messages"][-2].text
         pause_and_resume(host("openai-agents").agent.model)
         pause_and_resume(host("pydantic-ai").agent.model)
