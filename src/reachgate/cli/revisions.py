@@ -45,6 +45,7 @@ def _print_state(fields: dict[str, Any]) -> None:
         who = series(fields["next_approvers"], "or", 8)
         common.print_line(f"{needed} The next can come from {who}." if who else needed)
         click.echo(f"To approve it: reachgate revisions approve {fields['id']} --as NAME")
+        click.echo("From another machine, use your own key and --url in place of --as.")
     elif state == "shadow":
         click.echo(f"{name} is in shadow. `reachgate shadow` shows what it would do.")
     else:
