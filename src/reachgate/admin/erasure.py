@@ -29,7 +29,7 @@ def erase(
     confirm: bool,
 ) -> Erasure:
     """Erase a user, or the runs with these entries in their context. Or only preview that."""
-    person, subject = _admin(actor, by), ErasureSubject(user, context or {})
+    person, subject = _admin(actor, by), ErasureSubject(user, {} if context is None else context)
     folder, staff = actor.deployment.archive_folder, actor.policy.people.listed
     if not confirm:
         return erasure.preview(actor.store, folder, subject, staff)

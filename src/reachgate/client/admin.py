@@ -86,6 +86,7 @@ class RemoteGovernance:
         return parsed(StoredRun, self._request("GET", f"/runs/{escaped(run_id)}"))
 
     def erase(self, **request: Any) -> Erasure:
+        RunFilter.of(request.get("user"), request.get("context"))  # Raises what a host raises.
         return parsed(Erasure, self._request("POST", "/erase", request))
 
     def close_standing_runs(self, agent: str, *, by: str | None = None) -> list[str]:

@@ -31,6 +31,7 @@ from reachgate.store.records.kinds import (
     SignInRecord,
     SuspendRecord,
 )
+from reachgate.store.run_filter import RunFilter
 from reachgate.store.schema import approvals, chains, counters, grants, hits, records, repeats
 from reachgate.store.schema import runs as table
 from reachgate.store.tables import runs
@@ -50,12 +51,9 @@ class ErasureSubject:
     context: Mapping[str, Any]
 
     def __post_init__(self) -> None:
+        RunFilter.of(self.user, self.context)
         if (self.user is None) == (not self.context):
             raise Misuse(phrase("Name either a user or an entry of the context."))
-        if self.user is not None:
-            User(self.user)
-        if not isinstance(self.context, Mapping):
-            raise Misuse("The context to look for is a mapping of names to values.")
         for name, value in self.context.items():
             try:
                 check_reference(f"{CONTEXT}{name}")
