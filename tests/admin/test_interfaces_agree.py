@@ -205,7 +205,7 @@ def test_a_person_can_do_the_same_things_through_each(serve, cli, person):
         return cli(*words, "--as", person).exit_code == 0
 
     def form(path):
-        return browser.post(path).status_code == 303
+        return browser.post(path, reason="Checked").status_code == 303
 
     may_approve = {
         command("approve", held()),

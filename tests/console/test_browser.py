@@ -185,9 +185,9 @@ def test_an_owner_of_one_agent_in_a_team_sees_only_its_steps(demo, sign_in):
     page = sign_in("bob")
     page.goto(f"{demo.url}/console/runs?q=分析工单")
     click(page, "Look into ticket T-1042")
-    page.locator(".steps a", has_text="knowledge_base.query").click()
+    page.locator(".lanes").get_by_label("knowledge_base.query").first.click()
     expect(page.locator("#step")).to_contain_text("Arguments")
-    page.locator(".steps a", has_text="code_repo.search_code").first.click()
+    page.locator(".lanes").get_by_label("code_repo.search_code").first.click()
     expect(page.locator("#step")).to_contain_text("for its agent's owner")
     assert "shared_cursor" not in page.content()
 
