@@ -1,6 +1,7 @@
 """`redact` and `reveal` on real calls."""
 
 import base64
+import hashlib
 import json
 import logging
 import sqlite3
@@ -171,6 +172,20 @@ def test_nothing_that_is_stored_has_a_value(app, crm, folder, caplog):
 
 
 @pytest.mark.databases
+@pytest.mark.parametrize("limit", ["budget: 1/day", "rate: 1/hour"])
+@pytest.mark.parametrize("per", ["args.to", "context.tel"])
+def test_a_counter_has_no_hash_that_trying_each_number_would_undo(app, folder, limit, per):
+    limits = f"limits: [{{operation: crm.send, {limit}, per: {per}}}]"
+    gateway = app(agent=f"redact: {TOKENS}, {limits},")
+    runs = [gateway.run("a", context={"tel": PHONE}) for _ in "12"]
+    assert [run.call("crm.send", {"to": token_in(run)}).status for run in runs] == [
+        "done",
+        "denied",
+    ]
+    gateway.close()
+    assert hashlib.sha256(PHONE.encode()).hexdigest()[:16].encode() not in stored_bytes(folder)
+
+
 def test_a_token_is_revealed_only_where_it_is_listed_and_never_comes_back(app, crm):
     run = app().run("a")
     token = token_in(run)

@@ -1,6 +1,8 @@
 """The key of a limit's counter, and the one home of its stored spelling."""
 
+import hashlib
 import json
+import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Self
@@ -11,6 +13,12 @@ ALL_AGENTS = "*"
 """The `agent_id` of an operation's own limit."""
 _SHADOW = "shadow "
 _RUN = "run "
+_HASHED = re.compile("…[0-9a-f]{32}")
+
+
+def hashed_entry(text: str) -> str:
+    """The entry for a value that must not be readable. The store adds its key to the hash."""
+    return f"…{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
 
 class CounterKey(str):
@@ -23,7 +31,7 @@ class CounterKey(str):
     """A window such as `60s`, a calendar period such as `2027-01`, `ever`, or a `run_period`."""
     per: str | None
     entry: str | None
-    """The value of `per` in the run's context."""
+    """The value of `per` in the run's context, its user or the call's arguments."""
     shadow: str | None
     """The publication in shadow that the counter belongs to. None for the live policy."""
 
@@ -69,6 +77,10 @@ class CounterKey(str):
     def is_shared(self) -> bool:
         """Whether all agents count against it together."""
         return self.agent_id == ALL_AGENTS
+
+    @property
+    def has_hashed_entry(self) -> bool:
+        return bool(self.entry and _HASHED.fullmatch(self.entry))
 
     def in_shadow(self, publication: str) -> Self:
         return self.of(self.agent_id, self.measure, self.period, self.per, self.entry, publication)

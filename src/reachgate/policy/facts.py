@@ -165,7 +165,7 @@ class Facts:
     """The root run, whose per-run counters its children share."""
     definition_changed: bool = False
     history: History = _NO_HISTORY
-    credentials: Set[str] = frozenset()
+    hidden_values: Set[str] = frozenset()
     """The values in the context that must not be stored, not even in a counter's key."""
     user: User | None = None
     known: dict[object, Any] | None = field(default=None, init=False, compare=False, repr=False)

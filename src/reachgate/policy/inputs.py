@@ -28,7 +28,7 @@ class RunState(Protocol):
 
     @property
     def context(self) -> Mapping[str, Any]:
-        """The context as it is shown, with credentials masked."""
+        """The context as it is shown, with credentials and personal data masked."""
 
     @property
     def user(self) -> User | None: ...
@@ -54,7 +54,7 @@ def run_facts(
     facts = Facts(now, request, context, labels, run.trace_id, definition_changed, history)
     facts.user = run.user
     if context is not run.context:
-        facts.credentials = set(leaves(context)) - set(leaves(run.context))
+        facts.hidden_values = set(leaves(context)) - set(leaves(run.context))
     return facts
 
 

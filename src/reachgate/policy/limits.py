@@ -14,7 +14,7 @@ from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.base.units import EVER, SECONDS, calendar_period, parse_budget, parse_rate
 from reachgate.base.values import Selector, as_text, canonical, kind
-from reachgate.policy.counter_key import CounterKey
+from reachgate.policy.counter_key import CounterKey, hashed_entry
 from reachgate.policy.declarations.agents import LimitSpec
 from reachgate.policy.facts import Charge, Counter, Facts
 from reachgate.policy.operations import Operation
@@ -38,7 +38,7 @@ def counter_entry(text: str) -> str:
     """A value of `per`, as its counter's key has it. PostgreSQL indexes at most 2,704 bytes."""
     if len(text) <= 100:
         return text
-    return f"{text[:60]}…{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+    return text[:60] + hashed_entry(text)
 
 
 class Excess(NamedTuple):
@@ -112,9 +112,7 @@ class Limit:
                 message = f"Its limit is kept per {self.per.text}, and this run's context has none."
                 raise Refused(message, self.reason)
             entry = as_text(entry)
-            if entry in facts.credentials:
-                entry = f"…{hashlib.sha256(entry.encode()).hexdigest()[:32]}"
-            entry = counter_entry(entry)
+            entry = hashed_entry(entry) if entry in facts.hidden_values else counter_entry(entry)
         return self.counter_at(self.key(self.period(facts)[0], entry))
 
     def key(self, period: str, entry: str | None) -> CounterKey:
@@ -163,6 +161,4 @@ def argument_entry(per: Selector, arguments: Mapping[str, Any]) -> str:
     if len(found) != 1 or type(found[0]) not in (str, int, float):
         raise Refused(f"A limit is kept per {quote(per.text)}, so it must be one text or number.")
     text = canonical_value(found[0])
-    if _PLAIN_ID.fullmatch(text):
-        return text
-    return f"…{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+    return text if _PLAIN_ID.fullmatch(text) else hashed_entry(text)

@@ -70,6 +70,8 @@ def _hidden(key: CounterKey, digest: str) -> CounterKey:
 
 def _as_stored(tx: Transaction, counter: Counter) -> Counter:
     key = counter.key
+    if key.has_hashed_entry:  # With no key in the hash, one could try every phone number.
+        return counter._replace(key=key.with_entry(f"…{_entry_digest(tx, key)[:24]}"))
     if key.entry is not None and tx.lookup(_HIDDEN, digest := _entry_digest(tx, key)):
         return counter._replace(key=_hidden(key, digest))
     return counter
