@@ -148,6 +148,14 @@ def test_an_archived_run_is_shown_plainly_and_its_lasting_approval_can_be_erased
     assert CANARY.encode() not in stored_bytes(folder)
 
 
+def test_an_erasure_finds_a_counters_value_in_archived_calls(shop, erase, cli):
+    gateway = shop()
+    gateway.run("support", context=CONTEXT, user=USER).call("shop.contact", {"id": CANARY})
+    assert archive_all(gateway).runs == 1 and f"id={CANARY}" in cli("usage").stdout
+    erase()
+    assert CANARY not in cli("usage").stdout
+
+
 def test_a_run_that_something_still_needs_is_not_archived(shop):
     gateway = shop()
     gateway.run("support").call("shop.refund")

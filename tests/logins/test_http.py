@@ -213,6 +213,24 @@ def test_revoking_ends_the_token_everywhere(gateway, open_gateway, oidc, api, cl
     assert gateway.logins() == []
 
 
+def test_an_erasure_revokes_tokens_or_says_that_it_could_not(open_gateway, oidc, api, cli):
+    gateway = open_gateway(
+        project(api, registered(oidc)).replace("olga: {}", "olga: {admin: true}")
+    )
+    for user in ("alice", "bob"):
+        connect(gateway, oidc, user)
+        assert call(gateway, user).status == "done"
+    assert gateway.erase(user="alice", by="olga").not_revoked == []
+    assert api.introspect(api.tokens[0])
+    assert gateway.erase(user="alice", by="olga", reason="Asked", confirm=True).not_revoked == []
+    assert [bool(api.introspect(token)) for token in api.tokens] == [False, True]
+
+    oidc.set(down=True)
+    done = cli("erase", "--user", "bob", "--as", "olga", "--reason", "Asked", "--yes")
+    assert done.exit_code == 0 and "crm" in done.stderr and gateway.logins() == []
+    assert {user for _, _, user, _ in login_records(gateway)} == {""}
+
+
 def test_a_token_is_useless_in_another_users_row(gateway, oidc, in_store):
     for user in ("alice", "bob"):
         connect(gateway, oidc, user)

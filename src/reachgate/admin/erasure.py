@@ -1,16 +1,19 @@
 """Erasing a person, archiving old runs and rotating the chain key. These are for admins."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from reachgate.admin.actor import Actor
+from reachgate.admin.logins import Logins
 from reachgate.audit import archive as archiving
 from reachgate.audit import archived, erasure
 from reachgate.audit.archive import Archived
 from reachgate.audit.erasure import Erasure
-from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.store import rotation
@@ -35,7 +38,19 @@ def erase(
         return erasure.preview(actor.store, folder, subject, staff)
     if not (reason := actor.redact(reason)).strip():
         raise Misuse(phrase("An erasure needs a reason, for the record."))
-    return erasure.erase(actor.store, folder, subject, person, reason, staff)
+    not_revoked = _revoke_logins(actor, user) if user else []
+    done = erasure.erase(actor.store, folder, subject, person, reason, staff)
+    return replace(done, not_revoked=not_revoked)
+
+
+def _revoke_logins(actor: Actor, user: str) -> list[str]:
+    """Revoke a user's logins. Returns the tools whose provider did not end the tokens."""
+    logins, failed = Logins(actor), []
+    for tool in dict.fromkeys(login.tool for login in logins.logins(user=user)):
+        with contextlib.suppress(NotFound):  # It was revoked meanwhile.
+            if not logins.revoke_login(tool, user=user).at_provider:
+                failed.append(tool)
+    return failed
 
 
 def archive(actor: Actor, before: datetime, by: str | None) -> Archived:

@@ -1,9 +1,8 @@
-"""What reports must know of the calls that are in archives."""
+"""What reports and erasures must know of the calls that are in archives."""
 
 import contextlib
-import zlib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -11,8 +10,10 @@ from sqlalchemy import select
 
 from reachgate.audit.archive import recorded
 from reachgate.store import archives
+from reachgate.store.archives import ArchivedTrace
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.erasure import finding
+from reachgate.store.records.kinds import Record
 from reachgate.store.schema import runs as run_table
 
 
@@ -22,12 +23,24 @@ def has_calls_since(tx: Transaction, since: datetime | None) -> bool:
 
 
 def count_records(tx: Transaction, folder: Path, trace_ids: Collection[str]) -> Counter[str]:
-    """The number of these runs' archived records, by kind. An unreadable file adds none."""
+    """The number of these runs' archived records, by kind."""
+    return Counter(row["kind"] for each in _traces(tx, folder, trace_ids) for row in each.records)
+
+
+def whole_records(tx: Transaction, folder: Path, trace_ids: Collection[str]) -> Iterator[Record]:
+    """These runs' archived records, with their content."""
+    for trace in _traces(tx, folder, trace_ids):
+        [run] = tx.rows(select(run_table).where(run_table.c.id == trace.trace_id))
+        if whole := trace.decrypt(tx, run):
+            yield from whole[0]
+
+
+def _traces(tx: Transaction, folder: Path, trace_ids: Collection[str]) -> Iterator[ArchivedTrace]:
+    """These runs' lines in archives. A missing or edited file has none, and fails `verify`."""
     chosen = finding.is_in(tx, run_table.c.id, trace_ids), run_table.c.archive.is_not(None)
-    kinds, wanted = Counter[str](), set(trace_ids)
-    for (name,) in tx.rows(select(run_table.c.archive).where(*chosen).distinct()):
-        # An erasure needs no file, and `verify` reports a missing or damaged one.
-        with contextlib.suppress(OSError, EOFError, ValueError, TypeError, zlib.error):
-            own = (trace for trace in archives.read(folder / name) if trace.trace_id in wanted)
-            kinds.update(row.kind for trace in own for row in trace.rows())
-    return kinds
+    names = {name for (name,) in tx.rows(select(run_table.c.archive).where(*chosen).distinct())}
+    wanted = set(trace_ids)
+    for record in recorded(tx) if names else ():
+        with contextlib.suppress(OSError):
+            if record.name in names and archives.sha256(folder / record.name) == record.sha256:
+                yield from (t for t in archives.read(folder / record.name) if t.trace_id in wanted)

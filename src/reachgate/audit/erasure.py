@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from sqlalchemy import true
 
 from reachgate.audit import archived
+from reachgate.policy.counter_key import CounterKey
 from reachgate.store import chain
 from reachgate.store.engine import scrubbing
 from reachgate.store.engine.dialects import SQLite
 from reachgate.store.engine.store import Store
-from reachgate.store.engine.transaction import new_id
+from reachgate.store.engine.transaction import Transaction, new_id
 from reachgate.store.erasure import finding, rows
 from reachgate.store.erasure.finding import ErasureSubject
 from reachgate.store.erasure.jobs import RECORDS_AT_ONCE, Remover, repeat_step, write_in_turn
@@ -41,6 +42,8 @@ class Erasure:
     """None for a preview."""
     complete: bool = False
     """False for a preview, and if SQLite's files may still hold old copies."""
+    not_revoked: list[str] = field(default_factory=list)
+    """The tools whose provider did not end the user's tokens. The gateway's copies are gone."""
 
 
 def preview(
@@ -51,7 +54,7 @@ def preview(
         kinds = archived.count_records(tx, archive_folder, traces)
         kinds.update(finding.count_records(tx, traces))
         grants = finding.grants_of(tx, subject.user, traces)
-        limits = finding.counted_entries(tx, subject, {*traces})
+        limits = _counted_entries(tx, archive_folder, subject, traces)
         own_records = finding.control_records(tx, subject.user, subject.names(staff), traces)
         return Erasure(
             len(traces),
@@ -86,7 +89,7 @@ def erase(
         reason=_without_subject(reason, subject),
     )
     store.write(lambda tx: chain.append(tx, record))
-    _remove(store, subject, remover)
+    _remove(store, archive_folder, subject, remover)
     store.forget_cached_texts()
     complete = not isinstance(store.dialect, SQLite) or scrubbing.scrub(store.dialect.path)
     if complete:
@@ -94,7 +97,7 @@ def erase(
     return replace(found, id=id, complete=complete)
 
 
-def _remove(store: Store, subject: ErasureSubject, remover: Remover) -> None:
+def _remove(store: Store, archive_folder: Path, subject: ErasureSubject, remover: Remover) -> None:
     write = partial(write_in_turn, store)
     with store.read(slow=True) as tx:
         traces = finding.traces_of(tx, subject)
@@ -102,7 +105,7 @@ def _remove(store: Store, subject: ErasureSubject, remover: Remover) -> None:
     for trace_id in traces:
         write(partial(remover.close, trace_id=trace_id))
     with store.read(slow=True) as tx:
-        entries = finding.counted_entries(tx, subject, {*traces})
+        entries = _counted_entries(tx, archive_folder, subject, traces)
         grant_ids = finding.grants_of(tx, subject.user, traces)
         positions = list(finding.control_records(tx, subject.user, remover.names, traces))
     # These are found through the runs, so they go first.
@@ -116,6 +119,13 @@ def _remove(store: Store, subject: ErasureSubject, remover: Remover) -> None:
         write(partial(rows.forget_person, user=subject.user, names=remover.names))
     for trace_id in traces:
         repeat_step(store, partial(remover.trace_step, trace_id=trace_id, only_if=true()))
+
+
+def _counted_entries(
+    tx: Transaction, archive_folder: Path, subject: ErasureSubject, traces: Collection[str]
+) -> list[CounterKey]:
+    in_archives = archived.whole_records(tx, archive_folder, traces)
+    return finding.counted_entries(tx, subject, {*traces}, in_archives)
 
 
 def _without_subject(reason: str, subject: ErasureSubject) -> str:

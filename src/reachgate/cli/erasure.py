@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reachgate.base.text import count
+from reachgate.base.text import count, series
 from reachgate.cli import common, remote
 
 if TYPE_CHECKING:
@@ -52,6 +52,11 @@ def erase(
         common.print_error(
             "Nobody matches, so there is nothing to erase. Check the spelling and the letter case "
             "with `reachgate trace`."
+        )
+    if result.not_revoked:
+        common.print_error(
+            f"The user's tokens for {series(result.not_revoked, 'and')} are deleted here, but the "
+            "provider did not revoke them. Revoke them there."
         )
     if yes and not result.complete:
         common.print_error(

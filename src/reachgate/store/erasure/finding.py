@@ -1,7 +1,7 @@
 """Finding the runs, and the other records, that an erasure or retention is for."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 from json import loads
@@ -27,6 +27,7 @@ from reachgate.store.records.kinds import (
     ErasureRecord,
     KeyRecord,
     LoginRecord,
+    Record,
     RemovalRecord,
     SignInRecord,
     SuspendRecord,
@@ -188,7 +189,7 @@ def control_records(
 
 
 def counted_entries(
-    tx: Transaction, subject: ErasureSubject, trace_ids: Set[str]
+    tx: Transaction, subject: ErasureSubject, trace_ids: Set[str], archived: Iterable[Record]
 ) -> list[CounterKey]:
     """One key for each agent's limit that is kept per a value of these runs.
 
@@ -211,15 +212,13 @@ def counted_entries(
     named = named if len(named) == 1 else set()
     if own := own - named:
         own.difference_update(entries(~chosen))
-    own.update(_argument_entries(tx, pers, trace_ids))
+    own.update(_argument_entries(pers, *(stream(tx, id) for id in trace_ids), archived))
     return [key for key in keys.values() if (key.per, key.entry) in own | named]
 
 
-def _argument_entries(
-    tx: Transaction, pers: Set[str], trace_ids: Set[str]
-) -> Iterator[tuple[str, str]]:
+def _argument_entries(pers: Set[str], *sources: Iterable[Record]) -> Iterator[tuple[str, str]]:
     selectors = {per: Selector(per.removeprefix("args.")) for per in pers if per[:5] == "args."}
-    found = (record for id in trace_ids if selectors for record in stream(tx, id))
+    found = (record for source in sources if selectors for record in source)
     for call in (record for record in found if isinstance(record, CallRecord)):
         for per, selector in selectors.items():
             with contextlib.suppress(Refused):
