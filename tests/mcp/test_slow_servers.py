@@ -22,6 +22,7 @@ from tests.mcp.support import (
 from tests.support import REACHGATE, eventually, free_port
 
 SEQUENTIAL = [sys.executable, "-S", str(Path(__file__).parent / "servers" / "sequential.py")]
+PHONE = "13800138000"
 
 
 @pytest.fixture
@@ -35,6 +36,8 @@ def start(folder, write, open_gateway, monkeypatch):
             "short": {**operation, "timeout": "0.3s"},
             "long": {**operation, "timeout": "60s"},
             "masked": {**operation, "timeout": "60s", "trim": {"mask": "ssn"}},
+            "secret": {**operation, "timeout": "60s", "secret": ["text"]},
+            "personal": {**operation, "timeout": "60s", "redact": "phone"},
         }
         config = {"command": [*SEQUENTIAL, str(folder)]}
         tool = {"name": "seq", "owner": "alice", "adapter": "mcp", "config": config}
@@ -114,7 +117,7 @@ def test_a_server_that_answers_either_probe_is_kept(start, folder, monkeypatch, 
 
 
 @pytest.mark.anyio
-async def test_progress_of_a_trimmed_operation_has_no_message(start, folder):
+async def test_progress_hides_what_the_result_would_hide(start, folder):
     steps = []
 
     async def report(*step):
@@ -122,10 +125,17 @@ async def test_progress_of_a_trimmed_operation_has_no_message(start, folder):
 
     await asyncio.to_thread(start)
     async with via_gateway(folder) as client:
-        for name in ("seq__long", "seq__masked"):
-            await client.call_tool(name, {"text": "55-1"}, progress_callback=report)
-        await wait_until(lambda: len(steps) == 2)
-    assert steps == [(1, None, "55-1"), (1, None, None)]
+        for name in ("long", "masked", "secret", "personal"):
+            await client.call_tool(f"seq__{name}", {"text": PHONE}, progress_callback=report)
+        await wait_until(lambda: len(steps) == 4)
+    assert steps == [(1, None, message) for message in (PHONE, None, "***", "***")]
+
+
+def test_what_a_server_prints_is_logged_without_personal_data(start, caplog):
+    caplog.set_level("INFO", "reachgate")
+    start()[0].call("seq.long", {"text": f"Ring {PHONE}"})
+    eventually(lambda: "seq: Ring" in caplog.text)
+    assert "seq: Ring ***" in caplog.text
 
 
 @pytest.mark.anyio

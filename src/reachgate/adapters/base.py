@@ -1,6 +1,7 @@
 """The interface between the gateway and a kind of system."""
 
 import asyncio
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -22,6 +23,9 @@ from reachgate.policy.users import User
 
 if TYPE_CHECKING:
     from reachgate.adapters.login.accounts import Account, ToolLogin
+
+tool_log = logging.getLogger("reachgate.tools")
+"""The log for text that a tool wrote. The gateway redacts the personal data in it."""
 
 Functions = Mapping[str, Callable[..., Any]]
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]

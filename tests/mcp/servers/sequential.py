@@ -32,6 +32,7 @@ def respond(method, params):
         return {"error": {"code": -32601, "message": "Method not found"}}
     text = params["arguments"]["text"]
     note(f"call {text}")
+    print(text, file=sys.stderr, flush=True)
     if token := params.get("_meta", {}).get("progressToken"):
         progress = {"progressToken": token, "progress": 1, "message": text}
         send(method="notifications/progress", params=progress)

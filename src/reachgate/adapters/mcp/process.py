@@ -3,7 +3,6 @@
 import asyncio
 import collections
 import contextlib
-import logging
 import os
 import shutil
 import signal
@@ -15,6 +14,7 @@ from typing import IO
 
 from mcp.client.stdio import get_default_environment
 
+from reachgate.adapters.base import tool_log
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.mcp.config import McpConfig
 from reachgate.adapters.mcp.pipes import (
@@ -29,8 +29,6 @@ from reachgate.adapters.processes import REAPER
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import Secrets, is_credential
 from reachgate.base.text import clip, quote
-
-log = logging.getLogger("reachgate")
 
 GRACE_SECONDS = 1
 _MAX_STDERR_LINE = 64 * 1024
@@ -121,4 +119,4 @@ class ServerProcess:
                 text = line.decode(errors="replace").rstrip() if whole else "(a very long line)"
                 if text:
                     self.stderr_tail.append(clip(self._secrets.mask(text), 2000))
-                    log.info("%s: %s", self._name, self.stderr_tail[-1])
+                    tool_log.info("%s: %s", self._name, self.stderr_tail[-1])

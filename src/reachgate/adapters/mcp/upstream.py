@@ -2,11 +2,11 @@
 
 import asyncio
 import contextvars
-import logging
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from reachgate.adapters.base import tool_log
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.mcp import remote, sse
 from reachgate.adapters.mcp.config import McpConfig
@@ -17,7 +17,6 @@ from reachgate.base.secrets import Secrets
 if TYPE_CHECKING:
     from reachgate.adapters.login.accounts import Account
 
-log = logging.getLogger("reachgate")
 
 START_SECONDS = 120
 """How long a server may take to start. A launcher such as npx may download it first."""
@@ -106,7 +105,7 @@ class Upstream:
             if not isinstance(failure, Interrupted):
                 break
         output = "".join(f"\n  {line}" for line in process.stderr_tail)
-        log.warning("The server of %s has ended.%s", self._name, output)
+        tool_log.warning("The server of %s has ended.%s", self._name, output)
         return failure
 
     async def _run_remote(self, started: _Started) -> ToolError | None:
@@ -139,5 +138,5 @@ class Upstream:
             started.set_result(connection)
             await connection.wait_closed()
         if connection.is_hung:
-            log.warning("The server of %s has stopped responding.", self._name)
+            tool_log.warning("The server of %s has stopped responding.", self._name)
         return None

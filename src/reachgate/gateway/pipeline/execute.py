@@ -115,7 +115,7 @@ async def execute(
         remaining,
         admitted.record.request_id,
         admitted.run.id,
-        request.progress and _trimmed_progress(admitted, request.progress),
+        request.progress and _redacted_progress(admitted, request.progress),
         request.caller_loop,
         request.passing,
         deadline.paused,
@@ -174,11 +174,11 @@ async def _attempt(
         await asyncio.sleep(pause)
 
 
-def _trimmed_progress(admitted: AdmittedCall, progress: Progress) -> Progress:
+def _redacted_progress(admitted: AdmittedCall, progress: Progress) -> Progress:
     async def report(done: float, total: float | None, message: str | None) -> None:
         trimmer = Trimmer.of(admitted.operation)
-        if message and admitted.redactor.hides_personal:
-            message = await sized(message, admitted.redactor.personal, message)
+        if message:
+            message = await sized(message, admitted.redactor.progress, message)
         if trimmer and message:
             message = await sized(message, trimmer.message, message)
         await progress(done, total, message)

@@ -4,8 +4,8 @@ Credentials are masked by value, wherever they are. A `secret` argument is redac
 since the agent chooses its value: to mask that value elsewhere would let the agent hide any text
 from an approver. Only what the tool itself says is searched for echoes of it.
 
-Personal data is redacted by value too, after the credentials. Only a result, an error or a progress
-message gets new tokens. Elsewhere a revealed value gets its token back, and any other a mask.
+Personal data is redacted by value too, after the credentials. Only a result or an error gets
+new tokens. Elsewhere a revealed value gets its token back, and any other a mask.
 A value that the agent has typed itself always gets a mask.
 """
 
@@ -131,6 +131,9 @@ class Redactor:
     def error(self, error: Any) -> Any:
         """The message or the result of a tool that failed."""
         return self._without_echoes(self._tool_secrets.error_mask(error))
+
+    def progress(self, message: str) -> str:
+        return self.without_encoded(self.personal(str(self.error(message))))
 
     def _without_echoes(self, value: _T) -> _T:
         return self._echoes(value) if self._echoes else value

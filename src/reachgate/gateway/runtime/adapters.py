@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from reachgate.adapters import find_adapter
-from reachgate.adapters.base import Adapter, Invocation, Site
+from reachgate.adapters.base import Adapter, Invocation, Site, tool_log
 from reachgate.adapters.errors import Misconfigured
 from reachgate.base.errors import MissingSecret
 from reachgate.base.secrets import Secrets
@@ -26,6 +26,7 @@ from reachgate.gateway.runtime.logins import StoredLogins
 from reachgate.gateway.runtime.loop import LoopThread, blocked_loops
 from reachgate.policy.call import Call
 from reachgate.policy.declarations.tools import ToolSpec
+from reachgate.policy.personal.replace import masked
 from reachgate.project import layout
 from reachgate.project.project import Project
 from reachgate.store.engine.store import Store
@@ -117,6 +118,7 @@ class AdapterPool:
         if project is self._project:
             return
         self._project = project
+        tool_log.addFilter(self._redact_line)
         self._secrets.learn(project.policy.settings.model_dump(exclude_unset=True))
         for site in project.sites.values():
             self._secrets.of_tool(site.tool.name).learn(site.tool.config)
@@ -124,6 +126,12 @@ class AdapterPool:
             if name not in project.sites or _adapter_inputs(project.sites[name]) != live.inputs:
                 self._retired.add(self._live.pop(name))
                 self._release(live)
+
+    def _redact_line(self, line: logging.LogRecord) -> bool:
+        if self._project:
+            redaction = self._project.policy.widest_redaction
+            line.msg, line.args = masked(line.getMessage(), redaction), ()
+        return True
 
     def use(self, project: Project, name: str) -> AdapterLease:
         """The tool as that project declares it, for `async with`. That raises Misconfigured."""
@@ -176,6 +184,7 @@ class AdapterPool:
         if self._abandoned:
             await asyncio.wait(self._abandoned, timeout=CANCEL_SECONDS * 10)
         await asyncio.gather(*(_close(live.starting) for live in remaining), *self._closing)
+        tool_log.removeFilter(self._redact_line)
         while self._function_loops:
             await start_in_thread(partial(self._function_loops.pop().close, CANCEL_SECONDS))
 
