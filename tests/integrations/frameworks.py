@@ -40,11 +40,11 @@ async def run_openai(agent, model):
     return [item["output"] for item in sorted(outputs, key=lambda item: item["call_id"])]
 
 
-async def drive_openai(run, functions, calls, **options):
+async def drive_openai(run, functions, calls, operations=None, **options):
     model = openai_model(calls)
     tools = [agents.function_tool(function, **options) for function in functions]
     agent = agents.Agent(name="clerk", model=model, tools=tools)
-    return await run_openai(openai_agents.govern(agent, run, "shop"), model)
+    return await run_openai(openai_agents.govern(agent, run, "shop", operations=operations), model)
 
 
 class ChatModel(GenericFakeChatModel):
@@ -71,15 +71,15 @@ def replies(state):
     return [message.text for message in state["messages"] if message.type == "tool"]
 
 
-async def drive_langchain(run, functions, calls):
-    agent = langchain_agent(run, langchain_tools(functions), calls)
+async def drive_langchain(run, functions, calls, **options):
+    agent = langchain_agent(run, langchain_tools(functions), calls, **options)
     return replies(await agent.ainvoke({"messages": ["Go."]}))
 
 
-async def drive_langgraph(run, functions, calls):
+async def drive_langgraph(run, functions, calls, **options):
     """Run a hand-built graph, through the blocking API."""
     graph = StateGraph(MessagesState)
-    govern, tools = langchain.Govern(run, "shop"), langchain_tools(functions)
+    govern, tools = langchain.Govern(run, "shop", **options), langchain_tools(functions)
     ChatModel(messages=iter([])).bind_tools(govern.for_model(tools))
     graph.add_node("tools", govern.tool_node(tools))
     graph.add_edge(START, "tools")
@@ -88,7 +88,7 @@ async def drive_langgraph(run, functions, calls):
     )
 
 
-async def drive_pydantic_ai(run, functions, calls, ungoverned=(), **options):
+async def drive_pydantic_ai(run, functions, calls, ungoverned=(), operations=None, **options):
     read = []
 
     def model(messages, info):
@@ -101,7 +101,7 @@ async def drive_pydantic_ai(run, functions, calls, ungoverned=(), **options):
         return ModelResponse([TextPart("Done.")])
 
     agent = pydantic_ai.Agent(FunctionModel(model), tools=functions, **options)
-    govern = for_pydantic_ai.Govern(run, "shop", ungoverned=ungoverned)
+    govern = for_pydantic_ai.Govern(run, "shop", operations=operations, ungoverned=ungoverned)
     await agent.run("Go.", capabilities=[govern])
     return read
 

@@ -78,6 +78,42 @@ def test_a_refused_or_unregistered_tool_does_not_run_and_sinks_no_other(drive, g
     assert sorted(statuses(gateway)) == ["denied", "denied", "done"]
 
 
+@pytest.mark.parametrize("framework", DRIVERS)
+def test_tools_past_a_providers_limit_are_found_and_called(
+    open_gateway, write, monkeypatch, framework
+):
+    def customer() -> str:
+        return "Li"
+
+    def tool(name, count):
+        read = {"action": "read", "parameters": {"properties": {"n": {"type": "integer"}}}}
+        operations = {f"get{n:03}": read for n in range(count)}
+        declared = {"name": name, "owner": "alice", "adapter": "python", "operations": operations}
+        write(json.dumps({"tool": declared}), f"tools/{name}.yaml")
+        return {f"{name}.{each}": lambda n=0, each=each: f"{each} {n}" for each in operations}
+
+    write("", "files/a.txt")
+    allowing = SHOP.replace("shop.login]", "shop.login, big.*, other.*]")
+    gateway = open_gateway(allowing, functions=tool("big", 150) | tool("other", 1))
+    shown = []
+    monkeypatch.setattr(frameworks, "on_schemas", lambda schemas: shown.append(len([*schemas])))
+    calls = [
+        ("reachgate_find_tools", {"query": "get149"}),
+        ("reachgate_call_tool", {"name": "big__get149", "arguments": '{"n": 7}'}),
+        ("big__get000", {"n": 1}),
+        ("reachgate_find_tools", {"query": "other"}),
+        ("reachgate_call_tool", {"name": "other__get000"}),
+    ]
+    driven = DRIVERS[framework](gateway.run("clerk"), [customer], calls, operations=["big.*"])
+    found, late, listed, unoffered, refused = asyncio.run(driven)
+
+    assert set(shown) == {120}
+    assert [each["name"] for each in json.loads(found)["tools"]] == ["big__get149"]
+    assert (late, listed, json.loads(unoffered)["matches"]) == ("get149 7", "get000 1", 0)
+    assert "There is no tool" in refused
+    assert sorted(call["operation"] for call in traced(gateway)) == ["big.get000", "big.get149"]
+
+
 def test_a_held_call_runs_once_after_approval(drive, gateway):
     ran = []
 

@@ -11,6 +11,7 @@ from reachgate.policy.arguments.normalise import read_arguments
 
 FIND = "reachgate_find_tools"
 CALL = "reachgate_call_tool"
+EXTRA_NAMES = FIND, CALL
 _PAGE = 10
 _MAX_NAMED = 200
 _MAX_WORDS = 30
@@ -26,7 +27,11 @@ def within_limit(tools: Sequence[Tool], limit: int | None) -> Sequence[Tool]:
     """The tools, with the two extra ones in place of all that are past the limit."""
     if limit is None or len(tools) <= limit:
         return tools
-    listed, rest = tools[: limit - 2], tools[limit - 2 :]
+    return [*tools[: limit - 2], *extra_tools(tools[limit - 2 :])]
+
+
+def extra_tools(rest: Sequence[Tool]) -> list[Tool]:
+    """The two tools that stand in for `rest`."""
     names = ", ".join(tool.name for tool in rest[:_MAX_NAMED])
     find = Tool(
         FIND,
@@ -45,7 +50,7 @@ def within_limit(tools: Sequence[Tool], limit: int | None) -> Sequence[Tool]:
             arguments={"type": "string", "description": "A JSON object with its arguments."},
         ),
     )
-    return [*listed, find, call]
+    return [find, call]
 
 
 def _parameters(**properties: Json) -> Json:

@@ -13,7 +13,7 @@ from reachgate.base.errors import Misuse, Refused, StoreUnavailable
 from reachgate.base.text import well_formed
 from reachgate.base.units import show_timestamp
 from reachgate.formats import overflow
-from reachgate.formats.turns import Json, Turn, tool_from_offer
+from reachgate.formats.turns import Json, Tool, Turn, tool_from_offer
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.transport import Caller, Transport
 
@@ -39,11 +39,18 @@ async def search_tools(transport: Transport, caller: Caller, arguments: Any) -> 
     """Answer a model's search for tools. Like a listing, it runs and records nothing."""
     try:
         offers = await transport.offers(caller)
-        found = await in_thread(lambda: overflow.search([*map(tool_from_offer, offers)], arguments))
     except Refused as error:
         return Outcome(Status.DENIED, error.reason, error.message)
     except StoreUnavailable as error:
         return Outcome(Status.DENIED, Reason.STORE_UNAVAILABLE, f"gateway unavailable: {error}")
+    return await search_among(map(tool_from_offer, offers), arguments)
+
+
+async def search_among(tools: Iterable[Tool], arguments: Any) -> Outcome:
+    try:
+        found = await in_thread(lambda: overflow.search(list(tools), arguments))
+    except Refused as error:
+        return Outcome(Status.DENIED, error.reason, error.message)
     return Outcome(Status.DONE, Reason.ALLOWED, result=found)
 
 

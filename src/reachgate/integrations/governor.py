@@ -8,19 +8,24 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from reachgate.api import Gateway
+from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
+from reachgate.base.text import quote
 from reachgate.base.threads import start_in_thread
-from reachgate.formats.turns import Tool, ToolCall, Turn, tool_from_offer
+from reachgate.formats import overflow
+from reachgate.formats.turns import MAX_TOOLS, Tool, ToolCall, Turn, tool_from_offer
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
 from reachgate.gateway.transport import IF_HELD
-from reachgate.gateway.turns import store_turn
+from reachgate.gateway.turns import search_among, store_turn
 from reachgate.integrations.bound import BoundArguments
 from reachgate.integrations.tickets import in_tool, reject_ungovernable
 
 RUN_KEY = "reachgate_run"
 """The name under which an invocation gives its run, or the run's id."""
 
+_MAX_LISTED = MAX_TOOLS - 8
+"""A framework adds tools of its own, for handoffs and for structured output."""
 _CACHED_RUNS = 1024
 _MAX_EARLIER_CALLS = 100
 
@@ -94,6 +99,30 @@ class Governor:
             and offer.wire_name not in taken
         ]
 
+    async def is_gateway_tool(self, run: Run, name: str) -> bool:
+        """Whether a name that the framework does not know goes to the gateway."""
+        if self.tool is None and "*" in self.patterns:
+            return True  # The gateway refuses and records a name that it did not offer.
+        names = {tool.name for tool in await self.gateway_tools(run)}
+        return name in names or (bool(names) and name in overflow.EXTRA_NAMES)
+
+    async def resolve(self, run: Run, name: str, arguments: Any) -> ToolCall | Outcome:
+        """Return the call that a gateway's tool stands for, or the answer if it needs no call."""
+        if name == overflow.FIND:
+            return await search_among(await self.gateway_tools(run), arguments)
+        call = overflow.unwrapped(ToolCall(None, name, arguments))
+        if call.name == name or await self.is_gateway_tool(run, call.name):
+            return call
+        message = f"There is no tool {quote(call.name)}. Use a name from {overflow.FIND}."
+        return Outcome(Status.DENIED, Reason.NOT_REGISTERED, message)
+
+    async def call(self, run: Run, name: str, arguments: Any, key: str | None) -> Outcome:
+        """Call one of the gateway's tools."""
+        call = await self.resolve(run, name, arguments)
+        if isinstance(call, Outcome):
+            return call
+        return await run.acall(call.name, call.arguments, idempotency_key=key)
+
     async def record_turn(
         self, run: Run, turn: Turn, instructions: str, input: str, earlier: Sequence[ToolCall]
     ) -> None:
@@ -101,12 +130,17 @@ class Governor:
 
         The `secret` arguments of its calls and of `earlier` ones are masked in its words.
         """
-        calls = [*earlier[-_MAX_EARLIER_CALLS:], *turn.calls]
+        calls = list(map(overflow.unwrapped, [*earlier[-_MAX_EARLIER_CALLS:], *turn.calls]))
         if self.tool:
             calls += [dataclasses.replace(call, name=f"{self.tool}.{call.name}") for call in calls]
         prompt = {"instructions": instructions, "input": input} if input else None
         turn = dataclasses.replace(turn, calls=calls)
         await run.transport.loop_thread.wait(store_turn(run.transport, run.caller, turn, prompt))
+
+
+def listed_beside(own: int, tools: Sequence[Tool]) -> Sequence[Tool]:
+    """Return the gateway's tools to show to a model that has `own` tools already."""
+    return overflow.within_limit(tools, max(_MAX_LISTED - own, len(overflow.EXTRA_NAMES)))
 
 
 def is_new_request(run: Run, text: str) -> bool:

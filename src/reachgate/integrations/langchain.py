@@ -29,7 +29,7 @@ from reachgate.formats.turns import ToolCall, Turn, join_text
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.run import Run
 from reachgate.integrations.definitions import Definition, hosted_name, no_tools_error
-from reachgate.integrations.governor import Governor, RunSource, is_new_request
+from reachgate.integrations.governor import Governor, RunSource, is_new_request, listed_beside
 from reachgate.integrations.langgraph_calls import GraphCall, ResumableToolNode, configurable
 from reachgate.integrations.tickets import agoverned_call, governed_call, reject_ungovernable
 
@@ -95,8 +95,11 @@ class Govern(AgentMiddleware[Any, Any]):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
         run, call = self._runs.find(configurable()), GraphCall(request, self._pause)
         block = run.transport.loop_thread.block
-        if request.tool is None and block(self._is_gateway_tool(run, call.name)):
-            return call.reply(run.call(call.name, call.given, idempotency_key=call.key()))
+        if request.tool is None and block(self._governor.is_gateway_tool(run, call.name)):
+            found = block(self._governor.resolve(run, call.name, call.given))
+            if isinstance(found, ToolCall):
+                found = run.call(found.name, found.arguments, idempotency_key=call.key())
+            return call.reply(found)
         if not (operation := self._operation(request)):
             return handler(request)
 
@@ -110,8 +113,8 @@ class Govern(AgentMiddleware[Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]]
     ) -> Any:
         run, call = await self._runs.afind(configurable()), GraphCall(request, self._pause)
-        if request.tool is None and await self._is_gateway_tool(run, call.name):
-            return call.reply(await run.acall(call.name, call.given, idempotency_key=call.key()))
+        if request.tool is None and await self._governor.is_gateway_tool(run, call.name):
+            return call.reply(await self._governor.call(run, call.name, call.given, call.key()))
         if not (operation := self._operation(request)):
             return await handler(request)
 
@@ -120,12 +123,6 @@ class Govern(AgentMiddleware[Any, Any]):
 
         ticket = await _admit(run, operation, call)
         return call.reply(await agoverned_call(run, operation, ticket, execute, (GraphBubbleUp,)))
-
-    async def _is_gateway_tool(self, run: Run, name: str) -> bool:
-        """Whether a name that the graph does not know goes to the gateway."""
-        if self._governor.tool is None and "*" in self._governor.patterns:
-            return True  # The gateway refuses and records a name that it did not offer.
-        return any(tool.name == name for tool in await self._governor.gateway_tools(run))
 
     def _operation(self, request: ToolCallRequest) -> str | None:
         if request.tool is None and self._governor.tool is None:
@@ -158,7 +155,7 @@ class Govern(AgentMiddleware[Any, Any]):
         own = [tool.name for tool in tools if isinstance(tool, BaseTool)]
         self._governor.require_registered(own)
         await self._governor.bound.load(run)
-        added = await self._governor.gateway_tools(run, own)
+        added = listed_beside(len(tools), await self._governor.gateway_tools(run, own))
         return [*map(self._shown, tools), *CHAT.tools(added)]
 
     def _shown(self, tool: Any) -> Any:

@@ -26,7 +26,7 @@ from reachgate.formats.turns import Tool
 from reachgate.gateway.outcome import Ticket
 from reachgate.gateway.run import Arguments, Run
 from reachgate.gateway.transport import Report
-from reachgate.integrations.governor import Governor, RunSource, pausing_key
+from reachgate.integrations.governor import Governor, RunSource, listed_beside, pausing_key
 from reachgate.integrations.tickets import (
     agoverned_call,
     as_text,
@@ -58,7 +58,8 @@ class GovernedTools:
             run = await self._runs.afind(context.context)
             tools = await listed(context)
             added = await self._governor.gateway_tools(run, [tool.name for tool in tools])
-            tools = [*tools, *map(self._from_gateway, added)]
+            shown = listed_beside(len(tools) + len(agent.handoffs), added)
+            tools = [*tools, *map(self._from_gateway, shown)]
             if self._pause:
                 _recheck_approvals(context, agent, tools)
             return tools
@@ -111,7 +112,7 @@ class GovernedTools:
 
     def _from_gateway(self, tool: Tool) -> FunctionTool:
         async def send(run: Run, arguments: Arguments, key: str | None) -> Ticket:
-            outcome = await run.acall(tool.name, arguments, idempotency_key=key)
+            outcome = await self._governor.call(run, tool.name, arguments, key)
             return Ticket(outcome.request_id, outcome=outcome)
 
         async def invoke(context: ToolContext[Any], given: str) -> Any:

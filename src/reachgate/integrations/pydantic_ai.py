@@ -27,6 +27,7 @@ from reachgate.adapters.errors import ToolError
 from reachgate.api import Gateway
 from reachgate.base.enums import Status
 from reachgate.base.values import as_json_values, to_json
+from reachgate.formats import overflow, turns
 from reachgate.formats.turns import ToolCall, Turn
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.run import Run
@@ -36,6 +37,7 @@ from reachgate.integrations.governor import (
     RunSource,
     held_call,
     is_new_request,
+    listed_beside,
     pausing_key,
 )
 from reachgate.integrations.tickets import (
@@ -121,7 +123,7 @@ class Govern(AbstractCapability[Any]):
                 tool,
                 parameters_json_schema=self._bound.hide(tool.name, tool.parameters_json_schema),
             )
-            for tool in tool_defs
+            for tool in _within_limit(tool_defs)
         ]
 
     async def on_tool_validate_error(
@@ -191,7 +193,7 @@ class Govern(AbstractCapability[Any]):
 
         def native(name: str, description: str, parameters: dict[str, Any]) -> Tool[Any]:
             async def call(ctx: RunContext[Any], /, **arguments: Any) -> Any:
-                outcome = await run.acall(name, arguments, idempotency_key=self._key(ctx))
+                outcome = await self._governor.call(run, name, arguments, self._key(ctx))
                 self._defer_if_held(outcome)
                 outcome, images = without_images(outcome)
                 if outcome.status is not Status.DONE:
@@ -202,7 +204,9 @@ class Govern(AbstractCapability[Any]):
             options: dict[str, Any] = {"strict": False, "metadata": {_GATEWAY_TOOL: True}}
             return Tool.from_schema(call, name, description, parameters, True, **options)
 
-        return FunctionToolset([native(*tool) for tool in await self._governor.gateway_tools(run)])
+        # Only `prepare_tools` knows the number of all tools, and so which of these to show.
+        tools = [*await self._governor.gateway_tools(run), *overflow.extra_tools(())]
+        return FunctionToolset([native(*tool) for tool in tools])
 
     def _key(self, ctx: RunContext[Any]) -> str | None:
         """Return a key that is the same when this call is resumed, so that it runs once."""
@@ -218,6 +222,19 @@ class Govern(AbstractCapability[Any]):
 
 def _is_gateway_tool(tool: ToolDefinition) -> bool:
     return _GATEWAY_TOOL in (tool.metadata or {})
+
+
+def _within_limit(tools: list[ToolDefinition]) -> list[ToolDefinition]:
+    """Return the agent's own tools, and those of the gateway that fit beside them."""
+    own = [tool for tool in tools if not _is_gateway_tool(tool)]
+    added = {tool.name: tool for tool in tools if _is_gateway_tool(tool)}
+    offered = [
+        turns.Tool(name, tool.description or "", tool.parameters_json_schema)
+        for name, tool in added.items()
+        if name not in overflow.EXTRA_NAMES
+    ]
+    shown = listed_beside(len(own), offered)
+    return [*own, *(dataclasses.replace(added[t.name], description=t.description) for t in shown)]
 
 
 def _text(prompt: Any) -> str:

@@ -67,7 +67,7 @@ def _too_many_tools(policy: Policy, agent: Agent) -> Iterator[LintProblem]:
     if (number := len(policy.reachable(agent))) > MAX_TOOLS:
         message = (
             f"{agent.id} is offered {number:,} operations, and OpenAI takes {MAX_TOOLS} tools. "
-            "In function calling the model must search for the rest, and an MCP client may fail. "
+            "A model must search for the rest, and an MCP client may fail. "
             "Allow only those that it needs."
         )
         yield LintProblem((), message, warning=True)
