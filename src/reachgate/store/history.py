@@ -72,8 +72,9 @@ class StoredHistory(History):
 
     @cached_property
     def _related(self) -> list[Row]:
-        is_askable = may_ask(self._policy, self._call)
-        return approvals.on_subject(self._tx, self._subject) if is_askable else []
+        tx, call = self._tx, self._call
+        may_repeat = may_ask(self._policy, call) and approvals.may_have_any(tx, call.agent_id)
+        return approvals.on_subject(tx, self._subject) if may_repeat else []
 
     @cached_property
     def earlier_request(self) -> Approval | None:

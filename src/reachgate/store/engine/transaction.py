@@ -26,6 +26,7 @@ Digest = Callable[..., str]
 """`Keyring.digest`, as a store and its transactions offer it."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_MINUTE = 60_000_000
 _KEY_ROWS = select(about).where(about.c.name.in_([FINGERPRINT, RETIRED]))
 _COUNTED = {"preserve_rowcount": True}
 
@@ -127,6 +128,11 @@ class Transaction:
         return self._began
 
     @property
+    def minute_micros(self) -> int:
+        """The time rounded down, so that calls within one minute make the same lookup."""
+        return self.now_micros // _MINUTE * _MINUTE
+
+    @property
     def now(self) -> datetime:
         if self._now is None:
             self._now = from_micros(self.now_micros)
@@ -203,17 +209,18 @@ class Transaction:
         statement: Prepared,
         values: Mapping[str, Any],
         changes: Mapping[tuple[Lookup, str], list[Row] | None],
+        parameters: tuple[Any, ...] = (),
     ) -> None:
         """Like `write`, but keep the table's cached rows.
 
         `changes` must name every lookup and key that the write affects, each with its new rows,
-        or with None to have them read again."""
+        or with None to have them read again. `parameters` are the values for those lookups."""
         self._driver.defer(statement, values)
         for (lookup, key), rows in changes.items():
             if rows is None:
-                self._cached.get(lookup.table, {}).pop((lookup, key, ()), None)
+                self._cached.get(lookup.table, {}).pop((lookup, key, parameters), None)
             else:
-                self._driver.cache.put((lookup, key, ()), rows)
+                self._driver.cache.put((lookup, key, parameters), rows)
 
     def insert(self, table: Table, /, **values: Any) -> None:
         self._cached.pop(table, None)

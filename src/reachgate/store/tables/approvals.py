@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from json import loads
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, func, select, text
 
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.phrases import Phrase, dump_phrase, load_phrase, phrase
@@ -17,7 +17,7 @@ from reachgate.policy.people import RUN_USER, Approvers, claims_fields, read_cla
 from reachgate.policy.personal.echoes import HiddenValue
 from reachgate.policy.users import read_user
 from reachgate.store import chain, unmasked
-from reachgate.store.engine.prepared import Prepared, Row
+from reachgate.store.engine.prepared import Lookup, Prepared, Row
 from reachgate.store.engine.transaction import Transaction, from_micros, to_micros
 from reachgate.store.records.kinds import ApprovalRecord
 from reachgate.store.run_filter import RunFilter
@@ -46,6 +46,14 @@ _ON_SUBJECT = Prepared(
     select(*approvals.c["id", "state", "fingerprint", "wording", "edited"])
     .where(approvals.c.subject == bindparam("subject"), _UNEXPIRED)
     .order_by(approvals.c.created_at.desc())
+)
+# Naming every state lets the query use the index that starts with the state.
+_ANY_STATE = text(f"state IN {tuple(state.value for state in ApprovalState)}")
+_OF_AGENT = Lookup(
+    approvals,
+    select(approvals.c.agent_id).where(_ANY_STATE, _UNEXPIRED).distinct(),
+    approvals.c.agent_id,
+    ("now",),
 )
 _WAITING = (
     select(func.count().filter(approvals.c.trace_id == bindparam("trace_id")), func.count())
@@ -128,6 +136,11 @@ def each(tx: Transaction, ids: Sequence[str]) -> Iterator[Approval]:
 def for_call(tx: Transaction, fingerprint: str) -> Approval | None:
     row = tx.row(_FOR_CALL, fingerprint=fingerprint, now=to_micros(tx.now))
     return row and _load(tx, row)
+
+
+def may_have_any(tx: Transaction, agent_id: str) -> bool:
+    """False if the agent has no unexpired request, in any state."""
+    return bool(tx.lookup(_OF_AGENT, agent_id, tx.minute_micros))
 
 
 def on_subject(tx: Transaction, subject: str) -> list[Row]:
