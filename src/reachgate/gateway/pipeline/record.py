@@ -26,6 +26,7 @@ from reachgate.policy.guard.observation import observe
 from reachgate.policy.personal.kinds import TOKEN
 from reachgate.policy.personal.replace import NewToken, Replacer
 from reachgate.store import calls, chain
+from reachgate.store.engine.prepared import CacheKey
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import OutcomeRecord
@@ -41,6 +42,7 @@ from reachgate.store.tables import (
     placeholders,
     runs,
 )
+from reachgate.store.tables.observations import NewObservation
 from reachgate.store.tables.placeholders import Place
 
 MAX_MESSAGE_LENGTH = 8000
@@ -162,6 +164,12 @@ class Completion:
             or admitted.record.approval_id
         )
 
+    @property
+    def reads(self) -> list[CacheKey]:
+        """The lookups that `write` will make."""
+        id = self.admitted.run.id
+        return [runs.lookup_of(id), *[observations.lookup_of(id, by) for by in self.observations]]
+
     def sign(self, signer: Store | Transaction) -> tuple[str | None, list[str]]:
         """The digests of the result and of its marks. Call it early, to shorten `write`."""
         if self._digests is None:
@@ -186,8 +194,8 @@ class Completion:
             run = runs.get(tx, run.id)  # Other calls may have changed it since.
             runs.remember(tx, run, mark_digests)
             runs.label(tx, run, self.labels)
-        for observer, packed in self.observations.items():
-            observations.add(tx, run.id, observer, request_id, outcome.operation, packed)
+        for observer, observed in self.observations.items():
+            observations.add(tx, run.id, observer, observed)
         personal.add_tokens(tx, run.trace_id, self.tokens)
         if self.masked_locations:
             placeholders.remember(tx, self.masked_locations)
@@ -264,20 +272,21 @@ def _with_notes(message: str, *notes: str) -> str:
 
 def _observe(
     admitted: AdmittedCall, status: Status, message: str, result: Any, trusted: bool
-) -> dict[str, bytes]:
-    """A call's packed observations, by observer. An error is text that the model reads too."""
+) -> dict[str, NewObservation]:
+    """A call's observations, by observer. An error is text that the model reads too."""
     run, shadow, found = admitted.run, admitted.shadow, {}
 
-    def packed(call: Call) -> bytes:
+    def observed(call: Call) -> NewObservation:
         data = find_adapter(admitted.operation.tool.adapter).data(result)
         error = None if status is Status.DONE else message
-        return observe(call, data, run.true.request, error=error, trusted=trusted).pack()
+        seen = observe(call, data, run.true.request, error=error, trusted=trusted)
+        return NewObservation(admitted.record.request_id, admitted.call.name, seen, seen.pack())
 
     if shadow and shadow.call.operation and shadow.shadow.project.policy.observes(shadow.call):
         with harmless():
-            found[shadow.observer(run)] = packed(shadow.call)
+            found[shadow.observer(run)] = observed(shadow.call)
     if admitted.project.policy.observes(admitted.call):
-        found[observations.LIVE] = packed(admitted.call)
+        found[observations.LIVE] = observed(admitted.call)
     return found
 
 

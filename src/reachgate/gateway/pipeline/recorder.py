@@ -29,7 +29,7 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.engine.writer import WriteFuture
 from reachgate.store.records.kinds import CallRecord, OutcomeRecord
 from reachgate.store.schema import records
-from reachgate.store.tables import revisions, runs
+from reachgate.store.tables import revisions
 from reachgate.store.tables.idempotency import IdempotencyRecord
 
 log = logging.getLogger("reachgate")
@@ -120,8 +120,7 @@ class CallRecorder:
         """Write a ticket's outcome, unless it has one. Raises Misuse or StoreUnavailable."""
         job = partial(_write_once, completion)
         locks, small = completion.admitted.locks, not completion.is_large
-        reads = [runs.lookup_of(completion.admitted.run.id)]
-        if not await self._store.submit(job, locks=locks, small=small, reads=reads):
+        if not await self._store.submit(job, locks=locks, small=small, reads=completion.reads):
             raise no_open_ticket(completion.outcome.request_id)
         return completion.outcome
 
@@ -135,9 +134,8 @@ class CallRecorder:
                 self._retries.add(completion)
 
         locks, small = completion.admitted.locks, not completion.is_large
-        reads = [runs.lookup_of(completion.admitted.run.id)]
         stored = self._store.submit(
-            completion.write, locks=locks, urgent=urgent, small=small, reads=reads
+            completion.write, locks=locks, urgent=urgent, small=small, reads=completion.reads
         )
         stored.add_done_callback(report)
         return stored

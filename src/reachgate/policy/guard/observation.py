@@ -43,9 +43,9 @@ class GuardObservation(NamedTuple):
     is_partial: bool
     """Whether it had more text than is kept."""
     wrote: bool
-    text: Collection[int]
+    text: set[int]
     """The grams of the result's free text."""
-    own_text: Collection[int]
+    own_text: set[int]
     """The grams of the arguments."""
     fields: Collection[bytes]
     named: Collection[bytes]
@@ -72,7 +72,7 @@ class GuardObservation(NamedTuple):
         head, offset = _HEAD.unpack_from(packed), _HEAD.size
         parts: list[Any] = []
         for count in head[3:5]:
-            parts.append(struct.unpack_from(f"<{count}I", packed, offset))
+            parts.append(set(struct.unpack_from(f"<{count}I", packed, offset)))
             offset += 4 * count
         for count in head[5:8]:
             starts = range(offset, offset + DIGEST_BYTES * count, DIGEST_BYTES)
@@ -81,7 +81,7 @@ class GuardObservation(NamedTuple):
         return cls._make([*head[:3], *parts, list(_ARGUMENT.iter_unpack(packed[offset:]))])
 
 
-UNKNOWN_RESULT = GuardObservation(True, True, False, (), (), (), (), (), ())
+UNKNOWN_RESULT = GuardObservation(True, True, False, set(), set(), (), (), (), ())
 """It stands for a result that could have held any text."""
 
 
@@ -102,7 +102,8 @@ def observe(
     parts = _divide(operation, result, read_request(tuple(request)), vouches)
     text = " _ ".join([*parts.texts, *parts.fields[MAX_FIELDS:]])
     own_text = grams(" ".join(given)[:MAX_CHARACTERS])
-    new_text = grams(text[:MAX_CHARACTERS]) - own_text if text else set()
+    new_text = grams(text[:MAX_CHARACTERS])
+    new_text -= own_text
     short = [value for value in given if len(value) <= _MAX_ARGUMENT_LENGTH][:MAX_ARGUMENTS]
     described = [(digest(v), 0, 0, 0) if risk.writes else _describe(v) for v in short]
     fields = _vouching(parts.fields[:MAX_FIELDS], text) - {each[0] for each in described}

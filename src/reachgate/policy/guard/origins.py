@@ -1,8 +1,6 @@
 """Where the values of a run came from: an index of its observations."""
 
-from collections import deque
 from collections.abc import Collection, Sequence, Set
-from itertools import repeat
 from typing import NamedTuple
 
 from reachgate.policy.guard.observation import GuardObservation
@@ -71,7 +69,7 @@ class RunIndex:
         if is_full:
             return
         for grams, origin in ((seen.own_text, None), (seen.text, source)):
-            deque(map(self.text.setdefault, grams, repeat(origin)), maxlen=0)
+            self.text.update(dict.fromkeys(grams.difference(self.text), origin))
         new = set(seen.fields).difference(self.fields) if source.prompts else seen.fields
         self.fields.update(dict.fromkeys(new, source))
         self.named.update(seen.named)
