@@ -237,3 +237,22 @@ def test_a_coding_agents_own_tools_cannot_be_bound(write, folder, adapter):
     write(f"tool: {{name: t, owner: o, adapter: {adapter}, operations: {read}}}")
     with pytest.raises(ProjectError, match="nothing can be bound"):
         Project.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("action: read", "action: read\n      secret: [by]"),
+        ("id: clerk", "id: clerk\n  redact: {kinds: email}"),
+    ],
+)
+def test_a_ticket_shows_a_hidden_bound_value_only_to_a_host(write, folder, old, new):
+    write(SHOP.replace("OPEN", "false").replace(old, new))
+    with serving(folder, functions=FUNCTIONS) as server:
+        run = server.gateway.run("clerk", user="ann@corp.example", context={"customer": 7})
+        key, path = server.gateway.run_key(run), "/api/v1/admit/shop.orders"
+        refused = server.post(path, key)
+        assert refused.status_code == 422 and "ann@" not in refused.text
+        assert server.post("/api/v1/reach/shop.orders", key).status_code == 200
+        ticket = server.post(path, server.key("host"), headers={"X-Reach-Run": run.id}).json()
+        assert ticket["arguments"]["by"] == "ann@corp.example"

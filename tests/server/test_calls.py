@@ -259,3 +259,11 @@ def test_a_wrong_route_or_method_says_where_to_look(shop):
     for path, code in (("/api/v1/api/v1/whoami", 404), ("/api/v1/reach/x", 405)):
         answer = shop.get(path, shop.keys["helper"])
         assert (answer.status_code, "/docs" in answer.json()["detail"]) == (code, True)
+
+
+def test_an_agent_cannot_read_an_approvers_edit_by_asking_for_a_ticket(shop):
+    key, call = shop.keys["helper"], {"amount": 500, "note": unique()}
+    held = shop.post("/api/v1/reach/bank.refund", key, call).json()["approval_id"]
+    shop.gateway.approve(held, by="alice", arguments={"note": "not for the agent"})
+    assert shop.post("/api/v1/admit/bank.refund", key, call).status_code == 422
+    assert shop.post("/api/v1/reach/bank.refund", key, call).status_code == 200

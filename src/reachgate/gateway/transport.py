@@ -107,7 +107,7 @@ class CallRequest:
     project: Project | None = None
     """The project in force with a repository's rules added, to decide this call in its place."""
     by_agent: bool = False
-    """Whether the agent itself reads the answer, so that a ticket may hold no revealed value."""
+    """Whether the agent itself reads the answer, so that a ticket may hold no hidden value."""
     tokens: RunTokens | None = field(default=None, repr=False)
     """The tokens in its revealed arguments. The pipeline looks them up."""
     approval_id: str | None = None

@@ -215,7 +215,7 @@ def _decide(
     """The live policy's decision, and the shadow's."""
     call, policy, shadow = prepared.call, prepared.project.policy, prepared.shadow
     call.fault = conflict or call.fault or _lost_context(prepared, run)
-    call.fault = call.fault or tokens.refusal(tx, prepared, run)
+    call.fault = call.fault or _hidden_in_ticket(prepared) or tokens.refusal(tx, prepared, run)
     if prepared.request.claimed_agent is not None:
         return _refuse_impostor(prepared), None
     decision = decide(policy, call, facts, precheck.results if precheck else None)
@@ -237,6 +237,17 @@ def _lost_context(prepared: PreparedCall, run: StoredRun) -> Refused | None:
     if lost and (entry := entry_read(prepared.project.policy, prepared.call, lost)):
         message = f"The true {quote(entry)} of this run was not kept. The host must open a new run."
         return Refused(message, Reason.DENIED_BY_RULE)
+    return None
+
+
+def _hidden_in_ticket(prepared: PreparedCall) -> Refused | None:
+    """Refuse an agent a ticket that would show it a token's value, or a masked bound one."""
+    call, record = prepared.call, prepared.record
+    if not (record.external and prepared.request.by_agent and call.operation):
+        return None
+    bound = call.operation.spec.bind
+    if call.revealed or any(record.arguments.get(n) != call.arguments.get(n) for n in bound):
+        return Refused("A ticket would show a hidden value. Only a host may ask for it.")
     return None
 
 

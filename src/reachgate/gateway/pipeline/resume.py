@@ -81,7 +81,8 @@ def look_up(
         return _ended(approval)
 
     held = held_call(tx, approval)
-    if held.is_ticket != external and request.resumes is None:
+    shows_edit = external and request.by_agent and approval.edited
+    if held.is_ticket != external and (request.resumes is None or shows_edit):
         method = "admit_approved" if held.is_ticket else "call_approved"
         runner = "its caller" if held.is_ticket else "the gateway"
         raise Misuse(f"That call is run by {runner}. Resume it with `{method}`.")

@@ -59,8 +59,6 @@ def refusal(tx: Transaction, prepared: "PreparedCall", run: StoredRun) -> Refuse
     # Its standing run was idle, and has been replaced.
     if not request.resumes and request.tokens and request.tokens.run_id != run.trace_id:
         return Refused(f"{min(tokens)} is not a token of this run. Read the value again.")
-    if prepared.record.external and request.by_agent:
-        return Refused("A ticket would show what a token stands for. Only a host may ask for it.")
     if len(personal.revealed(tx, run.trace_id).keys() | tokens.keys()) > MAX_REVEALED_IN_RUN:
         return Refused(f"One run can use at most {MAX_REVEALED_IN_RUN:,} tokens. Tell the user.")
     return None
