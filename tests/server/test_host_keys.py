@@ -6,7 +6,11 @@ import re
 import pytest
 
 from reachgate import Gateway
+from reachgate.admin import keys
+from reachgate.admin.models import HostLimits, KeyKind
 from reachgate.base.errors import NotFound, NotPermitted
+from tests.agents.support import Script, Shop, project
+from tests.agents.test_delegation import HELD, LENT, TASK
 from tests.server.shop import PROJECT, unique
 from tests.server.test_access import held, routes
 
@@ -108,3 +112,16 @@ def test_the_command_makes_and_lists_limited_keys(serve, cli, tools, monkeypatch
     assert "Only a host" in cli("key", "create", "--ci", "--no-approve", *url).stderr
     monkeypatch.setenv("REACHGATE_KEY", made["key"])
     assert "permission denied" in cli("publish", "--as", "root", *url).stderr
+
+
+def test_a_limited_key_waits_for_a_call_of_an_agent_that_its_own_has_asked(serve):
+    server = serve(project(LENT), functions=Shop().functions)
+    server.gateway.add_model("script", Script(back=HELD))
+    limits = HostLimits(agents=("front",))
+    key = keys.create(server.actor, KeyKind.HOST, "host", 60, limits=limits).secret
+    with Gateway.connect(server.url, key) as gateway:
+        run = gateway.run("front")
+        held = run.call("agents.ask", TASK, wait=0.15)
+        assert held.status == "pending"
+        server.gateway.approve(held.approval_id, by="alice")
+        assert run.call_approved(held.approval_id).result == "done: refunded"

@@ -136,8 +136,8 @@ class HttpTransport:
 
     async def approval_state(self, caller: Caller, approval_id: str) -> ApprovalState:
         try:
-            answer = await self.client.send("GET", f"/approvals/{escaped(approval_id)}/state")
-            return parsed(ApprovalState, answer, "state")
+            path = f"/approvals/{escaped(approval_id)}/state"
+            return parsed(ApprovalState, await self._send_in_run(caller, "GET", path), "state")
         except _NOT_DECIDED:  # A caller that waits for an approver also waits out a restart.
             return ApprovalState.PENDING
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, StrictFloat, StrictInt
 
 from reachgate.admin import maintenance
-from reachgate.admin.callers import caller_for
+from reachgate.admin.callers import caller_in
 from reachgate.admin.governance import Governance
 from reachgate.admin.models import RunFilter
 from reachgate.admin.proposals import Proposal
@@ -24,6 +24,7 @@ from reachgate.server.http.fields import (
     Sentence,
     UserQuery,
     Word,
+    header_fields,
 )
 from reachgate.server.http.state import ActorDep, StateDep
 
@@ -109,14 +110,16 @@ def get_approval(approval_id: str, actor: ActorDep) -> Approval:
 
 
 @router.get("/approvals/{approval_id}/state", tags=["Approvals"])
-async def approval_state(approval_id: str, state: StateDep, actor: ActorDep) -> ApprovalStateBody:
+async def approval_state(
+    approval_id: str, request: Request, state: StateDep, actor: ActorDep
+) -> ApprovalStateBody:
     """The state of a request, for the agent whose call is held or for its host."""
-    if actor.is_host:
+    run_id = header_fields(request.scope).get("run")
+    if actor.is_host and not run_id:
         found = await run_in_threadpool(Governance(actor).approval, approval_id)
         return ApprovalStateBody(found.state)
-    return ApprovalStateBody(
-        await state.pipeline.approval_state(caller_for(actor.identity), approval_id)
-    )
+    caller = await caller_in(actor, run_id)
+    return ApprovalStateBody(await state.pipeline.approval_state(caller, approval_id))
 
 
 @router.post("/approvals/{approval_id}/approve", tags=["Approvals"])
