@@ -105,6 +105,8 @@ def test_a_user_answers_only_the_requests_that_ask_them(company):
     for_finance = call("carol", "bank.refund", amount=1)["approval_id"]
     carol = company.person("carol")
     assert links_in(carol.get("/approvals"), "/approvals/") == [f"/approvals/{own}"]
+    assert "effect: ask" not in carol.read(f"/approvals/{own}")
+    assert "effect: ask" in company.person("alice").read(f"/approvals/{for_finance}")
     ids = others, for_finance, own
     codes = [carol.post(f"/approvals/{id}/approve").status_code for id in ids]
     assert codes == [404, 404, 303]

@@ -189,12 +189,12 @@ def rules_of_call(actor: Actor, call: RecordedCall) -> list[Rule | Limit]:
 
 
 def rules_of_approval(actor: Actor, approval: Approval) -> list[Rule | Limit]:
-    """The rules that held a call. Its approvers see them, even if they own no part of the call."""
+    """The rules that held a call. Its approvers see them, unless they are only its user."""
     with actor.store.read() as tx:
         if runs.get(tx, approval.trace_id).archive:
             return []
         call = calls.get(tx, approval.request_id)
-    return rules_of_call(actor, call) if actor.sees_approval(approval) else []
+    return rules_of_call(actor, call) if actor.has_role and actor.sees_approval(approval) else []
 
 
 def rules_behind(
