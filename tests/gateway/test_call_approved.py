@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reachgate import Misuse, NotFound
+from reachgate.audit import retention
 from reachgate.store.tables import approvals
 from tests.support import stored_bytes, traced
 
@@ -126,15 +127,22 @@ def test_it_is_decided_afresh_and_a_refusal_keeps_the_approval(bank, effects):
     assert run.call_approved(id).status == "done"
 
 
-def test_true_arguments_are_deleted_when_their_request_ends(bank):
+def test_true_arguments_are_deleted_when_their_request_ends(bank, clock):
     gateway = bank(ASK)
     run = gateway.run("teller")
     used, waiting = approved(gateway, run), run.call("bank.sms").approval_id
     run.call_approved(used)
     rejected = gateway.reject(run.call("bank.balance").approval_id, by="alice").id
-    with gateway.pipeline.store.read() as tx:
-        kept = [bool(approvals.held_call(tx, id)) for id in (used, rejected, waiting)]
-    assert kept == [False, False, True]
+    store = gateway.pipeline.store
+
+    def kept():
+        retention.prune(store, gateway.pipeline.provider.project.policy)
+        with store.read() as tx:
+            return [bool(approvals.held_call(tx, id)) for id in (used, rejected, waiting)]
+
+    assert kept() == [False, False, True]
+    clock.advance(days=1)
+    assert kept() == [False, False, False]
 
 
 def test_a_ticket_is_given_once(bank, effects):

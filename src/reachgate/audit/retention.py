@@ -56,6 +56,7 @@ def prune(store: Store, policy: Policy) -> Pruned:
         pruning.forget_window_counts,
         pruning.forget_answers,
         pruning.forget_personal_values,
+        pruning.forget_held_calls,
     ):
         while pruned_count := store.write(job):
             pruned.spent += pruned_count

@@ -90,6 +90,14 @@ def forget_personal_values(tx: Transaction) -> int:
     return tx.run(delete_some(personal_values, id.not_in(open_runs.union(live)), AT_ONCE))
 
 
+def forget_held_calls(tx: Transaction) -> int:
+    """Delete the true arguments of the approval requests that have expired."""
+    is_over = approvals.c.held_call.is_not(None), approvals.c.expires_at <= tx.now_micros
+    some = select(approvals.c.id).where(*is_over).correlate(None).limit(AT_ONCE)
+    chosen = approvals.c.id.in_(some.with_for_update(skip_locked=True))
+    return tx.run(approvals.update().where(chosen).values(held_call=None))
+
+
 def closed_with_marks(tx: Transaction) -> list[str]:
     """The closed runs that still have marks or observations. An open child reads its parent's."""
     has_marks = exists().where(marks.c.run_id == runs.c.id)
