@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import series
 from reachgate.policy.declarations.base import Declared, Many, any_case, parsed_by
+from reachgate.policy.declarations.server import is_secure_url
 from reachgate.policy.declarations.tools import ToolSpec
 
 TokenType = Literal["access_token", "id_token"]
@@ -32,11 +33,9 @@ def check_private_url(text: str) -> None:
     """Check an address that gets tokens or a client's secret."""
     if REFERENCE.search(text):
         return  # It is checked again once it is filled in.
-    url = urlsplit(text)
-    is_local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
-    if not (is_local or (url.scheme == "https" and url.hostname)):
+    if not is_secure_url(text):
         raise ValueError("A login needs https:// addresses. Only localhost can use http://.")
-    if url.username is not None or "#" in text or not text.isprintable() or " " in text:
+    if urlsplit(text).username is not None or "#" in text or not text.isprintable() or " " in text:
         raise ValueError("This URL cannot hold credentials, a # or a space.")
 
 

@@ -12,7 +12,8 @@ from reachgate.policy.declarations.base import Declared, Duration, Flag, Many, a
 Text = Annotated[str, Field(min_length=1)]
 
 
-def _is_secure(text: str) -> bool:
+def is_secure_url(text: str) -> bool:
+    """Whether a URL uses https, or stays on this machine."""
     url = urlsplit(text)
     is_local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
     return is_local or bool(url.scheme == "https" and url.hostname)
@@ -20,12 +21,12 @@ def _is_secure(text: str) -> bool:
 
 def _check_jwks(text: str) -> None:
     """Check the address of a key set. Whoever controls it can sign in as anyone."""
-    if "://" in text and not _is_secure(text):
+    if "://" in text and not is_secure_url(text):
         raise ValueError(f"{quote(text)} is neither an https URL nor the path of a file.")
 
 
 def check_provider_url(text: str) -> None:
-    if not _is_secure(text):
+    if not is_secure_url(text):
         raise ValueError(f"{quote(text)} is not an https URL.")
 
 
