@@ -99,7 +99,7 @@ SIGNED_FIELDS = {
     "outcome": "status latency_ms reason retries approval_id labels refunded untrusted cached_from "
     "result_masked redacted_kinds result_bytes payload_digest",
     "repeat": "",
-    "run": "labels ancestors askers standing",
+    "run": "labels ancestors askers standing continues",
     "request": "",
     "labels": "labels",
     "close": "by",

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from reachgate import Misuse, Project, ProjectError
+from reachgate import Misuse, Project, ProjectError, User
 from reachgate.audit.usage import budgets
 from reachgate.control.backtest.replay import Backtest
 from reachgate.control.diff.compare import diff
@@ -258,18 +258,21 @@ def test_calls_and_the_backtest_agree_with_the_naive_evaluator(desk, load, seed)
 
 
 EIGHTS = [8, "8.0", "+8", "8e0", "8.", "80e-1", "8.e0", "8e000", " 08", "８", "7." + "9" * 20]
+C_ONES = ["c1", "C1 ", "Ｃ１", "Ç1", "C\u200b1", "\u200b C1"]
 
 
 def test_each_spelling_of_an_id_has_one_counter(desk):
     run = desk("{budget: 100/month, sum: args.amount, per: args.order_id}").run("desk")
     assert refund(run, 100, "8").status == "done"
     assert {refund(run, 100, each).reason for each in EIGHTS} == {"budget_exhausted"}
+    assert refund(run, 100, "C1").status == "done"
+    assert {refund(run, 100, each).reason for each in C_ONES} == {"budget_exhausted"}
     others = ["80", "8.5", "-8", "8-1", "8-2", str(2**53), str(2**53 + 1)]
     assert {refund(run, 100, each).status for each in others} == {"done"}
 
 
 @pytest.mark.parametrize("answer", ["reject", "edit"])
-@pytest.mark.parametrize(("id", "spellings"), [("C1", ["c1", "C1 ", "Ｃ１"]), ("8", EIGHTS)])
+@pytest.mark.parametrize(("id", "spellings"), [("C1", C_ONES), ("8", EIGHTS)])
 def test_no_spelling_gets_past_an_approvers_answer(desk, answer, id, spellings):
     gateway = desk("", UP_TO_200)
     run = gateway.run("desk")
@@ -280,6 +283,31 @@ def test_no_spelling_gets_past_an_approvers_answer(desk, answer, id, spellings):
         gateway.approve(held, by="alice", arguments={"amount": 100})
     assert {refund(run, 150, each).status for each in spellings} == {"pending"}
     assert refund(run, 150, f"{id}0").status == "done"
+
+
+def test_a_rejection_outlasts_a_change_of_the_users_groups(desk, load):
+    gateway = desk("", UP_TO_200)
+    gateway.reject(
+        refund(gateway.run("desk", user=User("ann", ("x",))), 300).approval_id, by="alice"
+    )
+    later = gateway.run("desk", user=User("ann", ("y",), "ann@corp.example"))
+    assert refund(later, 150).status == "pending"
+    assert refund(gateway.run("desk", user="ben"), 150).status == "done"
+    assert changes(gateway, load(shop("{rate: 9/hour}", UP_TO_200))) == []
+
+
+def test_a_standing_runs_limits_outlast_a_change_of_the_users_groups(desk, load, clock):
+    limit = "{budget: 300/run, sum: args.amount, per: args.order_id}"
+    gateway = desk(limit)
+
+    def statuses(*groups):
+        runs = (gateway.standing_run("desk", user=User("ann", (each,))) for each in groups)
+        return [refund(run, 100).status for run in runs]
+
+    assert statuses(*"xyxyz") == ["done"] * 3 + ["denied"] * 2
+    clock.advance(minutes=30)
+    assert statuses("x") == ["done"]
+    assert changes(gateway, load(shop(limit.replace("300", "200")))) == [("allow", "deny")]
 
 
 @pytest.mark.parametrize(("period", "later"), [("year", "done"), ("ever", "denied")])

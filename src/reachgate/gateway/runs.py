@@ -17,7 +17,7 @@ from reachgate.project.project import run_inputs
 from reachgate.store import chain
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction, new_id
-from reachgate.store.tables import runs, suspensions
+from reachgate.store.tables import counters, runs, suspensions
 from reachgate.store.tables.runs import RunInput, StoredRun
 
 STANDING_IDLE = timedelta(minutes=30)
@@ -117,10 +117,10 @@ def _standing(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> St
     """Get the standing run.
 
     Unless it is suspended, it is replaced once it is idle, or its user's groups or email have
-    changed. It then passes on its labels.
+    changed. It then passes on its labels, and its counters too if it was not idle.
     """
     key = _standing_key(tx, caller)
-    old = runs.find_standing(tx, key)
+    old, continued = runs.find_standing(tx, key), None
     if old is not None:
         idle = old.closed_by or tx.now - old.active_at >= STANDING_IDLE
         if not (idle or old.user != caller.user) or suspensions.concerning(tx, (), [old.id], None):
@@ -131,6 +131,9 @@ def _standing(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> St
                 runs.keep_unmasked(tx, old, RunInput([*caller.request, *later], caller.context))
             return old
         runs.retire(tx, old)
+        continued = None if idle else old.id
     run = _new(tx, new_id("run"), caller, mask, policy)
     run.standing, run.labels = key, old.labels if old else frozenset()
-    return runs.add(tx, run)
+    if continued:
+        counters.copy_run(tx, continued, run.id)
+    return runs.add(tx, run, continues=continued)

@@ -85,6 +85,10 @@ class CounterKey(str):
     def in_shadow(self, publication: str) -> Self:
         return self.of(self.agent_id, self.measure, self.period, self.per, self.entry, publication)
 
+    def in_run(self, trace_id: str) -> Self:
+        period = self.run_period(trace_id)
+        return self.of(self.agent_id, self.measure, period, self.per, self.entry, self.shadow)
+
     def with_entry(self, entry: str) -> Self:
         return self.of(self.agent_id, self.measure, self.period, self.per, entry, self.shadow)
 

@@ -42,6 +42,11 @@ class InMemoryCounters:
             if hit in self._windows.get(counter.key, ()):
                 self._windows[counter.key].remove(hit)
 
+    def copy_run(self, old_id: str, new_id: str) -> None:
+        """Start a new root run's counters at those of an old one."""
+        for key in [key for key in self._sums if key.period == key.run_period(old_id)]:
+            self._sums[key.in_run(new_id)] = dict(self._sums[key])
+
     def sweep(self, now: datetime, run_is_over: Callable[[str], bool]) -> None:
         """Delete empty windows, and the counters whose period or run has ended."""
         for key in [key for key, hits in self._windows.items() if not hits or hits[-1][0] <= now]:

@@ -68,7 +68,8 @@ class StoredHistory(History):
 
     @cached_property
     def _subject(self) -> str:
-        return self._identify("subject", [], self._keys.subject)
+        """It leaves out the user's groups and email, so that a rejection outlasts a change."""
+        return self._identify("subject", [], self._keys.subject, by_id=True)
 
     @cached_property
     def _related(self) -> list[Row]:
@@ -176,7 +177,9 @@ class StoredHistory(History):
         facts = run_facts(run, self._tx.now, self)
         return filter_scope(self._policy, self._call, facts, self.all_grants, [run.id, run.marks])
 
-    def _identify(self, purpose: str, extra: list[Any], arguments: str = "") -> str:
+    def _identify(
+        self, purpose: str, extra: list[Any], arguments: str = "", *, by_id: bool = False
+    ) -> str:
         call = self._call
         who = map(canonical, (call.agent_id, call.askers, call.name))
         # The same text as `canonical` gives for the list, but the arguments' part is made earlier.
@@ -187,5 +190,5 @@ class StoredHistory(History):
             canonical(extra),
         ]
         if user := self._run.user:
-            parts.append(canonical(user.fields()))
+            parts.append(canonical(user.id if by_id else user.fields()))
         return self._tx.digest(purpose, f"[{','.join(parts)}]")

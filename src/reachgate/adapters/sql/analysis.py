@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.catalog import TriggerEvent, without_accents
+from reachgate.adapters.sql.catalog import TriggerEvent
 from reachgate.adapters.sql.changes import assigned_columns, events_of
 from reachgate.adapters.sql.config import ParseSettings
 from reachgate.adapters.sql.functions import ROW_FUNCTIONS, SAFE_FUNCTIONS
@@ -27,6 +27,7 @@ from reachgate.policy.resources import (
     TABLE,
     Resource,
 )
+from reachgate.policy.rules.ids import without_accents
 from reachgate.policy.rules.patterns import fold
 
 READ, WRITE, EXECUTE = Action.READ, Action.WRITE, Action.EXECUTE

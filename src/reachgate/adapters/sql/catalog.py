@@ -4,7 +4,6 @@ Each kind of session reads it into these values. Tables have the names that rule
 """
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 from reachgate.adapters.sql.config import ParseSettings
 from reachgate.base.enums import Action
+from reachgate.policy.rules.ids import without_accents
 
 _WORD = re.compile(r"[\w$]+|\S")
 _TRIGGER_EVENTS = re.compile(r"\b(?:INSERT|UPDATE|DELETE|TRUNCATE)\b.*?\b(?:ON|TO)\b", re.I | re.S)
@@ -183,13 +183,6 @@ class Catalog:
 def name_key(name: str) -> str:
     """A name without letter case and accents, which some databases ignore."""
     return name.lower() if name.isascii() else without_accents(name)
-
-
-def without_accents(name: str) -> str:
-    """The name in lower case, with its accents removed as MySQL removes them."""
-    letters = unicodedata.normalize("NFD", name.replace("ß", "s").upper())
-    bare = "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
-    return unicodedata.normalize("NFC", bare).lower()
 
 
 def words(code: str) -> list[str]:

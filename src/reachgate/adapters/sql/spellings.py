@@ -7,14 +7,13 @@ known before the decision, so each conversion that some type would make is tried
 import itertools
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from uuid import UUID
 
-from reachgate.adapters.sql.catalog import without_accents
 from reachgate.base.errors import Refused
 from reachgate.base.values import as_text
+from reachgate.policy.rules.ids import collated
 
 MAX_COMBINATIONS = 1000
 
@@ -27,7 +26,7 @@ Conversion = Callable[[str], str | None]
 def other_spellings(arguments: Mapping[str, Any], *, mysql: bool) -> Iterator[dict[str, Any]]:
     """The arguments in each combination of their values' spellings. Raises Refused."""
     conversions: list[Conversion] = [str.strip, _number, _uuid, _date]
-    conversions += [_leading_number, _collated] if mysql else []
+    conversions += [_leading_number, collated] if mysql else []
     choices = {}
     for name, value in arguments.items():
         converted = [value, *(_convert(value, conversion) for conversion in conversions)]
@@ -74,9 +73,3 @@ def _uuid(text: str) -> str | None:
 def _date(text: str) -> str | None:
     date = _DATE.match(text)
     return date and f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}"
-
-
-def _collated(text: str) -> str:
-    """MySQL's usual collations ignore accents, and some ignore invisible characters."""
-    visible = "".join(c for c in text if unicodedata.category(c) not in ("Cc", "Cf")).strip()
-    return visible if visible.isascii() else without_accents(visible)

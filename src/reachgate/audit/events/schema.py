@@ -48,7 +48,9 @@ SCHEMAS = {
         "cached_from result_masked redacted_kinds result_bytes",
     ),
     "repeat": EventSchema("call.repeated"),
-    "run": EventSchema("run.opened", "user request context labels ancestors askers standing"),
+    "run": EventSchema(
+        "run.opened", "user request context labels ancestors askers standing continues"
+    ),
     "request": EventSchema("run.user_message", "text"),
     "labels": EventSchema("run.labeled", "labels"),
     "model": EventSchema("run.model_turn", "tokens"),

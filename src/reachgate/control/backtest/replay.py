@@ -103,6 +103,8 @@ class Backtest:
         self._labels_read = RunInputs.of(self._policy.rules).labels
         self._traces: dict[str, RebuiltTrace] = {}
         self._standing: dict[str, LabelDrift] = {}
+        self._latest_standing: dict[str, tuple[str, RebuiltTrace]] = {}
+        """The id and the trace of each latest standing run. The next one may take its counters."""
         self._erased_grants: set[str] = set()
         if times := [record.last_at for record in archive.recorded(tx)]:
             self._shared.archived_until = max(times)
@@ -178,6 +180,7 @@ class Backtest:
         if record.standing:
             opening = trace.true_request[: len(record.request)]
             standing = canonical([record.agent_id, opening, true_context, record.user.get("id")])
+            self._follow_standing(standing, trace, record)
         if record.ancestors:
             parent = trace.runs[record.ancestors[-1]]
             trace.inherit_labels(parent)
@@ -210,6 +213,14 @@ class Backtest:
             lost_entries=stored.lost_entries,
             is_erased=bool(stored.erased),
         )
+
+    def _follow_standing(self, standing: str, trace: RebuiltTrace, record: RunRecord) -> None:
+        if record.continues:
+            id, earlier = self._latest_standing.get(standing, (None, trace))
+            trace.has_lost_charges = id != record.continues or earlier.has_lost_charges
+            for counters in (self._shared.least, self._shared.most):
+                counters.copy_run(record.continues, record.run_id)
+        self._latest_standing[standing] = record.run_id, trace
 
     def _is_selected(self, record: CallRecord) -> bool:
         return self._agent_id in (None, record.agent_id) and record.at >= (self._since or record.at)
@@ -379,8 +390,9 @@ class Backtest:
             given[id] = dataclasses.replace(grant, uses_left=record.uses, revoked_by=None)
 
     def _sweep(self, now: datetime) -> None:
+        kept = {*self._traces, *(id for id, _ in self._latest_standing.values())}
         for counters in (self._shared.least, self._shared.most):
-            counters.sweep(now, lambda trace_id: trace_id not in self._traces)
+            counters.sweep(now, lambda trace_id: trace_id not in kept)
         self._sweep_at = max(_SWEEP_FROM, 2 * self._shared.most.size)
 
 

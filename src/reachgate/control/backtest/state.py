@@ -156,7 +156,7 @@ class RebuiltCall:
     @property
     def retry_scope(self) -> str:
         """What a call and its retries have in common, besides their arguments."""
-        user = self.run.user and self.run.user.fields()
+        user = self.run.user and self.run.user.id
         return canonical([self.agents, self.record.operation, self.run.true_context, user])
 
     @property

@@ -12,7 +12,7 @@ from reachgate.policy import provenance
 from reachgate.policy.declarations.rules import ConditionSpec
 from reachgate.policy.facts import Facts
 from reachgate.policy.rules import addresses
-from reachgate.policy.rules.ids import canonical_value, possible_ids
+from reachgate.policy.rules.ids import canonical_id, possible_ids
 from reachgate.policy.rules.patterns import Matcher, fold, glob, has_dotdot, is_pattern, regex
 
 Truth = bool | None
@@ -49,9 +49,8 @@ def as_id(value: Any) -> str | None:
     """The one spelling of a value that is a whole number or a UUID, or else None."""
     if kind(value) not in ("string", "number"):
         return None
-    spelling = canonical_value(value)
-    is_id = _INTEGER.fullmatch(spelling) or _UUID.fullmatch(fold(as_text(value)))
-    return spelling if is_id else None
+    spelling = canonical_id(text := fold(as_text(value)))
+    return spelling if _INTEGER.fullmatch(spelling) or _UUID.fullmatch(text) else None
 
 
 def without(value: Any, paths: Iterable[str]) -> Any:

@@ -1,12 +1,14 @@
 """The ids that a name can stand for. Databases and APIs read `02`, `2.0` and `2-slug` as 2."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 from reachgate.base.values import as_text
 from reachgate.policy.rules.patterns import fold
 
 _SEGMENT = re.compile(r"[^/#]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
 _HAS_DIGIT = re.compile(r"\d").search
 _NUMBER = re.compile(r"[+-]?\d(?:_?\d){0,300}(?:\.0{0,300})?|[+-]?\d{0,99}\.?\d{1,99}e[+-]?\d{1,2}")
 _FLOAT = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?")
@@ -21,8 +23,21 @@ def canonical_id(name: str) -> str:
 
 
 def canonical_value(value: str | float) -> str:
-    """The text that all spellings of a value share: `C1` and `c1 `, or `8`, `+8` and `8.0`."""
-    return canonical_id(fold(as_text(value)))
+    """The text that all spellings of a value share: `C1` and `ç1 `, or `8`, `+8` and `8.0`."""
+    return canonical_id(collated(fold(as_text(value))))
+
+
+def collated(text: str) -> str:
+    """Text without the accents and invisible characters that MySQL's collations can ignore."""
+    if not text.isprintable():
+        text = "".join(c for c in text if unicodedata.category(c) not in ("Cc", "Cf"))
+    return (text if text.isascii() else without_accents(text)).strip()
+
+
+def without_accents(name: str) -> str:
+    """The name in lower case, with its accents removed as MySQL removes them."""
+    letters = unicodedata.normalize("NFD", name.replace("ß", "s").upper())
+    return unicodedata.normalize("NFC", _ACCENT.sub("", letters)).lower()
 
 
 def possible_ids(name: str) -> set[str]:

@@ -184,6 +184,8 @@ class RunRecord(Record):
     ancestors: _Texts = ()
     askers: _Texts = ()
     standing: bool = False
+    continues: str | None = None
+    """The standing run whose counters it took over, when its user's groups or email changed."""
     request: Erasable[_Texts] = ()
     context: Erasable[_Object] = field(default_factory=dict)
     user: Erasable[_Object] = field(default_factory=dict)

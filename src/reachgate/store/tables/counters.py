@@ -153,6 +153,14 @@ def keys_like(tx: Transaction, prefix: str) -> Iterator[str]:
         yield from (key for (key,) in tx.rows(query.distinct()) if key.startswith(prefix))
 
 
+def copy_run(tx: Transaction, old_id: str, new_id: str) -> None:
+    """Start a new root run's counters at those of an old one."""
+    period = CounterKey.run_period(old_id)
+    for row in tx.rows(select(counters).where(counters.c.key.contains(period, autoescape=True))):
+        if (key := CounterKey.parse(row.key)).period == period:
+            _add(tx, key.in_run(new_id), row.operation, Decimal(row.used))
+
+
 def charge(tx: Transaction, charges: Iterable[Charge], request_id: str) -> None:
     for charged, operation, amount in charges:
         counter = _as_stored(tx, charged)

@@ -230,7 +230,7 @@ def standing_runs(tx: Transaction, agent_id: str) -> list[StoredRun]:
     return [_load(tx, row) for row in tx.rows(query)]
 
 
-def add(tx: Transaction, run: StoredRun) -> StoredRun:
+def add(tx: Transaction, run: StoredRun, *, continues: str | None = None) -> StoredRun:
     opening = RunRecord(
         **run.keys,
         request=() if run.ancestors else run.request,
@@ -240,6 +240,7 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
         ancestors=run.ancestors,
         askers=run.askers,
         standing=run.standing is not None,
+        continues=continues,
     )
     tx.insert(
         runs,
