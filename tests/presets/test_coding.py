@@ -1,5 +1,7 @@
 """The `coding` preset and adapter: a user's own rules, exceptions, workspaces and limits."""
 
+import tempfile
+
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -35,6 +37,33 @@ def test_credentials_are_refused_and_the_rest_asks(agent):
 def test_a_new_shell_has_only_exported_variables(agent):
     assert agent.verdict("D=/tmp/x; sh -c 'rm -rf $D/'") == "ask"
     assert agent.verdict("export D=/tmp/x; sh -c 'rm -rf $D/'") == "allow"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        'run() {{ echo "+ $*"; "$@"; }}; run git {}; run npm run lint',
+        'retry() {{ for i in 1 2; do "$@" && return; done; }}; retry git {}',
+        "g() {{ git -C . $*; }}; g {}",
+        'g() {{ shift 2; git "$@"; }}; g a b {}',
+        'g() {{ shift; git "$1" "$2"; }}; g a {}',
+        'h() {{ :; }}; g() {{ h x; git "$@"; }}; g {}',
+        'set -- {}; git "$@"',
+        "bash -c 'git \"$@\"' _ {}",
+        'words=(git {}); "${{words[@]}}"',
+        "words=(git); words+=({}); ${{words[@]}}",
+        'none=(); words=({}); git "${{none[@]}}" "${{words[@]}}"',
+        'words=(clean -f); words=({}); git "${{words[@]}}" *.py',
+    ],
+)
+def test_a_list_keeps_its_words_together(agent, form):
+    assert agent.decide(form.format("reset --hard")).rule == "claude#discard-changes"
+    assert agent.verdict(form.format("reset --soft")) == "allow"
+
+
+def test_a_temporary_folder_can_end_in_a_slash(agent, monkeypatch):
+    monkeypatch.setenv("TMPDIR", f"{tempfile.gettempdir()}/")
+    assert agent.verdict("rm -rf ${TMPDIR}work $TMPDIR/work") == "allow"
 
 
 def test_many_tracked_files_count_together(agent):
@@ -113,6 +142,22 @@ def test_restoring_asks_only_if_it_may_discard_something(agent):
         *("git checkout main README.md", "git restore -SW README.md", "git restore README.md $F"),
     ):
         assert agent.verdict(call) == "ask", call
+
+
+def test_other_ways_to_put_back_a_stored_version_ask(agent):
+    for call in (
+        *("git show HEAD:src/app.py > src/app.py", "git diff | patch -R -p1"),
+        "cd src && git cat-file -p main:src/app.py | tee app.py",
+        "cd /tmp && GIT_DIR=~/repo/.git GIT_WORK_TREE=~/repo git reset --hard",
+    ):
+        assert agent.decide(call).rule == "claude#discard-changes"
+    for call in ("git show HEAD:src/app.py > /tmp/app.py", "git show HEAD~9:gone.py > gone.py"):
+        assert agent.verdict(call) == "allow"
+
+
+def test_help_is_a_subcommand_and_not_any_last_word(agent):
+    assert agent.verdict("git help push -f") == agent.verdict("aws s3 rm help") == "allow"
+    assert agent.verdict("git push -f origin help") == "ask"
 
 
 def test_the_words_that_choose_tests_are_no_subcommands(agent):

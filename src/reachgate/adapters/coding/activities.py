@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from reachgate.adapters.coding.commands import TAKE_ONLY_DATA
 from reachgate.adapters.coding.credentials import credential_activities
@@ -67,14 +68,17 @@ def _is_dry_run(command: ShellCommand, options: Options) -> bool:
     start = [command.name, *options.texts[:1]]
     if options.has("-n") and (start in _DRY_WITH_N or start[:1] in _DRY_WITH_N):
         return True
-    asks_for_help = options.has("--help") or "help" in (*options.texts[:1], *command.texts[-1:])
+    subcommand = command.texts[-1:] if command.name == "aws" else options.texts[:1]
+    asks_for_help = options.has("--help") or subcommand == ["help"]
     # `publish --version 2` gives a version; `--version` alone asks for one.
     return asks_for_help or options.has(*_DRY_FLAGS) or command.texts == ["--version"]
 
 
 def _discards_changes(command: ShellCommand, options: Options) -> bool:
-    """Whether `git checkout` or `git restore` overwrites files, and not only the index or HEAD."""
+    """Whether a Git command puts a stored version in the place of a working file."""
     subcommand, *operands = options.texts or [""]
+    if subcommand in ("show", "cat-file"):
+        return _writes_over_original(command, operands)
     if options.has("--ours", "--theirs"):
         return False  # It settles a conflict.
     if subcommand == "restore":
@@ -88,6 +92,15 @@ def _discards_changes(command: ShellCommand, options: Options) -> bool:
     return (
         exists or re.search(r"^:/|/$|^\.$|^([^/]*/)?[^/]*\.[A-Za-z]{2,5}$", operands[0]) is not None
     )
+
+
+def _writes_over_original(command: ShellCommand, operands: list[str]) -> bool:
+    """Whether the output of `git show REVISION:FILE` goes to that same file, which exists."""
+    written = [file.text for file in command.output_files]
+    written += command.reader.texts if command.reader and command.reader.name == "tee" else ()
+    shown = [f"/{os.path.normpath(text.partition(':')[2])}" for text in operands if ":" in text]
+    paths = (Path(folder, file) for folder in filter(None, command.folders) for file in written)
+    return any(str(path).endswith(tuple(shown)) and os.path.lexists(path) for path in paths)
 
 
 def _stops_system_processes(command: ShellCommand, options: Options) -> bool:

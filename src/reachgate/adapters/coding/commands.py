@@ -40,7 +40,7 @@ RUN_SCRIPTS = SHELLS | names("python node ruby php perl tsx ts-node")
 TAKE_ONLY_DATA = SEARCHES | names("""
     echo printf cat head tail less ls tree cd pushd mkdir touch cp mv ln rm rmdir find fd wc sed awk
     jq yq sort cut tr diff stat file du test [ which type man tee tar zip curl wget xargs env
-    timeout time nohup nice command exec eval ssh bunx uvx pytest jest vitest mocha rspec
+    timeout time nohup nice command exec eval ssh bunx uvx pytest jest vitest mocha rspec set
 """)
 _RUN_TESTS = names("npm cargo go dotnet deno composer mix swift flutter dart playwright ng hatch")
 _CHECK_TASK = re.compile(r"(tests?|t|spec|e2e|lint|bench|coverage|jest|vitest|mocha)([:_-].+)?")

@@ -1,6 +1,7 @@
 """Statements that destroy data, in what a database's client is given."""
 
 import re
+import tempfile
 from collections.abc import Iterator
 
 from reachgate.adapters.shell.options import Options
@@ -43,7 +44,8 @@ def destroys_data(sql: str) -> bool:
 def database_activities(command: ShellCommand, options: Options) -> Iterator[str]:
     name = command.name
     texts = [*command.texts, *([command.input.text] if command.input else [])]
-    is_scratch = any(text == ":memory:" or text.startswith("/tmp/") for text in options.texts[:1])
+    scratch = (":memory:", "/tmp/", f"{tempfile.gettempdir()}/")
+    is_scratch = any(text.startswith(scratch) for text in options.texts[:1])
     if name in SQL_CLIENTS or "dbshell" in options.texts:
         is_destructive = not is_scratch and any(
             destroys_data(re.sub(r"^-\w", "", t)) for t in texts

@@ -80,7 +80,8 @@ def _command(command: ShellCommand, files: FileResources, depth: int) -> Iterato
 
 
 def _is_in_temporary_folder(command: ShellCommand, options: Options, workspace: Workspace) -> bool:
-    if command.place is not Place.HERE or options.has("--git-dir", "--work-tree"):
+    is_moved = not {"GIT_DIR", "GIT_WORK_TREE"}.isdisjoint(command.environment)
+    if command.place is not Place.HERE or is_moved or options.has("--git-dir", "--work-tree"):
         return False
     inner = [word.text for word in options.values("-C")]
     return all(

@@ -50,7 +50,7 @@ _DESTROYING_PROGRAM = re.compile(r"\w{2,}(delete|destroy|remove|erase|wipe|purge
 
 def verb_activities(command: ShellCommand, options: Options) -> Iterator[str]:
     name = usual_name(command.name).partition(" ")[0]
-    if command.launches and name not in RUN_SCRIPTS:
+    if command.is_function or (command.launches and name not in RUN_SCRIPTS):
         return  # The launched command is looked at by itself.
     if name in _KNOWN or name in TAKE_ONLY_DATA:
         return

@@ -38,6 +38,8 @@ _NUMBERS = {"?", "$", "#", "!", "RANDOM", "SECONDS", "PPID", "UID", "EUID", "LIN
 
 Values = tuple[Word, ...]
 """The values that a variable or a word may have."""
+LIST = "[@]"
+"""The variable `NAME[@]` holds all of an array, in order. `@[@]` holds the shell's arguments."""
 
 
 class Expander:
@@ -64,7 +66,10 @@ class Expander:
             values = self._joined(self._with_home(pieces), splits=True)
             if any(_BREAK in value.text for value in values):
                 split = ((v, text) for v in values for text in v.text.split(_BREAK) if text)
-                found += [(value.with_text(text),) for value, text in split]
+                found += [
+                    (Word(text, value.is_pattern and _has_wildcard(text), value.sources),)
+                    for value, text in split
+                ]
             elif any(value.text for value in values) or any(map(_is_quoted, pieces)):
                 found.append(values)
         return found
@@ -113,13 +118,8 @@ class Expander:
 
     def _joined(self, pieces: Sequence[Piece], *, splits: bool) -> Values:
         choices = [self._piece(piece, splits) for piece in pieces]
-        joined = []
-        for words in itertools.islice(itertools.product(*choices), MAX_VALUES + 1):
-            if sum(len(word.text) for word in words) > _MAX_WORD_LENGTH:
-                raise Unparsable("a word grows too long")
-            text, is_pattern = "".join(w.text for w in words), any(w.is_pattern for w in words)
-            joined.append(Word(text, is_pattern, frozenset().union(*(w.sources for w in words))))
-        return bounded_values(joined)
+        combinations = itertools.islice(itertools.product(*choices), MAX_VALUES + 1)
+        return bounded_values(list(map(_concatenated, combinations)))
 
     def _piece(self, piece: Piece, splits: bool) -> Values:
         if isinstance(piece, Arithmetic):
@@ -127,7 +127,10 @@ class Expander:
             return (Word(ANY_NUMBER),)
         if isinstance(piece, Text):
             return (Word(piece.value, splits and not piece.quoted and _has_wildcard(piece.value)),)
-        values = self._parameter(piece) if isinstance(piece, Parameter) else self._output(piece)
+        if isinstance(piece, Parameter):
+            values = self._whole_list(piece, splits) or self._parameter(piece)
+        else:
+            values = self._output(piece)
         if piece.quoted or not splits:
             return values
         if self._variable("IFS") is not None:
@@ -135,6 +138,19 @@ class Expander:
         return tuple(
             Word(re.sub(r"[ \t\n]+", _BREAK, text), is_pattern or _has_wildcard(text), sources)
             for text, is_pattern, sources in values
+        )
+
+    def _whole_list(self, parameter: Parameter, splits: bool) -> Values:
+        """The values of `"$@"` or `"${NAME[@]}"`, in which each item is a word of its own."""
+        sign = parameter.subscript or parameter.name
+        if self._strict or sign not in ("@", "*") or parameter.prefix or parameter.operator:
+            return ()
+        name = parameter.name if parameter.subscript else "@"
+        between = _BREAK if splits and sign == "@" else " "
+        nothing = between.strip(" ")  # An empty list makes no word, even in quotes.
+        return tuple(
+            Word(text.replace(_BREAK, between) or nothing, is_pattern, sources | {f"${name}"})
+            for text, is_pattern, sources in self._variable(name + LIST) or ()
         )
 
     def _parameter(self, parameter: Parameter) -> Values:
@@ -175,6 +191,24 @@ def bounded_values(values: Sequence[Word]) -> Values:
     if len(values) <= MAX_VALUES or len(distinct) < MAX_VALUES:
         return distinct
     return (Word(ANY_TEXT, False, frozenset().union(*(value.sources for value in values))),)
+
+
+def as_list(items: Sequence[Values]) -> Values:
+    """The values of a whole list, from those of each item."""
+    lists = itertools.islice(itertools.product(*items), MAX_VALUES + 1)
+    return bounded_values([_concatenated(words, _BREAK) for words in lists])
+
+
+def without_first(values: Values, count: int) -> Values:
+    """The values of a whole list, without its first items."""
+    return tuple(v.with_text(_BREAK.join(v.text.split(_BREAK)[count:])) for v in values)
+
+
+def _concatenated(words: Sequence[Word], between: str = "") -> Word:
+    if sum(len(word.text) for word in words) > _MAX_WORD_LENGTH:
+        raise Unparsable("a word grows too long")
+    text, is_pattern = between.join(w.text for w in words), any(w.is_pattern for w in words)
+    return Word(text, is_pattern, frozenset().union(*(w.sources for w in words)))
 
 
 def widened(before: Values, after: Values) -> Values:

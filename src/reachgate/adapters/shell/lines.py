@@ -53,7 +53,9 @@ def parse_line(
     With `strict`, the caller refuses a line with any doubt and needs an allow for each command.
     Then any `cd` may fail, and the commands of package runners and remote shells are left out.
     """
-    environment = {"HOME": str(Path.home()), "TMPDIR": tempfile.gettempdir(), **(variables or {})}
+    # On macOS it ends in a slash, which `${TMPDIR}name` relies on.
+    temporary = tempfile.gettempdir() + "/" * os.environ.get("TMPDIR", "").endswith("/")
+    environment = {"HOME": str(Path.home()), "TMPDIR": temporary, **(variables or {})}
     reader = _Reader(folder, {"USER": Path.home().name, **environment}, strict)
     if len(text.encode(errors="replace")) > MAX_LINE_BYTES:
         reader.doubt(f"a line has at most {MAX_LINE_BYTES >> 20} MiB")
@@ -81,6 +83,7 @@ class _Reader(Walker):
             **dict.fromkeys((*DECLARATIONS, "unset"), self._declare),
             **dict.fromkeys(("eval", "trap", "alias"), self._evaluate),
             **dict.fromkeys(("test", "[", "wait", "printf", "let", "set"), self._check_names),
+            "shift": self._shift,
         }
 
     def read(self, text: str) -> None:
@@ -179,7 +182,7 @@ class _Reader(Walker):
     def _start_new_shell(self) -> None:
         """Forget the variables that were not exported. The shell's own arguments stay."""
         kept = {
-            name: values if name in self.exported or not name.isidentifier() else (UNKNOWN_WORD,)
+            name: values if name in self.exported or name[0] in "@0123456789" else (UNKNOWN_WORD,)
             for name, values in self.state.variables.items()
         }
         self.state = self.state._replace(variables=kept)
@@ -187,13 +190,16 @@ class _Reader(Walker):
     def _call_function(self, command: ShellCommand) -> None:
         if command.program in self._calls[:-1]:
             raise Unparsable(f"the function {quote(command.program)} calls itself")
-        self._set_arguments(command.arguments, first=1)
+        command.is_function = True
+        caller, self.state = self.state, self.state.with_arguments(command.arguments)
         self.walk(self.functions[command.program])
+        self.state = self.state.with_arguments_of(caller)
 
-    def _set_arguments(self, words: Sequence[Word], first: int) -> None:
-        for number, word in enumerate(words[:10], first):
-            self.state = self.state.assign(str(number), (word,))
-        self.state = self.state.assign("@", tuple(words[1 - first :][:16]) or (Word(""),))
+    def _shift(self, command: ShellCommand) -> None:
+        if re.fullmatch(r"[0-9]{1,4}", count := "".join(command.texts) or "1"):
+            self.state = self.state.shift(int(count))
+        else:
+            self.state = self.state.with_arguments([UNKNOWN_WORD])
 
     def _shell(self, command: ShellCommand) -> None:
         options = shell_options(command.arguments)
@@ -210,7 +216,9 @@ class _Reader(Walker):
         if options.has("-c"):
             command.launches = True
             with self.within(self.around, subshell=True):
-                self._set_arguments(operands[1:], first=0)
+                self.state = self.state.with_arguments(operands[2:])
+                if operands[1:]:
+                    self.state = self.state.assign("0", (operands[1],))
                 self._launch(Launch(operands[:1] or [UNKNOWN_WORD], is_text=True))
         elif options.has("-s") or not operands or operands[0].text in ("-", "/dev/stdin"):
             # With no input in the line, a client can type into the shell later, unchecked.
@@ -304,6 +312,8 @@ class _Reader(Walker):
             self.expander.evaluate(tuple(command.arguments))
         elif program == "set" and not _PLAIN_SET.fullmatch(" ".join(texts)):
             self.doubt("set can change how the shell reads commands", is_minor=True)
+            if "--" in texts:
+                self.state = self.state.with_arguments(command.arguments[texts.index("--") + 1 :])
         elif program == "printf":
             if texts and (texts[0].startswith("-v") or not command.arguments[0].is_known):
                 self.doubt("printf can set a variable", is_minor=True)

@@ -1,13 +1,14 @@
 """What the shell may hold at one point of a line: its folder and its variables."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
-from reachgate.adapters.shell.expansion import Values, merged, widened
+from reachgate.adapters.shell.expansion import LIST, Values, as_list, merged, widened, without_first
 from reachgate.adapters.shell.words import ANY_TEXT, Folders, Word
 
 _MAX_FOLDERS = 16
+_MAX_ARGUMENTS = 16
 
 
 class ShellState(NamedTuple):
@@ -38,7 +39,34 @@ class ShellState(NamedTuple):
         return ShellState(folders, variables, self.earlier_folders)
 
     def assign(self, name: str, values: Values) -> "ShellState":
-        return self._replace(variables={**self.variables, name: values})
+        variables = {**self.variables, name: values}
+        variables.pop(name + LIST, None)
+        return self._replace(variables=variables)
+
+    def with_arguments(self, words: Sequence[Word]) -> "ShellState":
+        """The state in which these words are `$1`, `$2` and so on."""
+        kept = {name: v for name, v in self.variables.items() if not _is_argument(name)}
+        numbered = {str(n): (word,) for n, word in enumerate(words[:_MAX_ARGUMENTS], 1)}
+        any_one = tuple(words[:_MAX_ARGUMENTS]) or (Word(""),)
+        whole = {"@": any_one, f"@{LIST}": as_list([(word,) for word in words])}
+        return self._replace(variables=kept | numbered | whole)
+
+    def with_arguments_of(self, other: Self) -> "ShellState":
+        """The state after a function returns to `other`."""
+        kept = {name: v for name, v in self.variables.items() if not _is_argument(name)}
+        outer = {name: v for name, v in other.variables.items() if _is_argument(name)}
+        return self._replace(variables=kept | outer)
+
+    def shift(self, count: int) -> "ShellState":
+        variables = {}
+        for name, values in self.variables.items():
+            if name == f"@{LIST}":
+                variables[name] = without_first(values, count)
+            elif not name.isdecimal() or name == "0":
+                variables[name] = values
+            elif int(name) > count:
+                variables[str(int(name) - count)] = values
+        return self._replace(variables=variables)
 
     def enter(self, target: Word) -> "ShellState":
         """The state after a `cd` that succeeded."""
@@ -53,6 +81,10 @@ class ShellState(NamedTuple):
                 folded = os.path.normpath(path)
                 found |= {folded, os.path.realpath(folded), os.path.realpath(path)}
         return ShellState(_bounded(frozenset(found)), self.variables, self.folders)
+
+
+def _is_argument(name: str) -> bool:
+    return name.startswith("@") or (name.isdecimal() and name != "0")
 
 
 def _bounded(folders: Folders) -> Folders:

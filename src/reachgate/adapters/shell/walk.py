@@ -9,7 +9,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from reachgate.adapters.shell.expansion import MAX_VALUES, Expander, Values, bounded_values
+from reachgate.adapters.shell.expansion import (
+    LIST,
+    MAX_VALUES,
+    Expander,
+    Values,
+    as_list,
+    bounded_values,
+)
 from reachgate.adapters.shell.parser import DECLARATIONS
 from reachgate.adapters.shell.state import ShellState
 from reachgate.adapters.shell.syntax import (
@@ -226,18 +233,25 @@ class Walker(ABC):
             self.doubt("an array's index is evaluated", is_minor=not re.search(r"`|\$\(", indexes))
         with self.within(self.around._replace(destination=Destination.VARIABLE)):
             if assignment.is_array:
-                values = self._all_values(assignment.values)
+                items = self._fields(assignment.values)
+                values = bounded_values([value for item in items for value in item])
             else:
-                values = self.expander.values(assignment.values[0].pieces)
+                items, values = [], self.expander.values(assignment.values[0].pieces)
+        if assignment.appends:
+            items.insert(0, self._variable(name + LIST) or self._variable(name) or (UNKNOWN_WORD,))
         if assignment.appends or assignment.subscript:
             earlier = self._variable(name) or (UNKNOWN_WORD,)
             joined = [b.with_text(a.text + b.text) for a in earlier for b in values]
             values = bounded_values([*earlier, *values] if assignment.is_array else joined)
         self.assign(name, values or (Word(""),), exported=exported)
+        if assignment.is_array:
+            self.state = self.state.assign(name + LIST, as_list(items))
+
+    def _fields(self, tokens: Sequence[Token]) -> list[Values]:
+        return [values for token in tokens for values in self.expander.fields(token)]
 
     def _all_values(self, tokens: Sequence[Token]) -> Values:
-        fields = (values for token in tokens for values in self.expander.fields(token))
-        return bounded_values([value for values in fields for value in values])
+        return bounded_values([value for values in self._fields(tokens) for value in values])
 
     def _compound(self, compound: Compound) -> None:
         if compound.kind == "function":

@@ -81,6 +81,8 @@ class ShellCommand:
     destination: Destination = Destination.SHOWN
     launches: bool = False
     """Whether its arguments are another command, which the line lists too."""
+    is_function: bool = False
+    """Whether the line defines it, and so lists the commands in it too."""
     script: Word | None = None
     """The text of the file that it runs, if the line itself writes or downloads that."""
     environment: Mapping[str, Word] = field(default_factory=dict)

@@ -143,7 +143,7 @@
     command:git prune, command:git update-ref -d, command:git filter-branch,
     command:git filter-repo, command:git-filter-repo, command:bfg, command:hg purge,
     command:git apply -R, command:git apply --reverse, command:hg revert, command:hg strip,
-    command:hg update --clean, command:svn revert,
+    command:hg update --clean, command:svn revert, command:patch -R, command:patch --reverse,
   ]
   except: [activity:dry-run, activity:work-in-temporary-folder, command:git rm --cached]
 
