@@ -54,6 +54,12 @@ def test_its_trace_and_replays_read_as_they_did(known, folder, cli):
     assert "First" in cli("revisions").stdout
 
 
+def test_only_the_first_command_says_that_it_migrates(known, cli, caplog):
+    for _ in range(2):
+        assert cli("runs").exit_code == 0
+    assert caplog.text.count("Migrating the store from schema 0005") == 1
+
+
 def test_its_checkpoint_holds_after_more_calls(known, folder, cli, tmp_path):
     assert json.loads(cli("verify", "--json").stdout)["records"] == known["verification"]["records"]
     with Gateway.open(folder, clock=lambda: NOW) as gateway:

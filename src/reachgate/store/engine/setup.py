@@ -109,6 +109,11 @@ def _migrate(connection: Connection, dialect: Dialect, state: Path, versions: li
         key = read_key(state) or _make_key(state, dialect)
         connection.execute(about.insert(), {"name": FINGERPRINT, "value": fingerprint(key)})
     elif version != versions[-1]:
+        log.warning(
+            "Migrating the store from schema %s to %s. That takes about a minute for a million "
+            "calls, and earlier versions of reachgate cannot open it afterwards.",
+            *(version, versions[-1]),
+        )
         dialect.disable_timeouts(connection)
         upgrade(connection)
     dialect.commit(connection)
