@@ -3,6 +3,7 @@
 import pytest
 
 from reachgate import ProjectError
+from reachgate.project import links
 from reachgate.project.project import Project
 from tests.presets.conftest import put
 
@@ -30,10 +31,10 @@ ALLOW = "{effect: allow, operation: fs.*}"
 def verdicts(home, tmp_path):
     def verdicts(operation, *paths, root="~", preset="files", rules=ALLOW):
         put(
-            tmp_path / "reachgate.yaml",
+            tmp_path / "gate/reachgate.yaml",
             PROJECT.format(root=f'"{root}"', preset=preset, rules=rules),
         )
-        project = Project.load(tmp_path)
+        project = Project.load(tmp_path / "gate")
         assert not project.warnings
         stored = Project.from_snapshot(project.folder, project.snapshot)
         return [stored.decide("a", f"fs.{operation}", {"path": path}).verdict for path in paths]
@@ -63,6 +64,16 @@ def test_it_holds_wherever_the_root_is(verdicts, home):
     ]
     assert verdicts("read_file", f"{home}/.npmrc", "etc/shadow", root="/") == ["deny", "deny"]
     assert verdicts("write_file", "settings.json", root="~/repo/.claude") == ["ask"]
+
+
+def test_links_are_looked_for_only_where_a_rule_names_one_place(verdicts, tmp_path, monkeypatch):
+    root = tmp_path / "root"
+    for name in ("kept/settings", *(f"projects/{number}/a" for number in range(30))):
+        put(root / name)
+    (root / ".env").symlink_to("kept/settings")
+    monkeypatch.setattr(links, "MAX_SCANNED_FOLDERS", 20)
+    paths = "kept/settings", "projects/1/.env", "projects/1/a"
+    assert verdicts("read_file", *paths, root=root) == ["deny", "deny", "allow"]
 
 
 def test_a_folder_is_refused_only_if_its_content_is_shown(verdicts):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reachgate.base.errors import Refused
 from reachgate.base.paths import scan
-from reachgate.policy.resources import ResourcePattern
+from reachgate.policy.resources import PATH, ResourcePattern
 from reachgate.policy.rules.patterns import fold, is_pattern
 
 MAX_SCANNED_FOLDERS = 200_000
@@ -18,8 +18,20 @@ Segments = frozenset[tuple[str, ...]]
 
 
 def split_patterns(patterns: Iterable[ResourcePattern]) -> Segments:
+    paths = (pattern for pattern in patterns if pattern.type == PATH and not pattern.everything)
+    return frozenset(tuple(path.index_key(loose=True).split("/")) for path in paths)
+
+
+def near_root(patterns: Segments) -> Segments:
+    """The patterns that name one place if a leading `**/` stands for no folder.
+
+    Their links are found without a search of the whole root, which may be a home folder.
+    """
+    from_root = (pattern[1:] if pattern[0] == "**" else pattern for pattern in patterns)
     return frozenset(
-        tuple(p.index_key(loose=True).split("/")) for p in patterns if not p.everything
+        pattern
+        for pattern in from_root
+        if not any(map(is_pattern, pattern[:-1] if pattern[-1:] == ("**",) else pattern))
     )
 
 

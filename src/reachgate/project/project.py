@@ -34,7 +34,7 @@ from reachgate.project.arguments import refuse_protected
 from reachgate.project.code import ReviewedCode, key_sets, root_target, tool_code
 from reachgate.project.documents import Case
 from reachgate.project.layout import DATABASE_VARIABLE
-from reachgate.project.links import Segments, split_patterns
+from reachgate.project.links import Segments, near_root, split_patterns
 from reachgate.project.loading import Loader
 from reachgate.project.paths import Root, only_lists
 from reachgate.project.problems import Problem
@@ -269,18 +269,15 @@ class Project:
     def _path_patterns(self) -> dict[str, Segments]:
         """The path patterns of each tool's denies, asks and labels."""
         found = {
-            name: [ResourcePattern(text, restricts=True) for text in s.tool.labels]
+            name: split_patterns(ResourcePattern(text, restricts=True) for text in s.tool.labels)
             for name, s in self.sites.items()
         }
         operations = self.policy.registry.operations
         for rule in self.policy.rules:
-            if rule.effect is not Verdict.ALLOW and any(p.type == PATH for p in rule.patterns):
+            if rule.effect is not Verdict.ALLOW and (patterns := split_patterns(rule.patterns)):
                 for tool in {operations[name].tool.name for name in rule.operations}:
-                    found[tool] += rule.patterns
-        return {
-            tool: split_patterns(pattern for pattern in patterns if pattern.type == PATH)
-            for tool, patterns in found.items()
-        }
+                    found[tool] |= near_root(patterns) if rule.is_from_preset else patterns
+        return found
 
     @cached_property
     def protection(self) -> Protection:

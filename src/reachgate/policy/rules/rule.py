@@ -1,6 +1,7 @@
 """A rule, compiled: which resources it selects, and the checks that it makes."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from reachgate.base.enums import Action, Verdict
 from reachgate.base.text import series
@@ -11,6 +12,9 @@ from reachgate.policy.resources import Resource, ResourcePattern
 from reachgate.policy.rules.checks import Arguments, Check, Compiler
 from reachgate.policy.rules.exceptions import not_excepted
 from reachgate.policy.rules.index import PatternIndex
+
+_pattern = lru_cache(maxsize=8192)(ResourcePattern)
+"""Compiles each pattern once, as a preset gives the same hundreds to every agent."""
 
 
 class Rule:
@@ -45,11 +49,11 @@ class Rule:
         self.operations = operations
         self.by_owner = by_owner
         self.patterns = tuple(
-            ResourcePattern(text, restricts=spec.effect is not Verdict.ALLOW)
+            _pattern(text, restricts=spec.effect is not Verdict.ALLOW)
             for text in spec.resource or ()
         )
         self._types = frozenset(pattern.type for pattern in self.patterns)
-        self.exceptions = tuple(map(ResourcePattern, spec.except_ or ()))
+        self.exceptions = tuple(map(_pattern, spec.except_ or ()))
         self.checks = tuple(compiler.checks(spec))
         self._actions = spec.action
         self._indexes = [

@@ -80,7 +80,7 @@ def restricts_files(rule: Rule, operation: Operation) -> bool:
 def _exceptions(rule: Rule, operations: Sequence[Operation]) -> Iterator[LintProblem]:
     """Check a rule's `except`, which only coding tools and the `files` preset take."""
     if others := [op for op in operations if op.tool.adapter != "coding"]:
-        if rule.is_from_preset:  # Its rules for these tools have only `path` exceptions.
+        if rule.is_from_preset:  # Its rules for these tools have only exceptions for files.
             return
         yield LintProblem(("except",), f"except is for coding tools, not for {_names(others)}.")
         return
@@ -102,24 +102,27 @@ def _selection(rule: Rule, operations: Sequence[Operation]) -> Iterator[LintProb
         message = f"{_names(operations)} is a {actions}, never a {series(rule.spec.action or ())}."
         yield LintProblem(("action",), message)
         return
+    templates = [template for operation in acted for template in operation.templates]
+    types = dict.fromkeys(template.type for template in templates)
+    is_derived = any(operation.spec.derived for operation in acted)
+    named = {template.type for template in templates if template.named or is_derived}
+    is_on_files = any(restricts_files(rule, operation) for operation in acted)
     for index, pattern in enumerate(rule.patterns):
-        templates = [t for operation in acted for t in operation.templates]
-        typed = [template for template in templates if template.type == pattern.type]
-        named = any(t.named for t in typed) or any(op.spec.derived for op in acted)
-        is_on_files = pattern.type == PATH and any(restricts_files(rule, op) for op in acted)
-        if not typed and not is_on_files:
+        if pattern.type not in types and not (pattern.type == PATH and is_on_files):
             message = f"{_names(acted)} touches no {quote(pattern.type)}."
-            message += hint(pattern.type, (t.type for t in templates), "It touches")
+            message += hint(pattern.type, types, "It touches")
             yield LintProblem(("resource", index), message)
-        elif rule.effect is Verdict.ALLOW and not (pattern.everything or named):
+        elif rule.effect is Verdict.ALLOW and not (pattern.everything or pattern.type in named):
             message = f"{_names(acted)} does not say which {pattern.type} it touches, so this "
             yield LintProblem(("resource", index), f"{message}never holds. Write {pattern.type}.")
-        if mistake := _joined_patterns(pattern.pattern or "", (t.type for t in templates)):
+        if mistake := _joined_patterns(pattern.pattern or "", types):
             yield LintProblem(("resource", index), mistake, warning=rule.effect is Verdict.ALLOW)
 
 
 def _joined_patterns(pattern: str, types: Iterable[str] = ()) -> str | None:
     """The problem with a pattern that joins several, and so matches none of them."""
+    if not re.search(r"[,，、;；|]", pattern):
+        return None
     others = (rf"[,，、;；|] ?{re.escape(type_)}[:：]" for type_ in types)
     if found := re.search("|".join([r"\{[^{}]*[,，][^{}]*\}", *others]), pattern):
         return (
