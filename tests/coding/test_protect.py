@@ -474,6 +474,30 @@ async def test_a_file_server_keeps_its_folders_and_gives_out_no_credentials(user
     assert not reachgate.Project.load(user.project).warnings
 
 
+@pytest.mark.anyio
+async def test_a_file_server_that_follows_the_workspace_is_checked_by_name(user, routed):
+    for name in ("a.txt", ".env.example"):
+        user.write(f"work/{name}", "plain")
+    user.write("work/.env", CANARY)
+    command, *args = node_program("mcp-server-filesystem")
+    entry = routed({"command": command, "args": [*args, "."]})
+    async with direct([entry["command"], *entry["args"]]) as client:
+
+        async def call(name, **arguments):
+            return text_of(await client.call_tool(name, arguments))
+
+        for path in ("a.txt", ".env.example", f"{user.home}/work/a.txt"):
+            assert await call("read_text_file", path=path) == "plain"
+        assert "a.txt" in await call("list_directory", path=".")
+        assert "a.txt" in await call("list_directory", path="")
+        for path in (".env", "./.ENV", f"{user.home}/work/.env", "~/.npmrc", f"{user.home}/.npmrc"):
+            assert "holds credentials" in await call("read_text_file", path=path)
+        assert "holds credentials" in await call("read_multiple_files", paths=["a.txt", ".env"])
+        assert "needs approval" in await call("move_file", source=".env", destination="b.txt")
+        assert '"agent-settings"' in await call("write_file", path=".mcp.json", content="{}")
+    assert not reachgate.Project.load(user.project).warnings
+
+
 def test_a_rule_can_be_pasted_at_the_end_of_an_agents_file(user):
     user.run("protect", "claude-code", "--yes")
     with (user.project / "agents/claude.yaml").open("a") as file:

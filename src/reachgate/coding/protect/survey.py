@@ -191,6 +191,7 @@ def _read(app: ClientApp, entry: ServerEntry) -> ClientServer:
         server.options,
         capabilities=("prompts", "resources"),
         likely_root=server.options.likely_root if takes_root else None,
+        names_files="command" in server.options.config,
         replaces_config=True,
         timeout=server.options.timeout or DEFAULT_SECONDS,
         included=None,

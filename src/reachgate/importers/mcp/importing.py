@@ -44,6 +44,8 @@ class ImportOptions:
     prefix: bool | None = None
     likely_root: str | None = None
     """The root to use if the server has path arguments."""
+    names_files: bool = False
+    """Whether, with no root, path arguments become `file` resources for the `files` preset."""
     replaces_config: bool = False
     """Whether `config` is the whole config, and not only the keys that change."""
     timeout: float | None = None
@@ -123,7 +125,14 @@ def _add_operations(
     taken = {TOOL.capability, *options.capabilities, *before}
     root = options.root or (None if written else options.likely_root)
     rooted = bool(root or written.get("root"))
-    merger = OperationMerger(old, baseline, secrets.mask, rooted=rooted, remap=bool(root))
+    merger = OperationMerger(
+        old,
+        baseline,
+        secrets.mask,
+        rooted=rooted,
+        remap=bool(root),
+        names_files=options.names_files,
+    )
     left = dict.fromkeys(capabilities, 0)
     for listing in listings:
         if listing.kind.capability in taken:

@@ -55,13 +55,17 @@ class OperationMerger:
         *,
         rooted: bool,
         remap: bool,
+        names_files: bool,
     ) -> None:
-        """With `remap`, paths are proposed for the operations that have not changed too."""
+        """With `remap`, paths are proposed for the operations that have not changed too.
+
+        With `names_files`, a tool with no root gets `file` resources in their place.
+        """
         self.operations: dict[str, Json] = {}
         self.notes: list[str] = []
         """Notes for the person who reviews the file."""
         self._written, self._baseline, self._mask = written, baseline, mask
-        self._rooted, self._remap = rooted, remap
+        self._rooted, self._remap, self._names_files = rooted, remap, names_files
         self._names = {_identity(name, spec): name for name, spec in written.items()}
 
     def add(self, listing: Listing) -> None:
@@ -104,7 +108,7 @@ class OperationMerger:
         if unconfined:
             self.notes.append(
                 f"{series(unconfined, 'and', 3)} may take paths on this machine, and nothing "
-                "restricts them. If so, import it again with --root FOLDER."
+                "keeps them in one folder. If so, import it again with --root FOLDER."
             )
 
     def _free_name(self, kind: DefinitionKind, item: Json) -> str:
@@ -155,11 +159,14 @@ class OperationMerger:
             )
         resources = old.get("resources") or []
         resources = [resources] if isinstance(resources, str) else list(resources)
+        added: list[str] = []
         if self._rooted and (self._remap or not is_same):
+            resources = [text for text in resources if not text.startswith("file:{")]
             added = self._paths(name, spec, resources)
-            resources += added
-            if added:
-                spec["resources"] = resources
+        elif self._names_files and not (self._rooted or "kind" in spec):
+            added += paths.proposed_files(name, Shape(spec.get("parameters") or {}), resources)
+        if added:
+            spec["resources"] = resources + added
         if "resources" in old:
             spec.setdefault("resources", old["resources"])
         order = [*SOURCE_KEYS[:2], "status", *SOURCE_KEYS[2:]]

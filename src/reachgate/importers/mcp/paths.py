@@ -1,4 +1,4 @@
-"""Proposes `path` resources for an operation's arguments. In doubt, it proposes a whole folder."""
+"""Proposes resources for an operation's path arguments. In doubt, it proposes a whole folder."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,31 +8,15 @@ from reachgate.policy.resources import Template
 from reachgate.project.lint.tools import path_arguments
 
 # Verbs of operations that touch only the given path. A write to a folder always covers all of it.
-_SHALLOW_VERBS = {"read", "get", "stat", "cat", "head", "tail", "view", "open", "list", "ls"}
-_SHALLOW_VERBS |= {
-    "write",
-    "edit",
-    "append",
-    "create",
-    "mkdir",
-    "move",
-    "rename",
-    "delete",
-    "remove",
+_SHALLOW_VERBS = {
+    *("read", "get", "stat", "cat", "head", "tail", "view", "open", "list", "ls", "write", "edit"),
+    *("append", "create", "mkdir", "move", "rename", "delete", "remove"),
 }
 _FILE_WORDS = {"file", "files", "directory", "dir", "folder", "text", "ls", "cat", "stat", "mkdir"}
 _RECURSIVE_WORDS = {
-    "tree",
-    "search",
-    "find",
-    "grep",
-    "glob",
-    "walk",
-    "all",
-    "recursive",
-    "recursively",
+    *("tree", "search", "find", "grep", "glob", "walk", "all", "recursive", "recursively"),
+    *("depth", "deep", "pattern", "recurse"),
 }
-_RECURSIVE_WORDS |= {"depth", "deep", "pattern", "recurse"}
 # Words for an argument that names a folder, any part of which the operation may touch.
 _BASE_FOLDER_WORDS = {"repo", "repository", "cwd", "workspace", "project", "root", "working"}
 
@@ -56,6 +40,15 @@ def proposed(name: str, shape: Shape, resources: Iterable[str]) -> Iterator[tupl
             yield argument, f"path:{{{base}}}/{{{argument}}}"
         else:
             yield argument, f"path:{{{argument}}}" + ("" if is_shallow and not base else "/**")
+
+
+def proposed_files(name: str, shape: Shape, resources: Iterable[str]) -> Iterator[str]:
+    """The `file` resources for a tool with no root. Only an argument of every call can be one."""
+    only_lists = _words(name) & {"list", "ls"}
+    for argument, resource in () if only_lists else proposed(name, shape, resources):
+        names_one_file = not resource.endswith("/**") or "file" in _words(argument)
+        if names_one_file and "." not in argument and is_always_given(argument, shape):
+            yield f"file:{{{argument}}}"
 
 
 def is_always_given(argument: str, shape: Shape) -> bool:

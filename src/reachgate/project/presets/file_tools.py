@@ -1,7 +1,7 @@
-"""The `files` preset: the `coding` preset's rules on files, for tools that have a root.
+"""The `files` preset: the `coding` preset's rules on files, for tools such as MCP file servers.
 
-Such a tool, like an MCP file server, names a file from its root. So each `file:` pattern is
-rewritten for each tool.
+A tool with a root names a file from there, so each `file:` pattern is rewritten for that tool. One
+without a root can only have its `file` resources checked as the agent wrote them.
 """
 
 import os
@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from reachgate.adapters.base import Site
+from reachgate.adapters.coding.operations import FILE
 from reachgate.base.enums import Action, Verdict
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.declarations.rules import RuleSpec
@@ -27,9 +28,9 @@ def with_file_preset(agent: AgentSpec, tools: Mapping[str, ToolSpec], folder: Pa
     assert agent.preset
     rules: list[RuleSpec] = []
     for tool in tools.values():
-        if root := Site(tool, folder).root:
-            for id, rule in _with_changes(chosen_rules(agent.preset)):
-                rules += _for_tool(agent, tool, root, f"{agent.id}#{id}", rule)
+        root = Site(tool, folder).root
+        for id, rule in _with_changes(chosen_rules(agent.preset)):
+            rules += _for_tool(agent, tool, root, f"{agent.id}#{id}", rule)
     return with_rules(agent, rules)
 
 
@@ -43,7 +44,7 @@ def _with_changes(rules: Mapping[str, RuleSpec]) -> Iterator[tuple[str, RuleSpec
 
 
 def _for_tool(
-    agent: AgentSpec, tool: ToolSpec, root: Path, id: str, rule: RuleSpec
+    agent: AgentSpec, tool: ToolSpec, root: Path | None, id: str, rule: RuleSpec
 ) -> Iterator[RuleSpec]:
     assert rule.action and rule.resource
     by_effect: dict[Verdict, list[str]] = {}
@@ -55,13 +56,19 @@ def _for_tool(
             if own.effect is not Verdict.DENY and any(fnmatchcase(name, p) for p in own.operation)
         ]
         is_read = spec.action is Action.READ
-        if opening and is_read == (Action.READ in rule.action) and _takes_files(short_name, spec):
+        takes_files = _takes_files(short_name, spec, PATH if root else FILE)
+        if opening and takes_files and is_read == (Action.READ in rule.action):
             # An ask would open a file that a narrower allow leaves out.
             effect = rule.effect if any(map(_allows_all, opening)) else Verdict.DENY
             by_effect.setdefault(effect, []).append(name)
+    if not by_effect:
+        return
     # A write to a folder is tried on all that it holds, and `path:` would cover all of `.claude`.
     files = [a for a in rule.resource if not any(b.startswith(f"{a}/") for b in rule.resource)]
-    resource, exceptions = _from_root(files, root), _from_root(rule.except_ or (), root)
+    resource, exceptions = (
+        _from_root(texts, root) if root else _as_written(texts)
+        for texts in (files, rule.except_ or ())
+    )
     for effect, operations in by_effect.items() if resource else ():
         suffix = f"{tool.name}.{rule.action[0]}" + "-denied" * (effect is not rule.effect)
         yield RuleSpec.model_validate(
@@ -76,12 +83,12 @@ def _allows_all(rule: RuleSpec) -> bool:
     return rule.effect is Verdict.ALLOW and not any(terms)
 
 
-def _takes_files(name: str, spec: OperationSpec) -> bool:
+def _takes_files(name: str, spec: OperationSpec, type_: str) -> bool:
     """Whether an operation is on single files, or shows what the files of a folder hold.
 
     Any other on a whole folder, such as `git_status`, would be refused for one `.env` in it.
     """
-    paths = [each for each in map(Template, spec.resources or ()) if each.type == PATH]
+    paths = [each for each in map(Template, spec.resources or ()) if each.type == type_]
     is_on_folder = any(path.subtree or not path.named for path in paths)
     return bool(paths) and (not is_on_folder or bool(_SHOWS_CONTENT.search(name)))
 
@@ -92,11 +99,23 @@ def _from_root(resources: Iterable[str], root: Path) -> list[str]:
     for type_, _, pattern in (text.partition(":") for text in resources):
         if type_ == PATH:
             found.append(pattern)
-        elif type_ == "file":
+        elif type_ == FILE:
             if pattern.startswith("~/"):
                 pattern = os.path.realpath(Path.home()) + pattern[1:]
             found += _beneath(pattern.strip("/").split("/"), root.parts[1:])
     return [f"{PATH}:{pattern}" for pattern in dict.fromkeys(found)]
+
+
+def _as_written(resources: Iterable[str]) -> list[str]:
+    """The `file:` patterns for the ways in which an agent can write the same files."""
+    found = []
+    for type_, _, pattern in (text.partition(":") for text in resources):
+        if type_ in (PATH, FILE):
+            homes = ("~", Path.home(), os.path.realpath(Path.home()))
+            found += (
+                [f"{home}{pattern[1:]}" for home in homes] if pattern[:2] == "~/" else [pattern]
+            )
+    return [f"{FILE}:{pattern}" for pattern in dict.fromkeys(found)]
 
 
 def _beneath(pattern: Sequence[str], folders: Sequence[str]) -> Iterator[str]:
