@@ -432,3 +432,29 @@ def test_an_agent_inside_a_tool_adds_no_users_message(new_host, gateway, run, tm
     calls = [("login", {"password": "hunter22"})]
     new_host(framework, calls=calls, side="agent", functions=[login]).start(run.id)
     assert gateway.approvals()[0].request == ["Refund order 7."]
+
+
+@each_framework
+def test_one_agent_follows_a_reload_that_binds_an_argument(
+    new_host, gateway, write, shop, framework
+):
+    host = new_host(framework, calls=[("refund", {})], side="agent")
+    host.start(gateway.run("clerk").id)
+    bound = "{type: integer}}}\n          bind: {amount: context.amount}"
+    write(SHOP.replace("{type: integer}}}", bound))
+    gateway.reload()
+    assert host.start(gateway.run("clerk", context={"amount": 7}).id) == (0, ["refunded 7"])
+    assert host.shown["refund"]["properties"] == {}
+
+
+@each_framework
+def test_a_resume_goes_on_after_the_operation_was_taken_away(
+    new_host, gateway, write, run, shop, framework
+):
+    host = new_host(framework, 500)
+    host.start(run.id)
+    gateway.approve(request_for(gateway, 500), by="alice")
+    write(SHOP + "        - {effect: deny, operation: shop.refund}\n")
+    gateway.reload()
+    held, [reply] = host.resume(run.id)
+    assert (held, shop.refunded) == (0, []), reply

@@ -1,4 +1,5 @@
-"""Other frameworks run their own tools, between `Run.admit` and `Run.complete`.
+"""Integrations with agent frameworks. None of them decides anything.
 
-Each module here joins one framework to those two steps. None decides anything.
+A framework calls the gateway's tools with `Run.call`. It runs its own between `Run.admit` and
+`Run.complete`.
 """

@@ -12,22 +12,20 @@ from reachgate.policy.offers import Offer
 
 
 class BoundArguments:
-    """The bound and renamed arguments of one tool's operations, read once for each agent.
+    """The bound and renamed arguments of one tool's operations.
 
     This only shapes schemas. The gateway fills the arguments in any case.
     """
 
     def __init__(self, tool: str | None) -> None:
         self._tool = tool
-        self._agents: set[str] = set()
         self._offers: dict[str, Offer] = {}
 
     async def load(self, run: Run) -> None:
-        if self._tool and run.agent_id not in self._agents:
+        """Call this before each turn, as the policy and the run's grants can change."""
+        if self._tool:
             with contextlib.suppress(StoreUnavailable):
-                offers = await run.aoffers()
-                self._offers.update({offer.name: offer for offer in offers})
-                self._agents.add(run.agent_id)
+                self._offers |= {offer.name: offer for offer in await run.aoffers()}
 
     def are_changed(self, name: str) -> bool:
         """Whether the arguments fit the tool's own schema only after the gateway has had them."""

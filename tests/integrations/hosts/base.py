@@ -41,8 +41,8 @@ class Host:
         self.source, self.folder, self.calls = source, Path(folder), calls
         self.functions, self.mode = functions, mode
         self.options = {"pause": True, "user_messages": True, **options}
-        self.shown = []
-        """The names of the tools that the model was last shown."""
+        self.shown = {}
+        """The schemas of the tools that the model was last shown, by name."""
         self.build()
 
     def name(self, name):

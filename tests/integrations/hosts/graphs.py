@@ -25,7 +25,8 @@ class Model(BaseChatModel):
     _llm_type = "scripted"
 
     def bind_tools(self, tools, **options):
-        self.host.shown = [convert_to_openai_tool(each)["function"]["name"] for each in tools]
+        functions = (convert_to_openai_tool(each)["function"] for each in tools)
+        self.host.shown = {each["name"]: each["parameters"] for each in functions}
         return self
 
     def _generate(self, messages, *args, **options):

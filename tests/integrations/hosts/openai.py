@@ -5,7 +5,7 @@ from openai.types.responses import ResponseReasoningItem
 from reachgate.integrations.openai_agents import govern
 from tests.integrations.hosts.base import INSTRUCTIONS, REASONING, SAYING, Host, Result
 
-CONFIG = agents.RunConfig(tracing_disabled=True)
+CONFIG = agents.RunConfig(tracing_disabled=True, tool_not_found_behavior="return_error_to_model")
 
 
 class OpenAIHost(Host):
@@ -20,7 +20,7 @@ class OpenAIHost(Host):
         self.agent = govern(self.original, self.source, **self.options)
 
     def answer(self, call):
-        self.shown = [tool.name for tool in call.tools]
+        self.shown = {tool.name: tool.params_json_schema for tool in call.tools}
         requests = int(self.counts_requests)
         usage = agents.Usage(
             requests=requests, input_tokens=100, output_tokens=20, total_tokens=120

@@ -31,7 +31,7 @@ class PydanticHost(Host):
         )
 
     def answer(self, messages, info):
-        self.shown = [tool.name for tool in info.function_tools]
+        self.shown = {tool.name: tool.parameters_json_schema for tool in info.function_tools}
         parts = [TextPart("Done.")]
         if isinstance(messages[-1].parts[-1], UserPromptPart):
             calls = [
