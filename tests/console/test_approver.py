@@ -89,7 +89,8 @@ def test_banners_and_suspensions_say_what_is_so(serve):
     for _ in range(6):
         gateway.suspend("run", gateway.run("助手").id, by="root")
     gateway.suspend("everything", by="root")
-    assert "is still suspended" in landing(bob, bob.post("/agents/helper/resume"))
+    resumed = bob.post("/resume", scope="agent", target="helper")
+    assert "is still suspended" in landing(bob, resumed)
     for path in ("", "/agents", "/agents/helper", "/registry"):
         assert "Everything is suspended." in root.read(path) and "Active" not in root.read(path)
     assert len(re.findall(r"Run run_\w+ is suspended", root.read())) == 6
@@ -149,7 +150,7 @@ def test_someone_who_owns_nothing_sees_only_their_own_requests(serve):
     [
         (", otherwise: ask", "", "No rule allows it"),
         ("refund: {action: write}", "refund: {action: write, status: disabled}", "Disabled"),
-        ("budget: 1000", "budget: 400", "Budget used up"),
+        ("budget: 1000", "budget: 400", "Over a budget"),
     ],
 )
 def test_an_approver_is_warned_when_the_call_can_no_longer_run(serve, write, old, new, reason):
@@ -271,16 +272,3 @@ tool:
     assert "No rule confines to" in page
     assert "through an operation that others own" in carol.read("/reach/who", q="mail.send")
     assert "Possibly through a view" in root.read("/reach/who", q="table:payroll")
-
-
-def test_always_and_a_refused_edit_work_from_the_requests_page(serve):
-    server = serve()
-    alice, path = server.person("alice"), f"/approvals/{hold(server).approval_id}"
-    assert "Always, for 30 days" in alice.read(path) and "Always" not in alice.read(path, edit=1)
-    assert buttons(alice.get(f"{path}?edit=1")) == ["Approve with these changes"]
-    edit = {"argument.amount": "true", "version": "0", "reason": "my words"}
-    refused = alice.post(f"{path}/approve", **edit)
-    assert "nothing has changed" in text_of(refused)
-    assert 'value="true"' in refused.text and "my words" in refused.text
-    assert "Approved." in landing(alice, alice.post(f"{path}/approve", always="1"))
-    assert len(server.gateway.grants()) == 1

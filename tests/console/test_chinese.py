@@ -20,7 +20,7 @@ from reachgate.formats.webhooks import services
 from reachgate.policy.declarations.webhooks import WebhookSpec
 from reachgate.server.console import pages as page_modules
 from reachgate.store.tables.deliveries import approval_event
-from tests.console.desk import Person, links_in, text_of
+from tests.console.desk import Person, link_for, links_in, text_of
 from tests.server.serving import serving
 
 PROJECT = """
@@ -191,6 +191,8 @@ def play(gateway):
     always = other.call("shop.refund", {"order": "B2", "amount": 1})
     gateway.approve(always.approval_id, by="alice", reason="可以", always=True)
     held["closed"] = other.call("shop.refund", {"order": "B3", "amount": 2})
+    unexplained = other.call("shop.refund", {"order": "B4", "amount": 3})
+    gateway.approve(unexplained.approval_id, by="alice", always=True)
     gateway.close_run(other.id, by="root")
     gateway.grant("helper", "shop.ship", duration="1h", reason="急用", by="alice", user="ann")
     return {kind: outcome.approval_id for kind, outcome in held.items()}
@@ -208,6 +210,7 @@ def shop_in(folder):
         review.approve(server.actor, first, "root")
         server.gateway.reload()
         shop = SimpleNamespace(server=server, held=play(server.gateway), wider=publish(WIDER))
+        link_for(server, "bob")
         for name in ("root", "alice", "bob"):
             person = stack.enter_context(Person(server, name))
             person.http.headers["accept-language"] = "zh-CN"
@@ -294,7 +297,9 @@ def test_a_concern_links_to_its_step_for_those_who_may_open_the_run(shop):
 
 
 def test_what_always_keeps(shop):
-    assert f'值 "{EVIL}"' in shop.alice.read(f"/approvals/{shop.held['guard']}")
+    asked = shop.alice.post(f"/approvals/{shop.held['guard']}/approve", always="1")
+    assert f'值 "{EVIL}"' in text_of(asked) and Prose(asked).english == set()
+    assert "`" not in text_of(asked)
     assert '参数为 {"order":"B2","amount":1,"note":""} 的调用' in shop.alice.read("/grants")
 
 
@@ -313,6 +318,7 @@ def test_a_revision_says_what_changes_with_an_example(shop):
         ("root", "/connect/shop", None),
         ("root", "/calls?q=%00", None),
         ("root", "/calls?context=x", None),
+        ("root", "/calls?since=昨天", None),
         ("root", "/user?id=", None),
         ("root", "/reach/who?q=shop.refun", None),
         ("root", "/erase", {}),
@@ -325,6 +331,8 @@ def test_a_revision_says_what_changes_with_an_example(shop):
         ("bob", "/revisions/{wider}/approve", {}),
         ("alice", "/approvals/{ask}/approve", {}),
         ("alice", "/approvals/{limit}/approve", {"always": "1"}),
+        ("alice", "/approvals/{otherwise}/approve", {"version": "0", "argument.amount": "[]"}),
+        ("alice", "/suspend", {"reason": "停"}),
         ("alice", "/agents/helper/suspend", {"reason": "停"}),
     ],
 )  # fmt: skip

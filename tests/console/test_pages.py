@@ -85,7 +85,7 @@ def test_only_an_owner_decides(serve, clock):
     bob.post("/agents/helper/suspend", reason="It loops.")
     assert run.call("notes.read", {"name": "a"}).reason == "agent_suspended"
     assert "helper is suspended. By bob, just now . It loops." in bob.read()
-    bob.post("/agents/helper/resume")
+    bob.post("/resume", scope="agent", target="helper")
     assert run.call("notes.read", {"name": "a"}).status == "done"
 
 

@@ -99,10 +99,14 @@ def test_a_limit_still_refuses_the_edited_call(bank, effects):
     )
     run = gateway.run("teller")
     id = run.call("bank.refund", BIG).approval_id
-    gateway.approve(id, by="alice", arguments={"amount": 700})
+    with pytest.raises(Misuse, match=r"nothing has changed: bank\.refund is limited to 600"):
+        gateway.approve(id, by="alice", arguments={"amount": 700})  # It could never run.
+    run.call("bank.refund", {"amount": 150, "reason": "Another"})
+    effects.clear()
+    assert "450 is left" in gateway.approve(id, by="alice", arguments={"amount": 550}).warning
     refused = run.call("bank.refund", BIG)
     assert (refused.reason, effects) == ("budget_exhausted", [])
-    assert '{"amount":700}' in refused.message
+    assert '{"amount":550}' in refused.message
 
 
 def test_arguments_that_are_sent_back_as_shown_are_no_edit(bank, effects):

@@ -6,13 +6,14 @@ from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Misconfigured
 from reachgate.base.enums import Action
+from reachgate.base.text import N_
 from reachgate.policy.declarations.tools import OperationSpec
 
 _AGENT = {"type": "string", "description": "The other agent's id."}
 OPERATIONS = {
     "ask": OperationSpec(
         action=Action.EXECUTE,
-        description="Ask another agent to do a task, and get its answer.",
+        description=N_("Ask another agent to do a task, and get its answer."),
         parameters={
             "type": "object",
             "properties": {"agent": {**_AGENT}, "task": {"type": "string"}},
@@ -24,7 +25,7 @@ OPERATIONS = {
     ),
     "read_output": OperationSpec(
         action=Action.READ,
-        description="Read what another agent of this team has reported.",
+        description=N_("Read what another agent of this team has reported."),
         parameters={"type": "object", "properties": {"agent": {**_AGENT}}, "required": ["agent"]},
         resources=["output:{agent}"],
         free_form=True,

@@ -24,7 +24,7 @@ from reachgate.adapters.trackers.operations import (
 from reachgate.adapters.trackers.search import IssueFilter, Item, visible_items
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets
-from reachgate.base.text import quote, series
+from reachgate.base.text import N_, quote, series
 from reachgate.policy.declarations.base import any_case
 
 if TYPE_CHECKING:
@@ -107,37 +107,37 @@ class Jira(Tracker):
     Config = JiraConfig
     BUILT_IN = {
         "get_issue": operation(
-            "Get an issue: its title, state and text.", ["issue:{key}"], {"key": KEY}
+            N_("Get an issue: its title, state and text."), ["issue:{key}"], {"key": KEY}
         ),
         "list_comments": operation(
-            "List an issue's comments, oldest first.", ["issue:{key}"], {"key": KEY}, PAGING
+            N_("List an issue's comments, oldest first."), ["issue:{key}"], {"key": KEY}, PAGING
         ),
         "create_comment": operation(
-            "Comment on an issue, in Jira's wiki markup.",
+            N_("Comment on an issue, in Jira's wiki markup."),
             ["issue:{key}"],
             {"key": KEY, "body": BODY},
             {"public": {"type": "boolean", "description": "Show it to a service desk's customer."}},
             action=Action.WRITE,
         ),
         "create_issue": issue_change(
-            "Create an issue. Its body is Jira's wiki markup.",
+            N_("Create an issue. Its body is Jira's wiki markup."),
             ["issue:{project}-new"],
             {"project": PROJECT, "title": TITLE},
             {"body": BODY, "type": BODY | {"default": "Task"}},
         ),
         "assign_issue": issue_change(
-            "Assign an issue, in place of whoever has it now. null unassigns it.",
+            N_("Assign an issue, in place of whoever has it now. null unassigns it."),
             ["issue:{key}"],
             {"key": KEY, "assignee": ASSIGNEE},
         ),
         "close_issue": issue_change(
-            "Close an issue: move it to a state that counts as done.",
+            N_("Close an issue: move it to a state that counts as done."),
             ["issue:{key}"],
             {"key": KEY},
             {"transition": BODY | {"description": "Its name, if there are several."}},
         ),
         "search_issues": operation(
-            "Search one project's issues, latest first. With no text, list them.",
+            N_("Search one project's issues, latest first. With no text, list them."),
             ["issue:{project}-*"],
             {"project": PROJECT},
             {"text": WORDS, "state": STATE, **PAGING},

@@ -74,8 +74,13 @@ def _require_seen(approval: Approval, person: str, version: int | None) -> None:
     is_open = approval.state is ApprovalState.PENDING
     if is_open and version is None and approval.edited_by not in (None, person):
         raise Misuse(
-            f"{approval.edited_by} has edited the request {approval.id}. Read it again, and then "
-            f"approve it with version {approval.version}."
+            phrase(
+                "%(name)s has edited the request %(id)s. Read it again, and then approve it with "
+                "version %(version)s.",
+                name=approval.edited_by,
+                id=approval.id,
+                version=approval.version,
+            )
         )
 
 
@@ -140,10 +145,14 @@ def _why_not(approval: Approval, person: str) -> str:
     return phrase(message, person=quote(person), who=who)
 
 
+def always_covers(approval: Approval) -> dict[str, str]:
+    """What a grant from this approval would cover: keyed digests, each with its words."""
+    return {concern.key: concern.subject for concern in approval.concerns} | {**approval.waives}
+
+
 def _lasting_approval(approval: Approval, person: str, now: datetime, life: timedelta) -> Grant:
     """The grant that stands in for later approvals of the same things."""
-    waives = {concern.key: concern.subject for concern in approval.concerns}
-    waives |= approval.waives
+    waives = always_covers(approval)
     if approval.edited:
         raise Misuse(phrase("An edited call can only be approved once."))
     if not waives:
@@ -158,7 +167,7 @@ def _lasting_approval(approval: Approval, person: str, now: datetime, life: time
             phrase("A call that needs several people cannot have its approval kept as a grant.")
         )
     rule = validated(RuleSpec, {"effect": "allow", "operation": approval.operation})
-    reason = approval.reason or f"Approved for always in {approval.id}"
+    reason = approval.reason or N_("Approved with “always” in %(id)s.") % {"id": approval.id}
     terms = approval.agent_id, approval.operation, rule, person, reason, now, now + life
     user = approval.user.id if approval.user else None
     return Grant(new_id("grt"), *terms, waives=waives, user=user)

@@ -5,12 +5,13 @@ from typing import Literal, NamedTuple
 
 from reachgate.admin import queries
 from reachgate.admin.actor import Actor
-from reachgate.admin.answers import may_answer
+from reachgate.admin.answers import always_covers, may_answer
 from reachgate.admin.edits import present_refusal
-from reachgate.admin.governance import MAX_SCANNED
+from reachgate.admin.governance import MAX_SCANNED, Governance
 from reachgate.base.enums import Reason, Status
 from reachgate.base.values import to_json
 from reachgate.policy.approvals import Approval, ApprovalState
+from reachgate.policy.facts import Grant
 from reachgate.store.calls import RecordedCall
 from reachgate.store.run_filter import RunFilter
 from reachgate.store.tables import approvals
@@ -65,6 +66,25 @@ def exclusion(actor: Actor, approval: Approval) -> Exclusion | None:
 def may_reject(actor: Actor, approval: Approval) -> bool:
     is_approver = may_answer(actor.people, approval, actor.identity.name)
     return approval.state in _OPEN and (is_approver or actor.is_admin)
+
+
+def may_keep(actor: Actor, approval: Approval) -> bool:
+    """Whether the actor can answer "always", which keeps their approval as a grant."""
+    is_simple = len(approval.approvers) == 1 and not approval.edited
+    return is_simple and bool(always_covers(approval)) and needs(actor, approval)
+
+
+def kept_grants(actor: Actor, approval: Approval) -> list[Grant]:
+    """The live grants in which an approver of this request kept what it asks for."""
+    if not (approval.approved_by and (covered := always_covers(approval).keys())):
+        return []
+    terms = approval.agent_id, approval.operation, approval.user and approval.user.id, covered
+    return [
+        grant
+        for grant in Governance(actor).grants()
+        if grant.given_by in approval.approved_by
+        and (grant.agent_id, grant.operation, grant.user, grant.waives.keys()) == terms
+    ]
 
 
 def obstacle(actor: Actor, approval: Approval) -> Reason | None:

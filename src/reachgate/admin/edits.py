@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from reachgate.adapters import is_filtered
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import Misuse, Refused
-from reachgate.base.phrases import phrase
+from reachgate.base.phrases import Phrase, phrase, redact_phrase
 from reachgate.base.text import quote
 from reachgate.base.values import same, to_json
 from reachgate.gateway.pipeline import holding
@@ -28,13 +29,24 @@ from reachgate.store.tables import approvals, personal, runs
 from reachgate.store.tables.approvals import HeldCall
 from reachgate.store.tables.runs import StoredRun
 
-_TEMPORARY = (
-    Reason.RATE_LIMITED,
-    Reason.BUDGET_EXHAUSTED,
-    Reason.AGENT_SUSPENDED,
-    Reason.DISABLED,
-)
-"""The refusals that may have ended by the time of the call, and so are left to that."""
+_TEMPORARY = Reason.AGENT_SUSPENDED, Reason.DISABLED
+"""The refusals that may have ended by the time of the call, apart from a limit's that resets."""
+
+
+class EditRefused(Misuse):
+    """An edited call would be refused, and so the edit was not made."""
+
+    def __init__(self, decision: Decision) -> None:
+        message = decision.message
+        # "budget exhausted" is a code for models. To a person it says that nothing is left.
+        values = message.values if isinstance(message, Phrase) else {}
+        self.cause = cause = str(values.get("cause", message))
+        super().__init__(
+            phrase(
+                "The edited call would be refused, so nothing has changed: %(cause)s", cause=cause
+            )
+        )
+        self.decision = decision
 
 
 class _UnheldHistory(StoredHistory):
@@ -65,7 +77,7 @@ class Edit:
 def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Edit | None:
     """Decide a held call with these arguments changed. None if they change nothing.
 
-    Raises Misuse if the edited call could not run.
+    Raises Misuse if the edited call could never run.
     """
     project = actor.project
     with actor.store.read() as tx:
@@ -75,19 +87,17 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
     changes = _changes(given, shown, operation.spec.bind if operation else {})
     if not changes:
         return None
-    arguments = {name: value for name, value in held.arguments.items() if name not in changes}
-    arguments |= {name: value for name, value in changes.items() if value is not None}
+    arguments = {
+        name: value
+        for name, value in {**held.arguments, **changes}.items()
+        if value is not None or name not in changes
+    }
     prepared, decision, fingerprint = _decide(
         actor, approval, run, held._replace(arguments=arguments)
     )
-    call, redactor = prepared.call, prepared.redactor
-    if decision.verdict is Verdict.DENY and (call.fault or decision.reason not in _TEMPORARY):
-        cause = redactor.message(decision.message, decision.resource)
-        raise Misuse(
-            phrase(
-                "The edited call would be refused, so nothing has changed: %(cause)s", cause=cause
-            )
-        )
+    call, may_pass_later = prepared.call, decision.reason in _TEMPORARY or decision.retry_after
+    if decision.verdict is Verdict.DENY and (call.fault or not may_pass_later):
+        raise EditRefused(decision)
     both = dict.fromkeys([*held.arguments, *call.arguments])
     names = [name for name in both if not same(held.arguments.get(name), call.arguments.get(name))]
     return Edit(names, prepared, run, decision, fingerprint) if names else None
@@ -102,8 +112,7 @@ def present_refusal(actor: Actor, approval: Approval) -> Decision | None:
             held, run = held_call(tx, approval), runs.get(tx, approval.run_id)
     except Misuse:  # An earlier version held it, and kept too little to decide it again.
         return None
-    prepared, decision, _ = _decide(actor, approval, run, held)
-    decision.message = prepared.redactor.message(decision.message, decision.resource)
+    _, decision, _ = _decide(actor, approval, run, held)
     return decision if decision.verdict is Verdict.DENY else None
 
 
@@ -120,7 +129,11 @@ def _decide(
         tx.redis = None  # Its windows can only be used under a lock. The table has the same calls.
         history = _UnheldHistory(tx, run, project.policy, call, filtered=is_filtered(call))
         decision = decide(project.policy, call, run_facts(run, tx.now, history))
-        return prepared, decision, history.fingerprint
+        fingerprint = history.fingerprint
+    if decision.verdict is Verdict.DENY:
+        redact = partial(prepared.redactor.message, resource=decision.resource)
+        decision.message = redact_phrase(decision.message, redact)
+    return prepared, decision, fingerprint
 
 
 def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> Approval:
@@ -166,7 +179,7 @@ def _changes(
     try:
         given = read_arguments(given)
     except Refused as fault:
-        raise Misuse(f"`arguments` cannot be used: {fault.message}") from None
+        raise Misuse(phrase("`arguments` cannot be used: %(cause)s", cause=fault.message)) from None
     changes = {
         name: value
         for name, value in given.items()

@@ -255,6 +255,10 @@ class Governance:
 
         self._store.write(lift)
 
+    def may_lift(self, suspension: Suspension) -> bool:
+        with self._store.read() as tx:
+            return self._owns(tx, suspension.scope, suspension.target)
+
     def runs(
         self,
         agent: str | None = None,
@@ -378,10 +382,10 @@ class Governance:
         elif scope == "everything":
             target = suspensions.EVERYTHING
         else:
-            raise Misuse("You can suspend an agent, an operation, a run or everything.")
+            raise Misuse(phrase("You can suspend an agent, an operation, a run or everything."))
         # A project with no people has no admin, so there a host can name anyone.
         owners = [owner] if owner and not policy.people.takes_any_name else []
-        what = scope if scope == "everything" else f"this {scope}"
+        what = _SCOPES[scope]
         _require(self.actor, person, owners, phrase("stop or resume %(what)s", what=what))
         return target
 

@@ -4,7 +4,7 @@ An admin or an auditor sees all. Anyone else sees their own acts, those on their
 operations, a suspension of everything, and how revisions moved, without others' reasons for that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, func, select, text, true
@@ -12,6 +12,8 @@ from sqlalchemy import ColumnElement, and_, func, select, text, true
 from reachgate.admin.actor import Actor
 from reachgate.admin.queries import Page
 from reachgate.audit.events.schema import event_of
+from reachgate.base.values import same
+from reachgate.policy.approvals import Transition
 from reachgate.policy.rules.patterns import fold
 from reachgate.store.browsing import Search
 from reachgate.store.engine.prepared import Row
@@ -19,6 +21,7 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records import codec
 from reachgate.store.records.kinds import (
     ApprovalRecord,
+    CallRecord,
     PublicationRecord,
     Record,
     ResumeRecord,
@@ -53,6 +56,8 @@ class Act(NamedTuple):
     """What it was done to: an id or a name."""
     agent_id: str
     operation: str
+    changes: Sequence[tuple[str, Any, Any]] = ()
+    """For an edit of a call: each changed argument, with its old and its new value."""
 
     def matches(self, search: Search, by: str) -> bool:
         texts = self.by, self.reason, self.subject, self.agent_id, self.operation
@@ -92,7 +97,25 @@ def find_acts(
         else:
             counted, unread = acts(None, MAX_READ) if start else (found, last)
             total = len(counted)
-    return Page(found[:size], older or None, total, is_exact=unread is None)
+        shown = [_with_changes(tx, act) for act in found[:size]]
+    return Page(shown, older or None, total, is_exact=unread is None)
+
+
+def _with_changes(tx: Transaction, act: Act) -> Act:
+    """An act with what it changed, if it is an edit whose arguments are still kept."""
+    edit = act.record
+    if not (isinstance(edit, ApprovalRecord) and edit.action is Transition.EDIT and edit.arguments):
+        return act
+    earlier = select(records).where(
+        records.c.request_id == edit.request_id,
+        records.c.kind.concat("").in_([CallRecord.kind, ApprovalRecord.kind]),
+        records.c.id < edit.position,
+    )
+    found = map(codec.decode, tx.rows(earlier.order_by(records.c.id.desc())))
+    versions = (each.arguments for each in found if isinstance(each, CallRecord | ApprovalRecord))
+    old: Mapping[str, Any] = next(filter(None, versions), {})
+    pairs = ((name, old.get(name), edit.arguments.get(name)) for name in {**old, **edit.arguments})
+    return act._replace(changes=[each for each in pairs if not same(*each[1:])])
 
 
 def _newest(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reachgate.admin.actor import Actor, Identity
 from reachgate.admin.deployment import Deployment
 from reachgate.base.errors import Misuse, NotFound
-from reachgate.base.text import clip, did_you_mean, quote
+from reachgate.base.text import N_, clip, did_you_mean, quote
 from reachgate.policy.people import Claims
 from reachgate.policy.policy import Policy
 from reachgate.store import chain
@@ -77,7 +77,7 @@ def create_link(actor: Actor, person: str, life: timedelta, url: str) -> NewKey:
     _require_known(actor.policy, KeyKind.PERSON, person)
 
     def add(tx: Transaction) -> NewKey:
-        note = "console sign-in link"
+        note = N_("console sign-in link")
         key, _ = keys.add(tx, KeyKind.PERSON, person, life + SESSION_LIFE, note=note)
         secret = sessions.add(tx, "link", key.id, life)
         return NewKey(key, f"{url.rstrip('/')}/console/sign-in?link={secret}")
@@ -181,7 +181,9 @@ class Sessions:
         life = timedelta(seconds=seconds)
 
         def begin(tx: Transaction) -> str:
-            key, _ = keys.add(tx, KeyKind.PERSON, name, life, note="single sign-on", claims=claims)
+            key, _ = keys.add(
+                tx, KeyKind.PERSON, name, life, note=N_("single sign-on"), claims=claims
+            )
             return _begin(tx, key, "provider", life)
 
         return self._store.write(begin)

@@ -9,6 +9,7 @@ import dataclasses
 from reachgate.admin.actor import Actor
 from reachgate.admin.governance import Governance
 from reachgate.base.enums import Verdict
+from reachgate.base.text import N_
 from reachgate.gateway.personal import redact_in_run
 from reachgate.gateway.runs import caller_of, enter
 from reachgate.gateway.transport import Caller
@@ -48,7 +49,7 @@ class OwnApprovals:
     def agree(self, approval_id: str | None, where: str, *, always: bool = False) -> bool:
         """Approve a request, and return whether it was this person's to approve."""
         if approval := self.find(approval_id):
-            reason = f"Agreed in {where}."
+            reason = N_("Agreed in %(where)s.") % {"where": where}
             self._governance.approve(approval.id, by=self.person, reason=reason, always=always)
         return approval is not None
 
@@ -59,7 +60,7 @@ class OwnApprovals:
             approval = approvals.get(tx, approval_id, lock=True)
             if self.is_own(approval):
                 ended = dataclasses.replace(approval, expires_at=tx.now)
-                reason = f"Declined or cancelled in {where}."
+                reason = N_("Declined or cancelled in %(where)s.") % {"where": where}
                 approvals.move(tx, ended, Transition.REJECT, by=self.person, reason=reason)
 
         self._actor.store.write(decline)
@@ -81,7 +82,9 @@ class OwnApprovals:
 
         def withdraw(tx: Transaction) -> None:
             if self.is_own(oldest := approvals.get(tx, older[-1], lock=True)):
-                reason = "Nobody answered it, and it was removed to make room for newer requests."
+                reason = N_(
+                    "Nobody answered it, and it was removed to make room for newer requests."
+                )
                 approvals.move(tx, oldest, Transition.WITHDRAW, reason=reason)
 
         if older:

@@ -18,7 +18,7 @@ from reachgate.audit.timeline import Part, Step
 from reachgate.audit.usage import GROUPS, BudgetUse, Usage
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotFound
-from reachgate.base.phrases import phrase
+from reachgate.base.phrases import phrase, sentences
 from reachgate.base.text import quote
 from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 from reachgate.policy.approvals import Approval
@@ -90,7 +90,7 @@ def _parse_time(
         try:
             return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
         except ValueError:
-            raise Misuse(phrase("%(error)s Or say how long ago, like 2h.", error=error)) from None
+            raise Misuse(sentences(str(error), phrase("Or say how long ago, like 2h."))) from None
 
 
 def call(actor: Actor, request_id: str) -> RecordedCall:

@@ -23,7 +23,7 @@ from reachgate.admin.reviewers import (
 )
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.phrases import one_of, phrase
-from reachgate.base.text import quote
+from reachgate.base.text import N_, quote
 from reachgate.control import publishing, shadow
 from reachgate.control.diff.difference import Diff
 from reachgate.control.publishing import project_of, require_person, reviewers
@@ -81,6 +81,7 @@ def get(actor: Actor, name: str) -> Review:
         publication = publications.get(tx, name)
         diff = publishing.changes(tx, publication, actor.deployment.folder, lambda: actor.project)
         status, previous = status_of(tx, publication), publications.previous(tx, publication)
+        base = publishing.compared_with(tx, publication)
         if publication.state is Stage.PENDING and not (publication.base or actor.is_host):
             # Nothing is live, so the project in force may not know who owns what.
             actor = dataclasses.replace(actor, pinned=publishing.reviewing_project(tx, publication))
@@ -92,10 +93,19 @@ def get(actor: Actor, name: str) -> Review:
     if actor.is_auditor:
         whole, shown = True, list(diff.differences)
     publication = as_seen(actor, publication, whole or bool(shown))
-    previous = previous and as_seen(actor, previous, is_involved(actor, previous))
-    hidden = len(diff.differences) - len(shown)
-    waiting = status.waiting_for, status.approvals_needed, status.next_approvers
-    return Review(publication, *waiting, diff, shown, hidden, whole, previous, read_only)
+    previous, base = (
+        each and as_seen(actor, each, is_involved(actor, each)) for each in (previous, base)
+    )
+    return Review(
+        **vars(dataclasses.replace(status, publication=publication)),
+        diff=diff,
+        shown=shown,
+        hidden=len(diff.differences) - len(shown),
+        whole=whole,
+        previous=previous,
+        compared_with=base,
+        read_only=read_only,
+    )
 
 
 def preview(actor: Actor, candidate: Project) -> Diff:
@@ -286,7 +296,8 @@ def promote(
         if report.objection and not force:
             raise TooDisruptive(report.objection)
         candidate = _with_actor(actor, report.publication, person)
-        saved = publications.save(tx, candidate, "promote", person, "forced" * force)
+        reason = N_("Promoted by force.") if force else ""
+        saved = publications.save(tx, candidate, "promote", person, reason, shadowed=candidate.base)
         return _submit(actor, tx, saved, person)
 
     return _act(actor, by, name, promote)

@@ -1,11 +1,13 @@
 """Where a publication stands in its review, and what one actor may see of it."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from reachgate.control import publishing
 from reachgate.control.diff.difference import Diff, Difference
+from reachgate.policy.people import Approvers
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables.publications import Publication, Stage
 
@@ -21,10 +23,18 @@ class ReviewStatus:
     """The least number of people who must still approve."""
     next_approvers: list[str]
     """The people whose approval would count for an owner or an admin that it waits for."""
+    signed: dict[str, Approvers]
+    """While it waits: who has agreed, with the owners for whom each counts. Its author has."""
+    overtaken_by: str | None
+    """A publication that went live after this one began its shadow, and that this would undo."""
 
     def fields(self) -> dict[str, Any]:
-        names = "waiting_for", "approvals_needed", "next_approvers"
+        names = "waiting_for", "approvals_needed", "next_approvers", "signed", "overtaken_by"
         return vars(self.publication) | {name: getattr(self, name) for name in names}
+
+    def signers_for(self, group: Sequence[str]) -> list[str]:
+        """Those whose agreement counts for an owner, or for an admin if the group is empty."""
+        return [name for name, groups in self.signed.items() if [*group] in map(list, groups)]
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,8 @@ class Review(ReviewStatus):
     """Whether the actor sees all of it: as its author, an approver, an admin or a host."""
     previous: Publication | None
     """The publication that a rollback would restore."""
+    compared_with: Publication | None
+    """The publication that the diff starts from."""
     read_only: bool = False
     """Whether the actor sees it only as an auditor."""
 
@@ -54,8 +66,14 @@ class Review(ReviewStatus):
 
 
 def status_of(tx: Transaction, publication: Publication) -> ReviewStatus:
+    overtaken_by = publishing.overtaken_by(tx, publication)
     if publication.state is not Stage.PENDING:
-        return ReviewStatus(publication, [], 0, [])
+        return ReviewStatus(publication, [], 0, [], {}, overtaken_by)
     people = publishing.reviewers(tx, publication)
-    waiting = publishing.missing_approvals(people, publication).in_words()
-    return ReviewStatus(publication, waiting, *publishing.approvals_left(people, publication))
+    return ReviewStatus(
+        publication,
+        publishing.missing_approvals(people, publication).in_words(),
+        *publishing.approvals_left(people, publication),
+        publishing.signatures(people, publication),
+        overtaken_by,
+    )

@@ -5,6 +5,7 @@ import io
 from functools import cache
 from importlib.resources import files
 
+from babel.messages import Catalog
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 
@@ -19,7 +20,19 @@ def load_translations(code: str) -> gettext.NullTranslations:
     if code == SOURCE_LANGUAGE:
         return gettext.NullTranslations()
     compiled = io.BytesIO()
-    with (files(__package__) / "locales" / f"{LOCALES[code]}.po").open("rb") as source:
-        write_mo(compiled, read_po(source))
+    write_mo(compiled, _catalog(code))
     compiled.seek(0)
     return gettext.GNUTranslations(compiled)
+
+
+@cache
+def source_messages() -> frozenset[str]:
+    """The English messages that have no context and no plural. Every catalog has the same."""
+    ids = (message.id for message in _catalog("zh") if not message.context)
+    return frozenset(id for id in ids if id and isinstance(id, str))
+
+
+@cache
+def _catalog(code: str) -> Catalog:
+    with (files(__package__) / "locales" / f"{LOCALES[code]}.po").open("rb") as source:
+        return read_po(source)

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import NamedTuple
 
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 
 EVER = "ever"
@@ -54,9 +55,17 @@ def parse_duration(value: object) -> float:
         spans = re.findall(_SPAN, text)
         seconds = sum(float(n) * SECONDS.get(_UNITS.get(unit, ""), math.nan) for n, unit in spans)
     if math.isnan(seconds):
-        raise ValueError(f"{quote(value)} is not a duration. Write it like 20s, 5 minutes or 2h.")
+        raise ValueError(
+            phrase(
+                "%(text)s is not a duration. Write it like 20s, 5 minutes or 2h.", text=quote(value)
+            )
+        )
     if not 0.001 <= seconds <= LONGEST:
-        raise ValueError(f"{quote(value)} is out of range: a duration is from 1ms to 100 years.")
+        raise ValueError(
+            phrase(
+                "%(text)s is out of range: a duration is from 1ms to 100 years.", text=quote(value)
+            )
+        )
     return seconds
 
 
@@ -138,7 +147,10 @@ def parse_timestamp(text: str, zone: tzinfo) -> datetime:
         timestamp = datetime.fromisoformat(_as_iso(text))
     except ValueError:
         raise ValueError(
-            f"{quote(text)} is not a date or time. Write it like 2027-01-31 or 2027-01-31T18:00Z."
+            phrase(
+                "%(text)s is not a date or time. Write it like 2027-01-31 or 2027-01-31T18:00Z.",
+                text=quote(text),
+            )
         ) from None
     # 9999-12-31 stands for "never", and could not be moved to another zone or month.
     return min(

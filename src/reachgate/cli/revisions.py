@@ -2,16 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from reachgate.base.text import count, series
 from reachgate.cli import common, remote
-from reachgate.cli.changes import print_diff
 
 if TYPE_CHECKING:
     from reachgate.admin.review_status import ReviewStatus
+    from reachgate.control.diff.difference import Diff
     from reachgate.control.shadow import ShadowReport
 
 _reason_option = click.option(
@@ -31,20 +31,41 @@ def _print_status(status: "ReviewStatus", as_json: bool, *, with_diff: bool = Fa
         common.print_json(status.fields() | ({"diff": changes.fields()} if changes else {}))
     else:
         if changes:
-            print_diff(changes)
+            _print_changes(changes, status)
             click.echo()
-        _print_state(status.fields())
+        _print_state(status)
     return common.EXIT_HELD if status.waiting_for else common.EXIT_OK
 
 
-def _print_state(fields: dict[str, Any]) -> None:
-    name, state = f"{fields['id']} (revision {fields['revision']})", fields["state"]
+def _print_changes(changes: "Diff", status: "ReviewStatus") -> None:
+    from reachgate.control.diff.render import as_text
+
+    click.echo(as_text(changes, status.signers_for))
+
+
+def _print_state(status: "ReviewStatus") -> None:
+    from reachgate.control.publishing import ANY_PEOPLE
+
+    publication = status.publication
+    name, state = f"{publication.id} (revision {publication.revision})", publication.state
+    if status.overtaken_by:
+        click.echo(
+            f"Warning: {status.overtaken_by} went live after this began its shadow. "
+            "This would undo each of its changes that this lacks."
+        )
     if state == "pending":
-        common.print_line(f"{name} waits for {series(fields['waiting_for'], 'and')}.")
-        needed = f"It needs {count(fields['approvals_needed'], 'more approval')}."
-        who = series(fields["next_approvers"], "or", 8)
+        signed = (
+            f"{each} (submitted it)" if each == publication.person else each
+            for each in status.signed
+        )
+        common.print_line(f"Signed by {series(signed, 'and') or 'nobody yet'}.")
+        needed = f"It needs {count(status.approvals_needed, 'more approval')}."
+        who = series(status.next_approvers, "or", 8)
+        if not who and {*status.waiting_for} <= {*ANY_PEOPLE.values()}:
+            who = "anyone who sees a part of it and has not signed"
+        common.print_line(f"{name} waits for {series(status.waiting_for, 'and')}.")
         common.print_line(f"{needed} The next can come from {who}." if who else needed)
-        click.echo(f"To approve it: reachgate revisions approve {fields['id']} --as NAME")
+        click.echo(f"To approve it: reachgate revisions approve {publication.id} --as NAME")
         click.echo("From another machine, use your own key and --url in place of --as.")
     elif state == "shadow":
         click.echo(f"{name} is in shadow. `reachgate shadow` shows what it would do.")
@@ -152,11 +173,11 @@ def show(name: str, policy: bool, as_json: bool) -> None:
         about = {"Commit": publication.commit, "Note": publication.note}
         about["Approved by"] = series(publication.approved_by, "and")
         common.print_line("".join(f"{label}: {text}\n" for label, text in about.items() if text))
-        print_diff(changes)
+        _print_changes(changes, found)
         if found.hidden:
             click.echo(f"\nNot shown, as others own them: {count(found.hidden, 'change')}.")
         click.echo()
-        _print_state(fields)
+        _print_state(found)
 
 
 @revisions.command()

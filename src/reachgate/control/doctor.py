@@ -15,8 +15,9 @@ from reachgate.adapters.base import Adapter, Functions, Site
 from reachgate.adapters.errors import LoginNeeded, ToolError
 from reachgate.adapters.threads import in_thread
 from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.base.phrases import phrase, sentences
 from reachgate.base.secrets import Mask, Secrets
-from reachgate.base.text import quote, series
+from reachgate.base.text import N_, quote, series
 from reachgate.base.units import show_duration
 from reachgate.gateway.runtime.adapters import AdapterPool
 from reachgate.gateway.runtime.provider import NO_LIVE_REVISION, NONE_LIVE_YET, last_files_revision
@@ -184,11 +185,14 @@ async def try_tool(
             tool = project.policy.declarations.tools[name]
             problems = await adapter.problems(tool, project.policy.restrictions(name))
     except LoginNeeded as error:
-        cause = f"It is not connected. {error} Run `reachgate login {name}`.".replace("  ", " ")
+        advice = phrase("Run `reachgate login %(tool)s`.", tool=name)
+        cause = sentences(phrase("It is not connected."), str(error), advice)
         return [CheckResult("tool", name, "failed", cause)]
     except Exception as error:
         if timer.expired():
-            cause = f"It did not answer within {show_duration(timeout)}."
+            cause = N_("It did not answer within %(duration)s.") % {
+                "duration": show_duration(timeout)
+            }
         else:
             cause = (
                 str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
@@ -199,7 +203,7 @@ async def try_tool(
     result = CheckResult("tool", name, "ok")
     if reason := _untried(adapter, project.sites[name]):
         result = replace(result, status="untried", message=reason)
-    message = (
+    message = N_(
         "Its server no longer offers it, or changed it after the review. Its calls are refused."
     )
     return [result, *(CheckResult("schema", op.name, "failed", message) for op in drifted)]
@@ -222,7 +226,9 @@ async def _try_store(project: Project, secrets: Secrets, timeout: float) -> list
     try:
         live, others = await asyncio.wait_for(in_thread(read_store), timeout)
     except (StoreUnavailable, Misuse, TimeoutError) as error:
-        cause = str(error) or f"It did not answer within {show_duration(timeout)}."
+        cause = str(error) or N_("It did not answer within %(duration)s.") % {
+            "duration": show_duration(timeout)
+        }
         return [CheckResult("store", "database", "failed", cause)]
     stale = [
         CheckResult(

@@ -25,7 +25,7 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import grants, keys, publications, revisions
 from reachgate.store.tables.publications import Publication, Stage
 
-_ANY_PEOPLE = {1: "a second person", 2: "two people"}
+ANY_PEOPLE = {1: "a second person", 2: "two people"}
 """The words for one or two missing approvals that need no particular owner or admin."""
 
 
@@ -50,7 +50,7 @@ class MissingApprovals(NamedTuple):
         return len(self.owners) + self.others
 
     def in_words(self) -> list[str]:
-        return approver_names(self.owners) + ([_ANY_PEOPLE[self.others]] if self.others else [])
+        return approver_names(self.owners) + ([ANY_PEOPLE[self.others]] if self.others else [])
 
 
 def vet(candidate: Project) -> None:
@@ -129,6 +129,17 @@ def already_sent(tx: Transaction, revision: str, commit: str | None) -> Publicat
     return last if was_turned_down and last.commit == commit else None
 
 
+def signatures(people: People, publication: Publication) -> dict[str, Approvers]:
+    """Those who have agreed, each with the owners for whom they count. The author is first."""
+    acts_for = _counts_for(people, publication.person)
+    missing = missing_approvals(people, publication).owners
+    given = [group for group in publication.approvers if group not in missing]
+    return {
+        name: [group for group in given if acts_for(name, group)]
+        for name in _agreed(people, publication)
+    }
+
+
 def missing_approvals(people: People, publication: Publication) -> MissingApprovals:
     """Who must still approve. Each person counts for one of the required approvals.
 
@@ -200,6 +211,23 @@ def _first_reviewers(tx: Transaction, first: Publication) -> Project:
     return Project.from_snapshot(Path(), revisions.snapshot(tx, first.baseline or first.revision))
 
 
+def compared_with(tx: Transaction, publication: Publication) -> Publication | None:
+    """The publication that this one replaced, or would replace."""
+    if publication.base and publication.state is not Stage.SHADOW:
+        return publications.get(tx, publication.base)
+    in_shadow = publication.state in (Stage.SHADOW, Stage.STOPPED)
+    return publications.in_use(tx)[0] if in_shadow else None
+
+
+def overtaken_by(tx: Transaction, publication: Publication) -> str | None:
+    """The live publication, if it went live after this one began its shadow."""
+    began = {Stage.SHADOW: publication.base, Stage.PENDING: publication.shadowed}
+    if (earlier := began.get(publication.state)) and (live := publications.in_use(tx)[0]):
+        known = publications.get(tx, earlier).revision, publication.revision
+        return None if live.revision in known else live.id
+    return None
+
+
 def changes(
     tx: Transaction, publication: Publication, folder: Path, files: Callable[[], Project]
 ) -> Diff:
@@ -210,9 +238,7 @@ def changes(
     """
     candidate = project_of(tx, publication, folder, None if publication.is_trusted else files())
     in_shadow = publication.state in (Stage.SHADOW, Stage.STOPPED)
-    has_base = publication.state is not Stage.SHADOW  # A running shadow follows what is live now.
-    base = publications.get(tx, publication.base) if has_base and publication.base else None
-    if base := base or (publications.in_use(tx)[0] if in_shadow else None):
+    if base := compared_with(tx, publication):
         before = project_of(tx, base)
     elif in_shadow and (followed := files()).policy.settings.source == "files":
         before = followed

@@ -16,6 +16,7 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment, FolderDeployment
 from reachgate.api import Gateway
 from reachgate.audit.usage import budgets
+from reachgate.base.errors import Misuse
 from reachgate.demo import building, injection
 from reachgate.gateway.outcome import Outcome
 from reachgate.policy.approvals import ApprovalState
@@ -34,6 +35,7 @@ _OWNERS = {
 }
 _RUNS_BY_HOUR = (5, 6, 4, 5, 3, 3, 2, 1, 1, 1, 1, 2, 2, 3, 5, 6, 7, 5, 4, 6, 7, 6, 5)
 _QUESTIONS = ("我的订单 {} 到哪了？", "Where is my order {}?", "订单 {} 可以开发票吗？")
+_USERS = ("li.wei", "maria.garcia", "wang.fang", "john.smith", "chen.jing", "aisha.khan")
 _TABLES = """
 CREATE TABLE orders (id TEXT PRIMARY KEY, customer TEXT, total REAL);
 CREATE TABLE refunds (id INTEGER PRIMARY KEY, order_id TEXT, amount REAL, note TEXT);
@@ -61,15 +63,15 @@ def build(folder: Path) -> bool:
 
 
 async def resume_approved(gateway: Gateway) -> None:
-    """Act as the support agent: repeat each held call once it is approved."""
+    """Act as the demo's agents: repeat each held call once it is approved."""
     tried: set[str] = set()
     while True:
         for approval in await asyncio.to_thread(gateway.approvals, answered=True, limit=50):
-            is_due = approval.state is ApprovalState.APPROVED and approval.id not in tried
-            if is_due and approval.agent_id == _SUPPORT:
+            if approval.state is ApprovalState.APPROVED and approval.id not in tried:
                 tried.add(approval.id)
-                run = await asyncio.to_thread(gateway.resume, approval.run_id)
-                await run.acall(approval.operation, approval.arguments)
+                with contextlib.suppress(Misuse):  # Its run was closed or erased meanwhile.
+                    run = await asyncio.to_thread(gateway.resume, approval.run_id)
+                    await run.acall_approved(approval.id)
         await asyncio.sleep(1)
 
 
@@ -162,7 +164,7 @@ class _SimulatedDay:
             return
         context = {"customer_id": f"c-{number % 40}"}
         question = _QUESTIONS[number % len(_QUESTIONS)].format(order)
-        run = self._gateway.run(_SUPPORT, request=question, context=context)
+        run = self._gateway.run(_SUPPORT, request=question, user=_user_of(order), context=context)
         run.call("billing.get_order", {"order": order})
         if number % 3 == 0:
             run.call("knowledge_base.query", {"query": "order"})
@@ -170,7 +172,7 @@ class _SimulatedDay:
             run.call("issue_tracker.get_ticket", {"ticket": building.TICKET.id})
 
     def _refund(self, order: str, amount: int, note: str, request: str) -> Outcome:
-        run = self._gateway.run(_SUPPORT, request=request)
+        run = self._gateway.run(_SUPPORT, request=request, user=_user_of(order))
         run.call("billing.get_order", {"order": order})
         return run.call("billing.refund", {"order": order, "amount": amount, "note": note})
 
@@ -191,6 +193,10 @@ class _SimulatedDay:
 
     def _publish(self, note: str, **options: bool) -> None:
         _publish(Deployment.of(self._gateway.pipeline), note, **options)
+
+
+def _user_of(order: str) -> str:
+    return _USERS[int(order.removeprefix("A-")) % len(_USERS)]
 
 
 def _publish(

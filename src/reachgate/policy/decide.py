@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reachgate.base.enums import ALLOW, ASK, DENY, Reason
 from reachgate.base.errors import Refused
 from reachgate.base.phrases import sentences
+from reachgate.base.text import N_
 from reachgate.policy import delegation, messages
 from reachgate.policy.always import rule_waiver
 from reachgate.policy.approvals import ApprovalState
@@ -103,7 +104,7 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
     if call.references and (lacking := _missing_reference(call, facts)):
         return _refuse_arguments(policy, call, evaluators[0], lacking)
     if call.fault is not None or not call.resources:
-        fault = call.fault or Refused("They name nothing to act on.")
+        fault = call.fault or Refused(N_("They name nothing to act on."))
         return _refuse_arguments(policy, call, evaluators[0], fault)
 
     if ahead:
@@ -334,7 +335,7 @@ def _apply_approval(
     if facts.user is None:
         groups = {tuple(name for name in group if name != RUN_USER) for group in groups}
         if () in groups:
-            cause = "It needs the approval of the run's user, and this run has no user."
+            cause = N_("It needs the approval of the run's user, and this run has no user.")
             message = messages.argument_problem(operation, Reason.DENIED_BY_RULE, cause)
             return _deny(call, Reason.DENIED_BY_RULE, message, decision.rules)
     decision.approvers = [list(group) for group in sorted(groups)]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from reachgate.base.enums import Reason
 from reachgate.base.errors import Refused
+from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
 from reachgate.base.units import EVER, SECONDS, calendar_period, parse_budget, parse_rate
 from reachgate.base.values import Selector, as_text, canonical, kind
@@ -109,7 +110,10 @@ class Limit:
                 facts.resolve(self.per_user) if self.per_user else self.per.select(facts.context)[0]
             )
             if type(entry) not in (str, int, float):
-                message = f"Its limit is kept per {self.per.text}, and this run's context has none."
+                message = phrase(
+                    "Its limit is kept per %(name)s, and this run's context has none.",
+                    name=self.per.text,
+                )
                 raise Refused(message, self.reason)
             entry = as_text(entry)
             entry = hashed_entry(entry) if entry in facts.hidden_values else counter_entry(entry)
@@ -146,8 +150,11 @@ class Limit:
             for amount in found if found and isinstance(found, list) else [found]:
                 if amount is ... or kind(amount) != "number" or amount < 0:
                     raise Refused(
-                        f"{quote(summed.text)} counts against a budget, so it must be a number, "
-                        "zero or more."
+                        phrase(
+                            "%(name)s counts against a budget, so it must be a number, "
+                            "zero or more.",
+                            name=quote(summed.text),
+                        )
                     )
                 yield Decimal(str(amount))
 
@@ -159,6 +166,11 @@ def argument_entry(per: Selector, arguments: Mapping[str, Any]) -> str:
     """
     found = per.select(arguments)
     if len(found) != 1 or type(found[0]) not in (str, int, float):
-        raise Refused(f"A limit is kept per {quote(per.text)}, so it must be one text or number.")
+        raise Refused(
+            phrase(
+                "A limit is kept per %(name)s, so it must be one text or number.",
+                name=quote(per.text),
+            )
+        )
     text = canonical_value(found[0])
     return text if _PLAIN_ID.fullmatch(text) else hashed_entry(text)

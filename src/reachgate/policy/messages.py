@@ -72,8 +72,10 @@ def action_mismatch(operation: Operation, claimed: str) -> str:
 
 def argument_problem(operation: Operation, reason: Reason, cause: str) -> str:
     if reason is Reason.INVALID_ARGUMENTS:
-        return f"invalid arguments for {operation.name}: {cause}"
-    return f"permission denied for {operation.name}: {cause}"
+        message = N_("invalid arguments for %(operation)s: %(cause)s")
+    else:
+        message = N_("permission denied for %(operation)s: %(cause)s")
+    return message % {"operation": operation.name, "cause": cause}
 
 
 def no_access(policy: Policy, evaluator: RuleEvaluator, rules: Sequence[Rule]) -> str:
@@ -121,14 +123,21 @@ def denied(evaluator: RuleEvaluator, result: ResourceVerdict) -> str:
 
 
 def over_limit(operation: Operation, excess: Excess, now: datetime) -> str:
-    limit, text = excess.limit, f"{operation.name} is limited to {_allowance(excess)}"
-    text += f", and {excess.left:f} is left" if excess.left else ""
+    cause = phrase(
+        N_("%(operation)s is limited to %(limit)s, and %(num)s is left.")
+        if excess.left
+        else N_("%(operation)s is limited to %(limit)s."),
+        operation=operation.name,
+        limit=_allowance(excess),
+        num=format(excess.left, "f"),
+    )
+    retry = phrase("Waiting will not help.")
     if excess.retry_at:
-        retry = f"Retry in {show_duration((excess.retry_at - now).total_seconds())}."
-    else:
-        retry = "Waiting will not help."
-    rate = limit.reason is Reason.RATE_LIMITED
-    return f"{'rate limit exceeded' if rate else 'budget exhausted'}: {text}. {retry}"
+        wait = show_duration((excess.retry_at - now).total_seconds())
+        retry = phrase("Retry in %(duration)s.", duration=wait)
+    if excess.limit.reason is Reason.RATE_LIMITED:
+        return phrase("rate limit exceeded: %(cause)s", cause=sentences(cause, retry))
+    return phrase("budget exhausted: %(cause)s", cause=sentences(cause, retry))
 
 
 def why_limit_asks(operation: Operation, excess: Excess) -> str:

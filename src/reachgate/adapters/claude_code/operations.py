@@ -5,6 +5,7 @@ from typing import Any
 
 from reachgate.adapters.edits import with_edits
 from reachgate.base.errors import Refused
+from reachgate.base.text import N_
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 
 FOLDER = "cwd"
@@ -43,16 +44,18 @@ _BOOKKEEPING = (
 SHELL_TOOLS = ("Bash", "Monitor")
 """The operations that run a shell line."""
 OPERATIONS = {
-    "Read": _file("read", "Read a file.", "file_path"),
-    "Write": _file("write", "Create or replace a file.", "file_path", "content"),
-    "Edit": _file("write", "Change a part of a file.", "file_path", "old_string new_string"),
-    "NotebookEdit": _file("write", "Change a cell of a notebook.", "notebook_path", "new_source"),
-    "Glob": _search("Find files by name."),
-    "Grep": _search("Search in files.", "glob"),
+    "Read": _file("read", N_("Read a file."), "file_path"),
+    "Write": _file("write", N_("Create or replace a file."), "file_path", "content"),
+    "Edit": _file("write", N_("Change a part of a file."), "file_path", "old_string new_string"),
+    "NotebookEdit": _file(
+        "write", N_("Change a cell of a notebook."), "notebook_path", "new_source"
+    ),
+    "Glob": _search(N_("Find files by name.")),
+    "Grep": _search(N_("Search in files."), "glob"),
     **{
         name: client_tool(
             "execute",
-            "Run a shell line.",
+            N_("Run a shell line."),
             f"command {FOLDER}",
             resources=["program", "path", "variable"],
             derived=True,
@@ -60,24 +63,26 @@ OPERATIONS = {
         )
         for name in SHELL_TOOLS
     },
-    "WebFetch": client_tool("read", "Fetch a page.", "url", "prompt", resources=["web"]),
-    "WebSearch": client_tool("read", "Search the web.", "query", resources=["web"]),
+    "WebFetch": client_tool("read", N_("Fetch a page."), "url", "prompt", resources=["web"]),
+    "WebSearch": client_tool("read", N_("Search the web."), "query", resources=["web"]),
     "Agent": client_tool(
-        "execute", "Start a subagent.", "prompt", "subagent_type isolation", free_form=True
+        "execute", N_("Start a subagent."), "prompt", "subagent_type isolation", free_form=True
     ),
-    "Skill": client_tool("execute", "Use a skill.", optional="skill", free_form=True),
+    "Skill": client_tool("execute", N_("Use a skill."), optional="skill", free_form=True),
     **{
         name: client_tool("execute", description, free_form=True)
         for name, description in (
-            ("EnterWorktree", "Go on in a Git worktree."),
-            ("ExitWorktree", "Leave a Git worktree."),
-            ("ScheduleWakeup", "Go on later."),
-            ("SendMessage", "Write to another agent."),
-            ("Workflow", "Run a script of subagents."),
+            ("EnterWorktree", N_("Go on in a Git worktree.")),
+            ("ExitWorktree", N_("Leave a Git worktree.")),
+            ("ScheduleWakeup", N_("Go on later.")),
+            ("SendMessage", N_("Write to another agent.")),
+            ("Workflow", N_("Run a script of subagents.")),
         )
     },
     **{
-        name: client_tool("read", "Keep track of the work.", resources=["session"], free_form=True)
+        name: client_tool(
+            "read", N_("Keep track of the work."), resources=["session"], free_form=True
+        )
         for name in _BOOKKEEPING
     },
 }

@@ -3,6 +3,7 @@
 from reachgate.adapters.claude_code import operations as claude_code
 from reachgate.adapters.claude_code.operations import FOLDER, SHELL_TOOLS, client_tool
 from reachgate.base.enums import Action
+from reachgate.base.text import N_
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.resources import PATH, PROGRAM, Resource
 
@@ -41,10 +42,10 @@ OPERATIONS = {
         for name, spec in claude_code.OPERATIONS.items()
     },
     "Patch": _in_workspace(
-        client_tool("write", "Add, change or delete files.", "patch"), _OF_FILES
+        client_tool("write", N_("Add, change or delete files."), "patch"), _OF_FILES
     ),
     "Other": client_tool(
-        "execute", "Use any other tool.", "tool", resources=["tool:{tool}"], free_form=True
+        "execute", N_("Use any other tool."), "tool", resources=["tool:{tool}"], free_form=True
     ),
 }
 WITH_WORKSPACE = tuple(name for name, spec in OPERATIONS.items() if spec.derived)

@@ -22,7 +22,7 @@ from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.secrets import REFERENCE
-from reachgate.base.text import quote
+from reachgate.base.text import N_, quote
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
@@ -31,7 +31,9 @@ from reachgate.policy.resources import PATH, PROGRAM, Resource
 
 EXEC = OperationSpec(
     action=Action.EXECUTE,
-    description="Run a program. There is no shell: pipes, redirections, $ and * are plain text.",
+    description=N_(
+        "Run a program. There is no shell: pipes, redirections, $ and * are plain text."
+    ),
     parameters={
         "type": "object",
         "properties": {
@@ -220,7 +222,9 @@ class CommandAdapter(Adapter):
     def _file(self, program: str) -> str:
         file = locate(program, self.config.folder(self.site), self.config.search_path)
         if file is None or not os.path.isfile(file):  # noqa: PTH113  Path raises on a long name.
-            raise Misconfigured(f"there is no program {quote(program)}.")
+            raise Misconfigured(
+                N_("there is no program %(program)s.") % {"program": quote(program)}
+            )
         if not os.access(file, os.X_OK):
             raise Misconfigured(f"{quote(program)} is not executable.")
         return file

@@ -5,6 +5,7 @@ from typing import Any
 from reachgate.adapters.edits import built_in
 from reachgate.adapters.text import ONE_LINE, PAGE_PARAMETERS, limit_parameter
 from reachgate.base.enums import Action
+from reachgate.base.text import N_
 from reachgate.policy.declarations.tools import OperationSpec
 
 _PATH = {"type": "string", "description": "From the top folder, such as docs/plan.md."}
@@ -20,17 +21,17 @@ def _operation(
 
 
 OPERATIONS = {
-    "read": _operation(Action.READ, "Read a text file.", "path", path=_PATH, **PAGE_PARAMETERS),
+    "read": _operation(Action.READ, N_("Read a text file."), "path", path=_PATH, **PAGE_PARAMETERS),
     "list": _operation(
         Action.READ,
-        "List the files and folders in a folder.",
+        N_("List the files and folders in a folder."),
         path=_FOLDER,
         limit=limit_parameter(1000, 10_000),
         skip={"type": "integer", "minimum": 0},
     ),
     "search": _operation(
         Action.READ,
-        "Find the lines that hold a text, in all files beneath a folder.",
+        N_("Find the lines that hold a text, in all files beneath a folder."),
         "text",
         text={"type": "string", "pattern": ONE_LINE, "maxLength": 4096},
         path=_FOLDER,
@@ -39,7 +40,7 @@ OPERATIONS = {
     ),
     "write": _operation(
         Action.WRITE,
-        "Create a text file, or replace all of its content. Missing folders are made.",
+        N_("Create a text file, or replace all of its content. Missing folders are made."),
         "path",
         "content",
         path=_PATH,
@@ -47,13 +48,13 @@ OPERATIONS = {
     ),
     "move": _operation(
         Action.WRITE,
-        "Move or rename a file or folder. The destination must not exist yet.",
+        N_("Move or rename a file or folder. The destination must not exist yet."),
         "source",
         "destination",
         source=_PATH,
         destination={"type": "string", "description": "The full new path, with the name."},
     ),
     "delete": _operation(
-        Action.WRITE, "Delete a file, or a folder with all that is in it.", "path", path=_PATH
+        Action.WRITE, N_("Delete a file, or a folder with all that is in it."), "path", path=_PATH
     ),
 }

@@ -6,6 +6,7 @@ from typing import Any
 from reachgate.adapters.edits import built_in
 from reachgate.adapters.text import ONE_LINE, PAGE_PARAMETERS, limit_parameter
 from reachgate.base.enums import Action
+from reachgate.base.text import N_
 from reachgate.policy.declarations.tools import OperationSpec
 
 
@@ -30,7 +31,7 @@ def describe(repos: Sequence[str], default_branch: str | None) -> dict[str, Oper
 
     return {
         "search_code": operation(
-            "Find the lines of a branch that hold a keyword, with file and line number.",
+            N_("Find the lines of a branch that hold a keyword, with file and line number."),
             "keyword",
             keyword=_line("The text to find."),
             branch=branch,
@@ -39,31 +40,33 @@ def describe(repos: Sequence[str], default_branch: str | None) -> dict[str, Oper
             ignore_case=flag,
             limit=limit_parameter(50, 1000),
         ),
-        "list_branches": operation("List the branches.", limit=limit_parameter(200, 10_000)),
+        "list_branches": operation(N_("List the branches."), limit=limit_parameter(200, 10_000)),
         "read_file": operation(
-            "Read a text file as it is committed on a branch.",
+            N_("Read a text file as it is committed on a branch."),
             "path",
             path=_line("From the top of the repository, such as src/app.py."),
             branch=branch,
             **PAGE_PARAMETERS,
         ),
         "log": operation(
-            "List a branch's commits, newest first.",
+            N_("List a branch's commits, newest first."),
             branch=branch,
             path=within,
             limit=limit_parameter(20, 1000),
             skip={"type": "integer", "minimum": 0, "maximum": 10**9},
         ),
         "diff": operation(
-            "Show what a branch changed since it left `base`, or what one `commit` of it changed. "
-            "With neither, what its newest commit changed.",
+            N_(
+                "Show what a branch changed since it left `base`, or what one `commit` of it "
+                "changed. With neither, what its newest commit changed."
+            ),
             branch=branch,
             base=_line("The branch to compare with."),
             commit={"type": "string", "pattern": "^[0-9a-f]{7,64}$", "description": "From log."},
             path=within,
         ),
         "create_branch": operation(
-            "Create the branch `name` from `branch`. No existing branch is ever moved.",
+            N_("Create the branch `name` from `branch`. No existing branch is ever moved."),
             "name",
             action=Action.WRITE,
             name=_line("The new branch's name."),

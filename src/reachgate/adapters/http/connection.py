@@ -13,6 +13,7 @@ from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, Misconfigured, Unreachable
 from reachgate.adapters.http.responses import HttpResponse
 from reachgate.adapters.network import NEVER_SENT
+from reachgate.base.text import N_
 
 MAX_CONNECT_SECONDS = 10
 MAX_ERROR_BYTES = 256 * 1024
@@ -68,8 +69,12 @@ class HttpConnection:
             raise Misconfigured("a header in its config is not one line of text") from None
         except NEVER_SENT as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise Misconfigured(f"the server's certificate is not trusted: {error}") from None
-            raise Unreachable(f"the server cannot be reached: {_cause(error)}.") from None
+                raise Misconfigured(
+                    N_("the server's certificate is not trusted: %(error)s") % {"error": error}
+                ) from None
+            raise Unreachable(
+                N_("the server cannot be reached: %(error)s.") % {"error": _cause(error)}
+            ) from None
         except httpx2.RequestError as error:
             raise Interrupted(f"no whole answer came: {_cause(error)}.") from None
         finally:

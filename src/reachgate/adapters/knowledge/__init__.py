@@ -15,7 +15,7 @@ from reachgate.adapters.knowledge.terms import terms_of
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets
-from reachgate.base.text import series
+from reachgate.base.text import N_, series
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.resources import PATH, Resource
@@ -38,7 +38,7 @@ class KnowledgeAdapter(Adapter):
             "order": {"type": "string", "enum": ["relevance", "votes"], "default": order},
             "path": {"type": "string", "default": ".", "description": "Search this folder only."},
         }
-        description = "Search the knowledge base, and give the best passages."
+        description = N_("Search the knowledge base, and give the best passages.")
         query = built_in(Action.READ, description, properties, ["query"], resources=["path:{path}"])
         return only_edits({"query": query}, site.tool)
 

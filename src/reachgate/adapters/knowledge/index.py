@@ -14,7 +14,7 @@ from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.field_mask import FieldMask
 from reachgate.adapters.knowledge.passages import SUFFIXES, Passage, passages
 from reachgate.adapters.knowledge.terms import indexed_text
-from reachgate.base.text import well_formed
+from reachgate.base.text import N_, well_formed
 from reachgate.base.values import leaves
 
 MAX_FILES = 100_000
@@ -60,7 +60,7 @@ class Index:
                 self._forget(path)
             self._masked = masked
         if not self._root.is_dir() or not os.access(self._root, os.R_OK | os.X_OK):
-            raise Misconfigured("its root is not a folder that it can read")
+            raise Misconfigured(N_("its root is not a folder that it can read"))
         # List the files first, so that a root that is too large is refused before any is read.
         stamps = {path: _stamp(found) for path, _, found in _files_within_limits(self._root)}
         for path in [path for path, file in self._files.items() if file.stamp != stamps.get(path)]:

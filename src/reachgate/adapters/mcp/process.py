@@ -28,7 +28,7 @@ from reachgate.adapters.mcp.programs import inherited_variables, launch
 from reachgate.adapters.processes import REAPER
 from reachgate.adapters.threads import in_thread
 from reachgate.base.secrets import Secrets, is_credential
-from reachgate.base.text import clip, quote
+from reachgate.base.text import N_, clip, quote
 
 GRACE_SECONDS = 1
 _MAX_STDERR_LINE = 64 * 1024
@@ -106,7 +106,10 @@ class ServerProcess:
 
     def _cannot_start(self, cause: str) -> Misconfigured:
         program = quote(self._secrets.mask(self._config.command[0]))
-        return Misconfigured(f"its server {program} cannot be started: {cause}.")
+        return Misconfigured(
+            N_("its server %(program)s cannot be started: %(error)s.")
+            % {"program": program, "error": cause}
+        )
 
     async def _read_errors(self, pipe: IO[bytes]) -> None:
         reader, transport = await read_pipe(pipe, _MAX_STDERR_LINE)

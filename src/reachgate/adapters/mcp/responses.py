@@ -17,6 +17,7 @@ from reachgate.adapters.mcp.call import ErrorResponse
 from reachgate.adapters.mcp.pipes import parse
 from reachgate.adapters.mcp.repair import repaired
 from reachgate.adapters.network import NEVER_SENT
+from reachgate.base.text import N_
 
 _TOO_LARGE = f"it is larger than {MAX_RESULT_BYTES >> 20} MiB"
 
@@ -38,7 +39,10 @@ def failure(cause: BaseException | None) -> ToolError | None:
     if isinstance(cause, HttpFailure):
         return cause.failure
     if isinstance(cause, NEVER_SENT):
-        return Unreachable(f"its server cannot be reached: {str(cause) or type(cause).__name__}.")
+        return Unreachable(
+            N_("its server cannot be reached: %(error)s.")
+            % {"error": str(cause) or type(cause).__name__}
+        )
     return None
 
 
@@ -68,7 +72,7 @@ async def check_status(response: httpx2.Response, *, in_session: bool) -> None:
         error = Unreachable("its server is busy (HTTP 429).", retry_after=seconds)
     # A server of MCP 2025-11-25 or earlier may fail on `server/discover`.
     elif status >= 500 and sent.get("mcp-method") != "server/discover":
-        error = Interrupted(f"its server failed (HTTP {status}).")
+        error = Interrupted(N_("its server failed (HTTP %(status)s).") % {"status": status})
     elif _is_compressed(response):
         raise HttpFailure(Interrupted("its server compressed an answer, and was asked not to."))
     elif response.is_client_error and in_session:

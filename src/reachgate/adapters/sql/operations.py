@@ -13,7 +13,7 @@ from reachgate.adapters.sql.scopes import SystemTable
 from reachgate.adapters.sql.spellings import other_spellings
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
-from reachgate.base.text import did_you_mean, quote
+from reachgate.base.text import N_, did_you_mean, quote
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
@@ -153,17 +153,19 @@ def _built_in(config: SqlConfig) -> dict[str, OperationSpec]:
     return {
         QUERY: OperationSpec(
             action=Action.READ,
-            description=f"Run one read-only {title} query. Gives up to {config.max_rows:,} rows.",
+            description=N_("Run one read-only %(dialect)s query. Gives up to %(num)s rows.")
+            % {"dialect": title, "num": f"{config.max_rows:,}"},
             **free,
         ),
         EXECUTE: OperationSpec(
             action=Action.WRITE,
-            description=f"Run one {title} statement that changes data, and commit it.",
+            description=N_("Run one %(dialect)s statement that changes data, and commit it.")
+            % {"dialect": title},
             **free,
         ),
         DESCRIBE: OperationSpec(
             action=Action.READ,
-            description="List the tables and columns that you may query.",
+            description=N_("List the tables and columns that you may query."),
             parameters={"type": "object", "properties": {"table": dict(only)}},
             **_DERIVED,
         ),

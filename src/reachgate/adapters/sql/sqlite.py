@@ -23,6 +23,7 @@ from reachgate.adapters.sql.session import (
 )
 from reachgate.adapters.sql.sqlite_catalog import read_catalog
 from reachgate.adapters.sql.sqlite_memory import longest_value
+from reachgate.base.text import N_
 
 BUSY_SECONDS = 5
 _STEPS_BETWEEN_CHECKS = 20_000
@@ -42,8 +43,10 @@ class SqliteSession(Session):
                 f"{path.as_uri()}?mode={mode}", timeout=BUSY_SECONDS, isolation_level=None, uri=True
             )
         except sqlite3.Error as error:
-            cause = error if path.exists() else "there is no such file"
-            raise Misconfigured(f"{path.name} cannot be opened: {cause}") from None
+            cause = error if path.exists() else N_("there is no such file")
+            raise Misconfigured(
+                N_("%(file)s cannot be opened: %(error)s") % {"file": path.name, "error": cause}
+            ) from None
         self._db.text_factory = _decode
         self._db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         self._db.set_progress_handler(self.stopped.is_set, _STEPS_BETWEEN_CHECKS)
@@ -91,7 +94,7 @@ class SqliteSession(Session):
             return set(STORE_TABLES) <= set(self._tables())
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
-                raise Misconfigured("its file is not a SQLite database") from None
+                raise Misconfigured(N_("its file is not a SQLite database")) from None
             raise
 
     def _tables(self) -> list[str]:

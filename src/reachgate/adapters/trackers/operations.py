@@ -4,6 +4,7 @@ from typing import Any
 
 from reachgate.adapters.edits import built_in
 from reachgate.base.enums import Action
+from reachgate.base.text import N_
 from reachgate.policy.arguments.shapes import Schema
 from reachgate.policy.declarations.tools import OperationSpec
 
@@ -55,43 +56,46 @@ def forge_operations(repo: Schema, code_search: Schema) -> dict[str, OperationSp
     on_repo = ["repo:{repo}"]
     on_issue = [*on_repo, "issue:{repo}#{number}"]
     return {
-        "get_issue": operation("Get an issue: its title, state and text.", on_issue, issue),
+        "get_issue": operation(N_("Get an issue: its title, state and text."), on_issue, issue),
         "list_comments": operation(
-            "List an issue's comments, oldest first.", on_issue, issue, paging
+            N_("List an issue's comments, oldest first."), on_issue, issue, paging
         ),
         "create_comment": operation(
-            "Comment on an issue, in Markdown.",
+            N_("Comment on an issue, in Markdown."),
             on_issue,
             {**issue, "body": BODY},
             action=Action.WRITE,
         ),
         "create_issue": issue_change(
-            "Create an issue. Its body is Markdown.",
+            N_("Create an issue. Its body is Markdown."),
             [*on_repo, "issue:{repo}#new"],
             {"repo": repo, "title": TITLE},
             {"body": BODY},
         ),
         "assign_issue": issue_change(
-            "Assign an issue to these users, in place of those who have it now. [] unassigns it.",
+            N_(
+                "Assign an issue to these users, in place of those who have it now. "
+                "[] unassigns it."
+            ),
             on_issue,
             {**issue, "assignees": _USER_NAMES},
         ),
-        "close_issue": issue_change("Close an issue.", on_issue, issue),
+        "close_issue": issue_change(N_("Close an issue."), on_issue, issue),
         "search_issues": operation(
-            "Search one repository's issues. With no text, list them.",
+            N_("Search one repository's issues. With no text, list them."),
             [*on_repo, "issue:{repo}#*"],
             {"repo": repo},
             {"text": WORDS, "state": STATE, **paging},
         ),
         "search_code": operation(
-            "Search one repository's code.",
+            N_("Search one repository's code."),
             on_repo,
             {"repo": repo, "text": WORDS | {"minLength": 1}},
             {**code_search, **paging},
         ),
-        "list_branches": operation("List the branches.", on_repo, {"repo": repo}, paging),
+        "list_branches": operation(N_("List the branches."), on_repo, {"repo": repo}, paging),
         "read_file": operation(
-            "Read a text file in a repository.",
+            N_("Read a text file in a repository."),
             on_repo,
             {"repo": repo, "path": {"type": "string", "description": "Such as src/main.py."}},
             {"ref": REF},

@@ -1,7 +1,7 @@
 """A diff as text for a terminal, and as Markdown for a pull request."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from reachgate.base.enums import Verdict
 from reachgate.base.text import series, visible
@@ -10,16 +10,18 @@ from reachgate.policy.analysis.examples import Example
 from reachgate.policy.people import Approvers
 
 VERDICT_WORDS = {Verdict.ALLOW: "allowed", Verdict.ASK: "held", Verdict.DENY: "denied"}
+Signers = Callable[[Sequence[str]], Sequence[str]]
+"""Gives the people who have already agreed for a group of owners."""
 
 
-def as_text(found: Diff) -> str:
+def as_text(found: Diff, signers: Signers | None = None) -> str:
     lines = [_summary(found)]
     for direction, differences in _sections(found):
         lines += ["", f"{direction.capitalize()}:"]
         for difference in differences:
             lines.append(f"  {visible(str(difference))}")
             lines += (f"    {visible(line)}" for line in difference.changed_lines)
-            lines += (f"    {detail}" for detail in _details(difference, visible))
+            lines += (f"    {detail}" for detail in _details(difference, visible, signers))
     return "\n".join(lines)
 
 
@@ -66,13 +68,21 @@ def _sections(found: Diff) -> Iterator[tuple[Direction, list[Difference]]]:
             yield direction, differences
 
 
-def _details(difference: Difference, mark: Callable[[str], str]) -> Iterator[str]:
+def _details(
+    difference: Difference, mark: Callable[[str], str], signers: Signers | None = None
+) -> Iterator[str]:
     if difference.example:
         yield _example(difference.example, mark)
     elif difference.possibly:
         yield "Possibly: no example call was found."
-    if difference.owners:
-        yield f"Needs {_owners(difference.owners, mark)}."
+    missing = []
+    for group in difference.owners:
+        if names := signers and signers(group):
+            yield f"Signed for {_owners([group], mark)} by {series(map(mark, names), 'and')}."
+        else:
+            missing.append(group)
+    if missing:
+        yield f"Needs {_owners(missing, mark)}."
 
 
 def _example(example: Example, mark: Callable[[str], str]) -> str:

@@ -141,7 +141,10 @@ def _rule_waiver(tx: Transaction, record: CallRecord, decision: Decision) -> dic
         return {}
     words = all_of(map(str, record.resources), 3)
     if not decision.waiver.by_files:
-        words = phrase("the call %(arguments)s", arguments=clip(to_json(record.arguments)))
+        words = phrase(
+            "calls with exactly the arguments %(arguments)s",
+            arguments=clip(to_json(record.arguments)),
+        )
     return {waivers.digest(tx, decision.waiver.key): words}
 
 

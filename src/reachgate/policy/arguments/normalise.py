@@ -11,7 +11,8 @@ from typing import Any
 import jsonschema_rs
 
 from reachgate.base.errors import Refused
-from reachgate.base.text import clip, did_you_mean, quote, series
+from reachgate.base.phrases import phrase
+from reachgate.base.text import N_, clip, did_you_mean, quote, series
 from reachgate.base.values import (
     MAX_DEPTH,
     MAX_VALUES,
@@ -31,12 +32,12 @@ from reachgate.policy.references import Resolver, in_empty_run
 
 _TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _TYPE_WORDS = {
-    "string": "text",
-    "integer": "an integer",
-    "number": "a number",
-    "boolean": "true or false",
-    "array": "a list",
-    "object": "an object",
+    "string": N_("text"),
+    "integer": N_("an integer"),
+    "number": N_("a number"),
+    "boolean": N_("true or false"),
+    "array": N_("a list"),
+    "object": N_("an object"),
     "null": "null",
 }
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,299})(\.[0-9]{1,300})?([eE][+-]?[0-9]{1,3})?")
@@ -80,12 +81,13 @@ def read_arguments(given: object) -> dict[str, Any]:
     except InexactNumber as error:
         raise Refused(f"The arguments are {error}. {error.advice}") from None
     except ValueError as error:
-        cause = f"not valid JSON: {error}" if type(error) is not ValueError else error
-        raise Refused(f"The arguments are {cause}.") from None
+        if type(error) is ValueError:
+            raise Refused(f"The arguments are {error}.") from None
+        raise Refused(phrase("The arguments are not valid JSON: %(error)s.", error=error)) from None
     if arguments is None:
         return {}
     if not isinstance(arguments, dict):
-        raise Refused("The arguments must be an object, with a name for each.")
+        raise Refused(N_("The arguments must be an object, with a name for each."))
     if respelt:
         arguments = _ParsedArguments(arguments)
         arguments.respelt = respelt
@@ -169,7 +171,11 @@ class Parameters:
         for given, value in arguments.items():
             name = self._aliases.get(given, given)
             if not same(renamed.setdefault(name, value), value):
-                raise Refused(f"{quote(name)} is given twice, under two names. Give it once.")
+                raise Refused(
+                    phrase(
+                        "%(name)s is given twice, under two names. Give it once.", name=quote(name)
+                    )
+                )
         return renamed
 
 
@@ -219,8 +225,9 @@ class _Fitting:
                 shown = [each for each in properties if prefix or each not in self._hidden]
                 shown = [self._wire_names.get(each, each) for each in shown]
                 known = series(map(quote, shown), "and", maximum=40) or "no arguments"
-                hint = did_you_mean(name, shown)
-                raise Refused(f"{quote(prefix + name)} is not an argument.{hint} It takes {known}.")
+                unknown = phrase("%(name)s is not an argument.", name=quote(prefix + name))
+                takes = phrase("It takes %(names)s.", names=known)
+                raise Refused(f"{unknown}{did_you_mean(name, shown)} {takes}")
             if _TYPE_OF.get(type(value)) in field.types:
                 fitted[name] = value
             elif value is not None:
@@ -232,9 +239,7 @@ class _Fitting:
                 self._fill(fitted, shape, name, depth - 1)
         for name in shape.required:
             if name not in fitted:
-                field = shape.field(name)
-                expected = f": give {type_words(field.types)}" if field else ""
-                raise Refused(f"{quote(prefix + name)} is required{expected}.")
+                raise _required(prefix + name, shape.field(name))
         self._room -= len(fitted)
         if self._room < 0:
             raise Refused(f"The arguments come to more than {MAX_VALUES:,} values.")
@@ -277,6 +282,15 @@ class _Fitting:
         ]
 
 
+def _required(where: str, field: Shape | None) -> Refused:
+    if field is None:
+        return Refused(phrase("%(name)s is required.", name=quote(where)))
+    expected = type_words(field.types)
+    return Refused(
+        phrase("%(name)s is required: give %(expected)s.", name=quote(where), expected=expected)
+    )
+
+
 def _convert(value: Any, shape: Shape, where: str, respelt: set[float]) -> Any:
     """The same value as another type that the schema takes."""
     types = shape.types
@@ -291,13 +305,19 @@ def _convert(value: Any, shape: Shape, where: str, respelt: set[float]) -> Any:
         return str(value)
     if value is not None and "array" in types and shape.items.types - {"array", "null"}:
         return [value]
-    expected = f"{quote(where)} must be {type_words(types)}"
+    names = {"name": quote(where), "expected": type_words(types)}
     if type(meant) is float and meant.is_integer() and "integer" in types:
-        raise Refused(f"{expected}. This may have been rounded. Give the exact integer as text.")
+        raise Refused(
+            phrase(
+                "%(name)s must be %(expected)s. This may have been rounded. "
+                "Give the exact integer as text.",
+                **names,
+            )
+        )
     if meant is None and "number" in types and _NUMBER.fullmatch(str(value).strip()):
         raise Refused(f"{quote(where)} has more digits than a number keeps. {ROUND_IT}")
-    given = "a fraction" if type(meant) is float else type_words(frozenset([kind(value)]))
-    raise Refused(f"{expected}, not {given}.")
+    given = N_("a fraction") if type(meant) is float else type_words(frozenset([kind(value)]))
+    raise Refused(phrase("%(name)s must be %(expected)s, not %(given)s.", **names, given=given))
 
 
 def _read_text(text: str, respelt: set[float]) -> Any:

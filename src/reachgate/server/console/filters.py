@@ -2,22 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import yaml
 from markupsafe import Markup, escape
 
+from reachgate.base.phrases import Phrase, translate
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.descriptions import describe_limit, rules_reason, scope
 from reachgate.policy.limits import Limit
 from reachgate.policy.rules.rule import Rule
+from reachgate.server.console.i18n import Language
 
 _BLANK = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
 _INVISIBLE = re.compile(f"[{_BLANK}\U000e0100-\U000e01ef]")
 """Characters that Python calls printable, but that show nothing."""
 _SPACING = dict.fromkeys(map(ord, "\n\t\u3000"))
 _BEYOND_ASCII = re.compile(r"[^\n\t\u3000 -~]")
+_CODE_SPAN = re.compile("`([^`]+)`")
 MAX_SHOWN_LENGTH = 20_000
 
 
@@ -61,11 +64,28 @@ def as_json(value: Any, indent: int | None = 2) -> str:
     return line if short else json.dumps(value, ensure_ascii=False, default=str, indent=indent)
 
 
-def summarize(arguments: dict[str, Any], width: int = 140) -> str:
-    """Summarize a call's arguments on one line."""
+def code_spans(text: str) -> Markup:
+    """Show what a message of the gateway has in backticks as code."""
+    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(mark_hidden(text))))
+
+
+def prose(language: Language, text: str) -> Markup:
+    """Translate a phrase, and show its code spans. A backtick inside a value stays as it is."""
+
+    def show(value: object) -> str:
+        if isinstance(value, Phrase):
+            return value
+        shown = language.value(value)
+        return str(code_spans(shown) if _CODE_SPAN.fullmatch(shown) else mark_hidden(shown))
+
+    return Markup(translate(show(text), lambda m: str(code_spans(language.gettext(m))), show))
+
+
+def summarize(arguments: dict[str, Any], width: int = 140, first: Container[str] = ()) -> str:
+    """Summarize a call's arguments on one line. The names in `first` lead, so they are not cut."""
     shown = (
         f"{name}={as_json(value[:width] if isinstance(value, str) else value, None)}"
-        for name, value in arguments.items()
+        for name, value in sorted(arguments.items(), key=lambda item: item[0] not in first)
     )
     return shorten("  ".join(shown), width)
 
@@ -108,6 +128,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     for function in (
         contains_hidden,
         mark_hidden,
+        code_spans,
         as_json,
         summarize,
         shorten,

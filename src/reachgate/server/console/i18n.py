@@ -14,6 +14,7 @@ from reachgate.base.phrases import translate
 from reachgate.base.translations import LOCALES, SOURCE_LANGUAGE, load_translations
 from reachgate.policy.approvals import ApprovalState
 from reachgate.server.console.labels import translated_labels
+from reachgate.server.console.recognition import as_phrase
 
 _LABELLED: dict[type, str] = {
     ApprovalState: "approval",
@@ -39,9 +40,13 @@ class Language:
 
     def words(self, text: str) -> str:
         """Translate a phrase. Any other value is data, and is returned as it is."""
-        return text if self.code == SOURCE_LANGUAGE else translate(text, self.gettext, self._value)
+        return text if self.code == SOURCE_LANGUAGE else translate(text, self.gettext, self.value)
 
-    def _value(self, value: object) -> str:
+    def recognize(self, text: str) -> str:
+        """Translate a text that the gateway may have written, and that is no longer a phrase."""
+        return text if self.code == SOURCE_LANGUAGE else self.words(as_phrase(text))
+
+    def value(self, value: object) -> str:
         kind = _LABELLED.get(type(value))
         return self.label(kind, str(value)) if kind else str(value)
 

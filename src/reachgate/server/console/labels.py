@@ -51,7 +51,7 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "not_connected": pgettext("reason", "Not connected"),
             "login_unavailable": pgettext("reason", "Login unavailable"),
             "rate_limited": pgettext("reason", "Over a rate limit"),
-            "budget_exhausted": pgettext("reason", "Budget used up"),
+            "budget_exhausted": pgettext("reason", "Over a budget"),
             "needs_approval": pgettext("reason", "Needs approval"),
             "approval_rejected": pgettext("reason", "Approval rejected"),
             "approval_expired": pgettext("reason", "Approval expired"),
@@ -227,6 +227,9 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
                 "Disconnected. The provider did not confirm it, so revoke the tokens there too.",
             ),
             "approved": pgettext("done", "Approved. The call runs when the agent makes it again."),
+            "always": pgettext(
+                "done", "Approved, and kept as a grant for 30 days. To see or revoke it, open:"
+            ),
             "signed": pgettext(
                 "done", "Your approval is recorded. Another approver is still needed."
             ),
@@ -257,10 +260,5 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
             "stopped": pgettext("done", "The shadow is stopped."),
             "submitted": pgettext("done", "Going back may widen reach, so it waits for review."),
             "rolled_back": pgettext("done", "Rolled back. This revision is live again."),
-        },
-        "approver": {
-            "an admin": pgettext("approver", "an admin"),
-            "a second person": pgettext("approver", "a second person"),
-            "two people": pgettext("approver", "two people"),
         },
     }

@@ -5,7 +5,7 @@ import hmac
 import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.resources import files
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -18,6 +18,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from reachgate.adapters.login.declarations import declared_login
 from reachgate.admin.actor import Actor
 from reachgate.admin.approval_queue import ApprovalQueue, approval_queue
+from reachgate.admin.erasure import omits_archived
 from reachgate.admin.governance import Governance
 from reachgate.admin.keys import Sessions
 from reachgate.admin.models import Period, Publication, RunFilter, Search
@@ -58,7 +59,13 @@ def _templates(language: Language) -> jinja2.Environment:
     )
     # With `newstyle`, the values that fill a message's placeholders are escaped.
     templates.install_gettext_translations(language.translations, newstyle=True)  # type: ignore[attr-defined]
-    templates.filters.update(filters.FILTERS, number=language.number, words=language.words)
+    templates.filters.update(
+        filters.FILTERS,
+        number=language.number,
+        words=language.words,
+        recognize=language.recognize,
+        prose=partial(filters.prose, language),
+    )
     return templates
 
 
@@ -238,6 +245,9 @@ class SignedInRequest(AnonymousRequest):
         """The time range of a list. Each end is a time, a date, or how long ago."""
         since, until = (self.query.get(name, "").strip() or None for name in ("since", "until"))
         return Period(*time_range(since, until, self.zone))
+
+    def omits_archived(self, period: Period) -> bool:
+        return omits_archived(self.actor, period.since)
 
     def calls_url(self, period: Period | None = None, **filters: object) -> str:
         """The list of exactly the calls that were counted."""

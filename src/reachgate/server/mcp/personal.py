@@ -18,7 +18,7 @@ from reachgate.admin.deployment import Deployment
 from reachgate.admin.governance import Governance
 from reachgate.admin.personal import OwnApprovals, join_run
 from reachgate.base.enums import Reason, Status
-from reachgate.base.text import series, visible
+from reachgate.base.text import N_, series, visible
 from reachgate.coding.hooks.control import hook_folder
 from reachgate.coding.hooks.handoff import run_of_call
 from reachgate.coding.personal import how_to_answer, personal_command
@@ -32,7 +32,7 @@ from reachgate.server.mcp.local import LocalBackend
 MAX_QUESTION_LENGTH = 10_000
 """A longer call is not asked about in the client, which might not show all of it."""
 _BY_POLICY = (Reason.NEEDS_APPROVAL, Reason.DENIED_BY_RULE, Reason.NO_MATCHING_ALLOW)
-_WHERE = "the MCP client"
+_WHERE = N_("the MCP client")
 # Codex accepts a form that has no fields without showing it.
 _FORM = {
     "type": "object",

@@ -71,6 +71,8 @@ class Publication:
     """For a first publication, the revision that gateways had under `source: files`, if any."""
     claims: Mapping[str, Claims] = field(default_factory=dict)
     """By name, what the provider said of those who acted on it after a single sign-on."""
+    shadowed: str | None = None
+    """For a promoted shadow, the publication that was live when the shadow began."""
 
     @property
     def person(self) -> str | None:
@@ -136,6 +138,11 @@ def save(
     details = {name: getattr(saved, name) for name in _DETAILS}
     details["claims"] = claims_fields(saved.claims)
     known: dict[str, Any] = {"id": saved.id, "state": saved.state.value, "revision": saved.revision}
-    tx.put(publications, **known, at=to_micros(saved.at), details=to_json(details))
+    tx.put(
+        publications,
+        **known,
+        at=to_micros(saved.at),
+        details=to_json(details | {"shadowed": saved.shadowed}),
+    )
     chain.append(tx, PublicationRecord(**known, **details, action=action, by=by, comment=said))
     return saved

@@ -1,5 +1,7 @@
 """Pages for agents and their suspensions."""
 
+from typing import cast
+
 from fastapi import Response
 
 from reachgate.admin import queries
@@ -7,7 +9,7 @@ from reachgate.audit import activity
 from reachgate.base.errors import NotFound
 from reachgate.base.phrases import phrase
 from reachgate.base.text import quote
-from reachgate.policy.facts import Suspension
+from reachgate.policy.facts import Scope, Suspension
 from reachgate.server.console.chart import chart
 from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
@@ -67,10 +69,17 @@ def suspend(request: SignedInRequest) -> Response:
     return request.done("suspended", url("agents", id))
 
 
-@pages.post("/agents/{id}/resume")
+@pages.post("/suspend")
+def suspend_everything(request: SignedInRequest) -> Response:
+    request.governance.suspend("everything", reason=request.required_reason)
+    return request.done("suspended", request.referring_page)
+
+
+@pages.post("/resume")
 def resume(request: SignedInRequest) -> Response:
-    id = request.path["id"]
-    request.governance.lift("agent", id)
+    """End a suspension of any scope, from the page that shows its banner."""
+    form = request.form
+    request.governance.lift(cast(Scope, form.get("scope", "")), form.get("target"))
     return request.done(
-        "still_suspended" if request.global_suspension else "resumed", url("agents", id)
+        "still_suspended" if request.global_suspension else "resumed", request.referring_page
     )

@@ -1,13 +1,25 @@
 """Held calls, and answering them."""
 
 import contextlib
+import hashlib
 import json
 from typing import Any
 
 from fastapi import Response
 
 from reachgate.admin import explain, queries
-from reachgate.admin.approval_queue import exclusion, may_reject, needs, obstacle, run_so_far
+from reachgate.admin.answers import always_covers
+from reachgate.admin.approval_queue import (
+    exclusion,
+    kept_grants,
+    may_keep,
+    may_reject,
+    needs,
+    obstacle,
+    run_so_far,
+)
+from reachgate.admin.edits import EditRefused, check_edit
+from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote
 from reachgate.base.values import parse_json
@@ -50,8 +62,11 @@ def approval(request: SignedInRequest) -> Response:
     return _show(request, request.governance.approval(request.path["id"]))
 
 
-def _show(request: SignedInRequest, found: Approval, problem: str | None = None) -> Response:
-    actor = request.actor
+def _show(
+    request: SignedInRequest, found: Approval, error: Misuse | None = None, anyway: str = ""
+) -> Response:
+    """Show a request. With an `error`, its edit form is back, with what was typed."""
+    actor, refusal = request.actor, error.decision if isinstance(error, EditRefused) else None
     operation = request.policy.registry.find(found.operation)
     recent_calls, has_earlier = run_so_far(actor, found, _RECENT_CALLS)
     may_approve, bound = needs(actor, found), operation.spec.bind if operation else {}
@@ -63,9 +78,16 @@ def _show(request: SignedInRequest, found: Approval, problem: str | None = None)
     }
     return request.render(
         "approval",
-        422 if problem else 200,
+        422 if error else 200,
         approval=found,
-        problem=problem,
+        problem=error and request.describe(error),
+        refusal=error if refusal else None,
+        refusing=explain.rules_behind(
+            request.policy, [found.agent_id], found.operation, refusal.rules
+        )
+        if refusal and refusal.rules and actor.sees(found.agent_id, found.operation)
+        else [],
+        anyway=anyway,
         answered=_just_answered(request),
         following=request.approval_queue.after(found),
         agent=request.policy.agents.get(found.agent_id),
@@ -79,8 +101,10 @@ def _show(request: SignedInRequest, found: Approval, problem: str | None = None)
         exclusion=exclusion(actor, found),
         may_approve=may_approve,
         may_reject=may_reject(actor, found),
+        may_keep=may_keep(actor, found),
+        grants=kept_grants(actor, found),
         fields=fields,
-        is_editing=may_approve and ("edit" in request.query or problem is not None),
+        is_editing=may_approve and ("edit" in request.query or error is not None),
     )
 
 
@@ -92,23 +116,52 @@ def approve(request: SignedInRequest) -> Response:
     is_edit = any(name.startswith(_ARGUMENT) for name in form)
     if request.viewer in found.approved_by and not (is_edit or needs(request.actor, found)):
         return request.done("repeated", url("approvals", found.id))
+    if "always" in form and "confirmed" not in form and may_keep(request.actor, found):
+        covers, refusal = always_covers(found).values(), obstacle(request.actor, found)
+        return request.render("always", approval=found, covers=covers, obstacle=refusal)
+    is_editable = is_edit and version == found.version and needs(request.actor, found)
     try:
+        changes = _edited(request, found)
+        if is_editable and (warning := _warn_of_refusal(request, found, changes)):
+            return warning
         moved = request.governance.approve(
             found.id,
             reason=form.get("reason", ""),
             always="always" in form,
-            arguments=_edited(request, found),
+            arguments=changes,
             version=version,
         )
     except Misuse as error:
-        if not (is_edit and version == found.version and needs(request.actor, found)):
+        if not is_editable:
             raise
-        return _show(request, found, request.describe(error))  # What was typed stays.
+        return _show(request, found, error)
     if moved.state is ApprovalState.PENDING:
         return _go_on(request, "signed", moved)
     if obstacle(request.actor, moved):
         return request.done("cannot_run", url("approvals", moved.id))
-    return _go_on(request, "approved", moved)
+    return _go_on(request, "always" if "always" in form else "approved", moved)
+
+
+def _warn_of_refusal(
+    request: SignedInRequest, found: Approval, changes: dict[str, Any]
+) -> Response | None:
+    """The form again, if the edited call is refused for now and its approver was not told so."""
+    edit = check_edit(request.actor, found, changes)
+    digest = hashlib.sha256(json.dumps(changes).encode()).hexdigest()
+    if edit and edit.decision.verdict is Verdict.DENY and request.form.get("anyway") != digest:
+        return _show(request, found, EditRefused(edit.decision), anyway=digest)
+    return None
+
+
+@pages.post("/approvals/{id}/revoke")
+def revoke(request: SignedInRequest) -> Response:
+    """Undo an "always". An approver who owns nothing has no other page with their grant."""
+    found = request.governance.approval(request.path["id"])
+    if not (grants := kept_grants(request.actor, found)):
+        return request.done("repeated", url("approvals", found.id))
+    for grant in grants:
+        request.governance.revoke(grant.id)
+    return request.done("revoked", url("approvals", found.id))
 
 
 @pages.post("/approvals/{id}/reject")
@@ -129,7 +182,7 @@ def _go_on(request: SignedInRequest, kind: str, answered: Approval) -> Response:
 
 def _just_answered(request: SignedInRequest) -> Approval | None:
     """The request that this page's banner is about."""
-    if (notice := request.notice) and notice.kind in ("approved", "signed", "rejected"):
+    if (notice := request.notice) and notice.kind in ("approved", "always", "signed", "rejected"):
         with contextlib.suppress(NotFound):
             return request.governance.approval(notice.subject)
     return None

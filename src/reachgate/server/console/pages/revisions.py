@@ -48,7 +48,6 @@ def revision(request: SignedInRequest) -> Response:
         if found.publication.state is Stage.PENDING
         else None,
         max_blocked=round(100 * MAX_BLOCKED_SHARE),
-        base=found.previous,
     )
 
 

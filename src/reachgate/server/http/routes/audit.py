@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field, StrictBool
 from pydantic_core import to_json
 
-from reachgate.admin import explain, maintenance, queries
+from reachgate.admin import erasure, explain, maintenance, queries
 from reachgate.admin.actor import Actor
 from reachgate.admin.models import RunFilter, Selection, StoredRun
 from reachgate.admin.queries import Refusals
@@ -38,6 +38,8 @@ class TracePage:
     """Each as `reachgate trace --json` prints it."""
     next: int | None
     """The `cursor` of the next page. Only null means the end: a page can be short."""
+    omits_archived: bool
+    """Whether calls from this time range may be in archives, and so be left out."""
 
 
 @dataclass
@@ -91,7 +93,8 @@ def trace(
     )
     # A page can be large, so it is serialised in this thread, one call at a time.
     calls = b",".join([to_json(call.fields()) for call in found])
-    page = b'{"calls":[%b],"next":%b}' % (calls, to_json(following))
+    omits = to_json(erasure.omits_archived(actor, selection.since))
+    page = b'{"calls":[%b],"next":%b,"omits_archived":%b}' % (calls, to_json(following), omits)
     return Response(page, media_type="application/json")
 
 
