@@ -226,6 +226,16 @@ def test_importing_again_keeps_edits(run_import, folder):
     assert turned.exit_code == 2 and "now makes it a DELETE" in turned.output
 
 
+def test_importing_again_keeps_the_spelling_of_numbers_and_dates(run_import, folder):
+    document = document_with_body({"properties": {"a": {"type": "string"}}})
+    run_import(document)
+    path = folder / "tools/shop.yaml"
+    edit = "examples: [{a: [&n 5e-324, *n, +5, 1_0.0, 010, 2027-13-45], b: '7'}]"
+    path.write_text(text := f"{path.read_text()}      {edit}\n")
+    run_import(document)
+    assert path.read_text() == text
+
+
 def test_a_file_as_windows_saves_it_gives_the_same_tool(run_import, folder):
     path, written = folder / "tools/shop.yaml", set()
     for content in (
@@ -339,6 +349,25 @@ def test_names_that_differ_only_in_symbols_can_be_told_apart(
     assert shown["query_tag"]["description"] == "Sent as `tag`. Filter."
     open_gateway(AGENT).run("helper").call("shop.find", dict(zip(shown, names, strict=True)))
     assert server.seen[0].query == {name: name for name in names}
+
+
+def test_a_flaw_in_a_schema_costs_only_that_keyword(run_import, server, open_gateway):
+    schemas = {
+        "a": {"type": "string", "pattern": r"^[\w-\.]+$"},
+        "b": {"type": "string", "enum": [1, 2]},
+        "c": {"type": "boolean", "enum": ["true"]},
+        "d": {"type": "string", "maxLength": "10", "enum": None},
+    }
+    parameters = [{"name": name, "in": "query", "schema": each} for name, each in schemas.items()]
+    paths = {"/{Key+}": {"get": {"operationId": "get", "parameters": parameters}}}
+    imported = run_import({"paths": paths}, "--url", server.url)
+    assert 'left out the invalid "maxLength"' in imported.output
+    run = open_gateway(AGENT).run("helper")
+    given = {"Key": "x/y", "a": "a-b.c", "b": "1", "c": True, "d": "text"}
+    assert run.call("shop.get", given).status == "done"
+    assert server.seen[-1].target == "/x/y?a=a-b.c&b=1&c=true&d=text"
+    for wrong in ({"a": "a,b"}, {"b": "3"}, {"c": False}):
+        assert run.call("shop.get", given | wrong).reason == "invalid_arguments"
 
 
 def test_a_path_can_have_a_fragment_or_a_query(run_import, server, open_gateway):

@@ -210,6 +210,42 @@ def test_the_forms_of_older_drafts_are_imported_and_enforced(server, connect):
         assert run.call("web.read", wrong).reason == "invalid_arguments"
 
 
+FLAWED = {
+    # A property's schema, a value that fits, one that does not, and the keyword that is dropped.
+    "hyphen": ({"pattern": r"^[\w-\.]+$"}, "a-b.c", "a,b", None),
+    "hyphen_first": ({"pattern": r"^[+-\d\\-a]+$"}, "+1-^", ",", None),
+    "python_end": ({"pattern": r"^\\Za\Z"}, r"\Za", r"\Zab", None),
+    "largest": ({"type": "number", "maximum": 1.7976931348623157e308}, 1.5, "x", None),
+    "smallest": ({"type": "number", "minimum": 5e-324}, 1.5, 0, None),
+    "next_line": ({"enum": ["a\x85"]}, "a\x85", "a", None),
+    "bare_type": ("integer", 1, "x", None),
+    "type_list": ({"type": ["str", "None", "string"]}, "a", [1], None),
+    "php": ({"type": "object", "properties": [], "anyOf": []}, {}, 5, None),
+    "unnamed": ({"properties": {"b": {}}, "required": ["c"]}, {"c": 1}, {"b": 1}, None),
+    "digits": ({"type": "integer", "enum": ["1", "2"]}, 1, 3, None),
+    "glob": ({"type": "string", "pattern": "*.txt"}, "a", [1], "pattern"),
+    "date": ({"type": "datetime", "maxLength": 2}, "ab", "abc", "type"),
+    "bound": ({"type": "integer", "maximum": "10"}, 5, "x", "maximum"),
+    "words": ({"type": "integer", "examples": {"a": 1}}, 5, "x", "examples"),
+    "gone": ({"$ref": "#/$defs/Gone", "maxLength": 2}, "ab", "abc", "$ref"),
+}
+
+
+def test_a_flaw_in_a_schema_costs_only_that_keyword(server, connect, folder):
+    server.tools = [
+        {**READ, "name": name, "inputSchema": {"type": "object", "properties": {"a": each[0]}}}
+        for name, each in FLAWED.items()
+    ] + [{"name": "no_schema"}]
+    notes = import_mcp(folder, "first", "--url", f"{server.url}/mcp").output
+    run = connect()
+    for name, (_, fits, wrong, dropped) in FLAWED.items():
+        reasons = [run.call(f"web.{name}", {"a": value}).reason for value in (fits, wrong)]
+        assert reasons == ["allowed", "invalid_arguments"], name
+        assert (f'{name}: left out the invalid "{dropped or ""}' in notes) == bool(dropped)
+    assert run.call("web.no_schema").status == "done"
+    assert "up to date" in run_cli(folder, "import", "mcp", "web").output
+
+
 def test_a_default_that_its_own_schema_refuses_is_not_filled_in(server, connect, folder):
     properties = {
         "sort": {"type": "string", "enum": ["new", "old"], "default": ""},

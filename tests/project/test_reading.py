@@ -93,11 +93,23 @@ def test_an_error_is_reported_at_its_line(problems, old, new, line, expected):
 
 
 @pytest.mark.parametrize(
-    ("start", "line"), [("```yaml", 1), ("Here is the policy:\n\n```", 3), ("\ufeff~~~ yaml", 1)]
+    ("start", "line"),
+    [
+        ("```yaml", 1),
+        ("1. Save this:\n   ```yaml", 2),
+        ("Here is the policy:\n\n```", 3),
+        ("\ufeff~~~ yaml", 1),
+    ],
 )
 def test_a_markdown_fence_is_named(folder, write, start, line):
     write(f"{start}\nagent:\n  id: helper\n```\n")
     with pytest.raises(ProjectError, match=f"reachgate.yaml:{line}:1: .*Markdown fence"):
+        Project.load(folder)
+
+
+def test_a_fence_in_a_block_of_text_is_not_blamed(folder, write):
+    write("agent:\n  description: |\n    ```\n  id: [helper\n")
+    with pytest.raises(ProjectError, match="This is not YAML"):
         Project.load(folder)
 
 

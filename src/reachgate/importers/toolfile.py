@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.constructor import RoundTripConstructor
 from ruamel.yaml.emitter import RoundTripEmitter
+from ruamel.yaml.scalarstring import ScalarString
 
 from reachgate.base.errors import Misuse
 from reachgate.base.values import same
@@ -92,13 +94,40 @@ def write_tool(
 
 
 class _Emitter(RoundTripEmitter):
+    def choose_scalar_style(self) -> Any:
+        """Escape U+0085, which a reader would take for a line break."""
+        return '"' if "\x85" in self.event.value else super().choose_scalar_style()
+
     def write_double_quoted(self, text: Any, split: Any = True) -> None:
         """Write a quoted text on one line. A line break after a backslash would add a space."""
         super().write_double_quoted(text, split=False)
 
 
+class _AsWritten(ScalarString):
+    """A number or a date that keeps its spelling. The library would write `5e-324` as `4e-324`."""
+
+    tag: str
+
+    @classmethod
+    def read(cls, _: object, node: Any) -> "_AsWritten":
+        value: _AsWritten = cls(node.value, anchor=node.anchor)
+        value.tag = node.tag
+        return value
+
+    def write(self, writer: Any) -> Any:
+        return writer.represent_scalar(self.tag, str(self), anchor=self.yaml_anchor(any=True))
+
+
+class _Constructor(RoundTripConstructor):
+    yaml_constructors = RoundTripConstructor.yaml_constructors | {
+        f"tag:yaml.org,2002:{kind}": _AsWritten.read for kind in ("int", "float", "timestamp")
+    }
+
+
 def _writer() -> YAML:
     yaml = YAML()
+    yaml.Constructor = _Constructor
+    yaml.representer.add_representer(_AsWritten, lambda writer, value: value.write(writer))
     yaml.Emitter, yaml.width, yaml.preserve_quotes = _Emitter, 100, True
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.representer.ignore_aliases = lambda data: not hasattr(data, "anchor")

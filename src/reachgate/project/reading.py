@@ -4,6 +4,7 @@ libyaml parses; values are built here from its events, by YAML 1.2's rules. So `
 text, a key given twice is an error, and no alias can expand past the limit.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +27,10 @@ _KEYWORDS = {
     for spelling in (word, word.title(), word.upper())
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,299})")  # A leading zero means text, such as a phone.
-_FRACTION = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+# A long exponent needs its sign. Without one it is text, such as a commit's hash.
+_FRACTION = re.compile(
+    r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE]([-+]?[0-9]{1,2}|[-+][0-9]{3}))?"
+)
 _LOOKS_LIKE_LIST = re.compile(r", |[，、]|^[“‘【].*[”’】]$")
 _WIDE_SPACE = re.compile(r"^[\u3000\xa0]|[\u3000\xa0](#|$)")
 _INDICATORS = {"alias": "*", "anchor": "&", "tag": "!"}
@@ -43,7 +47,8 @@ _LOOKALIKES = {
 }
 
 MARKDOWN_FENCE = "This is a Markdown fence. Delete the {} lines, and any text around them."
-_FENCE = re.compile(rb"^(?:\xef\xbb\xbf)?(```|~~~)", re.MULTILINE)
+_FENCE = re.compile(rb"^(?:\xef\xbb\xbf)?([ \t]*)(```|~~~)", re.MULTILINE)
+_BLOCK_TEXT = re.compile(rb"[:-] +[|>]")
 
 
 class YamlFile:
@@ -224,9 +229,12 @@ class YamlFile:
 
     def _fail_on(self, error: yaml.MarkedYAMLError) -> None:
         marks = [(m.line + 1, m.column + 1) for m in (error.problem_mark, error.context_mark) if m]
-        if fence := _FENCE.search(self._content):
-            line = self._content.count(b"\n", 0, fence.start()) + 1
-            self._fail((line, 1), MARKDOWN_FENCE.format(fence[1].decode()))
+        block = _BLOCK_TEXT.search(self._content)
+        for fence in _FENCE.finditer(self._content):
+            # An indented fence can be a part of a block of text.
+            if not (fence[1] and block and block.start() < fence.start()):
+                line = self._content.count(b"\n", 0, fence.start()) + 1
+                self._fail((line, 1), MARKDOWN_FENCE.format(fence[2].decode()))
         # The parser often reports an error a line or two after the character that caused it.
         earlier = [(line, 1) for line in range(marks[0][0] - 1, max(0, marks[-1][0] - 3), -1)]
         for position in (*marks, *earlier[:50]):
@@ -294,4 +302,5 @@ def _scalar(event: Any) -> Any:
         return _KEYWORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if len(text) < 100 and _FRACTION.fullmatch(text) else text
+    is_number = len(text) < 100 and _FRACTION.fullmatch(text) and math.isfinite(float(text))
+    return float(text) if is_number else text

@@ -24,9 +24,8 @@ from reachgate.base.text import clip, quote, series
 from reachgate.base.values import leaves, same
 from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp import paths
-from reachgate.importers.mcp.defaults import without_invalid_defaults
 from reachgate.importers.merging import DEFINITION
-from reachgate.policy.arguments.dialects import in_current_draft
+from reachgate.importers.schemas import usable_schema
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.lint.tools import path_arguments
@@ -74,8 +73,8 @@ class OperationMerger:
             name = self._names.get((kind.name, key)) or self._free_name(kind, item)
             try:
                 if kind is TOOL:  # One invalid tool makes clients reject the whole list.
-                    types.Tool.model_validate(item)
-                imported = self._imported(kind, name, item)
+                    types.Tool.model_validate(item | {"inputSchema": {"type": "object"}})
+                imported, dropped = self._imported(kind, name, item)
                 OperationSpec.model_validate(imported)
             except ValidationError as error:
                 cause = error.errors()[0]["msg"].removeprefix("Value error, ")
@@ -86,9 +85,16 @@ class OperationMerger:
                 old = self._written.get(name, {})
                 is_same = pins.matches(kind, item, old.get("digest"), old)
                 self.operations[name] = spec = self._merged(name, imported, is_same=is_same)
+                if dropped and not is_same:
+                    keywords = series(map(quote, dropped), "and")
+                    self.notes.append(f"{name}: left out the invalid {keywords} in its schema.")
                 # 0.1.0 wrote invalid defaults. In an edited schema, one may be a limit's doing.
-                if is_same and kind is TOOL and same(old.get("parameters"), item["inputSchema"]):
-                    spec["parameters"] = imported["parameters"]
+                if (
+                    is_same
+                    and "parameters" in old
+                    and same(old["parameters"], item.get("inputSchema"))
+                ):
+                    spec["parameters"] = imported.get("parameters", {})
 
     def add_completions(self) -> None:
         name = self._names.get((COMPLETION.name, ""), "completions")
@@ -117,14 +123,12 @@ class OperationMerger:
         names = (wanted if number == 1 else f"{wanted}_{number}" for number in range(1, 10**6))
         return next(n for n in names if n not in self.operations and n not in self._written)
 
-    def _imported(self, kind: DefinitionKind, name: str, item: Json) -> Json:
+    def _imported(self, kind: DefinitionKind, name: str, item: Json) -> tuple[Json, list[str]]:
+        """An item as an operation, and the keywords that were dropped from its schema."""
         rest = self._mask(definitions.lasting(kind, item))
         description = rest.pop("description", None)
-        parameters = (
-            without_invalid_defaults(in_current_draft(rest.pop("inputSchema")))
-            if kind is TOOL
-            else _parameters(kind, rest)
-        )
+        given = rest.pop("inputSchema", None) if kind is TOOL else _parameters(kind, rest)
+        parameters, dropped = usable_schema(given or {})
         if kind is TOOL and rest["name"] == name:
             del rest["name"]
         is_read = kind is not TOOL or _claims_to_read(rest)
@@ -136,7 +140,7 @@ class OperationMerger:
             "definition": rest,
             "digest": pins.digest(kind, item),
         }
-        return {key: value for key, value in keys.items() if value}
+        return {key: value for key, value in keys.items() if value}, dropped
 
     def _merged(self, name: str, imported: Json, *, is_same: bool) -> Json:
         old = self._written.get(name, {})

@@ -24,6 +24,7 @@ from reachgate.base.values import plain
 from reachgate.importers.openapi import swagger
 from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
 from reachgate.importers.openapi.schemas import Schemas, unique_name
+from reachgate.importers.schemas import usable_schema
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.project.validation import validated
 
@@ -84,7 +85,14 @@ class Conversion:
             **self._shortest_binding(method),
             "parameters": self._schemas.parameters(self._properties, self._required),
         }
-        return checked({key: value for key, value in operation.items() if value != ""})
+        return self._checked({key: value for key, value in operation.items() if value != ""})
+
+    def _checked(self, operation: dict[str, Any]) -> dict[str, Any]:
+        with contextlib.suppress(Skipped):
+            return checked(operation)
+        parameters, dropped = usable_schema(operation["parameters"])
+        self.left_out += (f"the invalid {quote(keyword)}" for keyword in dropped)
+        return checked(operation | {"parameters": parameters})
 
     def _argument(
         self, name: str, place: str, schema: Any, required: bool, text: Any = None
@@ -143,7 +151,8 @@ class Conversion:
             schema = parameter.get("schema") or {"type": "string"}
             own = self._argument(name, "path", schema, True, parameter.get("description"))
             slashes = parameter.get("x-multi-segment") or parameter.get("allowReserved")
-            placeholders[f"{{{name}}}"] = f"{{{'+' if slashes else ''}{own}}}"
+            sign = "+" if slashes or name.endswith("+") else ""  # AWS writes `{Key+}`.
+            placeholders[f"{{{name}}}"] = f"{{{sign}{own}}}"
         pieces = re.split(r"(\{[^{}]+\})", path)
         return "".join(placeholders.get(p) or percent_encode(p, "/%:@!$&'()*+,;=") for p in pieces)
 

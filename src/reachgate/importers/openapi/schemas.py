@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from reachgate.base.text import quote
 from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
 from reachgate.importers.openapi.fields import MAX_DEPTH, RequestFields
-from reachgate.policy.arguments.dialects import compiles, is_nullable, or_null
+from reachgate.importers.schemas import match_enum_to_type
+from reachgate.policy.arguments.dialects import is_nullable, or_null, usable_pattern
 from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
 
 _INLINE_DEPTH = 12
@@ -122,6 +122,7 @@ class Schemas:
         own = {key: schema[key] for key in _KEPT if key in schema}
         if isinstance(own.get("type"), str) and own["type"] not in ANY_TYPE:
             self._notes.append(f"the unknown type {quote(own.pop('type'))}")
+        match_enum_to_type(own)
         for key in _BOUNDS:  # Generators write the largest double where they mean no bound.
             if type(schema.get(key)) in (int, float) and not 0 < abs(schema[key]) < 1e-90:
                 own |= {key: schema[key]} if abs(schema[key]) < 1e90 else {}
@@ -129,8 +130,8 @@ class Schemas:
             if schema.get(flag) is True and bound in own:
                 own[flag] = own.pop(bound)
         if isinstance(pattern := schema.get("pattern"), str):
-            if _compiles(pattern):
-                own["pattern"] = pattern
+            if (usable := usable_pattern(pattern)) is not None:
+                own["pattern"] = usable
             else:
                 self._notes.append(f"the pattern {quote(pattern)}, which does not compile")
         # The gateway sends a `default`, and in an update that would overwrite what is there.
@@ -171,8 +172,3 @@ def _subschemas(schema: Schema) -> Iterator[Any]:
         yield from schema[key]
     for key in filter(schema.get, _SCHEMA_MAPS):
         yield from schema[key].values()
-
-
-@lru_cache(maxsize=1024)
-def _compiles(pattern: str) -> bool:
-    return compiles({"pattern": pattern})

@@ -1,13 +1,15 @@
 """Other dialects of JSON Schema, such as older drafts and OpenAPI's, written as draft 2020-12."""
 
 import json
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
-from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
+from reachgate.policy.arguments.shapes import Schema
 from reachgate.policy.arguments.validation import validator
 
-_SCHEMA_MAPS = {
+SCHEMA_MAPS = {
     *("properties", "patternProperties", "dependentSchemas", "dependencies"),
     *("$defs", "definitions"),
 }
@@ -18,10 +20,8 @@ _SCHEMA_HOLDERS = {
 }
 _NULLABLE = ("nullable", "x-nullable")
 _MAY_REFUSE_NULL = {"$ref", "allOf", "anyOf", "oneOf", "prefixItems", "const", "not"}
-_PYTHON_TYPES = {
-    **{"str": "string", "int": "integer", "float": "number", "bool": "boolean"},
-    **{"list": "array", "dict": "object"},
-}
+_PATTERN_PART = re.compile(r"(?s)\\.|\[(?:\\.|[^\\\[\]])*\]")
+_SHORT_CLASSES = {f"\\{letter}" for letter in "dDsSwW"}
 
 
 def subschemas(schema: Any) -> Iterator[Schema]:
@@ -32,7 +32,7 @@ def subschemas(schema: Any) -> Iterator[Schema]:
     elif isinstance(schema, dict):
         yield schema
         for key, value in schema.items():
-            if key in _SCHEMA_MAPS and isinstance(value, dict):
+            if key in SCHEMA_MAPS and isinstance(value, dict):
                 yield from subschemas(list(value.values()))
             elif key in _SCHEMA_HOLDERS:
                 yield from subschemas(value)
@@ -71,21 +71,6 @@ def with_null_types(parameters: Schema) -> Schema:
     return root if compiles(root) else parameters  # A `$ref` may lead into a part that moved.
 
 
-def in_current_draft(parameters: Schema) -> Schema:
-    """A schema that is not valid in the draft it names, or names none, as draft 2020-12."""
-    if compiles(parameters):
-        return parameters
-    root: Schema = json.loads(json.dumps(parameters))
-    for node in subschemas(root):
-        for key in [key for key, value in node.items() if value is None or key == "$schema"]:
-            if key not in ("default", "const"):
-                del node[key]
-        _update_required(node)
-        _update_type(node)
-        update_keywords(node)
-    return root
-
-
 def update_keywords(node: Schema) -> None:
     """Write one node's bounds, dependencies and tuple, of drafts 4 to 2019-09, as 2020-12 does."""
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
@@ -101,22 +86,22 @@ def update_keywords(node: Schema) -> None:
         node.pop("prefixItems", None)
 
 
-def _update_required(node: Schema) -> None:
-    """Draft 3 has `required: true` on the property itself."""
-    if isinstance(node.get("required"), bool):
-        del node["required"]  # The object that holds the node has read it.
-    fields = node.get("properties", {}).items()
-    marked = [name for name, f in fields if isinstance(f, dict) and f.get("required") is True]
-    if isinstance(listed := node.get("required", []), list) and (listed or marked):
-        node["required"] = list(dict.fromkeys([*listed, *marked]))
+@lru_cache(maxsize=1024)
+def usable_pattern(pattern: str) -> str | None:
+    """A pattern as the gateway can compile it, or None. JavaScript and Python take more forms."""
+    respelt = _PATTERN_PART.sub(_respelt, pattern)
+    return next((each for each in (pattern, respelt) if compiles({"pattern": each})), None)
 
 
-def _update_type(node: Schema) -> None:
-    """Draft 3 has the type `any`, and servers written by hand have Python's names."""
-    if node.get("type") == "any":
-        del node["type"]
-    elif isinstance(name := node.get("type"), str) and name not in ANY_TYPE:
-        node["type"] = _PYTHON_TYPES.get(name.lower(), name.lower())
+def _respelt(part: re.Match[str]) -> str:
+    r"""`\Z` is the end of the text. In a set, a hyphen beside `\w` or the like is no range."""
+    if not part[0].startswith("["):
+        return "$" if part[0] == r"\Z" else part[0]
+    members = ["", *re.findall(r"(?s)\\.|.", part[0]), ""]
+    return "".join(
+        r"\-" if own == "-" and _SHORT_CLASSES & {before, after} else own
+        for before, own, after in zip(members, members[1:], members[2:], strict=False)
+    )
 
 
 def compiles(schema: Schema) -> bool:
