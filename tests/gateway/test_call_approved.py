@@ -94,6 +94,15 @@ def test_a_result_brings_its_labels_to_another_run(bank):
     assert [set(run.labels) for run in gateway.runs()] == [{"confidential"}] * 2
 
 
+def test_a_repeated_key_brings_the_labels_to_the_next_standing_run(bank):
+    gateway = bank()
+    run, vip = gateway.standing_run("teller"), {"account": "vip-1"}
+    first = run.call("bank.balance", vip, idempotency_key="k")
+    gateway.close_standing_runs("teller")
+    assert run.call("bank.balance", vip, idempotency_key="k") == first
+    assert [set(run.labels) for run in gateway.runs()] == [{"confidential"}] * 2
+
+
 def test_a_request_that_has_ended_says_how(bank, clock, effects):
     gateway = bank(ASK, "approvals: {expire_after: 1h}")
     run, closed = gateway.run("teller"), gateway.run("teller")

@@ -43,6 +43,7 @@ from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.facts import Grant
 from reachgate.policy.offers import Offer, offers
 from reachgate.policy.operations import Operation
+from reachgate.policy.policy import Policy
 from reachgate.project.project import Project
 from reachgate.store.engine.setup import WrongStore
 from reachgate.store.engine.store import Store
@@ -177,16 +178,22 @@ class Pipeline:
             )
             if not isinstance(found, AlreadyUsed):
                 return found
-            first = await self._recorder.first_outcome(found.first, wait=not found.is_ticket)
-            if first.run_id == caller.run_id:
-                return first
-            mask = self.secrets.credential_mask
-            return await self.store.awrite(
-                lambda tx: resume.in_run(tx, policy, enter(tx, caller, mask, policy), first),
-                locks=caller.locks,
-            )
+            return await self._repeat(policy, caller, found.first, wait=not found.is_ticket)
         except (StoreUnavailable, WrongStore) as error:
             return self._recorder.unrecorded(caller, None, str(error))
+
+    async def _repeat(
+        self, policy: Policy, caller: Caller, earlier: IdempotencyRecord, *, wait: bool
+    ) -> Outcome:
+        """An earlier call's outcome, as the caller's run may see it. Raises StoreUnavailable."""
+        first = await self._recorder.first_outcome(earlier, wait=wait)
+        if first.run_id == caller.run_id or first.status is Status.DENIED:
+            return first
+        mask = self.secrets.credential_mask
+        return await self.store.awrite(
+            lambda tx: resume.in_run(tx, policy, enter(tx, caller, mask, policy), first),
+            locks=caller.locks,
+        )
 
     async def _decide(
         self, request: CallRequest, *, external: bool
@@ -220,7 +227,8 @@ class Pipeline:
                 await self._in_worker(agent_id, admission.run, self.store)
                 admission = await self._recorder.admit(prepared, admission)
             if isinstance(admission, IdempotencyRecord):
-                return prepared, await self._recorder.first_outcome(admission, wait=not external)
+                policy, caller = project.policy, request.caller
+                return prepared, await self._repeat(policy, caller, admission, wait=not external)
         except (StoreUnavailable, WrongStore) as error:
             return prepared, self._recorder.unrecorded(request.caller, prepared.record, str(error))
         if isinstance(admission, Outcome):
