@@ -205,6 +205,8 @@ class Policy:
 
     def redaction(self, agent_ids: Iterable[str], operation: Operation | None = None) -> Redaction:
         """What these agents must not see, in a call of this operation. A team has its members'."""
+        if not self.redacts:
+            return NO_REDACTION
         redaction = operation.redaction if operation else NO_REDACTION
         for id in agent_ids:
             if agent := self.agents.get(id):
@@ -212,6 +214,13 @@ class Policy:
             elif team := self.declarations.teams.get(id.removeprefix(TEAM_PREFIX)):
                 redaction |= self.redaction(step.agent for step in team.steps)
         return redaction
+
+    @cached_property
+    def redacts(self) -> bool:
+        """Whether any agent, tool or operation has a `redact` setting."""
+        if any(agent.redaction for agent in self.agents.values()):
+            return True
+        return any(op.tool.redact or op.spec.redact for op in self.registry.operations.values())
 
     @cached_property
     def has_reveal(self) -> bool:

@@ -80,6 +80,8 @@ class StoredHistory(History):
     @cached_property
     def earlier_request(self) -> Approval | None:
         """The request that this call repeats: as it is, reworded, or as it was before an edit."""
+        if not self._related:
+            return None
         live = [row for row in self._related if row.state not in ("used", "withdrawn")]
         found = [row for row in live if row.fingerprint == self.fingerprint]
         found = found or [row for row in live if row.wording == self.digests.wording]
@@ -163,8 +165,10 @@ class StoredHistory(History):
         return similar if similar and similar.state is not ApprovalState.APPROVED else None
 
     def overruled(self) -> Approval | None:
-        ids = (r.id for r in self._related if r.state == "rejected" or r.edited)
-        return next((approvals.get(self._tx, id) for id in ids), None)
+        for row in self._related:
+            if row.state == "rejected" or row.edited:
+                return approvals.get(self._tx, row.id)
+        return None
 
     def held_calls(self) -> tuple[int, int]:
         return approvals.count_pending(self._tx, self._call.agent_id, self._run.trace_id)

@@ -141,7 +141,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
         approved.id if approved else holding.update(tx, prepared, run, decision, history)
     )
     key = key and _keep_key(tx, prepared, history, key)
-    if decision.verdict is not Verdict.DENY:
+    if prepared.redactor.typed and decision.verdict is not Verdict.DENY:
         personal.add_typed(tx, run.trace_id, request_id, prepared.redactor.typed)
     admission: Admission
     if decision.verdict is Verdict.ALLOW:
@@ -326,7 +326,8 @@ def _allow(
         prepared.request.caller.locks,
         prepared.is_large,
     )
-    personal.add_revealed(tx, run.trace_id, call.revealed)
+    if call.revealed:
+        personal.add_revealed(tx, run.trace_id, call.revealed)
     prepared.redactor.enter_run(tx, project.policy, run.trace_id)
     if is_filtered(call):
         admitted.grants = history.all_grants

@@ -82,7 +82,7 @@ def is_quick(project: Project, shadow: Shadow | None, request: CallRequest) -> b
         shadow and shadow.project.needs_thread_to_prepare(name)
     ):
         return False
-    if project.policy.widest_redaction and not is_small(request.arguments, _FEW_CHARACTERS):
+    if project.policy.redacts and not is_small(request.arguments, _FEW_CHARACTERS):
         return False
     # Arguments with a placeholder make `OverwriteCheck` read the files that they would replace.
     return is_small((name, request.arguments)) and not has_placeholder(repr(request.arguments))

@@ -82,7 +82,9 @@ class Completion:
         status, message, shown, true, masked = _present(admitted, execution, replacer)
         first = admitted.cached_outcome
         kinds = sorted({*replacer.found, *(first.redacted_kinds if first else ())})
-        self.labels = admitted.found_labels | admitted.call.redaction.labels_for(replacer.found)
+        self.labels = admitted.found_labels
+        if replacer.found:
+            self.labels |= admitted.call.redaction.labels_for(replacer.found)
         shadow, said = admitted.shadow, [true, execution.message]
         self.shadow_labels = shadow.found_labels(said) if shadow else _NONE
         has_result = status is Status.DONE or shown is not None
@@ -95,9 +97,10 @@ class Completion:
             # What an adapter has masked itself looks like a literal `***`.
             literal = None if execution.masked or operation.spec.trim else true
             self.masked_locations = shown_places(admitted.call, literal, shown)
-        self.tokens = _shown_tokens(replacer, self.body, message)
-        notes = _notes(kinds, self.body if masked else "", message)
-        message = _with_notes(message, *notes, record.message)
+        self.tokens = _shown_tokens(replacer, self.body, message) if replacer.tokens else {}
+        if kinds or masked or record.message:
+            notes = _notes(kinds, self.body if masked else "", message)
+            message = _with_notes(message, *notes, record.message)
         if trusted and status is Status.DONE:
             policy = admitted.project.policy
             if policy.watches(operation):
@@ -196,7 +199,8 @@ class Completion:
             runs.label(tx, run, self.labels)
         for observer, observed in self.observations.items():
             observations.add(tx, run.id, observer, observed)
-        personal.add_tokens(tx, run.trace_id, self.tokens)
+        if self.tokens:
+            personal.add_tokens(tx, run.trace_id, self.tokens)
         if self.masked_locations:
             placeholders.remember(tx, self.masked_locations)
         if shadow:
@@ -248,7 +252,7 @@ def is_quick(admitted: AdmittedCall, execution: ExecutionResult) -> bool:
 
 def _shown_tokens(replacer: Replacer, *texts: str) -> dict[str, NewToken]:
     """The new tokens that `trim` has left in."""
-    shown = (found[0] for text in texts if replacer.tokens for found in TOKEN.finditer(text))
+    shown = (found[0] for text in texts for found in TOKEN.finditer(text))
     return {token: replacer.tokens[token] for token in shown if token in replacer.tokens}
 
 
@@ -274,20 +278,23 @@ def _observe(
     admitted: AdmittedCall, status: Status, message: str, result: Any, trusted: bool
 ) -> dict[str, NewObservation]:
     """A call's observations, by observer. An error is text that the model reads too."""
-    run, shadow, found = admitted.run, admitted.shadow, {}
-
-    def observed(call: Call) -> NewObservation:
-        data = find_adapter(admitted.operation.tool.adapter).data(result)
-        error = None if status is Status.DONE else message
-        seen = observe(call, data, run.true.request, error=error, trusted=trusted)
-        return NewObservation(admitted.record.request_id, admitted.call.name, seen, seen.pack())
-
+    shadow, found = admitted.shadow, {}
+    error = None if status is Status.DONE else message
     if shadow and shadow.call.operation and shadow.shadow.project.policy.observes(shadow.call):
         with harmless():
-            found[shadow.observer(run)] = observed(shadow.call)
+            observer = shadow.observer(admitted.run)
+            found[observer] = _observation(admitted, shadow.call, result, error, trusted)
     if admitted.project.policy.observes(admitted.call):
-        found[observations.LIVE] = observed(admitted.call)
+        found[observations.LIVE] = _observation(admitted, admitted.call, result, error, trusted)
     return found
+
+
+def _observation(
+    admitted: AdmittedCall, call: Call, result: Any, error: str | None, trusted: bool
+) -> NewObservation:
+    data = find_adapter(admitted.operation.tool.adapter).data(result)
+    seen = observe(call, data, admitted.run.true.request, error=error, trusted=trusted)
+    return NewObservation(admitted.record.request_id, admitted.call.name, seen, seen.pack())
 
 
 def _present(
@@ -308,7 +315,8 @@ def _present(
         cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
         true, message = None, message or cause
     shown = redactor.result(true) if status is Status.DONE else redactor.error(true)
-    shown, message = (redactor.without_encoded(replacer(each)) for each in (shown, message))
+    if redactor.hides_personal:
+        shown, message = (redactor.without_encoded(replacer(each)) for each in (shown, message))
     masked = shown != true
     if admitted.cached is None and (trimmer := Trimmer.of(operation)):
         if shown is not None:

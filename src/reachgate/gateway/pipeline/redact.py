@@ -41,6 +41,7 @@ class Redactor:
         self._is_faulty = bool(call.secret) and call.fault is not None
         self._echoes = None
         self._revealed = call.revealed
+        self.hides_personal = bool(call.redaction or call.revealed)
         self._sign: Signer | None = None
         self._names: dict[tuple[str, str | None], str] = {}
         if call.secret:
@@ -55,15 +56,14 @@ class Redactor:
 
     def enter_run(self, tx: Transaction, policy: Policy, root_id: str) -> None:
         """Learn how the call's run makes tokens, and which values its tools have been given."""
-        self._sign = personal.signer(tx.digest, root_id)
         if policy.has_reveal:
             self._revealed = personal.revealed(tx, root_id) | dict(self._call.revealed)
+            self.hides_personal = bool(self._call.redaction or self._revealed)
+        if not self.hides_personal:
+            return
+        self._sign = personal.signer(tx.digest, root_id)
         if self._call.redaction.has_tokens or self._revealed:
             self._typed_in_run = personal.typed(tx, root_id) | self.typed
-
-    @property
-    def hides_personal(self) -> bool:
-        return bool(self._call.redaction or self._revealed)
 
     def replacer(self) -> Replacer:
         """For all that the tool says in one answer. It remembers the kinds and the new tokens."""

@@ -45,7 +45,8 @@ def with_tokens(store: Store, operations: Iterable[Operation], request: CallRequ
 def typed_by_agent(policy: Policy, request: CallRequest) -> TypedValues:
     """The personal values that the agent wrote out. A resumed call's were stored when held."""
     caller = request.caller
-    if not request.resumes and policy.gives_tokens([caller.agent_id, *caller.askers]):
+    may_type = policy.redacts and not request.resumes
+    if may_type and policy.gives_tokens([caller.agent_id, *caller.askers]):
         with contextlib.suppress(Refused):
             return typed_in(read_arguments(request.arguments), policy.widest_redaction)
     return NOTHING_TYPED

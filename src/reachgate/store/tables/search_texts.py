@@ -103,7 +103,9 @@ def _names(user: Mapping[str, Any]) -> tuple[str | None, ...]:
 
 def _pieces(values: Iterable[Any]) -> Iterator[str]:
     for value in values:
-        if type(value) in (str, int, float):
+        if type(value) is str:
+            yield value
+        elif type(value) in (int, float):
             yield as_text(value)
         elif isinstance(value, Mapping):  # Within a value, a key can be data too.
             yield from _pieces((*value, *value.values()))
