@@ -159,3 +159,23 @@ def test_sqlite_adds_a_column_without_a_type_and_stores_text_as_text(db, start):
         assert sql(run, f"ALTER TABLE secrets ADD {column}").status == "done"
     assert sql(run, "UPDATE secrets SET b = ?", ["1"]).status == "done"
     assert db.run("SELECT b FROM secrets") == [("1",)]
+
+
+@only(M)
+def test_a_declared_statement_never_reads_text_as_the_number_at_its_start(db, start):
+    run = start(
+        ANYTHING,
+        """
+        drop: {sql: "DELETE FROM orders WHERE id = :id"}
+        order: {sql: "SELECT id FROM orders WHERE id IN (:id)"}
+        day: {sql: "SELECT id FROM orders WHERE placed = :id"}
+        find: {sql: "SELECT id FROM orders WHERE id = :id OR customer = :id"}
+        note: {sql: "SELECT id FROM orders WHERE note = :id"}
+        """,
+    )
+    misread = [("drop", "2abc"), ("drop", "2号"), ("order", [1, " 2x"]), ("day", "2027-01-05x")]
+    for name, id in misread:
+        assert run.call(f"shop.{name}", {"id": id}).reason == "invalid_arguments", id
+    for name, id in (("order", "2"), ("day", "2027-01-05"), ("note", "50% off")):
+        assert run.call(f"shop.{name}", {"id": id}).result["rows"] == [[2]]
+    assert run.call("shop.find", {"id": "c-2"}).result["rows"] == [[3]]

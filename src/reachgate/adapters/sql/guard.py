@@ -57,7 +57,6 @@ class Guard:
         self._invocation, self._may = invocation, invocation.may
         self._statement, self._analysis = statement, statement.analysis
         self._operation = invocation.operation
-        self._is_declared = declared_sql(self._operation.spec) is not None
         self._is_execute = self._operation.short_name == EXECUTE
         self._masked: set[str] = set()
         self._filtered: FilteredStatement | None = None
@@ -134,14 +133,14 @@ class Guard:
 
     def _check(self, catalog: Catalog) -> None:
         lineage = Lineage(catalog)
-        if not self._is_declared:
+        if not self._statement.is_declared:
             self._refuse_row_functions(catalog)
             self._refuse_overloads(catalog)
         found = lineage.follow([*accesses(self._analysis.uses), *lineage.row_calls(self._analysis)])
         parts = lineage.resources(found)
         if self._is_execute:
             self._require_reads(tuple(part for part in parts if part.action is Action.READ))
-        for trim in () if self._is_declared else self.column_trims:
+        for trim in () if self._statement.is_declared else self.column_trims:
             self._masked |= columns_to_mask(trim, self._analysis, lineage)
         self._require_parts(parts)
 

@@ -12,7 +12,7 @@ from pymysql.constants import CLIENT, FIELD_TYPE
 from pymysql.converters import conversions
 from pymysql.cursors import SSCursor
 
-from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
+from reachgate.adapters.errors import Denied, Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import INVALID_URL, SqlConfig, driver_url
 from reachgate.adapters.sql.mysql_catalog import read_catalog
@@ -28,6 +28,7 @@ from reachgate.adapters.sql.session import (
     as_scalars,
     exact_number,
 )
+from reachgate.base.enums import Reason
 from reachgate.base.text import series
 
 _AS_TEXT = (FIELD_TYPE.DATE, FIELD_TYPE.TIME, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
@@ -44,6 +45,9 @@ _BAD_NAME = (1052, 1054, 1064, 1136, 1142, 1143, 1146)
 _SAFE_TO_SHOW = (1048, 1364, 1406, 1451, 1452, 3819, 4025)
 _DUPLICATE = (1022, 1062, 1586, 1761, 1762, 1859)
 _INCOMPLETE_ROLLBACK = 1196
+_TRUNCATED = 1292
+_NUMBER_AT_START = re.compile(r"\s*([-+]?\.?[0-9][ -\[\]-~]{0,30})")
+"""Text that starts as a number, as far as a warning quotes it unchanged."""
 _COLUMNS = """
 SELECT table_schema, table_name, column_name, column_type, is_nullable = 'YES', column_key = 'PRI'
 FROM information_schema.columns
@@ -111,7 +115,23 @@ class MysqlSession(Session):
             pass  # RETURNING gives a row for each that was changed, and that is the only count.
         changed = cursor.rownumber if names else cursor.rowcount
         cursor.close()
+        # In an agent's own statement, the warning could be about a row that it may not see.
+        if statement.is_declared and cursor.warning_count:
+            self._refuse_truncated(bound.values)
         return {**result, "changed": changed} if writes else result
+
+    def _refuse_truncated(self, values: Sequence[Any]) -> None:
+        """Raises Denied if MySQL read a value such as `8abc` as 8. Limits took it for another."""
+        warnings = (text for _, code, text in self._db.show_warnings() if code == _TRUNCATED)
+        quoted = [text.partition("value: '")[2].lstrip() for text in warnings]
+        for value in values:
+            start = isinstance(value, str) and _NUMBER_AT_START.match(value)
+            if start and any(text.startswith(start[1]) for text in quoted):
+                raise Denied(
+                    "A parameter starts as a number or a date, but has other text after that. "
+                    "Give the exact value.",
+                    Reason.INVALID_ARGUMENTS,
+                )
 
     def _select(self, query: Bound) -> Sequence[Any]:
         with self._db.cursor() as cursor:

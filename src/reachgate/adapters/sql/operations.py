@@ -47,6 +47,8 @@ class SqlBinding(Declared):
 class Statement(NamedTuple):
     bound: Bound
     analysis: Analysis
+    is_declared: bool
+    """Whether the tool's owner wrote it, and not an agent."""
 
 
 def operations(tool: ToolSpec) -> dict[str, OperationSpec]:
@@ -135,7 +137,8 @@ def _read(
     for settings in candidates:
         try:
             bound = bind(sql, params, settings.dialect, untyped)
-            found.append(Statement(bound, analyse(bound.outline, settings, reviewed=reviewed)))
+            analysis = analyse(bound.outline, settings, reviewed=reviewed)
+            found.append(Statement(bound, analysis, reviewed))
         except SystemTable:
             raise
         except Refused as error:
