@@ -175,7 +175,7 @@ def test_every_client_is_protected_once_and_restored_to_the_byte(user):
 
     assert "Nothing to change" in user.run("protect")
     assert user.files() == protected
-    user.run("unprotect", "--yes")
+    assert f"Restored {user.home}/.claude.json." in user.run("unprotect", "--yes")
     assert user.files() == before
     assert "Nothing to undo" in user.run("unprotect")
 
@@ -244,6 +244,26 @@ def test_a_server_that_was_removed_or_replaced_is_not_brought_back(user):
     before = path.read_bytes()
     user.run("unprotect", "--yes")
     assert path.read_bytes() == before
+
+
+def test_codex_goes_on_trusting_the_users_own_hooks(user, monkeypatch):
+    user.run("protect", "codex", "--yes")
+    settings = user.read(".codex/hooks.json")
+    mine = [{"hooks": [{"type": "command", "command": name}]} for name in "ab"]
+    settings["hooks"]["PreToolUse"] += mine
+    start = f"{user.write('.codex/hooks.json', settings)}:pre_tool_use"
+    with (user.home / ".codex/config.toml").open("a") as config:
+        for index, name in enumerate("ab", 1):
+            config.write(f'[hooks.state."{start}:{index}:0"]\ntrusted_hash = "{name}"\n')
+    monkeypatch.setattr(sys, "executable", "/new/bin/python")
+
+    user.run("protect", "codex", "--yes")
+    assert user.read(".codex/hooks.json")["hooks"]["PreToolUse"][1:] == mine
+
+    user.run("unprotect", "--yes")
+    assert user.read(".codex/hooks.json") == {"hooks": {"PreToolUse": mine}}
+    trusted = {f"{start}:{index}:0": {"trusted_hash": name} for index, name in enumerate("ab")}
+    assert user.read(".codex/config.toml") == {"hooks": {"state": trusted}}
 
 
 def test_a_moved_installation_is_brought_up_to_date(user, monkeypatch):

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reachgate.coding.hooks.control import hook_folder, resident_status, stop_resident
-from reachgate.coding.hooks.entries import CLIENTS, hook_settings, is_our_hook
+from reachgate.coding.hooks.entries import PROTOCOLS, hook_settings, is_our_hook
 from reachgate.coding.hooks.options import HookOptions
 from reachgate.coding.hooks.resident import Resident
 from reachgate.coding.hooks.responder import Responder
@@ -125,7 +125,7 @@ def test_when_it_exits(folder, monkeypatch, why):
 def test_entries(folder):
     options = HookOptions("a", "t", True, ["x=*", "y z"], 2.5, "https://reach.example/?a=b")
     assert HookOptions.from_words(options.words()) == options
-    for client in CLIENTS:
+    for client in PROTOCOLS:
         for [group] in hook_settings(client, folder, options, write=False)["hooks"].values():
             assert is_our_hook(group["hooks"][0]["command"])
     assert not list(folder.iterdir())

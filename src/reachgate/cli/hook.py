@@ -128,8 +128,7 @@ def _install(workspace: Path, owner: str | None, options: "HookOptions") -> None
     import dataclasses
 
     from reachgate.coding.hooks.entries import hook_settings
-    from reachgate.coding.hooks.install import add_settings
-    from reachgate.integrations.claude_code_setup import write_project
+    from reachgate.coding.hooks.install import add_settings, write_project
 
     folder = common.folder().resolve()
     if not (owner or options.url):

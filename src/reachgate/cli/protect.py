@@ -110,24 +110,26 @@ def unprotect(names: Sequence[str], yes: bool) -> None:
     from reachgate.coding.protect.undo import UndoPlan
 
     apps = [app for name, app in client_apps().items() if name in names or not names]
-    planned = UndoPlan(apps, folder, Journal.load(folder))
-    for path in planned.files:
-        common.print_line(f"Will restore {path}.")
-    if planned.files:
+    plan, restored = UndoPlan(apps, folder, Journal.load(folder)), []
+    if plan.files and not yes:
+        for path in plan.files:
+            common.print_line(f"Will restore {path}.")
         _confirm(yes)
-    problems = planned.problems
-    if planned.files or folder.exists():
+    if plan.files or folder.exists():
         with locked_journal(folder) as journal:
-            problems = UndoPlan(apps, folder, journal).save()
+            plan = UndoPlan(apps, folder, journal)  # A client may have written its file meanwhile.
+            restored = plan.save()
             if not any(edit.kind == "hook" for edit in journal.edits):
                 stop_resident(folder)
-    for problem in problems:
+    for path in restored:
+        common.print_line(f"Restored {path}.")
+    for problem in plan.problems:
         common.print_error(problem)
-    if planned.files:
+    if restored:
         common.print_line(f"Restart the clients. Your policy and the trace stay in {folder}.")
-    elif not problems:
+    elif not plan.problems:
         common.print_line("Nothing to undo.")
-    sys.exit(common.EXIT_PROBLEM if problems else common.EXIT_OK)
+    sys.exit(common.EXIT_PROBLEM if plan.problems else common.EXIT_OK)
 
 
 @click.command()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import platformdirs
 
-from reachgate.coding.hooks.entries import CLIENTS
 from reachgate.coding.hooks.handoff import MCP_SUFFIX
+from reachgate.coding.hooks.protocols import PROTOCOLS
 from reachgate.importers.mcp.client_files import Dialect
 
 
@@ -34,7 +34,7 @@ class ClientApp:
 
     @property
     def hook_agent(self) -> str:
-        return CLIENTS[self.name].agent
+        return PROTOCOLS[self.name].agent
 
     @property
     def mcp_agent(self) -> str:

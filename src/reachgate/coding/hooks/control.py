@@ -47,7 +47,7 @@ def install_relay(project: Path) -> None:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Write a file in one step, as another process may be reading it."""
+    """Write a file in one step, for another process. Events cannot wait for a flush to disk."""
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
         draft.write(content)
     Path(draft.name).replace(path)

@@ -7,9 +7,7 @@ from pathlib import Path
 from reachgate.coding.hooks.control import RELAY, hook_folder, install_relay
 from reachgate.coding.hooks.events import Json
 from reachgate.coding.hooks.options import HookOptions
-from reachgate.coding.hooks.protocols import CLIENTS
-
-__all__ = ["CLIENTS", "hook_settings", "is_our_hook"]
+from reachgate.coding.hooks.protocols import PROTOCOLS
 
 _SPARE_SECONDS = 30
 """How much longer the client waits than the hook, as a client's own timeout allows the call."""
@@ -17,7 +15,7 @@ _SPARE_SECONDS = 30
 
 def hook_settings(client: str, folder: Path, options: HookOptions, *, write: bool = True) -> Json:
     """The settings to merge into a client's own. With `write`, the script that they run is made."""
-    protocol, folder = CLIENTS[client], folder.resolve()
+    protocol, folder = PROTOCOLS[client], folder.resolve()
     if write:
         install_relay(folder)
     # Without -I, a file that the agent writes in its workspace could stand in for a module.
@@ -37,6 +35,6 @@ def hook_settings(client: str, folder: Path, options: HookOptions, *, write: boo
 def is_our_hook(command: str) -> bool:
     """Whether a command in a client's settings runs this hook, by the relay or by `reachgate`."""
     is_direct = "reachgate" in command and any(
-        f" hook {name} " in f"{command} " for name in CLIENTS
+        f" hook {name} " in f"{command} " for name in PROTOCOLS
     )
     return is_direct or str(hook_folder(Path()) / RELAY) in command

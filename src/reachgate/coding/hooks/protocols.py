@@ -10,7 +10,7 @@ from reachgate.coding.hooks.codex import CodexProtocol
 from reachgate.coding.hooks.events import HookProtocol, Json
 from reachgate.coding.hooks.gemini import GeminiProtocol
 
-CLIENTS: dict[str, HookProtocol] = {
+PROTOCOLS: dict[str, HookProtocol] = {
     "claude-code": ClaudeCodeProtocol(),
     "codex": CodexProtocol(),
     "gemini": GeminiProtocol(),
@@ -34,7 +34,7 @@ def failure(client: str, event: bytes, cause: str) -> tuple[int, str]:
     """The exit status and the text after a failure. It blocks a tool, but never a prompt."""
     text = "reachgate: " + "\n".join(map(visible, cause.split("\n")))
     with contextlib.suppress(Misuse, KeyError):
-        protocol, name = CLIENTS[client], parse_event(event)["hook_event_name"]
+        protocol, name = PROTOCOLS[client], parse_event(event)["hook_event_name"]
         if name and name in (protocol.prompt_event, protocol.end_event):
             return 0, json.dumps({"systemMessage": text}) + "\n"
     return _BLOCK, f"{text}\n"

@@ -13,7 +13,7 @@ from reachgate.coding.hooks.conversations import locked_conversation
 from reachgate.coding.hooks.events import Json, Origin, UserNotice, required
 from reachgate.coding.hooks.hook import Hook
 from reachgate.coding.hooks.options import HookOptions
-from reachgate.coding.hooks.protocols import CLIENTS, failure, parse_event
+from reachgate.coding.hooks.protocols import PROTOCOLS, failure, parse_event
 from reachgate.project.problems import ProjectError
 
 KEY_VARIABLE = "REACHGATE_KEY"
@@ -51,7 +51,7 @@ class Responder:
     def _answer(self, client: str, options: HookOptions, raw: Json, origin: Origin) -> Json:
         if "cursor_version" in raw:  # Cursor also runs Claude Code's hooks, with other events.
             return {}
-        protocol, name = CLIENTS[client], required(raw, "hook_event_name")
+        protocol, name = PROTOCOLS[client], required(raw, "hook_event_name")
         if name not in (protocol.prompt_event, protocol.end_event, *protocol.tool_events):
             raise Misuse(f"This hook is not for {protocol.title}'s event {quote(name)}.")
         event = None if name == protocol.end_event else protocol.read(raw)

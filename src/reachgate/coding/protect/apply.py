@@ -14,7 +14,7 @@ from reachgate.coding.clients.catalog import ClientApp
 from reachgate.coding.hooks.control import install_relay
 from reachgate.coding.protect import hooks, servers
 from reachgate.coding.protect.journal import FileEditor, Journal
-from reachgate.coding.protect.project import CODING_TOOL, allow_tool, owner, write_missing_files
+from reachgate.coding.protect.project import CODING_TOOL, allow_tool, write_missing_files
 from reachgate.coding.protect.survey import FILE_ERRORS, ClientPart, Coverage, describe_error
 from reachgate.importers.mcp.client_files import ServerEntry
 from reachgate.importers.mcp.clients import ClientServer
@@ -37,8 +37,8 @@ class Protector:
         digest = servers.server_digest(part.server) if part.server else ""
         self.journal.failures.pop(digest, None)
         try:
-            write_missing_files(self.folder, self.app, for_hooks=not part.server)
-            notes = self._route(part, digest) if part.server else self._add_hooks()
+            owner = write_missing_files(self.folder, self.app, for_hooks=not part.server)
+            notes = self._route(part, digest, owner) if part.server else self._add_hooks()
         except FILE_ERRORS as error:
             if digest:
                 self.journal.failures[digest] = describe_error(error)
@@ -52,12 +52,12 @@ class Protector:
             editor.save(self.folder)
         return []
 
-    def _route(self, part: ClientPart, digest: str) -> list[str]:
+    def _route(self, part: ClientPart, digest: str, owner: str) -> list[str]:
         entry, server, folder, journal = part.entry, part.server, self.folder, self.journal
         assert entry and server
         tool, notes = self._tool_name(entry, server, digest), list(server.notes)
         if journal.tools.get(tool) != digest or not declared_tool(folder, tool):
-            notes += self._import(entry, server, tool)
+            notes += self._import(entry, server, tool, owner)
             journal.tools[tool] = digest
             journal.save(folder)
         previous = journal.edit_at(entry.file, entry.keys)
@@ -65,10 +65,9 @@ class Protector:
             notes.append(f"It is now the tool {tool}. Rules on {previous.tool} do not apply to it.")
         elif tool != entry.name:
             notes.append(f"Rules name it {tool}.")
+        # An update adds no rule, so that one which the user has deleted stays deleted.
         if not (part.coverage is Coverage.OUTDATED and previous and previous.tool == tool):
-            allow_tool(
-                folder, self.app.mcp_agent, tool
-            )  # A rule that the user deleted stays deleted.
+            allow_tool(folder, self.app.mcp_agent, tool)
         # The file is read only now, as a running client may have written it during the import.
         editor = FileEditor(self.app.name, entry.file, journal)
         now = dataclasses.replace(entry, value=editor.get(entry.keys))
@@ -96,14 +95,17 @@ class Protector:
         free = (tool for tool in names if tool not in used)
         return next(t for t in free if t in journal.tools or not declared_tool(self.folder, t))
 
-    def _import(self, entry: ServerEntry, server: ClientServer, tool: str) -> list[str]:
+    def _import(self, entry: ServerEntry, server: ClientServer, tool: str, owner: str) -> list[str]:
         path = self.folder / "tools" / f"{tool}.yaml"
         old = path.read_bytes() if path.exists() else None
         options = dataclasses.replace(
-            server.options, name=tool, owner=owner(self.folder), offer_login=self.offer_login
+            server.options, name=tool, owner=owner, offer_login=self.offer_login
         )
         try:
-            with contextlib.chdir(server.cwd or entry.workspace or "."), _set(server.variables):
+            with (
+                contextlib.chdir(server.cwd or entry.workspace or "."),
+                _with_variables(server.variables),
+            ):
                 done = import_server(self.folder, options)
         except LoginDeclined:
             raise Misuse("It asks for a login. To log in, run protect in a terminal.") from None
@@ -121,7 +123,7 @@ class Protector:
 
 
 @contextlib.contextmanager
-def _set(variables: Mapping[str, str]) -> Iterator[None]:
+def _with_variables(variables: Mapping[str, str]) -> Iterator[None]:
     """Set environment variables for a while, as the client does for the gateway."""
     before = os.environ.copy()
     os.environ.update(variables)

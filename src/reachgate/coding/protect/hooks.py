@@ -3,17 +3,18 @@
 import contextlib
 import shlex
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from reachgate.base.errors import Misuse
 from reachgate.coding.clients.catalog import ClientApp
-from reachgate.coding.clients.codex_trust import trust_setting
+from reachgate.coding.clients.codex_trust import TRUST, moved_groups, trust_setting
 from reachgate.coding.hooks.entries import hook_settings, is_our_hook
 from reachgate.coding.hooks.options import HookOptions
 from reachgate.coding.protect.journal import FileEditor, Journal
 from reachgate.coding.protect.project import CODING_TOOL
-from reachgate.importers.mcp.client_files import KeyPath
+from reachgate.importers.mcp.client_files import KeyPath, members
 
 _SWITCHES: Mapping[KeyPath, bool] = {
     ("disableAllHooks",): True,  # Claude Code
@@ -36,9 +37,12 @@ def add_hooks(app: ClientApp, project: Path, journal: Journal) -> list[FileEdito
         if wanted and not isinstance(groups, list | None):
             raise Misuse(f'In {app.hook_file}, "{event}" is not a list of hooks.')
         if [group for group in _list(groups) if _our_commands(group, project)] != wanted:
+            # The others keep their positions, by which Codex knows those that the user trusts.
+            place = len(list(takewhile(lambda g: not _our_commands(g, project), _list(groups))))
             _remove_event(editor, keys, project)
             if wanted:
-                editor.set("hook", keys, [*_list(editor.get(keys)), *wanted])
+                others = _list(editor.get(keys))
+                editor.set("hook", keys, [*others[:place], *wanted, *others[place:]])
     _set_all(editor, {(key,): value for key, value in settings.items()})
     if app.name != "codex":
         return [editor]
@@ -58,6 +62,16 @@ def remove_hooks(editor: FileEditor, project: Path) -> None:
     recorded = [edit.keys for edit in reversed(editor.edits) if edit.kind == "hook"]
     for keys in (*recorded, *(("hooks", event) for event in _events(editor))):
         _remove_event(editor, keys, project)
+
+
+def keep_trust(hook_file: FileEditor, config: FileEditor) -> None:
+    """Move Codex's trust in the user's own hooks to the positions that they now have."""
+    before, after = members(hook_file.original.value, ("hooks",)), _events(hook_file)
+    for old, new in moved_groups(hook_file.file.path, before, after):
+        for name, state in members(config.file.value, TRUST).items():
+            if name.startswith(old):
+                config.restore((*TRUST, new + name.removeprefix(old)), state)
+                config.restore((*TRUST, name), None)
 
 
 def has_hooks(editor: FileEditor, project: Path) -> bool:
@@ -133,8 +147,7 @@ def _command(hook: Any) -> str:
 
 
 def _events(editor: FileEditor) -> dict[str, Any]:
-    events = editor.get(("hooks",))
-    return events if isinstance(events, dict) else {}
+    return members(editor.file.value, ("hooks",))
 
 
 def _list(value: Any) -> list[Any]:

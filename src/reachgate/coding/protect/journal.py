@@ -89,14 +89,14 @@ class FileEditor:
     """Edits to one file of a client, which `save` writes in one step."""
 
     def __init__(self, client: str, path: Path, journal: Journal) -> None:
-        self.file = self._original = ConfigFile.read(path)
+        self.file = self.original = ConfigFile.read(path)
         self.edits = [edit for edit in journal.edits if edit.file == path]
         self._client, self._journal = client, journal
         self._is_ours = not path.exists() or any(edit.is_new_file for edit in self.edits)
 
     @property
     def has_changed(self) -> bool:
-        return self.file.value != self._original.value
+        return self.file.value != self.original.value
 
     def get(self, keys: KeyPath) -> Any:
         return value_at(self.file.value, keys)
@@ -165,7 +165,7 @@ class FileEditor:
 
     def _write(self) -> None:
         path = self.file.path
-        if (read_text(path) if path.exists() else "") != self._original.text:
+        if (read_text(path) if path.exists() else "") != self.original.text:
             raise Misuse(f"{path} has just changed. Close its client, and try again.")
         if self._is_ours and not self.file.text.strip("{} \t\r\n"):
             path.resolve().unlink()
@@ -173,10 +173,10 @@ class FileEditor:
             write_atomically(path, self.file.text)
 
     def _back_up(self, project: Path) -> None:
-        if self._original.text:
+        if self.original.text:
             time = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
             name = f"{time}-{self._client}-{self.file.path.name.lstrip('.')}"
-            write_atomically(project / BACKUPS / name, self._original.text)
+            write_atomically(project / BACKUPS / name, self.original.text)
 
 
 def _differing_parts(old: str, new: str) -> tuple[str, str]:

@@ -48,27 +48,23 @@ agent:
 """
 
 
-def write_missing_files(folder: Path, app: ClientApp, *, for_hooks: bool) -> None:
-    """Write what a client's hooks or servers need. Raises Misuse or ProjectError."""
+def write_missing_files(folder: Path, app: ClientApp, *, for_hooks: bool) -> str:
+    """Write what a client's hooks or servers need. Raises Misuse or ProjectError.
+
+    Returns the person who answers the project's asks.
+    """
     if not (folder / PROJECT_FILE).exists():
         write_atomically(folder / PROJECT_FILE, _SETTINGS.format(person=_yaml(getpass.getuser())))
     project = Project.load(folder)
-    person = _yaml(_owner(project))
+    owner = project.policy.settings.personal or getpass.getuser()
+    person = _yaml(owner)
     if for_hooks and CODING_TOOL not in project.sites:
         _create(folder / "tools" / f"{CODING_TOOL}.yaml", _TOOL.format(person=person))
     agent, template = (app.hook_agent, _HOOK_AGENT) if for_hooks else (app.mcp_agent, _MCP_AGENT)
     if agent not in project.policy.agents:
         text = template.format(title=app.title, id=agent, mcp=app.mcp_agent, person=person)
         _create(_agent_file(folder, agent), text)
-
-
-def owner(folder: Path) -> str:
-    """The person who answers the project's asks. Raises ProjectError."""
-    return _owner(Project.load(folder))
-
-
-def _owner(project: Project) -> str:
-    return project.policy.settings.personal or getpass.getuser()
+    return owner
 
 
 def allow_tool(folder: Path, agent: str, tool: str) -> None:

@@ -5,12 +5,11 @@ import hashlib
 import itertools
 import sys
 from pathlib import Path
-from typing import Any
 
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.base.values import canonical
 from reachgate.coding.protect.journal import ClientEdit, Journal
-from reachgate.importers.mcp.client_files import ServerEntry
+from reachgate.importers.mcp.client_files import ServerEntry, members
 from reachgate.importers.mcp.clients import (
     TRANSPORT_KEYS,
     ClientServer,
@@ -59,9 +58,10 @@ def unrouted(entry: ServerEntry, edit: ClientEdit) -> ServerEntry:
     value: Json = {key: before[key] for key in before if key in now or key in TRANSPORT_KEYS}
     value |= {key: item for key, item in now.items() if key not in TRANSPORT_KEYS}
     key = env_key(entry.dialect)
-    added = {k: v for k, v in _object(now.get(key)).items() if _object(after.get(key)).get(k) != v}
+    was, written, present = (members(each, (key,)) for each in (before, after, now))
+    added = {name: text for name, text in present.items() if written.get(name) != text}
     if added and "command" in before:
-        value[key] = _object(before.get(key)) | added
+        value[key] = was | added
     if "command" not in before:  # Codex takes env_vars only with a command.
         value.pop("env_vars", None)
     return dataclasses.replace(entry, value=value)
@@ -71,7 +71,3 @@ def server_digest(server: ClientServer) -> str:
     """A digest of all that decides which server runs. Entries with the same one share a tool."""
     facts = [server.options.name, server.options.config, str(server.cwd)]
     return hashlib.sha256(canonical([*facts, server.options.timeout]).encode()).hexdigest()
-
-
-def _object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}

@@ -19,24 +19,30 @@ class UndoPlan:
         self._editors: list[FileEditor] = []
         for app in apps:
             recorded = [edit.file for edit in journal.edits if edit.client == app.name]
+            editors = {}
             for path in dict.fromkeys(filter(None, (app.hook_file, *app.server_files, *recorded))):
                 try:
-                    self._editors.append(self._undone(app, path))
+                    editors[path] = self._undone(app, path)
+                    if path.suffix == ".toml" and app.hook_file in editors:
+                        hooks.keep_trust(editors[app.hook_file], editors[path])
                 except FILE_ERRORS as error:
                     self.problems += [describe_error(error)] if path in recorded else []
+            self._editors += editors.values()
 
     @property
     def files(self) -> list[Path]:
         return [editor.file.path for editor in self._editors if editor.has_changed]
 
-    def save(self) -> list[str]:
-        """Write each file that can be written, and return the problems."""
+    def save(self) -> list[Path]:
+        """Write each file that can be written, and return those that have changed."""
+        restored = []
         for editor in self._editors:
             try:
                 editor.save(self._folder)
+                restored += [editor.file.path] if editor.has_changed else []
             except FILE_ERRORS as error:
                 self.problems.append(describe_error(error))
-        return self.problems
+        return restored
 
     def _undone(self, app: ClientApp, path: Path) -> FileEditor:
         editor = FileEditor(app.name, path, self._journal)

@@ -136,18 +136,19 @@ def server_entries(path: Path, document: Any, dialect: Dialect | None = None) ->
 
 
 def _server_keys(document: Any) -> Iterator[KeyPath]:
-    projects = _members(document, ("projects",))
+    projects = members(document, ("projects",))
     wrappers = [*_WRAPPERS, *(("projects", folder, "mcpServers") for folder in projects)]
-    wrapped = [(*keys, name) for keys in wrappers for name in _members(document, keys)]
+    wrapped = [(*keys, name) for keys in wrappers for name in members(document, keys)]
     yield from wrapped
     # opencode's servers are under "mcp", and a plugin's at the top. Other settings are there too.
     for keys in () if wrapped else (("mcp",), ()):
-        for name, value in _members(document, keys).items():
+        for name, value in members(document, keys).items():
             if isinstance(value, dict) and any(value.get(key) for key in _PLACE_KEYS):
                 yield (*keys, name)
 
 
-def _members(document: Any, keys: KeyPath) -> dict[str, Any]:
+def members(document: Any, keys: KeyPath) -> dict[str, Any]:
+    """The object that the keys lead to, or an empty one."""
     value = value_at(document, keys)
     return value if isinstance(value, dict) else {}
 
@@ -157,7 +158,7 @@ def _dialect(path: Path, document: Any, found: list[KeyPath]) -> Dialect:
         return Dialect.CODEX
     if any(keys[:-1] == ("mcp",) for keys in found):
         return Dialect.OPENCODE
-    has_gemini_keys = any(_GEMINI_KEYS & _members(document, keys).keys() for keys in found)
+    has_gemini_keys = any(_GEMINI_KEYS & members(document, keys).keys() for keys in found)
     return Dialect.GEMINI if has_gemini_keys or ".gemini" in path.parts else Dialect.COMMON
 
 
@@ -169,7 +170,7 @@ def _workspace(path: Path) -> Path | None:
 
 
 def _is_disabled(path: Path, document: Any, keys: KeyPath, dialect: Dialect) -> bool:
-    name, entry = keys[-1], _members(document, keys)
+    name, entry = keys[-1], members(document, keys)
     if entry.get("disabled") or entry.get("enabled") is False:
         return True
     if dialect is not Dialect.GEMINI:
