@@ -112,6 +112,8 @@ def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[LintProblem]
                 rule, [op for op in allowed if not policy.unconditional_deny(agent, op)]
             )
         return
+    if rule.is_from_preset and rule.effect is Verdict.ASK:
+        return  # A preset asks only about calls that an allow covers.
     operations = [named[name] for name in sorted(rule.operations) if rule.concerns(named[name])]
     if rule.effect is Verdict.ALLOW:
         covering = (
