@@ -268,16 +268,24 @@ def test_with_a_server(new_chat, folder, write, repository, trace):
             "adapter: coding", "adapter: coding\n      operations: {Own: {action: read}}"
         )
     )
-    (repository / ".reachgate.yaml").touch()
     with serving(folder) as server:
         limits = HostLimits(("claude",), can_approve=False)
         key = keys.create(server.actor, KeyKind.HOST, "host", 3600, "", limits).secret
         chat = new_chat(environment={"REACHGATE_KEY": key}, url=server.url)
-        assert "do not apply" in chat.prompt(PAGE["url"])["systemMessage"]
+        assert chat.prompt(PAGE["url"]) == {}
         assert chat.verdict("WebFetch", PAGE) is chat.verdict("ANewTool", {}) is None
         assert chat.after() == {}
         assert chat.verdict("Own", {}) == chat.bash("deploy") == "deny"
         assert trace()[-1]["arguments"]["workspace"] == [str(repository)]
+
+        rules = repository / ".reachgate.yaml"
+        rules.write_text("policies: [{effect: deny, operation: [coding.Bash, coding.WebFetch]}]")
+        assert chat.bash("ls") == chat.verdict("WebFetch", PAGE) == "deny"
+        assert trace()[-1]["rule"] == f"{rules}:1"
+        rules.write_text("policies: [{effect: allow, operation: coding.*}]")
+        call = {"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_use_id": "t"}
+        status, text = chat.respond("PreToolUse", **call)
+        assert (status, "only deny or ask" in text) == (2, True)
 
 
 class TestRepositoryRules:
@@ -310,6 +318,19 @@ class TestRepositoryRules:
         assert elsewhere.bash("make") is None
         rules("{effect: deny, operation: coding.Bash, resource: 'program:just'}")
         assert (chat.bash("make"), chat.bash("just")) == (None, "deny")
+
+    def test_explain_applies_them(self, chat, rules, repository, cli, monkeypatch):
+        rules("{effect: deny, operation: [coding.Bash, coding.Other], hint: Not here.}")
+
+        def is_denied(operation, **arguments):
+            return "Not here." in cli("explain", "claude", operation, json.dumps(arguments)).stdout
+
+        assert is_denied("coding.Bash", command="ls", cwd=str(repository / "src"))
+        assert is_denied("coding.Bash", command="ls", cwd="/", workspace=[str(repository)])
+        assert not is_denied("coding.Other", tool="x")
+        monkeypatch.chdir(repository)
+        assert is_denied("coding.Other", tool="x")
+        assert not is_denied("coding.Bash", command="ls", cwd="/")
 
     def test_an_ask_opens_nothing(self, chat, rules):
         rules("{effect: ask, operation: coding.*}")

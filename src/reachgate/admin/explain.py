@@ -29,6 +29,7 @@ from reachgate.policy.references import resolve
 from reachgate.policy.rules.rule import Rule
 from reachgate.policy.users import GivenUser, read_user
 from reachgate.project.project import run_inputs
+from reachgate.project.repository_rules import folders_of_call, with_repository_rules
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction, new_id
@@ -114,11 +115,13 @@ def try_call(
     labels: Set[str] = frozenset(),
     at: str | None = None,
     run_id: str | None = None,
+    folders: Sequence[str] = (),
 ) -> Explanation:
     """Decide a call as the first of a new run, on all that a real call would find in force.
 
     Nothing runs, and nothing is recorded. `at` is a time to decide at, in the project's zone.
     With `run_id`, it is decided as the next call of that run, which gives the request and the rest.
+    A repository's rules are read from the folders that the call names, or else from `folders`.
     """
     actor.require_person_or_host()
     project, secrets = actor.project, actor.deployment.secrets
@@ -126,6 +129,8 @@ def try_call(
         raise NotPermitted(
             phrase("This is for the owner of the agent or the operation, or an admin.")
         )
+    folders = folders_of_call(project, operation, arguments) or folders
+    project = with_repository_rules(project, folders)
     try:
         given_time = parse_timestamp(at, project.policy.zone) if at else None
     except ValueError as error:

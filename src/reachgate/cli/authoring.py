@@ -142,6 +142,7 @@ def explain(
         labels=frozenset(seen),
         at=at,
         run_id=run_id,
+        folders=["."] if actor.policy.settings.personal else (),
     ).fields()
     if as_json:
         common.print_json(report)

@@ -154,6 +154,7 @@ class HttpTransport:
             "X-Reach-Resource": request.operation[:1000],
             "X-Reach-Action": request.action and request.action[:1000],
             "X-Reach-Prompted-By": request.prompted_by,
+            "X-Reach-Folders": "\0".join(request.folders) or None,
             "Idempotency-Key": _short_key(request.idempotency_key),
         }
         try:

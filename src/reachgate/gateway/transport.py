@@ -104,8 +104,8 @@ class CallRequest:
     caller_loop: asyncio.AbstractEventLoop | None = None
     claimed_agent: str | None = None
     """Set when the caller says that it is another agent than its key's. The call is refused."""
-    project: Project | None = None
-    """The project in force with a repository's rules added, to decide this call in its place."""
+    folders: Sequence[str] = ()
+    """Where a coding agent works. The rules of the repositories there apply to this call too."""
     by_agent: bool = False
     """Whether the agent itself reads the answer, so that a ticket may hold no hidden value."""
     tokens: RunTokens | None = field(default=None, repr=False)

@@ -12,8 +12,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from reachgate.adapters.claude_code.operations import FOLDER
+from reachgate.adapters.coding.operations import WORKSPACE
 from reachgate.base.enums import Verdict
+from reachgate.base.errors import Refused
 from reachgate.base.text import count, nearest
+from reachgate.base.values import leaves
+from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.rules import OwnerRuleSpec, RuleSpec
 from reachgate.policy.policy import Policy
@@ -38,6 +43,19 @@ def with_repository_rules(project: Project, folders: Iterable[str]) -> Project:
     """Add the rules of the repositories that hold these folders. Raises ProjectError."""
     files = rules_files(folders)
     return _tightened(project, files) if files else project
+
+
+def folders_of_call(project: Project, operation: str, arguments: object) -> list[str]:
+    """The folders that a call of a coding agent's own tool names in its arguments, if any."""
+    found = project.policy.registry.find(operation)
+    if not found or found.tool.adapter not in ("claude_code", "coding"):
+        return []
+    try:
+        given = read_arguments(arguments)
+    except Refused:
+        return []
+    named = leaves([given.get(WORKSPACE), given.get(FOLDER)])
+    return [text for text in named if text.startswith("/") and "\0" not in text]
 
 
 def describe_rules_files(project: Project, folder: str) -> list[str]:

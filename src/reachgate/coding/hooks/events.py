@@ -64,13 +64,6 @@ Event = Prompted | Calling | Called
 
 
 @dataclass(frozen=True)
-class UserNotice:
-    """Text for the user, which stops nothing."""
-
-    text: str
-
-
-@dataclass(frozen=True)
 class Permission:
     verdict: Literal["allow", "ask", "deny"]
     reason: str = ""
@@ -91,7 +84,7 @@ class Replacement:
         return "\n\n".join(filter(None, (body, self.note))) or "The result is empty."
 
 
-Answer = UserNotice | Permission | Replacement | None
+Answer = Permission | Replacement | None
 
 
 class HookProtocol:

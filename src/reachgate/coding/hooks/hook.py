@@ -34,7 +34,6 @@ from reachgate.coding.hooks.events import (
     Prompted,
     Replacement,
     ToolUse,
-    UserNotice,
 )
 from reachgate.coding.hooks.handoff import forget_call, note_call
 from reachgate.coding.hooks.options import HookOptions
@@ -45,7 +44,7 @@ from reachgate.gateway.transport import CallRequest
 from reachgate.integrations.tickets import as_text
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
-from reachgate.project.repository_rules import RULES_FILE, rules_files, with_repository_rules
+from reachgate.project.repository_rules import with_repository_rules
 
 _OTHER = "Other"
 _DESCRIBED = (*SHELL_TOOLS, "Agent")
@@ -71,7 +70,8 @@ class Hook:
     def answer(self, event: Event) -> Answer:
         """Answer an event. Raises ProjectError if a call cannot be decided, or Misuse."""
         if isinstance(event, Prompted):
-            return self._prompted(without_scheduled(hook_folder(self.folder), event.text))
+            self._prompted(without_scheduled(hook_folder(self.folder), event.text))
+            return None
         if isinstance(event, Calling) and _SCHEDULING.search(event.use.name):
             for name in ("prompt", "message"):
                 remember_scheduled(hook_folder(self.folder), str(event.use.arguments.get(name, "")))
@@ -99,23 +99,18 @@ class Hook:
         else:
             forget_call(*call)
 
-    def _prompted(self, text: str) -> Answer:
+    def _prompted(self, text: str) -> None:
         if text.strip():
             # An agent's own key cannot speak for the user.
             if self._run.caller.run_id is not None:
                 self._run.add_request(text)
             self._decline_open_asks()
-        folders = [self.conversation.workspace]
-        if self.options.url and rules_files(folders):
-            return UserNotice(
-                f"The rules in {RULES_FILE} do not apply, as a server decides the calls."
-            )
-        self._project(*folders)  # So the user hears of a mistake before a call is refused for it.
-        return None
+        # So the user hears of a mistake before a call is refused for it.
+        self._project([self.conversation.workspace])
 
     def _calling(self, use: ToolUse) -> Answer:
-        project = self._project(self.conversation.workspace, use.folder)
-        name, arguments, ticket = self._admit(use, project)
+        project = self._project(self._folders(use))
+        name, arguments, ticket = self._admit(use)
         if ticket.outcome:
             return self._refused(use, ticket.outcome, project)
         self.conversation.add(use.id, ticket.request_id)
@@ -168,21 +163,20 @@ class Hook:
 
     def _admit_agreed(self, use: ToolUse, approval_id: str) -> Ticket:
         """Record the user's yes, and admit the call. A client tells of a yes only by running it."""
-        project = self._project(self.conversation.workspace, use.folder)
-        own = self._own_approvals(project)
+        own = self._own_approvals(self._project(self._folders(use)))
         own.agree(approval_id, self.client)
         try:
-            ticket = self._admit(use, project)[2]
+            ticket = self._admit(use)[2]
             # The first request may have ended while the client's prompt was open.
             if ticket.outcome and own.agree(ticket.outcome.approval_id, self.client):
-                ticket = self._admit(use, project)[2]
+                ticket = self._admit(use)[2]
             return ticket
         finally:
             own.use_up(approval_id)  # Having run, the call may no longer be one that is held.
 
-    def _admit(self, use: ToolUse, project: Project | None) -> tuple[str, Json, Ticket]:
+    def _admit(self, use: ToolUse) -> tuple[str, Json, Ticket]:
         """Admit a call. Returns its operation's short name and its arguments, with the ticket."""
-        tool, known = self._operations
+        (tool, known), folders = self._operations, self._folders(use)
         is_coding = _OTHER in known or any(known.values())
         given = {k: v for k, v in use.arguments.items() if not _is_caption(use.name, k)}
         if is_coding and use.name in WITH_WORKSPACE:
@@ -191,13 +185,13 @@ class Hook:
             given |= {FOLDER: use.folder}
 
         def admit(name: str, arguments: Json) -> tuple[str, Json, Ticket]:
-            request = CallRequest(self._run.caller, f"{tool}.{name}", arguments, project=project)
+            request = CallRequest(self._run.caller, f"{tool}.{name}", arguments, folders=folders)
             transport = self._run.transport
             return name, arguments, transport.loop_thread.block(transport.admit(request))
 
         other = {"tool": use.name, "input": use.arguments}
         is_unknown = is_coding and use.name not in known and use.name not in OPERATIONS
-        if use.name == _OTHER or (is_unknown and project):
+        if use.name == _OTHER or (is_unknown and not self.options.url):
             return admit(_OTHER, other)
         admitted = admit(use.name, given)
         # A server does not list the operations that the agent may not use, so it has to be asked.
@@ -205,6 +199,9 @@ class Hook:
         if is_unknown and outcome and outcome.reason is Reason.NOT_REGISTERED:
             return admit(_OTHER, other)
         return admitted
+
+    def _folders(self, use: ToolUse) -> list[str]:
+        return [self.conversation.workspace, use.folder]
 
     def _place(self, use: ToolUse) -> Json:
         return {FOLDER: use.folder, WORKSPACE: [self.conversation.workspace]}
@@ -234,7 +231,7 @@ class Hook:
         self.conversation.run_id = run.caller.run_id or ""
         return run
 
-    def _project(self, *folders: str) -> Project | None:
+    def _project(self, folders: list[str]) -> Project | None:
         """The project that decides calls in these folders, or None if a server does."""
         if self.options.url:
             return None

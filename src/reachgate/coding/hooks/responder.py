@@ -10,7 +10,7 @@ from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
 from reachgate.coding.hooks.control import make_hook_folder
 from reachgate.coding.hooks.conversations import locked_conversation
-from reachgate.coding.hooks.events import Json, Origin, UserNotice, required
+from reachgate.coding.hooks.events import Json, Origin, required
 from reachgate.coding.hooks.hook import Hook
 from reachgate.coding.hooks.options import HookOptions
 from reachgate.coding.hooks.protocols import PROTOCOLS, failure, parse_event
@@ -73,8 +73,6 @@ class Responder:
                 hook.leave()
                 return {}
             answer = hook.answer(event)
-        if isinstance(answer, UserNotice):
-            return {"systemMessage": f"reachgate: {answer.text}"}
         return protocol.write(raw, answer) if answer else {}
 
     def _gateway(self, url: str | None, origin: Origin) -> Gateway:

@@ -45,6 +45,7 @@ from reachgate.policy.offers import Offer, offers
 from reachgate.policy.operations import Operation
 from reachgate.policy.policy import Policy
 from reachgate.project.project import Project
+from reachgate.project.repository_rules import with_repository_rules
 from reachgate.store.engine.setup import WrongStore
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
@@ -204,7 +205,10 @@ class Pipeline:
         await self.project(request.made_at)
         # The error is read first. Once it clears, `project` is the revision that is really live.
         store_error, project, shadow = provider.store_error, provider.project, provider.shadow
-        project = request.project or project
+        if request.folders:
+            project = await self._in_worker(
+                agent_id, with_repository_rules, project, request.folders
+            )
         if operations := prepare.filled_from_run(project, shadow, request):
             try:
                 request = await self._with_run_values(request, operations)

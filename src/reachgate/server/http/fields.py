@@ -37,6 +37,7 @@ _HEADER_FIELDS = {
     b"x-reach-resource": "operation",
     b"x-reach-action": "action",
     b"x-reach-prompted-by": "prompted_by",
+    b"x-reach-folders": "folders",
     b"idempotency-key": "idempotency_key",
 }
 

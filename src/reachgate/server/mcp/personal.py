@@ -46,16 +46,17 @@ _FORM = {
 class PersonalBackend(LocalBackend):
     async def _send(self, request: CallRequest) -> Outcome:
         request.caller = await self._caller_of(request.arguments)
+        request.folders = [str(Path.cwd())]
         try:
-            project = await self.pipeline.project()
-            request.project = await in_thread(with_repository_rules, project, [str(Path.cwd())])
+            outcome = await super()._send(request)
+            if outcome.status not in (Status.PENDING, Status.DENIED):
+                return outcome
+            project = self.pipeline.provider.project
+            project = await in_thread(with_repository_rules, project, request.folders)
         except ProjectError as error:
             message = f"The repository's rules do not load, so nothing has run.\n{error}"
             raise MCPError(types.INTERNAL_ERROR, message) from None
-        outcome = await super()._send(request)
-        if outcome.status not in (Status.PENDING, Status.DENIED):
-            return outcome
-        actor = Actor(Deployment.of(self.pipeline), pinned=request.project)
+        actor = Actor(Deployment.of(self.pipeline), pinned=project)
         own, labels = OwnApprovals(actor), await in_thread(self._about_labels, actor, outcome)
         approval = await in_thread(own.find, outcome.approval_id)
         if approval is None:

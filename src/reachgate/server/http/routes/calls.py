@@ -12,6 +12,7 @@ from reachgate.admin import callers
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
+from reachgate.base.paths import MAX_PATH_LENGTH
 from reachgate.base.text import visible
 from reachgate.base.values import MAX_BYTES, is_small, json_pieces
 from reachgate.formats import overflow
@@ -52,6 +53,7 @@ _HEADERS = {
     "X-Reach-Run": "With a host's key: the run to act in. With any other, a claim.",
     "X-Reach-Action": "A claim, which must match the registry: read, write or execute.",
     "X-Reach-Prompted-By": "The event in which the model asked for this call, for replay.",
+    "X-Reach-Folders": "A hook's folders, joined by %00. Their repositories' rules apply too.",
     integers.HEADER: "`number` gets integers beyond 2^53 as numbers, and not as text.",
     "Idempotency-Key": "A repeat under the same key returns the first outcome.",
 }
@@ -223,9 +225,17 @@ async def _call_request(request: Request) -> CallRequest:
         headers.get("action"),
         headers.get("idempotency_key") if claim_matches else None,
         headers.get("prompted_by"),
+        folders=_folders(headers.get("folders", "")),
         claimed_agent=None if claim_matches else headers["agent"],
         by_agent=not actor.is_host,
     )
+
+
+def _folders(header: str) -> list[str]:
+    folders = header.split("\0") if header else []
+    if len(folders) > 2 or any(len(f) > MAX_PATH_LENGTH or f[:1] != "/" for f in folders):
+        raise Misuse("X-Reach-Folders takes one or two full paths.")
+    return folders
 
 
 async def _outcome_response(request: Request, caller: Caller, outcome: Outcome) -> Response:
