@@ -200,7 +200,8 @@ def test_a_field_is_exempt_only_if_every_setting_for_its_kind_says_so():
 def test_base64_text_is_redacted_and_a_picture_is_left_whole():
     text, picture = (base64.b64encode(raw).decode() for raw in (b"13800138000", b"\xff" * 99))
     blocks = [{"blob": text}, {"mimeType": "image/png", "data": picture}]
-    assert replacer(word="/{8}")(blocks) == [{"blob": "Kioq"}, blocks[1]]
+    blocks.append({"content_type": "image/png", "base64": picture})
+    assert replacer(word="/{8}")(blocks) == [{"blob": "Kioq"}, *blocks[1:]]
 
 
 def test_only_the_named_kinds_are_hidden():

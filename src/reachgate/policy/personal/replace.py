@@ -38,6 +38,8 @@ _JSON_NUMBER_START = re.compile(r'[^\\]":\s?$')
 _JSON_KEY = re.compile(r'[{,]\s*"([^"\\]+)":\s?"?$')
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 _MIN_BINARY = 64
+_TYPE_KEYS = {"data": "mimeType", "base64": "content_type"}
+"""The keys that hold base64 in MCP and in the `http` adapter, each with the key of its type."""
 
 Signer = Callable[[str, str], str]
 """Gives a hex digest of a kind and a value, which only one run shares."""
@@ -92,7 +94,7 @@ class Replacer:
             name = self._text(key, "")
             if name != key and (name in shown or name in given):  # No entry may be lost.
                 name = f"{name} ({number})"
-            if isinstance(item, str) and (key == "blob" or (key == "data" and "mimeType" in given)):
+            if isinstance(item, str) and (key == "blob" or _TYPE_KEYS.get(key) in given):
                 shown[name] = self._encoded(item)
             elif key == "rows" and _is_table(columns := given.get("columns", ""), item):
                 shown[name] = [list(map(self._value, row, map(str, columns))) for row in item]
@@ -101,7 +103,7 @@ class Replacer:
         return shown
 
     def _encoded(self, encoded: str) -> str:
-        """MCP's content in base64. Text is redacted within it, and a picture is left whole."""
+        """Content in base64. Text is redacted within it, and a picture is left whole."""
         with contextlib.suppress(ValueError):
             text = base64.b64decode(encoded).decode()
             if self._revealed:
