@@ -35,7 +35,7 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.personal import redact_in_run
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import Caller, CallRequest
-from reachgate.gateway.turns import gather_as_completed, reply_body, search_tools
+from reachgate.gateway.turns import gather_or_cancel, reply_body, search_tools
 from reachgate.policy import messages
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.policy import Policy
@@ -152,7 +152,7 @@ class _AgentLoop:
     async def _run_calls(self, round: Round) -> TaskResult | None:
         """Run the calls that have no reply yet. If any is held, return a pending result."""
         unanswered = [position for position, reply in enumerate(round.replies) if not reply]
-        outcomes = await gather_as_completed(self._call(round, position) for position in unanswered)
+        outcomes = await gather_or_cancel(self._call(round, position) for position in unanswered)
         held = [outcome for outcome in outcomes if outcome.status is Status.PENDING]
         if not held:
             return None

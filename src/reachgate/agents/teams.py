@@ -15,7 +15,7 @@ from reachgate.base.units import show_duration
 from reachgate.base.values import to_json
 from reachgate.formats.turns import Tool, Turn
 from reachgate.gateway.runs import open_child
-from reachgate.gateway.turns import gather_as_completed
+from reachgate.gateway.turns import gather_or_cancel
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.policy import Policy
 from reachgate.store import chain
@@ -54,7 +54,7 @@ async def run_team(active: ActiveTask, models: Models, drive: Drive) -> TaskResu
             if position in stopped and stopped[position].state is TaskState.PENDING:
                 break
     else:
-        await gather_as_completed(map(run_step, plan.wanted))
+        await gather_or_cancel(map(run_step, plan.wanted))
     return await _team_result(active, plan, dict(sorted(stopped.items())))
 
 

@@ -27,13 +27,13 @@ def find_format(name: str) -> Format:
     return FORMATS[name]
 
 
-def tool_definitions(offers: Iterable[Offer], format: str, *, limited: bool = True) -> list[Json]:
-    """The offers as a provider takes them. If `limited`, there are no more than it takes."""
+def tool_definitions(offers: Iterable[Offer], format: str) -> list[Json]:
+    """The offers as a provider takes them. There are no more than its limit."""
     found = find_format(format)
     if found.needs_identifiers:
         offers = (dataclasses.replace(offer, wire_names=offer.identifiers) for offer in offers)
     tools = list(map(tool_from_offer, offers))
-    return found.tools(within_limit(tools, found.max_tools if limited else None))
+    return found.tools(within_limit(tools, found.max_tools))
 
 
 def read_turn(message: Any, format: str) -> Turn:

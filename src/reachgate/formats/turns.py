@@ -60,8 +60,6 @@ class Turn:
 
 
 class Reply(NamedTuple):
-    position: int
-    """The position of the reply's call in the turn."""
     call: ToolCall
     body: Json
     """`status`, `request_id` and `time`, with whichever of `message` and `result` there is."""

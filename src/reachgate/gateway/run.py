@@ -219,7 +219,7 @@ class Run:
         async def answer(position: int, call: ToolCall) -> Reply:
             if call.name == overflow.FIND:
                 found = await turns.search_tools(self.transport, self.caller, call.arguments)
-                return Reply(position, call, turns.reply_body(found))
+                return Reply(call, turns.reply_body(found))
             is_cut = turn.discarded or (turn.cut_short and position == len(turn.calls) - 1)
             arguments = turns.mark_cut_off(call.arguments) if is_cut else call.arguments
             request = CallRequest(
@@ -232,10 +232,9 @@ class Run:
                     f"Nothing ran, as the model did not finish this call: {turn.cut_short}. "
                     "Make it again, or in smaller parts."
                 )
-            return Reply(position, written.calls[position], body)
+            return Reply(written.calls[position], body)
 
-        replies = await turns.gather_as_completed(answer(*each) for each in enumerate(turn.calls))
-        replies.sort(key=lambda reply: reply.position)
+        replies = await turns.gather_or_cancel(answer(*each) for each in enumerate(turn.calls))
         return find_format(format).write(replies) if replies else []
 
     async def _call(self, request: CallRequest, wait: float | str | None) -> Outcome:

@@ -90,11 +90,13 @@ async def store_turn(
         return None
 
 
-async def gather_as_completed(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Run coroutines at once. If one raises or the caller leaves, cancel and await the rest."""
+async def gather_or_cancel(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Like `asyncio.gather`. If one raises or the caller leaves, cancel and await the rest."""
     tasks = [asyncio.create_task(one) for one in work]
     try:
-        return [await next_one for next_one in asyncio.as_completed(tasks)]
+        for next_one in asyncio.as_completed(tasks):
+            await next_one
+        return [task.result() for task in tasks]
     finally:
         for task in tasks:
             task.cancel()

@@ -1,8 +1,8 @@
 """Finding phone numbers, Chinese ID numbers and card numbers among the digits of a folded text.
 
-A run is groups of digits with separators between them. Each stretch of up to 21 digits in it is
-judged by its grouping, and by its checksum or numbering plan. A label, such as `Tel:` or the key
-`phone`, stands in for that proof.
+A sequence is groups of digits with separators between them. Each stretch of up to 21 digits in it
+is checked by its grouping, and by its checksum or numbering plan. After a label, such as `Tel:` or
+the key `phone`, less is needed.
 """
 
 import re
@@ -14,7 +14,7 @@ from reachgate.policy.personal.kinds import CARD, CN_ID, PHONE, Find
 from reachgate.policy.personal.labels import CARD_NUMBER, LABELS, REACH, is_other_number
 
 _SEPARATOR = r"(?: ?[-.·/] ?|[ +_]| {2}|\) ?-?|[ -]?\()"
-_RUN = re.compile(rf"[0-9](?=(?:[-.·/ +_()]{{0,3}}[0-9]){{6}})[0-9]*(?:{_SEPARATOR}[0-9]+)*")
+_SEQUENCE = re.compile(rf"[0-9](?=(?:[-.·/ +_()]{{0,3}}[0-9]){{6}})[0-9]*(?:{_SEPARATOR}[0-9]+)*")
 _GROUP = re.compile(r"[0-9]+")
 _MIN_DIGITS, _MAX_DIGITS = 7, 21
 _CARD_NUMBER = "card number"
@@ -52,7 +52,7 @@ _WORD_AFTER = re.compile(rf"(?:{_WORD}|(?i:x|ext)[0-9]{{1,5}})(?![A-Za-z0-9])")
 
 
 class _Stretch(NamedTuple):
-    """Neighbouring groups of a run."""
+    """Neighbouring groups of a sequence."""
 
     digits: str
     groups: tuple[int, ...]
@@ -66,9 +66,9 @@ class _Stretch(NamedTuple):
 def find_numbers(text: str, kinds: Container[str], key: str = "") -> Iterator[Find]:
     """The numbers of these kinds in a text. `key` is the field that holds the text."""
     judges = [(kind, judge) for kind, judge in _JUDGES.items() if kind in kinds]
-    for run in _RUN.finditer(text) if judges else ():
-        spans = _groups(text, run)
-        before = text[max(0, run.start() - REACH) : run.start()]
+    for sequence in _SEQUENCE.finditer(text) if judges else ():
+        spans = _groups(text, sequence)
+        before = text[max(0, sequence.start() - REACH) : sequence.start()]
         before = before if before.strip("+( ") else key
         label = next((kind for kind, _ in judges if LABELS[kind].search(before)), None)
         label = _CARD_NUMBER if label == CARD and CARD_NUMBER.search(before) else label
@@ -84,10 +84,10 @@ def find_numbers(text: str, kinds: Container[str], key: str = "") -> Iterator[Fi
             index = max(free, index + 1)
 
 
-def _groups(text: str, run: re.Match[str]) -> list[tuple[int, int]]:
-    """A run's groups, without those that are part of a word, as in a hash."""
-    spans = [group.span() for group in _GROUP.finditer(text, *run.span())]
-    start, end = run.span()
+def _groups(text: str, sequence: re.Match[str]) -> list[tuple[int, int]]:
+    """A sequence's groups, without those that are part of a word, as in a hash."""
+    spans = [group.span() for group in _GROUP.finditer(text, *sequence.span())]
+    start, end = sequence.span()
     if (check := _CHECK_LETTER.match(text, end)) and _lacks_check_digit(text, spans[-5:]):
         spans[-1:] = (
             [spans[-1], check.span(1)] if check.start(1) > end else [(spans[-1][0], end + 1)]
@@ -121,7 +121,7 @@ def _longest(
 ) -> tuple[Find, int] | None:
     """The longest number that starts at a group, and the index of the group after it.
 
-    The group `starts_row` if it is the run's first, or follows a number that was found.
+    The group `starts_row` if it is the sequence's first, or follows a number that was found.
     """
     start = spans[first][0]
     follows_dot = first > 0 and text[spans[first - 1][1] : start] == "."

@@ -6,13 +6,13 @@ from typing import Any
 from reachgate.adapters.mcp.definitions import Json
 from reachgate.base.values import MAX_SAFE_INTEGER, big_integers_as_text
 from reachgate.formats.schemas import COMBINATORS, type_names
+from reachgate.policy.arguments.dialects import SCHEMA_MAPS
 from reachgate.policy.arguments.shapes import referenced
 
 NOTE_KEY = "reachgate_note"
 _NOTE = {NOTE_KEY: {"type": "string"}}
 _OTHER_PROPERTIES = ("additionalProperties", "unevaluatedProperties")
 _VALUES = ("const", "enum", "default", "examples", "example")
-_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 
 
 def with_note(structured: Any, note: str) -> Any:
@@ -55,7 +55,7 @@ def _numbers_or_text(node: Any, *, declared_only: bool) -> Any:
         return list(map(change, node)) if isinstance(node, list) else node
     changed = {
         key: {name: change(each) for name, each in value.items()}
-        if key in _SCHEMAS_BY_NAME and isinstance(value, dict)
+        if key in SCHEMA_MAPS and isinstance(value, dict)
         else value
         if key in _VALUES
         else change(value)
