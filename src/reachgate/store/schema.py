@@ -39,8 +39,9 @@ def _only(condition: str) -> dict[str, Any]:
 
 
 IS_BY_PERSON = (
-    "kind IN ('approval', 'grant', 'revoke', 'suspend', 'resume', 'publication', 'sign_in', "
-    "'login', 'erasure', 'archive', 'rotation') OR (kind = 'key' AND run_id IS NULL)"
+    "kind NOT IN ('call', 'outcome') AND "  # It spares each call SQLite's table for the long list.
+    "(kind IN ('approval', 'grant', 'revoke', 'suspend', 'resume', 'publication', 'sign_in', "
+    "'login', 'erasure', 'archive', 'rotation') OR (kind = 'key' AND run_id IS NULL))"
 )
 """The records of what people do. A query must repeat this text for SQLite to use its index."""
 

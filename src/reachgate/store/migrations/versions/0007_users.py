@@ -116,8 +116,9 @@ def _add_search() -> None:
     )
     op.add_column("approvals", sa.Column("search_text", sa.Text()))
     by_person = sa.text(
-        "kind IN ('approval', 'grant', 'revoke', 'suspend', 'resume', 'publication', 'sign_in', "
-        "'login', 'erasure', 'archive', 'rotation') OR (kind = 'key' AND run_id IS NULL)"
+        "kind NOT IN ('call', 'outcome') AND "
+        "(kind IN ('approval', 'grant', 'revoke', 'suspend', 'resume', 'publication', 'sign_in', "
+        "'login', 'erasure', 'archive', 'rotation') OR (kind = 'key' AND run_id IS NULL))"
     )
     op.create_index(
         "history_by_time", "records", ["at"], sqlite_where=by_person, postgresql_where=by_person
