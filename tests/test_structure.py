@@ -1,9 +1,12 @@
 """Rules of the source's structure that import-linter cannot state."""
 
+import gc
 import re
+from importlib import import_module
 from pathlib import Path
 
 import reachgate
+from reachgate.base.lazy_patterns import lazy_pattern
 
 SOURCE = Path(reachgate.__file__).parent
 
@@ -12,3 +15,11 @@ def test_one_module_builds_the_inputs_of_a_decision():
     builds = re.compile(r"(?<![\w.])(?<!class )(Facts|Call)\(|\b(facts\.Facts|call\.Call)\(")
     found = [path for path in SOURCE.rglob("*.py") if builds.search(path.read_text("utf-8"))]
     assert found == [SOURCE / "policy/inputs.py"]
+
+
+def test_every_lazy_pattern_compiles():
+    for path in SOURCE.rglob("*.py"):
+        if "import lazy_pattern" in path.read_text("utf-8"):
+            import_module(".".join(path.relative_to(SOURCE.parent).with_suffix("").parts))
+    lazy = [each for each in gc.get_objects() if type(each) is type(lazy_pattern(""))]
+    assert lazy and all(each.pattern for each in lazy)

@@ -1,11 +1,11 @@
 """More tools than a provider takes: the model finds and calls the rest through two extra tools."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from reachgate.base.errors import Refused
+from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.formats.turns import Json, Tool, ToolCall
 from reachgate.policy.arguments.normalise import read_arguments
 
@@ -16,11 +16,11 @@ _PAGE = 10
 _MAX_NAMED = 200
 _MAX_WORDS = 30
 _PART_WEIGHT = 0.05
-_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CAMEL_HUMP = lazy_pattern(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CJK = "\u3041-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"(?=([{_CJK}]{{2}}))[{_CJK}]|((?<![{_CJK}])[{_CJK}]|[^\W_{_CJK}]+)")
+_WORD = lazy_pattern(rf"(?=([{_CJK}]{{2}}))[{_CJK}]|((?<![{_CJK}])[{_CJK}]|[^\W_{_CJK}]+)")
 """A word, or each pair of characters in Chinese and Japanese, which have no spaces."""
-_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|es|y|e|(?<!s)s)$")
+_ENDING = lazy_pattern(r"(?<=[a-z]{3})(?:ies|es|y|e|(?<!s)s)$")
 
 
 def within_limit(tools: Sequence[Tool], limit: int | None) -> Sequence[Tool]:

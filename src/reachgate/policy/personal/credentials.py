@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.policy.personal.kinds import CREDENTIAL, TOKEN, Find
 
-_KNOWN_FORMAT = re.compile(
+_KNOWN_FORMAT = lazy_pattern(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----[^-]*(?:-(?!----)[^-]*){0,16}"
     r"(?:-----END [A-Z ]{0,40}-----)?"
     r"|(?<![A-Za-z0-9])(?:"
@@ -17,45 +18,47 @@ _KNOWN_FORMAT = re.compile(
     r"|(?<![_-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,})",
     re.A,
 )
-_IN_URL = re.compile(
+_IN_URL = lazy_pattern(
     r"://[^\s:/?#@\"'\\]{0,128}:(?![0-9]{1,5}[/?#,;])([^\s/\"\\]{1,256})@(?=[\w\[])"
 )
-_IN_HEADER = re.compile(
+_IN_HEADER = lazy_pattern(
     r"(?:authorization[\\\"' ]{0,4}[:=][\\\"' \[]{0,4}(?:bearer|basic|token) +"
     r"|\bbearer +(?=[\w.~+/-]{16})(?=[a-z._~+/-]{0,64}[0-9]))([\w.~+/-]{4,}=*)",
     re.I | re.A,
 )
-_SCHEME = re.compile(r"(?:bearer|basic|token) +", re.I)
+_SCHEME = lazy_pattern(r"(?:bearer|basic|token) +", re.I)
 
 _NAME = (
     r"(?:pass(?:word|wd|phrase)|pwd|_pass|secret|(?:secret|access|account|api|app|private)[ _-]?key"
     r"|(?:access|api|auth|bot|private|refresh|security|session)[ _-]?token"
     r"|密[码碼钥鑰]|秘钥|口令)"
 )
-_SECRET_KEY = re.compile(rf"(?:{_NAME}|authorization)$", re.I)
-_ASSIGNMENT = re.compile(
+_SECRET_KEY = lazy_pattern(rf"(?:{_NAME}|authorization)$", re.I)
+_ASSIGNMENT = lazy_pattern(
     rf"(?:{_NAME}(?:\\{{0,3}}[\"'])?[ \t]{{0,8}}"
     r"(?P<sign>:=|=>|=(?!=)|:(?!:)|[是为為]:?|(?<= )is:? )"
     r"|(?<=密[码碼])(?= ?[A-Za-z]{0,16}[0-9]))[ \t]{0,8}(?P<quote>\\{0,3}[\"'`]|[“「])?",
     re.I,
 )
-_QUOTED = re.compile(r"(?:[^\"\\\n]|\\[^\n])*")
+_QUOTED = lazy_pattern(r"(?:[^\"\\\n]|\\[^\n])*")
 _UP_TO_QUOTE = {
-    "'": re.compile(r"[^'\"\n]*"),
-    **dict.fromkeys("`“「", re.compile(r"[^`”」\"\n]*")),
-    '\\"': re.compile(r'[^"\n]*(?<!\\)'),
+    "'": lazy_pattern(r"[^'\"\n]*"),
+    **dict.fromkeys("`“「", lazy_pattern(r"[^`”」\"\n]*")),
+    '\\"': lazy_pattern(r'[^"\n]*(?<!\\)'),
 }
 # A separator ends the value only before the next `name=`.
-_BARE = re.compile(r"(?:(?![,;&][\w-]{1,32}[:=]|\\+\"|</)[!#-~])*(?<![,;&)\]}'\\])", re.A)
-_PLACEHOLDER = re.compile(r"\*{3,}(?![^\s\"'\\,;&.)\]}])|\$\{|\{\{|<[\w -]{1,40}>|\$[A-Z_]{3,40}\b")
-_CODE = re.compile(
+_BARE = lazy_pattern(r"(?:(?![,;&][\w-]{1,32}[:=]|\\+\"|</)[!#-~])*(?<![,;&)\]}'\\])", re.A)
+_PLACEHOLDER = lazy_pattern(
+    r"\*{3,}(?![^\s\"'\\,;&.)\]}])|\$\{|\{\{|<[\w -]{1,40}>|\$[A-Z_]{3,40}\b"
+)
+_CODE = lazy_pattern(
     r"[\[{(]|(?:null|none|nil|true|false|undefined|str|string|required|optional)(?![\w!@#-])"
     r"|[a-z_.]{1,64}[(\[]|(?:self|this|os|env|config|settings|process|args)\.[a-z_]"
     r"|/(?:home|users|tmp|var|usr|root|opt|srv)\b",
     re.I,
 )
-_PROSE = re.compile(r"[A-Za-z][a-z]{0,15}(?: [a-z]{1,20}\b(?![:=]))")
-_WORD = re.compile(r"[A-Za-z][a-z]{0,15}(?![^\s.,;!])")
+_PROSE = lazy_pattern(r"[A-Za-z][a-z]{0,15}(?: [a-z]{1,20}\b(?![:=]))")
+_WORD = lazy_pattern(r"[A-Za-z][a-z]{0,15}(?![^\s.,;!])")
 _MIN_LENGTH = 4
 
 

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 from functools import cache
 from itertools import islice
 
+from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.base.text import well_formed
 from reachgate.policy.personal.credentials import find_credentials
 from reachgate.policy.personal.kinds import CARD, CN_ID, CREDENTIAL, EMAIL, IBAN, PHONE, Find
@@ -12,24 +13,24 @@ from reachgate.policy.personal.numbers import find_numbers
 from reachgate.policy.rules.patterns import compiled_regex
 
 _LETTER = "A-Za-z0-9À-ÖØ-öø-ɏЀ-ӿ"
-_DOMAIN = re.compile(rf"@(?:[{_LETTER}][{_LETTER}-]{{0,62}}\.){{1,8}}([A-Za-zЀ-ӿ]{{2,24}})")
+_DOMAIN = lazy_pattern(rf"@(?:[{_LETTER}][{_LETTER}-]{{0,62}}\.){{1,8}}([A-Za-zЀ-ӿ]{{2,24}})")
 # With spaces or a Chinese full stop, only a usual ending tells an address from a sentence.
-_LOOSE_DOMAIN = re.compile(
+_LOOSE_DOMAIN = lazy_pattern(
     r"@ ?(?:[A-Za-z0-9][A-Za-z0-9-]{0,62}[.。｡]){1,8}"
     r"(?i:com|cn|net|org|edu|gov|hk|tw)(?![A-Za-z0-9])"
 )
-_NOT_A_NAME = re.compile(r"us|me|it|them|here|now|online|more|available|[一-鿿]+", re.I)
+_NOT_A_NAME = lazy_pattern(r"us|me|it|them|here|now|online|more|available|[一-鿿]+", re.I)
 _PLAIN_ADDRESS = str.maketrans("。｡", "..", " ")
-_REVERSED_NAME = re.compile(rf"[{_LETTER}._%+'-]*[{_LETTER}_]|[一-鿿]{{1,4}}")
+_REVERSED_NAME = lazy_pattern(rf"[{_LETTER}._%+'-]*[{_LETTER}_]|[一-鿿]{{1,4}}")
 _MAX_NAME = 64
-_FILE_ENDING = re.compile(r"png|jpe?g|gif|svg|webp|js|css|json|ts|tgz|service|socket|timer")
+_FILE_ENDING = lazy_pattern(r"png|jpe?g|gif|svg|webp|js|css|json|ts|tgz|service|socket|timer")
 
-_IBAN_START = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]{2}[0-9]{2}(?=(?:[ .-]?[A-Za-z0-9]){11})")
-_IBAN_CHARACTER = re.compile(r"[ .-]?[A-Za-z0-9]")
+_IBAN_START = lazy_pattern(r"(?<![A-Za-z0-9])[A-Za-z]{2}[0-9]{2}(?=(?:[ .-]?[A-Za-z0-9]){11})")
+_IBAN_CHARACTER = lazy_pattern(r"[ .-]?[A-Za-z0-9]")
 
-_CUT = re.compile(r"\n\[… [0-9,]+ bytes left out …\]\n|(?<!…)…(?!…)")  # Chinese prose doubles it.
-_DIGITS_AT_CUT = re.compile(r"[0-9](?:[ -]?[0-9Xx]){3,30}")
-_ADDRESS_AT_CUT = re.compile(r"[\w.+-]{0,64}@[\w.-]{0,64}", re.A)
+_CUT = lazy_pattern(r"\n\[… [0-9,]+ bytes left out …\]\n|(?<!…)…(?!…)")  # Chinese prose doubles it.
+_DIGITS_AT_CUT = lazy_pattern(r"[0-9](?:[ -]?[0-9Xx]){3,30}")
+_ADDRESS_AT_CUT = lazy_pattern(r"[\w.+-]{0,64}@[\w.-]{0,64}", re.A)
 _CUT_REACH = 64
 
 

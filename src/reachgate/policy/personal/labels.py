@@ -2,6 +2,7 @@
 
 import re
 
+from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.policy.personal.kinds import CARD, CN_ID, PHONE
 
 REACH = 32
@@ -10,7 +11,7 @@ REACH = 32
 
 def _label(words: str) -> re.Pattern[str]:
     ending = r"(?:[ _-]?(?i:numbers?|num|no|is|at|me|us|on)|s|号码|号|是|为){0,3}"
-    return re.compile(rf"(?:{words}){ending}[\s:=\"'\\.#>*\[(+]{{0,6}}$")
+    return lazy_pattern(rf"(?:{words}){ending}[\s:=\"'\\.#>*\[(+]{{0,6}}$")
 
 
 _WORD_START = r"(?:(?<![A-Za-z])|(?=[A-Z][a-z]))"
@@ -26,25 +27,27 @@ CARD_NUMBER = _label(r"卡[号號]|(?i:card[ _-]?(?:number|num|no))")
 """It leaves no doubt, as `card` alone does."""
 
 _SIGN = r"[ \t:=\"'\\#]{0,6}$"
-_ORDER_FIELD = re.compile(
+_ORDER_FIELD = lazy_pattern(
     rf"(?:{_WORD_START}(?i:(?:order|invoice|tracking|transaction|trade|waybill)"
     rf"(?:[ _-]?(?:id|number|num|no\.?|sn)| ?#))|单号|單號|[订运]单编号|流水号|交易号){_SIGN}"
     r"|(?<![A-Za-z0-9])(?:ORD|ORDER|INV|TXN)[-_#]$"
 )
-_ALTERNATIVE = re.compile(r"[/、或]|[ _]or[ _]")
-_PERSONAL_WORD = re.compile(r"(?i:phone|mobile|card)|手机|电话|卡")
+_ALTERNATIVE = lazy_pattern(r"[/、或]|[ _]or[ _]")
+_PERSONAL_WORD = lazy_pattern(r"(?i:phone|mobile|card)|手机|电话|卡")
 # 元 also starts names and dates.
-_UNIT = re.compile(r" ?(?:[美欧港日]?元(?:整|人民币)?(?![一-鿿])|(?:ns|[µμ]s|bytes)\b|纳秒|字节)")
-_COORDINATE = re.compile(
+_UNIT = lazy_pattern(r" ?(?:[美欧港日]?元(?:整|人民币)?(?![一-鿿])|(?:ns|[µμ]s|bytes)\b|纳秒|字节)")
+_COORDINATE = lazy_pattern(
     rf"(?:[经纬]度|坐标|{_WORD_START}(?i:lat|lng|lon|latitude|longitude))[ :=\"'(\[]{{0,4}}"
     r"(?:-?[0-9]{1,3}\.[0-9]+, ?)?-?[0-9]{1,3}\.$"
 )
-_DEGREES = re.compile(r"-?[0-9]{1,3}\.")
-_LONGITUDE_FIRST = re.compile(r"(?<![0-9])1[0-7][0-9]\.[0-9]+, ?-?[0-9]{1,2}\.[0-9]")
-_MOBILE_WORD = re.compile(r"(?:手机|手機|(?i:mobile)) ?$")
-_COMPACT_DATE = re.compile(r"20[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[0-9]{4,6})?")
-_TIME = re.compile(r"[0-9]:[0-5][0-9](?:[.,][0-9]{1,9})? ?(?:GMT|UTC)?[+-]$")
-_OFFSET = re.compile(r"(?:0[0-9]|1[0-4])(?:00|30|45)")
+_DEGREES = lazy_pattern(r"-?[0-9]{1,3}\.")
+_LONGITUDE_FIRST = lazy_pattern(r"(?<![0-9])1[0-7][0-9]\.[0-9]+, ?-?[0-9]{1,2}\.[0-9]")
+_MOBILE_WORD = lazy_pattern(r"(?:手机|手機|(?i:mobile)) ?$")
+_COMPACT_DATE = lazy_pattern(
+    r"20[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[0-9]{4,6})?"
+)
+_TIME = lazy_pattern(r"[0-9]:[0-5][0-9](?:[.,][0-9]{1,9})? ?(?:GMT|UTC)?[+-]$")
+_OFFSET = lazy_pattern(r"(?:0[0-9]|1[0-4])(?:00|30|45)")
 
 
 def is_other_number(text: str, start: int, end: int, key: str, *, is_labelled: bool) -> bool:

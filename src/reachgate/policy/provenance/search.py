@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
+from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.policy.provenance.unspaced import UNSPACED, is_whole
 
 MAX_SEARCHED = 500_000_000
 """Characters, for one call: the text, once for each different value that is looked for in it."""
 
-SCHEME = re.compile(r"https?://", re.I | re.A)
-LINK_TAIL = re.compile(r"(?:\.[^\W_]{1,63}+|://[^\s/?#]{1,255}+|:[0-9]{1,5}+)([/?#]\S*)")
+SCHEME = lazy_pattern(r"https?://", re.I | re.A)
+LINK_TAIL = lazy_pattern(r"(?:\.[^\W_]{1,63}+|://[^\s/?#]{1,255}+|:[0-9]{1,5}+)([/?#]\S*)")
 """Its group is a link's path and query, where letter case matters."""
 
 _NEAR_MISS = 1000
@@ -21,13 +22,15 @@ _WORD_CHECK = 50_000
 _BETWEEN_TEXTS, _HTTP, _HTTPS = "\ud800", "\ud801", "\ud802"
 _WORD = rf"[^\W{UNSPACED}]"
 _JOINERS = r"[.@+/?=&#%~'-]"
-_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
-_IS_LINK = re.compile(r"[a-z0-9.-]+\.[a-z]+(:[0-9]+)?[/?]").match
-_LINK_GOES_ON = re.compile(rf"{_JOINERS}{{0,8}}\w")
+_UNSPACED = lazy_pattern(f"[{UNSPACED}]")
+_LINK = lazy_pattern(r"[a-z0-9.-]+\.[a-z]+(:[0-9]+)?[/?]")
+_LINK_GOES_ON = lazy_pattern(rf"{_JOINERS}{{0,8}}\w")
 _POSSESSIVE = rf"'s(?!{_JOINERS}{{0,8}}{_WORD})"
-_GOES_ON = re.compile(rf"(?!{_POSSESSIVE}){_JOINERS}{{0,8}}{_WORD}|:{_WORD}|(?<=[0-9]),[0-9]{{3}}")
-_WENT_BEFORE = re.compile(rf"{_WORD}{_JOINERS}{{0,8}}\Z")
-_DIGITS_BEFORE = re.compile(r"[0-9](:[0-9]|,[0-9]{3})")
+_GOES_ON = lazy_pattern(
+    rf"(?!{_POSSESSIVE}){_JOINERS}{{0,8}}{_WORD}|:{_WORD}|(?<=[0-9]),[0-9]{{3}}"
+)
+_WENT_BEFORE = lazy_pattern(rf"{_WORD}{_JOINERS}{{0,8}}\Z")
+_DIGITS_BEFORE = lazy_pattern(r"[0-9](:[0-9]|,[0-9]{3})")
 
 
 class SearchableText(NamedTuple):
@@ -76,8 +79,8 @@ class TextSearch:
     def _places(self, words: str) -> Iterator[int]:
         """Where the words start, as far as spaces and punctuation show them to be whole."""
         text, position = self._text.loose, 0
-        open_start = not _IS_UNSPACED(words[0])
-        goes_on = (_IS_LINK(words) and _LINK_GOES_ON) if _IS_UNSPACED(words[-1]) else _GOES_ON
+        open_start = not _UNSPACED.match(words[0])
+        goes_on = (_LINK.match(words) and _LINK_GOES_ON) if _UNSPACED.match(words[-1]) else _GOES_ON
         while self._remaining > 0:
             start = text.find(words, position)
             self._remaining -= (len(text) if start < 0 else start) - position

@@ -4,25 +4,25 @@
 checked against jieba's. In the other scripts a word must end where its script does.
 """
 
-import re
+from reachgate.base.lazy_patterns import lazy_pattern
 
 _HAN = "\u2e80-\u2fdf\u3005\u3007\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _OTHERS = ("\u3041-\u309f", "\u30a1-\u30ff", "\uac00-\ud7af", "\u0e00-\u0eff")
 """Hiragana, Katakana, Hangul, and Thai with Lao."""
 UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
 
-_SAME_SCRIPT = re.compile("|".join(f"[{script}]{{2}}" for script in _OTHERS))
-_TWO_HAN = re.compile(f"[{_HAN}]{{2}}")
-_JOINED_NAME = re.compile(f"[{_HAN}][·•・][{_HAN}]")
+_SAME_SCRIPT = lazy_pattern("|".join(f"[{script}]{{2}}" for script in _OTHERS))
+_TWO_HAN = lazy_pattern(f"[{_HAN}]{{2}}")
+_JOINED_NAME = lazy_pattern(f"[{_HAN}][·•・][{_HAN}]")
 _REACH = 6
 """How many characters beside a value are read."""
 
 # One character beside a name is most often a part of it. These are words of their own.
-_WORD_BEFORE = re.compile(
+_WORD_BEFORE = lazy_pattern(
     "[给給向对對和与與跟同及或把将將让讓被替由到至从從在去来來往为為是的了"
     "请請问問找叫帮幫查搜看买買订訂选選用加删刪我你他她]$"
 )
-_WORD_AFTER = re.compile(
+_WORD_AFTER = lazy_pattern(
     "[的了吧吗嗎呢啊呀是在和与與跟及或把说說要也都就已还還会會等给給到去转轉打寄写寫"
     "回交做看问問找帮幫拿送买買订訂约約查办辦讲講聊付请請"
     "这這那有不没沒我你他她]|[发發][个個一封条條份了]"

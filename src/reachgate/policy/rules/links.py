@@ -12,34 +12,37 @@ from typing import NamedTuple
 
 from linkify_it.tlds import TLDS
 
+from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.policy.provenance.unspaced import UNSPACED
 
-_LINK_START = re.compile(
+_LINK_START = lazy_pattern(
     r"(?:https?:|mailto:|(?<![a-z0-9])www\.|[a-z][a-z0-9]{1,19}://"
     # Markdown and HTML load a target that starts with // too.
     r"""|(?:(?<=\][(:])|(?<=\][(:][ <])|(?<==["'])|(?<=src=)|(?<=href=))//)(?=[^\s<>])""",
     re.IGNORECASE,
 )
 # An ideographic full stop before a letter is a dot to a browser, so it does not end a link.
-_LINK_END = re.compile(r"""[\s<>]|["`，、；：！？（）【】《》「」“”‘’]|\][(\[]|。(?![a-zA-Z0-9])""")
-_MAY_END = re.compile(r"[()\[\]{}'|*,;]")
-_USER_PART = re.compile(r"[^\s<>/?#@]{0,256}@")
+_LINK_END = lazy_pattern(
+    r"""[\s<>]|["`，、；：！？（）【】《》「」“”‘’]|\][(\[]|。(?![a-zA-Z0-9])"""
+)
+_MAY_END = lazy_pattern(r"[()\[\]{}'|*,;]")
+_USER_PART = lazy_pattern(r"[^\s<>/?#@]{0,256}@")
 
 # A label is in one kind of script, so that 见corp.example starts at the c.
 _SPACED = rf"(?:[^\W_{UNSPACED}]|-)"
 _UNSPACED = rf"(?:(?=\w)[{UNSPACED}])"
 _LABEL = rf"(?:{_SPACED}+(?!{_SPACED})|{_UNSPACED}+(?!{_UNSPACED}))"
-_BARE_HOST = re.compile(
+_BARE_HOST = lazy_pattern(
     rf"(?:(?<!{_SPACED})(?={_SPACED})|(?<!{_UNSPACED})(?={_UNSPACED}))"
     rf"(?P<host>{_LABEL}(?:\.{_LABEL})+)(?P<rest>\.?(?::[0-9]+|/|[?#](?=\w)))?"
 )
-_DISGUISE = re.compile(
+_DISGUISE = lazy_pattern(
     r"&#x[0-9a-f]{1,8};?|&#[0-9]{1,8};?|&[a-z]{2,10};|\\([:/.])|(?<=[a-z0-9])[。．｡](?=[a-z]{2,20}/)",
     re.IGNORECASE,
 )
-_ORIGIN = re.compile(r"^([^/]*/*[^/?#]*).*", re.DOTALL)
-_MAIL_DOMAIN = re.compile(r"@[\w-]++\.\w")
-_MAIL_NAME = re.compile(r"\w@")
+_ORIGIN = lazy_pattern(r"^([^/]*/*[^/?#]*).*", re.DOTALL)
+_MAIL_DOMAIN = lazy_pattern(r"@[\w-]++\.\w")
+_MAIL_NAME = lazy_pattern(r"\w@")
 _PRIVATE_ENDINGS = {"example", "test", "invalid", "localhost", "local", "internal", "onion"}
 _ENDINGS = {ending.lower() for ending in TLDS} | _PRIVATE_ENDINGS
 _ALSO_WORDS = "ac am as at be by cc do id in is it md me ml mk my no pl pm ps py rs sh so tf to"
