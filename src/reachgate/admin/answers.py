@@ -71,8 +71,8 @@ def _require_seen(approval: Approval, person: str, version: int | None) -> None:
         raise Misuse(
             phrase("The request %(id)s has been edited since. Read it again.", id=approval.id)
         )
-    is_open = approval.state is ApprovalState.PENDING
-    if is_open and version is None and approval.edited_by not in (None, person):
+    is_pending = approval.state is ApprovalState.PENDING
+    if is_pending and version is None and approval.edited_by not in (None, person):
         raise Misuse(
             phrase(
                 "%(name)s has edited the request %(id)s. Read it again, and then approve it with "

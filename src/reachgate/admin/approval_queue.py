@@ -17,7 +17,6 @@ from reachgate.store.run_filter import RunFilter
 from reachgate.store.tables import approvals
 
 CALLS_SCANNED = 500
-_OPEN = ApprovalState.PENDING, ApprovalState.APPROVED
 
 Exclusion = Literal["signed", "covered", "own_call", "not_approver"]
 
@@ -65,7 +64,7 @@ def exclusion(actor: Actor, approval: Approval) -> Exclusion | None:
 
 def may_reject(actor: Actor, approval: Approval) -> bool:
     is_approver = may_answer(actor.people, approval, actor.identity.name)
-    return approval.state in _OPEN and (is_approver or actor.is_admin)
+    return approval.state.is_open and (is_approver or actor.is_admin)
 
 
 def may_keep(actor: Actor, approval: Approval) -> bool:

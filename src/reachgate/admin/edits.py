@@ -18,7 +18,7 @@ from reachgate.gateway.pipeline.prepare import PreparedCall, prepare
 from reachgate.gateway.pipeline.resume import held_call
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import CallRequest, Resumption
-from reachgate.policy.approvals import Approval, ApprovalState, Transition
+from reachgate.policy.approvals import Approval, Transition
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
@@ -105,7 +105,7 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
 
 def present_refusal(actor: Actor, approval: Approval) -> Decision | None:
     """The refusal that an open request's call would get now, even if it were approved."""
-    if approval.state not in (ApprovalState.PENDING, ApprovalState.APPROVED):
+    if not approval.state.is_open:
         return None
     try:
         with actor.store.read() as tx:

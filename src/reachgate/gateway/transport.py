@@ -81,7 +81,7 @@ class Resumption(NamedTuple):
     """The arguments that differ from those which the agent sent."""
     sent: Mapping[str, Any] = {}
     fingerprint: str | None = None
-    """With `sent`, that of the agent's own call, if it resumed by repeating it."""
+    """The fingerprint of the agent's own call, if it resumed by repeating that call."""
     reason: str = ""
     """What the approver said of their edit."""
 

@@ -158,7 +158,7 @@ def pausing_key(*parts: object, is_resumed: bool) -> str:
     return ("" if is_resumed else IF_HELD) + call_key(*parts)
 
 
-def held_call(outcome: Outcome) -> dict[str, Any]:
+def pause_details(outcome: Outcome) -> dict[str, Any]:
     """Return what a framework's pause tells the host, as JSON values."""
     names = ("approval_id", "run_id", "operation", "message")
     return {name: getattr(outcome, name) for name in names}

@@ -20,8 +20,8 @@ from reachgate.adapters.errors import ToolError
 from reachgate.base.enums import Status
 from reachgate.base.errors import Misuse
 from reachgate.gateway.outcome import Outcome
-from reachgate.integrations.governor import call_key, held_call
-from reachgate.integrations.tickets import as_text, without_images
+from reachgate.integrations.governor import call_key, pause_details
+from reachgate.integrations.tickets import reply_text, without_images
 
 
 def configurable() -> dict[str, Any]:
@@ -119,7 +119,7 @@ class GraphCall:
     def reply(self, outcome: Outcome) -> Any:
         """Return the call's response, or interrupt the graph while the call is held."""
         while self.pauses and outcome.status is Status.PENDING:
-            interrupt(held_call(outcome))  # It returns each resume value so far, and then raises.
+            interrupt(pause_details(outcome))  # It returns each resume value so far, then raises.
         call, done = self._request.tool_call, outcome.status is Status.DONE
         if done and not outcome.message and self._response and outcome.result == self._result:
             return self._response
@@ -128,7 +128,7 @@ class GraphCall:
             outcome, images = without_images(outcome)
             message.artifact = [image.url for image in images] or None
         has_blocks = done and isinstance(message.content, list) and not outcome.message
-        content = outcome.result if has_blocks else as_text(outcome)
+        content = outcome.result if has_blocks else reply_text(outcome)
         status = "success" if done else "error"
         new = message.model_copy(update={"content": content, "status": status})
         return _replaced(self._response, message, new) if self._message else self._response or new

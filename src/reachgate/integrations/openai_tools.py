@@ -16,7 +16,7 @@ from reachgate.gateway.run import Arguments, Run
 from reachgate.integrations.governor import Governor, RunSource, listed_beside
 from reachgate.integrations.tickets import (
     agoverned_call,
-    as_text,
+    reply_text,
     result_for_model,
     without_images,
 )
@@ -81,7 +81,7 @@ class GovernedTools:
             ticket = self._take_ticket(context) or await send(run, given, None)
             outcome = await agoverned_call(run, operation, ticket, execute, (AgentsException,))
             is_typed = original.output_json_schema is not None
-            return as_text(outcome) if is_typed else result_for_model(outcome)
+            return reply_text(outcome) if is_typed else result_for_model(outcome)
 
         governed = copy.copy(original)
         governed.on_invoke_tool = invoke
@@ -103,7 +103,9 @@ class GovernedTools:
             assert ticket.outcome
             outcome, images = without_images(ticket.outcome)
             items = [ToolOutputImage(image_url=image.url) for image in images]
-            return [ToolOutputText(text=as_text(outcome)), *items] if items else as_text(outcome)
+            return (
+                [ToolOutputText(text=reply_text(outcome)), *items] if items else reply_text(outcome)
+            )
 
         native = FunctionTool(*tool, invoke, strict_json_schema=False)
         if self._pausing:

@@ -35,15 +35,15 @@ from reachgate.integrations.definitions import Definition, no_tools_error
 from reachgate.integrations.governor import (
     Governor,
     RunSource,
-    held_call,
     is_new_request,
     listed_beside,
+    pause_details,
     pausing_key,
 )
 from reachgate.integrations.tickets import (
     agoverned_call,
-    as_text,
     reject_ungovernable,
+    reply_text,
     result_for_model,
     without_images,
 )
@@ -176,7 +176,7 @@ class Govern(AbstractCapability[Any]):
         self._defer_if_held(outcome)
         if outcome.status is not Status.DONE:
             # A call with an unknown outcome is never retried.
-            raise (failure if outcome.status is Status.FAILED else ToolFailed)(as_text(outcome))
+            raise (failure if outcome.status is Status.FAILED else ToolFailed)(reply_text(outcome))
         if not returned:
             return result_for_model(outcome)
         original = returned[0]
@@ -197,9 +197,9 @@ class Govern(AbstractCapability[Any]):
                 self._defer_if_held(outcome)
                 outcome, images = without_images(outcome)
                 if outcome.status is not Status.DONE:
-                    raise ToolFailed(as_text(outcome))
+                    raise ToolFailed(reply_text(outcome))
                 files = [BinaryContent.from_data_uri(image.url) for image in images]
-                return [as_text(outcome), *files] if files else result_for_model(outcome)
+                return [reply_text(outcome), *files] if files else result_for_model(outcome)
 
             options: dict[str, Any] = {"strict": False, "metadata": {_GATEWAY_TOOL: True}}
             return Tool.from_schema(call, name, description, parameters, True, **options)
@@ -217,7 +217,7 @@ class Govern(AbstractCapability[Any]):
 
     def _defer_if_held(self, outcome: Outcome) -> None:
         if self.pause and outcome.status is Status.PENDING:
-            raise ApprovalRequired(held_call(outcome))
+            raise ApprovalRequired(pause_details(outcome))
 
 
 def _is_gateway_tool(tool: ToolDefinition) -> bool:

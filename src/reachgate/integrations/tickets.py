@@ -89,7 +89,7 @@ def result_for_model(outcome: Outcome) -> Any:
     """Return what the model sees: a plain success unchanged, and any other outcome as text."""
     if outcome.status is Status.DONE and not outcome.message:
         return outcome.result
-    return as_text(outcome)
+    return reply_text(outcome)
 
 
 def without_images(outcome: Outcome) -> tuple[Outcome, list[Image]]:
@@ -98,7 +98,7 @@ def without_images(outcome: Outcome) -> tuple[Outcome, list[Image]]:
     return dataclasses.replace(outcome, result=result), images
 
 
-def as_text(outcome: Outcome) -> str:
+def reply_text(outcome: Outcome) -> str:
     result = outcome.result
     body = result if isinstance(result, str | None) else to_json(result)
     return "\n\n".join(filter(None, (body, outcome.message)))

@@ -19,6 +19,11 @@ class ApprovalState(StrEnum):
     EXPIRED = "expired"
     WITHDRAWN = "withdrawn"
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the request's call can still run."""
+        return self in (ApprovalState.PENDING, ApprovalState.APPROVED)
+
 
 class Transition(StrEnum):
     SIGN = "sign"

@@ -74,7 +74,7 @@ class People:
         self._taken = set(map(_folded, (*self.names, *agents, *_BUILT_IN_NAMES)))
 
     def name_for(self, spec: ClaimsSpec, subject: str) -> str | None:
-        """The name of someone whom a token names. None if it would pass for another."""
+        """The name of someone whom a token names. None if the project uses it for another."""
         if subject in spec.names:
             return spec.names[subject]
         return None if _folded(subject) in self._taken else subject
@@ -149,7 +149,7 @@ class People:
     def can_approve(self, name: str, group: Sequence[str], user: User | None) -> bool:
         """Whether someone can give one group's approval of a call that is made for `user`.
 
-        The user can only if the group names them. Nobody stands in for them, not even an admin.
+        The user can only if the group names them. Nobody can approve in their place.
         """
         if user and user.is_named(name):
             return name == user.id and RUN_USER in group

@@ -68,7 +68,7 @@ class StoredHistory(History):
 
     @cached_property
     def _subject(self) -> str:
-        """It leaves out the user's groups and email, so that a rejection outlasts a change."""
+        """The digest of all similar calls. A change of the user's groups or email keeps it."""
         return self._identify("subject", [], self._keys.subject, by_id=True)
 
     @cached_property

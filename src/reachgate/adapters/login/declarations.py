@@ -43,7 +43,7 @@ PrivateUrl = Annotated[str, parsed_by(check_private_url)]
 
 
 class ExchangeProvider(Declared):
-    """The company's identity provider, which vouches for a user to a tool's provider."""
+    """The company's identity provider, which identifies a user to a tool's provider."""
 
     token_url: PrivateUrl
     client_id: str
@@ -78,7 +78,7 @@ class LoginSpec(Declared):
     identity_provider: ExchangeProvider | None = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_keys(self) -> Self:
         needed, optional = _KEYS[self.type]
         if missing := [key for key in needed if not getattr(self, key)]:
             raise ValueError(f"A login of the type {self.type} needs {series(missing, 'and')}.")

@@ -110,12 +110,12 @@ class Provider(oauth.OAuthSteps):
         async def exchange(_: oauth.GrantContext) -> Mapping[str, str]:
             return self._exchange_form(await user_token(), "access_token")
 
-        async def vouch(context: oauth.GrantContext) -> str:
+        async def assertion(context: oauth.GrantContext) -> str:
             return await self._identity_assertion(context, await user_token())
 
         grants = {
             "token_exchange": exchange,
-            "enterprise": oauth.jwt_bearer(vouch),
+            "enterprise": oauth.jwt_bearer(assertion),
             "client_credentials": oauth.client_credentials,
         }
         return grants.get(self.spec.type)

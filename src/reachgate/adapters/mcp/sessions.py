@@ -10,7 +10,7 @@ from reachgate.adapters.errors import Unreachable
 from reachgate.adapters.mcp.upstream import Upstream
 
 MAX_SESSIONS = 100
-"""For each tool and process. One more closes the session that has been idle the longest."""
+"""The sessions of one tool in a process. One more closes the one that was idle longest."""
 IDLE_SECONDS = 600
 
 

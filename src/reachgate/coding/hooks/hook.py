@@ -41,7 +41,7 @@ from reachgate.coding.personal import how_to_answer
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.run import Run
 from reachgate.gateway.transport import CallRequest
-from reachgate.integrations.tickets import as_text
+from reachgate.integrations.tickets import reply_text
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
 from reachgate.project.repository_rules import with_repository_rules
@@ -122,7 +122,7 @@ class Hook:
         return Permission("ask", changed=changed) if changed else None
 
     def _refused(self, use: ToolUse, outcome: Outcome, project: Project | None) -> Permission:
-        reason = as_text(outcome)
+        reason = reply_text(outcome)
         if project and outcome.status is Status.PENDING:
             own = self._own_approvals(project)
             if approval := own.find(outcome.approval_id):

@@ -134,7 +134,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
         return Resume(approved.id, history.fingerprint)
 
     decision, in_shadow = _decide(tx, prepared, run, facts, conflict, precheck)
-    decision = holding.point_to(approved, decision) if approved else decision
+    decision = holding.ask_to_resend(approved, decision) if approved else decision
     _fill_record(tx, prepared, run, decision, in_shadow)
     record = prepared.record
     record.approval_id = (

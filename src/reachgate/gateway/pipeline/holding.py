@@ -37,7 +37,7 @@ def is_run_as_sent(prepared: PreparedCall) -> bool:
     return operation is not None and operation.tool.adapter in ("coding", "claude_code")
 
 
-def point_to(approval: Approval, decision: Decision) -> Decision:
+def ask_to_resend(approval: Approval, decision: Decision) -> Decision:
     """Hold a call that was approved in another form, and tell the model to send that form."""
     if decision.verdict is Verdict.DENY:
         return decision
@@ -110,6 +110,7 @@ def _is_outdated(approval: Approval, decision: Decision) -> bool:
 def new_approval(
     tx: Transaction, prepared: PreparedCall, run: StoredRun, decision: Decision, seconds: float
 ) -> Approval:
+    """A pending request for a call, not yet stored, that expires after `seconds`."""
     record, redactor, now = prepared.record, prepared.redactor, tx.now
     concerns = for_approvers(tx, prepared.project.policy, redactor, decision.concerns)
     why = redact_phrase(decision.why_held, lambda text: redactor.message(text, decision.resource))

@@ -45,7 +45,7 @@ class Resume(NamedTuple):
 
     approval_id: str
     fingerprint: str
-    """Of the call that was being admitted."""
+    """The fingerprint of the call that was being admitted."""
 
 
 class AlreadyUsed(NamedTuple):
@@ -58,7 +58,7 @@ class AlreadyUsed(NamedTuple):
 def look_up(
     tx: Transaction, policy: Policy, request: CallRequest, approval_id: str, *, external: bool
 ) -> CallRequest | AlreadyUsed | Outcome:
-    """What resuming a request comes to: a call to decide, an earlier call, or an outcome.
+    """Find the call to decide for a request, the call that has used it, or else its outcome.
 
     Raises NotFound if it is not the caller's, and Misuse if it cannot be resumed in this way.
     """
@@ -124,8 +124,8 @@ def in_run(tx: Transaction, policy: Policy, run: StoredRun, first: Outcome) -> O
         return first
     runs.label(tx, run, runs.get(tx, first.run_id).labels)
     agents = filter(None, map(policy.agents.get, (run.agent_id, *run.askers)))
-    if any(agent.spec.guard for agent in agents):
-        return dataclasses.replace(first, result=None, message=_ELSEWHERE)  # The guard missed it.
+    if any(agent.spec.guard for agent in agents):  # This run's guard has not read the result.
+        return dataclasses.replace(first, result=None, message=_ELSEWHERE)
     return first
 
 

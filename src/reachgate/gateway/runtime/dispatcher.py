@@ -42,13 +42,13 @@ class WebhookDispatcher:
         self._sender: WebhookSender | None = None
 
     def wake(self) -> None:
-        """Call it on the gateway's loop, when something may be due."""
+        """Look for messages that are due. Call this on the gateway's loop."""
         if self._settings().webhooks and not self._closing:
             self._due.set()
             self._task = self._task or asyncio.create_task(self._serve())
 
     async def close(self) -> None:
-        """What was just stored gets its first try, even in a process that lives for one call."""
+        """Stop, after one try of each new message. A process may live for only one call."""
         self._closing = True
         self._due.set()
         if self._task:

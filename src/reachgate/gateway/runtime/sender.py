@@ -20,7 +20,7 @@ TEST_EVENT = {"type": "webhook.test", "data": {}}
 
 
 class WebhookSender:
-    """It raises nothing for a failed try, and masks the secrets in the cause."""
+    """Sends messages. A failure is returned, with the secrets in its cause masked."""
 
     def __init__(self, secrets: Secrets, timeout: float) -> None:
         self._secrets, self._timeout = secrets, timeout

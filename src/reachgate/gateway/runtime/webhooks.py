@@ -29,7 +29,7 @@ def by_setting(settings: Settings) -> dict[str, WebhookSpec]:
 
 
 def announce(tx: Transaction, webhooks: Sequence[WebhookSpec], approval: Approval) -> None:
-    """Tell of a request that waits. The same webhooks will hear how it ends."""
+    """Queue the messages for a waiting request, and subscribe their webhooks to its end."""
     later: dict[str, list[str]] = {}
     for webhook in _concerned(webhooks, {name for group in approval.approvers for name in group}):
         if webhook.wants(_REQUESTED):
@@ -48,7 +48,7 @@ def announce_publication(
     waiting_for: Sequence[str],
     reviewers: Set[str],
 ) -> None:
-    """Tell of a publication that waits. `reviewers` are the people and groups whom it concerns."""
+    """Queue the messages for a waiting publication. `reviewers` are its people and groups."""
     names = "id", "revision", "author", "commit", "approvers"
     data = {name: getattr(publication, name) for name in names} | {"waiting_for": waiting_for}
     for webhook in _concerned(webhooks, reviewers):

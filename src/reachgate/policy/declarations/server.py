@@ -61,13 +61,13 @@ class ClaimsSpec(Declared):
 
     claim: Text = "sub"
     names: dict[str, Text] = {}
-    """From the claim's value to one of `people`. Nobody else passes for one of those."""
+    """Maps the claim's value to one of `people`. No other token can have such a name."""
     groups_claim: Text = "groups"
     groups: dict[str, Text] = {}
-    """From the provider's name for a group to the project's. Other groups count for nothing."""
+    """Maps the provider's name for a group to the project's. Other groups are ignored."""
     require: dict[str, Annotated[Many[Text], Field(min_length=1)]] = {}
     context: dict[Annotated[str, parsed_by(_check_entry)], Text] = {}
-    """From an entry of the run's context to the claim that gives its value."""
+    """Maps an entry of the run's context to the claim that gives its value."""
 
     @property
     def provider_groups(self) -> set[str]:

@@ -36,7 +36,7 @@ from reachgate.server.http.errors import Rejection, Unauthenticated
 log = logging.getLogger("reachgate")
 
 INTROSPECTION_SECONDS = 10
-"""How long the provider's word that a token is active is relied on."""
+"""How long the provider's answer that a token is active is reused."""
 _INTROSPECTIONS_AT_ONCE = 8
 """Anyone can send a token, and that must not flood the provider."""
 _Endpoint = Annotated[str, parsed_by(check_provider_url)]
@@ -64,7 +64,7 @@ class _Metadata(BaseModel):
 
 @dataclass(frozen=True)
 class SignInAttempt:
-    """One browser's trip to the provider and back.
+    """One browser's attempt to sign in.
 
     Its values all derive from a secret in that browser's cookie, so any server can finish it.
     """
@@ -77,7 +77,7 @@ class SignInAttempt:
 
 
 class OpenIdProvider:
-    """Its methods raise Unauthenticated, or Rejection if the provider cannot be asked."""
+    """An OpenID provider. Its methods raise Unauthenticated, or Rejection if it is down."""
 
     def __init__(self, spec: SignInSpec) -> None:
         """The references in `spec` must be resolved."""
@@ -103,7 +103,7 @@ class OpenIdProvider:
         )
 
     async def redeem(self, attempt: SignInAttempt, code: str) -> tuple[str, Payload]:
-        """Trade a code for the ID token and the claims of the person who signed in."""
+        """Exchange a code for the ID token and the claims of the person who signed in."""
         metadata, keys = await self._discover()
         async with self._client(metadata) as client:
             tokens = await client.fetch_token(
@@ -172,7 +172,7 @@ class OpenIdProvider:
         return {**userinfo, **payload}
 
     async def _discover(self) -> tuple[_Metadata, KeySet]:
-        """The provider's endpoints and keys. During an outage, the last ones serve for a while."""
+        """The provider's endpoints and keys. During an outage, the last ones stay in use."""
         if time.monotonic() - self._fetched_at > FRESH_SECONDS:
             async with self._discovering:
                 if time.monotonic() - self._tried_at >= RETRY_SECONDS:

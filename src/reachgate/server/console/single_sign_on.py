@@ -43,7 +43,7 @@ def start(request: AnonymousRequest) -> Response:
 
 @pages.get("/sign-in/callback")
 def callback(request: AnonymousRequest) -> Response:
-    """Take the browser back from the provider. Only the browser that set out is let in."""
+    """Finish a sign-in. Only the browser that began it gets a session."""
     spec, state = _spec(request), request.query.get("state", "")
     secret, _, wanted = request.http.cookies.get(_cookie(state), "").partition(".")
     attempt = _attempt(request, secret)

@@ -70,7 +70,7 @@ def empty_approvals(tx: Transaction, ids: Collection[str]) -> None:
         agreed = [RUN_USER if name == user else name for name in loads(row.approved_by)]
         # By these digests, a later erasure finds the grant that was made of the request.
         emptied = _EMPTY_DETAILS | {"waives": dict.fromkeys(waived_keys(details), "")}
-        is_open = row.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
+        is_open = ApprovalState(row.state).is_open
         tx.run(
             approvals.update().where(approvals.c.id == row.id),
             details=to_json({name: details[name] for name in _KEPT_DETAILS} | emptied),

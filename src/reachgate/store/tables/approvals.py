@@ -75,9 +75,11 @@ class CallDigests(NamedTuple):
     """The keyed digests by which later calls find a request."""
 
     fingerprint: str
-    """Of the very call. An edit changes this one alone."""
+    """The digest of the exact call. An edit changes only this one."""
     wording: str
+    """The digest of the call without its explanations."""
     subject: str
+    """The digest that all similar calls share."""
 
 
 def _load(tx: Transaction, row: Row) -> Approval:
@@ -178,8 +180,7 @@ def withdraw_all(tx: Transaction, run: StoredRun) -> None:
     in_trace = _ROWS.where(_OPEN, approvals.c.trace_id == run.trace_id)
     for row in tx.rows(in_trace.order_by(approvals.c.agent_id), now=tx.now_micros):
         approval = get(tx, row.id, lock=True)
-        is_open = (approval.state, Transition.WITHDRAW) in TRANSITIONS
-        if is_open and run.id in runs.get(tx, approval.run_id).lineage:
+        if approval.state.is_open and run.id in runs.get(tx, approval.run_id).lineage:
             move(tx, approval, Transition.WITHDRAW, reason=phrase("Its run was closed."))
 
 

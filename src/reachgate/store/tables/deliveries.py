@@ -20,9 +20,9 @@ from reachgate.store.schema import approvals, deliveries, webhook_states
 
 LOCK = "deliveries"
 TRIED_FOR = timedelta(days=1)
-"""For every message but a request for approval, which is tried until it expires."""
+"""How long a message is tried. A request for approval is tried until it expires."""
 AT_ONCE = 10
-"""For a webhook with no rate limit. One with a limit gets a message at a time."""
+"""The messages in flight to one webhook. One with a rate limit gets a message at a time."""
 _MAX_PAUSE_SECONDS = 3600
 _MAX_SENDS_KEPT = 100
 _SECOND = 1_000_000
@@ -40,7 +40,7 @@ Rates = Sequence[tuple[int, float]]
 class Delivery(NamedTuple):
     id: str
     webhook: str
-    """The name that `gateway.webhooks` knows its address by. The address can be a secret."""
+    """The webhook's `name_of`, as its address can be a secret."""
     event: dict[str, Any]
     attempts: int
     holds_webhook: bool
