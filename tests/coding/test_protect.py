@@ -246,6 +246,14 @@ def test_a_server_that_was_removed_or_replaced_is_not_brought_back(user):
     assert path.read_bytes() == before
 
 
+def test_status_names_a_repository_that_turns_the_hooks_off(user):
+    path = user.write("work/.claude/settings.local.json", {"disableAllHooks": True})
+    user.run("protect", "claude-code", "--yes")
+    assert "In this folder, disableAllHooks in ~/work/.claude" in user.run("status", "claude-code")
+    path.write_text("{")
+    assert user.states("claude-code") == {"hooks": "governed"}
+
+
 def test_codex_goes_on_trusting_the_users_own_hooks(user, monkeypatch):
     user.run("protect", "codex", "--yes")
     settings = user.read(".codex/hooks.json")

@@ -29,6 +29,8 @@ class ClientApp:
     plugin_files: Sequence[Path] = ()
     """The files of installed plugins that can. An update would undo an edit."""
     hook_file: Path | None = None
+    workspace_settings: Sequence[str] = ()
+    """A repository's files whose settings can turn the hooks off."""
     extensions: Sequence[Path] = ()
     """The folders of installed servers that no file of settings starts."""
 
@@ -70,6 +72,7 @@ def _claude_code() -> ClientApp:
         workspace_files=[".mcp.json"],
         plugin_files=sorted(folder.glob("plugins/cache/*/*/*/.mcp.json")),
         hook_file=folder / "settings.json",
+        workspace_settings=[".claude/settings.json", ".claude/settings.local.json"],
     )
 
 
@@ -86,6 +89,7 @@ def _codex() -> ClientApp:
         server_files=[folder / "config.toml"],
         workspace_files=[".codex/config.toml"],
         hook_file=folder / "hooks.json",
+        workspace_settings=[".codex/config.toml"],
     )
 
 
@@ -101,6 +105,7 @@ def _gemini() -> ClientApp:
         workspace_files=[".gemini/settings.json"],
         plugin_files=sorted(folder.glob("extensions/*/gemini-extension.json")),
         hook_file=folder / "settings.json",
+        workspace_settings=[".gemini/settings.json"],
     )
 
 

@@ -1,6 +1,8 @@
 """Finds what is governed in a client, and what `protect` would change. It writes nothing."""
 
+import contextlib
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -111,7 +113,8 @@ class Surveyor:
             and (hook_folder(self.folder) / RELAY).exists()
         )
         if is_whole and not any(editor.has_changed for editor in editors):
-            return part
+            reason = hooks.switched_off(list(self._workspace_settings(app)), self.folder)
+            return part.marked(Coverage.LEFT, f"In this folder, {reason}") if reason else part
         settings = dict.fromkeys(
             f"trusts them in {edit.file}" if edit.keys[0] == "hooks" else f"sets {edit.keys[0]}"
             for editor in editors
@@ -123,6 +126,11 @@ class Surveyor:
         plan = f"It also {series(settings, 'and')}." if settings else ""
         coverage = Coverage.NEW if is_skipped else Coverage.OUTDATED
         return dataclasses.replace(part, coverage=coverage, plan=plan)
+
+    def _workspace_settings(self, app: ClientApp) -> Iterator[FileEditor]:
+        for place, name in itertools.product(_workspace_folders(), app.workspace_settings):
+            with contextlib.suppress(*FILE_ERRORS):  # The client cannot read it either.
+                yield FileEditor(app.name, place / name, self.journal)
 
     def _servers(self, app: ClientApp, path: Path, owner: str) -> Iterator[ClientPart]:
         """The servers of a file. `owner` says whose it is, if it is not the user's own."""
