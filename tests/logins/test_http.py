@@ -8,10 +8,12 @@ import pytest
 import reachgate
 from reachgate.base import secrets
 from reachgate.store.tables import logins
+from tests.console.desk import Person
 from tests.http.servers import Scripted, reply
 from tests.logins.servers import BACK
 from tests.logins.support import begin, call, connect, login_records, project, registered
-from tests.support import stored_bytes
+from tests.server.serving import serving
+from tests.support import free_port, stored_bytes
 
 ONE_CALL = [{"operation": "crm.*", "budget": "1/day"}]
 
@@ -229,6 +231,16 @@ def test_an_erasure_revokes_tokens_or_says_that_it_could_not(open_gateway, oidc,
     done = cli("erase", "--user", "bob", "--as", "olga", "--reason", "Asked", "--yes")
     assert done.exit_code == 0 and "crm" in done.stderr and gateway.logins() == []
     assert {user for _, _, user, _ in login_records(gateway)} == {""}
+
+
+def test_the_console_says_that_an_erasure_could_not_revoke_a_token(write, folder, oidc, api):
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    write(project(api, registered(oidc), url=url).replace("olga: {}", "olga: {admin: true}"))
+    with serving(folder, port) as server, Person(server, "olga") as olga:
+        connect(server.gateway, oidc, "bob")
+        oidc.set(down=True)
+        olga.post("/erase/confirm", user="bob", reason="Asked", understood="on")
+        assert "did not revoke the tokens" in olga.read("/erase")
 
 
 def test_a_token_is_useless_in_another_users_row(gateway, oidc, in_store):

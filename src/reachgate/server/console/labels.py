@@ -219,6 +219,9 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
                 "The data is erased, but the database's files may hold old copies. "
                 "Run reachgate erase again, until it says that it is complete.",
             ),
+            "erased_here": pgettext(
+                "done", "The data is erased. A provider did not revoke the tokens, so do so there."
+            ),
             "disconnected": pgettext(
                 "done", "Disconnected. The provider has revoked the tokens too."
             ),

@@ -74,7 +74,8 @@ def erase(request: SignedInRequest) -> Response:
         raise Misuse(phrase("Confirm that you understand that an erasure cannot be undone."))
     user, context = _subject(request)
     done = erasure.erase(request.actor, user, context, None, request.required_reason, confirm=True)
-    return request.done("erased" if done.complete else "partly_erased", url("erase"))
+    kind = "erased_here" if done.not_revoked else "erased"
+    return request.done(kind if done.complete else "partly_erased", url("erase"))
 
 
 def _subject(request: SignedInRequest) -> tuple[str | None, dict[str, str]]:
