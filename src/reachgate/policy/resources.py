@@ -14,6 +14,7 @@ from reachgate.policy.rules.ids import canonical_id, possible_ids
 from reachgate.policy.rules.patterns import Matcher, fold, glob, has_dotdot, is_pattern, normal
 
 PATH = "path"
+FILE = "file"
 PROGRAM = "program"
 TABLE = "table"
 COLUMN = "column"

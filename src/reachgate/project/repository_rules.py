@@ -12,8 +12,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from reachgate.adapters.claude_code.operations import FOLDER
-from reachgate.adapters.coding.operations import WORKSPACE
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Refused
 from reachgate.base.text import count, nearest
@@ -50,6 +48,10 @@ def folders_of_call(project: Project, operation: str, arguments: object) -> list
     found = project.policy.registry.find(operation)
     if not found or found.tool.adapter not in ("claude_code", "coding"):
         return []
+    # These load the shell parser, which other projects do without.
+    from reachgate.adapters.claude_code.operations import FOLDER
+    from reachgate.adapters.coding.operations import WORKSPACE
+
     try:
         given = read_arguments(arguments)
     except Refused:

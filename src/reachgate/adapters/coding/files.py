@@ -13,7 +13,6 @@ from pathlib import Path
 from reachgate.adapters.coding.deletions import Deletions, is_disposable, is_large_loss
 from reachgate.adapters.coding.operations import (
     DELETED,
-    FILE,
     OUTSIDE,
     TEMPORARY,
     activity,
@@ -28,7 +27,7 @@ from reachgate.adapters.shell.words import ANY_TEXT, Folders, Place, Word
 from reachgate.base.enums import Action
 from reachgate.base.git_files import controls_git
 from reachgate.base.paths import MAX_PATH_LENGTH
-from reachgate.policy.resources import PATH, Resource
+from reachgate.policy.resources import FILE, PATH, Resource
 from reachgate.policy.rules.rule import Rule
 
 MAX_FILES = 1000

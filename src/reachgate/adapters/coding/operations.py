@@ -5,7 +5,7 @@ from reachgate.adapters.claude_code.operations import FOLDER, SHELL_TOOLS, clien
 from reachgate.base.enums import Action
 from reachgate.base.text import N_
 from reachgate.policy.declarations.tools import OperationSpec
-from reachgate.policy.resources import PATH, PROGRAM, Resource
+from reachgate.policy.resources import FILE, PATH, PROGRAM, Resource
 
 WORKSPACE = "workspace"
 """The argument in which the hook lists the folders that the user has opened."""
@@ -14,7 +14,6 @@ COMMAND = "command"
 ACTIVITY = "activity"
 UNKNOWN = "unknown"
 VARIABLE = "variable"
-FILE = "file"
 OUTSIDE = "outside"
 TEMPORARY = "temporary"
 DELETED = "deleted"

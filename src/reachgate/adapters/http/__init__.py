@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 PROBE_SECONDS = 20
 
+_SCALARS = frozenset({str, int, float, bool})
+
 
 class HttpAdapter(Adapter):
     Config: ClassVar[type[Declared]] = HttpConfig
@@ -55,6 +57,8 @@ class HttpAdapter(Adapter):
 
     @classmethod
     def unsent_nulls(cls, operation: Operation, arguments: Mapping[str, Any]) -> Sequence[str]:
+        if _SCALARS.issuperset(map(type, arguments.values())):
+            return ()
         nulls = {name: list(templates.null_paths(value, name)) for name, value in arguments.items()}
         if not (operation.spec.model_extra and any(nulls.values())):
             return ()

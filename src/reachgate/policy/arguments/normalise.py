@@ -134,7 +134,8 @@ class Parameters:
         fitting = _Fitting(respelt, self._bind.keys(), self._wire_names, self._own_names)
         if self._aliases and not self._aliases.keys().isdisjoint(arguments):
             arguments = self._rename(arguments)
-        arguments = self.with_own_names(arguments)
+        if self._own_names:
+            arguments = self.with_own_names(arguments)
         if self._bind:
             arguments = bound.filled(dict(arguments), self._bind, self.shape.properties, resolve)
         try:

@@ -133,6 +133,8 @@ class Rule:
 
     def touched(self, resource: Resource) -> Resource | None:
         """The resource, or its first part, that this deny or ask selects."""
+        if not (self.patterns or self._actions or self.exceptions):
+            return resource
         parts = (resource, *resource.parts)
         selected = (
             part

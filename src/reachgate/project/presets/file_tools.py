@@ -11,12 +11,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from reachgate.adapters.base import Site
-from reachgate.adapters.coding.operations import FILE
 from reachgate.base.enums import Action, Verdict
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
-from reachgate.policy.resources import PATH, Template
+from reachgate.policy.resources import FILE, PATH, Template
 from reachgate.project.presets import chosen_rules, with_rules
 
 _SHOWS_CONTENT = re.compile(r"grep|content", re.I)
