@@ -64,3 +64,10 @@ def test_a_comment_in_a_toml_list_stays_in_it():
     file = ConfigFile.parse(Path("a.toml"), 'args = [\n  "a", # mine\n]\nb = 1\n')
     text = file.holding({"args": ["b", "c"], "b": 1}).text
     assert text == 'args = [\n  # mine\n  "b", "c"\n]\nb = 1\n'
+
+
+@pytest.mark.parametrize("variables", ['env.A = "1"\n', 'env.A = "1"\nenv.B = "2"\n'])
+def test_a_table_of_dotted_keys_can_be_emptied(variables):
+    file = ConfigFile.parse(Path("a.toml"), f'[s.n]\n{variables}command = "a"\n\n[tui]\nx = 1\n')
+    edited = file.holding(with_value(file.value, ("s", "n", "env"), {}))
+    assert edited.value == {"s": {"n": {"command": "a", "env": {}}}, "tui": {"x": 1}}

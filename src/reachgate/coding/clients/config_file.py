@@ -1,6 +1,8 @@
 """A client's settings file, which is edited so that its comments and its layout stay."""
 
 import contextlib
+import functools
+import operator
 import os
 import re
 import stat
@@ -52,7 +54,7 @@ class ConfigFile:
         text = self.text.replace("\r\n", "\n") if is_crlf else self.text
         mark = "\ufeff" if text.startswith("\ufeff") else ""
         edit = _edit_toml if self.path.suffix == ".toml" else _edit_json
-        with contextlib.suppress(ValueError, TOMLKitError, ProjectError):
+        with contextlib.suppress(ValueError, LookupError, TOMLKitError, ProjectError):
             text = mark + edit(text.removeprefix(mark), list(_edits(self.value, value, ())))
             edited = self.parse(self.path, text.replace("\n", "\r\n") if is_crlf else text)
             if edited.value == value:
@@ -123,9 +125,7 @@ def _edit_json(text: str, edits: Sequence[Edit]) -> str:
 def _edit_toml(text: str, edits: Sequence[Edit]) -> str:
     document = tomlkit.parse(text)
     for keys, value in edits:
-        parent: Any = document
-        for key in keys[:-1]:
-            parent = parent[key]
+        parent = _toml_item(document, keys[:-1])
         if isinstance(parent, list) and keys[-1] == len(parent):
             parent.append(value)
             continue
@@ -138,7 +138,14 @@ def _edit_toml(text: str, edits: Sequence[Edit]) -> str:
             parent[keys[-1]] = value
         for comment in comments if isinstance(parent, Table) else ():
             parent.add(tomlkit.comment(comment.strip()))
+        if keys[1:] and parent == {}:  # A table of dotted keys has gone with its last key.
+            document = tomlkit.parse(document.as_string())
+            _toml_item(document, keys[:-2]).setdefault(keys[-2], tomlkit.inline_table())
     return document.as_string()
+
+
+def _toml_item(document: Any, keys: Sequence[jsonc.Key]) -> Any:
+    return functools.reduce(operator.getitem, keys, document)
 
 
 def _commented_array(items: list[Any], comments: Sequence[str]) -> Item:
