@@ -21,5 +21,8 @@ def test_every_lazy_pattern_compiles():
     for path in SOURCE.rglob("*.py"):
         if "import lazy_pattern" in path.read_text("utf-8"):
             import_module(".".join(path.relative_to(SOURCE.parent).with_suffix("").parts))
-    lazy = [each for each in gc.get_objects() if type(each) is type(lazy_pattern(""))]
+    gc.unfreeze()  # What collecting the tests imported is frozen, and would not be listed.
+    kind = type(lazy_pattern(""))
+    lazy = [each for each in gc.get_objects() if type(each) is kind]
+    gc.freeze()
     assert lazy and all(each.pattern for each in lazy)
