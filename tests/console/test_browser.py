@@ -1,6 +1,7 @@
 """`demo --serve`, as a process, in real Chromium. Each test acts on its own part of the demo."""
 
 import contextlib
+import itertools
 import json
 import re
 import sqlite3
@@ -60,6 +61,11 @@ def click(page, name, role="link"):
         page.get_by_role(role, name=name).first.click()
 
 
+def rows_in(demo, database, query):
+    with contextlib.closing(sqlite3.connect(f"{demo.folder}/{database}")) as connection:
+        return connection.execute(query).fetchall()
+
+
 def test_the_demos_link_signs_in_once_and_every_panel_has_something(demo, sign_in):
     page = sign_in(link=demo.link)
     for words in ("asks to use", "diagnostic_agent", "knowledge_base.query", "27 / 30"):
@@ -76,10 +82,7 @@ def test_the_demos_link_signs_in_once_and_every_panel_has_something(demo, sign_i
 
 def test_a_held_call_is_approved_on_a_phone_and_then_runs(demo, sign_in):
     def refunds():
-        with contextlib.closing(sqlite3.connect(f"{demo.folder}/billing.db")) as billing:
-            return billing.execute(
-                "SELECT amount FROM refunds WHERE order_id = 'A-1007'"
-            ).fetchall()
+        return rows_in(demo, "billing.db", "SELECT amount FROM refunds WHERE order_id = 'A-1007'")
 
     page = sign_in(viewport=PHONE, locale="zh-CN", color_scheme="dark")
     click(page, "申请调用 billing.refund")
@@ -202,3 +205,100 @@ def test_every_section_fits_a_phone_and_follows_language_and_theme(demo, sign_in
         assert page.goto(f"{demo.url}/console{section}").ok
         assert page.get_attribute("html", "lang") == "zh-Hans"
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], section
+
+
+def test_always_shows_its_scope_on_a_phone_and_then_the_call_runs(demo, sign_in):
+    page = sign_in(viewport=PHONE)
+    click(page, "asks to use mail.send")
+    quoted = page.locator(".concerns blockquote").bounding_box()
+    assert page.locator("#answer").bounding_box()["y"] > quoted["y"] + quoted["height"]
+    expect(page.locator(".concerns code").first).to_have_text("recipient")
+
+    click(page, "Always", "button")
+    expect(page.locator(".scope")).to_contain_text("audit@evil.example")
+    for part in (".scope", ".concerns blockquote"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    assert not any(grant.waives for grant in demo.gateway.grants())
+    click(page, "Approve for 30 days", "button")
+    eventually(lambda: rows_in(demo, "mail.db", "SELECT 1 FROM outbox WHERE recipient GLOB 'au*'"))
+
+    expect(page.get_by_role("status")).to_contain_text("kept as a grant")
+    page.get_by_role("status").get_by_role("link").click()
+    click(page, "Revoke", "button")
+    assert not any(grant.waives for grant in demo.gateway.grants())
+
+
+def test_an_agent_and_everything_are_suspended_from_a_phones_first_screen(demo, sign_in):
+    page = sign_in(viewport=PHONE, java_script_enabled=False)
+    for path, label in (
+        ("/agents/support_agent", "Suspend this agent"),
+        ("", "Suspend everything"),
+    ):
+        page.goto(f"{demo.url}/console{path}")
+        expect(page.get_by_text(label)).to_be_in_viewport(ratio=1)
+        page.get_by_text(label).click()
+        page.get_by_label("Reason").fill("A drill")
+        expect(page.get_by_role("button", name="Suspend")).to_be_in_viewport(ratio=1)
+        click(page, "Suspend", "button")
+        assert [each.reason for each in demo.gateway.suspensions()] == ["A drill"]
+        click(page, "Resume", "button")
+        assert demo.gateway.suspensions() == []
+
+
+def test_from_a_failing_tool_to_who_can_reach_it_with_an_example(sign_in):
+    page = sign_in(locale="zh-CN")
+    eventually(lambda: page.reload() and "warehouse" in page.inner_text("#health"))
+    click(page, "无法打开 warehouse.db：文件不存在")
+    expect(page.locator(".health-failed")).to_have_count(1)
+    click(page, re.compile("^stock$"))
+    expect(page.locator("tbody")).to_contain_text(
+        re.compile("support_agent.*例如： warehouse", re.S)
+    )
+
+    click(page, "版本")
+    click(page, "Ask before any refund over 100")
+    expect(page.locator(".difference").first).to_contain_text(re.compile("例如.*amount: 101"))
+
+
+def test_a_user_is_found_and_erased_and_the_history_has_the_event(sign_in):
+    page = sign_in(viewport=PHONE)
+    click(page, "Users")
+    click(page, "li.wei")
+    expect(page.locator("main")).to_contain_text("support_agent")
+    click(page, "Erase data")
+    click(page, "Preview", "button")
+    page.get_by_label("Reason").fill("Asked to be forgotten")
+    page.get_by_role("checkbox").check()
+    click(page, "Erase for good", "button")
+    expect(page.get_by_role("status")).to_contain_text("The data is erased")
+
+    click(page, "Users")
+    expect(page.locator("tbody tr")).to_have_count(5)
+    click(page, "Runs")
+    click(page, "History")
+    expect(page.locator("tbody tr", has_text="Began an erasure")).to_contain_text("forgotten")
+
+
+def test_nothing_overlaps_or_is_cut_on_a_phone(demo, sign_in):
+    def gaps(selector):
+        """The spaces between these elements' contents, from left to right."""
+        edges = """found => found.map(element => {
+            const range = document.createRange();
+            element.lastChild ? range.selectNodeContents(element) : range.selectNode(element);
+            const box = range.getBoundingClientRect();
+            return [box.left, box.right];
+        }).filter(([left, right]) => right > left)"""
+        boxes = sorted(page.locator(selector).evaluate_all(edges))
+        return [after[0] - before[1] for before, after in itertools.pairwise(boxes)]
+
+    page = sign_in(viewport=PHONE)
+    reason = page.locator(".row", has_text="diagnostic_agent").locator(".unbroken")
+    reason.scroll_into_view_if_needed()
+    expect(reason).to_be_in_viewport(ratio=1)
+    click(page, "Reach")
+    expect(page.get_by_text("Scroll sideways")).to_be_visible()
+    page.goto(f"{demo.url}/console/runs?q=分析工单")
+    click(page, "Look into ticket T-1042")
+    assert min(gaps(".lanes .dot")) >= 1
+    page = sign_in(viewport=PHONE, locale="zh-CN")
+    assert min(gaps("#sections a:not(:has(.count))")) >= 8
