@@ -295,7 +295,7 @@ def test_nothing_overlaps_or_is_cut_on_a_phone(demo, sign_in):
     reason = page.locator(".row", has_text="diagnostic_agent").locator(".unbroken")
     reason.scroll_into_view_if_needed()
     expect(reason).to_be_in_viewport(ratio=1)
-    click(page, "Reach")
+    click(page, re.compile("^Reach"))
     expect(page.get_by_text("Scroll sideways")).to_be_visible()
     page.goto(f"{demo.url}/console/runs?q=分析工单")
     click(page, "Look into ticket T-1042")

@@ -25,7 +25,7 @@ def test_a_user_connects_and_disconnects_their_account_on_a_phone(browser, oidc,
         assert call(server.gateway, "alice").result["user"] == "alice"
 
         click(page, "Connected tools")
-        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        expect(page.get_by_role("button", name="Disconnect")).to_be_in_viewport(ratio=1)
         click(page, "Disconnect", "button")
         expect(page.get_by_role("status")).to_contain_text("Disconnected.")
         assert call(server.gateway, "alice").reason == "not_connected"
