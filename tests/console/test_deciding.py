@@ -49,6 +49,13 @@ def test_an_edit_that_must_wait_for_a_limit_is_approved_only_after_a_warning(ser
     assert "Approved, but" in landing(alice, edit(alice, path, "950", anyway=anyway))
 
 
+def test_an_edit_is_refused_if_its_limit_resets_after_the_request_expires(serve, clock):
+    server = serve(PROJECT.replace("1000/day", "1000/month"), clock=clock)
+    hold(server, 100)
+    refused = edit(server.person("alice"), f"/approvals/{hold(server).approval_id}", "950")
+    assert "900 is left" in text_of(refused) and buttons(refused) == ["Approve with these changes"]
+
+
 def test_an_edit_keeps_its_place_and_the_history_has_each_old_and_new_value(serve):
     rule = "\n    - {effect: ask, operation: bank.refund, approvers: [%s]}"
     server = serve(PROJECT.replace("ask}", "ask}" + rule % "payments" + rule % "support"))

@@ -77,12 +77,13 @@ class Edit:
 def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Edit | None:
     """Decide a held call with these arguments changed. None if they change nothing.
 
-    Raises Misuse if the edited call could never run.
+    Raises Misuse if the edited call could not run before its request expires.
     """
     project = actor.project
     with actor.store.read() as tx:
         held, run = held_call(tx, approval), runs.get(tx, approval.run_id)
         shown = approval.arguments, personal.with_true_fields(tx, approval).arguments
+        seconds_left = (approval.expires_at - tx.now).total_seconds()
     operation = project.policy.registry.find(approval.operation)
     changes = _changes(given, shown, operation.spec.bind if operation else {})
     if not changes:
@@ -95,7 +96,8 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
     prepared, decision, fingerprint = _decide(
         actor, approval, run, held._replace(arguments=arguments)
     )
-    call, may_pass_later = prepared.call, decision.reason in _TEMPORARY or decision.retry_after
+    call, wait = prepared.call, decision.retry_after
+    may_pass_later = decision.reason in _TEMPORARY or (wait is not None and wait < seconds_left)
     if decision.verdict is Verdict.DENY and (call.fault or not may_pass_later):
         raise EditRefused(decision)
     both = dict.fromkeys([*held.arguments, *call.arguments])
