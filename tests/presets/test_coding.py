@@ -61,6 +61,13 @@ def test_a_list_keeps_its_words_together(agent, form):
     assert agent.verdict(form.format("reset --soft")) == "allow"
 
 
+def test_the_items_of_a_long_list_are_tried_one_by_one(agent):
+    doubled = "a=(-v --force); " + 'a+=("${a[@]}"); ' * 60
+    branched = "a=(--force); " + '[ -n "$X" ] && a+=(-v); ' * 30
+    for start in (doubled, branched):
+        assert agent.decide(start + 'git push "${a[@]}"').rule == "claude#force-push"
+
+
 def test_a_temporary_folder_can_end_in_a_slash(agent, monkeypatch):
     monkeypatch.setenv("TMPDIR", f"{tempfile.gettempdir()}/")
     assert agent.verdict("rm -rf ${TMPDIR}work $TMPDIR/work") == "allow"

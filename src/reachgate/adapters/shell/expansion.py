@@ -28,6 +28,7 @@ from reachgate.base.text import quote
 
 MAX_VALUES = 64
 """The most values that are followed for one word. With more, its value is not known."""
+_MAX_LIST_ITEMS = 128
 _MAX_WORD_LENGTH = 2 << 20
 _MAX_TRIMMED_LENGTH = 256
 _BREAK = "\0"
@@ -146,11 +147,14 @@ class Expander:
         if self._strict or sign not in ("@", "*") or parameter.prefix or parameter.operator:
             return ()
         name = parameter.name if parameter.subscript else "@"
+        lists = self._variable(name + LIST) or ()
+        if any(each.text.startswith(ANY_TEXT) for each in lists):
+            return ()  # The order is lost. The caller tries each item by itself.
         between = _BREAK if splits and sign == "@" else " "
         nothing = between.strip(" ")  # An empty list makes no word, even in quotes.
         return tuple(
             Word(text.replace(_BREAK, between) or nothing, is_pattern, sources | {f"${name}"})
-            for text, is_pattern, sources in self._variable(name + LIST) or ()
+            for text, is_pattern, sources in lists
         )
 
     def _parameter(self, parameter: Parameter) -> Values:
@@ -194,14 +198,19 @@ def bounded_values(values: Sequence[Word]) -> Values:
 
 
 def as_list(items: Sequence[Values]) -> Values:
-    """The values of a whole list, from those of each item."""
-    lists = itertools.islice(itertools.product(*items), MAX_VALUES + 1)
-    return bounded_values([_concatenated(words, _BREAK) for words in lists])
+    """The values of a whole list, from those of each item. A long one is not known."""
+    combinations = itertools.islice(itertools.product(*items), MAX_VALUES + 1)
+    lists = bounded_values([_concatenated(words, _BREAK) for words in combinations])
+    is_long = sum(each.text.count(_BREAK) for each in lists) >= _MAX_LIST_ITEMS
+    return (UNKNOWN_WORD,) if is_long else lists
 
 
 def without_first(values: Values, count: int) -> Values:
     """The values of a whole list, without its first items."""
-    return tuple(v.with_text(_BREAK.join(v.text.split(_BREAK)[count:])) for v in values)
+    return tuple(
+        v if v.text == ANY_TEXT else v.with_text(_BREAK.join(v.text.split(_BREAK)[count:]))
+        for v in values
+    )
 
 
 def _concatenated(words: Sequence[Word], between: str = "") -> Word:
