@@ -221,7 +221,7 @@ def _hide(text: str, forms: set[str], signatures: Collection[str]) -> str:
         text = _SERVER_KEY.sub(MASK, text)
     if signatures:
         text = _SIGNATURE.sub(lambda m: f".{MASK}" if m[1] in signatures else m[0], text)
-    if not (present := [form for form in forms if form in text]):
+    if not (forms and (present := [form for form in forms if form in text])):
         return text
     kept, position = [], 0
     for start, end in heapq.merge(*(_places(form, text) for form in present)):

@@ -64,6 +64,8 @@ def update(
     if decision.verdict is Verdict.ALLOW:
         # A request ends with its call even if that no longer needs it, or it could run twice.
         found = (approval, resumed or history.earlier_request)
+        if not any(found):
+            return None
         return _use(tx, {each.id: each for each in found if each}, record.request_id)
     if decision.verdict is Verdict.ASK and approval is None:
         approval = new_approval(tx, prepared, run, decision, settings.expire_after)

@@ -2,6 +2,7 @@
 
 import json
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from mcp import MCPError, types
 
@@ -27,6 +28,8 @@ _OUTCOME_FIELDS = (
     "masked",
     "redacted",
 )
+_INPUT_SCHEMAS = WeakKeyDictionary[Operation, tuple[Json, str]]()
+"""A call over HTTP needs its tool's schema, to check its headers."""
 
 
 def kind_of(operation: Operation) -> DefinitionKind:
@@ -78,9 +81,11 @@ def definition(
 
 def input_schema(operation: Operation) -> tuple[Json, str]:
     """Return a schema that a client can pass to any provider, and a note for the description."""
-    schema, note = portable(structured.input_schema(operation.schema), operation.wire_names)
-    is_unchanged = schema == {k: v for k, v in operation.schema.items() if k != "$schema"}
-    return operation.schema if is_unchanged else schema, note
+    if operation not in _INPUT_SCHEMAS:
+        schema, note = portable(structured.input_schema(operation.schema), operation.wire_names)
+        is_unchanged = schema == {k: v for k, v in operation.schema.items() if k != "$schema"}
+        _INPUT_SCHEMAS[operation] = operation.schema if is_unchanged else schema, note
+    return _INPUT_SCHEMAS[operation]
 
 
 def result(

@@ -38,15 +38,17 @@ class Signer:
         return AESGCM(bytes.fromhex(self.digest("memory key")))
 
     def digest(self, *parts: str) -> str:
-        mac = self._keyed.copy()
+        mac, short = self._keyed.copy(), b""
         for part in parts:
             if len(part) <= SMALL:
                 encoded = part.encode("utf-8", "surrogatepass")
-                mac.update(b"%d:%b" % (len(encoded), encoded))
+                short += b"%d:%b" % (len(encoded), encoded)
             else:
                 pieces = [piece.encode("utf-8", "surrogatepass") for piece in text_pieces(part)]
-                for piece in (b"%d:" % sum(map(len, pieces)), *pieces):
+                for piece in (short, b"%d:" % sum(map(len, pieces)), *pieces):
                     mac.update(piece)
+                short = b""
+        mac.update(short)
         return mac.hexdigest()[:32]
 
     def encrypt(self, name: str, plain: bytes) -> bytes:
