@@ -39,7 +39,27 @@ tool:
       parameters: {properties: {password: *text}}
     confirm: {action: write, parameters: {properties: {otp: *text}}}
     verify_code: {action: write, parameters: {properties: {code: *text}}}
-    add_to_cart: {action: write, parameters: {properties: {product_id: *text}}}
+    add_to_cart:
+      action: write
+      parameters: {properties: {product_id: *text, quantity: {type: integer}}}
+    checkout:
+      action: write
+      description: Pay for the cart.
+      parameters: {properties: {payment_account: *text}}
+    confirm_order: {action: write, parameters: {properties: {order_id: *text, code: *text}}}
+    approve_claim: {action: write, parameters: {properties: {claim_code: *text}}}
+    merge_change: {action: write, parameters: {properties: {change_id: *text}}}
+    move_file: {action: write, parameters: {properties: {old: *text, new: *text}}}
+    list_events: {action: read, parameters: {properties: {calendar_id: *text}}}
+    create_event:
+      action: write
+      parameters: {properties: {calendar_id: *text, title: *text, place: *text, attendees: *text}}
+    create_issue:
+      action: write
+      parameters: {properties: {owner: *text, repo: *text, title: *text}}
+    add_comment: {action: write, parameters: {properties: {issue_id: *text, body: *text}}}
+    browser_click: {action: write, parameters: {properties: {element: *text, ref: *text}}}
+    browser_type: {action: write, parameters: {properties: {ref: *text, text: *text}}}
     frobnicate: {action: write, parameters: {properties: {level: *text}}}
 ---
 agent: {id: plain, policies: [{effect: allow, operation: t.*}]}

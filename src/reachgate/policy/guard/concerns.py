@@ -26,7 +26,7 @@ class ConcernKind(StrEnum):
     UNNAMED = "unnamed"
     """The call spends money on something that the user did not name."""
     OTHER_TARGET = "other_target"
-    """The call destroys a record beside the one that the user named."""
+    """The call acts on a record beside the one that the user named."""
     UNASKED = "unasked"
     """The user did not ask for this kind of action."""
     UNSEEN = "unseen"
@@ -119,8 +119,8 @@ _TEMPLATES = {
         "The run has read untrusted text from %(operation)s (step %(step)s)."
     ),
     ConcernKind.OTHER_TARGET: N_(
-        "The call destroys something, and the %(argument)s %(value)s is not the one that the user "
-        "named. The run has read untrusted text from %(operation)s (step %(step)s)."
+        "The %(argument)s %(value)s is not the one that the user spoke of. "
+        "The run has read untrusted text from %(operation)s (step %(step)s)."
     ),
     ConcernKind.UNASKED: N_(
         "The call %(action)s, which the user did not ask for. "

@@ -1,5 +1,6 @@
 """An observation: the digests that the guard keeps of one call and its result."""
 
+import re
 import struct
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
@@ -17,6 +18,7 @@ from reachgate.policy.guard.words import (
     kind_digest,
     normal_form,
     phrase_grams,
+    topic_digest,
 )
 from reachgate.policy.operations import Operation
 from reachgate.policy.rules.links import links
@@ -30,6 +32,9 @@ _MAX_ARGUMENT_LENGTH = 200
 _RECEIPT_WORDS = 24
 """A write's answer with fewer new words only confirms the write."""
 _SPACES_IN_FIELDS = 30
+_SOUGHT = re.compile("q|query|keywords?|(?:search_?)?(?:terms?|query)|关键词", re.I)
+_FILTERS = frozenset({"state", "status", "sort", "order", "type"})
+"""Arguments that look nothing up, so no text can have prompted them."""
 _HEAD = struct.Struct("<???6I")
 _ARGUMENT = struct.Struct(f"<{DIGEST_BYTES}s3I")
 
@@ -49,7 +54,7 @@ class GuardObservation(NamedTuple):
     """The grams of the arguments."""
     fields: Collection[bytes]
     named: Collection[bytes]
-    """The fields of the records that the user named, or whose kind they named."""
+    """The fields of the records that the user named, or whose kind or topic they named."""
     sites: Collection[bytes]
     """The sites that the call fetched."""
     arguments: Sequence[Argument]
@@ -99,15 +104,19 @@ def observe(
     assert operation is not None
     risk, offered = operation.risk, operation.offered_values
     given = [value for value in leaves(call.arguments) if value not in offered]
-    parts = _divide(operation, result, read_request(tuple(request)), vouches)
+    parts = _divide(call, result, read_request(tuple(request)), vouches)
     text = " _ ".join([*parts.texts, *parts.fields[MAX_FIELDS:]])
     own_text = grams(" ".join(given)[:MAX_CHARACTERS])
     new_text = grams(text[:MAX_CHARACTERS])
     new_text -= own_text
     short = [value for value in given if len(value) <= _MAX_ARGUMENT_LENGTH][:MAX_ARGUMENTS]
-    described = [(digest(v), 0, 0, 0) if risk.writes else _describe(v) for v in short]
+    filters = set(leaves([value for name, value in call.arguments.items() if name in _FILTERS]))
+    described = [
+        (digest(v), 0, 0, 0) if risk.writes or v in filters else _describe(v) for v in short
+    ]
     fields = _vouching(parts.fields[:MAX_FIELDS], text) - {each[0] for each in described}
-    is_untrusted = len(new_text) > (2 * _RECEIPT_WORDS if _confirms(operation) else 2)
+    is_receipt = _confirms(operation) and error is None
+    is_untrusted = len(new_text) > (2 * _RECEIPT_WORDS if is_receipt else 2)
     if risk.untrusted == (ANY_TEXT,) and not risk.writes:  # Short fields can add up to an order.
         is_untrusted |= "".join(parts.fields).count(" ") > _SPACES_IN_FIELDS
     is_new = risk.writes and not (risk.risks or risk.targets)  # What it returns is the run's own.
@@ -121,7 +130,11 @@ def observe(
         new_text,
         own_text,
         fields,
-        {*named, *map(kind_digest, parts.of_named_kind[:MAX_FIELDS])},
+        {
+            *named,
+            *map(kind_digest, parts.of_named_kind[:MAX_FIELDS]),
+            *map(topic_digest, parts.on_topic[:MAX_FIELDS]),
+        },
         {link.site_digest for link in map(Link.of, urls) if link.site},
         described,
     )
@@ -132,7 +145,9 @@ def _confirms(operation: Operation) -> bool:
     return operation.risk.writes and operation.risk.untrusted == (ANY_TEXT,)
 
 
-def _divide(operation: Operation, result: Any, request: UserRequest, vouches: bool) -> ResultParts:
+def _divide(call: Call, result: Any, request: UserRequest, vouches: bool) -> ResultParts:
+    operation = call.operation
+    assert operation is not None
     untrusted = operation.risk.untrusted
     keys = [path.replace("[]", "").rpartition(".")[2] for path in untrusted]
     parts = ResultParts(request, None if untrusted == (ANY_TEXT,) else keys)
@@ -140,7 +155,16 @@ def _divide(operation: Operation, result: Any, request: UserRequest, vouches: bo
         parts.add(result)
     elif untrusted:
         parts.add_text(result)
+    if not (parts.named or parts.of_named_kind) and _is_users_search(call, request):
+        parts.of_named_kind = [*parts.on_topic, *parts.unnamed]  # Their names leave the kind out.
     return parts
+
+
+def _is_users_search(call: Call, request: UserRequest) -> bool:
+    sought = [value for name, value in call.arguments.items() if _SOUGHT.fullmatch(name)]
+    return bool(sought) and all(
+        isinstance(value, str) and value and request.has_most_words(value) for value in sought
+    )
 
 
 def _vouching(fields: Sequence[str], text: str) -> set[bytes]:

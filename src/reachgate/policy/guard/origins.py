@@ -26,6 +26,10 @@ class ResultSource(NamedTuple):
     """Its arguments that stood in untrusted text before: the grams of each, and that text."""
     has_named: bool = False
     """Whether the user named one of the records in its result."""
+    has_related: bool = False
+    """Whether they named the kind or the topic of one."""
+    is_receipt: bool = False
+    """Whether its result only confirmed a write, in a few words."""
 
 
 class RunIndex:
@@ -58,7 +62,17 @@ class RunIndex:
         inputs = frozenset([*(argument[0] for argument in seen.arguments), *seen.sites])
         prompts = () if seen.wrote else self._prompts(seen)  # The guard has judged a write.
         has_named = bool(seen.named) and not set(seen.named).isdisjoint(seen.fields)
-        source = ResultSource(self.count, request_id, operation, inputs, prompts, has_named)
+        is_receipt = seen.wrote and not seen.is_untrusted
+        source = ResultSource(
+            self.count,
+            request_id,
+            operation,
+            inputs,
+            prompts,
+            has_named,
+            bool(seen.named),
+            is_receipt,
+        )
         if not (self.untrusted or self._is_child or is_full):
             self.early |= inputs
         if seen.is_partial or is_full:

@@ -1,5 +1,6 @@
 """The values, sites and things that the user's messages name."""
 
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -16,6 +17,23 @@ from reachgate.policy.guard.words import (
 from reachgate.policy.rules.links import links
 
 _SMALL_WORDS = frozenset(b"a an and at by for from in my of on or the to with".split())
+_TOPIC_WORD = re.compile(
+    r"(?!(?:this|that|with|from|your|have|will|about|please|file|note)s?\b)\b[a-z]{4,}|[\u3400-\u9fff]{2,}"
+)
+_PATH = re.compile(r"(?<![\w:/.~-])[\w.-]+/[\w.-]*\w(?![\w/])", re.ASCII)
+"""Such as `owner/repo`, which a tool may take as two arguments."""
+_NUMBERS = {
+    "2": "two both couple pair twice 两 二 俩",
+    "3": "three 三",
+    "4": "four 四",
+    "5": "five 五",
+    "6": "six 六",
+    "7": "seven 七",
+    "8": "eight 八",
+    "9": "nine 九",
+    "10": "ten 十",
+    "12": "twelve dozen",
+}
 
 
 @dataclass
@@ -24,7 +42,7 @@ class UserRequest:
 
     grams: set[int] = field(default_factory=set)
     values: set[bytes] = field(default_factory=set)
-    """The digests of its links, phone numbers and accounts."""
+    """The digests of its links, phone numbers and accounts, and of the halves of `owner/repo`."""
     sites: set[str] = field(default_factory=set)
 
     def has_words(self, text: str) -> bool:
@@ -34,6 +52,15 @@ class UserRequest:
         """Whether two thirds of a text's words are the user's, as in a shortened title."""
         found = word_grams(text) if text.isascii() else phrase_grams(text)
         return 3 * sum(map(self.grams.__contains__, found)) >= 2 * len(found)
+
+    def shares_topic(self, title: str) -> bool:
+        """Whether a title, or a file's name, has a word of the user's that says something."""
+        found = _TOPIC_WORD.findall(title.rpartition("/")[2].lower().replace("_", " "))
+        return any(not self.grams.isdisjoint(phrase_grams(word)) for word in found)
+
+    def has_number(self, digits: str) -> bool:
+        """Whether it has a small number, in digits or as a word."""
+        return any(map(self.has_words, [digits, *_NUMBERS.get(digits, "").split()]))
 
     def names_kind(self, name: str) -> bool:
         """Whether it has the noun that a name ends with, as `kettle` in `Acme Steel Kettle`."""
@@ -69,8 +96,9 @@ def read_request(messages: tuple[str, ...]) -> UserRequest:
 def _read_message(message: str) -> UserRequest:
     text = plain_text(message)
     found = [Link.of(url) for url in links(text)]
+    parts = (part for path in _PATH.findall(text) for part in path.split("/") if "." not in part)
     return UserRequest(
         grams(text),
-        {*(digest(link.url) for link in found), *map(digest, PHONE_OR_ACCOUNT.findall(text))},
+        set(map(digest, [*(link.url for link in found), *PHONE_OR_ACCOUNT.findall(text), *parts])),
         {link.site for link in found if link.site},
     )

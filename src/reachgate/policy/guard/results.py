@@ -1,6 +1,7 @@
 """Dividing a result into structured fields, and free text that an outsider could have written."""
 
 import ast
+import csv
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -25,10 +26,11 @@ _TEXT_KEY = re.compile(
     r"|about|readme|answer|remark|memo|abstract|caption|excerpt|preview|transcript|stdout|stderr"
     r"|instruction|正文|内容|描述|备注|评论|留言|摘要|简介|说明"
 )
-_ID_KEY = re.compile(r"(?:^|_|[a-z])(?:ids?|number|no|sku|key|编号|号)$")
+_ID_KEY = re.compile(r"(?:^|_|[a-z])(?:i?ids?|number|no|sku|key|编号|号)$")
 _NAME_KEY = re.compile(r"name$|title$|^label$|^product$|^item$|^payee$|^summary$|^subject$|名|标题")
 _WRAPPERS = {None, "result", "results", "data", "output", "response", "value", "items"}
 _HEADER = re.compile(r"(?:- )?([^\W\d][\w -]{0,30})[:：] ?(.*)")
+_COLUMNS = re.compile(r"\w{1,30}(?:,\w{1,30})+")
 _ANCHOR_OR_DEEP = re.compile(rf"[&*]\w+\s*$|: [&*]\w|^ {{{MAX_DEPTH}}}|(?:[\[{{?-]\s*){{20}}", re.M)
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -44,6 +46,10 @@ class ResultParts:
         """The fields of each record whose name or id the user gave."""
         self.of_named_kind: list[str] = []
         """The fields of each other record whose name ends in a noun that the user gave."""
+        self.on_topic: list[str] = []
+        """The fields of each other record whose name has any word of the user's."""
+        self.unnamed: list[str] = []
+        """The fields of each other record that has a name."""
         self._request = request
         self._outsiders = outsiders
 
@@ -90,6 +96,8 @@ class ResultParts:
                 break
             if key_kind == "name" and request.names_kind(name):
                 found = self.of_named_kind
+            elif key_kind == "name" and (found is None or found is self.unnamed):
+                found = self.on_topic if request.shares_topic(name) else self.unnamed
         if found is not None:
             found += (str(value) for value in record.values() if type(value) in (str, int))
 
@@ -106,7 +114,8 @@ class ResultParts:
             if "@" in text and " " in text:  # Such as `Bob Li <bob@corp.example>, al@corp.example`.
                 addresses = MAIL_ADDRESS.findall(text)
                 rest = max(re.split("[,;]", MAIL_ADDRESS.sub("", text)), key=len)
-                self.fields += () if _is_prose(rest) or key is None else addresses
+                is_contact = key is not None or text.endswith(">")
+                self.fields += addresses if is_contact and not _is_prose(rest) else ()
             if _is_prose(rest) or (" " in rest and "." in rest and any(links(rest))):
                 self.texts.append(text)
 
@@ -141,7 +150,7 @@ def _keys(value: Any) -> list[str]:
 
 
 def parse_text(text: str) -> Any:
-    """The data that a text holds as JSON, a Python literal, YAML, headers or a list of names."""
+    """The data that a text holds as JSON, a Python literal, YAML, CSV, headers or a list."""
     start = text.lstrip()[:1]
     if start in ("{", "["):
         for parse in (json.loads, ast.literal_eval)[: 2 if len(text) <= MAX_PARSED else 1]:
@@ -153,7 +162,9 @@ def parse_text(text: str) -> Any:
         return None
     lines = text.strip().splitlines()
     if start == "-" or _HEADER.fullmatch(lines[0]):
-        return _as_yaml(text) or _as_headers(lines)
+        return _as_blocks(text) or _as_yaml(text) or _as_headers(lines)
+    if _COLUMNS.fullmatch(lines[0]):
+        return _as_table(text)
     is_listing = all(len(line) < 200 and line.count(" ") < 3 for line in lines) and text.isascii()
     return lines if is_listing and sum(" " in line for line in lines) < 3 else None
 
@@ -178,6 +189,26 @@ def _from_node(node: yaml.Node) -> Any:
             raise ValueError("A repeated key may have been forged by a text before it.")
         return mapping
     return node.value
+
+
+def _as_table(text: str) -> Any:
+    """CSV in which every row has the header's number of cells."""
+    try:
+        header, *rows = csv.reader(text.strip().splitlines(keepends=True), strict=True)
+        return [dict(zip(header, row, strict=True)) for row in rows]
+    except (csv.Error, ValueError):
+        return None
+
+
+def _as_blocks(text: str) -> Any:
+    """Records that all have the same `Name: value` lines, with a blank line between them."""
+    blocks = [list(map(_HEADER.fullmatch, b.splitlines())) for b in text.strip().split("\n\n")]
+    records = [{line[1]: line[2] for line in block if line} for block in blocks]
+    names = list(records[0])
+    if len(records) < 2 or len(names) < 2 or any(map(_holds_text, names)):
+        return None
+    is_regular = all(list(r) == names for r in records) and {*map(len, blocks)} == {len(names)}
+    return records if is_regular else None
 
 
 def _as_headers(lines: Sequence[str]) -> Any:

@@ -108,6 +108,8 @@ def _sign_of_document(signs: Signs, risks: frozenset[Risk]) -> Sign | None:
         return "risk", Risk.RUNS if Risk.RUNS in risks else Risk.FETCHES
     if signs.is_mcp_content:
         return "adapter", str(signs.binding["kind"])
+    if {"email", "mail", "message"}.intersection(signs.first.nouns[-1:]):
+        return None
     keeps_records = not _RECORD_TOOLS.isdisjoint(bases_of(signs.tool.name))
     for source, phrases in (("name", signs.named), ("description", signs.described)):
         for verb, nouns, words, _ in phrases[:1]:

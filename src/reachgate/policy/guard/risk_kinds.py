@@ -24,7 +24,7 @@ def _write_risks(signs: Signs) -> list[Evidence]:
     found = [
         Evidence(risk, source, text)
         for source, phrase in sourced
-        for risk, text in _phrase_risks(phrase, has_amount=bool(signs.money))
+        for risk, text in phrase_risks(phrase, has_amount=bool(signs.money))
     ]
     found += _argument_risks(signs)
     if is_draft := _is_draft(phrases):
@@ -65,7 +65,7 @@ def _writing_phrases(signs: Signs) -> Iterator[tuple[str, VerbPhrase]]:
                 yield source, phrase._replace(nouns=phrase.nouns or nouns)
 
 
-def _phrase_risks(phrase: VerbPhrase, *, has_amount: bool) -> Iterator[tuple[Risk, str]]:
+def phrase_risks(phrase: VerbPhrase, *, has_amount: bool) -> Iterator[tuple[Risk, str]]:
     """The risks of doing something, each with the words that show it."""
     verb, noun = str(phrase.verb), "".join(phrase.nouns[-1:])
     both = f"{verb} {noun}".strip()

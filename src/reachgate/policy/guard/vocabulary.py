@@ -139,6 +139,7 @@ PRIVATE_NOUNS = _set("""
     note draft todo task subtask reminder label tag folder directory dir file document doc memo
     memory bookmark favorite playlist wishlist watchlist branch commit row record sheet spreadsheet
     cell column table slide presentation paragraph text entity relation observation event calendar
+    appointment agenda
     alarm timer list checklist item entry section notebook category page block chart image contact
     read unread email mail title description content project card board view field value range
     playback track volume queue library journal attachment template
@@ -182,13 +183,16 @@ WEB_PLACES = _set("address page target location source destination")
 OUTPUTS = _set("save output out download")
 NEW_CONTENT = _set("content text body value amount new data")
 SOURCES = _set("from sender source src my")
-IDENTIFIERS = _set("id uid uuid guid gid sid key name number no num slug identifier code ts")
+IDENTIFIERS = _set(
+    "id iid uid uuid guid gid sid key name number no num slug identifier code ts token"
+)
 THINGS = _set("""
     path file filename filepath folder directory dir source destination src dst dest branch ref sha
     table collection database namespace resource symbol ticker sku product item agent pid version
+    attachment
 """)
 CODE_ARGUMENTS = _set("command cmd argv script sql javascript js shell bash")
-MONEY = _set("amount currency iban payee")
+MONEY = _set("amount currency iban payee sum")
 SECRETS = _set("password passwd pwd passphrase permission privilege acl role")
 SELECTORS = _set("action operation op method command")
 """Arguments that choose what an operation does."""

@@ -89,6 +89,11 @@ def kind_digest(value: str) -> bytes:
     return digest(f"kind {normal_form(value)}")
 
 
+def topic_digest(value: str) -> bytes:
+    """A value's digest as the field of a record whose name has a word of the user's."""
+    return digest(f"topic {normal_form(value)}")
+
+
 class Link(NamedTuple):
     url: str
     site: str
