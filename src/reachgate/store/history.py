@@ -74,7 +74,7 @@ class StoredHistory(History):
     @cached_property
     def _related(self) -> list[Row]:
         tx, call = self._tx, self._call
-        may_repeat = may_ask(self._policy, call) and approvals.may_have_any(tx, call.agent_id)
+        may_repeat = may_ask(self._policy, call) and approvals.has_any(tx, call.agent_id)
         return approvals.on_subject(tx, self._subject) if may_repeat else []
 
     @cached_property

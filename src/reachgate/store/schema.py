@@ -236,6 +236,7 @@ approvals = Table(
     *_numbers("edited", nullable=True),
     Index("approvals_by_subject", "subject"),
     *_texts("webhooks", "search_text", nullable=True),
+    Index("approvals_by_agent", "agent_id", "expires_at"),
     Index("approvals_by_call", "fingerprint"),
     Index("approvals_by_state", "state", "agent_id", "expires_at"),
     Index("approvals_by_time", "created_at"),

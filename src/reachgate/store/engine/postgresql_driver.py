@@ -67,15 +67,11 @@ class PostgresqlDriver:
         modes = ",".join(["t" if is_shared else "f" for _, is_shared in ordered])
         parameters = _encode(["{" + numbers + "}", "{" + modes + "}", self._idle_milliseconds])
         groups = _grouped(expected)
-        reads = [
-            _bind(
-                lookup.many,
-                dict(zip(lookup.parameters, values, strict=True), keys=_array(keys))
-                if lookup.column
-                else {},
-            )
-            for (lookup, values), keys in groups.items()
-        ]
+        reads = []
+        for (lookup, values), keys in groups.items():
+            named = dict(zip(lookup.parameters, values, strict=True))
+            named |= {"keys": _array(keys)} if lookup.column else {}
+            reads.append(_bind(lookup.many, named))
         # Each statement has a new snapshot, so the reads see all that the locks' last holders did.
         start = _LOCK if wait else _TRY_LOCK, parameters
         _, taken, *found = self._raw.pipelined([_BEGIN, start, *reads])

@@ -26,7 +26,6 @@ Digest = Callable[..., str]
 """`Keyring.digest`, as a store and its transactions offer it."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_MINUTE = 60_000_000
 _KEY_ROWS = select(about).where(about.c.name.in_([FINGERPRINT, RETIRED]))
 _COUNTED = {"preserve_rowcount": True}
 
@@ -126,11 +125,6 @@ class Transaction:
                 else self.dialect.now(self._driver.connection)
             )
         return self._began
-
-    @property
-    def minute_micros(self) -> int:
-        """The time rounded down, so that calls within one minute make the same lookup."""
-        return self.now_micros // _MINUTE * _MINUTE
 
     @property
     def now(self) -> datetime:

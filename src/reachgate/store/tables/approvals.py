@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from json import loads
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select, text
+from sqlalchemy import bindparam, func, select
 
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.phrases import Phrase, dump_phrase, load_phrase, phrase
@@ -47,13 +47,13 @@ _ON_SUBJECT = Prepared(
     .where(approvals.c.subject == bindparam("subject"), _UNEXPIRED)
     .order_by(approvals.c.created_at.desc())
 )
-# Naming every state lets the query use the index that starts with the state.
-_ANY_STATE = text(f"state IN {tuple(state.value for state in ApprovalState)}")
-_OF_AGENT = Lookup(
+_LAST_TO_EXPIRE = Lookup(
     approvals,
-    select(approvals.c.agent_id).where(_ANY_STATE, _UNEXPIRED).distinct(),
-    approvals.c.agent_id,
-    ("now",),
+    select(approvals.c.expires_at)
+    .where(approvals.c.agent_id == bindparam("agent_id"))
+    .order_by(approvals.c.expires_at.desc())
+    .limit(1),
+    parameters=("agent_id",),
 )
 _WAITING = (
     select(func.count().filter(approvals.c.trace_id == bindparam("trace_id")), func.count())
@@ -140,9 +140,10 @@ def for_call(tx: Transaction, fingerprint: str) -> Approval | None:
     return row and _load(tx, row)
 
 
-def may_have_any(tx: Transaction, agent_id: str) -> bool:
-    """False if the agent has no unexpired request, in any state."""
-    return bool(tx.lookup(_OF_AGENT, agent_id, tx.minute_micros))
+def has_any(tx: Transaction, agent_id: str) -> bool:
+    """Whether the agent has an unexpired request, in any state."""
+    rows = tx.lookup(_LAST_TO_EXPIRE, "", agent_id)
+    return bool(rows and rows[0].expires_at > tx.now_micros)
 
 
 def on_subject(tx: Transaction, subject: str) -> list[Row]:

@@ -25,6 +25,7 @@ _OF_AGENT = Lookup(
     grants.c.agent_id,
     ("now", "pattern"),
 )
+_MINUTE = 60_000_000
 _UPDATE = grants.update().where(grants.c.id == bindparam("grant_id"))
 
 
@@ -58,7 +59,8 @@ def live_of_agent(
 ) -> list[Grant]:
     """An agent's live grants that allow, or those that waive: all, or those on one tool."""
     now, pattern = tx.now_micros, "%" if tool is None else f"{literally(tool)}.%"
-    rows = tx.lookup(_OF_AGENT, agent_id, tx.minute_micros, pattern)
+    # The time is rounded down, so that calls within one minute make the same lookup.
+    rows = tx.lookup(_OF_AGENT, agent_id, now - now % _MINUTE, pattern)
     return [_load(row) for row in rows if row.expires_at > now and bool(row.waives) is waiving]
 
 

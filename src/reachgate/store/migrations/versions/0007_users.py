@@ -101,6 +101,7 @@ def _add_erasure() -> None:
         op.add_column("approvals", sa.Column(name, sa.Text()))
     op.add_column("approvals", sa.Column("edited", sa.BigInteger()))
     op.create_index("approvals_by_subject", "approvals", ["subject"])
+    op.create_index("approvals_by_agent", "approvals", ["agent_id", "expires_at"])
 
 
 def _add_search() -> None:
