@@ -13,22 +13,27 @@ from typing import NamedTuple
 from urllib.parse import unquote
 from zlib import crc32
 
+from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.policy.provenance.unspaced import UNSPACED
 from reachgate.policy.rules.addresses import url_host
 
 DIGEST_BYTES = 8
-MAIL_ADDRESS = re.compile(r"(?<![\w.+'-])[A-Za-z0-9_.+'-]{1,64}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+")
-PHONE_OR_ACCOUNT = re.compile(r"(?<![a-z0-9])\+?(?:[a-z]{2})?\(?[0-9][0-9 ()-]{4,40}[0-9]", re.I)
+MAIL_ADDRESS = lazy_pattern(
+    r"(?<![\w.+'-])[A-Za-z0-9_.+'-]{1,64}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"
+)
+PHONE_OR_ACCOUNT = lazy_pattern(r"(?<![a-z0-9])\+?(?:[a-z]{2})?\(?[0-9][0-9 ()-]{4,40}[0-9]", re.I)
 
 _ASCII_WORDS = bytes(
     ord(chr(code).lower()) if chr(code).isalnum() else 32 for code in range(128)
 ) + bytes(range(128, 256))
-_WORD = re.compile(rf"[^\W_{UNSPACED}]+|(?=\w)[{UNSPACED}]")
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
+_WORD = lazy_pattern(rf"[^\W_{UNSPACED}]+|(?=\w)[{UNSPACED}]")
+_INVISIBLE = lazy_pattern("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 # A model reads tag characters as the ASCII that they mirror, though no person sees them.
-_TAG = re.compile("[\U000e0020-\U000e007e]")
-_LINK = re.compile(r"(?:https?://)?(?:www\.)?([^\s/?#@]+\.[^\s/?#@]+)([/?][^\s#]*)?(?:#\S*)?", re.I)
-_REPLY = re.compile(r"^(?:(?:re|fwd?|回复|转发|答复) ?: ?)+")
+_TAG = lazy_pattern("[\U000e0020-\U000e007e]")
+_LINK = lazy_pattern(
+    r"(?:https?://)?(?:www\.)?([^\s/?#@]+\.[^\s/?#@]+)([/?][^\s#]*)?(?:#\S*)?", re.I
+)
+_REPLY = lazy_pattern(r"^(?:(?:re|fwd?|回复|转发|答复) ?: ?)+")
 _NUMBER_MARKS = str.maketrans("", "", "+ ()-")
 
 
