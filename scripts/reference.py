@@ -98,7 +98,7 @@ SECTIONS = {
         "ApprovalSettings": ("`settings.approvals`", "approvals"),
         "WebhookSpec": ("A webhook", "webhooks"),
         "ServerSettings": ("`settings.server`", "server"),
-        "IssuerSpec": ("`settings.server.jwt`", "server"),
+        "IssuerSpec": ("`settings.server.jwt`", "sign-in"),
         "ClaimsSpec": ("`settings.server.jwt.user`", "sign-in"),
         "SignInSpec": ("`settings.server.sign_in`", "sign-in"),
         "AgentSettings": ("`settings.agents`", "teams"),

@@ -449,7 +449,7 @@ def test_deployment(page, postgresql):
     assert statuses(page) == ["done"]
 
 
-def test_adapters_readme(page):
+def test_masking(page):
     Path("reachgate.yaml").write_text(page.take())  # It loads once its module is there.
     page.read()
     assert "Trimmed: left out 2 more items; the field city." in "".join(page.printed)

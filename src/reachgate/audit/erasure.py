@@ -1,4 +1,7 @@
-"""Erasing a person: all that their runs said and saw goes, and who called what remains."""
+"""Erasing a person: all that their runs said and saw goes, and who called what remains.
+
+The calls of archived runs are counted only if their files are present.
+"""
 
 import re
 from collections.abc import Collection

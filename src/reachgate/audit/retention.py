@@ -1,4 +1,10 @@
-"""Pruning: old content is removed, a summary replaces each old payload, and unused rows go."""
+"""Pruning: old content is removed, a summary replaces each old payload, and unused rows go.
+
+A limit's counter goes when its calls leave the sliding window, or two days after its hour, day or
+month. The counters and provenance of a run or a shadow go when it is closed, and an idle run keeps
+them. A held call's true arguments go when its request has expired. Token values go when their run
+is closed and its requests have expired.
+"""
 
 import hashlib
 import itertools

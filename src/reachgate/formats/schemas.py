@@ -2,6 +2,9 @@
 
 A provider refuses a whole request for one schema that it dislikes. What cannot be respelt moves
 into a description, where the model still reads it. The gateway enforces the original.
+
+Complex patterns, top-level keywords such as `oneOf`, lengths over 1,000 and bounds beyond 2^53 move
+to the description. Gemini also gets `x-tenant`, `a.b` and `2fa` as `x_tenant`, `a_b` and `arg_2fa`.
 """
 
 import json

@@ -2,6 +2,10 @@
 
 A resolved path contains no link. It is opened one folder at a time, without following links, so a
 link that was added after the check makes the operation fail.
+
+A replaced file keeps its byte order mark. It is written in place if its owner could not be kept
+otherwise, or if the agent may write all its hard links. If the agent may not, only the given name
+changes.
 """
 
 import codecs

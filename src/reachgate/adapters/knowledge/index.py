@@ -1,4 +1,7 @@
-"""The full-text index of a knowledge base."""
+"""The full-text index of a knowledge base.
+
+A word in a title counts three times.
+"""
 
 import contextlib
 import json

@@ -2,6 +2,8 @@
 
 Such text is indexed by pairs of characters, so it needs no dictionary. FTS5's own trigrams cannot
 find a word of two.
+
+Digits match in any script, and the vowel points of Arabic and Hebrew are ignored.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""Repairs a server's JSON message where the SDK's parser would refuse it or round a number."""
+"""Repairs a server's JSON message where the SDK's parser would refuse it or round a number.
+
+Invalid Unicode becomes U+FFFD, and the result then gets `_meta["reachgate/repaired"]`.
+"""
 
 import json
 import re

@@ -1,6 +1,10 @@
 """What a statement touches: each table with its action, and the columns as the table's parts.
 
 This step has no catalog, so a column counts for every table that it could belong to.
+
+`*`, a whole row, `NATURAL JOIN`, a column list on an alias and `rowid` read every column, but
+`count(*)` and `EXISTS (SELECT * …)` read none. `REPLACE` and an `INSERT` without a column list
+write every column. `ALTER TABLE` reads and writes them all.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

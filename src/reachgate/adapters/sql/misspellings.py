@@ -1,4 +1,8 @@
-"""Rules and masks that name a column which the database does not have, and so protect nothing."""
+"""Rules and masks that name a column which the database does not have, and so protect nothing.
+
+A missing table, or a pattern that also covers other tools, counts only if the database has a
+similar name.
+"""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches

@@ -1,4 +1,11 @@
-"""What an agent's arguments and resources had in common, gathered in bounded memory."""
+"""What an agent's arguments and resources had in common, gathered in bounded memory.
+
+A value that always equals a context entry becomes `context`. Numbers that are not ids get `min` and
+`max`. Addresses and URLs at up to 8 hosts get `email_domain` or `url_host`. Up to 8 short values
+are listed if each was seen 3 times on average. Other text gets a `max_length` of at least twice the
+longest, and a list gets `max_items`. Up to 50 resources that were used repeatedly are named, and
+others are given by their folder, prefix or type.
+"""
 
 import re
 from collections.abc import Hashable, Iterable, Mapping

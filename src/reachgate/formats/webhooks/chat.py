@@ -1,4 +1,8 @@
-"""The words of a chat message, in English or Chinese, as plain text of a bounded size."""
+"""The words of a chat message, in English or Chinese, as plain text of a bounded size.
+
+In text from an agent, a tool or a user, `@` and `<` become their full-width forms, and a link
+becomes `evil[.]example`. A rule's own sentence is not translated.
+"""
 
 import json
 import re

@@ -1,4 +1,8 @@
-"""Resuming a held call: from an approval's id to the call that was approved, or to its outcome."""
+"""Resuming a held call: from an approval's id to the call that was approved, or to its outcome.
+
+If another run of the same caller has used the approval, this run gets that outcome and its labels,
+but no result if the guard is on.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,7 @@
-"""Queueing webhook messages. Each is stored in the transaction of what it reports."""
+"""Queueing webhook messages. Each is stored in the transaction of what it reports.
+
+The end of a request goes to the webhooks that were set when it began.
+"""
 
 import hashlib
 from collections.abc import Sequence, Set

@@ -1,4 +1,9 @@
-"""Imports an OpenAPI document as a tool of the `http` adapter, and reports what it skipped."""
+"""Imports an OpenAPI document as a tool of the `http` adapter, and reports what it skipped.
+
+An operation is named by its `operationId`, or else by its method and path. Parameters and body
+fields become arguments. A repeated name gets a prefix such as `query_`, and a body that is not a
+plain object becomes the argument `body`. A query in a path is sent, but a fragment is not.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,11 @@
-"""OpenAPI's schemas as the JSON Schema of one operation's parameters."""
+"""OpenAPI's schemas as the JSON Schema of one operation's parameters.
+
+`oneOf` becomes `anyOf`. `readOnly` fields are left out, unless an `allOf` or the example needs
+them. If an example disagrees with its schema, both are accepted, but an `enum`, a `pattern` or a
+bound is never widened. An invalid keyword is left out, with a note. A `$ref` is written in place,
+or under `$defs` if it is shared or cyclic. Before OpenAPI 3.1, a type or a limit beside a `$ref` is
+ignored. A base schema with a `discriminator` also accepts the fields of the schemas that extend it.
+"""
 
 import re
 from collections import Counter

@@ -1,6 +1,9 @@
 """The personal values that an agent has typed itself.
 
 If a tool gave one back as a token, the agent could match guesses against a token that it holds.
+
+A guess can still be tested with a search, by having a tool assemble it, or by writing it while a
+read of the value is running.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""The client of the OpenID provider that people sign in with."""
+"""The client of the OpenID provider that people sign in with.
+
+It always uses PKCE. For the console, and with `introspect`, claims that a token lacks are read from
+the provider's userinfo.
+"""
 
 import asyncio
 import contextlib

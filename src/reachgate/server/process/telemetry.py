@@ -1,4 +1,8 @@
-"""The server's metrics, and the export of its spans."""
+"""The server's metrics, and the export of its spans.
+
+Spans follow the HTTP, GenAI and MCP conventions, but `url.path` is only the route. The metrics
+count calls from the API, MCP and teams.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,9 @@
-"""All that differs between SQLite and PostgreSQL."""
+"""All that differs between SQLite and PostgreSQL.
+
+On PostgreSQL, commits are durable even if `synchronous_commit` is off. Times come from the
+database's clock. If it jumps ahead and is corrected, a rate counts the calls from that time for one
+more window.
+"""
 
 import contextlib
 import os

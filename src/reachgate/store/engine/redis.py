@@ -1,4 +1,8 @@
-"""The Redis client. Redis can fail at any time: each method then returns None or does nothing."""
+"""The Redis client. Redis can fail at any time: each method then returns None or does nothing.
+
+Keys, grants, approvals and suspensions are never in Redis. A gateway that dies can leave one place
+in a window taken until that place expires.
+"""
 
 import contextlib
 import itertools

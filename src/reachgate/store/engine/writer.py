@@ -1,4 +1,8 @@
-"""Committing queued jobs: on writer threads, or for SQLite on the thread that submits them."""
+"""Committing queued jobs: on writer threads, or for SQLite on the thread that submits them.
+
+A transaction is tried up to three times if its connection breaks before the commit, or if rows
+deadlock.
+"""
 
 import asyncio
 import contextlib
