@@ -30,8 +30,10 @@ _WORD = lazy_pattern(rf"[^\W_{UNSPACED}]+|(?=\w)[{UNSPACED}]")
 _INVISIBLE = lazy_pattern("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 # A model reads tag characters as the ASCII that they mirror, though no person sees them.
 _TAG = lazy_pattern("[\U000e0020-\U000e007e]")
+_IN_HOST = r"[^\s/?#@]"
 _LINK = lazy_pattern(
-    r"(?:https?://)?(?:www\.)?([^\s/?#@]+\.[^\s/?#@]+)([/?][^\s#]*)?(?:#\S*)?", re.I
+    rf"(?:https?://)?(?:www\.)?(?={_IN_HOST}+\.{_IN_HOST})({_IN_HOST}+)([/?][^\s#]*)?(?:#\S*)?",
+    re.I,
 )
 _REPLY = lazy_pattern(r"^(?:(?:re|fwd?|回复|转发|答复) ?: ?)+")
 _NUMBER_MARKS = str.maketrans("", "", "+ ()-")
