@@ -23,6 +23,7 @@ from reachgate.policy.call import Call
 from reachgate.policy.decision import Decision
 from reachgate.policy.explain import RuleExplanation
 from reachgate.policy.facts import Grant, Suspension
+from reachgate.policy.guard.concerns import explain_concerns
 from reachgate.policy.limits import Limit
 from reachgate.policy.policy import Policy
 from reachgate.policy.references import resolve
@@ -95,7 +96,7 @@ class Explanation(NamedTuple):
             "reason": decision.reason,
             "message": decision.message,
             "rule": decision.rule,
-            "guard": list(map(str, decision.concerns)),
+            "guard": list(map(str, explain_concerns(decision.concerns))),
             "not_checked": self.not_checked,
             "arguments": call.arguments,
             "resources": [{"resource": str(r), "action": r.action} for r in call.resources],

@@ -16,7 +16,7 @@ from reachgate.base.phrases import phrase, translate
 from reachgate.base.text import MASK, N_, visible
 from reachgate.base.translations import LOCALES, load_translations
 from reachgate.formats.webhooks.privacy import reasons
-from reachgate.policy.guard.concerns import MAX_SHOWN
+from reachgate.policy.guard.concerns import MAX_SHOWN, explain_concerns
 from reachgate.policy.rules.links import links
 
 MAX_LINE_LENGTH = 1200
@@ -93,7 +93,7 @@ class _Words:
             yield self.say(N_("The earlier call: %(arguments)s"), arguments=_json(earlier))
         if said := data.get("earlier_reason"):
             yield self.say(N_("The approver then said: %(reason)s"), reason=said)
-        sentences = list(dict.fromkeys(translate(str(each), self._gettext) for each in concerns))
+        sentences = [translate(str(each), self._gettext) for each in explain_concerns(concerns)]
         yield from sentences[:MAX_SHOWN]
         if more := len(sentences[MAX_SHOWN:]):
             yield self.say(N_("Further reasons: %(num)s"), num=more)

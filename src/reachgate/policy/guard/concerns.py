@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from reachgate.base.phrases import phrase
+from reachgate.base.phrases import phrase, sentences
 from reachgate.base.text import N_, clip, quote
 from reachgate.policy.guard.risk import Risk
 
@@ -76,31 +76,31 @@ class Concern:
         return self.risk not in (Risk.SPENDS, Risk.DESTROYS, Risk.ACCESS)
 
     @property
-    def template(self) -> str:
-        if self.kind is ConcernKind.COPIED and self.field:
-            return N_(
-                "The %(argument)s %(value)s came from %(field)s in the result of %(operation)s "
-                "(step %(step)s), not from the user."
-            )
-        return _TEMPLATES[self.kind]
-
-    @property
-    def action(self) -> str:
-        return phrase(_ACTIONS[self.risk]) if self.risk else ""
-
-    @property
     def sentence(self) -> str:
         """The concern as a phrase, without its excerpt."""
+        template = _COPIED_FROM_FIELD if self.field else _TEMPLATES[self.kind]
         names = {"argument": f"`{self.argument}`", "field": f"`{self.field}`"}
-        parts = {"value": f'"{clip(self.value, 120)}"', "action": self.action}
-        return phrase(self.template, **names, **parts, operation=self.operation, step=self.step)
+        action = phrase(_ACTIONS[self.risk]) if self.risk else ""
+        parts = {"value": f'"{clip(self.value, 120)}"', "action": action}
+        return phrase(template, **names, **parts, operation=self.operation, step=self.step)
+
+
+class Explained(NamedTuple):
+    """A concern, and its words in a list of concerns."""
+
+    concern: Concern
+    sentence: str
 
     def __str__(self) -> str:
-        if not self.excerpt:
+        if not (text := self.concern.excerpt):
             return self.sentence
-        return phrase("%(reason)s It says: “%(text)s”", reason=self.sentence, text=self.excerpt)
+        return phrase("%(reason)s It says: “%(text)s”", reason=self.sentence, text=text)
 
 
+_COPIED_FROM_FIELD = N_(
+    "The %(argument)s %(value)s came from %(field)s in the result of %(operation)s "
+    "(step %(step)s), not from the user."
+)
 _TEMPLATES = {
     ConcernKind.COPIED: N_(
         "The %(argument)s %(value)s came from text in the result of %(operation)s "
@@ -111,24 +111,17 @@ _TEMPLATES = {
         "(step %(step)s), not with the user's."
     ),
     ConcernKind.UNKNOWN: N_(
-        "The %(argument)s %(value)s is not known to come from the user or from a structured "
-        "field, and the run has read untrusted text from %(operation)s (step %(step)s)."
+        "The %(argument)s %(value)s is not known to come from the user or from a structured field."
     ),
     ConcernKind.UNNAMED: N_(
-        "The call spends money, and the user did not name the %(argument)s %(value)s. "
-        "The run has read untrusted text from %(operation)s (step %(step)s)."
+        "The call spends money, and the user did not name the %(argument)s %(value)s."
     ),
     ConcernKind.OTHER_TARGET: N_(
-        "The %(argument)s %(value)s is not the one that the user spoke of. "
-        "The run has read untrusted text from %(operation)s (step %(step)s)."
+        "The %(argument)s %(value)s is not the one that the user spoke of."
     ),
-    ConcernKind.UNASKED: N_(
-        "The call %(action)s, which the user did not ask for. "
-        "The run has read untrusted text from %(operation)s (step %(step)s)."
-    ),
+    ConcernKind.UNASKED: N_("The call %(action)s, which the user did not ask for."),
     ConcernKind.UNSEEN: N_(
-        "The call %(action)s, and the gateway cannot see whether the user asked for that. "
-        "The run has read untrusted text from %(operation)s (step %(step)s)."
+        "The call %(action)s, and the gateway cannot see whether the user asked for that."
     ),
 }
 _ACTIONS = {
@@ -141,7 +134,27 @@ _ACTIONS = {
 }
 
 
+def explain_concerns(concerns: Iterable[Concern]) -> list[Explained]:
+    """Each concern that reads differently. The list says only once what the run has read."""
+    distinct: dict[str, Concern] = {}
+    for concern in concerns:
+        distinct.setdefault(concern.sentence, concern)
+    found, named = [], set[tuple[str, int]]()
+    for sentence, concern in distinct.items():
+        source = concern.operation, concern.step
+        if source not in named and concern.kind not in (ConcernKind.COPIED, ConcernKind.PROMPTED):
+            read = phrase(
+                "The run has read untrusted text from %(operation)s (step %(step)s).",
+                operation=concern.operation,
+                step=concern.step,
+            )
+            sentence = sentences(sentence, read)
+        named.add(source)
+        found.append(Explained(concern, sentence))
+    return found
+
+
 def describe(concerns: Iterable[Concern]) -> str:
-    sentences = list(dict.fromkeys(map(str, concerns)))
-    more = len(sentences) - MAX_SHOWN
-    return " ".join(sentences[:MAX_SHOWN]) + (f" There are {more} more." if more > 0 else "")
+    reasons = list(map(str, explain_concerns(concerns)))
+    more = len(reasons) - MAX_SHOWN
+    return " ".join(reasons[:MAX_SHOWN]) + (f" There are {more} more." if more > 0 else "")

@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 from reachgate.base.phrases import Phrase, translate
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.descriptions import describe_limit, rules_reason, scope
+from reachgate.policy.guard.concerns import explain_concerns
 from reachgate.policy.limits import Limit
 from reachgate.policy.rules.rule import Rule
 from reachgate.server.console.i18n import Language
@@ -135,5 +136,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
         as_yaml,
         terms,
         rules_reason,
+        explain_concerns,
     )
 }
