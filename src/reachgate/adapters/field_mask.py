@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Set
 from decimal import Decimal
 from typing import Any
 
-from reachgate.base.secrets import MASK
+from reachgate.base.text import MASK
 from reachgate.policy.rules.patterns import fold
 
 WITHHELD = f"{MASK} (withheld: it may hold a hidden field)"

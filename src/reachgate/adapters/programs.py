@@ -13,8 +13,6 @@ from reachgate.policy.resources import PROGRAM, Resource
 from reachgate.policy.rules.patterns import fold
 
 OWN_PROGRAM = "reachgate"
-INSIDE_VARIABLE = "REACHGATE_INSIDE_COMMAND"
-"""The variable that every command gets. The gateway's own program exits if it is set."""
 MAX_LAUNCHED_WORDS = 1000
 
 # Programs that run their arguments. Their options differ, so any later word may be a program.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from reachgate.adapters import find_adapter
 from reachgate.base.errors import Refused
 from reachgate.base.secrets import Secrets
+from reachgate.base.variables import CHAIN_KEY_VARIABLE
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.call import Call
 from reachgate.policy.declarations.settings import Settings
@@ -19,7 +20,6 @@ from reachgate.project.loading import read_settings
 from reachgate.project.problems import ProjectError
 from reachgate.project.project import Project
 from reachgate.store import calls
-from reachgate.store.engine.setup import KEY_VARIABLE
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Clock
 from reachgate.store.tables import revisions
@@ -135,7 +135,7 @@ class FolderDeployment(Deployment):
     @property
     def may_have_store(self) -> bool:
         """False where no gateway has run and no chain key is given, as in a fresh checkout."""
-        return (self.folder / STATE_FOLDER).exists() or KEY_VARIABLE in os.environ
+        return (self.folder / STATE_FOLDER).exists() or CHAIN_KEY_VARIABLE in os.environ
 
     @property
     def archive_folder(self) -> Path:

@@ -12,19 +12,20 @@ from reachgate.audit import retention
 from reachgate.audit import verify as verifying
 from reachgate.audit.verify import Verification
 from reachgate.base.errors import Misuse
+from reachgate.base.variables import CHAIN_KEY_VARIABLE, DATABASE_VARIABLE
 from reachgate.gateway.runtime.storage import resolved
-from reachgate.project.layout import DATABASE_VARIABLE, STATE_FOLDER
+from reachgate.project.layout import STATE_FOLDER
 from reachgate.project.project import Project
 from reachgate.store.engine.copying import copy_rows, count_rows
 from reachgate.store.engine.dialects import SQLite
-from reachgate.store.engine.setup import KEY_FILE, KEY_VARIABLE, WrongChainKey, mark_moved
+from reachgate.store.engine.setup import KEY_FILE, WrongChainKey, mark_moved
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables.keys import KeyKind
 
 AFTER_MOVE = (
     f"Now set settings.database, or {DATABASE_VARIABLE}, to the new database.",
-    f"Gateways on other machines need its key ({STATE_FOLDER}/{KEY_FILE}) in {KEY_VARIABLE}.",
+    f"Gateways on other machines need its key ({STATE_FOLDER}/{KEY_FILE}) in {CHAIN_KEY_VARIABLE}.",
 )
 
 

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from reachgate.agents.conversation import Prompt, Round
-from reachgate.base.values import to_json
-from reachgate.formats.turns import Json
+from reachgate.base.values import Json, to_json
 
 BYTES_PER_TOKEN = 3
 """UTF-8 bytes for each token. Prose, in Chinese too, has about 4. JSON results have fewer."""

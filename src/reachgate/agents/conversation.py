@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from reachgate.base.values import to_json
-from reachgate.formats.turns import Json, Tool, ToolCall, Turn
+from reachgate.base.values import Json, to_json
+from reachgate.formats.turns import Tool, ToolCall, Turn
 from reachgate.store.tables.runs import StoredRun
 
 READ_OUTPUT = "agents.read_output"

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from reachgate.agents.conversation import Prompt
-from reachgate.formats.turns import Json, ToolCall, Turn
+from reachgate.base.values import Json
+from reachgate.formats.turns import ToolCall, Turn
 
 _TICKET = re.compile(r"T-[0-9]+")
 _SHARED_CURSOR = re.compile(r"(\w+) = .*\.cursor\(\)")

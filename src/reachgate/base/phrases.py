@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-_PLACEHOLDER = re.compile(r"%\((\w+)\)s")
+PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 
 
 class Phrase(str):
@@ -33,7 +33,7 @@ def translate(text: str, gettext: Callable[[str], str], show: Callable[[object],
     """A phrase in another language. `show` words its values. Plain text is data, and stays."""
     if not isinstance(text, Phrase):
         return text
-    first, *rest = _PLACEHOLDER.split(gettext(text.message).replace("%%", "%"))
+    first, *rest = PLACEHOLDER.split(gettext(text.message).replace("%%", "%"))
     for name, after in zip(rest[::2], rest[1::2], strict=True):
         value = translate(show(text.values[name]), gettext, show)
         # Chinese puts a space around Latin text, but not between its own characters.

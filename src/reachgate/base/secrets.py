@@ -18,7 +18,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from reachgate.base.errors import MissingSecret
 from reachgate.base.forks import reset_after_fork
-from reachgate.base.text import MASK as MASK
+from reachgate.base.text import MASK
 from reachgate.base.values import as_text, leaves, map_leaves
 
 REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")

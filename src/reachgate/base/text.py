@@ -8,7 +8,7 @@ from reachgate.base.phrases import phrase
 
 MASK = "***"
 MAX_REMARK = 2000
-_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+_encode_any = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def visible(text: str) -> str:
@@ -35,7 +35,7 @@ def clip(text: str, width: int = 120) -> str:
 
 def quote(value: object) -> str:
     """A value as JSON, cut short and safe to print."""
-    return clip(_to_json(value))
+    return clip(_encode_any(value))
 
 
 def series(words: Iterable[str], last: str = "or", maximum: int = 20) -> str:

@@ -22,6 +22,9 @@ import pydantic_core
 
 from reachgate.base.text import clip, quote
 
+Json = dict[str, Any]
+"""A JSON object."""
+
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000

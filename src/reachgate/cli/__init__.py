@@ -16,6 +16,7 @@ from typing import Any
 import click
 
 from reachgate.base.text import well_formed
+from reachgate.base.variables import INSIDE_VARIABLE
 from reachgate.cli.common import EXIT_BAD_INPUT, defer_gc, personal_or_here, print_error
 from reachgate.cli.importing import import_
 
@@ -119,7 +120,7 @@ input that cannot be used, and 3 when something waits for approval."""
 @click.pass_context
 def main(ctx: click.Context, folder: Path) -> None:
     """Declare, check and record everything that AI agents can touch."""
-    if "REACHGATE_INSIDE_COMMAND" in os.environ:  # Set by the command adapter.
+    if INSIDE_VARIABLE in os.environ:
         print_error("No agent can run the gateway's own program.")
         ctx.exit(EXIT_BAD_INPUT)
     defer_gc()

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from reachgate.base.variables import KEY_VARIABLE
 from reachgate.cli import common
-from reachgate.cli.remote import KEY_VARIABLE
 
 if TYPE_CHECKING:
     from reachgate.coding.hooks.options import HookOptions

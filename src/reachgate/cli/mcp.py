@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from reachgate.base.variables import KEY_VARIABLE
 from reachgate.cli import common, importing
 from reachgate.cli.login import offer_login
-from reachgate.cli.remote import KEY_VARIABLE
 
 if TYPE_CHECKING:
     from reachgate.importers.mcp.importing import ServerImport

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import click
 
+from reachgate.base.variables import KEY_VARIABLE
 from reachgate.cli import common
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-KEY_VARIABLE = "REACHGATE_KEY"
 _TIMEOUT_SECONDS = 600
 _URL, _HOST, _ZONE = (f"{__name__}.{name}" for name in ("url", "host", "zone"))
 

@@ -324,7 +324,7 @@ def _kinds_of_call(project: Project, operation: Operation) -> list[Footprint]:
     action, adapter = operation.action, operation.tool.adapter
     if not operation.spec.derived:
         return [[_declared_touch(project, operation, t) for t in operation.templates]]
-    if adapter == "sql" and (kind := _statement_touches(project, operation)):
+    if adapter == "sql" and (kind := _statement_touches(operation)):
         return [kind]
     types = dict.fromkeys(t.type for t in operation.templates if t.type != COLUMN)
     # These built-in operations derive only resources with their own action.
@@ -347,7 +347,7 @@ def _declared_touch(project: Project, operation: Operation, template: Template) 
     return Touch((ResourcePattern(f"{PATH}:{name}"),), operation.action)
 
 
-def _statement_touches(project: Project, operation: Operation) -> Footprint:
+def _statement_touches(operation: Operation) -> Footprint:
     """What a declared statement, or `describe`, touches. Empty if the agent writes the SQL."""
     from reachgate.adapters.sql.config import SqlConfig
     from reachgate.adapters.sql.operations import DESCRIBE, declared_sql, statement, touched

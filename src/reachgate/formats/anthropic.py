@@ -3,17 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reachgate.base.values import to_json
-from reachgate.formats.turns import (
-    Format,
-    Json,
-    Reply,
-    Tool,
-    ToolCall,
-    Turn,
-    cut_short_reason,
-    join_text,
-)
+from reachgate.base.values import Json, to_json
+from reachgate.formats.turns import Format, Reply, Tool, ToolCall, Turn, cut_short_reason, join_text
 
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 

@@ -3,17 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reachgate.base.values import big_integers_as_text, to_json
-from reachgate.formats.turns import (
-    Format,
-    Json,
-    Reply,
-    Tool,
-    ToolCall,
-    Turn,
-    cut_short_reason,
-    join_text,
-)
+from reachgate.base.values import Json, big_integers_as_text, to_json
+from reachgate.formats.turns import Format, Reply, Tool, ToolCall, Turn, cut_short_reason, join_text
 
 _MAX_TOOLS = 512
 

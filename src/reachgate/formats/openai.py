@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reachgate.base.values import to_json
+from reachgate.base.values import Json, to_json
 from reachgate.formats.turns import (
     MAX_TOOLS,
     Format,
-    Json,
     Reply,
     Tool,
     ToolCall,

@@ -6,7 +6,8 @@ from typing import Any
 
 from reachgate.base.errors import Refused
 from reachgate.base.lazy_patterns import lazy_pattern
-from reachgate.formats.turns import Json, Tool, ToolCall
+from reachgate.base.values import Json
+from reachgate.formats.turns import Tool, ToolCall
 from reachgate.policy.arguments.normalise import read_arguments
 
 FIND = "reachgate_find_tools"

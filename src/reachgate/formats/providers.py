@@ -6,9 +6,10 @@ from typing import Any
 
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
+from reachgate.base.values import Json
 from reachgate.formats import anthropic, gemini, openai
 from reachgate.formats.overflow import within_limit
-from reachgate.formats.turns import Format, Json, Turn, tool_from_offer
+from reachgate.formats.turns import Format, Turn, tool_from_offer
 from reachgate.policy.offers import Offer
 
 FORMATS: dict[str, Format] = {

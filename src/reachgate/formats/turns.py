@@ -4,13 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from reachgate.base.values import to_json
+from reachgate.base.values import Json, to_json
 from reachgate.formats.images import Image, split_images
 from reachgate.formats.schemas import portable, with_wire_names
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.offers import Offer
-
-Json = dict[str, Any]
 
 _MAX_EXAMPLES = 3
 MAX_TOOLS = 128

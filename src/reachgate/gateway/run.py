@@ -12,9 +12,10 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import CutShort, Misuse
 from reachgate.base.text import well_formed
 from reachgate.base.units import parse_duration
+from reachgate.base.values import Json
 from reachgate.formats import overflow
 from reachgate.formats.providers import find_format, read_turn, tool_definitions
-from reachgate.formats.turns import Json, Reply, ToolCall
+from reachgate.formats.turns import Reply, ToolCall
 from reachgate.gateway import turns
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.transport import Caller, CallRequest, Report, Transport

@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import Any
 
 from reachgate.base.errors import Misuse
-from reachgate.base.secrets import MASK, Mask
-from reachgate.base.text import clip
+from reachgate.base.secrets import Mask
+from reachgate.base.text import MASK, clip
 from reachgate.base.values import to_json
 from reachgate.gateway.personal import redact_input
 from reachgate.gateway.transport import Caller

@@ -12,8 +12,9 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse, Refused, StoreUnavailable
 from reachgate.base.text import well_formed
 from reachgate.base.units import show_timestamp
+from reachgate.base.values import Json
 from reachgate.formats import overflow
-from reachgate.formats.turns import Json, Tool, Turn, tool_from_offer
+from reachgate.formats.turns import Tool, Turn, tool_from_offer
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.transport import Caller, Transport
 

@@ -138,7 +138,7 @@ class History:
         return 0, 0
 
 
-_NO_HISTORY = History()
+NO_HISTORY = History()
 
 
 class GrantsOnlyHistory(History):
@@ -164,7 +164,7 @@ class Facts:
     trace_id: str = ""
     """The root run, whose per-run counters its children share."""
     definition_changed: bool = False
-    history: History = _NO_HISTORY
+    history: History = NO_HISTORY
     hidden_values: Set[str] = frozenset()
     """The values in the context that must not be stored, not even in a counter's key."""
     user: User | None = None

@@ -11,12 +11,10 @@ from typing import Any, Protocol
 from reachgate.base.errors import Refused
 from reachgate.base.values import leaves
 from reachgate.policy.call import Call
-from reachgate.policy.facts import Facts, History
+from reachgate.policy.facts import NO_HISTORY, Facts, History
 from reachgate.policy.policy import Policy
 from reachgate.policy.resources import Resource
 from reachgate.policy.users import User
-
-_NO_HISTORY = History()
 
 
 class RunState(Protocol):
@@ -43,7 +41,7 @@ class RunState(Protocol):
 def run_facts(
     run: RunState,
     now: datetime,
-    history: History = _NO_HISTORY,
+    history: History = NO_HISTORY,
     *,
     labels: Set[str] | None = None,
     definition_changed: bool = False,
@@ -65,7 +63,7 @@ def new_run_facts(
     user: User | None = None,
     *,
     labels: Set[str] = frozenset(),
-    history: History = _NO_HISTORY,
+    history: History = NO_HISTORY,
 ) -> Facts:
     """The facts of a call in a run that is only imagined, as for a case or an explanation."""
     return Facts(now, request, context or {}, labels, history=history, user=user)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 PROJECT_FILE = "reachgate.yaml"
 STATE_FOLDER = ".reachgate"
-DATABASE_VARIABLE = "REACHGATE_DATABASE"
 ENVIRONMENT_FILES = (".env", "tools.env")
 """Files in which a deployment keeps its keys. The gateway never reads them."""
 FOLDERS = ("tools", "agents", "teams", "cases")

@@ -17,6 +17,7 @@ from reachgate.base.errors import Misuse, Refused
 from reachgate.base.secrets import Secrets, references, secret_file
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, as_text, leaves, plain
+from reachgate.base.variables import DATABASE_VARIABLE
 from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
@@ -33,7 +34,6 @@ from reachgate.policy.users import GivenUser, read_user
 from reachgate.project.arguments import refuse_protected
 from reachgate.project.code import ReviewedCode, key_sets, root_target, tool_code
 from reachgate.project.documents import Case
-from reachgate.project.layout import DATABASE_VARIABLE
 from reachgate.project.links import Segments, near_root, split_patterns
 from reachgate.project.loading import Loader
 from reachgate.project.paths import Root, only_lists

@@ -11,10 +11,11 @@ from sqlalchemy import select
 
 from reachgate.base.errors import Misuse
 from reachgate.base.files import sync_folder
+from reachgate.base.variables import CHAIN_KEY_VARIABLE, NEXT_CHAIN_KEY_VARIABLE
 from reachgate.store import chain
 from reachgate.store.engine import setup
 from reachgate.store.engine.keyring import fingerprint
-from reachgate.store.engine.setup import KEY_FILE, KEY_VARIABLE, NEXT_KEY_FILE, NEXT_KEY_VARIABLE
+from reachgate.store.engine.setup import KEY_FILE, NEXT_KEY_FILE
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import RotationRecord
@@ -30,19 +31,21 @@ class Rotated(NamedTuple):
 def rotate(store: Store, by: str) -> Rotated:
     """Make the next key the chain key. After a crash, doing it again finishes the same rotation."""
     store.prepare()
-    key = setup.key_in_variable(NEXT_KEY_VARIABLE)
-    in_file = setup.key_in_variable(KEY_VARIABLE) is None
+    key = setup.key_in_variable(NEXT_CHAIN_KEY_VARIABLE)
+    in_file = setup.key_in_variable(CHAIN_KEY_VARIABLE) is None
     if key is None and not (in_file and store.dialect.is_local):
         raise Misuse(
-            f"Every gateway needs the new key first. Set {NEXT_KEY_VARIABLE} to the same 32 or "
-            "more random characters for each of them and for this command."
+            f"Every gateway needs the new key first. Set {NEXT_CHAIN_KEY_VARIABLE} to the same "
+            "32 or more random characters for each of them and for this command."
         )
     file, next_file = store.state / KEY_FILE, store.state / NEXT_KEY_FILE
     is_resumed = next_file.exists()
     with store.read() as tx:
         tx.refresh_keys()
         if not is_resumed and any(signer.key == key for signer in tx.keys.signers):
-            raise Misuse(f"The key in {NEXT_KEY_VARIABLE} has been the chain key. Make a new one.")
+            raise Misuse(
+                f"The key in {NEXT_CHAIN_KEY_VARIABLE} has been the chain key. Make a new one."
+            )
     if in_file:  # It is on disk before anything depends on it.
         written = setup.make_key_file(next_file, key)
         if key not in (None, written):

@@ -17,12 +17,13 @@ from reachgate.adapters.command.vectors import Command, checked_size
 from reachgate.adapters.edits import reject_shape_edits, with_edits
 from reachgate.adapters.errors import Misconfigured, ToolError, Unusable
 from reachgate.adapters.processes import Output, Process
-from reachgate.adapters.programs import INSIDE_VARIABLE, locate, program_resource
+from reachgate.adapters.programs import locate, program_resource
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import N_, quote
+from reachgate.base.variables import INSIDE_VARIABLE
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec

@@ -7,7 +7,7 @@ from typing import Any
 
 from reachgate.adapters.base import Progress
 from reachgate.adapters.errors import ToolError
-from reachgate.adapters.mcp.definitions import Json
+from reachgate.base.values import Json
 
 CLIENT_KEY = "mcp"
 """The key of the `Client` in `CallRequest.passing`."""

@@ -32,7 +32,7 @@ from opentelemetry import baggage, context
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.mcp import paging, responses
 from reachgate.adapters.mcp.call import ErrorResponse, UpstreamCall
-from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json, Listing
+from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Listing
 from reachgate.adapters.mcp.elicitation import MODES, ElicitationRouter
 from reachgate.adapters.mcp.pipes import UNREADABLE
 from reachgate.adapters.mcp.recovery import Failure, SessionCheck
@@ -40,6 +40,7 @@ from reachgate.adapters.mcp.remote import Endpoint
 from reachgate.adapters.mcp.watchdog import Watchdog
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
+from reachgate.base.values import Json
 
 LIST_CACHE_SECONDS = 30
 """How long a list is trusted if the server announces no change."""

@@ -6,12 +6,10 @@ from typing import Any, Literal, NamedTuple
 from pydantic import JsonValue
 
 from reachgate.adapters.errors import Unusable
-from reachgate.base.values import as_text, map_leaves
+from reachgate.base.values import Json, as_text, map_leaves
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 from reachgate.policy.operations import Operation
-
-Json = dict[str, Any]
 
 
 class DefinitionKind(NamedTuple):

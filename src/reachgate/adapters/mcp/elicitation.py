@@ -11,9 +11,9 @@ from mcp import MCPError, types
 
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.mcp.call import ELICIT, MAX_ANSWER_SECONDS, UpstreamCall
-from reachgate.adapters.mcp.definitions import Json
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
+from reachgate.base.values import Json
 
 MODES = frozenset({"form", "url"})
 MAX_OPEN_QUESTIONS = 1000

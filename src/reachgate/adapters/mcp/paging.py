@@ -6,7 +6,8 @@ from mcp import types
 
 from reachgate.adapters.errors import Misconfigured
 from reachgate.adapters.mcp.call import ErrorResponse
-from reachgate.adapters.mcp.definitions import TOOL, DefinitionKind, Json
+from reachgate.adapters.mcp.definitions import TOOL, DefinitionKind
+from reachgate.base.values import Json
 
 MAX_ITEMS = 10_000
 MAX_PAGES_WITH_NOTHING_NEW = 100

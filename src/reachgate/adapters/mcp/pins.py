@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from reachgate.adapters.mcp import definitions
-from reachgate.adapters.mcp.definitions import DefinitionKind, Json, Listing
-from reachgate.base.values import canonical
+from reachgate.adapters.mcp.definitions import DefinitionKind, Listing
+from reachgate.base.values import Json, canonical
 from reachgate.policy.arguments.dialects import subschemas
 from reachgate.policy.operations import Operation
 

@@ -19,10 +19,10 @@ import platformdirs
 
 from reachgate.adapters.base import Site
 from reachgate.adapters.mcp.config import McpConfig
+from reachgate.base.variables import WORKSPACE_VARIABLE
 
 WORKSPACE = "{workspace}"
 """With `inherit`, this stands for the client's open folder in a command or a variable."""
-WORKSPACE_VARIABLE = "REACHGATE_WORKSPACE"
 _NODE_FILES = ("node_modules", "package.json", ".npmrc")
 _PYTHON_FILES = ("pyproject.toml", "uv.toml", "uv.lock", ".venv")
 _LAUNCHER_FILES = {

@@ -6,9 +6,8 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.repair import without_half_characters
-from reachgate.base.values import float_or_text
+from reachgate.base.values import Json, float_or_text
 
 STRUCTURED = "structuredContent"
 

@@ -15,8 +15,7 @@ from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.operations import Statement, declared_sql
 from reachgate.adapters.sql.outputs import OutputColumn, SourceColumn, declared_outputs
 from reachgate.base.enums import Action, Reason
-from reachgate.base.secrets import MASK
-from reachgate.base.text import quote
+from reachgate.base.text import MASK, quote
 from reachgate.policy.declarations.tools import ToolSpec, TrimSpec
 from reachgate.policy.resources import COLUMN, EVERY_COLUMN
 from reachgate.policy.rules.patterns import fold

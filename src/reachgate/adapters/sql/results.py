@@ -8,7 +8,7 @@ from typing import Any
 
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.sql.catalog import name_key
-from reachgate.base.secrets import MASK
+from reachgate.base.text import MASK
 
 MAX_CHARACTERS = 4_000_000
 """The limit on the characters in all values of one result. It is below the gateway's limit."""

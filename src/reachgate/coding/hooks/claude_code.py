@@ -2,12 +2,12 @@
 
 import re
 
+from reachgate.base.values import Json
 from reachgate.coding.hooks.events import (
     Called,
     Calling,
     Event,
     HookProtocol,
-    Json,
     Origin,
     Permission,
     Prompted,

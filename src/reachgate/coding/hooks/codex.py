@@ -3,14 +3,13 @@
 Codex runs the tool after any answer that it does not support, `ask` included.
 """
 
-from reachgate.base.values import to_json
+from reachgate.base.values import Json, to_json
 from reachgate.coding.hooks.claude_code import read_prompt, read_tool_use
 from reachgate.coding.hooks.events import (
     Called,
     Calling,
     Event,
     HookProtocol,
-    Json,
     Permission,
     Replacement,
     required,

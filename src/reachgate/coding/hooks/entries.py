@@ -4,8 +4,8 @@ import shlex
 import sys
 from pathlib import Path
 
+from reachgate.base.values import Json
 from reachgate.coding.hooks.control import RELAY, hook_folder, install_relay
-from reachgate.coding.hooks.events import Json
 from reachgate.coding.hooks.options import HookOptions
 from reachgate.coding.hooks.protocols import PROTOCOLS
 

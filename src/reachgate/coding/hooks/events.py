@@ -6,9 +6,7 @@ from typing import Any, Literal
 
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
-from reachgate.base.values import to_json
-
-Json = dict[str, Any]
+from reachgate.base.values import Json, to_json
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,12 @@ import subprocess
 import termios
 
 from reachgate.base.errors import Misuse
-from reachgate.base.values import canonical
+from reachgate.base.values import Json, canonical
 from reachgate.coding.hooks.events import (
     Called,
     Calling,
     Event,
     HookProtocol,
-    Json,
     Origin,
     Permission,
     Prompted,

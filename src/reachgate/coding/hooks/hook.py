@@ -17,7 +17,7 @@ from reachgate.api import Gateway
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
 from reachgate.base.text import visible
-from reachgate.base.values import same
+from reachgate.base.values import Json, same
 from reachgate.coding.hooks.control import hook_folder
 from reachgate.coding.hooks.conversations import (
     ClientConversation,
@@ -29,7 +29,6 @@ from reachgate.coding.hooks.events import (
     Called,
     Calling,
     Event,
-    Json,
     Permission,
     Prompted,
     Replacement,

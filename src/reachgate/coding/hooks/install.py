@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from reachgate.base.errors import Misuse
+from reachgate.base.values import Json
 from reachgate.coding.clients.config_file import ConfigFile, write_atomically
 from reachgate.coding.hooks.entries import is_our_hook
-from reachgate.coding.hooks.events import Json
 from reachgate.importers.toolfile import declared_tool, write_tool
 from reachgate.project.project import Project
 

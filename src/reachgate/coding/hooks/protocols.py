@@ -5,9 +5,10 @@ import json
 
 from reachgate.base.errors import Misuse
 from reachgate.base.text import visible
+from reachgate.base.values import Json
 from reachgate.coding.hooks.claude_code import ClaudeCodeProtocol
 from reachgate.coding.hooks.codex import CodexProtocol
-from reachgate.coding.hooks.events import HookProtocol, Json
+from reachgate.coding.hooks.events import HookProtocol
 from reachgate.coding.hooks.gemini import GeminiProtocol
 
 PROTOCOLS: dict[str, HookProtocol] = {

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import reachgate
+from reachgate.base.variables import KEY_VARIABLE
 
 if TYPE_CHECKING:
     from reachgate.coding.hooks.responder import Responder
@@ -107,7 +108,7 @@ class Resident:
 def main(name: str) -> None:
     project = Path.cwd().parent.parent
     os.umask(0o077)
-    os.environ.pop("REACHGATE_KEY", None)  # Each event brings its own.
+    os.environ.pop(KEY_VARIABLE, None)  # Each event brings its own.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with Path(f"{name}.pid").open("a") as lock, socket.socket(socket.AF_UNIX) as listener:
         try:

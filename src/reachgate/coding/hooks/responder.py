@@ -8,15 +8,15 @@ from pathlib import Path
 from reachgate.api import Gateway
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
+from reachgate.base.values import Json
+from reachgate.base.variables import KEY_VARIABLE
 from reachgate.coding.hooks.control import make_hook_folder
 from reachgate.coding.hooks.conversations import locked_conversation
-from reachgate.coding.hooks.events import Json, Origin, required
+from reachgate.coding.hooks.events import Origin, required
 from reachgate.coding.hooks.hook import Hook
 from reachgate.coding.hooks.options import HookOptions
 from reachgate.coding.hooks.protocols import PROTOCOLS, failure, parse_event
 from reachgate.project.problems import ProjectError
-
-KEY_VARIABLE = "REACHGATE_KEY"
 
 
 class Responder:

@@ -6,8 +6,7 @@ import itertools
 import sys
 from pathlib import Path
 
-from reachgate.adapters.mcp.definitions import Json
-from reachgate.base.values import canonical
+from reachgate.base.values import Json, canonical
 from reachgate.coding.protect.journal import ClientEdit, Journal
 from reachgate.importers.mcp.client_files import ServerEntry, members
 from reachgate.importers.mcp.clients import (

@@ -5,8 +5,7 @@ from typing import Any
 
 from reachgate.adapters import find_adapter
 from reachgate.base.enums import NO_TOKEN, Reason, Status, Verdict
-from reachgate.base.secrets import MASK
-from reachgate.base.text import series, well_formed
+from reachgate.base.text import MASK, series, well_formed
 from reachgate.base.units import show_duration
 from reachgate.base.values import (
     as_json_values,

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from reachgate.base.errors import MissingSecret, Misuse
 from reachgate.base.secrets import Secrets
+from reachgate.base.variables import DATABASE_VARIABLE, REDIS_VARIABLE
 from reachgate.policy.declarations.settings import Settings
-from reachgate.project.layout import DATABASE_VARIABLE, STATE_FOLDER
+from reachgate.project.layout import STATE_FOLDER
 from reachgate.store.engine.store import Store
 from reachgate.store.engine.transaction import Clock
-
-REDIS_VARIABLE = "REACHGATE_REDIS"
 
 
 def open_store(

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reachgate.adapters.mcp.definitions import Json
 from reachgate.base.errors import Misuse
 from reachgate.base.text import series
+from reachgate.base.values import Json
 from reachgate.importers.mcp.client_files import (
     ServerEntry,
     parse_config,

@@ -7,8 +7,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from reachgate.adapters.mcp.programs import WORKSPACE, WORKSPACE_VARIABLE
+from reachgate.adapters.mcp.programs import WORKSPACE
 from reachgate.base.errors import Misuse
+from reachgate.base.variables import WORKSPACE_VARIABLE
 from reachgate.importers.mcp.client_files import Dialect, ServerEntry
 
 _SYNTAX = {

@@ -10,11 +10,10 @@ from typing import Any
 
 import dotenv
 
-from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.programs import WORKSPACE
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, well_formed
-from reachgate.base.values import leaves
+from reachgate.base.values import Json, leaves
 from reachgate.importers.mcp.client_files import Dialect, ServerEntry
 from reachgate.importers.mcp.client_variables import ClientVariables
 from reachgate.importers.mcp.importing import ImportOptions

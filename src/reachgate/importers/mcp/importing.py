@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.mcp.config import McpConfig
-from reachgate.adapters.mcp.definitions import COMPLETION, KINDS, TOOL, Json
+from reachgate.adapters.mcp.definitions import COMPLETION, KINDS, TOOL
 from reachgate.base.errors import MissingSecret, Misuse
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import count, quote
+from reachgate.base.values import Json
 from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp.credentials import FOLDER, SecretFiles
 from reachgate.importers.mcp.listing import OfferLogin, list_server

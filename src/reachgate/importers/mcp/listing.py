@@ -9,11 +9,12 @@ from typing import NamedTuple
 from reachgate.adapters.errors import AsksForLogin, LoginNeeded
 from reachgate.adapters.login.accounts import Account, ToolLogin
 from reachgate.adapters.mcp.config import McpConfig
-from reachgate.adapters.mcp.definitions import LISTED, Json, Listing
+from reachgate.adapters.mcp.definitions import LISTED, Listing
 from reachgate.adapters.mcp.upstream import Upstream
 from reachgate.admin.actor import HOST
 from reachgate.base.errors import Misuse
 from reachgate.base.secrets import Secrets
+from reachgate.base.values import Json
 from reachgate.gateway.runtime.logins import StoredLogins
 from reachgate.gateway.runtime.storage import open_store
 from reachgate.policy.declarations.settings import Settings

@@ -16,12 +16,11 @@ from reachgate.adapters.mcp.definitions import (
     TEMPLATE,
     TOOL,
     DefinitionKind,
-    Json,
     Listing,
 )
 from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, quote, series
-from reachgate.base.values import leaves, same
+from reachgate.base.values import Json, leaves, same
 from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp import paths
 from reachgate.importers.merging import DEFINITION

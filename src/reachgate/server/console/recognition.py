@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from reachgate.base.phrases import Phrase, one_of, phrase, sentences
+from reachgate.base.phrases import PLACEHOLDER, Phrase, one_of, phrase, sentences
 from reachgate.base.text import N_
 from reachgate.base.translations import source_messages
 
 MAX_LENGTH = 600
-_PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 _WORDS = ("cause", "limit")
 """The placeholders that always hold more of the gateway's words, and not data."""
 _WORDS_OR_DATA = (*_WORDS, "expected", "given", "error", "where")
@@ -75,7 +74,7 @@ def _templates() -> list[_Template]:
     """The messages that have values and are whole sentences, the most specific first."""
     found = []
     for message in source_messages():
-        parts = _PLACEHOLDER.split(message.lstrip())
+        parts = PLACEHOLDER.split(message.lstrip())
         is_sentence = (
             message.endswith((".", "?", ": %(cause)s", ": %(error)s")) and "%%" not in message
         )

@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 from mcp import MCPError, types
 
 from reachgate.adapters.mcp import definitions
-from reachgate.adapters.mcp.definitions import PROMPT, RESOURCE, TOOL, DefinitionKind, Json
+from reachgate.adapters.mcp.definitions import PROMPT, RESOURCE, TOOL, DefinitionKind
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.base.enums import Action, Status
-from reachgate.base.values import big_integers_as_text, is_huge, to_json_in_pieces
+from reachgate.base.values import Json, big_integers_as_text, is_huge, to_json_in_pieces
 from reachgate.formats.images import split_images
 from reachgate.formats.schemas import portable
 from reachgate.gateway.outcome import Outcome

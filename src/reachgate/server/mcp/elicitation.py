@@ -17,7 +17,7 @@ from mcp.shared.message import ServerMessageMetadata
 
 from reachgate.adapters.base import Progress
 from reachgate.adapters.mcp.call import MAX_ANSWER_SECONDS, Ask
-from reachgate.adapters.mcp.definitions import Json
+from reachgate.base.values import Json
 
 MAX_WAITING_CALLS = 10_000
 

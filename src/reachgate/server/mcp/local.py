@@ -19,9 +19,8 @@ from reachgate.adapters.mcp.definitions import (
     TEMPLATE,
     TOOL,
     DefinitionKind,
-    Json,
 )
-from reachgate.base.values import is_huge
+from reachgate.base.values import Json, is_huge
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.transport import Caller, CallRequest

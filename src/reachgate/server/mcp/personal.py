@@ -11,7 +11,6 @@ from mcp import MCPError, types
 from pydantic import ValidationError
 
 from reachgate.adapters.mcp.call import CLIENT_KEY, ELICIT, MAX_ANSWER_SECONDS, Client
-from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.threads import in_thread
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
@@ -19,6 +18,7 @@ from reachgate.admin.governance import Governance
 from reachgate.admin.personal import OwnApprovals, join_run
 from reachgate.base.enums import Reason, Status
 from reachgate.base.text import N_, series, visible
+from reachgate.base.values import Json
 from reachgate.coding.hooks.control import hook_folder
 from reachgate.coding.hooks.handoff import run_of_call
 from reachgate.coding.personal import how_to_answer, personal_command

@@ -11,10 +11,10 @@ from reachgate.adapters.base import Progress
 from reachgate.adapters.errors import Interrupted, ToolError
 from reachgate.adapters.mcp.call import Client, ErrorResponse, UpstreamCall
 from reachgate.adapters.mcp.config import McpConfig
-from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Json
+from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind
 from reachgate.adapters.mcp.upstream import Upstream
 from reachgate.base.secrets import Secrets
-from reachgate.base.values import InexactNumber, plain
+from reachgate.base.values import InexactNumber, Json, plain
 
 INSTRUCTIONS_SECONDS = 10
 _REQUEST_KEYS = ("name", "uri", "arguments", "ref", "argument", "context")

@@ -19,10 +19,10 @@ from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.types import PROTOCOL_VERSION_META_KEY
 
-from reachgate.adapters.mcp.definitions import Json
 from reachgate.adapters.mcp.pipes import open_streams
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import did_you_mean, quote
+from reachgate.base.values import Json
 from reachgate.policy.users import User
 from reachgate.server.mcp.server import Backend, McpServer
 

@@ -3,8 +3,7 @@
 import contextlib
 from typing import Any
 
-from reachgate.adapters.mcp.definitions import Json
-from reachgate.base.values import MAX_SAFE_INTEGER, big_integers_as_text
+from reachgate.base.values import MAX_SAFE_INTEGER, Json, big_integers_as_text
 from reachgate.formats.schemas import COMBINATORS, type_names
 from reachgate.policy.arguments.dialects import SCHEMA_MAPS
 from reachgate.policy.arguments.shapes import referenced

@@ -13,16 +13,14 @@ from sqlalchemy import URL, Connection, inspect, select
 
 from reachgate.base.errors import Misuse
 from reachgate.base.files import sync_folder
-from reachgate.project.layout import DATABASE_VARIABLE
+from reachgate.base.variables import CHAIN_KEY_VARIABLE, DATABASE_VARIABLE, NEXT_CHAIN_KEY_VARIABLE
 from reachgate.store.engine.dialects import Dialect, SQLite
 from reachgate.store.engine.keyring import FINGERPRINT, RETIRED, Keyring, fingerprint
 from reachgate.store.schema import about, metadata
 
 log = logging.getLogger("reachgate")
 
-KEY_VARIABLE = "REACHGATE_CHAIN_KEY"
 KEY_FILE = "chain.key"
-NEXT_KEY_VARIABLE = "REACHGATE_NEXT_CHAIN_KEY"
 NEXT_KEY_FILE = "chain.key.next"
 _MOVED = "moved"
 MIGRATIONS = Path(__file__).parent.with_name("migrations")
@@ -58,11 +56,11 @@ def open_keyring(known: Mapping[str, str], dialect: Dialect, state: Path) -> Key
                 return keys
             raise WrongStore("The earlier chain keys were edited in the database. Restore it.")
     if isinstance(dialect, SQLite):
-        hint = f"Put that key back in {state / KEY_FILE}, or in {KEY_VARIABLE}."
+        hint = f"Put that key back in {state / KEY_FILE}, or in {CHAIN_KEY_VARIABLE}."
     else:
         hint = (
-            f"All gateways on one database share one key: set {KEY_VARIABLE} as it is set for the "
-            f"first of them, or else to the text of that one's {state.name}/{KEY_FILE}."
+            f"All gateways on one database share one key: set {CHAIN_KEY_VARIABLE} as it is set "
+            f"for the first of them, or else to the text of that one's {state.name}/{KEY_FILE}."
         )
     if RETIRED in known:
         hint += " The key has been rotated, and only the newest opens the store."
@@ -152,19 +150,19 @@ def _make_key(state: Path, dialect: Dialect) -> bytes:
         log.warning(
             "The database's key is new, and only in %s. Keep a copy: no gateway can use the "
             "database without it. Others take it from %s.",
-            *(state / KEY_FILE, KEY_VARIABLE),
+            *(state / KEY_FILE, CHAIN_KEY_VARIABLE),
         )
     make_state_folder(state)
     return make_key_file(state / KEY_FILE)
 
 
 def read_key(state: Path) -> bytes | None:
-    return key_in_variable(KEY_VARIABLE) or key_in_file(state / KEY_FILE)
+    return key_in_variable(CHAIN_KEY_VARIABLE) or key_in_file(state / KEY_FILE)
 
 
 def known_keys(state: Path) -> list[bytes]:
     """The keys that this process was given. The next is read first, as a rotation renames it."""
-    following = key_in_variable(NEXT_KEY_VARIABLE), key_in_file(state / NEXT_KEY_FILE)
+    following = key_in_variable(NEXT_CHAIN_KEY_VARIABLE), key_in_file(state / NEXT_KEY_FILE)
     return [key for key in (*following, read_key(state)) if key]
 
 

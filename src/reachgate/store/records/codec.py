@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement
 
 from reachgate.base.errors import Misuse
-from reachgate.base.secrets import MASK
+from reachgate.base.text import MASK
 from reachgate.base.values import to_json
 from reachgate.store.engine.prepared import Row
 from reachgate.store.engine.transaction import Transaction, from_micros

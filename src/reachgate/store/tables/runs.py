@@ -10,8 +10,7 @@ from sqlalchemy import bindparam, select
 
 from reachgate.base.errors import NotFound
 from reachgate.base.phrases import phrase
-from reachgate.base.secrets import MASK
-from reachgate.base.text import quote
+from reachgate.base.text import MASK, quote
 from reachgate.base.values import to_json
 from reachgate.policy.users import User, read_user
 from reachgate.store import chain, unmasked

@@ -1,0 +1,11 @@
+"""The names of the gateway's own environment variables."""
+
+KEY_VARIABLE = "REACHGATE_KEY"
+"""The key that a client sends to a server."""
+DATABASE_VARIABLE = "REACHGATE_DATABASE"
+REDIS_VARIABLE = "REACHGATE_REDIS"
+CHAIN_KEY_VARIABLE = "REACHGATE_CHAIN_KEY"
+NEXT_CHAIN_KEY_VARIABLE = "REACHGATE_NEXT_CHAIN_KEY"
+WORKSPACE_VARIABLE = "REACHGATE_WORKSPACE"
+INSIDE_VARIABLE = "REACHGATE_INSIDE_COMMAND"
+"""The variable that every command gets. The gateway's own program exits if it is set."""
