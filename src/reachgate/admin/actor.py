@@ -15,7 +15,7 @@ from typing import Any
 from reachgate.admin.deployment import Deployment
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.phrases import phrase
-from reachgate.base.text import quote, remark
+from reachgate.base.text import clean_reason, quote
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant
 from reachgate.policy.people import RUN_USER, Claims, People
@@ -195,7 +195,7 @@ class Actor:
             secrets.learn(project.policy.settings.model_dump(exclude_unset=True))
             for name, tool in project.policy.declarations.tools.items():
                 secrets.of_tool(name).learn(tool.config)
-        text = remark(secrets.credential_mask.text(text.replace("\0", "")))
+        text = clean_reason(secrets.credential_mask.text(text.replace("\0", "")))
         return text and masked(text, self.policy.widest_redaction)
 
     def owns(self, owner: str | None) -> bool:

@@ -14,7 +14,7 @@ from reachgate.store.calls import RecordedCall
 from reachgate.store.records.kinds import CallRecord
 
 
-class Cause(NamedTuple):
+class DecisionCause(NamedTuple):
     kind: Literal["rule", "limit", "no allow", "sharing", "delegation"]
     agent_id: str | None = None
     """The agent whose declaration has it. None if it is the operation's, or is built in."""
@@ -26,7 +26,7 @@ class Cause(NamedTuple):
     """For `sharing`, the agents that the output is not shared with."""
 
 
-def causes_of(actor: Actor, call: RecordedCall) -> list[Cause]:
+def causes_of(actor: Actor, call: RecordedCall) -> list[DecisionCause]:
     """A call's causes, as they were then. A suspension or a bad argument has none."""
     project, decided = actor.project, call.decided
     if project.revision != decided.revision:
@@ -35,8 +35,8 @@ def causes_of(actor: Actor, call: RecordedCall) -> list[Cause]:
     if decided.reason is Reason.NO_MATCHING_ALLOW:
         return [_no_allow(project, id, call.operation) for id in _deciders(decided)]
     if decided.verdict is Verdict.DENY and decided.rule == delegation.RULE:
-        return _sharing(project, decided) or [Cause("delegation")]
-    causes: dict[tuple[str | None, str], Cause] = {}
+        return _sharing(project, decided) or [DecisionCause("delegation")]
+    causes: dict[tuple[str | None, str], DecisionCause] = {}
     for agent_id in _deciders(decided) if decided.rules else ():
         for item in rules_behind(project.policy, [agent_id], call.operation, decided.rules):
             cause = _declared(project, agent_id, item)
@@ -52,13 +52,13 @@ def _deciders(decided: CallRecord) -> list[str]:
     return named or agents
 
 
-def _no_allow(project: Project, agent_id: str, operation: str) -> Cause:
+def _no_allow(project: Project, agent_id: str, operation: str) -> DecisionCause:
     rules = rules_behind(project.policy, [agent_id], operation)
     tried = tuple(r for r in rules if isinstance(r, Rule) and r.effect is not Verdict.DENY)
-    return Cause("no allow", agent_id, project.positions.get(agent_id), tried)
+    return DecisionCause("no allow", agent_id, project.positions.get(agent_id), tried)
 
 
-def _sharing(project: Project, decided: CallRecord) -> list[Cause]:
+def _sharing(project: Project, decided: CallRecord) -> list[DecisionCause]:
     causes = []
     for resource in decided.resources:
         writer = project.policy.agents.get(resource.name or "")
@@ -67,15 +67,15 @@ def _sharing(project: Project, decided: CallRecord) -> list[Cause]:
             readers = tuple(id for id in (decided.agent_id, *decided.askers) if id not in allowed)
             positions = project.positions
             where = positions.get(f"{writer.id}#shares_with") or positions.get(writer.id)
-            causes.append(Cause("sharing", writer.id, where, readers=readers))
+            causes.append(DecisionCause("sharing", writer.id, where, readers=readers))
     return causes
 
 
-def _declared(project: Project, agent_id: str, item: Rule | Limit) -> Cause:
+def _declared(project: Project, agent_id: str, item: Rule | Limit) -> DecisionCause:
     if isinstance(item, Rule):
-        return Cause("rule", None if item.by_owner else agent_id, item.spec.where, (item,))
+        return DecisionCause("rule", None if item.by_owner else agent_id, item.spec.where, (item,))
     owner = agent_id if item.agent_id == agent_id else None
-    return Cause("limit", owner, project.positions.get(item.id), (item,))
+    return DecisionCause("limit", owner, project.positions.get(item.id), (item,))
 
 
 def _only_allows(item: Rule | Limit) -> bool:

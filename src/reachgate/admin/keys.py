@@ -116,7 +116,7 @@ class KeyAuthenticator:
         self._lookup.close()
 
 
-class Sessions:
+class ConsoleSessions:
     """Signing in to the console. Nobody is identified yet, so this takes no actor."""
 
     def __init__(self, deployment: Deployment, policy: Policy) -> None:

@@ -14,7 +14,7 @@ from reachgate.store.tables import payloads
 from reachgate.store.tables.runs import StoredRun
 
 USER = "user"
-Type = Literal["task", "result", "error"]
+MessageType = Literal["task", "result", "error"]
 
 _FIELDS: dict[str, dict[str, Any]] = {
     "id": {"type": "string"},
@@ -41,7 +41,12 @@ SCHEMA = {
 
 
 def send(
-    tx: Transaction, run: StoredRun, type: Type, other: str, parent_id: str | None, content: str
+    tx: Transaction,
+    run: StoredRun,
+    type: MessageType,
+    other: str,
+    parent_id: str | None,
+    content: str,
 ) -> str:
     """Record a task from `other` to the run's agent, or its answer, and return the id."""
     id = new_id("msg")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from reachgate.base.phrases import phrase
 
 MASK = "***"
-MAX_REMARK = 2000
+MAX_STORED_REASON = 2000
 _encode_any = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
@@ -23,9 +23,9 @@ def well_formed(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def remark(text: str) -> str:
+def clean_reason(text: str) -> str:
     """A person's reason or note, fit to store."""
-    return well_formed(text.replace("\0", "").strip())[:MAX_REMARK]
+    return well_formed(text.replace("\0", "").strip())[:MAX_STORED_REASON]
 
 
 def clip(text: str, width: int = 120) -> str:

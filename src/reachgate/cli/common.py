@@ -55,7 +55,7 @@ class _Context(click.ParamType[dict[str, Any]]):
         return entries if isinstance(entries, dict) else self.fail("The JSON must be an object.")
 
 
-class _User(click.ParamType[Any]):
+class _UserParam(click.ParamType[Any]):
     name = "id|json"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -102,7 +102,7 @@ context_option = click.option(
 )
 user_option = click.option(
     "--user",
-    type=_User(),
+    type=_UserParam(),
     help='The run acts for this user: an id, or JSON like {"id": "ann", "groups": ["sales"]}.',
 )
 only_user_option = click.option("--user", metavar="ID", help="Only in this user's runs.")

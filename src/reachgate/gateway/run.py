@@ -22,7 +22,7 @@ from reachgate.gateway.transport import Caller, CallRequest, Report, Transport
 from reachgate.policy.approvals import ApprovalState
 from reachgate.policy.offers import Offer
 
-Arguments = Mapping[str, Any] | str | None
+GivenArguments = Mapping[str, Any] | str | None
 """A mapping, or JSON text as a model wrote it."""
 
 _POLL_SECONDS = 0.1
@@ -45,7 +45,7 @@ class Run:
     def call(
         self,
         operation: str,
-        arguments: Arguments = None,
+        arguments: GivenArguments = None,
         *,
         wait: float | str | None = None,
         action: str | None = None,
@@ -61,7 +61,7 @@ class Run:
     async def acall(
         self,
         operation: str,
-        arguments: Arguments = None,
+        arguments: GivenArguments = None,
         *,
         wait: float | str | None = None,
         action: str | None = None,
@@ -94,7 +94,7 @@ class Run:
     def admit(
         self,
         operation: str,
-        arguments: Arguments = None,
+        arguments: GivenArguments = None,
         *,
         idempotency_key: str | int | uuid.UUID | None = None,
     ) -> Ticket:
@@ -105,7 +105,7 @@ class Run:
     async def aadmit(
         self,
         operation: str,
-        arguments: Arguments = None,
+        arguments: GivenArguments = None,
         *,
         idempotency_key: str | int | uuid.UUID | None = None,
     ) -> Ticket:
@@ -194,7 +194,11 @@ class Run:
         return await self.transport.loop_thread.wait(self._handle(message, format, wait, loop))
 
     def _request(
-        self, operation: object, arguments: Arguments, action: object = None, key: object = None
+        self,
+        operation: object,
+        arguments: GivenArguments,
+        action: object = None,
+        key: object = None,
     ) -> CallRequest:
         """A call with its names as text, so that every transport carries the same."""
         name = well_formed(str(operation))

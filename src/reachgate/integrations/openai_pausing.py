@@ -20,13 +20,13 @@ from agents.util._approvals import evaluate_function_tool_approval, parse_functi
 
 from reachgate.base.enums import Status
 from reachgate.gateway.outcome import Ticket
-from reachgate.gateway.run import Arguments, Run
+from reachgate.gateway.run import GivenArguments, Run
 from reachgate.gateway.transport import Report
 from reachgate.integrations.governor import RunSource, pausing_key
 from reachgate.integrations.tickets import complete
 
-Context = RunContextWrapper[Any]
-Send = Callable[[Run, Arguments, str | None], Awaitable[Ticket]]
+SdkContext = RunContextWrapper[Any]
+Send = Callable[[Run, GivenArguments, str | None], Awaitable[Ticket]]
 """Sends a call to the gateway, with its idempotency key."""
 
 _PAUSING, _APPROVED = "_reachgate_pausing", "_reachgate_approved"
@@ -48,7 +48,7 @@ class Pausing:
         """Return the answer that the gateway gave in this call's `needs_approval`."""
         return _tickets.pop(_slot(context, context.tool_name, context.tool_call_id), None)
 
-    def recheck_approvals(self, context: Context, agent: Agent, tools: list[Any]) -> None:
+    def recheck_approvals(self, context: SdkContext, agent: Agent, tools: list[Any]) -> None:
         """Make the SDK ask `needs_approval` of these tools, even after `state.approve`.
 
         It would otherwise invoke an approved call at once, which is too late to pause again.
@@ -90,7 +90,7 @@ class _NeedsApproval:
     original: FunctionTool
     send: Send
 
-    async def __call__(self, context: Context, arguments: dict[str, Any], call_id: str) -> bool:
+    async def __call__(self, context: SdkContext, arguments: dict[str, Any], call_id: str) -> bool:
         is_resumed = call_id in vars(context).get(_APPROVED, ())
         turn = len(context.turn_input), context.usage.requests
         key = pausing_key(*turn, call_id, arguments, is_resumed=is_resumed)
@@ -109,7 +109,7 @@ class _NeedsApproval:
         return False
 
 
-def _slot(context: Context, name: str, call_id: str) -> tuple[int, str, str]:
+def _slot(context: SdkContext, name: str, call_id: str) -> tuple[int, str, str]:
     """Identify a call in this process. An invocation's context and its tools' share `usage`."""
     return id(context.usage), name, call_id
 
@@ -132,6 +132,6 @@ class _Rechecking(RunContextWrapper[Any]):
 
 
 @functools.cache
-def _rechecking(kind: type) -> type[Context]:
+def _rechecking(kind: type) -> type[SdkContext]:
     bases = (_Rechecking,) if kind is RunContextWrapper else (_Rechecking, kind)
     return type(kind.__name__, bases, {})

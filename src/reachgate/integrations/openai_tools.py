@@ -12,7 +12,7 @@ from reachgate.adapters.errors import ToolError
 from reachgate.base.values import to_json
 from reachgate.formats.turns import Tool
 from reachgate.gateway.outcome import Ticket
-from reachgate.gateway.run import Arguments, Run
+from reachgate.gateway.run import GivenArguments, Run
 from reachgate.integrations.governor import Governor, RunSource, listed_beside
 from reachgate.integrations.tickets import (
     agoverned_call,
@@ -65,7 +65,7 @@ class GovernedTools:
         # By default the SDK turns an exception into a text, which would be recorded as a success.
         raising = set_function_tool_failure_error_function(copy.copy(original), None)
 
-        def send(run: Run, arguments: Arguments, key: str | None) -> Awaitable[Ticket]:
+        def send(run: Run, arguments: GivenArguments, key: str | None) -> Awaitable[Ticket]:
             return run.aadmit(operation, arguments, idempotency_key=key)
 
         async def invoke(context: ToolContext[Any], given: str) -> Any:
@@ -93,7 +93,7 @@ class GovernedTools:
         return governed
 
     def _from_gateway(self, tool: Tool) -> FunctionTool:
-        async def send(run: Run, arguments: Arguments, key: str | None) -> Ticket:
+        async def send(run: Run, arguments: GivenArguments, key: str | None) -> Ticket:
             outcome = await self._governor.call(run, tool.name, arguments, key)
             return Ticket(outcome.request_id, outcome=outcome)
 

@@ -27,7 +27,7 @@ from reachgate.policy.rules.evaluation import ResourceVerdict, RuleEvaluator, ev
 ResourceVerdicts = list[tuple[RuleEvaluator, ResourceVerdict]]
 
 
-class _Cause(NamedTuple):
+class _HoldReason(NamedTuple):
     """A reason to hold a call, other than a rule or the guard."""
 
     why: str
@@ -122,10 +122,10 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
         decision.rules = [ALWAYS, *decision.rules]
     if policy.guards(call):
         _apply_guard(facts, decision, ahead.concerns if ahead else find_concerns(call, facts))
-    causes: list[_Cause] = []
+    causes: list[_HoldReason] = []
     if earlier := facts.history.overruled():
         _hold(decision, RETRY)
-        causes.append(_Cause(messages.why_retry_is_held(earlier), earlier.approvers))
+        causes.append(_HoldReason(messages.why_retry_is_held(earlier), earlier.approvers))
     if evaluators[0].reach.limits or call.askers:
         decision = _apply_limits(call, operation, evaluators, facts, decision, ahead, causes)
     if decision.verdict is ASK:
@@ -265,7 +265,7 @@ def _apply_limits(
     facts: Facts,
     decision: Decision,
     ahead: RuleResults | None,
-    causes: list[_Cause],
+    causes: list[_HoldReason],
 ) -> Decision:
     """The decision with its charges, or a refusal. A limit that asks is added to `causes`."""
     charges = {}
@@ -292,7 +292,7 @@ def _apply_limits(
     for excess in excesses:
         _hold(decision, excess.limit.id)
         group = approver_group(excess.limit.spec.approvers or ()) or (operation.owner,)
-        causes.append(_Cause(messages.why_limit_asks(operation, excess), [group]))
+        causes.append(_HoldReason(messages.why_limit_asks(operation, excess), [group]))
     return decision
 
 
@@ -323,7 +323,7 @@ def _apply_approval(
     facts: Facts,
     decision: Decision,
     held: ResourceVerdicts,
-    causes: Sequence[_Cause],
+    causes: Sequence[_HoldReason],
 ) -> Decision:
     assert call.operation is not None
     operation = call.operation

@@ -48,7 +48,7 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9_+=-]{16,}")
 _RANDOM_PIECE = re.compile(r"(?=[a-z]*\d)[a-z0-9]{12}|[a-z]{20}", re.I)
 
 
-class Code(NamedTuple):
+class ToolCode(NamedTuple):
     files: dict[str, CodeFile]
     """By path from the project's folder."""
     stamps: layout.Stamps
@@ -57,7 +57,7 @@ class Code(NamedTuple):
     """Other folders in which a new file could be imported."""
 
 
-def tool_code(site: Site) -> Code:
+def tool_code(site: Site) -> ToolCode:
     """A tool's module or declared scripts, and what they import from their own folders."""
     paths: list[Path] = []
     folders: list[Path] = []
@@ -75,7 +75,7 @@ def tool_code(site: Site) -> Code:
         if (content := read_code(path)) is not None:
             name = _name(site.folder, path)
             files[f"{name} ({len(files)})" if name in files else name] = code_file(content)
-    return Code(files, stamps, folders)
+    return ToolCode(files, stamps, folders)
 
 
 def root_target(site: Site) -> str | None:
@@ -101,7 +101,7 @@ def root_target(site: Site) -> str | None:
     return None if name == Path(os.path.normpath(root)).as_posix() else name
 
 
-def key_sets(folder: Path, settings: Settings) -> Code:
+def key_sets(folder: Path, settings: Settings) -> ToolCode:
     """The JWKS files that the settings name, each under its `jwks` text."""
     named = (issuer.jwks for issuer in settings.server.jwt)
     names = [name for name in named if "://" not in name and not REFERENCE.search(name)]
@@ -110,13 +110,13 @@ def key_sets(folder: Path, settings: Settings) -> Code:
     for name in names:
         if (content := read_code(folder / name)) is not None:
             files[name] = key_set_file(content)
-    return Code(files, stamps)
+    return ToolCode(files, stamps)
 
 
 class ReviewedCode:
     """Compares files on disk with a revision's. It reads them again only after an edit."""
 
-    def __init__(self, reviewed: Mapping[str, CodeFile], read: Callable[[], Code]) -> None:
+    def __init__(self, reviewed: Mapping[str, CodeFile], read: Callable[[], ToolCode]) -> None:
         self._digests = {name: file.digest for name, file in reviewed.items()}
         self._read = read
         self._last: tuple[layout.Stamps, list[str]] | None = None

@@ -81,11 +81,11 @@ def inline_code(command: ShellCommand, options: Options) -> str | None:
 
 
 def effects_of(code: str) -> CodeEffects:
-    reader = _Code(code)
+    reader = _Script(code)
     return CodeEffects(list(reader.files()), list(reader.lines()), list(reader.activities()))
 
 
-class _Code:
+class _Script:
     def __init__(self, code: str) -> None:
         self._literals: list[str] = []
         self._text = _LITERAL.sub(self._set_aside, code.replace("§", ""))

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from reachgate.adapters.errors import LoginNeeded, LoginUnavailable, NotConnected
 from reachgate.adapters.login.declarations import LoginSpec
 from reachgate.adapters.login.provider import Provider, describe
-from reachgate.adapters.login.storage import CONNECTION, EXCHANGED, SHARED, Entry, LoginStorage
+from reachgate.adapters.login.storage import CONNECTION, EXCHANGED, SHARED, LoginEntry, LoginStorage
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
 from reachgate.base.phrases import phrase
 from reachgate.base.secrets import Secrets
@@ -203,8 +203,8 @@ class Account:
         self._login.secrets.add_recent(token)
         return token
 
-    def _entry(self, kind: str, key: str = "") -> Entry:
-        return Entry(self._login.tool, self.user, kind, key)
+    def _entry(self, kind: str, key: str = "") -> LoginEntry:
+        return LoginEntry(self._login.tool, self.user, kind, key)
 
     def _mask(self, key: oauth.StoreKey, value: str | None) -> None:
         if key.kind in (CONNECTION, EXCHANGED) and (tokens := tokens_in(value)):

@@ -13,7 +13,7 @@ EXCHANGED = "grant_tokens"
 """The SDK's kind for tokens that the gateway can get again by itself."""
 
 
-class Entry(NamedTuple):
+class LoginEntry(NamedTuple):
     """The name of one stored value."""
 
     tool: str
@@ -25,11 +25,11 @@ class Entry(NamedTuple):
 class LoginStorage(Protocol):
     """Encrypted texts that all gateways share. Each method can raise StoreUnavailable."""
 
-    async def get(self, entry: Entry) -> str | None: ...
+    async def get(self, entry: LoginEntry) -> str | None: ...
 
     async def swap(
         self,
-        entry: Entry,
+        entry: LoginEntry,
         expected: str | None,
         value: str | None,
         seconds: float | None = None,

@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from reachgate.adapters.sql import comparisons
-from reachgate.adapters.sql.config import Dialect
+from reachgate.adapters.sql.config import DialectName
 from reachgate.adapters.sql.pieces import PLACEHOLDER, Bound, BoundValue, Piece, assemble
 from reachgate.base.errors import Refused
 from reachgate.base.text import count, did_you_mean, quote
@@ -25,7 +25,7 @@ MAX_BOUND_CHARACTERS = 64 * 1024 * 1024
 USE_BACKTICKS = "MySQL reads double quotes as text. Put a name in backticks."
 
 Params = Sequence[Any] | Mapping[str, Any]
-Key = Hashable
+ParameterKey = Hashable
 """A position or a name in `params`. For an item of a list, that and the item's position."""
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
@@ -47,7 +47,7 @@ def _lexer(**kinds: str) -> re.Pattern[str]:
     return re.compile("|".join(f"(?P<{kind}>{kinds[kind]})" for kind in order), re.S)
 
 
-_LEXERS: dict[Dialect, re.Pattern[str]] = {
+_LEXERS: dict[DialectName, re.Pattern[str]] = {
     "sqlite": _lexer(
         comment=r"--[^\n]*|/\*.*?\*/",
         string=_SINGLE,
@@ -87,7 +87,7 @@ class SqlToken(NamedTuple):
     text: str
 
 
-def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = ()) -> Bound:
+def bind(sql: str, params: Params, dialect: DialectName, untyped: Collection[str] = ()) -> Bound:
     """Bind the parameters. An `untyped` one can be text or a number. Raises Refused."""
     tokens = tokens_of(sql, dialect)
     keys = _keys(tokens, params, dialect)
@@ -127,12 +127,12 @@ def bind(sql: str, params: Params, dialect: Dialect, untyped: Collection[str] = 
 
 
 def _expand_lists(
-    tokens: Sequence[SqlToken], keys: Mapping[int, Key], params: Any
-) -> tuple[list[SqlToken], dict[int, Key], dict[Key, Any]]:
+    tokens: Sequence[SqlToken], keys: Mapping[int, ParameterKey], params: Any
+) -> tuple[list[SqlToken], dict[int, ParameterKey], dict[ParameterKey, Any]]:
     """Give each item of a list in `IN (…)` a placeholder of its own."""
     in_lists, items = _in_lists(tokens), 0
     expanded: list[SqlToken] = []
-    new_keys: dict[int, Key] = {}
+    new_keys: dict[int, ParameterKey] = {}
     given = {key: params[key] for key in keys.values()}
     for index, token in enumerate(tokens):
         if index not in keys:
@@ -194,18 +194,18 @@ def _in_lists(tokens: Sequence[SqlToken]) -> set[int]:
     return found
 
 
-def list_parameters(sql: str, dialect: Dialect) -> set[str | None]:
+def list_parameters(sql: str, dialect: DialectName) -> set[str | None]:
     """The names of the placeholders that can take a list, because they stand in `IN (…)`."""
     tokens = tokens_of(sql, dialect)
     return {_name(tokens[index].text) for index in _in_lists(tokens)}
 
 
-def outline_of(sql: str, dialect: Dialect) -> str:
+def outline_of(sql: str, dialect: DialectName) -> str:
     """The parser's text for a statement without parameters. Raises Refused."""
     return bind(sql, (), dialect).outline
 
 
-def _for_database(piece: str, dialect: Dialect) -> str:
+def _for_database(piece: str, dialect: DialectName) -> str:
     if dialect == "sqlite" and piece.startswith('"'):  # SQLite reads an unknown "name" as text.
         return "`" + piece[1:-1].replace('""', '"').replace("`", "``") + "`"
     return piece.replace("%", "%%") if dialect == "mysql" else piece
@@ -241,7 +241,7 @@ def _counts_rows(tokens: Sequence[SqlToken], index: int) -> bool:
     return next(before, SqlToken("", "")).text.upper() in ("LIMIT", "OFFSET")
 
 
-def parameter_names(sql: str, dialect: Dialect) -> list[str]:
+def parameter_names(sql: str, dialect: DialectName) -> list[str]:
     marks = [text for kind, text in tokens_of(sql, dialect) if kind == "mark"]
     if any(not _name(mark) and (mark, dialect) != ("?", "postgresql") for mark in marks):
         raise Refused("Give each placeholder a name, as in :customer_id.")
@@ -254,17 +254,21 @@ def _name(mark: str) -> str | None:
     return mark[1:] if re.fullmatch(_WORD, mark[1:]) else None
 
 
-def _keys(tokens: Sequence[SqlToken], params: Params, dialect: Dialect) -> dict[int, Key]:
+def _keys(
+    tokens: Sequence[SqlToken], params: Params, dialect: DialectName
+) -> dict[int, ParameterKey]:
     """For the index of each placeholder, its key in `params`."""
     marks = {index: text for index, (kind, text) in enumerate(tokens) if kind == "mark"}
     listed = bool(params) and not isinstance(params, Mapping)
     if dialect == "postgresql" and not (listed and set(marks.values()) == {"?"}):
         marks = {index: text for index, text in marks.items() if text != "?"}  # JSON's operator.
-    keys: dict[int, Key] = {}
+    keys: dict[int, ParameterKey] = {}
     for position, (index, mark) in enumerate(marks.items()):
         keys[index] = _name(mark) or (int(mark[1:]) - 1 if mark[1:].isdigit() else position)
     wanted = set(keys.values())
-    given: set[Key] = set(params) if isinstance(params, Mapping) else set(range(len(params)))
+    given: set[ParameterKey] = (
+        set(params) if isinstance(params, Mapping) else set(range(len(params)))
+    )
     if wanted == given:
         return keys
     if listed and any(isinstance(key, str) for key in wanted):
@@ -280,7 +284,7 @@ def _keys(tokens: Sequence[SqlToken], params: Params, dialect: Dialect) -> dict[
     raise Refused(f"The statement has no placeholder for {quote(min(map(str, given - wanted)))}.")
 
 
-def tokens_of(sql: str, dialect: Dialect) -> list[SqlToken]:
+def tokens_of(sql: str, dialect: DialectName) -> list[SqlToken]:
     """The tokens of exactly one statement, without its semicolon."""
     tokens: list[SqlToken] = []
     last, depth, words, ended = SqlToken("", ""), 0, 0, False
@@ -310,7 +314,7 @@ def tokens_of(sql: str, dialect: Dialect) -> list[SqlToken]:
     return tokens
 
 
-def _scan(sql: str, dialect: Dialect) -> Iterator[SqlToken]:
+def _scan(sql: str, dialect: DialectName) -> Iterator[SqlToken]:
     if "\0" in sql:
         raise Refused('The statement holds a NUL character. Pass such text in "params".')
     at = int(sql.startswith("\ufeff"))
@@ -348,7 +352,7 @@ def _check_word(word: str) -> None:
         raise Refused(f"Quote the name {quote(word)}.")
 
 
-def _syntax_message(rest: str, dialect: Dialect) -> str:
+def _syntax_message(rest: str, dialect: DialectName) -> str:
     if rest.startswith(("/*!", "/*M!")):
         return "A comment that the database would run cannot be used. Write its content out."
     if rest[0] == "`" and dialect == "postgresql":

@@ -15,11 +15,11 @@ from reachgate.adapters.sql.parsing import parse
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 
-Type = Literal["number", "text", "column", "unknown"]
+OperandType = Literal["number", "text", "column", "unknown"]
 
 
 class Comparison(NamedTuple):
-    other: Type
+    other: OperandType
     """The type of what a placeholder is compared with."""
     orders: bool
     """Whether it asks which is greater, and not only whether they are equal."""
@@ -98,14 +98,14 @@ def _index(node: exp.Expr) -> int | None:
     return int(found[1]) if found else None
 
 
-def _common_type(nodes: Sequence[exp.Expr], aliases: Mapping[str, exp.Expr]) -> Type:
+def _common_type(nodes: Sequence[exp.Expr], aliases: Mapping[str, exp.Expr]) -> OperandType:
     types = {type_ for node in nodes for type_ in _types(node, dict(aliases))}
     if ("number" in types) != ("text" in types):
         return "number" if "number" in types else "text"
     return "unknown" if "unknown" in types else "column"
 
 
-def _types(node: exp.Expr, aliases: dict[str, exp.Expr]) -> Iterator[Type]:
+def _types(node: exp.Expr, aliases: dict[str, exp.Expr]) -> Iterator[OperandType]:
     """What is known of an expression's type. Each alias is followed once."""
     waiting = [node]
     while waiting:

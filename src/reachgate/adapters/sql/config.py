@@ -12,9 +12,9 @@ from reachgate.base.secrets import HOW_TO_ESCAPE, REFERENCE, has_unescaped_passw
 from reachgate.policy.declarations.base import Declared, Many
 from reachgate.policy.references import Reference
 
-Dialect = Literal["postgresql", "sqlite", "mysql"]
+DialectName = Literal["postgresql", "sqlite", "mysql"]
 
-_DIALECTS: dict[str, Dialect] = {
+_DIALECTS: dict[str, DialectName] = {
     "postgresql": "postgresql",
     "postgres": "postgresql",
     "sqlite": "sqlite",
@@ -29,7 +29,7 @@ INVALID_URL = f"its url cannot be read. {HOW_TO_ESCAPE}"
 class ParseSettings(NamedTuple):
     """The settings that the meaning of a statement's text depends on."""
 
-    dialect: Dialect
+    dialect: DialectName
     schema: str | None
     """The schema of an unqualified name. None while a secret hides it."""
     functions: frozenset[str] = frozenset()
@@ -44,7 +44,7 @@ class ParseSettings(NamedTuple):
         return name
 
 
-def driver_url(dialect: Dialect, url: str) -> str:
+def driver_url(dialect: DialectName, url: str) -> str:
     """The url in the form that the driver takes. Raises Misconfigured."""
     url = f"{dialect}://{url.partition('://')[2]}"
     if has_unescaped_password(url):
@@ -58,7 +58,7 @@ def _standard_dialect(value: object) -> object:
 
 class SqlConfig(Declared):
     url: str
-    dialect: Annotated[Dialect, BeforeValidator(_standard_dialect)] | None = None
+    dialect: Annotated[DialectName, BeforeValidator(_standard_dialect)] | None = None
     default_schema: Annotated[str, Field(min_length=1)] | None = None
     functions: Many[str] = []
     row_filters: dict[str, Annotated[str, Field(min_length=1)]] = {}
@@ -109,7 +109,7 @@ class SqlConfig(Declared):
             )
 
     @property
-    def _scheme(self) -> Dialect | None:
+    def _scheme(self) -> DialectName | None:
         """The url's dialect. A driver's name, as in `mysql+pymysql://`, is ignored."""
         scheme, found, _ = self.url.partition("://")
         return _DIALECTS.get(scheme.partition("+")[0].lower()) if found else None
@@ -129,7 +129,7 @@ class SqlConfig(Declared):
             for dialect in ([known] if known else dict.fromkeys(_DIALECTS.values()))
         ]
 
-    def _default_schema(self, dialect: Dialect) -> str | None:
+    def _default_schema(self, dialect: DialectName) -> str | None:
         if dialect != "mysql":
             return "main" if dialect == "sqlite" else "public"
         database = unquote(urlsplit(REFERENCE.sub("\0", self.url)).path[1:]) if self._scheme else ""

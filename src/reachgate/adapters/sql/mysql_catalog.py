@@ -20,7 +20,7 @@ from reachgate.adapters.sql.catalog import (
 from reachgate.adapters.sql.config import ParseSettings
 from reachgate.adapters.sql.scopes import is_system_table
 
-Query = Callable[..., Sequence[Any]]
+RunQuery = Callable[..., Sequence[Any]]
 
 _ALL_ROWS = "LIMIT 18446744073709551615"
 """A read sets `sql_select_limit`, which must not cut the catalog short."""
@@ -44,7 +44,7 @@ WHERE table_schema = %s AND referenced_table_schema = %s"""
 
 
 def read_catalog(
-    query_rows: Query, settings: ParseSettings, tables: Collection[str], *, writes: bool
+    query_rows: RunQuery, settings: ParseSettings, tables: Collection[str], *, writes: bool
 ) -> Catalog:
     """Triggers and foreign keys are read only for a statement that `writes`."""
 
@@ -68,7 +68,7 @@ def read_catalog(
     return catalog
 
 
-def _read_tables(select: Query, catalog: Catalog, schema: str) -> Iterator[str]:
+def _read_tables(select: RunQuery, catalog: Catalog, schema: str) -> Iterator[str]:
     """Add a database's tables and views. Yields the text that can name other databases."""
     for name, column, expression, type_ in select(_COLUMNS, schema):
         table = catalog.add(schema, name)
@@ -85,7 +85,7 @@ def _read_tables(select: Query, catalog: Catalog, schema: str) -> Iterator[str]:
         yield query or ""
 
 
-def _read_effects(select: Query, catalog: Catalog, schema: str) -> Iterator[str]:
+def _read_effects(select: RunQuery, catalog: Catalog, schema: str) -> Iterator[str]:
     """Add a database's triggers and foreign keys. Yields the text that can name other databases."""
     for name, event, body in select(_TRIGGERS, schema):
         trigger = Trigger(frozenset([TriggerEvent(event.lower())]), frozenset(), body or None)

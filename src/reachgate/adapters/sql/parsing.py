@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from reachgate.adapters.sql.config import Dialect
+from reachgate.adapters.sql.config import DialectName
 from reachgate.adapters.sql.functions import SPECIAL_SYNTAX
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
@@ -101,7 +101,7 @@ class Parsed(NamedTuple):
     """What to add to a position in the tree to get the position in the outline."""
 
 
-def parse(outline: str, dialect: Dialect) -> Parsed:
+def parse(outline: str, dialect: DialectName) -> Parsed:
     """Parse one statement. Raises Refused."""
     explain = _EXPLAIN.match(outline)
     text = _TABLE.sub("SELECT * FROM", outline[explain.end() :] if explain else outline)
@@ -190,7 +190,7 @@ def _check_whole(tree: exp.Expr, tokens: Sequence[Token]) -> None:
         )
 
 
-def _check_keywords(tokens: Sequence[Token], dialect: Dialect) -> None:
+def _check_keywords(tokens: Sequence[Token], dialect: DialectName) -> None:
     """Refuse keywords that a database accepts as table names but the parser skips."""
     unreserved = {TokenType.DESCRIBE, TokenType.FETCH, TokenType.TABLE_SAMPLE}
     unreserved.add(TokenType.VALUES if dialect == "postgresql" else TokenType.LATERAL)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from reachgate.adapters.sql.config import Dialect
+from reachgate.adapters.sql.config import DialectName
 
 PLACEHOLDER = "\0"
 """Where a piece's value goes. No statement can hold this character."""
@@ -38,7 +38,7 @@ class Bound(NamedTuple):
     pieces: Sequence[Piece]
 
 
-def assemble(pieces: Sequence[Piece], dialect: Dialect) -> Bound:
+def assemble(pieces: Sequence[Piece], dialect: DialectName) -> Bound:
     """Join the pieces, and give each parameter the driver's placeholder."""
     used = [piece.parameter for piece in pieces if piece.parameter]
     slots = {parameter: slot for slot, parameter in enumerate(dict.fromkeys(used), 1)}
@@ -62,7 +62,7 @@ def joined(separator: str, parts: Iterable[Iterable[Piece]]) -> list[Piece]:
     return [piece for part in parts for piece in compose(separator, part)][1:]
 
 
-def quoted(name: str, dialect: Dialect) -> str:
+def quoted(name: str, dialect: DialectName) -> str:
     """A name as the text of a piece."""
     mark = '"' if dialect == "postgresql" else "`"
     text = mark + name.replace(mark, mark * 2) + mark

@@ -24,7 +24,7 @@ from reachgate.project.problems import ProjectError
 _TOML_STRING_OR_COMMENT = re.compile(r"""'''.*?'''|"(?:[^"\\]|\\.)*"|'[^']*'|#([^\n]*)""", re.S)
 _REMOVED = object()
 
-Edit = tuple[tuple[jsonc.Key, ...], Any]
+Edit = tuple[tuple[jsonc.PathStep, ...], Any]
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def write_atomically(path: Path, text: str) -> None:
         draft.replace(path)
 
 
-def _edits(old: Any, new: Any, keys: tuple[jsonc.Key, ...]) -> Iterator[Edit]:
+def _edits(old: Any, new: Any, keys: tuple[jsonc.PathStep, ...]) -> Iterator[Edit]:
     if old is new or old == new:
         return
     if isinstance(old, dict) and isinstance(new, dict):
@@ -144,7 +144,7 @@ def _edit_toml(text: str, edits: Sequence[Edit]) -> str:
     return document.as_string()
 
 
-def _toml_item(document: Any, keys: Sequence[jsonc.Key]) -> Any:
+def _toml_item(document: Any, keys: Sequence[jsonc.PathStep]) -> Any:
     return functools.reduce(operator.getitem, keys, document)
 
 

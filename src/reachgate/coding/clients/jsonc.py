@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from reachgate.base.text import well_formed
 
-Key = str | int
+PathStep = str | int
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
@@ -20,7 +20,7 @@ _decode = json.JSONDecoder().raw_decode
 class _Item(NamedTuple):
     """The positions of an object's member or an array's element."""
 
-    key: Key
+    key: PathStep
     start: int
     value: int
     end: int
@@ -33,7 +33,7 @@ class _Container(NamedTuple):
     close: int
 
 
-def put(text: str, keys: Sequence[Key], value: Any) -> str:
+def put(text: str, keys: Sequence[PathStep], value: Any) -> str:
     """Set the value at the keys, or add it at the end of its parent. Raises ValueError."""
     parent = _find(text, keys[:-1])
     if item := _item(parent, keys[-1]):
@@ -55,7 +55,7 @@ def put(text: str, keys: Sequence[Key], value: Any) -> str:
     return f"{text[: last.end]},{text[last.end :]}" if last and not last.comma else text
 
 
-def remove(text: str, keys: Sequence[Key]) -> str:
+def remove(text: str, keys: Sequence[PathStep]) -> str:
     """Remove a member or an element, and keep the comments in it. Raises ValueError."""
     parent = _find(text, keys[:-1])
     if not (item := _item(parent, keys[-1])):
@@ -72,7 +72,7 @@ def remove(text: str, keys: Sequence[Key]) -> str:
     return before + after
 
 
-def _find(text: str, keys: Sequence[Key]) -> _Container:
+def _find(text: str, keys: Sequence[PathStep]) -> _Container:
     container = _scan(text, _skip(text, 0))
     for key in keys:
         if not (item := _item(container, key)):
@@ -81,7 +81,7 @@ def _find(text: str, keys: Sequence[Key]) -> _Container:
     return container
 
 
-def _item(container: _Container, key: Key) -> _Item | None:
+def _item(container: _Container, key: PathStep) -> _Item | None:
     return next((item for item in reversed(container.items) if item.key == key), None)
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 
 from reachgate.adapters.errors import LoginNeeded, NotConnected
 from reachgate.adapters.login.declarations import TokenType, declared_login
-from reachgate.adapters.login.storage import Entry
+from reachgate.adapters.login.storage import LoginEntry
 from reachgate.policy.declarations.settings import Settings
 from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.policy.operations import Operation
@@ -24,12 +24,12 @@ class StoredLogins:
     def __init__(self, store: Callable[[], Store]) -> None:
         self._store = store
 
-    async def get(self, entry: Entry) -> str | None:
+    async def get(self, entry: LoginEntry) -> str | None:
         return await self._store().aread(lambda tx: logins.get(tx, entry))
 
     async def swap(
         self,
-        entry: Entry,
+        entry: LoginEntry,
         expected: str | None,
         value: str | None,
         seconds: float | None = None,

@@ -54,7 +54,7 @@ class OpenApiImport(NamedTuple):
     notes: list[ImportNote]
 
 
-class _Entry(NamedTuple):
+class _SpecOperation(NamedTuple):
     name: str
     method: str
     path: str
@@ -133,7 +133,7 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, Skipped) else f"it is malformed ({clip(repr(error))})"
 
 
-def _entries(document: OpenApiDocument, skipped: list[ImportNote]) -> Iterator[_Entry]:
+def _entries(document: OpenApiDocument, skipped: list[ImportNote]) -> Iterator[_SpecOperation]:
     """Every operation of the document. All get names, so no name depends on the selection."""
     names: set[str] = set()
     for name in document.root.get("webhooks") or ():
@@ -153,14 +153,14 @@ def _entries(document: OpenApiDocument, skipped: list[ImportNote]) -> Iterator[_
             given = str(item[method.lower()].get("operationId") or "").replace("/", ".")
             base_name = _as_name(given) or _as_name(f"{method.lower()} {path}".replace(".", "_"))
             names.add(name := unique_name(base_name, names))
-            yield _Entry(name, method, path, item)
+            yield _SpecOperation(name, method, path, item)
 
 
 def _as_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip("_.-")[:120]
 
 
-def _selected(entries: list[_Entry], selection: OperationSelection) -> list[_Entry]:
+def _selected(entries: list[_SpecOperation], selection: OperationSelection) -> list[_SpecOperation]:
     tags = {tag for entry in entries for tag in entry.tags} if selection.tags else set()
     for tag in selection.tags:
         if tag not in tags:

@@ -18,7 +18,7 @@ from reachgate.policy.arguments.shapes import Schema
 MAX_DEPTH = 40
 
 
-class _Part(NamedTuple):
+class _SchemaPart(NamedTuple):
     """One of the schemas that describe a value."""
 
     schema: Schema
@@ -29,7 +29,7 @@ class _Part(NamedTuple):
     def properties(self) -> Schema:
         return self.schema.get("properties") or {}
 
-    def applies_with(self, other: "_Part") -> bool:
+    def applies_with(self, other: "_SchemaPart") -> bool:
         ours, theirs = self.branch, other.branch
         return not (ours and theirs) or ours == theirs or ours[0] != theirs[0]
 
@@ -84,7 +84,7 @@ class RequestFields:
         for example in examples:
             self._accept(example, [schema], 0)
 
-    def _reconcile(self, parts: list[_Part]) -> None:
+    def _reconcile(self, parts: list[_SchemaPart]) -> None:
         """Make it possible to give, or to leave out, each property that one part requires."""
         for part in parts:
             together = [other for other in parts if other.applies_with(part)]
@@ -99,7 +99,7 @@ class RequestFields:
                     if name not in part.properties:
                         self._sent |= {(id(other.properties), name) for other in owners}
 
-    def _add_subtypes(self, parts: list[_Part]) -> None:
+    def _add_subtypes(self, parts: list[_SchemaPart]) -> None:
         """Let a base with a `discriminator` have the properties of the schemas that extend it."""
         bases = [part.schema for part in parts if "discriminator" in part.schema]
         if not bases or any(part.branch for part in parts):
@@ -146,7 +146,7 @@ class RequestFields:
             return bool(types) and not any("object" in each for each in types)
         return isinstance(value, str | int | float | list) and set(map(str, types)) == {"object"}
 
-    def _declare(self, name: str, parts: list[_Part], description: str = "") -> None:
+    def _declare(self, name: str, parts: list[_SchemaPart], description: str = "") -> None:
         """Add a property that no schema names. The gateway refuses those, unless any is allowed."""
         for schema in (part.schema for part in parts):
             if (
@@ -164,17 +164,17 @@ class RequestFields:
         # `allOf` is how OpenAPI 3.0 writes a keyword beside a `$ref`.
         return any(self._is_read_only(part, depth + 1) for part in schema.get("allOf") or ())
 
-    def _parts(self, schemas: list[Any]) -> list[_Part]:
+    def _parts(self, schemas: list[Any]) -> list[_SchemaPart]:
         seen: set[object] = set()
         return [part for schema in schemas for part in self._walk(schema, None, seen, 0)]
 
     def _walk(
         self, schema: Any, branch: tuple[int, int] | None, seen: set[object], depth: int
-    ) -> Iterator[_Part]:
+    ) -> Iterator[_SchemaPart]:
         if not isinstance(schema, dict) or (id(schema), branch) in seen or depth > 10 * MAX_DEPTH:
             return
         seen.add((id(schema), branch))
-        yield _Part(schema, branch)
+        yield _SchemaPart(schema, branch)
         target = self._document.target(schema["$ref"]) if "$ref" in schema else None
         for inner in (target, *(schema.get("allOf") or ()), schema.get("then"), schema.get("else")):
             yield from self._walk(inner, branch, seen, depth + 1)

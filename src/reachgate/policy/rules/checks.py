@@ -25,7 +25,7 @@ from reachgate.policy.rules.conditions import Condition, Truth, either, every, u
 from reachgate.policy.rules.expressions import Expression
 
 Arguments = Mapping[str, Any]
-Test = Callable[[Arguments, Facts], Truth]
+CallTest = Callable[[Arguments, Facts], Truth]
 _SCALARS = frozenset({str, int, float, bool})
 _OF_RUN = N_("the %(name)s of this run is %(condition)s")
 _OF_USER = N_("the %(name)s of this run's user is %(condition)s")
@@ -37,13 +37,13 @@ class Check:
 
     text: str
     """The check in words, such as `"branch" is "main" or "release"`."""
-    test: Test
+    test: CallTest
     on_run: bool = False
     """Whether the check comes from `when`. No approval can replace such a check."""
     argument: Selector | None = None
     entry: Selector | None = None
     """The entry of the context that the argument is compared with, if any."""
-    context_test: Test | None = None
+    context_test: CallTest | None = None
     """The part of `test` that compares with the context or the user. No approval replaces it."""
     on_clock: bool = False
     """Whether the check depends on the time alone."""
@@ -115,7 +115,7 @@ class Compiler:
             yield Check(text, lambda _, facts: not facts.labels.isdisjoint(seen), True)
 
 
-def _argument_test(effect: Verdict, selector: Selector, condition: Condition) -> Test:
+def _argument_test(effect: Verdict, selector: Selector, condition: Condition) -> CallTest:
     """Test an argument. On a list, an allow needs every element; a deny or an ask, any one."""
     combine, test = every if effect is Verdict.ALLOW else either, condition.test
 
@@ -128,7 +128,7 @@ def _argument_test(effect: Verdict, selector: Selector, condition: Condition) ->
 
 
 def _expression(expression: Expression) -> Check:
-    def test_of(part: Expression) -> Test:
+    def test_of(part: Expression) -> CallTest:
         return lambda arguments, facts: part.test(arguments, facts.context, facts.now, facts.user)
 
     text = phrase("`%(expression)s` is true", expression=expression.text.strip())

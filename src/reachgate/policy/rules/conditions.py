@@ -16,7 +16,7 @@ from reachgate.policy.rules.ids import canonical_id, possible_ids
 from reachgate.policy.rules.patterns import Matcher, fold, glob, has_dotdot, is_pattern, regex
 
 Truth = bool | None
-Test = Callable[[Any, list[Any] | None, Facts], Truth]
+ValueTest = Callable[[Any, list[Any] | None, Facts], Truth]
 """A test takes a value, the list that holds the value (if any), and the facts."""
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,299}")
 _UUID = re.compile(r"(?:[0-9a-f]-?){32}")
@@ -84,7 +84,7 @@ class Condition:
         """What the value must be, such as `"main" or "release"`."""
         if spec.if_absent:
             self.text = phrase("%(condition)s, or left out", condition=self.text)
-        self.test: Test = self._tests[0] if len(self._tests) == 1 else self._all
+        self.test: ValueTest = self._tests[0] if len(self._tests) == 1 else self._all
 
     def _all(self, value: Any, within: list[Any] | None, facts: Facts) -> Truth:
         return every(test(value, within, facts) for test in self._tests)
@@ -102,7 +102,7 @@ class Condition:
                 yield self.test(value, None, facts)
 
 
-def _clauses(spec: ConditionSpec, on_context: bool) -> Iterator[tuple[str, Test]]:
+def _clauses(spec: ConditionSpec, on_context: bool) -> Iterator[tuple[str, ValueTest]]:
     is_in, on_number = (_one_of_ids, _on_spelt_number) if on_context else (_one_of, _on_number)
     if spec.absent:
         yield phrase("left out"), lambda value, within, facts: False
@@ -166,15 +166,15 @@ def _user_words(field: str) -> str:
     return phrase("the %(field)s of this run's user", field=field)
 
 
-def _on(wanted: str, holds: Callable[[Any], Truth]) -> Test:
+def _on(wanted: str, holds: Callable[[Any], Truth]) -> ValueTest:
     return lambda value, within, facts: holds(value) if kind(value) == wanted else None
 
 
-def _on_number(holds: Callable[[Any], Truth]) -> Test:
+def _on_number(holds: Callable[[Any], Truth]) -> ValueTest:
     return _on("number", holds)
 
 
-def _on_spelt_number(holds: Callable[[Any], Truth]) -> Test:
+def _on_spelt_number(holds: Callable[[Any], Truth]) -> ValueTest:
     def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
         number = value if kind(value) == "number" else spelt_integer(value)
         return None if number is None else holds(number)
@@ -182,7 +182,7 @@ def _on_spelt_number(holds: Callable[[Any], Truth]) -> Test:
     return test
 
 
-def _equals(expected: Any, ignored: Sequence[str]) -> tuple[str, Test]:
+def _equals(expected: Any, ignored: Sequence[str]) -> tuple[str, ValueTest]:
     fixed = without(expected, ignored)
     text = phrase("exactly %(value)s", value=quote(fixed))
     if ignored:
@@ -191,7 +191,7 @@ def _equals(expected: Any, ignored: Sequence[str]) -> tuple[str, Test]:
     return text, lambda value, within, facts: same(without(value, ignored), fixed)
 
 
-def _one_of(options: list[Any]) -> Test:
+def _one_of(options: list[Any]) -> ValueTest:
     kinds = set(map(kind, options))
     texts = {option for option in options if isinstance(option, str)}
     others = {canonical(option) for option in options if not isinstance(option, str)}
@@ -208,7 +208,7 @@ def _one_of(options: list[Any]) -> Test:
     return test
 
 
-def _one_of_ids(options: list[Any]) -> Test:
+def _one_of_ids(options: list[Any]) -> ValueTest:
     """Test like `in`, but an integer also equals its plain spelling, as hosts give ids.
 
     Any other text against a number is unknown, so `"01"` meets no allow and fires a deny.
@@ -248,7 +248,7 @@ def _matches(pattern: str) -> Callable[[str], Truth]:
     return holds
 
 
-def _at_host(host_of: Callable[[str], str | None], patterns: list[str]) -> Test:
+def _at_host(host_of: Callable[[str], str | None], patterns: list[str]) -> ValueTest:
     matchers: list[Matcher] = list(map(addresses.host_pattern, patterns))
 
     def holds(text: str) -> Truth:
@@ -263,11 +263,11 @@ def user_fields(facts: Facts) -> Mapping[str, Any]:
     return facts.user.fields() if facts.user else {}
 
 
-def _equals_entry(name: str, source: Callable[[Facts], Mapping[str, Any]]) -> Test:
+def _equals_entry(name: str, source: Callable[[Facts], Mapping[str, Any]]) -> ValueTest:
     """Compare a value with an entry of the run's context, or with a field of its user."""
     entry = Selector(name)
 
-    def compile(facts: Facts) -> Test:
+    def compile(facts: Facts) -> ValueTest:
         found = (each if isinstance(each, list) else [each] for each in entry.select(source(facts)))
         return _one_of_ids([v for each in found for v in each if v is not None and v is not ...])
 
@@ -285,7 +285,7 @@ def _source_words(source: str) -> str:
     return phrase("a result of %(operation)s", operation=operation)
 
 
-def _comes_from(sources: list[str]) -> Test:
+def _comes_from(sources: list[str]) -> ValueTest:
     def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:
         if kind(value) not in ("string", "number"):
             return None
@@ -294,7 +294,7 @@ def _comes_from(sources: list[str]) -> Test:
     return test
 
 
-def _every_link(link: Condition) -> Test:
+def _every_link(link: Condition) -> ValueTest:
     from reachgate.policy.rules.links import links  # Slow to import, and few policies need it.
 
     def test(value: Any, within: list[Any] | None, facts: Facts) -> Truth:

@@ -31,7 +31,7 @@ SCHEMA_ERRORS = (
 """The commonest messages of the JSON Schema library, listed here to put them in the catalog."""
 
 
-class _Template(NamedTuple):
+class _MessagePattern(NamedTuple):
     message: str
     literals: list[str]
     names: list[str]
@@ -70,7 +70,7 @@ def _readings(text: str) -> Iterator[str]:
 
 
 @cache
-def _templates() -> list[_Template]:
+def _templates() -> list[_MessagePattern]:
     """The messages that have values and are whole sentences, the most specific first."""
     found = []
     for message in source_messages():
@@ -79,5 +79,5 @@ def _templates() -> list[_Template]:
             message.endswith((".", "?", ": %(cause)s", ": %(error)s")) and "%%" not in message
         )
         if parts[1:] and is_sentence and len(re.findall(r"\w+", " ".join(parts[::2]))) > 1:
-            found.append(_Template(message, parts[::2], parts[1::2]))
+            found.append(_MessagePattern(message, parts[::2], parts[1::2]))
     return sorted(found, key=lambda t: (not t.literals[0], -len("".join(t.literals)), t.message))

@@ -20,7 +20,7 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.approval_queue import ApprovalQueue, approval_queue
 from reachgate.admin.erasure import omits_archived
 from reachgate.admin.governance import Governance
-from reachgate.admin.keys import Sessions
+from reachgate.admin.keys import ConsoleSessions
 from reachgate.admin.models import Period, Publication, RunFilter, Search
 from reachgate.admin.queries import time_range
 from reachgate.admin.reviewers import waiting_for_actor
@@ -148,8 +148,8 @@ class AnonymousRequest:
         return url(*path, **kept | changes)
 
     @property
-    def sessions(self) -> Sessions:
-        return Sessions(self.state.deployment, self.project.policy)
+    def sessions(self) -> ConsoleSessions:
+        return ConsoleSessions(self.state.deployment, self.project.policy)
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         page = _templates(self.language).get_template(f"{template}.html")

@@ -55,7 +55,7 @@ from reachgate.server.mcp.elicitation import WaitingCalls
 
 log = logging.getLogger("reachgate")
 
-Context = ServerRequestContext[Any, Any]
+McpContext = ServerRequestContext[Any, Any]
 
 WATCH_SECONDS = 1.0
 MAX_REQUESTS_EACH = 1000
@@ -106,7 +106,7 @@ class Backend(Protocol):
 
 
 class McpServer(Server[Any]):
-    def __init__(self, backend_of: Callable[[Context], Backend]) -> None:
+    def __init__(self, backend_of: Callable[[McpContext], Backend]) -> None:
         super().__init__(IDENTITY["name"], version=IDENTITY["version"], title="Agent-Reach")
         # These replace the SDK's middleware, whose spans hold unmasked names and errors.
         self.middleware = [self._guard, self._add_instructions, self._forward_unchanged]
@@ -140,7 +140,7 @@ class McpServer(Server[Any]):
             listener.close()
         await self._waiting.close()
 
-    async def _guard(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+    async def _guard(self, ctx: McpContext, call_next: CallNext) -> HandlerResult:
         """Limit the requests in flight, and keep an unexpected error's text out of the log."""
         is_request = ctx.request_id is not None
         try:
@@ -153,7 +153,7 @@ class McpServer(Server[Any]):
             raise MCPError(types.INTERNAL_ERROR, "Internal error") from None
 
     @contextlib.contextmanager
-    def _counted(self, ctx: Context) -> Iterator[None]:
+    def _counted(self, ctx: McpContext) -> Iterator[None]:
         """Count a request until it ends. In a session, a request outlives its HTTP connection."""
         key = self._backend_of(ctx).quota_key
         if self._requests[key] >= MAX_REQUESTS_EACH or self._requests.total() >= MAX_REQUESTS:
@@ -167,7 +167,7 @@ class McpServer(Server[Any]):
             if not self._requests[key]:
                 del self._requests[key]
 
-    async def _add_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+    async def _add_instructions(self, ctx: McpContext, call_next: CallNext) -> HandlerResult:
         """Give each caller its own instructions. The SDK has one text for all."""
         result = await call_next(ctx)
         is_first = ctx.method in ("initialize", "server/discover")
@@ -176,7 +176,7 @@ class McpServer(Server[Any]):
             return {**cast(Json, result), **uncached, "instructions": text}
         return result
 
-    async def _forward_unchanged(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+    async def _forward_unchanged(self, ctx: McpContext, call_next: CallNext) -> HandlerResult:
         """Answer a call without the SDK's result models, which drop the fields they do not know."""
         if ctx.method not in _CALLED or ctx.session.client_capabilities is None:
             return await call_next(ctx)
@@ -186,13 +186,13 @@ class McpServer(Server[Any]):
             result["_meta"] = {**(result.get("_meta") or {}), types.SERVER_INFO_META_KEY: IDENTITY}
         return result
 
-    async def _list(self, kind: DefinitionKind, context: Context, _: object) -> Json:
+    async def _list(self, kind: DefinitionKind, context: McpContext, _: object) -> Json:
         items = await self._backend_of(context).listing(kind)
         if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return {kind.plural: items, "resultType": "complete", **_UNCACHED}
         return {kind.plural: list(map(_legacy_tool, items)) if kind is TOOL else items}
 
-    async def _call(self, kind: DefinitionKind, context: Context, _: object) -> Json:
+    async def _call(self, kind: DefinitionKind, context: McpContext, _: object) -> Json:
         backend, params = self._backend_of(context), await _exact_params(context)
         meta = params.get("_meta") or {}
         trace = {key: meta[key] for key in _TRACE_KEYS if isinstance(meta.get(key), str)}
@@ -219,7 +219,7 @@ class McpServer(Server[Any]):
             result = await call(None, progress)
         return {"resultType": "complete", **(_UNCACHED if kind is RESOURCE else {}), **result}
 
-    async def _notify_changes(self, context: Context, _: object) -> None:
+    async def _notify_changes(self, context: McpContext, _: object) -> None:
         """Notify a session of changes to its lists, in MCP 2025-11-25 and earlier."""
         session, backend = context.session, self._backend_of(context)
         senders = {
@@ -239,7 +239,7 @@ class McpServer(Server[Any]):
                 self._notified_sessions.remove(session_id)
 
     async def _listen(
-        self, context: Context, params: types.SubscriptionsListenRequestParams
+        self, context: McpContext, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         bus, backend = InMemorySubscriptionBus(), self._backend_of(context)
         listener = ListenHandler(bus)
@@ -262,7 +262,7 @@ class _RawParams(BaseModel):
     pass
 
 
-async def _exact_params(context: Context) -> Mapping[str, Any]:
+async def _exact_params(context: McpContext) -> Mapping[str, Any]:
     """Return a call's parameters, with a Decimal for each number that the SDK has rounded.
 
     The pipeline refuses such a Decimal, and an integer that the client may have rounded, so that

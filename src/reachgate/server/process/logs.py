@@ -52,7 +52,7 @@ class JsonLog(QueueHandler):
         self._records = queue.SimpleQueue[logging.LogRecord]()
         super().__init__(self._records)
         self.json = JsonFormatter()
-        self._writer = _Writer(self._records, descriptor, self.json)
+        self._writer = _LogWriter(self._records, descriptor, self.json)
         self._writer.start()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -79,7 +79,7 @@ class JsonLog(QueueHandler):
         stopping.join(_CLOSE_SECONDS)
 
 
-class _Writer(QueueListener):
+class _LogWriter(QueueListener):
     """Writes to the descriptor itself: a blocked `sys.stderr` holds a lock that the exit needs."""
 
     def __init__(

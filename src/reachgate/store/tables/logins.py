@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, and_, or_, select
 
 from reachgate.adapters.login.declarations import TokenType
-from reachgate.adapters.login.storage import CONNECTION, EXCHANGED, Entry
+from reachgate.adapters.login.storage import CONNECTION, EXCHANGED, LoginEntry
 from reachgate.base.values import canonical
 from reachgate.store import chain, unmasked
 from reachgate.store.engine.prepared import Row
@@ -22,19 +22,23 @@ _DELETED_AT_ONCE = 100
 
 
 class StoredLogin(NamedTuple):
-    entry: Entry
+    entry: LoginEntry
     value: str | None
     """None if it cannot be decrypted."""
     changed_at: datetime
 
 
-def get(tx: Transaction, entry: Entry) -> str | None:
+def get(tx: Transaction, entry: LoginEntry) -> str | None:
     row = tx.row(select(logins).where(_is(entry), _is_live(tx)))
     return _stored(tx, row).value if row else None
 
 
 def swap(
-    tx: Transaction, entry: Entry, expected: str | None, value: str | None, seconds: float | None
+    tx: Transaction,
+    entry: LoginEntry,
+    expected: str | None,
+    value: str | None,
+    seconds: float | None,
 ) -> bool:
     """Replace a value only if it is the `expected` one, and say whether it was."""
     _lock(tx, entry.user)
@@ -80,13 +84,15 @@ def revoke(tx: Transaction, tool: str, user: str, by: str) -> list[StoredLogin]:
 
 
 def user_token(tx: Transaction, user: str, type: TokenType) -> str | None:
-    return get(tx, Entry(_NO_TOOL, user, type))
+    return get(tx, LoginEntry(_NO_TOOL, user, type))
 
 
 def has_user_token(tx: Transaction, user: str, type: TokenType, until: datetime) -> bool:
     """Whether a token of the user is kept that lasts until then, or longer."""
     lasts = logins.c.expires_at >= to_micros(until)
-    return tx.row(select(logins.c.key).where(_is(Entry(_NO_TOOL, user, type)), lasts)) is not None
+    return (
+        tx.row(select(logins.c.key).where(_is(LoginEntry(_NO_TOOL, user, type)), lasts)) is not None
+    )
 
 
 def set_user_token(
@@ -96,10 +102,10 @@ def set_user_token(
     _lock(tx, user)
     if user_token(tx, user, type) != token:
         tx.run(logins.delete().where(logins.c.user_id == user, logins.c.kind == EXCHANGED))
-    _put(tx, Entry(_NO_TOOL, user, type), token, expires_at)
+    _put(tx, LoginEntry(_NO_TOOL, user, type), token, expires_at)
 
 
-def _put(tx: Transaction, entry: Entry, value: str, expires_at: datetime | None) -> None:
+def _put(tx: Transaction, entry: LoginEntry, value: str, expires_at: datetime | None) -> None:
     tx.run(delete_some(logins, logins.c.expires_at <= tx.now_micros, _DELETED_AT_ONCE))
     tx.put(
         logins,
@@ -114,12 +120,12 @@ def _put(tx: Transaction, entry: Entry, value: str, expires_at: datetime | None)
 
 
 def _stored(tx: Transaction, row: Row) -> StoredLogin:
-    entry = Entry(row.tool, row.user_id, row.kind, row.key)
+    entry = LoginEntry(row.tool, row.user_id, row.kind, row.key)
     value = unmasked.decrypt(tx, _name(entry), row.value)
     return StoredLogin(entry, value, from_micros(row.changed_at))
 
 
-def _name(entry: Entry) -> str:
+def _name(entry: LoginEntry) -> str:
     """The name that a value is encrypted under, so that it is useless in another user's row."""
     return f"login {canonical(list(entry))}"
 
@@ -132,7 +138,7 @@ def _of(tool: str, user: str) -> ColumnElement[bool]:
     return and_(logins.c.tool == tool, logins.c.user_id == user)
 
 
-def _is(entry: Entry) -> ColumnElement[bool]:
+def _is(entry: LoginEntry) -> ColumnElement[bool]:
     return and_(_of(entry.tool, entry.user), logins.c.kind == entry.kind, logins.c.key == entry.key)
 
 

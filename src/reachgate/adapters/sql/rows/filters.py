@@ -12,7 +12,7 @@ from sqlglot import exp
 from reachgate.adapters.errors import Unusable
 from reachgate.adapters.sql.binding import bind, list_parameters, number_as_text, tokens_of
 from reachgate.adapters.sql.catalog import name_key
-from reachgate.adapters.sql.config import Dialect, ParseSettings, SqlConfig
+from reachgate.adapters.sql.config import DialectName, ParseSettings, SqlConfig
 from reachgate.adapters.sql.pieces import Bound
 from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.base.errors import Refused
@@ -40,7 +40,7 @@ class RowFilter(NamedTuple):
     columns: frozenset[str]
     """The names that stand for a column of its table, or for the whole row."""
 
-    def bind(self, lookup: Lookup, dialect: Dialect) -> Bound:
+    def bind(self, lookup: Lookup, dialect: DialectName) -> Bound:
         lists = list_parameters(self.query, dialect)
         values = {}
         for at, name in enumerate(self.names):
@@ -51,7 +51,7 @@ class RowFilter(NamedTuple):
         return bind(self.query, values, dialect)
 
 
-def _typed(value: Any, dialect: Dialect) -> Any:
+def _typed(value: Any, dialect: DialectName) -> Any:
     """A server gives text the type of its column. To MySQL, the number 0 would equal any name."""
     return value if dialect == "sqlite" else number_as_text(value)
 
@@ -123,7 +123,7 @@ def own_columns(editor: Editor, table: str) -> Iterator[tuple[exp.Column, set[st
                 yield node, inner
 
 
-def _number_placeholders(condition: str, dialect: Dialect) -> tuple[str, tuple[str, ...]]:
+def _number_placeholders(condition: str, dialect: DialectName) -> tuple[str, tuple[str, ...]]:
     """The condition with `:p0` in place of `:tenant` or `:user.id`, and the names that they had."""
     tokens = tokens_of(condition, dialect)
     text, names = [], list[str]()

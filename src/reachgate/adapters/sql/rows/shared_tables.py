@@ -24,7 +24,7 @@ _QUALIFIED = re.compile(r"""(\w+)["`]?\.["`]?\w+""")
 _DEPENDS_ON_THE_RUN = re.compile(r"""(?<!:):[a-z_]|\w\(|\bselect\b|[\w"`]\.[a-z_"`]""", re.I)
 
 
-class _Signs(NamedTuple):
+class _TenantSigns(NamedTuple):
     """What shows that a table holds tenants' rows. Each value is a filtered table."""
 
     columns: dict[str, str]
@@ -33,7 +33,7 @@ class _Signs(NamedTuple):
     """By a table that has a foreign key to it."""
 
 
-_signs: WeakKeyDictionary[Catalog, dict[Hashable, _Signs]] = WeakKeyDictionary()
+_signs: WeakKeyDictionary[Catalog, dict[Hashable, _TenantSigns]] = WeakKeyDictionary()
 
 
 class UnfilteredTables:
@@ -92,8 +92,8 @@ class UnfilteredTables:
         )
 
 
-def _find_signs(coverage: FilterCoverage, *, with_policies: bool) -> _Signs:
-    signs = _Signs({}, {})
+def _find_signs(coverage: FilterCoverage, *, with_policies: bool) -> _TenantSigns:
+    signs = _TenantSigns({}, {})
     for table in coverage.catalog.tables.values():
         conditions = [(each.condition, each.columns) for each in coverage.filters(table.name)]
         conditions += [(each, frozenset()) for each in table.policies if with_policies]

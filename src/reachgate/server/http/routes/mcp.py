@@ -49,7 +49,7 @@ _backend = ContextVar[LocalBackend]("back")
 
 
 @dataclass(eq=False)
-class _Session:
+class _McpSession:
     owner: Hashable
     requests: int = 0
     last_used: float = field(default_factory=time.monotonic)
@@ -58,7 +58,7 @@ class _Session:
         return not self.requests and time.monotonic() - self.last_used > SESSION_IDLE_SECONDS
 
 
-class _Sessions:
+class _McpSessions:
     """The SDK's HTTP transport, with a quota of sessions so that no caller can take them all."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class _Sessions:
             max_request_body_size=MAX_RESULT_BYTES,
             max_sessions=MAX_SESSIONS,
         )
-        self._open: dict[object, _Session] = {}
+        self._open: dict[object, _McpSession] = {}
 
     async def handle(self, owner: Hashable, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
@@ -83,7 +83,7 @@ class _Sessions:
             if sum(each.owner == owner for each in self._open.values()) >= MAX_SESSIONS_EACH:
                 return await _TOO_MANY_SESSIONS(scope, receive, send)
             key = placeholder = object()  # The session counts before the SDK gives it an id.
-            self._open[placeholder] = _Session(owner)
+            self._open[placeholder] = _McpSession(owner)
         session = self._open.get(key)
         if session is None or session.owner != owner:
             return await self.transport.handle_request(scope, receive, send)  # It answers 404.
@@ -116,7 +116,7 @@ def _backend_of(context: Any) -> LocalBackend:
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     logging.getLogger("mcp").setLevel(logging.WARNING)  # Below that it logs the ids of sessions.
     AppStatus.enable_automatic_graceful_drain = False  # It cuts off calls in flight at SIGTERM.
-    sessions = app.state.mcp = _Sessions()
+    sessions = app.state.mcp = _McpSessions()
     app.router.routes[:0] = _ROUTES  # Trying the other routes first costs a tenth of a call.
 
     async def end_streams() -> None:
@@ -135,7 +135,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 router = APIRouter(lifespan=_lifespan)
 
 
-class _Endpoint:
+class _McpRoute:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state, sessions = app_state(scope), scope["app"].state.mcp
         _check_origin(state, scope)
@@ -158,7 +158,7 @@ class _Endpoint:
 
 
 _ROUTES = [
-    Route(path, _Endpoint(), methods=["GET", "POST", "DELETE"], include_in_schema=False)
+    Route(path, _McpRoute(), methods=["GET", "POST", "DELETE"], include_in_schema=False)
     for path in ("/mcp", "/mcp/")
 ]
 

@@ -50,12 +50,12 @@ def _key(actor: ActorDep, idempotency_key: Annotated[str | None, Header()] = Non
     return idempotency_key and f"{who.key_id if who.limits else who.name} {idempotency_key}"
 
 
-Key = Annotated[str | None, Depends(_key)]
+KeyDep = Annotated[str | None, Depends(_key)]
 
 
 @router.post("/teams/{team:path}/runs", status_code=202)
 async def start_team(
-    team: str, body: TeamRequest, state: StateDep, actor: ActorDep, key: Key, response: Response
+    team: str, body: TeamRequest, state: StateDep, actor: ActorDep, key: KeyDep, response: Response
 ) -> Task:
     """Start a team, and answer at once. Poll the `Location`, or set a callback in the project."""
     _require_starter(actor, TEAM_PREFIX + team, body)
@@ -66,7 +66,12 @@ async def start_team(
 
 @router.post("/agents/{agent:path}/runs", status_code=202)
 async def start_agent(
-    agent: str, body: AgentRequest, state: StateDep, actor: ActorDep, key: Key, response: Response
+    agent: str,
+    body: AgentRequest,
+    state: StateDep,
+    actor: ActorDep,
+    key: KeyDep,
+    response: Response,
 ) -> Task:
     """Start one agent on its model, as a team is started."""
     _require_starter(actor, agent, body)
