@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from reachgate.base import units
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.base.text import MASK
 from reachgate.base.values import Selector, canonical, same
 from reachgate.policy import provenance

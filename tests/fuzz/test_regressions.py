@@ -11,7 +11,7 @@ from pydantic import Field
 
 from reachgate import Misuse, Project, ProjectError
 from reachgate.adapters.python import PythonAdapter
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 from reachgate.policy.provenance import value_marks
 from reachgate.policy.rules.addresses import email_domain

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from reachgate import Gateway, Interrupted, Misuse, ToolError, Unreachable
-from reachgate.base import values
+from reachgate.base import tool_results
 from reachgate.gateway.pipeline import execute
 from tests.gateway.conftest import ALLOW_ALL, bank_project
 from tests.support import eventually, traced
@@ -198,7 +198,7 @@ def test_results_are_json_values_within_the_limit(bank, monkeypatch):
         day: datetime.date
         amount: float
 
-    monkeypatch.setattr(values, "MAX_RESULT_BYTES", 100)
+    monkeypatch.setattr(tool_results, "MAX_RESULT_BYTES", 100)
     lines = [Line(datetime.date(2027, 1, 4), float("nan"))]
     run = bank(balance=lambda account: lines * int(account), sms=lambda: "x" * 100).run("teller")
     assert run.call("bank.balance", {"account": 1}).result == [

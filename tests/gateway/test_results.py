@@ -15,8 +15,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reachgate.base import values
-from reachgate.base.values import as_json_values, is_small, to_json, to_json_in_pieces
+from reachgate.base import large_values, tool_results
+from reachgate.base.large_values import is_small, to_json_in_pieces
+from reachgate.base.tool_results import as_json_values
+from reachgate.base.values import to_json
 
 BYTES, BASE64 = b"\xfb\xff\xfe", "+//+"
 JSON = st.recursive(
@@ -69,7 +71,7 @@ def test_other_types_take_the_form_that_pydantic_gives_them(value):
 
 
 def test_what_cannot_be_passed_on_is_refused(monkeypatch):
-    monkeypatch.setattr(values, "MAX_RESULT_BYTES", 10_000)
+    monkeypatch.setattr(tool_results, "MAX_RESULT_BYTES", 10_000)
     circle = []
     circle.append(circle)
     for value in (circle, "\ud800"):
@@ -85,6 +87,6 @@ def test_what_cannot_be_passed_on_is_refused(monkeypatch):
 @given(JSON)
 def test_encoding_in_pieces_gives_the_same_text(value):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(values, "_PIECE_SIZE", 70)
-        patch.setattr(values, "_PIECE_ITEMS", 2)
+        patch.setattr(large_values, "_PIECE_SIZE", 70)
+        patch.setattr(large_values, "_PIECE_ITEMS", 2)
         assert to_json_in_pieces(as_json_values(value)) == to_json(value)

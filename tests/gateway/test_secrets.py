@@ -4,8 +4,9 @@ from urllib.parse import quote
 
 import pytest
 
+from reachgate.base.credentials import has_unescaped_password, is_credential
 from reachgate.base.errors import MissingSecret
-from reachgate.base.secrets import Secrets, has_unescaped_password, is_credential, written_out
+from reachgate.base.secrets import Secrets, literal_credentials
 from tests.support import stored_bytes, traced
 
 CANARY = 'canary/"密"+7f3a9c1e'
@@ -154,7 +155,7 @@ def test_no_part_of_such_a_password_is_shown(write, cli, monkeypatch):
     ],
 )
 def test_a_password_that_is_written_out_is_found_whole(url, found):
-    assert [secret for _, secret in written_out({"url": url})] == found
+    assert [secret for _, secret in literal_credentials({"url": url})] == found
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reachgate.base import values
+from reachgate.base import large_values, tool_results, values
 from reachgate.gateway.pipeline import record
 from reachgate.gateway.runtime import concurrency
 from reachgate.store.engine.keyring import Signer
@@ -116,7 +116,7 @@ def test_a_large_result_and_its_marks_are_signed_before_the_write(runs, monkeypa
 
 
 def test_a_long_text_is_encoded_in_short_pieces_and_signed_as_a_whole():
-    pieces = list(values.json_pieces({"pages": [HUGE, 1]}))
+    pieces = list(large_values.json_pieces({"pages": [HUGE, 1]}))
     assert "".join(pieces) == values.to_json({"pages": [HUGE, 1]})
     assert max(map(len, pieces)) < len(HUGE) / 4
     whole = b"1:a%d:%b" % (len(HUGE.encode()), HUGE.encode())
@@ -127,9 +127,9 @@ def test_a_long_text_is_encoded_in_short_pieces_and_signed_as_a_whole():
 def test_the_size_of_a_long_text_is_exact(text):
     size = len(values.to_json(text).encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(values, "SMALL", 0)
-        patch.setattr(values, "_PIECE_SIZE", 3)
-        patch.setattr(values, "MAX_RESULT_BYTES", size)
-        assert values.as_json_values(text) == text
-        with pytest.raises(values.ResultTooLarge):
-            values.as_json_values(text + "x")
+        patch.setattr(tool_results, "SMALL", 0)
+        patch.setattr(large_values, "_PIECE_SIZE", 3)
+        patch.setattr(tool_results, "MAX_RESULT_BYTES", size)
+        assert tool_results.as_json_values(text) == text
+        with pytest.raises(tool_results.ResultTooLarge):
+            tool_results.as_json_values(text + "x")

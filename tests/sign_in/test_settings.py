@@ -6,7 +6,7 @@ import jwt
 import pytest
 
 from reachgate import Gateway, NotPermitted, Project, ProjectError
-from reachgate.base.secrets import written_out
+from reachgate.base.secrets import literal_credentials
 from tests.sign_in.conftest import PROJECT
 from tests.support import free_port
 
@@ -60,7 +60,7 @@ def test_mapped_groups_and_those_of_a_hosts_own_agent_load(write, folder):
 def test_the_name_of_a_group_or_a_table_is_not_that_of_a_credential():
     names = {"groups": {"Top secret": "a"}, "row_filters": {"api_token": "b = :b"}}
     config = {**names, "session": {"app.token": "user.id", "token": "c"}, "client_secret": "d"}
-    assert [secret for _, secret in written_out(config)] == ["c", "d"]
+    assert [secret for _, secret in literal_credentials(config)] == ["c", "d"]
 
 
 def test_a_claim_gives_the_runs_context(company):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from reachgate.base.enums import Action
 from reachgate.base.secrets import Secrets
-from reachgate.base.values import MAX_RESULT_BYTES as MAX_RESULT_BYTES
+from reachgate.base.tool_results import MAX_RESULT_BYTES as MAX_RESULT_BYTES
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation

@@ -13,10 +13,12 @@ from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unu
 from reachgate.adapters.python_modules import load_module
 from reachgate.adapters.signatures import Function, Signature
 from reachgate.adapters.threads import in_thread
+from reachgate.base.large_values import is_small
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import did_you_mean, nearest, quote
 from reachgate.base.threads import on_loop, thread_limit
-from reachgate.base.values import as_json_values, is_small, map_leaves
+from reachgate.base.tool_results import as_json_values
+from reachgate.base.values import map_leaves
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.tools import OperationSpec
 

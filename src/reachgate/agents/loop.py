@@ -24,7 +24,7 @@ from reachgate.agents.models import Models
 from reachgate.agents.work import ActiveTask, TaskFailed, TaskResult
 from reachgate.base.enums import Status
 from reachgate.base.errors import Refused
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.base.text import clip
 from reachgate.base.values import canonical
 from reachgate.formats import overflow

@@ -15,7 +15,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from reachgate.base.values import is_small
+from reachgate.base.large_values import is_small
 
 T = TypeVar("T")
 _Job = Callable[[], Callable[[], None]]

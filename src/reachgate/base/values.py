@@ -1,24 +1,17 @@
 """JSON values: the only kind that arguments and contexts hold."""
 
-import base64
 import contextlib
-import dataclasses
 import json
 import math
 import re
 import sys
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from decimal import Decimal
-from enum import Enum
-from itertools import islice, repeat
-from json.encoder import encode_basestring
+from itertools import repeat
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
-
-import pydantic_core
 
 from reachgate.base.text import clip, quote
 
@@ -28,25 +21,15 @@ Json = dict[str, Any]
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
-MAX_RESULT_BYTES = 32 * 1024 * 1024
-MAX_RESULT_DEPTH = 200
 MAX_SAFE_INTEGER = 2**53 - 1
 """The largest integer that a program whose numbers are doubles, as in JavaScript, keeps exact."""
-SMALL = 4096
-"""The size up to which work on a value takes too little time to be worth a thread."""
-_VALUE_SIZE = 32
-"""Working on one more value costs about as much as on this many characters."""
-_PIECE_SIZE = 1 << 18
-_PIECE_ITEMS = 256
-_SHORT_ESCAPES = b'"\\\b\f\n\r\t'
-_NOT_ESCAPED = bytes(range(32, 256)).translate(None, _SHORT_ESCAPES)
 _MAX_INTEGER_BITS = 1000
 _SPELT_OUT = 10**21
 _TOO_MANY_DIGITS = "out of range: an integer has more than 300 digits"
 _NUMBERS = (int, float, Decimal)
 
 _LOOKALIKES = dict(zip("，：“”｛｝［］【】\u3000", [*',:""{}[][]', "space"], strict=True))
-_KINDS = {
+JSON_TYPES = {
     type(None): "null",
     bool: "boolean",
     int: "number",
@@ -61,93 +44,9 @@ to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 """Compact, with Chinese text as it is: escaped, it costs several times the bytes and the tokens."""
 
 
-def is_small(value: object, size: int = SMALL) -> bool:
-    """Whether a value is within a size. It is found in bounded time, and other types are not."""
-    pending = [value]
-    for item in pending:
-        if type(item) is str:
-            size -= len(item)
-        elif type(item) is dict or type(item) is list or type(item) is tuple:
-            size -= _VALUE_SIZE * len(item)
-            if size >= 0:
-                pending += item
-                pending += item.values() if type(item) is dict else ()
-        elif type(item) not in _KINDS:
-            return False
-        if size < 0:
-            return False
-    return True
-
-
-def is_huge(value: object) -> bool:
-    """Whether a value is more than one piece of work. It does not look into other objects."""
-    size, pending = _PIECE_SIZE, [value]
-    for item in pending:
-        if isinstance(item, str | bytes):
-            size -= len(item)
-        elif isinstance(item, dict | list | tuple) and (size := size - _VALUE_SIZE * len(item)) > 0:
-            pending += item.values() if isinstance(item, dict) else item
-        if size <= 0:
-            return True
-    return False
-
-
-def text_pieces(text: str) -> Iterator[str]:
-    """A long text in short pieces. Other threads can run between two pieces."""
-    for start in range(0, len(text), _PIECE_SIZE):
-        yield text[start : start + _PIECE_SIZE]
-
-
-def utf8_size(text: str) -> int:
-    return len(text) if text.isascii() else sum(len(each.encode()) for each in text_pieces(text))
-
-
-def to_json_in_pieces(value: Any) -> str:
-    """The same text as `to_json`. One native call on a large value would stop every thread."""
-    return to_json(value) if is_small(value, _PIECE_SIZE) else "".join(json_pieces(value))
-
-
-def json_pieces(value: Any) -> Iterator[str]:
-    """The text of `to_json`, in pieces that each take a short time to make."""
-    if type(value) not in (str, dict, list) or is_small(value, _PIECE_SIZE):
-        yield to_json(value)
-    elif type(value) is str:
-        yield '"'
-        yield from (encode_basestring(piece)[1:-1] for piece in text_pieces(value))
-        yield '"'
-    else:
-        is_list = type(value) is list
-        items, comma = iter(value if is_list else value.items()), ""
-        yield "[" if is_list else "{"
-        while batch := list(islice(items, _PIECE_ITEMS)):
-            if is_small(piece := batch if is_list else dict(batch), _PIECE_SIZE):
-                yield comma + to_json(piece)[1:-1]
-            else:
-                for item in batch:
-                    yield comma if is_list else f"{comma}{to_json(item[0])}:"
-                    yield from json_pieces(item if is_list else item[1])
-                    comma = ","
-            comma = ","
-        yield "]" if is_list else "}"
-
-
-def parse_cooperatively(
-    text: str | bytes,
-    parse_float: Callable[[str], Any] = float,
-    parse_int: Callable[[str], Any] = int,
-) -> Any:
-    """Parse JSON with hooks written in Python, at which the parser lets other threads run."""
-    return json.loads(
-        text if isinstance(text, str) else text.decode("utf-8-sig"),
-        object_hook=lambda value: value,
-        parse_int=lambda digits: parse_int(digits),
-        parse_float=lambda digits: parse_float(digits),
-    )
-
-
 def kind(value: object) -> str:
     """The JSON type of a plain value. Integers are numbers, and booleans are not."""
-    return _KINDS[type(value)]
+    return JSON_TYPES[type(value)]
 
 
 def same(a: Any, b: Any) -> bool:
@@ -340,89 +239,8 @@ def _number(value: float | Decimal) -> float:
     return float(value)
 
 
-class ResultTooLarge(ValueError):
-    def __init__(self) -> None:
-        super().__init__(f"it is larger than {MAX_RESULT_BYTES >> 20} MiB")
-
-
-def as_json_values(value: Any) -> Any:
-    """A tool's result as JSON's own types. Raises ValueError with the cause.
-
-    Models, dataclasses, dates and the like take their JSON form, and bytes become base64.
-    """
-    try:
-        return _convert(value, MAX_RESULT_DEPTH, [MAX_RESULT_BYTES])
-    except ResultTooLarge:
-        raise
-    except Exception:  # A generator or a model's serializer can raise anything.
-        raise ValueError("it is nested too deeply, or cannot be written as JSON") from None
-
-
-def _convert(value: Any, depth: int, remaining: list[int]) -> Any:
-    """`remaining` holds the bytes that are left. Each value counts with the comma after it."""
-    if type(value) is str and len(value) <= SMALL:
-        remaining[0] -= len(encode_basestring(value).encode()) + 1
-    elif type(value) is str:
-        remaining[0] -= sum(map(_escaped_size, text_pieces(value))) + 3
-    elif type(value) is int or type(value) is float:
-        remaining[0] -= len(repr(value)) + 1
-        value = value if type(value) is int or math.isfinite(value) else None
-    elif value is None or type(value) is bool:
-        remaining[0] -= 5
-    elif depth == 0:
-        raise RecursionError
-    elif isinstance(value, dict):
-        remaining[0] -= 2
-        items, value = value.items(), {}
-        for key, item in items:
-            text = _convert(key if type(key) is str else _json_key(key), depth, remaining)
-            value[text] = _convert(item, depth - 1, remaining)
-    elif isinstance(value, list | tuple | set | frozenset | deque | Iterator):
-        remaining[0] -= 2
-        value = list(map(_convert, value, repeat(depth - 1), repeat(remaining)))
-    else:
-        return _convert(_json_form(value), depth - 1, remaining)
-    if remaining[0] < -1:
-        raise ResultTooLarge
-    return value
-
-
-def _escaped_size(text: str) -> int:
-    """The bytes that a text has inside a JSON string, counted without writing that string."""
-    raw = text.encode()
-    escaped = raw.translate(None, _NOT_ESCAPED)
-    return len(raw) + len(escaped) + 4 * len(escaped.translate(None, _SHORT_ESCAPES))
-
-
-def _json_form(value: Any) -> Any:
-    """A value of another type, one step nearer to JSON. Pydantic's own base64 is URL-safe."""
-    if isinstance(value, bytes | bytearray | memoryview):
-        return base64.b64encode(value).decode()
-    if isinstance(value, Enum):
-        return value.value
-    if serializer := getattr(type(value), "__pydantic_serializer__", None):
-        if _has_bytes(fields := serializer.to_python(value, by_alias=True, warnings=False)):
-            return fields
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return json.loads(pydantic_core.to_json(value, inf_nan_mode="null", fallback=str))
-
-
-def _json_key(key: Any) -> str:
-    key = _json_form(key) if isinstance(key, bytes) else key
-    return str(next(iter(pydantic_core.to_jsonable_python({key: None}, fallback=str))))
-
-
-def _has_bytes(value: Any) -> bool:
-    if isinstance(value, dict):
-        return _has_bytes([*value, *value.values()])
-    if isinstance(value, list | tuple | set | frozenset | deque):
-        return any(map(_has_bytes, value))
-    return isinstance(value, bytes | bytearray)
-
-
 class Selector:
-    """A way into the arguments: `a`, `a.b` into an object, `a[].b` into a list of them."""
+    """A path into the arguments: `a`, `a.b` for an object, or `a[].b` for a list of objects."""
 
     EACH = "[]"
     _FORM = re.compile(r"[^.\[\]]+(\[\])*(\.[^.\[\]]+(\[\])*)*")

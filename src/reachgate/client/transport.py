@@ -11,7 +11,8 @@ from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse, NotFound, NotPermitted, Refused, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
 from reachgate.base.text import clip, well_formed
-from reachgate.base.values import as_json_values, plain
+from reachgate.base.tool_results import as_json_values
+from reachgate.base.values import plain
 from reachgate.client.http import (
     ApiClient,
     RequestTooLarge,

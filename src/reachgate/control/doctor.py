@@ -15,8 +15,9 @@ from reachgate.adapters.base import Adapter, Functions, Site
 from reachgate.adapters.errors import LoginNeeded, ToolError
 from reachgate.adapters.threads import in_thread
 from reachgate.base.errors import Misuse, StoreUnavailable
+from reachgate.base.masking import Mask
 from reachgate.base.phrases import phrase, sentences
-from reachgate.base.secrets import Mask, Secrets
+from reachgate.base.secrets import Secrets
 from reachgate.base.text import N_, quote, series
 from reachgate.base.units import show_duration
 from reachgate.gateway.runtime.adapters import AdapterPool

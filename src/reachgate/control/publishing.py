@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
 from reachgate.base.phrases import one_of, phrase
-from reachgate.base.secrets import written_out
+from reachgate.base.secrets import literal_credentials
 from reachgate.base.text import count, quote
 from reachgate.control.diff.compare import diff
 from reachgate.control.diff.difference import Diff
@@ -59,7 +59,7 @@ def vet(candidate: Project) -> None:
     holders = {f"the config of {name}": tool.config for name, tool in declared.tools.items()}
     holders["settings"] = declared.settings.model_dump(exclude_unset=True)
     for where, holder in holders.items():
-        for path, _ in written_out(holder):
+        for path, _ in literal_credentials(holder):
             raise Misuse(
                 f"{'.'.join(map(str, path))} in {where} looks like a credential, and a revision "
                 "never keeps one. Write ${env:NAME} or ${file:PATH}."

@@ -7,14 +7,10 @@ from decimal import Decimal
 from typing import Any
 
 from reachgate.base.errors import Misuse, Refused
-from reachgate.base.secrets import Mask
-from reachgate.base.values import (
-    MAX_BYTES,
-    Selector,
-    as_json_values,
-    leaves,
-    to_json_in_pieces,
-)
+from reachgate.base.large_values import to_json_in_pieces
+from reachgate.base.masking import Mask
+from reachgate.base.tool_results import as_json_values
+from reachgate.base.values import MAX_BYTES, Selector, leaves
 from reachgate.gateway.personal import redact_input
 from reachgate.gateway.runs import enter
 from reachgate.gateway.transport import Caller

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from reachgate.base.errors import Misuse
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.base.text import MASK, clip
 from reachgate.base.values import to_json
 from reachgate.gateway.personal import redact_input

@@ -26,7 +26,8 @@ from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionTools
 from reachgate.adapters.errors import ToolError
 from reachgate.api import Gateway
 from reachgate.base.enums import Status
-from reachgate.base.values import as_json_values, to_json
+from reachgate.base.tool_results import as_json_values
+from reachgate.base.values import to_json
 from reachgate.formats import overflow, turns
 from reachgate.formats.turns import ToolCall, Turn
 from reachgate.gateway.outcome import Outcome

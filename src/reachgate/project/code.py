@@ -12,7 +12,8 @@ from typing import NamedTuple
 from reachgate.adapters import find_adapter
 from reachgate.adapters.base import Site
 from reachgate.adapters.python_modules import local_imports
-from reachgate.base.secrets import REFERENCE, is_credential
+from reachgate.base.credentials import is_credential
+from reachgate.base.secrets import REFERENCE
 from reachgate.base.text import MASK
 from reachgate.policy.declarations.settings import Settings
 from reachgate.policy.declarations.tools import CodeFile

@@ -10,7 +10,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from reachgate.base.secrets import Mask, written_out
+from reachgate.base.masking import Mask
+from reachgate.base.secrets import literal_credentials
 from reachgate.policy.declarations import Declarations
 
 
@@ -22,7 +23,9 @@ def write_snapshot(declarations: Declarations, others: Mapping[str, str]) -> str
     holders = [(declared, "settings"), *((tool, "config") for tool in declared["tools"].values())]
     for holder, key in holders:
         if key in holder:
-            holder[key] = Mask(secret for _, secret in written_out(holder[key]))(holder[key])
+            holder[key] = Mask(secret for _, secret in literal_credentials(holder[key]))(
+                holder[key]
+            )
     positions = [rule.pop("where", None) for rule in _rules(declared)]
     lines = json.dumps(declared, ensure_ascii=False), json.dumps(positions), json.dumps(others)
     return "\n".join(lines)

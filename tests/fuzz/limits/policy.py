@@ -3,7 +3,7 @@
 import json
 
 from reachgate import Gateway, Misuse, Project, ProjectError
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.policy.provenance import value_marks
 from tests.fuzz.limits.scenarios import MIB, nested, scenario
 from tests.fuzz.strategies import decide, project

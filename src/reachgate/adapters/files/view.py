@@ -25,7 +25,7 @@ from reachgate.adapters.text import (
 )
 from reachgate.base.enums import Action
 from reachgate.base.git_files import controls_git
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.policy.resources import PATH, Resource
 
 MAX_SKIPPED_NAMES = 20

@@ -14,7 +14,7 @@ from reachgate.adapters.git.repository import Branch, Repository
 from reachgate.adapters.text import LEFT_OUT, MASKED_LEFT_OUT, MAX_FILE_BYTES, excerpt, note, page
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.base.text import quote
 from reachgate.policy.resources import Resource
 from reachgate.policy.rules.patterns import fold

@@ -22,7 +22,7 @@ from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.mcp.repair import LARGE_MESSAGE_BYTES, repaired
 from reachgate.adapters.threads import in_thread
-from reachgate.base.values import parse_cooperatively
+from reachgate.base.large_values import parse_cooperatively
 
 UNREADABLE = "The message cannot be read"
 _KEPT_BYTES = 256

@@ -27,7 +27,8 @@ from reachgate.adapters.mcp.pipes import (
 from reachgate.adapters.mcp.programs import inherited_variables, launch
 from reachgate.adapters.processes import REAPER
 from reachgate.adapters.threads import in_thread
-from reachgate.base.secrets import Secrets, is_credential
+from reachgate.base.credentials import is_credential
+from reachgate.base.secrets import Secrets
 from reachgate.base.text import N_, clip, quote
 
 GRACE_SECONDS = 1

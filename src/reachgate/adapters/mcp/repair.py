@@ -8,7 +8,8 @@ import re
 from typing import Any
 
 from reachgate.adapters.threads import in_thread
-from reachgate.base.values import float_or_text, parse_cooperatively
+from reachgate.base.large_values import parse_cooperatively
+from reachgate.base.values import float_or_text
 
 LARGE_MESSAGE_BYTES = 256 * 1024
 MAYBE_INEXACT = re.compile(rb"[\d.]{16}|\d[eE][-+]?\d{3}")

@@ -37,7 +37,8 @@ from reachgate.adapters.sql.session import CONNECT_SECONDS, BadName, BadValue, S
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
-from reachgate.base.secrets import REFERENCE, Secrets, report_masking
+from reachgate.base.masking import report_masking
+from reachgate.base.secrets import REFERENCE, Secrets
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
 from reachgate.policy.operations import Operation
 from reachgate.policy.resources import NO_TABLE, TABLE, Resource

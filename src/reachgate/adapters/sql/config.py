@@ -8,7 +8,8 @@ from urllib.parse import unquote, urlsplit
 from pydantic import BeforeValidator, Field, model_validator
 
 from reachgate.adapters.errors import Misconfigured
-from reachgate.base.secrets import HOW_TO_ESCAPE, REFERENCE, has_unescaped_password
+from reachgate.base.credentials import HOW_TO_ESCAPE, has_unescaped_password
+from reachgate.base.secrets import REFERENCE
 from reachgate.policy.declarations.base import Declared, Many
 from reachgate.policy.references import Reference
 

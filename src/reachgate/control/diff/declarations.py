@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from reachgate.adapters import find_adapter
 from reachgate.base.enums import Verdict
-from reachgate.base.secrets import Mask, references, written_out
+from reachgate.base.masking import Mask
+from reachgate.base.secrets import literal_credentials, references
 from reachgate.base.values import canonical
 from reachgate.control.diff.redaction import label_on, redaction_widenings
 from reachgate.control.diff.widening import Widening
@@ -86,7 +87,7 @@ def _values(
     if old.model_dump_json(exclude=ignored) == new.model_dump_json(exclude=ignored):
         return
     a, b = (spec.model_dump(mode="json", exclude=ignored) for spec in (old, new))
-    mask = Mask(secret for each in (a, b) for _, secret in written_out(each))
+    mask = Mask(secret for each in (a, b) for _, secret in literal_credentials(each))
     for each in (a, b):
         each.update({f"config.{key}": value for key, value in each.pop("config", {}).items()})
     for key in a | b:

@@ -20,7 +20,7 @@ from reachgate.adapters.errors import (
     Unreachable,
 )
 from reachgate.base.enums import Reason, Status
-from reachgate.base.secrets import MaskingWatch
+from reachgate.base.masking import MaskingWatch
 from reachgate.base.threads import sized
 from reachgate.base.units import show_duration
 from reachgate.gateway.pipeline.admit import AdmittedCall

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from reachgate.base.enums import Status
 from reachgate.base.errors import StoreUnavailable
 from reachgate.base.forks import reset_after_fork
+from reachgate.base.large_values import is_huge, is_small
 from reachgate.base.secrets import Secrets
 from reachgate.base.threads import start_in_thread
-from reachgate.base.values import is_huge, is_small
 from reachgate.gateway import events
 from reachgate.gateway.observers import (
     OTHER,

@@ -18,7 +18,8 @@ from typing import Any
 from reachgate.adapters.field_mask import FieldMask
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
-from reachgate.base.secrets import Mask, Secrets
+from reachgate.base.masking import Mask
+from reachgate.base.secrets import Secrets
 from reachgate.base.text import MASK
 from reachgate.base.values import leaves, map_leaves
 from reachgate.policy.call import Call

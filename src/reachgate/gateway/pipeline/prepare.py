@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from reachgate.base.enums import Reason, Verdict
+from reachgate.base.large_values import is_small
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import clip
-from reachgate.base.values import is_small
 from reachgate.gateway.pipeline.placeholders import OverwriteCheck, could_overwrite, has_placeholder
 from reachgate.gateway.pipeline.redact import Redactor, redacted_fields
 from reachgate.gateway.pipeline.shadow import Shadow, ShadowCall

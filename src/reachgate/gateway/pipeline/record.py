@@ -5,15 +5,10 @@ from typing import Any
 
 from reachgate.adapters import find_adapter
 from reachgate.base.enums import NO_TOKEN, Reason, Status, Verdict
+from reachgate.base.large_values import is_small, parse_cooperatively, to_json_in_pieces, utf8_size
 from reachgate.base.text import MASK, series, well_formed
+from reachgate.base.tool_results import as_json_values
 from reachgate.base.units import show_duration
-from reachgate.base.values import (
-    as_json_values,
-    is_small,
-    parse_cooperatively,
-    to_json_in_pieces,
-    utf8_size,
-)
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult

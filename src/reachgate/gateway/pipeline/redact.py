@@ -13,7 +13,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from reachgate.base.secrets import Mask, Secrets
+from reachgate.base.masking import Mask
+from reachgate.base.secrets import Secrets
 from reachgate.base.text import MASK, clip
 from reachgate.base.values import Selector, leaves, map_leaves, to_json
 from reachgate.policy.call import Call

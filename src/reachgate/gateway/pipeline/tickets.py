@@ -5,9 +5,10 @@ from typing import Any
 
 from reachgate.base.enums import Status, Verdict
 from reachgate.base.errors import Misuse, NotFound
+from reachgate.base.large_values import is_small
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
-from reachgate.base.values import Selector, big_integers_as_text, is_small, plain, same
+from reachgate.base.values import Selector, big_integers_as_text, plain, same
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult, cut_off
 from reachgate.gateway.pipeline.redact import Redactor

@@ -7,7 +7,7 @@ from typing import Any
 
 from reachgate.adapters import find_adapter
 from reachgate.adapters.field_mask import WITHHELD, FieldMask, json_text
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.base.text import clip, count, series
 from reachgate.base.values import float_or_text, leaves
 from reachgate.policy.declarations.tools import TrimSpec

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from reachgate.base.secrets import REFERENCE, is_credential
+from reachgate.base.credentials import is_credential
+from reachgate.base.secrets import REFERENCE
 from reachgate.base.values import map_leaves
 from reachgate.project import layout
 

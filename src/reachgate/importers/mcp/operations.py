@@ -18,7 +18,7 @@ from reachgate.adapters.mcp.definitions import (
     DefinitionKind,
     Listing,
 )
-from reachgate.base.secrets import Mask
+from reachgate.base.masking import Mask
 from reachgate.base.text import clip, quote, series
 from reachgate.base.values import Json, leaves, same
 from reachgate.importers.baseline import Baseline

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from reachgate.base.large_values import json_pieces
 from reachgate.base.text import MASK
-from reachgate.base.values import as_text, json_pieces
+from reachgate.base.values import as_text
 from reachgate.policy.personal.echoes import Echoes, HiddenValue
 from reachgate.policy.personal.finders import find_built_in, find_pattern
 from reachgate.policy.personal.folding import FoldedText, folded_pattern

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from reachgate.base.secrets import written_out
+from reachgate.base.secrets import literal_credentials
 from reachgate.base.text import did_you_mean, quote, series
 from reachgate.policy.declarations.server import ClaimsSpec
 from reachgate.policy.declarations.webhooks import WebhookSpec
@@ -81,7 +81,7 @@ def _lint_claims(policy: Policy, spec: ClaimsSpec) -> Iterator[LintProblem]:
 
 def lint_secrets(config: Any) -> Iterator[LintProblem]:
     yield from _near_references(config, ())
-    for keys, _ in written_out(config):
+    for keys, _ in literal_credentials(config):
         yield LintProblem(
             keys,
             "This looks like a credential, and would be kept in Git. "

@@ -13,8 +13,8 @@ from starlette.responses import JSONResponse
 from reachgate.admin.models import WrongStore
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import EventsGone, Misuse, NotFound, NotPermitted, StoreUnavailable
+from reachgate.base.masking import Mask
 from reachgate.base.phrases import phrase
-from reachgate.base.secrets import Mask
 from reachgate.base.text import clip, well_formed
 from reachgate.gateway.outcome import Outcome
 from reachgate.project.problems import ProjectError

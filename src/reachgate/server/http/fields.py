@@ -14,8 +14,9 @@ from starlette.types import Scope
 
 from reachgate.adapters.threads import in_thread
 from reachgate.base.errors import Misuse
+from reachgate.base.large_values import SMALL, parse_cooperatively
 from reachgate.base.text import quote, series
-from reachgate.base.values import SMALL, parse_cooperatively, plain
+from reachgate.base.values import plain
 from reachgate.server.http.integers import exact_for_any_client
 
 Word = Annotated[str, Field(max_length=500, pattern=r"^[^\x00]*$")]

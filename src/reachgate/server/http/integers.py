@@ -3,7 +3,8 @@
 from fastapi import Request, Response
 
 from reachgate.adapters.threads import in_thread
-from reachgate.base.values import SMALL, big_integers_as_text, json_pieces, parse_cooperatively
+from reachgate.base.large_values import SMALL, json_pieces, parse_cooperatively
+from reachgate.base.values import big_integers_as_text
 
 HEADER = "X-Reach-Integers"
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)

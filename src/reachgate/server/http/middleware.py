@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reachgate.admin.actor import Identity
 from reachgate.base.text import clip
-from reachgate.base.values import MAX_RESULT_BYTES
+from reachgate.base.tool_results import MAX_RESULT_BYTES
 from reachgate.gateway.observers import OTHER, is_tracing, tracer
 from reachgate.gateway.runtime import nesting
 from reachgate.policy.declarations.server import ServerSettings

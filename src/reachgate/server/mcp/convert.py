@@ -10,7 +10,8 @@ from reachgate.adapters.mcp import definitions
 from reachgate.adapters.mcp.definitions import PROMPT, RESOURCE, TOOL, DefinitionKind
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.base.enums import Action, Status
-from reachgate.base.values import Json, big_integers_as_text, is_huge, to_json_in_pieces
+from reachgate.base.large_values import is_huge, to_json_in_pieces
+from reachgate.base.values import Json, big_integers_as_text
 from reachgate.formats.images import split_images
 from reachgate.formats.schemas import portable
 from reachgate.gateway.outcome import Outcome

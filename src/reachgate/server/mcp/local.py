@@ -20,7 +20,8 @@ from reachgate.adapters.mcp.definitions import (
     TOOL,
     DefinitionKind,
 )
-from reachgate.base.values import Json, is_huge
+from reachgate.base.large_values import is_huge
+from reachgate.base.values import Json
 from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.pipeline import Pipeline
 from reachgate.gateway.transport import Caller, CallRequest

@@ -42,13 +42,8 @@ from reachgate.adapters.mcp.definitions import (
 from reachgate.adapters.mcp.repair import LARGE_MESSAGE_BYTES, MAYBE_INEXACT
 from reachgate.adapters.mcp.results import STRUCTURED
 from reachgate.adapters.threads import in_thread
-from reachgate.base.values import (
-    InexactNumber,
-    Json,
-    exact_float,
-    parse_cooperatively,
-    suspect_integer,
-)
+from reachgate.base.large_values import parse_cooperatively
+from reachgate.base.values import InexactNumber, Json, exact_float, suspect_integer
 from reachgate.gateway.observers import MCP_METHOD
 from reachgate.server.mcp import elicitation
 from reachgate.server.mcp.elicitation import WaitingCalls

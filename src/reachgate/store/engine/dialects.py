@@ -30,8 +30,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+from reachgate.base.credentials import HOW_TO_ESCAPE, has_unescaped_password
 from reachgate.base.errors import StoreUnavailable
-from reachgate.base.secrets import HOW_TO_ESCAPE, has_unescaped_password
 from reachgate.base.values import to_json
 from reachgate.store.engine import locks
 from reachgate.store.engine.drivers import Driver, SQLiteDriver

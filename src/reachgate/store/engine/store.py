@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from reachgate.base import sqlite_forks
+from reachgate.base.credentials import HOW_TO_ESCAPE, has_unescaped_password
 from reachgate.base.errors import Misuse, StoreUnavailable
 from reachgate.base.forks import reset_after_fork
-from reachgate.base.secrets import HOW_TO_ESCAPE, Secrets, has_unescaped_password
+from reachgate.base.secrets import Secrets
 from reachgate.store.engine import setup
 from reachgate.store.engine.dialects import SQLite, dialect_for, unavailable
 from reachgate.store.engine.drivers import Driver

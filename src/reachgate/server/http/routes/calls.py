@@ -12,9 +12,10 @@ from reachgate.admin import callers
 from reachgate.admin.actor import Actor
 from reachgate.base.enums import Reason, Status
 from reachgate.base.errors import Misuse
+from reachgate.base.large_values import is_small, json_pieces
 from reachgate.base.paths import MAX_PATH_LENGTH
 from reachgate.base.text import visible
-from reachgate.base.values import MAX_BYTES, is_small, json_pieces
+from reachgate.base.values import MAX_BYTES
 from reachgate.formats import overflow
 from reachgate.formats.providers import FORMATS
 from reachgate.formats.turns import ToolCall
