@@ -181,6 +181,34 @@ def test_the_model_is_told_of_an_approvers_change(new_host, gateway, run, shop, 
 
 
 @each_framework
+def test_a_tool_past_the_providers_limit_pauses_too(open_gateway, shop, tmp_path, framework):
+    names = [f"get{n:03}" for n in range(130)]
+    more = "".join(f"        {name}: {{action: read}}\n" for name in names)
+    project = SHOP.replace("operations:\n", f"operations:\n{more}")
+    gateway = open_gateway(
+        project.replace("shop.login}", "shop.get*}"),
+        functions=shop.functions | {f"shop.{name}": lambda: "" for name in names},
+    )
+    run = gateway.run("clerk")
+    calls = [
+        ("reachgate_call_tool", {"name": "shop__refund", "arguments": json.dumps({"amount": n})})
+        for n in (500, 5, 600)
+    ]
+
+    def host():
+        return host_class(framework)(gateway, tmp_path, calls)
+
+    first = host()
+    assert first.start(run.id).held == host().resume(run.id).held == 2
+    assert "shop__refund" not in first.shown and shop.refunded == [5]
+    gateway.approve(request_for(gateway, 600), by="alice")
+    gateway.reject(request_for(gateway, 500), by="alice", reason="Fraud.")
+    rejected, *others = host().resume(run.id).replies
+    assert "Fraud." in rejected
+    assert (others, shop.refunded) == (["refunded 5", "refunded 600"], [5, 600])
+
+
+@each_framework
 def test_the_same_call_in_a_later_turn_is_a_new_call(new_host, run, shop, framework):
     host = new_host(framework, 5)
     host.start(run.id)

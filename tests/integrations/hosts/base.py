@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reachgate import Gateway
+from reachgate.formats.overflow import EXTRA_NAMES
 
 INSTRUCTIONS = "You are a clerk."
 REASONING = "The order arrived broken, so a refund is due."
@@ -47,7 +48,8 @@ class Host:
 
     def name(self, name):
         """The name under which the model sees a tool of the agent's, or of the gateway's."""
-        return name if name in [f.__name__ for f in self.functions] else f"shop__{name}"
+        is_plain = name in [*EXTRA_NAMES, *(f.__name__ for f in self.functions)]
+        return name if is_plain else f"shop__{name}"
 
     def start(self, run_id, text="Refund order 7."):
         return asyncio.run(self.step(run_id, text))
