@@ -44,6 +44,9 @@ ONLY_ON = {
     ],
     P: [
         "TABLE sales",
+        "(TABLE sales) UNION ALL TABLE ONLY public.sales ORDER BY id LIMIT 3",
+        "WITH a AS (TABLE big) SELECT * FROM a, (TABLE items) i",
+        "SELECT (2, 2, 'CANARY-2', 2) IN (TABLE items)",
         "SELECT s.id AS k, s.name, to_json(s), count(*) FROM sales s GROUP BY (k)",
         "SELECT id FROM items WHERE name > 'B' "
         "AND '-1'::information_schema.cardinal_number IN (id, sale_id)",
@@ -67,6 +70,8 @@ ONLY_ON = {
         "SELECT count(*), name FROM sales WHERE id = 2",
         "SELECT max(id), name, amount FROM sales WHERE id = 2",
         "SELECT max(id), name FROM items WHERE id = 2",
+        "WITH a AS (SELECT * FROM sales), sales AS (SELECT * FROM sales) SELECT * FROM a",
+        "SELECT * FROM (WITH sales AS (SELECT 1 AS n) SELECT * FROM sales) a, sales",
         "SELECT * FROM regions r STRAIGHT_JOIN sales s ON s.ref = r.id",
         "SELECT exp(9999 * (name LIKE 'C%')) AS e FROM items WHERE id < 3 HAVING e > 0",
         "SELECT exp(9999 * (name LIKE 'C%')) FROM sales WHERE id = 2",

@@ -212,6 +212,10 @@ def test_what_cannot_be_filtered_is_refused(db, acme):
                 **functions,
                 "TRUNCATE sales": "definition",
                 "WITH SALES AS (SELECT 1) SELECT * FROM sales": "CTE",
+                "WITH RECURSIVE a AS (SELECT * FROM sales), sales AS (SELECT 1) "
+                "SELECT * FROM a": "CTE",
+                "WITH sales AS (SELECT 1), a AS (WITH b AS (SELECT * FROM sales) SELECT * FROM b) "
+                "SELECT * FROM a": "CTE",
                 "SELECT * FROM sales USE INDEX (sales_by_ref)": "index hint",
                 "INSERT INTO seats VALUES (1, 'other')": "could not undo",
             },

@@ -98,6 +98,34 @@ def refusal(run, text):
 
 
 @only(P)
+def test_an_upsert_tests_no_condition_on_a_hidden_row(db, run_for):
+    db.run(
+        "CREATE VIEW own WITH (security_invoker) AS SELECT * FROM sales",
+        f"GRANT ALL ON own TO {role_of(db)}",
+    )
+    run = run_for("acme")
+
+    def upsert(table, id, rest):
+        start = f"INSERT INTO {table} AS s (id, tenant) VALUES ({id}, 'acme')"
+        return f"{start} ON CONFLICT (id) WHERE id > 0 DO UPDATE SET {rest}"
+
+    for text in (
+        upsert("sales", 2, "amount = 1 WHERE s.name::int > 0"),
+        upsert("own", 2, "amount = 1 WHERE s.name LIKE 'C%'"),
+        f"WITH a AS ({upsert('sales', 2, 'amount = 1 WHERE s.amount > 9')}) SELECT 1",
+    ):
+        assert "DO UPDATE" in refusal(run, text)
+    hidden = sql(run, upsert("sales", 2, "amount = s.name::int"))
+    assert hidden.status == "failed" and "CANARY" not in hidden.message
+    shared = "INSERT INTO regions VALUES (1, '') ON CONFLICT (id) DO UPDATE SET name = "
+    for text in (
+        upsert("sales", 1, "amount = (SELECT count(*) FROM sales WHERE id > 1)"),
+        shared + "(SELECT max(name) FROM sales) WHERE regions.id = 1",
+    ):
+        assert sql(run, text).result["changed"] == 1
+
+
+@only(P)
 def test_nothing_reads_around_the_policies(db, run_for, cli):
     db.run(
         "CREATE MATERIALIZED VIEW kept AS SELECT * FROM sales",

@@ -139,11 +139,12 @@ class ReadFilter:
             columns = self._columns(source, tables[0])
             where, end = joined(" AND ", conditions), _BARRIERS[self._dialect] if barrier else ""
             name = compose(f"(SELECT {columns} FROM ", name, f" AS {ROW} WHERE ", where, end, ")")
-        is_list = editor.pieces[editor.previous_word(span.first)].text.upper() == "IN"
-        editor.replace(span, name, "" if node.alias or is_list else f" AS {editor.text(node.this)}")
-        first = next(at for at, piece in enumerate(editor.pieces) if piece.text.strip())
-        if editor.pieces[first].text.upper() == "TABLE":
-            editor.replace(PieceRange(first, first), "SELECT * FROM")
+        before = editor.previous_word(span.first)
+        keyword = editor.pieces[before].text.upper()
+        is_named = node.alias or keyword == "IN"
+        editor.replace(span, name, "" if is_named else f" AS {editor.text(node.this)}")
+        if keyword == "TABLE":
+            editor.replace(PieceRange(before, before), "SELECT * FROM")
         return True
 
     def _columns(self, source: Source, table: Table) -> str:
@@ -258,11 +259,23 @@ def _refuse_text_for_numbers(editor: Editor, tables: Sequence[Table]) -> None:
                     )
 
 
+def _may_stand_for(node: exp.Table, cte: exp.CTE) -> bool:
+    """Whether MariaDB may take a name for a similar CTE, where `Scopes` takes it for a table."""
+    with_, around = cte.parent, node.parent
+    if cte.alias != node.name or not isinstance(with_, exp.With):
+        return True
+    while around is not None and around is not with_.parent:
+        if around.parent is with_:
+            return with_.recursive or (around.index or 0) > (cte.index or 0)
+        around = around.parent
+    return node.find_ancestor(exp.Returning, exp.OnConflict) is not None
+
+
 def _refuse_modifiers(editor: Editor, source: Source, table: Table) -> None:
     """Refuse what only a real table can take, and a name that MariaDB would take for a CTE."""
     node = source.node
     for cte in editor.tree.find_all(exp.CTE) if editor.dialect == "mysql" and not node.db else ():
-        if cte.alias != node.name and name_key(cte.alias) == name_key(node.name):
+        if name_key(cte.alias) == name_key(node.name) and _may_stand_for(node, cte):
             raise Refused(f"Give the CTE {cte.alias} a name that is less similar to {node.name}.")
     if any(value for key, value in node.args.items() if key not in _TABLE_PARTS):
         raise Refused(

@@ -3,11 +3,15 @@
 import re
 from collections.abc import Collection, Mapping
 
+from sqlglot import exp
+
 from reachgate.adapters.errors import Denied
 from reachgate.adapters.sql.catalog import Catalog, words
 from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.routines import builds_statements, called_bodies
+from reachgate.adapters.sql.rows.coverage import whole_reads
+from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.adapters.sql.rows.filters import Lookup
 from reachgate.base.enums import Reason
 from reachgate.base.values import canonical
@@ -42,6 +46,8 @@ def refuse_changes(statement: Statement, catalog: Catalog, settings: Collection[
         raise Denied(message, Reason.INVALID_ARGUMENTS)
     code = [statement.bound.outline]
     found = Lineage(catalog).follow(accesses(statement.analysis.uses))
+    if any(access.event for access in found):
+        _refuse_upsert_conditions(statement, catalog)
     for name, event in {(access.table, access.event) for access in found}:
         for table in catalog.find(name or ""):
             code += [
@@ -54,3 +60,18 @@ def refuse_changes(statement: Statement, catalog: Catalog, settings: Collection[
     builds = any(builds_statements(words(text)) for text in (code[0], *called))
     if builds or any(may_change(text, settings) for text in code):
         raise Denied(CHANGED, Reason.INVALID_ARGUMENTS)
+
+
+def _refuse_upsert_conditions(statement: Statement, catalog: Catalog) -> None:
+    """PostgreSQL tests the WHERE of DO UPDATE on the conflicting row before it applies a policy."""
+    for target in Editor(statement.bound, catalog.settings).scopes.sources:
+        insert = target.node.find_ancestor(exp.Insert) if target.events else None
+        conflict = insert.args.get("conflict") if insert else None
+        if conflict and conflict.args.get("where"):
+            found = Lineage(catalog).follow(whole_reads([target.name]))
+            if any(t.row_security for access in found for t in catalog.find(access.table or "")):
+                raise Denied(
+                    "A WHERE after DO UPDATE reveals rows that row security hides. "
+                    "Put the condition in a CASE after SET.",
+                    Reason.INVALID_ARGUMENTS,
+                )
