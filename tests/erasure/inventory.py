@@ -63,7 +63,7 @@ KEPT = {
     "summaries": "request_id",
     "revisions": "id first_seen snapshot",
     "runs": "id agent_id trace_id ancestors askers labels parent_request_id marks opened_at "
-    "active_at opening_id last_message_id erased archive",
+    "active_at opening_id last_message_id erased archive continues",
     "messages": "run_id number id",
     "marks": "run_id",
     "observations": "run_id shadow number request_id operation",

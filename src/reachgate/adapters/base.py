@@ -281,6 +281,11 @@ class Adapter(ABC):
         return result
 
     @classmethod
+    def all_data(cls, result: Any) -> Any:
+        """`data`, and all else in a result that a model may read, for the guard."""
+        return cls.data(result)
+
+    @classmethod
     def trimmed(cls, result: Any, trim: Callable[[Any], Any]) -> Any:
         """The result in its own form, with `trim` applied to the data in it."""
         return trim(result)

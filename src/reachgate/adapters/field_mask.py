@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from reachgate.base.text import MASK
+from reachgate.base.values import unique_keys
 from reachgate.policy.rules.patterns import fold
 
 WITHHELD = f"{MASK} (withheld: it may hold a hidden field)"
@@ -139,7 +140,7 @@ class FieldMask:
         stripped = text.lstrip("\ufeff \t\r\n")
         if stripped.startswith(("{", "[", '"')):
             try:
-                data = json.loads(stripped, parse_float=_exact, object_pairs_hook=_unique)
+                data = json.loads(stripped, parse_float=_exact, object_pairs_hook=unique_keys)
                 masked = self.data(data, path, may_be_cut=may_be_cut)
                 return text if masked == data else json_text(masked)
             except RecursionError:
@@ -215,13 +216,6 @@ def _exact(written: str) -> float:
     if Decimal(written) != Decimal(repr(number := float(written))):
         raise ValueError(written)
     return number
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Build an object. Raises ValueError for a repeated key, whose first value would be missed."""
-    if len(data := dict(pairs)) < len(pairs):
-        raise ValueError("A key is repeated.")
-    return data
 
 
 def _any_spelling(name: str) -> str:

@@ -103,6 +103,13 @@ def leaves(value: Any) -> Iterator[str]:
         yield as_text(value)
 
 
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build an object. Raises ValueError for a repeated key, whose first value would be missed."""
+    if len(data := dict(pairs)) < len(pairs):
+        raise ValueError("A key is repeated.")
+    return data
+
+
 ROUND_IT = "Round it to 15 significant digits."
 
 

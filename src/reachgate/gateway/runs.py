@@ -117,7 +117,7 @@ def _standing(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> St
     """Get the standing run.
 
     Unless it is suspended, it is replaced once it is idle, or its user's groups or email have
-    changed. It then passes on its labels, and its counters too if it was not idle.
+    changed. It then passes on its labels, and if it was not idle its counters and what it read.
     """
     key = _standing_key(tx, caller)
     old, continued = runs.find_standing(tx, key), None
@@ -131,9 +131,10 @@ def _standing(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> St
                 runs.keep_unmasked(tx, old, RunInput([*caller.request, *later], caller.context))
             return old
         runs.retire(tx, old)
-        continued = None if idle else old.id
+        continued = None if idle else old
     run = _new(tx, new_id("run"), caller, mask, policy)
     run.standing, run.labels = key, old.labels if old else frozenset()
     if continued:
-        counters.copy_run(tx, continued, run.id)
-    return runs.add(tx, run, continues=continued)
+        counters.copy_run(tx, continued.id, run.id)
+        run.continues = [*continued.continues, continued.id][-runs.MAX_CONTINUED :]
+    return runs.add(tx, run)

@@ -102,12 +102,13 @@ def _apply_earlier_call(
     )
     counters.charge({charge.counter.key: charge for charge in charges}.values(), facts.now)
     facts.labels = facts.labels | call.operation.labels(call.resources)
-    data = find_adapter(call.operation.tool.adapter).data(earlier.result)
+    adapter = find_adapter(call.operation.tool.adapter)
+    data = adapter.data(earlier.result)
     (replacer := Replacer(call.redaction))(data)
     facts.labels = facts.labels | call.redaction.labels_for(replacer.found)
     marks |= policy.marks(call.operation, call.checked, data)
     if policy.observes(call):
-        index.add("", call.name, observe(call, data, facts.request))
+        index.add("", call.name, observe(call, adapter.all_data(earlier.result), facts.request))
 
 
 def _failures(case: Case, decision: Decision) -> Iterator[str]:

@@ -155,7 +155,7 @@ runs = Table(
     *_numbers("marks", "opened_at", "active_at"),
     *_texts("unmasked", "opening_id", "last_message_id", nullable=True),
     *_texts("user_id", "user_details", nullable=True),
-    *_texts("erased", "archive", "archive_key", nullable=True),
+    *_texts("erased", "archive", "archive_key", "continues", nullable=True),
     Index("runs_by_user", "user_id", "opened_at", **_only("user_id IS NOT NULL")),
     Index("runs_standing", "standing", unique=True, **_only("standing IS NOT NULL")),
     Index("runs_by_trace", "trace_id"),

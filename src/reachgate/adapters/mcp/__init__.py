@@ -77,6 +77,10 @@ class McpAdapter(Adapter):
         return results.data(result)
 
     @classmethod
+    def all_data(cls, result: Any) -> Any:
+        return results.all_data(result)
+
+    @classmethod
     def trimmed(cls, result: Any, trim: Callable[[Any], Any]) -> Any:
         return results.trimmed(result, trim)
 

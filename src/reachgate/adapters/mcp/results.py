@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from reachgate.adapters.mcp.repair import without_half_characters
-from reachgate.base.values import Json, float_or_text
+from reachgate.base.values import Json, float_or_text, unique_keys
 
 STRUCTURED = "structuredContent"
+_PARTS = ("content", "contents", "messages", "resource")
+_NOT_DATA = {"type", "mimeType", "role", "annotations", "icons", "resultType", "cacheScope"}
+_UNREADABLE = "An image, a sound or another file, which may say anything."
 
 
 def text(result: Json) -> str:
@@ -22,6 +25,40 @@ def data(result: Any) -> Any:
     found = [_read(content["text"]) for content in _content_blocks(result)]
     found += [result[STRUCTURED]] if STRUCTURED in result else []
     return found[0] if len(found) == 1 else found
+
+
+def all_data(result: Any) -> Any:
+    found = list(_all_parts(result)) if isinstance(result, dict) else [result]
+    return found[0] if len(found) == 1 else found
+
+
+def _all_parts(value: Any) -> Iterator[Any]:
+    """Yield each part's data. A resource is a document, so all of it is free text too."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _all_parts(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key in _PARTS:
+                yield from _all_parts(item)
+            elif key == STRUCTURED:
+                yield item
+            elif key == "text" and isinstance(item, str):
+                yield _read(item, unique_keys)
+                yield from [{"text": item}] if "uri" in value else ()
+            elif key in ("blob", "data") and isinstance(item, str):
+                yield {"text": _decoded(item)}
+            elif key not in _NOT_DATA and not key.startswith("_") and not isinstance(item, bool):
+                yield {key: item}
+    else:
+        yield value
+
+
+def _decoded(encoded: str) -> str:
+    try:
+        return base64.b64decode(encoded, validate=True).decode()
+    except ValueError:
+        return _UNREADABLE
 
 
 def trimmed(result: Any, trim: Callable[[Any], Any]) -> Any:
@@ -69,15 +106,16 @@ def _content_blocks(value: Any, kind: str = "text") -> Iterator[Json]:
     elif isinstance(value, dict):
         if isinstance(value.get(kind), str):
             yield value
-        for key in ("content", "contents", "messages", "resource"):
+        for key in _PARTS:
             yield from _content_blocks(value.get(key), kind)
 
 
-def _read(text: str) -> Any:
+def _read(text: str, make_object: Callable[[Any], Any] | None = None) -> Any:
     if not text.lstrip().startswith(("{", "[")):
         return text
     try:
-        return json.loads(without_half_characters(text), parse_float=float_or_text)
+        whole = without_half_characters(text)
+        return json.loads(whole, parse_float=float_or_text, object_pairs_hook=make_object)
     except (ValueError, RecursionError):
         return text
 

@@ -164,7 +164,7 @@ class CallEffects:
         if not (is_whole and is_same and rebuilt.same.trims and rebuilt.is_certain):
             self._miss_observation(rebuilt)
         if is_same and rebuilt.is_certain:
-            data = kept and find_adapter(operation.tool.adapter).data(json.loads(kept))
+            data = kept and find_adapter(operation.tool.adapter).all_data(json.loads(kept))
             error = None if outcome.status == Status.DONE else outcome.message
             request, trusted = rebuilt.run.true[0], not outcome.untrusted
             seen = observe(rebuilt.call, data, request, error=error, trusted=trusted)

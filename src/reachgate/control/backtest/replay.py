@@ -209,7 +209,8 @@ class Backtest:
             labels=recorded - drift.missing | drift.extra,
             possible_labels=set(drift.possible),
             is_certain=is_certain,
-            index=RunIndex(is_child=bool(record.ancestors)),
+            index=RunIndex(is_first=not (record.ancestors or record.continues)),
+            unobserved=ResultSource(0, earlier, earlier) if (earlier := record.continues) else None,
             lost_entries=stored.lost_entries,
             is_erased=bool(stored.erased),
         )

@@ -19,7 +19,6 @@ from reachgate.control.backtest.comparison import RunInputs, Sameness
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Charge, Counter, Grant, Suspension
-from reachgate.policy.guard.observation import UNKNOWN_RESULT
 from reachgate.policy.guard.origins import Origins, ResultSource, RunIndex
 from reachgate.policy.memory import InMemoryCounters, InMemoryHistory
 from reachgate.policy.operations import Operation
@@ -330,8 +329,7 @@ class RebuiltHistory(InMemoryHistory):
         runs = {id(run): run for run in (self._run, *self._run.trace.runs.values())}.values()
         indexes = [run.index for run in runs]
         if (lost := self._unobserved) and self.guess(UNTRUSTED_TEXT):
-            indexes.append(RunIndex())
-            indexes[-1].add(lost.request_id, lost.operation, UNKNOWN_RESULT)
+            indexes.append(RunIndex.unknown(lost.request_id, lost.operation))
         return Origins(indexes)
 
     def is_waived(self, key: str) -> bool:

@@ -54,7 +54,7 @@ def _find(tx: Transaction, policy: Policy, concern: Concern) -> tuple[str, str]:
         return "", ""
     result = body[:MAX_SEARCHED]
     if len(body) <= MAX_SEARCHED:
-        result = find_adapter(source.tool.adapter).data(json.loads(body))
+        result = find_adapter(source.tool.adapter).all_data(json.loads(body))
     pattern = re.compile(r"(?<![a-z0-9])" + r"[\W_]{0,5}".join(map(re.escape, wanted)), re.I)
     texts = _texts(result, "" if len(body) <= _MAX_PARSED else " ")
     for key, text in sorted(texts, key=lambda each: -len(each[1])):

@@ -103,7 +103,10 @@ class Completion:
             if admitted.shadow:
                 self.shadow_marks = admitted.shadow.marks(true)
         error = well_formed(execution.message) if kinds else message
-        self.observations = _observe(admitted, status, error, true, trusted)
+        # Hiding a long value makes room, so a cut result can show more than the true one has.
+        is_cut = operation.spec.trim and operation.spec.trim.characters
+        read = [true, shown] if is_cut and shown != true else [true]
+        self.observations = _observe(admitted, status, error, read, trusted)
         """For the live policy and the shadow, what its guard keeps of the call."""
         self.outcome = Outcome(
             status,
@@ -269,7 +272,7 @@ def _with_notes(message: str, *notes: str) -> str:
 
 
 def _observe(
-    admitted: AdmittedCall, status: Status, message: str, result: Any, trusted: bool
+    admitted: AdmittedCall, status: Status, message: str, results: list[Any], trusted: bool
 ) -> dict[str, NewObservation]:
     """A call's observations, by observer. An error is text that the model reads too."""
     shadow, found = admitted.shadow, {}
@@ -277,16 +280,16 @@ def _observe(
     if shadow and shadow.call.operation and shadow.shadow.project.policy.observes(shadow.call):
         with harmless():
             observer = shadow.observer(admitted.run)
-            found[observer] = _observation(admitted, shadow.call, result, error, trusted)
+            found[observer] = _observation(admitted, shadow.call, results, error, trusted)
     if admitted.project.policy.observes(admitted.call):
-        found[observations.LIVE] = _observation(admitted, admitted.call, result, error, trusted)
+        found[observations.LIVE] = _observation(admitted, admitted.call, results, error, trusted)
     return found
 
 
 def _observation(
-    admitted: AdmittedCall, call: Call, result: Any, error: str | None, trusted: bool
+    admitted: AdmittedCall, call: Call, results: list[Any], error: str | None, trusted: bool
 ) -> NewObservation:
-    data = find_adapter(admitted.operation.tool.adapter).data(result)
+    data = list(map(find_adapter(admitted.operation.tool.adapter).all_data, results))
     seen = observe(call, data, admitted.run.true.request, error=error, trusted=trusted)
     return NewObservation(admitted.record.request_id, admitted.call.name, seen, seen.pack())
 

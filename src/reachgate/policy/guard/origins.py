@@ -1,9 +1,9 @@
 """Where the values of a run came from: an index of its observations."""
 
 from collections.abc import Collection, Sequence, Set
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from reachgate.policy.guard.observation import GuardObservation
+from reachgate.policy.guard.observation import UNKNOWN_RESULT, GuardObservation
 
 MAX_ENTRIES = 1_500_000
 """Of grams and digests in one run. Past it, any value may have come from untrusted text."""
@@ -35,8 +35,11 @@ class ResultSource(NamedTuple):
 class RunIndex:
     """The observations of one run. It only grows, so that a reader needs no lock."""
 
-    def __init__(self, *, is_child: bool = False) -> None:
-        """A child run's task was written by a model, so its first arguments are not the user's."""
+    def __init__(self, *, is_first: bool = True) -> None:
+        """Only in a conversation's first run are the early arguments the user's.
+
+        A child run's task was written by a model, and a continued run's model has read before.
+        """
         self.count = 0
         self.untrusted: ResultSource | None = None
         """The first call that gave untrusted text."""
@@ -50,7 +53,14 @@ class RunIndex:
         self.early: set[bytes] = set()
         """The arguments from before any untrusted text, which only the user can have caused."""
         self.sites: set[bytes] = set()
-        self._is_child = is_child
+        self._is_first = is_first
+
+    @classmethod
+    def unknown(cls, request_id: str, operation: str) -> Self:
+        """The index of a run that may have read any text."""
+        index = cls(is_first=False)
+        index.add(request_id, operation, UNKNOWN_RESULT)
+        return index
 
     @property
     def size(self) -> int:
@@ -73,7 +83,7 @@ class RunIndex:
             bool(seen.named),
             is_receipt,
         )
-        if not (self.untrusted or self._is_child or is_full):
+        if self._is_first and not (self.untrusted or is_full):
             self.early |= inputs
         if seen.is_partial or is_full:
             self.partial = self.partial or source

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import yaml
 
-from reachgate.base.values import as_text, leaves
+from reachgate.base.values import as_text, leaves, unique_keys
 from reachgate.policy.guard.request import UserRequest
 from reachgate.policy.guard.words import MAIL_ADDRESS
 from reachgate.policy.rules.links import links
@@ -73,6 +73,8 @@ class ResultParts:
                 self.add(item, key, depth + 1)
         elif type(value) in (int, float):
             self.fields.append(as_text(value))
+        elif isinstance(value, set | bytes):  # Only a Python literal has these.
+            self.texts.append(str(value))
 
     def _add_record(self, record: Mapping[Any, Any], outer: str | None, depth: int) -> None:
         for key, item in record.items():
@@ -150,10 +152,13 @@ def _keys(value: Any) -> list[str]:
 
 
 def parse_text(text: str) -> Any:
-    """The data that a text holds as JSON, a Python literal, YAML, CSV, headers or a list."""
+    """The data that a text holds as JSON, a Python literal, YAML, CSV, headers or a list.
+
+    None if it is none of these, or if the parser would drop some words, which a model still reads.
+    """
     start = text.lstrip()[:1]
     if start in ("{", "["):
-        for parse in (json.loads, ast.literal_eval)[: 2 if len(text) <= MAX_PARSED else 1]:
+        for parse in (_as_json, _as_literal)[: 2 if len(text) <= MAX_PARSED else 1]:
             try:
                 return parse(text)
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -169,13 +174,31 @@ def parse_text(text: str) -> Any:
     return lines if is_listing and sum(" " in line for line in lines) < 3 else None
 
 
+def _as_json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=unique_keys)
+
+
+def _as_literal(text: str) -> Any:
+    """A Python literal with no comment and no repeated key."""
+    value = ast.literal_eval(text)
+    if not _keeps_each("#:", text, value):
+        raise ValueError("A part of the text is not in its value.")
+    return value
+
+
+def _keeps_each(marks: str, text: str, parsed: Any) -> bool:
+    printed = str(parsed) if any(mark in text for mark in marks) else ""
+    return all(printed.count(mark) >= text.count(mark) for mark in marks)
+
+
 def _as_yaml(text: str) -> Any:
     """YAML as a program writes it. Text that follows a blank line at the margin is not that."""
     if _ANCHOR_OR_DEEP.search(text) or re.search(r"\n\n[^\s-]", text):
         return None
     try:
         node = yaml.compose(text, _LOADER)
-        return _from_node(node) if isinstance(node, yaml.CollectionNode) else None
+        value = _from_node(node) if isinstance(node, yaml.CollectionNode) else None
+        return value if _keeps_each("#", text, value) else None
     except (yaml.YAMLError, ValueError, RecursionError):
         return None
 
@@ -184,10 +207,7 @@ def _from_node(node: yaml.Node) -> Any:
     if isinstance(node, yaml.SequenceNode):
         return list(map(_from_node, node.value))
     if isinstance(node, yaml.MappingNode):
-        mapping = {str(_from_node(key)): _from_node(value) for key, value in node.value}
-        if len(mapping) < len(node.value):
-            raise ValueError("A repeated key may have been forged by a text before it.")
-        return mapping
+        return unique_keys([(str(_from_node(key)), _from_node(item)) for key, item in node.value])
     return node.value
 
 
@@ -195,7 +215,7 @@ def _as_table(text: str) -> Any:
     """CSV in which every row has the header's number of cells."""
     try:
         header, *rows = csv.reader(text.strip().splitlines(keepends=True), strict=True)
-        return [dict(zip(header, row, strict=True)) for row in rows]
+        return [unique_keys([*zip(header, row, strict=True)]) for row in rows]
     except (csv.Error, ValueError):
         return None
 

@@ -15,7 +15,7 @@ from reachgate.policy.guard.origins import Origins, RunIndex
 from reachgate.store.engine.prepared import CacheKey, Lookup, Prepared, Row
 from reachgate.store.engine.transaction import Transaction, inserting
 from reachgate.store.schema import observations, runs
-from reachgate.store.tables.runs import StoredRun
+from reachgate.store.tables.runs import MAX_CONTINUED, StoredRun, find
 
 LIVE = ""
 QUICK_BYTES = 100_000
@@ -80,8 +80,8 @@ class _Cached:
     Their commit may have failed. So they are indexed only if the last of them is the stored last.
     """
 
-    def __init__(self, is_child: bool) -> None:
-        self.index = RunIndex(is_child=is_child)
+    def __init__(self, is_first: bool) -> None:
+        self.index = RunIndex(is_first=is_first)
         self.lock = threading.Lock()
         self.indexed_to(_START)
 
@@ -135,12 +135,28 @@ def origins(
     tx: Transaction, run: StoredRun, shadow: str, *, whole_trace: bool, quick: bool = False
 ) -> Origins:
     """The origins of a run's values. With `quick`, raises IndexBehind where that takes long."""
+    indexes = _indexes(tx, run, shadow, whole_trace, quick)
+    for id in run.continues:
+        earlier = find(tx, id)
+        if earlier and not earlier.closed_by:
+            indexes += _indexes(tx, earlier, shadow, whole_trace, quick)
+        else:  # Its observations may have been pruned.
+            indexes.append(RunIndex.unknown(id, id))
+    if len(run.continues) >= MAX_CONTINUED:
+        indexes.append(RunIndex.unknown(run.continues[0], run.continues[0]))
+    return Origins(indexes)
+
+
+def _indexes(
+    tx: Transaction, run: StoredRun, shadow: str, whole_trace: bool, quick: bool
+) -> list[RunIndex]:
     ids = [run.id]
     if whole_trace:
         ids += sorted(
             row.id for row in tx.rows(_OF_TRACE, trace_id=run.trace_id) if row.id != run.id
         )
-    return Origins([_index(tx, id, shadow, id != run.trace_id, quick) for id in ids])
+    first = None if run.continues else run.trace_id
+    return [_index(tx, id, shadow, id == first, quick) for id in ids]
 
 
 def _cache_key(run_id: str, shadow: str) -> str:
@@ -152,9 +168,9 @@ def _last(tx: Transaction, run_id: str, shadow: str) -> _Position:
     return (rows[0].number, rows[0].nonce) if rows and rows[0].number else _START
 
 
-def _index(tx: Transaction, run_id: str, shadow: str, is_child: bool, quick: bool) -> RunIndex:
+def _index(tx: Transaction, run_id: str, shadow: str, is_first: bool, quick: bool) -> RunIndex:
     key, last = _cache_key(run_id, shadow), _last(tx, run_id, shadow)
-    cached: _Cached = tx.texts.get(key) or _Cached(is_child)
+    cached: _Cached = tx.texts.get(key) or _Cached(is_first)
     if not cached.lock.acquire(blocking=not quick):
         raise IndexBehind
     try:
@@ -168,7 +184,7 @@ def _index(tx: Transaction, run_id: str, shadow: str, is_child: bool, quick: boo
     finally:
         cached.lock.release()
     tx.texts.put(key, cached if is_current else None, cached.size)
-    return cached.index if is_current else _index(tx, run_id, shadow, is_child, quick)
+    return cached.index if is_current else _index(tx, run_id, shadow, is_first, quick)
 
 
 def _catch_up(tx: Transaction, cached: _Cached, run_id: str, shadow: str, quick: bool) -> bool:

@@ -22,6 +22,8 @@ from reachgate.store.schema import marks, runs
 from reachgate.store.tables import messages, search_texts
 
 MAX_MARKS = 200_000
+MAX_CONTINUED = 8
+"""Of the runs that one continues. If it has this many, there may have been more."""
 _SECOND = timedelta(seconds=1)
 
 _RUNS = select(
@@ -81,6 +83,8 @@ class StoredRun:
     """Why its content is gone: `erased`, `expired` or `archived`. Such a run is closed."""
     archive: str | None = None
     """The name of the file that has its records."""
+    continues: Sequence[str] = ()
+    """The standing runs whose conversation its root goes on with, oldest first."""
     # Not a field, so that it is never printed or serialised with the run.
     unmasked = cast(RunInput | None, None)
     """The true input, if the masked form holds `***`. Schema 0005 and older did not keep it."""
@@ -155,6 +159,7 @@ def _load(tx: Transaction, row: Row) -> StoredRun:
         row.user_details and read_user(loads(row.user_details)),
         row.erased,
         row.archive,
+        loads(root.continues) if root.continues else (),
     )
     if known.true_context is not None:
         run.unmasked = RunInput([*known.true], loads(known.true_context))
@@ -229,7 +234,7 @@ def standing_runs(tx: Transaction, agent_id: str) -> list[StoredRun]:
     return [_load(tx, row) for row in tx.rows(query)]
 
 
-def add(tx: Transaction, run: StoredRun, *, continues: str | None = None) -> StoredRun:
+def add(tx: Transaction, run: StoredRun) -> StoredRun:
     opening = RunRecord(
         **run.keys,
         request=() if run.ancestors else run.request,
@@ -239,7 +244,7 @@ def add(tx: Transaction, run: StoredRun, *, continues: str | None = None) -> Sto
         ancestors=run.ancestors,
         askers=run.askers,
         standing=run.standing is not None,
-        continues=continues,
+        continues=run.continues[-1] if run.continues else None,
     )
     tx.insert(
         runs,
@@ -260,6 +265,7 @@ def add(tx: Transaction, run: StoredRun, *, continues: str | None = None) -> Sto
         labels=to_json(opening.labels),
         ancestors=to_json(run.ancestors),
         askers=to_json(run.askers),
+        continues=to_json(run.continues) if run.continues else None,
     )
     chain.append(tx, opening)
     if not run.ancestors:

@@ -84,7 +84,7 @@ def _add_events_and_webhooks() -> None:
 def _add_erasure() -> None:
     op.add_column("records", sa.Column("erased", sa.Text()))
     op.add_column("records", sa.Column("removal_seq", sa.BigInteger()))
-    for name in ("erased", "archive", "archive_key"):
+    for name in ("erased", "archive", "archive_key", "continues"):
         op.add_column("runs", sa.Column(name, sa.Text()))
     op.create_table(
         "archived_spans",
