@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from reachgate import Project
-from reachgate.admin import keys, review
+from reachgate.admin import keys, review_actions
 from reachgate.cli import main
 from reachgate.project.uploads import Upload
 from tests.http.servers import Scripted
@@ -239,7 +239,7 @@ def test_a_pipeline_can_run_again_but_not_flood_the_review(live, monkeypatch):
     assert "is live." in live.remote("ci", "publish").stdout
     live.edit("max: 100", "max: 10")
     assert live.publish() == live.publish()
-    monkeypatch.setattr(review, "MAX_WAITING_FROM_CI", 1)
+    monkeypatch.setattr(review_actions, "MAX_WAITING_FROM_CI", 1)
     live.edit("max: 10", "max: 20")
     assert "Approve or reject some" in live.remote("ci", "publish").stderr
 

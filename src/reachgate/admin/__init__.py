@@ -10,7 +10,7 @@ actor may see, and raises NotPermitted for what they may not do. Unless it is as
     proposals     from a denied call to the narrowest grant for it
     keys          keys, sign-in links and console sessions
     callers       which agent and run a key acts as
-    review        publish, approve, promote and roll back
+    review        what reviewers see; `review_actions` publishes, approves and rolls back
     explain       why a call was decided so, how one would be, and who can reach what
     analysis      diff, backtest and suggest
     queries       the trace, runs, replay, usage and counts

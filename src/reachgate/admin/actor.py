@@ -8,13 +8,13 @@ A limited host key is no admin: it runs and sees its own agents, and may be unab
 A `ci` key sees the policy and what a change would do to verdicts, and nothing that a call held.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from reachgate.admin.deployment import Deployment
 from reachgate.base.errors import Misuse, NotPermitted
-from reachgate.base.phrases import phrase
+from reachgate.base.phrases import one_of, phrase
 from reachgate.base.text import clean_reason, quote
 from reachgate.policy.approvals import Approval
 from reachgate.policy.facts import Grant
@@ -165,6 +165,23 @@ class Actor:
         """Require someone who may see the whole policy, which a diff against it shows."""
         if not (self.is_ci or self.is_admin):
             raise NotPermitted("permission denied: this is for a ci key, an admin or a host.")
+
+    def require_acts_for(self, person: str, owners: Sequence[str], action: str) -> None:
+        """Require a person who acts for one of these owners. `action` is for the message."""
+        people = self.people
+        needed = [person] if people.takes_any_name and not owners else owners
+        if not people.acts_for(person, needed):
+            who = one_of([*dict.fromkeys(owners), phrase("an admin")])
+            unknown = people.why_unknown(person)
+            raise NotPermitted(
+                phrase(
+                    "%(person)s cannot %(action)s. That is for %(who)s.%(unknown)s",
+                    person=quote(person),
+                    action=action,
+                    who=who,
+                    unknown=unknown,
+                )
+            )
 
     def person(self, by: str | None = None) -> str:
         """The person in whose name an action is recorded. Only a host can name someone else."""

@@ -25,11 +25,12 @@ from reachgate.policy.explain import RuleExplanation
 from reachgate.policy.facts import Grant, Suspension
 from reachgate.policy.guard.concerns import explain_concerns
 from reachgate.policy.limits import Limit
+from reachgate.policy.personal.echoes import HiddenValue
 from reachgate.policy.policy import Policy
 from reachgate.policy.references import resolve
 from reachgate.policy.rules.rule import Rule
 from reachgate.policy.users import GivenUser, read_user
-from reachgate.project.project import run_inputs
+from reachgate.project.project import Project, run_inputs
 from reachgate.project.repository_rules import folders_of_call, with_repository_rules
 from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
@@ -132,27 +133,16 @@ def try_call(
         )
     folders = folders_of_call(project, operation, arguments) or folders
     project = with_repository_rules(project, folders)
-    try:
-        given_time = parse_timestamp(at, project.policy.zone) if at else None
-    except ValueError as error:
-        raise Misuse(str(error)) from None
+    given_time = _parse_time(at, project) if at else None
     (messages, entries), run_user = run_inputs(request, context), read_user(user)
     stored = Governance(actor).stored_run(run_id) if run_id else None
     if stored and (stored.agent_id != agent_id or request or context or user or labels):
         raise Misuse(f"The run {run_id} is {stored.agent_id}'s, with its own request and context.")
     if stored:
         entries, run_user = dict(stored.true.context), stored.user
-    tokens = None
-    if stored and (found := project.policy.registry.find(operation)):
-        asked = CallRequest(caller_of(stored), operation, arguments)
-        tokens = with_tokens(actor.store, [found], asked).tokens
-    call = project.prepare(
-        agent_id,
-        operation,
-        arguments,
-        partial(resolve, context=entries, user=run_user),
-        tokens.values if tokens else None,
-    )
+    tokens = _token_values(actor, project, stored, operation, arguments) if stored else None
+    resolver = partial(resolve, context=entries, user=run_user)
+    call = project.prepare(agent_id, operation, arguments, resolver, tokens)
     call.not_connected = actor.deployment.why_not_connected(project, call, run_user)
     changed = actor.deployment.definition_changed(project, call)
 
@@ -170,6 +160,24 @@ def try_call(
     decision, not_checked = check_with_adapter(actor.deployment, project, trial)
     explanation = Explanation(call, decision, trial.considered, not_checked)
     return _with_tokens_back(explanation, Redactor(secrets, call)) if call.revealed else explanation
+
+
+def _parse_time(text: str, project: Project) -> datetime:
+    try:
+        return parse_timestamp(text, project.policy.zone)
+    except ValueError as error:
+        raise Misuse(str(error)) from None
+
+
+def _token_values(
+    actor: Actor, project: Project, run: StoredRun, operation: str, arguments: object
+) -> Mapping[str, HiddenValue] | None:
+    """The values of the run's personal-data tokens that a call would be given."""
+    if not (found := project.policy.registry.find(operation)):
+        return None
+    request = CallRequest(caller_of(run), operation, arguments)
+    tokens = with_tokens(actor.store, [found], request).tokens
+    return tokens.values if tokens else None
 
 
 def _with_tokens_back(explanation: Explanation, redactor: Redactor) -> Explanation:

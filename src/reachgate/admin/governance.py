@@ -10,15 +10,17 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.answers import may_answer
 from reachgate.admin.proposals import Proposal, propose, require_capable
 from reachgate.admin.run_access import own_teams, visible_run
+from reachgate.admin.suspension_rights import owns, require_may_suspend, require_owns
 from reachgate.base.errors import Misuse, NotFound, NotPermitted
-from reachgate.base.phrases import one_of, phrase
-from reachgate.base.text import did_you_mean, quote
+from reachgate.base.phrases import phrase
+from reachgate.base.text import quote
 from reachgate.base.units import parse_duration
+from reachgate.base.values import Json
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.declarations.rules import RuleSpec
 from reachgate.policy.facts import Grant, Scope, Suspension
 from reachgate.policy.operations import Operation
-from reachgate.policy.policy import Policy
+from reachgate.policy.policy import Agent, Policy
 from reachgate.policy.users import User
 from reachgate.project.lint.rules import lint_rule
 from reachgate.project.validation import validated
@@ -35,12 +37,6 @@ if TYPE_CHECKING:
 ALWAYS_FOR = "30d"
 MAX_SCANNED = 5000
 """How many rows one listing reads, for a person who may see only some of them."""
-_SCOPES = {
-    "agent": phrase("this agent"),
-    "operation": phrase("this operation"),
-    "run": phrase("this run"),
-    "everything": phrase("everything"),
-}
 
 
 class Governance:
@@ -134,10 +130,10 @@ class Governance:
         `user` limits it to the runs of the user with that id, and `run_id` to one run.
         """
         self.actor.require_role()
-        person, project = self.actor.person(by), self.actor.project
-        policy, target = project.policy, _operation(project.policy, operation)
-        _require(
-            self.actor, person, [target.owner], phrase("grant %(operation)s", operation=target.name)
+        person, policy = self.actor.person(by), self.actor.policy
+        target = policy.operation(operation)
+        self.actor.require_acts_for(
+            person, [target.owner], phrase("grant %(operation)s", operation=target.name)
         )
         if self.actor.is_host:
             self.actor.require_host_of(agent)
@@ -148,22 +144,10 @@ class Governance:
             raise Misuse(phrase("A grant needs a reason, and at least one use."))
         life = _life(duration)
         narrowing = {"resource": resource, "action": action, "constraints": constraints}
-        written: dict[str, Any] = {
-            key: value for key, value in narrowing.items() if value is not None
-        }
+        written: Json = {key: value for key, value in narrowing.items() if value is not None}
         if user is not None:
             written["when"] = {"user": {"id": {"equals": User(user).id}}}
-        rule = validated(RuleSpec, {"effect": "allow", "operation": target.name, **written})
-        problems = lint_rule(policy, policy.compile_rule("grant", rule))
-        if errors := [problem.message for problem in problems if not problem.warning]:
-            raise Misuse(" ".join(errors))
-        if deny := policy.unconditional_deny(holder, target):
-            raise Misuse(
-                phrase(
-                    "A grant never overrides a deny, and %(where)s denies all of this.",
-                    where=deny.spec.where,
-                )
-            )
+        rule = _checked_rule(policy, holder, target, written)
 
         def give(tx: Transaction) -> Grant:
             tx.lock(chain.chain_of(agent))
@@ -200,7 +184,7 @@ class Governance:
                 raise NotFound(phrase("There is no grant %(grant_id)s.", grant_id=quote(grant_id)))
             operation = policy.registry.find(grant.operation)
             owners = [grant.given_by, *([operation.owner] if operation else [])]
-            _require(self.actor, person, owners, phrase("revoke this grant"))
+            self.actor.require_acts_for(person, owners, phrase("revoke this grant"))
             tx.lock(chain.chain_of(grant.agent_id))
             if grant.revoked_by is None:
                 grants.revoke(tx, grant, person)
@@ -216,7 +200,7 @@ class Governance:
                 for each in suspensions.current(tx)
                 if each.scope == "everything"
                 or self.actor.sees_all
-                or self._owns(tx, each.scope, each.target)
+                or owns(self.actor, tx, each.scope, each.target)
             ]
 
     def suspend(
@@ -227,7 +211,7 @@ class Governance:
         target = "*" if target is None else target
 
         def suspend(tx: Transaction) -> Suspension:
-            name = self._require_may_suspend(tx, policy, scope, target, person)
+            name = require_may_suspend(self.actor, tx, policy, scope, target, person)
             tx.lock(chain.CONTROL)
             return suspensions.add(tx, scope, name, person, reason)
 
@@ -240,9 +224,9 @@ class Governance:
 
         def lift(tx: Transaction) -> None:
             try:
-                name = self._require_may_suspend(tx, policy, scope, target, person)
+                name = require_may_suspend(self.actor, tx, policy, scope, target, person)
             except NotFound:  # The target has since been removed from the project.
-                _require(self.actor, person, [], phrase("resume this"))
+                self.actor.require_acts_for(person, [], phrase("resume this"))
                 name = target
             if not suspensions.lift(tx, scope, name, person):
                 raise NotFound(
@@ -257,7 +241,7 @@ class Governance:
 
     def may_lift(self, suspension: Suspension) -> bool:
         with self._store.read() as tx:
-            return self._owns(tx, suspension.scope, suspension.target)
+            return owns(self.actor, tx, suspension.scope, suspension.target)
 
     def runs(
         self,
@@ -301,9 +285,9 @@ class Governance:
 
         def close(tx: Transaction) -> None:
             if person is not None:
-                self._require_may_suspend(tx, policy, "run", run_id, person)
+                require_may_suspend(self.actor, tx, policy, "run", run_id, person)
             else:
-                self._require_owns(tx, "run", run_id)
+                require_owns(self.actor, tx, "run", run_id)
             run = runs.get_locked(tx, run_id)
             if run.closed_by is None or run.standing:  # An erased one still passes on its labels.
                 runs.close(tx, run, person or "host")
@@ -329,65 +313,11 @@ class Governance:
     def close_standing_runs(self, agent: str, *, by: str | None = None) -> list[str]:
         """Close each of an agent's standing runs, and return their ids."""
         with self._store.read() as tx:
-            self._require_owns(tx, "agent", agent)
+            require_owns(self.actor, tx, "agent", agent)
             ids = [run.id for run in runs.standing_runs(tx, agent)]
         for id in ids:
             self.close_run(id, by=by)
         return ids
-
-    def _owns(self, tx: Transaction, scope: Scope, target: str) -> bool:
-        if self.actor.is_admin:
-            return True
-        if scope == "run":
-            run = runs.find(tx, target)
-            return run is not None and self.actor.owns_agent(run.agent_id)
-        if scope == "operation":
-            return self.actor.owns_operation(target)
-        return scope == "agent" and self.actor.owns_agent(target)
-
-    def _require_owns(self, tx: Transaction, scope: Scope, target: str) -> None:
-        if self._owns(tx, scope, target):
-            return
-        what = _SCOPES[scope]
-        if self.actor.is_host:
-            raise NotPermitted(
-                f"This host key is limited, so it cannot stop or resume {what}, whoever it names. "
-                "Use a host key without limits, or that person's own key."
-            )
-        who = phrase("an admin") if scope == "everything" else phrase("its owner or an admin")
-        name = quote(self.actor.identity.name)
-        raise NotPermitted(
-            phrase(
-                "%(name)s cannot stop or resume %(what)s. That is for %(who)s.",
-                name=name,
-                what=what,
-                who=who,
-            )
-        )
-
-    def _require_may_suspend(
-        self, tx: Transaction, policy: Policy, scope: Scope, target: str, person: str
-    ) -> str:
-        """Check that this person may suspend and resume the target. Returns its registered name."""
-        self._require_owns(tx, scope, target)
-        owner = None
-        if scope == "operation":
-            operation = _operation(policy, target)
-            target, owner = operation.name, operation.owner
-        elif scope == "agent":
-            owner = policy.agent(target).spec.owner
-        elif scope == "run":
-            agent = policy.agents.get(runs.get(tx, target).agent_id)
-            owner = agent.spec.owner if agent else None
-        elif scope == "everything":
-            target = suspensions.EVERYTHING
-        else:
-            raise Misuse(phrase("You can suspend an agent, an operation, a run or everything."))
-        # A project with no people has no admin, so there a host can name anyone.
-        owners = [owner] if owner and not policy.people.takes_any_name else []
-        what = _SCOPES[scope]
-        _require(self.actor, person, owners, phrase("stop or resume %(what)s", what=what))
-        return target
 
 
 def _life(duration: float | str) -> timedelta:
@@ -395,6 +325,22 @@ def _life(duration: float | str) -> timedelta:
         return timedelta(seconds=parse_duration(duration))
     except ValueError as error:
         raise Misuse(str(error)) from None
+
+
+def _checked_rule(policy: Policy, holder: Agent, target: Operation, written: Json) -> RuleSpec:
+    """A grant's rule. Raises Misuse if it has a mistake, or if a deny covers all of it."""
+    rule = validated(RuleSpec, {"effect": "allow", "operation": target.name, **written})
+    problems = lint_rule(policy, policy.compile_rule("grant", rule))
+    if errors := [problem.message for problem in problems if not problem.warning]:
+        raise Misuse(" ".join(errors))
+    if deny := policy.unconditional_deny(holder, target):
+        raise Misuse(
+            phrase(
+                "A grant never overrides a deny, and %(where)s denies all of this.",
+                where=deny.spec.where,
+            )
+        )
+    return rule
 
 
 def _require_in_run(tx: Transaction, agent_id: str, run_id: str, user: str | None) -> None:
@@ -411,29 +357,3 @@ def for_actor(tx: Transaction, actor: Actor, approval: Approval) -> Approval:
     is_approver = actor.is_host or may_answer(actor.people, approval, actor.identity.name)
     is_shown = is_approver and approval.state is ApprovalState.PENDING
     return personal.with_true_fields(tx, approval) if is_shown else approval
-
-
-def _operation(policy: Policy, name: str) -> Operation:
-    operation = policy.registry.find(name)
-    if operation is None:
-        hint = did_you_mean(name, policy.registry.operations)
-        raise NotFound(
-            phrase("There is no operation %(name)s.%(hint)s", name=quote(name), hint=hint)
-        )
-    return operation
-
-
-def _require(actor: Actor, person: str, owners: Sequence[str], action: str) -> None:
-    people = actor.people
-    if not people.acts_for(person, [person] if people.takes_any_name and not owners else owners):
-        who = one_of([*dict.fromkeys(owners), phrase("an admin")])
-        unknown = people.why_unknown(person)
-        raise NotPermitted(
-            phrase(
-                "%(person)s cannot %(action)s. That is for %(who)s.%(unknown)s",
-                person=quote(person),
-                action=action,
-                who=who,
-                unknown=unknown,
-            )
-        )

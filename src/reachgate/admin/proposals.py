@@ -74,37 +74,7 @@ def propose(
     Raises Misuse where no grant would help.
     """
     call = calls.get(tx, request_id)
-    if call.decided.erased:
-        raise Misuse(
-            phrase(
-                "The call's arguments are %(gone)s, so no grant can match it.",
-                gone=_GONE[call.decided.erased],
-            )
-        )
-    operation = policy.registry.find(call.operation)
-    reason = call.decided.reason
-    if reason not in (Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL):
-        raise Misuse(
-            phrase(
-                "A grant can only replace a missing allow, and this call's reason was %(reason)s.",
-                reason=reason,
-            )
-        )
-    if operation is None or call.agent_id not in policy.agents:
-        raise Misuse(
-            phrase(
-                "%(agent_id)s or %(operation)s is no longer in the project.",
-                agent_id=call.agent_id,
-                operation=call.operation,
-            )
-        )
-    require_capable(policy, call.agent_id, operation.name)
-    if call.decided.problem:
-        raise Misuse(
-            phrase(
-                "No grant would allow this call: %(message)s", message=call.decided.problem.message
-            )
-        )
+    operation = _grantable_operation(policy, call)
     secret = [name for name in operation.spec.secret if _is_given(name, call.checked)]
     names = {*call.checked, *operation.parameters.shape.properties, *secret}
     for name in set(free) - names:
@@ -141,6 +111,42 @@ def propose(
             phrase("Even with a grant, the answer would be: %(obstacle)s", obstacle=obstacle)
         )
     return proposal
+
+
+def _grantable_operation(policy: Policy, call: RecordedCall) -> Operation:
+    """A denied call's operation. Raises Misuse if the call lacked more than an allow."""
+    if call.decided.erased:
+        raise Misuse(
+            phrase(
+                "The call's arguments are %(gone)s, so no grant can match it.",
+                gone=_GONE[call.decided.erased],
+            )
+        )
+    operation = policy.registry.find(call.operation)
+    reason = call.decided.reason
+    if reason not in (Reason.NO_MATCHING_ALLOW, Reason.NEEDS_APPROVAL):
+        raise Misuse(
+            phrase(
+                "A grant can only replace a missing allow, and this call's reason was %(reason)s.",
+                reason=reason,
+            )
+        )
+    if operation is None or call.agent_id not in policy.agents:
+        raise Misuse(
+            phrase(
+                "%(agent_id)s or %(operation)s is no longer in the project.",
+                agent_id=call.agent_id,
+                operation=call.operation,
+            )
+        )
+    require_capable(policy, call.agent_id, operation.name)
+    if call.decided.problem:
+        raise Misuse(
+            phrase(
+                "No grant would allow this call: %(message)s", message=call.decided.problem.message
+            )
+        )
+    return operation
 
 
 class AlsoAllowed(NamedTuple):

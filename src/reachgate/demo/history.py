@@ -11,7 +11,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from reachgate.admin import review
+from reachgate.admin import review_actions
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment, FolderDeployment
 from reachgate.api import Gateway
@@ -203,6 +203,6 @@ def _publish(
     deployment: Deployment, note: str, *, shadow: bool = False, approved: bool = True
 ) -> None:
     actor, candidate = Actor(deployment), Project.load(deployment.folder)
-    new = review.publish(actor, candidate, "bob", note=note, in_shadow=shadow).publication
+    new = review_actions.publish(actor, candidate, "bob", note=note, in_shadow=shadow).publication
     if approved and not shadow:
-        review.approve(actor, new.id, ADMIN)
+        review_actions.approve(actor, new.id, ADMIN)

@@ -8,6 +8,7 @@ from typing import Any
 
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import NotFound
+from reachgate.base.phrases import phrase
 from reachgate.base.text import did_you_mean, quote
 from reachgate.base.units import parse_deadline
 from reachgate.policy.call import Call
@@ -116,6 +117,16 @@ class Policy:
         """The rules of every agent and every owner."""
         for rules in (*(agent.rules for agent in self.agents.values()), *self.owner_rules.values()):
             yield from rules
+
+    def operation(self, name: str) -> Operation:
+        """The operation of this name. Raises NotFound."""
+        operation = self.registry.find(name)
+        if operation is None:
+            hint = did_you_mean(name, self.registry.operations)
+            raise NotFound(
+                phrase("There is no operation %(name)s.%(hint)s", name=quote(name), hint=hint)
+            )
+        return operation
 
     def agent(self, id: str) -> Agent:
         """The agent with this id. Raises NotFound."""

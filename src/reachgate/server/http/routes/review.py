@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query
 from pydantic import AwareDatetime, Field
 
-from reachgate.admin import analysis, review
+from reachgate.admin import analysis, review, review_actions
 from reachgate.admin.actor import Actor
 from reachgate.admin.review import InForce
 from reachgate.admin.review_status import Review, ReviewStatus
@@ -136,7 +136,7 @@ def preview(body: CandidateBody, actor: ActorDep) -> Diff:
 def publish(body: PublishBody, actor: ActorDep) -> ReviewStatus:
     """Put a candidate up for review, or in shadow."""
     with _uploaded(actor, body) as candidate:
-        return review.publish(
+        return review_actions.publish(
             actor, candidate, body.by, note=body.note, commit=body.commit, in_shadow=body.shadow
         )
 
@@ -166,20 +166,20 @@ def publication_policy(id: str, actor: ActorDep) -> dict[str, Any]:
 @router.post("/publications/{id}/approve", dependencies=_FOR_PEOPLE)
 def approve_publication(id: str, actor: ActorDep, body: ReviewBody | None = None) -> ReviewStatus:
     """Approve a publication. It goes live with the last approval that it needs."""
-    return review.approve(actor, id, **(body or ReviewBody()).model_dump())
+    return review_actions.approve(actor, id, **(body or ReviewBody()).model_dump())
 
 
 @router.post("/publications/{id}/reject", dependencies=_FOR_PEOPLE)
 def reject_publication(id: str, actor: ActorDep, body: ReviewBody | None = None) -> ReviewStatus:
     """Reject a publication, or withdraw your own."""
-    return review.reject(actor, id, **(body or ReviewBody()).model_dump())
+    return review_actions.reject(actor, id, **(body or ReviewBody()).model_dump())
 
 
 @router.post("/rollback", dependencies=_FOR_PEOPLE)
 def rollback(actor: ActorDep, body: RollbackBody | None = None) -> ReviewStatus:
     """Go back to the revision before the live one: at once, or after review if that may widen."""
     body = body or RollbackBody(id=None)
-    return review.rollback(actor, body.id, body.by, body.reason)
+    return review_actions.rollback(actor, body.id, body.by, body.reason)
 
 
 @router.get("/shadow", dependencies=_FOR_PEOPLE)
@@ -192,11 +192,11 @@ def shadow(actor: ActorDep, id: str | None = None) -> ShadowReport:
 def promote(actor: ActorDep, body: PromoteBody | None = None) -> ReviewStatus:
     """End the shadow, and put its candidate up for review."""
     body = body or PromoteBody(id=None)
-    return review.promote(actor, body.id, body.by, force=body.force)
+    return review_actions.promote(actor, body.id, body.by, force=body.force)
 
 
 @router.post("/shadow/stop", dependencies=_FOR_PEOPLE)
 def stop_shadow(actor: ActorDep, body: ShadowBody | None = None) -> ReviewStatus:
     """End the shadow without promoting it."""
     body = body or ShadowBody(id=None)
-    return review.stop_shadow(actor, body.id, body.by)
+    return review_actions.stop_shadow(actor, body.id, body.by)
