@@ -1,4 +1,7 @@
-"""The `program` resource: the program that a command runs, under each of its names."""
+"""The `program` resource: the program that a command runs, under each of its names.
+
+If a command's script starts `reachgate`, that sees `REACHGATE_INSIDE_COMMAND` and exits.
+"""
 
 import itertools
 import os

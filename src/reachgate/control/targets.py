@@ -1,4 +1,9 @@
-"""What `who-can` is asked about, as each operation's calls would name it."""
+"""What `who-can` is asked about, as each operation's calls would name it.
+
+A SQLite file stands for all its tables, and a `DELETE` counts for every column. A listing or a
+search counts only for the files that it would show. The answer is `possibly` for a file that does
+not exist yet, and for a Python or MCP tool that has a root but maps its paths to no resource.
+"""
 
 import os
 import re

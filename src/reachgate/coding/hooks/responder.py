@@ -1,4 +1,8 @@
-"""Answers a client's event with an exit status and text. No failure lets a tool run."""
+"""Answers a client's event with an exit status and text. No failure lets a tool run.
+
+A yes in the client's own prompt is recorded after the tool has run. A no is recorded at the user's
+next message, or when the session ends.
+"""
 
 import contextlib
 import json

@@ -1,4 +1,10 @@
-"""Imports all the servers in an MCP client's config, and declares an agent for the client."""
+"""Imports all the servers in an MCP client's config, and declares an agent for the client.
+
+Gemini CLI's `$X`, opencode's `{env:X}`, and Codex's `env_vars`, `env_http_headers` and
+`bearer_token_env_var` become `${env:X}`. `${workspaceFolder}` and `${userHome}` become those
+folders. A timeout becomes each operation's `timeout`, and a tool that the client had off gets
+`status: disabled`. A key that only the client knows, such as `trust`, is skipped and named.
+"""
 
 import dataclasses
 import getpass

@@ -1,4 +1,7 @@
-"""Imports one MCP server: lists its definitions, and writes them to its tool's file."""
+"""Imports one MCP server: lists its definitions, and writes them to its tool's file.
+
+Older schemas are converted to draft 2020-12, and invalid defaults are dropped.
+"""
 
 import math
 from collections.abc import Collection, Mapping

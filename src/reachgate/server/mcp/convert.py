@@ -1,4 +1,7 @@
-"""Turns operations and outcomes into the definitions and results that an MCP client sees."""
+"""Turns operations and outcomes into the definitions and results that an MCP client sees.
+
+For MCP 2025-11-25 and earlier, structured content that is not an object becomes text.
+"""
 
 import json
 from typing import Any
