@@ -130,7 +130,7 @@ class Trace:
             return len(list(calls.matching(tx, refusals)))
 
     def command(self, *words):
-        """CPU seconds and peak MiB of a verb, in a process of its own."""
+        """CPU seconds and peak MiB of a command, in a process of its own."""
         command = [sys.executable, "-m", "reachgate", "-C", self.folder, *words]
         seconds, peak = subprocess.check_output([sys.executable, "-c", METER, *command]).split()
         return float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)

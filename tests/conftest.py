@@ -186,7 +186,7 @@ def open_gateway(folder, write):
 
 @pytest.fixture
 def cli(folder):
-    """cli("trace", "--json") runs a verb on the project, in this process."""
+    """cli("trace", "--json") runs a command on the project, in this process."""
 
     def cli(*words, input=None):
         words = ["-C", str(folder), *map(str, words)]

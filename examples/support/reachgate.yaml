@@ -1,4 +1,4 @@
-# A support agent that may do too much. docs/replay.md walks from its incident to the mend.
+# A support agent that may do too much. docs/replay.md follows its incident through to the fix.
 settings:
   timezone: Asia/Shanghai
 people:

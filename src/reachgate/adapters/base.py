@@ -44,7 +44,7 @@ class Site:
 
     @property
     def root(self) -> Path | None:
-        """With links followed."""
+        """The tool's root folder with links followed, or None if it has no root."""
         root = self.tool.root
         return None if root is None else (self.folder / Path(root).expanduser()).resolve()
 

@@ -34,11 +34,11 @@ class Interrupted(ToolError):
 
 
 class Unreachable(ToolError):
-    """The request provably never left, or was turned away untouched."""
+    """The request was certainly never sent, or the tool rejected it without acting on it."""
 
 
 class Misconfigured(ToolError):
-    """Nothing was sent, and trying again will not help: a secret, file or function is missing."""
+    """The tool lacks a secret, a file or a function. Nothing was sent, and a retry cannot help."""
 
 
 class DefinitionChanged(Misconfigured):
@@ -52,7 +52,7 @@ class NotConnected(Misconfigured):
 
 
 class LoginUnavailable(NotConnected):
-    """No token can be had right now, though nobody needs to log in: a server is down."""
+    """A token cannot be fetched now because a server is down. Nobody needs to log in."""
 
     reason = Reason.LOGIN_UNAVAILABLE
 
@@ -74,7 +74,7 @@ class Denied(Misconfigured):
 
 
 class Held(ToolError):
-    """It waits for a person further on. The same call again goes on from there."""
+    """The call waits for a person's approval further on. Repeating the call resumes it."""
 
     def __init__(self, message: str, approval_id: str) -> None:
         super().__init__(message)

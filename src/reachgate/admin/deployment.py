@@ -134,7 +134,7 @@ class FolderDeployment(Deployment):
 
     @property
     def may_have_store(self) -> bool:
-        """False where no gateway has run and no chain key is given, as in a fresh checkout."""
+        """Whether a store may exist. In a fresh checkout with no chain key, none does."""
         return (self.folder / STATE_FOLDER).exists() or CHAIN_KEY_VARIABLE in os.environ
 
     @property

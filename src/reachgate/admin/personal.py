@@ -54,7 +54,7 @@ class OwnApprovals:
         return approval is not None
 
     def decline(self, approval_id: str, where: str) -> None:
-        """Record a no. It is for this one call: if the agent tries again, the person is asked."""
+        """Record that the person declined this call. A retry asks them again."""
 
         def decline(tx: Transaction) -> None:
             approval = approvals.get(tx, approval_id, lock=True)

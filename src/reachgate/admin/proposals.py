@@ -239,10 +239,12 @@ def _obstacle_to(
     decision, _ = apply_rules(policy, call, evaluators_for(policy, call, operation, facts))
     reach = policy.reach(policy.agent(run.agent_id), operation)
     # A rule on a redacted value cannot be tried again: the record says whether it fired.
-    blind = [r.id for r in (*reach.denies, *reach.asks) if redacted_input(denied.decided, r.spec)]
-    if fired := [id for id in blind if id in denied.decided.rules]:
+    on_redacted = [
+        r.id for r in (*reach.denies, *reach.asks) if redacted_input(denied.decided, r.spec)
+    ]
+    if fired := [id for id in on_redacted if id in denied.decided.rules]:
         return f"approval needed, by the rule {fired[0]}."
-    if decision.rules and set(decision.rules) <= set(blind):
+    if decision.rules and set(decision.rules) <= set(on_redacted):
         return None
     if decision.verdict is Verdict.ASK:
         return f"approval needed, by the rule {decision.rule}."

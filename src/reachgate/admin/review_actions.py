@@ -215,7 +215,7 @@ def _act(
     name: str | None,
     action: Callable[[Transaction, str], Publication],
 ) -> ReviewStatus:
-    """Run a person's action on a publication, if they have a stake in it."""
+    """Run a person's action on a publication, if it changes something that they own."""
     person = actor.person(by)
     if actor.is_host:
         actor.require_admin()

@@ -33,7 +33,7 @@ class ReviewStatus:
         return vars(self.publication) | {name: getattr(self, name) for name in names}
 
     def signers_for(self, group: Sequence[str]) -> list[str]:
-        """Those whose agreement counts for an owner, or for an admin if the group is empty."""
+        """The people whose approval counts for an owner, or for an admin if the group is empty."""
         return [name for name, groups in self.signed.items() if [*group] in map(list, groups)]
 
 

@@ -65,7 +65,7 @@ def send(
 
 
 def in_trace(tx: Transaction, trace_id: str) -> list[dict[str, Any]]:
-    """Oldest first, each as `SCHEMA` has it."""
+    """A trace's messages, oldest first, each in the form that `SCHEMA` describes."""
     return [_fields(tx, r) for r in records.stream(tx, trace_id) if isinstance(r, MessageRecord)]
 
 

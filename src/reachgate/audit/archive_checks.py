@@ -21,7 +21,10 @@ def archive_problems(
     folder: Path | None,
     checkpoint: Mapping[str, tuple[int, str]],
 ) -> Iterator[str]:
-    """Its records were verified when it was written, so a file with the signed hash is sound."""
+    """The problems that `verify` finds in an archive.
+
+    Its records were verified when it was written, so a file with the signed hash is sound.
+    """
     if archives.digest(archives.spans_of(tx, archive.name)) != archive.spans_digest:
         yield f"The list of the records in the archive {archive.name} was edited."
     if folder is None:

@@ -40,7 +40,7 @@ class NotFound(Misuse):
 
 
 class NotPermitted(Misuse):
-    """That person may not do this."""
+    """The person or the key lacks the permission for an action."""
 
 
 class EventsGone(Misuse):

@@ -35,7 +35,10 @@ def _reset_all() -> None:
 
 
 def _unlock_cached_properties() -> None:
-    """Before Python 3.12 each has a lock, which a thread of the parent may have been holding."""
+    """Give each cached property a new lock in a forked child.
+
+    Before Python 3.12 each has a lock, which a thread of the parent may have been holding.
+    """
     modules = [module for name, module in sys.modules.items() if name.startswith("reachgate.")]
     classes = {each for m in modules for each in vars(m).values() if isinstance(each, type)}
     for attribute in (each for class_ in classes for each in vars(class_).values()):

@@ -17,7 +17,7 @@ _PIECE_ITEMS = 256
 
 
 def is_small(value: object, size: int = SMALL) -> bool:
-    """Whether a value is within a size. It is found in bounded time, and other types are not."""
+    """Whether a value is plain JSON within a size. The check takes bounded time."""
     pending = [value]
     for item in pending:
         if type(item) is str:
@@ -35,7 +35,7 @@ def is_small(value: object, size: int = SMALL) -> bool:
 
 
 def is_huge(value: object) -> bool:
-    """Whether a value is more than one piece of work. It does not look into other objects."""
+    """Whether a value is too large to handle in one piece. Only JSON's containers are entered."""
     size, pending = _PIECE_SIZE, [value]
     for item in pending:
         if isinstance(item, str | bytes):

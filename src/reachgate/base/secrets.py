@@ -24,7 +24,7 @@ _CREDENTIAL_KEY = re.compile(
     r"(token|secret|password|passwd|(api|private)[_-]?key|authorization)$", re.I
 )
 _KEYED_BY_NAMES = ("groups", "names", "row_filters", "identity_headers")
-# Settings are passed by reference too. Masking these would garble results and hide nothing.
+# Settings are passed by reference too. Masking these would corrupt results and hide nothing.
 _COMMONPLACE = re.compile(r".{0,3}|true|false|none|null|debug|info|warn(ing)?|error", re.I | re.S)
 
 
@@ -54,7 +54,7 @@ def literal_credentials(
 
 
 def _is_credential_key(at: tuple[Any, ...], value: str) -> bool:
-    """In some mappings a key is the name of a group, a person, a table or the like."""
+    """Whether a config key names a credential, and not a group, a person or a table."""
     is_name = len(at) > 1 and at[-2] in _KEYED_BY_NAMES
     is_name |= len(at) > 1 and at[-2] == "session" and value.startswith(("context.", "user."))
     return bool(at and not is_name and _CREDENTIAL_KEY.search(str(at[-1])))
@@ -141,7 +141,7 @@ class Secrets:
         return map_leaves(value, lambda v: REFERENCE.sub(fill, v) if isinstance(v, str) else v)
 
     def peek(self, text: str) -> str:
-        """Resolved if it can be now, and else as it is written."""
+        """A text with its references resolved, or unchanged if a secret is missing."""
         with contextlib.suppress(MissingSecret):
             return str(self.resolve(text))
         return text
@@ -195,7 +195,7 @@ class Secrets:
                     known.masks.clear()
 
     def add_token(self, token: str) -> None:
-        """Mask the signature of a JWT that a caller came in with, without which it opens nothing.
+        """Mask the signature of a caller's JWT. The token is useless without it.
 
         Tokens come and go by the thousand, so they are looked up, and only the latest are kept.
         """

@@ -82,7 +82,7 @@ def show_duration(seconds: float) -> str:
 
 
 class Quota(NamedTuple):
-    """So much in so many units of time, or in one run."""
+    """An amount that is allowed in a period of time, or in one run."""
 
     amount: Decimal
     units: int

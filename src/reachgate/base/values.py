@@ -70,7 +70,7 @@ def canonical(value: Any) -> str:
 
 
 def _one_spelling(value: Any) -> Any:
-    """A whole number is an integer, unless that would make 300 digits of `1e300`."""
+    """A number in its canonical type: a whole number is an int, but `1e300` stays a float."""
     if type(value) is float and abs(value) < _SPELT_OUT and value.is_integer():
         return int(value)
     if type(value) is int and _SPELT_OUT <= abs(value) < sys.float_info.max:

@@ -34,7 +34,7 @@ class RemoteHost:
         return self._block(self.aopen_run(caller))
 
     async def aopen_run(self, caller: Caller) -> Run:
-        """Only a host opens runs. An agent's key gives its standing run, and a run's key that."""
+        """Open a run. An agent's key gets its standing run, and a run's key gets that run."""
         run_id, wait = caller.run_id, self.transport.loop_thread.wait
         with contextlib.suppress(StoreUnavailable):  # Its first call opens it, or is refused.
             run_id = await wait(self.transport.enter(caller))

@@ -27,7 +27,7 @@ _CONNECT_SECONDS = 5
 
 
 class Unanswered(StoreUnavailable):
-    """No answer came from the gateway itself."""
+    """A request got no answer from the gateway itself."""
 
     def __init__(self, cause: str, *, may_have_arrived: bool) -> None:
         super().__init__(cause)

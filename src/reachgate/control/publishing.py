@@ -130,7 +130,7 @@ def already_sent(tx: Transaction, revision: str, commit: str | None) -> Publicat
 
 
 def signatures(people: People, publication: Publication) -> dict[str, Approvers]:
-    """Those who have agreed, each with the owners for whom they count. The author is first."""
+    """The people who have agreed, each with the owners that they count for. The author is first."""
     acts_for = _counts_for(people, publication.person)
     missing = missing_approvals(people, publication).owners
     given = [group for group in publication.approvers if group not in missing]
@@ -169,7 +169,7 @@ def approvals_left(people: People, publication: Publication) -> tuple[int, list[
 
 
 def _agreed(people: People, publication: Publication) -> list[str]:
-    """Those who agreed, but not by claims that the live revision gives no role."""
+    """The people who agreed, except by claims to which the live revision gives no role."""
     claimed = publication.claims
     return [name for name in publication.agreed if name not in claimed or people.has_role(name)]
 

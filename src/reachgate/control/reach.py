@@ -297,7 +297,7 @@ class ReachMap:
         return [self.policy.agents[id] for id in sorted(set().union(*(a & b for a, b in groups)))]
 
     def _delegated(self, own: Route, holders: set[str], target: Target) -> dict[str, Route]:
-        """By agent, the shortest path that it can use to the agent that makes the call."""
+        """Each agent's shortest route of delegation to the agent that makes the call."""
         found, queue = {own.agent_id: own}, deque([own])
         blocked = set[str]()
         while queue:

@@ -24,7 +24,7 @@ _UNUSABLE = (httpx2.HTTPError, jwt.PyJWTError, MissingSecret, OSError, ValueErro
 async def check_providers(
     server: ServerSettings, folder: Path, secrets: Secrets, timeout: float
 ) -> dict[str, str]:
-    """By each provider's setting, its problem, or an empty text."""
+    """Check the identity providers. Returns each setting's problem, or an empty text."""
 
     async def problem(check: Awaitable[None]) -> str:
         try:

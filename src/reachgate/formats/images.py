@@ -46,9 +46,9 @@ def _without_media(value: Any, images: list[Image]) -> Any:
             image = _read_image(data)
             if image and image not in images and len(images) < MAX_IMAGES:
                 images.append(image)
-            fate = "Unless it is attached, it" if image in images else "It"
+            subject = "Unless it is attached, it" if image in images else "It"
             size = f"{len(data) * 3 // 4:,} bytes"
-            return {**value, key: f"[A file of {size}. {fate} cannot be shown to you.]"}
+            return {**value, key: f"[A file of {size}. {subject} cannot be shown to you.]"}
     inner = {key: _without_media(value[key], images) for key in _CONTAINERS if key in value}
     return value | inner if inner else value
 

@@ -121,7 +121,7 @@ class CallRequest:
         return (self.idempotency_key or "").startswith(IF_HELD)
 
     def stored_key(self, tx: Transaction, run: StoredRun, *, is_bound: bool) -> str:
-        """Its idempotency key as the store has it. A bound call reads its run's values."""
+        """The request's idempotency key in its stored form. A bound call's includes the context."""
         caller, given = self.caller, ascii((self.idempotency_key or "").removeprefix(IF_HELD))
         whose = [run.user.id] if run.user else []  # An agent's standing runs share their keys.
         whose += [canonical(run.true.context)] if is_bound else []

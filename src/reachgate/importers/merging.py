@@ -126,7 +126,7 @@ class Merge:
         return {name: schema for name, schema in merged.items() if schema is not ABSENT}
 
     def _definitions(self, written: Schema, base: Schema, new: Schema) -> Schema:
-        """None is dropped, since an edited schema may still refer to it."""
+        """Merge a schema's definitions. All are kept, since an edited schema may refer to any."""
         both = {n: self._schema(written[n], base.get(n), new[n]) for n in written if n in new}
         return written | new | both
 

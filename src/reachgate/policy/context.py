@@ -18,7 +18,10 @@ def entry_read(policy: Policy, call: Call, entries: Set[str]) -> str | None:
 
 
 def _names_read(policy: Policy, call: Call) -> Iterator[str | None]:
-    """None stands for any entry. A listing is filtered by the rules of the tool's other calls."""
+    """The names of the context's entries that a decision reads. None stands for any entry.
+
+    A listing is filtered by the rules of the tool's other calls, so those count too.
+    """
     yield from (name.removeprefix(CONTEXT) for name in call.references if name.startswith(CONTEXT))
     tool = call.operation and call.operation.tool.name
     operations = [each for each in policy.registry.operations.values() if each.tool.name == tool]

@@ -60,7 +60,7 @@ class Grant:
     """The one run that it is for, with that run's child runs."""
 
     def is_for(self, user: User | None, run_ids: Collection[str]) -> bool:
-        """Whether it counts in a run. `run_ids` are that run's id, and those of the runs above.
+        """Whether the grant applies in a run. `run_ids` are the ids of that run and its parents.
 
         An "always" is for the user of the call that was approved, or else for runs with no user.
         """

@@ -77,7 +77,7 @@ class Resource(NamedTuple):
         return next(links, None)
 
     def dump(self) -> list[Any]:
-        """As JSON values, for `load`."""
+        """The resource as JSON values, which `load` reads."""
         return [*self[:4], [part.dump() for part in self.parts]]
 
     @classmethod
@@ -162,7 +162,7 @@ class ResourcePattern:
         return pattern
 
     def covers(self, resource: Resource) -> bool:
-        """For an allow: all of the resource surely matches."""
+        """Whether all of the resource surely matches, as an allow requires."""
         if resource.type != self.type:
             return False
         if self.everything or (resource.type, resource.name) == (TABLE, NO_TABLE):
@@ -174,7 +174,7 @@ class ResourcePattern:
         return self._exact(_spelling(self.type, resource.name, loose=False))
 
     def touches(self, resource: Resource) -> bool:
-        """For a deny, an ask or a label: the resource may match. Its parts are not tried."""
+        """Whether the resource may match, for a deny, an ask or a label. It ignores parts."""
         if resource.type != self.type:
             return False
         if self.everything or resource.name is None or has_dotdot(resource.name):

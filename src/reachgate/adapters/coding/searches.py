@@ -87,7 +87,7 @@ def _included(globs: Sequence[str], types: Sequence[str]) -> list[str]:
 
 
 def _other_meaning(found: re.Match[str]) -> str:
-    """In a basic regular expression, the backslash has the opposite meaning on these signs."""
+    """Add or remove a sign's backslash, which a basic regular expression reads the other way."""
     return found[0][1:] or "\\" + found[0]
 
 

@@ -159,7 +159,10 @@ def _expand_lists(
 
 
 def _refuse_list_as_text(value: Any) -> None:
-    """Such a text matches no row. It is not split here, since the rules saw it as one value."""
+    """Refuse a list that is written as text, because it would match no row.
+
+    The text is not split here, since the rules saw it as one value.
+    """
     if isinstance(value, str) and _LIST_AS_TEXT.fullmatch(value.strip()):
         raise Refused("A value for IN is a list written as text. Send a real list, as in [1, 2].")
 
@@ -173,7 +176,7 @@ def _is_excluded(tokens: Sequence[SqlToken], index: int) -> bool:
 
 
 def _refuse_separators(text: str) -> None:
-    """If "a,b" means two values, `NOT IN` with it selects every row."""
+    """Refuse a text such as "a,b". If it means two values, `NOT IN` with it selects every row."""
     if re.search("[,，、;；]", text):
         raise Refused("A text for NOT IN could be several values. Send a real list, even of one.")
 

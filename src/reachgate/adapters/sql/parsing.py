@@ -159,7 +159,10 @@ def _parser(grammar: type[sqlglot.Dialect]) -> Any:
             """Do nothing. The base parser would log the statement, which is refused anyway."""
 
         def _parse_term(self, parse_mod: bool = True) -> Any:
-            """After LIMIT, the base parser reads % as "percent", and knows no other operators."""
+            """Parse a term, with all the operators that may follow LIMIT.
+
+            After LIMIT, the base parser reads % as "percent", and knows no other operators.
+            """
             return super()._parse_term() if parse_mod else self._parse_bitwise()
 
     for name in (f"_parse_{part}" for part in _WITH_SPANS.split()):

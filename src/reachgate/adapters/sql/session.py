@@ -76,7 +76,7 @@ class Session(ABC):
         return not values
 
     def exemptions(self, uses: Collection[tuple[int, int]]) -> Exemptions:
-        """Those of these roles that are exempt from the row-level security of their tables."""
+        """The given roles that are exempt from the row-level security of their tables."""
         return {}
 
     def is_about_rows(self, error: Exception) -> bool:

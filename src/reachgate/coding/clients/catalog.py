@@ -40,7 +40,10 @@ class ClientApp:
 
     @property
     def mcp_agent(self) -> str:
-        """Its own agent, because the guard would hold most edits that follow a shell command."""
+        """The id of the agent for this client's MCP calls.
+
+        It differs from the hook's, or the guard would hold most edits that follow a shell command.
+        """
         return self.hook_agent + MCP_SUFFIX if self.hook_file else self.name
 
     @property

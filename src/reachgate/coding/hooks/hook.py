@@ -86,7 +86,10 @@ class Hook:
             self._decline_open_asks()
 
     def _decline_open_asks(self) -> None:
-        """No event follows a call that the user declines, so this waits until they move on."""
+        """Decline the held calls that the user did not approve.
+
+        The client sends no event when the user declines, so this runs when they move on.
+        """
         for call in self.conversation.calls:
             if call.approval_id and (own := self._own_approvals()).find(call.approval_id):
                 own.decline(call.approval_id, self.client)
@@ -104,7 +107,7 @@ class Hook:
             if self._run.caller.run_id is not None:
                 self._run.add_request(text)
             self._decline_open_asks()
-        # So the user hears of a mistake before a call is refused for it.
+        # Tell the user of a mistake before a call is refused for it.
         self._project([self.conversation.workspace])
 
     def _calling(self, use: ToolUse) -> Answer:

@@ -127,7 +127,10 @@ def _tool(old: ToolSpec, new: ToolSpec) -> Iterator[Widening]:
 
 
 def _gets_first_filters(old: ToolSpec, new: ToolSpec) -> bool:
-    """Only these always narrow. A later filter can open a table that was refused without it."""
+    """Whether a `sql` tool gets its first row filters, which always narrow reach.
+
+    A later filter can open a table that was refused without it.
+    """
     is_sql = old.adapter == new.adapter == "sql"
     had_none = not (old.config.get("row_filters") or old.config.get("shared_tables"))
     same_shared = not (old.config.get("session") and new.config.get("shared_tables"))

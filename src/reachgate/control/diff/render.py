@@ -26,7 +26,7 @@ def as_text(found: Diff, signers: Signers | None = None) -> str:
 
 
 def as_markdown(found: Diff) -> str:
-    """Nothing that users wrote becomes a link, a tag or a mention."""
+    """Render a diff as Markdown. Nothing that users wrote becomes a link, a tag or a mention."""
     lines = [f"**{_summary(found)}**"]
     if found.owners:
         lines += ["", f"Who must agree: {_owners(found.owners, escape)}."]
@@ -41,7 +41,7 @@ def as_markdown(found: Diff) -> str:
 
 
 def escape(text: str) -> str:
-    """Any text as Markdown that shows that very text.
+    """Escape a text, so that Markdown shows it literally.
 
     GitHub and GitLab find mentions and references after they remove backslashes, so a space of no
     width follows the sign that starts one.
@@ -53,7 +53,7 @@ def escape(text: str) -> str:
 
 
 def code_block(lines: list[str], language: str = "") -> list[str]:
-    """Any lines as a fenced Markdown block."""
+    """Put lines in a fenced Markdown block."""
     fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", "\n".join(lines))))
     return [fence + language, *map(visible, lines), fence]
 

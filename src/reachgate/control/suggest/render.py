@@ -35,8 +35,8 @@ def as_yaml(suggestion: Suggestion) -> str:
     if suggestion.unused:
         lines += ["#", "# Rules that decided no call:"]
     for rule in suggestion.unused:
-        fate = "kept" if rule["kept"] else "dropped"
-        lines.append(visible(f"#   {rule['where']}: {rule['title']} ({fate})"))
+        result = "kept" if rule["kept"] else "dropped"
+        lines.append(visible(f"#   {rule['where']}: {rule['title']} ({result})"))
     lines += ["agent:", _block(agent, 2), "  policies:" if rules else "  policies: []"]
     for rule, note in zip(rules, suggestion.notes, strict=True):
         lines += [visible(f"    # {note}"), _block([_short(rule)], 4, inline=True)]

@@ -124,7 +124,7 @@ class Precheck:
         load_marks: Callable[[Transaction, StoredRun], Callable[[str], bool | None]],
         stored: StoredHistory,
     ) -> RuleResults | None:
-        """None for a call that `decide` refuses before it comes to the rules."""
+        """Try the rules on a call. Returns None if `decide` would refuse it before the rules."""
         is_known = policy.agents.keys() >= {call.agent_id, *call.askers}
         if not (is_known and call.operation and call.resources) or call.fault:
             return None

@@ -67,7 +67,7 @@ class Redactor:
             self._typed_in_run = personal.typed(tx, root_id) | self.typed
 
     def replacer(self) -> Replacer:
-        """For all that the tool says in one answer. It remembers the kinds and the new tokens."""
+        """A replacer for one answer of the tool. It remembers the kinds and the new tokens."""
         return Replacer(self._call.redaction, self._revealed, self._sign, self._typed_in_run)
 
     def without_encoded(self, value: _T) -> _T:

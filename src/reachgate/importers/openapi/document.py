@@ -59,7 +59,7 @@ class OpenApiDocument:
 
 
 def _drop_constraints_beside_references(root: Any) -> None:
-    """Before OpenAPI 3.1, keys beside a `$ref` are ignored, so they can contradict its target.
+    """Remove the constraints beside each `$ref`, which OpenAPI ignores before version 3.1.
 
     `description`, `nullable` and `readOnly` stay: they say what the author means.
     """

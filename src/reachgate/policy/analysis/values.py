@@ -74,7 +74,7 @@ def naming(operation: Operation, type_: str, name: str) -> Iterator[tuple[str, A
 
 
 def fitting(shape: Shape, values: Iterable[Any]) -> list[Any]:
-    """Those of the values that may fit the shape, and then a few plain ones."""
+    """The values that may fit the shape, and then a few plain ones."""
     found = []
     for value in (*values, *_plain(shape, 3)):
         if "string" not in shape.types and (number := spelt_integer(value)) is not None:

@@ -149,7 +149,7 @@ def _marks_of(source: str, text: str) -> Iterator[Mark]:
 
 
 def _inner_keys(value: Any) -> Iterator[str]:
-    """In an object that takes any key, the agent chooses those too."""
+    """The keys of all objects in a value. Where any key is allowed, the agent chooses them."""
     if isinstance(value, dict):
         yield from value
     if isinstance(value, dict | list):

@@ -120,7 +120,7 @@ def inherited(descriptor: int) -> socket.socket:
 
 @contextlib.contextmanager
 def supervised(worker: WorkerContext, stop: Callable[[], None]) -> Iterator[None]:
-    """In a worker: report that it is ready, and call `stop` if the supervisor dies."""
+    """Tell the supervisor that this worker is ready, and call `stop` if the supervisor exits."""
 
     def on_supervisor_exit() -> None:
         loop.remove_reader(control)

@@ -49,7 +49,7 @@ class Driver(Protocol):
 
 
 class SQLiteDriver:
-    """Its cache lasts from one write to the next, until another connection commits."""
+    """The SQLite driver. Its cache lasts across writes, until another connection commits."""
 
     def __init__(self, connection: Connection, busy_seconds: float) -> None:
         self.connection = connection

@@ -59,7 +59,7 @@ class PostgresqlConnection(psycopg.Connection[Any]):
         return results
 
     def is_current(self) -> bool:
-        """False if another connection was lost after this one was opened."""
+        """Whether the connection was opened after the pool last lost one."""
         return self.pool is None or self.opened_at >= self.pool.last_loss_at
 
     def check_open(self) -> None:

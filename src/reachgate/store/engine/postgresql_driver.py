@@ -47,7 +47,7 @@ _TRY_LOCK = _START.format(function="pg_try_advisory_xact_lock")
 
 
 class PostgresqlDriver:
-    """Its cache lasts for one transaction, and has only rows that were read after the locks."""
+    """The PostgreSQL driver. It caches, for one transaction, the rows read after the locks."""
 
     def __init__(self, connection: Connection, idle_seconds: float) -> None:
         self.connection = connection

@@ -71,7 +71,7 @@ class ErasureSubject:
 
     @property
     def values(self) -> dict[str, str]:
-        """Its values as text, by what they are. A number matches the same digits in a text."""
+        """The subject's values as text, by name. A number matches the same digits in a text."""
         if self.user is not None:
             return {"user": self.user}
         return {CONTEXT + name: as_text(self.context[name]) for name in sorted(self.context)}

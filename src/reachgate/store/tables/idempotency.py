@@ -37,7 +37,7 @@ def put(tx: Transaction, key: str, first: IdempotencyRecord) -> None:
 
 
 def pass_on(tx: Transaction, old_id: str, new_id: str) -> None:
-    """Make the keys that stand for one request stand for the one that takes its place."""
+    """Move a request's idempotency keys to the request that replaces it."""
     tx.run(repeats.update().where(repeats.c.request_id == old_id), request_id=new_id)
 
 

@@ -190,7 +190,10 @@ def revoke_removed(tx: Transaction, people: Collection[str]) -> None:
 
 
 def _of_removed(tx: Transaction, people: Collection[str]) -> list[Key]:
-    """With no list of people any name can act, so only those of the last list count as removed."""
+    """The live keys of people who have been removed from the project.
+
+    With no list of people any name can act, so only those of the last list count as removed.
+    """
     held = _KEYS.where(keys.c.kind == KeyKind.PERSON.value, keys.c.revoked_at.is_(None))
     removed = keys.c.name.not_in(people) if people else keys.c.name.in_(_last_people(tx))
     live = (key for key in map(_load, tx.rows(held.where(removed))) if key.state(tx.now) == "live")

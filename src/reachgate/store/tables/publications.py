@@ -98,7 +98,7 @@ def _load(row: Row) -> Publication:
 
 
 def get(tx: Transaction, name: str) -> Publication:
-    """By its id; or by its revision's, for the latest publication of that."""
+    """The publication with this id, or the latest one of the revision with this id."""
     named = (publications.c.id == name) | (publications.c.revision == name)
     row = tx.row(select(publications).where(named).order_by(*_NEWEST_FIRST).limit(1))
     if row is None:

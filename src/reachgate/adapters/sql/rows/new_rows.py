@@ -98,7 +98,7 @@ class NewRows:
         self._columns = deciding_columns(catalog, self._table, self._filters)
 
     def check(self) -> RowCheck | None:
-        """None if no row can leave the filter. Raises Refused."""
+        """The check of the new rows, or None if none can leave the filter. Raises Refused."""
         change, name = self._change, self._table.name
         is_insert, conflict = isinstance(change, exp.Insert), change.args.get("conflict")
         if conflict and (moved := self._moved(conflict)):

@@ -29,7 +29,7 @@ def refuse_open_tables(session: Session, catalog: Catalog, statement: Statement)
 
 
 def open_tables(session: Session, catalog: Catalog, names: Collection[str]) -> dict[str, str]:
-    """Those of these tables that `refuse_open_tables` lets no query read, each with the cause."""
+    """The tables that `refuse_open_tables` lets no query read, each with the cause."""
     config = session.config
     if not (config.row_filters or config.session):
         return {}
@@ -53,7 +53,7 @@ def unused_session(session: Session, catalog: Catalog) -> list[str]:
 
 
 def unreadable_tables(session: Session, catalog: Catalog, names: Collection[str]) -> set[str]:
-    """Those of these tables that are open, or that the row filters cannot be applied to."""
+    """The tables that are open, or that the row filters cannot be applied to."""
     found = set(open_tables(session, catalog, names))
     if filters := row_filters(session.config):
         coverage = FilterCoverage(catalog, filters)
