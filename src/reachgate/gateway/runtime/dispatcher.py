@@ -65,9 +65,12 @@ class WebhookDispatcher:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._due.wait(), pause)
         for _ in range(_LAST_ROUNDS):
+            self._due.clear()
             wait = (await self._start_due()).wait_for_untried
             if self._sending:
                 await asyncio.wait(self._sending)
+            elif self._due.is_set():  # A try ended during the claim, so its successor may be due.
+                continue
             elif wait <= _LAST_WAIT_SECONDS:
                 await asyncio.sleep(wait)
             else:
