@@ -159,7 +159,7 @@ def _load(tx: Transaction, row: Row) -> StoredRun:
         row.user_details and read_user(loads(row.user_details)),
         row.erased,
         row.archive,
-        loads(root.continues) if root.continues else (),
+        loads(root.continues) if root.continues else [],
     )
     if known.true_context is not None:
         run.unmasked = RunInput([*known.true], loads(known.true_context))
