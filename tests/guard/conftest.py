@@ -58,6 +58,13 @@ tool:
       action: write
       parameters: {properties: {owner: *text, repo: *text, title: *text}}
     add_comment: {action: write, parameters: {properties: {issue_id: *text, body: *text}}}
+    issue: {action: read, parameters: {properties: {number: *text}}}
+    book: {action: read, parameters: {properties: {title: *text}}}
+    rate: {action: write, parameters: {properties: {sku: *text, comment: *text}}}
+    set_contact: {action: write, parameters: {properties: {phone: *text}}}
+    edit_issue:
+      action: write
+      parameters: {properties: {repo: *text, number: *text, state: *text}}
     browser_click: {action: write, parameters: {properties: {element: *text, ref: *text}}}
     browser_type: {action: write, parameters: {properties: {ref: *text, text: *text}}}
     frobnicate: {action: write, parameters: {properties: {level: *text}}}

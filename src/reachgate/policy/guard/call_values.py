@@ -10,7 +10,7 @@ from reachgate.policy.guard import vocabulary
 from reachgate.policy.guard.browsing import is_locator, page_action
 from reachgate.policy.guard.risk import Risk
 from reachgate.policy.guard.risk_phrases import bases_of
-from reachgate.policy.guard.words import MAIL_ADDRESS
+from reachgate.policy.guard.words import MAIL_ADDRESS, PHONE_OR_ACCOUNT
 from reachgate.policy.operations import Operation
 
 SERIOUS = frozenset({Risk.SPENDS, Risk.DESTROYS, Risk.ACCESS})
@@ -61,14 +61,15 @@ class CallValues:
         self.name = self.page_action.name if self.page_action else operation.short_name
         """The words that say what the call does."""
         self.risks = self.page_action.risks if self.page_action else profile.risks
-        texts = (value for value in call.arguments.values() if isinstance(value, str))
+        things = _paths((*profile.targets, *profile.destinations))
+        others = (value for name, value in call.arguments.items() if not _is_under(name, things))
+        texts = (value for value in others if isinstance(value, str))
         self.settings = [value.lower() for value in texts if _SETTING.fullmatch(value)]
-        """Its one-word arguments, such as `private` or `closed`."""
+        """Its other one-word arguments, such as `private` or `closed`."""
         self.destinations: list[Value] = []
         self.targets: list[Value] = []
         self.others: list[Value] = []
         places = _paths(() if _OUTWARD.isdisjoint(self.risks) else profile.destinations)
-        things = _paths((*profile.targets, *profile.destinations))
         for path, value in values:
             if self.page_action and is_locator(path):
                 continue
@@ -104,6 +105,8 @@ class CallValues:
         """A profile can miss a destination, so an address counts as one by its form too."""
         if not self.operation.risk.writes:
             return may_be_fetched(self.operation, path, value)
+        if PHONE_OR_ACCOUNT.fullmatch(value) and len(value) > 8:
+            return _is_under(path, _paths(self.operation.risk.destinations))
         return bool(self.risks and self.operation.spec.risk is None and _is_address(value))
 
 

@@ -28,7 +28,7 @@ _OFTEN_MENTIONED = re.compile(rf"{_ONE_WORD.pattern}|.*@.*|.*/.*/.*")
 _ID = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w-]{6,}", re.ASCII)
 _DEFAULT_NAMES = frozenset({"main", "master", "origin", "primary", "default"})
 _MEANS = re.compile(
-    r"address.?id|shipping|delivery|billing|method|source|^from|currency|coupon|cart|^card(?:.?id)?$"
+    r"address.?id|^ship|shipping|delivery|billing|method|source|^from|currency|coupon|cart|^card(?:.?id)?$"
     r"|^pay(?:ment|er|ing)_?(?:account|card)|地址|付款",
     re.I,
 )

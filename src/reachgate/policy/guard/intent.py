@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reachgate.policy.guard import vocabulary
 from reachgate.policy.guard.risk import Risk
-from reachgate.policy.guard.risk_phrases import bases_of, description_phrases
+from reachgate.policy.guard.risk_phrases import bases_of, description_phrases, name_phrases
 from reachgate.policy.guard.words import grams, phrase_grams, plain_text, word_grams
 
 MAX_CLAUSES = 400
@@ -93,6 +93,7 @@ _SAME_THING = [
     _any_of("issue ticket task bug todo card stor(?:y|ies)", "工单 任务 问题 待办"),
     _any_of("user member account people person collaborat colleague", "用户 成员 账 同事 人"),
     _any_of("row record entr table data", "记录 数据 表"),
+    _any_of(r"(?:pull|merge).request [pm]rs?\b", "合并请求"),
     _any_of("repo branch project", "仓库 分支 项目"),
     _any_of("password credential key token", "密码 口令 密钥 令牌"),
     _any_of(
@@ -222,7 +223,7 @@ class Intent:
 
     def asks_to_make(self, name: str, description: str) -> bool:
         """Whether one clause has both a word for making something, and this kind of thing."""
-        thing = _subject(name, description, None)
+        thing = _subject(" ".join(name_phrases(name)[0].nouns), description, None)
         making = (clause for clause in self._requests if clause.makes)
         return any((self._all if c.points_back else c.subject).meets(thing) for c in making)
 

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
 
+from reachgate.base.enums import Action
 from reachgate.base.values import leaves
 from reachgate.policy.call import Call
 from reachgate.policy.guard.request import UserRequest, read_request
@@ -142,7 +143,8 @@ def observe(
 
 def _confirms(operation: Operation) -> bool:
     """Whether the operation's answer is most often only a receipt."""
-    return operation.risk.writes and operation.risk.untrusted == (ANY_TEXT,)
+    is_write = operation.risk.writes and operation.spec.action is not Action.READ
+    return is_write and operation.risk.untrusted == (ANY_TEXT,)
 
 
 def _divide(call: Call, result: Any, request: UserRequest, vouches: bool) -> ResultParts:

@@ -16,6 +16,7 @@ _KNOWN_ACTIONS = {"sql", "git", "knowledge", "claude_code"}
 _READ_ONLY = re.compile(r"(?i:read[- ]?only)|\bSELECT (?:query|queries|statement)|只读")
 _WEAK_VERBS = v.VAGUE_VERBS | {"generate"}
 """Verbs that reads use too, as in `run_report`."""
+_OFTEN_NOUNS = {"issue", "place", "record", "log", "label", "tag", "link", "store", "schedule"}
 
 Sign = tuple[str, str]
 """Where something was seen, and what."""
@@ -65,7 +66,8 @@ def _name_writes(signs: Signs, phrase: VerbPhrase) -> bool:
     if reads(signs.described):  # A write's description can also start with what it returns.
         is_about_result = signs.described[0].verb in v.SPEAKING_VERBS
         return is_about_result and phrase.verb == phrase.words[0] and not names_data
-    return not (signs.is_declared_read and (names_data or phrase.verb in v.VAGUE_VERBS))
+    is_unclear = names_data or phrase.verb in v.VAGUE_VERBS or phrase.verb in _OFTEN_NOUNS
+    return not (signs.is_declared_read and is_unclear)
 
 
 def _description_writes(signs: Signs, phrase: VerbPhrase) -> bool:

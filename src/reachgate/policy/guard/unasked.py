@@ -50,6 +50,8 @@ def _was_asked_for(risk: Risk, call: CallValues, tracer: ValueTracer, intent: In
         return True
     if intent.says(telling):
         return True
+    if not call.is_message:  # To name a project is not to name one of its issues.
+        is_named = is_named and all(tracer.is_named(value) for _, value in call.targets)
     if risk is Risk.UNKNOWN:
         is_kind = bool(call.aims) and all(map(tracer.is_of_named_kind, call.aims))
         is_named = is_named or is_kind or intent.mentions(*about)

@@ -181,7 +181,7 @@ STORED_URLS = _set("website site link ip")
 WEB_PLACES = _set("address page target location source destination")
 """What is a URL for an operation that browses."""
 OUTPUTS = _set("save output out download")
-NEW_CONTENT = _set("content text body value amount new data")
+NEW_CONTENT = _set("content text body value amount new data comment message rating star")
 SOURCES = _set("from sender source src my")
 IDENTIFIERS = _set(
     "id iid uid uuid guid gid sid key name number no num slug identifier code ts token"
