@@ -54,7 +54,8 @@ def options_of(command):
 def command_row(words, command):
     context = click.Context(command)
     arguments = [p.make_metavar(context) for p in command.params if isinstance(p, click.Argument)]
-    options = " ".join(f"`{max(option.opts, key=len)}`" for option in options_of(command))
+    names = [n for o in options_of(command) for n in (max(o.opts, key=len), *o.secondary_opts)]
+    options = " ".join(f"`{name}`" for name in names)
     return f"`{' '.join([*words, *arguments])}`", first_sentence(command.help), options
 
 
@@ -136,10 +137,12 @@ KEY_PAGES = {
         **dict.fromkeys(("database", "redis"), "deployment"),
         **dict.fromkeys(("payload_retention", "content_retention", "archive_folder"), "retention"),
         "source": "publishing",
+        "context_token_limit": "teams",
     },
     "AgentSpec": {
-        **dict.fromkeys(("model", "instructions", "capabilities", "shares_with", "lends"), "teams"),
+        **dict.fromkeys(("model", "instructions", "shares_with", "lends"), "teams"),
         "guard": "guard",
+        "observe_until": "analysis",
         "trace": "retention",
     },
     "ConditionSpec": {"from": "provenance", "user": "users"},

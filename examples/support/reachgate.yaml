@@ -1,4 +1,4 @@
-# A support agent that may do too much. docs/replay.md follows its incident through to the fix.
+# A support agent that may do too much. docs/replay.md replays its incident.
 settings:
   timezone: Asia/Shanghai
 people:

@@ -106,7 +106,7 @@ def usage(
     until: When = None,
     by: Annotated[list[Literal["agent", "operation", "owner"]] | None, Query()] = None,
 ) -> Usage:
-    """Calls, time, bytes and cost, by default in this month; and how far each budget has gone."""
+    """Calls, time, bytes, cost and the use of each budget, by default in this month."""
     return queries.usage(actor, *_time_range(actor, since, until), by or GROUPS, agent)
 
 
@@ -158,7 +158,7 @@ def replay_html(id: str, actor: ActorDep) -> dict[str, str]:
 
 @router.post("/verify")
 def verify(actor: ActorDep, body: VerifyBody | None = None) -> dict[str, Any]:
-    """Find records that were edited or removed; with a checkpoint, also those cut off since."""
+    """Find records that were edited or removed. A checkpoint also detects an old copy."""
     earlier = body.model_dump_json().encode() if body and body.checkpoint is not None else None
     return vars(maintenance.verify(actor, earlier, with_archives=not body or body.archives))
 

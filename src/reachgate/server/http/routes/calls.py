@@ -177,7 +177,7 @@ async def tools(
         str | None, Query(description="A provider's format.", json_schema_extra=_FORMAT_NAMES)
     ] = None,
 ) -> list[Offer] | list[dict[str, Any]]:
-    """The operations that this key's agent could be allowed, and on what terms."""
+    """The operations that this key's agent could be allowed, with their conditions."""
     headers = header_fields(request.scope)
     caller = await callers.checked_caller(actor, headers.get("run"), headers.get("agent"))
     run = Run(state.pipeline, caller, caller.run_id or "")

@@ -28,5 +28,5 @@ class EraseBody(Body):
 
 @router.post("/erase")
 def erase(body: EraseBody, actor: ActorDep) -> Erasure:
-    """Remove all that a person's runs said and saw. It cannot be undone."""
+    """Erase the content of a person's runs. It cannot be undone."""
     return erasure.erase(actor, body.user, body.context, body.by, body.reason, confirm=body.confirm)

@@ -143,7 +143,7 @@ def list_grants(actor: ActorDep) -> list[Grant]:
 
 @router.post("/grants", tags=["Grants"], response_model_exclude_unset=True)
 def grant(body: GrantBody, actor: ActorDep) -> Grant:
-    """Allow an agent one operation for a while. It never overrides a deny or an ask."""
+    """Allow an agent one operation for a limited time. It never overrides a deny or an ask."""
     return Governance(actor).grant(**body.model_dump())
 
 

@@ -134,7 +134,7 @@ def preview(body: CandidateBody, actor: ActorDep) -> Diff:
 
 @router.post("/publications")
 def publish(body: PublishBody, actor: ActorDep) -> ReviewStatus:
-    """Put a candidate up for review, or in shadow."""
+    """Submit a candidate for review, or start it as a shadow."""
     with _uploaded(actor, body) as candidate:
         return review_actions.publish(
             actor, candidate, body.by, note=body.note, commit=body.commit, in_shadow=body.shadow
@@ -190,7 +190,7 @@ def shadow(actor: ActorDep, id: str | None = None) -> ShadowReport:
 
 @router.post("/shadow/promote", dependencies=_FOR_PEOPLE)
 def promote(actor: ActorDep, body: PromoteBody | None = None) -> ReviewStatus:
-    """End the shadow, and put its candidate up for review."""
+    """End the shadow, and submit its candidate for review."""
     body = body or PromoteBody(id=None)
     return review_actions.promote(actor, body.id, body.by, force=body.force)
 

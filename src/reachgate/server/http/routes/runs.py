@@ -156,7 +156,7 @@ async def add_event(
 
 @router.post("/runs/{run_id}/close")
 def close_run(run_id: str, actor: ActorDep, by: Annotated[By, Query()] = None) -> StoredRun:
-    """End a run for good. The next standing run starts with no labels."""
+    """Close a run permanently. The next standing run starts with no labels."""
     governance = Governance(actor)
     governance.close_run(run_id, by=by)
     return governance.stored_run(run_id)
