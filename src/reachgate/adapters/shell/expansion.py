@@ -4,7 +4,7 @@ import fnmatch
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from reachgate.adapters.shell.syntax import (
     Arithmetic,
@@ -31,10 +31,17 @@ MAX_VALUES = 64
 _MAX_LIST_ITEMS = 128
 _MAX_WORD_LENGTH = 2 << 20
 _MAX_TRIMMED_LENGTH = 256
+_MAX_WORK = 32 << 20
+"""The characters that a line's expansions may make. Each variable and each edit counts too."""
+_WORK_OF_A_VARIABLE = 1000
+_WORK_OF_AN_EDIT = 30_000
 _BREAK = "\0"
 """Marks where an unquoted value is split into words. No line can hold it."""
+NO_WORD = Word(_BREAK)
 _NUMERIC = re.compile(rf"[-+\s\d{ANY_NUMBER}]*")
-_BRACES = re.compile(r"\{([^{},]*,[^{}]*|-?\w+\.\.-?\w+(?:\.\.-?\d+)?)\}")
+_OPTION = r"(?:[^{},]|\{[^{},]*\})*"
+_BRACES = re.compile(rf"\{{({_OPTION}(?:,{_OPTION})+|-?\w+\.\.-?\w+(?:\.\.-?\d+)?)\}}")
+_CODE = re.compile(r"`|\$\(")
 _NUMBERS = {"?", "$", "#", "!", "RANDOM", "SECONDS", "PPID", "UID", "EUID", "LINENO", "PIPESTATUS"}
 
 Values = tuple[Word, ...]
@@ -59,21 +66,52 @@ class Expander:
         self._output = output
         self._assign = assign
         self._doubts = doubts
+        self._remaining = _MAX_WORK
+        self._evaluates_text = self._holds_code = False
 
     def fields(self, token: Token) -> list[Values]:
-        """The words that a token becomes, each with the values that it may have."""
+        """The values of each word that a token's braces make. `split` makes words of a value."""
         found: list[Values] = []
         for pieces in _without_braces(token.pieces):
             values = self._joined(self._with_home(pieces), splits=True)
-            if any(_BREAK in value.text for value in values):
-                split = ((v, text) for v in values for text in v.text.split(_BREAK) if text)
-                found += [
-                    (Word(text, value.is_pattern and _has_wildcard(text), value.sources),)
-                    for value, text in split
-                ]
-            elif any(value.text for value in values) or any(map(_is_quoted, pieces)):
-                found.append(values)
+            if not any(map(_is_quoted, pieces)):
+                values = tuple(value.with_text(value.text or _BREAK) for value in values)
+            found.append(values)
         return found
+
+    def with_breaks(self, values: Values) -> Values:
+        """The values as if they were not quoted, ready for `split`."""
+        settings = self._variable("IFS") or ()
+        if settings:
+            self._doubts.append(Doubt("IFS changes how words are split", is_minor=True))
+        separators = [each.text if each.is_known else " \t\n" for each in settings] or [" \t\n"]
+        tables = [dict.fromkeys(map(ord, each), _BREAK) for each in dict.fromkeys(separators)]
+        return tuple(
+            Word(text.translate(table), is_pattern or _has_wildcard(text), sources)
+            for text, is_pattern, sources in values
+            for table in tables
+        )
+
+    def note_values(self, values: Sequence[Word]) -> None:
+        """Note text that the shell keeps. It could run a command if the line evaluates any text."""
+        indexed = (v.text for v in values if "[" in v.text or v.text.startswith("("))
+        self._holds_code |= any(map(has_code, indexed))
+        self._check_code()
+
+    def doubt_evaluation(self, cause: str, text: str = "") -> None:
+        """Note that bash evaluates text as a number or as a variable's name."""
+        self._doubts.append(Doubt(cause, is_minor=not has_code(text)))
+        self._evaluates_text = True
+        self._check_code()
+
+    def _check_code(self) -> None:
+        if self._holds_code and self._evaluates_text:
+            self._doubts.append(Doubt("it may evaluate text that holds a command"))
+
+    def _spend(self, work: int) -> None:
+        self._remaining -= work
+        if self._remaining < 0:
+            raise Unparsable("its expansions are too many to follow")
 
     def values(self, pieces: Sequence[Piece]) -> Values:
         """The values of a word that is not split, as in an assignment."""
@@ -97,8 +135,7 @@ class Expander:
                 self._doubt_arithmetic(value.text)
 
     def _doubt_arithmetic(self, text: str) -> None:
-        cause = "arithmetic evaluates text that may not be a number"
-        self._doubts.append(Doubt(cause, is_minor=not re.search(r"`|\$\(", text)))
+        self.doubt_evaluation("arithmetic evaluates text that may not be a number", text)
 
     def _with_home(self, pieces: Sequence[Piece]) -> Sequence[Piece]:
         first = pieces[0] if pieces else None
@@ -120,7 +157,9 @@ class Expander:
     def _joined(self, pieces: Sequence[Piece], *, splits: bool) -> Values:
         choices = [self._piece(piece, splits) for piece in pieces]
         combinations = itertools.islice(itertools.product(*choices), MAX_VALUES + 1)
-        return bounded_values(list(map(_concatenated, combinations)))
+        values = list(map(concatenated, combinations))
+        self._spend(sum(len(value.text) + len(pieces) for value in values))
+        return bounded_values(values)
 
     def _piece(self, piece: Piece, splits: bool) -> Values:
         if isinstance(piece, Arithmetic):
@@ -132,24 +171,23 @@ class Expander:
             values = self._whole_list(piece, splits) or self._parameter(piece)
         else:
             values = self._output(piece)
-        if piece.quoted or not splits:
-            return values
-        if self._variable("IFS") is not None:
-            self._doubts.append(Doubt("IFS changes how words are split", is_minor=True))
-        return tuple(
-            Word(re.sub(r"[ \t\n]+", _BREAK, text), is_pattern or _has_wildcard(text), sources)
-            for text, is_pattern, sources in values
-        )
+        self._spend(_WORK_OF_A_VARIABLE + sum(len(value.text) for value in values))
+        return values if piece.quoted or not splits else self.with_breaks(values)
 
     def _whole_list(self, parameter: Parameter, splits: bool) -> Values:
         """The values of `"$@"` or `"${NAME[@]}"`, in which each item is a word of its own."""
         sign = parameter.subscript or parameter.name
-        if self._strict or sign not in ("@", "*") or parameter.prefix or parameter.operator:
+        has_default = parameter.operator in ("-", ":-")
+        if self._strict or sign not in ("@", "*") or parameter.prefix:
+            return ()
+        if parameter.operator and not has_default:
             return ()
         name = parameter.name if parameter.subscript else "@"
         lists = self._variable(name + LIST) or ()
         if any(each.text.startswith(ANY_TEXT) for each in lists):
             return ()  # The order is lost. The caller tries each item by itself.
+        if has_default and not all(each.text.strip(_BREAK) for each in lists):
+            lists += self._joined(parameter.operand or (), splits=splits)
         between = _BREAK if splits and sign == "@" else " "
         nothing = between.strip(" ")  # An empty list makes no word, even in quotes.
         return tuple(
@@ -163,8 +201,11 @@ class Expander:
         if parameter.subscript not in ("", "@", "*"):
             self.evaluate((Word(parameter.subscript.replace("$", " ")),))
         if parameter.prefix == "!" or operator == "@":
-            is_keys = parameter.subscript in ("@", "*")
-            self._doubts.append(Doubt(f"{quote('$' + name)} is evaluated as text", is_keys))
+            is_keys = parameter.prefix and not operator and parameter.subscript in ("@", "*")
+            is_minor = bool(is_keys) or (
+                not parameter.prefix and operand[0].text in ("Q", "U", "L")
+            )
+            self._doubts.append(Doubt(f"{quote('$' + name)} is evaluated as text", is_minor))
         if operator == ":":
             self.evaluate(operand)
         if parameter.prefix == "#" or name in _NUMBERS:
@@ -185,8 +226,26 @@ class Expander:
             if operator.endswith("="):
                 self._assign(name, values)
         elif parameter.prefix or (operator and not operator.endswith("?")):
-            values = tuple(_edited(value, operator, operand[0]) for value in values)
+            self._spend(_WORK_OF_AN_EDIT * len(operand))
+            values = bounded_values([_edited(v, operator, o) for v in values for o in operand])
         return values
+
+
+def split(values: Iterable[Word]) -> list[Word]:
+    """The words that these values of `Expander.fields` become."""
+    words = []
+    for value in values:
+        if _BREAK not in value.text:
+            words.append(value)
+            continue
+        for text in filter(None, value.text.split(_BREAK)):
+            words.append(Word(text, value.is_pattern and _has_wildcard(text), value.sources))
+    return words
+
+
+def has_code(text: str) -> bool:
+    """Whether a text holds a command substitution."""
+    return _CODE.search(text) is not None
 
 
 def bounded_values(values: Sequence[Word]) -> Values:
@@ -200,9 +259,18 @@ def bounded_values(values: Sequence[Word]) -> Values:
 def as_list(items: Sequence[Values]) -> Values:
     """The values of a whole list, from those of each item. A long one is not known."""
     combinations = itertools.islice(itertools.product(*items), MAX_VALUES + 1)
-    lists = bounded_values([_concatenated(words, _BREAK) for words in combinations])
+    lists = bounded_values([concatenated(words, _BREAK) for words in combinations])
     is_long = sum(each.text.count(_BREAK) for each in lists) >= _MAX_LIST_ITEMS
     return (UNKNOWN_WORD,) if is_long else lists
+
+
+def with_item(lists: Values, index: int, values: Values) -> Values:
+    """The values of a whole list, after one of its items is assigned."""
+    if any(each.text.startswith(ANY_TEXT) for each in lists):
+        return ()
+    items = (split([each]) for each in lists)
+    changed = ([*words[:index], v, *words[index + 1 :]] for words in items for v in values)
+    return bounded_values([concatenated(words, _BREAK) for words in changed])
 
 
 def without_first(values: Values, count: int) -> Values:
@@ -213,7 +281,7 @@ def without_first(values: Values, count: int) -> Values:
     )
 
 
-def _concatenated(words: Sequence[Word], between: str = "") -> Word:
+def concatenated(words: Sequence[Word], between: str = "") -> Word:
     if sum(len(word.text) for word in words) > _MAX_WORD_LENGTH:
         raise Unparsable("a word grows too long")
     text, is_pattern = between.join(w.text for w in words), any(w.is_pattern for w in words)
@@ -243,6 +311,8 @@ def _edited(value: Word, operator: str, operand: Word) -> Word:
     text, pattern = value.text, operand.text
     is_small = len(text) <= _MAX_TRIMMED_LENGTH and len(pattern) <= _MAX_TRIMMED_LENGTH
     if not (is_small and operand.is_known and operator[:1] in ("#", "%", "/")) or ANY_TEXT in text:
+        return value.with_text(ANY_TEXT)
+    if re.search(r"&|\[[\^[]", pattern):  # Bash gives these a meaning that Python does not.
         return value.with_text(ANY_TEXT)
     if operator[0] == "/":
         old, _, new = pattern.partition("/")

@@ -56,6 +56,17 @@ _WRAPPERS = {
     "timeout": _Launcher("-k -s", 1, flags="-v"),
     "xargs": _Launcher("-d -I -L -n -P -s", flags="-0 -r -t -x"),
 }
+_OTHER_VALUED = {
+    "doas": "-C",
+    "exec": "-a",
+    "nice": "--adjustment",
+    "stdbuf": "--input --output --error",
+    "sudo": "-C -D -p -R -T -U --user --group --chdir",
+    "time": "-o --output --format",
+    "timeout": "--signal --kill-after",
+    "xargs": "-a -E --arg-file --delimiter --max-args --max-chars --max-procs",
+}
+"""The wrappers' flags that take a value, and whose effect is not followed."""
 _CONTAINER = """-e -v -p -w -u -h -l -m --env --env-file --volume --publish --workdir --user --name
     --network --net --mount --platform --entrypoint --label --memory --cpus --add-host --gpus
     --restart --cap-add --device --pid --security-opt --tmpfs --shm-size --hostname --pull"""
@@ -113,7 +124,8 @@ def wrapped(command: ShellCommand, doubts: list[Doubt]) -> Iterator[Launch]:
     if name == "find":
         yield from _find_commands(command)
     elif launcher := _WRAPPERS.get(name):
-        options, words = _split(launcher, command.arguments)
+        valued = f"{launcher.valued} {_OTHER_VALUED.get(name, '')}"
+        options, words = _split(launcher._replace(valued=valued), command.arguments)
         if name == "command" and options.has("-v", "-V"):
             return  # It only prints where a program is.
         known = f"{launcher.flags} {launcher.valued} --".split()

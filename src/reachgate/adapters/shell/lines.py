@@ -1,11 +1,13 @@
 """A shell line, read into its commands, its redirected files and the variables that it sets."""
 
+import functools
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from reachgate.adapters.shell.builtins import BuiltinReader, FunctionCall
 from reachgate.adapters.shell.launchers import (
     SHELLS,
     Launch,
@@ -14,12 +16,13 @@ from reachgate.adapters.shell.launchers import (
     shell_options,
     wrapped,
 )
-from reachgate.adapters.shell.options import options_of, split_options
-from reachgate.adapters.shell.outputs import items_of, output_of
-from reachgate.adapters.shell.parser import DECLARATIONS, Parser
+from reachgate.adapters.shell.options import options_of
+from reachgate.adapters.shell.outputs import output_of
+from reachgate.adapters.shell.parser import Parser
+from reachgate.adapters.shell.state import ShellState
 from reachgate.adapters.shell.syntax import Unparsable
 from reachgate.adapters.shell.tokens import MAX_DEPTH, MAX_WORDS, TOO_DEEP, TOO_MANY_WORDS
-from reachgate.adapters.shell.walk import PIPE_FILE, Walker
+from reachgate.adapters.shell.walk import FUNCTION, PIPE_FILE, Surroundings
 from reachgate.adapters.shell.words import (
     ANY_NUMBER,
     ANY_TEXT,
@@ -41,7 +44,6 @@ _EVALUATORS = names("""
     eval trap alias hash enable let fc bind shopt jobs mapfile readarray compgen complete getopts
     declare typeset local readonly
 """)
-_PLAIN_SET = re.compile(r"( ?([-+][eux]*o (pipefail|errexit|nounset|xtrace)|[-+][eux]+))*")
 _DOWNLOADERS = ("curl", "wget")
 
 
@@ -64,27 +66,20 @@ def parse_line(
     else:
         try:
             reader.read(text)
+            reader.read_traps()
         except RecursionError:
             reader.doubt(TOO_DEEP)
     return reader.line
 
 
-class _Reader(Walker):
+class _Reader(BuiltinReader):
     def __init__(self, folder: str, environment: Mapping[str, str], strict: bool) -> None:
         super().__init__(folder, environment, strict)
         self._words = 0
         self._calls: list[str] = []
         """The commands that are starting the present one."""
-        self._made: set[str | None] = set()
-        """The folders that the line creates."""
-        self._builtins: dict[str, Callable[[ShellCommand], None]] = {
-            **dict.fromkeys(("cd", "pushd", "popd"), self._change_folder),
-            **dict.fromkeys(("read", "mapfile", "readarray"), self._read_input),
-            **dict.fromkeys((*DECLARATIONS, "unset"), self._declare),
-            **dict.fromkeys(("eval", "trap", "alias"), self._evaluate),
-            **dict.fromkeys(("test", "[", "wait", "printf", "let", "set"), self._check_names),
-            "shift": self._shift,
-        }
+        self._traps: dict[Word, tuple[ShellState, Surroundings]] = {}
+        self.builtins |= dict.fromkeys(("eval", "trap", "alias"), self._evaluate)
 
     def read(self, text: str) -> None:
         try:
@@ -94,7 +89,7 @@ class _Reader(Walker):
                 raise
             self.doubt(str(cause))
 
-    def run(self, words: Sequence[Word]) -> None:
+    def run(self, words: Sequence[Word], *, finds_functions: bool = True) -> None:
         while words and self._calls and (found := re.match(r"([A-Za-z_]\w*)=", words[0].text)):
             value = words[0].with_text(words[0].text[found.end() :])  # As after `env`.
             if not value.is_known:
@@ -114,10 +109,14 @@ class _Reader(Walker):
             words[0].text, words[1:], self.state.folders, **self.around._asdict()
         )
         self._check_program(words[0])
+        self.check_arguments(command)
         self.line.commands.append(command)
         self._calls.append(command.program)
         try:
-            self._follow(command)
+            if finds_functions and command.program + FUNCTION in self.state.variables:
+                self._call_function(command)
+            else:
+                self._follow(command)
         finally:
             self._calls.pop()
 
@@ -135,9 +134,7 @@ class _Reader(Walker):
     def _follow(self, command: ShellCommand) -> None:
         """Read what a command changes in the shell, and the commands that it starts."""
         name, count = command.name, len(self.line.commands)
-        if command.program in self.functions:
-            self._call_function(command)
-        elif builtin := self._builtins.get(command.program):
+        if builtin := self.builtins.get(command.program):
             builtin(command)
         elif name in SHELLS or name in ("source", "."):
             self._shell(command)
@@ -169,9 +166,9 @@ class _Reader(Walker):
             if launch.folder:
                 self.state = self.state.enter(launch.folder)
             if not launch.is_text:
-                self.run(launch.words)
+                self.run(launch.words, finds_functions=self._calls[-1] == "time")
                 return
-            if subshell and self._calls[-1] not in self._builtins:
+            if subshell and self._calls[-1] not in self.builtins:
                 self._start_new_shell()
             text = " ".join(word.text for word in launch.words)
             if PLACEHOLDERS.search(text.replace(ANY_NUMBER, "")) or launch.words[0].is_pattern:
@@ -188,18 +185,26 @@ class _Reader(Walker):
         self.state = self.state._replace(variables=kept)
 
     def _call_function(self, command: ShellCommand) -> None:
+        """Read each definition that the name may have here. It may also have none."""
         if command.program in self._calls[:-1]:
             raise Unparsable(f"the function {quote(command.program)} calls itself")
-        command.is_function = True
-        caller, self.state = self.state, self.state.with_arguments(command.arguments)
-        self.walk(self.functions[command.program])
-        self.state = self.state.with_arguments_of(caller)
-
-    def _shift(self, command: ShellCommand) -> None:
-        if re.fullmatch(r"[0-9]{1,4}", count := "".join(command.texts) or "1"):
-            self.state = self.state.shift(int(count))
+        caller, bodies = self.state, self.functions[command.program]
+        numbers = caller.variables[command.program + FUNCTION]
+        command.is_function = all(number.is_known for number in numbers)
+        call = FunctionCall(set(), [])
+        if command.is_function:
+            bodies = [bodies[int(number.text)] for number in numbers]
         else:
-            self.state = self.state.with_arguments([UNKNOWN_WORD])
+            self._follow(command)
+            call.returns.append(self.state)
+        self.function_calls.append(call)
+        for body in bodies:
+            self.state = caller.with_arguments(command.arguments)
+            self.walk(body)
+            call.returns.append(self.state)
+        self.function_calls.pop()
+        end = functools.reduce(ShellState.merge, call.returns)
+        self.state = end.after_function(caller, call.local_names)
 
     def _shell(self, command: ShellCommand) -> None:
         options = shell_options(command.arguments)
@@ -231,23 +236,23 @@ class _Reader(Walker):
             command.script = self.content_of(operands[0]) or UNKNOWN_WORD
             self._launch(Launch([command.script], is_text=True), subshell=not is_source)
         elif script := self.content_of(operands[0]):
-            self._run_file(command, script)
+            self._run_file(command, script, subshell=not is_source)
         elif not (operands[0].is_known or is_source):
             self.doubt("the shell's argument is known only when it runs", is_minor=True)
 
-    def _run_file(self, command: ShellCommand, script: Word) -> None:
+    def _run_file(self, command: ShellCommand, script: Word, *, subshell: bool = True) -> None:
         """Read a script that the line itself has written or downloaded."""
         command.script = script
         is_other_language = re.match(r"#!(?!.*sh\b)", script.text)
         if not (self.strict or is_other_language or script.text == ANY_TEXT):
-            self._launch(Launch([script], is_text=True, has_input=False))
+            self._launch(Launch([script], is_text=True, has_input=False), subshell=subshell)
 
     def _note_files(self, command: ShellCommand) -> None:
         """Remember the folders and files that a command makes, and give it those that it reads."""
         options = options_of(command.name, command.arguments)
         files: list[str] = []
         if command.name == "mkdir":
-            self._made.update(*(self.state.enter(word).folders for word in options.operands[:16]))
+            self.made.update(*(self.state.enter(word).folders for word in options.operands[:16]))
         elif command.name in _DOWNLOADERS:
             files = [word.text for word in options.values("-o", "-O", "--output")]
             if options.has("-O") if command.name == "curl" else not files:
@@ -255,69 +260,31 @@ class _Reader(Walker):
         elif command.name == "cat" and len(options.operands) == 1:
             command.input = self.content_of(options.operands[0]) or command.input
         elif command.name == "tee" and command.input:
-            self.contents |= {text.removeprefix("./"): command.input for text in options.texts}
+            for text in options.texts:
+                self.note_content(text, command.input)
         elif options.operands:
             command.script = self.content_of(options.operands[0])
         download = Word(ANY_TEXT, False, frozenset([command.name]))
         self.contents |= {name.removeprefix("./"): download for name in files}
 
-    def _change_folder(self, command: ShellCommand) -> None:
-        operands = split_options(command.arguments, ()).operands
-        home = self.state.variables.get("HOME", [Word(str(Path.home()))])[0]
-        target = operands[0] if operands else home if command.program == "cd" else Word("-")
-        is_plain = command.program == "cd" and len(command.arguments) <= 1 and target.text != "-"
-        if self.strict and not (is_plain and target.is_known and not target.is_pattern):
-            target = UNKNOWN_WORD
-        before, self.state = self.state.folders, self.state.enter(target)
-        is_sure = not self.strict and all(
-            folder in self._made or (folder and (os.path.isdir(folder) or ANY_NUMBER in folder))  # noqa: PTH112
-            for folder in self.state.folders
-        )
-        if not (is_sure or command.place is not Place.HERE):
-            self.stays_in = before
-
-    def _read_input(self, command: ShellCommand) -> None:
-        options = split_options(command.arguments, ("-p", "-d", "-n", "-u"))
-        if options.flags and [flag for flag, _ in options.flags] != ["-r"]:
-            self.doubt(f"{command.program} has options that are not known here", is_minor=True)
-        given = command.input or UNKNOWN_WORD
-        is_one = len(options.operands) == 1 and not self.strict
-        values = tuple(items_of(given)) if is_one else ()
-        for name in options.texts or ["REPLY"]:
-            self.assign(name, values or (given.with_text(ANY_TEXT),))
-
-    def _declare(self, command: ShellCommand) -> None:
-        for word in command.arguments:
-            name, equals, value = word.text.partition("=")
-            if name.startswith("-") or not word.is_known:
-                self.doubt(f"{command.program} is given {quote(word.shown)}", is_minor=True)
-            elif equals or command.program == "unset":
-                self.assign(name, (word.with_text(value),), exported=True)
-            else:
-                self.assign(name, self.state.variables.get(name, (UNKNOWN_WORD,)), exported=True)
-
     def _evaluate(self, command: ShellCommand) -> None:
-        words = command.arguments
+        words = command.arguments[command.texts[:1] == ["--"] :]
+        texts = [words] if words else []
         if command.program == "trap":
-            words = [word for word in words[:1] if not word.text.startswith("-")]
+            texts = [[word] for word in words[:1] if not word.text.startswith("-")]
+            self._traps |= {text[0]: (self.state, self.around) for text in texts}
         elif command.program == "alias":
-            words = [word.with_text(word.text.partition("=")[2]) for word in words[:1]]
-        if words and not self.strict:
-            self._launch(Launch(words, is_text=True), subshell=command.program != "eval")
+            texts = [[word.with_text(word.text.partition("=")[2])] for word in words]
+        for text in () if self.strict else texts:
+            self._launch(Launch(text, is_text=True), subshell=command.program != "eval")
 
-    def _check_names(self, command: ShellCommand) -> None:
-        """Check builtins that can take a variable's name, in which `a[$(…)]` would run."""
-        program, texts = command.program, command.texts
-        if program == "let":
-            self.expander.evaluate(tuple(command.arguments))
-        elif program == "set" and not _PLAIN_SET.fullmatch(" ".join(texts)):
-            self.doubt("set can change how the shell reads commands", is_minor=True)
-            if "--" in texts:
-                self.state = self.state.with_arguments(command.arguments[texts.index("--") + 1 :])
-        elif program == "printf":
-            if texts and (texts[0].startswith("-v") or not command.arguments[0].is_known):
-                self.doubt("printf can set a variable", is_minor=True)
-                for name in texts[1:2] if texts[0] == "-v" else ():
-                    self.assign(name, (UNKNOWN_WORD,))
-        elif "-v" in texts or (program == "wait" and "-p" in texts):
-            self.doubt(f"{program} is given a variable's name", is_minor=True)
+    def read_traps(self) -> None:
+        """Read each trap again, with the variables and functions of the line's end."""
+        end = self.state
+        for word, (state, around) in [] if self.strict else list(self._traps.items()):
+            self.state = ShellState(
+                end.folders or state.folders, {**state.variables, **end.variables}
+            )
+            if self.state[:2] != state[:2]:
+                with self.within(around):
+                    self.read(word.text)

@@ -32,6 +32,8 @@ class FileUse(NamedTuple):
     word: Word
     use: Use
     is_recursive: bool = False
+    target: Word | None = None
+    """Where it is moved to."""
 
 
 _NO_FILES = names("""
@@ -72,6 +74,17 @@ def file_uses(command: ShellCommand, options: Options) -> Iterable[FileUse]:
     if name in _ONLY_NAMES:
         return _each([*options.operands, *(value for _, value in options.flags if value)], Use.NAME)
     return _READERS.get(name, _any_program)(name, options)
+
+
+def emptied_files(command: ShellCommand, options: Options) -> list[Word]:
+    """The files that a command's arguments make empty."""
+    if command.name == "truncate" and [word.text for word in options.values("-s", "--size")] == [
+        "0"
+    ]:
+        return options.operands
+    uses = list(file_uses(command, options)) if command.name in ("cp", "dd", "install") else []
+    is_empty = [use.word.text for use in uses if use.use is Use.READ] == ["/dev/null"]
+    return [use.word for use in uses if is_empty and use.use is Use.WRITE]
 
 
 def is_remote(word: Word) -> bool:
@@ -126,7 +139,8 @@ def _copy(name: str, options: Options) -> Iterator[FileUse]:
         use = Use.NAME if name == "ln" or is_hidden else Use.READ
         yield FileUse(source, use, is_recursive)
         if name == "mv" or options.has("--remove-source-files"):
-            yield FileUse(source, Use.DELETE if target.text == "/dev/null" else Use.MOVE, True)
+            use = Use.DELETE if target.text == "/dev/null" else Use.MOVE
+            yield FileUse(source, use, True, target)
         if last not in (".", "..") and not source.is_pattern and not is_remote(target):
             yield FileUse(target.with_text(f"{target.text}/{last}"), Use.WRITE_INSIDE)
     if not is_remote(target):

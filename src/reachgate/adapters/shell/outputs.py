@@ -120,17 +120,26 @@ def _echoed(name: str, words: Sequence[Word]) -> Word | None:
     texts = [word.text for word in words]
     is_pattern = any(word.is_pattern for word in words)
     if name == "echo":
+        flags = ""
         while texts and re.fullmatch(r"-[neE]+", texts[0]):
-            del texts[0]
-        return Word(unescape(" ".join(texts)), is_pattern)
+            flags += texts.pop(0)
+        text = " ".join(texts)
+        # Without `-e`, bash prints escapes as they are, and zsh and dash replace them.
+        forms = [_unescaped(text)] if "e" in flags else dict.fromkeys([text, _unescaped(text)])
+        return Word("\n".join(forms), is_pattern)
     if not texts:
         return None
-    pieces = re.split(r"%[-\d.]*[sdb]", unescape(texts[0]))
+    pieces = re.split(r"%[-\d.]*[sdb]", _unescaped(texts[0]))
     if len(pieces) == len(texts):
         return Word(
             "".join(a + b for a, b in zip(pieces, [*texts[1:], ""], strict=True)), is_pattern
         )
     return Word("\n".join(texts[1:]), is_pattern) if texts[0] == "%s\\n" else None
+
+
+def _unescaped(text: str) -> str:
+    """A NUL separates items, as a line break does."""
+    return unescape(text).replace("\0", "\n")
 
 
 def _lines(words: Sequence[Word]) -> Word:

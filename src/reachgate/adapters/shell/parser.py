@@ -194,9 +194,13 @@ class Parser(Tokenizer):
                 command.redirections.append(redirection)
             elif declares and (found := self.take(_ASSIGNMENT)):
                 command.assignments.append(self._assignment(found))
+                if command.words and _has_braces(command.assignments[-1]):
+                    raise Unparsable("braces give a declared variable several values")
             elif not command.words and _INDEXED.match(self.text, self.at):
                 raise self.unexpected()  # Bash reads an index across spaces and operators.
             elif token := self.token():
+                if command.assignments and not command.words and token.written in DECLARATIONS:
+                    raise Unparsable(f"an assignment stands before {token.written}")
                 command.words.append(token)
             else:
                 break
@@ -228,3 +232,8 @@ class Parser(Tokenizer):
         if operator in ("<<", "<<-"):
             self._documents.append(redirection)
         return redirection
+
+
+def _has_braces(assignment: Assignment) -> bool:
+    pieces = [] if assignment.is_array else assignment.values[0].pieces
+    return any(isinstance(p, Text) and not p.quoted and "{" in p.value for p in pieces)

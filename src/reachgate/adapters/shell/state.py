@@ -1,7 +1,7 @@
 """What the shell may hold at one point of a line: its folder and its variables."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from reachgate.adapters.shell.expansion import LIST, Values, as_list, merged, widened, without_first
@@ -51,10 +51,15 @@ class ShellState(NamedTuple):
         whole = {"@": any_one, f"@{LIST}": as_list([(word,) for word in words])}
         return self._replace(variables=kept | numbered | whole)
 
-    def with_arguments_of(self, other: Self) -> "ShellState":
-        """The state after a function returns to `other`."""
+    def after_function(self, caller: Self, local_names: Collection[str]) -> "ShellState":
+        """The state after a function returns. It may have set a variable before `local` hid it."""
         kept = {name: v for name, v in self.variables.items() if not _is_argument(name)}
-        outer = {name: v for name, v in other.variables.items() if _is_argument(name)}
+        outer = {name: v for name, v in caller.variables.items() if _is_argument(name)}
+        hidden = [
+            {n: v for n, v in each.items() if n.removesuffix(LIST) in local_names}
+            for each in (caller.variables, kept)
+        ]
+        outer |= merged(*hidden)
         return self._replace(variables=kept | outer)
 
     def shift(self, count: int) -> "ShellState":
@@ -66,7 +71,9 @@ class ShellState(NamedTuple):
                 variables[name] = values
             elif int(name) > count:
                 variables[str(int(name) - count)] = values
-        return self._replace(variables=variables)
+        shifted = self._replace(variables=variables)
+        # With too few arguments, it shifts none.
+        return shifted if str(count) in self.variables else shifted.merge(self)
 
     def enter(self, target: Word) -> "ShellState":
         """The state after a `cd` that succeeded."""

@@ -1,7 +1,10 @@
 """The syntax tree of a shell line."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+_SILENT = re.compile(r"""|:|true|cat /dev/null|(echo|echo -n|printf)( ''| "")?""")
 
 
 class Unparsable(Exception):
@@ -53,6 +56,10 @@ class Redirection:
     """For a here-document, its text."""
     descriptor: str = ""
 
+    @property
+    def takes_output(self) -> bool:
+        return ">" in self.operator and self.descriptor in ("", "1")
+
 
 class Assignment(NamedTuple):
     name: str
@@ -68,6 +75,11 @@ class SimpleCommand:
     """Those before the program, or after a builtin such as `export`."""
     words: list[Token] = field(default_factory=list)
     redirections: list[Redirection] = field(default_factory=list)
+
+    @property
+    def prints_nothing(self) -> bool:
+        """Whether it is one of the usual ways to empty a file."""
+        return _SILENT.fullmatch(" ".join(token.written for token in self.words)) is not None
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Reading bash's words: quotes, escapes, parameters, substitutions and here-documents."""
 
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from reachgate.base.text import quote
 MAX_DEPTH = 100
 MAX_WORDS = 10_000
 TOO_MANY_WORDS = f"it has too many arguments, as a line has at most {MAX_WORDS:,}"
+_MAX_SPECIALS = 100_000
 TOO_DEEP = f"a line nests at most {MAX_DEPTH} deep"
 
 _WORD_ENDS = " \t\n;&|()<>"
@@ -29,14 +31,17 @@ _INNER = re.compile(r"""[^\\'"`$(){}\]]+|.""", re.S)
 _EXTENDED_GLOB = re.compile(r"\([\w.|*?/-]+\)")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
 _BRACED = re.compile(
-    r"\{([#!](?!\}))?([A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-])(?:\[([\w@*$+ -]+)\])?"
+    r"\{([#!](?!\}))?([A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-])"
+    r"""(?:\[((?:[\w@*$+ -]|"\$?[\w.-]*"|(?<=\$)\{#?\w+(?:\[@\])?\})+)\])?"""
     r"(:?[-+=?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@]|(?=\}))"
 )
 _SINGLE_QUOTED = re.compile(r"'([^']*)'")
 _PLAIN_QUOTED = re.compile(r"""'[^'"`$\\}]*'""")
 _C_QUOTED = re.compile(r"'((?:[^'\\]|\\.)*)'", re.S)
 _BACKQUOTED = re.compile(r"`((?:[^`\\]|\\.)*)`", re.S)
-_C_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)", re.S)
+_C_ESCAPE = re.compile(
+    r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|U[0-9a-fA-F]{1,8}|[0-7]{1,3}|c[@-Za-z]|.)", re.S
+)
 _C_LETTERS = dict(zip("abefnrtv\\'\"", "\a\b\x1b\f\n\r\t\v\\'\"", strict=True))
 
 
@@ -45,11 +50,15 @@ def unescape(text: str) -> str:
 
     def replace(found: re.Match[str]) -> str:
         code = found[1]
-        if code[0] in "xu" and code[1:]:
-            return chr(int(code[1:], 16)).encode(errors="replace").decode()
-        return chr(int(code, 8)) if code[0] in "01234567" else _C_LETTERS.get(code, found[0])
+        if code[0] in "xuU" and code[1:]:
+            return chr(min(int(code[1:], 16), sys.maxunicode)).encode(errors="replace").decode()
+        if code[0] == "c" and code[1:]:
+            return chr(ord(code[1]) % 32)
+        if code[0] in "01234567":
+            return chr(int(code, 8) % 256)
+        return _C_LETTERS.get(code, found[0])
 
-    return _C_ESCAPE.sub(replace, text).partition("\0")[0]
+    return _C_ESCAPE.sub(replace, text)
 
 
 class Tokenizer(ABC):
@@ -59,7 +68,7 @@ class Tokenizer(ABC):
         self.text = text
         self.at = 0
         self._depth = depth
-        self._substitutions = self._words = 0
+        self._substitutions = self._words = self._specials = 0
         self._documents: list[Redirection] = []
         """The here-documents whose text starts after the next line break."""
 
@@ -186,6 +195,9 @@ class Tokenizer(ABC):
 
     def _special(self, *, quoted: bool, escapable: str = "") -> list[Piece]:
         """Read what starts with a backslash, a quote, a backquote or a dollar."""
+        self._specials += 1
+        if self._specials > _MAX_SPECIALS:
+            raise Unparsable("it has too many quotes and expansions")
         if self.skip("\\"):
             char = self.text[self.at : self.at + 1]
             self.at += len(char)
@@ -218,7 +230,7 @@ class Tokenizer(ABC):
         if found := self.take(_NAME):
             return Parameter(found[0], quoted)
         if not quoted and (found := self.take(_C_QUOTED)):
-            return Text(unescape(found[1]), True)
+            return Text(unescape(found[1]).partition("\0")[0], True)
         if self.text.startswith(("{", "[", "\\\n"), self.at):
             raise self.unexpected()
         return Text("$" if quoted or not self.text.startswith('"', self.at) else "", True)

@@ -6,16 +6,21 @@ import itertools
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from reachgate.adapters.shell.expansion import (
     LIST,
     MAX_VALUES,
+    NO_WORD,
     Expander,
     Values,
     as_list,
     bounded_values,
+    concatenated,
+    has_code,
+    split,
+    with_item,
 )
 from reachgate.adapters.shell.parser import DECLARATIONS
 from reachgate.adapters.shell.state import ShellState
@@ -48,9 +53,14 @@ from reachgate.base.text import quote
 
 PIPE_FILE = "/dev/fd/"
 """How the name of a `<(…)` starts."""
+FUNCTION = "()"
+"""The variable `NAME()` holds the number of the definition that the function NAME has."""
 _MAX_STEPS = 10_000
 NOT_FILES = re.compile(r"/dev/(null|stdin|stdout|stderr|tty|zero|u?random|fd/\d+)")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_PROGRAM_VARIABLE = re.compile(
+    r'("?)\$\{?(PYTHON3?|PIP|NODE|NPM|GO|CARGO|MAKE|CC|CXX)(?:_BIN)?\}?\1'
+)
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 
 
@@ -61,6 +71,14 @@ class Surroundings(NamedTuple):
     input: Word | None = None
     destination: Destination = Destination.SHOWN
     input_file: str = ""
+
+
+class _Expanded(NamedTuple):
+    """An assignment's variable, its values and, for an array, those of the whole list."""
+
+    name: str
+    values: Values
+    whole: Values
 
 
 class Walker(ABC):
@@ -78,7 +96,11 @@ class Walker(ABC):
         self.loop_exits: list[ShellState] = []
         """The states in which a round of the present loop may end."""
         self.exported: set[str] = set()
-        self.functions: dict[str, Script] = {}
+        self.read_only: set[str] = set()
+        self.declared: list[str] = []
+        """The variables that the last simple command assigned."""
+        self.functions: dict[str, list[Script]] = {}
+        """Each definition that the line gives a name."""
         self.contents: dict[str, Word] = {}
         """The text that the line itself puts in a file, by the file's name as it is written."""
         self.expander = Expander(
@@ -123,8 +145,22 @@ class Walker(ABC):
             self.doubt(f"{quote(name)} is not a plain variable")
         elif exported or not name.islower() or re.fullmatch(r"(cd|f)?path|.*_proxy|npm_.*", name):
             self.line.variables.append(name)
+        if name == "PS4" and any(has_code(value.text) for value in values):
+            self.doubt("PS4 holds a command")
+        self.expander.note_values(values)
         self.exported |= {name} if exported else set()
+        if name in self.read_only:
+            values = bounded_values([*self.state.variables.get(name, ()), *values])
         self.state = self.state.assign(name, values)
+
+    def note_content(self, name: str, text: Word) -> None:
+        """Note text that goes into a file. Earlier text stays, as this write may not happen."""
+        name = name.removeprefix("./")
+        earlier = self.contents.get(name, text)
+        if text.text in earlier.text:
+            self.contents[name] = earlier._replace(sources=earlier.sources | text.sources)
+        else:
+            self.contents[name] = concatenated([earlier, text], "\n")
 
     def content_of(self, file: Word) -> Word | None:
         return self.contents.get(file.text.removeprefix("./"))
@@ -180,7 +216,8 @@ class Walker(ABC):
         if self._steps > _MAX_STEPS:
             raise Unparsable("its loops and functions are too many to follow")
         start, before = len(self.line.commands), self.state.variables
-        written = self._redirect(command.redirections)
+        is_silent = isinstance(command, SimpleCommand) and command.prints_nothing
+        written = self._redirect(command.redirections, is_silent=is_silent)
         if isinstance(command, Compound):
             self._compound(command)
         else:
@@ -189,7 +226,10 @@ class Walker(ABC):
             if any(before.get(name) != self.state.variables.get(name) for name in used):
                 self.doubt("a command changes the variable that names its output file")
         for file in written:
-            self.contents[file.text.removeprefix("./")] = self.output or UNKNOWN_WORD
+            if not NOT_FILES.fullmatch(file.text):
+                self.note_content(file.text, self.output or UNKNOWN_WORD)
+        if self.output and any(each.takes_output for each in command.redirections):
+            self.output = Word(ANY_TEXT, False, self.output.sources)
         for each in self.line.commands[start:]:
             each.output_files += written
 
@@ -202,9 +242,8 @@ class Walker(ABC):
             )
             destination = Destination.ENVIRONMENT if is_list else self.around.destination
             with self.within(self.around._replace(destination=destination)):
-                fields += self.expander.fields(token)
-        for assignment in command.assignments:
-            self._assignment(assignment, exported=bool(command.words))
+                fields += (not fields and self._usual_program(token)) or self.expander.fields(token)
+        self._assignments(command)
         self.output = self.around.input
         # A word with several values, such as a loop's variable, gives a command for each.
         ends, outputs = None, []
@@ -213,7 +252,7 @@ class Walker(ABC):
         for words in _combinations(fields):
             self.state = start
             count = len(self.line.commands)
-            self.run(words)
+            self.run(split(words))
             for started in self.line.commands[count:]:
                 started.environment = {**own, **started.environment}
             ends = ends.merge(self.state) if ends else self.state
@@ -226,37 +265,71 @@ class Walker(ABC):
             kept = {k: v for k, v in self.state.variables.items() if k not in own}
             self.state = self.state._replace(variables={**before, **kept})
 
-    def _assignment(self, assignment: Assignment, *, exported: bool) -> None:
+    def _usual_program(self, token: Token) -> list[Values]:
+        """The program that a variable such as `$PYTHON` names, unless the line itself sets it.
+
+        The environment is trusted for this as it is for `PATH`. The variable may also be empty.
+        """
+        found = None if self.strict else _PROGRAM_VARIABLE.fullmatch(token.written)
+        if not found or token.written.strip('"${}') in self.state.variables:
+            return []
+        program = (Word(found[2].lower()),)
+        return [program if found[1] else (*program, NO_WORD)]
+
+    def _assignments(self, command: SimpleCommand) -> None:
+        """A builtin such as `export` expands all its values before it assigns any."""
+        program = command.words[0].written if command.words else ""
+        expanded: Iterable[_Expanded] = map(self._expanded, command.assignments)
+        for name, values, whole in list(expanded) if program in DECLARATIONS else expanded:
+            self.assign(name, values or (Word(""),), exported=bool(program))
+            if whole:
+                self.state = self.state.assign(name + LIST, whole)
+        self.declared = [assignment.name for assignment in command.assignments]
+
+    def _expanded(self, assignment: Assignment) -> _Expanded:
         name = assignment.name
         if assignment.subscript or any(token.written[:1] == "[" for token in assignment.values):
             indexes = assignment.subscript + "".join(token.written for token in assignment.values)
-            self.doubt("an array's index is evaluated", is_minor=not re.search(r"`|\$\(", indexes))
+            self.expander.doubt_evaluation("an array's index is evaluated", indexes)
         with self.within(self.around._replace(destination=Destination.VARIABLE)):
             if assignment.is_array:
                 items = self._fields(assignment.values)
-                values = bounded_values([value for item in items for value in item])
+                values = bounded_values(split(value for item in items for value in item))
             else:
                 items, values = [], self.expander.values(assignment.values[0].pieces)
-        if assignment.appends:
-            items.insert(0, self._variable(name + LIST) or self._variable(name) or (UNKNOWN_WORD,))
-        if assignment.appends or assignment.subscript:
-            earlier = self._variable(name) or (UNKNOWN_WORD,)
-            joined = [b.with_text(a.text + b.text) for a in earlier for b in values]
-            values = bounded_values([*earlier, *values] if assignment.is_array else joined)
-        self.assign(name, values or (Word(""),), exported=exported)
+        earlier = self._variable(name) or (UNKNOWN_WORD,)
+        if assignment.is_array and assignment.appends:
+            items.insert(0, self._variable(name + LIST) or earlier)
+            values = bounded_values([*earlier, *values])
+        elif assignment.appends:
+            values = bounded_values([b.with_text(a.text + b.text) for a in earlier for b in values])
         if assignment.is_array:
-            self.state = self.state.assign(name + LIST, as_list(items))
+            return _Expanded(name, values, as_list(items))
+        lists, index = self._variable(name + LIST) or (), assignment.subscript or "0"
+        whole = with_item(lists, int(index), values) if re.fullmatch(r"[0-9]{1,3}", index) else ()
+        if assignment.subscript or lists:  # The other items stay.
+            values = bounded_values([*(self._variable(name) or ()), *values])
+        return _Expanded(name, values, whole)
 
     def _fields(self, tokens: Sequence[Token]) -> list[Values]:
         return [values for token in tokens for values in self.expander.fields(token)]
 
     def _all_values(self, tokens: Sequence[Token]) -> Values:
-        return bounded_values([value for values in self._fields(tokens) for value in values])
+        return bounded_values(split(value for values in self._fields(tokens) for value in values))
+
+    def _define(self, name: str, body: Script) -> None:
+        self.doubt(f"{quote(name)} is defined as a function", is_minor=True)
+        bodies = self.functions.setdefault(name, [])
+        if body not in bodies:
+            bodies.append(body)
+        self.state = self.state.assign(name + FUNCTION, (Word(str(bodies.index(body))),))
+        if name.startswith("command_not_found_handle"):  # Any later command could call it.
+            with self.within(self.around, subshell=True):
+                self.walk(body)
 
     def _compound(self, compound: Compound) -> None:
         if compound.kind == "function":
-            self.doubt(f"{quote(compound.name)} is defined as a function", is_minor=True)
-            self.functions[compound.name] = compound.scripts[0]
+            self._define(compound.name, compound.scripts[0])
         elif compound.kind in ("subshell", "group"):
             with self.within(self.around, subshell=compound.kind == "subshell"):
                 self.walk(compound.scripts[0])
@@ -298,7 +371,7 @@ class Walker(ABC):
             for found, size in zip(lists, sizes, strict=True):
                 del found[size:]
 
-    def _redirect(self, redirections: Sequence[Redirection]) -> list[Word]:
+    def _redirect(self, redirections: Sequence[Redirection], *, is_silent: bool) -> list[Word]:
         """Read a command's redirections, and return the files that its output goes to."""
         written = []
         for redirection in redirections:
@@ -308,6 +381,7 @@ class Walker(ABC):
             if operator.startswith("<<"):
                 values = self.expander.values(target.pieces)
                 text = values[0].with_text("\n".join(value.text for value in values))
+                text = text if values[-1].text else text.with_text(text.text + "\n")
                 self.around = self.around._replace(input=text)
                 continue
             for file in self._all_values([target]):
@@ -318,12 +392,14 @@ class Walker(ABC):
                     continue
                 if operator == ">&" and re.search(r"[^\w./-]", file.text):
                     self.doubt("bash expands the file after >& twice")
-                if ">" in operator and redirection.descriptor in ("", "1"):
+                if redirection.takes_output:
                     written.append(file)
                 if not NOT_FILES.fullmatch(file.text):
                     action = Action.WRITE if ">" in operator else Action.READ
                     where = self.state.folders, self.around.place
-                    self.line.files.append(RedirectedFile(file, action, *where, operator == ">"))
+                    replaces = operator in (">", ">|", "&>")
+                    found = RedirectedFile(file, action, *where, replaces, replaces and is_silent)
+                    self.line.files.append(found)
         return written
 
 

@@ -105,6 +105,8 @@ class RedirectedFile(NamedTuple):
     folders: Folders
     place: Place
     replaces: bool = False
+    empties: bool = False
+    """Whether it is replaced by the output of a command that prints nothing."""
 
 
 class Doubt(NamedTuple):
