@@ -12,7 +12,7 @@ from reachgate import ProjectError
 from reachgate.adapters.coding import only_reads
 from reachgate.cli import main
 from reachgate.project.project import Project
-from tests.presets.conftest import TOOL, put
+from tests.presets.conftest import TOOL, git, put
 
 
 def denying(*resources, **keys):
@@ -160,6 +160,56 @@ def test_other_ways_to_put_back_a_stored_version_ask(agent):
         assert agent.decide(call).rule == "claude#discard-changes"
     for call in ("git show HEAD:src/app.py > /tmp/app.py", "git show HEAD~9:gone.py > gone.py"):
         assert agent.verdict(call) == "allow"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("cp /dev/null {}", "cat /dev/null > {}", ": > {}", "> {}", "true >| {}", "echo -n > {}"),
+        *("truncate -s 0 {}", "dd if=/dev/null of={}", "cd src && cp -f /dev/null ../{}"),
+    ],
+)
+def test_emptying_a_tracked_file_asks(agent, form):
+    assert agent.decide(form.format("src/app.py")).rule == "claude#discard-changes"
+    for other in ("app.log", "new.txt", "build/app.js"):
+        assert agent.verdict(form.format(other)) == "allow"
+
+
+def test_other_writes_to_a_tracked_file_pass(agent):
+    for form in ("echo x > {}", ": >> {}", "make 2> {}", "cp README.md {}", "{{ :; make; }} > {}"):
+        assert agent.verdict(form.format("src/app.py")) == "allow", form
+
+
+def test_a_move_out_of_the_workspace_is_a_deletion(agent):
+    for call in ("mv src /tmp/", "mv -t /tmp src", 'mv src "$(mktemp -d)"', "mv src/*.py /tmp"):
+        assert agent.decide(call).rule == "claude#delete-in-bulk", call
+    for call in (
+        *("mv src lib", "mv src ../beside/old", "mv README.md /tmp/", "mv node_modules build /tmp"),
+        *("go build -o app && mv app /tmp/", "mv ~/Downloads/a.zip /tmp/", "cp -r src /tmp/"),
+    ):
+        assert agent.verdict(call) == "allow", call
+
+
+def test_a_variable_that_names_a_usual_program_is_that_program(agent):
+    for call in ('"$PYTHON" -m pytest', "$PYTHON -m pytest", "${CC} -o a a.c", "$MAKE test"):
+        assert agent.verdict(call) == "allow", call
+    for call in (
+        *('"$PYTHON" -m twine upload a', "$NPM publish", "$PYTHON rm -rf src", '"$TOOL" -m pytest'),
+        *("PYTHON=rm; $PYTHON -rf src", 'PYTHON=$(a); "$PYTHON" x', 'rm -rf "$PYTHON"'),
+    ):
+        assert agent.verdict(call) == "ask", call
+
+
+def test_a_branch_can_be_named_like_a_file(agent):
+    git(agent.repo, "branch", "ann/vue.js")
+    git(agent.repo, "branch", "docs")
+    for name in ("feature/next.js", "ann/vue.js", "docs"):
+        assert agent.verdict(f"git checkout {name}") == "allow", name
+    for call in (
+        *("git checkout -- docs", "git checkout src/app.py", "git checkout src"),
+        *("git checkout lib/next.js", "git -C .. checkout other", "cd $X; git checkout fix/a.js"),
+    ):
+        assert agent.verdict(call) == "ask", call
 
 
 def test_help_is_a_subcommand_and_not_any_last_word(agent):

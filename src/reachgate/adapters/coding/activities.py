@@ -11,6 +11,7 @@ from reachgate.adapters.coding.databases import database_activities
 from reachgate.adapters.coding.network import network_activities
 from reachgate.adapters.coding.tasks import task_activities
 from reachgate.adapters.coding.verbs import verb_activities
+from reachgate.adapters.coding.workspace import is_branch
 from reachgate.adapters.shell.options import Options
 from reachgate.adapters.shell.words import ShellCommand, names
 
@@ -22,6 +23,9 @@ _WINDOWS_HARM = re.compile(
 )
 _GATEWAY_COMMAND = re.compile(
     r"\breachgate(@\S{1,40})?\s+(-C\s*\S+\s+)?(approv|reject|grant|resume|unprotect|console|key)"
+)
+_BRANCH_KIND = re.compile(
+    r"(feat|feature|(bug|hot)?fix|chore|refactor|release|upgrade|renovate|dependabot|origin)/"
 )
 _SYSTEM_PROCESSES = names("""
     init systemd launchd sshd dockerd finder dock windowserver loginwindow xorg postgres mysqld
@@ -88,10 +92,19 @@ def _discards_changes(command: ShellCommand, options: Options) -> bool:
         return False
     if options.has("--") or len(operands) > 1 or options.operands[1].is_pattern:
         return True
-    exists = any(os.path.lexists(f"{folder}/{operands[0]}") for folder in command.folders)
-    return (
-        exists or re.search(r"^:/|/$|^\.$|^([^/]*/)?[^/]*\.[A-Za-z]{2,5}$", operands[0]) is not None
-    )
+    inner = [word.text for word in options.values("-C")]
+    folders = (folder and str(Path(folder, *inner)) for folder in command.folders)
+    return any(_may_name_files(operands[0], folder) for folder in folders)
+
+
+def _may_name_files(name: str, folder: str | None) -> bool:
+    """Whether `git checkout NAME` could restore files. Git prefers a branch of that name."""
+    is_like_a_path = re.search(r"^:/|/$|^\.$|^([^/]*/)?[^/]*\.[A-Za-z]{2,5}$", name) is not None
+    if folder is None:
+        return is_like_a_path
+    if (kind := _BRANCH_KIND.match(name)) and not os.path.lexists(f"{folder}/{kind[0]}"):
+        return False
+    return (is_like_a_path or os.path.lexists(f"{folder}/{name}")) and not is_branch(folder, name)
 
 
 def _writes_over_original(command: ShellCommand, operands: list[str]) -> bool:

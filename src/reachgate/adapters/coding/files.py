@@ -19,7 +19,7 @@ from reachgate.adapters.coding.operations import (
     unknown,
 )
 from reachgate.adapters.coding.searches import ContentSearch
-from reachgate.adapters.coding.workspace import Location, Workspace
+from reachgate.adapters.coding.workspace import Location, Workspace, files_in_git
 from reachgate.adapters.shell.operands import FileUse, Use
 from reachgate.adapters.shell.walk import NOT_FILES
 from reachgate.adapters.shell.wildcards import entries, matches
@@ -78,6 +78,10 @@ class FileResources:
                 yield from _in_unknown_folder(file)
                 continue
             path = os.path.join(folder, text)
+            if file.target and self._leaves_workspace(
+                path, os.path.join(folder, file.target.shown)
+            ):
+                file, use = FileUse(word, Use.DELETE, os.path.isdir(path)), Use.DELETE
             if use is Use.WRITE_INSIDE and not os.path.isdir(os.path.dirname(path)):
                 continue
             is_wild = word.is_pattern or not word.is_known
@@ -93,6 +97,20 @@ class FileResources:
             if word.is_pattern and use is Use.READ and not found:
                 # `.env*` can match a `.env` that an earlier command makes.
                 yield Resource(FILE, self._full_name(path.rstrip("*")), Action.READ)
+
+    def emptied(self, file: Word, folders: Folders, place: Place) -> Iterator[Resource]:
+        """The resource for making a file empty, if Git tracks it."""
+        for folder in filter(None, folders if place is Place.HERE else ()):
+            path = os.path.realpath(os.path.join(folder, file.text))
+            if os.path.isfile(path) and os.path.getsize(path):  # noqa: PTH202
+                top = self.workspace.locate(path).top
+                if top and any((files_in_git(top, [path]) or {}).values()):
+                    yield activity("discard-changes")
+
+    def _leaves_workspace(self, source: str, target: str) -> bool:
+        """Whether a move takes a file out of the workspace, which loses it as a deletion does."""
+        start, end = (self.workspace.locate(os.path.realpath(path)) for path in (source, target))
+        return start.top is not None and end.top is None
 
     def _is_plain_word(self, text: str, path: str) -> bool:
         """Whether an argument is only a word, such as the `test` of `npm test`."""

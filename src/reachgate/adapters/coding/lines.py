@@ -17,7 +17,7 @@ from reachgate.adapters.coding.searches import search_of_command
 from reachgate.adapters.coding.workspace import Workspace
 from reachgate.adapters.programs import program_resource
 from reachgate.adapters.shell.lines import parse_line
-from reachgate.adapters.shell.operands import SEARCHES, FileUse, Use, file_uses
+from reachgate.adapters.shell.operands import SEARCHES, FileUse, Use, emptied_files, file_uses
 from reachgate.adapters.shell.options import Options, options_of
 from reachgate.adapters.shell.words import Destination, Place, RedirectedFile, ShellCommand, Word
 from reachgate.base.enums import Action
@@ -74,6 +74,8 @@ def _command(command: ShellCommand, files: FileResources, depth: int) -> Iterato
     search = search_of_command(name, options) if name in SEARCHES else None
     for use in uses:
         yield from files.of(use, command.folders, command.place, search)
+    for word in emptied_files(command, options):
+        yield from files.emptied(word, command.folders, command.place)
     held = [word.text for key, word in command.environment.items() if _HOLDS_A_LINE.search(key)]
     for text in [*effects.lines, *held] if depth < _MAX_NESTED_CODE else ():
         yield from line_resources(text, folder, files, depth + 1)
@@ -111,3 +113,5 @@ def _redirection(file: RedirectedFile, files: FileResources) -> Iterator[Resourc
     yield from files.of(FileUse(file.word, use), file.folders, file.place)
     if file.replaces and file.place is Place.HERE:
         yield from replaced(file.word, file.folders)
+    if file.empties:
+        yield from files.emptied(file.word, file.folders, file.place)

@@ -91,11 +91,21 @@ def files_in_git(top: str, paths: Sequence[str]) -> dict[str, bool] | None:
 
 def git_entries(folder: str, *arguments: str) -> list[str] | None:
     """What `git ls-files` lists, or None if it fails."""
+    listed = _git(folder, "ls-files", "-z", *arguments)
+    return None if listed is None else listed.split("\0")[:-1]
+
+
+def is_branch(folder: str, name: str) -> bool:
+    return _git(folder, "show-ref", "--verify", f"refs/heads/{name}") is not None
+
+
+def _git(folder: str, *arguments: str) -> str | None:
     # A repository's own setting could make Git start a program.
     git = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "-C", folder]
-    command = [*git, "ls-files", "-z", *arguments]
     try:
-        done = subprocess.run(command, capture_output=True, check=True, timeout=_GIT_SECONDS)
+        done = subprocess.run(
+            [*git, *arguments], capture_output=True, check=True, timeout=_GIT_SECONDS
+        )
     except (OSError, subprocess.SubprocessError):
         return None
-    return os.fsdecode(done.stdout).split("\0")[:-1]
+    return os.fsdecode(done.stdout)
