@@ -7,9 +7,9 @@ import sqlite3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reachgate.adapters.sql.analysis import analyse
-from reachgate.adapters.sql.binding import bind
 from reachgate.adapters.sql.config import ParseSettings
+from reachgate.adapters.sql.statements.analysis import analyse
+from reachgate.adapters.sql.statements.binding import bind
 
 TABLES = ("a", "b", "c", "订单")
 SQLITE = ParseSettings("sqlite", "main")

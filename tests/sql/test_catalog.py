@@ -320,7 +320,7 @@ def test_a_pattern_that_other_tools_share_need_not_match_here(db, open_gateway, 
 @only(P)
 @pytest.mark.parametrize(("column", "status"), [("password", "denied"), ("name", "done")])
 def test_a_view_that_changes_during_a_call_is_checked_again(db, start, monkeypatch, column, status):
-    from reachgate.adapters.sql.postgresql import PostgresqlSession
+    from reachgate.adapters.sql.databases.postgresql import PostgresqlSession
 
     db.run("CREATE VIEW v AS SELECT name::text || '' AS x FROM users")
     run, execute = start(ANYTHING + deny("column:users.password")), PostgresqlSession.run

@@ -3,9 +3,9 @@
 import pytest
 
 import reachgate
-from reachgate.adapters.sql.analysis import analyse
 from reachgate.adapters.sql.config import ParseSettings
-from reachgate.adapters.sql.functions import COMMON_FUNCTIONS, SAFE_FUNCTIONS
+from reachgate.adapters.sql.statements.analysis import analyse
+from reachgate.adapters.sql.statements.functions import COMMON_FUNCTIONS, SAFE_FUNCTIONS
 from tests.sql.support import ANYTHING, M, P, S, only, query
 
 

@@ -94,7 +94,7 @@ def test_the_database_itself_keeps_a_query_from_writing(db, start):
 @only(S)
 def test_sqlite_itself_refuses_a_write_in_a_read(db):
     from reachgate.adapters.sql.config import SqlConfig
-    from reachgate.adapters.sql.sqlite import SqliteSession
+    from reachgate.adapters.sql.databases.sqlite import SqliteSession
 
     with contextlib.closing(SqliteSession(SqlConfig(url=db.url), db.file.parent)) as session:
         session.begin(writes=False, seconds=1)
@@ -408,7 +408,7 @@ def test_a_misspelt_name_in_double_quotes_is_not_taken_for_text(start):
 
 @only(S)
 def test_a_process_that_inherited_a_busy_sqlite_connection_writes_nothing(db, start, monkeypatch):
-    from reachgate.adapters.sql import pool
+    from reachgate.adapters.sql.databases import pool
     from reachgate.base.sqlite_forks import UNSAFE, ForkGuard
 
     inherited = ForkGuard()

@@ -7,10 +7,10 @@ import itertools
 import pytest
 
 import reachgate
-from reachgate.adapters.sql.analysis import analyse
-from reachgate.adapters.sql.binding import bind
 from reachgate.adapters.sql.config import ParseSettings
-from reachgate.adapters.sql.functions import ROW_FUNCTIONS
+from reachgate.adapters.sql.statements.analysis import analyse
+from reachgate.adapters.sql.statements.binding import bind
+from reachgate.adapters.sql.statements.functions import ROW_FUNCTIONS
 from reachgate.base.errors import Refused
 
 S, P, M = "sqlite", "postgresql", "mysql"

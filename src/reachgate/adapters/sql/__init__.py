@@ -1,10 +1,11 @@
 """The `sql` adapter, for SQLite, PostgreSQL, MySQL and MariaDB.
 
-Before the decision, with no connection: `binding` splits the text and binds its parameters,
-`parsing` refuses what it does not understand, and `scopes` and `analysis` name the tables and
-columns. After it, `pool` opens a transaction in a `session`. There `guard` reads the `catalog`,
-asks the rules about all that `lineage` finds behind the names, and runs that same text, with the
-tool's row filters added by `rows`.
+Before the decision, `operations` makes a call's statement, and `statements` finds the tables and
+columns that it names. That needs no connection.
+
+After the decision, a transaction is opened on one of the `databases`. There `guard` reads the
+`catalog`, and asks the rules about all that `lineage` finds behind the names (`views`, `routines`).
+It checks the `masks`, and runs that same text with the tool's row filters added by `rows`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,8 @@ from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import Misconfigured, Unusable
 from reachgate.adapters.sql import results
 from reachgate.adapters.sql.config import SqlConfig
+from reachgate.adapters.sql.databases.pool import Pool
+from reachgate.adapters.sql.databases.session import CONNECT_SECONDS, BadName, BadValue, Session
 from reachgate.adapters.sql.describing import describe, read_columns, table_names
 from reachgate.adapters.sql.guard import Guard, read_catalog
 from reachgate.adapters.sql.misspellings import misspellings, named_tables
@@ -28,12 +31,10 @@ from reachgate.adapters.sql.operations import (
     statement,
     touched,
 )
-from reachgate.adapters.sql.pool import Pool
 from reachgate.adapters.sql.rows.filters import row_filters
 from reachgate.adapters.sql.rows.refusals import open_tables, unused_session
 from reachgate.adapters.sql.rows.running import filter_problems
 from reachgate.adapters.sql.rows.session_values import CHANGED, may_change
-from reachgate.adapters.sql.session import CONNECT_SECONDS, BadName, BadValue, Session
 from reachgate.adapters.threads import in_thread
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
@@ -186,16 +187,16 @@ def _has_rows(result: Any) -> bool:
 def _session_type(dialect: str) -> type[Session]:
     try:
         if dialect == "postgresql":
-            from reachgate.adapters.sql.postgresql import PostgresqlSession
+            from reachgate.adapters.sql.databases.postgresql import PostgresqlSession
 
             return PostgresqlSession
         if dialect == "mysql":
-            from reachgate.adapters.sql.mysql import MysqlSession
+            from reachgate.adapters.sql.databases.mysql import MysqlSession
 
             return MysqlSession
     except ImportError:
         raise Misconfigured(f"it needs a driver: pip install 'reachgate[{dialect}]'") from None
-    from reachgate.adapters.sql.sqlite import SqliteSession
+    from reachgate.adapters.sql.databases.sqlite import SqliteSession
 
     return SqliteSession
 

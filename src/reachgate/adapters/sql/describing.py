@@ -7,11 +7,11 @@ from typing import Any
 from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.sql.catalog import Access, Catalog, name_key
+from reachgate.adapters.sql.databases.session import Column, Session
 from reachgate.adapters.sql.guard import read_catalog
 from reachgate.adapters.sql.lineage import Lineage
 from reachgate.adapters.sql.rows.refusals import unreadable_tables
-from reachgate.adapters.sql.scopes import is_system_table
-from reachgate.adapters.sql.session import Column, Session
+from reachgate.adapters.sql.statements.scopes import is_system_table
 from reachgate.base.enums import Action
 from reachgate.base.text import did_you_mean, quote
 from reachgate.policy.resources import TABLE, Resource

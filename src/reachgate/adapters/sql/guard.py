@@ -10,7 +10,7 @@ from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import Denied, ToolError
 from reachgate.adapters.sql import results
 from reachgate.adapters.sql.catalog import Catalog, TriggerEvent
-from reachgate.adapters.sql.functions import COMMON_FUNCTIONS
+from reachgate.adapters.sql.databases.session import Session
 from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.masks import (
     ColumnTrim,
@@ -27,7 +27,7 @@ from reachgate.adapters.sql.rows.filters import row_filters
 from reachgate.adapters.sql.rows.refusals import refuse_open_tables
 from reachgate.adapters.sql.rows.running import FilteredStatement
 from reachgate.adapters.sql.rows.session_values import CHANGED, refuse_changes, session_values
-from reachgate.adapters.sql.session import Session
+from reachgate.adapters.sql.statements.functions import COMMON_FUNCTIONS
 from reachgate.base.enums import Action, Reason
 from reachgate.base.text import quote
 from reachgate.policy.resources import NO_TABLE, TABLE, Resource

@@ -7,7 +7,6 @@ through views, generated columns, partitions, full-text indexes, foreign keys an
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from weakref import WeakKeyDictionary
 
-from reachgate.adapters.sql.analysis import Analysis, TableUse
 from reachgate.adapters.sql.catalog import (
     Access,
     Catalog,
@@ -18,7 +17,8 @@ from reachgate.adapters.sql.catalog import (
     words,
 )
 from reachgate.adapters.sql.routines import called_accesses, code_accesses, tables_in
-from reachgate.adapters.sql.scopes import is_system_table
+from reachgate.adapters.sql.statements.analysis import Analysis, TableUse
+from reachgate.adapters.sql.statements.scopes import is_system_table
 from reachgate.adapters.sql.views import analyse_view
 from reachgate.base.enums import Action
 from reachgate.policy.resources import COLUMN, EVERY_COLUMN, TABLE, Resource

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from reachgate.adapters.errors import Denied
-from reachgate.adapters.sql.analysis import Analysis
 from reachgate.adapters.sql.catalog import Access, Catalog, Table, TriggerEvent, name_key
 from reachgate.adapters.sql.lineage import Lineage, accesses
 from reachgate.adapters.sql.operations import Statement, declared_sql
 from reachgate.adapters.sql.outputs import OutputColumn, SourceColumn, declared_outputs
+from reachgate.adapters.sql.statements.analysis import Analysis
 from reachgate.base.enums import Action, Reason
 from reachgate.base.text import MASK, quote
 from reachgate.policy.declarations.tools import ToolSpec, TrimSpec

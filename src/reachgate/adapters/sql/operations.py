@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from reachgate.adapters.edits import with_edits
 from reachgate.adapters.errors import Unusable
-from reachgate.adapters.sql.analysis import Analysis, analyse
-from reachgate.adapters.sql.binding import Params, bind, list_parameters, parameter_names
 from reachgate.adapters.sql.config import ParseSettings, SqlConfig
-from reachgate.adapters.sql.pieces import Bound
-from reachgate.adapters.sql.scopes import SystemTable
-from reachgate.adapters.sql.spellings import other_spellings
+from reachgate.adapters.sql.statements.analysis import Analysis, analyse
+from reachgate.adapters.sql.statements.binding import Params, bind, list_parameters, parameter_names
+from reachgate.adapters.sql.statements.pieces import Bound
+from reachgate.adapters.sql.statements.scopes import SystemTable
+from reachgate.adapters.sql.statements.spellings import other_spellings
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.text import N_, did_you_mean, quote

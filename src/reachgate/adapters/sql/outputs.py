@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.binding import bind, parameter_names
 from reachgate.adapters.sql.catalog import Access, Catalog, Table, mentioned, name_key, words
 from reachgate.adapters.sql.lineage import Lineage
-from reachgate.adapters.sql.parsing import CHANGES, parse
-from reachgate.adapters.sql.projection import json_path
+from reachgate.adapters.sql.statements.binding import bind, parameter_names
+from reachgate.adapters.sql.statements.parsing import CHANGES, parse
+from reachgate.adapters.sql.statements.projection import json_path
 from reachgate.adapters.sql.views import parse_query
 from reachgate.base.enums import Action
 

@@ -4,12 +4,12 @@ from functools import lru_cache
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.analysis import Analysis, analyse_parsed
-from reachgate.adapters.sql.binding import outline_of
 from reachgate.adapters.sql.catalog import Catalog, Table, name_key
 from reachgate.adapters.sql.config import ParseSettings
-from reachgate.adapters.sql.parsing import Parsed, parse
-from reachgate.adapters.sql.projection import has_independent_columns
+from reachgate.adapters.sql.statements.analysis import Analysis, analyse_parsed
+from reachgate.adapters.sql.statements.binding import outline_of
+from reachgate.adapters.sql.statements.parsing import Parsed, parse
+from reachgate.adapters.sql.statements.projection import has_independent_columns
 from reachgate.base.errors import Refused
 
 

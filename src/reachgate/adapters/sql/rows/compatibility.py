@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from sqlglot import exp
 
 from reachgate.adapters.sql.catalog import Table, name_key
-from reachgate.adapters.sql.pieces import quoted
 from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.adapters.sql.rows.planning import is_aggregate
-from reachgate.adapters.sql.scopes import Source
+from reachgate.adapters.sql.statements.pieces import quoted
+from reachgate.adapters.sql.statements.scopes import Source
 from reachgate.policy.resources import EVERY_COLUMN
 from reachgate.policy.rules.patterns import fold
 

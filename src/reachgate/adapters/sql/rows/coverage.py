@@ -6,7 +6,7 @@ from reachgate.adapters.sql.catalog import Access, Catalog, Table, words
 from reachgate.adapters.sql.lineage import Lineage
 from reachgate.adapters.sql.routines import called_accesses
 from reachgate.adapters.sql.rows.filters import RowFilter
-from reachgate.adapters.sql.scopes import is_system_table
+from reachgate.adapters.sql.statements.scopes import is_system_table
 from reachgate.base.enums import Action
 from reachgate.base.text import did_you_mean
 from reachgate.policy.resources import EVERY_COLUMN

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.analysis import resolve_names
 from reachgate.adapters.sql.config import ParseSettings
-from reachgate.adapters.sql.parsing import Parsed, parse
-from reachgate.adapters.sql.pieces import Bound, Piece, compose
-from reachgate.adapters.sql.scopes import Scopes
+from reachgate.adapters.sql.statements.analysis import resolve_names
+from reachgate.adapters.sql.statements.parsing import Parsed, parse
+from reachgate.adapters.sql.statements.pieces import Bound, Piece, compose
+from reachgate.adapters.sql.statements.scopes import Scopes
 from reachgate.base.errors import Refused
 
 _MAX_CACHED_LENGTH = 5000

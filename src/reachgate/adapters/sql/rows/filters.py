@@ -10,11 +10,16 @@ from typing import Any, NamedTuple
 from sqlglot import exp
 
 from reachgate.adapters.errors import Unusable
-from reachgate.adapters.sql.binding import bind, list_parameters, number_as_text, tokens_of
 from reachgate.adapters.sql.catalog import name_key
 from reachgate.adapters.sql.config import DialectName, ParseSettings, SqlConfig
-from reachgate.adapters.sql.pieces import Bound
 from reachgate.adapters.sql.rows.editing import Editor
+from reachgate.adapters.sql.statements.binding import (
+    bind,
+    list_parameters,
+    number_as_text,
+    tokens_of,
+)
+from reachgate.adapters.sql.statements.pieces import Bound
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote, series
 from reachgate.policy.references import check_reference

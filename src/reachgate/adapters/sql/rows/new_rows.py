@@ -12,7 +12,6 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from reachgate.adapters.errors import Denied
-from reachgate.adapters.sql.analysis import ROW_IDS
 from reachgate.adapters.sql.catalog import (
     Access,
     Catalog,
@@ -22,15 +21,16 @@ from reachgate.adapters.sql.catalog import (
     name_key,
     words,
 )
-from reachgate.adapters.sql.changes import assigned_columns
+from reachgate.adapters.sql.databases.session import BadQuery, Session
 from reachgate.adapters.sql.operations import Statement
-from reachgate.adapters.sql.pieces import Bound, assemble, compose, joined, quoted
 from reachgate.adapters.sql.results import Result
 from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.adapters.sql.rows.filters import RowFilter
 from reachgate.adapters.sql.rows.reads import ROW, ReadFilter
-from reachgate.adapters.sql.scopes import Source
-from reachgate.adapters.sql.session import BadQuery, Session
+from reachgate.adapters.sql.statements.analysis import ROW_IDS
+from reachgate.adapters.sql.statements.changes import assigned_columns
+from reachgate.adapters.sql.statements.pieces import Bound, assemble, compose, joined, quoted
+from reachgate.adapters.sql.statements.scopes import Source
 from reachgate.base.enums import Action, Reason
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote, series

@@ -12,12 +12,12 @@ from typing import Any
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.binding import is_number
 from reachgate.adapters.sql.catalog import Table, name_key
-from reachgate.adapters.sql.parsing import CHANGES
-from reachgate.adapters.sql.pieces import Piece, compose
 from reachgate.adapters.sql.rows.editing import Editor
-from reachgate.adapters.sql.scopes import Source
+from reachgate.adapters.sql.statements.binding import is_number
+from reachgate.adapters.sql.statements.parsing import CHANGES
+from reachgate.adapters.sql.statements.pieces import Piece, compose
+from reachgate.adapters.sql.statements.scopes import Source
 from reachgate.policy.rules.patterns import fold
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE)

@@ -5,10 +5,7 @@ from collections.abc import Collection, Sequence
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.analysis import ROW_IDS
-from reachgate.adapters.sql.binding import bind
 from reachgate.adapters.sql.catalog import Table, name_key, words
-from reachgate.adapters.sql.pieces import Bound, Piece, assemble, compose, joined, quoted
 from reachgate.adapters.sql.routines import builds_statements, called_accesses
 from reachgate.adapters.sql.rows.compatibility import (
     keep_column_references,
@@ -24,7 +21,10 @@ from reachgate.adapters.sql.rows.planning import (
     holds_numbers,
     plain_conditions,
 )
-from reachgate.adapters.sql.scopes import Source
+from reachgate.adapters.sql.statements.analysis import ROW_IDS
+from reachgate.adapters.sql.statements.binding import bind
+from reachgate.adapters.sql.statements.pieces import Bound, Piece, assemble, compose, joined, quoted
+from reachgate.adapters.sql.statements.scopes import Source
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 from reachgate.policy.resources import EVERY_COLUMN

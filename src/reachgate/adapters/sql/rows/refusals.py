@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from reachgate.adapters.errors import Denied
 from reachgate.adapters.sql.catalog import Catalog, words
+from reachgate.adapters.sql.databases.session import Session
 from reachgate.adapters.sql.lineage import accesses
 from reachgate.adapters.sql.operations import Statement
 from reachgate.adapters.sql.routines import called_accesses
@@ -12,7 +13,6 @@ from reachgate.adapters.sql.rows.filters import row_filters
 from reachgate.adapters.sql.rows.reads import ReadFilter
 from reachgate.adapters.sql.rows.row_security import RowSecurity
 from reachgate.adapters.sql.rows.shared_tables import UnfilteredTables
-from reachgate.adapters.sql.session import Session
 from reachgate.base.enums import Reason
 
 

@@ -7,7 +7,6 @@ of a view or a rule, or the owner of a SECURITY DEFINER function. Some roles are
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from reachgate.adapters.sql.analysis import Analysis
 from reachgate.adapters.sql.catalog import (
     TOOL_ROLE,
     Access,
@@ -16,10 +15,11 @@ from reachgate.adapters.sql.catalog import (
     mentioned,
     words,
 )
+from reachgate.adapters.sql.databases.session import Session
 from reachgate.adapters.sql.lineage import accesses
 from reachgate.adapters.sql.routines import code_accesses
 from reachgate.adapters.sql.rows.coverage import FilterCoverage, whole_reads
-from reachgate.adapters.sql.session import Session
+from reachgate.adapters.sql.statements.analysis import Analysis
 from reachgate.base.enums import Action
 
 _CAUSES = {

@@ -6,8 +6,8 @@ from sqlglot import exp
 
 from reachgate.adapters.errors import Denied
 from reachgate.adapters.sql.catalog import Catalog
+from reachgate.adapters.sql.databases.session import BadQuery, Session
 from reachgate.adapters.sql.operations import Statement
-from reachgate.adapters.sql.pieces import Bound, assemble
 from reachgate.adapters.sql.results import Result
 from reachgate.adapters.sql.rows.coverage import FilterCoverage, missing_tables
 from reachgate.adapters.sql.rows.editing import Editor
@@ -16,7 +16,7 @@ from reachgate.adapters.sql.rows.new_rows import RowCheck
 from reachgate.adapters.sql.rows.reads import ReadFilter
 from reachgate.adapters.sql.rows.side_effects import CascadeCheck
 from reachgate.adapters.sql.rows.writes import confine, refuse_side_effects
-from reachgate.adapters.sql.session import BadQuery, Session
+from reachgate.adapters.sql.statements.pieces import Bound, assemble
 from reachgate.base.enums import Action, Reason
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote

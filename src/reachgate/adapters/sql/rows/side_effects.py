@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reachgate.adapters.errors import Denied
-from reachgate.adapters.sql.analysis import ROW_IDS
 from reachgate.adapters.sql.catalog import (
     Access,
     ForeignKey,
@@ -17,10 +16,11 @@ from reachgate.adapters.sql.catalog import (
     name_key,
     words,
 )
-from reachgate.adapters.sql.pieces import Bound, assemble, compose, quoted
+from reachgate.adapters.sql.databases.session import BadQuery, Session
 from reachgate.adapters.sql.rows.new_rows import deciding_columns
 from reachgate.adapters.sql.rows.reads import ReadFilter
-from reachgate.adapters.sql.session import BadQuery, Session
+from reachgate.adapters.sql.statements.analysis import ROW_IDS
+from reachgate.adapters.sql.statements.pieces import Bound, assemble, compose, quoted
 from reachgate.base.enums import Reason
 
 _PARENT, _CHILD = "reachgate_parent", "reachgate_child"

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.analysis import Analysis
 from reachgate.adapters.sql.catalog import Access
 from reachgate.adapters.sql.lineage import accesses
-from reachgate.adapters.sql.parsing import CHANGES
-from reachgate.adapters.sql.pieces import Piece, compose, joined
 from reachgate.adapters.sql.rows.coverage import ANY_TABLE, whole_reads
 from reachgate.adapters.sql.rows.editing import Editor
 from reachgate.adapters.sql.rows.new_rows import NewRows, RowCheck
 from reachgate.adapters.sql.rows.planning import conjuncts, plain_conditions
 from reachgate.adapters.sql.rows.reads import ROW, ReadFilter
 from reachgate.adapters.sql.rows.side_effects import CascadeCheck, SideEffects
-from reachgate.adapters.sql.scopes import Source
+from reachgate.adapters.sql.statements.analysis import Analysis
+from reachgate.adapters.sql.statements.parsing import CHANGES
+from reachgate.adapters.sql.statements.pieces import Piece, compose, joined
+from reachgate.adapters.sql.statements.scopes import Source
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 

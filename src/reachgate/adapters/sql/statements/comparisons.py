@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.parsing import parse
+from reachgate.adapters.sql.statements.parsing import parse
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 

@@ -11,9 +11,9 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from reachgate.adapters.sql import comparisons
 from reachgate.adapters.sql.config import DialectName
-from reachgate.adapters.sql.pieces import PLACEHOLDER, Bound, BoundValue, Piece, assemble
+from reachgate.adapters.sql.statements import comparisons
+from reachgate.adapters.sql.statements.pieces import PLACEHOLDER, Bound, BoundValue, Piece, assemble
 from reachgate.base.errors import Refused
 from reachgate.base.text import count, did_you_mean, quote
 from reachgate.base.values import as_text

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from reachgate.adapters.errors import Denied, Interrupted, Misconfigured, ToolError, Unreachable
-from reachgate.adapters.sql.binding import USE_BACKTICKS
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.operations import Statement
-from reachgate.adapters.sql.pieces import Bound
 from reachgate.adapters.sql.results import Result
+from reachgate.adapters.sql.statements.binding import USE_BACKTICKS
+from reachgate.adapters.sql.statements.pieces import Bound
 
 CONNECT_SECONDS = 10
 STORE_TABLES = ("approvals", "chains", "grants", "suspensions")

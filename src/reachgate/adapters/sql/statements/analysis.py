@@ -14,12 +14,12 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from reachgate.adapters.sql.catalog import TriggerEvent
-from reachgate.adapters.sql.changes import assigned_columns, events_of
 from reachgate.adapters.sql.config import ParseSettings
-from reachgate.adapters.sql.functions import ROW_FUNCTIONS, SAFE_FUNCTIONS
-from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS, Parsed, parse
-from reachgate.adapters.sql.projection import json_path, result_columns
-from reachgate.adapters.sql.scopes import NodeContext, Scope, Scopes, Source, is_target
+from reachgate.adapters.sql.statements.changes import assigned_columns, events_of
+from reachgate.adapters.sql.statements.functions import ROW_FUNCTIONS, SAFE_FUNCTIONS
+from reachgate.adapters.sql.statements.parsing import CHANGES, DEFINITIONS, Parsed, parse
+from reachgate.adapters.sql.statements.projection import json_path, result_columns
+from reachgate.adapters.sql.statements.scopes import NodeContext, Scope, Scopes, Source, is_target
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote

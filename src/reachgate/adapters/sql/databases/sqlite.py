@@ -10,10 +10,7 @@ from typing import Any
 from reachgate.adapters.errors import Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import SqlConfig
-from reachgate.adapters.sql.operations import Statement
-from reachgate.adapters.sql.pieces import Bound
-from reachgate.adapters.sql.results import Result, gather
-from reachgate.adapters.sql.session import (
+from reachgate.adapters.sql.databases.session import (
     STORE_TABLES,
     BadName,
     BadValue,
@@ -21,8 +18,11 @@ from reachgate.adapters.sql.session import (
     Session,
     as_scalars,
 )
-from reachgate.adapters.sql.sqlite_catalog import read_catalog
-from reachgate.adapters.sql.sqlite_memory import longest_value
+from reachgate.adapters.sql.databases.sqlite_catalog import read_catalog
+from reachgate.adapters.sql.databases.sqlite_memory import longest_value
+from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.results import Result, gather
+from reachgate.adapters.sql.statements.pieces import Bound
 from reachgate.base.text import N_
 
 BUSY_SECONDS = 5

@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from reachgate.adapters.sql.catalog import TriggerEvent
-from reachgate.adapters.sql.parsing import CHANGES
+from reachgate.adapters.sql.statements.parsing import CHANGES
 
 
 def events_of(change: exp.Expr) -> set[TriggerEvent]:

@@ -18,7 +18,7 @@ from reachgate.adapters.sql.catalog import (
     words,
 )
 from reachgate.adapters.sql.config import ParseSettings
-from reachgate.adapters.sql.scopes import is_system_table
+from reachgate.adapters.sql.statements.scopes import is_system_table
 
 RunQuery = Callable[..., Sequence[Any]]
 

@@ -15,11 +15,8 @@ from pymysql.cursors import SSCursor
 from reachgate.adapters.errors import Denied, Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import INVALID_URL, SqlConfig, driver_url
-from reachgate.adapters.sql.mysql_catalog import read_catalog
-from reachgate.adapters.sql.operations import Statement
-from reachgate.adapters.sql.pieces import Bound
-from reachgate.adapters.sql.results import Result, gather
-from reachgate.adapters.sql.session import (
+from reachgate.adapters.sql.databases.mysql_catalog import read_catalog
+from reachgate.adapters.sql.databases.session import (
     CONNECT_SECONDS,
     BadName,
     BadValue,
@@ -28,6 +25,9 @@ from reachgate.adapters.sql.session import (
     as_scalars,
     exact_number,
 )
+from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.results import Result, gather
+from reachgate.adapters.sql.statements.pieces import Bound
 from reachgate.base.enums import Reason
 from reachgate.base.text import series
 

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from reachgate.adapters.sql.catalog import TriggerEvent
 from reachgate.adapters.sql.config import ParseSettings
-from reachgate.adapters.sql.parsing import CHANGES, DEFINITIONS
+from reachgate.adapters.sql.statements.parsing import CHANGES, DEFINITIONS
 from reachgate.base.enums import Action
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from reachgate.adapters.sql.parsing import CHANGES
+from reachgate.adapters.sql.statements.parsing import CHANGES
 
 _GROUPINGS = (exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple, exp.Paren, exp.Group, exp.Order)
 _KEYS = r"(?a:[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)"

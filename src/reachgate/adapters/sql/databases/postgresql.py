@@ -17,14 +17,10 @@ from psycopg.types.numeric import Int4, Int8
 from psycopg.types.string import TextLoader
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
-from reachgate.adapters.sql.binding import is_number
 from reachgate.adapters.sql.catalog import Catalog
 from reachgate.adapters.sql.config import INVALID_URL, SqlConfig, driver_url
-from reachgate.adapters.sql.operations import Statement
-from reachgate.adapters.sql.pieces import Bound
-from reachgate.adapters.sql.postgresql_catalog import EXEMPTIONS, CatalogReader
-from reachgate.adapters.sql.results import Result, gather
-from reachgate.adapters.sql.session import (
+from reachgate.adapters.sql.databases.postgresql_catalog import EXEMPTIONS, CatalogReader
+from reachgate.adapters.sql.databases.session import (
     CONNECT_SECONDS,
     STORE_TABLES,
     BadName,
@@ -34,6 +30,10 @@ from reachgate.adapters.sql.session import (
     Session,
     exact_number,
 )
+from reachgate.adapters.sql.operations import Statement
+from reachgate.adapters.sql.results import Result, gather
+from reachgate.adapters.sql.statements.binding import is_number
+from reachgate.adapters.sql.statements.pieces import Bound
 from reachgate.base.values import as_text
 
 _LONGEST_TIMEOUT_MS = 2**31 - 1

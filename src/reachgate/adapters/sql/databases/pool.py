@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from reachgate.adapters.errors import Misconfigured, ToolError, Unreachable
-from reachgate.adapters.sql.session import Session, StaleConnection
+from reachgate.adapters.sql.databases.session import Session, StaleConnection
 from reachgate.adapters.threads import in_thread
 from reachgate.base import sqlite_forks
 

@@ -11,7 +11,7 @@ from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from reachgate.adapters.sql.config import DialectName
-from reachgate.adapters.sql.functions import SPECIAL_SYNTAX
+from reachgate.adapters.sql.statements.functions import SPECIAL_SYNTAX
 from reachgate.base.errors import Refused
 from reachgate.base.text import quote
 
