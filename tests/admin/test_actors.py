@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 
 from reachgate import NotFound, NotPermitted
-from reachgate.admin import analysis, explain, keys, maintenance, queries, review
+from reachgate.admin import analysis, keys, maintenance, queries, review
 from reachgate.admin.actor import Actor, Identity
 from reachgate.admin.deployment import Deployment
+from reachgate.admin.explanations import explain
 from reachgate.admin.governance import Governance
 from reachgate.admin.models import KeyKind, Search, Selection
 from tests.console.desk import FUNCTIONS, PROJECT

@@ -9,7 +9,7 @@ import pytest
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
-from reachgate.admin.explain import try_call
+from reachgate.admin.explanations.explain import try_call
 from reachgate.base.errors import Misuse
 from tests.control import office
 from tests.mcp.support import AWKWARD, allow, import_mcp

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from reachgate.admin import health, review_actions, submissions
+from reachgate.admin import health, submissions
+from reachgate.admin.review import actions
 from reachgate.project.project import Project
 from tests.console.desk import FUNCTIONS, PROJECT, link_for, links_in, text_of
 from tests.http.servers import Scripted, reply
@@ -221,11 +222,11 @@ def test_owners_are_told_of_a_revision_and_of_its_shadows_warnings(serve, write,
     def publish(text, **how):
         write(text)
         candidate = Project.load(folder, FUNCTIONS)
-        return review_actions.publish(server.actor, candidate, "bob", **how).publication.id
+        return actions.publish(server.actor, candidate, "bob", **how).publication.id
 
     first = publish(text)
     for by in ("alice", "root"):
-        review_actions.approve(server.actor, first, by)
+        actions.approve(server.actor, first, by)
     alice, bob = server.person("alice"), server.person("bob")
     path = f"/revisions/{publish(text.replace('max: 100', 'max: 200'))}"
     for section in ("", "/approvals"):

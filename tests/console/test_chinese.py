@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from reachgate import Project
-from reachgate.admin import review_actions
+from reachgate.admin.review import actions
 from reachgate.formats.webhooks import services
 from reachgate.policy.declarations.webhooks import WebhookSpec
 from reachgate.server.console import pages as page_modules
@@ -202,14 +202,12 @@ def play(gateway):
 def shop_in(folder):
     def publish(text):
         (folder / "reachgate.yaml").write_text(text, "utf-8")
-        return review_actions.publish(
-            server.actor, Project.load(folder, FUNCTIONS), "bob"
-        ).publication.id
+        return actions.publish(server.actor, Project.load(folder, FUNCTIONS), "bob").publication.id
 
     (folder / "reachgate.yaml").write_text(PROJECT, "utf-8")
     with serving(folder, functions=FUNCTIONS) as server, contextlib.ExitStack() as stack:
         first = publish(PROJECT)
-        review_actions.approve(server.actor, first, "root")
+        actions.approve(server.actor, first, "root")
         server.gateway.reload()
         shop = SimpleNamespace(server=server, held=play(server.gateway), wider=publish(WIDER))
         link_for(server, "bob")

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from reachgate.admin import erasure, review, review_actions
+from reachgate.admin import erasure, review
+from reachgate.admin.review import actions
 from reachgate.project.project import Project
 from tests.console.desk import FUNCTIONS, PROJECT, links_in, text_of
 from tests.console.test_approver import buttons, hold, landing
@@ -124,13 +125,11 @@ def published(serve, write, folder):
 
     def publish(old, new, by="bob", **how):
         write(PUBLISHED.replace(old, new))
-        return review_actions.publish(
-            server.actor, Project.load(folder, FUNCTIONS), by, **how
-        ).publication
+        return actions.publish(server.actor, Project.load(folder, FUNCTIONS), by, **how).publication
 
     first = publish("", "")
     for by in ("alice", "root"):
-        review_actions.approve(server.actor, first.id, by)
+        actions.approve(server.actor, first.id, by)
     server.publish = publish
     return server
 
@@ -146,7 +145,7 @@ def test_a_shadow_says_that_it_would_undo_a_newer_revision(published, cli):
     assert "undo" not in root.read(path)
 
     newer = server.publish("1000/day", "900/day", note="A lower budget")
-    review_actions.approve(server.actor, newer.id, "root")
+    actions.approve(server.actor, newer.id, "root")
     for _ in ("in shadow", "in review"):
         page = root.read(path)
         assert f"Compared with {newer.revision[:8]}" in page

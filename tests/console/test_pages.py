@@ -1,7 +1,7 @@
 import pytest
 
 from reachgate.adapters.base import Adapter
-from reachgate.admin import review_actions
+from reachgate.admin.review import actions
 from reachgate.project.project import Project
 from reachgate.store.tables import publications
 from tests.console.desk import FUNCTIONS, PROJECT, SECTIONS, links_in, text_of
@@ -263,7 +263,7 @@ def test_a_revision_is_reviewed_in_the_name_of_who_is_signed_in(serve, write, fo
     def publish(text, **how):
         write(text)
         candidate = Project.load(folder, FUNCTIONS)
-        return review_actions.publish(server.actor, candidate, "bob", **how).publication.id
+        return actions.publish(server.actor, candidate, "bob", **how).publication.id
 
     def state(id):
         with store.read() as tx:
@@ -271,7 +271,7 @@ def test_a_revision_is_reviewed_in_the_name_of_who_is_signed_in(serve, write, fo
 
     first = publish(text)
     for by in ("alice", "root"):
-        review_actions.approve(server.actor, first, by)
+        actions.approve(server.actor, first, by)
     alice, bob, carol = map(server.person, ("alice", "bob", "carol"))
     wider = publish(text.replace("max: 100", "max: 200"), note="More room")
 

@@ -9,9 +9,9 @@ from datetime import timedelta
 import pytest
 
 from reachgate import Project
-from reachgate.admin import review_actions
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
+from reachgate.admin.review import actions
 from reachgate.control import shadow
 from reachgate.control.backtest.replay import Backtest
 from reachgate.control.diff.compare import diff
@@ -51,7 +51,7 @@ def with_history(open_gateway, clock):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_policy_in_force_changes_nothing_in_a_backtest_or_in_shadow(with_history, seed):
     def in_shadow(gateway):
-        review_actions.publish(Actor(Deployment.of(gateway.pipeline)), project, "x", in_shadow=True)
+        actions.publish(Actor(Deployment.of(gateway.pipeline)), project, "x", in_shadow=True)
 
     project = worlds.compiled(worlds.world(random.Random(seed)))
     _, gateway = with_history(seed, first=in_shadow)

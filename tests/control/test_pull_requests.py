@@ -11,7 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 from reachgate import Project
-from reachgate.admin import keys, review_actions
+from reachgate.admin import keys
+from reachgate.admin.review import actions
 from reachgate.cli import main
 from reachgate.project.uploads import Upload
 from tests.http.servers import Scripted

@@ -6,7 +6,7 @@ import pytest
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment
-from reachgate.admin.explain import try_call
+from reachgate.admin.explanations.explain import try_call
 
 POLICIES = """
 - {effect: allow, operation: [shop.execute, shop.describe]}

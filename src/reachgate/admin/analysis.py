@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reachgate.admin.actor import Actor
-from reachgate.admin.explain import live_state
+from reachgate.admin.explanations.explain import live_state
 from reachgate.audit import archived
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote

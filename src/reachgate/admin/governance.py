@@ -5,9 +5,9 @@ from datetime import timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from reachgate.admin import answers
 from reachgate.admin.actor import Actor
-from reachgate.admin.answers import may_answer
+from reachgate.admin.approvals import answers
+from reachgate.admin.approvals.answers import may_answer
 from reachgate.admin.proposals import Proposal, propose, require_capable
 from reachgate.admin.run_access import own_teams, visible_run
 from reachgate.admin.suspension_rights import owns, require_may_suspend, require_owns

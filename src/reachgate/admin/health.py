@@ -1,4 +1,7 @@
-"""The tool checks of `doctor`, on a running gateway. They run on demand, each tool by itself."""
+"""A running gateway's health: the tool checks of `doctor`, and counts of what waits in the store.
+
+The checks run on demand, and a slow tool does not delay the others.
+"""
 
 import asyncio
 import threading
@@ -7,10 +10,16 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from sqlalchemy import func, select
+
 from reachgate.admin.actor import Actor
 from reachgate.control.doctor import CheckResult, try_tool
 from reachgate.gateway.pipeline.pipeline import Pipeline
+from reachgate.gateway.runtime.webhooks import by_setting, name_of
 from reachgate.project.project import Project
+from reachgate.store.schema import approvals
+from reachgate.store.tables import deliveries
+from reachgate.store.tables.approvals import PENDING
 
 CACHE_SECONDS = 8
 WAIT_SECONDS = 1.5
@@ -91,3 +100,25 @@ def _used_operations(actor: Actor) -> set[str]:
     rules = (rule for id in actor.own_agents for rule in actor.policy.agents[id].rules)
     named = {name for rule in rules if rule.effect != "deny" for name in rule.operations}
     return named & actor.policy.registry.operations.keys()
+
+
+class Backlog(NamedTuple):
+    waiting: int
+    """Approval requests that wait for an answer."""
+    oldest_seconds: float
+    undelivered: dict[str, int]
+    """Messages, by the setting of their webhook."""
+    dropped: dict[str, int]
+
+
+def backlog(actor: Actor) -> Backlog:
+    names = {key: name_of(webhook) for key, webhook in by_setting(actor.policy.settings).items()}
+    with actor.store.read() as tx:
+        query = select(func.count(), func.min(approvals.c.created_at)).where(PENDING)
+        [(waiting, oldest)] = tx.rows(query, now=tx.now_micros)
+        return Backlog(
+            waiting,
+            (tx.now_micros - oldest) / 1e6 if waiting else 0,
+            {key: deliveries.count_undelivered(tx, name) for key, name in names.items()},
+            {key: deliveries.state_of(tx, name).dropped for key, name in names.items()},
+        )

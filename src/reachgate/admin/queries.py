@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.governance import MAX_SCANNED, for_actor
-from reachgate.admin.run_access import run_access
+from reachgate.admin.run_access import own_teams, run_access
 from reachgate.audit import activity, timeline
 from reachgate.audit import usage as metering
 from reachgate.audit.activity import AgentDenials, Slot
@@ -22,13 +22,14 @@ from reachgate.base.phrases import phrase, sentences
 from reachgate.base.text import quote
 from reachgate.base.units import parse_deadline, parse_duration, parse_timestamp
 from reachgate.policy.approvals import Approval
-from reachgate.store import browsing, calls, records
+from reachgate.store import browsing, calls, records, users
 from reachgate.store.browsing import Counts, Period, Search
 from reachgate.store.calls import RecordedCall, Selection
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.run_filter import RunFilter
 from reachgate.store.tables import approvals, runs
 from reachgate.store.tables.runs import StoredRun
+from reachgate.store.users import UserActivity
 
 T = TypeVar("T")
 APPROVALS_SCANNED = 1000
@@ -345,3 +346,11 @@ def budgets(actor: Actor) -> list[BudgetUse]:
 
 def share_of(use: BudgetUse) -> float:
     return float(use.used / use.budget) if use.budget else 1.0
+
+
+def find_users(actor: Actor, start: str, after: str, limit: int) -> list[UserActivity]:
+    """The users of the runs that the actor's agents or teams began. An admin sees all."""
+    actor.require_person_or_host()
+    agents = None if actor.sees_all else [*actor.own_agents, *own_teams(actor)]
+    with actor.store.browse() as tx:
+        return users.listed(tx, agents, start, after, limit)

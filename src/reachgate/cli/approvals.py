@@ -32,7 +32,7 @@ def approvals(
     **only: Any,
 ) -> None:
     """Show the held calls, each with its exact arguments."""
-    from reachgate.admin.answers import may_answer
+    from reachgate.admin.approvals.answers import may_answer
 
     if watch and (approval_id or answered or limit or as_json or any(only.values())):
         raise click.UsageError("--watch takes no other option than --as.")

@@ -123,7 +123,7 @@ def explain(
     \b
       reachgate explain helper notes.read '{"path": "welcome.md"}'
     """
-    from reachgate.admin.explain import try_call
+    from reachgate.admin.explanations.explain import try_call
 
     actor = common.actor(files=not live)
     if not live and actor.policy.settings.source == "published":

@@ -29,7 +29,7 @@ def matrix(live: bool, strict: bool, as_json: bool) -> None:
     \b
       reachgate matrix --strict
     """
-    from reachgate.admin import explain
+    from reachgate.admin.explanations import explain
     from reachgate.control.exposures import exposures
 
     reach = explain.reach_map(common.actor(files=not live))
@@ -87,7 +87,7 @@ def who_can(target: str, live: bool, as_json: bool) -> None:
       reachgate who-can bank.refund
       reachgate who-can repo:payroll
     """
-    from reachgate.admin.who_can import who_can
+    from reachgate.admin.explanations.who_can import who_can
 
     routes, hidden, exposed = who_can(common.actor(files=not live), target)
     if as_json:

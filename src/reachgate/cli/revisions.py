@@ -10,7 +10,7 @@ from reachgate.base.text import count, series
 from reachgate.cli import common, remote
 
 if TYPE_CHECKING:
-    from reachgate.admin.review_status import ReviewStatus
+    from reachgate.admin.review.status import ReviewStatus
     from reachgate.control.diff.difference import Diff
     from reachgate.control.shadow import ShadowReport
 
@@ -93,7 +93,7 @@ def publish(folder: Path | None, by: str | None, note: str, shadow: bool, as_jso
     \b
       reachgate publish --as alice --note "Let support read refunds"
     """
-    from reachgate.admin import review_actions
+    from reachgate.admin.review import actions
     from reachgate.control.publishing import FailedCases
     from reachgate.project.git import head_commit
     from reachgate.project.project import Project
@@ -104,7 +104,7 @@ def publish(folder: Path | None, by: str | None, note: str, shadow: bool, as_jso
     commit = head_commit(candidate.folder)
     try:
         status = remote.admin(
-            review_actions.publish, candidate, by, note=note, commit=commit, in_shadow=shadow
+            actions.publish, candidate, by, note=note, commit=commit, in_shadow=shadow
         )
     except FailedCases as error:
         if as_json:
@@ -188,13 +188,9 @@ def show(name: str, policy: bool, as_json: bool) -> None:
 @common.json_option
 def approve(name: str, by: str | None, reason: str, as_json: bool) -> None:
     """Approve a publication. With the last approval, it is live."""
-    from reachgate.admin import review_actions
+    from reachgate.admin.review import actions
 
-    sys.exit(
-        _print_status(
-            remote.admin(review_actions.approve, name, remote.person(by), reason), as_json
-        )
-    )
+    sys.exit(_print_status(remote.admin(actions.approve, name, remote.person(by), reason), as_json))
 
 
 @revisions.command()
@@ -205,9 +201,9 @@ def approve(name: str, by: str | None, reason: str, as_json: bool) -> None:
 @common.json_option
 def reject(name: str, by: str | None, reason: str, as_json: bool) -> None:
     """Reject a publication, or withdraw your own."""
-    from reachgate.admin import review_actions
+    from reachgate.admin.review import actions
 
-    _print_status(remote.admin(review_actions.reject, name, remote.person(by), reason), as_json)
+    _print_status(remote.admin(actions.reject, name, remote.person(by), reason), as_json)
 
 
 @click.command()
@@ -224,12 +220,10 @@ def rollback(by: str | None, reason: str, as_json: bool) -> None:
     \b
       reachgate rollback --as alice --reason "Refunds are refused"
     """
-    from reachgate.admin import review_actions
+    from reachgate.admin.review import actions
 
     sys.exit(
-        _print_status(
-            remote.admin(review_actions.rollback, by=remote.person(by), reason=reason), as_json
-        )
+        _print_status(remote.admin(actions.rollback, by=remote.person(by), reason=reason), as_json)
     )
 
 
@@ -270,12 +264,13 @@ def shadow(name: str | None, stop: bool, by: str | None, as_json: bool) -> None:
       reachgate publish --shadow --as alice
       reachgate shadow
     """
-    from reachgate.admin import review, review_actions
+    from reachgate.admin import review
+    from reachgate.admin.review import actions
 
     if stop and (name or (by is None and not remote.is_used())):
         raise click.UsageError("--stop takes --as NAME, and no ID.")
     if stop:
-        _print_status(remote.admin(review_actions.stop_shadow, by=by), as_json)
+        _print_status(remote.admin(actions.stop_shadow, by=by), as_json)
         return
     report = remote.admin(review.shadow_report, name)
     if as_json:
@@ -322,15 +317,16 @@ def promote(by: str | None, force: bool, as_json: bool) -> None:
     \b
       reachgate promote --as alice
     """
-    from reachgate.admin import review, review_actions
+    from reachgate.admin import review
+    from reachgate.admin.review import actions
 
     by, report = remote.person(by), remote.admin(review.shadow_report)
     if not as_json:
         _print_report(report)
         click.echo()
     try:
-        status = remote.admin(review_actions.promote, by=by, force=force)
-    except review_actions.TooDisruptive as error:
+        status = remote.admin(actions.promote, by=by, force=force)
+    except actions.TooDisruptive as error:
         if as_json:
             common.print_json({"error": str(error), **report.fields()})
         common.print_error(f"{error} It stays in shadow. To promote it anyway, add --force.")

@@ -10,22 +10,13 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from reachgate.admin import (
-    analysis,
-    erasure,
-    events,
-    keys,
-    maintenance,
-    queries,
-    review,
-    review_actions,
-)
+from reachgate.admin import analysis, erasure, events, keys, maintenance, queries, review
 from reachgate.admin.actor import Actor
 from reachgate.admin.analysis import BacktestRun
 from reachgate.admin.keys import NewKey
-from reachgate.admin.review import InForce
-from reachgate.admin.review_actions import TooDisruptive
-from reachgate.admin.review_status import Review, ReviewStatus
+from reachgate.admin.review import InForce, actions
+from reachgate.admin.review.actions import TooDisruptive
+from reachgate.admin.review.status import Review, ReviewStatus
 from reachgate.audit.erasure import Erasure
 from reachgate.audit.events.stream import EventPage
 from reachgate.audit.timeline import Part, Step
@@ -84,7 +75,7 @@ def _preview(host: RemoteHost, candidate: Project) -> Diff:
     return parsed(Diff, _upload(host, "/publications/preview", candidate))
 
 
-@_instead_of(review_actions.publish)
+@_instead_of(actions.publish)
 def _publish(
     host: RemoteHost,
     candidate: Project,
@@ -114,19 +105,19 @@ def _declarations(host: RemoteHost, name: str) -> dict[str, Any]:
     return parsed(dict[str, Any], host.request("GET", f"/publications/{escaped(name)}/policy"))
 
 
-@_instead_of(review_actions.approve)
+@_instead_of(actions.approve)
 def _approve(host: RemoteHost, name: str, by: str | None = None, reason: str = "") -> ReviewStatus:
     path = f"/publications/{escaped(name)}/approve"
     return parsed(ReviewStatus, host.request("POST", path, {"by": by, "reason": reason}))
 
 
-@_instead_of(review_actions.reject)
+@_instead_of(actions.reject)
 def _reject(host: RemoteHost, name: str, by: str | None = None, reason: str = "") -> ReviewStatus:
     path = f"/publications/{escaped(name)}/reject"
     return parsed(ReviewStatus, host.request("POST", path, {"by": by, "reason": reason}))
 
 
-@_instead_of(review_actions.rollback)
+@_instead_of(actions.rollback)
 def _rollback(
     host: RemoteHost, name: str | None = None, by: str | None = None, reason: str = ""
 ) -> ReviewStatus:
@@ -139,7 +130,7 @@ def _shadow_report(host: RemoteHost, name: str | None = None) -> ShadowReport:
     return parsed(ShadowReport, host.request("GET", "/shadow", id=name))
 
 
-@_instead_of(review_actions.promote)
+@_instead_of(actions.promote)
 def _promote(
     host: RemoteHost, name: str | None = None, by: str | None = None, *, force: bool = False
 ) -> ReviewStatus:
@@ -152,7 +143,7 @@ def _promote(
         raise
 
 
-@_instead_of(review_actions.stop_shadow)
+@_instead_of(actions.stop_shadow)
 def _stop_shadow(host: RemoteHost, name: str | None = None, by: str | None = None) -> ReviewStatus:
     return parsed(ReviewStatus, host.request("POST", "/shadow/stop", {"id": name, "by": by}))
 

@@ -1,7 +1,7 @@
 """The rules of review: who must approve a revision, and what happens when it goes live.
 
 Who must agree, and who they are, is read from the live revision, so that no change can give
-anyone the right to approve it. `admin.review` has the actions that people take.
+anyone the right to approve it. `admin.review.actions` has what people do.
 """
 
 from collections.abc import Callable, Sequence

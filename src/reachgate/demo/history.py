@@ -11,9 +11,9 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from reachgate.admin import review_actions
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import Deployment, FolderDeployment
+from reachgate.admin.review import actions
 from reachgate.api import Gateway
 from reachgate.audit.usage import budgets
 from reachgate.base.errors import Misuse
@@ -203,6 +203,6 @@ def _publish(
     deployment: Deployment, note: str, *, shadow: bool = False, approved: bool = True
 ) -> None:
     actor, candidate = Actor(deployment), Project.load(deployment.folder)
-    new = review_actions.publish(actor, candidate, "bob", note=note, in_shadow=shadow).publication
+    new = actions.publish(actor, candidate, "bob", note=note, in_shadow=shadow).publication
     if approved and not shadow:
-        review_actions.approve(actor, new.id, ADMIN)
+        actions.approve(actor, new.id, ADMIN)

@@ -17,13 +17,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from reachgate.adapters.login.declarations import declared_login
 from reachgate.admin.actor import Actor
-from reachgate.admin.approval_queue import ApprovalQueue, approval_queue
+from reachgate.admin.approvals.queue import ApprovalQueue, approval_queue
 from reachgate.admin.erasure import omits_archived
 from reachgate.admin.governance import Governance
 from reachgate.admin.keys import ConsoleSessions
 from reachgate.admin.models import Period, Publication, RunFilter, Search
 from reachgate.admin.queries import time_range
-from reachgate.admin.reviewers import waiting_for_actor
+from reachgate.admin.review.reviewers import waiting_for_actor
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.units import show_timestamp

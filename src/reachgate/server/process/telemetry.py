@@ -15,7 +15,7 @@ from opentelemetry import trace
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from reachgate.admin.backlog import Backlog
+from reachgate.admin.health import Backlog
 from reachgate.base.errors import Misuse
 from reachgate.gateway.observers import ObservedCall, is_tracing
 from reachgate.server.process.logs import about_request

@@ -7,9 +7,10 @@ from typing import Any
 
 from fastapi import Response
 
-from reachgate.admin import explain, queries
-from reachgate.admin.answers import always_covers
-from reachgate.admin.approval_queue import (
+from reachgate.admin import queries
+from reachgate.admin.approvals.answers import always_covers
+from reachgate.admin.approvals.edits import EditRefused, check_edit
+from reachgate.admin.approvals.queue import (
     exclusion,
     kept_grants,
     may_keep,
@@ -18,7 +19,7 @@ from reachgate.admin.approval_queue import (
     obstacle,
     run_so_far,
 )
-from reachgate.admin.edits import EditRefused, check_edit
+from reachgate.admin.explanations import explain
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Response
 
 from reachgate.admin import queries
-from reachgate.admin.causes import causes_of
+from reachgate.admin.explanations.causes import causes_of
 from reachgate.admin.models import RecordedCall
 from reachgate.admin.proposals import wants_grant
 from reachgate.server.console.request import PAGE_SIZE, SignedInRequest

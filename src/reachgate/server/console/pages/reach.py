@@ -4,8 +4,8 @@ from typing import Any
 
 from fastapi import Response
 
-from reachgate.admin import explain
-from reachgate.admin.who_can import WhoCan, who_can
+from reachgate.admin.explanations import explain
+from reachgate.admin.explanations.who_can import WhoCan, who_can
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.values import parse_json
 from reachgate.policy.users import read_typed_user

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from fastapi import Response
 
-from reachgate.admin import review, review_actions
+from reachgate.admin import review
 from reachgate.admin.models import Stage
-from reachgate.admin.review_status import ReviewStatus
-from reachgate.admin.reviewers import review_options
+from reachgate.admin.review import actions
+from reachgate.admin.review.reviewers import review_options
+from reachgate.admin.review.status import ReviewStatus
 from reachgate.base.errors import Misuse
 from reachgate.control.shadow import MAX_BLOCKED_SHARE
 from reachgate.server.console.request import SignedInRequest, url
@@ -57,36 +58,36 @@ def _act(
     action: Callable[..., ReviewStatus],
     **options: object,
 ) -> Response:
-    """Run an action of `admin.review` on this page's publication, and show the result."""
+    """Run one of `admin.review.actions` on this page's publication, and show the result."""
     try:
         result = action(request.actor, request.path["id"], **options).publication
-    except review_actions.PublicationSuperseded:
+    except actions.PublicationSuperseded:
         message = request.language.gettext("This revision has changed since the page was loaded.")
         raise Misuse(message) from None
-    needs_review = action is review_actions.rollback and result.state is Stage.PENDING
+    needs_review = action is actions.rollback and result.state is Stage.PENDING
     return request.done("submitted" if needs_review else done, url("revisions", result.id))
 
 
 @pages.post("/revisions/{id}/approve")
 def approve(request: SignedInRequest) -> Response:
-    return _act(request, "reviewed", review_actions.approve, reason=request.form.get("reason", ""))
+    return _act(request, "reviewed", actions.approve, reason=request.form.get("reason", ""))
 
 
 @pages.post("/revisions/{id}/reject")
 def reject(request: SignedInRequest) -> Response:
-    return _act(request, "rejected", review_actions.reject, reason=request.form.get("reason", ""))
+    return _act(request, "rejected", actions.reject, reason=request.form.get("reason", ""))
 
 
 @pages.post("/revisions/{id}/promote")
 def promote(request: SignedInRequest) -> Response:
-    return _act(request, "promoted", review_actions.promote, force="force" in request.form)
+    return _act(request, "promoted", actions.promote, force="force" in request.form)
 
 
 @pages.post("/revisions/{id}/stop")
 def stop(request: SignedInRequest) -> Response:
-    return _act(request, "stopped", review_actions.stop_shadow)
+    return _act(request, "stopped", actions.stop_shadow)
 
 
 @pages.post("/revisions/{id}/rollback")
 def rollback(request: SignedInRequest) -> Response:
-    return _act(request, "rolled_back", review_actions.rollback, reason=request.required_reason)
+    return _act(request, "rolled_back", actions.rollback, reason=request.required_reason)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import Response
 
-from reachgate.admin import erasure, queries, users
+from reachgate.admin import erasure, queries
 from reachgate.admin.logins import Logins
 from reachgate.admin.models import RunFilter
 from reachgate.base.errors import Misuse
@@ -22,7 +22,7 @@ pages = Pages(queue="users")
 @pages.get("/users")
 def listing(request: SignedInRequest) -> Response:
     start, after = request.search.text, request.query.get("after", "")
-    found = users.find_users(request.actor, start, after, PAGE_SIZE + 1)
+    found = queries.find_users(request.actor, start, after, PAGE_SIZE + 1)
     last = found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None
     return request.render("users", users=found[:PAGE_SIZE], after=last)
 

@@ -9,8 +9,9 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field, StrictBool
 from pydantic_core import to_json
 
-from reachgate.admin import erasure, explain, maintenance, queries
+from reachgate.admin import erasure, maintenance, queries
 from reachgate.admin.actor import Actor
+from reachgate.admin.explanations import explain
 from reachgate.admin.models import RunFilter, Selection, StoredRun
 from reachgate.admin.queries import Refusals
 from reachgate.audit.timeline import Step

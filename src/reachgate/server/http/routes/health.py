@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from reachgate.admin import maintenance
-from reachgate.admin.backlog import backlog
+from reachgate.admin.health import backlog
 from reachgate.admin.models import KeyKind
 from reachgate.base.errors import StoreUnavailable
 from reachgate.base.threads import start_in_thread

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query
 from pydantic import AwareDatetime, Field
 
-from reachgate.admin import analysis, review, review_actions
+from reachgate.admin import analysis, review
 from reachgate.admin.actor import Actor
-from reachgate.admin.review import InForce
-from reachgate.admin.review_status import Review, ReviewStatus
+from reachgate.admin.review import InForce, actions
+from reachgate.admin.review.status import Review, ReviewStatus
 from reachgate.base.errors import Misuse
 from reachgate.control.diff.difference import Diff
 from reachgate.control.shadow import ShadowReport
@@ -136,7 +136,7 @@ def preview(body: CandidateBody, actor: ActorDep) -> Diff:
 def publish(body: PublishBody, actor: ActorDep) -> ReviewStatus:
     """Submit a candidate for review, or start it as a shadow."""
     with _uploaded(actor, body) as candidate:
-        return review_actions.publish(
+        return actions.publish(
             actor, candidate, body.by, note=body.note, commit=body.commit, in_shadow=body.shadow
         )
 
@@ -166,20 +166,20 @@ def publication_policy(id: str, actor: ActorDep) -> dict[str, Any]:
 @router.post("/publications/{id}/approve", dependencies=_FOR_PEOPLE)
 def approve_publication(id: str, actor: ActorDep, body: ReviewBody | None = None) -> ReviewStatus:
     """Approve a publication. It goes live with the last approval that it needs."""
-    return review_actions.approve(actor, id, **(body or ReviewBody()).model_dump())
+    return actions.approve(actor, id, **(body or ReviewBody()).model_dump())
 
 
 @router.post("/publications/{id}/reject", dependencies=_FOR_PEOPLE)
 def reject_publication(id: str, actor: ActorDep, body: ReviewBody | None = None) -> ReviewStatus:
     """Reject a publication, or withdraw your own."""
-    return review_actions.reject(actor, id, **(body or ReviewBody()).model_dump())
+    return actions.reject(actor, id, **(body or ReviewBody()).model_dump())
 
 
 @router.post("/rollback", dependencies=_FOR_PEOPLE)
 def rollback(actor: ActorDep, body: RollbackBody | None = None) -> ReviewStatus:
     """Go back to the revision before the live one: at once, or after review if that may widen."""
     body = body or RollbackBody(id=None)
-    return review_actions.rollback(actor, body.id, body.by, body.reason)
+    return actions.rollback(actor, body.id, body.by, body.reason)
 
 
 @router.get("/shadow", dependencies=_FOR_PEOPLE)
@@ -192,11 +192,11 @@ def shadow(actor: ActorDep, id: str | None = None) -> ShadowReport:
 def promote(actor: ActorDep, body: PromoteBody | None = None) -> ReviewStatus:
     """End the shadow, and submit its candidate for review."""
     body = body or PromoteBody(id=None)
-    return review_actions.promote(actor, body.id, body.by, force=body.force)
+    return actions.promote(actor, body.id, body.by, force=body.force)
 
 
 @router.post("/shadow/stop", dependencies=_FOR_PEOPLE)
 def stop_shadow(actor: ActorDep, body: ShadowBody | None = None) -> ReviewStatus:
     """End the shadow without promoting it."""
     body = body or ShadowBody(id=None)
-    return review_actions.stop_shadow(actor, body.id, body.by)
+    return actions.stop_shadow(actor, body.id, body.by)

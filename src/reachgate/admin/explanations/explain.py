@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import FolderDeployment
+from reachgate.admin.explanations.trial import Trial, check_with_adapter, decide_trial
 from reachgate.admin.governance import Governance
-from reachgate.admin.trial import Trial, check_with_adapter, decide_trial
 from reachgate.audit.revisions import past_projects
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
 from reachgate.base.phrases import phrase

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from reachgate.admin import queries
 from reachgate.admin.actor import Actor
-from reachgate.admin.answers import always_covers, may_answer
-from reachgate.admin.edits import present_refusal
+from reachgate.admin.approvals.answers import always_covers, may_answer
+from reachgate.admin.approvals.edits import present_refusal
 from reachgate.admin.governance import MAX_SCANNED, Governance
 from reachgate.base.enums import Reason, Status
 from reachgate.base.values import to_json

@@ -11,12 +11,8 @@ from pathlib import Path
 from reachgate.admin import review
 from reachgate.admin.actor import Actor
 from reachgate.admin.review import project_of_files
-from reachgate.admin.review_status import ReviewStatus, status_of
-from reachgate.admin.reviewers import (
-    announce,
-    as_seen,
-    may_reject,
-)
+from reachgate.admin.review.reviewers import announce, as_seen, may_reject
+from reachgate.admin.review.status import ReviewStatus, status_of
 from reachgate.base.errors import Misuse, NotPermitted
 from reachgate.base.phrases import one_of, phrase
 from reachgate.base.text import N_, quote

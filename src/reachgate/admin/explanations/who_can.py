@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reachgate.admin.actor import Actor
-from reachgate.admin.explain import reach_map
+from reachgate.admin.explanations.explain import reach_map
 from reachgate.control.exposures import Exposure, exposures
 from reachgate.control.reach import Route
 

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from reachgate.admin.actor import Actor
-from reachgate.admin.explain import rules_behind
+from reachgate.admin.explanations.explain import rules_behind
 from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason, Verdict
 from reachgate.policy import delegation

@@ -1,18 +1,17 @@
-"""What a reviewer sees: the revision in force, publications, diffs and the shadow's report."""
+"""Reviewing a change of policy.
+
+This module has what a reviewer sees: the revision in force, publications, diffs and the shadow's
+report. `actions` publishes, approves and rolls back. `reviewers` says who may do so, and `status`
+says how far a review has come.
+"""
 
 import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 from reachgate.admin.actor import Actor
-from reachgate.admin.review_status import Review, ReviewStatus, status_of
-from reachgate.admin.reviewers import (
-    as_seen,
-    concerned,
-    concerns,
-    is_involved,
-    may_stand_in,
-)
+from reachgate.admin.review.reviewers import as_seen, concerned, concerns, is_involved, may_stand_in
+from reachgate.admin.review.status import Review, ReviewStatus, status_of
 from reachgate.control import publishing, shadow
 from reachgate.control.diff.difference import Diff
 from reachgate.control.publishing import project_of

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from reachgate.admin.actor import Actor
-from reachgate.admin.edits import apply_edit, check_edit, present_refusal
+from reachgate.admin.approvals.edits import apply_edit, check_edit, present_refusal
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
 from reachgate.base.phrases import one_of, phrase, sentences
 from reachgate.base.text import N_, quote
