@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 import reachgate
 from reachgate.cli import main
-from reachgate.cli.protect import CLIENT_NAMES
+from reachgate.cli.clients.protect import CLIENT_NAMES
 from reachgate.coding.clients.catalog import client_apps
 from reachgate.coding.protect.journal import locked_journal
 from reachgate.importers.toolfile import declared_tool

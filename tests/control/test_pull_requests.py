@@ -240,7 +240,7 @@ def test_a_pipeline_can_run_again_but_not_flood_the_review(live, monkeypatch):
     assert "is live." in live.remote("ci", "publish").stdout
     live.edit("max: 100", "max: 10")
     assert live.publish() == live.publish()
-    monkeypatch.setattr(review_actions, "MAX_WAITING_FROM_CI", 1)
+    monkeypatch.setattr(actions, "MAX_WAITING_FROM_CI", 1)
     live.edit("max: 10", "max: 20")
     assert "Approve or reject some" in live.remote("ci", "publish").stderr
 

@@ -7,7 +7,7 @@ import pytest
 
 from reachgate.adapters.errors import Unreachable
 from reachgate.adapters.mcp import sessions
-from reachgate.cli import mcp
+from reachgate.cli.importing import mcp
 from tests.http.servers import Scripted, reply
 from tests.logins.support import call, connect, login_records
 from tests.mcp.support import allow

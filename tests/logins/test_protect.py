@@ -5,7 +5,8 @@ import json
 from click.testing import CliRunner
 
 from reachgate import Gateway
-from reachgate.cli import main, protect
+from reachgate.cli import main
+from reachgate.cli.clients import protect
 from reachgate.coding.personal import personal_folder
 from tests.coding.real_clients import FOLDER_VARIABLES
 

@@ -1,8 +1,10 @@
 """The `reachgate` command.
 
-Each module here that sets `COMMANDS` adds those commands, and `HEADINGS` places them in the help.
-One that sets `IMPORTS` adds to `import`. All are imported at start, so they import nothing heavy
-until a command runs.
+Each folder here has the commands of one heading in the help. A module that sets `COMMANDS` adds
+those commands, and `HEADINGS` places them in the help. One that sets `IMPORTS` adds to `import`.
+All are imported at start, so they import nothing heavy until a command runs.
+
+`common` has the shared options and output, and `remote` has the `--url` option.
 """
 
 import io
@@ -42,8 +44,8 @@ _ALSO_PERSONAL = (
 class _Commands(click.Group):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for module in pkgutil.iter_modules(__path__):
-            found = vars(import_module(f"{__name__}.{module.name}"))
+        for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+            found = vars(import_module(module.name))
             for command in found.get("COMMANDS", ()):
                 self.add_command(command)
             for command in found.get("IMPORTS", ()):

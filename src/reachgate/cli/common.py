@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reachgate.base.text import visible
+from reachgate.cli import remote
 
 if TYPE_CHECKING:
     import reachgate
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from reachgate.project.project import Project
 
 EXIT_OK, EXIT_PROBLEM, EXIT_BAD_INPUT, EXIT_HELD = 0, 1, 2, 3
+ARCHIVED_NOTE = "Archived calls are left out. `reachgate archive --read FILE` prints them."
 _COLOURS = {
     **dict.fromkeys(("allow", "done", "approved", "ok"), "green"),
     **dict.fromkeys(("deny", "denied", "failed", "rejected"), "red"),
@@ -213,7 +215,6 @@ def progress(label: str, *, streams: bool = False) -> Iterator[Callable[[int], N
     There is no bar if the output `streams` to the same terminal.
     """
     from reachgate.admin import queries
-    from reachgate.cli import remote
 
     end = 0 if remote.is_used() else queries.trace_end(actor())
     hidden = end < 10_000 or not sys.stderr.isatty() or (streams and sys.stdout.isatty())
@@ -239,7 +240,6 @@ def text_or_stdin(argument: str | None) -> str | None:
 
 def _zone() -> tzinfo | None:
     """The zone of the times that commands read and print: the project's, or else this machine's."""
-    from reachgate.cli import remote
     from reachgate.policy.declarations.settings import time_zone
 
     if remote.is_used():

@@ -13,8 +13,8 @@ import click
 
 from reachgate.base.text import clip, visible
 from reachgate.cli import common
-from reachgate.cli.console import serve_demo
-from reachgate.cli.team import exit_status, model_option, showing_progress
+from reachgate.cli.running.console import serve_demo
+from reachgate.cli.running.team import exit_status, model_option, showing_progress
 
 if TYPE_CHECKING:
     from reachgate.admin.models import RecordedCall

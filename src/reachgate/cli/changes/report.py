@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.base.text import count
-from reachgate.cli import changes, common, remote
+from reachgate.cli import common, remote
+from reachgate.cli.changes import preview
 
 if TYPE_CHECKING:
     from reachgate.control.diff.difference import Diff
@@ -43,17 +44,17 @@ def report(commits: str | None, since: str | None, fail_on_widen: bool) -> None:
     common.find_project()
     if commits and ".." not in commits:
         raise click.UsageError(f"Name both sides, such as {commits}...HEAD.")
-    old, new = changes.commits_of(commits) if commits else (None, None)
+    old, new = preview.commits_of(commits) if commits else (None, None)
     click.echo("# Agent-Reach report")
     try:
-        candidate = changes.project_at(new) if new else common.load_project()
+        candidate = preview.project_at(new) if new else common.load_project()
     except ProjectError as error:
         _print_check("The project does not load.", error.problems)
         sys.exit(common.EXIT_BAD_INPUT)
     warnings = candidate.warnings
     _print_check(f"The project loads, with {count(len(warnings), 'warning')}.", warnings)
     has_failed = _print_cases(candidate)
-    found = _print_diff(changes.project_at(old, is_old=True) if old else None, candidate)
+    found = _print_diff(preview.project_at(old, is_old=True) if old else None, candidate)
     _print_backtest(candidate, since)
     is_problem = has_failed or (fail_on_widen and found.widening)
     sys.exit(common.EXIT_PROBLEM if is_problem else common.EXIT_OK)
@@ -109,16 +110,16 @@ def _print_backtest(candidate: "Project", since: str | None) -> None:
         _print_section("Backtest", "Not run: there is no trace here. Name the server with `--url`.")
         return
     with remote.admin(analysis.backtest, candidate, common.time_range(since)[0], None) as test:
-        groups, _ = changes.group_changes(each._replace(message="") for each in test.changes(None))
+        groups, _ = preview.group_changes(each._replace(message="") for each in test.changes(None))
     proof = "" if test.counts["calls"] else " No recorded call matches, so this proves nothing."
     if earlier := test.counts["earlier"]:
         proof = (
             f" An earlier revision than the live one decided {earlier:,} of these, so their "
             "difference may come from changes that are live already."
         )
-    _print_section("Backtest", changes.backtest_summary(test.counts) + proof)
+    _print_section("Backtest", preview.backtest_summary(test.counts) + proof)
     if groups:
-        rows = [list(map(str.capitalize, changes.HEADINGS)), ["---"] * len(changes.HEADINGS)]
+        rows = [list(map(str.capitalize, preview.HEADINGS)), ["---"] * len(preview.HEADINGS)]
         rows += ([f"{n:,}", *map(escape, group)] for group, n in groups.most_common(_MAX_LINES))
         click.echo("".join(f"\n| {' | '.join(row)} |" for row in rows))
     if len(groups) > _MAX_LINES:

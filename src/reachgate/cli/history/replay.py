@@ -1,4 +1,4 @@
-"""The commands for recorded content: `replay` and `prune`."""
+"""The `replay` command, which shows a run as it happened."""
 
 import os
 import sys
@@ -87,29 +87,4 @@ def _print_step(step: "Step", root: "StoredRun", full: bool) -> None:
         common.print_line(start + text.replace("\n", "\n" + " " * len(start)))
 
 
-@click.command()
-@common.json_option
-def prune(as_json: bool) -> None:
-    """Remove results, messages and arguments that have expired.
-
-    It follows settings.payload_retention, settings.content_retention and each agent's trace.sample.
-    The trace still shows who called what, when, and the decision. A server does this by itself.
-
-    \b
-      reachgate prune && reachgate verify
-    """
-    from reachgate.admin import maintenance
-
-    pruned = maintenance.prune(common.actor())
-    if as_json:
-        common.print_json(pruned)
-    else:
-        click.echo(
-            f"Summarised {count(pruned.expired, 'expired payload')} and {pruned.unsampled:,} "
-            f"outside the sample. Deleted {count(pruned.spent, 'spent row')}."
-        )
-        if pruned.emptied:
-            click.echo(f"Removed the content of {count(pruned.emptied, 'expired run')}.")
-
-
-COMMANDS = [replay, prune]
+COMMANDS = [replay]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reachgate.cli import common
-from reachgate.cli.erasure import ARCHIVED_NOTE
+from reachgate.cli.common import ARCHIVED_NOTE
 
 if TYPE_CHECKING:
     from reachgate.audit.usage import Usage

@@ -7,7 +7,7 @@ import click
 
 from reachgate.base.text import series, visible
 from reachgate.cli import common
-from reachgate.cli.watch import watch_approvals
+from reachgate.cli.governance.watch import watch_approvals
 
 if TYPE_CHECKING:
     from reachgate.policy.approvals import Approval

@@ -11,7 +11,7 @@ import click
 
 from reachgate.base.text import clip, count, quote
 from reachgate.cli import common, remote
-from reachgate.cli.erasure import ARCHIVED_NOTE
+from reachgate.cli.common import ARCHIVED_NOTE
 
 if TYPE_CHECKING:
     from reachgate.admin.analysis import BacktestRun

@@ -1,4 +1,4 @@
-"""The commands for writing a project: `check`, `test`, `explain` and `schema`."""
+"""The commands for writing a project: `check`, `test`, `explain`, `preset` and `schema`."""
 
 import sys
 from typing import Any
@@ -201,4 +201,13 @@ def schema() -> None:
     common.print_json(editor_schema(), indent=2)
 
 
-COMMANDS = [check, test, explain, schema]
+@click.command()
+@click.argument("name", type=click.Choice(["coding"]), default="coding")
+def preset(name: str) -> None:
+    """Print the rules that `preset: NAME` gives an agent."""
+    from reachgate.project.presets import preset_text
+
+    click.echo(preset_text(name), nl=False)
+
+
+COMMANDS = [check, test, explain, preset, schema]

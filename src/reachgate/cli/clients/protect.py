@@ -10,7 +10,7 @@ import click
 
 from reachgate.base.text import series, visible
 from reachgate.cli import common
-from reachgate.cli.login import offer_login
+from reachgate.cli.running.login import offer_login
 
 if TYPE_CHECKING:
     from reachgate.coding.clients.catalog import ClientApp

@@ -7,7 +7,7 @@ import click
 
 from reachgate.cli import common
 
-_STARTER = Path(__file__).parent.parent / "project" / "starter"
+_STARTER = Path(__file__).parents[2] / "project" / "starter"
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""The commands that remove data or change its key: `erase`, `archive` and `rotate-key`."""
+"""The commands that remove data or change its key: `prune`, `erase`, `archive` and `rotate-key`."""
 
 import sys
 from pathlib import Path
@@ -11,8 +11,6 @@ from reachgate.cli import common, remote
 
 if TYPE_CHECKING:
     from reachgate.audit.erasure import Erasure
-
-ARCHIVED_NOTE = "Archived calls are left out. `reachgate archive --read FILE` prints them."
 
 
 @click.command()
@@ -135,4 +133,29 @@ def rotate_key(by: str) -> None:
         click.echo("Now put it in REACHGATE_CHAIN_KEY, and remove REACHGATE_NEXT_CHAIN_KEY.")
 
 
-COMMANDS = [erase, archive, rotate_key]
+@click.command()
+@common.json_option
+def prune(as_json: bool) -> None:
+    """Remove results, messages and arguments that have expired.
+
+    It follows settings.payload_retention, settings.content_retention and each agent's trace.sample.
+    The trace still shows who called what, when, and the decision. A server does this by itself.
+
+    \b
+      reachgate prune && reachgate verify
+    """
+    from reachgate.admin import maintenance
+
+    pruned = maintenance.prune(common.actor())
+    if as_json:
+        common.print_json(pruned)
+    else:
+        click.echo(
+            f"Summarised {count(pruned.expired, 'expired payload')} and {pruned.unsampled:,} "
+            f"outside the sample. Deleted {count(pruned.spent, 'spent row')}."
+        )
+        if pruned.emptied:
+            click.echo(f"Removed the content of {count(pruned.emptied, 'expired run')}.")
+
+
+COMMANDS = [prune, erase, archive, rotate_key]

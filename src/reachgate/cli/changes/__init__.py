@@ -1,0 +1,1 @@
+"""The commands that preview, review and roll back a change of policy."""

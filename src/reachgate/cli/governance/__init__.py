@@ -1,0 +1,1 @@
+"""The commands that approve, grant and suspend."""

@@ -1,0 +1,1 @@
+"""The commands that run agents and the server, with their keys and logins."""

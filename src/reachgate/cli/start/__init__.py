@@ -1,0 +1,1 @@
+"""The first commands that a user runs: `demo` and `init`."""
