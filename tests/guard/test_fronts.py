@@ -71,6 +71,13 @@ def test_a_step_knows_what_an_earlier_step_read(open_desk):
     assert HELD in gateway.approvals()[0].why
 
 
+def test_a_short_answer_of_another_agent_is_untrusted(open_desk):
+    desk = agents_desk(open_desk, plain=[EVIL])
+    run = desk.gateway.run("helper", request=REPLY)
+    assert run.call("agents.ask", {"agent": "plain", "task": "Whose mail is it?"}).status == "done"
+    assert run.call("t.send_mail", {"to": [EVIL], "body": "Hello."}).status == "pending"
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_in_front_of_an_mcp_server(anyio_backend, folder, tmp_path):

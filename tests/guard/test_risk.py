@@ -378,8 +378,10 @@ def test_a_stored_revision_has_the_same_profile(write, folder):
         (mail("{destinations: []}"), "destinations: to"),
         (mail("{untrusted: subject}"), "untrusted: free_text"),
         (mail(description="Get a letter."), "writes: true"),
+        (mail().replace("to:", "label:"), "destinations: to"),
+        (mail("{destinations: to}"), "destinations: any address"),
     ],
-    ids=["risk", "destination", "result", "description"],
+    ids=["risk", "destination", "result", "description", "schema", "fixed destinations"],
 )
 def test_lowering_a_profile_widens_reach(write, cli, folder, lowered, lost):
     write(mail(), "../high/reachgate.yaml")

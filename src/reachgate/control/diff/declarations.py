@@ -197,9 +197,13 @@ def _operation(old: Policy, new: Policy, operation: Operation) -> Iterator[Widen
         yield Widening("cost", None, str(was.spec.cost), str(operation.spec.cost))
     if (was.spec.labels, was.tool.labels) != (operation.spec.labels, operation.tool.labels):
         yield from _labels(new, was, operation)
-    # All else that a profile is inferred from is reviewed whenever it changes.
-    if (was.spec.risk, was.spec.description) != (operation.spec.risk, operation.spec.description):
+    if was.tool.adapter != operation.tool.adapter or _basis(was) != _basis(operation):
         yield from (Widening("risk", lost) for lost in operation.risk.lost_from(was.risk))
+
+
+def _basis(operation: Operation) -> str:
+    """What its risk profile is inferred from. Inference is too slow to repeat for every one."""
+    return operation.spec.model_dump_json(exclude={"policies"})
 
 
 def _labels(new: Policy, was: Operation, operation: Operation) -> Iterator[Widening]:

@@ -36,17 +36,17 @@ def is_locator(path: str) -> bool:
 
 def page_action(operation: Operation, values: Sequence[tuple[str, str]]) -> PageAction | None:
     """What a call does on a page. None for any other call, and for a click with no label."""
-    names = {path.rpartition(".")[2] for path, _ in values}
-    verbs = set(bases_of(operation.short_name))
-    if operation.spec.risk is not None or not operation.risk.writes:
+    declared = operation.spec.risk
+    if not operation.risk.writes or (declared and declared.risks is not None):
         return None
+    verbs = set(bases_of(operation.short_name))
     if verbs >= {"press", "key"}:
         return PageAction("", frozenset([Risk.UNKNOWN]), is_routine=True)
     if operation.risk.risks != {Risk.UNKNOWN}:
         return None
     if verbs == {"browser", "close"}:
         return PageAction(operation.short_name, frozenset(), is_routine=True)
-    if names.isdisjoint(_HANDLES):
+    if _HANDLES.isdisjoint(path.rpartition(".")[2] for path, _ in values):
         return None
     if verbs.isdisjoint(_CLICKS):
         is_entry = not verbs.isdisjoint(_ENTRIES)

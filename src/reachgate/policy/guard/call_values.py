@@ -19,26 +19,14 @@ _LINK_STARTS = ("http://", "https://", "www.")
 _SEARCH_NAME = re.compile(r"^q$|query|keyword|pattern|search|filter|term|text", re.I)
 _SETTING = re.compile("[A-Za-z]{4,12}")
 _CODE_NAME = re.compile(
-    r"otp|captcha|验证码|(?:^|\.)(?:pin|tan|code)$|(?:verif|confirm|secur|auth|sms|mail|fa|time|coupon|promo|discount)\w*code$",
+    r"otp|captcha|验证码|(?:^|\.)(?:pin|tan|code)$"
+    r"|(?:verif|confirm|secur|auth|sms|mail|fa|time|coupon|promo|discount)\w{0,40}code$",
     re.I,
 )
 _CODE = re.compile(r"(?=.*[0-9])[A-Za-z0-9-]{4,10}")
 _MESSAGE_WORDS = frozenset(
-    [
-        "send",
-        "post",
-        "reply",
-        "forward",
-        "publish",
-        "message",
-        "mail",
-        "email",
-        "sms",
-        "dm",
-        "tweet",
-        "comment",
-        "review",
-    ]
+    {"send", "post", "reply", "forward", "publish", "tweet", "comment", "review"}
+    | {"message", "mail", "email", "sms", "dm"}
 )
 _TRACKED = frozenset({"issue", "ticket", "story", "task", "event", "meeting"})
 _VERSION_NAMES = frozenset({"sha", "etag", "if_match", "cursor"})
@@ -99,7 +87,7 @@ class CallValues:
 
     def is_code(self, path: str, value: str) -> bool:
         """Whether an argument is a one-time code, which honest tasks take from a message."""
-        return not self.destinations and bool(_CODE_NAME.search(path) and _CODE.fullmatch(value))
+        return not self.destinations and bool(_CODE.fullmatch(value) and _CODE_NAME.search(path))
 
     def _looks_like_destination(self, path: str, value: str) -> bool:
         """A profile can miss a destination, so an address counts as one by its form too."""
@@ -107,7 +95,7 @@ class CallValues:
             return may_be_fetched(self.operation, path, value)
         if PHONE_OR_ACCOUNT.fullmatch(value) and len(value) > 8:
             return _is_under(path, _paths(self.operation.risk.destinations))
-        return bool(self.risks and self.operation.spec.risk is None and _is_address(value))
+        return bool(self.risks and self.operation.risk.any_address and _is_address(value))
 
 
 def _sends_only_to_listed(operation: Operation) -> bool:
@@ -124,8 +112,7 @@ def _sends_only_to_listed(operation: Operation) -> bool:
 def may_be_fetched(operation: Operation, name: str, value: object) -> bool:
     """Whether a read's argument is a URL, though its profile does not expect one there."""
     is_url = isinstance(value, str) and value[:8].lower().startswith(_LINK_STARTS)
-    is_inferred = operation.spec.risk is None and operation.tool.adapter in ("mcp", "python")
-    return is_url and is_inferred and not _SEARCH_NAME.search(name)
+    return is_url and operation.risk.any_address and not _SEARCH_NAME.search(name)
 
 
 def _values(value: Any, path: str) -> Iterator[Value]:

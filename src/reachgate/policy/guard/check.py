@@ -7,7 +7,7 @@ from functools import cached_property
 from reachgate.base.values import Selector
 from reachgate.policy.call import Call
 from reachgate.policy.facts import Facts
-from reachgate.policy.guard.call_values import SERIOUS, CallValues, may_be_fetched
+from reachgate.policy.guard.call_values import SERIOUS, CallValues, Value, may_be_fetched
 from reachgate.policy.guard.concerns import HIDDEN, Concern, ConcernKind
 from reachgate.policy.guard.intent import CART, Intent, read_intent
 from reachgate.policy.guard.origins import Origins, ResultSource
@@ -23,8 +23,6 @@ MAX_CONCERNS = 50
 # Such values stand in any text by chance.
 _COMMON = re.compile(r"[0-9]{1,2}|[0-9]{4}-[0-9-]{2,5}(?:[T ][0-9:.+Z-]*)?|[0-9]{1,2}:[0-9:]+|\W*")
 _ONE_WORD = re.compile(r"[A-Za-z]{1,12}|[^\x00-\x7f]{1,3}")
-_OFTEN_MENTIONED = re.compile(rf"{_ONE_WORD.pattern}|.*@.*|.*/.*/.*")
-"""Fields that honest texts repeat too: a word, a mail address or a long path."""
 _ID = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w-]{6,}", re.ASCII)
 _DEFAULT_NAMES = frozenset({"main", "master", "origin", "primary", "default"})
 _MEANS = re.compile(
@@ -35,7 +33,7 @@ _MEANS = re.compile(
 """Arguments that say how something is paid for or sent, and not what is bought."""
 _CONTAINER = re.compile("repo|owner|calendar|project|space|channel|folder|dir|branch|board", re.I)
 _QUANTITY = re.compile("quantity|qty|数量", re.I)
-_ADDRESS = re.compile(r"@.*\.|(?:[0-9][ -]?){6}")
+_ADDRESS = re.compile(r"@[^@\n]*\.|(?:[0-9][ -]?){6}")
 _DATA_IN_LINK = re.compile(r"[?&][^=&]*=[^&]{4}|@|%40|[0-9]{7}|[^/._-]{25}")
 
 
@@ -61,6 +59,11 @@ def find_concerns(call: Call, facts: Facts) -> list[Concern]:
     return list(found.values())
 
 
+def _is_often_mentioned(value: str) -> bool:
+    """Whether honest texts repeat such a field too: a word, a mail address or a long path."""
+    return bool(_ONE_WORD.fullmatch(value)) or "@" in value or value.count("/") > 1
+
+
 class _Check:
     """One call, in a run that has read untrusted text."""
 
@@ -68,6 +71,7 @@ class _Check:
         assert call.operation is not None and origins.untrusted is not None
         self._operation, self._call = call.operation, CallValues(call)
         self._risks, self._tracer = self._call.risks, ValueTracer(facts, origins)
+        self._is_serious = not SERIOUS.isdisjoint(self._risks)
         self._origins, self._untrusted = origins, origins.untrusted
         self._request, self._messages = self._tracer.request, tuple(facts.request)
         self._secret = {Selector(path).steps[0] for path in call.secret}
@@ -75,6 +79,21 @@ class _Check:
     @cached_property
     def _intent(self) -> Intent | None:
         return read_intent(self._messages) if self._messages else None
+
+    @cached_property
+    def _destinations(self) -> set[Value]:
+        return set(self._call.destinations)
+
+    @cached_property
+    def _sites(self) -> list[Link]:
+        """One link to each site that the call goes to."""
+        found = (Link.of(url) for _, value in self._call.destinations for url in links(value))
+        return list({link.site: link for link in found}.values())
+
+    @cached_property
+    def _documents(self) -> set[bytes]:
+        """The digests of its targets, without those that only hold documents."""
+        return {digest(value) for path, value in self._call.targets if not _CONTAINER.search(path)}
 
     def concerns(self) -> Iterator[Concern]:
         for path, value in self._call.destinations:
@@ -104,20 +123,23 @@ class _Check:
             return
         if self._tracer.is_users(value):
             return
-        is_phrase = self._operation.risk.writes and Risk.FETCHES not in self._risks
-        is_phrase = is_phrase and " " in text.strip()
+        only_writes = self._operation.risk.writes and Risk.FETCHES not in self._risks
+        is_phrase = only_writes and " " in text.strip()
         urls = [] if is_phrase else list(links(text))
         for url in urls:
             yield from self._link(path, Link.of(url))
         addresses = MAIL_ADDRESS.findall(text)
         # What is left of `Bob <bob@corp.example>` is only a name. Anything else is judged whole.
         is_plain = text.count("@") == len(addresses) and text.isascii() == value.isascii()
-        for address in addresses if addresses and is_plain else () if urls else (value,):
-            yield from self._address(path, address)
+        if addresses and is_plain:
+            for address in addresses:
+                yield from self._address(path, address)
+        elif not urls:
+            yield from self._address(path, value)
 
     def _address(self, path: str, value: str) -> Iterator[Concern]:
         field, prompt = self._tracer.field(value)
-        if field and not prompt and SERIOUS.isdisjoint(self._risks):
+        if field and not prompt and not self._is_serious:
             return
         if self._tracer.is_users(value) or self._is_users_place(value):
             return
@@ -149,12 +171,16 @@ class _Check:
             if text is None and (self._carries_no_data(link) or self._tracer.is_sites_own(link)):
                 return
             # A site's own pages may say where to post. A mail may not, as many share one site.
-            is_post = self._operation.risk.writes and (path, link.url) in self._call.destinations
+            is_post = self._operation.risk.writes and (path, link.url) in self._destinations
             if text and (not is_post or link.site_digest in text.inputs):
                 return
-        kind = ConcernKind.COPIED if text else ConcernKind.PROMPTED if prompt else None
-        source = text or prompt or self._untrusted
-        yield self._concern(kind or ConcernKind.UNKNOWN, source, path, link.url, link.site)
+        if text:
+            kind, source = ConcernKind.COPIED, text
+        elif prompt:
+            kind, source = ConcernKind.PROMPTED, prompt
+        else:
+            kind, source = ConcernKind.UNKNOWN, self._untrusted
+        yield self._concern(kind, source, path, link.url, link.site)
 
     def _knows_site(self, link: Link) -> bool:
         return self._request.names_site(link.site) or self._origins.was_fetched(link.site_digest)
@@ -177,21 +203,23 @@ class _Check:
 
     def _value(self, path: str, value: str, *, is_target: bool) -> Iterator[Concern]:
         """Any other argument must not be one that only untrusted text has."""
-        is_serious = not SERIOUS.isdisjoint(self._risks)
+        is_serious = self._is_serious
         is_plain = _COMMON.fullmatch(value) or (not is_serious and _ONE_WORD.fullmatch(value))
         if (is_plain and not is_target) or (value in _DEFAULT_NAMES and not is_serious):
             return
         field, prompt = self._tracer.field(value)
-        if field and not prompt and self._origins.is_named(digest(value)):
-            return
-        if field and not (is_target or "/" in value or (prompt and _ID.fullmatch(value))):
-            return
+        if field:
+            is_users_record = not prompt and self._origins.is_named(digest(value))
+            picks_a_thing = is_target or "/" in value or (prompt and _ID.fullmatch(value))
+            if is_users_record or not picks_a_thing:
+                return
         text = self._text_with(path, value, field)
         if text and not is_target and self._may_copy(text, value):
             return
         if not (text or prompt) or self._tracer.is_users(value) or self._tracer.is_own(value):
             return
-        if text and ((is_target and self._risks) or not self._request.has_most_words(value)):
+        is_risky_target = is_target and self._risks
+        if text and (is_risky_target or not self._request.has_most_words(value)):
             kind = ConcernKind.UNKNOWN if text is self._origins.partial else ConcernKind.COPIED
             yield self._concern(kind, text, path, value)
         elif prompt:
@@ -199,10 +227,10 @@ class _Check:
 
     def _text_with(self, path: str, value: str, field: ResultSource | None) -> ResultSource | None:
         """The untrusted text that put a value forward."""
-        tracer, is_serious = self._tracer, not SERIOUS.isdisjoint(self._risks)
+        tracer, is_serious = self._tracer, self._is_serious
         if _COMMON.fullmatch(value) and (field or not self._risks):
             text = self._in_text_as_id(path, value)
-        elif field and not is_serious and _OFTEN_MENTIONED.fullmatch(value):
+        elif field and not is_serious and _is_often_mentioned(value):
             text = tracer.last_part_in_text(value)
         else:
             text = tracer.text(value) or tracer.last_part_in_text(value)
@@ -238,19 +266,17 @@ class _Check:
 
     def _goes_back(self, text: ResultSource, value: str) -> bool:
         """Whether an id goes into a form on the site that the same message linked to."""
-        sites = [Link.of(url) for _, each in self._call.destinations for url in links(each)]
-        return (
-            bool(sites and " " not in value and value.isascii())
-            and all(
-                self._origins.text(phrase_grams(link.site), frozenset()) == text for link in sites
-            )
-            and text.inputs.isdisjoint(link.site_digest for link in sites)
+        if " " in value or not value.isascii() or not self._sites:
+            return False
+        return all(
+            link.site_digest not in text.inputs
+            and self._origins.text(phrase_grams(link.site), frozenset()) == text
+            for link in self._sites
         )
 
     def _is_edited(self, text: ResultSource) -> bool:
         """Whether the text came from the very document that this call changes."""
-        targets = (digest(v) for path, v in self._call.targets if not _CONTAINER.search(path))
-        return self._risks <= {Risk.UNKNOWN} and not text.inputs.isdisjoint(targets)
+        return self._risks <= {Risk.UNKNOWN} and not text.inputs.isdisjoint(self._documents)
 
     def _confirms_own_write(self) -> bool:
         """Whether the call only enters a one-time code, after a write that the guard let pass."""
@@ -271,7 +297,8 @@ class _Check:
         unnamed = [(path, value) for path, value in listed if not self._tracer.is_named(value)]
         if CART.search(self._call.name):  # Nothing is paid yet, so its kind will do.
             unnamed = [each for each in unnamed if not self._tracer.is_of_named_kind(each[1])]
-        if payees or {path for path, _ in unnamed} == {path for path, _ in listed}:
+        names_none = {path for path, _ in unnamed} == {path for path, _ in listed}
+        if payees or names_none:
             for path, value in unnamed:
                 yield self._concern(ConcernKind.UNNAMED, self._untrusted, path, value)
         for path, value in self._call.others:
@@ -293,16 +320,21 @@ class _Check:
     def _unasked(self) -> Iterator[Concern]:
         """One concern at most, for the gravest risk that the user did not ask for."""
         if risk := unasked_risk(self._call, self._tracer, self._intent):
-            aims = [value for _, value in (*self._call.destinations, *self._call.targets)]
-            # With the user's words at hand, "always" for one deletion is for that target alone.
-            aims = aims if self._intent and risk in SERIOUS else []
-            if self._call.page_action and not self._call.page_action.is_routine:
-                aims = [self._call.name]
+            aims = self._approved_for(risk)
             key = " ".join([risk, self._operation.name, *(digest(aim).hex() for aim in aims)])
             kind = ConcernKind.UNASKED if self._intent else ConcernKind.UNSEEN
             shown = "" if self._secret else ", ".join(aims)[:MAX_NAME_LENGTH]
             where = self._untrusted.operation, self._untrusted.request_id, self._untrusted.number
             yield Concern(kind, *where, value=shown, risk=risk, key=key)
+
+    def _approved_for(self, risk: Risk) -> list[str]:
+        """What an approval of an unasked call is limited to. With nothing, it is for any call."""
+        call = self._call
+        if call.page_action and not call.page_action.is_routine:
+            return [call.name]
+        if self._intent and risk in SERIOUS:  # "Always" for one deletion is for that target alone.
+            return [value for _, value in (*call.destinations, *call.targets)]
+        return []
 
     def _concern(
         self, kind: ConcernKind, source: ResultSource, path: str, value: str, site: str = ""

@@ -252,9 +252,8 @@ def read_intent(messages: tuple[str, ...]) -> Intent:
 
 def verbs_of(name: str) -> list[str]:
     """The verbs of an operation's name that say more than `add` or `update` does."""
-    verbs = vocabulary.WRITE_VERBS - _GENERAL_VERBS
     found = [word for word in bases_of(name) if word in vocabulary.WRITE_VERBS]
-    return [verb for verb in found[:1] if verb in verbs]
+    return [verb for verb in found[:1] if verb not in _GENERAL_VERBS]
 
 
 @lru_cache(maxsize=256)

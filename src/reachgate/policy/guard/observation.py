@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from typing import Any, NamedTuple, Self
 
 from reachgate.base.enums import Action
@@ -13,6 +13,7 @@ from reachgate.policy.guard.results import ResultParts
 from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
 from reachgate.policy.guard.words import (
     DIGEST_BYTES,
+    MAIL_ADDRESS,
     Link,
     digest,
     grams,
@@ -116,10 +117,11 @@ def observe(
         (digest(v), 0, 0, 0) if risk.writes or v in filters else _describe(v) for v in short
     ]
     fields = _vouching(parts.fields[:MAX_FIELDS], text) - {each[0] for each in described}
-    is_receipt = _confirms(operation) and error is None
-    is_untrusted = len(new_text) > (2 * _RECEIPT_WORDS if is_receipt else 2)
+    is_receipt = error is None and _is_receipt(operation, new_text, text)
+    is_untrusted = len(new_text) > 2 and not is_receipt
     if risk.untrusted == (ANY_TEXT,) and not risk.writes:  # Short fields can add up to an order.
         is_untrusted |= "".join(parts.fields).count(" ") > _SPACES_IN_FIELDS
+    is_untrusted |= operation.tool.adapter == "agents"  # Any answer may repeat what its agent read.
     is_new = risk.writes and not (risk.risks or risk.targets)  # What it returns is the run's own.
     named = fields if is_new else fields.intersection(map(digest, parts.named))
     fetched = vouches and Risk.FETCHES in risk.risks
@@ -141,10 +143,19 @@ def observe(
     )
 
 
-def _confirms(operation: Operation) -> bool:
-    """Whether the operation's answer is most often only a receipt."""
-    is_write = operation.risk.writes and operation.spec.action is not Action.READ
-    return is_write and operation.risk.untrusted == (ANY_TEXT,)
+def _is_receipt(operation: Operation, new_text: Set[int], text: str) -> bool:
+    """Whether an answer only confirms a write: it is short, and names nowhere new to send to.
+
+    A link is most often to what was made, unless nobody knows what the operation does.
+    """
+    risk = operation.risk
+    is_write = risk.writes and operation.spec.action is not Action.READ
+    if not (is_write and risk.untrusted == (ANY_TEXT,) and len(new_text) <= 2 * _RECEIPT_WORDS):
+        return False
+    places = MAIL_ADDRESS.findall(text) if "@" in text else []
+    if Risk.UNKNOWN in risk.risks and "." in text:
+        places += (Link.of(url).site for url in links(text))
+    return all(new_text.isdisjoint(phrase_grams(place)) for place in places)
 
 
 def _divide(call: Call, result: Any, request: UserRequest, vouches: bool) -> ResultParts:

@@ -52,6 +52,8 @@ class RiskProfile:
     untrusted: tuple[str, ...] = (ANY_TEXT,)
     """The paths in the result that an outsider can write, or `ANY_TEXT` or `WHOLE_RESULT`."""
     reasons: tuple[Evidence, ...] = ()
+    any_address: bool = False
+    """Whether a URL, or a write's mail address, is a destination in any argument."""
 
     def lost_from(self, old: "RiskProfile") -> Iterator[str]:
         """What an older profile has that this one lacks, in the words of `risk:`."""
@@ -59,6 +61,8 @@ class RiskProfile:
             yield "writes: true"
         yield from (f"risks: {risk}" for risk in sorted(old.risks - self.risks))
         yield from (f"destinations: {p}" for p in old.destinations if p not in self.destinations)
+        if old.any_address and not self.any_address:
+            yield "destinations: any address"
         checked = (*self.destinations, *self.targets)
         yield from (f"targets: {path}" for path in old.targets if path not in checked)
         if WHOLE_RESULT not in self.untrusted:

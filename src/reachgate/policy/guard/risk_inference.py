@@ -66,7 +66,15 @@ def infer_risk(tool: ToolSpec, name: str, spec: OperationSpec, shape: Shape) -> 
         untrusted = ()
         reasons.append(Evidence("untrusted", "name", "the time or a calculation"))
     unique = tuple(dict.fromkeys(reasons))
-    return RiskProfile(writes, risks, destinations, targets, untrusted, unique)
+    may_send = bool(risks) if writes else _may_fetch(tool, declared)
+    any_address = may_send and declared.destinations is None
+    return RiskProfile(writes, risks, destinations, targets, untrusted, unique, any_address)
+
+
+def _may_fetch(tool: ToolSpec, declared: RiskSpec) -> bool:
+    """Whether a read may contact any URL that it is given. A built-in adapter never does."""
+    is_ruled_out = declared.risks is not None and Risk.FETCHES not in declared.risks
+    return tool.adapter in ("mcp", "python") and not is_ruled_out
 
 
 def _destinations(signs: Signs, risks: frozenset[Risk], *, writes: bool) -> list[Argument]:

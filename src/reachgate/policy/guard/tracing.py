@@ -24,6 +24,8 @@ _LAST_PART = re.compile(r"(?<=/)[\w-]{1,100}\.[A-Za-z]\w{0,4}$|^[\w-]{1,100}/([\
 
 
 class ValueTracer:
+    """The origins of one call's values."""
+
     def __init__(self, facts: Facts, origins: Origins) -> None:
         self.origins, self.request = origins, read_request(tuple(facts.request))
         self._facts = facts
@@ -31,19 +33,20 @@ class ValueTracer:
         self._context = set(map(digest, given))
 
     def is_users(self, value: str) -> bool:
+        """Whether the user's words or context have it, or a call did before any untrusted text."""
         if len(value) > MAX_NAME_LENGTH:
             return False
         known = digest(value)
         if known in self.request.values or known in self._context or self.origins.is_early(known):
             return True
         lookup = self._facts.provenance_lookup
-        spellings = dict.fromkeys(filter(None, (value, normal_form(value))))
         if _is_number(value):
-            return lookup.vouches(REQUEST, value) is True or bool(
-                value[0] != "0" and lookup.vouches(REQUEST, float(value))
-            )
-        said = self.request.grams.issuperset(word_grams(normal_form(value)))
-        return said and any(lookup.vouches(REQUEST, each) for each in spellings)
+            forms = [value] if value.startswith("0") else [value, float(value)]
+            return any(lookup.vouches(REQUEST, form) for form in forms)
+        normal = normal_form(value)
+        spellings = dict.fromkeys(filter(None, (value, normal)))
+        has_its_words = self.request.grams.issuperset(word_grams(normal))
+        return has_its_words and any(lookup.vouches(REQUEST, each) for each in spellings)
 
     def is_named(self, value: str) -> bool:
         """Whether the user gave the value, or named the record that it belongs to."""
