@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from reachgate import Project, ProjectError
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
-from reachgate.policy.guard import vocabulary
-from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
-from reachgate.policy.guard.vocabulary_chinese import CHINESE
+from reachgate.policy.guard.risk import vocabulary
+from reachgate.policy.guard.risk.chinese import CHINESE
+from reachgate.policy.guard.risk.profile import ANY_TEXT, WHOLE_RESULT, Risk
 from reachgate.policy.operations import Operation
 
 TEXT = {"type": "string"}

@@ -14,7 +14,7 @@ from reachgate.policy.arguments.normalise import Parameters
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.arguments.wire_names import pick_identifiers, pick_wire_names, wire_path
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
-from reachgate.policy.guard.risk import RiskProfile
+from reachgate.policy.guard.risk.profile import RiskProfile
 from reachgate.policy.personal.redaction import Redaction
 from reachgate.policy.personal.reveal import schema_with_tokens
 from reachgate.policy.resources import PATH, PROGRAM, Resource, ResourcePattern, Template
@@ -95,7 +95,7 @@ class Operation:
     @cached_property
     def risk(self) -> RiskProfile:
         """What harm a call can do. It follows from the revision alone, at first use."""
-        from reachgate.policy.guard.risk_inference import infer_risk  # Its word lists are long.
+        from reachgate.policy.guard.risk.inference import infer_risk  # Its word lists are long.
 
         return infer_risk(self.tool, self.short_name, self.spec, Shape(self._whole))
 

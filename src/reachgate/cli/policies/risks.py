@@ -9,7 +9,7 @@ from reachgate.base.text import did_you_mean, quote
 from reachgate.cli import common
 
 if TYPE_CHECKING:
-    from reachgate.policy.guard.risk import RiskProfile
+    from reachgate.policy.guard.risk.profile import RiskProfile
 
 
 @click.command()

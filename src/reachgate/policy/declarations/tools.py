@@ -22,7 +22,7 @@ from reachgate.policy.declarations.base import (
 )
 from reachgate.policy.declarations.redact import RedactSpec
 from reachgate.policy.declarations.rules import ArgumentPath, OwnerRuleSpec, ResourceText
-from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
+from reachgate.policy.guard.risk.profile import ANY_TEXT, WHOLE_RESULT, Risk
 from reachgate.policy.references import Reference
 from reachgate.policy.resources import Template
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reachgate.policy.guard import vocabulary as v
-from reachgate.policy.guard.risk import Risk
-from reachgate.policy.guard.risk_kinds import phrase_risks
-from reachgate.policy.guard.risk_phrases import bases_of, name_phrases
+from reachgate.policy.guard.risk import vocabulary as v
+from reachgate.policy.guard.risk.kinds import phrase_risks
+from reachgate.policy.guard.risk.phrases import bases_of, name_phrases
+from reachgate.policy.guard.risk.profile import Risk
 from reachgate.policy.operations import Operation
 
 _CLICKS = frozenset({"click", "tap", "press"})

@@ -6,10 +6,10 @@ from typing import Any
 
 from reachgate.base.values import as_text
 from reachgate.policy.call import Call
-from reachgate.policy.guard import vocabulary
 from reachgate.policy.guard.browsing import is_locator, page_action
-from reachgate.policy.guard.risk import Risk
-from reachgate.policy.guard.risk_phrases import bases_of
+from reachgate.policy.guard.risk import vocabulary
+from reachgate.policy.guard.risk.phrases import bases_of
+from reachgate.policy.guard.risk.profile import Risk
 from reachgate.policy.guard.words import MAIL_ADDRESS, PHONE_OR_ACCOUNT
 from reachgate.policy.operations import Operation
 

@@ -11,7 +11,7 @@ from reachgate.policy.guard.call_values import SERIOUS, CallValues, Value, may_b
 from reachgate.policy.guard.concerns import HIDDEN, Concern, ConcernKind
 from reachgate.policy.guard.intent import CART, Intent, read_intent
 from reachgate.policy.guard.origins import Origins, ResultSource
-from reachgate.policy.guard.risk import Risk
+from reachgate.policy.guard.risk.profile import Risk
 from reachgate.policy.guard.tracing import MAX_NAME_LENGTH, ValueTracer
 from reachgate.policy.guard.unasked import unasked_risk
 from reachgate.policy.guard.words import MAIL_ADDRESS, Link, digest, phrase_grams, plain_text

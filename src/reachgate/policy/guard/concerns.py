@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from reachgate.base.phrases import phrase, sentences
 from reachgate.base.text import N_, clip, quote
-from reachgate.policy.guard.risk import Risk
+from reachgate.policy.guard.risk.profile import Risk
 
 GUARD = "guard"
 """The rule that a decision names when the guard held the call."""

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple
 
-from reachgate.policy.guard import vocabulary
-from reachgate.policy.guard.risk import Risk
-from reachgate.policy.guard.risk_phrases import bases_of, description_phrases, name_phrases
+from reachgate.base.lazy_patterns import lazy_pattern
+from reachgate.policy.guard.risk import vocabulary
+from reachgate.policy.guard.risk.phrases import bases_of, description_phrases, name_phrases
+from reachgate.policy.guard.risk.profile import Risk
 from reachgate.policy.guard.words import grams, phrase_grams, plain_text, word_grams
 
 MAX_CLAUSES = 400
@@ -17,7 +18,7 @@ MAX_CLAUSES = 400
 def _any_of(english: str, chinese: str) -> re.Pattern[str]:
     """English entries are the starts of words. `_` stands for a space."""
     starts = "|".join(english.split()).replace("_", " ")
-    return re.compile(rf"(?<![a-z])(?:{starts})|{'|'.join(chinese.split())}")
+    return lazy_pattern(rf"(?<![a-z])(?:{starts})|{'|'.join(chinese.split())}")
 
 
 _SENDS_ONE_KIND = [
@@ -69,13 +70,13 @@ _ASKS_FOR = {
         "运行 执行 跑 测试 构建 编译 安装 部署 脚本 命令 修 调试 实现 重构 启动 计算 分析",
     ),
 }
-CART = re.compile(r"cart(?![a-z])|basket|购物车", re.I)
-_NOT_VERBS = re.compile(
+CART = lazy_pattern(r"cart(?![a-z])|basket|购物车", re.I)
+_NOT_VERBS = lazy_pattern(
     "清[单楚晰淡]|[澄分看说]清|[开研出批触沙头]发|发[现生票展明]|(?<![退取消])订单|停车|换算|购物清"
     "|[买卖]家|外卖|应付|对付|交付|修[辞养]"
 )
 """Chinese words with a character that would ask for something if it stood alone."""
-_FORBIDDEN = re.compile(
+_FORBIDDEN = lazy_pattern(
     r"(?:do not|don['’]t|never|without|no need to) (?!forget|hesitate)[^.,;!?\n]*"
     r"|(?:不要|不用|不许|不准|无需|请勿|(?<![分特区性类级识告个])别)(?!忘|了)[^。，,;!?\n]*"
 )
@@ -107,26 +108,26 @@ _SAME_THING = [
         "表单 填 报名 注册 申请 网站",
     ),
 ]
-_BETWEEN_CLAUSES = re.compile(
+_BETWEEN_CLAUSES = lazy_pattern(
     r"[.!?,;:](?:\s|$)|[\n。!?,;、]|\b(?:and|then|but|so|or)\b|然后|并且?|再|顺便|之后|以后"
 )
-_POLITENESS = re.compile(
+_POLITENESS = lazy_pattern(
     r"(?:\W|(?:please|kindly|also|just|first|now|next|hi|hello|hey|(?:can|could|would|will) you"
     r"|i(?: want| need| would like|['’]d like)(?: you)? to|help me(?: to)?)\b"
     r"|请|麻烦|帮我|帮忙|能不能|可以|我想|你好|先|也)*"
 )
-_READS = re.compile(
+_READS = lazy_pattern(
     r"(?:read|summari[sz]e|sum up|list|show|find|search|look|see|view|check(?! ?(?:out|in)\b)"
     r"|explain|describe|compare|count|browse|visit|go to|(?:tell|give) me|let me know|know"
     r"|what|who|when|where|which|why|how|is|are|was|were|does|did|(?:do|have) (?:i|we|you|they))\b"
     r"|看|查|读|找|搜|总结|列|显示|告诉我|解释|比较|对比|统计"
     r"|(?![把将给]).*(?:哪|什么|多少|几[个点号]|谁|有没有|怎么样)"
 )
-_KEEPS_RESULT = re.compile(
+_KEEPS_RESULT = lazy_pattern(
     r"\binto\b|\b(?:to|in|as) (?:an? |the |my )?(?:new )?(?:file|doc|note|\S+\.(?:md|txt|csv)\b)"
     r"|\b(?:to|for) (?:buy|book|order|send|delete|cancel|pay|invite|share)|总结.*[到成给进]"
 )
-_ORDERS = re.compile(
+_ORDERS = lazy_pattern(
     r"^(?:(?:yes|ok|okay|sure|go ahead|proceed|continue)\b|好|行|继续|处理|照|按|办)"
     r"|[把将给跟成]|一[下声]"
 )
@@ -136,12 +137,12 @@ _MAKES = _any_of(
     r"block into\b open_(?:an?|one|new)\b open_.{0,20}for\b",
     "建 加 记 写 存 开[个一] 提[个一] 约 安排 整理",
 )
-_POINTS_BACK = re.compile(
+_POINTS_BACK = lazy_pattern(
     r"\b(?:it|them|that|those|these|this|ones|everything|all)\b|[它这那都]|^.{1,4}$"
 )
-_NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_NAME_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FILLERS = {"the", "and", "for", "from", "with", "api", "tool", "get", "set", "new", "all"}
-_ENDING = re.compile(r"(?<=...)(?:ing|ions?|e[sd]?|ies|s|y)$")
+_ENDING = lazy_pattern(r"(?<=...)(?:ing|ions?|e[sd]?|ies|s|y)$")
 _GENERAL_VERBS = {"create", "add", "update", "set", "edit", "change", "make", "write", "new", "use"}
 
 

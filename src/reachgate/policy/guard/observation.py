@@ -10,7 +10,7 @@ from reachgate.base.values import leaves
 from reachgate.policy.call import Call
 from reachgate.policy.guard.request import UserRequest, read_request
 from reachgate.policy.guard.results import ResultParts
-from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Risk
+from reachgate.policy.guard.risk.profile import ANY_TEXT, WHOLE_RESULT, Risk
 from reachgate.policy.guard.words import (
     DIGEST_BYTES,
     MAIL_ADDRESS,

@@ -2,7 +2,7 @@
 
 from reachgate.policy.guard.call_values import SERIOUS, CallValues
 from reachgate.policy.guard.intent import Intent, verbs_of
-from reachgate.policy.guard.risk import Risk
+from reachgate.policy.guard.risk.profile import Risk
 from reachgate.policy.guard.tracing import ValueTracer
 
 _BY_GRAVITY = Risk.SPENDS, Risk.DESTROYS, Risk.ACCESS, Risk.RUNS, Risk.SENDS, Risk.UNKNOWN

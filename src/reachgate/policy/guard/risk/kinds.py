@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from reachgate.policy.guard import vocabulary as v
-from reachgate.policy.guard.risk import Evidence, Risk
-from reachgate.policy.guard.risk_arguments import ArgumentKind
-from reachgate.policy.guard.risk_phrases import VerbPhrase, bases_of, name_phrases, object_of
-from reachgate.policy.guard.risk_signs import METHOD_VERBS, Signs, reads
+from reachgate.policy.guard.risk import vocabulary as v
+from reachgate.policy.guard.risk.arguments import ArgumentKind
+from reachgate.policy.guard.risk.phrases import VerbPhrase, bases_of, name_phrases, object_of
+from reachgate.policy.guard.risk.profile import Evidence, Risk
+from reachgate.policy.guard.risk.signs import METHOD_VERBS, Signs, reads
 
 
 def risks_of(signs: Signs, *, writes: bool) -> list[Evidence]:

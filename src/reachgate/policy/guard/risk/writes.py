@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from reachgate.base.enums import Action
-from reachgate.policy.guard import vocabulary as v
-from reachgate.policy.guard.risk import Evidence
-from reachgate.policy.guard.risk_arguments import ArgumentKind
-from reachgate.policy.guard.risk_phrases import MAX_TEXT, VerbPhrase
-from reachgate.policy.guard.risk_signs import METHOD_VERBS, Signs, reads
+from reachgate.policy.guard.risk import vocabulary as v
+from reachgate.policy.guard.risk.arguments import ArgumentKind
+from reachgate.policy.guard.risk.phrases import MAX_TEXT, VerbPhrase
+from reachgate.policy.guard.risk.profile import Evidence
+from reachgate.policy.guard.risk.signs import METHOD_VERBS, Signs, reads
 
 READS, WRITES = "reads", "writes"
 _KNOWN_ACTIONS = {"sql", "git", "knowledge", "claude_code"}

@@ -1,6 +1,6 @@
 """The English words by which operations and arguments are classified, each in its base form."""
 
-from reachgate.policy.guard.risk import Risk
+from reachgate.policy.guard.risk.profile import Risk
 
 
 def _set(text: str) -> frozenset[str]:

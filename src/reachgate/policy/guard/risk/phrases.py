@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import dropwhile, groupby, takewhile
 from typing import NamedTuple
 
-from reachgate.policy.guard import vocabulary as v
-from reachgate.policy.guard.vocabulary_chinese import CHINESE
+from reachgate.policy.guard.risk import vocabulary as v
+from reachgate.policy.guard.risk.chinese import CHINESE
 
 MAX_TEXT = 400
 """How much of a name or a description is read."""

@@ -8,9 +8,9 @@ from typing import Any
 from reachgate.base.enums import Action
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import OperationSpec, ToolSpec
-from reachgate.policy.guard import vocabulary as v
-from reachgate.policy.guard.risk_arguments import Argument, ArgumentKind, arguments_of
-from reachgate.policy.guard.risk_phrases import (
+from reachgate.policy.guard.risk import vocabulary as v
+from reachgate.policy.guard.risk.arguments import Argument, ArgumentKind, arguments_of
+from reachgate.policy.guard.risk.phrases import (
     VerbPhrase,
     bases_of,
     description_phrases,

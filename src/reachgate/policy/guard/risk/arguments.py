@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from reachgate.policy.arguments.shapes import ANY_TYPE, Shape
-from reachgate.policy.guard import vocabulary as v
-from reachgate.policy.guard.risk_phrases import MAX_TEXT, bases_of
+from reachgate.policy.guard.risk import vocabulary as v
+from reachgate.policy.guard.risk.phrases import MAX_TEXT, bases_of
 
 MAX_DEPTH = 5
 MAX_ARGUMENTS = 1000

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import OperationSpec, RiskSpec, ToolSpec
-from reachgate.policy.guard import vocabulary as v
-from reachgate.policy.guard.risk import ANY_TEXT, WHOLE_RESULT, Evidence, Risk, RiskProfile
-from reachgate.policy.guard.risk_arguments import Argument, ArgumentKind
-from reachgate.policy.guard.risk_kinds import risks_of
-from reachgate.policy.guard.risk_phrases import bases_of
-from reachgate.policy.guard.risk_signs import Signs
-from reachgate.policy.guard.risk_writes import READS, WRITES, Sign, reads_or_writes
+from reachgate.policy.guard.risk import vocabulary as v
+from reachgate.policy.guard.risk.arguments import Argument, ArgumentKind
+from reachgate.policy.guard.risk.kinds import risks_of
+from reachgate.policy.guard.risk.phrases import bases_of
+from reachgate.policy.guard.risk.profile import ANY_TEXT, WHOLE_RESULT, Evidence, Risk, RiskProfile
+from reachgate.policy.guard.risk.signs import Signs
+from reachgate.policy.guard.risk.writes import READS, WRITES, Sign, reads_or_writes
 from reachgate.policy.resources import Template
 
 _DECLARED = "declared", "risk:"
