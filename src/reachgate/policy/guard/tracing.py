@@ -41,7 +41,7 @@ class ValueTracer:
             return True
         lookup = self._facts.provenance_lookup
         if _is_number(value):
-            forms = [value] if value.startswith("0") else [value, float(value)]
+            forms: list[str | float] = [value] if value.startswith("0") else [value, float(value)]
             return any(lookup.vouches(REQUEST, form) for form in forms)
         normal = normal_form(value)
         spellings = dict.fromkeys(filter(None, (value, normal)))
