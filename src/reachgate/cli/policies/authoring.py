@@ -204,7 +204,11 @@ def schema() -> None:
 @click.command()
 @click.argument("name", type=click.Choice(["coding"]), default="coding")
 def preset(name: str) -> None:
-    """Print the rules that `preset: NAME` gives an agent."""
+    """Print the rules that `preset: coding` gives an agent.
+
+    `preset: files` applies three of them to an agent's file tools: credential-files,
+    start-up-files and agent-settings.
+    """
     from reachgate.project.presets import preset_text
 
     click.echo(preset_text(name), nl=False)
