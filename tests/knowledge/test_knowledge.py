@@ -104,6 +104,21 @@ def test_a_query_is_only_words(ask, query, first):
     assert sources(ask(query))[0] == first
 
 
+@pytest.mark.parametrize("query", ["email", "e-mail", "E\u2011Mails", "email address"])
+def test_a_word_is_found_with_or_without_its_hyphen(ask, write, query):
+    forms = ("email", "e-mails", "E-Mail-Adresse", "e\u2011mail", "e\u00admail")
+    for number, form in enumerate((*forms, "mail")):
+        write(f"Send the {form} today.", f"kb/{number}.txt")
+    assert sorted(sources(ask(query, limit=9))) == [f"{n}.txt:1" for n in range(len(forms))]
+
+
+def test_the_parts_of_a_hyphenated_word_are_still_found(ask, write):
+    write("A read-only sign-in takes 1-2 days.", "kb/a.txt")
+    for query in ("readonly", "only", "signin", "sign", "1-2"):
+        assert "a.txt:1" in sources(ask(query)), query
+    assert sources(ask("12")) == []
+
+
 def test_no_match_is_an_empty_list_and_no_word_is_an_error(ask):
     assert ask("kubernetes").result == {"results": []}
     assert "no word" in ask("?!").message

@@ -6,6 +6,7 @@ find a word of two.
 Digits match in any script, and the vowel points of Arabic and Hebrew are ignored.
 """
 
+import itertools
 import re
 import unicodedata
 
@@ -22,23 +23,26 @@ _ALPHABETIC = (
 )
 """Thai, Lao, Myanmar, Khmer, the Tai scripts, Balinese and Javanese."""
 _UNSPACED = re.compile(f"(?P<syllables>[{_SYLLABIC}]+)|[{_ALPHABETIC}]+")
+_HYPHEN = "[-\u00ad\u2010]"
+_HYPHENATED = re.compile(rf"\b[^\W\d_]+(?:{_HYPHEN}[^\W\d_]+)+")
 _BETWEEN_WORDS = re.compile('[\\s",;:?!()。、\0«»“”„¿¡،؛؟।॥።፣၊။។៕།\u200b]+')
 
 
 def indexed_text(text: str) -> str:
-    """The text for FTS5, in which 高并发 is `高并 并发 发`."""
+    """The text for FTS5, in which 高并发 is `高并 并发 发`. For `e-mail`, it also has `email`."""
 
     def split(run: re.Match[str]) -> str:
         return f" {' '.join(_pairs(run))} "
 
-    return _UNSPACED.sub(split, _key(text))
+    text = _UNSPACED.sub(split, _key(text))
+    return " ".join([text, *(form for word in _HYPHENATED.findall(text) for form in _joined(word))])
 
 
 def terms_of(query: str) -> list[str]:
     """A query's search terms, each in quotes so that FTS5 reads none as syntax."""
     query = _key(query)
     words = _BETWEEN_WORDS.split(_UNSPACED.sub(" ", query))
-    terms = [f'"{word}"' for word in words if any(map(str.isalnum, word))]
+    terms = [_term(word) for word in words if any(map(str.isalnum, word))]
     for run in _UNSPACED.finditer(query):
         pairs = _pairs(run)[:-1]
         # Two letters of an alphabet are in almost any text, so a term has three.
@@ -46,6 +50,17 @@ def terms_of(query: str) -> list[str]:
         phrases = (" ".join(pairs[at : at + size]) for at in range(len(pairs) - size + 1))
         terms += [f'"{phrase}"' for phrase in phrases] if pairs else [f'"{run[0]}"*']
     return list(dict.fromkeys(terms))
+
+
+def _term(word: str) -> str:
+    joined = _HYPHENATED.sub(lambda found: _joined(found[0])[0], word)
+    return f'"{word}"' if joined == word else f'("{word}" OR "{joined}")'
+
+
+def _joined(word: str) -> list[str]:
+    """A word without its hyphens, and then each two parts of a longer one."""
+    parts = re.split(_HYPHEN, word)
+    return list(dict.fromkeys(map("".join, (parts, *itertools.pairwise(parts)))))
 
 
 def _key(text: str) -> str:
