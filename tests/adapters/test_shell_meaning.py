@@ -57,6 +57,11 @@ eval "$(echo 'aa \"; zz; aa \"')"
 $'z\U0000007a'; $'a\541'
 zz {a,{b},c}
 p=x; zz "${p@Q}"
+p=zz; q=p; ${!q} x
+if no; then p=aa; elif aa; then p=zz; else p=no; fi; $p
+if p=zz; no; then p=aa; else $p; fi
+$(echo zz || echo aa) x
+$(true) zz
 """
 ASKED = r"""
 x='a[$(zz)]'; y=x; ((y))
@@ -77,6 +82,10 @@ compgen -C zz x
 jobs -x zz
 hash -p ../zz aa; aa
 $(echo aa >&2) zz
+$(if aa; then echo zz; else echo aa; fi)
+$(case a in a) echo zz;; *) echo aa;; esac)
+$(! printf z || echo z)
+read -r q < /dev/stdin; q=${q}p; p=zz; ${!q}
 p=z; ${p/z/&&}
 p=azz; ${p#[^z]}
 """

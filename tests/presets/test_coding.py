@@ -167,6 +167,9 @@ def test_other_ways_to_put_back_a_stored_version_ask(agent):
     [
         *("cp /dev/null {}", "cat /dev/null > {}", ": > {}", "> {}", "true >| {}", "echo -n > {}"),
         *("truncate -s 0 {}", "dd if=/dev/null of={}", "cd src && cp -f /dev/null ../{}"),
+        *("tee {} < /dev/null", "cat /dev/null | tee {}", "printf '' 1> {}", "/bin/true > {}"),
+        *("ln -sf /dev/null {}", "dd if=/dev/zero of={} count=1", "sed s/a/b/ {0} > {0}"),
+        *("cat {0} | grep -v x > {0}", "sort < {0} > {0}"),
     ],
 )
 def test_emptying_a_tracked_file_asks(agent, form):
@@ -178,6 +181,53 @@ def test_emptying_a_tracked_file_asks(agent, form):
 def test_other_writes_to_a_tracked_file_pass(agent):
     for form in ("echo x > {}", ": >> {}", "make 2> {}", "cp README.md {}", "{{ :; make; }} > {}"):
         assert agent.verdict(form.format("src/app.py")) == "allow", form
+    for form in (
+        *("sed s/a/b/ {0} > new && mv new {0}", "head -1 {0} >> {0}", "tee -a {} < /dev/null"),
+        *("python gen.py < /dev/null > {}", "if a; then b; else :; fi > {}", "make | tee {}"),
+    ):
+        assert agent.verdict(form.format("src/app.py")) == "allow", form
+
+
+def test_emptying_many_files_or_a_precious_one_is_a_deletion(agent):
+    for call in (
+        *("cp /dev/null .env", 'for f in src/*.py; do cp /dev/null "$f"; done'),
+        *("git ls-files | xargs -I{} cp /dev/null {}", "tar czf /tmp/a.tgz --remove-files src"),
+        *("zip -rm /tmp/a.zip src", "gio trash src"),
+    ):
+        assert agent.decide(call).rule == "claude#delete-in-bulk", call
+    for call in ("for i in $(seq 3); do : > run$i.txt; done", ': > "$(mktemp)"', ": > /tmp/a.$$"):
+        assert agent.verdict(call) == "allow", call
+
+
+def test_a_folder_that_the_line_makes_can_be_deleted(agent):
+    assert agent.verdict("mkdir foo && cd foo && npm init -y && cd .. && rm -rf foo") == "allow"
+    for call in (
+        *("mkdir -p docs && rm -rf docs", "mkdir foo && mv src foo && rm -rf foo"),
+        *("mkdir foo; git mv src foo; rm -rf foo", "mkdir foo/a; rm -rf foo"),
+    ):
+        assert agent.verdict(call) == "ask", call
+
+
+@pytest.mark.parametrize(
+    ("passes", "is_held"),
+    [
+        ('P=$(which python3 || which python); "$P" -V', 'P=$(which ls || which rm); "$P" -r src'),
+        ("if a; then P=ls; else P=du; fi; $P src", "if a; then P=ls; elif b; then P=du; fi; $P"),
+        ("$(pyenv which python) -V; $(uv python find) -V", "$(pyenv which twine) upload a"),
+        ('for v in HOME CI; do echo "${!v}"; done', 'for v in HOME API_KEY; do echo "${!v}"; done'),
+        ('for t in build/tests/*; do "$t"; done', 'for t in build/../../*; do "$t"; done'),
+        ("$MVN test; $PY -V; $DOCKER ps", "$DOCKER volume prune"),
+        ("a | xargs prettier --write", "a | xargs sed -i s/a/b/"),
+        (': > "$LOG"; make >> "$BUILD_LOG_FILE"', 'LOG=$(a); make > "$LOG"'),
+        ('make > "$REPORT"', 'read REPORT; make > "$REPORT"'),
+        ('make > "$OUT"', 'make > "$FILE"'),
+        ("export OPTIONS={}", "export P={ls,rm}; $P"),
+        ("git apply -R --check a.patch", "git apply -R --check --apply a.patch"),
+    ],
+)
+def test_everyday_forms_pass_and_similar_risky_ones_do_not(agent, passes, is_held):
+    assert agent.verdict(passes) == "allow"
+    assert agent.verdict(is_held) != "allow"
 
 
 def test_a_move_out_of_the_workspace_is_a_deletion(agent):
@@ -203,7 +253,9 @@ def test_a_variable_that_names_a_usual_program_is_that_program(agent):
 def test_a_branch_can_be_named_like_a_file(agent):
     git(agent.repo, "branch", "ann/vue.js")
     git(agent.repo, "branch", "docs")
-    for name in ("feature/next.js", "ann/vue.js", "docs"):
+    git(agent.repo, "update-ref", "refs/remotes/origin/use-chart.js", "HEAD")
+    git(agent.repo, "branch", "ann/src")
+    for name in ("feature/next.js", "ann/vue.js", "docs", "use-chart.js"):
         assert agent.verdict(f"git checkout {name}") == "allow", name
     for call in (
         *("git checkout -- docs", "git checkout src/app.py", "git checkout src"),

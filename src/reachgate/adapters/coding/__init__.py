@@ -57,6 +57,8 @@ class CodingAdapter(Adapter):
             found = list(_of_file_tool(operation, arguments, files))
         if files.deletions.is_in_bulk():
             found.append(activity("delete-in-bulk"))
+        if files.deletions.empties_tracked_file():
+            found.append(activity("discard-changes"))
         return list(dict.fromkeys(found))
 
     async def call(self, invocation: Invocation) -> Any:

@@ -11,7 +11,7 @@ from reachgate.adapters.coding.databases import database_activities
 from reachgate.adapters.coding.network import network_activities
 from reachgate.adapters.coding.tasks import task_activities
 from reachgate.adapters.coding.verbs import verb_activities
-from reachgate.adapters.coding.workspace import is_branch
+from reachgate.adapters.coding.workspace import has_ref
 from reachgate.adapters.shell.options import Options
 from reachgate.adapters.shell.words import ShellCommand, names
 
@@ -25,7 +25,7 @@ _GATEWAY_COMMAND = re.compile(
     r"\breachgate(@\S{1,40})?\s+(-C\s*\S+\s+)?(approv|reject|grant|resume|unprotect|console|key)"
 )
 _BRANCH_KIND = re.compile(
-    r"(feat|feature|(bug|hot)?fix|chore|refactor|release|upgrade|renovate|dependabot|origin)/"
+    r"(feat|feature|(bug|hot)?fix|chore|refactor|release|upgrade|renovate|dependabot|deps|origin)/"
 )
 _SYSTEM_PROCESSES = names("""
     init systemd launchd sshd dockerd finder dock windowserver loginwindow xorg postgres mysqld
@@ -72,6 +72,8 @@ def _is_dry_run(command: ShellCommand, options: Options) -> bool:
     start = [command.name, *options.texts[:1]]
     if options.has("-n") and (start in _DRY_WITH_N or start[:1] in _DRY_WITH_N):
         return True
+    if start == ["git", "apply"] and options.has("--check") and not options.has("--apply"):
+        return True
     subcommand = command.texts[-1:] if command.name == "aws" else options.texts[:1]
     asks_for_help = options.has("--help") or subcommand == ["help"]
     # `publish --version 2` gives a version; `--version` alone asks for one.
@@ -104,7 +106,9 @@ def _may_name_files(name: str, folder: str | None) -> bool:
         return is_like_a_path
     if (kind := _BRANCH_KIND.match(name)) and not os.path.lexists(f"{folder}/{kind[0]}"):
         return False
-    return (is_like_a_path or os.path.lexists(f"{folder}/{name}")) and not is_branch(folder, name)
+    if os.path.lexists(f"{folder}/{name}"):
+        return not has_ref(folder, f"refs/heads/{name}")
+    return is_like_a_path and not has_ref(folder, name)
 
 
 def _writes_over_original(command: ShellCommand, operands: list[str]) -> bool:

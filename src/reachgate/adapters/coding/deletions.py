@@ -53,6 +53,9 @@ class Deletions:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._paths: dict[str, list[str]] = {}
+        self._emptied: dict[str, list[str]] = {}
+        self.new_folders: set[str] = set()
+        """The folders that the call makes, if it moves nothing into them."""
 
     def add(
         self, path: str, location: Location, is_recursive: bool, is_wild: bool
@@ -66,6 +69,8 @@ class Deletions:
             return [activity("delete-workspace")]
         if os.path.lexists(path):
             self._paths.setdefault(location.top or "", []).append(path)
+        elif path in self.new_folders:
+            return []
         if is_disposable(name):
             return []
         if is_wild and _SOURCES.fullmatch(name.rpartition("/")[2]):
@@ -79,6 +84,14 @@ class Deletions:
             for top in self._workspace.folders:
                 if is_within(path, top):
                     self._paths.setdefault(top, []).append(path)
+
+    def add_emptied(self, path: str) -> None:
+        if top := self._workspace.locate(path).top:
+            self._emptied.setdefault(top, []).append(path)
+
+    def empties_tracked_file(self) -> bool:
+        listed = (files_in_git(top, paths) or {} for top, paths in self._emptied.items())
+        return any(any(files.values()) for files in listed)
 
     def is_in_bulk(self) -> bool:
         """Whether many tracked files are among all that was noted."""

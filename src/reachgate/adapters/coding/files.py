@@ -19,7 +19,7 @@ from reachgate.adapters.coding.operations import (
     unknown,
 )
 from reachgate.adapters.coding.searches import ContentSearch
-from reachgate.adapters.coding.workspace import Location, Workspace, files_in_git
+from reachgate.adapters.coding.workspace import Location, Workspace
 from reachgate.adapters.shell.operands import FileUse, Use
 from reachgate.adapters.shell.walk import NOT_FILES
 from reachgate.adapters.shell.wildcards import entries, matches
@@ -78,9 +78,7 @@ class FileResources:
                 yield from _in_unknown_folder(file)
                 continue
             path = os.path.join(folder, text)
-            if file.target and self._leaves_workspace(
-                path, os.path.join(folder, file.target.shown)
-            ):
+            if self._leaves_workspace(folder, file):
                 file, use = FileUse(word, Use.DELETE, os.path.isdir(path)), Use.DELETE
             if use is Use.WRITE_INSIDE and not os.path.isdir(os.path.dirname(path)):
                 continue
@@ -98,18 +96,23 @@ class FileResources:
                 # `.env*` can match a `.env` that an earlier command makes.
                 yield Resource(FILE, self._full_name(path.rstrip("*")), Action.READ)
 
-    def emptied(self, file: Word, folders: Folders, place: Place) -> Iterator[Resource]:
-        """The resource for making a file empty, if Git tracks it."""
-        for folder in filter(None, folders if place is Place.HERE else ()):
+    def emptied(self, file: Word, folders: Folders) -> Iterator[Resource]:
+        """The resources of making a file empty. Emptying many counts as deleting them."""
+        if file.is_pattern or not file.is_known:
+            yield from self.of(FileUse(file, Use.DELETE), folders)
+            return
+        yield from replaced(file, folders)
+        for folder in filter(None, folders):
             path = os.path.realpath(os.path.join(folder, file.text))
             if os.path.isfile(path) and os.path.getsize(path):  # noqa: PTH202
-                top = self.workspace.locate(path).top
-                if top and any((files_in_git(top, [path]) or {}).values()):
-                    yield activity("discard-changes")
+                self.deletions.add_emptied(path)
 
-    def _leaves_workspace(self, source: str, target: str) -> bool:
+    def _leaves_workspace(self, folder: str, file: FileUse) -> bool:
         """Whether a move takes a file out of the workspace, which loses it as a deletion does."""
-        start, end = (self.workspace.locate(os.path.realpath(path)) for path in (source, target))
+        if not file.target:
+            return False
+        paths = (os.path.join(folder, word.shown) for word in (file.word, file.target))
+        start, end = (self.workspace.locate(os.path.realpath(path)) for path in paths)
         return start.top is not None and end.top is None
 
     def _is_plain_word(self, text: str, path: str) -> bool:

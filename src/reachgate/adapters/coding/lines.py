@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reachgate.adapters.coding.activities import activities
 from reachgate.adapters.coding.commands import MAX_FLAGS, command_names
+from reachgate.adapters.coding.emptying import emptied_files
 from reachgate.adapters.coding.files import FileResources, replaced
 from reachgate.adapters.coding.network import is_local
 from reachgate.adapters.coding.operations import COMMAND, TEMPORARY, VARIABLE, activity, unknown
@@ -17,13 +18,22 @@ from reachgate.adapters.coding.searches import search_of_command
 from reachgate.adapters.coding.workspace import Workspace
 from reachgate.adapters.programs import program_resource
 from reachgate.adapters.shell.lines import parse_line
-from reachgate.adapters.shell.operands import SEARCHES, FileUse, Use, emptied_files, file_uses
+from reachgate.adapters.shell.operands import SEARCHES, FileUse, Use, file_uses
 from reachgate.adapters.shell.options import Options, options_of
-from reachgate.adapters.shell.words import Destination, Place, RedirectedFile, ShellCommand, Word
+from reachgate.adapters.shell.words import (
+    ANY_TEXT,
+    Destination,
+    Line,
+    Place,
+    RedirectedFile,
+    ShellCommand,
+    Word,
+)
 from reachgate.base.enums import Action
 from reachgate.policy.resources import PROGRAM, Resource
 
 _MAX_NESTED_CODE = 2
+_OUTPUT_VARIABLE = re.compile(r"\$([A-Z]+_)*(LOG|OUT|OUTPUT|TE?MP|REPORT|SUMMARY)(_?FILE|_PATH)?")
 _HOLDS_A_LINE = re.compile(r"(COMMAND|EDITOR|PAGER)$")
 
 
@@ -33,6 +43,8 @@ def line_resources(
     """What a line touches. `depth` counts the scripts that it was found in."""
     variables = {"CLAUDE_PROJECT_DIR": files.workspace.folders[0]}
     line = parse_line(text, folder, strict=False, variables=variables)
+    if not depth and not any(map(_moves_files, line.commands)):
+        files.deletions.new_folders.update(filter(None, line.made_folders))
     is_idle = not depth and restores_unchanged_files(line.commands)
     for command in line.commands:
         for resource in _command(command, files, depth):
@@ -41,7 +53,9 @@ def line_resources(
             )
             yield resource._replace(parts=tuple(parts))
     for file in line.files:
-        yield from _redirection(file, files)
+        yield from () if _is_named_output(file.word, line) else _redirection(file, files)
+    for word, folders in dict.fromkeys(emptied_files(line)):
+        yield from () if _is_named_output(word, line) else files.emptied(word, folders)
     yield from (Resource(VARIABLE, name, Action.EXECUTE) for name in line.variables)
     yield from (unknown(doubt.cause) for doubt in line.doubts if not (doubt.is_minor or depth))
 
@@ -74,11 +88,13 @@ def _command(command: ShellCommand, files: FileResources, depth: int) -> Iterato
     search = search_of_command(name, options) if name in SEARCHES else None
     for use in uses:
         yield from files.of(use, command.folders, command.place, search)
-    for word in emptied_files(command, options):
-        yield from files.emptied(word, command.folders, command.place)
     held = [word.text for key, word in command.environment.items() if _HOLDS_A_LINE.search(key)]
     for text in [*effects.lines, *held] if depth < _MAX_NESTED_CODE else ():
         yield from line_resources(text, folder, files, depth + 1)
+
+
+def _moves_files(command: ShellCommand) -> bool:
+    return not {"mv", "ln", "--remove-source-files"}.isdisjoint([command.name, *command.texts])
 
 
 def _is_in_temporary_folder(command: ShellCommand, options: Options, workspace: Workspace) -> bool:
@@ -102,6 +118,14 @@ def _program(command: ShellCommand, folder: Path) -> Resource:
     return program_resource([program, *arguments], folder)
 
 
+def _is_named_output(file: Word, line: Line) -> bool:
+    """Whether the environment names a file, in a variable that is for output, such as `$LOG`."""
+    sources = file.sources if file.text == ANY_TEXT else ()
+    return bool(sources) and all(
+        _OUTPUT_VARIABLE.fullmatch(each) and each[1:] not in line.variables for each in sources
+    )
+
+
 def _redirection(file: RedirectedFile, files: FileResources) -> Iterator[Resource]:
     if file.word.text.startswith(("/dev/tcp/", "/dev/udp/")):
         if not is_local(file.word.text.split("/")[3]):
@@ -113,5 +137,3 @@ def _redirection(file: RedirectedFile, files: FileResources) -> Iterator[Resourc
     yield from files.of(FileUse(file.word, use), file.folders, file.place)
     if file.replaces and file.place is Place.HERE:
         yield from replaced(file.word, file.folders)
-    if file.empties:
-        yield from files.emptied(file.word, file.folders, file.place)

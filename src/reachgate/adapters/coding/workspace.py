@@ -95,8 +95,9 @@ def git_entries(folder: str, *arguments: str) -> list[str] | None:
     return None if listed is None else listed.split("\0")[:-1]
 
 
-def is_branch(folder: str, name: str) -> bool:
-    return _git(folder, "show-ref", "--verify", f"refs/heads/{name}") is not None
+def has_ref(folder: str, name: str) -> bool:
+    """Whether a branch, a remote branch or a tag has a full name that ends in these steps."""
+    return _git(folder, "show-ref", "--", name) is not None
 
 
 def _git(folder: str, *arguments: str) -> str | None:

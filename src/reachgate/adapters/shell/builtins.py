@@ -55,8 +55,6 @@ class FunctionCall(NamedTuple):
 class BuiltinReader(Walker):
     def __init__(self, folder: str, environment: Mapping[str, str], strict: bool) -> None:
         super().__init__(folder, environment, strict)
-        self.made: set[str | None] = set()
-        """The folders that the line creates."""
         self.function_calls: list[FunctionCall] = []
         self.builtins: dict[str, Callable[[ShellCommand], None]] = {
             **dict.fromkeys(("cd", "pushd", "popd"), self._change_folder),
@@ -83,7 +81,8 @@ class BuiltinReader(Walker):
             target = UNKNOWN_WORD
         before, self.state = self.state.folders, self.state.enter(target)
         is_sure = not self.strict and all(
-            folder in self.made or (folder and (os.path.isdir(folder) or ANY_NUMBER in folder))  # noqa: PTH112
+            folder in self.line.made_folders
+            or (folder and (os.path.isdir(folder) or ANY_NUMBER in folder))  # noqa: PTH112
             for folder in self.state.folders
         )
         if not (is_sure or command.place is not Place.HERE):

@@ -62,7 +62,7 @@ class Expander:
         strict: bool,
     ) -> None:
         self._strict = strict
-        self._variable = variable
+        self.variable = variable
         self._output = output
         self._assign = assign
         self._doubts = doubts
@@ -81,7 +81,7 @@ class Expander:
 
     def with_breaks(self, values: Values) -> Values:
         """The values as if they were not quoted, ready for `split`."""
-        settings = self._variable("IFS") or ()
+        settings = self.variable("IFS") or ()
         if settings:
             self._doubts.append(Doubt("IFS changes how words are split", is_minor=True))
         separators = [each.text if each.is_known else " \t\n" for each in settings] or [" \t\n"]
@@ -130,7 +130,7 @@ class Expander:
                 self._doubt_arithmetic(text)
 
     def _check_numeric(self, name: str) -> None:
-        for value in self._variable(name) or ([UNKNOWN_WORD] if name == "_" else ()):
+        for value in self.variable(name) or ([UNKNOWN_WORD] if name == "_" else ()):
             if not _NUMERIC.fullmatch(value.text):
                 self._doubt_arithmetic(value.text)
 
@@ -183,7 +183,7 @@ class Expander:
         if parameter.operator and not has_default:
             return ()
         name = parameter.name if parameter.subscript else "@"
-        lists = self._variable(name + LIST) or ()
+        lists = self.variable(name + LIST) or ()
         if any(each.text.startswith(ANY_TEXT) for each in lists):
             return ()  # The order is lost. The caller tries each item by itself.
         if has_default and not all(each.text.strip(_BREAK) for each in lists):
@@ -195,8 +195,20 @@ class Expander:
             for text, is_pattern, sources in lists
         )
 
+    def _named_by(self, parameter: Parameter) -> list[str]:
+        """The variables that `${!NAME}` may stand for, if all are known and plain."""
+        if self._strict or parameter.prefix != "!" or parameter.subscript:
+            return []
+        names = [value.text for value in self.variable(parameter.name) or ()]
+        self._spend(_WORK_OF_A_VARIABLE * len(names))
+        is_plain = all(name.isidentifier() for name in names) and parameter.operator != "@"
+        return names if is_plain else []
+
     def _parameter(self, parameter: Parameter) -> Values:
         name, operator = parameter.name, parameter.operator
+        if names := self._named_by(parameter):
+            direct = (self._parameter(parameter._replace(name=each, prefix="")) for each in names)
+            return bounded_values([value for values in direct for value in values])
         operand = self.values(parameter.operand or ())
         if parameter.subscript not in ("", "@", "*"):
             self.evaluate((Word(parameter.subscript.replace("$", " ")),))
@@ -212,7 +224,7 @@ class Expander:
             return (Word(ANY_NUMBER),)
         if operator.endswith("+"):
             return (*operand, Word(""))
-        known = self._variable(name)
+        known = self.variable(name)
         if name == "IFS" and known is None:
             known = (Word(" "),)
         values = known or (UNKNOWN_WORD,)

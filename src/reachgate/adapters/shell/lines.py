@@ -44,6 +44,8 @@ _EVALUATORS = names("""
     eval trap alias hash enable let fc bind shopt jobs mapfile readarray compgen complete getopts
     declare typeset local readonly
 """)
+_BUILT_PROGRAM = re.compile(rf"(?!.*\.\.)(\./)?(build|target|out|tests?)/[^{ANY_TEXT}]+")
+"""A program of the project's own. Nothing is known of it even if its name is."""
 _DOWNLOADERS = ("curl", "wget")
 
 
@@ -126,8 +128,9 @@ class _Reader(BuiltinReader):
             self.doubt(cause, is_minor=word.text not in ("enable", "fc", "bind"))
         elif word.is_pattern or not word.is_known or not re.fullmatch(r"[^\s=][^\n]*", word.text):
             has_name = re.search(r"/\w[\w.+-]*$", word.text) is not None
+            is_built = _BUILT_PROGRAM.fullmatch(word.text) is not None
             cause = f"the program {quote(word.shown)} is known only when it runs"
-            self.doubt(cause, is_minor=has_name or word.text.startswith("#"))
+            self.doubt(cause, is_minor=has_name or is_built or word.text.startswith("#"))
         elif word.sources:
             self.doubt(f"the program {quote(word.text)} is computed", is_minor=True)
 
@@ -252,7 +255,8 @@ class _Reader(BuiltinReader):
         options = options_of(command.name, command.arguments)
         files: list[str] = []
         if command.name == "mkdir":
-            self.made.update(*(self.state.enter(word).folders for word in options.operands[:16]))
+            for word in options.operands[:16]:
+                self.line.made_folders += self.state.enter(word).folders
         elif command.name in _DOWNLOADERS:
             files = [word.text for word in options.values("-o", "-O", "--output")]
             if options.has("-O") if command.name == "curl" else not files:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reachgate.adapters.shell.options import Options
 from reachgate.adapters.shell.outputs import found_files
-from reachgate.adapters.shell.words import ShellCommand, Word, names
+from reachgate.adapters.shell.words import ANY_TEXT, ShellCommand, Word, names
 
 SEARCHES = names("grep egrep fgrep zgrep rg ag ack")
 _REMOTE = re.compile(r"[\w.@-]+:|\w+://")
@@ -71,20 +71,11 @@ def file_uses(command: ShellCommand, options: Options) -> Iterable[FileUse]:
         deletes = options.has("-delete") and not options.has("-empty")
         files = found_files(command.arguments)
         return [FileUse(file, Use.DELETE if deletes else Use.NAME) for file in files]
+    if name == "gio" and options.texts[:1] in (["trash"], ["remove"]):
+        return _each(options.operands[1:], Use.DELETE, True)
     if name in _ONLY_NAMES:
         return _each([*options.operands, *(value for _, value in options.flags if value)], Use.NAME)
     return _READERS.get(name, _any_program)(name, options)
-
-
-def emptied_files(command: ShellCommand, options: Options) -> list[Word]:
-    """The files that a command's arguments make empty."""
-    if command.name == "truncate" and [word.text for word in options.values("-s", "--size")] == [
-        "0"
-    ]:
-        return options.operands
-    uses = list(file_uses(command, options)) if command.name in ("cp", "dd", "install") else []
-    is_empty = [use.word.text for use in uses if use.use is Use.READ] == ["/dev/null"]
-    return [use.word for use in uses if is_empty and use.use is Use.WRITE]
 
 
 def is_remote(word: Word) -> bool:
@@ -111,7 +102,11 @@ def _any_program(name: str, options: Options) -> Iterator[FileUse]:
     for word in operands:
         # An upload is written `@file` or `field=@file`.
         word = word.with_text(re.sub(r"^([\w-]*=)?@|^file://", "", word.text))
-        yield FileUse(word, Use.WRITE if edits else Use.READ, _is_recursive(options))
+        # A formatter loses nothing, so it may be given files that are not known.
+        is_tidied = word.text == ANY_TEXT and options.has("--write", "--fix")
+        yield FileUse(
+            word, Use.WRITE if edits and not is_tidied else Use.READ, _is_recursive(options)
+        )
     for flag, value in options.flags:
         if value and flag in _OUTPUT_FLAGS:
             yield FileUse(value, Use.WRITE)
@@ -120,7 +115,7 @@ def _any_program(name: str, options: Options) -> Iterator[FileUse]:
 
 
 def _remove(name: str, options: Options) -> list[FileUse]:
-    is_recursive = _is_recursive(options) or name in ("rimraf", "trash")
+    is_recursive = _is_recursive(options) or name in ("rimraf", "trash", "trash-put")
     return _each(options.operands, Use.CREATE if name == "rmdir" else Use.DELETE, is_recursive)
 
 
@@ -216,6 +211,8 @@ def _archive(name: str, options: Options) -> Iterator[FileUse]:
             is_relative = folders and not word.text.startswith("/")
             text = f"{folders[0].text}/{word.text}" if is_relative else word.text
             yield FileUse(word.with_text(text), Use.READ, True)
+            if options.has(*("-m", "--move") if name == "zip" else ("--remove-files",)):
+                yield FileUse(word.with_text(text), Use.DELETE, True)
     else:
         yield from _each(archives, Use.READ)
         yield from _each(folders, Use.WRITE)
@@ -274,7 +271,7 @@ def _openssl(name: str, options: Options) -> Iterator[FileUse]:
 
 
 _READERS: dict[str, Callable[[str, Options], Iterable[FileUse]]] = {
-    **dict.fromkeys(names("rm rmdir unlink shred srm rimraf trash"), _remove),
+    **dict.fromkeys(names("rm rmdir unlink shred srm rimraf trash trash-put"), _remove),
     **dict.fromkeys(names("cp mv ln install rsync scp ditto"), _copy),
     **dict.fromkeys(SEARCHES, _search),
     **dict.fromkeys(names("sed gsed awk gawk mawk"), _stream_editor),

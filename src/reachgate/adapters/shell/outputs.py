@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from reachgate.adapters.shell.options import options_of
 from reachgate.adapters.shell.tokens import unescape
@@ -34,6 +34,11 @@ def output_of(command: ShellCommand) -> Word:
     sources = frozenset({command.name}).union(*(word.sources for word in given))
     printed = _printed(command)
     return printed._replace(sources=sources) if printed else Word(ANY_TEXT, False, sources)
+
+
+def unknown_output(parts: Iterable[Word | None]) -> Word:
+    """An output that is made of some of these."""
+    return Word(ANY_TEXT, False, frozenset().union(*(part.sources for part in parts if part)))
 
 
 def items_of(output: Word) -> list[Word]:
@@ -68,16 +73,24 @@ def _printed(command: ShellCommand) -> Word | None:
     operands = options.operands
     if name in ("echo", "printf"):
         return _echoed(name, command.arguments)
+    if name in (":", "true", "false"):
+        return Word("")
     if name in _NUMBERS or (name == "wc" and not operands) or (name, texts) == ("date", ["+%s"]):
         return Word(ANY_NUMBER)
     if name in ("whoami", "hostname", "uname", "uuidgen") or (name == "date" and texts):
         return Word(ANY_NAME if not re.search(r"\.\.|\+/", " ".join(texts)) else ANY_TEXT)
+    if name == "uv" and texts[:2] == ["python", "find"]:
+        return Word(f"{ANY_TEXT}/python")
+    if name in _SETS_UP and texts[:1] == ["which"]:
+        return Word(f"{ANY_TEXT}/{texts[-1]}")
     if name in _SETS_UP or "completion" in texts[:1]:
         is_set_up = re.search(r"\b(init|env|hook|activate|shellenv|completion)\b", " ".join(texts))
         return Word(SET_UP) if is_set_up or name == "ssh-agent" else None
     if name in ("grep", "rg") and options.has("-l", "-L", "--files-with-matches", "--files"):
         folders = options.texts[0 if options.has("--files", "-e") else 1 :] or ["."]
         return Word("\n".join(f"{folder}/{ANY_NAME}" for folder in folders))
+    if name == "cat" and texts == ["/dev/null"]:
+        return Word("")
     if name in _LINE_FILTERS and len(operands) == int("grep" in name):
         return None if options.has("-c", "-o", "-n") and "grep" in name else command.input
     if name == "find" and not options.has("-exec", "-printf"):

@@ -134,7 +134,7 @@ class Parser(Tokenizer):
         if self._accept("else"):
             scripts.append(self.script("fi"))
         self.skip("fi")
-        return Compound("branch", scripts)
+        return Compound("if", scripts)
 
     def _for(self) -> Compound:
         loop = Compound("loop")
@@ -158,7 +158,7 @@ class Parser(Tokenizer):
         return loop
 
     def _case(self) -> Compound:
-        case = Compound("branch", [[]], [self._required_token()])
+        case = Compound("case", [[]], [self._required_token()])
         self._skip_lines()
         if not self._accept("in"):
             raise self.unexpected()
@@ -236,4 +236,5 @@ class Parser(Tokenizer):
 
 def _has_braces(assignment: Assignment) -> bool:
     pieces = [] if assignment.is_array else assignment.values[0].pieces
-    return any(isinstance(p, Text) and not p.quoted and "{" in p.value for p in pieces)
+    text = "".join(piece.value for piece in pieces if isinstance(piece, Text) and not piece.quoted)
+    return "{" in text and ("," in text or ".." in text)

@@ -1,10 +1,7 @@
 """The syntax tree of a shell line."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
-
-_SILENT = re.compile(r"""|:|true|cat /dev/null|(echo|echo -n|printf)( ''| "")?""")
 
 
 class Unparsable(Exception):
@@ -76,17 +73,12 @@ class SimpleCommand:
     words: list[Token] = field(default_factory=list)
     redirections: list[Redirection] = field(default_factory=list)
 
-    @property
-    def prints_nothing(self) -> bool:
-        """Whether it is one of the usual ways to empty a file."""
-        return _SILENT.fullmatch(" ".join(token.written for token in self.words)) is not None
-
 
 @dataclass
 class Compound:
-    """A command that holds others. A `branch` is an `if` or a `case`; a `test` is `[[ … ]]`."""
+    """A command that holds others. A `test` is `[[ … ]]`."""
 
-    kind: Literal["subshell", "group", "branch", "loop", "test", "arithmetic", "function"]
+    kind: Literal["subshell", "group", "if", "case", "loop", "test", "arithmetic", "function"]
     scripts: "list[Script]" = field(default_factory=list)
     words: list[Token] = field(default_factory=list)
     name: str = ""

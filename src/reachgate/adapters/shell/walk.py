@@ -6,26 +6,25 @@ import itertools
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from reachgate.adapters.shell.assignments import assigned_values
 from reachgate.adapters.shell.expansion import (
     LIST,
     MAX_VALUES,
     NO_WORD,
     Expander,
     Values,
-    as_list,
     bounded_values,
     concatenated,
     has_code,
     split,
-    with_item,
 )
+from reachgate.adapters.shell.outputs import unknown_output
 from reachgate.adapters.shell.parser import DECLARATIONS
 from reachgate.adapters.shell.state import ShellState
 from reachgate.adapters.shell.syntax import (
-    Assignment,
     Chain,
     Compound,
     Pipe,
@@ -47,6 +46,7 @@ from reachgate.adapters.shell.words import (
     RedirectedFile,
     ShellCommand,
     Word,
+    names,
 )
 from reachgate.base.enums import Action
 from reachgate.base.text import quote
@@ -58,9 +58,11 @@ FUNCTION = "()"
 _MAX_STEPS = 10_000
 NOT_FILES = re.compile(r"/dev/(null|stdin|stdout|stderr|tty|zero|u?random|fd/\d+)")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_PROGRAM_VARIABLE = re.compile(
-    r'("?)\$\{?(PYTHON3?|PIP|NODE|NPM|GO|CARGO|MAKE|CC|CXX)(?:_BIN)?\}?\1'
-)
+_PROGRAM_VARIABLE = re.compile(r'("?)\$\{?([A-Z]+3?)(?:_BIN|_CMD|_EXE)?\}?\1')
+_USUAL_PROGRAMS = names("""
+    py python python3 pip pytest uv poetry node npm npx pnpm yarn bun go cargo rustc make cmake cc
+    cxx gcc clang java javac mvn gradle dotnet ruby php git docker kubectl
+""")
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 
 
@@ -71,14 +73,6 @@ class Surroundings(NamedTuple):
     input: Word | None = None
     destination: Destination = Destination.SHOWN
     input_file: str = ""
-
-
-class _Expanded(NamedTuple):
-    """An assignment's variable, its values and, for an array, those of the whole list."""
-
-    name: str
-    values: Values
-    whole: Values
 
 
 class Walker(ABC):
@@ -116,17 +110,17 @@ class Walker(ABC):
     def doubt(self, cause: str, *, is_minor: bool = False) -> None:
         self.line.doubts.append(Doubt(cause, is_minor))
 
-    def walk(self, script: Script) -> None:
-        outputs = []
+    def walk(self, script: Script) -> list[Word]:
+        """Read a script, and return what each of its pipes prints."""
+        outputs: list[Word] = []
         for chain in script:
             before = self.state
-            self._chain(chain)
-            outputs += [self.output] * len(chain.pipes)
+            outputs += self._chain(chain)
             if chain.in_background:
                 self.state = before
         if len(outputs) != 1:
-            sources = frozenset().union(*(output.sources for output in outputs if output))
-            self.output = Word(ANY_TEXT if outputs else "", False, sources)
+            self.output = unknown_output(outputs) if outputs else Word("")
+        return outputs
 
     @contextlib.contextmanager
     def within(self, around: Surroundings, *, subshell: bool = False) -> Iterator[None]:
@@ -163,6 +157,8 @@ class Walker(ABC):
             self.contents[name] = concatenated([earlier, text], "\n")
 
     def content_of(self, file: Word) -> Word | None:
+        if file.text == "/dev/null":
+            return Word("")
         return self.contents.get(file.text.removeprefix("./"))
 
     def _variable(self, name: str) -> Values | None:
@@ -175,30 +171,33 @@ class Walker(ABC):
 
     def _substitute(self, piece: Substitution) -> Values:
         with self.within(self.around, subshell=True):
-            self.walk(piece.script)
+            outputs = self.walk(piece.script)
         output = self.output or UNKNOWN_WORD
         if not piece.is_file:
-            return (output.with_text(output.text.rstrip("\n")),)
+            values = outputs if _is_fallback(piece.script) and not self.strict else [output]
+            return bounded_values([value.with_text(value.text.rstrip("\n")) for value in values])
         name = f"{PIPE_FILE}{len(self.contents)}"
         self.contents[name] = output
         return (Word(name, False, output.sources),)
 
-    def _chain(self, chain: Chain) -> None:
+    def _chain(self, chain: Chain) -> list[Word]:
         """Read `a && b || c`. Each pipe starts from the states in which the shell would run it."""
         exited = self.state._replace(folders=frozenset())
-        succeeded, failed = self.state, exited
+        succeeded, failed, outputs = self.state, exited, []
         for pipe in chain.pipes:
             self.state = failed if pipe.operator == "||" else succeeded
             if not self.state.folders:  # What follows an `exit` is read all the same.
                 self.state = self.state._replace(folders=frozenset([None]))
             self.stays_in = frozenset()
             self._pipe(pipe)
+            outputs.append(self.output or UNKNOWN_WORD)
             good = self.state
             bad = good._replace(folders=self.stays_in) if self.stays_in else good
             good, bad = (bad, good) if pipe.is_negated else (good, bad)
             succeeded = succeeded.merge(good) if pipe.operator == "||" else good
             failed = failed.merge(bad) if pipe.operator == "&&" else bad
         self.state, self.stays_in = succeeded.merge(failed), frozenset()
+        return outputs
 
     def _pipe(self, pipe: Pipe) -> None:
         around, writers = self.around, list[ShellCommand]()
@@ -216,8 +215,7 @@ class Walker(ABC):
         if self._steps > _MAX_STEPS:
             raise Unparsable("its loops and functions are too many to follow")
         start, before = len(self.line.commands), self.state.variables
-        is_silent = isinstance(command, SimpleCommand) and command.prints_nothing
-        written = self._redirect(command.redirections, is_silent=is_silent)
+        written = self._redirect(command.redirections)
         if isinstance(command, Compound):
             self._compound(command)
         else:
@@ -228,6 +226,9 @@ class Walker(ABC):
         for file in written:
             if not NOT_FILES.fullmatch(file.text):
                 self.note_content(file.text, self.output or UNKNOWN_WORD)
+        if isinstance(command, SimpleCommand):
+            is_silent = not command.words or (self.output and not self.output.text.strip())
+            self.line.empty_outputs += written if is_silent else ()
         if self.output and any(each.takes_output for each in command.redirections):
             self.output = Word(ANY_TEXT, False, self.output.sources)
         for each in self.line.commands[start:]:
@@ -273,49 +274,25 @@ class Walker(ABC):
         found = None if self.strict else _PROGRAM_VARIABLE.fullmatch(token.written)
         if not found or token.written.strip('"${}') in self.state.variables:
             return []
-        program = (Word(found[2].lower()),)
+        if (name := found[2].lower()) not in _USUAL_PROGRAMS:
+            return []
+        program = (Word("python" if name == "py" else name),)
         return [program if found[1] else (*program, NO_WORD)]
 
     def _assignments(self, command: SimpleCommand) -> None:
         """A builtin such as `export` expands all its values before it assigns any."""
         program = command.words[0].written if command.words else ""
-        expanded: Iterable[_Expanded] = map(self._expanded, command.assignments)
-        for name, values, whole in list(expanded) if program in DECLARATIONS else expanded:
-            self.assign(name, values or (Word(""),), exported=bool(program))
-            if whole:
-                self.state = self.state.assign(name + LIST, whole)
+        expanded = (assigned_values(each, self.expander) for each in command.assignments)
+        with self.within(self.around._replace(destination=Destination.VARIABLE)):
+            for name, values, whole in list(expanded) if program in DECLARATIONS else expanded:
+                self.assign(name, values or (Word(""),), exported=bool(program))
+                if whole:
+                    self.state = self.state.assign(name + LIST, whole)
         self.declared = [assignment.name for assignment in command.assignments]
 
-    def _expanded(self, assignment: Assignment) -> _Expanded:
-        name = assignment.name
-        if assignment.subscript or any(token.written[:1] == "[" for token in assignment.values):
-            indexes = assignment.subscript + "".join(token.written for token in assignment.values)
-            self.expander.doubt_evaluation("an array's index is evaluated", indexes)
-        with self.within(self.around._replace(destination=Destination.VARIABLE)):
-            if assignment.is_array:
-                items = self._fields(assignment.values)
-                values = bounded_values(split(value for item in items for value in item))
-            else:
-                items, values = [], self.expander.values(assignment.values[0].pieces)
-        earlier = self._variable(name) or (UNKNOWN_WORD,)
-        if assignment.is_array and assignment.appends:
-            items.insert(0, self._variable(name + LIST) or earlier)
-            values = bounded_values([*earlier, *values])
-        elif assignment.appends:
-            values = bounded_values([b.with_text(a.text + b.text) for a in earlier for b in values])
-        if assignment.is_array:
-            return _Expanded(name, values, as_list(items))
-        lists, index = self._variable(name + LIST) or (), assignment.subscript or "0"
-        whole = with_item(lists, int(index), values) if re.fullmatch(r"[0-9]{1,3}", index) else ()
-        if assignment.subscript or lists:  # The other items stay.
-            values = bounded_values([*(self._variable(name) or ()), *values])
-        return _Expanded(name, values, whole)
-
-    def _fields(self, tokens: Sequence[Token]) -> list[Values]:
-        return [values for token in tokens for values in self.expander.fields(token)]
-
     def _all_values(self, tokens: Sequence[Token]) -> Values:
-        return bounded_values(split(value for values in self._fields(tokens) for value in values))
+        fields = (values for token in tokens for values in self.expander.fields(token))
+        return bounded_values(split(value for values in fields for value in values))
 
     def _define(self, name: str, body: Script) -> None:
         self.doubt(f"{quote(name)} is defined as a function", is_minor=True)
@@ -335,12 +312,28 @@ class Walker(ABC):
                 self.walk(compound.scripts[0])
         elif compound.kind == "loop":
             self._loop(compound)
+        elif compound.kind == "if":
+            self._if(compound.scripts)
         else:
             self._test(compound.words)
             for index, script in enumerate(compound.scripts):
                 before = self.state
                 self.walk(script)
                 self.state = self.state.merge(before) if index else self.state
+            self.output = unknown_output([self.output])
+
+    def _if(self, scripts: Sequence[Script]) -> None:
+        """Read each condition and then its branch. A last script without a branch is `else`."""
+        ends, outputs = [], []
+        for index, script in enumerate(scripts):
+            before = self.state
+            self.walk(script)
+            outputs.append(self.output)
+            if index % 2:
+                ends.append(self.state)
+                self.state = before
+        self.state = functools.reduce(ShellState.merge, ends, self.state)
+        self.output = unknown_output(outputs)
 
     def _test(self, tokens: Sequence[Token]) -> None:
         texts = ["", *(token.written for token in tokens), ""]
@@ -371,7 +364,7 @@ class Walker(ABC):
             for found, size in zip(lists, sizes, strict=True):
                 del found[size:]
 
-    def _redirect(self, redirections: Sequence[Redirection], *, is_silent: bool) -> list[Word]:
+    def _redirect(self, redirections: Sequence[Redirection]) -> list[Word]:
         """Read a command's redirections, and return the files that its output goes to."""
         written = []
         for redirection in redirections:
@@ -398,9 +391,14 @@ class Walker(ABC):
                     action = Action.WRITE if ">" in operator else Action.READ
                     where = self.state.folders, self.around.place
                     replaces = operator in (">", ">|", "&>")
-                    found = RedirectedFile(file, action, *where, replaces, replaces and is_silent)
-                    self.line.files.append(found)
+                    self.line.files.append(RedirectedFile(file, action, *where, replaces))
         return written
+
+
+def _is_fallback(script: Script) -> bool:
+    """Whether a script is `a || b`, which prints what one of its commands prints."""
+    pipes = script[0].pipes if len(script) == 1 else []
+    return bool(pipes) and not any(pipe.operator == "&&" or pipe.is_negated for pipe in pipes)
 
 
 def _combinations(fields: Sequence[Values]) -> Iterator[Sequence[Word]]:

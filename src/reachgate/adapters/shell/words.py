@@ -105,8 +105,6 @@ class RedirectedFile(NamedTuple):
     folders: Folders
     place: Place
     replaces: bool = False
-    empties: bool = False
-    """Whether it is replaced by the output of a command that prints nothing."""
 
 
 class Doubt(NamedTuple):
@@ -123,6 +121,9 @@ class Line:
     files: list[RedirectedFile] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     """The variables that the line sets and that a program could see."""
+    empty_outputs: list[Word] = field(default_factory=list)
+    """The files that get the output of a command which prints nothing."""
+    made_folders: list[str | None] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
 
 
