@@ -29,6 +29,7 @@ _ARGUMENT = {
     "Grep": "pattern",
     "Patch": "patch",
     "Other": "tool",
+    "WebFetch": "url",
 }
 
 
