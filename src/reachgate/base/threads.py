@@ -140,7 +140,7 @@ def _work(inbox: "queue.SimpleQueue[_Job]") -> None:
             del job, report
 
 
-async def sized(value: object, work: Callable[..., T], *args: Any) -> T:
+async def run_by_size(value: object, work: Callable[..., T], *args: Any) -> T:
     """Do work whose cost grows with `value`: here if that is small, and otherwise on a thread."""
     return work(*args) if is_small(value) else await start_in_thread(partial(work, *args))
 

@@ -54,7 +54,7 @@ Observer = Callable[[ObservedCall], Callable[[], None] | None]
 event loop, in the call's own task."""
 
 
-class Observation:
+class CallNotifier:
     """Tells the observers of one call's start, and later of its end."""
 
     __slots__ = ("_call", "_ends")

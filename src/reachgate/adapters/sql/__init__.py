@@ -3,7 +3,7 @@
 Before the decision, `operations` makes a call's statement, and `statements` finds the tables and
 columns that it names. That needs no connection.
 
-After the decision, a transaction is opened on one of the `databases`. There `guard` reads the
+After the decision, a transaction is opened on one of the `databases`. There `checks` reads the
 `catalog`, and asks the rules about all that `lineage` finds behind the names (`views`, `routines`).
 It checks the `masks`, and runs that same text with the tool's row filters added by `rows`.
 """
@@ -16,11 +16,11 @@ from typing import Any
 from reachgate.adapters.base import Adapter, Invocation, Site
 from reachgate.adapters.errors import Misconfigured, Unusable
 from reachgate.adapters.sql import results
+from reachgate.adapters.sql.checks import CheckedStatement, read_catalog
 from reachgate.adapters.sql.config import SqlConfig
 from reachgate.adapters.sql.databases.pool import Pool
 from reachgate.adapters.sql.databases.session import CONNECT_SECONDS, BadName, BadValue, Session
 from reachgate.adapters.sql.describing import describe, read_columns, table_names
-from reachgate.adapters.sql.guard import Guard, read_catalog
 from reachgate.adapters.sql.misspellings import misspellings, named_tables
 from reachgate.adapters.sql.operations import (
     DESCRIBE,
@@ -115,17 +115,17 @@ class SqlAdapter(Adapter):
             )
             return await in_thread(describe, columns, catalog, invocation)
         found = await in_thread(self._recheck, invocation)
-        guard = Guard(invocation, found)
+        checked = CheckedStatement(invocation, found)
         try:
-            result = await self._pool.run(guard.run, writes=guard.writes, seconds=seconds)
+            result = await self._pool.run(checked.run, writes=checked.writes, seconds=seconds)
         except BadValue as error:
-            hide = found.analysis.reads_its_target or guard.column_trims
+            hide = found.analysis.reads_its_target or checked.column_trims
             raise (error.without_value() if hide else error) from None
         except BadName as error:
             raise error.with_hint(found.bound.outline) from None
-        if guard.has_masked:
+        if checked.has_masked:
             report_masking()
-        if not guard.writes:
+        if not checked.writes:
             results.refuse_if_nothing_fits(result)
         return result
 
@@ -134,8 +134,8 @@ class SqlAdapter(Adapter):
         if invocation.operation.short_name == DESCRIBE:
             await self._pool.run(work, writes=False, seconds=invocation.timeout)
         else:
-            guard = Guard(invocation, await in_thread(self._recheck, invocation))
-            await self._pool.run(guard.check, writes=False, seconds=invocation.timeout)
+            checked = CheckedStatement(invocation, await in_thread(self._recheck, invocation))
+            await self._pool.run(checked.check, writes=False, seconds=invocation.timeout)
 
     def _recheck(self, invocation: Invocation) -> Statement:
         """Parse the statement again in the real dialect, which a secret url may have hidden."""

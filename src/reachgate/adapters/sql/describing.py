@@ -7,8 +7,8 @@ from typing import Any
 from reachgate.adapters.base import Invocation, Standing
 from reachgate.adapters.errors import ToolError
 from reachgate.adapters.sql.catalog import Access, Catalog, name_key
+from reachgate.adapters.sql.checks import read_catalog
 from reachgate.adapters.sql.databases.session import Column, Session
-from reachgate.adapters.sql.guard import read_catalog
 from reachgate.adapters.sql.lineage import Lineage
 from reachgate.adapters.sql.rows.refusals import unreadable_tables
 from reachgate.adapters.sql.statements.scopes import is_system_table

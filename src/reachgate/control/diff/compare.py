@@ -12,13 +12,13 @@ from datetime import datetime
 
 from reachgate.base.enums import ALLOW, ASK
 from reachgate.control.confirm import ExampleSearch, is_milder
+from reachgate.control.diff.adapter_checks import lifted_refusals, opened_moves
 from reachgate.control.diff.declarations import (
     declared_widenings,
     harmless_changes,
     unprotected_files,
 )
 from reachgate.control.diff.difference import KINDS, Diff, Difference, Direction
-from reachgate.control.diff.guards import lifted_refusals, opened_moves
 from reachgate.control.diff.widening import AgentComparison, GrantedPairs, Widening
 from reachgate.policy.analysis.examples import Example
 from reachgate.policy.people import Approvers

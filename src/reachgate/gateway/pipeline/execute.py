@@ -21,7 +21,7 @@ from reachgate.adapters.errors import (
 )
 from reachgate.base.enums import Reason, Status
 from reachgate.base.masking import MaskingWatch
-from reachgate.base.threads import sized
+from reachgate.base.threads import run_by_size
 from reachgate.base.units import show_duration
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.prepare import PreparedCall
@@ -178,15 +178,15 @@ def _redacted_progress(admitted: AdmittedCall, progress: Progress) -> Progress:
     async def report(done: float, total: float | None, message: str | None) -> None:
         trimmer = Trimmer.of(admitted.operation)
         if message:
-            message = await sized(message, admitted.redactor.progress, message)
+            message = await run_by_size(message, admitted.redactor.progress, message)
         if trimmer and message:
-            message = await sized(message, trimmer.message, message)
+            message = await run_by_size(message, trimmer.message, message)
         await progress(done, total, message)
 
     return report
 
 
-def cut_off(operation: Operation, cause: str) -> ExecutionResult:
+def interrupted_result(operation: Operation, cause: str) -> ExecutionResult:
     """The result when no answer came. A call that is not idempotent may have happened."""
     if operation.idempotent:
         return ExecutionResult(
@@ -216,6 +216,6 @@ def _failure(admitted: AdmittedCall, error: ToolError) -> ExecutionResult:
     if isinstance(error, Denied):
         return ExecutionResult(Status.DENIED, message=str(error), reason=error.reason)
     if isinstance(error, Interrupted):
-        return cut_off(operation, str(error))
+        return interrupted_result(operation, str(error))
     wait = f" Retry in {show_duration(error.retry_after)}." if error.retry_after else ""
     return ExecutionResult(Status.FAILED, error.result, f"{operation.name} failed: {error}{wait}")

@@ -18,14 +18,14 @@ from reachgate.base.threads import start_in_thread
 from reachgate.gateway import events
 from reachgate.gateway.observers import (
     OTHER,
-    Observation,
+    CallNotifier,
     Observer,
     trace_call,
 )
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.pipeline import connected, prepare, record, resume, tickets
 from reachgate.gateway.pipeline.admit import AdmittedCall
-from reachgate.gateway.pipeline.execute import cut_off, execute
+from reachgate.gateway.pipeline.execute import execute, interrupted_result
 from reachgate.gateway.pipeline.precheck import Precheck
 from reachgate.gateway.pipeline.prepare import PreparedCall
 from reachgate.gateway.pipeline.record import Completion
@@ -100,7 +100,7 @@ class Pipeline:
     async def call(self, request: CallRequest, /) -> Outcome:
         """Decide a call, run it if it is allowed, and record both."""
         policy, limiter, outcome = self.provider.project.policy, self._limiter, None
-        observation = Observation(self.observers, "execute_tool", policy, request)
+        notifier = CallNotifier(self.observers, "execute_tool", policy, request)
         slots = limiter.slots(request.caller, policy.settings.max_parallel_calls)
         limiter.begin()
         try:
@@ -116,11 +116,11 @@ class Pipeline:
                 slots.release()
         finally:
             limiter.end()
-            observation.end(outcome)
+            notifier.end(outcome)
 
     async def admit(self, request: CallRequest, /) -> Ticket:
         """The first half of `call`, for a caller that runs the tool itself."""
-        observation = Observation(self.observers, "admit", self.provider.project.policy, request)
+        notifier = CallNotifier(self.observers, "admit", self.provider.project.policy, request)
         ticket = None
         try:
             admitted = await self._admit(request, external=True)
@@ -130,7 +130,7 @@ class Pipeline:
                 ticket = Ticket(admitted[1].record.request_id, admitted[1].call.arguments)
             return ticket
         finally:
-            observation.end(ticket)
+            notifier.end(ticket)
 
     async def complete(self, caller: Caller, request_id: str, report: Report) -> Outcome:
         """The second half of `call`. Raises Misuse or StoreUnavailable."""
@@ -267,7 +267,7 @@ class Pipeline:
         try:
             execution = await execute(self.adapters, self.store, prepared, admitted)
         except asyncio.CancelledError:
-            execution = cut_off(admitted.operation, "it was cancelled")
+            execution = interrupted_result(admitted.operation, "it was cancelled")
             self._recorder.submit(Completion(admitted, execution, time.perf_counter() - started))
             raise
         seconds = time.perf_counter() - started

@@ -10,7 +10,7 @@ from collections.abc import Callable, Set
 from weakref import WeakKeyDictionary
 
 from reachgate.gateway.pipeline.prepare import PreparedCall
-from reachgate.gateway.pipeline.shadow import harmless
+from reachgate.gateway.pipeline.shadow import contain_shadow_errors
 from reachgate.gateway.pipeline.visibility import LazyMarks, LoadedHistory
 from reachgate.policy.call import Call
 from reachgate.policy.decide import RuleResults
@@ -101,7 +101,7 @@ class Precheck:
         policy, call = prepared.project.policy, prepared.call
         self.results = self._try(store, policy, call, self._labels, runs.load_marks, self._history)
         if shadow:
-            with harmless():
+            with contain_shadow_errors():
                 policy, labels = shadow.shadow.project.policy, self._shadow_labels
                 self.shadow_results = self._try(
                     store, policy, shadow.call, labels, shadow.load_marks, self._shadow_history

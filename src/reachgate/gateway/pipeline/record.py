@@ -13,7 +13,7 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.pipeline.admit import AdmittedCall
 from reachgate.gateway.pipeline.execute import ExecutionResult
 from reachgate.gateway.pipeline.placeholders import has_placeholder, shown_places
-from reachgate.gateway.pipeline.shadow import harmless
+from reachgate.gateway.pipeline.shadow import contain_shadow_errors
 from reachgate.gateway.pipeline.trim import NOTE, Trimmer
 from reachgate.policy.call import Call
 from reachgate.policy.guard.observation import observe
@@ -278,7 +278,7 @@ def _observe(
     shadow, found = admitted.shadow, {}
     error = None if status is Status.DONE else message
     if shadow and shadow.call.operation and shadow.shadow.project.policy.observes(shadow.call):
-        with harmless():
+        with contain_shadow_errors():
             observer = shadow.observer(admitted.run)
             found[observer] = _observation(admitted, shadow.call, results, error, trusted)
     if admitted.project.policy.observes(admitted.call):

@@ -38,7 +38,7 @@ class Shadow:
     since: datetime
 
     def prepare(self, request: CallRequest) -> "ShadowCall | None":
-        with harmless():
+        with contain_shadow_errors():
             return ShadowCall(self, request.prepare(self.project))
         return None
 
@@ -81,7 +81,7 @@ class ShadowCall:
         facts = run_facts(
             run, tx.now, history, labels=labels, definition_changed=definition_changed
         )
-        with harmless():
+        with contain_shadow_errors():
             return decide(self.shadow.project.policy, self.call, facts, ahead)
         return None
 
@@ -105,7 +105,7 @@ class ShadowCall:
 
     def marks(self, result: Any) -> Set[str]:
         policy, operation = self.shadow.project.policy, self.call.operation
-        with harmless():
+        with contain_shadow_errors():
             if operation and policy.watches(operation):
                 data = find_adapter(operation.tool.adapter).data(result)
                 return policy.marks(operation, self.call.checked, data)
@@ -160,7 +160,7 @@ class _ShadowHistory(StoredHistory):
 
 
 @contextlib.contextmanager
-def harmless() -> Iterator[None]:
+def contain_shadow_errors() -> Iterator[None]:
     """Log an error of the shadow's policy, so that it cannot change the live outcome."""
     try:
         yield

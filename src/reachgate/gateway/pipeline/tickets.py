@@ -10,7 +10,7 @@ from reachgate.base.secrets import Secrets
 from reachgate.base.text import quote
 from reachgate.base.values import Selector, big_integers_as_text, plain, same
 from reachgate.gateway.pipeline.admit import AdmittedCall
-from reachgate.gateway.pipeline.execute import ExecutionResult, cut_off
+from reachgate.gateway.pipeline.execute import ExecutionResult, interrupted_result
 from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.gateway.pipeline.shadow import Shadow
 from reachgate.gateway.transport import Caller, Report
@@ -92,7 +92,7 @@ def _restore_secrets(call: Call, secrets: Secrets, reported: Mapping[str, Any] |
 
 def _reported(operation: Operation, report: Report) -> ExecutionResult:
     if report.unknown:
-        return cut_off(operation, report.error or "it was cut off")
+        return interrupted_result(operation, report.error or "it was cut off")
     if report.error is not None:
         return ExecutionResult(
             Status.FAILED, report.result, f"{operation.name} failed: {report.error}"

@@ -212,7 +212,7 @@ class _Analyser:
                     for column, how in columns
                     if how is action or how not in actions
                 ]
-                # A WHERE reads its table. `guard` looks for the allow, which can be on `query`.
+                # A WHERE reads its table. `checks` looks for the allow, which can be on `query`.
                 if action is not READ and any(part.action is READ for part in parts):
                     parts.append(Resource(TABLE, name, READ))
                 yield Resource(TABLE, name, action, parts=tuple(parts))

@@ -39,8 +39,10 @@ def read_catalog(
     """The catalog for these tables. Raises Denied while the policy names what is missing."""
     tool, rules = invocation.operation.tool, invocation.restrictions
     filters = row_filters(session.config)
-    guarded = rules or filters or tool.labels or any(s.trim for s in tool.operations.values())
-    if not guarded and session.settings.dialect != "postgresql":  # There it also finds `u.f` calls.
+    is_restricted = rules or filters or tool.labels or any(s.trim for s in tool.operations.values())
+    if (
+        not is_restricted and session.settings.dialect != "postgresql"
+    ):  # There it also finds `u.f` calls.
         return Catalog(session.settings)
     names = [*tables, *named_tables(tool, rules, filters)]
     catalog = session.catalog(names, writes=writes or bool(filters))  # Filters need foreign keys.
@@ -50,7 +52,7 @@ def read_catalog(
     return catalog
 
 
-class Guard:
+class CheckedStatement:
     """Runs one statement, if the rules allow all that it really touches."""
 
     def __init__(self, invocation: Invocation, statement: Statement) -> None:
