@@ -124,7 +124,7 @@ def test_others_keep_all_that_they_had_and_no_limit_starts_again(shop, erase, cl
 
     erase("--context", "customer=canary-7")
     assert (cli("replay", other.id, "--json").stdout, len(gateway.grants()) + 3) == theirs
-    assert story.stored(second, run).true.request == []
+    assert story.stored(second, run).original.request == []
     assert [approval.user.id for approval in gateway.approvals()] == ["other-user"]
     usage = cli("usage").stdout
     assert CANARY not in usage and "tier=gold" in usage and "customer=(erased " in usage

@@ -248,7 +248,7 @@ def test_running_gateways_follow_a_rotation(shop, cli, problems, checkpoint, dat
             assert gateway.resume(run.id).call("shop.contact", {"id": "li"}).result["li"] == token
     monkeypatch.delenv("REACHGATE_NEXT_CHAIN_KEY", raising=False)
     run.add_request("Call 13700137000")
-    assert story.stored(idle, run).true.request[-1] == "Call 13700137000"
+    assert story.stored(idle, run).original.request[-1] == "Call 13700137000"
 
     later = shop()
     again = later.resume(run.id)

@@ -120,8 +120,13 @@ def test_a_loaded_run_can_be_changed_without_changing_the_next(bank_with_secret)
     id = gateway.run("teller", request=TOKEN, context={"tags": ["a"], "key": TOKEN}).id
     for _ in range(2):
         run = gateway.pipeline.store.write(lambda tx: runs.get(tx, id))
-        assert run.true == ([TOKEN], {"tags": ["a"], "key": TOKEN})
-        for part in run.request, run.context["tags"], run.true.request, run.true.context["tags"]:
+        assert run.original == ([TOKEN], {"tags": ["a"], "key": TOKEN})
+        for part in (
+            run.request,
+            run.context["tags"],
+            run.original.request,
+            run.original.context["tags"],
+        ):
             part.append("b")
 
 
@@ -131,7 +136,7 @@ def test_later_messages_keep_their_true_form_and_are_verified(bank_with_secret, 
     run.add_request("th\0ird")
     with bank_with_secret().pipeline.store.read() as tx:
         stored = runs.get(tx, run.id)
-    assert stored.true.request == ["first", f"use {TOKEN}", "th\0ird"]
+    assert stored.original.request == ["first", f"use {TOKEN}", "th\0ird"]
     assert TOKEN not in repr([stored, in_store("SELECT * FROM messages")])
     assert cli("verify").exit_code == 0
     in_store("""UPDATE messages SET text = '"other"' WHERE number = 2""")

@@ -86,7 +86,7 @@ def _require_in_standing_run(tx: Transaction, request_id: str, caller: Caller) -
 
 def _opened_as(run: runs.StoredRun, caller: Caller) -> bool:
     """Whether a run has the user and the context of an agent's key or token, and nothing more."""
-    return not run.request and (run.user, run.true.context) == (caller.user, caller.context)
+    return not run.request and (run.user, run.original.context) == (caller.user, caller.context)
 
 
 def open_run(
@@ -100,8 +100,8 @@ def open_run(
     def open_(tx: Transaction) -> tuple[str, NewKey | None]:
         run = enter(tx, caller, mask, policy)
         pairs = (
-            (list(caller.request), list(run.true.request[:1])),
-            (caller.context, run.true.context),
+            (list(caller.request), list(run.original.request[:1])),
+            (caller.context, run.original.context),
         )
         if caller.run_id and any(sent and sent != kept for sent, kept in pairs):
             raise Misuse(f"The run {run.id} keeps the request and the context that it began with.")

@@ -356,4 +356,4 @@ def for_actor(tx: Transaction, actor: Actor, approval: Approval) -> Approval:
     """An approval with its personal data, while it waits and if the actor may answer it."""
     is_approver = actor.is_host or may_answer(actor.people, approval, actor.identity.name)
     is_shown = is_approver and approval.state is ApprovalState.PENDING
-    return personal.with_true_fields(tx, approval) if is_shown else approval
+    return personal.with_original_fields(tx, approval) if is_shown else approval

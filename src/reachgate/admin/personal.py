@@ -118,7 +118,7 @@ def join_run(actor: Actor, agent_id: str, run_id: str) -> Caller | None:
         caller = Caller(agent_id, runs.joined_id(tx, agent_id, run_id))
         if (joined := enter(tx, caller, mask, policy)).erased:
             return caller
-        for text in chat.true.request[len(joined.request) :]:
+        for text in chat.original.request[len(joined.request) :]:
             shown = redact_in_run(tx, policy.redaction([agent_id]), joined.id, mask.text(text))
             runs.add_request(tx, enter(tx, caller, mask, policy), text, shown)
         runs.label(tx, enter(tx, caller, mask, policy), chat.labels)

@@ -42,8 +42,8 @@ class RunAccess(NamedTuple):
         if not self.hidden_messages:
             return run
         seen = dataclasses.replace(run, request=run.request[: -self.hidden_messages])
-        if true := run.unmasked:
-            seen.unmasked = RunInput(true.request[: len(seen.request)], true.context)
+        if original := run.unmasked:
+            seen.unmasked = RunInput(original.request[: len(seen.request)], original.context)
         return seen
 
     def step(self, step: Step) -> Step:

@@ -78,8 +78,8 @@ def _find_or_open_task(
     same: list[object] = [
         parent.agent_id,
         parent.askers,
-        parent.true.request[:1],
-        parent.true.context,
+        parent.original.request[:1],
+        parent.original.context,
     ]
     same += [parent.user.fields()] if parent.user else []
     key = tx.digest("ask", canonical([asker.key if asker else same, invocation.arguments]))

@@ -47,7 +47,7 @@ def add_request(
     require_open(tx, run)
     if run.ancestors:
         raise Misuse("Only a root run takes the user's messages. Its child runs share them.")
-    if [text] == list(run.true.request) and _has_only_opened(tx, run):
+    if [text] == list(run.original.request) and _has_only_opened(tx, run):
         return  # The host opened the run with this message, and its framework now reports it.
     if len(text) + runs.request_length(tx, run) > MAX_BYTES:
         raise Misuse(f"A run's messages are at most {MAX_BYTES:,} characters. Open a new run.")

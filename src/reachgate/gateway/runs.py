@@ -50,7 +50,7 @@ async def stored_caller(store: Store, caller: Caller) -> Caller:
     run = await store.aread(lambda tx: runs.find(tx, run_id)) if run_id else None
     if run is None:
         return caller
-    return dataclasses.replace(caller, context=run.true.context, user=caller.user or run.user)
+    return dataclasses.replace(caller, context=run.original.context, user=caller.user or run.user)
 
 
 def enter(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> StoredRun:
@@ -98,10 +98,10 @@ def pass_labels(tx: Transaction, giver_id: str, taker_id: str) -> None:
 
 
 def _new(tx: Transaction, id: str, caller: Caller, mask: Mask, policy: Policy) -> StoredRun:
-    true = RunInput(list(caller.request), dict(caller.context))
-    request, context = redact_input(tx, policy.redaction([caller.agent_id]), id, mask(true))
+    original = RunInput(list(caller.request), dict(caller.context))
+    request, context = redact_input(tx, policy.redaction([caller.agent_id]), id, mask(original))
     run = StoredRun(id, caller.agent_id, request, context, tx.now, tx.now, user=caller.user)
-    run.unmasked = true if (request, context) != true or MASK in to_json(true) else None
+    run.unmasked = original if (request, context) != original or MASK in to_json(original) else None
     return run
 
 

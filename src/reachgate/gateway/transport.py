@@ -124,7 +124,7 @@ class CallRequest:
         """The request's idempotency key in its stored form. A bound call's includes the context."""
         caller, given = self.caller, ascii((self.idempotency_key or "").removeprefix(IF_HELD))
         whose = [run.user.id] if run.user else []  # An agent's standing runs share their keys.
-        whose += [canonical(run.true.context)] if is_bound else []
+        whose += [canonical(run.original.context)] if is_bound else []
         return tx.digest("repeat", caller.agent_id, caller.run_id or "", given, *whose)
 
     def prepare(self, project: Project) -> Call:

@@ -21,7 +21,7 @@ class RunState(Protocol):
     """What a decision reads of a run, whether that is stored or rebuilt from the trace."""
 
     @property
-    def true(self) -> tuple[Sequence[str], Mapping[str, Any]]:
+    def original(self) -> tuple[Sequence[str], Mapping[str, Any]]:
         """The user's messages and the context, with nothing masked."""
 
     @property
@@ -47,7 +47,7 @@ def run_facts(
     definition_changed: bool = False,
 ) -> Facts:
     """The facts of a call in an existing run. `labels`, if given, replace the run's own."""
-    request, context = run.true
+    request, context = run.original
     labels = run.labels if labels is None else labels
     facts = Facts(now, request, context, labels, run.trace_id, definition_changed, history)
     facts.user = run.user

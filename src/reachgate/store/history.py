@@ -54,12 +54,14 @@ class StoredHistory(History):
     @cached_property
     def fingerprint(self) -> str:
         """The digest by which an approval or an idempotency key recognises the same call."""
-        return self._identify("call", list(self._run.true.request[:1]))
+        return self._identify("call", list(self._run.original.request[:1]))
 
     @cached_property
     def digests(self) -> approvals.CallDigests:
         """The digests by which a retry finds this call's request."""
-        wording = self._identify("wording", list(self._run.true.request[:1]), self._keys.wording)
+        wording = self._identify(
+            "wording", list(self._run.original.request[:1]), self._keys.wording
+        )
         return approvals.CallDigests(self.fingerprint, wording, self._subject)
 
     @property
@@ -190,7 +192,7 @@ class StoredHistory(History):
         parts = [
             *who,
             arguments or call.canonical_arguments,
-            canonical(self._run.true.context),
+            canonical(self._run.original.context),
             canonical(extra),
         ]
         if user := self._run.user:

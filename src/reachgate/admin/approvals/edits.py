@@ -82,7 +82,7 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
     project = actor.project
     with actor.store.read() as tx:
         held, run = held_call(tx, approval), runs.get(tx, approval.run_id)
-        shown = approval.arguments, personal.with_true_fields(tx, approval).arguments
+        shown = approval.arguments, personal.with_original_fields(tx, approval).arguments
         seconds_left = (approval.expires_at - tx.now).total_seconds()
     operation = project.policy.registry.find(approval.operation)
     changes = _changes(given, shown, operation.spec.bind if operation else {})
@@ -122,7 +122,7 @@ def _decide(
     actor: Actor, approval: Approval, run: StoredRun, held: HeldCall
 ) -> tuple[PreparedCall, Decision, str]:
     """A request's call with its decision and its fingerprint. Nothing is recorded."""
-    project, caller = actor.project, replace(caller_of(run), context=run.true.context)
+    project, caller = actor.project, replace(caller_of(run), context=run.original.context)
     resumes = Resumption(approval.id, held.revealed)
     request = CallRequest(caller, approval.operation, held.arguments, resumes=resumes)
     prepared = prepare(project, None, actor.deployment.secrets, request, held.is_ticket)
@@ -170,7 +170,7 @@ def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> 
     moved = approvals.move(tx, edited, Transition.EDIT, by=person, approvers=approvers)
     held = HeldCall(prepared.call.arguments, prepared.call.revealed, prepared.record.external)
     approvals.replace_call(tx, approval.id, edit.fingerprint, held)
-    personal.replace_true_fields(tx, moved, holding.true_fields(prepared, edit.run))
+    personal.replace_original_fields(tx, moved, holding.original_fields(prepared, edit.run))
     return moved
 
 

@@ -139,7 +139,7 @@ def try_call(
     if stored and (stored.agent_id != agent_id or request or context or user or labels):
         raise Misuse(f"The run {run_id} is {stored.agent_id}'s, with its own request and context.")
     if stored:
-        entries, run_user = dict(stored.true.context), stored.user
+        entries, run_user = dict(stored.original.context), stored.user
     tokens = _token_values(actor, project, stored, operation, arguments) if stored else None
     resolver = partial(resolve, context=entries, user=run_user)
     call = project.prepare(agent_id, operation, arguments, resolver, tokens)

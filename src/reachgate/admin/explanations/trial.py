@@ -140,5 +140,5 @@ def _invocation(
         run.id,
         restrictions=project.policy.restrictions(operation.tool.name),
         user=run.user,
-        context=run.true.context,
+        context=run.original.context,
     )

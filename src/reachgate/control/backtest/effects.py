@@ -166,7 +166,7 @@ class CallEffects:
         if is_same and rebuilt.is_certain:
             data = kept and find_adapter(operation.tool.adapter).all_data(json.loads(kept))
             error = None if outcome.status == Status.DONE else outcome.message
-            request, trusted = rebuilt.run.true[0], not outcome.untrusted
+            request, trusted = rebuilt.run.original[0], not outcome.untrusted
             seen = observe(rebuilt.call, data, request, error=error, trusted=trusted)
             rebuilt.run.index.add(outcome.request_id, operation.name, seen)
 

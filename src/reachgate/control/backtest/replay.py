@@ -175,11 +175,13 @@ class Backtest:
 
     def _open(self, trace: RebuiltTrace, record: RunRecord) -> None:
         stored = runs.get(self._tx, record.run_id)
-        trace.true_request, true_context = stored.true
+        trace.original_request, original_context = stored.original
         standing, is_certain = None, True
         if record.standing:
-            opening = trace.true_request[: len(record.request)]
-            standing = canonical([record.agent_id, opening, true_context, record.user.get("id")])
+            opening = trace.original_request[: len(record.request)]
+            standing = canonical(
+                [record.agent_id, opening, original_context, record.user.get("id")]
+            )
             self._follow_standing(standing, trace, record)
         if record.ancestors:
             parent = trace.runs[record.ancestors[-1]]
@@ -199,7 +201,7 @@ class Backtest:
             trace_id=record.trace_id,
             agent_id=record.agent_id,
             context=stored.context,
-            true_context=true_context,
+            original_context=original_context,
             user=stored.user,
             lineage=stored.lineage,
             askers=record.askers,
@@ -373,7 +375,7 @@ class Backtest:
 
     def _count_tokens(self, run: RebuiltRun, record: ModelRecord) -> None:
         stored = StoredRun(record.trace_id, run.agent_id, (), run.context, record.at, record.at)
-        stored.askers, stored.unmasked, stored.user = run.askers, RunInput(*run.true), run.user
+        stored.askers, stored.unmasked, stored.user = run.askers, RunInput(*run.original), run.user
         if run.is_erased:  # Its context, and so its counters, are not known.
             self._shared.lose_charges(run, record.at, [run.agent_id, *run.askers])
         charges = token_charges(self._policy, stored, record.at, record.tokens)

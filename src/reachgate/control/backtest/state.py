@@ -63,7 +63,7 @@ class RebuiltRun:
     trace_id: str
     agent_id: str
     context: Mapping[str, Any]
-    true_context: Mapping[str, Any]
+    original_context: Mapping[str, Any]
     user: User | None
     lineage: Sequence[str]
     askers: Sequence[str]
@@ -93,12 +93,12 @@ class RebuiltRun:
     is_erased: bool = False
 
     @property
-    def true(self) -> tuple[Sequence[str], Mapping[str, Any]]:
+    def original(self) -> tuple[Sequence[str], Mapping[str, Any]]:
         """The user's messages so far, and the context, with nothing masked."""
-        return self.trace.true_request[: self.trace.messages_sent], self.true_context
+        return self.trace.original_request[: self.trace.messages_sent], self.original_context
 
     def resolve(self, reference: str) -> Any:
-        return resolve(reference, self.true_context, self.user)
+        return resolve(reference, self.original_context, self.user)
 
     @property
     def drift(self) -> LabelDrift:
@@ -156,7 +156,7 @@ class RebuiltCall:
     def retry_scope(self) -> str:
         """What a call and its retries have in common, besides their arguments."""
         user = self.run.user and self.run.user.id
-        return canonical([self.agents, self.record.operation, self.run.true_context, user])
+        return canonical([self.agents, self.record.operation, self.run.original_context, user])
 
     @property
     def subject(self) -> str | None:
@@ -180,7 +180,7 @@ class RebuiltTrace:
 
     end: int
     messages_sent: int = 0
-    true_request: Sequence[str] = ()
+    original_request: Sequence[str] = ()
     """All of the user's messages, unmasked. The first `messages_sent` had been sent by then."""
     runs: dict[str, RebuiltRun] = field(default_factory=dict)
     admitted: dict[str, RebuiltCall] = field(default_factory=dict)

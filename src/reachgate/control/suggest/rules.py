@@ -240,8 +240,10 @@ class _Learner:
             return
         if group.base is None:
             group.how["under observation"] += 1
-        arguments, (_, true) = call.checked, run.true
-        context = {k: true[k] for k in run.context if k in true and k not in run.lost_entries}
+        arguments, (_, original) = call.checked, run.original
+        context = {
+            k: original[k] for k in run.context if k in original and k not in run.lost_entries
+        }
         for name, profile in group.arguments.items():
             profile.add(arguments.get(name), context, redacted=call.decided.is_redacted(name))
         is_complete = not (call.decided.redactions or run.unmasked or run.lost_entries)

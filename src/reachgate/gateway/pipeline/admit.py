@@ -291,8 +291,8 @@ def _fill_record(
     record.new_labels = ()
     if in_shadow and in_shadow.verdict is not decision.verdict:
         record.shadow = ShadowDecision(in_shadow.verdict, in_shadow.reason, in_shadow.rule)
-    if runs_tool and (true := prepared.ticket_arguments):
-        record.encrypted_arguments = unmasked.encrypt(tx, record.request_id, true)
+    if runs_tool and (original := prepared.ticket_arguments):
+        record.encrypted_arguments = unmasked.encrypt(tx, record.request_id, original)
 
 
 def _null_note(call: Call) -> str:

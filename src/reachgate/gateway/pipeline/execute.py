@@ -123,7 +123,7 @@ async def execute(
         partial(adapters.function_loop, operation.tool),
         deadline.note_not_started,
         admitted.run.user,
-        admitted.run.true.context,
+        admitted.run.original.context,
         None if operation.spec.timeout else deadline.restart,
     )
     with MaskingWatch() as masking:

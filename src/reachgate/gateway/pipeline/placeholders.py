@@ -175,11 +175,11 @@ def _check_shown(tx: Transaction, places: Sequence[Place]) -> Refused | None:
     return None
 
 
-def shown_places(call: Call, true: Any, shown: Any) -> set[Place]:
+def shown_places(call: Call, original: Any, shown: Any) -> set[Place]:
     """The places to remember of a masked result: where `shown` has a `***`, and `true` has none."""
     masked, literal = (
         Counter(itertools.islice(_places(call, call.resources, result), MAX_PLACES))
-        for result in (shown, true)
+        for result in (shown, original)
     )
     return set(masked - literal)
 

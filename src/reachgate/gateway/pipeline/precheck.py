@@ -57,12 +57,12 @@ def _is_slow(
             history.read_origins(tx, quick=True)
         except IndexBehind:
             return True
-        if sum(map(len, run.true.request)) > LONG_GUARDED_REQUEST:
+        if sum(map(len, run.original.request)) > LONG_GUARDED_REQUEST:
             return True
     for agent_id in (call.agent_id, *call.askers):
         if call.operation and agent_id in policy.agents:
             loops, searches = _slow_checks(policy.agents[agent_id], call.operation, policy)
-            if loops or (searches and sum(map(len, run.true.request)) > LONG_REQUEST):
+            if loops or (searches and sum(map(len, run.original.request)) > LONG_REQUEST):
                 return True
     return False
 

@@ -106,8 +106,8 @@ def prepare(
         prepared.overwrite_check = OverwriteCheck(project, secrets, call)
     if external:
         record.external = True
-        true = list(map(redactor.without_secret_arguments, (call.arguments, call.checked)))
-        prepared.ticket_arguments = true if true[0] != record.arguments else None
+        original = list(map(redactor.without_secret_arguments, (call.arguments, call.checked)))
+        prepared.ticket_arguments = original if original[0] != record.arguments else None
     if prepared.is_large:  # Approvals and keys identify a call by this text, inside the lock.
         for each in (call, prepared.shadow.call) if prepared.shadow else (call,):
             _ = each.canonical_arguments, each.operation and not each.fault and retry_keys(each)
@@ -161,10 +161,10 @@ def _redactions(
 ) -> dict[str, list[str]]:
     """The redacted fields by kind: a `secret` argument, a `credential`, or `personal` data."""
     secret, credential, personal = set[str](), set[str](), set[str]()
-    for true in (call.arguments, call.checked):
-        without_secrets = redactor.without_secret_arguments(true)
-        secret.update(redacted_fields(true, without_secrets, "arguments"))
-        masked = redactor.arguments_for_approvers(true)
+    for original in (call.arguments, call.checked):
+        without_secrets = redactor.without_secret_arguments(original)
+        secret.update(redacted_fields(original, without_secrets, "arguments"))
+        masked = redactor.arguments_for_approvers(original)
         credential.update(redacted_fields(without_secrets, masked, "arguments"))
         personal.update(redacted_fields(masked, redactor.personal(masked), "arguments"))
     for resource in resources:

@@ -73,13 +73,13 @@ class Completion:
         self.shadow_marks: Set[str] = _NONE
         self.masked_locations: Set[Place] = _NONE
         replacer = admitted.redactor.replacer()
-        status, message, shown, true, masked = _present(admitted, execution, replacer)
+        status, message, shown, original, masked = _present(admitted, execution, replacer)
         first = admitted.cached_outcome
         kinds = sorted({*replacer.found, *(first.redacted_kinds if first else ())})
         self.labels = admitted.found_labels
         if replacer.found:
             self.labels |= admitted.call.redaction.labels_for(replacer.found)
-        shadow, said = admitted.shadow, [true, execution.message]
+        shadow, said = admitted.shadow, [original, execution.message]
         self.shadow_labels = shadow.found_labels(said) if shadow else _NONE
         has_result = status is Status.DONE or shown is not None
         self.body = to_json_in_pieces(shown) if has_result else ""
@@ -89,7 +89,7 @@ class Completion:
         # What was masked may have been cut off since, or never have been part of the result.
         if masked := masked and has_placeholder(self.body):
             # What an adapter has masked itself looks like a literal `***`.
-            literal = None if execution.masked or operation.spec.trim else true
+            literal = None if execution.masked or operation.spec.trim else original
             self.masked_locations = shown_places(admitted.call, literal, shown)
         self.tokens = _shown_tokens(replacer, self.body, message) if replacer.tokens else {}
         if kinds or masked or record.message:
@@ -98,14 +98,14 @@ class Completion:
         if trusted and status is Status.DONE:
             policy = admitted.project.policy
             if policy.watches(operation):
-                data = find_adapter(operation.tool.adapter).data(true)
+                data = find_adapter(operation.tool.adapter).data(original)
                 self.marks = policy.marks(operation, admitted.call.checked, data)
             if admitted.shadow:
-                self.shadow_marks = admitted.shadow.marks(true)
+                self.shadow_marks = admitted.shadow.marks(original)
         error = well_formed(execution.message) if kinds else message
         # Hiding a long value makes room, so a cut result can show more than the true one has.
         is_cut = operation.spec.trim and operation.spec.trim.characters
-        read = [true, shown] if is_cut and shown != true else [true]
+        read = [original, shown] if is_cut and shown != original else [original]
         self.observations = _observe(admitted, status, error, read, trusted)
         """For the live policy and the shadow, what its guard keeps of the call."""
         self.outcome = Outcome(
@@ -290,7 +290,7 @@ def _observation(
     admitted: AdmittedCall, call: Call, results: list[Any], error: str | None, trusted: bool
 ) -> NewObservation:
     data = list(map(find_adapter(admitted.operation.tool.adapter).all_data, results))
-    seen = observe(call, data, admitted.run.true.request, error=error, trusted=trusted)
+    seen = observe(call, data, admitted.run.original.request, error=error, trusted=trusted)
     return NewObservation(admitted.record.request_id, admitted.call.name, seen, seen.pack())
 
 
@@ -304,26 +304,26 @@ def _present(
     redactor, operation, status = admitted.redactor, admitted.operation, execution.status
     message = execution.message and redactor.error(well_formed(execution.message))
     try:
-        true = as_json_values(execution.result)
+        original = as_json_values(execution.result)
     except ValueError as error:
         is_read = admitted.call.only_reads
         status = Status.FAILED if is_read else status  # A write has happened all the same.
         hint = " Ask for less." if is_read else ""
         cause = f"The result of {operation.name} cannot be passed on: {error}.{hint}"
-        true, message = None, message or cause
-    shown = redactor.result(true) if status is Status.DONE else redactor.error(true)
+        original, message = None, message or cause
+    shown = redactor.result(original) if status is Status.DONE else redactor.error(original)
     if redactor.hides_personal:
         shown, message = (redactor.without_encoded(replacer(each)) for each in (shown, message))
-    masked = shown != true
+    masked = shown != original
     if admitted.cached is None and (trimmer := Trimmer.of(operation)):
         if shown is not None:
             trimmed = find_adapter(operation.tool.adapter).trimmed
             shown = trimmed(shown, trimmer)
-            true = trimmed(true, Trimmer.of(operation) or trimmer) if masked else shown
+            original = trimmed(original, Trimmer.of(operation) or trimmer) if masked else shown
         masked |= trimmer.masked
         note = trimmer.note if status is Status.DONE or not message else ""
         message = f"{message and trimmer.message(message)} {note}".strip()
-    return status, message[:MAX_MESSAGE_LENGTH], shown, true, masked or execution.masked
+    return status, message[:MAX_MESSAGE_LENGTH], shown, original, masked or execution.masked
 
 
 def from_cache(admitted: AdmittedCall) -> Completion:

@@ -153,8 +153,12 @@ class Redactor:
                     yield (resource.type, name), shown
             return
         pairs = [p for t in call.operation.templates for p in _named(t, call, redacted)]
-        plain = {(true.type, true.name) for true, shown in pairs if true == shown}
-        hidden = {(true.type, true.name): shown.name for true, shown in pairs if true != shown}
+        plain = {(original.type, original.name) for original, shown in pairs if original == shown}
+        hidden = {
+            (original.type, original.name): shown.name
+            for original, shown in pairs
+            if original != shown
+        }
         has_secret_path = any(type_ == PATH for type_, _ in hidden)
         for resource in call.resources:
             key = resource.type, resource.name
@@ -169,22 +173,22 @@ def _named(
 ) -> Iterator[tuple[Resource, Resource]]:
     """A template's resources, each as it is and as the redacted arguments name it."""
     action = call.resources[0].action
-    true, shown = (template.resources(each, action) for each in (call.checked, redacted))
-    return zip(true, shown, strict=True)
+    original, shown = (template.resources(each, action) for each in (call.checked, redacted))
+    return zip(original, shown, strict=True)
 
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.casefold()))
 
 
-def redacted_fields(true: Any, shown: Any, path: str) -> Sequence[str]:
+def redacted_fields(original: Any, shown: Any, path: str) -> Sequence[str]:
     """The paths at which two JSON values differ, such as `arguments.cards[].pin`."""
-    if true == shown:
+    if original == shown:
         return []
-    if isinstance(true, dict) and isinstance(shown, dict) and true.keys() == shown.keys():
-        pairs = [(true[key], shown[key], f"{path}.{key}") for key in true]
-    elif isinstance(true, list) and isinstance(shown, list) and len(true) == len(shown):
-        pairs = [(*items, f"{path}[]") for items in zip(true, shown, strict=True)]
+    if isinstance(original, dict) and isinstance(shown, dict) and original.keys() == shown.keys():
+        pairs = [(original[key], shown[key], f"{path}.{key}") for key in original]
+    elif isinstance(original, list) and isinstance(shown, list) and len(original) == len(shown):
+        pairs = [(*items, f"{path}[]") for items in zip(original, shown, strict=True)]
     else:
         return [path]
     return list(dict.fromkeys(field for pair in pairs for field in redacted_fields(*pair)))

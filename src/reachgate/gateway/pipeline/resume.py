@@ -154,12 +154,12 @@ def changes(names: Sequence[str], arguments: Mapping[str, Any]) -> str:
 
 def _is_same_caller(held_in: StoredRun, run: StoredRun | None, caller: Caller) -> bool:
     """Whether the same call in the caller's run would match the request."""
-    request, context = run.true if run else (caller.request, caller.context)
+    request, context = run.original if run else (caller.request, caller.context)
     user = run.user if run else caller.user
     return (
         (held_in.agent_id, [*held_in.askers]) == (caller.agent_id, [*caller.askers])
         and held_in.user == user
-        and canonical([held_in.true.request[:1], held_in.true.context])
+        and canonical([held_in.original.request[:1], held_in.original.context])
         == canonical([request[:1], context])
     )
 

@@ -47,10 +47,10 @@ def resume(
             raise Misuse(f"The call {request_id} is {record.erased}, so it takes no result.")
         if record.operation not in project.policy.registry.operations:
             project = Project.from_snapshot(project.folder, revisions.snapshot(tx, record.revision))
-        true = unmasked.decrypt(tx, request_id, record.encrypted_arguments)
+        original = unmasked.decrypt(tx, request_id, record.encrypted_arguments)
         run, seconds = runs.get(tx, record.run_id), (tx.now - record.at).total_seconds()
 
-    arguments, checked = true or (record.arguments, record.checked)
+    arguments, checked = original or (record.arguments, record.checked)
     parts = record.agent_id, record.operation, arguments, checked, record.resources
     call = build_call(project.policy, *parts, askers=record.askers)
     can_mask, operation = _restore_secrets(call, secrets, report.arguments), call.operation

@@ -104,7 +104,10 @@ def _roots(tx: Transaction, *conditions: ColumnElement[bool]) -> Iterator[tuple[
     query, after = query.where(_IS_ROOT, _HAS_CONTENT, *conditions).limit(_PAGE), ""
     while page := tx.rows(query.where(table.c.id > after)):
         for row in page:
-            yield row, runs.get(tx, row.id).true.context if row.is_masked else loads(row.context)
+            yield (
+                row,
+                runs.get(tx, row.id).original.context if row.is_masked else loads(row.context),
+            )
         after = page[-1].id
 
 

@@ -85,8 +85,8 @@ def empty_approvals(tx: Transaction, ids: Collection[str]) -> None:
             reason="",
             expires_at=min(row.expires_at, tx.now_micros),
         )
-        true = schema.personal_values
-        _delete(tx, true, (true.c.run_id == row.trace_id) & (true.c.name == row.id))
+        original = schema.personal_values
+        _delete(tx, original, (original.c.run_id == row.trace_id) & (original.c.name == row.id))
 
 
 def empty_grant(tx: Transaction, id: str, by: str, names: Set[str]) -> Sequence[Row]:

@@ -35,10 +35,10 @@ class Messages(NamedTuple):
     """The id of the run's opening, and whether the row has that opening's true form."""
     last_id: str | None
     masked: list[str]
-    true: list[str]
+    original: list[str]
     differ: bool
     """Whether a later message was stored with its true form."""
-    true_context: str | None
+    original_context: str | None
     """As JSON text, if the opening's true form was kept."""
     length: int
     """The number of characters in the masked messages."""
@@ -72,11 +72,11 @@ def of_run(tx: Transaction, run: Row) -> Messages:
     return _extended(tx, run.id, opening, later)
 
 
-def add(tx: Transaction, run: Row, masked: str, true: str) -> str:
+def add(tx: Transaction, run: Row, masked: str, original: str) -> str:
     """Store the next message of the run that has this row, and return the message's id."""
     known, id = of_run(tx, run), new_id("msg")
     number = len(known.masked)
-    kept = None if true == masked else unmasked.encrypt(tx, f"{run.id} {number}", true)
+    kept = None if original == masked else unmasked.encrypt(tx, f"{run.id} {number}", original)
     values = {"run_id": run.id, "number": number, "id": id, "text": to_json(masked)}
     tx.insert(messages, **values, unmasked=kept)
     _extended(tx, run.id, known, [_FROM_NUMBER.row_type(**values, unmasked=kept)])
@@ -91,16 +91,25 @@ def is_stored(tx: Transaction, run_id: str, masked: str) -> bool:
 
 def _extended(tx: Transaction, run_id: str, known: Messages, rows: Sequence[Row]) -> Messages:
     """Add rows to the known messages, and cache the result."""
-    masked, true, differ, length = [*known.masked], [*known.true], known.differ, known.length
+    masked, original, differ, length = (
+        [*known.masked],
+        [*known.original],
+        known.differ,
+        known.length,
+    )
     for row in rows:
         text = loads(row.text)
         kept = unmasked.decrypt(tx, f"{run_id} {len(masked)}", row.unmasked)
         masked.append(text)
-        if len(true) < len(masked):  # The opening's true form may have later messages too.
-            true.append(text if kept is None else kept)
+        if len(original) < len(masked):  # The opening's true form may have later messages too.
+            original.append(text if kept is None else kept)
         differ, length = differ or kept is not None, length + len(text)
     last_id = rows[-1].id if rows else known.last_id
-    extended = Messages(known.opening, last_id, masked, true, differ, known.true_context, length)
-    size = length * (2 if differ or known.true_context else 1) + len(known.true_context or "")
+    extended = Messages(
+        known.opening, last_id, masked, original, differ, known.original_context, length
+    )
+    size = length * (2 if differ or known.original_context else 1) + len(
+        known.original_context or ""
+    )
     tx.texts.put(run_id, extended, size + _OVERHEAD * (10 + len(masked)))
     return extended

@@ -80,23 +80,27 @@ def typed(tx: Transaction, run_id: str) -> TypedValues:
     return TypedValues(frozenset(normal for row in rows for normal in _decrypted(tx, row) or ()))
 
 
-def add_true_fields(tx: Transaction, approval: Approval, true: Mapping[str, Any]) -> None:
+def add_original_fields(tx: Transaction, approval: Approval, original: Mapping[str, Any]) -> None:
     """Keep the true form of those of an approval's fields that differ from it."""
-    if changed := {name: true[name] for name in true if true[name] != getattr(approval, name)}:
+    if changed := {
+        name: original[name] for name in original if original[name] != getattr(approval, name)
+    }:
         _add(tx, approval.trace_id, {(_RowKind.APPROVAL, approval.id): changed})
 
 
-def replace_true_fields(tx: Transaction, approval: Approval, true: Mapping[str, Any]) -> None:
+def replace_original_fields(
+    tx: Transaction, approval: Approval, original: Mapping[str, Any]
+) -> None:
     """The same after an edit, under the lock of the approval's agent."""
     own = (_COLUMNS.run_id == approval.trace_id) & (_COLUMNS.name == approval.id)
     tx.run(personal_values.delete().where(own))
-    add_true_fields(tx, approval, true)
+    add_original_fields(tx, approval, original)
 
 
-def with_true_fields(tx: Transaction, approval: Approval) -> Approval:
+def with_original_fields(tx: Transaction, approval: Approval) -> Approval:
     """An approval as its approver sees it."""
     row = tx.row(_ONE, run=approval.trace_id, of=_RowKind.APPROVAL.value, named=approval.id)
-    return replace(approval, **true) if row and (true := _decrypted(tx, row)) else approval
+    return replace(approval, **original) if row and (original := _decrypted(tx, row)) else approval
 
 
 def _add(tx: Transaction, run_id: str, values: Mapping[tuple[_RowKind, str], Any]) -> None:

@@ -90,7 +90,7 @@ class StoredRun:
     """The true input, if the masked form holds `***`. Schema 0005 and older did not keep it."""
 
     @property
-    def true(self) -> RunInput:
+    def original(self) -> RunInput:
         return self.unmasked or RunInput(self.request, self.context)
 
     @property
@@ -161,10 +161,10 @@ def _load(tx: Transaction, row: Row) -> StoredRun:
         row.archive,
         loads(root.continues) if root.continues else [],
     )
-    if known.true_context is not None:
-        run.unmasked = RunInput([*known.true], loads(known.true_context))
+    if known.original_context is not None:
+        run.unmasked = RunInput([*known.original], loads(known.original_context))
     elif known.differ and not run.lost_entries:
-        run.unmasked = RunInput([*known.true], run.context)
+        run.unmasked = RunInput([*known.original], run.context)
     return run
 
 
@@ -287,8 +287,8 @@ def request_length(tx: Transaction, run: StoredRun) -> int:
     return messages.of_run(tx, _row(tx, run.trace_id)).length
 
 
-def keep_unmasked(tx: Transaction, run: StoredRun, true: RunInput) -> None:
-    run.unmasked = true
+def keep_unmasked(tx: Transaction, run: StoredRun, original: RunInput) -> None:
+    run.unmasked = original
     _update(tx, run, unmasked=_encrypted(tx, run), opening_id=new_id("opening"))
 
 
