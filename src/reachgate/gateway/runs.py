@@ -42,7 +42,7 @@ def caller_of(run: StoredRun) -> Caller:
 
 
 async def stored_caller(store: Store, caller: Caller) -> Caller:
-    """The caller with its run's true context and user, which a run's key does not bring.
+    """The caller with its run's original context and user, which a run's key does not bring.
 
     Neither ever changes, so they can be read before the admission. Raises StoreUnavailable.
     """
@@ -125,7 +125,7 @@ def _standing(tx: Transaction, caller: Caller, mask: Mask, policy: Policy) -> St
         idle = old.closed_by or tx.now - old.active_at >= STANDING_IDLE
         if not (idle or old.user != caller.user) or suspensions.concerning(tx, (), [old.id], None):
             runs.touch(tx, old)
-            # Its key was made of the true values, so the caller has them.
+            # Its key was made of the original values, so the caller has them.
             if old.lost_entries and not old.erased:
                 later = old.request[len(caller.request) :]
                 runs.keep_unmasked(tx, old, RunInput([*caller.request, *later], caller.context))

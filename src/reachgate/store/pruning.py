@@ -91,7 +91,7 @@ def forget_personal_values(tx: Transaction) -> int:
 
 
 def forget_held_calls(tx: Transaction) -> int:
-    """Delete the true arguments of the approval requests that have expired."""
+    """Delete the original arguments of the approval requests that have expired."""
     is_over = approvals.c.held_call.is_not(None), approvals.c.expires_at <= tx.now_micros
     some = select(approvals.c.id).where(*is_over).correlate(None).limit(AT_ONCE)
     chosen = approvals.c.id.in_(some.with_for_update(skip_locked=True))

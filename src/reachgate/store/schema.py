@@ -187,7 +187,7 @@ observations = Table(
 personal_values = Table(
     "personal_values", metadata, *map(_key, ("run_id", "kind", "name")), *_texts("value")
 )
-"""What a root run's tokens stand for, and its approvals' true fields. Encrypted."""
+"""What a root run's tokens stand for, and its approvals' original fields. Encrypted."""
 
 placeholders = Table("placeholders", metadata, _key("digest"), sqlite_with_rowid=False)
 """Keyed digests of the places where a result showed `***` for a value."""

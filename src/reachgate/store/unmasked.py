@@ -1,4 +1,4 @@
-"""The true form of values that the store shows masked, encrypted."""
+"""The original form of values that the store shows masked, encrypted."""
 
 import base64
 import json

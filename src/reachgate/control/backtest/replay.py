@@ -17,6 +17,7 @@ from reachgate.base.text import quote
 from reachgate.base.values import canonical
 from reachgate.control.backtest.comparison import RunInputs, can_refuse, compare
 from reachgate.control.backtest.effects import CallEffects
+from reachgate.control.backtest.guessing import decide_with_guesses
 from reachgate.control.backtest.protection import protection_doubt, protection_inputs
 from reachgate.control.backtest.reconstruct import CallReconstructor
 from reachgate.control.backtest.state import (
@@ -32,12 +33,9 @@ from reachgate.gateway.events import token_charges
 from reachgate.policy.approvals import Transition
 from reachgate.policy.call import Call
 from reachgate.policy.context import entry_read
-from reachgate.policy.decide import decide
 from reachgate.policy.decision import RETRY, Decision
-from reachgate.policy.facts import Facts
 from reachgate.policy.guard.origins import ResultSource, RunIndex
 from reachgate.policy.inputs import run_facts
-from reachgate.policy.provenance.marks import Mark, MarkKind
 from reachgate.policy.resources import PATH
 from reachgate.project.project import Project
 from reachgate.store import calls, records
@@ -60,8 +58,6 @@ from reachgate.store.tables import approvals, grants, runs
 from reachgate.store.tables.runs import RunInput, StoredRun
 
 UNDETERMINED = "undetermined"
-MAX_GUESSES = 32
-"""The most ways to fill in what one call's record lacks. With more, it is undetermined."""
 _SWEEP_FROM = 1000
 
 
@@ -238,7 +234,9 @@ class Backtest:
         changed = record.reason == Reason.DEFINITION_CHANGED
         facts = run_facts(run, record.at, history, definition_changed=changed)
         decision: Decision | None
-        decision, unknown = self._decide(variants, facts, history, run)
+        decision, unknown = decide_with_guesses(
+            self._policy, self._labels_read, variants, facts, history, run
+        )
         doubt = doubt or unknown
         if not is_selected or (doubt and self._is_decided_as_before(rebuilt)):
             decision, doubt = None, None
@@ -335,33 +333,6 @@ class Backtest:
         if record.approval_id and (differs or (is_unused and not rebuilt.same.decision)):
             self._shared.unsure_approvals[rebuilt.approval_key] = record.approval_id
 
-    def _decide(
-        self, variants: list[Call], facts: Facts, history: RebuiltHistory, run: RebuiltRun
-    ) -> tuple[Decision, str | None]:
-        """Decide under every answer to the record's open questions, until two verdicts differ."""
-        first, tried = None, 0
-        open_labels = sorted(run.drift.possible & self._labels_read)
-        for index, call in enumerate(variants):
-            waiting: list[dict[str, bool]] = [{}]
-            while waiting:
-                assumed = waiting.pop()
-                history.guesses = dict(assumed)
-                seen = {label for label in open_labels if history.guess(_label_question(label))}
-                # Facts keep what history has answered, so each guess gets its own.
-                guessed = dataclasses.replace(facts, labels=run.labels | seen)
-                decision = decide(self._policy, call, guessed)
-                first, tried = first or decision, tried + 1
-                differs = decision.verdict is not first.verdict or decision.cached != first.cached
-                differs |= [*decision.grants] != [*first.grants]
-                if differs or tried > MAX_GUESSES:
-                    taken = (question for question, answer in assumed.items() if answer)
-                    return first, _describe_missing(None if index else next(taken, None))
-                for question in [asked for asked in history.guesses if asked not in assumed]:
-                    waiting.append({**assumed, question: True})
-                    assumed = {**assumed, question: False}
-        assert first is not None
-        return first, None
-
     def _outcome(self, run: RebuiltRun, outcome: OutcomeRecord) -> Change | None:
         run.unexplained -= set(outcome.labels)
         rebuilt = run.trace.admitted.pop(outcome.request_id, None)
@@ -406,17 +377,3 @@ def _about(record: CallRecord) -> tuple[str, datetime, str, str, str]:
 
 def _undetermined(record: CallRecord, before: str, why: str) -> Change:
     return Change(*_about(record), before, UNDETERMINED, UNDETERMINED, None, why)
-
-
-def _label_question(label: str) -> str:
-    return f"the trace does not show whether its run would have had the label {quote(label)}"
-
-
-def _describe_missing(question: str | None) -> str:
-    if question is None:
-        return "the record does not say which arguments the agent left to their defaults"
-    if not isinstance(question, Mark):
-        return question
-    if question.kind is MarkKind.SUCCESS:
-        return f"an earlier call of {question.operation} had masked arguments, or was never made"
-    return f"a result of {question.operation} was masked, is no longer kept, or may have differed"

@@ -89,7 +89,7 @@ class RebuiltRun:
     """A call that the guard would have observed, and whose whole result is not known."""
     waived: set[str] = field(default_factory=set)
     lost_entries: Set[str] = frozenset()
-    """The context's entries that were masked, and whose true values were not kept."""
+    """The context's entries that were masked, and whose original values were not kept."""
     is_erased: bool = False
 
     @property

@@ -74,13 +74,13 @@ class Completion:
         self.masked_locations: Set[Place] = _NONE
         replacer = admitted.redactor.replacer()
         status, message, shown, original, masked = _present(admitted, execution, replacer)
-        first = admitted.cached_outcome
-        kinds = sorted({*replacer.found, *(first.redacted_kinds if first else ())})
+        cached_kinds = admitted.cached_outcome.redacted_kinds if admitted.cached_outcome else ()
+        kinds = sorted({*replacer.found, *cached_kinds})
         self.labels = admitted.found_labels
         if replacer.found:
             self.labels |= admitted.call.redaction.labels_for(replacer.found)
-        shadow, said = admitted.shadow, [original, execution.message]
-        self.shadow_labels = shadow.found_labels(said) if shadow else _NONE
+        shadow, tool_output = admitted.shadow, [original, execution.message]
+        self.shadow_labels = shadow.found_labels(tool_output) if shadow else _NONE
         has_result = status is Status.DONE or shown is not None
         self.body = to_json_in_pieces(shown) if has_result else ""
         """The result as JSON text."""
@@ -96,14 +96,9 @@ class Completion:
             notes = _notes(kinds, self.body if masked else "", message)
             message = _with_notes(message, *notes, record.message)
         if trusted and status is Status.DONE:
-            policy = admitted.project.policy
-            if policy.watches(operation):
-                data = find_adapter(operation.tool.adapter).data(original)
-                self.marks = policy.marks(operation, admitted.call.checked, data)
-            if admitted.shadow:
-                self.shadow_marks = admitted.shadow.marks(original)
+            self._find_marks(original)
         error = well_formed(execution.message) if kinds else message
-        # Hiding a long value makes room, so a cut result can show more than the true one has.
+        # Hiding a long value makes room, so a cut result can show more than the original one has.
         is_cut = operation.spec.trim and operation.spec.trim.characters
         read = [original, shown] if is_cut and shown != original else [original]
         self.observations = _observe(admitted, status, error, read, trusted)
@@ -123,6 +118,16 @@ class Completion:
             masked=masked,
             redacted=kinds,
         )
+
+    def _find_marks(self, result: Any) -> None:
+        """Note what later `from` and `after` conditions can ask about this successful call."""
+        admitted = self.admitted
+        policy, operation = admitted.project.policy, admitted.operation
+        if policy.watches(operation):
+            data = find_adapter(operation.tool.adapter).data(result)
+            self.marks = policy.marks(operation, admitted.call.checked, data)
+        if admitted.shadow:
+            self.shadow_marks = admitted.shadow.marks(result)
 
     @property
     def is_large(self) -> bool:
@@ -297,7 +302,7 @@ def _observation(
 def _present(
     admitted: AdmittedCall, execution: ExecutionResult, replacer: Replacer
 ) -> tuple[Status, str, Any, Any, bool]:
-    """The status, the message, the result to show, the true result, and whether any was masked.
+    """The status, the message, the result to show, the original result, and whether any was masked.
 
     The result becomes JSON values, is masked, and is trimmed last: a cut must split no secret.
     """

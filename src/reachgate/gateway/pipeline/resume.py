@@ -111,7 +111,7 @@ def state_for(tx: Transaction, caller: Caller, approval_id: str) -> ApprovalStat
 
 
 def held_call(tx: Transaction, approval: Approval) -> HeldCall:
-    """A request's true call. Earlier versions kept only its record. Raises Misuse."""
+    """A request's original call. Earlier versions kept only its record. Raises Misuse."""
     if held := approvals.held_call(tx, approval.id):
         return held
     record = calls.get(tx, approval.request_id).decided

@@ -104,7 +104,7 @@ class McpServer(Server[Any]):
     def __init__(self, backend_of: Callable[[McpContext], Backend]) -> None:
         super().__init__(IDENTITY["name"], version=IDENTITY["version"], title="Agent-Reach")
         # These replace the SDK's middleware, whose spans hold unmasked names and errors.
-        self.middleware = [self._guard, self._add_instructions, self._forward_unchanged]
+        self.middleware = [self._limit_requests, self._add_instructions, self._forward_unchanged]
         self._backend_of = backend_of
         self._waiting = WaitingCalls()
         self._listeners: set[ListenHandler] = set()
@@ -135,7 +135,7 @@ class McpServer(Server[Any]):
             listener.close()
         await self._waiting.close()
 
-    async def _guard(self, ctx: McpContext, call_next: CallNext) -> HandlerResult:
+    async def _limit_requests(self, ctx: McpContext, call_next: CallNext) -> HandlerResult:
         """Limit the requests in flight, and keep an unexpected error's text out of the log."""
         is_request = ctx.request_id is not None
         try:

@@ -98,7 +98,7 @@ def _texts(reference: str, context: Mapping[str, Any], user: User | None) -> lis
 
 
 def _roots(tx: Transaction, *conditions: ColumnElement[bool]) -> Iterator[tuple[Row, Any]]:
-    """The root runs that still have content, each with its true context."""
+    """The root runs that still have content, each with its original context."""
     columns = table.c.id, table.c.context, table.c.user_details
     query = select(*columns, table.c.unmasked.is_not(None).label("is_masked")).order_by(table.c.id)
     query, after = query.where(_IS_ROOT, _HAS_CONTENT, *conditions).limit(_PAGE), ""

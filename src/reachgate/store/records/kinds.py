@@ -99,7 +99,7 @@ class CallRecord(Record):
     resource: Erasable[str | None] = None
     """The resource that decided."""
     redactions: Erasable[Mapping[str, Sequence[str]]] = field(default_factory=dict)
-    """For each kind of redaction, the fields that lack their true value."""
+    """For each kind of redaction, the fields that lack their original value."""
     message: Erasable[str] = ""
     problem: Erasable[CallProblem | None] = None
     claimed_action: Erasable[str | None] = None

@@ -172,7 +172,7 @@ def replace_call(tx: Transaction, id: str, fingerprint: str, held: HeldCall) -> 
 
 
 def forget_call(tx: Transaction, id: str) -> None:
-    """Delete the true arguments of a request whose call cannot be made any more."""
+    """Delete the original arguments of a request whose call cannot be made any more."""
     tx.run(approvals.update().where(approvals.c.id == id), held_call=None)
 
 

@@ -32,14 +32,14 @@ class Messages(NamedTuple):
     """The messages of one run. Its lists are shared, so they must not be changed."""
 
     opening: tuple[str | None, bool]
-    """The id of the run's opening, and whether the row has that opening's true form."""
+    """The id of the run's opening, and whether the row has that opening's original form."""
     last_id: str | None
     masked: list[str]
     original: list[str]
     differ: bool
-    """Whether a later message was stored with its true form."""
+    """Whether a later message was stored with its original form."""
     original_context: str | None
-    """As JSON text, if the opening's true form was kept."""
+    """As JSON text, if the opening's original form was kept."""
     length: int
     """The number of characters in the masked messages."""
 
@@ -101,7 +101,7 @@ def _extended(tx: Transaction, run_id: str, known: Messages, rows: Sequence[Row]
         text = loads(row.text)
         kept = unmasked.decrypt(tx, f"{run_id} {len(masked)}", row.unmasked)
         masked.append(text)
-        if len(original) < len(masked):  # The opening's true form may have later messages too.
+        if len(original) < len(masked):  # The opening's original form may have later messages too.
             original.append(text if kept is None else kept)
         differ, length = differ or kept is not None, length + len(text)
     last_id = rows[-1].id if rows else known.last_id

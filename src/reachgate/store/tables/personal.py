@@ -81,7 +81,7 @@ def typed(tx: Transaction, run_id: str) -> TypedValues:
 
 
 def add_original_fields(tx: Transaction, approval: Approval, original: Mapping[str, Any]) -> None:
-    """Keep the true form of those of an approval's fields that differ from it."""
+    """Keep the original form of those of an approval's fields that differ from it."""
     if changed := {
         name: original[name] for name in original if original[name] != getattr(approval, name)
     }:

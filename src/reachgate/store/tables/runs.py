@@ -87,7 +87,7 @@ class StoredRun:
     """The standing runs whose conversation its root goes on with, oldest first."""
     # Not a field, so that it is never printed or serialised with the run.
     unmasked = cast(RunInput | None, None)
-    """The true input, if the masked form holds `***`. Schema 0005 and older did not keep it."""
+    """The original input, if the masked form holds `***`. Schema 0005 and older did not keep it."""
 
     @property
     def original(self) -> RunInput:
@@ -95,7 +95,7 @@ class StoredRun:
 
     @property
     def lost_entries(self) -> set[str]:
-        """The entries of the context that are masked, and whose true values were not kept."""
+        """The entries of the context that are masked, and whose original values were not kept."""
         if self.unmasked:
             return set()
         return {name for name, value in self.context.items() if MASK in to_json([name, value])}
@@ -274,7 +274,7 @@ def add(tx: Transaction, run: StoredRun) -> StoredRun:
 
 
 def add_request(tx: Transaction, run: StoredRun, text: str, masked: str) -> None:
-    """Add a message from the user to a root run. `text` is its true form."""
+    """Add a message from the user to a root run. `text` is its original form."""
     id = messages.add(tx, _row(tx, run.id), masked, masked if run.lost_entries else text)
     _update(tx, run, last_message_id=id)
     record = RequestRecord(**run.keys, text=masked)
