@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from reachgate.client.logins import RemoteLogins
 
 MAX_THREADS = 16
-"""The most threads that one event loop's async forms keep busy, for each gateway."""
+"""The most threads that the async methods use at once, for one gateway and one event loop."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -57,7 +57,7 @@ AsyncMethod = Callable[Concatenate["Gateway", P], Coroutine[Any, Any, T]]
 
 
 def _checked(method: Method[P, T]) -> Method[P, T]:
-    """Refuse bad arguments before any part sees them, so both kinds of gateway raise the same."""
+    """Check a method's arguments first, so that embedded and connected gateways raise alike."""
 
     @functools.wraps(method)
     def checked(self: "Gateway", /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -77,7 +77,7 @@ def _from_logins(method: Callable[Concatenate[Logins, P], T]) -> Method[P, T]:
 
 
 def _from_part(part: str, method: Callable[Concatenate[Any, P], T]) -> Method[P, T]:
-    """A method of a part, with the signature and docstring that the embedded part gives it."""
+    """Make a method that calls the same method of a part, with its signature and docstring."""
 
     @functools.wraps(method)
     def forward(self: "Gateway", /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -120,7 +120,7 @@ def _both_forms(method: AsyncMethod[P, T]) -> tuple[Method[P, T], AsyncMethod[P,
 
 
 def _named(name: str, form: Callable[P, T], original: Callable[..., object]) -> Callable[P, T]:
-    """Give a form its public name, and the original's signature and docstring."""
+    """Give a wrapper its public name, and the original's signature and docstring."""
     functools.update_wrapper(form, original)
     form.__name__, form.__qualname__ = name, f"Gateway.{name}"
     return form
@@ -393,7 +393,7 @@ class Gateway:
 
     @_checked
     def identity(self) -> KeyIdentity:
-        """Whom the key stands for. An embedded gateway is a host."""
+        """Who holds this gateway's key. An embedded gateway counts as a host."""
         return self._host.identity()
 
     @_checked

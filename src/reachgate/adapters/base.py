@@ -29,16 +29,16 @@ tool_log = logging.getLogger("reachgate.tools")
 
 Functions = Mapping[str, Callable[..., Any]]
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
-"""Told how far a call has come, of what total, with what message."""
+"""A callback that gets a call's progress, its total and a message."""
 
 
 @dataclass(frozen=True)
 class Site:
-    """A tool where it stands: all that an adapter can know without contacting anything."""
+    """A tool and its project's folder: all that an adapter knows without contacting anything."""
 
     tool: ToolSpec
     folder: Path
-    """The project's. Relative paths start here."""
+    """The project's folder. Relative paths start here."""
     functions: Functions = field(default_factory=dict)
     """What the host program passed to `Gateway.open`, by the operation's full name."""
 
@@ -90,6 +90,8 @@ class FileLimits:
 
 
 class May(Protocol):
+    """An adapter's way to ask the rules about more resources while a call runs."""
+
     def __call__(
         self,
         resource: str | Resource,
@@ -155,7 +157,7 @@ class Invocation:
     passing: Mapping[str, Any] = field(default_factory=dict)
     """What a server hands to the adapter of its own protocol, such as MCP's `_meta`."""
     paused: Callable[[], AbstractContextManager[object]] = nullcontext
-    """Within it the timeout stands still, as while a person answers. Bound that wait yourself."""
+    """A block in which the timeout stops, as while a person answers. Limit that wait yourself."""
     restrictions: Sequence[Rule] = ()
     """Every deny and ask on the tool's operations, for checking the names in them."""
     function_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.get_running_loop

@@ -26,11 +26,11 @@ class ToolError(ReachgateError):
         self.result = result
         """The tool's own answer, where callers need it whole."""
         self.retry_after = retry_after
-        """Seconds that the tool asked to be left alone for."""
+        """The seconds that the tool asked callers to wait."""
 
 
 class Interrupted(ToolError):
-    """The connection broke, or the server failed (5xx): it may have happened."""
+    """The connection broke, or the server failed (5xx). The call may have happened."""
 
 
 class Unreachable(ToolError):

@@ -1,6 +1,6 @@
-"""What all the HTTP clients here must agree on."""
+"""The HTTP errors that all clients in this package treat alike."""
 
 import httpx2
 
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
-"""After these, and no others, the request provably never left."""
+"""The errors that prove that a request was never sent."""

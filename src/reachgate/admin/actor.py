@@ -57,6 +57,8 @@ HOST = Identity(KeyKind.HOST, "host")
 
 @dataclass(frozen=True)
 class Actor:
+    """An identity on a deployment, with the checks of what it may see and do."""
+
     deployment: Deployment
     identity: Identity = HOST
     pinned: Project | None = None

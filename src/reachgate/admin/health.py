@@ -48,6 +48,8 @@ class _Probe:
 
 
 class ToolHealth:
+    """Runs the checks of each tool on demand, and keeps their results for a few seconds."""
+
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._lock = threading.Lock()

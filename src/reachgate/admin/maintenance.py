@@ -54,7 +54,7 @@ def verify(
 
 
 def prune(actor: Actor) -> retention.Pruned:
-    """Summarise old payloads and delete spent rows, as the policy in force says."""
+    """Summarise old payloads and delete rows that are no longer needed, as the policy says."""
     actor.require_admin()
     return retention.prune(actor.store, actor.policy)
 

@@ -15,13 +15,13 @@ _POLL_SECONDS = 0.05
 
 class Repeat(NamedTuple):
     answer: str | None
-    """The first sending's. None if that is very slow, or its server failed."""
+    """The answer to the first submission. None if that is very slow, or its server failed."""
     is_late: bool
     """Whether it came so much later that the answer may no longer be true."""
 
 
 def claim(actor: Actor, key: str) -> Repeat | None:
-    """Take the right to act on a form. If it was taken before, wait for that sending's answer."""
+    """Take the right to act on a form. For a repeat, wait for the first submission's answer."""
     deadline = time.monotonic() + WAIT.total_seconds()
     while True:
         with actor.store.read() as tx:

@@ -1,1 +1,5 @@
-"""Reading the trace: verification, replays, usage and retention."""
+"""Reading and maintaining the trace.
+
+`verify` checks it. `timeline` replays a run, `usage` and `activity` count calls, and `events`
+streams the records. `retention`, `erasure` and `archive` remove content.
+"""

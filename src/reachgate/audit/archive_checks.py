@@ -70,7 +70,7 @@ def _is_found_by(run: Row, opening: RunRecord) -> bool:
 
 
 def _was_erased(tx: Transaction, trace_id: str) -> bool:
-    """Whether a record says so. That record is verified with its own chain."""
+    """Whether a record says that the run was erased. That record is verified with its chain."""
     own = records.c.trace_id == trace_id, records.c.kind == RemovalRecord.kind
     try:
         found = [codec.decode(row) for row in tx.rows(select(records).where(*own))]

@@ -2,8 +2,8 @@
 
 A limit's counter goes when its calls leave the sliding window, or two days after its hour, day or
 month. The counters and provenance of a run or a shadow go when it is closed, and an idle run keeps
-them. A held call's original arguments go when its request has expired. Token values go when their run
-is closed and its requests have expired.
+them. A held call's original arguments go when its request has expired. Token values go when their
+run is closed and its requests have expired.
 """
 
 import hashlib

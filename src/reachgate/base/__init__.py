@@ -1,1 +1,1 @@
-"""What every other package uses: errors, enums, text, JSON values, units and secrets."""
+"""What every other package uses: errors, enums, text, JSON values, units, secrets and threads."""

@@ -86,13 +86,13 @@ def chain(items: Sequence[str], join: Callable[[str, str], str]) -> str:
 
 
 def one_of(items: Iterable[str], maximum: int = 20) -> str:
-    """`a, b or c`, as `series` writes it."""
+    """Join phrases as in `a, b or c`."""
     first, last = _first_and_last(list(items), maximum)
     return last if first is None else phrase("%(first)s or %(last)s", first=first, last=last)
 
 
 def all_of(items: Iterable[str], maximum: int = 20) -> str:
-    """`a, b and c`."""
+    """Join phrases as in `a, b and c`."""
     first, last = _first_and_last(list(items), maximum)
     return last if first is None else phrase("%(first)s and %(last)s", first=first, last=last)
 

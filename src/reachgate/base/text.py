@@ -19,7 +19,7 @@ def visible(text: str) -> str:
 
 
 def well_formed(text: str) -> str:
-    """A model can write half of a surrogate pair, which UTF-8 cannot hold."""
+    """Replace each half of a surrogate pair. A model can write one, and UTF-8 cannot hold it."""
     return text.encode(errors="replace").decode()
 
 
@@ -39,7 +39,7 @@ def quote(value: object) -> str:
 
 
 def series(words: Iterable[str], last: str = "or", maximum: int = 20) -> str:
-    """`a, b or c`."""
+    """Join words as in `a, b or c`."""
     items = list(words)
     if len(items) > maximum:
         items = [*items[:maximum], f"{len(items) - maximum} more"]

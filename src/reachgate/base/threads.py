@@ -19,7 +19,7 @@ from reachgate.base.large_values import is_small
 
 T = TypeVar("T")
 _Job = Callable[[], Callable[[], None]]
-"""It does the work, and returns the function that reports the result."""
+"""A function that does the work, and returns another that reports the result."""
 
 IDLE_SECONDS = 30
 
@@ -160,7 +160,7 @@ async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T])
         if not ended.cancelled():
             ended.set_result(None)
         elif not task.cancelled():
-            task.exception()  # Nobody else will ask for it.
+            task.exception()  # Mark its error as retrieved.
 
     if loop is here:
         start()

@@ -1,4 +1,4 @@
-"""Durations, rates, hours and moments, in the ways that people write them."""
+"""Durations, rates, hours and timestamps, in the ways that people write them."""
 
 import math
 import re
@@ -137,7 +137,7 @@ def parse_hours(text: str) -> tuple[int, int]:
 
 
 def _as_iso(text: str) -> str:
-    """`2027/1/31` and `2027年1月31日` can be read in only one way."""
+    """Write a date such as `2027/1/31` or `2027年1月31日` in ISO 8601."""
     return _YEAR_FIRST.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text.strip())
 
 
@@ -159,12 +159,12 @@ def parse_timestamp(text: str, zone: tzinfo) -> datetime:
 
 
 def show_timestamp(timestamp: datetime, precision: str = "microseconds") -> str:
-    """ISO 8601, in UTC."""
+    """A time as ISO 8601 text, in UTC."""
     return timestamp.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def parse_deadline(text: str, zone: tzinfo) -> datetime:
-    """Like `parse_moment`, but a bare date lasts to the end of that day."""
+    """Like `parse_timestamp`, but a bare date lasts to the end of that day."""
     try:
         day = date.fromisoformat(_as_iso(text))
     except ValueError:

@@ -41,7 +41,7 @@ JSON_TYPES = {
 
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-"""Compact, with Chinese text as it is: escaped, it costs several times the bytes and the tokens."""
+"""Compact JSON text. Chinese is not escaped, which would cost many more bytes and tokens."""
 
 
 def kind(value: object) -> str:

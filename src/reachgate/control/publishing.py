@@ -186,7 +186,7 @@ def _counts_for(people: People, author: str | None) -> Callable[[str, Sequence[s
     own = {author, *people.groups_of(author or "")}
 
     def acts_for(name: str, group: Sequence[str]) -> bool:
-        """An author counts for what they own, but not for the other owners as an admin."""
+        """Whether a person counts for a group. An author counts only for what they own."""
         is_own = name != author or not group or not own.isdisjoint(group)
         return is_own and people.acts_for(name, group)
 

@@ -82,7 +82,7 @@ class ReachMap:
         return AgentRules(self.policy, agent, operation, grants, self._now)
 
     def way(self, agent_id: str, operation: str) -> DirectAccess:
-        """One cell of the matrix."""
+        """An agent's own access to an operation, which is one cell of the matrix."""
         return self._direct(
             self.policy.agents[agent_id], self._operations[operation], self.anything
         )

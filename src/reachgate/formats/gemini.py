@@ -63,7 +63,10 @@ def _write(replies: Sequence[Reply]) -> list[Json]:
 
 
 def _as_struct(body: Json) -> Any:
-    """Gemini reads each number of a reply as a double, and refuses a `$ref` that names no part."""
+    """A reply in a form that Gemini reads correctly.
+
+    Gemini reads each number of a reply as a double, and refuses a `$ref` that names no part.
+    """
     result = to_json(body.get("result"))
     return body | {"result": result} if '"$ref":' in result else big_integers_as_text(body)
 

@@ -129,7 +129,10 @@ class _Repair:
             self._definitions[name] = self._node(self._target(reference), (*required_in, reference))
 
     def _reference(self, node: Schema, required_in: tuple[str, ...]) -> Schema:
-        """Gemini refuses a loop of references that are all required, and keywords beside one."""
+        """Repair a `$ref`.
+
+        Gemini refuses a loop of references that are all required, and keywords beside one.
+        """
         reference = node["$ref"]
         target = self._target(reference)
         kept: Schema = {key: node[key] for key in ("description", "default") if key in node}

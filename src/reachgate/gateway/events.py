@@ -29,7 +29,7 @@ from reachgate.store.tables.runs import StoredRun
 
 
 def require_open(tx: Transaction, run: StoredRun) -> None:
-    """Raises Misuse if the run, or a run above it, is closed."""
+    """Raise Misuse if the run, or one of its parents, is closed."""
     if any(suspension.reason == CLOSED for suspension in suspensions.of_run(tx, run)):
         raise Misuse(f"The run {run.id} is closed for good. Open a new one.")
 
@@ -43,6 +43,7 @@ def prepare_request(mask: Mask, text: str) -> tuple[str, str]:
 def add_request(
     tx: Transaction, policy: Policy, caller: Caller, mask: Mask, text: str, masked: str
 ) -> None:
+    """Add the user's next message to a root run. Raises Misuse."""
     run = enter(tx, caller, mask, policy)
     require_open(tx, run)
     if run.ancestors:

@@ -24,7 +24,7 @@ class KeyRevoker:
             self._unapplied.append(people)
 
     def apply(self, store: Store) -> None:
-        """Revoke what is due. If the store is unavailable, the next call of this tries again."""
+        """Revoke the keys of those who have left. If the store is down, try again next time."""
         with contextlib.suppress(StoreUnavailable, WrongStore):
             while self._unapplied:
                 with store.read() as tx:

@@ -50,8 +50,10 @@ class ObservedCall:
 
 
 Observer = Callable[[ObservedCall], Callable[[], None] | None]
-"""It is called as a call starts, and may return a function to call as it ends. Both run on the
-event loop, in the call's own task."""
+"""A function that is called as a call starts. It may return one to call as the call ends.
+
+Both run on the event loop, in the call's own task.
+"""
 
 
 class CallNotifier:

@@ -10,7 +10,7 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import personal
 
 MAX_REDACTED_INPUT = 250_000
-"""The characters of one message, or of a run's opening, as they are redacted in the write lock."""
+"""The most characters in one message or a run's opening. They are redacted in the write lock."""
 
 
 def redact_input(tx: Transaction, redaction: Redaction, root_id: str, value: Any) -> Any:

@@ -84,7 +84,7 @@ class Run:
         return await self.transport.loop_thread.wait(self._call(request, wait))
 
     def admit_approved(self, approval_id: str) -> Ticket:
-        """`call_approved` for a call that `admit` held. Use the ticket's arguments."""
+        """Like `call_approved`, for a call that `admit` held. Use the ticket's arguments."""
         return self.transport.loop_thread.block(self.transport.admit(self._resuming(approval_id)))
 
     async def aadmit_approved(self, approval_id: str) -> Ticket:

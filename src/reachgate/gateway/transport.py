@@ -23,8 +23,10 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables.runs import StoredRun
 
 IF_HELD = "reachgate-if-held:"
-"""Put before an idempotency key that is to be kept only if its call is held. Any other call runs
-as if it had no key. It is for a framework whose ids of calls can repeat."""
+"""The prefix of an idempotency key that is kept only if its call is held.
+
+Any other call runs as if it had no key. This is for a framework whose call ids can repeat.
+"""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Caller:
         return {}
 
     def resolve(self, reference: str) -> Any:
-        """The value of a reference. Of a stored run, only `runs.stored_caller` knows them."""
+        """The value of a reference. For a stored run, use `runs.stored_caller` first."""
         return resolve(reference, self.context, self.user)
 
 
@@ -156,7 +158,7 @@ class Report:
 
 
 class Transport(Protocol):
-    """The way from a run to a gateway. Every coroutine runs on the loop of `loop_thread`."""
+    """How a `Run` reaches a gateway. Every coroutine runs on the loop of `loop_thread`."""
 
     loop_thread: LoopThread
 

@@ -77,7 +77,7 @@ def _update(node: Schema) -> None:
 
 
 def _update_required(node: Schema) -> None:
-    """Draft 3 has `required: true` on the property itself."""
+    """Move draft 3's `required: true` from each property to its object's list."""
     if isinstance(node.get("required"), bool):
         del node["required"]  # The object that holds the node has read it.
     fields = node.get("properties", {}).items()
@@ -87,7 +87,7 @@ def _update_required(node: Schema) -> None:
 
 
 def _update_type(node: Schema, given: list[object]) -> None:
-    """Draft 3 has the type `any`, and servers written by hand have Python's names."""
+    """Convert draft 3's type `any`, and the Python type names that some servers use."""
     lowered = (str(name).lower() for name in given)
     names = list(dict.fromkeys(_PYTHON_TYPES.get(name, name) for name in lowered))
     if "any" in names:
@@ -113,7 +113,7 @@ def _declare_required(root: Schema) -> None:
 
 
 def _drop_invalid_defaults(root: Schema) -> None:
-    """The gateway fills in a default and checks it, so an invalid one would make it required.
+    """Drop invalid defaults. The gateway fills in and checks each, so calls would fail.
 
     A call cannot just skip it. There it may be the user's tighter limit that refuses the default,
     and the server would then apply a value that the user has ruled out.

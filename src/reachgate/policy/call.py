@@ -24,6 +24,8 @@ class RetryKeys(NamedTuple):
 
 @dataclass(slots=True)
 class Call:
+    """A call as the rules see it: its agent, operation, arguments and resources."""
+
     agent_id: str
     name: str
     """The operation's full name, or what the caller wrote if there is no such operation."""

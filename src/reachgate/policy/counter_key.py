@@ -1,4 +1,4 @@
-"""The key of a limit's counter, and the one home of its stored spelling."""
+"""The key of a limit's counter. Only this module knows how it is stored."""
 
 import hashlib
 import json

@@ -47,7 +47,7 @@ class RuleResults:
         self._arguments = call.checked
         self.labels = call.operation.labels(call.resources)
         self.concerns = find_concerns(call, facts) if policy.guards(call) else []
-        """A result that arrives after the call was made cannot have caused it."""
+        """The guard's concerns. They stay valid, as a later result cannot have caused the call."""
         limits = (limit for each in self._evaluators for limit in each.reach.limits)
         self._charges: dict[Limit, Charge | Refused] = {}
         for limit in limits:
@@ -58,7 +58,7 @@ class RuleResults:
         self._time_state = self._state_at(facts)
 
     def charge(self, limit: Limit, facts: Facts) -> Charge:
-        """The amount that was summed ahead, on the counter of the present time. Raises Refused."""
+        """The limit's amount from before, on the counter for the present time. Raises Refused."""
         if isinstance(charge := self._charges[limit], Refused):
             raise charge
         return charge._replace(counter=limit.counter(facts, self._arguments))
@@ -77,7 +77,7 @@ class RuleResults:
 
 
 def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None = None) -> Decision:
-    """Decide a call. `ahead`, if given, has its rules' results, computed earlier."""
+    """Decide a call. `ahead` has the results of its rules, if they were computed earlier."""
     for agent_id in (call.agent_id, *call.askers):
         if agent_id not in policy.agents:
             return _deny(call, Reason.UNKNOWN_AGENT, messages.unknown_agent(agent_id))
@@ -115,7 +115,7 @@ def decide(policy: Policy, call: Call, facts: Facts, ahead: RuleResults | None =
         return decision
     if why := delegation.refusal(policy, call):
         return _deny(call, Reason.DENIED_BY_RULE, why, [delegation.RULE])
-    if call.not_connected:  # Before a limit is charged or an approver is asked.
+    if call.not_connected:  # Refuse it before a limit is charged or anyone is asked.
         return _deny(call, call.not_connected.reason, call.not_connected.message)
     if held and _is_waived(call, facts, decision, held):
         decision.verdict, decision.reason, held = ALLOW, Reason.ALLOWED, []
@@ -154,6 +154,7 @@ def _missing_reference(call: Call, facts: Facts) -> Refused | None:
 def _refuse_arguments(
     policy: Policy, call: Call, evaluator: RuleEvaluator, fault: Refused
 ) -> Decision:
+    """Deny a call for its arguments. An agent with no access is told only that it has none."""
     if evaluator.open:
         return _deny(
             call,
@@ -170,7 +171,7 @@ def _refuse_arguments(
 def apply_rules(
     policy: Policy, call: Call, evaluators: Sequence[RuleEvaluator]
 ) -> tuple[Decision, ResourceVerdicts]:
-    """The strictest verdict over all resources, for the agent and for each one who asked it."""
+    """The strictest verdict over all resources, for the agent and for each agent that asked it."""
     held: ResourceVerdicts = []
     uncovered: ResourceVerdicts = []
     rules: list[str] = []
@@ -221,7 +222,7 @@ def _denial(
 
 
 def _is_waived(call: Call, facts: Facts, decision: Decision, held: ResourceVerdicts) -> bool:
-    """Whether an "always" stands in for the approval that the rules ask for."""
+    """Whether an earlier answer of "always" replaces the approval that the rules ask for."""
     asks = [rule for _, result in held for rule in result.rules if rule.id not in decision.grants]
     waiver = rule_waiver(call, facts, asks)
     if facts.history.has_waiving_grant(waiver.key) and not _is_answered(facts):
@@ -231,7 +232,7 @@ def _is_waived(call: Call, facts: Facts, decision: Decision, held: ResourceVerdi
 
 
 def _is_answered(facts: Facts) -> bool:
-    """Whether this very call has an answer. Then an approval is used, and a rejection holds."""
+    """Whether this exact call was approved or rejected. That answer then comes first."""
     approval = facts.history.approval()
     return approval is not None and approval.state is not ApprovalState.PENDING
 
@@ -247,7 +248,7 @@ def _apply_guard(facts: Facts, decision: Decision, concerns: Sequence[Concern]) 
 
 
 def _hold(decision: Decision, rule: str) -> None:
-    """Make a decision ask. Its first rule stays the one that first held the call."""
+    """Turn a decision into an ask. The rule that first held the call stays first."""
     is_held = decision.verdict is ASK
     decision.rules = [*decision.rules, rule] if is_held else [rule, *decision.rules]
     decision.verdict, decision.reason = ASK, Reason.NEEDS_APPROVAL
@@ -325,6 +326,7 @@ def _apply_approval(
     held: ResourceVerdicts,
     causes: Sequence[_HoldReason],
 ) -> Decision:
+    """Find who must approve a held call, and apply their answer if they have given one."""
     assert call.operation is not None
     operation = call.operation
     rules = [rule for _, result in held for rule in result.rules if rule.id not in decision.grants]

@@ -22,6 +22,8 @@ RETRY = "retry"
 
 @dataclass(slots=True)
 class Decision:
+    """The verdict on a call, with its reason and what the admission must do about it."""
+
     verdict: Verdict
     reason: Reason
     message: str

@@ -38,7 +38,7 @@ def clauses(*items: str) -> str:
 
 
 def conditions(checks: Sequence[Check]) -> str:
-    """`when "branch" is "main"`, or nothing."""
+    """A rule's conditions in words, such as `when "branch" is "main"`. Empty if it has none."""
     texts = [check.text for check in checks]
     return phrase("when %(conditions)s", conditions=conjunction(texts)) if texts else ""
 

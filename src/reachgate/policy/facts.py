@@ -32,6 +32,8 @@ class Counter(NamedTuple):
 
 
 class Charge(NamedTuple):
+    """An amount to add to a limit's counter."""
+
     counter: Counter
     operation: str
     amount: Decimal
@@ -78,6 +80,8 @@ CLOSED = "\0closed"
 
 
 class Suspension(NamedTuple):
+    """A suspension of an agent, an operation, a run or everything, with who made it and why."""
+
     scope: Scope
     target: str
     by: str
@@ -156,6 +160,8 @@ class GrantsOnlyHistory(History):
 
 @dataclass(slots=True)
 class Facts:
+    """The time, the run and the history that a call is decided in."""
+
     now: datetime
     request: Sequence[str] = ()
     """The user's messages, oldest first."""

@@ -52,6 +52,8 @@ class Excess(NamedTuple):
 
 
 class Limit:
+    """One compiled rate or budget."""
+
     def __init__(
         self,
         id: str,

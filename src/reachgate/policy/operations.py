@@ -25,6 +25,8 @@ MAX_WIRE_NAME = 64
 
 
 class Operation:
+    """One registered operation of a tool, with its compiled schema."""
+
     def __init__(self, tool: ToolSpec, short_name: str, spec: OperationSpec) -> None:
         self.tool = tool
         self.spec = spec
@@ -138,6 +140,8 @@ def _offered(schema: object) -> Iterator[object]:
 
 
 class Registry:
+    """All operations, found by name, alias or pattern."""
+
     def __init__(self, tools: Iterable[ToolSpec]) -> None:
         operations = [
             Operation(tool, name, spec) for tool in tools for name, spec in tool.operations.items()

@@ -48,6 +48,8 @@ class Reach:
 
 
 class Agent:
+    """One agent's compiled rules and limits."""
+
     __slots__ = ("_lent", "id", "limits", "observed_until", "reaches", "redaction", "rules", "spec")
 
     def __init__(self, spec: AgentSpec, policy: "Policy") -> None:
@@ -78,6 +80,8 @@ class Agent:
 
 
 class Policy:
+    """The compiled rules, limits, operations and people of one revision."""
+
     def __init__(self, declarations: Declarations, previous: "Policy | None" = None) -> None:
         """What `previous` compiled from the very same declarations is reused."""
         self.declarations = declarations
@@ -144,6 +148,7 @@ class Policy:
         return Rule(id, spec, self.registry.matching(spec.operation), self._compiler)
 
     def reach(self, agent: Agent, operation: Operation) -> Reach:
+        """The rules and limits of an agent on an operation. They are cached at first use."""
         reach = agent.reaches.get(operation)
         if reach is None:
             reach = agent.reaches[operation] = self._build_reach(agent, operation)

@@ -24,7 +24,7 @@ EVERY_COLUMN = "*"
 """`column:users.*` is any column of the table, so a deny on one of them fires."""
 MAX_RESOURCES = 10_000
 MAX_NAMES_LENGTH = 2_000_000
-"""In characters, for all the resources of one call together."""
+"""The most characters in the names of all the resources of one call."""
 _NOT_IDS = (PATH, PROGRAM, TABLE, COLUMN)
 """The types whose names are never read as numbers."""
 _TYPE = re.compile(r"[\w-]+")
@@ -87,14 +87,17 @@ class Resource(NamedTuple):
 
 
 def _spelling(type_: str, name: str, *, loose: bool) -> str:
-    """The root has no name, so that a pattern for dot files does not take it for one."""
+    """A name as patterns match it.
+
+    The root has no name, so that a pattern for dot files does not match it.
+    """
     if name == "." and type_ == PATH:
         return ""
     return fold(name) if loose else normal("NFC", name)
 
 
 def bounded(resources: Iterable[Resource]) -> list[Resource]:
-    """Each once. Raises Refused as soon as they are more than one call can touch."""
+    """The resources without repeats. Raises Refused as soon as they are too many for one call."""
     found, length = [], 0
     for resource in resources:
         found.append(resource)
@@ -119,7 +122,7 @@ def _split(text: str) -> tuple[str, str | None]:
 
 
 def _may_name_a_folder(pattern: str) -> bool:
-    """`private` and `**/secret*` may. `docs/*` and `*.key` say which entries they mean."""
+    """Whether a pattern may name a folder. `**/secret*` may, but `docs/*` and `*.key` do not."""
     return not re.fullmatch(r"[*?.]*|\*+\.[^*?]*|.*\*\*", pattern.rpartition("/")[2])
 
 

@@ -20,7 +20,7 @@ from reachgate.policy.declarations.tools import CodeFile
 from reachgate.project import layout
 
 MAX_TEXT_BYTES = 200_000
-"""Of a larger file, a revision keeps only the digest."""
+"""The largest file whose text a revision keeps. Of a larger one it keeps the digest."""
 _MAX_LINKS = 40
 _MOUNTED_VERSION = re.compile(r"\.\.\d{4}_[\d_.]+")
 """Kubernetes keeps the real files of a mounted volume in a folder such as `..2027_01_04`."""

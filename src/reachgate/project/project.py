@@ -60,6 +60,8 @@ _PUBLISH_AGAIN = (
 
 
 class Project:
+    """A loaded policy with its folder. It prepares calls, and can decide one with no store."""
+
     is_trusted = True
     """False for a project that was uploaded and has not been reviewed."""
 

@@ -73,7 +73,7 @@ class Protection:
         return subtree and any(tree.startswith(inside) for tree in self._held)
 
     def refuse(self, path: Path, subtree: bool) -> None:
-        """Raises Refused if `covers` holds."""
+        """Raise Refused if the path is protected."""
         if self.covers(path, subtree=subtree):
             raise protected_refusal(str(path))
 
@@ -84,7 +84,7 @@ class Protection:
 
     @cached_property
     def for_commands(self) -> Self:
-        """The same, except that a command may be given a folder that holds a repository."""
+        """A copy under which a command may be given a folder that holds a repository."""
         other = copy.copy(self)
         other._held = set(map(_key, (*self.files, *self._code)))
         return other

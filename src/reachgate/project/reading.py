@@ -76,7 +76,7 @@ class YamlFile:
 
     @classmethod
     def read(cls, path: Path, name: str) -> "YamlFile":
-        """Raises ProjectError if the file is not YAML; other errors are in `problems`."""
+        """Parse a file. Raises ProjectError if it is not YAML. Other errors are in `problems`."""
         return cls(name, read_file(path, name))
 
     def locate(self, value: Any, position: Position, keys: Keys) -> Position:

@@ -31,6 +31,8 @@ from reachgate.store.tables.runs import StoredRun
 
 
 class StoredHistory(History):
+    """The `History` that reads the store, inside a transaction."""
+
     def __init__(
         self,
         tx: Transaction,

@@ -25,7 +25,7 @@ class RunFilter(NamedTuple):
 
     @classmethod
     def of(cls, user: str | None, context: Mapping[str, Any] | None = None) -> Self:
-        """Raises Misuse for a user or a context that cannot be searched for."""
+        """Make a filter. Raises Misuse for a user or a context that cannot be searched for."""
         try:
             entries = plain({} if context is None else context)
         except ValueError as error:

@@ -155,7 +155,7 @@ class BranchView:
             )
 
         def unhides(path: str) -> bool:
-            """A search or a diff shows each file that `read_file`'s rules do not hide."""
+            """Whether a search or a diff would show a file on the copy that it hides here."""
             here, there = (self._can_read(branch, path) for branch in (self._branch.name, name))
             return there and not here
 

@@ -80,7 +80,7 @@ class CheckedStatement:
         return catalog
 
     def run(self, session: Session) -> Result:
-        """Raises Denied, and the transaction is then rolled back."""
+        """Check the statement and run it. Raises Denied, which rolls the transaction back."""
         catalog = self.check(session)
         result = self._execute(session)
         # The schema can change between the check and the statement, which now locks its tables.
@@ -147,7 +147,7 @@ class CheckedStatement:
         self._require_parts(parts)
 
     def _require_parts(self, parts: tuple[Resource, ...]) -> None:
-        """Parts meet denies, asks and labels. They need no allow: one on a view is enough."""
+        """Try denies, asks and labels on the parts. They need no allow: a view's is enough."""
         resources = self._invocation.resources
         decided = {part[:3] for whole in resources for part in (whole, *whole.parts)}
         named = tuple(part for part in parts if part.name and part[:3] not in decided)
@@ -174,7 +174,7 @@ class CheckedStatement:
                 )
 
     def _refuse_overloads(self, catalog: Catalog) -> None:
-        """PostgreSQL may choose the database's own `area` over the built-in one."""
+        """Refuse a built-in function that the database overloads, as PostgreSQL may call either."""
         names = self._analysis.calls - COMMON_FUNCTIONS - catalog.settings.functions
         for name in sorted(names) if catalog.settings.dialect == "postgresql" else ():
             if any(catalog.functions.get(name, ())):
@@ -185,7 +185,7 @@ class CheckedStatement:
                 )
 
     def _require_reads(self, parts: tuple[Resource, ...]) -> None:
-        """`execute` may read only what `query` may, even in a WHERE."""
+        """Require that `execute` reads only what `query` may, even in a WHERE."""
         named = {a.table for a in accesses(self._analysis.uses) if a.action is Action.READ}
         tables = [Resource(TABLE, name, Action.READ) for name in sorted(filter(None, named))]
         for table in tables:
@@ -195,7 +195,7 @@ class CheckedStatement:
             self._may.require(whole, QUERY)
 
     def _reader(self, table: Resource) -> str | None:
-        """`query` decides on a read. For an agent without `query`, the running operation does."""
+        """The operation whose rules decide a read: `query`, or None for an agent without it."""
         return None if self._may.standing(table, QUERY) is Standing.UNMENTIONED else QUERY
 
     def _counts_unreadable_rows(self) -> bool:

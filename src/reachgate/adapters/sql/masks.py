@@ -105,7 +105,7 @@ def _json_paths(analysis: Analysis, column: str) -> set[str]:
 def declared_columns_to_mask(
     trim: ColumnTrim, analysis: Analysis, lineage: Lineage, result: Sequence[str]
 ) -> set[str]:
-    """The same for a declared statement, whose author decides how it uses a hidden column.
+    """Like `columns_to_mask`, for a declared statement, which may use a hidden column freely.
 
     Raises Denied if a mask matches no column of the `result`, which may have it under an alias.
     """
@@ -224,7 +224,10 @@ def _masked_among(trim: ColumnTrim, found: set[Access]) -> list[Access]:
 
 
 def _refusal(trim: ColumnTrim, access: Access, through: Access | None = None) -> Denied:
-    """`through` is the statement's own access, if a trigger or a view's filter does the reading."""
+    """The refusal of a statement that uses a hidden column.
+
+    `through` is the statement's own access, if a trigger or a view's filter does the reading.
+    """
     if access.table is None:
         return Denied(
             f"permission denied: {trim.operation} masks columns, and the database does not show "

@@ -1,4 +1,7 @@
-"""A person's answer to an approval request. One that needs several stays open until the last."""
+"""A person's answer to an approval request.
+
+A request that needs several approvals stays open until the last one.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -66,7 +69,7 @@ def approve(
 
 
 def _require_seen(approval: Approval, person: str, version: int | None) -> None:
-    """Raises Misuse if the person may not have seen the request's latest edit."""
+    """Raise Misuse if the person may not have seen the request's latest edit."""
     if version not in (None, approval.version):
         raise Misuse(
             phrase("The request %(id)s has been edited since. Read it again.", id=approval.id)
@@ -151,7 +154,7 @@ def always_covers(approval: Approval) -> dict[str, str]:
 
 
 def _lasting_approval(approval: Approval, person: str, now: datetime, life: timedelta) -> Grant:
-    """The grant that stands in for later approvals of the same things."""
+    """The grant for an answer of "always". It replaces later approvals of the same things."""
     waives = always_covers(approval)
     if approval.edited:
         raise Misuse(phrase("An edited call can only be approved once."))

@@ -177,7 +177,7 @@ def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> 
 def _changes(
     given: Mapping[str, Any], shown: tuple[Mapping[str, Any], ...], bound: Mapping[str, str]
 ) -> dict[str, Any]:
-    """The given arguments, without those that are as the approver saw them, masked or not."""
+    """The arguments that differ from those which the approver saw, masked or not."""
     try:
         given = read_arguments(given)
     except Refused as fault:

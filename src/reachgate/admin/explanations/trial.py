@@ -1,4 +1,4 @@
-"""Deciding a call that is only imagined, on the state that a real call would find in the store."""
+"""Deciding a trial call, which is not made, on the state that a real call would find."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -59,7 +59,7 @@ class _HistoryAt(StoredHistory):
 
 
 class Trial(NamedTuple):
-    """An imagined call with the rules' decision on it, and the grants that its adapter sees."""
+    """A trial call with the rules' decision on it, and the grants that its adapter sees."""
 
     run: StoredRun
     call: Call

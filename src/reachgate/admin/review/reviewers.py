@@ -92,7 +92,10 @@ def concerns(actor: Actor, difference: Difference) -> bool:
 
 
 def may_stand_in(actor: Actor) -> bool:
-    """Whether the actor reviews what too few people own. The provider's admins are enough."""
+    """Whether the actor may review a change that has too few owners.
+
+    Nobody needs to if the identity provider can have admins.
+    """
     people = actor.policy.people
     is_named = people.takes_any_name or actor.identity.name in people.listed
     return is_named and not (actor.is_host or actor.is_auditor or people.may_sign_in_for([]))

@@ -33,6 +33,8 @@ _COPIES = {("files", "move"), ("git", "create_branch")}
 
 
 class CallEffects:
+    """Applies each call's effects to the backtest's state."""
+
     def __init__(self, tx: Transaction, policy: Policy, shared: SharedState) -> None:
         self._tx, self._policy, self._shared = tx, policy, shared
 

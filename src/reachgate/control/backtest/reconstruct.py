@@ -37,6 +37,8 @@ class ReconstructedCall(NamedTuple):
 
 
 class CallReconstructor:
+    """Rebuilds recorded calls for one candidate."""
+
     def __init__(self, candidate: Project) -> None:
         self._candidate = candidate
         self._same_preparation: dict[tuple[str, str], bool] = {}

@@ -77,6 +77,8 @@ class Change(NamedTuple):
 
 
 class Backtest:
+    """One pass over the trace, which yields each verdict that the candidate changes."""
+
     def __init__(
         self,
         tx: Transaction,
@@ -305,7 +307,7 @@ class Backtest:
         return rebuilt, variants, doubt
 
     def _is_decided_as_before(self, rebuilt: RebuiltCall) -> bool:
-        """Whether all that the decision reads is as it was, so that a gap in the record is none."""
+        """Whether the decision's inputs are unchanged, so that a gap in the record is harmless."""
         same, operation, shared = rebuilt.same, rebuilt.call.operation, self._shared
         if not (same.decision and operation) or rebuilt.approval_key in shared.unsure_approvals:
             return False

@@ -59,6 +59,8 @@ class LabelDrift(NamedTuple):
 
 @dataclass
 class RebuiltRun:
+    """A run as the candidate would have had it."""
+
     trace: "RebuiltTrace"
     trace_id: str
     agent_id: str

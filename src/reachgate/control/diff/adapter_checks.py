@@ -14,7 +14,11 @@ _NOT_ABOUT_READING = {"limit", "cost", "alias"}
 def opened_moves(
     old: Policy, new: Policy, narrowings: Iterable[Widening], granted: GrantedPairs
 ) -> Iterator[Widening]:
-    """An agent cannot move a file that it may not read to where it may. Reading less lifts that."""
+    """The moves that a stricter rule on reading allows.
+
+    An agent cannot move a file that it may not read to a place where it may. So a move can become
+    allowed when the agent may no longer read its destination.
+    """
     for each in narrowings:
         tool, _, name = (each.operation or "").partition(".")
         if name not in ("read", "search") or each.kind in _NOT_ABOUT_READING:
@@ -42,7 +46,10 @@ def _reads_all(policy: Policy, agent_id: str, tool: str) -> bool:
 
 
 def lifted_refusals(old: Policy, new: Policy) -> Iterator[Widening]:
-    """The `sql` adapter refuses calls for any agent's misspelt column, and for any mask."""
+    """The widenings from a corrected column name or a changed mask in a `sql` tool.
+
+    The adapter refuses calls for a misspelt column in any agent's rules, and for any mask.
+    """
     for name, tool in new.declarations.tools.items():
         was = old.declarations.tools.get(name)
         if was is None or tool.adapter != "sql":

@@ -83,7 +83,7 @@ def harmless_changes(old: Policy, new: Policy) -> Iterator[Widening]:
 def _values(
     kind: str, prefix: str, old: BaseModel, new: BaseModel, ignored: set[str]
 ) -> Iterator[Widening]:
-    """One for each key whose value differs. They are compared as JSON, where `true` is not `1`."""
+    """A widening for each key whose value differs as JSON, where `true` is not `1`."""
     if old.model_dump_json(exclude=ignored) == new.model_dump_json(exclude=ignored):
         return
     a, b = (spec.model_dump(mode="json", exclude=ignored) for spec in (old, new))
@@ -105,7 +105,7 @@ def _shown(value: Any) -> str | None:
 def _files(
     kind: str, old: Mapping[str, CodeFile] | None, new: Mapping[str, CodeFile] | None
 ) -> Iterator[Widening]:
-    """One for each file whose digest differs. A binary file is shown by its digest."""
+    """A widening for each file whose digest differs. A binary file is shown by its digest."""
     before, after = old or {}, new or {}
     for name in sorted(before.keys() | after.keys()):
         a, b = before.get(name), after.get(name)

@@ -115,6 +115,8 @@ _MAX_LINES = 200
 
 @dataclass(frozen=True)
 class Difference:
+    """One way in which two revisions differ, with its direction and who must agree to it."""
+
     direction: Direction
     kind: str
     """One of `KINDS`."""

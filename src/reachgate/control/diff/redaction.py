@@ -27,7 +27,10 @@ def redaction_widenings(old: Policy, new: Policy) -> Iterator[Widening]:
 
 
 def _changes(new: Policy, before: Redaction, after: Redaction) -> Iterator[Widening]:
-    """A token can be used and a partial mask can be read, so only a mask is safe to change to."""
+    """The widenings between two redactions.
+
+    A token can be used and a partial mask can be read, so only a mask is safe to change to.
+    """
     for kind, style in before.styles.items():
         if after.styles.get(kind) not in (style, RedactStyle.MASK):
             yield Widening("redact", f"{kind} ({style})")

@@ -251,7 +251,10 @@ class _AccessChange:
         meet: Sequence[Rule] = (),
         for_all: bool = False,
     ) -> Widening:
-        """`meet` are the rules that an example should meet. An owner's rule is `for_all` agents."""
+        """Make a widening of this access.
+
+        `meet` are the rules that an example should meet. An owner's rule is `for_all` agents.
+        """
         was_open = self._before.allows if kind not in ("deny", "approval", "limit") else ()
         goal = Goal(meet, was_open, limits=self._before.limits)
         id, name = self._agent_id, self._operation.name

@@ -62,6 +62,9 @@ def reasons(data: Mapping[str, Any]) -> tuple[str, list[Concern]]:
 
 
 def _redacted(concern: Concern, redact: Replacer) -> Concern:
-    """An excerpt can begin or end within a number, which no detector would then recognise."""
+    """A concern without personal data, and without the cut ends of its excerpt.
+
+    An excerpt can begin or end within a number, which no detector would then recognise.
+    """
     excerpt = _CUT_END.sub("…", _CUT_START.sub("…", redact(concern.excerpt)))
     return dataclasses.replace(concern, value=redact(concern.value), excerpt=excerpt)

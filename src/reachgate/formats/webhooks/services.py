@@ -158,7 +158,7 @@ def _plain_text(chat: ChatMessage) -> dict[str, Any]:
 
 
 def _dingtalk_url(url: str, secret: str, milliseconds: int) -> str:
-    """DingTalk signs the time and the secret, with the secret as the key."""
+    """The URL with DingTalk's signature: of the time and the secret, with the secret as the key."""
     sign = _hmac(secret.encode(), f"{milliseconds}\n{secret}".encode())
     parts = urlsplit(url)
     query = filter(None, [parts.query, urlencode({"timestamp": milliseconds, "sign": sign})])

@@ -52,13 +52,13 @@ from reachgate.store.tables.payloads import CachedResult
 from reachgate.store.tables.runs import StoredRun
 
 _NO_COST = Decimal(0)
-_COME_BACK_LATER = (
+_TEMPORARY_REFUSALS = (
     *NO_TOKEN,
     Reason.NEEDS_APPROVAL,
     Reason.RATE_LIMITED,
     Reason.BUDGET_EXHAUSTED,
 )
-"""After these refusals a caller gets a fresh decision, even under the same idempotency key."""
+"""The refusals after which a repeat is decided again, even under the same idempotency key."""
 
 
 @dataclass(slots=True)
@@ -151,7 +151,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
             admission.shadow, admission.shadow_charges = prepared.shadow, in_shadow.charges
     else:
         admission = _refusal(record, decision, prepared.call.operation)
-    if run.erased:  # It is closed, so this is a refusal.
+    if run.erased:  # An erased run is closed, so the call was refused.
         record = without_content(record, run.erased)
     if prepared.shadow and in_shadow:
         prepared.shadow.record(tx, run, in_shadow, record)
@@ -164,7 +164,7 @@ def admit(tx: Transaction, prepared: PreparedCall, precheck: Precheck | None = N
 def _under_key(
     tx: Transaction, prepared: PreparedCall, run: StoredRun, history: StoredHistory, key: str
 ) -> IdempotencyRecord | Resume | Refused | None:
-    """What came of the earlier call under this idempotency key, if there was one."""
+    """The earlier call or request under this key. A refusal if that was a different call."""
     if prepared.request.is_key_only_if_held:
         return None
     if first := idempotency.find(tx, key):
@@ -188,7 +188,7 @@ def _keep_key(
         held_keys.keep(tx, key, fingerprint, record.approval_id)
         if is_only_if_held:
             idempotency.forget(tx, key)  # An earlier call may have had the same id.
-    if is_only_if_held or record.reason in _COME_BACK_LATER:
+    if is_only_if_held or record.reason in _TEMPORARY_REFUSALS:
         return None
     deadline = tx.now + timedelta(seconds=prepared.timeout) + idempotency.GRACE
     first = IdempotencyRecord(fingerprint, record.request_id, deadline)
@@ -199,7 +199,7 @@ def _keep_key(
 
 
 def _as_sent(prepared: PreparedCall, history: StoredHistory) -> str:
-    """The fingerprint of the call that the agent made, which an approved call may stand in for."""
+    """The fingerprint of the call that the agent sent. An approved call may run in its place."""
     resumes = prepared.request.resumes
     return (resumes and resumes.fingerprint) or history.fingerprint
 
@@ -232,7 +232,7 @@ def _decide(
 
 
 def _lost_context(prepared: PreparedCall, run: StoredRun) -> Refused | None:
-    """Refuse a call whose rules would read a masked value, as a deny would miss it."""
+    """Refuse a call whose rules would read a masked context value, since a deny could not match."""
     lost = run.context and run.lost_entries
     if lost and (entry := entry_read(prepared.project.policy, prepared.call, lost)):
         message = f"The true {quote(entry)} of this run was not kept. The host must open a new run."
@@ -241,7 +241,7 @@ def _lost_context(prepared: PreparedCall, run: StoredRun) -> Refused | None:
 
 
 def _hidden_in_ticket(prepared: PreparedCall) -> Refused | None:
-    """Refuse an agent a ticket that would show it a token's value, or a masked bound one."""
+    """Refuse an agent's ticket if it would show a token's value or a masked bound argument."""
     call, record = prepared.call, prepared.record
     if not (record.external and prepared.request.by_agent and call.operation):
         return None
@@ -268,7 +268,7 @@ def _fill_record(
     decision: Decision,
     in_shadow: Decision | None,
 ) -> None:
-    """Set every field that depends on the decision, so that none is left from a rolled-back try."""
+    """Set each field that depends on the decision, so that a rolled-back attempt leaves none."""
     record, call, redactor = prepared.record, prepared.call, prepared.redactor
     is_allowed = decision.verdict is Verdict.ALLOW
     runs_tool = is_allowed and not decision.cached

@@ -1,4 +1,7 @@
-"""Before admission: whether a call's tool has a token. Without one, nothing is charged or used."""
+"""Checking before admission that a call's tool has a login token.
+
+A call without one charges no limit and uses no approval.
+"""
 
 import asyncio
 import time
@@ -19,7 +22,7 @@ _TIMEOUT_SHARE = 0.8
 
 
 def needs_token(project: Project, call: Call) -> bool:
-    """Whether to ask `why_not_connected`. A call that must be refused contacts no provider."""
+    """Whether the call needs a login token. One that must be refused contacts no provider."""
     operation = call.operation
     if not (operation and has_login(operation.tool) and operation.active and not call.fault):
         return False
@@ -28,7 +31,7 @@ def needs_token(project: Project, call: Call) -> bool:
 
 
 async def check(adapters: AdapterPool, store: Store, prepared: PreparedCall) -> None:
-    """Tell the decision, and the shadow's, if there is no token. Raises StoreUnavailable."""
+    """Mark the call, and the shadow's, if there is no token. Raises StoreUnavailable."""
     started, project, call = time.monotonic(), prepared.project, prepared.call
     caller = prepared.request.caller
     user = caller.user or (await stored_caller(store, caller)).user

@@ -18,7 +18,7 @@ from reachgate.store.engine.transaction import Transaction
 from reachgate.store.tables import payloads, waivers
 
 MAX_SEARCHED = 500_000
-"""The characters of a result that are searched, as this happens inside the write lock."""
+"""The most characters of a result that are searched. The search holds the write lock."""
 _MAX_PARSED = 50_000
 _AROUND = 90
 _MAX_WORDS = 8

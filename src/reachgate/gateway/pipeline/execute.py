@@ -139,7 +139,7 @@ async def _attempt(
     deadline: _Deadline,
     timeout: float,
 ) -> ExecutionResult:
-    """Call the adapter, and again for as long as that is safe and there is time."""
+    """Call the adapter, and retry while that is safe and there is time."""
     project, operation = admitted.project, admitted.operation
     attempts, never_sent = 0, True
     while True:

@@ -25,14 +25,14 @@ from reachgate.store.tables.runs import StoredRun
 
 
 def approved_otherwise(history: StoredHistory) -> Approval | None:
-    """The request that this call repeats, if it was approved with other arguments than these."""
+    """The request that this call repeats, if that was approved with different arguments."""
     earlier = history.earlier_request
     is_approved = earlier and earlier.state is ApprovalState.APPROVED
     return earlier if is_approved and history.approval() is None else None
 
 
 def is_run_as_sent(prepared: PreparedCall) -> bool:
-    """Whether a coding agent's client runs the call. It may not take a ticket's arguments."""
+    """Whether a coding agent's client runs the call, and so may ignore a ticket's arguments."""
     operation = prepared.call.operation
     return operation is not None and operation.tool.adapter in ("coding", "claude_code")
 
@@ -57,7 +57,7 @@ def update(
     decision: Decision,
     history: StoredHistory,
 ) -> str | None:
-    """Open, reopen or use up the approval request that a decision calls for, and return its id."""
+    """Open, reopen or use the approval request that a decision needs, and return its id."""
     approval, settings = decision.approval, prepared.project.policy.settings.approvals
     resumes, call, record = prepared.request.resumes, prepared.call, prepared.record
     resumed = approvals.get(tx, resumes.approval_id) if resumes else None
@@ -92,7 +92,7 @@ def update(
 
 
 def _use(tx: Transaction, found: dict[str, Approval], request_id: str) -> str | None:
-    """End the requests of a call that is let through. Returns the approval that it used."""
+    """End the approval requests of an allowed call. Returns the id of the one that it used."""
     used = None
     for approval in found.values():
         if approval.state is ApprovalState.APPROVED:

@@ -93,7 +93,7 @@ class Pipeline:
         self._limiter = ConcurrencyLimiter()
 
     def _after_fork(self) -> None:
-        """The child starts its own tools: the inherited ones belong to the parent."""
+        """Give a forked child its own tools. The inherited ones belong to the parent."""
         inherited, self.adapters = self.adapters, AdapterPool(self.secrets, lambda: self.store)
         self.adapters.provided = inherited.provided
 
@@ -199,6 +199,7 @@ class Pipeline:
     async def _decide(
         self, request: CallRequest, *, external: bool
     ) -> tuple[PreparedCall, AdmittedCall | Outcome | Resume]:
+        """Prepare a request under the project in force, and run its admission."""
         provider, agent_id = self.provider, request.caller.agent_id
         if self._limiter.in_flight > 1:
             await asyncio.sleep(0)  # Calls that arrive together then share one check of the files.
@@ -227,7 +228,7 @@ class Pipeline:
             if not external and self.adapters.can_drift(project, prepared.call):
                 await self._check_definition(prepared)
             admission = await self._recorder.admit(prepared, None)
-            while isinstance(admission, Precheck):  # Its rules are too slow to try in the lock.
+            while isinstance(admission, Precheck):  # The rules are too slow to run in the lock.
                 await self._in_worker(agent_id, admission.run, self.store)
                 admission = await self._recorder.admit(prepared, admission)
             if isinstance(admission, IdempotencyRecord):
@@ -256,6 +257,7 @@ class Pipeline:
         return request
 
     async def _check_definition(self, prepared: PreparedCall) -> None:
+        """Ask the upstream whether the operation's definition has changed since its review."""
         started, left = time.monotonic(), prepared.timeout - prepared.seconds_used
         changed = await self.adapters.has_changed(prepared.project, prepared.call, left)
         prepared.definition_changed = changed
@@ -279,7 +281,7 @@ class Pipeline:
     async def _record_in_worker(
         self, agent_id: str, result: object, complete: Callable[[], Completion]
     ) -> Outcome:
-        """Make a large `Completion` and write it, in a task that outlasts a caller who leaves."""
+        """Make and write a large `Completion`, in a task that goes on if the caller leaves."""
         self._limiter.begin()
         task = asyncio.create_task(self._record(agent_id, result, complete, self._recorder.finish))
         task.add_done_callback(lambda _: self._limiter.end())
@@ -306,7 +308,7 @@ class Pipeline:
             return await write(completion)
 
     async def work_on_result(self, agent_id: str, result: object, work: Callable[[], T]) -> T:
-        """Do work whose cost grows with `result` on a thread. An agent's huge ones take turns."""
+        """Run work whose cost grows with `result` on a thread. An agent's huge ones run in turn."""
         if is_huge(result) and agent_id in self.provider.project.policy.agents:
             return await self.adapters.threads.of_huge_results(agent_id).run(work)
         return await self._in_worker(agent_id, work)

@@ -34,7 +34,7 @@ from reachgate.store.tables import placeholders
 from reachgate.store.tables.placeholders import Place
 
 MAX_PLACES = 20_000
-"""For one result or one write: its placeholders, times its resources."""
+"""The most placeholders times resources, for one result or one write."""
 MAX_FILE_BYTES = 32 << 20
 
 _EMPHASIS = re.compile(r"(?<![\w*])\*{3}(\w[^*\n]{0,500}(?<=[\w.!?:]))\*{3}(?![\w*])")
@@ -230,7 +230,7 @@ def _fields(value: Any, field: str, *, is_sql: bool) -> Iterator[tuple[str, str]
 
 
 def _lines(text: str) -> Iterator[str]:
-    """Describe each `***` by its line. One that is alone, as a Markdown rule is, by the last."""
+    """Describe each `***` by its line. If it is alone on its line, add the line before."""
     lines = filter(None, map(str.strip, _EMPHASIS.sub(r"\1", text).splitlines()))
     for before, line in itertools.pairwise(["", *lines]):
         if line == MASK and text != MASK:
@@ -240,7 +240,7 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _anchors(text: str) -> Iterator[str]:
-    """Describe each `***` by the nearest word, which outlasts new quotes, spaces and comments."""
+    """Describe each `***` by the nearest word, which stays if quotes or spaces change."""
     if MASK not in text:
         return
     word, is_on_line, waiting = "", False, 0

@@ -29,9 +29,9 @@ from reachgate.store.tables.observations import IndexBehind
 from reachgate.store.tables.runs import StoredRun
 
 LONG_REQUEST = 64_000
-"""The characters of the user's messages past which searching them is costly."""
+"""The length of the user's messages above which searching them is costly."""
 LONG_GUARDED_REQUEST = 16_000
-"""The same for the guard, which does more with them."""
+"""The same length for the guard, which does more work on the messages."""
 QUICK_SECONDS = 0.002
 """Rules that took less CPU time are simply tried again in the lock, if their inputs changed."""
 
@@ -81,6 +81,8 @@ def _slow_checks(agent: Agent, operation: Operation, policy: Policy) -> tuple[bo
 
 
 class Precheck:
+    """What the rules can read for one call, and their results once `run` has finished."""
+
     def __init__(
         self, tx: Transaction, prepared: PreparedCall, run: StoredRun, history: StoredHistory
     ) -> None:

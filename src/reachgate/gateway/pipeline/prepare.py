@@ -25,9 +25,9 @@ from reachgate.store.tables import search_texts
 
 MAX_RECORDED_PARTS = 1000
 _FEW_CHARACTERS = 256
-"""Longer arguments are searched for personal data on a thread."""
+"""The longest arguments that are searched for personal data on the event loop."""
 FEW_RESOURCES = 32
-"""Rules are tried on up to this many resources and parts inside the admission's transaction."""
+"""The most resources and parts on which rules are tried inside the admission's transaction."""
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class PreparedCall:
     call: Call
     redactor: Redactor
     record: CallRecord
-    """Its record, with all that does not depend on the decision."""
+    """The call's record, with the fields that do not depend on the decision."""
     timeout: float
     is_large: bool
     """Whether its arguments or resources are too large for work on the loop or in the lock."""

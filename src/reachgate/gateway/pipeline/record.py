@@ -102,7 +102,7 @@ class Completion:
         is_cut = operation.spec.trim and operation.spec.trim.characters
         read = [original, shown] if is_cut and shown != original else [original]
         self.observations = _observe(admitted, status, error, read, trusted)
-        """For the live policy and the shadow, what its guard keeps of the call."""
+        """What the guard keeps of the call, for the live policy and for the shadow."""
         self.outcome = Outcome(
             status,
             execution.reason,
@@ -147,7 +147,7 @@ class Completion:
 
     @property
     def must_be_stored(self) -> bool:
-        """Whether the model may see the result only once later decisions will know of it."""
+        """Whether later decisions must know of the result before the model may see it."""
         return self.has_new_labels or bool(self.tokens) or observations.LIVE in self.observations
 
     @property
@@ -184,11 +184,11 @@ class Completion:
         return self._digests
 
     def write(self, tx: Transaction) -> None:
-        """Write the outcome. Only a refund takes its operation's lock, so no other write waits."""
+        """Write the outcome. Only a refund takes the operation's lock, so other writes go on."""
         admitted, outcome = self.admitted, self.outcome
         run, request_id, shadow = admitted.run, outcome.request_id, admitted.shadow
         tx.lock(*admitted.locks)
-        if cause := runs.why_erased(tx, run.id):  # That happened while the tool ran.
+        if cause := runs.why_erased(tx, run.id):  # The run was erased while the tool ran.
             runs.label(tx, runs.get(tx, run.id), self.labels)
             chain.append(tx, without_content(self._record(None), cause))
             return

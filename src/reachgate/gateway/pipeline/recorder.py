@@ -1,4 +1,4 @@
-"""The two writes of a call, its decision and its outcome, whatever becomes of the caller."""
+"""Writing a call's decision and its outcome, even if the caller leaves or the store fails."""
 
 import asyncio
 import contextlib
@@ -46,12 +46,14 @@ _KINDS = Prepared(select(records.c.kind).where(records.c.request_id == bindparam
 
 
 class CallRecorder:
+    """Submits the two writes of each call to the store: its admission and its outcome."""
+
     def __init__(self, store: Store, secrets: Secrets, loop: asyncio.AbstractEventLoop) -> None:
         self._store = store
         self._secrets = secrets
         self._retries = OutcomeRetryQueue(store, loop)
         self._stored_snapshot: str | None = None
-        """The last snapshot that was stored. Its id would miss a rule that only moved."""
+        """The last snapshot that was stored. Ids are not compared: moving a rule keeps the id."""
 
     async def admit(self, prepared: PreparedCall, precheck: Precheck | None) -> Admission:
         """Run `admit` in a transaction, and commit. Raises StoreUnavailable or WrongStore."""

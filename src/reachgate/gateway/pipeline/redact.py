@@ -56,7 +56,7 @@ class Redactor:
         return self._secrets.of_tool(operation.tool.name) if operation else self._secrets
 
     def enter_run(self, tx: Transaction, policy: Policy, root_id: str) -> None:
-        """Learn how the call's run makes tokens, and which values its tools have been given."""
+        """Load the run's token signer, and the values that its tools have been given."""
         if policy.has_reveal:
             self._revealed = personal.revealed(tx, root_id) | dict(self._call.revealed)
             self.hides_personal = bool(self._call.redaction or self._revealed)
@@ -171,7 +171,7 @@ class Redactor:
 def _named(
     template: Template, call: Call, redacted: Mapping[str, Any]
 ) -> Iterator[tuple[Resource, Resource]]:
-    """A template's resources, each as it is and as the redacted arguments name it."""
+    """A template's resources in pairs: the original, and the one from the redacted arguments."""
     action = call.resources[0].action
     original, shown = (template.resources(each, action) for each in (call.checked, redacted))
     return zip(original, shown, strict=True)

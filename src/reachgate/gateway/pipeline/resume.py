@@ -45,7 +45,7 @@ _UNTRACKED = "That request has already been acted on. Do not repeat the call."
 
 
 class Resume(NamedTuple):
-    """The admission's answer when it is this request's stored call that must be decided."""
+    """The admission's answer when the stored call of an approval must be decided instead."""
 
     approval_id: str
     fingerprint: str
@@ -62,7 +62,7 @@ class AlreadyUsed(NamedTuple):
 def look_up(
     tx: Transaction, policy: Policy, request: CallRequest, approval_id: str, *, external: bool
 ) -> CallRequest | AlreadyUsed | Outcome:
-    """Find the call to decide for a request, the call that has used it, or else its outcome.
+    """Find an approval's call to decide, the call that has used it, or else its outcome.
 
     Raises NotFound if it is not the caller's, and Misuse if it cannot be resumed in this way.
     """
@@ -175,7 +175,7 @@ def _asked_run(tx: Transaction, held_in: StoredRun, run: StoredRun | None) -> St
 def _ask_again(
     tx: Transaction, request: CallRequest, approval: Approval, asked: StoredRun
 ) -> CallRequest | Outcome:
-    """The `agents.ask` again. The agent that was asked then goes on from its held call."""
+    """Repeat the `agents.ask`, so that the agent which was asked goes on from its held call."""
     record = calls.get(tx, asked.parent_request_id or "").decided
     if record.redactions:
         raise Misuse(f"Another agent made that call. Repeat {record.operation} to let it continue.")

@@ -100,7 +100,7 @@ class ShadowCall:
         shadows.learn(tx, id, [run.id], _LIVE_LABEL, live.new_labels)
         if decision.verdict is Verdict.ALLOW:
             counters.charge(tx, shadows.own_charges(id, decision.charges), live.request_id)
-            askers = run.ancestors[len(run.ancestors) - len(run.askers) :]  # They get the answer.
+            askers = run.ancestors[len(run.ancestors) - len(run.askers) :]  # They see its result.
             shadows.learn(tx, id, [*askers, run.id], _LABEL, decision.labels)
 
     def marks(self, result: Any) -> Set[str]:
@@ -119,13 +119,16 @@ class ShadowCall:
         return self.call.redaction.labels_for(replacer.found)
 
     def relabel(self, tx: Transaction, run: StoredRun, live: Set[str], own: Set[str]) -> None:
-        """Note the `live` labels that a find is about to give a run, and the shadow's `own`."""
+        """Note the `live` labels that personal data gives a run, and the shadow's `own`."""
         askers = run.ancestors[len(run.ancestors) - len(run.askers) :]
         shadows.learn(tx, self.shadow.id, [run.id], _LIVE_LABEL, live - run.labels)
         shadows.learn(tx, self.shadow.id, [*askers, run.id], _LABEL, own)
 
     def observer(self, run: StoredRun) -> str:
-        """Whose observations the shadow's guard reads. An older run has only the live ones."""
+        """The key of the observations that the shadow's guard reads.
+
+        A run that is older than the shadow has only the live ones.
+        """
         return observations.LIVE if run.opened_at < self.shadow.since else self.shadow.id
 
     def history(self, tx: Transaction, run: StoredRun) -> StoredHistory:

@@ -32,7 +32,7 @@ def resume(
     request_id: str,
     report: Report,
 ) -> tuple[AdmittedCall, ExecutionResult, float]:
-    """A ticket's call, how it ended, and its seconds. It blocks.
+    """Read back a ticket's call, with its result and its duration in seconds. This blocks.
 
     Raises Misuse unless the ticket is this caller's, and still open.
     """

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from reachgate.gateway.pipeline.prepare import PreparedCall
 
 MAX_REVEALED_IN_RUN = 1000
-"""Each later result of the run is searched for each of them."""
+"""The most values that a run can reveal. Each later result is searched for all of them."""
 
 
 def with_tokens(store: Store, operations: Iterable[Operation], request: CallRequest) -> CallRequest:

@@ -18,7 +18,7 @@ MAX_RECORD_KEYS = 100
 
 _JSON_START = re.compile(r"""(?:\[\s*){0,32}\{\s*\\*["']""")
 NOTE = re.compile(r"Trimmed: left out .*?\.(?= |$)")
-"""Finds `Trimmer.note` in a message."""
+"""The pattern that finds `Trimmer.note` in a message."""
 _JSON_PIECE = re.compile(r'"\s*[:}]')
 
 

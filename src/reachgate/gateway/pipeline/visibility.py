@@ -70,6 +70,8 @@ class LoadedHistory(GrantsOnlyHistory):
 
 
 class Visibility:
+    """The `May` of one admitted call: it answers the adapter's questions from the rules."""
+
     def __init__(self, admitted: "AdmittedCall", store: Store | None) -> None:
         """The `store` is needed only for a run that has marks."""
         self._admitted = admitted

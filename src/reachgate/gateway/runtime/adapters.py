@@ -96,6 +96,8 @@ class AdapterLease:
 
 
 class AdapterPool:
+    """The live adapters of one gateway, by tool."""
+
     def __init__(
         self, secrets: Secrets, store: Callable[[], Store], *, on_host_loop: bool = False
     ) -> None:
@@ -114,7 +116,7 @@ class AdapterPool:
         self._closing: set[asyncio.Task[None]] = set()
 
     def follow(self, project: Project) -> None:
-        """Retire what an edit has outdated. Calls in flight finish on the adapter they have."""
+        """Retire the adapters of edited tools. Calls in flight finish on the one that they have."""
         if project is self._project:
             return
         self._project = project
@@ -134,7 +136,7 @@ class AdapterPool:
         return True
 
     def use(self, project: Project, name: str) -> AdapterLease:
-        """The tool as that project declares it, for `async with`. That raises Misconfigured."""
+        """Lease a tool's adapter for an `async with`, which raises Misconfigured if it fails."""
         return AdapterLease(self, project, name)
 
     def function_loop(self, tool: ToolSpec) -> asyncio.AbstractEventLoop:
@@ -152,7 +154,7 @@ class AdapterPool:
         return self._function_loops[-1].loop
 
     def can_drift(self, project: Project, call: Call) -> bool:
-        """Whether to ask `has_changed`. A call that must be refused starts no upstream."""
+        """Whether to call `has_changed` first. A call that must be refused starts no upstream."""
         operation = call.operation
         if not (operation and operation.active and find_adapter(operation.tool.adapter).drifts):
             return False
@@ -172,7 +174,7 @@ class AdapterPool:
         return False
 
     async def check(self, project: Project, invocation: Invocation) -> None:
-        """Make the adapter's own checks of a call, and not the call. Raises as a call does."""
+        """Run the adapter's own checks of a call, without running it. Raises as a call does."""
         lease = self.use(project, invocation.operation.tool.name)
         async with asyncio.timeout(invocation.timeout), lease as adapter:
             await self.abandonable(adapter.check(invocation))
@@ -203,7 +205,7 @@ class AdapterPool:
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._abandoned.discard(task)
         if not task.cancelled():
-            task.exception()  # Nobody else will ask for it.
+            task.exception()  # Mark its error as retrieved.
 
     def _acquire(self, project: Project, site: Site) -> _Live:
         live = self._live.get(site.tool.name)

@@ -98,13 +98,16 @@ class ThreadLimits:
         return self._limits[agent_id]
 
     def of_huge_results(self, agent_id: str) -> ThreadLimit:
-        """One thread for an agent. More would only compete for the interpreter lock."""
+        """An agent's one thread for huge results. More would compete for the interpreter lock."""
         if (key := ("results", agent_id)) not in self._limits:
             self._limits[key] = ThreadLimit(Slots(1))
         return self._limits[key]
 
     def of_tool(self, tool: str, operation: str, agent_id: str, depth: int) -> ThreadLimit:
-        """Each `depth` of nesting has its own threads, as outer calls hold theirs and wait."""
+        """The thread limit for one agent's calls of an operation.
+
+        Each `depth` of nesting has its own threads, as outer calls hold theirs and wait.
+        """
         key = operation, agent_id, depth
         if key not in self._limits:
             share = self._shared.setdefault

@@ -30,6 +30,8 @@ _LAST_WAIT_SECONDS = 1.0
 
 
 class WebhookDispatcher:
+    """Sends the stored webhook messages, in a task on the gateway's event loop."""
+
     def __init__(self, store: Store, secrets: Secrets, settings: Callable[[], Settings]) -> None:
         self._store = store
         self._secrets = secrets

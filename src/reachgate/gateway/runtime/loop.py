@@ -1,4 +1,4 @@
-"""The gateway's event loop, and the way to it from blocking code and from other loops."""
+"""The gateway's event loop, and running work on it from blocking code and from other loops."""
 
 import asyncio
 import contextvars
@@ -26,6 +26,8 @@ blocked_loops = contextvars.ContextVar[tuple[asyncio.AbstractEventLoop, ...]]("b
 
 
 class LoopThread:
+    """An event loop that any thread can run coroutines on."""
+
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         """Use the given `loop`, as the server does, or else start one on a new thread."""
         self.closed = False

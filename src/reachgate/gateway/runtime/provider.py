@@ -47,6 +47,8 @@ database is replaced by an empty one."""
 
 
 class PolicyProvider:
+    """Keeps the project in force, and the one in shadow, up to date."""
+
     def __init__(
         self, folder: Path, functions: Functions, last_good: Project | None = None
     ) -> None:
@@ -162,7 +164,7 @@ class PolicyProvider:
         self._watcher.start()
 
     def _after_fork(self) -> None:
-        """The child asks the store what is live before its first call, and then watches it."""
+        """Make a forked child read the live revision before its first call, and then watch it."""
         self._store_lock, self._files_lock = threading.Lock(), threading.Lock()
         if self._store and not self._stop.is_set():
             self._stop, self.store_error = threading.Event(), _NO_ANSWER
@@ -172,7 +174,7 @@ class PolicyProvider:
         while self._wait_for_poll():
             try:
                 self.refresh()
-            except Exception as error:  # Such as a revision that a newer version wrote.
+            except Exception as error:  # For example, a newer version wrote the revision.
                 if logged != (logged := type(error).__name__):
                     log.error("The published revision cannot be followed: %s", logged)
 

@@ -22,6 +22,8 @@ _LARGE_PROJECT_CHECK_SECONDS = 0.5
 
 
 class ProjectWatcher:
+    """Reloads a project when its files change, and keeps the last version that loaded."""
+
     def __init__(
         self, folder: Path, functions: Functions, last_good: Project | None, *, load: bool
     ) -> None:

@@ -47,7 +47,7 @@ _EXPLAINED_LEVELS = 6
 
 
 def type_words(types: frozenset[str]) -> str:
-    """`text or a number`."""
+    """JSON types in words, such as `text or a number`."""
     named = types - {"integer"} if "number" in types else types
     return series(word for name, word in _TYPE_WORDS.items() if name in named)
 
@@ -153,7 +153,10 @@ class Parameters:
         return arguments
 
     def _explain(self, arguments: dict[str, Any]) -> str:
-        """Saying why takes the library far more than saying whether: up to exponential time."""
+        """Say why the arguments do not fit the schema.
+
+        Large arguments are left out, since explaining them can take exponential time.
+        """
         remaining, light = float(_EXPLAINED_VALUES), {}
         levels = _EXPLAINED_LEVELS if self.shape.may_recur else MAX_DEPTH
         for name, value in arguments.items():

@@ -20,7 +20,7 @@ class Shape:
         self._family: dict[tuple[int, ...], Shape] = {}
 
     def _inner(self, schemas: Sequence[Any]) -> "Shape":
-        """Shared, or a schema that refers to itself would grow with each new way into it."""
+        """The shape of these schemas. It is cached, or a recursive schema would grow for ever."""
         key = tuple(map(id, schemas))
         if key not in self._family:
             shape = Shape(self._root, schemas)

@@ -13,13 +13,13 @@ from reachgate.base.values import canonical
 from reachgate.policy.arguments.shapes import Schema
 
 MAX_PATTERN_STEPS = 4_000_000
-"""For a pattern that backtracks: the length of a text, times the places at which it is tried."""
+"""The most work for a pattern that backtracks: a text's length, times the places to try it."""
 
 _too_costly = contextvars.ContextVar[str | None]("too_costly", default=None)
 
 
 class _UniqueItems:
-    """The library's own takes quadratic time over large integers."""
+    """The keyword `uniqueItems`. The library's own takes quadratic time over large integers."""
 
     def __init__(self, schema: Schema, wanted: Any, where: Any) -> None:
         self._wanted = wanted is True

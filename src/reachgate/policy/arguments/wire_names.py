@@ -14,7 +14,7 @@ from reachgate.base.values import same
 from reachgate.policy.arguments.shapes import Schema, Shape
 
 _ACCEPTED = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-"""Anthropic refuses a whole request for one property that has another name."""
+"""The names that all providers take. Anthropic refuses a whole request for any other."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 """The rule for parameters in the reference of Gemini's `FunctionDeclaration`."""
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"(?=(: | (?:is|was|must|does|did) )?)')

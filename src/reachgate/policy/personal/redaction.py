@@ -9,6 +9,8 @@ from reachgate.policy.personal.kinds import RedactStyle
 
 @dataclass(frozen=True)
 class Redaction:
+    """The kinds of personal data to hide, and how to hide each."""
+
     styles: Mapping[str, RedactStyle] = field(default_factory=dict)
     """By kind. The name of a user's pattern is a kind too."""
     patterns: frozenset[tuple[str, str]] = frozenset()
@@ -32,7 +34,7 @@ class Redaction:
         return bool(self.styles)
 
     def __or__(self, other: "Redaction") -> "Redaction":
-        """Both together. Where they hide a kind differently, the stricter style wins."""
+        """Combine two redactions. Where they hide a kind differently, the stricter style wins."""
         if not (self and other):
             return self or other
         styles = {**self.styles, **other.styles}
@@ -45,7 +47,7 @@ class Redaction:
         return frozenset(each for each in self.exempt if each[0] not in other.styles)
 
     def refined_by(self, other: "Redaction") -> "Redaction":
-        """Both together, with the other's style and exempt fields for each kind that it names."""
+        """Combine two redactions. The other's style and exempt fields win for its kinds."""
         both, exempt = self | other, other.exempt | self._exempt_beside(other)
         return Redaction({**both.styles, **other.styles}, both.patterns, both.labels, exempt)
 

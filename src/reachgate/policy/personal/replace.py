@@ -30,7 +30,7 @@ from reachgate.policy.personal.kinds import (
 from reachgate.policy.personal.redaction import Redaction
 
 MAX_TOKENS = 10_000
-"""Of different values in one result or message. Further ones are masked."""
+"""The most values that get tokens in one result or message. Further ones are masked."""
 PARTIAL_MASK = re.compile(r"[^\W_]{0,4}\*{4}[0-9A-Z]{4}|\w\*{3}@[\w.-]+")
 
 _MIN_BUILT_IN = 4
@@ -43,7 +43,7 @@ _TYPE_KEYS = {"data": "mimeType", "base64": "content_type"}
 """The keys that hold base64 in MCP and in the `http` adapter, each with the key of its type."""
 
 Signer = Callable[[str, str], str]
-"""Gives a hex digest of a kind and a value, which only one run shares."""
+"""A function that gives the hex digest of a kind and a value. Each run has its own."""
 
 
 class NewToken(NamedTuple):

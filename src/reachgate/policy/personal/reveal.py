@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from reachgate.policy.operations import Operation
 
 MAX_REVEALED = 256
-"""Of different tokens in one call."""
+"""The most different tokens in one call."""
 _FORMS = 4
 _MAX_SCHEMA_DEPTH = 8
 _VALUE_KEYWORDS = {

@@ -17,7 +17,7 @@ from reachgate.policy.personal.redaction import Redaction
 from reachgate.policy.personal.replace import Replacer
 
 MAX_TYPED = 10_000
-"""Of different values in one run. Past it, every value counts as typed."""
+"""The most values that are kept for one run. Past it, every value counts as typed."""
 _DIGITS = re.compile(r"\+?[0-9](?:[ -]?[0-9]){6,20}[Xx]?")
 _UNBROKEN = re.compile(r"[0-9]{7,21}")
 

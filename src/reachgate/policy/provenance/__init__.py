@@ -20,7 +20,7 @@ REQUEST = "request"
 MAX_VALUES_PER_RESULT = 10_000
 MAX_VALUE_LENGTH = 4096
 MAX_LOOKUPS = 20_000
-"""Of different values in the run's marks, for one call. The store is locked meanwhile."""
+"""The most values that one call looks up in the run's marks. The store is locked meanwhile."""
 
 _FULL_WIDTH = re.compile(r"[０-９Ａ-Ｚａ-ｚ＠．]+")
 
@@ -139,7 +139,10 @@ def value_marks(
 
 
 def _marks_of(source: str, text: str) -> Iterator[Mark]:
-    """A link vouches for itself over `https`, and over `http` unless it said `https`."""
+    """The marks that one value gives.
+
+    A link vouches for itself over `https`, and over `http` unless it said `https`.
+    """
     yield _value_mark(source, text)
     if _is_link(text):
         yield _is_link_mark(source, text)

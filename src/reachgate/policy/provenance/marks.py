@@ -1,4 +1,4 @@
-"""Marks: the facts that a run remembers, and the one home of their stored spelling."""
+"""Marks: the facts that a run remembers. Only this module knows how they are stored."""
 
 from enum import StrEnum
 from typing import Self

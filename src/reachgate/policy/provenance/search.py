@@ -8,11 +8,11 @@ from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.policy.provenance.unspaced import UNSPACED, is_whole
 
 MAX_SEARCHED = 500_000_000
-"""Characters, for one call: the text, once for each different value that is looked for in it."""
+"""The most characters that one call searches. The text counts once for each value."""
 
 SCHEME = lazy_pattern(r"https?://", re.I | re.A)
 LINK_TAIL = lazy_pattern(r"(?:\.[^\W_]{1,63}+|://[^\s/?#]{1,255}+|:[0-9]{1,5}+)([/?#]\S*)")
-"""Its group is a link's path and query, where letter case matters."""
+"""The pattern for a link's path and query, where letter case matters."""
 
 _NEAR_MISS = 1000
 """Finding a value inside a longer word costs about as much as passing this many characters."""

@@ -51,7 +51,10 @@ def _starts_after(before: str, words: str) -> bool:
 
 
 def _ends_before(words: str, after: str) -> bool:
-    """A longer word counts only if another word can follow it: 张伟明 is not in 张伟明天开会."""
+    """Whether a word ends where `after` starts.
+
+    A longer word counts only if another word can follow it: 张伟明 is not in 张伟明天开会.
+    """
     for length in range(1, len(after) + 1):
         goes_on = _TWO_HAN.match(after, length - 1)
         if _is_word(words + after[:length]) and (not goes_on or _starts_a_word(after[length:])):

@@ -47,6 +47,8 @@ class _UnsupportedValue(Exception):
 
 
 class Expression:
+    """A rule's `expr`, compiled."""
+
     def __init__(self, text: str) -> None:
         import cel  # Slow to import, and most policies have no expression.
 

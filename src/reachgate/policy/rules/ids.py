@@ -62,6 +62,6 @@ def _canonical(segment: str) -> str:
 
 
 def _lenient(segment: str) -> str:
-    """MySQL, PHP and Rails read the digits at the start, and ignore the rest."""
+    """The number at the start of a segment. MySQL, PHP and Rails ignore the rest."""
     leading = _LEADING_NUMBER.match(segment.strip())
     return str(int(leading[0])) if leading and not _UUID.fullmatch(segment) else segment

@@ -18,6 +18,8 @@ _pattern = lru_cache(maxsize=8192)(ResourcePattern)
 
 
 class Rule:
+    """One compiled allow, ask or deny."""
+
     __slots__ = (
         *(
             "_actions",

@@ -13,13 +13,18 @@ from reachgate.server.http.errors import Unauthenticated
 
 
 class Identities:
+    """Identifies each request by its key or its token."""
+
     def __init__(self, pipeline: Pipeline, deployment: Deployment) -> None:
         self._pipeline, self._deployment = pipeline, deployment
         self._keys = KeyAuthenticator(deployment)
         self.tokens = Tokens(pipeline.secrets)
 
     async def identify(self, token: str) -> Identity:
-        """Raises Unauthenticated; or StoreUnavailable or Rejection, if nobody can be identified."""
+        """The holder of a key or a token. Raises Unauthenticated.
+
+        Raises StoreUnavailable or Rejection if nobody can be identified now.
+        """
         if not self._keys.is_key(token):
             return await self._by_token(token)
         try:

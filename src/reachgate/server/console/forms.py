@@ -1,6 +1,6 @@
-"""Makes every form idempotent: a repeat gets the first sending's answer, and does nothing.
+"""Makes every form idempotent: a repeat gets the first submission's answer, and does nothing.
 
-Each page gives its forms a random `nonce`. A sending is a repeat if its session, URL and fields,
+Each page gives its forms a random `nonce`. A submission is a repeat if its session, URL and fields,
 with that nonce, are the same as an earlier one's.
 """
 

@@ -126,7 +126,7 @@ class AnonymousRequest:
 
     @cached_property
     def nonce(self) -> str:
-        """Tells this page's forms from those of every other page load."""
+        """A random value that tells this page's forms from those of every other page load."""
         return secrets.token_urlsafe(16)
 
     @cached_property

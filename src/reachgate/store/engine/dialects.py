@@ -46,7 +46,7 @@ KEPT_WAL_BYTES = 8 << 20
 
 
 class SQLite:
-    """SQLite has one writer at a time, so concurrent calls share a transaction and its flush."""
+    """The SQLite dialect. It has one writer, so concurrent calls share a transaction."""
 
     writers = 1
     readers = 1000
@@ -152,7 +152,7 @@ class SQLite:
 
 
 class PostgreSQL:
-    """PostgreSQL has many writers. Each locks only the agents and operations that it counts for."""
+    """The PostgreSQL dialect. Each writer locks only the agents and operations that it needs."""
 
     writers = 8
     readers = 8

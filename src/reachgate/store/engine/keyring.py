@@ -73,6 +73,8 @@ class RetiredKey(NamedTuple):
 
 
 class Keyring:
+    """The chain key, with the keys that it has replaced."""
+
     def __init__(self, key: bytes, retired: Sequence[RetiredKey] = (), stored: str = "") -> None:
         """`retired` is oldest first, and `stored` is its encrypted form."""
         self.current = Signer(key)

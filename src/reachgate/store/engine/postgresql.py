@@ -38,6 +38,8 @@ COMMIT: Statement = "COMMIT", []
 
 
 class PostgresqlConnection(psycopg.Connection[Any]):
+    """A psycopg connection with a timeout on each answer, which can pipeline statements."""
+
     answer_seconds: float | None = None
     """How long one answer may take. A server that hangs cannot enforce its own timeouts."""
     opened_at: float
@@ -153,6 +155,8 @@ class _ByteOrder(PGDDLCompiler):
 
 
 class PostgresqlPool:
+    """The pool of connections. It replaces those that were lost."""
+
     def __init__(self, url: URL, size: int, lock_seconds: float, answer_seconds: float) -> None:
         """Options in the URL replace the defaults."""
         self._lock_seconds = lock_seconds

@@ -75,6 +75,8 @@ class Batch(NamedTuple):
 
 
 class WriteQueue:
+    """The queue of jobs, from which writers take batches."""
+
     def __init__(self, max_waiting: int = 1, *, closed: bool = False) -> None:
         """At most `max_waiting` batches wait for locks at once, which leaves a writer free."""
         self.closed = closed

@@ -56,6 +56,8 @@ return 0
 
 
 class Redis:
+    """A client for the rate windows, cached results and announcements in Redis."""
+
     def __init__(self, url: str) -> None:
         """Raises ValueError for a bad URL. No connection is made until the first use."""
         self._client = redis.Redis.from_url(

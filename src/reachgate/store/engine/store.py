@@ -30,6 +30,8 @@ Job = Callable[[Transaction], T]
 
 
 class Store:
+    """One database. `read` opens a transaction, and `submit` and `write` queue a job."""
+
     def __init__(
         self,
         database: str,
@@ -66,7 +68,7 @@ class Store:
         self._texts = TextCache()
 
     def _after_fork(self) -> None:
-        """Queued jobs are left to the parent, so that none is written twice."""
+        """Reset a forked child. Queued jobs are left to the parent, so none is written twice."""
         self._make_pools(closed=self._writer.queue.closed)
 
     def _close_connections(self) -> None:

@@ -76,6 +76,8 @@ class TextCache:
 
 
 class Transaction:
+    """A transaction on either database, with the store's clock, keys and cached lookups."""
+
     def __init__(
         self,
         driver: Driver,

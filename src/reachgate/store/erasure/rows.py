@@ -1,4 +1,4 @@
-"""Emptying the tables beside the trace of what runs and people left there."""
+"""Removing what runs and people left in the tables other than the trace."""
 
 from collections.abc import Collection, Sequence, Set
 from json import loads

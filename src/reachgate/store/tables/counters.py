@@ -46,7 +46,7 @@ _DELETE_HIT = hits.delete().where(
 
 
 def hide_entry(tx: Transaction, key: CounterKey) -> None:
-    """Count under a digest, from now on, all that this key's agent counts for the same entry."""
+    """Replace an entry by its digest in the keys of all its agent's counters, now and later."""
     tx.lock(chain_of(key.agent_id))
     digest = _entry_digest(tx, key)
     tx.insert_new(hidden_entries, [{"digest": digest}])

@@ -28,7 +28,7 @@ from reachgate.store.schema import about, delete_some, keys
 PREFIX = "rgk_"
 _BRIEF_KEYS_KEPT = timedelta(days=1)
 _LOOKUPS_AT_ONCE = 4
-"""Anyone can cause a lookup, so they must not take the connections that calls need."""
+"""The most lookups at once. Anyone can cause one, and calls need the connections."""
 
 _issuers = keys.alias("issuers")
 _KEYS = select(
@@ -127,7 +127,7 @@ def add(
     limits: HostLimits | None = None,
     claims: Claims | None = None,
 ) -> tuple[Key, str]:
-    """Returns the secret too, which can never be had again."""
+    """Make a key, and return it with its secret. The secret cannot be read again."""
     tx.lock(chain.chain_of(name if run_id else None))
     end = tx.now + life if life else None
     made = Key(
@@ -159,7 +159,7 @@ def get(tx: Transaction, id_or_secret: str) -> Key:
 
 
 def listed(tx: Transaction, *, everything: bool = False) -> list[Key]:
-    """Oldest first: the live keys but for those of runs, or `everything`."""
+    """The live keys except those of runs, oldest first. With `everything`, all keys."""
     query = _KEYS.order_by(keys.c.created_at)
     if everything:
         return list(map(_load, tx.rows(query)))
@@ -236,7 +236,7 @@ class KeyLookup:
         self._turns = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
 
     async def find(self, secret: str) -> Key | None:
-        """Raises StoreUnavailable or WrongStore."""
+        """The key with this secret, if any. Raises StoreUnavailable or WrongStore."""
         values = {"digest": _digest(secret)}
         try:
             if self._held:

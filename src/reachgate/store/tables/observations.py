@@ -19,7 +19,7 @@ from reachgate.store.tables.runs import MAX_CONTINUED, StoredRun, find
 
 LIVE = ""
 QUICK_BYTES = 100_000
-"""Of new observations, that can be indexed inside the write lock."""
+"""The most bytes of new observations that are indexed inside the write lock."""
 _PAGE = 100
 _ENTRY_SIZE = 24
 """What an entry of an index counts as in the process's cache, whose unit is a character."""

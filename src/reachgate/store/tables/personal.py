@@ -91,7 +91,7 @@ def add_original_fields(tx: Transaction, approval: Approval, original: Mapping[s
 def replace_original_fields(
     tx: Transaction, approval: Approval, original: Mapping[str, Any]
 ) -> None:
-    """The same after an edit, under the lock of the approval's agent."""
+    """Replace an approval's original fields after an edit. Its agent must be locked."""
     own = (_COLUMNS.run_id == approval.trace_id) & (_COLUMNS.name == approval.id)
     tx.run(personal_values.delete().where(own))
     add_original_fields(tx, approval, original)

@@ -48,18 +48,20 @@ class Stage(StrEnum):
 
 @dataclass(frozen=True)
 class Publication:
+    """A revision that was submitted for review or for the shadow, with its state."""
+
     id: str
     state: Stage
     revision: str
     at: datetime
     author: str
     commit: str | None = None
-    """Git's, with `-dirty` if the folder differed from it."""
+    """The Git commit, with `-dirty` if the folder differed from it."""
     note: str = ""
     base: str | None = None
     """The publication that was live when this one was put up for review."""
     approvers: Approvers = ()
-    """Beside a second person. An empty group stands for an admin."""
+    """The approvals that it needs besides a second person's. An empty group is an admin."""
     approved_by: Sequence[str] = ()
     restores: str | None = None
     """For a rollback that needs review, the earlier publication that it brings back."""
@@ -133,7 +135,7 @@ def newest(
 def save(
     tx: Transaction, publication: Publication, action: str, by: str, said: str = "", **changes: Any
 ) -> Publication:
-    """Every change goes through here, and into the chain. The control chain must be locked."""
+    """Store a change to a publication, and record it. The control chain must be locked."""
     saved = dataclasses.replace(publication, **changes)
     details = {name: getattr(saved, name) for name in _DETAILS}
     details["claims"] = claims_fields(saved.claims)

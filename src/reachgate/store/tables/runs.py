@@ -23,7 +23,7 @@ from reachgate.store.tables import messages, search_texts
 
 MAX_MARKS = 200_000
 MAX_CONTINUED = 8
-"""Of the runs that one continues. If it has this many, there may have been more."""
+"""The most runs that one run continues. If it lists this many, there may have been more."""
 _SECOND = timedelta(seconds=1)
 
 _RUNS = select(
@@ -59,7 +59,7 @@ class RunKeys(TypedDict):
 
 @dataclass
 class StoredRun:
-    """A run. Its `request` and `context` are masked, to be shown. Decisions read `facts`."""
+    """A run. Its `request` and `context` are masked, to be shown. Decisions read `original`."""
 
     id: str
     agent_id: str
@@ -91,6 +91,7 @@ class StoredRun:
 
     @property
     def original(self) -> RunInput:
+        """The user's messages and the context, with nothing masked."""
         return self.unmasked or RunInput(self.request, self.context)
 
     @property

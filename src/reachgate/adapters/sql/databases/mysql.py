@@ -178,7 +178,7 @@ class MysqlSession(Session):
 
 
 def _literal(value: Any) -> Any:
-    """A float is sent as a decimal, unless it has more digits than MySQL's decimals hold."""
+    """A value for the driver. A float becomes a decimal, if MySQL's decimals can hold it."""
     return exact_number(value) if isinstance(value, float) and 1e-12 < abs(value) < 1e35 else value
 
 

@@ -46,7 +46,10 @@ WHERE table_schema = %s AND referenced_table_schema = %s"""
 def read_catalog(
     query_rows: RunQuery, settings: ParseSettings, tables: Collection[str], *, writes: bool
 ) -> Catalog:
-    """Triggers and foreign keys are read only for a statement that `writes`."""
+    """Read the catalog for these tables.
+
+    Triggers and foreign keys are read only for a statement that `writes`.
+    """
 
     def select(text: str, *values: str) -> Sequence[Any]:
         return query_rows(f"SELECT {text} {_ALL_ROWS}", *values)

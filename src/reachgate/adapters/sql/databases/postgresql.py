@@ -193,7 +193,10 @@ class PostgresqlSession(Session):
 
 
 def _typed(value: Any) -> Any:
-    """A number gets the type that PostgreSQL gives the same number written in a statement."""
+    """A value for the driver.
+
+    A number gets the type that PostgreSQL gives the same number written in a statement.
+    """
     if isinstance(value, dict):
         return Jsonb(value)
     if isinstance(value, list):

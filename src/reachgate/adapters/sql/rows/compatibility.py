@@ -14,7 +14,7 @@ from reachgate.policy.rules.patterns import fold
 
 
 def keep_column_references(editor: Editor, replaced: Sequence[Source]) -> None:
-    """A subquery has no schema, so `public.sales.id` becomes `sales.id`."""
+    """Rewrite `public.sales.id` as `sales.id`, since a subquery has no schema."""
     names = {fold(source.node.alias_or_name) for source in replaced}
     for column in editor.tree.find_all(exp.Column):
         if column.db and fold(column.table) in names:
@@ -23,7 +23,10 @@ def keep_column_references(editor: Editor, replaced: Sequence[Source]) -> None:
 
 
 def keep_result_names(editor: Editor) -> None:
-    """SQLite and MySQL name a computed column by its text, which must stay as it was written."""
+    """Give each edited column of the result its old text as an alias.
+
+    SQLite and MySQL name a computed column by its text.
+    """
     for select in editor.tree.find_all(exp.Select) if editor.dialect != "postgresql" else ():
         for item in select.expressions:
             is_named = isinstance(item, exp.Alias | exp.Column | exp.Star)
@@ -36,7 +39,10 @@ def keep_result_names(editor: Editor) -> None:
 
 
 def keep_grouping(editor: Editor, source: Source, table: Table) -> None:
-    """PostgreSQL lets GROUP BY a key stand for all columns of a table, but not of a subquery."""
+    """Add the used columns to a GROUP BY on the primary key.
+
+    PostgreSQL lets GROUP BY a key stand for all columns of a table, but not of a subquery.
+    """
     select, node = source.node.parent_select, source.node
     group = select.args.get("group") if select and editor.dialect == "postgresql" else None
     if not select or not group or not table.primary_key or node.alias_column_names:

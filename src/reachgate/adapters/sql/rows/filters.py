@@ -57,7 +57,10 @@ class RowFilter(NamedTuple):
 
 
 def _typed(value: Any, dialect: DialectName) -> Any:
-    """A server gives text the type of its column. To MySQL, the number 0 would equal any name."""
+    """A filter's value for the driver. A server gets a number as text.
+
+    A server gives text the type of its column. To MySQL, the number 0 would equal any name.
+    """
     return value if dialect == "sqlite" else number_as_text(value)
 
 

@@ -58,7 +58,7 @@ class RowCheck(NamedTuple):
     """Whether the later check is not enough. ON CONFLICT tells of hidden rows with no error."""
 
     def run(self, session: Session, statement: Statement) -> Result:
-        """Raises Denied, and the transaction is then rolled back."""
+        """Run the statement. Raises Denied if a new row is outside, which rolls it back."""
         is_inside = self._is_inside(session)
         if not is_inside and self.needs_constants:
             raise Denied(f"{self.rule} Give its columns plain values.", Reason.INVALID_ARGUMENTS)

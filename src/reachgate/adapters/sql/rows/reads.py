@@ -226,7 +226,7 @@ class ReadFilter:
         return editor.edited(where._replace(first=where.first + 1))
 
     def _refuse_functions(self, editor: Editor) -> None:
-        """A function would read tables unfiltered. Only a filter itself may call such a one."""
+        """Refuse a function that would read tables unfiltered, unless a filter itself calls it."""
         if any(isinstance(owner, RowFilter) for owner in self._open):
             return
         coverage = self.coverage
@@ -248,7 +248,10 @@ def _called_names(editor: Editor, row_functions: frozenset[str]) -> set[str]:
 
 
 def _refuse_text_for_numbers(editor: Editor, tables: Sequence[Table]) -> None:
-    """MySQL would take the id "7f3a" for the number 7, and so for someone else."""
+    """Refuse a filter that compares a column of numbers with text.
+
+    MySQL would take the id "7f3a" for the number 7, and so for someone else.
+    """
     for column in editor.tree.find_all(exp.Column) if editor.dialect == "mysql" else ():
         owners = [table for table in tables if name_key(column.name) in table.columns]
         if column.parent and owners and all(holds_numbers(t, column.name) for t in owners):

@@ -90,7 +90,10 @@ class RowSecurity:
     def _uses(
         self, names: Iterable[str], reader: _TableRole, caller: _TableRole, seen: set[object]
     ) -> Iterator[_Finding]:
-        """`caller` is the current user, which a view does not change."""
+        """The uses of tables behind these names.
+
+        `caller` is the current user, which a view does not change.
+        """
         for table in (table for name in sorted(names) for table in self._catalog.find(name)):
             if (key := (table.name, reader.role, caller.role)) in seen:
                 continue
@@ -121,7 +124,10 @@ class RowSecurity:
             )
 
     def _why_unsecured(self, table: Table) -> str | None:
-        """A partition does not have its parent's policies, nor a parent those of its children."""
+        """Why a table needs row security of its own, if it does.
+
+        A partition does not have its parent's policies, nor a parent those of its children.
+        """
         if self._coverage.filters(table.name):
             return None
         if table.policies:

@@ -23,6 +23,8 @@ from reachgate.base.text import quote
 
 
 class FilteredStatement:
+    """A statement that is rewritten for the tool's row filters, with its checks."""
+
     def __init__(
         self, statement: Statement, catalog: Catalog, filters: Sequence[RowFilter], lookup: Lookup
     ) -> None:
@@ -66,7 +68,7 @@ class FilteredStatement:
                 raise Denied(f"{problem} It is refused until that is corrected.", Reason.DISABLED)
 
     def run(self, session: Session, *, writes: bool) -> Result:
-        """Raises Denied, and the transaction is then rolled back."""
+        """Run the statement and its checks. Raises Denied, which rolls the transaction back."""
         for cascade in self._cascades:
             cascade.run(session)
         if self._new_rows:
@@ -75,7 +77,10 @@ class FilteredStatement:
 
 
 def _refuse_truth_names(editor: Editor) -> None:
-    """SQLite reads the TRUE in a filter as a column, if the statement gives one that name."""
+    """Refuse `true` and `false` as names.
+
+    SQLite reads the TRUE in a filter as a column, if the statement gives one that name.
+    """
     for name in editor.tree.find_all(exp.Identifier):
         if name.name.lower() in ("true", "false"):
             raise Refused(f"Use another name than {quote(name.name)}.")

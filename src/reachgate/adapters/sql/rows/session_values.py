@@ -63,7 +63,10 @@ def refuse_changes(statement: Statement, catalog: Catalog, settings: Collection[
 
 
 def _refuse_upsert_conditions(statement: Statement, catalog: Catalog) -> None:
-    """PostgreSQL tests the WHERE of DO UPDATE on the conflicting row before it applies a policy."""
+    """Refuse a WHERE after DO UPDATE on a table with row security.
+
+    PostgreSQL tests the WHERE of DO UPDATE on the conflicting row before it applies a policy.
+    """
     for target in Editor(statement.bound, catalog.settings).scopes.sources:
         insert = target.node.find_ancestor(exp.Insert) if target.events else None
         conflict = insert.args.get("conflict") if insert else None

@@ -105,7 +105,7 @@ def _find_signs(coverage: FilterCoverage, *, with_policies: bool) -> _TenantSign
 
 
 def _shows_or_changes_rows(access: Access) -> bool:
-    """A trigger that only adds rows, as to an audit table, does neither."""
+    """Whether an access shows or changes rows. Adding rows, as to an audit table, does neither."""
     changes = access.event not in (None, TriggerEvent.INSERT)
     return not access.inherited and (access.action is not Action.WRITE or changes)
 

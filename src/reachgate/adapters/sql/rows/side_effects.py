@@ -40,7 +40,7 @@ class CascadeCheck(NamedTuple):
     query: Bound
 
     def run(self, session: Session) -> None:
-        """Raises Denied."""
+        """Raise Denied if the cascade would reach a row outside the filter."""
         try:
             if not session.select(self.query):
                 return

@@ -58,7 +58,7 @@ def _number(text: str) -> str | None:
 
 
 def _leading_number(text: str) -> str | None:
-    """MySQL compares text with a number by the digits at its start, or as 0 if it has none."""
+    """The number that MySQL takes a text for: the digits at its start, or else 0."""
     digits = _NUMBER.match(text)
     return _number(digits[0]) if digits else "0"
 
