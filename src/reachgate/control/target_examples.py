@@ -9,10 +9,7 @@ from pathlib import PurePosixPath
 from reachgate.base.enums import Action, Verdict
 from reachgate.control.confirm import ExampleSearch
 from reachgate.control.targets import Target, filtering_read
-from reachgate.policy.analysis.access import (
-    AgentRules,
-    Extent,
-)
+from reachgate.policy.analysis.access import AgentRules, Extent
 from reachgate.policy.analysis.examples import Example, Goal
 from reachgate.policy.analysis.patterns import example_names
 from reachgate.policy.operations import Operation

@@ -4,10 +4,7 @@ import dataclasses
 from collections.abc import Set
 
 from reachgate.base.text import quote
-from reachgate.control.backtest.state import (
-    RebuiltHistory,
-    RebuiltRun,
-)
+from reachgate.control.backtest.state import RebuiltHistory, RebuiltRun
 from reachgate.policy.call import Call
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision

@@ -16,12 +16,7 @@ from reachgate.base.large_values import is_huge, is_small
 from reachgate.base.secrets import Secrets
 from reachgate.base.threads import start_in_thread
 from reachgate.gateway import events
-from reachgate.gateway.observers import (
-    OTHER,
-    CallNotifier,
-    Observer,
-    trace_call,
-)
+from reachgate.gateway.observers import OTHER, CallNotifier, Observer, trace_call
 from reachgate.gateway.outcome import Outcome, Ticket
 from reachgate.gateway.pipeline import connected, prepare, record, resume, tickets
 from reachgate.gateway.pipeline.admit import AdmittedCall

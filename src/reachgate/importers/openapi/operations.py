@@ -11,13 +11,7 @@ from urllib.parse import quote as percent_encode
 from reachgate.adapters.errors import Unusable
 from reachgate.adapters.headers import CLIENTS_OWN_HEADERS
 from reachgate.adapters.http import check_operations
-from reachgate.adapters.http.declarations import (
-    FORM,
-    JSON,
-    SAFE_METHODS,
-    Binding,
-    is_json,
-)
+from reachgate.adapters.http.declarations import FORM, JSON, SAFE_METHODS, Binding, is_json
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote, series
 from reachgate.base.values import plain

@@ -7,14 +7,7 @@ of a view or a rule, or the owner of a SECURITY DEFINER function. Some roles are
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from reachgate.adapters.sql.catalog import (
-    TOOL_ROLE,
-    Access,
-    Table,
-    TriggerEvent,
-    mentioned,
-    words,
-)
+from reachgate.adapters.sql.catalog import TOOL_ROLE, Access, Table, TriggerEvent, mentioned, words
 from reachgate.adapters.sql.databases.session import Session
 from reachgate.adapters.sql.lineage import accesses
 from reachgate.adapters.sql.routines import code_accesses
