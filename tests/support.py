@@ -1,5 +1,6 @@
 """What tests share besides fixtures."""
 
+import atexit
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ ACCEPTANCE = ROOT / "tests" / "acceptance"
 SERVERS = ROOT / ".servers"
 """Where `.ci/run` installs the programs that tests start."""
 REACHGATE = [sys.executable, "-m", "reachgate"]
+_PORTS = range(20_000, 32_768)
 
 
 def missing(what, install):
@@ -29,9 +31,23 @@ def program(name, install, *folders):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that nothing listens on, and that no other test gets while this process lives.
+
+    It is below the ports that the system hands out, so no `bind` to port 0 and no connection can
+    take it before its server starts. A UDP socket of the same number marks it as taken.
+    """
+    for port in _PORTS:
+        mark = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            mark.bind(("127.0.0.1", port))
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+        except OSError:
+            mark.close()
+        else:
+            atexit.register(mark.close)
+            return port
+    raise OSError("No port is free.")
 
 
 def eventually(condition, seconds=30):
