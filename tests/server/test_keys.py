@@ -73,6 +73,15 @@ def test_keys_expire(serve, cli):
     assert (made["expires_at"], whoami(server, made["key"])) == (None, ("host", "host"))
 
 
+def test_a_key_expires_by_the_clock_that_made_it(serve, clock):
+    server = serve(PROJECT, clock=clock)
+    key = server.key("host", seconds=60)
+    clock.advance(seconds=59)
+    assert whoami(server, key) == ("host", "host")
+    clock.advance(seconds=1)
+    assert whoami(server, key) == "The key is expired."
+
+
 def test_a_person_who_leaves_the_project_loses_their_key(serve, write):
     server = serve(PROJECT)
     key = server.key("person", "bob")

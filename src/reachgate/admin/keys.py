@@ -1,6 +1,6 @@
 """Keys, sign-in links and console sessions. A key is only for someone whom the project knows."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from reachgate.admin.actor import Actor, Identity
@@ -98,6 +98,7 @@ class KeyAuthenticator:
 
     def __init__(self, deployment: Deployment) -> None:
         self._lookup = keys.KeyLookup(deployment.store)
+        self._now = deployment.store.local_now
 
     @staticmethod
     def is_key(token: str) -> bool:
@@ -108,7 +109,7 @@ class KeyAuthenticator:
         key = await self._lookup.find(secret)
         if key is None:
             raise InvalidKey("The key is not known.")
-        if (state := key.state(datetime.now(UTC))) != "live":
+        if (state := key.state(self._now())) != "live":
             raise InvalidKey(f"The key is {state}.")
         return Identity(key.kind, key.name, key.run_id, key.id, limits=key.limits)
 

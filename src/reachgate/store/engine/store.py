@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -74,6 +75,10 @@ class Store:
     def _close_connections(self) -> None:
         self._writer.close_connections()
         self.dialect.engine.dispose()
+
+    def local_now(self) -> datetime:
+        """The time by the given clock, or else by this machine's. It needs no query."""
+        return self._clock() if self._clock else datetime.now(UTC)
 
     def submit(
         self,
