@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 
 # Brings the catalog up to date with the messages in the source.
 messages: .venv/installed-dev
-	$(BIN)/pybabel -q extract -F pyproject.toml -k phrase --no-location \
+	$(BIN)/python -m babel.messages.frontend -q extract -F pyproject.toml -k phrase --no-location \
 		-o .venv/messages.pot src/reachgate
 	$(BIN)/pybabel -q update -i .venv/messages.pot -l zh_Hans --no-wrap --ignore-obsolete \
 		--no-fuzzy-matching --ignore-pot-creation-date -o src/reachgate/base/locales/zh_Hans.po

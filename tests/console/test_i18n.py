@@ -32,7 +32,9 @@ def chinese():
         return by_key(read_po(source, abort_invalid=True))
 
 
-def test_every_message_has_a_translation_and_every_translation_is_used(chinese, tmp_path):
+@pytest.fixture(scope="module")
+def extracted(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("messages")
     command = ExtractMessages()
     command.mapping_file = str(Path(__file__).parents[2] / "pyproject.toml")
     command.input_paths, command.output_file = [str(HOME.parents[1])], str(tmp_path / "all.pot")
@@ -40,7 +42,11 @@ def test_every_message_has_a_translation_and_every_translation_is_used(chinese, 
     command.ensure_finalized()
     command.run()
     with (tmp_path / "all.pot").open("rb") as source:
-        assert by_key(read_po(source)).keys() == chinese.keys(), "Run `make messages`."
+        return by_key(read_po(source))
+
+
+def test_every_message_has_a_translation_and_every_translation_is_used(chinese, extracted):
+    assert extracted.keys() == chinese.keys(), "Run `make messages`."
     for message in chinese.values():
         translated = message.string[0] if message.pluralizable else message.string
         has_words = re.search("[A-Za-z]", re.sub(r"%\(\w+\)s", "", translated))
@@ -48,14 +54,16 @@ def test_every_message_has_a_translation_and_every_translation_is_used(chinese, 
         assert re.search("[一-鿿]", translated) or not has_words, message.id
 
 
-def test_messages_are_plain_text_and_translations_keep_their_placeholders(chinese):
-    """Jinja trusts a message as HTML and always formats it with `%`."""
-    for message in chinese.values():
+def test_messages_are_plain_text_and_translations_keep_their_placeholders(chinese, extracted):
+    """Jinja trusts a template's message as HTML. Every message is formatted with `%`."""
+    for key, message in chinese.items():
+        is_html = any(file.endswith(".html") for file, _ in extracted[key].locations)
         plural = message.pluralizable
         texts = [*message.id, *message.string] if plural else [message.id, message.string]
         for text in texts:
             assert placeholders(text) == placeholders(texts[0]), text
-            assert not re.search('[<>&"%]', re.sub(r"%%|%\(\w+\)s", "", text)), text
+            forbidden = '[<>&"%]' if is_html else "%"
+            assert not re.search(forbidden, re.sub(r"%%|%\(\w+\)s", "", text)), text
 
 
 def test_no_template_has_words_outside_the_catalog():
@@ -68,6 +76,7 @@ def test_no_template_has_words_outside_the_catalog():
 def test_every_fixed_word_of_the_product_has_a_label():
     kinds = {"verdict": Verdict, "effect": Verdict, "action": Action, "status": Status}
     kinds |= {"approval": ApprovalState, "reason": Reason, "stage": Stage, "direction": Direction}
+    kinds |= {"cause": set(Reason) - {Reason.ALLOWED}}
     for kind, members in (kinds | {"access": Extent, "meaning": Extent}).items():
         assert set(i18n.load_language("en").labels[kind]) == set(members)
 

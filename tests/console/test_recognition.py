@@ -57,7 +57,7 @@ def test_every_built_in_operation_is_described_in_chinese(folder, write):
 def test_what_is_wrong_with_arguments_is_said_in_chinese(arguments):
     with pytest.raises(Refused) as caught:
         Parameters(SCHEMA, {}, secret=False).normalise(arguments)
-    said = CHINESE.recognize(f"invalid arguments for a.b: {caught.value.message}")
+    said = CHINESE.error(f"invalid arguments for a.b: {caught.value.message}")
     assert not re.search("[a-z]{2}", re.sub('"[^"]*"', "", said)), said
 
 

@@ -243,9 +243,9 @@ def _obstacle_to(
         r.id for r in (*reach.denies, *reach.asks) if redacted_input(denied.decided, r.spec)
     ]
     if fired := [id for id in on_redacted if id in denied.decided.rules]:
-        return f"approval needed, by the rule {fired[0]}."
+        return phrase("approval needed, by the rule %(rule)s.", rule=fired[0])
     if decision.rules and set(decision.rules) <= set(on_redacted):
         return None
     if decision.verdict is Verdict.ASK:
-        return f"approval needed, by the rule {decision.rule}."
+        return phrase("approval needed, by the rule %(rule)s.", rule=decision.rule)
     return decision.message or None

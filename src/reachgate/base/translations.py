@@ -26,9 +26,9 @@ def load_translations(code: str) -> gettext.NullTranslations:
 
 
 @cache
-def source_messages() -> frozenset[str]:
-    """The English messages that have no context and no plural. Every catalog has the same."""
-    ids = (message.id for message in _catalog("zh") if not message.context)
+def source_messages(context: str | None = None) -> frozenset[str]:
+    """The English messages of a context that have no plural. Every catalog has the same."""
+    ids = (message.id for message in _catalog("zh") if message.context == context)
     return frozenset(id for id in ids if id and isinstance(id, str))
 
 

@@ -45,8 +45,11 @@ def suspended(suspension: Suspension) -> str:
         return f"resource disabled: {suspension.target} is suspended. Go on without it."
     if suspension.reason == CLOSED:
         return "run closed: this run is closed for good. Make no more calls, and tell the user."
-    what = {"agent": f"{suspension.target} is", "run": "this run is"}.get(suspension.scope)
-    return f"agent suspended: {what or 'all agents are'} suspended. Stop, and tell the user."
+    if suspension.scope == "agent":
+        return f"agent suspended: {suspension.target} is suspended. Stop, and tell the user."
+    if suspension.scope == "run":
+        return "agent suspended: this run is suspended. Stop, and tell the user."
+    return "agent suspended: all agents are suspended. Stop, and tell the user."
 
 
 def not_registered(policy: Policy, agent: Agent, name: str) -> str:
@@ -204,8 +207,9 @@ def held(why: str, approvers: Approvers, rules: Sequence[Rule], concerns: Sequen
 
 
 def rejected(approval: Approval) -> str:
-    reason = f" Their reason: {approval.reason}" if approval.reason else ""
-    return f"approval rejected: {approval.rejected_by} refused this call. Do not repeat it.{reason}"
+    reason = phrase("Their reason: %(text)s", text=approval.reason) if approval.reason else ""
+    refusal = f"approval rejected: {approval.rejected_by} refused this call. Do not repeat it."
+    return f"{refusal} {reason}" if reason else refusal
 
 
 def too_many_held(operation: Operation, maximum: int, whose: str) -> str:

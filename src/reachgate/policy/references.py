@@ -45,7 +45,7 @@ def resolve(reference: str, context: Mapping[str, Any], user: User | None) -> An
     else:
         value = _entry(reference).select(context)[0]
     if value is None or value is ... or value == "":
-        raise missing(reference, "no user" if not user and reference.startswith(USER) else "none")
+        raise missing(reference, lacks_user=not user and reference.startswith(USER))
     return value
 
 
@@ -54,11 +54,13 @@ def in_empty_run(reference: str) -> Any:
     return resolve(reference, {}, None)
 
 
-def missing(reference: str, has: str = "none") -> Refused:
+def missing(reference: str, *, lacks_user: bool = False) -> Refused:
     """The refusal of a call in a run that lacks this reference."""
+    advice = "Only the host can give it, when it opens a run."
     return Refused(
-        f"It needs {reference}, and this run has {has}. Only the host can give it, when it opens "
-        "a run.",
+        f"It needs {reference}, and this run has no user. {advice}"
+        if lacks_user
+        else f"It needs {reference}, and this run has none. {advice}",
         Reason.DENIED_BY_RULE,
     )
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from reachgate.adapters import find_adapter
 from reachgate.adapters.base import Functions, Site
 from reachgate.adapters.errors import Unusable
-from reachgate.base.text import quote
+from reachgate.base.text import N_, quote
 from reachgate.policy.declarations import Declarations
 from reachgate.policy.declarations.agents import AgentSpec
 from reachgate.policy.declarations.settings import PersonSpec, Settings
@@ -32,10 +32,10 @@ from reachgate.project.validation import keys_of, unknown_key, validation_messag
 
 M = TypeVar("M", bound=BaseModel)
 
-_NAMED: dict[str, tuple[type[BaseModel], str]] = {
-    "tool": (ToolSpec, "name"),
-    "agent": (AgentSpec, "id"),
-    "team": (TeamSpec, "id"),
+_NAMED: dict[str, tuple[type[BaseModel], str, str]] = {
+    "tool": (ToolSpec, "name", N_("The tool %(name)s")),
+    "agent": (AgentSpec, "id", N_("The agent %(name)s")),
+    "team": (TeamSpec, "id", N_("The team %(name)s")),
 }
 _SINGLETONS: dict[str, type[BaseModel]] = {"settings": Settings, "scheduler": SchedulerSpec}
 MAX_ERRORS = 200
@@ -191,8 +191,11 @@ class Loader:
         self.stamps |= layout.stamps([marker])
         try:
             if not marker.is_file():
-                message = "There is no project here. Make one with `reachgate init`, or name its "
-                raise ProjectError([Problem(str(marker), 1, 1, message + "folder with -C.")])
+                message = (
+                    "There is no project here. Make one with `reachgate init`, or name its folder "
+                    "with -C."
+                )
+                raise ProjectError([Problem(str(marker), 1, 1, message)])
             paths = []
             for path in layout.walk(self.folder):
                 self.stamps |= layout.stamps([path])
@@ -216,7 +219,8 @@ class Loader:
                     self._declared[key] = spec
             elif key == "people" and self._require_type(dict, located, '"people"'):
                 for name, person in located.entries():
-                    if self._declare_once(("people", name), person, f"The person {quote(name)}"):
+                    subject = N_("The person %(name)s") % {"name": quote(name)}
+                    if self._declare_once(("people", name), person, subject):
                         spec = person.value and self._parse_model(PersonSpec, person)
                         self._declared["people"][name] = spec or PersonSpec()
             elif key == "cases" and self._require_type(list, located, '"cases"'):
@@ -229,14 +233,14 @@ class Loader:
                 self._incomplete = True
 
     def _read_named(self, kind: str, located: Located) -> None:
-        model, name_key = _NAMED[kind]
+        model, name_key, subject = _NAMED[kind]
         if not self._require_type(dict, located, f'"{kind}" (one in each --- document)'):
             self._incomplete = True
             return
         name = str(located.value.get(name_key))
         if name_key not in located.value:
             self._incomplete = True
-        elif not self._declare_once((f"{kind}s", name), located, f"The {kind} {quote(name)}"):
+        elif not self._declare_once((f"{kind}s", name), located, subject % {"name": quote(name)}):
             return
         known = self._previous._validated.get((kind, name)) if self._previous else None
         if (

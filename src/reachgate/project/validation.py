@@ -8,21 +8,21 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from reachgate.base.errors import Misuse
-from reachgate.base.text import did_you_mean, nearest, quote, series
+from reachgate.base.text import N_, did_you_mean, nearest, quote, series
 from reachgate.project.problems import Keys
 
 M = TypeVar("M", bound=BaseModel)
 
 _TYPE_NAMES = {
     "string": "text",
-    "int": "a whole number",
+    "int": N_("a whole number"),
     "float": "a number",
     "decimal": "a number",
     "finite": "a number",
     "bool": "true or false",
     "list": "a list",
-    "dict": "a mapping of keys to values",
-    "model": "a mapping of keys to values",
+    "dict": N_("a mapping of keys to values"),
+    "model": N_("a mapping of keys to values"),
 }
 _FILLED_IN = ("where", "derived", "code")
 
@@ -69,9 +69,9 @@ def validated(model: type[M], values: Any) -> M:
 
 def _message(model: type[BaseModel], keys: Keys, details: ErrorDetails) -> str:
     name = next((key for key in reversed(keys) if isinstance(key, str)), None)
-    subject = quote(name) if name else "This"
+    subject = quote(name) if name else N_("This")
     if keys and isinstance(keys[-1], int) and name:
-        subject = f"Each entry of {subject}"
+        subject = N_("Each entry of %(name)s") % {"name": subject}
     kind, given, context = details["type"], details["input"], details.get("ctx", {})
     if kind == "value_error":
         return str(context["error"])
@@ -86,7 +86,7 @@ def _message(model: type[BaseModel], keys: Keys, details: ErrorDetails) -> str:
         hint = did_you_mean(str(given), choices)
         return f"{quote(name)} is {series(choices)}, not {quote(given)}.{hint}"
     if kind.endswith(("_type", "_parsing", "_from_float", "_number")):
-        wanted = _TYPE_NAMES.get(kind.partition("_")[0], "something else")
+        wanted = _TYPE_NAMES.get(kind.partition("_")[0], N_("something else"))
         return f"{subject} must be {wanted}, not {quote(given)}."
     return f"{subject} {details['msg'].partition(' ')[2]}."
 

@@ -61,6 +61,11 @@ class RecordedCall:
         return Status.DENIED if self.disposition is Verdict.DENY else Status.PENDING
 
     @property
+    def is_stopped_later(self) -> bool:
+        """Whether the call was allowed, and then refused or held while it ran."""
+        return self.disposition is Verdict.ALLOW and self.status in (Status.DENIED, Status.PENDING)
+
+    @property
     def reason(self) -> Reason:
         return (self.ended and self.ended.reason) or self.decided.reason
 

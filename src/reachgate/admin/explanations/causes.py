@@ -28,6 +28,8 @@ class DecisionCause(NamedTuple):
 
 def causes_of(actor: Actor, call: RecordedCall) -> list[DecisionCause]:
     """A call's causes, as they were then. A suspension or a bad argument has none."""
+    if call.is_stopped_later:  # Its record has only the allow that let it start.
+        return []
     project, decided = actor.project, call.decided
     if project.revision != decided.revision:
         with actor.store.read() as tx:

@@ -21,6 +21,7 @@ from reachgate.adapters.errors import (
 )
 from reachgate.base.enums import Reason, Status
 from reachgate.base.masking import MaskingWatch
+from reachgate.base.text import N_
 from reachgate.base.threads import run_by_size
 from reachgate.base.units import show_duration
 from reachgate.gateway.pipeline.admit import AdmittedCall
@@ -189,9 +190,7 @@ def _redacted_progress(admitted: AdmittedCall, progress: Progress) -> Progress:
 def interrupted_result(operation: Operation, cause: str) -> ExecutionResult:
     """The result when no answer came. A call that is not idempotent may have happened."""
     if operation.idempotent:
-        return ExecutionResult(
-            Status.FAILED, message=f"{operation.name} failed: {cause.rstrip('.')}."
-        )
+        return ExecutionResult(Status.FAILED, message=_failed(operation, f"{cause.rstrip('.')}."))
     return ExecutionResult(
         Status.UNKNOWN,
         message=f"{operation.name} may or may not have happened: {cause.rstrip('.')}. "
@@ -218,4 +217,8 @@ def _failure(admitted: AdmittedCall, error: ToolError) -> ExecutionResult:
     if isinstance(error, Interrupted):
         return interrupted_result(operation, str(error))
     wait = f" Retry in {show_duration(error.retry_after)}." if error.retry_after else ""
-    return ExecutionResult(Status.FAILED, error.result, f"{operation.name} failed: {error}{wait}")
+    return ExecutionResult(Status.FAILED, error.result, _failed(operation, f"{error}{wait}"))
+
+
+def _failed(operation: Operation, error: str) -> str:
+    return N_("%(operation)s failed: %(error)s") % {"operation": operation.name, "error": error}

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 from reachgate.adapters.errors import LoginNeeded, NotConnected
 from reachgate.adapters.login.declarations import TokenType, declared_login
 from reachgate.adapters.login.storage import LoginEntry
+from reachgate.base.text import N_
 from reachgate.policy.declarations.settings import Settings
 from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.policy.operations import Operation
@@ -71,10 +72,12 @@ def not_connected_message(
     user = run_user.id if run_user and login.is_per_user else None
     command = shlex.join(["reachgate", "login", tool.name, *(["--user", user] if user else [])])
     link = login_link(settings.server.url, tool, user)
-    who = "the user" if user else f"its owner, {tool.owner},"
+    who = N_("the user") if user else N_("its owner, %(name)s,") % {"name": tool.owner}
     parts = (
         f"{operation.name} did not run: {tool.name} is not connected.",
         str(error),
-        f"Ask {who} to {f'open {link}' if link else f'run `{command}`'} and then call it again.",
+        f"Ask {who} to open {link} and then call it again."
+        if link
+        else f"Ask {who} to run `{command}` and then call it again.",
     )
     return " ".join(filter(None, parts))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from reachgate.base.text import clip
+from reachgate.base.text import N_, clip
 from reachgate.policy.users import FIELDS, User
 
 MAX_LENGTH = 4000
@@ -60,7 +60,9 @@ class Expression:
             self._runs = cel.compile(_CODE.sub(lambda m: _SIZE if m[1] == "size" else m[0], text))
         except ValueError as error:
             cause = str(error).partition("ERROR: <input>:")[2].partition("\n")[0] or str(error)
-            raise ValueError(f"This is not a CEL expression: at {clip(cause, 200)}") from None
+            raise ValueError(
+                N_("This is not a CEL expression: %(error)s") % {"error": f"at {clip(cause, 200)}"}
+            ) from None
         words = _CODE.findall(text)
         self.loops = bool(set(words) - {"", "args", "size"})
         self._copies = self.loops and words.count("args") > 1

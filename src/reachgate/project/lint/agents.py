@@ -136,8 +136,10 @@ def _overlaps(policy: Policy, agent: Agent, rule: Rule) -> Iterator[LintProblem]
             allow for allow in policy.reach(agent, operation).allows if allow.concerns(operation)
         ]
         if allows and not any(_within(policy, written, allow, operation) for allow in allows):
-            message = f"This ask is wider than the allows of {operation.name}: a call that none of "
-            message += "them matches can be approved. To avoid that, repeat their conditions here."
+            message = (
+                f"This ask is wider than the allows of {operation.name}: a call that none of them "
+                "matches can be approved. To avoid that, repeat their conditions here."
+            )
             yield LintProblem((), message, warning=True)
             return
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from reachgate.base.text import did_you_mean, quote, series
+from reachgate.base.phrases import all_of
+from reachgate.base.text import N_, did_you_mean, quote
 from reachgate.policy.people import WRITTEN_USER
 from reachgate.policy.policy import Policy
 from reachgate.policy.rules.patterns import is_pattern
@@ -22,10 +23,10 @@ def under(keys: Keys, findings: Iterable[LintProblem]) -> Iterator[LintProblem]:
     return (finding._replace(keys=(*keys, *finding.keys)) for finding in findings)
 
 
-def hint(word: str, names: Iterable[str], what: str) -> str:
-    """A hint that gives the nearest known name, or else lists all of them."""
+def hint(word: str, names: Iterable[str], listing: str) -> str:
+    """A hint that gives the nearest known name, or else fills `listing` with all of them."""
     known = sorted(set(names))
-    return did_you_mean(word, known) or (f" {what} {series(known, 'and')}." if known else "")
+    return did_you_mean(word, known) or (f" {listing % {'names': all_of(known)}}" if known else "")
 
 
 def unknown_operations(policy: Policy, key: str, patterns: Iterable[str]) -> Iterator[LintProblem]:
@@ -62,4 +63,4 @@ def unknown_people(policy: Policy, key: str, names: Iterable[str | None]) -> Ite
             yield LintProblem((key, index), f"{quote(name)} is an agent. Name a person or a group.")
         elif name and not policy.people.takes_any_name and name not in known:
             message = f"{quote(name)} is not among the people or their groups."
-            yield LintProblem((key, index), message + hint(name, known, "They are"))
+            yield LintProblem((key, index), message + hint(name, known, N_("They are %(names)s.")))

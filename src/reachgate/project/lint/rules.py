@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from reachgate.adapters import find_adapter
 from reachgate.base.enums import Verdict
 from reachgate.base.secrets import references
-from reachgate.base.text import did_you_mean, quote, series
+from reachgate.base.text import N_, did_you_mean, quote, series
 from reachgate.base.values import Selector
 from reachgate.policy.declarations.rules import ALL_ARGUMENTS, ConditionSpec, RuleSpec, WhenSpec
 from reachgate.policy.operations import Operation
@@ -88,7 +88,9 @@ def _exceptions(rule: Rule, operations: Sequence[Operation]) -> Iterator[LintPro
     for pattern in rule.exceptions:
         if pattern.type not in types:
             message = f"{_names(operations)} touches no {quote(pattern.type)}."
-            yield LintProblem(("except",), message + hint(pattern.type, types, "It touches"))
+            yield LintProblem(
+                ("except",), message + hint(pattern.type, types, N_("It touches %(names)s."))
+            )
 
 
 def _names(operations: Sequence[Operation]) -> str:
@@ -110,11 +112,14 @@ def _selection(rule: Rule, operations: Sequence[Operation]) -> Iterator[LintProb
     for index, pattern in enumerate(rule.patterns):
         if pattern.type not in types and not (pattern.type == PATH and is_on_files):
             message = f"{_names(acted)} touches no {quote(pattern.type)}."
-            message += hint(pattern.type, types, "It touches")
+            message += hint(pattern.type, types, N_("It touches %(names)s."))
             yield LintProblem(("resource", index), message)
         elif rule.effect is Verdict.ALLOW and not (pattern.everything or pattern.type in named):
-            message = f"{_names(acted)} does not say which {pattern.type} it touches, so this "
-            yield LintProblem(("resource", index), f"{message}never holds. Write {pattern.type}.")
+            message = (
+                f"{_names(acted)} does not say which {pattern.type} it touches, so this never "
+                f"holds. Write {pattern.type}."
+            )
+            yield LintProblem(("resource", index), message)
         if mistake := _joined_patterns(pattern.pattern or "", types):
             yield LintProblem(("resource", index), mistake, warning=rule.effect is Verdict.ALLOW)
 
@@ -150,7 +155,7 @@ def unknown_argument(name: str, operations: Sequence[Operation]) -> str | None:
             *(f"{top}[].{inner}" for inner in field.items.properties),
         )
     }
-    advice = hint(aliases.get(name, name), known, "It takes") or " It takes none."
+    advice = hint(aliases.get(name, name), known, N_("It takes %(names)s.")) or " It takes none."
     return f"{_names(operations)} has no argument {quote(name)}.{advice}"
 
 
@@ -192,8 +197,10 @@ def _constraint(
 def _patterns_as_text(condition: ConditionSpec) -> Iterator[str]:
     for option in condition.in_ or ():
         if isinstance(option, str) and "*" in option:
-            message = f"This would match only the text {quote(option)}. For a pattern, write "
-            yield f"{message}{{glob: {quote(option)}}}; for a star, use equals."
+            yield (
+                f"This would match only the text {quote(option)}. For a pattern, write "
+                f"{{glob: {quote(option)}}}; for a star, use equals."
+            )
 
 
 def _all_arguments(
@@ -241,10 +248,13 @@ def _expression(expression: Expression, operations: Sequence[Operation]) -> Iter
             (), f"An expr sees args, context, user and now, not {quote(name)}.{advice}"
         )
     for name in expression.unknown_user_fields:
-        yield LintProblem((), f"A user has no {quote(name)}.{hint(name, FIELDS, 'It has')}")
+        yield LintProblem(
+            (), f"A user has no {quote(name)}." + hint(name, FIELDS, N_("It has %(names)s."))
+        )
     for name in expression.unknown_functions:
         yield LintProblem(
-            (), f"An expr cannot call {quote(name)}.{hint(name, FUNCTIONS, 'It has')}"
+            (),
+            f"An expr cannot call {quote(name)}." + hint(name, FUNCTIONS, N_("It has %(names)s.")),
         )
 
 
@@ -262,7 +272,9 @@ def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> It
             labels.update(*tool.labels.values())
         for index, label in enumerate(when.seen):
             if label not in labels:
-                message = f"Nothing is labelled {quote(label)}." + hint(label, labels, "There are")
+                message = f"Nothing is labelled {quote(label)}." + hint(
+                    label, labels, N_("There are %(names)s.")
+                )
                 yield LintProblem(("seen", index), message, missing=("tools",))
     yield from unknown_operations(policy, "after", (after.operation for after in when.after or ()))
     for index, after in enumerate(when.after or ()):
@@ -273,5 +285,6 @@ def _when(policy: Policy, when: WhenSpec, operations: Sequence[Operation]) -> It
                     message = f"{_names(side)} has no argument {quote(name)} to compare."
                     known = (p for op in side for p in op.parameters.shape.properties)
                     yield LintProblem(
-                        ("after", index, "same"), message + hint(name, known, "It takes")
+                        ("after", index, "same"),
+                        message + hint(name, known, N_("It takes %(names)s.")),
                     )

@@ -7,7 +7,7 @@ from reachgate.adapters.python import UNKNOWN_PARAMETERS
 from reachgate.base.enums import Verdict
 from reachgate.base.paths import is_path_argument
 from reachgate.base.secrets import REFERENCE
-from reachgate.base.text import quote
+from reachgate.base.text import N_, quote
 from reachgate.policy.arguments.shapes import Shape
 from reachgate.policy.declarations.tools import ToolSpec
 from reachgate.policy.operations import Operation
@@ -69,7 +69,9 @@ def lint_tool(policy: Policy, tool: ToolSpec) -> Iterator[LintProblem]:
     for text in tool.labels:
         if (type_ := ResourcePattern(text).type) not in types:
             message = f"No operation here touches a {quote(type_)}."
-            yield LintProblem(("labels", text), message + hint(type_, types, "They touch"))
+            yield LintProblem(
+                ("labels", text), message + hint(type_, types, N_("They touch %(names)s."))
+            )
     names = set(tool.operations)
     for operation in operations:
         keys = ("operations", operation.short_name)

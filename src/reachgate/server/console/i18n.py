@@ -11,10 +11,10 @@ from babel import Locale, dates, negotiate_locale, numbers
 from reachgate.admin.models import Stage
 from reachgate.base.enums import Reason, Verdict
 from reachgate.base.phrases import translate
-from reachgate.base.translations import LOCALES, SOURCE_LANGUAGE, load_translations
+from reachgate.base.translations import LOCALES, SOURCE_LANGUAGE, load_translations, source_messages
 from reachgate.policy.approvals import ApprovalState
 from reachgate.server.console.labels import translated_labels
-from reachgate.server.console.recognition import as_phrase
+from reachgate.server.console.recognition import ERROR_CONTEXT, as_phrase, error_phrase
 
 _LABELLED: dict[type, str] = {
     ApprovalState: "approval",
@@ -45,6 +45,21 @@ class Language:
     def recognize(self, text: str) -> str:
         """Translate a text that the gateway may have written, and that is no longer a phrase."""
         return text if self.code == SOURCE_LANGUAGE else self.words(as_phrase(text))
+
+    def error(self, text: str) -> str:
+        """Translate the sentences of a refusal, a failure or a project's problem that are known."""
+
+        def gettext(message: str) -> str:
+            is_error = message in source_messages(ERROR_CONTEXT)
+            return (
+                self.translations.pgettext(ERROR_CONTEXT, message)
+                if is_error
+                else self.gettext(message)
+            )
+
+        if self.code == SOURCE_LANGUAGE:
+            return text
+        return translate(error_phrase(text), gettext, self.value).strip()
 
     def value(self, value: object) -> str:
         kind = _LABELLED.get(type(value))

@@ -89,6 +89,9 @@ def translated_labels(pgettext: Callable[[str, str], str]) -> dict[str, dict[str
                 "cause", "The call meets the terms of no allow and no grant."
             ),
             "not_connected": pgettext("cause", "No account is connected for this tool."),
+            "login_unavailable": pgettext(
+                "cause", "The tool's token could not be fetched, because a server was down."
+            ),
             "rate_limited": pgettext(
                 "cause", "Too many calls were made in a short time, or too many wait for approval."
             ),

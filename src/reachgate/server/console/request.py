@@ -26,6 +26,7 @@ from reachgate.admin.queries import time_range
 from reachgate.admin.review.reviewers import waiting_for_actor
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotPermitted
+from reachgate.base.phrases import redact_phrase
 from reachgate.base.units import show_timestamp
 from reachgate.policy.facts import Suspension
 from reachgate.policy.policy import Agent
@@ -64,6 +65,7 @@ def _templates(language: Language) -> jinja2.Environment:
         number=language.number,
         words=language.words,
         recognize=language.recognize,
+        error=language.error,
         prose=partial(filters.prose, language),
     )
     return templates
@@ -158,9 +160,11 @@ class AnonymousRequest:
             self.set_cookie(response, NOTICE_COOKIE, "", 0)
         return response
 
-    def describe(self, error: Misuse) -> str:
+    def describe(self, error: Misuse | str) -> str:
         """An error as the person reads it: in their language, and with no secret."""
-        return self.state.pipeline.secrets.mask.text(self.language.words(str(error)))
+        text, mask = str(error), self.state.pipeline.secrets.mask
+        # Translating can split a secret, so it is masked first.
+        return self.language.error(redact_phrase(text, mask.text))
 
     def redirect(self, address: str) -> Response:
         return RedirectResponse(address, 303)

@@ -96,9 +96,7 @@ class Pages:
             known.require_token()
             return act_once(known, handler)
         except Exception as error:
-            answer = errors.answer(
-                error, anonymous.state.pipeline.secrets.mask, anonymous.language.words
-            )
+            answer = errors.answer(error, anonymous.state.pipeline.secrets.mask, anonymous.describe)
             status, detail = answer.status_code, json.loads(bytes(answer.body))["detail"]
             # The signed-in menu reads the store, which may be the cause of the error.
             return (request if status < 500 else anonymous).render(

@@ -122,8 +122,11 @@ def parse(outline: str, dialect: DialectName) -> Parsed:
         raise
     except ParseError as error:
         near = error.errors[0].get("highlight") if error.errors else None
-        where = f" near {quote(near)}" if near else ""
-        raise Refused(f"The statement cannot be analysed{where}. Check its syntax.") from None
+        raise Refused(
+            f"The statement cannot be analysed near {quote(near)}. Check its syntax."
+            if near
+            else "The statement cannot be analysed. Check its syntax."
+        ) from None
     except Exception:  # Whatever stopped the parser, nothing is known of the statement.
         raise Refused("The statement cannot be analysed. Write it more simply.") from None
     _check_whole(tree, tokens)

@@ -1,5 +1,6 @@
 """Pages for calls and their decisions."""
 
+import contextlib
 from typing import Any
 
 from fastapi import Response
@@ -8,6 +9,8 @@ from reachgate.admin import queries
 from reachgate.admin.explanations.causes import causes_of
 from reachgate.admin.models import RecordedCall
 from reachgate.admin.proposals import wants_grant
+from reachgate.base.enums import Verdict
+from reachgate.base.errors import NotFound
 from reachgate.server.console.request import PAGE_SIZE, SignedInRequest
 from reachgate.server.console.routing import Pages
 
@@ -16,8 +19,14 @@ pages = Pages()
 
 def explained(request: SignedInRequest, call: RecordedCall) -> dict[str, Any]:
     """Return a call with what decided it."""
+    approval = None
+    if call.disposition is Verdict.ASK and call.approval_id:
+        with contextlib.suppress(NotFound):
+            approval = request.governance.approval(call.approval_id)
     return {
         "call": call,
+        "approval": approval,
+        "run": queries.find_root_run(request.actor, call.trace_id),
         "causes": causes_of(request.actor, call),
         "grants": call.decided.grants,
         "wants_grant": wants_grant(call),
@@ -34,6 +43,5 @@ def listing(request: SignedInRequest) -> Response:
 @pages.get("/calls/{id}")
 def call(request: SignedInRequest) -> Response:
     found = queries.call(request.actor, request.path["id"])
-    decision, run = explained(request, found), queries.find_root_run(request.actor, found.trace_id)
-    result = queries.result_of(request.actor, found)
-    return request.render("call", call=found, decision=decision, run=run, result=result)
+    decision, result = explained(request, found), queries.result_of(request.actor, found)
+    return request.render("call", call=found, decision=decision, result=result)

@@ -7,6 +7,7 @@ from fastapi import Response
 from reachgate.admin import queries
 from reachgate.admin.proposals import LOOK_BACK, also_allowed
 from reachgate.base.errors import Misuse
+from reachgate.server.console.pages.calls import explained
 from reachgate.server.console.request import SignedInRequest, url
 from reachgate.server.console.routing import Pages
 
@@ -26,9 +27,8 @@ def _show(request: SignedInRequest, free: list[str], *, has_changed: bool = Fals
     try:
         proposal = request.governance.propose_grant(denied.request_id, free=free)
     except Misuse as obstacle:
-        return request.render(
-            "grant", call=denied, proposal=None, obstacle=request.describe(obstacle)
-        )
+        decision, said = explained(request, denied), request.describe(obstacle)
+        return request.render("grant", call=denied, proposal=None, obstacle=said, decision=decision)
     return request.render(
         "grant",
         call=denied,
