@@ -437,6 +437,28 @@ def test_a_held_call_keeps_its_revealed_value_through_an_edit_and_in_another_run
     assert not any(part in seen for part in (PHONE[-8:], OTHER))
 
 
+@pytest.mark.databases
+@pytest.mark.parametrize("agent", ["", f"redact: {TOKENS},"])
+@pytest.mark.parametrize("number", [OTHER, "55501002233"])
+def test_a_value_that_an_approver_writes_gets_a_token(app, crm, folder, agent, number):
+    ask = "{effect: ask, operation: crm.send, constraints: {body: {regex: 'ask.*'}}}"
+    gateway = app(rules=f"{ALLOW}, {ask}", agent=agent)
+    run = gateway.run("a")
+    id = run.call("crm.send", {"to": token_in(run), "body": "ask me@example.com"}).approval_id
+    edit = {"to": number, "body": f"ask me@example.com or {EMAIL}"}
+    gateway.approve(id, by="alice", arguments=edit)
+    done = run.call_approved(id)
+    told = json.loads(done.message[done.message.index("{") : done.message.index("}") + 1])
+    run.call("crm.send", {"to": told["to"], "body": "again"})
+
+    assert crm.sent == [edit, {"to": number, "body": "again"}]
+    assert told["to"] in done.result and ("me@example.com" in told["body"]) == (not agent)
+    seen = repr([done, traced(gateway)])
+    gateway.close()
+    for value in (number[-8:], EMAIL):
+        assert value not in seen and value.encode() not in stored_bytes(folder)
+
+
 def test_a_cached_result_has_only_the_runs_own_tokens(app):
     limit = "limits: [{operation: crm.get, budget: 1/day, on_exceeded: cache}],"
     gateway = app(agent=limit)

@@ -11,7 +11,7 @@ from reachgate.base.enums import Reason, Verdict
 from reachgate.base.errors import Misuse, Refused
 from reachgate.base.phrases import Phrase, phrase, redact_phrase
 from reachgate.base.text import quote
-from reachgate.base.values import same, to_json
+from reachgate.base.values import leaves, same, to_json
 from reachgate.gateway.pipeline import holding
 from reachgate.gateway.pipeline.placeholders import has_placeholder
 from reachgate.gateway.pipeline.prepare import PreparedCall, prepare
@@ -23,6 +23,10 @@ from reachgate.policy.arguments.normalise import read_arguments
 from reachgate.policy.decide import decide
 from reachgate.policy.decision import Decision
 from reachgate.policy.inputs import run_facts
+from reachgate.policy.operations import Operation
+from reachgate.policy.personal.kinds import TOKEN, RedactStyle, kind_of
+from reachgate.policy.personal.redaction import Redaction
+from reachgate.policy.personal.replace import NewToken, Replacer
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.history import StoredHistory
 from reachgate.store.tables import approvals, personal, runs
@@ -72,6 +76,8 @@ class Edit:
     run: StoredRun
     decision: Decision
     fingerprint: str
+    tokens: Mapping[str, NewToken]
+    """The tokens of the personal values that the approver wrote."""
 
 
 def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Edit | None:
@@ -93,8 +99,10 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
         for name, value in {**held.arguments, **changes}.items()
         if value is not None or name not in changes
     }
+    tokens = _new_tokens(actor, approval, run, operation, changes) if held.revealed else {}
+    revealed = {**{token: new.value for token, new in tokens.items()}, **held.revealed}
     prepared, decision, fingerprint = _decide(
-        actor, approval, run, held._replace(arguments=arguments)
+        actor, approval, run, held._replace(arguments=arguments, revealed=revealed)
     )
     call, wait = prepared.call, decision.retry_after
     may_pass_later = decision.reason in _TEMPORARY or (wait is not None and wait < seconds_left)
@@ -102,7 +110,37 @@ def check_edit(actor: Actor, approval: Approval, given: Mapping[str, Any]) -> Ed
         raise EditRefused(decision)
     both = dict.fromkeys([*held.arguments, *call.arguments])
     names = [name for name in both if not same(held.arguments.get(name), call.arguments.get(name))]
-    return Edit(names, prepared, run, decision, fingerprint) if names else None
+    return Edit(names, prepared, run, decision, fingerprint, tokens) if names else None
+
+
+def _new_tokens(
+    actor: Actor,
+    approval: Approval,
+    run: StoredRun,
+    operation: Operation | None,
+    changes: Mapping[str, Any],
+) -> dict[str, NewToken]:
+    """Tokens for the values that an approver writes into a call that has tokens.
+
+    The model is told of the edit, and an operation that reveals need have no `redact` of its own.
+    """
+    policy = actor.policy
+    own = policy.redaction([run.agent_id, *run.askers], operation)
+    others = (each.redaction for each in policy.registry.operations.values())
+    kinds = {k for each in others for k, style in each.styles.items() if style is RedactStyle.TOKEN}
+    kinds |= {kind_of(found[0]) for found in TOKEN.finditer(to_json(approval.arguments))}
+    patterns = frozenset(each for each in policy.widest_redaction.patterns if each[0] in kinds)
+    styles = {**dict.fromkeys(kinds, RedactStyle.TOKEN), **own.styles}
+    redaction = Redaction(styles, patterns | own.patterns, exempt=own.exempt)
+    sign = personal.signer(actor.store.digest, run.trace_id)
+    by_agent, by_approver = (Replacer(redaction, sign=sign) for _ in range(2))
+    by_agent(dict(approval.arguments))
+    by_approver(dict(changes))
+    for name, value in changes.items():
+        # What takes a token's place is of its kind, even a local number with no label.
+        replaced = filter(TOKEN.fullmatch, leaves(approval.arguments.get(name)))
+        by_approver(dict.fromkeys(map(kind_of, replaced), value))
+    return {t: new for t, new in by_approver.tokens.items() if t not in by_agent.tokens}
 
 
 def present_refusal(actor: Actor, approval: Approval) -> Decision | None:
@@ -170,6 +208,7 @@ def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> 
     moved = approvals.move(tx, edited, Transition.EDIT, by=person, approvers=approvers)
     held = HeldCall(prepared.call.arguments, prepared.call.revealed, prepared.record.external)
     approvals.replace_call(tx, approval.id, edit.fingerprint, held)
+    personal.add_tokens(tx, approval.trace_id, edit.tokens)
     personal.replace_original_fields(tx, moved, holding.original_fields(prepared, edit.run))
     return moved
 
