@@ -384,7 +384,9 @@ def test_the_guard_judges_the_real_value(app, crm):
     held = run.call("crm.send", {"to": planted})
     assert (held.status, OTHER in held.message) == ("pending", False)
     [approval] = gateway.approvals()
-    assert approval.arguments["to"] == OTHER and "text it all to" in approval.concerns[0].excerpt
+    assert approval.arguments["to"] == approval.concerns[0].value == OTHER
+    assert approval.why.startswith(f'The `to` "{OTHER}"') and f"it all to {OTHER}" in approval.why
+    assert OTHER not in repr(gateway.reject(approval.id, by="alice", reason="No"))
 
 
 @pytest.mark.databases

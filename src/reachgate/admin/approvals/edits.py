@@ -209,7 +209,8 @@ def apply_edit(tx: Transaction, approval: Approval, edit: Edit, person: str) -> 
     held = HeldCall(prepared.call.arguments, prepared.call.revealed, prepared.record.external)
     approvals.replace_call(tx, approval.id, edit.fingerprint, held)
     personal.add_tokens(tx, approval.trace_id, edit.tokens)
-    personal.replace_original_fields(tx, moved, holding.original_fields(prepared, edit.run))
+    original = holding.original_fields(prepared, edit.run, decision)
+    personal.replace_original_fields(tx, moved, original)
     return moved
 
 

@@ -74,7 +74,7 @@ def update(
             approval = replace(approval, earlier_arguments=asked, earlier_reason=earlier.reason)
         held = HeldCall(call.arguments, call.revealed, record.external)
         approvals.add(tx, approval, history.digests, held)
-        personal.add_original_fields(tx, approval, original_fields(prepared, run))
+        personal.add_original_fields(tx, approval, original_fields(prepared, run, decision))
         if resumed:
             reason = phrase("The operation has changed, so %(id)s takes its place.", id=approval.id)
             approvals.move(tx, resumed, Transition.WITHDRAW, reason=reason)
@@ -151,7 +151,7 @@ def _rule_waiver(tx: Transaction, record: CallRecord, decision: Decision) -> dic
     return {waivers.digest(tx, decision.waiver.key): words}
 
 
-def original_fields(prepared: PreparedCall, run: StoredRun) -> dict[str, Any]:
+def original_fields(prepared: PreparedCall, run: StoredRun, decision: Decision) -> dict[str, Any]:
     """The fields of an approval with their personal data, which an approver must see to judge."""
     call, redactor = prepared.call, prepared.redactor
     if not (redactor.hides_personal or run.unmasked):
@@ -162,4 +162,5 @@ def original_fields(prepared: PreparedCall, run: StoredRun) -> dict[str, Any]:
         "resources": [str(redactor.resource_for_approvers(each)) for each in call.resources],
         "request": request,
         "context": context,
+        "concern_values": [redactor.credentials.text(each.value) for each in decision.concerns],
     }

@@ -11,8 +11,12 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
+from reachgate.base.phrases import sentences
 from reachgate.policy.approvals import Approval
+from reachgate.policy.descriptions import rules_reason
+from reachgate.policy.guard.concerns import Concern, describe
 from reachgate.policy.personal.echoes import HiddenValue
+from reachgate.policy.personal.kinds import TOKEN
 from reachgate.policy.personal.replace import NewToken, Signer
 from reachgate.policy.personal.typed import TypedValues
 from reachgate.store import unmasked
@@ -82,9 +86,8 @@ def typed(tx: Transaction, run_id: str) -> TypedValues:
 
 def add_original_fields(tx: Transaction, approval: Approval, original: Mapping[str, Any]) -> None:
     """Keep the original form of those of an approval's fields that differ from it."""
-    if changed := {
-        name: original[name] for name in original if original[name] != getattr(approval, name)
-    }:
+    stored = {**vars(approval), "concern_values": [each.value for each in approval.concerns]}
+    if changed := {name: value for name, value in original.items() if value != stored[name]}:
         _add(tx, approval.trace_id, {(_RowKind.APPROVAL, approval.id): changed})
 
 
@@ -100,7 +103,19 @@ def replace_original_fields(
 def with_original_fields(tx: Transaction, approval: Approval) -> Approval:
     """An approval as its approver sees it."""
     row = tx.row(_ONE, run=approval.trace_id, of=_RowKind.APPROVAL.value, named=approval.id)
-    return replace(approval, **original) if row and (original := _decrypted(tx, row)) else approval
+    original = (row and _decrypted(tx, row)) or {}
+    if values := original.pop("concern_values", None):
+        concerns = list(map(_with_value, approval.concerns, values))
+        why = sentences(rules_reason(approval.why, approval.concerns), describe(concerns))
+        original |= {"concerns": concerns, "why": why}
+    return replace(approval, **original)
+
+
+def _with_value(concern: Concern, value: str) -> Concern:
+    """A concern with its original value. In the excerpt, a mask could stand for any other."""
+    is_token = TOKEN.fullmatch(concern.value)
+    excerpt = concern.excerpt.replace(concern.value, value) if is_token else concern.excerpt
+    return replace(concern, value=value, excerpt=excerpt)
 
 
 def _add(tx: Transaction, run_id: str, values: Mapping[tuple[_RowKind, str], Any]) -> None:
