@@ -485,6 +485,20 @@ def test_a_child_run_shares_tokens_and_hides_what_its_asker_must_not_see(app, cr
     assert PHONE not in answer and token_in(run) in answer
 
 
+def test_an_ask_with_a_redacted_task_goes_on_by_the_approvals_id(app, crm, folder):
+    asks = f"---\nagent: {{id: b, policies: [{ALLOW}, {{effect: ask, operation: crm.send}}]}}\n"
+    gateway = app(asks, agent=f"redact: {TOKENS},", rules=ASKING)
+    gateway.add_model("script", Script(b=[call("crm.send", to="55501002233"), last_reply]))
+    run = gateway.run("a")
+    id = run.call("agents.ask", {"agent": "b", "task": f"Tell them of {OTHER}."}).approval_id
+    gateway.approve(id, by="alice")
+    done = run.call_approved(id)
+
+    assert (done.status, run.call_approved(id), len(crm.sent)) == ("done", done, 1)
+    gateway.close()
+    assert OTHER.encode() not in stored_bytes(folder)
+
+
 @pytest.mark.databases
 def test_a_hosted_agent_gets_the_users_number_as_a_token(app, crm):
     def text_them(prompt):

@@ -291,7 +291,7 @@ def _fill_record(
     record.new_labels = ()
     if in_shadow and in_shadow.verdict is not decision.verdict:
         record.shadow = ShadowDecision(in_shadow.verdict, in_shadow.reason, in_shadow.rule)
-    if runs_tool and (original := prepared.ticket_arguments):
+    if runs_tool and (original := prepared.original_arguments):
         record.encrypted_arguments = unmasked.encrypt(tx, record.request_id, original)
 
 

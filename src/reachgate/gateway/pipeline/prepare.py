@@ -50,8 +50,8 @@ class PreparedCall:
     definition_changed: bool = False
     seconds_used: float = 0
     """The part of the timeout that went into asking the upstream for its definition."""
-    ticket_arguments: list[Any] | None = None
-    """The arguments with their credentials, if a ticket must keep them. Never a `secret` one."""
+    original_arguments: list[Any] | None = None
+    """The unmasked arguments, if a ticket or an `agents.ask` needs them later. No `secret` one."""
 
     def locks(self, *, in_redis: bool) -> Sequence[str]:
         """The store's locks that the admission needs. The shadow's windows are never in Redis."""
@@ -104,10 +104,10 @@ def prepare(
         prepared.is_large = prepared.is_large or _is_large(in_shadow.call)
     if could_overwrite(call):
         prepared.overwrite_check = OverwriteCheck(project, secrets, call)
-    if external:
-        record.external = True
+    record.external = external
+    if external or (call.operation and call.operation.tool.adapter == "agents"):
         original = list(map(redactor.without_secret_arguments, (call.arguments, call.checked)))
-        prepared.ticket_arguments = original if original[0] != record.arguments else None
+        prepared.original_arguments = original if original[0] != record.arguments else None
     if prepared.is_large:  # Approvals and keys identify a call by this text, inside the lock.
         for each in (call, prepared.shadow.call) if prepared.shadow else (call,):
             _ = each.canonical_arguments, each.operation and not each.fault and retry_keys(each)

@@ -20,7 +20,7 @@ from reachgate.policy import messages
 from reachgate.policy.approvals import Approval, ApprovalState
 from reachgate.policy.policy import Policy
 from reachgate.policy.retries import EXPLANATIONS
-from reachgate.store import calls
+from reachgate.store import calls, unmasked
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.records.kinds import CallRecord
 from reachgate.store.tables import approvals, idempotency, runs, suspensions, tasks
@@ -177,12 +177,13 @@ def _ask_again(
 ) -> CallRequest | Outcome:
     """Repeat the `agents.ask`, so that the agent which was asked goes on from its held call."""
     record = calls.get(tx, asked.parent_request_id or "").decided
-    if record.redactions:
+    original = unmasked.decrypt(tx, record.request_id, record.encrypted_arguments)
+    if record.redactions and (not original or "secret" in record.redactions):
         raise Misuse(f"Another agent made that call. Repeat {record.operation} to let it continue.")
     again = dataclasses.replace(
         request,
         operation=record.operation,
-        arguments=record.arguments,
+        arguments=original[0] if original else record.arguments,
         idempotency_key=f"resume {approval.id}",
     )
     is_repeat = idempotency.find(tx, again.stored_key(tx, asked, is_bound=False))

@@ -109,7 +109,7 @@ class CallRecord(Record):
     replaced: Erasable[_Texts] = ()
     """For an approved call: the arguments that differ from those which the agent sent."""
     encrypted_arguments: Erasable[str | None] = None
-    """For a ticket: the arguments with their credentials."""
+    """For a ticket or an `agents.ask`: the arguments with their credentials and personal data."""
     cache_key: Erasable[str | None] = None
     """For a ticket: the key under which its result will be cached."""
 
