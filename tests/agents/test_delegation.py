@@ -158,6 +158,14 @@ def test_a_host_goes_on_with_a_held_ask_by_the_approvals_id(scripted_gateway, sh
     assert shop.effects == [("note", "once"), ("refund", 50)]
 
 
+def test_an_ask_that_was_held_in_a_closed_run_begins_again(scripted_gateway):
+    gateway = scripted_gateway(LENT, Script(back=HELD))
+    first = gateway.run("front").call("agents.ask", TASK)
+    gateway.close_run(first.run_id)
+    again = gateway.run("front").call("agents.ask", TASK)
+    assert again.status == "pending" and again.approval_id != first.approval_id
+
+
 def test_another_users_ask_does_not_take_up_a_held_one(scripted_gateway, shop):
     gateway = scripted_gateway(LENT, Script(back=HELD))
     held = [gateway.run("front", context={"user": u}).call("agents.ask", TASK) for u in "ab"]

@@ -140,13 +140,15 @@ def test_a_grant_for_one_user_or_run_gives_and_shows_nothing_to_others(bank, cli
 
 def test_a_grant_that_could_never_be_used_is_refused(bank):
     gateway = bank("policies: []")
-    run = gateway.run("other", user="ann")
+    run, closed = gateway.run("other", user="ann"), gateway.run("teller")
+    gateway.close_run(closed.id)
     with pytest.raises(NotFound):
         gateway.grant("teller", "bank.sms", run_id="run_0", **GRANT)
     for agent, terms in [
         ("teller", {"run_id": run.id}),
         ("other", {"run_id": run.id, "user": "ben"}),
         ("teller", {"user": ""}),
+        ("teller", {"run_id": closed.id}),
     ]:
         with pytest.raises(Misuse):
             gateway.grant(agent, "bank.sms", **terms, **GRANT)

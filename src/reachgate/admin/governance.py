@@ -348,6 +348,8 @@ def _require_in_run(tx: Transaction, agent_id: str, run_id: str, user: str | Non
     run = runs.get(tx, run_id)
     if run.agent_id != agent_id and agent_id not in browsing.agents_of(tx, run.trace_id):
         raise Misuse(f"{agent_id} did not take part in the run {run.id}.")
+    if run.closed_by:
+        raise Misuse(f"The run {run.id} is closed for good.")
     if user is not None and user != (run.user and run.user.id):
         raise Misuse(f"The run {run.id} is not for the user {quote(user)}.")
 

@@ -84,10 +84,15 @@ def _find_or_open_task(
     same += [parent.user.fields()] if parent.user else []
     key = tx.digest("ask", canonical([asker.key if asker else same, invocation.arguments]))
     for existing in tasks.by_key(tx, key):
-        if asker or existing.state is TaskState.PENDING:
+        is_waiting = existing.state is TaskState.PENDING
+        if asker or (is_waiting and not _is_closed(tx, existing.run_id)):
             pass_labels(tx, parent.id, existing.run_id)
             return tasks.claim(tx, existing.run_id, force=True) or existing
     run = open_child(tx, parent.id, agent_id, invocation.request_id, asked=True)
     text = redact_in_run(tx, policy.redaction([agent_id, *run.askers]), run.trace_id, text)
     memory, above = Conversation.begin(run, text).dump(), asker.active.task if asker else None
     return open_task(tx, run, "ask", Details(), text, memory, parent=above, key=key)
+
+
+def _is_closed(tx: Transaction, run_id: str) -> bool:
+    return any(runs.get(tx, id).closed_by for id in runs.get(tx, run_id).lineage)
