@@ -164,3 +164,11 @@ def test_the_command_warns_of_a_limit_that_will_refuse_the_call(bank, cli):
     id = run.call("bank.refund", BIG).approval_id
     run.call("bank.refund", {"amount": 150, "reason": "Another"})
     assert "Warning: The call would be refused now" in cli("approve", id, "--as", "alice").stdout
+
+
+@pytest.mark.parametrize("typed", ["+8613800138000", "1.10"])
+def test_the_command_keeps_a_text_that_looks_like_a_number(held, cli, typed):
+    gateway, run, _ = held
+    id = run.call("bank.refund", {"amount": 600, "reason": "Broken"}).approval_id
+    cli("approve", id, "--as", "alice", "--arguments", f"{{amount: 50.0, reason: {typed}}}")
+    assert gateway.approval(id).arguments == {"amount": 50, "reason": typed}

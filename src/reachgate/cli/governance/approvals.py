@@ -77,6 +77,20 @@ def _describe(approval: "Approval") -> str:
     return "\n".join([title, *(f"  {name:10}{visible(str(text))}" for name, text in lines if text)])
 
 
+def _as_typed(value: Any, typed: Any, held: Any) -> Any:
+    """An edit in which a text stays as it was typed. YAML reads 1.10 and +8610… as numbers."""
+    if isinstance(value, dict):
+        held = held if isinstance(held, dict) else {}
+        given = (name for name in value if name in typed)  # Not one that `<<` merged in.
+        return value | {name: _as_typed(value[name], typed[name], held.get(name)) for name in given}
+    if isinstance(value, list):
+        first = held[0] if isinstance(held, list) and held else None
+        return [_as_typed(*pair, first) for pair in zip(value, typed, strict=True)]
+    if type(value) not in (int, float):
+        return value
+    return typed if type(held) is str or (held is None and typed.startswith("+")) else value
+
+
 def _earlier(approval: "Approval") -> str:
     asked = json.dumps(approval.earlier_arguments, ensure_ascii=False)
     said = approval.earlier_reason and f" The approver said: {approval.earlier_reason}"
@@ -114,12 +128,17 @@ def approve(
     \b
       reachgate approve apr_1a2cbd47442350ddb00506fb8 --as alice
     """
+    import yaml
+
     from reachgate.project.reading import read_value
 
     changes = None if arguments is None else read_value(arguments, "--arguments")
     if arguments is not None and not (changes and isinstance(changes, dict)):
         raise click.UsageError("--arguments takes names with their values: '{amount: 50}'.")
     governance = common.governance()
+    if arguments:
+        typed = yaml.load(arguments, yaml.CBaseLoader)  # Each value as text.
+        changes = _as_typed(changes, typed, governance.approval(approval_id).arguments)
     approval = governance.approve(
         approval_id, always=duration or always, arguments=changes, **answer
     )
