@@ -131,7 +131,9 @@ def test_from_a_refusal_to_a_grant_that_admits_it(demo, sign_in):
     expect(page.locator("main")).to_contain_text("it admits 5.")
     page.get_by_label("Lasts").select_option(label="15 minutes")
     page.get_by_label("Reason").fill("The fault may be on dev too.")
-    click(page, "Give the grant", "button")
+    expect(page.locator("input[type=submit]")).to_be_hidden()
+    with page.expect_navigation():
+        page.get_by_label("Reason").press("Enter")
 
     given = page.locator(".grant", has_text="diagnostic_agent")
     expect(given).to_contain_text(re.compile(r"Ends in 1\d min"))

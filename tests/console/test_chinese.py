@@ -278,6 +278,14 @@ def test_why_a_call_was_held(shop, kind, words):
     assert words in shop.alice.read(f"/approvals/{shop.held[kind]}")
 
 
+@pytest.mark.parametrize(
+    ("kind", "rules"),
+    [("otherwise", ["#1"]), ("ask", ["#2"]), ("guard", [])],
+)
+def test_only_what_held_a_call_is_shown_as_its_rule(shop, kind, rules):
+    assert re.findall(r"helper(#\w+)", shop.root.read(f"/approvals/{shop.held[kind]}")) == rules
+
+
 def test_programs_still_read_english(shop):
     approval = shop.server.gateway.approval(shop.held["limit"])
     why = "shop.refund runs without approval up to 150 in amount per day."

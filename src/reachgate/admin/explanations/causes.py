@@ -7,11 +7,14 @@ from reachgate.admin.explanations.explain import rules_behind
 from reachgate.audit.revisions import past_projects
 from reachgate.base.enums import Reason, Verdict
 from reachgate.policy import delegation
+from reachgate.policy.approvals import Approval
 from reachgate.policy.limits import Limit
 from reachgate.policy.rules.rule import Rule
 from reachgate.project.project import Project
+from reachgate.store import calls
 from reachgate.store.calls import RecordedCall
 from reachgate.store.records.kinds import CallRecord
+from reachgate.store.tables import runs
 
 
 class DecisionCause(NamedTuple):
@@ -45,6 +48,17 @@ def causes_of(actor: Actor, call: RecordedCall) -> list[DecisionCause]:
             if decided.verdict is Verdict.ALLOW or not _only_allows(item):
                 causes.setdefault((cause.agent_id, item.id), cause)
     return sorted(causes.values(), key=lambda cause: decided.rules.index(cause.items[0].id))
+
+
+def rules_of_approval(actor: Actor, approval: Approval) -> list[Rule | Limit]:
+    """The rules that held a call. Its approvers see them, unless they are only its user."""
+    if not (actor.has_role and actor.sees_approval(approval)):
+        return []
+    with actor.store.read() as tx:
+        if runs.get(tx, approval.trace_id).archive:
+            return []
+        call = calls.get(tx, approval.request_id)
+    return [item for cause in causes_of(actor, call) for item in cause.items]
 
 
 def _deciders(decided: CallRecord) -> list[str]:

@@ -10,7 +10,6 @@ from reachgate.admin.actor import Actor
 from reachgate.admin.deployment import FolderDeployment
 from reachgate.admin.explanations.trial import Trial, check_with_adapter, decide_trial
 from reachgate.admin.governance import Governance
-from reachgate.audit.revisions import past_projects
 from reachgate.base.errors import Misuse, NotPermitted, StoreUnavailable
 from reachgate.base.phrases import phrase
 from reachgate.base.units import parse_timestamp
@@ -18,7 +17,6 @@ from reachgate.gateway.pipeline.redact import Redactor
 from reachgate.gateway.pipeline.tokens import with_tokens
 from reachgate.gateway.runs import caller_of
 from reachgate.gateway.transport import CallRequest
-from reachgate.policy.approvals import Approval
 from reachgate.policy.call import Call
 from reachgate.policy.decision import Decision
 from reachgate.policy.explain import RuleExplanation
@@ -32,10 +30,8 @@ from reachgate.policy.rules.rule import Rule
 from reachgate.policy.users import GivenUser, read_user
 from reachgate.project.project import Project, run_inputs
 from reachgate.project.repository_rules import folders_of_call, with_repository_rules
-from reachgate.store import calls
-from reachgate.store.calls import RecordedCall
 from reachgate.store.engine.transaction import Transaction, new_id
-from reachgate.store.tables import grants, runs, suspensions
+from reachgate.store.tables import grants, suspensions
 from reachgate.store.tables.runs import StoredRun
 
 if TYPE_CHECKING:
@@ -190,25 +186,6 @@ def _with_tokens_back(explanation: Explanation, redactor: Redactor) -> Explanati
     message = redactor.message(decision.message, decision.resource)
     decision = replace(decision, message=message, arguments=arguments, concerns=concerns)
     return explanation._replace(call=call, decision=decision)
-
-
-def rules_of_call(actor: Actor, call: RecordedCall) -> list[Rule | Limit]:
-    """The rules behind a recorded call, as they were in the revision that decided it."""
-    project, decided = actor.project, call.decided
-    if project.revision != decided.revision:
-        with actor.store.read() as tx:
-            project = past_projects(tx)(decided.revision)
-    agents = call.agent_id, *decided.askers
-    return rules_behind(project.policy, agents, call.operation, decided.rules)
-
-
-def rules_of_approval(actor: Actor, approval: Approval) -> list[Rule | Limit]:
-    """The rules that held a call. Its approvers see them, unless they are only its user."""
-    with actor.store.read() as tx:
-        if runs.get(tx, approval.trace_id).archive:
-            return []
-        call = calls.get(tx, approval.request_id)
-    return rules_of_call(actor, call) if actor.has_role and actor.sees_approval(approval) else []
 
 
 def rules_behind(

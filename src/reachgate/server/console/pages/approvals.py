@@ -19,7 +19,7 @@ from reachgate.admin.approvals.queue import (
     obstacle,
     run_so_far,
 )
-from reachgate.admin.explanations import explain
+from reachgate.admin.explanations import causes, explain
 from reachgate.base.enums import Verdict
 from reachgate.base.errors import Misuse, NotFound
 from reachgate.base.text import quote
@@ -96,7 +96,7 @@ def _show(
         recent_calls=recent_calls,
         has_earlier=has_earlier,
         run=queries.find_root_run(actor, found.trace_id),
-        rules=explain.rules_of_approval(actor, found),
+        rules=causes.rules_of_approval(actor, found),
         needed=found.still_needed(request.policy.people),
         obstacle=obstacle(actor, found),
         exclusion=exclusion(actor, found),
