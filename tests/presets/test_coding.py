@@ -27,6 +27,15 @@ def test_the_command_prints_the_rules_that_an_agent_gets(agent):
     assert not agent.project.warnings
 
 
+def test_the_command_prints_the_files_preset_as_a_part_of_coding():
+    whole, part = (
+        yaml.safe_load(CliRunner().invoke(main, ["preset", name]).output)
+        for name in ("coding", "files")
+    )
+    assert [rule["id"] for rule in part] == ["credential-files", "start-up-files", "agent-settings"]
+    assert all(rule in whole for rule in part)
+
+
 def test_credentials_are_refused_and_the_rest_asks(agent):
     for call in ("cat .env", "@Read ~/.ssh/id_ed25519", "echo $API_KEY", "gh auth token"):
         assert agent.decide(call).reason == "denied_by_rule"

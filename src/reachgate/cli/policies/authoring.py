@@ -202,13 +202,9 @@ def schema() -> None:
 
 
 @click.command()
-@click.argument("name", type=click.Choice(["coding"]), default="coding")
+@click.argument("name", type=click.Choice(["coding", "files"]), default="coding")
 def preset(name: str) -> None:
-    """Print the rules that `preset: coding` gives an agent.
-
-    `preset: files` applies three of them to an agent's file tools: credential-files,
-    start-up-files and agent-settings.
-    """
+    """Print the rules that `preset: coding` or `preset: files` gives an agent."""
     from reachgate.project.presets import preset_text
 
     click.echo(preset_text(name), nl=False)

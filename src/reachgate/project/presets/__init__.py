@@ -12,9 +12,17 @@ from reachgate.project.problems import Keys
 from reachgate.project.reading import YamlFile
 
 FILES = "files"
+_FILES_HEADING = """\
+# The `files` preset: the `coding` preset's rules on files. Loading rewrites them for each allowed
+# tool with `path` or `file` resources. It also asks before a change to a file of credentials."""
 
 
 def preset_text(name: str) -> str:
+    """A preset as YAML. `files` is the part of `coding` that has its rules."""
+    if name == FILES:
+        blocks = preset_text("coding").split("\n\n")
+        starts = tuple(f"- id: {id}\n" for id in preset_rules(FILES))
+        return "\n\n".join([_FILES_HEADING, *(b for b in blocks if b.startswith(starts))]) + "\n"
     return files(__name__).joinpath(f"{name}.yaml").read_text("utf-8")
 
 
