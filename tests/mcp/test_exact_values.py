@@ -65,14 +65,48 @@ def test_a_changed_result_fits_the_listed_output_schema(schema):
     assert not jsonschema_rs.is_valid(listed, {"id": []})
 
 
+def with_field(field):
+    return {"type": "object", "properties": {"a": field}}
+
+
+def listed_output_schema(schema):
+    tool = operation("mcp", definition={"outputSchema": schema})
+    return convert.definition(tool, "").get("outputSchema", "none")
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        None,
+        {"type": "object", "properties": []},
+        {"type": "object", "id": "urn:order"},
+        with_field({"$ref": "#/$defs/Gone"}),
+        with_field({"type": "int"}),
+        with_field({"nullable": True, "allOf": [INTEGER]}),
+        with_field({"minimum": 0, "exclusiveMinimum": True})
+        | {"$schema": "http://json-schema.org/draft-04/schema#"},
+        *(with_field({"pattern": each}) for each in (r"a\:b", r"[\w-.]", "(?i)a", "a]", "a$?")),
+    ],
+)
+def test_an_output_schema_that_would_break_a_clients_list_is_left_out(schema):
+    assert listed_output_schema(schema) == "none"
+
+
+def test_an_output_schema_that_clients_compile_is_kept():
+    email = with_field({"pattern": r"^(?!\.)([\w'+\-\.]*)@(?:[a-z0-9][a-z\d-]*\.)+[a-z]{2,}$"})
+    assert listed_output_schema(email) == email
+    assert listed_output_schema(with_field(True)) == with_field({})
+
+
 def test_a_prompt_and_a_resource_carry_the_note():
     for kind, key in ((PROMPT, "messages"), (RESOURCE, "contents")):
         read = operation("mcp", kind=kind.name)
         assert NOTE in str(convert.result(kind, read, done({key: []}, NOTE))[key])
 
 
-def test_an_image_from_an_http_tool_is_an_image_block():
-    result = {"content_type": "image/gif", "base64": "R0lGODlhAQAB"}
+@pytest.mark.parametrize("declared", ["image/gif", "application/octet-stream"])
+def test_an_image_from_an_http_tool_is_an_image_block(declared):
+    result = {"content_type": declared, "base64": "R0lGODlhAQAB"}
     assert convert.result(TOOL, operation("python"), done(result)) == {
         "content": [{"type": "image", "data": "R0lGODlhAQAB", "mimeType": "image/gif"}]
     }

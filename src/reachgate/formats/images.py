@@ -42,7 +42,9 @@ def _without_media(value: Any, images: list[Image]) -> Any:
         return value
     for type_key, key in _KEYS:
         declared, data = value.get(type_key), value.get(key)
-        if isinstance(data, str) and str(declared).startswith(("image/", "audio/")):
+        if not (isinstance(data, str) and isinstance(declared, str)):
+            continue
+        if declared.startswith(("image/", "audio/")) or image_type(data):
             image = _read_image(data)
             if image and image not in images and len(images) < MAX_IMAGES:
                 images.append(image)
@@ -53,13 +55,21 @@ def _without_media(value: Any, images: list[Image]) -> Any:
     return value | inner if inner else value
 
 
+def image_type(data: str) -> str | None:
+    """The type of an image in base64, by its first bytes. Servers often declare a wrong one."""
+    try:
+        start = base64.b64decode(data[:16], validate=True)
+    except ValueError:
+        return None
+    return next((name for name, signature in _SIGNATURES.items() if signature.match(start)), None)
+
+
 def _read_image(data: str) -> Image | None:
     if len(data) > MAX_BASE64_LENGTH:
         return None
     data = "".join(data.split())
     try:
-        content = base64.b64decode(data, validate=True)
+        base64.b64decode(data, validate=True)
     except ValueError:  # `trim` may have cut it.
         return None
-    types = (name for name, signature in _SIGNATURES.items() if signature.match(content))
-    return next((Image(name, data) for name in types), None)
+    return Image(media_type, data) if (media_type := image_type(data)) else None

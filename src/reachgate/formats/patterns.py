@@ -9,7 +9,7 @@ import re
 _CLASSES = {r"\d": "0-9", r"\w": "A-Za-z0-9_"}
 _TOKEN = re.compile(
     r"""
-      (?P<set> \[ \^? (?: [^\x00-\x1f\\\[\]"] | \\[dw] )+ \] )
+      (?P<set> \[ \^? (?: [^\x00-\x1f\\\[\]"] | \\[dw] )+ (?<! \[\^ ) \] )
     | (?P<atom> \\[dw] | \\[.()|{}+*?\[\]] | [^\x00-\x1f\\\[\](){}|*+?^$"] )
     | (?P<repeat> [*+?] | \{ \d{1,3} (?: , \d{0,3} )? \} )
     | (?P<open> \( (?: \?: )? ) | (?P<close> \) ) | (?P<choice> \| )
@@ -18,6 +18,25 @@ _TOKEN = re.compile(
 )
 _SET_OPERATORS = re.compile(r"--|&&|~~|\|\||\\[dw]-[^\]]|[^\[]-\\[dw]")
 _ENDS_A_PART = ("set", "atom", "close")
+_ESCAPE = r"\\ (?: [dDwWsSfnrtv^$\\.*+?()\[\]{}|/] | x[\da-fA-F]{2} | u[\da-fA-F]{4} )"
+_JAVASCRIPT_TOKEN = re.compile(
+    rf"""
+      \[ (?! \] | \^\] | [^\]]* (?: \\[dDwWsS]-[^\]] | [^\[\\]-\\[dDwWsS] ) )
+      (?: {_ESCAPE} | \\- | [^\\\]] )+ \]
+    | {_ESCAPE} | (?: \\[bB] | [$^] ) (?! [*+?{{] )
+    | \( (?: \? (?: [:=!] | <[=!] ) | (?! \? ) )
+    | (?: [*+?] | \{{ \d+ (?: , \d* )? \}} ) \?? (?! [*+?{{] ) | [^\\\[\]{{}}(*+?$^]
+    """,
+    re.VERBOSE | re.ASCII,
+)
+
+
+def is_javascript_pattern(pattern: str) -> bool:
+    """Whether a valid pattern has only forms that JavaScript takes with its strict `u` flag."""
+    position = 0
+    while token := _JAVASCRIPT_TOKEN.match(pattern, position):
+        position = token.end()
+    return position == len(pattern)
 
 
 def portable_pattern(pattern: str) -> str | None:

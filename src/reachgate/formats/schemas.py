@@ -34,7 +34,7 @@ _ONE_SCHEMA = (
 )
 _DROPPED = {
     *("$schema", "$id", "id", "$anchor", "$defs", "definitions", "$vocabulary"),
-    *("$dynamicRef", "$dynamicAnchor", "$recursiveRef", "$recursiveAnchor"),
+    *("$dynamicRef", "$dynamicAnchor", "$recursiveRef", "$recursiveAnchor", "components"),
 }
 # An older draft ignores a keyword that it does not know, so that can hold anything.
 _KEYWORD_TYPES: dict[str, type] = {

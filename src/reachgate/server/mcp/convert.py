@@ -34,6 +34,7 @@ _OUTCOME_FIELDS = (
 )
 _INPUT_SCHEMAS = WeakKeyDictionary[Operation, tuple[Json, str]]()
 """A call over HTTP needs its tool's schema, to check its headers."""
+_OUTPUT_SCHEMAS = WeakKeyDictionary[Operation, Json | None]()
 
 
 def kind_of(operation: Operation) -> DefinitionKind:
@@ -62,12 +63,10 @@ def definition(
     description = operation.description if kind is TOOL else operation.spec.description
     if _is_mcp(operation):
         shown = {"name": operation.short_name, **definitions.extra_fields(operation)}
-        if (
-            operation.spec.trim or redacts
-        ):  # A trimmed or redacted result may no longer fit the schema.
-            shown.pop("outputSchema", None)
-        if isinstance(shown.get("outputSchema"), dict):
-            shown["outputSchema"] = structured.output_schema(shown["outputSchema"])
+        shown.pop("outputSchema", None)
+        may_not_fit = operation.spec.trim or redacts
+        if not may_not_fit and (output := _output_schema(operation)) is not None:
+            shown["outputSchema"] = output
         if kind is PROMPT and operation.spec.bind:
             listed = shown.get("arguments", ())
             shown["arguments"] = [a for a in listed if a.get("name") not in operation.spec.bind]
@@ -90,6 +89,13 @@ def input_schema(operation: Operation) -> tuple[Json, str]:
         is_unchanged = schema == {k: v for k, v in operation.schema.items() if k != "$schema"}
         _INPUT_SCHEMAS[operation] = operation.schema if is_unchanged else schema, note
     return _INPUT_SCHEMAS[operation]
+
+
+def _output_schema(operation: Operation) -> Json | None:
+    if operation not in _OUTPUT_SCHEMAS:
+        given = definitions.extra_fields(operation).get("outputSchema")
+        _OUTPUT_SCHEMAS[operation] = structured.output_schema(given)
+    return _OUTPUT_SCHEMAS[operation]
 
 
 def result(

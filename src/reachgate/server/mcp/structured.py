@@ -4,14 +4,16 @@ import contextlib
 from typing import Any
 
 from reachgate.base.values import MAX_SAFE_INTEGER, Json, big_integers_as_text
+from reachgate.formats.patterns import is_javascript_pattern
 from reachgate.formats.schemas import COMBINATORS, type_names
-from reachgate.policy.arguments.dialects import SCHEMA_MAPS
+from reachgate.policy.arguments.dialects import SCHEMA_MAPS, compiles, subschemas
 from reachgate.policy.arguments.shapes import referenced
 
 NOTE_KEY = "reachgate_note"
 _NOTE = {NOTE_KEY: {"type": "string"}}
 _OTHER_PROPERTIES = ("additionalProperties", "unevaluatedProperties")
 _VALUES = ("const", "enum", "default", "examples", "example")
+_DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
 
 def with_note(structured: Any, note: str) -> Any:
@@ -21,23 +23,42 @@ def with_note(structured: Any, note: str) -> Any:
     return {NOTE_KEY: note, **structured} | {NOTE_KEY: note}
 
 
-def output_schema(schema: Json) -> Json:
-    """A tool's output schema that also fits a note, and text in place of a large number."""
+def output_schema(schema: Any) -> Json | None:
+    """A tool's output schema that also fits a note, and text in place of a large number.
+
+    It is None if a client could not compile it. Clients would then refuse the whole list of tools.
+    """
+    if not _suits_clients(schema):
+        return None
     shown: Json = _numbers_or_text(schema, declared_only=False)
+    for name, field in shown.get("properties", {}).items():
+        if isinstance(field, bool):  # The TypeScript SDK takes only an object here.
+            shown["properties"][name] = {} if field else {"not": {}}
     waiting, seen = [shown], set[int]()
     while waiting:  # Through each schema that describes the whole object.
         if not isinstance(part := waiting.pop(), dict) or id(part) in seen:
             continue
         seen.add(id(part))
         if any(part.get(key, True) is not True for key in _OTHER_PROPERTIES):
-            own = part.get("properties")  # PHP writes an empty object as a list.
-            part["properties"] = (own if isinstance(own, dict) else {}) | _NOTE
+            part["properties"] = part.get("properties", {}) | _NOTE
         for key in ("propertyNames", "maxProperties"):
             part.pop(key, None)
         waiting += (b for key in COMBINATORS if isinstance(part.get(key), list) for b in part[key])
         with contextlib.suppress(LookupError):
             waiting.append(referenced(shown, part["$ref"]))
     return shown
+
+
+def _suits_clients(schema: Any) -> bool:
+    """The Python SDK reads a schema in its own draft. The TypeScript SDK reads it in draft 7."""
+    if not (isinstance(schema, dict) and compiles(schema) and compiles(schema | _DRAFT_7)):
+        return False
+    for node in subschemas(schema):
+        patterns = [node.get("pattern", ""), *node.get("patternProperties", ())]
+        has_stray_keyword = "id" in node or ("nullable" in node and "type" not in node)
+        if has_stray_keyword or not all(map(is_javascript_pattern, patterns)):
+            return False
+    return True
 
 
 def input_schema(schema: Json) -> Json:
