@@ -286,9 +286,10 @@ def test_authentication_follows_the_document(run_import, folder, scheme, auth):
             "--url",
         ),
         (document_with_body(ref("A"), A=ref("B"), B=ref("A")), "", "nothing but itself"),
-        (document_with_body({"items": ref("Gone")}), "", "not in the document"),
+        (document_with_body({"items": {"$ref": "#/gone"}}), "", "not in the document"),
+        ('```json\n{"openapi": "3.1.0"}\n```', "a.json", ":1:1: This is a Markdown fence"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_an_unusable_document_is_refused_with_the_cause(
     run_import, folder, document, name, message
@@ -376,13 +377,43 @@ def test_a_path_can_have_a_fragment_or_a_query(run_import, server, open_gateway)
         "/a/{id}?acl&view=full#x": "/a/7?acl=&view=full",
         "/a?key={id}": "/a?key=7",
         "/a/{id}{?page}": "/a/7",
+        "/b/{id:[0-9]{1,3}}": "/b/7",
+        "c/{id}": "/c/7",
     }
     paths = {path: {"get": {"operationId": f"op{n}"}} for n, path in enumerate(targets)}
     run_import({"paths": paths}, "--url", server.url)
     run = open_gateway(AGENT).run("helper")
-    for number, name in enumerate(["id", "id", "key", "id"]):
+    for number, name in enumerate(["id", "id", "key", "id", "id", "id"]):
         run.call(f"shop.op{number}", {name: "7"})
     assert [seen.target for seen in server.seen] == list(targets.values())
+
+
+def test_an_optional_list_is_joined_as_the_document_says(run_import, server, open_gateway):
+    optional = {"anyOf": [{"type": "array", "enum": [1, 2]}, {"type": "null"}]}
+    ids = {"name": "ids", "in": "query", "explode": False, "schema": optional}
+    item = {"parameters": None, "get": {"operationId": "find", "parameters": [ids]}}
+    run_import({"paths": {"/a": item}}, "--url", server.url)
+    run = open_gateway(AGENT).run("helper")
+    assert run.call("shop.find", {"ids": [3]}).reason == "invalid_arguments"
+    run.call("shop.find", {"ids": [1, 2]})
+    assert [seen.target for seen in server.seen] == ["/a?ids=1%2C2"]
+
+
+def test_a_generators_mistake_costs_only_its_field(run_import, server, open_gateway):
+    fields = {
+        "id": {"anyOf": [{"type": "string", "readOnly": True}, {"type": "null"}]},
+        "at": {"$ref": "#/definitions/LocalTime"},
+        "count": {"type": "integer", "maximum": "9"},
+    }
+    document = document_with_body({"$ref": "Order"})
+    document["definitions"] = {"Order": {"properties": fields, "required": ["id"]}}
+    notes = run_import(document, "--url", server.url).output
+    assert 'LocalTime", which is not in the document' in notes and 'invalid "maximum"' in notes
+    run = open_gateway(AGENT).run("helper")
+    for wrong in ({"id": "1"}, {"count": "x"}):
+        assert run.call("shop.add", wrong).reason == "invalid_arguments"
+    run.call("shop.add", {"at": "10:00"})
+    assert [seen.json for seen in server.seen] == [{"at": "10:00"}]
 
 
 @pytest.mark.parametrize(("version", "status"), [("3.0.0", "done"), ("3.1.0", "denied")])

@@ -2,7 +2,10 @@
 
 import contextlib
 import copy
+import re
 from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
 
 from reachgate.base.values import parse_json, to_json
 from reachgate.policy.arguments.dialects import (
@@ -19,17 +22,20 @@ _PYTHON_TYPES = {
     **{"str": "string", "int": "integer", "float": "number", "bool": "boolean"},
     **{"list": "array", "dict": "object", "none": "null"},
 }
+_DELIMITED_PATTERN = re.compile(r"/(\^.*)/([gimsu]*)")
 _DROPPED_IF_INVALID = (
     *("type", "enum", "format", "pattern", "multipleOf", "uniqueItems"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
     *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
-    *("title", "description", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("title", "description", "examples", "deprecated", "readOnly", "writeOnly", "$id"),
 )
 
 
 def usable_schema(given: Schema) -> tuple[Schema, list[str]]:
     """A schema that the gateway can check, and the invalid keywords that it had to drop."""
     root, dropped = copy.deepcopy(given), list[str]()
+    if isinstance(root.get("type"), list) and "object" in root["type"]:
+        root["type"] = "object"
     if not compiles(root):
         for node in subschemas(root):
             _update(node)
@@ -42,22 +48,33 @@ def usable_schema(given: Schema) -> tuple[Schema, list[str]]:
                 del node["$ref"]
                 dropped.append("$ref")
     for node in subschemas(root):
-        match_enum_to_type(node)
+        repair_unsatisfiable(node)
     _declare_required(root)
     _drop_invalid_defaults(root)
     return root, list(dict.fromkeys(dropped))
 
 
-def match_enum_to_type(node: Schema) -> None:
-    """Give an `enum` its node's `type`, if no value could fit both, as with `integer` and `"1"`."""
+def repair_unsatisfiable(node: Schema) -> None:
+    """Rewrite an `enum` or a `pattern` that no value could fit, as its author meant it."""
+    if found := _DELIMITED_PATTERN.fullmatch(str(node.get("pattern"))):  # As in `/^[a-z]+$/i`.
+        flags = "".join(sorted({"i", "m", "s"} & set(found[2])))
+        inner = f"(?{flags}){found[1]}" if flags else found[1]
+        node["pattern"] = usable_pattern(inner) or node["pattern"]
     members, name = node.get("enum"), node.get("type")
     if not (members and isinstance(members, list)):
         return
-    if name == "string" and all(isinstance(each, int | float) for each in members):
-        node["enum"] = list(map(to_json, members))
+    if name == "array" and not any(isinstance(each, list) for each in members):
+        if isinstance(items := node.get("items", {}), dict):
+            node["items"] = {"enum": node.pop("enum")} | items
+    elif name == "string":
+        node["enum"] = _unique(to_json(m) if isinstance(m, int | float) else m for m in members)
     elif name in ("integer", "number", "boolean") and all(type(each) is str for each in members):
         with contextlib.suppress(ValueError):
             node["enum"] = list(map(parse_json, members))
+
+
+def _unique(values: Iterator[Any]) -> list[Any]:
+    return list({to_json(value): value for value in values}.values())
 
 
 def _update(node: Schema) -> None:
@@ -67,6 +84,10 @@ def _update(node: Schema) -> None:
         if key == "$schema" or is_empty_list or (value is None and key not in ("default", "const")):
             del node[key]
     fields = node.get("properties", {})
+    if isinstance(fields.get("required"), list):  # It is one level too deep.
+        node["required"] = [*node.get("required", ()), *fields.pop("required")]
+    if isinstance(reference := node.get("$ref"), str):  # Generators do not escape `#/$defs/A[B]`.
+        node["$ref"] = quote(reference, safe="#/%$:~")
     fields |= {name: {"type": each} for name, each in fields.items() if isinstance(each, str)}
     _update_required(node)
     if isinstance(types := node.get("type"), str | list):

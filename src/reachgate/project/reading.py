@@ -46,9 +46,17 @@ _LOOKALIKES = {
     r"[:,\[-] *[【｛［]": "This line has full-width brackets, which are text. Write [ or {.",
 }
 
-MARKDOWN_FENCE = "This is a Markdown fence. Delete the {} lines, and any text around them."
+_MARKDOWN_FENCE = "This is a Markdown fence. Delete the {} lines, and any text around them."
 _FENCE = re.compile(rb"^(?:\xef\xbb\xbf)?([ \t]*)(```|~~~)", re.MULTILINE)
 _BLOCK_TEXT = re.compile(rb"[:-] +[|>]")
+
+
+def refuse_fence(path: Path, text: str) -> None:
+    """Raise ProjectError if a JSON or TOML text, which did not parse, has a Markdown fence."""
+    if fence := re.search(r"^([ \t]*)(```|~~~)", text, re.MULTILINE):
+        line, column = text.count("\n", 0, fence.start()) + 1, len(fence[1]) + 1
+        problem = Problem(str(path), line, column, _MARKDOWN_FENCE.format(fence[2]))
+        raise ProjectError([problem]) from None
 
 
 class YamlFile:
@@ -234,7 +242,7 @@ class YamlFile:
             # An indented fence can be a part of a block of text.
             if not (fence[1] and block and block.start() < fence.start()):
                 line = self._content.count(b"\n", 0, fence.start()) + 1
-                self._fail((line, 1), MARKDOWN_FENCE.format(fence[2].decode()))
+                self._fail((line, 1), _MARKDOWN_FENCE.format(fence[2].decode()))
         # The parser often reports an error a line or two after the character that caused it.
         earlier = [(line, 1) for line in range(marks[0][0] - 1, max(0, marks[-1][0] - 3), -1)]
         for position in (*marks, *earlier[:50]):

@@ -14,7 +14,7 @@ import json5
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
 from reachgate.project.problems import Problem, ProjectError
-from reachgate.project.reading import MARKDOWN_FENCE
+from reachgate.project.reading import refuse_fence
 
 KeyPath = tuple[str, ...]
 
@@ -24,7 +24,6 @@ _WRAPPERS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",)
 _PLACE_KEYS = {"command", "url", "httpUrl", "serverUrl"}
 _GEMINI_KEYS = {"httpUrl", "includeTools", "excludeTools", "trust"}
 _WORKSPACE_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex", ".opencode")
-_FENCE = re.compile(r"^[ \t]*(```|~~~)", re.M)
 
 
 class Dialect(Enum):
@@ -79,10 +78,8 @@ def parse_config(path: Path, text: str) -> Any:
     except RecursionError:
         raise Misuse(f"{path} is nested too deeply.") from None
     except ProjectError:
-        if not (fence := _FENCE.search(text)):
-            raise
-        message = MARKDOWN_FENCE.format(fence[1])
-        raise _problem(path, text, fence.start(1), message) from None
+        refuse_fence(path, text)
+        raise
 
 
 def _parse_toml(path: Path, text: str) -> Any:
@@ -105,6 +102,10 @@ def _parse_json(path: Path, text: str) -> Any:
         is_large = len(text) > MAX_COMMENTED_LENGTH
         document, error, position = (None, plain.msg, plain.pos) if is_large else json5.parse(text)
     if error:
+        if re.match(r'\s*"[^"\n]*"\s*:', text):
+            raise _problem(path, text, 0, "This is only a part of a JSON object. Put it in { }.")
+        if re.match("[“”]", text[max(position - 1, 0) : position + 1].lstrip(" :[{,\n")):
+            raise _problem(path, text, position, 'This is not JSON: write " for each curly quote.')
         found = quote(text[position]) if position < len(text) else "end of the file"
         raise _problem(path, text, position, f"This is not JSON: unexpected {found}.")
     return document

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from mcp import UriTemplate, types
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from reachgate.adapters.mcp import definitions, pins
 from reachgate.adapters.mcp.definitions import (
@@ -32,6 +32,12 @@ from reachgate.project.lint.tools import path_arguments
 SOURCE_KEYS = ("kind", "action", "description", "resources", "parameters", "definition", "digest")
 """The keys that an import may rewrite. `OperationMerger` returns the user's edits in them."""
 
+_MODELS: dict[DefinitionKind, type[BaseModel]] = {
+    TOOL: types.Tool,
+    PROMPT: types.Prompt,
+    RESOURCE: types.Resource,
+    TEMPLATE: types.ResourceTemplate,
+}
 _COMPLETIONS = {
     "kind": COMPLETION.name,
     "action": "read",
@@ -71,8 +77,6 @@ class OperationMerger:
         for key, item in listing.items.items():
             name = self._names.get((kind.name, key)) or self._free_name(kind, item)
             try:
-                if kind is TOOL:  # One invalid tool makes clients reject the whole list.
-                    types.Tool.model_validate(item | {"inputSchema": {"type": "object"}})
                 imported, dropped = self._imported(kind, name, item)
                 OperationSpec.model_validate(imported)
             except ValidationError as error:
@@ -86,7 +90,7 @@ class OperationMerger:
                 self.operations[name] = spec = self._merged(name, imported, is_same=is_same)
                 if dropped and not is_same:
                     keywords = series(map(quote, dropped), "and")
-                    self.notes.append(f"{name}: left out the invalid {keywords} in its schema.")
+                    self.notes.append(f"{name}: left out the invalid {keywords}.")
                 # 0.1.0 wrote invalid defaults. In an edited schema, one may be a limit's doing.
                 if (
                     is_same
@@ -123,8 +127,10 @@ class OperationMerger:
         return next(n for n in names if n not in self.operations and n not in self._written)
 
     def _imported(self, kind: DefinitionKind, name: str, item: Json) -> tuple[Json, list[str]]:
-        """An item as an operation, and the keywords that were dropped from its schema."""
+        """An item as an operation, and the fields and keywords that were dropped from it."""
+        invalid = _invalid_fields(kind, item)
         rest = self._mask(definitions.lasting(kind, item))
+        rest = {key: value for key, value in rest.items() if key not in invalid}
         description = rest.pop("description", None)
         given = rest.pop("inputSchema", None) if kind is TOOL else _parameters(kind, rest)
         parameters, dropped = usable_schema(given or {})
@@ -139,7 +145,7 @@ class OperationMerger:
             "definition": rest,
             "digest": pins.digest(kind, item),
         }
-        return {key: value for key, value in keys.items() if value}, dropped
+        return {key: value for key, value in keys.items() if value}, invalid + dropped
 
     def _merged(self, name: str, imported: Json, *, is_same: bool) -> Json:
         old = self._written.get(name, {})
@@ -195,6 +201,21 @@ class OperationMerger:
                 "a path that is left out cannot be checked."
             )
         return list(proposed.values())
+
+
+def _invalid_fields(kind: DefinitionKind, item: Json) -> list[str]:
+    """The optional fields that would make clients reject the whole list.
+
+    Raises ValidationError if the item cannot do without one of them.
+    """
+    try:
+        _MODELS[kind].model_validate(item | {"inputSchema": {"type": "object"}})
+    except ValidationError as error:
+        fields = sorted({str(each["loc"][0]) for each in error.errors()})
+        if {"name", "arguments", kind.key} & set(fields):
+            raise
+        return fields
+    return []
 
 
 def _identity(name: str, spec: Json) -> tuple[str, str]:

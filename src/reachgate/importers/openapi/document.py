@@ -8,10 +8,12 @@ from typing import Any
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
 from reachgate.policy.arguments.shapes import referenced
-from reachgate.project.reading import MAX_FILE_BYTES, YamlFile
+from reachgate.project.reading import MAX_FILE_BYTES, YamlFile, refuse_fence
 
 MAX_JSON_BYTES = 128 * 1024 * 1024
 MAX_DESCRIPTION = 1000
+MISSING_SCHEMA: dict[str, Any] = {}
+"""The target of a reference to a schema that a generator did not write. It allows any value."""
 _CONSTRAINTS = {
     *("type", "format", "enum", "pattern", "minLength", "maxLength", "multipleOf"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
@@ -38,11 +40,15 @@ class OpenApiDocument:
             _drop_constraints_beside_references(root)
 
     def target(self, reference: Any) -> Any:
+        if isinstance(reference, str) and reference in (self.root.get("definitions") or ()):
+            return self.root["definitions"][reference]  # Swagger's older tools write only the name.
         if not isinstance(reference, str) or not reference.startswith("#/"):
             raise Skipped(f"{quote(reference)} is outside the document; bundle it into one file")
         try:
             return referenced(self.root, reference)
         except LookupError:
+            if reference.startswith(("#/definitions/", "#/components/schemas/")):
+                return MISSING_SCHEMA
             raise Skipped(f"{quote(reference)} is not in the document") from None
 
     def follow(self, value: Any) -> dict[str, Any]:
@@ -101,4 +107,5 @@ def _read(path: Path) -> Any:
     except RecursionError:
         raise Misuse(f"{path} is nested too deeply to read.") from None
     except ValueError as error:
+        refuse_fence(path, content.decode("utf-8-sig", "replace"))
         raise Misuse(f"{path} is not JSON: {error}.") from None

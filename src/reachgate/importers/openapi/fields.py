@@ -69,6 +69,10 @@ class RequestFields:
         is_composed = bool(schema.keys() & {"allOf", "anyOf", "oneOf", "$ref"})
         return is_composed or id(schema.get("properties")) in self._extended
 
+    def is_list(self, schema: Any) -> bool:
+        """Whether a value can be a list, also by a branch such as that of an optional one."""
+        return any("array" in str(part.schema.get("type")) for part in self._parts([schema]))
+
     def study(self, schema: Any, examples: Iterable[Any] = ()) -> None:
         """Make the decisions for a schema and all that is in it. Raises Skipped."""
         waiting, seen = [schema], set()
@@ -162,7 +166,10 @@ class RequestFields:
         if "readOnly" in schema or depth > 3:
             return bool(schema.get("readOnly"))
         # `allOf` is how OpenAPI 3.0 writes a keyword beside a `$ref`.
-        return any(self._is_read_only(part, depth + 1) for part in schema.get("allOf") or ())
+        parts = schema.get("allOf") or ()
+        options = [each for each in schema.get("anyOf") or () if each != {"type": "null"}]
+        parts = [*parts, *options] if len(options) == 1 else parts
+        return any(self._is_read_only(part, depth + 1) for part in parts)
 
     def _parts(self, schemas: list[Any]) -> list[_SchemaPart]:
         seen: set[object] = set()

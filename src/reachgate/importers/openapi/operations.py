@@ -29,6 +29,7 @@ _OPERATORS = {
 }
 _OPERATOR = re.compile("|".join(_OPERATORS))
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_WITH_PATTERN = re.compile(r"\{\s*([\w.-]+)\s*:(?:[^{}]|\{[^{}]*\})*\}")
 _NOT_FROM_AGENTS = {*CLIENTS_OWN_HEADERS, "authorization", "accept", "content-type", "cookie"}
 
 
@@ -48,17 +49,16 @@ class Conversion:
         """Convert one operation. `item` is the document's entry for its path. Raises Skipped."""
         source, root = item[method.lower()], self._document.root
         servers = source.get("servers") or item.get("servers")
-        if servers and not any(server in root.get("servers", ()) for server in servers):
+        if servers and not any(server in (root.get("servers") or ()) for server in servers):
             raise Skipped(f"it is on another server, {quote(servers[0].get('url'))}")
-        listed = map(
-            self._document.follow, [*item.get("parameters", ()), *source.get("parameters", ())]
-        )
+        given = [*(item.get("parameters") or ()), *(source.get("parameters") or ())]
+        listed = map(self._document.follow, given)
         parameters = list({(p["in"], p["name"]): p for p in listed}.values())
         body = self._document.follow(source.get("requestBody"))
         if self._document.is_swagger:
-            consumes = source.get("consumes", root.get("consumes", []))
+            consumes = source.get("consumes", root.get("consumes")) or []
             parameters, body = swagger.request(parameters, consumes)
-        path, parameters = self._without_query(path, parameters)
+        path, parameters = self._without_query(_plain_path(path, parameters), parameters)
         path = self._path(path, {p["name"]: p for p in parameters if p["in"] == "path"})
         for parameter in (p for p in parameters if p["in"] != "path"):
             try:
@@ -176,7 +176,7 @@ class Conversion:
         required, text = bool(parameter.get("required")), parameter.get("description")
         own = self._argument(name, place, schema, required, text)
         target[name] = f"{{{own}}}"
-        if place == "query" and not explodes and "array" in str(known.get("type")):
+        if place == "query" and not explodes and self._schemas.request_fields.is_list(schema):
             self._binding["separators"][own] = _SEPARATORS.get(style, ",")
 
     def _body(self, body: dict[str, Any]) -> None:
@@ -230,6 +230,13 @@ class Conversion:
                 elif key == "query":
                     binding[key] = list(entries)
         return binding
+
+
+def _plain_path(path: str, parameters: list[dict[str, Any]]) -> str:
+    """A path with its first slash, and with `{id}` for a router's `{id:[0-9]+}`."""
+    names = {parameter["name"] for parameter in parameters}
+    path = _WITH_PATTERN.sub(lambda m: m[0] if m[0][1:-1] in names else f"{{{m[1]}}}", path)
+    return "/" + path if path[:1].isalnum() and "://" not in path else path
 
 
 def checked(operation: dict[str, Any]) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from reachgate.base.text import quote
-from reachgate.importers.openapi.document import OpenApiDocument, Skipped, one_line
+from reachgate.importers.openapi.document import MISSING_SCHEMA, OpenApiDocument, Skipped, one_line
 from reachgate.importers.openapi.fields import MAX_DEPTH, RequestFields
-from reachgate.importers.schemas import match_enum_to_type
+from reachgate.importers.schemas import repair_unsatisfiable
 from reachgate.policy.arguments.dialects import is_nullable, or_null, usable_pattern
 from reachgate.policy.arguments.shapes import ANY_TYPE, Schema
 
@@ -93,6 +93,8 @@ class Schemas:
                 waiting += _subschemas(schema)
                 if "$ref" in schema:
                     target = self._document.target(schema["$ref"])
+                    if target is MISSING_SCHEMA:
+                        self._notes.append(f"{quote(schema['$ref'])}, which is not in the document")
                     self._uses[schema["$ref"]] += 1
                     waiting += [target] if self._uses[schema["$ref"]] == 1 else []
 
@@ -120,6 +122,7 @@ class Schemas:
             converted["anyOf" if loose else key] = [
                 self._convert(s, depth + 1) for s in schema[key]
             ]
+        repair_unsatisfiable(converted)
         if "$ref" in schema:
             converted = self._with_target(converted, schema["$ref"], depth)
         return or_null(converted) if is_nullable(schema) else converted
@@ -129,8 +132,10 @@ class Schemas:
         own = {key: schema[key] for key in _KEPT if key in schema}
         if isinstance(own.get("type"), str) and own["type"] not in ANY_TYPE:
             self._notes.append(f"the unknown type {quote(own.pop('type'))}")
-        match_enum_to_type(own)
-        for key in _BOUNDS:  # Generators write the largest double where they mean no bound.
+        for key in _BOUNDS:
+            if isinstance(schema.get(key), str):
+                self._notes.append(f"the invalid {quote(key)}")
+            # Generators write the largest double where they mean no bound.
             if type(schema.get(key)) in (int, float) and not 0 < abs(schema[key]) < 1e-90:
                 own |= {key: schema[key]} if abs(schema[key]) < 1e90 else {}
         for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
