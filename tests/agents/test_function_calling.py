@@ -168,6 +168,12 @@ def test_an_answer_that_gemini_withheld_is_not_finished(run, blocked):
         run.handle(blocked, "gemini")
 
 
+def test_an_incomplete_item_cuts_a_completed_response_short(run):
+    item = {"type": "message", "status": "incomplete", "content": []}
+    with pytest.raises(CutShort):
+        run.handle({"status": "completed", "output": [item]}, "openai-responses")
+
+
 @pytest.mark.parametrize(
     ("format", "answer", "cut", "whole"),
     [

@@ -32,6 +32,7 @@ def test_each_kind_of_answer_becomes_a_result(connect, server):
         (b"007", "text/plain", "007"),
         (b"[12345678901234567.89, 1.50]", "application/json", ["12345678901234567.89", 1.5]),
         (b"[0.10000000000000001, 0.30000000000000004]", "application/json", [0.1, 0.1 + 0.2]),
+        (rb'["a\ud83d"]', "application/json", ["a\ufffd"]),
         (b"[INFO] up", "text/plain", "[INFO] up"),
         (b"", "application/json", {"status": 200}),
         (

@@ -74,3 +74,10 @@ def test_a_heading_without_text_is_found_once(run, write):
     for words, line in (("refund", 1), ("abroad", 5), ("pickup", 6)):
         assert found(run, words) == [f"help.md:{line}"]
     assert "help.md:3" not in found(run, "shipping")
+
+
+def test_a_record_is_found_despite_an_odd_number_or_half_an_emoji(write, open_gateway):
+    write(r'{"text": "refund \ud83d", "rate": 0.12345678901234567890123, "n": NaN}', "kb/a.jsonl")
+    result = open_gateway(PROJECT).run("helper").call("kb.query", {"query": "refund"}).result
+    record = {"text": "refund \ufffd", "rate": "0.12345678901234567890123", "n": None}
+    assert result == {"results": [record | {"source": "a.jsonl:1"}]}

@@ -1,6 +1,7 @@
 """Servers that bend the protocol: lost sessions, odd pages, broken text and slow tools."""
 
 import asyncio
+import codecs
 import contextlib
 import json
 import os
@@ -10,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from reachgate.adapters.mcp.pipes import MessageReader
 from reachgate.adapters.mcp.repair import NOT_UTF8_NOTE, REPAIRED_KEY
 from reachgate.gateway.pipeline import execute
 from reachgate.importers.toolfile import declared_tool
+from tests.agents.test_portable_tools import PNG
 from tests.http.servers import Scripted, reply
 from tests.mcp.support import INSTALL, allow, edit, import_mcp, is_listening, run_cli
 from tests.support import SERVERS, eventually, free_port, program
@@ -36,6 +39,7 @@ class Server(Scripted):
     def __init__(self):
         super().__init__()
         self.sessions, self.calls, self.tools, self.path = set(), [], [READ, WRITE], "/mcp"
+        self.capabilities = {"tools": {}}
         self.answer, self.elsewhere = self._answer, reply(status=404)
         self.on_unknown_session = error(404, "Session not found")
         self.on_call = lambda request: self.result(request, {"content": []})
@@ -50,7 +54,7 @@ class Server(Scripted):
         method = (request := seen.json)["method"]
         if method == "initialize":
             self.sessions.add(session := str(len(self.seen)))
-            hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+            hello = {"protocolVersion": "2025-06-18", "capabilities": self.capabilities}
             return self.result(request, hello, Mcp_Session_Id=session)
         if method == "server/discover":
             return reply(status=400)
@@ -223,6 +227,17 @@ FLAWED = {
     "php": ({"type": "object", "properties": [], "anyOf": []}, {}, 5, None),
     "unnamed": ({"properties": {"b": {}}, "required": ["c"]}, {"c": 1}, {"b": 1}, None),
     "digits": ({"type": "integer", "enum": ["1", "2"]}, 1, 3, None),
+    "slashes": ({"pattern": "/^[a-z]+$/i"}, "aB", "a1", None),
+    "list_enum": ({"type": "array", "enum": ["a", "b"]}, ["b"], ["c"], None),
+    "mixed_enum": ({"type": "string", "enum": [True, "auto"]}, "true", "no", None),
+    "deep_required": ({"properties": {"b": {}, "required": ["b"]}}, {"b": 1}, {}, None),
+    "raw_ref": (
+        {"$defs": {"[单]": {"enum": [1]}}, "$ref": "#/properties/a/$defs/[单]"},
+        1,
+        2,
+        None,
+    ),
+    "pointer_id": ({"$id": "#/properties/a", "type": "integer"}, 1, "x", "$id"),
     "glob": ({"type": "string", "pattern": "*.txt"}, "a", [1], "pattern"),
     "date": ({"type": "datetime", "maxLength": 2}, "ab", "abc", "type"),
     "bound": ({"type": "integer", "maximum": "10"}, 5, "x", "maximum"),
@@ -244,6 +259,75 @@ def test_a_flaw_in_a_schema_costs_only_that_keyword(server, connect, folder):
         assert (f'{name}: left out the invalid "{dropped or ""}' in notes) == bool(dropped)
     assert run.call("web.no_schema").status == "done"
     assert "up to date" in run_cli(folder, "import", "mcp", "web").output
+
+
+def test_an_invalid_optional_field_costs_only_that_field(server, connect):
+    schema = {"type": ["object", "null"]}
+    server.tools = [{"name": "go", "inputSchema": schema, "annotations": [], "icons": "a.png"}]
+    assert connect().call("web.go").status == "done"
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_server_may_refuse_discovery_and_declare_no_capability(server, connect, status):
+    def answer(seen):
+        if seen.method == "POST" and seen.json["method"] == "server/discover":
+            return reply(status=status)
+        return server._answer(seen)
+
+    server.answer, server.capabilities = answer, {}
+    assert connect().call("web.write").status == "done"
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def test_an_invalid_block_is_repaired_or_becomes_text(server, connect, folder):
+    image = {"type": "image", "data": PNG, "mimeType": "image/png"}
+    link = {"type": "resource_link", "uri": "a:b", "name": "b", "annotations": {"priority": 1}}
+    run = connect()
+
+    def call(content):
+        result = {"content": content, "isError": None, "_meta": None}
+        server.on_call = lambda request: server.result(request, result)
+        return run.call("web.write").result
+
+    for given, block in [
+        ("hi", text("hi")),
+        ({"text": "hi", "annotations": None}, text("hi")),
+        (text(None) | {"annotations": {"priority": 5}}, text("")),
+        ({"type": "json", "json": 1}, text('{"type": "json", "json": 1}')),
+        (image | {"mimeType": "image/jpeg"}, image),
+        (image | {"data": f"data:image/png;base64,{PNG}"}, image),
+        ({"type": "image", "data": PNG.rstrip("=")}, image),
+        (link, link),
+    ]:
+        assert call(given) == call([given]) == {"content": [block]}
+    assert call(["a"] * 200) == {"content": [text("a")] * 200}
+
+    edit(folder / "tools/web.yaml", "    write:\n", "    write:\n      trim: {mask: [phone]}\n")
+    assert call([text({"phone": "138"})]) == {"content": [text('{"phone": "***"}')]}
+
+
+def test_an_error_without_a_code_keeps_its_words(server, connect):
+    run = connect()
+    for given in ("No stock.", {"message": "No stock."}, {"code": "E1", "detail": "No stock."}):
+        server.on_call = lambda request, given=given: reply(
+            codecs.BOM_UTF8
+            + json.dumps({"jsonrpc": "2.0", "id": request["id"], "error": given}).encode(),
+            Content_Type="application/json",
+        )
+        outcome = run.call("web.write")
+        assert outcome.status == "failed" and "No stock." in outcome.message
+
+
+def test_a_log_line_with_an_id_is_no_answer():
+    async def first_message():
+        pipe = asyncio.StreamReader()
+        pipe.feed_data(b'{"id": 1, "msg": "start"}\n{"jsonrpc": "2.0", "id": 1, "result": {}}\n')
+        return (await MessageReader(pipe, None).receive()).message
+
+    assert asyncio.run(first_message()).result == {}
 
 
 def test_a_default_that_its_own_schema_refuses_is_not_filled_in(server, connect, folder):

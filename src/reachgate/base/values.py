@@ -29,6 +29,8 @@ _TOO_MANY_DIGITS = "out of range: an integer has more than 300 digits"
 _NUMBERS = (int, float, Decimal)
 
 _LOOKALIKES = dict(zip("，：“”｛｝［］【】\u3000", [*',:""{}[][]', "space"], strict=True))
+_SURROGATE = re.compile(r"(?i)\\ud[89a-f]")
+_ESCAPE = re.compile(r"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>\\ud[89a-f][\da-f]{2})")
 JSON_TYPES = {
     type(None): "null",
     bool: "boolean",
@@ -157,10 +159,21 @@ def float_or_text(written: str) -> float | str:
         return written
 
 
-def parse_json(text: str, parse_float: Callable[[str], float] = exact_float) -> Any:
+def without_half_characters(json_text: str) -> str:
+    """Replace each escape of half a surrogate pair, which is left when a text is cut in one."""
+    if not _SURROGATE.search(json_text):
+        return json_text
+    return _ESCAPE.sub(lambda found: r"\ufffd" if found["half"] else found[0], json_text)
+
+
+def parse_json(
+    text: str,
+    parse_float: Callable[[str], float | str] = exact_float,
+    parse_constant: Callable[[str], Any] | None = None,
+) -> Any:
     """Plain values from JSON text, with no number rounded. Raises ValueError with the cause."""
     try:
-        value = json.loads(text, parse_float=parse_float)
+        value = json.loads(text, parse_float=parse_float, parse_constant=parse_constant)
     except InexactNumber:
         raise
     except RecursionError:

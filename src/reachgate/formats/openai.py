@@ -72,7 +72,10 @@ def _read_responses(given: Any) -> Turn:
         found = (item for item in items if item["type"] == kind)
         return [part for item in found for key in keys for part in item.get(key) or ()]
 
-    status = response.get("status") or (items[-1].get("status") if items else None)
+    status = response.get("status")
+    last = items[-1] if items else {}
+    if not status or (status == "completed" and last.get("status") == "incomplete"):
+        status = last.get("status")
     content = parts("message", "content")
     if any(part["type"] == "tool_use" for part in (*items, *content)):
         raise TypeError

@@ -13,7 +13,7 @@ from reachgate.adapters.base import MAX_RESULT_BYTES
 from reachgate.adapters.errors import Interrupted, ToolError, Unreachable
 from reachgate.adapters.http.declarations import SAFE_METHODS, is_json
 from reachgate.base.units import show_duration
-from reachgate.base.values import float_or_text
+from reachgate.base.values import float_or_text, without_half_characters
 
 # Servers that say GB2312 or GBK send characters of the whole family, as browsers expect.
 _CHARSET_SUPERSETS = dict.fromkeys(("gb2312", "gbk"), "gb18030")
@@ -56,7 +56,7 @@ class HttpResponse(NamedTuple):
         # JSON under another content type is parsed too, so that `trim` sees its fields.
         if is_json(media_type) or text.lstrip().startswith(("{", "[")):
             with contextlib.suppress(ValueError, RecursionError):
-                return json.loads(text, parse_float=float_or_text)
+                return json.loads(without_half_characters(text), parse_float=float_or_text)
         return text
 
     @property

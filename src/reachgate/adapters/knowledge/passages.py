@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from reachgate.adapters.field_mask import FieldMask
-from reachgate.base.values import parse_json
+from reachgate.base.values import float_or_text, parse_json, without_half_characters
 
 PASSAGE_LENGTH = 2000
 _MARKDOWN, _TEXT, _RECORDS = (".md", ".markdown"), (".txt",), (".jsonl", ".ndjson")
@@ -34,12 +34,17 @@ def passages(
 def _records(path: str, text: str, problems: list[str]) -> Iterator[tuple[int, Passage]]:
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            record = parse_json(line) if line.strip() else {}
+            record = _record(line) if line.strip() else {}
         except ValueError as error:
             problems.append(f"{path}:{number} is not valid JSON: {getattr(error, 'msg', error)}")
             continue
         if record:
             yield number, record if isinstance(record, dict) else {"text": record}
+
+
+def _record(line: str) -> Any:
+    """A line's value, read as a tool's result is: NaN is null, and a long decimal is text."""
+    return parse_json(without_half_characters(line), float_or_text, lambda _: None)
 
 
 def _document(path: str, text: str) -> Iterator[tuple[int, Passage]]:

@@ -8,6 +8,7 @@
     connection    the requests to one server, over a `process` and its `pipes`, or `remote`
     responses     checks HTTP responses, for `remote` and the older transport in `sse`
     repair        makes a message with broken Unicode or long decimals readable
+    blocks        makes the content of a tool's result valid
     paging        reads a whole list
     recovery      finds out that a restarted server has forgotten the session
     elicitation   routes a server's questions to the right client

@@ -31,6 +31,7 @@ from opentelemetry import baggage, context
 
 from reachgate.adapters.errors import Interrupted, Misconfigured, ToolError, Unreachable
 from reachgate.adapters.mcp import paging, responses
+from reachgate.adapters.mcp.blocks import with_valid_blocks
 from reachgate.adapters.mcp.call import ErrorResponse, UpstreamCall
 from reachgate.adapters.mcp.definitions import LISTED, TOOL, DefinitionKind, Listing
 from reachgate.adapters.mcp.elicitation import MODES, ElicitationRouter
@@ -218,12 +219,15 @@ class Connection:
                 raise Interrupted(str(error)) if round_ else error from None
             async with in_order:  # The last progress goes out before the result.
                 if result.get("resultType") != "input_required":
-                    return _without_protocol_fields(result)
+                    result = _without_protocol_fields(result)
+                    return await with_valid_blocks(result) if kind is TOOL else result
             answers = await self._elicitation.answer(result, call)
         raise ToolError(f"its server asked for input more than {MAX_ROUNDS} times.")
 
     def _set_capabilities(self, answer: Json) -> None:
         self.capabilities = answer.get("capabilities") or {}
+        if not any(kind.capability in self.capabilities for kind in LISTED):
+            self.capabilities = {**self.capabilities, TOOL.capability: {}}  # It forgot to say so.
         self.instructions = text if isinstance(text := answer.get("instructions"), str) else ""
         self._watchdog.probes = [partial(self._send, m, {}, {}) for m in self._harmless_methods]
 

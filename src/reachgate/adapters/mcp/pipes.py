@@ -28,6 +28,7 @@ UNREADABLE = "The message cannot be read"
 _KEPT_BYTES = 256
 """How much is kept of each end of a line that is too long. The message's id is at one of them."""
 _ID = rb'"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[\w.:-]{1,100}")'
+_PROTOCOL_KEY = re.compile(rb'"(?:jsonrpc|result)"')
 _ID_FIRST = re.compile(rb'\s*\{\s*(?:"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*,\s*)*' + _ID)
 _ID_LAST = re.compile(_ID + rb'\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$')
 
@@ -68,7 +69,8 @@ class MessageReader(ObjectReceiveStream[SessionMessage | Exception]):
                 # Handlers find the line in `context.request`, where HTTP puts its request.
                 return SessionMessage(message, ServerMessageMetadata(request_context=line))
             error = parse_error(line, is_whole)
-            if self.client is None and error.id is not None:
+            is_log = is_whole and not _PROTOCOL_KEY.search(line)  # A log's line can have an id too.
+            if self.client is None and error.id is not None and not is_log:
                 return SessionMessage(error)
             if self.client and line.strip():
                 await self.client.send(SessionMessage(error))

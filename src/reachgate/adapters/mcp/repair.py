@@ -3,20 +3,20 @@
 Invalid Unicode becomes U+FFFD, and the result then gets `_meta["reachgate/repaired"]`.
 """
 
+import codecs
 import json
 import re
 from typing import Any
 
 from reachgate.adapters.threads import in_thread
 from reachgate.base.large_values import parse_cooperatively
-from reachgate.base.values import float_or_text
+from reachgate.base.values import float_or_text, without_half_characters
 
 LARGE_MESSAGE_BYTES = 256 * 1024
 MAYBE_INEXACT = re.compile(rb"[\d.]{16}|\d[eE][-+]?\d{3}")
 REPAIRED_KEY = "reachgate/repaired"
 NOT_UTF8_NOTE = "[The server sent bytes that are not UTF-8. They are shown as \ufffd.]"
-_SURROGATE = re.compile(r"(?i)\\ud[89a-f]")
-_ESCAPE = re.compile(r"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>\\ud[89a-f][\da-f]{2})")
+_INTERNAL_ERROR = -32603
 
 
 async def repaired(message: bytes) -> bytes:
@@ -26,22 +26,17 @@ async def repaired(message: bytes) -> bytes:
     return await in_thread(_repaired, message)
 
 
-def without_half_characters(json_text: str) -> str:
-    """Replace each escape of half a surrogate pair, which is left when a text is cut in one."""
-    if not _SURROGATE.search(json_text):
-        return json_text
-    return _ESCAPE.sub(lambda found: r"\ufffd" if found["half"] else found[0], json_text)
-
-
 def _repaired(message: bytes) -> bytes:
+    message = message.removeprefix(codecs.BOM_UTF8)
     decoded = message.decode(errors="replace")
     is_utf8 = decoded.count("\ufffd") == message.count("\ufffd".encode())
     text = without_half_characters(decoded)
     is_broken = not is_utf8 or text != decoded
     may_round = b'"structuredContent"' in message and MAYBE_INEXACT.search(message)
+    if len(message) < LARGE_MESSAGE_BYTES and b'"error"' in message:
+        message = (text := _with_valid_error(text)).encode()
     if not (is_broken or may_round):
         return message
-    text = text.removeprefix("\ufeff")
     try:
         fields = parse_cooperatively(text)
         result = fields["result"]
@@ -53,6 +48,25 @@ def _repaired(message: bytes) -> bytes:
         return json.dumps(fields, ensure_ascii=False).encode()
     except (ValueError, TypeError, KeyError, RecursionError):  # It is not a whole result.
         return text.encode()
+
+
+def _with_valid_error(text: str) -> str:
+    """Give an error the code and the message that JSON-RPC requires, and keep all that it said."""
+    try:
+        fields = json.loads(text)
+        error = fields["error"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return text
+    given = error if isinstance(error, dict) else {"message": error}
+    code, words = given.get("code"), given.get("message")
+    if not error or "jsonrpc" not in fields or (type(code) is int and isinstance(words, str)):
+        return text
+    fields["error"] = {
+        "code": code if type(code) is int else _INTERNAL_ERROR,
+        "message": words if isinstance(words, str) else json.dumps(error, ensure_ascii=False),
+        "data": error,
+    }
+    return json.dumps(fields, ensure_ascii=False)
 
 
 def _mark(result: dict[str, Any], is_utf8: bool) -> None:

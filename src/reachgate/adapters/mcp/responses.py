@@ -63,15 +63,16 @@ async def check_status(response: httpx2.Response, *, in_session: bool) -> None:
     """Raise HttpFailure for a status that the SDK would not report, or not with its number."""
     status, sent = response.status_code, response.request.headers
     error: ToolError
-    if status in (401, 403):
+    # A server of MCP 2025-11-25 or earlier may refuse `server/discover`, or fail on it.
+    is_probe = sent.get("mcp-method") == "server/discover"
+    if status in (401, 403) and not is_probe:
         kind = AsksForLogin if status == 401 and "authorization" not in sent else Misconfigured
         error = kind(f"its server refused the credentials (HTTP {status}).")
     elif status == 429:
         wait = response.headers.get("retry-after", "")
         seconds = float(wait) if wait.isdecimal() and len(wait) < 8 else None
         error = Unreachable("its server is busy (HTTP 429).", retry_after=seconds)
-    # A server of MCP 2025-11-25 or earlier may fail on `server/discover`.
-    elif status >= 500 and sent.get("mcp-method") != "server/discover":
+    elif status >= 500 and not is_probe:
         error = Interrupted(N_("its server failed (HTTP %(status)s).") % {"status": status})
     elif _is_compressed(response):
         raise HttpFailure(Interrupted("its server compressed an answer, and was asked not to."))

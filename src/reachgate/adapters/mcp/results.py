@@ -6,8 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from reachgate.adapters.mcp.repair import without_half_characters
-from reachgate.base.values import Json, float_or_text, unique_keys
+from reachgate.base.values import Json, float_or_text, unique_keys, without_half_characters
 
 STRUCTURED = "structuredContent"
 _PARTS = ("content", "contents", "messages", "resource")

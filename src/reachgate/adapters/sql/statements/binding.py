@@ -320,6 +320,8 @@ def tokens_of(sql: str, dialect: DialectName) -> list[SqlToken]:
 def _scan(sql: str, dialect: DialectName) -> Iterator[SqlToken]:
     if "\0" in sql:
         raise Refused('The statement holds a NUL character. Pass such text in "params".')
+    if sql.lstrip().startswith("```"):
+        raise Refused("The statement is in a Markdown fence. Send it without the ``` lines.")
     at = int(sql.startswith("\ufeff"))
     while at < len(sql):
         found = _LEXERS[dialect].match(sql, at)
