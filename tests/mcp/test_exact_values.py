@@ -98,6 +98,15 @@ def test_an_output_schema_that_clients_compile_is_kept():
     assert listed_output_schema(with_field(True)) == with_field({})
 
 
+def test_an_input_schema_names_only_a_draft_that_clients_know():
+    for draft, shown in [
+        (structured.DRAFT_7, structured.DRAFT_7),
+        ("http://json-schema.org/draft-04/schema#", None),
+    ]:
+        tool = operation("mcp", parameters=with_field(INTEGER) | {"$schema": draft})
+        assert convert.input_schema(tool)[0].get("$schema") == shown
+
+
 def test_a_prompt_and_a_resource_carry_the_note():
     for kind, key in ((PROMPT, "messages"), (RESOURCE, "contents")):
         read = operation("mcp", kind=kind.name)

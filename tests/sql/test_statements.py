@@ -164,6 +164,7 @@ HIDDEN = [
 UNSUPPORTED = [
     (ALL, "SELECT 1; SELECT 2", "one statement"),
     (ALL, " -- nothing\n;", "empty"),
+    (ALL, "```sql\nSELECT 1\n```", "Markdown fence"),
     (ALL, "SELECT 'open", "never closed"),
     (ALL, "SELECT 1 /* open", "never closed"),
     (ALL, "SELECT FROM WHERE (", "cannot be analysed"),

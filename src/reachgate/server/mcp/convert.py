@@ -32,6 +32,8 @@ _OUTCOME_FIELDS = (
     "masked",
     "redacted",
 )
+_DRAFTS = (structured.DRAFT_7, "https://json-schema.org/draft/2020-12/schema")
+"""The values of `$schema` that clients know. They fail on any other, or try to fetch it."""
 _INPUT_SCHEMAS = WeakKeyDictionary[Operation, tuple[Json, str]]()
 """A call over HTTP needs its tool's schema, to check its headers."""
 _OUTPUT_SCHEMAS = WeakKeyDictionary[Operation, Json | None]()
@@ -86,7 +88,8 @@ def input_schema(operation: Operation) -> tuple[Json, str]:
     """Return a schema that a client can pass to any provider, and a note for the description."""
     if operation not in _INPUT_SCHEMAS:
         schema, note = portable(structured.input_schema(operation.schema), operation.wire_names)
-        is_unchanged = schema == {k: v for k, v in operation.schema.items() if k != "$schema"}
+        given = operation.schema.items()
+        is_unchanged = schema == {k: v for k, v in given if k != "$schema" or v not in _DRAFTS}
         _INPUT_SCHEMAS[operation] = operation.schema if is_unchanged else schema, note
     return _INPUT_SCHEMAS[operation]
 

@@ -10,10 +10,10 @@ from reachgate.policy.arguments.dialects import SCHEMA_MAPS, compiles, subschema
 from reachgate.policy.arguments.shapes import referenced
 
 NOTE_KEY = "reachgate_note"
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _NOTE = {NOTE_KEY: {"type": "string"}}
 _OTHER_PROPERTIES = ("additionalProperties", "unevaluatedProperties")
 _VALUES = ("const", "enum", "default", "examples", "example")
-_DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
 
 def with_note(structured: Any, note: str) -> Any:
@@ -51,7 +51,9 @@ def output_schema(schema: Any) -> Json | None:
 
 def _suits_clients(schema: Any) -> bool:
     """The Python SDK reads a schema in its own draft. The TypeScript SDK reads it in draft 7."""
-    if not (isinstance(schema, dict) and compiles(schema) and compiles(schema | _DRAFT_7)):
+    if not (
+        isinstance(schema, dict) and all(map(compiles, (schema, schema | {"$schema": DRAFT_7})))
+    ):
         return False
     for node in subschemas(schema):
         patterns = [node.get("pattern", ""), *node.get("patternProperties", ())]
