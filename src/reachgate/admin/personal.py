@@ -42,9 +42,10 @@ class OwnApprovals:
         """Why a call is held: the hints of the rules that ask, and then the decision's words."""
         with self._actor.store.read() as tx:
             ids = calls.get(tx, approval.request_id).decided.rules
+            why = approvals.get(tx, approval.id).why  # As stored: a client may show it to a model.
         asks = (r for r in self._actor.policy.rules if r.effect is Verdict.ASK or r.otherwise)
         hints = dict.fromkeys(rule.hint for rule in asks if rule.hint and rule.id in ids)
-        return " ".join([*hints, approval.why])
+        return " ".join([*hints, why])
 
     def agree(self, approval_id: str | None, where: str, *, always: bool = False) -> bool:
         """Approve a request, and return whether it was this person's to approve."""
