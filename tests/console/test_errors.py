@@ -65,6 +65,7 @@ ERRORS = {
     "Cannot read: Permission denied.": "无法读取：没有权限。",
     "invalid arguments for a.b: The statement is empty.": "a.b 的参数无效：语句为空。",
     'permission denied for a.b: "c. D" names a folder.': '无权调用 a.b："c. D" 是文件夹。',
+    "Their reason: Try it again.": "驳回理由：Try it again.",
     "Split it up. Odd words. Try it again.": "请拆分后再试。Odd words. 请重试。",
 }
 
@@ -78,6 +79,7 @@ def test_an_error_is_translated_and_keeps_the_words_of_others(text):
     "text",
     [
         "The card is stolen, not lost.",
+        "Status is open, not closed.",
         "Your account is missing.",
         "permission denied: a may not use b.c when it rains.",
         "Unknown words. Split it up.",

@@ -20,6 +20,7 @@ ERROR_CONTEXT = "error"
 """The gettext context of the sentences that `scripts/sentences.py` extracts."""
 _MAX_SENTENCES_IN_MESSAGE = 3
 _MAX_NESTING = 4
+_FEW_WORDS = 4
 _CAUSES = ("cause", "error", "message", "obstacle", "sentence", "next")
 """The placeholders of a phrase that can hold an error."""
 _ENDS_WITH_CAUSE = (": %(cause)s", ": %(error)s", "reason: %(text)s")
@@ -136,7 +137,11 @@ def _filling(pattern: _MessagePattern, index: int, text: str, depth: int) -> str
     """What fills a placeholder. Unknown words fit only a sentence's cause, or its open end."""
     before, after = pattern.literals[index : index + 2]
     if pattern.is_sentence and before.endswith(": ") and after in ("", "."):
-        return error_phrase(text, depth)
+        return text if before.endswith("reason: ") else error_phrase(text, depth)
+    # With so few words, anyone's sentence could fit. The gateway quotes its subject.
+    is_vague = pattern.is_sentence and len(" ".join(pattern.literals).split()) <= _FEW_WORDS
+    if is_vague and not before and text.isalpha() and text not in _SINGLE_WORDS:
+        return None
     if not after and text.endswith("."):  # That full stop ends the sentence, and not the value.
         return None
     if pattern.names[index] == "span":
