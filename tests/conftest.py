@@ -4,12 +4,14 @@ import os
 import sqlite3
 import textwrap
 from datetime import UTC, datetime, timedelta
+from functools import partial, partialmethod
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 import reachgate
+from reachgate.admin.deployment import FolderDeployment
 from reachgate.cli import common, main
 from reachgate.project import settling
 from tests import databases
@@ -185,12 +187,24 @@ def open_gateway(folder, write):
 
 
 @pytest.fixture
-def cli(folder):
-    """cli("trace", "--json") runs a command on the project, in this process."""
+def cli(folder, request, monkeypatch):
+    """cli("trace", "--json") runs a command on the project, in this process.
+
+    In a test that has the `clock`, so do its commands. Otherwise the result would depend on
+    whether today is before or after the clock's date.
+    """
 
     def cli(*words, input=None):
         words = ["-C", str(folder), *map(str, words)]
-        return CliRunner().invoke(main, words, input=input, catch_exceptions=False)
+        with monkeypatch.context() as patch:
+            if "clock" in request.fixturenames:
+                clock = request.getfixturevalue("clock")
+                timed = partialmethod(FolderDeployment.__init__, clock=clock)
+                patch.setattr(FolderDeployment, "__init__", timed)
+                patch.setattr(
+                    reachgate.Gateway, "open", partial(reachgate.Gateway.open, clock=clock)
+                )
+            return CliRunner().invoke(main, words, input=input, catch_exceptions=False)
 
     return cli
 

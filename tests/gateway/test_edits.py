@@ -1,7 +1,5 @@
 """An approver changes a held call's arguments."""
 
-from datetime import UTC, datetime
-
 import pytest
 
 from reachgate import Misuse, NotPermitted
@@ -158,8 +156,7 @@ def test_the_model_and_the_replay_say_why_an_edited_call_ran(held, cli):
     assert "allow with approval by teller#1" in cli("replay", run.id).stdout
 
 
-def test_the_command_warns_of_a_limit_that_will_refuse_the_call(bank, cli, clock):
-    clock.now = datetime.now(UTC)  # The command line goes by the real time.
+def test_the_command_warns_of_a_limit_that_will_refuse_the_call(bank, cli):
     gateway = bank(
         RULES + ", limits: [{budget: 600/ever, sum: args.amount, operation: '*.refund'}]"
     )

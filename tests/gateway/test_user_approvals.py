@@ -1,7 +1,6 @@
 """Who can approve a call that is made for a user, and grants for one user or one run."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
 
@@ -22,8 +21,7 @@ def refund(gateway, user):
     return gateway.run("teller", user=user).call("bank.refund", {"amount": 1})
 
 
-def test_only_the_user_can_approve_and_an_admin_can_only_reject(bank, cli, clock):
-    clock.now = datetime.now(UTC)  # The command line goes by the real time.
+def test_only_the_user_can_approve_and_an_admin_can_only_reject(bank, cli):
     gateway = bank(asks("user"))
     held = refund(gateway, "cust-7")
     assert "gone to the run's user" in held.message
@@ -121,10 +119,7 @@ def test_a_webhook_names_the_user(bank, in_store):
 
 @pytest.mark.databases
 @pytest.mark.parametrize("limit", ["user", "run_id"])
-def test_a_grant_for_one_user_or_run_gives_and_shows_nothing_to_others(
-    bank, cli, clock, folder, limit
-):
-    clock.now = datetime.now(UTC)  # The command line goes by the real time.
+def test_a_grant_for_one_user_or_run_gives_and_shows_nothing_to_others(bank, cli, folder, limit):
     gateway = bank("policies: []")
     runs = [gateway.run("teller", user=user) for user in ("ann", "ann", "ben", None)]
     terms = {"user": "ann"} if limit == "user" else {"run_id": runs[0].id}
