@@ -12,7 +12,7 @@ from reachgate import ProjectError
 from reachgate.adapters.coding import only_reads
 from reachgate.cli import main
 from reachgate.project.project import Project
-from tests.presets.conftest import TOOL, git, put
+from tests.presets.conftest import TOOL, Agent, git, put
 
 
 def denying(*resources, **keys):
@@ -497,3 +497,38 @@ def test_no_line_is_refused_for_its_form(agent):
         assert agent.decide(" " + line).reason != "invalid_arguments"
 
     check()
+
+
+def test_a_rule_on_a_link_holds_on_its_target(tmp_path, monkeypatch):
+    home, repo = tmp_path / "home", tmp_path / "home/dotfiles"
+    links = {
+        ".zshrc": "zshrc",
+        ".bash_profile": "bash/profile",
+        ".vimrc": "vimrc",
+        ".claude/settings.json": "claude/settings.json",
+        ".aws/credentials": "cloud/login",
+        "dotfiles/.env": "settings/local",
+    }
+    for link, target in links.items():
+        put(repo / target, "KEY=1\n")
+        (home / link).parent.mkdir(exist_ok=True)
+        (home / link).symlink_to(repo / target)
+    put(repo / "codex/config.toml")
+    (home / ".codex").symlink_to("dotfiles/codex")
+    (repo / ".husky").symlink_to(".")
+    monkeypatch.setenv("HOME", str(home))
+    put(tmp_path / "project/reachgate.yaml", f"{TOOL}agent: {{id: claude, preset: coding}}")
+    agent = Agent(Project.load(tmp_path / "project"), str(repo))
+    wanted = {
+        "ask": (
+            *("@Write zshrc", "echo x >> bash/profile", "sed -i s/a/b/ claude/settings.json"),
+            *("@Write codex/config.toml", "@Write codex/hooks.json"),
+        ),
+        "deny": ("cat cloud/login", "@Read settings/local", "cat cloud/*", "grep -r KEY cloud"),
+        "allow": (
+            *("cat zshrc", "@Write vimrc", "@Write codex/AGENTS.md", "@Write zshrc.md"),
+            *("grep -r nothing .", "ls -R", "git add .", "source settings/local"),
+        ),
+    }
+    for verdict, calls in wanted.items():
+        assert {call: agent.verdict(call) for call in calls} == dict.fromkeys(calls, verdict)

@@ -7,10 +7,11 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from reachgate.adapters.coding.deletions import Deletions, is_disposable, is_large_loss
+from reachgate.adapters.coding.linked_files import LinkedFiles
 from reachgate.adapters.coding.operations import (
     DELETED,
     OUTSIDE,
@@ -126,6 +127,7 @@ class FileResources:
             return found
         is_named = _restricted_names(self._restrictions, action)
         named = [path for path in found if any(map(is_named, path.split("/")))]
+        named += (path for path in found if path.startswith(self._linked.targets))
         folders = [path for path in found if file.is_recursive and os.path.isdir(path)]
         return [*named, *filter(os.path.islink, found), *folders][:_MAX_FOUND]
 
@@ -150,11 +152,26 @@ class FileResources:
             yield self._resource(
                 written, self.workspace.locate(written), action, parts, is_link=True
             )
+        yield from self._by_other_names(real, action, parts)
         is_scratch = location.type == TEMPORARY or is_disposable(location.name)
         if file.is_recursive and not (removes and is_scratch) and os.path.isdir(real):
             # A copy of the workspace's own files shows nothing.
             is_copy = file.use is Use.READ and not search and location.type != OUTSIDE
             yield from self._inside(real, Action.EXECUTE if is_copy else action, search)
+
+    @cached_property
+    def _linked(self) -> LinkedFiles:
+        return LinkedFiles(self.workspace, self._restrictions)
+
+    def _by_other_names(
+        self, path: str, action: Action, more: Sequence[Resource] = ()
+    ) -> Iterator[Resource]:
+        """A file under each name that a link gives it, and that a deny or an ask matches."""
+        for name in self._linked.other_names(path):
+            location = self.workspace.locate(name)
+            bare = self._resource(name, location, action, is_link=True)
+            if any(rule.patterns and rule.touched(bare) for rule in self._restrictions):
+                yield self._resource(name, location, action, more, is_link=True)
 
     def _activities(self, path: str, at: Location, file: FileUse, is_wild: bool) -> Iterator[str]:
         reads_all = file.use is Use.MOUNT or (file.use is Use.READ and file.is_recursive)
@@ -204,6 +221,10 @@ class FileResources:
             named_folders = (folder + "/",)
         count = 0
         for entry in entries(folder):
+            if entry.path.startswith(self._linked.targets) and entry.is_file():
+                linked = list(self._by_other_names(entry.path, action))
+                if linked and (not search or search.could_show(entry.path, folder)):
+                    yield from linked
             if not (is_named(entry.name) or entry.path.startswith(named_folders)):
                 continue
             if entry.is_dir():
