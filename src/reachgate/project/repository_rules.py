@@ -17,6 +17,7 @@ from reachgate.base.errors import Refused
 from reachgate.base.text import count, nearest
 from reachgate.base.values import leaves
 from reachgate.policy.arguments.normalise import read_arguments
+from reachgate.policy.declarations.agents import Rules
 from reachgate.policy.declarations.base import Declared
 from reachgate.policy.declarations.rules import OwnerRuleSpec, RuleSpec
 from reachgate.policy.policy import Policy
@@ -34,7 +35,7 @@ _Files = tuple[tuple[str, layout.Stamp], ...]
 
 
 class RepositoryRules(Declared):
-    policies: list[RuleSpec] = []
+    policies: Rules = []
 
 
 def with_repository_rules(project: Project, folders: Iterable[str]) -> Project:

@@ -50,6 +50,9 @@ def _empty_if_none(written: Any) -> Any:
     return [] if written is None else written
 
 
+Rules = Annotated[list[RuleSpec], BeforeValidator(_empty_if_none)]
+
+
 class LimitSpec(Restriction):
     """A rate or a budget: one counter for all the operations that it matches."""
 
@@ -129,7 +132,7 @@ class AgentSpec(Declared):
     """Loading replaces it by its rules, at the end of `policies`."""
     guard: Flag | GuardSpec = False
     redact: Many[RedactSpec] = []
-    policies: Annotated[list[RuleSpec], BeforeValidator(_empty_if_none)] = []
+    policies: Rules = []
     limits: list[LimitSpec] = []
     shares_with: Many[str] = []
     lends: list[LendSpec] = []
