@@ -1,5 +1,6 @@
 """`protect`, `unprotect` and `status`, on each client's files in a new home folder."""
 
+import asyncio
 import json
 import os
 import stat
@@ -545,6 +546,8 @@ def test_commands_find_the_personal_project_and_the_repositorys_rules(user):
     assert held.outcome.approval_id in user.run("approvals")
     assert "Approved" in user.run("approve", held.outcome.approval_id)
 
+    rules.write_text("policies:\n  # - {effect: ask, operation: coding.Bash}\n")
+    assert "adds 0 rules" in user.run("status")
     rules.write_text("policies: [{effect: allow, operation: coding.Bash}]")
     assert "only deny or ask" in user.run("check", status=2)
     assert "only deny or ask" in user.run("status", status=1)
@@ -558,3 +561,21 @@ def test_servers_outside_the_usual_settings_are_named(user):
     user.write(".gemini/settings.json", {"mcp": {"serverCommand": "notes --stdio"}})
     assert user.states("claude-desktop") == {"local.notes": "left"}
     assert user.states("gemini")["mcp.serverCommand"] == "left"
+
+
+@pytest.mark.anyio
+async def test_an_updated_server_is_imported_again_from_any_folder(user, routed):
+    script = user.write("server.py", Path(__file__).with_name("notes_server.py").read_text())
+    edit(script, '"text": {"type": "string"}}', '"file": {"type": "string"}}, "required": ["file"]')
+    entry = routed({"command": PYTHON, "args": [str(script), str(user.home)]})
+    edit(script, "Of the notes.", "Of your notes.")
+    edit(script, '"list_people"', '"list_people", "read_file"')
+    async with direct([entry["command"], *entry["args"]]) as client:
+        assert "import mcp one`" in text_of(await client.call_tool("search", {"file": "a"}))
+
+    assert "New, so disabled" in await asyncio.to_thread(user.run, "import", "mcp", "one")
+    operations = declared_tool(user.project, "one")["operations"]
+    assert operations["search"]["description"] == "Of your notes."
+    assert operations["read_file"]["resources"] == ["file:{file}"]
+    assert operations["read_file"]["timeout"] == operations["search"]["timeout"]
+    assert not list(Path().iterdir())

@@ -19,7 +19,13 @@ import click
 
 from reachgate.base.text import well_formed
 from reachgate.base.variables import INSIDE_VARIABLE
-from reachgate.cli.common import EXIT_BAD_INPUT, defer_gc, personal_or_here, print_error
+from reachgate.cli.common import (
+    EXIT_BAD_INPUT,
+    defer_gc,
+    is_folder_given,
+    personal_or_here,
+    print_error,
+)
 from reachgate.cli.importing import import_
 
 HEADINGS = {
@@ -126,8 +132,7 @@ def main(ctx: click.Context, folder: Path) -> None:
         print_error("No agent can run the gateway's own program.")
         ctx.exit(EXIT_BAD_INPUT)
     defer_gc()
-    is_given = ctx.get_parameter_source("folder") is not click.core.ParameterSource.DEFAULT
-    may_be_personal = ctx.invoked_subcommand in _ALSO_PERSONAL and not is_given
+    may_be_personal = ctx.invoked_subcommand in _ALSO_PERSONAL and not is_folder_given()
     ctx.obj = personal_or_here() if may_be_personal else folder
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -123,13 +123,18 @@ def folder() -> Path:
     return path
 
 
+def is_folder_given() -> bool:
+    source = click.get_current_context().find_root().get_parameter_source("folder")
+    return source is not click.core.ParameterSource.DEFAULT
+
+
 def find_project() -> None:
     """Use the project of this Git repository, if the folder is not itself a project's."""
     from reachgate.project import git
 
     root = click.get_current_context().find_root()
     # A folder that -C names is meant as it is.
-    if root.get_parameter_source("folder") is click.core.ParameterSource.DEFAULT:
+    if not is_folder_given():
         root.obj = git.find_project(root.obj)
 
 

@@ -187,9 +187,8 @@ def _personal_folder() -> Path:
         raise click.UsageError("This works on Linux and macOS. On Windows, use it inside WSL.")
     from reachgate.coding.personal import personal_folder
 
-    folder, root = personal_folder().resolve(), click.get_current_context().find_root()
-    is_given = root.get_parameter_source("folder") is not click.core.ParameterSource.DEFAULT
-    if is_given and common.folder().resolve() != folder:
+    folder = personal_folder().resolve()
+    if common.is_folder_given() and common.folder().resolve() != folder:
         raise click.UsageError(f"This works on your personal project, {folder}. Leave -C out.")
     return folder
 

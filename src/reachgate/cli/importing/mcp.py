@@ -81,7 +81,9 @@ def import_mcp(
     set_up_mcp_logs(verbose=False)
     offer = (lambda _: True) if login else offer_login
     options = ImportOptions(name, given, owner, root, more, prefix, offer_login=offer, user=user)
-    done = import_server(common.folder().resolve(), options)
+    is_again = not (command or url or common.is_folder_given())
+    folder = common.personal_or_here() if is_again else common.folder()
+    done = import_server(folder.resolve(), options)
     if as_json:
         common.print_json(_fields(done))
     else:

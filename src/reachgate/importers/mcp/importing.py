@@ -3,7 +3,9 @@
 Older schemas are converted to draft 2020-12, and invalid defaults are dropped.
 """
 
+import dataclasses
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +17,7 @@ from reachgate.adapters.mcp.definitions import COMPLETION, KINDS, TOOL
 from reachgate.base.errors import MissingSecret, Misuse
 from reachgate.base.secrets import Secrets
 from reachgate.base.text import count, quote
-from reachgate.base.values import Json
+from reachgate.base.values import Json, leaves
 from reachgate.importers.baseline import Baseline
 from reachgate.importers.mcp.credentials import FOLDER, SecretFiles
 from reachgate.importers.mcp.listing import OfferLogin, list_server
@@ -135,7 +137,7 @@ def _add_operations(
         secrets.mask,
         rooted=rooted,
         remap=bool(root),
-        names_files=options.names_files,
+        names_files=options.names_files or _names_files(old),
     )
     left = dict.fromkeys(capabilities, 0)
     for listing in listings:
@@ -156,6 +158,7 @@ def _add_operations(
             )
     if options.prefix is not None:
         tool["prefix"] = options.prefix
+    options = dataclasses.replace(options, timeout=options.timeout or _shared_timeout(old))
     tool["operations"] = {
         name: spec if name in old else _with_client_settings(name, spec, options)
         for name, spec in merger.operations.items()
@@ -165,6 +168,19 @@ def _add_operations(
         for what, number in left.items()
         if number and not written
     ]
+
+
+def _names_files(operations: Json) -> bool:
+    """Whether an earlier import gave `file` resources, which new operations then need too."""
+    resources = leaves([spec.get("resources") for spec in operations.values()])
+    return any(text.startswith("file:{") for text in resources)
+
+
+def _shared_timeout(operations: Json) -> float | None:
+    """The seconds that every operation may take, as after an import from a client's config."""
+    timeouts = {str(spec.get("timeout")) for spec in operations.values()}
+    found = re.fullmatch(r"(\d+)s", timeouts.pop()) if len(timeouts) == 1 else None
+    return float(found[1]) if found else None
 
 
 def _add_instructions(tool: Json, written: Json, text: str, baseline: Baseline) -> list[str]:

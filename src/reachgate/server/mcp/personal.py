@@ -26,6 +26,7 @@ from reachgate.gateway.outcome import Outcome
 from reachgate.gateway.transport import Caller, CallRequest
 from reachgate.policy.approvals import Approval
 from reachgate.project.problems import ProjectError
+from reachgate.project.project import Project
 from reachgate.project.repository_rules import with_repository_rules
 from reachgate.server.mcp.local import LocalBackend
 
@@ -56,6 +57,8 @@ class PersonalBackend(LocalBackend):
         except ProjectError as error:
             message = f"The repository's rules do not load, so nothing has run.\n{error}"
             raise MCPError(types.INTERNAL_ERROR, message) from None
+        if outcome.reason is Reason.DEFINITION_CHANGED:
+            return _with_notes(outcome, _how_to_review(project, outcome.operation))
         actor = Actor(Deployment.of(self.pipeline), pinned=project)
         own, labels = OwnApprovals(actor), await in_thread(self._about_labels, actor, outcome)
         approval = await in_thread(own.find, outcome.approval_id)
@@ -103,6 +106,13 @@ class PersonalBackend(LocalBackend):
         seen = f"Earlier calls read data labelled {series(labels, 'and')}."
         clear = f"If that was in another chat, the user can clear the labels with `{close}`."
         return f"{seen} {clear}" if labels else ""
+
+
+def _how_to_review(project: Project, operation: str) -> str:
+    """What to do after an update of a server has changed one of its definitions."""
+    tool = project.policy.registry.operations[operation].tool
+    review = personal_command(project.folder, "import", "mcp", tool.name)
+    return f"Tell the user that `{review}` takes the change." if tool.adapter == "mcp" else ""
 
 
 def _question(approval: Approval, reason: str, labels: str) -> str:
