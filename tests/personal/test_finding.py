@@ -143,6 +143,16 @@ SECRET = "wJalrXUtnFEMI/K7MDENG" + "/bPxRfiCYq8Zk3mN7pR"
         *(("卡号{}", "6222021001123456780"), ("卡号：{}", "6222 0210 0112 3456 780")),
         *(("card_no={}", "1111111111111112"), ("卡号 {} 123", "4111 1111 1111 1111")),
         ("订单号 {}", "4111 1111 1111 1111"),
+        *((text, "07911 123456") for text in ("call me on {}", "Mob: {}", "my cell is {}")),
+        ("银行账号：{}", "6222021001123456780"),
+        *((text, "13912345678") for text in ("account={}", "查询余额：{}", "1024.{}.wav")),
+        *((text, "Xk29!pq") for text in ("<db.password>{}</db.password>", "--db-password {} -v")),
+        *(("--password '{}'", "two words"), ("<Secret><![CDATA[{}]]></Secret>", "abcd")),
+        ('name,phone,n\r\n"Li, Lei",{0},5552671\r\nAl,"{0}",1\r\n\r\na,5552671,b', "2125550187"),
+        ("| Tel | n |\n|---|---|\n| {} | 5552671 |", "020 7946 0958"),
+        (" id | password\n----+---------\n  1 | {}\n(1 row)", "Xk29!pq"),
+        ("Export:\n姓名\t身份证号\n李\t{}", "110105194912310021"),
+        ('{{"csv": "id;fax;n\\n1;{};2"}}', "62345678"),
     ],
 )
 def test_a_value_is_found_by_what_stands_beside_it(around, value):
@@ -171,6 +181,15 @@ def test_a_value_is_found_by_what_stands_beside_it(around, value):
             "find us @ shop.com",
         ),
         *('[{"a": "密码："}, {"a": 1}]', 'input("Password: ").strip()'),
+        *({"amount": 13912345678, "sizeBytes": 17179869184.0}, '{"total": 15000000000}'),
+        *("size=17179869184", 12345.13912345678, "mean 123456.13912345678, n 7"),
+        *("Use the --password option.", "  --password TEXT  Yours", "--password $DB_PASSWORD"),
+        *(
+            "mysql://li:<password>@db",
+            "f(user, password\n  host, port)",
+            "输入账号，密码\n然后，点击登录",
+        ),
+        *("| user | password |\n|------|----------|\n| li | null |", "phone_calls,n\n12345678,1"),
         {"password_policy": "strong", "next_page_token": "abcd1234"},
     ],
 )
@@ -183,6 +202,16 @@ def test_a_key_speaks_only_for_its_own_value():
     assert replacer()(given) == {**dict.fromkeys(given, "***"), "Authorization": "Bearer ***"}
     order = {"order_id": "13912345678 is her number", "order_no": {"to": "13912345678"}}
     assert replacer()(order) == {"order_id": "*** is her number", "order_no": {"to": "***"}}
+
+
+def test_a_key_that_says_nothing_takes_the_name_around_it_or_beside_it():
+    def given(value):
+        return {
+            "phones": [{"type": "home", "number": value, "calls": 12345678}],
+            "env": [{"Name": "DB_PASSWORD", "Value": value}, {"Name": "N", "Value": "12345678"}],
+        }
+
+    assert replacer()(given("2125550187")) == given("***")
 
 
 def test_a_field_is_exempt_only_if_every_setting_for_its_kind_says_so():

@@ -40,6 +40,14 @@ _ASSIGNMENT = lazy_pattern(
     r"|(?<=密[码碼])(?= ?[A-Za-z]{0,16}[0-9]))[ \t]{0,8}(?P<quote>\\{0,3}[\"'`]|[“「])?",
     re.I,
 )
+_IN_ELEMENT = lazy_pattern(
+    rf"<[\w.:-]{{0,32}}(?i:{_NAME})>(?:<!\[CDATA\[)?([^<\n]{{4,256}}?)(?:\]\]>)?</"
+)
+# A plain word after an option is from a sentence or a help text.
+_AFTER_OPTION = lazy_pattern(
+    rf"--[a-z-]{{0,32}}(?i:{_NAME}) (?!-|(?:[A-Z_]+|[A-Za-z][a-z]*)[.,:;]?(?!\S))"
+    r"""["']?((?<=["'])[^"'\n]{4,256}|(?![\[{(])[!#-&(-~]{4,256})"""
+)
 _QUOTED = lazy_pattern(r"(?:[^\"\\\n]|\\[^\n])*")
 _UP_TO_QUOTE = {
     "'": lazy_pattern(r"[^'\"\n]*"),
@@ -65,13 +73,23 @@ _MIN_LENGTH = 4
 def find_credentials(text: str, key: str) -> Iterator[Find]:
     """The credentials in a text. `key` is the field that holds the text."""
     spans = [found.span() for found in _KNOWN_FORMAT.finditer(text)]
-    named = [found.span(1) for each in (_IN_URL, _IN_HEADER) for found in each.finditer(text)]
+    places = _IN_URL, _IN_HEADER, _IN_ELEMENT, _AFTER_OPTION
+    named = [found.span(1) for each in places for found in each.finditer(text)]
     named += (span for span in _assigned(text) if span[1] - span[0] >= _MIN_LENGTH)
-    if _SECRET_KEY.search(key[-32:]) and text.strip():
+    if is_secret_key(key) and text.strip():
         scheme = _SCHEME.match(text)
         named.append((scheme.end() if scheme else 0, len(text)))
     spans += (span for span in named if not _is_placeholder(text, span[0]))
     return (Find(start, end, CREDENTIAL, text[start:end]) for start, end in spans)
+
+
+def is_secret_key(key: str) -> bool:
+    return bool(_SECRET_KEY.search(key[-32:]))
+
+
+def can_be_secret(text: str) -> bool:
+    """Whether a text is one word that a person could have chosen, and not prose or code."""
+    return len(text) >= _MIN_LENGTH and text.isascii() and " " not in text and not _CODE.match(text)
 
 
 def _assigned(text: str) -> Iterator[tuple[int, int]]:

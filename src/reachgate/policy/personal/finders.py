@@ -7,8 +7,10 @@ from itertools import islice
 
 from reachgate.base.lazy_patterns import lazy_pattern
 from reachgate.base.text import well_formed
-from reachgate.policy.personal.credentials import find_credentials
+from reachgate.policy.personal.columns import cells_under
+from reachgate.policy.personal.credentials import can_be_secret, find_credentials, is_secret_key
 from reachgate.policy.personal.kinds import CARD, CN_ID, CREDENTIAL, EMAIL, IBAN, PHONE, Find
+from reachgate.policy.personal.labels import LABELS, REACH
 from reachgate.policy.personal.numbers import find_numbers
 from reachgate.policy.rules.patterns import compiled_regex
 
@@ -45,6 +47,16 @@ def find_built_in(text: str, kinds: Container[str], key: str = "") -> Iterator[F
         yield from find_credentials(text, key)
     if "…" in text:
         yield from _pieces(text, kinds)
+    for offset, cell, column in cells_under(text, is_label):
+        finds = list(find_numbers(cell, kinds, column))
+        if CREDENTIAL in kinds and can_be_secret(cell):
+            finds += find_credentials(cell, column)
+        yield from (f._replace(start=offset + f.start, end=offset + f.end) for f in finds)
+
+
+def is_label(name: str) -> bool:
+    """Whether a field's name says that its value is personal, as `phone` and `password` do."""
+    return is_secret_key(name) or any(label.search(name[-REACH:]) for label in LABELS.values())
 
 
 def find_pattern(text: str, kind: str, pattern: str) -> Iterator[Find]:

@@ -12,7 +12,7 @@ from reachgate.base.large_values import json_pieces
 from reachgate.base.text import MASK
 from reachgate.base.values import as_text
 from reachgate.policy.personal.echoes import Echoes, HiddenValue
-from reachgate.policy.personal.finders import find_built_in, find_pattern
+from reachgate.policy.personal.finders import find_built_in, find_pattern, is_label
 from reachgate.policy.personal.folding import FoldedText, folded_pattern
 from reachgate.policy.personal.kinds import (
     CARD,
@@ -41,6 +41,9 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 _MIN_BINARY = 64
 _TYPE_KEYS = {"data": "mimeType", "base64": "content_type"}
 """The keys that hold base64 in MCP and in the `http` adapter, each with the key of its type."""
+_VALUE_KEYS = frozenset({"value", "number", "num", "no", "值", "号码"})
+"""Keys that do not say what they hold. The key around them may, or the value of a naming key."""
+_NAMING_KEYS = frozenset({"name", "key", "type", "field", "label"})
 
 Signer = Callable[[str, str], str]
 """A function that gives the hex digest of a kind and a value. Each run has its own."""
@@ -77,19 +80,19 @@ class Replacer:
             self._echoes = Echoes(self._revealed, FoldedText("".join(json_pieces(value))).text)
         return self._value(value, "") if self._redaction or self._revealed else value
 
-    def _value(self, value: Any, key: str) -> Any:
+    def _value(self, value: Any, key: str, label: str = "") -> Any:
         if isinstance(value, str):
-            return self._text(value, key)
+            return self._text(value, key, label)
         if isinstance(value, dict):
-            return self._object(value)
+            return self._object(value, label or key)
         if isinstance(value, list | tuple):
-            return [self._value(item, key) for item in value]
+            return [self._value(item, key, label) for item in value]
         if type(value) in (int, float):
             text = as_text(value)
-            return value if (shown := self._text(text, key)) == text else shown
+            return value if (shown := self._text(text, key, label)) == text else shown
         return value
 
-    def _object(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _object(self, given: dict[str, Any], outer_key: str) -> dict[str, Any]:
         shown: dict[str, Any] = {}
         for number, (key, item) in enumerate(given.items(), 1):
             name = self._text(key, "")
@@ -100,7 +103,8 @@ class Replacer:
             elif key == "rows" and _is_table(columns := given.get("columns", ""), item):
                 shown[name] = [list(map(self._value, row, map(str, columns))) for row in item]
             else:
-                shown[name] = self._value(item, key)
+                label = _label(given, outer_key) if key.lower() in _VALUE_KEYS else ""
+                shown[name] = self._value(item, key, label)
         return shown
 
     def _encoded(self, encoded: str) -> str:
@@ -116,10 +120,10 @@ class Replacer:
         is_binary = len(encoded) >= _MIN_BINARY and _BASE64.fullmatch(encoded)
         return encoded if is_binary else self._text(encoded, "")
 
-    def _text(self, text: str, key: str) -> str:
+    def _text(self, text: str, key: str, label: str = "") -> str:
         if len(text) < _MIN_BUILT_IN and not (self._redaction.patterns or self._revealed):
             return text
-        finds = self.finds(text, key)
+        finds = self.finds(text, key, label)
         if not finds:
             return text
         pieces, position, is_bare = list[str](), 0, _bare_json_numbers(text)
@@ -130,10 +134,14 @@ class Replacer:
             position = find.end
         return "".join([*pieces, text[position:]])
 
-    def finds(self, text: str, key: str = "") -> list[tuple[Find, str]]:
-        """The finds in order, each with its folded text. Those that overlap become one."""
+    def finds(self, text: str, key: str = "", label: str = "") -> list[tuple[Find, str]]:
+        """The finds in order, each with its folded text. Those that overlap become one.
+
+        `label` says what the text is, if its key does not.
+        """
         merged: list[tuple[Find, str]] = []
-        ordered = sorted(self._all_finds(text, key), key=lambda e: (e[0].start, -e[0].end))
+        found = self._all_finds(text, key, label or key)
+        ordered = sorted(found, key=lambda e: (e[0].start, -e[0].end))
         for find, written in _outside_tokens(text, ordered):
             if not merged or find.start >= merged[-1][0].end:
                 merged.append((find, written))
@@ -146,9 +154,9 @@ class Replacer:
             merged[-1] = last._replace(end=max(last.end, find.end)), last_written
         return merged
 
-    def _all_finds(self, text: str, key: str) -> Iterator[tuple[Find, str]]:
+    def _all_finds(self, text: str, key: str, label: str) -> Iterator[tuple[Find, str]]:
         folded, redaction = FoldedText(text), self._redaction
-        finds = list(find_built_in(folded.text, redaction.styles, key)) if redaction else []
+        finds = list(find_built_in(folded.text, redaction.styles, label)) if redaction else []
         found_as_written = list[Find]()
         for kind, pattern in sorted(redaction.patterns):
             finds += find_pattern(folded.text, kind, folded_pattern(pattern))
@@ -161,7 +169,9 @@ class Replacer:
         finds += self._echoes.find(folded.text) if self._echoes else ()
         if self._revealed and self._typed:  # Or the right guess would be the only one that changes.
             kinds = {*map(kind_of, self._revealed)} - redaction.styles.keys()
-            finds += (f for f in find_built_in(folded.text, kinds, key) if f.normal in self._typed)
+            finds += (
+                f for f in find_built_in(folded.text, kinds, label) if f.normal in self._typed
+            )
         for start, end, kind, normal in finds:
             yield Find(*folded.original_span(start, end), kind, normal), folded.text[start:end]
 
@@ -191,6 +201,12 @@ class Replacer:
         if known is None or is_field > known.is_field:
             self.tokens[token] = NewToken(HiddenValue(written, find.normal), is_field)
         return token
+
+
+def _label(given: dict[str, Any], outer_key: str) -> str:
+    """What an object's `value` or `number` is, as in `{"name": "password", "value": …}`."""
+    names = [v for k, v in given.items() if k.lower() in _NAMING_KEYS and isinstance(v, str)]
+    return next(filter(is_label, [*names, outer_key]), "")
 
 
 def _encode(text: str) -> str:
