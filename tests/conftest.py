@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import os
 import sqlite3
+import sys
 import textwrap
 from datetime import UTC, datetime, timedelta
 from functools import partial, partialmethod
@@ -62,6 +63,17 @@ def own_state_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_imports(tmp_path_factory):
+    """The modules of one file's projects must not be imported for another file's."""
+    before, temporary = sys.path[:], str(tmp_path_factory.getbasetemp())
+    yield
+    sys.path[:] = before
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(temporary):
+            del sys.modules[name]
 
 
 @pytest.fixture(autouse=True)
