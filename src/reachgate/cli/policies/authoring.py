@@ -204,7 +204,7 @@ def schema() -> None:
 @click.command()
 @click.argument("name", type=click.Choice(["coding", "files"]), default="coding")
 def preset(name: str) -> None:
-    """Print the rules that `preset: coding` or `preset: files` gives an agent."""
+    """Print the rules that a `preset:` gives an agent."""
     from reachgate.project.presets import preset_text
 
     click.echo(preset_text(name), nl=False)
