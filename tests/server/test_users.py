@@ -42,6 +42,27 @@ def server(serve):
 
 
 @pytest.mark.databases
+@pytest.mark.parametrize("style", ["mask", "partial", "token"])
+def test_a_context_that_erase_finds_is_found_by_every_listing(open_gateway, cli, style):
+    redact = f"  redact: {{kinds: phone, as: {style}}}\n"
+    gateway = open_gateway(PROJECT + redact, functions=FUNCTIONS)
+    for user, n in ("ann", 7), ("carol", 77):
+        context = {"who": {"id": n, "tel": 13800138000 + n}, "tags": ["all", f"团{n}"], "id": 1}
+        gateway.run("clerk", user=user, context=context).call("shop.buy")
+    for entry, expected in {
+        **dict.fromkeys(("who.id=7", "tags=团7", "tel=13800138007", "who.tel=13800138007"), "ann"),
+        **dict.fromkeys(("who.id=1", "ho.id=7", "tags=团", "tel=13800138008", "who=7"), ""),
+        "tags=all": "ann carol",
+    }.items():
+        for listing in gateway.runs, gateway.approvals:
+            found = listing(context=dict([entry.split("=")]))
+            assert sorted(each.user.id for each in found) == expected.split(), entry
+        shown = cli("trace", "--context", entry, "--json").stdout
+        assert [call["user"] for call in json_lines(shown)] == expected.split()
+        assert "13800138007" not in shown
+
+
+@pytest.mark.databases
 def test_runs_calls_and_approvals_are_found_by_user_and_context(server, cli):
     key = server.key("host")
     with Gateway.connect(server.url, key) as host:

@@ -87,13 +87,13 @@ class Found(NamedTuple):
 
 def count_calls(tx: Transaction, scope: VisibilityScope | None, search: Search) -> Counts:
     """Count by verdict. The search must have no text."""
-    return Counts(*tx.rows(select(*_VERDICTS).where(_calls(records, scope, search)))[0])
+    return Counts(*tx.rows(select(*_VERDICTS).where(_calls(tx, records, scope, search)))[0])
 
 
 def count_by_agent(
     tx: Transaction, scope: VisibilityScope | None, period: Period
 ) -> dict[str, Counts]:
-    chosen = _calls(records, scope, Search(period=period))
+    chosen = _calls(tx, records, scope, Search(period=period))
     query = select(records.c.agent_id, *_VERDICTS).where(chosen).group_by(records.c.agent_id)
     return {agent_id: Counts(*counts) for agent_id, *counts in tx.rows(query)}
 
@@ -133,7 +133,7 @@ class _CallQuery:
         self._table = table = (
             search_texts if named is None and (search.text or any(search.runs)) else records
         )
-        self._chosen = _calls(table, scope, search)
+        self._chosen = _calls(tx, table, scope, search)
         if named is not None or search.text:
             self._chosen &= contains(table.c.text, search.text) if named is None else named
         # `+ 0` keeps SQLite off the plain index of times, from which it would fetch every row.
@@ -210,7 +210,9 @@ def _visible(table: Table, scope: VisibilityScope | None) -> ColumnElement[bool]
     return table.c.agent_id.in_(scope.agents) | table.c.operation.in_(scope.operations)
 
 
-def _calls(table: Table, scope: VisibilityScope | None, search: Search) -> ColumnElement[bool]:
+def _calls(
+    tx: Transaction, table: Table, scope: VisibilityScope | None, search: Search
+) -> ColumnElement[bool]:
     """All of a search but its text, on `records` or on `search_texts`."""
     is_call = table.c.disposition.is_not(None)
     chosen = is_call & _visible(table, scope) & search.period.on(table.c.at)
@@ -221,7 +223,7 @@ def _calls(table: Table, scope: VisibilityScope | None, search: Search) -> Colum
     if search.verdict:
         # `concat` keeps the database off the index of refusals, which holds no names.
         chosen &= table.c.disposition.concat("") == search.verdict.value
-    return chosen & search.runs.on(table.c.trace_id)
+    return chosen & search.runs.on(tx, table.c.trace_id)
 
 
 def _calls_named(tx: Transaction, id: str) -> ColumnElement[bool] | None:
@@ -246,12 +248,12 @@ def _trace_named(tx: Transaction, id: str) -> str | None:
 
 def _runs(tx: Transaction, scope: VisibilityScope | None, search: Search) -> ColumnElement[bool]:
     chosen = (runs.c.id == runs.c.trace_id) & search.period.on(runs.c.opened_at)
-    chosen &= search.runs.on_runs() & (_took_part(scope.agents) if scope else true())
+    chosen &= search.runs.on_runs(tx) & (_took_part(scope.agents) if scope else true())
     traces = select(search_texts.c.trace_id)
     if search.agent_id:
         chosen &= _took_part([search.agent_id])
     if search.verdict:
-        decided = _calls(search_texts, scope, Search(verdict=search.verdict))
+        decided = _calls(tx, search_texts, scope, Search(verdict=search.verdict))
         chosen &= runs.c.id.in_(traces.where(decided))
     if named := search.id and _trace_named(tx, search.id):
         return chosen & (runs.c.id == named)
@@ -283,7 +285,7 @@ def _took_part(agents: Collection[str]) -> ColumnElement[bool]:
 
 def _approvals(tx: Transaction, search: Search, pending: bool) -> ColumnElement[bool]:
     chosen = (PENDING if pending else ~PENDING) & search.period.on(approvals.c.created_at)
-    chosen &= search.runs.on(approvals.c.trace_id)
+    chosen &= search.runs.on(tx, approvals.c.trace_id)
     if search.agent_id:
         chosen &= approvals.c.agent_id == search.agent_id
     if (id := search.id) and (trace_id := _trace_named(tx, id)):

@@ -207,7 +207,7 @@ def _load(call: Row, outcome: Row | None) -> RecordedCall:
 
 
 def _narrowed(tx: Transaction, selection: Selection) -> Select[*tuple[Any, ...]]:
-    query = _CALLS.where(selection.runs.on(records.c.trace_id))
+    query = _CALLS.where(selection.runs.on(tx, records.c.trace_id))
     if selection.agent_id is not None:
         query = query.where(records.c.agent_id == selection.agent_id)
     if selection.run_id is not None:

@@ -2,18 +2,23 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
+from json import loads
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import ColumnElement, and_, func, or_, select, true
 
 from reachgate.base.errors import Misuse
 from reachgate.base.phrases import phrase
-from reachgate.base.text import quote
-from reachgate.base.values import parse_json, plain, to_json
+from reachgate.base.text import MASK, quote
+from reachgate.base.values import as_text, parse_json, plain, to_json
+from reachgate.policy.personal.kinds import TOKEN_PREFIX
 from reachgate.policy.users import User
+from reachgate.store import unmasked
+from reachgate.store.engine.transaction import Transaction
 from reachgate.store.schema import runs
 
 MAX_ENTRIES = 20
+_PAGE = 2000
 
 
 class RunFilter(NamedTuple):
@@ -21,7 +26,7 @@ class RunFilter(NamedTuple):
 
     user: str | None = None
     entries: tuple[tuple[str, str], ...] = ()
-    """Each name with its value as text, so `7` finds both 7 and "7"."""
+    """Each name with its value as text, so `7` finds 7, "7" and [7]. A name can be dotted."""
 
     @classmethod
     def of(cls, user: str | None, context: Mapping[str, Any] | None = None) -> Self:
@@ -53,16 +58,18 @@ class RunFilter(NamedTuple):
         """The entries as `parse` reads them."""
         return [f"{name}={value}" for name, value in self.entries]
 
-    def on_runs(self) -> ColumnElement[bool]:
+    def on_runs(self, tx: Transaction) -> ColumnElement[bool]:
         """The condition on a row of `runs`."""
         conditions = [runs.c.user_id == self.user] if self.user else []
         for name, value in self.entries:
-            conditions.append(or_(*map(_in_context, _spellings(name, value))))
+            others = tx.dialect.as_table([*_found_by_reading(tx, name, value)])
+            as_written = map(_in_context, _spellings(name, value))
+            conditions.append(or_(*as_written, runs.c.trace_id.in_(select(others.c.value))))
         return and_(true(), *conditions)
 
-    def on(self, trace_id: ColumnElement[str]) -> ColumnElement[bool]:
+    def on(self, tx: Transaction, trace_id: ColumnElement[str]) -> ColumnElement[bool]:
         """The condition on a row with this column. All runs of a trace share a user and context."""
-        return trace_id.in_(select(runs.c.id).where(self.on_runs())) if any(self) else true()
+        return trace_id.in_(select(runs.c.id).where(self.on_runs(tx))) if any(self) else true()
 
 
 def _spellings(name: str, value: str) -> Iterator[str]:
@@ -71,6 +78,38 @@ def _spellings(name: str, value: str) -> Iterator[str]:
     with contextlib.suppress(ValueError):
         forms += [value] if isinstance(parse_json(value), int | float) else []
     return (f"{a}{to_json(name)}:{form}{z}" for form in forms for a in "{," for z in ",}")
+
+
+def _found_by_reading(tx: Transaction, name: str, value: str) -> Iterator[str]:
+    """The root runs whose entry `_spellings` can miss: it is nested, in a list, or masked."""
+    last = name.rpartition(".")[2]
+    key = f"{to_json(last)[1:]}:"
+    is_masked = runs.c.unmasked.is_not(None) & (_in_context(MASK) | _in_context(TOKEN_PREFIX))
+    is_nested = _in_context(f"{key}[" if last == name else key) & _in_context(to_json(value)[1:-1])
+    query = select(runs.c.id, runs.c.context, runs.c.unmasked).order_by(runs.c.id).limit(_PAGE)
+    query = query.where(runs.c.id == runs.c.trace_id, is_nested | (is_masked & _in_context(key)))
+    after = ""
+    while page := tx.rows(query.where(runs.c.id > after)):
+        for row in page:
+            texts = [*_texts_under(loads(row.context), name)]
+            is_hidden = any(MASK in text or TOKEN_PREFIX in text for text in texts)
+            if is_hidden and (original := unmasked.decrypt(tx, row.id, row.unmasked)):
+                texts += _texts_under(original[1], name)
+            if value in texts:
+                yield row.id
+        after = page[-1].id
+
+
+def _texts_under(value: Any, name: str, path: str = "") -> Iterator[str]:
+    """The texts and numbers whose path ends with this name. A list's items have the list's path."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _texts_under(item, name, f"{path}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts_under(item, name, path)
+    elif value is not None and path.endswith(f".{name}"):
+        yield to_json(value) if isinstance(value, bool) else as_text(value)
 
 
 def _in_context(text: str) -> ColumnElement[bool]:

@@ -204,7 +204,7 @@ def listed(
     tx: Transaction, only: RunFilter, *, answered: bool = False, limit: int | None = None
 ) -> list[Approval]:
     """The pending requests, or with `answered` all requests, newest first."""
-    query = _ROWS.where(only.on(approvals.c.trace_id))
+    query = _ROWS.where(only.on(tx, approvals.c.trace_id))
     query = query.order_by(approvals.c.created_at.desc()).limit(limit)
     rows = tx.rows(query) if answered else tx.rows(query.where(PENDING), now=to_micros(tx.now))
     return [_load(tx, row) for row in rows]

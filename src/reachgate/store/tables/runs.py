@@ -223,7 +223,7 @@ def find_standing(tx: Transaction, standing: str) -> StoredRun | None:
 def newest(
     tx: Transaction, agent_id: str | None, limit: int, only: RunFilter
 ) -> Iterator[StoredRun]:
-    query = _RUNS.where(only.on_runs())
+    query = _RUNS.where(only.on_runs(tx))
     query = query.order_by(runs.c.opened_at.desc(), runs.c.id.desc()).limit(limit)
     if agent_id is not None:
         query = query.where(runs.c.agent_id == agent_id)
