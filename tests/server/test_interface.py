@@ -483,6 +483,15 @@ def test_an_embedded_gateway_gives_each_call_a_span(gateways, monkeypatch):
     assert span.name == "execute_tool lab.echo"
     assert span.attributes["reachgate.request_id"] == outcome.request_id
 
+    run = gateways["embedded"].run("helper")
+    for start, resume in (run.call, run.call_approved), (run.admit, run.admit_approved):
+        held = start("bank.refund", {"amount": 500})
+        approval_id = getattr(held, "outcome", held).approval_id
+        gateways["embedded"].approve(approval_id, by="alice")
+        resume(approval_id)
+        span = exporter.get_finished_spans()[-1]
+        assert span.name.split()[1] == span.attributes["gen_ai.tool.name"] == "bank.refund"
+
 
 def test_all_lists_what_the_package_exports():
     assert reachgate.__all__ == sorted(name for ns in reachgate._MODULES.values() for name in ns)

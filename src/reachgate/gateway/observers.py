@@ -59,7 +59,7 @@ Both run on the event loop, in the call's own task.
 class CallNotifier:
     """Tells the observers of one call's start, and later of its end."""
 
-    __slots__ = ("_call", "_ends")
+    __slots__ = ("_call", "_ends", "_policy")
 
     def __init__(
         self,
@@ -71,8 +71,14 @@ class CallNotifier:
         caller, operation = request.caller, policy.registry.find(request.operation)
         agent_id = caller.agent_id if caller.agent_id in policy.agents else OTHER
         name = operation.name if operation else OTHER
+        self._policy = policy
         self._call = call = ObservedCall(step, agent_id, name, bool(caller.askers))
         self._ends = [observer(call) for observer in observers]
+
+    def identify(self, operation: str) -> None:
+        """Name the operation of a call that came with only an approval's id."""
+        if self._call.operation == OTHER and (found := self._policy.registry.find(operation)):
+            self._call.operation = found.name
 
     def end(self, answer: Outcome | Ticket | None) -> None:
         call = self._call
@@ -81,6 +87,7 @@ class CallNotifier:
             call.status = ADMITTED
         elif outcome := answer.outcome if isinstance(answer, Ticket) else answer:
             call.outcome, call.status = outcome, outcome.status
+            self.identify(outcome.operation or "")
         for end in filter(None, reversed(self._ends)):
             end()
 
@@ -103,6 +110,8 @@ def trace_call(call: ObservedCall) -> Callable[[], None] | None:
 
     def end() -> None:  # An exception's text is not masked, so it stays out.
         if call.outcome and span.is_recording():
+            span.update_name(f"{call.step} {call.operation}")  # It may be known only now.
+            span.set_attribute("gen_ai.tool.name", call.operation)
             span.set_attributes({f"reachgate.{key}": text for key, text in call.fields().items()})
             if call.status in (Status.FAILED, Status.UNKNOWN):
                 is_failure = call.status == Status.FAILED

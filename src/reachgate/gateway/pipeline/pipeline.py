@@ -123,6 +123,7 @@ class Pipeline:
                 ticket = Ticket(admitted.request_id, outcome=admitted)
             else:
                 ticket = Ticket(admitted[1].record.request_id, admitted[1].call.arguments)
+                notifier.identify(admitted[1].record.operation)
             return ticket
         finally:
             notifier.end(ticket)
