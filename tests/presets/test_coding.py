@@ -515,6 +515,8 @@ def test_a_rule_on_a_link_holds_on_its_target(tmp_path, monkeypatch):
         (home / link).symlink_to(repo / target)
     put(repo / "codex/config.toml")
     (home / ".codex").symlink_to("dotfiles/codex")
+    put(repo / "keys/work", "HOST=1\n")
+    (home / ".ssh").symlink_to("dotfiles/keys")
     (repo / ".husky").symlink_to(".")
     monkeypatch.setenv("HOME", str(home))
     put(tmp_path / "project/reachgate.yaml", f"{TOOL}agent: {{id: claude, preset: coding}}")
@@ -524,7 +526,10 @@ def test_a_rule_on_a_link_holds_on_its_target(tmp_path, monkeypatch):
             *("@Write zshrc", "echo x >> bash/profile", "sed -i s/a/b/ claude/settings.json"),
             *("@Write codex/config.toml", "@Write codex/hooks.json"),
         ),
-        "deny": ("cat cloud/login", "@Read settings/local", "cat cloud/*", "grep -r KEY cloud"),
+        "deny": (
+            *("cat cloud/login", "@Read settings/local", "cat cloud/*", "grep -r KEY cloud"),
+            *("grep -r HOST .", "grep -r HOST keys"),
+        ),
         "allow": (
             *("cat zshrc", "@Write vimrc", "@Write codex/AGENTS.md", "@Write zshrc.md"),
             *("grep -r nothing .", "ls -R", "git add .", "source settings/local"),

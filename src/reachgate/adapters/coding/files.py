@@ -217,25 +217,29 @@ class FileResources:
         """The files beneath a folder whose names a deny or an ask may match."""
         is_named = _restricted_names(self._restrictions, action)
         named_folders: tuple[str, ...] = ()
-        if any(map(is_named, folder.split("/"))):
+        if self._has_named_step(folder, is_named):
             named_folders = (folder + "/",)
         count = 0
         for entry in entries(folder):
-            if entry.path.startswith(self._linked.targets) and entry.is_file():
-                linked = list(self._by_other_names(entry.path, action))
-                if linked and (not search or search.could_show(entry.path, folder)):
-                    yield from linked
-            if not (is_named(entry.name) or entry.path.startswith(named_folders)):
+            is_matched = is_named(entry.name) or entry.path.startswith(named_folders)
+            is_target = entry.path in self._linked.targets
+            if not (is_matched or (is_target and self._has_named_step(entry.path, is_named))):
                 continue
             if entry.is_dir():
                 named_folders += (entry.path + "/",)
                 continue
-            resource = self._resource(entry.path, self.workspace.locate(entry.path), action)
-            is_restricted = any(rule.touched(resource) for rule in self._restrictions)
-            if is_restricted and (not search or search.could_show(entry.path, folder)):
-                yield resource
+            own = self._resource(entry.path, self.workspace.locate(entry.path), action)
+            found = [own] if any(rule.touched(own) for rule in self._restrictions) else []
+            found += self._by_other_names(entry.path, action)
+            if found and (not search or search.could_show(entry.path, folder)):
+                yield from found
                 if (count := count + 1) >= _MAX_FOUND:
                     return
+
+    def _has_named_step(self, path: str, is_named: Callable[[str], object]) -> bool:
+        """Whether a step of a path, or of a name that a link gives it, can matter to a rule."""
+        names = path, *self._linked.other_names(path)
+        return any(is_named(step) for name in names for step in name.split("/"))
 
     def _elsewhere(self, file: FileUse, place: Place) -> Iterator[Resource]:
         """A file on another machine or in a container, of which only the name is known."""
