@@ -6,7 +6,7 @@ import json
 import os
 
 import pytest
-from mcp import types
+from mcp import MCPError, types
 
 from reachgate.coding.hooks.responder import Responder
 from reachgate.coding.personal import client_session
@@ -143,3 +143,12 @@ def test_the_servers_of_one_client_share_a_session(tmp_path):
         assert first == second != ""
     with client_session(tmp_path) as later:
         assert later != first
+
+
+async def test_a_typo_stops_calls_until_it_is_corrected(folder, write):
+    async with via_gateway(folder) as client:
+        write(PROJECT + "        - {efect: deny, operation: notes.read}\n")
+        with pytest.raises(MCPError, match=r"(?s)policy does not load.*efect"):
+            await client.call_tool("notes__read", {"path": "secret"})
+        write(PROJECT)
+        assert not (await client.call_tool("notes__read", {"path": "secret"})).is_error

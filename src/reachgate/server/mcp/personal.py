@@ -46,6 +46,11 @@ _FORM = {
 @dataclass(frozen=True)
 class PersonalBackend(LocalBackend):
     async def _send(self, request: CallRequest) -> Outcome:
+        await self.pipeline.project()
+        # The last good policy would lack the very rule that the user has just tried to add.
+        if problems := self.pipeline.provider.error:
+            message = f"The policy does not load, so nothing has run. Tell the user.\n{problems}"
+            raise MCPError(types.INTERNAL_ERROR, message)
         request.caller = await self._caller_of(request.arguments)
         request.folders = [str(Path.cwd())]
         try:
