@@ -1,5 +1,6 @@
 """The installed command, which relays each event to a resident process."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -16,7 +17,7 @@ from reachgate.coding.hooks.entries import PROTOCOLS, hook_settings, is_our_hook
 from reachgate.coding.hooks.options import HookOptions
 from reachgate.coding.hooks.resident import Resident
 from reachgate.coding.hooks.responder import Responder
-from tests.coding.hook_support import PERSONAL
+from tests.coding.hook_support import PERSONAL, Chat
 from tests.support import eventually, traced
 
 PROMPT = {"hook_event_name": "UserPromptSubmit", "prompt": "你好"}
@@ -120,6 +121,19 @@ def test_when_it_exits(folder, monkeypatch, why):
                 relay.connect("s" if why == "upgraded" else "t")
         eventually(serving.done)
         serving.result()
+
+
+def test_results_expire_without_a_server(folder, write, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("reachgate.admin.periodic_pruning.FIRST_SECONDS", 0)
+    monkeypatch.setattr("reachgate.admin.periodic_pruning.EVERY_SECONDS", 0.05)
+    write(PERSONAL.replace("{personal: alice}", "{personal: alice, payload_retention: 1ms}"))
+    with contextlib.closing(Responder(folder, prunes=True)) as responder:
+        chat = Chat(responder, tmp_path)
+        chat.bash("ls")
+        chat.after("a listing")
+        run_id = json.loads(cli("trace", "--json").stdout)["run_id"]
+        eventually(lambda: "; expired" in cli("replay", run_id).stdout)
+        assert chat.bash("ls") is None
 
 
 def test_entries(folder):

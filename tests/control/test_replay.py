@@ -177,8 +177,8 @@ def test_pruning_clears_unused_rows_and_frees_no_limit(
 def test_the_server_prunes_by_itself(shop, folder, functions, cli, monkeypatch):
     from tests.server.serving import serving
 
-    monkeypatch.setattr("reachgate.server.http.routes.pruning.FIRST_SECONDS", 0)
-    monkeypatch.setattr("reachgate.server.http.routes.pruning.EVERY_SECONDS", 0.05)
+    monkeypatch.setattr("reachgate.admin.periodic_pruning.FIRST_SECONDS", 0)
+    monkeypatch.setattr("reachgate.admin.periodic_pruning.EVERY_SECONDS", 0.05)
     shop(ALL, settings="{payload_retention: 1ms}")
 
     with serving(folder, functions=functions) as server:

@@ -42,7 +42,7 @@ HEADINGS = {
 _ALSO_PERSONAL = (
     *("approvals", "approve", "reject", "grants", "revoke", "runs", "suspend", "resume", "console"),
     *("check", "test", "explain", "matrix", "who-can", "risks", "suggest", "doctor"),
-    *("trace", "replay", "usage", "verify", "events", "login", "logins", "logout"),
+    *("trace", "replay", "usage", "verify", "events", "login", "logins", "logout", "prune"),
 )
 """The commands that take the personal project where there is no other."""
 

@@ -129,7 +129,7 @@ def main(name: str) -> None:
         from reachgate.coding.hooks.responder import Responder
 
         install_relay(project)
-        responder = Responder(project)
+        responder = Responder(project, prunes=True)
         resident = Resident(project, listener, responder)
         try:
             resident.serve()

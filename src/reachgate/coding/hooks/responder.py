@@ -4,11 +4,15 @@ A yes in the client's own prompt is recorded after the tool has run. A no is rec
 next message, or when the session ends.
 """
 
+import asyncio
 import contextlib
 import json
 import threading
+from concurrent.futures import Future
 from pathlib import Path
 
+from reachgate.admin.deployment import Deployment
+from reachgate.admin.periodic_pruning import prune_forever
 from reachgate.api import Gateway
 from reachgate.base.errors import Misuse
 from reachgate.base.text import quote
@@ -26,8 +30,10 @@ from reachgate.project.problems import ProjectError
 class Responder:
     """Serves one project's events from any thread, and keeps its gateways open between them."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, *, prunes: bool = False) -> None:
+        """With `prunes`, it removes a personal project's expired data, as a server does."""
+        self._folder, self._prunes = folder, prunes
+        self._pruning: Future[None] | None = None
         self._gateways: dict[tuple[str, str], Gateway] = {}
         self._lock = threading.Lock()
 
@@ -49,6 +55,8 @@ class Responder:
         return failure(client, event, cause)
 
     def close(self) -> None:
+        if self._pruning:
+            self._pruning.cancel()
         for gateway in self._gateways.values():
             gateway.close()
 
@@ -85,6 +93,10 @@ class Responder:
             if (url or "", key) not in self._gateways:
                 opened = _connect(url, key) if url else Gateway.open(self._folder)
                 self._gateways[url or "", key] = opened
+                if self._prunes and not url and opened.project.policy.settings.personal:
+                    work = prune_forever(Deployment.of(opened.pipeline))
+                    loop = opened.pipeline.loop_thread.loop
+                    self._pruning = asyncio.run_coroutine_threadsafe(work, loop)
             return self._gateways[url or "", key]
 
 

@@ -65,13 +65,19 @@ async def serve_project(
         if not gateway.project.policy.settings.personal:
             await _serve(pipes, LocalBackend(gateway.pipeline, caller, {}, tool))
             return
+        from reachgate.admin.deployment import Deployment
+        from reachgate.admin.periodic_pruning import prune_forever
         from reachgate.coding.hooks.control import make_hook_folder
         from reachgate.coding.personal import client_session
         from reachgate.server.mcp.personal import PersonalBackend
 
         with client_session(make_hook_folder(gateway.project.folder)) as session:
             caller = dataclasses.replace(caller, session=session)
-            await _serve(pipes, PersonalBackend(gateway.pipeline, caller, {}, tool))
+            pruning = asyncio.create_task(prune_forever(Deployment.of(gateway.pipeline)))
+            try:
+                await _serve(pipes, PersonalBackend(gateway.pipeline, caller, {}, tool))
+            finally:
+                pruning.cancel()
 
 
 async def serve_bridge(pipes: Pipes, url: str, key: str) -> None:
