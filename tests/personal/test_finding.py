@@ -144,6 +144,13 @@ SECRET = "wJalrXUtnFEMI/K7MDENG" + "/bPxRfiCYq8Zk3mN7pR"
         *(("card_no={}", "1111111111111112"), ("卡号 {} 123", "4111 1111 1111 1111")),
         ("订单号 {}", "4111 1111 1111 1111"),
         *((text, "07911 123456") for text in ("call me on {}", "Mob: {}", "my cell is {}")),
+        *(
+            (text, "2125550187")
+            for text in ("phone2={}", "Phone (work): {}", "Contact number - {}")
+        ),
+        *((text, "2125550187") for text in ("Key (phone)=({}) exists", "Tel: {0} / {0}")),
+        *((text, "2125550187") for text in ("Report,\nname,tel\nli,{}", "So, see\nn,tel\n1,{}")),
+        ("Tel: {}", "0049 7531/123456"),
         ("银行账号：{}", "6222021001123456780"),
         *((text, "13912345678") for text in ("account={}", "查询余额：{}", "1024.{}.wav")),
         *((text, "Xk29!pq") for text in ("<db.password>{}</db.password>", "--db-password {} -v")),
@@ -190,6 +197,11 @@ def test_a_value_is_found_by_what_stands_beside_it(around, value):
             "输入账号，密码\n然后，点击登录",
         ),
         *("| user | password |\n|------|----------|\n| li | null |", "phone_calls,n\n12345678,1"),
+        *(
+            "column,type\npassword,text\nemail,text",
+            "| Key | Use |\n|--|--|\n| secret | a |\n| host | b |",
+        ),
+        *({"name": "Mobile", "value": 12345678}, {"mobile": 1234567.89}, "--secret id=npm,src=a"),
         {"password_policy": "strong", "next_page_token": "abcd1234"},
     ],
 )
@@ -242,6 +254,10 @@ def test_a_partial_mask_shows_little():
     assert replacer("partial", staff=r"EMP-\d+")(text) == (
         "138****8000, l***@example.com, ****002X, ****1111, DE****3000, ***"
     )
+
+
+def test_a_labelled_number_that_is_printed_as_a_float_keeps_its_digits():
+    assert replacer("partial")("name,phone\nli,2125550187.0") == "name,phone\nli,****0187"
 
 
 def test_a_users_pattern_reads_folded_text_and_can_keep_its_label():

@@ -21,19 +21,31 @@ def cells_under(text: str, is_wanted: Callable[[str], bool]) -> Iterator[tuple[i
     A table ends at an empty line. A row counts only if it has as many cells as the header.
     """
     separator, width, wanted = "", 0, dict[int, str]()
+    row = ""
     for line in _LINE.finditer(text) if "\n" in text else ():
-        row = line[0]
+        previous, row = row, line[0]
         if not row:
             wanted = {}
         elif wanted and len(cells := _cells(row, separator)) == width:
             for index, name in wanted.items():
                 if (cell := cells[index]) and cell[0].strip("-=:"):  # Dashes are a ruled line.
                     yield line.start() + cell.start(), cell[0], name
-        elif _HEADER.fullmatch(row):
-            candidate = max(_SEPARATORS, key=row.count)
-            names = [cell[0] if cell else "" for cell in _cells(row, candidate)]
+        elif _HEADER.fullmatch(row) and (shape := _shape(row)) and shape != _shape(previous):
+            names = [cell[0] if cell else "" for cell in _cells(row, shape[0])]
             if found := {index: name for index, name in enumerate(names) if is_wanted(name)}:
-                separator, width, wanted = candidate, len(names), found
+                (separator, width), wanted = shape, found
+
+
+def _shape(row: str) -> tuple[str, int] | None:
+    """A row's separator and width. A line with the shape of the line above it is no header.
+
+    Prose has none, and nor has a title such as `Report,,`.
+    """
+    separator = max(_SEPARATORS, key=row.count)
+    is_prose = separator in ",;" and row.count(f"{separator} ") == row.count(separator)
+    if is_prose or separator not in row.rstrip(separator):
+        return None
+    return separator, len(_cells(row, separator)) if '"' in row else row.count(separator) + 1
 
 
 def _cells(row: str, separator: str) -> list[re.Match[str] | None]:

@@ -45,7 +45,7 @@ _IN_ELEMENT = lazy_pattern(
 )
 # A plain word after an option is from a sentence or a help text.
 _AFTER_OPTION = lazy_pattern(
-    rf"--[a-z-]{{0,32}}(?i:{_NAME}) (?!-|(?:[A-Z_]+|[A-Za-z][a-z]*)[.,:;]?(?!\S))"
+    rf"--[a-z-]{{0,32}}(?i:{_NAME}) (?!-|id=|(?:[A-Z_]+|[A-Za-z][a-z]*)[.,:;]?(?!\S))"
     r"""["']?((?<=["'])[^"'\n]{4,256}|(?![\[{(])[!#-&(-~]{4,256})"""
 )
 _QUOTED = lazy_pattern(r"(?:[^\"\\\n]|\\[^\n])*")

@@ -10,15 +10,17 @@ REACH = 32
 
 
 def _label(words: str) -> re.Pattern[str]:
-    ending = r"(?:[ _-]?(?i:numbers?|num|no|is|at|me|us|on)|s|号码|号|是|为){0,3}"
-    return lazy_pattern(rf"(?:{words}){ending}[\s:=\"'\\.#>*\[(+]{{0,6}}$")
+    which = r"(?i:home|work|raw|e164)|[1-9]|必填"
+    fillers = r"(?i:numbers?|num|no|is|at|me|us|on)"
+    ending = rf"(?:[ _-]?{fillers}|[ _-]?\(?(?:{which})|s|号码|号|是|为){{0,3}}"
+    return lazy_pattern(rf"(?:{words}){ending}(?: -)?[\s:=\"'\\.#>*\[()+]{{0,6}}$")
 
 
 _WORD_START = r"(?:(?<![A-Za-z])|(?=[A-Z][a-z]))"
 LABELS = {
     PHONE: _label(
         rf"{_WORD_START}(?i:(?:tele|cell)?phone|mob(?:ile)?|cell|landline|tel|fax|whatsapp"
-        r"|msisdn|my number|(?:call|text|reach) (?:me|us))"
+        r"|msisdn|(?:my |contact[ _]?)number|(?:call|text|reach) (?:me|us))"
         r"|电话|手机|座机|固话|传真|热线|联系方式|联系号码|電話|手機|固話|聯[繫絡]方式"
     ),
     CN_ID: _label(r"身份证|身份證|证件|(?i:id[ _-]?card)"),

@@ -43,6 +43,7 @@ _CARD_ISSUERS = re.compile(
     r"|(?:4367|9558|9559|6013)[0-9]{15}"
 )
 _DATE = re.compile(r"(?:19|20)[0-9]{2}[-./][0-9]{1,2}[-./][0-9]{1,2}\b")
+_DECIMAL = re.compile(r"(?:0|[1-9][0-9]*)\.[0-9]+")
 _CHECK_LETTER = re.compile(r"(?:[ -](?=[Xx]))?([Xx×✕✖ХхΧχⅩⅹ*])(?![A-Za-z0-9])")
 # A word can touch a number. Capitals, or letters among more digits, make it a code or a hash.
 _WORD = r"(?=[A-Za-z]*[g-z])[A-Za-z]{1,15}"
@@ -72,16 +73,28 @@ def find_numbers(text: str, kinds: Container[str], key: str = "") -> Iterator[Fi
         before = before if before.strip("+( ") else key
         label = next((kind for kind, _ in judges if LABELS[kind].search(before)), None)
         label = _CARD_NUMBER if label == CARD and CARD_NUMBER.search(before) else label
-        index = free = 0
-        while index < len(spans):
-            if is_other_number(text, *spans[index], key, is_labelled=bool(label)):
-                index = free = index + 1
-                continue
-            found = _longest(text, spans, index, judges, None if index else label, index == free)
-            if found:
-                yield found[0]
-                free = found[1]
-            index = max(free, index + 1)
+        for part in _alternatives(text, spans) if label == PHONE else [spans]:
+            index = free = 0
+            while index < len(part):
+                if is_other_number(text, *part[index], key, is_labelled=bool(label)):
+                    index = free = index + 1
+                    continue
+                found = _longest(text, part, index, judges, None if index else label, index == free)
+                if found:
+                    yield found[0]
+                    free = found[1]
+                index = max(free, index + 1)
+
+
+def _alternatives(text: str, spans: list[tuple[int, int]]) -> Iterator[list[tuple[int, int]]]:
+    """The groups of each number that shares a label, as in `Tel: 62345678 / 62345679`."""
+    first, digits, left = 0, 0, sum(end - start for start, end in spans)
+    for index, (start, end) in enumerate(spans):
+        if min(digits, left) >= _MIN_DIGITS and "/" in text[spans[index - 1][1] : start]:
+            yield spans[first:index]
+            first, digits = index, 0
+        digits, left = digits + end - start, left - (end - start)
+    yield spans[first:]
 
 
 def _groups(text: str, sequence: re.Match[str]) -> list[tuple[int, int]]:
@@ -132,7 +145,7 @@ def _longest(
         end, is_last = spans[following - 1][1], following == len(spans)
         fraction = "" if is_last else text[end : spans[following][1]]
         if fraction == ".0":  # As a table of floats prints a number.
-            end += 2
+            end, is_last = end + 2, following + 1 == len(spans)
         elif fraction.startswith(".") and len(fraction) < 7:
             continue
         if groups not in _USUAL_GROUPS and _is_in_row(text, spans, first, following, starts_row):
@@ -245,7 +258,8 @@ def _phone(stretch: _Stretch) -> str | None:
     elif groups in _AMERICAN_GROUPS and digits[:-10] in ("", "1"):
         normal = _valid(f"+1{digits[-10:]}")
     is_announced = stretch.label == PHONE and stretch.is_last and len(digits) <= 15
-    if not normal and is_announced and not _DATE.match(stretch.written):
+    is_amount = len(groups) > 1 and not stretch.has_plus and _DECIMAL.fullmatch(stretch.written)
+    if not normal and is_announced and not (is_amount or _DATE.match(stretch.written)):
         return "+" * stretch.has_plus + digits
     return normal
 

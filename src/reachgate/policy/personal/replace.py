@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from reachgate.base.large_values import json_pieces
 from reachgate.base.text import MASK
 from reachgate.base.values import as_text
+from reachgate.policy.personal.credentials import is_secret_key
 from reachgate.policy.personal.echoes import Echoes, HiddenValue
 from reachgate.policy.personal.finders import find_built_in, find_pattern, is_label
 from reachgate.policy.personal.folding import FoldedText, folded_pattern
@@ -41,7 +42,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 _MIN_BINARY = 64
 _TYPE_KEYS = {"data": "mimeType", "base64": "content_type"}
 """The keys that hold base64 in MCP and in the `http` adapter, each with the key of its type."""
-_VALUE_KEYS = frozenset({"value", "number", "num", "no", "值", "号码"})
+_VALUE_KEYS = frozenset({"value", "number", "num", "no", "home", "work", "值", "号码"})
 """Keys that do not say what they hold. The key around them may, or the value of a naming key."""
 _NAMING_KEYS = frozenset({"name", "key", "type", "field", "label"})
 
@@ -103,7 +104,7 @@ class Replacer:
             elif key == "rows" and _is_table(columns := given.get("columns", ""), item):
                 shown[name] = [list(map(self._value, row, map(str, columns))) for row in item]
             else:
-                label = _label(given, outer_key) if key.lower() in _VALUE_KEYS else ""
+                label = _label(given, key, outer_key) if key.lower() in _VALUE_KEYS else ""
                 shown[name] = self._value(item, key, label)
         return shown
 
@@ -203,9 +204,11 @@ class Replacer:
         return token
 
 
-def _label(given: dict[str, Any], outer_key: str) -> str:
+def _label(given: dict[str, Any], key: str, outer_key: str) -> str:
     """What an object's `value` or `number` is, as in `{"name": "password", "value": …}`."""
     names = [v for k, v in given.items() if k.lower() in _NAMING_KEYS and isinstance(v, str)]
+    if key.lower() == "value" and not isinstance(given[key], str):  # A chart's figure for `Mobile`.
+        names = [*filter(is_secret_key, names)]
     return next(filter(is_label, [*names, outer_key]), "")
 
 
