@@ -43,14 +43,15 @@ def server(serve):
 
 @pytest.mark.databases
 @pytest.mark.parametrize("style", ["mask", "partial", "token"])
-def test_a_context_that_erase_finds_is_found_by_every_listing(open_gateway, cli, style):
+def test_a_listing_finds_a_nested_entry_but_not_a_redacted_one(open_gateway, cli, style):
     redact = f"  redact: {{kinds: phone, as: {style}}}\n"
     gateway = open_gateway(PROJECT + redact, functions=FUNCTIONS)
     for user, n in ("ann", 7), ("carol", 77):
         context = {"who": {"id": n, "tel": 13800138000 + n}, "tags": ["all", f"团{n}"], "id": 1}
         gateway.run("clerk", user=user, context=context).call("shop.buy")
     for entry, expected in {
-        **dict.fromkeys(("who.id=7", "tags=团7", "tel=13800138007", "who.tel=13800138007"), "ann"),
+        **dict.fromkeys(("who.id=7", "tags=团7"), "ann"),
+        **dict.fromkeys(("tel=13800138007", "who.tel=13800138007"), ""),
         **dict.fromkeys(("who.id=1", "ho.id=7", "tags=团", "tel=13800138008", "who=7"), ""),
         "tags=all": "ann carol",
     }.items():

@@ -9,11 +9,9 @@ from sqlalchemy import ColumnElement, and_, func, or_, select, true
 
 from reachgate.base.errors import Misuse
 from reachgate.base.phrases import phrase
-from reachgate.base.text import MASK, quote
+from reachgate.base.text import quote
 from reachgate.base.values import as_text, parse_json, plain, to_json
-from reachgate.policy.personal.kinds import TOKEN_PREFIX
 from reachgate.policy.users import User
-from reachgate.store import unmasked
 from reachgate.store.engine.transaction import Transaction
 from reachgate.store.schema import runs
 
@@ -81,22 +79,18 @@ def _spellings(name: str, value: str) -> Iterator[str]:
 
 
 def _found_by_reading(tx: Transaction, name: str, value: str) -> Iterator[str]:
-    """The root runs whose entry `_spellings` can miss: it is nested, in a list, or masked."""
+    """The root runs whose entry `_spellings` can miss, since it is nested or in a list.
+
+    A redacted value is never matched, or whoever can list runs could find it by guessing.
+    """
     last = name.rpartition(".")[2]
     key = f"{to_json(last)[1:]}:"
-    is_masked = runs.c.unmasked.is_not(None) & (_in_context(MASK) | _in_context(TOKEN_PREFIX))
     is_nested = _in_context(f"{key}[" if last == name else key) & _in_context(to_json(value)[1:-1])
-    query = select(runs.c.id, runs.c.context, runs.c.unmasked).order_by(runs.c.id).limit(_PAGE)
-    query = query.where(runs.c.id == runs.c.trace_id, is_nested | (is_masked & _in_context(key)))
+    query = select(runs.c.id, runs.c.context).order_by(runs.c.id).limit(_PAGE)
+    query = query.where(runs.c.id == runs.c.trace_id, is_nested)
     after = ""
     while page := tx.rows(query.where(runs.c.id > after)):
-        for row in page:
-            texts = [*_texts_under(loads(row.context), name)]
-            is_hidden = any(MASK in text or TOKEN_PREFIX in text for text in texts)
-            if is_hidden and (original := unmasked.decrypt(tx, row.id, row.unmasked)):
-                texts += _texts_under(original[1], name)
-            if value in texts:
-                yield row.id
+        yield from (row.id for row in page if value in _texts_under(loads(row.context), name))
         after = page[-1].id
 
 
