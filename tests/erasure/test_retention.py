@@ -15,7 +15,7 @@ from reachgate.store.engine.keyring import Signer
 from reachgate.store.engine.store import Store
 from reachgate.store.records import codec
 from reachgate.store.schema import records
-from reachgate.store.tables import logins
+from reachgate.store.tables import expiry, logins
 from tests.console.desk import Person
 from tests.erasure import story
 from tests.erasure.story import CANARY, CONTEXT, USER, actor_of
@@ -34,6 +34,7 @@ def prune(gateway):
 def let_pass(gateway, clock, **span):
     gateway.pipeline.store.flush()  # Or a read's outcome could be written at the later time.
     clock.advance(**span)
+    expiry.record_expired(gateway.pipeline.store)  # Or the webhook dispatcher would, at any time.
 
 
 def archive_all(gateway):
