@@ -43,6 +43,12 @@ def test_credentials_are_refused_and_the_rest_asks(agent):
         assert agent.verdict(call) == "ask"
 
 
+def test_a_wildcard_is_expanded_on_each_level(agent):
+    for pattern in ("~/../*/.s*/id_*", "../../h*/r*//link-*", "s*/../t*/../s*/../.e?v"):
+        assert agent.verdict(f"cat {pattern}") == "deny", pattern
+    assert agent.verdict("cat */*/*.js") == "allow"
+
+
 def test_a_new_shell_has_only_exported_variables(agent):
     assert agent.verdict("D=/tmp/x; sh -c 'rm -rf $D/'") == "ask"
     assert agent.verdict("export D=/tmp/x; sh -c 'rm -rf $D/'") == "allow"

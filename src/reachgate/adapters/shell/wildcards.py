@@ -12,7 +12,8 @@ from reachgate.adapters.shell.words import names
 
 MAX_MATCHES = 1000
 MAX_ENTRIES = 10_000
-_MAX_WILD_LEVELS = 2
+_MAX_WILD_LEVELS = 16
+_FIRST_OF_WILD_LEVELS = re.compile(r"([^*?\[]*[*?\[][^/]*/)/*(?=.*[*?\[])", re.S)
 _NOT_ENTERED = names(".git node_modules .venv venv site-packages __pycache__ .tox target Pods")
 
 
@@ -24,8 +25,17 @@ def matches(pattern: str, folder: str) -> Iterator[str]:
         paths = (entry.path for entry in entries(os.path.join(folder, start)))  # noqa: PTH118
         found = (path for path in paths if ends_with(path, ending))
     elif sum(map(glob.has_magic, pattern.split("/"))) <= _MAX_WILD_LEVELS:
-        found = (os.path.join(folder, name) for name in glob.iglob(pattern, root_dir=folder))  # noqa: PTH118, PTH207
+        found = _expand(pattern, folder, iter(range(MAX_ENTRIES)))
     return itertools.islice(found, MAX_MATCHES)
+
+
+def _expand(pattern: str, folder: str, steps: Iterator[int]) -> Iterator[str]:
+    """A pattern's matches, a level at a time. Each match, on any level, uses one of the `steps`."""
+    first = _FIRST_OF_WILD_LEVELS.match(pattern)
+    found = glob.iglob(first[1] if first else pattern, root_dir=folder)  # noqa: PTH207
+    for name, _ in zip(found, steps, strict=False):
+        path = os.path.join(folder, name)  # noqa: PTH118
+        yield from _expand(pattern[first.end() :], path, steps) if first else (path,)
 
 
 def ends_with(path: str, pattern: str) -> bool:
