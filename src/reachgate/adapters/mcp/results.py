@@ -40,8 +40,9 @@ def _all_parts(value: Any) -> Iterator[Any]:
         for key, item in value.items():
             if key in _PARTS:
                 yield from _all_parts(item)
-            elif key == STRUCTURED:
-                yield item
+            elif key == STRUCTURED:  # Some servers only repeat their text here.
+                repeats = any(item == {"content": b["text"]} for b in _content_blocks(value))
+                yield from () if repeats else (item,)
             elif key == "text" and isinstance(item, str):
                 yield _read(item, unique_keys)
                 yield from [{"text": item}] if "uri" in value else ()

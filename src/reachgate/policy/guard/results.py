@@ -31,6 +31,8 @@ _NAME_KEY = re.compile(r"name$|title$|^label$|^product$|^item$|^payee$|^summary$
 _WRAPPERS = {None, "result", "results", "data", "output", "response", "value", "items"}
 _HEADER = re.compile(r"(?:- )?([^\W\d][\w -]{0,30})[:：] ?(.*)")
 _COLUMNS = re.compile(r"\w{1,30}(?:,\w{1,30})+")
+_FOLDER_ENTRY = re.compile(r"\[(?:FILE|DIR|LINK)\] .+", re.I)
+_ABSOLUTE_PATH = re.compile(r"(?:/(?!/)|[A-Z]:\\)[^@]*")
 _ANCHOR_OR_DEEP = re.compile(rf"[&*]\w+\s*$|: [&*]\w|^ {{{MAX_DEPTH}}}|(?:[\[{{?-]\s*){{20}}", re.M)
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -166,6 +168,8 @@ def parse_text(text: str) -> Any:
     if "\n" not in text.strip() or len(text) > MAX_PARSED:
         return None
     lines = text.strip().splitlines()
+    if files := _as_files(lines):
+        return files
     if start == "-" or _HEADER.fullmatch(lines[0]):
         return _as_blocks(text) or _as_yaml(text) or _as_headers(lines)
     if _COLUMNS.fullmatch(lines[0]):
@@ -209,6 +213,14 @@ def _from_node(node: yaml.Node) -> Any:
     if isinstance(node, yaml.MappingNode):
         return unique_keys([(str(_from_node(key)), _from_node(item)) for key, item in node.value])
     return node.value
+
+
+def _as_files(lines: Sequence[str]) -> list[str] | None:
+    """A folder's entries, each after its kind, or absolute paths under a heading."""
+    if all(map(_FOLDER_ENTRY.fullmatch, lines)):
+        return [line.partition(" ")[2] for line in lines]
+    is_paths = lines[0].endswith(":") and all(map(_ABSOLUTE_PATH.fullmatch, lines[1:]))
+    return list(lines) if is_paths else None
 
 
 def _as_table(text: str) -> Any:
