@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
@@ -92,7 +92,9 @@ class Protection:
 
 def _spellings(paths: Iterable[Path]) -> set[Path]:
     """Where each path leads, and also the path itself if it is a link."""
-    return {each for path in paths for each in (path.resolve(), path.parent.resolve() / path.name)}
+    resolve = cache(Path.resolve)  # Hundreds of files can share a folder.
+    named = {resolve(path.parent) / path.name for path in paths}
+    return named | {path.resolve() for path in named if path.name == ".." or os.path.islink(path)}  # noqa: PTH114
 
 
 def protected_refusal(name: str | None) -> Refused:
