@@ -17,8 +17,8 @@ from reachgate.gateway.pipeline import execute
 from reachgate.importers.toolfile import declared_tool
 from tests.agents.test_portable_tools import PNG
 from tests.http.servers import Scripted, reply
-from tests.mcp.support import INSTALL, allow, edit, import_mcp, is_listening, run_cli
-from tests.support import SERVERS, eventually, free_port, program
+from tests.mcp.support import allow, edit, import_mcp, is_listening, node_program, run_cli
+from tests.support import SERVERS, eventually, free_port
 
 READ = {"name": "read", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
 WRITE = {"name": "write", "inputSchema": {"type": "object"}}
@@ -134,7 +134,7 @@ def test_a_write_during_which_the_session_is_lost_is_unknown(server, connect, st
 @pytest.mark.parametrize("mode", ["single", "sse"])
 def test_a_restarted_typescript_server_runs_each_write_once(connect, tmp_path, mode):
     port, notes = free_port(), tmp_path / "notes"
-    node = program("node", INSTALL, SERVERS / "node" / "bin")
+    node, _ = node_program("mcp-server-filesystem")  # That server brings the TypeScript SDK.
     command = [node, Path(__file__).parent / "servers" / "notes.cjs", mode, str(port), notes]
     env = os.environ | {"NODE_PATH": str(SERVERS / "mcp" / "node_modules")}
     run = None
